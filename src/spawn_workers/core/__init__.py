@@ -1,0 +1,1 @@
+"""Decisions, with no I/O and no clock: events go in, commands come out."""

@@ -1,0 +1,1 @@
+"""Turns datasets, inline lists, files and links into requests."""
