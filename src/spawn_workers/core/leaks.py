@@ -1,0 +1,209 @@
+"""Tell a leak from warm-up, sawtooth, a step and a restart, given memory against items finished.
+
+The later part of each curve is fitted with a line plus a warm-up of many possible shapes. The best fit gives the
+growth. Every fit that is about as good gives a bound on it, and the bounds decide whether there is a verdict.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from operator import attrgetter
+from typing import Literal, NamedTuple
+
+Verdict = Literal['stable', 'watch', 'leak', 'unknown']
+
+WATCH_SHARE = 0.4
+"""The share of the leak threshold from which growth deserves a look."""
+
+_EARLY_SHARE = 0.15  # Of the longest curve's items: start-up, which no simple shape describes.
+_TROUGHS_MAX = 32  # Closer samples add little, since they share a tooth of the sawtooth.
+_WARM_UP_ITEMS_MAX = 1000
+_WARM_UP_MB_MAX = 300  # For a warm-up slow enough to look like a line. A quick one can be a whole browser.
+_NOISE_MB_MIN = 1.0
+_RESTART_FALL_SHARE = 0.2
+_STEP_SUSPECTED, _STEP_CERTAIN = 5.0, 16.0  # F statistics.
+
+
+class Point(NamedTuple):
+    """One memory sample: the process's age, the items it had finished, and its memory in MiB."""
+
+    secs: float
+    items: float
+    mb: float
+
+
+Curve = Sequence[Point]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What some curves say about a worker. The figures are `None` when the verdict is `unknown`."""
+
+    verdict: Verdict
+    growth_mb_per_1k: float | None
+    base_mb: float | None
+    """The fitted line's memory at 0 items, at the level of the sawtooth's peaks."""
+    reason: str
+
+    def items_until(self, limit_mb: float) -> int | None:
+        """After how many items a growing worker hits the limit; `None` unless the verdict is `watch` or `leak`."""
+        if self.verdict not in ('watch', 'leak') or not self.growth_mb_per_1k or self.base_mb is None:
+            return None
+        return max(0, int((limit_mb - self.base_mb) / self.growth_mb_per_1k * 1000))
+
+
+class _Growth(NamedTuple):
+    """In MB per 1,000 items."""
+
+    least: float
+    likely: float
+    most: float
+
+
+def assess(curves: Sequence[Curve], threshold_mb_per_1k: float) -> Finding:
+    """Judge one worker from the curves of any number of its processes."""
+    lives = [life for curve in curves for life in _lives(curve)]
+    reach = max((life[-1].items for life in lives), default=0)
+    late = [[point for point in life if point.items >= reach * _EARLY_SHARE] for life in lives]
+    troughs = [_troughs(life, _TROUGHS_MAX) for life in late]
+    steps = [(life, *_step(life)) for life in troughs if len(life) > 1]
+
+    growth = _fit(_cut(steps, _STEP_CERTAIN), reach)
+    wary = _fit(_cut(steps, _STEP_SUSPECTED), reach)
+    if growth is None or wary is None:
+        return Finding('unknown', None, None, 'There are too few memory samples to judge.')
+
+    rate, least = growth.likely, min(growth.least, wary.least)
+    watch_from = threshold_mb_per_1k * WATCH_SHARE
+    grows = f'Memory grows by {rate:,.0f} MB per 1,000 items'
+    verdict: Verdict
+    if rate >= threshold_mb_per_1k and least >= watch_from / 2:
+        verdict, reason = 'leak', f'{grows} after warming up; a leak is {threshold_mb_per_1k:g} or more.'
+    elif rate >= watch_from and least > 0:
+        verdict, reason = 'watch', f'{grows}, which deserves a look but is not a proven leak.'
+    elif rate < watch_from and growth.most < threshold_mb_per_1k:
+        verdict, reason = 'stable', f'Memory grows by less than {watch_from:g} MB per 1,000 items after warming up.'
+    else:
+        reason = f'The samples, over {reach:,.0f} items, cannot tell growth from warm-up or garbage collection.'
+        return Finding('unknown', None, None, reason)
+
+    levels = sorted(point.mb - rate * point.items / 1000 for life in late for point in life)
+    return Finding(verdict, round(rate, 2), round(levels[int(len(levels) * 0.95)], 1), reason)
+
+
+def thin(curve: Curve, most: int) -> list[Point]:
+    """At most `most` points of a curve, in order: its ends, its peak, and troughs spread evenly over its time."""
+    if len(curve) <= most:
+        return list(curve)
+    kept = [curve[-1], curve[0], max(curve, key=attrgetter('mb'))][:most]
+    slots, span = most - len(kept), curve[-1].secs - curve[0].secs or 1
+    lowest: dict[int, Point] = {}
+    for point in sorted(curve[1:-1], key=attrgetter('mb')) if slots else ():
+        lowest.setdefault(int((point.secs - curve[0].secs) / span * slots) % slots, point)
+    return sorted({*kept, *lowest.values()})
+
+
+def _lives(curve: Curve) -> Iterator[list[Point]]:
+    """Split a curve where its process restarted, and count each part's items from its own beginning.
+
+    A restart shows as a count that goes back, or as a deep fall that, unlike a garbage collection, has no equal.
+    """
+    points = [point for point in curve if point.mb > 0]
+    falls = [before.mb - after.mb for before, after in pairwise(points)]
+    usual_fall = max(0, sorted(falls)[-2]) if len(falls) > 1 else 0
+    life: list[Point] = []
+    origin = 0.0
+    for before, point in pairwise(points[:1] + points):
+        recounted = point.items < before.items / 2
+        if recounted or before.mb - point.mb > max(before.mb * _RESTART_FALL_SHARE, usual_fall * 1.5):
+            if life:
+                yield life
+            life, origin = [], 0 if recounted else point.items
+        if point.items > origin:
+            life.append(Point(point.secs, point.items - origin, point.mb))
+    if life:
+        yield life
+
+
+def _troughs(life: Curve, most: int) -> list[Point]:
+    size = math.ceil(len(life) / most) or 1
+    return [min(life[start : start + size], key=attrgetter('mb')) for start in range(0, len(life), size)]
+
+
+def _step(life: Curve) -> tuple[int, float]:
+    """Where one step up would best improve a line through the points, and the F statistic of that step."""
+    count = len(life)
+    items, mbs = _centred([[point.items for point in life]]), _centred([[point.mb for point in life]])
+    spread = _dot(items, items) or 1
+    slope = _dot(items, mbs) / spread
+    errors = [mb - slope * item for item, mb in zip(items, mbs, strict=True)]
+    best, best_gain, items_after, errors_after = 0, 0.0, 0.0, 0.0
+    for index in range(count - 1, 0, -1):
+        items_after += items[index]
+        errors_after += errors[index]
+        weight = index * (count - index) / count - items_after**2 / spread
+        if errors_after > 0 and weight > 1e-9 and errors_after**2 / weight > best_gain:
+            best, best_gain = index, errors_after**2 / weight
+    return best, best_gain / max((_dot(errors, errors) - best_gain) / max(count - 3, 1), _NOISE_MB_MIN**2)
+
+
+def _cut(steps: Sequence[tuple[Curve, int, float]], evidence_min: float) -> list[Curve]:
+    """The stretches on either side of each step with enough evidence."""
+    parts: list[Curve] = []
+    for life, index, evidence in steps:
+        parts += [life[:index], life[index:]] if evidence >= evidence_min else [life]
+    return [part for part in parts if len(part) > 1]
+
+
+def _fit(parts: Sequence[Curve], reach: float) -> _Growth | None:
+    """Fit one slope and one warm-up to all parts, each at a level of its own."""
+    part_items = [[point.items for point in part] for part in parts]
+    items, mbs = _centred(part_items), _centred([[point.mb for point in part] for part in parts])
+    spread, freedom = _dot(items, items), len(items) - len(parts) - 1
+    if freedom < 1 or spread < 1:
+        return None
+    slope = _dot(items, mbs) / spread
+    line_error = _dot(mbs, mbs) - slope**2 * spread
+
+    fits = []
+    for shape, mb_max in _warm_ups(part_items, reach):
+        lean = _dot(shape, items) / spread  # The slope that each MB of this warm-up accounts for.
+        bend = max(_dot(shape, shape) - lean**2 * spread, 1e-9)
+        ideal_mb = (_dot(shape, mbs) - lean * slope * spread) / bend
+        mb = min(max(ideal_mb, 0), mb_max)
+        fits.append((line_error - bend * mb * (2 * ideal_mb - mb), lean, bend, ideal_mb, mb, mb_max))
+
+    best_error, best_lean, _, _, best_mb, _ = min(fits)
+    variance = max(best_error / max(freedom - 1, 1), _NOISE_MB_MIN**2)
+    variance *= max(1, freedom / _TROUGHS_MAX)  # Runs of one worker repeat each other's teeth.
+    tolerance = variance * (4 + 20 / freedom)
+    slopes = [slope] if line_error <= best_error + tolerance else []
+    likely = slope if slopes else slope - best_mb * best_lean
+    for error, lean, bend, ideal_mb, mb, mb_max in fits:
+        if error <= best_error + tolerance:
+            play = math.sqrt((best_error + tolerance - error) / bend + (mb - ideal_mb) ** 2)
+            slopes += [slope - lean * min(ideal_mb + play, mb_max), slope - lean * max(ideal_mb - play, 0)]
+    margin = math.sqrt(tolerance / spread)
+    return _Growth((min(slopes) - margin) * 1000, likely * 1000, (max(slopes) + margin) * 1000)
+
+
+def _warm_ups(part_items: list[list[float]], reach: float) -> Iterator[tuple[list[float], float]]:
+    """Shapes that rise from 0 to 1, at the given item counts, each with the most MB that it may stand for."""
+    longest = max(_WARM_UP_ITEMS_MAX, reach / 2)
+    for share in (0.25, 0.4, 0.55, 0.7, 0.85, 1):
+        length = min(reach, longest) * share  # A cache fills evenly, then stops.
+        yield _centred([[min(item / length, 1) for item in part] for part in part_items]), _WARM_UP_MB_MAX
+    for share in (0.03, 0.06, 0.12, 0.2, 0.3, 0.45):
+        length = longest * share  # A heap settles ever more slowly.
+        mb_max = _WARM_UP_MB_MAX * max(1, 300 / length)
+        yield _centred([[-math.exp(-item / length) for item in part] for part in part_items]), mb_max
+
+
+def _centred(groups: list[list[float]]) -> list[float]:
+    """All values in one list, each less the mean of its group."""
+    return [value - mean for group in groups for mean in [sum(group) / len(group)] for value in group]
+
+
+def _dot(left: Sequence[float], right: Sequence[float]) -> float:
+    return sum(a * b for a, b in zip(left, right, strict=True))
