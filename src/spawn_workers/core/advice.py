@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from .leaks import Finding
 
-_SIZES_MBYTES = [2**power for power in range(7, 16)]
+_SIZES_MBYTES = [1 << power for power in range(7, 16)]
 _MBYTES_PER_CORE = 4096
 _HEADROOM = 1.3
 _CPU_BUSY_SHARE = 0.7  # An average above this share of the CPU allowance means that bursts are being throttled.

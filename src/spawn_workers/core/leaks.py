@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from operator import attrgetter
+from statistics import median
 from typing import Literal, NamedTuple
 
 Verdict = Literal['stable', 'watch', 'leak', 'unknown']
@@ -21,6 +22,8 @@ _TROUGHS_MAX = 32  # Closer samples add little, since they share a tooth of the 
 _WARM_UP_ITEMS_MAX = 1000
 _WARM_UP_MB_MAX = 300  # For a warm-up slow enough to look like a line. A quick one can be a whole browser.
 _NOISE_MB_MIN = 1.0
+_SPIKE_MB = 10
+_JUMP_MB_MIN = 25
 _RESTART_FALL_SHARE = 0.2
 _STEP_SUSPECTED, _STEP_CERTAIN = 5.0, 16.0  # F statistics.
 
@@ -66,15 +69,16 @@ def assess(curves: Sequence[Curve], threshold_mb_per_1k: float) -> Finding:
     lives = [life for curve in curves for life in _lives(curve)]
     reach = max((life[-1].items for life in lives), default=0)
     late = [[point for point in life if point.items >= reach * _EARLY_SHARE] for life in lives]
-    troughs = [_troughs(life, _TROUGHS_MAX) for life in late]
-    steps = [(life, *_step(life)) for life in troughs if len(life) > 1]
+    steps = _steps([_troughs(life) for life in late if len(life) > 1])
 
     growth = _fit(_cut(steps, _STEP_CERTAIN), reach)
     wary = _fit(_cut(steps, _STEP_SUSPECTED), reach)
-    if growth is None or wary is None:
+    if growth is None or wary is None or max(map(len, late)) < 3:
         return Finding('unknown', None, None, 'There are too few memory samples to judge.')
 
     rate, least = growth.likely, min(growth.least, wary.least)
+    if reach < _WARM_UP_ITEMS_MAX * 1.25:  # Whatever its shape, so short a rise may be all warm-up.
+        least = min(least, rate - _WARM_UP_MB_MAX / (reach * (1 - _EARLY_SHARE)) * 1000)
     watch_from = threshold_mb_per_1k * WATCH_SHARE
     grows = f'Memory grows by {rate:,.0f} MB per 1,000 items'
     verdict: Verdict
@@ -126,9 +130,27 @@ def _lives(curve: Curve) -> Iterator[list[Point]]:
         yield life
 
 
-def _troughs(life: Curve, most: int) -> list[Point]:
-    size = math.ceil(len(life) / most) or 1
-    return [min(life[start : start + size], key=attrgetter('mb')) for start in range(0, len(life), size)]
+def _troughs(life: Curve) -> list[Point]:
+    """The lowest of each few points, without lone spikes."""
+    size = math.ceil(len(life) / _TROUGHS_MAX)
+    lows = [min(life[start : start + size], key=attrgetter('mb')) for start in range(0, len(life), size)]
+    trios = zip(lows[:1] + lows, lows, lows[1:] + lows[-1:], strict=False)
+    return [point for before, point, after in trios if point.mb - max(before.mb, after.mb) < _SPIKE_MB]
+
+
+def _steps(lives: Sequence[Curve]) -> list[tuple[Curve, int, float]]:
+    """Each life with the index of its likeliest step up, and the evidence for that step.
+
+    A life too short to show a step by itself is compared with the usual rise between samples in all of them.
+    """
+    rises = [[(b.items - a.items, b.mb - a.mb) for a, b in pairwise(life)] for life in lives]
+    slope = median([mb / items for life in rises for items, mb in life if items > 0] or [0])
+    jumps = [[mb - slope * items for items, mb in life] for life in rises]
+    plain_jump = max(_JUMP_MB_MIN, 5 * median([abs(jump) for life in jumps for jump in life] or [0]))
+    return [
+        (life, jump.index(max(jump)) + 1, math.inf) if max(jump) > plain_jump else (life, *_step(life))
+        for life, jump in zip(lives, jumps, strict=True)
+    ]
 
 
 def _step(life: Curve) -> tuple[int, float]:
@@ -145,7 +167,8 @@ def _step(life: Curve) -> tuple[int, float]:
         weight = index * (count - index) / count - items_after**2 / spread
         if errors_after > 0 and weight > 1e-9 and errors_after**2 / weight > best_gain:
             best, best_gain = index, errors_after**2 / weight
-    return best, best_gain / max((_dot(errors, errors) - best_gain) / max(count - 3, 1), _NOISE_MB_MIN**2)
+    noise_min = max(_NOISE_MB_MIN, 0.1 * (life[-1].mb - life[0].mb) / count)  # Item counts are not exact.
+    return best, best_gain / max((_dot(errors, errors) - best_gain) / max(count - 3, 1), noise_min**2)
 
 
 def _cut(steps: Sequence[tuple[Curve, int, float]], evidence_min: float) -> list[Curve]:
