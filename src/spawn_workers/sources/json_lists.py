@@ -1,0 +1,198 @@
+"""Reads JSON Lines, a JSON array, and the one array of URLs inside a JSON object."""
+
+import json
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from decimal import Decimal
+from itertools import groupby
+from typing import Any
+
+import ijson
+
+from ..errors import JobError
+from .columns import NoUrlsError, is_wanted, quoted
+from .limits import NESTING_MAX, ROW_CHARS_MAX, peek
+from .records import read_values
+from .rows import Request, SkippedRow, excerpt
+from .text import whole_lines
+from .urls import as_url, trim
+
+_JSON_START = re.compile(r"""\{\s*(?:["'}/]|\w+\s*:|$)|\[\s*(?:["'{\[\]/]|null|$)""")
+_PATTERN_FIELD = re.compile('glob|pseudo|exclude', re.IGNORECASE)  # In an Actor's input these only look like URLs.
+_FEED_CHARS = 16_384
+
+Event = tuple[int, str, Any]
+"""A line, the kind of token that ends on it, and the token's value."""
+
+
+def is_json(sample: Sequence[str]) -> bool:
+    lines = _content(sample)
+    if lines and _JSON_START.match(lines[0]):
+        return True
+    # Quoted URLs read the same as CSV and as JSON Lines, until one has an escape.
+    return any('\\' in line for line in lines) and all(isinstance(_parse_or_none(line), str) for line in lines)
+
+
+def read_json(pieces: Iterable[str], *, source: str, url_column: str | None) -> Iterator[Request | SkippedRow]:
+    sample, pieces = peek(pieces)
+    if _is_json_lines(_content(sample)):
+        return read_values(_line_values(pieces, source), source=source, url_column=url_column)
+    return _read_document(pieces, source=source, url_column=url_column)
+
+
+def _content(sample: Sequence[str]) -> list[str]:
+    return [line for line in map(trim, sample) if line and not line.startswith(('//', '#'))]
+
+
+def _is_json_lines(lines: Sequence[str]) -> bool:
+    first = _parse_or_none(lines[0])
+    if len(lines) > 1:
+        return isinstance(first, dict | str)
+    return isinstance(first, str) or (isinstance(first, dict) and not _wraps_urls(first))
+
+
+def _wraps_urls(value: Any) -> bool:
+    if isinstance(value, dict):
+        return any(map(_wraps_urls, value.values()))
+    return isinstance(value, list) and any(map(_has_url, value))
+
+
+def _has_url(entry: Any) -> bool:
+    return any(map(as_url, entry.values() if isinstance(entry, dict) else [entry]))
+
+
+def _finite(number: str | Decimal) -> float | None:
+    """The API takes neither NaN nor infinity."""
+    return value if math.isfinite(value := float(number)) else None
+
+
+_DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
+
+
+def _parse(line: str) -> Any:
+    with suppress(RecursionError):
+        value = _DECODER.decode(line)
+        if line.count('[') + line.count('{') <= NESTING_MAX or _fits_depth(value, NESTING_MAX):
+            return value
+    raise ValueError(f'nested more than {NESTING_MAX} levels deep')
+
+
+def _fits_depth(value: Any, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return True
+    children = value.values() if isinstance(value, dict) else value
+    return levels > 0 and all(_fits_depth(child, levels - 1) for child in children)
+
+
+def _parse_or_none(line: str) -> Any:
+    try:
+        return _parse(line)
+    except ValueError:
+        return None
+
+
+def _line_values(pieces: Iterable[str], source: str) -> Iterator[tuple[int, Any]]:
+    for number, line in enumerate(map(trim, whole_lines(pieces, source)), 1):
+        if line:
+            try:
+                value = _parse(line.removesuffix(','))
+            except ValueError as error:
+                reason = f'not valid JSON: {getattr(error, "msg", error)}'
+                value = as_url(line) or SkippedRow(source, number, excerpt(line), reason)
+            yield number, value
+
+
+def _read_document(pieces: Iterable[str], *, source: str, url_column: str | None) -> Iterator[Request | SkippedRow]:
+    found: list[str] = []
+    chosen = False
+    for path, group in groupby(_array_entries(_events(pieces, source), source), key=lambda entry: entry[0]):
+        sample, values = peek((line, value) for _, line, value in group)
+        if path and is_wanted(path, url_column):
+            chosen = True
+            yield from read_values(values, source=source, url_column=None)
+        elif not path or (not _PATTERN_FIELD.search(path) and any(_has_url(value) for _, value in sample)):
+            has_column = any(is_wanted(name, url_column) for _, row in sample if isinstance(row, dict) for name in row)
+            found.append(path)
+            if path and url_column and not has_column:
+                continue
+            if chosen:
+                raise JobError(f'{source} has several lists of URLs: {quoted(found)}. Set urlColumn to the one to use.')
+            chosen = True
+            yield from read_values(values, source=source, url_column=url_column)
+    if found and not chosen:
+        raise NoUrlsError(f'{source} has no list or field "{url_column}". Set urlColumn to one of: {quoted(found)}.')
+
+
+def _array_entries(events: Iterator[Event], source: str) -> Iterator[tuple[str, int, Any]]:
+    """The path, line and value of each entry of each outermost array."""
+    keys: list[str] = []
+    for _, kind, value in events:
+        if kind == 'start_map':
+            keys.append('')
+        elif kind == 'map_key':
+            keys[-1] = value
+        elif kind == 'end_map':
+            keys.pop()
+        elif kind == 'start_array':
+            path = '.'.join(keys)
+            while (first := next(events))[1] != 'end_array':
+                yield path, first[0], _build(first, events, source)
+
+
+def _build(first: Event, events: Iterator[Event], source: str) -> Any:
+    """The value that begins with the event `first`."""
+    line, kind, value = first
+    if kind == 'string':
+        return value
+    builder = ijson.ObjectBuilder()
+    depth = chars = 0
+    while True:
+        builder.event(kind, _finite(value) if isinstance(value, Decimal) else value)
+        depth += kind.startswith('start') - kind.startswith('end')
+        chars += 2 + (len(value) if isinstance(value, str) else 0)
+        if not depth:
+            return builder.value
+        if chars > ROW_CHARS_MAX:
+            raise _too_long(source, line)
+        _, kind, value = next(events)
+
+
+def _events(pieces: Iterable[str], source: str) -> Iterator[Event]:
+    """The parser knows no line numbers, so it gets a line at a time, and a long line in small parts."""
+    events = ijson.sendable_list()
+    parser = ijson.basic_parse_coro(events, allow_comments=True)
+    line = 1
+    depth = pending_chars = 0
+    try:
+        for piece in pieces:
+            for start in range(0, len(piece), _FEED_CHARS):
+                part = piece[start : start + _FEED_CHARS]
+                parser.send(part.encode())
+                pending_chars = 0 if events else pending_chars + len(part)
+                if pending_chars > ROW_CHARS_MAX:
+                    raise _too_long(source, line)
+                for kind, value in events:
+                    depth += kind.startswith('start') - kind.startswith('end')
+                    if depth > NESTING_MAX:
+                        raise JobError(
+                            f'{source}, line {line}: nested more than {NESTING_MAX} levels deep. Flatten it.'
+                        )
+                    yield line, kind, value
+                events.clear()
+            line += piece.endswith(('\n', '\r'))
+        parser.close()
+    except (ijson.JSONError, ValueError, ArithmeticError) as error:
+        detail = error.args[0].decode(errors='replace') if isinstance(error.args[0], bytes) else str(error)
+        raise JobError(
+            f'{source}, line {line}: not valid JSON ({excerpt(detail.splitlines()[0])}). '
+            'Look for a missing or extra comma, quote or bracket.'
+        ) from None
+    finally:
+        with suppress(ijson.JSONError):  # A parser that is dropped in mid-document would complain on its own.
+            parser.close()
+
+
+def _too_long(source: str, line: int) -> JobError:
+    return JobError(f'{source}, line {line}: an entry is longer than {ROW_CHARS_MAX:,} characters. Shorten it.')

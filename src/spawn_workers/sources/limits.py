@@ -1,0 +1,38 @@
+"""How large a list may be, and how much of it is looked at to learn its layout."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import TypeVar
+
+from ..errors import JobError
+
+T = TypeVar('T')
+
+LIST_BYTES_MAX = 5_000_000_000
+ROW_CHARS_MAX = 2_000_000
+NESTING_MAX = 100
+WORKBOOK_BYTES_MAX = 100_000_000
+WORKBOOK_UNPACKED_BYTES_MAX = 1_000_000_000
+WORKBOOK_PACKING_RATIO_MAX = 200
+SCRATCH_BYTES_MAX = 400_000_000
+
+SAMPLE_ROWS = 1_000
+SAMPLE_CHARS = 2_000_000
+
+
+def check_size(size_bytes: int, source: str) -> None:
+    if size_bytes > LIST_BYTES_MAX:
+        raise JobError(f'{source} is larger than {LIST_BYTES_MAX / 1e9:g} GB. Split it into several jobs.')
+
+
+def peek(rows: Iterable[T]) -> tuple[list[T], Iterator[T]]:
+    """Return the first rows, and an iterator that still has them all."""
+    rest = iter(rows)
+    sample: list[T] = []
+    chars = 0
+    for row in rest:
+        sample.append(row)
+        chars += len(repr(row))
+        if len(sample) == SAMPLE_ROWS or (chars > SAMPLE_CHARS and len(sample) > 1):
+            break
+    return sample, chain(sample, rest)

@@ -1,0 +1,222 @@
+"""Streams the visible sheets of an xlsx workbook.
+
+openpyxl's own reader keeps every text of a workbook in memory, and cannot stream hyperlinks. So the parts are parsed
+here, with texts and links in a scratch database, and openpyxl interprets references and dates.
+"""
+
+import io
+import posixpath
+import re
+import sqlite3
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from tempfile import TemporaryFile
+from typing import Any
+from xml.etree.ElementTree import Element, ParseError, XMLPullParser
+from zipfile import BadZipFile, ZipFile
+
+from openpyxl.styles.numbers import BUILTIN_FORMATS, is_date_format
+from openpyxl.utils.cell import column_index_from_string, range_boundaries
+from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_excel
+from openpyxl.utils.escape import unescape
+
+from ..errors import JobError
+from .columns import NoUrlsError
+from .limits import (
+    NESTING_MAX,
+    ROW_CHARS_MAX,
+    WORKBOOK_BYTES_MAX,
+    WORKBOOK_PACKING_RATIO_MAX,
+    WORKBOOK_UNPACKED_BYTES_MAX,
+)
+from .rows import Request, SkippedRow
+from .scratch import open_scratch
+from .tables import Cells, Hyperlink, read_table
+from .urls import as_url, trim
+
+_CHUNK_BYTES = 65_536
+_HYPERLINK_FORMULA = re.compile(r'\s*HYPERLINK\(\s*"((?:[^"]|"")*+)"\s*[,;)]', re.IGNORECASE)
+_SCHEMA = """
+    CREATE TABLE texts (id INTEGER PRIMARY KEY, text TEXT);
+    CREATE TABLE targets (id TEXT PRIMARY KEY, url TEXT);
+    CREATE TABLE links (row INTEGER, last_row INTEGER, col INTEGER, url TEXT);
+    CREATE INDEX links_by_row ON links (row);
+"""
+
+
+def read_workbook(stream: io.BufferedIOBase, *, source: str, url_column: str | None) -> Iterator[Request | SkippedRow]:
+    """Read every visible sheet that has URLs. A zip file is read from its end, so it is copied to disk first."""
+    too_large = JobError(f'{source} is too large for a workbook. Save the sheet as "CSV UTF-8", which may be larger.')
+    with TemporaryFile() as file, closing(open_scratch(_SCHEMA)) as scratch:
+        while chunk := stream.read(_CHUNK_BYTES):
+            file.write(chunk)
+            if file.tell() > WORKBOOK_BYTES_MAX:
+                raise too_large
+        unpacked_bytes_max = min(WORKBOOK_UNPACKED_BYTES_MAX, max(file.tell(), 100_000) * WORKBOOK_PACKING_RATIO_MAX)
+        try:
+            with ZipFile(file) as archive:
+                if sum(part.file_size for part in archive.infolist()) > unpacked_bytes_max:
+                    raise too_large
+                yield from _read_sheets(_Workbook(archive, scratch), source, url_column)
+        except sqlite3.OperationalError:
+            raise too_large from None
+        except (BadZipFile, ParseError, zlib.error, EOFError, LookupError, ValueError, TypeError, RuntimeError):
+            raise JobError(
+                f'{source} is damaged, or is not an xlsx workbook. Save it as xlsx or "CSV UTF-8".'
+            ) from None
+
+
+def _read_sheets(workbook: '_Workbook', source: str, url_column: str | None) -> Iterator[Request | SkippedRow]:
+    refusals = []
+    for name, part in workbook.sheets:
+        sheet = f'{source}, sheet "{name}"' if len(workbook.sheets) > 1 else source
+        try:
+            yield from read_table(workbook.rows(part), source=sheet, url_column=url_column, delimited=False)
+        except NoUrlsError as error:
+            refusals.append(error)
+    if refusals and len(refusals) == len(workbook.sheets):
+        raise refusals[0]
+
+
+class _Workbook:
+    def __init__(self, archive: ZipFile, scratch: sqlite3.Connection) -> None:
+        self._archive = archive
+        self._scratch = scratch
+        self._epoch = WINDOWS_EPOCH
+        self._date_styles: set[str] = set()
+        self.sheets: list[tuple[str, str]] = []
+
+        parts = {}
+        for key, kind, target in self._relations('xl/workbook.xml'):
+            parts[key] = posixpath.normpath(posixpath.join('/xl', target)).lstrip('/')
+            if kind == 'sharedStrings':
+                texts = enumerate(map(_text, self._elements(parts[key], 'si')))
+                scratch.executemany('INSERT INTO texts VALUES (?, ?)', texts)
+            elif kind == 'styles':
+                self._find_date_styles(parts[key])
+        for element in self._elements('xl/workbook.xml', 'workbookPr', 'sheet'):
+            if element.get('date1904') in {'1', 'true'}:
+                self._epoch = MAC_EPOCH
+            if element.tag == 'sheet' and element.get('state', 'visible') == 'visible':
+                self.sheets.append((element.get('name', ''), parts[_relation_id(element)]))
+
+    def rows(self, part: str) -> Iterator[tuple[int, Cells]]:
+        has_links = self._load_links(part)
+        links: dict[int, tuple[int, str]] = {}
+        number = 0
+        for row in self._elements(part, 'row'):
+            number = int(row.get('r', number + 1))
+            if has_links:
+                found = self._scratch.execute('SELECT col, last_row, url FROM links WHERE row = ?', (number,))
+                links.update((column, (last_row, url)) for column, last_row, url in found)
+            cells: list[Any] = []
+            column = 0
+            for cell in row.findall('c'):
+                letters = cell.get('r', '').rstrip('0123456789')
+                column = column_index_from_string(letters) if letters else column + 1
+                last_row, url = links.get(column, (0, ''))
+                if (value := self._linked_value(cell, url if number <= last_row else '')) != '':
+                    cells += [''] * (column - 1 - len(cells)) + [value]
+            yield number, cells
+
+    def _linked_value(self, cell: Element, target: str) -> Any:
+        value = self._value(cell)
+        if formula := cell.findtext('f'):
+            if literal := _HYPERLINK_FORMULA.match(formula):
+                target = literal[1].replace('""', '"')
+            if value == '' and cell.get('t') != 'str':  # Never calculated, so there is nothing else to show.
+                value = f'={formula}'
+        if value == '' or not as_url(target) or as_url(value):
+            return value
+        link = Hyperlink(target)
+        link.shown = value
+        return link
+
+    def _value(self, cell: Element) -> Any:
+        kind, raw = cell.get('t', 'n'), cell.findtext('v')
+        if (inline := cell.find('is')) is not None:
+            return _text(inline)
+        if not raw:
+            return ''
+        if kind == 's':
+            return self._scratch.execute('SELECT text FROM texts WHERE id = ?', (int(raw),)).fetchone()[0]
+        if kind == 'b':
+            return raw in {'1', 'true'}
+        if kind != 'n':
+            return trim(raw)
+        return self._number(raw, cell.get('s'))
+
+    def _number(self, raw: str, style: str | None) -> Any:
+        number = int(raw) if raw.lstrip('-').isdecimal() else float(raw)
+        if style in self._date_styles:
+            with suppress(OverflowError, ValueError):  # A number that no calendar has stays a number.
+                return str(from_excel(number, self._epoch)).removesuffix(' 00:00:00')
+        return number
+
+    def _find_date_styles(self, part: str) -> None:
+        formats = {str(key): code for key, code in BUILTIN_FORMATS.items()}
+        styles = [element.get('numFmtId', '0') for element in self._elements(part, 'xf', inside='cellXfs')]
+        for element in self._elements(part, 'numFmt', inside='numFmts'):
+            formats[element.attrib['numFmtId']] = element.attrib['formatCode']
+        self._date_styles = {str(at) for at, key in enumerate(styles) if is_date_format(formats.get(key, ''))}
+
+    def _load_links(self, part: str) -> bool:
+        """Links follow the cells in a sheet, so they take a pass of their own. Return whether there are any."""
+        self._scratch.executescript('DELETE FROM targets; DELETE FROM links')
+        targets = ((key, target) for key, kind, target in self._relations(part) if kind == 'hyperlink')
+        if self._scratch.executemany('INSERT OR IGNORE INTO targets VALUES (?, ?)', targets).rowcount < 1:
+            return False
+        for link in self._elements(part, 'hyperlink'):
+            column, row, _, last_row = range_boundaries(link.attrib['ref'])
+            fragment = f'#{link.get("location")}' if link.get('location') else ''
+            self._scratch.execute(
+                'INSERT INTO links SELECT ?, ?, ?, url || ? FROM targets WHERE id = ?',
+                (row, last_row, column, fragment, _relation_id(link)),
+            )
+        return True
+
+    def _relations(self, part: str) -> Iterator[tuple[str, str, str]]:
+        """The id, kind and target of everything that a part refers to."""
+        folder, name = posixpath.split(part)
+        if (path := f'{folder}/_rels/{name}.rels') in self._archive.NameToInfo:
+            for element in self._elements(path, 'Relationship'):
+                yield element.attrib['Id'], posixpath.basename(element.attrib['Type']), element.attrib['Target']
+
+    def _elements(self, part: str, *tags: str, inside: str | None = None) -> Iterator[Element]:
+        """The elements with these tags, without namespaces. Everything is dropped as soon as it has been parsed."""
+        parser: Any = XMLPullParser(('start', 'end'))
+        ancestors: list[Element] = []
+        wanted = None
+        held_bytes = 0
+        with self._archive.open(part) as stream:
+            while chunk := stream.read(_CHUNK_BYTES):
+                held_bytes += len(chunk)
+                if held_bytes > ROW_CHARS_MAX or len(ancestors) > NESTING_MAX or b'<!DOCTYPE' in chunk:
+                    raise ValueError('No spreadsheet program writes so long or deep an element, or defines entities.')
+                parser.feed(chunk)
+                for event, element in parser.read_events():
+                    if event == 'start':
+                        element.tag = element.tag.rpartition('}')[2]
+                        if wanted is None and element.tag in tags and inside in {None, ancestors[-1].tag}:
+                            wanted = element
+                        ancestors.append(element)
+                        continue
+                    ancestors.pop()
+                    if wanted is not None and element is wanted:
+                        yield wanted
+                        wanted = None
+                    if wanted is None and ancestors:
+                        ancestors[-1].remove(element)
+                        held_bytes = 0
+        parser.close()
+
+
+def _text(element: Element) -> str:
+    """Plain and formatted text, without phonetic guides."""
+    text = ''.join(child.findtext('t' if child.tag == 'r' else '.', '') for child in element if child.tag in {'t', 'r'})
+    return trim(unescape(text) if '_x' in text else text)
+
+
+def _relation_id(element: Element) -> str:
+    return next((value for name, value in element.items() if name.endswith('}id')), '')
