@@ -1,0 +1,5 @@
+"""A loopback server that speaks the Apify API and runs Actor folders as processes."""
+
+from .embedded import EmbeddedPlatform
+
+__all__ = ['EmbeddedPlatform']

@@ -1,0 +1,87 @@
+"""The one user, whose limits are those of the machine."""
+
+import os
+
+import psutil
+from aiohttp import web
+
+from .environment import PROXY_PASSWORD
+from .folders import MEMORY_MBYTES_CHOICES
+from .runs import Runs
+from .wire import MEBIBYTE, NO_LIMIT, USER_ID, USERNAME, ApiError, Json, reply, timestamp
+
+# The clients insist on these, and none of them applies to one machine.
+_UNLIMITED = (
+    'maxMonthlyUsageUsd',
+    'maxMonthlyActorComputeUnits',
+    'maxMonthlyExternalDataTransferGbytes',
+    'maxMonthlyProxySerps',
+    'maxMonthlyResidentialProxyGbytes',
+    'maxActorCount',
+    'maxActorTaskCount',
+    'maxTeamAccountSeatCount',
+    'dataRetentionDays',
+)
+_UNCOUNTED = (
+    'monthlyUsageUsd',
+    'monthlyActorComputeUnits',
+    'monthlyExternalDataTransferGbytes',
+    'monthlyProxySerps',
+    'monthlyResidentialProxyGbytes',
+    'actorCount',
+    'actorTaskCount',
+    'teamAccountSeatCount',
+)
+
+
+def machine_memory_mbytes() -> int:
+    """What the limits of all live runs may add up to: the free memory, but at least half of all there is.
+
+    A busy machine reports little as free, yet makes room when asked, and few runs come near their limit.
+    """
+    memory = psutil.virtual_memory()
+    return max(memory.available, memory.total // 2) // MEBIBYTE
+
+
+class Account:
+    """`/users/me` and its limits."""
+
+    def __init__(self, runs: Runs, memory_mbytes: int) -> None:
+        self._runs = runs
+        self._memory_mbytes = memory_mbytes
+
+    def routes(self) -> list[web.RouteDef]:
+        return [web.get('/v2/users/me', self._user), web.get('/v2/users/me/limits', self._limits)]
+
+    def require_room(self, memory_mbytes: int) -> None:
+        in_use = self._runs.memory_mbytes_in_use()
+        if in_use + memory_mbytes > self._memory_mbytes:
+            raise ApiError(
+                402,
+                'actor-memory-limit-exceeded',
+                f'A run of {memory_mbytes} MB does not fit: this machine has {self._memory_mbytes} MB for runs, of '
+                f'which {in_use} MB are taken. Give each run less memory, or start fewer at once.',
+            )
+
+    async def _user(self, _request: web.Request) -> web.Response:
+        user: Json = {'id': USER_ID, 'username': USERNAME}
+        if password := os.environ.get(PROXY_PASSWORD):
+            user['proxy'] = {'password': password, 'groups': []}
+        return reply(user)
+
+    async def _limits(self, _request: web.Request) -> web.Response:
+        return reply(
+            {
+                'monthlyUsageCycle': {'startAt': timestamp(), 'endAt': timestamp()},
+                'limits': {
+                    **dict.fromkeys(_UNLIMITED, NO_LIMIT),
+                    'maxActorMemoryGbytes': self._memory_mbytes / 1024,
+                    'maxConcurrentActorJobs': self._memory_mbytes // MEMORY_MBYTES_CHOICES[0],
+                },
+                'current': {
+                    **dict.fromkeys(_UNCOUNTED, 0),
+                    'actorMemoryGbytes': self._runs.memory_mbytes_in_use() / 1024,
+                    'activeActorJobCount': len(self._runs.live),
+                },
+            }
+        )

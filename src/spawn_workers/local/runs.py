@@ -1,0 +1,162 @@
+"""All runs: starting them, watching the live ones, and keeping their records."""
+
+import asyncio
+import itertools
+import json
+import logging
+import sqlite3
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import psutil
+
+from .datasets import Datasets
+from .folders import BUILD_NUMBER, ActorFolder
+from .live_run import LiveRun
+from .queues import RequestQueues
+from .stores import KeyValueStores
+from .usage import measure
+from .wire import USER_ID, Json, new_id, not_found, timestamp
+
+logger = logging.getLogger(__name__)
+
+_SAMPLE_SECS = 0.25
+_SAMPLES_PER_REPORT = 4
+_OVERLOADED_CPU_PERCENT = 95
+
+
+class Runs:
+    """A live run is in `live` and, a second behind at most, in the database. An ended one is in the database only."""
+
+    def __init__(self, db: sqlite3.Connection, logs_dir: Path, api_url: str) -> None:
+        self.live: dict[str, LiveRun] = {}
+        self.datasets, self.stores, self.queues = Datasets(db), KeyValueStores(db), RequestQueues(db)
+        self._db = db
+        self._logs_dir = logs_dir
+        self._api_url = api_url
+        self._tasks: set[asyncio.Task[None]] = set()
+        logs_dir.mkdir(exist_ok=True)
+        self._close_interrupted()
+        self._watcher = asyncio.create_task(self._watch())
+
+    async def close(self) -> None:
+        """Abort every live run, and wait until its processes are gone."""
+        self._watcher.cancel()
+        while self._tasks:
+            for run in self.live.values():
+                run.abort()
+                run.kill()
+            await asyncio.wait(self._tasks)
+        await asyncio.wait([self._watcher])
+
+    def log_path(self, run_id: str) -> Path:
+        return self._logs_dir / f'{run_id}.log'
+
+    def memory_mbytes_in_use(self) -> int:
+        return sum(run.memory_mbytes for run in self.live.values())
+
+    def start(self, actor: ActorFolder, run_input: bytes, content_type: str, *, options: Json, meta: Json) -> Json:
+        with self._db:
+            record = {
+                'id': new_id(),
+                'actId': actor.id,
+                'userId': USER_ID,
+                'status': 'READY',
+                'startedAt': timestamp(),
+                'finishedAt': None,
+                'buildId': actor.build_id,
+                'buildNumber': BUILD_NUMBER,
+                'meta': meta,
+                'options': options,
+                'stats': {'inputBodyLen': len(run_input), 'runTimeSecs': 0, 'computeUnits': 0},
+                'usageTotalUsd': 0,
+                'defaultDatasetId': self.datasets.create(),
+                'defaultKeyValueStoreId': (store_id := self.stores.create()),
+                'defaultRequestQueueId': self.queues.create(),
+            }
+            if run_input:
+                self.stores.write(store_id, 'INPUT', run_input, content_type)
+            self._write(record)
+        run_id = str(record['id'])
+        self.live[run_id] = run = LiveRun(actor, record, self.log_path(run_id))
+        task = asyncio.create_task(self._execute(run))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return record
+
+    def get(self, run_id: str) -> Json:
+        if run := self.live.get(run_id):
+            return run.record
+        if row := self._db.execute('SELECT json FROM runs WHERE id = ?', (run_id,)).fetchone():
+            record: Json = json.loads(row['json'])
+            return record
+        raise not_found('Actor run')
+
+    def ids(self, *, actor_id: str | None, statuses: list[str], since: str | None, until: str | None) -> list[str]:
+        """The runs that pass every filter given, oldest first."""
+        rows = self._db.execute(
+            'SELECT id, status FROM runs WHERE actor_id = coalesce(?, actor_id) '
+            'AND started_at BETWEEN coalesce(?, started_at) AND coalesce(?, started_at) ORDER BY started_at, rowid',
+            (actor_id, since, until),
+        )
+        return [
+            run_id
+            for run_id, status in rows
+            if not statuses or (self.live[run_id].record['status'] if run_id in self.live else status) in statuses
+        ]
+
+    def save(self, *records: Json) -> None:
+        with self._db:
+            for record in records:
+                self._write(record)
+
+    def _write(self, record: Json) -> None:
+        self._db.execute(
+            'INSERT INTO runs VALUES (?, ?, ?, ?, ?) '
+            'ON CONFLICT (id) DO UPDATE SET status = excluded.status, json = excluded.json',
+            (record['id'], record['actId'], record['status'], record['startedAt'], json.dumps(record)),
+        )
+        if record['finishedAt']:
+            self.queues.release_locks(record['id'])
+
+    async def _execute(self, run: LiveRun) -> None:
+        try:
+            await run.execute(self._api_url)
+            self.save(run.record)
+        finally:
+            run.kill()  # For when the event loop cancels this task.
+            del self.live[run.record['id']]
+            run.ended.set()
+
+    def _close_interrupted(self) -> None:
+        """End the runs that died with an earlier process, at the time when they were last seen."""
+        for run_id in self.ids(
+            actor_id=None, statuses=['READY', 'RUNNING', 'ABORTING', 'TIMING-OUT'], since=None, until=None
+        ):
+            record = self.get(run_id)
+            last_seen = datetime.fromisoformat(record['startedAt']) + timedelta(seconds=record['stats']['runTimeSecs'])
+            record.update(status='ABORTED', finishedAt=timestamp(last_seen))
+            record['stats'].update(memCurrentBytes=0, cpuCurrentUsage=0)
+            self.save(record)
+
+    async def _watch(self) -> None:
+        for tick in itertools.count():
+            await asyncio.sleep(_SAMPLE_SECS)
+            try:
+                await self._sample()
+                if tick % _SAMPLES_PER_REPORT == 0:
+                    self._report()
+            except (OSError, sqlite3.Error) as error:  # A full disk must not switch the memory limit off for good.
+                logger.warning(f'Could not record what the local workers use: {error}')
+
+    async def _sample(self) -> None:
+        if by_pid := {run.pid: run for run in self.live.values() if run.pid}:
+            for pid, sample in (await asyncio.to_thread(measure, list(by_pid))).items():
+                if not by_pid[pid].ended.is_set():
+                    by_pid[pid].observe(sample)
+
+    def _report(self) -> None:
+        is_cpu_overloaded = psutil.cpu_percent() > _OVERLOADED_CPU_PERCENT
+        for run in self.live.values():
+            run.send_system_info(is_cpu_overloaded=is_cpu_overloaded)
+        self.save(*(run.record for run in self.live.values()))

@@ -1,0 +1,88 @@
+"""The API's conventions: ids, times, replies, errors and query parameters."""
+
+import json
+import secrets
+import string
+from datetime import UTC, datetime
+from typing import Any
+
+from aiohttp import web
+
+Json = dict[str, Any]
+
+USER_ID = 'LocalUser00000000'
+USERNAME = 'local'
+ID_LENGTH = 17
+NO_LIMIT = 999_999_999_999
+MEBIBYTE = 1024 * 1024
+
+CALLER = web.RequestKey[str | None]('caller')
+"""The id of the run that sent a request, or None for the platform's owner."""
+
+
+class ApiError(Exception):
+    """A refusal, which the server sends in the API's error format."""
+
+    def __init__(self, status: int, kind: str, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+        self.kind = kind
+
+    def response(self) -> web.Response:
+        return web.json_response({'error': {'type': self.kind, 'message': str(self)}}, status=self.status)
+
+
+def not_found(what: str) -> ApiError:
+    return ApiError(404, 'record-not-found', f'{what} was not found.')
+
+
+def invalid(message: str) -> ApiError:
+    return ApiError(400, 'invalid-parameter', message)
+
+
+def reply(data: Json, status: int = 200) -> web.Response:
+    return web.json_response({'data': data}, status=status)
+
+
+def new_id() -> str:
+    return ''.join(secrets.choice(string.ascii_letters + string.digits) for _ in range(ID_LENGTH))
+
+
+def timestamp(moment: datetime | None = None) -> str:
+    """A time, by default now, in the API's form. Two of them compare as text."""
+    return (moment or datetime.now(UTC)).astimezone(UTC).isoformat(timespec='milliseconds').replace('+00:00', 'Z')
+
+
+def flag(request: web.Request, name: str) -> bool:
+    return request.query.get(name, '').lower() in ('1', 'true')
+
+
+def number(request: web.Request, name: str, default: float = 0) -> float:
+    try:
+        value = float(request.query.get(name, default))
+    except ValueError:
+        raise invalid(f'"{name}" must be a number.') from None
+    if not value >= 0:
+        raise invalid(f'"{name}" must be 0 or more.')
+    return min(value, NO_LIMIT)
+
+
+def integer(request: web.Request, name: str, default: int = 0) -> int:
+    return int(number(request, name, default))
+
+
+def names(request: web.Request, name: str) -> list[str]:
+    """A comma-separated parameter."""
+    return [part for value in request.query.getall(name, []) for part in value.split(',') if part]
+
+
+async def json_body(request: web.Request, shape: type = dict) -> Any:
+    """The body, which must be a `dict` or a `list` as asked. No body reads as an empty one."""
+    body = await request.read()
+    try:
+        value = json.loads(body) if body else shape()
+    except ValueError:
+        value = None
+    if not isinstance(value, shape):
+        raise ApiError(400, 'invalid-input', f'The body must be a JSON {"object" if shape is dict else "array"}.')
+    return value
