@@ -1,0 +1,1 @@
+"""The Actor, which `python -m src` runs."""

@@ -1,0 +1,282 @@
+"""How runs start, end and come back, and that none of their processes is left."""
+
+import asyncio
+import json
+import os
+import signal
+import sqlite3
+import sys
+from contextlib import asynccontextmanager, closing
+from datetime import timedelta
+
+import aiohttp
+import psutil
+import pytest
+from apify_client import ApifyClientAsync
+from apify_client.errors import ApifyApiError
+from support.waiting import alive, eventually
+
+from spawn_workers.errors import JobError
+from spawn_workers.local import EmbeddedPlatform, live_run
+
+FAMILY = {'children': True, 'stay': True}
+
+
+@pytest.fixture
+def puppet(platform, client, puppet_worker):
+    return client.actor(platform.add_actor(puppet_worker))
+
+
+def connect(platform) -> ApifyClientAsync:
+    return ApifyClientAsync(platform.token, api_url=platform.url, max_retries=0)
+
+
+async def ready(client, run) -> dict:
+    """The puppet's process ids and environment, once it has started its children."""
+    store = client.key_value_store(run.default_key_value_store_id)
+    return (await eventually(lambda: store.get_record('READY')))['value']
+
+
+@pytest.mark.parametrize(('exit_code', 'status'), [(0, 'SUCCEEDED'), (91, 'FAILED')])
+async def test_the_exit_code_decides_the_status_and_children_do_not_stay(client, puppet, exit_code, status):
+    run = await puppet.start(run_input={'children': True, 'exitCode': exit_code}, wait_for_finish=30)
+
+    assert (run.status, run.exit_code, run.usage_total_usd) == (status, exit_code, 0)
+    assert run.finished_at > run.started_at
+    assert run.stats.compute_units == pytest.approx(run.stats.run_time_secs / 3600, abs=1e-6)
+    assert alive((await ready(client, run))['pids']) == []
+
+
+async def test_abort_kills_every_process(client, puppet):
+    started = await puppet.start(run_input=FAMILY)
+    pids = (await ready(client, started))['pids']
+    run = client.run(started.id)
+    assert sorted(pids) == alive(pids)
+    assert (await run.wait_for_finish(wait_duration=timedelta(0))).status == 'RUNNING'
+
+    await run.abort()
+
+    assert (await run.wait_for_finish()).status == 'ABORTED'
+    assert alive(pids) == []
+
+
+async def test_a_run_can_be_aborted_before_its_process_exists(client, puppet):
+    run = client.run((await puppet.start(run_input={'stay': True})).id)
+    await run.abort()
+
+    assert (await run.wait_for_finish()).status == 'ABORTED'
+
+
+async def test_a_graceful_abort_warns_and_then_kills(client, puppet, monkeypatch):
+    monkeypatch.setattr(live_run, 'GRACE_SECS', 0.2)
+    started = await puppet.start(run_input={'stay': True})
+    events_url = (await ready(client, started))['environment']['ACTOR_EVENTS_WEBSOCKET_URL']
+
+    async with aiohttp.ClientSession() as session, session.ws_connect(events_url) as events:
+        while not (info := (await events.receive_json())['data'])['memCurrentBytes']:
+            pass
+        await client.run(started.id).abort(gracefully=True)
+        while (event := await events.receive_json())['name'] == 'systemInfo':
+            pass
+
+    assert info['memCurrentBytes'] <= info['memMaxBytes']
+    assert event['name'] == 'aborting'
+    run = await client.run(started.id).wait_for_finish()
+    assert (run.status, run.exit_code) == ('ABORTED', 137)
+
+
+async def test_timeout(client, puppet):
+    run = await puppet.start(run_input={'stay': True}, run_timeout=timedelta(seconds=1), wait_for_finish=30)
+
+    assert run.status == 'TIMED-OUT'
+    assert 'timeout of 1 s' in await client.log(run.id).get()
+
+
+async def test_memory_is_limited_over_the_whole_tree(client, puppet):
+    started = await puppet.start(run_input={'childHoldsMb': 150, 'stay': True}, memory_mbytes=128)
+
+    run = await client.run(started.id).wait_for_finish()
+
+    assert (run.status, run.exit_code, run.stats.mem_max_bytes) == ('FAILED', 137, 128 * 2**20)
+    assert '128 MB of memory' in run.status_message
+
+
+async def test_a_run_ends_when_its_keeper_is_killed(client, puppet):
+    started = await puppet.start(run_input={'stay': True})
+    [pid] = (await ready(client, started))['pids']
+
+    psutil.Process(pid).parent().kill()
+
+    assert (await client.run(started.id).wait_for_finish()).status == 'FAILED'
+    await eventually(lambda: not alive([pid]))
+
+
+async def test_a_start_that_does_not_fit_is_refused_until_a_run_ends(client, puppet):
+    big = await puppet.start(run_input={'stay': True}, memory_mbytes=8192)
+    limits = await client.user().limits()
+    assert (limits.limits.max_actor_memory_gbytes, limits.current.actor_memory_gbytes) == (8, 8)
+    assert limits.current.active_actor_job_count == 1
+
+    with pytest.raises(ApifyApiError) as refusal:
+        await puppet.start(run_input={}, memory_mbytes=128)
+    assert (refusal.value.status_code, refusal.value.type) == (402, 'actor-memory-limit-exceeded')
+
+    await client.run(big.id).abort()
+    await client.run(big.id).wait_for_finish()
+    assert (await puppet.start(run_input={}, memory_mbytes=128, wait_for_finish=30)).status == 'SUCCEEDED'
+
+
+@pytest.mark.parametrize('memory_mbytes', [64, 1000, 65536])
+async def test_memory_must_be_a_size_that_apify_has(puppet, memory_mbytes):
+    with pytest.raises(ApifyApiError, match='power of two'):
+        await puppet.start(memory_mbytes=memory_mbytes)
+
+
+@pytest.mark.filterwarnings('ignore:User-Agent')
+async def test_runs_are_listed_with_their_options_and_user_agent(platform, client, puppet):
+    first = await puppet.start(run_input={}, wait_for_finish=30)
+    marked = ApifyClientAsync(platform.token, api_url=platform.url, headers={'User-Agent': 'attempt-7'})
+    second = await marked.actor(first.act_id).start(run_input={'stay': True}, max_items=5, build='0.1.1')
+    await client.run(second.id).update(status_message='Halfway')
+
+    assert [run.id for run in (await puppet.runs().list(desc=True)).items] == [second.id, first.id]
+    assert [run.id for run in (await puppet.runs().list(offset=1, limit=1)).items] == [second.id]
+    assert [run.id for run in (await client.runs().list(status='SUCCEEDED')).items] == [first.id]
+    [found] = (await puppet.runs().list(started_after=second.started_at)).items
+    assert found.meta.user_agent == 'attempt-7'
+    run = await client.run(second.id).get()
+    assert (run.status_message, run.options.max_items, run.options.build) == ('Halfway', 5, '0.1.1')
+
+
+async def test_a_worker_inherits_everything_but_apifys_settings(client, puppet, monkeypatch):
+    inherited = {'SHOP': 'north', 'APIFY_PROXY_PASSWORD': 'proxy-secret'}
+    dropped = {'APIFY_LOCAL_STORAGE_DIR': 'storage', 'CRAWLEE_INPUT_KEY': 'other', 'ACTOR_TASK_ID': 'task'}
+    for name, value in (inherited | dropped | {'APIFY_TOKEN': 'real', 'NO_PROXY': 'shop.test'}).items():
+        monkeypatch.setenv(name, value)
+
+    environment = (await ready(client, await puppet.start(run_input={})))['environment']
+
+    assert environment.items() >= inherited.items()
+    assert not environment.keys() & dropped.keys()
+    assert environment['APIFY_TOKEN'] != 'real'
+    assert {'shop.test', '127.0.0.1'} <= set(environment['no_proxy'].split(','))
+    assert (await client.user().get()).proxy.password == 'proxy-secret'
+
+
+async def test_the_log_can_be_followed_and_holds_no_secret(platform, client, puppet, monkeypatch):
+    monkeypatch.setenv('APIFY_PROXY_PASSWORD', 'proxy-secret')
+    say = ['\x1b[31mžluť\x1b[0m', '$APIFY_TOKEN and $APIFY_PROXY_PASSWORD']
+    run = await puppet.start(run_input={'say': say, 'stay': True})
+
+    async with client.run(run.id).log().stream() as stream:
+        followed = b''
+        async for chunk in stream.aiter_bytes():
+            followed += chunk
+            if b' and ' in chunk:
+                await client.run(run.id).abort()
+
+    lines = [line.split(' ', 1)[1] for line in followed.decode().splitlines()]
+    assert lines == ['žluť', '********* and *********', 'ACTOR: The run was aborted.']
+    assert followed == platform.log_path(run.id).read_bytes()
+
+
+async def test_a_runs_token_and_locks_end_with_it(platform, client, puppet):
+    run = await puppet.start(run_input={'stay': True})
+    as_run = ApifyClientAsync((await ready(client, run))['environment']['APIFY_TOKEN'], api_url=platform.url)
+    queue_id, hour = (await client.request_queues().get_or_create(name='shared')).id, timedelta(hours=1)
+    queue = client.request_queue(queue_id)
+    await queue.add_request({'url': 'http://shop.test/', 'uniqueKey': 'home'})
+    await as_run.request_queue(queue_id).list_and_lock_head(lock_duration=hour)
+    assert (await queue.list_and_lock_head(lock_duration=hour)).items == []
+
+    await client.run(run.id).abort()
+    await client.run(run.id).wait_for_finish()
+
+    assert len((await queue.list_and_lock_head(lock_duration=hour)).items) == 1
+    with pytest.raises(ApifyApiError, match='token'):
+        await as_run.user().get()
+
+
+async def test_closing_aborts_live_runs_and_reopening_brings_everything_back(tmp_path, puppet_worker):
+    async with EmbeddedPlatform(tmp_path) as first:
+        client, actor_id = connect(first), first.add_actor(puppet_worker)
+        done = await client.actor(actor_id).start(run_input={'say': ['hello']}, wait_for_finish=30)
+        live = await client.actor(actor_id).start(run_input=FAMILY)
+        pids = (await ready(client, live))['pids']
+    assert alive(pids) == []
+
+    async with EmbeddedPlatform(tmp_path) as second:
+        client = connect(second)
+        assert second.token != first.token
+        assert second.add_actor(puppet_worker) == actor_id
+        assert await client.run(done.id).get() == done
+        assert (await client.run(live.id).get()).status == 'ABORTED'
+        assert (await ready(client, live))['pids'] == pids
+        assert 'hello' in await client.log(done.id).get()
+
+
+HOST = """
+import asyncio, json, sys
+from pathlib import Path
+from spawn_workers.local import EmbeddedPlatform
+
+async def main():
+    async with EmbeddedPlatform(Path(sys.argv[1])) as platform:
+        print(json.dumps([platform.url, platform.token, platform.add_actor(Path(sys.argv[2]))]), flush=True)
+        await asyncio.Event().wait()
+
+asyncio.run(main())
+"""
+
+
+@asynccontextmanager
+async def platform_in_a_process(state_dir, folder):
+    host = await asyncio.create_subprocess_exec(
+        sys.executable, '-c', HOST, state_dir, folder, stdout=asyncio.subprocess.PIPE, start_new_session=True
+    )
+    try:
+        url, token, actor_id = json.loads(await host.stdout.readline())
+        yield host, ApifyClientAsync(token, api_url=url), actor_id
+    finally:
+        if host.returncode is None:
+            host.kill()
+        await host.wait()
+
+
+@pytest.mark.parametrize('blow', [signal.SIGKILL, signal.SIGINT])
+async def test_the_death_of_the_platform_leaves_no_process_and_loses_no_write(tmp_path, puppet_worker, blow):
+    async with platform_in_a_process(tmp_path, puppet_worker) as (host, client, actor_id):
+        run = await client.actor(actor_id).start(run_input=FAMILY)
+        pids = (await ready(client, run))['pids']
+        assert os.getsid(pids[0]) != os.getsid(host.pid)
+        with pytest.raises(JobError, match='Another job is using'):
+            await EmbeddedPlatform(tmp_path).__aenter__()
+        await client.dataset(run.default_dataset_id).push_items([{'n': 1}, {'n': 2}])
+        keeper_pid = psutil.Process(pids[0]).ppid()
+
+        os.killpg(host.pid, blow)
+
+        await host.wait()
+        await eventually(lambda: not alive([*pids, keeper_pid]))
+
+    async with EmbeddedPlatform(tmp_path) as reopened:
+        client = connect(reopened)
+        after = await client.run(run.id).get()
+        assert after.status == 'ABORTED'
+        assert after.finished_at >= after.started_at
+        assert (await client.dataset(run.default_dataset_id).list_items()).items == [{'n': 1}, {'n': 2}]
+
+
+async def test_state_of_a_newer_format_is_refused(tmp_path):
+    with closing(sqlite3.connect(tmp_path / 'platform.sqlite3')) as db:
+        db.execute('PRAGMA user_version = 2')
+
+    with pytest.raises(JobError, match='has format 2'):
+        await EmbeddedPlatform(tmp_path).__aenter__()
+
+
+async def test_damaged_state_is_refused(tmp_path):
+    (tmp_path / 'platform.sqlite3').write_text('This is not a database. ' * 10)
+
+    with pytest.raises(JobError, match='Cannot keep state in'):
+        await EmbeddedPlatform(tmp_path).__aenter__()
