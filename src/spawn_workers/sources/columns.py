@@ -39,7 +39,7 @@ def choose_column(columns: Mapping[str, Sequence[Any]], *, source: str, url_colu
         raise JobError(f'{source} has URLs in several columns: {quoted(candidates)}. Set urlColumn to the one to use.')
     if not candidates:
         raise NoUrlsError(
-            f'{source} has no URL in its first {SAMPLE_ROWS:,} rows. '
+            f'{source} has no URL, or none in its first {SAMPLE_ROWS:,} rows. '
             'Give each row a URL that starts with http:// or https://, in a column of its own.'
         )
     return candidates[0]

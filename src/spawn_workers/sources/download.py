@@ -56,7 +56,9 @@ class Link:
             parts = parts._replace(path=f'/spreadsheets/d/{path}', query=query)
         self._parts = parts
         file_name = unquote(parts.path.rpartition('/')[2].partition(';')[0])
-        self.name = 'The Google Sheet' if self._is_sheet else excerpt(f'{parts.hostname}/…/{file_name}')
+        self.name = excerpt(f'{parts.hostname}/…/{file_name}')
+        if self._is_sheet:
+            self.name = f'Google Sheet {parts.path.partition("/d/")[2].removeprefix("e/")[:8]}…'
         self.named_csv = self._is_sheet or file_name.lower().endswith('.csv')
 
     @contextmanager

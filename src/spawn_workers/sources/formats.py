@@ -12,6 +12,7 @@ from .rows import Request, SkippedRow
 from .text import read_text
 
 _HEAD_BYTES = 1024
+_CODE_FENCE = re.compile(r'```\w*\s*')  # It comes along with a list that is copied from a chat.
 _SAVE_AS = 'Save it as "CSV UTF-8", as UTF-8 text or as xlsx.'
 _REFUSED = {
     rb'(?i)(?:\xef\xbb\xbf)?\s*<(?:!doctype|!--|\?xml|[a-z][a-z0-9]*[\s>])': (
@@ -49,7 +50,7 @@ def _pieces(stream: BinaryIO, source: str) -> Iterator[str]:
     try:
         with io.TextIOWrapper(stream, encoding='utf-8-sig') as text:
             while piece := text.readline(ROW_CHARS_MAX + 1):
-                yield piece
+                yield '\n' if _CODE_FENCE.fullmatch(piece) else piece
                 line += piece.endswith('\n')
     except UnicodeDecodeError as error:
         line += error.object.count(b'\n', 0, error.start)

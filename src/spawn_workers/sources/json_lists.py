@@ -97,7 +97,7 @@ def _line_values(pieces: Iterable[str], source: str) -> Iterator[tuple[int, Any]
     for number, line in enumerate(map(trim, whole_lines(pieces, source)), 1):
         if line:
             try:
-                value = _parse(line.removesuffix(','))
+                value = _parse(line)
             except ValueError as error:
                 reason = f'not valid JSON: {getattr(error, "msg", error)}'
                 value = as_url(line) or SkippedRow(source, number, excerpt(line), reason)
@@ -123,6 +123,8 @@ def _read_document(pieces: Iterable[str], *, source: str, url_column: str | None
             yield from read_values(values, source=source, url_column=url_column)
     if found and not chosen:
         raise NoUrlsError(f'{source} has no list or field "{url_column}". Set urlColumn to one of: {quoted(found)}.')
+    if not chosen:
+        raise NoUrlsError(f'{source} has no array of URLs. Give one such as ["https://example.com"].')
 
 
 def _array_entries(events: Iterator[Event], source: str) -> Iterator[tuple[str, int, Any]]:
@@ -183,11 +185,13 @@ def _events(pieces: Iterable[str], source: str) -> Iterator[Event]:
                 events.clear()
             line += piece.endswith(('\n', '\r'))
         parser.close()
-    except (ijson.JSONError, ValueError, ArithmeticError) as error:
+    except (ValueError, ArithmeticError, SystemError):  # The last is how the C parser passes on the others.
+        raise JobError(f'{source}, line {line}: a number or an escape is out of range. Remove it.') from None
+    except ijson.JSONError as error:
         detail = error.args[0].decode(errors='replace') if isinstance(error.args[0], bytes) else str(error)
         raise JobError(
             f'{source}, line {line}: not valid JSON ({excerpt(detail.splitlines()[0])}). '
-            'Look for a missing or extra comma, quote or bracket.'
+            'Look for a missing or extra comma, quote or bracket, or a bare word such as NaN.'
         ) from None
     finally:
         with suppress(ijson.JSONError):  # A parser that is dropped in mid-document would complain on its own.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, takewhile
+from statistics import mode
 from typing import Any
 
 from .columns import NoUrlsError, choose_column, is_wanted, suggests_urls, url_columns
@@ -21,9 +22,9 @@ class Hyperlink(str):
 
 
 def read_table(
-    rows: Iterable[tuple[int, Cells]], *, source: str, url_column: str | None, delimited: bool
+    rows: Iterable[tuple[int, Cells]], *, source: str, url_column: str | None, may_cut_urls: bool
 ) -> Iterator[Request | SkippedRow]:
-    """Read numbered rows. In a `delimited` table, a row wider than the header was split in the wrong place."""
+    """Read numbered rows. Where the separator `may_cut_urls`, a row that is too wide cannot be trusted."""
     sample, rows = peek((line, cells) for line, cells in rows if cells.count('') < len(cells))
     if not sample:
         raise NoUrlsError(f'{source} is empty. Put one URL in each row.')
@@ -31,6 +32,7 @@ def read_table(
     body = [cells for _, cells in sample[start:]]
     names = _column_names(header, max(len(cells) for cells in [header, *body]))
     index = _url_index(names, body, source=source, url_column=url_column, has_header=bool(header))
+    width = len(header) or mode(len(cells) for cells in body)
 
     for line, cells in islice(rows, start):
         if index < len(cells) and as_url(cells[index]):
@@ -43,8 +45,8 @@ def read_table(
                 yield SkippedRow(source, line, excerpt(text), why_not_url(value))
         elif len(cells) == 1:
             yield {'url': url}
-        elif delimited and header and any(cells[len(header) :]):
-            reason = 'the row has more cells than the header: put double quotes around a cell that has the separator'
+        elif may_cut_urls and any(cells[width:]):
+            reason = 'the row has too many cells: put double quotes around a cell that has the separator'
             yield SkippedRow(source, line, excerpt(url), reason)
         else:
             if len(cells) > len(names):
@@ -83,8 +85,9 @@ def _find_header(sample: Sequence[tuple[int, Cells]], url_column: str | None) ->
     if count in {0, len(rows)}:
         return 0, []
     at = max(range(count), key=likelihood)
-    is_title = _filled(rows[at]) == 1 < _filled(rows[count])
-    return (count, []) if is_title else (at + 1, rows[at])
+    if _filled(rows[at]) == 1 < _filled(rows[count]):  # Only titles.
+        return count, []
+    return (at + 1, rows[at]) if url_cells(rows[at]) else (at, [])
 
 
 def _names(cell: Any, url_column: str | None) -> bool:

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
+from typing import NamedTuple
 
 from ..errors import JobError
 from .columns import is_wanted
@@ -23,14 +24,16 @@ def read_text(
 ) -> Iterator[Request | SkippedRow]:
     csv.field_size_limit(max(csv.field_size_limit(), 2 * ROW_CHARS_MAX))
     sample, lines = peek(whole_lines(pieces, source))
-    if sample and (declared := _DECLARATION.fullmatch(sample[0])):
+    if declared := _DECLARATION.fullmatch(sample[0] if sample else ''):
         next(lines)
-        rows = _split(lines, declared[1], source=source, first_line=2)
-    elif separator := _find_separator(sample, source=source, url_column=url_column, named_csv=named_csv):
-        rows = _split(lines, separator, source=source, first_line=1)
+        separator: str | None = declared[1]
+    else:
+        separator = _find_separator(sample, source=source, url_column=url_column, named_csv=named_csv)
+    if separator:
+        rows = _split(lines, separator, source=source, first_line=2 if declared else 1)
     else:
         rows = ((number, [_unquote(line)]) for number, line in enumerate(lines, 1))
-    return read_table(rows, source=source, url_column=url_column, delimited=True)
+    return read_table(rows, source=source, url_column=url_column, may_cut_urls=separator != '\t')
 
 
 def whole_lines(pieces: Iterable[str], source: str) -> Iterator[str]:
@@ -49,41 +52,61 @@ def _unquote(line: str) -> str:
     return trim(quoted[1].replace('""', '"')) if quoted else text
 
 
+class _Evidence(NamedTuple):
+    """What speaks for a separator, with the weightiest first."""
+
+    named: bool = False
+    """A header has it, beside the name of the URL column."""
+    headed: bool = False
+    """It cuts a row above the URLs into as many cells as most rows."""
+    proven: bool = False
+    regularity: float = 0
+    """The share of rows that it cuts into the same number of cells."""
+    misfits: int = 0
+    """The lines that hold a URL only when they are cut."""
+
+
 def _find_separator(sample: Sequence[str], *, source: str, url_column: str | None, named_csv: bool) -> str | None:
-    """Return None for one URL a line. URLs may contain separators, so only a header or a misfit line proves one."""
-    evidence = {separator: _evidence(sample, separator, url_column) for separator in _SEPARATORS}
-    separator = max(evidence, key=evidence.__getitem__)
-    _, proven, regularity = evidence[separator]
-    if proven or (regularity == 1 and url_column and url_column.isdecimal()):
+    """Return None for one URL a line. URLs may contain separators, so their presence alone proves nothing."""
+    weighed = {separator: _weigh(sample, separator, url_column) for separator in _SEPARATORS}
+    separator, evidence = max(weighed.items(), key=lambda pair: pair[1])
+    if evidence.proven or (evidence.regularity == 1 and url_column and url_column.isdecimal()):
         return separator
-    if regularity == 1 and named_csv and as_url(next(filter(trim, sample))):
+    if evidence.regularity == 1 and (evidence.misfits or (named_csv and as_url(next(filter(trim, sample))))):
         raise JobError(
-            f'{source} has no header, and the "{separator}" in each line may start a column or belong to the URL. '
+            f'{source}: the "{separator}" in each line may start a column or belong to the URL. '
             'If it starts a column, set urlColumn to 1. If it belongs to the URL, add a first line that says: url'
         )
     return None
 
 
-def _evidence(sample: Sequence[str], separator: str, url_column: str | None) -> tuple[bool, bool, float]:
-    """Whether a header names the URL column, whether this is surely a table, and the share of rows of one width."""
+def _weigh(sample: Sequence[str], separator: str, url_column: str | None) -> _Evidence:
     reader = csv.reader(sample, delimiter=separator, skipinitialspace=True)
-    rows = [(cells, sample[reader.line_num - 1]) for cells in reader]
-    above = list(takewhile(lambda cells: not any(map(as_url, cells)), (cells for cells, _ in rows)))
+    rows = [(cells, trim(sample[reader.line_num - 1])) for cells in reader]
+    above = list(takewhile(_is_heading, (cells for cells, _ in rows)))
+    header = next((cells for cells in above if any(is_wanted(cell, url_column) for cell in cells)), [])
     data = [(cells, line) for cells, line in rows if any(map(as_url, cells))]
     data = data or [(cells, line) for cells, line in rows if any(map(resembles_url, cells))]
-    named = any(len(cells) > 1 and is_wanted(cell, url_column) for cells in above for cell in cells)
 
     width, count = Counter(len(cells) for cells, _ in data).most_common(1)[0] if data else (1, 0)
+    if len(header) > 1:
+        return _Evidence(named=True, proven=True)
     if width == 1:
-        return named, named, 0
-    misfits = sum(len(cells) > 1 and not _is_one_url(line, cells) for cells, line in data)
+        return _Evidence()
+    cut = [(cells, line) for cells, line in data if len(cells) > 1]
+    if 2 * sum(not any(cells[1:]) for cells, _ in cut) > len(data):  # Each URL is followed by a separator.
+        return _Evidence(proven=True, regularity=count / len(data))
+    if header:
+        return _Evidence()
+    misfits = sum(not as_url(line) or any(map(as_url, cells[1:])) for cells, line in cut)
+    quotes = any(line.startswith('"') or f'{separator}"' in line for _, line in cut)
     headed = 2 * count > len(data) and any(len(cells) == width for cells in above)
-    proven = named or headed or 2 * misfits > len(data) or (misfits > 0 and count == len(data))
-    return named, proven, count / len(data)
+    proven = headed or 2 * misfits > len(data) or (quotes and count == len(data))
+    return _Evidence(headed=headed, proven=proven, regularity=count / len(data), misfits=misfits)
 
 
-def _is_one_url(line: str, cells: Cells) -> bool:
-    return bool(as_url(line) and trim(cells[-1])) and not any(as_url(cell) for cell in cells[1:])
+def _is_heading(cells: Cells) -> bool:
+    return not any('/' in cell and resembles_url(cell) for cell in cells)
 
 
 def _split(lines: Iterable[str], separator: str, *, source: str, first_line: int) -> Iterator[tuple[int, Cells]]:

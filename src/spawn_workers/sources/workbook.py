@@ -72,7 +72,7 @@ def _read_sheets(workbook: '_Workbook', source: str, url_column: str | None) -> 
     for name, part in workbook.sheets:
         sheet = f'{source}, sheet "{name}"' if len(workbook.sheets) > 1 else source
         try:
-            yield from read_table(workbook.rows(part), source=sheet, url_column=url_column, delimited=False)
+            yield from read_table(workbook.rows(part), source=sheet, url_column=url_column, may_cut_urls=False)
         except NoUrlsError as error:
             refusals.append(error)
     if refusals and len(refusals) == len(workbook.sheets):

@@ -1,0 +1,101 @@
+import datetime as dt
+import io
+import zipfile
+
+import openpyxl
+import pytest
+
+from spawn_workers.errors import JobError
+
+A, B = 'https://a.test/x', 'https://b.test/y'
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    return book
+
+
+def saved(book):
+    book.save(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def zipped(parts):
+    with zipfile.ZipFile(buffer := io.BytesIO(), 'w', zipfile.ZIP_DEFLATED) as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def by_hand(rows, texts=''):
+    """A workbook with shared texts, as Excel writes them and openpyxl may not."""
+    return zipped(
+        {
+            'xl/workbook.xml': '<workbook xmlns:r="r"><sheets><sheet name="S" r:id="a"/></sheets></workbook>',
+            'xl/_rels/workbook.xml.rels': (
+                '<Relationships><Relationship Id="a" Type="t/worksheet" Target="s.xml"/>'
+                '<Relationship Id="b" Type="t/sharedStrings" Target="/xl/t.xml"/></Relationships>'
+            ),
+            'xl/s.xml': f'<worksheet><sheetData>{rows}</sheetData></worksheet>',
+            'xl/t.xml': f'<sst>{texts}</sst>',
+        }
+    )
+
+
+def test_cells_keep_their_types_below_a_title(read):
+    rows = [
+        ['Shops'],
+        [],
+        [None, 'Site', 'n', 'ok', 'day'],
+        [None, A, 2.5, True, dt.date(2024, 3, 1)],
+        [None, 'x'],
+    ]
+    request, skipped = read(saved(workbook(S=rows)))
+    assert request == {'url': A, 'userData': {'n': 2.5, 'ok': True, 'day': '2024-03-01'}}
+    assert (skipped.source, skipped.line) == ('list', 5)
+
+
+def test_hyperlinks_and_their_formulas(read):
+    book = workbook(S=[['url', 'name'], ['Open', 'Ann'], [f'=HYPERLINK("{B}","Open")'], [A], ['=A2&"z"']])
+    book['S']['A2'].hyperlink = A
+    book['S']['A2'].hyperlink.location = 'part'
+    book['S']['B2'].hyperlink = book['S']['A4'].hyperlink = B
+    *requests, uncalculated = read(saved(book))
+    assert requests == [{'url': f'{A}#part', 'userData': {'name': 'Ann'}}, {'url': B}, {'url': A}]
+    assert uncalculated.text == '=A2&"z"'
+
+
+def test_shared_formatted_and_calculated_texts(read):
+    rows = f'<row><c t="s"><v>0</v></c></row><row><c t="str"><f>HYPERLINK("https://b.test/"&amp;B2)</f><v>{B}</v></c></row>'
+    texts = '<si><r><t>https://a.test</t></r><r><t>/x_x000D_</t></r><rPh><t>guide</t></rPh></si>'
+    assert read(by_hand(rows, texts)) == [{'url': A}, {'url': B}]
+
+
+def test_every_visible_sheet_with_urls_is_read(read):
+    book = workbook(Notes=[['Read me'], ['first']], One=[[A]], Old=[[A]], Empty=[], Two=[['url'], [B], ['oops']])
+    book['Old'].sheet_state = 'hidden'
+    *requests, skipped = read(saved(book))
+    assert requests == [{'url': A}, {'url': B}]
+    assert (skipped.source, skipped.line) == ('list, sheet "Two"', 3)
+
+
+@pytest.mark.parametrize(
+    ('make', 'message'),
+    [
+        (lambda: saved(workbook(S=[['name'], ['Ann']])), 'has no URL'),
+        (lambda: saved(workbook(S=[[A]]))[:-100], 'damaged'),
+        (lambda: zipped({'content.xml': '<a/>'}), 'not an xlsx'),
+        (lambda: by_hand('<row/>' * 4_000_000), 'too large'),
+        (lambda: by_hand(f'<row>{"x" * 3_000_000}</row>'), 'damaged'),
+        (lambda: by_hand('<a><b/>' * 50_000 + '</a>' * 50_000), 'damaged'),
+        (lambda: by_hand('<row><c t="s"><v>9</v></c></row>'), 'damaged'),
+    ],
+)
+def test_refusals_name_the_cause(read, make, message):
+    with pytest.raises(JobError, match=message):
+        read(make())
