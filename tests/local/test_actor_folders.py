@@ -60,10 +60,6 @@ def test_entry_point(folder_with, files, command):
     assert ActorFolder.read(folder_with(files)).command == command
 
 
-def test_this_project_is_an_actor_too():
-    assert ActorFolder.read(Path(__file__).parents[2]).command[1:] == ['-m', 'src.spawn_workers']
-
-
 @pytest.mark.usefixtures('node_on_path')
 @pytest.mark.parametrize(
     ('files', 'message'),

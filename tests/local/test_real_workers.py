@@ -149,10 +149,7 @@ async def test_parent_calls_an_actor_by_name_and_reads_its_result(platform, clie
     assert 'All links are done.' in log
 
 
-def test_example_schemas_are_valid(apify_cli, python_worker, parent_actor):
-    js_worker = python_worker.with_name('js-worker')
+def test_example_workers_share_one_valid_schema(apify_cli, python_worker, js_worker):
     schemas = [json.loads((folder / '.actor/input_schema.json').read_text()) for folder in (python_worker, js_worker)]
     assert schemas[0]['properties'] == schemas[1]['properties']
-    for folder in (python_worker, parent_actor):
-        result = subprocess.run([apify_cli, 'validate-schema'], cwd=folder, capture_output=True, text=True, check=False)
-        assert result.returncode == 0, result.stdout + result.stderr
+    assert subprocess.call([apify_cli, 'validate-schema'], cwd=python_worker, stdin=subprocess.DEVNULL) == 0

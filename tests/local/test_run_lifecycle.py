@@ -8,6 +8,7 @@ import sqlite3
 import sys
 from contextlib import asynccontextmanager, closing
 from datetime import timedelta
+from types import SimpleNamespace
 
 import aiohttp
 import psutil
@@ -18,6 +19,7 @@ from support.waiting import alive, eventually
 
 from spawn_workers.errors import JobError
 from spawn_workers.local import EmbeddedPlatform, live_run
+from spawn_workers.local.account import machine_memory_mbytes
 
 FAMILY = {'children': True, 'stay': True}
 
@@ -124,6 +126,17 @@ async def test_a_start_that_does_not_fit_is_refused_until_a_run_ends(client, pup
     await client.run(big.id).abort()
     await client.run(big.id).wait_for_finish()
     assert (await puppet.start(run_input={}, memory_mbytes=128, wait_for_finish=30)).status == 'SUCCEEDED'
+
+
+@pytest.mark.parametrize(
+    ('free_gb', 'container_gb', 'room_gb'), [(12, None, 12), (0.25, None, 8), (12, 4, 2), (12, 0.5, 1)]
+)
+def test_room_on_an_idle_machine_a_busy_one_and_in_a_container(monkeypatch, free_gb, container_gb, room_gb):
+    container = container_gb and SimpleNamespace(limit=container_gb * 2**30, available=0)
+    monkeypatch.setattr('psutil.virtual_memory', lambda: SimpleNamespace(total=16 * 2**30, available=free_gb * 2**30))
+    monkeypatch.setattr('proclimits.get_memory_budget', lambda: container)
+
+    assert machine_memory_mbytes() == room_gb * 1024
 
 
 @pytest.mark.parametrize('memory_mbytes', [64, 1000, 65536])

@@ -2,11 +2,12 @@
 
 import os
 
+import proclimits
 import psutil
 from aiohttp import web
 
 from .environment import PROXY_PASSWORD
-from .folders import MEMORY_MBYTES_CHOICES
+from .folders import DEFAULT_MEMORY_MBYTES, MEMORY_MBYTES_CHOICES
 from .runs import Runs
 from .wire import MEBIBYTE, NO_LIMIT, USER_ID, USERNAME, ApiError, Json, reply, timestamp
 
@@ -37,10 +38,14 @@ _UNCOUNTED = (
 def machine_memory_mbytes() -> int:
     """What the limits of all live runs may add up to: the free memory, but at least half of all there is.
 
-    A busy machine reports little as free, yet makes room when asked, and few runs come near their limit.
+    A busy machine reports little as free, yet makes room when asked, and few runs come near their limit. There is
+    always room for one worker of the default size.
     """
-    memory = psutil.virtual_memory()
-    return max(memory.available, memory.total // 2) // MEBIBYTE
+    machine = psutil.virtual_memory()
+    room_bytes = max(machine.available, machine.total // 2)
+    if container := proclimits.get_memory_budget():
+        room_bytes = min(room_bytes, max(container.available, container.limit // 2))
+    return max(room_bytes // MEBIBYTE, DEFAULT_MEMORY_MBYTES)
 
 
 class Account:

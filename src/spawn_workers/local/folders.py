@@ -14,7 +14,7 @@ from .wire import ID_LENGTH, ApiError, Json
 
 BUILD_NUMBER = '0.1.1'
 MEMORY_MBYTES_CHOICES = (128, 256, 512, 1024, 2048, 4096, 8192, 16384, 32768)
-_DEFAULT_MEMORY_MBYTES = 1024
+DEFAULT_MEMORY_MBYTES = 1024
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class ActorFolder:
 
     @property
     def default_memory_mbytes(self) -> int:
-        wanted = self._memory_setting('defaultMemoryMbytes', _DEFAULT_MEMORY_MBYTES)
+        wanted = self._memory_setting('defaultMemoryMbytes', DEFAULT_MEMORY_MBYTES)
         wanted = max(wanted, self._memory_setting('minMemoryMbytes', wanted))
         wanted = min(wanted, self._memory_setting('maxMemoryMbytes', wanted))
         return min(MEMORY_MBYTES_CHOICES, key=lambda choice: abs(math.log2(choice / wanted)))

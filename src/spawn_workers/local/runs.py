@@ -1,14 +1,13 @@
 """All runs: starting them, watching the live ones, and keeping their records."""
 
 import asyncio
-import itertools
 import json
 import logging
+import os
 import sqlite3
+import time
 from datetime import datetime, timedelta
 from pathlib import Path
-
-import psutil
 
 from .datasets import Datasets
 from .folders import BUILD_NUMBER, ActorFolder
@@ -21,8 +20,8 @@ from .wire import USER_ID, Json, new_id, not_found, timestamp
 logger = logging.getLogger(__name__)
 
 _SAMPLE_SECS = 0.25
-_SAMPLES_PER_REPORT = 4
-_OVERLOADED_CPU_PERCENT = 95
+_REPORT_SECS = 1
+_OVERLOADED_PERCENT_PER_CORE = 85
 
 
 class Runs:
@@ -140,11 +139,16 @@ class Runs:
             self.save(record)
 
     async def _watch(self) -> None:
-        for tick in itertools.count():
-            await asyncio.sleep(_SAMPLE_SECS)
+        pause_secs, reported_at = _SAMPLE_SECS, 0.0
+        while True:
+            await asyncio.sleep(pause_secs)
+            began = time.monotonic()
             try:
                 await self._sample()
-                if tick % _SAMPLES_PER_REPORT == 0:
+                # The memory maps of browsers are slow to read. Sampling slows down to take a tenth of the time.
+                pause_secs = min(max(9 * (time.monotonic() - began), _SAMPLE_SECS), _REPORT_SECS)
+                if began - reported_at >= _REPORT_SECS:
+                    reported_at = began
                     self._report()
             except (OSError, sqlite3.Error) as error:  # A full disk must not switch the memory limit off for good.
                 logger.warning(f'Could not record what the local workers use: {error}')
@@ -156,7 +160,9 @@ class Runs:
                     by_pid[pid].observe(sample)
 
     def _report(self) -> None:
-        is_cpu_overloaded = psutil.cpu_percent() > _OVERLOADED_CPU_PERCENT
+        # Only the runs count. Another program's load would hold every JavaScript crawler at one request at a time.
+        cpu_percent = sum(run.record['stats'].get('cpuCurrentUsage', 0) for run in self.live.values())
+        is_cpu_overloaded = cpu_percent > _OVERLOADED_PERCENT_PER_CORE * (os.cpu_count() or 1)
         for run in self.live.values():
             run.send_system_info(is_cpu_overloaded=is_cpu_overloaded)
         self.save(*(run.record for run in self.live.values()))
