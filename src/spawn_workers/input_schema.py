@@ -1,5 +1,6 @@
 """Reads another Actor's input schema, which is JSON Schema with some additions of Apify's."""
 
+from collections.abc import Container
 from typing import Any
 
 from jsonschema import Draft7Validator, SchemaError, ValidationError
@@ -11,14 +12,18 @@ def fields(schema: Schema | None) -> dict[str, Schema]:
     return (schema or {}).get('properties') or {}
 
 
-def problems(schema: Schema, value: dict[str, Any]) -> list[str]:
-    """Why the platform would refuse this input. The sentences never quote a value, which could be a secret."""
+def problems(schema: Schema, value: dict[str, Any], *, trusted: Container[str] = ()) -> list[str]:
+    """Why the platform would refuse this input, leaving aside the values of `trusted` fields.
+
+    The sentences never quote a value, which could be a secret.
+    """
     standard = _standard(schema)
     try:
         Draft7Validator.check_schema(standard)
     except SchemaError:
         return []  # Such as a pattern that only JavaScript reads. The platform has the last word anyway.
-    return [_describe(error) for error in Draft7Validator(standard).iter_errors(value)]
+    errors = Draft7Validator(standard).iter_errors(value)
+    return [_describe(error) for error in errors if not (error.absolute_path and error.absolute_path[0] in trusted)]
 
 
 def url_list_fields(schema: Schema | None) -> list[str]:

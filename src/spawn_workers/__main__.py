@@ -1,0 +1,7 @@
+"""`python -m spawn_workers` runs the Actor."""
+
+import asyncio
+
+from .main import main
+
+asyncio.run(main())

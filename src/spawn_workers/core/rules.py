@@ -1,0 +1,48 @@
+"""What the core is told about a job. None of it changes while the coordinator runs."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Pricing:
+    """What a worker's author charges on top of, or in place of, compute."""
+
+    per_result: bool = False
+    """Rows or events are charged for, so discarded work is paid for in full."""
+    start_usd: float = 0
+    row_usd: float = 0
+    least_cap_usd: float = 0
+    """The lowest cost limit that a run may be given."""
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The settings that bear on decisions. `Settings` explains those of the same name."""
+
+    worker_count: int
+    memory_mbytes: int = 1024
+    balanced: bool = False
+    exactly_once: bool = False
+    empty_dataset: bool = False
+    batch_size: int | None = None
+    max_retries: int = 0
+    isolate_failures: bool = False
+    tolerated_failed_items: int = 0
+    abort_others: bool = True
+    fire_and_forget: bool = False
+    min_workers: int = 1
+    desired_workers: int | None = None
+    max_starts_per_minute: int | None = None
+    max_requests_per_minute: int | None = None
+    max_worker_memory_mbytes: int | None = None
+    max_cost_usd: float | None = None
+    pricing: Pricing = Pricing()
+    worker_timeout_secs: int = 0
+    """0 means none."""
+    stop_at: float | None = None
+    """When to stop, so as to end in good order before the job's own timeout."""
+
+    @property
+    def may_rerun(self) -> bool:
+        """Whether items may be run again for a reason that is no fault of theirs."""
+        return self.exactly_once or self.max_retries > 0

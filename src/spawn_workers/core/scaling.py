@@ -1,0 +1,130 @@
+"""How many workers may run: what the account has room for, and what the runs' health allows."""
+
+import math
+from collections import deque
+from dataclasses import dataclass
+
+from .rules import Rules
+from .state import Attempt, Range, State
+
+WORKERS_AT_ONCE_MAX = 1000
+"""Each holds a connection open. The largest Apify plan allows 256."""
+BLIND_STARTS = 4
+PAUSE_SECS_MAX = 30
+PROOF_SECS = 10
+
+
+@dataclass(frozen=True)
+class Room:
+    """What the account can give this job's workers, those running now included."""
+
+    mbytes: float = math.inf
+    runs: float = math.inf
+    mbytes_ever: float = math.inf
+    """What it could give one of them if nothing else ran."""
+
+
+class Scaling:
+    """None of this is saved: after a restart it is learnt again within a few starts."""
+
+    def __init__(self, state: State, rules: Rules) -> None:
+        self._state, self._rules = state, rules
+        self.room = Room()
+        self._ceiling: float = BLIND_STARTS
+        """The runs that the API is trusted to accept. It doubles while starts succeed."""
+        self._refusals = 0
+        self.paused_until = 0.0
+        self._most = min(rules.worker_count, rules.max_requests_per_minute or math.inf, WORKERS_AT_ONCE_MAX)
+        self._target: float = min(rules.desired_workers or rules.worker_count, self._most)
+        self._cut_at = self._changed_at = -math.inf
+        self._failed_after_secs = 0.0
+        self._recent: deque[int | None] = deque()
+        """For each recent ending, its range if it failed."""
+
+    def slots(self, memory_mbytes: int) -> int:
+        """The workers that can be counted on."""
+        room = min(self.room.runs, self.room.mbytes / memory_mbytes, self._ceiling if self._refusals else math.inf)
+        return max(1, int(min(self._target, room)))
+
+    def obstacle(self, running: list[tuple[Range, Attempt]], memory_mbytes: int, now: float) -> str | None:
+        """Why no worker of this size can start now: '' if that needs no explaining, None if one can."""
+        count = len(running)
+        if count >= int(self._target):
+            return '' if count >= self._most else 'more start as the runs prove healthy'
+        if count + 1 > self.room.runs:
+            return "the account's limit of concurrent runs is reached"
+        if sum(attempt.memory_mbytes for _, attempt in running) + memory_mbytes > self.room.mbytes:
+            return f'the account has no {memory_mbytes} MB free'
+        if now < self.paused_until:
+            return 'the API refused a start, and is asked again shortly'
+        if count >= self._ceiling and any(attempt.run_id is None for _, attempt in running):
+            return ''
+        return 'maxStartsPerMinute spaces the starts' if now < self._state.next_start_at else None
+
+    # The account
+
+    def note_room(self, room: Room) -> None:
+        self.room = room
+        if not self._refusals:
+            self._ceiling = math.inf
+
+    def note_start(self) -> None:
+        self._ceiling += 1
+        if self._refusals and len(self._state.running()) >= self._ceiling:
+            self._refusals = 0
+
+    def note_refusal(self, now: float) -> None:
+        self._ceiling = sum(attempt.run_id is not None for _, attempt in self._state.running())
+        if now >= self.paused_until:  # Starts that were sent together are refused together, and count once.
+            self.paused_until = now + min(2**self._refusals, PAUSE_SECS_MAX)
+            self._refusals += 1
+
+    def note_end(self) -> None:
+        """A slot has come free, so the next start need not wait."""
+        self._ceiling -= bool(self._refusals)
+        self.paused_until = 0
+
+    # Health
+
+    def note_success(self) -> None:
+        self._remember(None)
+        self._grow(1)
+
+    def note_failure(self, range_: Range, attempt: Attempt, now: float) -> None:
+        """Halve the workers when half of the recent runs failed, each on a range of its own."""
+        if range_.is_suspect or attempt.began_at <= self._cut_at:
+            return
+        self._remember(range_.id)
+        self._changed_at, self._failed_after_secs = now, now - attempt.began_at
+        in_use = min(self._target, len(self._state.running()) + len(self._recent))
+        if len(set(self._recent) - {None}) >= max(2, in_use / 2):
+            self._target = max(min(self._rules.min_workers, self._most), in_use / 2)
+            self._cut_at = now
+            self._recent.clear()
+
+    def review(self, now: float) -> None:
+        """A long run proves itself by outliving the age at which others failed."""
+        proof_secs = max(PROOF_SECS, 2 * self._failed_after_secs)
+        if self._target < self._most and now - self._changed_at >= proof_secs:
+            running = self._state.running()
+            if proven := sum(bool(each.run_id) and now - each.began_at >= proof_secs for _, each in running):
+                self._grow(proven)
+                self._changed_at = now
+
+    def _grow(self, proofs: int) -> None:
+        self._target = min(self._most, self._target + proofs * (1 if self._cut_at < 0 else 0.34))
+
+    def _remember(self, failed_range_id: int | None) -> None:
+        self._recent.append(failed_range_id)
+        while len(self._recent) > max(2, self._target):
+            self._recent.popleft()
+
+    # The request rate
+
+    def request_share(self, running: list[tuple[Range, Attempt]], workers: int) -> int | None:
+        """A new worker's requests a minute, out of those not given to others. 0 means that it must wait."""
+        if not (rate := self._rules.max_requests_per_minute):
+            return None
+        share = max(1, rate // workers)
+        free = rate - sum(attempt.requests_per_minute or 0 for _, attempt in running)
+        return min(share, free) if free >= share / 2 else 0

@@ -1,0 +1,92 @@
+"""Cuts the next range out of the waiting items."""
+
+import math
+
+from .pace import Pace
+from .rules import Rules
+from .spans import Span, piece
+from .state import State
+
+FIRST_SHARE = 1 / 16
+"""Of a worker's share of the list, in a first range. Its items can be ten times slower than the rest and still fit."""
+FIRST_ITEMS_MAX = 500
+GROWTH_MAX = 16
+HORIZON_SHARE = 0.5
+PAID_HORIZON_SHARE = 0.1
+STARTUPS_LEAST = 8
+TIMEOUT_SHARE = 0.6
+START_FEE_SHARE = 0.05
+GAPS_PER_WORKER_MAX = 3
+
+
+def even_range_count(total: int, rules: Rules) -> int:
+    return max(min(rules.worker_count, total), math.ceil(total / (rules.batch_size or total)))
+
+
+def cut_even(state: State, rules: Rules, most_items: int) -> Span:
+    """The first waiting items, up to the next boundary of the even split."""
+    start, stop = state.waiting.spans[0]
+    planned = state.planned_total
+    if start < planned:
+        count = even_range_count(planned, rules)
+        stop = min(stop, piece(0, planned, count, ((start + 1) * count - 1) // planned)[1])
+    else:
+        most_items = min(most_items, math.ceil(state.total / rules.worker_count))
+    return piece(start, stop, math.ceil((stop - start) / most_items), 0)
+
+
+class Balancer:
+    """Small ranges all over the list measure it. After them, each range takes a share of the time left."""
+
+    def __init__(self, state: State, rules: Rules, pace: Pace) -> None:
+        self._state, self._rules, self._pace = state, rules, pace
+
+    def cut(self, most_items: int, slots: int, horizon_secs: float, now: float) -> Span:
+        state, pace = self._state, self._pace
+        first_size = min(math.ceil(state.total / slots * FIRST_SHARE), FIRST_ITEMS_MAX, most_items)
+        if pace.is_known:
+            gap = max(state.waiting, key=pace.work_secs)
+            most_items = min(most_items, GROWTH_MAX * max(first_size, state.speeds.largest))
+            span = self._timed(gap, most_items, horizon_secs, now)
+        else:
+            gap, span = self._first(first_size, slots)
+        pace.note_cut(gap, span)
+        return span
+
+    def target_secs(self, horizon_secs: float, now: float) -> float:
+        """How long the work of a range that starts now should take."""
+        rules, startup_secs = self._rules, self._pace.startup_secs
+        left_secs = horizon_secs - startup_secs
+        least_secs = STARTUPS_LEAST * startup_secs
+        secs = max(left_secs * (PAID_HORIZON_SHARE if rules.pricing.per_result else HORIZON_SHARE), least_secs)
+        if secs > left_secs - least_secs / 2:  # What would be left is not worth another start-up.
+            secs = max(left_secs, startup_secs / 2)
+        for limit_secs in (rules.worker_timeout_secs, rules.stop_at and rules.stop_at - now):
+            if limit_secs:
+                secs = min(secs, max(limit_secs - startup_secs, limit_secs / 10) * TIMEOUT_SHARE)
+        return secs
+
+    def _first(self, size: int, slots: int) -> tuple[Span, Span]:
+        """The first of all is one item, which times the start-up. The others reach from the head to the tail."""
+        state = self._state
+        made = state.ranges_made
+        if 0 < made < slots:
+            aim = (state.total - size) * (slots - 1 - made) // max(1, slots - 2)
+            gap = min(state.waiting, key=lambda each: max(each[0] - aim, aim - each[1] + 1))
+        else:
+            gap = max(state.waiting, key=lambda each: each[1] - each[0])
+            aim, size = ((gap[0] + gap[1] - size) // 2, size) if made else (0, 1)
+        start = max(gap[0], min(aim, gap[1] - size))
+        return gap, (start, min(gap[1], start + size))
+
+    def _timed(self, gap: Span, most_items: int, horizon_secs: float, now: float) -> Span:
+        pace, pricing = self._pace, self._rules.pricing
+        size = gap[1] - gap[0]
+        item_secs = max(pace.end_item_secs(gap))
+        wanted = self.target_secs(horizon_secs, now) / max(item_secs, 1e-9)
+        if pricing.row_usd:
+            wanted = max(wanted, pricing.start_usd / pricing.row_usd / START_FEE_SHARE)
+        parts = min(size, max(math.ceil(size / max(wanted, 1) - 0.2), math.ceil(size / most_items)))
+        # A piece from the middle tells the most about a gap, but makes two of it.
+        explore = len(self._state.waiting.spans) < GAPS_PER_WORKER_MAX * self._rules.worker_count
+        return piece(*gap, parts, parts // 2 if explore else 0)

@@ -1,0 +1,142 @@
+"""Finding, counting, reading and appending to datasets, whose counts and rows both lag and whose pushes can be lost."""
+
+import asyncio
+import json
+import re
+from collections import Counter
+from collections.abc import AsyncIterator
+
+from . import clock
+from .api import OUTAGE_SECS_MAX, PAGE_BYTES, Api, ApiError, ref
+from .errors import JobError
+from .runs import Json
+
+PAGE_ROWS_MAX = 20_000
+READ_LAG_SECS_MAX = 600
+
+
+async def find(api: Api, name: str) -> Json | None:
+    """A dataset by id or name. It is never created."""
+    by_id = await api.get(f'datasets/{ref(name)}') if re.fullmatch('[A-Za-z0-9]{17}|.*[/~].*', name) else None
+    return by_id or (None if re.search('[/~]', name) else await api.get(f'datasets/~{ref(name)}'))
+
+
+async def count(api: Api, dataset_id: str) -> int:
+    """The rows known to be there now: the reported count, or more if rows can be read beyond it."""
+    low, step = await api.count(dataset_id), 1
+    while await api.read(dataset_id, low + step - 1, 1):
+        low, step = low + step, step * 4
+    high = low + step - 1
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if await api.read(dataset_id, middle, 1) else (low, middle)
+    return low
+
+
+async def wait_until_readable(api: Api, dataset_id: str, rows: int) -> None:
+    """A worker that read its range before this would silently get less of it."""
+    began = clock.now()
+    while rows and not await api.read(dataset_id, rows - 1, 1):
+        await wait_for_rows(dataset_id, began)
+
+
+async def wait_for_rows(dataset_id: str, since: float) -> None:
+    await asyncio.sleep(read_pause_secs(dataset_id, since))
+
+
+def read_pause_secs(dataset_id: str, since: float) -> float:
+    """How long to wait before looking again for rows that have been due for a while."""
+    waited_secs = clock.now() - since
+    if waited_secs > READ_LAG_SECS_MAX:
+        raise JobError(f'Dataset {dataset_id} counts rows that still cannot be read. Resurrect the job later.')
+    return min(max(waited_secs / 3, 0.05), 5)
+
+
+def page_limit(rows: list[bytes], most_bytes: int = PAGE_BYTES) -> int:
+    """How many rows like these to ask for, so that the API prepares little that is not read."""
+    return max(1, min(PAGE_ROWS_MAX, most_bytes * len(rows) // sum(map(len, rows)))) if rows else 1000
+
+
+async def pages(api: Api, dataset_id: str, start: int, stop: int) -> AsyncIterator[list[bytes]]:
+    """Rows that are known to exist, in pages that each fit in one push."""
+    rows: list[bytes] = []
+    since = clock.now()
+    while start < stop:
+        if rows := await api.read(dataset_id, start, min(page_limit(rows), stop - start)):
+            start += len(rows)
+            yield rows
+            since = clock.now()
+        else:
+            await wait_for_rows(dataset_id, since)
+
+
+async def append(api: Api, dataset_id: str, length: int, rows: list[bytes], *, in_doubt: bool = False) -> int:
+    """Add rows exactly once to a dataset that had `length` rows, and return its length.
+
+    With `in_doubt`, an earlier process may have pushed them already.
+    """
+    began, failures = clock.now(), 0
+    missing, seen = rows, length
+    while True:
+        if in_doubt:
+            missing, seen = await _missing(api, dataset_id, length, rows)
+        try:
+            if missing:
+                await api.push(dataset_id, missing)
+        except ApiError as error:
+            if not error.passing or clock.now() - began > OUTAGE_SECS_MAX:
+                raise
+            in_doubt = error.in_doubt
+            await clock.back_off(failures)
+            failures += 1
+        else:
+            return seen + len(missing)
+
+
+async def _missing(api: Api, dataset_id: str, length: int, rows: list[bytes]) -> tuple[list[bytes], int]:
+    """The rows that a doubtful push did not store, and the dataset's length.
+
+    Rows are compared, not just counted, since a push may have landed in part or beside another writer's.
+    """
+    keys = [_fingerprint(row) for row in rows]
+    wanted, settled_at = Counter(keys), clock.now() + api.settle_secs
+    while True:
+        settled = clock.now() >= settled_at
+        async for page in pages(api, dataset_id, length, await count(api, dataset_id)):
+            length += len(page)
+            wanted -= Counter(map(_fingerprint, page))
+        if settled or not wanted:
+            break
+        await clock.sleep_until(min(settled_at, clock.now() + 1))
+    missing = []
+    for key, row in zip(keys, rows, strict=True):
+        if wanted[key] > 0:
+            wanted[key] -= 1
+            missing.append(row)
+    return missing, length
+
+
+def _fingerprint(row: bytes) -> int:
+    """The same for a row before and after the platform has stored it, which may respell it."""
+    return hash(json.dumps(json.loads(row, parse_int=float), sort_keys=True))
+
+
+class Writer:
+    """Fills a new dataset, exactly once, in bounded memory."""
+
+    def __init__(self, api: Api, dataset_id: str) -> None:
+        self._api, self.dataset_id = api, dataset_id
+        self._rows: list[bytes] = []
+        self._bytes = self._length = 0
+
+    async def add(self, rows: list[bytes]) -> None:
+        for row in rows:
+            if self._bytes + len(row) > PAGE_BYTES:
+                await self.flush()
+            self._rows.append(row)
+            self._bytes += len(row) + 1
+
+    async def flush(self) -> None:
+        if self._rows:
+            self._length = await append(self._api, self.dataset_id, self._length, self._rows)
+        self._rows, self._bytes = [], 0

@@ -1,0 +1,182 @@
+"""The Actor's input. INPUT_SCHEMA.json shows the same fields in the Console, and the command line as flags."""
+
+import difflib
+from collections.abc import Iterator
+from typing import Any, Literal, Self
+
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, SecretStr, ValidationError, model_validator
+from pydantic.alias_generators import to_camel
+
+from .errors import JobError
+
+MEMORY_SIZES = [2**power for power in range(7, 16)]
+RECOMMENDED = {'splitStrategy': 'balanced', 'outputMode': 'exactlyOnce', 'maxRetries': 2, 'isolateFailures': True}
+_OPTIONS_OF_OLD_SDKS = {'waitSecs', 'fetchOutput', 'contentType', 'disableBodyParser'}
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel, extra='allow', use_attribute_docstrings=True, allow_inf_nan=False, frozen=True
+    )
+
+    @model_validator(mode='before')
+    @classmethod
+    def _drop_blanks(cls, given: Any) -> Any:
+        """Parents send null for an unset variable, and the Console leaves '' or [] in a field that was cleared."""
+        if not isinstance(given, dict):
+            return given
+        stripped = {key: value.strip() if isinstance(value, str) else value for key, value in given.items()}
+        return {key: value for key, value in stripped.items() if value not in (None, '', [])}
+
+
+class WorkerOptions(_Model):
+    """The options of each worker run."""
+
+    memory_mbytes: int | None = Field(default=None, validation_alias=AliasChoices('memoryMbytes', 'memory'))
+    timeout_secs: int | None = Field(default=None, ge=0, validation_alias=AliasChoices('timeoutSecs', 'timeout'))
+    build: str | None = None
+    max_items: int | None = Field(default=None, ge=1)
+    max_total_charge_usd: float | None = Field(default=None, gt=0)
+    webhooks: list[dict[str, Any]] | None = Field(default=None, repr=False)
+    token: SecretStr | None = None
+
+
+class Settings(_Model):
+    """One job's input."""
+
+    input_urls: list[Any] | None = None
+    """URLs to process, or links to lists of them."""
+    input_file: str | None = None
+    """A list as text, CSV, TSV, JSON, JSON Lines or xlsx, uploaded or linked. A Google Sheets share link works too."""
+    input_urls_dataset_id: str | None = None
+    """Id or name of a dataset of requests: url, and optionally method, payload, headers and userData."""
+    url_column: str | None = None
+    """The column or field that holds the URL. Needed only where several could."""
+    deduplicate: bool = False
+    """Drop repeated requests before splitting. The first of each is kept."""
+
+    worker_actor_id: str | None = None
+    """The Actor that does the work, as an id or user/name. On your own machine it can be a folder."""
+    worker_task_id: str | None = None
+    """A task to run in place of the Actor, as an id or user/name. It wins when both are given."""
+    items_field: str | None = None
+    """For an Actor that was not written as a worker: the field of its input that takes URLs, such as startUrls."""
+    worker_input: dict[str, Any] = Field(default={}, repr=False)
+    """Input that every worker gets."""
+    worker_options: WorkerOptions = WorkerOptions()
+    """Options of each run: memoryMbytes, timeoutSecs, build, maxItems, maxTotalChargeUsd and webhooks."""
+    worker_count: int = Field(default=2, ge=1, le=10_000)
+    """The most workers at once. Those that do not fit the account wait their turn."""
+    parent_run_id: str | None = None
+    """Passed on to every worker."""
+
+    output_dataset_id: str | None = None
+    """Id or name of the dataset for the results. A new name is created. Without it they go to this run's dataset."""
+    output_mode: Literal['shared', 'exactlyOnce'] = 'shared'
+    """With shared, workers write straight to the output. With exactlyOnce, only successful attempts reach it."""
+    max_retries: int = Field(default=0, ge=0, le=100)
+    """Further attempts for a range whose run failed. With shared output, a retry can double rows."""
+    isolate_failures: bool = False
+    """Split a range that keeps failing until the failing items stand alone. Needs exactlyOnce."""
+    tolerated_failed_items: int = Field(default=0, ge=0)
+    """The job still succeeds with this many failed items."""
+    abort_others: bool = True
+    """Abort the other workers when a range fails for good, beyond the tolerance."""
+
+    split_strategy: Literal['even', 'balanced'] = 'even'
+    """With even, each worker gets one equal range. With balanced, ranges are sized by measured speed."""
+    batch_size: int | None = Field(default=None, ge=1)
+    """The most items in one range."""
+    min_workers: int = Field(default=1, ge=1)
+    """Never back off below this many workers, however many runs fail."""
+    desired_workers: int | None = Field(default=None, ge=1)
+    """Begin with this many workers, and add more as runs prove healthy."""
+    max_starts_per_minute: int | None = Field(default=None, ge=1)
+    """The most worker starts in a minute, evenly spaced."""
+    max_requests_per_minute: int | None = Field(default=None, ge=1)
+    """A request rate for the whole job. Each worker gets its share in an input field of the same name."""
+
+    max_cost_usd: float | None = Field(default=None, gt=0)
+    """The most that all workers together may spend. The cost limit of this run does not cover them."""
+    dry_run: bool = False
+    """Make every check and show the plan, but start nothing."""
+
+    max_worker_memory_mbytes: int | None = Field(default=None, ge=128, le=32_768)
+    """A run that ran out of memory may be tried again with more, up to this."""
+    memory_sample_secs: float = Field(default=10, ge=0.1)
+    """Time between two memory samples of a run."""
+    leak_threshold_mb_per_1k: float = Field(default=50, ge=1, alias='leakThresholdMbPer1k')
+    """Memory growth per 1,000 items that counts as a leak. From 40% of it, the verdict is watch."""
+
+    fire_and_forget: bool = False
+    """Start the workers, write OUTPUT and exit without waiting."""
+    token: SecretStr | None = None
+    """API token of another account, to use for the workers and the datasets."""
+
+    @classmethod
+    def parse(cls, given: Any) -> Self:
+        """Validate an input, or raise a `JobError` that names every field at fault."""
+        if not isinstance(given or {}, dict):
+            raise JobError('The input must be a JSON object, such as {"inputUrlsDatasetId": …, "workerActorId": …}.')
+        try:
+            settings = cls.model_validate(given or {})
+        except ValidationError as error:
+            problems = [f'{".".join(map(str, item["loc"]))}: {item["msg"]}.' for item in error.errors()]
+        else:
+            problems = [*cls._missing(settings), *cls._conflicts(settings)]
+        if problems:
+            raise JobError(' '.join(problems))
+        return settings
+
+    @property
+    def exactly_once(self) -> bool:
+        return self.output_mode == 'exactlyOnce' or self.items_field is not None
+
+    @property
+    def other_token(self) -> str | None:
+        secret = self.token or self.worker_options.token
+        return secret.get_secret_value() if secret else None
+
+    def warnings(self) -> Iterator[str]:
+        known = [field.alias or name for name, field in type(self).model_fields.items()]
+        for key in self.model_extra or {}:
+            hint = ''.join(f' Did you mean {match}?' for match in difflib.get_close_matches(key, known, n=1))
+            yield f'The input field {key} is unknown and was ignored.{hint}'
+        for key in sorted((self.worker_options.model_extra or {}).keys() - _OPTIONS_OF_OLD_SDKS):
+            yield f'workerOptions.{key} is unknown and was ignored.'
+
+    def _missing(self) -> Iterator[str]:
+        sources = {
+            'inputUrls': self.input_urls,
+            'inputFile': self.input_file,
+            'inputUrlsDatasetId': self.input_urls_dataset_id,
+        }
+        given = [name for name, value in sources.items() if value]
+        if not given:
+            yield 'No URLs were given: set inputUrlsDatasetId, inputUrls or inputFile.'
+        if len(given) > 1:
+            yield f'A job takes one list, but {" and ".join(given)} are set: clear all but one.'
+        if not self.worker_actor_id and not self.worker_task_id:
+            yield 'No worker was given: set workerActorId or workerTaskId.'
+
+    def _conflicts(self) -> Iterator[str]:
+        if self.worker_options.memory_mbytes not in (None, *MEMORY_SIZES):
+            yield 'workerOptions.memoryMbytes must be a power of 2 from 128 to 32768, such as 1024.'
+        if (token := self.other_token) and not (token.isascii() and token.isprintable()):
+            yield 'token has characters that no API token has: copy it again from the Console.'
+        if self.isolate_failures and not self.exactly_once:
+            yield 'isolateFailures runs items again, which would double rows: set outputMode to exactlyOnce.'
+        if not self.min_workers <= (self.desired_workers or self.worker_count) <= self.worker_count:
+            yield 'minWorkers, desiredWorkers and workerCount must be in rising order: change one of them.'
+        watching = {
+            'outputMode exactlyOnce': self.output_mode == 'exactlyOnce',
+            'splitStrategy balanced': self.split_strategy == 'balanced',
+            'maxRetries': self.max_retries,
+            'isolateFailures': self.isolate_failures,
+            'itemsField': self.items_field,
+            'maxCostUsd': self.max_cost_usd,
+            'maxWorkerMemoryMbytes': self.max_worker_memory_mbytes,
+            'desiredWorkers': self.desired_workers not in (None, self.worker_count),
+        }
+        if self.fire_and_forget and (needs := [name for name, value in watching.items() if value]):
+            yield f'fireAndForget leaves nobody to watch the workers: turn it off, or drop {", ".join(needs)}.'

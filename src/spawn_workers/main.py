@@ -1,0 +1,67 @@
+"""The Actor."""
+
+import asyncio
+import logging
+from typing import Any
+
+from apify import Actor, Event
+
+from .api import Api, http_transport
+from .errors import JobError
+from .host import Host, Progress, StoreRecords, api_link_headers, on_signals
+from .inputs import Settings
+from .job import refuse, run_job
+from .reports.summary import SUCCESSES
+from .runs import Json
+
+
+async def main() -> None:
+    async with Actor:
+        _log_like_the_sdk()
+        stop_requested = asyncio.Event()
+        Actor.on(Event.ABORTING, lambda _: stop_requested.set())
+        on_signals(stop_requested)
+        given = await Actor.get_input()
+        if Actor.is_at_home():
+            summary = await _on_apify(given, stop_requested)
+        else:
+            from .laptop.apify_run import run_in_storage  # noqa: PLC0415 - the embedded platform is 10 MB
+
+            summary = await run_in_storage(given, stop_requested)
+        succeeded = summary['status'] in SUCCESSES
+        Actor.log.log(logging.INFO if succeeded else logging.ERROR, summary['message'])
+        Actor.exit_code = 0 if succeeded else 1
+
+
+async def _on_apify(given: Any, stop_requested: asyncio.Event) -> Json:
+    config = Actor.configuration
+    own = Api(http_transport(config.api_base_url, config.token or ''))
+    records = StoreRecords(own, config.default_key_value_store_id or '')
+
+    async def show_progress(progress: Progress) -> None:
+        await own.set_status(config.actor_run_id or '', progress.message, terminal=False)
+
+    try:
+        settings = Settings.parse(given)
+        token = settings.other_token or config.token or ''
+        host = Host(
+            api=Api(http_transport(config.api_base_url, token), secrets=(token, config.token, config.proxy_password)),
+            records=records,
+            show_progress=show_progress,
+            stop_requested=stop_requested,
+            default_output_id=config.default_dataset_id,
+            timeout_at=config.timeout_at.timestamp() if config.timeout_at else None,
+            own_memory_mbytes=config.memory_mbytes or 0 if token == config.token else 0,
+            link_headers=api_link_headers(config.token, config.api_base_url, config.api_public_base_url),
+        )
+        summary = await run_job(host, settings)
+    except JobError as error:
+        summary = await refuse(records, error)
+    await own.set_status(config.actor_run_id or '', summary['message'], terminal=True)
+    return summary
+
+
+def _log_like_the_sdk() -> None:
+    logger = logging.getLogger(__package__)
+    logger.handlers, logger.propagate = Actor.log.handlers, False
+    logger.setLevel(Actor.log.getEffectiveLevel())

@@ -1,0 +1,1 @@
+"""Everything that is checked and prepared before the first worker starts."""

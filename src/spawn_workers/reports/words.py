@@ -1,0 +1,15 @@
+"""Figures as people read them."""
+
+
+def count_of(count: int, noun: str) -> str:
+    return f'{count:,} {noun}{"" if count == 1 else "s"}'
+
+
+def duration(secs: float) -> str:
+    if secs < 100:
+        return f'{secs:.0f} s' if secs >= 1 else f'{secs:.1f} s'
+    return f'{secs / 60:.0f} min' if secs < 6000 else f'{secs / 3600:.1f} h'
+
+
+def usd(amount: float) -> str:
+    return f'${amount:,.2f}' if amount >= 0.1 or not amount else f'${max(amount, 0.0001):.4f}'

@@ -1,0 +1,91 @@
+"""The API's run object, read leniently: an odd or missing field must never fail a job."""
+
+import math
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Self
+
+Json = dict[str, Any]
+
+_LIVE = {'READY', 'RUNNING', 'TIMING-OUT', 'ABORTING'}
+_ENDED = {'SUCCEEDED', 'FAILED', 'TIMED-OUT', 'ABORTED'}
+_RESTART_COUNTERS = ('migrationCount', 'rebootCount', 'restartCount', 'resurrectCount')
+
+
+def number(value: Any) -> float | None:
+    return value if isinstance(value, int | float) and math.isfinite(value) else None
+
+
+def section(value: Any, *path: str) -> Json:
+    """The object at this path, or an empty one."""
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {}
+
+
+def moment(value: Any) -> float | None:
+    try:
+        return datetime.fromisoformat(value).timestamp()
+    except (TypeError, ValueError):
+        return None
+
+
+@dataclass(frozen=True)
+class Run:
+    """What the coordinator needs to know of a run. None means that the API did not say."""
+
+    id: str
+    status: str
+    exit_code: int | None
+    message: str
+    began_at: float | None
+    secs: float | None
+    limit_mbytes: int | None
+    memory_mb: float | None
+    peak_mb: float | None
+    cpu_percent: float | None
+    restarts: int
+    cost_usd: float | None
+    dataset_id: str | None
+    store_id: str | None
+    raw: Json
+
+    @classmethod
+    def parse(cls, raw: Json) -> Self:
+        stats = section(raw, 'stats')
+        began, ended = moment(raw.get('startedAt')), moment(raw.get('finishedAt'))
+        code = number(raw.get('exitCode'))
+        status = str(raw.get('status'))
+        if status not in _LIVE | _ENDED and ended:
+            status = 'SUCCEEDED' if code == 0 else 'FAILED'
+        return cls(
+            id=raw['id'],
+            status=status,
+            exit_code=None if code is None else int(code),
+            message=str(raw.get('statusMessage') or ''),
+            began_at=began,
+            secs=ended - began if began and ended and ended > began else None,
+            limit_mbytes=int(number(section(raw, 'options').get('memoryMbytes')) or 0) or None,
+            memory_mb=_mebibytes(stats.get('memCurrentBytes')),
+            peak_mb=_mebibytes(stats.get('memMaxBytes')),
+            cpu_percent=number(stats.get('cpuAvgUsage')),
+            restarts=int(sum(number(stats.get(name)) or 0 for name in _RESTART_COUNTERS)),
+            cost_usd=number(raw.get('usageTotalUsd')),
+            dataset_id=raw.get('defaultDatasetId'),
+            store_id=raw.get('defaultKeyValueStoreId'),
+            raw=raw,
+        )
+
+    @property
+    def ended(self) -> bool:
+        return self.status in _ENDED or self.status == 'VANISHED'
+
+    def vanished(self) -> Self:
+        """The last that was seen of a run that the API no longer knows."""
+        return self.parse(self.raw | {'status': 'VANISHED', 'finishedAt': None})
+
+
+def _mebibytes(value: Any) -> float | None:
+    """A finished run reports 0 bytes, which is no measurement."""
+    size = number(value)
+    return round(size / 2**20, 1) if size and size > 0 else None
