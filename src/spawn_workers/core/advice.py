@@ -39,8 +39,6 @@ def advise(  # noqa: PLR0913
         return Advice(None, 0, 'No memory use was measured, so no size can be recommended.')
     else:
         size, text = _size_for(peak_mb * _HEADROOM), f'Memory peaked at {peak_mb:,.0f} of {limit_mbytes:,} MB.'
-    if (items := finding.items_until(limit_mbytes)) is not None:
-        text += f' At its rate of growth, a run hits that limit after about {items:,} items.'
 
     if size < limit_mbytes:
         if cpu_percent is None:
@@ -56,6 +54,8 @@ def advise(  # noqa: PLR0913
         text += f' Give it {size:,} MB, which would add up to {_amount(-share, cost_usd)}.'
     else:
         text += ' No larger size exists: set a smaller batchSize.' if ran_out else f' Keep {size:,} MB.'
+    if (items := finding.items_until(size)) is not None:
+        text += f' At its rate of growth, a run fills {size:,} MB after about {items:,} items.'
     return Advice(size, share, text)
 
 

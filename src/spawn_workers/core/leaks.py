@@ -7,8 +7,9 @@ growth. Every fit that is about as good gives a bound on it, and the bounds deci
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from heapq import nlargest
 from itertools import pairwise
-from operator import attrgetter
+from operator import attrgetter, mul
 from statistics import median
 from typing import Literal, NamedTuple
 
@@ -17,12 +18,13 @@ Verdict = Literal['stable', 'watch', 'leak', 'unknown']
 WATCH_SHARE = 0.4
 """The share of the leak threshold from which growth deserves a look."""
 
-_EARLY_SHARE = 0.15  # Of the longest curve's items: start-up, which no simple shape describes.
+_LATE, _LATER = 0.15, 0.3  # Where fits begin, as shares of the longest curve: no simple shape describes a start-up.
+_LIVES_MAX = 40
 _TROUGHS_MAX = 32  # Closer samples add little, since they share a tooth of the sawtooth.
 _WARM_UP_ITEMS_MAX = 1000
 _WARM_UP_MB_MAX = 300  # For a warm-up slow enough to look like a line. A quick one can be a whole browser.
 _NOISE_MB_MIN = 1.0
-_SPIKE_MB = 10
+_HIDDEN_MB_MAX = 10  # A leak can fill this much of a heap's free space before it shows.
 _JUMP_MB_MIN = 25
 _RESTART_FALL_SHARE = 0.2
 _STEP_SUSPECTED, _STEP_CERTAIN = 5.0, 16.0  # F statistics.
@@ -64,35 +66,50 @@ class _Growth(NamedTuple):
     most: float
 
 
+class _WarmUpFit(NamedTuple):
+    """The least-squares fit of a line plus one shape of warm-up."""
+
+    error: float
+    mb: float
+    """The size of the warm-up: `ideal_mb`, held between 0 and `mb_max`."""
+    ideal_mb: float
+    mb_max: float
+    lean: float
+    """The slope that each MB of the warm-up takes from the line."""
+    bend: float
+    """How far the shape is from a line, and so how sharply the error rises away from `ideal_mb`."""
+
+    def sizes_mb(self, error_max: float) -> list[float]:
+        """The smallest and the largest warm-up of this shape within an error, if there is any."""
+        if self.error > error_max:
+            return []
+        play = math.sqrt((error_max - self.error) / self.bend + (self.mb - self.ideal_mb) ** 2)
+        return [max(self.ideal_mb - play, 0), min(self.ideal_mb + play, self.mb_max)]
+
+
 def assess(curves: Sequence[Curve], threshold_mb_per_1k: float) -> Finding:
     """Judge one worker from the curves of any number of its processes."""
-    lives = [life for curve in curves for life in _lives(curve)]
-    reach = max((life[-1].items for life in lives), default=0)
-    late = [[point for point in life if point.items >= reach * _EARLY_SHARE] for life in lives]
-    steps = _steps([_troughs(life) for life in late if len(life) > 1])
-
-    growth = _fit(_cut(steps, _STEP_CERTAIN), reach)
-    wary = _fit(_cut(steps, _STEP_SUSPECTED), reach)
-    if growth is None or wary is None or max(map(len, late)) < 3:
+    lives = [life for curve in curves for life in _lives(_without_shutdown(curve))]
+    lives = nlargest(_LIVES_MAX, lives, key=lambda life: life[-1].items)
+    reach = max((life[-1].items for life in lives if len(life) > 2), default=0)
+    growth = _growth(lives, reach)
+    if growth is None:
         return Finding('unknown', None, None, 'There are too few memory samples to judge.')
 
-    rate, least = growth.likely, min(growth.least, wary.least)
-    if reach < _WARM_UP_ITEMS_MAX * 1.25:  # Whatever its shape, so short a rise may be all warm-up.
-        least = min(least, rate - _WARM_UP_MB_MAX / (reach * (1 - _EARLY_SHARE)) * 1000)
-    watch_from = threshold_mb_per_1k * WATCH_SHARE
+    rate, watch_from = max(growth.likely, 0.0), threshold_mb_per_1k * WATCH_SHARE
     grows = f'Memory grows by {rate:,.0f} MB per 1,000 items'
     verdict: Verdict
-    if rate >= threshold_mb_per_1k and least >= watch_from / 2:
-        verdict, reason = 'leak', f'{grows} after warming up; a leak is {threshold_mb_per_1k:g} or more.'
-    elif rate >= watch_from and least > 0:
-        verdict, reason = 'watch', f'{grows}, which deserves a look but is not a proven leak.'
-    elif rate < watch_from and growth.most < threshold_mb_per_1k:
+    if rate >= threshold_mb_per_1k and growth.least > 0:
+        verdict, reason = 'leak', f'{grows} after warming up, and {threshold_mb_per_1k:g} or more is a leak.'
+    elif rate >= watch_from and growth.least > 0:
+        verdict, reason = 'watch', f'{grows} after warming up, which is short of a leak but deserves a look.'
+    elif rate < watch_from and max(growth.most, _HIDDEN_MB_MAX / reach * 1000) < threshold_mb_per_1k:
         verdict, reason = 'stable', f'Memory grows by less than {watch_from:g} MB per 1,000 items after warming up.'
     else:
-        reason = f'The samples, over {reach:,.0f} items, cannot tell growth from warm-up or garbage collection.'
+        reason = f'{grows} so far, but {reach:,.0f} items in a run are too few to tell a leak from warm-up or noise.'
         return Finding('unknown', None, None, reason)
 
-    levels = sorted(point.mb - rate * point.items / 1000 for life in late for point in life)
+    levels = sorted(point.mb - rate * point.items / 1000 for life in _from(lives, reach * _LATE) for point in life)
     return Finding(verdict, round(rate, 2), round(levels[int(len(levels) * 0.95)], 1), reason)
 
 
@@ -108,12 +125,21 @@ def thin(curve: Curve, most: int) -> list[Point]:
     return sorted({*kept, *lowest.values()})
 
 
-def _lives(curve: Curve) -> Iterator[list[Point]]:
+def _without_shutdown(curve: Curve) -> list[Point]:
+    """A process frees its memory after its last item, and a finished run reports 0."""
+    points = [point for point in curve if point.mb > 0]
+    end = points[-1].items * 0.99 if points else 0
+    working_mb = next((point.mb for point in reversed(points) if point.items < end), 0)
+    while points and points[-1].items >= end and points[-1].mb < working_mb * 0.95:
+        points.pop()
+    return points
+
+
+def _lives(points: list[Point]) -> Iterator[list[Point]]:
     """Split a curve where its process restarted, and count each part's items from its own beginning.
 
     A restart shows as a count that goes back, or as a deep fall that, unlike a garbage collection, has no equal.
     """
-    points = [point for point in curve if point.mb > 0]
     falls = [before.mb - after.mb for before, after in pairwise(points)]
     usual_fall = max(0, sorted(falls)[-2]) if len(falls) > 1 else 0
     life: list[Point] = []
@@ -130,19 +156,39 @@ def _lives(curve: Curve) -> Iterator[list[Point]]:
         yield life
 
 
+def _growth(lives: Sequence[Curve], reach: float) -> _Growth | None:
+    late = _from(lives, reach * _LATE)
+    if all(len(life) < 3 for life in late):  # Two samples cannot tell a slope from a step.
+        return None
+    steps = _steps(late)
+    plain, wary = _fit(_cut(steps, _STEP_CERTAIN), reach), _fit(_cut(steps, _STEP_SUSPECTED), reach)
+    if plain is None or wary is None:
+        return None
+    # One tooth of the sawtooth can hide the bend of a warm-up, but hardly in both stretches.
+    later = _fit(_cut(_steps(_from(lives, reach * _LATER)), _STEP_CERTAIN), reach) or plain
+    likely, least = (plain.likely + later.likely) / 2, min(plain.least, wary.least)
+    if reach < _WARM_UP_ITEMS_MAX * 1.25:  # Whatever its shape, a modest rise so early may be all warm-up.
+        modest_mb = max(_WARM_UP_MB_MAX, 0.75 * median(life[0].mb for life in late))
+        least = min(least, likely - modest_mb / (reach * (1 - _LATE)) * 1000)
+    return _Growth(least, likely, min(plain.most, later.most))
+
+
+def _from(lives: Sequence[Curve], items: float) -> list[Curve]:
+    """Each life from this item count on, if that leaves enough for a slope."""
+    return [rest for life in lives if len(rest := [point for point in life if point.items >= items]) > 1]
+
+
 def _troughs(life: Curve) -> list[Point]:
-    """The lowest of each few points, without lone spikes."""
     size = math.ceil(len(life) / _TROUGHS_MAX)
-    lows = [min(life[start : start + size], key=attrgetter('mb')) for start in range(0, len(life), size)]
-    trios = zip(lows[:1] + lows, lows, lows[1:] + lows[-1:], strict=False)
-    return [point for before, point, after in trios if point.mb - max(before.mb, after.mb) < _SPIKE_MB]
+    return [min(life[start : start + size], key=attrgetter('mb')) for start in range(0, len(life), size)]
 
 
-def _steps(lives: Sequence[Curve]) -> list[tuple[Curve, int, float]]:
+def _steps(curves: Sequence[Curve]) -> list[tuple[Curve, int, float]]:
     """Each life with the index of its likeliest step up, and the evidence for that step.
 
     A life too short to show a step by itself is compared with the usual rise between samples in all of them.
     """
+    lives = [_troughs(curve) for curve in curves]
     rises = [[(b.items - a.items, b.mb - a.mb) for a, b in pairwise(life)] for life in lives]
     slope = median([mb / items for life in rises for items, mb in life if items > 0] or [0])
     jumps = [[mb - slope * items for items, mb in life] for life in rises]
@@ -189,24 +235,20 @@ def _fit(parts: Sequence[Curve], reach: float) -> _Growth | None:
     slope = _dot(items, mbs) / spread
     line_error = _dot(mbs, mbs) - slope**2 * spread
 
-    fits = []
+    fits: list[_WarmUpFit] = []
     for shape, mb_max in _warm_ups(part_items, reach):
-        lean = _dot(shape, items) / spread  # The slope that each MB of this warm-up accounts for.
+        lean = _dot(shape, items) / spread
         bend = max(_dot(shape, shape) - lean**2 * spread, 1e-9)
         ideal_mb = (_dot(shape, mbs) - lean * slope * spread) / bend
         mb = min(max(ideal_mb, 0), mb_max)
-        fits.append((line_error - bend * mb * (2 * ideal_mb - mb), lean, bend, ideal_mb, mb, mb_max))
+        fits.append(_WarmUpFit(line_error - bend * mb * (2 * ideal_mb - mb), mb, ideal_mb, mb_max, lean, bend))
 
-    best_error, best_lean, _, _, best_mb, _ = min(fits)
-    variance = max(best_error / max(freedom - 1, 1), _NOISE_MB_MIN**2)
+    best = min(fits)
+    variance = max(best.error / max(freedom - 1, 1), _NOISE_MB_MIN**2)
     variance *= max(1, freedom / _TROUGHS_MAX)  # Runs of one worker repeat each other's teeth.
-    tolerance = variance * (4 + 20 / freedom)
-    slopes = [slope] if line_error <= best_error + tolerance else []
-    likely = slope if slopes else slope - best_mb * best_lean
-    for error, lean, bend, ideal_mb, mb, mb_max in fits:
-        if error <= best_error + tolerance:
-            play = math.sqrt((best_error + tolerance - error) / bend + (mb - ideal_mb) ** 2)
-            slopes += [slope - lean * min(ideal_mb + play, mb_max), slope - lean * max(ideal_mb - play, 0)]
+    tolerance = variance * (4 + 20 / freedom)  # Two standard errors, and more when the samples are few.
+    likely = slope if line_error <= best.error + variance else slope - best.mb * best.lean
+    slopes = [slope - mb * fit.lean for fit in fits for mb in fit.sizes_mb(best.error + tolerance)]
     margin = math.sqrt(tolerance / spread)
     return _Growth((min(slopes) - margin) * 1000, likely * 1000, (max(slopes) + margin) * 1000)
 
@@ -229,4 +271,4 @@ def _centred(groups: list[list[float]]) -> list[float]:
 
 
 def _dot(left: Sequence[float], right: Sequence[float]) -> float:
-    return sum(a * b for a, b in zip(left, right, strict=True))
+    return sum(map(mul, left, right), 0.0)
