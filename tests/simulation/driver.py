@@ -1,0 +1,109 @@
+"""Runs the real coordinator against the simulated platform, through any number of lives."""
+
+import asyncio
+import json
+from collections import Counter
+from dataclasses import dataclass, field
+
+from spawn_workers import clock
+from spawn_workers.api import Api
+from spawn_workers.errors import JobError
+from spawn_workers.host import Host, StoreRecords
+from spawn_workers.inputs import Settings
+from spawn_workers.job import refuse, run_job
+
+from .loop import run_virtually
+from .platform import OWN_STORE, Platform
+
+SECS_MAX = 30 * 24 * 3600
+
+
+@dataclass
+class Trial:
+    """One job: its platform, its input, what befalls the coordinator, and what came of it."""
+
+    platform: Platform
+    given: dict
+    kills: list = field(default_factory=list)  # For each life, after how many steps of the event loop it dies.
+    abort_after_secs: float | None = None
+    timeout_secs: float | None = None
+    resurrections: int = 0
+    meanwhile: object = None
+    summary: dict | None = None
+    messages: list = field(default_factory=list)
+    lives: int = 0
+
+    def run(self, seed=0):
+        run_virtually(self._drive(), seed)
+        return self
+
+    def delivered(self, dataset=None):
+        rows = map(json.loads, (dataset or self.platform.datasets[self.summary['outputDatasetId']]).rows)
+        return Counter(row['n'] for row in rows if 'n' in row)
+
+    def listed(self):
+        dataset = self.platform.datasets.get(self.summary['failedItemsDatasetId'])
+        return [int(json.loads(row)['url'].rsplit('/', 1)[1]) for row in dataset.rows] if dataset else []
+
+    async def _drive(self):
+        loop = self.platform.loop = asyncio.get_running_loop()
+        if self.meanwhile:
+            self.meanwhile(self, loop)
+        for resurrection in range(self.resurrections + 1):
+            stop = asyncio.Event()
+            if self.abort_after_secs and not resurrection:
+                loop.call_later(self.abort_after_secs, stop.set)
+            timeout_at = self.timeout_secs and clock.now() + self.timeout_secs
+            while not await self._live(loop, stop, timeout_at):
+                await asyncio.sleep(self.platform.dice.uniform(1, 20))
+            self.ended_at, self.left_alive = clock.now(), [run for run in self.platform.live if not run.is_foreign]
+            if self.summary['status'] != 'ABORTED':
+                break
+            await asyncio.sleep(30)
+
+    async def _live(self, loop, stop, timeout_at):
+        """False if this life was killed."""
+        steps_left = self.kills[self.lives] if self.lives < len(self.kills) else -1
+        self.lives += 1
+        driver = asyncio.current_task()
+
+        def step():
+            nonlocal steps_left
+            steps_left -= steps_left != 0
+            if steps_left == 0:
+                for task in asyncio.all_tasks() - {driver}:
+                    task.cancel()
+
+        async def send(request):
+            if steps_left == 0:
+                raise asyncio.CancelledError
+            return await self.platform.send(request)
+
+        async def show(progress):
+            self.messages.append(progress.message)
+
+        api = Api(send)
+        host = Host(api, StoreRecords(api, OWN_STORE), show, stop_requested=stop, timeout_at=timeout_at)
+        host.default_output_id, host.own_memory_mbytes = self.platform.own_dataset.id, 256
+        loop.on_step = step if steps_left > 0 else None
+        life = loop.create_task(self._job(host))
+        await asyncio.wait([life], timeout=SECS_MAX)
+        assert life.done(), 'the job does not end'
+        while others := asyncio.all_tasks() - {driver}:
+            await asyncio.wait(others)
+        loop.on_step = None
+        if not life.cancelled():
+            self.summary = life.result()
+        return not life.cancelled()
+
+    async def _job(self, host):
+        try:
+            return await run_job(host, Settings.parse(self.given))
+        except JobError as error:
+            return await refuse(host.records, error)
+
+
+def trial(items, workers, platform=None, **given):
+    platform = platform or Platform()
+    source = {'inputUrlsDatasetId': platform.dataset(urls=items).id} if items is not None else {}
+    return Trial(platform, source | {'workerActorId': 'worker', 'workerCount': workers} | given)

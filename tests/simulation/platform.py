@@ -1,0 +1,263 @@
+"""The Apify API, simulated below the coordinator's `Api`, with lag, refusals and lost replies."""
+
+import asyncio
+import json
+import math
+import random
+from collections import Counter
+from dataclasses import dataclass, field
+
+from spawn_workers import clock
+from spawn_workers.api import ApiError
+
+from .world import Dataset, Run, Worker
+
+BODY_BYTES_MAX = 9_437_184
+OWN_STORE = 'own-store'
+
+
+@dataclass
+class Platform:
+    worker: Worker = field(default_factory=Worker)
+    dice: random.Random = field(default_factory=lambda: random.Random(0))
+    latency_secs: float = 0.02
+    count_lag_secs: float = 5
+    read_lag_secs: float = 1
+    list_lag_secs: float = 1
+    cost_lag_secs: float = 0
+    abort_secs: float = 1
+    worker_timeout_secs: int = 0
+    account_mbytes: int = 2**22
+    account_runs: int = 10_000
+    monthly_usd: float = 1e6
+    gb_sec_usd: float = 0.2 / 3600
+    actor: dict = field(default_factory=dict)
+    task_input: dict = field(default_factory=dict)
+    refusal_rate: float = 0
+    loss_rate: float = 0
+    odd_rate: float = 0
+    keeps_user_agent: bool = True
+    tells_limits: bool = True
+    tells_cost: bool = True
+    forbidden: tuple = ()
+
+    def __post_init__(self):
+        self.datasets, self.records, self.runs, self.live = {}, {}, {}, []
+        self.calls, self.refused_starts, self.on_start = Counter(), 0, lambda run: None
+        self._ids, self.loop = 0, None
+        self.own_dataset = self.dataset()
+
+    def new_id(self):
+        self._ids += 1
+        return f'Id{self._ids:015}'
+
+    def dataset(self, name=None, urls=0):
+        made = Dataset(self.new_id(), name, urls)
+        self.datasets[made.id] = made
+        return made
+
+    def record(self, key):
+        return json.loads(self.records.get((OWN_STORE, key), 'null'))
+
+    def workers(self):
+        return [run for run in self.runs.values() if not run.is_foreign]
+
+    def spent_usd(self):
+        return sum(run.secs() * run.memory / 1024 * self.gb_sec_usd for run in self.workers())
+
+    # The wire
+
+    async def send(self, request):
+        """A request that has left takes effect even if its sender is killed meanwhile."""
+        self.loop = asyncio.get_running_loop()
+        reply = self.loop.create_future()
+        self.loop.call_later(self.latency_secs * self.dice.uniform(0.2, 0.8), self._arrive, request, reply)
+        result = await reply
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    def _arrive(self, request, reply):
+        def answer(result):
+            self.loop.call_later(self.latency_secs / 2, lambda: reply.done() or reply.set_result(result))
+
+        kind, *rest = request.path.split('/')
+        self.calls[request.method, kind, *rest[1:2]] += 1
+        run = self.runs.get(rest[0]) if 'waitForFinish' in request.params else None
+        if self.dice.random() < self.refusal_rate:
+            answer(ApiError(self.dice.choice([429, 500, 0]), 'refused', 'Refused'))
+        elif run and not run.ended:
+            timer = self.loop.call_later(request.params['waitForFinish'], lambda: (run.waiters.remove(wake), wake()))
+            run.waiters.append(wake := lambda: (timer.cancel(), answer(self._serve(request, kind, rest))))
+        else:
+            answer(self._serve(request, kind, rest))
+
+    def _serve(self, request, kind, rest):
+        lost = self.dice.random() < self.loss_rate
+        try:
+            if len(request.body or b'') > BODY_BYTES_MAX:
+                return ApiError(413, 'request-too-large', 'Too large')
+            if any(request.path.endswith(suffix) for suffix in self.forbidden):
+                return ApiError(403, 'insufficient-permissions', 'Insufficient permissions')
+            if lost and request.path.endswith('/items') and request.body and self.dice.random() < 0.3:
+                rows = json.loads(request.body)
+                self._push(self._find(rest[0]), rows[: len(rows) // 2])
+                return ApiError(500, 'half-done', 'Stored in part')
+            result = getattr(self, '_' + kind.replace('-', '_'))(request, *rest)
+        except Exception as error:  # noqa: BLE001 - the sender raises it
+            return error
+        if lost:
+            return ApiError(self.dice.choice([502, 0]), 'lost', 'The reply was lost')
+        return result if isinstance(result, bytes) else json.dumps({'data': result}).encode()
+
+    # Routes
+
+    def _users(self, request, _me, what=None):
+        if not what:
+            return {'id': 'me'}
+        if not self.tells_limits:
+            raise ApiError(403, 'insufficient-permissions', 'No')
+        return {
+            'limits': {
+                'maxActorMemoryGbytes': self.account_mbytes / 1024,
+                'maxConcurrentActorJobs': self.account_runs,
+                'maxMonthlyUsageUsd': self.monthly_usd,
+            },
+            'current': {
+                'actorMemoryGbytes': self._mbytes_used() / 1024,
+                'activeActorJobCount': len(self.live) + 1,
+                'monthlyUsageUsd': self.spent_usd() if self.monthly_usd < 1e6 else 0,
+            },
+        }
+
+    def _mbytes_used(self):
+        return 256 + sum(run.memory for run in self.live)
+
+    def _actor_builds(self, request, _id):
+        fields = self.worker.fields | {'maxRequestsPerMinute': {'type': 'integer'}}
+        fields |= {self.worker.inline: {'type': 'array', 'editor': 'requestListSources'}} if self.worker.inline else {}
+        schema = {'type': 'object', 'properties': fields, 'additionalProperties': not self.worker.strict}
+        return {'actorDefinition': {'input': schema}}
+
+    def _actor_tasks(self, request, id_, what=None):
+        if id_ != 'task':
+            raise ApiError(404, 'record-not-found', 'Not found')
+        if what == 'input':
+            return json.dumps(self.task_input).encode()
+        return self._actors(request, 'worker', what) if what else {'id': 'task', 'name': 'task', 'actId': 'worker'}
+
+    def _actors(self, request, id_, what=None):
+        if id_ != 'worker':
+            raise ApiError(404, 'record-not-found', 'Not found')
+        if what == 'runs':
+            return self._start(request) if request.method == 'POST' else self._list(request.params)
+        return {
+            'id': 'worker',
+            'name': 'worker',
+            'userId': 'me',
+            'defaultRunOptions': {'build': 'latest', 'memoryMbytes': 1024, 'timeoutSecs': self.worker_timeout_secs},
+            'taggedBuilds': {'latest': {'buildId': 'build', 'buildNumber': '0.1.7'}},
+        } | self.actor
+
+    def _list(self, params):
+        listed = [run for run in self.runs.values() if run.began <= clock.now() - self.list_lag_secs]
+        page = [run for run in reversed(listed) if not run.has_vanished][params.get('offset', 0) :][: params['limit']]
+        return {'items': [{'id': r.id, 'startedAt': clock.iso(r.began), 'usageTotalUsd': self._cost(r)} for r in page]}
+
+    def _start(self, request):
+        memory = int(request.params.get('memory') or 1024)
+        if self._mbytes_used() + memory > self.account_mbytes or len(self.live) + 2 > self.account_runs:
+            self.refused_starts += 1
+            raise ApiError(402, 'actor-memory-limit-exceeded', 'No room')
+        run = self.add_run(json.loads(request.body), request.params)
+        run.user_agent = request.user_agent if self.keeps_user_agent else None
+        self.on_start(run)
+        return self._run_object(run)
+
+    def add_run(self, given, options, *, foreign=False):
+        own = self.dataset()
+        if self.worker.inline:
+            numbers = [int(item['url'].rsplit('/', 1)[1]) for item in given[self.worker.inline]]
+            assert numbers == list(range(numbers[0], numbers[-1] + 1))
+            span, output = (numbers[0], numbers[-1] + 1), own
+        else:
+            readable = self._find(given['inputDatasetId']).length(self.read_lag_secs)
+            span = (given['offset'], max(given['offset'], min(given['offset'] + given['limit'], readable)))
+            output = own if foreign else self._find(given['outputDatasetId'])
+        run = Run(self, given, span, output, options)
+        run.default_dataset, run.is_foreign = own, foreign
+        self.runs[run.id] = run
+        self.records[run.store_id, 'INPUT'] = json.dumps({'filledIn': 1} | given).encode()
+        self.live.append(run)
+        run.begin()
+        return run
+
+    def _cost(self, run):
+        secs = run.secs(clock.now() - self.cost_lag_secs)
+        return secs * run.memory / 1024 * self.gb_sec_usd if self.tells_cost else None
+
+    def _run_object(self, run):
+        size = int(run.memory_mb() * 2**20)
+        whole = {
+            'id': run.id,
+            'actId': 'worker',
+            'status': run.status,
+            'statusMessage': run.progress_line() if self.worker.talks else None,
+            'exitCode': run.exit_code,
+            'startedAt': clock.iso(run.began),
+            'finishedAt': run.ended and clock.iso(run.ended),
+            'meta': {'userAgent': run.user_agent},
+            'options': {'memoryMbytes': run.memory},
+            'stats': {'memCurrentBytes': 0 if run.ended else size, 'memMaxBytes': size, 'cpuAvgUsage': 5},
+            'usageTotalUsd': self._cost(run),
+            'defaultDatasetId': run.default_dataset.id,
+            'defaultKeyValueStoreId': run.store_id,
+        }
+        if self.odd_rate and self.dice.random() < self.odd_rate:
+            odd = [{'stats': None}, {'stats': {'memCurrentBytes': 'n/a'}}, {'options': None, 'startedAt': 'soon'}]
+            whole |= self.dice.choice(odd if run.ended else [*odd, {'status': 'WARMING-UP'}])
+        return whole
+
+    def _actor_runs(self, request, id_, what=None):
+        run = self.runs[id_]
+        if run.has_vanished:
+            raise ApiError(404, 'record-not-found', 'Not found')
+        if what == 'log':
+            return f'{run.progress_line() or "Starting"}\n{"ERROR: boom" if run.exit_code else ""}'.encode()
+        if what == 'abort':
+            run.abort()
+        return self._run_object(run)
+
+    def _find(self, name):
+        named = (each for each in self.datasets.values() if f'~{each.name}' == name)
+        if found := next(named, None) if name.startswith('~') else self.datasets.get(name):
+            return found
+        raise ApiError(404, 'record-not-found', 'Not found')
+
+    def _push(self, dataset, rows):
+        dataset.add([json.dumps(row, separators=(',', ':')).encode() for row in rows], clock.now())
+
+    def _datasets(self, request, name=None, items=None):
+        if not name:
+            wanted = request.params['name']
+            existing = (each for each in self.datasets.values() if each.name == wanted)
+            return {'id': ((wanted and next(existing, None)) or self.dataset(wanted)).id}
+        dataset = self._find(name)
+        if request.method == 'DELETE':
+            del self.datasets[dataset.id]
+        elif request.method == 'POST':
+            self._push(dataset, json.loads(request.body))
+        elif items:
+            rows = dataset.read(request.params['offset'], request.params['limit'], self.read_lag_secs)
+            body = b''.join(row + b'\n' for row in rows)
+            return body[: body.rfind(b'\n', 0, request.head_bytes or math.inf) + 1 or None]
+        return {'id': dataset.id, 'userId': 'me', 'itemCount': dataset.length(self.count_lag_secs)}
+
+    def _key_value_stores(self, request, store_id, _what, key=None):
+        if not key:
+            return {'items': [{'key': 'INPUT'}]}
+        if request.method == 'PUT':
+            self.records[store_id, key] = request.body
+        if (store_id, key) not in self.records:
+            raise ApiError(404, 'record-not-found', 'Not found')
+        return self.records[store_id, key]
