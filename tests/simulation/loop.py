@@ -18,6 +18,9 @@ class VirtualLoop(asyncio.BaseEventLoop):
     def time(self):
         return self._now
 
+    def wall_time(self):
+        return EPOCH + self._now
+
     def select(self, timeout):
         assert timeout is not None, 'every task is waiting for another'
         self._now += timeout + 1e-6
@@ -39,7 +42,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
 def run_virtually(coroutine, seed=0):
     loop = VirtualLoop()
     random.seed(seed)
-    with mock.patch.object(clock, 'now', lambda: EPOCH + loop.time()):
+    with mock.patch.object(clock, 'now', loop.wall_time):
         try:
             return loop.run_until_complete(coroutine)
         finally:

@@ -21,6 +21,10 @@ from .watcher import Watched, Watcher
 
 logger = logging.getLogger(__name__)
 
+DOUBLES = (
+    'A run ended early with shared output. The rows that it wrote stay there, and are doubled if its range is run '
+    'again. Set outputMode to exactlyOnce to avoid that.'
+)
 _NEXT = {
     'retried': 'It will be retried.',
     'split': 'Its range is split.',
@@ -142,8 +146,8 @@ class Coordinator:
             entry['datasetId'] = attempt.dataset_id
         elif outcome != 'kept':
             job.discard_dataset(attempt.dataset_id)
-        if outcome in ('retried', 'resized', 'stopped') and not job.settings.exactly_once and not job.state.stop:
-            job.warn('doubles', 'A range was run again with shared output, so rows may be doubled: use exactlyOnce.')
+        if watched and outcome != 'kept' and not job.settings.exactly_once:
+            job.warn('doubles', DOUBLES)
         if watched or outcome == 'failed':
             job.history.note(entry)
 

@@ -1,0 +1,52 @@
+"""Serves a small shop on loopback and crawls it."""
+
+import asyncio
+import random
+import socket
+from pathlib import Path
+
+from aiohttp import web
+
+from ..inputs import RECOMMENDED, Settings
+from ..laptop.command import run_command
+from ..laptop.terminal import errors
+
+PRODUCTS = 480
+BROKEN_PRODUCT = 477
+PAGE_SECS = 0.15
+FOLDER = Path('spawn-workers-demo')
+
+_KINDS = ('kettle', 'lamp', 'rucksack', 'teapot', 'umbrella', 'notebook')
+_LOOKS = ('Copper', 'Linen', 'Oak', 'Slate', 'Walnut')
+
+
+async def run_demo() -> int:
+    app = web.Application()
+    app.router.add_get(r'/products/{number:\d+}', _product)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
+    await runner.setup()
+    listener = socket.create_server(('127.0.0.1', 0))
+    shop = f'http://127.0.0.1:{listener.getsockname()[1]}'
+    given = RECOMMENDED | {
+        'inputUrls': [f'{shop}/products/{number}' for number in range(1, PRODUCTS + 1)],
+        'workerActorId': str(Path(__file__).parent / 'worker'),
+        'workerCount': 3,
+        'maxRetries': 0,
+        'toleratedFailedItems': 1,
+    }
+    errors.print(f'Crawling {PRODUCTS} pages at {shop}. One of them crashes the worker, which also leaks memory.')
+    FOLDER.mkdir(exist_ok=True)  # noqa: ASYNC240
+    try:
+        await web.SockSite(runner, listener).start()
+        return await run_command(Settings.parse(given), FOLDER, FOLDER / 'products.csv')
+    finally:
+        await runner.cleanup()
+
+
+async def _product(request: web.Request) -> web.Response:
+    number = int(request.match_info['number'])
+    dice = random.Random(number)
+    price = 'on request' if number == BROKEN_PRODUCT else f'{dice.uniform(5, 90):.2f}'
+    await asyncio.sleep(PAGE_SECS)
+    page = f'<h1>{dice.choice(_LOOKS)} {dice.choice(_KINDS)} no. {number}</h1><p class="price">{price}</p>'
+    return web.Response(text=page, content_type='text/html')
