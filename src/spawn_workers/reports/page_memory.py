@@ -8,7 +8,7 @@ from ..runs import Json
 from .page_axes import Tick, ticks
 
 _POINTS_MAX = 48
-_ZOOM_BELOW_SHARE = 0.15  # Of the limit. Lower curves would lie flat on the axis of a chart that reached up to it.
+_ZOOM_BELOW_SHARE = 0.15  # Of the limit. Growth below this would not show on a chart that reached up to it.
 _FORECAST_REACH = 4  # The chart stretches to where a leak meets the limit, up to this many times the longest curve.
 
 
@@ -49,7 +49,7 @@ def memory_chart(runs: Sequence[Json], curves: Mapping[str, Curve], findings: Js
     reach = max(5, *(point.items for _, points in sampled for point in points))
     if items_until and items_until <= _FORECAST_REACH * reach:
         reach = max(reach, items_until)
-    elif limits and peak_mb < _ZOOM_BELOW_SHARE * limits[0]:
+    elif items_until and limits and peak_mb < _ZOOM_BELOW_SHARE * limits[0]:
         limits = []
     end_items, end_mb = 1.03 * reach, 1.15 * max([peak_mb, *limits])
 

@@ -46,7 +46,7 @@ class Row(NamedTuple):
     took: str
     memory: str
     cost: str
-    compute_units: float | None
+    compute_units: str
 
 
 def outcome_of(run: Json) -> str:
@@ -62,11 +62,9 @@ def span_of(attempt: Json) -> str:
 
 
 def table(runs: Sequence[Json], began_at: float | None, run_link: Callable[[str], str]) -> list[Row]:
-    """The runs in their order. Of too many, those that went well are the first to be left out."""
-    if len(runs) > ROWS_MAX:
-        places = sorted(range(len(runs)), key=lambda place: URGENCY[outcome_of(runs[place])])
-        runs = [runs[place] for place in sorted(places[:ROWS_MAX])]
-    return [_row(run, began_at, run_link(run['runId'])) for run in runs]
+    """Trouble comes first, so that successes are the first to be left out."""
+    ordered = sorted(runs, key=lambda run: (URGENCY[outcome_of(run)], run.get('workerId') or 0))
+    return [_row(run, began_at, run_link(run['runId'])) for run in ordered[:ROWS_MAX]]
 
 
 def _row(run: Json, began_at: float | None, link: str) -> Row:
@@ -82,7 +80,7 @@ def _row(run: Json, began_at: float | None, link: str) -> Row:
         took='' if secs is None else duration(secs),
         memory=f'{peak_mb:,.0f}{f" of {limit_mbytes:,}" if limit_mbytes else ""} MB' if peak_mb else '',
         cost='' if cost_usd is None else usd(cost_usd),
-        compute_units=secs * limit_mbytes / 1024 / 3600 if secs and limit_mbytes else None,
+        compute_units=f'{secs * limit_mbytes / 1024 / 3600:.4f}' if secs and limit_mbytes else '',
     )
 
 

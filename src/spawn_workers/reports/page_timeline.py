@@ -60,7 +60,7 @@ def timeline(runs: Sequence[Json], began_at: float | None, job_secs: float) -> T
     lane_px = round(min(_LANE_PX, _HEIGHT_PX_MAX / lanes), 3)
     if len(stretches) > BARS_MAX:
         stretches = _merge_successes(stretches)
-    shown = sorted(stretches, key=lambda each: (each.runs == 1, URGENCY[each.outcome]))[:BARS_MAX]
+    shown = sorted(stretches, key=lambda each: (each.runs == 1, URGENCY[each.outcome], each.lane))[:BARS_MAX]
     shown.sort(key=lambda each: -URGENCY[each.outcome])
     return Timeline(
         bars=[_bar(each, end_secs) for each in shown],
@@ -90,17 +90,19 @@ def _pack(runs: Sequence[Json], began_at: float, job_secs: float) -> list[_Stret
 
 
 def _merge_successes(stretches: list[_Stretch]) -> list[_Stretch]:
-    """Join the successes that follow each other in a lane, unless it stood idle for long between them."""
+    """Join a lane's successes for as long as it stays busy. Its other runs are drawn on top of them."""
     gap_secs_max = stretches[-1].stop_secs / 100
-    last: dict[int, _Stretch] = {}
+    growing: dict[int, _Stretch] = {}
+    idle_from: dict[int, float] = {}
     merged = []
     for each in stretches:
-        before = last.get(each.lane)
-        if before and before.outcome == each.outcome == 'kept' and each.start_secs - before.stop_secs < gap_secs_max:
-            before.stop_secs = each.stop_secs
-            before.runs += 1
+        if each.start_secs - idle_from.get(each.lane, 0) > gap_secs_max:
+            growing.pop(each.lane, None)
+        idle_from[each.lane] = each.stop_secs
+        if each.outcome == 'kept' and (first := growing.setdefault(each.lane, each)) is not each:
+            first.stop_secs = each.stop_secs
+            first.runs += 1
         else:
-            last[each.lane] = each
             merged.append(each)
     return merged
 
