@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from .. import clock
@@ -51,7 +52,8 @@ class Coordinator:
             endless = [courier, *map(self._spawn, [*self._lookout.duties(), self._empty_trash(), alongside])]
             self._reattach()
             while True:
-                self._carry_out()
+                with self._guard():
+                    self._carry_out()
                 working = bool(self._attending) if job.state.stop else scheduler.has_work
                 if not working and (courier.done() or not job.state.deliveries):
                     break
@@ -89,21 +91,25 @@ class Coordinator:
         task.add_done_callback(lambda _: self._job.changed.set())
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        """Whatever goes wrong in a task, the job stops in good order: workers that nobody watches cost money."""
-
         async def guarded() -> None:
-            try:
+            with self._guard():
                 await work
-            except* JobError as errors:
-                self._job.scheduler.stop('error', str(errors.exceptions[0]))
-            except* Exception as errors:
-                logger.exception('A fault in spawn-workers.')
-                self._job.scheduler.stop('error', f'A fault in spawn-workers stopped the job: {errors.exceptions[0]!r}')
             self._job.changed.set()
 
         task = self._group.create_task(guarded())
         task.add_done_callback(lambda _: work.close())
         return task
+
+    @contextmanager
+    def _guard(self) -> Iterator[None]:
+        """Whatever goes wrong, the job stops in good order: workers that nobody watches cost money."""
+        try:
+            yield
+        except* JobError as errors:
+            self._job.scheduler.stop('error', str(errors.exceptions[0]))
+        except* Exception as errors:
+            logger.exception('A fault in spawn-workers.')
+            self._job.scheduler.stop('error', f'A fault in spawn-workers stopped the job: {errors.exceptions[0]!r}')
 
     async def _see_through(self, range_: Range, attempt: Attempt, *, is_new: bool) -> None:
         job = self._job
@@ -163,7 +169,10 @@ class Coordinator:
         await self._job.api.abort(run_id)
 
     async def _empty_trash(self) -> None:
+        """The checkpoint is stored before each start and push. This keeps it current between them."""
+        job, stored = self._job, None
         while True:
             await asyncio.sleep(5)
-            if self._job.checkpoint.trash or len(self._job.history.unsaved) > 10:
-                await self._job.empty_trash()
+            if job.checkpoint.trash or stored != (job.checkpoint.journal_pages, len(job.history.unsaved)):
+                await job.empty_trash()
+                stored = job.checkpoint.journal_pages, len(job.history.unsaved)

@@ -1,9 +1,13 @@
 """Estimates time: what a start-up costs, how fast each part of the list goes, and how long the job has left."""
 
+import math
+
 from .spans import Span
 from .state import Attempt, Mark, Range, State
 
 MARKS_KEPT = 4
+LATENESS_FACTOR = 3
+"""A run that has fallen behind is expected to lose this many times as much again, at most."""
 
 
 class Pace:
@@ -26,9 +30,11 @@ class Pace:
         attempt.seen_secs = age_secs
         if items is None or (items := min(items, range_.size)) <= attempt.items_done:
             return
+        if not attempt.marks:
+            self._speeds.first_mark_secs = 0.8 * (self._speeds.first_mark_secs or age_secs) + 0.2 * age_secs
         attempt.marks = [*attempt.marks[1 - MARKS_KEPT :], (age_secs, items)]
         self._bound_startup(age_secs)
-        if len(attempt.marks) > 1:
+        if len(attempt.marks) > 2:
             self._note_edges(range_, (age_secs, items), self._recent(attempt))
 
     def note_success(self, range_: Range, secs: float) -> None:
@@ -87,25 +93,35 @@ class Pace:
     def work_secs(self, span: Span) -> float:
         """A slow end may be a slow machine or a short stretch, so it counts for less than half."""
         fast, slow = sorted(self.end_item_secs(span))
-        return (span[1] - span[0]) * (fast * 0.75 + slow * 0.25)
+        return (span[1] - span[0]) * (fast * 0.8 + slow * 0.2)
 
     def silent_secs(self, range_: Range, attempt: Attempt, now: float) -> float:
         """How long a run has gone without progress, beyond what is to be expected."""
+        item_secs = self._expected_item_secs(attempt)
         if attempt.marks:
             (first_secs, _), (last_secs, _) = attempt.marks[0], attempt.marks[-1]
             between_marks = (last_secs - first_secs) / (len(attempt.marks) - 1) if last_secs > first_secs else last_secs
-            return max(0, attempt.seen_secs - last_secs - 2 * between_marks)
-        return max(0, now - attempt.began_at - self.startup_secs - self.work_secs((range_.start, range_.stop)))
+            return max(0, attempt.seen_secs - last_secs - 2 * max(between_marks, item_secs))
+        overdue_secs = now - attempt.began_at - 1.5 * self.startup_secs - range_.size * item_secs
+        unheard_secs = attempt.seen_secs - 3 * (self._speeds.first_mark_secs or math.inf) - 2 * item_secs
+        return max(0, overdue_secs, unheard_secs)
 
-    def remaining_secs(self, range_: Range, attempt: Attempt, now: float) -> float:
-        """When a run will end. One that is overdue is expected to take as long again."""
-        age_secs = now - attempt.began_at
-        if attempt.marks:
-            items_left = range_.size - attempt.items_done
-            ends_secs = attempt.marks[-1][0] + items_left * self._item_secs(self._recent(attempt))
-        else:
-            ends_secs = self.startup_secs + self.work_secs((range_.start, range_.stop))
-        return max(abs(ends_secs - age_secs), self.silent_secs(range_, attempt, now))
+    def remaining_secs(self, range_: Range, attempt: Attempt, now: float, *, steady: bool = False) -> float:
+        """When a run will end. A slow stretch is taken to pass, unless the run's speed is to count as `steady`."""
+        expected_secs = self._expected_item_secs(attempt)
+        secs, items = attempt.marks[-1] if attempt.marks else (self.startup_secs, 0)
+        items_left = range_.size - items
+        work_secs = items_left * expected_secs
+        if len(attempt.marks) > 1:
+            late_secs = max(0, secs - self.startup_secs - items * expected_secs)
+            most_secs = math.inf if steady else work_secs + LATENESS_FACTOR * late_secs
+            work_secs = min(items_left * self._item_secs(self._recent(attempt)), most_secs)
+        if silent_secs := self.silent_secs(range_, attempt, now):
+            return (work_secs if attempt.marks else 0) + LATENESS_FACTOR * silent_secs
+        return max(0, secs + work_secs - (now - attempt.began_at))
+
+    def _expected_item_secs(self, attempt: Attempt) -> float:
+        return attempt.item_secs or self.usual_item_secs()
 
     def horizon_secs(self, slots: int, now: float) -> float:
         """The time left if the work that has not begun fills every slot up to the same moment."""
@@ -124,5 +140,5 @@ class Pace:
     def secs_left(self, slots: int, now: float) -> float | None:
         if not self.is_known:
             return None
-        ends = [self.remaining_secs(each, attempt, now) for each, attempt in self._state.running() if attempt.marks]
+        ends = [self.remaining_secs(*pair, now, steady=True) for pair in self._state.running() if pair[1].marks]
         return max([self.horizon_secs(slots, now), *ends])

@@ -138,6 +138,7 @@ class Scheduler:
             state.attempts_made += 1
             cap_usd = self._budget.grant(offer[0], range_, slots)
             range_.attempt = Attempt(state.attempts_made, memory_mbytes, now, share, cap_usd)
+            range_.attempt.item_secs = max(self._pace.end_item_secs((range_.start, range_.stop)))
             running.append((range_, range_.attempt))
             starts.append(Start(range_, range_.attempt))
             if rules.max_starts_per_minute:

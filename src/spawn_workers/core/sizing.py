@@ -14,9 +14,11 @@ GROWTH_MAX = 16
 HORIZON_SHARE = 0.5
 PAID_HORIZON_SHARE = 0.1
 STARTUPS_LEAST = 8
+LAST_STARTUPS_LEAST = 1.0
 TIMEOUT_SHARE = 0.6
 START_FEE_SHARE = 0.05
-GAPS_PER_WORKER_MAX = 3
+FIT_LEAST = 0.5
+FIT_MOST = 1.25
 
 
 def even_range_count(total: int, rules: Rules) -> int:
@@ -45,9 +47,8 @@ class Balancer:
         state, pace = self._state, self._pace
         first_size = min(math.ceil(state.total / slots * FIRST_SHARE), FIRST_ITEMS_MAX, most_items)
         if pace.is_known:
-            gap = max(state.waiting, key=pace.work_secs)
             most_items = min(most_items, GROWTH_MAX * max(first_size, state.speeds.largest))
-            span = self._timed(gap, most_items, horizon_secs, now)
+            gap, span = self._timed(most_items, self.target_secs(horizon_secs, now))
         else:
             gap, span = self._first(first_size, slots)
         pace.note_cut(gap, span)
@@ -60,7 +61,7 @@ class Balancer:
         least_secs = STARTUPS_LEAST * startup_secs
         secs = max(left_secs * (PAID_HORIZON_SHARE if rules.pricing.per_result else HORIZON_SHARE), least_secs)
         if secs > left_secs - least_secs / 2:  # What would be left is not worth another start-up.
-            secs = max(left_secs, startup_secs / 2)
+            secs = max(left_secs, LAST_STARTUPS_LEAST * startup_secs)
         for limit_secs in (rules.worker_timeout_secs, rules.stop_at and rules.stop_at - now):
             if limit_secs:
                 secs = min(secs, max(limit_secs - startup_secs, limit_secs / 10) * TIMEOUT_SHARE)
@@ -79,14 +80,17 @@ class Balancer:
         start = max(gap[0], min(aim, gap[1] - size))
         return gap, (start, min(gap[1], start + size))
 
-    def _timed(self, gap: Span, most_items: int, horizon_secs: float, now: float) -> Span:
+    def _timed(self, most_items: int, target_secs: float) -> tuple[Span, Span]:
+        """Every piece that is left over costs a start-up, so a gap that about fits is taken whole."""
         pace, pricing = self._pace, self._rules.pricing
-        size = gap[1] - gap[0]
-        item_secs = max(pace.end_item_secs(gap))
-        wanted = self.target_secs(horizon_secs, now) / max(item_secs, 1e-9)
+        works = {gap: pace.work_secs(gap) for gap in self._state.waiting}
+        fitting = [gap for gap, secs in works.items() if FIT_LEAST <= secs / target_secs <= FIT_MOST]
+        gap = max(fitting or works, key=works.__getitem__)
+        head_secs, tail_secs = pace.end_item_secs(gap)
+        wanted = target_secs / max(head_secs, tail_secs)
         if pricing.row_usd:
             wanted = max(wanted, pricing.start_usd / pricing.row_usd / START_FEE_SHARE)
-        parts = min(size, max(math.ceil(size / max(wanted, 1) - 0.2), math.ceil(size / most_items)))
-        # A piece from the middle tells the most about a gap, but makes two of it.
-        explore = len(self._state.waiting.spans) < GAPS_PER_WORKER_MAX * self._rules.worker_count
-        return piece(*gap, parts, parts // 2 if explore else 0)
+        size = gap[1] - gap[0]
+        size = min(size if size <= wanted * FIT_MOST else max(1, round(wanted)), most_items)
+        # Slow items go first, so that the job does not end on them.
+        return gap, (gap[1] - size, gap[1]) if tail_secs > 1.5 * head_secs else (gap[0], gap[0] + size)

@@ -35,6 +35,8 @@ class Attempt:
     ends_with_job: bool = False
     """Its timeout was cut to the job's."""
     unwanted: bool = False
+    item_secs: float = 0
+    """The speed that was expected of it, or 0 if none was known."""
     marks: list[Mark] = field(default_factory=list)
     """The last few times that its progress rose."""
     seen_secs: float = 0
@@ -107,6 +109,8 @@ class Speeds:
     """What has been measured of the worker's speed."""
 
     startup_secs: float | None = None
+    first_mark_secs: float | None = None
+    """The usual age at which a run first shows progress."""
     edges: dict[int, Mark] = field(default_factory=dict)
     """For an index where waiting items begin or end, the time that a number of the items next to it took."""
     runs: int = 0

@@ -1,0 +1,90 @@
+"""Simulated jobs with different kinds of slowness, and how close a strategy comes to the least time and cost."""
+
+import random
+from collections.abc import Callable
+from dataclasses import dataclass
+from unittest import mock
+
+from simulation.driver import trial
+from simulation.platform import Platform
+from simulation.world import Profile, Worker
+
+from spawn_workers.reports import publisher
+
+STRETCHES = 200
+
+
+def _slow_tenth(first: int) -> Callable[[random.Random], list[float]]:
+    return lambda _: [10 if first <= index < first + STRETCHES // 10 else 1 for index in range(STRETCHES)]
+
+
+def _even(_: random.Random) -> list[float]:
+    return [1] * STRETCHES
+
+
+SHAPES: dict[str, Callable[[random.Random], list[float]]] = {
+    'even': _even,
+    'slow head': _slow_tenth(0),
+    'slow middle': lambda dice: _slow_tenth(dice.randrange(20, 160))(dice),
+    'slow tail': _slow_tenth(STRETCHES * 9 // 10),
+    'slow patches': lambda dice: [10 if dice.random() < 0.1 else 1 for _ in range(STRETCHES)],
+    'rising': lambda _: [1 + index / 20 for index in range(STRETCHES)],
+    'slow machine': _even,
+    'mixed machines': _even,
+    'hung run': _even,
+}
+
+
+@dataclass(frozen=True)
+class Size:
+    """`share_secs` is the work of one worker if all had the same."""
+
+    workers: int
+    share_secs: float
+    startup_secs: float
+    items_each: int = 4000
+    talks: bool = True
+    status_secs: float = 10
+    lag_secs: float = 5
+    latency_secs: float = 0.03
+
+
+def measure(size: Size, shape: str, strategy: str, seed: int = 0) -> tuple[float, float, int]:
+    """Time and compute as multiples of the least possible, and the number of runs."""
+    dice = random.Random(f'{shape} {seed}')
+    items, weights = size.workers * size.items_each, SHAPES[shape](dice)
+    item_secs = size.share_secs / size.items_each / (sum(weights) / STRETCHES)
+    unlucky = dice.randint(2, size.workers if strategy == 'even' else 3 * size.workers)
+    worker = Worker(
+        Profile(*((items // STRETCHES, weight * item_secs) for weight in weights)),
+        startup_secs=lambda _: size.startup_secs * dice.uniform(0.8, 1.2),
+        talks=size.talks,
+        status_secs=size.status_secs,
+        row_every=100 if size.talks else 1,
+    )
+    if shape == 'slow machine':
+        worker.slowdown = lambda run: 10 if run.ordinal == unlucky else 1
+    if shape == 'mixed machines':
+        worker.slowdown = lambda _: dice.uniform(0.7, 1.3)
+    if shape == 'hung run':
+        worker.hangs_after = lambda run: (run.stop - run.start) // 2 if run.ordinal == unlucky else None
+    platform = Platform(
+        worker,
+        latency_secs=size.latency_secs,
+        count_lag_secs=size.lag_secs,
+        read_lag_secs=size.lag_secs / 5,
+        abort_secs=size.startup_secs / 2,
+        worker_timeout_secs=int(3 * size.share_secs) if shape == 'hung run' else 0,
+    )
+    given = {
+        'even': {'memorySampleSecs': 3600},
+        'batches': {'memorySampleSecs': 3600, 'batchSize': size.items_each // 4},
+        'balanced': {'splitStrategy': 'balanced'},
+    }[strategy]
+    job = trial(items, size.workers, platform, outputMode='exactlyOnce', maxRetries=2, **given)
+    with mock.patch.object(publisher.Publisher, 'run', mock.AsyncMock()):  # Reports take no simulated time.
+        job.run(seed)
+    assert job.summary['status'] == 'SUCCEEDED', job.summary['message']
+    runs, least_secs = platform.workers(), size.startup_secs + size.share_secs
+    secs = max(platform.own_dataset.times[-1], *(run.ended for run in runs if run.exit_code == 0)) - runs[0].began
+    return secs / least_secs, sum(run.secs() for run in runs) / size.workers / least_secs, len(runs)
