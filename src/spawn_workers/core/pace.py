@@ -6,7 +6,10 @@ from .spans import Span
 from .state import Attempt, Mark, Range, State
 
 MARKS_KEPT = 4
-LATENESS_FACTOR = 3
+PATCH_RATIO = 3
+ROUGH_PATCHES = 3
+ROUGH_SHARE = 0.08
+LATENESS_FACTOR = 4
 """A run that has fallen behind is expected to lose this many times as much again, at most."""
 
 
@@ -24,6 +27,11 @@ class Pace:
     def is_known(self) -> bool:
         return bool(self._speeds.items or self._speeds.edges)
 
+    @property
+    def is_rough(self) -> bool:
+        """Whether slow stretches keep turning up unannounced, so that neighbours say little about each other."""
+        return self._speeds.patches >= max(ROUGH_PATCHES, ROUGH_SHARE * self._state.attempts_made)
+
     # Measuring
 
     def note_progress(self, range_: Range, attempt: Attempt, age_secs: float, items: int | None) -> None:
@@ -34,8 +42,21 @@ class Pace:
             self._speeds.first_mark_secs = 0.8 * (self._speeds.first_mark_secs or age_secs) + 0.2 * age_secs
         attempt.marks = [*attempt.marks[1 - MARKS_KEPT :], (age_secs, items)]
         self._bound_startup(age_secs)
-        if len(attempt.marks) > 2:
-            self._note_edges(range_, (age_secs, items), self._recent(attempt))
+        if len(attempt.marks) > 1:
+            recent = self._recent(attempt)
+            self._note_edges(range_, (age_secs, items) if len(attempt.marks) == MARKS_KEPT else recent, recent)
+            self._note_patch(attempt)
+
+    def _note_patch(self, attempt: Attempt) -> None:
+        """Count a run whose speed changed sharply on its way."""
+        before, (secs, items) = attempt.marks[-2], attempt.marks[-1]
+        if attempt.met_patch or len(attempt.marks) < MARKS_KEPT or items - before[1] < 3:
+            return
+        latest_secs, earlier_secs = (secs - before[0]) / (items - before[1]), self._item_secs(before)
+        was_late = before[0] > 2 * self.startup_secs + 1.5 * before[1] * self._expected_item_secs(attempt)
+        if latest_secs > PATCH_RATIO * earlier_secs or (was_late and latest_secs < earlier_secs / 2):
+            attempt.met_patch = True
+            self._speeds.patches += 1
 
     def note_success(self, range_: Range, secs: float) -> None:
         self._bound_startup(secs)
@@ -49,11 +70,11 @@ class Pace:
             self._note_edges(range_, (secs, range_.size), (secs, range_.size))
 
     def note_cut(self, gap: Span, span: Span) -> None:
-        """What was known of a gap's ends now stands at the ends of what is left of it."""
+        """What was known of the end of a gap now stands at the end of what is left of it."""
         edges = self._speeds.edges
-        for old, new in zip(gap, span, strict=True):
-            if old in edges:
-                edges[new] = edges[old]
+        for end, new_end in ((gap[0], span[1]), (gap[1], span[0])):
+            if end in span and end in edges and new_end not in gap:
+                edges[new_end] = edges[end]
         if len(edges) > 8 * (len(self._state.ranges) + len(self._state.waiting.spans)):
             spans = [*self._state.waiting, span, *((each.start, each.stop) for each in self._state.ranges.values())]
             self._speeds.edges = {index: edges[index] for each in spans for index in each if index in edges}
@@ -86,9 +107,13 @@ class Pace:
         """The time for an item at either end of a span."""
         head, tail = self._speeds.edges.get(span[0]), self._speeds.edges.get(span[1])
         head, tail = head or tail, tail or head
-        if head and tail:
-            return self._item_secs(head), self._item_secs(tail)
-        return (self.usual_item_secs(),) * 2
+        if not (head and tail):
+            return (self.usual_item_secs(),) * 2
+        head_secs, tail_secs = self._item_secs(head), self._item_secs(tail)
+        if self.is_rough:
+            usual_secs = self.usual_item_secs()
+            return max(usual_secs, (head_secs * usual_secs) ** 0.5), max(usual_secs, (tail_secs * usual_secs) ** 0.5)
+        return head_secs, tail_secs
 
     def work_secs(self, span: Span) -> float:
         """A slow end may be a slow machine or a short stretch, so it counts for less than half."""
@@ -105,6 +130,10 @@ class Pace:
         overdue_secs = now - attempt.began_at - 1.5 * self.startup_secs - range_.size * item_secs
         unheard_secs = attempt.seen_secs - 3 * (self._speeds.first_mark_secs or math.inf) - 2 * item_secs
         return max(0, overdue_secs, unheard_secs)
+
+    def is_advancing(self, range_: Range, attempt: Attempt, now: float) -> bool:
+        """Whether a run is making steady progress, however slow, so that its end can be foreseen."""
+        return len(attempt.marks) == MARKS_KEPT and not self.silent_secs(range_, attempt, now)
 
     def remaining_secs(self, range_: Range, attempt: Attempt, now: float, *, steady: bool = False) -> float:
         """When a run will end. A slow stretch is taken to pass, unless the run's speed is to count as `steady`."""

@@ -14,6 +14,8 @@ from .state import Attempt, Delivery, Range, State
 
 RACES_MAX = 3
 RIVAL_RUNS_MAX = 3
+OVERRUN = 1.5
+ROUGH_OVERRUN = 8
 MARGIN = 1.5
 """A race must promise to be this many times quicker than waiting."""
 
@@ -31,59 +33,47 @@ class Racing:
             return
         if slots < 2 or not pace.is_known or not state.has_succeeded:
             return
-        horizon_secs = pace.horizon_secs(slots, now)
+        horizon_secs, startup_secs = pace.horizon_secs(slots, now), pace.startup_secs
         running = state.running()
         idle = 0 if state.waiting else slots - sum(each.result is None for each in state.ranges.values())
         owners = [(pace.remaining_secs(*pair, now), *pair) for pair in running if pair[0].role == 'owner']
         for remaining_secs, owner, attempt in sorted(owners, key=lambda each: -each[0]):
             if rivals := state.rivals_of(owner):
                 self._judge(owner, attempt, rivals, now)
-            elif attempt.run_id and owner.races < RACES_MAX and owner.failures <= rules.max_retries:
-                parts = self._parts(owner, attempt, remaining_secs, horizon_secs, idle, slots, now)
-                for span in divide(owner.start, owner.stop, parts):
-                    state.add_range(span, role='rival', owner_id=owner.id, memory_mbytes=owner.memory_mbytes)
-                owner.races += bool(parts)
-                idle -= parts
-
-    def _parts(  # noqa: PLR0913, PLR0917
-        self,
-        owner: Range,
-        attempt: Attempt,
-        remaining_secs: float,
-        horizon_secs: float,
-        idle: int,
-        slots: int,
-        now: float,
-    ) -> int:
-        """In how many parts to race this range, or 0 to let it run."""
-        pace = self._pace
-        startup_secs = pace.startup_secs
-        usual_secs = owner.size * pace.usual_item_secs()
-        feared_secs = max(usual_secs, pace.work_secs((owner.start, owner.stop)))
-        if idle > 0:
-            parts = min(idle, owner.size, math.ceil(feared_secs / startup_secs))
-            return parts if remaining_secs > MARGIN * (2 * startup_secs + feared_secs / parts) else 0
-        would_be_last = remaining_secs > 1.2 * horizon_secs + 2 * startup_secs + usual_secs / slots
-        seems_hung = pace.silent_secs(owner, attempt, now) > 2 * usual_secs + 8 * startup_secs
-        if not (would_be_last or seems_hung):
-            return 0
-        parts = math.ceil(feared_secs / self._balancer.target_secs(horizon_secs, now))
-        return min(max(parts, 2), slots - 1, owner.size)
+                continue
+            if not attempt.run_id or owner.races >= RACES_MAX or owner.failures > rules.max_retries:
+                continue
+            usual_secs = owner.size * pace.usual_item_secs()
+            feared_secs = max(usual_secs, pace.work_secs((owner.start, owner.stop)))
+            overrun = ROUGH_OVERRUN if pace.is_rough else OVERRUN
+            would_be_last = remaining_secs > overrun * horizon_secs + 2 * startup_secs + usual_secs / slots
+            parts = 0
+            if idle > 0:
+                parts = min(idle, owner.size, math.ceil(feared_secs / startup_secs))
+                parts *= remaining_secs > MARGIN * (2 * startup_secs + feared_secs / parts)
+            elif would_be_last and pace.is_advancing(owner, attempt, now) and not owner.failures:
+                state.waiting.add(owner.start, owner.stop)  # It has lost already, and its slot is needed.
+                state.dismiss(owner)
+            elif would_be_last or pace.silent_secs(owner, attempt, now) > 2 * usual_secs + 8 * startup_secs:
+                wanted = math.ceil(feared_secs / self._balancer.target_secs(horizon_secs, now))
+                parts = min(max(wanted, 2), slots - 1, owner.size)
+            for span in divide(owner.start, owner.stop, parts):
+                state.add_range(span, role='rival', owner_id=owner.id, memory_mbytes=owner.memory_mbytes)
+            owner.races += bool(parts)
+            idle -= parts
 
     def _judge(self, owner: Range, attempt: Attempt, rivals: list[Range], now: float) -> None:
         pace = self._pace
         open_rivals = [rival for rival in rivals if not rival.result]
-        if len(attempt.marks) > 2 and not pace.silent_secs(owner, attempt, now):
-            # It is slow, not hung, so its end can be foreseen.
-            if any(rival.result or (rival.attempt and rival.attempt.marks) for rival in rivals):
-                rivals_secs = max(self._secs_needed(rival, now) for rival in open_rivals)
-                if pace.remaining_secs(owner, attempt, now) > MARGIN * rivals_secs + pace.startup_secs:
-                    self.hand_over(owner)
-            return
-        for rival in open_rivals:  # A rival can be unlucky with its machine too.
-            if rival.attempt and rival.runs < RIVAL_RUNS_MAX and len(open_rivals) <= len(rivals) / 2:
-                usual_secs = pace.startup_secs + rival.size * pace.usual_item_secs()
-                rival.attempt.unwanted |= pace.silent_secs(rival, rival.attempt, now) > 3 * rival.runs * usual_secs
+        if pace.is_advancing(owner, attempt, now):
+            rivals_secs = max(self._secs_needed(rival, now) for rival in open_rivals)
+            if pace.remaining_secs(owner, attempt, now) > MARGIN * rivals_secs + pace.startup_secs:
+                self.hand_over(owner)
+        elif len(open_rivals) <= len(rivals) / 2:
+            for rival in open_rivals:  # A rival can be unlucky with its machine too.
+                if rival.attempt and rival.runs < RIVAL_RUNS_MAX:
+                    usual_secs = pace.startup_secs + rival.size * pace.usual_item_secs()
+                    rival.attempt.unwanted |= pace.silent_secs(rival, rival.attempt, now) > 3 * rival.runs * usual_secs
 
     def _secs_needed(self, rival: Range, now: float) -> float:
         if rival.attempt:

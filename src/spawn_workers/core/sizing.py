@@ -14,6 +14,7 @@ GROWTH_MAX = 16
 HORIZON_SHARE = 0.5
 PAID_HORIZON_SHARE = 0.1
 STARTUPS_LEAST = 8
+ROUGH_CAUTION = 2
 LAST_STARTUPS_LEAST = 1.0
 TIMEOUT_SHARE = 0.6
 START_FEE_SHARE = 0.05
@@ -48,7 +49,9 @@ class Balancer:
         first_size = min(math.ceil(state.total / slots * FIRST_SHARE), FIRST_ITEMS_MAX, most_items)
         if pace.is_known:
             most_items = min(most_items, GROWTH_MAX * max(first_size, state.speeds.largest))
-            gap, span = self._timed(most_items, self.target_secs(horizon_secs, now))
+            gap, span = self._timed(
+                most_items, 2 * max(first_size, state.speeds.largest), self.target_secs(horizon_secs, now)
+            )
         else:
             gap, span = self._first(first_size, slots)
         pace.note_cut(gap, span)
@@ -58,8 +61,11 @@ class Balancer:
         """How long the work of a range that starts now should take."""
         rules, startup_secs = self._rules, self._pace.startup_secs
         left_secs = horizon_secs - startup_secs
-        least_secs = STARTUPS_LEAST * startup_secs
-        secs = max(left_secs * (PAID_HORIZON_SHARE if rules.pricing.per_result else HORIZON_SHARE), least_secs)
+        caution = ROUGH_CAUTION if self._pace.is_rough else 1
+        least_secs = STARTUPS_LEAST * startup_secs / caution
+        secs = max(
+            left_secs * (PAID_HORIZON_SHARE if rules.pricing.per_result else HORIZON_SHARE / caution), least_secs
+        )
         if secs > left_secs - least_secs / 2:  # What would be left is not worth another start-up.
             secs = max(left_secs, LAST_STARTUPS_LEAST * startup_secs)
         for limit_secs in (rules.worker_timeout_secs, rules.stop_at and rules.stop_at - now):
@@ -80,7 +86,7 @@ class Balancer:
         start = max(gap[0], min(aim, gap[1] - size))
         return gap, (start, min(gap[1], start + size))
 
-    def _timed(self, most_items: int, target_secs: float) -> tuple[Span, Span]:
+    def _timed(self, most_items: int, blind_items: int, target_secs: float) -> tuple[Span, Span]:
         """Every piece that is left over costs a start-up, so a gap that about fits is taken whole."""
         pace, pricing = self._pace, self._rules.pricing
         works = {gap: pace.work_secs(gap) for gap in self._state.waiting}
@@ -90,7 +96,11 @@ class Balancer:
         wanted = target_secs / max(head_secs, tail_secs)
         if pricing.row_usd:
             wanted = max(wanted, pricing.start_usd / pricing.row_usd / START_FEE_SHARE)
+        head_known, tail_known = (end in self._state.speeds.edges for end in gap)
+        if not (head_known or tail_known):
+            most_items = min(most_items, blind_items)
         size = gap[1] - gap[0]
         size = min(size if size <= wanted * FIT_MOST else max(1, round(wanted)), most_items)
         # Slow items go first, so that the job does not end on them.
-        return gap, (gap[1] - size, gap[1]) if tail_secs > 1.5 * head_secs else (gap[0], gap[0] + size)
+        from_tail = tail_secs > 1.5 * head_secs or tail_known > head_known
+        return gap, (gap[1] - size, gap[1]) if from_tail else (gap[0], gap[0] + size)

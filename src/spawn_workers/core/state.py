@@ -37,6 +37,8 @@ class Attempt:
     unwanted: bool = False
     item_secs: float = 0
     """The speed that was expected of it, or 0 if none was known."""
+    met_patch: bool = False
+    """Its speed has changed sharply on its way."""
     marks: list[Mark] = field(default_factory=list)
     """The last few times that its progress rose."""
     seen_secs: float = 0
@@ -113,6 +115,7 @@ class Speeds:
     """The usual age at which a run first shows progress."""
     edges: dict[int, Mark] = field(default_factory=dict)
     """For an index where waiting items begin or end, the time that a number of the items next to it took."""
+    patches: int = 0
     runs: int = 0
     items: int = 0
     secs: float = 0
