@@ -28,6 +28,7 @@ FIRST_CONTACT_SECS_MAX = 10
 PAGE_BYTES = 4_000_000
 """Rows are read and pushed in pages of about this size, under the 5 MB that a push may have."""
 
+_TOKENS = re.compile(r'apify_(?:api|proxy)_\w+')
 _FIXES: dict[str | int, str] = {
     401: 'The token is not valid: copy it again from Settings > API & Integrations in the Console.',
     'insufficient-permissions': "spawn-workers needs full permissions (set them in the Actor's settings) and a token "
@@ -102,7 +103,7 @@ def http_transport(url: str, token: str) -> Transport:
             finally:
                 await reply.aclose()
         except ApifyApiError as error:
-            message = str(error.message).replace(token, '***')[:500]
+            message = _TOKENS.sub('***', str(error.message).replace(token or '***', '***'))[:500]
             raise ApiError(error.status_code, error.type or 'no type', message) from None
         except (impit.HTTPError, impit.StreamError, TimeoutError) as error:
             raise ApiError(0, type(error).__name__, f'The API at {url} gave no answer') from None
@@ -138,7 +139,7 @@ class Api:
     def __init__(self, transport: Transport, *, lag_secs: float = 5, secrets: tuple[str | None, ...] = ()) -> None:
         self._transport = transport
         self._reached = False
-        self._secrets = re.compile('|'.join([r'apify_(?:api|proxy)_\w+', *map(re.escape, filter(None, secrets))]))
+        self._secrets = re.compile('|'.join([_TOKENS.pattern, *map(re.escape, filter(None, secrets))]))
         self.settle_secs = lag_secs * 1.1
         """A dataset's count includes every write that is this old."""
         self.run_lag_secs = lag_secs * 2

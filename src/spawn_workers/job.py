@@ -3,9 +3,10 @@
 import asyncio
 import json
 import logging
+from collections.abc import Coroutine
+from typing import Any
 
 from . import clock
-from .api import JSON, to_json
 from .coordinator import checkpoint as checkpoints
 from .coordinator.checkpoint import Checkpoint, Saver
 from .coordinator.closing import close
@@ -17,9 +18,9 @@ from .errors import JobError
 from .host import Host, Records
 from .inputs import Settings
 from .preflight.account import Account, read_account
-from .preflight.plan import begin, fingerprint, make_plan, make_rules
+from .preflight.plan import Plan, begin, fingerprint, make_plan, make_rules
 from .reports.dry_run import dry_run_summary
-from .reports.publisher import Publisher
+from .reports.publisher import Publisher, write_reports
 from .reports.summary import skipped_rows, summary_without_runs
 from .reports.warnings import skipped_warning
 from .reports.words import count_of
@@ -28,22 +29,25 @@ from .runs import Json
 logger = logging.getLogger(__name__)
 
 
+class AbortedError(JobError):
+    """The user stopped the job while it was being prepared."""
+
+
 async def run_job(host: Host, settings: Settings) -> Json:
     """Validate, count, plan, run and report. Returns the summary, or raises `JobError` if the job cannot begin."""
-    history = History()
+    history = History(host.api.redact)
     stored, account = await asyncio.gather(checkpoints.load(host.records, history), read_account(host.api, tries=4))
     if stored and not settings.dry_run:
         return await _run(_resume(host, settings, stored, history), account)
 
-    plan = await make_plan(host, settings, account, history)
+    plan = await _unless_stopped(host, make_plan(host, settings, account, history))
     if settings.dry_run:
         plan.warnings.extend(filter(None, [skipped_warning(history)]))
         summary = dry_run_summary(host, settings, plan, account, history.skipped_count)
         for warning in plan.warnings:
             logger.warning(warning)
         logger.info(f'The plan: {json.dumps(summary["plan"], indent=2, ensure_ascii=False)}')
-        await host.records.put('FAILURES', to_json(skipped_rows(history)), JSON)
-        await host.records.put('SUMMARY', to_json(summary), JSON)
+        await write_reports(host.records, summary, skipped_rows(history))
         return summary
 
     job = _open(host, settings, await begin(host, settings, plan), history)
@@ -55,9 +59,19 @@ async def run_job(host: Host, settings: Settings) -> Json:
 
 async def refuse(records: Records, error: JobError) -> Json:
     """Record that a job could not begin."""
-    summary = summary_without_runs('FAILED', str(error), [])
-    await records.put('SUMMARY', to_json(summary), JSON)
+    summary = summary_without_runs('ABORTED' if isinstance(error, AbortedError) else 'FAILED', str(error), [])
+    await write_reports(records, summary, skipped_rows(History()))
     return summary
+
+
+async def _unless_stopped(host: Host, planning: Coroutine[Any, Any, Plan]) -> Plan:
+    """Reading and uploading a long list can take minutes."""
+    plan, stop = asyncio.create_task(planning), asyncio.create_task(host.stop_requested.wait())
+    await asyncio.wait([plan, stop], return_when=asyncio.FIRST_COMPLETED)
+    stop.cancel()
+    if plan.cancel():
+        raise AbortedError('The job was aborted before any worker had started.')
+    return plan.result()
 
 
 def _open(host: Host, settings: Settings, checkpoint: Checkpoint, history: History) -> Job:

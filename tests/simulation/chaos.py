@@ -83,7 +83,6 @@ def draw(seed):
 
     def meanwhile(_job, loop):
         source = platform.datasets[job.given['inputUrlsDatasetId']]
-        # A row that neither the count nor a read shows within the promised 5 s cannot be known of.
         source.add([url_row(index) for index in range(total - late, total)], clock.now())
         output = platform.dataset('results') if job.given['outputDatasetId'] else platform.own_dataset
         output.add(old_rows, clock.now() - dice.choice([0, 100]))

@@ -26,11 +26,7 @@ DOUBLES = (
     'A run ended early with shared output. The rows that it wrote stay there, and are doubled if its range is run '
     'again. Set outputMode to exactlyOnce to avoid that.'
 )
-_NEXT = {
-    'retried': 'It will be retried.',
-    'split': 'Its range is split.',
-    'resized': 'It will be run in a size that fits.',
-}
+_NEXT = {'retried': ' (will be retried)', 'split': ' (will be split)', 'resized': ' (will be resized to fit)'}
 
 
 class Coordinator:
@@ -130,6 +126,8 @@ class Coordinator:
                 attempt.dataset_id = attempt.dataset_id or run.dataset_id
             watched = Watched(range_, attempt, run, ended_unseen=run.ended and not is_new)
             job.history.see(watched.entry() | {'mayHaveReport': not is_new or range_.runs > 1})
+            if job.settings.fire_and_forget:  # Nobody waits for its end, so this is the entry that lasts.
+                job.history.note(watched.entry() | {'debriefed': True})
             try:
                 ending = await self.watcher.watch(watched)
             except Exception:
@@ -160,7 +158,7 @@ class Coordinator:
     def _log_failure(self, ending: Ending, outcome: Outcome, log: list[str]) -> None:
         if outcome in _NEXT and self._job.state.failure_streak + self._job.state.has_succeeded > 1:
             log = []  # The first failure and the final ones show their logs.
-        lines = [f'{ending.description} {_NEXT.get(outcome, "")}'.strip(), *(f'    {line}' for line in log)]
+        lines = [ending.description + _NEXT.get(outcome, ''), *(f'    {line}' for line in log)]
         logger.log(logging.ERROR if outcome == 'failed' else logging.INFO, '\n'.join(lines))
 
     async def _abort(self, run_id: str) -> None:

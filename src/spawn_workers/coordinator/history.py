@@ -1,6 +1,7 @@
 """What has happened in a job, for the reports: a few hundred bytes for each run, however many there are."""
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict
 
 from ..api import to_json
@@ -23,7 +24,8 @@ _RUN_FIELDS_BY_BREVITY = (
 class History:
     """An entry adds fields to the attempt that its `runId` names, so replaying the entries rebuilds the history."""
 
-    def __init__(self) -> None:
+    def __init__(self, redact: Callable[[str], str] = str) -> None:
+        self._redact = redact
         self.attempts: dict[str, Json] = {}
         self.curves: dict[str, list[Point]] = {}
         """The memory curves that reach furthest, by run."""
@@ -67,7 +69,7 @@ class History:
             return
         entry: Json = {'skippedCount': self.skipped_count + 1}
         if len(self.skipped) < SKIPPED_ROWS_MAX:
-            entry['skipped'] = asdict(row)
+            entry['skipped'] = asdict(row) | {'text': self._redact(row.text)}
         elif self.unsaved and self.unsaved[-1].keys() == entry.keys():
             self.unsaved[-1].update(entry)
             self.see(entry)

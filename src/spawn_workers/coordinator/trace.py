@@ -96,10 +96,13 @@ class Trace:
         return [curve for curve in curves if curve]
 
     def has_levelled(self) -> bool:
-        """Whether memory rose much less in the run's second half than in its first."""
-        if len(self.samples) < 4:
+        """Whether memory rose much less in the run's last third than in the one before. A leak keeps its slope."""
+        end_secs = self.samples[-1].secs if self.samples else 0
+        thirds = [
+            min(self.samples, key=lambda point: abs(point.secs - end_secs * n / 3), default=None) for n in (1, 2, 3)
+        ]
+        first, middle, last = thirds
+        if not (first and middle and last and first.secs < middle.secs < last.secs):
             return False
-        first, last = self.samples[0], self.samples[-1]
-        middle = min(self.samples[1:-1], key=lambda point: abs(point.secs - (first.secs + last.secs) / 2))
-        early = (middle.mb - first.mb) / max(middle.secs - first.secs, 0.1)
-        return (last.mb - middle.mb) / max(last.secs - middle.secs, 0.1) <= 0.6 * early
+        early = (middle.mb - first.mb) / (middle.secs - first.secs)
+        return (last.mb - middle.mb) / (last.secs - middle.secs) <= 0.7 * early

@@ -1,6 +1,7 @@
 """Waits for a run to end, and samples its memory and progress meanwhile."""
 
 import asyncio
+import re
 from dataclasses import dataclass, field
 
 from .. import clock
@@ -14,6 +15,8 @@ SAMPLES_PER_SEC_MAX = 30
 """For the whole job, however many runs it has."""
 LOG_LINES = 10
 NEAR_LIMIT_SHARE = 0.85
+_ROUTINE = re.compile(r'Crawled \d+\S* pages|current_concurrency =|request statistics:|[│┌└]')
+"""Crawlee's progress lines and tables, which would push the cause out of a log's last lines."""
 _OUT_OF_HEAP = ('JavaScript heap out of memory', 'MemoryError')
 
 
@@ -145,7 +148,7 @@ class Watcher:
             trace.close(secs, size)
             return Ending(run.status, secs, cost_usd=run.cost_usd)
         lines = [] if attempt.unwanted and run.status == 'ABORTED' else await job.api.log_tail(run.id, 1000)
-        watched.log = [line for line in lines if not crawlee_count([line])][-LOG_LINES:] or lines[-1:]
+        watched.log = [line for line in lines if not _ROUTINE.search(line)][-LOG_LINES:] or lines[-1:]
         near_limit = (trace.peak_mb or 0) >= NEAR_LIMIT_SHARE * attempt.memory_mbytes
         out_of_memory = run.status == 'FAILED' and (
             (near_limit and run.exit_code in (137, None)) or any(sign in ' '.join(lines[-40:]) for sign in _OUT_OF_HEAP)

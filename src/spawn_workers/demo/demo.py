@@ -12,8 +12,8 @@ from ..laptop.command import run_command
 from ..laptop.terminal import errors
 
 PRODUCTS = 480
-BROKEN_PRODUCT = 477
-PAGE_SECS = 0.15
+BROKEN_PRODUCT = 471
+PAGE_SECS = 0.2
 FOLDER = Path('spawn-workers-demo')
 
 _KINDS = ('kettle', 'lamp', 'rucksack', 'teapot', 'umbrella', 'notebook')

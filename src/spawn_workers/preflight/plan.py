@@ -77,7 +77,7 @@ def make_rules(host: Host, settings: Settings, worker: Worker, *, empty_dataset:
     stop_at = None
     if host.timeout_at and not settings.fire_and_forget:
         left_secs = host.timeout_at - clock.now()
-        stop_at = host.timeout_at - min(max(left_secs / 10, 12), 120, left_secs / 2)
+        stop_at = host.timeout_at - min(max(left_secs / 10, 8), 120, left_secs / 2)
     same = settings.model_dump(include=set(Rules.__dataclass_fields__))
     return Rules(
         **same,

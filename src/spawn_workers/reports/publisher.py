@@ -2,14 +2,16 @@
 
 import asyncio
 import logging
+from collections.abc import Callable, Iterable, Mapping
 
 from .. import clock
 from ..api import JSON, ApiError, to_json
 from ..coordinator.context import Job
 from ..coordinator.debrief import Debriefer
 from ..coordinator.watcher import Watched, Watcher
-from ..core.leaks import Finding, Point, assess, thin
-from ..runs import Json
+from ..core.leaks import Curve, Finding, Point, assess, thin
+from ..host import Records, console_link
+from ..runs import Json, number, section
 from . import summary, warnings
 from .page import render_page
 
@@ -20,6 +22,23 @@ LIVE_REPORT_SECS = 300
 LIVE_CURVES_MAX = 40
 
 logger = logging.getLogger(__name__)
+
+
+async def write_reports(  # noqa: PLR0913, PLR0917
+    records: Records,
+    current: Json,
+    failures: Json,
+    attempts: Iterable[Json] = (),
+    curves: Mapping[str, Curve] | None = None,
+    run_link: Callable[[str], str] = console_link,
+) -> None:
+    """The summary goes last, so that whoever sees a final one finds the rest final too."""
+    page = render_page(current, failures, attempts, curves or {}, run_link)
+    await asyncio.gather(
+        records.put('FAILURES', to_json(failures), JSON),
+        records.put('REPORT', page.encode(errors='replace'), 'text/html; charset=utf-8'),
+    )
+    await records.put('SUMMARY', to_json(current), JSON)
 
 
 class Publisher:
@@ -36,6 +55,7 @@ class Publisher:
             page_at = clock.now()
             while True:
                 try:
+                    await self._count_shared_rows()
                     await self.publish(final=False, whole=clock.now() >= page_at)
                     await self._report_long_runs()
                 except ApiError as error:
@@ -45,23 +65,37 @@ class Publisher:
                 await asyncio.sleep(min(max(SUMMARY_SECS, age_secs / 20), SUMMARY_SECS_MOST, page_at + 1 - clock.now()))
 
     async def publish(self, *, final: bool, whole: bool = True) -> Json:
-        job, records = self._job, self._job.host.records
+        job = self._job
         curves = job.history.curves | self._live_curves()
         finding = assess(list(curves.values()), job.settings.leak_threshold_mb_per_1k)
         warnings.check_results(job, final=final)
-        current = summary.summary(job, finding, final=final)
+        current = summary.summary(job, finding, final=final or self._is_cut_short())
         self._act_on(finding, current['memory'])
         current['warnings'] = list(job.checkpoint.warnings.values())
         if whole:
-            failures = summary.failures(job)
-            page = render_page(current, failures, job.history.attempts.values(), curves, job.host.run_link)
-            await asyncio.gather(
-                records.put('OUTPUT', job.history.output_record(), JSON),
-                records.put('FAILURES', to_json(failures), JSON),
-                records.put('REPORT', page.encode(errors='replace'), 'text/html; charset=utf-8'),
+            await job.host.records.put('OUTPUT', job.history.output_record(), JSON)
+            await write_reports(
+                job.host.records,
+                current,
+                summary.failures(job),
+                job.history.attempts.values(),
+                curves,
+                job.host.run_link,
             )
-        await records.put('SUMMARY', to_json(current), JSON)
+        else:
+            await job.host.records.put('SUMMARY', to_json(current), JSON)
         return current
+
+    def _is_cut_short(self) -> bool:
+        """Whether the process is about to be killed, perhaps before it can write its last summary."""
+        state = self._job.state
+        return bool(state.stop and state.stop.reason in ('user', 'timeout') and not state.running())
+
+    async def _count_shared_rows(self) -> None:
+        job, output = self._job, self._job.checkpoint.output
+        if not job.settings.exactly_once and job.history.attempts:
+            count = number(section(await job.api.peek(f'datasets/{output.dataset_id}')).get('itemCount'))
+            output.rows = max(output.rows, int(count or 0) - output.rows_before)
 
     def _act_on(self, finding: Finding, findings: Json) -> None:
         warnings.check_memory(self._job, finding, findings)
@@ -88,15 +122,12 @@ class Publisher:
 
     async def _show_progress(self) -> None:
         job, shown = self._job, None
-        while True:
-            await asyncio.sleep(0.2 if shown is None else job.host.progress_secs)
+        while not self._is_cut_short():
+            await asyncio.sleep(0.2 if shown is None or job.state.stop else job.host.progress_secs)
             warnings.check_deadline(job)
             if (progress := summary.progress(job)) != shown:
                 await job.host.show_progress(shown := progress)
-            if job.state.stop and job.state.stop.reason in ('user', 'timeout') and not job.state.running():
-                break
-        if job.state.deliveries:  # The process may be killed before they have settled.
-            await self.publish(final=True)
+        await self.publish(final=False)
 
     async def _check_first_success(self) -> None:
         while not self._job.state.has_succeeded:  # noqa: ASYNC110

@@ -23,7 +23,7 @@ def check_deadline(job: Job) -> None:
 
 def check_memory(job: Job, finding: Finding, findings: Json) -> None:
     if finding.verdict == 'leak':
-        job.warn('leak', f'The worker has a memory leak. {findings["reason"]} {findings["advice"] or ""}'.strip())
+        job.warn('leak', f'Memory leak: {findings["advice"] or findings["reason"]}')
     else:
         job.checkpoint.warnings.pop('leak', None)
 

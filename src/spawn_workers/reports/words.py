@@ -8,6 +8,8 @@ def count_of(count: int, noun: str) -> str:
 def duration(secs: float) -> str:
     if secs < 100:
         return f'{secs:.0f} s' if secs >= 1 else f'{secs:.1f} s'
+    if secs < 600:
+        return f'{round(secs) // 60} min {round(secs) % 60} s'.removesuffix(' 0 s')
     return f'{secs / 60:.0f} min' if secs < 6000 else f'{secs / 3600:.1f} h'
 
 
