@@ -168,6 +168,8 @@ def check(job, total):
     assert platform.record('SUMMARY')['status'] == summary['status'] != 'RUNNING'
     assert not job.left_alive, 'a run is left alive'
     assert summary['runs']['started'] == len(platform.workers()), 'a run was started that the job does not know of'
+    if 'before any worker' in summary['message']:
+        return
     items, listed, delivered = summary['items'], job.listed(), job.delivered()
     assert items['total'] == total == items['done'] + items['failed'] + items['waiting']
     assert len(set(listed)) == len(listed) == total - items['done']

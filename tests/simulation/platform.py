@@ -219,8 +219,8 @@ class Platform:
         return whole
 
     def _actor_runs(self, request, id_, what=None):
-        run = self.runs[id_]
-        if run.has_vanished:
+        run = self.runs.get(id_)
+        if not run or run.has_vanished:
             raise ApiError(404, 'record-not-found', 'Not found')
         if what == 'log':
             return f'{run.progress_line() or "Starting"}\n{"ERROR: boom" if run.exit_code else ""}'.encode()
@@ -255,7 +255,7 @@ class Platform:
 
     def _key_value_stores(self, request, store_id, _what, key=None):
         if not key:
-            return {'items': [{'key': 'INPUT'}]}
+            return {'items': [{'key': key} for store, key in self.records if store == store_id]}
         if request.method == 'PUT':
             self.records[store_id, key] = request.body
         if (store_id, key) not in self.records:

@@ -119,6 +119,7 @@ class Coordinator:
         if isinstance(run, Ending):
             self._conclude(range_, attempt, run, None)
         elif run:
+            self._launcher.finder.note_own(run)
             if not attempt.run_id:
                 job.scheduler.started(range_, attempt, run.id, run.limit_mbytes)
                 job.changed.set()

@@ -4,29 +4,32 @@ import asyncio
 import json
 import math
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from .. import clock
-from ..runs import Run, section
+from ..runs import Json, Run, section
 from . import run_input
 from .context import Job
 
+MARKER_PREFIX = 'spawn-workers/'
 CLOCK_SKEW_SECS = 120
+LOOKALIKE_SKEW_SECS = 10
 
 
 @dataclass(frozen=True)
 class _Stranger:
     """A run of the worker that no attempt has claimed."""
 
-    marker: str | None
-    identity: int | None
-    began_at: float
+    marker: str | None = None
+    identity: int | None = None
+    began_at: float = math.inf
 
 
 class Finder:
-    """A run carries its attempt's marker in its User-Agent, and in its input if the worker's schema allows it.
+    """A run carries its attempt's marker as its User-Agent, and in its input if that can take one.
 
-    Where the platform has kept neither, a run that began after the attempt with the very same range is taken.
+    If the input cannot, and the platform drops the User-Agent, a run with the very same items is taken.
     """
 
     def __init__(self, job: Job) -> None:
@@ -34,6 +37,10 @@ class Finder:
         self._strangers: dict[str, _Stranger] = {}
         self._lock = asyncio.Lock()
         self._listed_at, self._listed_since = -math.inf, math.inf
+        self._markers_last = run_input.takes_marker(job.settings, job.checkpoint.worker)
+
+    def note_own(self, run: Run) -> None:
+        self._markers_last |= _agent(run).startswith(MARKER_PREFIX)
 
     async def find(self, marker: str, sent_at: float, expected_input: Callable[[], Awaitable[bytes]]) -> Run | None:
         """None only once a list that is late enough to show the run has not."""
@@ -43,10 +50,13 @@ class Finder:
             async with self._lock:  # After a restart many attempts ask at once, and one listing serves them all.
                 if self._listed_at < look_at or self._listed_since > sent_at:
                     await self._list(sent_at)
-                if run_id := await self._claim(marker, sent_at, expected_input):
-                    return await api.run(run_id) or Run.parse({'id': run_id})
-                if self._listed_at >= certain_at:
+                run_id = self._marked(marker) or await self._lookalike(sent_at, expected_input)
+                if run_id:
+                    self._strangers[run_id] = _Stranger()
+                elif self._listed_at >= certain_at:
                     return None
+            if run_id:
+                return await api.run(run_id) or Run.parse({'id': run_id})
             look_at = min(certain_at, clock.now() + 1)
             await clock.sleep_until(look_at)
 
@@ -54,11 +64,8 @@ class Finder:
         job, asked_at = self._job, clock.now()
         since = min([sent_at, *(attempt.began_at for _, attempt in job.state.running() if not attempt.run_id)])
         listed = [run['id'] async for run in job.api.runs_since(job.checkpoint.worker.path, since - CLOCK_SKEW_SECS)]
-        known = {attempt.run_id for _, attempt in job.state.running()}
-        new = [
-            id_ for id_ in listed if id_ not in known and id_ not in job.history.attempts and id_ not in self._strangers
-        ]
-        batch = 2 if job.settings.items_field else 20
+        new = sorted(set(listed) - self._own_run_ids() - self._strangers.keys())
+        batch = 2 if job.settings.items_field else 20  # An input with items in it can have megabytes.
         for first in range(0, len(new), batch):
             await asyncio.gather(*map(self._examine, new[first : first + batch]))
         self._listed_at, self._listed_since = asked_at, since
@@ -67,32 +74,34 @@ class Finder:
         api = self._job.api
         if not (run := await api.run(run_id)):
             return
-        agent, identity = str(section(run.raw, 'meta').get('userAgent')), None
-        marker = agent if agent.startswith('spawn-workers/') else None
-        if not marker and run.store_id and (stored := await api.record(run.store_id, 'INPUT')):
-            try:
-                marker = section(json.loads(stored)).get(run_input.MARKER_KEY)
-                identity = self._identity(stored)
-            except (ValueError, TypeError):
-                pass  # An input that this job cannot have sent.
-        self._strangers[run_id] = _Stranger(marker, identity, run.began_at or 0)
+        stranger = _Stranger(_agent(run))
+        if not _agent(run).startswith(MARKER_PREFIX) and run.store_id:
+            with suppress(ValueError, TypeError):  # An input that this job cannot have sent.
+                given = section(json.loads(await api.record(run.store_id, 'INPUT') or b''))
+                marker = given.get(run_input.MARKER_KEY) or _agent(run)
+                stranger = _Stranger(marker, self._identity(given), run.began_at or math.inf)
+        self._strangers[run_id] = stranger
 
-    async def _claim(self, marker: str, sent_at: float, expected_input: Callable[[], Awaitable[bytes]]) -> str | None:
-        job = self._job
-        found = next((run_id for run_id, run in self._strangers.items() if run.marker == marker), None)
-        taken = {attempt.run_id for _, attempt in job.state.running()}
+    def _marked(self, marker: str) -> str | None:
+        return next((run_id for run_id, run in self._strangers.items() if run.marker == marker), None)
+
+    async def _lookalike(self, sent_at: float, expected_input: Callable[[], Awaitable[bytes]]) -> str | None:
         unmarked = {
             run_id: run.identity
             for run_id, run in self._strangers.items()
-            if not run.marker and run.began_at >= sent_at - 1 and run_id not in taken
-            if run_id not in job.history.attempts
+            if run.identity and not run.marker and run.began_at >= sent_at - LOOKALIKE_SKEW_SECS
         }
-        if not found and unmarked:
-            identity = self._identity(await expected_input())
-            found = next((run_id for run_id, other in unmarked.items() if other == identity), None)
-        if found:
-            self._strangers[found] = _Stranger('claimed', None, 0)
-        return found
+        if self._markers_last or not unmarked:
+            return None
+        identity, own = self._identity(json.loads(await expected_input())), self._own_run_ids()
+        return next((run_id for run_id, other in unmarked.items() if other == identity and run_id not in own), None)
 
-    def _identity(self, body: bytes) -> int:
-        return hash(json.dumps(run_input.identity(body, self._job.settings)))
+    def _own_run_ids(self) -> set[str | None]:
+        return {*self._job.history.attempts, *(attempt.run_id for _, attempt in self._job.state.running())}
+
+    def _identity(self, given: Json) -> int:
+        return hash(json.dumps(run_input.identity(given, self._job.settings)))
+
+
+def _agent(run: Run) -> str:
+    return str(section(run.raw, 'meta').get('userAgent') or '')

@@ -13,7 +13,7 @@ from ..runs import Json, Run
 from ..sources import SkippedRow
 from . import run_input
 from .context import Job
-from .finder import Finder
+from .finder import MARKER_PREFIX, Finder
 
 NO_ROOM = {'actor-memory-limit-exceeded', 'concurrent-runs-limit-exceeded'}
 LARGE_INPUT_ITEMS = 300
@@ -31,7 +31,7 @@ class Launcher:
 
     def __init__(self, job: Job) -> None:
         self._job, self._worker = job, job.checkpoint.worker
-        self._finder = Finder(job)
+        self.finder = Finder(job)
         per_minute = job.settings.max_starts_per_minute
         self._starts = clock.Throttle(1, 60 / per_minute) if per_minute else clock.Throttle(300)
         self._new_datasets = clock.Throttle(50)
@@ -65,7 +65,7 @@ class Launcher:
         """Find the run of a start that may have been sent, by this process or an earlier one."""
         run = None
         if attempt.sent:
-            run = await self._finder.find(self._marker(attempt), attempt.began_at, lambda: self._input(range_, attempt))
+            run = await self.finder.find(self._marker(attempt), attempt.began_at, lambda: self._input(range_, attempt))
         return run or self._give_back(range_, attempt, refused=False)
 
     def _give_back(self, range_: Range, attempt: Attempt, *, refused: bool) -> Run | None:
@@ -90,7 +90,7 @@ class Launcher:
         return await job.api.start(self._worker.path, body, self._options(attempt), self._marker(attempt))
 
     def _marker(self, attempt: Attempt) -> str:
-        return f'spawn-workers/{self._job.checkpoint.job_id}-{attempt.key}'
+        return f'{MARKER_PREFIX}{self._job.checkpoint.job_id}-{attempt.key}'
 
     async def _input(self, range_: Range, attempt: Attempt) -> bytes:
         """Empty if the range has nothing to give to the worker."""
@@ -110,7 +110,7 @@ class Launcher:
             output=attempt.dataset_id or checkpoint.output.dataset_id,
             empty=checkpoint.empty_dataset,
         )
-        if self._worker.takes_unknown_keys:
+        if run_input.takes_marker(settings, self._worker):
             given[run_input.MARKER_KEY] = self._marker(attempt)
         return to_json(given)
 

@@ -1,6 +1,5 @@
 """What a worker receives."""
 
-import json
 from typing import Any
 
 from ..api import to_json
@@ -46,11 +45,13 @@ def with_items(run_input: Json, field: str, items: list[bytes]) -> bytes:
     return b''.join([b'{', to_json(field), b':[', b','.join(items), b']', b',' * (len(rest) > 1), rest])
 
 
-def identity(run_input: bytes, settings: Settings) -> Any:
+def takes_marker(settings: Settings, worker: Worker) -> bool:
+    """An Actor that was not written as a worker gets no key that its user did not give."""
+    return worker.takes_unknown_keys and not settings.items_field
+
+
+def identity(given: Json, settings: Settings) -> list[Any]:
     """What tells one range's input from another's, and survives the platform's filling in of defaults."""
-    given = json.loads(run_input)
-    if not isinstance(given, dict):
-        return None
     if settings.items_field:
         return [item.get('url') if isinstance(item, dict) else item for item in given.get(settings.items_field) or []]
     return [given.get(key) for key in ('inputDatasetId', 'outputDatasetId', 'offset', 'limit', 'workerId')]

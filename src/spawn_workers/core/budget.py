@@ -39,7 +39,12 @@ class Budget:
         left_usd = self._cap_usd - money.spent_usd
         free_usd = left_usd - sum(held)
         worthwhile_usd = min(MARGIN * (money.cheapest_run_usd or math.inf), self._cap_usd * PILOT_SHARE)
-        least_usd = max(worthwhile_usd, pricing.least_cap_usd, 2 * money.too_little_usd, 2 * pricing.start_usd)
+        least_usd = max(
+            worthwhile_usd / (100 if money.hidden else 1),
+            pricing.least_cap_usd,
+            2 * money.too_little_usd,
+            2 * pricing.start_usd,
+        )
         if free_usd < least_usd:
             return None
         if money.item_usd is None and money.hidden:

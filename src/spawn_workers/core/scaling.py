@@ -55,10 +55,11 @@ class Scaling:
             return "the account's limit of concurrent runs is reached"
         if sum(attempt.memory_mbytes for _, attempt in running) + memory_mbytes > self.room.mbytes:
             return f'the account has no {memory_mbytes} MB free'
-        if now < self.paused_until:
-            return 'the API refused a start, and is asked again shortly'
-        if count >= self._ceiling and any(attempt.run_id is None for _, attempt in running):
-            return ''
+        if count >= self._ceiling:  # Beyond it, starts go one at a time.
+            if now < self.paused_until:
+                return 'the API refused a start, and is asked again shortly'
+            if self._started() < count:
+                return ''
         return 'maxStartsPerMinute spaces the starts' if now < self._state.next_start_at else None
 
     # The account
@@ -69,20 +70,20 @@ class Scaling:
             self._ceiling = math.inf
 
     def note_start(self) -> None:
-        self._ceiling += 1
-        if self._refusals and len(self._state.running()) >= self._ceiling:
+        if self._started() > self._ceiling:
             self._refusals = 0
+        if not self._refusals:
+            self._ceiling = max(self._ceiling + 1, self._started())
 
     def note_refusal(self, now: float) -> None:
-        self._ceiling = sum(attempt.run_id is not None for _, attempt in self._state.running())
-        if now >= self.paused_until:  # Starts that were sent together are refused together, and count once.
+        self._ceiling = self._started()
+        is_new = now >= self.paused_until  # Starts that were sent together are refused together, and count once.
+        if is_new:
             self.paused_until = now + min(2**self._refusals, PAUSE_SECS_MAX)
-            self._refusals += 1
+        self._refusals = max(1, self._refusals + is_new)
 
-    def note_end(self) -> None:
-        """A slot has come free, so the next start need not wait."""
-        self._ceiling -= bool(self._refusals)
-        self.paused_until = 0
+    def _started(self) -> int:
+        return sum(attempt.run_id is not None for _, attempt in self._state.running())
 
     # Health
 

@@ -251,7 +251,6 @@ class Scheduler:
         succeeded = ending.status == 'SUCCEEDED' and not capped
         if attempt.run_id:
             self._aborted.discard(attempt.run_id)
-            self._scaling.note_end()
             self._budget.note_cost(attempt, ending.cost_usd, ending.secs)
             cap_usd = attempt.cost_cap_usd or 0
             bill = Bill(range_.size, ending.cost_usd or 0, cap_usd, cap_usd, now, succeeded)

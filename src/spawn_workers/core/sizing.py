@@ -10,6 +10,9 @@ from .state import State
 FIRST_SHARE = 1 / 16
 """Of a worker's share of the list, in a first range. Its items can be ten times slower than the rest and still fit."""
 FIRST_ITEMS_MAX = 500
+FIRST_ITEMS_LEAST = 8
+BLIND_ITEM_SECS = 2
+"""What an item is feared to take before any has been timed, when a first range must fit in a timeout."""
 GROWTH_MAX = 16
 HORIZON_SHARE = 0.5
 PAID_HORIZON_SHARE = 0.1
@@ -47,6 +50,8 @@ class Balancer:
     def cut(self, most_items: int, slots: int, horizon_secs: float, now: float) -> Span:
         state, pace = self._state, self._pace
         first_size = min(math.ceil(state.total / slots * FIRST_SHARE), FIRST_ITEMS_MAX, most_items)
+        for limit_secs in self._limits_secs(now):
+            first_size = min(first_size, max(FIRST_ITEMS_LEAST, int(limit_secs / BLIND_ITEM_SECS)))
         if pace.is_known:
             most_items = min(most_items, GROWTH_MAX * max(first_size, state.speeds.largest))
             gap, span = self._timed(
@@ -68,10 +73,13 @@ class Balancer:
         )
         if secs > left_secs - least_secs / 2:  # What would be left is not worth another start-up.
             secs = max(left_secs, LAST_STARTUPS_LEAST * startup_secs)
-        for limit_secs in (rules.worker_timeout_secs, rules.stop_at and rules.stop_at - now):
-            if limit_secs:
-                secs = min(secs, max(limit_secs - startup_secs, limit_secs / 10) * TIMEOUT_SHARE)
+        for limit_secs in self._limits_secs(now):
+            secs = min(secs, max(limit_secs - startup_secs, limit_secs / 10) * TIMEOUT_SHARE)
         return secs
+
+    def _limits_secs(self, now: float) -> list[float]:
+        rules = self._rules
+        return list(filter(None, [rules.worker_timeout_secs, rules.stop_at and max(rules.stop_at - now, 1)]))
 
     def _first(self, size: int, slots: int) -> tuple[Span, Span]:
         """The first of all is one item, which times the start-up. The others reach from the head to the tail."""

@@ -78,6 +78,7 @@ def summary_without_runs(status: str, message: str, warnings: list[str], **more:
         'message': message,
         'items': dict.fromkeys(('total', 'done', 'failed', 'running', 'waiting'), 0),
         'rows': 0,
+        'runs': dict.fromkeys(('started', 'succeeded', 'failed', 'aborted', 'running', 'discarded'), 0),
         'outputDatasetId': None,
         'failedItemsDatasetId': None,
         'warnings': warnings,

@@ -1,0 +1,43 @@
+import logging
+
+import pytest
+from simulation.chaos import check_seed
+
+from spawn_workers import datasets
+from spawn_workers.coordinator.finder import Finder
+
+SEEDS = 300
+
+
+@pytest.mark.parametrize('first', range(0, SEEDS, 50))
+def test_every_item_is_delivered_once_or_listed(first, caplog):
+    caplog.set_level(logging.CRITICAL, 'spawn_workers')
+    for seed in range(first, first + 50):
+        try:
+            check_seed(seed)
+        except Exception as error:
+            error.add_note(f'Replay it with: python tests/simulate.py --seed {seed}')
+            raise
+
+
+def run_seeds():
+    for seed in range(SEEDS):
+        check_seed(seed)
+
+
+def test_it_catches_a_blind_repeat_of_a_start(monkeypatch):
+    async def never_looks(*_):
+        return None
+
+    monkeypatch.setattr(Finder, 'find', never_looks)
+    with pytest.raises(AssertionError, match=r'does not know of|left alive|too many workers'):
+        run_seeds()
+
+
+def test_it_catches_a_blind_repeat_of_a_push(monkeypatch):
+    async def never_looks(api, dataset_id, length, rows):
+        return rows, length
+
+    monkeypatch.setattr(datasets, '_missing', never_looks)
+    with pytest.raises(AssertionError, match='doubled'):
+        run_seeds()

@@ -1,0 +1,69 @@
+import json
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from spawn_workers import input_schema
+from spawn_workers.errors import JobError
+from spawn_workers.inputs import RECOMMENDED, Settings
+
+ROOT = Path(__file__).parents[1]
+SCHEMA = json.loads((ROOT / 'INPUT_SCHEMA.json').read_text())
+FORM = SCHEMA['properties']
+LEAST = {'inputUrlsDatasetId': 'urls', 'workerActorId': 'me/worker'}
+
+
+def test_the_form_and_the_model_have_the_same_fields():
+    model = Settings.model_json_schema()['properties']
+    assert FORM.keys() == model.keys()
+    assert 'required' not in SCHEMA
+    for name, field in FORM.items():
+        ours = model[name] | model[name].get('anyOf', [{}])[0]
+        ours['minimum'] = ours.get('minimum', ours.get('exclusiveMinimum'))
+        keys = ['description', 'minimum', 'maximum', 'enum'] + ['default'] * (name != 'workerOptions')
+        assert [field.get(key) for key in keys] == [ours.get(key) for key in keys], name
+        assert (field['type'], field['nullable']) == (ours.get('type', 'object'), True), name
+
+
+def test_the_prefill_is_a_whole_job_with_the_recommended_settings():
+    prefill = {name: field['prefill'] for name, field in FORM.items() if 'prefill' in field}
+    assert RECOMMENDED.items() <= prefill.items()
+    assert not input_schema.problems(SCHEMA, prefill)
+    assert not list(Settings.parse(prefill).warnings())
+
+
+def test_null_and_blank_mean_not_given():
+    blank = dict.fromkeys(FORM) | {'inputUrls': [], 'workerTaskId': '', 'inputFile': ' '}
+    assert Settings.parse(blank | LEAST).model_dump() == Settings.parse(LEAST).model_dump()
+
+
+def test_a_misspelt_field_is_pointed_out():
+    [warning] = Settings.parse(LEAST | {'workersCount': 3}).warnings()
+    assert 'Did you mean workerCount?' in warning
+
+
+@pytest.mark.parametrize(
+    ('given', 'told'),
+    [
+        (None, 'No URLs were given'),
+        ([1], 'must be a JSON object'),
+        (LEAST | {'workerActorId': None}, 'No worker was given'),
+        (LEAST | {'inputFile': 'https://lists.test/a'}, 'inputFile and inputUrlsDatasetId are set'),
+        (LEAST | {'outputMode': 'once'}, "outputMode: Input should be 'shared' or 'exactlyOnce'"),
+        (LEAST | {'workerOptions': {'memory': 1000}}, 'power of 2'),
+        (LEAST | {'isolateFailures': True}, 'set outputMode to exactlyOnce'),
+        (LEAST | {'minWorkers': 3}, 'rising order'),
+        (LEAST | {'fireAndForget': True, 'maxRetries': 1}, 'or drop maxRetries'),
+        (LEAST | {'token': ['s3cret']}, 'token: Input should be'),
+    ],
+)
+def test_bad_input_names_the_field(given, told):
+    with pytest.raises(JobError, match=told) as caught:
+        Settings.parse(given)
+    assert 's3cret' not in str(caught.value)
+
+
+def test_the_image_installs_what_the_package_needs():
+    needed = tomllib.loads((ROOT / 'pyproject.toml').read_text())['project']['dependencies']
+    assert (ROOT / 'requirements.txt').read_text().splitlines() == needed
