@@ -11,7 +11,7 @@ WORKERS = Path(__file__).parents[1] / 'memory/workers'
 
 
 def verdict(cli, record, worker, urls_file, worker_input, *flags):
-    options = '--worker-options', '{"memoryMbytes": 2048}', '--worker-input', json.dumps(worker_input)
+    options = '--worker-options', '{"memoryMbytes": 4096}', '--worker-input', json.dumps(worker_input)
     flags = '--workers', 1, '--split-strategy', 'even', '--memory-sample-secs', 0.4, *flags
     done = cli('run', '--worker', WORKERS / worker, '--urls', urls_file, *options, *flags)
     assert done.returncode == 0, done.stderr
@@ -31,8 +31,10 @@ def test_a_healthy_crawlee_worker_is_not_accused(cli, record, url_file, site):
     assert verdict(cli, record, 'parsel', urls, {}) in ('stable', 'unknown')
 
 
-def test_a_browser_that_opens_is_no_leak_and_counts_in_the_peak(cli, record, url_file, site):
+@pytest.mark.parametrize(('leaks', 'pages'), [(False, 40), (True, 80)])
+def test_a_browser_that_opens_is_no_leak_but_its_unclosed_tabs_are(leaks, pages, cli, record, url_file, site):
     if not shutil.which('chromium') and not os.environ.get('CI'):
         pytest.skip('Chromium is not installed.')
-    assert verdict(cli, record, 'browser', url_file(site.urls(40)), {}) != 'leak'
+    found = verdict(cli, record, 'browser', url_file(site.urls(pages)), {'leakTabs': leaks})
+    assert (found == 'leak') == leaks
     assert record('memory/MEMORY-REPORT-1')['peakMb'] > 250

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ..core.leaks import Point, thin
-from ..runs import Run
+from ..runs import Run, moment
 
 POINTS_MAX = 240
 
@@ -21,6 +21,8 @@ class Count:
     pages: float
     total: int = 0
     failed: int | None = None
+    at: float | None = None
+    """When it was logged."""
 
     def items(self, size: int) -> int:
         return int(self.pages * size / max(size, self.total))
@@ -32,7 +34,7 @@ def crawlee_count(lines: list[str]) -> Count | None:
         if found := _FINISHED.search(line):
             return Count(int(found[1]), int(found[1]), int(found[3]))
         if found := _CRAWLED.search(line):
-            return Count(int(found[1]) + int(found[3]), int(found[2] or 0), int(found[3]))
+            return Count(int(found[1]) + int(found[3]), int(found[2] or 0), int(found[3]), moment(line.split()[0]))
     return None
 
 
@@ -60,10 +62,8 @@ class Trace:
 
     def add_count(self, secs: float, count: Count) -> None:
         self.count = count
-        if not self.marks or count.pages > self.marks[-1][1]:
+        if not self.marks or (secs > self.marks[-1][0] and count.pages > self.marks[-1][1]):
             self.marks.append((secs, count.pages))
-        elif count.pages == self.marks[-1][1] == 0:
-            self.marks[-1] = (secs, 0)
         if len(self.marks) > POINTS_MAX:
             del self.marks[1:-1:2]
 

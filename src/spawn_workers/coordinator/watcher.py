@@ -36,6 +36,11 @@ class Watched:
     def age_secs(self) -> float:
         return clock.now() - self.attempt.began_at
 
+    def note_count(self, count: Count) -> None:
+        """A log line can be many seconds old when it is read, and says so."""
+        began_at = self.run.began_at
+        self.trace.add_count(count.at - began_at if count.at and began_at else self.run.secs or self.age_secs, count)
+
     def entry(self) -> Json:
         """Its line in the history."""
         run = self.run
@@ -107,7 +112,7 @@ class Watcher:
             if (run := await job.api.sample(watched.run.id)) and not run.ended:
                 self._note(watched, run)
                 if count := await self._count(watched):
-                    watched.trace.add_count(watched.age_secs, count)
+                    watched.note_count(count)
                 items = watched.trace.count.items(watched.range.size) if watched.trace.count else None
                 if count or not watched.trace.source:
                     job.scheduler.progressed(watched.range, watched.attempt, items, clock.now())
@@ -159,7 +164,7 @@ class Watcher:
             counts.append(await self._count_rows(watched) or Count(0))
         count = max(filter(None, counts), key=lambda each: each.pages, default=None)
         if count:
-            trace.add_count(secs, count)
+            watched.note_count(count)
         return Ending(
             run.status,
             secs,

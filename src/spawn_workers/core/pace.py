@@ -75,16 +75,17 @@ class Pace:
         for end, new_end in ((gap[0], span[1]), (gap[1], span[0])):
             if end in span and end in edges and new_end not in gap:
                 edges[new_end] = edges[end]
-        if len(edges) > 8 * (len(self._state.ranges) + len(self._state.waiting.spans)):
-            spans = [*self._state.waiting, span, *((each.start, each.stop) for each in self._state.ranges.values())]
-            self._speeds.edges = {index: edges[index] for each in spans for index in each if index in edges}
 
     def _bound_startup(self, secs: float) -> None:
         """No run finishes an item before it has started up, so the quickest one bounds the start-up."""
         self._speeds.startup_secs = min(self._speeds.startup_secs or secs, secs)
 
     def _note_edges(self, range_: Range, head: Mark, tail: Mark) -> None:
-        self._speeds.edges[range_.start], self._speeds.edges[range_.stop] = head, tail
+        state, edges = self._state, self._speeds.edges
+        edges[range_.start], edges[range_.stop] = head, tail
+        if len(edges) > 4 * (len(state.ranges) + len(state.waiting.spans)):
+            spans = [*state.waiting, *((each.start, each.stop) for each in state.ranges.values())]
+            self._speeds.edges = {index: edges[index] for span in spans for index in span if index in edges}
 
     def _recent(self, attempt: Attempt) -> Mark:
         """The attempt's latest stretch, as if it had been a run of its own."""
