@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from memory_traces import SHAPES, short_runs, single_run
 
-from spawn_workers.core.leaks import Curve, assess
+from spawn_workers.core.leaks import Curve, assess_job
 
 THRESHOLD_MB_PER_1K = 50
 FALSE_SHARE_MAX, FOUND_SHARE_MIN = 0.01, 0.95
@@ -38,6 +38,17 @@ def traces(seed: int, count: int) -> Iterator[Trace]:
         yield Trace(kind, shape, growth, make(rng, shape, growth))
 
 
+def very_short(seed: int, count: int) -> Counter[tuple[bool, str]]:
+    """Verdicts, by whether the trace leaks, for jobs whose runs can end before their warm-up does."""
+    verdicts: Counter[tuple[bool, str]] = Counter()
+    for index in range(count):
+        rng = random.Random(f'{seed}/very short/{index}')
+        growth = 75 * 20 ** (rng.random() ** 2) if index % 2 else 0
+        curves = short_runs(rng, SHAPES[index // 2 % len(SHAPES)], growth, (500, 1500))
+        verdicts[bool(growth), assess_job(curves, [], THRESHOLD_MB_PER_1K).verdict] += 1
+    return verdicts
+
+
 def two_sample_rule(curves: Sequence[Curve]) -> bool:
     """Whether, in most curves that are long enough, the last sample grew too fast from the one two before it."""
     votes = [
@@ -52,7 +63,7 @@ def alarms_live(curves: Sequence[Curve]) -> bool:
     """Whether any of up to 30 looks at the growing curves gives `leak`."""
     samples = max(map(len, curves))
     return any(
-        assess([curve[:seen] for curve in curves], THRESHOLD_MB_PER_1K).verdict == 'leak'
+        assess_job([], [curve[:seen] for curve in curves], THRESHOLD_MB_PER_1K).verdict == 'leak'
         for seen in range(samples, 1, -(samples // 30 + 1))
     )
 
@@ -61,7 +72,7 @@ def measure(seed: int, count: int) -> dict[str, Counter[str]]:
     """Tallies for each kind of trace, each shape, and `all`."""
     tallies: dict[str, Counter[str]] = defaultdict(Counter)
     for trace in traces(seed, count):
-        finding = assess(trace.curves, THRESHOLD_MB_PER_1K)
+        finding = assess_job(trace.curves, [], THRESHOLD_MB_PER_1K)
         rule = two_sample_rule(trace.curves)
         if trace.leaks:
             close = abs((finding.growth_mb_per_1k or 0) / trace.growth_mb_per_1k - 1) <= 0.1
@@ -88,6 +99,8 @@ def main() -> None:
         tally = tallies[group]
         shares = (f'{tally[column] / max(tally[among], 1):>11.1%}' for column, among in columns.items())
         print(f'{group:12}{tally["healthy"] + tally["leaking"]:>8}', *shares)
+    verdicts, each = very_short(args.seed, args.traces // 4), args.traces // 8
+    print(f'Very short runs: {verdicts[False, "leak"] / each:.1%} false, {verdicts[True, "leak"] / each:.1%} found.')
     total = tallies['all']
     if total['false leak'] > FALSE_SHARE_MAX * total['healthy'] or total['found'] < FOUND_SHARE_MIN * total['leaking']:
         sys.exit(f'Missed the target: at most {FALSE_SHARE_MAX:.0%} false, at least {FOUND_SHARE_MIN:.0%} found.')

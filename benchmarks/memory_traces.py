@@ -101,9 +101,11 @@ def single_run(rng: random.Random, shape: str, leak_mb_per_1k: float) -> list[li
     return [_worker(rng, shape, leak_mb_per_1k, gap).run(rng, counts)]
 
 
-def short_runs(rng: random.Random, shape: str, leak_mb_per_1k: float) -> list[list[Point]]:
-    """A job of 8 to 60 runs, from 20 items to a longest of 1,500 to 4,000, each sampled 2 to 15 times."""
-    longest, samples_max = _between(rng, 1500, 4000), rng.randint(8, 15)
+def short_runs(
+    rng: random.Random, shape: str, leak_mb_per_1k: float, longest_items: tuple[int, int] = (1500, 4000)
+) -> list[list[Point]]:
+    """A job of 8 to 60 runs, from 20 items to a longest within these bounds, each sampled 2 to 15 times."""
+    longest, samples_max = _between(rng, *longest_items), rng.randint(8, 15)
     worker = _worker(rng, shape, leak_mb_per_1k, longest / samples_max)
     others = range(round(_between(rng, 7, 59)))
     sizes = [longest, *(_between(rng, 20, longest) if rng.random() < 0.6 else rng.uniform(20, longest) for _ in others)]

@@ -20,7 +20,9 @@ def main() -> None:
     with ProcessPoolExecutor(initializer=logging.disable) as pool:
         for size in SIZES:
             cases = list(itertools.product(SHAPES, STRATEGIES))
-            results = dict(zip(cases, pool.map(measure, itertools.repeat(size), *zip(*cases, strict=True)), strict=True))
+            results = dict(
+                zip(cases, pool.map(measure, itertools.repeat(size), *zip(*cases, strict=True)), strict=True)
+            )
             print(f'{size.workers} workers, {size.share_secs / 60:g} min each, start-up {size.startup_secs:g} s\n')
             print('| Shape | Even | Batches | Balanced |\n|---|--:|--:|--:|')
             for shape in SHAPES:

@@ -23,6 +23,10 @@ _LIVES_MAX = 40
 _TROUGHS_MAX = 32  # Closer samples add little, since they share a tooth of the sawtooth.
 _WARM_UP_ITEMS_MAX = 1000
 _WARM_UP_MB_MAX = 300  # For a warm-up slow enough to look like a line. A quick one can be a whole browser.
+_SHORT_ITEMS_MIN = 500
+_STRAIGHT_SHARE = 0.6
+_LINEAR_WARM_UP_SHARE = 0.8
+_DISSENTERS_MAX, _DISSENT_SHARE = 12, 0.2
 _NOISE_MB_MIN = 1.0
 _HIDDEN_MB_MAX = 10  # A leak can fill this much of a heap's free space before it shows.
 _JUMP_MB_MIN = 25
@@ -87,21 +91,50 @@ class _WarmUpFit(NamedTuple):
         return [max(self.ideal_mb - play, 0), min(self.ideal_mb + play, self.mb_max)]
 
 
-def assess(curves: Sequence[Curve], threshold_mb_per_1k: float) -> Finding:
-    """Judge one worker from the curves of any number of its processes."""
+def assess_job(ended: Sequence[Curve], live: Sequence[Curve], threshold_mb_per_1k: float) -> Finding:
+    """Judge a job by all its runs, or by those that leak if they are not rare: only some pages may leak."""
+    curves = nlargest(_LIVES_MAX, filter(None, [*ended, *live]), key=lambda curve: curve[-1].items)
+    finding = assess(curves, threshold_mb_per_1k)
+    if finding.verdict == 'leak' or len(curves) < 2:
+        return finding
+    long = [curve for curve in curves[:_DISSENTERS_MAX] if curve[-1].items >= curves[0][-1].items / 2]
+    leaking = [curve for curve in long if assess([curve], threshold_mb_per_1k).verdict == 'leak']
+    if (
+        len(leaking) >= _DISSENT_SHARE * len(long)
+        and (theirs := assess(leaking, threshold_mb_per_1k)).verdict == 'leak'
+    ):
+        return theirs
+    if (
+        finding.verdict == 'unknown'
+        and sum(curve in long for curve in ended) > 1
+        and long[0][-1].items >= _SHORT_ITEMS_MIN
+    ):
+        return assess(ended, threshold_mb_per_1k, is_all=True)
+    return finding
+
+
+def assess(curves: Sequence[Curve], threshold_mb_per_1k: float, *, is_all: bool = False) -> Finding:
+    """Judge one worker from the curves of any number of its processes.
+
+    With `is_all`, no longer run is to be expected. A rise that is still straight when the runs end then counts as
+    growth, although a warm-up that outlasts them would look the same.
+    """
     lives = [life for curve in curves for life in _lives(_without_shutdown(curve))]
     lives = nlargest(_LIVES_MAX, lives, key=lambda life: life[-1].items)
     reach = max((life[-1].items for life in lives if len(life) > 2), default=0)
-    growth = _growth(lives, reach)
+    growth = _growth(lives, reach, reach * _LINEAR_WARM_UP_SHARE if is_all else math.inf)
     if growth is None:
         return Finding('unknown', None, None, 'There are too few memory samples to judge.')
 
     rate, watch_from = max(growth.likely, 0.0), threshold_mb_per_1k * WATCH_SHARE
+    proof = 0.0
+    if is_all:  # The shorter the runs, the straighter the rise must be.
+        proof = max(watch_from, rate * _STRAIGHT_SHARE if reach < _WARM_UP_ITEMS_MAX else 0)
     grows = f'Memory grows by {rate:,.0f} MB per 1,000 items'
     verdict: Verdict
-    if rate >= threshold_mb_per_1k and growth.least > 0:
+    if rate >= threshold_mb_per_1k and growth.least > proof:
         verdict, reason = 'leak', f'{grows} after warming up, and {threshold_mb_per_1k:g} or more is a leak.'
-    elif rate >= watch_from and growth.least > 0:
+    elif rate >= watch_from and growth.least > proof:
         verdict, reason = 'watch', f'{grows} after warming up, which is short of a leak but deserves a look.'
     elif rate < watch_from and max(growth.most, _HIDDEN_MB_MAX / reach * 1000) < threshold_mb_per_1k:
         verdict, reason = 'stable', f'Memory grows by less than {watch_from:g} MB per 1,000 items after warming up.'
@@ -156,18 +189,23 @@ def _lives(points: list[Point]) -> Iterator[list[Point]]:
         yield life
 
 
-def _growth(lives: Sequence[Curve], reach: float) -> _Growth | None:
+def _growth(lives: Sequence[Curve], reach: float, filled_by: float) -> _Growth | None:
     late = _from(lives, reach * _LATE)
     if all(len(life) < 3 for life in late):  # Two samples cannot tell a slope from a step.
         return None
     steps = _steps(late)
-    plain, wary = _fit(_cut(steps, _STEP_CERTAIN), reach), _fit(_cut(steps, _STEP_SUSPECTED), reach)
+    plain, wary = (
+        _fit(_cut(steps, _STEP_CERTAIN), reach, filled_by),
+        _fit(_cut(steps, _STEP_SUSPECTED), reach, filled_by),
+    )
     if plain is None or wary is None:
         return None
     # One tooth of the sawtooth can hide the bend of a warm-up, but hardly in both stretches.
-    later = _fit(_cut(_steps(_from(lives, reach * _LATER)), _STEP_CERTAIN), reach) or plain
+    later = _fit(_cut(_steps(_from(lives, reach * _LATER)), _STEP_CERTAIN), reach, filled_by) or plain
     likely, least = (plain.likely + later.likely) / 2, min(plain.least, wary.least)
-    if reach < _WARM_UP_ITEMS_MAX * 1.25:  # Whatever its shape, a modest rise so early may be all warm-up.
+    if reach < min(
+        _WARM_UP_ITEMS_MAX * 1.25, filled_by
+    ):  # Whatever its shape, a modest rise so early may be all warm-up.
         modest_mb = max(_WARM_UP_MB_MAX, 0.75 * median(life[0].mb for life in late))
         least = min(least, likely - modest_mb / (reach * (1 - _LATE)) * 1000)
     return _Growth(least, likely, min(plain.most, later.most))
@@ -225,7 +263,7 @@ def _cut(steps: Sequence[tuple[Curve, int, float]], evidence_min: float) -> list
     return [part for part in parts if len(part) > 1]
 
 
-def _fit(parts: Sequence[Curve], reach: float) -> _Growth | None:
+def _fit(parts: Sequence[Curve], reach: float, filled_by: float) -> _Growth | None:
     """Fit one slope and one warm-up to all parts, each at a level of its own."""
     part_items = [[point.items for point in part] for part in parts]
     items, mbs = _centred(part_items), _centred([[point.mb for point in part] for part in parts])
@@ -236,7 +274,7 @@ def _fit(parts: Sequence[Curve], reach: float) -> _Growth | None:
     line_error = _dot(mbs, mbs) - slope**2 * spread
 
     fits: list[_WarmUpFit] = []
-    for shape, mb_max in _warm_ups(part_items, reach):
+    for shape, mb_max in _warm_ups(part_items, reach, filled_by):
         lean = _dot(shape, items) / spread
         bend = max(_dot(shape, shape) - lean**2 * spread, 1e-9)
         ideal_mb = (_dot(shape, mbs) - lean * slope * spread) / bend
@@ -253,11 +291,11 @@ def _fit(parts: Sequence[Curve], reach: float) -> _Growth | None:
     return _Growth((min(slopes) - margin) * 1000, likely * 1000, (max(slopes) + margin) * 1000)
 
 
-def _warm_ups(part_items: list[list[float]], reach: float) -> Iterator[tuple[list[float], float]]:
+def _warm_ups(part_items: list[list[float]], reach: float, filled_by: float) -> Iterator[tuple[list[float], float]]:
     """Shapes that rise from 0 to 1, at the given item counts, each with the most MB that it may stand for."""
     longest = max(_WARM_UP_ITEMS_MAX, reach / 2)
     for share in (0.25, 0.4, 0.55, 0.7, 0.85, 1):
-        length = min(reach, longest) * share  # A cache fills evenly, then stops.
+        length = min(reach, longest, filled_by) * share  # A cache fills evenly, then stops.
         yield _centred([[min(item / length, 1) for item in part] for part in part_items]), _WARM_UP_MB_MAX
     for share in (0.03, 0.06, 0.12, 0.2, 0.3, 0.45):
         length = longest * share  # A heap settles ever more slowly.

@@ -9,7 +9,7 @@ from ..api import JSON, ApiError, to_json
 from ..coordinator.context import Job
 from ..coordinator.debrief import Debriefer
 from ..coordinator.watcher import Watched, Watcher
-from ..core.leaks import Curve, Finding, Point, assess, thin
+from ..core.leaks import Curve, Finding, Point, assess_job, thin
 from ..host import Records, console_link
 from ..runs import Json, number, section
 from . import summary, warnings
@@ -66,8 +66,11 @@ class Publisher:
 
     async def publish(self, *, final: bool, whole: bool = True) -> Json:
         job = self._job
-        curves = job.history.curves | self._live_curves()
-        finding = assess(list(curves.values()), job.settings.leak_threshold_mb_per_1k)
+        live = self._live_curves()
+        curves = job.history.curves | live
+        finding = assess_job(
+            list(job.history.curves.values()), list(live.values()), job.settings.leak_threshold_mb_per_1k
+        )
         warnings.check_results(job, final=final)
         current = summary.summary(job, finding, final=final or self._is_cut_short())
         self._act_on(finding, current['memory'])
