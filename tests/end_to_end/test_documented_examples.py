@@ -1,0 +1,66 @@
+"""The examples are taken from the pages, so they cannot go stale."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from spawn_workers.inputs import Settings
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / 'README.md', *sorted((ROOT / 'docs').glob('*.md'))]
+
+
+def blocks(page, language):
+    return re.findall(rf'```{language}\n(.*?)```', (ROOT / page).read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize(('language', 'file'), [('python', 'main.py'), ('js', 'main.js')])
+async def test_the_calls_in_the_readme(language, file, platform, client, python_worker, site, tmp_path, request):
+    [section], parent = site.urls(1), tmp_path / 'parent'
+    parent.mkdir()
+    (parent / file).write_text(blocks('README.md', language)[0].replace('https://example.com', section))
+    if language == 'js':
+        (parent / 'package.json').write_text('{"type": "module"}')
+        (parent / 'node_modules').symlink_to(request.getfixturevalue('js_worker') / 'node_modules')
+    parent_id, *_ = map(platform.add_actor, (parent, ROOT, python_worker))
+    run = await client.actor(parent_id).call(logger=None)
+    log = platform.log_path(run.id).read_text()
+    assert run.status == 'SUCCEEDED', log
+    assert sorted(re.findall(f'{section}/(.)$', log, re.MULTILINE)) == ['a', 'b']
+
+
+def test_the_commands_in_the_readme(cli, site, tmp_path):
+    local, remote = (shlex.split(line)[1:] for line in blocks('README.md', 'sh')[2].splitlines())
+    (tmp_path / 'examples').symlink_to(ROOT / 'examples')
+    (tmp_path / 'urls.csv').write_text('\n'.join(['url', *site.urls(4)]))
+    assert cli(*local).returncode == 0
+    assert len((tmp_path / 'results.jsonl').read_text().splitlines()) == 4
+    assert 'needs a token' in cli(*remote).stderr
+
+
+def test_the_documented_inputs_are_valid(cli, url_file, tmp_path, site):
+    assert not list(Settings.parse(json.loads(blocks('docs/local-runs.md', 'json')[0])).warnings())
+    worker = tmp_path / 'worker'
+    worker.mkdir()
+    (worker / 'main.py').touch()
+    (worker / 'INPUT_SCHEMA.json').write_text(f'{{"properties": {blocks("docs/workers.md", "json")[0]}}}')
+    done = cli('run', '--worker', worker, '--urls', url_file(site.urls(1)), '--dry-run')
+    assert (done.returncode, 'Warning' in done.stderr) == (0, False)
+
+
+def test_the_reference_has_every_input():
+    listed = set(re.findall(r'^\| `(\w+)`', (ROOT / 'docs/reference.md').read_text(), re.MULTILINE))
+    assert {field.alias for field in Settings.model_fields.values()} <= listed
+
+
+@pytest.mark.parametrize('page', PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r'\]\((?!https?:)([^)#]*)#?([^)]*)\)', page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r'^#+ (.*)', target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r'[^\w-]', '', each.lower().replace(' ', '-')) for each in headings]
