@@ -177,7 +177,7 @@ class Api:
         for offset in itertools.count(0, 1000):
             page = await self.get(f'{path}/runs', desc=True, offset=offset, limit=1000, startedAfter=since)
             items = (page or {}).get('items') or []
-            for item in items:
+            for item in filter(lambda each: 'id' in section(each), items):
                 if str(item.get('startedAt')) < since:
                     return
                 yield item

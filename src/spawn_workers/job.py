@@ -7,9 +7,9 @@ from collections.abc import Coroutine
 from typing import Any
 
 from . import clock
+from .closing import close
 from .coordinator import checkpoint as checkpoints
 from .coordinator.checkpoint import Checkpoint, Saver
-from .coordinator.closing import close
 from .coordinator.context import Job
 from .coordinator.coordinator import Coordinator
 from .coordinator.history import History
@@ -17,8 +17,8 @@ from .core.scheduler import Scheduler
 from .errors import JobError
 from .host import Host, Records
 from .inputs import Settings
+from .plan import Plan, begin, fingerprint, make_plan, make_rules
 from .preflight.account import Account, read_account
-from .preflight.plan import Plan, begin, fingerprint, make_plan, make_rules
 from .reports.dry_run import dry_run_summary
 from .reports.publisher import Publisher, write_reports
 from .reports.summary import skipped_rows, summary_without_runs

@@ -2,10 +2,12 @@
 
 import asyncio
 import logging
+import signal
 from typing import Any
 
 from apify import Actor, Event
 
+from . import clock
 from .api import Api, http_transport
 from .errors import JobError
 from .host import Host, Progress, StoreRecords, api_link_headers, on_signals
@@ -14,13 +16,21 @@ from .job import refuse, run_job
 from .reports.summary import SUCCESSES
 from .runs import Json
 
+LOG_SECS = 60
+
 
 async def main() -> None:
     async with Actor:
         _log_like_the_sdk()
         stop_requested = asyncio.Event()
-        Actor.on(Event.ABORTING, lambda _: stop_requested.set())
+
+        async def stop() -> None:  # The SDK would call a plain function from another thread.
+            stop_requested.set()
+
+        Actor.on(Event.ABORTING, stop)
         on_signals(stop_requested)
+        # The signal that ends a migrating process is no abort: the workers must go on.
+        Actor.on(Event.MIGRATING, _die_on_sigterm)
         given = await Actor.get_input()
         if Actor.is_at_home():
             summary = await _on_apify(given, stop_requested)
@@ -37,8 +47,13 @@ async def _on_apify(given: Any, stop_requested: asyncio.Event) -> Json:
     config = Actor.configuration
     own = Api(http_transport(config.api_base_url, config.token or ''))
     records = StoreRecords(own, config.default_key_value_store_id or '')
+    logged_at = clock.now()
 
     async def show_progress(progress: Progress) -> None:
+        nonlocal logged_at
+        if clock.now() - logged_at >= LOG_SECS:
+            logged_at = clock.now()
+            Actor.log.info(progress.message)
         await own.set_status(config.actor_run_id or '', progress.message, terminal=False)
 
     try:
@@ -59,6 +74,10 @@ async def _on_apify(given: Any, stop_requested: asyncio.Event) -> Json:
         summary = await refuse(records, error)
     await own.set_status(config.actor_run_id or '', summary['message'], terminal=True)
     return summary
+
+
+async def _die_on_sigterm() -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _log_like_the_sdk() -> None:

@@ -102,6 +102,14 @@ def test_any_actor_gets_the_items_and_none_of_the_worker_keys():
     }
 
 
+def test_an_item_too_large_for_any_input_fails_alone():
+    job = trial(3, 1, Platform(store_actor()), itemsField='startUrls', toleratedFailedItems=1)
+    rows = [b'{"url":"https://shop.test/3","payload":"%s"}' % (b'x' * 8_100_000), b'{"url":"https://shop.test/4"}']
+    job.platform.datasets[job.given['inputUrlsDatasetId']].add(rows, 0)
+    assert (job.run().summary['status'], job.listed(), sorted(job.delivered())) == ('PARTIAL', [3], [0, 1, 2, 4])
+    assert 'too large' in job.platform.record('FAILURES')['ranges'][0]['reason']
+
+
 def test_inputs_stay_under_the_size_limit_in_bytes():
     job = trial(0, 1, Platform(store_actor()), itemsField='startUrls')
     rows = [('{"url":"https://shop.test/%s/%d"}' % ('ü' * 5000, index)).encode() for index in range(1200)]  # noqa: UP031

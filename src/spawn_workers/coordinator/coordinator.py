@@ -29,6 +29,14 @@ DOUBLES = (
 _NEXT = {'retried': ' (will be retried)', 'split': ' (will be split)', 'resized': ' (will be resized to fit)'}
 
 
+async def _harmless(reporting: Coroutine[Any, Any, None]) -> None:
+    """A report is not worth stopping a job for."""
+    try:
+        await reporting
+    except Exception as error:
+        logger.warning(f'A report could not be written: {error}', exc_info=not isinstance(error, JobError))
+
+
 class Coordinator:
     """Each attempt has a task of its own, which takes it from the start to its memory report."""
 
@@ -40,12 +48,13 @@ class Coordinator:
         self._group = asyncio.TaskGroup()
         self._attending: set[asyncio.Task[None]] = set()
 
-    async def run(self, alongside: Coroutine[Any, Any, None]) -> None:
+    async def run(self, reporting: Coroutine[Any, Any, None]) -> None:
         """Return when every item is done or failed, or when the job has stopped and its workers with it."""
         job, scheduler = self._job, self._job.scheduler
         async with self._group:
             courier = self._spawn(self._courier.run())
-            endless = [courier, *map(self._spawn, [*self._lookout.duties(), self._empty_trash(), alongside])]
+            endless = [courier, *map(self._spawn, [*self._lookout.duties(), self._empty_trash(), _harmless(reporting)])]
+            self._attend(self._lookout.count_again())
             self._reattach()
             while True:
                 with self._guard():
@@ -63,7 +72,7 @@ class Coordinator:
             if isinstance(command, Abort):
                 self._spawn(self._abort(command.run_id))
             else:
-                self._attend(command.range, command.attempt, is_new=True)
+                self._attend(self._see_through(command.range, command.attempt, is_new=True))
         while job.state.discarded:
             loser = job.state.discarded.pop()
             job.discard_dataset(loser.dataset_id)
@@ -74,14 +83,15 @@ class Coordinator:
     def _reattach(self) -> None:
         job = self._job
         for range_, attempt in job.state.running():
-            self._attend(range_, attempt, is_new=False)
+            self._attend(self._see_through(range_, attempt, is_new=False))
         for run_id, attempt_entry in job.history.attempts.items():
             if not attempt_entry.get('debriefed'):
                 attempt_entry['mayHaveReport'] = True
-                self._spawn(self.debriefer.debrief(run_id, None, Trace()))
+                self._spawn(_harmless(self.debriefer.debrief(run_id, None, Trace())))
 
-    def _attend(self, range_: Range, attempt: Attempt, *, is_new: bool) -> None:
-        task = self._spawn(self._see_through(range_, attempt, is_new=is_new))
+    def _attend(self, work: Coroutine[Any, Any, None]) -> None:
+        """Do work that even a job that is stopping must wait for."""
+        task = self._spawn(work)
         self._attending.add(task)
         task.add_done_callback(self._attending.discard)
         task.add_done_callback(lambda _: self._job.changed.set())
@@ -135,7 +145,7 @@ class Coordinator:
                 self._spawn(self._abort(run.id))
                 raise
             self._conclude(range_, attempt, ending, watched)
-            self._spawn(self.debriefer.debrief(run.id, watched.run.store_id, watched.trace))
+            self._spawn(_harmless(self.debriefer.debrief(run.id, watched.run.store_id, watched.trace)))
 
     def _conclude(self, range_: Range, attempt: Attempt, ending: Ending, watched: Watched | None) -> None:
         """The state and the history change in one step, so that a checkpoint has both or neither."""

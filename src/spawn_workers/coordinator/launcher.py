@@ -19,11 +19,8 @@ NO_ROOM = {'actor-memory-limit-exceeded', 'concurrent-runs-limit-exceeded'}
 LARGE_INPUT_ITEMS = 300
 
 
-class TooBigError(Exception):
-    """A range's items do not fit in one input."""
-
-    def __init__(self, items_fitting: int) -> None:
-        self.items_fitting = items_fitting
+class _TooLargeError(Exception):
+    """One item does not fit in an input by itself."""
 
 
 class Launcher:
@@ -46,11 +43,8 @@ class Launcher:
             is_large = self._job.settings.items_field and range_.size > LARGE_INPUT_ITEMS
             async with self._large_inputs if is_large else nullcontext():
                 result = await self._send(range_, attempt)
-        except TooBigError as error:
-            if range_.size == 1:
-                return Ending('FAILED', 0, f"Item {range_.start} is too large for a worker's input.")
-            scheduler.too_big(range_, max(1, error.items_fitting), clock.now())
-            return None
+        except _TooLargeError:
+            return Ending('FAILED', 0, f"Item {range_.start} is too large for a worker's input.")
         except ApiError as error:
             if attempt.sent and error.in_doubt:
                 return await self.recover(range_, attempt)
@@ -115,18 +109,24 @@ class Launcher:
         return to_json(given)
 
     async def _read_items(self, range_: Range, bytes_left: int) -> list[bytes]:
-        job, items, index = self._job, [], range_.start
+        """The range's items, or as many as fit, in which case the range is cut to those."""
+        job, size = self._job, 0
+        items: list[bytes] = []
         async for page in datasets.pages(job.api, job.checkpoint.input_dataset_id, range_.start, range_.stop):
             for row in page:
-                item = run_input.as_item(json.loads(row), index + 1, self._worker)
+                item = run_input.as_item(json.loads(row), range_.start + size + 1, self._worker)
                 if isinstance(item, SkippedRow):
                     job.history.skip(item)
+                elif item and (bytes_left := bytes_left - len(body := to_json(item)) - 1) >= 0:
+                    items.append(body)
                 elif item:
-                    items.append(to_json(item))
-                    bytes_left -= len(items[-1]) + 1
-                if bytes_left < 0:
-                    raise TooBigError(int((index - range_.start) * 0.9))
-                index += 1
+                    if range_.size > 1:
+                        job.scheduler.shortened(range_, max(1, size))
+                        job.changed.set()
+                    if not size:
+                        raise _TooLargeError
+                    return items
+                size += 1
         return items
 
     def _timeout_secs(self) -> int | None:

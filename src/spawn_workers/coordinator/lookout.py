@@ -19,14 +19,15 @@ class Lookout:
         self._job = job
 
     def duties(self) -> list[Coroutine[Any, Any, None]]:
-        duties = [self._await_stop_request(), self._count_again(), self._follow_account()]
+        """Those that last as long as the job."""
+        duties = [self._await_stop_request(), self._follow_account()]
         return [*duties, self._settle_bills()] if self._job.settings.max_cost_usd else duties
 
     async def _await_stop_request(self) -> None:
         await self._job.host.stop_requested.wait()
         self._job.scheduler.stop('user', 'The job was aborted.')
 
-    async def _count_again(self) -> None:
+    async def count_again(self) -> None:
         job = self._job
         if not job.state.count_is_final:
             await clock.sleep_until(job.checkpoint.input_settles_at or 0)

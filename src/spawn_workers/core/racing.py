@@ -1,7 +1,8 @@
 """Races the range of a slow or hung run, in parts, and keeps one side.
 
 A run cannot be told to give up part of its range, and one slow item looks like a hang. So the run goes on while
-rivals redo its range, and is aborted only once they have won or are plainly going to.
+rivals redo its range, and is aborted once they have won. Only a run whose steady progress shows that it will lose is
+aborted sooner.
 """
 
 import math
@@ -15,6 +16,7 @@ from .state import Attempt, Delivery, Range, State
 RACES_MAX = 3
 RIVAL_RUNS_MAX = 3
 OVERRUN = 1.5
+"""While every slot has work, a run is left alone unless it needs this many times what the job has left."""
 ROUGH_OVERRUN = 8
 MARGIN = 1.5
 """A race must promise to be this many times quicker than waiting."""
@@ -25,42 +27,56 @@ class Racing:
 
     def __init__(self, state: State, rules: Rules, pace: Pace, balancer: Balancer) -> None:
         self._state, self._rules, self._pace, self._balancer = state, rules, pace, balancer
+        # A race buys time with discarded work, which is too dear under a budget or a price per result.
+        self._is_allowed = (
+            rules.balanced and rules.exactly_once and not (rules.max_cost_usd or rules.pricing.per_result)
+        )
 
     def review(self, slots: int, now: float) -> None:
-        state, rules, pace = self._state, self._rules, self._pace
-        # A race buys time with discarded work, which is too dear under a budget or a price per result.
-        if not (rules.balanced and rules.exactly_once) or rules.max_cost_usd or rules.pricing.per_result:
+        state, pace = self._state, self._pace
+        if not (self._is_allowed and slots > 1 and pace.is_known and state.has_succeeded):
             return
-        if slots < 2 or not pace.is_known or not state.has_succeeded:
-            return
-        horizon_secs, startup_secs = pace.horizon_secs(slots, now), pace.startup_secs
-        running = state.running()
+        horizon_secs = pace.horizon_secs(slots, now)
         idle = 0 if state.waiting else slots - sum(each.result is None for each in state.ranges.values())
-        owners = [(pace.remaining_secs(*pair, now), *pair) for pair in running if pair[0].role == 'owner']
-        for remaining_secs, owner, attempt in sorted(owners, key=lambda each: -each[0]):
+        owners = [(owner, attempt) for owner, attempt in state.running() if owner.role == 'owner' and attempt.run_id]
+        for owner, attempt in sorted(owners, key=lambda pair: -pace.remaining_secs(pair[0], pair[1], now)):
             if rivals := state.rivals_of(owner):
                 self._judge(owner, attempt, rivals, now)
-                continue
-            if not attempt.run_id or owner.races >= RACES_MAX or owner.failures > rules.max_retries:
-                continue
-            usual_secs = owner.size * pace.usual_item_secs()
-            feared_secs = max(usual_secs, pace.work_secs((owner.start, owner.stop)))
-            overrun = ROUGH_OVERRUN if pace.is_rough else OVERRUN
-            would_be_last = remaining_secs > overrun * horizon_secs + 2 * startup_secs + usual_secs / slots
-            parts = 0
-            if idle > 0:
-                parts = min(idle, owner.size, math.ceil(feared_secs / startup_secs))
-                parts *= remaining_secs > MARGIN * (2 * startup_secs + feared_secs / parts)
-            elif would_be_last and pace.is_advancing(owner, attempt, now) and not owner.failures:
-                state.waiting.add(owner.start, owner.stop)  # It has lost already, and its slot is needed.
-                state.dismiss(owner)
-            elif would_be_last or pace.silent_secs(owner, attempt, now) > 2 * usual_secs + 8 * startup_secs:
-                wanted = math.ceil(feared_secs / self._balancer.target_secs(horizon_secs, now))
-                parts = min(max(wanted, 2), slots - 1, owner.size)
-            for span in divide(owner.start, owner.stop, parts):
-                state.add_range(span, role='rival', owner_id=owner.id, memory_mbytes=owner.memory_mbytes)
-            owner.races += bool(parts)
-            idle -= parts
+            elif owner.races < RACES_MAX and owner.failures <= self._rules.max_retries:
+                if idle > 0:
+                    idle -= self._use_idle_slots(owner, attempt, idle, now)
+                else:
+                    self._relieve(owner, attempt, slots, horizon_secs, now)
+
+    def _use_idle_slots(self, owner: Range, attempt: Attempt, idle: int, now: float) -> int:
+        """Race the range if that would end it well sooner, and return how many slots that takes."""
+        startup_secs, work_secs = self._pace.startup_secs, self._feared_secs(owner)
+        parts = min(idle, owner.size, math.ceil(work_secs / startup_secs))
+        if self._pace.remaining_secs(owner, attempt, now) <= MARGIN * (2 * startup_secs + work_secs / parts):
+            return 0
+        self._race(owner, parts)
+        return parts
+
+    def _relieve(self, owner: Range, attempt: Attempt, slots: int, horizon_secs: float, now: float) -> None:
+        """Act early on a run that would hold up the whole job, or that holds its slot for nothing."""
+        pace = self._pace
+        usual_secs = owner.size * pace.usual_item_secs()
+        allowed_secs = (ROUGH_OVERRUN if pace.is_rough else OVERRUN) * horizon_secs + 2 * pace.startup_secs
+        would_be_last = pace.remaining_secs(owner, attempt, now) > allowed_secs + usual_secs / slots
+        if would_be_last and pace.is_advancing(owner, attempt, now) and not owner.failures:
+            self._state.waiting.add(owner.start, owner.stop)  # It has lost already, and its slot is needed.
+            self._state.dismiss(owner)
+        elif would_be_last or pace.silent_secs(owner, attempt, now) > 2 * usual_secs + 8 * pace.startup_secs:
+            parts = math.ceil(self._feared_secs(owner) / self._balancer.target_secs(horizon_secs, now))
+            self._race(owner, min(max(parts, 2), slots - 1))
+
+    def _feared_secs(self, owner: Range) -> float:
+        return max(owner.size * self._pace.usual_item_secs(), self._pace.work_secs((owner.start, owner.stop)))
+
+    def _race(self, owner: Range, parts: int) -> None:
+        owner.races += 1
+        for span in divide(owner.start, owner.stop, parts):
+            self._state.add_range(span, role='rival', owner_id=owner.id, memory_mbytes=owner.memory_mbytes)
 
     def _judge(self, owner: Range, attempt: Attempt, rivals: list[Range], now: float) -> None:
         pace = self._pace

@@ -127,7 +127,7 @@ class Scheduler:
             if not (offer := self._budget.offer(slots)):
                 self._lack_money()
                 break
-            most_items = min(filter(None, (offer[1], rules.batch_size, state.items_per_life, state.items_per_input)))
+            most_items = min(filter(None, (offer[1], rules.batch_size, state.items_per_life)))
             if range_ and range_.role == 'owner' and range_.size > most_items:
                 state.dissolve(range_)
                 continue
@@ -231,12 +231,10 @@ class Scheduler:
         elif range_.role == 'owner':
             self._racing.call_off(range_)
 
-    def too_big(self, range_: Range, items_fitting: int, now: float) -> None:
-        """The range's items do not fit in a worker's input."""
-        self.not_started(range_, now)
-        self.state.items_per_input = items_fitting
-        if range_.role == 'rival':
-            self._racing.call_off(self.state.ranges[range_.owner_id or 0])
+    def shortened(self, range_: Range, size: int) -> None:
+        """Only so many of the range's items fit in a worker's input."""
+        self.state.waiting.add(range_.start + size, range_.stop)
+        range_.stop = range_.start + size
 
     def progressed(self, range_: Range, attempt: Attempt, items: int | None, now: float) -> None:
         self._pace.note_progress(range_, attempt, now - attempt.began_at, items)

@@ -183,8 +183,6 @@ class State:
     """The most items that a run got through with the present memory."""
     items_per_life: int | None = None
     """The longest range that outlives the worker's leak."""
-    items_per_input: int | None = None
-    """The longest range that fits in a worker's input."""
 
     next_start_at: float = 0
     speeds: Speeds = field(default_factory=Speeds)

@@ -7,14 +7,16 @@ import json
 import logging
 import os
 import re
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from .. import datasets
 from ..api import Api, http_transport
 from ..coordinator.checkpoint import KEY as CHECKPOINT
+from ..core.scaling import WORKERS_AT_ONCE_MAX
 from ..errors import JobError
 from ..host import Host, Progress, api_link_headers
 from ..inputs import Settings
@@ -82,6 +84,7 @@ async def run_here(laptop: Laptop, settings: Settings) -> AsyncIterator[Result]:
             host = make_host(api, enforces_permissions=False, run_link=lambda id_: platform.log_path(id_).as_uri())
             settings = settings.model_copy(update={'worker_actor_id': platform.add_actor(worker_folder)})
         elif token:
+            _allow_connections(settings.worker_count)
             host = make_host(Api(http_transport(url, token), secrets=(token,)))
         else:
             raise JobError(
@@ -102,6 +105,16 @@ def _bypass_proxies() -> None:
     """The client would otherwise send its calls to the embedded platform through `HTTP_PROXY`."""
     hosts = os.environ.get('no_proxy') or os.environ.get('NO_PROXY')
     os.environ['no_proxy'] = os.environ['NO_PROXY'] = ','.join(filter(None, [hosts, '127.0.0.1']))
+
+
+def _allow_connections(workers: int) -> None:
+    """Each run is awaited on a connection of its own, and a shell may allow only 256 open files."""
+    if sys.platform != 'win32':
+        import resource  # noqa: PLC0415
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError):  # It is more than the system allows.
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2 * min(workers, WORKERS_AT_ONCE_MAX) + 256), hard))
 
 
 def _token(settings: Settings) -> str | None:

@@ -108,7 +108,11 @@ async def _pin_build(api: Api, actor: Json, wanted: str) -> tuple[str, Json]:
 
 
 def _pricing(actor: Json, memory_mbytes: int) -> Pricing:
-    begun = [info for info in actor.get('pricingInfos') or [] if (moment(info.get('startedAt')) or 0) <= clock.now()]
+    begun = [
+        info
+        for info in map(section, actor.get('pricingInfos') or [])
+        if (moment(info.get('startedAt')) or 0) <= clock.now()
+    ]
     info: Json = max(begun, key=lambda each: moment(each.get('startedAt')) or 0, default={})
     if info.get('pricingModel') not in ('PRICE_PER_DATASET_ITEM', 'PAY_PER_EVENT'):
         return Pricing()

@@ -8,8 +8,8 @@ from .. import clock, input_schema
 from ..core.sizing import even_range_count
 from ..host import Host
 from ..inputs import Settings
+from ..plan import Plan
 from ..preflight.account import Account
-from ..preflight.plan import Plan
 from ..runs import Json
 from .summary import summary_without_runs
 from .words import count_of

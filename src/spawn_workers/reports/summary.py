@@ -164,7 +164,8 @@ def _verdict(job: Job, runs: int) -> tuple[str, str]:
     state, checkpoint = job.state, job.checkpoint
     noun = 'worker' if checkpoint.empty_dataset else 'item'
     tally = f'{state.done.size:,} of {count_of(state.total, noun)} done'
-    if state.stop:
+    came_too_late = state.stop and state.stop.reason == 'user' and state.done.size == state.total
+    if state.stop and not came_too_late:
         return 'FAILED' if state.stop.reason in (
             'failure',
             'error',

@@ -39,6 +39,8 @@ def check_results(job: Job, *, final: bool) -> None:
         job.warn('requests', f'Workers that succeeded gave up on {requests}, which have no rows.{_quote(failing[0])}')
     if state.money.hidden:
         job.warn('cost', 'The API hides what some runs cost, so each counts as the whole limit that it was given.')
+    if final and not state.stop:
+        job.checkpoint.warnings.pop('timeout', None)
     if not final or not kept or job.settings.fire_and_forget:
         return
     rows = job.checkpoint.output.rows

@@ -6,22 +6,22 @@ import re
 import secrets
 from dataclasses import dataclass
 
-from .. import clock, datasets
-from ..api import to_json
-from ..coordinator import run_input
-from ..coordinator.checkpoint import Checkpoint, Output
-from ..coordinator.history import History
-from ..core.rules import Rules
-from ..core.scheduler import new_state
-from ..core.sizing import even_range_count
-from ..errors import JobError
-from ..host import Host
-from ..inputs import Settings
-from ..runs import Json, section
-from ..sources import SkippedRow
-from .account import Account
-from .listing import Listing, prepare_list
-from .worker import Candidate, Worker, check_fit, check_input, find_worker, missing_grants
+from . import clock, datasets
+from .api import to_json
+from .coordinator import run_input
+from .coordinator.checkpoint import Checkpoint, Output
+from .coordinator.history import History
+from .core.rules import Rules
+from .core.scheduler import new_state
+from .core.sizing import even_range_count
+from .errors import JobError
+from .host import Host
+from .inputs import Settings
+from .preflight.account import Account
+from .preflight.listing import Listing, prepare_list
+from .preflight.worker import Candidate, Worker, check_fit, check_input, find_worker, missing_grants
+from .runs import Json, section
+from .sources import SkippedRow
 
 RANGES_MAX = 50_000
 
