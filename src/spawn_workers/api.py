@@ -46,6 +46,7 @@ class ApiError(JobError):
     """An error reply, or with status 0, no usable reply."""
 
     def __init__(self, status: int, kind: str, message: str) -> None:
+        message = message.encode(errors='replace').decode()  # A lone surrogate could not be stored or printed.
         fix = _FIXES.get(kind) or _FIXES.get(status, '')
         super().__init__(f'{message.rstrip(".")} ({f"HTTP {status}, " if status else ""}{kind}). {fix}'.strip())
         self.status, self.kind = status, kind

@@ -62,7 +62,13 @@ class Checkpoint:
     has_ended: bool = False
 
 
-_ADAPTER = TypeAdapter(Checkpoint)
+_ADAPTER, _STATE_ADAPTER = TypeAdapter(Checkpoint), TypeAdapter(State)
+
+
+def _dump(checkpoint: Checkpoint) -> bytes:
+    """Pydantic writes the state, which is the bulk, several times faster, but would refuse some of the rest's text."""
+    rest = to_json(_ADAPTER.dump_python(checkpoint, exclude={'state'}))
+    return b'%s,"state":%s}' % (rest[:-1], _STATE_ADAPTER.dump_json(checkpoint.state))
 
 
 async def load(records: Records, history: History) -> Checkpoint | None:
@@ -109,5 +115,5 @@ class Saver:
                 del tail[: len(page)]
                 checkpoint.journal_pages += 1
             covered = self._asked
-            await self._records.put(KEY, to_json(_ADAPTER.dump_python(checkpoint)), JSON)
+            await self._records.put(KEY, _dump(checkpoint), JSON)
             self._stored = covered
