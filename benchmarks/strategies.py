@@ -11,7 +11,7 @@ STRATEGIES = ('even', 'batches', 'balanced')
 SIZES = (
     Size(workers=8, share_secs=3600, startup_secs=5),
     Size(workers=32, share_secs=1800, startup_secs=15),
-    Size(workers=250, share_secs=1800, startup_secs=30, items_each=2000),
+    Size(workers=250, share_secs=1800, startup_secs=30, items_each=1000),
     Size(workers=8, share_secs=300, startup_secs=30),
 )
 

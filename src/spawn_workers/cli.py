@@ -40,7 +40,11 @@ _SECTIONS = {
     'max_worker_memory_mbytes': 'memory',
     'fire_and_forget': 'other',
 }
-_HELP = {'input_file': 'A file or link: text, CSV, TSV, JSON, JSON Lines, xlsx or a Google Sheet. - is standard input.'}
+_HELP = {
+    'input_urls': 'The URLs themselves.',
+    'input_file': 'A file or link: text, CSV, TSV, JSON, JSON Lines, xlsx or a Google Sheet. - is standard input.',
+    'token': 'An API token. Prefer APIFY_TOKEN, which other users of this machine cannot see.',
+}
 
 
 def main() -> None:
