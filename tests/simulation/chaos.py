@@ -90,8 +90,8 @@ def draw(seed):
 
     def on_start(run, loop):
         _check_start(job, run)
-        if dice.chance(vanish_rate):  # Late enough to have been seen in a list, or it could not be told from no run.
-            loop.call_later(dice.uniform(30, 40), _vanish, run)
+        if dice.chance(vanish_rate):
+            loop.call_later(dice.uniform(1, 40), _vanish, run)
         if dice.chance(twin_rate) and platform.keeps_user_agent and platform.account_mbytes > 10_000:
             twin = {key: 'spawn-workers/other-1' if key == 'spawnWorkersAttempt' else v for key, v in run.input.items()}
             platform.add_run(twin, {'timeout': 5}, foreign=True).user_agent = 'spawn-workers/other-1'
@@ -167,7 +167,9 @@ def check(job, total):
     assert 'A fault in spawn-workers' not in summary['message'], summary['message']
     assert platform.record('SUMMARY')['status'] == summary['status'] != 'RUNNING'
     assert not job.left_alive, 'a run is left alive'
-    assert summary['runs']['started'] == len(platform.workers()), 'a run was started that the job does not know of'
+    vanished = sum(run.has_vanished for run in platform.workers())  # One can be gone before it is ever seen.
+    unknown = len(platform.workers()) - summary['runs']['started']
+    assert 0 <= unknown <= vanished, 'a run was started that the job does not know of'
     if 'before any worker' in summary['message']:
         return
     items, listed, delivered = summary['items'], job.listed(), job.delivered()

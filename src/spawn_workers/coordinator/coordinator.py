@@ -29,10 +29,11 @@ DOUBLES = (
 _NEXT = {'retried': ' (will be retried)', 'split': ' (will be split)', 'resized': ' (will be resized to fit)'}
 
 
-async def _harmless(reporting: Coroutine[Any, Any, None]) -> None:
+@contextmanager
+def _harmless() -> Iterator[None]:
     """A report is not worth stopping a job for."""
     try:
-        await reporting
+        yield
     except Exception as error:
         logger.warning(f'A report could not be written: {error}', exc_info=not isinstance(error, JobError))
 
@@ -53,7 +54,8 @@ class Coordinator:
         job, scheduler = self._job, self._job.scheduler
         async with self._group:
             courier = self._spawn(self._courier.run())
-            endless = [courier, *map(self._spawn, [*self._lookout.duties(), self._empty_trash(), _harmless(reporting)])]
+            endless = [courier, *map(self._spawn, [*self._lookout.duties(), self._empty_trash()])]
+            endless.append(self._spawn(reporting, is_report=True))
             self._attend(self._lookout.count_again())
             self._reattach()
             while True:
@@ -87,7 +89,7 @@ class Coordinator:
         for run_id, attempt_entry in job.history.attempts.items():
             if not attempt_entry.get('debriefed'):
                 attempt_entry['mayHaveReport'] = True
-                self._spawn(_harmless(self.debriefer.debrief(run_id, None, Trace())))
+                self._spawn(self.debriefer.debrief(run_id, None, Trace()), is_report=True)
 
     def _attend(self, work: Coroutine[Any, Any, None]) -> None:
         """Do work that even a job that is stopping must wait for."""
@@ -96,9 +98,9 @@ class Coordinator:
         task.add_done_callback(self._attending.discard)
         task.add_done_callback(lambda _: self._job.changed.set())
 
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+    def _spawn(self, work: Coroutine[Any, Any, None], *, is_report: bool = False) -> asyncio.Task[None]:
         async def guarded() -> None:
-            with self._guard():
+            with _harmless() if is_report else self._guard():
                 await work
             self._job.changed.set()
 
@@ -145,7 +147,7 @@ class Coordinator:
                 self._spawn(self._abort(run.id))
                 raise
             self._conclude(range_, attempt, ending, watched)
-            self._spawn(_harmless(self.debriefer.debrief(run.id, watched.run.store_id, watched.trace)))
+            self._spawn(self.debriefer.debrief(run.id, watched.run.store_id, watched.trace), is_report=True)
 
     def _conclude(self, range_: Range, attempt: Attempt, ending: Ending, watched: Watched | None) -> None:
         """The state and the history change in one step, so that a checkpoint has both or neither."""
