@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import io
 import json
 import shutil
 import sys
@@ -49,6 +50,8 @@ _HELP = {
 
 def main() -> None:
     args = _parser().parse_args()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A URL may have letters that the locale lacks.
+        sys.stdout.reconfigure(errors='backslashreplace')
     try:
         status = asyncio.run(_run(args) if args.command == 'run' else _demo(args))
     except (JobError, OSError) as error:

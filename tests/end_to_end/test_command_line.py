@@ -130,7 +130,7 @@ def test_help_has_a_flag_for_every_input(cli):
 def test_the_demo_isolates_its_page_and_finds_its_leak(cli, tmp_path, record):
     done = cli('demo')
     summary = record('SUMMARY')
-    assert (done.returncode, summary['status'], summary['rows']) == (0, 'PARTIAL', 479), done.stderr
+    assert (done.returncode, summary['status'], summary['rows']) == (0, 'PARTIAL', 299), done.stderr
     assert summary['memory']['verdict'] == 'leak'
-    assert '/products/471' in done.stdout
+    assert '/products/61' in done.stdout
     assert (tmp_path / re.search(r'Report +(\S+)', done.stdout)[1]).read_text().startswith('<!')

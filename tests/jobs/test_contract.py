@@ -76,6 +76,14 @@ def test_a_new_output_name_is_created_and_the_task_wins():
     assert job.platform.calls['POST', 'actor-tasks', 'runs'] == 2
 
 
+@pytest.mark.parametrize('user', ['me', 'other'])
+def test_with_another_accounts_token_the_output_is_in_that_account(user):
+    job = trial(6, 2, token='secret')
+    job.platform._users = lambda *_: {'id': user}
+    assert job.run().delivered() == dict.fromkeys(range(6), 1)
+    assert (job.summary['outputDatasetId'] == job.platform.own_dataset.id) == (user == 'me')
+
+
 @pytest.mark.parametrize('kills', [[], [60], [75], [90], [110]])
 def test_fire_and_forget_leaves_the_workers_running(kills):
     job = trial(6000, 3, fireAndForget=True)

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from aiohttp import web
 
-from ..inputs import RECOMMENDED, Settings
+from ..inputs import Settings
 from ..laptop.command import run_command
 from ..laptop.terminal import errors
 
-PRODUCTS = 480
-BROKEN_PRODUCT = 471
-PAGE_SECS = 0.2
+PRODUCTS = 300
+BROKEN_PRODUCT = 61
+PAGE_SECS = 0.4
 FOLDER = Path('spawn-workers-demo')
 
 _KINDS = ('kettle', 'lamp', 'rucksack', 'teapot', 'umbrella', 'notebook')
@@ -27,11 +27,13 @@ async def run_demo() -> int:
     await runner.setup()
     listener = socket.create_server(('127.0.0.1', 0))
     shop = f'http://127.0.0.1:{listener.getsockname()[1]}'
-    given = RECOMMENDED | {
+    given = {
         'inputUrls': [f'{shop}/products/{number}' for number in range(1, PRODUCTS + 1)],
         'workerActorId': str(Path(__file__).parent / 'worker'),
-        'workerCount': 3,
-        'maxRetries': 0,
+        'workerCount': 4,
+        'batchSize': 60,  # An even split is sure to make runs long enough to show the leak.
+        'outputMode': 'exactlyOnce',
+        'isolateFailures': True,
         'toleratedFailedItems': 1,
     }
     errors.print(f'Crawling {PRODUCTS} pages at {shop}. One of them crashes the worker, which also leaks memory.')
