@@ -49,6 +49,6 @@ async def _product(request: web.Request) -> web.Response:
     number = int(request.match_info['number'])
     dice = random.Random(number)
     price = 'on request' if number == BROKEN_PRODUCT else f'{dice.uniform(5, 90):.2f}'
-    await asyncio.sleep(PAGE_SECS)
+    await asyncio.sleep(PAGE_SECS * dice.uniform(0.2, 1.8))
     page = f'<h1>{dice.choice(_LOOKS)} {dice.choice(_KINDS)} no. {number}</h1><p class="price">{price}</p>'
     return web.Response(text=page, content_type='text/html')

@@ -8,7 +8,7 @@ from crawlee.crawlers import ParselCrawler, ParselCrawlingContext
 
 from spawn_workers.worker import MemoryProbe, Worker
 
-THUMBNAIL_BYTES = 9_000_000
+THUMBNAIL_BYTES = 11_000_000
 
 
 async def main() -> None:
