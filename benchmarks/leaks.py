@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from memory_traces import SHAPES, short_runs, single_run
 
-from spawn_workers.core.leaks import Curve, assess_job
+from spawn_workers.memory.leaks import Curve, assess_job
 
 THRESHOLD_MB_PER_1K = 50
 FALSE_SHARE_MAX, FOUND_SHARE_MIN = 0.01, 0.95

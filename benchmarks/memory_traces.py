@@ -4,7 +4,7 @@ import math
 import random
 from dataclasses import dataclass, replace
 
-from spawn_workers.core.leaks import Point
+from spawn_workers.memory.leaks import Point
 
 SHAPES = ('warm-up', 'sawtooth', 'aliased', 'step', 'restart', 'mixed')
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from spawn_workers import input_schema
+from spawn_workers.api import input_schema
 from spawn_workers.errors import JobError
 from spawn_workers.inputs import RECOMMENDED, Settings
 

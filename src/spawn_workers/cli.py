@@ -130,7 +130,7 @@ def _given(args: argparse.Namespace) -> dict[str, Any]:
 
 
 async def _run(args: argparse.Namespace) -> int:
-    from .laptop.command import run_command  # noqa: PLC0415 - `--help` need not wait for it
+    from .hosts.command import run_command  # noqa: PLC0415 - `--help` need not wait for it
 
     given = _given(args)
     with tempfile.TemporaryDirectory() as scratch:

@@ -7,24 +7,24 @@ from collections.abc import Coroutine
 from typing import Any
 
 from . import clock
-from .closing import close
-from .coordinator import checkpoint as checkpoints
-from .coordinator.checkpoint import Checkpoint, Saver
+from .api.account import Account, read_account
+from .api.runs import Json
+from .checkpoint import checkpoint as checkpoints
+from .checkpoint.checkpoint import Checkpoint, Saver
+from .checkpoint.history import History
+from .coordinator.closing import close
 from .coordinator.context import Job
 from .coordinator.coordinator import Coordinator
-from .coordinator.history import History
 from .core.scheduler import Scheduler
+from .core.words import count_of
 from .errors import JobError
-from .host import Host, Records
 from .inputs import Settings
-from .plan import Plan, begin, fingerprint, make_plan, make_rules
-from .preflight.account import Account, read_account
+from .planning.host import Host, Records
+from .planning.plan import Plan, begin, fingerprint, make_plan, make_rules
 from .reports.dry_run import dry_run_summary
 from .reports.publisher import Publisher, write_reports
 from .reports.summary import skipped_rows, summary_without_runs
 from .reports.warnings import skipped_warning
-from .reports.words import count_of
-from .runs import Json
 
 logger = logging.getLogger(__name__)
 

@@ -8,13 +8,13 @@ from typing import Any
 from apify import Actor, Event
 
 from . import clock
-from .api import Api, http_transport
+from .api.client import Api, http_transport
+from .api.runs import Json
 from .errors import JobError
-from .host import Host, Progress, StoreRecords, api_link_headers, on_signals
 from .inputs import Settings
 from .job import refuse, run_job
+from .planning.host import Host, Progress, StoreRecords, api_link_headers, on_signals
 from .reports.summary import SUCCESSES
-from .runs import Json
 
 LOG_SECS = 60
 
@@ -35,7 +35,7 @@ async def main() -> None:
         if Actor.is_at_home():
             summary = await _on_apify(given, stop_requested)
         else:
-            from .laptop.apify_run import run_in_storage  # noqa: PLC0415 - the embedded platform is 10 MB
+            from .hosts.apify_run import run_in_storage  # noqa: PLC0415 - the embedded platform is 10 MB
 
             summary = await run_in_storage(given, stop_requested)
         succeeded = summary['status'] in SUCCESSES

@@ -3,7 +3,7 @@ import logging
 import pytest
 from simulation.chaos import check_seed
 
-from spawn_workers import datasets
+from spawn_workers.api import datasets
 from spawn_workers.coordinator.finder import Finder
 
 SEEDS = 300

@@ -8,7 +8,7 @@ from simulation.platform import OWN_STORE, Platform
 from simulation.world import Profile, Worker
 
 from spawn_workers import clock
-from spawn_workers.api import ApiError
+from spawn_workers.api.client import ApiError
 from spawn_workers.inputs import RECOMMENDED
 
 SAFE = {'outputMode': 'exactlyOnce', 'maxRetries': 2}

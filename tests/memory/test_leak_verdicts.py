@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spawn_workers.core.leaks import Finding, Point, assess, thin
+from spawn_workers.memory.leaks import Finding, Point, assess, thin
 
 
 def curve(memory, size, samples=30):

@@ -1,7 +1,7 @@
 import pytest
 
-from spawn_workers.core.advice import advise
-from spawn_workers.core.leaks import Finding
+from spawn_workers.memory.advice import advise
+from spawn_workers.memory.leaks import Finding
 
 STABLE = Finding('stable', 1, 300, '')
 LEAK = Finding('leak', 100, 196, '')

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from spawn_workers.core.leaks import Point, assess
+from spawn_workers.memory.leaks import Point, assess
 
 HERE = Path(__file__).parent
 RECORDED = json.loads((HERE / 'recorded_curves.json').read_text())

@@ -4,8 +4,8 @@ import random
 from dataclasses import dataclass, field
 
 from spawn_workers import clock
-from spawn_workers.core.leaks import Point
-from spawn_workers.host import console_link
+from spawn_workers.memory.leaks import Point
+from spawn_workers.planning.host import console_link
 from spawn_workers.reports.page import render_page
 
 BEGAN_AT = 1_800_000_000

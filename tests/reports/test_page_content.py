@@ -11,7 +11,7 @@ from made_up_jobs import BEGAN_AT, made_up_job
 from parsel import Selector
 
 from spawn_workers.core.failures import Outcome
-from spawn_workers.core.leaks import Point
+from spawn_workers.memory.leaks import Point
 from spawn_workers.reports.page_axes import ticks, time_ticks
 from spawn_workers.reports.page_memory import memory_chart
 from spawn_workers.reports.page_timeline import BARS_MAX, timeline

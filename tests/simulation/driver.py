@@ -6,11 +6,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from spawn_workers import clock
-from spawn_workers.api import Api
+from spawn_workers.api.client import Api
 from spawn_workers.errors import JobError
-from spawn_workers.host import Host, StoreRecords
 from spawn_workers.inputs import Settings
 from spawn_workers.job import refuse, run_job
+from spawn_workers.planning.host import Host, StoreRecords
 
 from .loop import run_virtually
 from .platform import OWN_STORE, Platform

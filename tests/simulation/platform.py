@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from spawn_workers import clock
-from spawn_workers.api import ApiError
+from spawn_workers.api.client import ApiError
 
 from .world import Dataset, Run, Worker
 

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from spawn_workers.errors import JobError
-from spawn_workers.export import check_destination, write_rows
+from spawn_workers.hosts.export import check_destination, write_rows
 
 ROWS = '{"b":1.50, "a":"é\u2028\\n"}\n{"c": {"d": ["é"]}, "b": -2, "e": true, "a": null}\n'.encode()
 

@@ -5,13 +5,13 @@ import logging
 from dataclasses import dataclass, field
 
 from .. import clock
-from ..api import Api
+from ..api.client import Api
+from ..checkpoint.checkpoint import Checkpoint, Saver
+from ..checkpoint.history import History
 from ..core.scheduler import Scheduler
 from ..core.state import State
-from ..host import Host
 from ..inputs import Settings
-from .checkpoint import Checkpoint, Saver
-from .history import History
+from ..planning.host import Host
 
 logger = logging.getLogger(__name__)
 

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from .. import clock
+from ..api.runs import Json, Run
 from ..core.failures import Ending, Outcome
 from ..core.scheduler import Abort
 from ..core.state import Attempt, Range
 from ..errors import JobError
-from ..runs import Json, Run
 from .context import Job
 from .debrief import Debriefer
 from .delivery import Courier

@@ -4,10 +4,10 @@ import asyncio
 import json
 
 from .. import clock
-from ..api import JSON, to_json
-from ..core.leaks import Point, assess, thin
+from ..api.client import JSON, to_json
+from ..api.runs import Json, number, section
+from ..memory.leaks import Point, assess, thin
 from ..reports import memory
-from ..runs import Json, number, section
 from .context import Job
 from .trace import Trace
 

@@ -3,8 +3,9 @@
 import asyncio
 from dataclasses import dataclass
 
-from .. import clock, datasets
-from ..api import PAGE_BYTES, ApiError
+from .. import clock
+from ..api import datasets
+from ..api.client import PAGE_BYTES, ApiError
 from ..core.state import Delivery
 from .context import Job
 

@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from .. import clock
-from ..runs import Json, Run, section
-from . import run_input
+from ..api.runs import Json, Run, section
+from ..planning import run_input
 from .context import Job
 
 MARKER_PREFIX = 'spawn-workers/'

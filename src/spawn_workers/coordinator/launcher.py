@@ -5,13 +5,14 @@ import base64
 import json
 from contextlib import nullcontext
 
-from .. import clock, datasets
-from ..api import ApiError, to_json
+from .. import clock
+from ..api import datasets
+from ..api.client import ApiError, to_json
+from ..api.runs import Json, Run
 from ..core.failures import Ending
 from ..core.state import Attempt, Range
-from ..runs import Json, Run
+from ..planning import run_input
 from ..sources import SkippedRow
-from . import run_input
 from .context import Job
 from .finder import MARKER_PREFIX, Finder
 

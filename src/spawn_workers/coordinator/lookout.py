@@ -5,8 +5,8 @@ from collections.abc import Coroutine
 from typing import Any
 
 from .. import clock
-from ..preflight.account import read_account
-from ..preflight.listing import count_readable
+from ..api.account import read_account
+from ..planning.listing import count_readable
 from .context import Job
 
 ACCOUNT_SECS_MOST = 30

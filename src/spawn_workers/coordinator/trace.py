@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ..core.leaks import Point, thin
-from ..runs import Run, moment
+from ..api.runs import Run, moment
+from ..memory.leaks import Point, thin
 
 POINTS_MAX = 240
 

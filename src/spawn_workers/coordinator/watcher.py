@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass, field
 
 from .. import clock
+from ..api.runs import Json, Run, section
 from ..core.failures import Ending
 from ..core.state import Attempt, Range
-from ..runs import Json, Run, section
 from .context import Job
 from .trace import Count, Trace, crawlee_count
 

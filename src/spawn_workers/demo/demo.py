@@ -7,9 +7,9 @@ from pathlib import Path
 
 from aiohttp import web
 
+from ..hosts.command import run_command
+from ..hosts.terminal import errors
 from ..inputs import Settings
-from ..laptop.command import run_command
-from ..laptop.terminal import errors
 
 PRODUCTS = 300
 BROKEN_PRODUCT = 61

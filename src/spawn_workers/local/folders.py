@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from .. import input_schema
+from ..api import input_schema
 from ..errors import JobError
 from .commands import find_command
 from .files import read_object

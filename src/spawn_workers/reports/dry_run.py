@@ -4,15 +4,16 @@ import json
 import re
 from typing import Any
 
-from .. import clock, input_schema
+from .. import clock
+from ..api import input_schema
+from ..api.account import Account
+from ..api.runs import Json
 from ..core.sizing import even_range_count
-from ..host import Host
+from ..core.words import count_of
 from ..inputs import Settings
-from ..plan import Plan
-from ..preflight.account import Account
-from ..runs import Json
+from ..planning.host import Host
+from ..planning.plan import Plan
 from .summary import summary_without_runs
-from .words import count_of
 
 _SECRET_NAME = re.compile('token|secret|passw|api.?key|authori[sz]ation|cookie|credential', re.IGNORECASE)
 _PASSWORD_IN_URL = re.compile(r'(?<=://)[^/@\s]+(?=@)')

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from statistics import median
 
-from ..core.advice import advise
-from ..core.leaks import Curve, Finding, Point, assess
-from ..runs import Json
+from ..api.runs import Json
+from ..memory.advice import advise
+from ..memory.leaks import Curve, Finding, Point, assess
 
 FORMAT_VERSION = 1
 ATTEMPTS_MAX = 20

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import jinja2
 
-from ..core.leaks import Curve
-from ..runs import Json, number
+from ..api.runs import Json, number
+from ..core.words import count_of, duration, usd
+from ..memory.leaks import Curve
 from . import page_runs
 from .page_memory import memory_chart
 from .page_timeline import timeline
-from .words import count_of, duration, usd
 
 FAILURES_SHOWN = 50
 SKIPPED_ROWS_SHOWN = 20

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ..core.leaks import Curve, thin
-from ..runs import Json
+from ..api.runs import Json
+from ..memory.leaks import Curve, thin
 from .page_axes import Tick, ticks
 
 _POINTS_MAX = 48

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ..runs import Json
-from .words import duration, usd
+from ..api.runs import Json
+from ..core.words import duration, usd
 
 ROWS_MAX = 2000
 

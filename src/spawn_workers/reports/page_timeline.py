@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..runs import Json
+from ..api.runs import Json
+from ..core.words import duration
 from .page_axes import Tick, time_ticks
 from .page_runs import LOOKS, URGENCY, Look, outcome_of, span_of
-from .words import duration
 
 BARS_MAX = 3000
 _LANE_PX = 30

@@ -5,13 +5,13 @@ import logging
 from collections.abc import Callable, Iterable, Mapping
 
 from .. import clock
-from ..api import JSON, ApiError, to_json
+from ..api.client import JSON, ApiError, to_json
+from ..api.runs import Json, number, section
 from ..coordinator.context import Job
 from ..coordinator.debrief import Debriefer
 from ..coordinator.watcher import Watched, Watcher
-from ..core.leaks import Curve, Finding, Point, assess_job, thin
-from ..host import Records, console_link
-from ..runs import Json, number, section
+from ..memory.leaks import Curve, Finding, Point, assess_job, thin
+from ..planning.host import Records, console_link
 from . import summary, warnings
 from .page import render_page
 

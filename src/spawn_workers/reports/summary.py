@@ -3,13 +3,13 @@
 from collections import Counter
 
 from .. import clock
+from ..api.runs import Json
+from ..checkpoint.history import History
 from ..coordinator.context import Job
-from ..coordinator.history import History
-from ..core.leaks import Finding
-from ..host import Progress
-from ..runs import Json
+from ..core.words import count_of, duration, usd
+from ..memory.leaks import Finding
+from ..planning.host import Progress
 from . import memory
-from .words import count_of, duration, usd
 
 FORMAT_VERSION = 1
 FAILURES_MAX = 2000

@@ -1,11 +1,11 @@
 """Notices what is going wrong in a job that has not failed."""
 
 from .. import clock
+from ..api.runs import Json
+from ..checkpoint.history import History
 from ..coordinator.context import Job
-from ..coordinator.history import History
-from ..core.leaks import Finding
-from ..runs import Json
-from .words import count_of, duration
+from ..core.words import count_of, duration
+from ..memory.leaks import Finding
 
 SHORT_SHARE = 0.5
 

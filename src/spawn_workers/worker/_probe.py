@@ -10,7 +10,7 @@ from typing import Self
 import psutil
 from apify import Actor
 
-from ..core.leaks import Point, Verdict, assess, thin
+from ..memory.leaks import Point, Verdict, assess, thin
 from ._allocations import AllocationTracer
 
 logger = logging.getLogger(__name__)

@@ -5,13 +5,14 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from .. import clock, input_schema
-from ..api import Api, ApiError, ref
+from .. import clock
+from ..api import input_schema
+from ..api.client import Api, ApiError, ref
+from ..api.input_schema import Schema
+from ..api.runs import Json, moment, number, section
 from ..core.rules import Pricing
 from ..errors import JobError
-from ..input_schema import Schema
 from ..inputs import Settings
-from ..runs import Json, moment, number, section
 
 _GRANTS = {'inputDatasetId': ['READ'], 'outputDatasetId': ['READ', 'WRITE']}
 

@@ -6,22 +6,23 @@ import re
 import secrets
 from dataclasses import dataclass
 
-from . import clock, datasets
-from .api import to_json
-from .coordinator import run_input
-from .coordinator.checkpoint import Checkpoint, Output
-from .coordinator.history import History
-from .core.rules import Rules
-from .core.scheduler import new_state
-from .core.sizing import even_range_count
-from .errors import JobError
+from .. import clock
+from ..api import datasets
+from ..api.account import Account
+from ..api.client import to_json
+from ..api.runs import Json, section
+from ..checkpoint.checkpoint import Checkpoint, Output
+from ..checkpoint.history import History
+from ..core.rules import Rules
+from ..core.scheduler import new_state
+from ..core.sizing import even_range_count
+from ..errors import JobError
+from ..inputs import Settings
+from ..sources import SkippedRow
+from . import run_input
 from .host import Host
-from .inputs import Settings
-from .preflight.account import Account
-from .preflight.listing import Listing, prepare_list
-from .preflight.worker import Candidate, Worker, check_fit, check_input, find_worker, missing_grants
-from .runs import Json, section
-from .sources import SkippedRow
+from .listing import Listing, prepare_list
+from .worker import Candidate, Worker, check_fit, check_input, find_worker, missing_grants
 
 RANGES_MAX = 50_000
 

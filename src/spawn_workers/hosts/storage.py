@@ -5,10 +5,10 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
+from ..api.runs import Json
 from ..errors import JobError
 from ..inputs import Settings
-from ..preflight.listing import SAMPLE_ROWS, Entry, record_reader
-from ..runs import Json
+from ..planning.listing import SAMPLE_ROWS, Entry, record_reader
 from .folder import replace_file
 
 METADATA = '__metadata__.json'

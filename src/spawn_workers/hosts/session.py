@@ -13,18 +13,18 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .. import datasets
-from ..api import Api, http_transport
-from ..coordinator.checkpoint import KEY as CHECKPOINT
+from ..api import datasets
+from ..api.client import Api, http_transport
+from ..api.runs import Json
+from ..checkpoint.checkpoint import KEY as CHECKPOINT
 from ..core.scaling import WORKERS_AT_ONCE_MAX
 from ..errors import JobError
-from ..host import Host, Progress, api_link_headers
 from ..inputs import Settings
 from ..job import run_job
 from ..local import EmbeddedPlatform
-from ..preflight.listing import Entry
-from ..preflight.worker import is_path
-from ..runs import Json
+from ..planning.host import Host, Progress, api_link_headers
+from ..planning.listing import Entry
+from ..planning.worker import is_path
 from ..sources import read_path
 from . import storage
 from .folder import JobFolder, Mirror, open_job_folder

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from ..coordinator.checkpoint import KEY as CHECKPOINT
+from ..checkpoint.checkpoint import KEY as CHECKPOINT
 from ..errors import JobError
 
 Mirror = Callable[[str, bytes, str], Awaitable[None]]

@@ -2,12 +2,13 @@
 
 import json
 
-from . import clock, datasets
-from .coordinator.context import Job
-from .coordinator.finder import CLOCK_SKEW_SECS
-from .reports import warnings
-from .reports.summary import failed_attempts
-from .runs import number
+from .. import clock
+from ..api import datasets
+from ..api.runs import number
+from ..reports import warnings
+from ..reports.summary import failed_attempts
+from .context import Job
+from .finder import CLOCK_SKEW_SECS
 
 URLS_SHOWN = 3
 RANGES_SHOWN = 50

@@ -4,9 +4,9 @@ import json
 from collections.abc import Callable
 from dataclasses import asdict
 
-from ..api import to_json
-from ..core.leaks import Point
-from ..runs import Json
+from ..api.client import to_json
+from ..api.runs import Json
+from ..memory.leaks import Point
 from ..sources import SkippedRow
 
 RECORD_BYTES_MAX = 8_000_000

@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 
 from pydantic import TypeAdapter, ValidationError
 
-from ..api import JSON, to_json
+from ..api.client import JSON, to_json
+from ..api.runs import Json
 from ..core.state import State
 from ..errors import JobError
-from ..host import Records
-from ..preflight.worker import Worker
-from ..runs import Json
+from ..planning.host import Records
+from ..planning.worker import Worker
 from .history import History
 
 KEY = 'CHECKPOINT'

@@ -13,8 +13,8 @@ from rich.progress import Progress as Bar
 from rich.table import Column
 from rich.text import Text
 
-from ..host import Progress, on_signals
-from ..reports.words import count_of, usd
+from ..core.words import count_of, usd
+from ..planning.host import Progress, on_signals
 from .session import Laptop, Result
 
 FAILURES_SHOWN = 5

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from ..api import to_json
+from ..api.client import to_json
+from ..api.runs import Json
 from ..inputs import Settings
-from ..preflight.worker import Worker
-from ..runs import Json
 from ..sources import RecordReader, Request, SkippedRow
+from .worker import Worker
 
 MARKER_KEY = 'spawnWorkersAttempt'
 INPUT_BYTES_MAX = 8_000_000

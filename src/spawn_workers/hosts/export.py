@@ -10,7 +10,7 @@ from secrets import token_hex
 from tempfile import TemporaryFile
 from typing import Any, BinaryIO
 
-from .errors import JobError
+from ..errors import JobError
 
 _FORMULA_START = re.compile(r'[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]')  # Excel takes full-width signs too.
 _NEGATIVE_NUMBER = re.compile(r'-[0-9]+(?:\.[0-9]+)?')

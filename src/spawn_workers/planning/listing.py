@@ -8,12 +8,13 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 
-from .. import clock, datasets
-from ..api import Api, to_json
+from .. import clock
+from ..api import datasets
+from ..api.client import Api, to_json
 from ..errors import JobError
-from ..host import Host
 from ..inputs import Settings
 from ..sources import Deduplicator, RecordReader, Request, SkippedRow, read_inline, read_link
+from .host import Host
 
 SAMPLE_ROWS = 200
 BATCH_ENTRIES = 2000

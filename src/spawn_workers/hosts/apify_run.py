@@ -9,12 +9,12 @@ from typing import Any
 
 from apify import Actor
 
-from ..api import JSON, to_json
+from ..api.client import JSON, to_json
+from ..api.runs import Json
 from ..errors import JobError
-from ..host import Progress
 from ..inputs import Settings
+from ..planning.host import Progress
 from ..reports.summary import summary_without_runs
-from ..runs import Json
 from . import storage
 from .session import Laptop, Result, run_here
 

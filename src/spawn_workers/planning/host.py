@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from .api import Api
-from .sources import Request, SkippedRow
+from ..api.client import Api
+from ..sources import Request, SkippedRow
 
 
 class Records(Protocol):

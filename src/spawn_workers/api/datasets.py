@@ -6,9 +6,9 @@ import re
 from collections import Counter
 from collections.abc import AsyncIterator
 
-from . import clock
-from .api import OUTAGE_SECS_MAX, PAGE_BYTES, Api, ApiError, ref
-from .errors import JobError
+from .. import clock
+from ..errors import JobError
+from .client import OUTAGE_SECS_MAX, PAGE_BYTES, Api, ApiError, ref
 from .runs import Json
 
 PAGE_ROWS_MAX = 20_000

@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from ..api import Api
 from ..core.scaling import Room
 from ..errors import JobError
-from ..runs import number, section
+from .client import Api
+from .runs import number, section
 
 
 @dataclass(frozen=True)

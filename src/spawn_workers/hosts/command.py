@@ -4,10 +4,10 @@ from pathlib import Path
 
 from rich.console import Console
 
-from .. import export
 from ..errors import JobError
 from ..inputs import Settings
 from ..reports.summary import SUCCESSES
+from . import export
 from .session import run_here
 from .terminal import print_closing, terminal
 

@@ -18,8 +18,8 @@ from apify_client import ApifyClientAsync
 from apify_client.errors import ApifyApiError
 from apify_client.http_compressors import GzipHttpCompressor
 
-from . import clock
-from .errors import JobError
+from .. import clock
+from ..errors import JobError
 from .runs import Json, Run, number, section
 
 JSON = 'application/json; charset=utf-8'

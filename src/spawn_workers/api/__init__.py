@@ -1,0 +1,1 @@
+"""The Apify API: the client, datasets, runs, the account and other Actors' schemas."""

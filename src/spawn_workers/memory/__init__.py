@@ -1,0 +1,1 @@
+"""Judges memory curves: the leak estimate and the advice."""
