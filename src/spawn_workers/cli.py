@@ -36,6 +36,7 @@ _SECTIONS = {
     'input_urls': 'list',
     'worker_actor_id': 'worker',
     'output_dataset_id': 'results and failures',
+    'match_field': 'rows',
     'split_strategy': 'speed',
     'max_cost_usd': 'cost',
     'max_worker_memory_mbytes': 'memory',

@@ -1,7 +1,7 @@
 """The Actor's input. INPUT_SCHEMA.json shows the same fields in the Console, and the command line as flags."""
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal, Self
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, SecretStr, ValidationError, model_validator
@@ -54,6 +54,12 @@ class Settings(_Model):
     """The column or field that holds the URL. Needed only where several could."""
     deduplicate: bool = False
     """Drop repeated requests before splitting. The first of each is kept."""
+    plain_items: bool = False
+    """Items are any text, such as search terms or ids. urlColumn picks their column."""
+    encoding: str | None = None
+    """The encoding of a text list that has no byte-order mark, such as windows-1252. Unset, it is UTF-8."""
+    skip_done: bool = False
+    """Leave out the items that have a row in the output already, and add to it."""
 
     worker_actor_id: str | None = None
     """The Actor that does the work, as an id or user/name. On your own machine it can be a folder."""
@@ -82,9 +88,24 @@ class Settings(_Model):
     """The job still succeeds with this many failed items."""
     abort_others: bool = True
     """Abort the other workers when a range fails for good, beyond the tolerance."""
+    max_failed_runs: int | None = Field(default=None, ge=1)
+    """Stop the job, in good order, after so many failed runs."""
+    stall_secs: float | None = Field(default=None, gt=0)
+    """A run whose progress stands still for so long is stopped. Unset, it is learnt, and is 3 minutes at least."""
+    max_outage_secs: float = Field(default=1800, ge=0)
+    """How long to wait when a worker that was working fails on everything."""
+
+    match_field: str | None = None
+    """The field of a row that names its item, with dots for nesting. Unset, it is found. none turns matching off."""
+    require_rows: bool = False
+    """An item that still has no row after its retries is a failed item."""
+    unique_by: list[str] | None = None
+    """Fields of a row. Only the first row with each combination of their values is delivered."""
+    attach_item_as: str | None = None
+    """Put each row's item, as it came in, under this field of the row."""
 
     split_strategy: Literal['even', 'balanced'] = 'even'
-    """With even, each worker gets one equal range. With balanced, ranges are sized by measured speed."""
+    """With even, each worker gets one equal range. With balanced, the list is dealt out like cards."""
     batch_size: int | None = Field(default=None, ge=1)
     """The most items in one range."""
     min_workers: int = Field(default=1, ge=1)
@@ -133,6 +154,14 @@ class Settings(_Model):
         return self.output_mode == 'exactlyOnce' or self.items_field is not None
 
     @property
+    def matches_rows(self) -> bool:
+        return (self.match_field or '').lower() != 'none'
+
+    @property
+    def named_match_field(self) -> str | None:
+        return self.match_field if self.matches_rows else None
+
+    @property
     def other_token(self) -> str | None:
         secret = self.token or self.worker_options.token
         return secret.get_secret_value() if secret else None
@@ -166,6 +195,15 @@ class Settings(_Model):
             yield 'token has characters that no API token has: copy it again from the Console.'
         if self.isolate_failures and not self.exactly_once:
             yield 'isolateFailures runs items again, which would double rows: set outputMode to exactlyOnce.'
+        matching = {'requireRows': self.require_rows, 'attachItemAs': self.attach_item_as}
+        if not self.exactly_once and (
+            names := _given(matching | {'matchField': self.named_match_field, 'uniqueBy': self.unique_by})
+        ):
+            yield f'With shared output the job never sees the rows: set outputMode to exactlyOnce, or drop {names}.'
+        if not self.matches_rows and (names := _given(matching | {'skipDone': self.skip_done})):
+            yield f'matchField is none, so no row is matched to its item: clear it, or drop {names}.'
+        if not all(name.strip() for name in self.unique_by or ()):
+            yield 'uniqueBy has a blank entry: give the name of a field, such as url.'
         if not self.min_workers <= (self.desired_workers or self.worker_count) <= self.worker_count:
             yield 'minWorkers, desiredWorkers and workerCount must be in rising order: change one of them.'
         watching = {
@@ -176,7 +214,13 @@ class Settings(_Model):
             'itemsField': self.items_field,
             'maxCostUsd': self.max_cost_usd,
             'maxWorkerMemoryMbytes': self.max_worker_memory_mbytes,
+            'maxFailedRuns': self.max_failed_runs,
+            'stallSecs': self.stall_secs,
             'desiredWorkers': self.desired_workers not in (None, self.worker_count),
         }
-        if self.fire_and_forget and (needs := [name for name, value in watching.items() if value]):
-            yield f'fireAndForget leaves nobody to watch the workers: turn it off, or drop {", ".join(needs)}.'
+        if self.fire_and_forget and (names := _given(watching)):
+            yield f'fireAndForget leaves nobody to watch the workers: turn it off, or drop {names}.'
+
+
+def _given(values: Mapping[str, object]) -> str:
+    return ', '.join(name for name, value in values.items() if value)

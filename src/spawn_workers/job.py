@@ -8,7 +8,7 @@ from typing import Any
 
 from . import clock
 from .api.account import Account, read_account
-from .api.runs import Json
+from .api.records import Records
 from .checkpoint import checkpoint as checkpoints
 from .checkpoint.checkpoint import Checkpoint, Saver
 from .checkpoint.history import History
@@ -19,10 +19,11 @@ from .core.scheduler import Scheduler
 from .core.words import count_of
 from .errors import JobError
 from .inputs import Settings
-from .planning.host import Host, Records
+from .planning.host import Host
 from .planning.plan import Plan, begin, fingerprint, make_plan, make_rules
 from .reports.dry_run import dry_run_summary
 from .reports.publisher import Publisher, write_reports
+from .reports.records import Summary
 from .reports.summary import skipped_rows, summary_without_runs
 from .reports.warnings import skipped_warning
 
@@ -33,7 +34,7 @@ class AbortedError(JobError):
     """The user stopped the job while it was being prepared."""
 
 
-async def run_job(host: Host, settings: Settings) -> Json:
+async def run_job(host: Host, settings: Settings) -> Summary:
     """Validate, count, plan, run and report. Returns the summary, or raises `JobError` if the job cannot begin."""
     history = History(host.api.redact)
     stored, account = await asyncio.gather(checkpoints.load(host.records, history), read_account(host.api, tries=4))
@@ -48,7 +49,7 @@ async def run_job(host: Host, settings: Settings) -> Json:
             logger.warning(warning)
         logger.info(f'The plan: {json.dumps(summary["plan"], indent=2, ensure_ascii=False)}')
         await write_reports(host.records, summary, skipped_rows(history))
-        return summary
+        return Summary.model_validate(summary)
 
     job = _open(host, settings, await begin(host, settings, plan), history)
     for warning in plan.warnings:
@@ -57,11 +58,11 @@ async def run_job(host: Host, settings: Settings) -> Json:
     return await _run(job, account)
 
 
-async def refuse(records: Records, error: JobError) -> Json:
+async def refuse(records: Records, error: JobError) -> Summary:
     """Record that a job could not begin."""
     summary = summary_without_runs('ABORTED' if isinstance(error, AbortedError) else 'FAILED', str(error), [])
     await write_reports(records, summary, skipped_rows(History()))
-    return summary
+    return Summary.model_validate(summary)
 
 
 async def _unless_stopped(host: Host, planning: Coroutine[Any, Any, Plan]) -> Plan:
@@ -91,7 +92,7 @@ def _resume(host: Host, settings: Settings, checkpoint: Checkpoint, history: His
     return job
 
 
-async def _run(job: Job, account: Account | None) -> Json:
+async def _run(job: Job, account: Account | None) -> Summary:
     if account:
         ours = [attempt.memory_mbytes for _, attempt in job.state.running() if attempt.sent]
         room = account.room(job.host.own_memory_mbytes, sum(ours), len(ours))
@@ -107,4 +108,4 @@ async def _run(job: Job, account: Account | None) -> Json:
     await job.empty_trash()
     job.checkpoint.has_ended = True
     await job.saver.save()
-    return summary
+    return Summary.model_validate(summary)

@@ -9,11 +9,12 @@ from apify import Actor, Event
 
 from . import clock
 from .api.client import Api, http_transport
+from .api.records import StoreRecords
 from .api.runs import Json
 from .errors import JobError
 from .inputs import Settings
 from .job import refuse, run_job
-from .planning.host import Host, Progress, StoreRecords, api_link_headers, on_signals
+from .planning.host import Host, Progress, api_link_headers, on_signals
 from .reports.summary import SUCCESSES
 
 LOG_SECS = 60
@@ -69,9 +70,9 @@ async def _on_apify(given: Any, stop_requested: asyncio.Event) -> Json:
             own_memory_mbytes=config.memory_mbytes or 0 if token == config.token else 0,
             link_headers=api_link_headers(config.token, config.api_base_url, config.api_public_base_url),
         )
-        summary = await run_job(host, settings)
+        summary = (await run_job(host, settings)).as_json()
     except JobError as error:
-        summary = await refuse(records, error)
+        summary = (await refuse(records, error)).as_json()
     await own.set_status(config.actor_run_id or '', summary['message'], terminal=True)
     return summary
 

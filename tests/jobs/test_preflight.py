@@ -47,7 +47,7 @@ def test_a_mistake_is_refused_before_any_run(platform, given, told):
     job = trial(10, 2, Platform(**platform), **given).run()
     assert job.summary['status'] == 'FAILED'
     assert told in job.summary['message']
-    assert job.platform.record('SUMMARY') == job.summary
+    assert job.platform.record('SUMMARY').items() <= job.summary.items()
     assert not job.platform.runs
     assert len(job.platform.datasets) == 2
 

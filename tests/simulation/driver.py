@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 
 from spawn_workers import clock
 from spawn_workers.api.client import Api
+from spawn_workers.api.records import StoreRecords
 from spawn_workers.errors import JobError
 from spawn_workers.inputs import Settings
 from spawn_workers.job import refuse, run_job
-from spawn_workers.planning.host import Host, StoreRecords
+from spawn_workers.planning.host import Host
 
 from .loop import run_virtually
 from .platform import OWN_STORE, Platform
@@ -93,7 +94,7 @@ class Trial:
             await asyncio.wait(others)
         loop.on_step = None
         if not life.cancelled():
-            self.summary = life.result()
+            self.summary = life.result().as_json()
         return not life.cancelled()
 
     async def _job(self, host):

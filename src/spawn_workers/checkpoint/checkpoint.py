@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 from pydantic import TypeAdapter, ValidationError
 
 from ..api.client import JSON, to_json
+from ..api.records import Records
 from ..api.runs import Json
 from ..core.state import State
 from ..errors import JobError
-from ..planning.host import Records
 from ..planning.worker import Worker
 from .history import History
 

@@ -12,7 +12,7 @@ from .spans import Span, Spans
 Role = Literal['owner', 'rival', 'probe', 'loser']
 """Only an owner holds its items. A rival races a part of an owner, a probe tests the worker, and a loser is ending."""
 
-StopReason = Literal['user', 'timeout', 'budget', 'usage', 'failure', 'error']
+StopReason = Literal['user', 'timeout', 'budget', 'usage', 'outage', 'failedRuns', 'failure', 'error']
 
 Mark = tuple[float, int]
 """A run's age in seconds, and how many items it had finished by then."""

@@ -95,7 +95,7 @@ async def run_here(laptop: Laptop, settings: Settings) -> AsyncIterator[Result]:
             settings = settings.model_copy(update={'input_file': digest})
         if not settings.dry_run:
             logger.info(f'The report is kept current in {folder.file("REPORT")}')
-        result = await _fetch(host.api, folder, await run_job(host, settings), is_local=bool(worker_folder))
+        result = await _fetch(host.api, folder, (await run_job(host, settings)).as_json(), is_local=bool(worker_folder))
         yield result
         if not result.can_resume:
             folder.finish()

@@ -4,32 +4,11 @@ import asyncio
 import signal
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Protocol
 
 from ..api.client import Api
+from ..api.records import Records
+from ..api.runs import Json
 from ..sources import Request, SkippedRow
-
-
-class Records(Protocol):
-    """The job's key-value store."""
-
-    async def get(self, key: str) -> bytes | None: ...
-
-    async def put(self, key: str, body: bytes, content_type: str) -> None: ...
-
-
-@dataclass(frozen=True)
-class StoreRecords:
-    """A key-value store on Apify."""
-
-    api: Api
-    store_id: str
-
-    async def get(self, key: str) -> bytes | None:
-        return await self.api.record(self.store_id, key)
-
-    async def put(self, key: str, body: bytes, content_type: str) -> None:
-        await self.api.put_record(self.store_id, key, body, content_type)
 
 
 @dataclass(frozen=True)
@@ -39,6 +18,8 @@ class Progress:
     items_done: int
     items_total: int
     message: str
+    items_missing: int = 0
+    """How many of `items_done` failed or gave no row."""
 
 
 def console_link(run_id: str) -> str:
@@ -61,6 +42,15 @@ class Host:
     """What the coordinator itself takes of the account's memory."""
     local_list: Callable[[], Iterator[Request | SkippedRow]] | None = None
     """A list on this machine, which stands in for the input's."""
+    done_rows: Callable[[], Iterator[Json]] | None = None
+    """Rows on this machine that count as being in the output already, for `skipDone`."""
+    keep_rows: Callable[[int, list[bytes]], None] | None = None
+    """Takes the job's rows on their way to an `exactlyOnce` output, and the number of rows that come before them.
+
+    After a restart, rows can come again under the same number. They then replace all from that number on.
+    """
+    spell: Callable[[str], str] = str
+    """Rewrites a message so that it names settings as this host's user types them."""
     link_headers: Callable[[str], dict[str, str]] = lambda _: {}
     """The headers with which to download `inputFile`."""
     enforces_permissions: bool = True

@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable, Mapping
 
 from .. import clock
 from ..api.client import JSON, ApiError, to_json
+from ..api.records import Records
 from ..api.runs import Json, number, section
 from ..coordinator.context import Job
 from ..coordinator.debrief import Debriefer
 from ..coordinator.watcher import Watched, Watcher
 from ..memory.leaks import Curve, Finding, Point, assess_job, thin
-from ..planning.host import Records, console_link
+from ..planning.host import console_link
 from . import summary, warnings
 from .page import render_page
 

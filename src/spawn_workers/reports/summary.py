@@ -33,6 +33,7 @@ def summary(job: Job, finding: Finding, *, final: bool) -> Json:
         'formatVersion': FORMAT_VERSION,
         'status': status,
         'message': message,
+        'stoppedBy': state.stop.reason if state.stop and status in ('FAILED', 'ABORTED') else None,
         'items': _items(job, final=final),
         'rows': rows,
         'rowsPerItem': round(rows / done, 3) if done and not checkpoint.empty_dataset else None,

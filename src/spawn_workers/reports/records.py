@@ -1,0 +1,180 @@
+"""The records `SUMMARY` and `FAILURES`. docs/reference.md explains each field."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+from pydantic.alias_generators import to_camel
+
+from ..api.runs import Json
+from ..core.state import StopReason
+
+FORMAT_VERSION = 1
+
+Status = Literal['RUNNING', 'SUCCEEDED', 'PARTIAL', 'STARTED', 'PLANNED', 'FAILED', 'ABORTED']
+
+
+class Record(BaseModel):
+    """A value whose fields are snake_case in Python and camelCase in JSON."""
+
+    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True, frozen=True)
+
+    def as_json(self) -> Json:
+        return self.model_dump(by_alias=True)
+
+
+class ItemCounts(Record):
+    """How many items are in each state. `total` is the sum of the others."""
+
+    total: int = 0
+    done: int = 0
+    failed: int = 0
+    running: int = 0
+    waiting: int = 0
+
+
+class RunCounts(Record):
+    """How many runs were started, and how they ended."""
+
+    started: int = 0
+    succeeded: int = 0
+    failed: int = 0
+    aborted: int = 0
+    running: int = 0
+    discarded: int = 0
+
+
+class WorkerName(Record):
+    """The worker, and the build that every run used."""
+
+    name: str
+    build: str
+
+
+class Times(Record):
+    """When the job began and ended."""
+
+    started_at: str
+    finished_at: str | None
+    secs: float
+
+
+class Cost(Record):
+    """What the workers cost. None means unknown."""
+
+    usd: float | None
+    runs_of_unknown_cost: int
+    discarded_usd: float | None
+    projected_usd: float | None
+    max_usd: float | None
+    compute_units: float
+
+
+class Summary(Record):
+    """A job in figures and in a sentence."""
+
+    format_version: int = FORMAT_VERSION
+    status: Status
+    message: str
+    stopped_by: StopReason | None = None
+    items: ItemCounts = ItemCounts()
+    items_finished: int = 0
+    """`items.done`, and what the runs that are alive or being delivered have finished."""
+    match_field: str | None = None
+    items_without_rows: int | None = None
+    items_skipped: int = 0
+    rows: int = 0
+    rows_per_item: float | None = None
+    duplicate_rows: int = 0
+    failed_requests: int | None = None
+    duplicates: int = 0
+    skipped_rows: int = 0
+    input_dataset_id: str | None = None
+    output_dataset_id: str | None = None
+    failed_items_dataset_id: str | None = None
+    items_without_rows_dataset_id: str | None = None
+    kept_dataset_ids: list[str] = []
+    worker: WorkerName | None = None
+    runs: RunCounts = RunCounts()
+    time: Times | None = None
+    cost: Cost | None = None
+    memory: Json | None = None
+    warnings: list[str] = []
+    plan: Json | None = None
+
+    @property
+    def succeeded(self) -> bool:
+        """Whether the job exits with 0."""
+        return self.status in ('SUCCEEDED', 'PARTIAL', 'STARTED', 'PLANNED')
+
+    @property
+    def can_resume(self) -> bool:
+        """Whether the job stopped with work left that it would go on with."""
+        return self.stopped_by not in (None, 'failure')
+
+    def as_json(self) -> Json:
+        absent = {name for name in ('worker', 'time', 'cost', 'memory', 'plan') if getattr(self, name) is None}
+        return self.model_dump(by_alias=True, exclude=absent)
+
+
+class FailedRange(Record):
+    """Neighbouring items of the user's list that failed together."""
+
+    worker_id: int
+    offset: int
+    limit: int
+    status: str | None
+    exit_code: int | None
+    reason: str | None
+    log: list[str] | None
+    run_id: str | None
+    link: str | None
+    urls: list[str]
+    line: int | None = None
+    """Of the first item, if the list is a file."""
+    dataset_id: str | None
+
+
+class ItemWithoutRows(Record):
+    """An item that was run and gave no row."""
+
+    number: int
+    url: str
+    """Or its text, for a plain item."""
+    line: int | None
+    reason: str
+    run_id: str | None
+
+
+class Cause(Record):
+    """Items that failed, or gave no row, for the same reason."""
+
+    reason: str
+    count: int
+    is_failure: bool
+    hosts: dict[str, int]
+    """The commonest hosts, with their counts."""
+    examples: list[str]
+    sentence: str
+    """Such as "212 x status 403, all on shop.example"."""
+
+
+class ListRow(Record):
+    """A row of the list that held no item."""
+
+    source: str
+    line: int
+    text: str
+    reason: str
+
+
+class Failures(Record):
+    """What failed, gave no row or was skipped, and why."""
+
+    format_version: int = FORMAT_VERSION
+    causes: list[Cause] = []
+    ranges: list[FailedRange] = []
+    ranges_left_out: int = 0
+    items_without_rows: list[ItemWithoutRows] = []
+    items_without_rows_left_out: int = 0
+    skipped_rows: list[ListRow] = []
+    skipped_rows_left_out: int = 0
