@@ -1,8 +1,21 @@
-"""Turns datasets, inline lists, files and links into requests."""
+"""Turns datasets, inline lists, files and links into items."""
 
 from .deduplication import Deduplicator
+from .limits import check_size
 from .lists import read_inline, read_link, read_path
+from .options import check_encoding
 from .records import RecordReader
-from .rows import Request, SkippedRow
+from .rows import Item, Request, SkippedRow
 
-__all__ = ['Deduplicator', 'RecordReader', 'Request', 'SkippedRow', 'read_inline', 'read_link', 'read_path']
+__all__ = [
+    'Deduplicator',
+    'Item',
+    'RecordReader',
+    'Request',
+    'SkippedRow',
+    'check_encoding',
+    'check_size',
+    'read_inline',
+    'read_link',
+    'read_path',
+]

@@ -42,6 +42,8 @@ class Deduplicator:
         if (unique_key := request.get('uniqueKey')) not in (None, ''):
             return unique_key
         url = request.get('url')
+        if url is None and isinstance(text := request.get('text'), str):
+            return text
         if not isinstance(url, str) or not url.strip():
             return None
         method: Any = str(request.get('method') or 'GET')

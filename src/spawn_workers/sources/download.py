@@ -15,7 +15,7 @@ from urllib.error import HTTPError, URLError
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
 from ..errors import JobError
-from .limits import check_size
+from .limits import check_bytes
 from .rows import excerpt
 from .urls import as_url, trim, why_not_url
 
@@ -71,7 +71,7 @@ class Link:
             with opener.open(self._request(headers), timeout=SILENCE_SECS_MAX) as response:
                 if self._is_sheet and response.headers.get_content_type() == 'text/html':
                     raise self._private_sheet()
-                check_size(response.length or 0, self.name)
+                check_bytes(response.length or 0, self.name)
                 body = io.BufferedReader(_WholeBody(response))
                 yield gzip.GzipFile(fileobj=body) if response.headers['Content-Encoding'] == 'gzip' else body
         except HTTPError as error:

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 from ..errors import JobError
 from .json_lists import is_json, read_json
-from .limits import ROW_CHARS_MAX, check_size, peek
+from .limits import ROW_CHARS_MAX, check_bytes, peek
 from .rows import Request, SkippedRow
 from .text import read_text
 
@@ -72,5 +72,5 @@ class _Rewound(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         count = self._head.readinto(buffer) or self._rest.readinto(buffer)
         self._size_bytes += count
-        check_size(self._size_bytes, self._source)
+        check_bytes(self._size_bytes, self._source)
         return count

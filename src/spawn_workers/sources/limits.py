@@ -1,7 +1,9 @@
 """How large a list may be, and how much of it is looked at to learn its layout."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain
+from pathlib import Path
 from typing import TypeVar
 
 from ..errors import JobError
@@ -20,7 +22,13 @@ SAMPLE_ROWS = 1_000
 SAMPLE_CHARS = 2_000_000
 
 
-def check_size(size_bytes: int, source: str) -> None:
+def check_size(path: Path) -> None:
+    """Refuse a file that is over the limit, without reading it."""
+    with suppress(OSError):  # Reading the file says what is wrong with it.
+        check_bytes(path.stat().st_size, path.name)
+
+
+def check_bytes(size_bytes: int, source: str) -> None:
     if size_bytes > LIST_BYTES_MAX:
         raise JobError(f'{source} is larger than {LIST_BYTES_MAX / 1e9:g} GB. Split it into several jobs.')
 

@@ -1,5 +1,6 @@
 """The three ways to give a list: a file, a link, or inline entries."""
 
+# ruff: noqa: ARG001, PLR0913
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -9,18 +10,26 @@ from ..errors import JobError
 from .download import Link
 from .formats import read_stream
 from .limits import check_size
+from .options import Notify
 from .records import LINK_KEY, read_values
 from .rows import Request, SkippedRow, request_fields
 
 _INLINE = 'inputUrls'
 
 
-def read_path(path: Path, *, url_column: str | None) -> Iterator[Request | SkippedRow]:
+def read_path(
+    path: Path,
+    *,
+    url_column: str | None,
+    plain: bool = False,
+    encoding: str | None = None,
+    notify: Notify | None = None,
+) -> Iterator[Request | SkippedRow]:
     """Read a file, in any format."""
     source = path.name or str(path)
     try:
         with path.open('rb') as file:
-            check_size(path.stat().st_size, source)
+            check_size(path)
             rows = read_stream(file, source=source, url_column=url_column, named_csv=path.suffix.lower() == '.csv')
             yield from _require_url(rows, source)
     except OSError as error:
@@ -28,7 +37,13 @@ def read_path(path: Path, *, url_column: str | None) -> Iterator[Request | Skipp
 
 
 def read_link(
-    url: str, *, url_column: str | None, headers: Mapping[str, str] | None = None
+    url: str,
+    *,
+    url_column: str | None,
+    headers: Mapping[str, str] | None = None,
+    plain: bool = False,
+    encoding: str | None = None,
+    notify: Notify | None = None,
 ) -> Iterator[Request | SkippedRow]:
     """Read a file while it downloads. The `headers` go to this address only, not to one that it redirects to."""
     link = Link(url)
@@ -37,7 +52,14 @@ def read_link(
         yield from _require_url(rows, link.name)
 
 
-def read_inline(entries: Sequence[Any], *, url_column: str | None) -> Iterator[Request | SkippedRow]:
+def read_inline(
+    entries: Sequence[Any],
+    *,
+    url_column: str | None,
+    plain: bool = False,
+    encoding: str | None = None,
+    notify: Notify | None = None,
+) -> Iterator[Request | SkippedRow]:
     """Read URLs, requests and links to further lists, in order. An entry's line is its position."""
     return _require_url(_read_entries(entries, url_column), _INLINE)
 

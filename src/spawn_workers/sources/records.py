@@ -1,12 +1,14 @@
 """Reads rows that have named fields: those of a dataset, of JSON and of an inline list."""
 
+# ruff: noqa: ARG002
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from .columns import choose_column, is_wanted
 from .limits import peek
-from .rows import Request, SkippedRow, excerpt, request_fields
+from .options import Notify
+from .rows import Item, Request, SkippedRow, excerpt, request_fields
 from .urls import as_url, is_blank, why_not_url
 
 LINK_KEY = 'requestsFromUrl'
@@ -15,23 +17,31 @@ LINK_KEY = 'requestsFromUrl'
 class RecordReader:
     """Turns records into requests, having found the URL field in a sample of the first ones."""
 
-    def __init__(self, sample: Sequence[Mapping[str, Any]], *, source: str, url_column: str | None) -> None:
+    def __init__(
+        self,
+        sample: Sequence[Mapping[str, Any]],
+        *,
+        source: str,
+        url_column: str | None = None,
+        plain: bool = False,
+        notify: Notify | None = None,
+    ) -> None:
         columns = defaultdict(list)
         for record in sample:
             for name, value in record.items():
                 columns[name].append(value)
         self._source = source
-        self._field = choose_column(columns, source=source, url_column=url_column)
+        self.column = choose_column(columns, source=source, url_column=url_column)
 
     def read(self, record: Mapping[str, Any], line: int) -> Request | SkippedRow | None:
         """Return None for an empty record."""
-        field = self._field
+        field = self.column
         if field not in record:
             field = next((name for name in record if is_wanted(name, field)), field)
         others = dict(record)
         value = others.pop(field, None)
         if url := as_url(value):
-            return {'url': url, **request_fields(others)}
+            return Item({'url': url, **request_fields(others)}, self._source, line)
         if all(map(is_blank, record.values())):
             return None
         if is_blank(value):  # The other fields help to find the row, but headers may hold credentials.
@@ -59,7 +69,7 @@ def read_values(
         elif isinstance(value, Mapping):
             yield SkippedRow(source, line, LINK_KEY, 'a link to another list is followed only in inputUrls')
         elif url := as_url(value):
-            yield {'url': url}
+            yield Item({'url': url}, source, line)
         elif not is_blank(value):
             yield SkippedRow(source, line, excerpt(value), why_not_url(value))
 

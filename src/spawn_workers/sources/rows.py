@@ -16,6 +16,17 @@ _METHODS = frozenset({'GET', 'HEAD', 'POST', 'PUT', 'PATCH', 'DELETE', 'OPTIONS'
 _REQUEST_KEYS = {key.lower(): key for key in ('method', 'payload', 'headers', 'userData', 'uniqueKey')}
 
 
+class Item(dict[str, Any]):
+    """A request, or a plain item with `text` and optionally `userData`, that knows where in the list it stood."""
+
+    __slots__ = ('line', 'source')
+
+    def __init__(self, fields: Mapping[str, Any], source: str, line: int) -> None:
+        super().__init__(fields)
+        self.source = source
+        self.line = line
+
+
 @dataclass(frozen=True)
 class SkippedRow:
     """A row that is not a request."""

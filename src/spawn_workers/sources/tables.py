@@ -7,7 +7,7 @@ from typing import Any
 
 from .columns import NoUrlsError, choose_column, is_wanted, suggests_urls, url_columns
 from .limits import peek
-from .rows import Request, SkippedRow, excerpt, request_fields
+from .rows import Item, Request, SkippedRow, excerpt, request_fields
 from .urls import as_url, resembles_url, why_not_url
 
 Cells = Sequence[Any]
@@ -44,7 +44,7 @@ def read_table(
                 text = value or ', '.join(str(cell) for cell in cells if cell != '')
                 yield SkippedRow(source, line, excerpt(text), why_not_url(value))
         elif len(cells) == 1:
-            yield {'url': url}
+            yield Item({'url': url}, source, line)
         elif may_cut_urls and any(cells[width:]):
             reason = 'the row has too many cells: put double quotes around a cell that has the separator'
             yield SkippedRow(source, line, excerpt(url), reason)
@@ -56,7 +56,7 @@ def read_table(
                 for at, cell in enumerate(cells)
                 if at != index and cell != ''
             }
-            yield {'url': url, **request_fields(others)}
+            yield Item({'url': url, **request_fields(others)}, source, line)
 
 
 def _find_header(sample: Sequence[tuple[int, Cells]], url_column: str | None) -> tuple[int, Cells]:
