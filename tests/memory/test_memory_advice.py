@@ -4,6 +4,8 @@ from spawn_workers.memory.advice import advise
 from spawn_workers.memory.leaks import Finding
 
 STABLE = Finding('stable', 1, 300, '')
+UNKNOWN = Finding('unknown', None, None, '')
+WATCH = Finding('watch', 25, 96, '')
 LEAK = Finding('leak', 100, 196, '')
 
 
@@ -20,20 +22,24 @@ def advice(**changes):
         ({'cost_usd': 0}, 512, 0.875, 'save 88%'),
         ({'cost_usd': 0.004}, 512, 0.875, 'save $0.0035'),
         ({'peak_mb': 500}, 1024, 0.75, 'peaked at 500'),
-        ({'peak_mb': 10, 'cpu_percent': 0}, 128, 0.96875, '128 MB is enough'),
+        ({'peak_mb': 10, 'cpu_percent': 0}, 128, 0.96875, 'Set workerOptions.memoryMbytes to 128:'),
+        ({'longest_run_items': 2000}, 512, 0.875, 'enough for runs of up to 2,000 items'),
         ({'cpu_percent': 30}, 2048, 0.5, '30% of a core'),
-        ({'cpu_percent': 95}, 4096, 0, 'Keep 4,096 MB'),
+        ({'cpu_percent': 95}, 4096, 0, 'That size suits it'),
         ({'cpu_percent': None}, None, 0, 'CPU use was not measured'),
         ({'peak_mb': None}, None, 0, 'No memory use was measured'),
-        ({'peak_mb': 4000, 'cpu_percent': None}, 8192, -1, 'add up to $8.00'),
+        ({'all_crashed': True}, None, 0, 'No run succeeded'),
+        ({'peak_mb': 4000, 'cpu_percent': None}, 8192, -1, 'to 8192, which would add up to $8.00'),
         ({'ran_out': True, 'peak_mb': None}, 8192, -1, 'ran out of memory'),
         ({'ran_out': True, 'limit_mbytes': 32768}, 32768, 0, 'No larger size'),
-        ({'finding': Finding('watch', 25, 96, '')}, 512, 0.875, 'after about 16,640 items'),
-        ({'finding': LEAK, 'peak_mb': 3900}, 512, 0.875, 'after about 39,000 items'),
-        ({'finding': LEAK, 'ran_out': True}, 512, 0.875, 'batchSize to 1,978'),
-        ({'finding': LEAK, 'cpu_percent': 95}, 4096, 0, 'doubling the memory would add up to $8.00'),
-        ({'finding': LEAK, 'cpu_percent': None}, 4096, 0, '4,096 MB is then enough'),
-        ({'finding': Finding('leak', 100, 3900, '')}, 8192, -1, 'even then'),
+        ({'finding': UNKNOWN}, None, 0, 'do not give the worker less'),
+        ({'finding': WATCH}, None, 0, 'set batchSize to 120000 or less'),
+        ({'finding': LEAK, 'peak_mb': 3900}, 4096, 0, 'after about 39,000 items'),
+        ({'finding': LEAK, 'ran_out': True}, 4096, 0, 'set batchSize to 29000 or less'),
+        ({'finding': LEAK, 'batch_size': 30_000}, 4096, 0, 'set batchSize to 29000 or less'),
+        ({'finding': LEAK, 'batch_size': 500}, 4096, 0, 'Runs of 500 items, as now, fit in 4,096 MB'),
+        ({'finding': LEAK, 'batch_size': 500, 'ran_out': True}, 8192, -1, 'memoryMbytes to 8192'),
+        ({'finding': Finding('leak', 100, 3900, '')}, 8192, -1, 'memoryMbytes to 8192'),
     ],
 )
 def test_advice(changes, mbytes, share, words):
@@ -42,8 +48,19 @@ def test_advice(changes, mbytes, share, words):
     assert words in given.text
 
 
-@pytest.mark.parametrize('finding', [STABLE, LEAK])
 @pytest.mark.parametrize('cpu_percent', [1, 6, 12, 24, 49, 99, 400])
-def test_a_smaller_size_always_leaves_cpu_to_spare(finding, cpu_percent):
-    mbytes = advice(finding=finding, cpu_percent=cpu_percent).recommended_mbytes
+def test_a_smaller_size_always_leaves_cpu_to_spare(cpu_percent):
+    mbytes = advice(cpu_percent=cpu_percent).recommended_mbytes
     assert mbytes == 4096 or cpu_percent <= 0.7 * mbytes / 4096 * 100
+
+
+@pytest.mark.parametrize('finding', [STABLE, UNKNOWN, WATCH, LEAK])
+@pytest.mark.parametrize('peak_mb', [250, 700, 1000])
+@pytest.mark.parametrize('ran_out', [False, True])
+@pytest.mark.parametrize('all_crashed', [False, True])
+def test_advice_shrinks_only_a_sound_worker_and_never_repeats_a_setting(finding, peak_mb, ran_out, all_crashed):
+    facts = {'finding': finding, 'peak_mb': peak_mb, 'ran_out': ran_out, 'all_crashed': all_crashed}
+    given = advice(limit_mbytes=1024, batch_size=50, **facts)
+    assert (given.saving_share > 0) == (finding == STABLE and peak_mb == 250 and not ran_out and not all_crashed)
+    assert 'memoryMbytes to 1024' not in given.text
+    assert 'batchSize' not in given.text

@@ -1,4 +1,4 @@
-"""Recommend a memory size for a worker, and say what it would save."""
+"""Recommend a memory size and a run length for a worker, and say what they would cost or save."""
 
 from dataclasses import dataclass
 
@@ -29,56 +29,93 @@ def advise(  # noqa: PLR0913
     finding: Finding,
     ran_out: bool,
     cost_usd: float | None,
+    all_crashed: bool = False,
+    batch_size: int | None = None,
+    longest_run_items: int | None = None,
 ) -> Advice:
-    """Size a worker from its peak memory and its average CPU use, in percent of one core."""
-    if finding.verdict == 'leak':
-        return _for_leak(limit_mbytes, cpu_percent, finding, cost_usd)
+    """Say which memory size and batch size to set. Only a worker whose memory has levelled off is told to shrink.
+
+    Args:
+        limit_mbytes: The memory that the runs had.
+        peak_mb: The most that any of them used.
+        cpu_percent: Their average CPU use, in percent of one core.
+        finding: What their memory curves say.
+        ran_out: Whether any of them ran out of memory.
+        cost_usd: What they cost.
+        all_crashed: Whether none of them succeeded, so that the peak may be far from what the worker needs.
+        batch_size: The job's `batchSize`.
+        longest_run_items: The most items that a run finished.
+
+    """
+    if not (peak_mb or ran_out or finding.verdict == 'leak'):
+        return Advice(None, 0, 'No memory use was measured, so no size can be recommended.')
+
+    fitting_items = _items_that_fit(finding, limit_mbytes)
+    if finding.verdict == 'leak' and fitting_items and not (ran_out and batch_size and batch_size <= fitting_items):
+        # More memory only postpones a leak's end, and shorter runs have not been tried in vain.
+        return Advice(limit_mbytes, 0, _leak(finding, limit_mbytes) + _run_length(finding, limit_mbytes, batch_size))
+
     if ran_out:
         size, text = _size_for(limit_mbytes * 2), f'The worker ran out of memory at {limit_mbytes:,} MB.'
-    elif not peak_mb:
-        return Advice(None, 0, 'No memory use was measured, so no size can be recommended.')
+    elif finding.verdict == 'leak':
+        size, text = _size_for(limit_mbytes * 2), _leak(finding, limit_mbytes)
     else:
-        size, text = _size_for(peak_mb * _HEADROOM), f'Memory peaked at {peak_mb:,.0f} of {limit_mbytes:,} MB.'
+        size, text = _size_for((peak_mb or 0) * _HEADROOM), f'Memory peaked at {peak_mb:,.0f} of {limit_mbytes:,} MB.'
 
     if size < limit_mbytes:
-        if cpu_percent is None:
-            return Advice(None, 0, f'{text} Less memory also means less CPU, and CPU use was not measured.')
-        if (cpu_size := min(_size_for_cpu(cpu_percent), limit_mbytes)) > size:
+        if doubt := _doubt_about_less(finding, cpu_percent, all_crashed=all_crashed):
+            return Advice(None, 0, f'{text} {doubt}{_run_length(finding, limit_mbytes, batch_size)}')
+        if (cpu_size := min(_size_for_cpu(cpu_percent or 0), limit_mbytes)) > size:
             size = cpu_size
             text += f' Memory buys CPU, and the worker uses {cpu_percent:.0f}% of a core.'
 
-    share = 1 - size / limit_mbytes
+    share, setting = 1 - size / limit_mbytes, f' Set workerOptions.memoryMbytes to {size}'
     if share > 0:
-        text += f' {size:,} MB is enough, and would save {_amount(share, cost_usd)}.'
+        scope = f' for runs of up to {longest_run_items:,} items' if longest_run_items else ''
+        text += f'{setting}: that is enough{scope}, and would save {_amount(share, cost_usd)}.'
     elif share < 0:
-        text += f' Give it {size:,} MB, which would add up to {_amount(-share, cost_usd)}.'
+        text += f'{setting}, which would add up to {_amount(-share, cost_usd)}.'
     else:
-        text += ' No larger size exists: set a smaller batchSize.' if ran_out else f' Keep {size:,} MB.'
-    if (items := finding.items_until(size)) is not None:
-        text += f' At its rate of growth, a run fills {size:,} MB after about {items:,} items.'
-    return Advice(size, share, text)
+        text += ' No larger size exists, so the worker has to use less.' if ran_out else ' That size suits it.'
+    return Advice(size, share, text + _run_length(finding, size, batch_size))
 
 
-def _for_leak(limit_mbytes: int, cpu_percent: float | None, finding: Finding, cost_usd: float | None) -> Advice:
-    """More memory only postpones a leak's end, so the size is what the worker needs in short runs."""
-    base_mb = finding.base_mb or 0
-    cpu_size = limit_mbytes if cpu_percent is None else min(_size_for_cpu(cpu_percent), limit_mbytes)
-    size = max(_size_for(base_mb * _HEADROOM**2), cpu_size)  # Once for safety, once for the leak to grow into.
-    if base_mb * _HEADROOM < limit_mbytes:
-        size = min(size, limit_mbytes)
-    share = 1 - size / limit_mbytes
-    text = (
-        f'The worker leaks {finding.growth_mb_per_1k:,.0f} MB per 1,000 items, and hits its {limit_mbytes:,} MB '
-        f'after about {finding.items_until(limit_mbytes):,} items. '
-        f'Fix the leak, or set batchSize to {finding.items_until(size / _HEADROOM) or 1:,}: '
+def _leak(finding: Finding, limit_mbytes: int) -> str:
+    return (
+        f'The worker leaks {finding.growth_mb_per_1k:,.0f} MB per 1,000 items, and fills its {limit_mbytes:,} MB '
+        f'after about {finding.items_until(limit_mbytes):,} items.'
     )
-    if share > 0:
-        text += f'{size:,} MB is then enough, and would save {_amount(share, cost_usd)}.'
-    elif share < 0:
-        text += f'it needs {size:,} MB even then, which would add up to {_amount(-share, cost_usd)}.'
-    else:
-        text += f'{size:,} MB is then enough, where doubling the memory would add up to {_amount(1, cost_usd)}.'
-    return Advice(size, share, text)
+
+
+def _doubt_about_less(finding: Finding, cpu_percent: float | None, *, all_crashed: bool) -> str | None:
+    """Return why a size that covers the peak may still be too small, if there is a reason."""
+    if all_crashed:
+        return 'No run succeeded, so the worker may need more than it showed.'
+    if finding.verdict == 'watch':
+        return 'It was still growing, so do not give the worker less.'
+    if finding.verdict != 'stable':
+        return 'It was not seen to level off, so do not give the worker less.'
+    if cpu_percent is None:
+        return 'Less memory also means less CPU, and CPU use was not measured.'
+    return None
+
+
+def _run_length(finding: Finding, mbytes: int, batch_size: int | None) -> str:
+    """Say which `batchSize` keeps a growing worker within its memory. Say nothing of one that does not grow."""
+    if not (items := _items_that_fit(finding, mbytes)):
+        return ''
+    if batch_size and batch_size <= items:
+        return f' Runs of {batch_size:,} items, as now, fit in {mbytes:,} MB.'
+    if finding.verdict == 'leak':
+        return f' Until the leak is fixed, set batchSize to {items} or less, so that a run fits in {mbytes:,} MB.'
+    return f' If it keeps growing, set batchSize to {items} or less, so that a run fits in {mbytes:,} MB.'
+
+
+def _items_that_fit(finding: Finding, mbytes: int) -> int:
+    """Return how many items leave a growing worker its headroom, rounded down to two significant digits."""
+    items = finding.items_until(mbytes / _HEADROOM) or 0
+    unit: int = 10 ** max(len(str(items)) - 2, 0)
+    return items // unit * unit
 
 
 def _size_for(mb: float) -> int:
