@@ -13,6 +13,8 @@ from spawn_workers.memory.leaks import Point, assess
 HERE = Path(__file__).parent
 RECORDED = json.loads((HERE / 'recorded_curves.json').read_text())
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def work(platform, client):
@@ -55,19 +57,27 @@ async def test_the_documented_worker_crawls_its_range_and_feeds_the_report(work,
 
     run, output, _ = await work(documented_worker, rows, offset=10, limit=214, maxRequestsPerMinute=60_000)
 
-    assert sorted(row['url'] for row in output) == sorted([*urls[10:220], form, form])
+    assert sorted(row['url'] for row in output) == sorted([*urls[10:220], urls[19], form, form])
     assert sorted((visit.method, visit.headers['x-key'], visit.body) for visit in site.visits_to([form])) == [
         ('POST', 'k', b'a'),
         ('POST', 'k', b'b'),
     ]
     record = (await client.key_value_store(run.default_key_value_store_id).get_record('MEMORY-PROBE'))['value']
-    assert record['items'] == record['samples'][-1][1] == 212
+    assert record['items'] == record['samples'][-1][1] == 213
     assert all(mb > 30 for _, _, mb in record['samples'])
 
 
 async def test_the_documented_worker_takes_nothing_from_a_list_said_to_be_empty(work, documented_worker, site):
     _, output, _ = await work(documented_worker, [{'url': site.urls(1)[0]}], emptyDataset=True)
     assert output == []
+
+
+@pytest.mark.parametrize('example', ['python_worker', 'js_worker'])
+async def test_an_example_worker_crawls_urls_that_crawlee_would_merge(example, work, site, request):
+    (page,) = site.urls(1)
+    urls = [page + ending for ending in ('x', 'x', 'X', 'x#1', 'x#2', 'x/')]
+    _, output, _ = await work(request.getfixturevalue(example), [{'url': url} for url in urls])
+    assert sorted(row['url'] for row in output) == sorted(urls)
 
 
 async def test_a_leaking_crawler_is_told_from_a_healthy_one(work, site):

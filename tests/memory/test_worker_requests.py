@@ -2,6 +2,8 @@ import asyncio
 from types import SimpleNamespace
 
 import pytest
+from crawlee.storage_clients import MemoryStorageClient
+from crawlee.storages import RequestQueue
 from pydantic import ValidationError
 
 from spawn_workers.worker import WorkerInput, _requests
@@ -79,6 +81,36 @@ async def test_request_fields_are_honoured():
     assert (first.label, first.user_data['n']) == ('L', 1)
     assert len({first.unique_key, second.unique_key, plain.unique_key}) == 3
     assert (keyed.unique_key, plain.method) == ('mine', 'GET')
+
+
+async def crawl(rows, queue, most=None):
+    """Take a range's URLs through a queue, as one process of a crawler would."""
+    tandem = await RangeRequests(Dataset(rows), 0, len(rows)).to_tandem(queue)
+    urls = []
+    while len(urls) != most and not await tandem.is_finished():
+        if request := await tandem.fetch_next_request():
+            await tandem.mark_request_as_handled(request)
+            urls.append(request.url)
+    return urls
+
+
+@pytest.fixture
+async def queue():
+    opened = await RequestQueue.open(storage_client=MemoryStorageClient())
+    yield opened
+    await opened.drop()
+
+
+async def test_every_item_is_crawled_once_even_across_a_restart(queue):
+    paths = ('a', 'A', 'a#1', 'a#2', 'a/', 'a?utm_source=x', 'a?x=1&y=2', 'a?y=2&x=1', 'a')
+    urls = [f'http://127.0.0.1/{path}' for path in paths]
+    rows = [{'url': url} for url in urls]
+    assert await crawl(rows, queue, most=4) + await crawl(rows, queue) == urls
+
+
+async def test_rows_with_the_same_key_of_their_own_are_one_request(queue):
+    rows = [row | {'uniqueKey': key} for row, key in zip(ROWS, ['k', 'k', 0, '0', '', ''], strict=False)]
+    assert await crawl(rows, queue) == [ROWS[index]['url'] for index in (0, 2, 4, 5)]
 
 
 def test_the_input_is_typed_and_keeps_other_keys():

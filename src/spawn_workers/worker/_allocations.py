@@ -20,7 +20,7 @@ class AllocationTracer:
         self._at_start = _bytes_by_line()
 
     def grown_mb(self) -> dict[str, float]:
-        """The lines that hold the most new memory, largest first."""
+        """Return the lines that hold the most new memory, largest first."""
         grown = (_bytes_by_line() - self._at_start).most_common(_LINES_MAX)
         return {line: round(size / 2**20, 1) for line, size in grown if size >= _GROWTH_MB_MIN * 2**20}
 
@@ -30,7 +30,7 @@ class AllocationTracer:
 
 
 def _bytes_by_line() -> Counter[str]:
-    """What a library allocates counts for the worker's line that called it, if that is within the traced frames."""
+    """Sum the traced bytes by source line. What a library allocates counts for the worker's line that called it."""
     sizes: Counter[str] = Counter()
     for statistic in tracemalloc.take_snapshot().statistics('traceback'):
         own = (frame for frame in reversed(statistic.traceback) if not frame.filename.startswith(_LIBRARIES))

@@ -89,7 +89,7 @@ class MemoryProbe:
             logger.warning(f'Memory leak after {self._pages:,} pages. {finding.reason}{lines}')
 
     async def _keep_sampling(self) -> None:
-        """Often at first, so that a short run has a curve too."""
+        """Sample by time: often at first, so that a short run has a curve too."""
         while True:
             age_secs = time.monotonic() - self._started
             await asyncio.sleep(min(max(age_secs / 20, _SAMPLE_SECS_MIN), _SAMPLE_SECS_MAX))

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import AsyncIterator, Mapping, Sequence
+from itertools import count
 from typing import Any
 
 from apify.storages import Dataset
@@ -17,7 +18,7 @@ _LAG_WAITS_SECS = (0.5, 1, 2, 4, 8, 15, 0)
 
 
 class RangeRequests(RequestLoader):
-    """The requests of one range, read a page at a time as they are asked for.
+    """Yields the requests of one range, reading a page at a time as they are asked for.
 
     The position moves only once a page is in the buffer, so a call that fails or is cancelled can be repeated.
     """
@@ -38,14 +39,14 @@ class RangeRequests(RequestLoader):
         return self._handled
 
     async def get_total_count(self) -> int:
-        """The requests not yet handled. A tandem adds its queue's total, which has all the others."""
+        """Count the requests not yet handled. A tandem adds its queue's total, which has all the others."""
         return self._fetched - self._handled + len(self._buffer) + self._stop - self._position
 
     async def is_empty(self) -> bool:
         async with self._reading:
             while not self._buffer and self._position < self._stop:
                 rows = await self._read_page()
-                self._buffer.extend(filter(None, map(_request, rows)))
+                self._buffer.extend(filter(None, map(_request, rows, count(self._position))))
                 self._position += len(rows)
         return not self._buffer
 
@@ -62,7 +63,7 @@ class RangeRequests(RequestLoader):
         self._handled += 1
 
     async def _read_page(self) -> Sequence[Mapping[str, Any]]:
-        """At least one row. Nothing is filtered out, so a short page only means that the rest is not readable yet."""
+        """Read at least one row. A short page only means that the rest is not readable yet."""
         for wait_secs in _LAG_WAITS_SECS:
             limit = min(_BUFFER_ROWS, self._stop - self._position)
             if rows := (await self._dataset.get_data(offset=self._position, limit=limit)).items:
@@ -71,9 +72,15 @@ class RangeRequests(RequestLoader):
         raise RuntimeError(f'The input dataset ends after {self._position} rows, but the range ends at {self._stop}.')
 
 
-def _request(row: Mapping[str, Any]) -> Request | None:
+def _request(row: Mapping[str, Any], index: int) -> Request | None:
+    """Make a request of a row, or return `None` if the row is empty or invalid.
+
+    Crawlee's own key would merge URLs that differ in a fragment or in case. A key with the row's index keeps them
+    apart, and is the same after a restart, so the queue still knows which rows it has handled.
+    """
     if not row:
         return None
+    own_key = row.get('uniqueKey')
     try:
         return Request.from_url(
             row.get('url') or '',
@@ -81,9 +88,7 @@ def _request(row: Mapping[str, Any]) -> Request | None:
             payload=row.get('payload') or None,
             headers=row.get('headers'),
             user_data=row.get('userData'),
-            unique_key=row.get('uniqueKey'),
-            # Otherwise two POSTs to one URL would count as the same request.
-            use_extended_unique_key=bool(row.get('payload')),
+            unique_key=f'{index}|{row.get("url")}' if own_key in (None, '') else str(own_key),
         )
     except (ValueError, TypeError, AttributeError) as error:
         logger.warning(f'Skipped a row that is not a valid request (url: {row.get("url")!r}): {error}')
