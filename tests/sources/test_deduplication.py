@@ -22,6 +22,14 @@ A = 'https://a.test/x'
         ({'url': 'http://[\ud800', 'method': 5}, {'url': 'http://[\ud800', 'method': 5}, False),
         ({'url': ['odd']}, {'url': ['odd']}, True),
         ({}, {}, True),
+        ({'url': f'{A}/aB3'}, {'url': f'{A}/Ab3'}, True),
+        ({'url': f'{A}?v=aB3'}, {'url': f'{A}?v=Ab3'}, True),
+        ({'url': f'{A}/a%2Fb'}, {'url': f'{A}/a/b'}, True),
+        ({'url': f'{A}?q=%E8'}, {'url': f'{A}?q=%E9'}, True),
+        ({'url': 'HTTPS://Bücher.test:443/é'}, {'url': 'https://xn--bcher-kva.test/%c3%a9'}, False),
+        ({'text': 'Pizza'}, {'text': 'Pizza', 'userData': {'n': 1}}, False),
+        ({'text': 'Pizza'}, {'text': 'pizza'}, True),
+        ({'text': 'Hi', 'id': 1}, {'text': 'Hi', 'id': 2}, True),
     ],
 )
 def test_what_counts_as_the_same_request(first, second, differ):

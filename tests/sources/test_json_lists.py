@@ -17,6 +17,8 @@ A, B = 'https://a.test/x', 'https://b.test/é'
         json.dumps({'data': {'total': 2, 'items': [{'URL': A}, {'url': B}]}}, indent=2),
         f'\ufeff// Mine\r\n["{A}",\r\n"{B}"]',
         f'{{"url": "{A}"}}\n\n{{"url": "{B}"}}',
+        json.dumps({'startUrls': [A, B], 'allowedDomains': ['a.test']}),
+        json.dumps({'domains': ['a.test/x', 'b.test/é']}),
         f'{json.dumps(A)}\n{json.dumps(B)}\n',
     ],
 )
@@ -32,10 +34,8 @@ def test_other_fields_become_user_data_that_crawlee_accepts(read, template):
 
 
 def test_skipped_entries_have_their_lines(read):
-    rows = read(
-        json.dumps([A, 'b.test', {'name': 'Cy', 'headers': {'key': 'secret'}}, {'requestsFromUrl': B}], indent=1)
-    )
-    assert [(row.line, row.text) for row in rows[1:]] == [(3, 'b.test'), (4, '{"name": "Cy"}'), (10, 'requestsFromUrl')]
+    rows = read(json.dumps([A, 'oops', {'name': 'Cy', 'headers': {'key': 'secret'}}, {'requestsFromUrl': B}], indent=1))
+    assert [(row.line, row.text) for row in rows[1:]] == [(3, 'oops'), (4, '{"name": "Cy"}'), (10, 'requestsFromUrl')]
 
 
 def test_a_broken_line_of_json_lines_costs_only_itself(read):
@@ -77,6 +77,7 @@ def test_refusals_name_the_cause(read, text, message):
 def test_dataset_rows():
     rows = [{'title': 'T', 'link': A}, {'title': None}, {'link': 5}]
     reader = RecordReader(rows, source='shop', url_column=None)
+    assert reader.column == 'link'
     assert [reader.read(row, line) for line, row in enumerate(rows, 1)] == [
         {'url': A, 'userData': {'title': 'T'}},
         None,

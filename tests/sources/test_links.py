@@ -1,7 +1,5 @@
 import gzip
-import threading
 from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -11,30 +9,6 @@ from spawn_workers.sources import download, limits, read_inline, read_link
 A, B = 'https://a.test/x', 'https://b.test/y'
 LIST = f'{A}\n{B}\n'.encode()
 REQUESTS = [{'url': A}, {'url': B}]
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.server.seen.append((self.path, self.headers['Authorization']))
-        status, headers, body = self.server.answers.pop(0)
-        self.send_response(status)
-        for name, value in headers.items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def server(monkeypatch):
-    monkeypatch.setenv('no_proxy', '127.0.0.1')
-    with ThreadingHTTPServer(('127.0.0.1', 0), Handler) as server:
-        server.answers, server.seen, server.url = [], [], f'http://127.0.0.1:{server.server_port}'
-        threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
-        yield server
-        server.shutdown()
 
 
 def fetch(url, **options):
@@ -129,6 +103,11 @@ def test_inline_entries_come_in_order_from_any_thread(server):
     assert first == [{'url': B}, {'url': A, 'method': 'POST', 'userData': {'label': 'L', 'logo': B}}]
     assert third == {'url': A, 'userData': {'id': 1}}
     assert (skipped.source, skipped.line) == ('inputUrls', 4)
+
+
+def test_a_gzip_file_may_be_compressed_again_on_the_way(server):
+    server.answers = [(200, {'Content-Encoding': 'gzip'}, gzip.compress(gzip.compress(LIST)))]
+    assert fetch(f'{server.url}/urls.txt.gz') == REQUESTS
 
 
 def test_an_inline_list_needs_a_url():

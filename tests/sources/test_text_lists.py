@@ -1,7 +1,10 @@
+import csv
+import gzip
+
 import pytest
 
 from spawn_workers.errors import JobError
-from spawn_workers.sources import SkippedRow, limits, read_path
+from spawn_workers.sources import SkippedRow, check_encoding, check_size, limits, read_path
 
 A, B = 'https://a.test/x', 'https://b.test/y'
 PLAIN = [{'url': A}, {'url': B}]
@@ -18,6 +21,14 @@ NAMED = [{'url': A, 'userData': {'name': 'Ann'}}, {'url': B, 'userData': {'name'
         f'URL\n{A}\nURL\n{B}\n',
         f'{A},\n{B},\n',
         f'url\n{A};\n{B};\n',
+        f'# Mine, all of them\n#{B}\n{A}  # old, but good\n  # {A}\n{B}\t# new\n',
+        f'{A},{B}\n',
+        f'"{A}", "{B}",',
+        f'{A} {B}',
+        'a.test/x\n//b.test/y',
+        f'a.test/x\n{B}',
+        f'{A}\n{B}\n'.encode('utf-16'),
+        gzip.compress(f'{A}\n{B}'.encode(), mtime=0),
         f'```text\n{A}\n{B}\n```\n',
     ],
 )
@@ -34,6 +45,10 @@ def test_one_url_a_line(read, text):
         f'target|name\n{A}|Ann\n{B}|Zoë\n',
         f'\ufeffsep=;\nurl;name\n{A};Ann\n{B};Zoë\n',
         f'Customers,\nExported,today\n,\nname, page.link\n"Ann", "{A}"\nZoë , {B}\n',
+        f'# Mine, all\nurl,name\n{A},Ann\n# {A},Bo\n{B},Zoë\n',
+        f'#url,name\n{A},Ann\n{B},Zoë\n',
+        'Customers\nExported today\nname,Website\nAnn,a.test/x\nZoë,b.test/y\n',
+        f'Website\tname\r\n{A}\tAnn\r\n{B}\tZoë\r\n'.encode('utf-16'),
         f'Customers\n,target,name,\n,{A},Ann,\n,{B},Zoë,\n',
     ],
 )
@@ -46,6 +61,7 @@ def test_a_table_as_people_save_it(read, text):
     [
         ['https://maps.test/@50.1,14.4,12z', 'https://maps.test/@48.2,16.3,9z'],
         [f'{A}?ids=1,2,3', B, f'{B};session=4'],
+        [f'{A}?also={A},{B}', f'{B}?sites=a.test,b.test', A],
         [f"{A}/it's*(é)|,", B, A],
     ],
 )
@@ -63,23 +79,24 @@ def test_an_ambiguous_comma_is_asked_about_and_both_answers_work(read, name, las
 
 
 def test_rows_that_are_not_urls_are_reported_with_their_lines(read):
-    rows = read(f'name,link\nAnn,a.test/x\n"two\nlines",{A}\nBo,\n\nCy,ftp://c.test\nDi,{B},z\nEd,{B} y\n')
+    rows = read(
+        f'name,link\nAnn,https://a.test:99999\n"two\nlines",{A}\nBo,\n\nCy,ftp://c.test\nDi,{B},z\nEd,{B} {A}\n'
+    )
     assert rows.pop(1) == {'url': A, 'userData': {'name': 'two\nlines'}}
     assert [(row.line, row.text) for row in rows] == [
-        (2, 'a.test/x'),
+        (2, 'https://a.test:99999'),
         (5, 'Bo'),
         (7, 'ftp://c.test'),
         (8, B),
-        (9, f'{B} y'),
+        (9, f'{B} {A}'),
     ]
-    for row, words in zip(rows, ['add https://', 'missing', 'not a valid', 'too many cells', '%20'], strict=True):
+    for row, words in zip(rows, ['port', 'missing', 'not a valid', 'too many cells', 'one URL'], strict=True):
         assert words in row.reason
 
 
 def test_a_faulty_first_row_is_not_taken_for_a_header(read):
-    assert read(f'a.test/x\n{B}')[0] == SkippedRow(
-        'list', 1, 'a.test/x', 'the URL has no scheme: add https:// in front'
-    )
+    assert read(f'htp://a.test\n{B}')[0].line == 1
+    assert read('my.site\nb.test')[0] == {'url': 'https://my.site'}
     assert read(f'Ann,,3\nBo,{B},4')[0] == SkippedRow('list', 1, 'Ann, 3', 'the URL is missing')
 
 
@@ -121,10 +138,17 @@ def test_columns_with_one_name_or_none_are_all_kept(read):
     [
         pytest.param('', 'is empty', id='empty'),
         pytest.param('name,age\nAnn,3\n', 'has no URL', id='no URL'),
-        pytest.param('a.test\nb.test\n', 'Line 1 has "a.test".*add https://', id='no scheme'),
+        pytest.param('pizza\nbooking.com\nsushi\n', 'has no URL.*plainItems', id='words'),
+        pytest.param('a.pdf\nb.pdf\n', 'has no URL.*plainItems', id='files'),
+        pytest.param('url\npizza\n', 'Line 2 has "pizza".*plainItems', id='words under url'),
+        pytest.param(f'Places, March\n{A}/@1,2\n{B}/@3,4', 'may start a column', id='title or header'),
+        pytest.param(f'url,name\n{A}' + ',' * 30_000, 'line 2: more than 20,000 columns', id='wide'),
+        pytest.param(gzip.compress(f'{A}\n{B}'.encode())[:-9], 'damaged or cut short', id='broken gzip'),
         pytest.param(f'<!DOCTYPE html>\n{A}\n', 'web page', id='page'),
-        pytest.param(f'{A}\n'.encode('utf-16'), 'UTF-16.*CSV UTF-8', id='UTF-16'),
-        pytest.param((f'{A}\n' * 3000 + f'{B}é').encode('cp1252'), 'line 3001: the text is not UTF-8', id='legacy'),
+        pytest.param(f'{A}\n'.encode('utf-16le'), 'utf-16le.*Set encoding', id='UTF-16'),
+        pytest.param(
+            (f'{A}\n' * 3000 + f'{B}é').encode('cp1252'), 'line 3001: the text is not UTF-8. Set encoding', id='legacy'
+        ),
         pytest.param(f'url,name\n{A},"Ann\n{B},Bo\n', 'line 2: a double quote', id='open quote'),
         pytest.param(f'url,name\n{A},"Ann\n{B},Bo\n{B},"Cy"\n', 'line 2: a double quote', id='stray quote'),
         pytest.param(f'{A}\n{B}' + 'y' * limits.ROW_CHARS_MAX, 'line 2: the line is longer', id='long line'),
@@ -140,8 +164,84 @@ def test_a_file_over_the_size_limit_is_refused_unread(tmp_path):
         file.truncate(limits.LIST_BYTES_MAX + 1)
     with pytest.raises(JobError, match='larger than 5 GB'):
         next(read_path(path, url_column=None))
+    with pytest.raises(JobError, match='sparse is larger than 5 GB'):
+        check_size(path)
 
 
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(JobError, match=r'absent\.txt cannot be read: No such file'):
         next(read_path(tmp_path / 'absent.txt', url_column=None))
+
+
+def test_a_comment_is_no_header(read):
+    places = [f'{A}/@48.2,16.3', f'{B}/@50.1,14.4#map']
+    assert [row['url'] for row in read('# Places,March\n' + '\n'.join(places))] == places
+
+
+def test_a_cell_may_begin_with_a_number_sign(read):
+    rows = read(f'#,target,note\n#1 Pizza,{A},"one\n# two"\n#2,{B},\n')
+    assert [row['userData'] for row in rows] == [{'#': '#1 Pizza', 'note': 'one\n# two'}, {'#': '#2'}]
+
+
+def test_repairs_and_the_column_are_told_once_each(read, notices):
+    rows = read(f'Site,n\na.test,1\n\n{A}/My File.pdf,2\nb.test/a b,3\n')
+    assert [(row.source, row.line, row['url']) for row in rows] == [
+        ('list', 2, 'https://a.test'),
+        ('list', 4, f'{A}/My%20File.pdf'),
+        ('list', 5, 'https://b.test/a%20b'),
+    ]
+    assert notices == [
+        'list: took the column "Site".',
+        'list: put https:// in front of bare domains, first on line 2.',
+        'list: wrote spaces in URLs as %20, first on line 4.',
+    ]
+
+
+def test_domains_compete_with_urls_for_the_column(read, notices):
+    assert [row['url'] for row in read('1,a.test\n2,b.test\n')] == ['https://a.test', 'https://b.test']
+    assert notices[0] == 'list: took column 2.'
+    with pytest.raises(JobError, match='"Web", "Logo URL"'):
+        read(f'Web,Logo URL\na.test,{B}\n')
+    assert read(f'Link,Host\n{A},a.test\n')[0]['url'] == A
+    assert read(f'Target,File\n{A},report.pdf\n')[0]['url'] == A
+
+
+@pytest.mark.parametrize(
+    'host', ['a.test:99999', 'a.test:0', '999.1.1.1', 'a..test', '[1:2]', 'a b.test', 'xn--a.test']
+)
+def test_a_url_that_no_crawler_can_use_is_skipped(read, host):
+    assert isinstance(read(f'{A}\nhttp://{host}/x')[1], SkippedRow)
+
+
+def test_flattened_columns_are_rebuilt(read):
+    header = 'headers/X-Key,url,userData/label,userData/tags/0,userData/tags/1,userData/geo/lat,userData/label/x,a/b'
+    request, skipped = read(f'{header}\nsecret,{A},L,x,y,1,clash,c\nsecret,,M,,,,,\n')
+    user_data = {'label': 'L', 'tags': ['x', 'y'], 'geo': {'lat': '1'}, 'userData/label/x': 'clash', 'a/b': 'c'}
+    assert request == {'url': A, 'headers': {'X-Key': 'secret'}, 'userData': user_data}
+    assert skipped.text == 'M'
+
+
+def test_encoding_applies_unless_there_is_a_byte_order_mark(read):
+    text = f'url;name\n{A};Ann\n{B};Zoë\n'
+    assert read(text.encode('cp1252'), encoding='latin-1') == NAMED
+    assert read(text.encode('utf-16le'), encoding='UTF-16LE') == NAMED
+    assert read(text.encode('utf-8-sig'), encoding='windows-1252') == NAMED
+    with pytest.raises(JobError, match='encoding "ansi!" is not known'):
+        check_encoding('ansi!')
+
+
+def test_a_long_cell_leaves_the_limit_of_the_csv_module_alone(read):
+    assert len(read(f'url,note\n{A},{"x" * 200_000}')[0]['userData']['note']) == 200_000
+    assert csv.field_size_limit() < 200_000
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ('filler', 'message'),
+    [(b'\n', 'empty lines in a row'), (b'#' * 999 + b'\n', '200 times')],
+    ids=['empty', 'comments'],
+)
+def test_a_small_gzip_file_cannot_unpack_without_end(read, filler, message):
+    packed = gzip.compress(f'{A}\n'.encode()) + gzip.compress(filler * (10_000_000 // len(filler))) * 300
+    with pytest.raises(JobError, match=message):
+        read(packed)

@@ -76,12 +76,34 @@ def test_shared_formatted_and_calculated_texts(read):
     assert read(by_hand(rows, texts)) == [{'url': A}, {'url': B}]
 
 
-def test_every_visible_sheet_with_urls_is_read(read):
+def test_every_visible_sheet_with_urls_is_read(read, notices):
     book = workbook(Notes=[['Read me'], ['first']], One=[[A]], Old=[[A]], Empty=[], Two=[['url'], [B], ['oops']])
     book['Old'].sheet_state = 'hidden'
     *requests, skipped = read(saved(book))
     assert requests == [{'url': A}, {'url': B}]
     assert (skipped.source, skipped.line) == ('list, sheet "Two"', 3)
+    assert notices[-1] == 'list: left out the sheets that have no items: "Notes", "Empty".'
+
+
+def test_plain_items_are_the_cells_as_shown(read):
+    book = workbook(S=[['id'], [7], ['008'], [4.0e15], [1.5], ['Open']])
+    book['S']['A2'].number_format = '00000'
+    book['S']['A6'].hyperlink = A
+    assert [row['text'] for row in read(saved(book), plain=True)] == ['00007', '008', f'{4 * 10**15}', '1.5', 'Open']
+
+
+def test_plain_items_on_several_sheets_are_asked_about(read):
+    content = saved(workbook(Terms=[['term'], ['pizza']], Notes=[['Fill in the first sheet.']]))
+    with pytest.raises(JobError, match='several sheets'):
+        read(content, plain=True)
+    assert read(content, plain=True, url_column='term') == [{'text': 'pizza'}]
+
+
+@pytest.mark.parametrize(('rows', 'cells'), [(1, 3000), (3000, 1)])
+def test_a_repeated_text_counts_each_time(read, rows, cells):
+    row = '<row>' + '<c t="s"><v>0</v></c>' * cells + '</row>'
+    with pytest.raises(JobError, match='too large'):
+        read(by_hand(row * rows, f'<si><t>{A}{"x" * 400_000}</t></si>'))
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Decides which column or field holds the URL."""
+"""Decides which column or field holds the items."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -7,15 +7,24 @@ from typing import Any
 
 from ..errors import JobError
 from .limits import SAMPLE_ROWS
-from .rows import excerpt
-from .urls import as_url, is_blank, resembles_url, trim
+from .options import Options
+from .rows import excerpt, request_key
+from .urls import as_url, full_url, has_scheme, is_blank, trim
 
-_URL_NAME = re.compile(r'(?:url|uri|link|href|site|page|domain)s?$', re.IGNORECASE)
-_NAMES_SHOWN_MAX = 20
+PLAIN_HINT = 'If the items are other text, such as search terms or ids, set plainItems (--plain-items).'
+
+_URL_NAME = re.compile(r'(?:web ?)?(?:url|uri|link|href|site|page|domain)s?$', re.IGNORECASE)
+_ITEM_NAME = re.compile(
+    r'(?:search|user|product)?[ _-]?(?:text|term|query|queries|keyword|id|name|handle|sku|url)s?', re.IGNORECASE
+)
+NAMES_SHOWN_MAX = 20
+
+Column = tuple[str, Sequence[Any]]
+"""A name and the first values."""
 
 
-class NoUrlsError(JobError):
-    """The URLs are not here, though another sheet or array of the same source may have them."""
+class NoItemsError(JobError):
+    """The items are not here, though another sheet or array of the same source may have them."""
 
 
 def is_wanted(name: Any, url_column: str | None) -> bool:
@@ -23,43 +32,75 @@ def is_wanted(name: Any, url_column: str | None) -> bool:
     return isinstance(name, str) and trim(name).casefold() == trim(url_column or 'url').casefold()
 
 
+def is_url_name(name: str) -> bool:
+    """Whether a column's name says only that it holds URLs: `Link` does, and `Logo link` does not."""
+    return bool(_URL_NAME.match(trim(name)))
+
+
+def is_item_name(name: str) -> bool:
+    """Whether this is a usual name for a column of plain items."""
+    return bool(_ITEM_NAME.fullmatch(trim(name)))
+
+
 def suggests_urls(name: Any) -> bool:
+    """Whether a column's name ends like that of a column of URLs."""
     return isinstance(name, str) and '/' not in name and bool(_URL_NAME.search(trim(name)))
 
 
-def choose_column(columns: Mapping[str, Sequence[Any]], *, source: str, url_column: str | None) -> str:
-    """Return the name of the URL column, given the first values of every column."""
-    if named := [name for name in columns if is_wanted(name, url_column)]:
-        return url_column if url_column in named else named[0]
-    if url_column:
-        raise NoUrlsError(f'{source} has no column "{url_column}". Set urlColumn to one of: {quoted(columns)}.')
+def choose_column(columns: Mapping[str, Sequence[Any]], source: str, options: Options) -> str:
+    """Return the name of the column that holds the items, given the first values of every column."""
+    for wanted in [options.url_column] if options.url_column else [options.key, 'url']:
+        if named := [name for name in columns if is_wanted(name, wanted)]:
+            return wanted if wanted in named else named[0]
+    if options.url_column:
+        raise NoItemsError(
+            f'{source} has no column "{options.url_column}". Set urlColumn to one of: {quoted(columns)}.'
+        )
+    return _only_column(columns, source) if options.plain else _only_url_column(columns, source)
 
-    candidates = url_columns(columns)
+
+def _only_column(columns: Mapping[str, Sequence[Any]], source: str) -> str:
+    filled = [name for name, values in columns.items() if not all(map(is_blank, values))]
+    candidates = [name for name in filled if request_key(name) != 'userData' and not name.startswith('#')] or filled
+    if len(candidates) > 1:
+        raise JobError(f'{source} has several columns: {quoted(candidates)}. Set urlColumn to the one to use.')
+    if not candidates:
+        raise NoItemsError(f'{source} has no items. Put one in each row.')
+    return candidates[0]
+
+
+def _only_url_column(columns: Mapping[str, Sequence[Any]], source: str) -> str:
+    names = list(columns)
+    candidates = [names[index] for index in url_columns(list(columns.items()))]
+    full = [name for name in candidates if any(map(full_url, columns[name]))]
+    if len(full) == 1 and is_url_name(full[0]):  # The others hold only what may be domains.
+        return full[0]
     if len(candidates) > 1:
         raise JobError(f'{source} has URLs in several columns: {quoted(candidates)}. Set urlColumn to the one to use.')
     if not candidates:
-        raise NoUrlsError(
-            f'{source} has no URL, or none in its first {SAMPLE_ROWS:,} rows. '
-            'Give each row a URL that starts with http:// or https://, in a column of its own.'
+        raise NoItemsError(
+            f'{source} has no URLs, or none in its first {SAMPLE_ROWS:,} rows. '
+            f'Give each row a URL or a domain, in a column of its own. {PLAIN_HINT}'
         )
     return candidates[0]
 
 
-def url_columns(columns: Mapping[str, Sequence[Any]]) -> list[str]:
-    """The columns that best deserve to be called a column of URLs. A stray link among notes does not compete."""
-    ranks = {name: _rank(name, values) for name, values in columns.items()}
-    best = max(ranks.values(), default=0)
-    return [name for name, rank in ranks.items() if rank == best > 0]
+def url_columns(columns: Sequence[Column]) -> list[int]:
+    """Return the indexes of the columns that best deserve to be called a column of URLs."""
+    ranks = [_rank(name, values) for name, values in columns]
+    best = max(ranks, default=0)
+    return [index for index, rank in enumerate(ranks) if rank == best > 0]
 
 
 def _rank(name: str, values: Sequence[Any]) -> int:
+    """Rank a column of URLs above a stray link among notes, and that above a mistyped one. A stray domain is a word."""
     filled = [value for value in values if not is_blank(value)]
     urls = sum(as_url(value) is not None for value in filled)
-    attempted = urls > 0 or any(map(resembles_url, filled))
-    if attempted and (2 * urls >= len(filled) or suggests_urls(name)):
+    attempted = any(map(has_scheme, filled))
+    if (urls or attempted) and (2 * urls >= len(filled) or suggests_urls(name)):
         return 3
-    return 2 if urls else int(attempted)
+    return 2 if any(map(full_url, filled)) else int(attempted)
 
 
 def quoted(names: Iterable[str]) -> str:
-    return ', '.join(f'"{excerpt(name)}"' for name in islice(names, _NAMES_SHOWN_MAX))
+    return ', '.join(f'"{excerpt(name)}"' for name in islice(names, NAMES_SHOWN_MAX))

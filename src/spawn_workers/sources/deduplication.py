@@ -1,24 +1,23 @@
-"""Recognises requests that were seen before."""
+"""Recognises items that were seen before."""
 
 import json
 import sqlite3
 from collections.abc import Mapping
 from hashlib import blake2b
 from typing import Any, Self
+from urllib.parse import parse_qsl, quote, unquote_to_bytes, urlencode, urlsplit, urlunsplit
 
 from ..errors import JobError
 from .scratch import open_scratch
 
 _DIGEST_BYTES = 12  # Among ten million requests, two share a digest in fewer than one job in 10^15.
+_DEFAULT_PORTS = {'http': ':80', 'https': ':443'}
 
 
 class Deduplicator:
-    """Keeps a digest of each request on disk, so that memory does not grow with the list."""
+    """Keeps a digest of each item on disk, so that memory does not grow with the list."""
 
     def __init__(self) -> None:
-        from crawlee._utils.requests import compute_unique_key  # noqa: PLC0415 - Slow to import.
-
-        self._compute_unique_key = compute_unique_key
         self._seen = open_scratch('CREATE TABLE seen (digest BLOB PRIMARY KEY) WITHOUT ROWID')
 
     def __enter__(self) -> Self:
@@ -28,32 +27,42 @@ class Deduplicator:
         self._seen.close()
 
     def is_new(self, request: Mapping[str, Any]) -> bool:
-        """Remember the request. A row with neither a `uniqueKey` nor a `url` is always new."""
-        key = self._key(request)
+        """Remember the item, and return whether it is the first. A row that is no request or plain item always is."""
+        key = _key(request)
         if key is None:
             return True
-        digest = blake2b(_encode(key), digest_size=_DIGEST_BYTES).digest()
+        digest = blake2b(_text(key).encode(errors='surrogatepass'), digest_size=_DIGEST_BYTES).digest()
         try:
             return self._seen.execute('INSERT OR IGNORE INTO seen VALUES (?)', (digest,)).rowcount == 1
         except sqlite3.OperationalError as error:
             raise JobError(f'Cannot deduplicate this many requests ({error}). Split the list into two jobs.') from None
 
-    def _key(self, request: Mapping[str, Any]) -> Any:
-        if (unique_key := request.get('uniqueKey')) not in (None, ''):
-            return unique_key
-        url = request.get('url')
-        if url is None and isinstance(text := request.get('text'), str):
-            return text
-        if not isinstance(url, str) or not url.strip():
-            return None
-        method: Any = str(request.get('method') or 'GET')
-        payload = _encode(request.get('payload') or '')
-        extended = bool(payload) or method.upper() != 'GET'
-        return self._compute_unique_key(
-            url, method, payload=payload, keep_url_fragment=True, use_extended_unique_key=extended
-        )
+
+def _key(item: Mapping[str, Any]) -> Any:
+    if (unique_key := item.get('uniqueKey')) not in (None, ''):
+        return unique_key
+    if item.keys() <= {'text', 'userData'}:
+        return item.get('text')
+    url = item.get('url')
+    if not isinstance(url, str) or not url.strip():
+        return None
+    method, payload = str(item.get('method') or 'GET').upper(), item.get('payload') or ''
+    return _normalize(url) if method == 'GET' and not payload else [method, _text(payload), _normalize(url)]
 
 
-def _encode(value: Any) -> bytes:
-    text = value if isinstance(value, str) else json.dumps(value, sort_keys=True, default=str)
-    return text.encode(errors='surrogatepass')
+def _normalize(url: str) -> str:
+    """Return one spelling for all the URLs of a page. Letter case counts, except in the scheme and the host."""
+    try:
+        parts = urlsplit(url.strip())
+        user, at, host = parts.netloc.rpartition('@')
+        host = host.lower().removesuffix(_DEFAULT_PORTS.get(parts.scheme, '')).encode('idna').decode()
+        path = '/'.join(quote(unquote_to_bytes(part), safe='') for part in parts.path.removesuffix('/').split('/'))
+        pairs = parse_qsl(parts.query, keep_blank_values=True, errors='surrogateescape')
+        query = urlencode(sorted(pair for pair in pairs if not pair[0].startswith('utm_')), errors='surrogateescape')
+    except ValueError:
+        return url
+    return urlunsplit((parts.scheme, user + at + host, path, query, parts.fragment))
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, sort_keys=True, default=str)

@@ -1,10 +1,8 @@
 """Opens a link as a stream of bytes."""
 
-import gzip
 import io
 import re
 import string
-import zlib
 from base64 import b64encode
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -17,7 +15,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 from ..errors import JobError
 from .limits import check_bytes
 from .rows import excerpt
-from .urls import as_url, trim, why_not_url
+from .urls import full_url, why_not_url
 
 SHEETS_HOST = 'docs.google.com'
 SILENCE_SECS_MAX = 60
@@ -42,7 +40,7 @@ class Link:
 
     def __init__(self, url: str) -> None:
         try:
-            parts = urlsplit(as_url(url) or as_url(trim(url).replace(' ', '%20')) or '')
+            parts = urlsplit(full_url(url) or '')
         except ValueError:
             parts = urlsplit('')
         if not parts.hostname:
@@ -59,7 +57,7 @@ class Link:
         self.name = excerpt(f'{parts.hostname}/…/{file_name}')
         if self._is_sheet:
             self.name = f'Google Sheet {parts.path.partition("/d/")[2].removeprefix("e/")[:8]}…'
-        self.named_csv = self._is_sheet or file_name.lower().endswith('.csv')
+        self.file_name = 'sheet.csv' if self._is_sheet else file_name
 
     @contextmanager
     def open(self, headers: Mapping[str, str]) -> Iterator[io.BufferedIOBase]:
@@ -72,15 +70,14 @@ class Link:
                 if self._is_sheet and response.headers.get_content_type() == 'text/html':
                     raise self._private_sheet()
                 check_bytes(response.length or 0, self.name)
-                body = io.BufferedReader(_WholeBody(response))
-                yield gzip.GzipFile(fileobj=body) if response.headers['Content-Encoding'] == 'gzip' else body
+                yield io.BufferedReader(_WholeBody(response))
         except HTTPError as error:
             error.close()
             if self._is_sheet and error.code in {401, 403, 404}:
                 raise self._private_sheet() from None
             fix = 'Try again later' if error.code == 429 or error.code >= 500 else 'Give a direct link that is public'
             raise JobError(f'{self.name} cannot be downloaded: the server answered {error.code}. {fix}.') from None
-        except (IncompleteRead, EOFError, ConnectionError, zlib.error):
+        except (IncompleteRead, ConnectionError):
             raise JobError(f'{self.name}: the download was cut short. Try again, or give the list as a file.') from None
         except (OSError, HTTPException, UnicodeError) as error:
             cause = error.reason if isinstance(error, URLError) else error

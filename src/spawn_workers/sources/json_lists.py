@@ -1,10 +1,11 @@
-"""Reads JSON Lines, a JSON array, and the one array of URLs inside a JSON object."""
+"""Reads JSON Lines, a JSON array, and the one array of items inside a JSON object."""
 
 import json
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from decimal import Decimal
 from itertools import groupby
 from typing import Any
@@ -12,59 +13,66 @@ from typing import Any
 import ijson
 
 from ..errors import JobError
-from .columns import NoUrlsError, is_wanted, quoted
+from .columns import NAMES_SHOWN_MAX, PLAIN_HINT, NoItemsError, is_wanted, quoted
 from .limits import NESTING_MAX, ROW_CHARS_MAX, peek
+from .lines import whole_lines
+from .options import Options
 from .records import read_values
-from .rows import Request, SkippedRow, excerpt
-from .text import whole_lines
+from .rows import Row, SkippedRow, excerpt, request_key
 from .urls import as_url, trim
 
-_JSON_START = re.compile(r"""\{\s*(?:["'}/]|\w+\s*:|$)|\[\s*(?:["'{\[\]/]|null|$)""")
-_PATTERN_FIELD = re.compile('glob|pseudo|exclude', re.IGNORECASE)  # In an Actor's input these only look like URLs.
+_JSON_START = re.compile(r"""\{\s*(?:["'}/]|\w+\s*:|$)|\[\s*(?:["'{\[\]/]|null|$|-?[\d.]+\s*(?:,|\]?$))""")
+_FILTER_FIELD = re.compile(r'glob|pseudo|exclude|(?:allow|block|includ)\w*domain', re.IGNORECASE)
+"""In an Actor's input these only look like lists of URLs."""
 _FEED_CHARS = 16_384
 
 Event = tuple[int, str, Any]
 """A line, the kind of token that ends on it, and the token's value."""
 
 
-def is_json(sample: Sequence[str]) -> bool:
+def is_json(sample: Sequence[str], suffix: str, options: Options) -> bool:
     lines = _content(sample)
-    if lines and _JSON_START.match(lines[0]):
+    if not lines:
+        return False
+    if _JSON_START.match(lines[0]):
         return True
-    # Quoted URLs read the same as CSV and as JSON Lines, until one has an escape.
-    return any('\\' in line for line in lines) and all(isinstance(_parse_or_none(line), str) for line in lines)
+    # Lines in quotes may be text or JSON Lines. Plain items would keep their quotes, and URLs differ only in escapes.
+    quotes_matter = suffix in {'.json', '.jsonl', '.ndjson'} if options.plain else any('\\' in line for line in lines)
+    return quotes_matter and all(isinstance(_parse_or_none(line), str | int | dict) for line in lines)
 
 
-def read_json(pieces: Iterable[str], *, source: str, url_column: str | None) -> Iterator[Request | SkippedRow]:
+def read_json(pieces: Iterable[str], source: str, options: Options) -> Iterator[Row]:
     sample, pieces = peek(pieces)
-    if _is_json_lines(_content(sample)):
-        return read_values(_line_values(pieces, source), source=source, url_column=url_column)
-    return _read_document(pieces, source=source, url_column=url_column)
+    if _is_json_lines(_content(sample), options):
+        return read_values(_line_values(pieces, source), source, options)
+    return _read_document(pieces, source, options)
 
 
 def _content(sample: Sequence[str]) -> list[str]:
     return [line for line in map(trim, sample) if line and not line.startswith(('//', '#'))]
 
 
-def _is_json_lines(lines: Sequence[str]) -> bool:
+def _is_json_lines(lines: Sequence[str], options: Options) -> bool:
+    """Whether each line is a row. An object alone on a line is one unless it wraps a list of items."""
     first = _parse_or_none(lines[0])
-    if len(lines) > 1:
-        return isinstance(first, dict | str)
-    return isinstance(first, str) or (isinstance(first, dict) and not _wraps_urls(first))
+    if not isinstance(first, dict):
+        return isinstance(first, str | int)
+    named = any(is_wanted(name, options.url_column or 'text') and isinstance(first[name], str) for name in first)
+    return len(lines) > 1 or (options.plain and named) or not _wraps_items(first, options)
 
 
-def _wraps_urls(value: Any) -> bool:
+def _wraps_items(value: Any, options: Options) -> bool:
     if isinstance(value, dict):
-        return any(map(_wraps_urls, value.values()))
-    return isinstance(value, list) and any(map(_has_url, value))
+        return any(_wraps_items(child, options) for name, child in value.items() if request_key(name) != 'userData')
+    return isinstance(value, list) and any(_is_item(entry, options) for entry in value)
 
 
-def _has_url(entry: Any) -> bool:
-    return any(map(as_url, entry.values() if isinstance(entry, dict) else [entry]))
+def _is_item(entry: Any, options: Options) -> bool:
+    return options.plain or any(map(as_url, entry.values() if isinstance(entry, dict) else [entry]))
 
 
 def _finite(number: str | Decimal) -> float | None:
-    """The API takes neither NaN nor infinity."""
+    """Return None for NaN and infinity, which the API does not take."""
     return value if math.isfinite(value := float(number)) else None
 
 
@@ -100,35 +108,44 @@ def _line_values(pieces: Iterable[str], source: str) -> Iterator[tuple[int, Any]
                 value = _parse(line)
             except ValueError as error:
                 reason = f'not valid JSON: {getattr(error, "msg", error)}'
-                value = as_url(line) or SkippedRow(source, number, excerpt(line), reason)
+                value = line if as_url(line) else SkippedRow(source, number, excerpt(line), reason)
             yield number, value
 
 
-def _read_document(pieces: Iterable[str], *, source: str, url_column: str | None) -> Iterator[Request | SkippedRow]:
+def _read_document(pieces: Iterable[str], source: str, options: Options) -> Iterator[Row]:
+    url_column = options.url_column
+    noun = 'items' if options.plain else 'URLs'
     found: list[str] = []
     chosen = False
     for path, group in groupby(_array_entries(_events(pieces, source), source), key=lambda entry: entry[0]):
         sample, values = peek((line, value) for _, line, value in group)
-        if path and is_wanted(path, url_column):
-            chosen = True
-            yield from read_values(values, source=source, url_column=None)
-        elif not path or (not _PATTERN_FIELD.search(path) and any(_has_url(value) for _, value in sample)):
-            has_column = any(is_wanted(name, url_column) for _, row in sample if isinstance(row, dict) for name in row)
-            found.append(path)
-            if path and url_column and not has_column:
-                continue
-            if chosen:
-                raise JobError(f'{source} has several lists of URLs: {quoted(found)}. Set urlColumn to the one to use.')
-            chosen = True
-            yield from read_values(values, source=source, url_column=url_column)
+        named = bool(path) and is_wanted(path, url_column)
+        if path and not named and (_FILTER_FIELD.search(path) or not _is_list(sample, options)):
+            continue
+        if len(found) < NAMES_SHOWN_MAX:
+            found.append(excerpt(path))
+        has_column = any(is_wanted(name, url_column) for _, row in sample if isinstance(row, dict) for name in row)
+        if path and url_column and not named and not has_column:
+            continue
+        if chosen and not named:
+            raise JobError(f'{source} has several lists of {noun}: {quoted(found)}. Set urlColumn to the one to use.')
+        chosen = True
+        if path:
+            options.notice(f'{source}: took the list "{excerpt(path)}".')
+        yield from read_values(values, source, replace(options, url_column=None) if named else options)
     if found and not chosen:
-        raise NoUrlsError(f'{source} has no list or field "{url_column}". Set urlColumn to one of: {quoted(found)}.')
+        raise NoItemsError(f'{source} has no list or field "{url_column}". Set urlColumn to one of: {quoted(found)}.')
     if not chosen:
-        raise NoUrlsError(f'{source} has no array of URLs. Give one such as ["https://example.com"].')
+        example = '["one", "two"].' if options.plain else f'["https://example.com"]. {PLAIN_HINT}'
+        raise NoItemsError(f'{source} has no array of {noun}. Give one such as {example}')
+
+
+def _is_list(sample: Sequence[tuple[int, Any]], options: Options) -> bool:
+    return any(_is_item(value, options) for _, value in sample)
 
 
 def _array_entries(events: Iterator[Event], source: str) -> Iterator[tuple[str, int, Any]]:
-    """The path, line and value of each entry of each outermost array."""
+    """Yield the path, line and value of each entry of each outermost array."""
     keys: list[str] = []
     for _, kind, value in events:
         if kind == 'start_map':
@@ -144,7 +161,7 @@ def _array_entries(events: Iterator[Event], source: str) -> Iterator[tuple[str, 
 
 
 def _build(first: Event, events: Iterator[Event], source: str) -> Any:
-    """The value that begins with the event `first`."""
+    """Return the value that begins with the event `first`."""
     line, kind, value = first
     if kind == 'string':
         return value
@@ -162,7 +179,7 @@ def _build(first: Event, events: Iterator[Event], source: str) -> Any:
 
 
 def _events(pieces: Iterable[str], source: str) -> Iterator[Event]:
-    """The parser knows no line numbers, so it gets a line at a time, and a long line in small parts."""
+    """Parse a document. The parser knows no line numbers, so it gets a line at a time, and a long one in parts."""
     events = ijson.sendable_list()
     parser = ijson.basic_parse_coro(events, allow_comments=True)
     line = 1

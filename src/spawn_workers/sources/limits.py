@@ -1,4 +1,4 @@
-"""How large a list may be, and how much of it is looked at to learn its layout."""
+"""States how large a list may be, and how much of it is looked at to learn its layout."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -12,11 +12,17 @@ T = TypeVar('T')
 
 LIST_BYTES_MAX = 5_000_000_000
 ROW_CHARS_MAX = 2_000_000
+COLUMNS_MAX = 20_000
+EMPTY_LINES_MAX = 2_000_000
 NESTING_MAX = 100
+PACKING_RATIO_MAX = 200
+UNPACKED_BYTES_ALLOWED = 20_000_000
 WORKBOOK_BYTES_MAX = 100_000_000
 WORKBOOK_UNPACKED_BYTES_MAX = 1_000_000_000
-WORKBOOK_PACKING_RATIO_MAX = 200
 SCRATCH_BYTES_MAX = 400_000_000
+SITEMAP_INDEX_LEVELS_MAX = 5
+SITEMAPS_MAX = 50_000
+SITEMAP_LINKS_CHARS_MAX = 10_000_000
 
 SAMPLE_ROWS = 1_000
 SAMPLE_CHARS = 2_000_000
@@ -31,6 +37,11 @@ def check_size(path: Path) -> None:
 def check_bytes(size_bytes: int, source: str) -> None:
     if size_bytes > LIST_BYTES_MAX:
         raise JobError(f'{source} is larger than {LIST_BYTES_MAX / 1e9:g} GB. Split it into several jobs.')
+
+
+def unpacked_bytes_max(packed_bytes: int) -> int:
+    """Return how much a compressed file of this size may hold."""
+    return max(UNPACKED_BYTES_ALLOWED, packed_bytes * PACKING_RATIO_MAX)
 
 
 def peek(rows: Iterable[T]) -> tuple[list[T], Iterator[T]]:

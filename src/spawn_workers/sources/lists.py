@@ -1,18 +1,20 @@
-"""The three ways to give a list: a file, a link, or inline entries."""
+"""Reads a list that is given as a file, as a link, or as inline entries."""
 
-# ruff: noqa: ARG001, PLR0913
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from ..errors import JobError
+from .columns import PLAIN_HINT
 from .download import Link
 from .formats import read_stream
-from .limits import check_size
-from .options import Notify
+from .limits import SITEMAP_INDEX_LEVELS_MAX, SITEMAP_LINKS_CHARS_MAX, SITEMAPS_MAX, check_size
+from .options import Notify, Options
 from .records import LINK_KEY, read_values
-from .rows import Request, SkippedRow, request_fields
+from .rows import Item, Row, item_fields
+from .sitemaps import SitemapLink
 
 _INLINE = 'inputUrls'
 
@@ -24,19 +26,23 @@ def read_path(
     plain: bool = False,
     encoding: str | None = None,
     notify: Notify | None = None,
-) -> Iterator[Request | SkippedRow]:
-    """Read a file, in any format."""
+) -> Iterator[Row]:
+    """Read a file, in any format.
+
+    Args:
+        path: The file.
+        url_column: The name or number of the column that holds the items, if it should not be looked for.
+        plain: Whether the items are any text rather than URLs.
+        encoding: That of a text without a byte-order mark, if not UTF-8.
+        notify: Is told, once each, of the choices and repairs that were made.
+
+    """
     source = path.name or str(path)
-    try:
-        with path.open('rb') as file:
-            check_size(path)
-            rows = read_stream(file, source=source, url_column=url_column, named_csv=path.suffix.lower() == '.csv')
-            yield from _require_url(rows, source)
-    except OSError as error:
-        raise JobError(f'{path} cannot be read: {error.strerror}. Give the path of a file of URLs.') from None
+    options = Options(url_column, plain, encoding, notify)
+    return _require_item(_Sitemaps(options).follow(_read_file(path, source, options), source), source, options)
 
 
-def read_link(
+def read_link(  # noqa: PLR0913
     url: str,
     *,
     url_column: str | None,
@@ -44,12 +50,9 @@ def read_link(
     plain: bool = False,
     encoding: str | None = None,
     notify: Notify | None = None,
-) -> Iterator[Request | SkippedRow]:
-    """Read a file while it downloads. The `headers` go to this address only, not to one that it redirects to."""
-    link = Link(url)
-    with link.open(headers or {}) as body:
-        rows = read_stream(body, source=link.name, url_column=url_column, named_csv=link.named_csv)
-        yield from _require_url(rows, link.name)
+) -> Iterator[Row]:
+    """Read a file while it downloads. The `headers` go to this address only, not to any that it leads to."""
+    return _read_link(url, headers or {}, Options(url_column, plain, encoding, notify))
 
 
 def read_inline(
@@ -59,47 +62,105 @@ def read_inline(
     plain: bool = False,
     encoding: str | None = None,
     notify: Notify | None = None,
-) -> Iterator[Request | SkippedRow]:
-    """Read URLs, requests and links to further lists, in order. An entry's line is its position."""
-    return _require_url(_read_entries(entries, url_column), _INLINE)
+) -> Iterator[Row]:
+    """Read items and links to further lists, in order. An entry's line is its position."""
+    options = Options(url_column, plain, encoding, notify)
+    return _require_item(_read_entries(entries, options), _INLINE, options)
 
 
-def _read_entries(entries: Sequence[Any], url_column: str | None) -> Iterator[Request | SkippedRow]:
+def _read_file(path: Path, source: str, options: Options) -> Iterator[Row | SitemapLink]:
+    check_size(path)
+    try:
+        with path.open('rb') as file:
+            yield from read_stream(file, source, path.name, options)
+    except OSError as error:
+        raise JobError(f'{path} cannot be read: {error.strerror}. Give the path of a file with the list.') from None
+
+
+def _download(link: Link, headers: Mapping[str, str], options: Options) -> Iterator[Row | SitemapLink]:
+    with link.open(headers) as body:
+        yield from read_stream(body, link.name, link.file_name, options)
+
+
+def _read_link(url: str, headers: Mapping[str, str], options: Options) -> Iterator[Row]:
+    link = Link(url)
+    rows = _Sitemaps(options, url).follow(_download(link, headers, options), link.name)
+    yield from _require_item(rows, link.name, options)
+
+
+class _Sitemaps:
+    """Reads the sitemaps that a list leads to, each one once."""
+
+    def __init__(self, options: Options, *seen: str) -> None:
+        self._options = replace(options, url_column=None)
+        self._seen = set(seen)
+        self._links_chars = 0
+
+    def follow(self, rows: Iterable[Row | SitemapLink], source: str, level: int = 1) -> Iterator[Row]:
+        """Pass a list's rows on. An index is read to its end first, so that one download is open at a time."""
+        urls = []
+        for row in rows:
+            if not isinstance(row, SitemapLink):
+                yield row
+            elif row.url not in self._seen:
+                self._admit(row.url, source, level)
+                urls.append(row.url)
+        if urls:
+            self._options.notice(f'{source} is a sitemap index: reading the sitemaps that it lists.', topic='index')
+        for link in map(Link, urls):
+            try:
+                yield from self.follow(_download(link, {}, self._options), link.name, level + 1)
+            except JobError as error:
+                if level > 1:
+                    raise
+                raise JobError(f'{error} The index {source} leads to it: to go without it, list the others.') from None
+
+    def _admit(self, url: str, source: str, level: int) -> None:
+        self._seen.add(url)
+        self._links_chars += len(url)
+        if level > SITEMAP_INDEX_LEVELS_MAX:
+            raise JobError(f'{source} makes more than {SITEMAP_INDEX_LEVELS_MAX} levels of sitemap indexes.')
+        if len(self._seen) > SITEMAPS_MAX or self._links_chars > SITEMAP_LINKS_CHARS_MAX:
+            raise JobError(f'{source} leads to too many sitemaps. Split them into several jobs.')
+
+
+def _read_entries(entries: Sequence[Any], options: Options) -> Iterator[Row]:
     for are_links, run in groupby(enumerate(entries, 1), key=lambda numbered: _is_link(numbered[1])):
         if are_links:
             for _, entry in run:
-                yield from _read_linked(entry, url_column)
+                yield from _read_linked(entry, options)
         else:
             values = list(run)
-            # Beside links, `url_column` is meant for the linked tables, and entries keep their usual `url`.
-            has_url = any(isinstance(entry, Mapping) and 'url' in entry for _, entry in values)
-            yield from read_values(values, source=_INLINE, url_column=None if has_url else url_column)
+            # Beside links, `url_column` is meant for the linked tables, and entries keep their usual field.
+            fields = {name for _, entry in values if isinstance(entry, Mapping) for name in entry}
+            is_usual = not fields.isdisjoint({options.key, 'url'}) and options.url_column not in fields
+            yield from read_values(values, _INLINE, replace(options, url_column=None) if is_usual else options)
 
 
 def _is_link(entry: Any) -> bool:
     return isinstance(entry, Mapping) and bool(entry.get(LINK_KEY))
 
 
-def _read_linked(entry: Mapping[str, Any], url_column: str | None) -> Iterator[Request | SkippedRow]:
-    shared = request_fields({key: entry.get(key) for key in ('method', 'payload', 'headers', 'userData')})
-    for row in read_link(str(entry[LINK_KEY]), url_column=url_column):
-        if isinstance(row, dict):
+def _read_linked(entry: Mapping[str, Any], options: Options) -> Iterator[Row]:
+    keys = ['userData'] if options.plain else ['method', 'payload', 'headers', 'userData']
+    shared = item_fields({key: entry.get(key) for key in keys}, plain=options.plain)
+    for row in _read_link(str(entry[LINK_KEY]), {}, options):
+        if isinstance(row, Item):
             for key, value in shared.items():
                 row[key] = value | row.get(key, {}) if isinstance(value, dict) else row.get(key, value)
         yield row
 
 
-def _require_url(rows: Iterable[Request | SkippedRow], source: str) -> Iterator[Request | SkippedRow]:
+def _require_item(rows: Iterable[Row], source: str, options: Options) -> Iterator[Row]:
     rows = iter(rows)
-    first_skipped = None
+    first = None
     for row in rows:
         yield row
-        if not isinstance(row, SkippedRow):
+        if isinstance(row, Item):
             yield from rows
             return
-        first_skipped = first_skipped or row
-    if first_skipped:
-        raise JobError(
-            f'{source} has no usable URL. Line {first_skipped.line} has "{first_skipped.text}": {first_skipped.reason}.'
-        )
-    raise JobError(f'{source} has no URL. Give a list of URLs that start with http:// or https://.')
+        first = first or row
+    noun, fix = ('item', 'Put one in each row.') if options.plain else ('URL', PLAIN_HINT)
+    if first:
+        raise JobError(f'{source} has no usable {noun}. Line {first.line} has "{first.text}": {first.reason}. {fix}')
+    raise JobError(f'{source} has no {noun}s. Give a list with at least one.')

@@ -1,21 +1,23 @@
 """Reads rows that have named fields: those of a dataset, of JSON and of an inline list."""
 
-# ruff: noqa: ARG002
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from .columns import choose_column, is_wanted
 from .limits import peek
-from .options import Notify
-from .rows import Item, Request, SkippedRow, excerpt, request_fields
-from .urls import as_url, is_blank, why_not_url
+from .options import Notify, Options
+from .rows import Row, SkippedRow, excerpt, make_row
+from .urls import full_url, is_blank
 
 LINK_KEY = 'requestsFromUrl'
 
 
 class RecordReader:
-    """Turns records into requests, having found the URL field in a sample of the first ones."""
+    """Turns records into items, having found their field in a sample of the first ones."""
+
+    column: str
+    """The field that was taken."""
 
     def __init__(
         self,
@@ -26,52 +28,59 @@ class RecordReader:
         plain: bool = False,
         notify: Notify | None = None,
     ) -> None:
-        columns = defaultdict(list)
-        for record in sample:
-            for name, value in record.items():
-                columns[name].append(value)
         self._source = source
-        self.column = choose_column(columns, source=source, url_column=url_column)
+        self._options = Options(url_column, plain, notify=notify)
+        self.column = _choose_field(sample, source, self._options)
+        _announce(self.column, source, self._options)
 
-    def read(self, record: Mapping[str, Any], line: int) -> Request | SkippedRow | None:
-        """Return None for an empty record."""
-        field = self.column
-        if field not in record:
-            field = next((name for name in record if is_wanted(name, field)), field)
-        others = dict(record)
-        value = others.pop(field, None)
-        if url := as_url(value):
-            return Item({'url': url, **request_fields(others)}, self._source, line)
-        if all(map(is_blank, record.values())):
-            return None
-        if is_blank(value):  # The other fields help to find the row, but headers may hold credentials.
-            shown = {name: other for name, other in others.items() if name.lower() not in {'headers', 'payload'}}
-            return SkippedRow(self._source, line, excerpt(shown), why_not_url(value))
-        return SkippedRow(self._source, line, excerpt(value), why_not_url(value))
+    def read(self, record: Mapping[str, Any], line: int) -> Row | None:
+        """Return the record's item, or why it has none. An empty record gives None."""
+        return _read_record(record, self.column, self._source, line, self._options)
 
 
-def read_values(
-    values: Iterable[tuple[int, Any]], *, source: str, url_column: str | None
-) -> Iterator[Request | SkippedRow]:
-    """Read numbered JSON values, each a record or a bare URL. A `SkippedRow` among them is passed on."""
+def read_values(values: Iterable[tuple[int, Any]], source: str, options: Options) -> Iterator[Row]:
+    """Read numbered JSON values, each a record or an item by itself. A `SkippedRow` among them is passed on."""
     sample, values = peek(values)
-    records = [value for _, value in sample if _is_record(value) and value]
-    if bare := [value for _, value in sample if isinstance(value, str)]:
-        records += [{url_column or 'url': value} for value in bare if as_url(value) or not records]
-    reader = RecordReader(records or [{url_column or 'url': None}], source=source, url_column=url_column)
+    field = options.url_column or options.key
+    if records := [value for _, value in sample if _is_record(value) and value]:
+        alone = [] if options.plain else [{field: value} for _, value in sample if full_url(value)]
+        field = _choose_field(records + alone, source, options)
+        _announce(field, source, options)
+    elif not options.plain and (texts := [value for _, value in sample if isinstance(value, str) and value]):
+        choose_column({'': texts}, source, Options())  # Refuses a list of words, though one may look like a domain.
 
     for line, value in values:
         if isinstance(value, SkippedRow):
             yield value
         elif _is_record(value):
-            if row := reader.read(value, line):
+            if row := _read_record(value, field, source, line, options):
                 yield row
         elif isinstance(value, Mapping):
             yield SkippedRow(source, line, LINK_KEY, 'a link to another list is followed only in inputUrls')
-        elif url := as_url(value):
-            yield Item({'url': url}, source, line)
         elif not is_blank(value):
-            yield SkippedRow(source, line, excerpt(value), why_not_url(value))
+            yield make_row(value, {}, source, line, options)
+
+
+def _choose_field(sample: Iterable[Mapping[str, Any]], source: str, options: Options) -> str:
+    columns = defaultdict(list)
+    for record in sample:
+        for name, value in record.items():
+            columns[name].append(value)
+    return choose_column(columns, source, options)
+
+
+def _announce(field: str, source: str, options: Options) -> None:
+    options.notice(f'{source}: took the field "{excerpt(field)}".')
+
+
+def _read_record(record: Mapping[str, Any], field: str, source: str, line: int, options: Options) -> Row | None:
+    if all(map(is_blank, record.values())):
+        return None
+    if field not in record:
+        wanted = [field, 'text', 'url'] if options.plain and not options.url_column else [field]
+        field = next((name for each in wanted for name in record if is_wanted(name, each)), field)
+    others = dict(record)
+    return make_row(others.pop(field, None), others, source, line, options)
 
 
 def _is_record(value: Any) -> bool:

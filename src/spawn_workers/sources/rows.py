@@ -1,11 +1,13 @@
-"""What a row of a list becomes: a request, or a note on why it is none."""
+"""Turns a row of a list into an item, or into a note on why it is none."""
 
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from .urls import is_blank
+from .limits import NESTING_MAX
+from .options import Options
+from .urls import bare_url, full_url, is_blank, trim, why_not_url
 
 Request = dict[str, Any]
 """`url`, and optionally `method`, `payload`, `headers`, `userData` and `uniqueKey`. Old SDKs refuse any other key."""
@@ -29,7 +31,7 @@ class Item(dict[str, Any]):
 
 @dataclass(frozen=True)
 class SkippedRow:
-    """A row that is not a request."""
+    """A row that is not an item."""
 
     source: str
     line: int
@@ -37,38 +39,105 @@ class SkippedRow:
     reason: str
 
 
+Row = Item | SkippedRow
+
+
+def make_row(value: Any, others: Mapping[str, Any], source: str, line: int, options: Options) -> Row:
+    """Make an item of the value in the chosen column, and of the row's other fields."""
+    if options.plain:
+        if not is_blank(value) and isinstance(value, str | int | float) and not isinstance(value, bool):
+            return Item({'text': str(value), **item_fields(others, plain=True)}, source, line)
+        reason = 'the item is missing' if is_blank(value) else 'not text or a number'
+    elif url := _mended_url(value, source, line, options):
+        return Item({'url': url, **item_fields(others, plain=False)} if others else {'url': url}, source, line)
+    else:
+        reason = why_not_url(value)
+    return SkippedRow(source, line, excerpt(without_secrets(others) if is_blank(value) else value), reason)
+
+
+def without_secrets(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the fields that may be shown to help find a row."""
+    return {name: value for name, value in fields.items() if request_key(name) not in {'headers', 'payload'}}
+
+
+def _mended_url(value: Any, source: str, line: int, options: Options) -> str | None:
+    if not (url := full_url(value)) and (url := bare_url(value)):
+        options.notice(f'{source}: put https:// in front of bare domains, first on line {line}.', topic='bare')
+    if url and ' ' in trim(value):
+        options.notice(f'{source}: wrote spaces in URLs as %20, first on line {line}.', topic='space')
+    return url
+
+
 def excerpt(value: Any) -> str:
-    """The value as short text that any log or record can hold."""
+    """Return the value as short text that any log or record can hold."""
     text = value.strip() if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
     if len(text) > TEXT_CHARS_MAX:
         text = f'{text[: TEXT_CHARS_MAX - 1]}…'
     return text.encode(errors='replace').decode()
 
 
-def request_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """Sort a row's other fields into the parts of a request. What fits none of them goes to `userData`."""
-    request: dict[str, Any] = {}
+def request_key(name: str) -> str | None:
+    """Return the part of a request that a column belongs to: `userData` for `user_data` and for `userData/label`."""
+    return _REQUEST_KEYS.get(name.partition('/')[0].strip().lower().replace('_', '').replace(' ', ''))
+
+
+def item_fields(fields: Mapping[str, Any], *, plain: bool) -> dict[str, Any]:
+    """Sort a row's other fields into the parts of an item. What fits none of them goes to `userData`."""
+    item: dict[str, Any] = {}
     extras: dict[str, Any] = {}
+    flattened: dict[str, Any] = {}
     for name, value in fields.items():
-        key = _REQUEST_KEYS.get(name.strip().lower().replace('_', '').replace(' ', ''))
-        if key and is_blank(value):
+        key = request_key(name)
+        if not key or (plain and key != 'userData'):
+            extras[name] = value
+        elif is_blank(value) or ('/' in name and _place(flattened, key, name.partition('/')[2], value)):
             continue
-        if key and key not in request and (fitted := _fit(key, value)) is not None:
-            request[key] = fitted
+        elif '/' not in name and key not in item and (fitted := _fit(key, value)) is not None:
+            item[key] = fitted
         else:
             extras[name] = value
+    for key, parts in flattened.items():
+        item[key] = {name: _with_lists(part) for name, part in parts.items()} | item.get(key, {})
 
-    if 'payload' in request and request.get('method', 'GET') == 'GET':  # Crawlee refuses a GET with a body.
-        extras['payload'] = request.pop('payload')
-    if not isinstance(extras.get('label'), str | None):  # Crawlee routes by the label, and refuses any but text.
+    if 'payload' in item and item.get('method', 'GET') == 'GET':  # Crawlee refuses a GET with a body.
+        extras['payload'] = item.pop('payload')
+    if not plain and not isinstance(extras.get('label'), str | None):  # Crawlee refuses any label but text.
         extras['label'] = json.dumps(extras['label'])
     if extras:
-        request['userData'] = extras | request.get('userData', {})
-    return request
+        item['userData'] = extras | item.get('userData', {})
+    return item
+
+
+def _place(tree: dict[str, Any], key: str, path: str, value: Any) -> bool:
+    """Put the value of a flattened column, such as `userData/tags/0`, back in its place. Return whether it has one."""
+    if key == 'userData':
+        *parents, last = key, *path.split('/', NESTING_MAX)
+    elif key == 'headers' and isinstance(value, str | int | float):
+        parents, last, value = [key], path, str(value)
+    else:
+        return False
+    for parent in parents:
+        tree = tree.setdefault(parent, _Branch())
+        if not isinstance(tree, _Branch):
+            return False
+    return tree.setdefault(last, value) is value
+
+
+class _Branch(dict[str, Any]):
+    """An object that is being rebuilt from flattened columns."""
+
+
+def _with_lists(value: Any) -> Any:
+    if not isinstance(value, _Branch):
+        return value
+    indexes = [str(index) for index in range(len(value))]
+    if value.keys() == set(indexes):
+        return [_with_lists(value[index]) for index in indexes]
+    return {name: _with_lists(child) for name, child in value.items()}
 
 
 def _fit(key: str, value: Any) -> Any:
-    """The value in the form that this key of a request takes, or None if it has no such form."""
+    """Return the value in the form that this key of a request takes, or None if it has no such form."""
     if key == 'method':
         return method if (method := str(value).strip().upper()) in _METHODS else None
     if key == 'payload':

@@ -1,4 +1,4 @@
-"""A temporary database, for lookups that would not fit in memory."""
+"""Opens a temporary database, for lookups that would not fit in memory."""
 
 import sqlite3
 

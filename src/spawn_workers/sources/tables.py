@@ -1,17 +1,18 @@
-"""Reads rows of cells: finds the header, if there is one, and the URL column."""
+"""Reads rows of cells, from text or from a workbook."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice, takewhile
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
 from statistics import mode
 from typing import Any
 
-from .columns import NoUrlsError, choose_column, is_wanted, suggests_urls, url_columns
-from .limits import peek
-from .rows import Item, Request, SkippedRow, excerpt, request_fields
-from .urls import as_url, resembles_url, why_not_url
-
-Cells = Sequence[Any]
-"""Trimmed values. An empty cell is an empty string."""
+from ..errors import JobError
+from .columns import NoItemsError, choose_column, is_wanted
+from .headers import Cells, by_column, filled, find_header
+from .limits import COLUMNS_MAX, peek
+from .options import Options
+from .rows import Row, SkippedRow, excerpt, make_row, without_secrets
+from .urls import as_url, full_url
 
 
 class Hyperlink(str):
@@ -20,82 +21,57 @@ class Hyperlink(str):
     __slots__ = ('shown',)
     shown: Any
 
+    def __repr__(self) -> str:
+        """Show both texts, so that both count towards the limits."""
+        return repr((str(self), self.shown))
+
 
 def read_table(
-    rows: Iterable[tuple[int, Cells]], *, source: str, url_column: str | None, may_cut_urls: bool
-) -> Iterator[Request | SkippedRow]:
-    """Read numbered rows. Where the separator `may_cut_urls`, a row that is too wide cannot be trusted."""
-    sample, rows = peek((line, cells) for line, cells in rows if cells.count('') < len(cells))
+    rows: Iterable[tuple[int, Cells]], source: str, options: Options, *, may_cut_items: bool
+) -> Iterator[Row]:
+    """Read numbered rows. Where the separator `may_cut_items`, a row that is too wide cannot be trusted."""
+    sample, rows = peek(_filled_rows(rows, source))
     if not sample:
-        raise NoUrlsError(f'{source} is empty. Put one URL in each row.')
-    start, header = _find_header(sample, url_column)
+        raise NoItemsError(f'{source} is empty. Put one {"item" if options.plain else "URL"} in each row.')
+    start, header = find_header(sample, source, options)
     body = [cells for _, cells in sample[start:]]
     names = _column_names(header, max(len(cells) for cells in [header, *body]))
-    index = _url_index(names, body, source=source, url_column=url_column, has_header=bool(header))
+    index = _item_index(names, body, source, options, has_header=bool(header))
+    if len(names) > 1 or header:
+        column = f'the column "{excerpt(names[index])}"' if any(header[index : index + 1]) else f'column {index + 1}'
+        options.notice(f'{source}: took {column}.')
     width = len(header) or mode(len(cells) for cells in body)
 
     for line, cells in islice(rows, start):
-        if index < len(cells) and as_url(cells[index]):
+        if index < len(cells) and cells is not header and full_url(cells[index]):
             yield SkippedRow(source, line, excerpt(cells[index]), 'the row is above the header')
     for line, cells in rows:
         value = cells[index] if index < len(cells) else ''
-        if not (url := as_url(value)):
-            if cells != header:  # Files that were joined repeat it.
-                text = value or ', '.join(str(cell) for cell in cells if cell != '')
-                yield SkippedRow(source, line, excerpt(text), why_not_url(value))
-        elif len(cells) == 1:
-            yield Item({'url': url}, source, line)
-        elif may_cut_urls and any(cells[width:]):
+        if cells == header and (filled(header) > 1 or not options.plain):  # Files that were joined repeat it.
+            continue
+        if may_cut_items and any(cells[width:]) and (options.plain or as_url(value)):
             reason = 'the row has too many cells: put double quotes around a cell that has the separator'
-            yield SkippedRow(source, line, excerpt(url), reason)
-        else:
-            if len(cells) > len(names):
-                names = _column_names(header, len(cells))
-            others = {
-                names[at]: cell.shown if isinstance(cell, Hyperlink) else cell
-                for at, cell in enumerate(cells)
-                if at != index and cell != ''
-            }
-            yield Item({'url': url, **request_fields(others)}, source, line)
+            yield SkippedRow(source, line, excerpt(value), reason)
+            continue
+        if len(cells) > len(names):
+            names = _column_names(header, len(cells))
+        others = {
+            names[at]: cell.shown if isinstance(cell, Hyperlink) else cell
+            for at, cell in enumerate(cells)
+            if at != index and cell != ''
+        }
+        row = make_row(value, others, source, line, options)
+        if value == '' and isinstance(row, SkippedRow):
+            row = replace(row, text=excerpt(', '.join(map(str, without_secrets(others).values()))))
+        yield row
 
 
-def _find_header(sample: Sequence[tuple[int, Cells]], url_column: str | None) -> tuple[int, Cells]:
-    """Return how many rows come before the data, and the header among them, which is empty if there is none."""
-    rows = [cells for _, cells in sample]
-    for at, cells in enumerate(rows):
-        if not any(map(as_url, cells)) and any(_names(cell, url_column) for cell in cells):
-            # Below a URL it is a header only if that URL is part of a title, which is narrower than the table.
-            if all(_filled(above) < _filled(cells) for above in rows[:at] if any(map(resembles_url, above))):
-                return at + 1, cells
-            break
-
-    indexes = [int(name) for name in url_columns(_by_column(map(str, range(max(map(len, rows)))), rows))]
-
-    def url_cells(cells: Cells) -> list[Any]:
-        return [cells[index] for index in indexes if index < len(cells) and cells[index] != '']
-
-    def is_heading(cells: Cells) -> bool:
-        return all(suggests_urls(cell) or not resembles_url(cell) for cell in url_cells(cells))
-
-    def likelihood(at: int) -> tuple[bool, int, int]:
-        empty_rows_above = sample[at][0] - at
-        return any(map(suggests_urls, url_cells(rows[at]))), _filled(rows[at]), empty_rows_above
-
-    count = len(list(takewhile(is_heading, rows)))
-    if count in {0, len(rows)}:
-        return 0, []
-    at = max(range(count), key=likelihood)
-    if _filled(rows[at]) == 1 < _filled(rows[count]):  # Only titles.
-        return count, []
-    return (at + 1, rows[at]) if url_cells(rows[at]) else (at, [])
-
-
-def _names(cell: Any, url_column: str | None) -> bool:
-    return is_wanted(cell, None if url_column and url_column.isdecimal() else url_column)
-
-
-def _filled(cells: Cells) -> int:
-    return len(cells) - cells.count('')
+def _filled_rows(rows: Iterable[tuple[int, Cells]], source: str) -> Iterator[tuple[int, Cells]]:
+    for line, cells in rows:
+        if len(cells) > COLUMNS_MAX:
+            raise JobError(f'{source}, line {line}: more than {COLUMNS_MAX:,} columns. Give each item its own row.')
+        if filled(cells):
+            yield line, cells
 
 
 def _column_names(header: Cells, width: int) -> list[str]:
@@ -108,19 +84,10 @@ def _column_names(header: Cells, width: int) -> list[str]:
     return list(names)
 
 
-def _by_column(names: Iterable[str], rows: Sequence[Cells]) -> dict[str, list[Any]]:
-    columns: dict[str, list[Any]] = {name: [] for name in names}
-    for cells in rows:
-        for values, cell in zip(columns.values(), cells, strict=False):
-            values.append(cell)
-    return columns
-
-
-def _url_index(names: list[str], body: list[Cells], *, source: str, url_column: str | None, has_header: bool) -> int:
-    if url_column and not any(is_wanted(name, url_column) for name in names):
-        numbers = [str(at + 1) for at in range(len(names))]
-        if url_column in numbers:
-            return numbers.index(url_column)
-        if len(names) == 1 and not has_header:  # A plain list, given beside tables that need the setting.
-            url_column = None
-    return names.index(choose_column(_by_column(names, body), source=source, url_column=url_column))
+def _item_index(names: list[str], body: list[Cells], source: str, options: Options, *, has_header: bool) -> int:
+    if options.url_column and not any(is_wanted(name, options.url_column) for name in names):
+        if (number := options.column_number) and number <= len(names):
+            return number - 1
+        if len(names) == 1 and not has_header:  # A bare list, given beside tables that need the setting.
+            options = replace(options, url_column=None)
+    return names.index(choose_column(dict(zip(names, by_column(body, len(names)), strict=True)), source, options))

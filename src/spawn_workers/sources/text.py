@@ -1,49 +1,79 @@
-"""Reads text: one URL a line, or cells with a separator between them."""
+"""Reads text: one item a line, or cells with a separator between them."""
 
-import csv
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import takewhile
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
 
 from ..errors import JobError
-from .columns import is_wanted
+from .columns import is_url_name, is_wanted
+from .csv_parser import CsvError, parse_csv
+from .headers import Cells
 from .limits import ROW_CHARS_MAX, peek
-from .rows import Request, SkippedRow
-from .tables import Cells, read_table
-from .urls import as_url, resembles_url, trim
+from .lines import whole_lines
+from .options import Options
+from .rows import Row, make_row
+from .separators import SEPARATORS, find_separator
+from .tables import read_table
+from .urls import as_url, split_urls, trim
 
-_SEPARATORS = '\t;,|'
 _DECLARATION = re.compile(r'"?sep=([^"\r\n])"?[,;\s]*', re.IGNORECASE)
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
+_ANY_SEPARATOR = re.compile(f'[{SEPARATORS}]')
+_NUMBER_SIGN_CELL = re.compile(rf'#[\w/.-]*[{SEPARATORS}](?! )')
+_REMARK = re.compile(rf'(?<![{SEPARATORS}\s])(?: ++#|\s++# )')
+_NO_SEPARATOR = '\x1f'
 
 
-def read_text(
-    pieces: Iterable[str], *, source: str, url_column: str | None, named_csv: bool
-) -> Iterator[Request | SkippedRow]:
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * ROW_CHARS_MAX))
+def read_text(pieces: Iterable[str], source: str, options: Options, *, named_table: bool) -> Iterator[Row]:
     sample, lines = peek(whole_lines(pieces, source))
+    numbered = enumerate(lines, 1)
+    separator: str | None
     if declared := _DECLARATION.fullmatch(sample[0] if sample else ''):
-        next(lines)
-        separator: str | None = declared[1]
+        next(numbered)
+        separator = declared[1]
+    elif not options.plain:
+        content = [_without_remark(line) for line in sample if not _is_comment(line, options)]
+        separator = find_separator(content, source, options, named_table=named_table)
+    elif named_table or options.url_column or 2 * sum('\t' in trim(line) for line in sample) > len(sample):
+        separator = find_separator(sample, source, options, named_table=named_table) or _NO_SEPARATOR
     else:
-        separator = _find_separator(sample, source=source, url_column=url_column, named_csv=named_csv)
-    if separator:
-        rows = _split(lines, separator, source=source, first_line=2 if declared else 1)
-    else:
-        rows = ((number, [_unquote(line)]) for number, line in enumerate(lines, 1))
-    return read_table(rows, source=source, url_column=url_column, may_cut_urls=separator != '\t')
+        return (make_row(text, {}, source, number, options) for number, line in numbered if (text := trim(line)))
+    rows = _split(numbered, separator, source, options) if separator else _url_lines(numbered, source, options)
+    return read_table(rows, source, options, may_cut_items=separator != '\t')
 
 
-def whole_lines(pieces: Iterable[str], source: str) -> Iterator[str]:
-    for number, line in enumerate(pieces, 1):
-        if len(line) > ROW_CHARS_MAX:
-            raise JobError(
-                f'{source}, line {number}: the line is longer than {ROW_CHARS_MAX:,} characters. '
-                'Put each URL on a line of its own.'
-            )
-        yield line
+def _is_comment(line: str, options: Options) -> bool:
+    """Whether the line is a comment. A header or a first cell such as `#1 Pizza` may begin with the same sign."""
+    if options.plain or not (text := line.lstrip(' ')).startswith('#') or _NUMBER_SIGN_CELL.match(text):
+        return False
+    cells = _ANY_SEPARATOR.split(text)
+    if not text.startswith('# ') and not as_url(cells[0][1:]) and any(map(as_url, cells[1:])):
+        return False
+    names = [cell.lstrip('# ') for cell in cells]
+    return len(cells) == 1 or not any(is_url_name(name) or is_wanted(name, options.url_column) for name in names)
+
+
+def _notice_comment(source: str, line: int, options: Options) -> None:
+    options.notice(f'{source}: left out comments, which begin with #, first on line {line}.', topic='comment')
+
+
+def _without_remark(line: str) -> str:
+    """Cut off a comment that follows a URL."""
+    if '#' in line and (remark := _REMARK.search(line)) and as_url(_unquote(line[: remark.start()])):
+        return line[: remark.start()]
+    return line
+
+
+def _url_lines(lines: Iterable[tuple[int, str]], source: str, options: Options) -> Iterator[tuple[int, Cells]]:
+    for number, line in lines:
+        text = _unquote(_without_remark(line))
+        if text.startswith('#'):
+            _notice_comment(source, number, options)
+        elif text:
+            urls = split_urls(text)
+            if len(urls) > 1:
+                options.notice(f'{source}: took several URLs from one line, first on line {number}.', topic='joined')
+            for url in urls:
+                yield number, [url]
 
 
 def _unquote(line: str) -> str:
@@ -52,85 +82,37 @@ def _unquote(line: str) -> str:
     return trim(quoted[1].replace('""', '"')) if quoted else text
 
 
-class _Evidence(NamedTuple):
-    """What speaks for a separator, with the weightiest first."""
-
-    named: bool = False
-    """A header has it, beside the name of the URL column."""
-    headed: bool = False
-    """It cuts a row above the URLs into as many cells as most rows."""
-    proven: bool = False
-    regularity: float = 0
-    """The share of rows that it cuts into the same number of cells."""
-    misfits: int = 0
-    """The lines that hold a URL only when they are cut."""
-
-
-def _find_separator(sample: Sequence[str], *, source: str, url_column: str | None, named_csv: bool) -> str | None:
-    """Return None for one URL a line. URLs may contain separators, so their presence alone proves nothing."""
-    weighed = {separator: _weigh(sample, separator, url_column) for separator in _SEPARATORS}
-    separator, evidence = max(weighed.items(), key=lambda pair: pair[1])
-    if evidence.proven or (evidence.regularity == 1 and url_column and url_column.isdecimal()):
-        return separator
-    if evidence.regularity == 1 and (evidence.misfits or (named_csv and as_url(next(filter(trim, sample))))):
-        raise JobError(
-            f'{source}: the "{separator}" in each line may start a column or belong to the URL. '
-            'If it starts a column, set urlColumn to 1. If it belongs to the URL, add a first line that says: url'
-        )
-    return None
-
-
-def _weigh(sample: Sequence[str], separator: str, url_column: str | None) -> _Evidence:
-    reader = csv.reader(sample, delimiter=separator, skipinitialspace=True)
-    rows = [(cells, trim(sample[reader.line_num - 1])) for cells in reader]
-    above = list(takewhile(_is_heading, (cells for cells, _ in rows)))
-    header = next((cells for cells in above if any(is_wanted(cell, url_column) for cell in cells)), [])
-    data = [(cells, line) for cells, line in rows if any(map(as_url, cells))]
-    data = data or [(cells, line) for cells, line in rows if any(map(resembles_url, cells))]
-
-    width, count = Counter(len(cells) for cells, _ in data).most_common(1)[0] if data else (1, 0)
-    if len(header) > 1:
-        return _Evidence(named=True, proven=True)
-    if width == 1:
-        return _Evidence()
-    cut = [(cells, line) for cells, line in data if len(cells) > 1]
-    if 2 * sum(not any(cells[1:]) for cells, _ in cut) > len(data):  # Each URL is followed by a separator.
-        return _Evidence(proven=True, regularity=count / len(data))
-    if header:
-        return _Evidence()
-    misfits = sum(not as_url(line) or any(map(as_url, cells[1:])) for cells, line in cut)
-    quotes = any(line.startswith('"') or f'{separator}"' in line for _, line in cut)
-    headed = 2 * count > len(data) and any(len(cells) == width for cells in above)
-    proven = headed or 2 * misfits > len(data) or (quotes and count == len(data))
-    return _Evidence(headed=headed, proven=proven, regularity=count / len(data), misfits=misfits)
-
-
-def _is_heading(cells: Cells) -> bool:
-    return not any('/' in cell and resembles_url(cell) for cell in cells)
-
-
-def _split(lines: Iterable[str], separator: str, *, source: str, first_line: int) -> Iterator[tuple[int, Cells]]:
-    number = first_line
+def _split(
+    lines: Iterable[tuple[int, str]], separator: str, source: str, options: Options
+) -> Iterator[tuple[int, Cells]]:
+    first_line = 0
     row_lines: list[str] = []
 
     def unclosed_quote() -> JobError:
-        return JobError(f'{source}, line {number}: a double quote opens a cell and is not closed. Close or remove it.')
+        return JobError(
+            f'{source}, line {first_line}: a double quote opens a cell and is not closed. Close or remove it.'
+        )
 
     def recorded() -> Iterator[str]:
+        nonlocal first_line
         chars = 0
-        for line in lines:
-            chars = chars + len(line) if row_lines else len(line)
-            if chars > ROW_CHARS_MAX:
+        for number, line in lines:
+            if not row_lines:
+                if _is_comment(line, options):
+                    _notice_comment(source, number, options)
+                    continue
+                first_line, chars = number, 0
+            if (chars := chars + len(line)) > ROW_CHARS_MAX:
                 raise unclosed_quote()
             row_lines.append(line)
             yield line
 
-    for cells in csv.reader(recorded(), delimiter=separator, skipinitialspace=True):
+    for cells in parse_csv(recorded(), separator):
         if len(row_lines) > 1:  # A stray quote swallows the rows below it, so only here must quoting be exact.
             try:
-                next(csv.reader(row_lines, delimiter=separator, skipinitialspace=True, strict=True))
-            except csv.Error:
+                next(parse_csv(row_lines, separator, strict=True))
+            except CsvError:
                 raise unclosed_quote() from None
-        yield number, [trim(cell) for cell in cells]
-        number += len(row_lines)
+        is_whole_line = separator == _NO_SEPARATOR and len(row_lines) == 1
+        yield first_line, [_unquote(row_lines[0])] if is_whole_line else [trim(cell) for cell in cells]
         row_lines.clear()

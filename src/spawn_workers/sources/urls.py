@@ -1,15 +1,23 @@
-"""What counts as a URL."""
+"""Decides what counts as a URL."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
+from pydantic import AnyHttpUrl
+
 _UNUSABLE = r'\s\x00-\x1f\x7f\ud800-\udfff'
-_HOST = rf'(?:[^{_UNUSABLE}!-,/:-@\[-^`{{-~]+|\[[0-9a-f:.]+\])'  # Of ASCII punctuation, only "-", "." and "_".
+_LABEL = rf'[^{_UNUSABLE}!-,./:-@\[-^`{{-~]++'  # Of ASCII punctuation, only "-" and "_".
+_HOST = rf'(?:{_LABEL}(?:\.{_LABEL})*+\.?|\[[0-9a-f:.]+\])'
 _URL = re.compile(
-    rf'https?://(?:[^{_UNUSABLE}/?#@,;|]*@)?{_HOST}(?::\d{{1,5}})?(?:[/?#][^{_UNUSABLE}]*)?', re.IGNORECASE
+    rf'(https?://(?:[^{_UNUSABLE}/?#@,;|]*@)?{_HOST}(?::\d+)?)(?:[/?#](?:[^{_UNUSABLE}]++| (?!https?://))*+)?',
+    re.IGNORECASE,
 )
-_SCHEMELESS = re.compile(r'(?://)?(?:[\w-]+\.)+[^\W\d_]{2,}(?::\d+)?(?:[/?#]\S*)?')
+_BARE = re.compile(r'(?://)?(?:[\w-]++\.)++([^\W\d_]{2,}|xn--[\w-]+)(?::\d+)?(?:[/?#].*)?')
+_FILE_ENDING = re.compile('csv|docx?|gif|html?|jpe?g|json|pdf|php|png|pptx?|svg|txt|webp|xlsx?|xml|zip', re.IGNORECASE)
 _SCHEME = re.compile(r'[a-z]+(?::/|//)', re.IGNORECASE)
+_GAP = re.compile(r'[\s,;|"]+')
+_GAP_BEFORE_URL = re.compile(r'(?<![\s,;|"])"?[\s,;|]++"?(?=https?://)', re.IGNORECASE)
 _INVISIBLE = '\ufeff\u200b\u200e\u200f\u2060'
 
 
@@ -18,28 +26,69 @@ def trim(text: str) -> str:
     return text.strip().strip(_INVISIBLE).strip()
 
 
-def as_url(value: Any) -> str | None:
-    """The value as an http(s) URL, trimmed but otherwise untouched, or None."""
-    if isinstance(value, str) and _URL.fullmatch(url := trim(value)):
-        return url
+def is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and not trim(value))
+
+
+def full_url(value: Any) -> str | None:
+    """Return the value as a URL if it is a usable one with http:// or https://. Only its spaces are encoded."""
+    if isinstance(value, str) and (match := _URL.fullmatch(trim(value))) and _is_usable(match[1]):
+        return match[0].replace(' ', '%20')
     return None
+
+
+def bare_url(value: Any) -> str | None:
+    """Return the value as an https URL if it is a domain, with or without a path."""
+    if isinstance(value, str) and (match := _BARE.fullmatch(trim(value))) and not _FILE_ENDING.fullmatch(match[1]):
+        return full_url(f'https://{match[0].removeprefix("//")}')
+    return None
+
+
+def as_url(value: Any) -> str | None:
+    """Return the URL that the value stands for, if any."""
+    return full_url(value) or bare_url(value)
+
+
+def _is_usable(origin: str) -> bool:
+    return len(origin) < 2048 and _parses(origin)
+
+
+@lru_cache(maxsize=256)
+def _parses(origin: str) -> bool:
+    """Whether the host and port follow the URL standard, to which crawlers hold them."""
+    try:
+        return AnyHttpUrl(origin).port != 0
+    except ValueError:
+        return False
+
+
+def split_urls(line: str) -> list[str]:
+    """Return the URLs of a line that holds nothing else, or else the line. Those in another URL's query stay there."""
+    if line.count('://') == 1:
+        return [line]
+    gap = _GAP_BEFORE_URL if '/' in line else _GAP
+    parts = gap.split(line.strip('",;| '))
+    return parts if len(parts) > 1 and all(part.count('://') < 2 and as_url(part) for part in parts) else [line]
+
+
+def has_scheme(value: Any) -> bool:
+    """Whether the value begins like a URL, of any kind and even misspelt."""
+    return isinstance(value, str) and bool(_SCHEME.match(trim(value)))
 
 
 def resembles_url(value: Any) -> bool:
     """Whether the value was meant as a URL, valid or not."""
-    return isinstance(value, str) and bool(_SCHEME.match(text := trim(value)) or _SCHEMELESS.fullmatch(text))
+    return has_scheme(value) or bool(bare_url(value))
 
 
 def why_not_url(value: Any) -> str:
     if is_blank(value):
         return 'the URL is missing'
     text = trim(value) if isinstance(value, str) else ''
-    if _SCHEMELESS.fullmatch(text):
-        return 'the URL has no scheme: add https:// in front'
-    if text and as_url(text.split()[0]):
-        return 'the URL contains a space or a line break: keep one URL to a row, and write a space as %20'
+    if _URL.fullmatch(text):
+        return "the URL's host or port is not valid"
+    if text and full_url(text.split()[0]):
+        return 'other text follows the URL: keep one URL to a row, and nothing else in its cell'
+    if not has_scheme(text) and '.' in text and ' ' not in text and full_url(f'https://{text}') and '@' not in text:
+        return 'not a URL or a domain: if it is an address, add http:// or https:// in front'
     return 'not a valid http:// or https:// URL'
-
-
-def is_blank(value: Any) -> bool:
-    return value is None or (isinstance(value, str) and not trim(value))

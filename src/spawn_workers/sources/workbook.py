@@ -11,6 +11,8 @@ import sqlite3
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from decimal import Decimal
+from itertools import islice
 from tempfile import TemporaryFile
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError, XMLPullParser
@@ -22,20 +24,24 @@ from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_excel
 from openpyxl.utils.escape import unescape
 
 from ..errors import JobError
-from .columns import NoUrlsError
+from .columns import NoItemsError, quoted
+from .headers import Cells
 from .limits import (
     NESTING_MAX,
     ROW_CHARS_MAX,
     WORKBOOK_BYTES_MAX,
-    WORKBOOK_PACKING_RATIO_MAX,
     WORKBOOK_UNPACKED_BYTES_MAX,
+    unpacked_bytes_max,
 )
-from .rows import Request, SkippedRow
+from .options import Options
+from .rows import Row, excerpt
 from .scratch import open_scratch
-from .tables import Cells, Hyperlink, read_table
-from .urls import as_url, trim
+from .tables import Hyperlink, read_table
+from .urls import full_url, trim
 
 _CHUNK_BYTES = 65_536
+_STYLES_MAX = 65_536  # This and the next are Excel's own limits.
+_FORMAT_CHARS_MAX = 255
 _HYPERLINK_FORMULA = re.compile(r'\s*HYPERLINK\(\s*"((?:[^"]|"")*+)"\s*[,;)]', re.IGNORECASE)
 _SCHEMA = """
     CREATE TABLE texts (id INTEGER PRIMARY KEY, text TEXT);
@@ -45,21 +51,25 @@ _SCHEMA = """
 """
 
 
-def read_workbook(stream: io.BufferedIOBase, *, source: str, url_column: str | None) -> Iterator[Request | SkippedRow]:
-    """Read every visible sheet that has URLs. A zip file is read from its end, so it is copied to disk first."""
+class _TooLargeError(Exception):
+    """A workbook holds more than a file of its size may."""
+
+
+def read_workbook(stream: io.BufferedIOBase, source: str, options: Options) -> Iterator[Row]:
+    """Read every visible sheet that has items. A zip file is read from its end, so it is copied to disk first."""
     too_large = JobError(f'{source} is too large for a workbook. Save the sheet as "CSV UTF-8", which may be larger.')
     with TemporaryFile() as file, closing(open_scratch(_SCHEMA)) as scratch:
         while chunk := stream.read(_CHUNK_BYTES):
             file.write(chunk)
             if file.tell() > WORKBOOK_BYTES_MAX:
                 raise too_large
-        unpacked_bytes_max = min(WORKBOOK_UNPACKED_BYTES_MAX, max(file.tell(), 100_000) * WORKBOOK_PACKING_RATIO_MAX)
+        bytes_max = min(WORKBOOK_UNPACKED_BYTES_MAX, unpacked_bytes_max(file.tell()))
         try:
             with ZipFile(file) as archive:
-                if sum(part.file_size for part in archive.infolist()) > unpacked_bytes_max:
+                if sum(part.file_size for part in archive.infolist()) > bytes_max:
                     raise too_large
-                yield from _read_sheets(_Workbook(archive, scratch), source, url_column)
-        except sqlite3.OperationalError:
+                yield from _read_sheets(_Workbook(archive, scratch, bytes_max, plain=options.plain), source, options)
+        except (sqlite3.OperationalError, _TooLargeError):
             raise too_large from None
         except (BadZipFile, ParseError, zlib.error, EOFError, LookupError, ValueError, TypeError, RuntimeError):
             raise JobError(
@@ -67,24 +77,35 @@ def read_workbook(stream: io.BufferedIOBase, *, source: str, url_column: str | N
             ) from None
 
 
-def _read_sheets(workbook: '_Workbook', source: str, url_column: str | None) -> Iterator[Request | SkippedRow]:
-    refusals = []
-    for name, part in workbook.sheets:
-        sheet = f'{source}, sheet "{name}"' if len(workbook.sheets) > 1 else source
+def _read_sheets(workbook: '_Workbook', source: str, options: Options) -> Iterator[Row]:
+    refusals: list[tuple[str, NoItemsError]] = []
+    for at, (name, part) in enumerate(workbook.sheets):
+        sheet = f'{source}, sheet "{excerpt(name)}"' if len(workbook.sheets) > 1 else source
         try:
-            yield from read_table(workbook.rows(part), source=sheet, url_column=url_column, may_cut_urls=False)
-        except NoUrlsError as error:
-            refusals.append(error)
+            for row in read_table(workbook.rows(part), sheet, options, may_cut_items=False):
+                if options.plain and not options.url_column and at > len(refusals):  # Any text could be an item.
+                    raise JobError(
+                        f'{source} has text on several sheets. Set urlColumn to the header above the items, '
+                        'or to the number of their column to read every sheet.'
+                    )
+                yield row
+        except NoItemsError as error:
+            refusals.append((name, error))
     if refusals and len(refusals) == len(workbook.sheets):
-        raise refusals[0]
+        raise refusals[0][1]
+    if refusals:
+        options.notice(f'{source}: left out the sheets that have no items: {quoted(name for name, _ in refusals)}.')
 
 
 class _Workbook:
-    def __init__(self, archive: ZipFile, scratch: sqlite3.Connection) -> None:
+    def __init__(self, archive: ZipFile, scratch: sqlite3.Connection, chars_max: int, *, plain: bool) -> None:
+        self._chars_left = chars_max
+        self._plain = plain
         self._archive = archive
         self._scratch = scratch
         self._epoch = WINDOWS_EPOCH
         self._date_styles: set[str] = set()
+        self._padded_styles: dict[str, int] = {}
         self.sheets: list[tuple[str, str]] = []
 
         parts = {}
@@ -94,7 +115,7 @@ class _Workbook:
                 texts = enumerate(map(_text, self._elements(parts[key], 'si')))
                 scratch.executemany('INSERT INTO texts VALUES (?, ?)', texts)
             elif kind == 'styles':
-                self._find_date_styles(parts[key])
+                self._read_styles(parts[key])
         for element in self._elements('xl/workbook.xml', 'workbookPr', 'sheet'):
             if element.get('date1904') in {'1', 'true'}:
                 self._epoch = MAC_EPOCH
@@ -103,22 +124,39 @@ class _Workbook:
 
     def rows(self, part: str) -> Iterator[tuple[int, Cells]]:
         has_links = self._load_links(part)
-        links: dict[int, tuple[int, str]] = {}
+        links: dict[int, tuple[int, int]] = {}
         number = 0
         for row in self._elements(part, 'row'):
             number = int(row.get('r', number + 1))
             if has_links:
-                found = self._scratch.execute('SELECT col, last_row, url FROM links WHERE row = ?', (number,))
-                links.update((column, (last_row, url)) for column, last_row, url in found)
+                found = self._scratch.execute('SELECT col, last_row, rowid FROM links WHERE row = ?', (number,))
+                links.update((column, (last_row, link)) for column, last_row, link in found)
             cells: list[Any] = []
-            column = 0
+            column = chars = 0
             for cell in row.findall('c'):
                 letters = cell.get('r', '').rstrip('0123456789')
                 column = column_index_from_string(letters) if letters else column + 1
-                last_row, url = links.get(column, (0, ''))
-                if (value := self._linked_value(cell, url if number <= last_row else '')) != '':
+                last_row, link = links.get(column, (0, 0))
+                target = self._target(link) if number <= last_row else ''
+                if (value := self._text_value(cell) if self._plain else self._linked_value(cell, target)) != '':
                     cells += [''] * (column - 1 - len(cells)) + [value]
+                    chars += len(repr(value))  # A text is stored once, however many cells show it.
+                    if chars > min(ROW_CHARS_MAX, self._chars_left):
+                        raise _TooLargeError
+            self._chars_left -= chars
             yield number, cells
+
+    def _target(self, link: int) -> str:
+        return str(self._scratch.execute('SELECT url FROM links WHERE rowid = ?', (link,)).fetchone()[0])
+
+    def _text_value(self, cell: Element) -> str:
+        """Return the cell as text, with the leading zeros that a format such as 00000 shows."""
+        value = self._value(cell)
+        if isinstance(value, bool):
+            return str(value).upper()
+        if isinstance(value, int | float) and abs(value) < 1e21 and value == int(value):
+            return str(int(Decimal(str(value)))).zfill(self._padded_styles.get(cell.get('s', ''), 0))
+        return str(value)
 
     def _linked_value(self, cell: Element, target: str) -> Any:
         value = self._value(cell)
@@ -127,7 +165,7 @@ class _Workbook:
                 target = literal[1].replace('""', '"')
             if value == '' and cell.get('t') != 'str':  # Never calculated, so there is nothing else to show.
                 value = f'={formula}'
-        if value == '' or not as_url(target) or as_url(value):
+        if value == '' or not full_url(target) or full_url(value):
             return value
         link = Hyperlink(target)
         link.shown = value
@@ -154,15 +192,19 @@ class _Workbook:
                 return str(from_excel(number, self._epoch)).removesuffix(' 00:00:00')
         return number
 
-    def _find_date_styles(self, part: str) -> None:
+    def _read_styles(self, part: str) -> None:
         formats = {str(key): code for key, code in BUILTIN_FORMATS.items()}
-        styles = [element.get('numFmtId', '0') for element in self._elements(part, 'xf', inside='cellXfs')]
         for element in self._elements(part, 'numFmt', inside='numFmts'):
             formats[element.attrib['numFmtId']] = element.attrib['formatCode']
-        self._date_styles = {str(at) for at, key in enumerate(styles) if is_date_format(formats.get(key, ''))}
+        for at, element in enumerate(islice(self._elements(part, 'xf', inside='cellXfs'), _STYLES_MAX)):
+            code = formats.get(element.get('numFmtId', '0'), '')[:_FORMAT_CHARS_MAX]
+            if is_date_format(code):
+                self._date_styles.add(str(at))
+            elif set(code) == {'0'}:
+                self._padded_styles[str(at)] = len(code)
 
     def _load_links(self, part: str) -> bool:
-        """Links follow the cells in a sheet, so they take a pass of their own. Return whether there are any."""
+        """Store a sheet's links and return whether it has any. They follow the cells, so this is an extra pass."""
         self._scratch.executescript('DELETE FROM targets; DELETE FROM links')
         targets = ((key, target) for key, kind, target in self._relations(part) if kind == 'hyperlink')
         if self._scratch.executemany('INSERT OR IGNORE INTO targets VALUES (?, ?)', targets).rowcount < 1:
@@ -177,14 +219,14 @@ class _Workbook:
         return True
 
     def _relations(self, part: str) -> Iterator[tuple[str, str, str]]:
-        """The id, kind and target of everything that a part refers to."""
+        """Yield the id, kind and target of everything that a part refers to."""
         folder, name = posixpath.split(part)
         if (path := f'{folder}/_rels/{name}.rels') in self._archive.NameToInfo:
             for element in self._elements(path, 'Relationship'):
                 yield element.attrib['Id'], posixpath.basename(element.attrib['Type']), element.attrib['Target']
 
     def _elements(self, part: str, *tags: str, inside: str | None = None) -> Iterator[Element]:
-        """The elements with these tags, without namespaces. Everything is dropped as soon as it has been parsed."""
+        """Yield the elements with these tags, without namespaces. Everything is dropped once it has been parsed."""
         parser: Any = XMLPullParser(('start', 'end'))
         ancestors: list[Element] = []
         wanted = None
@@ -213,7 +255,7 @@ class _Workbook:
 
 
 def _text(element: Element) -> str:
-    """Plain and formatted text, without phonetic guides."""
+    """Return plain and formatted text, without phonetic guides."""
     text = ''.join(child.findtext('t' if child.tag == 'r' else '.', '') for child in element if child.tag in {'t', 'r'})
     return trim(unescape(text) if '_x' in text else text)
 

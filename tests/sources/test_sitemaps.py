@@ -1,0 +1,86 @@
+import gzip
+
+import pytest
+
+from spawn_workers.errors import JobError
+from spawn_workers.sources import limits, lists, read_inline, read_link
+
+A, B = 'https://a.test/x', 'https://b.test/y'
+
+
+def sitemap(root, entries):
+    return f'<?xml version="1.0"?>\n<{root} xmlns="http://www.sitemaps.org/schemas/sitemap/0.9">\n{entries}</{root}>'
+
+
+def pages(*urls):
+    return sitemap('urlset', ''.join(f'<url><loc>{url}</loc></url>\n' for url in urls)).encode()
+
+
+def index(*urls):
+    return sitemap('sitemapindex', ''.join(f'<sitemap><loc>{url}</loc></sitemap>' for url in urls)).encode()
+
+
+@pytest.mark.parametrize(
+    'save', [lambda text: f'\ufeff\n{text}', lambda text: gzip.compress(f'\n{text}'.encode())], ids=['mark', 'gzip']
+)
+def test_only_the_pages_own_addresses_are_read(read, save):
+    entries = (
+        f'<url xmlns:i="i"><i:image><i:loc>{B}</i:loc></i:image><i:loc>{B}</i:loc><loc>{A}?a=1&amp;b=2</loc></url>\n'
+        f'<url><loc>\n <![CDATA[{B}]]>\n</loc><link href="{A}"/><lastmod>2026</lastmod></url>\n'
+        '<url><lastmod>2026</lastmod></url>\n'
+    )
+    first, second, skipped = read(save(sitemap('urlset', entries)))
+    assert [first, second] == [{'url': f'{A}?a=1&b=2'}, {'url': B}]
+    assert (first.line, skipped.line, skipped.reason) == (4, 8, 'the URL is missing')
+
+
+def test_each_sitemap_of_an_index_is_read_once_and_gets_no_token(server):
+    top, one, inner, two = (f'{server.url}/{name}' for name in ('top', 'one', 'inner', 'two'))
+    bodies = [index(one, inner, one), pages(A), index(top, one, two), gzip.compress(pages(B))]
+    server.answers = [(200, {}, body) for body in bodies]
+    rows = list(read_link(top, url_column=None, headers={'Authorization': 'secret'}))
+    assert [(row, row.source) for row in rows] == [({'url': A}, '127.0.0.1/…/one'), ({'url': B}, '127.0.0.1/…/two')]
+    assert server.seen == [('/top', 'secret'), ('/one', None), ('/inner', None), ('/two', None)]
+
+
+def test_an_entry_links_to_an_index_with_an_empty_sitemap(server):
+    server.answers = [(200, {}, body) for body in (index(f'{server.url}/1', f'{server.url}/2'), pages(), pages(A))]
+    entries = [{'requestsFromUrl': server.url, 'userData': {'label': 'L'}}]
+    assert list(read_inline(entries, url_column=None)) == [{'url': A, 'userData': {'label': 'L'}}]
+
+
+def test_a_missing_sitemap_refuses_the_list(read, server):
+    server.answers = [(200, {}, pages(A)), (404, {}, b'')]
+    with pytest.raises(JobError, match=r'gone\.xml cannot be downloaded.*404.*The index list leads to it'):
+        read(index(f'{server.url}/one.xml', f'{server.url}/gone.xml'))
+
+
+def test_indexes_end_at_a_depth_and_a_number(read, server, monkeypatch):
+    server.answers = [(200, {}, index(f'{server.url}/{level}')) for level in range(9)]
+    with pytest.raises(JobError, match='more than 5 levels'):
+        read(index(server.url))
+    assert len(server.seen) == 5
+    monkeypatch.setattr(lists, 'SITEMAPS_MAX', 1)
+    with pytest.raises(JobError, match='too many sitemaps'):
+        read(index(f'{server.url}/1', f'{server.url}/2'))
+
+
+@pytest.mark.parametrize(
+    ('content', 'message'),
+    [
+        pytest.param(
+            f'<!DOCTYPE urlset [<!ENTITY e "{A}">]><urlset><url><loc>&e;</loc></url></urlset>',
+            'not a plain sitemap',
+            id='entity',
+        ),
+        pytest.param(f'<rss><link>{A}</link></rss>', 'not a plain sitemap', id='other XML'),
+        pytest.param(pages(A, B)[:-12], 'not valid XML', id='cut short'),
+        pytest.param(pages(A, f'{B}?a=1&b=2;', A), 'line 4: not valid XML', id='bare ampersand'),
+        pytest.param(pages(A + 'x' * 2 * limits.ROW_CHARS_MAX), 'too long', id='long'),
+        pytest.param(pages('<a>' * 200), 'too deeply nested', id='deep'),
+        pytest.param(pages(), 'has no URL', id='empty'),
+    ],
+)
+def test_refusals_name_the_cause(read, content, message):
+    with pytest.raises(JobError, match=message):
+        read(content)
