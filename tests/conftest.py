@@ -78,8 +78,14 @@ def apify_cli() -> Path:
 
 
 @pytest.fixture
-async def platform(tmp_path):
-    async with EmbeddedPlatform(tmp_path / 'state', memory_mbytes=8192) as opened:
+def warnings() -> list[str]:
+    """What `platform` has warned of."""
+    return []
+
+
+@pytest.fixture
+async def platform(tmp_path, warnings):
+    async with EmbeddedPlatform(tmp_path / 'state', memory_mbytes=8192, on_warning=warnings.append) as opened:
         yield opened
 
 

@@ -8,6 +8,8 @@ import textwrap
 import pytest
 from support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def worker(request):

@@ -21,6 +21,8 @@ from spawn_workers.errors import JobError
 from spawn_workers.local import EmbeddedPlatform, live_run
 from spawn_workers.local.account import machine_memory_mbytes
 
+pytestmark = pytest.mark.slow
+
 FAMILY = {'children': True, 'stay': True}
 
 
@@ -282,9 +284,9 @@ async def test_the_death_of_the_platform_leaves_no_process_and_loses_no_write(tm
 
 async def test_state_of_a_newer_format_is_refused(tmp_path):
     with closing(sqlite3.connect(tmp_path / 'platform.sqlite3')) as db:
-        db.execute('PRAGMA user_version = 2')
+        db.execute('PRAGMA user_version = 3')
 
-    with pytest.raises(JobError, match='has format 2'):
+    with pytest.raises(JobError, match='has format 3'):
         await EmbeddedPlatform(tmp_path).__aenter__()
 
 

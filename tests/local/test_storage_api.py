@@ -150,7 +150,7 @@ async def test_read_options(dataset, options, expected):
     assert (await dataset.get()).clean_item_count == 2
 
 
-@pytest.mark.parametrize('query', ['offset=-1', 'limit=many', 'limit=nan', 'format=csv', 'unwind=a'])
+@pytest.mark.parametrize('query', ['offset=-1', 'limit=many', 'limit=nan', 'format=xml', 'unwind=a'])
 async def test_a_read_that_cannot_be_served_is_refused(http, dataset, query):
     assert (await http.get(f'{items_path(dataset)}?{query}')).status == 400
 

@@ -1,15 +1,13 @@
 """The one user, whose limits are those of the machine."""
 
-import os
-
 import proclimits
 import psutil
 from aiohttp import web
 
-from .environment import PROXY_PASSWORD
-from .folders import DEFAULT_MEMORY_MBYTES, MEMORY_MBYTES_CHOICES
+from .actors import DEFAULT_MEMORY_MBYTES, MEMORY_MBYTES_CHOICES
+from .environment import Environments
 from .runs import Runs
-from .wire import MEBIBYTE, NO_LIMIT, USER_ID, USERNAME, ApiError, Json, reply, timestamp
+from .wire import CALLER, MEBIBYTE, NO_LIMIT, USER_ID, USERNAME, ApiError, reply, timestamp
 
 # The clients insist on these, and none of them applies to one machine.
 _UNLIMITED = (
@@ -36,7 +34,7 @@ _UNCOUNTED = (
 
 
 def machine_memory_mbytes() -> int:
-    """What the limits of all live runs may add up to: the free memory, but at least half of all there is.
+    """Return what the limits of all live runs may add up to: the free memory, but at least half of all there is.
 
     A busy machine reports little as free, yet makes room when asked, and few runs come near their limit. There is
     always room for one worker of the default size.
@@ -51,8 +49,9 @@ def machine_memory_mbytes() -> int:
 class Account:
     """`/users/me` and its limits."""
 
-    def __init__(self, runs: Runs, memory_mbytes: int) -> None:
+    def __init__(self, runs: Runs, memory_mbytes: int, environments: Environments) -> None:
         self._runs = runs
+        self._environments = environments
         self._memory_mbytes = memory_mbytes
 
     def routes(self) -> list[web.RouteDef]:
@@ -68,11 +67,10 @@ class Account:
                 f'which {in_use} MB are taken. Give each run less memory, or start fewer at once.',
             )
 
-    async def _user(self, _request: web.Request) -> web.Response:
-        user: Json = {'id': USER_ID, 'username': USERNAME}
-        if password := os.environ.get(PROXY_PASSWORD):
-            user['proxy'] = {'password': password, 'groups': []}
-        return reply(user)
+    async def _user(self, request: web.Request) -> web.Response:
+        run = self._runs.live.get(request[CALLER] or '')
+        password = self._environments.proxy_password(run.actor if run else None) or self._environments.proxy.password
+        return reply({'id': USER_ID, 'username': USERNAME, 'proxy': {'password': password, 'groups': []}})
 
     async def _limits(self, _request: web.Request) -> web.Response:
         return reply(

@@ -5,7 +5,7 @@ import json
 from aiohttp import web
 
 from .account import Account
-from .folders import BUILD_NUMBER, MEMORY_MBYTES_CHOICES, ActorFolder
+from .actors import BUILD_NUMBER, MEMORY_MBYTES_CHOICES, Actor, Actors
 from .run_api import RunApi
 from .runs import Runs
 from .wire import CALLER, USER_ID, USERNAME, Json, integer, invalid, json_body, not_found, number, reply, timestamp
@@ -16,7 +16,7 @@ _TIMEOUT_SECS_MAX = 999_999_999
 class ActorApi:
     """`/actors`, `/actor-builds` and `/actor-tasks`."""
 
-    def __init__(self, actors: dict[str, ActorFolder], runs: Runs, run_api: RunApi, account: Account) -> None:
+    def __init__(self, actors: Actors, runs: Runs, run_api: RunApi, account: Account) -> None:
         self._actors = actors
         self._runs = runs
         self._run_api = run_api
@@ -35,17 +35,13 @@ class ActorApi:
             web.route('*', '/v2/actor-tasks/{rest:.+}', self._no_task),
         ]
 
-    def _target(self, request: web.Request) -> ActorFolder:
-        """The Actor with this id or name. The user in `user~name` is ignored, so a caller needs no local spelling."""
-        reference = request.match_info['actor']
-        name = reference.rpartition('~')[2]
-        by_name = (actor for actor in reversed(self._actors.values()) if actor.name == name)
-        if actor := self._actors.get(reference) or next(by_name, None):
-            return actor
-        raise not_found('Actor')
+    def _target(self, request: web.Request) -> Actor:
+        return self._actors.find(request.match_info['actor'])
 
     async def _get(self, request: web.Request) -> web.Response:
         actor = self._target(request)
+        # Nothing is enforced here. The owner hears what a folder would get on Apify, and can advise on that.
+        is_limited = actor.kind == 'folder' and not request[CALLER]
         return reply(
             {
                 'id': actor.id,
@@ -53,7 +49,7 @@ class ActorApi:
                 'username': USERNAME,
                 'name': actor.name,
                 'isPublic': False,
-                'actorPermissionLevel': 'LIMITED_PERMISSIONS',
+                'actorPermissionLevel': 'LIMITED_PERMISSIONS' if is_limited else 'FULL_PERMISSIONS',
                 'createdAt': self._built_at,
                 'modifiedAt': self._built_at,
                 'stats': {},
@@ -67,12 +63,12 @@ class ActorApi:
         return reply(self._build(self._target(request)))
 
     async def _get_build(self, request: web.Request) -> web.Response:
-        for actor in self._actors.values():
+        for actor in self._actors.by_id.values():
             if actor.build_id == request.match_info['build']:
                 return reply(self._build(actor))
         raise not_found('Actor build')
 
-    def _build(self, actor: ActorFolder) -> Json:
+    def _build(self, actor: Actor) -> Json:
         return {
             'id': actor.build_id,
             'actId': actor.id,
@@ -106,14 +102,14 @@ class ActorApi:
         raise not_found('Actor task')
 
 
-async def _accepted_input(request: web.Request, actor: ActorFolder) -> tuple[bytes, str]:
-    """The `INPUT` record and its content type. An Actor without a schema takes any body."""
+async def _accepted_input(request: web.Request, actor: Actor) -> tuple[bytes, str]:
+    """Return the `INPUT` record and its content type. An Actor without a schema takes any body."""
     if actor.schema is None:
         return await request.read(), request.headers.get('Content-Type', 'application/json')
     return json.dumps(actor.accept_input(await json_body(request))).encode(), 'application/json; charset=utf-8'
 
 
-def _run_options(request: web.Request, actor: ActorFolder) -> Json:
+def _run_options(request: web.Request, actor: Actor) -> Json:
     memory_mbytes = integer(request, 'memory', actor.default_memory_mbytes)
     if memory_mbytes not in MEMORY_MBYTES_CHOICES:
         raise invalid('"memory" must be a power of two from 128 to 32768.')

@@ -1,14 +1,19 @@
-"""The SQLite file that holds the runs and the storages."""
+"""The SQLite files that hold the runs and the storages."""
 
 import sqlite3
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import JobError
+from .disk import full_message, is_full
+from .wire import timestamp
 
-FORMAT_VERSION = 1
+_FILE_NAME = 'platform.sqlite3'
+_SHARED_WAIT_SECS = 5
 
-_TABLES = """
+_FORMAT_1 = """
 CREATE TABLE storages (
     id TEXT PRIMARY KEY,
     kind TEXT NOT NULL,
@@ -54,34 +59,124 @@ CREATE TABLE runs (
     json TEXT NOT NULL
 );
 """
+_FORMAT_2 = """
+ALTER TABLE storages ADD run_id TEXT;
+ALTER TABLE storages ADD client_key TEXT;
+ALTER TABLE storages ADD had_multiple_clients INTEGER NOT NULL DEFAULT 0;
+"""
+_MIGRATIONS = (_FORMAT_1, _FORMAT_2)
+FORMAT_VERSION = len(_MIGRATIONS)
 
 
-def open_database(state_dir: Path) -> sqlite3.Connection:
-    """Open or create the state. The connection keeps every other one out until it closes or its process dies."""
+@dataclass(frozen=True)
+class Storage:
+    """A row of the table `storages`, with the database that it is in."""
+
+    db: sqlite3.Connection
+    is_shared: bool
+    id: str
+    kind: str
+    name: str | None
+    created_at: str
+    modified_at: str
+    total_count: int
+    clean_count: int
+    handled_count: int
+    run_id: str | None
+    """The run whose default storage it is."""
+
+    client_key: str | None
+    """Of the first client of a request queue."""
+
+    had_multiple_clients: int
+
+    def touch(self, *, total: int = 0, clean: int = 0, handled: int = 0) -> None:
+        """Note a change, and add to the counts."""
+        self.db.execute(
+            'UPDATE storages SET modified_at = ?, total_count = total_count + ?, clean_count = clean_count + ?, '
+            'handled_count = handled_count + ? WHERE id = ?',
+            (timestamp(), total, clean, handled, self.id),
+        )
+
+    def move(self, target: sqlite3.Connection, contents_table: str) -> None:
+        for table, column in (('storages', 'id'), (contents_table, 'storage_id')):
+            rows = self.db.execute(f'SELECT * FROM {table} WHERE {column} = ?', (self.id,))  # noqa: S608
+            target.executemany(f'INSERT INTO {table} VALUES ({",".join("?" * len(rows.description))})', rows)  # noqa: S608
+        self.delete()
+
+    def delete(self) -> None:
+        self.db.execute('DELETE FROM storages WHERE id = ?', (self.id,))
+
+
+class Databases:
+    """The job's own database, and the one that jobs share, which is created when it is first needed."""
+
+    def __init__(self, state_dir: Path, shared_dir: Path) -> None:
+        self._shared_dir = shared_dir
+        self._shared: sqlite3.Connection | None = None
+        self.own = _open(state_dir, is_shared=False)
+        try:
+            list(self.existing())  # If the shared one cannot be used, say so before any run.
+        except JobError:
+            self.close()
+            raise
+
+    def shared(self) -> sqlite3.Connection:
+        self._shared = self._shared or _open(self._shared_dir, is_shared=True)
+        return self._shared
+
+    def existing(self) -> Iterator[sqlite3.Connection]:
+        yield self.own
+        if self._shared or (self._shared_dir / _FILE_NAME).exists():
+            yield self.shared()
+
+    def close(self) -> None:
+        for db in filter(None, (self.own, self._shared)):
+            db.close()
+
+
+@contextmanager
+def transaction(db: sqlite3.Connection) -> Iterator[None]:
+    """Keep other writers out for the block, and commit it whole or not at all. It joins a transaction that is open."""
+    if db.in_transaction:
+        yield
+        return
+    with db:
+        db.execute('BEGIN IMMEDIATE')
+        yield
+
+
+def _open(folder: Path, *, is_shared: bool) -> sqlite3.Connection:
+    """Open or create a database. Unless shared, it keeps every other connection out until it closes or we die."""
     try:
-        state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with ExitStack() as on_failure:
-            db = sqlite3.connect(state_dir / 'platform.sqlite3', timeout=0)
+            db = sqlite3.connect(folder / _FILE_NAME, timeout=_SHARED_WAIT_SECS if is_shared else 0)
             on_failure.callback(db.close)
-            _prepare(db, state_dir)
+            if not is_shared:
+                db.executescript('PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT;')
+            _migrate(db, folder)
+            # With these, a commit survives the death of the process without waiting for the disk.
+            db.executescript('PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON;')
+            db.row_factory = sqlite3.Row
             on_failure.pop_all()
     except (OSError, sqlite3.Error) as error:
+        if is_full(error):
+            raise JobError(full_message(folder)) from error
         if getattr(error, 'sqlite_errorcode', None) == sqlite3.SQLITE_BUSY:
-            raise JobError(f'Another job is using {state_dir}. Wait for it to end, or use another folder.') from None
-        raise JobError(f'Cannot keep state in {state_dir}: {error}. Use another folder.') from None
+            raise JobError(f'Another job is using {folder}. Wait for it to end, or use another folder.') from error
+        raise JobError(f'Cannot keep state in {folder}: {error}. Use another folder.') from None
     return db
 
 
-def _prepare(db: sqlite3.Connection, state_dir: Path) -> None:
-    db.row_factory = sqlite3.Row
-    db.executescript('PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT;')
-    (version,) = db.execute('PRAGMA user_version').fetchone()
-    if version > FORMAT_VERSION:
-        raise JobError(
-            f'The state in {state_dir} has format {version}, and this spawn-workers reads up to {FORMAT_VERSION}. '
-            'Upgrade spawn-workers, or use another folder.'
-        )
-    # With these, a commit survives the death of the process without waiting for the disk.
-    db.executescript('PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON;')
-    if version == 0:
-        db.executescript(f'BEGIN; {_TABLES} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;')
+def _migrate(db: sqlite3.Connection, folder: Path) -> None:
+    with transaction(db):
+        (version,) = db.execute('PRAGMA user_version').fetchone()
+        if version > FORMAT_VERSION:
+            raise JobError(
+                f'The state in {folder} has format {version}, and this spawn-workers reads up to {FORMAT_VERSION}. '
+                'Upgrade spawn-workers, or use another folder.'
+            )
+        for number, script in enumerate(_MIGRATIONS[version:], version + 1):
+            for statement in (*script.split(';'), f'PRAGMA user_version = {number}'):
+                db.execute(statement)

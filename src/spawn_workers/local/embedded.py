@@ -1,7 +1,12 @@
 """Opens and closes the embedded platform."""
 
+import functools
+import logging
+import os
+import re
 import secrets
 import socket
+from collections.abc import Callable
 from contextlib import AsyncExitStack, closing
 from pathlib import Path
 from typing import Self
@@ -10,14 +15,23 @@ from aiohttp import web
 
 from .account import Account, machine_memory_mbytes
 from .actor_api import ActorApi
-from .database import open_database
+from .actors import Actor, Actors
+from .commands import command_actor
+from .copies import Copies
+from .database import Databases
+from .direct_proxy import DirectProxy
+from .environment import Environments
 from .folders import ActorFolder
 from .run_api import RunApi
 from .runs import Runs
 from .server import create_app
+from .webhooks import Webhooks
+
+logger = logging.getLogger(__name__)
 
 _BACKLOG = 1024
 _SHUTDOWN_SECS = 0.5
+_PROGRAM_MEMORY_MBYTES = 512
 
 
 class EmbeddedPlatform:
@@ -30,29 +44,48 @@ class EmbeddedPlatform:
     url: str
     """Like `http://127.0.0.1:PORT`, without `/v2`. Set on entering the block."""
 
-    def __init__(self, state_dir: Path, *, memory_mbytes: int | None = None) -> None:
+    def __init__(
+        self,
+        state_dir: Path,
+        *,
+        memory_mbytes: int | None = None,
+        shared_dir: Path | None = None,
+        files_dir: Path | None = None,
+        on_warning: Callable[[str], None] = logger.warning,
+    ) -> None:
         """Prepare a platform.
 
         Args:
             state_dir: Where runs, storages and logs are kept. Only one platform can have it open.
             memory_mbytes: What the memory limits of all live runs may add up to. By default, what the machine can give.
+            shared_dir: Where the storages that runs name are kept. Several platforms can have it open at once. By
+                default, `named` in `state_dir`.
+            files_dir: Where the records that runs put in other stores appear as files. By default, `files` in
+                `state_dir`.
+            on_warning: Takes each warning for the user, once.
 
         """
         self.token = secrets.token_urlsafe(24)
         self._state_dir = state_dir.absolute()
+        self._shared_dir = (shared_dir or state_dir / 'named').absolute()
+        self._files_dir = (files_dir or state_dir / 'files').absolute()
         self._memory_mbytes = memory_mbytes or machine_memory_mbytes()
-        self._actors: dict[str, ActorFolder] = {}
+        self._warn = functools.cache(on_warning)
+        self._actors = Actors()
+        self._copies = Copies(self._files_dir, self._shared_dir, self._warn)
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
-            db = stack.enter_context(closing(open_database(self._state_dir)))
+            databases = stack.enter_context(closing(Databases(self._state_dir, self._shared_dir)))
             listener = stack.enter_context(socket.create_server(('127.0.0.1', 0)))
             self.url = f'http://127.0.0.1:{listener.getsockname()[1]}'
-            self._runs = Runs(db, self._state_dir / 'logs', self.url)
+            proxy = await stack.enter_async_context(DirectProxy(self._warn))
+            environments = Environments(self.url, proxy, self._files_dir)
+            self._runs = Runs(databases, self._state_dir, self._copies, environments, self._warn)
             stack.push_async_callback(self._runs.close)  # For a run that starts while the server is closing.
 
             # No access log: old clients put the token in the URL.
-            runner = web.AppRunner(self._create_app(), access_log=None, shutdown_timeout=_SHUTDOWN_SECS)
+            runner = web.AppRunner(self._create_app(environments), access_log=None, shutdown_timeout=_SHUTDOWN_SECS)
             await runner.setup()
             stack.push_async_callback(runner.cleanup)
             await web.SockSite(runner, listener, backlog=_BACKLOG).start()
@@ -63,6 +96,11 @@ class EmbeddedPlatform:
     async def __aexit__(self, *_exception: object) -> None:
         await self._stack.aclose()
 
+    @property
+    def failure(self) -> str | None:
+        """Why the platform has stopped all runs and takes no more writes, once the disk has been full."""
+        return self._runs.disk.failure
+
     def add_actor(self, folder: Path) -> str:
         """Make a folder startable, and return its Actor id, which depends only on its path.
 
@@ -70,16 +108,41 @@ class EmbeddedPlatform:
             JobError: The folder is not an Actor, or something that it needs is not installed.
 
         """
-        actor = ActorFolder.read(folder)
-        self._actors[actor.id] = actor
-        return actor.id
+        return self._actors.add(ActorFolder.read(folder))
+
+    def add_command(self, command: str, cwd: Path) -> str:
+        """Make a worker of a shell command that reads items and prints rows, and return its Actor id.
+
+        Raises:
+            JobError: The shell cannot read the command, or its program is missing.
+
+        """
+        return self._actors.add(command_actor(command, cwd))
+
+    def add_program(self, name: str, argv: list[str]) -> str:
+        """Run `argv` as an Actor whenever `name` is called under any user's name, and return its Actor id."""
+        name = re.split('[/~]', name)[-1]
+        return self._actors.add(
+            Actor(
+                kind='program',
+                identity=os.fsencode(f'*/{name}'),
+                name=name,
+                command=argv,
+                cwd=self._state_dir,
+                default_memory_mbytes=_PROGRAM_MEMORY_MBYTES,
+            )
+        )
 
     def log_path(self, run_id: str) -> Path:
         return self._runs.log_path(run_id)
 
-    def _create_app(self) -> web.Application:
+    def stored_in(self) -> list[Path]:
+        """Return the folders and files that hold plain copies of what the runs stored."""
+        return self._copies.places()
+
+    def _create_app(self, environments: Environments) -> web.Application:
         runs = self._runs
-        account, run_api = Account(runs, self._memory_mbytes), RunApi(runs)
+        account, run_api = Account(runs, self._memory_mbytes, environments), RunApi(runs, self._actors)
         parts = (
             runs.datasets,
             runs.stores,
@@ -87,5 +150,6 @@ class EmbeddedPlatform:
             account,
             run_api,
             ActorApi(self._actors, runs, run_api, account),
+            Webhooks(runs, self._warn),
         )
-        return create_app([route for part in parts for route in part.routes()], runs, self.token)
+        return create_app([route for part in parts for route in part.routes()], runs, self.token, run_api.find)

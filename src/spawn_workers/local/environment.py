@@ -1,27 +1,61 @@
 """The environment variables of a run."""
 
 import os
+import re
+from dataclasses import dataclass
 from datetime import datetime, timedelta
+from pathlib import Path
 
-from .folders import ActorFolder
+from .actors import Actor
+from .direct_proxy import DirectProxy
+from .process import RUN_MARK
 from .wire import USER_ID, USERNAME, Json, timestamp
 
 PROXY_PASSWORD = 'APIFY_PROXY_PASSWORD'  # noqa: S105
 
-
-def run_environment(actor: ActorFolder, run: Json, *, api_url: str, token: str) -> dict[str, str]:
-    # What `apify run` sets for the coordinator would send a worker to the coordinator's input and storage.
-    inherited = {
-        name: value
-        for name, value in os.environ.items()
-        if name == PROXY_PASSWORD or not name.startswith(('APIFY_', 'ACTOR_', 'CRAWLEE_'))
-    }
-    environment = {**inherited, **actor.variables, 'PYTHONUNBUFFERED': '1', 'PYTHONIOENCODING': 'utf-8'}
-    unproxied = ','.join(filter(None, [environment.get('no_proxy'), environment.get('NO_PROXY'), '127.0.0.1']))
-    return environment | {'NO_PROXY': unproxied, 'no_proxy': unproxied} | _apify_variables(actor, run, api_url, token)
+# These would send a worker to the storage, input or account of whatever started the job, or describe another run.
+_FOREIGN = re.compile(
+    r'(APIFY|ACTOR|CRAWLEE)_(?!PROXY_)(\w+_)?'
+    r'(STORAGES?|STORE|DATASET|QUEUE|INPUT|PURGE|TOKEN|API|URL|PORT|ID|AT|MBYTES|BUILD|CHARGED?|PRICING|PAY|WORKFLOW)'
+    r'(_\w+)?'
+)
 
 
-def _apify_variables(actor: ActorFolder, run: Json, api_url: str, token: str) -> dict[str, str]:
+@dataclass(frozen=True)
+class Environments:
+    """Makes each run's environment from the user's."""
+
+    api_url: str
+    proxy: DirectProxy
+    files_dir: Path
+
+    def of_run(self, actor: Actor, run: Json, token: str) -> dict[str, str]:
+        own = self._of_command(run) if actor.kind == 'command' else self._of_actor(actor, run, token)
+        # Python holds its output back in blocks when it goes to a pipe, and a kill would lose them.
+        return own | {'PYTHONUNBUFFERED': '1', 'PYTHONIOENCODING': 'utf-8', RUN_MARK: run['id']}
+
+    def proxy_password(self, actor: Actor | None) -> str | None:
+        """Return the user's password for Apify Proxy, if there is one."""
+        return (actor.variables.get(PROXY_PASSWORD) if actor else None) or os.environ.get(PROXY_PASSWORD)
+
+    def _of_command(self, run: Json) -> dict[str, str]:
+        # Crawlee scripts would otherwise share the request queue in ./storage, and purge it under each other.
+        return {'CRAWLEE_STORAGE_DIR': str(self.files_dir / run['id']), **os.environ}
+
+    def _of_actor(self, actor: Actor, run: Json, token: str) -> dict[str, str]:
+        inherited = {name: value for name, value in os.environ.items() if not _FOREIGN.fullmatch(name)}
+        environment = inherited | actor.variables
+        if 'CRAWLEE_HEADLESS' not in environment:
+            environment.setdefault('APIFY_HEADLESS', '1')
+        if not self.proxy_password(actor):
+            environment.pop(PROXY_PASSWORD, None)  # An empty one.
+            environment |= self.proxy.variables()
+        unproxied = ','.join(filter(None, [environment.get('no_proxy'), environment.get('NO_PROXY'), '127.0.0.1']))
+        environment |= {'NO_PROXY': unproxied, 'no_proxy': unproxied}
+        return environment | _apify_variables(actor, run, self.api_url, token)
+
+
+def _apify_variables(actor: Actor, run: Json, api_url: str, token: str) -> dict[str, str]:
     # Current SDKs read these after ACTOR_, and old ones after APIFY_.
     settings = {
         'DEFAULT_DATASET_ID': run['defaultDatasetId'],
@@ -43,12 +77,12 @@ def _apify_variables(actor: ActorFolder, run: Json, api_url: str, token: str) ->
         'ACTOR_EVENTS_WEBSOCKET_URL': events_url,
         'APIFY_ACTOR_EVENTS_WS_URL': events_url,
         'ACTOR_FULL_NAME': f'{USERNAME}/{actor.name}',
+        'ACTOR_PERMISSION_LEVEL': 'FULL_PERMISSIONS',
         'ACTOR_BUILD_ID': run['buildId'],
         'ACTOR_BUILD_NUMBER': run['buildNumber'],
         'APIFY_API_BASE_URL': api_url,
         'APIFY_API_PUBLIC_BASE_URL': api_url,
         'APIFY_DEDICATED_CPUS': str(os.cpu_count() or 1),
-        'APIFY_HEADLESS': '1',
         'APIFY_IS_AT_HOME': '1',
         'APIFY_META_ORIGIN': run['meta']['origin'],
         'APIFY_TOKEN': token,

@@ -1,32 +1,18 @@
-"""An Actor folder, read as Apify would read it to make a build."""
+"""Reads an Actor folder, as Apify would read it to make a build."""
 
-import hashlib
 import math
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-from ..api import input_schema
 from ..errors import JobError
-from .commands import find_command
+from .actors import DEFAULT_MEMORY_MBYTES, MEMORY_MBYTES_CHOICES, Actor
+from .entry_points import find_command
 from .files import read_object
-from .wire import ID_LENGTH, ApiError, Json
-
-BUILD_NUMBER = '0.1.1'
-MEMORY_MBYTES_CHOICES = (128, 256, 512, 1024, 2048, 4096, 8192, 16384, 32768)
-DEFAULT_MEMORY_MBYTES = 1024
+from .wire import Json
 
 
-@dataclass(frozen=True)
-class ActorFolder:
-    """An Actor with a single build: the folder as it is."""
-
-    path: Path
-    command: list[str]
-    definition: Json
-    """Its `actor.json`."""
-
-    schema: Json | None
+class ActorFolder(Actor):
+    """An Actor whose one build is the folder as it is."""
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -34,49 +20,33 @@ class ActorFolder:
         if not path.is_dir():
             raise JobError(f'{path} is not a folder. Give the folder of an Actor, in which `apify run` works.')
         definition = _first_object(path / '.actor/actor.json', path / 'apify.json') or {}
-        return cls(path, find_command(path), definition, _find_schema(path, definition))
+        return cls(
+            kind='folder',
+            identity=bytes(path),
+            name=str(definition.get('name') or path.name),
+            command=find_command(path),
+            cwd=path,
+            schema=_find_schema(path, definition),
+            default_memory_mbytes=_default_memory_mbytes(definition),
+            variables=_variables(definition),
+        )
 
-    @property
-    def id(self) -> str:
-        return self._digest('actor')
 
-    @property
-    def build_id(self) -> str:
-        return self._digest('build')
-
-    @property
-    def name(self) -> str:
-        return str(self.definition.get('name') or self.path.name)
-
-    @property
-    def default_memory_mbytes(self) -> int:
-        wanted = self._memory_setting('defaultMemoryMbytes', DEFAULT_MEMORY_MBYTES)
-        wanted = max(wanted, self._memory_setting('minMemoryMbytes', wanted))
-        wanted = min(wanted, self._memory_setting('maxMemoryMbytes', wanted))
-        return min(MEMORY_MBYTES_CHOICES, key=lambda choice: abs(math.log2(choice / wanted)))
-
-    @property
-    def variables(self) -> dict[str, str]:
-        """The definition's environment, without the `@name` references to secrets that only Apify holds."""
-        declared = self.definition.get('environmentVariables') or {}
-        return {name: str(value) for name, value in declared.items() if not str(value).startswith('@')}
-
-    def accept_input(self, value: Json) -> Json:
-        """The input with the schema's defaults filled in, if the schema allows it."""
-        if self.schema is None:
-            return value
-        filled: Json = _with_defaults(self.schema, value)
-        if problems := input_schema.problems(self.schema, filled):
-            raise ApiError(400, 'invalid-input', f'Input is not valid: {"; ".join(problems)}')
-        return filled
-
-    def _digest(self, purpose: str) -> str:
-        return hashlib.sha256(purpose.encode() + bytes(self.path)).hexdigest()[:ID_LENGTH]
-
-    def _memory_setting(self, name: str, fallback: int) -> int:
-        """A whole number from the definition. An expression over the input is not evaluated."""
-        text = str(self.definition.get(name))
+def _default_memory_mbytes(definition: Json) -> int:
+    def setting(name: str, fallback: int) -> int:
+        text = str(definition.get(name))  # An expression over the input is not evaluated.
         return (text.isdecimal() and int(text)) or fallback
+
+    wanted = setting('defaultMemoryMbytes', DEFAULT_MEMORY_MBYTES)
+    wanted = max(wanted, setting('minMemoryMbytes', wanted))
+    wanted = min(wanted, setting('maxMemoryMbytes', wanted))
+    return min(MEMORY_MBYTES_CHOICES, key=lambda choice: abs(math.log2(choice / wanted)))
+
+
+def _variables(definition: Json) -> dict[str, str]:
+    """Return the definition's environment, without the `@name` references to secrets that only Apify holds."""
+    declared = definition.get('environmentVariables') or {}
+    return {name: str(value) for name, value in declared.items() if not str(value).startswith('@')}
 
 
 def _first_object(*paths: Path) -> Json | None:
@@ -91,13 +61,3 @@ def _find_schema(folder: Path, definition: Json) -> Json | None:
         return read_object(folder / '.actor' / declared)
     names = ('INPUT_SCHEMA.json', 'input_schema.json')
     return _first_object(*(place / name for place in (folder / '.actor', folder) for name in names))
-
-
-def _with_defaults(schema: Json, value: Any) -> Any:
-    if isinstance(value, list) and isinstance(schema.get('items'), dict):
-        return [_with_defaults(schema['items'], item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    fields = input_schema.fields(schema)
-    defaults = {name: field['default'] for name, field in fields.items() if 'default' in field}
-    return {name: _with_defaults(fields.get(name, {}), item) for name, item in (defaults | value).items()}

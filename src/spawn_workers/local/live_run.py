@@ -1,36 +1,59 @@
 """One run from its start to its end: the process, its limits and its events."""
 
 import asyncio
-import os
+import json
 import secrets
-import signal
-import sys
+import sqlite3
 import time
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from . import keeper
-from .environment import run_environment
-from .folders import ActorFolder
+from .actors import Actor
+from .command_io import CommandIo
+from .datasets import Datasets
+from .disk import Disk
+from .environment import PROXY_PASSWORD, Environments
+from .process import Process
+from .rows import ROW_BYTES_MAX
+from .run_log import LINE_BYTES_MAX, Lines, RunLog
 from .usage import Sample, Usage
-from .wire import MEBIBYTE, Json, timestamp
+from .wire import MEBIBYTE, ApiError, Json, Warn, timestamp
 
 GRACE_SECS = 30
 _UNSENT_EVENTS_MAX = 100
 
 
+@dataclass(frozen=True)
+class Services:
+    """What the platform does for a run."""
+
+    datasets: Datasets
+    disk: Disk
+    environments: Environments
+    release_locks: Callable[[str], None]
+    warn: Warn
+
+
 class LiveRun:
     """Keeps `record`, the run as the API shows it, up to date."""
 
-    def __init__(self, actor: ActorFolder, record: Json, log_path: Path) -> None:
+    def __init__(self, actor: Actor, record: Json, run_input: bytes, log_path: Path, services: Services) -> None:
+        self.actor = actor
         self.record = record
         self.token = secrets.token_urlsafe(24)
         self.ended = asyncio.Event()
         self.listeners: list[asyncio.Queue[Json]] = []
-        self._actor = actor
-        self._log_path = log_path
-        self._process: asyncio.subprocess.Process | None = None
+        self._services = services
+        self._environment = services.environments.of_run(actor, record, self.token)
+        hidden = [*map(self._environment.get, ('APIFY_TOKEN', PROXY_PASSWORD)), services.environments.proxy.password]
+        self.log = RunLog(log_path, services.disk, filter(None, hidden))
+        self._io, self._items_path = None, None
+        if actor.kind == 'command':
+            self._io = CommandIo(json.loads(run_input), services.datasets, self.log, services.warn)
+            self._items_path = log_path.with_suffix('.items')
+        self._process: Process | None = None
+        self._will_reboot = False
         self._usage = Usage()
         self._started = time.monotonic()
         self._timers: list[asyncio.TimerHandle] = []
@@ -46,28 +69,39 @@ class LiveRun:
     def memory_mbytes(self) -> int:
         return int(self.record['options']['memoryMbytes'])
 
-    async def execute(self, api_url: str) -> None:
+    async def execute(self) -> None:
         """Run the Actor until all of its processes are gone, and complete the record."""
         if timeout_secs := self.record['options']['timeoutSecs']:
             self._timers.append(asyncio.get_running_loop().call_later(timeout_secs, self._time_out))
+        code = None
         try:
-            self._process = await self._spawn(api_url)
-        except (OSError, ValueError) as error:
+            with self._services.disk.writing():
+                if self._io and self._items_path:
+                    await self._io.write_items(self._items_path)
+                code = await self._run_process()
+                while self._will_reboot and not self._outcome:
+                    self._will_reboot = False
+                    self._services.release_locks(self.record['id'])
+                    code = await self._run_process()
+        except (OSError, ValueError, ApiError) as error:
             self._stop('FAILED', f'The run could not start: {error}')
-            self._finish(None)
-            return
-        if self._is_killed:
-            self.kill()
-        elif not self._outcome:
-            self.record['status'] = 'RUNNING'
-        code = await self._process.wait()
-        if sys.platform != 'win32':
-            with suppress(OSError):  # The group is empty unless something killed the keeper itself.
-                os.killpg(self._process.pid, signal.SIGKILL)
-        self._finish(keeper.shell_exit_code(code))
+        finally:
+            if self._items_path:
+                self._items_path.unlink(missing_ok=True)
+        self._finish(code)
+
+    def reboot(self) -> bool:
+        """Kill the run's processes and start them again, unless the run is not running. Return whether it was."""
+        if self._outcome or not self._process:
+            return False
+        self._will_reboot = True
+        self.record['stats']['rebootCount'] = self.record['stats'].get('rebootCount', 0) + 1
+        self.log.note('The run is being rebooted.')
+        self._process.kill()
+        return True
 
     def abort(self, *, gracefully: bool = False) -> None:
-        """As on Apify, this does nothing to a run that is already being stopped."""
+        """Stop the run. As on Apify, this does nothing to a run that is already being stopped."""
         if not self._stop('ABORTED', 'The run was aborted.', meanwhile='ABORTING'):
             return
         if gracefully:
@@ -79,8 +113,8 @@ class LiveRun:
 
     def kill(self) -> None:
         self._is_killed = True
-        if self._process and self._process.stdin:
-            self._process.stdin.close()
+        if self._process:
+            self._process.kill()
 
     def observe(self, sample: Sample) -> None:
         """Take a sample into the run's statistics, and enforce its memory limit."""
@@ -93,7 +127,7 @@ class LiveRun:
             self.kill()
 
     def listen(self) -> asyncio.Queue[Json]:
-        """A queue of the run's events. The caller removes it from `listeners` when done."""
+        """Return a queue of the run's events. The caller removes it from `listeners` when done."""
         queue: asyncio.Queue[Json] = asyncio.Queue()
         self.listeners.append(queue)
         if self._outcome == 'ABORTED':
@@ -106,17 +140,31 @@ class LiveRun:
             if queue.qsize() < _UNSENT_EVENTS_MAX:
                 queue.put_nowait(_event('systemInfo', data))
 
-    async def _spawn(self, api_url: str) -> asyncio.subprocess.Process:
-        with self._log_path.open('ab') as log:
-            return await asyncio.create_subprocess_exec(
-                *(sys.executable, '-P', keeper.__file__, *self._actor.command),
-                cwd=self._actor.path,
-                env=run_environment(self._actor, self.record, api_url=api_url, token=self.token),
-                stdin=asyncio.subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,  # Out of reach of the terminal's Ctrl-C, on which a crawler exits with 0.
-            )
+    async def _run_process(self) -> int:
+        streams = {1: Lines(ROW_BYTES_MAX if self._io else LINE_BYTES_MAX), 2: Lines(LINE_BYTES_MAX)}
+        self._process = await Process.start(
+            self.actor, self._environment, self._items_path, lambda fd, data: self._take(fd, streams[fd].feed(data))
+        )
+        if self._is_killed:
+            self.kill()
+        elif not self._outcome:
+            self.record['status'] = 'RUNNING'
+        code = await self._process.wait(self.record['id'])
+        for fd, stream in streams.items():
+            self._take(fd, stream.rest(), may_be_cut=code != 0)
+        return code
+
+    def _take(self, fd: int, lines: list[bytes], *, may_be_cut: bool = False) -> None:
+        if not (self._io and fd == 1):
+            self.log.write(lines)
+            return
+        try:
+            with self._services.disk.writing():
+                self._services.disk.check()
+                self._io.take_output(lines, may_be_cut=may_be_cut)
+        except (ApiError, sqlite3.Error) as error:
+            self._stop('FAILED', f'Its rows could not be stored: {error}')
+            self.kill()
 
     def _time_out(self) -> None:
         timeout_secs = self.record['options']['timeoutSecs']
@@ -131,8 +179,7 @@ class LiveRun:
         self.record['status'] = meanwhile or self.record['status']
         if outcome != 'ABORTED':
             self.record.update(statusMessage=reason, isStatusMessageTerminal=True)
-        with suppress(OSError), self._log_path.open('ab') as log:
-            log.write(keeper.log_line(f'ACTOR: {reason}'))
+        self.log.note(reason)
         return True
 
     def _finish(self, exit_code: int | None) -> None:

@@ -1,21 +1,25 @@
-"""Dataset rows as JSON text, which is kept as it was pushed so that no number loses a digit."""
+"""Dataset rows as JSON text, which is kept as it was pushed, however long its numbers or deep its nesting."""
 
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from .wire import Json
+from .wire import MEBIBYTE
+
+ROW_BYTES_MAX = 9 * MEBIBYTE
 
 _SPACE = re.compile(r'[ \t\r\n]*')
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
 
 
 def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f'{name} is not JSON')
 
 
-# Only the keys are looked at, so numbers stay text: Python refuses to convert a very long integer.
-_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=_refuse_constant)
+# Numbers stay text: Python refuses to convert a very long integer.
+DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=_refuse_constant)
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,7 @@ class PushedRow:
 
 
 def split_push(body: str) -> list[PushedRow]:
-    """The rows in a pushed object or array of objects. Raises `ValueError` for anything else."""
+    """Return the rows in a pushed object or array of objects. Raises `ValueError` for anything else."""
     body = body.strip(' \t\r\n')
     is_array = body.startswith('[') and body.endswith(']')
     if is_array:
@@ -40,18 +44,66 @@ def split_push(body: str) -> list[PushedRow]:
 
     rows, start = [], 0
     while True:
-        value, end = _DECODER.raw_decode(body, start)
-        if not isinstance(value, dict):
-            raise ValueError('an item is not an object')  # noqa: TRY004
-        # In valid JSON a line break can only be spacing.
-        text = body[start:end].replace('\n', '').replace('\r', '')
-        rows.append(PushedRow(text, is_clean=any(not key.startswith('#') for key in value)))
+        row, end = _row_at(body, start)
+        rows.append(row)
         if end == len(body):
             return rows
-        comma = _skip_space(body, end)
-        if not is_array or body[comma] != ',':
+        if not is_array or body[end] != ',':
             raise ValueError('an item is followed by something other than a comma')
-        start = _skip_space(body, comma + 1)
+        start = _skip_space(body, end + 1)
+
+
+def split_line(line: str) -> list[PushedRow]:
+    """Return the objects that make up a line. Threads that print at once can leave several on one."""
+    rows, start = [], _skip_space(line, 0)
+    while start < len(line):
+        row, start = _row_at(line, start)
+        rows.append(row)
+    return rows
+
+
+def fields_of(row: str) -> Iterator[tuple[str, str]]:
+    """Yield the name and the JSON text of each field of a stored row."""
+    position = _skip_space(row, 1)
+    while row.startswith('"', position):
+        name, end = _value_at(row, position)
+        start = _skip_space(row, _skip_space(row, end) + 1)
+        _, end = _value_at(row, start)
+        yield name, row[start:end]
+        position = _skip_space(row, _skip_space(row, end) + 1)
+
+
+def _row_at(text: str, start: int) -> tuple[PushedRow, int]:
+    if not text.startswith('{', start):
+        raise ValueError('an item is not an object')
+    value, end = _value_at(text, start)
+    one_line = text[start:end].replace('\n', '').replace('\r', '')  # In valid JSON a line break can only be spacing.
+    return PushedRow(one_line, is_clean=any(not key.startswith('#') for key in value)), _skip_space(text, end)
+
+
+def _value_at(text: str, start: int) -> tuple[Any, int]:
+    """Check the value that begins at `start`, and return at least its outermost level, and where it ends."""
+    try:
+        return DECODER.raw_decode(text, start)
+    except RecursionError:
+        return _deep_value_at(text, start)
+
+
+def _deep_value_at(text: str, position: int) -> tuple[Any, int]:
+    """Decode one level at a time, from the inside out, with `null` in the place of each level that is done."""
+    levels: list[list[str]] = [[]]
+    for token in _STRING_OR_BRACKET.finditer(text, position):
+        if token[0] in ('[', '{'):
+            levels[-1].append(text[position : token.start()])
+            levels.append([])
+            position = token.start()
+        elif token[0] in (']', '}'):
+            value = DECODER.decode(''.join(levels.pop()) + text[position : token.end()])
+            position = token.end()
+            if len(levels) == 1:
+                return value, position
+            levels[-1].append('null')
+    raise ValueError('an item is not closed')
 
 
 def _skip_space(text: str, position: int) -> int:
@@ -72,12 +124,13 @@ class RowFilter:
     def apply(self, texts: list[str]) -> list[str]:
         if not (self.fields or self.omit or self.skip_hidden or self.skip_empty):
             return texts
-        rows = (self._trim(json.loads(text)) for text in texts)
-        return [json.dumps(row, separators=(',', ':')) for row in rows if row or not self.skip_empty]
+        return [row for row in map(self._trim, texts) if row != '{}' or not self.skip_empty]
 
-    def _trim(self, row: Json) -> Json:
-        return {
-            key: row[key]
+    def _trim(self, text: str) -> str:
+        row = dict(fields_of(text))
+        kept = (
+            f'{json.dumps(key)}:{row[key]}'
             for key in self.fields or row
             if key in row and key not in self.omit and not (self.skip_hidden and key.startswith('#'))
-        }
+        )
+        return f'{{{",".join(kept)}}}'

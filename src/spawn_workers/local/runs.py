@@ -2,22 +2,25 @@
 
 import asyncio
 import json
-import logging
 import os
-import sqlite3
+import secrets
 import time
+from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 
+from .actors import BUILD_NUMBER, Actor
+from .copies import Copies
+from .database import Databases, transaction
 from .datasets import Datasets
-from .folders import BUILD_NUMBER, ActorFolder
-from .live_run import LiveRun
+from .disk import Disk
+from .environment import Environments
+from .live_run import LiveRun, Services
+from .process import kill_leftovers
 from .queues import RequestQueues
 from .stores import KeyValueStores
 from .usage import measure
-from .wire import USER_ID, Json, new_id, not_found, timestamp
-
-logger = logging.getLogger(__name__)
+from .wire import USER_ID, ApiError, Json, Warn, new_id, not_found, timestamp
 
 _SAMPLE_SECS = 0.25
 _REPORT_SECS = 1
@@ -27,24 +30,27 @@ _OVERLOADED_PERCENT_PER_CORE = 85
 class Runs:
     """A live run is in `live` and, a second behind at most, in the database. An ended one is in the database only."""
 
-    def __init__(self, db: sqlite3.Connection, logs_dir: Path, api_url: str) -> None:
+    def __init__(
+        self, databases: Databases, state_dir: Path, copies: Copies, environments: Environments, warn: Warn
+    ) -> None:
         self.live: dict[str, LiveRun] = {}
-        self.datasets, self.stores, self.queues = Datasets(db), KeyValueStores(db), RequestQueues(db)
-        self._db = db
-        self._logs_dir = logs_dir
-        self._api_url = api_url
+        self.disk = Disk(state_dir, on_full=self._kill_all)
+        parts = (databases, copies, secrets.token_hex(16))
+        self.datasets, self.stores, self.queues = Datasets(*parts), KeyValueStores(*parts), RequestQueues(*parts)
+        self._db = databases.own
+        self._logs_dir = state_dir / 'logs'
+        self._services = Services(self.datasets, self.disk, environments, self.queues.release_locks, warn)
         self._tasks: set[asyncio.Task[None]] = set()
-        logs_dir.mkdir(exist_ok=True)
-        self._close_interrupted()
+        with suppress(ApiError), self.disk.writing():  # The owner hears of a full disk from its first call.
+            self._logs_dir.mkdir(exist_ok=True)
+            self._close_interrupted()
         self._watcher = asyncio.create_task(self._watch())
 
     async def close(self) -> None:
         """Abort every live run, and wait until its processes are gone."""
         self._watcher.cancel()
         while self._tasks:
-            for run in self.live.values():
-                run.abort()
-                run.kill()
+            self._kill_all()
             await asyncio.wait(self._tasks)
         await asyncio.wait([self._watcher])
 
@@ -54,10 +60,12 @@ class Runs:
     def memory_mbytes_in_use(self) -> int:
         return sum(run.memory_mbytes for run in self.live.values())
 
-    def start(self, actor: ActorFolder, run_input: bytes, content_type: str, *, options: Json, meta: Json) -> Json:
-        with self._db:
+    def start(self, actor: Actor, run_input: bytes, content_type: str, *, options: Json, meta: Json) -> Json:
+        run_id = new_id()
+        with transaction(self._db):
+            store = self.stores.create(self._db, run_id=run_id)
             record = {
-                'id': new_id(),
+                'id': run_id,
                 'actId': actor.id,
                 'userId': USER_ID,
                 'status': 'READY',
@@ -69,15 +77,14 @@ class Runs:
                 'options': options,
                 'stats': {'inputBodyLen': len(run_input), 'runTimeSecs': 0, 'computeUnits': 0},
                 'usageTotalUsd': 0,
-                'defaultDatasetId': self.datasets.create(),
-                'defaultKeyValueStoreId': (store_id := self.stores.create()),
-                'defaultRequestQueueId': self.queues.create(),
+                'defaultDatasetId': self.datasets.create(self._db, run_id=run_id).id,
+                'defaultKeyValueStoreId': store.id,
+                'defaultRequestQueueId': self.queues.create(self._db, run_id=run_id).id,
             }
             if run_input:
-                self.stores.write(store_id, 'INPUT', run_input, content_type)
+                self.stores.write(store, 'INPUT', run_input, content_type)
             self._write(record)
-        run_id = str(record['id'])
-        self.live[run_id] = run = LiveRun(actor, record, self.log_path(run_id))
+        self.live[run_id] = run = LiveRun(actor, record, run_input, self.log_path(run_id), self._services)
         task = asyncio.create_task(self._execute(run))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
@@ -91,8 +98,10 @@ class Runs:
             return record
         raise not_found('Actor run')
 
-    def ids(self, *, actor_id: str | None, statuses: list[str], since: str | None, until: str | None) -> list[str]:
-        """The runs that pass every filter given, oldest first."""
+    def ids(
+        self, *, statuses: list[str], actor_id: str | None = None, since: str | None = None, until: str | None = None
+    ) -> list[str]:
+        """Return the runs that pass every filter given, oldest first."""
         rows = self._db.execute(
             'SELECT id, status FROM runs WHERE actor_id = coalesce(?, actor_id) '
             'AND started_at BETWEEN coalesce(?, started_at) AND coalesce(?, started_at) ORDER BY started_at, rowid',
@@ -105,7 +114,7 @@ class Runs:
         ]
 
     def save(self, *records: Json) -> None:
-        with self._db:
+        with transaction(self._db):
             for record in records:
                 self._write(record)
 
@@ -118,10 +127,16 @@ class Runs:
         if record['finishedAt']:
             self.queues.release_locks(record['id'])
 
+    def _kill_all(self) -> None:
+        for run in self.live.values():
+            run.abort()
+            run.kill()
+
     async def _execute(self, run: LiveRun) -> None:
         try:
-            await run.execute(self._api_url)
-            self.save(run.record)
+            await run.execute()
+            with suppress(ApiError), self.disk.writing():  # Unsaved, it counts as aborted when the state is reopened.
+                self.save(run.record)
         finally:
             run.kill()  # For when the event loop cancels this task.
             del self.live[run.record['id']]
@@ -129,9 +144,9 @@ class Runs:
 
     def _close_interrupted(self) -> None:
         """End the runs that died with an earlier process, at the time when they were last seen."""
-        for run_id in self.ids(
-            actor_id=None, statuses=['READY', 'RUNNING', 'ABORTING', 'TIMING-OUT'], since=None, until=None
-        ):
+        run_ids = self.ids(statuses=['READY', 'RUNNING', 'ABORTING', 'TIMING-OUT'])
+        kill_leftovers(run_ids)
+        for run_id in run_ids:
             record = self.get(run_id)
             last_seen = datetime.fromisoformat(record['startedAt']) + timedelta(seconds=record['stats']['runTimeSecs'])
             record.update(status='ABORTED', finishedAt=timestamp(last_seen))
@@ -143,15 +158,14 @@ class Runs:
         while True:
             await asyncio.sleep(pause_secs)
             began = time.monotonic()
-            try:
+            with suppress(OSError):  # Such as too many open files, which must not switch the memory limit off for good.
                 await self._sample()
-                # The memory maps of browsers are slow to read. Sampling slows down to take a tenth of the time.
-                pause_secs = min(max(9 * (time.monotonic() - began), _SAMPLE_SECS), _REPORT_SECS)
-                if began - reported_at >= _REPORT_SECS:
-                    reported_at = began
+            # The memory maps of browsers are slow to read. Sampling slows down to take a tenth of the time.
+            pause_secs = min(max(9 * (time.monotonic() - began), _SAMPLE_SECS), _REPORT_SECS)
+            if self.live and began - reported_at >= _REPORT_SECS:
+                reported_at = began
+                with suppress(ApiError), self.disk.writing():
                     self._report()
-            except (OSError, sqlite3.Error) as error:  # A full disk must not switch the memory limit off for good.
-                logger.warning(f'Could not record what the local workers use: {error}')
 
     async def _sample(self) -> None:
         if by_pid := {run.pid: run for run in self.live.values() if run.pid}:

@@ -3,39 +3,53 @@
 import re
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
+from . import signatures
+from .database import Storage
 from .storages import Storages
-from .wire import ApiError, integer, not_found, reply
+from .wire import CALLER, ApiError, Json, integer, not_found, reply
 
 _KEY = re.compile(r"[a-zA-Z0-9!_.'()-]{1,256}")
 _KEYS_PER_PAGE = 1000
 
 
 class KeyValueStores(Storages):
-    """A record comes back with the bytes and the content type that it was given."""
+    """Gives a record back with the bytes and the content type that it was given."""
 
     kind = 'key-value-stores'
     noun = 'Key-value store'
+    table = 'records'
+    run_field = 'defaultKeyValueStoreId'
 
-    def routes(self) -> list[web.RouteDef]:
-        record = self._path('/records/{key}')
+    def write(self, store: Storage, key: str, value: bytes, content_type: str) -> None:
+        """Set a record within the caller's transaction."""
+        store.db.execute('INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)', (store.id, key, content_type, value))
+        store.touch()
+
+    def _content_routes(self) -> list[tuple[str, str, Handler]]:
         return [
-            *super().routes(),
-            web.get(self._path('/keys'), self._list_keys),
-            web.get(record, self._get_record),
-            web.put(record, self._put_record),
-            web.delete(record, self._delete_record),
+            ('GET', '/keys', self._list_keys),
+            ('GET', '/records/{key}', self._get_record),
+            ('HEAD', '/records/{key}', self._get_record),
+            ('PUT', '/records/{key}', self._put_record),
+            ('DELETE', '/records/{key}', self._delete_record),
         ]
 
-    def write(self, store_id: str, key: str, value: bytes, content_type: str) -> None:
-        """Set a record within the caller's transaction."""
-        self._db.execute('INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)', (store_id, key, content_type, value))
-        self._touch(store_id)
+    def _details(self, storage: Storage) -> Json:
+        return {'urlSigningSecretKey': self._signing_key(storage)}
+
+    def _copy_contents(self, storage: Storage) -> None:
+        for record in storage.db.execute(
+            'SELECT key, content_type, value FROM records WHERE storage_id = ?', [storage.id]
+        ):
+            self._copies.write_record(storage, *record)
 
     async def _get_record(self, request: web.Request) -> web.Response:
-        record = self._db.execute(
+        store = self._target(request)
+        record = store.db.execute(
             'SELECT content_type, value FROM records WHERE storage_id = ? AND key = ?',
-            (self._target(request)['id'], request.match_info['key']),
+            (store.id, request.match_info['key']),
         ).fetchone()
         if not record:
             raise not_found('Record')
@@ -46,29 +60,34 @@ class KeyValueStores(Storages):
         if not _KEY.fullmatch(key):
             raise ApiError(400, 'invalid-record-key', "A key has 1 to 256 letters, digits and characters of !-_.'()")
         content_type = request.headers.get('Content-Type', 'application/octet-stream')
-        with self._db:
-            self.write(self._target(request)['id'], key, value, content_type)
+        with self.editing(self._reference(request)) as store:
+            if (old_type := _content_type(store, key)) not in (None, content_type):
+                self._copies.delete_record(store, key, str(old_type))
+            self.write(store, key, value, content_type)
+            if request[CALLER] or store.is_shared:
+                self._copies.write_record(store, key, content_type, value)
         return web.json_response({}, status=201)
 
     async def _delete_record(self, request: web.Request) -> web.Response:
-        store_id = self._target(request)['id']
-        with self._db:
-            self._db.execute(
-                'DELETE FROM records WHERE storage_id = ? AND key = ?', (store_id, request.match_info['key'])
-            )
-            self._touch(store_id)
+        key = request.match_info['key']
+        with self.editing(self._reference(request)) as store:
+            if (content_type := _content_type(store, key)) is not None:
+                store.db.execute('DELETE FROM records WHERE storage_id = ? AND key = ?', (store.id, key))
+                store.touch()
+                self._copies.delete_record(store, key, content_type)
         return web.Response(status=204)
 
     async def _list_keys(self, request: web.Request) -> web.Response:
-        after = request.query.get('exclusiveStartKey')
+        store, after = self._target(request), request.query.get('exclusiveStartKey')
         limit = min(integer(request, 'limit') or _KEYS_PER_PAGE, _KEYS_PER_PAGE)
-        found = self._db.execute(
+        found = store.db.execute(
             'SELECT key, length(value) FROM records WHERE storage_id = ? AND key > ? AND instr(key, ?) = 1 '
             'ORDER BY key LIMIT ?',
-            (self._target(request)['id'], after or '', request.query.get('prefix', ''), limit + 1),
+            (store.id, after or '', request.query.get('prefix', ''), limit + 1),
         ).fetchall()
+        records, secret = request.url.origin() / 'v2' / self.kind / store.id / 'records', self._signing_key(store)
         items = [
-            {'key': key, 'size': size, 'recordPublicUrl': str(request.url.parent / 'records' / key)}
+            {'key': key, 'size': size, 'recordPublicUrl': f'{records}/{key}?signature={signatures.sign(secret, key)}'}
             for key, size in found[:limit]
         ]
         is_truncated = len(found) > limit
@@ -82,3 +101,8 @@ class KeyValueStores(Storages):
                 'nextExclusiveStartKey': items[-1]['key'] if is_truncated else None,
             }
         )
+
+
+def _content_type(store: Storage, key: str) -> str | None:
+    found = store.db.execute('SELECT content_type FROM records WHERE storage_id = ? AND key = ?', (store.id, key))
+    return next((row[0] for row in found.fetchall()), None)

@@ -46,7 +46,7 @@ def measure(keeper_pids: list[int]) -> dict[int, Sample]:
 
 
 def _memory_bytes(process: psutil.Process) -> int:
-    """PSS, which divides a shared page among its users, where the system has it. Otherwise RSS."""
+    """Return PSS, which divides a shared page among its users, where the system has it. Otherwise RSS."""
     if sys.platform == 'linux':
         with suppress(psutil.AccessDenied):  # A sandboxed browser process hides its memory map.
             return process.memory_full_info().pss

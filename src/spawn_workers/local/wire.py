@@ -3,21 +3,34 @@
 import json
 import secrets
 import string
+from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TypeVar
 
 from aiohttp import web
 
 Json = dict[str, Any]
+Warn = Callable[[str], None]
+T = TypeVar('T')
 
 USER_ID = 'LocalUser00000000'
 USERNAME = 'local'
 ID_LENGTH = 17
 NO_LIMIT = 999_999_999_999
 MEBIBYTE = 1024 * 1024
+_PAGE_ITEMS_MAX = 1000
+
+RUN_PATH = '/v2/{via:actor-runs|(?:acts|actors)/[^/]+/runs}/{run}'
+"""Where a run is found: by itself, or under its Actor."""
 
 CALLER = web.RequestKey[str | None]('caller')
 """The id of the run that sent a request, or None for the platform's owner."""
+
+RUN = web.RequestKey[Json]('run')
+"""The run that a request's path names."""
+
+SIGNATURE = web.RequestKey[str]('signature')
+"""Set for a read that has a signature in place of a token."""
 
 
 class ApiError(Exception):
@@ -36,6 +49,10 @@ def not_found(what: str) -> ApiError:
     return ApiError(404, 'record-not-found', f'{what} was not found.')
 
 
+def unauthorized() -> ApiError:
+    return ApiError(401, 'user-or-token-not-found', 'The token is missing or not valid.')
+
+
 def invalid(message: str) -> ApiError:
     return ApiError(400, 'invalid-parameter', message)
 
@@ -49,12 +66,12 @@ def new_id() -> str:
 
 
 def timestamp(moment: datetime | None = None) -> str:
-    """A time, by default now, in the API's form. Two of them compare as text."""
+    """Return a time, by default now, in the API's form. Two of them compare as text."""
     return (moment or datetime.now(UTC)).astimezone(UTC).isoformat(timespec='milliseconds').replace('+00:00', 'Z')
 
 
-def flag(request: web.Request, name: str) -> bool:
-    return request.query.get(name, '').lower() in ('1', 'true')
+def flag(request: web.Request, name: str, *, default: bool = False) -> bool:
+    return request.query.get(name, str(default)).lower() in ('1', 'true')
 
 
 def number(request: web.Request, name: str, default: float = 0) -> float:
@@ -72,16 +89,31 @@ def integer(request: web.Request, name: str, default: int = 0) -> int:
 
 
 def names(request: web.Request, name: str) -> list[str]:
-    """A comma-separated parameter."""
+    """Return the parts of a comma-separated parameter."""
     return [part for value in request.query.getall(name, []) for part in value.split(',') if part]
 
 
+def page_of(request: web.Request, everything: list[T], describe: Callable[[T], Json]) -> Json:
+    """Return the page of a list that the request asks for."""
+    offset, desc = integer(request, 'offset'), flag(request, 'desc')
+    limit = min(integer(request, 'limit') or _PAGE_ITEMS_MAX, _PAGE_ITEMS_MAX)
+    items = [describe(each) for each in everything[:: -1 if desc else 1][offset : offset + limit]]
+    return {
+        'total': len(everything),
+        'offset': offset,
+        'limit': limit,
+        'desc': desc,
+        'count': len(items),
+        'items': items,
+    }
+
+
 async def json_body(request: web.Request, shape: type = dict) -> Any:
-    """The body, which must be a `dict` or a `list` as asked. No body reads as an empty one."""
+    """Return the body, which must be a `dict` or a `list` as asked. No body reads as an empty one."""
     body = await request.read()
     try:
         value = json.loads(body) if body else shape()
-    except ValueError:
+    except (ValueError, RecursionError):
         value = None
     if not isinstance(value, shape):
         raise ApiError(400, 'invalid-input', f'The body must be a JSON {"object" if shape is dict else "array"}.')

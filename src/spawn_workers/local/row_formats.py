@@ -1,0 +1,63 @@
+"""Writes a dataset's rows as JSON, JSON Lines or CSV, a chunk at a time."""
+
+import csv
+import io
+import json
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from .rows import DECODER, fields_of
+
+Chunks = Iterator[list[str]]
+
+
+def as_array(chunks: Chunks) -> Iterator[str]:
+    yield '['
+    separator = ''
+    for texts in chunks:
+        if texts:
+            yield separator + ','.join(texts)
+            separator = ','
+    yield ']'
+
+
+def as_lines(chunks: Chunks) -> Iterator[str]:
+    return ('\n'.join(texts) + '\n' for texts in chunks if texts)
+
+
+def as_csv(read: Callable[[], Chunks], *, order: list[str], delimiter: str, has_header: bool) -> Iterator[str]:
+    """Read the rows twice, first for the columns. Those are sorted by name, within the fields of `order`."""
+
+    def lines(rows: Iterable[list[str]]) -> str:
+        csv.writer(text := io.StringIO(), delimiter=delimiter, quoting=csv.QUOTE_ALL, lineterminator='\n').writerows(
+            rows
+        )
+        return text.getvalue()
+
+    found: set[str] = set()
+    for texts in read():
+        found.update(*map(_cells, texts))
+        yield ''  # Lets other requests in.
+    ranks = {field: rank for rank, field in enumerate(order)}
+    columns = sorted(found, key=lambda name: (ranks.get(name, ranks.get(name.partition('/')[0], 0)), name))
+    if has_header and columns:
+        yield lines([columns])
+    for texts in read():
+        yield lines([cells.get(name, '') for name in columns] for cells in map(_cells, texts))
+
+
+def _cells(row: str) -> dict[str, str]:
+    """Return a row's values by column. A nested value has a column such as `offers/0/price`."""
+    try:
+        waiting: list[tuple[str, Any]] = list(DECODER.decode(row).items())
+    except RecursionError:
+        return dict(fields_of(row))
+    cells = {}
+    while waiting:
+        name, value = waiting.pop()
+        if isinstance(value, dict | list):
+            parts = value.items() if isinstance(value, dict) else enumerate(value)
+            waiting += [(f'{name}/{key}', part) for key, part in parts]
+        else:
+            cells[name] = json.dumps(value) if isinstance(value, bool) else value or ''
+    return cells
