@@ -6,6 +6,7 @@ from aiohttp import web
 
 from .account import Account
 from .actors import BUILD_NUMBER, MEMORY_MBYTES_CHOICES, Actor, Actors
+from .environment import Environments
 from .run_api import RunApi
 from .runs import Runs
 from .wire import CALLER, USER_ID, USERNAME, Json, integer, invalid, json_body, not_found, number, reply, timestamp
@@ -16,7 +17,10 @@ _TIMEOUT_SECS_MAX = 999_999_999
 class ActorApi:
     """`/actors`, `/actor-builds` and `/actor-tasks`."""
 
-    def __init__(self, actors: Actors, runs: Runs, run_api: RunApi, account: Account) -> None:
+    def __init__(
+        self, actors: Actors, runs: Runs, run_api: RunApi, account: Account, environments: Environments
+    ) -> None:
+        self._environments = environments
         self._actors = actors
         self._runs = runs
         self._run_api = run_api
@@ -82,7 +86,7 @@ class ActorApi:
         }
 
     async def _validate_input(self, request: web.Request) -> web.Response:
-        await _accepted_input(request, self._target(request))
+        await self._accepted_input(request, self._target(request))
         return web.json_response({'valid': True})
 
     async def _list_runs(self, request: web.Request) -> web.Response:
@@ -92,7 +96,7 @@ class ActorApi:
         actor = self._target(request)
         options = _run_options(request, actor)
         number(request, 'waitForFinish')  # A bad value is refused before the run exists.
-        run_input, content_type = await _accepted_input(request, actor)
+        run_input, content_type = await self._accepted_input(request, actor)
         self._account.require_room(options['memoryMbytes'])
         meta = {'origin': 'ACTOR' if request[CALLER] else 'API', 'userAgent': request.headers.get('User-Agent')}
         record = self._runs.start(actor, run_input, content_type, options=options, meta=meta)
@@ -101,12 +105,12 @@ class ActorApi:
     async def _no_task(self, _request: web.Request) -> web.Response:
         raise not_found('Actor task')
 
-
-async def _accepted_input(request: web.Request, actor: Actor) -> tuple[bytes, str]:
-    """Return the `INPUT` record and its content type. An Actor without a schema takes any body."""
-    if actor.schema is None:
-        return await request.read(), request.headers.get('Content-Type', 'application/json')
-    return json.dumps(actor.accept_input(await json_body(request))).encode(), 'application/json; charset=utf-8'
+    async def _accepted_input(self, request: web.Request, actor: Actor) -> tuple[bytes, str]:
+        """Return the `INPUT` record and its content type. An Actor without a schema takes any body."""
+        if actor.schema is None:
+            return await request.read(), request.headers.get('Content-Type', 'application/json')
+        run_input = self._environments.fit_input(actor, actor.accept_input(await json_body(request)))
+        return json.dumps(run_input).encode(), 'application/json; charset=utf-8'
 
 
 def _run_options(request: web.Request, actor: Actor) -> Json:

@@ -29,6 +29,7 @@ class Actor:
     schema: Json | None = None
     default_memory_mbytes: int = DEFAULT_MEMORY_MBYTES
     variables: dict[str, str] = field(default_factory=dict)
+    is_scrapy: bool = False
 
     @property
     def id(self) -> str:

@@ -12,8 +12,8 @@ from .database import Storage
 from .disk import is_full
 from .wire import Warn
 
-_BOOKKEEPING = ('SDK_', 'CRAWLEE_', '__')
-"""How the keys begin under which the SDKs keep their own state."""
+_BOOKKEEPING = ('SDK_', 'CRAWLEE_', '__', 'MEMORY-PROBE')
+"""How the keys begin under which the SDKs and the memory probe keep their own state."""
 _STEM_CHARS_MAX = 200
 
 

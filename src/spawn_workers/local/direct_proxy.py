@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing, suppress
 from typing import Self
 from urllib.parse import urlsplit
 
-from .wire import Warn
+from .wire import Json, Warn
 
 _CHUNK_BYTES = 64 * 1024
 _HOP_HEADERS = ('proxy-authorization', 'proxy-connection', 'connection', 'keep-alive')
@@ -49,6 +49,13 @@ class DirectProxy:
             'APIFY_PROXY_PORT': str(self._port),
             'APIFY_PROXY_STATUS_URL': f'http://127.0.0.1:{self._port}{_STATUS_PATH}',
         }
+
+    def switch_off(self, run_input: Json) -> Json:
+        """Return the input with Apify Proxy turned off in each field that asks for it."""
+        asking = [key for key, value in run_input.items() if isinstance(value, dict) and value.get('useApifyProxy')]
+        if asking:
+            self._warn(_WARNING)
+        return run_input | {key: run_input[key] | {'useApifyProxy': False} for key in asking}
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         connection = asyncio.create_task(self._serve(reader, writer))

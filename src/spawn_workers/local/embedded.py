@@ -149,7 +149,7 @@ class EmbeddedPlatform:
             runs.queues,
             account,
             run_api,
-            ActorApi(self._actors, runs, run_api, account),
+            ActorApi(self._actors, runs, run_api, account, environments),
             Webhooks(runs, self._warn),
         )
         return create_app([route for part in parts for route in part.routes()], runs, self.token, run_api.find)

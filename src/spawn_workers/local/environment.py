@@ -38,6 +38,10 @@ class Environments:
         """Return the user's password for Apify Proxy, if there is one."""
         return (actor.variables.get(PROXY_PASSWORD) if actor else None) or os.environ.get(PROXY_PASSWORD)
 
+    def fit_input(self, actor: Actor, run_input: Json) -> Json:
+        """Keep Scrapy off the stand-in proxy: as Apify's SDK sets it up, it cannot send `http://` requests to one."""
+        return self.proxy.switch_off(run_input) if actor.is_scrapy and not self.proxy_password(actor) else run_input
+
     def _of_command(self, run: Json) -> dict[str, str]:
         # Crawlee scripts would otherwise share the request queue in ./storage, and purge it under each other.
         return {'CRAWLEE_STORAGE_DIR': str(self.files_dir / run['id']), **os.environ}

@@ -29,6 +29,7 @@ class ActorFolder(Actor):
             schema=_find_schema(path, definition),
             default_memory_mbytes=_default_memory_mbytes(definition),
             variables=_variables(definition),
+            is_scrapy=(path / 'scrapy.cfg').is_file(),
         )
 
 
