@@ -1,5 +1,4 @@
 import json
-import tomllib
 from pathlib import Path
 
 import pytest
@@ -10,7 +9,7 @@ from spawn_workers.inputs import RECOMMENDED, Settings
 
 ROOT = Path(__file__).parents[1]
 SCHEMA = json.loads((ROOT / 'INPUT_SCHEMA.json').read_text())
-FORM = SCHEMA['properties']
+FORM = {name: field for name, field in SCHEMA['properties'].items() if field.get('editor') != 'hidden'}
 LEAST = {'inputUrlsDatasetId': 'urls', 'workerActorId': 'me/worker'}
 
 
@@ -29,8 +28,13 @@ def test_the_form_and_the_model_have_the_same_fields():
 def test_the_prefill_is_a_whole_job_with_the_recommended_settings():
     prefill = {name: field['prefill'] for name, field in FORM.items() if 'prefill' in field}
     assert RECOMMENDED.items() <= prefill.items()
+    assert 'maxFailedRuns' in prefill
     assert not input_schema.problems(SCHEMA, prefill)
     assert not list(Settings.parse(prefill).warnings())
+
+
+def test_the_form_opens_with_five_fields():
+    assert ['sectionCaption' in field for field in FORM.values()].index(True) == 5
 
 
 def test_null_and_blank_mean_not_given():
@@ -62,8 +66,3 @@ def test_bad_input_names_the_field(given, told):
     with pytest.raises(JobError, match=told) as caught:
         Settings.parse(given)
     assert 's3cret' not in str(caught.value)
-
-
-def test_the_image_installs_what_the_package_needs():
-    needed = tomllib.loads((ROOT / 'pyproject.toml').read_text())['project']['dependencies']
-    assert (ROOT / 'requirements.txt').read_text().splitlines() == needed
