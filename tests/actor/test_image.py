@@ -1,0 +1,53 @@
+"""The image's packages, and the memory that Apify gives it."""
+
+import json
+import subprocess
+import tomllib
+from importlib import metadata
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+ROOT = Path(__file__).parents[2]
+IMAGE = {'python_version': '3.13', 'python_full_version': '3.13.0', 'sys_platform': 'linux', 'platform_system': 'Linux'}
+
+
+def test_the_image_pins_what_the_package_needs():
+    lines = [line for line in (ROOT / 'requirements.txt').read_text().splitlines() if not line.lstrip().startswith('#')]
+    pins = dict(line.split('==') for line in lines)
+    needed = list(map(Requirement, tomllib.loads((ROOT / 'pyproject.toml').read_text())['project']['dependencies']))
+    for each in needed:
+        name = canonicalize_name(each.name)
+        assert name in pins and pins[name] in each.specifier, f'Renew requirements.txt: it lacks {each}.'
+        # What a package needs in turn is known only for the version that is installed here.
+        if metadata.version(name) == pins[name]:
+            for further in map(Requirement, metadata.requires(name) or ()):
+                extras = ('', *each.extras)
+                applies = not further.marker or any(further.marker.evaluate(IMAGE | {'extra': one}) for one in extras)
+                if applies and further not in needed:
+                    needed.append(further)
+
+
+@pytest.mark.slow
+def test_the_default_memory_follows_the_input(apify_cli):
+    cases = [
+        ({}, 256),
+        ({'workerCount': None, 'inputUrls': None, 'inputFile': ''}, 256),
+        ({'workerCount': 32, 'inputUrls': [0] * 1000}, 256),
+        ({'inputFile': 'https://lists.test/urls.csv'}, 512),
+        ({'inputUrls': [0] * 40_000}, 1024),
+        ({'workerCount': 250}, 1024),
+        ({'workerCount': 10_000}, 4096),
+    ]
+    script = """
+        const { calculateRunDynamicMemory: calculate } = require('@apify/actor-memory-expression');
+        const [expression, inputs] = JSON.parse(require('fs').readFileSync(0));
+        Promise.all(inputs.map((input) => calculate(expression, { input, runOptions: {} })))
+            .then((sizes) => console.log(JSON.stringify(sizes)));
+    """
+    expression = json.loads((ROOT / '.actor/actor.json').read_text())['defaultMemoryMbytes']
+    given = json.dumps([expression, [case for case, _ in cases]])
+    sizes = subprocess.check_output(['node', '-e', script], input=given, cwd=apify_cli.parents[2], text=True)
+    assert json.loads(sizes) == [size for _, size in cases]
