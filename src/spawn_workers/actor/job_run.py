@@ -1,0 +1,47 @@
+"""A job as a run on Apify."""
+
+import asyncio
+import logging
+from typing import Any
+
+from .. import clock
+from ..api.records import StoreRecords
+from ..errors import JobError
+from ..inputs import Settings
+from ..job import refuse, run_job
+from ..planning.host import Host, Progress, api_link_headers
+from ..reports.records import Summary
+from .environment import Environment
+
+logger = logging.getLogger(__name__)
+
+_LOG_SECS = 60
+
+
+async def run_as_job(run: Environment, records: StoreRecords, given: Any, stop_requested: asyncio.Event) -> Summary:
+    """Run the job that the input describes, or record why it cannot begin."""
+    logged_at = clock.now()
+
+    async def show_progress(progress: Progress) -> None:
+        nonlocal logged_at
+        if clock.now() - logged_at >= _LOG_SECS:
+            logged_at = clock.now()
+            logger.info(progress.message)
+        await records.api.set_status(run.run_id, progress.message, terminal=False)
+
+    try:
+        settings = Settings.parse(given)
+        is_own_account = settings.other_token in (None, run.token)
+        host = Host(
+            api=run.api(settings.other_token),
+            records=records,
+            show_progress=show_progress,
+            stop_requested=stop_requested,
+            default_output_id=run.dataset_id,
+            timeout_at=run.timeout_at,
+            own_memory_mbytes=run.memory_mbytes if is_own_account else 0,
+            link_headers=api_link_headers(run.token, run.api_url, run.public_api_url),
+        )
+        return await run_job(host, settings)
+    except JobError as error:
+        return await refuse(records, error)
