@@ -6,8 +6,10 @@ import os
 import signal
 import sqlite3
 import sys
+from asyncio.subprocess import PIPE
 from contextlib import asynccontextmanager, closing
 from datetime import timedelta
+from pathlib import Path
 from types import SimpleNamespace
 
 import aiohttp
@@ -18,10 +20,12 @@ from apify_client.errors import ApifyApiError
 from support.waiting import alive, eventually
 
 from spawn_workers.errors import JobError
-from spawn_workers.local import EmbeddedPlatform, live_run
+from spawn_workers.local import EmbeddedPlatform, live_run, run_log
 from spawn_workers.local.account import machine_memory_mbytes
 
 pytestmark = pytest.mark.slow
+
+linux_only = pytest.mark.skipif(sys.platform != 'linux', reason='needs Linux')
 
 FAMILY = {'children': True, 'stay': True}
 
@@ -106,13 +110,59 @@ async def test_memory_is_limited_over_the_whole_tree(client, puppet):
 
 
 async def test_a_run_ends_when_its_keeper_is_killed(client, puppet):
-    started = await puppet.start(run_input={'stay': True})
-    [pid] = (await ready(client, started))['pids']
+    started = await puppet.start(run_input=FAMILY)
+    pids = (await ready(client, started))['pids']
 
-    psutil.Process(pid).parent().kill()
+    psutil.Process(pids[0]).parent().kill()
 
     assert (await client.run(started.id).wait_for_finish()).status == 'FAILED'
-    await eventually(lambda: not alive([pid]))
+    await eventually(lambda: not alive(pids))
+
+
+async def test_a_reboot_starts_new_processes_on_the_same_storages(client, puppet):
+    started = await puppet.start(run_input={'stay': True})
+    run, before = client.run(started.id), await ready(client, started)
+    await run.key_value_store().delete_record('READY')
+
+    await run.reboot()
+
+    after = await ready(client, started)
+    assert alive(before['pids'] + after['pids']) == after['pids']
+    assert ((now := await run.get()).status, now.stats.reboot_count) == ('RUNNING', 1)
+    await run.abort()
+    with pytest.raises(ApifyApiError, match='can be rebooted'):
+        await run.reboot()
+
+
+async def test_the_last_run_and_a_runs_own_storages_are_found(client, puppet):
+    assert await puppet.last_run().get() is None
+    good = await puppet.start(run_input={'say': ['first']}, wait_for_finish=30)
+    bad = await puppet.start(run_input={'exitCode': 1}, wait_for_finish=30)
+    last_good = puppet.last_run(status='SUCCEEDED')
+
+    await last_good.dataset().push_items({'n': 1})
+
+    assert [(await run.get()).id for run in (puppet.last_run(), last_good)] == [bad.id, good.id]
+    assert await puppet.last_run(origin='WEB').get() is None
+    assert 'first' in await last_good.log().get()
+    assert (await client.run(good.id).dataset().list_items()).items == [{'n': 1}]
+    assert (await client.run(bad.id).key_value_store().get_record('INPUT'))['value'] == {'exitCode': 1}
+    assert (await client.run(bad.id).request_queue().get()).id == bad.default_request_queue_id
+
+
+async def test_a_program_answers_to_any_users_name_and_may_add_a_webhook(platform, client, puppet_worker, warnings):
+    platform.add_program('*/spawn-workers', [sys.executable, str(puppet_worker / 'main.py')])
+    worker_id = platform.add_actor(puppet_worker)
+
+    run = await client.actor('pocesar/spawn-workers').start(run_input={'stay': True})
+
+    as_run = ApifyClientAsync((await ready(client, run))['environment']['APIFY_TOKEN'], api_url=platform.url)
+    assert (await as_run.actor(worker_id).get()).actor_permission_level == 'FULL_PERMISSIONS'
+    webhook = await as_run.webhooks().create(
+        event_types=['ACTOR.RUN.ABORTED'], request_url=platform.url, actor_run_id=run.id, is_ad_hoc=True
+    )
+    await as_run.webhook(webhook.id).delete()
+    assert (await as_run.webhook(webhook.id).get(), warnings) == (None, [])
 
 
 async def test_a_start_that_does_not_fit_is_refused_until_a_run_ends(client, puppet):
@@ -163,9 +213,11 @@ async def test_runs_are_listed_with_their_options_and_user_agent(platform, clien
     assert (run.status_message, run.options.max_items, run.options.build) == ('Halfway', 5, '0.1.1')
 
 
-async def test_a_worker_inherits_everything_but_apifys_settings(client, puppet, monkeypatch):
-    inherited = {'SHOP': 'north', 'APIFY_PROXY_PASSWORD': 'proxy-secret'}
+async def test_a_worker_inherits_all_but_what_points_at_storage_or_the_api(client, puppet, monkeypatch):
+    inherited = {'SHOP': 'north', 'APIFY_PROXY_PASSWORD': 'proxy-secret', 'APIFY_PROXY_PORT': '1'}
+    inherited |= {'CRAWLEE_DEFAULT_BROWSER_PATH': '/chrome', 'APIFY_LOG_LEVEL': 'DEBUG', 'APIFY_HEADLESS': '0'}
     dropped = {'APIFY_LOCAL_STORAGE_DIR': 'storage', 'CRAWLEE_INPUT_KEY': 'other', 'ACTOR_TASK_ID': 'task'}
+    dropped |= {'CRAWLEE_PURGE_ON_START': '1', 'ACTOR_STORAGES_JSON': '{}', 'ACTOR_TIMEOUT_AT': '2026'}
     for name, value in (inherited | dropped | {'APIFY_TOKEN': 'real', 'NO_PROXY': 'shop.test'}).items():
         monkeypatch.setenv(name, value)
 
@@ -180,7 +232,7 @@ async def test_a_worker_inherits_everything_but_apifys_settings(client, puppet, 
 
 async def test_the_log_can_be_followed_and_holds_no_secret(platform, client, puppet, monkeypatch):
     monkeypatch.setenv('APIFY_PROXY_PASSWORD', 'proxy-secret')
-    say = ['\x1b[31mžluť\x1b[0m', '$APIFY_TOKEN and $APIFY_PROXY_PASSWORD']
+    say = ['\x1b[31mžluť\x1b[0m\x1b]0;title\x07\x08', '$APIFY_TOKEN and $APIFY_PROXY_PASSWORD']
     run = await puppet.start(run_input={'say': say, 'stay': True})
 
     async with client.run(run.id).log().stream() as stream:
@@ -193,6 +245,20 @@ async def test_the_log_can_be_followed_and_holds_no_secret(platform, client, pup
     lines = [line.split(' ', 1)[1] for line in followed.decode().splitlines()]
     assert lines == ['žluť', '********* and *********', 'ACTOR: The run was aborted.']
     assert followed == platform.log_path(run.id).read_bytes()
+
+
+async def test_a_log_keeps_its_end_within_a_cap(platform, client, puppet, monkeypatch):
+    monkeypatch.setattr(run_log, 'LOG_BYTES_MAX', 20_000)
+    run = await puppet.start(run_input={'say': [f'line {n}' for n in range(5000)]})
+
+    async with client.run(run.id).log().stream() as stream:
+        followed = await stream.aread()
+
+    lines = platform.log_path(run.id).read_text().splitlines()
+    assert platform.log_path(run.id).stat().st_size <= 20_000
+    assert 'its start was dropped' in lines[0]
+    assert [line.split(' ', 1)[1] for line in lines[1:]] == [f'line {n}' for n in range(5001 - len(lines), 5000)]
+    assert followed.endswith(b'line 4999\n')
 
 
 async def test_a_runs_token_and_locks_end_with_it(platform, client, puppet):
@@ -247,7 +313,7 @@ asyncio.run(main())
 @asynccontextmanager
 async def platform_in_a_process(state_dir, folder):
     host = await asyncio.create_subprocess_exec(
-        sys.executable, '-c', HOST, state_dir, folder, stdout=asyncio.subprocess.PIPE, start_new_session=True
+        sys.executable, '-c', HOST, state_dir, folder, stdout=PIPE, stderr=PIPE, start_new_session=True
     )
     try:
         url, token, actor_id = json.loads(await host.stdout.readline())
@@ -280,6 +346,68 @@ async def test_the_death_of_the_platform_leaves_no_process_and_loses_no_write(tm
         assert after.status == 'ABORTED'
         assert after.finished_at >= after.started_at
         assert (await client.dataset(run.default_dataset_id).list_items()).items == [{'n': 1}, {'n': 2}]
+
+
+@linux_only
+async def test_workers_die_when_the_platform_and_the_keeper_are_killed_at_once(tmp_path, puppet_worker):
+    async with platform_in_a_process(tmp_path, puppet_worker) as (host, client, actor_id):
+        pids = (await ready(client, await client.actor(actor_id).start(run_input=FAMILY)))['pids']
+        supervisors = [host.pid, psutil.Process(pids[0]).ppid()]
+
+        for blow in (signal.SIGSTOP, signal.SIGKILL):  # Neither gets to see the other die.
+            for pid in supervisors:
+                os.kill(pid, blow)
+
+        await eventually(lambda: not alive(pids[:2]))
+
+    async with EmbeddedPlatform(tmp_path):  # Those that had left the process group end now.
+        await eventually(lambda: not alive(pids))
+
+
+@linux_only
+@pytest.mark.parametrize('filled_by', ['rows', 'log'])
+async def test_a_full_disk_is_one_error_that_is_not_retried_and_the_state_reopens(tmp_path, puppet_worker, filled_by):
+    async with platform_in_a_process(tmp_path, puppet_worker) as (host, client, actor_id):
+        run = await client.actor(actor_id).start(run_input={'stay': True})
+        pids, dataset = (await ready(client, run))['pids'], client.dataset(run.default_dataset_id)
+        await dataset.push_items({'n': 1})
+        waiting = asyncio.create_task(client.run(run.id).wait_for_finish())
+        psutil.Process(host.pid).rlimit(psutil.RLIMIT_FSIZE, (2**21, 2**21))
+
+        if filled_by == 'rows':
+            filling = dataset.push_items({'text': 'x' * 2**22})
+        else:
+            filling = client.actor(actor_id).call(run_input={'flood': 2**22}, logger=None)
+
+        for outcome in await asyncio.gather(filling, waiting, return_exceptions=True):
+            assert (outcome.status_code, outcome.type, outcome.attempt) == (424, 'disk-full', 1)
+            assert 'The disk is full' in outcome.message
+        await eventually(lambda: not alive(pids))
+        with pytest.raises(ApifyApiError, match='The disk is full'):
+            await dataset.push_items({'n': 2})
+        assert (await dataset.list_items()).items == [{'n': 1}]
+        host.terminate()
+        assert await host.stderr.read() == b''
+
+    async with EmbeddedPlatform(tmp_path) as reopened:
+        run = connect(reopened).run(run.id)
+        await run.dataset().push_items({'n': 3})
+        assert ((await run.get()).status, (await run.dataset().list_items()).items) == ('ABORTED', [{'n': 1}, {'n': 3}])
+
+
+async def test_state_of_format_1_opens_whole(tmp_path):
+    with closing(sqlite3.connect(tmp_path / 'platform.sqlite3')) as db:
+        db.executescript(Path(__file__).with_name('format_1.sql').read_text())
+
+    for rows in ([{'n': 1}, {'n': 2}], [{'n': 1}, {'n': 2}, {'n': 3}]):
+        async with EmbeddedPlatform(tmp_path) as platform:
+            client = connect(platform)
+            [listed] = (await client.runs().list(status='SUCCEEDED')).items
+            run = client.run(listed.id)
+            assert (await run.key_value_store().get_record('INPUT'))['value'] == {'n': 1}
+            assert [item.unique_key for item in (await run.request_queue().list_head()).items] == ['home']
+            assert (await client.dataset('~rows').list_items()).items == rows
+            await client.dataset('~rows').push_items({'n': 3})
 
 
 async def test_state_of_a_newer_format_is_refused(tmp_path):

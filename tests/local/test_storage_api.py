@@ -8,6 +8,7 @@ from datetime import timedelta
 import aiohttp
 import pytest
 from apify.storage_clients._apify._utils import unique_key_to_request_id
+from apify_client import ApifyClientAsync
 from apify_client.errors import ApifyApiError
 from hypothesis import given
 from hypothesis import strategies as st
@@ -64,6 +65,7 @@ async def test_a_dataset_is_found_by_id_or_name(client):
     named = await client.datasets().get_or_create(name='shop')
 
     assert (await client.datasets().get_or_create(name='shop')).id == named.id
+    assert [dataset.id for dataset in (await client.datasets().list()).items] == [named.id]
     for reference in (named.id, '~shop', 'anyone/shop'):
         assert (await client.dataset(reference).get()).id == named.id
     assert await client.dataset('shop').get() is None
@@ -102,6 +104,7 @@ JSON_VALUES = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(st.lists(st.dictionaries(st.text('a#'), JSON_VALUES, max_size=3), max_size=4), st.sampled_from([None, 2]))
 def test_a_push_splits_into_one_line_for_each_row(rows, indent):
     texts = [row.text for row in split_push(json.dumps(rows, indent=indent, ensure_ascii=False))]
@@ -111,7 +114,11 @@ def test_a_push_splits_into_one_line_for_each_row(rows, indent):
 
 
 @pytest.mark.parametrize(
-    'body', [b'', b'[{}, 1]', b'[{},]', b'[{} {}]', b'{},{}', b'[{}', b'[{}]]', b'[{}, {"a": NaN}]', b'[{}, "\xff"]']
+    'body',
+    [b'', b'[{}, 1]', b'[{},]', b'[{} {}]', b'{},{}', b'[{}', b'[{}]]', b'[{}, {"a": NaN}]', b'[{}, "\xff"]']
+    + [
+        pytest.param(b'{"a":' + b'[' * 5000 + end, id='deep') for end in (b'', b'1 2' + b']' * 5000 + b'}', b'}' * 5001)
+    ],
 )
 async def test_a_bad_push_stores_nothing(http, dataset, body):
     assert (await http.post(items_path(dataset), data=body)).status == 400
@@ -150,9 +157,37 @@ async def test_read_options(dataset, options, expected):
     assert (await dataset.get()).clean_item_count == 2
 
 
-@pytest.mark.parametrize('query', ['offset=-1', 'limit=many', 'limit=nan', 'format=xml', 'unwind=a'])
+@pytest.mark.parametrize('query', ['offset=-1', 'limit=many', 'limit=nan', 'format=xml', 'unwind=a', 'view=short'])
 async def test_a_read_that_cannot_be_served_is_refused(http, dataset, query):
     assert (await http.get(f'{items_path(dataset)}?{query}')).status == 400
+
+
+async def test_rows_as_csv(http, dataset):
+    await http.post(items_path(dataset), data='[{"b":"say \\"hi\\"","a":{"x":[1.10,true]}},{"c":null,"b":0}]')
+
+    text = (await dataset.get_items_as_bytes(item_format='csv')).decode()
+    bare = await dataset.get_items_as_bytes(item_format='csv', fields=['c', 'b'], delimiter=';', bom=False, offset=1)
+
+    assert text == '\ufeff"a/x/0","a/x/1","b","c"\n"1.10","true","say ""hi""",""\n"","","0",""\n'
+    assert bare == b'"c";"b"\n"";"0"\n'
+
+
+async def test_a_signed_link_opens_one_thing_for_reading_without_a_token(platform):
+    client = ApifyClientAsync(platform.token, api_url=platform.url, api_public_url=platform.url)
+    dataset = client.dataset((await client.datasets().get_or_create()).id)
+    store = client.key_value_store((await client.key_value_stores().get_or_create()).id)
+    for key in ('open', 'closed'):
+        await store.set_record(key, key)
+    record, items = await store.get_record_public_url('open'), await dataset.create_items_public_url()
+    listed = (await store.list_keys()).items[0].record_public_url
+    keys = await store.create_keys_public_url(expires_in=timedelta(hours=1))
+    expired = await dataset.create_items_public_url(expires_in=timedelta(seconds=-1))
+
+    async with aiohttp.ClientSession() as stranger:
+        assert [(await stranger.get(str(url))).status for url in (record, items, listed, keys)] == [200] * 4
+        for url in (record.replace('/open', '/closed'), items.replace('/items', ''), expired, f'{record}x'):
+            assert (await stranger.get(url)).status == 401
+        assert (await stranger.put(record, data='other')).status == 401
 
 
 async def test_concurrent_pushes_stay_whole_and_long_reads_miss_nothing(dataset):
@@ -244,3 +279,21 @@ async def test_a_lock_hides_a_request_from_other_clients(client, queue_id):
 
     assert (await bob.unlock_requests()).unlocked_count == 1
     assert await take(ada) == ['2']
+
+
+async def test_a_queue_tells_locked_from_pending_and_one_client_from_two(client, queue_id):
+    ada, bob = (client.request_queue(queue_id, client_key=key) for key in ('ada', 'bob'))
+    await ada.batch_add_requests([request_for(n) for n in range(1, 6)])
+    await ada.update_request(
+        request_for(3) | {'id': unique_key_to_request_id('3'), 'handledAt': '2026-01-01T00:00:00Z'}
+    )
+    await ada.list_and_lock_head(lock_duration=timedelta(minutes=1), limit=1)
+
+    await ada.batch_delete_requests([{'uniqueKey': '4'}, {'id': unique_key_to_request_id('5')}])
+
+    for states, keys in [(None, '123'), (['locked'], '1'), (['pending'], '2'), (['pending', 'locked'], '12')]:
+        assert sorted(item.unique_key for item in (await ada.list_requests(filter=states)).items) == list(keys)
+    head = await ada.list_head()
+    assert ([item.unique_key for item in head.items], head.had_multiple_clients) == (['2'], False)
+    assert (await bob.list_head()).had_multiple_clients
+    assert ((queue := await ada.get()).had_multiple_clients, queue.total_request_count) == (True, 3)

@@ -114,12 +114,13 @@ class Databases:
     def __init__(self, state_dir: Path, shared_dir: Path) -> None:
         self._shared_dir = shared_dir
         self._shared: sqlite3.Connection | None = None
-        self.own = _open(state_dir, is_shared=False)
-        try:
-            list(self.existing())  # If the shared one cannot be used, say so before any run.
-        except JobError:
-            self.close()
-            raise
+        with ExitStack() as on_failure:
+            with _explaining(state_dir):
+                self.own = _open(state_dir, is_shared=False)
+            on_failure.callback(self.close)
+            with _explaining(shared_dir):
+                list(self.existing())  # If the shared one cannot be used, say so before any run.
+            on_failure.pop_all()
 
     def shared(self) -> sqlite3.Connection:
         self._shared = self._shared or _open(self._shared_dir, is_shared=True)
@@ -146,6 +147,20 @@ def transaction(db: sqlite3.Connection) -> Iterator[None]:
         yield
 
 
+def is_busy(error: BaseException) -> bool:
+    return getattr(error, 'sqlite_errorname', '').startswith('SQLITE_BUSY')
+
+
+@contextmanager
+def _explaining(folder: Path) -> Iterator[None]:
+    """Turn the two errors that `_open` leaves to its caller into a refusal of the job."""
+    try:
+        yield
+    except (OSError, sqlite3.Error) as error:
+        busy = f'Another job is using {folder}. Wait for it to end, or use another folder.'
+        raise JobError(busy if is_busy(error) else full_message(folder)) from None
+
+
 def _open(folder: Path, *, is_shared: bool) -> sqlite3.Connection:
     """Open or create a database. Unless shared, it keeps every other connection out until it closes or we die."""
     try:
@@ -161,10 +176,8 @@ def _open(folder: Path, *, is_shared: bool) -> sqlite3.Connection:
             db.row_factory = sqlite3.Row
             on_failure.pop_all()
     except (OSError, sqlite3.Error) as error:
-        if is_full(error):
-            raise JobError(full_message(folder)) from error
-        if getattr(error, 'sqlite_errorcode', None) == sqlite3.SQLITE_BUSY:
-            raise JobError(f'Another job is using {folder}. Wait for it to end, or use another folder.') from error
+        if is_full(error) or is_busy(error):
+            raise
         raise JobError(f'Cannot keep state in {folder}: {error}. Use another folder.') from None
     return db
 

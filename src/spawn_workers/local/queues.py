@@ -7,13 +7,14 @@ import re
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from ..errors import JobError
 from .database import Storage, transaction
 from .storages import Storages
 from .wire import CALLER, ApiError, Json, flag, integer, invalid, json_body, names, not_found, reply, timestamp
@@ -34,10 +35,12 @@ class RequestQueues(Storages):
     _last_position = 0
 
     def release_locks(self, run_id: str) -> None:
-        for db in self._databases.existing():
-            if db.execute('SELECT 1 FROM requests WHERE lock_run_id = ? LIMIT 1', (run_id,)).fetchall():
-                with transaction(db):
-                    db.execute(f'{_UNLOCK} WHERE lock_run_id = ?', (run_id,))
+        """Free what a run had locked. If the shared database cannot be written to now, its locks expire instead."""
+        with suppress(sqlite3.OperationalError, JobError):
+            for db in self._databases.existing():
+                if db.execute('SELECT 1 FROM requests WHERE lock_run_id = ? LIMIT 1', (run_id,)).fetchall():
+                    with transaction(db):
+                        db.execute(f'{_UNLOCK} WHERE lock_run_id = ?', (run_id,))
 
     def _content_routes(self) -> list[tuple[str, str, Handler]]:
         return [

@@ -117,6 +117,9 @@ class Runs:
         with transaction(self._db):
             for record in records:
                 self._write(record)
+        for record in records:
+            if record['finishedAt']:
+                self.queues.release_locks(record['id'])
 
     def _write(self, record: Json) -> None:
         self._db.execute(
@@ -124,8 +127,6 @@ class Runs:
             'ON CONFLICT (id) DO UPDATE SET status = excluded.status, json = excluded.json',
             (record['id'], record['actId'], record['status'], record['startedAt'], json.dumps(record)),
         )
-        if record['finishedAt']:
-            self.queues.release_locks(record['id'])
 
     def _kill_all(self) -> None:
         for run in self.live.values():

@@ -8,6 +8,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from ..errors import JobError
+from .database import is_busy
 from .rows import ROW_BYTES_MAX
 from .runs import Runs
 from .wire import CALLER, MEBIBYTE, RUN, SIGNATURE, ApiError, Json, unauthorized
@@ -76,7 +77,7 @@ async def _send_errors(request: web.Request, handler: Handler) -> web.StreamResp
     except JobError as error:  # The shared storages could not be opened.
         refusal = ApiError(424, 'storage-unavailable', str(error))
     except sqlite3.OperationalError as error:
-        if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+        if not is_busy(error):
             raise
         refusal = ApiError(429, 'rate-limit-exceeded', 'Another job is writing to the named storages.')
     except ConnectionError:

@@ -8,7 +8,7 @@ from aiohttp.typedefs import Handler
 from . import signatures
 from .database import Storage
 from .storages import Storages
-from .wire import CALLER, ApiError, Json, integer, not_found, reply
+from .wire import CALLER, ApiError, Json, integer, invalid, not_found, reply
 
 _KEY = re.compile(r"[a-zA-Z0-9!_.'()-]{1,256}")
 _KEYS_PER_PAGE = 1000
@@ -78,6 +78,8 @@ class KeyValueStores(Storages):
         return web.Response(status=204)
 
     async def _list_keys(self, request: web.Request) -> web.Response:
+        if 'collection' in request.query:
+            raise invalid('The embedded platform does not support "collection".')
         store, after = self._target(request), request.query.get('exclusiveStartKey')
         limit = min(integer(request, 'limit') or _KEYS_PER_PAGE, _KEYS_PER_PAGE)
         found = store.db.execute(

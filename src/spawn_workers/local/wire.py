@@ -109,10 +109,10 @@ def page_of(request: web.Request, everything: list[T], describe: Callable[[T], J
 
 
 async def json_body(request: web.Request, shape: type = dict) -> Any:
-    """Return the body, which must be a `dict` or a `list` as asked. No body reads as an empty one."""
+    """Return the body, which must be a `dict` or a `list` as asked. No body, or `null`, reads as empty."""
     body = await request.read()
     try:
-        value = json.loads(body) if body else shape()
+        value = shape() if body in (b'', b'null') else json.loads(body)
     except (ValueError, RecursionError):
         value = None
     if not isinstance(value, shape):

@@ -37,6 +37,8 @@ def start_children():
 orders = record('INPUT')
 for line in orders.get('say', []):
     print(os.path.expandvars(line))
+for _ in range(orders.get('flood', 0) // 1024):
+    print('x' * 1023)
 children = start_children() if orders.get('children') else []
 record('READY', {'pids': [os.getpid(), *children], 'environment': dict(os.environ)})
 if megabytes := orders.get('childHoldsMb'):
