@@ -16,7 +16,7 @@ A, B = 'https://a.test/x', 'https://b.test/é'
         json.dumps({'globs': [{'glob': f'{A}/*'}], 'startUrls': [{'url': A}, {'url': B}], 'tags': ['x']}),
         json.dumps({'data': {'total': 2, 'items': [{'URL': A}, {'url': B}]}}, indent=2),
         f'\ufeff// Mine\r\n["{A}",\r\n"{B}"]',
-        f'{{"url": "{A}"}}\n\n{{"url": "{B}"}}',
+        f'// Mine\n{{"url": "{A}"}}\n\n{{"url": "{B}"}}',
         json.dumps({'startUrls': [A, B], 'allowedDomains': ['a.test']}),
         json.dumps({'domains': ['a.test/x', 'b.test/é']}),
         f'{json.dumps(A)}\n{json.dumps(B)}\n',
@@ -31,6 +31,10 @@ def test_other_fields_become_user_data_that_crawlee_accepts(read, template):
     record = f'{{"url": "{A}", "id": {10**30}, "price": 1.5, "far": 1e999, "label": 7, "tags": ["x"]}}'
     user_data = {'id': 10**30, 'price': 1.5, 'far': None, 'label': '7', 'tags': ['x']}
     assert read(template.format(record)) == [{'url': A, 'userData': user_data}]
+
+
+def test_a_single_record_is_not_taken_for_a_list_of_domains(read):
+    assert read(json.dumps({'link': A, 'tags': ['b.test']})) == [{'url': A, 'userData': {'tags': ['b.test']}}]
 
 
 def test_skipped_entries_have_their_lines(read):

@@ -45,7 +45,7 @@ def test_several_columns_are_asked_about(read, notices, name, separator):
 
 def test_a_first_row_that_may_be_a_header_is_asked_about_and_both_answers_work(read):
     options = {'content': 'Company\nAcme, Inc.\nGlobex\n', 'name': 'list.csv', 'plain': True}
-    with pytest.raises(JobError, match='"Company", may be a header or an item'):
+    with pytest.raises(JobError, match='"Company" may be a header or an item'):
         read(**options)
     assert texts(read(**options, url_column='Company')) == ['Acme, Inc.', 'Globex']
     assert texts(read(**options, url_column='1')) == ['Company', 'Acme, Inc.', 'Globex']
@@ -57,6 +57,14 @@ def test_a_first_row_that_may_be_a_header_is_asked_about_and_both_answers_work(r
 def test_saved_items_read_back_unchanged(read, save, count):
     items = [{'text': ' two\nlines ', 'userData': {'label': 7, 'tags': ['x'], 'text': 't'}}, {'text': '007'}][:count]
     assert read(save(items), plain=True) == items
+
+
+def test_rows_above_a_header_are_not_lost_in_silence(read):
+    options = {'content': '# From 2026\nterm\npizza\n', 'name': 'list.csv', 'plain': True}
+    with pytest.raises(JobError, match='"term" may be a header'):
+        read(**options)
+    above, item = read(**options, url_column='term')
+    assert (above.reason, item) == ('the row is above the header', {'text': 'pizza'})
 
 
 def test_inline_entries_of_every_kind():

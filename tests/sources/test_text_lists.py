@@ -4,7 +4,7 @@ import gzip
 import pytest
 
 from spawn_workers.errors import JobError
-from spawn_workers.sources import SkippedRow, check_encoding, check_size, limits, read_path
+from spawn_workers.sources import SkippedRow, check_encoding, check_size, limits, lines, read_path
 
 A, B = 'https://a.test/x', 'https://b.test/y'
 PLAIN = [{'url': A}, {'url': B}]
@@ -173,13 +173,14 @@ def test_a_missing_file_is_named(tmp_path):
         next(read_path(tmp_path / 'absent.txt', url_column=None))
 
 
-def test_a_comment_is_no_header(read):
+@pytest.mark.parametrize('comment', ['# Places,March', '#Places, March', '# Places, links'])
+def test_a_comment_is_no_header(read, comment):
     places = [f'{A}/@48.2,16.3', f'{B}/@50.1,14.4#map']
-    assert [row['url'] for row in read('# Places,March\n' + '\n'.join(places))] == places
+    assert [row['url'] for row in read('\n'.join([comment, *places]))] == places
 
 
 def test_a_cell_may_begin_with_a_number_sign(read):
-    rows = read(f'#,target,note\n#1 Pizza,{A},"one\n# two"\n#2,{B},\n')
+    rows = read(f'#,target,note\n#1 Pizza,"{A}","one\n# two"\n#2,{B},\n')
     assert [row['userData'] for row in rows] == [{'#': '#1 Pizza', 'note': 'one\n# two'}, {'#': '#2'}]
 
 
@@ -235,13 +236,14 @@ def test_a_long_cell_leaves_the_limit_of_the_csv_module_alone(read):
     assert csv.field_size_limit() < 200_000
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ('filler', 'message'),
     [(b'\n', 'empty lines in a row'), (b'#' * 999 + b'\n', '200 times')],
     ids=['empty', 'comments'],
 )
-def test_a_small_gzip_file_cannot_unpack_without_end(read, filler, message):
-    packed = gzip.compress(f'{A}\n'.encode()) + gzip.compress(filler * (10_000_000 // len(filler))) * 300
+def test_a_small_gzip_file_cannot_unpack_without_end(read, monkeypatch, filler, message):
+    monkeypatch.setattr(lines, 'EMPTY_LINES_MAX', 100_000)
+    monkeypatch.setattr(limits, 'UNPACKED_BYTES_ALLOWED', 1_000_000)
+    packed = gzip.compress(f'{A}\n'.encode()) + gzip.compress(filler * (1_000_000 // len(filler))) * 300
     with pytest.raises(JobError, match=message):
         read(packed)

@@ -11,7 +11,7 @@ from .options import Options
 from .rows import excerpt, request_key
 from .urls import as_url, full_url, has_scheme, is_blank, trim
 
-PLAIN_HINT = 'If the items are other text, such as search terms or ids, set plainItems (--plain-items).'
+PLAIN_HINT = 'If the items are other text, such as search terms or ids, set plainItems.'
 
 _URL_NAME = re.compile(r'(?:web ?)?(?:url|uri|link|href|site|page|domain)s?$', re.IGNORECASE)
 _ITEM_NAME = re.compile(

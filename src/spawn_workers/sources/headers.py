@@ -17,6 +17,7 @@ Cells = Sequence[Any]
 Sample = Sequence[tuple[int, Cells]]
 """The first rows that are not empty, with their lines."""
 
+_TITLE_ROWS_MAX = 10
 _LABEL = re.compile(r'[^\W\d]+(?:[ -][^\W\d]+)?')
 
 
@@ -73,13 +74,17 @@ def _plain_header(rows: Sequence[Cells], name: str | None, source: str, options:
     first = [cell for cell in rows[0] if cell != '']
     if any(map(is_item_name, first)):
         return 1, rows[0]
-    if not options.column_number and all(map(_LABEL.fullmatch, first)):
-        if len(first) > 1:
+    if not options.column_number:
+        names = [cell for cells in rows[:_TITLE_ROWS_MAX] for cell in cells if is_item_name(cell)]
+        if not names and all(map(_LABEL.fullmatch, first)):
+            names = first
+        if names and len(first) > 1:
             return 1, rows[0]  # Several columns are asked about in any case, by these names.
-        raise JobError(
-            f'{source}: the first row, "{excerpt(first[0])}", may be a header or an item. If it is a header, '
-            f'set urlColumn to "{excerpt(first[0])}". If it is an item, set urlColumn to {rows[0].index(first[0]) + 1}.'
-        )
+        if names:
+            raise JobError(
+                f'{source}: "{excerpt(names[0])}" may be a header or an item. If it is a header, set urlColumn to '
+                f'"{excerpt(names[0])}". If every row is an item, set urlColumn to {rows[0].index(first[0]) + 1}.'
+            )
     options.notice(f'{source}: took the first row, "{excerpt(", ".join(first))}", as an item and not as a header.')
     return 0, []
 

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
@@ -19,11 +19,12 @@ from .lines import whole_lines
 from .options import Options
 from .records import read_values
 from .rows import Row, SkippedRow, excerpt, request_key
-from .urls import as_url, trim
+from .urls import as_url, bare_url, full_url, trim
 
 _JSON_START = re.compile(r"""\{\s*(?:["'}/]|\w+\s*:|$)|\[\s*(?:["'{\[\]/]|null|$|-?[\d.]+\s*(?:,|\]?$))""")
 _FILTER_FIELD = re.compile(r'glob|pseudo|exclude|(?:allow|block|includ)\w*domain', re.IGNORECASE)
 """In an Actor's input these only look like lists of URLs."""
+_COMMENT = ('//', '#')
 _FEED_CHARS = 16_384
 
 Event = tuple[int, str, Any]
@@ -49,7 +50,7 @@ def read_json(pieces: Iterable[str], source: str, options: Options) -> Iterator[
 
 
 def _content(sample: Sequence[str]) -> list[str]:
-    return [line for line in map(trim, sample) if line and not line.startswith(('//', '#'))]
+    return [line for line in map(trim, sample) if line and not line.startswith(_COMMENT)]
 
 
 def _is_json_lines(lines: Sequence[str], options: Options) -> bool:
@@ -57,18 +58,28 @@ def _is_json_lines(lines: Sequence[str], options: Options) -> bool:
     first = _parse_or_none(lines[0])
     if not isinstance(first, dict):
         return isinstance(first, str | int)
-    named = any(is_wanted(name, options.url_column or 'text') and isinstance(first[name], str) for name in first)
-    return len(lines) > 1 or (options.plain and named) or not _wraps_items(first, options)
+    if len(lines) > 1:
+        return True
+    texts = {name: value for name, value in first.items() if isinstance(value, str)}
+    if options.plain and any(is_wanted(name, options.url_column or 'text') for name in texts):
+        return True
+    return not _wraps_items(first, options, domains=not any(map(full_url, texts.values())))
 
 
-def _wraps_items(value: Any, options: Options) -> bool:
+def _wraps_items(value: Any, options: Options, *, domains: bool) -> bool:
     if isinstance(value, dict):
-        return any(_wraps_items(child, options) for name, child in value.items() if request_key(name) != 'userData')
-    return isinstance(value, list) and any(_is_item(entry, options) for entry in value)
+        children = (child for name, child in value.items() if request_key(name) != 'userData')
+        return any(_wraps_items(child, options, domains=domains) for child in children)
+    return isinstance(value, list) and bool(value) and _are_items(value, options, domains=domains)
 
 
-def _is_item(entry: Any, options: Options) -> bool:
-    return options.plain or any(map(as_url, entry.values() if isinstance(entry, dict) else [entry]))
+def _are_items(entries: Sequence[Any], options: Options, *, domains: bool = True) -> bool:
+    """Whether an array may be the list. One URL is enough for that, but bare domains must make up half of it."""
+
+    def count(is_url: Callable[[Any], str | None]) -> int:
+        return sum(any(map(is_url, entry.values() if isinstance(entry, dict) else [entry])) for entry in entries)
+
+    return options.plain or count(full_url) > 0 or (domains and 2 * count(bare_url) >= len(entries))
 
 
 def _finite(number: str | Decimal) -> float | None:
@@ -103,7 +114,7 @@ def _parse_or_none(line: str) -> Any:
 
 def _line_values(pieces: Iterable[str], source: str) -> Iterator[tuple[int, Any]]:
     for number, line in enumerate(map(trim, whole_lines(pieces, source)), 1):
-        if line:
+        if line and (as_url(line) or not line.startswith(_COMMENT)):
             try:
                 value = _parse(line)
             except ValueError as error:
@@ -119,12 +130,13 @@ def _read_document(pieces: Iterable[str], source: str, options: Options) -> Iter
     chosen = False
     for path, group in groupby(_array_entries(_events(pieces, source), source), key=lambda entry: entry[0]):
         sample, values = peek((line, value) for _, line, value in group)
+        entries = [value for _, value in sample]
         named = bool(path) and is_wanted(path, url_column)
-        if path and not named and (_FILTER_FIELD.search(path) or not _is_list(sample, options)):
+        if path and not named and (_FILTER_FIELD.search(path) or not _are_items(entries, options)):
             continue
         if len(found) < NAMES_SHOWN_MAX:
             found.append(excerpt(path))
-        has_column = any(is_wanted(name, url_column) for _, row in sample if isinstance(row, dict) for name in row)
+        has_column = any(is_wanted(name, url_column) for row in entries if isinstance(row, dict) for name in row)
         if path and url_column and not named and not has_column:
             continue
         if chosen and not named:
@@ -138,10 +150,6 @@ def _read_document(pieces: Iterable[str], source: str, options: Options) -> Iter
     if not chosen:
         example = '["one", "two"].' if options.plain else f'["https://example.com"]. {PLAIN_HINT}'
         raise NoItemsError(f'{source} has no array of {noun}. Give one such as {example}')
-
-
-def _is_list(sample: Sequence[tuple[int, Any]], options: Options) -> bool:
-    return any(_is_item(value, options) for _, value in sample)
 
 
 def _array_entries(events: Iterator[Event], source: str) -> Iterator[tuple[str, int, Any]]:

@@ -9,7 +9,7 @@ import webencodings
 from ..errors import JobError
 from .limits import EMPTY_LINES_MAX, ROW_CHARS_MAX
 
-ENCODING_FIX = 'Set encoding (--encoding) to the one it was saved in, or save it as "CSV UTF-8" or xlsx.'
+ENCODING_FIX = 'Set encoding to the one it was saved in, or save it as "CSV UTF-8" or xlsx.'
 
 _CHUNK_BYTES = 65_536
 _CODE_FENCE = re.compile(r'```\w*\s*')  # It comes along with a list that is copied from a chat.

@@ -6,7 +6,7 @@ from enum import IntEnum
 from itertools import takewhile
 
 from ..errors import JobError
-from .columns import is_item_name, is_url_name, is_wanted
+from .columns import is_item_name, is_wanted
 from .csv_parser import parse_csv
 from .options import Options
 from .urls import as_url, full_url, has_scheme, resembles_url, split_urls, trim
@@ -34,8 +34,12 @@ class _Verdict(IntEnum):
 
 def find_separator(sample: Sequence[str], source: str, options: Options, *, named_table: bool) -> str | None:
     """Return None for one item a line. An item may contain a separator, so finding one proves nothing."""
-    judge = _judge_plain if options.plain else _judge
-    judged = {each: judge(_cut(sample, each), each, options) for each in SEPARATORS}
+    judged = {
+        each: _judge_plain(_cut(sample, each), options)
+        if options.plain
+        else _judge(_cut(sample, each), each, options, named_table=named_table)
+        for each in SEPARATORS
+    }
     separator = max(judged, key=judged.__getitem__)
     verdict, _ = judged[separator]
     if verdict >= _Verdict.YES or (verdict and options.column_number):
@@ -61,11 +65,11 @@ def _usual_width(rows: Rows) -> tuple[int, float]:
     return width, count / len(rows)
 
 
-def _judge_plain(rows: Rows, _separator: str, options: Options) -> tuple[_Verdict, float]:
+def _judge_plain(rows: Rows, options: Options) -> tuple[_Verdict, float]:
     """Judge by the header, and where there is none by whether most rows are cut."""
     width, share = _usual_width(rows)
     if options.url_column and not options.column_number:
-        headers = [cells for cells, _ in rows if any(is_wanted(cell, options.url_column) for cell in cells)]
+        headers = [cells for cells, _ in rows if _has_name(cells, options)]
     else:
         headers = [cells for cells, _ in rows[:1] if any(map(is_item_name, cells))]
     if headers:
@@ -73,15 +77,15 @@ def _judge_plain(rows: Rows, _separator: str, options: Options) -> tuple[_Verdic
     return _Verdict.YES if width > 1 else _Verdict.NO, share
 
 
-def _judge(rows: Rows, separator: str, options: Options) -> tuple[_Verdict, float]:
+def _judge(rows: Rows, separator: str, options: Options, *, named_table: bool) -> tuple[_Verdict, float]:
     """Judge by the header, and then by whether the lines are URLs when left whole. Regular rows break a tie."""
     above = list(takewhile(lambda row: not any('/' in cell and resembles_url(cell) for cell in row[0]), rows))
-    named = next((cells for cells, _ in above if any(is_wanted(cell, options.url_column) for cell in cells)), [])
+    named = next((cells for cells, _ in above if _has_name(cells, options)), [])
     data = [row for row in rows if any(map(as_url, row[0]))] or [row for row in rows if any(map(has_scheme, row[0]))]
     width, share = _usual_width(data)
     cut = [(cells, line) for cells, line in data if len(cells) > 1]
     misfits = sum(_is_misfit(cells, line) for cells, line in cut)
-    headers = [(cells, line) for cells, line in above if len(cells) == width and not any(map(as_url, cells))]
+    headers = [line for cells, line in above if len(cells) == width and not any(map(as_url, cells))]
     is_regular = width > 1 and share == 1
 
     if len(named) > 1:
@@ -90,7 +94,7 @@ def _judge(rows: Rows, separator: str, options: Options) -> tuple[_Verdict, floa
         verdict = _Verdict.YES
     elif named or width == 1 or (not headers and not options.url_column and _are_joined_urls(data)):
         verdict = _Verdict.NO
-    elif share > 0.5 and any(_fits(cells, line, cut, separator) for cells, line in headers):
+    elif share > 0.5 and any(named_table or misfits or not _is_prose(line, separator) for line in headers):
         verdict = _Verdict.HEADED
     elif 2 * misfits > len(data) or (is_regular and any(_has_quotes(line, separator) for _, line in cut)):
         verdict = _Verdict.YES
@@ -101,14 +105,19 @@ def _judge(rows: Rows, separator: str, options: Options) -> tuple[_Verdict, floa
     return verdict, share
 
 
+def _has_name(cells: list[str], options: Options) -> bool:
+    """Whether the cells name the wanted column. Some programs put a # in front of the header."""
+    return any(is_wanted(name, options.url_column) for name in [*cells, cells[0].lstrip('# ')])
+
+
 def _is_misfit(cells: list[str], line: str) -> bool:
     """Whether the whole line is a poor URL: not valid, or with a space or another URL after its first cell."""
     return not as_url(line) or (' ' in line and ' ' not in cells[0]) or any(map(full_url, cells[1:]))
 
 
-def _fits(header: list[str], line: str, rows: Rows, separator: str) -> bool:
-    """Whether a line is the header of these rows. A title differs from them in the space after its comma."""
-    return f'{separator} ' not in line or any(map(is_url_name, header)) or any(_is_misfit(*row) for row in rows)
+def _is_prose(line: str, separator: str) -> bool:
+    """Whether a line may be a title rather than a header."""
+    return line.startswith('#') or f'{separator} ' in line
 
 
 def _has_quotes(line: str, separator: str) -> bool:

@@ -43,8 +43,9 @@ def read_table(
     width = len(header) or mode(len(cells) for cells in body)
 
     for line, cells in islice(rows, start):
-        if index < len(cells) and cells is not header and full_url(cells[index]):
-            yield SkippedRow(source, line, excerpt(cells[index]), 'the row is above the header')
+        value = cells[index] if index < len(cells) and cells is not header else ''
+        if value != '' and (filled(cells) >= filled(header) if options.plain else full_url(value)):
+            yield SkippedRow(source, line, excerpt(value), 'the row is above the header')
     for line, cells in rows:
         value = cells[index] if index < len(cells) else ''
         if cells == header and (filled(header) > 1 or not options.plain):  # Files that were joined repeat it.

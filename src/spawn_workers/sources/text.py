@@ -45,11 +45,11 @@ def _is_comment(line: str, options: Options) -> bool:
     """Whether the line is a comment. A header or a first cell such as `#1 Pizza` may begin with the same sign."""
     if options.plain or not (text := line.lstrip(' ')).startswith('#') or _NUMBER_SIGN_CELL.match(text):
         return False
-    cells = _ANY_SEPARATOR.split(text)
+    cells = _ANY_SEPARATOR.split(text.replace('"', ''))
     if not text.startswith('# ') and not as_url(cells[0][1:]) and any(map(as_url, cells[1:])):
         return False
-    names = [cell.lstrip('# ') for cell in cells]
-    return len(cells) == 1 or not any(is_url_name(name) or is_wanted(name, options.url_column) for name in names)
+    names = [cell.lstrip('# ') for cell in cells if len(cells) > 1 and ', ' not in text]
+    return not any(is_url_name(name) or is_wanted(name, options.url_column) for name in names)
 
 
 def _notice_comment(source: str, line: int, options: Options) -> None:
@@ -78,7 +78,7 @@ def _url_lines(lines: Iterable[tuple[int, str]], source: str, options: Options) 
 
 def _unquote(line: str) -> str:
     text = trim(line)
-    quoted = _QUOTED.fullmatch(text)
+    quoted = text.startswith('"') and _QUOTED.fullmatch(text)
     return trim(quoted[1].replace('""', '"')) if quoted else text
 
 

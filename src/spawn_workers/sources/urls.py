@@ -14,7 +14,7 @@ _URL = re.compile(
     re.IGNORECASE,
 )
 _BARE = re.compile(r'(?://)?(?:[\w-]++\.)++([^\W\d_]{2,}|xn--[\w-]+)(?::\d+)?(?:[/?#].*)?')
-_FILE_ENDING = re.compile('csv|docx?|gif|html?|jpe?g|json|pdf|php|png|pptx?|svg|txt|webp|xlsx?|xml|zip', re.IGNORECASE)
+_FILE_ENDING = re.compile('(?i)csv|docx?|gif|html?|jpe?g|js|json|pdf|php|png|pptx?|svg|txt|webp|xlsx?|xml|zip')
 _SCHEME = re.compile(r'[a-z]+(?::/|//)', re.IGNORECASE)
 _GAP = re.compile(r'[\s,;|"]+')
 _GAP_BEFORE_URL = re.compile(r'(?<![\s,;|"])"?[\s,;|]++"?(?=https?://)', re.IGNORECASE)
