@@ -1,1 +1,25 @@
-"""Run a big scraping job on parallel Apify workers. `spawn_workers.worker` is the only public module."""
+"""Run a big scraping job on parallel workers, on this machine or on Apify.
+
+`run` and `run_async` start a job. `spawn_workers.worker` has helpers for workers, and loads none of the rest.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from .errors import JobError
+
+if TYPE_CHECKING:
+    from .hosts.python_api import run, run_async
+    from .hosts.result import Result
+
+__all__ = ['JobError', 'Result', 'run', 'run_async']
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        return getattr(import_module('.hosts.python_api', __name__), name)
+    raise AttributeError(f'module {__name__!r} has no attribute {name!r}')
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -3,35 +3,31 @@
 import argparse
 import asyncio
 import io
-import json
-import shutil
+import os
 import sys
-import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from importlib import metadata
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, get_args, get_origin
 
 from .errors import JobError
-from .inputs import RECOMMENDED, Settings
+from .hosts.flags import FLAGS, with_flags
+from .hosts.order import Order, parse_object
+from .hosts.text import harmless
+from .inputs import Settings
 
 _EXAMPLES = """examples:
-  spawn-workers run --worker ./my-actor --urls urls.csv --workers 4 --out results.jsonl
+  spawn-workers run --command 'python scrape.py' --urls urls.txt --out results.jsonl
+  spawn-workers run --worker ./my-actor --urls urls.csv --workers 4 --out results.csv --skip-done
   spawn-workers run --worker user/actor --urls urls.txt --items-field startUrls --max-cost-usd 5
   spawn-workers run --input INPUT.json --dry-run
 
-A worker that is a folder runs on this machine. An Actor or task runs on Apify, with APIFY_TOKEN.
+A command or a folder runs on this machine. An Actor or task runs on Apify, with APIFY_TOKEN.
 Flags start from balanced, exactlyOnce, 2 retries and --isolate-failures; --input starts from the Actor's defaults.
 After Ctrl-C or a crash, the same command goes on where it stopped.
 Exit status: 0 on success, 1 if the job was refused, failed or was aborted, 2 for wrong flags."""
 
-_SHORT_FLAGS = {
-    'worker_actor_id': '--worker',
-    'worker_task_id': '--task',
-    'input_file': '--urls',
-    'worker_count': '--workers',
-}
 _SECTIONS = {
     'input_urls': 'list',
     'worker_actor_id': 'worker',
@@ -44,8 +40,13 @@ _SECTIONS = {
 }
 _HELP = {
     'input_urls': 'The URLs themselves.',
-    'input_file': 'A file or link: text, CSV, TSV, JSON, JSON Lines, xlsx or a Google Sheet. - is standard input.',
+    'input_file': 'Files or links: text, CSV, TSV, JSON, JSON Lines, xlsx, sitemap, Google Sheet. - is standard input.',
+    'skip_done': 'Leave out the items that have a row in the --out file or the output dataset already, and add to it.',
     'token': 'An API token. Prefer APIFY_TOKEN, which other users of this machine cannot see.',
+}
+_TYPES: dict[str, dict[str, Any]] = {
+    'input_file': {'nargs': '+', 'action': 'extend', 'metavar': 'FILE'},
+    'unique_by': {'nargs': '+', 'action': 'extend', 'metavar': 'FIELD'},
 }
 
 
@@ -54,9 +55,9 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A URL may have letters that the locale lacks.
         sys.stdout.reconfigure(errors='backslashreplace')
     try:
-        status = asyncio.run(_run(args) if args.command == 'run' else _demo(args))
+        status = asyncio.run(args.start(args))
     except (JobError, OSError) as error:
-        sys.exit(f'Error: {error}')
+        sys.exit(f'Error: {harmless(with_flags(str(error)))}')
     except KeyboardInterrupt:
         sys.exit(130)
     sys.exit(status)
@@ -65,26 +66,51 @@ def main() -> None:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog='spawn-workers', description='Run a list of URLs on parallel workers.')
     parser.add_argument('--version', action='version', version=metadata.version('spawn-workers'))
-    commands = parser.add_subparsers(dest='command', required=True)
-    commands.add_parser('demo', help='crawl a small shop on this machine, with a crashing page and a memory leak')
+    commands = parser.add_subparsers(dest='action', required=True)
+    demo = commands.add_parser('demo', help='crawl a small shop on this machine, with dead links, a crash and a leak')
+    demo.set_defaults(start=_demo)
     run = commands.add_parser(
         'run',
         help='run a job',
-        usage='%(prog)s --worker PATH|ACTOR --urls FILE [--workers N] [--out FILE] [options]',
+        usage='%(prog)s (--worker PATH|ACTOR | --command TEXT) --urls FILE [--workers N] [--out FILE] [options]',
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    run.add_argument('--input', type=Path, metavar='FILE', help="The Actor's input as JSON. Flags override it.")
-    run.add_argument('--out', type=Path, metavar='FILE', help='Write the rows to this .jsonl, .json or .csv file.')
-    run.add_argument('--storage', type=Path, default=Path('storage'), metavar='DIR', help='Where jobs are kept.')
+    _add_run_flags(run)
+    call = commands.add_parser('call', help='run a parent Actor, which calls spawn-workers', allow_abbrev=False)
+    _add_call_flags(call)
+    return parser
+
+
+def _add_places(parser: argparse.ArgumentParser, input_help: str) -> None:
+    parser.add_argument('--input', type=_path, metavar='FILE', help=input_help)
+    parser.add_argument('--out', type=_path, metavar='FILE', help='Write the rows to this .jsonl, .json or .csv file.')
+    parser.add_argument('--storage', type=_path, default=Order.storage, metavar='DIR', help='Where jobs are kept.')
+
+
+def _add_call_flags(call: argparse.ArgumentParser) -> None:
+    call.set_defaults(start=_call)
+    call.add_argument('folder', type=_path, help="The Actor's folder.")
+    _add_places(call, 'Its input, as JSON.')
+    help_text = 'Another Actor that it or the job calls by name. Repeat the flag for more.'
+    call.add_argument('--actor', type=_path, action='append', default=[], metavar='FOLDER', help=help_text)
+    call.add_argument('--memory-mbytes', type=int, metavar='N', help='Its memory limit.')
+
+
+def _add_run_flags(run: argparse.ArgumentParser) -> None:
+    run.set_defaults(start=_run)
+    help_text = 'A worker that reads its items from standard input, one a line, and prints its rows as JSON Lines.'
+    run.add_argument('--command', metavar='TEXT', help=help_text)
+    _add_places(run, "The Actor's input as JSON. Flags override it.")
+    help_text = 'Flags that a job saved, to keep them out of the command that it printed.'
+    run.add_argument('--saved-flags', type=_path, metavar='FILE', help=help_text)
     group = run.add_argument_group()
     for name, field in Settings.model_fields.items():
         group = run.add_argument_group(_SECTIONS[name]) if name in _SECTIONS else group
-        flags = filter(None, [_SHORT_FLAGS.get(name), f'--{name.replace("_", "-")}'])
         help_text = _HELP.get(name, field.description or '').replace('%', '%%')
-        group.add_argument(*flags, dest=field.alias, help=help_text, **_flag_type(field.annotation))
-    return parser
+        kind = _TYPES.get(name) or _flag_type(field.annotation)
+        group.add_argument(*FLAGS[field.alias or name], dest=field.alias, help=with_flags(help_text), **kind)
 
 
 def _flag_type(annotation: Any) -> dict[str, Any]:
@@ -96,53 +122,45 @@ def _flag_type(annotation: Any) -> dict[str, Any]:
     if kind is Literal:
         return {'choices': get_args(annotation)}
     if kind is list:
-        return {'nargs': '+', 'metavar': 'URL'}
+        return {'nargs': '+', 'action': 'extend', 'metavar': 'TEXT'}
     if kind is dict or hasattr(kind, 'model_fields'):
         return {'type': _json_object, 'metavar': 'JSON'}
     parse: Callable[[str], object] = kind if kind in (int, float) else str
     return {'type': parse, 'metavar': 'TEXT' if parse is str else 'N'}
 
 
-def _json_object(text: str | bytes) -> dict[str, Any]:
+def _json_object(text: str) -> dict[str, Any]:
     try:
-        value = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise argparse.ArgumentTypeError(f'not valid JSON: {error}') from None
-    if not isinstance(value, dict):
-        raise argparse.ArgumentTypeError('a JSON object is needed, such as {"key": 1}')
-    return value
+        return parse_object(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
-def _given(args: argparse.Namespace) -> dict[str, Any]:
-    aliases = {field.alias for field in Settings.model_fields.values()}
-    flags = {key: value for key, value in vars(args).items() if key in aliases and value is not None}
-    if args.input:
-        try:
-            base = _json_object(args.input.read_bytes())
-        except (argparse.ArgumentTypeError, OSError) as error:
-            raise JobError(f'--input {args.input}: {error}') from None
-        for rivals in ({'inputUrls', 'inputFile', 'inputUrlsDatasetId'}, {'workerActorId', 'workerTaskId'}):
-            base = {key: value for key, value in base.items() if key not in rivals or rivals.isdisjoint(flags)}
-    elif flags.get('fireAndForget'):
-        base = {}
-    else:
-        base = RECOMMENDED | {'isolateFailures': flags.get('outputMode') != 'shared'}
-    return base | flags
+def _path(text: str) -> Path:
+    return Path(os.path.expanduser(text))  # noqa: PTH111 - this one takes an unknown `~name` for a name
 
 
-async def _run(args: argparse.Namespace) -> int:
-    from .hosts.command import run_command  # noqa: PLC0415 - `--help` need not wait for it
-
-    given = _given(args)
-    with tempfile.TemporaryDirectory() as scratch:
-        if given.get('inputFile') == '-':
-            given['inputFile'] = spool = f'{scratch}/standard input'
-            with Path(spool).open('wb') as file:  # noqa: ASYNC230
-                shutil.copyfileobj(sys.stdin.buffer, file)
-        return await run_command(Settings.parse(given), args.storage, args.out)
+# Each action imports what it needs, so that `--help` waits for none of it.
 
 
-async def _demo(_: argparse.Namespace) -> int:
+def _run(args: argparse.Namespace) -> Coroutine[Any, Any, int]:
+    from .hosts.command import run_command  # noqa: PLC0415
+
+    inputs = {alias: value for alias, value in vars(args).items() if alias in FLAGS and value is not None}
+    if fields := inputs.get('uniqueBy'):
+        inputs['uniqueBy'] = [name.strip() for field in fields for name in field.split(',')]
+    lists = tuple(filter(None, map(str.strip, inputs.pop('inputFile', ()))))
+    order = Order(inputs, args.input, lists, args.command, args.out, args.storage)
+    return run_command(order.over_saved(args.saved_flags) if args.saved_flags else order)
+
+
+def _call(args: argparse.Namespace) -> Coroutine[Any, Any, int]:
+    from .hosts.call import Call, run_call  # noqa: PLC0415
+
+    return run_call(Call(args.folder, args.actor, args.input, args.out, args.storage, args.memory_mbytes))
+
+
+def _demo(_: argparse.Namespace) -> Coroutine[Any, Any, int]:
     from .demo.demo import run_demo  # noqa: PLC0415
 
-    return await run_demo()
+    return run_demo()

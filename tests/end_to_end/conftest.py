@@ -2,6 +2,8 @@
 
 import json
 import os
+import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +11,7 @@ from pathlib import Path
 import pytest
 
 COMMAND = str(Path(sys.executable).with_name('spawn-workers'))
+WORKERS = Path(__file__).parent / 'workers'
 
 
 @pytest.fixture
@@ -16,17 +19,16 @@ def spawn(tmp_path):
     """Starts the command in the test's folder, and ends it with the test."""
     started = []
 
-    def start(*args, env=None):
-        pipes = dict.fromkeys(('stdin', 'stdout', 'stderr'), subprocess.PIPE)
-        started.append(
-            subprocess.Popen([COMMAND, *map(str, args)], cwd=tmp_path, text=True, env=os.environ | (env or {}), **pipes)
-        )
+    def start(*args, env=None, **options):
+        options = dict.fromkeys(('stdin', 'stdout', 'stderr'), subprocess.PIPE) | options
+        command = [COMMAND, *map(str, args)]
+        started.append(subprocess.Popen(command, cwd=tmp_path, text=True, env=os.environ | (env or {}), **options))
         return started[-1]
 
     yield start
     for process in started:
         process.kill()
-        process.communicate()
+        process.wait()
 
 
 @pytest.fixture
@@ -42,9 +44,9 @@ def cli(spawn):
 
 @pytest.fixture
 def url_file(tmp_path):
-    def write(urls):
-        (tmp_path / 'urls.txt').write_text('\n'.join(urls))
-        return 'urls.txt'
+    def write(urls, name='urls.txt'):
+        (tmp_path / name).write_text('\n'.join(urls))
+        return name
 
     return write
 
@@ -53,3 +55,29 @@ def url_file(tmp_path):
 def record(tmp_path):
     """A record of the latest job."""
     return lambda name: json.loads(max(tmp_path.glob(f'*/spawn-workers/*/{name}.json')).read_text())
+
+
+@pytest.fixture
+def script(tmp_path, monkeypatch):
+    """The flags for `workers/scrape.py`, which is copied to the test's folder. `python` is the tests' own."""
+    shutil.copy(WORKERS / 'scrape.py', tmp_path)
+    monkeypatch.setenv('PATH', f'{Path(sys.executable).parent}{os.pathsep}{os.environ["PATH"]}')
+    return '--command', 'python scrape.py'
+
+
+@pytest.fixture
+def quick_actor(tmp_path):
+    return shutil.copytree(WORKERS / 'quick', tmp_path / 'worker')
+
+
+@pytest.fixture
+def shell(tmp_path):
+    """Runs a command line as a user who has pasted it."""
+
+    def run(line, cwd=tmp_path):
+        assert 'spawn-workers' in ' '.join(shlex.split(line))
+        done = subprocess.run(line, shell=True, cwd=cwd, capture_output=True, text=True, timeout=300, check=False)
+        assert 'Traceback' not in done.stderr
+        return done
+
+    return run

@@ -1,25 +1,15 @@
-import asyncio
 import csv
 import json
 import re
-import signal
-import time
+import shutil
+from pathlib import Path
 
-import psutil
 import pytest
+from support.results import items, job_folder, rows_in, said, urls_in, visits
 
 from spawn_workers.inputs import Settings
 
-
-def urls_in(path):
-    return sorted(json.loads(line)['url'] for line in path.read_text().splitlines())
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize('worker', ['python_worker', 'js_worker', 'legacy_worker'])
@@ -33,7 +23,6 @@ def test_unmodified_workers_crawl_every_page_once(worker, request, cli, url_file
     assert 'workers running' in done.stderr
     assert 'workers running' not in done.stdout
     assert record('memory/MEMORY-REPORT-2')['peakMb'] > 30
-    assert ('"resourcePermissions"' in done.stderr) == (worker == 'legacy_worker')
 
 
 def test_a_list_on_standard_input_becomes_a_csv(cli, python_worker, site, tmp_path, record):
@@ -47,50 +36,34 @@ def test_a_list_on_standard_input_becomes_a_csv(cli, python_worker, site, tmp_pa
     assert record('SUMMARY')['failedRequests'] == 1
 
 
-@pytest.mark.parametrize('how', [signal.SIGKILL, signal.SIGINT])
-def test_a_stopped_job_leaves_no_worker_and_resumes(how, spawn, cli, url_file, python_worker, site, tmp_path, record):
-    urls = [f'{url}?delay=0.3' for url in site.urls(60)]
-    flags = '--workers', 1, '--split-strategy', 'even', '--batch-size', 20, '--max-retries', 0, '--no-isolate-failures'
-    command = 'run', '--worker', python_worker, '--urls', url_file(urls), '--out', 'rows.jsonl', *flags
-    first = spawn(*command)
-    wait_until(lambda: any(site.hit_counts(urls[20:])))
-    children = psutil.Process(first.pid).children(recursive=True)
-    first.send_signal(how)
-    assert first.wait(60) != 0
-    wait_until(lambda: not any(child.is_running() and child.status() != psutil.STATUS_ZOMBIE for child in children))
-    if how == signal.SIGINT:
-        assert record('SUMMARY')['status'] == 'ABORTED'
-        assert urls_in(tmp_path / 'rows.jsonl') == sorted(urls[:20])
-
-    again = cli(*command)
-    assert again.returncode == 0, again.stderr
-    assert urls_in(tmp_path / 'rows.jsonl') == sorted(urls)
-    assert site.hit_counts(urls[:20]) == [1] * 20
-
-
-def test_a_finished_or_different_job_is_not_resumed(cli, url_file, python_worker, site, tmp_path):
-    first, second = site.urls(1), site.urls(1)
+def test_a_finished_or_different_job_is_not_resumed(cli, url_file, script, tmp_path):
+    first, second = items(1), items(2)
     for urls in (first, first, second):
-        assert cli('run', '--worker', python_worker, '--urls', url_file(urls), '--out', 'rows.jsonl').returncode == 0
+        assert cli('run', *script, '--urls', url_file(urls), '--out', 'rows.jsonl').returncode == 0
         assert urls_in(tmp_path / 'rows.jsonl') == urls
-    assert site.hit_counts(first + second) == [2, 1]
+    assert visits(tmp_path) == first * 2 + second
 
 
-async def test_an_actor_name_and_a_token_drive_the_api(cli, url_file, platform, client, python_worker, site, tmp_path):
-    """An embedded platform stands in for Apify."""
-    platform.add_actor(python_worker)
-    output = await client.datasets().get_or_create(name='results')
-    await client.dataset(output.id).push_items([{'url': 'from before'}])
-    urls, env = site.urls(6), {'APIFY_TOKEN': platform.token, 'APIFY_API_BASE_URL': platform.url}
-    flags = '--split-strategy', 'even', '--output-dataset-id', 'results', '--out', 'rows.jsonl'
-    done = await asyncio.to_thread(
-        cli, 'run', '--worker', 'me/python-worker', '--urls', url_file(urls), *flags, env=env
-    )
+def test_what_workers_store_is_found_as_files_and_named_stores_last(cli, quick_actor, url_file, tmp_path):
+    for key in ('store-1', 'store-2'):
+        done = cli('run', '--worker', quick_actor, '--urls', url_file(items(key)), '--out', 'rows.jsonl')
+    assert rows_in(tmp_path / 'rows.jsonl')[0]['seen'] == ['store-1']
+    places = [tmp_path / place for place in re.findall(r'Stored +(.*)', done.stdout)]
+    assert [len(list(place.rglob('store-2*'))) for place in places] == [1, 1]
+
+
+def test_the_pattern_of_the_original_runs_unchanged(cli, legacy_worker, site, tmp_path):
+    parent = shutil.copytree(Path(__file__).parent / 'workers/original', tmp_path / 'parent')
+    (parent / 'node_modules').symlink_to(legacy_worker / 'node_modules')
+    [page] = site.urls(1)
+    (tmp_path / 'input.json').write_text(json.dumps({'startUrl': f'{page}?links=8'}))
+    done = cli('call', './parent', '--input', 'input.json', '--out', 'rows.jsonl')
     assert done.returncode == 0, done.stderr
-    assert urls_in(tmp_path / 'rows.jsonl') == sorted(urls)
-    assert (await client.dataset(output.id).get()).item_count == 7
-    written = b''.join(path.read_bytes() for path in (tmp_path / 'storage').rglob('*') if path.is_file())
-    assert platform.token.encode() not in written + (done.stdout + done.stderr).encode()
+    assert urls_in(tmp_path / 'rows.jsonl') == [f'{page}/{index}' for index in range(8)]
+    assert {row['workerId'] for row in rows_in(tmp_path / 'rows.jsonl')} == {1, 2}
+    assert said('Job', done.stdout).startswith('SUCCEEDED 8 of 8')
+    assert (tmp_path / said('Report', done.stdout)).is_file()
+    assert {'workers': 2} in [json.loads(path.read_text()) for path in job_folder(tmp_path).rglob('OUTPUT.json')]
 
 
 @pytest.mark.parametrize(
@@ -100,12 +73,17 @@ async def test_an_actor_name_and_a_token_drive_the_api(cli, url_file, platform, 
         (['--worker', './nowhere'], 'nowhere'),
         (['--urls', 'missing.csv'], 'missing.csv'),
         (['--out', 'rows.xml'], '.jsonl'),
-        (['--workers', '0'], 'workerCount'),
-        (['--fire-and-forget'], 'fireAndForget cannot work'),
+        (['--workers', '0'], 'Error: --workers: '),
+        (['--fire-and-forget'], '--fire-and-forget cannot work'),
+        (['--command', 'cat'], 'one worker'),
+        (['--skip-done'], 'earlier job'),
+        (['--urls', 'huge.txt'], 'larger than'),
         (['--input', 'urls.txt'], 'not valid JSON'),
     ],
 )
 def test_a_mistake_gets_one_message_and_leaves_nothing(flags, told, cli, url_file, python_worker, tmp_path):
+    with (tmp_path / 'huge.txt').open('wb') as file:
+        file.truncate(10**12)  # It takes no room, but would take an hour to read.
     done = cli('run', '--worker', python_worker, '--urls', url_file(['http://127.0.0.1/']), *flags)
     assert (done.returncode, done.stdout) == (1, '')
     assert told in done.stderr.splitlines()[-1]
@@ -130,7 +108,6 @@ def test_help_has_a_flag_for_every_input(cli):
 def test_the_demo_isolates_its_page_and_finds_its_leak(cli, tmp_path, record):
     done = cli('demo')
     summary = record('SUMMARY')
-    assert (done.returncode, summary['status'], summary['rows']) == (0, 'PARTIAL', 299), done.stderr
+    assert (done.returncode, summary['status'], summary['rows']) == (0, 'PARTIAL', 296), done.stderr
     assert summary['memory']['verdict'] == 'leak'
-    assert '/products/61' in done.stdout
     assert (tmp_path / re.search(r'Report +(\S+)', done.stdout)[1]).read_text().startswith('<!')

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 WORKERS = Path(__file__).parents[1] / 'memory/workers'
 
 

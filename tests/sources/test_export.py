@@ -1,19 +1,29 @@
 import csv
 import json
+from pathlib import Path
 
 import pytest
 
 from spawn_workers.errors import JobError
-from spawn_workers.hosts.export import check_destination, write_rows
+from spawn_workers.hosts.connection import platform_api
+from spawn_workers.hosts.export import check_destination, read_rows
+from spawn_workers.hosts.folder import JobFolder
+from spawn_workers.hosts.out_file import OutFile
+from spawn_workers.hosts.results_file import ResultsFile
 
 ROWS = '{"b":1.50, "a":"é\u2028\\n"}\n{"c": {"d": ["é"]}, "b": -2, "e": true, "a": null}\n'.encode()
 
 
 @pytest.fixture
-def export(tmp_path):
-    def write(name, content):
-        (source := tmp_path / 'rows').write_bytes(content)
-        assert write_rows(tmp_path / name, source) == content.count(b'\n')
+def folder(tmp_path):
+    return JobFolder.create(tmp_path / 'storage', 'job')
+
+
+@pytest.fixture
+def export(tmp_path, folder):
+    def write(name, content, **options):
+        (source := folder.path / 'rows').write_bytes(content)
+        OutFile(tmp_path / name, **options).write(folder, source, content.count(b'\n'))
         return tmp_path / name
 
     return write
@@ -40,13 +50,76 @@ def test_csv_has_every_column_and_real_numbers(export):
 def test_scraped_text_never_becomes_a_formula(export, text):
     path = export('out.csv', json.dumps({text: text, 'n': '-1.5'}).encode() + b'\n')
     assert cells(path) == [[f"'{text}", 'n'], [f"'{text}", '-1.5']]
+    assert list(read_rows(path)) == [{text: text, 'n': '-1.5'}]
 
 
-def test_a_failed_export_leaves_the_old_file_and_nothing_else(tmp_path):
+def test_an_attached_item_becomes_the_lists_own_columns(export):
+    row = {'url': 'a/', 'name': 'Found', 'item': {'url': 'a', 'userData': {'sku': '007', 'name': 'Listed'}}}
+    path = export('out.csv', json.dumps(row).encode() + b'\n', item_field='item')
+    assert cells(path) == [['url', 'name', 'item.url', 'sku', 'item.name'], ['a/', 'Found', 'a', '007', 'Listed']]
+
+
+@pytest.mark.parametrize(
+    ('name', 'old'), [('a.jsonl', '{"n": 0}'), ('a.json', '[\n {\n  "n": 0\n }\n]'), ('a.csv', 'n\n0')]
+)
+def test_rows_are_added_once_over_a_jobs_lives(export, tmp_path, monkeypatch, name, old):
+    rows = [{'n': 0}, {'n': 1, 'id': '007'}, {'n': 2, 'text': 'a,"\r\n]', 'more': {'a': [1]}}, {'n': 3}]
+
+    def add(count):
+        return export(name, b''.join(json.dumps(row).encode() + b'\n' for row in rows[1:count]), adds=True)
+
+    (tmp_path / name).write_text(old)
+    assert list(read_rows(add(2))) == rows[:2]
+    monkeypatch.setattr(Path, 'replace', dies_at(tmp_path / name))
+    with pytest.raises(KeyboardInterrupt):
+        add(3)
+    monkeypatch.undo()
+    assert list(read_rows(add(4))) == rows
+
+
+def dies_at(path):
+    def replace(self, target):
+        if target == path:
+            raise KeyboardInterrupt
+        return self.rename(target)
+
+    return replace
+
+
+@pytest.mark.parametrize(
+    ('name', 'content'),
+    [
+        ('a.csv', b'url;sku\na;1'),
+        ('a.csv', b'url\n\xe9'),
+        ('a.csv', b'url\n"a'),
+        ('a.json', b'[{"a": 1}'),
+        ('a.json', b'{"a": 1}'),
+        ('a.jsonl', b'url'),
+    ],
+)
+def test_a_file_that_cannot_be_added_to_is_refused_before_the_job(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(JobError, match='cannot be added'):
+        OutFile(tmp_path / name, adds=True).check([])
+
+
+def test_a_failed_export_leaves_the_old_file_and_nothing_else(tmp_path, folder):
     (path := tmp_path / 'out.csv').write_text('old')
-    with pytest.raises(JobError, match='Cannot write'):
-        write_rows(path, tmp_path / 'absent')
-    assert [file.read_text() for file in tmp_path.iterdir()] == ['old']
+    with pytest.raises(FileNotFoundError):
+        OutFile(path).write(folder, tmp_path / 'absent', 1)
+    assert [file.read_text() for file in tmp_path.iterdir() if file.is_file()] == ['old']
+
+
+@pytest.mark.parametrize(('output', 'expected'), [('xabcxd', 'abcd'), ('xaxbcd', 'axbcd')])
+async def test_rows_from_before_an_upgrade_are_fetched_and_doubt_is_told(folder, platform, caplog, output, expected):
+    api, results = platform_api(platform), ResultsFile(folder)
+    row = {name: b'{"n":"%s"}' % name.encode() for name in 'abcdx'}
+    await api.push(dataset_id := await api.create_dataset(), [row[name] for name in output])
+    results.path.write_text('{"n": "a slice that the old version took"}\n')
+    results.keep(2, [row['c'], row['x']])
+    results.keep(3, [row['d']])
+    assert ''.join(each['n'] for each in read_rows(await results.complete(api, dataset_id, 1, 4))) == expected
+    assert ('Another writer added 1 row' in caplog.text) == ('x' in expected)
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ class Site(ThreadingHTTPServer):
     """Every path is a page whose title is that path.
 
     `?status=500` sets the reply's status, `?delay=0.2` holds it back, and `?links=5` links to `PATH/0` to `PATH/4`.
+    A path in `files` has that content instead.
     """
 
     request_queue_size = 256
@@ -29,6 +30,7 @@ class Site(ThreadingHTTPServer):
         super().__init__(('127.0.0.1', 0), _Page)
         self.url = f'http://127.0.0.1:{self.server_port}'
         self.visits: list[Visit] = []
+        self.files: dict[str, bytes] = {}
         self._sections = itertools.count(1)
 
     def __enter__(self):
@@ -79,6 +81,7 @@ class _Page(BaseHTTPRequestHandler):
         time.sleep(float(options.get('delay', 0)))
         links = ''.join(f'<a href="{url.path}/{index}">{index}</a>' for index in range(int(options.get('links', 0))))
         page = f'<!doctype html><html><head><title>{url.path}</title></head><body>{links}</body></html>'.encode()
+        page = self.server.files.get(url.path, page)
         self.send_response(int(options.get('status', 200)))
         self.send_header('Content-Type', 'text/html; charset=utf-8')
         self.send_header('Content-Length', str(len(page)))

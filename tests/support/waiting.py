@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import time
 
 import psutil
 
@@ -18,6 +19,14 @@ async def eventually(probe):
             if result:
                 return result
             await asyncio.sleep(0.05)
+
+
+def wait_until(condition):
+    """Do what `eventually` does, outside an event loop."""
+    deadline = time.monotonic() + 2 * _PATIENCE_SECS
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
 
 def alive(pids: list[int]) -> list[int]:

@@ -3,16 +3,17 @@
 import asyncio
 import random
 import socket
+import sys
 from pathlib import Path
 
 from aiohttp import web
 
 from ..hosts.command import run_command
-from ..hosts.terminal import errors
-from ..inputs import Settings
+from ..hosts.order import Order
 
 PRODUCTS = 300
 BROKEN_PRODUCT = 61
+DEAD_PRODUCTS = (17, 140, 263)
 PAGE_SECS = 0.4
 FOLDER = Path('spawn-workers-demo')
 
@@ -32,21 +33,26 @@ async def run_demo() -> int:
         'workerActorId': str(Path(__file__).parent / 'worker'),
         'workerCount': 4,
         'batchSize': 60,  # An even split is sure to make runs long enough to show the leak.
-        'outputMode': 'exactlyOnce',
-        'isolateFailures': True,
+        'splitStrategy': 'even',
+        'maxRetries': 0,
         'toleratedFailedItems': 1,
     }
-    errors.print(f'Crawling {PRODUCTS} pages at {shop}. One of them crashes the worker, which also leaks memory.')
+    sys.stderr.write(
+        f'Crawling {PRODUCTS} pages at {shop}. {len(DEAD_PRODUCTS)} are dead links, and one crashes the worker, '
+        'which also leaks memory.\n'
+    )
     FOLDER.mkdir(exist_ok=True)  # noqa: ASYNC240
     try:
         await web.SockSite(runner, listener).start()
-        return await run_command(Settings.parse(given), FOLDER, FOLDER / 'products.csv')
+        return await run_command(Order(given, out=FOLDER / 'products.csv', storage=FOLDER), gives_commands=False)
     finally:
         await runner.cleanup()
 
 
 async def _product(request: web.Request) -> web.Response:
     number = int(request.match_info['number'])
+    if number in DEAD_PRODUCTS:
+        raise web.HTTPNotFound
     dice = random.Random(number)
     price = 'on request' if number == BROKEN_PRODUCT else f'{dice.uniform(5, 90):.2f}'
     await asyncio.sleep(PAGE_SECS * dice.uniform(0.2, 1.8))

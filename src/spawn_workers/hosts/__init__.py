@@ -1,1 +1,1 @@
-"""Runs a job from the user's own machine, for `apify run` and the command line."""
+"""Runs a job from the user's own machine, for the command line, the Python API and `apify run`."""

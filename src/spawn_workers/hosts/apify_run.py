@@ -13,29 +13,60 @@ from ..api.client import JSON, to_json
 from ..api.runs import Json
 from ..errors import JobError
 from ..inputs import Settings
-from ..planning.host import Progress
-from ..reports.summary import summary_without_runs
+from ..reports.records import Summary
 from . import storage
-from .session import Laptop, Result, run_here
+from .folder import FAILED_ITEMS, ITEMS_WITHOUT_ROWS, JobFolder
+from .frontend import Frontend
+from .order import Order
+from .process import DaemonThreads, allow_connections, stop_on_signals
+from .session import Ending, run_here
+from .text import short_path
 
 logger = logging.getLogger(__name__)
 
 
+class _ActorLog(Frontend):
+    """Shows a job in the Actor's log and its default key-value store."""
+
+    async def show_record(self, key: str, body: bytes, content_type: str) -> None:
+        assert self.folder
+        text = self.folder.locate_logs(body.decode(), Path.as_uri)
+        if content_type == JSON:
+            await Actor.set_value(key, json.loads(text))
+        else:
+            await Actor.set_value(key, text, content_type=content_type)
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        """Make a log line fit for the terminal."""
+        record.msg, record.args = self.for_terminal(record.getMessage()), None
+        return True
+
+
 async def run_in_storage(given: Any, stop_requested: asyncio.Event) -> Json:
-    root = Path(Actor.configuration.storage_dir)
+    """Run the job, and return its summary."""
+    root, frontend = Path(Actor.configuration.storage_dir), _ActorLog(stop_requested, gives_commands=False)
+    stop_on_signals(stop_requested)
+    allow_connections()
+    asyncio.get_running_loop().set_default_executor(DaemonThreads())
+    for handler in logging.getLogger(__name__.rsplit('.', 2)[0]).handlers:
+        handler.addFilter(frontend)
     try:
         settings = Settings.parse(given)
         output = _output_name(root, settings)
-        async with run_here(Laptop(root, _show, 5, stop_requested, _mirror), settings) as result:
-            return await _store(root, output, result)
-    except (JobError, OSError) as error:
-        summary = summary_without_runs('FAILED', str(error), [])
+        frontend.rows_place = str(root / 'datasets' / output)
+        frontend.done_rows = lambda: storage.read_rows(storage.find_dataset(root, output))
+        async with run_here(Order(storage=root), settings, frontend) as ending:
+            summary = await _store(root, output, ending)
+            await JobFolder(ending.result.folder).put('SUMMARY', to_json(summary), JSON)
+            await frontend.show_record('SUMMARY', to_json(summary), JSON)
+    except JobError as error:
+        summary = Summary(status='FAILED', message=str(error)).as_json()
         await Actor.set_value('SUMMARY', summary)
-        return summary
+    return summary | {'message': frontend.for_terminal(summary['message'])}
 
 
 def _output_name(root: Path, settings: Settings) -> str:
-    """The local dataset for the rows. Its name has only what the SDK allows."""
+    """Return the name of the local dataset for the rows, which has only what the SDK allows."""
     given = settings.output_dataset_id or 'default'
     folder = storage.find_dataset(root, given)
     if folder and folder == storage.find_dataset(root, settings.input_urls_dataset_id or ''):
@@ -43,33 +74,27 @@ def _output_name(root: Path, settings: Settings) -> str:
     return re.sub('[^a-z0-9]+', '-', (folder.name if folder else given).lower()).strip('-')
 
 
-async def _store(root: Path, output: str, result: Result) -> Json:
-    """The ids of the embedded platform mean nothing once it has closed, so the summary names the local datasets."""
-    summary, state = dict(result.summary), result.folder.path / 'state'
-    failed = f'failed-items-{result.folder.path.name}'.replace('.', '-')
-    if stale := storage.find_dataset(root, failed):
-        await (await Actor.open_dataset(name=stale.name)).drop()
-    for key, name, rows in (
-        ('outputDatasetId', output, result.rows),
-        ('failedItemsDatasetId', failed, result.failed_items),
+async def _store(root: Path, output: str, ending: Ending) -> Json:
+    """Copy the results to local datasets. The summary names those, since the embedded platform's ids end with it."""
+    result = ending.result
+    summary, folder = result.summary.as_json(), JobFolder(result.folder)
+    copies = [('outputDatasetId', 'rows', output, result.rows_file)]
+    for key, noun, file in (
+        ('failedItemsDatasetId', 'items not done', folder.path / FAILED_ITEMS),
+        ('itemsWithoutRowsDatasetId', 'items without rows', folder.path / ITEMS_WITHOUT_ROWS),
     ):
-        if rows:
+        name = f'{file.stem}-{folder.path.name}'.replace('.', '-')
+        if storage.find_dataset(root, name):  # It is from an earlier life.
+            await (await Actor.open_dataset(name=name)).drop()
+        copies.append((key, noun, name, file))
+    for key, noun, name, rows in copies:
+        if rows and rows.exists():
             await Actor.open_dataset(name=None if name == 'default' else name)
-            storage.append_rows(root / 'datasets' / name, rows, state / f'{key}.bookmark')
-            logger.info(f'The {"rows" if rows is result.rows else "items not done"} are in {root / "datasets" / name}')
-            summary[key] = name if result.is_local else summary[key]
-    if result.can_resume:
+            storage.append_rows(root / 'datasets' / name, rows, folder.state / f'{key}.bookmark')
+            logger.info(f'The {noun} are in {root / "datasets" / name}')
+            summary[key] = name if ending.is_local else summary[key]
+    for place in ending.stored_in:
+        logger.info(f'What the workers stored is in {short_path(place)}')
+    if result.summary.can_resume:
         logger.info('Run the same input again to go on.')
-    await result.folder.put('SUMMARY', to_json(summary), JSON)
     return summary
-
-
-async def _show(progress: Progress) -> None:
-    logger.info(progress.message)
-
-
-async def _mirror(key: str, body: bytes, content_type: str) -> None:
-    if content_type == JSON:
-        await Actor.set_value(key, json.loads(body))
-    else:
-        await Actor.set_value(key, body.decode(), content_type=content_type)

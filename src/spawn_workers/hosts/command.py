@@ -1,34 +1,36 @@
 """`spawn-workers run`, once its flags have been read."""
 
-from pathlib import Path
-
-from rich.console import Console
+import asyncio
+import logging
 
 from ..errors import JobError
-from ..inputs import Settings
-from ..reports.summary import SUCCESSES
-from . import export
+from .closing import print_closing
+from .order import Order
+from .process import DaemonThreads, allow_connections, stop_on_signals
 from .session import run_here
-from .terminal import print_closing, terminal
+from .terminal import Terminal
 
 
-async def run_command(settings: Settings, storage: Path, out: Path | None) -> int:
-    """Returns the exit status."""
-    if out:
-        _check_out(settings, out)
-    with terminal(storage) as laptop:
-        async with run_here(laptop, settings) as result:
-            succeeded = result.summary['status'] in SUCCESSES
-            rows = result.rows if succeeded or result.summary['rows'] else None  # Nothing replaces earlier results.
-            if out and rows:
-                export.write_rows(out, rows)
-    print_closing(Console(markup=False, highlight=False, soft_wrap=True), result, rows and (out or rows))
-    return 0 if succeeded else 1
+async def run_command(order: Order, *, gives_commands: bool = True) -> int:
+    """Run a job in the terminal, and return the exit status."""
+    terminal = take_over_process()
+    terminal.gives_commands = gives_commands
+    try:
+        with terminal.showing():
+            async with run_here(order, order.settings(), terminal) as ending:
+                pass
+    except JobError as error:
+        raise JobError(terminal.for_terminal(str(error))) from None
+    for warning in ending.result.summary.warnings:  # Its figures may have grown since it was first given.
+        terminal.log(logging.WARNING, warning)
+    print_closing(ending, terminal)
+    return 0 if ending.result.summary.succeeded else 1
 
 
-def _check_out(settings: Settings, out: Path) -> None:
-    export.check_destination(out)
-    if settings.fire_and_forget:
-        raise JobError('--out needs the job to wait for its rows: drop it, or --fire-and-forget.')
-    if out.resolve() == Path(settings.input_file or '').resolve():
-        raise JobError('--out would overwrite the list of URLs: choose another file.')
+def take_over_process() -> Terminal:
+    """Return the terminal, with this process's signals, limits and threads set up for it."""
+    terminal = Terminal()
+    stop_on_signals(terminal.stop_requested)
+    allow_connections()
+    asyncio.get_running_loop().set_default_executor(DaemonThreads())
+    return terminal

@@ -1,179 +1,161 @@
-"""Decides where the workers run, runs the job, and brings its results to this machine."""
+"""Runs one job from this machine, and brings its results here."""
 
 import asyncio
-import functools
-import hashlib
 import json
 import logging
-import os
-import re
-import sys
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass, field
+import shutil
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from ..api import datasets
-from ..api.client import Api, http_transport
-from ..api.runs import Json
 from ..checkpoint.checkpoint import KEY as CHECKPOINT
-from ..core.scaling import WORKERS_AT_ONCE_MAX
 from ..errors import JobError
 from ..inputs import Settings
 from ..job import run_job
-from ..local import EmbeddedPlatform
-from ..planning.host import Host, Progress, api_link_headers
-from ..planning.listing import Entry
-from ..planning.worker import is_path
-from ..sources import read_path
-from . import storage
-from .folder import JobFolder, Mirror, open_job_folder
+from ..planning.host import Host
+from . import export
+from .connection import Connection, connect, link_headers
+from .folder import JobFolder
+from .frontend import Frontend, unless_stopped
+from .identity import Identity, open_job_folder
+from .local_list import STANDARD_INPUT, LocalList, find_list, spool_standard_input
+from .local_worker import LocalWorker, find_local_worker
+from .next_step import NextSteps, prepare_next_steps
+from .order import Order
+from .out_file import OutFile
+from .result import Result
+from .results_file import fetch_leftovers
+from .store import Store, explain_disk_errors
+from .text import short_path
 
 logger = logging.getLogger(__name__)
 
-
-@dataclass(frozen=True)
-class Laptop:
-    """How a way in shows a job, and where it keeps things."""
-
-    storage: Path
-    show_progress: Callable[[Progress], Awaitable[None]]
-    progress_secs: float
-    stop_requested: asyncio.Event = field(default_factory=asyncio.Event)
-    mirror: Mirror | None = None
+_STOPPED_EARLY = 'The job was aborted before any worker had started.'
 
 
 @dataclass(frozen=True)
-class Result:
-    """A job that has ended. The files are JSON Lines, and None where the job made no such rows."""
+class Ending:
+    """A job's result, and what its user is told besides."""
 
-    summary: Json
-    folder: JobFolder
+    result: Result
     is_local: bool
-    rows: Path | None
-    failed_items: Path | None
+    next_steps: NextSteps
+    stored_in: list[Path]
+    out: OutFile | None = None
+    """None if no file was asked for, or it was left as it was."""
+    replaced: Path | None = None
+    """A copy of what `out` held before."""
 
-    @property
-    def can_resume(self) -> bool:
-        status = self.summary['status']
-        return status == 'ABORTED' or (status == 'FAILED' and bool(self.summary['runs']['running']))
+
+@dataclass(frozen=True)
+class _Job:
+    """A job that is ready to run."""
+
+    order: Order
+    settings: Settings
+    worker: LocalWorker | None
+    local_list: LocalList | None
+    out: OutFile | None
+    folder: JobFolder
 
 
 @asynccontextmanager
-async def run_here(laptop: Laptop, settings: Settings) -> AsyncIterator[Result]:
-    """The job counts as finished once the block has put its results where they belong."""
-    worker_folder = _worker_folder(settings)
-    files, local_list = _local_list(laptop.storage, settings, is_local=bool(worker_folder))
+async def run_here(order: Order, settings: Settings, frontend: Frontend) -> AsyncIterator[Ending]:
+    """Run a job. It counts as finished once the block has put its results where they belong."""
     async with AsyncExitStack() as stack:
-        digest = _digest(settings, worker_folder, files)
-        folder = stack.enter_context(open_job_folder(laptop.storage, digest, laptop.mirror))
-        url, token = os.environ.get('APIFY_API_BASE_URL', 'https://api.apify.com'), _token(settings)
-        make_host = functools.partial(
-            Host,
-            records=folder,
-            show_progress=laptop.show_progress,
-            progress_secs=laptop.progress_secs,
-            stop_requested=laptop.stop_requested,
-            local_list=local_list,
-            link_headers=api_link_headers(token, url),
-        )
-        if worker_folder:
-            platform = await stack.enter_async_context(EmbeddedPlatform(folder.path / 'platform'))
-            _bypass_proxies()
-            api = Api(http_transport(platform.url, platform.token), lag_secs=0, secrets=(token,))
-            host = make_host(api, enforces_permissions=False, run_link=lambda id_: platform.log_path(id_).as_uri())
-            settings = settings.model_copy(update={'worker_actor_id': platform.add_actor(worker_folder)})
-        elif token:
-            _allow_connections(settings.worker_count)
-            host = make_host(Api(http_transport(url, token), secrets=(token,)))
-        else:
-            raise JobError(
-                f'The worker "{settings.worker_task_id or settings.worker_actor_id}" is not a folder here, so it '
-                'would run on Apify, which needs a token: set APIFY_TOKEN, or use `apify login` with `apify run`.'
-            )
-        if files and settings.input_file:  # The digest has its content. Its name may change, as standard input's does.
-            settings = settings.model_copy(update={'input_file': digest})
-        if not settings.dry_run:
-            logger.info(f'The report is kept current in {folder.file("REPORT")}')
-        result = await _fetch(host.api, folder, (await run_job(host, settings)).as_json(), is_local=bool(worker_folder))
-        yield result
-        if not result.can_resume:
-            folder.finish()
+        stack.enter_context(explain_disk_errors(frontend))
+        job = await _prepare(order, settings, frontend, stack)
+        frontend.folder = job.folder
+        connection = await stack.enter_async_context(connect(settings, job.worker, job.folder))
+        ending = await _run(job, connection, frontend)
+        yield ending
+        if not ending.result.summary.can_resume:
+            job.folder.finish()
 
 
-def _bypass_proxies() -> None:
-    """The client would otherwise send its calls to the embedded platform through `HTTP_PROXY`."""
-    hosts = os.environ.get('no_proxy') or os.environ.get('NO_PROXY')
-    os.environ['no_proxy'] = os.environ['NO_PROXY'] = ','.join(filter(None, [hosts, '127.0.0.1']))
+async def _prepare(order: Order, settings: Settings, frontend: Frontend, stack: AsyncExitStack) -> _Job:
+    """Make this machine's checks, and open the job's folder."""
+    worker, root = find_local_worker(settings, order.command), order.storage
+    given = order.lists or tuple(filter(None, [settings.input_file]))
+    spool = Path(stack.enter_context(TemporaryDirectory()), 'standard input') if STANDARD_INPUT in given else None
+    if spool:
+        await unless_stopped(frontend, asyncio.to_thread(spool_standard_input, spool), _STOPPED_EARLY)
+
+    def find(spool: Path | None) -> tuple[tuple[str, ...], LocalList | None]:
+        names = tuple(str(spool) if name == STANDARD_INPUT else name for name in given)
+        return names, find_list(names, settings, root, link_headers(settings))
+
+    def inspect() -> tuple[OutFile | None, Identity]:
+        out = _out_file(order, settings, local_list, reads_stdin=bool(spool))
+        return out, Identity.of(settings, worker, local_list)
+
+    _, local_list = find(spool)
+    if worker and settings.input_urls_dataset_id and not local_list:
+        name = settings.input_urls_dataset_id
+        raise JobError(f'inputUrlsDatasetId "{name}" was not found in {root / "datasets"}. Name a folder there.')
+    if worker and settings.skip_done and not (order.out or frontend.done_rows):
+        raise JobError('skipDone needs the rows of an earlier job: give the file that has them as the out file.')
+    out, identity = await unless_stopped(frontend, asyncio.to_thread(inspect), _STOPPED_EARLY)
+
+    folder = stack.enter_context(open_job_folder(root, identity))
+    if out:
+        out.draft(folder).unlink(missing_ok=True)
+    if spool:  # The command that goes on with the job needs the list again.
+        names, local_list = find(Path(short_path(Path(shutil.move(spool, folder.state / spool.name)))))
+        order = replace(order, lists=names)
+    return _Job(order, settings, worker, local_list, out, folder)
 
 
-def _allow_connections(workers: int) -> None:
-    """Each run is awaited on a connection of its own, and a shell may allow only 256 open files."""
-    if sys.platform != 'win32':
-        import resource  # noqa: PLC0415
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        with suppress(ValueError):  # It is more than the system allows.
-            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2 * min(workers, WORKERS_AT_ONCE_MAX) + 256), hard))
-
-
-def _token(settings: Settings) -> str | None:
-    return settings.other_token or os.environ.get('APIFY_TOKEN', '').strip() or None
-
-
-def _worker_folder(settings: Settings) -> Path | None:
-    name = settings.worker_actor_id or ''
-    path = Path(os.path.expanduser(name))  # noqa: PTH111 - this one leaves Apify's `~name` alone
-    if settings.worker_task_id or not (is_path(name) or path.is_dir()):
+def _out_file(order: Order, settings: Settings, local_list: LocalList | None, *, reads_stdin: bool) -> OutFile | None:
+    if not order.out:
         return None
     if settings.fire_and_forget:
-        raise JobError('A local worker ends when the job does, so fireAndForget cannot work: turn it off.')
-    return path.resolve()
+        raise JobError('An out file needs the job to wait for its rows: drop it, or fireAndForget.')
+    adds = settings.skip_done or bool(local_list and local_list.is_redo(order.storage))
+    out = OutFile(order.out, adds, settings.attach_item_as)
+    files = local_list.files if local_list else []
+    out.check(filter(None, [*files, order.input_path, Path('/dev/stdin') if reads_stdin else None]))
+    return out
 
 
-def _local_list(
-    root: Path, settings: Settings, *, is_local: bool
-) -> tuple[list[Path], Callable[[], Iterator[Entry]] | None]:
-    """The files of a list that is on this machine, and how to read it."""
-    if settings.input_file and not re.match('https?://', settings.input_file, re.IGNORECASE):
-        path = Path(settings.input_file).expanduser()
-        if not path.is_file():
-            raise JobError(f'The list "{settings.input_file}" (inputFile, --urls) is not a file or an http(s) link.')
-        return [path], lambda: read_path(path, url_column=settings.url_column)
-    if not (name := settings.input_urls_dataset_id):
-        return [], None
-    if folder := storage.find_dataset(root, name):
-        return storage.row_files(folder), lambda: storage.read_dataset(folder, settings)
-    if is_local:
-        raise JobError(f'inputUrlsDatasetId "{name}" was not found in {root / "datasets"}. Name a folder there.')
-    return [], None
+async def _run(job: _Job, connection: Connection, frontend: Frontend) -> Ending:
+    folder, out = job.folder, job.out
+    steps = prepare_next_steps(job.order, folder)
+    store = Store(folder, frontend)
+    host = Host(
+        api=connection.api,
+        records=store,
+        show_progress=frontend.show_progress,
+        progress_secs=frontend.progress_secs,
+        stop_requested=frontend.stop_requested,
+        local_list=job.local_list.read if job.local_list else None,
+        done_rows=(lambda: export.read_rows(out.path)) if out and job.settings.skip_done else frontend.done_rows,
+        keep_rows=store.keep_rows,
+        spell=frontend.spell,
+        link_headers=link_headers(job.settings),
+        enforces_permissions=not job.worker,
+        run_link=connection.run_link,
+    )
+    settings = job.settings.model_copy(update={'worker_actor_id': connection.worker_actor_id})
+    if job.local_list and settings.input_file:  # The list's name may change from one life to the next.
+        settings = settings.model_copy(update={'input_file': folder.digest})
+    if not settings.dry_run:
+        logger.info(f'The report is kept current in {short_path(folder.file("REPORT"))}')
+    summary = await store.until_a_write_fails(asyncio.create_task(run_job(host, settings)))
 
-
-def _digest(settings: Settings, worker_folder: Path | None, files: list[Path]) -> str:
-    """The same for the same job. The budget is left out, so that a job that ran out of it can go on with more."""
-    left_out = {'max_cost_usd', 'token', 'input_file'} if files else {'max_cost_usd', 'token'}
-    values = settings.model_dump(mode='json', exclude=left_out, exclude_defaults=True, by_alias=True)
-    digest = hashlib.sha256(json.dumps([values, str(worker_folder)], sort_keys=True).encode())
-    for path in files:
-        with path.open('rb') as file:
-            digest.update(hashlib.file_digest(file, 'sha256').digest())
-    return digest.hexdigest()[:12]
-
-
-async def _fetch(api: Api, folder: JobFolder, summary: Json, *, is_local: bool) -> Result:
-    rows = failed_items = None
-    if summary['status'] not in ('PLANNED', 'STARTED'):
+    rows = None
+    if summary.output_dataset_id and summary.status not in ('PLANNED', 'STARTED'):
         first = json.loads(await folder.get(CHECKPOINT) or b'')['output']['rows_before']
-        rows = await _download(api, summary['outputDatasetId'], first, summary['rows'], folder.path / 'results.jsonl')
-    (folder.path / 'failed-items.jsonl').unlink(missing_ok=True)
-    if dataset_id := summary['failedItemsDatasetId']:
-        count = summary['items']['total'] - summary['items']['done']
-        failed_items = await _download(api, dataset_id, 0, count, folder.path / 'failed-items.jsonl')
-    return Result(summary, folder, is_local, rows, failed_items)
-
-
-async def _download(api: Api, dataset_id: str, first: int, count: int, path: Path) -> Path:
-    with path.open('wb') as file:
-        async for page in datasets.pages(api, dataset_id, first, first + count):
-            file.writelines(row + b'\n' for row in page)
-    return path
+        rows = await store.results.complete(host.api, summary.output_dataset_id, first, summary.rows)
+        if settings.output_dataset_id and not settings.exactly_once and not job.worker:
+            logger.warning(
+                'With shared output, rows that anything else wrote to the dataset during the job cannot be told from '
+                "the job's own, and are in its result. Set outputMode to exactlyOnce to keep them out."
+            )
+    await fetch_leftovers(host.api, folder, summary)
+    ending = Ending(Result(summary, folder.path, rows), bool(job.worker), steps, connection.stored_in())
+    if out and rows and (summary.succeeded or summary.rows):
+        return replace(ending, out=out, replaced=out.write(folder, rows, summary.rows))
+    return ending

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,13 +10,15 @@ from ..api.runs import Json
 from ..errors import JobError
 from ..inputs import Settings
 from ..planning.listing import SAMPLE_ROWS, Entry, record_reader
+from ..sources import Item
 from .folder import replace_file
+from .json_rows import parse_row
 
 METADATA = '__metadata__.json'
 
 
 def find_dataset(storage: Path, name: str) -> Path | None:
-    """By its folder's name, or by the id in its metadata."""
+    """Return a dataset's folder, by its name or by the id in its metadata."""
     for folder in sorted(path for path in (storage / 'datasets').glob('*') if path.is_dir()):
         if folder.name == name.lstrip('~') or (
             (folder / METADATA).exists() and _read(folder / METADATA).get('id') == name
@@ -29,11 +32,15 @@ def row_files(folder: Path) -> list[Path]:
     return sorted(files, key=lambda path: (len(path.name), path.name))
 
 
+def read_rows(folder: Path | None) -> Iterator[Json]:
+    return map(_read, row_files(folder) if folder else [])
+
+
 def read_dataset(folder: Path, settings: Settings) -> Iterator[Entry]:
     files = row_files(folder)
     reader = record_reader([row for row in map(_read, files[:SAMPLE_ROWS]) if row], settings)
     for line, row in enumerate(map(_read, files), 1):
-        if entry := reader.read(row, line) if reader else row:
+        if entry := reader.read(row, line) if reader else Item(row, folder.name, line):
             yield entry
 
 
@@ -60,9 +67,8 @@ def append_rows(folder: Path, rows_file: Path, bookmark: Path) -> None:
 
 def _read(path: Path) -> Json:
     try:
-        row = json.loads(path.read_bytes())
+        return parse_row(path.read_bytes().removeprefix(BOM_UTF8))
     except ValueError as error:
-        raise JobError(f'{path} is not valid JSON: {error}.') from None
-    if not isinstance(row, dict):
-        raise JobError(f'{path} must hold one JSON object, such as {{"url": …}}. For a whole list, use inputFile.')
-    return row
+        raise JobError(
+            f'{path} must hold one JSON object, such as {{"url": …}}, but {error}. For a whole list, use inputFile.'
+        ) from None

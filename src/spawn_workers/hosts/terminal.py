@@ -1,78 +1,91 @@
-"""What the command line shows. Progress and the log go to standard error."""
+"""What the command line shows while a job runs. Progress and the log go to standard error."""
 
-import json
 import logging
-import os
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import contextmanager, suppress
+from typing import Any, TextIO, cast
 
 from rich.console import Console
-from rich.progress import BarColumn, TaskProgressColumn, TextColumn
-from rich.progress import Progress as Bar
-from rich.table import Column
+from rich.live import Live
 from rich.text import Text
 
-from ..core.words import count_of, usd
-from ..planning.host import Progress, on_signals
-from .session import Laptop, Result
+from ..planning.host import Progress
+from .flags import with_flags
+from .frontend import Frontend
 
-FAILURES_SHOWN = 5
-_STYLES = {'SUCCEEDED': 'green', 'PLANNED': 'green', 'STARTED': 'green', 'PARTIAL': 'yellow'}
-
-errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+BAR_WIDTH = 20
 
 
-class _Handler(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        style = {logging.WARNING: 'yellow', logging.ERROR: 'red'}.get(record.levelno, 'dim')
-        errors.print('Warning: ' * (record.levelno == logging.WARNING) + self.format(record), style=style)
+class _MayClose:
+    """A stream whose reader may be gone, as after a hang-up. The job must still end in good order."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> None:
+        with suppress(OSError):
+            self._stream.write(text)
+            self._stream.flush()
+
+    def flush(self) -> None:
+        """Do nothing, since every write is flushed."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
 
 
-@contextmanager
-def terminal(storage: Path) -> Iterator[Laptop]:
-    """A live bar on a terminal, and a line now and then in a file or pipe."""
-    logger = logging.getLogger(__name__.rsplit('.', 2)[0])
-    logger.handlers, logger.propagate = [_Handler()], False
-    logger.setLevel(logging.INFO)
-    message = TextColumn('{task.description}', markup=False, table_column=Column(no_wrap=False))
-    columns = BarColumn(bar_width=20), TaskProgressColumn(), message
-    with Bar(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
-        task = bar.add_task('Preparing the job.', total=None)
-
-        async def show(progress: Progress) -> None:
-            bar.update(task, completed=progress.items_done, total=progress.items_total, description=progress.message)
-            if not errors.is_terminal:
-                errors.print(progress.message)
-
-        laptop = Laptop(storage, show, 0.5 if errors.is_terminal else 5)
-        on_signals(laptop.stop_requested)
-        yield laptop
+def console(stream: TextIO) -> Console:
+    """Return a console that prints text as it is."""
+    return Console(file=cast('TextIO', _MayClose(stream)), markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
-def print_closing(console: Console, result: Result, rows: Path | None) -> None:
-    summary = result.summary
-    status = summary['status']
-    console.print(Text.assemble('\n', (status, f'bold {_STYLES.get(status, "red")}'), ' ', summary['message']))
-    if status == 'PLANNED':
-        return
-    lines = [('Rows', _short(rows))] if rows else []
-    if not result.is_local:
-        cost = summary['cost']['usd']
-        lines += [('Dataset', summary['outputDatasetId']), ('Cost', 'unknown' if cost is None else usd(cost))]
-    for failure in json.loads(result.folder.file('FAILURES').read_bytes())['ranges'][:FAILURES_SHOWN]:
-        more = f' and {count_of(failure["limit"] - 1, "more item")}' if failure['limit'] > 1 else ''
-        lines.append(('Failed', next(iter(failure['urls']), f'item {failure["offset"]}') + more))
-    if result.failed_items:
-        lines.append(('Not done', f'{_short(result.failed_items)} (give it to --urls to redo them)'))
-    if (memory := summary['memory'])['peakMb']:
-        lines.append(('Memory', f'{memory["verdict"]}, peak {memory["peakMb"]:,.0f} of {memory["limitMbytes"]:,} MB'))
-    lines.append(('Report', _short(result.folder.file('REPORT'))))
-    for label, text in lines:
-        console.print(Text.assemble((f'  {label:<10}', 'bold'), text))
-    if result.can_resume:
-        console.print('Run the same command again to go on.')
+class Terminal(Frontend):
+    """Shows a live bar on a terminal, and a line now and then in a file or pipe."""
+
+    def __init__(self) -> None:
+        self._errors = console(sys.stderr)
+        self._live = Live(console=self._errors, transient=True, auto_refresh=False, redirect_stdout=False)
+        self._warned: set[str] = set()
+        super().__init__(spell=with_flags, progress_secs=0.5 if self._errors.is_terminal else 5)
+
+    @contextmanager
+    def showing(self) -> Iterator[None]:
+        """Take over the package's log, and keep the bar on the screen."""
+        handler = logging.Handler()
+        handler.emit = lambda record: self.log(record.levelno, handler.format(record))  # type: ignore[method-assign]
+        logger = logging.getLogger(__name__.rsplit('.', 2)[0])
+        logger.handlers, logger.propagate = [handler], False
+        logger.setLevel(logging.INFO)
+        if self._errors.is_terminal:
+            self._live.update(Text('Preparing the job.', 'dim'))
+            self._live.start(refresh=True)
+        try:
+            yield
+        finally:
+            self._live.stop()
+
+    async def show_progress(self, progress: Progress) -> None:
+        message = self.for_terminal(progress.message)
+        if self._errors.is_terminal:
+            self._live.update(Text.assemble(bar(progress), ' ', message), refresh=True)
+        else:
+            self._errors.print(message)
+
+    def log(self, level: int, message: str) -> None:
+        """Print a line of the log. A warning is printed once."""
+        message = self.for_terminal(self.spell(message))
+        if level != logging.WARNING:
+            self._errors.print(message, style='red' if level > logging.WARNING else 'dim')
+        elif message not in self._warned:
+            self._warned.add(message)
+            self._errors.print(f'Warning: {message}', style='yellow')
 
 
-def _short(path: Path) -> str:
-    return min(os.path.relpath(path), str(path), key=len)
+def bar(progress: Progress) -> Text:
+    """Draw the items that gave rows in green and the missing ones in red. Rounding never hides a missing item."""
+    total = max(progress.items_total, 1)
+    done = min(progress.items_done, total) * BAR_WIDTH // total
+    missing = min(-(-progress.items_missing * BAR_WIDTH // total), BAR_WIDTH)
+    good = max(done - missing, 0)
+    return Text.assemble(('━' * good, 'green'), ('x' * missing, 'red'), ('─' * (BAR_WIDTH - good - missing), 'dim'))

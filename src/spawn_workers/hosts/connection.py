@@ -1,0 +1,76 @@
+"""Reaches the API on which a job's workers run: Apify's, or the embedded platform's."""
+
+import os
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..api.client import Api, http_transport
+from ..errors import JobError
+from ..inputs import Settings
+from ..planning.host import api_link_headers, console_link
+from .folder import JobFolder
+from .local_worker import LocalWorker
+
+if TYPE_CHECKING:
+    from ..local import EmbeddedPlatform
+
+
+@dataclass(frozen=True)
+class Connection:
+    """An API, and the worker's name on it."""
+
+    api: Api
+    worker_actor_id: str | None
+    run_link: Callable[[str], str] = console_link
+    stored_in: Callable[[], list[Path]] = list
+    """Returns where the workers' own files and named datasets are."""
+
+
+@asynccontextmanager
+async def connect(settings: Settings, worker: LocalWorker | None, folder: JobFolder) -> AsyncIterator[Connection]:
+    """Open the embedded platform for a local worker, for as long as the block lasts."""
+    token = _token(settings)
+    if worker:
+        async with embedded_platform(folder) as platform:
+            yield Connection(
+                platform_api(platform, token),
+                platform.add_actor(worker.folder)
+                if worker.command is None
+                else platform.add_command(worker.command, worker.folder),
+                lambda run_id: platform.log_path(run_id).relative_to(folder.path).as_posix(),
+                platform.stored_in,
+            )
+    elif token:
+        yield Connection(Api(http_transport(_api_url(), token), secrets=(token,)), settings.worker_actor_id)
+    else:
+        raise JobError(
+            f'The worker "{settings.worker_task_id or settings.worker_actor_id}" is not a folder here, so it '
+            'would run on Apify, which needs a token: set APIFY_TOKEN, or use `apify login` with `apify run`.'
+        )
+
+
+def embedded_platform(folder: JobFolder) -> 'EmbeddedPlatform':
+    """Return the job's platform. Its named storages are beside the jobs' folders, where the next job finds them."""
+    from ..local import EmbeddedPlatform  # noqa: PLC0415 - a job on Apify need not wait for a web server's imports
+
+    path = folder.path
+    return EmbeddedPlatform(path / 'platform', shared_dir=path.parent / 'named', files_dir=path / 'files')
+
+
+def platform_api(platform: 'EmbeddedPlatform', secret: str | None = None) -> Api:
+    return Api(http_transport(platform.url, platform.token), lag_secs=0, secrets=(secret,))
+
+
+def link_headers(settings: Settings) -> Callable[[str], dict[str, str]]:
+    return api_link_headers(_token(settings), _api_url())
+
+
+def _api_url() -> str:
+    return os.environ.get('APIFY_API_BASE_URL', 'https://api.apify.com')
+
+
+def _token(settings: Settings) -> str | None:
+    return settings.other_token or os.environ.get('APIFY_TOKEN', '').strip() or None

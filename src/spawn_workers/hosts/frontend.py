@@ -1,0 +1,54 @@
+"""How a way in shows a job, and stops it."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from ..api.runs import Json
+from ..errors import JobError
+from ..planning.host import Progress
+from .folder import JobFolder
+from .text import harmless, short_path
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar('T')
+
+
+@dataclass
+class Frontend:
+    """Shows a job in the log. The terminal and `apify run` each show more."""
+
+    stop_requested: asyncio.Event = field(default_factory=asyncio.Event)
+    spell: Callable[[str], str] = str
+    progress_secs: float = 5
+    done_rows: Callable[[], Iterator[Json]] | None = None
+    """The rows that `skipDone` looks at, where they are not in an `--out` file."""
+    rows_place: str | None = None
+    gives_commands: bool = True
+    """Whether a shell command can go on with the job, or redo it."""
+    folder: JobFolder | None = None
+    """Set once the job has one."""
+
+    def for_terminal(self, text: str) -> str:
+        """Return a message that is harmless to print, and whose links to logs can be opened from here."""
+        return harmless(self.folder.locate_logs(text, short_path) if self.folder else text)
+
+    async def show_progress(self, progress: Progress) -> None:
+        """Tell how far the job is."""
+        logger.info(progress.message)
+
+    async def show_record(self, key: str, body: bytes, content_type: str) -> None:
+        """Take a copy of a record that has been written to the job's folder."""
+
+
+async def unless_stopped(frontend: Frontend, work: Awaitable[T], then: str) -> T:
+    """Return the result of `work`. When the user asks to stop, give it up and raise a `JobError` that says `then`."""
+    task, stop = asyncio.ensure_future(work), asyncio.ensure_future(frontend.stop_requested.wait())
+    await asyncio.wait([task, stop], return_when=asyncio.FIRST_COMPLETED)
+    stop.cancel()
+    if task.cancel():
+        raise JobError(then)
+    return task.result()

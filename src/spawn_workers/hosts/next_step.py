@@ -1,0 +1,90 @@
+"""The commands that go on with a job, or redo what it left missing. They hold nothing that could be a secret."""
+
+import json
+import os
+import shlex
+import shutil
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ..api.runs import Json
+from .flags import FLAGS
+from .folder import MISSING_ITEMS, JobFolder, replace_file
+from .local_list import is_link
+from .order import LIST_INPUTS, Order
+from .text import short_path
+
+
+@dataclass(frozen=True)
+class NextSteps:
+    """Shell commands, to be run in the folder in which the job was started."""
+
+    resume: str
+    redo: str
+
+
+def prepare_next_steps(order: Order, folder: JobFolder) -> NextSteps:
+    """Make the commands. If any flag may hold a secret, the flags are saved in the job's folder, but never a token."""
+    order = replace(order, inputs=_without_tokens(order.inputs))
+    missing = ['--urls', short_path(folder.path / MISSING_ITEMS)]
+    if _may_be_secret(order):
+        replace_file(saved := folder.state / 'flags.json', order.as_saved())
+        worker, lists = ['--saved-flags', short_path(saved)], []
+    else:
+        others = {alias: value for alias, value in order.inputs.items() if alias not in LIST_INPUTS}
+        worker = _flags(others) if order.command is None else ['--command', order.command, *_flags(others)]
+        lists = _flags({alias: value for alias, value in order.inputs.items() if alias in LIST_INPUTS})
+        lists += [word for name in order.lists for word in _flag('--urls', name)]
+    places = {'--input': order.input_path, '--out': order.out, '--storage': order.storage}
+    rest = [
+        word for flag, path in places.items() if path not in (None, Order.storage) for word in _flag(flag, str(path))
+    ]
+    resume, redo = (shlex.join([_program(), 'run', *worker, *each, *rest]) for each in (lists, missing))
+    return NextSteps(resume, redo)
+
+
+def from_anywhere(command: str) -> str:
+    """Return the command for a reader of the report, whose shell may be in any folder."""
+    return f'cd {shlex.quote(str(Path.cwd()))} && {command}'
+
+
+def _without_tokens(inputs: Json) -> Json:
+    inputs = {alias: value for alias, value in inputs.items() if alias != 'token' and value is not None}
+    if options := inputs.get('workerOptions'):
+        inputs['workerOptions'] = {name: value for name, value in options.items() if name != 'token'}
+    return inputs
+
+
+def _may_be_secret(order: Order) -> bool:
+    """Tell whether the order has free text: a link, a worker's input, or a command that is more than file names."""
+    program, *arguments = (order.command or '').split() or ['']
+    return bool(
+        order.inputs.get('workerInput')
+        or order.inputs.get('inputUrls')
+        or order.inputs.get('workerOptions', {}).get('webhooks')
+        or any(map(is_link, order.lists))
+        or '=' in program
+        or not all(map(os.path.isfile, arguments))
+    )
+
+
+def _flags(inputs: Json) -> list[str]:
+    ordered = sorted(inputs, key=list(FLAGS).index)
+    return [word for alias in ordered for word in _flag(FLAGS[alias][0], inputs[alias])]
+
+
+def _flag(flag: str, value: Any) -> list[str]:
+    if isinstance(value, bool):
+        return [flag if value else flag.replace('--', '--no-', 1)]
+    if isinstance(value, list):
+        return [word for each in value for word in _flag(flag, each)]
+    text = json.dumps(value) if isinstance(value, dict) else str(value)
+    return [f'{flag}={text}'] if text.startswith('-') else [flag, text]
+
+
+def _program() -> str:
+    """Return the bare name where the shell would find this very installation by it."""
+    own, found = Path(sys.executable).with_name('spawn-workers'), shutil.which('spawn-workers')
+    return str(own) if own.exists() and not (found and own.samefile(found)) else 'spawn-workers'

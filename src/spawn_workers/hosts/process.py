@@ -1,0 +1,63 @@
+"""What a job may do to the process that runs it: signals, limits and threads."""
+
+import asyncio
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from typing import ParamSpec, TypeVar
+
+OPEN_FILES_WANTED = 10_240
+
+P = ParamSpec('P')
+T = TypeVar('T')
+
+
+def stop_on_signals(stop_requested: asyncio.Event) -> None:
+    """Make Ctrl-C, SIGTERM and SIGHUP stop the job in good order. A second Ctrl-C or SIGTERM ends the process."""
+    loop = asyncio.get_running_loop()
+
+    def ask(number: int, _: object) -> None:
+        if number in (signal.SIGINT, signal.SIGTERM):  # A closing terminal sends SIGHUP more than once.
+            signal.signal(number, signal.SIG_DFL)
+        with suppress(RuntimeError):  # The job has ended.
+            loop.call_soon_threadsafe(stop_requested.set)
+
+    signal.signal(signal.SIGINT, ask)
+    signal.signal(signal.SIGTERM, ask)
+    if sys.platform != 'win32' and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup asks to go on.
+        signal.signal(signal.SIGHUP, ask)
+
+
+def allow_connections() -> None:
+    """Raise the limit on open files. Each run needs connections of its own, and a shell may allow only 256."""
+    os.environ['no_proxy'] = os.environ['NO_PROXY'] = (
+        f'{os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")},127.0.0.1'
+    )
+    if sys.platform != 'win32':
+        import resource  # noqa: PLC0415
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = OPEN_FILES_WANTED if hard == resource.RLIM_INFINITY else min(OPEN_FILES_WANTED, hard)
+        with suppress(ValueError):  # It is more than the system allows.
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
+class DaemonThreads(ThreadPoolExecutor):
+    """Runs each call in a thread that nothing waits for, so that a stalled download cannot hold up the job's end."""
+
+    def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        future: Future[T] = Future()
+        future.set_running_or_notify_cancel()
+
+        def call() -> None:
+            try:
+                future.set_result(fn(*args, **kwargs))
+            except BaseException as error:  # noqa: BLE001 - the caller gets it
+                future.set_exception(error)
+
+        threading.Thread(target=call, daemon=True).start()
+        return future

@@ -1,0 +1,71 @@
+"""Writes a running job's records and rows to its folder, and deals with a disk that refuses them."""
+
+import asyncio
+import errno
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ..checkpoint.checkpoint import KEY as CHECKPOINT
+from ..errors import JobError
+from ..reports.records import Summary
+from .folder import JobFolder
+from .frontend import Frontend
+from .results_file import ResultsFile
+from .text import short_path
+
+
+class Store:
+    """Takes a running job's records and rows, and ends the job when the disk refuses one."""
+
+    def __init__(self, folder: JobFolder, frontend: Frontend) -> None:
+        self.results = ResultsFile(folder)
+        self._folder, self._frontend = folder, frontend
+        self._failure: asyncio.Future[OSError] = asyncio.Future()
+
+    async def get(self, key: str) -> bytes | None:
+        return await self._folder.get(key)
+
+    async def put(self, key: str, body: bytes, content_type: str) -> None:
+        with self._writing():
+            await self._folder.put(key, body, content_type)
+        if not key.startswith(CHECKPOINT):
+            await self._frontend.show_record(key, body, content_type)
+
+    def keep_rows(self, rows_before: int, rows: list[bytes]) -> None:
+        with self._writing():
+            self.results.keep(rows_before, rows)
+
+    async def until_a_write_fails(self, job: asyncio.Task[Summary]) -> Summary:
+        """Return the job's summary. A job that cannot write stops as if killed, which its checkpoint allows for."""
+        either: list[asyncio.Future[Summary] | asyncio.Future[OSError]] = [job, self._failure]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        if not self._failure.done():
+            return job.result()
+        job.cancel()
+        await asyncio.gather(job, return_exceptions=True)
+        raise self._failure.result()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if not self._failure.done():
+                self._failure.set_result(error)
+            raise asyncio.CancelledError from None  # No part of the job is to handle or report it.
+
+
+@contextmanager
+def explain_disk_errors(frontend: Frontend) -> Iterator[None]:
+    """Turn a file's or a database's error into one message."""
+    try:
+        yield
+    except (OSError, sqlite3.Error) as error:
+        folder = frontend.folder
+        place = getattr(error, 'filename', None) or (short_path(folder.path) if folder else "the job's folder")
+        reason = getattr(error, 'strerror', None) or error
+        then = 'The job has stopped and lost nothing. ' if folder and folder.has_begun else ''
+        if getattr(error, 'errno', None) in (errno.ENOSPC, errno.EDQUOT) or 'disk is full' in str(error):
+            raise JobError(f'The disk is full, at {place}. {then}Free some space, and run the same command.') from None
+        raise JobError(f'Cannot use {place}: {reason}. {then}Put that right, and run the same command.') from None

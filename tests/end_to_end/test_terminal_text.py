@@ -1,0 +1,34 @@
+import pytest
+
+from spawn_workers.hosts.flags import with_flags
+from spawn_workers.hosts.terminal import BAR_WIDTH, bar
+from spawn_workers.hosts.text import harmless
+from spawn_workers.planning.host import Progress
+
+
+@pytest.mark.parametrize(
+    ('message', 'spelt'),
+    [
+        ('Raise batchSize, or workerCount.', 'Raise --batch-size, or --workers.'),
+        ('Set workerOptions.memoryMbytes to 512.', 'Set memoryMbytes in --worker-options to 512.'),
+        (
+            "The file's encoding is odd: set encoding. It's batchSize.",
+            "The file's encoding is odd: set --encoding. It's --batch-size.",
+        ),
+        ('See http://a.test/?batchSize=1, lists/inputFile, inputFile.csv, "a batchSize" or \'batchSize\'.', None),
+        ('The token is not valid.', None),
+    ],
+)
+def test_messages_name_flags(message, spelt):
+    assert with_flags(message) == with_flags(spelt or message) == (spelt or message)
+
+
+def test_no_escape_reaches_the_terminal():
+    assert harmless('é\x1b]0;x\x07\r\x9b2J\u202e\ud800\n') == 'é\\x1b]0;x\\x07\\r\\x9b2J\\u202e\\ud800\n'
+
+
+@pytest.mark.parametrize(('done', 'missing', 'is_full'), [(10**6, 0, True), (10**6, 1, False), (10**6 - 1, 0, False)])
+def test_the_bar_is_all_green_only_when_every_item_gave_rows(done, missing, is_full):
+    drawn = bar(Progress(done, 10**6, '', missing))
+    green = sum(span.end - span.start for span in drawn.spans if span.style == 'green')
+    assert (len(drawn), green == BAR_WIDTH) == (BAR_WIDTH, is_full)
