@@ -23,7 +23,7 @@ class Item(dict[str, Any]):
 
     __slots__ = ('line', 'source')
 
-    def __init__(self, fields: Mapping[str, Any], source: str, line: int) -> None:
+    def __init__(self, fields: Any = (), source: str = '', line: int = 0) -> None:
         super().__init__(fields)
         self.source = source
         self.line = line
