@@ -6,7 +6,7 @@ import sys
 import traceback
 from concurrent.futures import ProcessPoolExecutor
 
-from simulation.chaos import check_seed
+from simulation.chaos import check_seed, draw
 
 
 def failure_of(seed):
@@ -26,8 +26,9 @@ def main():
     args = parser.parse_args()
     if args.seed is not None:
         logging.basicConfig(level=logging.INFO, format='%(message)s')
+        print(draw(args.seed)[0].given)
         job = check_seed(args.seed)
-        print(job.given, job.summary['message'], sep='\n')
+        print(job.summary['message'])
         return 0
     failed = 0
     with ProcessPoolExecutor() as pool:

@@ -7,8 +7,19 @@ import time
 from collections import deque
 from datetime import UTC, datetime
 
+_EPOCH = time.time() - time.monotonic()
+
 
 def now() -> float:
+    """Return the time of day, less what the machine has slept since this process began.
+
+    So hours of sleep count as no outage, stall or lag.
+    """
+    return _EPOCH + time.monotonic()
+
+
+def wall() -> float:
+    """Return the time of day, to show to people."""
     return time.time()
 
 

@@ -1,5 +1,9 @@
-"""The one error that users see."""
+"""The errors that users see."""
 
 
 class JobError(Exception):
     """A problem that the user can fix. Its message names the cause and the fix, and is shown without a traceback."""
+
+
+class DamagedCheckpointError(JobError):
+    """A job's checkpoint cannot be read."""

@@ -7,25 +7,23 @@ from collections.abc import Coroutine
 from typing import Any
 
 from . import clock
-from .api.account import Account, read_account
+from .api.account import read_account
+from .api.client import JSON, parse_object, to_json
 from .api.records import Records
 from .checkpoint import checkpoint as checkpoints
-from .checkpoint.checkpoint import Checkpoint, Saver
+from .checkpoint.checkpoint import Checkpoint
 from .checkpoint.history import History
-from .coordinator.closing import close
-from .coordinator.context import Job
 from .coordinator.coordinator import Coordinator
-from .core.scheduler import Scheduler
+from .coordinator.publisher import HTML, harmless
+from .core.events import Resumed
 from .core.words import count_of
 from .errors import JobError
 from .inputs import Settings
 from .planning.host import Host
-from .planning.plan import Plan, begin, fingerprint, make_plan, make_rules
+from .planning.plan import Plan, begin, fingerprint, make_plan
 from .reports.dry_run import dry_run_summary
-from .reports.publisher import Publisher, write_reports
-from .reports.records import Summary
-from .reports.summary import skipped_rows, summary_without_runs
-from .reports.warnings import skipped_warning
+from .reports.failures import skipped_rows
+from .reports.records import Status, Summary
 
 logger = logging.getLogger(__name__)
 
@@ -35,77 +33,79 @@ class AbortedError(JobError):
 
 
 async def run_job(host: Host, settings: Settings) -> Summary:
-    """Validate, count, plan, run and report. Returns the summary, or raises `JobError` if the job cannot begin."""
-    history = History(host.api.redact)
-    stored, account = await asyncio.gather(checkpoints.load(host.records, history), read_account(host.api, tries=4))
-    if stored and not settings.dry_run:
-        return await _run(_resume(host, settings, stored, history), account)
-
-    plan = await _unless_stopped(host, make_plan(host, settings, account, history))
-    if settings.dry_run:
-        plan.warnings.extend(filter(None, [skipped_warning(history)]))
-        summary = dry_run_summary(host, settings, plan, account, history.skipped_count)
-        for warning in plan.warnings:
-            logger.warning(warning)
-        logger.info(f'The plan: {json.dumps(summary["plan"], indent=2, ensure_ascii=False)}')
-        await write_reports(host.records, summary, skipped_rows(history))
-        return Summary.model_validate(summary)
-
-    job = _open(host, settings, await begin(host, settings, plan), history)
-    for warning in plan.warnings:
-        job.warn(warning, warning)
-    logger.info(f'Giving {count_of(plan.listing.total, "item")} to {plan.candidate.worker.name}.')
-    return await _run(job, account)
+    """Plan, run and report. Raises `JobError` only if the job cannot begin."""
+    checkpoint, account = await asyncio.gather(checkpoints.load(host.records), read_account(host.api, tries=4))
+    if checkpoint and not settings.dry_run:
+        coordinator = _resume(host, settings, checkpoint)
+    else:
+        history = History()
+        plan = await _unless_stopped(host, make_plan(host, settings, account, history))
+        if settings.dry_run:
+            return await _show_plan(host, settings, plan, history)
+        checkpoint = await begin(host, settings, plan, history)
+        coordinator = Coordinator(host, settings, checkpoint, is_resumed=False)
+        logger.info(f'Giving {count_of(plan.listing.total, "item")} to {plan.candidate.worker.name}.')
+    if host.before_first_start and (warning := await host.before_first_start()):
+        checkpoint.header.warnings['host'] = warning
+    return await coordinator.run(account)
 
 
 async def refuse(records: Records, error: JobError) -> Summary:
-    """Record that a job could not begin."""
-    summary = summary_without_runs('ABORTED' if isinstance(error, AbortedError) else 'FAILED', str(error), [])
-    await write_reports(records, summary, skipped_rows(History()))
-    return Summary.model_validate(summary)
+    """Record that a job could not begin. If it has run before, what it reported then is kept."""
+    status: Status = 'ABORTED' if isinstance(error, AbortedError) else 'FAILED'
+    summary = Summary(status=status, message=str(error))
+    with harmless('SUMMARY'):
+        if await records.get(checkpoints.KEY):
+            earlier = parse_object(await records.get('SUMMARY') or b'')
+            summary = Summary.model_validate(earlier | {'status': status, 'message': str(error)})
+            await records.put('SUMMARY', to_json(summary.as_json()), JSON)
+        else:
+            await _write_without_runs(records, summary, History())
+    return summary
 
 
 async def _unless_stopped(host: Host, planning: Coroutine[Any, Any, Plan]) -> Plan:
-    """Reading and uploading a long list can take minutes."""
+    """Wait for the plan, or for a request to stop. Reading and uploading a long list can take minutes."""
     plan, stop = asyncio.create_task(planning), asyncio.create_task(host.stop_requested.wait())
-    await asyncio.wait([plan, stop], return_when=asyncio.FIRST_COMPLETED)
-    stop.cancel()
-    if plan.cancel():
+    try:
+        await asyncio.wait([plan, stop], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        stop.cancel()
+        was_running = plan.cancel()
+    if was_running:
         raise AbortedError('The job was aborted before any worker had started.')
     return plan.result()
 
 
-def _open(host: Host, settings: Settings, checkpoint: Checkpoint, history: History) -> Job:
-    rules = make_rules(host, settings, checkpoint.worker, empty_dataset=checkpoint.empty_dataset)
-    scheduler = Scheduler(checkpoint.state, rules, clock.now())
-    return Job(host, settings, checkpoint, history, scheduler, Saver(host.records, checkpoint, history))
+async def _show_plan(host: Host, settings: Settings, plan: Plan, history: History) -> Summary:
+    summary = dry_run_summary(host, settings, plan, history, clock.now())
+    for warning in summary.warnings:
+        logger.warning(warning)
+    logger.info(f'The plan: {json.dumps(summary.plan, indent=2, ensure_ascii=False)}')
+    await _write_without_runs(host.records, summary, history)
+    return summary
 
 
-def _resume(host: Host, settings: Settings, checkpoint: Checkpoint, history: History) -> Job:
-    if checkpoint.fingerprint != fingerprint(settings):
+async def _write_without_runs(records: Records, summary: Summary, history: History) -> None:
+    from .reports.page import plain_page  # noqa: PLC0415 - its templates are slow to load
+
+    failures = skipped_rows(history)
+    with harmless('REPORT'):
+        await records.put('FAILURES', to_json(failures.as_json()), JSON)
+        await records.put('REPORT', plain_page(summary, failures).encode(errors='replace'), HTML)
+    await records.put('SUMMARY', to_json(summary.as_json()), JSON)
+
+
+def _resume(host: Host, settings: Settings, checkpoint: Checkpoint) -> Coordinator:
+    header, state = checkpoint.header, checkpoint.state
+    if header.fingerprint != fingerprint(settings):
         raise JobError('This run began with another list, worker or output. Restore its input, or start a new run.')
-    job = _open(host, settings, checkpoint, history)
-    job.scheduler.resumed(after_ending=checkpoint.has_ended)
-    checkpoint.has_ended, checkpoint.failed_items_dataset_id = False, None
-    checkpoint.warnings.pop('timeout', None)
-    logger.info(f'Going on with the job: {job.state.done.size:,} of {count_of(job.state.total, "item")} are done.')
-    return job
-
-
-async def _run(job: Job, account: Account | None) -> Summary:
-    if account:
-        ours = [attempt.memory_mbytes for _, attempt in job.state.running() if attempt.sent]
-        room = account.room(job.host.own_memory_mbytes, sum(ours), len(ours))
-        job.scheduler.account_seen(room, account.usage_left_usd, clock.now())
-    coordinator = Coordinator(job)
-    publisher = Publisher(job, coordinator.watcher, coordinator.debriefer)
-    await coordinator.run(publisher.run())
-    try:
-        await close(job)
-    except JobError as error:
-        job.warn('closing', f'The failed items, the row count or the costs may be incomplete: {error}')
-    summary = await publisher.publish(final=True)
-    await job.empty_trash()
-    job.checkpoint.has_ended = True
-    await job.saver.save()
-    return Summary.model_validate(summary)
+    coordinator = Coordinator(host, settings, checkpoint, is_resumed=True)
+    memory_mbytes = coordinator.core.rules.memory_mbytes
+    coordinator.core.tell(Resumed(header.has_ended, has_other_memory=memory_mbytes != header.worker.memory_mbytes))
+    header.worker.memory_mbytes, header.has_ended = memory_mbytes, False
+    header.failed_items_dataset_id = header.empty_items_dataset_id = None
+    for topic in ('closing', 'host'):
+        header.warnings.pop(topic, None)
+    logger.info(f'Going on with the job: {state.items_done:,} of {count_of(state.total, "item")} are done.')
+    return coordinator

@@ -13,7 +13,7 @@ from spawn_workers import clock
 
 def test_workers_get_their_ranges_and_output_lists_their_runs():
     job = trial(10, 3, parentRunId='mum', workerInput={'colour': 'red', 'limit': 1}, workerTaskId=None).run()
-    runs = sorted(job.platform.workers(), key=lambda run: run.start)
+    runs = sorted(job.platform.workers(), key=lambda run: run.items[0])
     assert [(run.input['workerId'], run.input['offset'], run.input['limit']) for run in runs] == [
         (1, 0, 3),
         (2, 3, 3),

@@ -95,7 +95,7 @@ def test_any_actor_gets_the_items_and_none_of_the_worker_keys():
     rows = [b'{"link":"https://shop.test/%d","name":"n"}' % index for index in range(4)]
     platform.datasets[job.given['inputUrlsDatasetId']].add(rows, 0)
     assert job.run().delivered() == dict.fromkeys(range(4), 1)
-    first = min(platform.workers(), key=lambda run: run.start).input
+    first = min(platform.workers(), key=lambda run: run.items[0]).input
     assert first == {
         'limit': 7,
         'startUrls': [{'url': f'https://shop.test/{index}', 'userData': {'name': 'n'}} for index in (0, 1)],

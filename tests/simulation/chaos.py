@@ -1,14 +1,15 @@
-"""Draws a job and everything that goes wrong with it from one seed, and checks what must hold afterwards."""
+"""Draws a job and everything that goes wrong with it from one seed."""
 
-import itertools
-import math
 import random
 from unittest import mock
 
 from spawn_workers import clock
+from spawn_workers.coordinator import publisher
+from spawn_workers.core.events import RunSeen, Tick
 from spawn_workers.core.scheduler import Scheduler
 
 from .driver import trial
+from .oracle import check, check_start
 from .platform import Platform
 from .world import Profile, Worker, url_row
 
@@ -34,14 +35,17 @@ class Dice(random.Random):
 
 def check_seed(seed):
     job, total = draw(seed)
-    decide = Scheduler.decide
+    handle = Scheduler.handle
 
-    def decide_and_validate(scheduler, now):
-        commands = decide(scheduler, now)
-        scheduler.state.validate()
+    def handle_and_validate(scheduler, event, now):
+        commands = handle(scheduler, event, now)
+        if not isinstance(event, RunSeen) and (not isinstance(event, Tick) or len(commands) > 1):
+            scheduler.state.validate()
         return commands
 
-    with mock.patch.object(Scheduler, 'decide', decide_and_validate):
+    # The page has tests of its own, and would take most of the time.
+    with mock.patch.object(Scheduler, 'handle', handle_and_validate), mock.patch.object(publisher, '_page'):
+        publisher._page.return_value = b''
         job.run(seed)
     check(job, total)
     return job
@@ -73,6 +77,12 @@ def draw(seed):
         maxCostUsd=dice.maybe(0.15, 0.001, 0.004, 1),
         deduplicate=dice.chance(0.1),
         outputDatasetId=dice.maybe(0.3, 'results'),
+        uniqueBy=['n', 'page'] if once and (platform.worker.follows_links or dice.chance(0.15)) else None,
+        requireRows=once and dice.chance(0.2),
+        attachItemAs=dice.maybe(0.15 * once, 'item'),
+        stallSecs=dice.maybe(0.3, 60) if once else None,
+        maxOutageSecs=dice.maybe(0.3, 60),
+        maxFailedRuns=dice.maybe(0.1, 2, 10),
     )
     job.kills = [int(10 ** dice.uniform(0.5, 3.3)) for _ in range(dice.choice([0, 1, 2, 5]))]
     job.abort_after_secs = dice.maybe(0.12, 0.1, 4, 15, 30)
@@ -89,7 +99,7 @@ def draw(seed):
         platform.on_start = lambda run: on_start(run, loop)
 
     def on_start(run, loop):
-        _check_start(job, run)
+        check_start(job, run)
         if dice.chance(vanish_rate):
             loop.call_later(dice.uniform(1, 40), _vanish, run)
         if dice.chance(twin_rate) and platform.keeps_user_agent and platform.account_mbytes > 10_000:
@@ -110,8 +120,8 @@ def _draw_worker(dice, total, once):
         startup_secs=lambda run: startup_secs * dice.uniform(1, 1.3),
         slowdown=lambda run: 8 if dice.chance(slow_rate) else 1,
         poison=frozenset(dice.randrange(total) for _ in range(dice.choice([0, 0, 1, 3]))),
-        crashes_after=lambda run: dice.randrange(run.stop - run.start or 1) if dice.chance(crash_rate) else None,
-        hangs_after=lambda run: dice.randrange(run.stop - run.start or 1) if dice.chance(hang_rate) else None,
+        crashes_after=lambda run: dice.randrange(len(run.items) or 1) if dice.chance(crash_rate) else None,
+        hangs_after=lambda run: dice.randrange(len(run.items) or 1) if dice.chance(hang_rate) else None,
         base_mb=dice.maybe(0.05, 1500) or 100,
         leak_mb=dice.maybe(0.1, 20, 60) or 0,
         talks=dice.chance(0.5),
@@ -119,10 +129,42 @@ def _draw_worker(dice, total, once):
         strict=strict,
         fields={} if inline else {key: {} for key in CONTRACT},
     )
+    _draw_habits(dice, worker, total, once)
     if dice.chance(0.03):
         worker.crashes_after = lambda run: 0
-    worker.may_hang = bool(hang_rate)
+        crash_rate = 1
+    worker.may_hang = bool(hang_rate or worker.hung)
+    worker.is_steady = not (crash_rate or hang_rate or worker.leak_mb or worker.base_mb > 1024)
     return worker
+
+
+def _draw_habits(dice, worker, total, once):
+    """What untidy workers do with their rows."""
+
+    def some(rate):
+        return (
+            frozenset(dice.sample(range(total), dice.choice([1, total // 10 + 1])))
+            if dice.chance(rate)
+            else frozenset()
+        )
+
+    worker.names, worker.window = dice.chance(0.7), dice.choice([1, 1, 4, 12])
+    worker.hung = frozenset(dice.sample(range(total), dice.chance(0.08)))
+    worker.bombs = frozenset(dice.sample(range(total), dice.chance(0.05)))
+    worker.dead, worker.shaky, worker.follows_links = frozenset(), frozenset(), False
+    if not (once and worker.names):
+        return
+    worker.dead, worker.shaky, tried = some(0.3), some(0.3), set()
+    worker.gives_up = lambda run, n: n in worker.dead or (n in worker.shaky and n not in tried and not tried.add(n))
+    worker.writes_errors, worker.row_every = dice.chance(0.3), dice.maybe(0.15, 2, 5) or 1
+    worker.redirected, worker.doubled = some(0.2) - {0}, some(0.1)
+    habit = dice.maybe(0.4, 'pages', 'links', 'limit')
+    if habit == 'pages':
+        worker.pages, worker.gives_up = 3, lambda run, n: n in worker.dead
+    elif habit == 'links':
+        worker.follows_links, worker.links = True, lambda n: [total + n % 5] * (n < total)
+    elif habit == 'limit':
+        worker.page_limit = dice.choice([total // 9 + 2, total // 3 + 2])
 
 
 def _draw_platform(dice, worker):
@@ -135,7 +177,7 @@ def _draw_platform(dice, worker):
         list_lag_secs=dice.choice([0, 3, 9]),
         cost_lag_secs=dice.choice([0, 8]),
         abort_secs=dice.choice([0.1, 3]),
-        worker_timeout_secs=100 if worker.may_hang else dice.choice([0, 0, 60]),
+        worker_timeout_secs=dice.choice([100, 1000]) if worker.may_hang else dice.choice([0, 0, 60]),
         account_mbytes=dice.maybe(0.2, 2560, 4096) or 2**22,
         account_runs=dice.maybe(0.1, 2, 4) or 10_000,
         refusal_rate=dice.choice([0, 0, 0.03, 0.15]),
@@ -144,50 +186,18 @@ def _draw_platform(dice, worker):
         keeps_user_agent=dice.chance(0.7),
         tells_limits=dice.chance(0.85),
         tells_cost=dice.chance(0.9),
+        outage=_draw_outage(dice, worker),
     )
+
+
+def _draw_outage(dice, worker):
+    begins = dice.uniform(5, 40)
+    kinds = ['crash', 'block'] if worker.shaky or (worker.dead and worker.pages == 1) else ['crash']
+    kind = dice.choice(kinds) if worker.pages == 1 else 'crash'
+    return (begins, begins + dice.choice([20, 150]), kind) if dice.chance(0.15) else None
 
 
 def _vanish(run):
     if not run.ended:
         run.has_vanished = True
         run.finish('FAILED', None)
-
-
-def _check_start(job, run):
-    given, live = job.given, [each for each in job.platform.live if not each.is_foreign]
-    assert len(live) <= given['workerCount'], 'too many workers at once'
-    assert run.stop - run.start <= (given['batchSize'] or math.inf), 'a range is larger than batchSize'
-    assert run.options['build'] == '0.1.7', 'the build is not pinned'
-    if rate := given['maxRequestsPerMinute']:
-        assert sum(each.input['maxRequestsPerMinute'] for each in live) <= rate, 'the shares exceed the rate'
-
-
-def check(job, total):
-    platform, summary, given = job.platform, job.summary, job.given
-    assert 'A fault in spawn-workers' not in summary['message'], summary['message']
-    assert platform.record('SUMMARY')['status'] == summary['status'] != 'RUNNING'
-    assert not job.left_alive, 'a run is left alive'
-    vanished = sum(run.has_vanished for run in platform.workers())  # One can be gone before it is ever seen.
-    unknown = len(platform.workers()) - summary['runs']['started']
-    assert 0 <= unknown <= vanished, 'a run was started that the job does not know of'
-    if 'before any worker' in summary['message']:
-        return
-    items, listed, delivered = summary['items'], job.listed(), job.delivered()
-    assert items['total'] == total == items['done'] + items['failed'] + items['waiting']
-    assert len(set(listed)) == len(listed) == total - items['done']
-    assert (summary['status'] == 'SUCCEEDED') <= (not listed)
-    if given['outputMode'] == 'exactlyOnce':
-        assert sorted([*delivered.elements(), *listed]) == list(range(total)), 'an item is lost or doubled'
-        assert summary['rows'] == delivered.total()
-        leftovers = {run.output.id for run in platform.workers() if not given['itemsField']} & platform.datasets.keys()
-        assert leftovers <= set(summary['keptDatasetIds']) or job.lives > 1 or platform.refusal_rate, (
-            'a dataset is left'
-        )
-    else:
-        assert delivered.keys() | listed == set(range(total)), 'an item is lost'
-        warned = any('doubled' in warning for warning in summary['warnings'])
-        assert warned or max(delivered.values(), default=1) == 1, 'an item is doubled without a warning'
-    assert platform.spent_usd() <= 1.1 * (given['maxCostUsd'] or math.inf) + 3 * 6 * platform.gb_sec_usd, 'over budget'
-    if per_minute := given['maxStartsPerMinute']:
-        gaps = [b.began - a.began for a, b in itertools.pairwise(platform.workers())]
-        assert min(gaps, default=math.inf) >= 60 / per_minute - platform.latency_secs or job.lives > 1, 'a burst'

@@ -4,19 +4,21 @@ import asyncio
 import json
 from collections import Counter
 from dataclasses import dataclass, field
+from unittest import mock
 
 from spawn_workers import clock
 from spawn_workers.api.client import Api
 from spawn_workers.api.records import StoreRecords
+from spawn_workers.coordinator.coordinator import Coordinator
 from spawn_workers.errors import JobError
 from spawn_workers.inputs import Settings
 from spawn_workers.job import refuse, run_job
 from spawn_workers.planning.host import Host
 
 from .loop import run_virtually
-from .platform import OWN_STORE, Platform
+from .platform import OWN_STORE, Platform, number_in
 
-SECS_MAX = 30 * 24 * 3600
+SECS_MAX = 2 * 24 * 3600
 
 
 @dataclass
@@ -33,18 +35,40 @@ class Trial:
     summary: dict | None = None
     messages: list = field(default_factory=list)
     lives: int = 0
+    coordinators: list = field(default_factory=list)
+    host_fields: dict = field(default_factory=dict)
 
     def run(self, seed=0):
-        run_virtually(self._drive(), seed)
+        def remember(*args, **more):
+            self.coordinators.append(Coordinator(*args, **more))
+            return self.coordinators[-1]
+
+        with mock.patch('spawn_workers.job.Coordinator', remember):
+            run_virtually(self._drive(), seed)
         return self
 
     def delivered(self, dataset=None):
         rows = map(json.loads, (dataset or self.platform.datasets[self.summary['outputDatasetId']]).rows)
         return Counter(row['n'] for row in rows if 'n' in row)
 
-    def listed(self):
-        dataset = self.platform.datasets.get(self.summary['failedItemsDatasetId'])
-        return [int(json.loads(row)['url'].rsplit('/', 1)[1]) for row in dataset.rows] if dataset else []
+    def listed(self, key='failedItemsDatasetId'):
+        dataset = self.platform.datasets.get(self.summary[key])
+        return [number_in(row.decode()) for row in dataset.rows if b'shop' in row] if dataset else []
+
+    def without_rows(self):
+        return self.listed('itemsWithoutRowsDatasetId')
+
+    def work(self):
+        """How many pages the workers handled."""
+        return sum(run.done() for run in self.platform.workers())
+
+    def story(self, number):
+        """What the core was told about an item, in each life of the job."""
+        return [
+            line
+            for each in self.coordinators
+            for line in each.core.story(lambda position, each=each: each.job_list.origin(position)[0] == number)
+        ]
 
     async def _drive(self):
         loop = self.platform.loop = asyncio.get_running_loop()
@@ -84,7 +108,9 @@ class Trial:
             self.messages.append(progress.message)
 
         api = Api(send)
-        host = Host(api, StoreRecords(api, OWN_STORE), show, stop_requested=stop, timeout_at=timeout_at)
+        host = Host(
+            api, StoreRecords(api, OWN_STORE), show, stop_requested=stop, timeout_at=timeout_at, **self.host_fields
+        )
         host.default_output_id, host.own_memory_mbytes = self.platform.own_dataset.id, 256
         loop.on_step = step if steps_left > 0 else None
         life = loop.create_task(self._job(host))

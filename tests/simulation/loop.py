@@ -42,7 +42,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
 def run_virtually(coroutine, seed=0):
     loop = VirtualLoop()
     random.seed(seed)
-    with mock.patch.object(clock, 'now', loop.wall_time):
+    with mock.patch.multiple(clock, now=loop.wall_time, wall=loop.wall_time):
         try:
             return loop.run_until_complete(coroutine)
         finally:

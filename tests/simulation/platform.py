@@ -4,16 +4,27 @@ import asyncio
 import json
 import math
 import random
+import re
+from array import array
 from collections import Counter
 from dataclasses import dataclass, field
 
 from spawn_workers import clock
 from spawn_workers.api.client import ApiError
 
+from .loop import EPOCH
 from .world import Dataset, Run, Worker
 
 BODY_BYTES_MAX = 9_437_184
 OWN_STORE = 'own-store'
+
+
+def number_in(text):
+    return int(re.search(r'(\d+)(?:"|$)', text)[1])
+
+
+def _as_list(rows):
+    return rows if isinstance(rows, list) else [rows]
 
 
 @dataclass
@@ -31,6 +42,13 @@ class Platform:
     account_runs: int = 10_000
     monthly_usd: float = 1e6
     gb_sec_usd: float = 0.2 / 3600
+    start_usd: float = 0
+    row_usd: float = 0
+    outage: tuple | None = None  # From when, until when, and whether workers 'crash' or meet a 'block'.
+    own_memory: object = lambda run: 1024
+    memory_ceiling: int = 32_768
+    definition: dict = field(default_factory=dict)
+    task_options: dict = field(default_factory=dict)
     actor: dict = field(default_factory=dict)
     task_input: dict = field(default_factory=dict)
     refusal_rate: float = 0
@@ -44,6 +62,7 @@ class Platform:
     def __post_init__(self):
         self.datasets, self.records, self.runs, self.live = {}, {}, {}, []
         self.calls, self.refused_starts, self.on_start = Counter(), 0, lambda run: None
+        self.has_blanks = set()
         self._ids, self.loop = 0, None
         self.own_dataset = self.dataset()
 
@@ -63,7 +82,10 @@ class Platform:
         return [run for run in self.runs.values() if not run.is_foreign]
 
     def spent_usd(self):
-        return sum(run.secs() * run.memory / 1024 * self.gb_sec_usd for run in self.workers())
+        return sum(run.cost_usd() for run in self.workers())
+
+    def outage_at(self, moment):
+        return self.outage and self.outage[0] <= moment - EPOCH < self.outage[1] and self.outage[2]
 
     # The wire
 
@@ -100,7 +122,7 @@ class Platform:
             if any(request.path.endswith(suffix) for suffix in self.forbidden):
                 return ApiError(403, 'insufficient-permissions', 'Insufficient permissions')
             if lost and request.path.endswith('/items') and request.body and self.dice.random() < 0.3:
-                rows = json.loads(request.body)
+                rows = _as_list(json.loads(request.body))
                 self._push(self._find(rest[0]), rows[: len(rows) // 2])
                 return ApiError(500, 'half-done', 'Stored in part')
             result = getattr(self, '_' + kind.replace('-', '_'))(request, *rest)
@@ -135,16 +157,18 @@ class Platform:
 
     def _actor_builds(self, request, _id):
         fields = self.worker.fields | {'maxRequestsPerMinute': {'type': 'integer'}}
-        fields |= {self.worker.inline: {'type': 'array', 'editor': 'requestListSources'}} if self.worker.inline else {}
+        if inline := self.worker.inline:
+            fields[inline] = {'type': 'array', 'editor': 'requestListSources'} | fields.get(inline, {})
         schema = {'type': 'object', 'properties': fields, 'additionalProperties': not self.worker.strict}
-        return {'actorDefinition': {'input': schema}}
+        return {'actorDefinition': {'input': schema} | self.definition}
 
     def _actor_tasks(self, request, id_, what=None):
         if id_ != 'task':
             raise ApiError(404, 'record-not-found', 'Not found')
         if what == 'input':
             return json.dumps(self.task_input).encode()
-        return self._actors(request, 'worker', what) if what else {'id': 'task', 'name': 'task', 'actId': 'worker'}
+        task = {'id': 'task', 'name': 'task', 'actId': 'worker', 'options': self.task_options}
+        return self._actors(request, 'worker', what) if what else task
 
     def _actors(self, request, id_, what=None):
         if id_ != 'worker':
@@ -157,7 +181,14 @@ class Platform:
             'userId': 'me',
             'defaultRunOptions': {'build': 'latest', 'memoryMbytes': 1024, 'timeoutSecs': self.worker_timeout_secs},
             'taggedBuilds': {'latest': {'buildId': 'build', 'buildNumber': '0.1.7'}},
+            'pricingInfos': self._pricing(),
         } | self.actor
+
+    def _pricing(self):
+        events = {'actor-start': {'eventPriceUsd': self.start_usd}, 'result': {'eventPriceUsd': self.row_usd}}
+        return [{'pricingModel': 'PAY_PER_EVENT', 'pricingPerEvent': {'actorChargeEvents': events}}] * bool(
+            self.row_usd
+        )
 
     def _list(self, params):
         listed = [run for run in self.runs.values() if run.began <= clock.now() - self.list_lag_secs]
@@ -169,22 +200,27 @@ class Platform:
         if self._mbytes_used() + memory > self.account_mbytes or len(self.live) + 2 > self.account_runs:
             self.refused_starts += 1
             raise ApiError(402, 'actor-memory-limit-exceeded', 'No room')
-        run = self.add_run(json.loads(request.body), request.params)
+        self._check_items(given := json.loads(request.body))
+        run = self.add_run(given, request.params)
         run.user_agent = request.user_agent if self.keeps_user_agent else None
         self.on_start(run)
         return self._run_object(run)
 
+    def _check_items(self, given):
+        rules, items = self.worker.fields.get(self.worker.inline, {}), given.get(self.worker.inline, ())
+        repeats = rules.get('uniqueItems') and len({json.dumps(item) for item in items}) < len(items)
+        if repeats or not rules.get('minItems', 0) <= len(items) <= rules.get('maxItems', math.inf):
+            raise ApiError(400, 'invalid-input', f'Field input.{self.worker.inline} is not valid')
+
     def add_run(self, given, options, *, foreign=False):
         own = self.dataset()
         if self.worker.inline:
-            numbers = [int(item['url'].rsplit('/', 1)[1]) for item in given[self.worker.inline]]
-            assert numbers == list(range(numbers[0], numbers[-1] + 1))
-            span, output = (numbers[0], numbers[-1] + 1), own
+            names, output = (item if isinstance(item, str) else item['url'] for item in given[self.worker.inline]), own
         else:
-            readable = self._find(given['inputDatasetId']).length(self.read_lag_secs)
-            span = (given['offset'], max(given['offset'], min(given['offset'] + given['limit'], readable)))
+            rows = self._find(given['inputDatasetId']).read(given['offset'], given['limit'], self.read_lag_secs)
+            names = (row.decode() for row in rows if row != b'{}')
             output = own if foreign else self._find(given['outputDatasetId'])
-        run = Run(self, given, span, output, options)
+        run = Run(self, given, array('i', map(number_in, names)), output, options)
         run.default_dataset, run.is_foreign = own, foreign
         self.runs[run.id] = run
         self.records[run.store_id, 'INPUT'] = json.dumps({'filledIn': 1} | given).encode()
@@ -193,16 +229,17 @@ class Platform:
         return run
 
     def _cost(self, run):
-        secs = run.secs(clock.now() - self.cost_lag_secs)
-        return secs * run.memory / 1024 * self.gb_sec_usd if self.tells_cost else None
+        return run.cost_usd(self.cost_lag_secs) if self.tells_cost else None
 
     def _run_object(self, run):
+        if self.worker.talks and not run.ended:
+            run.write_rows()
         size = int(run.memory_mb() * 2**20)
         whole = {
             'id': run.id,
             'actId': 'worker',
             'status': run.status,
-            'statusMessage': run.progress_line() if self.worker.talks else None,
+            'statusMessage': run.status_message() if self.worker.talks else None,
             'exitCode': run.exit_code,
             'startedAt': clock.iso(run.began),
             'finishedAt': run.ended and clock.iso(run.ended),
@@ -223,7 +260,7 @@ class Platform:
         if not run or run.has_vanished:
             raise ApiError(404, 'record-not-found', 'Not found')
         if what == 'log':
-            return f'{run.progress_line() or "Starting"}\n{"ERROR: boom" if run.exit_code else ""}'.encode()
+            return run.log().encode()
         if what == 'abort':
             run.abort()
         return self._run_object(run)
@@ -246,12 +283,14 @@ class Platform:
         if request.method == 'DELETE':
             del self.datasets[dataset.id]
         elif request.method == 'POST':
-            self._push(dataset, json.loads(request.body))
+            self._push(dataset, _as_list(json.loads(request.body)))
         elif items:
             rows = dataset.read(request.params['offset'], request.params['limit'], self.read_lag_secs)
             body = b''.join(row + b'\n' for row in rows)
             return body[: body.rfind(b'\n', 0, request.head_bytes or math.inf) + 1 or None]
-        return {'id': dataset.id, 'userId': 'me', 'itemCount': dataset.length(self.count_lag_secs)}
+        count = dataset.length(self.count_lag_secs)
+        clean = count - dataset.rows[: count - dataset.urls].count(b'{}') if name in self.has_blanks else count
+        return {'id': dataset.id, 'userId': 'me', 'itemCount': count, 'cleanItemCount': clean}
 
     def _key_value_stores(self, request, store_id, _what, key=None):
         if not key:

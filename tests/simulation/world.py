@@ -3,24 +3,30 @@
 import bisect
 import itertools
 import math
+import random
+from array import array
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from spawn_workers import clock
 
 
-def url_row(index):
-    return b'{"url":"https://shop.test/%d"}' % index
+def url_of(number):
+    return f'https://shop.test/{number}'
+
+
+def url_row(number):
+    return b'{"url":"https://shop.test/%d"}' % number
 
 
 class Dataset:
     def __init__(self, id_, name=None, urls=0):
         self.id, self.name, self.urls = id_, name, urls  # The first `urls` rows are made up when they are read.
-        self.rows, self.times, self.writers = [], [], []
+        self.rows, self.times, self.writers = [], array('d'), []
 
     def add(self, rows, when):
         self.rows += rows
-        self.times += [max([when, *self.times[-1:]])] * len(rows)
+        self.times.extend([max([when, *self.times[-1:]])] * len(rows))
 
     def length(self, lag_secs=0):
         for run in list(self.writers):
@@ -40,86 +46,132 @@ class Profile:
         self._firsts = [0, *itertools.accumulate(items for items, _ in stretches[:-1])]
         self._totals = [0, *itertools.accumulate(items * rate for items, rate in stretches[:-1])]
 
-    def secs_until(self, index):
-        place = bisect.bisect_right(self._firsts, index) - 1
-        return self._totals[place] + (index - self._firsts[place]) * self._rates[place]
+    def secs_of(self, number):
+        return self._rates[bisect.bisect_right(self._firsts, number) - 1]
 
-    def index_at(self, secs):
-        place = bisect.bisect_right(self._totals, secs) - 1
-        return self._firsts[place] + int((secs - self._totals[place]) / self._rates[place] + 1e-6)
+    def secs_until(self, number):
+        place = bisect.bisect_right(self._firsts, number) - 1
+        return self._totals[place] + (number - self._firsts[place]) * self._rates[place]
 
 
 @dataclass
 class Worker:
     profile: Profile = field(default_factory=lambda: Profile((0, 0.1)))
     startup_secs: Callable = lambda run: 2
+    warm_up_secs: float = 0  # In which a new run speeds up from a fifth of its pace, as Crawlee's concurrency rises.
     slowdown: Callable = lambda run: 1
-    poison: frozenset = frozenset()
-    crashes_after: Callable = lambda run: None  # Items, or None.
+    window: int = 1  # Items in hand at once, which finish in any order.
+
+    poison: frozenset = frozenset()  # Items that crash it.
+    hung: frozenset = frozenset()  # Items that never answer.
+    bombs: frozenset = frozenset()  # Items that take all its memory.
+    crashes_after: Callable = lambda run: None  # Pages, or None.
     hangs_after: Callable = lambda run: None
+    page_limit: int | None = None
     base_mb: float = 100
-    leak_mb: float = 0  # For each item.
+    leak_mb: float = 0  # For each page.
+
+    names: bool = False  # Its rows have a `url`.
+    gives_up: Callable = lambda run, number: False
+    writes_errors: bool = False
+    row_every: int = 1  # It filters the others out.
+    redirected: frozenset = frozenset()
+    doubled: frozenset = frozenset()
+    pages: int = 1  # Rows an item. It takes every first page before any second.
+    links: Callable = lambda number: ()  # Further items that it finds on a page, and crawls after its own.
+
     talks: bool = True
     status_secs: float = 0  # How often it sets its status message, or 0 for at once.
-    row_every: int = 1
     inline: str | None = None
     fields: dict = field(default_factory=dict)
     strict: bool = False
 
 
 class Run:
-    def __init__(self, platform, run_input, span, output, options):
+    def __init__(self, platform, run_input, items, output, options):
         self.platform, self.input, self.output, self.options = platform, run_input, output, options
-        self.start, self.stop = span
+        self.items = items  # Their numbers in the user's list.
         self.id, self.store_id, self.default_dataset = platform.new_id(), platform.new_id(), None
         self.ordinal = len(platform.runs) + 1
-        self.memory = int(options.get('memory') or 1024)
+        self.memory = min(int(options.get('memory') or platform.own_memory(self)), platform.memory_ceiling)
         self.began, self.ended = clock.now(), None
         self.status, self.exit_code, self.user_agent = 'RUNNING', None, None
         self.is_foreign = self.has_vanished = False
-        self.waiters, self._written, self._halted = [], 0, math.inf
+        self.waiters, self.errors, self.rows, self._written, self._halted = [], [], 0, 0, math.inf
 
     def begin(self):
-        worker, size = self.platform.worker, self.stop - self.start
-        self._startup, self._slowdown = worker.startup_secs(self), worker.slowdown(self)
-        room = (self.memory - worker.base_mb) / (worker.leak_mb or 1e-12)
-        fates = [
-            (size, 'SUCCEEDED', 0),
-            (max(0, int(room)), 'FAILED', 137),
-            (worker.crashes_after(self), 'FAILED', 1),
-            (worker.hangs_after(self), 'HUNG', None),
-            *((index - self.start, 'FAILED', 1) for index in sorted(worker.poison) if index >= self.start),
-        ]
-        self._items, status, code = min((fate for fate in fates if fate[0] is not None), key=lambda fate: fate[0])
-        cap_usd, usd_a_second = self.options.get('maxTotalChargeUsd'), self.platform.gb_sec_usd * self.memory / 1024
+        platform, worker = self.platform, self.platform.worker
+        self._startup = worker.startup_secs(self)
+        self._plan_pages(worker)
+        secs, status, code = self._plan_times(worker)
+        cap_usd, usd_a_second = self.options.get('maxTotalChargeUsd'), platform.gb_sec_usd * self.memory / 1024
         ends = [
-            (math.inf if status == 'HUNG' else self._secs_for(self._items), status, code),
-            (self.options.get('timeout') or self.platform.worker_timeout_secs or math.inf, 'TIMED-OUT', None),
-            (float(cap_usd) / usd_a_second if cap_usd else math.inf, 'ABORTED', None),
+            (secs, status, code),
+            (self.options.get('timeout') or platform.worker_timeout_secs or math.inf, 'TIMED-OUT', None),
+            (float(cap_usd) / usd_a_second if cap_usd and usd_a_second else math.inf, 'ABORTED', None),
         ]
+        self._rows_max = self.options.get('maxItems') or math.inf
+        if platform.row_usd and (cap_usd := cap_usd or platform.task_options.get('maxTotalChargeUsd')):
+            self._rows_max = min(self._rows_max, int((float(cap_usd) - platform.start_usd) / platform.row_usd + 1e-6))
         secs, status, code = min(ends, key=lambda end: end[0])
         self.output.writers.append(self)
-        self._timer = self.platform.loop.call_later(min(secs, 1e9), self.finish, status, code)
+        self._timer = platform.loop.call_later(min(secs, 1e9), self.finish, status, code)
 
-    def _secs_for(self, items):
-        profile = self.platform.worker.profile
-        return (
-            self._startup + (profile.secs_until(self.start + items) - profile.secs_until(self.start)) * self._slowdown
-        )
+    def _plan_pages(self, worker):
+        order = self.items
+        if worker.window > 1:
+            dice = random.Random(self.ordinal)
+            order = [n for _, n in sorted((at + dice.uniform(0, worker.window), n) for at, n in enumerate(order))]
+        found = dict.fromkeys(link for number in order for link in worker.links(number))
+        own = set(order) if found else ()
+        self._pages = [*order] * worker.pages + [link for link in found if link not in own]
+        self.known = len(self._pages)
+
+    def _plan_times(self, worker):
+        """Time each page until the run's fate, and return when and how it ends."""
+        room = max(0, int((self.memory - worker.base_mb) / (worker.leak_mb or 1e-12)))
+        fates = [
+            (min(self.known, worker.page_limit or math.inf), 'SUCCEEDED', 0),
+            (room, 'FAILED', 137),
+            (worker.crashes_after(self), 'FAILED', 1),
+            (worker.hangs_after(self), 'HUNG', None),
+        ]
+        for items, *fate in ((worker.poison, 'FAILED', 1), (worker.bombs, 'FAILED', 137), (worker.hung, 'HUNG', None)):
+            fates.append((next((at for at, n in enumerate(self._pages) if n in items), None) if items else None, *fate))
+        count, status, code = min((fate for fate in fates if fate[0] is not None), key=lambda fate: fate[0])
+        slowdown, secs, self._times = worker.slowdown(self), self._startup, array('d')
+        for number in self._pages[:count]:
+            warmth = min(1, 0.2 + 0.8 * (secs - self._startup) / worker.warm_up_secs) if worker.warm_up_secs else 1
+            secs += worker.profile.secs_of(number) * slowdown / warmth
+            if self.platform.outage_at(self.began + secs) == 'crash':
+                return secs, 'FAILED', 1
+            self._times.append(secs)
+        return math.inf if status == 'HUNG' else secs, status, code
 
     def done(self, when=math.inf):
-        if self.status == 'SUCCEEDED':
-            return self._items
-        profile = self.platform.worker.profile
-        secs = max(0, min(when, clock.now(), self._halted) - self.began - self._startup) / self._slowdown
-        return max(0, min(self._items, profile.index_at(profile.secs_until(self.start) + secs) - self.start))
+        if self.ended:
+            return self._written
+        return bisect.bisect_right(self._times, min(when, clock.now(), self._halted) - self.began + 1e-5)
 
     def write_rows(self):
-        every, done = self.platform.worker.row_every, self.done()
-        first = self.start + self._written
-        for index in range(first + -first % every, self.start + done, every):
-            when = min(clock.now(), self.began + self._secs_for(index + 1 - self.start))
-            self.output.add([b'{"n":%d,"#run":"%s"}' % (index, self.id.encode())], when)
+        worker, done = self.platform.worker, self.done()
+        for at in range(self._written, done):
+            number, when = self._pages[at], min(clock.now(), self.began + self._times[at])
+            if worker.gives_up(self, number) or self.platform.outage_at(when) == 'block':
+                self.errors.append(f'ERROR Request to {url_of(number)} failed (status code: 503)')
+                error_row = b'{"#error":true,"#debug":{"url":"%s","errorMessages":["status code: 503"]}}'
+                rows = [error_row % url_of(number).encode()] * worker.writes_errors
+            elif number % worker.row_every:
+                continue
+            else:
+                url = f'https://moved.test/{number}-x' if number in worker.redirected else url_of(number)
+                row = b'{"n":%d,"#run":"%s"' % (number, self.id.encode())
+                row += b',"url":"%s"' % url.encode() if worker.names else b''
+                row += b',"page":%d}' % (at // len(self.items)) if worker.pages > 1 else b'}'
+                rows = [row] * (1 + (number in worker.doubled))
+            rows = rows[: int(min(len(rows), self._rows_max - self.rows))]
+            self.rows += len(rows)
+            self.output.add(rows, when)
         self._written = done
 
     def abort(self):
@@ -130,9 +182,9 @@ class Run:
 
     def finish(self, status, code):
         self._timer.cancel()
-        self.status, self.exit_code, self.ended = status, code, clock.now()
-        self._halted = min(self._halted, self.ended)
         self.write_rows()
+        self.status, self.exit_code, self.ended = status, code, clock.now()
+        self._pages = self._times = None
         self.output.writers.remove(self)
         self.platform.live.remove(self)
         for wake in self.waiters:
@@ -141,6 +193,12 @@ class Run:
     def secs(self, when=math.inf):
         return max(0, min(when, self.ended or clock.now()) - self.began)
 
+    def cost_usd(self, lag_secs=0):
+        platform, when = self.platform, clock.now() - lag_secs
+        share = self.secs(when) / max(self.secs(), 1e-9)
+        charges = (platform.start_usd + self.rows * platform.row_usd) * share
+        return self.secs(when) * self.memory / 1024 * platform.gb_sec_usd + charges
+
     def memory_mb(self):
         worker = self.platform.worker
         return self.memory if self.exit_code == 137 else min(self.memory, worker.base_mb + worker.leak_mb * self.done())
@@ -148,6 +206,18 @@ class Run:
     def progress_line(self):
         period = self.platform.worker.status_secs
         when = self.began + self.secs() // period * period if period else math.inf
-        if self.secs(when) < self._startup:
+        if self.secs(when) < self._startup - 1e-5:
             return None
-        return f'Crawled {self.done(when)}/{self.stop - self.start} pages, 0 failed requests, desired concurrency 5.'
+        done = self.done(when)
+        failed = min(done, len(self.errors))
+        return f'Crawled {done - failed}/{self.known} pages, {failed} failed requests, desired concurrency 5.'
+
+    def status_message(self):
+        if self.status != 'SUCCEEDED':
+            return self.progress_line()
+        done, failed = self.done(), len(self.errors)
+        return f'Finished! Total {done} requests: {done - failed} succeeded, {failed} failed.'
+
+    def log(self):
+        lines = [*self.errors, f'INFO {self.progress_line() or "Starting"}']
+        return '\n'.join(lines + ['ERROR: boom'] * bool(self.exit_code))

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from ..core.scaling import Room
+from ..core.events import Room
 from ..errors import JobError
 from .client import Api
 from .runs import number, section

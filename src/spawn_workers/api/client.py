@@ -1,22 +1,20 @@
-"""The Apify API, and the only module that calls apify-client.
+"""The Apify API.
 
-The client's HTTP layer is used without its retries, which would repeat a start or a push, and without its response
-models, which raise on a field they do not expect even though the request took effect.
+It is called over plain HTTP. apify-client would repeat a start or a push, and its response models raise on a field that
+they do not expect even though the request took effect.
 """
 
+import gzip
 import itertools
 import json
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
-from datetime import timedelta
 from typing import Any, TypeVar
-from urllib.parse import quote
+from urllib.parse import quote, urlencode, urlsplit
+from urllib.request import getproxies
 
 import impit
-from apify_client import ApifyClientAsync
-from apify_client.errors import ApifyApiError
-from apify_client.http_compressors import GzipHttpCompressor
 
 from .. import clock
 from ..errors import JobError
@@ -25,10 +23,21 @@ from .runs import Json, Run, number, section
 JSON = 'application/json; charset=utf-8'
 OUTAGE_SECS_MAX = 3600
 FIRST_CONTACT_SECS_MAX = 10
+TIMEOUT_SECS = 45
+STREAM_TIMEOUT_SECS = 120
+COMPRESS_FROM_BYTES = 1024
+USER_AGENT = 'spawn-workers'
+BODY_BYTES_MAX = 9_437_184
+LOG_LINE_CHARS_MAX = 2500
 PAGE_BYTES = 4_000_000
 """Rows are read and pushed in pages of about this size, under the 5 MB that a push may have."""
 
 _TOKENS = re.compile(r'apify_(?:api|proxy)_\w+')
+_ESCAPES = re.compile(
+    r'(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]'  # Colours and cursor moves.
+    r'|(?:\x1b[]PX^_]|[\x90\x98\x9d-\x9f])[^\x07\x1b\x9c\n]*(?:\x07|\x9c|\x1b\\)?'  # Titles, links and other strings.
+    r'|\x1b[ -/]*[0-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]'
+)
 _FIXES: dict[str | int, str] = {
     401: 'The token is not valid: copy it again from Settings > API & Integrations in the Console.',
     'insufficient-permissions': "spawn-workers needs full permissions (set them in the Actor's settings) and a token "
@@ -46,7 +55,7 @@ class ApiError(JobError):
     """An error reply, or with status 0, no usable reply."""
 
     def __init__(self, status: int, kind: str, message: str) -> None:
-        message = message.encode(errors='replace').decode()  # A lone surrogate could not be stored or printed.
+        message = _ESCAPES.sub('', message)
         fix = _FIXES.get(kind) or _FIXES.get(status, '')
         super().__init__(f'{message.rstrip(".")} ({f"HTTP {status}, " if status else ""}{kind}). {fix}'.strip())
         self.status, self.kind = status, kind
@@ -82,34 +91,46 @@ Transport = Callable[[Request], Awaitable[bytes]]
 
 
 def http_transport(url: str, token: str) -> Transport:
-    client = ApifyClientAsync(token, api_url=url, max_retries=0, compression=GzipHttpCompressor(quality=1))
+    # The client cannot be told to ignore HTTP_PROXY, so a server on this machine is made its own proxy.
+    is_local = urlsplit(url).hostname in ('127.0.0.1', 'localhost', '::1')
+    client = impit.AsyncClient(follow_redirects=True, proxy=url if is_local and 'http' in getproxies() else None)
+    base_url = f'{url.rstrip("/").removesuffix("/v2")}/v2'
 
     async def send(request: Request) -> bytes:
-        stream = bool(request.head_bytes or request.tail_bytes)
-        headers = {'Content-Type': request.content_type if request.body else None, 'User-Agent': request.user_agent}
+        stream, body = bool(request.head_bytes or request.tail_bytes), request.body
+        headers = {'Authorization': f'Bearer {token}', 'User-Agent': request.user_agent or USER_AGENT}
+        if body:
+            headers['Content-Type'] = request.content_type
+        if body and len(body) > COMPRESS_FROM_BYTES:
+            body, headers['Content-Encoding'] = gzip.compress(body, compresslevel=1), 'gzip'
         try:
-            reply = await client.http_client.call(
-                method=request.method,
-                url=f'{url.rstrip("/").removesuffix("/v2")}/v2/{request.path}',
-                params=request.params,
-                headers={name: value for name, value in headers.items() if value},
-                data=request.body,
+            reply = await client.request(
+                request.method,
+                f'{base_url}/{request.path}{_query(request.params)}',
+                content=body,
+                headers=headers,
                 stream=stream,
-                timeout=timedelta(seconds=120 if stream else 45 + request.params.get('waitForFinish', 0)),
+                timeout=STREAM_TIMEOUT_SECS if stream else TIMEOUT_SECS + request.params.get('waitForFinish', 0),
             )
-            if not stream:
-                return reply.content
             try:
-                return await _read_part(reply.aiter_bytes(), request)
+                content = await _read_part(reply.aiter_bytes(), request) if stream else reply.content
             finally:
                 await reply.aclose()
-        except ApifyApiError as error:
-            message = _TOKENS.sub('***', str(error.message).replace(token or '***', '***'))[:500]
-            raise ApiError(error.status_code, error.type or 'no type', message) from None
         except (impit.HTTPError, impit.StreamError, TimeoutError) as error:
             raise ApiError(0, type(error).__name__, f'The API at {url} gave no answer') from None
+        if reply.status_code >= 300:
+            details = section(parse_object(content), 'error')
+            message = str(details.get('message') or 'The API sent an error').replace(token or '***', '***')
+            raise ApiError(reply.status_code, str(details.get('type') or 'no type'), _TOKENS.sub('***', message)[:500])
+        return content
 
     return send
+
+
+def _query(params: Json) -> str:
+    given = {key: json.dumps(value) if isinstance(value, bool) else value for key, value in params.items()}
+    text = urlencode({key: value for key, value in given.items() if value is not None})
+    return text and f'?{text}'
 
 
 async def _read_part(chunks: AsyncIterator[bytes], request: Request) -> bytes:
@@ -125,13 +146,21 @@ async def _read_part(chunks: AsyncIterator[bytes], request: Request) -> bytes:
 
 
 def ref(name: str) -> str:
-    """An id or `user/name` as one segment of a path."""
+    """Return an id or `user/name` as one segment of a path."""
     return quote(name.replace('/', '~'), safe='~')
 
 
 def to_json(value: Any) -> bytes:
-    """Compact JSON. A lone surrogate, which scraped text can hold, keeps its escape."""
+    """Return compact JSON. A lone surrogate, which scraped text can hold, keeps its escape."""
     return json.dumps(value, ensure_ascii=False, separators=(',', ':')).encode(errors='backslashreplace')
+
+
+def parse_object(body: bytes) -> Json:
+    """Return a JSON object, or an empty one for anything else, such as a row with a number of 5,000 digits."""
+    try:
+        return section(json.loads(body))
+    except (ValueError, RecursionError):
+        return {}
 
 
 class Api:
@@ -147,12 +176,13 @@ class Api:
         """A run shows in lists this long after its start, and its cost is final this long after its end."""
 
     def redact(self, text: str) -> str:
-        return self._secrets.sub('***', text)
+        """Return a worker's or a user's text without tokens, and without what a terminal would obey."""
+        return self._secrets.sub('***', _ESCAPES.sub('', text))
 
     # Anything
 
     async def get(self, path: str, **params: Any) -> Json | None:
-        """The object at this path, or None if there is none."""
+        """Return the object at this path, or None if there is none."""
         return await self._find(Request('GET', path, params), _data)
 
     async def peek(self, path: str, *, tries: int = 1) -> Json | None:
@@ -172,26 +202,26 @@ class Api:
     async def sample(self, run_id: str) -> Run | None:
         return await self._try(Request('GET', f'actor-runs/{run_id}'), self._run)
 
-    async def runs_since(self, path: str, moment: float) -> AsyncIterator[Json]:
-        """The runs of an Actor or task, newest first. A task's list has no date filter, so paging stops by itself."""
+    async def runs_since(self, path: str, moment: float) -> AsyncIterator[Run]:
+        """Yield the runs of an Actor or task, newest first, with the few fields that a list has."""
         since = clock.iso(moment)
         for offset in itertools.count(0, 1000):
             page = await self.get(f'{path}/runs', desc=True, offset=offset, limit=1000, startedAfter=since)
             items = (page or {}).get('items') or []
             for item in filter(lambda each: 'id' in section(each), items):
-                if str(item.get('startedAt')) < since:
+                if str(item.get('startedAt')) < since:  # A task's list has no date filter.
                     return
-                yield item
+                yield Run.parse(item)
             if len(items) < 1000:
                 return
 
     async def abort(self, run_id: str) -> None:
         await self._find(Request('POST', f'actor-runs/{run_id}/abort'), bytes)
 
-    async def log_tail(self, run_id: str, lines: int) -> list[str]:
-        body = await self._try(Request('GET', f'actor-runs/{run_id}/log', tail_bytes=64_000), bytes, tries=3)
-        text = self.redact(re.sub(r'\x1b\[[0-9;]*[A-Za-z]', '', (body or b'').decode(errors='replace')))
-        return [line[:300] for line in text.splitlines() if line.strip()][-lines:]
+    async def log_tail(self, run_id: str, most_bytes: int = 64_000) -> list[str]:
+        body = await self._try(Request('GET', f'actor-runs/{run_id}/log', tail_bytes=most_bytes), bytes, tries=3)
+        lines = (body or b'').decode(errors='replace').splitlines()
+        return [clean[:LOG_LINE_CHARS_MAX] for line in lines if (clean := self.redact(line)).strip()]
 
     async def set_status(self, run_id: str, message: str, *, terminal: bool) -> None:
         body = to_json({'runId': run_id, 'statusMessage': message[:1000], 'isStatusMessageTerminal': terminal})
@@ -215,17 +245,17 @@ class Api:
         await self._try(Request('DELETE', f'datasets/{dataset_id}'), bytes, tries=5)
 
     async def count(self, dataset_id: str) -> int:
-        """The count that the API reports, which lags."""
+        """Return the count that the API reports, which lags."""
         dataset = await self._call(Request('GET', f'datasets/{dataset_id}'), _data)
         return int(number(dataset.get('itemCount')) or 0)
 
     async def read(self, dataset_id: str, offset: int, limit: int, most_bytes: int = PAGE_BYTES) -> list[bytes]:
-        """Rows as they are stored: at most `limit`, and fewer where they are large or cannot be read yet."""
+        """Return rows as they are stored: at most `limit`, and fewer where they are large or cannot be read yet."""
         params = {'format': 'jsonl', 'offset': offset, 'limit': limit}
         return await self._call(Request('GET', f'datasets/{dataset_id}/items', params, head_bytes=most_bytes), _rows)
 
     async def push(self, dataset_id: str, rows: list[bytes]) -> None:
-        body = b''.join([b'[', b','.join(rows), b']'])
+        body = rows[0] if len(rows) == 1 else b''.join([b'[', b','.join(rows), b']'])  # One row may fill a body.
         await self._call(Request('POST', f'datasets/{dataset_id}/items', body=body), bytes, tries=1)
 
     # Records
@@ -235,7 +265,7 @@ class Api:
 
     async def peek_record(self, store_id: str, key: str) -> Json:
         request = Request('GET', f'key-value-stores/{store_id}/records/{key}')
-        return section(await self._try(request, json.loads, tries=2))
+        return await self._try(request, parse_object, tries=2) or {}
 
     async def put_record(self, store_id: str, key: str, body: bytes, content_type: str) -> None:
         await self._call(Request('PUT', f'key-value-stores/{store_id}/records/{key}', {}, body, content_type), bytes)

@@ -1,10 +1,12 @@
 """Finding, counting, reading and appending to datasets, whose counts and rows both lag and whose pushes can be lost."""
 
 import asyncio
+import bisect
+import itertools
 import json
 import re
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 
 from .. import clock
 from ..errors import JobError
@@ -16,14 +18,19 @@ READ_LAG_SECS_MAX = 600
 
 
 async def find(api: Api, name: str) -> Json | None:
-    """A dataset by id or name. It is never created."""
+    """Return a dataset by id or name. It is never created."""
     by_id = await api.get(f'datasets/{ref(name)}') if re.fullmatch('[A-Za-z0-9]{17}|.*[/~].*', name) else None
     return by_id or (None if re.search('[/~]', name) else await api.get(f'datasets/~{ref(name)}'))
 
 
-async def count(api: Api, dataset_id: str) -> int:
-    """The rows known to be there now: the reported count, or more if rows can be read beyond it."""
+async def count(api: Api, dataset_id: str, *, readable: bool = False) -> int:
+    """Return how many rows are known to be there now: the reported count, or more if rows can be read beyond it.
+
+    With `readable`, only those that can be read at once.
+    """
     low, step = await api.count(dataset_id), 1
+    if readable and low and not await api.read(dataset_id, low - 1, 1):
+        low = 0
     while await api.read(dataset_id, low + step - 1, 1):
         low, step = low + step, step * 4
     high = low + step - 1
@@ -34,7 +41,7 @@ async def count(api: Api, dataset_id: str) -> int:
 
 
 async def wait_until_readable(api: Api, dataset_id: str, rows: int) -> None:
-    """A worker that read its range before this would silently get less of it."""
+    """Wait until so many rows can be read. A worker that read its range sooner would silently get less of it."""
     began = clock.now()
     while rows and not await api.read(dataset_id, rows - 1, 1):
         await wait_for_rows(dataset_id, began)
@@ -45,7 +52,7 @@ async def wait_for_rows(dataset_id: str, since: float) -> None:
 
 
 def read_pause_secs(dataset_id: str, since: float) -> float:
-    """How long to wait before looking again for rows that have been due for a while."""
+    """Return how long to wait before looking again for rows that have been due for a while."""
     waited_secs = clock.now() - since
     if waited_secs > READ_LAG_SECS_MAX:
         raise JobError(f'Dataset {dataset_id} counts rows that still cannot be read. Resurrect the job later.')
@@ -53,12 +60,12 @@ def read_pause_secs(dataset_id: str, since: float) -> float:
 
 
 def page_limit(rows: list[bytes], most_bytes: int = PAGE_BYTES) -> int:
-    """How many rows like these to ask for, so that the API prepares little that is not read."""
+    """Return how many rows like these to ask for, so that the API prepares little that is not read."""
     return max(1, min(PAGE_ROWS_MAX, most_bytes * len(rows) // sum(map(len, rows)))) if rows else 1000
 
 
 async def pages(api: Api, dataset_id: str, start: int, stop: int) -> AsyncIterator[list[bytes]]:
-    """Rows that are known to exist, in pages that each fit in one push."""
+    """Yield rows that are known to exist, in pages that each fit in one push."""
     rows: list[bytes] = []
     since = clock.now()
     while start < stop:
@@ -81,8 +88,9 @@ async def append(api: Api, dataset_id: str, length: int, rows: list[bytes], *, i
         if in_doubt:
             missing, seen = await _missing(api, dataset_id, length, rows)
         try:
-            if missing:
-                await api.push(dataset_id, missing)
+            while batch := _first_page(missing):
+                await api.push(dataset_id, batch)
+                missing, seen = missing[len(batch) :], seen + len(batch)
         except ApiError as error:
             if not error.passing or clock.now() - began > OUTAGE_SECS_MAX:
                 raise
@@ -90,11 +98,16 @@ async def append(api: Api, dataset_id: str, length: int, rows: list[bytes], *, i
             await clock.back_off(failures)
             failures += 1
         else:
-            return seen + len(missing)
+            return seen
+
+
+def _first_page(rows: list[bytes]) -> list[bytes]:
+    sizes = list(itertools.accumulate(len(row) + 1 for row in rows))
+    return rows[: max(1, bisect.bisect_right(sizes, PAGE_BYTES))]
 
 
 async def _missing(api: Api, dataset_id: str, length: int, rows: list[bytes]) -> tuple[list[bytes], int]:
-    """The rows that a doubtful push did not store, and the dataset's length.
+    """Return the rows that a doubtful push did not store, and the dataset's length.
 
     Rows are compared, not just counted, since a push may have landed in part or beside another writer's.
     """
@@ -117,26 +130,30 @@ async def _missing(api: Api, dataset_id: str, length: int, rows: list[bytes]) ->
 
 
 def _fingerprint(row: bytes) -> int:
-    """The same for a row before and after the platform has stored it, which may respell it."""
-    return hash(json.dumps(json.loads(row, parse_int=float), sort_keys=True))
+    """Return the same number for a row before and after the platform has stored it, which may respell it."""
+    try:
+        return hash(json.dumps(json.loads(row, parse_int=float), sort_keys=True))
+    except (ValueError, RecursionError):
+        return hash(row)
 
 
 class Writer:
-    """Fills a new dataset, exactly once, in bounded memory."""
+    """Appends to a dataset that nobody else writes, exactly once, in bounded memory."""
 
-    def __init__(self, api: Api, dataset_id: str) -> None:
+    def __init__(self, api: Api, dataset_id: str, length: int = 0) -> None:
         self._api, self.dataset_id = api, dataset_id
+        self.length = length
+        """The rows stored so far."""
         self._rows: list[bytes] = []
-        self._bytes = self._length = 0
+        self._bytes = 0
 
-    async def add(self, rows: list[bytes]) -> None:
+    async def add(self, rows: Iterable[bytes]) -> None:
         for row in rows:
-            if self._bytes + len(row) > PAGE_BYTES:
+            if self._bytes + len(row) >= PAGE_BYTES:
                 await self.flush()
             self._rows.append(row)
             self._bytes += len(row) + 1
 
     async def flush(self) -> None:
-        if self._rows:
-            self._length = await append(self._api, self.dataset_id, self._length, self._rows)
-        self._rows, self._bytes = [], 0
+        rows, self._rows, self._bytes = self._rows, [], 0
+        self.length = await append(self._api, self.dataset_id, self.length, rows)

@@ -1,11 +1,16 @@
 """Reads another Actor's input schema, which is JSON Schema with some additions of Apify's."""
 
+import re
 from collections.abc import Container
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from jsonschema import Draft7Validator, SchemaError, ValidationError
+if TYPE_CHECKING:
+    from jsonschema import ValidationError
 
 Schema = dict[str, Any]
+
+_LIMIT_NAME = re.compile(r'max.*(request|page|item|result|crawled|url)|limit$', re.IGNORECASE)
+_OTHER_NAME = re.compile(r'retr|minute|concurr|depth|secs|scroll|rate', re.IGNORECASE)
 
 
 def fields(schema: Schema | None) -> dict[str, Schema]:
@@ -17,6 +22,8 @@ def problems(schema: Schema, value: dict[str, Any], *, trusted: Container[str] =
 
     The sentences never quote a value, which could be a secret.
     """
+    from jsonschema import Draft7Validator, SchemaError  # noqa: PLC0415 - slow to import, and a resumed job needs none
+
     standard = _standard(schema)
     try:
         Draft7Validator.check_schema(standard)
@@ -34,6 +41,16 @@ def url_list_fields(schema: Schema | None) -> list[str]:
         if field.get('editor') == 'requestListSources'
         or (field.get('type') == 'array' and any(word in name.lower() for word in ('url', 'link')))
     ]
+
+
+def limits(schema: Schema | None, given: dict[str, Any]) -> dict[str, int]:
+    """Return the fields that look like a limit on a run's pages or rows, with the values that a run would get."""
+    values = {name: given.get(name, field.get('default')) for name, field in fields(schema).items()}
+    return {
+        name: value
+        for name, value in values.items()
+        if type(value) is int and value > 0 and _LIMIT_NAME.search(name) and not _OTHER_NAME.search(name)
+    }
 
 
 def wants_strings(field: Schema) -> bool:
@@ -66,7 +83,7 @@ def _standard(schema: Schema) -> Schema:
     return result
 
 
-def _describe(error: ValidationError) -> str:
+def _describe(error: 'ValidationError') -> str:
     where = '.'.join(['input', *map(str, error.absolute_path)])
     if error.validator in ('required', 'additionalProperties'):
         return f'{where}: {error.message}'

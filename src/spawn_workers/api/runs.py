@@ -7,6 +7,9 @@ from typing import Any, Self
 
 Json = dict[str, Any]
 
+MARKER_KEY = 'spawnWorkersAttempt'
+"""The key of a run's input that says which attempt it is."""
+
 _LIVE = {'READY', 'RUNNING', 'TIMING-OUT', 'ABORTING'}
 _ENDED = {'SUCCEEDED', 'FAILED', 'TIMED-OUT', 'ABORTED'}
 _RESTART_COUNTERS = ('migrationCount', 'rebootCount', 'restartCount', 'resurrectCount')
@@ -48,7 +51,9 @@ class Run:
     cost_usd: float | None
     dataset_id: str | None
     store_id: str | None
+    user_agent: str
     raw: Json
+    """As the API gave it, for `OUTPUT`."""
 
     @classmethod
     def parse(cls, raw: Json) -> Self:
@@ -73,6 +78,7 @@ class Run:
             cost_usd=number(raw.get('usageTotalUsd')),
             dataset_id=raw.get('defaultDatasetId'),
             store_id=raw.get('defaultKeyValueStoreId'),
+            user_agent=str(section(raw, 'meta').get('userAgent') or ''),
             raw=raw,
         )
 

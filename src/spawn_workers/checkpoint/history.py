@@ -1,19 +1,34 @@
-"""What has happened in a job, for the reports: a few hundred bytes for each run, however many there are."""
+"""What has happened in a job: a few hundred bytes for each run, however many there are."""
 
+import bisect
+import functools
 import json
-from collections.abc import Callable
-from dataclasses import asdict
+from collections import Counter
+from dataclasses import asdict, replace
+from operator import attrgetter
 
 from ..api.client import to_json
 from ..api.runs import Json
 from ..memory.leaks import Point
-from ..sources import SkippedRow
+from .journal import (
+    AttemptEntry,
+    AttemptRecord,
+    Entry,
+    LeftoversEntry,
+    MemoryEntry,
+    OriginsEntry,
+    SkippedCountEntry,
+    SkippedRowEntry,
+    UpdateEntry,
+    unpack,
+)
 
 RECORD_BYTES_MAX = 8_000_000
 SKIPPED_ROWS_MAX = 10_000
 LOGS_MAX = 1000
 CURVES_MAX = 100
 
+_FIRST = attrgetter('first')
 _RUN_FIELDS_BY_BREVITY = (
     None,
     {'id', 'actId', 'status', 'startedAt', 'finishedAt', 'defaultDatasetId', 'defaultKeyValueStoreId'},
@@ -22,62 +37,103 @@ _RUN_FIELDS_BY_BREVITY = (
 
 
 class History:
-    """An entry adds fields to the attempt that its `runId` names, so replaying the entries rebuilds the history."""
+    """Replaying the journal's entries rebuilds it."""
 
-    def __init__(self, redact: Callable[[str], str] = str) -> None:
-        self._redact = redact
-        self.attempts: dict[str, Json] = {}
+    def __init__(self) -> None:
+        self.attempts: dict[str, AttemptRecord] = {}
         self.curves: dict[str, list[Point]] = {}
         """The memory curves that reach furthest, by run."""
-        self.skipped: dict[tuple[str, int], Json] = {}
+        self.skipped: dict[tuple[str, int], SkippedRowEntry] = {}
         self.skipped_count = 0
-        self.unsaved: list[Json] = []
+        self.unsaved: list[bytes] = []
+        """The entries that are in no page of the journal yet."""
+        self._origins: list[OriginsEntry] = []
+        self._leftovers: list[LeftoversEntry] = []
+        self._unpack = functools.lru_cache(maxsize=8)(unpack)
         self._last_runs: dict[int, bytes] = {}
         self._last_runs_bytes = self._brevity = self._logs = 0
 
-    def note(self, entry: Json) -> None:
+    def note(self, entry: Entry) -> None:
         """Add an entry that must outlive this process."""
-        self.unsaved.append(entry)
+        self.unsaved.append(to_json(asdict(entry)))
         self.see(entry)
 
-    def replay(self, entries: list[Json]) -> None:
-        for entry in entries:
-            self.see(entry)
+    def see(self, entry: Entry) -> None:
+        """Add an entry that is stored already, or that a later process can get from the API again."""
+        match entry:
+            case AttemptEntry():
+                self._see_attempt(entry)
+            case MemoryEntry():
+                self._see_memory(entry)
+            case UpdateEntry() if record := self.attempts.get(entry.run_id):
+                changes = {name: value for name, value in vars(entry).items() if value is not None and name != 'kind'}
+                self.attempts[entry.run_id] = replace(record, **changes)
+            case SkippedRowEntry():
+                self.skipped[entry.source, entry.line] = entry
+                self.skipped_count = max(self.skipped_count, len(self.skipped))
+            case SkippedCountEntry():
+                self.skipped_count = entry.count
+            case OriginsEntry():
+                self._origins.append(entry)
+            case LeftoversEntry():
+                bisect.insort(self._leftovers, entry, key=_FIRST)
 
-    def see(self, entry: Json) -> None:
-        """Add an entry that a later process can get from the API again."""
-        if 'skipped' in entry:
-            self.skipped[entry['skipped']['source'], entry['skipped']['line']] = entry['skipped']
-        if 'skippedCount' in entry:
-            self.skipped_count = entry['skippedCount']
-        if 'runId' not in entry:
+    def skip(self, entry: SkippedRowEntry) -> None:
+        """Note a skipped row. Beyond a limit, rows are only counted."""
+        if (entry.source, entry.line) in self.skipped:
             return
-        attempt = self.attempts.setdefault(entry['runId'], {})
-        attempt.update(entry)
-        if run := attempt.pop('run', None):
-            self._keep_run(attempt['workerId'], run)
-        if curve := attempt.pop('curve', None):
-            self.curves[entry['runId']] = [Point(*point) for point in curve]
-            if len(self.curves) > CURVES_MAX:
-                del self.curves[min(self.curves, key=lambda run_id: self.curves[run_id][-1].items)]
-        if entry.get('log'):
-            self._logs += 1
-            attempt['log'] = attempt['log'] if self._logs <= LOGS_MAX else attempt['log'][-1:]
-
-    def skip(self, row: SkippedRow) -> None:
-        if (row.source, row.line) in self.skipped:
-            return
-        entry: Json = {'skippedCount': self.skipped_count + 1}
         if len(self.skipped) < SKIPPED_ROWS_MAX:
-            entry['skipped'] = asdict(row) | {'text': self._redact(row.text)}
-        elif self.unsaved and self.unsaved[-1].keys() == entry.keys():
-            self.unsaved[-1].update(entry)
-            self.see(entry)
+            self.note(entry)
             return
-        self.note(entry)
+        if self.unsaved and self.unsaved[-1] == to_json(asdict(SkippedCountEntry(count=self.skipped_count))):
+            self.unsaved.pop()
+        self.note(SkippedCountEntry(count=self.skipped_count + 1))
+
+    def _see_attempt(self, entry: AttemptEntry) -> None:
+        record = self.attempts[entry.record.run_id] = entry.record
+        if entry.run:
+            self._keep_run(record.worker_id, entry.run)
+        self._logs += bool(record.log)
+        if self._logs > LOGS_MAX:
+            record.log = record.log[-1:]
+
+    def _see_memory(self, entry: MemoryEntry) -> None:
+        if record := self.attempts.get(entry.run_id):
+            record.has_memory_report, record.allocations = True, entry.allocations
+        if entry.curve:
+            self.curves[entry.run_id] = [Point(*point) for point in entry.curve]
+        if len(self.curves) > CURVES_MAX:
+            del self.curves[min(self.curves, key=lambda run_id: self.curves[run_id][-1].items)]
+
+    # Where items came from
+
+    def origin(self, index: int) -> tuple[int, int | None]:
+        """Return the number in the user's list, and the line if it is a file, of an item of the job's list."""
+        if not self._origins:
+            return index, None
+        entry = self._origins[bisect.bisect_right(self._origins, index, key=_FIRST) - 1]
+        return self._unpack(entry.numbers)[index - entry.first], self._unpack(entry.lines)[index - entry.first] or None
+
+    def leftover(self, position: int) -> tuple[int, str, str]:
+        """Return the place in the job's list of an item on a pile, why it was left over, and by which run."""
+        entry = self._leftovers[bisect.bisect_right(self._leftovers, position, key=_FIRST) - 1]
+        place = position - entry.first
+        return self._unpack(entry.indexes)[place], entry.reasons[self._unpack(entry.reason_ids)[place]], entry.run_id
+
+    def count_reasons(self, start: int, stop: int) -> Counter[str]:
+        """Return why the items at these positions of a pile were left over."""
+        counts = Counter[str]()
+        while start < stop:
+            entry = self._leftovers[bisect.bisect_right(self._leftovers, start, key=_FIRST) - 1]
+            ids = self._unpack(entry.reason_ids)[start - entry.first : stop - entry.first]
+            counts.update({entry.reasons[id_]: count for id_, count in Counter(ids).items()})
+            start += len(ids) or stop
+        return counts
+
+    # The record OUTPUT
 
     def output_record(self) -> bytes:
-        """`[[workerId - 1, run], ...]`, with each range's last run."""
+        """Return `[[workerId - 1, run], ...]`, with each range's last run."""
         return b'[%s]' % b','.join(b'[%d,%s]' % (id_ - 1, run) for id_, run in sorted(self._last_runs.items()))
 
     def _keep_run(self, worker_id: int, run: Json) -> None:

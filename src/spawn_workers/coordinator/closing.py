@@ -1,56 +1,58 @@
-"""What is left to do once no worker runs: count the rows, get the final costs, and list what was not done."""
-
-import json
+"""Does what is left once no worker runs: lists what is missing, counts the rows, and gets the final costs."""
 
 from .. import clock
 from ..api import datasets
-from ..api.runs import number
-from ..reports import warnings
-from ..reports.summary import failed_attempts
-from .context import Job
-from .finder import CLOCK_SKEW_SECS
-
-URLS_SHOWN = 3
-RANGES_SHOWN = 50
-
-
-async def close(job: Job) -> None:
-    if job.settings.fire_and_forget and not job.state.stop:
-        return
-    ended_at = clock.now()
-    await _list_unfinished(job)
-    await _name_failed_urls(job)
-    output = job.checkpoint.output
-    if not job.settings.exactly_once:
-        await clock.sleep_until(ended_at + job.api.settle_secs)
-        output.rows = max(0, await datasets.count(job.api, output.dataset_id) - output.rows_before)
-    await warnings.check_default_dataset(job)
-    await _read_final_costs(job)
+from ..api.client import Api
+from ..api.runs import number, section
+from ..checkpoint.checkpoint import Checkpoint
+from ..checkpoint.journal import UpdateEntry
+from ..core.rules import Rules
+from . import logs
+from .markers import CLOCK_SKEW_SECS
+from .missing_items import MissingItems
 
 
-async def _list_unfinished(job: Job) -> None:
-    """Copy the items that failed or were never tried, as they came in, to a dataset that can be a job's input."""
-    api, checkpoint = job.api, job.checkpoint
-    spans = job.state.unfinished()
-    if not spans or checkpoint.empty_dataset:
-        return
-    writer = datasets.Writer(api, await api.create_dataset())
-    for start, stop in spans:
-        async for page in datasets.pages(api, checkpoint.input_dataset_id, start, stop):
-            await writer.add(page)
-    await writer.flush()
-    checkpoint.failed_items_dataset_id = writer.dataset_id
+async def list_missing(checkpoint: Checkpoint, rules: Rules, missing: MissingItems) -> None:
+    header, state = checkpoint.header, checkpoint.state
+    unfinished = state.unfinished()
+    for span in state.empty if rules.require_rows else ():
+        unfinished.add(*span)
+    header.failed_items_dataset_id = await missing.copy(unfinished)
+    header.empty_items_dataset_id = await missing.copy(state.empty)
 
 
-async def _name_failed_urls(job: Job) -> None:
-    for attempt in list(failed_attempts(job).values())[:RANGES_SHOWN]:
-        rows = await job.api.read(job.checkpoint.input_dataset_id, attempt['offset'], min(attempt['limit'], URLS_SHOWN))
-        attempt['urls'] = [job.api.redact(str(url))[:500] for row in rows if (url := json.loads(row).get('url'))]
+async def count_shared_rows(api: Api, checkpoint: Checkpoint, settles_at: float | None = None) -> None:
+    """Note how much a shared output has grown: exactly, once it has settled, or else as its count has it now."""
+    output = checkpoint.output
+    if settles_at is None:
+        count = number(section(await api.peek(f'datasets/{output.dataset_id}')).get('itemCount'))
+        output.rows = max(output.rows, int(count or 0) - output.rows_before)
+    else:
+        await clock.sleep_until(settles_at)
+        output.rows = max(0, await datasets.count(api, output.dataset_id) - output.rows_before)
 
 
-async def _read_final_costs(job: Job) -> None:
-    """The cost in the reply that tells of a run's end is preliminary. A run list has a thousand later ones."""
-    async for run in job.api.runs_since(job.checkpoint.worker.path, job.checkpoint.began_at - CLOCK_SKEW_SECS):
-        attempt = job.history.attempts.get(run['id'], {})
-        if attempt.get('costUsd') is not None:
-            attempt['costUsd'] = max(attempt['costUsd'], number(run.get('usageTotalUsd')) or 0)
+async def explain_empty_output(api: Api, checkpoint: Checkpoint) -> None:
+    """Note the error of a run that succeeded although all its requests failed."""
+    records = checkpoint.history.attempts.values()
+    record = next((each for each in records if each.outcome == 'kept' and each.failed_requests), None)
+    if record and not checkpoint.output.rows and (error := logs.last_error(await api.log_tail(record.run_id))):
+        checkpoint.history.note(UpdateEntry(run_id=record.run_id, reason=error.reason))
+
+
+async def check_default_dataset(api: Api, checkpoint: Checkpoint) -> None:
+    """Warn of the commonest mistake in a worker: `Actor.push_data` in place of the dataset that it was given."""
+    record = next((each for each in checkpoint.history.attempts.values() if each.outcome == 'kept'), None)
+    if record and section(await api.peek(f'datasets/{record.default_dataset_id}', tries=3)).get('itemCount'):
+        checkpoint.header.warnings['default-dataset'] = (
+            f'Worker {record.worker_id} wrote rows to its own default dataset, which is not gathered. Make it open '
+            'the dataset in its input field "outputDatasetId" and push there, or set itemsField.'
+        )
+
+
+async def read_final_costs(api: Api, checkpoint: Checkpoint) -> None:
+    """Replace the preliminary costs in the replies that told of runs' ends. A run list has a thousand later ones."""
+    header = checkpoint.header
+    async for run in api.runs_since(header.worker.path, header.began_at - CLOCK_SKEW_SECS):
+        if (record := checkpoint.history.attempts.get(run.id)) and record.cost_usd is not None:
+            record.cost_usd = max(record.cost_usd, run.cost_usd or 0)

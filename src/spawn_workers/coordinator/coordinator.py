@@ -1,4 +1,4 @@
-"""Asks the scheduler what to do, does it, and tells it what came of that."""
+"""Asks the core what to do, does it, and tells it what came of that."""
 
 import asyncio
 import logging
@@ -7,183 +7,270 @@ from contextlib import contextmanager
 from typing import Any
 
 from .. import clock
-from ..api.runs import Json, Run
-from ..core.failures import Ending, Outcome
-from ..core.scheduler import Abort
-from ..core.state import Attempt, Range
+from ..api.account import Account
+from ..checkpoint.checkpoint import Checkpoint, Saver
+from ..core.events import AbortRun, FieldFound, ListCounted, StartRun, StopAsked, Tick, WakeAt
+from ..core.scheduler import Scheduler
 from ..errors import JobError
-from .context import Job
-from .debrief import Debriefer
-from .delivery import Courier
+from ..inputs import Settings
+from ..planning.handover import handover_for
+from ..planning.host import Host
+from ..planning.job_list import JobList
+from ..planning.listing import count_readable
+from ..planning.plan import make_rules
+from ..reports.records import Summary
+from ..reports.snapshot import Snapshot
+from . import closing
+from .account_monitor import AccountMonitor
+from .accountant import Accountant
+from .attempts import Attempts
+from .dispatcher import Dispatcher
+from .examiner import Examiner
 from .launcher import Launcher
-from .lookout import Lookout
+from .live_run import LiveRun
+from .matcher import Matcher
+from .memory_monitor import MemoryMonitor
+from .missing_items import MissingItems
+from .output_writer import OutputWriter
+from .poller import Poller
+from .publisher import Publisher, harmless
+from .run_store import RunStore
 from .trace import Trace
-from .watcher import Watched, Watcher
+from .trash import Trash
 
+SAVE_BEFORE_ABORT_SECS = 2
+
+Work = Coroutine[Any, Any, None]
 logger = logging.getLogger(__name__)
-
-DOUBLES = (
-    'A run ended early with shared output. The rows that it wrote stay there, and are doubled if its range is run '
-    'again. Set outputMode to exactlyOnce to avoid that.'
-)
-_NEXT = {'retried': ' (will be retried)', 'split': ' (will be split)', 'resized': ' (will be resized to fit)'}
-
-
-@contextmanager
-def _harmless() -> Iterator[None]:
-    """A report is not worth stopping a job for."""
-    try:
-        yield
-    except Exception as error:
-        logger.warning(f'A report could not be written: {error}', exc_info=not isinstance(error, JobError))
 
 
 class Coordinator:
-    """Each attempt has a task of its own, which takes it from the start to its memory report."""
+    """Runs one life of a job. Each attempt has a task of its own."""
 
-    def __init__(self, job: Job) -> None:
-        self._job = job
-        self._launcher, self._courier = Launcher(job), Courier(job)
-        self.watcher, self.debriefer = Watcher(job), Debriefer(job)
-        self._lookout = Lookout(job)
+    def __init__(self, host: Host, settings: Settings, checkpoint: Checkpoint, *, is_resumed: bool) -> None:
+        api, header, history = host.api, checkpoint.header, checkpoint.history
+        self._host, self._settings, self._checkpoint = host, settings, checkpoint
+        self._rules = rules = make_rules(host, settings, header.worker, header.items)
+        self._saver = saver = Saver(host.records, checkpoint)
+        self._handover = handover = handover_for(settings, header.worker, header.items)
+        self._trash = Trash(api, checkpoint, saver, owns_datasets=handover.reads_datasets)
+        self.core = core = Dispatcher(Scheduler(checkpoint.state, rules, clock.now()), self._trash.add)
+        self.job_list = job_list = JobList(api, header.items, history, is_resumed=is_resumed)
+        max_rows = settings.worker_options.max_items or header.worker.task_max_items
+        matcher = Matcher(api, core, job_list, handover, is_on=settings.matches_rows)
+        accountant = Accountant(api, checkpoint, core, matcher, job_list, max_rows)
+        self._poller = poller = Poller(api, core, matcher, settings.memory_sample_secs, accountant.rows_per_item)
+        launcher = Launcher(host, settings, checkpoint, saver, core, job_list, handover)
+        examiner = Examiner(api, core, matcher, poller, job_list, handover, max_rows)
+        self._attempts = Attempts(core, history, job_list, launcher, poller, RunStore(api), examiner, host.run_link)
+        self._writer = OutputWriter(host, settings, checkpoint, saver, core, matcher, accountant)
+        self._account = AccountMonitor(api, core, history, host.own_memory_mbytes)
+        self._memory = MemoryMonitor(host, settings, history, core, poller.live)
+        self._missing = MissingItems(api, checkpoint, job_list, handover)
+        self._publisher = Publisher(host, self._snapshot, self._refresh)
         self._group = asyncio.TaskGroup()
-        self._attending: set[asyncio.Task[None]] = set()
+        self._awaited: set[asyncio.Task[None]] = set()
 
-    async def run(self, reporting: Coroutine[Any, Any, None]) -> None:
-        """Return when every item is done or failed, or when the job has stopped and its workers with it."""
-        job, scheduler = self._job, self._job.scheduler
+    async def run(self, account: Account | None) -> Summary:
+        """Run until every item is accounted for, or the job has stopped and its workers with it. Then report."""
+        if account:
+            self._account.tell(account)
+        if (field := self._settings.named_match_field) and not self._rules.empty_dataset:
+            self.core.tell(FieldFound(field))
         async with self._group:
-            courier = self._spawn(self._courier.run())
-            endless = [courier, *map(self._spawn, [*self._lookout.duties(), self._empty_trash()])]
-            endless.append(self._spawn(reporting, is_report=True))
-            self._attend(self._lookout.count_again())
-            self._reattach()
-            while True:
-                with self._guard():
-                    self._carry_out()
-                working = bool(self._attending) if job.state.stop else scheduler.has_work
-                if not working and (courier.done() or not job.state.deliveries):
-                    break
-                await clock.wait_for(job.changed, scheduler.wake_at(clock.now()) - clock.now())
-            for task in [*endless, *(self._attending if job.settings.fire_and_forget else ())]:
-                task.cancel()
+            await self._work()
+        await self._close()
+        self._memory.assess()
+        summary = await self._publisher.publish(is_final=True)
+        with harmless('The last checkpoint'):
+            await self._trash.empty()
+            self._checkpoint.header.has_ended = True
+            await self._saver.save()
+        return summary
 
-    def _carry_out(self) -> None:
-        job = self._job
-        for command in job.scheduler.decide(clock.now()):
-            if isinstance(command, Abort):
-                self._spawn(self._abort(command.run_id))
-            else:
-                self._attend(self._see_through(command.range, command.attempt, is_new=True))
-        while job.state.discarded:
-            loser = job.state.discarded.pop()
-            job.discard_dataset(loser.dataset_id)
-            if loser.run_id:
-                job.history.note({'runId': loser.run_id, 'outcome': 'outraced'})
-        self._courier.wake.set()
+    # The loop
+
+    async def _work(self) -> None:
+        core, state, rules = self.core, self.core.state, self._rules
+        writer = self._spawn(self._writer.run() if rules.exactly_once else asyncio.sleep(0))
+        duties = [writer, *map(self._spawn, self._duties())]
+        self._await(self._count_again())
+        self._reattach()
+        while True:
+            wake_at = clock.now() + 1
+            with self._guard():
+                wake_at = self._carry_out()
+            if state.stop and not (self._awaited or (state.due_deliveries() and not writer.done())):
+                break
+            if not state.stop and not core.scheduler.has_work:
+                break
+            await clock.wait_for(core.changed, wake_at - clock.now())
+        for task in [*duties, *self._awaited]:
+            task.cancel()
+
+    def _duties(self) -> Iterator[Work]:
+        """Yield the work that lasts as long as the job."""
+        yield self._await_stop_request()
+        yield self.job_list.copy(ahead=not self._rules.max_cost_usd)
+        yield self._account.follow_room()
+        if self._rules.max_cost_usd or self._rules.pricing.per_result:
+            yield self._account.settle_bills()
+        yield self._trash.keep_empty()
+        yield self._memory.watch(self._report_live_run)
+        yield self._publisher.keep_status(self._is_cut_short)
+        yield self._publisher.keep_records()
+        if self._handover.reads_datasets:
+            yield self._check_first_success()
+
+    def _carry_out(self) -> float:
+        """Carry out what the core decides now, and return when to ask it again."""
+        wake_at = clock.now()
+        for command in self.core.tell(Tick()):
+            match command:
+                case StartRun():
+                    self._await(self._run_attempt(command.worker_id, is_new=True))
+                case AbortRun():
+                    self._spawn(self._abort(command.run_id))
+                case WakeAt():
+                    wake_at = command.at
+        if self.core.state.deliveries:
+            self._writer.wake.set()
+        return wake_at
 
     def _reattach(self) -> None:
-        job = self._job
-        for range_, attempt in job.state.running():
-            self._attend(self._see_through(range_, attempt, is_new=False))
-        for run_id, attempt_entry in job.history.attempts.items():
-            if not attempt_entry.get('debriefed'):
-                attempt_entry['mayHaveReport'] = True
-                self._spawn(self.debriefer.debrief(run_id, None, Trace()), is_report=True)
+        for range_, _ in self.core.state.running():
+            self._await(self._run_attempt(range_.id, is_new=False))
+        for record in self._checkpoint.history.attempts.values():
+            if record.status and not record.has_memory_report:
+                self._report(self._memory.report_ended(record, Trace(), {}))
 
-    def _attend(self, work: Coroutine[Any, Any, None]) -> None:
-        """Do work that even a job that is stopping must wait for."""
-        task = self._spawn(work)
-        self._attending.add(task)
-        task.add_done_callback(self._attending.discard)
-        task.add_done_callback(lambda _: self._job.changed.set())
+    # Tasks
 
-    def _spawn(self, work: Coroutine[Any, Any, None], *, is_report: bool = False) -> asyncio.Task[None]:
+    def _spawn(self, work: Work) -> asyncio.Task[None]:
         async def guarded() -> None:
-            with _harmless() if is_report else self._guard():
+            with self._guard():
                 await work
-            self._job.changed.set()
+            self.core.changed.set()
 
         task = self._group.create_task(guarded())
         task.add_done_callback(lambda _: work.close())
         return task
 
+    def _await(self, work: Work) -> None:
+        """Do work that even a job that is stopping must wait for."""
+        task = self._spawn(work)
+        self._awaited.add(task)
+        task.add_done_callback(self._awaited.discard)
+        task.add_done_callback(lambda _: self.core.changed.set())
+
+    def _report(self, work: Work) -> None:
+        async def write() -> None:
+            with harmless('A memory report'):
+                await work
+
+        self._spawn(write()).add_done_callback(lambda _: work.close())
+
     @contextmanager
     def _guard(self) -> Iterator[None]:
-        """Whatever goes wrong, the job stops in good order: workers that nobody watches cost money."""
+        """Stop the job in good order whatever goes wrong: workers that nobody watches cost money."""
         try:
             yield
-        except* JobError as errors:
-            self._job.scheduler.stop('error', str(errors.exceptions[0]))
+        except* (JobError, OSError) as errors:
+            self.core.tell(StopAsked('error', str(_first(errors))))
         except* Exception as errors:
             logger.exception('A fault in spawn-workers.')
-            self._job.scheduler.stop('error', f'A fault in spawn-workers stopped the job: {errors.exceptions[0]!r}')
+            self.core.tell(StopAsked('error', f'A fault in spawn-workers stopped the job: {_first(errors)!r}'))
 
-    async def _see_through(self, range_: Range, attempt: Attempt, *, is_new: bool) -> None:
-        job = self._job
-        run: Run | Ending | None
-        if is_new:
-            run = await self._launcher.launch(range_, attempt)
-        elif attempt.run_id:
-            run = await job.api.run(attempt.run_id) or Run.parse({'id': attempt.run_id})
-        else:
-            run = await self._launcher.recover(range_, attempt)
-        if isinstance(run, Ending):
-            self._conclude(range_, attempt, run, None)
-        elif run:
-            self._launcher.finder.note_own(run)
-            if not attempt.run_id:
-                job.scheduler.started(range_, attempt, run.id, run.limit_mbytes)
-                job.changed.set()
-            if job.settings.items_field:
-                attempt.dataset_id = attempt.dataset_id or run.dataset_id
-            watched = Watched(range_, attempt, run, ended_unseen=run.ended and not is_new)
-            job.history.see(watched.entry() | {'mayHaveReport': not is_new or range_.runs > 1})
-            if job.settings.fire_and_forget:  # Nobody waits for its end, so this is the entry that lasts.
-                job.history.note(watched.entry() | {'debriefed': True})
-            try:
-                ending = await self.watcher.watch(watched)
-            except Exception:
-                self._spawn(self._abort(run.id))
-                raise
-            self._conclude(range_, attempt, ending, watched)
-            self._spawn(self.debriefer.debrief(run.id, watched.run.store_id, watched.trace), is_report=True)
+    # What the tasks do
 
-    def _conclude(self, range_: Range, attempt: Attempt, ending: Ending, watched: Watched | None) -> None:
-        """The state and the history change in one step, so that a checkpoint has both or neither."""
-        job = self._job
-        outcome = job.scheduler.ended(range_, attempt, ending, clock.now())
-        entry: Json = watched.entry() if watched else {'runId': f'unstarted-{attempt.key}', 'debriefed': True}
-        entry |= {'workerId': range_.id, 'offset': range_.start, 'limit': range_.size, 'outcome': outcome}
-        if ending.status != 'SUCCEEDED' and outcome not in ('stopped', 'outraced'):
-            entry |= {'reason': ending.description, 'outOfMemory': ending.out_of_memory}
-            entry['log'] = watched.log if watched else []
-            self._log_failure(ending, outcome, entry['log'])
-        if outcome == 'failed':
-            entry['datasetId'] = attempt.dataset_id
-        elif outcome != 'kept':
-            job.discard_dataset(attempt.dataset_id)
-        if watched and outcome != 'kept' and not job.settings.exactly_once:
-            job.warn('doubles', DOUBLES)
-        if watched or outcome == 'failed':
-            job.history.note(entry)
+    async def _run_attempt(self, worker_id: int, *, is_new: bool) -> None:
+        attempt = self.core.state.ranges[worker_id].attempt
+        try:
+            ended = await self._attempts.run_attempt(worker_id, is_new=is_new)
+        except Exception:
+            if attempt and attempt.run_id:
+                self._spawn(self._abort(attempt.run_id))
+            raise
+        if ended:
+            live, stored = ended
+            self._report(self._memory.report_ended(live.record, live.trace, stored.probe))
 
-    def _log_failure(self, ending: Ending, outcome: Outcome, log: list[str]) -> None:
-        if outcome in _NEXT and self._job.state.failure_streak + self._job.state.has_succeeded > 1:
-            log = []  # The first failure and the final ones show their logs.
-        lines = [ending.description + _NEXT.get(outcome, ''), *(f'    {line}' for line in log)]
-        logger.log(logging.ERROR if outcome == 'failed' else logging.INFO, '\n'.join(lines))
+    def _report_live_run(self, live: LiveRun) -> None:
+        self._report(self._memory.write_report(live.record, live.trace.curves(), live.trace))
 
     async def _abort(self, run_id: str) -> None:
-        """The reason is stored first if it can be, so that a successor does not start the range again."""
-        await asyncio.wait([self._spawn(self._job.saver.save())], timeout=2)
-        await self._job.api.abort(run_id)
+        """Abort a run. Unless time is short, the reason is stored first, so that a successor knows it."""
+        stop = self.core.state.stop
+        if not (stop and stop.reason in ('user', 'timeout', 'error')):
+            await asyncio.wait([self._spawn(self._saver.save())], timeout=SAVE_BEFORE_ABORT_SECS)
+        await self._host.api.abort(run_id)
 
-    async def _empty_trash(self) -> None:
-        """The checkpoint is stored before each start and push. This keeps it current between them."""
-        job, stored = self._job, None
-        while True:
+    async def _await_stop_request(self) -> None:
+        await self._host.stop_requested.wait()
+        self.core.tell(StopAsked('user', 'The job was aborted.'))
+
+    async def _count_again(self) -> None:
+        items = self._checkpoint.header.items
+        if not self.core.state.count_is_final:
+            await clock.sleep_until(items.settles_at or 0)
+            self.core.tell(ListCounted(await count_readable(self._host.api, items.dataset_id)))
+
+    async def _check_first_success(self) -> None:
+        while not self.core.state.health.has_succeeded:  # noqa: ASYNC110
             await asyncio.sleep(5)
-            if job.checkpoint.trash or stored != (job.checkpoint.journal_pages, len(job.history.unsaved)):
-                await job.empty_trash()
-                stored = job.checkpoint.journal_pages, len(job.history.unsaved)
+        await asyncio.sleep(self._host.api.settle_secs)
+        await closing.check_default_dataset(self._host.api, self._checkpoint)
+
+    async def _close(self) -> None:
+        api, checkpoint, rules, stop = self._host.api, self._checkpoint, self._rules, self.core.state.stop
+        if not (rules.waits_for_runs or stop):
+            return
+        settles_at = clock.now() + api.settle_secs
+        try:
+            await closing.list_missing(checkpoint, rules, self._missing)
+            if not rules.exactly_once:
+                await closing.count_shared_rows(api, checkpoint, settles_at)
+            if self._handover.reads_datasets:
+                await closing.check_default_dataset(api, checkpoint)
+            await closing.explain_empty_output(api, checkpoint)
+            if rules.pricing.per_result and not self._is_cut_short():
+                await self._account.settle_bills(until_none=True)
+            await closing.read_final_costs(api, checkpoint)
+        except* (JobError, OSError) as errors:
+            warning = f'The failed items, the row count or the costs may be incomplete: {_first(errors)}'
+            checkpoint.header.warnings['closing'] = warning
+
+    # Reports
+
+    def _is_cut_short(self) -> bool:
+        """Return whether the process is about to be killed, perhaps before it can write its last summary."""
+        stop = self.core.state.stop
+        return bool(stop and stop.reason in ('user', 'timeout') and not self._poller.live)
+
+    async def _refresh(self) -> None:
+        if not self._rules.exactly_once and self.core.scheduler.has_work and self._checkpoint.history.attempts:
+            await closing.count_shared_rows(self._host.api, self._checkpoint)
+        await self._missing.refresh()
+
+    def _snapshot(self) -> Snapshot:
+        scheduler, now = self.core.scheduler, clock.now()
+        return Snapshot(
+            now=now,
+            slept_secs=clock.wall() - now,
+            host=self._host,
+            settings=self._settings,
+            rules=self._rules,
+            checkpoint=self._checkpoint,
+            rows_place=self._handover.rows_place,
+            secs_left=scheduler.secs_left(now),
+            obstacle=scheduler.obstacle,
+            still_runs=scheduler.still_runs(),
+            is_cut_short=self._is_cut_short(),
+            finding=self._memory.finding,
+            curves=self._memory.curves,
+            missing=self._missing.latest,
+        )
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

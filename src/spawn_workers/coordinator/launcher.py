@@ -2,153 +2,149 @@
 
 import asyncio
 import base64
-import json
 from contextlib import nullcontext
+from functools import partial
 
 from .. import clock
-from ..api import datasets
 from ..api.client import ApiError, to_json
 from ..api.runs import Json, Run
-from ..core.failures import Ending
+from ..checkpoint.checkpoint import Checkpoint, Saver
+from ..core.events import Ending, NotStarted, RangeBlank, RangeShortened, RunStarted, StartPrepared, StopAsked
 from ..core.state import Attempt, Range
-from ..planning import run_input
-from ..sources import SkippedRow
-from .context import Job
-from .finder import MARKER_PREFIX, Finder
+from ..inputs import Settings
+from ..planning.handover import Handover, RunInput
+from ..planning.host import Host
+from ..planning.job_list import JobList
+from ..planning.listing import note_skipped
+from .dispatcher import Dispatcher
+from .finder import LARGE_INPUTS_AT_ONCE, Finder
+from .markers import marker_of
 
 NO_ROOM = {'actor-memory-limit-exceeded', 'concurrent-runs-limit-exceeded'}
 LARGE_INPUT_ITEMS = 300
-
-
-class _TooLargeError(Exception):
-    """One item does not fit in an input by itself."""
+STARTS_PER_SEC_MAX = 300
+NEW_DATASETS_PER_SEC_MAX = 50
 
 
 class Launcher:
-    """Turns an attempt into a run, or tells the scheduler that none came of it."""
+    """Turns an attempt into a run, or tells the core that none came of it."""
 
-    def __init__(self, job: Job) -> None:
-        self._job, self._worker = job, job.checkpoint.worker
-        self.finder = Finder(job)
-        per_minute = job.settings.max_starts_per_minute
-        self._starts = clock.Throttle(1, 60 / per_minute) if per_minute else clock.Throttle(300)
-        self._new_datasets = clock.Throttle(50)
-        self._large_inputs = asyncio.Semaphore(2)
+    def __init__(  # noqa: PLR0913, PLR0917
+        self,
+        host: Host,
+        settings: Settings,
+        checkpoint: Checkpoint,
+        saver: Saver,
+        core: Dispatcher,
+        job_list: JobList,
+        handover: Handover,
+    ) -> None:
+        self._api, self._timeout_at, self._options = host.api, host.timeout_at, settings.worker_options
+        self._checkpoint, self._saver, self._core = checkpoint, saver, core
+        self._job_list, self._handover = job_list, handover
+        self._finder = Finder(host.api, checkpoint, handover)
+        per_minute = core.rules.max_starts_per_minute
+        self._starts = clock.Throttle(1, 60 / per_minute) if per_minute else clock.Throttle(STARTS_PER_SEC_MAX)
+        self._new_datasets = clock.Throttle(NEW_DATASETS_PER_SEC_MAX)
+        self._large_inputs = asyncio.Semaphore(LARGE_INPUTS_AT_ONCE)
 
     async def launch(self, range_: Range, attempt: Attempt) -> Run | Ending | None:
-        """The attempt's run; or how it ended without one; or None if it is to be tried again."""
-        scheduler = self._job.scheduler
-        refused = False
+        """Return the attempt's run, or how it failed without one. None means that the core has been told the rest."""
         try:
             # Only a few inputs of megabytes are held in memory at once.
-            is_large = self._job.settings.items_field and range_.size > LARGE_INPUT_ITEMS
+            is_large = not self._handover.reads_datasets and range_.size > LARGE_INPUT_ITEMS
             async with self._large_inputs if is_large else nullcontext():
-                result = await self._send(range_, attempt)
-        except _TooLargeError:
-            return Ending('FAILED', 0, f"Item {range_.start} is too large for a worker's input.")
+                return await self._send(range_, attempt)
         except ApiError as error:
             if attempt.sent and error.in_doubt:
                 return await self.recover(range_, attempt)
-            if error.status == 400 and attempt.sent and self._job.settings.items_field:
-                return Ending('FAILED', 0, f'The worker refused {range_.label}: {error}')
-            result, refused = None, error.status == 429 or error.kind in NO_ROOM
+            if attempt.sent and self._handover.is_about_items(error):
+                return Ending('FAILED', 0, f'The worker refused its items: {error}')
+            refused = error.status == 429 or error.kind in NO_ROOM
             if not refused:
-                scheduler.stop('error', f'A worker could not be started: {error}')
-        return result or self._give_back(range_, attempt, refused=refused)
+                self._core.tell(StopAsked('error', f'A worker could not be started: {error}'))
+            self._core.tell(NotStarted(range_.id, refused=refused))
+            return None
 
     async def recover(self, range_: Range, attempt: Attempt) -> Run | None:
-        """Find the run of a start that may have been sent, by this process or an earlier one."""
-        run = None
-        if attempt.sent:
-            run = await self.finder.find(self._marker(attempt), attempt.began_at, lambda: self._input(range_, attempt))
-        return run or self._give_back(range_, attempt, refused=False)
+        """Return the run of an attempt that an earlier process made, or whose start got no answer."""
+        if attempt.run_id:
+            return await self._api.run(attempt.run_id) or Run.parse({'id': attempt.run_id})
 
-    def _give_back(self, range_: Range, attempt: Attempt, *, refused: bool) -> Run | None:
-        self._job.discard_dataset(attempt.dataset_id)
-        self._job.scheduler.not_started(range_, clock.now(), refused=refused)
+        async def expected_input() -> bytes:
+            return (await self._input(range_, attempt, attempt.dataset_id)).body
+
+        if attempt.sent and (run := await self._finder.find(self._marker(attempt), attempt.began_at, expected_input)):
+            return self._adopt(range_, run, None)
+        self._core.tell(NotStarted(range_.id))
         return None
 
+    def cap_usd(self, attempt: Attempt) -> float | None:
+        """Return the lowest of the cost limits on a run."""
+        users_usd = self._options.max_total_charge_usd or self._checkpoint.header.worker.task_cap_usd
+        return min(filter(None, (users_usd, attempt.cost_cap_usd)), default=None)
+
     async def _send(self, range_: Range, attempt: Attempt) -> Run | Ending | None:
-        job = self._job
-        if job.settings.exactly_once and not job.settings.items_field:
+        core, dataset_id = self._core, None
+        if self._handover.reads_datasets and (core.rules.exactly_once or range_.is_probe):
             await self._new_datasets.wait()
-            attempt.dataset_id = await job.api.create_dataset()
-        if not (body := await self._input(range_, attempt)):
-            return Ending('SUCCEEDED', 0)
-        attempt.sent = True
-        attempt.ends_with_job = self._timeout_secs() not in (None, self._worker.timeout_secs)
-        await job.saver.save()
-        await self._starts.wait()
-        if attempt.unwanted:
+            dataset_id = await self._api.create_dataset()
+        given = await self._input(range_, attempt, dataset_id)
+        if max(1, given.size) < range_.size:
+            core.tell(RangeShortened(range_.id, max(1, given.size)))
+        if not given.size:
+            return Ending('FAILED', 0, "The item is too large for a worker's input.")
+        ends_with_job = self._timeout_secs() not in (None, core.rules.worker_timeout_secs)
+        core.tell(StartPrepared(range_.id, dataset_id, given.blank, ends_with_job))
+        if not given.body:
+            core.tell(RangeBlank(range_.id))
             return None
-        attempt.began_at = clock.now()
-        return await job.api.start(self._worker.path, body, self._options(attempt), self._marker(attempt))
+        if not attempt.abort:
+            await self._saver.save()
+            await self._starts.wait()
+        if attempt.abort:
+            core.tell(NotStarted(range_.id))
+            return None
+        path, sent_at = self._checkpoint.header.worker.path, clock.now()
+        run = await self._api.start(path, given.body, self._run_options(attempt), self._marker(attempt))
+        return self._adopt(range_, run, sent_at)
+
+    def _adopt(self, range_: Range, run: Run, sent_at: float | None) -> Run:
+        self._finder.note_own(run)
+        own_dataset_id = None if self._handover.reads_datasets else run.dataset_id
+        self._core.tell(RunStarted(range_.id, run.id, sent_at, run.limit_mbytes, own_dataset_id))
+        return run
 
     def _marker(self, attempt: Attempt) -> str:
-        return f'{MARKER_PREFIX}{self._job.checkpoint.job_id}-{attempt.key}'
+        return marker_of(self._checkpoint.header.job_id, attempt.key)
 
-    async def _input(self, range_: Range, attempt: Attempt) -> bytes:
-        """Empty if the range has nothing to give to the worker."""
-        settings, checkpoint = self._job.settings, self._job.checkpoint
-        given = dict(settings.worker_input)
-        if attempt.requests_per_minute:
-            given['maxRequestsPerMinute'] = attempt.requests_per_minute
-        if settings.items_field:
-            items = await self._read_items(range_, run_input.INPUT_BYTES_MAX - len(to_json(given)))
-            return run_input.with_items(given, settings.items_field, items) if items else b''
-        given |= run_input.contract_fields(
-            settings,
-            self._worker,
-            worker_id=range_.id,
-            span=(range_.start, range_.stop),
-            source=checkpoint.input_dataset_id,
-            output=attempt.dataset_id or checkpoint.output.dataset_id,
-            empty=checkpoint.empty_dataset,
+    async def _input(self, range_: Range, attempt: Attempt, dataset_id: str | None) -> RunInput:
+        return await self._handover.run_input(
+            self._job_list,
+            range_,
+            attempt,
+            output_id=dataset_id or self._checkpoint.output.dataset_id,
+            marker=self._marker(attempt),
+            skip=partial(note_skipped, self._api, self._checkpoint.history),
         )
-        if run_input.takes_marker(settings, self._worker):
-            given[run_input.MARKER_KEY] = self._marker(attempt)
-        return to_json(given)
-
-    async def _read_items(self, range_: Range, bytes_left: int) -> list[bytes]:
-        """The range's items, or as many as fit, in which case the range is cut to those."""
-        job, size = self._job, 0
-        items: list[bytes] = []
-        async for page in datasets.pages(job.api, job.checkpoint.input_dataset_id, range_.start, range_.stop):
-            for row in page:
-                item = run_input.as_item(json.loads(row), range_.start + size + 1, self._worker)
-                if isinstance(item, SkippedRow):
-                    job.history.skip(item)
-                elif item and (bytes_left := bytes_left - len(body := to_json(item)) - 1) >= 0:
-                    items.append(body)
-                elif item:
-                    if range_.size > 1:
-                        job.scheduler.shortened(range_, max(1, size))
-                        job.changed.set()
-                    if not size:
-                        raise _TooLargeError
-                    return items
-                size += 1
-        return items
 
     def _timeout_secs(self) -> int | None:
-        """A job that times out or is killed cannot abort its workers, so none may be allowed to outlive it."""
-        settings, timeout_at = self._job.settings, self._job.host.timeout_at
-        if settings.worker_options.timeout_secs is not None or settings.fire_and_forget or not timeout_at:
-            return settings.worker_options.timeout_secs
-        left_secs = max(1, int(timeout_at - clock.now()))
-        return min(self._worker.timeout_secs or left_secs, left_secs)
+        """Return a run's timeout. A job that times out cannot abort its workers, so none may outlive it."""
+        rules = self._core.rules
+        if self._options.timeout_secs is not None or not rules.waits_for_runs or not self._timeout_at:
+            return self._options.timeout_secs
+        left_secs = max(1, int(self._timeout_at - clock.now()))
+        return min(rules.worker_timeout_secs or left_secs, left_secs)
 
-    def _options(self, attempt: Attempt) -> Json:
-        settings = self._job.settings
-        options = settings.worker_options
-        is_default_memory = not options.memory_mbytes and attempt.memory_mbytes == self._worker.memory_mbytes
-        caps = [usd for usd in (options.max_total_charge_usd, attempt.cost_cap_usd) if usd]
+    def _run_options(self, attempt: Attempt) -> Json:
+        options, rules = self._options, self._core.rules
+        cap_usd = self.cap_usd(attempt) if attempt.cost_cap_usd else options.max_total_charge_usd
         return {
-            'build': self._worker.build,
-            'memory': None if is_default_memory else attempt.memory_mbytes,
+            'build': self._checkpoint.header.worker.build,
+            'memory': attempt.raised_mbytes or (options.memory_mbytes and rules.memory_mbytes),
             'timeout': self._timeout_secs(),
             'maxItems': options.max_items,
-            'maxTotalChargeUsd': f'{max(min(caps), 1e-6):.6f}' if caps else None,
+            'maxTotalChargeUsd': f'{max(cap_usd, 1e-6):.6f}' if cap_usd else None,
             'webhooks': base64.b64encode(to_json(options.webhooks)).decode() if options.webhooks else None,
-            'restartOnError': False if settings.exactly_once else None,  # A restart would keep the rows so far.
+            'restartOnError': False if rules.exactly_once else None,  # A restart would keep the rows so far.
         }

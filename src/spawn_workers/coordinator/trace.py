@@ -1,46 +1,24 @@
-"""One run's memory and progress over time, and the texts that tell of progress."""
+"""One run's memory and progress over time."""
 
 import bisect
-import re
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ..api.runs import Run, moment
+from ..api.runs import Run
+from ..core.events import MemoryTrend
 from ..memory.leaks import Point, thin
+from .logs import Count
 
 POINTS_MAX = 240
 
-_CRAWLED = re.compile(r'Crawled (\d+)(?:/(\d+))? pages, (\d+) failed')
-_FINISHED = re.compile(r'Finished! Total (\d+) requests: (\d+) succeeded, (\d+) failed')
-
-
-@dataclass(frozen=True)
-class Count:
-    """How far a worker has come, in pages. A crawler that follows links has more pages than items."""
-
-    pages: float
-    total: int = 0
-    failed: int | None = None
-    at: float | None = None
-    """When it was logged."""
-
-    def items(self, size: int) -> int:
-        return int(self.pages * size / max(size, self.total))
-
-
-def crawlee_count(lines: list[str]) -> Count | None:
-    """The latest of Crawlee's progress lines, from a status message or a log."""
-    for line in reversed(lines):
-        if found := _FINISHED.search(line):
-            return Count(int(found[1]), int(found[1]), int(found[3]))
-        if found := _CRAWLED.search(line):
-            return Count(int(found[1]) + int(found[3]), int(found[2] or 0), int(found[3]), moment(line.split()[0]))
-    return None
+HIGH_SHARE = 0.75
+CLIMB_SHARE = 0.25
+"""Of the way to the limit, how far the memory of a leaking run has come at half its life."""
 
 
 @dataclass
 class Trace:
-    """Memory and progress are seen at different moments, so they are kept apart and joined by time."""
+    """Joins samples of memory to counts of pages. They are seen at different moments, so time is the link."""
 
     samples: list[Point] = field(default_factory=list)
     marks: list[tuple[float, float]] = field(default_factory=list)
@@ -49,7 +27,6 @@ class Trace:
     source: Literal['message', 'rows', 'log'] | None = None
     count: Count | None = None
     peak_mb: float | None = None
-    log_read_secs: float = 0
 
     def add_sample(self, secs: float, run: Run) -> None:
         self.peak_mb = max(self.peak_mb or 0, run.peak_mb or 0, run.memory_mb or 0) or None
@@ -68,7 +45,7 @@ class Trace:
             del self.marks[1:-1:2]
 
     def close(self, secs: float, size: int) -> None:
-        """The run has succeeded, so it has finished its whole range."""
+        """Add the last count of a run that has finished its whole range."""
         if self.source == 'rows' and len(self.marks) > 1:  # Rows only stand for items: bring them to the same scale.
             (first_secs, first), (last_secs, last) = self.marks[0], self.marks[-1]
             final = last + (last - first) * (secs - last_secs) / max(last_secs - first_secs, 1e-3)
@@ -86,7 +63,7 @@ class Trace:
         return round(from_pages + (to_pages - from_pages) * (secs - from_secs) / max(to_secs - from_secs, 1e-3), 1)
 
     def curves(self) -> list[list[Point]]:
-        """Memory against pages: one curve for each process that the run has had."""
+        """Return memory against pages: one curve for each process that the run has had."""
         curves: list[list[Point]] = [[] for _ in range(len(self.restarts_secs) + 1)]
         for secs, _, mb in self.samples:
             life = bisect.bisect_right(self.restarts_secs, secs)
@@ -95,14 +72,16 @@ class Trace:
                 curves[life].append(Point(secs, max(0, pages - (origin or 0)), mb))
         return [curve for curve in curves if curve]
 
-    def has_levelled(self) -> bool:
-        """Whether memory rose much less in the run's last third than in the one before. A leak keeps its slope."""
-        end_secs = self.samples[-1].secs if self.samples else 0
-        thirds = [
-            min(self.samples, key=lambda point: abs(point.secs - end_secs * n / 3), default=None) for n in (1, 2, 3)
-        ]
-        first, middle, last = thirds
-        if not (first and middle and last and first.secs < middle.secs < last.secs):
-            return False
-        early = (middle.mb - first.mb) / (middle.secs - first.secs)
-        return (last.mb - middle.mb) / (last.secs - middle.secs) <= 0.7 * early
+    def trend(self, secs: float, limit_mbytes: int) -> MemoryTrend | None:
+        """Return how the memory went in a run that ran out of it. A leak is well on its way at half time."""
+        if len(self.samples) < 3:
+            return None
+        first = self.samples[0]
+        middle, late = (
+            min(self.samples[1:], key=lambda point: abs(point.secs - at)) for at in ((first.secs + secs) / 2, secs)
+        )
+        early_slope = (middle.mb - first.mb) / max(middle.secs - first.secs, 1e-3)
+        late_slope = (late.mb - middle.mb) / (late.secs - middle.secs) if late.secs > middle.secs else early_slope
+        if middle.mb - first.mb >= CLIMB_SHARE * (limit_mbytes - first.mb) and late_slope > CLIMB_SHARE * early_slope:
+            return 'climbing'
+        return 'high' if middle.mb >= HIGH_SHARE * limit_mbytes else 'low'

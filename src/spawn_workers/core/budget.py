@@ -7,6 +7,8 @@ because a run that reaches its limit is wasted.
 
 import math
 
+from .events import Delivered, Ending
+from .piles import PILE_SIZE
 from .rules import Rules
 from .state import Attempt, Bill, Range, State
 
@@ -14,6 +16,9 @@ PILOTS = 4
 PILOT_ITEMS = 20
 PILOT_SHARE = 1 / 16
 MARGIN = 1.5
+CAP_FACTOR = 4
+"""A run's cost limit is up to this many times what it is expected to cost."""
+CAP_REACHED_SHARE = 0.95
 USAGE_KEPT_SHARE = 0.05
 """Of the monthly usage that is left, for delivering and reporting."""
 
@@ -30,10 +35,10 @@ class Budget:
     # Granting
 
     def offer(self, slots: int) -> tuple[float, int] | None:
-        """The most money and items for the next run, or None if there is not enough."""
+        """Return the most money and items for the next run, or None if there is not enough."""
         money, state, pricing = self._money, self._state, self._rules.pricing
         if self._cap_usd == math.inf:
-            return math.inf, state.total
+            return math.inf, PILE_SIZE
         held = [attempt.cost_cap_usd or 0 for _, attempt in state.running()]
         held += [bill.reserved_usd for bill in money.bills.values()]
         left_usd = self._cap_usd - money.spent_usd
@@ -52,18 +57,20 @@ class Budget:
         if money.item_usd is None:  # Until a cost is final, a few small runs are all that is risked.
             affordable = (least_usd - pricing.start_usd) / MARGIN / pricing.row_usd if pricing.row_usd else math.inf
             return (least_usd, max(1, int(min(PILOT_ITEMS, affordable)))) if len(held) < PILOTS else None
-        usd = min(free_usd, max(left_usd / slots, 4 * least_usd))
+        usd = min(free_usd, max(left_usd / slots, CAP_FACTOR * least_usd))
         return usd, max(1, int(min(state.total, usd / MARGIN / max(money.item_usd, 1e-12))))
 
     def grant(self, offered_usd: float, range_: Range, slots: int) -> float | None:
-        """The cost limit for a range: generous, but leaving money for the next ones."""
+        """Return the cost limit for a range: generous, but leaving money for the next ones."""
         money, state = self._money, self._state
         if offered_usd == math.inf:
             return None
         if money.item_usd is not None:
-            wanted_usd = max(4 * money.item_usd * range_.size, (self._cap_usd - money.spent_usd) / slots / 4)
+            wanted_usd = max(
+                CAP_FACTOR * money.item_usd * range_.size, (self._cap_usd - money.spent_usd) / slots / CAP_FACTOR
+            )
         elif money.hidden:
-            wanted_usd = offered_usd * range_.size / state.items_queued()
+            wanted_usd = offered_usd * range_.size / max(range_.size, state.items_queued)
         else:
             wanted_usd = offered_usd
         return min(offered_usd, max(wanted_usd, self._rules.pricing.least_cap_usd, 2 * money.too_little_usd))
@@ -76,13 +83,10 @@ class Budget:
             seen = cost_usd / (secs * attempt.memory_mbytes / 1024)
             self._money.gb_sec_usd = _blend(self._money.gb_sec_usd or None, seen)
 
-    def has_reached_cap(self, attempt: Attempt, status: str, cost_usd: float | None) -> bool:
-        """A paid Actor ends normally at its limit, with items left out, so even a success can be one."""
-        if attempt.cost_cap_usd is None:
-            return False
-        if (cost_usd or 0) >= 0.97 * attempt.cost_cap_usd:
-            return True
-        return status == 'ABORTED' and not attempt.unwanted
+    def is_its_cap(self, attempt: Attempt, ending: Ending) -> bool:
+        """Return whether the cost limit that a run met is the budget's, and not a lower one of the user's."""
+        cap_usd = attempt.cost_cap_usd
+        return cap_usd is not None and (ending.cost_usd is None or ending.cost_usd >= CAP_REACHED_SHARE * cap_usd)
 
     def note_capped(self, range_: Range, attempt: Attempt, items_done: int | None) -> None:
         money, cap_usd = self._money, attempt.cost_cap_usd or 0
@@ -91,22 +95,29 @@ class Budget:
         if items <= 1:
             money.too_little_usd = max(money.too_little_usd, cap_usd)
 
-    def note_end(self, run_id: str, bill: Bill, gb_secs: float) -> None:
-        money = self._money
-        if self._cap_usd == math.inf:
-            money.spent_usd += bill.cost_usd
+    def note_end(self, range_: Range, attempt: Attempt, ending: Ending, now: float) -> None:
+        money, cap_usd, cost_usd = self._money, attempt.cost_cap_usd or 0, ending.cost_usd or 0
+        self.note_cost(attempt, ending.cost_usd, ending.secs)
+        if not attempt.run_id or (self._cap_usd == math.inf and not self._rules.pricing.per_result):
+            money.spent_usd += cost_usd
             return
-        if bill.succeeded and money.item_usd is not None and not money.hidden:
-            expected_usd = max(bill.cost_usd, money.item_usd * bill.items, money.gb_sec_usd * gb_secs)
-            bill.reserved_usd = min(bill.reserved_usd, 1.1 * expected_usd)
-        money.bills[run_id] = bill
+        succeeded = ending.status == 'SUCCEEDED' and not ending.met_limit
+        bill = money.bills[attempt.run_id] = Bill(range_.size, cost_usd, cap_usd, cap_usd, now, succeeded)
+        if succeeded and money.item_usd is not None and not money.hidden:
+            compute_usd = money.gb_sec_usd * ending.secs * attempt.memory_mbytes / 1024
+            bill.reserved_usd = min(cap_usd, 1.1 * max(cost_usd, money.item_usd * bill.items, compute_usd))
+
+    def note_delivery(self, event: Delivered) -> None:
+        """Price a run by the items that it reached."""
+        if (bill := self._money.bills.get(event.run_id)) and event.items_reached:
+            bill.items, bill.succeeded = event.items_reached, True
 
     def settle(self, run_id: str, cost_usd: float | None) -> None:
-        """A cost that stays hidden counts as all that the run was allowed."""
+        """Count a run's final cost. One that stays hidden counts as all that the run was allowed."""
         money = self._money
         bill = money.bills.pop(run_id)
         money.spent_usd += bill.cap_usd if cost_usd is None else cost_usd
-        money.hidden |= cost_usd is None
+        money.hidden |= cost_usd is None and self._cap_usd < math.inf
         if cost_usd is not None and bill.succeeded:
             money.cheapest_run_usd = min(money.cheapest_run_usd or math.inf, max(cost_usd, 1e-9))
             money.item_usd = _blend(money.item_usd, cost_usd / bill.items)
@@ -114,7 +125,7 @@ class Budget:
     # The account's monthly usage
 
     def note_usage_left(self, usd: float, now: float) -> None:
-        """The account's figure lags behind the job's own, so it only raises the allowance when it has itself risen."""
+        """Set the allowance. The account's figure lags, so it raises the allowance only when it has itself risen."""
         allowance_usd = self._spent_by(now) + usd * (1 - USAGE_KEPT_SHARE)
         self._allowance_usd = allowance_usd if usd > self._usage_left_usd else min(self._allowance_usd, allowance_usd)
         self._usage_left_usd = usd

@@ -1,6 +1,8 @@
 """What the core is told about a job. None of it changes while the coordinator runs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from .deal import Deal
 
 
 @dataclass(frozen=True)
@@ -13,6 +15,10 @@ class Pricing:
     row_usd: float = 0
     least_cap_usd: float = 0
     """The lowest cost limit that a run may be given."""
+
+    def charge_usd(self, rows: float) -> float:
+        """Return what a run with so many rows is charged."""
+        return self.start_usd + rows * self.row_usd
 
 
 @dataclass(frozen=True)
@@ -27,16 +33,28 @@ class Rules:
     batch_size: int | None = None
     max_retries: int = 0
     isolate_failures: bool = False
+    require_rows: bool = False
     tolerated_failed_items: int = 0
     abort_others: bool = True
-    fire_and_forget: bool = False
+    max_failed_runs: int | None = None
+    stall_secs: float | None = None
+    max_outage_secs: float = 1800
     min_workers: int = 1
     desired_workers: int | None = None
     max_starts_per_minute: int | None = None
     max_requests_per_minute: int | None = None
     max_worker_memory_mbytes: int | None = None
     max_cost_usd: float | None = None
+
+    waits_for_runs: bool = True
+    """False for a job that ends as soon as its runs have started."""
+    deal: Deal = field(default_factory=Deal)
     pricing: Pricing = Pricing()
+    min_items: int = 1
+    """The fewest items that the worker takes."""
+    max_items: int | None = None
+    sets_own_memory: bool = False
+    """The worker works out each run's memory from its input."""
     worker_timeout_secs: int = 0
     """0 means none."""
     stop_at: float | None = None
@@ -46,3 +64,7 @@ class Rules:
     def may_rerun(self) -> bool:
         """Whether items may be run again for a reason that is no fault of theirs."""
         return self.exactly_once or self.max_retries > 0
+
+    @property
+    def may_isolate(self) -> bool:
+        return self.isolate_failures and not self.empty_dataset

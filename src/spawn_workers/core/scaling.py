@@ -2,8 +2,8 @@
 
 import math
 from collections import deque
-from dataclasses import dataclass
 
+from .events import Room
 from .rules import Rules
 from .state import Attempt, Range, State
 
@@ -12,20 +12,12 @@ WORKERS_AT_ONCE_MAX = 1000
 BLIND_STARTS = 4
 PAUSE_SECS_MAX = 30
 PROOF_SECS = 10
-
-
-@dataclass(frozen=True)
-class Room:
-    """What the account can give this job's workers, those running now included."""
-
-    mbytes: float = math.inf
-    runs: float = math.inf
-    mbytes_ever: float = math.inf
-    """What it could give one of them if nothing else ran."""
+REGROWTH = 0.34
+"""The workers that each healthy run adds, once their number has been cut."""
 
 
 class Scaling:
-    """None of this is saved: after a restart it is learnt again within a few starts."""
+    """Sets the number of slots. None of this is saved: after a restart it is learnt again within a few starts."""
 
     def __init__(self, state: State, rules: Rules) -> None:
         self._state, self._rules = state, rules
@@ -42,12 +34,12 @@ class Scaling:
         """For each recent ending, its range if it failed."""
 
     def slots(self, memory_mbytes: int) -> int:
-        """The workers that can be counted on."""
+        """Return how many workers can be counted on."""
         room = min(self.room.runs, self.room.mbytes / memory_mbytes, self._ceiling if self._refusals else math.inf)
         return max(1, int(min(self._target, room)))
 
     def obstacle(self, running: list[tuple[Range, Attempt]], memory_mbytes: int, now: float) -> str | None:
-        """Why no worker of this size can start now: '' if that needs no explaining, None if one can."""
+        """Return why no worker of this size can start now: '' if that needs no explaining, None if one can."""
         count = len(running)
         if count >= int(self._target):
             return '' if count >= self._most else 'more start as the runs prove healthy'
@@ -99,12 +91,20 @@ class Scaling:
         self._changed_at, self._failed_after_secs = now, now - attempt.began_at
         in_use = min(self._target, len(self._state.running()) + len(self._recent))
         if len(set(self._recent) - {None}) >= max(2, in_use / 2):
-            self._target = max(min(self._rules.min_workers, self._most), in_use / 2)
-            self._cut_at = now
-            self._recent.clear()
+            self._cut(in_use / 2, now)
+
+    def note_recovery(self, now: float) -> None:
+        """Go on with half of the workers after an outage, which their number may have caused."""
+        self._changed_at = now
+        self._cut(min(self._target, self._most / 2), now)
+
+    def _cut(self, workers: float, now: float) -> None:
+        self._target = max(min(self._rules.min_workers, self._most), workers)
+        self._cut_at = now
+        self._recent.clear()
 
     def review(self, now: float) -> None:
-        """A long run proves itself by outliving the age at which others failed."""
+        """Add workers for the runs that have outlived the age at which others failed."""
         proof_secs = max(PROOF_SECS, 2 * self._failed_after_secs)
         if self._target < self._most and now - self._changed_at >= proof_secs:
             running = self._state.running()
@@ -113,7 +113,7 @@ class Scaling:
                 self._changed_at = now
 
     def _grow(self, proofs: int) -> None:
-        self._target = min(self._most, self._target + proofs * (1 if self._cut_at < 0 else 0.34))
+        self._target = min(self._most, self._target + proofs * (1 if self._cut_at < 0 else REGROWTH))
 
     def _remember(self, failed_range_id: int | None) -> None:
         self._recent.append(failed_range_id)
@@ -123,7 +123,7 @@ class Scaling:
     # The request rate
 
     def request_share(self, running: list[tuple[Range, Attempt]], workers: int) -> int | None:
-        """A new worker's requests a minute, out of those not given to others. 0 means that it must wait."""
+        """Return a new worker's requests a minute, out of those not given to others. 0 means that it must wait."""
         if not (rate := self._rules.max_requests_per_minute):
             return None
         share = max(1, rate // workers)

@@ -1,300 +1,327 @@
-"""The core's one entrance. Methods named for what happened take events, and `decide` turns the state into commands."""
+"""The core's one door: `Scheduler.handle` takes an event, and returns commands."""
 
 import math
 from collections import deque
-from dataclasses import dataclass
 
-from .budget import Budget
-from .failures import Ending, Failures, Outcome
-from .pace import Pace
-from .racing import Racing
+from .endings import Endings
+from .events import (
+    AbortRun,
+    AccountSeen,
+    AttemptEvent,
+    Command,
+    CostSettled,
+    Delivered,
+    DeliveryEvent,
+    DropDataset,
+    Event,
+    FieldFound,
+    JobEvent,
+    LeakFound,
+    ListCounted,
+    ManyRowsSeen,
+    NotStarted,
+    RangeBlank,
+    RangeShortened,
+    RecordOutcome,
+    Resumed,
+    RowEvent,
+    RowsCopied,
+    RowsLost,
+    RowsNameless,
+    RunEnded,
+    RunSeen,
+    RunStarted,
+    StartPrepared,
+    StartRun,
+    StopAsked,
+    Tick,
+    WakeAt,
+)
+from .piles import PILE_SIZE
+from .policies import Policies
 from .rules import Rules
-from .scaling import Room, Scaling
-from .sizing import Balancer, cut_even, even_range_count
-from .spans import Spans
-from .state import Attempt, Bill, Delivery, Range, State, Stop, StopReason
+from .sizing import Cuts, even_range_count
+from .spans import Span, Spans
+from .state import Attempt, Limits, Range, State
+from .stepping_in import SteppingIn
 
-TICK_SECS_LEAST = 0.2
-TICK_SECS_MOST = 10
-
-
-@dataclass(frozen=True)
-class Start:
-    """Start a run for this attempt."""
-
-    range: Range
-    attempt: Attempt
-
-
-@dataclass(frozen=True)
-class Abort:
-    """Abort this run."""
-
-    run_id: str
-
-
-def new_state(total: int) -> State:
-    return State(total, total, waiting=Spans([(0, total)], total))
+REVIEW_SECS_LEAST = 0.2
+REVIEW_SECS_MOST = 10
+REVIEWS_IN_A_JOB = 100
 
 
 class Scheduler:
-    """`decide` ignores what woke it: it compares what runs with what should, and closes the gap."""
+    """Holds a job's state. A `Tick` ignores what led to it: it compares what runs with what should."""
 
     def __init__(self, state: State, rules: Rules, now: float) -> None:
         self.state, self.rules = state, rules
-        self._pace = Pace(state)
-        self._balancer = Balancer(state, rules, self._pace)
-        self._racing = Racing(state, rules, self._pace, self._balancer)
-        self._failures = Failures(state, rules)
-        self._scaling = Scaling(state, rules)
-        self._budget = Budget(state, rules)
-        self._began_at = self._review_at = now
+        self._policies = policies = Policies(state, rules)
+        self._endings = Endings(state, rules, policies)
+        self._stepping_in = SteppingIn(state, rules, policies.pace, policies.sizing, policies.accounting)
+        self._began_at = self._review_at = self._wake_at = now
         self._aborted: set[str] = set()
         self.obstacle = ''
         """Why items wait although fewer than `workerCount` workers run."""
 
-    # Commands
+    def handle(self, event: Event, now: float) -> list[Command]:
+        """Take an event that happened at `now`, and return what is to be done about it."""
+        if not isinstance(event, Tick | RunSeen | RowsCopied):
+            self._wake_at = now
+        if isinstance(event, AttemptEvent):
+            return self._on_attempt(event, now)
+        if isinstance(event, DeliveryEvent):
+            return self._on_delivery(event)
+        if isinstance(event, RowEvent):
+            self._on_rows(event)
+        elif isinstance(event, Tick):
+            commands = self._decide(now) if now >= self._wake_at else []
+            return [*commands, WakeAt(self._wake_at)]
+        else:
+            self._on_job(event, now)
+        return []
 
-    def decide(self, now: float) -> list[Start | Abort]:
-        state = self.state
-        if now >= self._review_at:
-            self._review(now)
-        commands: list[Start | Abort] = [*self._starts(now)] if not state.stop else []
-        for _, attempt in state.running():
-            attempt.unwanted |= state.stop is not None
-            over_cap = attempt.cost_usd > (attempt.cost_cap_usd or math.inf)
-            if (attempt.unwanted or over_cap) and attempt.run_id and attempt.run_id not in self._aborted:
-                self._aborted.add(attempt.run_id)
-                commands.append(Abort(attempt.run_id))
-        return commands
-
-    def wake_at(self, now: float) -> float:
-        """When `decide` is due even if nothing happens."""
-        moments = [self._scaling.paused_until, self.state.next_start_at]
-        moments += [range_.ready_at for range_ in self.state.ranges.values()]
-        return min([self._review_at, *(moment for moment in moments if moment > now)])
+    # Questions
 
     @property
     def has_work(self) -> bool:
         """Whether a run is alive or is yet to be started."""
         state = self.state
-        if self.rules.fire_and_forget and not state.stop:
-            return bool(state.waiting) or any(not (r.attempt and r.attempt.run_id) for r in state.ranges.values())
         if state.stop:
             return bool(state.running())
-        return bool(state.waiting or state.ranges or not state.count_is_final)
+        if not self.rules.waits_for_runs:
+            return bool(state.waiting) or any(not (r.attempt and r.attempt.run_id) for r in state.ranges.values())
+        is_unsure = not state.count_is_final or (bool(state.health.blamed) and self._policies.health.is_checking)
+        return bool(state.waiting or state.parked or state.ranges or state.deliveries) or is_unsure
 
     @property
     def slots(self) -> int:
-        return self._scaling.slots(self._failures.memory_mbytes())
+        return self._policies.scaling.slots(self._policies.memory.expected_mbytes())
 
     def secs_left(self, now: float) -> float | None:
-        return self._pace.secs_left(self.slots, now)
+        return None if self.state.health.outage_began_at else self._policies.pace.secs_left(self.slots, now)
+
+    def still_runs(self) -> dict[int, float]:
+        """Return the ranges whose runs stand still and are left running, with the seconds of each."""
+        pace, limit_secs = self._policies.pace, self._policies.pace.stall_secs()
+        still = {range_.id: pace.still_secs(attempt) for range_, attempt in self.state.running() if not attempt.abort}
+        return {worker_id: secs for worker_id, secs in still.items() if secs > 1.5 * limit_secs}
+
+    # Events
+
+    def _on_job(self, event: JobEvent, now: float) -> None:
+        state, policies = self.state, self._policies
+        match event:
+            case StopAsked(reason, message):
+                state.halt(reason, message)
+            case Resumed(after_ending, has_other_memory):
+                if has_other_memory:
+                    state.limits = Limits(items_per_run=state.limits.items_per_run)
+                self._resume(after_ending=after_ending)
+            case ListCounted(total):
+                if total > state.total:
+                    state.waiting.add(state.total, total)
+                state.total, state.count_is_final = max(total, state.total), True
+            case AccountSeen(room, usage_left_usd):
+                policies.scaling.note_room(room)
+                if usage_left_usd is not None:
+                    policies.budget.note_usage_left(usage_left_usd, now)
+            case LeakFound(items_until_limit):
+                policies.memory.note_leak(items_until_limit)
+            case CostSettled(run_id, cost_usd):
+                policies.budget.settle(run_id, cost_usd)
+
+    def _resume(self, *, after_ending: bool) -> None:
+        state, health = self.state, self.state.health
+        if state.stop and (after_ending or state.stop.reason not in ('failure', 'failedRuns', 'outage')):
+            state.stop = None
+        if not after_ending:
+            return
+        self._policies.health.forgive()
+        health.is_ailing = health.is_ailing or health.outage_began_at is not None
+        health.failure_streak = health.failed_probes = health.failed_runs = 0
+        health.outage_began_at = None
+        for span in state.isolated:
+            state.failed.remove(*span)
+        for span in state.failed:
+            state.waiting.add(*span)
+        state.failed = Spans(list(state.isolated), state.isolated.size)
+
+    def _on_rows(self, event: RowEvent) -> None:
+        accounts = self.state.accounts
+        match event:
+            case FieldFound(name):
+                accounts.match_field = accounts.match_field or name
+            case ManyRowsSeen():
+                accounts.has_many_rows = True
+            case RowsNameless():
+                accounts.nameless_runs += 1
+
+    def _on_attempt(self, event: AttemptEvent, now: float) -> list[Command]:
+        state, policies = self.state, self._policies
+        range_ = state.ranges[event.worker_id]
+        attempt = range_.attempt
+        assert attempt, f'range {range_.id} has no attempt'
+        match event:
+            case RangeShortened(_, size):
+                state.waiting.add(range_.start + size, range_.stop)
+                range_.stop = range_.start + size
+            case StartPrepared(_, dataset_id, blank, ends_with_job):
+                attempt.sent, attempt.began_at = True, now
+                attempt.dataset_id, attempt.blank, attempt.ends_with_job = dataset_id, blank, ends_with_job
+            case RunStarted(_, run_id, began_at, memory_mbytes, dataset_id):
+                attempt.run_id, attempt.began_at = run_id, began_at or attempt.began_at
+                attempt.dataset_id = attempt.dataset_id or dataset_id
+                range_.runs += 1
+                policies.memory.note_start(attempt, memory_mbytes or attempt.memory_mbytes)
+                policies.scaling.note_start()
+            case RunSeen():
+                policies.pace.note_look(range_, attempt, event, now)
+                policies.memory.note_survival(attempt, attempt.items_done)
+                policies.budget.note_cost(attempt, event.cost_usd, now - attempt.began_at)
+                if attempt.cost_usd > (attempt.cost_cap_usd or math.inf):
+                    attempt.abort, self._wake_at = attempt.abort or 'cost', now
+            case NotStarted() | RangeBlank():
+                self._withdraw(range_, attempt, event, now)
+                return [DropDataset(attempt.dataset_id)] if attempt.dataset_id else []
+            case RunEnded(_, ending):
+                self._aborted.discard(attempt.run_id or '')
+                outcome = self._endings.handle(range_, attempt, ending, now)
+                is_needed = outcome == 'failed' or attempt.run_id in state.deliveries
+                drops = [DropDataset(attempt.dataset_id)] if attempt.dataset_id and not is_needed else []
+                return [RecordOutcome(outcome), *drops]
+        return []
+
+    def _withdraw(self, range_: Range, attempt: Attempt, event: NotStarted | RangeBlank, now: float) -> None:
+        """End an attempt that made no run."""
+        state, range_.attempt = self.state, None
+        if isinstance(event, RangeBlank):
+            del state.ranges[range_.id]
+            if range_.is_probe:
+                self._policies.health.note_probe(range_, None, now)
+            else:
+                state.done.add(range_.start, range_.stop)
+                state.accounts.blank += range_.size
+            return
+        if event.refused:
+            self._policies.scaling.note_refusal(now)
+        if range_.is_probe and attempt.abort:
+            del state.ranges[range_.id]
+
+    def _on_delivery(self, event: DeliveryEvent) -> list[Command]:
+        state, delivery = self.state, self.state.deliveries[event.run_id]
+        match event:
+            case RowsCopied(_, read, copied):
+                delivery.rows_read += read
+                delivery.rows_copied += copied
+            case Delivered():
+                self._policies.budget.note_delivery(event)
+                self._policies.accounting.close(delivery, event)
+                return [DropDataset(delivery.dataset_id)]
+            case RowsLost():
+                del state.deliveries[delivery.run_id]
+                state.failed.add(delivery.start, delivery.stop)
+        return []
+
+    # Deciding
+
+    def _decide(self, now: float) -> list[Command]:
+        state = self.state
+        if now >= self._review_at:
+            self._review(now)
+        commands: list[Command] = [DropDataset(each.dataset_id) for each in self._policies.accounting.review()]
+        if not state.stop and self.rules.waits_for_runs:
+            self._policies.health.review(now)
+        commands += [] if state.stop else self._starts(now)
+        for _, attempt in state.running():
+            if state.stop and attempt.abort != 'stalled':
+                attempt.abort = 'unwanted'
+            if attempt.abort and attempt.run_id and attempt.run_id not in self._aborted:
+                self._aborted.add(attempt.run_id)
+                commands.append(AbortRun(attempt.run_id))
+        moments = [self._policies.scaling.paused_until, state.next_start_at]
+        moments += [range_.ready_at for range_ in state.ranges.values()]
+        self._wake_at = min([self._review_at, *(moment for moment in moments if moment > now)])
+        return commands
 
     def _review(self, now: float) -> None:
-        """The checks that follow the clock, at a pace that follows the job's age."""
-        tick_secs = min(max((now - self._began_at) / 100, TICK_SECS_LEAST), TICK_SECS_MOST)
-        stop_at = self.rules.stop_at or math.inf
-        self._review_at = min(now + tick_secs, stop_at if stop_at > now else math.inf)
-        if self.state.stop or not self.has_work:
+        """Make the checks that follow the clock, at a pace that follows the job's age."""
+        state, stop_at = self.state, self.rules.stop_at or math.inf
+        pause_secs = min(max((now - self._began_at) / REVIEWS_IN_A_JOB, REVIEW_SECS_LEAST), REVIEW_SECS_MOST)
+        self._review_at = min(now + pause_secs, stop_at if stop_at > now else math.inf)
+        if state.stop or not (state.waiting or state.parked or state.ranges):
             return
         if now >= stop_at:
-            self.stop('timeout', "The job stopped ahead of its timeout: raise this run's timeout, or resurrect it.")
-        elif self._budget.usage_runs_out_by(now + 2 * tick_secs + 0.5):
-            self.stop('usage', "The job stopped before the account's monthly usage ran out: raise it under Billing.")
+            state.halt('timeout', "The job stopped ahead of its timeout: raise this run's timeout, or resurrect it.")
+        elif self._policies.budget.usage_runs_out_by(now + 2 * pause_secs + 0.5):
+            state.halt('usage', "The job stopped before the account's monthly usage ran out: raise it under Billing.")
         else:
-            self._scaling.review(now)
-            self._racing.review(self.slots, now)
+            self._policies.scaling.review(now)
+            self._stepping_in.review(self.slots, now)
 
-    def _starts(self, now: float) -> list[Start]:
-        state, rules, slots = self.state, self.rules, self.slots
-        running, starts = state.running(), list[Start]()
-        ready = [each for each in state.ranges.values() if each.is_queued and each.ready_at <= now]
-        queue = deque(sorted(ready, key=lambda each: each.role != 'probe'))
-        horizon_secs = None
+    def _starts(self, now: float) -> list[Command]:
+        state, policies, slots = self.state, self._policies, self.slots
+        running, starts = state.running(), list[Command]()
+        ready = [each for each in state.ranges.values() if not each.attempt and each.ready_at <= now]
+        queue = deque(sorted(ready, key=lambda each: not each.is_probe))
+        cuts: Cuts | None = None
         self.obstacle = ''
         while queue or state.waiting:
             range_ = queue.popleft() if queue else None
-            if not (range_ and range_.role == 'probe') and self._failures.is_in_doubt(len(running)):
-                self.obstacle = 'runs keep failing, so the worker is being checked'
-                self._failures.investigate(now)
-                break
-            memory_mbytes = self._failures.memory_mbytes(range_)
-            share = self._scaling.request_share(running, self._workers_expected(slots))
-            if (obstacle := self._scaling.obstacle(running, memory_mbytes, now)) is not None or share == 0:
+            share = policies.scaling.request_share(running, self._workers_expected(slots))
+            if (obstacle := self._obstacle(range_, running, now)) is not None or share == 0:
                 self.obstacle = obstacle or ''
                 break
-            if not (offer := self._budget.offer(slots)):
+            if not (offer := policies.budget.offer(slots)):
                 self._lack_money()
                 break
-            most_items = min(filter(None, (offer[1], rules.batch_size, state.items_per_life)))
-            if range_ and range_.role == 'owner' and range_.size > most_items:
+            most_items = max(self.rules.min_items, min(offer[1], policies.sizing.most_items()))
+            if range_ and range_.size > most_items:
                 state.dissolve(range_)
                 continue
             if range_ is None:
-                if rules.balanced and horizon_secs is None:
-                    horizon_secs = self._pace.horizon_secs(slots, now)
-                range_ = self._cut(most_items, slots, horizon_secs, now)
-            state.attempts_made += 1
-            cap_usd = self._budget.grant(offer[0], range_, slots)
-            range_.attempt = Attempt(state.attempts_made, memory_mbytes, now, share, cap_usd)
-            range_.attempt.item_secs = max(self._pace.end_item_secs((range_.start, range_.stop)))
-            running.append((range_, range_.attempt))
-            starts.append(Start(range_, range_.attempt))
-            if rules.max_starts_per_minute:
-                state.next_start_at = now + 60 / rules.max_starts_per_minute
+                cuts = cuts or policies.sizing.cuts(slots, now, keeps_rows=policies.accounting.keeping == 'surely')
+                range_ = self._add_range(cuts.take(most_items))
+            running.append(
+                (range_, self._begin_attempt(range_, share, policies.budget.grant(offer[0], range_, slots), now))
+            )
+            starts.append(StartRun(range_.id, range_.start, range_.stop))
         return starts
 
-    def _cut(self, most_items: int, slots: int, horizon_secs: float | None, now: float) -> Range:
-        if horizon_secs is None:
-            span = cut_even(self.state, self.rules, most_items)
-        else:
-            span = self._balancer.cut(most_items, slots, horizon_secs, now)
-        self.state.waiting.remove(*span)
+    def _add_range(self, span: Span) -> Range:
+        """Make a range. With an empty dataset, a worker's id is always one more than its offset."""
+        if self.rules.empty_dataset and span[0] + 1 not in self.state.ranges:
+            return self.state.ranges.setdefault(span[0] + 1, Range(span[0] + 1, *span))
         return self.state.add_range(span)
 
+    def _obstacle(self, range_: Range | None, running: list[tuple[Range, Attempt]], now: float) -> str | None:
+        policies = self._policies
+        if not (range_ and range_.is_probe) and policies.health.holds_starts(len(running)):
+            return 'runs keep failing, so the worker is being checked'
+        return policies.scaling.obstacle(running, policies.memory.expected_mbytes(range_), now)
+
+    def _begin_attempt(self, range_: Range, share: int | None, cap_usd: float | None, now: float) -> Attempt:
+        state, rules, memory = self.state, self.rules, self._policies.memory
+        state.attempts_made += 1
+        range_.attempt = attempt = Attempt(state.attempts_made, memory.expected_mbytes(range_), now)
+        attempt.raised_mbytes = memory.raised_mbytes(range_)
+        attempt.requests_per_minute, attempt.cost_cap_usd = share, cap_usd
+        attempt.is_rerun = range_.start >= PILE_SIZE or state.limits.items_per_run is not None
+        if range_.size < rules.min_items and state.accounts.match_field:
+            others = dict.fromkeys([*state.health.proven, *range(min(state.total, 2 * rules.min_items))])
+            attempt.padding = [each for each in others if not range_.start <= each < range_.stop][: 2 * rules.min_items]
+        if rules.max_starts_per_minute:
+            state.next_start_at = now + 60 / rules.max_starts_per_minute
+        return attempt
+
     def _workers_expected(self, slots: int) -> int:
-        """Among how many the request rate is shared. Runs outlast a rise in health, so that is allowed for."""
-        room = self._scaling.room
-        fit = min(self.rules.worker_count, room.runs, room.mbytes / self._failures.memory_mbytes())
+        """Return among how many the request rate is shared. Runs outlast a rise in health, so that is allowed for."""
+        room = self._policies.scaling.room
+        fit = min(self.rules.worker_count, room.runs, room.mbytes / self._policies.memory.expected_mbytes())
         return max(1, min(max(slots, int(fit)), even_range_count(self.state.total, self.rules)))
 
     def _lack_money(self) -> None:
-        if self.state.running() or self.state.money.bills:
+        state = self.state
+        if state.running() or state.money.bills:
             self.obstacle = 'maxCostUsd holds them back until the costs so far are known'
         else:
-            self.stop('budget', f'The job stopped at its budget of ${self.rules.max_cost_usd:g}: raise maxCostUsd.')
-
-    # Events of the job
-
-    def stop(self, reason: StopReason, message: str) -> None:
-        self.state.stop = self.state.stop or Stop(reason, message)
-
-    def resumed(self, *, after_ending: bool) -> None:
-        """A new process has taken over. After the job had ended, that is a request to redo what is left."""
-        state = self.state
-        if state.stop and (after_ending or state.stop.reason != 'failure'):
-            state.stop = None
-        if after_ending:
-            state.failure_streak = state.failed_probes = 0
-            for span in state.isolated:
-                state.failed.remove(*span)
-            for span in state.failed:
-                state.waiting.add(*span)
-            state.failed = Spans(list(state.isolated), state.isolated.size)
-
-    def counted(self, total: int) -> None:
-        """The input has settled."""
-        state = self.state
-        if total > state.total:
-            state.waiting.add(state.total, total)
-        state.total, state.count_is_final = max(total, state.total), True
-
-    def account_seen(self, room: Room, usage_left_usd: float | None, now: float) -> None:
-        self._scaling.note_room(room)
-        if usage_left_usd is not None:
-            self._budget.note_usage_left(usage_left_usd, now)
-
-    def leak_found(self, items_until_limit: int) -> None:
-        """Shorten the ranges before a run has to die of it."""
-        state = self.state
-        if self.rules.balanced and not state.items_per_life:
-            state.items_per_life = max(int(items_until_limit * 0.8), state.items_survived, 1)
-
-    def cost_settled(self, run_id: str, cost_usd: float | None) -> None:
-        self._budget.settle(run_id, cost_usd)
-
-    def delivered(self, delivery: Delivery) -> None:
-        self.state.deliveries.remove(delivery)
-        self.state.done.add(delivery.start, delivery.stop)
-
-    def rows_lost(self, delivery: Delivery) -> None:
-        self.state.deliveries.remove(delivery)
-        self.state.failed.add(delivery.start, delivery.stop)
-
-    # Events of an attempt
-
-    def started(self, range_: Range, attempt: Attempt, run_id: str, memory_mbytes: int | None) -> None:
-        attempt.run_id = run_id
-        if memory_mbytes and memory_mbytes != attempt.memory_mbytes:  # An Actor can work out its memory by itself.
-            attempt.memory_mbytes = self.state.memory_mbytes = memory_mbytes
-        range_.runs += 1
-        self._scaling.note_start()
-
-    def not_started(self, range_: Range, now: float, *, refused: bool = False) -> None:
-        """No run came of the attempt, which uses up no retry."""
-        range_.attempt = None
-        if refused:
-            self._scaling.note_refusal(now)
-        if range_.role == 'loser':
-            self.state.dismiss(range_)
-        elif range_.role == 'owner':
-            self._racing.call_off(range_)
-
-    def shortened(self, range_: Range, size: int) -> None:
-        """Only so many of the range's items fit in a worker's input."""
-        self.state.waiting.add(range_.start + size, range_.stop)
-        range_.stop = range_.start + size
-
-    def progressed(self, range_: Range, attempt: Attempt, items: int | None, now: float) -> None:
-        self._pace.note_progress(range_, attempt, now - attempt.began_at, items)
-        self._failures.note_survival(attempt, attempt.items_done)
-
-    def cost_seen(self, attempt: Attempt, cost_usd: float | None, now: float) -> None:
-        self._budget.note_cost(attempt, cost_usd, now - attempt.began_at)
-
-    def ended(self, range_: Range, attempt: Attempt, ending: Ending, now: float) -> Outcome:
-        range_.attempt = None
-        capped = self._budget.has_reached_cap(attempt, ending.status, ending.cost_usd) and not ending.interrupted
-        succeeded = ending.status == 'SUCCEEDED' and not capped
-        if attempt.run_id:
-            self._aborted.discard(attempt.run_id)
-            self._budget.note_cost(attempt, ending.cost_usd, ending.secs)
-            cap_usd = attempt.cost_cap_usd or 0
-            bill = Bill(range_.size, ending.cost_usd or 0, cap_usd, cap_usd, now, succeeded)
-            self._budget.note_end(attempt.run_id, bill, ending.secs * attempt.memory_mbytes / 1024)
-        if capped:
-            self._budget.note_capped(range_, attempt, ending.items_done)
-        if succeeded and attempt.run_id:
-            self._pace.note_success(range_, ending.secs)
-            self._failures.note_success(range_, attempt)
-            self._scaling.note_success()
-        if range_.role in ('loser', 'probe'):
-            self.state.failed_probes += range_.role == 'probe' and not succeeded
-            self.state.dismiss(range_)
-            return 'probe' if range_.role == 'probe' else 'outraced'
-        if succeeded:
-            self._keep(range_, attempt, now)
-            return 'kept'
-        return self._lose(range_, attempt, ending, now, capped=capped)
-
-    def _keep(self, range_: Range, attempt: Attempt, now: float) -> None:
-        state = self.state
-        result = Delivery(range_.start, range_.stop, attempt.run_id or '', attempt.dataset_id, now)
-        if range_.role == 'rival':
-            self._racing.rival_succeeded(range_, result)
-            return
-        self._racing.call_off(range_)
-        del state.ranges[range_.id]
-        if self.rules.exactly_once:
-            state.deliveries.append(result)
-        else:
-            state.done.add(range_.start, range_.stop)
-
-    def _lose(self, range_: Range, attempt: Attempt, ending: Ending, now: float, *, capped: bool) -> Outcome:
-        was_stopped = ending.interrupted or (attempt.unwanted and ending.status != 'FAILED')
-        if range_.role == 'rival':
-            self._racing.rival_failed(range_)
-            return 'stopped' if was_stopped else 'retried'
-        if self.state.rivals_of(range_):
-            range_.failures += not was_stopped
-            self._racing.hand_over(range_)
-            return 'stopped' if was_stopped else 'split'
-        if capped and not self.rules.may_rerun:
-            self.stop('budget', 'A run reached its share of maxCostUsd: raise it, or set outputMode to exactlyOnce.')
-        if was_stopped or capped:
-            return 'stopped'
-        outcome = self._failures.handle(range_, attempt, ending, now, self._scaling.room.mbytes_ever)
-        if outcome != 'resized' and attempt.run_id:
-            self._scaling.note_failure(range_, attempt, now)
-        return outcome
+            state.halt('budget', f'The job stopped at its budget of ${self.rules.max_cost_usd:g}: raise maxCostUsd.')

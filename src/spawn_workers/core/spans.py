@@ -1,4 +1,4 @@
-"""A set of item indexes that grows with its gaps, not with its items."""
+"""A set of positions that grows with its gaps, not with its items."""
 
 import bisect
 from collections.abc import Iterator
@@ -21,11 +21,11 @@ class Spans:
     def __bool__(self) -> bool:
         return bool(self.spans)
 
-    def __contains__(self, index: int) -> bool:
-        return self._holder(index) is not None
+    def __contains__(self, position: int) -> bool:
+        return self._holder(position) is not None
 
     def add(self, start: int, stop: int) -> None:
-        """Add indexes of which none is here yet."""
+        """Add positions of which none is here yet."""
         first = last = bisect.bisect_left(self.spans, (start, stop))
         before = self.spans[first - 1] if first else None
         after = self.spans[last] if last < len(self.spans) else None
@@ -39,24 +39,25 @@ class Spans:
         self.spans[first:last] = [(start, stop)]
 
     def remove(self, start: int, stop: int) -> None:
-        """Remove indexes that are all here."""
+        """Remove positions that are all here."""
         place = self._holder(start)
         assert place is not None and stop <= self.spans[place][1], f'{start}-{stop} is not here'  # noqa: PT018
         low, high = self.spans[place]
         self.spans[place : place + 1] = [span for span in ((low, start), (stop, high)) if span[0] < span[1]]
         self.size -= stop - start
 
-    def nth(self, position: int) -> int:
-        """The index that has `position` others before it."""
-        for start, stop in self.spans:
-            if position < stop - start:
-                return start + position
-            position -= stop - start
-        raise IndexError(position)
+    def within(self, start: int, stop: int) -> Iterator[Span]:
+        """Yield the parts of the spans that lie between two positions."""
+        first = bisect.bisect_right(self.spans, start, key=lambda span: span[1])
+        for place in range(first, len(self.spans)):
+            low, high = self.spans[place]
+            if low >= stop:
+                return
+            yield max(low, start), min(high, stop)
 
-    def _holder(self, index: int) -> int | None:
-        place = bisect.bisect_right(self.spans, index, key=lambda span: span[0]) - 1
-        return place if place >= 0 and index < self.spans[place][1] else None
+    def _holder(self, position: int) -> int | None:
+        place = bisect.bisect_right(self.spans, position, key=lambda span: span[0]) - 1
+        return place if place >= 0 and position < self.spans[place][1] else None
 
 
 def divide(start: int, stop: int, parts: int) -> list[Span]:

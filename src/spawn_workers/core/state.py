@@ -1,6 +1,6 @@
-"""Everything that a job must remember across a restart. The checkpoint is this, as JSON.
+"""Everything that the core must remember across a restart. Only `Scheduler.handle` changes it.
 
-Every item is in exactly one place: `waiting`, a range that owns it, a delivery, `done` or `failed`.
+Every position is in exactly one place: `waiting`, `parked`, a range, a delivery, `done`, `empty` or `failed`.
 """
 
 from collections.abc import Iterator
@@ -9,10 +9,10 @@ from typing import Any, Literal
 
 from .spans import Span, Spans
 
-Role = Literal['owner', 'rival', 'probe', 'loser']
-"""Only an owner holds its items. A rival races a part of an owner, a probe tests the worker, and a loser is ending."""
-
 StopReason = Literal['user', 'timeout', 'budget', 'usage', 'outage', 'failedRuns', 'failure', 'error']
+
+AbortReason = Literal['unwanted', 'cost', 'stalled', 'slow', 'long']
+"""Why the job ends a run: it is not needed, costs too much, stands still, is too slow, or would last too long."""
 
 Mark = tuple[float, int]
 """A run's age in seconds, and how many items it had finished by then."""
@@ -24,25 +24,34 @@ class Attempt:
 
     key: int
     memory_mbytes: int
+    """What it got, or is expected to get."""
     began_at: float
+    raised_mbytes: int | None = None
+    """What it is started with, if that is more than the worker would get by itself."""
     requests_per_minute: int | None = None
     cost_cap_usd: float | None = None
+    padding: list[int] = field(default_factory=list)
+    """Other items that fill its input up to the fewest that the worker takes. Their rows are dropped."""
+    is_rerun: bool = False
+    """A run that succeeded may have had its items before."""
     dataset_id: str | None = None
-    """Where its rows go, with `exactlyOnce`."""
+    """Where its rows go, unless that is the output."""
+    blank: int = 0
+    """How many of its positions hold no item."""
     sent: bool = False
     """The start may have been sent."""
     run_id: str | None = None
     ends_with_job: bool = False
     """Its timeout was cut to the job's."""
-    unwanted: bool = False
-    item_secs: float = 0
-    """The speed that was expected of it, or 0 if none was known."""
-    met_patch: bool = False
-    """Its speed has changed sharply on its way."""
+    abort: AbortReason | None = None
+    parts: int = 1
+    """Into how many ranges its rest is cut, once it has been aborted as `slow`."""
     marks: list[Mark] = field(default_factory=list)
-    """The last few times that its progress rose."""
+    """The first time that its progress rose, and the last few."""
+    active_secs: float = 0
+    """Its age at its last sign of life."""
     seen_secs: float = 0
-    """Its age when its progress was last looked at."""
+    """Its age when it was last looked at."""
     cost_usd: float = 0
 
     @property
@@ -51,51 +60,62 @@ class Attempt:
 
 
 @dataclass
-class Delivery:
-    """The rows of a successful attempt, on their way to the output."""
-
-    start: int
-    stop: int
-    run_id: str
-    dataset_id: str | None
-    """None if the range held no request, and so needed no run."""
-    ended_at: float
-    rows_copied: int = 0
-
-
-@dataclass
 class Range:
-    """A range that is queued or running. Its id is the `workerId`."""
+    """Positions that are queued or running together. Its id is the `workerId`."""
 
     id: int
     start: int
     stop: int
-    role: Role = 'owner'
+    is_probe: bool = False
+    """It only tests the worker: it holds no items, and its rows are dropped."""
     attempt: Attempt | None = None
     runs: int = 0
     failures: int = 0
     ready_at: float = 0
     is_suspect: bool = False
-    """It is a part of a range that kept failing."""
+    """A failure points at its items."""
+    misses: int = 0
+    """How often suspects were taken from its head, only for the rest to fail at once."""
+    recuts: int = 0
+    """How often the job has stepped in on its items."""
     memory_mbytes: int = 0
     """More memory than the job's other ranges get, or 0."""
-    races: int = 0
-    owner_id: int | None = None
-    """The range that this rival races."""
-    result: Delivery | None = None
-    """A rival's rows, held back until its side has won."""
 
     @property
     def size(self) -> int:
         return self.stop - self.start
 
-    @property
-    def label(self) -> str:
-        return f'item {self.start}' if self.size == 1 else f'items {self.start} to {self.stop - 1}'
+
+@dataclass
+class Delivery:
+    """An attempt's rows, on their way to the output."""
+
+    start: int
+    stop: int
+    run_id: str
+    dataset_id: str
+    ended_at: float
+    row_limit: int | None = None
+    """For a run that did not finish: among so many rows, those that name one of these items are delivered."""
+    hold: Literal['rows', 'health'] | None = None
+    """What must be known before it goes ahead: that an item has one row, or that there is no outage."""
+    has_crashed: bool = False
+    """Its unfinished items are suspects."""
+    named: list[int] = field(default_factory=list)
+    """The unfinished items that the end of the run's log names."""
+    pages: int | None = None
+    """How many requests the run says that it handled."""
+    met_limit: bool = False
+    """The run says, or its cost shows, that it stopped at a limit."""
+    is_rerun: bool = False
+    blank: int = 0
+    padding: list[int] = field(default_factory=list)
+    rows_read: int = 0
+    rows_copied: int = 0
 
     @property
-    def is_queued(self) -> bool:
-        return self.attempt is None and self.result is None
+    def size(self) -> int:
+        return self.stop - self.start
 
 
 @dataclass
@@ -107,25 +127,81 @@ class Stop:
 
 
 @dataclass
+class Accounts:
+    """What the rows have shown about the items."""
+
+    match_field: str | None = None
+    nameless_runs: int = 0
+    """Successful runs whose rows named no item, while no field was known."""
+    unmatched: int = 0
+    """Done items of which it is unknown whether they gave rows."""
+    single_rows: int = 0
+    """Items of successful runs that showed one row an item."""
+    has_many_rows: bool = False
+    moved: int = 0
+    """Positions in `done` whose items went on to a pile."""
+    blank: int = 0
+    """Positions in `done` that hold no item."""
+    samples: dict[int, bool] = field(default_factory=dict)
+    """For each pile that is being sampled, by its start: whether the sample has given a row."""
+    extra_retries: int = 0
+    """Retries given back to the items without a row: one for each outage."""
+
+
+@dataclass
+class Health:
+    """What tells a broken worker, or an outage, from bad items."""
+
+    has_succeeded: bool = False
+    is_flaky: bool = False
+    """A range has succeeded on a retry, so one failure proves little."""
+    failure_streak: int = 0
+    failed_runs: int = 0
+    failed_probes: int = 0
+    last_failure: str = ''
+    proven: list[int] = field(default_factory=list)
+    """Some items that are known to work."""
+    is_ailing: bool = False
+    """Runs succeed without results. Only a probe can tell whether the items are at fault."""
+    blamed: Spans = field(default_factory=Spans)
+    """The failed and empty items that are given back if the worker turns out to be down."""
+    outage_began_at: float | None = None
+
+
+@dataclass
+class Limits:
+    """What runs have shown about how much one of them can take."""
+
+    memory_mbytes: int = 0
+    """The memory that every run is raised to, or 0."""
+    memory_ceiling_mbytes: int | None = None
+    """What the platform gave a run that asked for more."""
+    items_survived: int = 0
+    """The most items that a run got through with the present memory."""
+    items_at_death: int | None = None
+    """How far the last run that ran out of memory got."""
+    items_per_life: int | None = None
+    """The longest range that outlives the worker's leak."""
+    items_per_run: int | None = None
+    """The most items that a run handles before it stops at a limit of its own."""
+
+
+@dataclass
 class Speeds:
     """What has been measured of the worker's speed."""
 
     startup_secs: float | None = None
-    first_mark_secs: float | None = None
-    """The usual age at which a run first shows progress."""
-    edges: dict[int, Mark] = field(default_factory=dict)
-    """For an index where waiting items begin or end, the time that a number of the items next to it took."""
-    patches: int = 0
-    runs: int = 0
-    items: int = 0
-    secs: float = 0
-    largest: int = 0
-    """The most items that a run has finished."""
+    warm_up_secs: float = 0
+    """What a run loses after its start-up, until it has reached full speed."""
+    ended: list[tuple[float, float]] = field(default_factory=list)
+    """For the last runs that ended: when each began, and its seconds an item."""
+    longest_pause_secs: float = 0
+    shows_progress: bool = False
 
 
 @dataclass
 class Bill:
-    """An ended run whose cost is not final yet. Kept only under `maxCostUsd`."""
+    """An ended run whose cost is not final yet. Kept only under a budget, or for a paid worker."""
 
     items: int
     cost_usd: float
@@ -155,36 +231,26 @@ class State:
 
     total: int
     planned_total: int
-    """The count on which the even split was made. Items that turn up later lie beyond it."""
+    """The count on which the split was made. Items that turn up later lie beyond it."""
     count_is_final: bool = True
     waiting: Spans = field(default_factory=Spans)
+    parked: Spans = field(default_factory=Spans)
+    """Items without a row, which wait to be tried again together."""
     ranges: dict[int, Range] = field(default_factory=dict)
-    deliveries: list[Delivery] = field(default_factory=list)
+    deliveries: dict[str, Delivery] = field(default_factory=dict)
     done: Spans = field(default_factory=Spans)
+    empty: Spans = field(default_factory=Spans)
+    """Items that gave no row, and are not tried again."""
     failed: Spans = field(default_factory=Spans)
     isolated: Spans = field(default_factory=Spans)
     """The failed items that failed on their own."""
-    discarded: list[Delivery] = field(default_factory=list)
-    """Results that lost a race, for the coordinator to clear away."""
     stop: Stop | None = None
     ranges_made: int = 0
     attempts_made: int = 0
-
-    failure_streak: int = 0
-    failed_probes: int = 0
-    last_failure: str = ''
-    has_succeeded: bool = False
-    is_flaky: bool = False
-    """A range has succeeded on a retry, so one failure proves little."""
-
-    memory_mbytes: int = 0
-    """The memory that runs get now, or 0 for what the job began with."""
-    items_survived: int = 0
-    """The most items that a run got through with the present memory."""
-    items_per_life: int | None = None
-    """The longest range that outlives the worker's leak."""
-
     next_start_at: float = 0
+    accounts: Accounts = field(default_factory=Accounts)
+    health: Health = field(default_factory=Health)
+    limits: Limits = field(default_factory=Limits)
     speeds: Speeds = field(default_factory=Speeds)
     money: Money = field(default_factory=Money)
 
@@ -194,45 +260,50 @@ class State:
         return made
 
     def dissolve(self, range_: Range) -> None:
-        """Put an owner's items back, to be cut anew."""
+        """Put a range's items back, to be cut anew."""
         del self.ranges[range_.id]
         self.waiting.add(range_.start, range_.stop)
 
-    def dismiss(self, range_: Range) -> None:
-        """Give up a range that holds no items, or no longer does."""
-        if range_.result:
-            self.discarded.append(range_.result)
-        if range_.attempt:
-            range_.role, range_.owner_id, range_.attempt.unwanted = 'loser', None, True
-        else:
-            del self.ranges[range_.id]
+    def halt(self, reason: StopReason, message: str) -> None:
+        """Stop the job, unless it is stopping already."""
+        self.stop = self.stop or Stop(reason, message)
 
     def running(self) -> list[tuple[Range, Attempt]]:
-        """The attempts that hold a slot: those being started or aborted too."""
+        """Return the attempts that hold a slot: those being started or aborted too."""
         return [(range_, range_.attempt) for range_ in self.ranges.values() if range_.attempt]
 
     def owners(self) -> Iterator[Range]:
-        return (range_ for range_ in self.ranges.values() if range_.role == 'owner')
+        """Yield the ranges that hold items."""
+        return (range_ for range_ in self.ranges.values() if not range_.is_probe)
 
-    def rivals_of(self, owner: Range) -> list[Range]:
-        return [range_ for range_ in self.ranges.values() if range_.owner_id == owner.id] if owner.races else []
+    def due_deliveries(self) -> list[Delivery]:
+        return [delivery for delivery in self.deliveries.values() if not delivery.hold]
 
+    @property
     def items_queued(self) -> int:
-        return self.waiting.size + sum(range_.size for range_ in self.owners() if range_.is_queued)
+        return self.waiting.size + sum(range_.size for range_ in self.owners() if not range_.attempt)
+
+    @property
+    def items_done(self) -> int:
+        """The items whose rows are in the output."""
+        return self.done.size - self.accounts.moved - self.accounts.blank
 
     def unfinished(self) -> Spans:
-        """Every item that is not done."""
+        """Return every item that is neither done nor empty."""
+        holders: list[Range | Delivery] = [*self.owners(), *self.deliveries.values()]
         spans = Spans()
-        holders: list[Range | Delivery] = [*self.owners(), *self.deliveries]
-        for span in [*self.waiting, *self.failed, *((holder.start, holder.stop) for holder in holders)]:
+        for span in sorted([*self.waiting, *self.parked, *self.failed, *((each.start, each.stop) for each in holders)]):
             spans.add(*span)
         return spans
 
     def validate(self) -> None:
+        """Check that every item is in exactly one place."""
         everything = self.unfinished()
-        for span in self.done:
+        for span in [*self.done, *self.empty]:
             everything.add(*span)
-        assert everything.spans == [(0, self.total)], f'items are lost: {everything.spans} of {self.total}'
-        for range_ in self.ranges.values():
-            assert range_.role != 'loser' or range_.attempt, f'range {range_.id} has lost but stays'
-            assert range_.role != 'rival' or self.ranges[range_.owner_id or 0].attempt, f'{range_.id} races nobody'
+        assert not self.total or everything.spans[0] == (0, self.total), f'items are lost: {everything.spans[:9]}'
+        assert everything.size == self.total + self.accounts.moved, f'leftovers are lost: {everything.spans[-9:]}'
+
+
+def new_state(total: int, *, count_is_final: bool = True) -> State:
+    return State(total, total, count_is_final, waiting=Spans([(0, total)] if total else [], total))

@@ -4,11 +4,14 @@ import asyncio
 import signal
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from ..api.client import Api
 from ..api.records import Records
 from ..api.runs import Json
-from ..sources import Request, SkippedRow
+
+if TYPE_CHECKING:  # The readers are slow to import, and not every user of this module needs them.
+    from ..sources import Request, SkippedRow
 
 
 @dataclass(frozen=True)
@@ -35,12 +38,14 @@ class Host:
     records: Records
     show_progress: Callable[[Progress], Awaitable[None]]
     progress_secs: float = 3
+    report_secs: float | None = None
+    """How often the records are rewritten. None where writes cost money: ever more rarely as the job ages."""
     stop_requested: asyncio.Event = field(default_factory=asyncio.Event)
     default_output_id: str | None = None
     timeout_at: float | None = None
     own_memory_mbytes: int = 0
     """What the coordinator itself takes of the account's memory."""
-    local_list: Callable[[], Iterator[Request | SkippedRow]] | None = None
+    local_list: Callable[[], Iterator['Request | SkippedRow']] | None = None
     """A list on this machine, which stands in for the input's."""
     done_rows: Callable[[], Iterator[Json]] | None = None
     """Rows on this machine that count as being in the output already, for `skipDone`."""
@@ -54,7 +59,21 @@ class Host:
     link_headers: Callable[[str], dict[str, str]] = lambda _: {}
     """The headers with which to download `inputFile`."""
     enforces_permissions: bool = True
+    has_limited_permissions: bool = False
+    worker_reads_ranges: bool | None = None
+    """Whether the worker's code reads a range from its input, if the host can tell."""
+    before_first_start: Callable[[], Awaitable[str | None]] | None = None
+    """Awaited in each life of a job, before any start. It may return a warning."""
+
+    is_local: bool = False
+    """The workers run on this machine."""
     run_link: Callable[[str], str] = console_link
+    rows_place: str | None = None
+    """Where the user finds the rows, if not in the output dataset."""
+    redo_command: str | None = None
+    resume_command: str | None = None
+    redo_input: Json | None = None
+    """The user's input without its secrets."""
 
 
 def api_link_headers(token: str | None, *api_urls: str) -> Callable[[str], dict[str, str]]:

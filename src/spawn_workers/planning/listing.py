@@ -1,25 +1,38 @@
-"""Makes the job's list a dataset that workers can read, and counts it."""
+"""Makes the job's list a dataset that workers can read, counts it, and decides how it is dealt."""
 
-import asyncio
-import itertools
-import json
 import logging
-from collections.abc import AsyncIterator, Callable, Iterator
+import random
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 
 from .. import clock
 from ..api import datasets
-from ..api.client import Api, to_json
+from ..api.client import Api, parse_object, to_json
+from ..api.runs import Json, number
+from ..checkpoint.format import ItemList
+from ..checkpoint.history import History
+from ..checkpoint.journal import PACKED_MAX, OriginsEntry, SkippedRowEntry, pack
+from ..core.deal import Deal
 from ..errors import JobError
 from ..inputs import Settings
-from ..sources import Deduplicator, RecordReader, Request, SkippedRow, read_inline, read_link
+from ..sources import Deduplicator, RecordReader, SkippedRow
+from .done_items import DoneItems
 from .host import Host
+from .reading import Batches, Entry, Row, read_dataset, read_given_list
+from .spool import Spool
+
+__all__ = ['SAMPLE_ROWS', 'Entry', 'Lister', 'Listing', 'count_readable', 'note_skipped', 'record_reader']
 
 SAMPLE_ROWS = 200
-BATCH_ENTRIES = 2000
+SAMPLE_BYTES = 500_000
+FIRST_STRETCH_ITEMS_LEAST = 100_000
+FIRST_HAND_ITEMS = 2000
+"""The first stretch of a user's dataset is short, since all of it is read before a worker can start."""
+STRETCH_BYTES_MAX = 100_000_000
+STRETCH_ITEMS_MAX = 1_000_000
 
-Entry = Request | SkippedRow
 logger = logging.getLogger(__name__)
 
 
@@ -27,54 +40,25 @@ logger = logging.getLogger(__name__)
 class Listing:
     """The job's items."""
 
-    dataset_id: str
+    items: ItemList
     total: int = 0
-    settles_at: float | None = None
-    """When to count again, if rows may still be on their way."""
-    duplicates: int = 0
-    sample: list[Request] = field(default_factory=list)
+    sample: list[Json] = field(default_factory=list)
+    is_upload: bool = False
 
 
-async def prepare_list(host: Host, settings: Settings, skip: Callable[[SkippedRow], None]) -> Listing:
-    """The user's dataset is used as it is where it can be. Otherwise the list is copied to a new one."""
-    api = host.api
-    if host.local_list:
-        return await _copy(api, settings, _batches(host.local_list()), skip)
-    if settings.input_urls:
-        return await _copy(
-            api, settings, _batches(read_inline(settings.input_urls, url_column=settings.url_column)), skip
-        )
-    if settings.input_file:
-        headers = host.link_headers(settings.input_file)
-        entries = read_link(settings.input_file, url_column=settings.url_column, headers=headers)
-        return await _copy(api, settings, _batches(entries), skip)
-
-    listing = await _count(api, settings)
-    reader = record_reader(listing.sample, settings)
-    if not listing.total or not (reader or settings.deduplicate):
-        return listing
-    await _settle(api, listing)
-    return await _copy(api, settings, _dataset_batches(api, listing, reader), skip)
+def note_skipped(api: Api, history: History, row: SkippedRow) -> None:
+    source, text, reason = map(api.redact, (row.source, row.text, row.reason))
+    history.skip(SkippedRowEntry(source=source, line=row.line, text=text, reason=reason))
 
 
-def record_reader(sample: list[Request], settings: Settings) -> RecordReader | None:
-    """A reader for a dataset whose URLs must be looked for. A worker's own dataset may hold anything."""
-    if sample and (settings.url_column or (settings.items_field and not any('url' in row for row in sample))):
-        return RecordReader(sample, source='inputUrlsDatasetId', url_column=settings.url_column)
-    return None
-
-
-async def _count(api: Api, settings: Settings) -> Listing:
-    name = settings.input_urls_dataset_id or ''
-    if not (dataset := await datasets.find(api, name)):
-        raise JobError(f'inputUrlsDatasetId "{name}" was not found. Give the id or name of a dataset in this account.')
-    listing = Listing(dataset['id'], settles_at=clock.now() + api.settle_secs)
-    listing.total = await count_readable(api, listing.dataset_id)
-    if not listing.total or settings.fire_and_forget:  # For these, a later look would come too late.
-        await _settle(api, listing)
-    listing.sample = [json.loads(row) for row in await api.read(listing.dataset_id, 0, SAMPLE_ROWS, 500_000)]
-    listing.sample = [row for row in listing.sample if row]
-    return listing
+def record_reader(sample: list[Json], settings: Settings) -> RecordReader | None:
+    """Return a reader for a dataset whose items must be looked for. A worker's own dataset may hold anything."""
+    lacks_urls = settings.items_field and not any('url' in row for row in sample)
+    if not (sample and (settings.url_column or settings.plain_items or lacks_urls)):
+        return None
+    return RecordReader(
+        sample, source='the dataset', url_column=settings.url_column, plain=settings.plain_items, notify=logger.info
+    )
 
 
 async def count_readable(api: Api, dataset_id: str) -> int:
@@ -83,51 +67,150 @@ async def count_readable(api: Api, dataset_id: str) -> int:
     return total
 
 
-async def _settle(api: Api, listing: Listing) -> None:
-    if listing.settles_at:
-        await clock.sleep_until(listing.settles_at)
-        listing.total, listing.settles_at = await count_readable(api, listing.dataset_id), None
+class Lister:
+    """Uses the user's dataset as it is where it can, and otherwise copies the list to a new one."""
 
+    def __init__(self, host: Host, settings: Settings, history: History, *, hands: int, min_items: int) -> None:
+        self._host, self._api, self._settings, self._history = host, host.api, settings, history
+        self._hands, self._min_items = hands, min_items
 
-async def _batches(entries: Iterator[Entry]) -> AsyncIterator[list[Entry]]:
-    while batch := await asyncio.to_thread(list, itertools.islice(entries, BATCH_ENTRIES)):
-        yield batch
+    async def prepare(self, output_id: str | None) -> Listing:
+        host, settings = self._host, self._settings
+        if host.local_list or not settings.input_urls_dataset_id:
+            text_field = 'text' if settings.plain_items else None
+            return await self._upload(partial(read_given_list, host, settings), output_id, text_field)
 
+        listing = await self._count(settings.input_urls_dataset_id)
+        reader = record_reader(listing.sample, settings)
+        text_field = listing.items.text_field = reader.column if reader and settings.plain_items else None
+        if listing.items.dataset_id == output_id:
+            raise JobError('outputDatasetId is the input dataset, whose rows would be taken for URLs. Choose another.')
+        if not listing.total or not ((reader and not text_field) or settings.deduplicate or settings.skip_done):
+            self._deal_dataset(listing)
+            return listing
+        await self._settle(listing)
+        source = listing.items.dataset_id, listing.total, reader
+        return await self._upload(
+            lambda _: read_dataset(self._api, *source, plain=settings.plain_items), output_id, text_field
+        )
 
-async def _dataset_batches(api: Api, listing: Listing, reader: RecordReader | None) -> AsyncIterator[list[Entry]]:
-    lines = itertools.count(1)
-    async for page in datasets.pages(api, listing.dataset_id, 0, listing.total):
-        rows = map(json.loads, page)
-        yield [entry for row in rows if (entry := reader.read(row, next(lines)) if reader else row)]
+    # The user's dataset
 
+    async def _count(self, name: str) -> Listing:
+        api = self._api
+        if not (dataset := await datasets.find(api, name)):
+            raise JobError(
+                f'inputUrlsDatasetId "{name}" was not found. Give the id or name of a dataset in this account.'
+            )
+        listing = Listing(ItemList(dataset_id=dataset['id'], settles_at=clock.now() + api.settle_secs))
+        listing.total = await count_readable(api, dataset['id'])
+        if not listing.total or self._settings.fire_and_forget:  # For these, a later look would come too late.
+            await self._settle(listing)
+        rows = [parse_object(row) for row in await api.read(dataset['id'], 0, SAMPLE_ROWS, SAMPLE_BYTES)]
+        listing.sample = [row for row in rows if row]
+        clean = number(dataset.get('cleanItemCount'))
+        listing.items.has_blanks = not all(rows) or (
+            clean is not None and clean < (number(dataset.get('itemCount')) or 0)
+        )
+        listing.items.is_empty = not listing.total
+        return listing
 
-async def _copy(
-    api: Api, settings: Settings, batches: AsyncIterator[list[Entry]], skip: Callable[[SkippedRow], None]
-) -> Listing:
-    """A dry run reads the whole list too, but stores nothing."""
-    writer = None if settings.dry_run else datasets.Writer(api, await api.create_dataset())
-    listing = Listing(writer.dataset_id if writer else '(a new dataset)')
-    try:
-        with Deduplicator() if settings.deduplicate else nullcontext() as seen:
-            async for batch in batches:
-                requests = []
-                for entry in batch:
-                    if isinstance(entry, SkippedRow):
-                        skip(entry)
-                    elif seen and not seen.is_new(entry):
-                        listing.duplicates += 1
-                    else:
-                        requests.append(entry)
-                listing.total += len(requests)
-                listing.sample += requests[: SAMPLE_ROWS - len(listing.sample)]
-                if writer:
-                    await writer.add([to_json(request) for request in requests])
-    except JobError:
-        await api.delete_dataset(listing.dataset_id) if writer else None
-        raise
-    if writer:
+    async def _settle(self, listing: Listing) -> None:
+        if listing.items.settles_at:
+            await clock.sleep_until(listing.items.settles_at)
+            listing.total, listing.items.settles_at = await count_readable(self._api, listing.items.dataset_id), None
+
+    def _deal_dataset(self, listing: Listing) -> None:
+        """Cut a dataset into stretches that fit on the disk. What would be left for a short last one is added on."""
+        items, total = listing.items, listing.total
+        hands = min(self._hands, total // self._min_items)
+        if not 1 < hands < total:
+            return
+        row_bytes = len(to_json(listing.sample)) / max(1, len(listing.sample))
+        most = max(min(STRETCH_ITEMS_MAX, int(STRETCH_BYTES_MAX / row_bytes)), hands * self._min_items)
+        stops = [min(most, max(FIRST_STRETCH_ITEMS_LEAST, hands * max(FIRST_HAND_ITEMS, self._min_items)))]
+        if total < 1.5 * stops[0]:
+            stops = []
+        first = stops[0] if stops else 0
+        count = max(1, round((total - first) / most))
+        stops += [first + (total - first) * (place + 1) // count for place in range(count)]
+        items.hands, items.stretch_stops, items.seed = hands, tuple(stops), _seed()
+
+    # A new dataset
+
+    async def _upload(
+        self, read: Callable[[Callable[[str], None]], Batches], output_id: str | None, text_field: str | None
+    ) -> Listing:
+        """Copy the list, dealing it on the way. A dry run reads all of it too, but stores nothing."""
+        api, settings, done = self._api, self._settings, None
+        if settings.skip_done:
+            await (done := DoneItems(settings)).load(self._host, output_id, read(lambda _: None))
+        writer = None if settings.dry_run else datasets.Writer(api, await api.create_dataset())
+        items = ItemList(dataset_id=writer.dataset_id if writer else '(a new dataset)', text_field=text_field)
+        listing, origins, spool = Listing(items, is_upload=True), list[tuple[int, int]](), Spool()
+        try:
+            with Deduplicator() if settings.deduplicate else nullcontext() as seen:
+                async for batch in read(logger.info):
+                    rows = self._wanted_rows(batch, items, seen, done)
+                    listing.total += len(rows)
+                    self._add_to_sample(listing, rows)
+                    origins += [(row.number, row.line) for row in rows]
+                    self._note_origins(origins, listing.total, least=PACKED_MAX)
+                    if writer and self._hands > 1:
+                        spool.extend(row.body for row in rows)
+                    elif writer:
+                        await writer.add(row.body for row in rows)
+                    if writer and (spool.size_bytes > STRETCH_BYTES_MAX or len(spool) >= STRETCH_ITEMS_MAX):
+                        await self._write_stretch(spool, writer, items)
+                        spool = Spool()
+        except JobError:
+            if writer:
+                await api.delete_dataset(writer.dataset_id)
+            raise
+        self._note_origins(origins, listing.total, least=1)
+        if writer:
+            await self._write_stretch(spool, writer, items)
+            await datasets.wait_until_readable(api, items.dataset_id, listing.total)
+        if settings.deduplicate:
+            logger.info(f'Dropped {items.duplicates:,} duplicates.')
+        return listing
+
+    def _wanted_rows(
+        self, batch: list[Row | SkippedRow], items: ItemList, seen: Deduplicator | None, done: DoneItems | None
+    ) -> list[Row]:
+        rows = []
+        for row in batch:
+            if isinstance(row, SkippedRow):
+                note_skipped(self._api, self._history, row)
+            elif seen and not seen.is_new(row.item):
+                items.duplicates += 1
+            else:
+                rows.append(row)
+        new = done.without_done(rows) if done else rows
+        items.items_skipped += len(rows) - len(new)
+        return new
+
+    def _add_to_sample(self, listing: Listing, rows: list[Row]) -> None:
+        room = max(SAMPLE_ROWS // 10, self._min_items) - len(listing.sample)
+        listing.sample += [parse_object(row.body) for row in rows[: max(0, room)]]
+
+    def _note_origins(self, origins: list[tuple[int, int]], total: int, *, least: int) -> None:
+        if len(origins) >= least:
+            numbers, lines = zip(*origins, strict=True)
+            self._history.note(OriginsEntry(first=total - len(origins), numbers=pack(numbers), lines=pack(lines)))
+            origins.clear()
+
+    async def _write_stretch(self, spool: Spool, writer: datasets.Writer, items: ItemList) -> None:
+        """Write the spooled rows, dealt if they are enough to give every hand some."""
+        first = Deal(stops=items.stretch_stops).size
+        hands = items.hands if first else min(self._hands, len(spool) // self._min_items)
+        if first == writer.length and hands > 1 and len(spool) >= max(hands + 1, hands * self._min_items):
+            items.hands, items.stretch_stops = hands, (*items.stretch_stops, first + len(spool))
+            items.seed, items.dealt_dataset_id = items.seed or _seed(), items.dataset_id
+        deal = Deal(items.hands, items.stretch_stops, items.seed)
+        await writer.add(spool[deal.index(position) - first] for position in range(first, first + len(spool)))
         await writer.flush()
-        await datasets.wait_until_readable(api, listing.dataset_id, listing.total)
-    if settings.deduplicate:
-        logger.info(f'Dropped {listing.duplicates:,} duplicates.')
-    return listing
+
+
+def _seed() -> int:
+    return random.getrandbits(32)

@@ -4,27 +4,40 @@ import hashlib
 import math
 import re
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from .. import clock
 from ..api import datasets
 from ..api.account import Account
 from ..api.client import to_json
 from ..api.runs import Json, section
-from ..checkpoint.checkpoint import Checkpoint, Output
+from ..checkpoint.checkpoint import Checkpoint
+from ..checkpoint.format import Header, ItemList, Output, Worker
 from ..checkpoint.history import History
-from ..core.rules import Rules
-from ..core.scheduler import new_state
+from ..core.rules import Pricing, Rules
+from ..core.scaling import WORKERS_AT_ONCE_MAX
 from ..core.sizing import even_range_count
+from ..core.state import new_state
 from ..errors import JobError
 from ..inputs import Settings
-from ..sources import SkippedRow
-from . import run_input
+from .checks import check_input, check_worker
+from .handover import Handover, handover_for
 from .host import Host
-from .listing import Listing, prepare_list
-from .worker import Candidate, Worker, check_fit, check_input, find_worker, missing_grants
+from .job_list import deal_of
+from .listing import Lister, Listing
+from .worker import Candidate, find_worker
 
 RANGES_MAX = 50_000
+STOP_SHARE = 0.1
+STOP_SECS_LEAST = 8
+STOP_SECS_MOST = 120
+"""A job stops a share of its timeout ahead of it, within these bounds."""
+
+_FIXED_SETTINGS = {
+    *('input_urls', 'input_file', 'input_urls_dataset_id', 'url_column', 'deduplicate', 'plain_items', 'encoding'),
+    *('skip_done', 'items_field', 'worker_actor_id', 'worker_task_id', 'output_dataset_id', 'output_mode'),
+    *('match_field', 'unique_by', 'attach_item_as'),
+}
 
 
 @dataclass(frozen=True)
@@ -33,7 +46,9 @@ class Plan:
 
     candidate: Candidate
     listing: Listing
+    handover: Handover
     rules: Rules
+    workers_at_once: int
     output_id: str | None
     """None if the dataset is yet to be created."""
     first_input: Json
@@ -41,85 +56,103 @@ class Plan:
 
     @property
     def total(self) -> int:
-        """An empty dataset gives each worker one range all the same."""
-        return self.listing.total or self.rules.worker_count
+        """How many positions there are. An empty dataset gives each worker one all the same."""
+        return self.rules.worker_count if self.listing.items.is_empty else self.listing.total
+
+    @property
+    def needs_copy(self) -> bool:
+        """Whether the user's dataset is copied in order to deal it."""
+        return bool(self.rules.deal.size) and not self.listing.is_upload and self.handover.reads_datasets
 
 
 async def make_plan(host: Host, settings: Settings, account: Account | None, history: History) -> Plan:
     api = host.api
-    warnings = list(settings.warnings())
-    candidate = await find_worker(api, settings)
-    user_id = section(await api.peek('users/me', tries=4)).get('id')
-    check_fit(candidate, settings, user_id)
-    if grants := missing_grants(candidate, settings):
-        if host.enforces_permissions:
-            raise JobError(grants)
-        warnings.append(grants)
+    user = section(await api.peek('users/me', tries=4))
+    candidate = await find_worker(api, settings, user)
+    worker = candidate.worker
+    warnings = [*settings.warnings(), *check_worker(host, candidate, settings, user)]
+    workers = min(settings.worker_count, settings.max_requests_per_minute or WORKERS_AT_ONCE_MAX, WORKERS_AT_ONCE_MAX)
     if account:
-        account.check(host.own_memory_mbytes, candidate.worker.memory_mbytes)
-    output_id = await _find_output(host, settings, user_id)
+        account.check(host.own_memory_mbytes, worker.memory_mbytes)
+        room = account.room(host.own_memory_mbytes)
+        workers = int(max(0, min(workers, room.runs, room.mbytes / worker.memory_mbytes)))
+    output_id = await _find_output(host, settings, user.get('id'))
 
-    listing = await prepare_list(host, settings, history.skip)
-    rules = make_rules(host, settings, candidate.worker, empty_dataset=not listing.total)
-    _check_list(listing, settings, rules, output_id)
-    if not listing.total:
+    hands = max(1, workers) if settings.split_strategy == 'balanced' else 1
+    listing = await Lister(host, settings, history, hands=hands, min_items=worker.min_items).prepare(output_id)
+    handover, rules = handover_for(settings, worker, listing.items), make_rules(host, settings, worker, listing.items)
+    _check_list(listing, handover, rules)
+    if listing.items.is_empty:
         warnings.append('The input dataset is empty, so the workers start with emptyDataset: true.')
 
-    added = _added_fields(settings, candidate.worker, listing, rules, output_id)
+    size = listing.total // even_range_count(listing.total, rules) if listing.total else 1
+    shared_id = None if settings.exactly_once else output_id
+    added = handover.example(listing.sample, size, shared_id or listing.items.dataset_id)
+    if rate := settings.max_requests_per_minute:
+        added['maxRequestsPerMinute'] = max(1, rate // settings.worker_count)
     if clashes := sorted(added.keys() & settings.worker_input.keys()):
         warnings.append(f'These keys of workerInput are overwritten for each worker: {", ".join(clashes)}.')
-    if len(to_json(settings.worker_input)) > run_input.INPUT_BYTES_MAX:
-        raise JobError('workerInput is over 8 MB. Put its data in a storage, and pass the id.')
-    await check_input(api, candidate, settings, settings.worker_input | added)
-    return Plan(candidate, listing, rules, output_id, settings.worker_input | added, warnings)
+    if listing.total or listing.items.is_empty:
+        await check_input(api, candidate, settings, added)
+    return Plan(candidate, listing, handover, rules, workers, output_id, settings.worker_input | added, warnings)
 
 
-def make_rules(host: Host, settings: Settings, worker: Worker, *, empty_dataset: bool) -> Rules:
-    stop_at = None
+def make_rules(host: Host, settings: Settings, worker: Worker, items: ItemList) -> Rules:
+    """Return what the core must know. The options may have changed since the worker was looked up."""
+    options, stop_at = settings.worker_options, None
     if host.timeout_at and not settings.fire_and_forget:
         left_secs = host.timeout_at - clock.now()
-        stop_at = host.timeout_at - min(max(left_secs / 10, 8), 120, left_secs / 2)
-    same = settings.model_dump(include=set(Rules.__dataclass_fields__))
+        stop_at = host.timeout_at - min(max(left_secs * STOP_SHARE, STOP_SECS_LEAST), STOP_SECS_MOST, left_secs / 2)
+    most_mbytes = worker.max_memory_mbytes or math.inf
+    same = settings.model_dump(include={field.name for field in fields(Rules)} - {'max_worker_memory_mbytes'})
     return Rules(
         **same,
-        memory_mbytes=worker.memory_mbytes,
-        balanced=settings.split_strategy == 'balanced' and not empty_dataset,
+        memory_mbytes=int(min(options.memory_mbytes or worker.memory_mbytes, most_mbytes)),
+        max_worker_memory_mbytes=int(min(settings.max_worker_memory_mbytes or 0, most_mbytes)),
+        sets_own_memory=worker.sets_own_memory and not options.memory_mbytes,
+        balanced=settings.split_strategy == 'balanced' and not items.is_empty,
         exactly_once=settings.exactly_once,
-        empty_dataset=empty_dataset,
-        pricing=worker.pricing,
-        worker_timeout_secs=worker.timeout_secs,
+        empty_dataset=items.is_empty,
+        waits_for_runs=not settings.fire_and_forget,
+        deal=deal_of(items),
+        pricing=Pricing(**worker.pricing.model_dump()),
+        min_items=worker.min_items,
+        max_items=worker.max_items,
+        worker_timeout_secs=worker.timeout_secs if options.timeout_secs is None else options.timeout_secs,
         stop_at=stop_at,
     )
 
 
 def fingerprint(settings: Settings) -> str:
-    """Of the settings that cannot change once a job has begun."""
-    fixed = {'input_urls', 'input_file', 'input_urls_dataset_id', 'url_column', 'deduplicate', 'items_field'}
-    fixed |= {'worker_actor_id', 'worker_task_id', 'output_dataset_id', 'output_mode'}
-    values = settings.model_dump(include=fixed, by_alias=True, exclude_defaults=True)
+    """Return a digest of the settings that cannot change once a job has begun."""
+    values = settings.model_dump(include=_FIXED_SETTINGS, by_alias=True, exclude_defaults=True)
     return hashlib.sha256(to_json(sorted(values.items()))).hexdigest()[:16]
 
 
-async def begin(host: Host, settings: Settings, plan: Plan) -> Checkpoint:
+async def begin(host: Host, settings: Settings, plan: Plan, history: History) -> Checkpoint:
     """Open the output, and make the job's first checkpoint."""
-    api, listing = host.api, plan.listing
-    output_id = plan.output_id or await api.create_dataset(_name_to_create(settings))
+    api, items = host.api, plan.listing.items
+    name = settings.output_dataset_id
+    output_id = plan.output_id or await api.create_dataset(name.lstrip('~') if name else None)
     rows = await datasets.count(api, output_id) if plan.output_id else 0
-    may_lag = plan.output_id and settings.exactly_once and (rows or settings.output_dataset_id)
-    state = new_state(plan.total)
-    state.count_is_final = listing.settles_at is None
-    return Checkpoint(
+    may_lag = plan.output_id and settings.exactly_once and (rows or name) and not settings.skip_done
+    if plan.needs_copy:
+        items.dealt_dataset_id = await api.create_dataset()
+    header = Header(
         job_id=secrets.token_hex(8),
         fingerprint=fingerprint(settings),
         began_at=clock.now(),
         worker=plan.candidate.worker,
-        input_dataset_id=listing.dataset_id,
-        input_settles_at=listing.settles_at,
-        empty_dataset=not listing.total,
-        duplicates=listing.duplicates,
-        output=Output(output_id, rows, rows, settles_at=clock.now() + api.settle_secs if may_lag else None),
-        state=state,
+        items=items,
+        output=Output(
+            dataset_id=output_id,
+            rows_before=rows,
+            length=rows,
+            settles_at=clock.now() + api.settle_secs if may_lag else None,
+        ),
+        warnings={warning: warning for warning in plan.warnings},
     )
+    return Checkpoint(header, new_state(plan.total, count_is_final=items.settles_at is None), history)
 
 
 async def _find_output(host: Host, settings: Settings, user_id: str | None) -> str | None:
@@ -139,42 +172,19 @@ async def _find_output(host: Host, settings: Settings, user_id: str | None) -> s
     return host.default_output_id
 
 
-def _name_to_create(settings: Settings) -> str | None:
-    return settings.output_dataset_id.lstrip('~') if settings.output_dataset_id else None
-
-
-def _check_list(listing: Listing, settings: Settings, rules: Rules, output_id: str | None) -> None:
-    if listing.dataset_id == output_id:
-        raise JobError('outputDatasetId is the input dataset, whose rows would be taken for URLs. Choose another.')
-    if not listing.total and (settings.items_field or not settings.input_urls_dataset_id):
+def _check_list(listing: Listing, handover: Handover, rules: Rules) -> None:
+    total, items = listing.total, listing.items
+    if not total and not items.items_skipped and not (items.is_empty and handover.reads_datasets):
         raise JobError('The list has no URLs, so there is nothing to give to the workers.')
-    ranges = even_range_count(listing.total, rules) if listing.total else 0
-    if ranges > RANGES_MAX:
-        least = math.ceil(listing.total / RANGES_MAX)
+    if 0 < total < rules.min_items:
+        raise JobError(f'The worker takes {rules.min_items:,} items or more in a run, and the list has {total:,}.')
+    ranges = even_range_count(total, rules) if total else 0
+    if ranges > RANGES_MAX and rules.batch_size:
+        least = math.ceil(total / RANGES_MAX)
         raise JobError(
             f'batchSize makes {ranges:,} runs, and {RANGES_MAX:,} is the most. Raise it to {least:,} or more.'
         )
-    if settings.fire_and_forget and ranges > settings.worker_count:
+    if not rules.waits_for_runs and ranges > rules.worker_count:
         raise JobError(
             'With fireAndForget, nobody is left to start the ranges that batchSize makes wait. Drop one of them.'
         )
-
-
-def _added_fields(settings: Settings, worker: Worker, listing: Listing, rules: Rules, output_id: str | None) -> Json:
-    """What the first worker of an even split gets on top of `workerInput`. Its items are cut to a few."""
-    added: Json = {}
-    if rate := settings.max_requests_per_minute:
-        added['maxRequestsPerMinute'] = max(1, rate // settings.worker_count)
-    if settings.items_field:
-        items = (run_input.as_item(row, 0, worker) for row in listing.sample)
-        return added | {settings.items_field: [item for item in items if item and not isinstance(item, SkippedRow)][:3]}
-    size = listing.total // even_range_count(listing.total, rules) if listing.total else 1
-    return added | run_input.contract_fields(
-        settings,
-        worker,
-        worker_id=1,
-        span=(0, size),
-        source=listing.dataset_id,
-        output=output_id if output_id and not settings.exactly_once else listing.dataset_id,
-        empty=not listing.total,
-    )

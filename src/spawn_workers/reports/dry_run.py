@@ -4,60 +4,72 @@ import json
 import re
 from typing import Any
 
-from .. import clock
 from ..api import input_schema
-from ..api.account import Account
-from ..api.runs import Json
+from ..api.client import to_json
+from ..checkpoint.history import History
 from ..core.sizing import even_range_count
 from ..core.words import count_of
 from ..inputs import Settings
 from ..planning.host import Host
 from ..planning.plan import Plan
-from .summary import summary_without_runs
+from .records import ItemCounts, Summary
+from .warnings import skipped_warning
+
+ITEMS_SHOWN = 5
 
 _SECRET_NAME = re.compile('token|secret|passw|api.?key|authori[sz]ation|cookie|credential', re.IGNORECASE)
 _PASSWORD_IN_URL = re.compile(r'(?<=://)[^/@\s]+(?=@)')
 
 
-def dry_run_summary(host: Host, settings: Settings, plan: Plan, account: Account | None, skipped_rows: int) -> Json:
-    worker, rules, total = plan.candidate.worker, plan.rules, plan.listing.total
-    workers = min(settings.worker_count, plan.total)
-    if account:
-        room = account.room(host.own_memory_mbytes)
-        workers = int(max(0, min(workers, room.runs, room.mbytes / worker.memory_mbytes)))
-    ranges = None if rules.balanced else even_range_count(plan.total, rules)
-    timeouts = [worker.timeout_secs]
+def dry_run_summary(host: Host, settings: Settings, plan: Plan, history: History, now: float) -> Summary:
+    worker, rules, listing, schema = plan.candidate.worker, plan.rules, plan.listing, plan.candidate.schema
+    total, workers = listing.total, min(plan.workers_at_once, plan.total)
+    ranges = None if rules.balanced or not plan.total else even_range_count(plan.total, rules)
+    timeouts = [rules.worker_timeout_secs]
     if host.timeout_at and rules.stop_at and settings.worker_options.timeout_secs is None:
-        timeouts.append(int(host.timeout_at - clock.now()))
+        timeouts.append(int(host.timeout_at - now))
     shown = dict(plan.first_input)
     if 'outputDatasetId' in shown and shown['outputDatasetId'] != plan.output_id:
         shown['outputDatasetId'] = '(a new dataset)'
-    secrets = {name for name, field in input_schema.fields(plan.candidate.schema).items() if field.get('isSecret')}
+    secrets = {name for name, field in input_schema.fields(schema).items() if field.get('isSecret')}
+    limits = input_schema.limits(schema, (plan.candidate.task_input or {}) | settings.worker_input)
+    limits = {name: value for name, value in limits.items() if name != 'limit' or not plan.handover.reads_datasets}
     details = {
         'worker': worker.name,
         'build': worker.build,
         'ranges': ranges,
         'workersAtOnce': workers,
         'eachRun': {
-            'memoryMbytes': worker.memory_mbytes,
+            'memoryMbytes': None if rules.sets_own_memory else rules.memory_mbytes,
             'timeoutSecs': min(filter(None, timeouts), default=None),
-            'maxItems': settings.worker_options.max_items,
-            'maxTotalChargeUsd': settings.worker_options.max_total_charge_usd,
-            'mostItems': settings.batch_size,
+            'maxItems': settings.worker_options.max_items or worker.task_max_items,
+            'maxTotalChargeUsd': settings.worker_options.max_total_charge_usd or worker.task_cap_usd,
+            'mostItems': min(filter(None, (settings.batch_size, worker.max_items)), default=None),
         },
+        'workerLimits': limits,
         'maxCostUsd': settings.max_cost_usd,
-        'workerInput': json.loads(host.api.redact(json.dumps(_hide(shown, secrets)))),
+        'itemsCopied': total if plan.needs_copy else 0,
+        'firstItems': _hide([plan.handover.name(to_json(row)) or row for row in listing.sample[:ITEMS_SHOWN]], secrets),
+        'workerInput': _hide(shown, secrets),
     }
-    split = count_of(ranges, 'range') if ranges else 'ranges sized as the job goes'
-    return summary_without_runs(
-        'PLANNED',
-        f'Nothing was started: {count_of(total, "item")} would go to {worker.name} in {split}, '
-        f'{count_of(workers, "worker")} at once.',
-        plan.warnings,
-        items={'total': total, 'done': 0, 'failed': 0, 'running': 0, 'waiting': total},
-        duplicates=plan.listing.duplicates,
-        skippedRows=skipped_rows,
-        plan=details,
+    warnings = [*plan.warnings, *filter(None, [skipped_warning(history)])]
+    if limits:
+        named = ', '.join(f'"{name}": {value:,}' for name, value in limits.items())
+        warnings.append(
+            f'Each run of {worker.name} may stop at a limit of its own ({named}). workerInput can raise it.'
+        )
+    split = count_of(ranges, 'range') if ranges else 'dealt ranges'
+    copy = f' Dealing copies the dataset, which costs {count_of(total, "write")}.' if plan.needs_copy else ''
+    return Summary(
+        status='PLANNED',
+        message=f'Nothing was started: {count_of(total, "item")} would go to {worker.name} in {split}, '
+        f'{count_of(workers, "worker")} at once.{copy}',
+        warnings=[host.spell(warning) for warning in warnings],
+        items=ItemCounts(total=total, waiting=total),
+        items_skipped=listing.items.items_skipped,
+        duplicates=listing.items.duplicates,
+        skipped_rows=history.skipped_count,
+        plan=json.loads(host.api.redact(json.dumps(details))),
     )
 
 

@@ -2,20 +2,35 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 
 import jinja2
+from pydantic.alias_generators import to_camel
 
 from ..api.runs import Json, number
 from ..core.words import count_of, duration, usd
 from ..memory.leaks import Curve
 from . import page_runs
+from .failures import failures
 from .page_memory import memory_chart
 from .page_timeline import timeline
+from .records import Failures, Summary
+from .snapshot import Snapshot
 
 FAILURES_SHOWN = 50
 SKIPPED_ROWS_SHOWN = 20
+
+
+def job_page(snapshot: Snapshot, summary: Summary) -> str:
+    runs = [{to_camel(name): value for name, value in asdict(run).items()} for run in snapshot.runs]
+    return render_page(summary.as_json(), failures(snapshot).as_json(), runs, snapshot.curves(), snapshot.host.run_link)
+
+
+def plain_page(summary: Summary, skipped: Failures) -> str:
+    """Return the page of a dry run, or of a job that was refused."""
+    return render_page(summary.as_json(), skipped.as_json(), [], {}, str)
 
 
 def render_page(

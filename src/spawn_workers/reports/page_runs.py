@@ -21,6 +21,7 @@ LOOKS = {
     'failed': Look('bad', '✕', 'Failed for good'),
     'running': Look('live', '▸', 'Running'),
     'split': Look('warn', '÷', 'Failed, then split up'),
+    'continued': Look('warn', '→', 'Failed, and the rest went on'),
     'resized': Look('warn', '↔', 'Did not fit, then resized'),
     'retried': Look('warn', '↻', 'Failed, then retried'),
     'stopped': Look('idle', '■', 'Stopped early'),

@@ -16,7 +16,7 @@ Status = Literal['RUNNING', 'SUCCEEDED', 'PARTIAL', 'STARTED', 'PLANNED', 'FAILE
 class Record(BaseModel):
     """A value whose fields are snake_case in Python and camelCase in JSON."""
 
-    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True, frozen=True)
+    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True, frozen=True, defer_build=True)
 
     def as_json(self) -> Json:
         return self.model_dump(by_alias=True)
@@ -125,6 +125,8 @@ class FailedRange(Record):
     status: str | None
     exit_code: int | None
     reason: str | None
+    cause: str | None = None
+    """The line of the log that explains it best."""
     log: list[str] | None
     run_id: str | None
     link: str | None

@@ -1,87 +1,145 @@
 """Notices what is going wrong in a job that has not failed."""
 
-from .. import clock
-from ..api.runs import Json
+from collections.abc import Iterator
+
 from ..checkpoint.history import History
-from ..coordinator.context import Job
+from ..checkpoint.journal import AttemptRecord
 from ..core.words import count_of, duration
-from ..memory.leaks import Finding
+from .failures import causes
+from .memory import job_findings
+from .snapshot import Snapshot
 
+COUNTED_TOPICS = ('skipped', 'requests', 'empty', 'repeats')
+"""Their figures grow while the job runs."""
 SHORT_SHARE = 0.5
+SHORT_RUN_ITEMS_LEAST = 20
+ISOLATED_ITEMS_LEAST = 5
+CAUSES_SHOWN = 3
+DOUBLES = (
+    'A run ended early with shared output. The rows that it wrote stay there, and are doubled if its range is run '
+    'again. Set outputMode to exactlyOnce to avoid that.'
+)
+
+Warnings = Iterator[tuple[str, str]]
 
 
-def check_deadline(job: Job) -> None:
-    stop_at, now = job.scheduler.rules.stop_at, clock.now()
-    secs_left = job.scheduler.secs_left(now) if stop_at and not job.state.stop else None
-    if stop_at and secs_left and now + secs_left > stop_at:
-        job.warn(
-            'timeout',
-            f'The job needs about {duration(secs_left)} more, but has {duration(max(0, stop_at - now))} until its '
-            "timeout. Raise this run's timeout (in Run options, or `timeout` in a call), or workerCount.",
-        )
-
-
-def check_memory(job: Job, finding: Finding, findings: Json) -> None:
-    if finding.verdict == 'leak':
-        job.warn('leak', f'Memory leak: {findings["advice"] or findings["reason"]}')
-    else:
-        job.checkpoint.warnings.pop('leak', None)
-
-
-def check_results(job: Job, *, final: bool) -> None:
-    """Crawlers succeed even after giving up on requests, or at a limit."""
-    state, history = job.state, job.history
-    kept = [run for run in history.attempts.values() if run.get('outcome') == 'kept']
-    if skipped := skipped_warning(history):
-        job.warn('skipped', skipped)
-    if failing := [run for run in kept if run.get('failedRequests')]:
-        requests = count_of(sum(run['failedRequests'] for run in failing), 'request')
-        job.warn('requests', f'Workers that succeeded gave up on {requests}, which have no rows.{_quote(failing[0])}')
-    if state.money.hidden:
-        job.warn('cost', 'The API hides what some runs cost, so each counts as the whole limit that it was given.')
-    if final and not state.stop:
-        job.checkpoint.warnings.pop('timeout', None)
-    if not final or not kept or job.settings.fire_and_forget:
-        return
-    rows = job.checkpoint.output.rows
-    if not rows:
-        place = 'its default dataset' if job.settings.items_field else 'the dataset in its input field outputDatasetId'
-        job.warn('rows', f'The output did not grow. The worker must push its rows to {place}.{_quote(kept[0])}')
-    elif not job.checkpoint.empty_dataset:
-        _check_shortfall(job, kept, rows)
+def warnings(snapshot: Snapshot, *, is_final: bool) -> dict[str, str]:
+    """Return the job's warnings, by topic."""
+    found = [
+        *snapshot.checkpoint.header.warnings.items(),
+        *_about_time(snapshot),
+        *_about_runs(snapshot, is_final=is_final),
+    ]
+    found += _about_items(snapshot)
+    if is_final and snapshot.rules.waits_for_runs:
+        found += _about_rows(snapshot)
+    return {topic: snapshot.host.spell(text) for topic, text in found}
 
 
 def skipped_warning(history: History) -> str | None:
     if not (first := next(iter(history.skipped.values()), None)):
         return None
     return (
-        f'Skipped {count_of(history.skipped_count, "row")} without a URL, the first at line {first["line"]} of '
-        f'{first["source"]}: {first["reason"]}. FAILURES lists them.'
+        f'Skipped {count_of(history.skipped_count, "row")} without a URL, the first at line {first.line} of '
+        f'{first.source}: {first.reason}. FAILURES lists them.'
     )
 
 
-def _check_shortfall(job: Job, kept: list[Json], rows: int) -> None:
-    done = job.state.done.size
-    worst = min(kept, key=lambda run: (run.get('rows', 0) - run['limit'] * min(1, rows / done), not run['message']))
+def _about_time(snapshot: Snapshot) -> Warnings:
+    stop, stop_at, secs_left = snapshot.state.stop, snapshot.rules.stop_at, snapshot.secs_left
+    fix = "Raise this run's timeout (in Run options, or `timeout` in a call), or workerCount."
+    if stop and stop.reason == 'timeout':
+        yield 'timeout', f'The job needs more time than its timeout allows. {fix}'
+    elif not stop and stop_at and secs_left and snapshot.now + secs_left > stop_at:
+        has = duration(max(0, stop_at - snapshot.now))
+        yield 'timeout', f'The job needs about {duration(secs_left)} more, but has {has} until its timeout. {fix}'
+    for worker_id, secs in list(snapshot.still_runs.items())[:1]:
+        why = 'the worker has never shown any' if snapshot.rules.may_rerun else 'running it again would double its rows'
+        still = f'Worker {worker_id} has shown no progress for {duration(secs)}, and is left running because {why}.'
+        yield 'still', f'{still} Abort it, or set workerOptions.timeoutSecs.'
+
+
+def _about_runs(snapshot: Snapshot, *, is_final: bool) -> Warnings:
+    state, runs = snapshot.state, snapshot.runs
+    if snapshot.finding.verdict == 'leak':
+        findings = job_findings(runs, snapshot.finding, snapshot.settings, str)
+        yield 'leak', f'Memory leak: {findings["advice"] or findings["reason"]}'
+    if not snapshot.rules.exactly_once and any(run.outcome not in (None, 'kept', 'probe') for run in runs):
+        yield 'doubles', DOUBLES
+    if state.money.hidden:
+        yield 'cost', 'The API hides what some runs cost, so each counts as the whole limit that it was given.'
+    if (items := state.limits.items_per_run) and snapshot.rules.may_rerun:
+        limit = f'Runs stop at a limit of pages, rows or cost after about {count_of(items, "item")}'
+        yield 'limit', f'{limit}, so the rest goes to further runs. Raise that limit to need fewer.'
+    isolated, judged = state.isolated.size, snapshot.items_done + snapshot.items_failed
+    if isolated >= ISOLATED_ITEMS_LEAST and not is_final:
+        more = count_of(round(len(runs) * (snapshot.items_total - judged) / judged), 'more run')
+        so_far = f'{count_of(isolated, "item")} made the worker fail so far{_shared(snapshot, is_failure=True)}'
+        yield 'isolation', f'{so_far}. At this rate the rest takes about {more}. maxFailedRuns can limit that.'
+
+
+def _about_items(snapshot: Snapshot) -> Warnings:
+    state, output = snapshot.state, snapshot.checkpoint.output
+    if skipped := skipped_warning(snapshot.history):
+        yield 'skipped', skipped
+    if state.empty and not snapshot.rules.require_rows:
+        yield 'empty', f'{count_of(state.empty.size, "item")} gave no row{_shared(snapshot, is_failure=False)}.'
+    failing = [run for run in snapshot.runs if run.outcome == 'kept' and run.failed_requests]
+    if failing and not snapshot.is_matched and state.accounts.unmatched:
+        requests = count_of(sum(run.failed_requests or 0 for run in failing), 'request')
+        yield 'requests', f'Workers that succeeded gave up on {requests}.{_quote(failing[0])} {_naming_fix(snapshot)}'
+    if output.repeated_rows:
+        field = state.accounts.match_field or 'the field that tells rows apart'
+        repeat = f'{count_of(output.repeated_rows, "row")} repeat{"s" * (output.repeated_rows == 1)} an earlier one'
+        yield 'repeats', f'{repeat}. Set uniqueBy to {field} to keep only the first of each.'
+
+
+def _about_rows(snapshot: Snapshot) -> Warnings:
+    """Look at a finished job whose rows could not be matched, or that has none."""
+    settings, header, unmatched = snapshot.settings, snapshot.checkpoint.header, snapshot.state.accounts.unmatched
+    kept = [run for run in snapshot.runs if run.outcome == 'kept']
+    if kept and not (header.output.rows or header.output.duplicate_rows or header.items.items_skipped):
+        if not any(run.failed_requests for run in kept):
+            fix = f'The worker must push its rows to {snapshot.rows_place}.'
+            yield 'rows', f'The output did not grow. {fix}{_quote(kept[0])}'
+    elif kept and unmatched and not snapshot.rules.empty_dataset:
+        if shortfall := _shortfall(snapshot, kept):
+            yield 'rows', shortfall
+        if settings.require_rows or settings.attach_item_as or settings.named_match_field:
+            nameless = f'The rows of {count_of(unmatched, "item")} name no item, so they were not checked or joined.'
+            yield 'nameless', f'{nameless} Have the worker put its item in each row, and set matchField to that field.'
+
+
+def _shortfall(snapshot: Snapshot, kept: list[AttemptRecord]) -> str | None:
+    output, done = snapshot.checkpoint.output, snapshot.items_done
+    rows, pages = output.rows + output.duplicate_rows, [run.pages for run in kept if run.pages is not None]
+    if len(pages) == len(kept) and max(sum(pages), rows) < done:
+        handled = f'The workers handled {count_of(sum(pages), "request")} for {count_of(done, "item")}.'
+        return f'{handled} {_naming_fix(snapshot)}'
+    per_item = min(1, rows / max(1, done))
+    worst = min(kept, key=lambda run: ((run.rows or 0) - run.limit * per_item, not run.message))
     if rows < SHORT_SHARE * done:
-        job.warn('rows', f'Only {count_of(rows, "row")} came of {count_of(done, "item")}.{_quote(worst)}')
-    elif worst['limit'] >= 20 and worst.get('rows', rows) < SHORT_SHARE * worst['limit'] * min(1, rows / done):
-        short = f'{count_of(worst["rows"], "row")} for {count_of(worst["limit"], "item")}'
-        job.warn('rows', f'Worker {worst["workerId"]} gave only {short}, far fewer than the others.{_quote(worst)}')
+        return f'Only {count_of(rows, "row")} came of {count_of(done, "item")}.{_quote(worst)}'
+    if worst.rows is None or worst.limit < SHORT_RUN_ITEMS_LEAST or output.duplicate_rows:
+        return None
+    if worst.rows >= SHORT_SHARE * worst.limit * per_item or snapshot.state.accounts.blank:
+        return None
+    short = f'{count_of(worst.rows, "row")} for {count_of(worst.limit, "item")}'
+    return f'Worker {worst.worker_id} gave only {short}, far fewer than the others.{_quote(worst)}'
 
 
-async def check_default_dataset(job: Job) -> None:
-    """The commonest mistake in a worker: `Actor.push_data` in place of the dataset that it was given."""
-    run = next((run for run in job.history.attempts.values() if run.get('outcome') == 'kept'), None)
-    if run and not job.settings.items_field:
-        dataset = await job.api.peek(f'datasets/{run["defaultDatasetId"]}', tries=3)
-        if dataset and dataset.get('itemCount'):
-            job.warn(
-                'default-dataset',
-                f'Worker {run["workerId"]} wrote rows to its own default dataset, which is not gathered. Make it '
-                'open the dataset in its input field outputDatasetId and push there, or set itemsField.',
-            )
+def _naming_fix(snapshot: Snapshot) -> str:
+    if snapshot.rules.exactly_once:
+        return 'Rows that name their item, as in a field url, would show which items are missing.'
+    return 'Set outputMode to exactlyOnce to have the missing items named.'
 
 
-def _quote(run: Json) -> str:
-    return f' Worker {run["workerId"]} said: "{run["message"]}"' if run['message'] else ''
+def _shared(snapshot: Snapshot, *, is_failure: bool) -> str:
+    sentences = [cause.sentence for cause in causes(snapshot) if cause.is_failure == is_failure]
+    return (
+        f': {"; ".join(sentences[:CAUSES_SHOWN])}{"; and more" * (len(sentences) > CAUSES_SHOWN)}' if sentences else ''
+    )
+
+
+def _quote(run: AttemptRecord) -> str:
+    return f' Worker {run.worker_id} said: "{run.message}"' if run.message else ''

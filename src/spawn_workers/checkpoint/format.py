@@ -1,0 +1,268 @@
+"""Version 2 of the record `CHECKPOINT`.
+
+It is declared apart from the core's classes, and the state's models have no defaults and take no unknown fields. So a
+field that is renamed or added in the core fails loudly until the format, its version and a migration follow.
+"""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+FORMAT_VERSION = 2
+
+
+class Model(BaseModel):
+    """A part of the checkpoint."""
+
+    model_config = ConfigDict(extra='forbid', from_attributes=True, defer_build=True)
+
+
+class _Spans(Model):
+    spans: list[tuple[int, int]]
+    size: int
+
+
+class _Attempt(Model):
+    key: int
+    memory_mbytes: int
+    began_at: float
+    raised_mbytes: int | None
+    requests_per_minute: int | None
+    cost_cap_usd: float | None
+    padding: list[int]
+    is_rerun: bool
+    dataset_id: str | None
+    blank: int
+    sent: bool
+    run_id: str | None
+    ends_with_job: bool
+    abort: Literal['unwanted', 'cost', 'stalled', 'slow', 'long'] | None
+    parts: int
+    marks: list[tuple[float, int]]
+    active_secs: float
+    seen_secs: float
+    cost_usd: float
+
+
+class _Range(Model):
+    id: int
+    start: int
+    stop: int
+    is_probe: bool
+    attempt: _Attempt | None
+    runs: int
+    failures: int
+    ready_at: float
+    is_suspect: bool
+    misses: int
+    recuts: int
+    memory_mbytes: int
+
+
+class _Delivery(Model):
+    start: int
+    stop: int
+    run_id: str
+    dataset_id: str
+    ended_at: float
+    row_limit: int | None
+    hold: Literal['rows', 'health'] | None
+    has_crashed: bool
+    named: list[int]
+    pages: int | None
+    met_limit: bool
+    is_rerun: bool
+    blank: int
+    padding: list[int]
+    rows_read: int
+    rows_copied: int
+
+
+class _Stop(Model):
+    reason: Literal['user', 'timeout', 'budget', 'usage', 'outage', 'failedRuns', 'failure', 'error']
+    message: str
+
+
+class _Accounts(Model):
+    match_field: str | None
+    nameless_runs: int
+    unmatched: int
+    single_rows: int
+    has_many_rows: bool
+    moved: int
+    blank: int
+    samples: dict[int, bool]
+    extra_retries: int
+
+
+class _Health(Model):
+    has_succeeded: bool
+    is_flaky: bool
+    failure_streak: int
+    failed_runs: int
+    failed_probes: int
+    last_failure: str
+    proven: list[int]
+    is_ailing: bool
+    blamed: _Spans
+    outage_began_at: float | None
+
+
+class _Limits(Model):
+    memory_mbytes: int
+    memory_ceiling_mbytes: int | None
+    items_survived: int
+    items_at_death: int | None
+    items_per_life: int | None
+    items_per_run: int | None
+
+
+class _Speeds(Model):
+    startup_secs: float | None
+    warm_up_secs: float
+    ended: list[tuple[float, float]]
+    longest_pause_secs: float
+    shows_progress: bool
+
+
+class _Bill(Model):
+    items: int
+    cost_usd: float
+    reserved_usd: float
+    cap_usd: float
+    ended_at: float
+    succeeded: bool
+
+
+class _Money(Model):
+    spent_usd: float
+    bills: dict[str, _Bill]
+    item_usd: float | None
+    cheapest_run_usd: float | None
+    too_little_usd: float
+    gb_sec_usd: float
+    hidden: bool
+
+
+class StoredState(Model):
+    """The core's state."""
+
+    total: int
+    planned_total: int
+    count_is_final: bool
+    waiting: _Spans
+    parked: _Spans
+    ranges: dict[int, _Range]
+    deliveries: dict[str, _Delivery]
+    done: _Spans
+    empty: _Spans
+    failed: _Spans
+    isolated: _Spans
+    stop: _Stop | None
+    ranges_made: int
+    attempts_made: int
+    next_start_at: float
+    accounts: _Accounts
+    health: _Health
+    limits: _Limits
+    speeds: _Speeds
+    money: _Money
+
+
+class Prices(Model):
+    """What the worker's author charges."""
+
+    per_result: bool = False
+    start_usd: float = 0
+    row_usd: float = 0
+    least_cap_usd: float = 0
+
+
+class Worker(Model):
+    """What is needed to start the worker's runs, so that a restart uses the same build."""
+
+    name: str
+    path: str
+    """`actors/<id>` or `actor-tasks/<id>`"""
+    build: str
+    memory_mbytes: int
+    timeout_secs: int
+    pricing: Prices
+    takes_unknown_keys: bool
+    takes_null_parent: bool
+    takes_strings: bool
+    max_memory_mbytes: int | None = None
+    sets_own_memory: bool = False
+    min_items: int = 1
+    max_items: int | None = None
+    takes_unique_items: bool = False
+    task_cap_usd: float | None = None
+    task_max_items: int | None = None
+
+
+class ItemList(Model):
+    """Where the job's items are."""
+
+    dataset_id: str
+    settles_at: float | None = None
+    """When to count again, if rows may still be on their way."""
+    is_empty: bool = False
+    """The user's dataset has no rows, so the workers find their work elsewhere."""
+    has_blanks: bool = False
+    text_field: str | None = None
+    """The field with a plain item's text."""
+    duplicates: int = 0
+    items_skipped: int = 0
+    hands: int = 1
+    stretch_stops: tuple[int, ...] = ()
+    seed: int = 0
+    dealt_dataset_id: str | None = None
+    """The list in dealt order: `dataset_id` itself, a copy, or None if no run needs one."""
+    piles: dict[int, str] = {}
+    """The dataset of each pile of leftovers, by its first position."""
+
+
+class Push(Model):
+    """One run's part of a push to the output."""
+
+    read: int
+    copied: int
+    duplicates: int = 0
+
+
+class Output(Model):
+    """The output dataset, and how far it has been written."""
+
+    dataset_id: str
+    rows_before: int
+    length: int
+    settles_at: float | None = None
+    """When `rows_before` can be trusted, if others may have written just before the job."""
+    rows: int = 0
+    duplicate_rows: int = 0
+    repeated_rows: int = 0
+    """Rows that were delivered although they repeat another."""
+    pushing: dict[str, Push] = {}
+    """The push that may be under way, by run."""
+    first_rows: dict[str, int] = {}
+    """For each run that is being delivered, the output's length before its first row."""
+
+
+class Header(Model):
+    """All of the checkpoint but the state and the journal's newest entries."""
+
+    format_version: int = FORMAT_VERSION
+    job_id: str
+    fingerprint: str
+    began_at: float
+    worker: Worker
+    items: ItemList
+    output: Output
+    failed_items_dataset_id: str | None = None
+    empty_items_dataset_id: str | None = None
+    trash: list[str] = []
+    """Datasets to delete, once a checkpoint that does not need them is stored."""
+    warnings: dict[str, str] = {}
+    """By topic, those that cannot be worked out from the rest."""
+    journal_pages: int = 0
+    has_ended: bool = False

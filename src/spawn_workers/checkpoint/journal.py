@@ -1,0 +1,159 @@
+"""The entries of a job's journal, in version 2: what has ended, and so will not change."""
+
+import base64
+import itertools
+import operator
+import struct
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+
+@dataclass(slots=True, kw_only=True)
+class AttemptRecord:
+    """What is remembered of an attempt."""
+
+    run_id: str
+    worker_id: int
+    position: int
+    offset: int
+    """The number of its first item in the user's list."""
+    limit: int
+    is_scattered: bool = False
+    """Its items are no neighbours in the user's list."""
+    status: str | None = None
+    """None if it made no run."""
+    exit_code: int | None = None
+    message: str = ''
+    began_at: float = 0
+    secs: float = 0
+    memory_mbytes: int = 0
+    peak_mb: float | None = None
+    cpu_percent: float | None = None
+    cost_usd: float | None = None
+    cap_usd: float | None = None
+    default_dataset_id: str | None = None
+    outcome: str | None = None
+    reason: str | None = None
+    """A sentence on how it failed."""
+    cause: str | None = None
+    """The line of its log that explains the failure best."""
+    log: list[str] = field(default_factory=list)
+    out_of_memory: bool = False
+    dataset_id: str | None = None
+    """Its rows, kept because its items failed for good."""
+    rows: int | None = None
+    pages: int | None = None
+    failed_requests: int | None = None
+    met_limit: bool = False
+    has_memory_report: bool = False
+    allocations: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def label(self) -> str:
+        if self.limit == 1:
+            return f'item {self.offset}'
+        if self.is_scattered:
+            return f'{self.limit:,} items, the first being item {self.offset}'
+        return f'items {self.offset} to {self.offset + self.limit - 1}'
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttemptEntry:
+    """An attempt has ended, or nobody waits for it."""
+
+    kind: Literal['attempt'] = 'attempt'
+    record: AttemptRecord
+    run: dict[str, Any] | None = None
+    """As the API gave it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MemoryEntry:
+    """A run's memory report has been written."""
+
+    kind: Literal['memory'] = 'memory'
+    run_id: str
+    curve: list[tuple[float, float, float]] = field(default_factory=list)
+    allocations: list[dict[str, Any]] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class UpdateEntry:
+    """More is known of an attempt. None leaves a field as it was."""
+
+    kind: Literal['update'] = 'update'
+    run_id: str
+    rows: int | None = None
+    cost_usd: float | None = None
+    outcome: str | None = None
+    reason: str | None = None
+    failed_requests: int | None = None
+    met_limit: bool | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SkippedRowEntry:
+    """A row of the list held no item."""
+
+    kind: Literal['skipped'] = 'skipped'
+    source: str
+    line: int
+    text: str
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class SkippedCountEntry:
+    """So many rows have been skipped, more than have entries."""
+
+    kind: Literal['skippedCount'] = 'skippedCount'
+    count: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class OriginsEntry:
+    """Where a stretch of a list that the job made came from. The numbers are packed."""
+
+    kind: Literal['origins'] = 'origins'
+    first: int
+    numbers: str
+    lines: str
+    """0 where the list is no file."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LeftoversEntry:
+    """Items that a run left over have been put on a pile. The numbers are packed."""
+
+    kind: Literal['leftovers'] = 'leftovers'
+    first: int
+    """The first one's position."""
+    run_id: str
+    indexes: str
+    """Each one's place in the job's list."""
+    reasons: list[str]
+    reason_ids: str
+
+
+Entry = Annotated[
+    AttemptEntry | MemoryEntry | UpdateEntry | SkippedRowEntry | SkippedCountEntry | OriginsEntry | LeftoversEntry,
+    Field(discriminator='kind'),
+]
+
+PACKED_MAX = 20_000
+"""The most numbers in one entry."""
+
+
+def pack(numbers: Sequence[int]) -> str:
+    """Return numbers as short text: their differences as little-endian 64-bit integers, deflated, in base64."""
+    steps = struct.pack(f'<{len(numbers)}q', *map(operator.sub, numbers, itertools.chain([0], numbers)))
+    return base64.b64encode(zlib.compress(steps)).decode()
+
+
+def unpack(text: str) -> list[int]:
+    steps = zlib.decompress(base64.b64decode(text))
+    return list(itertools.accumulate(struct.unpack(f'<{len(steps) // 8}q', steps)))

@@ -1,0 +1,65 @@
+"""Follows the account: its room for workers, and the final costs of runs."""
+
+import asyncio
+import math
+
+from .. import clock
+from ..api.account import Account, read_account
+from ..api.client import Api
+from ..checkpoint.history import History
+from ..checkpoint.journal import UpdateEntry
+from ..core.events import AccountSeen, CostSettled
+from .costs import final_cost
+from .dispatcher import Dispatcher
+
+ACCOUNT_SECS_MOST = 30
+BILL_CHECK_SECS = 0.5
+
+
+class AccountMonitor:
+    """Tells the core what the account allows and what it has been charged."""
+
+    def __init__(self, api: Api, core: Dispatcher, history: History, own_mbytes: int) -> None:
+        self._api, self._core, self._history, self._own_mbytes = api, core, history, own_mbytes
+
+    def tell(self, account: Account, before: list[int] | None = None) -> None:
+        """Tell the core of the account. `before` is the workers' memory when it was asked for."""
+        ours = max(before or [], self._workers_mbytes(), key=len)
+        self._core.tell(AccountSeen(account.room(self._own_mbytes, sum(ours), len(ours)), account.usage_left_usd))
+
+    async def follow_room(self) -> None:
+        """Read the account now and then. While workers wait for room that is sooner, then ever more rarely."""
+        scheduler, waits = self._core.scheduler, 0
+        while True:
+            waits = waits + 1 if scheduler.obstacle else 0
+            for _ in range(min(2**waits, ACCOUNT_SECS_MOST) if waits else ACCOUNT_SECS_MOST):
+                await asyncio.sleep(1)
+                if not waits and scheduler.obstacle:
+                    break
+            before = self._workers_mbytes()
+            if account := await read_account(self._api):
+                self.tell(account, before)
+
+    def _workers_mbytes(self) -> list[int]:
+        return [attempt.memory_mbytes for _, attempt in self._core.state.running() if attempt.sent]
+
+    async def settle_bills(self, *, until_none: bool = False) -> None:
+        """Read the final cost of each run that has a bill."""
+        bills, begun = self._core.state.money.bills, set[str]()
+        async with asyncio.TaskGroup() as group:
+            while bills or not until_none:
+                for run_id in sorted(bills.keys() - begun):
+                    group.create_task(self._settle(run_id))
+                begun = set(bills)
+                await asyncio.sleep(BILL_CHECK_SECS)
+
+    async def _settle(self, run_id: str) -> None:
+        state, pricing = self._core.state, self._core.rules.pricing
+        bill = state.money.bills[run_id]
+        await clock.sleep_until(bill.ended_at + self._api.run_lag_secs)
+        record = self._history.attempts.get(run_id)
+        rows = record.rows if record and record.rows is not None else bill.items * bill.succeeded
+        expected_usd = min(pricing.charge_usd(rows), ((record and record.cap_usd) or math.inf) - pricing.row_usd)
+        cost_usd = await final_cost(self._api, run_id, bill.ended_at, bill.cost_usd, expected_usd)
+        self._core.tell(CostSettled(run_id, cost_usd))
+        self._history.note(UpdateEntry(run_id=run_id, cost_usd=cost_usd))

@@ -1,0 +1,112 @@
+"""Takes an attempt from its start to its record."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+
+from ..api.runs import Run
+from ..checkpoint.history import History
+from ..checkpoint.journal import AttemptEntry, AttemptRecord, MemoryEntry
+from ..core.events import Ending, RecordOutcome, RunEnded
+from ..core.state import Attempt, Range
+from ..planning.job_list import JobList
+from .dispatcher import Dispatcher
+from .examiner import Examiner
+from .launcher import Launcher
+from .live_run import LiveRun
+from .poller import Poller
+from .run_store import RunStore, Stored
+
+_NEXT = {
+    'retried': ' (will be retried)',
+    'split': ' (will be split)',
+    'resized': ' (will be resized to fit)',
+    'continued': ' (the rest will go on)',
+}
+
+logger = logging.getLogger(__name__)
+
+
+class Attempts:
+    """Launches, follows, examines and records."""
+
+    def __init__(  # noqa: PLR0913, PLR0917
+        self,
+        core: Dispatcher,
+        history: History,
+        job_list: JobList,
+        launcher: Launcher,
+        poller: Poller,
+        store: RunStore,
+        examiner: Examiner,
+        run_link: Callable[[str], str],
+    ) -> None:
+        self._core, self._history, self._job_list, self._run_link = core, history, job_list, run_link
+        self._launcher, self._poller, self._store, self._examiner = launcher, poller, store, examiner
+        self._has_shown_log = False
+
+    async def run_attempt(self, worker_id: int, *, is_new: bool) -> tuple[LiveRun, Stored] | None:
+        """Return once the attempt has ended, with its run if it had one."""
+        range_ = self._core.state.ranges[worker_id]
+        attempt = range_.attempt
+        assert attempt
+        run = await (self._launcher.launch if is_new else self._launcher.recover)(range_, attempt)
+        if isinstance(run, Ending):
+            record = self._record(f'unstarted-{attempt.key}', range_, attempt)
+            description = f'{record.label.capitalize()}: {run.description}'
+            self._conclude(record, attempt, replace(run, description=description), None)
+        if not isinstance(run, Run):
+            return None
+        live = LiveRun(range_, attempt, self._record(run.id, range_, attempt), run, run.ended and not is_new)
+        live.note_run(run)
+        if not self._core.rules.waits_for_runs:  # Nobody waits for its end, so this is the entry that lasts.
+            self._history.note(AttemptEntry(record=live.record, run=run.raw))
+            self._history.note(MemoryEntry(run_id=run.id))
+        self._history.see(AttemptEntry(record=live.record, run=run.raw))
+        await self._poller.wait(live)
+        stored = (
+            Stored()
+            if attempt.abort == 'unwanted' and live.run.status != 'SUCCEEDED'
+            else await self._store.read(live.run)
+        )
+        ending = await self._examiner.examine(live, stored)
+        if ending.description:
+            name = f'Worker {worker_id} ({live.record.label})'
+            ending = replace(ending, description=f'{name} {ending.description}: {self._run_link(run.id)}')
+        self._conclude(live.record, attempt, ending, live.run)
+        return live, stored
+
+    def _record(self, run_id: str, range_: Range, attempt: Attempt) -> AttemptRecord:
+        return AttemptRecord(
+            run_id=run_id,
+            worker_id=range_.id,
+            position=range_.start,
+            offset=self._job_list.origin(range_.start)[0],
+            limit=range_.size,
+            is_scattered=self._job_list.is_scattered(range_.start, range_.stop),
+            began_at=attempt.began_at,
+            memory_mbytes=attempt.memory_mbytes,
+            cap_usd=self._launcher.cap_usd(attempt),
+        )
+
+    def _conclude(self, record: AttemptRecord, attempt: Attempt, ending: Ending, run: Run | None) -> None:
+        """Change the state and the history in one step, so that a checkpoint has both or neither."""
+        commands = self._core.tell(RunEnded(record.worker_id, ending))
+        record.outcome = outcome = next(each.outcome for each in commands if isinstance(each, RecordOutcome))
+        if outcome in ('kept', 'stopped', 'outraced') or attempt.abort == 'long' or not ending.description:
+            record.log, record.cause = [], None
+        else:
+            record.reason = ending.description
+            self._log_failure(record)
+        record.dataset_id = attempt.dataset_id if outcome == 'failed' else None
+        if run or outcome == 'failed':
+            self._history.note(AttemptEntry(record=record, run=run.raw if run else None))
+
+    def _log_failure(self, record: AttemptRecord) -> None:
+        """Log a failure with its cause. The first one and those that are final show the end of their log too."""
+        is_final = record.outcome == 'failed'
+        shown = record.log if is_final or not self._has_shown_log else []
+        self._has_shown_log = True
+        details = [record.cause] if record.cause and (len(shown) != 1 or record.cause not in shown[0]) else []
+        lines = [f'{record.reason}{_NEXT.get(record.outcome or "", "")}', *(f'    {line}' for line in details + shown)]
+        logger.log(logging.ERROR if is_final else logging.INFO, '\n'.join(lines))

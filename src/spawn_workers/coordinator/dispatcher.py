@@ -1,0 +1,70 @@
+"""The coordinator's one way to tell the core of an event."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from .. import clock
+from ..core.events import AttemptEvent, Command, DeliveryEvent, DropDataset, Event, RunSeen, StartRun, Tick
+from ..core.rules import Rules
+from ..core.scheduler import Scheduler
+from ..core.spans import Span
+from ..core.state import State
+
+LOG_ENTRIES_MAX = 2000
+
+
+class LogEntry(NamedTuple):
+    """An event or a start, with the positions that it was about."""
+
+    at: float
+    span: Span | None
+    what: Event | StartRun
+    commands: list[Command]
+
+
+class Dispatcher:
+    """Passes events to the scheduler, wakes the coordinator's loop, and keeps a log of the latest."""
+
+    def __init__(self, scheduler: Scheduler, drop_dataset: Callable[[str], None]) -> None:
+        self.scheduler, self._drop_dataset = scheduler, drop_dataset
+        self.changed = asyncio.Event()
+        self._log = deque[LogEntry](maxlen=LOG_ENTRIES_MAX)
+
+    @property
+    def state(self) -> State:
+        """To be read only."""
+        return self.scheduler.state
+
+    @property
+    def rules(self) -> Rules:
+        return self.scheduler.rules
+
+    def tell(self, event: Event) -> list[Command]:
+        """Tell an event, and return the commands that it gives. A dataset to drop is noted here, in the same step."""
+        now, span = clock.now(), self._span(event)
+        commands = self.scheduler.handle(event, now)
+        for command in commands:
+            if isinstance(command, DropDataset):
+                self._drop_dataset(command.dataset_id)
+            elif isinstance(command, StartRun):
+                self._log.append(LogEntry(now, (command.start, command.stop), command, []))
+        if not isinstance(event, Tick):
+            self.changed.set()
+        if not isinstance(event, Tick | RunSeen):
+            self._log.append(LogEntry(now, span, event, commands))
+        return commands
+
+    def story(self, is_item: Callable[[int], bool]) -> Iterator[str]:
+        """Yield what the log says about the job as a whole, and about the item whose positions pass the test."""
+        for at, span, what, commands in self._log:
+            if span is None or any(map(is_item, range(*span))):
+                yield f'{clock.iso(at)} {what}' + (f' -> {commands}' if commands else '')
+
+    def _span(self, event: Event) -> Span | None:
+        if isinstance(event, AttemptEvent):
+            return (range_ := self.state.ranges[event.worker_id]).start, range_.stop
+        if isinstance(event, DeliveryEvent):
+            return (delivery := self.state.deliveries[event.run_id]).start, delivery.stop
+        return None

@@ -1,0 +1,45 @@
+"""A run that the job is waiting for."""
+
+from dataclasses import dataclass, field
+
+from .. import clock
+from ..api.runs import Run
+from ..checkpoint.journal import AttemptRecord
+from ..core.state import Attempt, Range
+from .logs import Count
+from .trace import Trace
+
+MESSAGE_CHARS_MAX = 300
+
+
+@dataclass
+class LiveRun:
+    """A run as it was last seen, with its attempt and its record."""
+
+    range: Range
+    attempt: Attempt
+    record: AttemptRecord
+    run: Run
+    ended_unseen: bool = False
+    """It had ended before this process first looked."""
+    trace: Trace = field(default_factory=Trace)
+
+    @property
+    def age_secs(self) -> float:
+        return clock.now() - self.attempt.began_at
+
+    @property
+    def secs(self) -> float:
+        return self.run.secs or self.age_secs
+
+    def note_run(self, run: Run) -> None:
+        self.run, record = run, self.record
+        self.trace.add_sample(self.age_secs, run)
+        record.status, record.exit_code, record.message = run.status, run.exit_code, run.message[:MESSAGE_CHARS_MAX]
+        record.secs, record.peak_mb, record.cpu_percent = self.secs, self.trace.peak_mb, run.cpu_percent
+        record.cost_usd, record.default_dataset_id = run.cost_usd, run.dataset_id
+
+    def note_count(self, count: Count) -> None:
+        """Add a count. A log line can be many seconds old when it is read, and says so."""
+        began_at = self.run.began_at
+        self.trace.add_count(count.at - began_at if count.at and began_at else self.secs, count)

@@ -1,0 +1,131 @@
+"""Waits for a run to end, and samples its memory and progress meanwhile."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from .. import clock
+from ..api.client import Api
+from ..api.runs import section
+from ..core.events import RunSeen
+from .dispatcher import Dispatcher
+from .live_run import LiveRun
+from .logs import Count, crawlee_count
+from .matcher import Matcher
+
+SAMPLES_PER_SEC_MAX = 30
+"""For the whole job, however many runs it has."""
+LONG_POLL_SECS = 60
+LOG_PAUSE_SHARE = 0.2
+LOG_PAUSE_SECS_MOST = 150
+"""A log is read whole, so it is read ever more rarely: after this share of the run's age, up to this."""
+LOG_FROM_SECS = 2
+SECOND_OPINION_SECS = 15
+"""A run whose usual signal has stood still for so long has its other signals read."""
+
+
+@dataclass
+class _Signs:
+    """What each of a run's signals last showed."""
+
+    values: dict[str, object] = field(default_factory=dict)
+    has_moved: bool | None = None
+    log_due_secs: float = LOG_FROM_SECS
+
+    def note(self, source: str, value: object) -> None:
+        self.has_moved = self.has_moved or (bool(value) and value != self.values.get(source))
+        self.values[source] = value
+
+
+class Poller:
+    """Follows runs. One long poll tells of the end at once, and samples are separate calls that share a rate limit."""
+
+    def __init__(
+        self, api: Api, core: Dispatcher, matcher: Matcher, sample_secs: float, rows_per_item: Callable[[], float]
+    ) -> None:
+        self._api, self._core, self._matcher, self.rows_per_item = api, core, matcher, rows_per_item
+        self._sample_secs = min(sample_secs, (core.rules.stall_secs or sample_secs * 4) / 4)
+        self._samples = clock.Throttle(SAMPLES_PER_SEC_MAX)
+        self.live: dict[str, LiveRun] = {}
+
+    async def wait(self, live: LiveRun) -> None:
+        """Return when the run has ended."""
+        self.live[live.run.id] = live
+        try:
+            async with asyncio.TaskGroup() as group:
+                sampler = group.create_task(self._sample(live))
+                await self._poll(live)
+                sampler.cancel()
+        finally:
+            del self.live[live.run.id]
+
+    async def _poll(self, live: LiveRun) -> None:
+        missing_since = None
+        while not live.run.ended:
+            asked_at = clock.now()
+            if run := await self._api.run(live.run.id, wait_secs=LONG_POLL_SECS):
+                missing_since = None
+                live.note_run(run)
+            elif asked_at - (missing_since := missing_since or asked_at) >= self._api.run_lag_secs:
+                live.note_run(live.run.vanished())
+            if not live.run.ended:
+                await clock.sleep_until(asked_at + 1)
+
+    async def _sample(self, live: LiveRun) -> None:
+        """Look at a run, more often while it is young: short ones need a curve too, and balancing needs speeds."""
+        core, signs = self._core, _Signs()
+        while True:
+            pause_secs = max(0.25, live.age_secs / 10) if core.rules.balanced else max(1, live.age_secs / 2)
+            await asyncio.sleep(min(pause_secs, self._sample_secs))
+            await self._samples.wait()
+            if live.attempt.abort or not (run := await self._api.sample(live.run.id)) or run.ended or live.run.ended:
+                continue
+            live.note_run(run)
+            signs.has_moved = True if run.status == 'READY' else None  # It waits for a machine.
+            if count := await self._count(live, signs):
+                live.note_count(count)
+            items = count.items(live.range.size) if count else None
+            core.tell(RunSeen(live.range.id, items, signs.has_moved, run.cost_usd))
+            if items and core.rules.balanced:
+                await self._matcher.peek(live.range, live.attempt)
+
+    async def _count(self, live: LiveRun, signs: _Signs) -> Count | None:
+        """Read a run's progress. It keeps to the first signal that it gives, since they differ in scale and delay."""
+        trace, rules = live.trace, self._core.rules
+        count = crawlee_count([live.run.message])
+        if count or trace.source == 'message':
+            trace.source = 'message'
+            signs.note('message', count.pages if count else live.run.message)
+        elif live.run.message != signs.values.get('message', ''):
+            signs.note('message', live.run.message)
+        still_secs = live.age_secs - live.attempt.active_secs
+        is_still = still_secs > min(SECOND_OPINION_SECS, (rules.stall_secs or still_secs * 4) / 3)
+        for source in ('rows', 'log') if rules.balanced else ('log', 'rows'):
+            if trace.source in (None, source) or (is_still and not signs.has_moved):
+                found = await (self.count_rows(live, signs) if source == 'rows' else self._count_in_log(live, signs))
+                if found and trace.source in (None, source):
+                    count, trace.source = found, 'rows' if source == 'rows' else 'log'
+        return count
+
+    async def count_rows(self, live: LiveRun, signs: _Signs | None = None) -> Count | None:
+        if not live.attempt.dataset_id:
+            return None
+        rows = section(await self._api.peek(f'datasets/{live.attempt.dataset_id}')).get('itemCount')
+        if not isinstance(rows, int):
+            return None
+        if signs:
+            signs.note('rows', rows)
+        return Count(rows / self.rows_per_item()) if rows else None
+
+    async def _count_in_log(self, live: LiveRun, signs: _Signs) -> Count | None:
+        if live.age_secs < signs.log_due_secs:
+            return None
+        most_secs = min(LOG_PAUSE_SECS_MOST, (self._core.rules.stall_secs or LOG_PAUSE_SECS_MOST * 3) / 3)
+        signs.log_due_secs = live.age_secs + min(LOG_PAUSE_SHARE * live.age_secs, most_secs)
+        await self._samples.wait()
+        lines = await self._api.log_tail(live.run.id)
+        count = crawlee_count(lines)
+        # A crawler logs its count even while it is stuck. For any other worker, a new line is a sign of life.
+        signs.values.setdefault('log', count.pages if count else lines[-1:])
+        signs.note('log', count.pages if count else lines[-1:])
+        return count

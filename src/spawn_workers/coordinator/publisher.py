@@ -1,0 +1,114 @@
+"""Keeps the status message and the records current while a job runs, and writes them a last time."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+
+from .. import clock
+from ..api.client import JSON, to_json
+from ..errors import JobError
+from ..planning.host import Host
+from ..reports.failures import failures
+from ..reports.progress import progress
+from ..reports.records import Summary
+from ..reports.snapshot import Snapshot
+from ..reports.summary import summary
+from ..reports.warnings import COUNTED_TOPICS, warnings
+
+HTML = 'text/html; charset=utf-8'
+SUMMARY_PAUSES = (10, 0.1, 300)
+PAGE_PAUSES = (30, 0.25, 900)
+"""A write costs money, so the pause is a share of the job's age, between a least and a most number of seconds."""
+WORK_SHARE = 0.05
+"""Where writes are free, the most of the coordinator's time that they take."""
+FIRST_PAUSE_SECS = 0.2
+
+logger = logging.getLogger(__name__)
+
+
+@contextmanager
+def harmless(what: str) -> Iterator[None]:
+    """Log an error instead of raising it: a report is not worth stopping a job for."""
+    try:
+        yield
+    except Exception as error:
+        logger.warning(f'{what} could not be written: {error}', exc_info=not isinstance(error, JobError | OSError))
+
+
+class Publisher:
+    """Writes what the reports make of a snapshot. One that fails holds up neither the job nor the others."""
+
+    def __init__(self, host: Host, snapshot: Callable[[], Snapshot], refresh: Callable[[], Awaitable[None]]) -> None:
+        self._host, self._snapshot, self._refresh = host, snapshot, refresh
+        self._logged: set[str] = set()
+
+    async def keep_records(self) -> None:
+        began_at = page_at = clock.now()
+        while True:
+            with_page, work_secs = clock.now() >= page_at, time.process_time()
+            with harmless('The records'):
+                await self.publish(is_final=False, with_page=with_page)
+            now, work_secs = clock.now(), time.process_time() - work_secs
+            if self._host.report_secs:
+                await asyncio.sleep(max(self._host.report_secs, work_secs / WORK_SHARE))
+                continue
+            if with_page:
+                page_at = now + (_pause(PAGE_PAUSES, now - began_at) if page_at > began_at else 0.001)
+            await asyncio.sleep(_pause(SUMMARY_PAUSES, now - began_at))
+
+    async def keep_status(self, is_cut_short: Callable[[], bool]) -> None:
+        """Show the progress. If the process is about to be killed, write a last summary while there is time."""
+        shown = None
+        while not is_cut_short():
+            with harmless('The status'):
+                snapshot = self._snapshot()
+                self._log_warnings(snapshot, is_final=False)
+                if (current := progress(snapshot)) != shown:
+                    await self._host.show_progress(shown := current)
+            for _ in range(max(1, round(self._host.progress_secs / FIRST_PAUSE_SECS)) if shown else 1):
+                await asyncio.sleep(FIRST_PAUSE_SECS)
+                if is_cut_short():
+                    break
+        await self._put('SUMMARY', lambda: to_json(summary(self._snapshot(), is_final=True).as_json()), JSON)
+
+    async def publish(self, *, is_final: bool, with_page: bool = True) -> Summary:
+        """Write the records. The summary goes last, so that whoever sees a final one finds the rest final too."""
+        if with_page:
+            with harmless('The list of missing items'):
+                await self._refresh()
+        snapshot = self._snapshot()
+        current = summary(snapshot, is_final=is_final or snapshot.is_cut_short)
+        if is_final:
+            self._log_warnings(snapshot, is_final=True)
+        if with_page:
+            await asyncio.gather(
+                self._put('OUTPUT', snapshot.history.output_record, JSON),
+                self._put('FAILURES', lambda: to_json(failures(snapshot).as_json()), JSON),
+                self._put('REPORT', lambda: _page(snapshot, current), HTML),
+            )
+        await self._put('SUMMARY', lambda: to_json(current.as_json()), JSON)
+        return current
+
+    async def _put(self, key: str, make: Callable[[], bytes], content_type: str) -> None:
+        with harmless(key):
+            await self._host.records.put(key, make(), content_type)
+
+    def _log_warnings(self, snapshot: Snapshot, *, is_final: bool) -> None:
+        """Log each warning once. One that counts something waits for the final count."""
+        for topic, text in warnings(snapshot, is_final=is_final).items():
+            if topic not in self._logged and (is_final or topic not in COUNTED_TOPICS):
+                self._logged.add(topic)
+                logger.warning(text)
+
+
+def _pause(pauses: tuple[float, float, float], age_secs: float) -> float:
+    least_secs, share, most_secs = pauses
+    return min(max(least_secs, share * age_secs), most_secs)
+
+
+def _page(snapshot: Snapshot, current: Summary) -> bytes:
+    from ..reports.page import job_page  # noqa: PLC0415 - its templates are slow to load, and the first starts come first
+
+    return job_page(snapshot, current).encode(errors='replace')

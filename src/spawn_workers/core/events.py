@@ -1,0 +1,297 @@
+"""What the core is told, and what it answers. All are frozen values that name things by id.
+
+An attempt is named by `worker_id`, the id of its range, which has one attempt at a time.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from .spans import Span
+from .state import StopReason
+
+Outcome = Literal['kept', 'continued', 'retried', 'resized', 'split', 'failed', 'outraced', 'probe', 'stopped']
+"""What became of an attempt. With `continued`, its finished items are set aside and the rest goes on."""
+
+MemoryTrend = Literal['climbing', 'high', 'low']
+"""How a run's memory went before it ran out: steadily up, level near the limit, or level far below it."""
+
+
+@dataclass(frozen=True)
+class Room:
+    """What the account can give this job's workers, those running now included."""
+
+    mbytes: float = float('inf')
+    runs: float = float('inf')
+    mbytes_ever: float = float('inf')
+    """What it could give one of them if nothing else ran."""
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What a run's rows say about its items."""
+
+    rows: int
+    items: int
+    """How many have a row."""
+    frontier: int
+    """The position after the last one that has a row."""
+    has_many_rows: bool
+    """An item has several rows, or there are more rows than items."""
+    proven: tuple[int, ...]
+    """A few that have a row."""
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How a run ended."""
+
+    status: str
+    secs: float
+    description: str = ''
+    cost_usd: float | None = None
+    items_done: int | None = None
+    pages: int | None = None
+    """The requests that it says it handled, the failed ones included."""
+    pages_failed: int = 0
+    met_limit: bool = False
+    """It stopped at a limit of pages, rows or cost."""
+    met_cost_cap: bool = False
+    out_of_memory: bool = False
+    memory_trend: MemoryTrend | None = None
+    interrupted: bool = False
+    """It ended because the coordinator did."""
+    tally: Tally | None = None
+    """For a run that did not succeed, and for a probe, if rows are matched."""
+    named: tuple[int, ...] = ()
+    """The unfinished items that the end of its log names."""
+
+
+@dataclass(frozen=True)
+class Leftover:
+    """Items that were copied to a pile, by their new positions."""
+
+    span: Span
+    suspicion: Literal['named', 'unfinished'] | None = None
+
+
+# Events of the job
+
+
+@dataclass(frozen=True)
+class Tick:
+    """It is time to decide what to start and abort."""
+
+
+@dataclass(frozen=True)
+class StopAsked:
+    """The job must end early."""
+
+    reason: StopReason
+    message: str
+
+
+@dataclass(frozen=True)
+class Resumed:
+    """A new process has taken over. After the job had ended, that is a request to redo what is left."""
+
+    after_ending: bool
+    has_other_memory: bool = False
+    """The user has changed the workers' memory."""
+
+
+@dataclass(frozen=True)
+class ListCounted:
+    """The input dataset has settled."""
+
+    total: int
+
+
+@dataclass(frozen=True)
+class AccountSeen:
+    """The account's limits have been read."""
+
+    room: Room
+    usage_left_usd: float | None = None
+
+
+@dataclass(frozen=True)
+class LeakFound:
+    """The worker's memory grows with its items."""
+
+    items_until_limit: int
+
+
+@dataclass(frozen=True)
+class FieldFound:
+    """The field in which rows name their items is known."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class ManyRowsSeen:
+    """An item can have more than one row."""
+
+
+@dataclass(frozen=True)
+class RowsNameless:
+    """A run's rows were searched, and name no item."""
+
+
+@dataclass(frozen=True)
+class CostSettled:
+    """A run's cost is final. None means that it is hidden."""
+
+    run_id: str
+    cost_usd: float | None
+
+
+# Events of an attempt
+
+
+@dataclass(frozen=True)
+class RangeShortened:
+    """Only so many of a range's items fit in a worker's input."""
+
+    worker_id: int
+    size: int
+
+
+@dataclass(frozen=True)
+class StartPrepared:
+    """A start is about to be sent."""
+
+    worker_id: int
+    dataset_id: str | None = None
+    blank: int = 0
+    ends_with_job: bool = False
+
+
+@dataclass(frozen=True)
+class RunStarted:
+    """A start has made a run."""
+
+    worker_id: int
+    run_id: str
+    began_at: float | None = None
+    memory_mbytes: int | None = None
+    dataset_id: str | None = None
+
+
+@dataclass(frozen=True)
+class NotStarted:
+    """No run came of an attempt. It uses up no retry."""
+
+    worker_id: int
+    refused: bool = False
+    """The account had no room."""
+
+
+@dataclass(frozen=True)
+class RangeBlank:
+    """A range holds no item, so it needs no run."""
+
+    worker_id: int
+
+
+@dataclass(frozen=True)
+class RunSeen:
+    """A live run has been looked at."""
+
+    worker_id: int
+    items_done: int | None = None
+    has_moved: bool | None = None
+    """Whether it has given a sign of life since the last look, or None if that could not be told."""
+    cost_usd: float | None = None
+
+
+@dataclass(frozen=True)
+class RunEnded:
+    """An attempt is over."""
+
+    worker_id: int
+    ending: Ending
+
+
+# Events of a delivery
+
+
+@dataclass(frozen=True)
+class RowsCopied:
+    """Further rows of a run have been read, and those to be kept are in the output."""
+
+    run_id: str
+    read: int
+    copied: int
+
+
+@dataclass(frozen=True)
+class Delivered:
+    """All of a run's rows are in the output."""
+
+    run_id: str
+    tally: Tally | None = None
+    """None if its rows were not matched."""
+    leftovers: tuple[Leftover, ...] = ()
+    unreached_from: int | None = None
+    """From this position on, the run never reached its items."""
+    items_reached: int | None = None
+    """How many it did reach, if it stopped at a limit."""
+    blank: int = 0
+
+
+@dataclass(frozen=True)
+class RowsLost:
+    """A run's dataset is gone before its rows were all copied."""
+
+    run_id: str
+
+
+AttemptEvent = RangeShortened | StartPrepared | RunStarted | NotStarted | RangeBlank | RunSeen | RunEnded
+DeliveryEvent = RowsCopied | Delivered | RowsLost
+RowEvent = FieldFound | ManyRowsSeen | RowsNameless
+JobEvent = Tick | StopAsked | Resumed | ListCounted | AccountSeen | LeakFound | CostSettled
+Event = JobEvent | RowEvent | AttemptEvent | DeliveryEvent
+
+
+# Commands
+
+
+@dataclass(frozen=True)
+class StartRun:
+    """Start a run for this range's attempt."""
+
+    worker_id: int
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True)
+class AbortRun:
+    """Abort this run."""
+
+    run_id: str
+
+
+@dataclass(frozen=True)
+class RecordOutcome:
+    """Note what became of the attempt that has just ended."""
+
+    outcome: Outcome
+
+
+@dataclass(frozen=True)
+class DropDataset:
+    """Delete an attempt's dataset, whose rows are not needed any more."""
+
+    dataset_id: str
+
+
+@dataclass(frozen=True)
+class WakeAt:
+    """Send the next `Tick` at this time, even if nothing happens."""
+
+    at: float
+
+
+Command = StartRun | AbortRun | RecordOutcome | DropDataset | WakeAt

@@ -1,0 +1,26 @@
+"""The parts of the core."""
+
+from .accounting import Accounting
+from .budget import Budget
+from .failures import Failures
+from .health import HealthCheck
+from .memory_fit import MemoryFit
+from .pace import Pace
+from .rules import Rules
+from .scaling import Scaling
+from .sizing import Sizing
+from .state import State
+
+
+class Policies:
+    """Each decides one kind of thing over the same state."""
+
+    def __init__(self, state: State, rules: Rules) -> None:
+        self.pace = Pace(state, rules)
+        self.sizing = Sizing(state, rules, self.pace)
+        self.health = HealthCheck(state, rules)
+        self.accounting = Accounting(state, rules, self.health)
+        self.failures = Failures(state, rules, self.accounting, self.health)
+        self.memory = MemoryFit(state, rules)
+        self.scaling = Scaling(state, rules)
+        self.budget = Budget(state, rules)

@@ -1,0 +1,85 @@
+"""Stops a run when starting afresh pays: its finished items are kept where they can be, and the rest is cut anew."""
+
+import heapq
+
+from .accounting import Accounting
+from .pace import Pace, level
+from .rules import Rules
+from .sizing import Sizing
+from .state import Attempt, Range, State
+
+MARGIN = 1.3
+"""New runs must promise to be this many times quicker than waiting."""
+RECUTS_MAX = 4
+RUNS_REVIEWED = 8
+PATIENCE_SHARES = {'never': 0.02, 'maybe': 0.2, 'surely': 0.8}
+"""Of its time limit, how long a run that looks too long may go on, by whether its rows would be kept."""
+
+
+class SteppingIn:
+    """Reviews the live runs."""
+
+    def __init__(self, state: State, rules: Rules, pace: Pace, sizing: Sizing, accounting: Accounting) -> None:
+        self._state, self._rules, self._pace, self._sizing, self._accounting = state, rules, pace, sizing, accounting
+
+    def review(self, slots: int, now: float) -> None:
+        rules, pace = self._rules, self._pace
+        live = [pair for pair in self._state.running() if pair[1].run_id and not pair[1].abort]
+        for range_, attempt in live:
+            if rules.may_rerun and pace.has_stalled(range_, attempt):
+                attempt.abort = 'stalled'
+        if not (rules.balanced and rules.exactly_once and (item_secs := pace.usual_item_secs())):
+            return
+        ends = [(pace.remaining_secs(*pair, item_secs, now), *pair) for pair in live if not pair[1].abort]
+        for secs, range_, attempt in ends:
+            if self._is_too_long(range_, attempt, secs, now):
+                attempt.abort = 'long'
+        # Time is bought with start-ups and discarded work, which is too dear under a budget or a price per result.
+        if not (rules.max_cost_usd or rules.pricing.per_result):
+            self._speed_up(ends, slots, item_secs)
+
+    def _is_too_long(self, range_: Range, attempt: Attempt, remaining_secs: float, now: float) -> bool:
+        keeping, age_secs = self._accounting.keeping, now - attempt.began_at
+        limit_secs = self._sizing.limit_secs(attempt.began_at, keeps_rows=keeping == 'surely')
+        item_secs = self._pace.item_secs(attempt)
+        return (
+            item_secs is not None
+            and range_.size > 2 * self._rules.min_items
+            and age_secs > PATIENCE_SHARES[keeping] * limit_secs
+            and age_secs + min(remaining_secs, (range_.size - attempt.items_done) * item_secs) > limit_secs
+        )
+
+    def _speed_up(self, ends: list[tuple[float, Range, Attempt]], slots: int, item_secs: float) -> None:
+        """Step in on the runs that would end last, if new runs would end their items well sooner."""
+        state, cost_secs = self._state, self._pace.run_cost_secs
+        taken = sum(range_.attempt.parts if range_.attempt else 1 for range_ in state.ranges.values())
+        idle = 0 if state.waiting else max(0, slots - taken)
+        for stay_secs, range_, attempt in heapq.nlargest(RUNS_REVIEWED, ends, key=lambda end: end[0]):
+            if attempt.abort or range_.is_probe or range_.is_suspect or range_.failures or range_.recuts >= RECUTS_MAX:
+                continue
+            if not (work_secs := self._fresh_work_secs(range_, attempt, item_secs)):
+                continue
+            others = [secs for secs, other, _ in ends if other is not range_]
+            part_secs = max(level(others, work_secs, slots), sum(others) / slots, cost_secs)
+            parts = max(1, min(1 + idle, round(work_secs / part_secs)))
+            if stay_secs > MARGIN * (cost_secs + work_secs / parts) + cost_secs:
+                attempt.abort, attempt.parts = 'slow', parts
+                idle -= parts - 1
+
+    def _fresh_work_secs(self, range_: Range, attempt: Attempt, usual_item_secs: float) -> float | None:
+        """Return how long another machine would take over what this run leaves, or None if it is too early to say."""
+        pace, items_left = self._pace, range_.size - attempt.items_done
+        own_secs, recent_secs = pace.item_secs(attempt), pace.recent_item_secs(attempt)
+        peer_secs = pace.peer_item_secs(attempt) or usual_item_secs
+        if pace.silent_secs(range_, attempt, recent_secs or usual_item_secs):
+            # A slow page looks like a hung machine. With little work behind it, or a second time, it is left to stall.
+            if range_.recuts or items_left * peer_secs < pace.run_cost_secs:
+                return None
+            item_secs = min(peer_secs, recent_secs or peer_secs)
+        elif own_secs and recent_secs:
+            # A machine counts as slow only once it has lost as much time as a new run costs.
+            lost_secs = (own_secs - peer_secs) * (attempt.items_done - attempt.marks[0][1])
+            item_secs = recent_secs * peer_secs / own_secs if lost_secs > pace.run_cost_secs else recent_secs
+        else:
+            return None
+        return item_secs * (range_.size if self._accounting.keeping == 'never' else items_left)

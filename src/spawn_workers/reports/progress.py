@@ -1,0 +1,43 @@
+"""The status message of a running job."""
+
+from ..core.words import count_of, duration, usd
+from ..planning.host import Progress
+from .snapshot import Snapshot
+
+SECS_LEFT_LEAST = 2
+
+
+def progress(snapshot: Snapshot) -> Progress:
+    state, finished, failed = snapshot.state, snapshot.items_finished, snapshot.items_failed
+    running, empty = state.running(), 0 if snapshot.rules.require_rows else state.empty.size
+    parts = [] if snapshot.rules.empty_dataset else [f'{finished:,} of {count_of(snapshot.items_total, "item")} done']
+    parts += [f'{empty:,} of them without a row'] if empty else []
+    parts += [f'{state.parked.size:,} to be tried again'] if state.parked else []
+    parts += [f'{failed:,} failed'] if failed else []
+    parts.append(f'{count_of(len(running), "worker")} {"stopping" if state.stop else "running"}')
+    if running and not state.stop and (snapshot.secs_left or 0) >= SECS_LEFT_LEAST:
+        parts.append(f'about {duration(snapshot.secs_left or 0)} left')
+    if projected := projected_usd(snapshot):
+        parts.append(f'{usd(projected)} projected in all')
+    message = snapshot.host.spell(f'{", ".join(parts)}.{"" if state.stop else _delay(snapshot)}')
+    return Progress(finished + failed, snapshot.items_total, message, failed + empty)
+
+
+def _delay(snapshot: Snapshot) -> str:
+    if (began_at := snapshot.state.health.outage_began_at) is not None:
+        left_secs = max(0, began_at + snapshot.rules.max_outage_secs - snapshot.now)
+        return (
+            ' Paused: the worker fails even on items that worked before, as in an outage or a block. '
+            f'One is tried now and then, for up to {duration(left_secs)} more.'
+        )
+    return f' Others wait: {snapshot.obstacle}.' if snapshot.obstacle else ''
+
+
+def projected_usd(snapshot: Snapshot) -> float | None:
+    """Return what all the items would cost at the price of those whose runs have ended."""
+    state, money = snapshot.state, snapshot.state.money
+    ended = state.items_done + state.empty.size + state.parked.size + sum(d.size for d in state.deliveries.values())
+    pricing = snapshot.rules.pricing
+    unsettled = (max(bill.cost_usd, pricing.charge_usd(bill.items * bill.succeeded)) for bill in money.bills.values())
+    spent_usd = money.spent_usd + sum(unsettled)
+    return round(spent_usd * snapshot.items_total / ended, 6) if ended and spent_usd and not money.hidden else None

@@ -1,0 +1,102 @@
+"""What must hold after any job, whatever went wrong with it."""
+
+import itertools
+import json
+import math
+from collections import Counter
+
+
+def check_start(job, run):
+    given, live = job.given, [each for each in job.platform.live if not each.is_foreign]
+    assert len(live) <= given['workerCount'], 'too many workers at once'
+    assert len(run.items) <= (given['batchSize'] or math.inf), 'a range is larger than batchSize'
+    assert run.options['build'] == '0.1.7', 'the build is not pinned'
+    if rate := given['maxRequestsPerMinute']:
+        assert sum(each.input['maxRequestsPerMinute'] for each in live) <= rate, 'the shares exceed the rate'
+
+
+def check(job, total):
+    platform, summary, given = job.platform, job.summary, job.given
+    assert 'A fault in spawn-workers' not in summary['message'], summary['message']
+    assert platform.record('SUMMARY')['status'] == summary['status'] != 'RUNNING'
+    assert not job.left_alive, 'a run is left alive'
+    vanished = sum(run.has_vanished for run in platform.workers())  # One can be gone before it is ever seen.
+    unknown = len(platform.workers()) - summary['runs']['started']
+    assert 0 <= unknown <= vanished, 'a run was started that the job does not know of'
+    if 'before any worker' in summary['message']:
+        return
+    items, listed = summary['items'], job.listed()
+    assert items['total'] == total == items['done'] + items['failed'] + items['waiting']
+    assert len(set(listed)) == len(listed) == total - items['done']
+    assert (summary['status'] == 'SUCCEEDED') <= (not listed)
+    if given['outputMode'] == 'exactlyOnce':
+        _check_exactly_once(job, total)
+    else:
+        delivered = job.delivered()
+        assert delivered.keys() | listed == set(range(total)), 'an item is lost'
+        warned = any('doubled' in warning for warning in summary['warnings'])
+        assert warned or max(delivered.values(), default=1) == 1, 'an item is doubled without a warning'
+    _check_blame(job)
+    _check_spending(job, total)
+
+
+def _fail(job, number, problem):
+    story = '\n'.join(job.story(number))
+    raise AssertionError(f'{story}\nitem {number} {problem}')
+
+
+def _check_exactly_once(job, total):
+    platform, summary, worker, given = job.platform, job.summary, job.platform.worker, job.given
+    rows = [json.loads(row) for row in platform.datasets[summary['outputDatasetId']].rows if b'"old"' not in row]
+    assert summary['rows'] == len(rows)
+    counts = Counter((row['n'], row.get('page', 0)) for row in rows if 'n' in row)
+    listed, empty = set(job.listed()), set(job.without_rows())
+    for number in range(total):
+        copies = 1 + (number in worker.doubled and not given['uniqueBy'])
+        got = [counts[number, page] for page in range(worker.pages)]
+        if max(got) > copies:
+            _fail(job, number, 'is doubled')
+        if 0 < sum(got) < copies * worker.pages:
+            _fail(job, number, 'is delivered in part')
+        if any(got) and number in listed | empty and number not in worker.redirected:
+            _fail(job, number, 'is both delivered and listed')
+        # A row that names nothing cannot show that another is missing, and the summary then says that it is unknown.
+        is_unknown = summary['itemsWithoutRows'] is None and worker.names
+        if not any(got) and number not in listed | empty and not is_unknown:
+            _fail(job, number, 'is lost')
+    assert summary['itemsWithoutRows'] in (None, len(empty))
+    assert not given['uniqueBy'] or max(counts.values(), default=1) == 1, 'a row is doubled despite uniqueBy'
+    assert all(row['item']['url'] == row['url'] for row in rows if 'item' in row), 'a row has another item attached'
+    leftovers = {run.output.id for run in platform.workers() if not given['itemsField']} & platform.datasets.keys()
+    is_calm = job.lives == 1 and not platform.refusal_rate and not platform.outage
+    assert leftovers <= set(summary['keptDatasetIds']) or not (is_calm and worker.is_steady), 'a dataset is left'
+
+
+def _check_blame(job):
+    """An item is given up only for a fault of its own, where the job has the means to tell."""
+    platform, summary, worker, given = job.platform, job.summary, job.platform.worker, job.given
+    if summary['stoppedBy'] or not worker.is_steady or any(run.has_vanished for run in platform.workers()):
+        return
+    if platform.outage or platform.worker_timeout_secs in (60, 100) or given['maxCostUsd']:
+        return
+    barren = {n for n in range(summary['items']['total']) if n % worker.row_every} | worker.dead | worker.redirected
+    barren |= worker.shaky if not given['maxRetries'] or len(barren) > 100 else set()
+    for number in set(job.without_rows()) - barren if not worker.page_limit else ():
+        _fail(job, number, 'is listed without rows, although it gives some')
+    if given['isolateFailures']:
+        for number in set(job.listed()) - set(job.without_rows()) - worker.poison - worker.hung - worker.bombs:
+            _fail(job, number, 'did not deserve to fail')
+
+
+def _check_spending(job, total):
+    platform, given, worker = job.platform, job.given, job.platform.worker
+    assert platform.spent_usd() <= 1.1 * (given['maxCostUsd'] or math.inf) + 3 * 6 * platform.gb_sec_usd, 'over budget'
+    if per_minute := given['maxStartsPerMinute']:
+        gaps = [b.began - a.began for a, b in itertools.pairwise(platform.workers())]
+        assert min(gaps, default=math.inf) >= 60 / per_minute - platform.latency_secs or job.lives > 1, 'a burst'
+    pieces = given['workerCount'] + total // min(given['batchSize'] or total, worker.page_limit or total)
+    troubles = len(worker.poison | worker.hung | worker.bombs) + bool(platform.outage)
+    most = (4 * pieces + 12 + 30 * troubles) * (1 + given['maxRetries']) * job.lives
+    if not worker.is_steady or given['maxCostUsd']:
+        most += (2 + given['maxRetries']) * total * job.lives + 60
+    assert len(platform.workers()) <= most, f'{len(platform.workers())} runs are more than {most}'
