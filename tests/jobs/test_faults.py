@@ -138,7 +138,7 @@ def test_the_checkpoint_does_not_grow_with_items_or_runs():
 @pytest.mark.parametrize(
     ('change', 'told'),
     [
-        ({'format_version': 2}, 'newer spawn-workers'),
+        ({'format_version': 3}, 'newer spawn-workers'),
         ({'state': None}, 'damaged'),
         ({'fingerprint': 'x'}, 'another list'),
     ],

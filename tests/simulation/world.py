@@ -194,7 +194,7 @@ class Run:
         return max(0, min(when, self.ended or clock.now()) - self.began)
 
     def cost_usd(self, lag_secs=0):
-        platform, when = self.platform, clock.now() - lag_secs
+        platform, when = self.platform, clock.now() - lag_secs if lag_secs else math.inf
         share = self.secs(when) / max(self.secs(), 1e-9)
         charges = (platform.start_usd + self.rows * platform.row_usd) * share
         return self.secs(when) * self.memory / 1024 * platform.gb_sec_usd + charges
