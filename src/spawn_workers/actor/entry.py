@@ -10,6 +10,7 @@ from ..errors import JobError
 from .environment import Environment
 from .events import follow_events
 from .stored_input import read_input
+from .webhook import asks_for_clean_up
 
 logger = logging.getLogger(__name__)
 
@@ -22,7 +23,7 @@ async def run_on_apify(stop_requested: asyncio.Event) -> int:
     _set_up_log()
     run = Environment.read()
     own = run.api()
-    events = asyncio.create_task(follow_events(run.events_url, stop_requested)) if run.events_url else None
+    events = run.events_url and asyncio.create_task(follow_events(run.events_url, own, run.run_id, stop_requested))
     try:
         message, succeeded = await _run(run, own, stop_requested)
     except JobError as error:
@@ -41,6 +42,10 @@ async def run_on_apify(stop_requested: asyncio.Event) -> int:
 async def _run(run: Environment, own: Api, stop_requested: asyncio.Event) -> tuple[str, bool]:
     records = StoreRecords(own, run.store_id)
     given = await read_input(records, run.input_key)
+    if asks_for_clean_up(given):
+        from .clean_up import clean_up  # noqa: PLC0415
+
+        return await clean_up(run, own, given), True
 
     from .job_run import run_as_job  # noqa: PLC0415
 

@@ -10,6 +10,7 @@ from websockets.asyncio.client import connect
 from websockets.exceptions import WebSocketException
 
 from .. import clock
+from ..api.client import Api
 from ..api.runs import section
 
 logger = logging.getLogger(__name__)
@@ -17,12 +18,15 @@ logger = logging.getLogger(__name__)
 _FAILURES_BEFORE_WARNING = 3
 
 
-async def follow_events(url: str, stop_requested: asyncio.Event) -> None:
+async def follow_events(url: str, api: Api, run_id: str, stop_requested: asyncio.Event) -> None:
     """Act on the run's events until cancelled. A lost connection is opened again."""
     failures = 0
     while True:
         with suppress(OSError, WebSocketException):
             async with connect(url, close_timeout=1) as socket:
+                # An abort may have come while the process was starting, or the connection was down.
+                if (run := await api.sample(run_id)) and run.status == 'ABORTING':
+                    stop_requested.set()
                 async for message in socket:
                     failures = 0
                     _handle(message, stop_requested)

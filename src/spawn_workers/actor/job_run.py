@@ -12,6 +12,8 @@ from ..job import refuse, run_job
 from ..planning.host import Host, Progress, api_link_headers
 from ..reports.records import Summary
 from .environment import Environment
+from .redo_input import redo_input
+from .webhook import Webhook
 
 logger = logging.getLogger(__name__)
 
@@ -20,7 +22,7 @@ _LOG_SECS = 60
 
 async def run_as_job(run: Environment, records: StoreRecords, given: Any, stop_requested: asyncio.Event) -> Summary:
     """Run the job that the input describes, or record why it cannot begin."""
-    logged_at = clock.now()
+    webhook, logged_at = Webhook(run), clock.now()
 
     async def show_progress(progress: Progress) -> None:
         nonlocal logged_at
@@ -41,7 +43,13 @@ async def run_as_job(run: Environment, records: StoreRecords, given: Any, stop_r
             timeout_at=run.timeout_at,
             own_memory_mbytes=run.memory_mbytes if is_own_account else 0,
             link_headers=api_link_headers(run.token, run.api_url, run.public_api_url),
+            before_first_start=None if settings.fire_and_forget else webhook.create,
+            has_limited_permissions=run.has_limited_permissions and is_own_account,
+            redo_input=redo_input(settings),
         )
-        return await run_job(host, settings)
-    except JobError as error:
+        summary = await run_job(host, settings)
+    except JobError as error:  # Workers may be running, so a webhook stays.
         return await refuse(records, error)
+    if not summary.runs.running:
+        await webhook.delete()
+    return summary

@@ -1,0 +1,45 @@
+"""The short run that aborts the workers of a job whose own run was killed."""
+
+import asyncio
+from typing import Any
+
+from ..api.client import Api, ref
+from ..api.records import StoreRecords
+from ..api.runs import Run, section
+from ..coordinator.orphans import abort_orphans
+from ..core.words import count_of
+from ..errors import JobError
+from ..inputs import Settings
+from .environment import Environment
+from .stored_input import read_input
+from .webhook import CLEAN_UP_FIELD
+
+_POLL_SECS = 1
+
+
+async def clean_up(environment: Environment, own: Api, given: Any) -> str:
+    """Abort the workers of the job that the input names, and return a sentence on what was done."""
+    target = section(given, CLEAN_UP_FIELD)
+    run_id = target.get('runId')
+    job = await own.run(ref(run_id)) if run_id and isinstance(run_id, str) else None
+    if not job or not job.store_id:
+        raise JobError(f'{CLEAN_UP_FIELD}.runId names no run of this account: give the id of the run of a job.')
+    is_running = f'The job {job.id} is running, so its workers are left to it.'
+    if _is_alive(job):
+        return is_running
+
+    records = StoreRecords(own, job.store_id)
+    settings = Settings.parse(await read_input(records, ref(str(target.get('inputKey') or 'INPUT'))))
+    if settings.fire_and_forget:
+        return f'The job {job.id} has fireAndForget, so its workers are left running.'
+
+    aborting = asyncio.create_task(abort_orphans(environment.api(settings.other_token), records))
+    # Finding a run whose start was not recorded takes a while, in which the job can be resurrected.
+    while not (await asyncio.wait([aborting], timeout=_POLL_SECS))[0]:
+        if _is_alive(await own.sample(job.id)) and aborting.cancel():
+            return is_running
+    return f'Sent an abort to {count_of(aborting.result(), "worker")} of the job {job.id}.'
+
+
+def _is_alive(run: Run | None) -> bool:
+    return run is not None and run.status in ('READY', 'RUNNING')

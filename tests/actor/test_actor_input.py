@@ -1,0 +1,39 @@
+from spawn_workers.actor.redo_input import redo_input
+from spawn_workers.actor.webhook import asks_for_clean_up
+from spawn_workers.inputs import Settings
+
+
+def test_the_input_for_a_redo_keeps_the_job_and_loses_the_secrets():
+    given = {
+        'inputFile': 'https://me:s3cret@lists.test/a.csv?page=2&access_token=s3cret#top',
+        'workerActorId': 'me/worker',
+        'workerCount': 2,
+        'maxRetries': 3,
+        'token': 's3cret',
+        'tokn': 's3cret',
+        'workerOptions': {'memory': 512, 'token': 's3cret', 'tokn': 's3cret', 'webhooks': [{'requestUrl': 's3cret'}]},
+        'workerInput': {
+            'author': 'me@shop.test',
+            'maxTokens': 5,
+            'initialCookies': [{'value': 's3cret'}],
+            'logins': [{'Password': 's3cret', 'note': 'use apify_api_s3cret'}],
+        },
+    }
+    assert redo_input(Settings.parse(given)) == {
+        'inputFile': 'https://***@lists.test/a.csv?page=2&access_token=***#top',
+        'workerActorId': 'me/worker',
+        'maxRetries': 3,
+        'workerOptions': {'memoryMbytes': 512},
+        'workerInput': {
+            'author': 'me@shop.test',
+            'maxTokens': 5,
+            'initialCookies': '***',
+            'logins': [{'Password': '***', 'note': 'use ***'}],
+        },
+    }
+
+
+def test_a_job_that_was_typed_over_the_input_of_a_clean_up_is_a_job():
+    clean_up = {'abortWorkersOf': {'runId': 'run'}, 'workerCount': 2}
+    assert asks_for_clean_up(clean_up)
+    assert not asks_for_clean_up(clean_up | {'workerTaskId': 'me/task'})

@@ -1,0 +1,167 @@
+"""The Actor's own process, with the environment, the events and the webhooks of Apify."""
+
+import asyncio
+import base64
+import json
+import signal
+
+import pytest
+from actor.served import RUN_TOKEN, Served
+from apify._crypto import public_encrypt
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+from simulation.platform import Platform
+from simulation.world import Worker
+from support.waiting import eventually
+
+pytestmark = pytest.mark.slow
+
+OTHER_TOKEN = 'token-of-another-account'
+
+
+@pytest.fixture
+async def apify():
+    """A platform whose workers work for ever, unless their input has `quick`."""
+    worker = Worker(startup_secs=lambda run: 0 if run.input.get('quick') else 1e6)
+    platform = Platform(worker, count_lag_secs=0, read_lag_secs=0, list_lag_secs=0, abort_secs=0)
+    async with Served(platform).open() as served:
+        yield served
+
+
+def job(apify, **more):
+    return apify.add_run({'inputUrlsDatasetId': apify.platform.dataset(urls=4).id, 'workerActorId': 'worker'} | more)
+
+
+def encrypt(apify, text):
+    """Encrypt a secret input, and give the Actor's runs the key."""
+    key = rsa.generate_private_key(65537, 2048)
+    locked = serialization.BestAvailableEncryption(b'phrase')
+    pem = key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, locked)
+    apify.variables['APIFY_INPUT_SECRETS_PRIVATE_KEY_FILE'] = base64.b64encode(pem).decode()
+    apify.variables['APIFY_INPUT_SECRETS_PRIVATE_KEY_PASSPHRASE'] = 'phrase'
+    return 'ENCRYPTED_VALUE:{encrypted_password}:{encrypted_value}'.format(
+        **public_encrypt(text, public_key=key.public_key())
+    )
+
+
+async def start(apify, run, workers=2):
+    sockets = len(run.sockets)
+    await apify.start(run)
+    await eventually(lambda: len(apify.platform.live) == workers and len(run.sockets) > sockets)
+    return run
+
+
+async def test_a_hard_abort_stops_the_workers_of_that_job_alone(apify):
+    await start(apify, job(apify))
+    others = list(apify.platform.live)
+    output = apify.platform.dataset().id
+    run = job(apify, token=encrypt(apify, OTHER_TOKEN), outputDatasetId=output, workerCount=1)
+    hooks_at_start = []
+
+    def kill_before_the_reply(_):
+        hooks_at_start.append(len(apify.webhooks))
+        run.process.kill()
+
+    apify.platform.on_start = kill_before_the_reply
+    await (await apify.start(run)).exit_code()
+    assert hooks_at_start == [2], run.log
+    run.status = 'ABORTED'
+    [clean_up] = apify.fire(run)
+    assert await (await apify.start(clean_up)).exit_code() == 0
+
+    await eventually(lambda: apify.platform.live == others)
+    assert clean_up.message == f'Sent an abort to 1 worker of the job {run.id}.'
+    assert {token for _, path, token in apify.calls if path.endswith('/abort')} == {OTHER_TOKEN}
+    assert len(apify.webhooks) == 2
+    told = json.dumps(apify.webhooks) + run.log + clean_up.log
+    assert not any(secret in told for secret in (RUN_TOKEN, OTHER_TOKEN, 'ENCRYPTED'))
+
+
+async def test_one_webhook_lasts_through_migrations_and_resurrections_until_an_orderly_end(apify):
+    run = await start(apify, job(apify))
+
+    def asked():
+        return sum(call[:2] == ('POST', 'webhooks') for call in apify.calls)
+
+    await run.sockets[-1].close()
+    await eventually(lambda: len(run.sockets) == 2)
+    await run.emit('migrating')
+    await run.sockets[-1].close()  # It answers once it has read the event.
+    await eventually(lambda: len(run.sockets) == 3)
+    run.process.terminate()
+    assert await run.exit_code() == -signal.SIGTERM
+    await start(apify, run)
+    await eventually(lambda: asked() == 2)
+    assert len(apify.webhooks) == 1
+
+    await run.kill('TIMED-OUT')
+    [too_late] = apify.fire(run)
+    run.resurrections += 1
+    await start(apify, run)
+    assert await (await apify.start(too_late)).exit_code() == 0
+    assert 'is running' in too_late.message
+    await eventually(lambda: asked() == 3)
+    assert [hook.get('fired') for hook in apify.webhooks.values()] == [True, None]
+    assert [worker.status for worker in apify.platform.workers()] == ['RUNNING'] * 2
+
+    await run.emit('aborting')
+    assert await run.exit_code() == 1
+    run.status = 'ABORTED'
+    assert (apify.record(run, 'SUMMARY')['status'], apify.platform.live, apify.fire(run)) == ('ABORTED', [], [])
+
+
+async def test_a_graceful_abort_counts_even_if_its_event_was_missed(apify):
+    run = await apify.start(job(apify))
+    run.status = 'ABORTING'
+    assert await run.exit_code() == 1
+    assert (apify.record(run, 'SUMMARY')['status'], apify.platform.live) == ('ABORTED', [])
+
+
+async def test_a_refused_webhook_is_a_warning(apify):
+    apify.refuses_webhooks = True
+    run = await apify.start(job(apify, workerInput={'quick': True}))
+    assert await run.exit_code() == 0
+    summary = apify.record(run, 'SUMMARY')
+    assert (summary['status'], run.message) == ('SUCCEEDED', summary['message'])
+    assert any('hard abort' in warning for warning in summary['warnings'])
+
+
+@pytest.mark.parametrize(
+    ('more', 'status'),
+    [({'dryRun': True}, 'PLANNED'), ({'fireAndForget': True}, 'STARTED'), ({'workerActorId': 'nobody'}, 'FAILED')],
+)
+async def test_a_job_that_watches_no_workers_makes_no_webhook_and_imports_no_sdk(apify, more, status):
+    run = await apify.start(job(apify, **more), '-X', 'importtime')
+    assert await run.exit_code() == (status == 'FAILED')
+    assert apify.record(run, 'SUMMARY')['status'] == status
+    assert not [path for _, path, _ in apify.calls if path.startswith('webhooks')]
+    imported = {line.rpartition('|')[2].strip() for line in run.log.splitlines()}
+    assert 'spawn_workers.job' in imported
+    assert not imported & {'apify', 'crawlee', 'aiohttp', 'rich', 'spawn_workers.local', 'spawn_workers.hosts'}
+
+
+@pytest.mark.parametrize(
+    ('given', 'told'),
+    [(b'urls.txt', 'must be a JSON object'), ({'abortWorkersOf': {'runId': 'gone'}}, 'abortWorkersOf.runId names no')],
+)
+async def test_bad_input_fails_the_run_with_a_status_message(apify, given, told):
+    run = await apify.start(apify.add_run(given))
+    assert await run.exit_code() == 1
+    assert told in run.message and told in run.log
+
+
+async def test_a_job_that_is_resurrected_during_the_clean_up_keeps_its_workers(apify):
+    run = await start(apify, job(apify))
+    await run.kill('FAILED')
+    send = apify.platform.send
+
+    async def resurrect_meanwhile(request):
+        if request.path.endswith('/CHECKPOINT'):
+            run.status = 'RUNNING'
+            await asyncio.wait([asyncio.create_task(clean_up.process.wait())], timeout=20)
+        return await send(request)
+
+    apify.platform.send = resurrect_meanwhile
+    [clean_up] = apify.fire(run)
+    assert await (await apify.start(clean_up)).exit_code() == 0
+    assert ('is running' in clean_up.message, len(apify.platform.live)) == (True, 2)
