@@ -297,3 +297,4 @@ async def test_a_queue_tells_locked_from_pending_and_one_client_from_two(client,
     assert ([item.unique_key for item in head.items], head.had_multiple_clients) == (['2'], False)
     assert (await bob.list_head()).had_multiple_clients
     assert ((queue := await ada.get()).had_multiple_clients, queue.total_request_count) == (True, 3)
+    assert (queue.stats.write_count, queue.stats.delete_count, queue.stats.read_count) == (7, 2, 7)

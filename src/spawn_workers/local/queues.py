@@ -6,6 +6,7 @@ import json
 import re
 import sqlite3
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
@@ -15,12 +16,14 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from ..errors import JobError
-from .database import Storage, transaction
+from .copies import Copies
+from .database import Databases, Storage, transaction
 from .storages import Storages
 from .wire import CALLER, ApiError, Json, flag, integer, invalid, json_body, names, not_found, reply, timestamp
 
 _DEFAULT_LIMIT = 100
 _LOCK_SECS_MAX = 48 * 3600
+_STATS = ('readCount', 'writeCount', 'deleteCount', 'headItemReadCount')
 _UNLOCK = "UPDATE requests SET locked_until = '', lock_run_id = NULL"
 
 
@@ -32,7 +35,11 @@ class RequestQueues(Storages):
     table = 'requests'
     run_field = 'defaultRequestQueueId'
 
-    _last_position = 0
+    def __init__(self, databases: Databases, copies: Copies, secret: str) -> None:
+        super().__init__(databases, copies, secret)
+        self._last_position = 0
+        self._stats: Counter[tuple[str, str]] = Counter()
+        """By queue and name, since the platform was opened."""
 
     def release_locks(self, run_id: str) -> None:
         """Free what a run had locked. If the shared database cannot be written to now, its locks expire instead."""
@@ -64,6 +71,7 @@ class RequestQueues(Storages):
             'handledRequestCount': storage.handled_count,
             'pendingRequestCount': storage.total_count - storage.handled_count,
             'hadMultipleClients': bool(storage.had_multiple_clients),
+            'stats': {name: self._stats[storage.id, name] for name in _STATS},
         }
 
     @contextmanager
@@ -101,6 +109,7 @@ class RequestQueues(Storages):
         if not isinstance(entry, dict) or not all(isinstance(entry.get(key), str) for key in ('url', 'uniqueKey')):
             raise invalid('A request needs a "url" and a "uniqueKey".')
         request_id = _request_id(entry['uniqueKey'])
+        self._stats[queue.id, 'writeCount'] += 1
         old = _select(queue, request_id)
         was_handled = bool(old and old['handled'])
         if replace or not old:
@@ -130,11 +139,13 @@ class RequestQueues(Storages):
         return self._last_position * (-1 if flag(request, 'forefront') else 1)
 
     async def _get_request(self, request: web.Request) -> web.Response:
-        return reply(json.loads(_target_request(request, self._target(request))['json']))
+        queue = self._target(request)
+        self._stats[queue.id, 'readCount'] += 1
+        return reply(json.loads(_target_request(request, queue)['json']))
 
     async def _delete_request(self, request: web.Request) -> web.Response:
         with self._using(request) as queue:
-            _remove(queue, _target_request(request, queue))
+            self._remove(queue, _target_request(request, queue))
         return web.Response(status=204)
 
     async def _delete_batch(self, request: web.Request) -> web.Response:
@@ -144,8 +155,13 @@ class RequestQueues(Storages):
         with self._using(request) as queue:
             for entry in entries:
                 if row := _select(queue, entry.get('id') or _request_id(entry['uniqueKey'])):
-                    _remove(queue, row)
+                    self._remove(queue, row)
         return reply({'processedRequests': entries, 'unprocessedRequests': []})
+
+    def _remove(self, queue: Storage, row: sqlite3.Row) -> None:
+        queue.db.execute('DELETE FROM requests WHERE storage_id = ? AND id = ?', (queue.id, row['id']))
+        queue.touch(total=-1, handled=-row['handled'])
+        self._stats[queue.id, 'deleteCount'] += 1
 
     async def _list_requests(self, request: web.Request) -> web.Response:
         queue, states = self._target(request), set(names(request, 'filter'))
@@ -158,19 +174,22 @@ class RequestQueues(Storages):
             'AND (? OR handled = 0 AND CASE WHEN locked_until > ? THEN ? ELSE ? END) ORDER BY id LIMIT ?',
             (queue.id, after, not states, timestamp(), 'locked' in states, 'pending' in states, limit + 1),
         ).fetchall()
+        self._stats[queue.id, 'readCount'] += len(rows[:limit])
         cursor = rows[limit - 1]['id'] if len(rows) > limit else None
         return reply({'items': [json.loads(row['json']) for row in rows[:limit]], 'limit': limit, 'nextCursor': cursor})
 
     async def _head(self, request: web.Request) -> web.Response:
         with self._using(request) as queue:
-            return reply(_head(request, queue))
+            head = _head(request, queue)
+        self._stats[queue.id, 'headItemReadCount'] += len(head['items'])
+        return reply(head)
 
     async def _lock_head(self, request: web.Request) -> web.Response:
         until = _lock_expiry(request)
         with self._using(request) as queue:
             head = _head(request, queue)
             for item in head['items']:
-                _lock(request, queue, item['id'], until)
+                self._lock(request, queue, item['id'], until)
                 item['lockExpiresAt'] = until
             locked = queue.db.execute(
                 'SELECT 1 FROM requests WHERE storage_id = ? AND handled = 0 AND locked_until > ? LIMIT 1',
@@ -178,10 +197,17 @@ class RequestQueues(Storages):
             ).fetchall()
         return reply({**head, 'lockSecs': integer(request, 'lockSecs'), 'queueHasLockedRequests': bool(locked)})
 
+    def _lock(self, request: web.Request, queue: Storage, request_id: str, until: str) -> None:
+        queue.db.execute(
+            'UPDATE requests SET locked_until = ?, lock_client = ?, lock_run_id = ? WHERE storage_id = ? AND id = ?',
+            (until, request.query.get('clientKey'), request[CALLER], queue.id, request_id),
+        )
+        self._stats[queue.id, 'writeCount'] += 1
+
     async def _prolong_lock(self, request: web.Request) -> web.Response:
         until = _lock_expiry(request)
         with self._using(request) as queue:
-            _lock(request, queue, _lockable_request(request, queue)['id'], until)
+            self._lock(request, queue, _lockable_request(request, queue)['id'], until)
         return reply({'lockExpiresAt': until})
 
     async def _unlock(self, request: web.Request) -> web.Response:
@@ -227,11 +253,6 @@ def _lockable_request(request: web.Request, queue: Storage) -> sqlite3.Row:
     return row
 
 
-def _remove(queue: Storage, row: sqlite3.Row) -> None:
-    queue.db.execute('DELETE FROM requests WHERE storage_id = ? AND id = ?', (queue.id, row['id']))
-    queue.touch(total=-1, handled=-row['handled'])
-
-
 def _head(request: web.Request, queue: Storage) -> Json:
     """Return the first requests that are neither handled nor locked."""
     limit = integer(request, 'limit') or _DEFAULT_LIMIT
@@ -247,13 +268,6 @@ def _head(request: web.Request, queue: Storage) -> Json:
         'hadMultipleClients': bool(queue.had_multiple_clients),
         'items': [{key: e[key] for key in ('id', 'uniqueKey', 'url', 'method', 'retryCount')} for e in entries],
     }
-
-
-def _lock(request: web.Request, queue: Storage, request_id: str, until: str) -> None:
-    queue.db.execute(
-        'UPDATE requests SET locked_until = ?, lock_client = ?, lock_run_id = ? WHERE storage_id = ? AND id = ?',
-        (until, request.query.get('clientKey'), request[CALLER], queue.id, request_id),
-    )
 
 
 def _lock_expiry(request: web.Request) -> str:
