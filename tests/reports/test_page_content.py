@@ -10,12 +10,12 @@ import pytest
 from made_up_jobs import BEGAN_AT, made_up_job
 from parsel import Selector
 
-from spawn_workers.core.failures import Outcome
+from spawn_workers.core.events import Outcome
 from spawn_workers.memory.leaks import Point
 from spawn_workers.reports.page_axes import ticks, time_ticks
 from spawn_workers.reports.page_memory import memory_chart
 from spawn_workers.reports.page_timeline import BARS_MAX, timeline
-from spawn_workers.reports.summary import summary_without_runs
+from spawn_workers.reports.records import Summary
 
 OUTCOMES = (*get_args(Outcome), None)
 
@@ -38,7 +38,7 @@ def text_of(page, css):
 )
 def test_the_verdict_follows_the_status(status, warnings, tone, headline):
     job = made_up_job(0, 1)
-    job.summary = summary_without_runs(status, 'So it went.', warnings)
+    job.summary = Summary(status=status, message='So it went.', warnings=warnings).as_json()
     page = job.page()
     assert text_of(page, f'#verdict.{tone} h1') == headline
     assert 'So it went.' in text_of(page, '#verdict')

@@ -13,7 +13,7 @@ from simulation.driver import trial
 from simulation.platform import OWN_STORE, Platform
 from simulation.world import Worker
 
-pytestmark = pytest.mark.asyncio(loop_scope='module')
+pytestmark = [pytest.mark.slow, pytest.mark.asyncio(loop_scope='module')]
 
 QUIET = '--disable-background-networking --disable-component-update --disable-sync --no-first-run --disable-quic'
 MARKUP = '</pre>"\'><img src="x.png"><script>document.title="taken"</script><a href="x.html">x</a>'
