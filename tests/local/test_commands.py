@@ -31,11 +31,12 @@ def python(tmp_path):
 def start(platform, client, tmp_path):
     """Start a command on some items, and return its run and its output."""
 
-    async def start(command: str, items=(), **run_input):
+    async def start(command: str, items=(), memory_mbytes=None, **run_input):
         source, output = [client.dataset((await client.datasets().get_or_create()).id) for _ in range(2)]
         await source.push_items(list(items))
         run_input |= {'inputDatasetId': source.resource_id, 'outputDatasetId': output.resource_id}
-        started = await client.actor(platform.add_command(command, tmp_path)).start(run_input=run_input)
+        actor = client.actor(platform.add_command(command, tmp_path))
+        started = await actor.start(run_input=run_input, memory_mbytes=memory_mbytes)
         return client.run(started.id), output
 
     return start
@@ -111,6 +112,12 @@ async def test_a_command_fails_by_its_exit_code_and_keeps_its_rows(start):
     run, output = await start('echo \'{"n": 1}\'; exit 3')
     ended = await run.wait_for_finish()
     assert (ended.status, ended.exit_code, await rows_of(output)) == ('FAILED', 3, [{'n': 1}])
+
+
+async def test_a_command_is_held_to_its_memory(start, python):
+    run, _ = await start(python('import time; held = b"x" * 150 * 2**20; time.sleep(600)'), memory_mbytes=128)
+
+    assert '128 MB of memory' in (await run.wait_for_finish()).status_message
 
 
 async def test_a_run_whose_rows_cannot_be_stored_does_not_succeed(start, tmp_path):

@@ -21,6 +21,9 @@ from .usage import Sample, Usage
 from .wire import MEBIBYTE, ApiError, Json, Warn, timestamp
 
 GRACE_SECS = 30
+ITEMS_SUFFIX = '.items'
+"""Of the file beside a live command's log that is its standard input."""
+
 _UNSENT_EVENTS_MAX = 100
 
 
@@ -51,7 +54,7 @@ class LiveRun:
         self._io, self._items_path = None, None
         if actor.kind == 'command':
             self._io = CommandIo(json.loads(run_input), services.datasets, self.log, services.warn)
-            self._items_path = log_path.with_suffix('.items')
+            self._items_path = log_path.with_suffix(ITEMS_SUFFIX)
         self._process: Process | None = None
         self._will_reboot = False
         self._usage = Usage()

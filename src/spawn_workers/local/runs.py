@@ -15,7 +15,7 @@ from .database import Databases, transaction
 from .datasets import Datasets
 from .disk import Disk
 from .environment import Environments
-from .live_run import LiveRun, Services
+from .live_run import ITEMS_SUFFIX, LiveRun, Services
 from .process import kill_leftovers
 from .queues import RequestQueues
 from .stores import KeyValueStores
@@ -148,6 +148,7 @@ class Runs:
         run_ids = self.ids(statuses=['READY', 'RUNNING', 'ABORTING', 'TIMING-OUT'])
         kill_leftovers(run_ids)
         for run_id in run_ids:
+            self.log_path(run_id).with_suffix(ITEMS_SUFFIX).unlink(missing_ok=True)
             record = self.get(run_id)
             last_seen = datetime.fromisoformat(record['startedAt']) + timedelta(seconds=record['stats']['runTimeSecs'])
             record.update(status='ABORTED', finishedAt=timestamp(last_seen))
