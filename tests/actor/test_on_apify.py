@@ -117,13 +117,15 @@ async def test_a_graceful_abort_counts_even_if_its_event_was_missed(apify):
     assert (apify.record(run, 'SUMMARY')['status'], apify.platform.live) == ('ABORTED', [])
 
 
-async def test_a_refused_webhook_is_a_warning(apify):
-    apify.refuses_webhooks = True
+async def test_limited_permissions_and_a_refused_webhook_are_warnings(apify):
+    apify.refuses_webhooks, apify.variables = True, {'ACTOR_PERMISSION_LEVEL': 'LIMITED_PERMISSIONS'}
     run = await apify.start(job(apify, workerInput={'quick': True}))
     assert await run.exit_code() == 0
     summary = apify.record(run, 'SUMMARY')
     assert (summary['status'], run.message) == ('SUCCEEDED', summary['message'])
-    assert any('hard abort' in warning for warning in summary['warnings'])
+    for told in ('A hard abort', 'This run has limited permissions'):
+        assert any(told in warning for warning in summary['warnings'])
+        assert told in run.log
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,10 @@ from .webhook import Webhook
 logger = logging.getLogger(__name__)
 
 _LOG_SECS = 60
+_LIMITED_PERMISSIONS = (
+    'This run has limited permissions, so it may be unable to start, find or abort its workers. '
+    "Give spawn-workers full permissions in the Actor's settings in the Console."
+)
 
 
 async def run_as_job(run: Environment, records: StoreRecords, given: Any, stop_requested: asyncio.Event) -> Summary:
@@ -31,9 +35,14 @@ async def run_as_job(run: Environment, records: StoreRecords, given: Any, stop_r
             logger.info(progress.message)
         await records.api.set_status(run.run_id, progress.message, terminal=False)
 
+    async def before_first_start() -> str | None:
+        refusal = None if settings.fire_and_forget else await webhook.create()
+        return ' '.join(filter(None, [_LIMITED_PERMISSIONS if is_limited else None, refusal])) or None
+
     try:
         settings = Settings.parse(given)
         is_own_account = settings.other_token in (None, run.token)
+        is_limited = run.has_limited_permissions and is_own_account
         host = Host(
             api=run.api(settings.other_token),
             records=records,
@@ -43,8 +52,8 @@ async def run_as_job(run: Environment, records: StoreRecords, given: Any, stop_r
             timeout_at=run.timeout_at,
             own_memory_mbytes=run.memory_mbytes if is_own_account else 0,
             link_headers=api_link_headers(run.token, run.api_url, run.public_api_url),
-            before_first_start=None if settings.fire_and_forget else webhook.create,
-            has_limited_permissions=run.has_limited_permissions and is_own_account,
+            before_first_start=before_first_start,
+            has_limited_permissions=is_limited,
             redo_input=redo_input(settings),
         )
         summary = await run_job(host, settings)
