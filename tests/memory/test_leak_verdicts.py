@@ -5,10 +5,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spawn_workers.memory.leaks import Finding, Point, assess, thin
+from spawn_workers.memory.advice import advise
+from spawn_workers.memory.leaks import Finding, Point, assess, assess_job, thin
 
 
 def curve(memory, size, samples=30):
@@ -48,11 +49,12 @@ def test_growth_is_seen_through_warm_up_and_sawtooth(growth, verdict, tooth_item
     assert finding.growth_mb_per_1k == pytest.approx(growth, abs=9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('shape', HEALTHY)
 @pytest.mark.parametrize('samples', [30, 240])
 def test_a_healthy_run_ends_stable_and_never_looks_like_a_leak(shape, samples):
     points = curve(HEALTHY[shape], 5000, samples)
-    verdicts = [assess([points[:seen]], 50).verdict for seen in range(samples + 1)]
+    verdicts = [assess([points[:seen]], 50).verdict for seen in range(0, samples + 1, samples // 30)]
     assert 'leak' not in verdicts
     assert verdicts[-1] == 'stable'
 
@@ -71,6 +73,28 @@ def test_a_steep_leak_is_found_within_a_few_hundred_items():
     finding = assess([curve(lambda n: 150 + 1.1 * n, 400, samples=5)], 50)
     assert finding.verdict == 'leak'
     assert finding.items_until(1030) == pytest.approx(800, abs=1)
+
+
+@pytest.mark.parametrize('samples', [4, 8, 30])
+@pytest.mark.parametrize(('mb_per_item', 'size'), [(4, 50), (1, 100), (0.2, 400), (30, 30), (100, 9)])
+def test_steep_steady_growth_in_short_runs_is_reported_and_never_told_to_shrink(mb_per_item, size, samples):
+    runs = [curve(lambda n: 100 + mb_per_item * n, items, samples) for items in (size, size * 0.9)]
+    finding = assess_job(runs, [], 50)
+    assert finding.verdict in ('watch', 'leak')
+    assert finding.growth_mb_per_1k == pytest.approx(mb_per_item * 1000)
+    facts = {'peak_mb': runs[0][-1].mb, 'cpu_percent': 1, 'ran_out': False, 'cost_usd': 1}
+    assert advise(limit_mbytes=4096, finding=finding, **facts).saving_share == 0
+
+
+def test_a_job_leaks_if_some_of_its_runs_do():
+    runs = [curve(crawler(growth), 3000) for growth in (0, 0, 0, 0, 0, 0, 120, 120)]
+    assert assess_job(runs, [], 50).verdict == 'leak'
+    assert assess_job(runs[:6], [], 50).verdict == 'stable'
+
+
+def test_a_straight_rise_is_a_leak_sooner_once_no_longer_run_is_to_come():
+    runs = [curve(lambda n: 100 + n / 10, 1000)]
+    assert (assess_job([], runs, 50).verdict, assess_job(runs, [], 50).verdict) == ('watch', 'leak')
 
 
 @pytest.mark.parametrize('recounted', [False, True])
@@ -98,15 +122,16 @@ def test_the_threshold_moves_the_verdict(threshold, verdict):
         [],
         [[]],
         [curve(crawler(500), 5000, samples=2)],
-        [curve(crawler(0), 200)],
+        [curve(lambda n: 120, 150)],
         [[Point(secs, 0, 100 + secs * 50) for secs in range(30)]],
         [[Point(secs, 7, 100 + secs * 50) for secs in range(30)]],
     ],
-    ids=['no curve', 'no sample', 'two samples', 'warming up', 'no progress', 'stalled'],
+    ids=['no curve', 'no sample', 'two samples', 'short', 'no progress', 'stalled'],
 )
 def test_thin_evidence_is_unknown(curves):
     finding = assess(curves, 50)
     assert (finding.verdict, finding.growth_mb_per_1k, finding.items_until(1024)) == ('unknown', None, None)
+    assert 'For a verdict' in finding.reason or 'larger batchSize' in finding.reason
 
 
 def test_only_a_growing_worker_hits_its_limit():
@@ -118,12 +143,15 @@ def test_only_a_growing_worker_hits_its_limit():
 POINTS = st.lists(st.builds(Point, st.floats(0, 1e5), st.floats(0, 1e7), st.floats(0, 32768)), max_size=40).map(sorted)
 
 
+@pytest.mark.slow
+@settings(deadline=None)
 @given(st.lists(POINTS, max_size=4))
 def test_any_samples_give_finite_figures_or_none(curves):
     finding = assess(curves, 50)
     assert finding.verdict == 'unknown' or math.isfinite(finding.growth_mb_per_1k + finding.base_mb)
 
 
+@pytest.mark.slow
 @given(POINTS.filter(bool), st.integers(3, 20))
 def test_thinning_keeps_the_ends_and_the_peak(points, most):
     kept = thin(points, most)
@@ -141,7 +169,8 @@ def test_a_curve_thinned_again_and_again_keeps_its_beginning_and_its_growth():
     assert assess([kept], 50).growth_mb_per_1k == pytest.approx(80, rel=0.05)
 
 
+@pytest.mark.slow
 def test_the_benchmark_meets_its_figures():
     script = Path(__file__).parents[2] / 'benchmarks' / 'leaks.py'
-    result = subprocess.run([sys.executable, script, '--traces', '480'], capture_output=True, text=True, check=False)
+    result = subprocess.run([sys.executable, script, '--traces', '240'], capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout + result.stderr

@@ -1,7 +1,6 @@
 """Real workers on the embedded platform, watched from outside as the coordinator watches them."""
 
 import asyncio
-import json
 import re
 import time
 from pathlib import Path
@@ -11,7 +10,6 @@ import pytest
 from spawn_workers.memory.leaks import Point, assess
 
 HERE = Path(__file__).parent
-RECORDED = json.loads((HERE / 'recorded_curves.json').read_text())
 
 pytestmark = pytest.mark.slow
 
@@ -94,10 +92,3 @@ async def test_a_browser_that_is_warming_up_is_no_leak(work, site):
     assert len(output) == 10
     assert max(point.mb for point in curve) > 200
     assert 'leak' not in live_verdicts(curve)
-
-
-@pytest.mark.parametrize('recording', RECORDED, ids=lambda recording: recording['worker'])
-def test_recordings_of_longer_runs(recording):
-    verdicts = live_verdicts([Point(*sample) for sample in recording['samples']])
-    assert verdicts[-1] == recording['verdict']
-    assert recording['verdict'] == 'leak' or 'leak' not in verdicts

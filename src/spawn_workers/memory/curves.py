@@ -1,0 +1,93 @@
+"""Memory curves: thin them for storage, and cut them into the stretches in which a process grew or did not."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from operator import attrgetter
+from statistics import median
+from typing import NamedTuple
+
+_SHUTDOWN_FROM_SHARE = 0.99  # Of a run's items.
+_SHUTDOWN_FALL_SHARE = 0.05
+_RESTART_FALL_SHARE = 0.2
+_UNEQUALLED_TIMES = 1.5  # A restart or a step is so many times the next largest fall or jump, unlike a sawtooth.
+_TROUGHS_MAX = 32  # Closer samples add little, since they share a tooth of the sawtooth.
+_STEP_MB_MIN = 20
+_STEP_JUMP_TIMES = 4  # The usual jump between two samples.
+
+
+class Point(NamedTuple):
+    """One memory sample: the process's age, the items it had finished, and its memory in MiB."""
+
+    secs: float
+    items: float
+    mb: float
+
+
+Curve = Sequence[Point]
+
+
+def thin(curve: Curve, most: int) -> list[Point]:
+    """Keep at most `most` points of a curve, in order: its ends, its peak, and troughs spread evenly over its time."""
+    if len(curve) <= most:
+        return list(curve)
+    kept = [curve[-1], curve[0], max(curve, key=attrgetter('mb'))][:most]
+    slots, span = most - len(kept), curve[-1].secs - curve[0].secs or 1
+    lowest: dict[int, Point] = {}
+    for point in sorted(curve[1:-1], key=attrgetter('mb')) if slots else ():
+        lowest.setdefault(int((point.secs - curve[0].secs) / span * slots) % slots, point)
+    return sorted({*kept, *lowest.values()})
+
+
+def split_at_restarts(curve: Curve) -> Iterator[Curve]:
+    """Yield each process's life, from its first item to its last, with items counted from its own beginning.
+
+    A restart shows as a count that goes back, or as a deep fall that, unlike a garbage collection, has no equal.
+    """
+    points = _without_shutdown(curve)
+    previous = points[:1] + points
+    # A fall counts from the lower of the two samples before it, so that the end of a spike is none.
+    falls = [min(a.mb, b.mb) - point.mb for a, b, point in zip(points[:1] + previous, previous, points, strict=False)]
+    usual_fall = max(0, sorted(falls)[-2]) if len(falls) > 1 else 0
+    life: list[Point] = []
+    origin = 0.0
+    for before, point, fall in zip(previous, points, falls, strict=False):
+        recounted = point.items < before.items / 2
+        if recounted or fall > max(before.mb * _RESTART_FALL_SHARE, usual_fall * _UNEQUALLED_TIMES):
+            if life:
+                yield life
+            life, origin = [], 0 if recounted else point.items
+        if point.items > origin:
+            life.append(Point(point.secs, point.items - origin, point.mb))
+    if life:
+        yield life
+
+
+def split_at_steps(lives: Sequence[Curve]) -> list[Curve]:
+    """Reduce each life to its troughs, and split it at its largest jump up if that stands out, like a new browser."""
+    lives = [_troughs(life) for life in lives if len(life) > 1]
+    rises = [[(b.items - a.items, b.mb - a.mb) for a, b in pairwise(life)] for life in lives]
+    usual_slope = median([mb / items for life in rises for items, mb in life if items > 0] or [0])
+    jumps = [[mb - usual_slope * items for items, mb in life] for life in rises]
+    step_mb = max(_STEP_MB_MIN, _STEP_JUMP_TIMES * median([abs(jump) for life in jumps for jump in life] or [0]))
+    parts: list[Curve] = []
+    for life, own in zip(lives, jumps, strict=True):
+        next_largest = sorted([0, *map(abs, own)])[-2]
+        cut = own.index(max(own)) + 1 if max(own) > max(step_mb, next_largest * _UNEQUALLED_TIMES) else 0
+        parts += [life[:cut], life[cut:]]
+    return [part for part in parts if len(part) > 1]
+
+
+def _without_shutdown(curve: Curve) -> list[Point]:
+    """Drop the samples of a process that frees its memory after its last item, and of a run that has ended."""
+    points = [point for point in curve if point.mb > 0]
+    end = points[-1].items * _SHUTDOWN_FROM_SHARE if points else 0
+    working_mb = next((point.mb for point in reversed(points) if point.items < end), 0)
+    while points and points[-1].items >= end and points[-1].mb < working_mb * (1 - _SHUTDOWN_FALL_SHARE):
+        points.pop()
+    return points
+
+
+def _troughs(life: Curve) -> Curve:
+    size = math.ceil(len(life) / _TROUGHS_MAX)
+    return [min(life[start : start + size], key=attrgetter('mb')) for start in range(0, len(life), size)]
