@@ -1,168 +1,277 @@
-"""What the page says, for jobs of every size and with any part of their data missing."""
+"""What the page says of whole jobs."""
 
 import itertools
+import json
 import subprocess
 import sys
+from array import array
+from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
 import pytest
-from made_up_jobs import BEGAN_AT, made_up_job
 from parsel import Selector
+from simulated_pages import CAREFUL, LOCAL, job, many_runs, page_with, run, text_of
+from simulation.driver import Trial
+from simulation.world import Profile, Worker, url_of
 
+from spawn_workers.checkpoint.journal import AttemptRecord
 from spawn_workers.core.events import Outcome
 from spawn_workers.memory.leaks import Point
-from spawn_workers.reports.page_axes import ticks, time_ticks
-from spawn_workers.reports.page_memory import memory_chart
-from spawn_workers.reports.page_timeline import BARS_MAX, timeline
-from spawn_workers.reports.records import Summary
+from spawn_workers.reports.page.axes import ticks, time_ticks
+from spawn_workers.reports.page.memory_chart import memory_chart
+from spawn_workers.reports.page.timeline import BARS_MAX, timeline
+from spawn_workers.sources import SkippedRow
+from spawn_workers.sources.rows import Item
 
 OUTCOMES = (*get_args(Outcome), None)
+DEAD = range(5, 100, 10)
 
 
-def text_of(page, css):
-    return ' '.join(' '.join(Selector(page).css(css).xpath('string()').getall()).split())
+def troubled(**fields):
+    return Worker(names=True, poison=frozenset({42}), gives_up=lambda run, number: number in DEAD, **fields)
+
+
+def bar_of(html):
+    parts = Selector(html).css('.shares i')
+    return [(part.attrib['class'].split()[1], int(part.attrib['style'].split(':')[1])) for part in parts]
+
+
+def inputs_in(html):
+    return [json.loads(text) for text in Selector(html).css('#next pre').xpath('string()').getall()]
+
+
+@pytest.fixture(scope='module')
+def clean():
+    return run(job(40, 2, host=LOCAL, **CAREFUL))
+
+
+# The verdict
+
+
+def test_a_clean_job_says_where_its_rows_are_and_has_nothing_empty(clean):
+    found = Selector(clean.page)
+    assert text_of(clean.page, '#verdict.good h1') == 'The job succeeded'
+    assert bar_of(clean.page) == [('good', 40)]
+    assert text_of(clean.page, '#next') == 'Next step The rows are in /home/ann/rows.csv.'
+    assert found.css('section::attr(id)').getall() == ['verdict', 'next', 'timeline', 'memory', 'runs']
+    assert all(cell.xpath('string()').get().strip() for cell in found.css('td, dd'))
+    assert not found.css('#cost, #by-cost, #freshness, noscript')
+    assert all(link.startswith('platform/logs/') for link in found.css('a::attr(href)').getall())
+
+
+def test_what_was_not_measured_has_no_card_or_column(clean):
+    page = page_with(clean, many_runs(clean, 1, 1, peak_mb=None, rows=None))
+    assert not Selector(page).css('#memory, #timeline, #by-memory, #by-rows')
+
+
+def test_items_without_rows_are_not_green():
+    page = run(job(100, 2, replace(troubled(), poison=frozenset()), **CAREFUL)).page
+    assert text_of(page, '#verdict.warn h1') == 'The job finished, but 10 items gave no row'
+    assert bar_of(page) == [('good', 90), ('warn', 10)]
+    assert '90 gave rows !10 gave no row of 100 items' in text_of(page, '#verdict .legend')
+
+
+@pytest.mark.parametrize('worker', [Worker(gives_up=lambda run, number: number == 7), Worker(row_every=5)])
+def test_nor_are_items_of_which_unknown_ones_lack_rows(worker):
+    assert bar_of(run(job(40, 2, worker)).page) == [('warn', 40)]
 
 
 @pytest.mark.parametrize(
-    ('status', 'warnings', 'tone', 'headline'),
+    ('given', 'headline', 'sections'),
     [
-        ('SUCCEEDED', [], 'good', 'The job succeeded'),
-        ('SUCCEEDED', ['The output did not grow.'], 'warn', 'The job succeeded, with 1 warning'),
-        ('PARTIAL', [], 'warn', 'The job finished, with some failures'),
-        ('FAILED', [], 'bad', 'The job failed'),
-        ('ABORTED', [], 'bad', 'The job was stopped early'),
-        ('STARTED', [], 'live', 'The workers were started'),
-        ('PLANNED', [], 'idle', 'The job was planned'),
+        ({'dryRun': True}, 'The job was planned', ['verdict', 'plan']),
+        ({'workerCount': 0}, 'The job could not begin', ['verdict']),
+        ({'fireAndForget': True}, 'The workers were started', ['verdict', 'next', 'timeline', 'memory', 'runs']),
     ],
 )
-def test_the_verdict_follows_the_status(status, warnings, tone, headline):
-    job = made_up_job(0, 1)
-    job.summary = Summary(status=status, message='So it went.', warnings=warnings).as_json()
-    page = job.page()
-    assert text_of(page, f'#verdict.{tone} h1') == headline
-    assert 'So it went.' in text_of(page, '#verdict')
-    assert not Selector(page).css('meta[http-equiv=refresh]')
-
-
-def test_a_running_job_says_when_it_was_written_and_reloads():
-    job = made_up_job(2, 2, [None])
-    job.summary['status'], job.summary['time']['secs'] = 'RUNNING', 90
-    page = job.page()
-    assert 'Written at 2027-01-15 08:01:30 UTC' in text_of(page, '#verdict')
-    assert Selector(page).css('meta[http-equiv=refresh]::attr(content)').get() == '30'
-    assert [bar.width for bar in timeline(job.attempts, BEGAN_AT, 90).bars] == [100, 100]
-
-
-def test_every_outcome_has_its_own_sign_and_words():
-    legend = Selector(made_up_job(len(OUTCOMES), 3, OUTCOMES).page()).css('#timeline .legend li')
-    assert len(set(legend.css('i::text').getall())) == len(set(legend.xpath('text()').getall())) == len(OUTCOMES)
+def test_a_job_that_waits_for_nothing_shows_no_bar(given, headline, sections):
+    page = run(job(10, 2, **given)).page
+    assert (text_of(page, 'h1'), bar_of(page)) == (headline, [])
+    assert Selector(page).css('section::attr(id)').getall() == sections
 
 
 @pytest.mark.parametrize(
-    ('usd', 'unknown', 'shown'),
-    [
-        (1.5, 0, '$1.50'),
-        (1.5, 1, 'at least $1.50'),
-        (0, 0, '0.15 compute units'),
-        (0, 1, 'Unknown'),
-        (None, 3, 'Unknown'),
-    ],
+    ('costs', 'shown'), [((1, 0.5), '$1.50'), ((1, None), 'at least $1.00'), ((0, None), 'Unknown')]
 )
-def test_the_cost_is_never_a_false_zero(usd, unknown, shown):
-    job = made_up_job(3, 3)
-    job.summary['cost'] |= {'usd': usd, 'runsOfUnknownCost': unknown}
-    assert text_of(job.page(), '#cost .big') == shown
+def test_the_cost_is_never_a_false_zero(clean, costs, shown):
+    records = [replace(record, cost_usd=usd) for record, usd in zip(clean.snapshot.runs, costs, strict=True)]
+    page = page_with(clean, records, host=replace(clean.snapshot.host, is_local=False))
+    assert text_of(page, '#cost dt + dd') == shown
 
 
-def test_a_local_job_links_to_logs_and_shows_no_dollars():
-    job = made_up_job(3, 3)
-    job.summary['cost']['usd'] = 0
-    page = job.page(lambda run_id: f'file:///logs/{run_id}.log')
-    assert '$' not in text_of(page, 'main')
-    assert 'nothing is charged' in text_of(page, '#cost')
-    assert Selector(page).css('#runs a::attr(href)').get() == 'file:///logs/Run00000000000000.log'
+# The next step
 
 
-def test_a_leak_is_advised_on_once_with_its_source_lines():
-    job = made_up_job(3, 3)
+@pytest.mark.parametrize(('more', 'inputs'), [({}, 2), ({'requireRows': True, 'toleratedFailedItems': 20}, 1)])
+def test_the_inputs_on_the_page_add_exactly_what_is_missing(more, inputs):
+    first = job(None, 2, troubled(), inputUrls=[*map(url_of, range(100))], deduplicate=True, **CAREFUL | more)
+    page, platform, summary = run(first).page, first.platform, first.summary
+    linked = {link.rpartition('/storage/datasets/')[2] for link in Selector(page).css('#next a::attr(href)').getall()}
+    assert linked == {summary['outputDatasetId'], *(given['inputUrlsDatasetId'] for given in inputs_in(page))}
+    assert len(inputs_in(page)) == inputs
+    platform.worker = Worker(names=True)
+    for given in inputs_in(page):
+        platform.records.clear()
+        for dataset in platform.datasets.values():  # Each trial's clock starts anew.
+            dataset.times = array('d', [0] * len(dataset.rows))
+        platform.own_dataset = platform.dataset()
+        assert Trial(platform, given).run().summary['status'] == 'SUCCEEDED'
+    assert first.delivered() == dict.fromkeys(range(100), 1)
+
+
+def test_a_column_is_named_again_only_if_the_missing_items_still_have_it():
+    for plain, column in ((True, 'url'), (False, None)):
+        made = job(50, 2, troubled(), plainItems=plain, urlColumn='url', **CAREFUL)
+        assert inputs_in(run(made).page)[0].get('urlColumn') == column
+
+
+def test_what_was_masked_or_left_out_is_pointed_out():
+    made = job(50, 2, troubled(), workerInput={'logins': [{'password': 'sesame'}], 'depth': 2}, token='tok', **CAREFUL)
+    shown = {name: value for name, value in made.given.items() if name != 'token'}
+    made.host_fields = {'redo_input': shown | {'workerInput': {'logins': [{'password': '***'}], 'depth': 2}}}
+    page = run(made).page
+    assert 'leaves out: workerInput.logins.password, token.' in text_of(page, '#redo-1')
+    assert text_of(page, '#redo-1 mark') == '***'
+    assert 'sesame' not in page
+
+
+def test_a_local_job_gives_its_command_and_warns_of_doubles_in_its_own_words():
+    page = run(job(100, 2, troubled(), host=LOCAL, abortOthers=False)).page
+    assert text_of(page, '#next pre') == LOCAL['redo_command']
+    assert 'unless you set --skip-done' in text_of(page, '#next')
+    assert 'console.apify.com' not in page
+
+
+@pytest.mark.parametrize(('host', 'way'), [(LOCAL, LOCAL['resume_command']), (None, 'choose Resurrect')])
+def test_an_interrupted_job_says_how_to_go_on(host, way):
+    made = job(400, 2, host=host, batchSize=50, **CAREFUL)
+    made.abort_after_secs = 12
+    assert way in text_of(run(made).page, '#go-on')
+    assert [tone for tone, _ in bar_of(made.page)] == ['good', 'idle']
+
+
+def test_a_job_that_met_its_budget_says_to_raise_it_first():
+    page = run(job(4000, 2, host=LOCAL, maxCostUsd=0.005, batchSize=200, **CAREFUL)).page
+    assert 'First raise --max-cost-usd' in text_of(page, '#go-on')
+
+
+# What is missing
+
+
+def test_missing_items_are_grouped_by_cause_and_named_with_their_lines():
+    def read():
+        yield SkippedRow('urls.csv', 2, 'n/a', 'not a URL')
+        for number in range(100):
+            yield Item({'url': url_of(number)}, 'urls.csv', number + 3)
+
+    made = run(job(None, 2, troubled(), host=LOCAL | {'local_list': read}, inputFile='urls.csv', **CAREFUL))
+    crash, dead = (' '.join(card.xpath('string()').get().split()) for card in Selector(made.page).css('.cause'))
+    assert crash.startswith(
+        '1 \N{MULTIPLICATION SIGN} crashed: boom Failed: 1 on shop.test https://shop.test/42 line 45'
+    )
+    assert dead.startswith(
+        '10 \N{MULTIPLICATION SIGN} status 503 Gave no row: 10 on shop.test https://shop.test/5 line 8'
+    )
+    assert Selector(made.page).css('#every-item-without-a-row code::text').getall() == [*map(url_of, DEAD)]
+    assert 'Line 2 of urls.csv: not a URL. n/a' in text_of(made.page, '#skipped')
+    assert 'platform/logs' not in text_of(made.page, 'main'), 'an address in a message is a link'
+    assert not Selector(made.page).css('#warnings'), 'the cards say it already'
+
+
+# While the job runs
+
+
+def test_a_running_job_shows_one_figure_before_any_run_has_ended():
+    made = run(job(600, 2, host=LOCAL, **CAREFUL))
+    page, summary = next(each for each in made.pages if each[1].items_finished)
+    assert (summary.status, summary.items.done) == ('RUNNING', 0)
+    assert text_of(page, '.headline.while-fresh p').startswith(f'{summary.items_finished} of 600 items done')
+    assert text_of(page, '#verdict .legend').startswith(f'✓{summary.items_finished} done')
+    assert 'Rows' not in text_of(page, '.tiles')
+    assert LOCAL['resume_command'] in text_of(page, '#go-on')
+    assert Selector(page).css('noscript meta[http-equiv=refresh]')
+
+
+@pytest.mark.slow
+def test_a_page_on_apify_is_rewritten_before_it_calls_itself_old():
+    made = run(job(200, 1, Worker(Profile((0, 60))), memorySampleSecs=600))
+    marks = [Selector(page).css('#freshness').attrib for page, _ in made.pages[:-1]]
+    assert len(marks) > 15
+    for mark, later in itertools.pairwise(marks):
+        assert float(later['data-written-at']) - float(mark['data-written-at']) < float(mark['data-stale-secs']) - 60
+
+
+# Memory
+
+
+def test_a_leak_is_advised_on_once_and_its_peak_is_one_number():
+    made = run(job(2400, 3, Worker(leak_mb=0.6, base_mb=100.4)))
+    page, memory = made.page, made.summary['memory']
+    assert text_of(page, 'main').count(memory['advice']) == 1
+    peak = f'{memory["peakMb"]:,.0f}'
+    assert f'Peak memory{peak} MB' in text_of(page, '.tiles')
+    assert text_of(page, '.peak') == f'Peak: {peak} MB'
+    assert f'{peak} of 1,024 MB' in text_of(page, '#runs')
     allocations = [{'line': 'main.py:12', 'grewMb': 80.25}, {'grewMb': 'lots'}]
-    job.summary['memory'] |= {'verdict': 'leak', 'advice': 'Set batchSize to 400.', 'allocations': allocations}
-    job.summary['warnings'] = ['The worker has a memory leak. Set batchSize to 400.', 'Few rows came.']
-    advice = text_of(job.page(), '#advice')
-    assert advice.count('Set batchSize to 400.') == 1
-    assert 'main.py:12+80.2 MB' in advice
-    assert 'Few rows came.' in advice
+    assert 'main.py:12+80.2 MB' in text_of(page_with(made, many_runs(made, 1, 1, allocations=allocations)), '#memory')
 
 
-def test_skipped_rows_and_a_range_that_never_had_a_run_are_explained():
-    job = made_up_job(1, 1)
-    job.attempts.append({'runId': 'unstarted-1', 'workerId': 2, 'offset': 100, 'limit': 1, 'outcome': 'failed'})
-    job.failures = {
-        'ranges': [{'offset': 100, 'limit': 1, 'reason': 'It is too large.', 'runId': None, 'log': None, 'urls': []}],
-        'skippedRows': [{'source': 'urls.csv', 'line': 7, 'text': 'n/a', 'reason': 'not a URL'}],
-        'skippedRowsLeftOut': 4,
-    }
-    page = job.page()
-    failures = text_of(page, '#failures')
-    assert 'Item 100 It is too large. 5 rows of the list skipped' in failures
-    assert 'Line 7 of urls.csv: not a URL. n/a 4 rows left out' in failures
-    assert 'unstarted' not in page
-
-
-@pytest.mark.parametrize('absent', [True, False])
-def test_any_one_field_may_be_missing(absent):
-    job = made_up_job(2, 2, ['failed', 'kept'])
-    job.curves = {run_id: curve[:3] for run_id, curve in job.curves.items()}
-    parts = [job.summary[key] for key in ('items', 'time', 'cost', 'memory')]
-    for part in [job.summary, job.failures, job.failures['ranges'][0], job.attempts[0], *parts]:
-        for key in part.keys() - {'runId', *(['status'] if part is job.summary else [])}:
-            value = part.pop(key)
-            part.update({} if absent else {key: None})
-            assert 'None' not in job.page(), key
-            part[key] = value
-
-
-def test_runs_share_as_few_lanes_as_ran_at_once_and_never_overlap():
-    chart = timeline(made_up_job(1000, 25, OUTCOMES[:-1]).attempts, BEGAN_AT, 0)
-    assert (chart.lanes, len(chart.bars)) == (25, 1000)
-    for before, after in itertools.pairwise(sorted(chart.bars)):
-        assert before.lane != after.lane or before.left + before.width <= after.left
-
-
-def test_a_huge_job_keeps_its_failures_in_view():
-    page = made_up_job(20_000, 50, ['kept'] * 999 + ['failed']).page()
-    found = Selector(page)
-    assert len(found.css('.bar.bad')) == len(found.css('#runs td.bad')) == 20
-    assert 'share a bar' in text_of(page, '#timeline .note')
-    assert 'left out' not in text_of(page, '#timeline .note')
-    assert 'Only the first 2,000 are listed' in text_of(page, '#runs .note')
-
-
-def test_the_worst_huge_job_stays_small_and_says_what_is_left_out():
-    job = made_up_job(50_000, 10, ['failed', 'retried'])
-    for each in job.attempts:
-        each['message'] = '"' * 300
-    for each in job.failures['ranges']:
-        each['log'] = ['<' * 300] * 10
-    page = job.page()
-    assert len(page.encode()) < 5_000_000
-    assert f'{50_000 - BARS_MAX:,} runs left out' in page
-    assert '24,950 failures left out' in page
+def chart_of(**findings):
+    record = AttemptRecord(run_id='a', worker_id=1, position=0, offset=0, limit=100, memory_mbytes=1024)
+    return memory_chart([record], {'a': [Point(0, 0, 50), Point(9, 100, 90)]}, {'limitMbytes': 1024} | findings)
 
 
 @pytest.mark.parametrize(('items_until', 'has_limit'), [(None, True), (300, True), (9000, False)])
 def test_the_limit_leaves_the_chart_only_where_it_would_hide_growth(items_until, has_limit):
-    runs, curves = [{'runId': 'a', 'memoryMbytes': 1024}], {'a': [Point(0, 0, 50), Point(9, 100, 90)]}
-    findings = {'limitMbytes': 1024, 'itemsUntilLimit': items_until}
-    assert bool(memory_chart(runs, curves, findings).limits) == has_limit
+    assert bool(chart_of(itemsUntilLimit=items_until).limits) == has_limit
 
 
 def test_a_trend_ends_on_the_limit():
-    job = made_up_job(1, 1)
-    findings = {'limitMbytes': 1024, 'itemsUntilLimit': 300, 'growthMbPer1kItems': 2700}
-    chart = memory_chart(job.attempts, job.curves, findings)
+    chart = chart_of(itemsUntilLimit=300, growthMbPer1kItems=2700)
     assert chart.trend.points[-1][1] == pytest.approx(100 - chart.limits[0].percent, abs=0.01)
+
+
+# Runs
+
+
+def test_every_outcome_has_its_own_sign_and_words(clean):
+    legend = Selector(page_with(clean, many_runs(clean, len(OUTCOMES), 3, OUTCOMES))).css('#timeline .legend li')
+    assert len(set(legend.css('i::text').getall())) == len(set(legend.xpath('text()').getall())) == len(OUTCOMES)
+
+
+def test_a_dealt_range_is_not_called_a_stretch_of_the_list(clean):
+    page = page_with(clean, many_runs(clean, 2, 2, is_scattered=True))
+    assert '20 items, the first being item' in text_of(page, '#runs')
+    assert ' to ' not in text_of(page, 'tbody, .bar')
+
+
+def test_runs_share_as_few_lanes_as_ran_at_once_and_never_overlap(clean):
+    records = sorted(many_runs(clean, 1000, 25, OUTCOMES[:-1]), key=lambda record: record.began_at)
+    chart = timeline(records, records[0].began_at, 0)
+    assert (chart.lanes, len(chart.bars)) == (25, 1000)
+    for before, after in itertools.pairwise(sorted(chart.bars)):
+        assert before.lane != after.lane or before.left + before.width <= after.left + 0.002
+
+
+@pytest.mark.slow
+def test_a_huge_job_keeps_its_failures_in_view(clean):
+    page = page_with(clean, many_runs(clean, 20_000, 50, ['kept'] * 999 + ['failed']))
+    found = Selector(page)
+    assert len(found.css('.bar.bad')) == len(found.css('#runs td.bad')) == 20
+    assert 'share a bar' in text_of(page, '#timeline .note')
+    assert '2,000 of 20,000 runs are listed' in text_of(page, '#runs .note')
+
+
+@pytest.mark.slow
+def test_the_worst_huge_job_stays_small_and_still_names_its_slowest_run(clean):
+    records = many_runs(clean, 20_000, 10, ['failed', 'retried'], cause='"' * 300)
+    records[-1] = replace(records[-1], outcome='kept', secs=900)
+    page = page_with(clean, records)
+    assert len(page.encode()) < 6_000_000
+    assert f'{20_000 - BARS_MAX:,} runs left out' in page
+    assert text_of(page, '#slowest').startswith('The slowest: Worker 20000 (15 min)')
+    assert 'Worker 20000' in text_of(page, 'tbody')
 
 
 def test_axes_have_round_labels():
@@ -171,8 +280,9 @@ def test_axes_have_round_labels():
     assert time_ticks(3600)[-1] == (100, '60 min')
 
 
+@pytest.mark.slow
 def test_the_templates_load_under_the_name_that_apify_run_uses():
-    code = 'from src.spawn_workers.reports.page import render_page\n'
-    code += "print(ascii(render_page({'status': 'FAILED'}, {}, [], {}, str)))"
+    code = 'from src.spawn_workers.reports import page, records as r\n'
+    code += "print(ascii(page.plain_page(r.Summary(status='PLANNED', message=''), r.Failures())))"
     ran = subprocess.run([sys.executable, '-c', code], cwd=Path(__file__).parents[2], capture_output=True, check=True)
-    assert b'The job failed' in ran.stdout
+    assert b'The job was planned' in ran.stdout

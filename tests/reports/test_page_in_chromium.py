@@ -4,20 +4,23 @@ import json
 import os
 import re
 import shutil
+from dataclasses import replace
 
 import pytest
-from made_up_jobs import made_up_job
-from playwright.async_api import async_playwright
+from parsel import Selector
+from playwright.async_api import async_playwright, expect
 from pytest_asyncio import fixture
-from simulation.driver import trial
-from simulation.platform import OWN_STORE, Platform
+from simulated_pages import CAREFUL, LOCAL, job, many_runs, page_with, run
 from simulation.world import Worker
+
+from spawn_workers.checkpoint.journal import SkippedRowEntry
+from spawn_workers.reports.snapshot import EmptyItem, FailedAttempt, Missing, NamedItem
 
 pytestmark = [pytest.mark.slow, pytest.mark.asyncio(loop_scope='module')]
 
 QUIET = '--disable-background-networking --disable-component-update --disable-sync --no-first-run --disable-quic'
 MARKUP = '</pre>"\'><img src="x.png"><script>document.title="taken"</script><a href="x.html">x</a>'
-SECRET = 'a-password-for-the-worker'
+LONG_WORD = 'https://shop.test/' + 'x' * 400
 
 
 @fixture(scope='module', loop_scope='module')
@@ -31,88 +34,142 @@ async def browser():
 @fixture(loop_scope='module')
 async def show(browser, tmp_path):
     """Opens a page from a file. Afterwards, it must have asked for nothing else and broken no rule of its CSP."""
-    file, tab, complaints = tmp_path / 'report.html', await browser.new_page(), []
-    tab.on('request', lambda request: request.url == file.as_uri() or complaints.append(request.url))
-    tab.on('console', lambda message: complaints.append(message.text))
-    await tab.route(re.compile('^https?:'), lambda route: route.abort())
+    file, complaints, tabs = tmp_path / 'report.html', [], []
 
-    async def show(html):
+    async def show(html, *, age_secs=0, **options):
+        tabs.append(tab := await browser.new_page(**options))
+        tab.on('request', lambda request: request.url == file.as_uri() or complaints.append(request.url))
+        tab.on('console', lambda message: complaints.append(message.text))
+        tab.on('pageerror', complaints.append)
+        await tab.route(re.compile('^https?:'), lambda route: route.abort())
+        if written_at := Selector(html).css('#freshness::attr(data-written-at)').get():
+            await tab.clock.install(time=float(written_at))
+            await tab.clock.pause_at(float(written_at) + 5 + age_secs)
         file.write_text(html, encoding='utf-8')
         await tab.goto(file.as_uri())
         return tab
 
+    show.file = file
     yield show
-    await tab.close()
+    for tab in tabs:
+        await tab.close()
     assert not complaints
 
 
 @pytest.fixture(scope='module')
-def simulated():
-    """A job whose worker leaks, and crashes on one item."""
-    settings = {'outputMode': 'exactlyOnce', 'isolateFailures': True, 'toleratedFailedItems': 1}
-    platform = Platform(Worker(leak_mb=0.6, poison=frozenset({77})))
-    return trial(2400, 3, platform, workerInput={'password': SECRET}, **settings).run()
+def local():
+    """A job of many short runs whose worker crashes on one item, late in the list, and gives up on another."""
+    worker = Worker(names=True, poison=frozenset({700}), gives_up=lambda run, number: number == 5)
+    return run(job(800, 4, worker, host=LOCAL, batchSize=20, **CAREFUL))
 
 
-async def test_a_job_is_explained_in_order(show, simulated):
-    html = simulated.platform.records[OWN_STORE, 'REPORT'].decode()
-    tab = await show(html)
+def running_page(made, runs):
+    return next(page for page, summary in made.pages if summary.runs.started >= runs)
+
+
+async def test_a_job_is_explained_in_order_without_the_script(show, local):
+    tab = await show(local.page, java_script_enabled=False)
     expected = {
-        'verdict': simulated.summary['message'],
-        'failures': 'https://shop.test/77',
-        'cost': f'${simulated.summary["cost"]["usd"]:.4f}',
-        'advice': simulated.summary['failedItemsDatasetId'],
+        'verdict': local.summary['message'],
+        'next': LOCAL['redo_command'],
+        'missing': 'https://shop.test/700',
         'timeline': 'Failed for good',
         'memory': 'Limit: 1,024 MB',
-        'runs': 'Exit code 1',
+        'runs': 'The slowest: Worker',
     }
-    sections = await tab.eval_on_selector_all(
-        'section', 'all => all.map(each => [each.offsetTop, each.offsetLeft, each.id, each.innerText])'
-    )
-    assert [name for _, _, name, _ in sorted(sections)] == list(expected)
-    for _, _, name, text in sections:
-        assert expected[name] in text
-    assert await tab.get_by_text('ERROR: boom').is_visible()
-    assert await tab.get_by_text('Fix the memory leak').is_visible()
-    links = await tab.eval_on_selector_all('#runs a', 'all => all.map(each => each.href.split("/").pop())')
-    assert sorted(links) == sorted(simulated.platform.runs)
-    assert await tab.locator('.bar').count() == len(links)
-    assert SECRET not in html
+    assert Selector(local.page).css('section::attr(id)').getall() == list(expected)
+    for name, text in expected.items():
+        assert text in await tab.inner_text(f'#{name}')
+    assert await tab.locator('.bar').count() == await tab.locator('tbody tr').count() == len(local.platform.runs)
+    assert await tab.locator('button:visible').count() == 0
 
 
-async def test_what_a_worker_or_a_list_wrote_stays_text(show):
-    job, long_word = made_up_job(3, 3, ['failed']), 'https://shop.test/' + 'x' * 400
-    job.summary |= {'message': MARKUP + long_word, 'warnings': [MARKUP], 'worker': {'name': MARKUP}}
-    job.summary['memory'] |= {'verdict': 'leak', 'advice': 'Fix it.', 'allocations': [{'line': MARKUP, 'grewMb': 1}]}
-    job.failures['skippedRows'] = [{'source': MARKUP, 'line': 1, 'text': MARKUP, 'reason': MARKUP}]
-    job.failures['ranges'][0] |= {'log': [MARKUP, long_word], 'urls': [MARKUP, long_word], 'reason': MARKUP}
-    job.failures['ranges'][1] |= {'limit': 1, 'urls': [long_word]}
-    job.attempts[0]['message'] = MARKUP
-    tab = await show(job.page())
-    await tab.set_viewport_size({'width': 320, 'height': 700})
-    assert (await tab.locator('pre').first.inner_text()).splitlines() == [MARKUP, long_word]
+async def test_the_command_is_copied_as_it_stands(show, local):
+    tab = await show(local.page, permissions=['clipboard-read'])
+    await tab.get_by_role('button', name='Copy').click()
+    assert (await tab.evaluate('navigator.clipboard.readText()')).strip() == LOCAL['redo_command']
+
+
+async def test_a_running_page_renews_itself_and_keeps_the_readers_place(show, local):
+    tab = await show(running_page(local, 30), viewport={'width': 1000, 'height': 500})
+    await tab.click('#go-on summary')
+    await tab.click('#by-worker button')
+    await tab.click('#by-worker button')
+    await tab.evaluate('document.getElementById("table").scrollTop = 90')
+    place = '[document.getElementById("runs").getBoundingClientRect().top, document.getElementById("table").scrollTop]'
+    before = await tab.evaluate(place)
+    show.file.write_text(local.pages[-2][0], encoding='utf-8')
+
+    await tab.evaluate('getSelection().selectAllChildren(document.querySelector("tbody tr"))')
+    await tab.clock.run_for(10_000)
+    assert await tab.is_visible('#held')
+    assert await tab.locator('#missing').count() == 0
+
+    await tab.evaluate('getSelection().removeAllRanges()')
+    async with tab.expect_event('load'):
+        await tab.clock.run_for(250)
+    assert await tab.is_visible('#missing'), 'a card has appeared above the reader'
+    assert await tab.evaluate(place) == pytest.approx(before, abs=1)
+    assert await tab.is_visible('#go-on pre')
+    workers = [int(text.split()[1]) for text in await tab.locator('tbody a').all_inner_texts()]
+    assert workers == sorted(workers, reverse=True)
+
+    show.file.write_text(local.page, encoding='utf-8')
+    await tab.clock.resume()
+    await expect(tab.locator('h1:visible')).to_have_text('The job finished, with some failures', timeout=30_000)
+
+
+@pytest.mark.parametrize(('age_secs', 'is_old'), [(0, False), (300, True)])
+async def test_the_page_of_a_job_that_has_died_says_so_and_how_to_go_on(show, local, age_secs, is_old):
+    tab = await show(running_page(local, 8), age_secs=age_secs)
+    text = await tab.inner_text('body')
+    assert ('This page is old' in text, LOCAL['resume_command'] in text) == (is_old, is_old)
+    assert ('The job is running' in text) != is_old
+
+
+@pytest.fixture
+def hostile_page(local):
+    text = f'{MARKUP} platform/logs/unknown.log {LONG_WORD}'
+    records = many_runs(local, 3, 3, ['failed'], status='FAILED', reason=text, cause=MARKUP, log=[MARKUP, LONG_WORD])
+    failed = [FailedAttempt(record, 20, [NamedItem(0, text, 1)]) for record in records]
+    missing = Missing(failed, [EmptyItem(NamedItem(number, text, 2), text, 'a') for number in range(5)])
+    missing.empty_reasons[text] = 5
+    made = run(job(2, 1, host=LOCAL | {'rows_place': text}))
+    checkpoint = made.snapshot.checkpoint
+    checkpoint.header.warnings['host'] = checkpoint.header.worker.name = text
+    checkpoint.history.skip(SkippedRowEntry(source=MARKUP, line=1, text=text, reason=MARKUP))
+    return page_with(made, records, missing=missing)
+
+
+async def test_what_a_worker_or_a_list_wrote_stays_text(show, hostile_page):
+    tab = await show(hostile_page, viewport={'width': 320, 'height': 700})
+    await tab.eval_on_selector_all('details', 'all => all.forEach(each => each.open = true)')
+    assert (await tab.inner_text('.cause details pre')).splitlines() == [MARKUP, LONG_WORD]
     assert await tab.locator('.detail').first.get_attribute('title') == MARKUP
-    assert await tab.locator('img, script, a[href]:not([href^="https://console.apify.com/"])').count() == 0
+    assert await tab.locator('img, main script, a[href*=unknown], a[href]:not([href^="platform/logs/"])').count() == 0
     assert await tab.evaluate('document.documentElement.scrollWidth') <= 320
 
 
-@pytest.mark.parametrize(('runs', 'workers'), [(3, 3), (1000, 500)])
-async def test_every_run_is_drawn_inside_the_window(show, runs, workers):
-    tab = await show(made_up_job(runs, workers, ['failed', 'retried', *['kept'] * 30]).page())
+async def test_a_thousand_runs_fit_the_window_and_the_slowest_stands_out(show, local):
+    records = many_runs(local, 1000, 500, ['failed', 'retried', *['kept'] * 30])
+    records[777] = replace(records[777], secs=200)
+    tab = await show(page_with(local, records))
     for width in (1280, 320):
         await tab.set_viewport_size({'width': width, 'height': 700})
         assert await tab.evaluate('document.documentElement.scrollWidth') <= width
         rectangles = 'all => JSON.stringify(all.map(each => each.getBoundingClientRect()))'
         boxes = json.loads(await tab.eval_on_selector_all('.bar', rectangles))
-        assert len(boxes) == await tab.locator('tbody tr').count() == runs
+        assert len(boxes) == await tab.locator('tbody tr').count() == 1000
         assert all(box['width'] >= 2 and box['height'] >= 1 and box['right'] <= width for box in boxes)
         assert max(box['bottom'] for box in boxes) - min(box['top'] for box in boxes) < 700
-        assert await tab.locator('.bar.bad b').first.is_visible()
+    assert (await tab.get_attribute('.bar.slowest', 'title')).startswith('Worker 778,')
+    await tab.click('#by-time button')
+    assert await tab.inner_text('tbody a') == await tab.inner_text('#slowest a') == 'Worker 778'
 
 
 @pytest.mark.parametrize('scheme', ['light', 'dark'])
-async def test_text_stands_out_in_either_scheme(show, scheme):
-    tab = await show(made_up_job(5, 5, ['kept', 'failed', 'retried', 'stopped', None]).page())
+async def test_text_stands_out_in_either_scheme(show, local, scheme):
+    tab = await show(page_with(local, many_runs(local, 5, 5, ['kept', 'failed', 'retried', 'stopped', None])))
     await tab.emulate_media(color_scheme=scheme)
     card = _luminance(await tab.eval_on_selector('#runs', 'card => getComputedStyle(card).backgroundColor'))
     assert (card < 0.1) == (scheme == 'dark')

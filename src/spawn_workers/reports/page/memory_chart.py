@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ..api.runs import Json
-from ..memory.leaks import Curve, thin
-from .page_axes import Tick, ticks
+from ...api.runs import Json
+from ...checkpoint.journal import AttemptRecord
+from ...memory.leaks import Curve, thin
+from .axes import Tick, ticks
 
 _POINTS_MAX = 48
 _ZOOM_BELOW_SHARE = 0.15  # Of the limit. Growth below this would not show on a chart that reached up to it.
@@ -25,40 +26,43 @@ class Line(NamedTuple):
 
 
 class Chart(NamedTuple):
-    """`limits` are those that fit on the chart, and `trend` is where growing memory is heading."""
+    """The curves and their frame. `limits` are those that fit, and `trend` is where growing memory is heading."""
 
     lines: list[Line]
     trend: Line | None
     limits: list[Tick]
+    peak: Tick | None
+    """The summary's figure. It can lie above every curve: the platform sees what happens between two samples."""
     item_ticks: list[Tick]
     mb_ticks: list[Tick]
 
 
-def memory_chart(runs: Sequence[Json], curves: Mapping[str, Curve], findings: Json) -> Chart | None:
+def memory_chart(runs: Sequence[AttemptRecord], curves: Mapping[str, Curve], findings: Json) -> Chart | None:
+    """Return the chart, if any run has a curve. `findings` is the `memory` part of the summary."""
     sampled = [
         (run, points)
         for run in runs
-        if run['runId'] in curves
-        and len(points := thin([point for point in curves[run['runId']] if point.mb > 0], _POINTS_MAX)) > 1
+        if len(points := thin([point for point in curves.get(run.run_id, ()) if point.mb > 0], _POINTS_MAX)) > 1
+        and points[0].items < points[-1].items
     ]
     if not sampled:
         return None
     limit, items_until = findings.get('limitMbytes'), findings.get('itemsUntilLimit')
-    limits = sorted(filter(None, {limit, *(run.get('memoryMbytes') for run, _ in sampled)}))
-    peak_mb = max(point.mb for _, points in sampled for point in points)
+    limits = sorted(filter(None, {limit, *(run.memory_mbytes for run, _ in sampled)}))
+    peak_mb = findings.get('peakMb')
+    highest_mb = max(peak_mb or 0, *(point.mb for _, points in sampled for point in points))
     reach = max(5, *(point.items for _, points in sampled for point in points))
     if items_until and items_until <= _FORECAST_REACH * reach:
         reach = max(reach, items_until)
-    elif items_until and limits and peak_mb < _ZOOM_BELOW_SHARE * limits[0]:
+    elif items_until and limits and highest_mb < _ZOOM_BELOW_SHARE * limits[0]:
         limits = []
-    end_items, end_mb = 1.03 * reach, 1.15 * max([peak_mb, *limits])
+    end_items, end_mb = 1.03 * reach, 1.15 * max([highest_mb, *limits])
 
     def place(items: float, mb: float) -> tuple[float, float]:
         return 100 * items / end_items, 100 - 100 * mb / end_mb
 
     lines = [
-        Line([place(items, mb) for _, items, mb in points], run.get('workerId'), bool(run.get('outOfMemory')))
-        for run, points in sampled
+        Line([place(items, mb) for _, items, mb in points], run.worker_id, run.out_of_memory) for run, points in sampled
     ]
     trend = None
     if limit and items_until and (growth := findings.get('growthMbPer1kItems')):
@@ -68,6 +72,7 @@ def memory_chart(runs: Sequence[Json], curves: Mapping[str, Curve], findings: Js
         lines=sorted(lines, key=lambda line: line.ran_out),
         trend=trend,
         limits=[Tick(round(100 * each / end_mb, 2), f'Limit: {each:,} MB') for each in limits],
+        peak=Tick(round(100 * peak_mb / end_mb, 2), f'Peak: {peak_mb:,.0f} MB') if peak_mb else None,
         item_ticks=ticks(end_items),
         mb_ticks=ticks(end_mb, ' MB'),
     )

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..api.runs import Json
-from ..core.words import duration
-from .page_axes import Tick, time_ticks
-from .page_runs import LOOKS, URGENCY, Look, outcome_of, span_of
+from ...checkpoint.journal import AttemptRecord
+from ...core.words import duration
+from .axes import Tick, time_ticks
+from .runs import URGENCY, Look, look_of, secs_of
 
 BARS_MAX = 3000
 _LANE_PX = 30
@@ -42,50 +42,49 @@ class Timeline(NamedTuple):
 
 @dataclass(slots=True)
 class _Stretch:
-    run: Json
-    outcome: str
+    run: AttemptRecord
     lane: int
     start_secs: float
     stop_secs: float
     runs: int = 1
 
 
-def timeline(runs: Sequence[Json], began_at: float | None, job_secs: float) -> Timeline | None:
-    """The chart of `runs`, which are in the order of their starts."""
-    if not (timed := [run for run in runs if run.get('beganAt') is not None]):
+def timeline(runs: Sequence[AttemptRecord], began_at: float, now: float) -> Timeline | None:
+    """Return the chart of `runs`, which are in the order of their starts. One run alone needs none."""
+    if len(runs) < 2:
         return None
-    stretches = _pack(timed, min(began_at or timed[0]['beganAt'], timed[0]['beganAt']), job_secs)
+    stretches = _pack(runs, began_at, now)
     end_secs = max(0.1, *(each.stop_secs for each in stretches))
     lanes = 1 + max(each.lane for each in stretches)
     lane_px = round(min(_LANE_PX, _HEIGHT_PX_MAX / lanes), 3)
     if len(stretches) > BARS_MAX:
         stretches = _merge_successes(stretches)
-    shown = sorted(stretches, key=lambda each: (each.runs == 1, URGENCY[each.outcome], each.lane))[:BARS_MAX]
-    shown.sort(key=lambda each: -URGENCY[each.outcome])
+    shown = sorted(stretches, key=lambda each: (each.runs == 1, URGENCY[look_of(each.run)], each.lane))[:BARS_MAX]
+    shown.sort(key=lambda each: -URGENCY[look_of(each.run)])
     return Timeline(
         bars=[_bar(each, end_secs) for each in shown],
         ticks=time_ticks(end_secs),
         lanes=lanes,
         lane_px=lane_px,
         has_text=lane_px >= _LANE_PX_FOR_TEXT,
-        is_merged=len(stretches) < len(timed),
+        is_merged=len(stretches) < len(runs),
         runs_left_out=len(runs) - sum(each.runs for each in shown),
     )
 
 
-def _pack(runs: Sequence[Json], began_at: float, job_secs: float) -> list[_Stretch]:
+def _pack(runs: Sequence[AttemptRecord], began_at: float, now: float) -> list[_Stretch]:
     """Give each run the topmost lane that is free at its start."""
     busy: list[tuple[float, int]] = []
     free: list[int] = []
     stretches = []
     for run in runs:
-        outcome, start_secs = outcome_of(run), run['beganAt'] - began_at
-        stop_secs = max(start_secs + (run.get('secs') or 0), job_secs if outcome == 'running' else 0)
+        start_secs = max(0, run.began_at - began_at)
+        stop_secs = start_secs + secs_of(run, now)
         while busy and busy[0][0] <= start_secs:
             heapq.heappush(free, heapq.heappop(busy)[1])
         lane = heapq.heappop(free) if free else len(busy)
         heapq.heappush(busy, (stop_secs, lane))
-        stretches.append(_Stretch(run, outcome, lane, start_secs, stop_secs))
+        stretches.append(_Stretch(run, lane, start_secs, stop_secs))
     return stretches
 
 
@@ -99,7 +98,7 @@ def _merge_successes(stretches: list[_Stretch]) -> list[_Stretch]:
         if each.start_secs - idle_from.get(each.lane, 0) > gap_secs_max:
             growing.pop(each.lane, None)
         idle_from[each.lane] = each.stop_secs
-        if each.outcome == 'kept' and (first := growing.setdefault(each.lane, each)) is not each:
+        if each.run.outcome == 'kept' and (first := growing.setdefault(each.lane, each)) is not each:
             first.stop_secs = each.stop_secs
             first.runs += 1
         else:
@@ -108,9 +107,9 @@ def _merge_successes(stretches: list[_Stretch]) -> list[_Stretch]:
 
 
 def _bar(stretch: _Stretch, end_secs: float) -> Bar:
-    run, look, secs = stretch.run, LOOKS[stretch.outcome], stretch.stop_secs - stretch.start_secs
+    run, look, secs = stretch.run, look_of(stretch.run), stretch.stop_secs - stretch.start_secs
     is_one = stretch.runs == 1
-    label = f'Worker {run.get("workerId") or "?"}, {span_of(run)}' if is_one else f'{stretch.runs:,} runs'
+    label = f'Worker {run.worker_id}, {run.label}' if is_one else f'{stretch.runs:,} runs'
     return Bar(
         lane=stretch.lane,
         left=round(100 * stretch.start_secs / end_secs, 3),
@@ -118,5 +117,5 @@ def _bar(stretch: _Stretch, end_secs: float) -> Bar:
         look=look,
         label=label,
         title=f'{label}: {look.words.lower()}, {duration(secs)}',
-        run_id=run['runId'] if is_one else None,
+        run_id=run.run_id if is_one else None,
     )

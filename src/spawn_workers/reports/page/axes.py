@@ -14,7 +14,7 @@ class Tick(NamedTuple):
 
 
 def ticks(end: float, unit: str = '') -> list[Tick]:
-    """From 0 up to `end`, which is above 0."""
+    """Return round values from 0 up to `end`, which is above 0."""
     power = 10.0 ** math.floor(math.log10(end / _STEPS_MAX))
     step = next(power * times for times in (1, 2, 5, 10, 20) if end / (power * times) <= _STEPS_MAX)
     values = [step * count for count in range(int(end / step) + 1)]

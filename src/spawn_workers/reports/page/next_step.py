@@ -1,0 +1,89 @@
+"""What the reader can do next: find the rows, go on with the job, or redo what is missing."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from ...api.runs import Json
+from ..records import Summary
+from ..snapshot import Snapshot
+
+MASK = '***'
+"""What `Host.redo_input` has in place of a secret."""
+INPUT_CHARS_MAX = 100_000
+OF_THE_OLD_LIST = ('inputUrls', 'inputFile', 'inputUrlsDatasetId', 'urlColumn', 'encoding', 'deduplicate')
+
+_BEFORE_RESUMING = {
+    'budget': 'First raise maxCostUsd, which counts what has been spent already.',
+    'usage': "First raise the account's monthly usage limit.",
+    'outage': 'First see that the site answers again.',
+    'failedRuns': 'First look at why the runs failed.',
+}
+
+
+class Redo(NamedTuple):
+    """Some missing items, and the input of a run that adds their rows to the same output."""
+
+    size: int
+    what: str
+    dataset_id: str
+    input_parts: list[str]
+    """The input as JSON, cut at each masked secret. Empty where the host gives no input."""
+    to_fill_in: list[str]
+    """The fields that are masked or left out."""
+
+
+class NextStep(NamedTuple):
+    """The facts of the page's card of that name."""
+
+    is_on_apify: bool
+    """The job itself is a run on Apify, not only its workers."""
+    before_resuming: str
+    redos: list[Redo]
+    doubling: str
+
+
+def next_step(snapshot: Snapshot, summary: Summary) -> NextStep:
+    host, items, empty = snapshot.host, summary.items, snapshot.state.empty.size
+    not_done = ' or '.join(
+        words for words, count in (('failed', items.failed), ('did not finish', items.waiting)) if count
+    )
+    lists = [(items.failed + items.waiting, not_done, summary.failed_items_dataset_id)]
+    if not snapshot.rules.require_rows:  # Or else they are among the failed ones.
+        lists.append((empty, 'gave no row', summary.items_without_rows_dataset_id))
+    may_double = not snapshot.rules.exactly_once and any(run.outcome not in ('kept', 'probe') for run in snapshot.runs)
+    doubling = 'Rows that unfinished runs wrote are in the output already, and come again unless you set skipDone.'
+    return NextStep(
+        is_on_apify=not host.is_local and host.rows_place is None,
+        before_resuming=host.spell(_BEFORE_RESUMING.get(summary.stopped_by or '', '')),
+        redos=[Redo(count, what, id_, *_input(snapshot, id_)) for count, what, id_ in lists if id_ and count],
+        doubling=host.spell(doubling) if may_double and summary.rows and not snapshot.settings.skip_done else '',
+    )
+
+
+def _input(snapshot: Snapshot, dataset_id: str) -> tuple[list[str], list[str]]:
+    """Return the job's input with a dataset of missing items for its list, and the fields to fill in."""
+    host, settings, header = snapshot.host, snapshot.settings, snapshot.checkpoint.header
+    if host.redo_input is None:
+        return [], []
+    changes: Json = {'inputUrlsDatasetId': dataset_id, 'outputDatasetId': header.output.dataset_id}
+    if header.items.text_field not in (None, 'text'):  # The items are rows of the user's dataset, as they came in.
+        changes['urlColumn'] = header.items.text_field
+    kept = {name: value for name, value in host.redo_input.items() if name not in (*OF_THE_OLD_LIST, *changes)}
+    given = changes | {name: value for name, value in kept.items() if value != {}}
+    if len(json.dumps(given)) > INPUT_CHARS_MAX:
+        given['workerInput'] = MASK
+    left_out = {'token': settings.other_token, 'workerOptions.webhooks': settings.worker_options.webhooks}
+    to_fill_in = [*dict.fromkeys(_masked_fields(given)), *(name for name, value in left_out.items() if value)]
+    return host.api.redact(json.dumps(given, ensure_ascii=False)).split(MASK), to_fill_in
+
+
+def _masked_fields(value: Any, path: str = '') -> Iterator[str]:
+    if isinstance(value, dict):
+        for name, each in value.items():
+            yield from _masked_fields(each, f'{path}.{name}' if path else name)
+    elif isinstance(value, list):
+        for each in value:
+            yield from _masked_fields(each, path)
+    elif isinstance(value, str) and MASK in value:
+        yield path

@@ -1,0 +1,102 @@
+"""Runs in plain words, for the page's legend and table."""
+
+import heapq
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ...checkpoint.journal import AttemptRecord
+from ...core.words import count_of
+
+ROWS_MAX = 2000
+SLOWEST_KEPT = 100
+"""These are in the table whatever else is left out."""
+SLOWEST_NAMED = 3
+STRAGGLER_TIMES = 2
+"""One of the slowest is marked in the timeline if it took this many times the median."""
+DETAIL_CHARS_MAX = 160
+
+
+class Look(NamedTuple):
+    """How a state is shown. Its sign tells it apart where colour cannot."""
+
+    tone: str
+    sign: str
+    words: str
+
+
+LOOKS = {
+    'failed': Look('bad', '✕', 'Failed for good'),
+    None: Look('live', '▸', 'Running'),
+    'split': Look('warn', '÷', 'Failed, then split up'),
+    'continued': Look('warn', '→', 'Died, and the rest went on'),
+    'retried': Look('warn', '↻', 'Failed, then retried'),
+    'resized': Look('warn', '↔', 'Too large for a run, so resized'),
+    'stopped': Look('idle', '■', 'Stopped early'),
+    'outraced': Look('idle', '»', 'Slow, so others took over'),
+    'probe': Look('idle', '?', 'Test of the worker'),
+    'kept': Look('good', '✓', 'Succeeded'),
+}
+"""By outcome, from the one that most needs to be seen."""
+
+URGENCY = {look: place for place, look in enumerate(LOOKS.values())}
+
+
+class Row(NamedTuple):
+    """A line of the table of runs."""
+
+    run: AttemptRecord
+    look: Look
+    urgency: int
+    start_secs: float
+    secs: float
+    detail: str
+
+
+class RunTable(NamedTuple):
+    """Trouble comes first, and within each outcome the slowest run."""
+
+    rows: list[Row]
+    slowest: list[Row]
+    """Empty where the whole table can be seen at a glance."""
+    usual_secs: float
+
+    @property
+    def straggler_ids(self) -> list[str]:
+        return [row.run.run_id for row in self.slowest if row.secs > STRAGGLER_TIMES * self.usual_secs]
+
+
+def look_of(run: AttemptRecord) -> Look:
+    return LOOKS[run.outcome]
+
+
+def secs_of(run: AttemptRecord, now: float) -> float:
+    return run.secs if run.outcome else max(run.secs, now - run.began_at)
+
+
+def run_table(runs: Sequence[AttemptRecord], began_at: float, now: float) -> RunTable | None:
+    if not runs:
+        return None
+    rows = [
+        Row(run, look_of(run), URGENCY[look_of(run)], max(0, run.began_at - began_at), secs_of(run, now), _detail(run))
+        for run in runs
+    ]
+    by_time = sorted(rows, key=lambda row: -row.secs)
+    shown = by_time[:SLOWEST_KEPT] + heapq.nsmallest(ROWS_MAX - SLOWEST_KEPT, by_time[SLOWEST_KEPT:], key=_order)
+    slowest = by_time[:SLOWEST_NAMED] if len(rows) > 3 * SLOWEST_NAMED else []
+    return RunTable(sorted(shown, key=_order), slowest, by_time[len(rows) // 2].secs)
+
+
+def _order(row: Row) -> tuple[int, float]:
+    return row.urgency, -row.secs
+
+
+def _detail(run: AttemptRecord) -> str:
+    if run.out_of_memory:
+        return 'Out of memory'
+    if run.status in ('TIMED-OUT', 'VANISHED'):
+        return run.status.replace('-', ' ').capitalize()
+    exit_code = f'Exit code {run.exit_code}' if run.status == 'FAILED' and run.exit_code else ''
+    limit = 'Stopped at a limit of pages, rows or cost' if run.met_limit else ''
+    gave_up = f'Gave up on {count_of(run.failed_requests, "request")}' if run.failed_requests else ''
+    progress = '' if run.outcome else run.message
+    return (run.cause or exit_code or limit or progress or gave_up)[:DETAIL_CHARS_MAX]

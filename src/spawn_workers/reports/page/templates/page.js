@@ -1,0 +1,89 @@
+// Adds sorting and copying, and keeps the page of a running job current without losing the reader's place.
+const all = (selector) => [...document.querySelectorAll(selector)];
+const byId = (id) => document.getElementById(id);
+const place = history.state ?? { open: {} };
+
+function sortBy(head, order) {
+  const body = head.closest('table').tBodies[0];
+  const value = (row) => row.cells[head.cellIndex].dataset.value * (order === 'ascending' ? 1 : -1);
+  body.append(...[...body.rows].sort((one, other) => value(one) - value(other)));
+  all('th').forEach((each) => each.removeAttribute('aria-sort'));
+  head.setAttribute('aria-sort', order);
+  place.sort = [head.id, order];
+}
+
+for (const head of all('th[data-first]')) {
+  const button = Object.assign(document.createElement('button'), { id: `${head.id}-button` });
+  button.append(head.textContent.trim());
+  head.replaceChildren(button);
+  button.onclick = () => {
+    const next = { ascending: 'descending', descending: 'ascending' }[head.getAttribute('aria-sort')];
+    sortBy(head, next ?? head.dataset.first);
+    byId('table').scrollTop = 0;
+  };
+}
+
+for (const button of all('.to-copy button')) {
+  button.hidden = false;
+  button.onclick = () => {
+    getSelection().selectAllChildren(button.previousElementSibling);
+    if (document.execCommand('copy')) {  // Unlike navigator.clipboard, it works in a frame too.
+      button.textContent = 'Copied';
+      getSelection().removeAllRanges();
+    }
+  };
+}
+
+function savePlace() {
+  // Cards come and go above the reader, so the place is kept as a card and its distance from the window's top.
+  const card = scrollY > 0 && all('section').find((each) => each.getBoundingClientRect().bottom > 0);
+  place.card = card && [card.id, card.getBoundingClientRect().top];
+  place.open = Object.fromEntries(all('details[id]').map((each) => [each.id, each.open]));
+  place.table = [byId('table')?.scrollLeft, byId('table')?.scrollTop];
+  place.focus = document.activeElement.id;
+  history.replaceState(place, '');
+}
+
+function restorePlace() {
+  all('details[id]').forEach((each) => { each.open = place.open[each.id] ?? each.open; });
+  if (byId(place.sort?.[0])) sortBy(byId(place.sort[0]), place.sort[1]);
+  byId('table')?.scrollTo(...place.table);
+  byId(place.focus)?.focus({ preventScroll: true });
+  const card = byId(place.card?.[0]);
+  if (card) scrollBy(0, card.getBoundingClientRect().top - place.card[1]);
+}
+
+function keepCurrent({ writtenAt, reloadSecs, staleSecs }) {
+  const ageSecs = () => Math.max(0, Date.now() / 1000 - writtenAt);
+  // Only a page that has just been loaded can tell: one that was held has grown old by itself.
+  const isStale = ageSecs() > staleSecs;
+  if (isStale) {
+    document.body.classList.add('stale');
+    document.title = 'This page is old · spawn-workers';
+    byId('verdict').className = 'warn';
+    byId('go-on').open = true;
+  }
+  let dueAt = performance.now() + 1000 * (isStale ? Math.max(10, reloadSecs) : reloadSecs);
+  let isPressed = false;
+  for (const name of ['scroll', 'pointerdown', 'pointerup', 'pointercancel', 'keydown']) {
+    addEventListener(name, (event) => {
+      if (name.startsWith('pointer')) isPressed = name === 'pointerdown' && event.button === 0;
+      dueAt = Math.max(dueAt, performance.now() + 1500);
+    }, true);
+  }
+  const tick = () => {
+    const isHeld = !getSelection().isCollapsed, secs = ageSecs();
+    const [unit, size] = secs < 100 ? ['s', 1] : secs < 6000 ? ['min', 60] : secs < 172800 ? ['h', 3600] : ['days', 86400];
+    byId('age').textContent = `, ${Math.round(secs / size)} ${unit} ago`;
+    byId('held').hidden = !isHeld;
+    if (isHeld || isPressed || performance.now() < dueAt) return setTimeout(tick, 250);
+    savePlace();
+    location.reload();
+  };
+  tick();
+}
+
+history.scrollRestoration = 'manual';
+addEventListener('beforeunload', savePlace);
+if (history.state) restorePlace();
+if (byId('freshness')) keepCurrent(byId('freshness').dataset);

@@ -1,0 +1,69 @@
+"""Whole jobs on the simulated platform, with every page that they wrote."""
+
+from dataclasses import replace
+from unittest import mock
+
+from parsel import Selector
+from simulation.driver import trial
+from simulation.platform import OWN_STORE, Platform
+from simulation.world import Worker
+
+from spawn_workers.reports import page
+from spawn_workers.reports.summary import summary
+
+CAREFUL = {'outputMode': 'exactlyOnce', 'maxRetries': 1, 'isolateFailures': True, 'toleratedFailedItems': 5}
+LOCAL = {
+    'is_local': True,
+    'report_secs': 2,
+    'run_link': 'platform/logs/{}.log'.format,
+    'rows_place': '/home/ann/rows.csv',
+    'redo_command': 'spawn-workers run --worker ./shop --urls job/missing-items.jsonl --out rows.csv',
+    'resume_command': 'spawn-workers run --worker ./shop --urls urls.csv --out rows.csv',
+    'spell': lambda text: text.replace('maxCostUsd', '--max-cost-usd').replace('skipDone', '--skip-done'),
+}
+
+
+def job(items, workers, worker=None, host=None, **given):
+    """Return a job that has not run yet. Without `host` it is on Apify."""
+    made = trial(items, workers, Platform(worker or Worker(names=True)), **given)
+    made.host_fields = host or {'redo_input': made.given}
+    return made
+
+
+def run(made):
+    """Run a job. Its `pages` are what it wrote, each with its summary, and `snapshot` is its last."""
+    made.pages, job_page = [], page.job_page
+
+    def remember(snapshot, current):
+        made.snapshot = snapshot
+        made.pages.append((job_page(snapshot, current), current))
+        return made.pages[-1][0]
+
+    with mock.patch.object(page, 'job_page', remember):
+        made.run()
+    made.page = made.platform.records[OWN_STORE, 'REPORT'].decode()
+    assert not made.pages or made.pages[-1][1].status == made.summary['status'], 'the last page was not written'
+    return made
+
+
+def page_with(made, records, **changes):
+    """Return a finished job's page as if these had been its attempts, which is quicker than simulating thousands."""
+    snapshot = replace(made.snapshot, **changes)
+    with mock.patch.object(snapshot.history, 'attempts', {record.run_id: record for record in records}):
+        return page.job_page(snapshot, summary(snapshot, is_final=True))
+
+
+def many_runs(made, count, workers, outcomes=('kept',), **fields):
+    """Return copies of a job's first run, of 20 to 60 s each, which take the outcomes in turn."""
+    first, records = made.snapshot.runs[0], []
+    free_at = [first.began_at] * workers
+    for index in range(count):
+        slot, secs = index % workers, 20 + index * 7919 % 4001 / 100
+        own = {'run_id': f'Run{index:014}', 'worker_id': index + 1, 'outcome': outcomes[index % len(outcomes)]}
+        records.append(replace(first, began_at=free_at[slot], secs=secs, **own, **fields))
+        free_at[slot] += secs + 0.5
+    return records
+
+
+def text_of(html, css):
+    return ' '.join(' '.join(Selector(html).css(css).xpath('string()').getall()).split())
