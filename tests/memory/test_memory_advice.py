@@ -33,7 +33,7 @@ def advice(**changes):
         ({'ran_out': True, 'peak_mb': None}, 8192, -1, 'ran out of memory'),
         ({'ran_out': True, 'limit_mbytes': 32768}, 32768, 0, 'No larger size'),
         ({'finding': UNKNOWN}, None, 0, 'do not give the worker less'),
-        ({'finding': WATCH}, None, 0, 'set batchSize to 120000 or less'),
+        ({'finding': WATCH}, None, 0, 'set batchSize to 93000 or less'),
         ({'finding': LEAK, 'peak_mb': 3900}, 4096, 0, 'after about 39,000 items'),
         ({'finding': LEAK, 'ran_out': True}, 4096, 0, 'set batchSize to 29000 or less'),
         ({'finding': LEAK, 'batch_size': 30_000}, 4096, 0, 'set batchSize to 29000 or less'),

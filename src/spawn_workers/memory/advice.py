@@ -113,7 +113,8 @@ def _run_length(finding: Finding, mbytes: int, batch_size: int | None) -> str:
 
 def _items_that_fit(finding: Finding, mbytes: int) -> int:
     """Return how many items leave a growing worker its headroom, rounded down to two significant digits."""
-    items = finding.items_until(mbytes / _HEADROOM) or 0
+    headroom = _HEADROOM if finding.verdict == 'leak' else _HEADROOM**2  # Unproven growth is also measured roughly.
+    items = finding.items_until(mbytes / headroom) or 0
     unit: int = 10 ** max(len(str(items)) - 2, 0)
     return items // unit * unit
 

@@ -86,10 +86,6 @@ def _assess(curves: Sequence[Curve], threshold: float, leak_odds: float) -> Find
     warm_up_mb = max(WARM_UP_MB_MAX, median(life[0].mb for life in lives))
     may_be_warm_up = reach < _SHORT_RUN_ITEMS and rate * reach / 1000 < warm_up_mb
     may_hide_leak = threshold * reach / 1000 <= _HIDDEN_MB_MAX
-    longer_runs = (
-        f'Runs of about {max(_VERDICT_ITEMS, round(2 * reach, -3)):,.0f} items should tell: '
-        'use a longer list, fewer workers or a larger batchSize.'
-    )
 
     verdict: Verdict
     if rate >= threshold and growth.odds_of(threshold) >= leak_odds and not may_be_warm_up:
@@ -101,7 +97,11 @@ def _assess(curves: Sequence[Curve], threshold: float, leak_odds: float) -> Find
     elif growth.steady_rate >= max(threshold, _STEADY_RISE_MB / reach * 1000):
         verdict, rate = 'watch', growth.steady_rate
     else:
-        reason = f'Runs of up to {reach:,.0f} items cannot tell a leak from warm-up or noise. {longer_runs}'
+        reason = (
+            f'Runs of up to {reach:,.0f} items cannot tell a leak from warm-up or noise. '
+            f'Runs of about {max(_VERDICT_ITEMS, round(2 * reach, -3)):,.0f} should, if they fit in memory: '
+            'use a longer list, fewer workers or a larger batchSize.'
+        )
         return Finding('unknown', None, None, reason)
 
     grows = f'Memory grows by {rate:,.0f} MB per 1,000 items'
@@ -110,7 +110,7 @@ def _assess(curves: Sequence[Curve], threshold: float, leak_odds: float) -> Find
     elif verdict == 'leak':
         reason = f'{grows} after warming up, and {threshold:g} or more is a leak.'
     elif rate >= threshold:
-        reason = f'{grows}, from a leak or from a long warm-up. {longer_runs}'
+        reason = f'{grows}, and the runs are too short to tell whether that is a leak or a warm-up.'
     else:
         reason = f'{grows} after warming up, which is short of a leak but deserves a look.'
     levels = [point.mb - rate * point.items / 1000 for life in lives for point in life]
