@@ -33,7 +33,28 @@ def test_a_list_on_standard_input_becomes_a_csv(cli, python_worker, site, tmp_pa
     with (tmp_path / 'rows.csv').open(encoding='utf-8-sig') as file:
         assert sorted(row['url'] for row in csv.DictReader(file)) == urls[:2]
     assert 'line 5 of standard input' in done.stderr
-    assert record('SUMMARY')['failedRequests'] == 1
+    assert record('SUMMARY')['itemsWithoutRows'] == 1
+
+
+def test_a_script_works_through_two_lists_and_every_item_is_accounted_for(cli, script, url_file, tmp_path):
+    live, [dead, crash] = items(*range(20), '$(touch${IFS}hacked)'), items('dead', 'crash')
+    lists = '--urls', url_file([*live[:10], dead]), '--urls', url_file([crash, *live[10:]], 'more.txt')
+    done = cli('run', *script, *lists, '--out', 'rows.jsonl')
+    assert (done.returncode, urls_in(tmp_path / 'rows.jsonl')) == (1, sorted(live))
+    assert done.stdout.strip().startswith('FAILED 21 of 23 items gave rows')
+    assert '404' in said('No row', done.stdout)
+    assert dead in done.stdout and crash in done.stdout
+    assert urls_in(tmp_path / said('Rowless', done.stdout)) == [dead]
+    assert urls_in(tmp_path / said('Not done', done.stdout)) == [crash]
+    assert '--tolerated-failed-items' in done.stdout
+    assert not (tmp_path / 'hacked').exists()
+    assert not re.search('[\x00-\x09\x0b-\x1f\x7f-\x9f]', done.stdout + done.stderr)
+    assert job_folder(tmp_path).stat().st_mode & 0o077 == 0
+
+    moved = job_folder(tmp_path).rename(tmp_path / 'moved')
+    links = re.findall(r'href="([^"]*\.log)"', (moved / 'REPORT.html').read_text())
+    assert any(crash in (moved / link).read_text() for link in links if (moved / link).exists())
+    assert not any(link.startswith(('/', 'file:')) for link in links)
 
 
 def test_a_finished_or_different_job_is_not_resumed(cli, url_file, script, tmp_path):
@@ -110,4 +131,5 @@ def test_the_demo_isolates_its_page_and_finds_its_leak(cli, tmp_path, record):
     summary = record('SUMMARY')
     assert (done.returncode, summary['status'], summary['rows']) == (0, 'PARTIAL', 296), done.stderr
     assert summary['memory']['verdict'] == 'leak'
+    assert all(f'/products/{number}\n' in done.stdout for number in (17, 61, 140, 263))
     assert (tmp_path / re.search(r'Report +(\S+)', done.stdout)[1]).read_text().startswith('<!')

@@ -3,9 +3,12 @@
 import json
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+from support.results import rows_in, urls_in
 
 from spawn_workers.inputs import Settings
 
@@ -17,6 +20,7 @@ def blocks(page, language):
     return re.findall(rf'```{language}\n(.*?)```', (ROOT / page).read_text(), re.DOTALL)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(('language', 'file'), [('python', 'main.py'), ('js', 'main.js')])
 async def test_the_calls_in_the_readme(language, file, platform, client, python_worker, site, tmp_path, request):
     [section], parent = site.urls(1), tmp_path / 'parent'
@@ -32,6 +36,7 @@ async def test_the_calls_in_the_readme(language, file, platform, client, python_
     assert sorted(re.findall(f'{section}/(.)$', log, re.MULTILINE)) == ['a', 'b']
 
 
+@pytest.mark.slow
 def test_the_commands_in_the_readme(cli, site, tmp_path):
     local, remote = (shlex.split(line)[1:] for line in blocks('README.md', 'sh')[2].splitlines())
     (tmp_path / 'examples').symlink_to(ROOT / 'examples')
@@ -41,6 +46,7 @@ def test_the_commands_in_the_readme(cli, site, tmp_path):
     assert 'needs a token' in cli(*remote).stderr
 
 
+@pytest.mark.slow
 def test_the_documented_inputs_are_valid(cli, url_file, tmp_path, site):
     assert not list(Settings.parse(json.loads(blocks('docs/local-runs.md', 'json')[0])).warnings())
     worker = tmp_path / 'worker'
@@ -49,6 +55,34 @@ def test_the_documented_inputs_are_valid(cli, url_file, tmp_path, site):
     (worker / 'INPUT_SCHEMA.json').write_text(f'{{"properties": {blocks("docs/workers.md", "json")[0]}}}')
     done = cli('run', '--worker', worker, '--urls', url_file(site.urls(1)), '--dry-run')
     assert (done.returncode, 'Warning' in done.stderr) == (0, False)
+
+
+@pytest.mark.slow
+def test_the_tasks_and_the_python_api(shell, script, site, tmp_path):
+    [base], urls, terms = site.urls(1), site.urls(2), ['007', 'tea & "cake"']
+
+    def here(page, language):
+        return [block.replace('https://example.com', base) for block in blocks(page, language)]
+
+    for name, code in zip(('scrape.py', 'search.py'), here('docs/tasks.md', 'python'), strict=True):
+        (tmp_path / name).write_text(code)
+    (tmp_path / 'urls.txt').write_text('\n'.join([*urls, f'{base}/gone?status=404']))
+    (tmp_path / 'terms.txt').write_text('\n'.join(terms))
+    (tmp_path / 'products.csv').write_text(f'sku,page\n01,{urls[0]}\n')
+    sitemap = f'<urlset>{"".join(f"<url><loc>{url}</loc></url>" for url in urls)}</urlset>'
+    for name, content in (('urls.txt', '\n'.join(urls)), ('sitemap.xml', sitemap)):
+        site.files[f'{site.title(base)}/{name}'] = content.encode()
+
+    for line in ''.join(here('docs/tasks.md', 'sh')).splitlines():
+        done = shell(line)
+        assert done.returncode == 0, done.stdout + done.stderr
+    assert [urls_in(tmp_path / name) for name in ('rows.jsonl', 'nightly.csv', 'pages.jsonl')] == [urls] * 3
+    assert [(row['sku'], row['url']) for row in rows_in(tmp_path / 'joined.csv')] == [('01', urls[0])]
+    assert sorted(row['term'] for row in rows_in(tmp_path / 'found.csv')) == terms
+
+    [code] = here('docs/python-api.md', 'python')
+    printed = subprocess.check_output([sys.executable, '-c', code], cwd=tmp_path, text=True, timeout=120)
+    assert sorted(printed.split()) == ['SUCCEEDED', f'{base}/a', f'{base}/b']
 
 
 def test_the_reference_has_every_input():

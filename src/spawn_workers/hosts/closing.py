@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from rich.text import Text
 
 from ..core.words import count_of, usd
-from ..reports.records import Failures, Summary
+from ..reports.records import Failures
 from .folder import FAILED_ITEMS, ITEMS_WITHOUT_ROWS, MISSING_ITEMS, JobFolder
 from .frontend import Frontend
 from .session import Ending
@@ -22,9 +22,8 @@ Line = tuple[str, str]
 
 def print_closing(ending: Ending, frontend: Frontend) -> None:
     summary = ending.result.summary
-    is_whole = not (ending.result.folder / MISSING_ITEMS).exists() and summary.status != 'PARTIAL'
-    colour = 'red' if not summary.succeeded else 'green' if is_whole else 'yellow'
-    lines = [] if summary.status == 'PLANNED' else _lines(ending, frontend, is_whole=is_whole)
+    colour = 'red' if not summary.succeeded else 'green' if ending.is_whole else 'yellow'
+    lines = [] if summary.status == 'PLANNED' else _lines(ending, frontend)
     print_verdict(summary.status, colour, frontend.for_terminal(summary.message), lines)
 
 
@@ -35,21 +34,20 @@ def print_verdict(status: str, colour: str, message: str, lines: Iterable[Line])
         output.print(Text.assemble((f'  {label:<10}', 'bold'), harmless(text)))
 
 
-def _lines(ending: Ending, frontend: Frontend, *, is_whole: bool) -> Iterator[Line]:
+def _lines(ending: Ending, frontend: Frontend) -> Iterator[Line]:
     result, summary = ending.result, ending.result.summary
-    yield from _items(summary)
     for label, text in _causes(result.failures()):
         yield label, frontend.for_terminal(text)
     for label, name in (('Not done', FAILED_ITEMS), ('Rowless', ITEMS_WITHOUT_ROWS)):
         if (result.folder / name).exists():
             yield label, short_path(result.folder / name)
-    yield from _rows(ending, is_whole=is_whole)
+    yield from _rows(ending)
     if not ending.is_local and summary.cost:
         yield 'Dataset', summary.output_dataset_id or ''
         yield 'Cost', 'unknown' if summary.cost.usd is None else usd(summary.cost.usd)
     for place in ending.stored_in:
         yield 'Stored', short_path(place)
-    if (memory := summary.memory) and memory['peakMb']:
+    if (memory := summary.memory) and (memory['peakMb'] or 0) >= 1:
         yield 'Memory', f'{memory["verdict"]}, peak {memory["peakMb"]:,.0f} of {memory["limitMbytes"]:,} MB'
     yield 'Report', short_path(JobFolder(result.folder).file('REPORT'))
     if not frontend.gives_commands:
@@ -60,16 +58,6 @@ def _lines(ending: Ending, frontend: Frontend, *, is_whole: bool) -> Iterator[Li
         yield 'Redo', ending.next_steps.redo
 
 
-def _items(summary: Summary) -> Iterator[Line]:
-    if (without := summary.items_without_rows) is None:
-        return
-    items = summary.items
-    with_rows = items.done - without
-    counts = {'gave no row': without, 'failed': items.failed, 'not run': items.waiting + items.running}
-    others = ''.join(f', {count:,} {words}' for words, count in counts.items() if count)
-    yield 'Items', f'{with_rows:,} of {items.total:,} gave rows{others}'
-
-
 def _causes(failures: Failures) -> Iterator[Line]:
     for cause in failures.causes[:CAUSES_SHOWN]:
         yield 'Failed' if cause.is_failure else 'No row', cause.sentence
@@ -78,13 +66,11 @@ def _causes(failures: Failures) -> Iterator[Line]:
         yield '', f'and {count_of(more, "more cause")}, in the report'
 
 
-def _rows(ending: Ending, *, is_whole: bool) -> Iterator[Line]:
+def _rows(ending: Ending) -> Iterator[Line]:
     result, out = ending.result, ending.out
     if out:
         yield 'Rows', f'{short_path(out.path)}{f" ({result.summary.rows:,} added)" * out.adds}'
     elif result.rows_file and result.summary.rows:
         yield 'Rows', short_path(result.rows_file)
-    if ending.replaced:
-        lack = 'empty' if not result.summary.rows else '' if is_whole and result.summary.succeeded else 'partial'
-        kept = f'What the file held before is kept in {short_path(ending.replaced)}'
-        yield 'Replaced', f'The new result is {lack}. {kept}' if lack else kept
+    if notice := ending.replacement_notice():
+        yield 'Replaced', notice

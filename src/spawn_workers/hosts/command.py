@@ -1,7 +1,6 @@
 """`spawn-workers run`, once its flags have been read."""
 
 import asyncio
-import logging
 
 from ..errors import JobError
 from .closing import print_closing
@@ -21,8 +20,6 @@ async def run_command(order: Order, *, gives_commands: bool = True) -> int:
                 pass
     except JobError as error:
         raise JobError(terminal.for_terminal(str(error))) from None
-    for warning in ending.result.summary.warnings:  # Its figures may have grown since it was first given.
-        terminal.log(logging.WARNING, warning)
     print_closing(ending, terminal)
     return 0 if ending.result.summary.succeeded else 1
 

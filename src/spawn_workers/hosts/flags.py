@@ -22,6 +22,9 @@ FLAGS = {
 KEYWORDS = {alias: name for name, alias in _ALIASES.items()} | {'workerActorId': 'worker', 'inputFile': 'urls'}
 """The keyword of `spawn_workers.run` for each input."""
 
+_OWN = {'outFile': 'out', 'workerCommand': 'command'}
+"""What messages call the settings that only this machine has."""
+
 _PLAIN_WORDS = ('token', 'encoding')
 _OPTIONS = '|'.join(field.alias or name for name, field in WorkerOptions.model_fields.items())
 _WORD = re.compile(
@@ -42,8 +45,10 @@ def _speller(names: Mapping[str, str]) -> Callable[[str], str]:
     return lambda message: _WORD.sub(rename, message)
 
 
-with_flags = _speller({alias: flags[0] for alias, flags in FLAGS.items()})
+with_flags = _speller(
+    {alias: flags[0] for alias, flags in FLAGS.items()} | {name: f'--{own}' for name, own in _OWN.items()}
+)
 """Rewrites a message so that it names flags, such as `--batch-size` for `batchSize`."""
 
-with_keywords = _speller(KEYWORDS)
+with_keywords = _speller(KEYWORDS | _OWN)
 """Rewrites a message so that it names Python keywords, such as `batch_size`."""

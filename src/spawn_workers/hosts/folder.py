@@ -35,10 +35,6 @@ class Note(BaseModel):
 N = TypeVar('N', bound=Note)
 
 
-class FolderInUseError(JobError):
-    """Another process is running the folder's job."""
-
-
 @dataclass(frozen=True)
 class JobFolder:
     """The files of one job. It also serves as the job's key-value store."""
@@ -89,7 +85,7 @@ class JobFolder:
                 lock.executescript('PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE')
             except sqlite3.OperationalError:
                 message = f'This very job is running already, in {self.path}. Wait for it, or stop it.'
-                raise FolderInUseError(message) from None
+                raise JobError(message) from None
             yield
 
     def remove_drafts(self) -> None:

@@ -43,12 +43,11 @@ class Frontend:
     async def show_record(self, key: str, body: bytes, content_type: str) -> None:
         """Take a copy of a record that has been written to the job's folder."""
 
-
-async def unless_stopped(frontend: Frontend, work: Awaitable[T], then: str) -> T:
-    """Return the result of `work`. When the user asks to stop, give it up and raise a `JobError` that says `then`."""
-    task, stop = asyncio.ensure_future(work), asyncio.ensure_future(frontend.stop_requested.wait())
-    await asyncio.wait([task, stop], return_when=asyncio.FIRST_COMPLETED)
-    stop.cancel()
-    if task.cancel():
-        raise JobError(then)
-    return task.result()
+    async def unless_stopped(self, preparation: Awaitable[T]) -> T:
+        """Return the result of a step that comes before the job, or give it up when the user asks to stop."""
+        task, stop = asyncio.ensure_future(preparation), asyncio.ensure_future(self.stop_requested.wait())
+        await asyncio.wait([task, stop], return_when=asyncio.FIRST_COMPLETED)
+        stop.cancel()
+        if task.cancel():
+            raise JobError('The job was aborted before any worker had started.')
+        return task.result()

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from ..errors import JobError
+from ..errors import DamagedCheckpointError, JobError
 from ..inputs import Settings
 from .folder import JobFolder, Note
 from .local_list import LocalList
@@ -81,6 +81,11 @@ def open_job_folder(storage: Path, identity: Identity) -> Iterator[JobFolder]:
                     logger.warning("The worker's code has changed. The rows so far came from the old code, and stay.")
             folder.write_note('origin', _Origin(parts=identity.parts, code=identity.code))
             yield folder
+        except DamagedCheckpointError:
+            where = short_path(folder.path)
+            raise JobError(
+                f"The job's checkpoint is damaged, so it cannot go on. To start afresh, delete {where}"
+            ) from None
         except (JobError, OSError):
             if not folder.has_begun:
                 shutil.rmtree(folder.path)

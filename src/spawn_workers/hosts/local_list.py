@@ -4,9 +4,11 @@ import filecmp
 import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..api.runs import Json
 from ..errors import JobError
 from ..inputs import Settings
 from ..planning.listing import Entry
@@ -35,13 +37,17 @@ class LocalList:
         """Return what tells this list from another: each file's content, and each link."""
         return [file_digest(part) if isinstance(part, Path) else part for part in self.parts]
 
-    def is_redo(self, root: Path) -> bool:
-        """Tell whether the list is what an earlier job left undone, or a copy of that."""
-        leftovers = [path for job in JobFolder.all_in(root) for name in LEFTOVERS if (path := job.path / name).exists()]
-        return any(
-            path.name in LEFTOVERS or any(filecmp.cmp(path, other, shallow=False) for other in leftovers)
-            for path in self.files
-        )
+    def redone_job(self, root: Path) -> Json | None:
+        """If the list is what a job left undone, or a copy of that, return what is known of that job's summary."""
+        for path in self.files:
+            if _is_in_job_folder(path):
+                return _summary(JobFolder(path.parent))
+            for job in JobFolder.all_in(root):
+                leftovers = (file for name in LEFTOVERS if (file := job.path / name).exists())
+                # What a job without rows left undone is no more than its list.
+                if any(filecmp.cmp(path, file, shallow=False) for file in leftovers) and _summary(job).get('rows'):
+                    return _summary(job)
+        return {} if any(path.name in LEFTOVERS for path in self.files) else None
 
 
 def is_link(name: str) -> bool:
@@ -84,9 +90,13 @@ def _read(part: Path | str, settings: Settings, link_headers: Callable[[str], di
     if isinstance(part, str):
         headers = link_headers(part)
         return read_link(part, url_column=column, plain=plain, encoding=encoding, notify=logger.info, headers=headers)
-    if part.name in LEFTOVERS and (part.parent / 'state').is_dir():
+    if _is_in_job_folder(part):
         return _read_items(part)
     return read_path(part, url_column=column, plain=plain, encoding=encoding, notify=logger.info)
+
+
+def _is_in_job_folder(path: Path) -> bool:
+    return path.name in LEFTOVERS and (path.parent / 'state').is_dir()
 
 
 def _read_items(path: Path) -> Iterator[Entry]:
@@ -96,3 +106,9 @@ def _read_items(path: Path) -> Iterator[Entry]:
             yield Item(json_rows.parse_row(line), path.name, number)
         except ValueError:
             raise JobError(f'Line {number} of {path} is not a JSON object. Mend or delete that line.') from None
+
+
+def _summary(job: JobFolder) -> Json:
+    with suppress(OSError, ValueError):
+        return json_rows.parse_row(job.file('SUMMARY').read_bytes())
+    return {}

@@ -13,7 +13,8 @@ from ..planning.worker import is_path
 from .folder import file_digest
 
 _CODE = re.compile(r'.*\.(?:py|[cm]?[jt]s|sh|rb|php|pl|go|R)|package\.json|requirements\.txt|pyproject\.toml')
-_NOT_OWN_CODE = re.compile(r'\..*|node_modules|__pycache__|site-packages|storage|dist')
+_RANGE_INPUT = re.compile(rb'inputDatasetId|input_dataset_id|spawn_workers\.worker')
+_NOT_OWN_CODE = re.compile(r'\..*|node_modules|__pycache__|site-packages|storage')
 
 
 @dataclass(frozen=True)
@@ -25,11 +26,16 @@ class LocalWorker:
 
     def code_digest(self) -> str:
         """Return a digest that changes with the Actor's source files, or with the scripts that the command names."""
-        digest = hashlib.sha256()
-        for path in sorted(self._code()):
-            if os.access(path, os.R_OK) and path.is_file():
-                digest.update(file_digest(path).encode())
-        return digest.hexdigest()
+        return hashlib.sha256(''.join(map(file_digest, self._readable_code())).encode()).hexdigest()
+
+    def reads_ranges(self) -> bool | None:
+        """Tell whether the Actor's own source mentions the input that names a worker's range."""
+        if self.command is not None:
+            return None
+        return any(_RANGE_INPUT.search(path.read_bytes()) for path in self._readable_code())
+
+    def _readable_code(self) -> list[Path]:
+        return sorted(path for path in self._code() if os.access(path, os.R_OK) and path.is_file())
 
     def _code(self) -> Iterator[Path]:
         if self.command is not None:

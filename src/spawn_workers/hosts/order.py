@@ -37,7 +37,9 @@ class Order:
         else:
             base = RECOMMENDED | {'isolateFailures': own.get('outputMode') != 'shared'}
         if self.command is not None and any(map(self.inputs.get, _WORKER_INPUTS)):
-            raise JobError('A job has one worker: drop either the command, or workerActorId and workerTaskId.')
+            raise JobError('A job has one worker: keep one of workerCommand, workerActorId and workerTaskId.')
+        if not self.input_path and not any(map(own.get, _WORKER_INPUTS)):
+            raise JobError('No worker was given: set workerActorId, workerCommand or workerTaskId.')
         return Settings.parse(base | own)
 
     def over_saved(self, path: Path) -> Self:

@@ -40,7 +40,7 @@ class OutFile:
         export.check_destination(self.path)
         for other in inputs:
             if self.path.exists() and other.exists() and self.path.samefile(other):
-                raise JobError(f'The rows would overwrite {other}, which the job reads: write them to another file.')
+                raise JobError(f'The rows would overwrite {other}, which the job reads: choose another outFile.')
         if self.adds:
             for _ in export.read_rows(self.path):
                 pass

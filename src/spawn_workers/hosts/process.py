@@ -1,7 +1,6 @@
 """What a job may do to the process that runs it: signals, limits and threads."""
 
 import asyncio
-import os
 import signal
 import sys
 import threading
@@ -34,9 +33,6 @@ def stop_on_signals(stop_requested: asyncio.Event) -> None:
 
 def allow_connections() -> None:
     """Raise the limit on open files. Each run needs connections of its own, and a shell may allow only 256."""
-    os.environ['no_proxy'] = os.environ['NO_PROXY'] = (
-        f'{os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")},127.0.0.1'
-    )
     if sys.platform != 'win32':
         import resource  # noqa: PLC0415
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import difflib
+import logging
 import os
 import threading
 from collections.abc import Iterable, Mapping
@@ -20,6 +21,8 @@ from .order import Order
 from .process import DaemonThreads
 from .result import Result
 from .session import run_here
+
+logger = logging.getLogger(__name__)
 
 AnyPath = str | os.PathLike[str]
 Urls = AnyPath | Iterable[str | Mapping[str, Any]]
@@ -107,6 +110,11 @@ class _JobThread(threading.Thread):
 
     async def _run_job(self) -> Result:
         async with run_here(self._order, self._order.settings(), self._frontend) as ending:
+            if notice := ending.replacement_notice():
+                is_loss = not (ending.is_whole and ending.result.summary.rows)
+                logger.log(logging.WARNING if is_loss else logging.INFO, f'{self._order.out} was replaced. {notice}')
+            for place in ending.stored_in:
+                logger.info(f'What the workers stored is in {place}')
             return ending.result
 
 
@@ -130,8 +138,7 @@ def _order(  # noqa: PLR0913, PLR0917
     elif urls is not None:
         inputs['inputUrls'] = list(urls) if isinstance(urls, Iterable) else urls
     lists = (inputs.pop('inputFile'),) if isinstance(inputs.get('inputFile'), str) else ()
-    places = {'out': Path(out).expanduser() if out else None, 'storage': Path(storage).expanduser()}
-    return Order(inputs, lists=lists, command=command, **places)  # type: ignore[arg-type]
+    return Order(inputs, None, lists, command, Path(out).expanduser() if out else None, Path(storage).expanduser())
 
 
 def _alias(keyword: str) -> str:

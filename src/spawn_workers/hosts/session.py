@@ -1,38 +1,35 @@
 """Runs one job from this machine, and brings its results here."""
 
 import asyncio
-import json
 import logging
-import shutil
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from ..checkpoint.checkpoint import KEY as CHECKPOINT
-from ..errors import JobError
+from ..api.client import Api
+from ..checkpoint import checkpoint as checkpoints
 from ..inputs import Settings
 from ..job import run_job
 from ..planning.host import Host
+from ..reports.records import Summary
 from . import export
+from .apify_warnings import warn_of_left_runs, warn_of_new_build
 from .connection import Connection, connect, link_headers
-from .folder import JobFolder
-from .frontend import Frontend, unless_stopped
-from .identity import Identity, open_job_folder
-from .local_list import STANDARD_INPUT, LocalList, find_list, spool_standard_input
-from .local_worker import LocalWorker, find_local_worker
-from .next_step import NextSteps, prepare_next_steps
+from .folder import MISSING_ITEMS
+from .frontend import Frontend
+from .next_step import NextSteps, from_anywhere, prepare_next_steps
 from .order import Order
 from .out_file import OutFile
+from .preparation import Prepared, prepare
 from .result import Result
-from .results_file import fetch_leftovers
+from .results_file import ResultsFile, fetch_leftovers
 from .store import Store, explain_disk_errors
 from .text import short_path
 
 logger = logging.getLogger(__name__)
 
-_STOPPED_EARLY = 'The job was aborted before any worker had started.'
+REPORT_SECS = 2
 
 
 @dataclass(frozen=True)
@@ -43,22 +40,23 @@ class Ending:
     is_local: bool
     next_steps: NextSteps
     stored_in: list[Path]
-    out: OutFile | None = None
+    out: OutFile | None
     """None if no file was asked for, or it was left as it was."""
-    replaced: Path | None = None
+    replaced: Path | None
     """A copy of what `out` held before."""
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether no item is known to be missing."""
+        return self.result.summary.succeeded and not (self.result.folder / MISSING_ITEMS).exists()
 
-@dataclass(frozen=True)
-class _Job:
-    """A job that is ready to run."""
-
-    order: Order
-    settings: Settings
-    worker: LocalWorker | None
-    local_list: LocalList | None
-    out: OutFile | None
-    folder: JobFolder
+    def replacement_notice(self) -> str | None:
+        if not self.replaced:
+            return None
+        kept = f'What the file held before is kept in {short_path(self.replaced)}'
+        if not self.result.summary.rows:
+            return f'The new result is empty. {kept}'
+        return kept if self.is_whole else f'The new result is partial. {kept}'
 
 
 @asynccontextmanager
@@ -66,7 +64,7 @@ async def run_here(order: Order, settings: Settings, frontend: Frontend) -> Asyn
     """Run a job. It counts as finished once the block has put its results where they belong."""
     async with AsyncExitStack() as stack:
         stack.enter_context(explain_disk_errors(frontend))
-        job = await _prepare(order, settings, frontend, stack)
+        job = await prepare(order, settings, frontend, stack)
         frontend.folder = job.folder
         connection = await stack.enter_async_context(connect(settings, job.worker, job.folder))
         ending = await _run(job, connection, frontend)
@@ -75,87 +73,59 @@ async def run_here(order: Order, settings: Settings, frontend: Frontend) -> Asyn
             job.folder.finish()
 
 
-async def _prepare(order: Order, settings: Settings, frontend: Frontend, stack: AsyncExitStack) -> _Job:
-    """Make this machine's checks, and open the job's folder."""
-    worker, root = find_local_worker(settings, order.command), order.storage
-    given = order.lists or tuple(filter(None, [settings.input_file]))
-    spool = Path(stack.enter_context(TemporaryDirectory()), 'standard input') if STANDARD_INPUT in given else None
-    if spool:
-        await unless_stopped(frontend, asyncio.to_thread(spool_standard_input, spool), _STOPPED_EARLY)
-
-    def find(spool: Path | None) -> tuple[tuple[str, ...], LocalList | None]:
-        names = tuple(str(spool) if name == STANDARD_INPUT else name for name in given)
-        return names, find_list(names, settings, root, link_headers(settings))
-
-    def inspect() -> tuple[OutFile | None, Identity]:
-        out = _out_file(order, settings, local_list, reads_stdin=bool(spool))
-        return out, Identity.of(settings, worker, local_list)
-
-    _, local_list = find(spool)
-    if worker and settings.input_urls_dataset_id and not local_list:
-        name = settings.input_urls_dataset_id
-        raise JobError(f'inputUrlsDatasetId "{name}" was not found in {root / "datasets"}. Name a folder there.')
-    if worker and settings.skip_done and not (order.out or frontend.done_rows):
-        raise JobError('skipDone needs the rows of an earlier job: give the file that has them as the out file.')
-    out, identity = await unless_stopped(frontend, asyncio.to_thread(inspect), _STOPPED_EARLY)
-
-    folder = stack.enter_context(open_job_folder(root, identity))
-    if out:
-        out.draft(folder).unlink(missing_ok=True)
-    if spool:  # The command that goes on with the job needs the list again.
-        names, local_list = find(Path(short_path(Path(shutil.move(spool, folder.state / spool.name)))))
-        order = replace(order, lists=names)
-    return _Job(order, settings, worker, local_list, out, folder)
-
-
-def _out_file(order: Order, settings: Settings, local_list: LocalList | None, *, reads_stdin: bool) -> OutFile | None:
-    if not order.out:
-        return None
-    if settings.fire_and_forget:
-        raise JobError('An out file needs the job to wait for its rows: drop it, or fireAndForget.')
-    adds = settings.skip_done or bool(local_list and local_list.is_redo(order.storage))
-    out = OutFile(order.out, adds, settings.attach_item_as)
-    files = local_list.files if local_list else []
-    out.check(filter(None, [*files, order.input_path, Path('/dev/stdin') if reads_stdin else None]))
-    return out
-
-
-async def _run(job: _Job, connection: Connection, frontend: Frontend) -> Ending:
-    folder, out = job.folder, job.out
-    steps = prepare_next_steps(job.order, folder)
-    store = Store(folder, frontend)
-    host = Host(
-        api=connection.api,
-        records=store,
-        show_progress=frontend.show_progress,
-        progress_secs=frontend.progress_secs,
-        stop_requested=frontend.stop_requested,
-        local_list=job.local_list.read if job.local_list else None,
-        done_rows=(lambda: export.read_rows(out.path)) if out and job.settings.skip_done else frontend.done_rows,
-        keep_rows=store.keep_rows,
-        spell=frontend.spell,
-        link_headers=link_headers(job.settings),
-        enforces_permissions=not job.worker,
-        run_link=connection.run_link,
-    )
+async def _run(job: Prepared, connection: Connection, frontend: Frontend) -> Ending:
+    api, folder = connection.api, job.folder
     settings = job.settings.model_copy(update={'worker_actor_id': connection.worker_actor_id})
     if job.local_list and settings.input_file:  # The list's name may change from one life to the next.
         settings = settings.model_copy(update={'input_file': folder.digest})
     if not settings.dry_run:
         logger.info(f'The report is kept current in {short_path(folder.file("REPORT"))}')
+    if not job.worker:
+        await asyncio.gather(warn_of_left_runs(api, job.order.storage, folder), warn_of_new_build(api, folder))
+
+    steps, store = prepare_next_steps(job.order, folder), Store(folder, frontend)
+    host = _host(job, connection, frontend, store, steps)
     summary = await store.until_a_write_fails(asyncio.create_task(run_job(host, settings)))
 
-    rows = None
-    if summary.output_dataset_id and summary.status not in ('PLANNED', 'STARTED'):
-        first = json.loads(await folder.get(CHECKPOINT) or b'')['output']['rows_before']
-        rows = await store.results.complete(host.api, summary.output_dataset_id, first, summary.rows)
-        if settings.output_dataset_id and not settings.exactly_once and not job.worker:
-            logger.warning(
-                'With shared output, rows that anything else wrote to the dataset during the job cannot be told from '
-                "the job's own, and are in its result. Set outputMode to exactlyOnce to keep them out."
-            )
-    await fetch_leftovers(host.api, folder, summary)
-    ending = Ending(Result(summary, folder.path, rows), bool(job.worker), steps, connection.stored_in())
-    if out and rows and (summary.succeeded or summary.rows):
-        return replace(ending, out=out, replaced=out.write(folder, rows, summary.rows))
-    return ending
+    rows = await _own_rows(job, api, store.results, summary)
+    out = job.out if rows and (summary.succeeded or summary.rows) else None
+    replaced = out.write(folder, rows, summary.rows) if out and rows else None
+    await fetch_leftovers(api, folder, summary)
+    return Ending(Result(summary, folder.path, rows), bool(job.worker), steps, connection.stored_in(), out, replaced)
+
+
+def _host(job: Prepared, connection: Connection, frontend: Frontend, store: Store, steps: NextSteps) -> Host:
+    out = job.out
+    done_rows = (lambda: export.read_rows(out.path)) if out else frontend.done_rows
+    return Host(
+        api=connection.api,
+        records=store,
+        show_progress=frontend.show_progress,
+        progress_secs=frontend.progress_secs,
+        report_secs=REPORT_SECS,
+        stop_requested=frontend.stop_requested,
+        local_list=job.local_list.read if job.local_list else None,
+        done_rows=done_rows if job.settings.skip_done else None,
+        keep_rows=store.keep_rows,
+        spell=frontend.spell,
+        link_headers=link_headers(job.settings),
+        enforces_permissions=not job.worker,
+        worker_reads_ranges=job.worker.reads_ranges() if job.worker else None,
+        is_local=bool(job.worker),
+        run_link=connection.run_link,
+        rows_place=frontend.rows_place or (str(out.path.absolute()) if out else store.results.path.name),
+        resume_command=from_anywhere(steps.resume) if frontend.gives_commands else None,
+        redo_command=from_anywhere(steps.redo) if frontend.gives_commands else None,
+    )
+
+
+async def _own_rows(job: Prepared, api: Api, results: ResultsFile, summary: Summary) -> Path | None:
+    """Return the file of the job's rows, unless the job has only planned or started its workers."""
+    if summary.status == 'STARTED' or not (checkpoint := await checkpoints.load(job.folder, with_journal=False)):
+        return None
+    if job.settings.output_dataset_id and not job.settings.exactly_once and not job.worker:
+        logger.warning(
+            'With shared output, rows that anything else wrote to the dataset during the job cannot be told from '
+            "the job's own, and are in its result. Set outputMode to exactlyOnce to keep them out."
+        )
+    return await results.complete(api, checkpoint.output.dataset_id, checkpoint.output.rows_before, summary.rows)

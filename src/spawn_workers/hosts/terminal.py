@@ -46,14 +46,13 @@ class Terminal(Frontend):
     def __init__(self) -> None:
         self._errors = console(sys.stderr)
         self._live = Live(console=self._errors, transient=True, auto_refresh=False, redirect_stdout=False)
-        self._warned: set[str] = set()
         super().__init__(spell=with_flags, progress_secs=0.5 if self._errors.is_terminal else 5)
 
     @contextmanager
     def showing(self) -> Iterator[None]:
         """Take over the package's log, and keep the bar on the screen."""
         handler = logging.Handler()
-        handler.emit = lambda record: self.log(record.levelno, handler.format(record))  # type: ignore[method-assign]
+        handler.emit = lambda record: self._log(record.levelno, handler.format(record))  # type: ignore[method-assign]
         logger = logging.getLogger(__name__.rsplit('.', 2)[0])
         logger.handlers, logger.propagate = [handler], False
         logger.setLevel(logging.INFO)
@@ -72,14 +71,11 @@ class Terminal(Frontend):
         else:
             self._errors.print(message)
 
-    def log(self, level: int, message: str) -> None:
-        """Print a line of the log. A warning is printed once."""
-        message = self.for_terminal(self.spell(message))
-        if level != logging.WARNING:
-            self._errors.print(message, style='red' if level > logging.WARNING else 'dim')
-        elif message not in self._warned:
-            self._warned.add(message)
-            self._errors.print(f'Warning: {message}', style='yellow')
+    def _log(self, level: int, message: str) -> None:
+        style = {logging.WARNING: 'yellow', logging.ERROR: 'red'}.get(level, 'dim')
+        self._errors.print(
+            'Warning: ' * (level == logging.WARNING) + self.for_terminal(self.spell(message)), style=style
+        )
 
 
 def bar(progress: Progress) -> Text:
