@@ -17,6 +17,7 @@ from simulation.world import Profile, Worker, url_of
 
 from spawn_workers.checkpoint.journal import AttemptRecord
 from spawn_workers.core.events import Outcome
+from spawn_workers.hosts.folder import MISSING_ITEMS
 from spawn_workers.memory.leaks import Point
 from spawn_workers.reports.page.axes import ticks, time_ticks
 from spawn_workers.reports.page.memory_chart import memory_chart
@@ -143,6 +144,11 @@ def test_a_local_job_gives_its_command_and_warns_of_doubles_in_its_own_words():
     assert 'console.apify.com' not in page
 
 
+def test_a_local_job_without_a_command_links_the_missing_items():
+    page = run(job(20, 2, troubled(), host=LOCAL | {'redo_command': None}, **CAREFUL)).page
+    assert Selector(page).css('#next a::attr(href)').getall() == [MISSING_ITEMS]
+
+
 @pytest.mark.parametrize(('host', 'way'), [(LOCAL, LOCAL['resume_command']), (None, 'choose Resurrect')])
 def test_an_interrupted_job_says_how_to_go_on(host, way):
     made = job(400, 2, host=host, batchSize=50, **CAREFUL)
@@ -222,8 +228,8 @@ def chart_of(**findings):
     return memory_chart([record], {'a': [Point(0, 0, 50), Point(9, 100, 90)]}, {'limitMbytes': 1024} | findings)
 
 
-@pytest.mark.parametrize(('items_until', 'has_limit'), [(None, True), (300, True), (9000, False)])
-def test_the_limit_leaves_the_chart_only_where_it_would_hide_growth(items_until, has_limit):
+@pytest.mark.parametrize(('items_until', 'has_limit'), [(None, False), (300, True), (9000, False)])
+def test_a_limit_far_above_the_curves_is_drawn_only_if_the_trend_meets_it(items_until, has_limit):
     assert bool(chart_of(itemsUntilLimit=items_until).limits) == has_limit
 
 

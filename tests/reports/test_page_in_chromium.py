@@ -74,7 +74,7 @@ async def test_a_job_is_explained_in_order_without_the_script(show, local):
         'next': LOCAL['redo_command'],
         'missing': 'https://shop.test/700',
         'timeline': 'Failed for good',
-        'memory': 'Limit: 1,024 MB',
+        'memory': 'Peak: 100 MB',
         'runs': 'The slowest: Worker',
     }
     assert Selector(local.page).css('section::attr(id)').getall() == list(expected)

@@ -9,7 +9,7 @@ from ...memory.leaks import Curve, thin
 from .axes import Tick, ticks
 
 _POINTS_MAX = 48
-_ZOOM_BELOW_SHARE = 0.15  # Of the limit. Growth below this would not show on a chart that reached up to it.
+_ZOOM_BELOW_SHARE = 0.15  # Of the limit. Lower curves would lie on the floor of a chart that reached up to it.
 _FORECAST_REACH = 4  # The chart stretches to where a leak meets the limit, up to this many times the longest curve.
 
 
@@ -54,7 +54,7 @@ def memory_chart(runs: Sequence[AttemptRecord], curves: Mapping[str, Curve], fin
     reach = max(5, *(point.items for _, points in sampled for point in points))
     if items_until and items_until <= _FORECAST_REACH * reach:
         reach = max(reach, items_until)
-    elif items_until and limits and highest_mb < _ZOOM_BELOW_SHARE * limits[0]:
+    elif limits and highest_mb < _ZOOM_BELOW_SHARE * limits[0]:
         limits = []
     end_items, end_mb = 1.03 * reach, 1.15 * max([highest_mb, *limits])
 
