@@ -57,6 +57,14 @@ def test_a_script_works_through_two_lists_and_every_item_is_accounted_for(cli, s
     assert not any(link.startswith(('/', 'file:')) for link in links)
 
 
+def test_an_actor_that_would_crawl_its_own_urls_is_told_which_flag_to_add(cli, url_file, tmp_path):
+    (tmp_path / 'main.py').touch()
+    field = {'title': 'URLs', 'description': '', 'type': 'array', 'editor': 'requestListSources'}
+    (tmp_path / 'INPUT_SCHEMA.json').write_text(json.dumps({'properties': {'startUrls': field}}))
+    done = cli('run', '--worker', '.', '--urls', url_file(items(1)), '--dry-run')
+    assert (done.returncode, '--items-field' in done.stderr, 'startUrls' in done.stderr) == (1, True, True)
+
+
 def test_a_finished_or_different_job_is_not_resumed(cli, url_file, script, tmp_path):
     first, second = items(1), items(2)
     for urls in (first, first, second):

@@ -123,6 +123,18 @@ def test_it_goes_on_after_too_many_failed_runs(script, url_file, cli, tmp_path):
     assert (urls_in(tmp_path / 'rows.jsonl'), visits(tmp_path).count(urls[0])) == (sorted(urls), 1)
 
 
+def test_it_goes_on_after_an_outage(script, url_file, held, cli, record, tmp_path):
+    urls = URLS + items(*range(6, 12))
+    command = 'run', *script, '--urls', url_file(urls), '--out', 'rows.jsonl', *ONE_BY_ONE
+    process = held(*command, '--max-outage-secs', 0.1)
+    (tmp_path / 'hold').rename(tmp_path / 'outage')
+    process.communicate(timeout=120)
+    assert record('SUMMARY')['stoppedBy'] == 'outage'
+    (tmp_path / 'outage').unlink()
+    assert cli(*command).returncode == 0
+    assert (urls_in(tmp_path / 'rows.jsonl'), len(list(tmp_path.glob('storage/*/*-*')))) == (sorted(urls), 1)
+
+
 @pytest.mark.parametrize('full', ['results.jsonl', 'state/.CHECKPOINT.json.part', '.SUMMARY.json.part'])
 def test_a_full_disk_ends_the_job_with_one_message(full, command, held, cli, tmp_path):
     process, path = held(*command), job_folder(tmp_path) / full

@@ -1,10 +1,11 @@
 import asyncio
+import signal
 import subprocess
 import sys
 
 import pytest
 from support.results import items, urls_in, visits
-from support.waiting import eventually
+from support.waiting import eventually, wait_until
 
 import spawn_workers
 
@@ -72,6 +73,17 @@ async def test_cancelling_stops_the_job_and_the_same_call_goes_on(quick_actor):
     (quick_actor / 'hold').unlink()
     result = await spawn_workers.run_async(**given)
     assert ([row['url'] for row in result.rows()], visits(quick_actor).count(urls[0])) == (urls, 1)
+
+
+def test_an_interrupt_reaches_the_caller_once_the_job_has_stopped(script, record, tmp_path):
+    (tmp_path / 'hold').touch()
+    code = f'import spawn_workers; spawn_workers.run(command={script[1]!r}, urls={items("slow")})'
+    code = f'import signal; signal.signal(signal.SIGINT, signal.default_int_handler); {code}'
+    with subprocess.Popen([sys.executable, '-c', code], stderr=subprocess.PIPE, text=True) as process:
+        wait_until(lambda: visits(tmp_path))
+        process.send_signal(signal.SIGINT)
+        assert 'KeyboardInterrupt' in process.communicate(timeout=60)[1].splitlines()
+    assert record('SUMMARY')['status'] == 'ABORTED'
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,8 @@ for line in sys.stdin:
         visits.write(line)
     while 'slow' in item and Path('hold').exists():
         time.sleep(0.05)
+    if Path('outage').exists():
+        sys.exit('The site is down.')
     if 'crash' in item and not Path('mended').exists():
         print('\x1b]0;title\x07\x1b[2J\x9b31m crashed \x1bc\x08 on', item, file=sys.stderr)
         sys.exit(1)
