@@ -9,9 +9,10 @@ from simulation.driver import trial
 from simulation.platform import Platform
 from simulation.world import Profile, Worker
 
-from spawn_workers.reports import publisher
+from spawn_workers.coordinator import publisher
 
 STRETCHES = 200
+WARM_UP_SECS = 60
 
 
 def _slow_tenth(first: int) -> Callable[[random.Random], list[float]]:
@@ -32,6 +33,7 @@ SHAPES: dict[str, Callable[[random.Random], list[float]]] = {
     'slow machine': _even,
     'mixed machines': _even,
     'hung run': _even,
+    'warm-up': _even,
 }
 
 
@@ -42,7 +44,7 @@ class Size:
     workers: int
     share_secs: float
     startup_secs: float
-    items_each: int = 4000
+    items_each: int = 1000
     talks: bool = True
     status_secs: float = 10
     lag_secs: float = 5
@@ -50,24 +52,25 @@ class Size:
 
 
 def measure(size: Size, shape: str, strategy: str, seed: int = 0) -> tuple[float, float, int]:
-    """Time and compute as multiples of the least possible, and the number of runs."""
+    """Return time and compute as multiples of the least possible, and the number of runs."""
     dice = random.Random(f'{shape} {seed}')
     items, weights = size.workers * size.items_each, SHAPES[shape](dice)
     item_secs = size.share_secs / size.items_each / (sum(weights) / STRETCHES)
-    unlucky = dice.randint(2, size.workers if strategy == 'even' else 3 * size.workers)
+    unlucky = dice.randint(2, size.workers)
     worker = Worker(
         Profile(*((items // STRETCHES, weight * item_secs) for weight in weights)),
         startup_secs=lambda _: size.startup_secs * dice.uniform(0.8, 1.2),
         talks=size.talks,
         status_secs=size.status_secs,
-        row_every=100 if size.talks else 1,
+        names=True,
+        warm_up_secs=WARM_UP_SECS * (shape == 'warm-up'),
     )
     if shape == 'slow machine':
         worker.slowdown = lambda run: 10 if run.ordinal == unlucky else 1
     if shape == 'mixed machines':
         worker.slowdown = lambda _: dice.uniform(0.7, 1.3)
     if shape == 'hung run':
-        worker.hangs_after = lambda run: (run.stop - run.start) // 2 if run.ordinal == unlucky else None
+        worker.hangs_after = lambda run: len(run.items) // 2 if run.ordinal == unlucky else None
     platform = Platform(
         worker,
         latency_secs=size.latency_secs,
@@ -76,13 +79,9 @@ def measure(size: Size, shape: str, strategy: str, seed: int = 0) -> tuple[float
         abort_secs=size.startup_secs / 2,
         worker_timeout_secs=int(3 * size.share_secs) if shape == 'hung run' else 0,
     )
-    given = {
-        'even': {'memorySampleSecs': 3600},
-        'batches': {'memorySampleSecs': 3600, 'batchSize': size.items_each // 4},
-        'balanced': {'splitStrategy': 'balanced'},
-    }[strategy]
+    given = {'memorySampleSecs': 3600} if strategy == 'even' else {'splitStrategy': 'balanced'}
     job = trial(items, size.workers, platform, outputMode='exactlyOnce', maxRetries=2, **given)
-    with mock.patch.object(publisher.Publisher, 'run', mock.AsyncMock()):  # Reports take no simulated time.
+    with mock.patch.multiple(publisher.Publisher, keep_records=mock.AsyncMock(), keep_status=mock.AsyncMock()):
         job.run(seed)
     assert job.summary['status'] == 'SUCCEEDED', job.summary['message']
     runs, least_secs = platform.workers(), size.startup_secs + size.share_secs

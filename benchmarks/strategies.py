@@ -1,35 +1,31 @@
-"""The even split, fixed batches and balanced, side by side on the simulated platform."""
+"""The even split and balanced, side by side on the simulated platform."""
 
 import itertools
 import logging
 from concurrent.futures import ProcessPoolExecutor
-from statistics import median
 
 from shapes import SHAPES, Size, measure
 
-STRATEGIES = ('even', 'batches', 'balanced')
+STRATEGIES = ('even', 'balanced')
 SIZES = (
-    Size(workers=8, share_secs=3600, startup_secs=5),
+    Size(workers=8, share_secs=3600, startup_secs=5, items_each=4000),
     Size(workers=32, share_secs=1800, startup_secs=15),
-    Size(workers=250, share_secs=1800, startup_secs=30, items_each=1000),
+    Size(workers=250, share_secs=1800, startup_secs=30),
     Size(workers=8, share_secs=300, startup_secs=30),
 )
 
 
 def main() -> None:
+    cases = list(itertools.product(SIZES, SHAPES, STRATEGIES))
     with ProcessPoolExecutor(initializer=logging.disable) as pool:
-        for size in SIZES:
-            cases = list(itertools.product(SHAPES, STRATEGIES))
-            results = dict(
-                zip(cases, pool.map(measure, itertools.repeat(size), *zip(*cases, strict=True)), strict=True)
-            )
-            print(f'{size.workers} workers, {size.share_secs / 60:g} min each, start-up {size.startup_secs:g} s\n')
-            print('| Shape | Even | Batches | Balanced |\n|---|--:|--:|--:|')
-            for shape in SHAPES:
-                cells = (f'{results[shape, each][0]:.2f} / {results[shape, each][1]:.2f}' for each in STRATEGIES)
-                print(f'| {shape} | {" | ".join(cells)} |')
-            medians = ([median(results[shape, each][i] for shape in SHAPES) for i in (0, 1)] for each in STRATEGIES)
-            print(f'| **median** | {" | ".join(f"{time:.2f} / {cost:.2f}" for time, cost in medians)} |\n', flush=True)
+        results = dict(zip(cases, pool.map(measure, *zip(*cases, strict=True)), strict=True))
+    heads = (f'{size.workers} workers, {size.share_secs / 60:g} min, start-up {size.startup_secs:g} s' for size in SIZES)
+    print(f'| Shape | {" | ".join(heads)} |\n|---|{"--:|" * len(SIZES)}')
+    for shape in SHAPES:
+        cells = (' / '.join(f'{results[size, shape, each][0]:.2f}' for each in STRATEGIES) for size in SIZES)
+        print(f'| {shape} | {" | ".join(cells)} |')
+    most = max(results[size, shape, 'balanced'][1] / results[size, shape, 'even'][1] for size, shape, _ in cases)
+    print(f'\nEach cell is even / balanced. balanced uses at most {most:.2f} times the compute of even.')
 
 
 if __name__ == '__main__':

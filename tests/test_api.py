@@ -64,7 +64,7 @@ async def test_tokens_are_masked_in_logs_messages_and_errors(scripted):
         web.json_response({'data': {'id': 'r', 'statusMessage': f'using {TOKEN}'}}),
         web.json_response({'error': {'type': 'token-not-valid', 'message': f'{TOKEN} is wrong'}}, status=401),
     ]
-    assert await api.log_tail('r', 2) == ['GET /?token=***', '***']
+    assert (await api.log_tail('r'))[-2:] == ['GET /?token=***', '***']
     assert (await api.run('r')).raw['statusMessage'] == 'using ***'
     with pytest.raises(ApiError, match=r'^\*\*\* is wrong .* copy it again'):
         await api.get('users/me')

@@ -67,7 +67,9 @@ def test_options_reach_every_run_in_both_spellings():
     for run in job.run().platform.workers():
         assert (run.memory, run.options['timeout'], run.options['maxItems']) == (256, 9000, 5)
         assert json.loads(base64.b64decode(run.options['webhooks'])) == hooks
-    assert job.summary['warnings'] == ['workerOptions.colour is unknown and was ignored.']
+    unknown, outlasts = job.summary['warnings']
+    assert unknown == 'workerOptions.colour is unknown and was ignored.'
+    assert 'lets a worker outlast this job' in outlasts
 
 
 def test_a_new_output_name_is_created_and_the_task_wins():
@@ -125,15 +127,16 @@ def test_a_worker_that_writes_to_its_own_dataset_is_noticed(mode):
 
 
 def test_rows_that_fall_short_and_failed_requests_are_told():
-    job = trial(200, 2, Platform(Worker(row_every=5)))
-    statistics = b'{"requestsFailed": 3}'
+    job = trial(200, 2, Platform(Worker(row_every=5, talks=False)))
+    statistics = b'{"requestsFinished": 97, "requestsFailed": 3}'
     job.platform.on_start = lambda run: job.platform.records.update(
         {(run.store_id, '__CRAWLER_STATISTICS_0'): statistics}
     )
     warnings = ' '.join(job.run().summary['warnings'])
     assert job.summary['failedRequests'] == 6
     assert 'gave up on 6 requests' in warnings
-    assert 'Only 40 rows came of 200 items. Worker 1 said: "Crawled 100/100' in warnings
+    assert 'Set outputMode to exactlyOnce to have the missing items named' in warnings
+    assert 'Only 40 rows came of 200 items.' in warnings
 
 
 def test_the_status_shows_progress_time_and_projected_cost():

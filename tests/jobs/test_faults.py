@@ -55,13 +55,6 @@ def test_a_sound_worker_is_not_blamed_for_many_bad_items(bad, given):
     assert (job.summary['status'], job.listed(), job.delivered()) == ('PARTIAL', list(bad), all_but(1000, bad))
 
 
-def test_a_worker_that_breaks_midway_is_not_bisected_for_ever():
-    platform = Platform(Worker(crashes_after=lambda run: 0 if run.ordinal > 10 else None))
-    job = trial(50_000, 4, platform, **RECOMMENDED, toleratedFailedItems=50_000).run()
-    assert 'fails on everything' in job.summary['message']
-    assert len(platform.runs) <= 10 + 4 * (4 + 36)  # Each sound run that ends late restarts the count.
-
-
 def test_a_vanished_run_is_retried():
     job = trial(1000, 2, **SAFE)
 

@@ -47,9 +47,7 @@ class Examiner:
         totals = said if said and said.is_final else stored.totals
         last = totals or said or live.trace.count
         record.pages = int(totals.pages) if totals else None
-        record.failed_requests = last.failed if last and last.failed is not None else stored.failed_requests
-        if not totals and stored.failed_requests:
-            record.failed_requests = stored.failed_requests
+        record.failed_requests = last.failed if last else None
         ending = Ending('SUCCEEDED', live.secs, cost_usd=run.cost_usd, pages=record.pages)
         ending = replace(ending, pages_failed=record.failed_requests or 0 if totals else 0)
         if live.range.is_probe:

@@ -18,7 +18,6 @@ class Stored:
 
     probe: Json = field(default_factory=dict)
     totals: Count | None = None
-    failed_requests: int | None = None
 
 
 class RunStore:
@@ -42,8 +41,6 @@ class RunStore:
         records = {key: await self._api.peek_record(run.store_id, key) for key in sorted(self._keys)}
         probe, statistics = records.pop(PROBE_KEY, {}), next(filter(None, records.values()), {})
         finished, failed = (number(statistics.get(key)) for key in ('requestsFinished', 'requestsFailed'))
-        failed_requests = None if failed is None else int(failed)
-        if finished is None or failed_requests is None:
-            return Stored(probe, None, failed_requests)
-        pages = int(finished) + failed_requests
-        return Stored(probe, Count(pages, pages, failed_requests, is_final=True), failed_requests)
+        if finished is None or failed is None:
+            return Stored(probe)
+        return Stored(probe, Count(int(finished + failed), int(finished + failed), int(failed), is_final=True))

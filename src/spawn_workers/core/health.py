@@ -135,7 +135,9 @@ class HealthCheck:
         if any(each.is_probe for each in state.ranges.values()):
             return
         if self.is_checking:
-            self._probe_proven(now)
+            # While isolation goes on, its own successes vouch for the worker at no cost.
+            if self._is_in_doubt or not (self._rules.may_isolate and (state.waiting or state.ranges)):
+                self._probe_proven(now)
         elif (state.waiting or state.ranges) and self.holds_starts(len(state.running())):
             if self._rules.may_isolate and health.failed_probes < BLIND_PROBES_MAX:
                 self._probe_blindly(now)

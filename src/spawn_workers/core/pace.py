@@ -1,5 +1,6 @@
 """Estimates time: what a new run costs, how fast runs go, and how long the job has left."""
 
+import bisect
 import math
 from statistics import median_low
 
@@ -82,12 +83,25 @@ class Pace:
         known = live if len(live) > 2 else live + [secs for _, secs in self._speeds.ended[-3:]]
         return median_low(known) if known else None
 
-    def peer_item_secs(self, attempt: Attempt) -> float | None:
-        """Return the usual seconds an item of the runs that began with this one, itself included."""
-        window_secs = 2 * self.run_cost_secs + SAME_TIME_SHARE * attempt.seen_secs
-        speeds = [*self._speeds.ended, *((each.began_at, self.item_secs(each)) for _, each in self._state.running())]
-        peers = [secs for began_at, secs in speeds if secs and abs(began_at - attempt.began_at) <= window_secs]
-        return median_low(peers) if peers else None
+    def slowness(self, range_: Range, attempt: Attempt) -> float:
+        """Return how many times longer a run has taken than those that began with it took to get as far.
+
+        That is 1 until it has lost as much time as a new run costs. Ranges that were recut have no equals.
+        """
+        (first_secs, first_items), (secs, items) = attempt.marks[0], attempt.marks[-1]
+        window_secs = 2 * self.run_cost_secs + SAME_TIME_SHARE * secs
+        takes = [
+            item_secs * (items - first_items)
+            for began_at, item_secs in self._speeds.ended
+            if abs(began_at - attempt.began_at) <= window_secs
+        ]
+        takes += [
+            _age_at(peer.marks, items) - _age_at(peer.marks, first_items)
+            for each, peer in self._state.running()
+            if not each.recuts and self.item_secs(peer) and abs(peer.began_at - attempt.began_at) <= window_secs
+        ]
+        own_secs, usual_secs = secs - first_secs, median_low(takes) if takes and not range_.recuts else math.inf
+        return own_secs / usual_secs if own_secs - usual_secs > self.run_cost_secs else 1
 
     def recent_item_secs(self, attempt: Attempt) -> float | None:
         if not self.item_secs(attempt):
@@ -149,6 +163,12 @@ def level(loads: list[float], more: float, slots: int) -> float:
         more += load
         height = more / filled
     return height
+
+
+def _age_at(marks: list[Mark], items: int) -> float:
+    """Return when a run had finished so many items, or will have at the pace of its nearest marks."""
+    after = min(max(1, bisect.bisect_left(marks, items, key=lambda mark: mark[1])), len(marks) - 1)
+    return marks[after][0] + (items - marks[after][1]) * _slope(marks[after - 1], marks[after])
 
 
 def _slope(first: Mark, last: Mark) -> float:

@@ -11,6 +11,7 @@ from .state import Attempt, Range, State
 MARGIN = 1.3
 """New runs must promise to be this many times quicker than waiting."""
 RECUTS_MAX = 4
+"""Of the same items. Where a run's work would be lost, it is one."""
 RUNS_REVIEWED = 8
 PATIENCE_SHARES = {'never': 0.02, 'maybe': 0.2, 'surely': 0.8}
 """Of its time limit, how long a run that looks too long may go on, by whether its rows would be kept."""
@@ -54,8 +55,9 @@ class SteppingIn:
         state, cost_secs = self._state, self._pace.run_cost_secs
         taken = sum(range_.attempt.parts if range_.attempt else 1 for range_ in state.ranges.values())
         idle = 0 if state.waiting else max(0, slots - taken)
+        recuts_max = 1 if self._accounting.keeping == 'never' else RECUTS_MAX
         for stay_secs, range_, attempt in heapq.nlargest(RUNS_REVIEWED, ends, key=lambda end: end[0]):
-            if attempt.abort or range_.is_probe or range_.is_suspect or range_.failures or range_.recuts >= RECUTS_MAX:
+            if attempt.abort or range_.is_probe or range_.is_suspect or range_.failures or range_.recuts >= recuts_max:
                 continue
             if not (work_secs := self._fresh_work_secs(range_, attempt, item_secs)):
                 continue
@@ -69,17 +71,14 @@ class SteppingIn:
     def _fresh_work_secs(self, range_: Range, attempt: Attempt, usual_item_secs: float) -> float | None:
         """Return how long another machine would take over what this run leaves, or None if it is too early to say."""
         pace, items_left = self._pace, range_.size - attempt.items_done
-        own_secs, recent_secs = pace.item_secs(attempt), pace.recent_item_secs(attempt)
-        peer_secs = pace.peer_item_secs(attempt) or usual_item_secs
+        recent_secs = pace.recent_item_secs(attempt)
         if pace.silent_secs(range_, attempt, recent_secs or usual_item_secs):
             # A slow page looks like a hung machine. With little work behind it, or a second time, it is left to stall.
-            if range_.recuts or items_left * peer_secs < pace.run_cost_secs:
+            item_secs = min(usual_item_secs, recent_secs or usual_item_secs)
+            if range_.recuts or items_left * item_secs < pace.run_cost_secs:
                 return None
-            item_secs = min(peer_secs, recent_secs or peer_secs)
-        elif own_secs and recent_secs:
-            # A machine counts as slow only once it has lost as much time as a new run costs.
-            lost_secs = (own_secs - peer_secs) * (attempt.items_done - attempt.marks[0][1])
-            item_secs = recent_secs * peer_secs / own_secs if lost_secs > pace.run_cost_secs else recent_secs
+        elif recent_secs:
+            item_secs = recent_secs / pace.slowness(range_, attempt)
         else:
             return None
         return item_secs * (range_.size if self._accounting.keeping == 'never' else items_left)
