@@ -30,7 +30,7 @@ _INPUT_NAME = re.compile(r'input|request|start|original|search|query|^#debug\.ur
 
 def open_scratch_database(*statements: str) -> sqlite3.Connection:
     """Open a database in a temporary file, which goes when it is closed."""
-    database = sqlite3.connect('', isolation_level=None)
+    database = sqlite3.connect('', isolation_level=None, check_same_thread=False)  # Any thread may collect it.
     for statement in (f'PRAGMA cache_size = -{CACHE_KIB}', 'PRAGMA journal_mode = OFF', *statements, 'BEGIN'):
         database.execute(statement)
     return database
