@@ -1,4 +1,4 @@
-"""One real crawl of a loopback site: a single Crawlee process, and the example worker on the embedded platform."""
+"""Real crawls of a loopback site: the example workers on the embedded platform, and one tuned Crawlee process."""
 
 import os
 import subprocess
@@ -7,45 +7,63 @@ import tempfile
 import time
 from pathlib import Path
 
+from support.node import npm_install
 from support.site import Site
 
-PAGES = 2000
-PAGE_SECS = 1
-WORKER = Path(__file__).parents[1] / 'examples/python-worker'
+PAGES = 1200
+WORKERS = 4
+CONCURRENCY = 10 * WORKERS
+"""Crawlee begins each run at 10."""
+EXAMPLES = Path(__file__).parents[1] / 'examples'
+LISTS = {'even work': (0.8, 0.8), 'a slow first quarter': (2.5, 0.25)}
+"""The seconds that a page takes on the first host, which has a quarter of the list, and on the second."""
 
-SINGLE = """
+PYTHON = f"""
 import asyncio, pathlib
+from crawlee import ConcurrencySettings
 from crawlee.crawlers import ParselCrawler
 
 async def handle(context):
-    await context.push_data({'url': context.request.url, 'title': context.selector.css('title::text').get()})
+    await context.push_data({{'url': context.request.url, 'title': context.selector.css('title::text').get()}})
 
-asyncio.run(ParselCrawler(request_handler=handle).run(pathlib.Path('urls.txt').read_text().split()))
+tuned = ConcurrencySettings(min_concurrency={CONCURRENCY}, desired_concurrency={CONCURRENCY})
+crawler = ParselCrawler(request_handler=handle, concurrency_settings=tuned)
+asyncio.run(crawler.run(pathlib.Path('urls.txt').read_text().split()))
+"""
+JAVASCRIPT = f"""
+const {{ CheerioCrawler }} = require('@crawlee/cheerio');
+const requestHandler = ({{ request, $, pushData }}) => pushData({{ url: request.url, title: $('title').text() }});
+const urls = require('fs').readFileSync('urls.txt', 'utf8').split('\\n');
+new CheerioCrawler({{ requestHandler, minConcurrency: {CONCURRENCY} }}).run(urls);
 """
 
 
-def crawl(site: Site, command: list[str]) -> float:
-    urls = site.urls(PAGES)
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, 'urls.txt').write_text('\n'.join(f'{url}?delay={PAGE_SECS}' for url in urls))
+def crawl(command: list[str], delays: tuple[float, float]) -> float:
+    with Site() as first, Site() as second, tempfile.TemporaryDirectory() as folder:
+        hosts = [(first, first.urls(PAGES // 4)), (second, second.urls(PAGES - PAGES // 4))]
+        lines = [f'{url}?delay={delay}' for (_, urls), delay in zip(hosts, delays, strict=True) for url in urls]
+        Path(folder, 'urls.txt').write_text('\n'.join(lines))
+        variables = {'no_proxy': '127.0.0.1', 'NODE_PATH': str(EXAMPLES / 'js-worker/node_modules')}
         began = time.monotonic()
-        subprocess.run(command, cwd=folder, check=True, capture_output=True, env=os.environ | {'no_proxy': '127.0.0.1'})
+        subprocess.run(command, cwd=folder, check=True, capture_output=True, env=os.environ | variables)
         secs = time.monotonic() - began
-    assert all(site.hit_counts(urls))
+        assert all(all(site.hit_counts(urls)) for site, urls in hosts)
     return secs
 
 
 def main() -> None:
-    job = [str(Path(sys.executable).with_name('spawn-workers')), 'run', '--worker', str(WORKER), '--urls', 'urls.txt']
-    ways = {
-        'One Crawlee process': [sys.executable, '-c', SINGLE],
-        'spawn-workers, 4 workers, even': [*job, '--workers', '4', '--split-strategy', 'even'],
-        'spawn-workers, 4 workers, balanced': [*job, '--workers', '4'],
+    crawlers = {
+        'Python': (EXAMPLES / 'python-worker', [sys.executable, '-c', PYTHON]),
+        'JavaScript': (npm_install(EXAMPLES / 'js-worker'), ['node', '-e', JAVASCRIPT]),
     }
-    print(f'{PAGES:,} pages of {PAGE_SECS} s each, on {os.cpu_count()} cores\n\n| Crawler | Time |\n|---|--:|')
-    with Site() as site:
-        for name, command in ways.items():
-            print(f'| {name} | {crawl(site, command):.0f} s |', flush=True)
+    print(f'{PAGES:,} pages and {WORKERS} workers, on {os.cpu_count()} cores\n')
+    print('| Crawler | List | Recommended | `even` | One process |\n|---|---|--:|--:|--:|')
+    for language, (worker, alone) in crawlers.items():
+        job = [str(Path(sys.executable).with_name('spawn-workers')), 'run', '--worker', str(worker)]
+        job += ['--urls', 'urls.txt', '--workers', str(WORKERS)]
+        for name, delays in LISTS.items():
+            times = (crawl(command, delays) for command in (job, [*job, '--split-strategy', 'even'], alone))
+            print(f'| {language} | {name} | {" | ".join(f"{secs:.1f} s" for secs in times)} |', flush=True)
 
 
 if __name__ == '__main__':

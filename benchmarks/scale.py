@@ -7,7 +7,6 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 
-import apify  # noqa: F401 - the Actor has it loaded, so it belongs in the memory figure
 from simulation.driver import trial
 from simulation.platform import Platform
 from simulation.world import Profile, Worker

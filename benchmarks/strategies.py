@@ -19,7 +19,9 @@ def main() -> None:
     cases = list(itertools.product(SIZES, SHAPES, STRATEGIES))
     with ProcessPoolExecutor(initializer=logging.disable) as pool:
         results = dict(zip(cases, pool.map(measure, *zip(*cases, strict=True)), strict=True))
-    heads = (f'{size.workers} workers, {size.share_secs / 60:g} min, start-up {size.startup_secs:g} s' for size in SIZES)
+    heads = (
+        f'{size.workers} workers, {size.share_secs / 60:g} min, start-up {size.startup_secs:g} s' for size in SIZES
+    )
     print(f'| Shape | {" | ".join(heads)} |\n|---|{"--:|" * len(SIZES)}')
     for shape in SHAPES:
         cells = (' / '.join(f'{results[size, shape, each][0]:.2f}' for each in STRATEGIES) for size in SIZES)

@@ -9,6 +9,7 @@ import itertools
 import json
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 from urllib.parse import quote, urlencode, urlsplit
@@ -27,6 +28,7 @@ TIMEOUT_SECS = 45
 STREAM_TIMEOUT_SECS = 120
 COMPRESS_FROM_BYTES = 1024
 USER_AGENT = 'spawn-workers'
+DEPTH_MAX = 20
 BODY_BYTES_MAX = 9_437_184
 LOG_LINE_CHARS_MAX = 2500
 PAGE_BYTES = 4_000_000
@@ -38,6 +40,7 @@ _ESCAPES = re.compile(
     r'|(?:\x1b[]PX^_]|[\x90\x98\x9d-\x9f])[^\x07\x1b\x9c\n]*(?:\x07|\x9c|\x1b\\)?'  # Titles, links and other strings.
     r'|\x1b[ -/]*[0-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]'
 )
+_STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
 _FIXES: dict[str | int, str] = {
     401: 'The token is not valid: copy it again from Settings > API & Integrations in the Console.',
     'insufficient-permissions': "spawn-workers needs full permissions (set them in the Actor's settings) and a token "
@@ -156,11 +159,26 @@ def to_json(value: Any) -> bytes:
 
 
 def parse_object(body: bytes) -> Json:
-    """Return a JSON object, or an empty one for anything else, such as a row with a number of 5,000 digits."""
+    """Return a JSON object, or an empty one for anything else.
+
+    Python refuses a number of 5,000 digits or a value 5,000 levels deep. The rest of such an object is still read.
+    """
     try:
         return section(json.loads(body))
     except (ValueError, RecursionError):
+        with suppress(ValueError):
+            return section(json.loads(_without_depths(body), parse_int=str))
         return {}
+
+
+def _without_depths(body: bytes) -> bytes:
+    kept, depth, position = [], 0, 0
+    for token in _STRING_OR_BRACKET.finditer(body):
+        if token[0] in b'[{' and (depth := depth + 1) == DEPTH_MAX:
+            kept += [body[position : token.start()], b'null']
+        elif token[0] in b']}' and (depth := depth - 1) == DEPTH_MAX - 1:
+            position = token.end()
+    return b''.join([*kept, body[position:]])
 
 
 class Api:

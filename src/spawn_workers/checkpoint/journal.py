@@ -55,10 +55,10 @@ class AttemptRecord:
     @property
     def label(self) -> str:
         if self.limit == 1:
-            return f'item {self.offset}'
+            return f'item {self.offset:,}'
         if self.is_scattered:
-            return f'{self.limit:,} items, the first being item {self.offset}'
-        return f'items {self.offset} to {self.offset + self.limit - 1}'
+            return f'{self.limit:,} items from all over the list'
+        return f'items {self.offset:,} to {self.offset + self.limit - 1:,}'
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,10 +17,13 @@ from .live_run import LiveRun
 from .poller import Poller
 from .run_store import RunStore, Stored
 
+LOG_LINES_SHOWN = 3
+
 _NEXT = {
     'retried': ' (will be retried)',
     'split': ' (will be split)',
     'resized': ' (will be resized to fit)',
+    'probe': ' (this was only a test of the worker)',
     'continued': ' (the rest will go on)',
 }
 
@@ -43,7 +46,6 @@ class Attempts:
     ) -> None:
         self._core, self._history, self._job_list, self._run_link = core, history, job_list, run_link
         self._launcher, self._poller, self._store, self._examiner = launcher, poller, store, examiner
-        self._has_shown_log = False
 
     async def run_attempt(self, worker_id: int, *, is_new: bool) -> tuple[LiveRun, Stored] | None:
         """Return once the attempt has ended, with its run if it had one."""
@@ -93,7 +95,8 @@ class Attempts:
         """Change the state and the history in one step, so that a checkpoint has both or neither."""
         commands = self._core.tell(RunEnded(record.worker_id, ending))
         record.outcome = outcome = next(each.outcome for each in commands if isinstance(each, RecordOutcome))
-        if outcome in ('kept', 'stopped', 'outraced') or attempt.abort == 'long' or not ending.description:
+        is_planned = attempt.abort in ('long', 'unwanted') and ending.status != 'FAILED'
+        if outcome in ('kept', 'stopped', 'outraced') or is_planned or not ending.description:
             record.log, record.cause = [], None
         else:
             record.reason = ending.description
@@ -103,10 +106,7 @@ class Attempts:
             self._history.note(AttemptEntry(record=record, run=run.raw if run else None))
 
     def _log_failure(self, record: AttemptRecord) -> None:
-        """Log a failure with its cause. The first one and those that are final show the end of their log too."""
-        is_final = record.outcome == 'failed'
-        shown = record.log if is_final or not self._has_shown_log else []
-        self._has_shown_log = True
-        details = [record.cause] if record.cause and (len(shown) != 1 or record.cause not in shown[0]) else []
-        lines = [f'{record.reason}{_NEXT.get(record.outcome or "", "")}', *(f'    {line}' for line in details + shown)]
-        logger.log(logging.ERROR if is_final else logging.INFO, '\n'.join(lines))
+        """Log a failure with its cause, or with the end of its log if no line stands out."""
+        details = [record.cause] if record.cause else record.log[-LOG_LINES_SHOWN:]
+        lines = [f'{record.reason}{_NEXT.get(record.outcome or "", "")}', *(f'    {line}' for line in details)]
+        logger.log(logging.ERROR if record.outcome == 'failed' else logging.INFO, '\n'.join(lines))

@@ -238,7 +238,8 @@ class Coordinator:
             await closing.read_final_costs(api, checkpoint)
         except* (JobError, OSError) as errors:
             warning = f'The failed items, the row count or the costs may be incomplete: {_first(errors)}'
-            checkpoint.header.warnings['closing'] = warning
+            if not (stop and stop.message == str(_first(errors))):
+                checkpoint.header.warnings['closing'] = warning
 
     # Reports
 
@@ -261,7 +262,7 @@ class Coordinator:
             settings=self._settings,
             rules=self._rules,
             checkpoint=self._checkpoint,
-            rows_place=self._handover.rows_place,
+            rows_target=self._host.rows_target or self._handover.rows_target,
             secs_left=scheduler.secs_left(now),
             obstacle=scheduler.obstacle,
             still_runs=scheduler.still_runs(),

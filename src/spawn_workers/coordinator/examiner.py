@@ -132,8 +132,11 @@ class Examiner:
             run.status == 'TIMED-OUT' and attempt.ends_with_job
         )
         is_planned = run.status == 'ABORTED' and attempt.abort not in (None, 'stalled')
-        # Rows that are still on their way would point at the wrong items. Where nothing is suspected, they are left.
-        settles_at = 0 if is_planned or self._core.state.stop else clock.now() + self._api.settle_secs
+        # Rows that are still on their way would point at the wrong items. They are left where nothing is suspected,
+        # and where a whole round of runs has died without a row that names its item.
+        state = self._core.state
+        is_rowless = not state.accounts.match_field and state.health.failure_streak >= self._core.rules.worker_count
+        settles_at = 0 if is_planned or is_rowless or state.stop else clock.now() + self._api.settle_secs
         lines = [] if is_planned else await self._api.log_tail(run.id)
         record.log, record.cause = logs.last_lines(lines), None if attempt.abort else logs.explain(lines)
         near_limit = (live.trace.peak_mb or 0) >= NEAR_LIMIT_SHARE * attempt.memory_mbytes
@@ -143,9 +146,9 @@ class Examiner:
         scanned = None if live.range.is_probe else await self._matcher.scan(live.range, attempt, settles_at)
         tally = scanned[0].tally(scanned[1]) if scanned else None
         counts = [logs.crawlee_count(lines), logs.crawlee_count([run.message])]
-        if tally and not (any(counts) or tally.has_many_rows):
+        if tally and not tally.has_many_rows:
             counts.append(logs.Count(tally.items))
-        elif record.out_of_memory and attempt.dataset_id and not any(counts):
+        elif record.out_of_memory and attempt.dataset_id and not any(each and each.pages for each in counts):
             await clock.sleep_until(settles_at)
             counts.append(await self._poller.count_rows(live) or logs.Count(0))
         if count := max(filter(None, [*counts, live.trace.count]), key=lambda each: each.pages, default=None):

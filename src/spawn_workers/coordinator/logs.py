@@ -26,7 +26,7 @@ _TROUBLE = re.compile(
     r'error|fail|gave up|ignoring response|exception|timed? ?out|blocked|refused|denied', re.IGNORECASE
 )
 _EXCEPTION = re.compile(r'^[\s|]*(?:[\w.]+\.)?((?:[A-Z]\w*)?(?:Error|Exception)\b(?: \[\w+\])?:.*)')
-_REQUEST_JSON = re.compile(r'\s*\{"id":.*')
+_REQUEST_JSON = re.compile(r'\s*\(?\{"(?:id|spider)":.*')
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class Message:
     @property
     def reason(self) -> str:
         """Its gist without addresses, so that it is the same for every page that failed alike."""
-        return _URL.sub('…', self.gist)[:REASON_CHARS_MAX]
+        return _URL.sub('…', self.gist).removeprefix('… ')[:REASON_CHARS_MAX]
 
     def names(self, *, plain: bool) -> list[str]:
         """Return what could name an item in it: its URLs, or for plain items each few words in a row."""
@@ -137,4 +137,5 @@ def explain(lines: list[str]) -> str | None:
     """Return the line that explains best why a run died."""
     if error := last_error(lines[-200:]):
         return error.gist[:LINE_CHARS_MAX]
-    return next((message.gist[:LINE_CHARS_MAX] for message in messages(last_lines(lines)[-1:])), None)
+    last = [message for message in messages(last_lines(lines)[-1:]) if message.level not in ('DEBUG', 'INFO')]
+    return last[0].gist[:LINE_CHARS_MAX] if last else None

@@ -19,7 +19,7 @@ from .dispatcher import Dispatcher
 NAMELESS_RUNS_MAX = 2
 """After so many runs whose rows name nothing, no field is looked for any more."""
 PEEKS_MAX = 2
-PEEK_FROM_ITEMS = 10
+PEEK_FROM_ITEMS = 3
 SCANS_AT_ONCE = 4
 NAMED_MAX = 3
 LAST_MESSAGES = 3

@@ -15,7 +15,7 @@ from ..reports.progress import progress
 from ..reports.records import Summary
 from ..reports.snapshot import Snapshot
 from ..reports.summary import summary
-from ..reports.warnings import COUNTED_TOPICS, warnings
+from ..reports.warnings import EARLY_NOTICES, warnings
 
 HTML = 'text/html; charset=utf-8'
 SUMMARY_PAUSES = (10, 0.1, 300)
@@ -96,11 +96,13 @@ class Publisher:
             await self._host.records.put(key, make(), content_type)
 
     def _log_warnings(self, snapshot: Snapshot, *, is_final: bool) -> None:
-        """Log each warning once. One that counts something waits for the final count."""
+        """Log each warning once. One with figures that still change waits for the end, after a notice if it has one."""
         for topic, text in warnings(snapshot, is_final=is_final).items():
-            if topic not in self._logged and (is_final or topic not in COUNTED_TOPICS):
-                self._logged.add(topic)
-                logger.warning(text)
+            is_early = not is_final and topic in EARLY_NOTICES
+            key, shown = (f'early {topic}', EARLY_NOTICES[topic]) if is_early else (topic, text)
+            if shown and key not in self._logged:
+                self._logged.add(key)
+                logger.warning(shown)
 
 
 def _pause(pauses: tuple[float, float, float], age_secs: float) -> float:

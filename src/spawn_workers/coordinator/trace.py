@@ -59,8 +59,16 @@ class Trace:
         after = bisect.bisect_left(self.marks, secs, key=lambda mark: mark[0])
         if after == len(self.marks):
             return None
-        (from_secs, from_pages), (to_secs, to_pages) = self.marks[after - 1] if after else (0, 0), self.marks[after]
+        from_secs, from_pages = self.marks[after - 1] if after else self._start()
+        to_secs, to_pages = self.marks[after]
+        if secs < from_secs:
+            return 0
         return round(from_pages + (to_pages - from_pages) * (secs - from_secs) / max(to_secs - from_secs, 1e-3), 1)
+
+    def _start(self) -> tuple[float, float]:
+        """Return the mark at which the start-up ended, going back from the first marks at their pace."""
+        (first_secs, first), (last_secs, last) = self.marks[0], self.marks[min(2, len(self.marks) - 1)]
+        return max(0, first_secs - first * (last_secs - first_secs) / (last - first)) if last > first else 0, 0
 
     def curves(self) -> list[list[Point]]:
         """Return memory against pages: one curve for each process that the run has had."""

@@ -82,8 +82,8 @@ class ResultsFile:
         self._mark.touch()
 
 
-async def fetch_leftovers(api: Api, folder: JobFolder, summary: Summary) -> None:
-    """Write the items that are not done, those that gave no row, and both together."""
+async def fetch_leftovers(api: Api, folder: JobFolder, summary: Summary, *, requires_rows: bool) -> None:
+    """Write the items that are not done, those without a row, and both. With `requireRows` the first has all."""
     for name in LEFTOVERS:
         (folder.path / name).unlink(missing_ok=True)
     sources = {FAILED_ITEMS: summary.failed_items_dataset_id, ITEMS_WITHOUT_ROWS: summary.items_without_rows_dataset_id}
@@ -92,5 +92,6 @@ async def fetch_leftovers(api: Api, folder: JobFolder, summary: Summary) -> None
             with (folder.path / name).open('w+b') as file, (folder.path / MISSING_ITEMS).open('ab') as both:
                 async for page in datasets.pages(api, dataset_id, 0, await datasets.count(api, dataset_id)):
                     file.writelines(row + b'\n' for row in page)
-                file.seek(0)
-                shutil.copyfileobj(file, both)
+                if name == FAILED_ITEMS or not requires_rows:
+                    file.seek(0)
+                    shutil.copyfileobj(file, both)

@@ -90,7 +90,7 @@ async def _run(job: Prepared, connection: Connection, frontend: Frontend) -> End
     rows = await _own_rows(job, api, store.results, summary)
     out = job.out if rows and (summary.succeeded or summary.rows) else None
     replaced = out.write(folder, rows, summary.rows) if out and rows else None
-    await fetch_leftovers(api, folder, summary)
+    await fetch_leftovers(api, folder, summary, requires_rows=job.settings.require_rows)
     return Ending(Result(summary, folder.path, rows), bool(job.worker), steps, connection.stored_in(), out, replaced)
 
 
@@ -111,6 +111,7 @@ def _host(job: Prepared, connection: Connection, frontend: Frontend, store: Stor
         link_headers=link_headers(job.settings),
         enforces_permissions=not job.worker,
         worker_reads_ranges=job.worker.reads_ranges() if job.worker else None,
+        rows_target='standard output, as JSON Lines' if job.worker and job.worker.command else None,
         is_local=bool(job.worker),
         run_link=connection.run_link,
         rows_place=frontend.rows_place or (str(out.path.absolute()) if out else store.results.path.name),

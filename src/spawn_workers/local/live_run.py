@@ -79,6 +79,7 @@ class LiveRun:
         code = None
         try:
             with self._services.disk.writing():
+                self.log.create()
                 if self._io and self._items_path:
                     await self._io.write_items(self._items_path)
                 code = await self._run_process()

@@ -49,6 +49,10 @@ class RunLog:
         self._disk = disk
         self._secrets = list(secrets)
 
+    def create(self) -> None:
+        """Make the file, so that a link to it leads somewhere even if the run prints nothing."""
+        self._path.touch()
+
     def note(self, message: str) -> None:
         """Write a line of the platform's own."""
         self.write([f'ACTOR: {message}'.encode(errors='replace')])

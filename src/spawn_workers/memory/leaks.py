@@ -23,6 +23,8 @@ _WATCH_ODDS = 2
 _STABLE_ODDS_MAX = 1 / 40
 
 _LIVES_MAX = 40
+_START_UP_ITEMS = 100
+"""Over fewer items every worker grows a little, so only a steep rise says anything."""
 _SAMPLES_MIN = 3  # Two cannot tell a slope from a step.
 _START_UP_SHARE = 0.08  # Of the longest run. No simple shape describes a start-up, so it is left out.
 _SHORT_RUN_ITEMS = 450  # In less, a rise of the size of a warm-up is no proof of a leak, however straight it is.
@@ -85,12 +87,13 @@ def _assess(curves: Sequence[Curve], threshold: float, leak_odds: float) -> Find
     rate, watch_from = growth.rate, threshold * WATCH_SHARE
     warm_up_mb = max(WARM_UP_MB_MAX, median(life[0].mb for life in lives))
     may_be_warm_up = reach < _SHORT_RUN_ITEMS and rate * reach / 1000 < warm_up_mb
+    is_start_up = reach < _START_UP_ITEMS and rate * reach / 1000 < _STEADY_RISE_MB
     may_hide_leak = threshold * reach / 1000 <= _HIDDEN_MB_MAX
 
     verdict: Verdict
     if rate >= threshold and growth.odds_of(threshold) >= leak_odds and not may_be_warm_up:
         verdict = 'leak'
-    elif rate >= watch_from and growth.odds_of(watch_from) >= _WATCH_ODDS:
+    elif rate >= watch_from and growth.odds_of(watch_from) >= _WATCH_ODDS and not is_start_up:
         verdict = 'watch'
     elif rate < watch_from and growth.odds_of(threshold) <= _STABLE_ODDS_MAX and not may_hide_leak:
         verdict = 'stable'

@@ -28,6 +28,11 @@ def check_worker(host: Host, candidate: Candidate, settings: Settings, user: Jso
         warnings = _check_any_actor(candidate, settings, field)
     else:
         warnings = _check_range_worker(host, candidate, user)
+    if host.has_limited_permissions and candidate.actor.get('actorPermissionLevel') == 'FULL_PERMISSIONS':
+        raise JobError(
+            f'spawn-workers has limited permissions, so it cannot start {worker.name}, which has full ones. '
+            "Give spawn-workers full permissions in the Actor's settings."
+        )
     if settings.max_requests_per_minute and 'maxRequestsPerMinute' not in fields:
         raise JobError(
             f'{worker.name} has no input field "maxRequestsPerMinute", so it would ignore its share of the rate. '

@@ -55,7 +55,7 @@ class RangeHandover(_Handover):
     """A worker reads `offset` and `limit` of a dataset, and writes to the dataset that it is given."""
 
     reads_datasets = True
-    rows_place = 'the dataset in its input field "outputDatasetId"'
+    rows_target = 'the dataset in its input field "outputDatasetId"'
 
     @property
     def takes_marker(self) -> bool:
@@ -122,7 +122,7 @@ class InlineHandover(_Handover):
     """Any Actor gets its items in one of its own fields, and writes to its default dataset."""
 
     reads_datasets = False
-    rows_place = 'its default dataset'
+    rows_target = 'its default dataset'
     takes_marker = False
     """An Actor that was not written as a worker gets no key that its user did not give."""
 

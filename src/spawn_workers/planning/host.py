@@ -1,7 +1,6 @@
 """What a job needs from wherever it was started: Apify, `apify run` or the command line."""
 
 import asyncio
-import signal
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -62,6 +61,8 @@ class Host:
     has_limited_permissions: bool = False
     worker_reads_ranges: bool | None = None
     """Whether the worker's code reads a range from its input, if the host can tell."""
+    rows_target: str | None = None
+    """Where the worker must write its rows, if not to a dataset."""
     before_first_start: Callable[[], Awaitable[str | None]] | None = None
     """Awaited in each life of a job, before any start. It may return a warning."""
 
@@ -80,15 +81,3 @@ def api_link_headers(token: str | None, *api_urls: str) -> Callable[[str], dict[
     """A file uploaded in the Console is read with the user's token. No other link gets to see it."""
     prefixes = tuple(f'{url.rstrip("/").removesuffix("/v2")}/v2/' for url in api_urls)
     return lambda link: {'Authorization': f'Bearer {token}'} if token and link.startswith(prefixes) else {}
-
-
-def on_signals(stop_requested: asyncio.Event) -> None:
-    """Ctrl-C or SIGTERM asks the job to stop in good order. A second one ends the process."""
-    loop = asyncio.get_running_loop()
-
-    def ask(number: int, _: object) -> None:
-        signal.signal(number, signal.SIG_DFL)
-        loop.call_soon_threadsafe(stop_requested.set)
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, ask)

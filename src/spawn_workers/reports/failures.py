@@ -21,7 +21,7 @@ _STATUS = re.compile(
 )
 _DETAILS = re.compile(r'https?://\S+|\b\d{4,}\b|\b[0-9a-f]{12,}\b')
 _HOST = re.compile(r'https?://(?:[^/@]*@)?([^/?#]+)', re.IGNORECASE)
-_HOW_IT_ENDED = re.compile(r'^(?:Worker \d+ \(.*?\)|Items? .*?:|[\d,]+ items, .*?:) (.*?)(?: \(.*\))?(?:: \S+)?$')
+_HOW_IT_ENDED = re.compile(r'^(?:Worker \d+ \(.*?\)|Items? .*?:|[\d,]+ items from .*?:) (.*?)(?: \(.*\))?(?:: \S+)?$')
 
 
 def failures(snapshot: Snapshot) -> Failures:
@@ -93,14 +93,18 @@ def causes(snapshot: Snapshot) -> list[Cause]:
 
 def _label(reason: str) -> str:
     """Return what a reason has in common with others of its kind."""
-    return f'status {status[1]}' if (status := _STATUS.search(reason)) else _DETAILS.sub('…', reason).rstrip('.')
+    return (
+        f'status {status[1]}'
+        if (status := _STATUS.search(reason))
+        else _DETAILS.sub('…', reason).removeprefix('… ').rstrip('.')
+    )
 
 
 def _failure_label(record: AttemptRecord) -> str:
     how = found[1] if (found := _HOW_IT_ENDED.match(record.reason or '')) else record.reason or 'failed'
     if record.out_of_memory or not record.cause or record.status != 'FAILED':
         return re.sub(r' for \d[^,]*', '', how) if 'stood still' in how else _label(how)
-    return f'crashed: {_label(record.cause)}'
+    return f'{"crashed" if record.limit == 1 else "in a run that crashed"}: {_label(record.cause)}'
 
 
 def _cause(is_failure: bool, reason: str, count: int, names: list[str]) -> Cause:  # noqa: FBT001

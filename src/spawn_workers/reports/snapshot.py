@@ -62,7 +62,7 @@ class Snapshot:
     settings: Settings
     rules: Rules
     checkpoint: Checkpoint
-    rows_place: str
+    rows_target: str
     """Where a worker must push its rows."""
     secs_left: float | None
     obstacle: str

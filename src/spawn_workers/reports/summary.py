@@ -18,7 +18,8 @@ def summary(snapshot: Snapshot, *, is_final: bool) -> Summary:
     header, state, runs = snapshot.checkpoint.header, snapshot.state, snapshot.runs
     output, done = header.output, snapshot.items_done
     status, message = _verdict(snapshot) if is_final else ('RUNNING', progress(snapshot).message)
-    failed_requests = [run.failed_requests for run in runs if run.outcome == 'kept' and run.failed_requests is not None]
+    first_tries = [run for run in runs if run.outcome == 'kept' and not Pile.at(run.position).retries]
+    failed_requests = [run.failed_requests for run in first_tries if run.failed_requests is not None]
     kept = [failed.record.dataset_id for failed in snapshot.missing.failed]
     kept += [delivery.dataset_id for delivery in state.deliveries.values() if is_final]
     return Summary(
@@ -100,7 +101,7 @@ def _verdict(snapshot: Snapshot) -> tuple[Status, str]:
     came_too_late = state.stop and state.stop.reason == 'user' and snapshot.items_done == snapshot.items_total
     if state.stop and not came_too_late:
         is_failure = state.stop.reason in ('failure', 'error', 'outage', 'failedRuns')
-        return 'FAILED' if is_failure else 'ABORTED', f'With {tally}: {state.stop.message}'
+        return 'FAILED' if is_failure else 'ABORTED', _with_tally(state.stop.message, tally)
     if not rules.waits_for_runs:
         return 'STARTED', f'Started {count_of(len(snapshot.runs), "worker")}, without waiting for them.'
     if error := _error_of_every_request(snapshot):
@@ -114,12 +115,19 @@ def _verdict(snapshot: Snapshot) -> tuple[Status, str]:
         return 'SUCCEEDED', f'{tally}: {result} from {count_of(len(snapshot.runs), "run")}.{earlier}'
     tolerated = rules.tolerated_failed_items
     relation = 'within' if failed <= tolerated else 'more than'
-    message = f'{tally} ({result}) and {failed:,} failed, {relation} toleratedFailedItems ({tolerated:,}).{earlier}'
+    message = f'{tally}, and {failed:,} failed, {relation} toleratedFailedItems ({tolerated:,}): {result}.{earlier}'
     return 'PARTIAL' if failed <= tolerated else 'FAILED', message
+
+
+def _with_tally(message: str, tally: str) -> str:
+    """Put the tally after a message, unless that ends in a link."""
+    return f'{message} {tally}.' if message.endswith('.') else f'{tally}. {message}'
 
 
 def _tally(snapshot: Snapshot) -> str:
     state, total = snapshot.state, count_of(snapshot.items_total, 'worker' if snapshot.rules.empty_dataset else 'item')
+    if snapshot.rules.empty_dataset:
+        return f'{snapshot.items_done:,} of {total} finished'
     if not snapshot.is_matched or state.stop:
         empty = f' ({state.empty.size:,} without a row)' if state.empty and not snapshot.rules.require_rows else ''
         return f'{snapshot.items_done:,} of {total} done{empty}'

@@ -9,8 +9,10 @@ from .failures import causes
 from .memory import job_findings
 from .snapshot import Snapshot
 
-COUNTED_TOPICS = ('skipped', 'requests', 'empty', 'repeats')
-"""Their figures grow while the job runs."""
+EARLY_NOTICES = dict.fromkeys(('skipped', 'requests', 'empty', 'repeats'), '') | {
+    'leak': "Memory leak: the worker's memory grows with its items. The report has the figures and the advice."
+}
+"""What is said early in place of a warning whose figures change while the job runs."""
 SHORT_SHARE = 0.5
 SHORT_RUN_ITEMS_LEAST = 20
 ISOLATED_ITEMS_LEAST = 5
@@ -100,7 +102,7 @@ def _about_rows(snapshot: Snapshot) -> Warnings:
     kept = [run for run in snapshot.runs if run.outcome == 'kept']
     if kept and not (header.output.rows or header.output.duplicate_rows or header.items.items_skipped):
         if not any(run.failed_requests for run in kept):
-            fix = f'The worker must push its rows to {snapshot.rows_place}.'
+            fix = f'The worker must write its rows to {snapshot.rows_target}.'
             yield 'rows', f'The output did not grow. {fix}{_quote(kept[0])}'
     elif kept and unmatched and not snapshot.rules.empty_dataset:
         if shortfall := _shortfall(snapshot, kept):

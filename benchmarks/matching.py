@@ -1,0 +1,69 @@
+"""What it costs the coordinator to deliver rows, with and without matching. The simulated platform stores no rows."""
+
+import logging
+import multiprocessing
+import resource
+import sys
+import time
+from array import array
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
+
+from simulation.driver import trial
+from simulation.platform import Platform
+from simulation.world import Dataset, Run, Worker
+
+from spawn_workers.api.client import Request
+
+CASES = (
+    (1_000_000, 'No matching', {'matchField': 'none'}),
+    (1_000_000, 'Matching', {}),
+    (1_000_000, 'Matching and `uniqueBy`', {'uniqueBy': ['url']}),
+    (10_000_000, 'Matching and `uniqueBy`', {'uniqueBy': ['url']}),
+)
+
+
+class _MadeUpRows(Dataset):
+    """A run's rows, made when they are read."""
+
+    first = 0
+
+    def read(self, offset: int, limit: int, lag_secs: float = 0) -> list[bytes]:  # noqa: ARG002
+        numbers = range(self.first, self.first + self.urls)[offset : offset + limit]
+        return [b'{"url":"https://shop.test/%d","title":"Product %d","price":9.5}' % (n, n) for n in numbers]
+
+
+class _Forgetful(Platform):
+    def add_run(self, given: dict[str, Any], options: dict[str, Any], **_: bool) -> Run:
+        rows = self.datasets[given['outputDatasetId']] = _MadeUpRows(given['outputDatasetId'], urls=given['limit'])
+        rows.first = given['offset']
+        run = self.runs[rows.id] = Run(self, given, array('i'), rows, options)
+        run.id, run.default_dataset = rows.id, self.dataset()
+        self.live.append(run)
+        run.begin()
+        return run
+
+    def _datasets(self, request: Request, name: str | None = None, items: str | None = None) -> object:
+        if request.method == 'POST' and request.body:
+            self.datasets[name].urls += request.body.count(b'"url"')
+            return b'{}'
+        return super()._datasets(request, name, items)
+
+
+def row(items: int, name: str, given: dict[str, Any]) -> str:
+    logging.disable()
+    job = trial(items, 8, _Forgetful(Worker(talks=False)), outputMode='exactlyOnce', **given).run()
+    assert (job.summary['status'], job.summary['rows']) == ('SUCCEEDED', items), job.summary['message']
+    peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == 'darwin' else 2**10)
+    return f'| {items:,} | {name} | {time.process_time():.0f} s | {peak_mb:.0f} MB |'
+
+
+def main() -> None:
+    print('| Items and rows | Work | CPU | Peak memory |\n|--:|---|--:|--:|')
+    for case in CASES:
+        with ProcessPoolExecutor(1, multiprocessing.get_context('spawn')) as pool:
+            print(pool.submit(row, *case).result(), flush=True)
+
+
+if __name__ == '__main__':
+    main()
