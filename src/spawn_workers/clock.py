@@ -50,8 +50,10 @@ class Throttle:
     def __init__(self, count: int, secs: float = 1) -> None:
         self._secs = secs
         self._turns: deque[float] = deque([float('-inf')] * count, maxlen=count)
+        self._queue = asyncio.Lock()
 
     async def wait(self) -> None:
-        turn = max(now(), self._turns[0] + self._secs)
-        self._turns.append(turn)
-        await sleep_until(turn)
+        async with self._queue:
+            if (turn := self._turns[0] + self._secs) > now():
+                await sleep_until(turn)
+            self._turns.append(now())  # When it did pass: a busy loop wakes late.

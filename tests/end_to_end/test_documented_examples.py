@@ -38,9 +38,10 @@ async def test_the_calls_in_the_readme(language, file, platform, client, python_
 
 @pytest.mark.slow
 def test_the_commands_in_the_readme(cli, site, tmp_path):
-    local, remote = (shlex.split(line)[1:] for line in blocks('README.md', 'sh')[2].splitlines())
+    command, local, remote = (shlex.split(line)[1:] for line in blocks('README.md', 'sh')[2].splitlines())
     (tmp_path / 'examples').symlink_to(ROOT / 'examples')
     (tmp_path / 'urls.csv').write_text('\n'.join(['url', *site.urls(4)]))
+    assert shlex.join(['spawn-workers', *command]) in blocks('docs/tasks.md', 'sh')[0].splitlines()  # Run below.
     assert cli(*local).returncode == 0
     assert len((tmp_path / 'results.jsonl').read_text().splitlines()) == 4
     assert 'needs a token' in cli(*remote).stderr
