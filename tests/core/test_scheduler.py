@@ -1,41 +1,70 @@
 """Events in, commands out."""
 
-from spawn_workers.core.failures import Ending
+import pytest
+
+from spawn_workers.core.events import (
+    AbortRun,
+    AccountSeen,
+    Delivered,
+    DropDataset,
+    Ending,
+    LeakFound,
+    NotStarted,
+    RecordOutcome,
+    Room,
+    RowsLost,
+    RunEnded,
+    RunSeen,
+    RunStarted,
+    StartPrepared,
+    StartRun,
+    Tick,
+)
 from spawn_workers.core.rules import Rules
-from spawn_workers.core.scaling import Room
-from spawn_workers.core.scheduler import Abort, Scheduler, new_state
+from spawn_workers.core.scheduler import Scheduler
+from spawn_workers.core.state import new_state
 
 SUCCESS, FAILURE = Ending('SUCCEEDED', 1), Ending('FAILED', 1)
 
 
 def begin(total, room=None, **rules):
     core = Scheduler(new_state(total), Rules(**rules), now=0)
-    core.account_seen(room or Room(), None, now=0)
+    core.handle(AccountSeen(room or Room()), 0)
     return core
 
 
-def start_all(core, now):
-    starts = core.decide(now)
-    for start in starts:
-        core.started(start.range, start.attempt, f'run-{start.attempt.key}', None)
+def tell(core, event, now, kind=object):
+    commands = core.handle(event, now)
     core.state.validate()
+    return [command for command in commands if isinstance(command, kind)]
+
+
+def decide(core, now):
+    return tell(core, Tick(), now, StartRun | AbortRun)
+
+
+def start_all(core, now):
+    starts = decide(core, now)
+    for start in starts:
+        tell(core, StartPrepared(start.worker_id, f'dataset-{start.worker_id}'), now)
+        tell(core, RunStarted(start.worker_id, f'run-{start.worker_id}'), now)
     return starts
 
 
 def end(core, start, ending, now):
-    outcome = core.ended(start.range, start.attempt, ending, now)
-    core.state.validate()
-    return outcome
+    [record] = tell(core, RunEnded(start.worker_id, ending), now, RecordOutcome)
+    return record.outcome
 
 
-def test_a_retry_waits_and_keeps_its_worker_id():
-    core = begin(100, worker_count=1, max_retries=1)
-    [first] = start_all(core, 0)
-    assert end(core, first, FAILURE, 40) == 'retried'
-    assert core.decide(41) == []
-    [second] = start_all(core, 43)
-    assert (second.range.id, second.range.start, second.range.stop) == (1, 0, 100)
-    assert end(core, second, FAILURE, 50) == 'failed'
+def test_a_retry_keeps_its_worker_id_and_its_pause_doubles_up_to_a_minute():
+    core, now = begin(100, worker_count=1, max_retries=7), 0
+    [first] = start_all(core, now)
+    for pause_secs in (2, 4, 8, 16, 32, 60, 60):
+        assert end(core, first, FAILURE, now) == 'retried'
+        assert decide(core, now + pause_secs - 0.01) == []
+        now += 1.25 * pause_secs
+        assert start_all(core, now) == [StartRun(1, 0, 100)]
+    assert end(core, first, FAILURE, now) == 'failed'
     assert not core.has_work
 
 
@@ -43,19 +72,19 @@ def test_a_failure_beyond_the_tolerance_aborts_the_others_once():
     core = begin(30, worker_count=3, tolerated_failed_items=10)
     first, second, _ = start_all(core, 0)
     end(core, first, FAILURE, 1)
-    assert core.decide(1) == []
+    assert decide(core, 1) == []
     end(core, second, FAILURE, 2)
-    assert core.decide(2) == [Abort('run-3')]
-    assert core.decide(3) == []
+    assert decide(core, 2) == [AbortRun('run-3')]
+    assert decide(core, 3) == []
 
 
 def test_a_refused_start_uses_up_no_retry():
-    core = begin(10, worker_count=1)
-    [refused] = core.decide(0)
-    core.not_started(refused.range, 0, refused=True)
-    assert core.decide(0.5) == []
-    [again] = start_all(core, 1)
-    assert (again.range.id, again.range.failures) == (1, 0)
+    core = begin(10, worker_count=1, max_retries=1)
+    [refused] = decide(core, 0)
+    tell(core, NotStarted(refused.worker_id, refused=True), 0)
+    assert decide(core, 0.5) == []
+    assert start_all(core, 1) == [refused]
+    assert end(core, refused, FAILURE, 2) == 'retried'
 
 
 def test_workers_wait_for_room_and_the_reason_is_told():
@@ -64,7 +93,7 @@ def test_workers_wait_for_room_and_the_reason_is_told():
     assert len(others) == 2
     assert '1024 MB' in core.obstacle
     end(core, first, SUCCESS, 5)
-    assert len(core.decide(5)) == 1
+    assert len(decide(core, 5)) == 1
 
 
 def test_concurrency_halves_when_runs_fail_together_and_recovers():
@@ -83,3 +112,31 @@ def test_concurrency_halves_when_runs_fail_together_and_recovers():
     assert counts[0] == 3
     assert counts == sorted(counts)
     assert counts[-1] == 8
+
+
+def test_items_are_done_only_once_their_rows_are_delivered():
+    core = begin(20, worker_count=2, exactly_once=True)
+    for start in start_all(core, 0):
+        assert tell(core, RunEnded(start.worker_id, SUCCESS), 1) == [RecordOutcome('kept')]
+    assert core.state.items_done == 0
+    assert tell(core, Delivered('run-1'), 2) == [DropDataset('dataset-1')]
+    tell(core, RowsLost('run-2'), 2)
+    assert (list(core.state.done), list(core.state.failed)) == ([(0, 10)], [(10, 20)])
+
+
+def test_a_run_that_is_seen_over_its_cost_limit_is_aborted():
+    core = begin(10, worker_count=1, exactly_once=True, max_cost_usd=16)
+    start_all(core, 0)
+    cap_usd = core.state.ranges[1].attempt.cost_cap_usd
+    tell(core, RunSeen(1, cost_usd=0.9 * cap_usd), 1)
+    assert decide(core, 1) == []
+    tell(core, RunSeen(1, cost_usd=1.1 * cap_usd), 2)
+    assert decide(core, 2) == [AbortRun('run-1')]
+
+
+@pytest.mark.parametrize('balanced', [True, False])
+def test_a_leak_verdict_shortens_the_ranges_of_a_balanced_job(balanced):
+    core = begin(1000, worker_count=1, exactly_once=True, balanced=balanced)
+    tell(core, LeakFound(items_until_limit=100), 0)
+    [start] = decide(core, 0)
+    assert (start.stop - start.start < 100) == balanced

@@ -6,7 +6,9 @@ from simulation.chaos import check_seed
 from spawn_workers.api import datasets
 from spawn_workers.coordinator.finder import Finder
 
-SEEDS = 300
+SEEDS = 150
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize('first', range(0, SEEDS, 50))

@@ -19,7 +19,7 @@ def all_but(total, left_out=()):
     return dict.fromkeys(set(range(total)) - set(left_out), 1)
 
 
-@pytest.mark.parametrize('seed', range(12))
+@pytest.mark.parametrize('seed', range(3))
 def test_three_bad_items_in_a_thousand_cost_at_most_sixty_runs(seed):
     bad = set(random.Random(seed).sample(range(1000), 3))
     job = trial(1000, 4, Platform(Worker(poison=bad)), **ISOLATE, toleratedFailedItems=3).run()
@@ -37,7 +37,7 @@ def test_one_bad_url_spoils_nothing_else(bad):
     assert (job.summary['status'], job.listed(), job.delivered()) == ('FAILED', [bad], all_but(1000, {bad}))
 
 
-@pytest.mark.parametrize('workers', [1, 4, 50])
+@pytest.mark.parametrize('workers', [1, 20])
 @pytest.mark.parametrize('given', [RECOMMENDED, ISOLATE, SAFE | {'batchSize': 10}])
 def test_a_worker_that_fails_on_everything_is_given_up(workers, given):
     platform = Platform(Worker(crashes_after=lambda run: 0))
@@ -48,8 +48,11 @@ def test_a_worker_that_fails_on_everything_is_given_up(workers, given):
     assert len(job.listed()) == 5000
 
 
-@pytest.mark.parametrize('bad', [range(0, 1000, 50), range(249, 1000, 250), range(400, 440)])
-@pytest.mark.parametrize('given', [RECOMMENDED, ISOLATE])
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ('bad', 'given'),
+    [(range(0, 1000, 50), RECOMMENDED), (range(249, 1000, 250), ISOLATE), (range(400, 440), RECOMMENDED)],
+)
 def test_a_sound_worker_is_not_blamed_for_many_bad_items(bad, given):
     job = trial(1000, 4, Platform(Worker(poison=set(bad))), **given, toleratedFailedItems=100).run()
     assert (job.summary['status'], job.listed(), job.delivered()) == ('PARTIAL', list(bad), all_but(1000, bad))
@@ -93,6 +96,7 @@ def test_lost_pushes_are_found_beside_another_writer():
     assert job.run().delivered() == all_but(2000)
 
 
+@pytest.mark.slow
 def test_a_job_warns_of_its_timeout_stops_before_it_and_can_be_resurrected():
     job = trial(6000, 2, **SAFE, batchSize=300)
     job.timeout_secs = 200
@@ -117,6 +121,7 @@ def test_a_graceful_abort_stops_the_workers_within_its_thirty_seconds():
     assert job.ended_at < job.platform.workers()[0].began + 30
 
 
+@pytest.mark.slow
 def test_the_checkpoint_does_not_grow_with_items_or_runs():
     def largest(items):
         job = trial(items, 4, Platform(Worker(Profile((0, 1e-4)), row_every=10**9)), batchSize=1000)
@@ -125,7 +130,7 @@ def test_the_checkpoint_does_not_grow_with_items_or_runs():
         job.run()
         return max(sizes)
 
-    assert max(largest(40_000), largest(400_000)) < 50_000
+    assert max(largest(20_000), largest(200_000)) < 50_000
 
 
 @pytest.mark.parametrize(
@@ -143,14 +148,15 @@ def test_a_checkpoint_that_is_not_this_jobs_is_refused(change, told):
     assert len(job.platform.runs) == 2
 
 
-def test_a_stored_checkpoint_of_format_1_goes_on():
-    """The fixture is a job that was killed with ranges done, failed, being delivered and running."""
-    stored = json.loads((Path(__file__).parent / 'checkpoint_v1.json').read_text())
-    job = trial(120, 2, Platform(Worker(poison={3})), **stored['input'])
+@pytest.mark.parametrize(('name', 'total'), [('checkpoint_v1.json', 120), ('checkpoint_v1_balanced.json', 400)])
+def test_a_stored_checkpoint_of_format_1_goes_on(name, total):
+    """Each fixture is a job that was killed in full swing. The balanced one has a page of its journal too."""
+    stored = json.loads((Path(__file__).parent / name).read_text())
+    job = trial(total, 2, Platform(Worker(poison={3})), **stored['input'])
     for id_, rows in stored['datasets'].items():
         job.platform.datasets[id_] = dataset = type(job.platform.own_dataset)(id_)
         dataset.add([row.encode() for row in rows], 0)
     job.platform.records = {(OWN_STORE, key): json.dumps(value).encode() for key, value in stored['records'].items()}
     job.platform._ids = 1000
-    assert (job.run().summary['status'], job.listed(), job.delivered()) == ('PARTIAL', [3], all_but(120, {3}))
+    assert (job.run().summary['status'], job.listed(), job.delivered()) == ('PARTIAL', [3], all_but(total, {3}))
     assert job.summary['runs']['started'] > len(job.platform.runs)

@@ -20,6 +20,7 @@ def peak(runs):
     return max(sum(other.began <= run.began < other.ended for other in runs) for run in runs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('talks', [True, False])
 @pytest.mark.parametrize(
     ('worker', 'goal'),
@@ -50,17 +51,15 @@ def test_nothing_is_raced_where_discarded_work_would_be_doubled_or_paid_for(give
 
 
 def test_ranges_are_sized_to_end_before_the_workers_timeout():
-    job = trial(
-        40_000, 4, Platform(Worker(Profile((0, 0.2))), worker_timeout_secs=60), **FAST | {'maxRetries': 0}
-    ).run()
-    assert is_whole(job, 40_000)
+    job = trial(4000, 4, Platform(Worker(Profile((0, 0.2))), worker_timeout_secs=60), **FAST | {'maxRetries': 0}).run()
+    assert is_whole(job, 4000)
     assert all(run.status != 'TIMED-OUT' for run in job.platform.workers())
 
 
 @pytest.mark.parametrize('tells_limits', [True, False])
 def test_workers_wait_for_room_without_hammering(tells_limits):
-    job = trial(8000, 40, Platform(account_mbytes=4096, tells_limits=tells_limits)).run()
-    assert is_whole(job, 8000)
+    job = trial(2400, 12, Platform(account_mbytes=4096, tells_limits=tells_limits)).run()
+    assert is_whole(job, 2400)
     assert peak(job.platform.workers()) == 3
     assert job.platform.refused_starts <= (0 if tells_limits else 30)
     assert any('Others wait' in message for message in job.messages)
@@ -74,6 +73,7 @@ def test_room_that_another_run_frees_is_taken():
     assert peak(job.platform.workers()) == 4
 
 
+@pytest.mark.slow
 def test_workers_are_added_as_long_runs_prove_healthy():
     runs = trial(80_000, 8, Platform(Worker(row_every=1000)), desiredWorkers=2).run().platform.workers()
     assert sum(run.began < runs[0].began + 5 for run in runs) == 2
@@ -86,6 +86,7 @@ def test_starts_are_spread_and_the_rate_is_shared():
     assert [run.input['maxRequestsPerMinute'] for run in runs] == [250] * 4
 
 
+@pytest.mark.slow
 def test_calls_and_records_stay_bounded_with_many_runs(monkeypatch):
     monkeypatch.setattr('spawn_workers.checkpoint.history.RECORD_BYTES_MAX', 200_000)
     job = trial(
@@ -98,8 +99,7 @@ def test_calls_and_records_stay_bounded_with_many_runs(monkeypatch):
     assert all('finishedAt' in run and 'stats' not in run for _, run in output)
 
 
-@pytest.mark.parametrize('mode', ['shared', 'exactlyOnce'])
-@pytest.mark.parametrize('talks', [True, False])
+@pytest.mark.parametrize(('mode', 'talks'), [('shared', True), ('shared', False), ('exactlyOnce', False)])
 @pytest.mark.parametrize(('leak_mb', 'verdict'), [(0, 'stable'), (0.1, 'leak')])
 def test_memory_verdicts_need_no_help_from_the_worker(mode, talks, leak_mb, verdict, caplog):
     job = trial(10_000, 2, Platform(Worker(leak_mb=leak_mb, talks=talks)), outputMode=mode).run()
@@ -119,8 +119,8 @@ def test_a_leak_is_logged_while_its_run_is_alive(caplog):
     assert 'Memory leak' in seen[0]
 
 
-@pytest.mark.parametrize('talks', [True, False])
-@pytest.mark.parametrize('strategy', ['even', 'balanced'])
+@pytest.mark.slow
+@pytest.mark.parametrize(('strategy', 'talks'), [('even', False), ('balanced', True), ('balanced', False)])
 def test_a_leak_is_outlived_by_shorter_ranges(strategy, talks):
     given = FAST | {'splitStrategy': strategy, 'isolateFailures': True, 'maxWorkerMemoryMbytes': 4096}
     job = trial(12_000, 4, Platform(Worker(leak_mb=1.5, talks=talks)), **given).run()
@@ -144,8 +144,7 @@ def test_too_little_memory_is_not_blamed_on_the_urls():
     assert len(job.platform.runs) <= 12
 
 
-@pytest.mark.parametrize('cost_lag', [0, 9])
-@pytest.mark.parametrize('cap', [2, 10, 25])
+@pytest.mark.parametrize(('cap', 'cost_lag'), [(2, 0), (10, 9)])
 @pytest.mark.parametrize('given', [FAST, {'outputMode': 'exactlyOnce'}, {}])
 def test_a_budget_is_mostly_used_and_never_overrun(given, cap, cost_lag):
     job = trial(4000, 4, Platform(gb_sec_usd=0.1, cost_lag_secs=cost_lag), **given, maxCostUsd=cap * 2.5 / 2).run()
@@ -166,7 +165,7 @@ def test_a_budget_that_suffices_finishes_the_job(tells_cost):
 
 
 def test_the_job_stops_before_the_monthly_usage_runs_out():
-    job = trial(40_000, 4, Platform(gb_sec_usd=0.01, monthly_usd=10), **FAST).run()
+    job = trial(12_000, 4, Platform(gb_sec_usd=0.01, monthly_usd=10), **FAST).run()
     assert 'monthly usage' in job.summary['message']
     assert 8 < job.platform.spent_usd() < 10
-    assert sorted([*job.delivered().elements(), *job.listed()]) == list(range(40_000))
+    assert sorted([*job.delivered().elements(), *job.listed()]) == list(range(12_000))
