@@ -43,4 +43,4 @@ def test_it_catches_a_blind_repeat_of_a_push(monkeypatch):
     monkeypatch.setattr(datasets, '_missing', never_looks)
     with pytest.raises(AssertionError) as caught:
         run_seeds()
-    assert '_check_exactly_once' in [entry.name for entry in caught.traceback]
+    assert caught.traceback[-1].path.name == 'oracle.py'
