@@ -3,6 +3,7 @@ import random
 from pathlib import Path
 
 import pytest
+from outcomes import ISOLATE, SAFE, all_but
 from simulation.driver import trial
 from simulation.platform import OWN_STORE, Platform
 from simulation.world import Profile, Worker
@@ -10,13 +11,6 @@ from simulation.world import Profile, Worker
 from spawn_workers import clock
 from spawn_workers.api.client import ApiError
 from spawn_workers.inputs import RECOMMENDED
-
-SAFE = {'outputMode': 'exactlyOnce', 'maxRetries': 2}
-ISOLATE = SAFE | {'isolateFailures': True}
-
-
-def all_but(total, left_out=()):
-    return dict.fromkeys(set(range(total)) - set(left_out), 1)
 
 
 @pytest.mark.parametrize('seed', range(3))

@@ -4,16 +4,13 @@ import itertools
 import json
 
 import pytest
+from outcomes import age, is_whole
 from simulation.driver import trial
 from simulation.platform import Platform
 from simulation.world import Profile, Worker
 
 FAST = {'outputMode': 'exactlyOnce', 'maxRetries': 2, 'splitStrategy': 'balanced'}
 PER_EVENT = {'pricingInfos': [{'pricingModel': 'PAY_PER_EVENT', 'startedAt': '2020-01-01T00:00:00Z'}]}
-
-
-def is_whole(job, total):
-    return job.summary['status'] == 'SUCCEEDED' and job.delivered() == dict.fromkeys(range(total), 1)
 
 
 def peak(runs):
@@ -169,3 +166,25 @@ def test_the_job_stops_before_the_monthly_usage_runs_out():
     assert 'monthly usage' in job.summary['message']
     assert 8 < job.platform.spent_usd() < 10
     assert sorted([*job.delivered().elements(), *job.listed()]) == list(range(12_000))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize('given', [FAST])
+def test_no_run_carries_hours_of_work_and_rows_arrive_as_the_job_goes(given):
+    job = trial(600, 1, Platform(Worker(Profile((0, 20)))), **given, memorySampleSecs=120)
+    job.host_fields = {'progress_secs': 60}
+    assert is_whole(job.run(), 600)
+    assert max(run.secs() for run in job.platform.workers()) < 2 * 3600
+    assert age(job.platform.own_dataset.times[0]) < 2 * 3600
+
+
+@pytest.mark.slow
+def test_the_first_worker_of_a_million_items_starts_within_ten_seconds():
+    def leave():
+        raise SystemExit
+
+    job = trial(1_000_000, 32, Platform(latency_secs=0.1), **FAST)
+    job.platform.on_start = lambda run: run.ordinal == 1 and job.platform.loop.call_soon(leave)
+    with pytest.raises(SystemExit):  # The rest of the job would take long, and show nothing more.
+        job.run()
+    assert age(job.platform.workers()[0].began) <= 10

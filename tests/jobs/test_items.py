@@ -1,0 +1,277 @@
+"""Each item gives rows, or is named with a reason: the promises of docs/items.md."""
+
+import json
+import random
+
+import pytest
+from outcomes import ISOLATE, SAFE, all_but, is_whole, naming, output, tries, warned
+from simulation.driver import trial
+from simulation.platform import Platform
+from simulation.world import Worker, url_of
+
+from spawn_workers.inputs import RECOMMENDED
+
+
+def rewrite_rows(job, change):
+    """Pass each row of the worker through a function."""
+
+    def on_start(run):
+        add = run.output.add
+        run.output.add = lambda rows, when: add([json.dumps(change(json.loads(row))).encode() for row in rows], when)
+
+    job.platform.on_start = on_start
+    return job
+
+
+def dead(*numbers):
+    return lambda run, number: number in numbers
+
+
+# Matching
+
+
+@pytest.mark.parametrize(
+    ('field', 'change'),
+    [
+        ('url', lambda row: row),
+        ('inputUrl', lambda row: row | {'inputUrl': row['url'], 'url': 'https://cdn.test/logo'}),
+        ('#debug.url', lambda row: {'n': row['n'], '#debug': {'url': row['url']}}),
+        ('url', lambda row: row | {'url': row['url'].replace('https://', 'http://www.') + '/'}),
+        ('url', lambda row: row | {'url': row['url'].replace('/1', '/%31')}),
+    ],
+)
+def test_the_field_that_names_the_items_is_found(field, change, caplog):
+    job = rewrite_rows(trial(30, 2, naming(gives_up=dead(7)), **SAFE), change).run()
+    assert (job.summary['matchField'], job.without_rows(), job.delivered()) == (field, [7], all_but(30, {7}))
+    assert f'"{field}"' in caplog.text
+
+
+@pytest.mark.parametrize(('given', 'field', 'without_rows'), [('from', 'from', 1), ('none', None, None)])
+def test_match_field_chooses_a_field_or_turns_matching_off(given, field, without_rows):
+    job = trial(30, 2, naming(gives_up=dead(7)), **SAFE, matchField=given)
+    summary = rewrite_rows(job, lambda row: row | {'from': row['url']}).run().summary
+    assert (summary['matchField'], summary['itemsWithoutRows']) == (field, without_rows)
+
+
+def test_a_row_that_names_no_item_is_delivered_once_and_its_item_is_listed():
+    job = trial(30, 2, naming(redirected={4}), **SAFE).run()
+    assert (job.delivered(), job.without_rows()) == (all_but(30), [4])
+
+
+def test_items_with_the_same_url_share_their_rows():
+    job = trial(10, 1, naming(page_limit=10), **SAFE)
+    job.platform.datasets[job.given['inputUrlsDatasetId']].add([b'{"url":"https://shop.test/3","payload":"x"}'], 0)
+    assert (job.run().summary['items']['done'], job.summary['itemsWithoutRows'], len(job.platform.runs)) == (11, 0, 1)
+
+
+# Items without a row
+
+
+@pytest.mark.parametrize('writes_errors', [True, False])
+def test_items_without_a_row_are_retried_together_and_then_named_with_their_reason(writes_errors):
+    gone = [3, 47, 48, 120, 199]
+    job = trial(200, 4, naming(gives_up=dead(*gone), writes_errors=writes_errors), **SAFE).run()
+    summary, failures = job.summary, job.platform.record('FAILURES')
+    assert (summary['status'], summary['items']['done'], summary['itemsWithoutRows']) == ('SUCCEEDED', 200, 5)
+    assert summary['message'].startswith('195 of 200 items gave rows, 5 gave none')
+    assert (job.without_rows(), job.listed(), len(output(job))) == (gone, [], 195)
+    assert [tries(job, number) for number in gone] == [3] * 5
+    assert len(job.platform.runs) <= 4 + 3
+    assert [(each['number'], each['url']) for each in failures['itemsWithoutRows']] == [(n, url_of(n)) for n in gone]
+    assert [each['sentence'] for each in failures['causes']] == [
+        '5 \N{MULTIPLICATION SIGN} status 503, all on shop.test'
+    ]
+
+
+def test_an_item_that_works_on_its_second_try_is_delivered():
+    job = trial(60, 2, naming(gives_up=lambda run, number: run.ordinal <= 2 and number % 9 == 0), **SAFE).run()
+    assert is_whole(job, 60)
+    assert job.summary['itemsWithoutRows'] == 0
+
+
+def test_a_worker_that_filters_costs_little_extra():
+    job = trial(2000, 4, naming(0.02, row_every=4), **SAFE).run()
+    assert (job.summary['status'], job.summary['itemsWithoutRows']) == ('SUCCEEDED', 1500)
+    assert job.work() <= 1.1 * 2000
+
+
+def test_the_rest_follows_a_sample_that_gives_rows():
+    job = trial(600, 2, naming(gives_up=lambda run, number: run.ordinal <= 2 and number % 3 == 0), **SAFE).run()
+    assert is_whole(job, 600)
+
+
+@pytest.mark.parametrize(('tolerated', 'status'), [(1, 'FAILED'), (2, 'PARTIAL')])
+def test_with_require_rows_they_are_failed_items(tolerated, status):
+    job = trial(40, 2, naming(gives_up=dead(5, 30)), **SAFE, requireRows=True, toleratedFailedItems=tolerated).run()
+    assert (job.summary['status'], job.summary['items']['failed'], job.listed()) == (status, 2, [5, 30])
+
+
+@pytest.mark.parametrize(('given', 'writes_errors'), [(SAFE, True), (SAFE, False), ({}, False)])
+def test_a_job_whose_requests_all_fail_is_failed_with_the_workers_error(given, writes_errors):
+    job = trial(20, 2, naming(gives_up=lambda *_: True, writes_errors=writes_errors), **given).run()
+    assert (job.summary['status'], output(job)) == ('FAILED', [])
+    assert '503' in job.summary['message']
+
+
+def test_a_dealt_job_names_items_by_their_place_in_the_users_list():
+    platform = naming(poison={123}, gives_up=dead(7, 250))
+    job = trial(400, 4, platform, **RECOMMENDED, toleratedFailedItems=1).run()
+    failures = platform.record('FAILURES')
+    assert max(platform.workers()[0].items) > 300
+    assert [(each['offset'], each['limit'], each['urls']) for each in failures['ranges']] == [(123, 1, [url_of(123)])]
+    assert [each['number'] for each in failures['itemsWithoutRows']] == job.without_rows() == [7, 250]
+
+
+# A run that stopped short
+
+
+@pytest.mark.parametrize('talks', [True, False])
+def test_what_a_page_limit_left_goes_to_further_runs_without_a_retry(talks):
+    job = trial(200, 2, naming(page_limit=30, talks=talks), outputMode='exactlyOnce').run()
+    assert is_whole(job, 200)
+    assert len(job.platform.workers()[-1].items) <= 30
+    assert 'Runs stop at a limit' in warned(job)
+
+
+@pytest.mark.parametrize('names', [True, False])
+@pytest.mark.parametrize(
+    ('given', 'task_options'),
+    [
+        ({'maxCostUsd': 1.2}, {}),
+        ({'workerOptions': {'maxTotalChargeUsd': 0.2}}, {}),
+        ({'workerTaskId': 'task'}, {'maxTotalChargeUsd': 0.2}),
+        ({'workerOptions': {'maxItems': 40}}, {}),
+    ],
+)
+def test_a_run_that_succeeds_at_a_limit_of_cost_or_rows_loses_nothing(given, task_options, names):
+    platform = Platform(Worker(names=names), row_usd=0.004, cost_lag_secs=30, task_options=task_options)
+    job = trial(200, 2, platform, outputMode='exactlyOnce', **given).run()
+    assert is_whole(job, 200)
+
+
+def test_a_run_that_succeeds_at_its_share_of_the_budget_is_not_done():
+    platform = Platform(Worker(pages=3), row_usd=0.004)
+    job = trial(200, 2, platform, outputMode='exactlyOnce', maxCostUsd=1).run()
+    assert any(run.status == 'SUCCEEDED' and run.rows < 3 * len(run.items) for run in platform.workers())
+    assert (job.summary['stoppedBy'], job.delivered()) == ('budget', all_but(200, job.listed(), rows=3))
+    assert platform.spent_usd() <= 1
+
+
+def test_nameless_rows_leave_it_unknown_which_items_gave_none():
+    job = trial(40, 2, Platform(Worker(gives_up=dead(5, 30))), **SAFE).run()
+    assert (job.summary['itemsWithoutRows'], job.summary['failedRequests']) == (None, 2)
+    assert 'gave up on 2 requests' in warned(job)
+
+
+def test_crawlees_totals_show_that_a_nameless_run_stopped_short():
+    assert is_whole(trial(200, 2, Platform(Worker(page_limit=30)), outputMode='exactlyOnce').run(), 200)
+
+
+def test_a_shared_run_that_stopped_short_fails_rather_than_double_rows():
+    job = trial(200, 2, Platform(Worker(page_limit=30))).run()
+    assert (job.summary['status'], len(job.listed()), max(job.delivered().values())) == ('FAILED', 200, 1)
+    assert 'stopped after 30 of 100 requests' in job.summary['message']
+
+
+# A run that died
+
+
+def test_a_crash_every_800_items_costs_a_tenth_more_work_at_most():
+    job = trial(4000, 2, naming(0.02, crashes_after=lambda run: 800, window=4), **RECOMMENDED).run()
+    assert is_whole(job, 4000)
+    assert job.work() <= 1.1 * 4000
+
+
+def test_a_dead_runs_finished_items_are_kept_and_the_rest_uses_no_retry():
+    platform = naming(crashes_after=lambda run: 60 if run.ordinal == 1 else None)
+    job = trial(200, 2, platform, outputMode='exactlyOnce').run()
+    assert is_whole(job, 200)
+    assert job.work() == 200
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize('window', [1, 8])
+def test_ten_crashing_items_in_two_thousand_cost_at_most_eighty_runs(window):
+    bad = sorted(random.Random(window).sample(range(2000), 10))
+    job = trial(2000, 4, naming(poison=set(bad), window=window), **RECOMMENDED, toleratedFailedItems=10).run()
+    assert (job.summary['status'], job.listed(), job.delivered()) == ('PARTIAL', bad, all_but(2000, bad))
+    assert len(job.platform.runs) <= 80
+
+
+def test_an_item_with_several_rows_is_never_delivered_in_part():
+    """The run dies before any second page, so its own rows look like one an item."""
+    job = trial(100, 2, naming(pages=3, crashes_after=lambda run: 30 if run.ordinal == 1 else None), **SAFE).run()
+    assert job.delivered() == all_but(100, rows=3)
+
+
+def test_an_item_that_the_end_of_the_log_names_is_tried_apart():
+    platform = naming(poison={70})
+    platform.on_start = lambda run: 70 in run.items and run.errors.append(f'ERROR Cannot parse {url_of(70)}')
+    job = trial(200, 2, platform, **ISOLATE, toleratedFailedItems=1).run()
+    assert job.listed() == [70]
+    assert [len(run.items) for run in platform.workers() if 70 in run.items][:2] == [100, 1]
+
+
+# Shaping the output
+
+
+def test_a_workers_own_doubles_are_copied_with_a_warning():
+    job = trial(30, 2, naming(doubled={3, 20}), **SAFE).run()
+    assert job.delivered() == all_but(30) | {3: 2, 20: 2}
+    assert '2 rows repeat an earlier one. Set uniqueBy to url' in warned(job)
+
+
+@pytest.mark.parametrize('kills', [[], [250, 150]])
+def test_unique_by_keeps_the_first_row_also_through_kills(kills):
+    job = trial(60, 2, naming(doubled={3}, links=lambda number: [0, 59]), **SAFE, uniqueBy=['url'], batchSize=10)
+    job.kills = kills
+    assert is_whole(job.run(), 60)
+    assert (job.summary['duplicateRows'], job.summary['warnings'], job.lives) == (11, [], 1 + len(kills))
+
+
+def test_each_row_gets_its_item_as_it_came_in():
+    items = [{'url': url_of(number), 'sku': f'A-{number}x'} for number in range(20)]
+    job = trial(0, 2, naming(inline='startUrls'), **RECOMMENDED, itemsField='startUrls', attachItemAs='source')
+    job.platform.datasets[job.given['inputUrlsDatasetId']].add([json.dumps(item).encode() for item in items], 0)
+    assert {row['n']: row['source'] for row in output(job.run())} == dict(enumerate(items))
+
+
+def test_skip_done_runs_only_what_is_new_and_unique_by_counts_the_earlier_rows():
+    job = trial(20, 2, naming(links=lambda number: [0]), **SAFE, outputDatasetId='all', skipDone=True, uniqueBy=['url'])
+    job.platform.dataset('all').add([json.dumps({'n': n, 'url': url_of(n)}).encode() for n in range(0, 20, 2)], 0)
+    assert is_whole(job.run(), 20)
+    assert sorted(number for run in job.platform.workers() for number in run.items) == list(range(1, 20, 2))
+    assert job.summary['itemsSkipped'] == 10
+
+
+def test_skip_done_is_refused_if_the_rows_name_no_items():
+    job = trial(20, 2, **SAFE, outputDatasetId='all', skipDone=True)
+    job.platform.dataset('all').add([b'{"title":"Shoe"}'], 0)
+    assert 'skipDone cannot tell which items are done' in job.run().summary['message']
+    assert not job.platform.runs
+
+
+# Rows of the list that hold no item
+
+
+def with_blanks(job, rows):
+    source = job.platform.datasets[job.given['inputUrlsDatasetId']]
+    source.add(rows, 0)
+    job.platform.has_blanks.add(source.id)
+    return job
+
+
+def test_a_broken_worker_is_given_up_although_a_row_has_no_url():
+    job = trial(30, 2, naming(inline='startUrls', crashes_after=lambda run: 0), **RECOMMENDED, itemsField='startUrls')
+    summary = with_blanks(job, [b'{"name":"no link"}']).run().summary
+    assert (summary['status'], summary['items']['done'], len(job.listed())) == ('FAILED', 0, 30)
+    assert len(job.platform.runs) <= 2 + 36
+
+
+@pytest.mark.parametrize('names', [True, False])
+@pytest.mark.parametrize(('field', 'row'), [(None, b'{}'), ('startUrls', b'{"name":"no link"}')])
+def test_skipped_and_empty_rows_are_no_done_items_and_no_shortfall(field, row, names):
+    job = trial(20, 2, Platform(Worker(inline=field, names=names)), **SAFE, itemsField=field)
+    assert is_whole(with_blanks(job, [row] * 50).run(), 20)
+    assert job.summary['items']['done'] == 20
+    assert [each for each in job.summary['warnings'] if not each.startswith('Skipped 50 rows')] == []

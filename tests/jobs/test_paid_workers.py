@@ -1,0 +1,161 @@
+"""Prices, budgets, and the limits that an Actor sets for itself."""
+
+import pytest
+from outcomes import ISOLATE, SAFE, all_but, is_whole, naming, warned
+from simulation.driver import trial
+from simulation.platform import Platform
+from simulation.world import Profile, Worker, url_row
+
+from spawn_workers.api.client import ApiError
+from spawn_workers.inputs import RECOMMENDED
+from spawn_workers.planning.prices import read_prices
+
+TIERS = {'FREE': {'tieredEventPriceUsd': 0.005}, 'GOLD': {'tieredEventPriceUsd': 0.002}}
+INLINE = {'itemsField': 'startUrls'}
+
+
+def taking(rules, **habits):
+    return Platform(Worker(inline='startUrls', fields={'startUrls': rules}, **habits))
+
+
+@pytest.mark.parametrize(('tier', 'row_usd'), [('GOLD', 0.002), ('FREE', 0.005), (None, 0.005)])
+@pytest.mark.parametrize(('start', 'start_usd'), [('actor-start', 0.1), ('apify-actor-start', 0.4)])
+def test_a_start_fee_is_told_from_the_tiered_price_of_a_row(start, start_usd, tier, row_usd):
+    events = {start: {'eventPriceUsd': 0.1}, 'place': {'eventTieredPricingUsd': TIERS}}
+    now = {'pricingModel': 'PAY_PER_EVENT', 'pricingPerEvent': {'actorChargeEvents': events}}
+    later = {'pricingModel': 'FREE', 'startedAt': '2999-01-01T00:00:00Z'}
+    prices = read_prices({'pricingInfos': [now, later]}, 4096, tier)
+    assert (prices.start_usd, prices.row_usd) == (start_usd, row_usd)
+
+
+@pytest.mark.parametrize('names', [True, False])
+@pytest.mark.parametrize('prices', [{}, {'row_usd': 0.004}, {'row_usd': 0.004, 'start_usd': 0.1}])
+def test_balanced_costs_at_most_a_twentieth_more_than_even(prices, names):
+    def spent_usd(strategy):
+        job = trial(1000, 4, Platform(Worker(names=names), **prices), **SAFE, splitStrategy=strategy).run()
+        assert is_whole(job, 1000)
+        return job.platform.spent_usd()
+
+    assert spent_usd('balanced') <= 1.05 * spent_usd('even')
+
+
+@pytest.mark.parametrize('lag_secs', [30, 110])
+@pytest.mark.parametrize('given', [{}, RECOMMENDED])
+def test_late_charges_are_reported_in_full(given, lag_secs):
+    job = trial(200, 2, Platform(row_usd=0.005, start_usd=0.1, cost_lag_secs=lag_secs), **given).run()
+    assert job.summary['cost']['usd'] == pytest.approx(job.platform.spent_usd(), rel=0.01)
+
+
+@pytest.mark.parametrize('strategy', ['balanced'])
+def test_a_budget_begins_with_small_runs_and_its_limits_never_add_up_to_more(strategy):
+    platform, committed = Platform(Worker(names=True), gb_sec_usd=0.01, cost_lag_secs=8), []
+    platform.on_start = lambda _: committed.append(
+        sum(run.cost_usd() if run.ended else float(run.options['maxTotalChargeUsd']) for run in platform.workers())
+    )
+    job = trial(2000, 8, platform, **SAFE, splitStrategy=strategy, maxCostUsd=1.5).run()
+    runs = platform.workers()
+    pilots = [run for run in runs if run.began < runs[0].ended + 8]
+    assert len(pilots) == 4
+    assert max(len(run.items) for run in pilots) <= 20 < max(len(run.items) for run in runs)
+    assert (job.summary['stoppedBy'], {run.status for run in runs}) == ('budget', {'SUCCEEDED'})
+    assert max(committed) <= 1.5 + 1e-4
+
+
+@pytest.mark.parametrize(('given', 'timeout_secs'), [({'maxCostUsd': 1}, None), ({}, 40)])
+def test_a_dealt_job_that_is_cut_short_has_done_the_head_of_the_list(given, timeout_secs):
+    job = trial(4000, 4, Platform(Worker(names=True), gb_sec_usd=0.01), **RECOMMENDED, **given)
+    job.timeout_secs = timeout_secs
+    done = sorted(job.run().delivered())
+    assert job.summary['status'] == 'ABORTED'
+    assert len(done) > 400
+    assert done[-1] <= 1.5 * len(done)
+
+
+def test_under_a_budget_no_run_is_stopped_for_being_slow():
+    platform = naming(slowdown=lambda run: 10 if run.ordinal == 6 else 1)
+    assert is_whole(trial(1000, 4, platform, **RECOMMENDED, maxCostUsd=50).run(), 1000)
+    assert {run.status for run in platform.workers()} == {'SUCCEEDED'}
+
+
+def test_a_shared_job_stops_at_a_runs_cost_limit_rather_than_double_rows():
+    job = trial(200, 1, Platform(Worker(Profile((0, 1))), gb_sec_usd=0.01), maxCostUsd=2).run()
+    assert (job.summary['stoppedBy'], len(job.platform.runs), job.summary['items']['done']) == ('budget', 1, 0)
+
+
+def test_a_run_whose_cost_is_hidden_counts_as_its_whole_limit():
+    job = trial(400, 2, Platform(tells_cost=False), **SAFE, maxCostUsd=2, batchSize=50).run()
+    assert sum(float(run.options['maxTotalChargeUsd']) for run in job.platform.workers()) <= 2 + 1e-4
+    assert 'counts as the whole limit' in warned(job)
+
+
+def test_an_actor_that_works_out_its_memory_does_so_for_each_run():
+    platform = taking({}, names=True, poison={30})
+    platform.definition = {'defaultMemoryMbytes': 'get(input, "startUrls.length", 1) * 64'}
+    platform.own_memory = lambda run: 128 if len(run.items) < 5 else 4096
+    job = trial(200, 2, platform, **RECOMMENDED, **INLINE, batchSize=20, toleratedFailedItems=1).run()
+    assert job.delivered() == all_but(200, {30})
+    assert {(run.options['memory'], run.memory) for run in platform.workers()} == {(None, 128), (None, 4096)}
+
+
+@pytest.mark.parametrize('definition', [{'maxMemoryMbytes': 2048}, {}])
+def test_memory_is_not_raised_for_ever_against_the_actors_maximum(definition):
+    platform = Platform(Worker(base_mb=3000), definition=definition, memory_ceiling=2048)
+    job = trial(40, 1, platform, **SAFE, maxWorkerMemoryMbytes=8192).run()
+    assert (job.summary['status'], len(platform.runs) <= 5) == ('FAILED', True)
+    assert not definition or max(run.options['memory'] or 0 for run in platform.workers()) == 2048
+
+
+def test_a_log_that_tells_of_a_full_heap_counts_as_out_of_memory():
+    platform = Platform(Worker(crashes_after=lambda run: 0 if run.memory == 1024 else None))
+    platform.on_start = lambda run: run.errors.extend(
+        ['FATAL ERROR: JavaScript heap out of memory'] * (run.memory == 1024)
+    )
+    assert is_whole(trial(40, 2, platform, outputMode='exactlyOnce', maxWorkerMemoryMbytes=2048).run(), 40)
+
+
+@pytest.mark.parametrize('strategy', ['even', 'balanced'])
+def test_every_run_gets_as_many_items_as_the_list_field_allows(strategy):
+    platform = taking({'minItems': 5, 'maxItems': 30}, names=True, poison={50}, gives_up=lambda run, n: n == 9)
+    job = trial(103, 2, platform, **ISOLATE, **INLINE, splitStrategy=strategy, toleratedFailedItems=1).run()
+    assert (job.listed(), job.without_rows(), job.delivered()) == ([50], [9], all_but(103, {9, 50}))
+    assert platform.calls['POST', 'actors', 'runs'] == len(platform.runs)
+
+
+def test_a_list_field_with_unique_items_gets_no_repeats():
+    job = trial(10, 1, taking({'uniqueItems': True}, names=True), **INLINE)
+    job.platform.datasets[job.given['inputUrlsDatasetId']].add([url_row(3)], 0)
+    assert is_whole(job.run(), 10)
+    assert job.summary['items']['done'] == 11
+
+
+@pytest.mark.parametrize(('field', 'stopped_by', 'failed'), [('startUrls', None, 1), ('proxy', 'error', 0)])
+def test_a_refused_start_blames_items_only_if_it_names_their_field(field, stopped_by, failed):
+    def check(given):
+        if {'url': 'https://shop.test/25'} in given['startUrls']:
+            raise ApiError(400, 'invalid-input', f'Field input.{field} is not valid')
+
+    job = trial(40, 2, taking({}), **ISOLATE, **INLINE)
+    job.platform._check_items = check
+    summary = job.run().summary
+    assert (summary['status'], summary['stoppedBy'], summary['items']['failed']) == ('FAILED', stopped_by, failed)
+    assert not job.left_alive
+
+
+@pytest.mark.parametrize('key', ['datasetName', 'keyValueStoreName'])
+@pytest.mark.parametrize('in_task', [True, False])
+def test_a_generic_scraper_with_a_named_storage_is_refused(key, in_task):
+    platform = Platform(Worker(inline='startUrls', fields={'pageFunction': {}}), task_input={key: 'mine'})
+    given = {'workerTaskId': 'task'} if in_task else {'workerInput': {key: 'mine'}}
+    assert f'sets "{key}"' in trial(10, 2, platform, **INLINE, **given).run().summary['message']
+    assert not platform.runs
+
+
+def test_a_dry_run_shows_limit_like_defaults_the_first_items_and_the_copy():
+    fields = {name: {'type': 'integer', 'default': 100} for name in ('maxRequestsPerCrawl', 'maxConcurrency')}
+    job = trial(900, 3, Platform(Worker(fields=fields)), **RECOMMENDED, dryRun=True).run()
+    plan = job.summary['plan']
+    assert (plan['workerLimits'], plan['itemsCopied']) == ({'maxRequestsPerCrawl': 100}, 900)
+    assert plan['firstItems'][0] == 'https://shop.test/0'
+    assert '"maxRequestsPerCrawl": 100' in warned(job)
+    assert 'costs 900 writes' in job.summary['message']
+    assert len(job.platform.datasets) == 2
