@@ -58,8 +58,13 @@ def test_a_row_that_names_no_item_is_delivered_once_and_its_item_is_listed():
     assert (job.delivered(), job.without_rows()) == (all_but(30), [4])
 
 
+def test_a_followed_link_is_not_delivered_again_by_a_later_try():
+    job = trial(30, 1, naming(links=lambda number: [500], gives_up=dead(7)), **SAFE).run()
+    assert (tries(job, 7), job.delivered()) == (3, all_but(30, {7}) | {500: 1})
+
+
 def test_items_with_the_same_url_share_their_rows():
-    job = trial(10, 1, naming(page_limit=10), **SAFE)
+    job = trial(10, 1, naming(), **SAFE)
     job.platform.datasets[job.given['inputUrlsDatasetId']].add([b'{"url":"https://shop.test/3","payload":"x"}'], 0)
     assert (job.run().summary['items']['done'], job.summary['itemsWithoutRows'], len(job.platform.runs)) == (11, 0, 1)
 

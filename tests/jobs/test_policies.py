@@ -127,6 +127,18 @@ def test_a_leak_is_outlived_by_shorter_ranges(strategy, talks):
     assert job.summary['memory']['verdict'] == 'leak'
 
 
+def test_a_leak_verdict_shortens_the_ranges_before_any_run_dies():
+    """The first range is short by chance. At its speed, the timeout alone would allow ranges that the leak kills."""
+    platform = Platform(Worker(Profile((0, 0.2)), leak_mb=1), worker_timeout_secs=1000)
+    assert is_whole(trial(2500, 1, platform, splitStrategy='balanced').run(), 2500)
+
+
+def test_with_shared_output_and_no_retries_only_later_ranges_outlive_a_leak():
+    job = trial(3000, 1, Platform(Worker(leak_mb=1.5)), batchSize=1000, abortOthers=False).run()
+    assert (job.listed(), max(job.delivered().values())) == (list(range(1000)), 1)
+    assert job.summary['runs']['failed'] == 1
+
+
 def test_a_worker_that_needs_more_memory_gets_it_once_for_the_job():
     job = trial(400, 2, Platform(Worker(base_mb=3000)), **FAST, batchSize=50, maxWorkerMemoryMbytes=8192).run()
     assert is_whole(job, 400)

@@ -67,6 +67,12 @@ def test_a_job_pauses_for_an_outage_and_no_item_is_blamed(kind, names):
     assert (alive[0], max(alive)) == (2, 4)
 
 
+@pytest.mark.parametrize(('kind', 'names'), [('crash', False), ('block', True)])
+def test_what_failed_for_good_in_an_outage_is_given_back(kind, names):
+    platform = Platform(Worker(Profile((0, 0.5)), names=names), outage=(30, 100, kind))
+    assert is_whole(trial(200, 2, platform, outputMode='exactlyOnce', batchSize=20).run(), 200)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize('kind', ['crash', 'block'])
 def test_a_job_stops_after_max_outage_secs_and_can_be_resumed(kind):
