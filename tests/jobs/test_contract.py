@@ -105,7 +105,7 @@ def test_a_failed_worker_is_named(abort_others, done, caplog):
         f'(items 100 to 199) ended FAILED with exit code 1: https://console.apify.com/view/runs/{failed.id}'
         in caplog.text
     )
-    assert 'ERROR: boom' in caplog.text
+    assert f'{failed.id}\n    boom' in caplog.text
     [entry] = job.platform.record('FAILURES')['ranges']
     assert (entry['runId'], entry['log'], entry['urls'][0]) == (failed.id, ['ERROR: boom'], 'https://shop.test/100')
     assert len(job.listed()) == 300 - done
