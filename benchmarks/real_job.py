@@ -33,8 +33,9 @@ asyncio.run(crawler.run(pathlib.Path('urls.txt').read_text().split()))
 JAVASCRIPT = f"""
 const {{ CheerioCrawler }} = require('@crawlee/cheerio');
 const requestHandler = ({{ request, $, pushData }}) => pushData({{ url: request.url, title: $('title').text() }});
+const autoscaledPoolOptions = {{ desiredConcurrency: {CONCURRENCY} }};
 const urls = require('fs').readFileSync('urls.txt', 'utf8').split('\\n');
-new CheerioCrawler({{ requestHandler, minConcurrency: {CONCURRENCY} }}).run(urls);
+new CheerioCrawler({{ requestHandler, minConcurrency: {CONCURRENCY}, autoscaledPoolOptions }}).run(urls);
 """
 
 

@@ -67,6 +67,11 @@ def test_a_complaint_names_its_page_and_gives_a_reason_without_the_address(lines
     }
 
 
+def test_crawlees_counts_are_no_complaints():
+    lines = [CRAWLEE_JS[-1], 'INFO  CheerioCrawler: Finished! Total 40 requests: 38 succeeded, 2 failed.']
+    assert [message.is_complaint for message in logs.messages(lines)] == [False, False]
+
+
 def test_a_plain_item_is_found_in_a_complaint():
     [message] = logs.messages(['ERROR No results for "red running shoes".'])
     assert 'red running shoes' in message.names(plain=True)

@@ -46,7 +46,7 @@ def test_late_charges_are_reported_in_full(given, lag_secs):
     assert job.summary['cost']['usd'] == pytest.approx(job.platform.spent_usd(), rel=0.01)
 
 
-@pytest.mark.parametrize('strategy', ['balanced'])
+@pytest.mark.parametrize('strategy', ['even', 'balanced'])
 def test_a_budget_begins_with_small_runs_and_its_limits_never_add_up_to_more(strategy):
     platform, committed = Platform(Worker(names=True), gb_sec_usd=0.01, cost_lag_secs=8), []
     platform.on_start = lambda _: committed.append(

@@ -53,7 +53,7 @@ def outage_job(kind, until, names=True, **given):
 @pytest.mark.slow
 @pytest.mark.parametrize(('kind', 'names'), [('crash', True), ('crash', False), ('block', True)])
 def test_a_job_pauses_for_an_outage_and_no_item_is_blamed(kind, names):
-    job = outage_job(kind, 400, names, maxRetries=0 if kind == 'crash' else 1).run()
+    job = outage_job(kind, 400, names, maxRetries=0).run()
     assert is_whole(job, 800)
     assert any('Paused' in message for message in job.messages)
     probes = [run for run in job.platform.workers() if 100 < age(run.began) < 400]

@@ -128,7 +128,6 @@ class _Speeds(Model):
 class _Bill(Model):
     items: int
     cost_usd: float
-    reserved_usd: float
     cap_usd: float
     ended_at: float
     succeeded: bool

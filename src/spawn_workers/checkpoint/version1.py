@@ -10,6 +10,7 @@ Json = dict[str, Any]
 
 _NO_SPANS = {'spans': [], 'size': 0}
 _RECOMPUTED_WARNINGS = ('timeout', 'leak', 'skipped', 'requests', 'cost', 'rows', 'doubles')
+_BILL_KEYS = ('items', 'cost_usd', 'cap_usd', 'ended_at', 'succeeded')
 _RECORD_KEYS = (
     *('runId', 'workerId', 'offset', 'limit', 'status', 'exitCode', 'message', 'beganAt', 'secs', 'memoryMbytes'),
     *('peakMb', 'cpuPercent', 'costUsd', 'defaultDatasetId', 'outcome', 'reason', 'log', 'outOfMemory', 'datasetId'),
@@ -44,8 +45,10 @@ def _state(old: Json) -> Json:
     for delivery in old['deliveries']:
         if not delivery['dataset_id']:  # Its range held no item.
             done.add(delivery['start'], delivery['stop'])
-    kept = ('total', 'planned_total', 'count_is_final', 'waiting', 'failed', 'isolated', 'stop', 'money')
+    kept = ('total', 'planned_total', 'count_is_final', 'waiting', 'failed', 'isolated', 'stop')
     return _pick(old, *kept, 'ranges_made', 'attempts_made', 'next_start_at') | {
+        'money': old['money']
+        | {'bills': {run: _pick(bill, *_BILL_KEYS) for run, bill in old['money']['bills'].items()}},
         'done': vars(done),
         'parked': _NO_SPANS,
         'empty': _NO_SPANS,

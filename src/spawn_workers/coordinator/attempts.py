@@ -14,6 +14,7 @@ from .dispatcher import Dispatcher
 from .examiner import Examiner
 from .launcher import Launcher
 from .live_run import LiveRun
+from .missing_items import MissingItems
 from .poller import Poller
 from .run_store import RunStore, Stored
 
@@ -42,8 +43,10 @@ class Attempts:
         poller: Poller,
         store: RunStore,
         examiner: Examiner,
+        missing: MissingItems,
         run_link: Callable[[str], str],
     ) -> None:
+        self._missing = missing
         self._core, self._history, self._job_list, self._run_link = core, history, job_list, run_link
         self._launcher, self._poller, self._store, self._examiner = launcher, poller, store, examiner
 
@@ -73,7 +76,7 @@ class Attempts:
         )
         ending = await self._examiner.examine(live, stored)
         if ending.description:
-            name = f'Worker {worker_id} ({live.record.label})'
+            name = f'Worker {worker_id} ({await self._missing.label(live.record)})'
             ending = replace(ending, description=f'{name} {ending.description}: {self._run_link(run.id)}')
         self._conclude(live.record, attempt, ending, live.run)
         return live, stored

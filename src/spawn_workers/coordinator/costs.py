@@ -16,8 +16,9 @@ async def final_cost(
     """Return a run's cost once it has stopped rising and is about what was expected, or cannot be late any more."""
     await clock.sleep_until(ended_at + api.run_lag_secs)
     while True:
-        run = await api.run(run_id)
-        usd = run.cost_usd if run else None
+        if not (run := await api.run(run_id)):  # It has been deleted, so what it showed last is all that is known.
+            return seen_usd or None
+        usd = run.cost_usd
         is_final = usd and usd == seen_usd and usd >= EXPECTED_SHARE * expected_usd
         if usd is None or is_final or clock.now() >= ended_at + CHARGE_LAG_FACTOR * api.run_lag_secs:
             return usd

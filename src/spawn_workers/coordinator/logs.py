@@ -86,7 +86,9 @@ class Message:
 
     @property
     def is_complaint(self) -> bool:
-        return self.is_error or bool(_TROUBLE.search(_URL.sub('', self.lines[0])))
+        first = self.lines[0]
+        is_count = _ROUTINE.search(first) or _FINISHED.search(first)
+        return self.is_error or (not is_count and bool(_TROUBLE.search(_URL.sub('', first))))
 
     @property
     def gist(self) -> str:

@@ -46,6 +46,13 @@ class MissingItems:
         empty = [EmptyItem(item, *self._history.leftover(position)[1:]) for position, item in named]
         self.latest = Missing(failed, sorted(empty), self._reasons[1])
 
+    async def label(self, record: AttemptRecord) -> str:
+        """Return what to call an attempt's items: a single one by its URL or text, and its line."""
+        named = await self._name([(record.position, record.position + 1)], 1) if record.limit == 1 else []
+        if not (named and (item := named[0][1]).name):
+            return record.label
+        return f'"{item.name}", line {item.line:,}' if item.line else f'"{item.name}", {record.label}'
+
     def _failed_attempts(self) -> list[tuple[AttemptRecord, list[Span]]]:
         """Return the last attempt of each range that failed for good, or that had only failed when the job stopped."""
         state, found, seen = self._state, [], Spans()

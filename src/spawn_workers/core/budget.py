@@ -40,7 +40,7 @@ class Budget:
         if self._cap_usd == math.inf:
             return math.inf, PILE_SIZE
         held = [attempt.cost_cap_usd or 0 for _, attempt in state.running()]
-        held += [bill.reserved_usd for bill in money.bills.values()]
+        held += [bill.cap_usd for bill in money.bills.values()]
         left_usd = self._cap_usd - money.spent_usd
         free_usd = left_usd - sum(held)
         worthwhile_usd = min(MARGIN * (money.cheapest_run_usd or math.inf), self._cap_usd * PILOT_SHARE)
@@ -102,10 +102,7 @@ class Budget:
             money.spent_usd += cost_usd
             return
         succeeded = ending.status == 'SUCCEEDED' and not ending.met_limit
-        bill = money.bills[attempt.run_id] = Bill(range_.size, cost_usd, cap_usd, cap_usd, now, succeeded)
-        if succeeded and money.item_usd is not None and not money.hidden:
-            compute_usd = money.gb_sec_usd * ending.secs * attempt.memory_mbytes / 1024
-            bill.reserved_usd = min(cap_usd, 1.1 * max(cost_usd, money.item_usd * bill.items, compute_usd))
+        money.bills[attempt.run_id] = Bill(range_.size, cost_usd, cap_usd, now, succeeded)
 
     def note_delivery(self, event: Delivered) -> None:
         """Price a run by the items that it reached."""

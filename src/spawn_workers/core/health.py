@@ -182,16 +182,25 @@ class HealthCheck:
 
     def _note_outage(self, ending: Ending, now: float) -> None:
         state, health = self._state, self._health
+        self.forgive()
         if health.outage_began_at is None:
             health.outage_began_at = now
-            state.accounts.extra_retries += 1
-        self.forgive()
+            self._give_retry_back()
         if now - health.outage_began_at >= self._rules.max_outage_secs:
             state.halt(
                 'outage',
                 f'For {duration(now - health.outage_began_at)} the worker has failed even on items that worked before. '
                 f'Go on once the site is back, or raise maxOutageSecs. {ending.description or health.last_failure}',
             )
+
+    def _give_retry_back(self) -> None:
+        """Give every item without a row one more try, since the outage may have grazed its run unnoticed."""
+        state = self._state
+        state.accounts.extra_retries += 1
+        for span in list(state.empty):
+            if Pile.at(span[0]).retries == self._rules.max_retries + state.accounts.extra_retries:
+                state.empty.remove(*span)
+                state.parked.add(*span)
 
     def forgive(self) -> None:
         """Give back the items and the retries that were lost since the worker was last seen to work."""

@@ -205,7 +205,6 @@ class Bill:
 
     items: int
     cost_usd: float
-    reserved_usd: float
     cap_usd: float
     ended_at: float
     succeeded: bool
