@@ -248,7 +248,7 @@ def test_every_outcome_has_its_own_sign_and_words(clean):
 
 def test_a_dealt_range_is_not_called_a_stretch_of_the_list(clean):
     page = page_with(clean, many_runs(clean, 2, 2, is_scattered=True))
-    assert '20 items, the first being item' in text_of(page, '#runs')
+    assert '20 items from all over the list' in text_of(page, '#runs')
     assert ' to ' not in text_of(page, 'tbody, .bar')
 
 
