@@ -13,7 +13,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from .errors import JobError
 from .hosts.flags import FLAGS, with_flags
-from .hosts.order import Order, parse_object
+from .hosts.order import Order, parse_input
 from .hosts.text import harmless
 from .inputs import Settings
 
@@ -131,7 +131,7 @@ def _flag_type(annotation: Any) -> dict[str, Any]:
 
 def _json_object(text: str) -> dict[str, Any]:
     try:
-        return parse_object(text)
+        return parse_input(text)
     except ValueError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
 

@@ -7,3 +7,7 @@ class JobError(Exception):
 
 class DamagedCheckpointError(JobError):
     """A job's checkpoint cannot be read."""
+
+
+class AbortedError(JobError):
+    """The user stopped the job while it was being prepared."""

@@ -3,8 +3,6 @@
 import asyncio
 import json
 import logging
-from collections.abc import Coroutine
-from typing import Any
 
 from . import clock
 from .api.account import read_account
@@ -14,22 +12,19 @@ from .checkpoint import checkpoint as checkpoints
 from .checkpoint.checkpoint import Checkpoint
 from .checkpoint.history import History
 from .coordinator.coordinator import Coordinator
-from .coordinator.publisher import HTML, harmless
+from .coordinator.publisher import HTML, best_effort
 from .core.events import Resumed
 from .core.words import count_of
-from .errors import JobError
+from .errors import AbortedError, JobError
 from .inputs import Settings
 from .planning.host import Host
 from .planning.plan import Plan, begin, fingerprint, make_plan
+from .planning.waiting import unless_stopped
 from .reports.dry_run import dry_run_summary
 from .reports.failures import skipped_rows
 from .reports.records import Status, Summary
 
 logger = logging.getLogger(__name__)
-
-
-class AbortedError(JobError):
-    """The user stopped the job while it was being prepared."""
 
 
 async def run_job(host: Host, settings: Settings) -> Summary:
@@ -39,7 +34,7 @@ async def run_job(host: Host, settings: Settings) -> Summary:
         coordinator = _resume(host, settings, checkpoint)
     else:
         history = History()
-        plan = await _unless_stopped(host, make_plan(host, settings, account, history))
+        plan = await unless_stopped(host.stop_requested, make_plan(host, settings, account, history))
         if settings.dry_run:
             return await _show_plan(host, settings, plan, history)
         checkpoint = await begin(host, settings, plan, history)
@@ -54,7 +49,7 @@ async def refuse(records: Records, error: JobError) -> Summary:
     """Record that a job could not begin. If it has run before, what it reported then is kept."""
     status: Status = 'ABORTED' if isinstance(error, AbortedError) else 'FAILED'
     summary = Summary(status=status, message=str(error))
-    with harmless('SUMMARY'):
+    with best_effort('SUMMARY'):
         if await records.get(checkpoints.KEY):
             earlier = parse_object(await records.get('SUMMARY') or b'')
             summary = Summary.model_validate(earlier | {'status': status, 'message': str(error)})
@@ -62,19 +57,6 @@ async def refuse(records: Records, error: JobError) -> Summary:
         else:
             await _write_without_runs(records, summary, History())
     return summary
-
-
-async def _unless_stopped(host: Host, planning: Coroutine[Any, Any, Plan]) -> Plan:
-    """Wait for the plan, or for a request to stop. Reading and uploading a long list can take minutes."""
-    plan, stop = asyncio.create_task(planning), asyncio.create_task(host.stop_requested.wait())
-    try:
-        await asyncio.wait([plan, stop], return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        stop.cancel()
-        was_running = plan.cancel()
-    if was_running:
-        raise AbortedError('The job was aborted before any worker had started.')
-    return plan.result()
 
 
 async def _show_plan(host: Host, settings: Settings, plan: Plan, history: History) -> Summary:
@@ -90,7 +72,7 @@ async def _write_without_runs(records: Records, summary: Summary, history: Histo
     from .reports.page import plain_page  # noqa: PLC0415 - its templates are slow to load
 
     failures = skipped_rows(history)
-    with harmless('REPORT'):
+    with best_effort('REPORT'):
         await records.put('FAILURES', to_json(failures.as_json()), JSON)
         await records.put('REPORT', plain_page(summary, failures).encode(errors='replace'), HTML)
     await records.put('SUMMARY', to_json(summary.as_json()), JSON)

@@ -4,7 +4,7 @@ import gzip
 import pytest
 
 from spawn_workers.errors import JobError
-from spawn_workers.sources import SkippedRow, check_encoding, check_size, limits, lines, read_path
+from spawn_workers.sources import SkippedRow, check_size, limits, lines, read_path
 
 A, B = 'https://a.test/x', 'https://b.test/y'
 PLAIN = [{'url': A}, {'url': B}]
@@ -228,7 +228,7 @@ def test_encoding_applies_unless_there_is_a_byte_order_mark(read):
     assert read(text.encode('utf-16le'), encoding='UTF-16LE') == NAMED
     assert read(text.encode('utf-8-sig'), encoding='windows-1252') == NAMED
     with pytest.raises(JobError, match='encoding "ansi!" is not known'):
-        check_encoding('ansi!')
+        read(text.encode(), encoding='ansi!')
 
 
 def test_a_long_cell_leaves_the_limit_of_the_csv_module_alone(read):

@@ -33,7 +33,7 @@ from .memory_monitor import MemoryMonitor
 from .missing_items import MissingItems
 from .output_writer import OutputWriter
 from .poller import Poller
-from .publisher import Publisher, harmless
+from .publisher import Publisher, best_effort
 from .run_store import RunStore
 from .trace import Trace
 from .trash import Trash
@@ -83,7 +83,7 @@ class Coordinator:
         await self._close()
         self._memory.assess()
         summary = await self._publisher.publish(is_final=True)
-        with harmless('The last checkpoint'):
+        with best_effort('The last checkpoint'):
             await self._trash.empty()
             self._checkpoint.header.has_ended = True
             await self._saver.save()
@@ -166,7 +166,7 @@ class Coordinator:
 
     def _report(self, work: Work) -> None:
         async def write() -> None:
-            with harmless('A memory report'):
+            with best_effort('A memory report'):
                 await work
 
         self._spawn(write()).add_done_callback(lambda _: work.close())

@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 
 @contextmanager
-def harmless(what: str) -> Iterator[None]:
+def best_effort(what: str) -> Iterator[None]:
     """Log an error instead of raising it: a report is not worth stopping a job for."""
     try:
         yield
@@ -48,7 +48,7 @@ class Publisher:
         began_at = page_at = clock.now()
         while True:
             with_page, work_secs = clock.now() >= page_at, time.process_time()
-            with harmless('The records'):
+            with best_effort('The records'):
                 await self.publish(is_final=False, with_page=with_page)
             now, work_secs = clock.now(), time.process_time() - work_secs
             if self._host.report_secs:
@@ -62,7 +62,7 @@ class Publisher:
         """Show the progress. If the process is about to be killed, write a last summary while there is time."""
         shown = None
         while not is_cut_short():
-            with harmless('The status'):
+            with best_effort('The status'):
                 snapshot = self._snapshot()
                 self._log_warnings(snapshot, is_final=False)
                 if (current := progress(snapshot)) != shown:
@@ -76,7 +76,7 @@ class Publisher:
     async def publish(self, *, is_final: bool, with_page: bool = True) -> Summary:
         """Write the records. The summary goes last, so that whoever sees a final one finds the rest final too."""
         if with_page:
-            with harmless('The list of missing items'):
+            with best_effort('The list of missing items'):
                 await self._refresh()
         snapshot = self._snapshot()
         current = summary(snapshot, is_final=is_final or snapshot.is_cut_short)
@@ -92,7 +92,7 @@ class Publisher:
         return current
 
     async def _put(self, key: str, make: Callable[[], bytes], content_type: str) -> None:
-        with harmless(key):
+        with best_effort(key):
             await self._host.records.put(key, make(), content_type)
 
     def _log_warnings(self, snapshot: Snapshot, *, is_final: bool) -> None:

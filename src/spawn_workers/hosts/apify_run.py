@@ -13,13 +13,14 @@ from ..api.client import JSON, to_json
 from ..api.runs import Json
 from ..errors import JobError
 from ..inputs import Settings
+from ..planning.waiting import DaemonThreads
 from ..reports.records import Summary
 from . import storage
 from .folder import FAILED_ITEMS, ITEMS_WITHOUT_ROWS, JobFolder
 from .frontend import Frontend
 from .order import Order
-from .process import DaemonThreads, allow_connections, stop_on_signals
-from .session import Ending, run_here
+from .process import allow_connections, stop_on_signals
+from .session import EndedJob, run_here
 from .text import short_path
 
 logger = logging.getLogger(__name__)
@@ -55,9 +56,9 @@ async def run_in_storage(given: Any, stop_requested: asyncio.Event) -> Json:
         output = _output_name(root, settings)
         frontend.rows_place = str(root / 'datasets' / output)
         frontend.done_rows = lambda: storage.read_rows(storage.find_dataset(root, output))
-        async with run_here(Order(storage=root), settings, frontend) as ending:
-            summary = await _store(root, output, ending)
-            await JobFolder(ending.result.folder).put('SUMMARY', to_json(summary), JSON)
+        async with run_here(Order(storage=root), settings, frontend) as ended:
+            summary = await _store(root, output, ended)
+            await JobFolder(ended.result.folder).put('SUMMARY', to_json(summary), JSON)
             await frontend.show_record('SUMMARY', to_json(summary), JSON)
     except JobError as error:
         summary = Summary(status='FAILED', message=str(error)).as_json()
@@ -74,9 +75,9 @@ def _output_name(root: Path, settings: Settings) -> str:
     return re.sub('[^a-z0-9]+', '-', (folder.name if folder else given).lower()).strip('-')
 
 
-async def _store(root: Path, output: str, ending: Ending) -> Json:
+async def _store(root: Path, output: str, ended: EndedJob) -> Json:
     """Copy the results to local datasets. The summary names those, since the embedded platform's ids end with it."""
-    result = ending.result
+    result = ended.result
     summary, folder = result.summary.as_json(), JobFolder(result.folder)
     copies = [('outputDatasetId', 'rows', output, result.rows_file)]
     for key, noun, file in (
@@ -92,8 +93,8 @@ async def _store(root: Path, output: str, ending: Ending) -> Json:
             await Actor.open_dataset(name=None if name == 'default' else name)
             storage.append_rows(root / 'datasets' / name, rows, folder.state / f'{key}.bookmark')
             logger.info(f'The {noun} are in {root / "datasets" / name}')
-            summary[key] = name if ending.is_local else summary[key]
-    for place in ending.stored_in:
+            summary[key] = name if ended.is_local else summary[key]
+    for place in ended.stored_in:
         logger.info(f'What the workers stored is in {short_path(place)}')
     if result.summary.can_resume:
         logger.info('Run the same input again to go on.')

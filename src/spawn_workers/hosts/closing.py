@@ -9,7 +9,7 @@ from ..core.words import count_of, usd
 from ..reports.records import Failures
 from .folder import FAILED_ITEMS, ITEMS_WITHOUT_ROWS, MISSING_ITEMS, JobFolder
 from .frontend import Frontend
-from .session import Ending
+from .session import EndedJob
 from .terminal import console
 from .text import harmless, short_path
 
@@ -20,10 +20,10 @@ Line = tuple[str, str]
 """A label and its text."""
 
 
-def print_closing(ending: Ending, frontend: Frontend) -> None:
-    summary = ending.result.summary
-    colour = 'red' if not summary.succeeded else 'green' if ending.is_whole else 'yellow'
-    lines = [] if summary.status == 'PLANNED' else _lines(ending, frontend)
+def print_closing(ended: EndedJob, frontend: Frontend) -> None:
+    summary = ended.result.summary
+    colour = 'red' if not summary.succeeded else 'green' if ended.is_whole else 'yellow'
+    lines = [] if summary.status == 'PLANNED' else _lines(ended, frontend)
     print_verdict(summary.status, colour, frontend.for_terminal(summary.message), lines)
 
 
@@ -34,18 +34,18 @@ def print_verdict(status: str, colour: str, message: str, lines: Iterable[Line])
         output.print(Text.assemble((f'  {label:<10}', 'bold'), harmless(text)))
 
 
-def _lines(ending: Ending, frontend: Frontend) -> Iterator[Line]:
-    result, summary = ending.result, ending.result.summary
+def _lines(ended: EndedJob, frontend: Frontend) -> Iterator[Line]:
+    result, summary = ended.result, ended.result.summary
     for label, text in _causes(result.failures()):
         yield label, frontend.for_terminal(text)
     for label, name in (('Not done', FAILED_ITEMS), ('Rowless', ITEMS_WITHOUT_ROWS)):
         if (result.folder / name).exists():
             yield label, short_path(result.folder / name)
-    yield from _rows(ending)
-    if not ending.is_local and summary.cost:
+    yield from _rows(ended)
+    if not ended.is_local and summary.cost:
         yield 'Dataset', summary.output_dataset_id or ''
         yield 'Cost', 'unknown' if summary.cost.usd is None else usd(summary.cost.usd)
-    for place in ending.stored_in:
+    for place in ended.stored_in:
         yield 'Stored', short_path(place)
     if (memory := summary.memory) and (memory['peakMb'] or 0) >= 1:
         yield 'Memory', f'{memory["verdict"]}, peak {memory["peakMb"]:,.0f} of {memory["limitMbytes"]:,} MB'
@@ -53,9 +53,9 @@ def _lines(ending: Ending, frontend: Frontend) -> Iterator[Line]:
     if not frontend.gives_commands:
         return
     if summary.can_resume:
-        yield 'Go on', ending.next_steps.resume
+        yield 'Go on', ended.next_steps.resume
     elif (result.folder / MISSING_ITEMS).exists():
-        yield 'Redo', ending.next_steps.redo
+        yield 'Redo', ended.next_steps.redo
 
 
 def _causes(failures: Failures) -> Iterator[Line]:
@@ -66,11 +66,11 @@ def _causes(failures: Failures) -> Iterator[Line]:
         yield '', f'and {count_of(more, "more cause")}, in the report'
 
 
-def _rows(ending: Ending) -> Iterator[Line]:
-    result, out = ending.result, ending.out
+def _rows(ended: EndedJob) -> Iterator[Line]:
+    result, out = ended.result, ended.out
     if out:
         yield 'Rows', f'{short_path(out.path)}{f" ({result.summary.rows:,} added)" * out.adds}'
     elif result.rows_file and result.summary.rows:
         yield 'Rows', short_path(result.rows_file)
-    if notice := ending.replacement_notice():
+    if notice := ended.replacement_notice():
         yield 'Replaced', notice

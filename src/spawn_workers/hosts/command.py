@@ -3,9 +3,10 @@
 import asyncio
 
 from ..errors import JobError
+from ..planning.waiting import DaemonThreads
 from .closing import print_closing
 from .order import Order
-from .process import DaemonThreads, allow_connections, stop_on_signals
+from .process import allow_connections, stop_on_signals
 from .session import run_here
 from .terminal import Terminal
 
@@ -16,12 +17,12 @@ async def run_command(order: Order, *, gives_commands: bool = True) -> int:
     terminal.gives_commands = gives_commands
     try:
         with terminal.showing():
-            async with run_here(order, order.settings(), terminal) as ending:
+            async with run_here(order, order.settings(), terminal) as ended:
                 pass
     except JobError as error:
         raise JobError(terminal.for_terminal(str(error))) from None
-    print_closing(ending, terminal)
-    return 0 if ending.result.summary.succeeded else 1
+    print_closing(ended, terminal)
+    return 0 if ended.result.summary.succeeded else 1
 
 
 def take_over_process() -> Terminal:

@@ -2,19 +2,15 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from ..api.runs import Json
-from ..errors import JobError
 from ..planning.host import Progress
 from .folder import JobFolder
 from .text import harmless, short_path
 
 logger = logging.getLogger(__name__)
-
-T = TypeVar('T')
 
 
 @dataclass
@@ -42,12 +38,3 @@ class Frontend:
 
     async def show_record(self, key: str, body: bytes, content_type: str) -> None:
         """Take a copy of a record that has been written to the job's folder."""
-
-    async def unless_stopped(self, preparation: Awaitable[T]) -> T:
-        """Return the result of a step that comes before the job, or give it up when the user asks to stop."""
-        task, stop = asyncio.ensure_future(preparation), asyncio.ensure_future(self.stop_requested.wait())
-        await asyncio.wait([task, stop], return_when=asyncio.FIRST_COMPLETED)
-        stop.cancel()
-        if task.cancel():
-            raise JobError('The job was aborted before any worker had started.')
-        return task.result()

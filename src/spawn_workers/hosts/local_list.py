@@ -11,7 +11,7 @@ from pathlib import Path
 from ..api.runs import Json
 from ..errors import JobError
 from ..inputs import Settings
-from ..planning.listing import Entry
+from ..planning.reading import Entry
 from ..sources import Item, check_size, read_link, read_path
 from . import json_rows, storage
 from .folder import LEFTOVERS, JobFolder, file_digest

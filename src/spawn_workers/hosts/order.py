@@ -69,7 +69,7 @@ class Order:
         return own
 
 
-def parse_object(text: str | bytes) -> Json:
+def parse_input(text: str | bytes) -> Json:
     """Parse a JSON object, or raise a `ValueError` that says what is wrong."""
     try:
         value: Any = json.loads(text)
@@ -82,7 +82,7 @@ def parse_object(text: str | bytes) -> Json:
 
 def read_object(path: Path, flag: str) -> Json:
     try:
-        return parse_object(path.read_bytes())
+        return parse_input(path.read_bytes())
     except (ValueError, OSError) as error:
         raise JobError(f'{flag} {path}: {error}') from None
 

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 from ..errors import JobError
 from ..inputs import Settings
+from ..planning.waiting import unless_stopped
 from .connection import link_headers
 from .folder import JobFolder
 from .frontend import Frontend
@@ -43,7 +44,7 @@ async def prepare(order: Order, settings: Settings, frontend: Frontend, stack: A
     names = order.lists or tuple(filter(None, [settings.input_file]))
     spool = Path(stack.enter_context(TemporaryDirectory()), 'standard input') if STANDARD_INPUT in names else None
     if spool:
-        await frontend.unless_stopped(asyncio.to_thread(spool_standard_input, spool))
+        await unless_stopped(frontend.stop_requested, asyncio.to_thread(spool_standard_input, spool))
     local_list = find_list(_with_spool(names, spool), settings, order.storage, link_headers(settings))
     if worker and (name := settings.input_urls_dataset_id) and not local_list:
         place = order.storage / 'datasets'
@@ -57,9 +58,11 @@ async def prepare(order: Order, settings: Settings, frontend: Frontend, stack: A
             settings = settings.model_copy(update={'skip_done': True, 'match_field': redone['matchField']})
         out = OutFile(order.out, settings.skip_done or redone is not None, settings.attach_item_as)
         read = [*(local_list.files if local_list else ()), order.input_path, spool and Path('/dev/stdin')]
-        await frontend.unless_stopped(asyncio.to_thread(out.check, filter(None, read)))
+        await unless_stopped(frontend.stop_requested, asyncio.to_thread(out.check, filter(None, read)))
 
-    identity = await frontend.unless_stopped(asyncio.to_thread(Identity.of, settings, worker, local_list))
+    identity = await unless_stopped(
+        frontend.stop_requested, asyncio.to_thread(Identity.of, settings, worker, local_list)
+    )
     folder = stack.enter_context(open_job_folder(order.storage, identity))
     if out:
         out.draft(folder).unlink(missing_ok=True)

@@ -1,18 +1,11 @@
-"""What a job may do to the process that runs it: signals, limits and threads."""
+"""What a job may do to the process that runs it: signals and limits."""
 
 import asyncio
 import signal
 import sys
-import threading
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import ParamSpec, TypeVar
 
 OPEN_FILES_WANTED = 10_240
-
-P = ParamSpec('P')
-T = TypeVar('T')
 
 
 def stop_on_signals(stop_requested: asyncio.Event) -> None:
@@ -40,20 +33,3 @@ def allow_connections() -> None:
         wanted = OPEN_FILES_WANTED if hard == resource.RLIM_INFINITY else min(OPEN_FILES_WANTED, hard)
         with suppress(ValueError):  # It is more than the system allows.
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
-
-
-class DaemonThreads(ThreadPoolExecutor):
-    """Runs each call in a thread that nothing waits for, so that a stalled download cannot hold up the job's end."""
-
-    def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
-        future: Future[T] = Future()
-        future.set_running_or_notify_cancel()
-
-        def call() -> None:
-            try:
-                future.set_result(fn(*args, **kwargs))
-            except BaseException as error:  # noqa: BLE001 - the caller gets it
-                future.set_exception(error)
-
-        threading.Thread(target=call, daemon=True).start()
-        return future

@@ -15,10 +15,10 @@ from pydantic.alias_generators import to_camel
 
 from ..errors import JobError
 from ..inputs import Settings
+from ..planning.waiting import DaemonThreads
 from .flags import KEYWORDS, with_keywords
 from .frontend import Frontend
 from .order import Order
-from .process import DaemonThreads
 from .result import Result
 from .session import run_here
 
@@ -109,13 +109,13 @@ class _JobThread(threading.Thread):
             self.ended.set_result(result)
 
     async def _run_job(self) -> Result:
-        async with run_here(self._order, self._order.settings(), self._frontend) as ending:
-            if notice := ending.replacement_notice():
-                is_loss = not (ending.is_whole and ending.result.summary.rows)
+        async with run_here(self._order, self._order.settings(), self._frontend) as ended:
+            if notice := ended.replacement_notice():
+                is_loss = not (ended.is_whole and ended.result.summary.rows)
                 logger.log(logging.WARNING if is_loss else logging.INFO, f'{self._order.out} was replaced. {notice}')
-            for place in ending.stored_in:
+            for place in ended.stored_in:
                 logger.info(f'What the workers stored is in {place}')
-            return ending.result
+            return ended.result
 
 
 def _order(  # noqa: PLR0913, PLR0917

@@ -33,7 +33,7 @@ REPORT_SECS = 2
 
 
 @dataclass(frozen=True)
-class Ending:
+class EndedJob:
     """A job's result, and what its user is told besides."""
 
     result: Result
@@ -60,20 +60,20 @@ class Ending:
 
 
 @asynccontextmanager
-async def run_here(order: Order, settings: Settings, frontend: Frontend) -> AsyncIterator[Ending]:
+async def run_here(order: Order, settings: Settings, frontend: Frontend) -> AsyncIterator[EndedJob]:
     """Run a job. It counts as finished once the block has put its results where they belong."""
     async with AsyncExitStack() as stack:
         stack.enter_context(explain_disk_errors(frontend))
         job = await prepare(order, settings, frontend, stack)
         frontend.folder = job.folder
         connection = await stack.enter_async_context(connect(settings, job.worker, job.folder))
-        ending = await _run(job, connection, frontend)
-        yield ending
-        if not ending.result.summary.can_resume:
+        ended = await _run(job, connection, frontend)
+        yield ended
+        if not ended.result.summary.can_resume:
             job.folder.finish()
 
 
-async def _run(job: Prepared, connection: Connection, frontend: Frontend) -> Ending:
+async def _run(job: Prepared, connection: Connection, frontend: Frontend) -> EndedJob:
     api, folder = connection.api, job.folder
     settings = job.settings.model_copy(update={'worker_actor_id': connection.worker_actor_id})
     if job.local_list and settings.input_file:  # The list's name may change from one life to the next.
@@ -91,7 +91,7 @@ async def _run(job: Prepared, connection: Connection, frontend: Frontend) -> End
     out = job.out if rows and (summary.succeeded or summary.rows) else None
     replaced = out.write(folder, rows, summary.rows) if out and rows else None
     await fetch_leftovers(api, folder, summary, requires_rows=job.settings.require_rows)
-    return Ending(Result(summary, folder.path, rows), bool(job.worker), steps, connection.stored_in(), out, replaced)
+    return EndedJob(Result(summary, folder.path, rows), bool(job.worker), steps, connection.stored_in(), out, replaced)
 
 
 def _host(job: Prepared, connection: Connection, frontend: Frontend, store: Store, steps: NextSteps) -> Host:
@@ -109,7 +109,6 @@ def _host(job: Prepared, connection: Connection, frontend: Frontend, store: Stor
         keep_rows=store.keep_rows,
         spell=frontend.spell,
         link_headers=link_headers(job.settings),
-        enforces_permissions=not job.worker,
         worker_reads_ranges=job.worker.reads_ranges() if job.worker else None,
         rows_target='standard output, as JSON Lines' if job.worker and job.worker.command else None,
         is_local=bool(job.worker),

@@ -9,7 +9,8 @@ from pathlib import Path
 from ..api.runs import Json
 from ..errors import JobError
 from ..inputs import Settings
-from ..planning.listing import SAMPLE_ROWS, Entry, record_reader
+from ..planning.listing import SAMPLE_ROWS, record_reader
+from ..planning.reading import Entry
 from ..sources import Item
 from .folder import replace_file
 from .json_rows import parse_row

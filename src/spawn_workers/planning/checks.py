@@ -81,7 +81,7 @@ def _check_range_worker(host: Host, candidate: Candidate, user: Json) -> list[st
             f'The input of {candidate.worker.name} has no offset. Unless it was written as a worker, every run will '
             f'crawl its default site. {fix}'
         )
-    if host.enforces_permissions and (grants := _missing_grants(candidate)):
+    if not host.is_local and (grants := _missing_grants(candidate)):
         raise JobError(grants)
     return warnings
 

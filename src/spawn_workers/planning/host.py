@@ -57,7 +57,6 @@ class Host:
     """Rewrites a message so that it names settings as this host's user types them."""
     link_headers: Callable[[str], dict[str, str]] = lambda _: {}
     """The headers with which to download `inputFile`."""
-    enforces_permissions: bool = True
     has_limited_permissions: bool = False
     worker_reads_ranges: bool | None = None
     """Whether the worker's code reads a range from its input, if the host can tell."""

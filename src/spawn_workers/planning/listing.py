@@ -20,10 +20,8 @@ from ..inputs import Settings
 from ..sources import Deduplicator, RecordReader, SkippedRow
 from .done_items import DoneItems
 from .host import Host
-from .reading import Batches, Entry, Row, read_dataset, read_given_list
+from .reading import Batches, Row, read_dataset, read_given_list
 from .spool import Spool
-
-__all__ = ['SAMPLE_ROWS', 'Entry', 'Lister', 'Listing', 'count_readable', 'note_skipped', 'record_reader']
 
 SAMPLE_ROWS = 200
 SAMPLE_BYTES = 500_000

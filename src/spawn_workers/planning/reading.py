@@ -2,22 +2,20 @@
 
 import asyncio
 import itertools
-import threading
 from collections.abc import AsyncIterator, Callable, Iterator
-from concurrent.futures import Executor, Future
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from ..api import datasets
 from ..api.client import Api, parse_object, to_json
 from ..inputs import Settings
 from ..sources import RecordReader, Request, SkippedRow, read_inline, read_link
 from .host import Host
+from .waiting import DaemonThreads
 
 BATCH_ENTRIES = 2000
 BATCH_BYTES = 1_000_000
 
 Entry = Request | SkippedRow
-T = TypeVar('T')
 
 
 class Row(NamedTuple):
@@ -74,22 +72,5 @@ async def _batches(entries: Iterator[Entry], *, has_lines: bool) -> Batches:
                 break
         return batch
 
-    while batch := await asyncio.get_running_loop().run_in_executor(_DaemonExecutor(), next_batch):
+    while batch := await asyncio.get_running_loop().run_in_executor(DaemonThreads(), next_batch):
         yield batch
-
-
-class _DaemonExecutor(Executor):
-    """Runs a call in a thread that does not keep the process alive, as a stalled download otherwise would."""
-
-    def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
-        future = Future[T]()
-        future.set_running_or_notify_cancel()
-
-        def run() -> None:
-            try:
-                future.set_result(function(*args, **kwargs))
-            except Exception as error:  # noqa: BLE001 - the caller gets it
-                future.set_exception(error)
-
-        threading.Thread(target=run, daemon=True).start()
-        return future

@@ -1,8 +1,6 @@
 """The plan that a dry run shows."""
 
 import json
-import re
-from typing import Any
 
 from ..api import input_schema
 from ..api.client import to_json
@@ -12,13 +10,11 @@ from ..core.words import count_of
 from ..inputs import Settings
 from ..planning.host import Host
 from ..planning.plan import Plan
+from .masking import masked
 from .records import ItemCounts, Summary
 from .warnings import skipped_warning
 
 ITEMS_SHOWN = 5
-
-_SECRET_NAME = re.compile('token|secret|passw|api.?key|authori[sz]ation|cookie|credential', re.IGNORECASE)
-_PASSWORD_IN_URL = re.compile(r'(?<=://)[^/@\s]+(?=@)')
 
 
 def dry_run_summary(host: Host, settings: Settings, plan: Plan, history: History, now: float) -> Summary:
@@ -49,8 +45,10 @@ def dry_run_summary(host: Host, settings: Settings, plan: Plan, history: History
         'workerLimits': limits,
         'maxCostUsd': settings.max_cost_usd,
         'itemsCopied': total if plan.needs_copy else 0,
-        'firstItems': _hide([plan.handover.name(to_json(row)) or row for row in listing.sample[:ITEMS_SHOWN]], secrets),
-        'workerInput': _hide(shown, secrets),
+        'firstItems': masked(
+            [plan.handover.name(to_json(row)) or row for row in listing.sample[:ITEMS_SHOWN]], secrets
+        ),
+        'workerInput': masked(shown, secrets),
     }
     warnings = [*plan.warnings, *filter(None, [skipped_warning(history)])]
     if limits:
@@ -71,14 +69,3 @@ def dry_run_summary(host: Host, settings: Settings, plan: Plan, history: History
         skipped_rows=history.skipped_count,
         plan=json.loads(host.api.redact(json.dumps(details))),
     )
-
-
-def _hide(value: Any, secrets: set[str]) -> Any:
-    if isinstance(value, dict):
-        return {
-            key: '***' if key in secrets or _SECRET_NAME.search(key) else _hide(each, secrets)
-            for key, each in value.items()
-        }
-    if isinstance(value, list):
-        return [_hide(each, secrets) for each in value]
-    return _PASSWORD_IN_URL.sub('***', value) if isinstance(value, str) else value

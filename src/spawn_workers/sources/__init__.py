@@ -3,7 +3,6 @@
 from .deduplication import Deduplicator
 from .limits import check_size
 from .lists import read_inline, read_link, read_path
-from .options import check_encoding
 from .records import RecordReader
 from .rows import Item, Request, SkippedRow
 
@@ -13,7 +12,6 @@ __all__ = [
     'RecordReader',
     'Request',
     'SkippedRow',
-    'check_encoding',
     'check_size',
     'read_inline',
     'read_link',

@@ -41,11 +41,6 @@ class Options:
             self.notify(message)
 
 
-def check_encoding(name: str) -> None:
-    """Refuse a name that is not that of an encoding."""
-    find_encoding(name)
-
-
 def find_encoding(name: str | None) -> webencodings.Encoding:
     """Return the encoding of the web that has this name, there or in Python. The default is UTF-8."""
     with suppress(LookupError, ValueError):
