@@ -297,7 +297,7 @@ async def test_closing_aborts_live_runs_and_reopening_brings_everything_back(tmp
 
 
 HOST = """
-import asyncio, json, sys
+import asyncio, json, signal, sys
 from pathlib import Path
 from spawn_workers.local import EmbeddedPlatform
 
@@ -306,6 +306,7 @@ async def main():
         print(json.dumps([platform.url, platform.token, platform.add_actor(Path(sys.argv[2]))]), flush=True)
         await asyncio.Event().wait()
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job is born ignoring it.
 asyncio.run(main())
 """
 
