@@ -12,12 +12,12 @@ from .checkpoint import checkpoint as checkpoints
 from .checkpoint.checkpoint import Checkpoint
 from .checkpoint.history import History
 from .coordinator.coordinator import Coordinator
-from .coordinator.publisher import HTML, best_effort
+from .coordinator.reporting.publisher import HTML, best_effort
 from .core.events import Resumed
 from .core.words import count_of
 from .errors import AbortedError, JobError
+from .host import Host
 from .inputs import Settings
-from .planning.host import Host
 from .planning.plan import Plan, begin, fingerprint, make_plan
 from .planning.waiting import unless_stopped
 from .reports.dry_run import dry_run_summary

@@ -4,7 +4,7 @@ import pytest
 from simulation.chaos import check_seed
 
 from spawn_workers.api import datasets
-from spawn_workers.coordinator.finder import Finder
+from spawn_workers.coordinator.runs.finder import Finder
 
 SEEDS = 150
 

@@ -7,7 +7,7 @@ from simulation.driver import trial
 from simulation.platform import Platform
 from simulation.world import Profile, Worker
 
-from spawn_workers.coordinator import publisher
+from spawn_workers.coordinator.reporting import publisher
 from spawn_workers.inputs import RECOMMENDED
 
 

@@ -17,6 +17,7 @@ from simulation.world import Profile, Worker, url_of
 
 from spawn_workers.checkpoint.journal import AttemptRecord
 from spawn_workers.core.events import Outcome
+from spawn_workers.host import WorkerPlace
 from spawn_workers.hosts.folder import MISSING_ITEMS
 from spawn_workers.memory.leaks import Point
 from spawn_workers.reports.page.axes import ticks, time_ticks
@@ -97,7 +98,7 @@ def test_a_job_that_waits_for_nothing_shows_no_bar(given, headline, sections):
 )
 def test_the_cost_is_never_a_false_zero(clean, costs, shown):
     records = [replace(record, cost_usd=usd) for record, usd in zip(clean.snapshot.runs, costs, strict=True)]
-    page = page_with(clean, records, host=replace(clean.snapshot.host, is_local=False))
+    page = page_with(clean, records, host=replace(clean.snapshot.host, worker=WorkerPlace()))
     assert text_of(page, '#cost dt + dd') == shown
 
 

@@ -4,7 +4,7 @@ import random
 from unittest import mock
 
 from spawn_workers import clock
-from spawn_workers.coordinator import publisher
+from spawn_workers.coordinator.reporting import publisher
 from spawn_workers.core.events import RunSeen, Tick
 from spawn_workers.core.scheduler import Scheduler
 

@@ -11,9 +11,9 @@ from spawn_workers.api.client import Api
 from spawn_workers.api.records import StoreRecords
 from spawn_workers.coordinator.coordinator import Coordinator
 from spawn_workers.errors import JobError
+from spawn_workers.host import Display, Host, OwnRun, UserFiles, WorkerPlace
 from spawn_workers.inputs import Settings
 from spawn_workers.job import refuse, run_job
-from spawn_workers.planning.host import Host
 
 from .loop import run_virtually
 from .platform import OWN_STORE, Platform, number_in
@@ -109,9 +109,14 @@ class Trial:
 
         api = Api(send)
         host = Host(
-            api, StoreRecords(api, OWN_STORE), show, stop_requested=stop, timeout_at=timeout_at, **self.host_fields
+            api,
+            StoreRecords(api, OWN_STORE),
+            Display(show, **self._host_part(Display)),
+            OwnRun(self.platform.own_dataset.id, timeout_at, 256),
+            UserFiles(**self._host_part(UserFiles)),
+            WorkerPlace(**self._host_part(WorkerPlace)),
+            stop_requested=stop,
         )
-        host.default_output_id, host.own_memory_mbytes = self.platform.own_dataset.id, 256
         loop.on_step = step if steps_left > 0 else None
         life = loop.create_task(self._job(host))
         await asyncio.wait([life], timeout=SECS_MAX)
@@ -122,6 +127,9 @@ class Trial:
         if not life.cancelled():
             self.summary = life.result().as_json()
         return not life.cancelled()
+
+    def _host_part(self, kind):
+        return {name: value for name, value in self.host_fields.items() if name in kind.__annotations__}
 
     async def _job(self, host):
         try:

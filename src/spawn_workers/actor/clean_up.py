@@ -6,7 +6,7 @@ from typing import Any
 from ..api.client import Api, ref
 from ..api.records import StoreRecords
 from ..api.runs import Run, section
-from ..coordinator.orphans import abort_orphans
+from ..coordinator.runs.orphans import abort_orphans
 from ..core.words import count_of
 from ..errors import JobError
 from ..inputs import Settings

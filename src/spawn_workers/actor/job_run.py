@@ -7,9 +7,9 @@ from typing import Any
 from .. import clock
 from ..api.records import StoreRecords
 from ..errors import JobError
+from ..host import Display, Host, OwnRun, Progress, UserFiles, api_link_headers
 from ..inputs import Settings
 from ..job import refuse, run_job
-from ..planning.host import Host, Progress, api_link_headers
 from ..reports.records import Summary
 from .environment import Environment
 from .redo_input import redo_input
@@ -46,15 +46,11 @@ async def run_as_job(run: Environment, records: StoreRecords, given: Any, stop_r
         host = Host(
             api=run.api(settings.other_token),
             records=records,
-            show_progress=show_progress,
+            display=Display(show_progress, redo_input=redo_input(settings)),
+            own_run=OwnRun(run.dataset_id, run.timeout_at, run.memory_mbytes if is_own_account else 0, is_limited),
+            files=UserFiles(link_headers=api_link_headers(run.token, run.api_url, run.public_api_url)),
             stop_requested=stop_requested,
-            default_output_id=run.dataset_id,
-            timeout_at=run.timeout_at,
-            own_memory_mbytes=run.memory_mbytes if is_own_account else 0,
-            link_headers=api_link_headers(run.token, run.api_url, run.public_api_url),
             before_first_start=before_first_start,
-            has_limited_permissions=is_limited,
-            redo_input=redo_input(settings),
         )
         summary = await run_job(host, settings)
     except JobError as error:  # Workers may be running, so a webhook stays.

@@ -12,31 +12,31 @@ from ..checkpoint.checkpoint import Checkpoint, Saver
 from ..core.events import AbortRun, FieldFound, ListCounted, StartRun, StopAsked, Tick, WakeAt
 from ..core.scheduler import Scheduler
 from ..errors import JobError
+from ..host import Host
 from ..inputs import Settings
-from ..planning.handover import handover_for
-from ..planning.host import Host
-from ..planning.job_list import JobList
+from ..items.handover import handover_for
+from ..items.job_list import JobList
 from ..planning.listing import count_readable
 from ..planning.plan import make_rules
 from ..reports.records import Summary
 from ..reports.snapshot import Snapshot
-from . import closing
-from .account_monitor import AccountMonitor
-from .accountant import Accountant
-from .attempts import Attempts
+from .delivery.accountant import Accountant
+from .delivery.matcher import Matcher
+from .delivery.output_writer import OutputWriter
+from .delivery.trash import Trash
 from .dispatcher import Dispatcher
-from .examiner import Examiner
-from .launcher import Launcher
-from .live_run import LiveRun
-from .matcher import Matcher
-from .memory_monitor import MemoryMonitor
-from .missing_items import MissingItems
-from .output_writer import OutputWriter
-from .poller import Poller
-from .publisher import Publisher, best_effort
-from .run_store import RunStore
-from .trace import Trace
-from .trash import Trash
+from .reporting import closing
+from .reporting.memory_monitor import MemoryMonitor
+from .reporting.missing_items import MissingItems
+from .reporting.publisher import Publisher, best_effort
+from .runs.account_monitor import AccountMonitor
+from .runs.attempts import Attempts
+from .runs.examiner import Examiner
+from .runs.launcher import Launcher
+from .runs.live_run import LiveRun
+from .runs.poller import Poller
+from .runs.run_store import RunStore
+from .runs.trace import Trace
 
 SAVE_BEFORE_ABORT_SECS = 2
 
@@ -63,10 +63,10 @@ class Coordinator:
         launcher = Launcher(host, settings, checkpoint, saver, core, job_list, handover)
         examiner = Examiner(api, core, matcher, poller, job_list, handover, max_rows)
         self._missing = missing = MissingItems(api, checkpoint, job_list, handover)
-        store, link = RunStore(api), host.run_link
+        store, link = RunStore(api), host.display.run_link
         self._attempts = Attempts(core, history, job_list, launcher, poller, store, examiner, missing, link)
         self._writer = OutputWriter(host, settings, checkpoint, saver, core, matcher, accountant)
-        self._account = AccountMonitor(api, core, history, host.own_memory_mbytes)
+        self._account = AccountMonitor(api, core, history, host.own_run.memory_mbytes)
         self._memory = MemoryMonitor(host, settings, history, core, poller.live)
         self._publisher = Publisher(host, self._snapshot, self._refresh)
         self._group = asyncio.TaskGroup()
@@ -263,7 +263,7 @@ class Coordinator:
             settings=self._settings,
             rules=self._rules,
             checkpoint=self._checkpoint,
-            rows_target=self._host.rows_target or self._handover.rows_target,
+            rows_target=self._host.worker.rows_target or self._handover.rows_target,
             secs_left=scheduler.secs_left(now),
             obstacle=scheduler.obstacle,
             still_runs=scheduler.still_runs(),

@@ -10,7 +10,7 @@ from ..api.runs import section
 from ..checkpoint import checkpoint as checkpoints
 from ..core.words import count_of
 from ..errors import JobError
-from ..planning.host import console_link
+from ..host import console_link
 from .folder import JobFolder
 from .text import short_path
 

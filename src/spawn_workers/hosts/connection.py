@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from ..api.client import Api, http_transport
 from ..errors import JobError
+from ..host import api_link_headers, console_link
 from ..inputs import Settings
-from ..planning.host import api_link_headers, console_link
 from .folder import JobFolder
 from .local_worker import LocalWorker
 

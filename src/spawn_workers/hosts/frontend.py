@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from ..api.runs import Json
-from ..planning.host import Progress
+from ..host import Progress
 from .folder import JobFolder
 from .text import harmless, short_path
 

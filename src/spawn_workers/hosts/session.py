@@ -9,9 +9,9 @@ from pathlib import Path
 
 from ..api.client import Api
 from ..checkpoint import checkpoint as checkpoints
+from ..host import Display, Host, UserFiles, WorkerPlace
 from ..inputs import Settings
 from ..job import run_job
-from ..planning.host import Host
 from ..reports.records import Summary
 from . import export
 from .apify_warnings import warn_of_left_runs, warn_of_new_build
@@ -97,26 +97,28 @@ async def _run(job: Prepared, connection: Connection, frontend: Frontend) -> End
 def _host(job: Prepared, connection: Connection, frontend: Frontend, store: Store, steps: NextSteps) -> Host:
     out = job.out
     done_rows = (lambda: export.read_rows(out.path)) if out else frontend.done_rows
-    return Host(
-        api=connection.api,
-        records=store,
+    display = Display(
         show_progress=frontend.show_progress,
         progress_secs=frontend.progress_secs,
         report_secs=REPORT_SECS,
-        stop_requested=frontend.stop_requested,
-        local_list=job.local_list.read if job.local_list else None,
-        done_rows=done_rows if job.settings.skip_done else None,
-        keep_rows=store.keep_rows,
         spell=frontend.spell,
-        link_headers=link_headers(job.settings),
-        worker_reads_ranges=job.worker.reads_ranges() if job.worker else None,
-        rows_target='standard output, as JSON Lines' if job.worker and job.worker.command else None,
-        is_local=bool(job.worker),
         run_link=connection.run_link,
         rows_place=frontend.rows_place or (str(out.path.absolute()) if out else store.results.path.name),
         resume_command=from_anywhere(steps.resume) if frontend.gives_commands else None,
         redo_command=from_anywhere(steps.redo) if frontend.gives_commands else None,
     )
+    files = UserFiles(
+        local_list=job.local_list.read if job.local_list else None,
+        link_headers=link_headers(job.settings),
+        done_rows=done_rows if job.settings.skip_done else None,
+        keep_rows=store.keep_rows,
+    )
+    worker = WorkerPlace(
+        is_local=bool(job.worker),
+        reads_ranges=job.worker.reads_ranges() if job.worker else None,
+        rows_target='standard output, as JSON Lines' if job.worker and job.worker.command else None,
+    )
+    return Host(connection.api, store, display, files=files, worker=worker, stop_requested=frontend.stop_requested)
 
 
 async def _own_rows(job: Prepared, api: Api, results: ResultsFile, summary: Summary) -> Path | None:

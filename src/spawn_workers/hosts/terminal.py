@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from ..planning.host import Progress
+from ..host import Progress
 from .flags import with_flags
 from .frontend import Frontend
 

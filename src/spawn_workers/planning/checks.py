@@ -9,9 +9,9 @@ from ..api.client import Api, ApiError, to_json
 from ..api.runs import Json
 from ..core.words import duration
 from ..errors import JobError
+from ..host import Host
 from ..inputs import Settings
-from .handover import INPUT_BYTES_MAX
-from .host import Host
+from ..items.handover import INPUT_BYTES_MAX
 from .worker import Candidate
 
 _GRANTS = {'inputDatasetId': ['READ'], 'outputDatasetId': ['READ', 'WRITE']}
@@ -28,7 +28,7 @@ def check_worker(host: Host, candidate: Candidate, settings: Settings, user: Jso
         warnings = _check_any_actor(candidate, settings, field)
     else:
         warnings = _check_range_worker(host, candidate, user)
-    if host.has_limited_permissions and candidate.actor.get('actorPermissionLevel') == 'FULL_PERMISSIONS':
+    if host.own_run.has_limited_permissions and candidate.actor.get('actorPermissionLevel') == 'FULL_PERMISSIONS':
         raise JobError(
             f'spawn-workers has limited permissions, so it cannot start {worker.name}, which has full ones. '
             "Give spawn-workers full permissions in the Actor's settings."
@@ -70,9 +70,9 @@ def _check_range_worker(host: Host, candidate: Candidate, user: Json) -> list[st
     """Check that a worker reads its range. A private one may do so without saying it in its schema."""
     actor, lists, warnings = candidate.actor, _url_fields(candidate), []
     is_foreign = actor.get('isPublic') and actor.get('userId') != user.get('id')
-    if 'offset' not in input_schema.fields(candidate.schema) and not host.worker_reads_ranges and (lists or is_foreign):
+    if 'offset' not in input_schema.fields(candidate.schema) and not host.worker.reads_ranges and (lists or is_foreign):
         fix = f'Set itemsField to the field that takes its URLs: {lists or "none found"}.'
-        if is_foreign or host.worker_reads_ranges is False:
+        if is_foreign or host.worker.reads_ranges is False:
             raise JobError(
                 f'{candidate.worker.name} was not written as a worker (its input has no offset), so every run would '
                 f'do the same work. {fix}'
@@ -81,7 +81,7 @@ def _check_range_worker(host: Host, candidate: Candidate, user: Json) -> list[st
             f'The input of {candidate.worker.name} has no offset. Unless it was written as a worker, every run will '
             f'crawl its default site. {fix}'
         )
-    if not host.is_local and (grants := _missing_grants(candidate)):
+    if not host.worker.is_local and (grants := _missing_grants(candidate)):
         raise JobError(grants)
     return warnings
 
@@ -108,8 +108,8 @@ def _option_warnings(host: Host, candidate: Candidate, settings: Settings) -> It
     options, most_mbytes = settings.worker_options, candidate.worker.max_memory_mbytes
     if most_mbytes and (options.memory_mbytes or 0) > most_mbytes:
         yield f'{candidate.worker.name} takes {most_mbytes:,} MB at most, so its runs get that much.'
-    if host.timeout_at and options.timeout_secs is not None and not settings.fire_and_forget:
-        left_secs = host.timeout_at - clock.now()
+    if host.own_run.timeout_at and options.timeout_secs is not None and not settings.fire_and_forget:
+        left_secs = host.own_run.timeout_at - clock.now()
         if not 0 < options.timeout_secs <= left_secs:
             yield (
                 f'workerOptions.timeoutSecs lets a worker outlast this job, which has {duration(left_secs)} left. '

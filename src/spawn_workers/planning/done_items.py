@@ -10,9 +10,9 @@ from ..api import datasets
 from ..api.client import parse_object
 from ..api.runs import Json
 from ..errors import JobError
+from ..host import Host
 from ..inputs import Settings
-from .host import Host
-from .matching import SAMPLE_ROWS, Receipts, name_at, names_in
+from ..items.matching import SAMPLE_ROWS, Receipts, name_at, names_in
 from .reading import Batches, Row
 
 _USUAL_NAME = re.compile(r'(.*\.)?((input|request|start|page|source)_?)?(url|text)|searchString|query', re.IGNORECASE)
@@ -24,7 +24,7 @@ async def earlier_rows(
     host: Host, output_id: str | None, first: int = 0, *, with_hosts: bool = True
 ) -> AsyncIterator[tuple[list[Json], int]]:
     """Yield the host's own rows, and then the output's from `first` on. A page comes with its place in the output."""
-    rows = host.done_rows() if host.done_rows and with_hosts else iter(())
+    rows = host.files.done_rows() if host.files.done_rows and with_hosts else iter(())
     while page := list(itertools.islice(rows, SAMPLE_ROWS)):
         yield page, -len(page)
     if output_id:

@@ -16,12 +16,12 @@ from ..checkpoint.history import History
 from ..checkpoint.journal import PACKED_MAX, OriginsEntry, SkippedRowEntry, pack
 from ..core.deal import Deal
 from ..errors import JobError
+from ..host import Host
 from ..inputs import Settings
+from ..items.spool import Spool
 from ..sources import Deduplicator, RecordReader, SkippedRow
 from .done_items import DoneItems
-from .host import Host
 from .reading import Batches, Row, read_dataset, read_given_list
-from .spool import Spool
 
 SAMPLE_ROWS = 200
 SAMPLE_BYTES = 500_000
@@ -74,7 +74,7 @@ class Lister:
 
     async def prepare(self, output_id: str | None) -> Listing:
         host, settings = self._host, self._settings
-        if host.local_list or not settings.input_urls_dataset_id:
+        if host.files.local_list or not settings.input_urls_dataset_id:
             text_field = 'text' if settings.plain_items else None
             return await self._upload(partial(read_given_list, host, settings), output_id, text_field)
 

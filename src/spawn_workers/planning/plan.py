@@ -19,11 +19,11 @@ from ..core.scaling import WORKERS_AT_ONCE_MAX
 from ..core.sizing import even_range_count
 from ..core.state import new_state
 from ..errors import JobError
+from ..host import Host
 from ..inputs import Settings
+from ..items.handover import Handover, handover_for
+from ..items.job_list import deal_of
 from .checks import check_input, check_worker
-from .handover import Handover, handover_for
-from .host import Host
-from .job_list import deal_of
 from .listing import Lister, Listing
 from .worker import Candidate, find_worker
 
@@ -73,8 +73,8 @@ async def make_plan(host: Host, settings: Settings, account: Account | None, his
     warnings = [*settings.warnings(), *check_worker(host, candidate, settings, user)]
     workers = min(settings.worker_count, settings.max_requests_per_minute or WORKERS_AT_ONCE_MAX, WORKERS_AT_ONCE_MAX)
     if account:
-        account.check(host.own_memory_mbytes, worker.memory_mbytes)
-        room = account.room(host.own_memory_mbytes)
+        account.check(host.own_run.memory_mbytes, worker.memory_mbytes)
+        room = account.room(host.own_run.memory_mbytes)
         workers = int(max(0, min(workers, room.runs, room.mbytes / worker.memory_mbytes)))
     output_id = await _find_output(host, settings, user.get('id'))
 
@@ -100,9 +100,9 @@ async def make_plan(host: Host, settings: Settings, account: Account | None, his
 def make_rules(host: Host, settings: Settings, worker: Worker, items: ItemList) -> Rules:
     """Return what the core must know. The options may have changed since the worker was looked up."""
     options, stop_at = settings.worker_options, None
-    if host.timeout_at and not settings.fire_and_forget:
-        left_secs = host.timeout_at - clock.now()
-        stop_at = host.timeout_at - min(max(left_secs * STOP_SHARE, STOP_SECS_LEAST), STOP_SECS_MOST, left_secs / 2)
+    if (timeout_at := host.own_run.timeout_at) and not settings.fire_and_forget:
+        left_secs = timeout_at - clock.now()
+        stop_at = timeout_at - min(max(left_secs * STOP_SHARE, STOP_SECS_LEAST), STOP_SECS_MOST, left_secs / 2)
     most_mbytes = worker.max_memory_mbytes or math.inf
     same = settings.model_dump(include={field.name for field in fields(Rules)} - {'max_worker_memory_mbytes'})
     return Rules(
@@ -166,10 +166,10 @@ async def _find_output(host: Host, settings: Settings, user_id: str | None) -> s
                 'to 63 letters, digits and inner hyphens.'
             )
         return None
-    if host.default_output_id and settings.other_token:  # Another account cannot write to this run's dataset.
-        dataset = await host.api.peek(f'datasets/{host.default_output_id}', tries=4)
-        return host.default_output_id if dataset and dataset.get('userId') == user_id else None
-    return host.default_output_id
+    if host.own_run.dataset_id and settings.other_token:  # Another account cannot write to this run's dataset.
+        dataset = await host.api.peek(f'datasets/{host.own_run.dataset_id}', tries=4)
+        return host.own_run.dataset_id if dataset and dataset.get('userId') == user_id else None
+    return host.own_run.dataset_id
 
 
 def _check_list(listing: Listing, handover: Handover, rules: Rules) -> None:

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from ..api import datasets
 from ..api.client import Api, parse_object, to_json
+from ..host import Host
 from ..inputs import Settings
 from ..sources import RecordReader, Request, SkippedRow, read_inline, read_link
-from .host import Host
 from .waiting import DaemonThreads
 
 BATCH_ENTRIES = 2000
@@ -36,10 +36,10 @@ Batches = AsyncIterator[list[Row | SkippedRow]]
 def read_given_list(host: Host, settings: Settings, notify: Callable[[str], None]) -> Batches:
     """Read a list that is not a dataset of the API."""
     options: dict[str, Any] = {'url_column': settings.url_column, 'plain': settings.plain_items, 'notify': notify}
-    if host.local_list:
-        return _batches(host.local_list(), has_lines=bool(settings.input_file))
+    if host.files.local_list:
+        return _batches(host.files.local_list(), has_lines=bool(settings.input_file))
     if link := settings.input_file:
-        entries = read_link(link, headers=host.link_headers(link), encoding=settings.encoding, **options)
+        entries = read_link(link, headers=host.files.link_headers(link), encoding=settings.encoding, **options)
         return _batches(entries, has_lines=True)
     return _batches(read_inline(settings.input_urls or [], encoding=settings.encoding, **options), has_lines=False)
 

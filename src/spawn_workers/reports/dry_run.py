@@ -7,8 +7,8 @@ from ..api.client import to_json
 from ..checkpoint.history import History
 from ..core.sizing import even_range_count
 from ..core.words import count_of
+from ..host import Host
 from ..inputs import Settings
-from ..planning.host import Host
 from ..planning.plan import Plan
 from .masking import masked
 from .records import ItemCounts, Summary
@@ -22,8 +22,8 @@ def dry_run_summary(host: Host, settings: Settings, plan: Plan, history: History
     total, workers = listing.total, min(plan.workers_at_once, plan.total)
     ranges = None if rules.balanced or not plan.total else even_range_count(plan.total, rules)
     timeouts = [rules.worker_timeout_secs]
-    if host.timeout_at and rules.stop_at and settings.worker_options.timeout_secs is None:
-        timeouts.append(int(host.timeout_at - now))
+    if host.own_run.timeout_at and rules.stop_at and settings.worker_options.timeout_secs is None:
+        timeouts.append(int(host.own_run.timeout_at - now))
     shown = dict(plan.first_input)
     if 'outputDatasetId' in shown and shown['outputDatasetId'] != plan.output_id:
         shown['outputDatasetId'] = '(a new dataset)'
@@ -62,7 +62,7 @@ def dry_run_summary(host: Host, settings: Settings, plan: Plan, history: History
         status='PLANNED',
         message=f'Nothing was started: {count_of(total, "item")} would go to {worker.name} in {split}, '
         f'{count_of(workers, "worker")} at once.{copy}',
-        warnings=[host.spell(warning) for warning in warnings],
+        warnings=[host.display.spell(warning) for warning in warnings],
         items=ItemCounts(total=total, waiting=total),
         items_skipped=listing.items.items_skipped,
         duplicates=listing.items.duplicates,

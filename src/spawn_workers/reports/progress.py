@@ -1,7 +1,7 @@
 """The status message of a running job."""
 
 from ..core.words import count_of, duration, usd
-from ..planning.host import Progress
+from ..host import Progress
 from .snapshot import Snapshot
 
 SECS_LEFT_LEAST = 2
@@ -19,7 +19,7 @@ def progress(snapshot: Snapshot) -> Progress:
         parts.append(f'about {duration(snapshot.secs_left or 0)} left')
     if projected := projected_usd(snapshot):
         parts.append(f'{usd(projected)} projected in all')
-    message = snapshot.host.spell(f'{", ".join(parts)}.{"" if state.stop else _delay(snapshot)}')
+    message = snapshot.host.display.spell(f'{", ".join(parts)}.{"" if state.stop else _delay(snapshot)}')
     return Progress(finished + failed, snapshot.items_total, message, failed + empty)
 
 

@@ -10,9 +10,9 @@ from ..checkpoint.history import History
 from ..checkpoint.journal import AttemptRecord
 from ..core.rules import Rules
 from ..core.state import State
+from ..host import Host
 from ..inputs import Settings
 from ..memory.leaks import Curve, Finding
-from ..planning.host import Host
 
 
 class NamedItem(NamedTuple):

@@ -24,7 +24,7 @@ def summary(snapshot: Snapshot, *, is_final: bool) -> Summary:
     kept += [delivery.dataset_id for delivery in state.deliveries.values() if is_final]
     return Summary(
         status=status,
-        message=snapshot.host.spell(message),
+        message=snapshot.host.display.spell(message),
         stopped_by=state.stop.reason if state.stop and status in ('FAILED', 'ABORTED') else None,
         items=_items(snapshot, is_final=is_final),
         items_finished=0 if header.items.is_empty else done if is_final else snapshot.items_finished,
@@ -50,7 +50,7 @@ def summary(snapshot: Snapshot, *, is_final: bool) -> Summary:
             secs=round(snapshot.now - header.began_at, 1),
         ),
         cost=_cost(snapshot, runs),
-        memory=job_findings(runs, snapshot.finding, snapshot.settings, snapshot.host.spell),
+        memory=job_findings(runs, snapshot.finding, snapshot.settings, snapshot.host.display.spell),
         warnings=list(warnings(snapshot, is_final=is_final).values()),
     )
 

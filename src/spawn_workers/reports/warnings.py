@@ -35,7 +35,7 @@ def warnings(snapshot: Snapshot, *, is_final: bool) -> dict[str, str]:
     found += _about_items(snapshot)
     if is_final and snapshot.rules.waits_for_runs:
         found += _about_rows(snapshot)
-    return {topic: snapshot.host.spell(text) for topic, text in found}
+    return {topic: snapshot.host.display.spell(text) for topic, text in found}
 
 
 def skipped_warning(history: History) -> str | None:

@@ -52,24 +52,27 @@ def next_step(snapshot: Snapshot, summary: Summary) -> NextStep:
     if not snapshot.rules.require_rows:  # Or else they are among the failed ones.
         lists.append((empty, 'gave no row', summary.items_without_rows_dataset_id))
     may_double = not snapshot.rules.exactly_once and any(run.outcome not in ('kept', 'probe') for run in snapshot.runs)
+    would_double = may_double and summary.rows and not snapshot.settings.skip_done
     doubling = 'Rows that unfinished runs wrote are in the output already, and come again unless you set skipDone.'
     return NextStep(
-        is_on_apify=not host.is_local and host.rows_place is None,
-        before_resuming=host.spell(_BEFORE_RESUMING.get(summary.stopped_by or '', '')),
+        is_on_apify=not host.worker.is_local and host.display.rows_place is None,
+        before_resuming=host.display.spell(_BEFORE_RESUMING.get(summary.stopped_by or '', '')),
         redos=[Redo(count, what, id_, *_input(snapshot, id_)) for count, what, id_ in lists if id_ and count],
-        doubling=host.spell(doubling) if may_double and summary.rows and not snapshot.settings.skip_done else '',
+        doubling=host.display.spell(doubling)
+        if may_double and summary.rows and not snapshot.settings.skip_done
+        else '',
     )
 
 
 def _input(snapshot: Snapshot, dataset_id: str) -> tuple[list[str], list[str]]:
     """Return the job's input with a dataset of missing items for its list, and the fields to fill in."""
     host, settings, header = snapshot.host, snapshot.settings, snapshot.checkpoint.header
-    if host.redo_input is None:
+    if host.display.redo_input is None:
         return [], []
     changes: Json = {'inputUrlsDatasetId': dataset_id, 'outputDatasetId': header.output.dataset_id}
     if header.items.text_field not in (None, 'text'):  # The items are rows of the user's dataset, as they came in.
         changes['urlColumn'] = header.items.text_field
-    kept = {name: value for name, value in host.redo_input.items() if name not in (*OF_THE_OLD_LIST, *changes)}
+    kept = {name: value for name, value in host.display.redo_input.items() if name not in (*OF_THE_OLD_LIST, *changes)}
     given = changes | {name: value for name, value in kept.items() if value != {}}
     if len(json.dumps(given)) > INPUT_CHARS_MAX:
         given['workerInput'] = MASK

@@ -75,7 +75,7 @@ def shares(snapshot: Snapshot, summary: Summary, *, lacks_rows: bool) -> list[Sh
 
 def freshness(snapshot: Snapshot) -> Freshness:
     written_at = snapshot.now + snapshot.slept_secs
-    if secs := snapshot.host.report_secs:
+    if secs := snapshot.host.display.report_secs:
         return Freshness(written_at, secs, STALE_SECS_LEAST + 5 * secs + STALE_SECS_A_RUN * len(snapshot.runs))
     base_secs, share, most_secs = APIFY_STALE
     age_secs = snapshot.now - snapshot.checkpoint.header.began_at

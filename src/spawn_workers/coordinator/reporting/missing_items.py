@@ -4,15 +4,15 @@ from array import array
 from collections import Counter
 from collections.abc import Iterable
 
-from ..api import datasets
-from ..api.client import Api
-from ..checkpoint.checkpoint import Checkpoint
-from ..checkpoint.journal import AttemptRecord
-from ..core.spans import Span, Spans
-from ..planning.handover import Handover
-from ..planning.job_list import JobList
-from ..planning.spool import Spool
-from ..reports.snapshot import EmptyItem, FailedAttempt, Missing, NamedItem
+from ...api import datasets
+from ...api.client import Api
+from ...checkpoint.checkpoint import Checkpoint
+from ...checkpoint.journal import AttemptRecord
+from ...core.spans import Span, Spans
+from ...items.handover import Handover
+from ...items.job_list import JobList
+from ...items.spool import Spool
+from ...reports.snapshot import EmptyItem, FailedAttempt, Missing, NamedItem
 
 FAILED_NAMED_MAX = 2000
 EMPTY_NAMED_MAX = 10_000

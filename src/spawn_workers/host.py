@@ -5,12 +5,12 @@ from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from ..api.client import Api
-from ..api.records import Records
-from ..api.runs import Json
+from .api.client import Api
+from .api.records import Records
+from .api.runs import Json
 
 if TYPE_CHECKING:  # The readers are slow to import, and not every user of this module needs them.
-    from ..sources import Request, SkippedRow
+    from .sources import Request, SkippedRow
 
 
 @dataclass(frozen=True)
@@ -28,45 +28,16 @@ def console_link(run_id: str) -> str:
     return f'https://console.apify.com/view/runs/{run_id}'
 
 
-@dataclass
-class Host:
-    """The coordinator sees only this, so it has no branch for where it runs."""
+@dataclass(frozen=True)
+class Display:
+    """How a job is shown to its user, and in which words."""
 
-    api: Api
-    """The account of the workers and datasets."""
-    records: Records
     show_progress: Callable[[Progress], Awaitable[None]]
     progress_secs: float = 3
     report_secs: float | None = None
     """How often the records are rewritten. None where writes cost money: ever more rarely as the job ages."""
-    stop_requested: asyncio.Event = field(default_factory=asyncio.Event)
-    default_output_id: str | None = None
-    timeout_at: float | None = None
-    own_memory_mbytes: int = 0
-    """What the coordinator itself takes of the account's memory."""
-    local_list: Callable[[], Iterator['Request | SkippedRow']] | None = None
-    """A list on this machine, which stands in for the input's."""
-    done_rows: Callable[[], Iterator[Json]] | None = None
-    """Rows on this machine that count as being in the output already, for `skipDone`."""
-    keep_rows: Callable[[int, list[bytes]], None] | None = None
-    """Takes the job's rows on their way to an `exactlyOnce` output, and the number of rows that come before them.
-
-    After a restart, rows can come again under the same number. They then replace all from that number on.
-    """
     spell: Callable[[str], str] = str
     """Rewrites a message so that it names settings as this host's user types them."""
-    link_headers: Callable[[str], dict[str, str]] = lambda _: {}
-    """The headers with which to download `inputFile`."""
-    has_limited_permissions: bool = False
-    worker_reads_ranges: bool | None = None
-    """Whether the worker's code reads a range from its input, if the host can tell."""
-    rows_target: str | None = None
-    """Where the worker must write its rows, if not to a dataset."""
-    before_first_start: Callable[[], Awaitable[str | None]] | None = None
-    """Awaited in each life of a job, before any start. It may return a warning."""
-
-    is_local: bool = False
-    """The workers run on this machine."""
     run_link: Callable[[str], str] = console_link
     rows_place: str | None = None
     """Where the user finds the rows, if not in the output dataset."""
@@ -74,6 +45,62 @@ class Host:
     resume_command: str | None = None
     redo_input: Json | None = None
     """The user's input without its secrets."""
+
+
+@dataclass(frozen=True)
+class OwnRun:
+    """The run on Apify that the job itself is. The defaults are those of a job on the user's machine."""
+
+    dataset_id: str | None = None
+    timeout_at: float | None = None
+    memory_mbytes: int = 0
+    """What it takes of the memory of the workers' account."""
+    has_limited_permissions: bool = False
+
+
+@dataclass(frozen=True)
+class UserFiles:
+    """The lists and rows that are outside the API."""
+
+    local_list: Callable[[], Iterator['Request | SkippedRow']] | None = None
+    """A list on this machine, which stands in for the input's."""
+    link_headers: Callable[[str], dict[str, str]] = lambda _: {}
+    """The headers with which to download `inputFile`."""
+    done_rows: Callable[[], Iterator[Json]] | None = None
+    """Rows on this machine that count as being in the output already, for `skipDone`."""
+    keep_rows: Callable[[int, list[bytes]], None] | None = None
+    """Takes the job's rows on their way to an `exactlyOnce` output, and the number of rows that come before them.
+
+    After a restart, rows can come again under the same number. They then replace all from that number on.
+    """
+
+
+@dataclass(frozen=True)
+class WorkerPlace:
+    """What the host knows of the worker that the API does not tell."""
+
+    is_local: bool = False
+    """It runs on this machine."""
+    reads_ranges: bool | None = None
+    """Whether its code reads a range from its input, if the host can tell."""
+    rows_target: str | None = None
+    """Where it must write its rows, if not to a dataset."""
+
+
+@dataclass(frozen=True)
+class Host:
+    """All that a job knows of where it runs, so that the coordinator has no branch for that."""
+
+    api: Api
+    """The account of the workers and datasets."""
+    records: Records
+    display: Display
+    own_run: OwnRun = OwnRun()
+    files: UserFiles = UserFiles()
+    worker: WorkerPlace = WorkerPlace()
+    stop_requested: asyncio.Event = field(default_factory=asyncio.Event)
+    before_first_start: Callable[[], Awaitable[str | None]] | None = None
+    """Awaited in each life of a job, before any start. It may return a warning."""
 
 
 def api_link_headers(token: str | None, *api_urls: str) -> Callable[[str], dict[str, str]]:

@@ -4,9 +4,9 @@ import bisect
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ..api.runs import Run
-from ..core.events import MemoryTrend
-from ..memory.leaks import Point, thin
+from ...api.runs import Run
+from ...core.events import MemoryTrend
+from ...memory.leaks import Point, thin
 from .logs import Count
 
 POINTS_MAX = 240

@@ -2,9 +2,9 @@
 
 import asyncio
 
-from .. import clock
-from ..api.client import Api
-from ..checkpoint.checkpoint import Checkpoint, Saver
+from ... import clock
+from ...api.client import Api
+from ...checkpoint.checkpoint import Checkpoint, Saver
 
 DELETES_AT_ONCE = 20
 PAUSE_SECS_LEAST = 5

@@ -4,17 +4,17 @@ import asyncio
 import logging
 from collections.abc import Sequence
 
-from .. import clock
-from ..api import datasets
-from ..api.client import Api, ApiError, parse_object
-from ..api.runs import Json
-from ..core.events import FieldFound, ManyRowsSeen
-from ..core.state import Attempt, Range
-from ..planning.handover import Handover
-from ..planning.job_list import JobList
-from ..planning.matching import SAMPLE_ROWS, Receipts
-from . import logs
-from .dispatcher import Dispatcher
+from ... import clock
+from ...api import datasets
+from ...api.client import Api, ApiError, parse_object
+from ...api.runs import Json
+from ...core.events import FieldFound, ManyRowsSeen
+from ...core.state import Attempt, Range
+from ...items.handover import Handover
+from ...items.job_list import JobList
+from ...items.matching import SAMPLE_ROWS, Receipts
+from ..dispatcher import Dispatcher
+from ..runs import logs
 
 NAMELESS_RUNS_MAX = 2
 """After so many runs whose rows name nothing, no field is looked for any more."""

@@ -5,18 +5,18 @@ import base64
 from contextlib import nullcontext
 from functools import partial
 
-from .. import clock
-from ..api.client import ApiError, to_json
-from ..api.runs import Json, Run
-from ..checkpoint.checkpoint import Checkpoint, Saver
-from ..core.events import Ending, NotStarted, RangeBlank, RangeShortened, RunStarted, StartPrepared, StopAsked
-from ..core.state import Attempt, Range
-from ..inputs import Settings
-from ..planning.handover import Handover, RunInput
-from ..planning.host import Host
-from ..planning.job_list import JobList
-from ..planning.listing import note_skipped
-from .dispatcher import Dispatcher
+from ... import clock
+from ...api.client import ApiError, to_json
+from ...api.runs import Json, Run
+from ...checkpoint.checkpoint import Checkpoint, Saver
+from ...core.events import Ending, NotStarted, RangeBlank, RangeShortened, RunStarted, StartPrepared, StopAsked
+from ...core.state import Attempt, Range
+from ...host import Host
+from ...inputs import Settings
+from ...items.handover import Handover, RunInput
+from ...items.job_list import JobList
+from ...planning.listing import note_skipped
+from ..dispatcher import Dispatcher
 from .finder import LARGE_INPUTS_AT_ONCE, Finder
 from .markers import marker_of
 
@@ -39,7 +39,7 @@ class Launcher:
         job_list: JobList,
         handover: Handover,
     ) -> None:
-        self._api, self._timeout_at, self._options = host.api, host.timeout_at, settings.worker_options
+        self._api, self._timeout_at, self._options = host.api, host.own_run.timeout_at, settings.worker_options
         self._checkpoint, self._saver, self._core = checkpoint, saver, core
         self._job_list, self._handover = job_list, handover
         self._finder = Finder(host.api, checkpoint, handover)

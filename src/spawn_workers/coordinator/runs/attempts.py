@@ -4,17 +4,17 @@ import logging
 from collections.abc import Callable
 from dataclasses import replace
 
-from ..api.runs import Run
-from ..checkpoint.history import History
-from ..checkpoint.journal import AttemptEntry, AttemptRecord, MemoryEntry
-from ..core.events import Ending, RecordOutcome, RunEnded
-from ..core.state import Attempt, Range
-from ..planning.job_list import JobList
-from .dispatcher import Dispatcher
+from ...api.runs import Run
+from ...checkpoint.history import History
+from ...checkpoint.journal import AttemptEntry, AttemptRecord, MemoryEntry
+from ...core.events import Ending, RecordOutcome, RunEnded
+from ...core.state import Attempt, Range
+from ...items.job_list import JobList
+from ..dispatcher import Dispatcher
+from ..reporting.missing_items import MissingItems
 from .examiner import Examiner
 from .launcher import Launcher
 from .live_run import LiveRun
-from .missing_items import MissingItems
 from .poller import Poller
 from .run_store import RunStore, Stored
 

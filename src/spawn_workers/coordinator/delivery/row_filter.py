@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field
 
-from ..api.client import BODY_BYTES_MAX, parse_object, to_json
-from ..api.runs import Json
-from ..checkpoint.format import Output
-from ..core.state import Delivery
-from ..inputs import Settings
-from ..planning.matching import PADDING, SAMPLE_ROWS, Match, Receipts, is_error_row, name_at
+from ...api.client import BODY_BYTES_MAX, parse_object, to_json
+from ...api.runs import Json
+from ...checkpoint.format import Output
+from ...core.state import Delivery
+from ...inputs import Settings
+from ...items.matching import PADDING, SAMPLE_ROWS, Match, Receipts, is_error_row, name_at
 from .output_index import OutputIndex
 
 

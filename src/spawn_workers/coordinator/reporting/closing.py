@@ -1,14 +1,14 @@
 """Does what is left once no worker runs: lists what is missing, counts the rows, and gets the final costs."""
 
-from .. import clock
-from ..api import datasets
-from ..api.client import Api
-from ..api.runs import number, section
-from ..checkpoint.checkpoint import Checkpoint
-from ..checkpoint.journal import UpdateEntry
-from ..core.rules import Rules
-from . import logs
-from .markers import CLOCK_SKEW_SECS
+from ... import clock
+from ...api import datasets
+from ...api.client import Api
+from ...api.runs import number, section
+from ...checkpoint.checkpoint import Checkpoint
+from ...checkpoint.journal import UpdateEntry
+from ...core.rules import Rules
+from ..runs import logs
+from ..runs.markers import CLOCK_SKEW_SECS
 from .missing_items import MissingItems
 
 

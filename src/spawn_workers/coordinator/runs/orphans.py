@@ -2,10 +2,10 @@
 
 import asyncio
 
-from .. import clock
-from ..api.client import Api
-from ..api.records import Records
-from ..checkpoint.checkpoint import load
+from ... import clock
+from ...api.client import Api
+from ...api.records import Records
+from ...checkpoint.checkpoint import load
 from .markers import CLOCK_SKEW_SECS, marker_of, read_marker
 
 

@@ -5,8 +5,8 @@ import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..api.runs import Json
-from ..planning.matching import loose, name_at, open_scratch_database, value_at
+from ...api.runs import Json
+from ...items.matching import loose, name_at, open_scratch_database, value_at
 
 
 class Earlier(NamedTuple):

@@ -4,19 +4,19 @@ import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from .. import clock
-from ..api.client import JSON, parse_object, to_json
-from ..api.runs import Json, number, section
-from ..checkpoint.history import History
-from ..checkpoint.journal import AttemptRecord, MemoryEntry
-from ..core.events import LeakFound
-from ..inputs import Settings
-from ..memory.leaks import Finding, Point, assess_job, thin
-from ..planning.host import Host
-from ..reports.memory import range_report
-from .dispatcher import Dispatcher
-from .live_run import LiveRun
-from .trace import Trace
+from ... import clock
+from ...api.client import JSON, parse_object, to_json
+from ...api.runs import Json, number, section
+from ...checkpoint.history import History
+from ...checkpoint.journal import AttemptRecord, MemoryEntry
+from ...core.events import LeakFound
+from ...host import Host
+from ...inputs import Settings
+from ...memory.leaks import Finding, Point, assess_job, thin
+from ...reports.memory import range_report
+from ..dispatcher import Dispatcher
+from ..runs.live_run import LiveRun
+from ..runs.trace import Trace
 
 POOLED_POINTS = 48
 LIVE_CURVES_MAX = 40
@@ -35,7 +35,7 @@ class MemoryMonitor:
     def __init__(
         self, host: Host, settings: Settings, history: History, core: Dispatcher, live: Mapping[str, LiveRun]
     ) -> None:
-        self._records, self._spell, self._settings = host.records, host.spell, settings
+        self._records, self._spell, self._settings = host.records, host.display.spell, settings
         self._history, self._core, self._live = history, core, live
         self._writes = clock.Throttle(WRITES_PER_SEC_MAX)
         self._writing: dict[int, asyncio.Lock] = {}

@@ -6,16 +6,16 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 
-from .. import clock
-from ..api.client import JSON, to_json
-from ..errors import JobError
-from ..planning.host import Host
-from ..reports.failures import failures
-from ..reports.progress import progress
-from ..reports.records import Summary
-from ..reports.snapshot import Snapshot
-from ..reports.summary import summary
-from ..reports.warnings import EARLY_NOTICES, warnings
+from ... import clock
+from ...api.client import JSON, to_json
+from ...errors import JobError
+from ...host import Host
+from ...reports.failures import failures
+from ...reports.progress import progress
+from ...reports.records import Summary
+from ...reports.snapshot import Snapshot
+from ...reports.summary import summary
+from ...reports.warnings import EARLY_NOTICES, warnings
 
 HTML = 'text/html; charset=utf-8'
 SUMMARY_PAUSES = (10, 0.1, 300)
@@ -51,8 +51,8 @@ class Publisher:
             with best_effort('The records'):
                 await self.publish(is_final=False, with_page=with_page)
             now, work_secs = clock.now(), time.process_time() - work_secs
-            if self._host.report_secs:
-                await asyncio.sleep(max(self._host.report_secs, work_secs / WORK_SHARE))
+            if self._host.display.report_secs:
+                await asyncio.sleep(max(self._host.display.report_secs, work_secs / WORK_SHARE))
                 continue
             if with_page:
                 page_at = now + (_pause(PAGE_PAUSES, now - began_at) if page_at > began_at else 0.001)
@@ -66,8 +66,8 @@ class Publisher:
                 snapshot = self._snapshot()
                 self._log_warnings(snapshot, is_final=False)
                 if (current := progress(snapshot)) != shown:
-                    await self._host.show_progress(shown := current)
-            for _ in range(max(1, round(self._host.progress_secs / FIRST_PAUSE_SECS)) if shown else 1):
+                    await self._host.display.show_progress(shown := current)
+            for _ in range(max(1, round(self._host.display.progress_secs / FIRST_PAUSE_SECS)) if shown else 1):
                 await asyncio.sleep(FIRST_PAUSE_SECS)
                 if is_cut_short():
                     break
@@ -111,6 +111,6 @@ def _pause(pauses: tuple[float, float, float], age_secs: float) -> float:
 
 
 def _page(snapshot: Snapshot, current: Summary) -> bytes:
-    from ..reports.page import job_page  # noqa: PLC0415 - its templates are slow to load, and the first starts come first
+    from ...reports.page import job_page  # noqa: PLC0415 - its templates are slow to load, and the first starts come first
 
     return job_page(snapshot, current).encode(errors='replace')

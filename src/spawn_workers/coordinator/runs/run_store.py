@@ -3,8 +3,8 @@
 import asyncio
 from dataclasses import dataclass, field
 
-from ..api.client import Api
-from ..api.runs import Json, Run, number, section
+from ...api.client import Api
+from ...api.runs import Json, Run, number, section
 from .logs import Count
 
 PROBE_KEY = 'MEMORY-PROBE'

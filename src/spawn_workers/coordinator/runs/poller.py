@@ -4,14 +4,14 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from .. import clock
-from ..api.client import Api
-from ..api.runs import section
-from ..core.events import RunSeen
-from .dispatcher import Dispatcher
+from ... import clock
+from ...api.client import Api
+from ...api.runs import section
+from ...core.events import RunSeen
+from ..delivery.matcher import Matcher
+from ..dispatcher import Dispatcher
 from .live_run import LiveRun
 from .logs import Count, crawlee_count
-from .matcher import Matcher
 
 SAMPLES_PER_SEC_MAX = 30
 """For the whole job, however many runs it has."""

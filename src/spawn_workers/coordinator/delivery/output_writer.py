@@ -3,20 +3,20 @@
 import asyncio
 from dataclasses import dataclass
 
-from .. import clock
-from ..api import datasets
-from ..api.client import PAGE_BYTES, ApiError, parse_object
-from ..checkpoint.checkpoint import Checkpoint, Saver
-from ..checkpoint.format import Push
-from ..checkpoint.journal import UpdateEntry
-from ..core.events import RowsCopied, RowsLost, RowsNameless
-from ..core.state import Delivery
-from ..inputs import Settings
-from ..planning.done_items import earlier_rows
-from ..planning.host import Host
-from ..planning.matching import SAMPLE_ROWS, Receipts, is_error_row
+from ... import clock
+from ...api import datasets
+from ...api.client import PAGE_BYTES, ApiError, parse_object
+from ...checkpoint.checkpoint import Checkpoint, Saver
+from ...checkpoint.format import Push
+from ...checkpoint.journal import UpdateEntry
+from ...core.events import RowsCopied, RowsLost, RowsNameless
+from ...core.state import Delivery
+from ...host import Host
+from ...inputs import Settings
+from ...items.matching import SAMPLE_ROWS, Receipts, is_error_row
+from ...planning.done_items import earlier_rows
+from ..dispatcher import Dispatcher
 from .accountant import Accountant
-from .dispatcher import Dispatcher
 from .matcher import Matcher
 from .row_filter import Batch, RowFilter
 
@@ -181,8 +181,8 @@ class OutputWriter:
             bodies += batch.rows
             output.repeated_rows += batch.repeats
             pushing[cursor.delivery.run_id] = Push(read=batch.read, copied=len(batch.rows), duplicates=batch.duplicates)
-        if bodies and self._host.keep_rows:
-            self._host.keep_rows(output.rows, bodies)
+        if bodies and self._host.files.keep_rows:
+            self._host.files.keep_rows(output.rows, bodies)
         output.pushing = pushing
         if bodies:
             await self._saver.save()

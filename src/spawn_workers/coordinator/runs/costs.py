@@ -2,8 +2,8 @@
 
 import asyncio
 
-from .. import clock
-from ..api.client import Api
+from ... import clock
+from ...api.client import Api
 
 CHARGE_LAG_FACTOR = 12
 """A paid Actor's charges can be this many times later than a run's other figures: two minutes, on Apify."""

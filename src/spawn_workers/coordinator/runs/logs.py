@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..api.runs import moment
+from ...api.runs import moment
 
 LAST_LINES = 10
 LINE_CHARS_MAX = 300

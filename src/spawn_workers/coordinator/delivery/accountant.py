@@ -3,16 +3,16 @@
 import asyncio
 from dataclasses import replace
 
-from ..api.client import Api
-from ..checkpoint.checkpoint import Checkpoint
-from ..checkpoint.journal import UpdateEntry
-from ..core.events import Delivered, Leftover
-from ..core.leftovers import BLANK, GAVE_UP, NO_ROW, sort_leftovers
-from ..core.state import Delivery
-from ..planning.job_list import JobList
-from ..planning.matching import Receipts
-from . import logs
-from .dispatcher import Dispatcher
+from ...api.client import Api
+from ...checkpoint.checkpoint import Checkpoint
+from ...checkpoint.journal import UpdateEntry
+from ...core.events import Delivered, Leftover
+from ...core.leftovers import BLANK, GAVE_UP, NO_ROW, sort_leftovers
+from ...core.state import Delivery
+from ...items.job_list import JobList
+from ...items.matching import Receipts
+from ..dispatcher import Dispatcher
+from ..runs import logs
 from .matcher import Matcher
 
 CLOSINGS_AT_ONCE = 4

@@ -7,11 +7,11 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from .. import clock
-from ..api.client import Api, parse_object
-from ..api.runs import Json, Run
-from ..checkpoint.checkpoint import Checkpoint
-from ..planning.handover import Handover
+from ... import clock
+from ...api.client import Api, parse_object
+from ...api.runs import Json, Run
+from ...checkpoint.checkpoint import Checkpoint
+from ...items.handover import Handover
 from .markers import CLOCK_SKEW_SECS, MARKER_PREFIX, read_marker
 
 LOOKALIKE_SKEW_SECS = 10

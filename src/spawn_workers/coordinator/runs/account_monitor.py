@@ -3,14 +3,14 @@
 import asyncio
 import math
 
-from .. import clock
-from ..api.account import Account, read_account
-from ..api.client import Api
-from ..checkpoint.history import History
-from ..checkpoint.journal import UpdateEntry
-from ..core.events import AccountSeen, CostSettled
+from ... import clock
+from ...api.account import Account, read_account
+from ...api.client import Api
+from ...checkpoint.history import History
+from ...checkpoint.journal import UpdateEntry
+from ...core.events import AccountSeen, CostSettled
+from ..dispatcher import Dispatcher
 from .costs import final_cost
-from .dispatcher import Dispatcher
 
 ACCOUNT_SECS_MOST = 30
 BILL_CHECK_SECS = 0.5

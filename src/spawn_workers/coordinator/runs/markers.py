@@ -1,7 +1,7 @@
 """Marks a run as one attempt's: in its User-Agent, and in its input if that can take a further key."""
 
-from ..api.client import Api, parse_object
-from ..api.runs import MARKER_KEY, Json, Run
+from ...api.client import Api, parse_object
+from ...api.runs import MARKER_KEY, Json, Run
 
 MARKER_PREFIX = 'spawn-workers/'
 CLOCK_SKEW_SECS = 120

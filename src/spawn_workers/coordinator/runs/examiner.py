@@ -2,19 +2,19 @@
 
 from dataclasses import replace
 
-from .. import clock
-from ..api.client import Api
-from ..core.budget import CAP_REACHED_SHARE
-from ..core.events import Ending, ManyRowsSeen
-from ..core.words import count_of, duration
-from ..planning.handover import Handover
-from ..planning.job_list import JobList
-from ..planning.matching import loose
+from ... import clock
+from ...api.client import Api
+from ...core.budget import CAP_REACHED_SHARE
+from ...core.events import Ending, ManyRowsSeen
+from ...core.words import count_of, duration
+from ...items.handover import Handover
+from ...items.job_list import JobList
+from ...items.matching import loose
+from ..delivery.matcher import Matcher
+from ..dispatcher import Dispatcher
 from . import logs
 from .costs import final_cost
-from .dispatcher import Dispatcher
 from .live_run import LiveRun
-from .matcher import Matcher
 from .poller import Poller
 from .run_store import Stored
 

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from .. import clock
-from ..api.runs import Run
-from ..checkpoint.journal import AttemptRecord
-from ..core.state import Attempt, Range
+from ... import clock
+from ...api.runs import Run
+from ...checkpoint.journal import AttemptRecord
+from ...core.state import Attempt, Range
 from .logs import Count
 from .trace import Trace
 

@@ -1,0 +1,1 @@
+"""Matches the rows of runs to their items, and copies them to the output."""

@@ -1,0 +1,1 @@
+"""Gathers what the reports need, and writes them."""

@@ -1,0 +1,1 @@
+"""Starts runs, follows them, and works out how they ended."""
