@@ -100,7 +100,7 @@ def _add_call_flags(call: argparse.ArgumentParser) -> None:
 
 def _add_run_flags(run: argparse.ArgumentParser) -> None:
     run.set_defaults(start=_run)
-    help_text = 'A worker that reads its items from standard input, one a line, and prints its rows as JSON Lines.'
+    help_text = 'A worker that reads its items from standard input, one a line, and prints its rows as JSON.'
     run.add_argument('--command', metavar='TEXT', help=help_text)
     _add_places(run, "The Actor's input as JSON. Flags override it.")
     help_text = 'Flags that a job saved, to keep them out of the command that it printed.'

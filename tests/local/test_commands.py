@@ -92,9 +92,9 @@ async def test_other_output_goes_to_the_log_with_one_warning_for_all_runs(start,
         run, output = await start(python(script))
         await run.wait_for_finish()
 
-    assert await rows_of(output) == [{'n': n} for n in (1, 2, 3, 4)]
+    assert await rows_of(output) == [{'n': n} for n in (1, None, 2, 3, 4)]
     logged = {line.split(' ', 1)[1] for line in (await run.log().get()).splitlines()}
-    assert logged == {'hello', '[1]', '{"n": NaN}', '{"n": "\ufffd"}', '{"on": "stderr"}'}
+    assert logged == {'hello', '[1]', '{"n": "\ufffd"}', '{"on": "stderr"}'}
     assert ['not a JSON object' in warning for warning in warnings] == [True]
 
 
@@ -182,3 +182,19 @@ async def test_the_shells_own_words_are_not_taken_for_missing_programs(platform,
     commands = ['while read u; do :; done', 'cd . && ls', '(ls)', '"$SHELL" -c ls', 'f() { ls; }; f', 'A=$(ls a b) ls']
 
     assert len({platform.add_command(command, tmp_path) for command in commands}) == len(commands)
+
+
+async def test_rows_that_crawlee_stores_show_as_progress_and_outlive_an_abort(start):
+    run, output = await start("""
+        folder="$CRAWLEE_STORAGE_DIR/datasets/default"; mkdir -p "$folder"; cd "$folder"
+        echo '{"n": 1}' > 000000001.json; printf '{"n":' > 000000002.json; echo '{"n": 3}' > 000000003.json; sleep 600
+    """)
+
+    async def shows_all():
+        return (await run.get()).status_message == 'Rows stored by Crawlee: 3'
+
+    await eventually(shows_all)
+    await run.abort()
+    await run.wait_for_finish()
+
+    assert await rows_of(output) == [{'n': 1}, {'n': 3}]

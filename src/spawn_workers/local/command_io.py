@@ -5,23 +5,29 @@ import json
 import re
 from pathlib import Path
 
+from .crawlee_storage import CrawleeStorage
 from .datasets import Datasets
-from .rows import ROW_BYTES_MAX, PushedRow, fields_of, split_line
-from .run_log import RunLog
+from .json_stream import Found, JsonStream
+from .rows import ROW_BYTES_MAX, fields_of
+from .run_log import LINE_BYTES_MAX, Lines, RunLog
 from .wire import MEBIBYTE, NO_LIMIT, Json, Warn
 
 _LINE_BREAKS = re.compile(r'[\r\n]+')
 _ITEM_FIELDS = ('url', 'text')
+_FILES_AT_ONCE = 100
 
 
 class CommandIo:
     """The standard input and output of one run of a command."""
 
-    def __init__(self, run_input: Json, datasets: Datasets, log: RunLog, warn: Warn) -> None:
+    def __init__(self, run_input: Json, datasets: Datasets, log: RunLog, warn: Warn, storage: CrawleeStorage) -> None:
         self._input = run_input
         self._datasets = datasets
         self._log = log
         self._warn = warn
+        self._storage = storage
+        self._stream, self._text = JsonStream(), Lines(LINE_BYTES_MAX)
+        self._has_printed_rows = False
 
     async def write_items(self, path: Path) -> None:
         """Write the items, one a line. Unlike a pipe, a file can block neither side, whatever the command does."""
@@ -32,31 +38,52 @@ class CommandIo:
                 file.writelines(f'{item}\n'.encode(errors='replace') for item in map(self._item, rows) if item)
                 await asyncio.sleep(0)
 
-    def take_output(self, lines: list[bytes], *, may_be_cut: bool = False) -> None:
-        """Push the lines that are rows, and log the others. A line that a crash cut short deserves no warning."""
-        rows: list[PushedRow] = []
-        others = []
-        for line in lines:
-            if len(line) > ROW_BYTES_MAX:
-                others.append(line)
-                self._warn(
-                    f'The command printed a line of over {ROW_BYTES_MAX // MEBIBYTE} MiB, which is too long for a row. '
-                    "The start of each such line is in its run's log."
-                )
-                continue
-            try:
-                rows += split_line(line.decode().removeprefix('\ufeff'))
-            except ValueError:
-                others.append(line)
-                if not may_be_cut:
-                    self._warn(
-                        "The command printed a line that is not a JSON object. Such lines go to its run's log, not to "
-                        'the results. Print each row as JSON on one line, in UTF-8 and without NaN, and send other '
-                        'text to standard error.'
-                    )
-        self._log.write(others)
-        if rows:
-            self._datasets.append(self._input['outputDatasetId'], rows)
+    def take_output(self, chunk: bytes) -> None:
+        """Push the rows that this piece of standard output completes, and log any other text."""
+        self._take(self._stream.feed(chunk))
+
+    def count_stored_rows(self) -> int:
+        """Return how many rows wait in Crawlee's default dataset."""
+        return 0 if self._has_printed_rows else self._storage.count_rows()
+
+    async def finish(self, *, may_be_cut: bool) -> None:
+        """Take the end of the output. If no row was printed, move the rows of Crawlee's default dataset.
+
+        These wait until now because a script may store its rows and print them last, which would double them.
+        """
+        self._take(self._stream.feed(b'', is_last=True), may_be_cut=may_be_cut)
+        self._log.write(self._text.rest())
+        self._stream, self._text = JsonStream(), Lines(LINE_BYTES_MAX)
+        files = [] if self._has_printed_rows else self._storage.row_files()
+        for first in range(0, len(files), _FILES_AT_ONCE):
+            batch = files[first : first + _FILES_AT_ONCE]
+            self._push(JsonStream().feed(b''.join(path.read_bytes() + b'\n' for path in batch), is_last=True))
+            for path in batch:
+                path.unlink()
+            await asyncio.sleep(0)
+
+    def _take(self, found: Found, *, may_be_cut: bool = False) -> None:
+        self._has_printed_rows = self._has_printed_rows or bool(found.rows)
+        lines = self._push(found)
+        is_crawlee = self._storage.path.exists()  # In JavaScript it logs to standard output.
+        if any(0 < len(line) <= LINE_BYTES_MAX for line in lines) and not (may_be_cut or is_crawlee):
+            self._warn(
+                "The command printed text that is not a JSON object. Such text goes to its run's log, not to the "
+                'results. Print each row as JSON in UTF-8, and send other text to standard error.'
+            )
+
+    def _push(self, found: Found) -> list[bytes]:
+        """Store the rows, and return the lines that went to the log."""
+        if found.has_long_row:
+            self._warn(
+                f'The command gave a value of over {ROW_BYTES_MAX // MEBIBYTE} MiB, which is too long for a row. '
+                "The start of each such value is in its run's log."
+            )
+        lines = self._text.feed(''.join(found.text).encode(errors='surrogateescape'))
+        self._log.write(lines)
+        if found.rows:
+            self._datasets.append(self._input['outputDatasetId'], found.rows)
+        return lines
 
     def _item(self, row: str) -> str:
         """Return a row's URL or text, else the whole row, or nothing for an empty one."""

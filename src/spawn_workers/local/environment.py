@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from .actors import Actor
+from .crawlee_storage import CrawleeStorage
 from .direct_proxy import DirectProxy
 from .process import RUN_MARK
 from .wire import USER_ID, USERNAME, Json, timestamp
@@ -42,9 +43,11 @@ class Environments:
         """Keep Scrapy off the stand-in proxy: as Apify's SDK sets it up, it cannot send `http://` requests to one."""
         return self.proxy.switch_off(run_input) if actor.is_scrapy and not self.proxy_password(actor) else run_input
 
+    def crawlee_storage(self, run: Json) -> CrawleeStorage:
+        return CrawleeStorage(self.files_dir / run['id'])
+
     def _of_command(self, run: Json) -> dict[str, str]:
-        # Crawlee scripts would otherwise share the request queue in ./storage, and purge it under each other.
-        return {'CRAWLEE_STORAGE_DIR': str(self.files_dir / run['id']), **os.environ}
+        return {**os.environ, **self.crawlee_storage(run).variables()}
 
     def _of_actor(self, actor: Actor, run: Json, token: str) -> dict[str, str]:
         inherited = {name: value for name, value in os.environ.items() if not _FOREIGN.fullmatch(name)}

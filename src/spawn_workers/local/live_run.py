@@ -5,7 +5,8 @@ import json
 import secrets
 import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,7 +16,6 @@ from .datasets import Datasets
 from .disk import Disk
 from .environment import PROXY_PASSWORD, Environments
 from .process import Process
-from .rows import ROW_BYTES_MAX
 from .run_log import LINE_BYTES_MAX, Lines, RunLog
 from .usage import Sample, Usage
 from .wire import MEBIBYTE, ApiError, Json, Warn, timestamp
@@ -53,7 +53,8 @@ class LiveRun:
         self.log = RunLog(log_path, services.disk, filter(None, hidden))
         self._io, self._items_path = None, None
         if actor.kind == 'command':
-            self._io = CommandIo(json.loads(run_input), services.datasets, self.log, services.warn)
+            storage = services.environments.crawlee_storage(record)
+            self._io = CommandIo(json.loads(run_input), services.datasets, self.log, services.warn, storage)
             self._items_path = log_path.with_suffix(ITEMS_SUFFIX)
         self._process: Process | None = None
         self._will_reboot = False
@@ -126,6 +127,10 @@ class LiveRun:
         # A container cannot go over its limit, so neither do the figures.
         self._usage.add(replace(sample, memory_bytes=min(sample.memory_bytes, limit_bytes)), self._age_secs())
         self._update_stats()
+        if self._io and not self._outcome and (count := self._io.count_stored_rows()):
+            self.record['statusMessage'] = (
+                f'Rows stored by Crawlee: {count:,}'  # It shows that the run has not stalled.
+            )
         if sample.memory_bytes > limit_bytes:
             self._stop('FAILED', f'The run was killed for using more than its {self.memory_mbytes} MB of memory.')
             self.kill()
@@ -145,28 +150,36 @@ class LiveRun:
                 queue.put_nowait(_event('systemInfo', data))
 
     async def _run_process(self) -> int:
-        streams = {1: Lines(ROW_BYTES_MAX if self._io else LINE_BYTES_MAX), 2: Lines(LINE_BYTES_MAX)}
-        self._process = await Process.start(
-            self.actor, self._environment, self._items_path, lambda fd, data: self._take(fd, streams[fd].feed(data))
-        )
+        lines = Lines(LINE_BYTES_MAX)
+
+        def take(fd: int, chunk: bytes) -> None:
+            if self._io and fd == 1:
+                with self._storing_rows():
+                    self._io.take_output(chunk)
+            else:
+                self.log.write(lines.feed(chunk))
+
+        self._process = await Process.start(self.actor, self._environment, self._items_path, take)
         if self._is_killed:
             self.kill()
         elif not self._outcome:
             self.record['status'] = 'RUNNING'
         code = await self._process.wait(self.record['id'])
-        for fd, stream in streams.items():
-            self._take(fd, stream.rest(), may_be_cut=code != 0)
+        self.log.write(lines.rest())
+        if self._io:
+            with self._storing_rows():
+                await self._io.finish(may_be_cut=code != 0)
+            if not self.record.get('isStatusMessageTerminal'):
+                self.record.pop('statusMessage', None)
         return code
 
-    def _take(self, fd: int, lines: list[bytes], *, may_be_cut: bool = False) -> None:
-        if not (self._io and fd == 1):
-            self.log.write(lines)
-            return
+    @contextmanager
+    def _storing_rows(self) -> Iterator[None]:
+        """Fail the run if the block cannot store its rows."""
         try:
             with self._services.disk.writing():
-                self._services.disk.check()
-                self._io.take_output(lines, may_be_cut=may_be_cut)
-        except (ApiError, sqlite3.Error) as error:
+                yield
+        except (ApiError, OSError, sqlite3.Error) as error:
             self._stop('FAILED', f'Its rows could not be stored: {error}')
             self.kill()
 

@@ -12,6 +12,8 @@ ROW_BYTES_MAX = 9 * MEBIBYTE
 
 _SPACE = re.compile(r'[ \t\r\n]*')
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
+_STRING_OR_CONSTANT = re.compile(r'("(?:[^"\\]++|\\.)*+")|NaN|-?Infinity')
+_LINE_BREAK = re.compile(r'[\r\n][ \t\r\n]*')
 
 
 def _refuse_constant(name: str) -> NoReturn:
@@ -20,6 +22,7 @@ def _refuse_constant(name: str) -> NoReturn:
 
 # Numbers stay text: Python refuses to convert a very long integer.
 DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=_refuse_constant)
+_LENIENT_DECODER = json.JSONDecoder(parse_int=str, parse_float=str)
 
 
 @dataclass(frozen=True)
@@ -53,13 +56,13 @@ def split_push(body: str) -> list[PushedRow]:
         start = _skip_space(body, end + 1)
 
 
-def split_line(line: str) -> list[PushedRow]:
-    """Return the objects that make up a line. Threads that print at once can leave several on one."""
-    rows, start = [], _skip_space(line, 0)
-    while start < len(line):
-        row, start = _row_at(line, start)
-        rows.append(row)
-    return rows
+def printed_row_at(text: str, start: int) -> tuple[PushedRow, int]:
+    """Return the object that a program printed at `start`, with `null` for `NaN` and `Infinity`, and where it ends."""
+    value, end = _value_at(text, start, _LENIENT_DECODER)
+    row = text[start:end]
+    if 'NaN' in row or 'Infinity' in row:
+        row = _STRING_OR_CONSTANT.sub(lambda token: token[1] or 'null', row)
+    return _pushed(row, value), end
 
 
 def fields_of(row: str) -> Iterator[tuple[str, str]]:
@@ -77,19 +80,24 @@ def _row_at(text: str, start: int) -> tuple[PushedRow, int]:
     if not text.startswith('{', start):
         raise ValueError('an item is not an object')
     value, end = _value_at(text, start)
-    one_line = text[start:end].replace('\n', '').replace('\r', '')  # In valid JSON a line break can only be spacing.
-    return PushedRow(one_line, is_clean=any(not key.startswith('#') for key in value)), _skip_space(text, end)
+    return _pushed(text[start:end], value), _skip_space(text, end)
 
 
-def _value_at(text: str, start: int) -> tuple[Any, int]:
+def _pushed(text: str, value: dict[str, Any]) -> PushedRow:
+    if '\n' in text or '\r' in text:  # In valid JSON a line break can only be spacing.
+        text = _LINE_BREAK.sub('', text)
+    return PushedRow(text, is_clean=any(not key.startswith('#') for key in value))
+
+
+def _value_at(text: str, start: int, decoder: json.JSONDecoder = DECODER) -> tuple[Any, int]:
     """Check the value that begins at `start`, and return at least its outermost level, and where it ends."""
     try:
-        return DECODER.raw_decode(text, start)
+        return decoder.raw_decode(text, start)
     except RecursionError:
-        return _deep_value_at(text, start)
+        return _deep_value_at(text, start, decoder)
 
 
-def _deep_value_at(text: str, position: int) -> tuple[Any, int]:
+def _deep_value_at(text: str, position: int, decoder: json.JSONDecoder) -> tuple[Any, int]:
     """Decode one level at a time, from the inside out, with `null` in the place of each level that is done."""
     levels: list[list[str]] = [[]]
     for token in _STRING_OR_BRACKET.finditer(text, position):
@@ -98,7 +106,7 @@ def _deep_value_at(text: str, position: int) -> tuple[Any, int]:
             levels.append([])
             position = token.start()
         elif token[0] in (']', '}'):
-            value = DECODER.decode(''.join(levels.pop()) + text[position : token.end()])
+            value = decoder.decode(''.join(levels.pop()) + text[position : token.end()])
             position = token.end()
             if len(levels) == 1:
                 return value, position
