@@ -67,3 +67,10 @@ def test_odd_rows_reach_a_csv_whole_and_count_as_done(cli, script, url_file, tmp
     text = (tmp_path / 'rows.csv').read_text()
     assert all(text.count(value) == 1 for value in ('7' * 5000, '[' * 5000 + ']' * 5000, 'x' * 9_400_000))
     assert sorted(visits(tmp_path)) == sorted(listed)
+
+
+def test_a_report_that_cannot_be_written_does_not_end_the_job(cli, script, url_file, tmp_path):
+    blocks = 'for job in storage/spawn-workers/*-*; do until mkdir -p $job/.REPORT.html.part; do :; done; done'
+    done = cli('run', '--command', f'{blocks}; {script[1]}', '--urls', url_file(items(0, 1)), '--out', 'rows.jsonl')
+    assert (done.returncode, urls_in(tmp_path / 'rows.jsonl')) == (0, items(0, 1))
+    assert done.stderr.count('REPORT could not be written') == 1

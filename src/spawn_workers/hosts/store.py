@@ -2,6 +2,8 @@
 
 import asyncio
 import errno
+import functools
+import logging
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,21 +16,27 @@ from .frontend import Frontend
 from .results_file import ResultsFile
 from .text import short_path
 
+logger = logging.getLogger(__name__)
+
 
 class Store:
-    """Takes a running job's records and rows, and ends the job when the disk refuses one."""
+    """Takes a running job's records and rows, and ends the job when the disk refuses any but the report."""
 
     def __init__(self, folder: JobFolder, frontend: Frontend) -> None:
         self.results = ResultsFile(folder)
         self._folder, self._frontend = folder, frontend
         self._failure: asyncio.Future[OSError] = asyncio.Future()
+        self._warn_once = functools.cache(logger.warning)
 
     async def get(self, key: str) -> bytes | None:
         return await self._folder.get(key)
 
     async def put(self, key: str, body: bytes, content_type: str) -> None:
-        with self._writing():
-            await self._folder.put(key, body, content_type)
+        if key == 'REPORT':
+            await self._put_report(body, content_type)
+        else:
+            with self._writing():
+                await self._folder.put(key, body, content_type)
         if not key.startswith(CHECKPOINT):
             await self._frontend.show_record(key, body, content_type)
 
@@ -45,6 +53,12 @@ class Store:
         job.cancel()
         await asyncio.gather(job, return_exceptions=True)
         raise self._failure.result()
+
+    async def _put_report(self, body: bytes, content_type: str) -> None:
+        try:
+            await self._folder.put('REPORT', body, content_type)
+        except OSError as error:
+            self._warn_once(f'REPORT could not be written: {error.strerror}. The job goes on without it.')
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
