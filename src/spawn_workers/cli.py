@@ -85,7 +85,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def _add_places(parser: argparse.ArgumentParser, input_help: str) -> None:
     parser.add_argument('--input', type=_path, metavar='FILE', help=input_help)
-    parser.add_argument('--out', type=_path, metavar='FILE', help='Write the rows to this .jsonl, .json or .csv file.')
+    parser.add_argument('--out', type=_path, metavar='FILE', help='A .jsonl, .json, .csv or .xlsx file for the rows.')
     parser.add_argument('--storage', type=_path, default=Order.storage, metavar='DIR', help='Where jobs are kept.')
 
 

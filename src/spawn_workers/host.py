@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from .api.client import Api
 from .api.records import Records
@@ -58,6 +58,18 @@ class OwnRun:
     has_limited_permissions: bool = False
 
 
+class ResultNotes(Protocol):
+    """What a result file remembers of the jobs that wrote it."""
+
+    match_field: str | None
+    """The field in which its rows name their items. A job that works it out sets it, to have it remembered."""
+    unexplained_rows: int | None
+    """How many of its first rows came from elsewhere. None if the file has changed since: the rest is then a hint."""
+
+    def has_finished(self, name: str) -> bool:
+        """Tell whether one of those jobs finished the item with exactly this URL or text."""
+
+
 @dataclass(frozen=True)
 class UserFiles:
     """The lists and rows that are outside the API."""
@@ -68,6 +80,10 @@ class UserFiles:
     """The headers with which to download `inputFile`."""
     done_rows: Callable[[], Iterator[Json]] | None = None
     """Rows on this machine that count as being in the output already, for `skipDone`."""
+    notes: ResultNotes | None = None
+    """Of the file that the job adds to. The items that it has finished are left out, even without `skipDone`."""
+    is_redo: bool = False
+    """The list is what an earlier job left undone."""
     keep_rows: Callable[[int, list[bytes]], None] | None = None
     """Takes the job's rows on their way to an `exactlyOnce` output, and the number of rows that come before them.
 

@@ -8,8 +8,9 @@ from spawn_workers.errors import JobError
 from spawn_workers.hosts.connection import platform_api
 from spawn_workers.hosts.export import check_destination, read_rows
 from spawn_workers.hosts.folder import JobFolder
-from spawn_workers.hosts.out_file import OutFile
+from spawn_workers.hosts.out_file import JobRows, OutFile
 from spawn_workers.hosts.results_file import ResultsFile
+from spawn_workers.hosts.tables import text_at
 
 ROWS = '{"b":1.50, "a":"é\u2028\\n"}\n{"c": {"d": ["é"]}, "b": -2, "e": true, "a": null}\n'.encode()
 
@@ -23,7 +24,7 @@ def folder(tmp_path):
 def export(tmp_path, folder):
     def write(name, content, **options):
         (source := folder.path / 'rows').write_bytes(content)
-        OutFile(tmp_path / name, **options).write(folder, source, content.count(b'\n'))
+        OutFile(tmp_path / name, **options).write(folder, JobRows(source, content.count(b'\n')))
         return tmp_path / name
 
     return write
@@ -46,7 +47,7 @@ def test_csv_has_every_column_and_real_numbers(export):
     assert cells(path) == [['b', 'a', 'c', 'e'], [1.5, 'é\u2028\n', '', ''], [-2, '', '{"d": ["é"]}', 'true']]
 
 
-@pytest.mark.parametrize('text', ['=1+1', '+1', '-1+1', '@A1', '\t=1', '\r=1', ' =1', '\uff1d1'])
+@pytest.mark.parametrize('text', ['=1+1', '+1', '-1+1', '@A1', '\t=1', '\r=1', ' =1', '\uff1d1', "'=1"])
 def test_scraped_text_never_becomes_a_formula(export, text):
     path = export('out.csv', json.dumps({text: text, 'n': '-1.5'}).encode() + b'\n')
     assert cells(path) == [[f"'{text}", 'n'], [f"'{text}", '-1.5']]
@@ -69,12 +70,16 @@ def test_rows_are_added_once_over_a_jobs_lives(export, tmp_path, monkeypatch, na
         return export(name, b''.join(json.dumps(row).encode() + b'\n' for row in rows[1:count]), adds=True)
 
     (tmp_path / name).write_text(old)
-    assert list(read_rows(add(2))) == rows[:2]
+    assert texts(read_rows(add(2))) == texts(rows[:2])
     monkeypatch.setattr(Path, 'replace', dies_at(tmp_path / name))
     with pytest.raises(KeyboardInterrupt):
         add(3)
     monkeypatch.undo()
-    assert list(read_rows(add(4))) == rows
+    assert texts(read_rows(add(4))) == texts(rows)
+
+
+def texts(rows):
+    return [[text_at(row, field, None) for field in ('n', 'id', 'text', 'more', 'more.a')] for row in rows]
 
 
 def dies_at(path):
@@ -95,18 +100,21 @@ def dies_at(path):
         ('a.json', b'[{"a": 1}'),
         ('a.json', b'{"a": 1}'),
         ('a.jsonl', b'url'),
+        ('a.csv', b'url\na,b'),
+        ('a.csv', b'"url";"sku"\n'),
+        ('a.xlsx', b'url'),
     ],
 )
 def test_a_file_that_cannot_be_added_to_is_refused_before_the_job(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(JobError, match='cannot be added'):
-        OutFile(tmp_path / name, adds=True).check([])
+        OutFile(tmp_path / name, adds=True).open_notes()
 
 
 def test_a_failed_export_leaves_the_old_file_and_nothing_else(tmp_path, folder):
     (path := tmp_path / 'out.csv').write_text('old')
     with pytest.raises(FileNotFoundError):
-        OutFile(path).write(folder, tmp_path / 'absent', 1)
+        OutFile(path).write(folder, JobRows(tmp_path / 'absent', 1))
     assert [file.read_text() for file in tmp_path.iterdir() if file.is_file()] == ['old']
 
 
@@ -123,7 +131,7 @@ async def test_rows_from_before_an_upgrade_are_fetched_and_doubt_is_told(folder,
 
 
 @pytest.mark.parametrize(
-    ('name', 'message'), [('out.xlsx', r'\.jsonl'), ('absent/out.csv', 'does not exist'), ('folder.csv', 'a folder')]
+    ('name', 'message'), [('out.xls', r'\.jsonl'), ('absent/out.csv', 'does not exist'), ('folder.csv', 'a folder')]
 )
 def test_a_bad_destination_is_refused(tmp_path, name, message):
     (tmp_path / 'folder.csv').mkdir()

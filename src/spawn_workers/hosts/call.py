@@ -20,7 +20,7 @@ from .command import take_over_process
 from .connection import embedded_platform, platform_api
 from .folder import JobFolder
 from .order import read_object
-from .out_file import OutFile
+from .out_file import JobRows, OutFile
 from .results_file import ResultsFile
 from .store import explain_disk_errors
 from .terminal import Terminal, console
@@ -68,11 +68,16 @@ async def run_call(call: Call) -> int:
             jobs = [await api.get(f'actor-runs/{job["id"]}') or job for job in jobs]
             count = await datasets.count(api, run['defaultDatasetId'])
             rows = await ResultsFile(folder).complete(api, run['defaultDatasetId'], 0, count)
+            platform.drop_copies(run['defaultDatasetId'])
         succeeded = run['status'] == 'SUCCEEDED'
         lines = [line for job in jobs for line in _job_lines(job, folder)]
         lines += [('Rows', short_path(out.path if out else rows))] if count else []
-        if out and (succeeded or count) and (kept := out.write(folder, rows, count)):
-            lines.append(('Replaced', f'What {short_path(out.path)} held before is kept in {short_path(kept)}'))
+        if out and (succeeded or count):
+            async with out.lock(asyncio.Event()):
+                written = out.write(folder, JobRows(rows, count))
+            lines += written.remarks()
+            if kept := written.replaced:
+                lines.append(('Replaced', f'What {short_path(out.path)} held before is kept in {short_path(kept)}'))
     lines += [('Stored', short_path(place)) for place in platform.stored_in()]
     lines.append(('Logs', short_path(platform.log_path(run_id).parent)))
     message = f'{call.actor} left {count_of(count, "row")} in its default dataset. {run.get("statusMessage") or ""}'

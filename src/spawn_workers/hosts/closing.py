@@ -67,9 +67,10 @@ def _causes(failures: Failures) -> Iterator[Line]:
 
 
 def _rows(ended: EndedJob) -> Iterator[Line]:
-    result, out = ended.result, ended.out
-    if out:
-        yield 'Rows', f'{short_path(out.path)}{f" ({result.summary.rows:,} added)" * out.adds}'
+    result, written = ended.result, ended.written
+    if written:
+        yield 'Rows', short_path(written.path) + ('' if written.added is None else f' ({written.added:,} added)')
+        yield from written.remarks()
     elif result.rows_file and result.summary.rows:
         yield 'Rows', short_path(result.rows_file)
     if notice := ended.replacement_notice():

@@ -27,6 +27,8 @@ class Connection:
     run_link: Callable[[str], str] = console_link
     stored_in: Callable[[], list[Path]] = list
     """Returns where the workers' own files and named datasets are."""
+    drop_copies: Callable[[str | None], None] = lambda _: None
+    """Takes the output dataset of a job that has ended for good, whose rows are in its folder."""
 
 
 @asynccontextmanager
@@ -42,6 +44,7 @@ async def connect(settings: Settings, worker: LocalWorker | None, folder: JobFol
                 else platform.add_command(worker.command, worker.folder),
                 lambda run_id: platform.log_path(run_id).relative_to(folder.path).as_posix(),
                 platform.stored_in,
+                platform.drop_copies,
             )
     elif token:
         yield Connection(Api(http_transport(_api_url(), token), secrets=(token,)), settings.worker_actor_id)

@@ -1,101 +1,81 @@
-"""Rows as CSV that a spreadsheet opens safely, and the way back from it."""
+"""Writes rows as CSV that a spreadsheet opens safely, and reads them back."""
 
-import json
+import codecs
+import csv
 import re
-from codecs import BOM_UTF8
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
 
 from ..api.runs import Json
-from .json_rows import Text
+from .json_rows import NewRows
+from .tables import Table, as_row, cell_text
 
-_FORMULA_START = re.compile(r'[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]')  # Excel takes full-width signs too.
-_NEGATIVE_NUMBER = re.compile(r'-[0-9]+(?:\.[0-9]+)?')
-# The csv module cannot tell the number 7 from the text "7", and its limit on a cell's size is global.
-_CELL = re.compile(rb'("(?:[^"]++|"")*+"|(?!")[^,\r\n]*+)(,|\r\n?|\n|\Z)')
+CELL_CHARS_MAX = 2**25
+"""Well over what a row can have."""
 
-
-class Table(NamedTuple):
-    """A CSV file. Each record is its cells as they are written."""
-
-    columns: list[str]
-    records: Iterator[list[bytes]]
+# Excel takes full-width signs too. Text with apostrophes of its own before a formula gets one more, to read back whole.
+_FORMULA = re.compile(r"(?!-[0-9]+(?:\.[0-9]+)?\Z)'*(?:[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 
 
-def read_table(text: Text) -> Table:
-    """Split CSV into its header and its records. Raises `ValueError` for what rows could not be added to."""
-    records = _records(text)
-    header = next(records, [])
-    columns = [_text(cell) for cell in header]
-    if len(header) == 1 and re.match(rb'[^"]*[;\t]', header[0]):
-        raise ValueError('its cells are not separated by commas')
-    return Table(columns, _no_wider(records, len(columns)))
+def read(path: Path) -> Iterator[Json]:
+    records = _records(path)
+    columns, _ = next(records, ([], ''))
+    return (as_row(columns, cells) for cells, _ in records)
 
 
-def read_rows(text: Text) -> Iterator[Json]:
-    """Yield the rows as they were before they became CSV, as far as the cells tell."""
-    columns, records = read_table(text)
-    for record in records:
-        yield {name: _value(cell) for name, cell in zip(columns, record, strict=False) if cell not in (b'', b'""')}
+def write(file: BinaryIO, old: Path | None, rows: NewRows) -> int:
+    """Write the records of `old` as they are, and then the rows. Return how many of their cells had to be guarded."""
+    records = _records(old) if old else iter(())
+    table, guarded = Table(next(records, ([], ''))[0], rows), 0
+    file.write(codecs.BOM_UTF8)  # Without it, Excel reads the file in a legacy encoding.
+    output = codecs.getwriter('utf-8')(file, 'replace')
+    writer = csv.writer(output, quoting=csv.QUOTE_NONNUMERIC)
+
+    def cell(value: Any) -> str | float:
+        nonlocal guarded
+        if isinstance(value, int | float) and not isinstance(value, bool):
+            return value
+        is_formula = bool(_FORMULA.match(text := cell_text(value)))
+        guarded += is_formula
+        return "'" * is_formula + text
+
+    if table.columns:
+        writer.writerow(map(cell, table.columns))
+    for cells, text in records:
+        output.write(text + ',""' * (len(table.columns) - len(cells)) + '\r\n')
+    writer.writerows(map(cell, values) for values in table.records())
+    return guarded
 
 
-def encode(values: Iterable[Any]) -> list[bytes]:
-    return [_cell(value).encode(errors='replace') for value in values]
+def _records(path: Path) -> Iterator[tuple[list[str], str]]:
+    """Yield each record's cells without their guards, and the record as it is written. The first is the header."""
+    lines: list[str] = []
+
+    def recorded(line: str) -> str:
+        lines.append(line)
+        return line
+
+    with path.open(encoding='utf-8-sig', newline='') as file:
+        if re.fullmatch(r'[^,]*[;\t][^,]*', header := file.readline()) and not re.fullmatch(r'"[^"]*"\s*', header):
+            raise ValueError('its cells are not separated by commas')
+        file.seek(0)
+        reader = csv.reader(map(recorded, file), strict=True)
+        while (cells := _next_record(reader)) is not None:
+            if cells:
+                yield list(map(_unguarded, cells)), ''.join(lines).rstrip('\r\n')
+            lines.clear()
 
 
-def item_columns(item: Any, field: str) -> Json:
-    """Return the list's own columns from an item that is attached to a row under `field`."""
-    if not isinstance(item, dict):
-        return {} if item is None else {field: item}
-    if not isinstance(user_data := item.get('userData'), dict):
-        return item
-    own = {name: value for name, value in item.items() if name != 'userData'}
-    return own | {f'userData.{name}' if name in own else name: value for name, value in user_data.items()}
+def _next_record(reader: Iterator[list[str]]) -> list[str] | None:
+    limit = csv.field_size_limit(CELL_CHARS_MAX)  # It is the whole process's, so it is put back at once.
+    try:
+        return next(reader, None)
+    except csv.Error:
+        raise ValueError('a cell has a stray quote') from None
+    finally:
+        csv.field_size_limit(limit)
 
 
-def _cell(value: Any) -> str:
-    if isinstance(value, bool | dict | list):
-        value = json.dumps(value, ensure_ascii=False)
-    elif isinstance(value, int | float):
-        return repr(value)
-    text = "'" * _is_formula(value or '') + (value or '')
-    return '"' + text.replace('"', '""') + '"'
-
-
-def _is_formula(text: str) -> bool:
-    return bool(_FORMULA_START.match(text)) and not _NEGATIVE_NUMBER.fullmatch(text)
-
-
-def _records(text: Text) -> Iterator[list[bytes]]:
-    position = len(BOM_UTF8) if text[: len(BOM_UTF8)] == BOM_UTF8 else 0
-    record: list[bytes] = []
-    while position < len(text) or record:
-        if not (cell := _CELL.match(text, position)):
-            raise ValueError('a cell has a stray quote')
-        record.append(cell[1])
-        position = cell.end()
-        if cell[2] != b',':
-            if record != [b'']:
-                yield record
-            record = []
-
-
-def _no_wider(records: Iterator[list[bytes]], width: int) -> Iterator[list[bytes]]:
-    for record in records:
-        if len(record) > width:
-            raise ValueError('a row has more cells than the header')
-        yield record
-
-
-def _text(cell: bytes) -> str:
-    text = (cell[1:-1].replace(b'""', b'"') if cell.startswith(b'"') else cell).decode()
-    return text[1:] if text.startswith("'") and _is_formula(text[1:]) else text
-
-
-def _value(cell: bytes) -> Any:
-    text = _text(cell)
-    if text.startswith(('{', '[')) or text in ('true', 'false') or re.match(rb'-?[0-9]', cell):
-        with suppress(ValueError, RecursionError):
-            return json.loads(text)
-    return text
+def _unguarded(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text[1:]) else text

@@ -4,7 +4,7 @@ import hashlib
 import re
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -12,6 +12,8 @@ from typing import Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
+from ..api.client import parse_object
+from ..api.runs import Json
 from ..checkpoint.checkpoint import KEY as CHECKPOINT
 from ..errors import JobError
 
@@ -105,6 +107,12 @@ class JobFolder:
 
     async def put(self, key: str, body: bytes, content_type: str) -> None:  # noqa: ARG002
         replace_file(self.file(key), body)
+
+    def summary(self) -> Json:
+        """Return the job's last summary, or nothing if it has none that can be read."""
+        with suppress(OSError):
+            return parse_object(self.file('SUMMARY').read_bytes())
+        return {}
 
     def read_note(self, name: str, kind: type[N]) -> N | None:
         if not (path := self.state / f'{name}.json').exists():

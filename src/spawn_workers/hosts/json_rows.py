@@ -1,63 +1,91 @@
-"""Reads rows that are JSON, however long their numbers and however deep their nesting."""
+"""Reads and writes rows as JSON Lines or as a JSON array. A row is copied byte for byte."""
 
 import json
+import mmap
 import re
-from collections.abc import Iterator
-from contextlib import suppress
-from mmap import mmap
+import shutil
+from codecs import BOM_UTF8
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import BinaryIO
 
+from ..api.client import parse_object
 from ..api.runs import Json
 
-Text = bytes | mmap
+DIGITS_MAX = 4300
+"""Python refuses a longer integer, so that stays text."""
 
-NESTING_MAX = 200
-"""Python reads and writes JSON by recursion, so a deeper value stays text."""
+_NEXT_MARK = re.compile(rb'(?:[^"\[\]{},]++|"(?:[^"\\]++|\\.)*+")*+([\[\]{},])')
 
-_NEXT_MARK = re.compile(rb'(?:[^"\[\]{},:]++|"(?:[^"\\]++|\\.)*+")*+([\[\]{},:])')
+
+@dataclass(frozen=True)
+class NewRows:
+    """The rows of a JSON Lines file from row number `first` on, but for the numbers in `left_out`."""
+
+    path: Path
+    first: int = 0
+    item_field: str | None = None
+    """Where each row has its item, which a table spreads over columns."""
+    left_out: Collection[int] = ()
+
+    def __iter__(self) -> Iterator[bytes]:
+        rows = islice(enumerate(lines(self.path)), self.first, None)
+        return (row for number, row in rows if number not in self.left_out)
+
+
+def parse_row(line: bytes) -> Json:
+    """Parse a JSON object, or raise a `ValueError`.
+
+    A row that is nested too deeply for Python has its outer levels, and all of its text in the field `#json`.
+    """
+    if not line.lstrip().startswith(b'{'):
+        raise ValueError('a row is no JSON object')
+    try:
+        row: Json = json.loads(line, parse_int=lambda text: int(text) if len(text) <= DIGITS_MAX else text)
+    except RecursionError:
+        row = parse_object(line) | {'#json': line.decode().strip()}
+    return row
 
 
 def lines(path: Path) -> Iterator[bytes]:
     """Yield the lines of a JSON Lines file that are not blank."""
     with path.open('rb') as file:
-        yield from (line.removesuffix(b'\n') for line in file if not line.isspace())
+        yield from (row for line in file if (row := line.removeprefix(BOM_UTF8).strip()))
 
 
-def parse_row(line: bytes) -> Json:
-    """Parse a JSON object. A field that Python cannot hold has its JSON text as its value."""
-    if not line.lstrip().startswith(b'{'):
-        raise ValueError('a row is no JSON object')
-    if line.count(b'[') + line.count(b'{') <= NESTING_MAX:
-        with suppress(ValueError):
-            row: Json = json.loads(line)
-            return row
-    parts = list(split(line))
-    return {json.loads(name): _value(*value) for (name, _), value in zip(parts[::2], parts[1::2], strict=True)}
+def write_lines(file: BinaryIO, old: Path | None, rows: Iterable[bytes]) -> None:
+    if old:
+        with old.open('rb') as source:
+            shutil.copyfileobj(source, file)
+            source.seek(-1, 2)
+            file.write(b'' if source.read() == b'\n' else b'\n')
+    file.writelines(row + b'\n' for row in rows)
 
 
-def split(text: Text) -> Iterator[tuple[bytes, int]]:
-    """Yield the elements of an array, or the names and values of an object in turn, each with its depth."""
-    start = end = depth = deepest = 0
-    while mark := _NEXT_MARK.match(text, end):
-        end = mark.end()
-        if mark[1] in b'[{':
-            start, depth = start or end, depth + 1
-            deepest = max(deepest, depth - 1)
-            continue
-        if depth == 1 and (part := text[start : end - 1].strip()):
-            yield part, deepest
-            start, deepest = end, 0
-        if mark[1] in b']}':
-            depth -= 1
-        if depth <= 0:
-            break
-    if depth or not start or text[end:].strip():
-        raise ValueError('it is not one whole JSON value')
+def elements(path: Path) -> Iterator[bytes]:
+    """Yield the elements of the array in a file that is not empty, without loading the file."""
+    with path.open('rb') as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
+        start = end = depth = 0
+        while mark := _NEXT_MARK.match(text, end):
+            end, sign = mark.end(), mark[1]
+            if sign in b'[{':
+                start, depth = start or end, depth + 1
+            elif depth == 1:
+                yield from filter(None, [text[start : end - 1].strip()])
+                start = end
+            if not (depth := depth - (sign in b']}')):
+                break
+        if depth or text[end - 1 : end] != b']' or text[end:].strip():
+            raise ValueError('it is not one whole JSON array')
 
 
-def _value(text: bytes, depth: int) -> Any:
-    if depth <= NESTING_MAX:
-        with suppress(ValueError):
-            return json.loads(text)
-    return text.decode(errors='replace')
+def write_array(file: BinaryIO, old: Path | None, rows: Iterable[bytes]) -> None:
+    file.write(b'[')
+    separator = b'\n'
+    for part in (elements(old) if old else (), rows):
+        for row in part:
+            file.write(separator + row)
+            separator = b',\n'
+    file.write(b'\n]\n')

@@ -4,7 +4,6 @@ import filecmp
 import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from ..planning.reading import Entry
 from ..sources import Item, check_size, read_link, read_path
 from . import json_rows, storage
 from .folder import LEFTOVERS, JobFolder, file_digest
+from .order import Order
 
 logger = logging.getLogger(__name__)
 
@@ -41,12 +41,12 @@ class LocalList:
         """If the list is what a job left undone, or a copy of that, return what is known of that job's summary."""
         for path in self.files:
             if _is_in_job_folder(path):
-                return _summary(JobFolder(path.parent))
+                return JobFolder(path.parent).summary()
             for job in JobFolder.all_in(root):
                 leftovers = (file for name in LEFTOVERS if (file := job.path / name).exists())
                 # What a job without rows left undone is no more than its list.
-                if any(filecmp.cmp(path, file, shallow=False) for file in leftovers) and _summary(job).get('rows'):
-                    return _summary(job)
+                if any(filecmp.cmp(path, file, shallow=False) for file in leftovers) and job.summary().get('rows'):
+                    return job.summary()
         return {} if any(path.name in LEFTOVERS for path in self.files) else None
 
 
@@ -57,14 +57,14 @@ def is_link(name: str) -> bool:
 def find_list(
     names: Sequence[str],
     settings: Settings,
-    root: Path,
+    order: Order,
     link_headers: Callable[[str], dict[str, str]],
 ) -> LocalList | None:
     """Return the list, unless it is one that a job on Apify could read by itself."""
     if len(names) > 1 or (names and not is_link(names[0])):
-        parts = [name if is_link(name) else _file(name) for name in names]
+        parts = [name if is_link(name) else _file(name, order.cwd) for name in names]
         return LocalList(parts, lambda: (entry for part in parts for entry in _read(part, settings, link_headers)))
-    if settings.input_urls_dataset_id and (folder := storage.find_dataset(root, settings.input_urls_dataset_id)):
+    if (name := settings.input_urls_dataset_id) and (folder := storage.find_dataset(order.cwd / order.storage, name)):
         return LocalList(storage.row_files(folder), lambda: storage.read_dataset(folder, settings))
     return None
 
@@ -77,8 +77,8 @@ def spool_standard_input(path: Path) -> None:
             check_size(path)
 
 
-def _file(name: str) -> Path:
-    path = Path(name).expanduser()
+def _file(name: str, cwd: Path) -> Path:
+    path = cwd / Path(name).expanduser()
     if not path.is_file():
         raise JobError(f'The list "{name}" (inputFile) is not a file or an http(s) link.')
     check_size(path)
@@ -106,9 +106,3 @@ def _read_items(path: Path) -> Iterator[Entry]:
             yield Item(json_rows.parse_row(line), path.name, number)
         except ValueError:
             raise JobError(f'Line {number} of {path} is not a JSON object. Mend or delete that line.') from None
-
-
-def _summary(job: JobFolder) -> Json:
-    with suppress(OSError, ValueError):
-        return json_rows.parse_row(job.file('SUMMARY').read_bytes())
-    return {}

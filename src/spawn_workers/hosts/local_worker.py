@@ -47,12 +47,12 @@ class LocalWorker:
             yield from (Path(place, name) for name in names if _CODE.fullmatch(name))
 
 
-def find_local_worker(settings: Settings, command: str | None) -> LocalWorker | None:
+def find_local_worker(settings: Settings, command: str | None, cwd: Path) -> LocalWorker | None:
     """Return the worker, unless it is an Actor or task on Apify."""
     name = settings.worker_actor_id or ''
-    path = Path(os.path.expanduser(name))  # noqa: PTH111 - this one leaves Apify's `~name` alone
+    path = cwd / os.path.expanduser(name)  # noqa: PTH111 - this one leaves Apify's `~name` alone
     if command is None and (settings.worker_task_id or not (is_path(name) or path.is_dir())):
         return None
     if settings.fire_and_forget:
         raise JobError('A local worker ends when the job does, so fireAndForget cannot work: turn it off.')
-    return LocalWorker(path.resolve()) if command is None else LocalWorker(Path.cwd(), command)
+    return LocalWorker(path.resolve()) if command is None else LocalWorker(cwd, command)

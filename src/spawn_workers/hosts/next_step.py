@@ -28,10 +28,10 @@ class NextSteps:
 def prepare_next_steps(order: Order, folder: JobFolder) -> NextSteps:
     """Make the commands. If any flag may hold a secret, the flags are saved in the job's folder, but never a token."""
     order = replace(order, inputs=_without_tokens(order.inputs))
-    missing = ['--urls', short_path(folder.path / MISSING_ITEMS)]
+    missing = ['--urls', short_path(folder.path / MISSING_ITEMS, order.cwd)]
     if _may_be_secret(order):
         replace_file(saved := folder.state / 'flags.json', order.as_saved())
-        worker, lists = ['--saved-flags', short_path(saved)], []
+        worker, lists = ['--saved-flags', short_path(saved, order.cwd)], []
     else:
         others = {alias: value for alias, value in order.inputs.items() if alias not in LIST_INPUTS}
         worker = _flags(others) if order.command is None else ['--command', order.command, *_flags(others)]
@@ -45,9 +45,9 @@ def prepare_next_steps(order: Order, folder: JobFolder) -> NextSteps:
     return NextSteps(resume, redo)
 
 
-def from_anywhere(command: str) -> str:
+def from_anywhere(command: str, cwd: Path) -> str:
     """Return the command for a reader of the report, whose shell may be in any folder."""
-    return f'cd {shlex.quote(str(Path.cwd()))} && {command}'
+    return f'cd {shlex.quote(str(cwd))} && {command}'
 
 
 def _without_tokens(inputs: Json) -> Json:
@@ -66,7 +66,7 @@ def _may_be_secret(order: Order) -> bool:
         or order.inputs.get('workerOptions', {}).get('webhooks')
         or any(map(is_link, order.lists))
         or '=' in program
-        or not all(map(os.path.isfile, arguments))
+        or not all(os.path.isfile(order.cwd / word) for word in arguments)  # noqa: PTH113 - a word may be too long for a path
     )
 
 

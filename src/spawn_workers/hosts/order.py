@@ -26,6 +26,8 @@ class Order:
     command: str | None = None
     out: Path | None = None
     storage: Path = Path('storage')
+    cwd: Path = field(default_factory=Path.cwd)
+    """Where a command runs, and where relative paths begin, even if the process moves on to another folder."""
 
     def settings(self) -> Settings:
         """Return the Actor's input for this job. `inputFile` and `workerActorId` stand in for lists and a command."""

@@ -1,14 +1,28 @@
 """The file that `--out` names. Its rows are added to or kept, and never destroyed."""
 
+import asyncio
 import itertools
+import logging
 import shutil
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from filelock import AsyncFileLock, Timeout
+
+from ..core.words import count_of
 from ..errors import JobError
-from . import export
+from ..items.matching import name_at
+from ..planning.waiting import unless_stopped
+from . import export, json_rows
 from .folder import JobFolder, Note, file_digest
+from .json_rows import NewRows
+from .out_notes import OutNotes, item_key
+from .repeats import find_repeats
+from .text import short_path
+
+logger = logging.getLogger(__name__)
 
 
 class _Export(Note):
@@ -28,42 +42,112 @@ class _Exports(Note):
 
 
 @dataclass(frozen=True)
+class JobRows:
+    """A job's rows, and what is known of its items."""
+
+    path: Path
+    count: int
+    match_field: str | None = None
+    finished: Collection[int] | None = None
+    """The `item_key` of each item that the job has finished, or None if that is not known."""
+
+
+@dataclass(frozen=True)
+class Written:
+    """What a job has done to a result file."""
+
+    path: Path
+    added: int | None
+    """How many rows the file has gained, or None if it was written anew."""
+    repeats: int
+    """How many rows were not added, since the file had them."""
+    guarded_cells: int
+    replaced: Path | None
+    """A copy of what the file held before."""
+
+    def remarks(self) -> Iterator[tuple[str, str]]:
+        """Yield what the user must know of how the file differs from the job's rows, each with a label."""
+        if self.repeats:
+            rows = count_of(self.repeats, 'row')
+            yield (
+                'Left out',
+                f"{rows} that the file had already, by their item, address or unique fields. The job's folder has all.",
+            )
+        if self.guarded_cells:
+            cells = count_of(self.guarded_cells, 'cell')
+            yield (
+                'Guarded',
+                f"{cells} got a ' in front, so as not to be taken for a formula. An .xlsx result needs none.",
+            )
+
+
+@dataclass(frozen=True)
 class OutFile:
     """Where the user wants the rows."""
 
     path: Path
     adds: bool = False
     item_field: str | None = None
+    unique_by: Sequence[str] = ()
 
     def check(self, inputs: Iterable[Path]) -> None:
-        """Refuse a file that cannot be written or added to, or that the job reads."""
+        """Refuse a file that cannot be written, or that the job reads."""
         export.check_destination(self.path)
         for other in inputs:
             if self.path.exists() and other.exists() and self.path.samefile(other):
                 raise JobError(f'The rows would overwrite {other}, which the job reads: choose another outFile.')
-        if self.adds:
-            for _ in export.read_rows(self.path):
-                pass
+
+    @asynccontextmanager
+    async def lock(self, stop_requested: asyncio.Event) -> AsyncIterator[None]:
+        """Wait until no other job has the file, and keep them out until the block ends or this process dies."""
+        target = self.path.resolve()
+        lock = AsyncFileLock(path := target.with_name(f'.{target.name}.lock'), run_in_executor=False)
+        try:
+            await lock.acquire(blocking=False)
+        except Timeout:
+            logger.warning(f'Another job is writing {short_path(self.path)}. This one waits until it has ended.')
+            await unless_stopped(stop_requested, lock.acquire())
+        try:
+            yield
+        finally:
+            path.unlink(missing_ok=True)  # The library sees that, and a job that waits makes a new one.
+            await lock.release()
+
+    def open_notes(self) -> OutNotes:
+        """Return the file's notes, or refuse a file that rows cannot be added to."""
+        notes = OutNotes(self.path.resolve())
+        if self.adds and notes.unexplained_rows is None:
+            self._count_rows()
+        return notes
 
     def draft(self, folder: JobFolder) -> Path:
         """Return the temporary file, whose name is fixed so that the job's next life can remove it."""
         return self.path.resolve().with_name(f'.spawn-workers-{folder.digest}.tmp')
 
-    def write(self, folder: JobFolder, rows: Path, count: int) -> Path | None:
-        """Put the job's rows in the file, in one step. Return where the job keeps the file that it replaced."""
+    def write(self, folder: JobFolder, rows: JobRows, notes: OutNotes | None = None) -> Written:
+        """Put the job's rows in the file, in one step."""
         target, draft = self.path.resolve(), self.draft(folder)
         exports = folder.read_note('exports', _Exports) or _Exports()
-        last = exports.files.get(str(target), _Export())
-        is_ours = target.exists() and file_digest(target) == last.digest
+        last, has_old = exports.files.get(str(target), _Export()), export.has_content(target)
+        is_ours = has_old and file_digest(target) == last.digest
         first = last.rows if is_ours or last.rows_if_unwritten is None else last.rows_if_unwritten
-        if not (self.adds and target.exists()):
-            first = 0
+        new = NewRows(rows.path, first if self.adds and has_old else 0, self.item_field)
+        if notes:
+            notes.compare()  # The user may have changed the file while the job ran.
+            if not self.adds:
+                notes.forget()
+            notes.match_field = notes.match_field or rows.match_field
+        if self.adds:
+            field = notes.match_field if notes else rows.match_field
+            new = replace(new, left_out=find_repeats(self.path, new, field, self.unique_by))
         kept_as = last.kept_as
         try:
-            export.write_draft(draft, self.path, export.NewRows(rows, first, self.item_field), add=self.adds)
-            if not self.adds and not is_ours and target.exists() and target.stat().st_size:
+            guarded = export.write_draft(draft, self.path, new, add=self.adds)
+            if has_old and not self.adds and not is_ours:
                 kept_as = _keep(target, folder)
-            written = _Export(rows=count, digest=file_digest(draft), rows_if_unwritten=first, kept_as=kept_as)
+            written = _Export(rows=rows.count, digest=file_digest(draft), rows_if_unwritten=new.first, kept_as=kept_as)
+            if notes:
+                self._note(notes, folder.path.name, written.digest, rows, new)
             exports.files[str(target)] = written
             folder.write_note('exports', exports)
             draft.replace(target)
@@ -71,7 +155,31 @@ class OutFile:
             draft.unlink(missing_ok=True)
         written.rows_if_unwritten = None
         folder.write_note('exports', exports)
-        return folder.path / kept_as if kept_as else None
+        replaced = folder.path / kept_as if kept_as else None
+        added = rows.count - new.first - len(new.left_out) if self.adds else None
+        return Written(self.path, added, len(new.left_out), guarded, replaced)
+
+    def _note(self, notes: OutNotes, job: str, digest: str, rows: JobRows, new: NewRows) -> None:
+        """Note the job's finished items, unless the rows that it added earlier may be gone from the file."""
+        if rows.finished is not None and (not new.first or notes.has_write_of(job)):
+            unexplained = self._count_rows() if notes.unexplained_rows is None else notes.unexplained_rows
+            notes.add_write(job, digest, unexplained, _confirmed(rows, rows.finished, notes.match_field))
+        else:
+            notes.add_write('', digest, (self._count_rows() if self.adds else 0) + sum(1 for _ in new), ())
+
+    def _count_rows(self) -> int:
+        return sum(1 for _ in export.read_rows(self.path))
+
+
+def _confirmed(rows: JobRows, finished: Collection[int], field: str | None) -> Collection[int]:
+    """Return the finished items, less those that the file's field shows to have no row.
+
+    A job of a few items may not find the field by itself, and then takes an item without a row for finished.
+    """
+    if rows.match_field or not field:
+        return finished
+    named = {item_key(name_at(json_rows.parse_row(row), field) or '') for row in json_rows.lines(rows.path)}
+    return named if named <= set(finished) else finished
 
 
 def _keep(path: Path, folder: JobFolder) -> str:

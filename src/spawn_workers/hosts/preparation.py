@@ -1,12 +1,14 @@
 """Makes this machine's checks of a job, and opens its folder."""
 
 import asyncio
+import logging
 import shutil
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from ..checkpoint.checkpoint import KEY as CHECKPOINT
 from ..errors import JobError
 from ..inputs import Settings
 from ..planning.waiting import unless_stopped
@@ -18,7 +20,10 @@ from .local_list import STANDARD_INPUT, LocalList, find_list, spool_standard_inp
 from .local_worker import LocalWorker, find_local_worker
 from .order import Order
 from .out_file import OutFile
+from .out_notes import OutNotes
 from .text import short_path
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -30,12 +35,15 @@ class Prepared:
     worker: LocalWorker | None
     local_list: LocalList | None
     out: OutFile | None
+    notes: OutNotes | None
+    is_redo: bool
     folder: JobFolder
 
 
 async def prepare(order: Order, settings: Settings, frontend: Frontend, stack: AsyncExitStack) -> Prepared:
-    """Return the job, whose folder stays locked until `stack` closes."""
-    worker = find_local_worker(settings, order.command)
+    """Return the job, whose folder and result file stay locked until `stack` closes."""
+    stop, storage = frontend.stop_requested, order.cwd / order.storage
+    worker = find_local_worker(settings, order.command, order.cwd)
     if worker and settings.skip_done and not (order.out or frontend.done_rows):
         raise JobError('skipDone needs the rows of an earlier job: set outFile to the file that has them.')
     if order.out and settings.fire_and_forget:
@@ -44,33 +52,57 @@ async def prepare(order: Order, settings: Settings, frontend: Frontend, stack: A
     names = order.lists or tuple(filter(None, [settings.input_file]))
     spool = Path(stack.enter_context(TemporaryDirectory()), 'standard input') if STANDARD_INPUT in names else None
     if spool:
-        await unless_stopped(frontend.stop_requested, asyncio.to_thread(spool_standard_input, spool))
-    local_list = find_list(_with_spool(names, spool), settings, order.storage, link_headers(settings))
+        await unless_stopped(stop, asyncio.to_thread(spool_standard_input, spool))
+    local_list = find_list(_with_spool(names, spool), settings, order, link_headers(settings))
     if worker and (name := settings.input_urls_dataset_id) and not local_list:
         place = order.storage / 'datasets'
         raise JobError(f'inputUrlsDatasetId "{name}" was not found in {place}. Name a folder there.')
 
-    out = None
+    out = notes = redone = None
     if order.out:
-        redone = local_list.redone_job(order.storage) if local_list and names else None
+        redone = local_list.redone_job(storage) if local_list and names else None
         if redone and redone.get('matchField') and settings.exactly_once and settings.matches_rows:
-            # A redo that is run twice then adds nothing twice.
             settings = settings.model_copy(update={'skip_done': True, 'match_field': redone['matchField']})
-        out = OutFile(order.out, settings.skip_done or redone is not None, settings.attach_item_as)
-        read = [*(local_list.files if local_list else ()), order.input_path, spool and Path('/dev/stdin')]
-        await unless_stopped(frontend.stop_requested, asyncio.to_thread(out.check, filter(None, read)))
+        adds = settings.skip_done or redone is not None
+        out = OutFile(order.cwd / order.out, adds, settings.attach_item_as, [*map(str.strip, settings.unique_by or ())])
+        out.check(
+            filter(None, [*(local_list.files if local_list else ()), order.input_path, spool and Path('/dev/stdin')])
+        )
 
-    identity = await unless_stopped(
-        frontend.stop_requested, asyncio.to_thread(Identity.of, settings, worker, local_list)
-    )
-    folder = stack.enter_context(open_job_folder(order.storage, identity))
+    identity = await unless_stopped(stop, asyncio.to_thread(Identity.of, settings, worker, local_list))
+    folder = stack.enter_context(open_job_folder(storage, identity))
     if out:
-        out.draft(folder).unlink(missing_ok=True)
+        notes = await _take_file(out, folder, settings, stop, stack)
+        if out.adds and _is_overtaken(folder, notes):
+            logger.warning(
+                f'Another job has written {short_path(out.path)} since. A new job does what is still missing.'
+            )
+            folder.finish()
+            folder = stack.enter_context(open_job_folder(storage, identity))
     if spool:  # The command that goes on with the job needs the list again.
         kept = Path(shutil.move(spool, folder.state / spool.name))
-        order = replace(order, lists=_with_spool(names, short_path(kept)))
-        local_list = find_list(order.lists, settings, order.storage, link_headers(settings))
-    return Prepared(order, settings, worker, local_list, out, folder)
+        order = replace(order, lists=_with_spool(names, short_path(kept, order.cwd)))
+        local_list = find_list(order.lists, settings, order, link_headers(settings))
+    return Prepared(order, settings, worker, local_list, out, notes, redone is not None, folder)
+
+
+async def _take_file(
+    out: OutFile, folder: JobFolder, settings: Settings, stop: asyncio.Event, stack: AsyncExitStack
+) -> OutNotes:
+    """Lock the result file, and return its notes as they then are."""
+    if not settings.dry_run:
+        await stack.enter_async_context(out.lock(stop))
+    out.draft(folder).unlink(missing_ok=True)
+    notes = stack.enter_context(closing(await unless_stopped(stop, asyncio.to_thread(out.open_notes))))
+    notes.match_field = settings.named_match_field or notes.match_field
+    return notes
+
+
+def _is_overtaken(folder: JobFolder, notes: OutNotes) -> bool:
+    """Tell whether another job may have done items of this stopped one, whose rows name none."""
+    if not folder.has_begun or folder.summary().get('matchField'):
+        return False
+    return notes.has_write_after(folder.path.name, folder.file(CHECKPOINT).stat().st_mtime)
 
 
 def _with_spool(names: tuple[str, ...], spool: Path | str | None) -> tuple[str, ...]:

@@ -45,7 +45,7 @@ def run(
         worker: An Actor's folder, which runs on this machine, or an Actor's name, which runs on Apify.
         command: In place of `worker`, a command that reads items from standard input and prints JSON Lines.
         urls: The items themselves, or the path or link of a list.
-        out: A `.jsonl`, `.json` or `.csv` file for the rows.
+        out: A `.jsonl`, `.json`, `.csv` or `.xlsx` file for the rows.
         storage: Where jobs are kept.
         **inputs: Any input of the Actor in snake_case, such as `worker_count`. They start from the recommended ones.
 
@@ -113,6 +113,8 @@ class _JobThread(threading.Thread):
             if notice := ended.replacement_notice():
                 is_loss = not (ended.is_whole and ended.result.summary.rows)
                 logger.log(logging.WARNING if is_loss else logging.INFO, f'{self._order.out} was replaced. {notice}')
+            for label, remark in ended.written.remarks() if ended.written else ():
+                logger.warning(f'{label} in {self._order.out}: {remark}')
             for place in ended.stored_in:
                 logger.info(f'What the workers stored is in {place}')
             return ended.result

@@ -2,16 +2,19 @@
 
 import logging
 import shutil
-from collections.abc import Iterator
+from array import array
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
 from ..api import datasets
-from ..api.client import Api
+from ..api.client import Api, parse_object
 from ..core.words import count_of
+from ..items.matching import name_at
 from ..reports.records import Summary
 from .folder import FAILED_ITEMS, ITEMS_WITHOUT_ROWS, LEFTOVERS, MISSING_ITEMS, JobFolder
-from .json_rows import parse_row
+from .json_rows import lines, parse_row
+from .out_notes import item_key
 
 logger = logging.getLogger(__name__)
 
@@ -95,3 +98,19 @@ async def fetch_leftovers(api: Api, folder: JobFolder, summary: Summary, *, requ
                 if name == FAILED_ITEMS or not requires_rows:
                     file.seek(0)
                     shutil.copyfileobj(file, both)
+
+
+async def finished_items(api: Api, folder: JobFolder, summary: Summary, name_field: str) -> Sequence[int] | None:
+    """Return the keys of the job's items that are not among its leftovers, or None if those could not be listed."""
+    if summary.items.done < summary.items.total and not summary.failed_items_dataset_id:
+        return None
+    if summary.items_without_rows and not summary.items_without_rows_dataset_id:
+        return None
+    finished = array('q')
+    if summary.input_dataset_id and (summary.rows or summary.duplicate_rows):  # With no row at all, none is done.
+        leftovers = lines(path) if (path := folder.path / MISSING_ITEMS).exists() else ()
+        missing = {item_key(name_at(parse_object(item), name_field) or '') for item in leftovers}
+        async for page in datasets.pages(api, summary.input_dataset_id, 0, summary.items.total):
+            names = filter(None, (name_at(parse_object(item), name_field) for item in page))
+            finished.extend(key for key in map(item_key, names) if key not in missing)
+    return finished

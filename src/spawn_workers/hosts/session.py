@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ..api.client import Api
 from ..checkpoint import checkpoint as checkpoints
+from ..checkpoint.format import Output
 from ..host import Display, Host, UserFiles, WorkerPlace
 from ..inputs import Settings
 from ..job import run_job
@@ -20,10 +21,10 @@ from .folder import MISSING_ITEMS
 from .frontend import Frontend
 from .next_step import NextSteps, from_anywhere, prepare_next_steps
 from .order import Order
-from .out_file import OutFile
+from .out_file import JobRows, Written
 from .preparation import Prepared, prepare
 from .result import Result
-from .results_file import ResultsFile, fetch_leftovers
+from .results_file import ResultsFile, fetch_leftovers, finished_items
 from .store import Store, explain_disk_errors
 from .text import short_path
 
@@ -40,10 +41,8 @@ class EndedJob:
     is_local: bool
     next_steps: NextSteps
     stored_in: list[Path]
-    out: OutFile | None
-    """None if no file was asked for, or it was left as it was."""
-    replaced: Path | None
-    """A copy of what `out` held before."""
+    written: Written | None
+    """None if no result file was asked for, or it was left as it was."""
 
     @property
     def is_whole(self) -> bool:
@@ -51,9 +50,9 @@ class EndedJob:
         return self.result.summary.succeeded and not (self.result.folder / MISSING_ITEMS).exists()
 
     def replacement_notice(self) -> str | None:
-        if not self.replaced:
+        if not (self.written and self.written.replaced):
             return None
-        kept = f'What the file held before is kept in {short_path(self.replaced)}'
+        kept = f'What the file held before is kept in {short_path(self.written.replaced)}'
         if not self.result.summary.rows:
             return f'The new result is empty. {kept}'
         return kept if self.is_whole else f'The new result is partial. {kept}'
@@ -71,6 +70,7 @@ async def run_here(order: Order, settings: Settings, frontend: Frontend) -> Asyn
         yield ended
         if not ended.result.summary.can_resume:
             job.folder.finish()
+            connection.drop_copies(ended.result.summary.output_dataset_id)
 
 
 async def _run(job: Prepared, connection: Connection, frontend: Frontend) -> EndedJob:
@@ -81,17 +81,21 @@ async def _run(job: Prepared, connection: Connection, frontend: Frontend) -> End
     if not settings.dry_run:
         logger.info(f'The report is kept current in {short_path(folder.file("REPORT"))}')
     if not job.worker:
-        await asyncio.gather(warn_of_left_runs(api, job.order.storage, folder), warn_of_new_build(api, folder))
+        storage = job.order.cwd / job.order.storage
+        await asyncio.gather(warn_of_left_runs(api, storage, folder), warn_of_new_build(api, folder))
 
     steps, store = prepare_next_steps(job.order, folder), Store(folder, frontend)
     host = _host(job, connection, frontend, store, steps)
     summary = await store.until_a_write_fails(asyncio.create_task(run_job(host, settings)))
 
-    rows = await _own_rows(job, api, store.results, summary)
-    out = job.out if rows and (summary.succeeded or summary.rows) else None
-    replaced = out.write(folder, rows, summary.rows) if out and rows else None
     await fetch_leftovers(api, folder, summary, requires_rows=job.settings.require_rows)
-    return EndedJob(Result(summary, folder.path, rows), bool(job.worker), steps, connection.stored_in(), out, replaced)
+    rows = written = None
+    if summary.status != 'STARTED' and (checkpoint := await checkpoints.load(folder, with_journal=False)):
+        rows = await _own_rows(job, api, store.results, checkpoint.output, summary)
+        if job.out and (summary.succeeded or summary.rows):
+            finished = await finished_items(api, folder, summary, checkpoint.header.items.text_field or 'url')
+            written = job.out.write(folder, JobRows(rows, summary.rows, summary.match_field, finished), job.notes)
+    return EndedJob(Result(summary, folder.path, rows), bool(job.worker), steps, connection.stored_in(), written)
 
 
 def _host(job: Prepared, connection: Connection, frontend: Frontend, store: Store, steps: NextSteps) -> Host:
@@ -103,14 +107,16 @@ def _host(job: Prepared, connection: Connection, frontend: Frontend, store: Stor
         report_secs=REPORT_SECS,
         spell=frontend.spell,
         run_link=connection.run_link,
-        rows_place=frontend.rows_place or (str(out.path.absolute()) if out else store.results.path.name),
-        resume_command=from_anywhere(steps.resume) if frontend.gives_commands else None,
-        redo_command=from_anywhere(steps.redo) if frontend.gives_commands else None,
+        rows_place=frontend.rows_place or (str(out.path) if out else store.results.path.name),
+        resume_command=from_anywhere(steps.resume, job.order.cwd) if frontend.gives_commands else None,
+        redo_command=from_anywhere(steps.redo, job.order.cwd) if frontend.gives_commands else None,
     )
     files = UserFiles(
         local_list=job.local_list.read if job.local_list else None,
         link_headers=link_headers(job.settings),
         done_rows=done_rows if job.settings.skip_done else None,
+        notes=job.notes if out and out.adds else None,
+        is_redo=job.is_redo,
         keep_rows=store.keep_rows,
     )
     worker = WorkerPlace(
@@ -121,13 +127,11 @@ def _host(job: Prepared, connection: Connection, frontend: Frontend, store: Stor
     return Host(connection.api, store, display, files=files, worker=worker, stop_requested=frontend.stop_requested)
 
 
-async def _own_rows(job: Prepared, api: Api, results: ResultsFile, summary: Summary) -> Path | None:
-    """Return the file of the job's rows, unless the job has only planned or started its workers."""
-    if summary.status == 'STARTED' or not (checkpoint := await checkpoints.load(job.folder, with_journal=False)):
-        return None
+async def _own_rows(job: Prepared, api: Api, results: ResultsFile, output: Output, summary: Summary) -> Path:
+    """Return the file of the job's rows."""
     if job.settings.output_dataset_id and not job.settings.exactly_once and not job.worker:
         logger.warning(
             'With shared output, rows that anything else wrote to the dataset during the job cannot be told from '
             "the job's own, and are in its result. Set outputMode to exactlyOnce to keep them out."
         )
-    return await results.complete(api, checkpoint.output.dataset_id, checkpoint.output.rows_before, summary.rows)
+    return await results.complete(api, output.dataset_id, output.rows_before, summary.rows)

@@ -13,6 +13,6 @@ def harmless(text: str) -> str:
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def short_path(path: Path) -> str:
+def short_path(path: Path, start: Path | None = None) -> str:
     """Return the shorter of the relative and the absolute path."""
-    return min(os.path.relpath(path), str(path), key=len)
+    return min(os.path.relpath(path, start), str(path), key=len)

@@ -6,8 +6,9 @@ import os
 import re
 import secrets
 import socket
+import sqlite3
 from collections.abc import Callable
-from contextlib import AsyncExitStack, closing
+from contextlib import AsyncExitStack, closing, suppress
 from pathlib import Path
 from typing import Self
 
@@ -18,7 +19,7 @@ from .actor_api import ActorApi
 from .actors import Actor, Actors
 from .commands import command_actor
 from .copies import Copies
-from .database import Databases
+from .database import Databases, transaction
 from .direct_proxy import DirectProxy
 from .environment import Environments
 from .folders import ActorFolder
@@ -76,7 +77,7 @@ class EmbeddedPlatform:
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
-            databases = stack.enter_context(closing(Databases(self._state_dir, self._shared_dir)))
+            databases = self._databases = stack.enter_context(closing(Databases(self._state_dir, self._shared_dir)))
             listener = stack.enter_context(socket.create_server(('127.0.0.1', 0)))
             self.url = f'http://127.0.0.1:{listener.getsockname()[1]}'
             proxy = await stack.enter_async_context(DirectProxy(self._warn))
@@ -139,6 +140,13 @@ class EmbeddedPlatform:
     def stored_in(self) -> list[Path]:
         """Return the folders and files that hold plain copies of what the runs stored."""
         return self._copies.places()
+
+    def drop_copies(self, dataset_id: str | None) -> None:
+        """Delete a dataset of the job's own whose rows are kept elsewhere, and free the space of all deleted rows."""
+        with suppress(sqlite3.Error):  # The job is whole without this, which needs room on the disk.
+            with transaction(db := self._databases.own):
+                db.execute('DELETE FROM storages WHERE id = ?', (dataset_id,))
+            db.execute('VACUUM')
 
     def _create_app(self, environments: Environments) -> web.Application:
         runs = self._runs

@@ -1,9 +1,10 @@
-"""Finds the items that have a row in the output already, for `skipDone`."""
+"""Finds the items of a list that are done already, for `skipDone` and for a redo."""
 
 import itertools
 import logging
 import re
 from collections.abc import AsyncIterator
+from dataclasses import replace
 
 from .. import clock
 from ..api import datasets
@@ -12,10 +13,14 @@ from ..api.runs import Json
 from ..errors import JobError
 from ..host import Host
 from ..inputs import Settings
-from ..items.matching import SAMPLE_ROWS, Receipts, name_at, names_in
+from ..items.matching import SAMPLE_ROWS, Receipts, is_error_row, name_at, names_in
 from .reading import Batches, Row
 
-_USUAL_NAME = re.compile(r'(.*\.)?((input|request|start|page|source)_?)?(url|text)|searchString|query', re.IGNORECASE)
+_USUAL_FIELDS = {
+    'url': (r'#debug\.url|input|(input|request|original)[._]?url', 'url', r'(start|page|source)_?url|metadata\.url'),
+    'text': (r'input(\.text)?|search_?(string|term|query)', 'query|term|keyword', 'text'),
+}
+"""What workers call the field that has a row's URL or text, from the surest name to the least sure."""
 
 logger = logging.getLogger(__name__)
 
@@ -35,42 +40,124 @@ async def earlier_rows(
 
 
 class DoneItems:
-    """Tells which items of a list have a row."""
+    """Tells which items are done: by a result file's notes, and by the earlier rows that no notes explain."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings, self._receipts = settings, Receipts(0)
+    def __init__(self, host: Host, settings: Settings) -> None:
+        self._host, self._settings, self._notes = host, settings, host.files.notes
         self._key = 'text' if settings.plain_items else 'url'
+        self._index, self._has_row = Receipts(0), bytearray()
+        self._has_matched = False
 
-    async def load(self, host: Host, output_id: str | None, batches: Batches) -> None:
-        """Match the output's rows to the list, or refuse if they name no items."""
-        settles_at = clock.now() + host.api.settle_secs
+    async def load(self, output_id: str | None, batches: Batches) -> None:
+        """Match the earlier rows to the list, or refuse if it is in doubt which of their fields names the items."""
+        if not self._settings.skip_done:
+            return
+        await clock.sleep_until(clock.now() + self._host.api.settle_secs if output_id else 0)
+        if not (sample := await anext(self._pages(output_id), None)):
+            return
+        has_names = False
         async for batch in batches:
-            self._receipts.add([name_at(row.item, self._key) or '' for row in batch if isinstance(row, Row)])
-        if output_id:
-            await clock.sleep_until(settles_at)
-        field, has_rows, has_names = None, False, False
-        async for rows, _ in earlier_rows(host, output_id):
-            has_rows = has_rows or not all(row.get('#error') for row in rows)
-            if field := field or self._field(rows):
-                has_names = has_names or any(name_at(row, field) for row in rows)
-                self._receipts.take(rows, field)
-        if has_rows and not (has_names and self._receipts.has_names) and self._receipts.marks:
-            raise JobError(
-                'skipDone cannot tell which items are done, because no field of the rows so far names an item. '
-                'Set matchField to the field that does, or drop skipDone.'
-            )
-        if field:
-            logger.info(f'Items that the field "{field}" of an earlier row names are left out.')
-
-    def _field(self, rows: list[Json]) -> str | None:
-        """Return the field that names items. If the whole list is new, only its name can tell."""
-        usual = (field for row in rows for field, _ in names_in(row) if _USUAL_NAME.fullmatch(field))
-        return self._settings.named_match_field or self._receipts.find_field(rows) or min(usual, key=len, default=None)
+            names = [name_at(row.item, self._key) or '' for row in batch if isinstance(row, Row)]
+            self._index.add(names)
+            self._has_row += bytes(len(names))
+            has_names = has_names or any(names)
+        if not self._has_row:
+            return
+        given = self._settings.named_match_field or self._remembered_field(sample)
+        usual = self._usual_field(sample)
+        if not (has_names and (field := given or usual or self._index.find_field(sample))):
+            raise _question('no field of the rows so far names an item')
+        await self._mark(output_id, field)
+        if not given:
+            await self._confirm(output_id, field, is_usual=bool(usual))
+        self._has_matched = True
+        if self._notes:
+            self._notes.match_field = field
+        logger.info(f'Items that the field "{field}" of an earlier row names are left out.')
 
     def without_done(self, rows: list[Row]) -> list[Row]:
-        matches = self._receipts.find([name_at(row.item, self._key) for row in rows])
-        return [
-            row
-            for row, match in zip(rows, matches, strict=True)
-            if not match or self._receipts.lacks_row(match.positions[0])
-        ]
+        names, notes = [name_at(row.item, self._key) for row in rows], self._notes
+        are_done = [False] * len(rows)
+        if self._has_matched:
+            are_done = [bool(match and self._has_row[match.positions[0]]) for match in self._index.find(names)]
+        if notes and notes.unexplained_rows is not None:
+            are_done = [
+                is_done or notes.has_finished(name or '') for is_done, name in zip(are_done, names, strict=True)
+            ]
+        elif notes and not self._settings.skip_done and any(notes.has_finished(name or '') for name in names):
+            raise JobError(
+                'Rows of these items have been added to the file before. It has changed since, and its rows name no '
+                'items, so they might be added twice. Choose another outFile.'
+            )
+        return [row for row, is_done in zip(rows, are_done, strict=True) if not is_done]
+
+    async def _pages(self, output_id: str | None) -> AsyncIterator[list[Json]]:
+        """Yield the earlier rows that only their own fields can tie to items."""
+        files = self._host.files
+        if (own_rows := files.done_rows) and (notes := self._notes):
+            files = replace(files, done_rows=lambda: itertools.islice(own_rows(), notes.unexplained_rows))
+        async for rows, _ in earlier_rows(replace(self._host, files=files), output_id):
+            if results := [row for row in rows if not is_error_row(row)]:
+                yield results
+
+    def _remembered_field(self, sample: list[Json]) -> str | None:
+        """Return the field of the notes. If the file has changed, it must still name items that they know."""
+        if not (self._notes and (field := self._notes.match_field)):
+            return None
+        names = [name for row in sample if (name := name_at(row, field))]
+        is_current = self._notes.unexplained_rows is not None
+        return field if any(is_current or self._notes.has_finished(name) for name in names) else None
+
+    def _usual_field(self, sample: list[Json]) -> str | None:
+        """Return the field that is called as one that names items. If the whole list is new, nothing else can tell."""
+        fields = dict.fromkeys(field for row in sample for field, _ in self._possible_names(row))
+        usual = (
+            field for name in _USUAL_FIELDS[self._key] for field in fields if re.fullmatch(name, field, re.IGNORECASE)
+        )
+        return next(usual, None)
+
+    def _possible_names(self, row: Json) -> list[tuple[str, str]]:
+        return [(field, name) for field, name in names_in(row) if self._key == 'text' or '://' in name]
+
+    async def _mark(self, output_id: str | None, field: str) -> None:
+        """Mark the items that this field names. A redo's items lacked a row, so a near match is another item's."""
+        has_field = False
+        async for rows in self._pages(output_id):
+            names = [name_at(row, field) for row in rows]
+            has_field = has_field or any(names)
+            for match in filter(None, self._index.find(names)):
+                if (match.is_exact or not self._host.files.is_redo) and not self._has_row[match.positions[0]]:
+                    for position in match.positions:
+                        self._has_row[position] = True
+        if not has_field:
+            raise _question(f'no row so far has the field "{field}"')
+
+    async def _confirm(self, output_id: str | None, field: str, *, is_usual: bool) -> None:
+        """Refuse a field that was only worked out, if another would leave out other items.
+
+        A field with an unusual name could be a link to a neighbour. So it must also name an item in most rows, and no
+        row may name two.
+        """
+        row_count = match_count = 0
+        async for rows in self._pages(output_id):
+            own = self._index.find([name_at(row, field) for row in rows])
+            row_count, match_count = row_count + len(rows), match_count + len(own) - own.count(None)
+            others = [
+                (match, *pair) for row, match in zip(rows, own, strict=True) for pair in self._possible_names(row)
+            ]
+            for (match, other, _), rival in zip(others, self._index.find([name for *_, name in others]), strict=True):
+                if not rival or (match and match.positions == rival.positions):
+                    continue
+                if not (is_usual and self._has_row[rival.positions[0]]):
+                    raise _question(f'the fields "{field}" and "{other}" of the rows so far name different items')
+        if not is_usual and 2 * match_count < row_count:
+            raise _question(
+                f'the field "{field}" names an item in only {match_count:,} of the {row_count:,} rows so far'
+            )
+
+
+def _question(doubt: str) -> JobError:
+    return JobError(
+        f'skipDone cannot tell which items are done, because {doubt}. '
+        "Set matchField to the field that has each row's own item, or drop skipDone."
+    )

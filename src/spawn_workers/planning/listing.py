@@ -71,6 +71,7 @@ class Lister:
     def __init__(self, host: Host, settings: Settings, history: History, *, hands: int, min_items: int) -> None:
         self._host, self._api, self._settings, self._history = host, host.api, settings, history
         self._hands, self._min_items = hands, min_items
+        self._skips_done = settings.skip_done or host.files.notes is not None
 
     async def prepare(self, output_id: str | None) -> Listing:
         host, settings = self._host, self._settings
@@ -83,7 +84,7 @@ class Lister:
         text_field = listing.items.text_field = reader.column if reader and settings.plain_items else None
         if listing.items.dataset_id == output_id:
             raise JobError('outputDatasetId is the input dataset, whose rows would be taken for URLs. Choose another.')
-        if not listing.total or not ((reader and not text_field) or settings.deduplicate or settings.skip_done):
+        if not listing.total or not ((reader and not text_field) or settings.deduplicate or self._skips_done):
             self._deal_dataset(listing)
             return listing
         await self._settle(listing)
@@ -141,8 +142,8 @@ class Lister:
     ) -> Listing:
         """Copy the list, dealing it on the way. A dry run reads all of it too, but stores nothing."""
         api, settings, done = self._api, self._settings, None
-        if settings.skip_done:
-            await (done := DoneItems(settings)).load(self._host, output_id, read(lambda _: None))
+        if self._skips_done:
+            await (done := DoneItems(self._host, settings)).load(output_id, read(lambda _: None))
         writer = None if settings.dry_run else datasets.Writer(api, await api.create_dataset())
         items = ItemList(dataset_id=writer.dataset_id if writer else '(a new dataset)', text_field=text_field)
         listing, origins, spool = Listing(items, is_upload=True), list[tuple[int, int]](), Spool()

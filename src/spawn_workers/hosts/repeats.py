@@ -1,0 +1,38 @@
+"""Finds the rows of a job that a result file has already."""
+
+import json
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+
+from ..api.runs import Json
+from ..items.matching import name_at, value_at
+from . import export, json_rows
+from .json_rows import NewRows
+from .tables import text_at
+
+
+def find_repeats(path: Path, rows: NewRows, match_field: str | None, unique_by: Sequence[str]) -> set[int]:
+    """Return the numbers of the rows whose name another job has put in the file, or whose unique values are there."""
+    if not (export.has_content(path) and (match_field or unique_by)):
+        return set()
+    is_table = export.is_table(path)
+
+    def name(row: Json) -> int | None:
+        return hash(text) if match_field and (text := name_at(row, match_field)) else None
+
+    def combination(row: Json) -> int:
+        if is_table:
+            return hash(tuple(text_at(row, field, rows.item_field) for field in unique_by))
+        return hash((json.dumps([value_at(row, field) for field in unique_by], sort_keys=True),))
+
+    def keys(row: Json) -> set[int]:
+        has_values = any(value_at(row, field) is not None for field in unique_by)
+        return {key for key in (name(row), combination(row) if has_values else None) if key is not None}
+
+    new = {key for row in map(json_rows.parse_row, rows) for key in keys(row)}
+    # A job that was stopped may have more rows for an item than those that it added then.
+    new -= set(map(name, map(json_rows.parse_row, islice(json_rows.lines(rows.path), rows.first))))
+    known = {key for row in export.read_rows(path) for key in (name(row), combination(row)) if key in new}
+    numbered = enumerate(map(json_rows.parse_row, rows), rows.first) if known else ()
+    return {number for number, row in numbered if not known.isdisjoint(keys(row))}

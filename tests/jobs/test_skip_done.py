@@ -1,0 +1,52 @@
+"""`skipDone` on a dataset works out which field names the items, and asks when that is in doubt."""
+
+import json
+
+import pytest
+from outcomes import SAFE, naming
+from simulation.driver import trial
+from simulation.world import url_of
+
+
+def run_after(rows, **inputs):
+    """Run items 0 to 19 into a dataset that has these rows."""
+    job = trial(20, 2, naming(), **SAFE, outputDatasetId='all', skipDone=True, **inputs)
+    job.platform.dataset('all').add([json.dumps(row).encode() for row in rows], 0)
+    return job.run()
+
+
+def never_run(job):
+    return sorted(set(range(20)) - {number for run in job.platform.workers() for number in run.items})
+
+
+@pytest.mark.parametrize(
+    ('rows', 'skipped'),
+    [
+        ([{'url': url_of(n), 'related': url_of(4 - n)} for n in range(5)], range(5)),
+        ([{'link': url_of(n), 'image': {'url': f'https://cdn.test/{n}'}} for n in range(8)], range(8)),
+        ([{'url': f'{url_of(n)}/moved', 'inputUrl': url_of(n)} for n in range(2000, 16, -1)], range(17, 20)),
+        ([{'url': url_of(n)} for n in range(100, 110)], ()),
+    ],
+)
+def test_a_field_that_nothing_speaks_against_is_taken(rows, skipped):
+    assert never_run(run_after(rows)) == list(skipped)
+
+
+@pytest.mark.parametrize(
+    'rows',
+    [
+        [{'url': url_of(n), 'related': url_of(n - 15)} for n in range(20, 35)],
+        [{'url': url_of(n), 'next': url_of(n + 1)} for n in range(10)],
+        [{'link': url_of(n), 'next': url_of(n + 1)} for n in range(10)],
+        [{'link': url_of(n), 'related': url_of(n - 10)} for n in range(20, 120)],
+    ],
+)
+def test_a_link_to_another_item_is_a_question_before_any_start(rows):
+    job = run_after(rows)
+    assert 'Set matchField' in job.summary['message']
+    assert not job.platform.runs
+
+
+def test_match_field_settles_the_question():
+    rows = [{'url': url_of(n), 'next': url_of(n + 1)} for n in range(10)]
+    assert never_run(run_after(rows, matchField='url')) == list(range(10))
