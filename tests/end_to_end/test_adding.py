@@ -182,8 +182,27 @@ def test_rows_that_no_sheet_holds_go_to_another_file_without_being_run_again(cli
     assert (seen(tmp_path / 'rows.csv'), len(visits(tmp_path))) == (['a', 'b'], 2)
 
 
-def test_a_finished_jobs_folder_holds_its_rows_once(cli, flags, tmp_path):
-    cli(*flags(items(*range(40))), env={'PAD': '250000'})
+ACTOR = """
+import asyncio
+from apify import Actor
+
+async def main():
+    async with Actor:
+        for item in (await Actor.get_input())['startUrls']:
+            await Actor.push_data({'url': item['url'], 'pad': 'x' * 250_000})
+
+asyncio.run(main())
+"""
+
+
+@pytest.mark.parametrize('worker', ['command', 'actor'])
+def test_a_finished_jobs_folder_holds_its_rows_once(worker, cli, flags, tmp_path):
+    command = flags(items(*range(40)))
+    if worker == 'actor':
+        (tmp_path / 'actor').mkdir()
+        (tmp_path / 'actor/main.py').write_text(ACTOR)
+        command = 'run', '--worker', './actor', '--items-field', 'startUrls', *command[3:]
+    cli(*command, env={'PAD': '250000'})
     sizes = [path.stat().st_size for path in job_folder(tmp_path).rglob('*')]
     assert 10**7 < max(sizes) < sum(sizes) < 1.1 * 10**7
 

@@ -68,7 +68,7 @@ async def run_call(call: Call) -> int:
             jobs = [await api.get(f'actor-runs/{job["id"]}') or job for job in jobs]
             count = await datasets.count(api, run['defaultDatasetId'])
             rows = await ResultsFile(folder).complete(api, run['defaultDatasetId'], 0, count)
-            platform.drop_copies(run['defaultDatasetId'])
+            platform.drop_datasets([run['defaultDatasetId']])
         succeeded = run['status'] == 'SUCCEEDED'
         lines = [line for job in jobs for line in _job_lines(job, folder)]
         lines += [('Rows', short_path(out.path if out else rows))] if count else []

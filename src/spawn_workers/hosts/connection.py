@@ -4,6 +4,7 @@ import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from ..api.client import Api, http_transport
 from ..errors import JobError
 from ..host import api_link_headers, console_link
 from ..inputs import Settings
+from ..reports.records import Summary
 from .folder import JobFolder
 from .local_worker import LocalWorker
 
@@ -27,8 +29,8 @@ class Connection:
     run_link: Callable[[str], str] = console_link
     stored_in: Callable[[], list[Path]] = list
     """Returns where the workers' own files and named datasets are."""
-    drop_copies: Callable[[str | None], None] = lambda _: None
-    """Takes the output dataset of a job that has ended for good, whose rows are in its folder."""
+    drop_copies: Callable[[Summary], None] = lambda _: None
+    """Frees the disk of the list and the delivered rows, once the job has ended for good."""
 
 
 @asynccontextmanager
@@ -44,7 +46,7 @@ async def connect(settings: Settings, worker: LocalWorker | None, folder: JobFol
                 else platform.add_command(worker.command, worker.folder),
                 lambda run_id: platform.log_path(run_id).relative_to(folder.path).as_posix(),
                 platform.stored_in,
-                platform.drop_copies,
+                partial(_drop_copies, platform, settings),
             )
     elif token:
         yield Connection(Api(http_transport(_api_url(), token), secrets=(token,)), settings.worker_actor_id)
@@ -53,6 +55,13 @@ async def connect(settings: Settings, worker: LocalWorker | None, folder: JobFol
             f'The worker "{settings.worker_task_id or settings.worker_actor_id}" is not a folder here, so it '
             'would run on Apify, which needs a token: set APIFY_TOKEN, or use `apify login` with `apify run`.'
         )
+
+
+def _drop_copies(platform: 'EmbeddedPlatform', settings: Settings, summary: Summary) -> None:
+    copies = {summary.input_dataset_id, summary.output_dataset_id}
+    if settings.items_field:  # Such a worker writes to its run's own dataset, which the job does not delete.
+        copies |= platform.datasets_of_successful_runs()
+    platform.drop_datasets(copies.difference(summary.kept_dataset_ids))
 
 
 def embedded_platform(folder: JobFolder) -> 'EmbeddedPlatform':

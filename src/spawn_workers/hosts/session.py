@@ -70,7 +70,7 @@ async def run_here(order: Order, settings: Settings, frontend: Frontend) -> Asyn
         yield ended
         if not ended.result.summary.can_resume:
             job.folder.finish()
-            connection.drop_copies(ended.result.summary.output_dataset_id)
+            connection.drop_copies(ended.result.summary)
 
 
 async def _run(job: Prepared, connection: Connection, frontend: Frontend) -> EndedJob:

@@ -7,7 +7,7 @@ import re
 import secrets
 import socket
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AsyncExitStack, closing, suppress
 from pathlib import Path
 from typing import Self
@@ -141,12 +141,15 @@ class EmbeddedPlatform:
         """Return the folders and files that hold plain copies of what the runs stored."""
         return self._copies.places()
 
-    def drop_copies(self, dataset_id: str | None) -> None:
-        """Delete a dataset of the job's own whose rows are kept elsewhere, and free the space of all deleted rows."""
-        with suppress(sqlite3.Error):  # The job is whole without this, which needs room on the disk.
+    def drop_datasets(self, ids: Iterable[str | None]) -> None:
+        """Delete these of the job's own datasets, and free the space of all rows that were deleted."""
+        with suppress(sqlite3.Error):  # It needs room on the disk, and the job is whole without it.
             with transaction(db := self._databases.own):
-                db.execute('DELETE FROM storages WHERE id = ?', (dataset_id,))
+                db.executemany('DELETE FROM storages WHERE id = ?', zip(ids))
             db.execute('VACUUM')
+
+    def datasets_of_successful_runs(self) -> set[str]:
+        return {self._runs.get(run_id)['defaultDatasetId'] for run_id in self._runs.ids(statuses=['SUCCEEDED'])}
 
     def _create_app(self, environments: Environments) -> web.Application:
         runs = self._runs
