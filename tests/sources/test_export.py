@@ -22,9 +22,10 @@ def folder(tmp_path):
 
 @pytest.fixture
 def export(tmp_path, folder):
-    def write(name, content, **options):
+    def write(name, content, match_field=None, **options):
         (source := folder.path / 'rows').write_bytes(content)
-        OutFile(tmp_path / name, **options).write(folder, JobRows(source, content.count(b'\n')))
+        out = OutFile(tmp_path / name, **options)
+        out.write(folder, JobRows(source, content.count(b'\n'), match_field), out.open_notes())
         return tmp_path / name
 
     return write
@@ -82,6 +83,14 @@ def texts(rows):
     return [[text_at(row, field, None) for field in ('n', 'id', 'text', 'more', 'more.a')] for row in rows]
 
 
+@pytest.mark.parametrize('meanwhile', [b'', b'{"url": "a", "n": 1}\n', b'{"url": "b"}\n{"url": "a", "n": 1}\n'])
+def test_a_job_that_goes_on_adds_what_a_changed_file_lacks(export, meanwhile):
+    rows = [b'{"url": "a", "n": 1}\n', b'{"url": "b"}\n', b'{"url": "a", "n": 2}\n']
+    export('out.jsonl', b''.join(rows[:2]), 'url', adds=True).write_bytes(meanwhile)
+    path = export('out.jsonl', b''.join(rows), 'url', adds=True)
+    assert sorted(path.read_bytes().splitlines(keepends=True)) == sorted(rows)
+
+
 def dies_at(path):
     def replace(self, target):
         if target == path:
@@ -114,7 +123,7 @@ def test_a_file_that_cannot_be_added_to_is_refused_before_the_job(tmp_path, name
 def test_a_failed_export_leaves_the_old_file_and_nothing_else(tmp_path, folder):
     (path := tmp_path / 'out.csv').write_text('old')
     with pytest.raises(FileNotFoundError):
-        OutFile(path).write(folder, JobRows(tmp_path / 'absent', 1))
+        OutFile(path).write(folder, JobRows(tmp_path / 'absent', 1), OutFile(path).open_notes())
     assert [file.read_text() for file in tmp_path.iterdir() if file.is_file()] == ['old']
 
 

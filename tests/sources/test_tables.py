@@ -26,7 +26,8 @@ def write(tmp_path):
         folder = JobFolder.create(tmp_path / 'storage', f'job{next(numbers)}')
         lines = [row if isinstance(row, str) else json.dumps(row) for row in rows]
         (source := folder.path / 'results.jsonl').write_text(''.join(f'{line}\n' for line in lines))
-        return OutFile(tmp_path / name, **options).write(folder, JobRows(source, len(rows)))
+        out = OutFile(tmp_path / name, **options)
+        return out.write(folder, JobRows(source, len(rows)), out.open_notes())
 
     return write
 

@@ -7,6 +7,7 @@ import re
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -74,7 +75,8 @@ async def run_call(call: Call) -> int:
         lines += [('Rows', short_path(out.path if out else rows))] if count else []
         if out and (succeeded or count):
             async with out.lock(asyncio.Event()):
-                written = out.write(folder, JobRows(rows, count))
+                with closing(out.open_notes()) as notes:
+                    written = out.write(folder, JobRows(rows, count), notes)
             lines += written.remarks()
             if kept := written.replaced:
                 lines.append(('Replaced', f'What {short_path(out.path)} held before is kept in {short_path(kept)}'))

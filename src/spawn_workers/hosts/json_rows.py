@@ -7,7 +7,6 @@ import shutil
 from codecs import BOM_UTF8
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
@@ -22,17 +21,23 @@ _NEXT_MARK = re.compile(rb'(?:[^"\[\]{},]++|"(?:[^"\\]++|\\.)*+")*+([\[\]{},])')
 
 @dataclass(frozen=True)
 class NewRows:
-    """The rows of a JSON Lines file from row number `first` on, but for the numbers in `left_out`."""
+    """The rows of a JSON Lines file that go to a result: those from number `first` on, with two kinds of exception."""
 
     path: Path
     first: int = 0
     item_field: str | None = None
     """Where each row has its item, which a table spreads over columns."""
+    again: Collection[int] = ()
+    """The numbers of earlier rows that go too."""
     left_out: Collection[int] = ()
 
     def __iter__(self) -> Iterator[bytes]:
-        rows = islice(enumerate(lines(self.path)), self.first, None)
-        return (row for number, row in rows if number not in self.left_out)
+        return (row for _, row in self.numbered())
+
+    def numbered(self) -> Iterator[tuple[int, bytes]]:
+        for number, row in enumerate(lines(self.path)):
+            if (number >= self.first or number in self.again) and number not in self.left_out:
+                yield number, row
 
 
 def parse_row(line: bytes) -> Json:

@@ -19,7 +19,7 @@ from . import export, json_rows
 from .folder import JobFolder, Note, file_digest
 from .json_rows import NewRows
 from .out_notes import OutNotes, item_key
-from .repeats import find_repeats
+from .repeats import find_lost, find_repeats
 from .text import short_path
 
 logger = logging.getLogger(__name__)
@@ -67,18 +67,11 @@ class Written:
 
     def remarks(self) -> Iterator[tuple[str, str]]:
         """Yield what the user must know of how the file differs from the job's rows, each with a label."""
+        repeats, cells = count_of(self.repeats, 'row'), count_of(self.guarded_cells, 'cell')
         if self.repeats:
-            rows = count_of(self.repeats, 'row')
-            yield (
-                'Left out',
-                f"{rows} that the file had already, by their item, address or unique fields. The job's folder has all.",
-            )
+            yield 'Left out', f"{repeats} whose item, address or unique fields the file had. The job's folder has all."
         if self.guarded_cells:
-            cells = count_of(self.guarded_cells, 'cell')
-            yield (
-                'Guarded',
-                f"{cells} got a ' in front, so as not to be taken for a formula. An .xlsx result needs none.",
-            )
+            yield 'Guarded', f"{cells} got a ' in front, so as not to run as a formula. An .xlsx result needs none."
 
 
 @dataclass(frozen=True)
@@ -124,7 +117,7 @@ class OutFile:
         """Return the temporary file, whose name is fixed so that the job's next life can remove it."""
         return self.path.resolve().with_name(f'.spawn-workers-{folder.digest}.tmp')
 
-    def write(self, folder: JobFolder, rows: JobRows, notes: OutNotes | None = None) -> Written:
+    def write(self, folder: JobFolder, rows: JobRows, notes: OutNotes) -> Written:
         """Put the job's rows in the file, in one step."""
         target, draft = self.path.resolve(), self.draft(folder)
         exports = folder.read_note('exports', _Exports) or _Exports()
@@ -132,22 +125,27 @@ class OutFile:
         is_ours = has_old and file_digest(target) == last.digest
         first = last.rows if is_ours or last.rows_if_unwritten is None else last.rows_if_unwritten
         new = NewRows(rows.path, first if self.adds and has_old else 0, self.item_field)
-        if notes:
-            notes.compare()  # The user may have changed the file while the job ran.
-            if not self.adds:
-                notes.forget()
-            notes.match_field = notes.match_field or rows.match_field
+        notes.compare()  # The user may have changed the file while the job ran.
+        if not self.adds:
+            notes.forget()
+        field = notes.match_field = notes.match_field or rows.match_field
+        may_lack_rows = new.first > 0 and not notes.has_write_of(folder.path.name)
+        if may_lack_rows and field:
+            new = replace(new, again=find_lost(self.path, new, field))
         if self.adds:
-            field = notes.match_field if notes else rows.match_field
             new = replace(new, left_out=find_repeats(self.path, new, field, self.unique_by))
+        added = rows.count - new.first + len(new.again) - len(new.left_out)
         kept_as = last.kept_as
         try:
             guarded = export.write_draft(draft, self.path, new, add=self.adds)
             if has_old and not self.adds and not is_ours:
                 kept_as = _keep(target, folder)
             written = _Export(rows=rows.count, digest=file_digest(draft), rows_if_unwritten=new.first, kept_as=kept_as)
-            if notes:
-                self._note(notes, folder.path.name, written.digest, rows, new)
+            if may_lack_rows or rows.finished is None:  # Then only the rows themselves can tell what is done.
+                notes.add_write('', written.digest, (self._count_rows() if self.adds else 0) + added, ())
+            else:
+                unexplained = self._count_rows() if notes.unexplained_rows is None else notes.unexplained_rows
+                notes.add_write(folder.path.name, written.digest, unexplained, _confirmed(rows, rows.finished, field))
             exports.files[str(target)] = written
             folder.write_note('exports', exports)
             draft.replace(target)
@@ -156,16 +154,7 @@ class OutFile:
         written.rows_if_unwritten = None
         folder.write_note('exports', exports)
         replaced = folder.path / kept_as if kept_as else None
-        added = rows.count - new.first - len(new.left_out) if self.adds else None
-        return Written(self.path, added, len(new.left_out), guarded, replaced)
-
-    def _note(self, notes: OutNotes, job: str, digest: str, rows: JobRows, new: NewRows) -> None:
-        """Note the job's finished items, unless the rows that it added earlier may be gone from the file."""
-        if rows.finished is not None and (not new.first or notes.has_write_of(job)):
-            unexplained = self._count_rows() if notes.unexplained_rows is None else notes.unexplained_rows
-            notes.add_write(job, digest, unexplained, _confirmed(rows, rows.finished, notes.match_field))
-        else:
-            notes.add_write('', digest, (self._count_rows() if self.adds else 0) + sum(1 for _ in new), ())
+        return Written(self.path, added if self.adds else None, len(new.left_out), guarded, replaced)
 
     def _count_rows(self) -> int:
         return sum(1 for _ in export.read_rows(self.path))

@@ -92,7 +92,7 @@ async def _run(job: Prepared, connection: Connection, frontend: Frontend) -> End
     rows = written = None
     if summary.status != 'STARTED' and (checkpoint := await checkpoints.load(folder, with_journal=False)):
         rows = await _own_rows(job, api, store.results, checkpoint.output, summary)
-        if job.out and (summary.succeeded or summary.rows):
+        if job.out and job.notes and (summary.succeeded or summary.rows):
             finished = await finished_items(api, folder, summary, checkpoint.header.items.text_field or 'url')
             written = job.out.write(folder, JobRows(rows, summary.rows, summary.match_field, finished), job.notes)
     return EndedJob(Result(summary, folder.path, rows), bool(job.worker), steps, connection.stored_in(), written)
