@@ -47,7 +47,7 @@ class Settings(_Model):
     input_urls: list[Any] | None = None
     """URLs to process, or links to lists of them."""
     input_file: str | None = None
-    """A list as text, CSV, TSV, JSON, JSON Lines or xlsx, uploaded or linked. A Google Sheets share link works too."""
+    """An uploaded or linked list: text, CSV, JSON, JSON Lines, xlsx, a sitemap, a feed or a shared Google Sheet."""
     input_urls_dataset_id: str | None = None
     """Id or name of a dataset of requests: url, and optionally method, payload, headers and userData."""
     url_column: str | None = None
@@ -57,7 +57,7 @@ class Settings(_Model):
     plain_items: bool = False
     """Items are any text, such as search terms or ids. urlColumn picks their column."""
     encoding: str | None = None
-    """The encoding of a text list that has no byte-order mark, such as windows-1252. Unset, it is UTF-8."""
+    """The encoding of a text list that has no byte-order mark, such as windows-1252 or cp949. Unset, it is UTF-8."""
     skip_done: bool = False
     """Leave out the items that have a row in the output already, and add to it."""
 

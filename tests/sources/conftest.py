@@ -26,6 +26,7 @@ def read(tmp_path, notices):
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.seen.append((self.path, self.headers['Authorization']))
+        self.server.last_headers = self.headers
         status, headers, body = self.server.answers.pop(0)
         self.send_response(status)
         for name, value in headers.items():

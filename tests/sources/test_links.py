@@ -1,4 +1,5 @@
 import gzip
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -113,3 +114,24 @@ def test_a_gzip_file_may_be_compressed_again_on_the_way(server):
 def test_an_inline_list_needs_a_url():
     with pytest.raises(JobError, match='inputUrls has no URL'):
         list(read_inline([{'url': ''}], url_column=None))
+
+
+def test_a_silent_server_is_given_up(monkeypatch):
+    monkeypatch.setenv('no_proxy', '127.0.0.1')
+    monkeypatch.setattr(download, 'SILENCE_SECS_MAX', 0.05)
+    with socket.create_server(('127.0.0.1', 0)) as silent, pytest.raises(JobError, match='was silent'):
+        fetch(f'http://127.0.0.1:{silent.getsockname()[1]}/list')
+
+
+def test_a_redirect_gets_its_cookie_and_not_the_link(server):
+    server.answers = [(302, {'Location': '/there', 'Set-Cookie': 'pass=1'}, b''), (200, {}, LIST)]
+    assert fetch(f'{server.url}/here?token=secret') == REQUESTS
+    assert server.last_headers['Cookie'] == 'pass=1'
+    assert 'secret' not in str(server.last_headers)
+
+
+def test_redirects_end(server):
+    server.answers = [(302, {'Location': '/again'}, b'')] * 20
+    with pytest.raises(JobError, match='answered 302'):
+        fetch(server.url)
+    assert len(server.seen) == 11

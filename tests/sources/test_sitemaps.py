@@ -73,14 +73,56 @@ def test_indexes_end_at_a_depth_and_a_number(read, server, monkeypatch):
             'not a plain sitemap',
             id='entity',
         ),
-        pytest.param(f'<rss><link>{A}</link></rss>', 'not a plain sitemap', id='other XML'),
+        pytest.param(f'<shops><link>{A}</link></shops>', 'not a plain sitemap', id='other XML'),
         pytest.param(pages(A, B)[:-12], 'not valid XML', id='cut short'),
         pytest.param(pages(A, f'{B}?a=1&b=2;', A), 'line 4: not valid XML', id='bare ampersand'),
         pytest.param(pages(A + 'x' * 2 * limits.ROW_CHARS_MAX), 'too long', id='long'),
         pytest.param(pages('<a>' * 200), 'too deeply nested', id='deep'),
         pytest.param(pages(), 'has no URL', id='empty'),
+        pytest.param(f'<urlset><url><loc>{A}?a=1&b=2</loc></url></urlset>', 'line 1: not valid XML', id='one line'),
+        pytest.param(pages(A) + b'Cached', 'not valid XML', id='text after the end'),
+        pytest.param('User-agent: *\nDisallow: /\n', 'robots.txt that names no sitemap', id='robots'),
     ],
 )
 def test_refusals_name_the_cause(read, content, message):
     with pytest.raises(JobError, match=message):
         read(content)
+
+
+FEEDS = {
+    'RSS': f"""<rss xmlns:atom="atom"><channel><link>https://home.test</link><image><link>{B}</link></image>
+        <item><atom:link href="{B}"/><guid>{B}?id=1</guid><link> {A} </link><enclosure url="{B}"/></item>
+        <item><guid>{B}</guid></item>
+        <item><guid isPermaLink="false">{A}</guid></item></channel></rss>""",
+    'RSS 1.0': f"""<rdf:RDF xmlns:rdf="rdf" xmlns="rss"><channel><link>https://home.test</link></channel>
+        <item><link>{A}</link></item>
+        <item><link>{B}</link></item>
+        <item/></rdf:RDF>""",
+    'Atom': f"""<feed xmlns="http://www.w3.org/2005/Atom"><link href="https://home.test"/>
+        <entry><link rel="edit" href="{B}"/><source><link href="{B}"/></source><link href="{A}"/></entry>
+        <entry><link rel="alternate" href="{B}"/><link rel="alternate" hreflang="de" href="{A}"/></entry>
+        <entry><link rel="enclosure" href="{A}"/></entry></feed>""",
+}
+
+
+@pytest.mark.parametrize('feed', FEEDS.values(), ids=FEEDS)
+def test_a_feed_gives_the_page_of_each_entry(read, feed):
+    *items, skipped = read(feed)
+    assert items == [{'url': A}, {'url': B}]
+    assert (skipped.line, skipped.reason) == (4, 'the URL is missing')
+
+
+def test_a_robots_txt_stands_for_the_sitemaps_that_it_names(server):
+    robots = (
+        f'# Sitemap: {server.url}/old\r\nUser-agent: *\r\nDisallow: /a,b\r\n\r\n'
+        f'sitemap:{server.url}/index # all pages\r\nSITEMAP : /feed\r\nSitemap: {server.url}/index\r\n'
+    )
+    bodies = [robots.encode(), index(f'{server.url}/one'), pages(B), FEEDS['Atom'].encode()]
+    server.answers = [(200, {}, body) for body in bodies]
+    *items, _ = read_link(f'{server.url.replace("//", "//a:b@")}/robots.txt')
+    assert [item['url'] for item in items] == [B, A, B]
+    assert server.seen[1:] == [('/index', None), ('/one', None), ('/feed', None)]
+
+
+def test_a_title_does_not_make_a_robots_txt(read):
+    assert read(f'Sitemap: shoes\n{A}\n', name='robots.txt') == [{'url': A}]

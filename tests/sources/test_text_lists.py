@@ -227,12 +227,27 @@ def test_encoding_applies_unless_there_is_a_byte_order_mark(read):
     assert read(text.encode('cp1252'), encoding='latin-1') == NAMED
     assert read(text.encode('utf-16le'), encoding='UTF-16LE') == NAMED
     assert read(text.encode('utf-8-sig'), encoding='windows-1252') == NAMED
-    with pytest.raises(JobError, match='encoding "ansi!" is not known'):
-        read(text.encode(), encoding='ansi!')
+
+
+@pytest.mark.parametrize(
+    ('encoding', 'name'),
+    [('cp949', '가게'), ('cp850', 'Zoë'), ('iso-2022-kr', '가게'), ('utf-8-sig', 'Zoë'), ('utf_32', 'Zoë')],
+)
+def test_encoding_takes_the_names_of_python(read, encoding, name):
+    content = f'url,name\n{A},{name}\n'.encode(encoding)
+    assert read(content, encoding=encoding) == [{'url': A, 'userData': {'name': name}}]
+
+
+@pytest.mark.parametrize('encoding', ['ansi!', 'base64', 'rot13', 'idna', 'undefined', 'a\0'])
+def test_a_name_that_is_no_encoding_of_text_is_refused(read, encoding):
+    with pytest.raises(JobError, match=r'encoding ".*" is not known'):
+        read(A, encoding=encoding)
 
 
 def test_a_long_cell_leaves_the_limit_of_the_csv_module_alone(read):
     assert len(read(f'url,note\n{A},{"x" * 200_000}')[0]['userData']['note']) == 200_000
+    with pytest.raises(JobError, match='line 2: a double quote'):
+        read(f'url,note\n{A},"' + f'{"x" * 200_000}\n' * 11)
     assert csv.field_size_limit() < 200_000
 
 
@@ -247,3 +262,40 @@ def test_a_small_gzip_file_cannot_unpack_without_end(read, monkeypatch, filler, 
     packed = gzip.compress(f'{A}\n'.encode()) + gzip.compress(filler * (1_000_000 // len(filler))) * 300
     with pytest.raises(JobError, match=message):
         read(packed)
+
+
+@pytest.mark.parametrize('first', ['# of reviews', '#', '# rank'])
+@pytest.mark.parametrize('column', ['url', 'target'])
+def test_a_header_and_a_row_may_begin_with_a_number_sign(read, first, column):
+    text = f'# Mine,all,of them\n{first},{column}\n# 1 in shoes,{A}\n# later, perhaps\n# 2,\n# 3, {B}\n'
+    one, skipped, three = read(text, name='list.csv')
+    assert one == {'url': A, 'userData': {first: '# 1 in shoes'}}
+    assert (skipped.text, three['url']) == ('# 2', B)
+
+
+def test_a_cell_after_a_tab_may_begin_with_a_number_sign(read):
+    rows = read(f'{A}\t# 1 in shoes\t5\n{B}\t# 2 in shoes\t6\n')
+    assert rows[0] == {'url': A, 'userData': {'column2': '# 1 in shoes', 'column3': '5'}}
+
+
+def test_a_header_with_a_number_sign_shows_that_a_csv_file_has_columns(read):
+    assert read(f'# target,name\n{A},Ann\n{B},Zoë\n', name='list.csv') == NAMED
+
+
+@pytest.mark.parametrize('note', ['200', '[200] [Shoes, red]', '2026-01-05 10:00'])
+def test_a_space_in_every_line_is_asked_about_and_both_answers_work(read, note):
+    text = f'{A} {note}\n# checked\n{B} {note}\n'
+    with pytest.raises(JobError, match='the space in each line may start a column'):
+        read(f'Checked pages\n{text}')
+    assert read(text, url_column='1') == [{'url': url, 'userData': {'column2': note}} for url in (A, B)]
+    assert read(f'url note\n{text}', url_column='url')[0] == {'url': A, 'userData': {'note': note}}
+    assert read(f'url\n{text}')[0] == {'url': f'{A} {note}'.replace(' ', '%20')}
+
+
+def test_text_after_a_host_needs_no_question(read):
+    assert read('https://a.test [200]\n') == [{'url': 'https://a.test', 'userData': {'column2': '[200]'}}]
+
+
+@pytest.mark.parametrize('text', [f'{A} 1.pdf\n{B}', f'"{A} 1.pdf"\n', f'File\n{A} 1.pdf\n', f'{A} 1.pdf\t2\n'])
+def test_any_other_space_belongs_to_the_url(read, text):
+    assert read(text, name='list.csv')[0]['url'] == f'{A}%201.pdf'

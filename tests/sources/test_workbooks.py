@@ -121,3 +121,25 @@ def test_a_repeated_text_counts_each_time(read, rows, cells):
 def test_refusals_name_the_cause(read, make, message):
     with pytest.raises(JobError, match=message):
         read(make())
+
+
+@pytest.mark.parametrize('order', [list, reversed])
+@pytest.mark.parametrize('header', [[], [['username']]])
+@pytest.mark.parametrize('own', [[[A]], [['Website'], ['a.test/x']]])
+def test_dotted_words_on_another_sheet_are_no_domains(read, notices, order, header, own):
+    sheets = dict(order([('Pages', own), ('Users', [*header, ['jo.bloggs'], ['al.smith']])]))
+    assert read(saved(workbook(**sheets))) == [{'url': A}]
+    assert notices[-1] == 'list: left out the sheets that have no items: "Users".'
+
+
+@pytest.mark.parametrize('first', [A, 'a.test/x'])
+def test_domains_under_the_lists_own_header_are_read_on_every_sheet(read, first):
+    assert read(saved(workbook(One=[['Shop'], [first]], Two=[['Shop'], ['b.test/y']]))) == [{'url': A}, {'url': B}]
+
+
+@pytest.mark.parametrize(('one', 'two'), [([['a.test/x']], [['b.test/y']]), ([[A]], [['Domain'], ['b.test/y']])])
+def test_any_other_doubt_between_sheets_is_a_question(read, one, two):
+    content = saved(workbook(One=one, Two=two))
+    with pytest.raises(JobError, match=r'several sheets, "One", "Two"\. Set urlColumn'):
+        read(content)
+    assert read(content, url_column='1') == [{'url': A}, {'url': B}]

@@ -6,25 +6,43 @@ from itertools import islice
 from typing import Any
 
 from ..errors import JobError
-from .limits import SAMPLE_ROWS
+from .limits import NAMES_SHOWN_MAX, SAMPLE_ROWS
 from .options import Options
 from .rows import excerpt, request_key
-from .urls import as_url, full_url, has_scheme, is_blank, trim
+from .urls import bare_url, full_url, has_scheme, is_blank, trim
 
 PLAIN_HINT = 'If the items are other text, such as search terms or ids, set plainItems.'
 
-_URL_NAME = re.compile(r'(?:web ?)?(?:url|uri|link|href|site|page|domain)s?$', re.IGNORECASE)
+_URL_NAME = re.compile(r'(?:url|uri|link|href|site|page|domain)s?$', re.IGNORECASE)
+_SITE_NAME = re.compile(
+    r'(?:site|domain|host|homepage)s?[ _-]?(?:name|url)?$|^(?:web ?)?(?:web|www|url|uri|link|href|page)s?$',
+    re.IGNORECASE,
+)
 _ITEM_NAME = re.compile(
     r'(?:search|user|product)?[ _-]?(?:text|term|query|queries|keyword|id|name|handle|sku|url)s?', re.IGNORECASE
 )
-NAMES_SHOWN_MAX = 20
-
-Column = tuple[str, Sequence[Any]]
-"""A name and the first values."""
 
 
 class NoItemsError(JobError):
     """The items are not here, though another sheet or array of the same source may have them."""
+
+
+class Column:
+    """What a column's first values say of it."""
+
+    def __init__(self, name: str, values: Sequence[Any]) -> None:
+        full, dotted, blank = (sum(map(bool, map(test, values))) for test in (full_url, bare_url, is_blank))
+        self.name, self.full, self.dotted, self.addresses = name, full, dotted, full + dotted
+        self.is_dotted = dotted > full
+        """Whether it holds mostly dotted words, which may be domains, user names or anything else."""
+        is_tried = any(map(has_scheme, values))
+        is_list = (self.addresses or is_tried) and (2 * self.addresses >= len(values) - blank or suggests_urls(name))
+        self.rank = 3 if is_list else 2 if full else int(is_tried)
+        """3 for a column of addresses, 2 for a stray link among notes, 1 for a mistyped link, and otherwise 0."""
+
+    def beats(self, other: 'Column') -> bool:
+        """Whether these are full URLs that leave no doubt that the other column's dotted words are not the list."""
+        return self.addresses >= other.addresses and (names_site(self.name) or not names_site(other.name))
 
 
 def is_wanted(name: Any, url_column: str | None) -> bool:
@@ -32,9 +50,9 @@ def is_wanted(name: Any, url_column: str | None) -> bool:
     return isinstance(name, str) and trim(name).casefold() == trim(url_column or 'url').casefold()
 
 
-def is_url_name(name: str) -> bool:
-    """Whether a column's name says only that it holds URLs: `Link` does, and `Logo link` does not."""
-    return bool(_URL_NAME.match(trim(name)))
+def names_site(name: str) -> bool:
+    """Whether a name says that its column holds the sites: `Company domain` and `Link` do, `Logo link` does not."""
+    return bool(_SITE_NAME.search(trim(name)))
 
 
 def is_item_name(name: str) -> bool:
@@ -56,50 +74,35 @@ def choose_column(columns: Mapping[str, Sequence[Any]], source: str, options: Op
         raise NoItemsError(
             f'{source} has no column "{options.url_column}". Set urlColumn to one of: {quoted(columns)}.'
         )
-    return _only_column(columns, source) if options.plain else _only_url_column(columns, source)
-
-
-def _only_column(columns: Mapping[str, Sequence[Any]], source: str) -> str:
-    filled = [name for name, values in columns.items() if not all(map(is_blank, values))]
-    candidates = [name for name in filled if request_key(name) != 'userData' and not name.startswith('#')] or filled
-    if len(candidates) > 1:
-        raise JobError(f'{source} has several columns: {quoted(candidates)}. Set urlColumn to the one to use.')
-    if not candidates:
+    if options.plain:
+        filled = [name for name, values in columns.items() if not all(map(is_blank, values))]
+        names = [name for name in filled if request_key(name) != 'userData' and not name.startswith('#')] or filled
+    else:
+        counted = [Column(name, values) for name, values in columns.items()]
+        names = [counted[index].name for index in url_columns(counted)]
+    if len(names) > 1:
+        problem = 'several columns' if options.plain else 'URLs in several columns'
+        raise JobError(f'{source} has {problem}: {quoted(names)}. Set urlColumn to the one to use.')
+    if names:
+        return names[0]
+    if options.plain:
         raise NoItemsError(f'{source} has no items. Put one in each row.')
-    return candidates[0]
-
-
-def _only_url_column(columns: Mapping[str, Sequence[Any]], source: str) -> str:
-    names = list(columns)
-    candidates = [names[index] for index in url_columns(list(columns.items()))]
-    full = [name for name in candidates if any(map(full_url, columns[name]))]
-    if len(full) == 1 and is_url_name(full[0]):  # The others hold only what may be domains.
-        return full[0]
-    if len(candidates) > 1:
-        raise JobError(f'{source} has URLs in several columns: {quoted(candidates)}. Set urlColumn to the one to use.')
-    if not candidates:
-        raise NoItemsError(
-            f'{source} has no URLs, or none in its first {SAMPLE_ROWS:,} rows. '
-            f'Give each row a URL or a domain, in a column of its own. {PLAIN_HINT}'
-        )
-    return candidates[0]
+    raise NoItemsError(
+        f'{source} has no URLs, or none in its first {SAMPLE_ROWS:,} rows. '
+        f'Give each row a URL or a domain, in a column of its own. {PLAIN_HINT}'
+    )
 
 
 def url_columns(columns: Sequence[Column]) -> list[int]:
-    """Return the indexes of the columns that best deserve to be called a column of URLs."""
-    ranks = [_rank(name, values) for name, values in columns]
-    best = max(ranks, default=0)
-    return [index for index, rank in enumerate(ranks) if rank == best > 0]
-
-
-def _rank(name: str, values: Sequence[Any]) -> int:
-    """Rank a column of URLs above a stray link among notes, and that above a mistyped one. A stray domain is a word."""
-    filled = [value for value in values if not is_blank(value)]
-    urls = sum(as_url(value) is not None for value in filled)
-    attempted = any(map(has_scheme, filled))
-    if (urls or attempted) and (2 * urls >= len(filled) or suggests_urls(name)):
-        return 3
-    return 2 if any(map(full_url, filled)) else int(attempted)
+    """Return the indexes of the columns that may be the list's own. More than one is a doubt."""
+    best = max((column.rank for column in columns), default=0)
+    rivals = [at for at, column in enumerate(columns) if column.rank == best > 0]
+    if all(columns[at].is_dotted and not names_site(columns[at].name) for at in rivals):
+        rivals = [at for at, column in enumerate(columns) if column.rank == best > 0 or column.full]
+    full = [at for at in rivals if not columns[at].is_dotted]
+    if len(full) == 1 and all(columns[full[0]].beats(columns[at]) for at in rivals if at != full[0]):
+        return full
+    return rivals
 
 
 def quoted(names: Iterable[str]) -> str:

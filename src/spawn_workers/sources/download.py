@@ -1,38 +1,25 @@
 """Opens a link as a stream of bytes."""
 
-import io
+import asyncio
 import re
-import string
 from base64 import b64encode
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from http.client import HTTPException, HTTPResponse, IncompleteRead
-from typing import Any
-from urllib import request
-from urllib.error import HTTPError, URLError
-from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import closing, contextmanager
+from http.cookiejar import CookieJar
+from urllib.parse import parse_qsl, unquote, urlencode, urljoin, urlsplit
+
+import impit
 
 from ..errors import JobError
-from .limits import check_bytes
+from .limits import REDIRECTS_MAX, SILENCE_SECS_MAX, check_bytes
 from .rows import excerpt
+from .streams import Read
 from .urls import full_url, why_not_url
 
 SHEETS_HOST = 'docs.google.com'
-SILENCE_SECS_MAX = 60
 
-_SHEET_PATH = re.compile(
-    r'/spreadsheets(?:/u/\d+)?/d/(e/)?([\w-]+)(?:/(?:edit|view|preview|htmlview|pubhtml)?(?:/.*)?)?'
-)
-_HANDLERS = (  # Those for files and FTP are left out, so that not even a redirect reaches them.
-    request.ProxyHandler,
-    request.HTTPHandler,
-    request.HTTPSHandler,
-    request.HTTPCookieProcessor,
-    request.HTTPRedirectHandler,
-    request.HTTPDefaultErrorHandler,
-    request.HTTPErrorProcessor,
-    request.UnknownHandler,
-)
+_SHEET_PATH = re.compile(r'/spreadsheets(?:/u/\d+)?/d/(e/)?([\w-]+)(?:/(?:edit|view|preview|htmlview|pubhtml|$).*)?')
+_HEADERS = {'User-Agent': 'spawn-workers', 'Accept-Encoding': 'identity'}
 
 
 class Link:
@@ -45,77 +32,66 @@ class Link:
             parts = urlsplit('')
         if not parts.hostname:
             raise JobError(f'The link to the list cannot be used ({why_not_url(url)}).')
+        self.file_name = unquote(parts.path.rpartition('/')[2].partition(';')[0])
+        self.name = excerpt(f'{parts.hostname}/…/{self.file_name}')
         self._is_sheet = parts.hostname == SHEETS_HOST and parts.path.startswith('/spreadsheets/')
+        if self._is_sheet:
+            self.file_name = 'sheet.csv'
+            self.name = f'Google Sheet {parts.path.partition("/d/")[2].removeprefix("e/")[:8]}…'
         if self._is_sheet and (sheet := _SHEET_PATH.fullmatch(parts.path)):
             given = dict(parse_qsl(f'{parts.query}&{parts.fragment.replace("?", "&")}'))
             kept = {key: given[key] for key in ('gid', 'resourcekey') if key in given}
             path = f'e/{sheet[2]}/pub' if sheet[1] else f'{sheet[2]}/export'
             query = urlencode({'output' if sheet[1] else 'format': 'csv'} | kept)
             parts = parts._replace(path=f'/spreadsheets/d/{path}', query=query)
-        self._parts = parts
-        file_name = unquote(parts.path.rpartition('/')[2].partition(';')[0])
-        self.name = excerpt(f'{parts.hostname}/…/{file_name}')
-        if self._is_sheet:
-            self.name = f'Google Sheet {parts.path.partition("/d/")[2].removeprefix("e/")[:8]}…'
-        self.file_name = 'sheet.csv' if self._is_sheet else file_name
+        login, _, host = parts.netloc.rpartition('@')
+        self._login = {'Authorization': f'Basic {b64encode(unquote(login).encode()).decode()}'} if login else {}
+        self.url = parts._replace(netloc=host).geturl()
 
     @contextmanager
-    def open(self, headers: Mapping[str, str]) -> Iterator[io.BufferedIOBase]:
-        """Stream the body. A failure while it is being read becomes a `JobError` too."""
-        opener = request.OpenerDirector()
-        for handler in _HANDLERS:
-            opener.add_handler(handler())
+    def open(self, headers: Mapping[str, str]) -> Iterator[Read]:
+        """Stream the body. A failure becomes a `JobError`, without the client's own words, which quote the link."""
+        chunks = self._chunks({**self._login, **headers})
         try:
-            with opener.open(self._request(headers), timeout=SILENCE_SECS_MAX) as response:
-                if self._is_sheet and response.headers.get_content_type() == 'text/html':
-                    raise self._private_sheet()
-                check_bytes(response.length or 0, self.name)
-                yield io.BufferedReader(_WholeBody(response))
-        except HTTPError as error:
-            error.close()
-            if self._is_sheet and error.code in {401, 403, 404}:
-                raise self._private_sheet() from None
-            fix = 'Try again later' if error.code == 429 or error.code >= 500 else 'Give a direct link that is public'
-            raise JobError(f'{self.name} cannot be downloaded: the server answered {error.code}. {fix}.') from None
-        except (IncompleteRead, ConnectionError):
-            raise JobError(f'{self.name}: the download was cut short. Try again, or give the list as a file.') from None
-        except (OSError, HTTPException, UnicodeError) as error:
-            cause = error.reason if isinstance(error, URLError) else error
-            detail = cause if isinstance(cause, OSError) else 'not a usable http(s) address or answer'
-            raise JobError(f'{self.name} cannot be downloaded: {detail}. Check the link and try again.') from None
+            with closing(asyncio.new_event_loop()) as loop:  # The blocking client can limit only the whole time.
+                yield lambda: loop.run_until_complete(asyncio.wait_for(anext(chunks, b''), SILENCE_SECS_MAX))
+        except TimeoutError:
+            raise self._failure(f'the server was silent for {SILENCE_SECS_MAX} s. Try again later') from None
+        except (impit.HTTPError, impit.StreamError, impit.InvalidURL) as error:
+            cause = f'it was out of reach or cut short ({type(error).__name__})'
+            raise self._failure(f'{cause}. Check the link and try again, or give the list as a file') from None
 
-    def _request(self, headers: Mapping[str, str]) -> request.Request:
-        credentials, _, host = self._parts.netloc.rpartition('@')
-        url = self._parts._replace(netloc=host.encode('idna').decode(), fragment='').geturl()
-        prepared = request.Request(quote(url, safe=string.punctuation), headers={'User-Agent': 'spawn-workers'})  # noqa: S310
-        if credentials:
-            prepared.add_unredirected_header(
-                'Authorization', f'Basic {b64encode(unquote(credentials).encode()).decode()}'
+    async def _chunks(self, headers: dict[str, str]) -> AsyncIterator[bytes]:
+        if not all(value.isprintable() for value in headers.values()):
+            raise self._failure('the token has a line break. Copy it again')
+        client, url = impit.AsyncClient(headers=_HEADERS, cookie_jar=CookieJar(), timeout=None), self.url
+        for _ in range(REDIRECTS_MAX + 1):  # Left to itself, the client would pass the link on as the Referer.
+            reply = await client.request('GET', url, headers=headers, stream=True)
+            if reply.status_code // 100 != 3 or 'location' not in reply.headers:
+                break
+            url, headers = join(url, reply.headers['location']), {}
+        status = reply.status_code
+        is_page = status == 200 and reply.headers.get('content-type', '').startswith('text/html')
+        if self._is_sheet and (is_page or status in {401, 403, 404}):
+            raise JobError(
+                f'{self.name} is private or does not exist. In Google Sheets, choose Share, '
+                'set General access to "Anyone with the link", and copy the link again.'
             )
-        for name, value in headers.items():
-            if not value.isprintable():  # The HTTP client's own refusal would quote it.
-                raise JobError(f'{self.name} cannot be downloaded: the token has a line break. Copy it again.')
-            prepared.add_unredirected_header(name, value)
-        return prepared
+        if status >= 300:
+            fix = 'Try again later' if status == 429 or status >= 500 else 'Give a direct link that is public'
+            raise self._failure(f'the server answered {status}. {fix}')
+        check_bytes(int(reply.headers.get('content-length', '0').partition(',')[0]), self.name)
+        async for chunk in reply.aiter_bytes():
+            if chunk:
+                yield chunk
 
-    def _private_sheet(self) -> JobError:
-        return JobError(
-            f'{self.name} is private or does not exist. In Google Sheets, choose Share, '
-            'set General access to "Anyone with the link", and copy the link again.'
-        )
+    def _failure(self, cause: str) -> JobError:
+        return JobError(f'{self.name} cannot be downloaded: {cause}.')
 
 
-class _WholeBody(io.RawIOBase):
-    """A response that raises when it ends before its Content-Length, where `HTTPResponse` would just end."""
-
-    def __init__(self, response: HTTPResponse) -> None:
-        self._response = response
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        count = self._response.readinto(buffer)
-        if not count and self._response.length:
-            raise IncompleteRead(b'')
-        return count
+def join(base: str, address: str) -> str:
+    """Resolve an address that may be relative. A malformed one is returned as it is."""
+    try:
+        return urljoin(base, address)
+    except ValueError:
+        return address

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import zip_longest
 from typing import Any
 
 from ..errors import JobError
-from .columns import is_item_name, is_wanted, suggests_urls, url_columns
+from .columns import Column, is_item_name, is_wanted, suggests_urls, url_columns
 from .options import Options
 from .rows import excerpt
-from .urls import as_url, bare_url, full_url, has_scheme, resembles_url
+from .urls import as_url, full_url, has_scheme, resembles_url
 
 Cells = Sequence[Any]
 """Trimmed values. An empty cell is an empty string."""
@@ -18,6 +18,8 @@ Sample = Sequence[tuple[int, Cells]]
 """The first rows that are not empty, with their lines."""
 
 _TITLE_ROWS_MAX = 10
+_DOTTED_NAME = re.compile(r'[\w.-]+\.[\w-]*(?:url|uri|href|domain|hostname|homepage|source|address)s?', re.IGNORECASE)
+_PLAIN_DOMAIN = re.compile(r'^www\.|[/:]|\.(?:com|org|net|edu|gov|test|example|info|shop|app|dev|\w\w)$', re.IGNORECASE)
 _LABEL = re.compile(r'[^\W\d]+(?:[ -][^\W\d]+)?')
 
 
@@ -41,27 +43,43 @@ def _header_above_urls(sample: Sample) -> tuple[int, Cells]:
     rows = [cells for _, cells in sample]
     columns = by_column(rows, max(map(len, rows)))
     names = [next((cell for cell in cells if suggests_urls(cell) and not as_url(cell)), '') for cells in columns]
-    indexes = url_columns(list(zip(names, columns, strict=True)))
-    has_domains = any(sum(bool(bare_url(cell)) for cell in columns[index]) > 1 for index in indexes)
+    counted = list(map(Column, names, columns))
+    indexes = url_columns(counted)
+    top = next((at for at, cells in enumerate(rows) if filled(cells) > 1), 0)
+    has_names = any(map(_is_named, by_column(rows[top:], len(columns))))
 
     def url_cells(cells: Cells) -> list[Any]:
         return [cells[index] for index in indexes if index < len(cells) and cells[index] != '']
 
-    def is_heading(cell: Any) -> bool:
-        """Whether the cell is no URL. A name such as `page.link` is a domain only among other domains."""
-        return not resembles_url(cell) or (suggests_urls(cell) and not has_scheme(cell) and not has_domains)
+    def is_heading(cell: Any, at: int) -> bool:
+        """Whether the cell is no URL. A dotted word is a name by its ending, or where it stands out from its column."""
+        if not resembles_url(cell) or _DOTTED_NAME.fullmatch(cell):
+            return True
+        if has_scheme(cell) or _PLAIN_DOMAIN.search(cell):
+            return False
+        is_alone = any(counted[index].full >= counted[index].dotted == 1 for index in indexes)
+        return is_alone or (has_names and at == top)
 
-    def likelihood(at: int) -> tuple[bool, int, int]:
-        empty_rows_above = sample[at][0] - at
-        return any(map(suggests_urls, url_cells(rows[at]))), filled(rows[at]), empty_rows_above
+    def likelihood(at: int, count: int) -> tuple[bool, int, int, int]:
+        cells, empty_rows_above = rows[at], sample[at][0] - at
+        order = at if str(cells[0]).startswith('#') else count  # Of rows that may be comments, the last is likeliest.
+        return any(map(suggests_urls, url_cells(cells))), min(filled(cells), len(rows[count])), order, empty_rows_above
 
-    count = len(list(takewhile(lambda cells: all(map(is_heading, url_cells(cells))), rows)))
-    if count in {0, len(rows)}:
-        return 0, []
-    at = max(range(count), key=likelihood)
+    count = next((at for at, row in enumerate(rows) if not all(is_heading(cell, at) for cell in url_cells(row))), None)
+    if not count:
+        return (top + 1, rows[top]) if count is None and has_names else (0, [])
+    at = max(range(count), key=lambda at: likelihood(at, count))
     if filled(rows[at]) == 1 < filled(rows[count]):  # Only titles.
         return count, []
     return (at + 1, rows[at]) if url_cells(rows[at]) else (at, [])
+
+
+def _is_named(cells: Cells) -> bool:
+    """Whether a column begins with a usual name, or with a word above nothing but numbers or URLs."""
+    if not cells or str(cells[0]).isdecimal() or has_scheme(cells[0]):
+        return False
+    is_above_data = len(cells) > 1 and all(str(cell).isdecimal() or has_scheme(cell) for cell in cells[1:])
+    return is_above_data or is_item_name(str(cells[0])) or (suggests_urls(cells[0]) and not as_url(cells[0]))
 
 
 def _plain_header(rows: Sequence[Cells], name: str | None, source: str, options: Options) -> tuple[int, Cells]:
@@ -95,9 +113,4 @@ def filled(cells: Cells) -> int:
 
 def by_column(rows: Sequence[Cells], width: int) -> list[list[Any]]:
     """Return the cells of each column that are not empty."""
-    columns: list[list[Any]] = [[] for _ in range(width)]
-    for cells in rows:
-        for column, cell in zip(columns, cells, strict=False):
-            if cell != '':
-                column.append(cell)
-    return columns
+    return [[cell for cell in cells if cell != ''] for cells in zip_longest([''] * width, *rows, fillvalue='')]

@@ -7,15 +7,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
-from itertools import groupby
+from itertools import chain, groupby, islice
 from typing import Any
 
 import ijson
 
 from ..errors import JobError
-from .columns import NAMES_SHOWN_MAX, PLAIN_HINT, NoItemsError, is_wanted, quoted
-from .limits import NESTING_MAX, ROW_CHARS_MAX, peek
-from .lines import whole_lines
+from .columns import PLAIN_HINT, NoItemsError, is_wanted, names_site, quoted
+from .limits import NAMES_SHOWN_MAX, NESTING_MAX, ROW_CHARS_MAX, peek
+from .lines import COMMENT_SIGNS, content_lines, whole_lines
 from .options import Options
 from .records import read_values
 from .rows import Row, SkippedRow, excerpt, request_key
@@ -24,38 +24,33 @@ from .urls import as_url, bare_url, full_url, trim
 _JSON_START = re.compile(r"""\{\s*(?:["'}/]|\w+\s*:|$)|\[\s*(?:["'{\[\]/]|null|$|-?[\d.]+\s*(?:,|\]?$))""")
 _FILTER_FIELD = re.compile(r'glob|pseudo|exclude|(?:allow|block|includ)\w*domain', re.IGNORECASE)
 """In an Actor's input these only look like lists of URLs."""
-_COMMENT = ('//', '#')
+_STEPS = {'start_map': 1, 'start_array': 1, 'end_map': -1, 'end_array': -1}
 _FEED_CHARS = 16_384
 
-Event = tuple[int, str, Any]
-"""A line, the kind of token that ends on it, and the token's value."""
+Array = tuple[str, list[Any], Iterable[tuple[int, Any]]]
+"""A path, the first entries, and all the entries with their lines."""
 
 
-def is_json(sample: Sequence[str], suffix: str, options: Options) -> bool:
-    lines = _content(sample)
+def is_json(lines: Sequence[str], suffix: str, options: Options) -> bool:
     if not lines:
         return False
     if _JSON_START.match(lines[0]):
         return True
     # Lines in quotes may be text or JSON Lines. Plain items would keep their quotes, and URLs differ only in escapes.
     quotes_matter = suffix in {'.json', '.jsonl', '.ndjson'} if options.plain else any('\\' in line for line in lines)
-    return quotes_matter and all(isinstance(_parse_or_none(line), str | int | dict) for line in lines)
+    return quotes_matter and all(isinstance(_parse(line), str | int | dict) for line in lines)
 
 
 def read_json(pieces: Iterable[str], source: str, options: Options) -> Iterator[Row]:
     sample, pieces = peek(pieces)
-    if _is_json_lines(_content(sample), options):
+    if _is_json_lines(content_lines(sample), options):
         return read_values(_line_values(pieces, source), source, options)
     return _read_document(pieces, source, options)
 
 
-def _content(sample: Sequence[str]) -> list[str]:
-    return [line for line in map(trim, sample) if line and not line.startswith(_COMMENT)]
-
-
 def _is_json_lines(lines: Sequence[str], options: Options) -> bool:
     """Whether each line is a row. An object alone on a line is one unless it wraps a list of items."""
-    first = _parse_or_none(lines[0])
+    first = _parse(lines[0])
     if not isinstance(first, dict):
         return isinstance(first, str | int)
     if len(lines) > 1:
@@ -91,11 +86,16 @@ _DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
 
 
 def _parse(line: str) -> Any:
-    with suppress(RecursionError):
+    """Return the line's value, or the `ValueError` that says why it has none."""
+    try:
         value = _DECODER.decode(line)
         if line.count('[') + line.count('{') <= NESTING_MAX or _fits_depth(value, NESTING_MAX):
             return value
-    raise ValueError(f'nested more than {NESTING_MAX} levels deep')
+    except ValueError as error:
+        return error
+    except RecursionError:
+        pass
+    return ValueError(f'nested more than {NESTING_MAX} levels deep')
 
 
 def _fits_depth(value: Any, levels: int) -> bool:
@@ -105,20 +105,11 @@ def _fits_depth(value: Any, levels: int) -> bool:
     return levels > 0 and all(_fits_depth(child, levels - 1) for child in children)
 
 
-def _parse_or_none(line: str) -> Any:
-    try:
-        return _parse(line)
-    except ValueError:
-        return None
-
-
 def _line_values(pieces: Iterable[str], source: str) -> Iterator[tuple[int, Any]]:
     for number, line in enumerate(map(trim, whole_lines(pieces, source)), 1):
-        if line and (as_url(line) or not line.startswith(_COMMENT)):
-            try:
-                value = _parse(line)
-            except ValueError as error:
-                reason = f'not valid JSON: {getattr(error, "msg", error)}'
+        if line and (not line.startswith(COMMENT_SIGNS) or as_url(line)):
+            if isinstance(value := _parse(line), ValueError):
+                reason = f'not valid JSON: {getattr(value, "msg", value)}'
                 value = line if as_url(line) else SkippedRow(source, number, excerpt(line), reason)
             yield number, value
 
@@ -128,12 +119,8 @@ def _read_document(pieces: Iterable[str], source: str, options: Options) -> Iter
     noun = 'items' if options.plain else 'URLs'
     found: list[str] = []
     chosen = False
-    for path, group in groupby(_array_entries(_events(pieces, source), source), key=lambda entry: entry[0]):
-        sample, values = peek((line, value) for _, line, value in group)
-        entries = [value for _, value in sample]
+    for path, entries, values in _candidates(_array_entries(pieces, source), options):
         named = bool(path) and is_wanted(path, url_column)
-        if path and not named and (_FILTER_FIELD.search(path) or not _are_items(entries, options)):
-            continue
         if len(found) < NAMES_SHOWN_MAX:
             found.append(excerpt(path))
         has_column = any(is_wanted(name, url_column) for row in entries if isinstance(row, dict) for name in row)
@@ -152,63 +139,64 @@ def _read_document(pieces: Iterable[str], source: str, options: Options) -> Iter
         raise NoItemsError(f'{source} has no array of {noun}. Give one such as {example}')
 
 
-def _array_entries(events: Iterator[Event], source: str) -> Iterator[tuple[str, int, Any]]:
+def _candidates(entries: Iterable[tuple[str, int, Any]], options: Options) -> Iterator[Array]:
+    """Yield the arrays that may be the list. A short one of dotted words counts only if there is no other."""
+    dotted: list[Array] = []
+    has_other = False
+    for path, group in groupby(entries, key=lambda entry: entry[0]):
+        numbered, values = peek((line, value) for _, line, value in group)
+        sample = [value for _, value in numbered]
+        if path and not is_wanted(path, options.url_column):
+            if _FILTER_FIELD.search(path) or not _are_items(sample, options):
+                continue
+            names = [path, *(name for entry in sample if isinstance(entry, dict) for name in entry)]
+            if not (options.url_column or any(map(names_site, names)) or _are_items(sample, options, domains=False)):
+                held = list(islice(values, len(sample) + 1))
+                if len(held) == len(sample):
+                    dotted = [*dotted[:1], (path, sample, held)]  # Two are enough for a question.
+                    continue
+                values = chain(held, values)
+        has_other = True
+        yield path, sample, values
+    yield from [] if has_other else dotted
+
+
+def _array_entries(pieces: Iterable[str], source: str) -> Iterator[tuple[str, int, Any]]:
     """Yield the path, line and value of each entry of each outermost array."""
     keys: list[str] = []
-    for _, kind, value in events:
-        if kind == 'start_map':
-            keys.append('')
-        elif kind == 'map_key':
-            keys[-1] = value
-        elif kind == 'end_map':
-            keys.pop()
-        elif kind == 'start_array':
-            path = '.'.join(keys)
-            while (first := next(events))[1] != 'end_array':
-                yield path, first[0], _build(first, events, source)
+    path = ''
+    depth = held_chars = 0  # A depth of 1 is inside an outermost array, and between its entries.
+    for line, chars, events in _events(pieces, source):
+        held_chars += chars
+        for kind, value in events:
+            before, depth = depth, depth + (_STEPS.get(kind, 0) if depth else kind == 'start_array')
+            if before <= 1:
+                builder, first_line, held_chars = ijson.ObjectBuilder(), line, 0
+            if before and depth:
+                builder.event(kind, _finite(value) if isinstance(value, Decimal) else value)
+                if depth == 1:
+                    yield path, first_line, builder.value
+            else:
+                keys = {'start_map': [*keys, ''], 'map_key': [*keys[:-1], value], 'end_map': keys[:-1]}.get(kind, keys)
+                path = '.'.join(keys)
+            if depth + len(keys) > NESTING_MAX:
+                raise JobError(f'{source}, line {line}: nested more than {NESTING_MAX} levels deep. Flatten it.')
+        if held_chars > ROW_CHARS_MAX:
+            raise JobError(f'{source}, line {line}: an entry is longer than {ROW_CHARS_MAX:,} characters. Shorten it.')
 
 
-def _build(first: Event, events: Iterator[Event], source: str) -> Any:
-    """Return the value that begins with the event `first`."""
-    line, kind, value = first
-    if kind == 'string':
-        return value
-    builder = ijson.ObjectBuilder()
-    depth = chars = 0
-    while True:
-        builder.event(kind, _finite(value) if isinstance(value, Decimal) else value)
-        depth += kind.startswith('start') - kind.startswith('end')
-        chars += 2 + (len(value) if isinstance(value, str) else 0)
-        if not depth:
-            return builder.value
-        if chars > ROW_CHARS_MAX:
-            raise _too_long(source, line)
-        _, kind, value = next(events)
-
-
-def _events(pieces: Iterable[str], source: str) -> Iterator[Event]:
-    """Parse a document. The parser knows no line numbers, so it gets a line at a time, and a long one in parts."""
+def _events(pieces: Iterable[str], source: str) -> Iterator[tuple[int, int, list[tuple[str, Any]]]]:
+    """Parse a document in parts, since the parser knows no lines. Yield each part's line, length and tokens."""
     events = ijson.sendable_list()
     parser = ijson.basic_parse_coro(events, allow_comments=True)
     line = 1
-    depth = pending_chars = 0
     try:
         for piece in pieces:
             for start in range(0, len(piece), _FEED_CHARS):
-                part = piece[start : start + _FEED_CHARS]
-                parser.send(part.encode())
-                pending_chars = 0 if events else pending_chars + len(part)
-                if pending_chars > ROW_CHARS_MAX:
-                    raise _too_long(source, line)
-                for kind, value in events:
-                    depth += kind.startswith('start') - kind.startswith('end')
-                    if depth > NESTING_MAX:
-                        raise JobError(
-                            f'{source}, line {line}: nested more than {NESTING_MAX} levels deep. Flatten it.'
-                        )
-                    yield line, kind, value
+                parser.send((part := piece[start : start + _FEED_CHARS]).encode())
+                yield line, len(part), events
                 events.clear()
-            line += piece.endswith(('\n', '\r'))
+            line += piece.endswith('\n')
         parser.close()
     except (ValueError, ArithmeticError, SystemError):  # The last is how the C parser passes on the others.
         raise JobError(f'{source}, line {line}: a number or an escape is out of range. Remove it.') from None
@@ -221,7 +209,3 @@ def _events(pieces: Iterable[str], source: str) -> Iterator[Event]:
     finally:
         with suppress(ijson.JSONError):  # A parser that is dropped in mid-document would complain on its own.
             parser.close()
-
-
-def _too_long(source: str, line: int) -> JobError:
-    return JobError(f'{source}, line {line}: an entry is longer than {ROW_CHARS_MAX:,} characters. Shorten it.')

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from ..errors import JobError
 from .columns import PLAIN_HINT
-from .download import Link
+from .download import Link, join
 from .formats import read_stream
-from .limits import SITEMAP_INDEX_LEVELS_MAX, SITEMAP_LINKS_CHARS_MAX, SITEMAPS_MAX, check_size
-from .options import Notify, Options
+from .limits import CHUNK_BYTES, SITEMAP_INDEX_LEVELS_MAX, SITEMAP_LINKS_CHARS_MAX, SITEMAPS_MAX, check_size
+from .options import Options, ReadSettings
 from .records import LINK_KEY, read_values
 from .rows import Item, Row, item_fields
 from .sitemaps import SitemapLink
@@ -19,52 +19,20 @@ from .sitemaps import SitemapLink
 _INLINE = 'inputUrls'
 
 
-def read_path(
-    path: Path,
-    *,
-    url_column: str | None,
-    plain: bool = False,
-    encoding: str | None = None,
-    notify: Notify | None = None,
-) -> Iterator[Row]:
-    """Read a file, in any format.
-
-    Args:
-        path: The file.
-        url_column: The name or number of the column that holds the items, if it should not be looked for.
-        plain: Whether the items are any text rather than URLs.
-        encoding: That of a text without a byte-order mark, if not UTF-8.
-        notify: Is told, once each, of the choices and repairs that were made.
-
-    """
-    source = path.name or str(path)
-    options = Options(url_column, plain, encoding, notify)
+def read_path(path: Path, **settings: Unpack[ReadSettings]) -> Iterator[Row]:
+    """Read a file, in any format."""
+    source, options = path.name or str(path), Options(**settings)
     return _require_item(_Sitemaps(options).follow(_read_file(path, source, options), source), source, options)
 
 
-def read_link(  # noqa: PLR0913
-    url: str,
-    *,
-    url_column: str | None,
-    headers: Mapping[str, str] | None = None,
-    plain: bool = False,
-    encoding: str | None = None,
-    notify: Notify | None = None,
-) -> Iterator[Row]:
+def read_link(url: str, *, headers: Mapping[str, str] | None = None, **settings: Unpack[ReadSettings]) -> Iterator[Row]:
     """Read a file while it downloads. The `headers` go to this address only, not to any that it leads to."""
-    return _read_link(url, headers or {}, Options(url_column, plain, encoding, notify))
+    return _read_link(url, headers or {}, Options(**settings))
 
 
-def read_inline(
-    entries: Sequence[Any],
-    *,
-    url_column: str | None,
-    plain: bool = False,
-    encoding: str | None = None,
-    notify: Notify | None = None,
-) -> Iterator[Row]:
+def read_inline(entries: Sequence[Any], **settings: Unpack[ReadSettings]) -> Iterator[Row]:
     """Read items and links to further lists, in order. An entry's line is its position."""
-    options = Options(url_column, plain, encoding, notify)
+    options = Options(**settings)
     return _require_item(_read_entries(entries, options), _INLINE, options)
 
 
@@ -72,14 +40,15 @@ def _read_file(path: Path, source: str, options: Options) -> Iterator[Row | Site
     check_size(path)
     try:
         with path.open('rb') as file:
-            yield from read_stream(file, source, path.name, options)
+            yield from read_stream(lambda: file.read(CHUNK_BYTES), source, path.name, options)
     except OSError as error:
         raise JobError(f'{path} cannot be read: {error.strerror}. Give the path of a file with the list.') from None
 
 
 def _download(link: Link, headers: Mapping[str, str], options: Options) -> Iterator[Row | SitemapLink]:
-    with link.open(headers) as body:
-        yield from read_stream(body, link.name, link.file_name, options)
+    with link.open(headers) as read:
+        for row in read_stream(read, link.name, link.file_name, options):
+            yield SitemapLink(join(link.url, row.url)) if isinstance(row, SitemapLink) else row
 
 
 def _read_link(url: str, headers: Mapping[str, str], options: Options) -> Iterator[Row]:
@@ -103,25 +72,22 @@ class _Sitemaps:
             if not isinstance(row, SitemapLink):
                 yield row
             elif row.url not in self._seen:
-                self._admit(row.url, source, level)
                 urls.append(row.url)
-        if urls:
-            self._options.notice(f'{source} is a sitemap index: reading the sitemaps that it lists.', topic='index')
-        for link in map(Link, urls):
+                self._seen.add(row.url)
+                self._links_chars += len(row.url)
+                if len(self._seen) > SITEMAPS_MAX or self._links_chars > SITEMAP_LINKS_CHARS_MAX:
+                    raise JobError(f'{source} leads to too many sitemaps. Split them into several jobs.')
+        if urls and level > SITEMAP_INDEX_LEVELS_MAX:
+            raise JobError(f'{source} makes more than {SITEMAP_INDEX_LEVELS_MAX} levels of sitemap indexes.')
+        for url in urls:
+            self._options.notice(f'{source} names sitemaps: reading each of them.', topic='index')
             try:
+                link = Link(url)
                 yield from self.follow(_download(link, {}, self._options), link.name, level + 1)
             except JobError as error:
                 if level > 1:
                     raise
                 raise JobError(f'{error} The index {source} leads to it: to go without it, list the others.') from None
-
-    def _admit(self, url: str, source: str, level: int) -> None:
-        self._seen.add(url)
-        self._links_chars += len(url)
-        if level > SITEMAP_INDEX_LEVELS_MAX:
-            raise JobError(f'{source} makes more than {SITEMAP_INDEX_LEVELS_MAX} levels of sitemap indexes.')
-        if len(self._seen) > SITEMAPS_MAX or self._links_chars > SITEMAP_LINKS_CHARS_MAX:
-            raise JobError(f'{source} leads to too many sitemaps. Split them into several jobs.')
 
 
 def _read_entries(entries: Sequence[Any], options: Options) -> Iterator[Row]:

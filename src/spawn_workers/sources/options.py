@@ -1,15 +1,23 @@
 """Holds how the user asked for a list to be read."""
 
-import codecs
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
-
-import webencodings
-
-from ..errors import JobError
+from typing import TypedDict
 
 Notify = Callable[[str], None]
+
+
+class ReadSettings(TypedDict, total=False):
+    """How a caller asks for a list to be read."""
+
+    url_column: str | None
+    """The name or number of the column that holds the items, if it should not be looked for."""
+    plain: bool
+    """Whether the items are any text rather than URLs."""
+    encoding: str | None
+    """That of a text without a byte-order mark, if not UTF-8."""
+    notify: Notify | None
+    """Is told, once each, of the choices and repairs that were made."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +28,8 @@ class Options:
     plain: bool = False
     encoding: str | None = None
     notify: Notify | None = None
+    is_table: bool = False
+    """Whether the file says that it is a table, as a workbook or a name that ends in .csv does."""
     _topics: set[str] = field(default_factory=set)
 
     @property
@@ -39,12 +49,3 @@ class Options:
         if self.notify and topic not in self._topics:
             self._topics.add(topic)
             self.notify(message)
-
-
-def find_encoding(name: str | None) -> webencodings.Encoding:
-    """Return the encoding of the web that has this name, there or in Python. The default is UTF-8."""
-    with suppress(LookupError, ValueError):
-        label = name or 'utf-8'
-        if found := webencodings.lookup(label) or webencodings.lookup(codecs.lookup(label).name):
-            return found
-    raise JobError(f'encoding "{name}" is not known. Give a name such as windows-1252, shift_jis or utf-16le.')

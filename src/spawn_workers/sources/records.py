@@ -31,7 +31,6 @@ class RecordReader:
         self._source = source
         self._options = Options(url_column, plain, notify=notify)
         self.column = _choose_field(sample, source, self._options)
-        _announce(self.column, source, self._options)
 
     def read(self, record: Mapping[str, Any], line: int) -> Row | None:
         """Return the record's item, or why it has none. An empty record gives None."""
@@ -45,7 +44,6 @@ def read_values(values: Iterable[tuple[int, Any]], source: str, options: Options
     if records := [value for _, value in sample if _is_record(value) and value]:
         alone = [] if options.plain else [{field: value} for _, value in sample if full_url(value)]
         field = _choose_field(records + alone, source, options)
-        _announce(field, source, options)
     elif not options.plain and (texts := [value for _, value in sample if isinstance(value, str) and value]):
         choose_column({'': texts}, source, Options())  # Refuses a list of words, though one may look like a domain.
 
@@ -66,11 +64,9 @@ def _choose_field(sample: Iterable[Mapping[str, Any]], source: str, options: Opt
     for record in sample:
         for name, value in record.items():
             columns[name].append(value)
-    return choose_column(columns, source, options)
-
-
-def _announce(field: str, source: str, options: Options) -> None:
+    field = choose_column(columns, source, options)
     options.notice(f'{source}: took the field "{excerpt(field)}".')
+    return field
 
 
 def _read_record(record: Mapping[str, Any], field: str, source: str, line: int, options: Options) -> Row | None:

@@ -7,12 +7,14 @@ from statistics import mode
 from typing import Any
 
 from ..errors import JobError
-from .columns import NoItemsError, choose_column, is_wanted
-from .headers import Cells, by_column, filled, find_header
+from .columns import Column, NoItemsError, choose_column, is_wanted, suggests_urls
+from .headers import Cells, Sample, by_column, filled, find_header
 from .limits import COLUMNS_MAX, peek
 from .options import Options
 from .rows import Row, SkippedRow, excerpt, make_row, without_secrets
-from .urls import as_url, full_url
+from .urls import as_url, bare_url, full_url
+
+Rows = Iterable[tuple[int, Cells]]
 
 
 class Hyperlink(str):
@@ -26,22 +28,36 @@ class Hyperlink(str):
         return repr((str(self), self.shown))
 
 
-def read_table(
-    rows: Iterable[tuple[int, Cells]], source: str, options: Options, *, may_cut_items: bool
-) -> Iterator[Row]:
-    """Read numbered rows. Where the separator `may_cut_items`, a row that is too wide cannot be trusted."""
-    sample, rows = peek(_filled_rows(rows, source))
+def _find_layout(sample: Sample, source: str, options: Options) -> tuple[int, Cells, list[str], int]:
+    """Return how many rows come before the data, the header, the columns' names and the index of the items' one."""
     if not sample:
         raise NoItemsError(f'{source} is empty. Put one {"item" if options.plain else "URL"} in each row.')
     start, header = find_header(sample, source, options)
     body = [cells for _, cells in sample[start:]]
     names = _column_names(header, max(len(cells) for cells in [header, *body]))
-    index = _item_index(names, body, source, options, has_header=bool(header))
+    return start, header, names, _item_index(names, body, source, options, has_header=bool(header))
+
+
+def own_column(rows: Rows, source: str, options: Options) -> Column:
+    """Return the column that a table would be read by. It has no name if the table has no header."""
+    sample, _ = peek(_filled_rows(rows, source))
+    start, header, names, index = _find_layout(sample, source, options)
+    values = by_column([cells for _, cells in sample[start:]], len(names))[index]
+    return Column(names[index] if header else '', values)
+
+
+def read_table(rows: Rows, source: str, options: Options, *, may_cut_items: bool) -> Iterator[Row]:
+    """Read numbered rows. Where the separator `may_cut_items`, a row that is too wide cannot be trusted."""
+    sample, rows = peek(_filled_rows(rows, source))
+    start, header, names, index = _find_layout(sample, source, options)
     if len(names) > 1 or header:
         column = f'the column "{excerpt(names[index])}"' if any(header[index : index + 1]) else f'column {index + 1}'
         options.notice(f'{source}: took {column}.')
-    width = len(header) or mode(len(cells) for cells in body)
+    width = len(header) or mode(len(cells) for _, cells in sample[start:])
 
+    is_dotted_header = len(header) == 1 and bare_url(names[0]) and not suggests_urls(names[0])
+    if is_dotted_header and not options.is_table and not options.url_column:
+        yield SkippedRow(source, sample[start - 1][0], names[0], 'it may be a header: if not, put https:// in front')
     for line, cells in islice(rows, start):
         value = cells[index] if index < len(cells) and cells is not header else ''
         if value != '' and (filled(cells) >= filled(header) if options.plain else full_url(value)):
@@ -67,7 +83,7 @@ def read_table(
         yield row
 
 
-def _filled_rows(rows: Iterable[tuple[int, Cells]], source: str) -> Iterator[tuple[int, Cells]]:
+def _filled_rows(rows: Rows, source: str) -> Iterator[tuple[int, Cells]]:
     for line, cells in rows:
         if len(cells) > COLUMNS_MAX:
             raise JobError(f'{source}, line {line}: more than {COLUMNS_MAX:,} columns. Give each item its own row.')

@@ -23,7 +23,7 @@ _INVISIBLE = '\ufeff\u200b\u200e\u200f\u2060'
 
 def trim(text: str) -> str:
     """Remove the blanks and invisible marks that copying and pasting leaves around a value."""
-    return text.strip().strip(_INVISIBLE).strip()
+    return text.strip() if text.isascii() else text.strip().strip(_INVISIBLE).strip()
 
 
 def is_blank(value: Any) -> bool:
@@ -32,7 +32,7 @@ def is_blank(value: Any) -> bool:
 
 def full_url(value: Any) -> str | None:
     """Return the value as a URL if it is a usable one with http:// or https://. Only its spaces are encoded."""
-    if isinstance(value, str) and (match := _URL.fullmatch(trim(value))) and _is_usable(match[1]):
+    if isinstance(value, str) and (match := _URL.fullmatch(trim(value))) and len(match[1]) < 2048 and _parses(match[1]):
         return match[0].replace(' ', '%20')
     return None
 
@@ -47,10 +47,6 @@ def bare_url(value: Any) -> str | None:
 def as_url(value: Any) -> str | None:
     """Return the URL that the value stands for, if any."""
     return full_url(value) or bare_url(value)
-
-
-def _is_usable(origin: str) -> bool:
-    return len(origin) < 2048 and _parses(origin)
 
 
 @lru_cache(maxsize=256)

@@ -12,6 +12,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from decimal import Decimal
+from functools import partial
 from itertools import islice
 from tempfile import TemporaryFile
 from typing import Any
@@ -24,25 +25,19 @@ from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_excel
 from openpyxl.utils.escape import unescape
 
 from ..errors import JobError
-from .columns import NoItemsError, quoted
+from . import limits
 from .headers import Cells
-from .limits import (
-    NESTING_MAX,
-    ROW_CHARS_MAX,
-    WORKBOOK_BYTES_MAX,
-    WORKBOOK_UNPACKED_BYTES_MAX,
-    unpacked_bytes_max,
-)
 from .options import Options
-from .rows import Row, excerpt
+from .rows import Row
 from .scratch import open_scratch
-from .tables import Hyperlink, read_table
+from .sheets import Sheets, read_sheets
+from .tables import Hyperlink
 from .urls import full_url, trim
 
-_CHUNK_BYTES = 65_536
 _STYLES_MAX = 65_536  # This and the next are Excel's own limits.
 _FORMAT_CHARS_MAX = 255
 _HYPERLINK_FORMULA = re.compile(r'\s*HYPERLINK\(\s*"((?:[^"]|"")*+)"\s*[,;)]', re.IGNORECASE)
+_LINK_QUERY = 'SELECT url FROM links WHERE rowid = ?'
 _SCHEMA = """
     CREATE TABLE texts (id INTEGER PRIMARY KEY, text TEXT);
     CREATE TABLE targets (id TEXT PRIMARY KEY, url TEXT);
@@ -51,50 +46,27 @@ _SCHEMA = """
 """
 
 
-class _TooLargeError(Exception):
-    """A workbook holds more than a file of its size may."""
-
-
 def read_workbook(stream: io.BufferedIOBase, source: str, options: Options) -> Iterator[Row]:
     """Read every visible sheet that has items. A zip file is read from its end, so it is copied to disk first."""
     too_large = JobError(f'{source} is too large for a workbook. Save the sheet as "CSV UTF-8", which may be larger.')
     with TemporaryFile() as file, closing(open_scratch(_SCHEMA)) as scratch:
-        while chunk := stream.read(_CHUNK_BYTES):
+        while chunk := stream.read(limits.CHUNK_BYTES):
             file.write(chunk)
-            if file.tell() > WORKBOOK_BYTES_MAX:
+            if file.tell() > limits.WORKBOOK_BYTES_MAX:
                 raise too_large
-        bytes_max = min(WORKBOOK_UNPACKED_BYTES_MAX, unpacked_bytes_max(file.tell()))
+        bytes_max = min(limits.WORKBOOK_UNPACKED_BYTES_MAX, limits.unpacked_bytes_max(file.tell()))
         try:
             with ZipFile(file) as archive:
                 if sum(part.file_size for part in archive.infolist()) > bytes_max:
                     raise too_large
-                yield from _read_sheets(_Workbook(archive, scratch, bytes_max, plain=options.plain), source, options)
-        except (sqlite3.OperationalError, _TooLargeError):
+                workbook = _Workbook(archive, scratch, bytes_max, plain=options.plain)
+                yield from read_sheets(workbook.sheets, source, options)
+        except (sqlite3.OperationalError, OverflowError):
             raise too_large from None
         except (BadZipFile, ParseError, zlib.error, EOFError, LookupError, ValueError, TypeError, RuntimeError):
             raise JobError(
                 f'{source} is damaged, or is not an xlsx workbook. Save it as xlsx or "CSV UTF-8".'
             ) from None
-
-
-def _read_sheets(workbook: '_Workbook', source: str, options: Options) -> Iterator[Row]:
-    refusals: list[tuple[str, NoItemsError]] = []
-    for at, (name, part) in enumerate(workbook.sheets):
-        sheet = f'{source}, sheet "{excerpt(name)}"' if len(workbook.sheets) > 1 else source
-        try:
-            for row in read_table(workbook.rows(part), sheet, options, may_cut_items=False):
-                if options.plain and not options.url_column and at > len(refusals):  # Any text could be an item.
-                    raise JobError(
-                        f'{source} has text on several sheets. Set urlColumn to the header above the items, '
-                        'or to the number of their column to read every sheet.'
-                    )
-                yield row
-        except NoItemsError as error:
-            refusals.append((name, error))
-    if refusals and len(refusals) == len(workbook.sheets):
-        raise refusals[0][1]
-    if refusals:
-        options.notice(f'{source}: left out the sheets that have no items: {quoted(name for name, _ in refusals)}.')
 
 
 class _Workbook:
@@ -106,7 +78,7 @@ class _Workbook:
         self._epoch = WINDOWS_EPOCH
         self._date_styles: set[str] = set()
         self._padded_styles: dict[str, int] = {}
-        self.sheets: list[tuple[str, str]] = []
+        self.sheets: Sheets = {}
 
         parts = {}
         for key, kind, target in self._relations('xl/workbook.xml'):
@@ -120,9 +92,9 @@ class _Workbook:
             if element.get('date1904') in {'1', 'true'}:
                 self._epoch = MAC_EPOCH
             if element.tag == 'sheet' and element.get('state', 'visible') == 'visible':
-                self.sheets.append((element.get('name', ''), parts[_relation_id(element)]))
+                self.sheets[element.get('name', '')] = partial(self._rows, parts[_relation_id(element)])
 
-    def rows(self, part: str) -> Iterator[tuple[int, Cells]]:
+    def _rows(self, part: str) -> Iterator[tuple[int, Cells]]:
         has_links = self._load_links(part)
         links: dict[int, tuple[int, int]] = {}
         number = 0
@@ -137,17 +109,14 @@ class _Workbook:
                 letters = cell.get('r', '').rstrip('0123456789')
                 column = column_index_from_string(letters) if letters else column + 1
                 last_row, link = links.get(column, (0, 0))
-                target = self._target(link) if number <= last_row else ''
+                target = self._scratch.execute(_LINK_QUERY, (link,)).fetchone()[0] if number <= last_row else ''
                 if (value := self._text_value(cell) if self._plain else self._linked_value(cell, target)) != '':
                     cells += [''] * (column - 1 - len(cells)) + [value]
                     chars += len(repr(value))  # A text is stored once, however many cells show it.
-                    if chars > min(ROW_CHARS_MAX, self._chars_left):
-                        raise _TooLargeError
+                    if chars > min(limits.ROW_CHARS_MAX, self._chars_left):
+                        raise OverflowError
             self._chars_left -= chars
             yield number, cells
-
-    def _target(self, link: int) -> str:
-        return str(self._scratch.execute('SELECT url FROM links WHERE rowid = ?', (link,)).fetchone()[0])
 
     def _text_value(self, cell: Element) -> str:
         """Return the cell as text, with the leading zeros that a format such as 00000 shows."""
@@ -232,9 +201,9 @@ class _Workbook:
         wanted = None
         held_bytes = 0
         with self._archive.open(part) as stream:
-            while chunk := stream.read(_CHUNK_BYTES):
+            while chunk := stream.read(limits.CHUNK_BYTES):
                 held_bytes += len(chunk)
-                if held_bytes > ROW_CHARS_MAX or len(ancestors) > NESTING_MAX or b'<!DOCTYPE' in chunk:
+                if held_bytes > limits.ROW_CHARS_MAX or len(ancestors) > limits.NESTING_MAX or b'<!DOCTYPE' in chunk:
                     raise ValueError('No spreadsheet program writes so long or deep an element, or defines entities.')
                 parser.feed(chunk)
                 for event, element in parser.read_events():

@@ -1,0 +1,81 @@
+import json
+
+import pytest
+
+from spawn_workers.errors import JobError
+from spawn_workers.sources import RecordReader
+
+A, B = 'https://a.test/x', 'https://b.test/y'
+HOMES = ['https://a.test', 'https://b.test']
+
+
+def urls(rows):
+    return [row['url'] for row in rows]
+
+
+@pytest.mark.parametrize(
+    ('text', 'right'),
+    [
+        (f'og.canonical\n{A}\n{B}', [A, B]),
+        (f'Export\nid,og.canonical\n1,{A}\n2,{B}', [A, B]),
+        (f'metadata.source,metadata.title\n{A},one\n{B},two', [A, B]),
+        (f'user.name,profile\njo.bloggs,{A}\nal.smith,{B}', [A, B]),
+        (f'Export\nuser.name,Link\njo.bloggs,{A}\nal.smith,{B}', [A, B]),
+        ('company.domain\na.test\nb.test', HOMES),
+        ('name,company.web\nAnn,a.test\nBo,b.test', HOMES),
+        ('rank,company.web\n1,a.test\n2,b.test', HOMES),
+    ],
+)
+def test_a_dotted_header_is_no_domain(read, text, right):
+    assert urls(read(text, name='list.csv')) == right
+
+
+def test_an_export_without_rows_has_no_urls(read):
+    with pytest.raises(JobError, match='has no URLs'):
+        read('id,og.canonical\n', name='list.csv')
+
+
+@pytest.mark.parametrize('domain', ['acme.com', 'acme.de', 'www.acme.berlin', 'acme.berlin/shop'])
+def test_a_usual_domain_is_no_header(read, domain):
+    assert urls(read(f'{domain}\n{B}', name='list.csv')) == [f'https://{domain}', B]
+
+
+def test_a_text_list_reports_the_dotted_word_that_it_took_for_a_header(read):
+    skipped, item = read(f'acme.berlin\n{B}')
+    assert (skipped.line, skipped.text, item) == (1, 'acme.berlin', {'url': B})
+
+
+@pytest.mark.parametrize('header', ['username,profile_url\n', 'file,target\n', 'Domain,Link\n', 'Site,Website\n', ''])
+def test_full_urls_beat_as_many_dotted_words(read, header):
+    assert urls(read(f'{header}jo.bloggs,{A}\nal.smith,{B}\n')) == [A, B]
+
+
+def test_full_urls_beat_dotted_words_in_records():
+    assert RecordReader([{'username': 'jo.bloggs', 'profile_url': A}], source='people').column == 'profile_url'
+
+
+@pytest.mark.parametrize(
+    'text',
+    [
+        f'Domain,Link\na.test,\nb.test,{B}',
+        f'Company domain,Site logo\na.test,{A}\nb.test,{B}',
+        f'owner,profile\na.test,{A}\nb.test,none\nc.test,none',
+        f'a.test,\nb.test,{B}\nc.test,x\nd.test,{B}',
+    ],
+)
+def test_any_other_doubt_between_columns_is_a_question(read, text):
+    with pytest.raises(JobError, match=r'several columns.*Set urlColumn'):
+        read(text)
+    assert urls(read(text, url_column='1'))[:2] == HOMES
+
+
+def test_a_stray_link_does_not_compete_with_a_column_of_sites(read):
+    assert urls(read(f'Domain,Notes\na.test,{B}\nb.test,new\nc.test,old'))[:2] == HOMES
+
+
+@pytest.mark.parametrize('order', [list, reversed])
+def test_an_array_of_dotted_words_counts_only_without_another(read, order):
+    assert urls(read(json.dumps(dict(order([('users', ['jo.bloggs']), ('pages', [A])]))))) == [A]
+    assert urls(read(json.dumps({'top': ['a.test', 'b.test'] * 600}))) == HOMES * 600
+    with pytest.raises(JobError, match='several lists'):
+        read(json.dumps(dict(order([('domains', ['a.test']), ('logos', [A])]))))
