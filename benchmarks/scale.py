@@ -24,7 +24,7 @@ class _Sizes(dict[tuple[str, str], bytes]):
 
 def row(items: int, mode: str) -> str:
     logging.disable()
-    platform = Platform(Worker(Profile((0, 0.02)), startup_secs=lambda _: 5, row_every=1000))
+    platform = Platform(Worker(Profile((0, 0.02)), startup_secs=lambda _: 5, row_every=1000), keeps_keys=False)
     platform.records = records = _Sizes()
     job = trial(items, 250, platform, batchSize=1000, outputMode=mode).run()
     assert job.summary['status'] == 'SUCCEEDED'

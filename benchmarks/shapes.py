@@ -73,6 +73,7 @@ def measure(size: Size, shape: str, strategy: str, seed: int = 0) -> tuple[float
         worker.hangs_after = lambda run: len(run.items) // 2 if run.ordinal == unlucky else None
     platform = Platform(
         worker,
+        keeps_keys=False,
         latency_secs=size.latency_secs,
         count_lag_secs=size.lag_secs,
         read_lag_secs=size.lag_secs / 5,

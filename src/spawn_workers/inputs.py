@@ -99,6 +99,8 @@ class Settings(_Model):
     """The field of a row that names its item, with dots for nesting. Unset, it is found. none turns matching off."""
     require_rows: bool = False
     """An item that still has no row after its retries is a failed item."""
+    keep_partial_runs: bool = True
+    """Keep the items that a run had finished when it died or was stopped, once one row is seen to finish an item."""
     unique_by: list[str] | None = None
     """Fields of a row. Only the first row with each combination of their values is delivered."""
     attach_item_as: str | None = None

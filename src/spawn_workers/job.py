@@ -14,6 +14,7 @@ from .checkpoint.history import History
 from .coordinator.coordinator import Coordinator
 from .coordinator.reporting.publisher import HTML, best_effort
 from .core.events import Resumed
+from .core.ledger import WITH_RESULT
 from .core.words import count_of
 from .errors import AbortedError, JobError
 from .host import Host
@@ -89,5 +90,6 @@ def _resume(host: Host, settings: Settings, checkpoint: Checkpoint) -> Coordinat
     header.failed_items_dataset_id = header.empty_items_dataset_id = None
     for topic in ('closing', 'host'):
         header.warnings.pop(topic, None)
-    logger.info(f'Going on with the job: {state.items_done:,} of {count_of(state.total, "item")} are done.')
+    done = state.ledger.count_standing(*WITH_RESULT, 'empty')
+    logger.info(f'Going on with the job: {done:,} of {count_of(state.total, "item")} are done.')
     return coordinator

@@ -26,9 +26,10 @@ def hands(deal, stretch):
 
 def cut_all(total, rules, share, most_items):
     state = new_state(total)
-    cuts, spans = Cuts(state, rules, share, fitting=total), []
-    while state.waiting:
-        spans.append(cuts.take(most_items))
+    cuts, spans = Cuts(state, rules, share), []
+    while state.items_waiting:
+        [span] = cuts.take(most_items).spans()
+        spans.append(span)
     return spans
 
 
@@ -41,6 +42,7 @@ def test_a_deal_gives_out_each_item_once_in_equal_hands_that_keep_the_lists_orde
         assert max(map(len, dealt)) - min(map(len, dealt)) <= 1
         assert all(hand == sorted(hand) for hand in dealt)
     assert deal.index(deal.size + 3) == deal.size + 3
+    assert all(deal.id_of(deal.index(id_)) == id_ for id_ in range(deal.size + 3))
 
 
 @pytest.mark.parametrize('period', [2, 4, 8, 16])

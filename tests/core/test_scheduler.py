@@ -24,7 +24,7 @@ from spawn_workers.core.rules import Rules
 from spawn_workers.core.scheduler import Scheduler
 from spawn_workers.core.state import new_state
 
-SUCCESS, FAILURE = Ending('SUCCEEDED', 1), Ending('FAILED', 1)
+SUCCESS, FAILURE = Ending('SUCCEEDED', 1, is_whole=True), Ending('FAILED', 1)
 
 
 def begin(total, room=None, **rules):
@@ -63,7 +63,7 @@ def test_a_retry_keeps_its_worker_id_and_its_pause_doubles_up_to_a_minute():
         assert end(core, first, FAILURE, now) == 'retried'
         assert decide(core, now + pause_secs - 0.01) == []
         now += 1.25 * pause_secs
-        assert start_all(core, now) == [StartRun(1, 0, 100)]
+        assert start_all(core, now) == [first]
     assert end(core, first, FAILURE, now) == 'failed'
     assert not core.has_work
 
@@ -118,10 +118,10 @@ def test_items_are_done_only_once_their_rows_are_delivered():
     core = begin(20, worker_count=2, exactly_once=True)
     for start in start_all(core, 0):
         assert tell(core, RunEnded(start.worker_id, SUCCESS), 1) == [RecordOutcome('kept')]
-    assert core.state.items_done == 0
+    assert core.state.ledger.count_standing('open') == 20
     assert tell(core, Delivered('run-1'), 2) == [DropDataset('dataset-1')]
     tell(core, RowsLost('run-2'), 2)
-    assert (list(core.state.done), list(core.state.failed)) == ([(0, 10)], [(10, 20)])
+    assert [core.state.ledger[id_].standing for id_ in range(20)] == ['unchecked'] * 10 + ['failed'] * 10
 
 
 def test_a_run_that_is_seen_over_its_cost_limit_is_aborted():
@@ -139,4 +139,4 @@ def test_a_leak_verdict_shortens_the_ranges_of_a_balanced_job(balanced):
     core = begin(1000, worker_count=1, exactly_once=True, balanced=balanced)
     tell(core, LeakFound(items_until_limit=100), 0)
     [start] = decide(core, 0)
-    assert (start.stop - start.start < 100) == balanced
+    assert (len(start.ids) < 100) == balanced

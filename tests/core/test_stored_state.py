@@ -8,16 +8,21 @@ from hypothesis import strategies as st
 
 from spawn_workers.checkpoint.format import Model, StoredState
 from spawn_workers.checkpoint.journal import pack, unpack
-from spawn_workers.core.piles import Pile
-from spawn_workers.core.state import State
+from spawn_workers.core.ids import Ids
+from spawn_workers.core.ledger import Ledger
+from spawn_workers.core.state import Attempt, State
+
+ESTIMATES = {Attempt: {'parts', 'points', 'active_secs', 'seen_secs', 'cost_usd'}}
 
 
 def shape(kind):
     """Return a type with each class replaced by its fields."""
+    if kind is Ids:
+        return str
     if get_origin(kind):
         return [shape(argument) for argument in get_args(kind)]
     if is_dataclass(kind):
-        return {name: shape(hint) for name, hint in get_type_hints(kind).items()}
+        return {name: shape(hint) for name, hint in get_type_hints(kind).items() if name not in ESTIMATES.get(kind, ())}
     if isinstance(kind, type) and issubclass(kind, Model):
         assert all(field.is_required() for field in kind.model_fields.values()), f'{kind} has a default'
         return {name: shape(field.annotation) for name, field in kind.model_fields.items()}
@@ -25,11 +30,11 @@ def shape(kind):
 
 
 def test_the_stored_state_has_the_fields_and_types_of_the_cores():
-    assert shape(StoredState) == shape(State)
+    assert shape(StoredState) | {'ledger': Ledger} == shape(State) | {'total': int}
 
 
 @settings(derandomize=True, deadline=None, database=None)
-@given(st.lists(st.integers(0, Pile(1000, 'silent').span[1])))
+@given(st.lists(st.integers(0, 10**16)))
 def test_packed_numbers_come_back(numbers):
     assert unpack(pack(numbers)) == numbers
 

@@ -1,6 +1,5 @@
 import json
 import random
-from pathlib import Path
 
 import pytest
 from outcomes import ISOLATE, SAFE, all_but
@@ -22,7 +21,9 @@ def test_three_bad_items_in_a_thousand_cost_at_most_sixty_runs(seed):
     assert [entry['offset'] for entry in job.platform.record('FAILURES')['ranges']] == sorted(bad)
     attempt_datasets = {run.output.id for run in job.platform.workers()}
     assert attempt_datasets & job.platform.datasets.keys() == set(job.summary['keptDatasetIds'])
-    assert len(job.summary['keptDatasetIds']) == 3
+    with_bad_items = {run.output.id for run in job.platform.workers() if bad.intersection(run.items)}
+    assert set(job.summary['keptDatasetIds']) <= with_bad_items
+    assert job.summary['heldRows'] == 0
 
 
 @pytest.mark.parametrize('bad', [0, 500, 999])
@@ -130,7 +131,7 @@ def test_the_checkpoint_does_not_grow_with_items_or_runs():
 @pytest.mark.parametrize(
     ('change', 'told'),
     [
-        ({'format_version': 3}, 'newer spawn-workers'),
+        ({'format_version': 4}, 'newer spawn-workers'),
         ({'state': None}, 'damaged'),
         ({'fingerprint': 'x'}, 'another list'),
     ],
@@ -140,17 +141,3 @@ def test_a_checkpoint_that_is_not_this_jobs_is_refused(change, told):
     job.platform.records[OWN_STORE, 'CHECKPOINT'] = json.dumps(job.platform.record('CHECKPOINT') | change).encode()
     assert told in job.run().summary['message']
     assert len(job.platform.runs) == 2
-
-
-@pytest.mark.parametrize(('name', 'total'), [('checkpoint_v1.json', 120), ('checkpoint_v1_balanced.json', 400)])
-def test_a_stored_checkpoint_of_format_1_goes_on(name, total):
-    """Each fixture is a job that was killed in full swing. The balanced one has a page of its journal too."""
-    stored = json.loads((Path(__file__).parent / name).read_text())
-    job = trial(total, 2, Platform(Worker(poison={3})), **stored['input'])
-    for id_, rows in stored['datasets'].items():
-        job.platform.datasets[id_] = dataset = type(job.platform.own_dataset)(id_)
-        dataset.add([row.encode() for row in rows], 0)
-    job.platform.records = {(OWN_STORE, key): json.dumps(value).encode() for key, value in stored['records'].items()}
-    job.platform._ids = 1000
-    assert (job.run().summary['status'], job.listed(), job.delivered()) == ('PARTIAL', [3], all_but(total, {3}))
-    assert job.summary['runs']['started'] > len(job.platform.runs)

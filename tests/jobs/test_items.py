@@ -53,9 +53,11 @@ def test_match_field_chooses_a_field_or_turns_matching_off(given, field, without
     assert (summary['matchField'], summary['itemsWithoutRows']) == (field, without_rows)
 
 
-def test_a_row_that_names_no_item_is_delivered_once_and_its_item_is_listed():
+def test_a_redirected_item_is_unchecked_and_neither_run_again_nor_listed():
     job = trial(30, 2, naming(redirected={4}), **SAFE).run()
-    assert (job.delivered(), job.without_rows()) == (all_but(30), [4])
+    assert (job.delivered(), job.without_rows(), tries(job, 4)) == (all_but(30), [], 1)
+    assert (job.summary['itemsUnchecked'], job.summary['isComplete']) == (1, None)
+    assert 'put the URL that it was given in every row' in job.summary['message']
 
 
 def test_a_followed_link_is_not_delivered_again_by_a_later_try():
@@ -78,7 +80,7 @@ def test_items_without_a_row_are_retried_together_and_then_named_with_their_reas
     job = trial(200, 4, naming(gives_up=dead(*gone), writes_errors=writes_errors), **SAFE).run()
     summary, failures = job.summary, job.platform.record('FAILURES')
     assert (summary['status'], summary['items']['done'], summary['itemsWithoutRows']) == ('SUCCEEDED', 200, 5)
-    assert summary['message'].startswith('195 of 200 items gave rows, 5 gave none')
+    assert summary['message'].startswith('Incomplete: 195 of 200 items gave rows, 5 gave none')
     assert (job.without_rows(), job.listed(), len(output(job))) == (gone, [], 195)
     assert [tries(job, number) for number in gone] == [3] * 5
     assert len(job.platform.runs) <= 4 + 3
@@ -86,6 +88,32 @@ def test_items_without_a_row_are_retried_together_and_then_named_with_their_reas
     assert [each['sentence'] for each in failures['causes']] == [
         '5 \N{MULTIPLICATION SIGN} status 503, all on shop.test'
     ]
+
+
+def say_of_each(job, line):
+    job.platform.on_start = lambda run: setattr(run, 'log', lambda: '\n'.join(line(url_of(n)) for n in run.items))
+    return job
+
+
+def test_the_line_that_names_an_item_without_a_row_is_its_reason_in_any_language():
+    job = say_of_each(trial(20, 1, naming(row_every=10), **SAFE), lambda url: f'{url} ist ausverkauft').run()
+    assert {each['reason'] for each in job.platform.record('FAILURES')['itemsWithoutRows']} == {'ist ausverkauft'}
+
+
+def test_where_rows_name_nothing_a_line_that_is_no_complaint_blames_nobody():
+    job = say_of_each(trial(20, 1, **SAFE), lambda url: f'fetching {url}').run()
+    assert (job.summary['status'], job.summary['itemsWithoutRows']) == ('SUCCEEDED', None)
+
+
+def test_a_404_is_not_tried_again():
+    job = trial(20, 1, naming(row_every=2), **SAFE)
+    say_of_each(job, lambda url: f'{url} HTTP Error {404 if url.endswith("1") else 500}').run()
+    assert (tries(job, 11), tries(job, 13)) == (1, 3)
+
+
+def test_a_sample_of_one_cause_says_nothing_of_another_cause():
+    platform = naming(0.01, row_every=2, gives_up=lambda run, number: run.ordinal == 1 and number % 200 == 100)
+    assert trial(1000, 1, platform, **SAFE).run().delivered() == all_but(1000, range(1, 1000, 2))
 
 
 def test_an_item_that_works_on_its_second_try_is_delivered():
@@ -154,6 +182,13 @@ def test_a_run_that_succeeds_at_a_limit_of_cost_or_rows_loses_nothing(given, tas
     assert is_whole(job, 200)
 
 
+def test_an_item_that_a_cost_cap_cut_in_two_is_not_kept():
+    platform = Platform(Worker(names=True, rare={49}), row_usd=0.004)
+    job = trial(200, 2, platform, outputMode='exactlyOnce', workerOptions={'maxTotalChargeUsd': 0.2}).run()
+    assert platform.workers()[0].rows == 50
+    assert job.delivered() == all_but(200) | {49: 2}
+
+
 def test_a_run_that_succeeds_at_its_share_of_the_budget_is_not_done():
     platform = Platform(Worker(pages=3), row_usd=0.004)
     job = trial(200, 2, platform, outputMode='exactlyOnce', maxCostUsd=1).run()
@@ -163,9 +198,22 @@ def test_a_run_that_succeeds_at_its_share_of_the_budget_is_not_done():
 
 
 def test_nameless_rows_leave_it_unknown_which_items_gave_none():
+    summary = trial(40, 2, Platform(Worker(row_every=2)), **SAFE).run().summary
+    assert (summary['itemsWithoutRows'], summary['itemsUnchecked'], summary['isComplete']) == (None, 40, None)
+    assert summary['message'].startswith('Not fully checked')
+
+
+def test_with_nameless_rows_an_item_that_the_log_complains_of_is_missing_and_not_tried_again():
     job = trial(40, 2, Platform(Worker(gives_up=dead(5, 30))), **SAFE).run()
-    assert (job.summary['itemsWithoutRows'], job.summary['failedRequests']) == (None, 2)
-    assert 'gave up on 2 requests' in warned(job)
+    assert (job.without_rows(), tries(job, 5), job.summary['isComplete']) == ([5, 30], 1, False)
+
+
+@pytest.mark.parametrize('names', [True, False])
+def test_a_page_limit_that_is_met_among_followed_links_makes_the_result_incomplete(names):
+    worker = Worker(names=names, page_limit=30, links=lambda number: range(100 + 10 * number, 110 + 10 * number))
+    summary = trial(12, 1, Platform(worker), **SAFE).run().summary
+    assert (summary['rows'], summary['itemsUnchecked'], summary['isComplete']) == (30, 12, False)
+    assert "Raise the worker's limit of pages" in summary['message']
 
 
 def test_crawlees_totals_show_that_a_nameless_run_stopped_short():
@@ -191,7 +239,15 @@ def test_a_dead_runs_finished_items_are_kept_and_the_rest_uses_no_retry():
     platform = naming(crashes_after=lambda run: 60 if run.ordinal == 1 else None)
     job = trial(200, 2, platform, outputMode='exactlyOnce').run()
     assert is_whole(job, 200)
-    assert job.work() == 200
+    assert job.work() == 200 + 4  # The items behind its last rows ran again.
+    assert (job.summary['itemsFromPartialRuns'], job.summary['isComplete']) == (56, None)
+
+
+def test_without_keep_partial_runs_all_items_of_a_dead_run_are_run_again():
+    platform = naming(crashes_after=lambda run: 60 if run.ordinal == 1 else None)
+    job = trial(200, 2, platform, **SAFE, keepPartialRuns=False).run()
+    assert is_whole(job, 200)
+    assert (job.work(), job.summary['itemsFromPartialRuns'], job.summary['isComplete']) == (260, 0, True)
 
 
 @pytest.mark.slow
@@ -226,6 +282,17 @@ def test_a_workers_own_doubles_are_copied_with_a_warning():
     assert '2 rows repeat an earlier one. Set uniqueBy to url' in warned(job)
 
 
+def test_rows_of_links_that_several_runs_followed_get_a_warning():
+    job = trial(30, 3, naming(links=lambda number: [500]), **SAFE).run()
+    assert job.delivered()[500] == 3
+    assert '2 rows repeat an earlier one' in warned(job)
+
+
+def test_unique_by_goes_by_all_of_its_fields():
+    job = trial(20, 2, naming(pages=2, doubled={3}), **SAFE, uniqueBy=['url', 'page']).run()
+    assert job.delivered() == all_but(20, rows=2)
+
+
 @pytest.mark.parametrize('kills', [[], [250, 150]])
 def test_unique_by_keeps_the_first_row_also_through_kills(kills):
     job = trial(60, 2, naming(doubled={3}, links=lambda number: [0, 59]), **SAFE, uniqueBy=['url'], batchSize=10)
@@ -239,6 +306,13 @@ def test_each_row_gets_its_item_as_it_came_in():
     job = trial(0, 2, naming(inline='startUrls'), **RECOMMENDED, itemsField='startUrls', attachItemAs='source')
     job.platform.datasets[job.given['inputUrlsDatasetId']].add([json.dumps(item).encode() for item in items], 0)
     assert {row['n']: row['source'] for row in output(job.run())} == dict(enumerate(items))
+
+
+def test_items_with_the_same_url_each_get_a_row_of_their_own():
+    items = [{'url': url_of(number % 3), 'sku': f'A-{number}x'} for number in range(7)]
+    job = trial(0, 1, naming(inline='startUrls'), **SAFE, itemsField='startUrls', attachItemAs='source')
+    job.platform.datasets[job.given['inputUrlsDatasetId']].add([json.dumps(item).encode() for item in items], 0)
+    assert [row['source'] for row in output(job.run())] == items
 
 
 def test_skip_done_runs_only_what_is_new_and_unique_by_counts_the_earlier_rows():

@@ -97,6 +97,15 @@ def test_an_actor_that_works_out_its_memory_does_so_for_each_run():
     assert {(run.options['memory'], run.memory) for run in platform.workers()} == {(None, 128), (None, 4096)}
 
 
+def test_where_an_actor_works_out_its_memory_only_the_range_that_ran_out_gets_more():
+    platform = taking({}, base_mb=200)
+    platform.definition = {'defaultMemoryMbytes': 'get(input, "startUrls.length", 1) * 64'}
+    platform.own_memory = lambda run: 128 if 0 in run.items else 4096
+    job = trial(60, 1, platform, **INLINE, batchSize=20, maxWorkerMemoryMbytes=8192).run()
+    assert is_whole(job, 60)
+    assert [run.options['memory'] for run in platform.workers()] == [None, 256, None, None]
+
+
 @pytest.mark.parametrize('definition', [{'maxMemoryMbytes': 2048}, {}])
 def test_memory_is_not_raised_for_ever_against_the_actors_maximum(definition):
     platform = Platform(Worker(base_mb=3000), definition=definition, memory_ceiling=2048)

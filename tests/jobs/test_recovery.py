@@ -1,12 +1,16 @@
 """Lost rows, failing reports, stops and resurrections."""
 
+import asyncio
+import json
+
 import pytest
 from outcomes import ISOLATE, SAFE, after_start, age, all_but, is_whole, naming, output, tries, warned
 from simulation import oracle
 from simulation.driver import trial
 from simulation.platform import Platform
-from simulation.world import Profile, Worker
+from simulation.world import Profile, Worker, url_of
 
+from spawn_workers.api.client import ApiError
 from spawn_workers.coordinator.reporting import publisher
 from spawn_workers.inputs import RECOMMENDED
 
@@ -15,6 +19,29 @@ def test_a_retry_with_shared_output_doubles_rows_and_says_so():
     job = trial(20, 1, Platform(Worker(crashes_after=lambda run: 5 if run.ordinal == 1 else None)), maxRetries=1).run()
     assert job.delivered() == all_but(20) | all_but(5, rows=2)
     assert 'are doubled' in warned(job)
+
+
+def test_the_rows_of_a_probe_stay_out_of_a_shared_output():
+    job = trial(40, 2, Platform(Worker(poison={20})), maxRetries=1, abortOthers=False).run()
+    assert any(len(run.items) == 1 and run.rows for run in job.platform.workers())
+    assert job.delivered() == all_but(20)
+
+
+def test_the_platform_never_restarts_a_run_whose_rows_are_delivered_once():
+    assert trial(4, 1, **SAFE).run().platform.workers()[0].options['restartOnError'] is False
+
+
+def test_a_run_that_is_killed_far_below_its_memory_limit_has_not_run_out():
+    job = trial(200, 1, **SAFE, maxWorkerMemoryMbytes=4096)
+
+    def kill(run):
+        run.memory_mb = lambda: 100
+        run.finish('FAILED', 137)
+
+    after_start(job, 1, 8, kill)
+    assert is_whole(job.run(), 200)
+    assert [(run.memory, len(run.items)) for run in job.platform.workers()] == [(1024, 200)] * 2
+    assert 'memory' not in warned(job)
 
 
 def test_rows_arrive_in_the_order_in_which_runs_end():
@@ -51,6 +78,43 @@ def test_a_start_whose_reply_was_lost_is_found(keeps_user_agent, strict):
     platform = Platform(worker, keeps_user_agent=keeps_user_agent, loss_rate=0.4)
     assert is_whole(trial(60, 2, platform, **SAFE, batchSize=10, itemsField=worker.inline).run(), 60)
     assert len(platform.runs) == 6
+
+
+def test_an_older_run_with_the_same_items_is_not_taken_for_a_start_that_was_lost():
+    platform = Platform(Worker(inline='startUrls', strict=True), keeps_user_agent=False)
+    job, start = trial(4, 1, platform, itemsField='startUrls'), platform._start
+
+    def lose_first_start(request):
+        platform._start = start
+        older = platform.add_run(json.loads(request.body), {}, foreign=True)
+        older.began -= 30
+        raise ApiError(502, 'lost', 'Bad gateway')
+
+    platform._start = lose_first_start
+    assert is_whole(job.run(), 4)
+    assert len(platform.workers()) == 1
+
+
+def test_a_run_that_ended_with_its_job_uses_no_retry():
+    """The job dies, and its webhook aborts the worker."""
+    job = trial(1000, 1, outputMode='exactlyOnce')
+    job.kills = [150]
+    job.platform.on_start = lambda run: run.ordinal == 1 and job.platform.loop.create_task(abort_when_killed(run))
+
+    async def abort_when_killed(run):
+        try:
+            await asyncio.Event().wait()
+        finally:
+            run.finish('ABORTED', None)
+
+    assert is_whole(job.run(), 1000)
+    assert [run.status for run in job.platform.workers()] == ['ABORTED', 'SUCCEEDED']
+
+
+def test_a_resurrection_with_other_input_urls_is_refused():
+    job = trial(None, 1, inputUrls=[url_of(1), url_of(2)]).run()
+    job.given['inputUrls'] = [url_of(1), url_of(3)]
+    assert 'another list, worker or output' in job.run().summary['message']
 
 
 def test_a_resurrected_job_keeps_the_build_that_it_began_with():

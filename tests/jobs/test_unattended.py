@@ -1,6 +1,7 @@
 """A job that is left alone: stalls, outages, runaway isolation, and the cost of its own records."""
 
 import itertools
+import math
 import time
 
 import pytest
@@ -177,3 +178,32 @@ def test_terminal_escapes_of_a_worker_reach_no_log_record_or_status(caplog):
     assert job.platform.record('FAILURES')['ranges'][0]['log'] == ['ERROR abcdef']
     assert all(text.replace('\n', '').isprintable() for text in texts)
     assert b'\\u001b' not in b''.join(job.platform.records.values())
+
+
+def test_log_lines_do_not_keep_a_run_alive_that_has_shown_progress():
+    platform = naming(talks=False, hangs_after=lambda run: 50 if run.ordinal == 1 else None)
+    platform.on_start = lambda run: setattr(run, 'log', lambda: f'still waiting at {clock.now()}')
+    assert is_whole(trial(200, 2, platform, **SAFE, stallSecs=20).run(), 200)
+    assert platform.workers()[0].secs() < 60
+
+
+@pytest.mark.parametrize('begins', [8, 21])
+def test_a_block_is_waited_out_however_late_in_the_runs_it_begins(begins):
+    """All four runs end at once, so the later ones are delivered while the first probe is under way."""
+    platform = Platform(Worker(names=True), outage=(begins, 100, 'block'))
+    job = trial(800, 4, platform, **SAFE).run()
+    assert is_whole(job, 800)
+    assert job.work() < 800 + len(job.platform.runs) + (22 - begins) * 40 + 40
+
+
+def test_a_block_for_good_keeps_the_rows_and_sends_few_more_requests():
+    platform = Platform(Worker(names=True), outage=(15, math.inf, 'block'))
+    job = trial(1500, 4, platform, **RECOMMENDED, maxOutageSecs=60).run()
+    assert job.summary['rows'] == sum(run.rows for run in platform.workers()) > 400
+    assert (job.summary['stoppedBy'], job.work() < 1520) == ('outage', True)
+
+
+def test_a_worker_that_skips_what_it_has_seen_is_in_no_outage():
+    job = trial(100, 1, naming(skips_seen=True, gives_up=lambda run, number: number >= 90), **SAFE).run()
+    assert (job.summary['status'], job.without_rows()) == ('SUCCEEDED', list(range(90, 100)))
+    assert not any('Paused' in message for message in job.messages)

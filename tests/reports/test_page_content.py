@@ -53,7 +53,7 @@ def clean():
 
 def test_a_clean_job_says_where_its_rows_are_and_has_nothing_empty(clean):
     found = Selector(clean.page)
-    assert text_of(clean.page, '#verdict.good h1') == 'The job succeeded'
+    assert text_of(clean.page, '#verdict.good h1') == 'The result is complete'
     assert bar_of(clean.page) == [('good', 40)]
     assert text_of(clean.page, '#next') == 'Next step The rows are in /home/ann/rows.csv.'
     assert found.css('section::attr(id)').getall() == ['verdict', 'next', 'timeline', 'memory', 'runs']
@@ -69,7 +69,7 @@ def test_what_was_not_measured_has_no_card_or_column(clean):
 
 def test_items_without_rows_are_not_green():
     page = run(job(100, 2, replace(troubled(), poison=frozenset()), **CAREFUL)).page
-    assert text_of(page, '#verdict.warn h1') == 'The job finished, but 10 items gave no row'
+    assert text_of(page, '#verdict.warn h1') == 'The result is incomplete: 10 items gave no row'
     assert bar_of(page) == [('good', 90), ('warn', 10)]
     assert '90 gave rows !10 gave no row of 100 items' in text_of(page, '#verdict .legend')
 
@@ -155,7 +155,7 @@ def test_an_interrupted_job_says_how_to_go_on(host, way):
     made = job(400, 2, host=host, batchSize=50, **CAREFUL)
     made.abort_after_secs = 12
     assert way in text_of(run(made).page, '#go-on')
-    assert [tone for tone, _ in bar_of(made.page)] == ['good', 'idle']
+    assert [tone for tone, _ in bar_of(made.page)] == ['good', 'warn', 'idle']
 
 
 def test_a_job_that_met_its_budget_says_to_raise_it_first():

@@ -1,5 +1,6 @@
 """Draws a job and everything that goes wrong with it from one seed."""
 
+import math
 import random
 from unittest import mock
 
@@ -9,7 +10,7 @@ from spawn_workers.core.events import RunSeen, Tick
 from spawn_workers.core.scheduler import Scheduler
 
 from .driver import trial
-from .oracle import check, check_start
+from .oracle import check, check_ledger, check_start
 from .platform import Platform
 from .world import Profile, Worker, url_row
 
@@ -40,7 +41,7 @@ def check_seed(seed):
     def handle_and_validate(scheduler, event, now):
         commands = handle(scheduler, event, now)
         if not isinstance(event, RunSeen) and (not isinstance(event, Tick) or len(commands) > 1):
-            scheduler.state.validate()
+            check_ledger(scheduler.state)
         return commands
 
     # The page has tests of its own, and would take most of the time.
@@ -83,6 +84,7 @@ def draw(seed):
         stallSecs=dice.maybe(0.3, 60) if once else None,
         maxOutageSecs=dice.maybe(0.3, 60),
         maxFailedRuns=dice.maybe(0.1, 2, 10),
+        keepPartialRuns=dice.chance(0.9),
     )
     job.kills = [int(10 ** dice.uniform(0.5, 3.3)) for _ in range(dice.choice([0, 1, 2, 5]))]
     job.abort_after_secs = dice.maybe(0.12, 0.1, 4, 15, 30)
@@ -151,6 +153,7 @@ def _draw_habits(dice, worker, total, once):
     worker.names, worker.window = dice.chance(0.7), dice.choice([1, 1, 4, 12])
     worker.hung = frozenset(dice.sample(range(total), dice.chance(0.08)))
     worker.bombs = frozenset(dice.sample(range(total), dice.chance(0.05)))
+    worker.has_decoys = dice.chance(0.3)
     worker.dead, worker.shaky, worker.follows_links = frozenset(), frozenset(), False
     if not (once and worker.names):
         return
@@ -158,9 +161,12 @@ def _draw_habits(dice, worker, total, once):
     worker.gives_up = lambda run, n: n in worker.dead or (n in worker.shaky and n not in tried and not tried.add(n))
     worker.writes_errors, worker.row_every = dice.chance(0.3), dice.maybe(0.15, 2, 5) or 1
     worker.redirected, worker.doubled = some(0.2) - {0}, some(0.1)
-    habit = dice.maybe(0.4, 'pages', 'links', 'limit')
+    worker.nameless = some(0.15) - {0}
+    habit = dice.maybe(0.5, 'pages', 'links', 'limit', 'rare')
     if habit == 'pages':
         worker.pages, worker.gives_up = 3, lambda run, n: n in worker.dead
+    elif habit == 'rare':
+        worker.rare = frozenset(dice.sample(range(total), 1)) - worker.shaky - worker.redirected - worker.nameless
     elif habit == 'links':
         worker.follows_links, worker.links = True, lambda n: [total + n % 5] * (n < total)
     elif habit == 'limit':
@@ -193,8 +199,8 @@ def _draw_platform(dice, worker):
 def _draw_outage(dice, worker):
     begins = dice.uniform(5, 40)
     kinds = ['crash', 'block'] if worker.shaky or (worker.dead and worker.pages == 1) else ['crash']
-    kind = dice.choice(kinds) if worker.pages == 1 else 'crash'
-    return (begins, begins + dice.choice([20, 150]), kind) if dice.chance(0.15) else None
+    kind = dice.choice(kinds) if worker.pages == 1 and not worker.rare else 'crash'
+    return (begins, begins + dice.choice([20, 150, math.inf]), kind) if dice.chance(0.15) else None
 
 
 def _vanish(run):

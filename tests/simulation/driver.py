@@ -64,11 +64,11 @@ class Trial:
 
     def story(self, number):
         """What the core was told about an item, in each life of the job."""
-        return [
-            line
-            for each in self.coordinators
-            for line in each.core.story(lambda position, each=each: each.job_list.origin(position)[0] == number)
+        lives = [(each.core, each.job_list) for each in self.coordinators]
+        ids = [
+            (core, id_) for core, items in lives for id_ in range(core.state.total) if items.origin(id_)[0] == number
         ]
+        return [line for core, id_ in ids for line in core.story(id_)]
 
     async def _drive(self):
         loop = self.platform.loop = asyncio.get_running_loop()

@@ -3,7 +3,10 @@
 import itertools
 import json
 import math
+import re
 from collections import Counter
+
+from spawn_workers.core.ledger import ItemState
 
 
 def check_start(job, run):
@@ -13,6 +16,11 @@ def check_start(job, run):
     assert run.options['build'] == '0.1.7', 'the build is not pinned'
     if rate := given['maxRequestsPerMinute']:
         assert sum(each.input['maxRequestsPerMinute'] for each in live) <= rate, 'the shares exceed the rate'
+
+
+def check_ledger(state):
+    held = sorted(id_ for ids in state.busy() for id_ in ids)
+    assert held == list(state.ledger.find(ItemState.BUSY)), 'an item is in two places, or in none'
 
 
 def check(job, total):
@@ -36,6 +44,7 @@ def check(job, total):
         assert delivered.keys() | listed == set(range(total)), 'an item is lost'
         warned = any('doubled' in warning for warning in summary['warnings'])
         assert warned or max(delivered.values(), default=1) == 1, 'an item is doubled without a warning'
+    _check_words(job)
     _check_blame(job)
     _check_spending(job, total)
 
@@ -51,25 +60,57 @@ def _check_exactly_once(job, total):
     assert summary['rows'] == len(rows)
     counts = Counter((row['n'], row.get('page', 0)) for row in rows if 'n' in row)
     listed, empty = set(job.listed()), set(job.without_rows())
+    in_doubt = 0
     for number in range(total):
         copies = 1 + (number in worker.doubled and not given['uniqueBy'])
-        got = [counts[number, page] for page in range(worker.pages)]
+        got = [counts[number, page] for page in range(worker.pages + (number in worker.rare))]
+        is_stray = number in worker.redirected | worker.nameless
         if max(got) > copies:
             _fail(job, number, 'is doubled')
-        if 0 < sum(got) < copies * worker.pages:
-            _fail(job, number, 'is delivered in part')
-        if any(got) and number in listed | empty and number not in worker.redirected:
+        if (
+            any(got)
+            and number in listed | empty
+            and not (
+                is_stray or sum(got) < copies * len(got) or worker.rare or worker.pages > 1 or not worker.is_steady
+            )
+        ):
             _fail(job, number, 'is both delivered and listed')
-        # A row that names nothing cannot show that another is missing, and the summary then says that it is unknown.
-        is_unknown = summary['itemsWithoutRows'] is None and worker.names
-        if not any(got) and number not in listed | empty and not is_unknown:
-            _fail(job, number, 'is lost')
+        if number not in listed | empty and sum(got) < copies * len(got):
+            in_doubt += 1
+            if in_doubt > summary['itemsUnchecked'] or summary['isComplete']:
+                _fail(job, number, 'is delivered in part' if any(got) else 'is lost')
+    _check_rows_kept(job, counts)
     assert summary['itemsWithoutRows'] in (None, len(empty))
     assert not given['uniqueBy'] or max(counts.values(), default=1) == 1, 'a row is doubled despite uniqueBy'
     assert all(row['item']['url'] == row['url'] for row in rows if 'item' in row), 'a row has another item attached'
     leftovers = {run.output.id for run in platform.workers() if not given['itemsField']} & platform.datasets.keys()
     is_calm = job.lives == 1 and not platform.refusal_rate and not platform.outage
     assert leftovers <= set(summary['keptDatasetIds']) or not (is_calm and worker.is_steady), 'a dataset is left'
+
+
+def _check_rows_kept(job, delivered):
+    """Each row that a worker wrote is in the output, or its replacement is, or the summary says where it is."""
+    summary, worker = job.summary, job.platform.worker
+    runs = [run for run in job.platform.workers() if not run.has_vanished or run.output.id in summary['keptDatasetIds']]
+    kept = {key for run in runs if run.output.id in summary['keptDatasetIds'] for key in run.keys}
+    for number, page in {key for run in runs for key in run.keys} - delivered.keys():
+        if (number, page) not in kept:
+            _fail(job, number, f'has lost the row of its page {page}')
+        is_named = (
+            worker.names and number not in worker.redirected | worker.nameless and number < summary['items']['total']
+        )
+        if is_named and summary['matchField']:
+            _fail(job, number, 'has a row that names it, which was not delivered')
+
+
+def _check_words(job):
+    summary = job.summary
+    lead = {True: 'Complete', False: 'Incomplete', None: 'Not fully checked'}[summary['isComplete']]
+    assert summary['message'].startswith(lead if summary['rows'] else 'No rows')
+    assert summary['isComplete'] is False or not (job.listed() or job.without_rows()), 'a known gap is not told'
+    assert summary['matchField'] in (None, 'url'), 'a decoy was taken for the name'
+    counts = [int(found[1]) for message in job.messages if (found := re.match(r'(\d+) of', message))]
+    assert counts == sorted(counts) or job.lives > 1, 'the count of done items went down'
 
 
 def _check_blame(job):
@@ -80,17 +121,19 @@ def _check_blame(job):
     if platform.outage or platform.worker_timeout_secs in (60, 100) or given['maxCostUsd']:
         return
     barren = {n for n in range(summary['items']['total']) if n % worker.row_every} | worker.dead | worker.redirected
+    barren |= worker.nameless
     barren |= worker.shaky if not given['maxRetries'] or len(barren) > 100 else set()
     for number in set(job.without_rows()) - barren if not worker.page_limit else ():
         _fail(job, number, 'is listed without rows, although it gives some')
     if given['isolateFailures']:
-        for number in set(job.listed()) - set(job.without_rows()) - worker.poison - worker.hung - worker.bombs:
+        strays = worker.redirected | worker.nameless if given['requireRows'] else set()
+        for number in set(job.listed()) - set(job.without_rows()) - worker.poison - worker.hung - worker.bombs - strays:
             _fail(job, number, 'did not deserve to fail')
 
 
 def _check_spending(job, total):
     platform, given, worker = job.platform, job.given, job.platform.worker
-    assert platform.spent_usd() <= 1.1 * (given['maxCostUsd'] or math.inf) + 3 * 6 * platform.gb_sec_usd, 'over budget'
+    assert platform.spent_usd() <= (given['maxCostUsd'] or math.inf) + 1e-6 * len(platform.runs), 'over budget'
     if per_minute := given['maxStartsPerMinute']:
         gaps = [b.began - a.began for a, b in itertools.pairwise(platform.workers())]
         assert min(gaps, default=math.inf) >= 60 / per_minute - platform.latency_secs or job.lives > 1, 'a burst'

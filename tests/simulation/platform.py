@@ -58,11 +58,12 @@ class Platform:
     tells_limits: bool = True
     tells_cost: bool = True
     forbidden: tuple = ()
+    keeps_keys: bool = True  # Off for benchmarks, whose memory it would fill.
 
     def __post_init__(self):
         self.datasets, self.records, self.runs, self.live = {}, {}, {}, []
         self.calls, self.refused_starts, self.on_start = Counter(), 0, lambda run: None
-        self.has_blanks = set()
+        self.has_blanks, self.seen = set(), set()
         self._ids, self.loop = 0, None
         self.own_dataset = self.dataset()
 

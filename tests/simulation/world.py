@@ -77,6 +77,10 @@ class Worker:
     row_every: int = 1  # It filters the others out.
     redirected: frozenset = frozenset()
     doubled: frozenset = frozenset()
+    nameless: frozenset = frozenset()  # Items whose rows have no `url`, although the others' do.
+    rare: frozenset = frozenset()  # Items with a second page, which it takes straight after their first.
+    has_decoys: bool = False  # Its rows have a constant, a counter and a link to a neighbour.
+    skips_seen: bool = False  # It gives nothing for an item that any run has given a row.
     pages: int = 1  # Rows an item. It takes every first page before any second.
     links: Callable = lambda number: ()  # Further items that it finds on a page, and crawls after its own.
 
@@ -96,6 +100,7 @@ class Run:
         self.memory = min(int(options.get('memory') or platform.own_memory(self)), platform.memory_ceiling)
         self.began, self.ended = clock.now(), None
         self.status, self.exit_code, self.user_agent = 'RUNNING', None, None
+        self.keys = set()  # The item and the page of each row that it has written.
         self.is_foreign = self.has_vanished = False
         self.waiters, self.errors, self.rows, self._written, self._halted = [], [], 0, 0, math.inf
 
@@ -125,6 +130,8 @@ class Run:
         found = dict.fromkeys(link for number in order for link in worker.links(number))
         own = set(order) if found else ()
         self._pages = [*order] * worker.pages + [link for link in found if link not in own]
+        if worker.rare:
+            self._pages = [number for number in self._pages for _ in range(1 + (number in worker.rare))]
         self.known = len(self._pages)
 
     def _plan_times(self, worker):
@@ -161,18 +168,36 @@ class Run:
                 self.errors.append(f'ERROR Request to {url_of(number)} failed (status code: 503)')
                 error_row = b'{"#error":true,"#debug":{"url":"%s","errorMessages":["status code: 503"]}}'
                 rows = [error_row % url_of(number).encode()] * worker.writes_errors
-            elif number % worker.row_every:
+            elif number % worker.row_every or (worker.skips_seen and number in self.platform.seen):
                 continue
             else:
-                url = f'https://moved.test/{number}-x' if number in worker.redirected else url_of(number)
-                row = b'{"n":%d,"#run":"%s"' % (number, self.id.encode())
-                row += b',"url":"%s"' % url.encode() if worker.names else b''
-                row += b',"page":%d}' % (at // len(self.items)) if worker.pages > 1 else b'}'
-                rows = [row] * (1 + (number in worker.doubled))
+                page = (
+                    at // len(self.items)
+                    if worker.pages > 1
+                    else int(at > 0 and self._pages[at - 1] == number in worker.rare)
+                )
+                rows = [self._row(number, page)] * (1 + (number in worker.doubled))
+                if self.rows < self._rows_max and self.platform.keeps_keys:
+                    self.keys.add((number, page))
+                    self.platform.seen.add(number)
             rows = rows[: int(min(len(rows), self._rows_max - self.rows))]
             self.rows += len(rows)
             self.output.add(rows, when)
         self._written = done
+
+    def _row(self, number, page):
+        worker = self.platform.worker
+        row = b'{"n":%d' % number
+        if worker.has_decoys:
+            row += b',"site":"%s","count":%d,"next":"%s"' % (
+                url_of(0).encode(),
+                number % 7,
+                url_of(number + 1).encode(),
+            )
+        if number not in worker.nameless:
+            url = f'https://moved.test/{number}-x' if number in worker.redirected else url_of(number)
+            row += b',"#run":"%s"' % self.id.encode() + b',"url":"%s"' % url.encode() * worker.names
+        return row + (b',"page":%d}' % page if worker.pages > 1 or worker.rare else b'}')
 
     def abort(self):
         if self.status == 'RUNNING':

@@ -9,6 +9,7 @@ import bisect
 import functools
 import itertools
 import json
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,12 +17,14 @@ from pydantic import TypeAdapter
 
 from ..api.client import JSON, PAGE_BYTES, to_json
 from ..api.records import Records
-from ..core.state import State
+from ..core.ledger import WITH_RESULT, ItemState, Ledger
+from ..core.outcomes import Totals
+from ..core.state import Attempt, Bill, Delivery, Habits, Health, Limits, Money, Range, State, Stop
 from ..errors import DamagedCheckpointError, JobError
-from . import version1
+from . import version1, version2
 from .format import FORMAT_VERSION, Header, Output, StoredState
 from .history import History
-from .journal import Entry
+from .journal import PACKED_MAX, Entry, ItemsEntry, pack_ids, unpack_ids
 
 KEY = 'CHECKPOINT'
 TAIL_BYTES_MAX = 30_000
@@ -40,6 +43,13 @@ class Checkpoint:
     def output(self) -> Output:
         return self.header.output
 
+    def rows_per_item(self) -> float:
+        """Return how many rows an item has given so far, or 1 while that is unknown."""
+        state, output = self.state, self.output
+        rows = output.rows + output.duplicate_rows - sum(each.rows_copied for each in state.due_deliveries())
+        items = state.ledger.count_standing(*WITH_RESULT, 'empty') + state.ledger.count(ItemState.PARKED)
+        return rows / items if items and rows > 0 else 1
+
 
 async def load(records: Records, *, with_journal: bool = True) -> Checkpoint | None:
     """Return the stored checkpoint, in any released format, if there is one."""
@@ -50,33 +60,68 @@ async def load(records: Records, *, with_journal: bool = True) -> Checkpoint | N
         if (version := stored['format_version']) > FORMAT_VERSION:
             raise JobError(f'{KEY} has format {version}, from a newer spawn-workers: go on with that version.')
         stored = version1.migrate(stored) if version == 1 else stored
-        state = TypeAdapter(State).validate_python(StoredState.model_validate(stored.pop('state')).model_dump())
-        state.validate()
-        tail = stored.pop('journal_tail')
-        checkpoint = Checkpoint(Header.model_validate(stored), state, History())
+        if version < FORMAT_VERSION:
+            journal = [each async for page in _pages(records, stored) for each in page] if with_journal else []
+            stored = version2.migrate(stored, journal + _with_kinds(stored['journal_tail']) if with_journal else None)
+        header = Header.model_validate({key: stored[key] for key in stored.keys() - {'state', 'journal_tail'}})
+        checkpoint = Checkpoint(header, _state(StoredState.model_validate(stored['state'])), History())
         if with_journal:
-            await _replay(records, checkpoint, tail)
+            await _replay(records, checkpoint, stored)
     except (ValueError, KeyError, TypeError, AttributeError, AssertionError):
         message = f'The record {KEY} is damaged, so this job cannot go on. Start a new one.'
         raise DamagedCheckpointError(message) from None
     return checkpoint
 
 
-async def _replay(records: Records, checkpoint: Checkpoint, tail: list[Any]) -> None:
-    history, pages = checkpoint.history, checkpoint.header.journal_pages
-    for first in range(0, pages, PAGES_READ_AT_ONCE):
-        numbers = range(first, min(first + PAGES_READ_AT_ONCE, pages))
+def _state(stored: StoredState) -> State:
+    """Return the core's state, with a ledger in which nothing has happened yet."""
+
+    def fields(model: Any, **changes: Any) -> dict[str, Any]:
+        ids = {name: unpack_ids(value) for name, value in model if name in ('ids', 'wanted', 'blank')}
+        return dict(model) | ids | changes
+
+    ranges = {
+        id_: Range(**fields(each, attempt=each.attempt and Attempt(**fields(each.attempt))))
+        for id_, each in stored.ranges.items()
+    }
+    deliveries = {
+        id_: Delivery(**fields(each, totals=Totals(**fields(each.totals)))) for id_, each in stored.deliveries.items()
+    }
+    bills = {run_id: Bill(**fields(bill)) for run_id, bill in stored.money.bills.items()}
+    parts = fields(stored, ranges=ranges, deliveries=deliveries, money=Money(**fields(stored.money, bills=bills)))
+    for name, kind in (('stop', Stop), ('habits', Habits), ('health', Health), ('limits', Limits)):
+        parts[name] = parts[name] and kind(**fields(parts[name]))
+    return State(Ledger(parts.pop('total')), **parts)
+
+
+async def _replay(records: Records, checkpoint: Checkpoint, stored: dict[str, Any]) -> None:
+    """Rebuild the history and the ledger from the journal."""
+    history, ledger = checkpoint.history, checkpoint.state.ledger
+
+    def take(page: list[Any], add: Callable[[Entry], None]) -> None:
+        for entry in _entry_adapter().validate_python([new for each in page for new in version2.migrate_entry(each)]):
+            add(entry)
+            if isinstance(entry, ItemsEntry):
+                state = {'state': ItemState[entry.values['state']]} if 'state' in entry.values else {}
+                ledger.update(unpack_ids(entry.ids), **entry.values | state)
+                ledger.changes.clear()
+
+    async for page in _pages(records, stored):
+        take(page, history.see)
+    take(_with_kinds(stored['journal_tail']), history.note)
+    checkpoint.state.validate()
+
+
+async def _pages(records: Records, stored: dict[str, Any]) -> AsyncIterator[list[Any]]:
+    for first in range(0, stored['journal_pages'], PAGES_READ_AT_ONCE):
+        numbers = range(first, min(first + PAGES_READ_AT_ONCE, stored['journal_pages']))
         for page in await asyncio.gather(*(records.get(f'{KEY}-{number}') for number in numbers)):
-            for entry in _entries(json.loads(page or b'')):
-                history.see(entry)
-    for entry in _entries(tail):
-        history.note(entry)
+            yield _with_kinds(json.loads(page or b''))
 
 
-def _entries(stored: list[Any]) -> list[Entry]:
+def _with_kinds(page: list[Any]) -> list[Any]:
     """Read a page of the journal. A job that began in format 1 keeps those pages, whose entries have no kind."""
-    entries = [each for entry in stored for each in ([entry] if 'kind' in entry else version1.migrate_entry(entry))]
-    return _entry_adapter().validate_python(entries)
+    return [each for entry in page for each in ([entry] if 'kind' in entry else version1.migrate_entry(entry))]
 
 
 @functools.cache
@@ -100,8 +145,8 @@ class Saver:
             if self._stored >= ticket:
                 return
             await asyncio.sleep(0)  # Let the callers of the same moment join.
-            header, tail = self._checkpoint.header, self._checkpoint.history.unsaved
-            while tail and (sizes := list(itertools.accumulate(map(len, tail))))[-1] > TAIL_BYTES_MAX:
+            header = self._checkpoint.header
+            while (tail := self._tail()) and (sizes := list(itertools.accumulate(map(len, tail))))[-1] > TAIL_BYTES_MAX:
                 count = max(1, bisect.bisect_right(sizes, PAGE_BYTES))
                 await self._records.put(f'{KEY}-{header.journal_pages}', b'[%s]' % b','.join(tail[:count]), JSON)
                 del tail[:count]
@@ -109,6 +154,16 @@ class Saver:
             covered = self._asked
             await self._records.put(KEY, self._dump(), JSON)
             self._stored = covered
+
+    def _tail(self) -> list[bytes]:
+        """Return the entries that are in no page yet, the ledger's latest changes among them."""
+        history, changes = self._checkpoint.history, self._checkpoint.state.ledger.changes
+        for ids, values in changes:
+            named = values | {'state': values['state'].name} if 'state' in values else values
+            for part in ids.divide(len(ids.bounds) // PACKED_MAX + 1):
+                history.note(ItemsEntry(ids=pack_ids(part), values=named))
+        changes.clear()
+        return history.unsaved
 
     def _dump(self) -> bytes:
         checkpoint = self._checkpoint

@@ -1,14 +1,21 @@
-"""Version 2 of the record `CHECKPOINT`.
+"""Version 3 of the record `CHECKPOINT`.
 
-It is declared apart from the core's classes, and the state's models have no defaults and take no unknown fields. So a
-field that is renamed or added in the core fails loudly until the format, its version and a migration follow.
+It holds facts, and none of the core's estimates. It is declared apart from the core's classes, and the state's models
+have no defaults and take no unknown fields. So a fact that is renamed in the core fails loudly until the format, its
+version and a migration follow.
 """
 
-from typing import Literal
+import functools
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict
 
-FORMAT_VERSION = 2
+from .journal import pack_ids
+
+FORMAT_VERSION = 3
+
+_pack_once = functools.lru_cache(maxsize=4096)(pack_ids)
+_Ids = Annotated[str, BeforeValidator(lambda ids: ids if isinstance(ids, str) else _pack_once(ids))]
 
 
 class Model(BaseModel):
@@ -17,65 +24,57 @@ class Model(BaseModel):
     model_config = ConfigDict(extra='forbid', from_attributes=True, defer_build=True)
 
 
-class _Spans(Model):
-    spans: list[tuple[int, int]]
-    size: int
-
-
 class _Attempt(Model):
     key: int
     memory_mbytes: int
     began_at: float
+    stage: Literal['planned', 'sent', 'started']
     raised_mbytes: int | None
     requests_per_minute: int | None
     cost_cap_usd: float | None
     padding: list[int]
-    is_rerun: bool
+    source: tuple[str, int] | None
     dataset_id: str | None
-    blank: int
-    sent: bool
+    blank: _Ids
     run_id: str | None
     ends_with_job: bool
     abort: Literal['unwanted', 'cost', 'stalled', 'slow', 'long'] | None
-    parts: int
-    marks: list[tuple[float, int]]
-    active_secs: float
-    seen_secs: float
-    cost_usd: float
 
 
 class _Range(Model):
     id: int
-    start: int
-    stop: int
-    is_probe: bool
+    ids: _Ids
+    role: Literal['work', 'suspect', 'trial', 'probe']
     attempt: _Attempt | None
-    runs: int
     failures: int
     ready_at: float
-    is_suspect: bool
     misses: int
     recuts: int
     memory_mbytes: int
 
 
+class _Totals(Model):
+    pages: int | None
+    pages_failed: int
+    pages_known: int | None
+    limit: Literal['pages', 'rows', 'cost'] | None
+
+
 class _Delivery(Model):
-    start: int
-    stop: int
+    ids: _Ids
     run_id: str
     dataset_id: str
+    began_at: float
     ended_at: float
-    row_limit: int | None
-    hold: Literal['rows', 'health'] | None
-    has_crashed: bool
-    named: list[int]
-    pages: int | None
-    met_limit: bool
-    is_rerun: bool
-    blank: int
+    stage: Literal['whole', 'held', 'keeping', 'flushing', 'left']
+    wanted: _Ids
+    totals: _Totals
+    blank: _Ids
     padding: list[int]
     rows_read: int
     rows_copied: int
+    later_strays: int
+    rows_left: int
 
 
 class _Stop(Model):
@@ -83,29 +82,22 @@ class _Stop(Model):
     message: str
 
 
-class _Accounts(Model):
+class _Habits(Model):
     match_field: str | None
-    nameless_runs: int
-    unmatched: int
     single_rows: int
     has_many_rows: bool
-    moved: int
-    blank: int
-    samples: dict[int, bool]
-    extra_retries: int
+    shows_progress: bool
+    is_flaky: bool
 
 
 class _Health(Model):
-    has_succeeded: bool
-    is_flaky: bool
+    stage: Literal['unproven', 'healthy', 'checking', 'paused']
+    since: float
     failure_streak: int
     failed_runs: int
     failed_probes: int
     last_failure: str
     proven: list[int]
-    is_ailing: bool
-    blamed: _Spans
-    outage_began_at: float | None
 
 
 class _Limits(Model):
@@ -115,14 +107,6 @@ class _Limits(Model):
     items_at_death: int | None
     items_per_life: int | None
     items_per_run: int | None
-
-
-class _Speeds(Model):
-    startup_secs: float | None
-    warm_up_secs: float
-    ended: list[tuple[float, float]]
-    longest_pause_secs: float
-    shows_progress: bool
 
 
 class _Bill(Model):
@@ -139,32 +123,24 @@ class _Money(Model):
     item_usd: float | None
     cheapest_run_usd: float | None
     too_little_usd: float
-    gb_sec_usd: float
     hidden: bool
 
 
 class StoredState(Model):
-    """The core's state."""
+    """The core's state, but for the ledger, which the journal rebuilds."""
 
     total: int
     planned_total: int
     count_is_final: bool
-    waiting: _Spans
-    parked: _Spans
     ranges: dict[int, _Range]
     deliveries: dict[str, _Delivery]
-    done: _Spans
-    empty: _Spans
-    failed: _Spans
-    isolated: _Spans
     stop: _Stop | None
     ranges_made: int
     attempts_made: int
     next_start_at: float
-    accounts: _Accounts
+    habits: _Habits
     health: _Health
     limits: _Limits
-    speeds: _Speeds
     money: _Money
 
 
@@ -217,8 +193,8 @@ class ItemList(Model):
     seed: int = 0
     dealt_dataset_id: str | None = None
     """The list in dealt order: `dataset_id` itself, a copy, or None if no run needs one."""
-    piles: dict[int, str] = {}
-    """The dataset of each pile of leftovers, by its first position."""
+    copies_dataset_id: str | None = None
+    """Where scattered items are copied to, so that a worker can read them as a range."""
 
 
 class Push(Model):
@@ -263,5 +239,7 @@ class Header(Model):
     """Datasets to delete, once a checkpoint that does not need them is stored."""
     warnings: dict[str, str] = {}
     """By topic, those that cannot be worked out from the rest."""
+    items_finished: int = 0
+    """The highest count that the status message has shown."""
     journal_pages: int = 0
     has_ended: bool = False

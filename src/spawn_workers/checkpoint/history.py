@@ -3,7 +3,6 @@
 import bisect
 import functools
 import json
-from collections import Counter
 from dataclasses import asdict, replace
 from operator import attrgetter
 
@@ -14,7 +13,6 @@ from .journal import (
     AttemptEntry,
     AttemptRecord,
     Entry,
-    LeftoversEntry,
     MemoryEntry,
     OriginsEntry,
     SkippedCountEntry,
@@ -45,10 +43,11 @@ class History:
         """The memory curves that reach furthest, by run."""
         self.skipped: dict[tuple[str, int], SkippedRowEntry] = {}
         self.skipped_count = 0
+        self.kept_dataset_ids: set[str | None] = set()
+        """The datasets of the attempts whose items failed for good."""
         self.unsaved: list[bytes] = []
         """The entries that are in no page of the journal yet."""
         self._origins: list[OriginsEntry] = []
-        self._leftovers: list[LeftoversEntry] = []
         self._unpack = functools.lru_cache(maxsize=8)(unpack)
         self._last_runs: dict[int, bytes] = {}
         self._last_runs_bytes = self._brevity = self._logs = 0
@@ -75,8 +74,6 @@ class History:
                 self.skipped_count = entry.count
             case OriginsEntry():
                 self._origins.append(entry)
-            case LeftoversEntry():
-                bisect.insort(self._leftovers, entry, key=_FIRST)
 
     def skip(self, entry: SkippedRowEntry) -> None:
         """Note a skipped row. Beyond a limit, rows are only counted."""
@@ -91,6 +88,7 @@ class History:
 
     def _see_attempt(self, entry: AttemptEntry) -> None:
         record = self.attempts[entry.record.run_id] = entry.record
+        self.kept_dataset_ids.add(record.dataset_id)
         if entry.run:
             self._keep_run(record.worker_id, entry.run)
         self._logs += bool(record.log)
@@ -113,22 +111,6 @@ class History:
             return index, None
         entry = self._origins[bisect.bisect_right(self._origins, index, key=_FIRST) - 1]
         return self._unpack(entry.numbers)[index - entry.first], self._unpack(entry.lines)[index - entry.first] or None
-
-    def leftover(self, position: int) -> tuple[int, str, str]:
-        """Return the place in the job's list of an item on a pile, why it was left over, and by which run."""
-        entry = self._leftovers[bisect.bisect_right(self._leftovers, position, key=_FIRST) - 1]
-        place = position - entry.first
-        return self._unpack(entry.indexes)[place], entry.reasons[self._unpack(entry.reason_ids)[place]], entry.run_id
-
-    def count_reasons(self, start: int, stop: int) -> Counter[str]:
-        """Return why the items at these positions of a pile were left over."""
-        counts = Counter[str]()
-        while start < stop:
-            entry = self._leftovers[bisect.bisect_right(self._leftovers, start, key=_FIRST) - 1]
-            ids = self._unpack(entry.reason_ids)[start - entry.first : stop - entry.first]
-            counts.update({entry.reasons[id_]: count for id_, count in Counter(ids).items()})
-            start += len(ids) or stop
-        return counts
 
     # The record OUTPUT
 

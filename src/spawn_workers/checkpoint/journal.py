@@ -1,4 +1,4 @@
-"""The entries of a job's journal, in version 2: what has ended, and so will not change."""
+"""The entries of a job's journal, in version 3: what has ended, and so will not change."""
 
 import base64
 import itertools
@@ -11,6 +11,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from ..core.ids import Ids
+
 
 @dataclass(slots=True, kw_only=True)
 class AttemptRecord:
@@ -19,11 +21,14 @@ class AttemptRecord:
     run_id: str
     worker_id: int
     position: int
+    """The id of its first item."""
     offset: int
     """The number of its first item in the user's list."""
     limit: int
     is_scattered: bool = False
     """Its items are no neighbours in the user's list."""
+    is_retry: bool = False
+    """An earlier run that succeeded gave its items no row."""
     status: str | None = None
     """None if it made no run."""
     exit_code: int | None = None
@@ -126,21 +131,17 @@ class OriginsEntry:
 
 
 @dataclass(frozen=True, kw_only=True)
-class LeftoversEntry:
-    """Items that a run left over have been put on a pile. The numbers are packed."""
+class ItemsEntry:
+    """The ledger's entries of some items have changed."""
 
-    kind: Literal['leftovers'] = 'leftovers'
-    first: int
-    """The first one's position."""
-    run_id: str
-    indexes: str
-    """Each one's place in the job's list."""
-    reasons: list[str]
-    reason_ids: str
+    kind: Literal['items'] = 'items'
+    ids: str
+    values: dict[str, Any]
+    """The fields that changed. A state is given by its name."""
 
 
 Entry = Annotated[
-    AttemptEntry | MemoryEntry | UpdateEntry | SkippedRowEntry | SkippedCountEntry | OriginsEntry | LeftoversEntry,
+    AttemptEntry | MemoryEntry | UpdateEntry | SkippedRowEntry | SkippedCountEntry | OriginsEntry | ItemsEntry,
     Field(discriminator='kind'),
 ]
 
@@ -157,3 +158,13 @@ def pack(numbers: Sequence[int]) -> str:
 def unpack(text: str) -> list[int]:
     steps = zlib.decompress(base64.b64decode(text))
     return list(itertools.accumulate(struct.unpack(f'<{len(steps) // 8}q', steps)))
+
+
+def pack_ids(ids: Ids) -> str:
+    """Return ids as the packed start and stop of each stretch, in turn."""
+    return pack(ids.bounds) if ids else ''
+
+
+def unpack_ids(text: str) -> Ids:
+    bounds = iter(unpack(text) if text else ())
+    return Ids(zip(bounds, bounds, strict=True))

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic.alias_generators import to_snake
 
-from ..core.spans import Spans
+from ..core.ids import Ids
 
 Json = dict[str, Any]
 
@@ -32,6 +32,7 @@ def migrate(old: Json) -> Json:
             'settles_at': old['input_settles_at'],
             'is_empty': old['empty_dataset'],
             'duplicates': old['duplicates'],
+            'piles': {},
         },
         'output': output | {'pushing': {run: {'read': n, 'copied': n} for run, n in output['pushing'].items()}},
         'journal_tail': [*old['journal_tail'], *outraced],
@@ -40,16 +41,15 @@ def migrate(old: Json) -> Json:
 
 
 def _state(old: Json) -> Json:
-    done = Spans([tuple(span) for span in old['done']['spans']], old['done']['size'])
-    unmatched = done.size
-    for delivery in old['deliveries']:
-        if not delivery['dataset_id']:  # Its range held no item.
-            done.add(delivery['start'], delivery['stop'])
+    blank = [
+        (each['start'], each['stop']) for each in old['deliveries'] if not each['dataset_id']
+    ]  # No item was there.
+    done, unmatched = Ids(sorted([*map(tuple, old['done']['spans']), *blank])), old['done']['size']
     kept = ('total', 'planned_total', 'count_is_final', 'waiting', 'failed', 'isolated', 'stop')
     return _pick(old, *kept, 'ranges_made', 'attempts_made', 'next_start_at') | {
         'money': old['money']
         | {'bills': {run: _pick(bill, *_BILL_KEYS) for run, bill in old['money']['bills'].items()}},
-        'done': vars(done),
+        'done': {'spans': list(done.spans()), 'size': len(done)},
         'parked': _NO_SPANS,
         'empty': _NO_SPANS,
         'ranges': {
@@ -58,7 +58,7 @@ def _state(old: Json) -> Json:
         'deliveries': {each['run_id']: _delivery(each) for each in old['deliveries'] if each['dataset_id']},
         'accounts': dict.fromkeys(('nameless_runs', 'single_rows', 'moved', 'extra_retries'), 0)
         | {'match_field': None, 'has_many_rows': False, 'samples': {}}
-        | {'unmatched': unmatched, 'blank': done.size - unmatched},
+        | {'unmatched': unmatched, 'blank': len(done) - unmatched},
         'health': _pick(old, 'has_succeeded', 'is_flaky', 'failure_streak', 'failed_probes', 'last_failure')
         | {'failed_runs': 0, 'proven': [], 'is_ailing': False, 'blamed': _NO_SPANS, 'outage_began_at': None},
         'limits': _pick(old, 'memory_mbytes', 'items_survived', 'items_per_life')

@@ -20,7 +20,6 @@ from ..planning.listing import count_readable
 from ..planning.plan import make_rules
 from ..reports.records import Summary
 from ..reports.snapshot import Snapshot
-from .delivery.accountant import Accountant
 from .delivery.matcher import Matcher
 from .delivery.output_writer import OutputWriter
 from .delivery.trash import Trash
@@ -58,14 +57,13 @@ class Coordinator:
         self.job_list = job_list = JobList(api, header.items, history, is_resumed=is_resumed)
         max_rows = settings.worker_options.max_items or header.worker.task_max_items
         matcher = Matcher(api, core, job_list, handover, is_on=settings.matches_rows)
-        accountant = Accountant(api, checkpoint, core, matcher, job_list, max_rows)
-        self._poller = poller = Poller(api, core, matcher, settings.memory_sample_secs, accountant.rows_per_item)
+        self._poller = poller = Poller(api, core, matcher, settings.memory_sample_secs, checkpoint.rows_per_item)
         launcher = Launcher(host, settings, checkpoint, saver, core, job_list, handover)
-        examiner = Examiner(api, core, matcher, poller, job_list, handover, max_rows)
+        examiner = Examiner(api, core, matcher, max_rows, checkpoint.rows_per_item)
         self._missing = missing = MissingItems(api, checkpoint, job_list, handover)
         store, link = RunStore(api), host.display.run_link
         self._attempts = Attempts(core, history, job_list, launcher, poller, store, examiner, missing, link)
-        self._writer = OutputWriter(host, settings, checkpoint, saver, core, matcher, accountant)
+        self._writer = OutputWriter(host, settings, checkpoint, saver, core, matcher)
         self._account = AccountMonitor(api, core, history, host.own_run.memory_mbytes)
         self._memory = MemoryMonitor(host, settings, history, core, poller.live)
         self._publisher = Publisher(host, self._snapshot, self._refresh)
@@ -217,7 +215,7 @@ class Coordinator:
             self.core.tell(ListCounted(await count_readable(self._host.api, items.dataset_id)))
 
     async def _check_first_success(self) -> None:
-        while not self.core.state.health.has_succeeded:  # noqa: ASYNC110
+        while self.core.state.health.stage == 'unproven':  # noqa: ASYNC110
             await asyncio.sleep(5)
         await asyncio.sleep(self._host.api.settle_secs)
         await closing.check_default_dataset(self._host.api, self._checkpoint)
@@ -252,11 +250,11 @@ class Coordinator:
     async def _refresh(self) -> None:
         if not self._rules.exactly_once and self.core.scheduler.has_work and self._checkpoint.history.attempts:
             await closing.count_shared_rows(self._host.api, self._checkpoint)
-        await self._missing.refresh()
+        await self._missing.refresh(requires_rows=self._rules.require_rows)
 
     def _snapshot(self) -> Snapshot:
-        scheduler, now = self.core.scheduler, clock.now()
-        return Snapshot(
+        scheduler, header, now = self.core.scheduler, self._checkpoint.header, clock.now()
+        snapshot = Snapshot(
             now=now,
             slept_secs=clock.wall() - now,
             host=self._host,
@@ -272,6 +270,8 @@ class Coordinator:
             curves=self._memory.curves,
             missing=self._missing.latest,
         )
+        header.items_finished = snapshot.items_finished
+        return snapshot
 
 
 def _first(error: BaseException) -> BaseException:

@@ -7,21 +7,20 @@ from typing import NamedTuple
 
 from .. import clock
 from ..core.events import AttemptEvent, Command, DeliveryEvent, DropDataset, Event, RunSeen, StartRun, Tick
+from ..core.ids import Ids
 from ..core.rules import Rules
 from ..core.scheduler import Scheduler
-from ..core.spans import Span
 from ..core.state import State
 
 LOG_ENTRIES_MAX = 2000
 
 
 class LogEntry(NamedTuple):
-    """An event or a start, with the positions that it was about."""
+    """An event or a start, with the items that it was about."""
 
     at: float
-    span: Span | None
-    what: Event | StartRun
-    commands: list[Command]
+    ids: Ids | None
+    text: str
 
 
 class Dispatcher:
@@ -43,28 +42,24 @@ class Dispatcher:
 
     def tell(self, event: Event) -> list[Command]:
         """Tell an event, and return the commands that it gives. A dataset to drop is noted here, in the same step."""
-        now, span = clock.now(), self._span(event)
+        now, ids = clock.now(), self._ids(event)
         commands = self.scheduler.handle(event, now)
         for command in commands:
             if isinstance(command, DropDataset):
                 self._drop_dataset(command.dataset_id)
             elif isinstance(command, StartRun):
-                self._log.append(LogEntry(now, (command.start, command.stop), command, []))
+                self._log.append(LogEntry(now, command.ids, str(command)))
         if not isinstance(event, Tick):
             self.changed.set()
         if not isinstance(event, Tick | RunSeen):
-            self._log.append(LogEntry(now, span, event, commands))
+            self._log.append(LogEntry(now, ids, f'{event} -> {commands}'))
         return commands
 
-    def story(self, is_item: Callable[[int], bool]) -> Iterator[str]:
-        """Yield what the log says about the job as a whole, and about the item whose positions pass the test."""
-        for at, span, what, commands in self._log:
-            if span is None or any(map(is_item, range(*span))):
-                yield f'{clock.iso(at)} {what}' + (f' -> {commands}' if commands else '')
+    def story(self, id_: int) -> Iterator[str]:
+        """Yield what the log says about the job as a whole, and about one item."""
+        return (f'{clock.iso(at)} {text}' for at, ids, text in self._log if ids is None or id_ in ids)
 
-    def _span(self, event: Event) -> Span | None:
+    def _ids(self, event: Event) -> Ids | None:
         if isinstance(event, AttemptEvent):
-            return (range_ := self.state.ranges[event.worker_id]).start, range_.stop
-        if isinstance(event, DeliveryEvent):
-            return (delivery := self.state.deliveries[event.run_id]).start, delivery.stop
-        return None
+            return self.state.ranges[event.worker_id].ids
+        return self.state.deliveries[event.run_id].ids if isinstance(event, DeliveryEvent) else None

@@ -7,8 +7,7 @@ because a run that reaches its limit is wasted.
 
 import math
 
-from .events import Delivered, Ending
-from .piles import PILE_SIZE
+from .events import Ending
 from .rules import Rules
 from .state import Attempt, Bill, Range, State
 
@@ -29,7 +28,7 @@ class Budget:
     def __init__(self, state: State, rules: Rules) -> None:
         self._state, self._money, self._rules = state, state.money, rules
         self._cap_usd = rules.max_cost_usd or math.inf
-        self._usage_left_usd = 0.0
+        self._usage_left_usd = self._gb_sec_usd = 0.0
         self._allowance_usd = math.inf
 
     # Granting
@@ -38,7 +37,7 @@ class Budget:
         """Return the most money and items for the next run, or None if there is not enough."""
         money, state, pricing = self._money, self._state, self._rules.pricing
         if self._cap_usd == math.inf:
-            return math.inf, PILE_SIZE
+            return math.inf, state.total
         held = [attempt.cost_cap_usd or 0 for _, attempt in state.running()]
         held += [bill.cap_usd for bill in money.bills.values()]
         left_usd = self._cap_usd - money.spent_usd
@@ -81,7 +80,7 @@ class Budget:
         if cost_usd and secs > 0:
             attempt.cost_usd = cost_usd
             seen = cost_usd / (secs * attempt.memory_mbytes / 1024)
-            self._money.gb_sec_usd = _blend(self._money.gb_sec_usd or None, seen)
+            self._gb_sec_usd = _blend(self._gb_sec_usd or None, seen)
 
     def is_its_cap(self, attempt: Attempt, ending: Ending) -> bool:
         """Return whether the cost limit that a run met is the budget's, and not a lower one of the user's."""
@@ -101,13 +100,12 @@ class Budget:
         if not attempt.run_id or (self._cap_usd == math.inf and not self._rules.pricing.per_result):
             money.spent_usd += cost_usd
             return
-        succeeded = ending.status == 'SUCCEEDED' and not ending.met_limit
-        money.bills[attempt.run_id] = Bill(range_.size, cost_usd, cap_usd, now, succeeded)
+        money.bills[attempt.run_id] = Bill(range_.size, cost_usd, cap_usd, now, ending.is_whole)
 
-    def note_delivery(self, event: Delivered) -> None:
-        """Price a run by the items that it reached."""
-        if (bill := self._money.bills.get(event.run_id)) and event.items_reached:
-            bill.items, bill.succeeded = event.items_reached, True
+    def note_reached(self, run_id: str, items: int) -> None:
+        """Price a run that stopped short by the items that it reached."""
+        if bill := self._money.bills.get(run_id):
+            bill.items = items
 
     def settle(self, run_id: str, cost_usd: float | None) -> None:
         """Count a run's final cost. One that stays hidden counts as all that the run was allowed."""
@@ -133,7 +131,7 @@ class Budget:
     def _spent_by(self, moment: float) -> float:
         money = self._money
         live_usd = sum(
-            max(attempt.cost_usd, (moment - attempt.began_at) * attempt.memory_mbytes / 1024 * money.gb_sec_usd)
+            max(attempt.cost_usd, (moment - attempt.began_at) * attempt.memory_mbytes / 1024 * self._gb_sec_usd)
             for _, attempt in self._state.running()
         )
         return money.spent_usd + sum(bill.cost_usd for bill in money.bills.values()) + live_usd

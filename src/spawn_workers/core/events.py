@@ -3,10 +3,11 @@
 An attempt is named by `worker_id`, the id of its range, which has one attempt at a time.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
-from .spans import Span
+from .ids import Ids
+from .outcomes import Tally, Totals
 from .state import StopReason
 
 Outcome = Literal['kept', 'continued', 'retried', 'resized', 'split', 'failed', 'outraced', 'probe', 'stopped']
@@ -27,21 +28,6 @@ class Room:
 
 
 @dataclass(frozen=True)
-class Tally:
-    """What a run's rows say about its items."""
-
-    rows: int
-    items: int
-    """How many have a row."""
-    frontier: int
-    """The position after the last one that has a row."""
-    has_many_rows: bool
-    """An item has several rows, or there are more rows than items."""
-    proven: tuple[int, ...]
-    """A few that have a row."""
-
-
-@dataclass(frozen=True)
 class Ending:
     """How a run ended."""
 
@@ -50,28 +36,17 @@ class Ending:
     description: str = ''
     cost_usd: float | None = None
     items_done: int | None = None
-    pages: int | None = None
-    """The requests that it says it handled, the failed ones included."""
-    pages_failed: int = 0
-    met_limit: bool = False
-    """It stopped at a limit of pages, rows or cost."""
-    met_cost_cap: bool = False
+    totals: Totals = field(default_factory=Totals)
+    is_whole: bool = False
+    """It succeeded, and its rows will show whatever it left out. Any other run has ended early."""
     out_of_memory: bool = False
     memory_trend: MemoryTrend | None = None
     interrupted: bool = False
     """It ended because the coordinator did."""
     tally: Tally | None = None
-    """For a run that did not succeed, and for a probe, if rows are matched."""
-    named: tuple[int, ...] = ()
-    """The unfinished items that the end of its log names."""
-
-
-@dataclass(frozen=True)
-class Leftover:
-    """Items that were copied to a pile, by their new positions."""
-
-    span: Span
-    suspicion: Literal['named', 'unfinished'] | None = None
+    """For a run that ended early, if its rows name their items."""
+    has_settled: bool = False
+    """The tally has all of its rows."""
 
 
 # Events of the job
@@ -134,11 +109,6 @@ class ManyRowsSeen:
 
 
 @dataclass(frozen=True)
-class RowsNameless:
-    """A run's rows were searched, and name no item."""
-
-
-@dataclass(frozen=True)
 class CostSettled:
     """A run's cost is final. None means that it is hidden."""
 
@@ -163,7 +133,8 @@ class StartPrepared:
 
     worker_id: int
     dataset_id: str | None = None
-    blank: int = 0
+    source: tuple[str, int] | None = None
+    blank: Ids = field(default_factory=Ids)
     ends_with_job: bool = False
 
 
@@ -203,6 +174,7 @@ class RunSeen:
     has_moved: bool | None = None
     """Whether it has given a sign of life since the last look, or None if that could not be told."""
     cost_usd: float | None = None
+    has_new_rows: bool = False
 
 
 @dataclass(frozen=True)
@@ -227,17 +199,11 @@ class RowsCopied:
 
 @dataclass(frozen=True)
 class Delivered:
-    """All of a run's rows are in the output."""
+    """All the wanted rows of a run are in the output."""
 
     run_id: str
     tally: Tally | None = None
     """None if its rows were not matched."""
-    leftovers: tuple[Leftover, ...] = ()
-    unreached_from: int | None = None
-    """From this position on, the run never reached its items."""
-    items_reached: int | None = None
-    """How many it did reach, if it stopped at a limit."""
-    blank: int = 0
 
 
 @dataclass(frozen=True)
@@ -245,13 +211,14 @@ class RowsLost:
     """A run's dataset is gone before its rows were all copied."""
 
     run_id: str
+    tally: Tally | None = None
+    """Of the rows that were copied, if they name their items."""
 
 
 AttemptEvent = RangeShortened | StartPrepared | RunStarted | NotStarted | RangeBlank | RunSeen | RunEnded
 DeliveryEvent = RowsCopied | Delivered | RowsLost
-RowEvent = FieldFound | ManyRowsSeen | RowsNameless
-JobEvent = Tick | StopAsked | Resumed | ListCounted | AccountSeen | LeakFound | CostSettled
-Event = JobEvent | RowEvent | AttemptEvent | DeliveryEvent
+JobEvent = Tick | StopAsked | Resumed | ListCounted | AccountSeen | LeakFound | FieldFound | ManyRowsSeen | CostSettled
+Event = JobEvent | AttemptEvent | DeliveryEvent
 
 
 # Commands
@@ -262,8 +229,7 @@ class StartRun:
     """Start a run for this range's attempt."""
 
     worker_id: int
-    start: int
-    stop: int
+    ids: Ids
 
 
 @dataclass(frozen=True)

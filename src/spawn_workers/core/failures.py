@@ -1,13 +1,13 @@
-"""Decides what follows a failed run: a retry, a shorter range, more memory, isolation, or giving up."""
+"""Decides what follows a failed run: going on, a retry, isolation, or giving up."""
 
 import itertools
 import random
 
-from .accounting import SUSPECTS_LEAST, Accounting
 from .events import Ending, Outcome
 from .health import HealthCheck
+from .holds import Holds
+from .outcomes import SUSPECTS_AHEAD, Fate, Mark, Tally
 from .rules import Rules
-from .spans import divide
 from .state import Attempt, Range, State
 
 BACKOFF_SECS = 2
@@ -20,18 +20,20 @@ ISOLATION_PARTS = 4
 class Failures:
     """Every remedy either uses up a retry or makes the range smaller, so a job always ends."""
 
-    def __init__(self, state: State, rules: Rules, accounting: Accounting, health: HealthCheck) -> None:
-        self._state, self._rules, self._accounting, self._health = state, rules, accounting, health
+    def __init__(self, state: State, rules: Rules, holds: Holds, health: HealthCheck) -> None:
+        self._state, self._rules, self._holds, self._health = state, rules, holds, health
 
     def handle(self, range_: Range, attempt: Attempt, ending: Ending, now: float) -> Outcome:
         """Decide for a range whose run failed in a way that may be its items' fault."""
-        state = self._state
-        self._health.note_failure(range_, attempt, ending)
+        state, tally = self._state, ending.tally
+        self._health.note_failure(attempt, ending, now)
         # A worker that cannot get through one item with its memory says nothing about the items.
         isolate = self._rules.may_isolate and (not ending.out_of_memory or state.limits.items_survived > 0)
-        if self._accounting.salvage(range_, attempt, ending, now, has_crashed=True):
+        if tally and (fates := self._holds.set_aside(range_, attempt, tally, has_crashed=True)):
+            self._go_on(range_, fates, tally)
             return 'continued'
-        if isolate and ending.tally and not ending.tally.items and self._set_suspects_apart(range_, ending):
+        may_point = tally and (not tally.items or self._holds.keeping != 'never')
+        if isolate and tally and may_point and self._set_suspects_apart(range_, tally):
             return 'split'
         range_.failures += 1
         parts = min(ISOLATION_PARTS, range_.size // self._least_items()) if isolate else 1
@@ -41,35 +43,45 @@ class Failures:
             return 'retried'
         del state.ranges[range_.id]
         if parts > 1:
-            for span in divide(range_.start, range_.stop, parts):
-                state.add_range(span, is_suspect=True, memory_mbytes=range_.memory_mbytes)
+            for ids in range_.ids.divide(parts):
+                state.add_range(ids, role='suspect', memory_mbytes=range_.memory_mbytes)
             return 'split'
-        state.failed.add(range_.start, range_.stop)
-        if isolate:
-            state.isolated.add(range_.start, range_.stop)
-        self._health.blame(range_.start, range_.stop)
+        self._health.blame(range_.ids, attempt.record_id, is_alone=isolate)
         return 'failed'
+
+    def _go_on(self, range_: Range, fates: bytes, tally: Tally) -> None:
+        """Try apart the items that a crashed run had in hand. The range keeps those that it never reached."""
+        state, ids, others = self._state, range_.ids, bytearray(fates)
+        for place in tally.accused:
+            others[place] = Fate.BLANK
+        groups = [*(ids.part(place, place + 1) for place in tally.accused), ids.pick(bytes(others), Fate.SUSPECT)]
+        for suspects in filter(None, groups):
+            state.add_range(suspects, role='suspect' if self._rules.may_isolate else 'work')
+        range_.ids = ids.pick(fates, Fate.UNREACHED)
+        if not range_.ids:
+            del state.ranges[range_.id]
 
     def _least_items(self) -> int:
         """Return the smallest range that can be run. Padding needs rows that name their items."""
-        return 1 if self._state.accounts.match_field else self._rules.min_items
+        return 1 if self._state.habits.match_field else self._rules.min_items
 
     def _retries(self, range_: Range, *, isolate: bool, can_split: bool) -> int:
         """Return how many retries a range gets. Before any retry has helped in this job, ranges are split instead."""
-        most = self._rules.max_retries
-        if not isolate or self._state.health.is_flaky or not (can_split or range_.is_suspect):
+        most, is_suspect = self._rules.max_retries, range_.role == 'suspect'
+        if not isolate or self._state.habits.is_flaky or not (can_split or is_suspect):
             return most
-        return 0 if range_.is_suspect and can_split else min(most, 1)
+        return 0 if is_suspect and can_split else min(most, 1)
 
-    def _set_suspects_apart(self, range_: Range, ending: Ending) -> bool:
-        """Split a range that died before its first row: into the items that the log names, or else its first few."""
-        state, count = self._state, SUSPECTS_LEAST * ISOLATION_PARTS**range_.misses
-        if range_.size <= ISOLATION_PARTS * count:
+    def _set_suspects_apart(self, range_: Range, tally: Tally) -> bool:
+        """Split a range that died at its head: into the items that the log names, or else its first few."""
+        state, count = self._state, SUSPECTS_AHEAD * ISOLATION_PARTS**range_.misses
+        with_rows = tally.marks.rfind(Mark.HAS_ROW) + 1
+        if range_.size <= ISOLATION_PARTS * count + with_rows:
             return False
         del state.ranges[range_.id]
-        named = () if range_.misses else ending.named
-        suspects = [(position, position + 1) for position in named] or [(range_.start, range_.start + count)]
-        for span in itertools.pairwise(sorted({range_.start, range_.stop, *itertools.chain(*suspects)})):
-            part = state.add_range(span, is_suspect=span in suspects, memory_mbytes=range_.memory_mbytes)
-            part.misses = 0 if part.is_suspect else range_.misses + 1
+        accused = () if range_.misses else tally.accused
+        suspects = [(place, place + 1) for place in accused] or [(0, with_rows + count)]
+        for span in itertools.pairwise(sorted({0, range_.size, *itertools.chain(*suspects)})):
+            part = state.add_range(range_.ids.part(*span), memory_mbytes=range_.memory_mbytes)
+            part.role, part.misses = ('suspect', 0) if span in suspects else ('work', range_.misses + 1)
         return True

@@ -1,13 +1,13 @@
 """Tells bad items from a worker that is broken, or down for a while, by running probes on single items."""
 
-import itertools
-from collections.abc import Iterable
+import math
 
-from .events import Delivered, Ending
-from .piles import Pile
+from .events import Ending
+from .ids import Ids
+from .ledger import WITH_RESULT, ItemState
+from .outcomes import Mark, Totals
 from .rules import Rules
-from .spans import Spans
-from .state import Attempt, Delivery, Range, State
+from .state import Attempt, Range, State
 from .words import duration
 
 SPARE_STARTS = 36
@@ -18,11 +18,9 @@ GOLDEN_SHARE = 0.618034
 """Steps of this share of the list spread probes evenly over it."""
 
 PROVEN_MAX = 16
-PROOF_ITEMS = 5
-"""A run that died shows that its items work once it has finished so many."""
-STREAK_MAX = 10
-FAILED_PAGES_LEAST = 5
-EMPTY_RUN_ITEMS_LEAST = 20
+STREAK_ITEMS = 5
+"""So many items in a row, whether they worked or failed, are no accident."""
+STREAK_RUNS_MAX = 10
 OUTAGE_PROBES = 2
 """So many items that worked must fail in a row to make an outage."""
 PROBE_PAUSE_SECS_LEAST = 2
@@ -30,115 +28,172 @@ PROBE_PAUSE_SECS_MOST = 300
 PROBE_PAUSE_SHARE = 0.25
 """Of an outage so far, the pause before the next probe."""
 
+ALONE = 'it failed in a run of its own'
+
 
 class HealthCheck:
     """Makes sure that the worker works before items are blamed."""
 
-    def __init__(self, state: State, rules: Rules) -> None:
-        self._state, self._health, self._rules = state, state.health, rules
+    def __init__(self, state: State, rules: Rules, now: float) -> None:
+        self._state, self._ledger, self._health, self._rules = state, state.ledger, state.health, rules
+        self._worked_at = self._troubled_at = self._rows_seen_at = self._recovered_at = -math.inf
+        self._last_pause = (-1, now)
+        """How many items had rows when the last outage began, and when that was."""
+        self.outages = 0
 
     @property
-    def _has_proof(self) -> bool:
+    def _can_probe(self) -> bool:
         return bool(self._health.proven) and self._rules.may_rerun and not self._rules.empty_dataset
 
     @property
-    def is_checking(self) -> bool:
-        """Whether a probe must succeed before the job can be sure of its failures."""
-        return self._has_proof and (bool(self._health.blamed) or self._is_in_doubt)
-
-    @property
-    def _is_in_doubt(self) -> bool:
-        health = self._health
-        is_long_streak = health.failure_streak >= min(self._rules.worker_count + 2, STREAK_MAX)
-        return health.is_ailing or is_long_streak or health.outage_began_at is not None
+    def is_in_doubt(self) -> bool:
+        return self._health.stage in ('checking', 'paused')
 
     def holds_starts(self, running: int) -> bool:
         """Return whether no more work should be paid for until a run succeeds."""
         health, rules = self._health, self._rules
-        if self._has_proof:
-            return self._is_in_doubt
-        if not health.failure_streak or (health.has_succeeded and not rules.may_isolate):
+        if self._can_probe:
+            return self.is_in_doubt
+        if not health.failure_streak or (health.stage != 'unproven' and not rules.may_isolate):
             return False
         spare = SPARE_STARTS - BLIND_PROBES_MAX - 2 if rules.may_isolate else SPARE_STARTS
         return health.failure_streak + running >= rules.worker_count + spare
 
+    def excuses(self, began_at: float) -> bool:
+        """Return whether a run that began at this time has met an outage."""
+        return self._health.stage == 'paused' or began_at < self._recovered_at
+
     # Evidence
 
-    def mostly_failed(self, ending: Ending) -> bool:
-        return ending.pages_failed >= FAILED_PAGES_LEAST and 2 * ending.pages_failed > (ending.pages or 0)
+    def errors_in(self, totals: Totals) -> int:
+        """Return a run's failed requests if they are most of them. Their order is unknown."""
+        return totals.pages_failed if 2 * totals.pages_failed > (totals.pages or 0) else 0
 
-    def note_proven(self, positions: Iterable[int]) -> None:
-        proven = self._health.proven
-        room = max(PROVEN_MAX, 2 * self._rules.min_items) - len(proven)
-        proven += [position for position in itertools.islice(positions, max(0, room)) if position not in proven]
+    def note_rows(self, now: float) -> None:
+        """Note that a live run has new rows."""
+        self._rows_seen_at = now
 
-    def note_success(self, range_: Range, ending: Ending) -> None:
-        health = self._health
-        health.has_succeeded = True
-        health.is_flaky |= range_.failures > 0
-        if self.mostly_failed(ending) and not Pile.at(range_.start).retries:
-            health.is_ailing = True
-        elif not (self._has_proof and (health.is_ailing or health.outage_began_at is not None)):
-            self._confirm()
+    def note_success(self, range_: Range, now: float) -> None:
+        """Take a run that succeeded. In doubt that is not enough, since a blocked run succeeds too."""
+        self._state.habits.is_flaky |= range_.failures > 0
+        if not self.is_in_doubt:
+            self._confirm(now)
 
-    def note_failure(self, range_: Range, attempt: Attempt, ending: Ending) -> None:
-        health = self._health
+    def note_result(self, worked: Ids, last_errors: int, *, ended_at: float, now: float) -> None:
+        """Take the items that worked in a run that succeeded, and how many failed after the last of them."""
+        self._note_proven(worked)
+        if last_errors:
+            self._troubled_at = max(self._troubled_at, ended_at)
+        if last_errors >= STREAK_ITEMS:
+            self._check(now)
+        elif worked and ended_at > max(self._troubled_at, self._health.since):
+            self._worked_at = ended_at
+            self._confirm(now)
+
+    def note_early_end(self, range_: Range, ending: Ending, now: float) -> None:
+        """Take the items that worked in a run that ended early, and the errors that came after them."""
+        tally = ending.tally
+        items = tally.items if tally else ending.items_done or 0
+        if STREAK_ITEMS <= items < range_.size:  # A worker that dies only after its last item would fail any probe.
+            worked = range_.ids.pick(tally.marks, Mark.HAS_ROW) if tally else range_.ids
+            self._note_proven(worked.part(0, items // 2))
+        if tally and tally.last_errors:
+            self.note_result(Ids(), tally.last_errors, ended_at=now, now=now)
+
+    def note_failure(self, attempt: Attempt, ending: Ending, now: float) -> None:
+        health, self._troubled_at = self._health, now
         health.failure_streak += 1
         health.failed_runs += attempt.run_id is not None
         health.last_failure = ending.description
-        items = ending.tally.items if ending.tally else ending.items_done or 0
-        if PROOF_ITEMS <= items < range_.size:  # A worker that dies only after its last item would fail any probe.
-            self.note_proven(ending.tally.proven if ending.tally else range(range_.start, range_.start + items // 2))
+        if health.failure_streak >= min(self._rules.worker_count + 2, STREAK_RUNS_MAX):
+            self._check(now)
 
-    def note_delivery(self, delivery: Delivery, event: Delivered) -> None:
-        """Notice a successful first try that gave almost nothing, as a blocked one does."""
-        state, tally = self._state, event.tally
-        self.note_proven(tally.proven if tally else ())
-        if not tally or delivery.row_limit is not None or Pile.at(delivery.start).is_shuffled:
-            return
-        errors = sum(each.span[1] - each.span[0] for each in event.leftovers if Pile.at(each.span[0]).cause == 'error')
-        is_empty = not tally.items and delivery.size - event.blank >= EMPTY_RUN_ITEMS_LEAST
-        if errors >= max(FAILED_PAGES_LEAST, tally.items + 1) or (is_empty and state.items_done > 2 * delivery.size):
-            self._health.is_ailing = True
+    def _note_proven(self, worked: Ids) -> None:
+        """Keep some of the latest items that worked. One stays while it is probed, so that its probe still counts."""
+        room, proven = max(PROVEN_MAX, 2 * self._rules.min_items), self._health.proven
+        probed = [each.ids[0] for each in self._state.ranges.values() if each.is_probe and each.ids[0] in proven]
+        spread = [part[0] for part in worked.divide(room // 2)]
+        self._health.proven = [*dict.fromkeys([*probed, *spread, *proven])][:room]
 
-    def blame(self, start: int, stop: int, *, is_ailing: bool = False) -> None:
-        """Note items that have just become failed or empty. That is final once the worker is seen to work."""
-        if self._has_proof:
-            self._health.blamed.add(start, stop)
-            self._health.is_ailing |= is_ailing
-        else:
-            self._stop_if_too_many_failed()
+    # Blame
 
-    def _confirm(self) -> None:
+    def blame(self, ids: Ids, record_id: str, *, is_alone: bool) -> None:
+        """Note items whose runs have failed. That is final once the worker is seen to work, or if nothing can tell."""
+        self._ledger.update(ids, state=ItemState.BLAMED, reason=ALONE if is_alone else '', run_id=record_id)
+        if not self._can_probe:
+            self._fail_blamed()
+
+    def check_before_blaming(self, now: float) -> bool:
+        """Ask for a probe, unless the worker has worked since its last error. Return whether one is awaited."""
+        if self._worked_at <= self._troubled_at:
+            self._check(now)
+        return self.is_in_doubt
+
+    def _fail_blamed(self) -> None:
+        ledger, rules = self._ledger, self._rules
+        for reason, ids in ledger.group(ledger.find(ItemState.BLAMED), lambda entry: entry.reason).items():
+            ledger.update(ids, state=ItemState.ISOLATED if reason == ALONE else ItemState.FAILED)
+            is_too_many = ledger.count(ItemState.FAILED, ItemState.ISOLATED) > rules.tolerated_failed_items
+            if rules.abort_others and is_too_many and ledger.count(ItemState.FAILED):
+                self._state.halt('failure', self._health.last_failure)
+
+    def forgive(self) -> None:
+        """Give back the items and the tries that an outage may have cost."""
+        self._state.put_back(self._ledger.find(ItemState.BLAMED))
+        self._ledger.update(self._ledger.find(ItemState.PARKED), state=ItemState.AGAIN, tries=0)
+        for range_ in self._state.owners():
+            range_.failures = range_.misses = 0
+
+    # Changes of stage
+
+    def _check(self, now: float) -> None:
+        if self._can_probe and not self.is_in_doubt:
+            self._health.stage, self._health.since = 'checking', now
+
+    def _confirm(self, now: float) -> None:
         state, health = self._state, self._health
-        health.failure_streak = health.failed_probes = 0
-        health.is_ailing, health.outage_began_at = False, None
-        if health.blamed:
-            health.blamed = Spans()
-            self._stop_if_too_many_failed()
+        if health.stage == 'paused':
+            self._recovered_at = now
+        health.stage, health.failure_streak, health.failed_probes = 'healthy', 0, 0
+        self._fail_blamed()
         for probe in [each for each in state.ranges.values() if each.is_probe]:
             if probe.attempt:
                 probe.attempt.abort = probe.attempt.abort or 'unwanted'
             else:
                 del state.ranges[probe.id]
 
-    def _stop_if_too_many_failed(self) -> None:
-        state, rules = self._state, self._rules
-        if rules.abort_others and state.failed.size > max(rules.tolerated_failed_items, state.isolated.size):
-            state.halt('failure', self._health.last_failure)
+    def _pause(self, ending: Ending, now: float) -> None:
+        health, items = self._health, self._ledger.count_standing(*WITH_RESULT)
+        self.forgive()
+        if health.stage != 'paused':
+            self.outages += 1
+            if items != self._last_pause[0]:  # Where only a probe got through in between, it is the same outage.
+                self._last_pause = items, now
+            health.stage, health.since = 'paused', self._last_pause[1]
+        if now - health.since >= self._rules.max_outage_secs:
+            self._state.halt(
+                'outage',
+                f'For {duration(now - health.since)} the worker has failed even on items that worked before. '
+                f'Go on once the site is back, or raise maxOutageSecs. {ending.description or health.last_failure}',
+            )
 
     # Probes
 
     def review(self, now: float) -> None:
         """Add the probes that are due, or give up on a worker that has never worked."""
         state, health = self._state, self._health
+        has_work = bool(state.items_waiting or state.ranges)
         if any(each.is_probe for each in state.ranges.values()):
             return
-        if self.is_checking:
+        if self._can_probe:
             # While isolation goes on, its own successes vouch for the worker at no cost.
-            if self._is_in_doubt or not (self._rules.may_isolate and (state.waiting or state.ranges)):
+            if self.is_in_doubt or (
+                self._ledger.count(ItemState.BLAMED) and not (self._rules.may_isolate and has_work)
+            ):
                 self._probe_proven(now)
-        elif (state.waiting or state.ranges) and self.holds_starts(len(state.running())):
+        elif self.is_in_doubt or self._ledger.count(ItemState.BLAMED):  # No item is left that could tell.
+            self._confirm(now)
+        elif has_work and self.holds_starts(len(state.running())):
             if self._rules.may_isolate and health.failed_probes < BLIND_PROBES_MAX:
                 self._probe_blindly(now)
             elif not state.running():
@@ -148,68 +203,34 @@ class HealthCheck:
 
     def _probe_proven(self, now: float) -> None:
         health, pause_secs = self._health, 0.0
-        if health.outage_began_at is not None:
-            outage_secs = now - health.outage_began_at
+        if health.stage == 'paused':
+            outage_secs = now - health.since
             pause_secs = min(max(PROBE_PAUSE_SHARE * outage_secs, PROBE_PAUSE_SECS_LEAST), PROBE_PAUSE_SECS_MOST)
             pause_secs = min(pause_secs, self._rules.max_outage_secs - outage_secs)
-        position = health.proven[self._state.ranges_made % len(health.proven)]
-        self._state.add_range((position, position + 1), is_probe=True, ready_at=now + pause_secs)
+        id_ = health.proven[int(health.failed_probes * GOLDEN_SHARE % 1 * len(health.proven))]
+        self._state.add_range(Ids.of([id_]), role='probe', ready_at=now + pause_secs)
 
     def _probe_blindly(self, now: float) -> None:
         state, tried = self._state, self._health.failed_probes
         for number in range(min(tried + 1, BLIND_PROBES_AT_ONCE, BLIND_PROBES_MAX - tried)):
-            position = int((tried + number + 1) * GOLDEN_SHARE % 1 * state.total)
-            pause_secs = min(tried, 2 * PROBE_PAUSE_SECS_LEAST)
-            state.add_range((position, position + 1), is_probe=True, ready_at=now + pause_secs)
+            id_ = int((tried + number + 1) * GOLDEN_SHARE % 1 * state.total)
+            state.add_range(Ids.of([id_]), role='probe', ready_at=now + min(tried, 2 * PROBE_PAUSE_SECS_LEAST))
 
-    def note_probe(self, probe: Range, ending: Ending | None, now: float) -> bool:
-        """Take a probe's result, which is None if it had no item. Return whether an outage has just ended."""
-        health, was_down = self._health, self._health.outage_began_at is not None
-        is_known_good = self._has_proof and probe.start in health.proven
-        if ending and ending.status == 'SUCCEEDED':
-            gave_result = ending.tally.items > 0 if ending.tally else not ending.pages_failed
-            if gave_result or not is_known_good:
-                health.has_succeeded = True
-                self._confirm()
-                return was_down
+    def note_probe(self, probe: Range, attempt: Attempt, ending: Ending | None, now: float) -> None:
+        """Take a probe's result, which is None if it had no item.
+
+        A probe that gives no row and no complaint has passed: the worker may skip what it has seen before.
+        """
+        health = self._health
+        is_known_good = self._can_probe and probe.ids[0] in health.proven
         if not ending and is_known_good:
-            health.proven.remove(probe.start)
-        elif is_known_good == self._has_proof:
-            health.failed_probes += 1
-        if ending and is_known_good and health.failed_probes >= OUTAGE_PROBES:
-            self._note_outage(ending, now)
-        return False
-
-    def _note_outage(self, ending: Ending, now: float) -> None:
-        state, health = self._state, self._health
-        self.forgive()
-        if health.outage_began_at is None:
-            health.outage_began_at = now
-            self._give_retry_back()
-        if now - health.outage_began_at >= self._rules.max_outage_secs:
-            state.halt(
-                'outage',
-                f'For {duration(now - health.outage_began_at)} the worker has failed even on items that worked before. '
-                f'Go on once the site is back, or raise maxOutageSecs. {ending.description or health.last_failure}',
-            )
-
-    def _give_retry_back(self) -> None:
-        """Give every item without a row one more try, since the outage may have grazed its run unnoticed."""
-        state = self._state
-        state.accounts.extra_retries += 1
-        for span in list(state.empty):
-            if Pile.at(span[0]).retries == self._rules.max_retries + state.accounts.extra_retries:
-                state.empty.remove(*span)
-                state.parked.add(*span)
-
-    def forgive(self) -> None:
-        """Give back the items and the retries that were lost since the worker was last seen to work."""
-        state, health = self._state, self._health
-        for blamed in health.blamed:
-            for place in (state.failed, state.empty, state.isolated):
-                for span in list(place.within(*blamed)):
-                    place.remove(*span)
-            state.waiting.add(*blamed)
-        health.blamed = Spans()
-        for range_ in state.owners():
-            range_.failures = range_.misses = 0
+            health.proven.remove(probe.ids[0])
+            return
+        health.failed_probes += is_known_good or not self._can_probe
+        is_outage = is_known_good and health.failed_probes >= OUTAGE_PROBES
+        has_passed = ending and ending.status == 'SUCCEEDED' and not (ending.description and is_known_good)
+        if has_passed or (is_outage and self._rows_seen_at > attempt.began_at):
+            self._worked_at = now
+            self._confirm(now)
+        elif ending and is_outage:
+            self._pause(ending, now)

@@ -86,6 +86,6 @@ class MemoryFit:
             return ending.memory_trend == 'climbing'
         # Too few samples: a leak kills runs of other items at about the same count, and one page does not.
         earlier, limits.items_at_death = limits.items_at_death, done
-        if done is None or earlier is None or range_.failures or range_.is_suspect:
+        if done is None or earlier is None or range_.failures or range_.role == 'suspect':
             return False
         return earlier / SAME_LIFE_FACTOR <= done <= earlier * SAME_LIFE_FACTOR

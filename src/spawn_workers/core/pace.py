@@ -2,14 +2,15 @@
 
 import bisect
 import math
+from dataclasses import dataclass, field
 from statistics import median_low
 
 from .events import Ending, RunSeen
 from .rules import Rules
-from .state import Attempt, Mark, Range, State
+from .state import Attempt, Point, Range, State
 
-MARKS_KEPT = 5
-MARKS_FOR_SPEED = 3
+POINTS_KEPT = 5
+POINTS_FOR_SPEED = 3
 ENDED_KEPT = 16
 ITEMS_FOR_SPEED = 5
 RUN_COST_SECS_LEAST = 1
@@ -22,11 +23,24 @@ SAME_TIME_SHARE = 0.1
 """Of a run's age: the runs that began within so much of it meet the same part of the list."""
 
 
+@dataclass
+class _Speeds:
+    """What has been measured of the worker's speed. It is learnt again after a restart."""
+
+    startup_secs: float | None = None
+    warm_up_secs: float = 0
+    """What a run loses after its start-up, until it has reached full speed."""
+    ended: list[tuple[float, float]] = field(default_factory=list)
+    """For the last runs that ended: when each began, and its seconds an item."""
+    longest_pause_secs: float = 0
+
+
 class Pace:
     """Measures runs. Dealt runs that begin together have the same work, so they can be compared with each other."""
 
-    def __init__(self, state: State, rules: Rules) -> None:
-        self._state, self._speeds, self._rules = state, state.speeds, rules
+    def __init__(self, state: State, rules: Rules, now: float) -> None:
+        self._state, self._habits, self._speeds, self._rules = state, state.habits, _Speeds(), rules
+        self._began_at = now
 
     @property
     def run_cost_secs(self) -> float:
@@ -45,19 +59,19 @@ class Pace:
             attempt.active_secs = age_secs
         attempt.seen_secs = age_secs
         if (items := min(seen.items_done or 0, range_.size)) > attempt.items_done:
-            speeds.shows_progress |= bool(attempt.marks) and items < range_.size
-            attempt.marks.append((age_secs, items))
-            del attempt.marks[1 : 1 - MARKS_KEPT]
-            self._bound_startup(age_secs)
+            self._habits.shows_progress |= bool(attempt.points) and items < range_.size
+            attempt.points.append((age_secs, items))
+            del attempt.points[1 : 1 - POINTS_KEPT]
+            self._bound_startup(attempt, age_secs)
 
     def note_end(self, range_: Range, attempt: Attempt, ending: Ending) -> None:
         """Learn from a run that succeeded, or that was only too long."""
         speeds, item_secs = self._speeds, self.item_secs(attempt)
-        if ending.status == 'SUCCEEDED' and not ending.met_limit:
-            self._bound_startup(ending.secs)
+        if ending.is_whole and not ending.totals.limit:
+            self._bound_startup(attempt, ending.secs)
             working_secs = max(ending.secs - (speeds.startup_secs or 0), ending.secs / 10)
-            if item_secs and len(attempt.marks) == MARKS_KEPT:
-                lost_secs = working_secs - range_.size * _slope(attempt.marks[1], attempt.marks[-1])
+            if item_secs and len(attempt.points) == POINTS_KEPT:
+                lost_secs = working_secs - range_.size * _slope(attempt.points[1], attempt.points[-1])
                 speeds.warm_up_secs += (min(max(lost_secs, 0), WARM_UP_SECS_MAX) - speeds.warm_up_secs) / 2
             item_secs = item_secs or (working_secs / range_.size if range_.size >= ITEMS_FOR_SPEED else None)
         elif attempt.abort != 'long' and ending.status != 'TIMED-OUT':
@@ -65,17 +79,18 @@ class Pace:
         if item_secs:
             speeds.ended = [*speeds.ended[1 - ENDED_KEPT :], (attempt.began_at, item_secs)]
 
-    def _bound_startup(self, secs: float) -> None:
+    def _bound_startup(self, attempt: Attempt, secs: float) -> None:
         """Note a time by which a run had finished an item. The shortest such time bounds the start-up."""
-        self._speeds.startup_secs = min(self._speeds.startup_secs or secs, secs)
+        if attempt.began_at >= self._began_at:  # The first items of an older run were not seen.
+            self._speeds.startup_secs = min(self._speeds.startup_secs or secs, secs)
 
     # Speed
 
     def item_secs(self, attempt: Attempt) -> float | None:
         """Return a run's seconds an item so far, if it has shown enough."""
-        if len(attempt.marks) < MARKS_FOR_SPEED or attempt.items_done < ITEMS_FOR_SPEED:
+        if len(attempt.points) < POINTS_FOR_SPEED or attempt.items_done < ITEMS_FOR_SPEED:
             return None
-        return _slope(attempt.marks[0], attempt.marks[-1])
+        return _slope(attempt.points[0], attempt.points[-1])
 
     def usual_item_secs(self) -> float | None:
         """Return the seconds an item of the live runs, or else of the last that ended."""
@@ -88,7 +103,7 @@ class Pace:
 
         That is 1 until it has lost as much time as a new run costs. Ranges that were recut have no equals.
         """
-        (first_secs, first_items), (secs, items) = attempt.marks[0], attempt.marks[-1]
+        (first_secs, first_items), (secs, items) = attempt.points[0], attempt.points[-1]
         window_secs = 2 * self.run_cost_secs + SAME_TIME_SHARE * secs
         takes = [
             item_secs * (items - first_items)
@@ -96,7 +111,7 @@ class Pace:
             if abs(began_at - attempt.began_at) <= window_secs
         ]
         takes += [
-            _age_at(peer.marks, items) - _age_at(peer.marks, first_items)
+            _age_at(peer.points, items) - _age_at(peer.points, first_items)
             for each, peer in self._state.running()
             if not each.recuts and self.item_secs(peer) and abs(peer.began_at - attempt.began_at) <= window_secs
         ]
@@ -106,7 +121,7 @@ class Pace:
     def recent_item_secs(self, attempt: Attempt) -> float | None:
         if not self.item_secs(attempt):
             return None
-        return _slope(attempt.marks[len(attempt.marks) == MARKS_KEPT], attempt.marks[-1])
+        return _slope(attempt.points[len(attempt.points) == POINTS_KEPT], attempt.points[-1])
 
     # Standing still
 
@@ -116,8 +131,8 @@ class Pace:
 
     def silent_secs(self, range_: Range, attempt: Attempt, item_secs: float) -> float:
         """Return for how long a run has stood still beyond what is usual for this worker."""
-        speeds = self._speeds
-        usual_secs = max(speeds.longest_pause_secs, item_secs) if speeds.shows_progress else range_.size * item_secs
+        pause_secs = max(self._speeds.longest_pause_secs, item_secs)
+        usual_secs = pause_secs if self._habits.shows_progress else range_.size * item_secs
         return max(0, self.still_secs(attempt) - 2 * usual_secs - self.run_cost_secs)
 
     def stall_secs(self) -> float:
@@ -128,7 +143,7 @@ class Pace:
         still_secs = self.still_secs(attempt)
         if still_secs < self.stall_secs():
             return False
-        if self._speeds.shows_progress:
+        if self._habits.shows_progress:
             return True
         expected_secs = self.run_cost_secs + range_.size * (self.usual_item_secs() or math.inf)
         return still_secs > (2 if self._rules.stall_secs else STALL_PAUSES) * expected_secs
@@ -137,7 +152,7 @@ class Pace:
 
     def remaining_secs(self, range_: Range, attempt: Attempt, usual_item_secs: float, now: float) -> float:
         item_secs = self.recent_item_secs(attempt) or usual_item_secs
-        secs, items = attempt.marks[-1] if attempt.marks else (self.run_cost_secs, 0)
+        secs, items = attempt.points[-1] if attempt.points else (self.run_cost_secs, 0)
         work_secs = (range_.size - items) * item_secs
         if silent_secs := self.silent_secs(range_, attempt, item_secs):
             return work_secs + SILENCE_FACTOR * silent_secs
@@ -165,11 +180,11 @@ def level(loads: list[float], more: float, slots: int) -> float:
     return height
 
 
-def _age_at(marks: list[Mark], items: int) -> float:
-    """Return when a run had finished so many items, or will have at the pace of its nearest marks."""
-    after = min(max(1, bisect.bisect_left(marks, items, key=lambda mark: mark[1])), len(marks) - 1)
-    return marks[after][0] + (items - marks[after][1]) * _slope(marks[after - 1], marks[after])
+def _age_at(points: list[Point], items: int) -> float:
+    """Return when a run had finished so many items, or will have at the pace of its nearest points."""
+    after = min(max(1, bisect.bisect_left(points, items, key=lambda point: point[1])), len(points) - 1)
+    return points[after][0] + (items - points[after][1]) * _slope(points[after - 1], points[after])
 
 
-def _slope(first: Mark, last: Mark) -> float:
+def _slope(first: Point, last: Point) -> float:
     return max(last[0] - first[0], 1e-6) / (last[1] - first[1])

@@ -4,8 +4,10 @@ from .accounting import Accounting
 from .budget import Budget
 from .failures import Failures
 from .health import HealthCheck
+from .holds import Holds
 from .memory_fit import MemoryFit
 from .pace import Pace
+from .retries import Retries
 from .rules import Rules
 from .scaling import Scaling
 from .sizing import Sizing
@@ -15,12 +17,14 @@ from .state import State
 class Policies:
     """Each decides one kind of thing over the same state."""
 
-    def __init__(self, state: State, rules: Rules) -> None:
-        self.pace = Pace(state, rules)
-        self.sizing = Sizing(state, rules, self.pace)
-        self.health = HealthCheck(state, rules)
+    def __init__(self, state: State, rules: Rules, now: float) -> None:
+        self.pace = Pace(state, rules, now)
+        self.health = HealthCheck(state, rules, now)
         self.accounting = Accounting(state, rules, self.health)
-        self.failures = Failures(state, rules, self.accounting, self.health)
+        self.holds = Holds(state, rules, self.accounting)
+        self.sizing = Sizing(state, rules, self.pace, self.holds)
+        self.retries = Retries(state, rules, self.health)
+        self.failures = Failures(state, rules, self.holds, self.health)
         self.memory = MemoryFit(state, rules)
         self.scaling = Scaling(state, rules)
         self.budget = Budget(state, rules)

@@ -33,6 +33,7 @@ class Rules:
     batch_size: int | None = None
     max_retries: int = 0
     isolate_failures: bool = False
+    keep_partial_runs: bool = True
     require_rows: bool = False
     tolerated_failed_items: int = 0
     abort_others: bool = True

@@ -85,7 +85,7 @@ class Scaling:
 
     def note_failure(self, range_: Range, attempt: Attempt, now: float) -> None:
         """Halve the workers when half of the recent runs failed, each on a range of its own."""
-        if range_.is_suspect or attempt.began_at <= self._cut_at:
+        if range_.role == 'suspect' or attempt.began_at <= self._cut_at:
             return
         self._remember(range_.id)
         self._changed_at, self._failed_after_secs = now, now - attempt.began_at

@@ -24,10 +24,8 @@ from .events import (
     RangeShortened,
     RecordOutcome,
     Resumed,
-    RowEvent,
     RowsCopied,
     RowsLost,
-    RowsNameless,
     RunEnded,
     RunSeen,
     RunStarted,
@@ -37,12 +35,12 @@ from .events import (
     Tick,
     WakeAt,
 )
-from .piles import PILE_SIZE
+from .ids import Ids
+from .ledger import ItemState
 from .policies import Policies
 from .rules import Rules
 from .sizing import Cuts, even_range_count
-from .spans import Span, Spans
-from .state import Attempt, Limits, Range, State
+from .state import Attempt, Delivery, Limits, Range, State
 from .stepping_in import SteppingIn
 
 REVIEW_SECS_LEAST = 0.2
@@ -55,9 +53,9 @@ class Scheduler:
 
     def __init__(self, state: State, rules: Rules, now: float) -> None:
         self.state, self.rules = state, rules
-        self._policies = policies = Policies(state, rules)
+        self._policies = policies = Policies(state, rules, now)
         self._endings = Endings(state, rules, policies)
-        self._stepping_in = SteppingIn(state, rules, policies.pace, policies.sizing, policies.accounting)
+        self._stepping_in = SteppingIn(state, rules, policies.pace, policies.sizing, policies.holds)
         self._began_at = self._review_at = self._wake_at = now
         self._aborted: set[str] = set()
         self.obstacle = ''
@@ -67,38 +65,50 @@ class Scheduler:
         """Take an event that happened at `now`, and return what is to be done about it."""
         if not isinstance(event, Tick | RunSeen | RowsCopied):
             self._wake_at = now
+        was_paused, commands = self.state.health.stage == 'paused', list[Command]()
         if isinstance(event, AttemptEvent):
-            return self._on_attempt(event, now)
-        if isinstance(event, DeliveryEvent):
-            return self._on_delivery(event)
-        if isinstance(event, RowEvent):
-            self._on_rows(event)
+            commands = self._on_attempt(event, now)
+        elif isinstance(event, DeliveryEvent):
+            commands = self._on_delivery(event, now)
         elif isinstance(event, Tick):
-            commands = self._decide(now) if now >= self._wake_at else []
-            return [*commands, WakeAt(self._wake_at)]
+            commands = [*(self._decide(now) if now >= self._wake_at else ()), WakeAt(self._wake_at)]
         else:
             self._on_job(event, now)
-        return []
+        if was_paused and self.state.health.stage == 'healthy':
+            self._policies.scaling.note_recovery(now)
+        return commands
 
     # Questions
 
     @property
     def has_work(self) -> bool:
-        """Whether a run is alive or is yet to be started."""
+        """Whether a run is alive or is yet to be started, or rows are yet to be delivered."""
         state = self.state
         if state.stop:
             return bool(state.running())
         if not self.rules.waits_for_runs:
-            return bool(state.waiting) or any(not (r.attempt and r.attempt.run_id) for r in state.ranges.values())
-        is_unsure = not state.count_is_final or (bool(state.health.blamed) and self._policies.health.is_checking)
-        return bool(state.waiting or state.parked or state.ranges or state.deliveries) or is_unsure
+            return bool(state.items_waiting) or any(not (r.attempt and r.attempt.run_id) for r in state.ranges.values())
+        return self._has_open_items or any(each.stage != 'left' for each in state.deliveries.values())
+
+    @property
+    def _has_open_items(self) -> bool:
+        state = self.state
+        is_unsure = state.ledger.count(ItemState.HELD, ItemState.PARKED, ItemState.BLAMED) or not state.count_is_final
+        return bool(is_unsure or state.items_waiting or state.ranges or state.ledger.count(ItemState.BUSY))
+
+    @property
+    def _is_quiet(self) -> bool:
+        """Whether the job goes on, but has no more evidence to wait for."""
+        state = self.state
+        is_idle = not (state.items_waiting or state.ranges or state.ledger.count(ItemState.BUSY))
+        return is_idle and state.count_is_final and not (state.stop or self._policies.health.is_in_doubt)
 
     @property
     def slots(self) -> int:
         return self._policies.scaling.slots(self._policies.memory.expected_mbytes())
 
     def secs_left(self, now: float) -> float | None:
-        return None if self.state.health.outage_began_at else self._policies.pace.secs_left(self.slots, now)
+        return None if self.state.health.stage == 'paused' else self._policies.pace.secs_left(self.slots, now)
 
     def still_runs(self) -> dict[int, float]:
         """Return the ranges whose runs stand still and are left running, with the seconds of each."""
@@ -114,47 +124,39 @@ class Scheduler:
             case StopAsked(reason, message):
                 state.halt(reason, message)
             case Resumed(after_ending, has_other_memory):
-                if has_other_memory:
-                    state.limits = Limits(items_per_run=state.limits.items_per_run)
-                self._resume(after_ending=after_ending)
+                self._resume(now, after_ending=after_ending, has_other_memory=has_other_memory)
             case ListCounted(total):
-                if total > state.total:
-                    state.waiting.add(state.total, total)
-                state.total, state.count_is_final = max(total, state.total), True
+                state.ledger.grow(total)
+                state.count_is_final = True
             case AccountSeen(room, usage_left_usd):
                 policies.scaling.note_room(room)
                 if usage_left_usd is not None:
                     policies.budget.note_usage_left(usage_left_usd, now)
             case LeakFound(items_until_limit):
                 policies.memory.note_leak(items_until_limit)
+            case FieldFound(name):
+                state.habits.match_field = state.habits.match_field or name
+            case ManyRowsSeen():
+                state.habits.has_many_rows = True
             case CostSettled(run_id, cost_usd):
                 policies.budget.settle(run_id, cost_usd)
 
-    def _resume(self, *, after_ending: bool) -> None:
+    def _resume(self, now: float, *, after_ending: bool, has_other_memory: bool) -> None:
         state, health = self.state, self.state.health
+        if has_other_memory:
+            state.limits = Limits(items_per_run=state.limits.items_per_run)
         if state.stop and (after_ending or state.stop.reason not in ('failure', 'failedRuns', 'outage')):
             state.stop = None
+        self._policies.holds.reopen()
         if not after_ending:
             return
-        self._policies.health.forgive()
-        health.is_ailing = health.is_ailing or health.outage_began_at is not None
         health.failure_streak = health.failed_probes = health.failed_runs = 0
-        health.outage_began_at = None
-        for span in state.isolated:
-            state.failed.remove(*span)
-        for span in state.failed:
-            state.waiting.add(*span)
-        state.failed = Spans(list(state.isolated), state.isolated.size)
-
-    def _on_rows(self, event: RowEvent) -> None:
-        accounts = self.state.accounts
-        match event:
-            case FieldFound(name):
-                accounts.match_field = accounts.match_field or name
-            case ManyRowsSeen():
-                accounts.has_many_rows = True
-            case RowsNameless():
-                accounts.nameless_runs += 1
+        if health.stage == 'paused':
+            self._policies.health.forgive()
+            health.stage, health.since = 'checking', now
+        state.put_back(state.ledger.find(ItemState.BLAMED, ItemState.FAILED))
+        for range_ in state.owners():
+            range_.failures = range_.misses = 0
 
     def _on_attempt(self, event: AttemptEvent, now: float) -> list[Command]:
         state, policies = self.state, self._policies
@@ -163,21 +165,22 @@ class Scheduler:
         assert attempt, f'range {range_.id} has no attempt'
         match event:
             case RangeShortened(_, size):
-                state.waiting.add(range_.start + size, range_.stop)
-                range_.stop = range_.start + size
-            case StartPrepared(_, dataset_id, blank, ends_with_job):
-                attempt.sent, attempt.began_at = True, now
-                attempt.dataset_id, attempt.blank, attempt.ends_with_job = dataset_id, blank, ends_with_job
+                state.put_back(range_.ids.part(size))
+                range_.ids = range_.ids.part(0, size)
+            case StartPrepared(_, dataset_id, source, blank, ends_with_job):
+                attempt.stage, attempt.began_at, attempt.ends_with_job = 'sent', now, ends_with_job
+                attempt.dataset_id, attempt.source, attempt.blank = dataset_id, source, blank
             case RunStarted(_, run_id, began_at, memory_mbytes, dataset_id):
-                attempt.run_id, attempt.began_at = run_id, began_at or attempt.began_at
+                attempt.stage, attempt.run_id, attempt.began_at = 'started', run_id, began_at or attempt.began_at
                 attempt.dataset_id = attempt.dataset_id or dataset_id
-                range_.runs += 1
                 policies.memory.note_start(attempt, memory_mbytes or attempt.memory_mbytes)
                 policies.scaling.note_start()
             case RunSeen():
                 policies.pace.note_look(range_, attempt, event, now)
                 policies.memory.note_survival(attempt, attempt.items_done)
                 policies.budget.note_cost(attempt, event.cost_usd, now - attempt.began_at)
+                if event.has_new_rows and not range_.is_probe:
+                    policies.health.note_rows(now)
                 if attempt.cost_usd > (attempt.cost_cap_usd or math.inf):
                     attempt.abort, self._wake_at = attempt.abort or 'cost', now
             case NotStarted() | RangeBlank():
@@ -186,6 +189,7 @@ class Scheduler:
             case RunEnded(_, ending):
                 self._aborted.discard(attempt.run_id or '')
                 outcome = self._endings.handle(range_, attempt, ending, now)
+                policies.holds.note_change(range_.ids)
                 is_needed = outcome == 'failed' or attempt.run_id in state.deliveries
                 drops = [DropDataset(attempt.dataset_id)] if attempt.dataset_id and not is_needed else []
                 return [RecordOutcome(outcome), *drops]
@@ -197,30 +201,49 @@ class Scheduler:
         if isinstance(event, RangeBlank):
             del state.ranges[range_.id]
             if range_.is_probe:
-                self._policies.health.note_probe(range_, None, now)
+                self._policies.health.note_probe(range_, attempt, None, now)
             else:
-                state.done.add(range_.start, range_.stop)
-                state.accounts.blank += range_.size
+                state.ledger.update(range_.ids, state=ItemState.BLANK)
             return
         if event.refused:
             self._policies.scaling.note_refusal(now)
         if range_.is_probe and attempt.abort:
             del state.ranges[range_.id]
 
-    def _on_delivery(self, event: DeliveryEvent) -> list[Command]:
-        state, delivery = self.state, self.state.deliveries[event.run_id]
-        match event:
-            case RowsCopied(_, read, copied):
-                delivery.rows_read += read
-                delivery.rows_copied += copied
-            case Delivered():
-                self._policies.budget.note_delivery(event)
-                self._policies.accounting.close(delivery, event)
-                return [DropDataset(delivery.dataset_id)]
-            case RowsLost():
-                del state.deliveries[delivery.run_id]
-                state.failed.add(delivery.start, delivery.stop)
-        return []
+    def _on_delivery(self, event: DeliveryEvent, now: float) -> list[Command]:
+        state, holds, delivery = self.state, self._policies.holds, self.state.deliveries[event.run_id]
+        if isinstance(event, RowsCopied):
+            delivery.rows_read += event.read
+            delivery.rows_copied += event.copied
+            return []
+        holds.note_change(delivery.ids)
+        if isinstance(event, RowsLost):
+            self._lose(delivery, event)
+            return []
+        if delivery.stage == 'whole':
+            self._close(delivery, event, now)
+        else:
+            holds.close(delivery, event.tally)
+        return [] if delivery.run_id in state.deliveries else [DropDataset(delivery.dataset_id)]
+
+    def _close(self, delivery: Delivery, event: Delivered, now: float) -> None:
+        policies, tally = self._policies, event.tally
+        del self.state.deliveries[delivery.run_id]
+        policies.holds.note_later_run(delivery, tally.strays if tally else delivery.rows_read)
+        if not tally:
+            policies.accounting.close_unseen(delivery.ids, delivery.blank, delivery.run_id, delivery.totals, now)
+        elif reached := policies.accounting.close(delivery, tally, now).items_per_run:
+            policies.budget.note_reached(delivery.run_id, reached)
+
+    def _lose(self, delivery: Delivery, event: RowsLost) -> None:
+        """Take a dataset that has vanished. Rows that name nothing could not be skipped, so their items never rerun."""
+        del self.state.deliveries[delivery.run_id]
+        self._policies.holds.note_rows(delivery, event.tally)
+        if delivery.stage != 'whole':
+            self._policies.holds.lose(delivery)
+            return
+        state = ItemState.ISOLATED if delivery.rows_copied and not event.tally else ItemState.FAILED
+        self.state.ledger.update(delivery.ids, state=state, reason='', run_id=delivery.run_id)
 
     # Deciding
 
@@ -228,10 +251,10 @@ class Scheduler:
         state = self.state
         if now >= self._review_at:
             self._review(now)
-        commands: list[Command] = [DropDataset(each.dataset_id) for each in self._policies.accounting.review()]
-        if not state.stop and self.rules.waits_for_runs:
-            self._policies.health.review(now)
-        commands += [] if state.stop else self._starts(now)
+        if self.rules.waits_for_runs:
+            self._review_items(now)
+        commands = [] if state.stop else self._starts(now)
+        commands += self._flush()
         for _, attempt in state.running():
             if state.stop and attempt.abort != 'stalled':
                 attempt.abort = 'unwanted'
@@ -243,12 +266,31 @@ class Scheduler:
         self._wake_at = min([self._review_at, *(moment for moment in moments if moment > now)])
         return commands
 
+    def _review_items(self, now: float) -> None:
+        """Decide for the items and the rows that wait for evidence."""
+        state, policies = self.state, self._policies
+        policies.holds.review(is_quiet=self._is_quiet)
+        if self._is_quiet and policies.retries.review(now):
+            policies.holds.note_change()
+        if not state.stop:
+            policies.health.review(now)
+
+    def _flush(self) -> list[Command]:
+        """Let go of the held rows that no run will replace any more."""
+        state, policies = self.state, self._policies
+        deliveries = state.deliveries.values()
+        has_stopped = bool(state.stop) and not state.running() and not any(each.holds_items for each in deliveries)
+        if has_stopped and not policies.health.is_in_doubt:
+            policies.retries.give_up_spent()
+        spent = policies.holds.flush(is_over=has_stopped or not self._has_open_items)
+        return [DropDataset(each.dataset_id) for each in spent]
+
     def _review(self, now: float) -> None:
         """Make the checks that follow the clock, at a pace that follows the job's age."""
         state, stop_at = self.state, self.rules.stop_at or math.inf
         pause_secs = min(max((now - self._began_at) / REVIEWS_IN_A_JOB, REVIEW_SECS_LEAST), REVIEW_SECS_MOST)
         self._review_at = min(now + pause_secs, stop_at if stop_at > now else math.inf)
-        if state.stop or not (state.waiting or state.parked or state.ranges):
+        if state.stop or not (state.items_waiting or state.ranges):
             return
         if now >= stop_at:
             state.halt('timeout', "The job stopped ahead of its timeout: raise this run's timeout, or resurrect it.")
@@ -264,8 +306,8 @@ class Scheduler:
         ready = [each for each in state.ranges.values() if not each.attempt and each.ready_at <= now]
         queue = deque(sorted(ready, key=lambda each: not each.is_probe))
         cuts: Cuts | None = None
-        self.obstacle = ''
-        while queue or state.waiting:
+        self.obstacle, cap = '', 0
+        while queue or state.items_waiting:
             range_ = queue.popleft() if queue else None
             share = policies.scaling.request_share(running, self._workers_expected(slots))
             if (obstacle := self._obstacle(range_, running, now)) is not None or share == 0:
@@ -274,24 +316,25 @@ class Scheduler:
             if not (offer := policies.budget.offer(slots)):
                 self._lack_money()
                 break
-            most_items = max(self.rules.min_items, min(offer[1], policies.sizing.most_items()))
+            cap = cap or policies.sizing.most_items(now)
+            most_items = max(self.rules.min_items, min(offer[1], cap))
             if range_ and range_.size > most_items:
-                state.dissolve(range_)
+                state.put_back(state.ranges.pop(range_.id).ids)
+                cuts = None
                 continue
             if range_ is None:
-                cuts = cuts or policies.sizing.cuts(slots, now, keeps_rows=policies.accounting.keeping == 'surely')
+                cuts = cuts or policies.sizing.cuts(slots)
                 range_ = self._add_range(cuts.take(most_items))
-            running.append(
-                (range_, self._begin_attempt(range_, share, policies.budget.grant(offer[0], range_, slots), now))
-            )
-            starts.append(StartRun(range_.id, range_.start, range_.stop))
+            cap_usd = policies.budget.grant(offer[0], range_, slots)
+            running.append((range_, self._begin_attempt(range_, share, cap_usd, now)))
+            starts.append(StartRun(range_.id, range_.ids))
         return starts
 
-    def _add_range(self, span: Span) -> Range:
+    def _add_range(self, ids: Ids) -> Range:
         """Make a range. With an empty dataset, a worker's id is always one more than its offset."""
-        if self.rules.empty_dataset and span[0] + 1 not in self.state.ranges:
-            return self.state.ranges.setdefault(span[0] + 1, Range(span[0] + 1, *span))
-        return self.state.add_range(span)
+        if self.rules.empty_dataset and ids[0] + 1 not in self.state.ranges:
+            return self.state.ranges.setdefault(ids[0] + 1, Range(ids[0] + 1, ids))
+        return self.state.add_range(ids)
 
     def _obstacle(self, range_: Range | None, running: list[tuple[Range, Attempt]], now: float) -> str | None:
         policies = self._policies
@@ -305,10 +348,9 @@ class Scheduler:
         range_.attempt = attempt = Attempt(state.attempts_made, memory.expected_mbytes(range_), now)
         attempt.raised_mbytes = memory.raised_mbytes(range_)
         attempt.requests_per_minute, attempt.cost_cap_usd = share, cap_usd
-        attempt.is_rerun = range_.start >= PILE_SIZE or state.limits.items_per_run is not None
-        if range_.size < rules.min_items and state.accounts.match_field:
+        if range_.size < rules.min_items and state.habits.match_field:
             others = dict.fromkeys([*state.health.proven, *range(min(state.total, 2 * rules.min_items))])
-            attempt.padding = [each for each in others if not range_.start <= each < range_.stop][: 2 * rules.min_items]
+            attempt.padding = [each for each in others if each not in range_.ids][: 2 * rules.min_items]
         if rules.max_starts_per_minute:
             state.next_start_at = now + 60 / rules.max_starts_per_minute
         return attempt

@@ -2,13 +2,13 @@
 
 import heapq
 import math
-from collections.abc import Iterator
 
+from .holds import Holds
+from .ids import Ids, Span
+from .ledger import ItemState
 from .pace import Pace, level
-from .piles import PILE_SIZE
 from .rules import Rules
-from .spans import Span, piece
-from .state import State
+from .state import Range, State
 
 RUN_SECS_MAX = 5400
 """No run is meant to last longer, so that rows reach the output as a job goes and a death loses little."""
@@ -31,37 +31,50 @@ def even_range_count(total: int, rules: Rules) -> int:
 class Sizing:
     """Sizes ranges so that all slots end together, within every limit that a run has."""
 
-    def __init__(self, state: State, rules: Rules, pace: Pace) -> None:
-        self._state, self._rules, self._pace = state, rules, pace
+    def __init__(self, state: State, rules: Rules, pace: Pace, holds: Holds) -> None:
+        self._state, self._rules, self._pace, self._holds = state, rules, pace, holds
 
-    def most_items(self) -> int:
-        """Return the longest range that the settings and the worker's known limits allow."""
+    def most_items(self, now: float) -> int:
+        """Return the cap on a run's items: the least that the settings, time, a leak and a page limit allow."""
         rules, limits = self._rules, self._state.limits
-        known = (rules.batch_size, rules.max_items, limits.items_per_life, limits.items_per_run)
-        return max(rules.min_items, min(filter(None, known), default=PILE_SIZE))
+        known = (
+            rules.batch_size,
+            rules.max_items,
+            limits.items_per_life,
+            limits.items_per_run,
+            self._items_in_time(now),
+        )
+        return 1 if rules.empty_dataset else min(filter(None, known), default=self._state.total)
 
-    def limit_secs(self, began_at: float, *, keeps_rows: bool) -> float:
+    def note_limit(self, range_: Range, items_done: int | None) -> bool:
+        """Learn from a run that stopped at a limit. Return whether a shorter range can be run."""
+        limits, items = self._state.limits, min(range_.size // 2 if items_done is None else items_done, range_.size - 1)
+        if items >= self._rules.min_items:
+            limits.items_per_run = min(items, limits.items_per_run or items)
+        return items >= self._rules.min_items
+
+    def limit_secs(self, began_at: float) -> float:
         """Return how long a run may last. The job's own end is no limit for a run whose rows would be kept."""
         rules = self._rules
-        job_secs = rules.stop_at and not keeps_rows and max(rules.stop_at - began_at, 1)
+        job_secs = rules.stop_at and self._holds.keeping != 'surely' and max(rules.stop_at - began_at, 1)
         return min(filter(None, (RUN_SECS_MAX, rules.worker_timeout_secs, job_secs)))
 
-    def items_within(self, limit_secs: float, item_secs: float) -> int:
-        working_secs = max(limit_secs - self._pace.run_cost_secs, limit_secs / 10)
-        return max(1, int(LIMIT_SHARE * working_secs / item_secs))
-
-    def cuts(self, slots: int, now: float, *, keeps_rows: bool) -> 'Cuts':
+    def cuts(self, slots: int) -> 'Cuts':
         """Plan the ranges that are cut at this moment."""
         state, rules, item_secs = self._state, self._rules, self._pace.usual_item_secs()
         loads = [float(range_.size - attempt.items_done) for range_, attempt in state.running()]
         least = max(self._fee_items(), self._pace.run_cost_secs / item_secs if item_secs else 1, rules.min_items)
-        share = max(level(loads, state.items_queued, slots), least)
-        fitting, limit_secs = PILE_SIZE, self.limit_secs(now, keeps_rows=keeps_rows)
-        if rules.balanced and item_secs:
-            fitting = self.items_within(limit_secs, item_secs)
-        elif rules.balanced and not rules.exactly_once:
-            fitting = max(BLIND_ITEMS_LEAST, self._fee_items(), int(limit_secs / BLIND_ITEM_SECS))
-        return Cuts(state, rules, math.ceil(share), fitting)
+        return Cuts(state, rules, math.ceil(max(level(loads, state.items_queued, slots), least)))
+
+    def _items_in_time(self, now: float) -> int | None:
+        if not self._rules.balanced:
+            return None
+        limit_secs = self.limit_secs(now)
+        if item_secs := self._pace.usual_item_secs():
+            working_secs = max(limit_secs - self._pace.run_cost_secs, limit_secs / 10)
+            return max(1, int(LIMIT_SHARE * working_secs / item_secs))
+        blind = max(BLIND_ITEMS_LEAST, self._fee_items(), int(limit_secs / BLIND_ITEM_SECS))
+        return None if self._rules.exactly_once else blind
 
     def _fee_items(self) -> int:
         """Return the fewest items that are worth a start fee."""
@@ -72,44 +85,46 @@ class Sizing:
 class Cuts:
     """Hands out waiting items, the head of the list first."""
 
-    def __init__(self, state: State, rules: Rules, share: int, fitting: int) -> None:
-        self._state, self._rules, self._share, self._fitting = state, rules, share, fitting
+    def __init__(self, state: State, rules: Rules, share: int) -> None:
+        self._state, self._ledger, self._rules, self._share = state, state.ledger, rules, share
         self._hands: list[tuple[int, Span]] = []
         """A heap of the hands that have waiting items, each with how deep in it they begin."""
+        self._again: Ids | None = None
 
-    def take(self, most_items: int) -> Span:
-        """Remove the next range from the waiting items."""
-        state, rules = self._state, self._rules
-        start, stop = state.waiting.spans[0]
-        if start < state.planned_total and not rules.balanced:
-            count = even_range_count(state.planned_total, rules)
-            stop = min(stop, piece(0, state.planned_total, count, ((start + 1) * count - 1) // state.planned_total)[1])
+    def take(self, most_items: int) -> Ids:
+        """Return the items of the next range, which are busy from now on."""
+        planned, rules = self._state.planned_total, self._rules
+        gap = next(self._ledger.stretches(ItemState.WAITING), None)
+        if gap and gap[0] < planned and not rules.balanced:
+            count = even_range_count(planned, rules)
+            ids = Ids.span(gap[0], min(gap[1], planned * (((gap[0] + 1) * count - 1) // planned + 1) // count))
         else:
-            start, stop = self._shallowest_gap() if start < rules.deal.size else (start, stop)
-            wanted = self._share
-            if stop - start > max(WHOLE_GAP_FACTOR * wanted, wanted + rules.min_items - 1):
-                stop = start + wanted
-        pieces = math.ceil((stop - start) / min(most_items, self._fitting))
-        span = piece(start, stop, max(1, min(pieces, (stop - start) // rules.min_items)), 0)
-        span = span[0], min(span[1], start + most_items)
-        state.waiting.remove(*span)
-        return span
+            ids = self._again = self._again or self._ledger.find(ItemState.AGAIN)
+            if gap:
+                ids = Ids.span(*self._shallowest_gap(gap[0]) if gap[0] < rules.deal.size else gap)
+            if len(ids) > max(WHOLE_GAP_FACTOR * self._share, self._share + rules.min_items - 1):
+                ids = ids.part(0, self._share)
+        pieces = max(1, min(math.ceil(len(ids) / most_items), len(ids) // rules.min_items))
+        ids = ids.part(0, min(len(ids) // pieces, most_items))
+        if self._again and not gap:
+            self._again = self._again.part(len(ids))
+        self._ledger.update(ids, state=ItemState.BUSY)
+        return ids
 
-    def _shallowest_gap(self) -> Span:
+    def _shallowest_gap(self, first_waiting: int) -> Span:
         """Return the waiting part of a hand that lies nearest to the head of the list."""
-        deal, waiting = self._rules.deal, self._state.waiting
+        deal = self._rules.deal
         while True:
             if not self._hands:
-                self._hands = sorted(self._depths(deal.hands_of(deal.stretch(waiting.spans[0][0]))))
+                hands = deal.hands_of(deal.stretch(first_waiting))
+                self._hands = sorted((gap[0] - hand[0], hand) for hand in hands if (gap := self._gap_in(hand)))
             depth, hand = self._hands[0]
-            gap = next(waiting.within(*hand), None)
+            gap = self._gap_in(hand)
             if gap and gap[0] - hand[0] == depth:
                 return gap
             heapq.heappop(self._hands)
             if gap:
                 heapq.heappush(self._hands, (gap[0] - hand[0], hand))
 
-    def _depths(self, hands: Iterator[Span]) -> Iterator[tuple[int, Span]]:
-        for hand in hands:
-            if gap := next(self._state.waiting.within(*hand), None):
-                yield gap[0] - hand[0], hand
+    def _gap_in(self, hand: Span) -> Span | None:
+        return next(self._ledger.stretches(ItemState.WAITING, within=hand), None)

@@ -1,20 +1,25 @@
-"""Everything that the core must remember across a restart. Only `Scheduler.handle` changes it.
+"""All that the core knows of a job. Only `Scheduler.handle` changes it.
 
-Every position is in exactly one place: `waiting`, `parked`, a range, a delivery, `done`, `empty` or `failed`.
+The checkpoint keeps the facts. A field that is marked as an estimate is learnt again after a restart.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from .spans import Span, Spans
+from .ids import Ids
+from .ledger import ItemState, Ledger
+from .outcomes import Totals
+
+STRETCH_ITEMS_LEAST = 50
+"""Fewer neighbours than this are not worth a run of their own."""
 
 StopReason = Literal['user', 'timeout', 'budget', 'usage', 'outage', 'failedRuns', 'failure', 'error']
 
 AbortReason = Literal['unwanted', 'cost', 'stalled', 'slow', 'long']
 """Why the job ends a run: it is not needed, costs too much, stands still, is too slow, or would last too long."""
 
-Mark = tuple[float, int]
+Point = tuple[float, int]
 """A run's age in seconds, and how many items it had finished by then."""
 
 
@@ -26,27 +31,29 @@ class Attempt:
     memory_mbytes: int
     """What it got, or is expected to get."""
     began_at: float
+    stage: Literal['planned', 'sent', 'started'] = 'planned'
+    """With `sent`, its start may have left, and no run is known."""
     raised_mbytes: int | None = None
     """What it is started with, if that is more than the worker would get by itself."""
     requests_per_minute: int | None = None
     cost_cap_usd: float | None = None
     padding: list[int] = field(default_factory=list)
     """Other items that fill its input up to the fewest that the worker takes. Their rows are dropped."""
-    is_rerun: bool = False
-    """A run that succeeded may have had its items before."""
+    source: tuple[str, int] | None = None
+    """The dataset and the offset at which it reads its items."""
     dataset_id: str | None = None
     """Where its rows go, unless that is the output."""
-    blank: int = 0
-    """How many of its positions hold no item."""
-    sent: bool = False
-    """The start may have been sent."""
+    blank: Ids = field(default_factory=Ids)
+    """Its ids at which the list has an empty row."""
     run_id: str | None = None
     ends_with_job: bool = False
     """Its timeout was cut to the job's."""
     abort: AbortReason | None = None
-    parts: int = 1
-    """Into how many ranges its rest is cut, once it has been aborted as `slow`."""
-    marks: list[Mark] = field(default_factory=list)
+
+    # Estimates
+    parts: int = 2
+    """Into how many ranges its rest is cut, if it is too slow or too long."""
+    points: list[Point] = field(default_factory=list)
     """The first time that its progress rose, and the last few."""
     active_secs: float = 0
     """Its age at its last sign of life."""
@@ -56,24 +63,27 @@ class Attempt:
 
     @property
     def items_done(self) -> int:
-        return self.marks[-1][1] if self.marks else 0
+        return self.points[-1][1] if self.points else 0
+
+    @property
+    def record_id(self) -> str:
+        return self.run_id or f'unstarted-{self.key}'
 
 
 @dataclass
 class Range:
-    """Positions that are queued or running together. Its id is the `workerId`."""
+    """Items that are queued or running together. Its id is the `workerId`."""
 
     id: int
-    start: int
-    stop: int
-    is_probe: bool = False
-    """It only tests the worker: it holds no items, and its rows are dropped."""
+    ids: Ids
+    role: Literal['work', 'suspect', 'trial', 'probe'] = 'work'
+    """A failure points at the items of a `suspect`. A `trial` runs held items again, to show how many rows one has.
+
+    A `probe` only tests the worker: its item is not its own, and its rows are dropped.
+    """
     attempt: Attempt | None = None
-    runs: int = 0
     failures: int = 0
     ready_at: float = 0
-    is_suspect: bool = False
-    """A failure points at its items."""
     misses: int = 0
     """How often suspects were taken from its head, only for the rest to fail at once."""
     recuts: int = 0
@@ -83,39 +93,47 @@ class Range:
 
     @property
     def size(self) -> int:
-        return self.stop - self.start
+        return len(self.ids)
+
+    @property
+    def is_probe(self) -> bool:
+        return self.role == 'probe'
 
 
 @dataclass
 class Delivery:
-    """An attempt's rows, on their way to the output."""
+    """A run's rows, until each is in the output or another has taken its place."""
 
-    start: int
-    stop: int
+    ids: Ids
     run_id: str
     dataset_id: str
+    began_at: float
     ended_at: float
-    row_limit: int | None = None
-    """For a run that did not finish: among so many rows, those that name one of these items are delivered."""
-    hold: Literal['rows', 'health'] | None = None
-    """What must be known before it goes ahead: that an item has one row, or that there is no outage."""
-    has_crashed: bool = False
-    """Its unfinished items are suspects."""
-    named: list[int] = field(default_factory=list)
-    """The unfinished items that the end of the run's log names."""
-    pages: int | None = None
-    """How many requests the run says that it handled."""
-    met_limit: bool = False
-    """The run says, or its cost shows, that it stopped at a limit."""
-    is_rerun: bool = False
-    blank: int = 0
+    stage: Literal['whole', 'held', 'keeping', 'flushing', 'left'] = 'whole'
+    """The rows of a run that succeeded are delivered `whole`. Those of a run that ended early are `held`.
+
+    From there, `keeping` delivers the items that it seems to have finished, and `flushing` the rows that no later run
+    has replaced. What names no item is then `left` where it is.
+    """
+    wanted: Ids = field(default_factory=Ids)
+    """The items whose rows are delivered by `keeping` or `flushing`."""
+    totals: Totals = field(default_factory=Totals)
+    blank: Ids = field(default_factory=Ids)
     padding: list[int] = field(default_factory=list)
     rows_read: int = 0
     rows_copied: int = 0
+    later_strays: int = 0
+    """How many rows that name no item the later runs of its items have given."""
+    rows_left: int = 0
 
     @property
-    def size(self) -> int:
-        return self.stop - self.start
+    def is_due(self) -> bool:
+        return self.stage not in ('held', 'left')
+
+    @property
+    def holds_items(self) -> bool:
+        """Whether its items, or the wanted ones, are busy with it."""
+        return self.stage in ('whole', 'keeping')
 
 
 @dataclass
@@ -127,45 +145,31 @@ class Stop:
 
 
 @dataclass
-class Accounts:
-    """What the rows have shown about the items."""
+class Habits:
+    """What the worker has been seen to do."""
 
     match_field: str | None = None
-    nameless_runs: int = 0
-    """Successful runs whose rows named no item, while no field was known."""
-    unmatched: int = 0
-    """Done items of which it is unknown whether they gave rows."""
     single_rows: int = 0
-    """Items of successful runs that showed one row an item."""
+    """The items that runs that succeeded gave one row each."""
     has_many_rows: bool = False
-    moved: int = 0
-    """Positions in `done` whose items went on to a pile."""
-    blank: int = 0
-    """Positions in `done` that hold no item."""
-    samples: dict[int, bool] = field(default_factory=dict)
-    """For each pile that is being sampled, by its start: whether the sample has given a row."""
-    extra_retries: int = 0
-    """Retries given back to the items without a row: one for each outage."""
+    shows_progress: bool = False
+    is_flaky: bool = False
+    """A range has succeeded on a retry, so one failure proves little."""
 
 
 @dataclass
 class Health:
     """What tells a broken worker, or an outage, from bad items."""
 
-    has_succeeded: bool = False
-    is_flaky: bool = False
-    """A range has succeeded on a retry, so one failure proves little."""
+    stage: Literal['unproven', 'healthy', 'checking', 'paused'] = 'unproven'
+    """While `checking`, no work starts until a probe has answered. If the probes fail, the job is `paused`."""
+    since: float = 0
     failure_streak: int = 0
     failed_runs: int = 0
     failed_probes: int = 0
     last_failure: str = ''
     proven: list[int] = field(default_factory=list)
-    """Some items that are known to work."""
-    is_ailing: bool = False
-    """Runs succeed without results. Only a probe can tell whether the items are at fault."""
-    blamed: Spans = field(default_factory=Spans)
-    """The failed and empty items that are given back if the worker turns out to be down."""
-    outage_began_at: float | None = None
+    """The latest items that are known to work."""
 
 
 @dataclass
@@ -184,19 +188,6 @@ class Limits:
     """The longest range that outlives the worker's leak."""
     items_per_run: int | None = None
     """The most items that a run handles before it stops at a limit of its own."""
-
-
-@dataclass
-class Speeds:
-    """What has been measured of the worker's speed."""
-
-    startup_secs: float | None = None
-    warm_up_secs: float = 0
-    """What a run loses after its start-up, until it has reached full speed."""
-    ended: list[tuple[float, float]] = field(default_factory=list)
-    """For the last runs that ended: when each began, and its seconds an item."""
-    longest_pause_secs: float = 0
-    shows_progress: bool = False
 
 
 @dataclass
@@ -220,7 +211,6 @@ class Money:
     cheapest_run_usd: float | None = None
     too_little_usd: float = 0
     """A run could not finish one item with this."""
-    gb_sec_usd: float = 0
     hidden: bool = False
 
 
@@ -228,40 +218,33 @@ class Money:
 class State:
     """A job's progress."""
 
-    total: int
+    ledger: Ledger
     planned_total: int
     """The count on which the split was made. Items that turn up later lie beyond it."""
     count_is_final: bool = True
-    waiting: Spans = field(default_factory=Spans)
-    parked: Spans = field(default_factory=Spans)
-    """Items without a row, which wait to be tried again together."""
     ranges: dict[int, Range] = field(default_factory=dict)
     deliveries: dict[str, Delivery] = field(default_factory=dict)
-    done: Spans = field(default_factory=Spans)
-    empty: Spans = field(default_factory=Spans)
-    """Items that gave no row, and are not tried again."""
-    failed: Spans = field(default_factory=Spans)
-    isolated: Spans = field(default_factory=Spans)
-    """The failed items that failed on their own."""
     stop: Stop | None = None
     ranges_made: int = 0
     attempts_made: int = 0
     next_start_at: float = 0
-    accounts: Accounts = field(default_factory=Accounts)
+    habits: Habits = field(default_factory=Habits)
     health: Health = field(default_factory=Health)
     limits: Limits = field(default_factory=Limits)
-    speeds: Speeds = field(default_factory=Speeds)
     money: Money = field(default_factory=Money)
 
-    def add_range(self, span: Span, **more: Any) -> Range:
+    def add_range(self, ids: Ids, **more: Any) -> Range:
+        """Make a range of busy items, or a probe."""
         self.ranges_made += 1
-        made = self.ranges[self.ranges_made] = Range(self.ranges_made, *span, **more)
+        made = self.ranges[self.ranges_made] = Range(self.ranges_made, ids, **more)
         return made
 
-    def dissolve(self, range_: Range) -> None:
-        """Put a range's items back, to be cut anew."""
-        del self.ranges[range_.id]
-        self.waiting.add(range_.start, range_.stop)
+    def put_back(self, ids: Ids) -> None:
+        """Let items wait to be cut anew. Long stretches are read where they lie, and the rest is packed together."""
+        is_long = [ids.is_stretch or stop - start >= STRETCH_ITEMS_LEAST for start, stop in ids.spans()]
+        for state, wanted in ((ItemState.WAITING, True), (ItemState.AGAIN, False)):
+            spans = (span for span, long in zip(ids.spans(), is_long, strict=True) if long == wanted)
+            self.ledger.update(Ids(spans), state=state)
 
     def halt(self, reason: StopReason, message: str) -> None:
         """Stop the job, unless it is stopping already."""
@@ -276,33 +259,33 @@ class State:
         return (range_ for range_ in self.ranges.values() if not range_.is_probe)
 
     def due_deliveries(self) -> list[Delivery]:
-        return [delivery for delivery in self.deliveries.values() if not delivery.hold]
+        """Return the deliveries to work on. A flush goes first, since it changes how many rows its items skip."""
+        flushes = [each.ids for each in self.deliveries.values() if each.stage == 'flushing']
+        due = [each for each in self.deliveries.values() if each.is_due]
+        return [each for each in due if not (each.holds_items and any(map(each.ids.overlaps, flushes)))]
+
+    @property
+    def total(self) -> int:
+        return len(self.ledger)
+
+    @property
+    def items_waiting(self) -> int:
+        """The items that are ready for a range."""
+        return self.ledger.count(ItemState.WAITING, ItemState.AGAIN)
 
     @property
     def items_queued(self) -> int:
-        return self.waiting.size + sum(range_.size for range_ in self.owners() if not range_.attempt)
+        return self.items_waiting + sum(range_.size for range_ in self.owners() if not range_.attempt)
 
-    @property
-    def items_done(self) -> int:
-        """The items whose rows are in the output."""
-        return self.done.size - self.accounts.moved - self.accounts.blank
-
-    def unfinished(self) -> Spans:
-        """Return every item that is neither done nor empty."""
-        holders: list[Range | Delivery] = [*self.owners(), *self.deliveries.values()]
-        spans = Spans()
-        for span in sorted([*self.waiting, *self.parked, *self.failed, *((each.start, each.stop) for each in holders)]):
-            spans.add(*span)
-        return spans
+    def busy(self) -> list[Ids]:
+        """Return the items of each range and delivery that holds some."""
+        delivering = [each for each in self.deliveries.values() if each.holds_items]
+        return [*(each.ids for each in self.owners()), *(each.wanted or each.ids for each in delivering)]
 
     def validate(self) -> None:
-        """Check that every item is in exactly one place."""
-        everything = self.unfinished()
-        for span in [*self.done, *self.empty]:
-            everything.add(*span)
-        assert not self.total or everything.spans[0] == (0, self.total), f'items are lost: {everything.spans[:9]}'
-        assert everything.size == self.total + self.accounts.moved, f'leftovers are lost: {everything.spans[-9:]}'
+        """Check that the ranges and the deliveries hold as many items as the ledger has down as busy."""
+        assert sum(map(len, self.busy())) == self.ledger.count(ItemState.BUSY), 'items are lost or held twice'
 
 
 def new_state(total: int, *, count_is_final: bool = True) -> State:
-    return State(total, total, count_is_final, waiting=Spans([(0, total)] if total else [], total))
+    return State(Ledger(total), total, count_is_final)

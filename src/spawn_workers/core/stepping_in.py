@@ -2,7 +2,7 @@
 
 import heapq
 
-from .accounting import Accounting
+from .holds import Holds
 from .pace import Pace, level
 from .rules import Rules
 from .sizing import Sizing
@@ -11,7 +11,7 @@ from .state import Attempt, Range, State
 MARGIN = 1.3
 """New runs must promise to be this many times quicker than waiting."""
 RECUTS_MAX = 4
-"""Of the same items. Where a run's work would be lost, it is one."""
+"""The most restarts of a slow range. It is 1 if its rows cannot be kept."""
 RUNS_REVIEWED = 8
 PATIENCE_SHARES = {'never': 0.02, 'maybe': 0.2, 'surely': 0.8}
 """Of its time limit, how long a run that looks too long may go on, by whether its rows would be kept."""
@@ -20,8 +20,8 @@ PATIENCE_SHARES = {'never': 0.02, 'maybe': 0.2, 'surely': 0.8}
 class SteppingIn:
     """Reviews the live runs."""
 
-    def __init__(self, state: State, rules: Rules, pace: Pace, sizing: Sizing, accounting: Accounting) -> None:
-        self._state, self._rules, self._pace, self._sizing, self._accounting = state, rules, pace, sizing, accounting
+    def __init__(self, state: State, rules: Rules, pace: Pace, sizing: Sizing, holds: Holds) -> None:
+        self._state, self._rules, self._pace, self._sizing, self._holds = state, rules, pace, sizing, holds
 
     def review(self, slots: int, now: float) -> None:
         rules, pace = self._rules, self._pace
@@ -40,8 +40,8 @@ class SteppingIn:
             self._speed_up(ends, slots, item_secs)
 
     def _is_too_long(self, range_: Range, attempt: Attempt, remaining_secs: float, now: float) -> bool:
-        keeping, age_secs = self._accounting.keeping, now - attempt.began_at
-        limit_secs = self._sizing.limit_secs(attempt.began_at, keeps_rows=keeping == 'surely')
+        keeping, age_secs = self._holds.keeping, now - attempt.began_at
+        limit_secs = self._sizing.limit_secs(attempt.began_at)
         item_secs = self._pace.item_secs(attempt)
         return (
             item_secs is not None
@@ -53,11 +53,11 @@ class SteppingIn:
     def _speed_up(self, ends: list[tuple[float, Range, Attempt]], slots: int, item_secs: float) -> None:
         """Step in on the runs that would end last, if new runs would end their items well sooner."""
         state, cost_secs = self._state, self._pace.run_cost_secs
-        taken = sum(range_.attempt.parts if range_.attempt else 1 for range_ in state.ranges.values())
-        idle = 0 if state.waiting else max(0, slots - taken)
-        recuts_max = 1 if self._accounting.keeping == 'never' else RECUTS_MAX
+        taken = len(state.ranges) + sum(attempt.parts - 1 for _, attempt in state.running() if attempt.abort == 'slow')
+        idle = 0 if state.items_waiting else max(0, slots - taken)
+        recuts_max = 1 if self._holds.keeping == 'never' else RECUTS_MAX
         for stay_secs, range_, attempt in heapq.nlargest(RUNS_REVIEWED, ends, key=lambda end: end[0]):
-            if attempt.abort or range_.is_probe or range_.is_suspect or range_.failures or range_.recuts >= recuts_max:
+            if attempt.abort or range_.role != 'work' or range_.failures or range_.recuts >= recuts_max:
                 continue
             if not (work_secs := self._fresh_work_secs(range_, attempt, item_secs)):
                 continue
@@ -81,4 +81,4 @@ class SteppingIn:
             item_secs = recent_secs / pace.slowness(range_, attempt)
         else:
             return None
-        return item_secs * (range_.size if self._accounting.keeping == 'never' else items_left)
+        return item_secs * (range_.size if self._holds.keeping == 'never' else items_left)

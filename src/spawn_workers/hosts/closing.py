@@ -7,7 +7,7 @@ from rich.text import Text
 
 from ..core.words import count_of, usd
 from ..reports.records import Failures
-from .folder import FAILED_ITEMS, ITEMS_WITHOUT_ROWS, MISSING_ITEMS, JobFolder
+from .folder import FAILED_ITEMS, HELD_ROWS, ITEMS_WITHOUT_ROWS, MISSING_ITEMS, JobFolder
 from .frontend import Frontend
 from .session import EndedJob
 from .terminal import console
@@ -22,14 +22,19 @@ Line = tuple[str, str]
 
 def print_closing(ended: EndedJob, frontend: Frontend) -> None:
     summary = ended.result.summary
-    colour = 'red' if not summary.succeeded else 'green' if ended.is_whole else 'yellow'
-    lines = [] if summary.status == 'PLANNED' else _lines(ended, frontend)
-    print_verdict(summary.status, colour, frontend.for_terminal(summary.message), lines)
+    message = frontend.for_terminal(summary.message)
+    if summary.status == 'PLANNED':
+        print_verdict(summary.status, 'green', message, [])
+        return
+    colour = 'red' if not summary.succeeded else 'green' if summary.is_complete else 'yellow'
+    lead, _, rest = message.partition(': ')  # The message begins with whether the result is complete.
+    lead, rest = (summary.status, message) if summary.status == 'STARTED' else (f'{lead}:', rest)
+    print_verdict(lead, colour, rest, [('Status', summary.status), *_lines(ended, frontend)])
 
 
-def print_verdict(status: str, colour: str, message: str, lines: Iterable[Line]) -> None:
+def print_verdict(lead: str, colour: str, message: str, lines: Iterable[Line]) -> None:
     output = console(sys.stdout)
-    output.print(Text.assemble('\n', (status, f'bold {colour}'), ' ', harmless(message)))
+    output.print(Text.assemble('\n', (lead, f'bold {colour}'), ' ', harmless(message)))
     for label, text in lines:
         output.print(Text.assemble((f'  {label:<10}', 'bold'), harmless(text)))
 
@@ -38,7 +43,7 @@ def _lines(ended: EndedJob, frontend: Frontend) -> Iterator[Line]:
     result, summary = ended.result, ended.result.summary
     for label, text in _causes(result.failures()):
         yield label, frontend.for_terminal(text)
-    for label, name in (('Not done', FAILED_ITEMS), ('Rowless', ITEMS_WITHOUT_ROWS)):
+    for label, name in (('Not done', FAILED_ITEMS), ('Rowless', ITEMS_WITHOUT_ROWS), ('Held', HELD_ROWS)):
         if (result.folder / name).exists():
             yield label, short_path(result.folder / name)
     yield from _rows(ended)

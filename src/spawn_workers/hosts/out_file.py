@@ -13,7 +13,7 @@ from filelock import AsyncFileLock, Timeout
 
 from ..core.words import count_of
 from ..errors import JobError
-from ..items.matching import name_at
+from ..items.names import name_at
 from ..planning.waiting import unless_stopped
 from . import export, json_rows
 from .folder import JobFolder, Note, file_digest

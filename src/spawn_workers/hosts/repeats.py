@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from ..api.runs import Json
-from ..items.matching import name_at, value_at
+from ..items.names import name_at, value_at
 from . import export
 from .json_rows import NewRows, lines, parse_row
 from .tables import text_at

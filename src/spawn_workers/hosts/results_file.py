@@ -10,9 +10,9 @@ from pathlib import Path
 from ..api import datasets
 from ..api.client import Api, parse_object
 from ..core.words import count_of
-from ..items.matching import name_at
+from ..items.names import name_at
 from ..reports.records import Summary
-from .folder import FAILED_ITEMS, ITEMS_WITHOUT_ROWS, LEFTOVERS, MISSING_ITEMS, JobFolder
+from .folder import FAILED_ITEMS, HELD_ROWS, ITEMS_WITHOUT_ROWS, LEFTOVERS, MISSING_ITEMS, JobFolder
 from .json_rows import lines, parse_row
 from .out_notes import item_key
 
@@ -98,6 +98,15 @@ async def fetch_leftovers(api: Api, folder: JobFolder, summary: Summary, *, requ
                 if name == FAILED_ITEMS or not requires_rows:
                     file.seek(0)
                     shutil.copyfileobj(file, both)
+
+
+async def fetch_held_rows(api: Api, folder: JobFolder, summary: Summary) -> None:
+    """Write all the rows of the runs that have some which stay out of the output."""
+    (path := folder.path / HELD_ROWS).unlink(missing_ok=True)
+    for dataset_id in summary.held_rows_dataset_ids:
+        with path.open('ab') as file:
+            async for page in datasets.pages(api, dataset_id, 0, await datasets.count(api, dataset_id)):
+                file.writelines(row + b'\n' for row in page)
 
 
 async def finished_items(api: Api, folder: JobFolder, summary: Summary, name_field: str) -> Sequence[int] | None:

@@ -17,14 +17,14 @@ from ..reports.records import Summary
 from . import export
 from .apify_warnings import warn_of_left_runs, warn_of_new_build
 from .connection import Connection, connect, link_headers
-from .folder import MISSING_ITEMS
+from .folder import HELD_ROWS
 from .frontend import Frontend
 from .next_step import NextSteps, from_anywhere, prepare_next_steps
 from .order import Order
 from .out_file import JobRows, Written
 from .preparation import Prepared, prepare
 from .result import Result
-from .results_file import ResultsFile, fetch_leftovers, finished_items
+from .results_file import ResultsFile, fetch_held_rows, fetch_leftovers, finished_items
 from .store import Store, explain_disk_errors
 from .text import short_path
 
@@ -47,7 +47,7 @@ class EndedJob:
     @property
     def is_whole(self) -> bool:
         """Whether no item is known to be missing."""
-        return self.result.summary.succeeded and not (self.result.folder / MISSING_ITEMS).exists()
+        return self.result.summary.succeeded and self.result.summary.is_complete is not False
 
     def replacement_notice(self) -> str | None:
         if not (self.written and self.written.replaced):
@@ -89,6 +89,7 @@ async def _run(job: Prepared, connection: Connection, frontend: Frontend) -> End
     summary = await store.until_a_write_fails(asyncio.create_task(run_job(host, settings)))
 
     await fetch_leftovers(api, folder, summary, requires_rows=job.settings.require_rows)
+    await fetch_held_rows(api, folder, summary)
     rows = written = None
     if summary.status != 'STARTED' and (checkpoint := await checkpoints.load(folder, with_journal=False)):
         rows = await _own_rows(job, api, store.results, checkpoint.output, summary)
@@ -108,6 +109,7 @@ def _host(job: Prepared, connection: Connection, frontend: Frontend, store: Stor
         spell=frontend.spell,
         run_link=connection.run_link,
         rows_place=frontend.rows_place or (str(out.path) if out else store.results.path.name),
+        held_rows_place=short_path(job.folder.path / HELD_ROWS),
         resume_command=from_anywhere(steps.resume, job.order.cwd) if frontend.gives_commands else None,
         redo_command=from_anywhere(steps.redo, job.order.cwd) if frontend.gives_commands else None,
     )

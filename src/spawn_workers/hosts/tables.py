@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from ..api.runs import Json
-from ..items.matching import value_at
+from ..items.names import value_at
 from .json_rows import NewRows, parse_row
 
 NESTING_MAX = 4

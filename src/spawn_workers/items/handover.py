@@ -1,12 +1,13 @@
 """Hands a run its items: as a range of a dataset, or inline in a field of its input."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..api.client import ApiError, parse_object, to_json
 from ..api.runs import MARKER_KEY, Json
 from ..checkpoint.format import ItemList, Worker
+from ..core.ids import Ids
 from ..core.state import Attempt, Range
 from ..inputs import Settings
 from ..sources import RecordReader, Request, SkippedRow
@@ -23,8 +24,10 @@ class RunInput:
     body: bytes
     """Empty if there is no item to give."""
     size: int
-    """How many of the range's positions it covers. 0 means that the first is too large by itself."""
-    blank: int = 0
+    """How many of the range's items it covers. 0 means that the first is too large by itself."""
+    blank: Ids = field(default_factory=Ids)
+    source: tuple[str, int] | None = None
+    """The dataset and the offset at which the worker reads its items."""
 
 
 class _Handover:
@@ -82,16 +85,16 @@ class RangeHandover(_Handover):
         marker: str,
         skip: Callable[[SkippedRow], None],  # noqa: ARG002
     ) -> RunInput:
-        await job_list.wait_until_placed(range_.stop, lambda: bool(attempt.abort))
-        blank = 0
+        source = attempt.source or await job_list.place(range_.ids, lambda: bool(attempt.abort))
+        is_blank = bytearray()
         if self._items.has_blanks:
-            async for page in job_list.pages(range_.start, range_.stop):
-                blank += sum(not parse_object(row) for row in page)
-        given = self._common_input(attempt)
-        given |= self._fields(range_.id, job_list.place(range_.start), range_.size, output_id)
+            async for page in job_list.pages(range_.ids):
+                is_blank += bytes(not parse_object(row) for row in page)
+        blank = range_.ids.pick(bytes(is_blank), 1)
+        given = self._common_input(attempt) | self._fields(range_.id, source, range_.size, output_id)
         if self.takes_marker:
             given[MARKER_KEY] = marker
-        return RunInput(to_json(given) if blank < range_.size else b'', range_.size, blank)
+        return RunInput(to_json(given) if len(blank) < range_.size else b'', range_.size, blank, source)
 
     def _fields(self, worker_id: int, place: tuple[str, int], size: int, output_id: str) -> Json:
         parent_run_id = self._settings.parent_run_id
@@ -154,28 +157,28 @@ class InlineHandover(_Handover):
     ) -> RunInput:
         """Return an input with the range's items, or with as many as fit."""
         given = {key: value for key, value in self._common_input(attempt).items() if key != self._field}
-        bytes_left, size, blank = INPUT_BYTES_MAX - len(to_json(given)), 0, 0
+        bytes_left, size, blank = INPUT_BYTES_MAX - len(to_json(given)), 0, list[int]()
         bodies: list[bytes] = []
-        async for page in job_list.pages(range_.start, range_.stop):
+        async for page in job_list.pages(range_.ids):
             for row in page:
                 item = self._read(parsed := parse_object(row))
                 if not isinstance(item, dict):
-                    blank += 1
-                    if isinstance(item := self._read(parsed, job_list.origin(range_.start + size)[0] + 1), SkippedRow):
+                    blank.append(range_.ids[size])
+                    if isinstance(item := self._read(parsed, job_list.origin(blank[-1])[0] + 1), SkippedRow):
                         skip(item)
                 elif (bytes_left := bytes_left - len(body := to_json(self._form(item))) - 1) >= 0:
                     bodies.append(body)
                 else:
-                    return RunInput(self._body(given, bodies), size, blank)
+                    return RunInput(self._body(given, bodies), size, Ids.of(blank))
                 size += 1
         bodies = list(dict.fromkeys(bodies)) if self._worker.takes_unique_items else bodies
-        for position in attempt.padding if bodies else ():
+        for id_ in attempt.padding if bodies else ():
             if len(bodies) < self._worker.min_items:
-                async for [row] in job_list.pages(position, position + 1):
+                async for [row] in job_list.pages(Ids.of([id_])):
                     item = self._read(parse_object(row))
                     if isinstance(item, dict) and (body := to_json(self._form(item))) not in bodies:
                         bodies.append(body)
-        return RunInput(self._body(given, bodies), size, blank)
+        return RunInput(self._body(given, bodies), size, Ids.of(blank))
 
     def _body(self, given: Json, items: list[bytes]) -> bytes:
         rest = to_json(given)[1:]

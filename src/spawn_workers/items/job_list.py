@@ -1,25 +1,26 @@
-"""Reads and extends the job's items by position: the list, its dealt copy, and the piles of leftovers."""
+"""Reads the job's items by their ids, and puts them where a worker can read them."""
 
 import asyncio
-from array import array
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+import itertools
+import json
+from collections.abc import AsyncIterator, Callable, Iterator
 
 from .. import clock
 from ..api import datasets
 from ..api.client import PAGE_BYTES, Api
 from ..checkpoint.format import ItemList
 from ..checkpoint.history import History
-from ..checkpoint.journal import PACKED_MAX, LeftoversEntry, pack
 from ..core.deal import Deal
-from ..core.piles import PILE_SIZE, Pile
-from ..core.spans import Span
+from ..core.ids import Ids, Span
+from .index import open_scratch_database
 from .spool import Spool
 
 SPOOLS_KEPT = 2
 SINGLE_READS_MAX = 10
 """So few dealt items are read one by one, rather than with their whole stretch."""
-REASONS_MAX = 100
-"""Different reasons in one entry of the journal."""
+GAP_ITEMS_MAX = 500
+"""Scattered items that lie nearer than this are read in one go, with those between them."""
+SCATTERED_PAGE_ITEMS = 5000
 
 
 def deal_of(items: ItemList) -> Deal:
@@ -27,14 +28,16 @@ def deal_of(items: ItemList) -> Deal:
 
 
 class JobList:
-    """Knows which dataset has the item at each position, and what its number is."""
+    """Knows which dataset has each item, and what its number is."""
 
     def __init__(self, api: Api, items: ItemList, history: History, *, is_resumed: bool) -> None:
         self._api, self._items, self._history, self._deal = api, items, history, deal_of(items)
         self._counts_settle_at = clock.now() + api.settle_secs if is_resumed else None
         self._spools: dict[Span, Spool] = {}
-        self._spooling, self._piling = asyncio.Lock(), asyncio.Lock()
-        self._pile_writers: dict[int, datasets.Writer] = {}
+        self._spooling, self._copying = asyncio.Lock(), asyncio.Lock()
+        self._copies: datasets.Writer | None = None
+        self._scattered = open_scratch_database(self, 'CREATE TABLE items (id INTEGER PRIMARY KEY, body BLOB)')
+        """The items that were read apart from their neighbours, which are dear to read again."""
         is_uploaded = items.dealt_dataset_id == items.dataset_id
         self._ready = self._deal.size if is_uploaded else 0
         """How much of the dealt dataset can be read."""
@@ -43,44 +46,60 @@ class JobList:
 
     # Numbers
 
-    def index(self, position: int) -> int:
+    def index(self, id_: int) -> int:
         """Return an item's place in the job's list, before dealing."""
-        return self._history.leftover(position)[0] if position >= PILE_SIZE else self._deal.index(position)
+        return self._deal.index(id_)
 
-    def origin(self, position: int) -> tuple[int, int | None]:
+    def origin(self, id_: int) -> tuple[int, int | None]:
         """Return an item's number in the user's list, and its line if that is a file."""
-        return self._history.origin(self.index(position))
+        return self._history.origin(self.index(id_))
 
-    def is_scattered(self, start: int, stop: int) -> bool:
-        """Return whether these positions may hold other items than a stretch of the user's list."""
-        if start < self._deal.size or start >= PILE_SIZE:
-            return stop - start > 1
-        return self.origin(stop - 1)[0] - self.origin(start)[0] != stop - 1 - start
+    def is_scattered(self, ids: Ids) -> bool:
+        """Return whether these items may be anything but a stretch of the user's list."""
+        if ids[0] < self._deal.size or not ids.is_stretch:
+            return len(ids) > 1
+        return self.origin(ids[len(ids) - 1])[0] - self.origin(ids[0])[0] != len(ids) - 1
 
     # Reading
 
-    async def pages(self, start: int, stop: int) -> AsyncIterator[list[bytes]]:
+    async def pages(self, ids: Ids) -> AsyncIterator[list[bytes]]:
+        """Yield these items as they came in, in pages of bounded size."""
+        if ids.is_stretch:
+            async for page in self._stretch_pages(*ids.bounds):
+                yield page
+            return
+        for first in range(0, len(ids), SCATTERED_PAGE_ITEMS):
+            part = list(ids.part(first, first + SCATTERED_PAGE_ITEMS))
+            await self._keep_scattered(part)
+            page, size = [], 0
+            for id_ in part:
+                page += self._scattered.execute('SELECT body FROM items WHERE id = ?', [id_]).fetchone()
+                if (size := size + len(page[-1])) > PAGE_BYTES / 4 or id_ == part[-1]:
+                    yield page
+                    page, size = [], 0
+
+    async def _keep_scattered(self, ids: list[int]) -> None:
+        query = 'SELECT value FROM json_each(?) WHERE value NOT IN (SELECT id FROM items)'
+        wanted = {id_ for (id_,) in self._scattered.execute(query, [json.dumps(ids)])}
+        for start, stop in _covering(sorted(wanted)):
+            numbers = itertools.count(start)
+            async for page in self._stretch_pages(start, stop):
+                found = [(id_, row) for row, id_ in zip(page, numbers, strict=False) if id_ in wanted]
+                self._scattered.executemany('INSERT OR IGNORE INTO items VALUES (?, ?)', found)
+
+    async def _stretch_pages(self, start: int, stop: int) -> AsyncIterator[list[bytes]]:
         while start < min(stop, self._deal.size):
             stretch = self._deal.stretch(start)
             async for page in self._dealt_pages(start, min(stop, stretch[1]), stretch):
                 start += len(page)
                 yield page
-        if start < stop:
-            dataset_id, offset = self.place(start)
-            async for page in datasets.pages(self._api, dataset_id, offset, offset + stop - start):
-                yield page
-
-    def place(self, position: int) -> tuple[str, int]:
-        """Return the dataset and the offset at which a worker finds a position."""
-        items = self._items
-        if position >= PILE_SIZE:
-            return items.piles[Pile.at(position).start], position % PILE_SIZE
-        return (position < self._deal.size and items.dealt_dataset_id) or items.dataset_id, position
+        async for page in datasets.pages(self._api, self._items.dataset_id, start, stop):
+            yield page
 
     async def _dealt_pages(self, start: int, stop: int, stretch: Span) -> AsyncIterator[list[bytes]]:
         api, items = self._api, self._items
         if stretch not in self._spools and stop <= self._ready:
-            async for page in datasets.pages(api, self.place(start)[0], start, stop):
+            async for page in datasets.pages(api, items.dealt_dataset_id or items.dataset_id, start, stop):
                 yield page
         elif stretch not in self._spools and stop - start <= SINGLE_READS_MAX:
             for index in map(self._deal.index, range(start, stop)):
@@ -88,10 +107,10 @@ class JobList:
                     yield page
         else:
             spool, page, size = await self._spool(stretch), [], 0
-            for position in range(start, stop):
-                page.append(spool[self._deal.index(position) - stretch[0]])
+            for id_ in range(start, stop):
+                page.append(spool[self._deal.index(id_) - stretch[0]])
                 size += len(page[-1])
-                if size > PAGE_BYTES / 4 or position + 1 == stop:
+                if size > PAGE_BYTES / 4 or id_ + 1 == stop:
                     yield page
                     page, size = [], 0
                     await asyncio.sleep(0)
@@ -107,15 +126,34 @@ class JobList:
                 self._spools = dict([*self._spools.items(), (stretch, spool)][-SPOOLS_KEPT:])
             return self._spools[stretch]
 
-    # The dealt copy
+    # Placing items for a worker
 
-    async def wait_until_placed(self, stop: int, gives_up: Callable[[], bool]) -> None:
-        """Wait until a worker can read the positions before `stop` at their place."""
-        while self._ready < stop <= self._deal.size and not gives_up():
+    async def place(self, ids: Ids, gives_up: Callable[[], bool]) -> tuple[str, int]:
+        """Return a dataset and the offset from which it has these items, once a worker can read them there."""
+        items, (start, stop) = self._items, ids.bounds[:2]
+        if ids.is_stretch and start >= self._deal.size:
+            return items.dataset_id, start
+        if not ids.is_stretch or stop > self._deal.size:
+            return await self._append_copies(ids)
+        while self._ready < stop and not gives_up():
             self._want(stop)
             await asyncio.sleep(0.02 if stop <= self._deal.stops[0] else 0.5)
-        if stop <= self._deal.size:
-            self._want(stop)
+        self._want(stop)
+        return items.dealt_dataset_id or items.dataset_id, start
+
+    async def _append_copies(self, ids: Ids) -> tuple[str, int]:
+        items = self._items
+        async with self._copying:
+            if not items.copies_dataset_id:
+                items.copies_dataset_id = await self._api.create_dataset()
+                self._copies = datasets.Writer(self._api, items.copies_dataset_id)
+            writer = self._copies = self._copies or await self._writer(items.copies_dataset_id)
+            offset = writer.length
+            async for page in self.pages(ids):
+                await writer.add(page)
+            await writer.flush()
+        await datasets.wait_until_readable(self._api, writer.dataset_id, offset + len(ids))
+        return writer.dataset_id, offset
 
     def _want(self, stop: int) -> None:
         if stop > self._wanted:
@@ -152,52 +190,11 @@ class JobList:
         await clock.sleep_until(self._counts_settle_at)
         return datasets.Writer(self._api, dataset_id, await datasets.count(self._api, dataset_id))
 
-    # Piles
 
-    async def pile_up(
-        self, pile: Pile, positions: Sequence[int], run_id: str, reasons: Mapping[int, str], usual_reason: str
-    ) -> Span:
-        """Copy items to a pile, in the given order, and return their new positions."""
-        spool, low = Spool(), min(positions)
-        wanted = array('i', [-1]) * (max(positions) + 1 - low)
-        for position in positions:
-            wanted[position - low] = 0
-        place = 0
-        async for page in self.pages(low, low + len(wanted)):
-            for row in page:
-                if wanted[place] == 0:
-                    wanted[place] = len(spool)
-                    spool.extend([row])
-                place += 1
-        async with self._piling:
-            writer = await self._pile_writer(pile)
-            first = pile.start + writer.length
-            await writer.add(spool[wanted[position - low]] for position in positions)
-            await writer.flush()
-            length = writer.length
-        for done in range(0, len(positions), PACKED_MAX):
-            part = positions[done : done + PACKED_MAX]
-            self._note_leftovers(first + done, part, run_id, [reasons.get(each, usual_reason) for each in part])
-        await datasets.wait_until_readable(self._api, writer.dataset_id, length)
-        return first, first + len(positions)
-
-    async def _pile_writer(self, pile: Pile) -> datasets.Writer:
-        piles, writers = self._items.piles, self._pile_writers
-        if pile.start not in piles:
-            piles[pile.start] = await self._api.create_dataset()
-            writers[pile.start] = datasets.Writer(self._api, piles[pile.start])
-        elif pile.start not in writers:
-            writers[pile.start] = await self._writer(piles[pile.start])
-        return writers[pile.start]
-
-    def _note_leftovers(self, first: int, positions: Sequence[int], run_id: str, reasons: list[str]) -> None:
-        indexes = {position: self.index(position) for position in sorted(positions)}
-        ids = {reason: id_ for id_, reason in enumerate(list(dict.fromkeys(reasons))[:REASONS_MAX])}
-        entry = LeftoversEntry(
-            first=first,
-            run_id=run_id,
-            indexes=pack([indexes[position] for position in positions]),
-            reasons=[*ids, "another error, which the run's log gives"],
-            reason_ids=pack([ids.get(reason, len(ids)) for reason in reasons]),
-        )
-        self._history.note(entry)
+def _covering(ids: list[int]) -> Iterator[Span]:
+    """Yield few stretches that hold all of these ids."""
+    first = 0
+    for place, id_ in enumerate(ids):
+        if place + 1 == len(ids) or ids[place + 1] - id_ > GAP_ITEMS_MAX:
+            yield ids[first], id_ + 1
+            first = place + 1

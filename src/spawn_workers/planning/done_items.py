@@ -13,7 +13,9 @@ from ..api.runs import Json
 from ..errors import JobError
 from ..host import Host
 from ..inputs import Settings
-from ..items.matching import SAMPLE_ROWS, Receipts, is_error_row, name_at, names_in
+from ..items.index import ItemIndex
+from ..items.match_field import SAMPLE_ROWS, find_field
+from ..items.names import is_error_row, name_at, names_in
 from .reading import Batches, Row
 
 _USUAL_FIELDS = {
@@ -45,7 +47,7 @@ class DoneItems:
     def __init__(self, host: Host, settings: Settings) -> None:
         self._host, self._settings, self._notes = host, settings, host.files.notes
         self._key = 'text' if settings.plain_items else 'url'
-        self._index, self._has_row = Receipts(0), bytearray()
+        self._index, self._has_row = ItemIndex(), bytearray()
         self._has_matched = False
 
     async def load(self, output_id: str | None, batches: Batches) -> None:
@@ -65,7 +67,7 @@ class DoneItems:
             return
         given = self._settings.named_match_field or self._remembered_field(sample)
         usual = self._usual_field(sample)
-        if not (has_names and (field := given or usual or self._index.find_field(sample))):
+        if not (has_names and (field := given or usual or find_field(self._index, sample, len(sample)).field)):
             raise _question('no field of the rows so far names an item')
         await self._mark(output_id, field)
         if not given:
@@ -79,7 +81,7 @@ class DoneItems:
         names, notes = [name_at(row.item, self._key) for row in rows], self._notes
         are_done = [False] * len(rows)
         if self._has_matched:
-            are_done = [bool(match and self._has_row[match.positions[0]]) for match in self._index.find(names)]
+            are_done = [bool(match and self._has_row[match.places[0]]) for match in self._index.find(names)]
         if notes and notes.unexplained_rows is not None:
             are_done = [
                 is_done or notes.has_finished(name or '') for is_done, name in zip(are_done, names, strict=True)
@@ -126,9 +128,9 @@ class DoneItems:
             names = [name_at(row, field) for row in rows]
             has_field = has_field or any(names)
             for match in filter(None, self._index.find(names)):
-                if (match.is_exact or not self._host.files.is_redo) and not self._has_row[match.positions[0]]:
-                    for position in match.positions:
-                        self._has_row[position] = True
+                if (match.is_exact or not self._host.files.is_redo) and not self._has_row[match.places[0]]:
+                    for place in match.places:
+                        self._has_row[place] = True
         if not has_field:
             raise _question(f'no row so far has the field "{field}"')
 
@@ -146,9 +148,9 @@ class DoneItems:
                 (match, *pair) for row, match in zip(rows, own, strict=True) for pair in self._possible_names(row)
             ]
             for (match, other, _), rival in zip(others, self._index.find([name for *_, name in others]), strict=True):
-                if not rival or (match and match.positions == rival.positions):
+                if not rival or (match and match.places == rival.places):
                     continue
-                if not (is_usual and self._has_row[rival.positions[0]]):
+                if not (is_usual and self._has_row[rival.places[0]]):
                     raise _question(f'the fields "{field}" and "{other}" of the rows so far name different items')
         if not is_usual and 2 * match_count < row_count:
             raise _question(

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ..checkpoint.history import History
 from ..checkpoint.journal import AttemptRecord
+from ..core.reasons import cause_of
 from .records import Cause, FailedRange, Failures, ItemWithoutRows, ListRow
 from .snapshot import FailedAttempt, Snapshot
 
@@ -16,10 +17,6 @@ CAUSES_MAX = 50
 HOSTS_MAX = 5
 EXAMPLES_MAX = 3
 
-_STATUS = re.compile(
-    r'(?:status(?:[ _]?code)?|HTTP(?: Error)?|response <|Error:|received|times\):)\W{0,3}([45]\d\d)\b', re.IGNORECASE
-)
-_DETAILS = re.compile(r'https?://\S+|\b\d{4,}\b|\b[0-9a-f]{12,}\b')
 _HOST = re.compile(r'https?://(?:[^/@]*@)?([^/?#]+)', re.IGNORECASE)
 _HOW_IT_ENDED = re.compile(r'^(?:Worker \d+ \(.*?\)|Items? .*?:|[\d,]+ items from .*?:) (.*?)(?: \(.*\))?(?:: \S+)?$')
 
@@ -27,7 +24,7 @@ _HOW_IT_ENDED = re.compile(r'^(?:Worker \d+ \(.*?\)|Items? .*?:|[\d,]+ items fro
 def failures(snapshot: Snapshot) -> Failures:
     missing = snapshot.missing
     ranges = [each for failed in missing.failed for each in _ranges(failed, snapshot)][:RANGES_MAX]
-    count = sum(failed.size if failed.record.is_scattered else 1 for failed in missing.failed)
+    count = sum(failed.size if failed.is_scattered else 1 for failed in missing.failed)
     empty, size = [], 0
     for item, reason, run_id in missing.empty:
         if (size := size + len(item.name) + len(reason)) < TEXT_BYTES_MAX:
@@ -56,11 +53,11 @@ def skipped_rows(history: History) -> Failures:
 def _ranges(failed: FailedAttempt, snapshot: Snapshot) -> Iterator[FailedRange]:
     """Yield an attempt's entry, or one for each item if they are no neighbours in the user's list."""
     record = failed.record
-    for place, items in enumerate([[item] for item in failed.items] if record.is_scattered else [failed.items]):
+    for place, items in enumerate([[item] for item in failed.items] if failed.is_scattered else [failed.items]):
         yield FailedRange(
             worker_id=record.worker_id,
             offset=items[0].number if items else record.offset,
-            limit=1 if record.is_scattered else failed.size,
+            limit=1 if failed.is_scattered else failed.size,
             status=record.status,
             exit_code=record.exit_code,
             reason=record.reason and snapshot.host.display.spell(record.reason),
@@ -82,7 +79,7 @@ def causes(snapshot: Snapshot) -> list[Cause]:
         key = True, _failure_label(failed.record)
         counts[key] += failed.size
         names[key] += [item.name for item in failed.items]
-    labels = {reason: _label(reason) for reason in missing.empty_reasons}
+    labels = {reason: cause_of(reason) for reason in missing.empty_reasons}
     for reason, count in missing.empty_reasons.items():
         counts[required, labels[reason]] += count
     for item, reason, _ in missing.empty:
@@ -91,20 +88,11 @@ def causes(snapshot: Snapshot) -> list[Cause]:
     return [_cause(*key, counts[key], names[key]) for key in keys]
 
 
-def _label(reason: str) -> str:
-    """Return what a reason has in common with others of its kind."""
-    return (
-        f'status {status[1]}'
-        if (status := _STATUS.search(reason))
-        else _DETAILS.sub('…', reason).removeprefix('… ').rstrip('.')
-    )
-
-
 def _failure_label(record: AttemptRecord) -> str:
     how = found[1] if (found := _HOW_IT_ENDED.match(record.reason or '')) else record.reason or 'failed'
     if record.out_of_memory or not record.cause or record.status != 'FAILED':
-        return re.sub(r' for \d[^,]*', '', how) if 'stood still' in how else _label(how)
-    return f'{"crashed" if record.limit == 1 else "in a run that crashed"}: {_label(record.cause)}'
+        return re.sub(r' for \d[^,]*', '', how) if 'stood still' in how else cause_of(how)
+    return f'{"crashed" if record.limit == 1 else "in a run that crashed"}: {cause_of(record.cause)}'
 
 
 def _cause(is_failure: bool, reason: str, count: int, names: list[str]) -> Cause:  # noqa: FBT001

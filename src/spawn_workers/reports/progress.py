@@ -1,5 +1,6 @@
 """The status message of a running job."""
 
+from ..core.ledger import WITH_RESULT, ItemState
 from ..core.words import count_of, duration, usd
 from ..host import Progress
 from .snapshot import Snapshot
@@ -9,10 +10,10 @@ SECS_LEFT_LEAST = 2
 
 def progress(snapshot: Snapshot) -> Progress:
     state, finished, failed = snapshot.state, snapshot.items_finished, snapshot.items_failed
-    running, empty = state.running(), 0 if snapshot.rules.require_rows else state.empty.size
+    running, empty = state.running(), snapshot.items_empty
     parts = [] if snapshot.rules.empty_dataset else [f'{finished:,} of {count_of(snapshot.items_total, "item")} done']
     parts += [f'{empty:,} of them without a row'] if empty else []
-    parts += [f'{state.parked.size:,} to be tried again'] if state.parked else []
+    parts += [f'{parked:,} with no row so far'] if (parked := state.ledger.count(ItemState.PARKED)) else []
     parts += [f'{failed:,} failed'] if failed else []
     parts.append(f'{count_of(len(running), "worker")} {"stopping" if state.stop else "running"}')
     if running and not state.stop and (snapshot.secs_left or 0) >= SECS_LEFT_LEAST:
@@ -24,8 +25,8 @@ def progress(snapshot: Snapshot) -> Progress:
 
 
 def _delay(snapshot: Snapshot) -> str:
-    if (began_at := snapshot.state.health.outage_began_at) is not None:
-        left_secs = max(0, began_at + snapshot.rules.max_outage_secs - snapshot.now)
+    if snapshot.state.health.stage == 'paused':
+        left_secs = max(0, snapshot.state.health.since + snapshot.rules.max_outage_secs - snapshot.now)
         return (
             ' Paused: the worker fails even on items that worked before, as in an outage or a block. '
             f'One is tried now and then, for up to {duration(left_secs)} more.'
@@ -36,7 +37,8 @@ def _delay(snapshot: Snapshot) -> str:
 def projected_usd(snapshot: Snapshot) -> float | None:
     """Return what all the items would cost at the price of those whose runs have ended."""
     state, money = snapshot.state, snapshot.state.money
-    ended = state.items_done + state.empty.size + state.parked.size + sum(d.size for d in state.deliveries.values())
+    ended = state.ledger.count_standing(*WITH_RESULT, 'empty') + state.ledger.count(ItemState.PARKED, ItemState.HELD)
+    ended += sum(len(each.wanted or each.ids) for each in state.deliveries.values() if each.holds_items)
     pricing = snapshot.rules.pricing
     unsettled = (max(bill.cost_usd, pricing.charge_usd(bill.items * bill.succeeded)) for bill in money.bills.values())
     spent_usd = money.spent_usd + sum(unsettled)

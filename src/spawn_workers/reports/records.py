@@ -75,16 +75,22 @@ class Summary(Record):
     format_version: int = FORMAT_VERSION
     status: Status
     message: str
+    is_complete: bool | None = None
+    """None if nothing is known to be missing, but some items are unchecked or rest on an inference."""
     stopped_by: StopReason | None = None
     items: ItemCounts = ItemCounts()
     items_finished: int = 0
     """`items.done`, and what the runs that are alive or being delivered have finished."""
     match_field: str | None = None
     items_without_rows: int | None = None
+    items_unchecked: int = 0
+    items_from_partial_runs: int = 0
     items_skipped: int = 0
     rows: int = 0
     rows_per_item: float | None = None
     duplicate_rows: int = 0
+    held_rows: int = 0
+    held_rows_dataset_ids: list[str] = []
     failed_requests: int | None = None
     duplicates: int = 0
     skipped_rows: int = 0

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from ..checkpoint.checkpoint import Checkpoint
 from ..checkpoint.history import History
 from ..checkpoint.journal import AttemptRecord
+from ..core.ids import Ids
+from ..core.ledger import WITH_RESULT, ItemState, Standing
 from ..core.rules import Rules
 from ..core.state import State
 from ..host import Host
@@ -38,6 +40,7 @@ class FailedAttempt(NamedTuple):
     size: int
     items: list[NamedItem]
     """The first few, or as many as there is room for if they are scattered."""
+    is_scattered: bool
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,15 @@ class Missing:
     """The first 10,000."""
     empty_reasons: Counter[str] = field(default_factory=Counter)
     """Of all."""
+
+
+def rowless_items(state: State, *, requires_rows: bool) -> Ids:
+    """Return the items that gave no row. With `requireRows`, those that no row names are among them."""
+    return state.ledger.find_standing(*_rowless(state, requires_rows=requires_rows))
+
+
+def _rowless(state: State, *, requires_rows: bool) -> tuple[Standing, ...]:
+    return ('empty', 'unchecked') if requires_rows and state.habits.match_field else ('empty',)
 
 
 @dataclass(frozen=True)
@@ -87,26 +99,56 @@ class Snapshot:
 
     @property
     def items_total(self) -> int:
-        return self.state.total - self.state.accounts.blank
+        return self.state.total - self.state.ledger.count_standing('blank')
 
     @property
     def items_done(self) -> int:
-        return self.state.items_done + (0 if self.rules.require_rows else self.state.empty.size)
+        return self.items_total - self.items_failed - self.state.ledger.count_standing('open')
 
     @property
     def items_failed(self) -> int:
-        return self.state.failed.size + (self.state.empty.size if self.rules.require_rows else 0)
+        rowless = _rowless(self.state, requires_rows=True) if self.rules.require_rows else ()
+        return self.state.ledger.count_standing('failed', *rowless)
+
+    @property
+    def items_empty(self) -> int:
+        """The done items that gave no row."""
+        return 0 if self.rules.require_rows else self.state.ledger.count_standing('empty')
+
+    @property
+    def items_unchecked(self) -> int:
+        return 0 if self.rules.empty_dataset else self.state.ledger.count_standing('unchecked', 'partial')
 
     @property
     def items_finished(self) -> int:
-        """The items that are done, and those that runs have finished but whose rows are not in the output yet."""
+        """The items that are done, and those that runs have finished so far. It never goes down while the job runs."""
         state = self.state
-        delivering = sum(min(each.size - each.blank, each.pages or each.size) for each in state.deliveries.values())
+        delivering = sum(
+            len(each.wanted) or min(len(each.ids) - len(each.blank), each.totals.pages or len(each.ids))
+            for each in state.deliveries.values()
+            if each.holds_items
+        )
         running = sum(attempt.items_done for range_, attempt in state.running() if not range_.is_probe)
-        return min(self.items_done + delivering + running, self.items_total - self.items_failed)
+        finished = (
+            self.items_done - state.ledger.count_standing('partial') + state.ledger.count(ItemState.HELD, ItemState.CUT)
+        )
+        finished = min(max(finished + delivering + running, self.items_done), self.items_total - self.items_failed)
+        return max(finished, self.checkpoint.header.items_finished)
 
     @property
     def is_matched(self) -> bool:
-        """Whether it is known of every done item whether it gave rows."""
-        accounts = self.state.accounts
-        return not accounts.unmatched and bool(accounts.match_field or accounts.moved)
+        """Whether anything is known of which items gave rows."""
+        ledger = self.state.ledger
+        return bool(self.state.habits.match_field or ledger.count_standing('empty') or ledger.count(ItemState.PARKED))
+
+    @property
+    def held_rows(self) -> int:
+        """The rows of runs that ended early which name no item, and which no later run has replaced."""
+        return sum(each.rows_left for each in self.state.deliveries.values() if each.stage == 'left')
+
+    @property
+    def unchecked_failed_requests(self) -> int:
+        """The requests that workers gave up on, in a job that cannot tell whose they were."""
+        if self.is_matched or not self.state.ledger.count_standing(*WITH_RESULT):
+            return 0
+        return sum(run.failed_requests or 0 for run in self.runs if run.outcome == 'kept')

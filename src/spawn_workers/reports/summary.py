@@ -4,8 +4,9 @@ from collections import Counter
 
 from .. import clock
 from ..checkpoint.journal import AttemptRecord
-from ..core.piles import Pile
+from ..core.ledger import UNFINISHED, ItemState
 from ..core.words import count_of, duration
+from .completeness import doubts, is_complete, lead
 from .failures import RANGES_MAX, causes
 from .memory import job_findings
 from .progress import progress, projected_usd
@@ -18,22 +19,27 @@ def summary(snapshot: Snapshot, *, is_final: bool) -> Summary:
     header, state, runs = snapshot.checkpoint.header, snapshot.state, snapshot.runs
     output, done = header.output, snapshot.items_done
     status, message = _verdict(snapshot) if is_final else ('RUNNING', progress(snapshot).message)
-    first_tries = [run for run in runs if run.outcome == 'kept' and not Pile.at(run.position).retries]
+    first_tries = [run for run in runs if run.outcome == 'kept' and not run.is_retry]
     failed_requests = [run.failed_requests for run in first_tries if run.failed_requests is not None]
     kept = [failed.record.dataset_id for failed in snapshot.missing.failed]
     kept += [delivery.dataset_id for delivery in state.deliveries.values() if is_final]
     return Summary(
         status=status,
         message=snapshot.host.display.spell(message),
+        is_complete=is_complete(snapshot) if is_final else None,
         stopped_by=state.stop.reason if state.stop and status in ('FAILED', 'ABORTED') else None,
         items=_items(snapshot, is_final=is_final),
         items_finished=0 if header.items.is_empty else done if is_final else snapshot.items_finished,
-        match_field=state.accounts.match_field,
-        items_without_rows=state.empty.size if snapshot.is_matched else None,
+        match_field=state.habits.match_field,
+        items_without_rows=state.ledger.count_standing('empty') if snapshot.is_matched else None,
+        items_unchecked=snapshot.items_unchecked,
+        items_from_partial_runs=state.ledger.count(ItemState.INFERRED),
         items_skipped=header.items.items_skipped,
         rows=output.rows,
         rows_per_item=round(output.rows / done, 3) if done and not header.items.is_empty else None,
         duplicate_rows=output.duplicate_rows,
+        held_rows=snapshot.held_rows,
+        held_rows_dataset_ids=[each.dataset_id for each in state.deliveries.values() if each.rows_left][:RANGES_MAX],
         failed_requests=sum(failed_requests) if failed_requests else None,
         duplicates=header.items.duplicates,
         skipped_rows=snapshot.history.skipped_count,
@@ -41,7 +47,7 @@ def summary(snapshot: Snapshot, *, is_final: bool) -> Summary:
         output_dataset_id=output.dataset_id,
         failed_items_dataset_id=header.failed_items_dataset_id,
         items_without_rows_dataset_id=header.empty_items_dataset_id,
-        kept_dataset_ids=list(filter(None, kept))[:RANGES_MAX],
+        kept_dataset_ids=list(dict.fromkeys(filter(None, kept)))[:RANGES_MAX],
         worker=WorkerName(name=header.worker.name, build=header.worker.build),
         runs=_run_counts(runs),
         time=Times(
@@ -89,59 +95,68 @@ def _items(snapshot: Snapshot, *, is_final: bool) -> ItemCounts:
     if snapshot.rules.empty_dataset:
         return ItemCounts()
     state, total, done, failed = snapshot.state, snapshot.items_total, snapshot.items_done, snapshot.items_failed
-    running = total - done - failed - state.items_queued - state.parked.size
+    running = max(0, total - done - failed - state.items_queued - state.ledger.count(ItemState.PARKED))
     if is_final and snapshot.rules.waits_for_runs:
         running = 0
     return ItemCounts(total=total, done=done, failed=failed, running=running, waiting=total - done - failed - running)
 
 
 def _verdict(snapshot: Snapshot) -> tuple[Status, str]:
-    state, header, rules = snapshot.state, snapshot.checkpoint.header, snapshot.rules
-    tally, failed = _tally(snapshot), snapshot.items_failed
-    came_too_late = state.stop and state.stop.reason == 'user' and snapshot.items_done == snapshot.items_total
+    """Return the job's status, and a message that begins with whether its result is complete."""
+    if not (snapshot.rules.waits_for_runs or snapshot.state.stop):
+        return 'STARTED', f'Started {count_of(len(snapshot.runs), "worker")}, without waiting for them.'
+    status, how = _ending(snapshot)
+    skipped = snapshot.checkpoint.header.items.items_skipped
+    earlier = f' {count_of(skipped, "item")} had rows already.' if skipped else ''
+    result = f'{lead(snapshot)}: {_tally(snapshot)}.{earlier}'
+    # A link must stay at the end.
+    return status, f'{result} {how}{doubts(snapshot)}' if how.endswith('.') else f'{result}{doubts(snapshot)} {how}'
+
+
+def _ending(snapshot: Snapshot) -> tuple[Status, str]:
+    state, header, failed = snapshot.state, snapshot.checkpoint.header, snapshot.items_failed
+    came_too_late = state.stop and state.stop.reason == 'user' and not state.ledger.count(*UNFINISHED)
     if state.stop and not came_too_late:
         is_failure = state.stop.reason in ('failure', 'error', 'outage', 'failedRuns')
-        return 'FAILED' if is_failure else 'ABORTED', _with_tally(state.stop.message, tally)
-    if not rules.waits_for_runs:
-        return 'STARTED', f'Started {count_of(len(snapshot.runs), "worker")}, without waiting for them.'
+        return 'FAILED' if is_failure else 'ABORTED', state.stop.message
     if error := _error_of_every_request(snapshot):
         return 'FAILED', f'No item gave a row, because the requests failed: {error}'
-    if state.failed and not snapshot.items_done:
-        return 'FAILED', f'The worker failed on everything. {state.health.last_failure}'
-    result = f'{count_of(header.output.rows, "row")} in {duration(snapshot.now - header.began_at)}'
-    skipped = header.items.items_skipped
-    earlier = f' {count_of(skipped, "item")} had rows already.' if skipped else ''
+    if state.ledger.count_standing('failed') and not snapshot.items_done:
+        return 'FAILED', f'The worker failed on everything. {state.health.last_failure}'.strip()
+    rows, runs = count_of(header.output.rows, 'row'), count_of(len(snapshot.runs), 'run')
+    result, tolerated = (
+        f'{rows} in {duration(snapshot.now - header.began_at)} from {runs}.',
+        snapshot.rules.tolerated_failed_items,
+    )
     if not failed:
-        return 'SUCCEEDED', f'{tally}: {result} from {count_of(len(snapshot.runs), "run")}.{earlier}'
-    tolerated = rules.tolerated_failed_items
+        return 'SUCCEEDED', result
     relation = 'within' if failed <= tolerated else 'more than'
-    message = f'{tally}, and {failed:,} failed, {relation} toleratedFailedItems ({tolerated:,}): {result}.{earlier}'
-    return 'PARTIAL' if failed <= tolerated else 'FAILED', message
-
-
-def _with_tally(message: str, tally: str) -> str:
-    """Put the tally after a message, unless that ends in a link."""
-    return f'{message} {tally}.' if message.endswith('.') else f'{tally}. {message}'
+    return (
+        'PARTIAL' if failed <= tolerated else 'FAILED',
+        f'That is {relation} toleratedFailedItems ({tolerated:,}). {result}',
+    )
 
 
 def _tally(snapshot: Snapshot) -> str:
-    state, total = snapshot.state, count_of(snapshot.items_total, 'worker' if snapshot.rules.empty_dataset else 'item')
+    """Return what became of the items. An item is said to have given rows only if a row names it."""
+    done, total, failed = snapshot.items_done, snapshot.items_total, snapshot.items_failed
     if snapshot.rules.empty_dataset:
-        return f'{snapshot.items_done:,} of {total} finished'
-    if not snapshot.is_matched or state.stop:
-        empty = f' ({state.empty.size:,} without a row)' if state.empty and not snapshot.rules.require_rows else ''
-        return f'{snapshot.items_done:,} of {total} done{empty}'
-    empty = f', {state.empty.size:,} gave none' if state.empty and not snapshot.rules.require_rows else ''
-    return f'{state.items_done:,} of {total} gave rows{empty}'
+        return f'{done:,} of {count_of(total, "worker")} finished'
+    empty, named = snapshot.items_empty, snapshot.state.ledger.count_standing('done')
+    if named + empty == done and snapshot.is_matched:
+        parts = [f'{named:,} of {count_of(total, "item")} gave rows', f'{empty:,} gave none' * bool(empty)]
+    else:
+        parts = [f'{done - empty:,} of {count_of(total, "item")} done', f'{empty:,} gave no row' * bool(empty)]
+    return ', '.join(filter(None, [*parts, f'{failed:,} failed' * bool(failed)]))
 
 
 def _error_of_every_request(snapshot: Snapshot) -> str | None:
     """Return the worker's own error, if the output stayed empty although runs succeeded."""
-    header, state = snapshot.checkpoint.header, snapshot.state
+    header, ledger = snapshot.checkpoint.header, snapshot.state.ledger
     if header.output.rows or header.output.duplicate_rows or header.items.items_skipped:
         return None
-    errors = sum(stop - start for start, stop in state.empty if Pile.at(start).cause == 'error')
-    if 2 * errors > state.empty.size:
+    empty = ledger.entries(ledger.find_standing('empty'))
+    if 2 * sum(count for entry, count in empty.items() if entry.is_error) > empty.total():
         [(reason, _)] = snapshot.missing.empty_reasons.most_common(1) or [('', 0)]
         return f'{reason.rstrip(".")} ({"; ".join(cause.sentence for cause in causes(snapshot)[:3])}).'
     kept = [run for run in snapshot.runs if run.outcome == 'kept']

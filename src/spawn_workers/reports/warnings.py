@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 from ..checkpoint.history import History
 from ..checkpoint.journal import AttemptRecord
+from ..core.ledger import ItemState
 from ..core.words import count_of, duration
 from .failures import causes
 from .memory import job_findings
 from .snapshot import Snapshot
 
-EARLY_NOTICES = dict.fromkeys(('skipped', 'requests', 'empty', 'repeats'), '') | {
+EARLY_NOTICES = dict.fromkeys(('skipped', 'requests', 'empty', 'held', 'repeats'), '') | {
     'leak': "Memory leak: the worker's memory grows with its items. The report has the figures and the advice."
 }
 """What is said early in place of a warning whose figures change while the job runs."""
@@ -73,7 +74,7 @@ def _about_runs(snapshot: Snapshot, *, is_final: bool) -> Warnings:
     if (items := state.limits.items_per_run) and snapshot.rules.may_rerun:
         limit = f'Runs stop at a limit of pages, rows or cost after about {count_of(items, "item")}'
         yield 'limit', f'{limit}, so the rest goes to further runs. Raise that limit to need fewer.'
-    isolated, judged = state.isolated.size, snapshot.items_done + snapshot.items_failed
+    isolated, judged = state.ledger.count(ItemState.ISOLATED), snapshot.items_done + snapshot.items_failed
     if isolated >= ISOLATED_ITEMS_LEAST and not is_final:
         more = count_of(round(len(runs) * (snapshot.items_total - judged) / judged), 'more run')
         so_far = f'{count_of(isolated, "item")} made the worker fail so far{_shared(snapshot, is_failure=True)}'
@@ -84,27 +85,35 @@ def _about_items(snapshot: Snapshot) -> Warnings:
     state, output = snapshot.state, snapshot.checkpoint.output
     if skipped := skipped_warning(snapshot.history):
         yield 'skipped', skipped
-    if state.empty and not snapshot.rules.require_rows:
-        yield 'empty', f'{count_of(state.empty.size, "item")} gave no row{_shared(snapshot, is_failure=False)}.'
+    if snapshot.items_empty:
+        yield 'empty', f'{count_of(snapshot.items_empty, "item")} gave no row{_shared(snapshot, is_failure=False)}.'
     failing = [run for run in snapshot.runs if run.outcome == 'kept' and run.failed_requests]
-    if failing and not snapshot.is_matched and state.accounts.unmatched:
+    if failing and snapshot.unchecked_failed_requests:
         requests = count_of(sum(run.failed_requests or 0 for run in failing), 'request')
         yield 'requests', f'Workers that succeeded gave up on {requests}.{_quote(failing[0])} {_naming_fix(snapshot)}'
+    if held := snapshot.held_rows:
+        place = snapshot.host.display.held_rows_place or 'the datasets in heldRowsDatasetIds'
+        rows = f'{count_of(held, "row")} of runs that ended early name no item, so they cannot be told from later ones'
+        yield 'held', f'{rows}. They are not in the output, but are kept in {place}.'
     if output.repeated_rows:
-        field = state.accounts.match_field or 'the field that tells rows apart'
+        field = state.habits.match_field or 'the field that tells rows apart'
         repeat = f'{count_of(output.repeated_rows, "row")} repeat{"s" * (output.repeated_rows == 1)} an earlier one'
         yield 'repeats', f'{repeat}. Set uniqueBy to {field} to keep only the first of each.'
 
 
 def _about_rows(snapshot: Snapshot) -> Warnings:
     """Look at a finished job whose rows could not be matched, or that has none."""
-    settings, header, unmatched = snapshot.settings, snapshot.checkpoint.header, snapshot.state.accounts.unmatched
+    settings, header, unmatched = (
+        snapshot.settings,
+        snapshot.checkpoint.header,
+        snapshot.state.ledger.count(ItemState.UNCHECKED),
+    )
     kept = [run for run in snapshot.runs if run.outcome == 'kept']
     if kept and not (header.output.rows or header.output.duplicate_rows or header.items.items_skipped):
         if not any(run.failed_requests for run in kept):
             fix = f'The worker must write its rows to {snapshot.rows_target}.'
             yield 'rows', f'The output did not grow. {fix}{_quote(kept[0])}'
-    elif kept and unmatched and not snapshot.rules.empty_dataset:
+    elif kept and unmatched and not (snapshot.rules.empty_dataset or snapshot.state.ledger.count(ItemState.DONE)):
         if shortfall := _shortfall(snapshot, kept):
             yield 'rows', shortfall
         if settings.require_rows or settings.attach_item_as or settings.named_match_field:
@@ -124,7 +133,7 @@ def _shortfall(snapshot: Snapshot, kept: list[AttemptRecord]) -> str | None:
         return f'Only {count_of(rows, "row")} came of {count_of(done, "item")}.{_quote(worst)}'
     if worst.rows is None or worst.limit < SHORT_RUN_ITEMS_LEAST or output.duplicate_rows:
         return None
-    if worst.rows >= SHORT_SHARE * worst.limit * per_item or snapshot.state.accounts.blank:
+    if worst.rows >= SHORT_SHARE * worst.limit * per_item or snapshot.state.ledger.count(ItemState.BLANK):
         return None
     short = f'{count_of(worst.rows, "row")} for {count_of(worst.limit, "item")}'
     return f'Worker {worst.worker_id} gave only {short}, far fewer than the others.{_quote(worst)}'

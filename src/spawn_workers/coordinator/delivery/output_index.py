@@ -1,16 +1,23 @@
 """Remembers the rows that the output has, on disk, so that none is delivered a second time."""
 
 import json
-import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ...api.runs import Json
-from ...items.matching import loose, name_at, open_scratch_database, value_at
+from ...items.index import open_scratch_database
+from ...items.names import error_in, is_error_row, name_at, value_at
+
+
+def address_of(row: Json, field: str | None) -> str:
+    """Return what a row would be known by if it came again: the address that it names, or else its content."""
+    if is_error_row(row):
+        return f'#error {name_at(row, "#debug.url") or name_at(row, field or "url") or error_in(row)}'
+    return name_at(row, field or 'url') or repr(row)
 
 
 class Earlier(NamedTuple):
-    """The first row in the output that has some name."""
+    """The first row in the output that has some address."""
 
     place: int
     """The output's length before it."""
@@ -19,26 +26,25 @@ class Earlier(NamedTuple):
 
 
 class OutputIndex:
-    """The names of the rows, and their values in the `uniqueBy` fields. It is rebuilt after a restart."""
+    """The addresses of the rows, and their values in the `uniqueBy` fields. It is rebuilt after a restart."""
 
     def __init__(self, unique_by: Sequence[str]) -> None:
         self._unique_by = [field.strip() for field in unique_by]
         self._database = open_scratch_database(
+            self,
             'CREATE TABLE names (key INTEGER PRIMARY KEY, place INTEGER, run TEXT)',
             'CREATE TABLE combinations (key INTEGER PRIMARY KEY)',
         )
-        weakref.finalize(self, self._database.close)
 
     def add_earlier(self, rows: Sequence[Json], field: str | None, place: int) -> None:
         """Add rows that the output had when this process began, the first at `place`."""
         self.are_new(rows)
-        names = [name_at(row, field) for row in rows] if field else []
-        values = sorted((hash(loose(name)), each) for each, name in enumerate(names, place) if name)
+        values = sorted((hash(address_of(row, field)), each) for each, row in enumerate(rows, place) if field)
         self._database.executemany('INSERT OR IGNORE INTO names VALUES (?, ?, NULL)', values)
 
-    def add_names(self, names: Sequence[str | None], place: int, run_id: str) -> list[Earlier | None]:
-        """Add the names of a run's rows, and return for each the row that had it before."""
-        keys = [hash(loose(name)) if name else None for name in names]
+    def add_addresses(self, addresses: Sequence[str | None], place: int, run_id: str) -> list[Earlier | None]:
+        """Add the addresses of a run's rows, and return for each the row that had it before."""
+        keys = [hash(each) if each else None for each in addresses]
         found = {key: Earlier(*rest) for key, *rest in self._select('names', keys)}
         new = sorted({key for key in keys if key is not None} - found.keys())
         self._database.executemany('INSERT INTO names VALUES (?, ?, ?)', ((key, place, run_id) for key in new))

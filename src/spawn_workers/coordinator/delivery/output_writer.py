@@ -1,26 +1,31 @@
 """Copies the rows of attempts to the output, exactly once."""
 
 import asyncio
+import math
 from dataclasses import dataclass
 
 from ... import clock
 from ...api import datasets
-from ...api.client import PAGE_BYTES, ApiError, parse_object
+from ...api.client import PAGE_BYTES, ApiError
 from ...checkpoint.checkpoint import Checkpoint, Saver
 from ...checkpoint.format import Push
 from ...checkpoint.journal import UpdateEntry
-from ...core.events import RowsCopied, RowsLost, RowsNameless
+from ...core.events import Delivered, RowsCopied, RowsLost
+from ...core.outcomes import Mark
 from ...core.state import Delivery
 from ...host import Host
 from ...inputs import Settings
-from ...items.matching import SAMPLE_ROWS, Receipts, is_error_row
+from ...items.index import ItemIndex
+from ...items.match_field import SAMPLE_ROWS
+from ...items.row_count import RowCount
 from ...planning.done_items import earlier_rows
 from ..dispatcher import Dispatcher
-from .accountant import Accountant
+from ..runs import logs
 from .matcher import Matcher
-from .row_filter import Batch, RowFilter
+from .row_filter import RowFilter, Selection
 
 READS_AT_ONCE = 8
+CLOSINGS_AT_ONCE = 4
 SEARCH_ROWS_LEAST = 100
 """Fewer rows than this do not show that a run's rows are nameless, unless they are all that it has."""
 
@@ -33,34 +38,28 @@ class _Cursor:
     due_at: float = 0
     row_bytes: int = 0
     final_count: int | None = None
-    receipts: Receipts | None = None
-    is_nameless: bool = False
+    items: tuple[ItemIndex, bytes] | None = None
+    selection: Selection | None = None
 
 
 class OutputWriter:
     """The output's only writer. Each push is recorded before it is sent, so that a successor can see if it landed."""
 
     def __init__(  # noqa: PLR0913, PLR0917
-        self,
-        host: Host,
-        settings: Settings,
-        checkpoint: Checkpoint,
-        saver: Saver,
-        core: Dispatcher,
-        matcher: Matcher,
-        accountant: Accountant,
+        self, host: Host, settings: Settings, checkpoint: Checkpoint, saver: Saver, core: Dispatcher, matcher: Matcher
     ) -> None:
         self._host, self._api, self._saver, self._core = host, host.api, saver, core
-        self._output, self._history = checkpoint.output, checkpoint.history
-        self._matcher, self._accountant, self._skips_done = matcher, accountant, settings.skip_done
-        self._filter = RowFilter(settings, checkpoint.output)
+        self._checkpoint, self._output, self._history = checkpoint, checkpoint.output, checkpoint.history
+        self._matcher, self._skips_done = matcher, settings.skip_done
+        self._filter = RowFilter(checkpoint.output, settings.unique_by or (), settings.attach_item_as)
         self._cursors: dict[str, _Cursor] = {}
+        self._closings = asyncio.Semaphore(CLOSINGS_AT_ONCE)
         self._began_at = clock.now()
         self.wake = asyncio.Event()
 
     async def run(self) -> None:
         await self._catch_up()
-        async with asyncio.TaskGroup() as self._closings:
+        async with asyncio.TaskGroup() as self._group:
             while True:
                 now = clock.now()
                 cursors = sorted(map(self._cursor, self._core.state.due_deliveries()), key=lambda each: each.due_at)
@@ -90,14 +89,29 @@ class OutputWriter:
                 self._filter.index.add_earlier(rows, field, place)
         if output.pushing:
             bodies = []
-            for run_id, push in output.pushing.items():
-                cursor = self._cursor(delivery := self._core.state.deliveries[run_id])
-                async for page in datasets.pages(
-                    api, delivery.dataset_id, delivery.rows_read, delivery.rows_read + push.read
-                ):
-                    await self._match(cursor, page, is_settled=True)
-                    bodies += self._pick(cursor, page).rows
+            for run_id, push in list(output.pushing.items()):
+                bodies += await self._pick_again(self._cursor(self._core.state.deliveries[run_id]), push)
+            length, before = output.length, output.rows
             await self._append(bodies, in_doubt=True)
+            if output.rows - before > len(bodies):  # A dataset has vanished, so only the output shows what landed.
+                await clock.sleep_until(self._began_at + api.settle_secs)
+                output.length = await datasets.count(api, output.dataset_id)
+                output.rows = before + output.length - length
+
+    async def _pick_again(self, cursor: _Cursor, push: Push) -> list[bytes]:
+        """Return a run's part of the push that was under way."""
+        delivery, bodies = cursor.delivery, list[bytes]()
+        try:
+            await clock.sleep_until(delivery.ended_at + self._api.settle_secs)
+            cursor.final_count = await self._api.count(delivery.dataset_id)
+            first = delivery.rows_read
+            async for page in datasets.pages(self._api, delivery.dataset_id, first, first + push.read):
+                await self._select(cursor, page, is_enough=True)
+                bodies += self._filter.pick(page, cursor.selection).rows
+        except ApiError as error:
+            if error.status != 404:
+                raise
+        return bodies
 
     # Reading
 
@@ -106,66 +120,90 @@ class OutputWriter:
         api, delivery = self._api, cursor.delivery
         settles_at = delivery.ended_at + api.settle_secs
         limit = min(max(1, most_bytes // cursor.row_bytes), datasets.PAGE_ROWS_MAX) if cursor.row_bytes else SAMPLE_ROWS
+        is_only_counted = delivery.stage == 'flushing' and not self._matcher.may_match
         try:
-            if delivery.row_limit is not None:
-                cursor.final_count, limit = delivery.row_limit, min(limit, delivery.row_limit - delivery.rows_read)
-            elif cursor.final_count is None and clock.now() >= settles_at:
+            if cursor.final_count is None and clock.now() >= settles_at:
                 cursor.final_count = await api.count(delivery.dataset_id)
-            rows = await api.read(delivery.dataset_id, delivery.rows_read, limit, most_bytes) if limit else []
+                if is_only_counted:
+                    self._core.tell(RowsCopied(delivery.run_id, cursor.final_count - delivery.rows_read, 0))
+            rows = [] if is_only_counted else await api.read(delivery.dataset_id, delivery.rows_read, limit, most_bytes)
             is_all = cursor.final_count is not None and delivery.rows_read + len(rows) >= cursor.final_count
-            is_full = len(rows) >= min(SEARCH_ROWS_LEAST, delivery.size) or sum(map(len, rows)) > most_bytes / 2
-            if (rows or is_all) and not await self._match(cursor, rows, is_settled=is_all or is_full):
-                rows = []
+            is_full = len(rows) >= min(SEARCH_ROWS_LEAST, len(delivery.ids)) or sum(map(len, rows)) > most_bytes / 2
+            if (rows or is_all) and not (
+                is_only_counted or await self._select(cursor, rows, is_enough=is_all or is_full)
+            ):
+                rows, is_all = [], False
         except ApiError as error:
             if error.status != 404:
                 raise
-            self._lose(delivery)
+            cursor.due_at = math.inf
+            self._group.create_task(self._lose(cursor))
             return []
         if rows:
             cursor.row_bytes = sum(map(len, rows)) // len(rows)
         elif is_all:
-            cursor.due_at = float('inf')
-            self._closings.create_task(self._close(cursor))
-        elif cursor.final_count is None and delivery.rows_read >= delivery.size * self._accountant.rows_per_item():
+            cursor.due_at = math.inf
+            self._group.create_task(self._close(cursor))
+        elif cursor.final_count is None and delivery.rows_read >= len(delivery.ids) * self._checkpoint.rows_per_item():
             cursor.due_at = settles_at
         else:
             pause_secs = datasets.read_pause_secs(delivery.dataset_id, max(delivery.ended_at, self._began_at))
-            cursor.due_at = min(clock.now() + pause_secs, settles_at if cursor.final_count is None else float('inf'))
+            cursor.due_at = min(clock.now() + pause_secs, settles_at if cursor.final_count is None else math.inf)
         return rows
 
-    async def _match(self, cursor: _Cursor, bodies: list[bytes], *, is_settled: bool) -> bool:
-        """Get ready to match a run's rows, or find that they are nameless. Return False if it is too early to tell."""
-        matcher, delivery = self._matcher, cursor.delivery
-        if cursor.is_nameless or not matcher.may_match or (cursor.receipts and matcher.field):
-            cursor.receipts = cursor.receipts if matcher.may_match else None
+    async def _select(self, cursor: _Cursor, rows: list[bytes], *, is_enough: bool) -> bool:
+        """Get ready to match a run's rows, beginning with these. Return False if it is too early to tell how."""
+        matcher, delivery, final_count = self._matcher, cursor.delivery, cursor.final_count
+        if cursor.selection or not matcher.is_on:
             return True
-        is_new, keeps_items = cursor.receipts is None, self._filter.needs_items
-        receipts = cursor.receipts or await matcher.open(
-            delivery.start, delivery.stop, delivery.padding, keeps_items=keeps_items
-        )
-        cursor.receipts, rows = receipts, [] if matcher.field else [parse_object(body) for body in bodies[:SAMPLE_ROWS]]
-        field = matcher.search(receipts, rows)
-        if is_new and delivery.rows_read:
-            await matcher.take(receipts, delivery.dataset_id, delivery.rows_read, field or '')
-        if receipts.has_names and (field or (all(map(is_error_row, rows)) and not receipts.rows)):
-            return True
-        if is_settled:
-            cursor.receipts, cursor.is_nameless = None, True
-            self._core.tell(RowsNameless())
-        return is_settled
+        keeps_items = bool(self._filter.attach_as)
+        cursor.items = cursor.items or await matcher.open(delivery.ids, delivery.padding, keeps_items=keeps_items)
+        index = cursor.items[0]
+        found = await matcher.search(index, delivery.dataset_id, rows, final_count)
+        if not matcher.field and (not is_enough or (found.has_candidates and final_count is None)):
+            return False
+        totals = None
+        if keeps_items and matcher.field and index.has_twins():
+            if final_count is None:
+                return False
+            totals = (await self._count(cursor, final_count)).tally().rows
+        count = await self._count(cursor, delivery.rows_read)
+        cursor.selection = Selection(delivery, count, self._core.state.ledger, totals or ())
+        return True
 
-    def _pick(self, cursor: _Cursor, bodies: list[bytes]) -> Batch:
-        return self._filter.pick(cursor.delivery, bodies, cursor.receipts, self._matcher.field)
+    async def _count(self, cursor: _Cursor, rows: int) -> RowCount:
+        """Count a run's first rows anew."""
+        assert cursor.items
+        count = RowCount(*cursor.items, self._matcher.field)
+        return await self._matcher.count(count, cursor.delivery.dataset_id, 0, rows)
 
-    def _lose(self, delivery: Delivery) -> None:
-        reason = f'The dataset of run {delivery.run_id} was deleted after {delivery.rows_copied} rows were copied.'
-        self._history.note(UpdateEntry(run_id=delivery.run_id, outcome='failed', reason=reason))
-        self._core.tell(RowsLost(delivery.run_id))
-        self._forget(delivery)
+    # Closing
 
     async def _close(self, cursor: _Cursor) -> None:
-        await self._accountant.close(cursor.delivery, cursor.receipts)
-        self._forget(cursor.delivery)
+        """Tell the core what a run's rows and its log say of its items."""
+        delivery, count = cursor.delivery, cursor.selection and cursor.selection.count
+        async with self._closings:
+            if count and count.field != self._matcher.field:  # Another run has shown the field since.
+                count = await self._count(cursor, delivery.rows_read) if delivery.stage == 'whole' else None
+            if count and delivery.stage == 'whole' and Mark.SILENT in count.tally().marks:
+                self._matcher.read_log(
+                    count, await self._api.log_tail(delivery.run_id, logs.LOG_BYTES_MAX), has_succeeded=True
+                )
+        self._history.note(UpdateEntry(run_id=delivery.run_id, rows=delivery.rows_copied))
+        self._forget(delivery)
+        self._core.tell(Delivered(delivery.run_id, count.tally() if count and count.index.has_names else None))
+
+    async def _lose(self, cursor: _Cursor) -> None:
+        """Tell the core of a dataset that has vanished, and of those of its rows that are in the output."""
+        delivery, output, count = cursor.delivery, self._output, None
+        if self._matcher.field and (first := output.first_rows.get(delivery.run_id)) is not None:
+            count = RowCount(*await self._matcher.open(delivery.ids, ()), self._matcher.field)
+            await self._matcher.count(count, output.dataset_id, first, output.length)
+        if delivery.stage == 'whole':
+            reason = f'The dataset of run {delivery.run_id} was deleted after {delivery.rows_copied} rows were copied.'
+            self._history.note(UpdateEntry(run_id=delivery.run_id, outcome='failed', reason=reason))
+        self._forget(delivery)
+        self._core.tell(RowsLost(delivery.run_id, count.tally() if count else None))
 
     def _forget(self, delivery: Delivery) -> None:
         del self._cursors[delivery.run_id]
@@ -177,7 +215,7 @@ class OutputWriter:
         output, bodies, pushing = self._output, list[bytes](), {}
         for cursor, page in pages:
             output.first_rows.setdefault(cursor.delivery.run_id, output.length)
-            batch = self._pick(cursor, page)
+            batch = self._filter.pick(page, cursor.selection)
             bodies += batch.rows
             output.repeated_rows += batch.repeats
             pushing[cursor.delivery.run_id] = Push(read=batch.read, copied=len(batch.rows), duplicates=batch.duplicates)

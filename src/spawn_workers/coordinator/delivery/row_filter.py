@@ -1,14 +1,21 @@
 """Picks the rows of a run that go to the output, and attaches their items."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ...api.client import BODY_BYTES_MAX, parse_object, to_json
 from ...api.runs import Json
 from ...checkpoint.format import Output
+from ...core.ledger import Ledger
 from ...core.state import Delivery
-from ...inputs import Settings
-from ...items.matching import PADDING, SAMPLE_ROWS, Match, Receipts, is_error_row, name_at
-from .output_index import OutputIndex
+from ...items.index import PADDING
+from ...items.match_field import SAMPLE_ROWS
+from ...items.names import is_error_row
+from ...items.row_count import Hit, RowCount
+from .output_index import OutputIndex, address_of
+
+Pair = tuple[bytes, Json]
+"""A row as the worker wrote it, and parsed."""
 
 
 @dataclass
@@ -23,70 +30,101 @@ class Batch:
     """Kept, although they repeat another."""
 
 
+@dataclass
+class Selection:
+    """Which rows of one delivery are wanted."""
+
+    delivery: Delivery
+    count: RowCount
+    ledger: Ledger
+    totals: Sequence[int] = ()
+    """How many rows name each item in all, where items with one name must share them out."""
+
+    def __post_init__(self) -> None:
+        entries = self.ledger.entries(self.delivery.ids)
+        self.is_rerun = any(entry.run_id for entry in entries)
+        self._skips_rows = any(entry.rows for entry in entries)
+
+    def wants(self, row: Json, hit: Hit | None) -> bool:
+        """Leave out error rows, the padding's rows, what is in the output already, and what must stay held."""
+        delivery = self.delivery
+        if not hit:
+            return delivery.stage == 'whole'
+        if hit.match.places[0] == PADDING or is_error_row(row):
+            return False
+        if delivery.stage == 'whole' and not self._skips_rows:
+            return True
+        id_ = delivery.ids[hit.match.places[0]]
+        return hit.number >= self.ledger[id_].rows and (delivery.stage == 'whole' or id_ in delivery.wanted)
+
+    def is_continued(self, hit: Hit | None) -> bool:
+        """Return whether the output has earlier rows of a row's item."""
+        return bool(self._skips_rows and hit and self.ledger[self.delivery.ids[hit.match.places[0]]].rows)
+
+    def owners(self, hit: Hit) -> list[int]:
+        """Return the items to which a row belongs.
+
+        Where items have one name, a worker that ran each of them gives each its share of the rows. One that merged
+        them, as a crawler does, gives rows that belong to all.
+        """
+        places, pages = hit.match.places, self.delivery.totals.pages
+        share, rest = divmod(self.totals[places[0]] if self.totals else 0, len(places))
+        has_merged = rest or not share or (pages is not None and pages < len(self.delivery.ids))
+        return places if has_merged else [places[hit.number // share]]
+
+
 class RowFilter:
     """Every batch that it returns must be pushed, since it counts as delivered from then on."""
 
-    def __init__(self, settings: Settings, output: Output) -> None:
-        self._output, self._attach_as = output, settings.attach_item_as
-        self.is_unique = bool(settings.unique_by)
-        self.index = OutputIndex(settings.unique_by or ())
+    def __init__(self, output: Output, unique_by: Sequence[str], attach_as: str | None) -> None:
+        self._output, self.attach_as, self.is_unique = output, attach_as, bool(unique_by)
+        self.index = OutputIndex(unique_by)
 
-    @property
-    def needs_items(self) -> bool:
-        return bool(self._attach_as)
-
-    def pick(self, delivery: Delivery, bodies: list[bytes], receipts: Receipts | None, field: str | None) -> Batch:
+    def pick(self, bodies: list[bytes], selection: Selection | None) -> Batch:
+        """Return what goes to the output of a run's next rows. Without a selection, they are not matched."""
         batch = Batch(len(bodies))
         for first in range(0, len(bodies), SAMPLE_ROWS):
             part = bodies[first : first + SAMPLE_ROWS]
-            pairs = [(body, parse_object(body) if receipts or self.is_unique else {}) for body in part]
-            if receipts:
-                pairs = self._by_items(delivery, pairs, receipts, field or '', batch)
-            kept = [
-                body
-                for (body, _), is_new in zip(pairs, self.index.are_new([row for _, row in pairs]), strict=True)
-                if is_new
-            ]
-            batch.duplicates += len(pairs) - len(kept)
-            batch.rows += kept
+            pairs = [(body, parse_object(body) if selection or self.is_unique else {}) for body in part]
+            if selection:
+                pairs = self._by_items(pairs, selection, batch)
+            are_new = self.index.are_new([row for _, row in pairs])
+            batch.duplicates += are_new.count(False)
+            batch.rows += [body for (body, _), is_new in zip(pairs, are_new, strict=True) if is_new]
         if not self.is_unique:
-            batch.repeats += len(batch.rows) - len(set(batch.rows))
+            batch.repeats = max(batch.repeats, len(batch.rows) - len(set(batch.rows)))
         return batch
 
-    def _by_items(
-        self, delivery: Delivery, pairs: list[tuple[bytes, Json]], receipts: Receipts, field: str, batch: Batch
-    ) -> list[tuple[bytes, Json]]:
-        """Leave out the error rows, the padding's rows, and what a dead run or a second try must not deliver."""
-        matches = receipts.take([row for _, row in pairs], field)
-        wanted = [
-            (body, row, match)
-            for (body, row), match in zip(pairs, matches, strict=True)
-            if (match.positions[0] != PADDING and not is_error_row(row) if match else delivery.row_limit is None)
-        ]
+    def _by_items(self, pairs: list[Pair], selection: Selection, batch: Batch) -> list[Pair]:
+        run_id, field = selection.delivery.run_id, selection.count.field
+        hits = selection.count.take([row for _, row in pairs])
+        wanted = [(*pair, hit) for pair, hit in zip(pairs, hits, strict=True) if selection.wants(pair[1], hit)]
         # With `uniqueBy` repeats need no counting, so only the rows that a second try could bring again are noted.
-        names = [
-            None if self.is_unique and match and match.is_exact else name_at(row, field) for _, row, match in wanted
+        addresses = [
+            None if self.is_unique and hit and hit.match.is_exact else address_of(row, field) for _, row, hit in wanted
         ]
-        first_place = self._output.first_rows.get(delivery.run_id, self._output.length)
-        kept = []
-        for (body, row, match), earlier in zip(
-            wanted, self.index.add_names(names, self._output.length, delivery.run_id), strict=True
+        first_place, kept = self._output.first_rows.get(run_id, self._output.length), []
+        for (body, row, hit), earlier in zip(
+            wanted, self.index.add_addresses(addresses, self._output.length, run_id), strict=True
         ):
-            is_foreign = earlier and (earlier.place < first_place or earlier.run_id not in (None, delivery.run_id))
-            if earlier and delivery.is_rerun and earlier.place < first_place and not (match and match.is_exact):
-                continue
-            batch.repeats += bool(is_foreign) and not self.is_unique
-            kept.append(self._attach(body, row, receipts, match))
+            if earlier and not selection.is_continued(hit):
+                is_older = earlier.place < first_place
+                if is_older and field and selection.is_rerun and not (hit and hit.match.is_exact):
+                    continue
+                is_repeat = is_older or earlier.run_id not in (None, run_id)
+                batch.repeats += is_repeat and not (self.is_unique or (hit and self.attach_as))
+            if hit and self.attach_as:
+                kept += [self._attach(body, row, selection.count.index.body(place)) for place in selection.owners(hit)]
+            else:
+                kept.append((body, row))
         return kept
 
-    def _attach(self, body: bytes, row: Json, receipts: Receipts, match: Match | None) -> tuple[bytes, Json]:
+    def _attach(self, body: bytes, row: Json, item: bytes) -> Pair:
         """Add the item to a row's bytes, so that the rest of the row stays as the worker wrote it."""
-        if not (self._attach_as and match):
-            return body, row
-        item = receipts.body(match.positions[0])
-        longer = row | {self._attach_as: parse_object(item)}
-        if self._attach_as in row:
+        assert self.attach_as
+        longer = row | {self.attach_as: parse_object(item)}
+        if self.attach_as in row:
             joined = to_json(longer)
         else:
-            joined = b'%s,%s:%s}' % (body.rstrip()[:-1], to_json(self._attach_as), item)
+            joined = b'%s,%s:%s}' % (body.rstrip()[:-1], to_json(self.attach_as), item)
         return (joined, longer) if len(joined) <= BODY_BYTES_MAX else (body, row)

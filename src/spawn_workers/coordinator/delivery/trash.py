@@ -19,7 +19,7 @@ class Trash:
         self._api, self._checkpoint, self._saver, self._owns_datasets = api, checkpoint, saver, owns_datasets
 
     def add(self, dataset_id: str) -> None:
-        if self._owns_datasets:
+        if self._owns_datasets and dataset_id not in self._checkpoint.history.kept_dataset_ids:
             self._checkpoint.header.trash.append(dataset_id)
 
     async def empty(self) -> None:

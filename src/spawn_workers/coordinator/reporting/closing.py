@@ -6,7 +6,9 @@ from ...api.client import Api
 from ...api.runs import number, section
 from ...checkpoint.checkpoint import Checkpoint
 from ...checkpoint.journal import UpdateEntry
+from ...core.ids import Ids
 from ...core.rules import Rules
+from ...reports.snapshot import rowless_items
 from ..runs import logs
 from ..runs.markers import CLOCK_SKEW_SECS
 from .missing_items import MissingItems
@@ -14,11 +16,10 @@ from .missing_items import MissingItems
 
 async def list_missing(checkpoint: Checkpoint, rules: Rules, missing: MissingItems) -> None:
     header, state = checkpoint.header, checkpoint.state
-    unfinished = state.unfinished()
-    for span in state.empty if rules.require_rows else ():
-        unfinished.add(*span)
-    header.failed_items_dataset_id = await missing.copy(unfinished)
-    header.empty_items_dataset_id = await missing.copy(state.empty)
+    not_done = state.ledger.find_standing('open', 'failed')
+    rowless = rowless_items(state, requires_rows=True) if rules.require_rows else Ids()
+    header.failed_items_dataset_id = await missing.copy(not_done | rowless)
+    header.empty_items_dataset_id = await missing.copy(state.ledger.find_standing('empty'))
 
 
 async def count_shared_rows(api: Api, checkpoint: Checkpoint, settles_at: float | None = None) -> None:

@@ -10,6 +10,7 @@ from ...api.runs import Json, number, section
 from ...checkpoint.history import History
 from ...checkpoint.journal import AttemptRecord, MemoryEntry
 from ...core.events import LeakFound
+from ...core.ledger import WITH_RESULT
 from ...host import Host
 from ...inputs import Settings
 from ...memory.leaks import Finding, Point, assess_job, thin
@@ -67,7 +68,7 @@ class MemoryMonitor:
 
     def _live_curves(self) -> dict[str, list[Point]]:
         """Return the live runs' curves. Rows are no measure of progress until it is known how many an item gives."""
-        trust_rows = self._core.state.items_done > 0
+        trust_rows = self._core.state.ledger.count_standing(*WITH_RESULT) > 0
         live = [each for each in self._live.values() if trust_rows or each.trace.source != 'rows']
         curves = {each.run.id: each.trace.curves() for each in live[:LIVE_CURVES_MAX]}
         return {run_id: thin(lives[-1], POOLED_POINTS) for run_id, lives in curves.items() if lives}

@@ -2,17 +2,16 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Iterable
 
 from ...api import datasets
 from ...api.client import Api
 from ...checkpoint.checkpoint import Checkpoint
 from ...checkpoint.journal import AttemptRecord
-from ...core.spans import Span, Spans
+from ...core.ids import Ids
 from ...items.handover import Handover
 from ...items.job_list import JobList
 from ...items.spool import Spool
-from ...reports.snapshot import EmptyItem, FailedAttempt, Missing, NamedItem
+from ...reports.snapshot import EmptyItem, FailedAttempt, Missing, NamedItem, rowless_items
 
 FAILED_NAMED_MAX = 2000
 EMPTY_NAMED_MAX = 10_000
@@ -29,71 +28,67 @@ class MissingItems:
         self._is_empty_list = checkpoint.header.items.is_empty
         self._job_list, self._handover = job_list, handover
         self._named: dict[int, NamedItem] = {}
-        self._reasons: tuple[list[Span], Counter[str]] = ([], Counter())
         self.latest = Missing()
 
-    async def refresh(self) -> None:
-        failed, room = [], FAILED_NAMED_MAX
-        for record, spans in self._failed_attempts():
-            count = sum(stop - start for start, stop in spans)
-            items = await self._name(spans, min(room, count if record.is_scattered else EXAMPLES))
-            room -= len(items) if record.is_scattered else min(room, 1)
-            failed.append(FailedAttempt(record, count, [item for _, item in items]))
-        spans = list(self._state.empty)
-        if spans != self._reasons[0]:
-            self._reasons = spans, sum((self._history.count_reasons(*span) for span in spans), Counter())
-        named = await self._name(spans, EMPTY_NAMED_MAX)
-        empty = [EmptyItem(item, *self._history.leftover(position)[1:]) for position, item in named]
-        self.latest = Missing(failed, sorted(empty), self._reasons[1])
+    async def refresh(self, *, requires_rows: bool) -> None:
+        ledger, failed, room = self._state.ledger, [], FAILED_NAMED_MAX
+        for record, ids in self._failed_attempts():
+            is_scattered = record.is_scattered or self._job_list.is_scattered(ids)
+            items = await self._name(ids.part(0, room if is_scattered else min(room, EXAMPLES)))
+            room -= len(items) if is_scattered else min(room, 1)
+            failed.append(FailedAttempt(record, len(ids), items, is_scattered))
+        rowless, reasons = rowless_items(self._state, requires_rows=requires_rows), Counter[str]()
+        for entry, count in ledger.entries(rowless).items():
+            reasons[self._api.redact(entry.reason)] += count
+        first = rowless.part(0, EMPTY_NAMED_MAX)
+        entries = [ledger[id_] for id_ in first]
+        empty = [
+            EmptyItem(item, self._api.redact(entry.reason), entry.run_id or '')
+            for entry, item in zip(entries, await self._name(first), strict=False)
+        ]
+        self.latest = Missing(failed, sorted(empty), reasons)
 
     async def label(self, record: AttemptRecord) -> str:
         """Return what to call an attempt's items: a single one by its URL or text, and its line."""
-        named = await self._name([(record.position, record.position + 1)], 1) if record.limit == 1 else []
-        if not (named and (item := named[0][1]).name):
+        named = await self._name(Ids.of([record.position])) if record.limit == 1 else []
+        if not (named and (item := named[0]).name):
             return record.label
         return f'"{item.name}", line {item.line:,}' if item.line else f'"{item.name}", {record.label}'
 
-    def _failed_attempts(self) -> list[tuple[AttemptRecord, list[Span]]]:
-        """Return the last attempt of each range that failed for good, or that had only failed when the job stopped."""
-        state, found, seen = self._state, [], Spans()
+    def _failed_attempts(self) -> list[tuple[AttemptRecord, Ids]]:
+        """Return the last attempt of the items that failed for good, or that had only failed when the job stopped."""
+        state, records = self._state, self._history.attempts
+        by_run = state.ledger.group(state.ledger.find_standing('failed'), lambda entry: entry.run_id)
+        found = [(records[run_id], ids) for run_id, ids in by_run.items() if run_id in records]
         stopped = {range_.id: range_ for range_ in state.owners() if state.stop and range_.failures}
-        for record in reversed(self._history.attempts.values()):
-            spans = []
-            if record.outcome == 'failed':
-                spans = list(state.failed.within(record.position, record.position + record.limit))
-            elif record.reason and (range_ := stopped.pop(record.worker_id, None)):
-                spans = [(range_.start, range_.stop)]
-            if spans := [span for span in spans if not any(seen.within(*span))]:
-                found.append((record, spans))
-                for span in spans:
-                    seen.add(*span)
-        return sorted(found, key=lambda each: each[0].offset)
+        last_failures = {each.worker_id: each for each in records.values() if each.reason and each.worker_id in stopped}
+        for worker_id, record in last_failures.items():
+            by_standing = state.ledger.group(stopped[worker_id].ids, lambda entry: entry.standing)
+            found.append((record, by_standing.get('open', Ids())))
+        return sorted((each for each in found if each[1]), key=lambda each: each[0].offset)
 
-    async def _name(self, spans: Iterable[Span], most: int) -> list[tuple[int, NamedItem]]:
-        named: list[tuple[int, NamedItem]] = []
-        for start, stop in () if self._is_empty_list else spans:
-            positions = range(start, min(stop, start + most - len(named)))
-            position = next((each for each in positions if each not in self._named), positions.stop)
-            async for page in self._job_list.pages(position, positions.stop):
-                for row in page:
-                    name = self._api.redact(self._handover.name(row) or '')[:NAME_CHARS_MAX]
-                    number, line = self._job_list.origin(position)
-                    self._named[position] = NamedItem(number, name, line)
-                    position += 1
-            named += [(position, self._named[position]) for position in positions]
-        return named
+    async def _name(self, ids: Ids) -> list[NamedItem]:
+        if self._is_empty_list:
+            return []
+        new = Ids.of(id_ for id_ in ids if id_ not in self._named)
+        remaining = iter(new)
+        async for page in self._job_list.pages(new):
+            for row, id_ in zip(page, remaining, strict=False):
+                number, line = self._job_list.origin(id_)
+                name = self._api.redact(self._handover.name(row) or '')[:NAME_CHARS_MAX]
+                self._named[id_] = NamedItem(number, name, line)
+        return [self._named[id_] for id_ in ids]
 
-    async def copy(self, spans: Spans) -> str | None:
+    async def copy(self, ids: Ids) -> str | None:
         """Copy items, as they came in, to a new dataset. Unless they are very many, they are in the list's order."""
-        if not spans or self._is_empty_list:
+        if not ids or self._is_empty_list:
             return None
         writer = datasets.Writer(self._api, await self._api.create_dataset())
-        spool = Spool() if spans.size <= SORTED_ITEMS_MAX else None
-        for span in spans:
-            async for page in self._job_list.pages(*span):
-                await writer.add(page) if spool is None else spool.extend(page)
+        spool = Spool() if len(ids) <= SORTED_ITEMS_MAX else None
+        async for page in self._job_list.pages(ids):
+            await writer.add(page) if spool is None else spool.extend(page)
         if spool is not None:
-            indexes = array('q', (self._job_list.index(position) for span in spans for position in range(*span)))
+            indexes = array('q', map(self._job_list.index, ids))
             await writer.add(spool[place] for place in sorted(range(len(spool)), key=indexes.__getitem__))
         await writer.flush()
         return writer.dataset_id

@@ -41,7 +41,7 @@ class AccountMonitor:
                 self.tell(account, before)
 
     def _workers_mbytes(self) -> list[int]:
-        return [attempt.memory_mbytes for _, attempt in self._core.state.running() if attempt.sent]
+        return [attempt.memory_mbytes for _, attempt in self._core.state.running() if attempt.stage != 'planned']
 
     async def settle_bills(self, *, until_none: bool = False) -> None:
         """Read the final cost of each run that has a bill."""

@@ -57,12 +57,12 @@ class Attempts:
         assert attempt
         run = await (self._launcher.launch if is_new else self._launcher.recover)(range_, attempt)
         if isinstance(run, Ending):
-            record = self._record(f'unstarted-{attempt.key}', range_, attempt)
+            record = self._record(range_, attempt)
             description = f'{record.label.capitalize()}: {run.description}'
             self._conclude(record, attempt, replace(run, description=description), None)
         if not isinstance(run, Run):
             return None
-        live = LiveRun(range_, attempt, self._record(run.id, range_, attempt), run, run.ended and not is_new)
+        live = LiveRun(range_, attempt, self._record(range_, attempt), run, run.ended and not is_new)
         live.note_run(run)
         if not self._core.rules.waits_for_runs:  # Nobody waits for its end, so this is the entry that lasts.
             self._history.note(AttemptEntry(record=live.record, run=run.raw))
@@ -81,14 +81,15 @@ class Attempts:
         self._conclude(live.record, attempt, ending, live.run)
         return live, stored
 
-    def _record(self, run_id: str, range_: Range, attempt: Attempt) -> AttemptRecord:
+    def _record(self, range_: Range, attempt: Attempt) -> AttemptRecord:
         return AttemptRecord(
-            run_id=run_id,
+            run_id=attempt.record_id,
             worker_id=range_.id,
-            position=range_.start,
-            offset=self._job_list.origin(range_.start)[0],
+            position=range_.ids[0],
+            offset=self._job_list.origin(range_.ids[0])[0],
             limit=range_.size,
-            is_scattered=self._job_list.is_scattered(range_.start, range_.stop),
+            is_scattered=self._job_list.is_scattered(range_.ids),
+            is_retry=any(entry.tries for entry in self._core.state.ledger.entries(range_.ids)),
             began_at=attempt.began_at,
             memory_mbytes=attempt.memory_mbytes,
             cap_usd=self._launcher.cap_usd(attempt),

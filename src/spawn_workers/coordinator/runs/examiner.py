@@ -1,21 +1,20 @@
-"""Works out how a run really ended: its status alone does not tell."""
+"""Gathers the evidence of how a run ended: its status alone does not tell."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from ... import clock
 from ...api.client import Api
 from ...core.budget import CAP_REACHED_SHARE
-from ...core.events import Ending, ManyRowsSeen
+from ...core.events import Ending
+from ...core.outcomes import Mark, Totals, is_whole, limit_met
 from ...core.words import count_of, duration
-from ...items.handover import Handover
-from ...items.job_list import JobList
-from ...items.matching import loose
+from ...items.row_count import RowCount
 from ..delivery.matcher import Matcher
 from ..dispatcher import Dispatcher
 from . import logs
 from .costs import final_cost
 from .live_run import LiveRun
-from .poller import Poller
 from .run_store import Stored
 
 NEAR_LIMIT_SHARE = 0.85
@@ -25,90 +24,83 @@ KILLED_EXIT_CODE = 137
 class Examiner:
     """Turns an ended run into an `Ending`, and fills in its record."""
 
-    def __init__(  # noqa: PLR0913, PLR0917
-        self,
-        api: Api,
-        core: Dispatcher,
-        matcher: Matcher,
-        poller: Poller,
-        job_list: JobList,
-        handover: Handover,
-        max_rows: int | None,
+    def __init__(
+        self, api: Api, core: Dispatcher, matcher: Matcher, max_rows: int | None, rows_per_item: Callable[[], float]
     ) -> None:
-        self._api, self._core, self._matcher, self._poller = api, core, matcher, poller
-        self._job_list, self._handover, self._max_rows = job_list, handover, max_rows
+        self._api, self._core, self._matcher = api, core, matcher
+        self._max_rows, self._rows_per_item = max_rows, rows_per_item
 
     async def examine(self, live: LiveRun, stored: Stored) -> Ending:
         """Return the ending. Its description says how the run ended, to follow the run's name."""
         if live.run.status != 'SUCCEEDED':
             return await self._death(live)
-        run, record, settles_at = live.run, live.record, clock.now() + self._api.settle_secs
-        said = logs.crawlee_count([run.message])
-        totals = said if said and said.is_final else stored.totals
-        last = totals or said or live.trace.count
-        record.pages = int(totals.pages) if totals else None
-        record.failed_requests = last.failed if last else None
-        ending = Ending('SUCCEEDED', live.secs, cost_usd=run.cost_usd, pages=record.pages)
-        ending = replace(ending, pages_failed=record.failed_requests or 0 if totals else 0)
+        record, settles_at = live.record, clock.now() + self._api.settle_secs
+        said = logs.crawlee_count([live.run.message])
+        final = said if said and said.is_final else stored.totals
+        is_few = final is not None and final.pages < self._size(live)
+        lines = await self._api.log_tail(live.run.id) if live.attempt.dataset_id or is_few else []
+        logged = logs.crawlee_count(lines)
+        final = final or (logged if logged and logged.is_final else None)
+        last = final or said or live.trace.count
+        record.pages, record.failed_requests = int(final.pages) if final else None, last.failed if last else None
+        known = logs.known_pages(lines) or (live.trace.count and live.trace.count.total) or None
+        totals = Totals(record.pages, final.failed or 0 if final else 0, known)
         if live.range.is_probe:
-            scanned = await self._matcher.scan(live.range, live.attempt, settles_at)
-            return replace(ending, tally=scanned[0].tally(scanned[1]) if scanned else None)
-        ending = await self._check_limits(live, ending, settles_at)
-        live.trace.count, record.met_limit = last, ending.met_limit
+            complaint = await self._complaint(live, totals, lines, settles_at)
+            return Ending('SUCCEEDED', live.secs, complaint and f'gave no row ({complaint})', live.run.cost_usd)
+        ending = await self._success(live, totals, lines, settles_at)
+        live.trace.count, record.met_limit = last, ending.totals.limit is not None
         live.trace.close(live.secs, record.pages or live.range.size)
         return ending
 
+    def _size(self, live: LiveRun) -> int:
+        return 0 if self._core.rules.empty_dataset else live.range.size - len(live.attempt.blank)
+
     # A run that succeeded
 
-    async def _check_limits(self, live: LiveRun, ending: Ending, settles_at: float) -> Ending:
-        """Notice a run that stopped at a limit, where its rows will not show which items it missed."""
-        accounts, rules, cap_usd = self._core.state.accounts, self._core.rules, live.record.cap_usd
-        size = live.range.size - live.attempt.blank
-        has_few_pages = ending.pages is not None and ending.pages < size and not rules.empty_dataset
-        is_paid_cap = bool(cap_usd and rules.pricing.per_result)
-        may_be_short = has_few_pages or is_paid_cap or (self._max_rows and live.attempt.dataset_id)
-        if may_be_short and not accounts.match_field:
-            scanned = await self._matcher.scan(live.range, live.attempt, settles_at)
-            if scanned and scanned[0].tally(scanned[1]).has_many_rows:
-                self._core.tell(ManyRowsSeen())
-        if accounts.match_field and not (is_paid_cap and accounts.has_many_rows):
-            return ending
-        rows = None
-        if may_be_short and live.attempt.dataset_id:
-            await clock.sleep_until(settles_at)
-            rows = await self._api.count(live.attempt.dataset_id)
-        if is_paid_cap and cap_usd:
-            expected_usd = min(
-                rules.pricing.charge_usd(size if rows is None else rows), cap_usd - rules.pricing.row_usd
-            )
-            ending = replace(ending, cost_usd=await self._final_cost(live, expected_usd))
-        items_done = rows and int(rows / self._poller.rows_per_item())
-        if self._has_met_cap(live, ending):
-            how = f'stopped at its cost limit of ${cap_usd:g} (raise it, or set batchSize)'
-            return replace(ending, description=how, met_limit=True, met_cost_cap=True, items_done=items_done)
-        if rows and rows == self._max_rows and (items_done or 0) < size:
-            how = f'stopped after {count_of(rows, "row")} (raise workerOptions.maxItems, or set batchSize)'
-            return replace(ending, description=how, met_limit=True, items_done=items_done)
-        if has_few_pages and await self._has_stopped_short(live, ending.pages or 0, rows):
-            how = f'stopped after {ending.pages:,} of {count_of(size, "request")} (raise its limit, or set batchSize)'
-            return replace(ending, description=how, met_limit=True, items_done=ending.pages)
-        return ending
+    async def _complaint(self, live: LiveRun, totals: Totals, lines: list[str], settles_at: float) -> str:
+        """Return what went wrong with a probe's item, or ''."""
+        if not (count := await self._matcher.scan(live.range, live.attempt, settles_at)):
+            return ''
+        self._matcher.read_log(count, lines, has_succeeded=True)
+        tally = count.tally()
+        if tally.marks[0] in (Mark.GAVE_UP, Mark.GONE):
+            return self._api.redact(tally.lines[0])
+        return 'its request failed' if totals.pages_failed and not (tally.items or tally.strays) else ''
 
-    async def _has_stopped_short(self, live: LiveRun, pages: int, rows: int | None) -> bool:
-        """Return whether a run that handled fewer pages than it had items left some out, and did not merge them."""
-        lines, size = await self._api.log_tail(live.run.id), live.range.size
-        known = logs.known_pages(lines) or (live.trace.count and live.trace.count.total)
-        if logs.tells_of_limit(lines) or (known and known > pages):
-            return True
-        limit = self._core.state.limits.items_per_run
-        if known or rows is None or rows >= size or (limit and size <= limit):
-            return False
-        names = set[int]()
-        async for page in self._job_list.pages(live.range.start, live.range.stop):
-            names |= {hash(loose(name).lower().partition('#')[0]) for name in map(self._handover.name, page) if name}
-            if len(names) > pages:
-                return True
-        return False
+    async def _success(self, live: LiveRun, totals: Totals, lines: list[str], settles_at: float) -> Ending:
+        """Look for a limit that the run has met."""
+        size, pricing, cap_usd = self._size(live), self._core.rules.pricing, live.record.cap_usd
+        ending, count, rows = Ending('SUCCEEDED', live.secs, cost_usd=live.run.cost_usd), None, None
+        is_paid_cap, is_few = bool(cap_usd and pricing.per_result), totals.pages is not None and totals.pages < size
+        if is_paid_cap or self._max_rows or (is_few and not self._matcher.field):
+            count = await self._matcher.scan(live.range, live.attempt, settles_at)
+            rows = count.rows_taken if count else None
+        if is_paid_cap and cap_usd:
+            expected_usd = min(pricing.charge_usd(size if rows is None else rows), cap_usd - pricing.row_usd)
+            ending = replace(ending, cost_usd=await self._final_cost(live, expected_usd))
+        tally = count.tally() if count and count.field else None
+        per_item = max(self._rows_per_item(), 2 if tally and tally.has_many_rows else 0)
+        limit = limit_met(
+            totals,
+            # A crawler merges repeated items, and a worker with a row for each item has left none out.
+            items=count.index.count_names() if count and not count.field and (rows or 0) < size else 0,
+            says_so=logs.tells_of_limit(lines),
+            has_all_rows_allowed=rows is not None and rows == self._max_rows and (rows != size or per_item > 1),
+            has_met_cost_cap=self._has_met_cap(live, ending),
+        )
+        totals = replace(totals, limit=limit)
+        if is_whole(totals, size, rows_name_items=bool(self._matcher.field)):
+            return replace(ending, totals=totals, is_whole=True)
+        items_done = totals.pages if limit == 'pages' else rows and int(rows / per_item)
+        where, what = {
+            'cost': (f'at its cost limit of ${cap_usd or 0:g}', 'it'),
+            'rows': (f'after {count_of(rows or 0, "row")}', 'workerOptions.maxItems'),
+            'pages': (f'after {totals.pages or 0:,} of {count_of(size, "request")}', 'its limit'),
+        }[limit or 'pages']
+        how = f'stopped {where} (raise {what}, or set batchSize)'
+        items_done = items_done if (items_done or 0) <= size else None
+        return replace(ending, description=how, totals=totals, items_done=items_done, tally=tally, has_settled=True)
 
     async def _final_cost(self, live: LiveRun, expected_usd: float) -> float | None:
         if self._core.state.stop and live.run.status != 'SUCCEEDED':
@@ -127,53 +119,59 @@ class Examiner:
     # A run that did not
 
     async def _death(self, live: LiveRun) -> Ending:
-        run, attempt, record, size = live.run, live.attempt, live.record, live.range.size
+        run, attempt, record, state = live.run, live.attempt, live.record, self._core.state
         interrupted = (run.status == 'ABORTED' and live.ended_unseen and not attempt.abort) or (
             run.status == 'TIMED-OUT' and attempt.ends_with_job
         )
         is_planned = run.status == 'ABORTED' and attempt.abort not in (None, 'stalled')
-        # Rows that are still on their way would point at the wrong items. They are left where nothing is suspected,
-        # and where a whole round of runs has died without a row that names its item.
-        state = self._core.state
-        is_rowless = not state.accounts.match_field and state.health.failure_streak >= self._core.rules.worker_count
-        settles_at = 0 if is_planned or is_rowless or state.stop else clock.now() + self._api.settle_secs
-        lines = [] if is_planned else await self._api.log_tail(run.id)
+        is_log_wanted = not is_planned or (self._matcher.may_match and not state.stop)
+        lines = await self._api.log_tail(run.id, logs.LOG_BYTES_MAX) if is_log_wanted else []
         record.log, record.cause = logs.last_lines(lines), None if attempt.abort else logs.explain(lines)
         near_limit = (live.trace.peak_mb or 0) >= NEAR_LIMIT_SHARE * attempt.memory_mbytes
         record.out_of_memory = run.status == 'FAILED' and (
             (near_limit and run.exit_code in (KILLED_EXIT_CODE, None)) or logs.tells_of_full_heap(lines)
         )
-        scanned = None if live.range.is_probe else await self._matcher.scan(live.range, attempt, settles_at)
-        tally = scanned[0].tally(scanned[1]) if scanned else None
-        counts = [logs.crawlee_count(lines), logs.crawlee_count([run.message])]
-        if tally and not tally.has_many_rows:
-            counts.append(logs.Count(tally.items))
-        elif record.out_of_memory and attempt.dataset_id and not any(each and each.pages for each in counts):
-            await clock.sleep_until(settles_at)
-            counts.append(await self._poller.count_rows(live) or logs.Count(0))
-        if count := max(filter(None, [*counts, live.trace.count]), key=lambda each: each.pages, default=None):
-            live.note_count(count)
+        # Rows that are still on their way would point at the wrong items. They are not waited for where nothing is
+        # suspected, and where a whole round of runs has died without a row that names its item.
+        is_rowless = not self._matcher.field and state.health.failure_streak >= self._core.rules.worker_count
+        needs_rows = record.out_of_memory or (self._matcher.may_match and not is_rowless)
+        settles_at = clock.now() + self._api.settle_secs if needs_rows and not (is_planned or state.stop) else None
+        count = None
+        if not live.range.is_probe and (self._matcher.may_match or record.out_of_memory):
+            count = await self._matcher.scan(live.range, attempt, settles_at)
+        if count and count.field:
+            self._matcher.read_log(count, lines, has_succeeded=False)
         ending = Ending(
             run.status,
             live.secs,
             description=self._describe(live),
             cost_usd=run.cost_usd,
-            items_done=max(count.items(size) if count else 0, tally.items if tally else 0) if count or tally else None,
+            items_done=self._items_done(live, lines, count),
             out_of_memory=record.out_of_memory,
             memory_trend=live.trace.trend(live.secs, attempt.memory_mbytes) if record.out_of_memory else None,
             interrupted=interrupted,
-            tally=tally,
-            named=self._matcher.named_last(scanned[0], lines) if scanned else (),
+            tally=count.tally(self._matcher.accused(count, lines)) if count and count.field else None,
+            has_settled=settles_at is not None,
         )
         if record.cap_usd and run.status == 'ABORTED' and not (attempt.abort or interrupted):
-            if not self._has_met_cap(
-                live, ending
-            ):  # The cap or a person may have aborted it, and its cost tells which.
+            if not self._has_met_cap(live, ending):  # The cap or a person may have aborted it. Its cost tells which.
                 ending = replace(ending, cost_usd=await self._final_cost(live, 0))
             if self._has_met_cap(live, ending):
                 how = f'was aborted at its cost limit of ${record.cap_usd:g} (raise it, or set batchSize)'
-                return replace(ending, description=how, met_limit=True, met_cost_cap=True)
+                return replace(ending, description=how, totals=Totals(limit='cost'))
         return ending
+
+    def _items_done(self, live: LiveRun, lines: list[str], count: RowCount | None) -> int | None:
+        """Return how far a dead run came, by whichever of its signals shows the most."""
+        counts, tally = [logs.crawlee_count(lines), logs.crawlee_count([live.run.message])], count and count.tally()
+        if count and tally and count.field and not tally.has_many_rows:
+            counts.append(logs.Count(tally.items))
+        elif count and live.record.out_of_memory and not any(each and each.pages for each in counts):
+            counts.append(logs.Count(count.rows_taken / self._rows_per_item()))
+        if best := max(filter(None, [*counts, live.trace.count]), key=lambda each: each.pages, default=None):
+            live.note_count(best)
+            return max(best.items(live.range.size), tally.items if tally else 0)
+        return tally.items if tally and tally.items else None
 
     def _describe(self, live: LiveRun) -> str:
         run, attempt = live.run, live.attempt

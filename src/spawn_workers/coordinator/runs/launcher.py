@@ -56,9 +56,9 @@ class Launcher:
             async with self._large_inputs if is_large else nullcontext():
                 return await self._send(range_, attempt)
         except ApiError as error:
-            if attempt.sent and error.in_doubt:
+            if attempt.stage == 'sent' and error.in_doubt:
                 return await self.recover(range_, attempt)
-            if attempt.sent and self._handover.is_about_items(error):
+            if attempt.stage == 'sent' and self._handover.is_about_items(error):
                 return Ending('FAILED', 0, f'The worker refused its items: {error}')
             refused = error.status == 429 or error.kind in NO_ROOM
             if not refused:
@@ -74,7 +74,8 @@ class Launcher:
         async def expected_input() -> bytes:
             return (await self._input(range_, attempt, attempt.dataset_id)).body
 
-        if attempt.sent and (run := await self._finder.find(self._marker(attempt), attempt.began_at, expected_input)):
+        is_sent = attempt.stage == 'sent'
+        if is_sent and (run := await self._finder.find(self._marker(attempt), attempt.began_at, expected_input)):
             return self._adopt(range_, run, None)
         self._core.tell(NotStarted(range_.id))
         return None
@@ -95,7 +96,7 @@ class Launcher:
         if not given.size:
             return Ending('FAILED', 0, "The item is too large for a worker's input.")
         ends_with_job = self._timeout_secs() not in (None, core.rules.worker_timeout_secs)
-        core.tell(StartPrepared(range_.id, dataset_id, given.blank, ends_with_job))
+        core.tell(StartPrepared(range_.id, dataset_id, given.source, given.blank, ends_with_job))
         if not given.body:
             core.tell(RangeBlank(range_.id))
             return None

@@ -5,7 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ...api.runs import moment
+from ...core.reasons import status_in
 
+LOG_BYTES_MAX = 4_000_000
+"""So much of the end of a log is searched for the reasons of items."""
 LAST_LINES = 10
 LINE_CHARS_MAX = 300
 REASON_CHARS_MAX = 200
@@ -16,15 +19,18 @@ _FINISHED = re.compile(r'Finished! Total (\d{1,12}) requests: \d+ succeeded, (\d
 _ROUTINE = re.compile(r'Crawled \d+\S* pages|current_concurrency =|request statistics:|[│┌└]')
 """Crawlee's progress lines and tables, which would push the cause out of a log's last lines."""
 _LIMIT = re.compile(
-    r'reached (?:the|its) .{0,30}limit of \d|closespider_(?:page|item)count|charge limit', re.IGNORECASE
+    r'reached (?:the|its) (?:maxRequestsPerCrawl |page )?limit of \d+ (?:requests (?:per crawl|and will)|pages)'
+    r'|closespider_(?:page|item)count|charge limit',
+    re.IGNORECASE,
 )
 _OUT_OF_HEAP = re.compile(r'JavaScript heap out of memory|\bMemoryError')
 _TIME = re.compile(r'^\d{4}-\d\d-\d\d[T ][\d:.,]+Z? ?')
 _LEVEL = re.compile(r'^.{0,80}?\b(DEBUG|INFO|WARN(?:ING)?|ERROR|CRITICAL|FATAL)\b:?\s*')
 _URL = re.compile(r'https?://[^\s"<>]+')
 _TROUBLE = re.compile(
-    r'error|fail|gave up|ignoring response|exception|timed? ?out|blocked|refused|denied', re.IGNORECASE
+    r'error|errno|fail|gave up|ignoring response|exception|timed? ?out|blocked|refused|denied|reset by', re.IGNORECASE
 )
+_RETRYING = re.compile(r'(?<!gave up )\b(?:retrying|reclaiming|will retry)', re.IGNORECASE)
 _EXCEPTION = re.compile(r'^[\s|]*(?:[\w.]+\.)?((?:[A-Z]\w*)?(?:Error|Exception)\b(?: \[\w+\])?:.*)')
 _REQUEST_JSON = re.compile(r'\s*\(?\{"(?:id|spider)":.*')
 
@@ -85,10 +91,15 @@ class Message:
         return self.level in ('ERROR', 'CRITICAL', 'FATAL') or any(map(_EXCEPTION.match, self.lines))
 
     @property
+    def is_routine(self) -> bool:
+        return bool(_ROUTINE.search(self.lines[0]) or _FINISHED.search(self.lines[0]))
+
+    @property
     def is_complaint(self) -> bool:
-        first = self.lines[0]
-        is_count = _ROUTINE.search(first) or _FINISHED.search(first)
-        return self.is_error or (not is_count and bool(_TROUBLE.search(_URL.sub('', first))))
+        """Whether it says that the worker has given up on something."""
+        words = _URL.sub('…', self.lines[0])
+        is_trouble = not self.is_routine and bool(_TROUBLE.search(words) or status_in(words))
+        return (self.is_error or is_trouble) and not _RETRYING.search(words)
 
     @property
     def gist(self) -> str:

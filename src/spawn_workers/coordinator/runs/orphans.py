@@ -13,7 +13,7 @@ async def abort_orphans(api: Api, records: Records) -> int:
     """Abort the runs that a job's checkpoint has in flight, and return how many there were. Nothing is written."""
     if not (checkpoint := await load(records, with_journal=False)):
         return 0
-    attempts = [attempt for _, attempt in checkpoint.state.running() if attempt.sent]
+    attempts = [attempt for _, attempt in checkpoint.state.running() if attempt.stage != 'planned']
     run_ids = {attempt.run_id for attempt in attempts if attempt.run_id}
     await asyncio.gather(*map(api.abort, run_ids))
 

@@ -30,6 +30,8 @@ class _Signs:
 
     values: dict[str, object] = field(default_factory=dict)
     has_moved: bool | None = None
+    results: float = 0
+    """The most rows, or pages that succeeded, that it has shown."""
     log_due_secs: float = LOG_FROM_SECS
 
     def note(self, source: str, value: object) -> None:
@@ -43,7 +45,7 @@ class Poller:
     def __init__(
         self, api: Api, core: Dispatcher, matcher: Matcher, sample_secs: float, rows_per_item: Callable[[], float]
     ) -> None:
-        self._api, self._core, self._matcher, self.rows_per_item = api, core, matcher, rows_per_item
+        self._api, self._core, self._matcher, self._rows_per_item = api, core, matcher, rows_per_item
         self._sample_secs = min(sample_secs, (core.rules.stall_secs or sample_secs * 4) / 4)
         self._samples = clock.Throttle(SAMPLES_PER_SEC_MAX)
         self.live: dict[str, LiveRun] = {}
@@ -82,10 +84,12 @@ class Poller:
                 continue
             live.note_run(run)
             signs.has_moved = True if run.status == 'READY' else None  # It waits for a machine.
+            results = signs.results
             if count := await self._count(live, signs):
                 live.note_count(count)
+                signs.results = max(results, count.pages - (count.failed or 0))
             items = count.items(live.range.size) if count else None
-            core.tell(RunSeen(live.range.id, items, signs.has_moved, run.cost_usd))
+            core.tell(RunSeen(live.range.id, items, signs.has_moved, run.cost_usd, 0 < results < signs.results))
             if items and core.rules.balanced:
                 await self._matcher.peek(live.range, live.attempt)
 
@@ -96,26 +100,25 @@ class Poller:
         if count or trace.source == 'message':
             trace.source = 'message'
             signs.note('message', count.pages if count else live.run.message)
-        elif live.run.message != signs.values.get('message', ''):
+        elif live.run.message != signs.values.get('message', '') and not trace.count:
             signs.note('message', live.run.message)
         still_secs = live.age_secs - live.attempt.active_secs
         is_still = still_secs > min(SECOND_OPINION_SECS, (rules.stall_secs or still_secs * 4) / 3)
         for source in ('rows', 'log') if rules.balanced else ('log', 'rows'):
             if trace.source in (None, source) or (is_still and not signs.has_moved):
-                found = await (self.count_rows(live, signs) if source == 'rows' else self._count_in_log(live, signs))
+                found = await (self._count_rows(live, signs) if source == 'rows' else self._count_in_log(live, signs))
                 if found and trace.source in (None, source):
                     count, trace.source = found, 'rows' if source == 'rows' else 'log'
         return count
 
-    async def count_rows(self, live: LiveRun, signs: _Signs | None = None) -> Count | None:
+    async def _count_rows(self, live: LiveRun, signs: _Signs) -> Count | None:
         if not live.attempt.dataset_id:
             return None
         rows = section(await self._api.peek(f'datasets/{live.attempt.dataset_id}')).get('itemCount')
         if not isinstance(rows, int):
             return None
-        if signs:
-            signs.note('rows', rows)
-        return Count(rows / self.rows_per_item()) if rows else None
+        signs.note('rows', rows)
+        return Count(rows / self._rows_per_item()) if rows else None
 
     async def _count_in_log(self, live: LiveRun, signs: _Signs) -> Count | None:
         if live.age_secs < signs.log_due_secs:
@@ -125,7 +128,7 @@ class Poller:
         await self._samples.wait()
         lines = await self._api.log_tail(live.run.id)
         count = crawlee_count(lines)
-        # A crawler logs its count even while it is stuck. For any other worker, a new line is a sign of life.
-        signs.values.setdefault('log', count.pages if count else lines[-1:])
-        signs.note('log', count.pages if count else lines[-1:])
+        if count or not live.trace.count:  # Any new line is a sign of life, until the run has shown its progress.
+            signs.values.setdefault('log', count.pages if count else lines[-1:])
+            signs.note('log', count.pages if count else lines[-1:])
         return count

@@ -49,7 +49,7 @@ def job_page(snapshot: Snapshot, summary: Summary) -> str:
         linked=partial(_with_links, run_ids={run.run_id for run in runs}, run_link=host.display.run_link),
         began_at=began_at + snapshot.slept_secs,
         freshness=freshness(snapshot) if summary.status == 'RUNNING' else None,
-        shares=shares(snapshot, summary, lacks_rows='rows' in topics),
+        shares=shares(snapshot, summary),
         next_step=next_step(snapshot, summary),
         cards=cards,
         lists=missing_lists(missing, cards, host.display.run_link),

@@ -44,7 +44,7 @@ class NextStep(NamedTuple):
 
 
 def next_step(snapshot: Snapshot, summary: Summary) -> NextStep:
-    host, items, empty = snapshot.host, summary.items, snapshot.state.empty.size
+    host, items, empty = snapshot.host, summary.items, snapshot.items_empty
     not_done = ' or '.join(
         words for words, count in (('failed', items.failed), ('did not finish', items.waiting)) if count
     )
@@ -52,7 +52,6 @@ def next_step(snapshot: Snapshot, summary: Summary) -> NextStep:
     if not snapshot.rules.require_rows:  # Or else they are among the failed ones.
         lists.append((empty, 'gave no row', summary.items_without_rows_dataset_id))
     may_double = not snapshot.rules.exactly_once and any(run.outcome not in ('kept', 'probe') for run in snapshot.runs)
-    would_double = may_double and summary.rows and not snapshot.settings.skip_done
     doubling = 'Rows that unfinished runs wrote are in the output already, and come again unless you set skipDone.'
     return NextStep(
         is_on_apify=not host.worker.is_local and host.display.rows_place is None,

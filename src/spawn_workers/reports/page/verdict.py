@@ -14,6 +14,13 @@ STALE_SECS_A_RUN = 0.05
 APIFY_STALE = (120, 0.5, 1200)
 """On Apify the pauses grow with the job's age: a base, plus a share of that age up to a most number of seconds."""
 
+_ENDINGS = {
+    'SUCCEEDED': '',
+    'PARTIAL': ': some items failed',
+    'FAILED': ': the job failed',
+    'ABORTED': ': the job was stopped early',
+}
+
 
 class Share(NamedTuple):
     """A part of the bar of items."""
@@ -33,44 +40,55 @@ class Freshness(NamedTuple):
 
 
 def headline(summary: Summary) -> Look:
-    if summary.status == 'SUCCEEDED' and summary.items_without_rows:
-        return Look('warn', '!', f'The job finished, but {count_of(summary.items_without_rows, "item")} gave no row')
-    if summary.status == 'SUCCEEDED' and summary.warnings:
-        return Look('warn', '✓', f'The job succeeded, with {count_of(len(summary.warnings), "warning")}')
     if summary.status == 'FAILED' and not summary.time:
         return Look('bad', '✕', 'The job could not begin')
+    if summary.status in _ENDINGS:
+        return _result(summary)
     return {
-        'SUCCEEDED': Look('good', '✓', 'The job succeeded'),
-        'PARTIAL': Look('warn', '!', 'The job finished, with some failures'),
-        'FAILED': Look('bad', '✕', 'The job failed'),
-        'ABORTED': Look('bad', '■', 'The job was stopped early'),
         'RUNNING': Look('live', '▸', 'The job is running'),
         'STARTED': Look('live', '▸', 'The workers were started'),
         'PLANNED': Look('idle', '✓', 'The job was planned'),
     }[summary.status]
 
 
-def shares(snapshot: Snapshot, summary: Summary, *, lacks_rows: bool) -> list[Share]:
+def _result(summary: Summary) -> Look:
+    """Say first whether the result is complete, and then how the job ended."""
+    ending, has_rows = _ENDINGS[summary.status], summary.rows or summary.duplicate_rows or summary.items_skipped
+    tone, sign = {'FAILED': ('bad', '✕'), 'ABORTED': ('bad', '■')}.get(summary.status, ('warn', '!'))
+    if not has_rows:
+        return Look(tone, sign, f'There are no rows{ending}')
+    if summary.is_complete is False:
+        empty = f': {count_of(summary.items_without_rows, "item")} gave no row' if summary.items_without_rows else ''
+        return Look(tone, sign, f'The result is incomplete{ending or empty}')
+    if summary.is_complete is None:
+        return Look(tone, sign if ending else '?', f'The result is not fully checked{ending}')
+    warnings = f', with {count_of(len(summary.warnings), "warning")}' if summary.warnings else ''
+    return Look(tone if warnings or ending else 'good', '✓', f'The result is complete{ending or warnings}')
+
+
+def shares(snapshot: Snapshot, summary: Summary) -> list[Share]:
     """Return the parts of the bar. Items that may be missing from the output are never green."""
     total, finished, failed = summary.items.total, summary.items_finished, summary.items.failed
     if not total or summary.status == 'STARTED':
         return []
-    empty = 0 if snapshot.rules.require_rows else snapshot.state.empty.size
+    empty = snapshot.items_empty
     if summary.status == 'RUNNING':
         parts = [
             Share(finished - empty, Look('live', '✓', 'done'), shown=finished),
             Share(empty, Look('warn', '!', 'of them without a row')),
         ]
     else:
-        done = Look('good', '✓', 'gave rows' if snapshot.is_matched else 'done')
-        if finished and not snapshot.is_matched and (summary.failed_requests or lacks_rows or not summary.rows):
-            done = Look('warn', '?', 'done, but some lack rows')
-        parts = [Share(finished - empty, done), Share(empty, Look('warn', '!', 'gave no row'))]
+        named = snapshot.state.ledger.count_standing('done')
+        parts = [
+            Share(named, Look('good', '✓', 'gave rows')),
+            Share(finished - named - empty, Look('warn', '?', 'unchecked')),
+            Share(empty, Look('warn', '!', 'gave no row')),
+        ]
     parts += [
         Share(failed, Look('bad', '✕', 'failed')),
         Share(total - finished - failed, Look('idle', '', 'to go' if summary.status == 'RUNNING' else 'not done')),
     ]
-    return [parts[0], *(part for part in parts[1:] if part.size)]
+    return [part for part in parts if part.size or (part is parts[0] and not snapshot.items_unchecked)]
 
 
 def freshness(snapshot: Snapshot) -> Freshness:

@@ -1,0 +1,167 @@
+"""Holds the rows of runs that ended early, until each is delivered or a later run has taken its place."""
+
+from typing import Literal
+
+from .accounting import Accounting
+from .events import Ending
+from .ids import Ids
+from .ledger import ItemState
+from .outcomes import Fate, Mark, Tally, judge_early_end
+from .reasons import UNFINISHED
+from .rules import Rules
+from .state import Attempt, Delivery, Range, State
+
+SINGLE_ROWS_LEAST = 20
+"""So many items must have shown one row each before one row is taken to finish an item."""
+HELD_RUNS_MAX = 3
+"""With so many runs held, the job does not wait for a run to succeed by itself."""
+
+_REPLACED = (ItemState.DONE, ItemState.INFERRED, ItemState.CUT, ItemState.BLANK)
+_SETTLED = (*_REPLACED, ItemState.UNCHECKED, ItemState.NO_ROW, ItemState.ISOLATED)
+_UNREPLACED = tuple(state for state in ItemState if state not in _REPLACED)
+
+
+class Holds:
+    """Decides when held rows are delivered, and when they may go."""
+
+    def __init__(self, state: State, rules: Rules, accounting: Accounting) -> None:
+        self._state, self._ledger, self._habits, self._rules = state, state.ledger, state.habits, rules
+        self._accounting = accounting
+        self._evidence_at_trial: int | None = None
+        self._to_review = set(state.deliveries)
+        """The runs whose items may have been settled since the last look."""
+
+    @property
+    def keeping(self) -> Literal['never', 'maybe', 'surely']:
+        """Whether a run that ended now would keep the items that it has finished."""
+        if not (self._rules.keep_partial_runs and self._habits.match_field) or self._habits.has_many_rows:
+            return 'never'
+        return 'surely' if self._habits.single_rows >= SINGLE_ROWS_LEAST else 'maybe'
+
+    # A run ends
+
+    def hold(self, range_: Range, attempt: Attempt, ending: Ending, now: float) -> None:
+        """Hold whatever rows a run that ended early may have written."""
+        tally, ids = ending.tally, range_.ids
+        if tally and ending.has_settled and not tally.strays:
+            ids = ids.part(0, tally.marks.rfind(Mark.HAS_ROW) + 1)
+        if ids and attempt.run_id and attempt.dataset_id:
+            held = Delivery(ids, attempt.run_id, attempt.dataset_id, attempt.began_at, now, 'held')
+            held.padding = attempt.padding
+            self._state.deliveries[held.run_id] = held
+
+    def set_aside(self, range_: Range, attempt: Attempt, tally: Tally | None, *, has_crashed: bool) -> bytes | None:
+        """Set aside the items that a run seems to have finished. Return the fate of each item, if there were any."""
+        if not tally or self.keeping == 'never' or range_.role == 'trial':
+            return None
+        verdict = judge_early_end(tally, has_crashed=has_crashed)
+        if Fate.FINISHED not in (fates := verdict.fates):
+            return None
+        self._accounting.enter_rowless(range_.ids, attempt.record_id, attempt.began_at, tally, verdict)
+        self._ledger.update(range_.ids.pick(fates, Fate.FINISHED), state=ItemState.HELD, run_id=attempt.run_id)
+        self._ledger.update(range_.ids.pick(fates, Fate.BLANK), state=ItemState.BLANK)
+        range_.failures, range_.misses, range_.role = 0, 0, 'work'
+        return fates
+
+    def note_later_run(self, later: Delivery, strays: int) -> None:
+        """Count the stray rows of a run that succeeded against the held ones of the same items."""
+        for held in self._state.deliveries.values():
+            if held.stage != 'whole' and held.ids.overlaps(later.ids):
+                held.later_strays += strays
+
+    # Held rows are delivered
+
+    def close(self, held: Delivery, tally: Tally | None) -> None:
+        """Take a delivery of held rows."""
+        marks = tally.marks if tally and held.wanted else b''
+        with_rows = held.ids.pick(marks, Mark.HAS_ROW)
+        if held.stage == 'keeping':
+            self._ledger.update(held.wanted, state=ItemState.AGAIN)
+            self._ledger.update(Ids.of(filter(with_rows.__contains__, held.wanted)), state=ItemState.INFERRED)
+            held.stage = 'held'
+        else:
+            self.note_rows(held, tally)
+            strays, is_settled = tally.strays if tally else held.rows_read, self._is_settled(held)
+            held.stage, held.rows_left = 'left', max(0, strays - held.later_strays) if is_settled else strays
+            # A stray may be the only row of an item whose last run gave none, however many the other items gave.
+            may_be_unique = strays and self._ledger.find(ItemState.NO_ROW, ItemState.ISOLATED, among=held.ids)
+            if is_settled and not (held.rows_left or may_be_unique):
+                del self._state.deliveries[held.run_id]
+        held.wanted, held.rows_read = Ids(), 0
+
+    def note_rows(self, delivery: Delivery, tally: Tally | None) -> None:
+        """Enter how many rows of each unfinished item are in the output, so that its next run skips as many."""
+        wanted, by_rows = delivery.ids if delivery.stage == 'whole' else delivery.wanted, dict[int, list[int]]()
+        for id_, rows in zip(delivery.ids, tally.rows if tally else (), strict=False):
+            if rows > self._ledger[id_].rows and id_ in wanted:
+                by_rows.setdefault(rows, []).append(id_)
+        for rows, ids in by_rows.items():
+            self._ledger.update(Ids.of(ids), rows=rows)
+
+    def lose(self, held: Delivery) -> None:
+        """Run the items again whose held rows have been deleted."""
+        self._ledger.update(held.wanted if held.stage == 'keeping' else self._held_items(held), state=ItemState.AGAIN)
+
+    def reopen(self) -> None:
+        """Hold again what was flushed only because the job stopped."""
+        for held in self._state.deliveries.values():
+            if held.stage == 'left' and not self._is_settled(held):
+                held.stage = 'held'
+
+    # Reviewing
+
+    def note_change(self, ids: Ids | None = None) -> None:
+        """Note that these items, or any, may have been settled."""
+        holds = self._state.deliveries.values()
+        self._to_review |= {each.run_id for each in holds if ids is None or each.ids.overlaps(ids)}
+
+    def review(self, *, is_quiet: bool) -> None:
+        """Deliver the held items, or run them again, once it is known which is right."""
+        if not self._ledger.count(ItemState.HELD):
+            return
+        holds = [each for each in self._state.deliveries.values() if each.stage == 'held']
+        if self.keeping == 'never':
+            self._ledger.update(self._ledger.find(ItemState.HELD), state=ItemState.AGAIN)
+        elif self.keeping == 'surely':
+            for held in holds:
+                if wanted := self._held_items(held):
+                    held.stage, held.wanted = 'keeping', wanted
+                    self._ledger.update(wanted, state=ItemState.BUSY)
+        elif self._evidence_at_trial != self._habits.single_rows:
+            if is_quiet or (len(holds) >= HELD_RUNS_MAX and not self._awaits_evidence()):
+                trial = self._ledger.find(ItemState.HELD).part(0, SINGLE_ROWS_LEAST)
+                self._ledger.update(trial, state=ItemState.BUSY)
+                self._state.add_range(trial, role='trial')
+                self._evidence_at_trial = self._habits.single_rows
+        elif is_quiet:  # The last trial showed nothing, so the items are tried like any that may lack rows.
+            self._ledger.update(self._ledger.find(ItemState.HELD), state=ItemState.PARKED, reason=UNFINISHED)
+
+    def flush(self, *, is_over: bool) -> list[Delivery]:
+        """Deliver the held rows that no run will replace any more. Return the deliveries that have no row left."""
+        deliveries, spent = self._state.deliveries, []
+        due = [each for each in deliveries.values() if each.stage == 'flushing']
+        for held in [each for each in reversed(deliveries.values()) if is_over or each.run_id in self._to_review]:
+            if held.is_due or any(held.ids.overlaps(each.ids) for each in due):
+                continue  # Rows are skipped by their count, which the delivery before this one may change.
+            self._to_review.discard(held.run_id)
+            if not (wanted := self._ledger.find(*_UNREPLACED, among=held.ids)):
+                spent.append(deliveries.pop(held.run_id))
+            elif held.stage == 'held' and (is_over or self._is_settled(held)):
+                held.stage, held.wanted = 'flushing', wanted
+                due.append(held)
+        return spent
+
+    def _awaits_evidence(self) -> bool:
+        """Return whether a short run, or rows on their way, will soon show how many rows an item has."""
+        state = self._state
+        is_short = (each.size <= SINGLE_ROWS_LEAST for each in state.ranges.values())
+        return (
+            state.health.stage in ('checking', 'paused') or bool(state.stop or state.due_deliveries()) or any(is_short)
+        )
+
+    def _held_items(self, held: Delivery) -> Ids:
+        ids = self._ledger.find(ItemState.HELD, among=held.ids)
+        return self._ledger.group(ids, lambda entry: entry.run_id).get(held.run_id, Ids())
+
+    def _is_settled(self, held: Delivery) -> bool:
+        return len(self._ledger.find(*_SETTLED, among=held.ids)) == len(held.ids)

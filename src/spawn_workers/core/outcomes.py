@@ -1,0 +1,217 @@
+"""Says what became of each item of a run, from the run's evidence alone."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Literal
+
+from . import reasons
+
+LAST_ROWS = 4
+"""The items behind so many last rows of a run that ended early may have had more rows to come."""
+SUSPECTS_AHEAD = 3
+"""The items after a crashed run's last row that it may have had in hand."""
+CHANCE_MAX = 1e-4
+"""A run's last items look unreached if chance would leave them all without a row more rarely than this."""
+
+Limit = Literal['pages', 'rows', 'cost']
+
+
+class Mark(IntEnum):
+    """What a run's rows and log say of an item."""
+
+    SILENT = 0
+    HAS_ROW = 1
+    GAVE_UP = 2
+    """The worker complained of it, and no row names it."""
+    GONE = 3
+    """As `GAVE_UP`, for a reason that no retry can cure."""
+    BLANK = 4
+
+
+class Fate(IntEnum):
+    """What became of an item in one run."""
+
+    FINISHED = 0
+    UNCHECKED = 1
+    CUT = 2
+    """It is unchecked, in a run that is known to have left something out."""
+    MISSED = 3
+    """It was reached and not finished. This alone uses a try."""
+    GIVEN_UP = 4
+    """It has no row, and is not tried again."""
+    UNREACHED = 5
+    """It goes to another run at once."""
+    IN_DOUBT = 6
+    """It may be unfinished or unreached, and is run again with the items that have no row."""
+    SUSPECT = 7
+    """The run may have had it in hand when it crashed."""
+    BLANK = 8
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What a run's rows and log say about its items, which are known by their places in the run."""
+
+    marks: bytes = field(repr=False)
+    strays: int = 0
+    """The rows that name no item."""
+    nameless: int = 0
+    """The strays that name nothing at all."""
+    late_strays: int = 0
+    """The strays that came after the last row that names an item."""
+    has_repeats: bool = False
+    """An item has several rows."""
+    last: tuple[int, ...] = ()
+    """The items behind the last rows."""
+    accused: tuple[int, ...] = ()
+    """The items without a row that the end of a dead run's log names."""
+    rows: Sequence[int] = field(default=(), repr=False)
+    """How many rows name each item."""
+    lines: Sequence[str] = field(default=(), repr=False)
+    """What the worker said of each item, or ''. Empty if it named none."""
+
+    @property
+    def items(self) -> int:
+        """How many items have a row."""
+        return self.marks.count(Mark.HAS_ROW)
+
+    @property
+    def frontier(self) -> int:
+        """The place after the last item that is known to have been reached."""
+        return len(self.marks.rstrip(bytes([Mark.SILENT, Mark.BLANK])))
+
+    @property
+    def has_many_rows(self) -> bool:
+        """Whether the rows are anything but one for each item that gave any."""
+        return self.has_repeats or (
+            self.items > 0 and (self.nameless > 0 or self.strays > self.marks.count(Mark.SILENT))
+        )
+
+    @property
+    def last_errors(self) -> int:
+        """How many items the worker complained of after the last one that may have worked."""
+        worked = Mark.SILENT if self.strays and not self.items else Mark.HAS_ROW
+        return self.marks.count(Mark.GAVE_UP, self.marks.rfind(worked) + 1)
+
+
+@dataclass(frozen=True)
+class Totals:
+    """What a run that succeeded says of its work. None means that it does not say."""
+
+    pages: int | None = None
+    """The requests that it handled, the failed ones included."""
+    pages_failed: int = 0
+    pages_known: int | None = None
+    """The requests that it knew of, handled or not."""
+    limit: Limit | None = None
+    """The limit at which it stopped."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The fate of each item of a run."""
+
+    fates: bytes
+    reason: str = ''
+    """Why items are unchecked, or have no row if the worker said nothing of them."""
+    items_per_run: int | None = None
+    """How many items the run reached, if a limit kept it from the others."""
+
+
+def limit_met(
+    totals: Totals, *, items: int, says_so: bool, has_all_rows_allowed: bool, has_met_cost_cap: bool
+) -> Limit | None:
+    """Return the limit at which a run that succeeded has stopped. It needed a page for each of so many items."""
+    if has_met_cost_cap:
+        return 'cost'
+    if has_all_rows_allowed:
+        return 'rows'
+    is_short = totals.pages is not None and totals.pages < max(items, totals.pages_known or 0)
+    return 'pages' if says_so or is_short else None
+
+
+def is_whole(totals: Totals, size: int, *, rows_name_items: bool) -> bool:
+    """Return whether the rows of a run that succeeded can be delivered as they are.
+
+    A limit of rows or cost can cut an item in two. A page limit leaves whole items out, if it can be seen which.
+    """
+    if totals.limit == 'pages':
+        return rows_name_items or totals.pages is None or totals.pages >= size
+    return totals.limit is None
+
+
+def judge_success(tally: Tally, totals: Totals, *, rows_name_items: bool, expects_limit: bool) -> Verdict:
+    """Judge a run that succeeded.
+
+    Args:
+        tally: What its rows and log say.
+        totals: What it says of its pages.
+        rows_name_items: Rows of earlier runs have named their items.
+        expects_limit: An earlier run has seemed to stop short.
+
+    """
+    marks, silent = tally.marks, tally.marks.count(Mark.SILENT)
+    size = len(marks) - marks.count(Mark.BLANK)
+    is_cut = totals.limit is not None and _followed_links(tally, totals, size)
+    if tally.strays and not (tally.items or rows_name_items):
+        # The worker may have got an item after it complained of it, so a second run could double rows.
+        is_cut |= totals.limit is not None and totals.pages is None
+        fates = _fates(marks, silent=Fate.CUT if is_cut else Fate.UNCHECKED, gave_up=Fate.GIVEN_UP)
+        return Verdict(fates, reasons.PAGE_LIMIT if is_cut else reasons.NAMELESS)
+
+    has_row = Fate.CUT if is_cut else Fate.FINISHED
+    handled_all = (totals.pages or 0) >= size and not is_cut
+    could_be_short = 0 < silent < size and not handled_all
+    looks_short = could_be_short and _has_unlikely_tail(tally)
+    if (could_be_short and totals.limit) or (looks_short and (expects_limit or totals.pages is not None)):
+        reached = size - silent if is_cut else max(size - silent, totals.pages or 0)
+        return Verdict(_fates(marks, has_row=has_row, silent=Fate.UNREACHED), reasons.PAGE_LIMIT, reached)
+    if looks_short:  # In a sorted list, a filter can leave such a tail too.
+        return Verdict(_fates(marks, silent=Fate.IN_DOUBT), reasons.UNREACHED)
+    if silent <= tally.strays:
+        why = reasons.NAMELESS if tally.nameless == tally.strays else reasons.REDIRECTED
+        fates = _fates(marks, has_row=has_row, silent=Fate.CUT if is_cut else Fate.UNCHECKED)
+        return Verdict(fates, reasons.PAGE_LIMIT if is_cut else why)
+    addressed = tally.strays - tally.nameless
+    why = reasons.REDIRECTED if 2 * addressed > silent else reasons.MAYBE_REDIRECTED if addressed else reasons.SILENT
+    return Verdict(_fates(marks, has_row=has_row), why)
+
+
+def judge_early_end(tally: Tally, *, has_crashed: bool) -> Verdict:
+    """Judge a run that died, was stopped, or met a limit of rows or cost. `FINISHED` is then only an inference."""
+    reach = tally.frontier + SUSPECTS_AHEAD
+    fates = bytearray(_fates(tally.marks[:reach], silent=Fate.SUSPECT if has_crashed else Fate.UNREACHED))
+    fates = fates.ljust(len(tally.marks), bytes([Fate.UNREACHED]))
+    for place in tally.last:
+        fates[place] = Fate.IN_DOUBT if has_crashed else Fate.UNREACHED
+    for place in tally.accused if has_crashed else ():
+        fates[place] = Fate.SUSPECT
+    return Verdict(bytes(fates), reasons.UNFINISHED)
+
+
+def _fates(
+    marks: bytes,
+    has_row: Fate = Fate.FINISHED,
+    silent: Fate = Fate.MISSED,
+    gave_up: Fate = Fate.MISSED,
+) -> bytes:
+    return marks.translate(
+        bytes.maketrans(bytes(list(Mark)), bytes([silent, has_row, gave_up, Fate.GIVEN_UP, Fate.BLANK]))
+    )
+
+
+def _followed_links(tally: Tally, totals: Totals, size: int) -> bool:
+    """Return whether a run had more pages than items."""
+    reached = tally.frontier if tally.items else size
+    if totals.pages is None:
+        return tally.strays - tally.nameless > tally.marks.count(Mark.SILENT, 0, reached) or tally.nameless > size
+    return totals.pages > reached or (totals.pages_known or 0) > size
+
+
+def _has_unlikely_tail(tally: Tally) -> bool:
+    """Return whether more of the last items lack a row than redirects or chance would explain."""
+    holes, tail = tally.marks.count(Mark.SILENT, 0, tally.frontier), tally.marks.count(Mark.SILENT, tally.frontier)
+    miss_rate = (holes + 1) / (tally.frontier + 2)
+    return tail > 2 * tally.late_strays and tail * math.log(miss_rate) < math.log(CHANCE_MAX)

@@ -1,0 +1,48 @@
+"""Reads the reasons that workers give: their HTTP status, and what reasons of one kind have in common."""
+
+import functools
+import re
+from http import HTTPStatus
+
+SILENT = 'the worker gave no row and no reason'
+MAYBE_REDIRECTED = 'no row names it, but a few rows name no item, as after a redirect'
+UNFINISHED = 'its run ended before it was sure to be finished'
+UNREACHED = 'its run seems to have ended before it'
+
+# Why an item is unchecked, when its run succeeded.
+UNSEEN = 'the rows were not looked at'
+NAMELESS = 'the rows name no item'
+REDIRECTED = 'rows name other addresses, as after a redirect'
+PAGE_LIMIT = 'the worker met its page limit while it followed links'
+
+_PHRASES = '|'.join(f'{status} {status.phrase}' for status in HTTPStatus if status >= 400)
+_STATUS = re.compile(
+    r'(?:status(?:[ _]?code)?|HTTP(?:/[\d.]+| ?Error)?|response <)\W{0,3}([45]\d\d)\b'
+    rf'|(?<![\w.:/-])(?=(?:{_PHRASES})|\d+,? (?:status|Client Error|Server Error|message=))([45]\d\d)\b'
+    r'|(?:^|error\W|…)\W{0,4}([45]\d\d)\W*$',
+    re.IGNORECASE,
+)
+_DETAILS = re.compile(
+    r'https?://\S+'
+    r'|(?<![\w.])/[^\s\'")]*'  # Paths.
+    r'|(?<=host=\')[^\']*|(?<=port=)\d+|[\w.-]+\.\w+:\d+|\b\d+(?:\.\d+){3}\b(?:\', \d+)?'  # Hosts and ports.
+    r'|\b0x[0-9a-f]+|\b[0-9a-f]{12,}\b|\b\d+\.\d+|\b\d{4,}\b'  # Addresses in memory, ids and times.
+)
+
+
+def status_in(reason: str) -> int | None:
+    """Return the HTTP status of a failed request, if a reason gives one."""
+    return int(found[found.lastindex or 0]) if (found := _STATUS.search(reason)) else None
+
+
+@functools.lru_cache(maxsize=1000)
+def cause_of(reason: str) -> str:
+    """Return what a reason has in common with others of its kind."""
+    if status := status_in(reason):
+        return f'status {status}'
+    return _DETAILS.sub('…', reason).removeprefix('… ').rstrip('.')
+
+
+def is_final(reason: str) -> bool:
+    """Return whether a reason says that the page does not exist, so that no retry can help."""
+    return cause_of(reason) in ('status 404', 'status 410')

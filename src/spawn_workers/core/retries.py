@@ -1,0 +1,62 @@
+"""Tries the items without a row again, or gives them up, by their reasons."""
+
+from .health import HealthCheck
+from .ids import Ids
+from .ledger import WITH_RESULT, Entry, ItemState
+from .reasons import cause_of
+from .rules import Rules
+from .state import State
+
+SAMPLE_LEAST = 50
+SAMPLE_MOST = 1000
+SAMPLE_SHARE = 0.04
+
+
+class Retries:
+    """Of many items with one cause, a sample goes through its retries first. The rest follows if that gave rows."""
+
+    def __init__(self, state: State, rules: Rules, health: HealthCheck) -> None:
+        self._ledger, self._rules, self._health = state.ledger, rules, health
+        self._samples: dict[str, Ids] = {}
+        self._outages = 0
+
+    def review(self, now: float) -> bool:
+        """Decide for the parked items, when nothing else is left to do. Return whether any was given up."""
+        ledger = self._ledger
+        if self._outages != self._health.outages:  # A sample that ran in an outage shows nothing.
+            self._outages, self._samples = self._health.outages, {}
+        groups = ledger.group(ledger.find(ItemState.PARKED), self._cause)
+        hopeless = groups.pop(None, Ids())
+        for cause, ids in groups.items():
+            if (again := self._next_try(cause or '', ids)) is None:
+                hopeless |= ids
+            else:
+                ledger.update(again, state=ItemState.AGAIN)
+        if ledger.count(ItemState.AGAIN) or not hopeless:
+            return False
+        if any(entry.is_error for entry in ledger.entries(hopeless)) and self._health.check_before_blaming(now):
+            return False
+        ledger.update(hopeless, state=ItemState.NO_ROW)
+        return True
+
+    def give_up_spent(self) -> None:
+        """Give up the items that have no try left, in a job that is stopping."""
+        spent = self._ledger.group(self._ledger.find(ItemState.PARKED), self._cause).get(None, Ids())
+        self._ledger.update(spent, state=ItemState.NO_ROW)
+
+    def _cause(self, entry: Entry) -> str | None:
+        """Return the group of an item, or None if it has no try left."""
+        return cause_of(entry.reason) if entry.tries <= self._rules.max_retries else None
+
+    def _next_try(self, cause: str, ids: Ids) -> Ids | None:
+        """Return those of one cause's items that run next, or None if its sample has shown that none should."""
+        ledger, sample = self._ledger, self._samples.get(cause)
+        if sample is None and len(ids) > 2 * SAMPLE_LEAST:
+            size = int(min(max(SAMPLE_LEAST, SAMPLE_SHARE * len(ids)), SAMPLE_MOST))
+            self._samples[cause] = Ids.of(part[0] for part in ids.divide(size))
+            return self._samples[cause]
+        if sample is None or any(entry.standing in WITH_RESULT for entry in ledger.entries(sample)):
+            self._samples.pop(cause, None)
+            return ids
+        parked = ledger.group(ledger.find(ItemState.PARKED, ItemState.AGAIN, among=sample), self._cause)
+        return parked.get(cause, Ids()) if any(parked) or '' in parked else None

@@ -1,0 +1,61 @@
+"""Reads the values by which a row could name its item."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from yarl import URL
+
+from ..api.runs import Json
+
+DEPTH_MAX = 4
+
+
+def loose(name: str) -> str:
+    """Return a name without what redirects and crawlers change. A URL is normalised, and loses its scheme and www."""
+    if name[:4].lower() == 'http':
+        with suppress(ValueError):
+            url = URL(name)
+            if host := url.raw_host:
+                port = '' if url.is_default_port() else url.port
+                query = sorted(url.query.items()) if url.raw_query_string else ''
+                return f'{host.removeprefix("www.")}:{port}{url.path.rstrip("/")}?{query}'
+    return name.strip()
+
+
+def value_at(row: Json, field: str) -> Any:
+    """Return a row's value in a field, in whose name dots stand for nesting."""
+    if field in row or '.' not in field:
+        return row.get(field)
+    value: Any = row
+    for key in field.split('.'):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def name_at(row: Json, field: str) -> str | None:
+    return _as_name(value_at(row, field))
+
+
+def names_in(row: Json, prefix: str = '') -> Iterator[tuple[str, str]]:
+    """Yield each field of a row that could name an item, with its value."""
+    for key, value in row.items():
+        if isinstance(value, dict) and prefix.count('.') + 1 < DEPTH_MAX:
+            yield from names_in(value, f'{prefix}{key}.')
+        elif key.isprintable() and (name := _as_name(value)):
+            yield prefix + key, name
+
+
+def is_error_row(row: Json) -> bool:
+    return row.get('#error') is True
+
+
+def error_in(row: Json) -> str:
+    """Return the reason that an error row gives."""
+    messages, status = value_at(row, '#debug.errorMessages'), value_at(row, '#debug.statusCode')
+    reason = str(messages[-1] if isinstance(messages, list) and messages else row.get('error') or 'an error row')
+    return f'status {status}: {reason}' if type(status) is int and status >= 400 else reason
+
+
+def _as_name(value: Any) -> str | None:
+    return value or None if isinstance(value, str) else str(value) if type(value) is int else None

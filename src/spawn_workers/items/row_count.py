@@ -1,0 +1,97 @@
+"""Counts a run's rows by the items that they name, and notes what the worker said of the others."""
+
+from array import array
+from collections import deque
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..api.runs import Json
+from ..core.outcomes import LAST_ROWS, Mark, Tally
+from ..core.reasons import cause_of, is_final
+from .index import PADDING, ItemIndex, Match
+from .names import error_in, is_error_row, name_at, names_in
+
+REASONS_MAX = 100
+"""Beyond so many different reasons in one run only their causes are kept, and beyond twice as many not even those."""
+REASON_CHARS_MAX = 1000
+
+
+class Hit(NamedTuple):
+    """A row that names an item."""
+
+    match: Match
+    number: int
+    """How many rows named that item before."""
+
+
+class RowCount:
+    """The evidence of one run."""
+
+    def __init__(self, index: ItemIndex, marks: bytes, field: str | None) -> None:
+        self.index, self.field, self._marks = index, field, bytearray(marks)
+        self._rows = array('I', [0]) * len(marks)
+        self.rows_taken = self._strays = self._nameless = self._late_strays = 0
+        self._has_repeats = False
+        self._last = deque[list[int]](maxlen=LAST_ROWS)
+        self._lines: list[str] = []
+        self._known_lines: dict[str, str] = {}
+
+    def take(self, rows: Sequence[Json]) -> list[Hit | None]:
+        """Count the next rows, and return the items that each names. An error row is a reason, and no result."""
+        names = [name_at(row, self.field) if self.field and not is_error_row(row) else None for row in rows]
+        hits: list[Hit | None] = []
+        self.rows_taken += len(rows)
+        for row, name, match in zip(rows, names, self.index.find(names), strict=True):
+            if is_error_row(row):
+                hits.append(self._take_error(row))
+            elif match:
+                hits.append(self._take_result(match))
+            else:
+                self._strays, self._late_strays = self._strays + 1, self._late_strays + 1
+                self._nameless += name is None
+                hits.append(None)
+        return hits
+
+    def note_line(self, places: Sequence[int], line: str, *, is_complaint: bool) -> None:
+        """Note what the worker said of some items, unless they have a row. A complaint outweighs any other line."""
+        if line not in self._known_lines and len(self._known_lines) >= REASONS_MAX:
+            line = cause_of(line) if len(self._known_lines) < 2 * REASONS_MAX else "another reason, in the run's log"
+        line = self._known_lines.setdefault(line, line)
+        mark = Mark.SILENT if not is_complaint else Mark.GONE if is_final(line) else Mark.GAVE_UP
+        self._lines = self._lines or [''] * len(self._marks)
+        for place in places:
+            if self.lacks_row(place) and (is_complaint or self._marks[place] == Mark.SILENT):
+                self._marks[place], self._lines[place] = mark, line
+
+    def lacks_row(self, place: int) -> bool:
+        return place != PADDING and self._marks[place] not in (Mark.HAS_ROW, Mark.BLANK)
+
+    def tally(self, accused: tuple[int, ...] = ()) -> Tally:
+        return Tally(
+            marks=bytes(self._marks),
+            strays=self._strays,
+            nameless=self._nameless,
+            late_strays=self._late_strays,
+            has_repeats=self._has_repeats,
+            last=tuple(place for places in self._last for place in places),
+            accused=accused,
+            rows=self._rows,
+            lines=self._lines,
+        )
+
+    def _take_result(self, match: Match) -> Hit:
+        if match.places[0] == PADDING:
+            return Hit(match, 0)
+        before = self._rows[match.places[0]]
+        for place in match.places:
+            self._marks[place], self._rows[place] = Mark.HAS_ROW, before + 1
+        self._has_repeats |= before >= len(match.places)
+        self._last.append(match.places)
+        self._late_strays = 0
+        return Hit(match, before)
+
+    def _take_error(self, row: Json) -> Hit | None:
+        if not (match := next(filter(None, self.index.find([name for _, name in names_in(row)])), None)):
+            return None
+        self.note_line(match.places, error_in(row)[:REASON_CHARS_MAX], is_complaint=True)
+        return Hit(match, 0)

@@ -1,0 +1,64 @@
+"""Says whether a job's result is complete, and what would check the items of which that is unknown."""
+
+from collections import Counter
+
+from ..core import reasons
+from ..core.ledger import ItemState
+from ..core.words import count_of
+from .snapshot import Snapshot
+
+_CHECKS = {
+    reasons.NAMELESS: 'To check them, have the worker put its item in every row, as in a field "url".',
+    reasons.REDIRECTED: 'To check them, have the worker put the URL that it was given in every row, as in "inputUrl".',
+    reasons.PAGE_LIMIT: "Raise the worker's limit of pages, which counts for each run.",
+}
+
+
+def is_complete(snapshot: Snapshot) -> bool | None:
+    """Return False if something is known to be missing, True if every item is known to be finished, or else None."""
+    ledger, rules = snapshot.state.ledger, snapshot.rules
+    if not rules.waits_for_runs:
+        return None
+    has_gap = ledger.count_standing('open', 'empty') or snapshot.items_failed or ledger.count(ItemState.CUT)
+    if has_gap or snapshot.held_rows or snapshot.unchecked_failed_requests:
+        return False
+    return None if rules.empty_dataset or snapshot.items_unchecked or ledger.count(ItemState.INFERRED) else True
+
+
+def lead(snapshot: Snapshot) -> str:
+    """Return the words with which the last message begins."""
+    header = snapshot.checkpoint.header
+    if not (header.output.rows or header.output.duplicate_rows or header.items.items_skipped):
+        return 'No rows'
+    return {True: 'Complete', False: 'Incomplete', None: 'Not fully checked'}[is_complete(snapshot)]
+
+
+def doubts(snapshot: Snapshot) -> str:
+    """Return sentences on the items that are unchecked or inferred, each after a space."""
+    ledger, sentences = snapshot.state.ledger, []
+    if unchecked := snapshot.items_unchecked:
+        counts = Counter[str]()
+        for entry, count in ledger.entries(ledger.find(ItemState.UNCHECKED, ItemState.CUT)).items():
+            counts[entry.reason] += count
+        reason = reasons.PAGE_LIMIT if reasons.PAGE_LIMIT in counts else next(iter(dict(counts.most_common(1))), '')
+        sentences.append(
+            f'{count_of(unchecked, "item")} {"is" if unchecked == 1 else "are"} unchecked: {_why(snapshot, reason)}'
+        )
+    if failed := snapshot.unchecked_failed_requests:
+        sentences.append(f'The workers gave up on {count_of(failed, "request")}.')
+    if inferred := ledger.count(ItemState.INFERRED):
+        kept = f'{count_of(inferred, "item")} came from runs that ended early, taking one row to finish an item'
+        sentences.append(f'{kept} (keepPartialRuns).')
+    return ''.join(f' {sentence}' for sentence in sentences)
+
+
+def _why(snapshot: Snapshot, reason: str) -> str:
+    if reason in _CHECKS:
+        return f'{reason}. {_CHECKS[reason]}'
+    if reason != reasons.UNSEEN:
+        return 'their runs ended early, so they may have more rows.'
+    if not snapshot.rules.exactly_once:
+        return 'with shared output the job never sees the rows. To check them, set outputMode to exactlyOnce.'
+    if not snapshot.settings.matches_rows:
+        return 'matchField is none. To check them, clear it.'
+    return f'{reasons.NAMELESS}. {_CHECKS[reasons.NAMELESS]}'

@@ -1,0 +1,88 @@
+"""What becomes of each item of a run, and what the reasons of workers have in common."""
+
+import pytest
+
+from spawn_workers.core import reasons
+from spawn_workers.core.outcomes import Fate, Mark, Tally, Totals, judge_early_end, judge_success
+
+MARKS = {'r': Mark.HAS_ROW, '.': Mark.SILENT, 'x': Mark.GAVE_UP, 'g': Mark.GONE, '_': Mark.BLANK}
+LETTERS = {
+    Fate.FINISHED: 'F',
+    Fate.UNCHECKED: '?',
+    Fate.CUT: 'C',
+    Fate.MISSED: 'M',
+    Fate.GIVEN_UP: 'G',
+    Fate.UNREACHED: 'U',
+    Fate.IN_DOUBT: 'D',
+    Fate.SUSPECT: 'S',
+    Fate.BLANK: '_',
+}
+
+
+def tally(marks, **more):
+    return Tally(bytes(MARKS[each] for each in marks), **more)
+
+
+def letters(verdict):
+    return ''.join(LETTERS[fate] for fate in verdict.fates)
+
+
+@pytest.mark.parametrize(
+    ('evidence', 'totals', 'fates'),
+    [
+        pytest.param(tally('r.xg_r'), Totals(5), 'FMMG_F', id='only a 404 is final'),
+        pytest.param(tally('r.r.', strays=2), Totals(), 'F?F?', id='strays explain the gaps'),
+        pytest.param(tally('r.r..', strays=2), Totals(), 'FMFMM', id='too few strays'),
+        pytest.param(tally('..x.', strays=3, nameless=3), Totals(), '??G?', id='rows name nothing'),
+        pytest.param(tally('rrr...'), Totals(3, limit='pages'), 'FFFUUU', id='a page limit'),
+        pytest.param(tally('rrr', strays=5), Totals(8, 0, 20, 'pages'), 'CCC', id='a page limit among links'),
+        pytest.param(tally('r' * 9 + '.' * 9), Totals(), 'F' * 9 + 'D' * 9, id='a tail that a filter could leave'),
+        pytest.param(tally('r' * 9 + '.' * 9), Totals(18), 'F' * 9 + 'M' * 9, id='a tail that was reached'),
+        pytest.param(
+            tally('r' * 9 + '.' * 9, strays=1, nameless=1, late_strays=1),
+            Totals(),
+            'F' * 9 + 'D' * 9,
+            id='a last row of statistics',
+        ),
+    ],
+)
+def test_a_run_that_succeeded(evidence, totals, fates):
+    assert letters(judge_success(evidence, totals, rows_name_items=False, expects_limit=False)) == fates
+
+
+@pytest.mark.parametrize(('has_crashed', 'fates'), [(False, 'FUFMUUUUUUU'), (True, 'FSFMDDSSSUS')])
+def test_the_items_behind_the_last_rows_of_a_run_that_ended_early_are_not_finished(has_crashed, fates):
+    evidence = tally('r.rxrr.....', last=(4, 5), accused=(10,))
+    assert letters(judge_early_end(evidence, has_crashed=has_crashed)) == fates
+
+
+@pytest.mark.parametrize(
+    ('reason', 'status'),
+    [
+        ('HTTP Error 403: Forbidden', 403),
+        ('Request blocked - received 429 status code.', 429),
+        ('404 Client Error: Not Found for url: …', 404),
+        ("Server error '503 Service Unavailable' for url '…'", 503),
+        ('Ignoring response <410 …>', 410),
+        ('450 products expected', None),
+        ('took 500 ms', None),
+        ('no price on /p/404', None),
+    ],
+)
+def test_a_status_is_told_from_other_numbers(reason, status):
+    assert reasons.status_in(reason) == status
+
+
+@pytest.mark.parametrize(
+    'template',
+    [
+        (
+            "HTTPConnectionPool(host='shop{n}.test', port=80{n}): Max retries exceeded with url: /p/{n}?x=1 "
+            "(Caused by NewConnectionError('<HTTPConnection object at 0x7f{n}a0>: Connection refused'))"
+        ),
+        'connect ECONNREFUSED 10.0.0.{n}:80{n}',
+        "Connect call failed ('10.0.0.{n}', 80{n})",
+    ],
+)
+def test_causes_are_grouped_without_their_paths_ports_and_addresses(template):
+    assert len({reasons.cause_of(template.format(n=n)) for n in range(10, 60)}) == 1

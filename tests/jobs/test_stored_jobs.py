@@ -1,0 +1,38 @@
+"""Jobs that earlier releases began. Each fixture has the records and datasets of one that was killed in full swing."""
+
+import json
+from pathlib import Path
+
+import pytest
+from outcomes import all_but, tries
+from simulation.driver import trial
+from simulation.platform import OWN_STORE, Platform
+from simulation.world import Dataset, Worker
+
+
+def go_on(name, total, **habits):
+    stored = json.loads((Path(__file__).parent / 'stored' / f'{name}.json').read_text())
+    platform = Platform(Worker(inline=stored['input'].get('itemsField'), **habits))
+    job = trial(total, 2, platform, **stored['input'])
+    for id_, rows in stored['datasets'].items():
+        platform.datasets[id_] = Dataset(id_)
+        platform.datasets[id_].add([row.encode() for row in rows], 0)
+    platform.records = {(OWN_STORE, key): json.dumps(value).encode() for key, value in stored['records'].items()}
+    platform._ids = 1000
+    assert job.run().summary['runs']['started'] > len(platform.runs)
+    return job
+
+
+@pytest.mark.parametrize(('name', 'total'), [('v1', 120), ('v1_balanced', 400)])
+def test_a_job_of_format_1_goes_on(name, total):
+    job = go_on(name, total, poison={3})
+    assert (job.summary['status'], job.listed(), job.delivered()) == ('PARTIAL', [3], all_but(total, {3}))
+
+
+@pytest.mark.parametrize('name', ['v2_piles', 'v2_pile_in_delivery', 'v2_held_rows'])
+def test_a_job_of_format_2_goes_on(name):
+    """Until the kill, the worker gave up on every tenth item too. Those were waiting for a retry."""
+    dead = [7, 50, 51, 99]
+    job = go_on(name, 120, names=True, poison={33}, gives_up=lambda run, number: number in dead)
+    assert (job.listed(), job.without_rows(), job.delivered()) == ([33], dead, all_but(120, {33, *dead}))
+    assert tries(job, 7) <= 3
