@@ -67,13 +67,9 @@ def _check_exactly_once(job, total):
         is_stray = number in worker.redirected | worker.nameless
         if max(got) > copies:
             _fail(job, number, 'is doubled')
-        if (
-            any(got)
-            and number in listed | empty
-            and not (
-                is_stray or sum(got) < copies * len(got) or worker.rare or worker.pages > 1 or not worker.is_steady
-            )
-        ):
+        # An item that fails in a run of its own stays failed, although a held row of it is delivered.
+        may_have_failed = worker.rare or worker.pages > 1 or not worker.is_steady or platform.outage
+        if min(got) == copies and number in listed | empty and not (is_stray or may_have_failed):
             _fail(job, number, 'is both delivered and listed')
         if number not in listed | empty and sum(got) < copies * len(got):
             in_doubt += 1
@@ -138,6 +134,7 @@ def _check_spending(job, total):
         gaps = [b.began - a.began for a, b in itertools.pairwise(platform.workers())]
         assert min(gaps, default=math.inf) >= 60 / per_minute - platform.latency_secs or job.lives > 1, 'a burst'
     pieces = given['workerCount'] + total // min(given['batchSize'] or total, worker.page_limit or total)
+    pieces += int(worker.pages * worker.profile.secs_until(total) / (platform.worker_timeout_secs or math.inf))
     troubles = len(worker.poison | worker.hung | worker.bombs) + bool(platform.outage)
     most = (4 * pieces + 12 + 30 * troubles) * (1 + given['maxRetries']) * job.lives
     if not worker.is_steady or given['maxCostUsd']:
