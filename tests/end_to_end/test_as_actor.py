@@ -65,4 +65,4 @@ async def test_the_example_parent_calls_the_actor(platform, client, parent_actor
     assert run.status == 'SUCCEEDED', platform.log_path(run.id).read_text()
     output = (await client.key_value_store(run.default_key_value_store_id).get_record('OUTPUT'))['value']
     assert sorted(output['titles']) == [site.title(f'{page}/{index}') for index in range(8)]
-    assert (await client.run(output['jobRunId']).get()).status_message.startswith('8 of 8 items done')
+    assert (await client.run(output['jobRunId']).get()).status_message.startswith('Not fully checked: 8 of 8')

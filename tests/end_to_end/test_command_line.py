@@ -19,7 +19,7 @@ def test_unmodified_workers_crawl_every_page_once(worker, request, cli, url_file
     assert done.returncode == 0, done.stderr
     assert urls_in(tmp_path / 'rows.jsonl') == sorted(urls)
     assert site.hit_counts(urls) == [1] * 40
-    assert done.stdout.split()[:2] == ['SUCCEEDED', '40']
+    assert done.stdout.split()[:2] == ['Complete:', '40']
     assert 'workers running' in done.stderr
     assert 'workers running' not in done.stdout
     assert record('memory/MEMORY-REPORT-2')['peakMb'] > 30
@@ -41,7 +41,7 @@ def test_a_script_works_through_two_lists_and_every_item_is_accounted_for(cli, s
     lists = '--urls', url_file([*live[:10], dead]), '--urls', url_file([crash, *live[10:]], 'more.txt')
     done = cli('run', *script, *lists, '--out', 'rows.jsonl')
     assert (done.returncode, urls_in(tmp_path / 'rows.jsonl')) == (1, sorted(live))
-    assert done.stdout.strip().startswith('FAILED 21 of 23 items gave rows')
+    assert done.stdout.strip().startswith('Incomplete: 21 of 23 items gave rows')
     assert '404' in said('No row', done.stdout)
     assert dead in done.stdout and crash in done.stdout
     assert urls_in(tmp_path / said('Rowless', done.stdout)) == [dead]
@@ -90,7 +90,7 @@ def test_the_pattern_of_the_original_runs_unchanged(cli, legacy_worker, site, tm
     assert done.returncode == 0, done.stderr
     assert urls_in(tmp_path / 'rows.jsonl') == [f'{page}/{index}' for index in range(8)]
     assert {row['workerId'] for row in rows_in(tmp_path / 'rows.jsonl')} == {1, 2}
-    assert said('Job', done.stdout).startswith('SUCCEEDED 8 of 8')
+    assert said('Job', done.stdout).startswith('Not fully checked: 8 of 8')
     assert (tmp_path / said('Report', done.stdout)).is_file()
     assert {'workers': 2} in [json.loads(path.read_text()) for path in job_folder(tmp_path).rglob('OUTPUT.json')]
 

@@ -79,7 +79,7 @@ def test_ctrl_c_keeps_the_replaced_file_and_prints_a_command_without_secrets(scr
     (tmp_path / 'rows.jsonl').write_text('{"url": "from before"}\n')
     flags = '--urls', '-', '--out', 'rows.jsonl', '--worker-input', '{"password": "hush1"}', '--token', 'hush2'
     output = stop(held('run', *script, *flags, *ONE_BY_ONE, given='\n'.join(URLS)), signal.SIGINT, tmp_path)
-    assert output.split()[0] == 'ABORTED'
+    assert (output.split()[0], said('Status', output)) == ('Incomplete:', 'ABORTED')
     assert urls_in(tmp_path / 'rows.jsonl') == URLS[:4]
     kept = tmp_path / said('Replaced', output).removeprefix('The new result is partial.').split()[-1]
     report = html.unescape((job_folder(tmp_path) / 'REPORT.html').read_text())

@@ -63,7 +63,7 @@ def test_a_job_pauses_for_an_outage_and_no_item_is_blamed(kind, names):
     assert len(pauses) > 2
     assert pauses == sorted(pauses)
     assert pauses[-1] > 1.5 * pauses[0]
-    after = [run for run in job.platform.workers() if age(run.began) > 400 and len(run.items) > 1]
+    _probe, *after = [run for run in job.platform.workers() if age(run.began) > 400]
     alive = [sum(other.began <= run.began + 0.5 < other.ended for other in after) for run in after]
     assert (alive[0], max(alive)) == (2, 4)
 

@@ -60,6 +60,8 @@ def _check_exactly_once(job, total):
     assert summary['rows'] == len(rows)
     counts = Counter((row['n'], row.get('page', 0)) for row in rows if 'n' in row)
     listed, empty = set(job.listed()), set(job.without_rows())
+    # An item that fails in a run of its own stays failed, although a held row of it is delivered.
+    died_alone = {run.items[0] for run in platform.workers() if len(run.items) == 1 and run.status != 'SUCCEEDED'}
     in_doubt = 0
     for number in range(total):
         copies = 1 + (number in worker.doubled and not given['uniqueBy'])
@@ -67,9 +69,7 @@ def _check_exactly_once(job, total):
         is_stray = number in worker.redirected | worker.nameless
         if max(got) > copies:
             _fail(job, number, 'is doubled')
-        # An item that fails in a run of its own stays failed, although a held row of it is delivered.
-        may_have_failed = worker.rare or worker.pages > 1 or not worker.is_steady or platform.outage
-        if min(got) == copies and number in listed | empty and not (is_stray or may_have_failed):
+        if min(got) == copies and number in listed - died_alone | empty and not is_stray:
             _fail(job, number, 'is both delivered and listed')
         if number not in listed | empty and sum(got) < copies * len(got):
             in_doubt += 1

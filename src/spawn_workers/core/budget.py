@@ -99,8 +99,10 @@ class Budget:
         self.note_cost(attempt, ending.cost_usd, ending.secs)
         if not attempt.run_id or (self._cap_usd == math.inf and not self._rules.pricing.per_result):
             money.spent_usd += cost_usd
-            return
-        money.bills[attempt.run_id] = Bill(range_.size, cost_usd, cap_usd, now, ending.is_whole)
+        elif ending.status == 'VANISHED':  # Nobody can tell what it cost after it was last seen.
+            money.spent_usd += max(cost_usd, cap_usd)
+        else:
+            money.bills[attempt.run_id] = Bill(range_.size, cost_usd, cap_usd, now, ending.is_whole)
 
     def note_reached(self, run_id: str, items: int) -> None:
         """Price a run that stopped short by the items that it reached."""

@@ -89,7 +89,7 @@ async def run_call(call: Call) -> int:
 
 def _job_lines(job: Json, folder: JobFolder) -> Iterator[Line]:
     """Tell how a run of spawn-workers ended, which its caller's log may not."""
-    yield 'Job', f'{job["status"]} {job.get("statusMessage") or ""}'.strip()
+    yield 'Job', f'{job.get("statusMessage") or ""} ({job["status"]})'.strip()
     yield from (('Report', short_path(path)) for path in (folder.path / 'files' / job['id']).glob('REPORT*'))
 
 

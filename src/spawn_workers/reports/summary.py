@@ -142,8 +142,10 @@ def _tally(snapshot: Snapshot) -> str:
     done, total, failed = snapshot.items_done, snapshot.items_total, snapshot.items_failed
     if snapshot.rules.empty_dataset:
         return f'{done:,} of {count_of(total, "worker")} finished'
-    empty, named = snapshot.items_empty, snapshot.state.ledger.count_standing('done')
-    if named + empty == done and snapshot.is_matched:
+    ledger = snapshot.state.ledger
+    empty, named = snapshot.items_empty, ledger.count_standing('done')
+    has_failed_with_rows = any(entry.rows for entry in ledger.entries(ledger.find(ItemState.ISOLATED)))
+    if named + empty == done and snapshot.is_matched and not has_failed_with_rows:
         parts = [f'{named:,} of {count_of(total, "item")} gave rows', f'{empty:,} gave none' * bool(empty)]
     else:
         parts = [f'{done - empty:,} of {count_of(total, "item")} done', f'{empty:,} gave no row' * bool(empty)]

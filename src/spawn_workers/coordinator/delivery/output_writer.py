@@ -88,19 +88,18 @@ class OutputWriter:
             async for rows, place in earlier_rows(self._host, output.dataset_id, first, with_hosts=self._skips_done):
                 self._filter.index.add_earlier(rows, field, place)
         if output.pushing:
-            bodies = []
-            for run_id, push in list(output.pushing.items()):
-                bodies += await self._pick_again(self._cursor(self._core.state.deliveries[run_id]), push)
+            parts = [await self._pick_again(run_id, push) for run_id, push in output.pushing.items()]
             length, before = output.length, output.rows
-            await self._append(bodies, in_doubt=True)
-            if output.rows - before > len(bodies):  # A dataset has vanished, so only the output shows what landed.
+            await self._append([body for part in parts for body in part or ()], in_doubt=True)
+            if None in parts:  # Only the output shows what landed.
                 await clock.sleep_until(self._began_at + api.settle_secs)
                 output.length = await datasets.count(api, output.dataset_id)
                 output.rows = before + output.length - length
 
-    async def _pick_again(self, cursor: _Cursor, push: Push) -> list[bytes]:
-        """Return a run's part of the push that was under way."""
-        delivery, bodies = cursor.delivery, list[bytes]()
+    async def _pick_again(self, run_id: str, push: Push) -> list[bytes] | None:
+        """Return a run's part of the push that was under way, or None if its dataset has vanished."""
+        delivery, bodies = self._core.state.deliveries[run_id], list[bytes]()
+        cursor = self._cursor(delivery)
         try:
             await clock.sleep_until(delivery.ended_at + self._api.settle_secs)
             cursor.final_count = await self._api.count(delivery.dataset_id)
@@ -111,6 +110,7 @@ class OutputWriter:
         except ApiError as error:
             if error.status != 404:
                 raise
+            return None
         return bodies
 
     # Reading
