@@ -24,20 +24,38 @@ def urls(rows):
         ('company.domain\na.test\nb.test', HOMES),
         ('name,company.web\nAnn,a.test\nBo,b.test', HOMES),
         ('rank,company.web\n1,a.test\n2,b.test', HOMES),
+        ('company.website\na.test\nb.test', HOMES),
+        ('company.name\na.test\nb.test', HOMES),
+        ('metadata.sourceURL\na.test\nb.test', HOMES),
+        (f'url.de\n{A}\n{B}', [A, B]),
+        (f'company.site\n{A}\n{B}', [A, B]),
+        (f'user.id,item.to\n1,{A}\n2,{B}', [A, B]),
+        (f'Shops, March\n\nn,og.canonical\n1,{A}\n2,{B}', [A, B]),
     ],
 )
 def test_a_dotted_header_is_no_domain(read, text, right):
     assert urls(read(text, name='list.csv')) == right
 
 
-def test_an_export_without_rows_has_no_urls(read):
+@pytest.mark.parametrize('text', ['id,og.canonical', 'Export\nid,og.canonical', 'rank,company.domain'])
+def test_an_export_without_rows_has_no_urls(read, text):
     with pytest.raises(JobError, match='has no URLs'):
-        read('id,og.canonical\n', name='list.csv')
+        read(text, name='list.csv')
 
 
-@pytest.mark.parametrize('domain', ['acme.com', 'acme.de', 'www.acme.berlin', 'acme.berlin/shop'])
+@pytest.mark.parametrize('domain', ['link.com', 'acme.de', 'acme.shop', 'www.acme.berlin', 'acme.berlin/shop'])
 def test_a_usual_domain_is_no_header(read, domain):
     assert urls(read(f'{domain}\n{B}', name='list.csv')) == [f'https://{domain}', B]
+
+
+@pytest.mark.parametrize('text', ['a.link\nb.link', 'a.berlin\nb.test', 'a.de,none\nb.test,5\nc.test,7'])
+def test_a_first_domain_with_too_few_signs_of_a_name_is_read(read, text):
+    assert urls(read(text, name='list.csv')) == [f'https://{line.partition(",")[0]}' for line in text.split()]
+
+
+@pytest.mark.parametrize('word', ['10.0.0.1', 'report.pdf', 'metadata.source', 'og.url'])
+def test_an_ip_address_a_file_and_a_field_are_no_domains(read, word):
+    assert read(f'url\n{A}\n{word}')[1].text == word
 
 
 def test_a_text_list_reports_the_dotted_word_that_it_took_for_a_header(read):
@@ -59,6 +77,8 @@ def test_full_urls_beat_dotted_words_in_records():
     [
         f'Domain,Link\na.test,\nb.test,{B}',
         f'Company domain,Site logo\na.test,{A}\nb.test,{B}',
+        f'Website address,Logo\na.test,{A}\nb.test,{B}',
+        f'Domain (root),Logo\na.test,{A}\nb.test,{B}',
         f'owner,profile\na.test,{A}\nb.test,none\nc.test,none',
         f'a.test,\nb.test,{B}\nc.test,x\nd.test,{B}',
     ],
@@ -79,3 +99,17 @@ def test_an_array_of_dotted_words_counts_only_without_another(read, order):
     assert urls(read(json.dumps({'top': ['a.test', 'b.test'] * 600}))) == HOMES * 600
     with pytest.raises(JobError, match='several lists'):
         read(json.dumps(dict(order([('domains', ['a.test']), ('logos', [A])]))))
+
+
+@pytest.mark.parametrize('order', [list, reversed])
+def test_the_start_urls_of_an_actor_input_beat_its_domains(read, order):
+    assert urls(read(json.dumps(dict(order([('domains', ['b.test']), ('startUrls', [{'url': A}])]))))) == [A]
+
+
+def test_a_long_array_of_dotted_words_is_a_question(read):
+    with pytest.raises(JobError, match=r'several lists.*Set urlColumn'):
+        read(json.dumps({'users': ['jo.bloggs'] * 1001, 'pages': [A]}))
+
+
+def test_a_record_with_a_domain_is_not_taken_for_its_tags(read):
+    assert urls(read(json.dumps({'url': 'a.test', 'tags': ['vue.dev']}))) == HOMES[:1]

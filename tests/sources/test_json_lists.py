@@ -18,6 +18,7 @@ A, B = 'https://a.test/x', 'https://b.test/é'
         f'\ufeff// Mine\r\n["{A}",\r\n"{B}"]',
         f'// Mine\n{{"url": "{A}"}}\n\n{{"url": "{B}"}}',
         json.dumps({'startUrls': [A, B], 'allowedDomains': ['a.test']}),
+        json.dumps({'pseudoUrls': [A], 'excludes': [A], 'startUrls': [A, B]}),
         json.dumps({'domains': ['a.test/x', 'b.test/é']}),
         f'{json.dumps(A)}\n{json.dumps(B)}\n',
     ],
@@ -89,3 +90,13 @@ def test_dataset_rows():
     ]
     with pytest.raises(JobError, match='shop has URLs in several columns'):
         RecordReader([{'link': A, 'image': B}], source='shop', url_column=None)
+
+
+def test_brackets_in_a_text_are_no_nesting(read):
+    record = {'url': A, 'note': '"[' * 200}
+    assert read(f'{json.dumps(record)}\n' * 2) == [{'url': A, 'userData': {'note': record['note']}}] * 2
+
+
+def test_a_whole_number_has_a_limit_of_digits(read):
+    fits, too_long = read(''.join(f'{{"url": "{A}", "n": {"9" * digits}}}\n' for digits in (4300, 4301)))
+    assert (fits['url'], too_long.line) == (A, 2)

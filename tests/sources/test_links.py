@@ -135,3 +135,18 @@ def test_redirects_end(server):
     with pytest.raises(JobError, match='answered 302'):
         fetch(server.url)
     assert len(server.seen) == 11
+
+
+def test_joined_gzip_files_are_all_read_unless_they_are_a_content_encoding(server):
+    joined = gzip.compress(f'{A}\n'.encode()) + gzip.compress(f'{B}\n'.encode())
+    length = {'Content-Length': str(len(joined))}
+    server.answers = [(200, length, joined), (200, length | {'Content-Encoding': 'gzip'}, joined)]
+    assert fetch(server.url) == REQUESTS
+    assert fetch(server.url) == REQUESTS[:1]
+
+
+def test_a_sheet_with_an_ambiguous_comma_is_asked_about(server, monkeypatch):
+    monkeypatch.setattr(download, 'SHEETS_HOST', '127.0.0.1')
+    server.answers = [(200, {}, f'{A},Ann\n{B},Bo\n'.encode())]
+    with pytest.raises(JobError, match='may start a column'):
+        fetch(f'{server.url}/spreadsheets/d/K/edit')

@@ -126,3 +126,33 @@ def test_a_robots_txt_stands_for_the_sitemaps_that_it_names(server):
 
 def test_a_title_does_not_make_a_robots_txt(read):
     assert read(f'Sitemap: shoes\n{A}\n', name='robots.txt') == [{'url': A}]
+
+
+def test_a_relative_link_in_a_feed_needs_a_base_and_is_no_domain(read):
+    feed = '<feed><entry xml:base="https://a.test/"><link href="x"/></entry><entry><link href="p.aspx"/></entry></feed>'
+    item, skipped = read(feed)
+    assert (item, skipped.text) == ({'url': A}, 'p.aspx')
+
+
+def test_an_empty_link_gives_way_to_a_permanent_one(read):
+    assert read(f'<rss><channel><item><link/><guid>{A}</guid></item></channel></rss>') == [{'url': A}]
+
+
+def test_a_feed_states_its_own_encoding(read):
+    feed = f'<?xml version="1.0" encoding="EUC-KR"?><rss><channel><item><link>{A}가</link></item></channel></rss>'
+    assert read(feed.encode('euc-kr')) == [{'url': f'{A}가'}]
+
+
+def test_a_named_sitemap_may_be_a_text_list(read, server):
+    server.answers = [(200, {}, f'{A}\n{B}\n'.encode())]
+    assert read(f'Sitemap: {server.url}/urls.txt\n') == [{'url': A}, {'url': B}]
+
+
+def test_the_addresses_of_an_index_are_limited(read, server, monkeypatch):
+    monkeypatch.setattr(lists, 'SITEMAP_LINKS_CHARS_MAX', 10)
+    with pytest.raises(JobError, match='too many sitemaps'):
+        read(index(server.url))
+
+
+def test_a_misnamed_entry_of_a_sitemap_is_not_lost(read):
+    assert read(sitemap('urlset', f'<url><loc>{A}</loc></url><URL><loc>{B}</loc></URL>')) == [{'url': A}, {'url': B}]

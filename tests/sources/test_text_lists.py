@@ -144,6 +144,7 @@ def test_columns_with_one_name_or_none_are_all_kept(read):
         pytest.param(f'Places, March\n{A}/@1,2\n{B}/@3,4', 'may start a column', id='title or header'),
         pytest.param(f'url,name\n{A}' + ',' * 30_000, 'line 2: more than 20,000 columns', id='wide'),
         pytest.param(gzip.compress(f'{A}\n{B}'.encode())[:-9], 'damaged or cut short', id='broken gzip'),
+        pytest.param('%PDF-1.7', 'is a PDF', id='document'),
         pytest.param(f'<!DOCTYPE html>\n{A}\n', 'web page', id='page'),
         pytest.param(f'{A}\n'.encode('utf-16le'), 'utf-16le.*Set encoding', id='UTF-16'),
         pytest.param(
@@ -231,7 +232,14 @@ def test_encoding_applies_unless_there_is_a_byte_order_mark(read):
 
 @pytest.mark.parametrize(
     ('encoding', 'name'),
-    [('cp949', '가게'), ('cp850', 'Zoë'), ('iso-2022-kr', '가게'), ('utf-8-sig', 'Zoë'), ('utf_32', 'Zoë')],
+    [
+        ('cp949', '가게'),
+        ('shift_jis', '店'),
+        ('cp850', 'Zoë'),
+        ('iso-2022-kr', '가게'),
+        ('utf-8-sig', 'Zoë'),
+        ('utf_32', 'Zoë'),
+    ],
 )
 def test_encoding_takes_the_names_of_python(read, encoding, name):
     content = f'url,name\n{A},{name}\n'.encode(encoding)
@@ -285,17 +293,44 @@ def test_a_header_with_a_number_sign_shows_that_a_csv_file_has_columns(read):
 @pytest.mark.parametrize('note', ['200', '[200] [Shoes, red]', '2026-01-05 10:00'])
 def test_a_space_in_every_line_is_asked_about_and_both_answers_work(read, note):
     text = f'{A} {note}\n# checked\n{B} {note}\n'
-    with pytest.raises(JobError, match='the space in each line may start a column'):
-        read(f'Checked pages\n{text}')
+    for top, name in [('Checked pages', 'list'), ('Links', 'list'), ('URL Status', 'list.csv')]:
+        with pytest.raises(JobError, match='the space in each line may start a column'):
+            read(f'{top}\n{text}', name=name)
     assert read(text, url_column='1') == [{'url': url, 'userData': {'column2': note}} for url in (A, B)]
     assert read(f'url note\n{text}', url_column='url')[0] == {'url': A, 'userData': {'note': note}}
     assert read(f'url\n{text}')[0] == {'url': f'{A} {note}'.replace(' ', '%20')}
 
 
-def test_text_after_a_host_needs_no_question(read):
-    assert read('https://a.test [200]\n') == [{'url': 'https://a.test', 'userData': {'column2': '[200]'}}]
+@pytest.mark.parametrize(('url', 'note'), [('https://a.test', '[200]'), (A, f'-> {B}')])
+def test_a_line_that_cannot_be_one_url_needs_no_question(read, url, note):
+    assert read(f'{url} {note}\n') == [{'url': url, 'userData': {'column2': note}}]
 
 
 @pytest.mark.parametrize('text', [f'{A} 1.pdf\n{B}', f'"{A} 1.pdf"\n', f'File\n{A} 1.pdf\n', f'{A} 1.pdf\t2\n'])
 def test_any_other_space_belongs_to_the_url(read, text):
     assert read(text, name='list.csv')[0]['url'] == f'{A}%201.pdf'
+
+
+@pytest.mark.parametrize('text', ['shop,url\n# Best.test,a.test\n', 'rank, url\n# 1, a.test\n', '# 1,a.test\n'])
+def test_a_row_with_a_domain_may_begin_with_a_number_sign(read, text):
+    assert [row['url'] for row in read(text)] == ['https://a.test']
+
+
+def test_a_header_with_a_usual_name_is_no_comment(read):
+    assert read(f'# rank, Link\n1, {A}\n') == [{'url': A, 'userData': {'# rank': '1'}}]
+
+
+def test_only_the_first_rows_choose_the_column(read):
+    with pytest.raises(JobError, match='none in its first 1,000 rows'):
+        read('name,target\n' + 'Ann,\n' * 1000 + f'Bo,{A}\n')
+
+
+def test_a_long_first_line_after_a_byte_order_mark_is_not_cut(read):
+    with pytest.raises(JobError, match='line 1: the line is longer'):
+        read(f'\ufeff{A}' + 'y' * limits.ROW_CHARS_MAX)
+
+
+def test_the_size_limit_holds_for_what_is_unpacked(read, monkeypatch):
+    monkeypatch.setattr(limits, 'LIST_BYTES_MAX', 1000)
+    with pytest.raises(JobError, match='larger than'):
+        read(gzip.compress(f'{A}\n'.encode() * 100))

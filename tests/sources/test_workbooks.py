@@ -6,6 +6,7 @@ import openpyxl
 import pytest
 
 from spawn_workers.errors import JobError
+from spawn_workers.sources import limits
 
 A, B = 'https://a.test/x', 'https://b.test/y'
 
@@ -115,6 +116,7 @@ def test_a_repeated_text_counts_each_time(read, rows, cells):
         (lambda: by_hand('<row/>' * 4_000_000), 'too large'),
         (lambda: by_hand(f'<row>{"x" * 3_000_000}</row>'), 'damaged'),
         (lambda: by_hand('<a><b/>' * 50_000 + '</a>' * 50_000), 'damaged'),
+        (lambda: zipped({'xl/workbook.xml': '<!DOCTYPE w [<!ENTITY e "x">]><workbook/>'}), 'damaged'),
         (lambda: by_hand('<row><c t="s"><v>9</v></c></row>'), 'damaged'),
     ],
 )
@@ -143,3 +145,31 @@ def test_any_other_doubt_between_sheets_is_a_question(read, one, two):
     with pytest.raises(JobError, match=r'several sheets, "One", "Two"\. Set urlColumn'):
         read(content)
     assert read(content, url_column='1') == [{'url': A}, {'url': B}]
+
+
+@pytest.mark.parametrize('other', [[['Domain'], ['b.test']], [['user', 'team'], ['jo.bloggs', 'sales.north']]])
+def test_a_sheet_of_urls_beats_one_of_dotted_words(read, other):
+    assert read(saved(workbook(Pages=[['Link'], [A]], Other=other))) == [{'url': A}]
+
+
+@pytest.mark.parametrize('words', [['jo.bloggs'], ['jo.bloggs', 'al.smith']])
+def test_another_sheet_gives_its_full_urls_and_not_its_dotted_words(read, words):
+    content = saved(workbook(Pages=[['url'], [A]], Users=[['user'], [B], *([word] for word in words)]))
+    first, second, *skipped = read(content)
+    assert ([first, second], [row.text for row in skipped]) == ([{'url': A}, {'url': B}], words)
+
+
+def test_hidden_rows_are_read_and_a_link_covers_its_range(read):
+    book = workbook(S=[['url'], ['Open'], ['Too'], ['Not']])
+    book['S']['A2'].hyperlink = A
+    book['S']['A2'].hyperlink.ref = 'A2:A3'
+    book['S'].row_dimensions[2].hidden = True
+    *requests, skipped = read(saved(book))
+    assert (requests, skipped.text) == ([{'url': A}] * 2, 'Not')
+
+
+@pytest.mark.parametrize('limit', ['WORKBOOK_BYTES_MAX', 'WORKBOOK_UNPACKED_BYTES_MAX'])
+def test_a_workbook_over_a_size_limit_is_refused(read, monkeypatch, limit):
+    monkeypatch.setattr(limits, limit, 1000)
+    with pytest.raises(JobError, match='too large for a workbook'):
+        read(saved(workbook(S=[[A]])))

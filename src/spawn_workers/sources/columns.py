@@ -15,7 +15,8 @@ PLAIN_HINT = 'If the items are other text, such as search terms or ids, set plai
 
 _URL_NAME = re.compile(r'(?:url|uri|link|href|site|page|domain)s?$', re.IGNORECASE)
 _SITE_NAME = re.compile(
-    r'(?:site|domain|host|homepage)s?[ _-]?(?:name|url)?$|^(?:web ?)?(?:web|www|url|uri|link|href|page)s?$',
+    r'(?:site|domain|host|homepage|\bweb)s?[\W_]*(?:name|url|address|\(.*\)|\d*)$'
+    r'|^(?:web ?|start)?(?:www|url|uri|link|href|page)s?$',
     re.IGNORECASE,
 )
 _ITEM_NAME = re.compile(
@@ -24,7 +25,7 @@ _ITEM_NAME = re.compile(
 
 
 class NoItemsError(JobError):
-    """The items are not here, though another sheet or array of the same source may have them."""
+    """The items are not here, though another sheet of the same workbook may have them."""
 
 
 class Column:
@@ -41,27 +42,28 @@ class Column:
         """3 for a column of addresses, 2 for a stray link among notes, 1 for a mistyped link, and otherwise 0."""
 
     def beats(self, other: 'Column') -> bool:
-        """Whether these are full URLs that leave no doubt that the other column's dotted words are not the list."""
-        return self.addresses >= other.addresses and (names_site(self.name) or not names_site(other.name))
+        """Tell whether these are full URLs that are surely the list, rather than the other column's dotted words."""
+        is_as_full = other.is_dotted and not self.is_dotted and self.addresses >= other.addresses
+        return is_as_full and (names_site(self.name) or not names_site(other.name))
 
 
 def is_wanted(name: Any, url_column: str | None) -> bool:
-    """Whether this is the column that was asked for, which by default is `url`."""
+    """Tell whether this is the column that was asked for, which by default is `url`."""
     return isinstance(name, str) and trim(name).casefold() == trim(url_column or 'url').casefold()
 
 
 def names_site(name: str) -> bool:
-    """Whether a name says that its column holds the sites: `Company domain` and `Link` do, `Logo link` does not."""
+    """Tell whether a header names a site. `Company domain` and `Link` do, and `Logo link` does not."""
     return bool(_SITE_NAME.search(trim(name)))
 
 
 def is_item_name(name: str) -> bool:
-    """Whether this is a usual name for a column of plain items."""
+    """Tell whether this is a usual name for a column of plain items."""
     return bool(_ITEM_NAME.fullmatch(trim(name)))
 
 
 def suggests_urls(name: Any) -> bool:
-    """Whether a column's name ends like that of a column of URLs."""
+    """Tell whether a column's name ends like that of a column of URLs."""
     return isinstance(name, str) and '/' not in name and bool(_URL_NAME.search(trim(name)))
 
 
@@ -82,7 +84,9 @@ def choose_column(columns: Mapping[str, Sequence[Any]], source: str, options: Op
         names = [counted[index].name for index in url_columns(counted)]
     if len(names) > 1:
         problem = 'several columns' if options.plain else 'URLs in several columns'
-        raise JobError(f'{source} has {problem}: {quoted(names)}. Set urlColumn to the one to use.')
+        may_be_words = not options.plain and not any(each.full or names_site(each.name) for each in counted)
+        error = NoItemsError if may_be_words else JobError
+        raise error(f'{source} has {problem}: {quoted(names)}. Set urlColumn to the one to use.')
     if names:
         return names[0]
     if options.plain:
@@ -99,10 +103,7 @@ def url_columns(columns: Sequence[Column]) -> list[int]:
     rivals = [at for at, column in enumerate(columns) if column.rank == best > 0]
     if all(columns[at].is_dotted and not names_site(columns[at].name) for at in rivals):
         rivals = [at for at, column in enumerate(columns) if column.rank == best > 0 or column.full]
-    full = [at for at in rivals if not columns[at].is_dotted]
-    if len(full) == 1 and all(columns[full[0]].beats(columns[at]) for at in rivals if at != full[0]):
-        return full
-    return rivals
+    return [at for at in rivals if all(columns[at].beats(columns[other]) for other in rivals if other != at)] or rivals
 
 
 def quoted(names: Iterable[str]) -> str:

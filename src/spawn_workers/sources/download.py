@@ -3,18 +3,17 @@
 import asyncio
 import re
 from base64 import b64encode
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from http.cookiejar import CookieJar
-from urllib.parse import parse_qsl, unquote, urlencode, urljoin, urlsplit
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 import impit
 
 from ..errors import JobError
 from .limits import REDIRECTS_MAX, SILENCE_SECS_MAX, check_bytes
 from .rows import excerpt
-from .streams import Read
-from .urls import full_url, why_not_url
+from .urls import full_url, join, why_not_url
 
 SHEETS_HOST = 'docs.google.com'
 
@@ -49,7 +48,7 @@ class Link:
         self.url = parts._replace(netloc=host).geturl()
 
     @contextmanager
-    def open(self, headers: Mapping[str, str]) -> Iterator[Read]:
+    def open(self, headers: Mapping[str, str]) -> Iterator[Callable[[], bytes]]:
         """Stream the body. A failure becomes a `JobError`, without the client's own words, which quote the link."""
         chunks = self._chunks({**self._login, **headers})
         try:
@@ -87,11 +86,3 @@ class Link:
 
     def _failure(self, cause: str) -> JobError:
         return JobError(f'{self.name} cannot be downloaded: {cause}.')
-
-
-def join(base: str, address: str) -> str:
-    """Resolve an address that may be relative. A malformed one is returned as it is."""
-    try:
-        return urljoin(base, address)
-    except ValueError:
-        return address

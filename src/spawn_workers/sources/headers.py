@@ -9,7 +9,7 @@ from ..errors import JobError
 from .columns import Column, is_item_name, is_wanted, suggests_urls, url_columns
 from .options import Options
 from .rows import excerpt
-from .urls import as_url, full_url, has_scheme, resembles_url
+from .urls import as_url, bare_url, full_url, has_scheme, resembles_url
 
 Cells = Sequence[Any]
 """Trimmed values. An empty cell is an empty string."""
@@ -18,8 +18,9 @@ Sample = Sequence[tuple[int, Cells]]
 """The first rows that are not empty, with their lines."""
 
 _TITLE_ROWS_MAX = 10
-_DOTTED_NAME = re.compile(r'[\w.-]+\.[\w-]*(?:url|uri|href|domain|hostname|homepage|source|address)s?', re.IGNORECASE)
-_PLAIN_DOMAIN = re.compile(r'^www\.|[/:]|\.(?:com|org|net|edu|gov|test|example|info|shop|app|dev|\w\w)$', re.IGNORECASE)
+_DOTTED_WORD = re.compile(r'(?!www\.)[\w.-]+\.(?!(?:com|org|net|edu|gov|test|example)$)([\w-]+)', re.IGNORECASE)
+_COMMON_ENDING = re.compile(r'\w\w|app|biz|dev|info|online|shop|site|store|xyz', re.IGNORECASE)
+_FIELD_NAME = re.compile(r'^(?:url|link|page)s?\.|name$', re.IGNORECASE)
 _LABEL = re.compile(r'[^\W\d]+(?:[ -][^\W\d]+)?')
 
 
@@ -45,20 +46,19 @@ def _header_above_urls(sample: Sample) -> tuple[int, Cells]:
     names = [next((cell for cell in cells if suggests_urls(cell) and not as_url(cell)), '') for cells in columns]
     counted = list(map(Column, names, columns))
     indexes = url_columns(counted)
-    top = next((at for at, cells in enumerate(rows) if filled(cells) > 1), 0)
-    has_names = any(map(_is_named, by_column(rows[top:], len(columns))))
 
     def url_cells(cells: Cells) -> list[Any]:
         return [cells[index] for index in indexes if index < len(cells) and cells[index] != '']
 
     def is_heading(cell: Any, at: int) -> bool:
-        """Whether the cell is no URL. A dotted word is a name by its ending, or where it stands out from its column."""
-        if not resembles_url(cell) or _DOTTED_NAME.fullmatch(cell):
-            return True
-        if has_scheme(cell) or _PLAIN_DOMAIN.search(cell):
-            return False
+        """Tell a name from a URL. A dotted word needs one sign of being a name, or two if it ends like a domain."""
+        if at >= _TITLE_ROWS_MAX or not bare_url(cell) or not (word := _DOTTED_WORD.fullmatch(cell)):
+            return not resembles_url(cell)
         is_alone = any(counted[index].full >= counted[index].dotted == 1 for index in indexes)
-        return is_alone or (has_names and at == top)
+        is_like_name = suggests_urls(cell) or bool(_FIELD_NAME.search(cell))
+        signs = is_alone + is_like_name + _has_names(rows[at:], indexes)
+        is_shared = sum(str(each).endswith(f'.{word[1]}') for index in indexes for each in columns[index]) > 1
+        return signs > (is_shared or bool(_COMMON_ENDING.fullmatch(word[1])))
 
     def likelihood(at: int, count: int) -> tuple[bool, int, int, int]:
         cells, empty_rows_above = rows[at], sample[at][0] - at
@@ -67,19 +67,23 @@ def _header_above_urls(sample: Sample) -> tuple[int, Cells]:
 
     count = next((at for at, row in enumerate(rows) if not all(is_heading(cell, at) for cell in url_cells(row))), None)
     if not count:
-        return (top + 1, rows[top]) if count is None and has_names else (0, [])
+        top = next((at for at, cells in enumerate(rows) if filled(cells) > 1), 0)  # A table without URLs has names too.
+        return (top + 1, rows[top]) if count is None and _has_names(rows[top:], indexes) else (0, [])
     at = max(range(count), key=lambda at: likelihood(at, count))
     if filled(rows[at]) == 1 < filled(rows[count]):  # Only titles.
         return count, []
     return (at + 1, rows[at]) if url_cells(rows[at]) else (at, [])
 
 
-def _is_named(cells: Cells) -> bool:
-    """Whether a column begins with a usual name, or with a word above nothing but numbers or URLs."""
-    if not cells or str(cells[0]).isdecimal() or has_scheme(cells[0]):
-        return False
-    is_above_data = len(cells) > 1 and all(str(cell).isdecimal() or has_scheme(cell) for cell in cells[1:])
-    return is_above_data or is_item_name(str(cells[0])) or (suggests_urls(cells[0]) and not as_url(cells[0]))
+def _has_names(rows: Sequence[Cells], url_indexes: Sequence[int]) -> bool:
+    """Tell whether another cell of the first row is a usual name, or a word above nothing but numbers or URLs."""
+    for index, cells in enumerate(by_column(rows, len(rows[0]))[: len(rows[0])]):
+        name = str(rows[0][index])
+        is_data = [str(cell).isdecimal() or has_scheme(cell) for cell in cells]
+        is_usual = is_item_name(name) or (suggests_urls(name) and not as_url(name))
+        if name and index not in url_indexes and (is_usual or (not is_data[0] and set(is_data[1:]) == {True})):
+            return True
+    return False
 
 
 def _plain_header(rows: Sequence[Cells], name: str | None, source: str, options: Options) -> tuple[int, Cells]:

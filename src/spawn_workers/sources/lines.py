@@ -4,64 +4,56 @@ import codecs
 import io
 import re
 from collections.abc import Iterable, Iterator
+from typing import IO
 
 import webencodings
 
 from ..errors import JobError
-from .limits import CHUNK_BYTES, EMPTY_LINES_MAX, ROW_CHARS_MAX
+from .limits import EMPTY_LINES_MAX, ROW_CHARS_MAX
 from .urls import trim
 
 COMMENT_SIGNS = ('//', '#')
 ENCODING_FIX = 'Set encoding to the one it was saved in, or save it as "CSV UTF-8" or xlsx.'
 
-_CODE_FENCE = re.compile(r'```\w*\s*')  # It comes along with a list that is copied from a chat.
+_CODE_FENCE = re.compile(r'\ufeff?```\w*\s*')  # It comes along with a list that is copied from a chat.
 
 
-def find_encoding(name: str | None, head: bytes) -> webencodings.Encoding:
-    """Return the encoding of the byte-order mark, or else the one that browsers or Python know by this name."""
+def decode_start(head: bytes, name: str | None) -> tuple[str, str]:
+    """Return the first text and its codec: that of the byte-order mark, or what browsers or Python call `name`."""
     name = name or 'utf-8'
     try:
-        web = webencodings.lookup(name) or webencodings.lookup(codecs.lookup(name).name)
-        if not web or web.name == 'replacement':  # That stands for the encodings that browsers refuse.
+        encoding = webencodings.lookup(name) or webencodings.lookup(codecs.lookup(name).name)
+        if not encoding or encoding.name == 'replacement':  # That stands for the encodings that browsers refuse.
             ''.encode(name)  # Python has codecs such as base64 too.
-            web = webencodings.Encoding(name, codecs.lookup(name))
-        is_utf32 = web.codec_info.name.startswith('utf-32')  # Its mark begins like that of UTF-16.
-        return web if is_utf32 else webencodings.decode(head, web)[1]
+            encoding = webencodings.Encoding(name, codecs.lookup(name))
+        if not encoding.codec_info.name.startswith('utf-32'):  # Its mark begins like that of UTF-16.
+            encoding = webencodings.decode(head, encoding)[1]
+        codec = encoding.codec_info.name
+        return head.decode(codec, 'replace').removeprefix('\ufeff'), codec
     except (LookupError, ValueError):
         raise JobError(
             f'encoding "{name}" is not known. Give a name such as windows-1252, cp949 or utf-16le.'
         ) from None
 
 
-def read_pieces(stream: io.BufferedIOBase, source: str, encoding: webencodings.Encoding) -> Iterator[str]:
+def read_pieces(stream: IO[bytes], source: str, codec: str) -> Iterator[str]:
     """Yield the lines. One that is over the limit, as a whole JSON document may be, comes in several pieces."""
-    newlines = io.IncrementalNewlineDecoder(encoding.codec_info.incrementaldecoder(), translate=True)
-    number = 1
-    empty_lines = 0
-    rest = ''
-    while True:
-        chunk = stream.read(CHUNK_BYTES)
-        try:
-            text = newlines.decode(chunk, final=not chunk)
-        except UnicodeError as error:
-            if isinstance(error, UnicodeDecodeError):
-                number += error.object[: error.start].decode(error.encoding, errors='replace').count('\n')
-            raise JobError(
-                f'{source}, line {number}: the text is not {encoding.name.upper()}. {ENCODING_FIX} '
-                'Excel on Windows saves Western European text as windows-1252.'
-            ) from None
-        *lines, rest = (rest + text).removeprefix('\ufeff').split('\n')
-        number += len(lines)
-        empty_lines = empty_lines + len(lines) if text.isspace() else 0
-        if empty_lines > EMPTY_LINES_MAX:
-            raise JobError(f'{source} has more than {EMPTY_LINES_MAX:,} empty lines in a row. Remove them.')
-        for line in lines:
-            yield '\n' if _CODE_FENCE.fullmatch(line) else f'{line}\n'
-        if rest and (not chunk or len(rest) > ROW_CHARS_MAX):
-            yield '\n' if _CODE_FENCE.fullmatch(rest) else rest
-            rest = ''
-        if not chunk:
-            return
+    text = io.TextIOWrapper(stream, codec)
+    number, empty_lines = 1, 0
+    try:
+        while piece := text.readline(ROW_CHARS_MAX + 2):  # It is still over the limit without a byte-order mark.
+            empty_lines = empty_lines + 1 if piece.isspace() else 0
+            if empty_lines > EMPTY_LINES_MAX:
+                raise JobError(f'{source} has more than {EMPTY_LINES_MAX:,} empty lines in a row. Remove them.')
+            yield '\n' if _CODE_FENCE.fullmatch(piece) else piece.removeprefix('\ufeff')
+            number += piece.endswith('\n')
+    except UnicodeError as error:
+        if isinstance(error, UnicodeDecodeError):
+            number += error.object[: error.start].decode(codec, 'replace').count('\n')
+        raise JobError(
+            f'{source}, line {number}: the text is not {codec.upper()}. {ENCODING_FIX} '
+            'Excel on Windows saves Western European text as windows-1252.'
+        ) from None
 
 
 def content_lines(lines: Iterable[str]) -> list[str]:

@@ -8,21 +8,23 @@ from typing import Any, Unpack
 
 from ..errors import JobError
 from .columns import PLAIN_HINT
-from .download import Link, join
+from .download import Link
 from .formats import read_stream
 from .limits import CHUNK_BYTES, SITEMAP_INDEX_LEVELS_MAX, SITEMAP_LINKS_CHARS_MAX, SITEMAPS_MAX, check_size
 from .options import Options, ReadSettings
 from .records import LINK_KEY, read_values
 from .rows import Item, Row, item_fields
 from .sitemaps import SitemapLink
+from .urls import join
 
 _INLINE = 'inputUrls'
+_Rows = Iterator[Row | SitemapLink]
 
 
 def read_path(path: Path, **settings: Unpack[ReadSettings]) -> Iterator[Row]:
     """Read a file, in any format."""
     source, options = path.name or str(path), Options(**settings)
-    return _require_item(_Sitemaps(options).follow(_read_file(path, source, options), source), source, options)
+    return _require_item(_with_sitemaps(_read_file(path, source, options), source, options, set()), source, options)
 
 
 def read_link(url: str, *, headers: Mapping[str, str] | None = None, **settings: Unpack[ReadSettings]) -> Iterator[Row]:
@@ -36,7 +38,7 @@ def read_inline(entries: Sequence[Any], **settings: Unpack[ReadSettings]) -> Ite
     return _require_item(_read_entries(entries, options), _INLINE, options)
 
 
-def _read_file(path: Path, source: str, options: Options) -> Iterator[Row | SitemapLink]:
+def _read_file(path: Path, source: str, options: Options) -> _Rows:
     check_size(path)
     try:
         with path.open('rb') as file:
@@ -45,7 +47,7 @@ def _read_file(path: Path, source: str, options: Options) -> Iterator[Row | Site
         raise JobError(f'{path} cannot be read: {error.strerror}. Give the path of a file with the list.') from None
 
 
-def _download(link: Link, headers: Mapping[str, str], options: Options) -> Iterator[Row | SitemapLink]:
+def _download(link: Link, headers: Mapping[str, str], options: Options) -> _Rows:
     with link.open(headers) as read:
         for row in read_stream(read, link.name, link.file_name, options):
             yield SitemapLink(join(link.url, row.url)) if isinstance(row, SitemapLink) else row
@@ -53,41 +55,31 @@ def _download(link: Link, headers: Mapping[str, str], options: Options) -> Itera
 
 def _read_link(url: str, headers: Mapping[str, str], options: Options) -> Iterator[Row]:
     link = Link(url)
-    rows = _Sitemaps(options, url).follow(_download(link, headers, options), link.name)
+    rows = _with_sitemaps(_download(link, headers, options), link.name, options, {hash(url)})
     yield from _require_item(rows, link.name, options)
 
 
-class _Sitemaps:
-    """Reads the sitemaps that a list leads to, each one once."""
-
-    def __init__(self, options: Options, *seen: str) -> None:
-        self._options = replace(options, url_column=None)
-        self._seen = set(seen)
-        self._links_chars = 0
-
-    def follow(self, rows: Iterable[Row | SitemapLink], source: str, level: int = 1) -> Iterator[Row]:
-        """Pass a list's rows on. An index is read to its end first, so that one download is open at a time."""
-        urls = []
-        for row in rows:
-            if not isinstance(row, SitemapLink):
-                yield row
-            elif row.url not in self._seen:
-                urls.append(row.url)
-                self._seen.add(row.url)
-                self._links_chars += len(row.url)
-                if len(self._seen) > SITEMAPS_MAX or self._links_chars > SITEMAP_LINKS_CHARS_MAX:
-                    raise JobError(f'{source} leads to too many sitemaps. Split them into several jobs.')
-        if urls and level > SITEMAP_INDEX_LEVELS_MAX:
-            raise JobError(f'{source} makes more than {SITEMAP_INDEX_LEVELS_MAX} levels of sitemap indexes.')
-        for url in urls:
-            self._options.notice(f'{source} names sitemaps: reading each of them.', topic='index')
-            try:
-                link = Link(url)
-                yield from self.follow(_download(link, {}, self._options), link.name, level + 1)
-            except JobError as error:
-                if level > 1:
-                    raise
-                raise JobError(f'{error} The index {source} leads to it: to go without it, list the others.') from None
+def _with_sitemaps(rows: _Rows, source: str, options: Options, seen: set[int], level: int = 1) -> Iterator[Row]:
+    """Pass a list's rows on, and then those of the sitemaps that it names. `seen` has the hashes of their links."""
+    urls, chars = [], 0
+    for row in rows:
+        if not isinstance(row, SitemapLink):
+            yield row
+        elif hash(row.url) not in seen:
+            urls.append(row.url)
+            seen.add(hash(row.url))
+            if len(seen) > SITEMAPS_MAX or (chars := chars + len(row.url)) > SITEMAP_LINKS_CHARS_MAX:
+                raise JobError(f'{source} leads to too many sitemaps. Split them into several jobs.')
+    if urls and level > SITEMAP_INDEX_LEVELS_MAX:
+        raise JobError(f'{source} makes more than {SITEMAP_INDEX_LEVELS_MAX} levels of sitemap indexes.')
+    try:
+        for link in map(Link, urls):
+            options.notice(f'{source} names sitemaps: reading each of them.', topic='index')
+            linked = _download(link, {}, replace(options, url_column=None))
+            yield from _with_sitemaps(linked, link.name, options, seen, level + 1)
+    except JobError as error:
+        hint = f' The index {source} leads to it: to go without it, list the others.' if level == 1 else ''
+        raise JobError(f'{error}{hint}') from None
 
 
 def _read_entries(entries: Sequence[Any], options: Options) -> Iterator[Row]:

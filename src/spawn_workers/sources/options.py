@@ -4,8 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypedDict
 
-Notify = Callable[[str], None]
-
 
 class ReadSettings(TypedDict, total=False):
     """How a caller asks for a list to be read."""
@@ -16,7 +14,7 @@ class ReadSettings(TypedDict, total=False):
     """Whether the items are any text rather than URLs."""
     encoding: str | None
     """That of a text without a byte-order mark, if not UTF-8."""
-    notify: Notify | None
+    notify: Callable[[str], None] | None
     """Is told, once each, of the choices and repairs that were made."""
 
 
@@ -27,9 +25,11 @@ class Options:
     url_column: str | None = None
     plain: bool = False
     encoding: str | None = None
-    notify: Notify | None = None
+    notify: Callable[[str], None] | None = None
     is_table: bool = False
     """Whether the file says that it is a table, as a workbook or a name that ends in .csv does."""
+    takes_domains: bool = True
+    """Whether a dotted word is a domain, as it is in the list's own column."""
     _topics: set[str] = field(default_factory=set)
 
     @property

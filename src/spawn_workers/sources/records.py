@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 from .columns import choose_column, is_wanted
 from .limits import peek
-from .options import Notify, Options
+from .options import Options, ReadSettings
 from .rows import Row, SkippedRow, excerpt, make_row
 from .urls import full_url, is_blank
 
@@ -19,17 +19,9 @@ class RecordReader:
     column: str
     """The field that was taken."""
 
-    def __init__(
-        self,
-        sample: Sequence[Mapping[str, Any]],
-        *,
-        source: str,
-        url_column: str | None = None,
-        plain: bool = False,
-        notify: Notify | None = None,
-    ) -> None:
+    def __init__(self, sample: Sequence[Mapping[str, Any]], *, source: str, **settings: Unpack[ReadSettings]) -> None:
         self._source = source
-        self._options = Options(url_column, plain, notify=notify)
+        self._options = Options(**settings)
         self.column = _choose_field(sample, source, self._options)
 
     def read(self, record: Mapping[str, Any], line: int) -> Row | None:

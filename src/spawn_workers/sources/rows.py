@@ -61,7 +61,7 @@ def without_secrets(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _mended_url(value: Any, source: str, line: int, options: Options) -> str | None:
-    if not (url := full_url(value)) and (url := bare_url(value)):
+    if not (url := full_url(value)) and options.takes_domains and (url := bare_url(value)):
         options.notice(f'{source}: put https:// in front of bare domains, first on line {line}.', topic='bare')
     if url and '%20' in url and ' ' in trim(value):
         options.notice(f'{source}: wrote spaces in URLs as %20, first on line {line}.', topic='space')

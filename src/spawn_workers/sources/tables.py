@@ -1,13 +1,13 @@
-"""Reads rows of cells, from text or from a workbook."""
+"""Reads rows of cells, from text or from the sheets of a workbook."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
 from statistics import mode
 from typing import Any
 
 from ..errors import JobError
-from .columns import Column, NoItemsError, choose_column, is_wanted, suggests_urls
+from .columns import Column, NoItemsError, choose_column, is_wanted, names_site, quoted, suggests_urls
 from .headers import Cells, Sample, by_column, filled, find_header
 from .limits import COLUMNS_MAX, peek
 from .options import Options
@@ -15,6 +15,10 @@ from .rows import Row, SkippedRow, excerpt, make_row, without_secrets
 from .urls import as_url, bare_url, full_url
 
 Rows = Iterable[tuple[int, Cells]]
+Sheets = dict[str, Callable[[], Rows]]
+"""How to read each sheet from its start, by its name."""
+
+_SHEETS_FIX = 'Set urlColumn to the header above the items, or to the number of their column to read every sheet.'
 
 
 class Hyperlink(str):
@@ -28,36 +32,34 @@ class Hyperlink(str):
         return repr((str(self), self.shown))
 
 
-def _find_layout(sample: Sample, source: str, options: Options) -> tuple[int, Cells, list[str], int]:
-    """Return how many rows come before the data, the header, the columns' names and the index of the items' one."""
+def _find_layout(sample: Sample, source: str, options: Options) -> tuple[int, Cells, int, Column]:
+    """Return how many rows come before the data, the header, and the index and summary of the items' column."""
     if not sample:
         raise NoItemsError(f'{source} is empty. Put one {"item" if options.plain else "URL"} in each row.')
     start, header = find_header(sample, source, options)
     body = [cells for _, cells in sample[start:]]
-    names = _column_names(header, max(len(cells) for cells in [header, *body]))
-    return start, header, names, _item_index(names, body, source, options, has_header=bool(header))
+    names = _column_names(header, max(map(len, [header, *body])))
+    columns = dict(zip(names, by_column(body, len(names)), strict=True))
+    if options.column_number and options.column_number <= len(names) and options.url_column not in names:
+        name = names[options.column_number - 1]
+    else:  # A bare list may be given beside tables that need the setting.
+        name = choose_column(columns, source, options if header or names[1:] else replace(options, url_column=None))
+    return start, header, names.index(name), Column(name if header else '', columns[name])
 
 
-def own_column(rows: Rows, source: str, options: Options) -> Column:
-    """Return the column that a table would be read by. It has no name if the table has no header."""
-    sample, _ = peek(_filled_rows(rows, source))
-    start, header, names, index = _find_layout(sample, source, options)
-    values = by_column([cells for _, cells in sample[start:]], len(names))[index]
-    return Column(names[index] if header else '', values)
-
-
-def read_table(rows: Rows, source: str, options: Options, *, may_cut_items: bool) -> Iterator[Row]:
+def read_table(rows: Rows, source: str, options: Options, *, may_cut_items: bool = False) -> Iterator[Row]:
     """Read numbered rows. Where the separator `may_cut_items`, a row that is too wide cannot be trusted."""
     sample, rows = peek(_filled_rows(rows, source))
-    start, header, names, index = _find_layout(sample, source, options)
-    if len(names) > 1 or header:
-        column = f'the column "{excerpt(names[index])}"' if any(header[index : index + 1]) else f'column {index + 1}'
-        options.notice(f'{source}: took {column}.')
+    start, header, index, column = _find_layout(sample, source, options)
+    names = _column_names(header, len(header))
     width = len(header) or mode(len(cells) for _, cells in sample[start:])
+    if header or index or width > 1:
+        title = f'the column "{excerpt(column.name)}"' if any(header[index : index + 1]) else f'column {index + 1}'
+        options.notice(f'{source}: took {title}.')
 
-    is_dotted_header = len(header) == 1 and bare_url(names[0]) and not suggests_urls(names[0])
-    if is_dotted_header and not options.is_table and not options.url_column:
-        yield SkippedRow(source, sample[start - 1][0], names[0], 'it may be a header: if not, put https:// in front')
+    may_be_domain = width == 1 and bare_url(column.name) and (column.is_dotted or not suggests_urls(column.name))
+    if may_be_domain and not options.is_table and not options.url_column:
+        yield SkippedRow(source, sample[start - 1][0], column.name, 'it may be a header: if not, put https:// in front')
     for line, cells in islice(rows, start):
         value = cells[index] if index < len(cells) and cells is not header else ''
         if value != '' and (filled(cells) >= filled(header) if options.plain else full_url(value)):
@@ -101,10 +103,41 @@ def _column_names(header: Cells, width: int) -> list[str]:
     return list(names)
 
 
-def _item_index(names: list[str], body: list[Cells], source: str, options: Options, *, has_header: bool) -> int:
-    if options.url_column and not any(is_wanted(name, options.url_column) for name in names):
-        if (number := options.column_number) and number <= len(names):
-            return number - 1
-        if len(names) == 1 and not has_header:  # A bare list, given beside tables that need the setting.
-            options = replace(options, url_column=None)
-    return names.index(choose_column(dict(zip(names, by_column(body, len(names)), strict=True)), source, options))
+def read_sheets(sheets: Sheets, source: str, options: Options) -> Iterator[Row]:
+    titles = {name: f'{source}, sheet "{excerpt(name)}"' if len(sheets) > 1 else source for name in sheets}
+    columns: dict[str, Column] = {}
+    refusal = None
+    for name, rows in sheets.items():
+        try:
+            sample, _ = peek(_filled_rows(rows(), titles[name]))
+            *_, columns[name] = _find_layout(sample, titles[name], options)
+        except NoItemsError as error:
+            refusal = refusal or error
+    if not columns:
+        raise refusal or JobError(f'{source} has no visible sheet. Show the one that has the list.')
+    if options.plain and not options.url_column and len(columns) > 1:  # Any text could be an item.
+        raise JobError(f'{source} has text on several sheets. {_SHEETS_FIX}')
+
+    own = set(columns) if options.plain or options.column_number else _own_sheets(columns, source, options)
+    taken = [name for name, column in columns.items() if name in own or column.full or not column.dotted]
+    for name in taken:
+        yield from read_table(sheets[name](), titles[name], replace(options, takes_domains=name in own))
+    if others := [name for name in sheets if name not in taken]:
+        options.notice(f'{source}: left out the sheets that have no items: {quoted(others)}.')
+
+
+def _own_sheets(columns: Mapping[str, Column], source: str, options: Options) -> set[str]:
+    """Return the sheets on which a dotted word is a domain: the likeliest list, and those with the same header."""
+
+    def is_named(column: Column) -> bool:
+        return is_wanted(column.name, options.url_column)
+
+    best = max(columns.values(), key=lambda it: (is_named(it), it.rank, not it.is_dotted, names_site(it.name), it.full))
+    own = {name for name, each in columns.items() if each is best or (best.name and is_wanted(each.name, best.name))}
+    is_unsure = best.is_dotted and not is_named(best) and not names_site(best.name)
+    for rival in (each for name, each in columns.items() if name not in own and each.is_dotted):
+        if is_unsure or (names_site(rival.name) and not best.beats(rival)):
+            raise JobError(
+                f'{source} has URLs or what may be domains on several sheets, {quoted(columns)}. {_SHEETS_FIX}'
+            )
+    return own

@@ -1,14 +1,15 @@
 """Reads text: one item a line, or cells with a separator between them."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 
-from .cells import Lines, cut, notice_comment
+from .cells import COMMENT_NOTICE, SEPARATORS, Lines, column_question, cut, find_separator
+from .columns import is_wanted
 from .headers import Cells
 from .limits import peek
 from .options import Options
 from .rows import Row, make_row
-from .separators import SEPARATORS, find_separator, has_text_after_urls
 from .tables import read_table
 from .urls import as_url, split_urls, trim
 
@@ -32,8 +33,24 @@ def read_text(lines: Iterable[str], source: str, options: Options) -> Iterator[R
     if separator := find_separator(kept, source, options):
         return _read_cells(numbered, separator, source, options)
     content = [text for text in map(trim, kept) if text and not text.startswith('#')]
-    rows = _url_lines(numbered, source, options, has_notes=has_text_after_urls(content, source, options))
-    return read_table(rows, source, options, may_cut_items=False)
+    rows = _url_lines(numbered, source, options, has_notes=_has_notes(content, source, options))
+    return read_table(rows, source, options)
+
+
+def _has_notes(lines: Sequence[str], source: str, options: Options) -> bool:
+    """Tell whether a space starts a second column, which it may only if every URL is followed by one."""
+    above = list(takewhile(lambda line: not as_url(line.partition(' ')[0]), lines))
+    below = [line for line in lines if as_url(line.partition(' ')[0].strip('"'))]
+    if not below or not all(' ' in split_urls(line)[0] and line[0] != '"' for line in below):
+        return False
+    if any(is_wanted(line, options.url_column) for line in above):
+        return False
+    is_named = any(is_wanted(line.partition(' ')[0], options.url_column) for line in above)
+    if (is_named and options.url_column) or options.column_number or not any(map(as_url, below)):
+        return True
+    if above and not is_named and (options.is_table or options.url_column):  # A table of one column.
+        return False
+    raise column_question('space', source)
 
 
 def _without_remark(line: str) -> str:
@@ -53,7 +70,7 @@ def _url_lines(lines: Lines, source: str, options: Options, *, has_notes: bool) 
     for number, line in lines:
         text = _unquote(_without_remark(line))
         if text.startswith('#'):
-            notice_comment(source, number, options)
+            options.notice(COMMENT_NOTICE.format(source, number), topic='comment')
         elif has_notes:
             yield number, text.split(maxsplit=1)
         else:
@@ -67,6 +84,6 @@ def _url_lines(lines: Lines, source: str, options: Options, *, has_notes: bool) 
 def _read_cells(lines: Lines, separator: str, source: str, options: Options) -> Iterator[Row]:
     rows = (
         (number, [_unquote(raw[0])] if separator == _NO_SEPARATOR and len(raw) == 1 else [*map(trim, cells)])
-        for number, cells, raw in cut(lines, separator, source, options, is_trial=False)
+        for number, cells, raw in cut(lines, separator, source, options, is_strict=True)
     )
     return read_table(rows, source, options, may_cut_items=separator != '\t')

@@ -3,6 +3,7 @@
 import re
 from functools import lru_cache
 from typing import Any
+from urllib.parse import urljoin
 
 from pydantic import AnyHttpUrl
 
@@ -14,7 +15,11 @@ _URL = re.compile(
     re.IGNORECASE,
 )
 _BARE = re.compile(r'(?://)?(?:[\w-]++\.)++([^\W\d_]{2,}|xn--[\w-]+)(?::\d+)?(?:[/?#].*)?')
-_FILE_ENDING = re.compile('(?i)csv|docx?|gif|html?|jpe?g|js|json|pdf|php|png|pptx?|svg|txt|webp|xlsx?|xml|zip')
+_NAME_ENDING = re.compile(
+    r'csv|docx?|gif|html?|jpe?g|js|json|pdf|php|png|pptx?|svg|txt|webp|xlsx?|xml|zip'  # Those of files,
+    r'|.*(?:url|uri|href|hostname|homepage|source|address)s?|.*domain',  # and those of fields.
+    re.IGNORECASE,
+)
 _SCHEME = re.compile(r'[a-z]+(?::/|//)', re.IGNORECASE)
 _GAP = re.compile(r'[\s,;|"]+')
 _GAP_BEFORE_URL = re.compile(r'(?<![\s,;|"])"?[\s,;|]++"?(?=https?://)', re.IGNORECASE)
@@ -39,7 +44,7 @@ def full_url(value: Any) -> str | None:
 
 def bare_url(value: Any) -> str | None:
     """Return the value as an https URL if it is a domain, with or without a path."""
-    if isinstance(value, str) and (match := _BARE.fullmatch(trim(value))) and not _FILE_ENDING.fullmatch(match[1]):
+    if isinstance(value, str) and (match := _BARE.fullmatch(trim(value))) and not _NAME_ENDING.fullmatch(match[1]):
         return full_url(f'https://{match[0].removeprefix("//")}')
     return None
 
@@ -49,9 +54,17 @@ def as_url(value: Any) -> str | None:
     return full_url(value) or bare_url(value)
 
 
+def join(base: str, address: str) -> str:
+    """Resolve an address that may be relative. A malformed one is returned as it is."""
+    try:
+        return urljoin(base, address)
+    except ValueError:
+        return address
+
+
 @lru_cache(maxsize=256)
 def _parses(origin: str) -> bool:
-    """Whether the host and port follow the URL standard, to which crawlers hold them."""
+    """Tell whether the host and port follow the URL standard, to which crawlers hold them."""
     try:
         return AnyHttpUrl(origin).port != 0
     except ValueError:
@@ -68,12 +81,12 @@ def split_urls(line: str) -> list[str]:
 
 
 def has_scheme(value: Any) -> bool:
-    """Whether the value begins like a URL, of any kind and even misspelt."""
+    """Tell whether the value begins like a URL, of any kind and even misspelt."""
     return isinstance(value, str) and bool(_SCHEME.match(trim(value)))
 
 
 def resembles_url(value: Any) -> bool:
-    """Whether the value was meant as a URL, valid or not."""
+    """Tell whether the value was meant as a URL, valid or not."""
     return has_scheme(value) or bool(bare_url(value))
 
 

@@ -16,7 +16,6 @@ from functools import partial
 from itertools import islice
 from tempfile import TemporaryFile
 from typing import Any
-from xml.etree.ElementTree import Element, ParseError, XMLPullParser
 from zipfile import BadZipFile, ZipFile
 
 from openpyxl.styles.numbers import BUILTIN_FORMATS, is_date_format
@@ -26,23 +25,22 @@ from openpyxl.utils.escape import unescape
 
 from ..errors import JobError
 from . import limits
+from .elements import Element, name_of, read_elements
 from .headers import Cells
 from .options import Options
 from .rows import Row
 from .scratch import open_scratch
-from .sheets import Sheets, read_sheets
-from .tables import Hyperlink
+from .tables import Hyperlink, Sheets, read_sheets
 from .urls import full_url, trim
 
 _STYLES_MAX = 65_536  # This and the next are Excel's own limits.
 _FORMAT_CHARS_MAX = 255
 _HYPERLINK_FORMULA = re.compile(r'\s*HYPERLINK\(\s*"((?:[^"]|"")*+)"\s*[,;)]', re.IGNORECASE)
-_LINK_QUERY = 'SELECT url FROM links WHERE rowid = ?'
+_LINK_QUERY = 'SELECT last_row, url FROM links WHERE col = ? AND row <= ? ORDER BY row DESC LIMIT 1'
 _SCHEMA = """
     CREATE TABLE texts (id INTEGER PRIMARY KEY, text TEXT);
     CREATE TABLE targets (id TEXT PRIMARY KEY, url TEXT);
-    CREATE TABLE links (row INTEGER, last_row INTEGER, col INTEGER, url TEXT);
-    CREATE INDEX links_by_row ON links (row);
+    CREATE TABLE links (col INTEGER, row INTEGER, last_row INTEGER, url TEXT, PRIMARY KEY (col, row));
 """
 
 
@@ -63,7 +61,7 @@ def read_workbook(stream: io.BufferedIOBase, source: str, options: Options) -> I
                 yield from read_sheets(workbook.sheets, source, options)
         except (sqlite3.OperationalError, OverflowError):
             raise too_large from None
-        except (BadZipFile, ParseError, zlib.error, EOFError, LookupError, ValueError, TypeError, RuntimeError):
+        except (BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError, RuntimeError):
             raise JobError(
                 f'{source} is damaged, or is not an xlsx workbook. Save it as xlsx or "CSV UTF-8".'
             ) from None
@@ -91,25 +89,21 @@ class _Workbook:
         for element in self._elements('xl/workbook.xml', 'workbookPr', 'sheet'):
             if element.get('date1904') in {'1', 'true'}:
                 self._epoch = MAC_EPOCH
-            if element.tag == 'sheet' and element.get('state', 'visible') == 'visible':
+            if name_of(element) == 'sheet' and element.get('state', 'visible') == 'visible':
                 self.sheets[element.get('name', '')] = partial(self._rows, parts[_relation_id(element)])
 
     def _rows(self, part: str) -> Iterator[tuple[int, Cells]]:
-        has_links = self._load_links(part)
-        links: dict[int, tuple[int, int]] = {}
+        has_links = not self._plain and self._load_links(part)
         number = 0
         for row in self._elements(part, 'row'):
             number = int(row.get('r', number + 1))
-            if has_links:
-                found = self._scratch.execute('SELECT col, last_row, rowid FROM links WHERE row = ?', (number,))
-                links.update((column, (last_row, link)) for column, last_row, link in found)
             cells: list[Any] = []
             column = chars = 0
-            for cell in row.findall('c'):
+            for cell in row.iterchildren('{*}c'):
                 letters = cell.get('r', '').rstrip('0123456789')
                 column = column_index_from_string(letters) if letters else column + 1
-                last_row, link = links.get(column, (0, 0))
-                target = self._scratch.execute(_LINK_QUERY, (link,)).fetchone()[0] if number <= last_row else ''
+                link = has_links and self._scratch.execute(_LINK_QUERY, (column, number)).fetchone()
+                target = link[1] if link and number <= link[0] else ''
                 if (value := self._text_value(cell) if self._plain else self._linked_value(cell, target)) != '':
                     cells += [''] * (column - 1 - len(cells)) + [value]
                     chars += len(repr(value))  # A text is stored once, however many cells show it.
@@ -129,7 +123,7 @@ class _Workbook:
 
     def _linked_value(self, cell: Element, target: str) -> Any:
         value = self._value(cell)
-        if formula := cell.findtext('f'):
+        if formula := _child_text(cell, 'f'):
             if literal := _HYPERLINK_FORMULA.match(formula):
                 target = literal[1].replace('""', '"')
             if value == '' and cell.get('t') != 'str':  # Never calculated, so there is nothing else to show.
@@ -141,22 +135,17 @@ class _Workbook:
         return link
 
     def _value(self, cell: Element) -> Any:
-        kind, raw = cell.get('t', 'n'), cell.findtext('v')
-        if (inline := cell.find('is')) is not None:
-            return _text(inline)
-        if not raw:
-            return ''
+        kind = cell.get('t', 'n')
+        if not (raw := _child_text(cell, 'v')):
+            return ''.join(map(_text, cell.iterchildren('{*}is')))
         if kind == 's':
             return self._scratch.execute('SELECT text FROM texts WHERE id = ?', (int(raw),)).fetchone()[0]
         if kind == 'b':
             return raw in {'1', 'true'}
         if kind != 'n':
             return trim(raw)
-        return self._number(raw, cell.get('s'))
-
-    def _number(self, raw: str, style: str | None) -> Any:
         number = int(raw) if raw.lstrip('-').isdecimal() else float(raw)
-        if style in self._date_styles:
+        if cell.get('s') in self._date_styles:
             with suppress(OverflowError, ValueError):  # A number that no calendar has stays a number.
                 return str(from_excel(number, self._epoch)).removesuffix(' 00:00:00')
         return number
@@ -182,8 +171,8 @@ class _Workbook:
             column, row, _, last_row = range_boundaries(link.attrib['ref'])
             fragment = f'#{link.get("location")}' if link.get('location') else ''
             self._scratch.execute(
-                'INSERT INTO links SELECT ?, ?, ?, url || ? FROM targets WHERE id = ?',
-                (row, last_row, column, fragment, _relation_id(link)),
+                'INSERT OR REPLACE INTO links SELECT ?, ?, ?, url || ? FROM targets WHERE id = ?',
+                (column, row, last_row, fragment, _relation_id(link)),
             )
         return True
 
@@ -194,38 +183,23 @@ class _Workbook:
             for element in self._elements(path, 'Relationship'):
                 yield element.attrib['Id'], posixpath.basename(element.attrib['Type']), element.attrib['Target']
 
-    def _elements(self, part: str, *tags: str, inside: str | None = None) -> Iterator[Element]:
-        """Yield the elements with these tags, without namespaces. Everything is dropped once it has been parsed."""
-        parser: Any = XMLPullParser(('start', 'end'))
-        ancestors: list[Element] = []
-        wanted = None
-        held_bytes = 0
+    def _elements(self, part: str, *names: str, inside: str | None = None) -> Iterator[Element]:
+        """Yield the elements of a part that have one of these names."""
+
+        def is_wanted(element: Element) -> bool:
+            return name_of(element) in names and (not inside or name_of(element.getparent()) == inside)
+
         with self._archive.open(part) as stream:
-            while chunk := stream.read(limits.CHUNK_BYTES):
-                held_bytes += len(chunk)
-                if held_bytes > limits.ROW_CHARS_MAX or len(ancestors) > limits.NESTING_MAX or b'<!DOCTYPE' in chunk:
-                    raise ValueError('No spreadsheet program writes so long or deep an element, or defines entities.')
-                parser.feed(chunk)
-                for event, element in parser.read_events():
-                    if event == 'start':
-                        element.tag = element.tag.rpartition('}')[2]
-                        if wanted is None and element.tag in tags and inside in {None, ancestors[-1].tag}:
-                            wanted = element
-                        ancestors.append(element)
-                        continue
-                    ancestors.pop()
-                    if wanted is not None and element is wanted:
-                        yield wanted
-                        wanted = None
-                    if wanted is None and ancestors:
-                        ancestors[-1].remove(element)
-                        held_bytes = 0
-        parser.close()
+            yield from (element for _, element in read_elements(stream, is_wanted))
+
+
+def _child_text(element: Element, name: str) -> str:
+    return next((child.text or '' for child in element if name_of(child) == name), '')
 
 
 def _text(element: Element) -> str:
     """Return plain and formatted text, without phonetic guides."""
-    text = ''.join(child.findtext('t' if child.tag == 'r' else '.', '') for child in element if child.tag in {'t', 'r'})
+    text = ''.join(run.text or '' for run in element.iter('{*}t') if name_of(run.getparent()) != 'rPh')
     return trim(unescape(text) if '_x' in text else text)
 
 
