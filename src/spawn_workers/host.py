@@ -91,6 +91,8 @@ class UserFiles:
 
     After a restart, rows can come again under the same number. They then replace all from that number on.
     """
+    note_partial_item: Callable[[str], None] | None = None
+    """At the job's end, takes the name of each item that was cut off, and may have more rows."""
 
 
 @dataclass(frozen=True)

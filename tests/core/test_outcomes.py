@@ -47,7 +47,10 @@ def letters(verdict):
     ],
 )
 def test_a_run_that_succeeded(evidence, totals, fates):
-    assert letters(judge_success(evidence, totals, rows_name_items=False, expects_limit=False)) == fates
+    assert (
+        letters(judge_success(evidence, totals, rows_name_items=False, has_many_rows=False, expects_limit=False))
+        == fates
+    )
 
 
 @pytest.mark.parametrize(('has_crashed', 'fates'), [(False, 'FUFMUUUUUUU'), (True, 'FSFMDDSSSUS')])

@@ -84,6 +84,25 @@ def test_each_item_is_run_once_whatever_its_rows_say(rows, out, night, tmp_path)
     assert [count for url, count in Counter(visits(tmp_path)).items() if 'moved' not in url] == [1] * 7
 
 
+@pytest.mark.parametrize(('at', 'out'), [('0', 'rows.csv'), ('time.time()', 'rows.jsonl')])
+@pytest.mark.parametrize('fault', ['sys.exit(1)', "show({'#error': True}); break"])
+def test_an_item_that_was_cut_off_gets_the_rest_of_its_rows(fault, at, out, flags, cli, tmp_path):
+    (tmp_path / 'worker.py').write_text(f"""
+import json, os, sys, time
+for url in sys.stdin.read().split():
+    show = lambda row: print(json.dumps(row | {{'url': url}}), flush=True)
+    for page in '123':
+        if url[-1] + page == 'b3' and not os.path.exists('mended'):
+            {fault}
+        show({{'seen': f'({{url[-1]}}{{page}})', 'at': {at}}})
+""")
+    command = *flags(items('a', 'b', 'c'), out=out), '--skip-done', '--workers', 1, '--max-retries', 0
+    assert cli(*command).stdout.split()[0] == 'Incomplete:'
+    (tmp_path / 'mended').touch()
+    assert said('Rows', cli(*command).stdout).endswith('(1 added)')
+    assert seen(tmp_path / out) == [item + page for item in 'abc' for page in '123']
+
+
 def test_new_search_terms_are_run_and_old_ones_are_known_in_a_csv(night, tmp_path):
     for terms in (['true', '[2024]', 'shoes', 'hats'], ['socks']):
         night(terms, '--plain-items', rows='term', out='rows.csv')

@@ -6,7 +6,7 @@ import pytest
 from outcomes import ISOLATE, SAFE, all_but, is_whole, naming, output, tries
 from simulation.driver import trial
 from simulation.platform import Platform
-from simulation.world import Worker
+from simulation.world import Worker, url_of
 
 
 def first_run_dies_after(pages):
@@ -71,3 +71,68 @@ def test_an_error_row_that_names_no_item_is_delivered_once_however_many_tries_wr
     job, row = trial(30, 1, naming(gives_up=lambda run, number: number == 7), **SAFE), {'#error': True, 'error': 'odd'}
     job.platform.on_start = lambda run: run.output.add([json.dumps(row).encode()], run.began)
     assert (output(job.run()).count(row), tries(job, 7)) == (1, 3)
+
+
+def rows_by_script(job, pages_of, *, is_timed=False):
+    """Let each run write these pages of each item, in this order. None stands for an error row."""
+
+    def on_start(run):
+        def rows_of(number):
+            for page in pages_of(run, number):
+                row = {'#error': True, 'error': 'status 503'} if page is None else {'n': number, 'page': page}
+                yield json.dumps(row | {'url': url_of(number)} | {'at': run.ordinal * is_timed}).encode()
+
+        add = run.output.add
+        run.output.add = lambda rows, when: add([new for row in rows for new in rows_of(json.loads(row)['n'])], when)
+
+    job.platform.on_start = on_start
+    return job
+
+
+def pages_in(job):
+    return sorted((row['n'], row['page']) for row in output(job))
+
+
+def every_page(items, pages):
+    return [(number, page) for number in range(items) for page in range(pages)]
+
+
+@pytest.mark.parametrize('is_timed', [True, False])
+def test_a_later_run_with_fewer_rows_does_not_take_the_place_of_the_others(is_timed):
+    job = trial(30, 1, naming(crashes_after=first_run_dies_after(20)), **SAFE)
+    rows_by_script(job, lambda run, number: range(1 if run.ordinal > 1 and number < 5 else 3), is_timed=is_timed)
+    assert pages_in(job.run()) == every_page(30, 3)
+
+
+def test_an_item_that_is_run_again_may_give_its_rows_in_another_order():
+    job = trial(200, 1, naming(), **SAFE)
+    job.abort_after_secs, job.resurrections = 12, 1
+    assert pages_in(rows_by_script(job, lambda run, number: [2, 0] if run.ordinal == 1 else [0, 1, 2]).run()) == (
+        every_page(200, 3)
+    )
+
+
+@pytest.mark.parametrize('by_log', [True, False])
+def test_an_item_of_which_the_worker_lost_a_page_and_said_so_is_tried_again(by_log):
+    def pages_of(run, number):
+        if number != 7 or run.ordinal > 1:
+            return [0, 1, 2]
+        run.errors += [f'ERROR failed on {url_of(7)}'] * by_log
+        return [0, 2] if by_log else [0, None, 2]
+
+    job = rows_by_script(trial(30, 1, naming(), **SAFE), pages_of).run()
+    assert (pages_in(job), job.summary['isComplete'], job.work()) == (every_page(30, 3), True, 31)
+
+
+def test_an_item_that_always_ends_in_an_error_row_keeps_its_rows_and_makes_the_result_incomplete():
+    job = rows_by_script(trial(30, 1, naming(), **SAFE), lambda run, number: [0, None] if number == 7 else [0]).run()
+    assert (job.delivered(), job.summary['itemsUnchecked'], job.summary['isComplete']) == (all_but(30), 1, False)
+    assert 'may have more (status 503)' in job.summary['message']
+
+
+def test_the_item_in_which_a_script_met_its_own_limit_is_run_again():
+    def pages_of(run, number):
+        return range(3)[: max(0, 50 - 3 * list(run.items).index(number))]
+
+    job = rows_by_script(trial(100, 1, naming(talks=False), **SAFE), pages_of).run()
+    assert (pages_in(job), job.summary['isComplete']) == (every_page(100, 3), True)

@@ -100,6 +100,25 @@ def test_the_line_that_names_an_item_without_a_row_is_its_reason_in_any_language
     assert {each['reason'] for each in job.platform.record('FAILURES')['itemsWithoutRows']} == {'ist ausverkauft'}
 
 
+def test_last_items_of_which_the_log_has_its_own_words_were_reached():
+    job = trial(60, 1, naming(), **SAFE)
+
+    def on_start(run):
+        add = run.output.add
+        run.output.add = lambda rows, when: add([row for row in rows if json.loads(row)['n'] < 30], when)
+        run.log = lambda: '\n'.join(f'{url_of(n)} {"geladen" if n < 30 else "gesperrt"}' for n in run.items)
+
+    job.platform.on_start, job.platform.worker.talks = on_start, False
+    assert [each['reason'] for each in job.run().platform.record('FAILURES')['causes']] == ['gesperrt']
+    assert tries(job, 59) == 3
+
+
+def test_followed_links_that_the_crawler_gave_up_on_make_the_result_incomplete():
+    summary = trial(20, 1, naming(links=lambda n: [100 + n], gives_up=dead(103, 104)), **SAFE).run().summary
+    assert (summary['isComplete'], summary['itemsWithoutRows']) == (False, 0)
+    assert 'gave up on 2 followed links' in summary['message']
+
+
 def test_where_rows_name_nothing_a_line_that_is_no_complaint_blames_nobody():
     job = say_of_each(trial(20, 1, **SAFE), lambda url: f'fetching {url}').run()
     assert (job.summary['status'], job.summary['itemsWithoutRows']) == ('SUCCEEDED', None)

@@ -24,6 +24,7 @@ CRAWLEE_PYTHON = f"""\
 [ParselCrawler] INFO  Final request statistics:
 ┌───────────────────┬────┐
 │ requests_finished │ 39 │
+│ requests_failed   │ 1  │
 └───────────────────┴────┘
 """.splitlines()
 SCRAPY = f"""\
@@ -102,6 +103,7 @@ def test_progress_is_read_from_crawlee_alone():
     )
     assert (final.pages, final.failed, final.is_final) == (40, 2, True)
     assert logs.known_pages(CRAWLEE_PYTHON) == 40
+    assert logs.final_count(CRAWLEE_PYTHON) == logs.Count(40, 40, 1, is_final=True)
     assert logs.crawlee_count([*SCRAPY, *SCRIPT]) is None
 
 

@@ -122,6 +122,11 @@ def test_a_page_that_exhausts_memory_gets_more_for_itself_alone():
     assert job.listed() == [230]
 
 
+def test_a_first_page_that_exhausts_memory_takes_no_neighbour_with_it():
+    job = trial(40, 2, Platform(Worker(Profile((0, 1)), bombs={0})), **ISOLATE | {'maxRetries': 0}, abortOthers=False)
+    assert job.run().listed() == [0]
+
+
 def fail_calls(platform, secs_from, secs_until):
     serve = platform._serve
     platform._serve = lambda *call: (

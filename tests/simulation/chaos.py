@@ -109,6 +109,7 @@ def draw(seed):
             platform.add_run(twin, {'timeout': 5}, foreign=True).user_agent = 'spawn-workers/other-1'
 
     job.meanwhile = meanwhile
+    platform.worker.stamps = seed % 2 == 0 or bool(platform.worker.doubled)
     return job, total
 
 

@@ -122,8 +122,10 @@ def _check_blame(job):
     for number in set(job.without_rows()) - barren if not worker.page_limit else ():
         _fail(job, number, 'is listed without rows, although it gives some')
     if given['isolateFailures']:
-        strays = worker.redirected | worker.nameless if given['requireRows'] else set()
-        for number in set(job.listed()) - set(job.without_rows()) - worker.poison - worker.hung - worker.bombs - strays:
+        rowless = barren if given['requireRows'] else set()
+        for number in (
+            set(job.listed()) - set(job.without_rows()) - worker.poison - worker.hung - worker.bombs - rowless
+        ):
             _fail(job, number, 'did not deserve to fail')
 
 

@@ -80,6 +80,7 @@ class Worker:
     nameless: frozenset = frozenset()  # Items whose rows have no `url`, although the others' do.
     rare: frozenset = frozenset()  # Items with a second page, which it takes straight after their first.
     has_decoys: bool = False  # Its rows have a constant, a counter and a link to a neighbour.
+    stamps: bool = True  # Its rows differ from run to run, as if they had a time.
     skips_seen: bool = False  # It gives nothing for an item that any run has given a row.
     pages: int = 1  # Rows an item. It takes every first page before any second.
     links: Callable = lambda number: ()  # Further items that it finds on a page, and crawls after its own.
@@ -110,10 +111,11 @@ class Run:
         self._plan_pages(worker)
         secs, status, code = self._plan_times(worker)
         cap_usd, usd_a_second = self.options.get('maxTotalChargeUsd'), platform.gb_sec_usd * self.memory / 1024
+        self._cap_secs = float(cap_usd) / usd_a_second if cap_usd and usd_a_second else math.inf
         ends = [
             (secs, status, code),
             (self.options.get('timeout') or platform.worker_timeout_secs or math.inf, 'TIMED-OUT', None),
-            (float(cap_usd) / usd_a_second if cap_usd and usd_a_second else math.inf, 'ABORTED', None),
+            (self._cap_secs, 'ABORTED', None),
         ]
         self._rows_max = self.options.get('maxItems') or math.inf
         if platform.row_usd and (cap_usd := cap_usd or platform.task_options.get('maxTotalChargeUsd')):
@@ -196,14 +198,15 @@ class Run:
             )
         if number not in worker.nameless:
             url = f'https://moved.test/{number}-x' if number in worker.redirected else url_of(number)
-            row += b',"#run":"%s"' % self.id.encode() + b',"url":"%s"' % url.encode() * worker.names
+            row += b',"#run":"%s"' % self.id.encode() * worker.stamps + b',"url":"%s"' % url.encode() * worker.names
         return row + (b',"page":%d}' % page if worker.pages > 1 or worker.rare else b'}')
 
     def abort(self):
         if self.status == 'RUNNING':
             self.status, self._halted = 'ABORTING', clock.now()
             self._timer.cancel()
-            self._timer = self.platform.loop.call_later(self.platform.abort_secs, self.finish, 'ABORTED', None)
+            secs = min(self.platform.abort_secs, self._cap_secs - self.secs())
+            self._timer = self.platform.loop.call_later(secs, self.finish, 'ABORTED', None)
 
     def finish(self, status, code):
         self._timer.cancel()

@@ -138,6 +138,7 @@ class StoredState(Model):
     ranges_made: int
     attempts_made: int
     next_start_at: float
+    links_failed: int
     habits: _Habits
     health: _Health
     limits: _Limits

@@ -148,6 +148,7 @@ def _state(old: Json, positions: _Positions) -> Json:
         'limits',
     )
     return {key: old[key] for key in kept} | {
+        'links_failed': 0,
         'ranges': {id_: _range(each, positions) for id_, each in old['ranges'].items()},
         'deliveries': {id_: _delivery(each, positions) for id_, each in old['deliveries'].items()},
         'habits': {key: accounts[key] for key in ('match_field', 'single_rows', 'has_many_rows')}

@@ -227,6 +227,8 @@ class Coordinator:
         settles_at = clock.now() + api.settle_secs
         try:
             await closing.list_missing(checkpoint, rules, self._missing)
+            if note := self._host.files.note_partial_item:
+                await self._missing.name_partial_items(note)
             if not rules.exactly_once:
                 await closing.count_shared_rows(api, checkpoint, settles_at)
             if self._handover.reads_datasets:

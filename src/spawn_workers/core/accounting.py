@@ -32,10 +32,12 @@ class Accounting:
         """Take the items of a run whose rows are all in the output."""
         state, ledger, ids = self._state, self._ledger, delivery.ids
         earlier = ledger.entries(ids)
+        state.habits.has_many_rows |= tally.has_many_rows
         verdict = judge_success(
             tally,
             delivery.totals,
             rows_name_items=ledger.count(ItemState.DONE) > 0,
+            has_many_rows=state.habits.has_many_rows,
             expects_limit=bool(state.limits.items_per_run) or any(e.reason == reasons.UNREACHED for e in earlier),
         )
         for fate, item_state in _STATES.items():
@@ -46,35 +48,55 @@ class Accounting:
         unreached = ids.pick(verdict.fates, Fate.UNREACHED)
         ledger.update(unreached, run_id=delivery.run_id)
         state.put_back(unreached)
-        self.enter_rowless(ids, delivery.run_id, delivery.began_at, tally, verdict)
+        self.enter_unfinished(ids, delivery.run_id, delivery.began_at, tally, verdict)
+        is_rerun = any(entry.rows for entry in earlier) or any(state.holds_of(ids))
+        self.note_rows(ids, tally, ids if is_rerun else ids.pick(verdict.fates, Fate.MISSED))
 
         if verdict.items_per_run:
             state.limits.items_per_run = max(state.limits.items_per_run or 0, verdict.items_per_run)
-        state.habits.has_many_rows |= tally.has_many_rows
         state.habits.single_rows += tally.items
+        if state.habits.match_field and (delivery.totals.pages or 0) > len(ids):  # It has followed links.
+            named = len(ids) - tally.items + len(tally.complained)
+            state.links_failed += max(0, delivery.totals.pages_failed - named)
         self._tell_health(delivery, tally, verdict, is_retry=any(entry.tries for entry in earlier), now=now)
         return verdict
 
-    def enter_rowless(self, ids: Ids, run_id: str, began_at: float, tally: Tally, verdict: Verdict) -> None:
-        """Park or give up each item that a run has left without a row, with what the worker said of it."""
-        groups = defaultdict[tuple[int, int, str], 'array[int]'](lambda: array('q'))
-        rowless = (Fate.MISSED, Fate.GIVEN_UP, Fate.IN_DOUBT)
-        places = Ids.span(0, len(ids)).pick(verdict.fates, *rowless)
-        for place, id_ in zip(places, ids.pick(verdict.fates, *rowless), strict=True):
-            groups[verdict.fates[place], tally.marks[place], tally.lines[place] if tally.lines else ''].append(id_)
-        for (fate, mark, line), members in groups.items():
-            is_error = mark in (Mark.GAVE_UP, Mark.GONE)
-            # Any line that names an item is its reason, once it is known that the item has no row.
-            is_known = is_error or (fate == Fate.MISSED and verdict.reason == reasons.SILENT)
-            values = {'reason': (is_known and line) or verdict.reason, 'is_error': is_error, 'run_id': run_id}
+    def enter_unfinished(self, ids: Ids, run_id: str, began_at: float, tally: Tally, verdict: Verdict) -> None:
+        """Park or give up each item that a run has left unfinished, with what the worker said of it."""
+        groups = defaultdict[tuple[int, str, bool], 'array[int]'](lambda: array('q'))
+        fates = (Fate.MISSED, Fate.GIVEN_UP, Fate.IN_DOUBT)
+        places = Ids.span(0, len(ids)).pick(verdict.fates, *fates)
+        for place, id_ in zip(places, ids.pick(verdict.fates, *fates), strict=True):
+            is_error = tally.marks[place] in (Mark.GAVE_UP, Mark.GONE) or place in tally.given_up
+            groups[verdict.fates[place], _reason(place, tally, verdict), is_error].append(id_)
+        for (fate, reason, is_error), members in groups.items():
             uses_try = fate == Fate.MISSED and not self._health.excuses(began_at)
             for tries, same in self._ledger.group(Ids.of(members), lambda entry: entry.tries).items():
                 state = ItemState.NO_ROW if fate == Fate.GIVEN_UP else ItemState.PARKED
-                if values['reason'] == reasons.REDIRECTED:  # To call them all missing would be mostly wrong.
+                if reason == reasons.REDIRECTED:  # To call them all missing would be mostly wrong.
                     state = ItemState.AGAIN if tries < self._rules.max_retries else ItemState.CUT
+                values = {'reason': reason, 'is_error': is_error, 'run_id': run_id}
                 self._ledger.update(same, state=state, tries=tries + uses_try, **values)
+
+    def note_rows(self, ids: Ids, tally: Tally | None, wanted: Ids) -> None:
+        """Enter how many rows some of a run's items have in the output, so that no other run's rows double them."""
+        by_rows = defaultdict[int, list[int]](list)
+        for id_, rows in zip(ids, tally.rows if tally and wanted else (), strict=False):
+            if rows and id_ in wanted and rows > self._ledger[id_].rows:
+                by_rows[rows].append(id_)
+        for rows, members in by_rows.items():
+            self._ledger.update(Ids.of(members), rows=rows)
 
     def _tell_health(self, delivery: Delivery, tally: Tally, verdict: Verdict, *, is_retry: bool, now: float) -> None:
         worked = delivery.ids.pick(tally.marks, Mark.HAS_ROW) or delivery.ids.pick(verdict.fates, Fate.UNCHECKED)
         errors = tally.last_errors if tally.items or tally.last_errors else self._health.errors_in(delivery.totals)
         self._health.note_result(worked, min(errors, 1) if is_retry else errors, ended_at=delivery.ended_at, now=now)
+
+
+def _reason(place: int, tally: Tally, verdict: Verdict) -> str:
+    """Return why an item is unfinished. Any line that names it is the reason, once it is known to have no row."""
+    line = tally.lines[place] if tally.lines else ''
+    if tally.marks[place] == Mark.HAS_ROW:
+        return line or reasons.UNFINISHED
+    is_known = tally.marks[place] != Mark.SILENT or verdict.reason == reasons.SILENT
+    return line if line and is_known else verdict.reason

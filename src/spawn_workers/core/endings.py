@@ -2,6 +2,7 @@
 
 from .events import Ending, Outcome
 from .ids import Ids
+from .ledger import FINISHED
 from .outcomes import Fate
 from .policies import Policies
 from .rules import Rules
@@ -24,7 +25,7 @@ class Endings:
         policies.pace.note_end(range_, attempt, ending)
         if range_.is_probe:
             del state.ranges[range_.id]
-            if self._rules.exactly_once and state.ledger[range_.ids[0]].standing not in ('done', 'unchecked'):
+            if self._rules.exactly_once and state.ledger[range_.ids[0]].state not in FINISHED:
                 policies.holds.hold(range_, attempt, ending, now)
             if attempt.abort != 'unwanted' and not ending.interrupted:
                 policies.health.note_probe(range_, attempt, ending, now)
@@ -45,6 +46,7 @@ class Endings:
         state, policies, run_id = self._state, self._policies, attempt.record_id
         del state.ranges[range_.id]
         policies.memory.note_success(range_, attempt)
+        policies.failures.note_success()
         policies.health.note_success(range_, now)
         policies.scaling.note_success()
         if attempt.dataset_id:

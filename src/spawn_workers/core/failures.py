@@ -4,8 +4,10 @@ import itertools
 import random
 
 from .events import Ending, Outcome
-from .health import HealthCheck
+from .health import ALONE, HealthCheck
 from .holds import Holds
+from .ids import Ids
+from .ledger import ItemState
 from .outcomes import SUSPECTS_AHEAD, Fate, Mark, Tally
 from .rules import Rules
 from .state import Attempt, Range, State
@@ -15,6 +17,8 @@ BACKOFF_SECS_MAX = 60
 BACKOFF_JITTER = 1.25
 ISOLATION_PARTS = 4
 """Quarters need as many runs as halves do, in half as many rounds."""
+
+NO_MEMORY = 'its run had too little memory'
 
 
 class Failures:
@@ -46,8 +50,14 @@ class Failures:
             for ids in range_.ids.divide(parts):
                 state.add_range(ids, role='suspect', memory_mbytes=range_.memory_mbytes)
             return 'split'
-        self._health.blame(range_.ids, attempt.record_id, is_alone=isolate)
+        self._health.blame(range_.ids, attempt.record_id, ALONE if isolate else NO_MEMORY * self._rules.may_isolate)
         return 'failed'
+
+    def note_success(self) -> None:
+        """Give back the items that failed together while the memory seemed too little for any item."""
+        ledger = self._state.ledger
+        failed = ledger.group(ledger.find(ItemState.BLAMED, ItemState.FAILED), lambda entry: entry.reason)
+        self._state.put_back(failed.get(NO_MEMORY, Ids()))
 
     def _go_on(self, range_: Range, fates: bytes, tally: Tally) -> None:
         """Try apart the items that a crashed run had in hand. The range keeps those that it never reached."""

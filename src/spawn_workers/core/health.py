@@ -117,9 +117,9 @@ class HealthCheck:
 
     # Blame
 
-    def blame(self, ids: Ids, record_id: str, *, is_alone: bool) -> None:
+    def blame(self, ids: Ids, record_id: str, reason: str) -> None:
         """Note items whose runs have failed. That is final once the worker is seen to work, or if nothing can tell."""
-        self._ledger.update(ids, state=ItemState.BLAMED, reason=ALONE if is_alone else '', run_id=record_id)
+        self._ledger.update(ids, state=ItemState.BLAMED, reason=reason, run_id=record_id)
         if not self._can_probe:
             self._fail_blamed()
 

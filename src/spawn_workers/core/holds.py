@@ -5,7 +5,7 @@ from typing import Literal
 from .accounting import Accounting
 from .events import Ending
 from .ids import Ids
-from .ledger import ItemState
+from .ledger import FINISHED, ItemState
 from .outcomes import Fate, Mark, Tally, judge_early_end
 from .reasons import UNFINISHED
 from .rules import Rules
@@ -16,8 +16,8 @@ SINGLE_ROWS_LEAST = 20
 HELD_RUNS_MAX = 3
 """With so many runs held, the job does not wait for a run to succeed by itself."""
 
-_REPLACED = (ItemState.DONE, ItemState.INFERRED, ItemState.CUT, ItemState.BLANK)
-_SETTLED = (*_REPLACED, ItemState.UNCHECKED, ItemState.NO_ROW, ItemState.ISOLATED)
+_REPLACED = (ItemState.DONE, ItemState.INFERRED, ItemState.BLANK)
+_SETTLED = (*FINISHED, ItemState.BLANK, ItemState.NO_ROW, ItemState.ISOLATED)
 _UNREPLACED = tuple(state for state in ItemState if state not in _REPLACED)
 
 
@@ -57,7 +57,7 @@ class Holds:
         verdict = judge_early_end(tally, has_crashed=has_crashed)
         if Fate.FINISHED not in (fates := verdict.fates):
             return None
-        self._accounting.enter_rowless(range_.ids, attempt.record_id, attempt.began_at, tally, verdict)
+        self._accounting.enter_unfinished(range_.ids, attempt.record_id, attempt.began_at, tally, verdict)
         self._ledger.update(range_.ids.pick(fates, Fate.FINISHED), state=ItemState.HELD, run_id=attempt.run_id)
         self._ledger.update(range_.ids.pick(fates, Fate.BLANK), state=ItemState.BLANK)
         range_.failures, range_.misses, range_.role = 0, 0, 'work'
@@ -65,9 +65,8 @@ class Holds:
 
     def note_later_run(self, later: Delivery, strays: int) -> None:
         """Count the stray rows of a run that succeeded against the held ones of the same items."""
-        for held in self._state.deliveries.values():
-            if held.stage != 'whole' and held.ids.overlaps(later.ids):
-                held.later_strays += strays
+        for held in self._state.holds_of(later.ids):
+            held.later_strays += strays
 
     # Held rows are delivered
 
@@ -80,23 +79,14 @@ class Holds:
             self._ledger.update(Ids.of(filter(with_rows.__contains__, held.wanted)), state=ItemState.INFERRED)
             held.stage = 'held'
         else:
-            self.note_rows(held, tally)
+            self._accounting.note_rows(held.ids, tally, held.wanted)
             strays, is_settled = tally.strays if tally else held.rows_read, self._is_settled(held)
             held.stage, held.rows_left = 'left', max(0, strays - held.later_strays) if is_settled else strays
             # A stray may be the only row of an item whose last run gave none, however many the other items gave.
             may_be_unique = strays and self._ledger.find(ItemState.NO_ROW, ItemState.ISOLATED, among=held.ids)
-            if is_settled and not (held.rows_left or may_be_unique):
+            if (is_settled and not (held.rows_left or may_be_unique)) or not self._unreplaced(held):
                 del self._state.deliveries[held.run_id]
         held.wanted, held.rows_read = Ids(), 0
-
-    def note_rows(self, delivery: Delivery, tally: Tally | None) -> None:
-        """Enter how many rows of each unfinished item are in the output, so that its next run skips as many."""
-        wanted, by_rows = delivery.ids if delivery.stage == 'whole' else delivery.wanted, dict[int, list[int]]()
-        for id_, rows in zip(delivery.ids, tally.rows if tally else (), strict=False):
-            if rows > self._ledger[id_].rows and id_ in wanted:
-                by_rows.setdefault(rows, []).append(id_)
-        for rows, ids in by_rows.items():
-            self._ledger.update(Ids.of(ids), rows=rows)
 
     def lose(self, held: Delivery) -> None:
         """Run the items again whose held rows have been deleted."""
@@ -144,7 +134,11 @@ class Holds:
             if held.is_due or any(held.ids.overlaps(each.ids) for each in due):
                 continue  # Rows are skipped by their count, which the delivery before this one may change.
             self._to_review.discard(held.run_id)
-            if not (wanted := self._ledger.find(*_UNREPLACED, among=held.ids)):
+            wanted = self._unreplaced(held)
+            if self._habits.has_many_rows and held.stage == 'held':  # A later run may have given fewer rows.
+                replaced = self._ledger.find(ItemState.DONE, among=held.ids)
+                wanted |= self._ledger.group(replaced, lambda entry: entry.rows > 0).get(True, Ids())
+            if not wanted:
                 spent.append(deliveries.pop(held.run_id))
             elif held.stage == 'held' and (is_over or self._is_settled(held)):
                 held.stage, held.wanted = 'flushing', wanted
@@ -162,6 +156,9 @@ class Holds:
     def _held_items(self, held: Delivery) -> Ids:
         ids = self._ledger.find(ItemState.HELD, among=held.ids)
         return self._ledger.group(ids, lambda entry: entry.run_id).get(held.run_id, Ids())
+
+    def _unreplaced(self, held: Delivery) -> Ids:
+        return self._ledger.find(*_UNREPLACED, among=held.ids)
 
     def _is_settled(self, held: Delivery) -> bool:
         return len(self._ledger.find(*_SETTLED, among=held.ids)) == len(held.ids)

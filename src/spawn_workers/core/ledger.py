@@ -25,7 +25,7 @@ class ItemState(IntEnum):
     HELD = 3
     """A run that ended early seems to have finished it, but it is not known yet whether one row finishes an item."""
     PARKED = 4
-    """It has no row so far. It is tried again, or given up, once nothing else is left."""
+    """It has no row so far, or not all. It is tried again, or given up, once nothing else is left."""
     BLAMED = 5
     """Its runs have failed, which is final once the worker is seen to work."""
     FAILED = 6
@@ -40,11 +40,13 @@ class ItemState(IntEnum):
     CUT = 11
     """As `UNCHECKED`, and its run is known to have left something out."""
     NO_ROW = 12
+    """It was given up. If it has `rows`, they may not be all."""
     BLANK = 13
     """The list has an empty row here."""
 
 
 UNFINISHED = tuple(state for state in ItemState if state <= ItemState.ISOLATED)
+FINISHED = (ItemState.DONE, ItemState.INFERRED, ItemState.UNCHECKED, ItemState.CUT)
 
 Standing = Literal['open', 'failed', 'done', 'partial', 'unchecked', 'empty', 'blank']
 """How an item is counted in reports. A `partial` one is unchecked too, but has rows and may lack further ones."""
@@ -76,7 +78,7 @@ class Entry(NamedTuple):
     run_id: str | None = None
     """The last run that told something of it."""
     rows: int = 0
-    """How many of its rows were delivered although it was not finished. Its next run skips as many."""
+    """How many of its rows are in the output. It is kept only where another run of the item could double them."""
 
     @property
     def standing(self) -> Standing:
@@ -156,8 +158,8 @@ class Ledger:
         return among.pick(b''.join(self._states[start:stop] for start, stop in among.spans()), *states)
 
     def find_standing(self, *standings: Standing) -> Ids:
-        """Return the items that have these standings, of which none may be `partial`."""
-        states = [state for state in ItemState if _STANDINGS.get(state, 'open') in standings]
+        """Return the items that have these standings."""
+        states = [each for each in ItemState if 'partial' in standings or _STANDINGS.get(each, 'open') in standings]
         return self.group(self.find(*states), lambda entry: entry.standing in standings).get(True, Ids())
 
     def entries(self, ids: Ids) -> Counter[Entry]:

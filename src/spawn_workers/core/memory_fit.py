@@ -28,7 +28,7 @@ class MemoryFit:
     def raised_mbytes(self, range_: Range | None = None) -> int | None:
         """Return the memory to ask for, or None to leave it to the settings and the worker."""
         raised = max(self._limits.memory_mbytes, range_.memory_mbytes if range_ else 0)
-        return raised if raised > (0 if self._rules.sets_own_memory else self._rules.memory_mbytes) else None
+        return raised if raised > (0 if self._rules.sets_own_memory else self._usual_mbytes) else None
 
     def expected_mbytes(self, range_: Range | None = None) -> int:
         return self.raised_mbytes(range_) or self._usual_mbytes

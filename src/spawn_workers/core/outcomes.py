@@ -38,7 +38,7 @@ class Fate(IntEnum):
     CUT = 2
     """It is unchecked, in a run that is known to have left something out."""
     MISSED = 3
-    """It was reached and not finished. This alone uses a try."""
+    """It was reached and not finished, whether or not it has rows. This alone uses a try."""
     GIVEN_UP = 4
     """It has no row, and is not tried again."""
     UNREACHED = 5
@@ -67,6 +67,12 @@ class Tally:
     """The items behind the last rows."""
     accused: tuple[int, ...] = ()
     """The items without a row that the end of a dead run's log names."""
+    given_up: frozenset[int] = frozenset()
+    """The items that have rows, and an error row too."""
+    complained: frozenset[int] = frozenset()
+    """The items that have rows, although the worker complained of them."""
+    mentioned: int = 0
+    """The place after the last item of which the worker says something that it says of no item with a row."""
     rows: Sequence[int] = field(default=(), repr=False)
     """How many rows name each item."""
     lines: Sequence[str] = field(default=(), repr=False)
@@ -142,13 +148,16 @@ def is_whole(totals: Totals, size: int, *, rows_name_items: bool) -> bool:
     return totals.limit is None
 
 
-def judge_success(tally: Tally, totals: Totals, *, rows_name_items: bool, expects_limit: bool) -> Verdict:
+def judge_success(
+    tally: Tally, totals: Totals, *, rows_name_items: bool, has_many_rows: bool, expects_limit: bool
+) -> Verdict:
     """Judge a run that succeeded.
 
     Args:
         tally: What its rows and log say.
         totals: What it says of its pages.
         rows_name_items: Rows of earlier runs have named their items.
+        has_many_rows: An item can have several rows, so its rows do not show that a complaint was overcome.
         expects_limit: An earlier run has seemed to stop short.
 
     """
@@ -158,25 +167,35 @@ def judge_success(tally: Tally, totals: Totals, *, rows_name_items: bool, expect
     if tally.strays and not (tally.items or rows_name_items):
         # The worker may have got an item after it complained of it, so a second run could double rows.
         is_cut |= totals.limit is not None and totals.pages is None
-        fates = _fates(marks, silent=Fate.CUT if is_cut else Fate.UNCHECKED, gave_up=Fate.GIVEN_UP)
-        return Verdict(fates, reasons.PAGE_LIMIT if is_cut else reasons.NAMELESS)
+        silent_fate, why = (Fate.CUT, reasons.PAGE_LIMIT) if is_cut else (Fate.UNCHECKED, reasons.NAMELESS)
+        return Verdict(_fates(marks, silent=silent_fate, gave_up=Fate.GIVEN_UP), why)
 
     has_row = Fate.CUT if is_cut else Fate.FINISHED
     handled_all = (totals.pages or 0) >= size and not is_cut
     could_be_short = 0 < silent < size and not handled_all
     looks_short = could_be_short and _has_unlikely_tail(tally)
+    unfinished = tally.given_up | tally.complained if has_many_rows else tally.given_up
+    addressed, reached = tally.strays - tally.nameless, None
     if (could_be_short and totals.limit) or (looks_short and (expects_limit or totals.pages is not None)):
+        silent_fate, why = Fate.UNREACHED, reasons.PAGE_LIMIT
         reached = size - silent if is_cut else max(size - silent, totals.pages or 0)
-        return Verdict(_fates(marks, has_row=has_row, silent=Fate.UNREACHED), reasons.PAGE_LIMIT, reached)
-    if looks_short:  # In a sorted list, a filter can leave such a tail too.
-        return Verdict(_fates(marks, silent=Fate.IN_DOUBT), reasons.UNREACHED)
-    if silent <= tally.strays:
-        why = reasons.NAMELESS if tally.nameless == tally.strays else reasons.REDIRECTED
-        fates = _fates(marks, has_row=has_row, silent=Fate.CUT if is_cut else Fate.UNCHECKED)
-        return Verdict(fates, reasons.PAGE_LIMIT if is_cut else why)
-    addressed = tally.strays - tally.nameless
-    why = reasons.REDIRECTED if 2 * addressed > silent else reasons.MAYBE_REDIRECTED if addressed else reasons.SILENT
-    return Verdict(_fates(marks, has_row=has_row), why)
+    elif looks_short:  # In a sorted list, a filter can leave such a tail too.
+        silent_fate, why = Fate.IN_DOUBT, reasons.UNREACHED
+    elif silent <= tally.strays and is_cut:
+        silent_fate, why = Fate.CUT, reasons.PAGE_LIMIT
+    elif silent <= tally.strays:
+        silent_fate, why = Fate.UNCHECKED, reasons.REDIRECTED if addressed else reasons.NAMELESS
+    else:
+        silent_fate, why = Fate.MISSED, reasons.MAYBE_REDIRECTED if addressed else reasons.SILENT
+        why = reasons.REDIRECTED if 2 * addressed > silent else why
+    may_have_stopped = reached or looks_short or (expects_limit and Mark.SILENT in marks[tally.frontier :])
+    if may_have_stopped and tally.has_repeats and not is_cut:  # It may have stopped between an item's pages.
+        unfinished |= set(tally.last)
+        reached = reached and max(1, reached - len(set(tally.last)))
+    fates = bytearray(_fates(marks, has_row=has_row, silent=silent_fate))
+    for place in unfinished:
+        fates[place] = Fate.MISSED
+    return Verdict(bytes(fates), why, reached)
 
 
 def judge_early_end(tally: Tally, *, has_crashed: bool) -> Verdict:
@@ -212,6 +231,7 @@ def _followed_links(tally: Tally, totals: Totals, size: int) -> bool:
 
 def _has_unlikely_tail(tally: Tally) -> bool:
     """Return whether more of the last items lack a row than redirects or chance would explain."""
-    holes, tail = tally.marks.count(Mark.SILENT, 0, tally.frontier), tally.marks.count(Mark.SILENT, tally.frontier)
+    reached = max(tally.frontier, tally.mentioned)
+    holes, tail = tally.marks.count(Mark.SILENT, 0, tally.frontier), tally.marks.count(Mark.SILENT, reached)
     miss_rate = (holes + 1) / (tally.frontier + 2)
     return tail > 2 * tally.late_strays and tail * math.log(miss_rate) < math.log(CHANCE_MAX)

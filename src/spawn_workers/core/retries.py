@@ -1,8 +1,8 @@
-"""Tries the items without a row again, or gives them up, by their reasons."""
+"""Tries unfinished items again, or gives them up, by their reasons."""
 
 from .health import HealthCheck
 from .ids import Ids
-from .ledger import WITH_RESULT, Entry, ItemState
+from .ledger import FINISHED, Entry, ItemState
 from .reasons import cause_of
 from .rules import Rules
 from .state import State
@@ -55,7 +55,7 @@ class Retries:
             size = int(min(max(SAMPLE_LEAST, SAMPLE_SHARE * len(ids)), SAMPLE_MOST))
             self._samples[cause] = Ids.of(part[0] for part in ids.divide(size))
             return self._samples[cause]
-        if sample is None or any(entry.standing in WITH_RESULT for entry in ledger.entries(sample)):
+        if sample is None or ledger.find(*FINISHED, among=sample):
             self._samples.pop(cause, None)
             return ids
         parked = ledger.group(ledger.find(ItemState.PARKED, ItemState.AGAIN, among=sample), self._cause)

@@ -238,7 +238,7 @@ class Scheduler:
     def _lose(self, delivery: Delivery, event: RowsLost) -> None:
         """Take a dataset that has vanished. Rows that name nothing could not be skipped, so their items never rerun."""
         del self.state.deliveries[delivery.run_id]
-        self._policies.holds.note_rows(delivery, event.tally)
+        self._policies.accounting.note_rows(delivery.ids, event.tally, delivery.wanted or delivery.ids)
         if delivery.stage != 'whole':
             self._policies.holds.lose(delivery)
             return

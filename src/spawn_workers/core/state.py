@@ -228,6 +228,8 @@ class State:
     ranges_made: int = 0
     attempts_made: int = 0
     next_start_at: float = 0
+    links_failed: int = 0
+    """The requests that runs gave up on which were no items, but links that they followed."""
     habits: Habits = field(default_factory=Habits)
     health: Health = field(default_factory=Health)
     limits: Limits = field(default_factory=Limits)
@@ -257,6 +259,10 @@ class State:
     def owners(self) -> Iterator[Range]:
         """Yield the ranges that hold items."""
         return (range_ for range_ in self.ranges.values() if not range_.is_probe)
+
+    def holds_of(self, ids: Ids) -> Iterator[Delivery]:
+        """Yield the held rows that may belong to some of these items."""
+        return (each for each in self.deliveries.values() if each.stage != 'whole' and each.ids.overlaps(ids))
 
     def due_deliveries(self) -> list[Delivery]:
         """Return the deliveries to work on. A flush goes first, since it changes how many rows its items skip."""

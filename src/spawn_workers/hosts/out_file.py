@@ -133,7 +133,7 @@ class OutFile:
         if may_lack_rows and field:
             new = replace(new, again=find_lost(self.path, new, field))
         if self.adds:
-            new = replace(new, left_out=find_repeats(self.path, new, field, self.unique_by))
+            new = replace(new, left_out=find_repeats(self.path, new, field, self.unique_by, notes.has_finished))
         added = rows.count - new.first + len(new.again) - len(new.left_out)
         kept_as = last.kept_as
         try:

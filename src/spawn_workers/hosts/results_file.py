@@ -109,8 +109,10 @@ async def fetch_held_rows(api: Api, folder: JobFolder, summary: Summary) -> None
                 file.writelines(row + b'\n' for row in page)
 
 
-async def finished_items(api: Api, folder: JobFolder, summary: Summary, name_field: str) -> Sequence[int] | None:
-    """Return the keys of the job's items that are not among its leftovers, or None if those could not be listed."""
+async def finished_items(
+    api: Api, folder: JobFolder, summary: Summary, name_field: str, partial: set[int]
+) -> Sequence[int] | None:
+    """Return the keys of the job's items that are neither left over nor partial, or None if that is unknown."""
     if summary.items.done < summary.items.total and not summary.failed_items_dataset_id:
         return None
     if summary.items_without_rows and not summary.items_without_rows_dataset_id:
@@ -118,7 +120,7 @@ async def finished_items(api: Api, folder: JobFolder, summary: Summary, name_fie
     finished = array('q')
     if summary.input_dataset_id and (summary.rows or summary.duplicate_rows):  # With no row at all, none is done.
         leftovers = lines(path) if (path := folder.path / MISSING_ITEMS).exists() else ()
-        missing = {item_key(name_at(parse_object(item), name_field) or '') for item in leftovers}
+        missing = partial | {item_key(name_at(parse_object(item), name_field) or '') for item in leftovers}
         async for page in datasets.pages(api, summary.input_dataset_id, 0, summary.items.total):
             names = filter(None, (name_at(parse_object(item), name_field) for item in page))
             finished.extend(key for key in map(item_key, names) if key not in missing)

@@ -22,6 +22,7 @@ from .frontend import Frontend
 from .next_step import NextSteps, from_anywhere, prepare_next_steps
 from .order import Order
 from .out_file import JobRows, Written
+from .out_notes import item_key
 from .preparation import Prepared, prepare
 from .result import Result
 from .results_file import ResultsFile, fetch_held_rows, fetch_leftovers, finished_items
@@ -94,7 +95,8 @@ async def _run(job: Prepared, connection: Connection, frontend: Frontend) -> End
     if summary.status != 'STARTED' and (checkpoint := await checkpoints.load(folder, with_journal=False)):
         rows = await _own_rows(job, api, store.results, checkpoint.output, summary)
         if job.out and job.notes and (summary.succeeded or summary.rows):
-            finished = await finished_items(api, folder, summary, checkpoint.header.items.text_field or 'url')
+            name_field = checkpoint.header.items.text_field or 'url'
+            finished = await finished_items(api, folder, summary, name_field, store.partial_items)
             written = job.out.write(folder, JobRows(rows, summary.rows, summary.match_field, finished), job.notes)
     return EndedJob(Result(summary, folder.path, rows), bool(job.worker), steps, connection.stored_in(), written)
 
@@ -120,6 +122,7 @@ def _host(job: Prepared, connection: Connection, frontend: Frontend, store: Stor
         notes=job.notes if out and out.adds else None,
         is_redo=job.is_redo,
         keep_rows=store.keep_rows,
+        note_partial_item=(lambda name: store.partial_items.add(item_key(name))) if out else None,
     )
     worker = WorkerPlace(
         is_local=bool(job.worker),

@@ -24,6 +24,8 @@ class Store:
 
     def __init__(self, folder: JobFolder, frontend: Frontend) -> None:
         self.results = ResultsFile(folder)
+        self.partial_items = set[int]()
+        """The `item_key` of each item that was cut off."""
         self._folder, self._frontend = folder, frontend
         self._failure: asyncio.Future[OSError] = asyncio.Future()
         self._warn_once = functools.cache(logger.warning)

@@ -62,9 +62,10 @@ def find_field(index: ItemIndex, rows: Sequence[Json], row_count: int | None) ->
 def _is_name(name: str, candidate: _Candidate, rows: int, items: int, row_count: int | None) -> bool:
     hits, counts = candidate.hits, Counter(place for _, place in candidate.hits)
     most_items = items if row_count is None else min(items, rows)
-    if len(counts) < min(2, most_items) or max(len(hits) / rows, len(counts) / items) < SHARE_LEAST:
-        return False
     is_usual = bool(_USUAL_NAME.search(name))
+    is_constant = len(set(candidate.values) if is_usual else counts) < min(2, most_items)
+    if is_constant or max(len(hits) / rows, len(counts) / items) < SHARE_LEAST:
+        return False
     if all(map(_SMALL_NUMBER.fullmatch, candidate.values)):
         is_counter = len({int(value) - number for number, value in enumerate(candidate.values)}) == 1
         is_enough = len(counts) >= min(NUMBERS_LEAST, most_items) and len(hits) >= SURE_SHARE * len(candidate.values)

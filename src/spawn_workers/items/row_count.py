@@ -1,5 +1,6 @@
 """Counts a run's rows by the items that they name, and notes what the worker said of the others."""
 
+import itertools
 from array import array
 from collections import deque
 from collections.abc import Sequence
@@ -24,6 +25,14 @@ class Hit(NamedTuple):
     """How many rows named that item before."""
 
 
+def repeats_among(numbers: Sequence[int], are_known: Sequence[bool], rows_before: int) -> Sequence[int]:
+    """Return those of an item's rows that repeat the ones that it has: the equal ones, or if none is, as many.
+
+    Rows that carry a time are never equal.
+    """
+    return list(itertools.compress(numbers, are_known)) or numbers[:rows_before]
+
+
 class RowCount:
     """The evidence of one run."""
 
@@ -35,6 +44,9 @@ class RowCount:
         self._last = deque[list[int]](maxlen=LAST_ROWS)
         self._lines: list[str] = []
         self._known_lines: dict[str, str] = {}
+        self._routine_lines = {''}
+        """Those that the worker says of items with a row too."""
+        self._complained, self._given_up = set[int](), set[int]()
 
     def take(self, rows: Sequence[Json]) -> list[Hit | None]:
         """Count the next rows, and return the items that each names. An error row is a reason, and no result."""
@@ -53,15 +65,21 @@ class RowCount:
         return hits
 
     def note_line(self, places: Sequence[int], line: str, *, is_complaint: bool) -> None:
-        """Note what the worker said of some items, unless they have a row. A complaint outweighs any other line."""
+        """Note what the worker said of some items. A complaint outweighs any other line."""
         if line not in self._known_lines and len(self._known_lines) >= REASONS_MAX:
             line = cause_of(line) if len(self._known_lines) < 2 * REASONS_MAX else "another reason, in the run's log"
         line = self._known_lines.setdefault(line, line)
         mark = Mark.SILENT if not is_complaint else Mark.GONE if is_final(line) else Mark.GAVE_UP
         self._lines = self._lines or [''] * len(self._marks)
         for place in places:
-            if self.lacks_row(place) and (is_complaint or self._marks[place] == Mark.SILENT):
-                self._marks[place], self._lines[place] = mark, line
+            if self.lacks_row(place):
+                if is_complaint or self._marks[place] == Mark.SILENT:
+                    self._marks[place], self._lines[place] = mark, line
+            elif mark == Mark.GAVE_UP and place != PADDING:
+                self._complained.add(place)
+                self._lines[place] = line
+            else:
+                self._routine_lines.add(line)
 
     def lacks_row(self, place: int) -> bool:
         return place != PADDING and self._marks[place] not in (Mark.HAS_ROW, Mark.BLANK)
@@ -75,9 +93,15 @@ class RowCount:
             has_repeats=self._has_repeats,
             last=tuple(place for places in self._last for place in places),
             accused=accused,
+            complained=self._with_rows(self._complained),
+            given_up=self._with_rows(self._given_up),
+            mentioned=max((at for at, line in enumerate(self._lines, 1) if line not in self._routine_lines), default=0),
             rows=self._rows,
             lines=self._lines,
         )
+
+    def _with_rows(self, places: set[int]) -> frozenset[int]:
+        return frozenset(place for place in places if place != PADDING and self._rows[place])
 
     def _take_result(self, match: Match) -> Hit:
         if match.places[0] == PADDING:
@@ -93,5 +117,6 @@ class RowCount:
     def _take_error(self, row: Json) -> Hit | None:
         if not (match := next(filter(None, self.index.find([name for _, name in names_in(row)])), None)):
             return None
-        self.note_line(match.places, error_in(row)[:REASON_CHARS_MAX], is_complaint=True)
+        self.note_line(match.places, reason := error_in(row)[:REASON_CHARS_MAX], is_complaint=True)
+        self._given_up.update(() if is_final(reason) else match.places)
         return Hit(match, 0)

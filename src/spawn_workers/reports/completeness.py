@@ -20,7 +20,8 @@ def is_complete(snapshot: Snapshot) -> bool | None:
     if not rules.waits_for_runs:
         return None
     has_gap = ledger.count_standing('open', 'empty') or snapshot.items_failed or ledger.count(ItemState.CUT)
-    if has_gap or snapshot.held_rows or snapshot.unchecked_failed_requests:
+    is_given_up = any(entry.is_error for entry in ledger.entries(ledger.find(ItemState.NO_ROW)))
+    if has_gap or is_given_up or snapshot.held_rows or snapshot.unchecked_failed_requests:
         return False
     return None if rules.empty_dataset or snapshot.items_unchecked or ledger.count(ItemState.INFERRED) else True
 
@@ -38,14 +39,15 @@ def doubts(snapshot: Snapshot) -> str:
     ledger, sentences = snapshot.state.ledger, []
     if unchecked := snapshot.items_unchecked:
         counts = Counter[str]()
-        for entry, count in ledger.entries(ledger.find(ItemState.UNCHECKED, ItemState.CUT)).items():
-            counts[entry.reason] += count
+        for entry, count in ledger.entries(ledger.find_standing('unchecked', 'partial')).items():
+            counts[reasons.cause_of(entry.reason)] += count
         reason = reasons.PAGE_LIMIT if reasons.PAGE_LIMIT in counts else next(iter(dict(counts.most_common(1))), '')
         sentences.append(
             f'{count_of(unchecked, "item")} {"is" if unchecked == 1 else "are"} unchecked: {_why(snapshot, reason)}'
         )
     if failed := snapshot.unchecked_failed_requests:
-        sentences.append(f'The workers gave up on {count_of(failed, "request")}.')
+        what = 'followed link' if snapshot.is_matched else 'request'
+        sentences.append(f'The workers gave up on {count_of(failed, what)}.')
     if inferred := ledger.count(ItemState.INFERRED):
         kept = f'{count_of(inferred, "item")} came from runs that ended early, taking one row to finish an item'
         sentences.append(f'{kept} (keepPartialRuns).')
@@ -55,8 +57,10 @@ def doubts(snapshot: Snapshot) -> str:
 def _why(snapshot: Snapshot, reason: str) -> str:
     if reason in _CHECKS:
         return f'{reason}. {_CHECKS[reason]}'
-    if reason != reasons.UNSEEN:
+    if reason in ('', reasons.UNFINISHED):
         return 'their runs ended early, so they may have more rows.'
+    if reason != reasons.UNSEEN:
+        return f'they have rows, but may have more ({snapshot.host.api.redact(reason)}).'
     if not snapshot.rules.exactly_once:
         return 'with shared output the job never sees the rows. To check them, set outputMode to exactlyOnce.'
     if not snapshot.settings.matches_rows:

@@ -148,7 +148,7 @@ class Snapshot:
 
     @property
     def unchecked_failed_requests(self) -> int:
-        """The requests that workers gave up on, in a job that cannot tell whose they were."""
+        """The requests that workers gave up on, and that the job cannot tie to an item."""
         if self.is_matched or not self.state.ledger.count_standing(*WITH_RESULT):
-            return 0
+            return self.state.links_failed
         return sum(run.failed_requests or 0 for run in self.runs if run.outcome == 'kept')

@@ -143,9 +143,11 @@ def _tally(snapshot: Snapshot) -> str:
     if snapshot.rules.empty_dataset:
         return f'{done:,} of {count_of(total, "worker")} finished'
     ledger = snapshot.state.ledger
-    empty, named = snapshot.items_empty, ledger.count_standing('done')
+    if not total and snapshot.checkpoint.header.items.items_skipped:
+        return 'nothing was left to run'
+    empty, named = snapshot.items_empty, ledger.count_standing('done', 'partial')
     has_failed_with_rows = any(entry.rows for entry in ledger.entries(ledger.find(ItemState.ISOLATED)))
-    if named + empty == done and snapshot.is_matched and not has_failed_with_rows:
+    if named + empty == done and snapshot.is_matched and not (has_failed_with_rows or ledger.count(ItemState.CUT)):
         parts = [f'{named:,} of {count_of(total, "item")} gave rows', f'{empty:,} gave none' * bool(empty)]
     else:
         parts = [f'{done - empty:,} of {count_of(total, "item")} done', f'{empty:,} gave no row' * bool(empty)]

@@ -88,7 +88,7 @@ def _about_items(snapshot: Snapshot) -> Warnings:
     if snapshot.items_empty:
         yield 'empty', f'{count_of(snapshot.items_empty, "item")} gave no row{_shared(snapshot, is_failure=False)}.'
     failing = [run for run in snapshot.runs if run.outcome == 'kept' and run.failed_requests]
-    if failing and snapshot.unchecked_failed_requests:
+    if failing and snapshot.unchecked_failed_requests and not snapshot.is_matched:
         requests = count_of(sum(run.failed_requests or 0 for run in failing), 'request')
         yield 'requests', f'Workers that succeeded gave up on {requests}.{_quote(failing[0])} {_naming_fix(snapshot)}'
     if held := snapshot.held_rows:

@@ -127,10 +127,16 @@ class Matcher:
                 count.take([parse_object(row) for row in page[first : first + SAMPLE_ROWS]])
         return count
 
+    def needs_log(self, count: RowCount) -> bool:
+        """Return whether a run's rows leave it open if all of its items are finished."""
+        tally = count.tally()
+        return Mark.SILENT in tally.marks or tally.has_many_rows or self._core.state.habits.has_many_rows
+
     def read_log(self, count: RowCount, lines: list[str], *, has_succeeded: bool) -> None:
-        """Give items without a row the lines that name them. If a run succeeded with nothing, any error is theirs."""
+        """Give items the lines that name them. If a run succeeded with nothing, any error is theirs."""
+        has_silent = Mark.SILENT in count.tally().marks
         for message in logs.messages(lines):
-            if not message.is_routine:
+            if not message.is_routine and (has_silent or message.is_complaint):
                 for match in filter(None, count.index.find(message.names(plain=self._handover.has_plain_items))):
                     count.note_line(match.places, message.reason, is_complaint=message.is_complaint)
         tally = count.tally()

@@ -11,7 +11,6 @@ from ...checkpoint.checkpoint import Checkpoint, Saver
 from ...checkpoint.format import Push
 from ...checkpoint.journal import UpdateEntry
 from ...core.events import Delivered, RowsCopied, RowsLost
-from ...core.outcomes import Mark
 from ...core.state import Delivery
 from ...host import Host
 from ...inputs import Settings
@@ -22,6 +21,7 @@ from ...planning.done_items import earlier_rows
 from ..dispatcher import Dispatcher
 from ..runs import logs
 from .matcher import Matcher
+from .reruns import Reruns
 from .row_filter import RowFilter, Selection
 
 READS_AT_ONCE = 8
@@ -52,6 +52,7 @@ class OutputWriter:
         self._checkpoint, self._output, self._history = checkpoint, checkpoint.output, checkpoint.history
         self._matcher, self._skips_done = matcher, settings.skip_done
         self._filter = RowFilter(checkpoint.output, settings.unique_by or (), settings.attach_item_as)
+        self._reruns = Reruns(host.api, checkpoint.output, core.state.ledger, settings.attach_item_as)
         self._cursors: dict[str, _Cursor] = {}
         self._closings = asyncio.Semaphore(CLOSINGS_AT_ONCE)
         self._began_at = clock.now()
@@ -162,13 +163,13 @@ class OutputWriter:
         found = await matcher.search(index, delivery.dataset_id, rows, final_count)
         if not matcher.field and (not is_enough or (found.has_candidates and final_count is None)):
             return False
-        totals = None
-        if keeps_items and matcher.field and index.has_twins():
+        whole, repeats = RowCount(*cursor.items, matcher.field), set[int]()
+        if matcher.field and ((keeps_items and index.has_twins()) or self._reruns.applies_to(delivery)):
             if final_count is None:
                 return False
-            totals = (await self._count(cursor, final_count)).tally().rows
+            repeats = await self._reruns.find_repeats(delivery, whole, final_count)
         count = await self._count(cursor, delivery.rows_read)
-        cursor.selection = Selection(delivery, count, self._core.state.ledger, totals or ())
+        cursor.selection = Selection(delivery, count, self._core.state.ledger, whole.tally().rows, repeats)
         return True
 
     async def _count(self, cursor: _Cursor, rows: int) -> RowCount:
@@ -185,10 +186,9 @@ class OutputWriter:
         async with self._closings:
             if count and count.field != self._matcher.field:  # Another run has shown the field since.
                 count = await self._count(cursor, delivery.rows_read) if delivery.stage == 'whole' else None
-            if count and delivery.stage == 'whole' and Mark.SILENT in count.tally().marks:
-                self._matcher.read_log(
-                    count, await self._api.log_tail(delivery.run_id, logs.LOG_BYTES_MAX), has_succeeded=True
-                )
+            if count and delivery.stage == 'whole' and self._matcher.needs_log(count):
+                lines = await self._api.log_tail(delivery.run_id, logs.LOG_BYTES_MAX)
+                self._matcher.read_log(count, lines, has_succeeded=True)
         self._history.note(UpdateEntry(run_id=delivery.run_id, rows=delivery.rows_copied))
         self._forget(delivery)
         self._core.tell(Delivered(delivery.run_id, count.tally() if count and count.index.has_names else None))

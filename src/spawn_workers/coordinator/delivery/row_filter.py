@@ -1,6 +1,7 @@
 """Picks the rows of a run that go to the output, and attaches their items."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 
 from ...api.client import BODY_BYTES_MAX, parse_object, to_json
@@ -39,27 +40,24 @@ class Selection:
     ledger: Ledger
     totals: Sequence[int] = ()
     """How many rows name each item in all, where items with one name must share them out."""
+    repeats: Container[int] = ()
+    """The numbers of the rows that another run of their item has put in the output."""
 
     def __post_init__(self) -> None:
-        entries = self.ledger.entries(self.delivery.ids)
-        self.is_rerun = any(entry.run_id for entry in entries)
-        self._skips_rows = any(entry.rows for entry in entries)
+        self.is_rerun = any(entry.run_id for entry in self.ledger.entries(self.delivery.ids))
 
-    def wants(self, row: Json, hit: Hit | None) -> bool:
+    def wants(self, number: int, row: Json, hit: Hit | None) -> bool:
         """Leave out error rows, the padding's rows, what is in the output already, and what must stay held."""
         delivery = self.delivery
         if not hit:
             return delivery.stage == 'whole'
-        if hit.match.places[0] == PADDING or is_error_row(row):
+        if hit.match.places[0] == PADDING or is_error_row(row) or number in self.repeats:
             return False
-        if delivery.stage == 'whole' and not self._skips_rows:
-            return True
-        id_ = delivery.ids[hit.match.places[0]]
-        return hit.number >= self.ledger[id_].rows and (delivery.stage == 'whole' or id_ in delivery.wanted)
+        return delivery.stage == 'whole' or delivery.ids[hit.match.places[0]] in delivery.wanted
 
     def is_continued(self, hit: Hit | None) -> bool:
         """Return whether the output has earlier rows of a row's item."""
-        return bool(self._skips_rows and hit and self.ledger[self.delivery.ids[hit.match.places[0]]].rows)
+        return bool(hit and self.ledger[self.delivery.ids[hit.match.places[0]]].rows)
 
     def owners(self, hit: Hit) -> list[int]:
         """Return the items to which a row belongs.
@@ -97,8 +95,13 @@ class RowFilter:
 
     def _by_items(self, pairs: list[Pair], selection: Selection, batch: Batch) -> list[Pair]:
         run_id, field = selection.delivery.run_id, selection.count.field
+        numbers = itertools.count(selection.count.rows_taken)
         hits = selection.count.take([row for _, row in pairs])
-        wanted = [(*pair, hit) for pair, hit in zip(pairs, hits, strict=True) if selection.wants(pair[1], hit)]
+        wanted = [
+            (body, row, hit)
+            for (body, row), hit, number in zip(pairs, hits, numbers, strict=False)
+            if selection.wants(number, row, hit)
+        ]
         # With `uniqueBy` repeats need no counting, so only the rows that a second try could bring again are noted.
         addresses = [
             None if self.is_unique and hit and hit.match.is_exact else address_of(row, field) for _, row, hit in wanted

@@ -2,6 +2,7 @@
 
 from array import array
 from collections import Counter
+from collections.abc import Callable
 
 from ...api import datasets
 from ...api.client import Api
@@ -54,6 +55,11 @@ class MissingItems:
         if not (named and (item := named[0]).name):
             return record.label
         return f'"{item.name}", line {item.line:,}' if item.line else f'"{item.name}", {record.label}'
+
+    async def name_partial_items(self, note: Callable[[str], None]) -> None:
+        async for page in self._job_list.pages(self._state.ledger.find_standing('partial')):
+            for name in filter(None, map(self._handover.name, page)):
+                note(name)
 
     def _failed_attempts(self) -> list[tuple[AttemptRecord, Ids]]:
         """Return the last attempt of the items that failed for good, or that had only failed when the job stopped."""

@@ -39,8 +39,7 @@ class Examiner:
         final = said if said and said.is_final else stored.totals
         is_few = final is not None and final.pages < self._size(live)
         lines = await self._api.log_tail(live.run.id) if live.attempt.dataset_id or is_few else []
-        logged = logs.crawlee_count(lines)
-        final = final or (logged if logged and logged.is_final else None)
+        final = final or logs.final_count(lines)
         last = final or said or live.trace.count
         record.pages, record.failed_requests = int(final.pages) if final else None, last.failed if last else None
         known = logs.known_pages(lines) or (live.trace.count and live.trace.count.total) or None

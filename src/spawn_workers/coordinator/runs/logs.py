@@ -11,11 +11,12 @@ LOG_BYTES_MAX = 4_000_000
 """So much of the end of a log is searched for the reasons of items."""
 LAST_LINES = 10
 LINE_CHARS_MAX = 300
-REASON_CHARS_MAX = 200
+REASON_CHARS_MAX = 400
 PHRASE_WORDS_MAX = 12
 
 _CRAWLED = re.compile(r'Crawled (\d{1,12})(?:/(\d{1,12}))? pages, (\d{1,12}) failed')
 _FINISHED = re.compile(r'Finished! Total (\d{1,12}) requests: \d+ succeeded, (\d{1,12}) failed')
+_FINAL_TABLE = re.compile(r'Final request statistics:.*?requests_finished\W+(\d+).*?requests_failed\W+(\d+)', re.DOTALL)
 _ROUTINE = re.compile(r'Crawled \d+\S* pages|current_concurrency =|request statistics:|[│┌└]')
 """Crawlee's progress lines and tables, which would push the cause out of a log's last lines."""
 _LIMIT = re.compile(
@@ -58,6 +59,14 @@ def crawlee_count(lines: list[str]) -> Count | None:
         if found := _CRAWLED.search(line):
             return Count(int(found[1]) + int(found[3]), int(found[2] or 0), int(found[3]), moment(line.split()[0]))
     return None
+
+
+def final_count(lines: list[str]) -> Count | None:
+    """Return the totals with which Crawlee ends its log: a line in JavaScript, and a table for each crawl in Python."""
+    if tables := [(int(finished), int(failed)) for finished, failed in _FINAL_TABLE.findall('\n'.join(lines))]:
+        pages = sum(map(sum, tables))
+        return Count(pages, pages, sum(failed for _, failed in tables), is_final=True)
+    return count if (count := crawlee_count(lines)) and count.is_final else None
 
 
 def known_pages(lines: list[str]) -> int | None:
