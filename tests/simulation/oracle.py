@@ -114,11 +114,12 @@ def _check_blame(job):
     platform, summary, worker, given = job.platform, job.summary, job.platform.worker, job.given
     if summary['stoppedBy'] or not worker.is_steady or any(run.has_vanished for run in platform.workers()):
         return
-    if platform.outage or platform.worker_timeout_secs in (60, 100) or given['maxCostUsd']:
+    is_too_slow = max(map(worker.profile.secs_of, range(summary['items']['total']))) > (given['stallSecs'] or math.inf)
+    if platform.outage or platform.worker_timeout_secs in (60, 100) or given['maxCostUsd'] or is_too_slow:
         return
     barren = {n for n in range(summary['items']['total']) if n % worker.row_every} | worker.dead | worker.redirected
     barren |= worker.nameless
-    barren |= worker.shaky if not given['maxRetries'] or len(barren) > 100 else set()
+    barren |= worker.shaky if not (given['maxRetries'] and summary['matchField']) or len(barren) > 100 else set()
     for number in set(job.without_rows()) - barren if not worker.page_limit else ():
         _fail(job, number, 'is listed without rows, although it gives some')
     if given['isolateFailures']:

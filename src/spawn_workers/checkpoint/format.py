@@ -75,6 +75,7 @@ class _Delivery(Model):
     rows_copied: int
     later_strays: int
     rows_left: int
+    was_flushed: bool
 
 
 class _Stop(Model):

@@ -194,4 +194,5 @@ def _delivery(old: Json, positions: _Positions) -> Json:
         'padding': positions.each(old['padding']),
         'later_strays': 0,
         'rows_left': 0,
+        'was_flushed': False,
     }

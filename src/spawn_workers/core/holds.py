@@ -96,7 +96,7 @@ class Holds:
         """Hold again what was flushed only because the job stopped."""
         for held in self._state.deliveries.values():
             if held.stage == 'left' and not self._is_settled(held):
-                held.stage = 'held'
+                held.stage, held.was_flushed = 'held', True
 
     # Reviewing
 

@@ -125,6 +125,7 @@ class Delivery:
     later_strays: int = 0
     """How many rows that name no item the later runs of its items have given."""
     rows_left: int = 0
+    was_flushed: bool = False
 
     @property
     def is_due(self) -> bool:

@@ -39,8 +39,7 @@ class Reruns:
         repeats = set[int]()
         for id_, own in numbers.items():
             entry = self._ledger[id_]
-            is_replaced = entry.state in (ItemState.DONE, ItemState.CUT)
-            if len(own) <= entry.rows and (is_replaced or len(own) == 1):
+            if len(own) <= entry.rows and (len(own) == 1 or entry.state == ItemState.DONE or delivery.was_flushed):
                 repeats.update(own)
             elif entry.rows:
                 before = await self._read_output(delivery)
