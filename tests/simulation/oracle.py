@@ -62,6 +62,10 @@ def _check_exactly_once(job, total):
     listed, empty = set(job.listed()), set(job.without_rows())
     # An item that fails in a run of its own stays failed, although a held row of it is delivered.
     died_alone = {run.items[0] for run in platform.workers() if len(run.items) == 1 and run.status != 'SUCCEEDED'}
+    # So does one of a run that was too short to show the matching field, under requireRows.
+    too_short = {
+        each for run in platform.workers() if given['requireRows'] and len(run.items) < 4 for each in run.items
+    }
     in_doubt = 0
     for number in range(total):
         copies = 1 + (number in worker.doubled and not given['uniqueBy'])
@@ -69,7 +73,7 @@ def _check_exactly_once(job, total):
         is_stray = number in worker.redirected | worker.nameless
         if max(got) > copies:
             _fail(job, number, 'is doubled')
-        if min(got) == copies and number in listed - died_alone | empty and not is_stray:
+        if min(got) == copies and number in listed - died_alone - too_short | empty and not is_stray:
             _fail(job, number, 'is both delivered and listed')
         if number not in listed | empty and sum(got) < copies * len(got):
             in_doubt += 1
