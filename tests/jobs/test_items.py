@@ -57,7 +57,7 @@ def test_a_redirected_item_is_unchecked_and_neither_run_again_nor_listed():
     job = trial(30, 2, naming(redirected={4}), **SAFE).run()
     assert (job.delivered(), job.without_rows(), tries(job, 4)) == (all_but(30), [], 1)
     assert (job.summary['itemsUnchecked'], job.summary['isComplete']) == (1, None)
-    assert 'put the URL that it was given in every row' in job.summary['message']
+    assert 'put the item that it was given in every row' in job.summary['message']
 
 
 def test_a_followed_link_is_not_delivered_again_by_a_later_try():
@@ -133,6 +133,15 @@ def test_a_404_is_not_tried_again():
 def test_a_sample_of_one_cause_says_nothing_of_another_cause():
     platform = naming(0.01, row_every=2, gives_up=lambda run, number: run.ordinal == 1 and number % 200 == 100)
     assert trial(1000, 1, platform, **SAFE).run().delivered() == all_but(1000, range(1, 1000, 2))
+
+
+def test_samples_whose_items_swap_their_causes_do_not_wait_for_each_other():
+    job = trial(600, 1, naming(0.01, row_every=3), **SAFE)
+    words = ('sold out', 'hidden')
+    job.platform.on_start = lambda run: setattr(
+        run, 'log', lambda: '\n'.join(f'{url_of(n)} {words[(n + (run.ordinal > 1)) % 2]}' for n in run.items)
+    )
+    assert job.run().summary['itemsWithoutRows'] == 400
 
 
 def test_an_item_that_works_on_its_second_try_is_delivered():

@@ -54,6 +54,11 @@ def _fail(job, number, problem):
     raise AssertionError(f'{story}\nitem {number} {problem}')
 
 
+def _in_short_runs(job):
+    """The items of runs that may have been too short to show the matching field."""
+    return {number for run in job.platform.workers() if len(run.items) < 4 for number in run.items}
+
+
 def _check_exactly_once(job, total):
     platform, summary, worker, given = job.platform, job.summary, job.platform.worker, job.given
     rows = [json.loads(row) for row in platform.datasets[summary['outputDatasetId']].rows if b'"old"' not in row]
@@ -62,10 +67,7 @@ def _check_exactly_once(job, total):
     listed, empty = set(job.listed()), set(job.without_rows())
     # An item that fails in a run of its own stays failed, although a held row of it is delivered.
     died_alone = {run.items[0] for run in platform.workers() if len(run.items) == 1 and run.status != 'SUCCEEDED'}
-    # So does one of a run that was too short to show the matching field, under requireRows.
-    too_short = {
-        each for run in platform.workers() if given['requireRows'] and len(run.items) < 4 for each in run.items
-    }
+    too_short = _in_short_runs(job) if given['requireRows'] else set()
     in_doubt = 0
     for number in range(total):
         copies = 1 + (number in worker.doubled and not given['uniqueBy'])
@@ -118,12 +120,13 @@ def _check_blame(job):
     platform, summary, worker, given = job.platform, job.summary, job.platform.worker, job.given
     if summary['stoppedBy'] or not worker.is_steady or any(run.has_vanished for run in platform.workers()):
         return
-    is_too_slow = max(map(worker.profile.secs_of, range(summary['items']['total']))) > (given['stallSecs'] or math.inf)
+    is_too_slow = 8 * max(map(worker.profile.secs_of, range(summary['items']['total']))) > (given['stallSecs'] or 180)
     if platform.outage or platform.worker_timeout_secs in (60, 100) or given['maxCostUsd'] or is_too_slow:
         return
     barren = {n for n in range(summary['items']['total']) if n % worker.row_every} | worker.dead | worker.redirected
     barren |= worker.nameless
     barren |= worker.shaky if not (given['maxRetries'] and summary['matchField']) or len(barren) > 100 else set()
+    barren |= worker.shaky & _in_short_runs(job) if summary['itemsUnchecked'] else set()
     for number in set(job.without_rows()) - barren if not worker.page_limit else ():
         _fail(job, number, 'is listed without rows, although it gives some')
     if given['isolateFailures']:

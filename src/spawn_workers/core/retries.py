@@ -41,12 +41,15 @@ class Retries:
 
     def give_up_spent(self) -> None:
         """Give up the items that have no try left, in a job that is stopping."""
-        spent = self._ledger.group(self._ledger.find(ItemState.PARKED), self._cause).get(None, Ids())
+        spent = self._ledger.group(self._ledger.find(ItemState.PARKED), self._has_tries_left).get(False, Ids())
         self._ledger.update(spent, state=ItemState.NO_ROW)
+
+    def _has_tries_left(self, entry: Entry) -> bool:
+        return entry.tries <= self._rules.max_retries
 
     def _cause(self, entry: Entry) -> str | None:
         """Return the group of an item, or None if it has no try left."""
-        return cause_of(entry.reason) if entry.tries <= self._rules.max_retries else None
+        return cause_of(entry.reason) if self._has_tries_left(entry) else None
 
     def _next_try(self, cause: str, ids: Ids) -> Ids | None:
         """Return those of one cause's items that run next, or None if its sample has shown that none should."""
@@ -58,5 +61,5 @@ class Retries:
         if sample is None or ledger.find(*FINISHED, among=sample):
             self._samples.pop(cause, None)
             return ids
-        parked = ledger.group(ledger.find(ItemState.PARKED, ItemState.AGAIN, among=sample), self._cause)
-        return parked.get(cause, Ids()) if any(parked) or '' in parked else None
+        parked = ledger.find(ItemState.PARKED, ItemState.AGAIN, among=sample)  # Their causes may have changed.
+        return ledger.group(parked, self._has_tries_left).get(True)
