@@ -40,7 +40,7 @@ _SECTIONS = {
 }
 _HELP = {
     'input_urls': 'The URLs themselves.',
-    'input_file': 'Files or links: text, CSV, TSV, JSON, JSON Lines, xlsx, sitemap, Google Sheet. - is standard input.',
+    'input_file': 'Files or links: text, CSV, TSV, JSON, JSON Lines, xlsx, sitemap, feed, Google Sheet. - is stdin.',
     'skip_done': 'Leave out the items that have a row in the --out file or the output dataset already, and add to it.',
     'token': 'An API token. Prefer APIFY_TOKEN, which other users of this machine cannot see.',
 }

@@ -16,6 +16,7 @@ from support.waiting import wait_until
 
 import spawn_workers
 from spawn_workers.hosts.export import read_rows
+from spawn_workers.hosts.tables import text_at
 
 pytestmark = pytest.mark.slow
 
@@ -101,6 +102,16 @@ for url in sys.stdin.read().split():
     (tmp_path / 'mended').touch()
     assert said('Rows', cli(*command).stdout).endswith('(1 added)')
     assert seen(tmp_path / out) == [item + page for item in 'abc' for page in '123']
+
+
+@pytest.mark.parametrize('out', ['rows.csv', 'rows.jsonl'])
+def test_a_new_product_on_a_known_page_gets_its_row_and_a_changed_line_does_not(out, night, tmp_path):
+    a, b = items('a', 'b')
+    for lines in ([f'1,{a}', f'2,{b}'], [f'3,{a}', f'1,{a}', f'4,{b}']):
+        (tmp_path / 'products.csv').write_text('\n'.join(['sku,url', *lines]))
+        night([a], '--urls', 'products.csv', '--attach-item-as', 'item', out=out)
+    skus = [text_at(row, 'item.userData.sku', 'item') for row in read_rows(tmp_path / out)]
+    assert sorted(filter(None, skus)) == ['1', '2', '3']
 
 
 def test_new_search_terms_are_run_and_old_ones_are_known_in_a_csv(night, tmp_path):

@@ -13,6 +13,9 @@ from . import export
 from .json_rows import NewRows, lines, parse_row
 from .tables import text_at
 
+_Owner = tuple[str, int]
+"""The name in a row, and a hash of the list's columns that are attached to it."""
+
 
 def find_repeats(
     path: Path, rows: NewRows, match_field: str | None, unique_by: Sequence[str], is_finished: Callable[[str], bool]
@@ -26,29 +29,41 @@ def find_repeats(
 
 def _by_name(path: Path, rows: NewRows, field: str, is_finished: Callable[[str], bool]) -> set[int]:
     """Find all rows of an item that a job has finished. Of any other name, the file may have only some."""
-    numbers, fields = defaultdict[str | None, list[int]](list), set[str]()
-    for number, line in rows.numbered():
-        numbers[name_at(row := parse_row(line), field)].append(number)
-        fields.update(row.keys() - {rows.item_field})
-    numbers.pop(None, None)
-    for name in {name_at(row, field) for row in _earlier(rows)} & numbers.keys():
-        if not is_finished(name or ''):  # The job itself has left out the rows that it added before it was stopped.
-            del numbers[name]
+    fields, columns = _fields_of(rows)
+
+    def owner(row: Json) -> _Owner:
+        return name_at(row, field) or '', hash(tuple(text_at(row, each, rows.item_field) for each in columns))
 
     def content(row: Json) -> int:
-        return hash(tuple(text_at(row, each, None) for each in fields))
+        return hash((owner(row), *(text_at(row, each, None) for each in fields)))
 
-    counts, contents = Counter[str](), set[int]()
+    numbers = defaultdict[_Owner, list[int]](list)
+    for number, line in rows.numbered():
+        numbers[owner(parse_row(line))].append(number)
+    for each in set(map(owner, _earlier(rows))) & numbers.keys():
+        if not is_finished(each[0]):  # The job itself has left out the rows that it added before it was stopped.
+            del numbers[each]
+    counts, contents = Counter[_Owner](), set[int]()
     for row in export.read_rows(path):
-        if (name := name_at(row, field)) and name in numbers:
-            counts[name] += 1
+        if (each := owner(row))[0] and each in numbers:
+            counts[each] += 1
             contents.add(content(row))
-    known = {number for number, line in rows.numbered() if contents and content(parse_row(line)) in contents}
+    known = {number for number, line in rows.numbered() if content(parse_row(line)) in contents} if contents else ()
     repeats = set[int]()
-    for name, count in counts.items():
-        own = numbers[name]
-        repeats.update(own if is_finished(name) else repeats_among(own, [each in known for each in own], count))
+    for each, count in counts.items():
+        own = numbers[each]
+        repeats.update(own if is_finished(each[0]) else repeats_among(own, [number in known for number in own], count))
     return repeats
+
+
+def _fields_of(rows: NewRows) -> tuple[set[str], set[str]]:
+    """Return the rows' own fields, and those in which the list's columns are attached."""
+    fields, columns = set[str](), set[str]()
+    for row in map(parse_row, rows):
+        fields.update(row.keys() - {rows.item_field})
+        if rows.item_field and isinstance(user_data := value_at(row, f'{rows.item_field}.userData'), dict):
+            columns.update(f'{rows.item_field}.userData.{name}' for name in user_data)
+    return fields, columns
 
 
 def _by_values(path: Path, rows: NewRows, unique_by: Sequence[str]) -> set[int]:

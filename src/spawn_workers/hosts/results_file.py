@@ -10,7 +10,7 @@ from pathlib import Path
 from ..api import datasets
 from ..api.client import Api, parse_object
 from ..core.words import count_of
-from ..items.names import name_at
+from ..items.names import line_name, name_at
 from ..reports.records import Summary
 from .folder import FAILED_ITEMS, HELD_ROWS, ITEMS_WITHOUT_ROWS, LEFTOVERS, MISSING_ITEMS, JobFolder
 from .json_rows import lines, parse_row
@@ -122,6 +122,7 @@ async def finished_items(
         leftovers = lines(path) if (path := folder.path / MISSING_ITEMS).exists() else ()
         missing = partial | {item_key(name_at(parse_object(item), name_field) or '') for item in leftovers}
         async for page in datasets.pages(api, summary.input_dataset_id, 0, summary.items.total):
-            names = filter(None, (name_at(parse_object(item), name_field) for item in page))
-            finished.extend(key for key in map(item_key, names) if key not in missing)
+            for item in map(parse_object, page):
+                if (name := name_at(item, name_field)) and (key := item_key(name)) not in missing:
+                    finished.extend({key, item_key(line_name(name, item))})
     return finished

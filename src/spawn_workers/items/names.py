@@ -1,5 +1,6 @@
 """Reads the values by which a row could name its item."""
 
+import json
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -44,6 +45,11 @@ def names_in(row: Json, prefix: str = '') -> Iterator[tuple[str, str]]:
             yield from names_in(value, f'{prefix}{key}.')
         elif key.isprintable() and (name := _as_name(value)):
             yield prefix + key, name
+
+
+def line_name(name: str, item: Json) -> str:
+    """Return an item's name with its columns, which tells apart the lines of a list that share a URL."""
+    return f'{name}\n{json.dumps(item["userData"], sort_keys=True)}' if 'userData' in item else name
 
 
 def is_error_row(row: Json) -> bool:

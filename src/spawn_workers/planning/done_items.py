@@ -15,7 +15,7 @@ from ..host import Host
 from ..inputs import Settings
 from ..items.index import ItemIndex
 from ..items.match_field import SAMPLE_ROWS, find_field
-from ..items.names import is_error_row, name_at, names_in
+from ..items.names import is_error_row, line_name, name_at, names_in
 from .reading import Batches, Row
 
 _USUAL_FIELDS = {
@@ -48,14 +48,14 @@ class DoneItems:
         self._host, self._settings, self._notes = host, settings, host.files.notes
         self._key = 'text' if settings.plain_items else 'url'
         self._index, self._has_row = ItemIndex(), bytearray()
-        self._has_matched = False
 
     async def load(self, output_id: str | None, batches: Batches) -> None:
         """Match the earlier rows to the list, or refuse if it is in doubt which of their fields names the items."""
         if not self._settings.skip_done:
             return
         await clock.sleep_until(clock.now() + self._host.api.settle_secs if output_id else 0)
-        if not (sample := await anext(self._pages(output_id), None)):
+        sample = await anext(self._pages(output_id), None)
+        if not (sample or (self._notes and self._settings.attach_item_as)):
             return
         has_names = False
         async for batch in batches:
@@ -63,7 +63,7 @@ class DoneItems:
             self._index.add(names)
             self._has_row += bytes(len(names))
             has_names = has_names or any(names)
-        if not self._has_row:
+        if not (sample and self._has_row):
             return
         given = self._settings.named_match_field or self._remembered_field(sample)
         usual = self._usual_field(sample)
@@ -72,20 +72,18 @@ class DoneItems:
         await self._mark(output_id, field)
         if not given:
             await self._confirm(output_id, field, is_usual=bool(usual))
-        self._has_matched = True
         if self._notes:
             self._notes.match_field = field
         logger.info(f'Items that the field "{field}" of an earlier row names are left out.')
 
     def without_done(self, rows: list[Row]) -> list[Row]:
         names, notes = [name_at(row.item, self._key) for row in rows], self._notes
-        are_done = [False] * len(rows)
-        if self._has_matched:
-            are_done = [bool(match and self._has_row[match.places[0]]) for match in self._index.find(names)]
+        matches = self._index.find(names) if self._index.size else [None] * len(rows)
+        are_done = [bool(match and self._has_row[match.places[0]]) for match in matches]
         if notes and notes.unexplained_rows is not None:
-            are_done = [
-                is_done or notes.has_finished(name or '') for is_done, name in zip(are_done, names, strict=True)
-            ]
+            for number, (row, name, match) in enumerate(zip(rows, names, matches, strict=True)):
+                is_shared = self._settings.attach_item_as and match and len(match.places) > 1
+                are_done[number] |= notes.has_finished(line_name(name or '', row.item) if is_shared else name or '')
         elif notes and not self._settings.skip_done and any(notes.has_finished(name or '') for name in names):
             raise JobError(
                 'Rows of these items have been added to the file before. It has changed since, and its rows name no '

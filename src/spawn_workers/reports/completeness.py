@@ -7,9 +7,10 @@ from ..core.ledger import ItemState
 from ..core.words import count_of
 from .snapshot import Snapshot
 
+_NAME_THEM = 'To check them, have the worker put the item that it was given in every row, as in a field "inputUrl".'
 _CHECKS = {
-    reasons.NAMELESS: 'To check them, have the worker put its item in every row, as in a field "url".',
-    reasons.REDIRECTED: 'To check them, have the worker put the URL that it was given in every row, as in "inputUrl".',
+    reasons.NAMELESS: _NAME_THEM,
+    reasons.REDIRECTED: _NAME_THEM,
     reasons.PAGE_LIMIT: "Raise the worker's limit of pages, which counts for each run.",
 }
 
