@@ -113,3 +113,28 @@ def test_a_long_array_of_dotted_words_is_a_question(read):
 
 def test_a_record_with_a_domain_is_not_taken_for_its_tags(read):
     assert urls(read(json.dumps({'url': 'a.test', 'tags': ['vue.dev']}))) == HOMES[:1]
+
+
+@pytest.mark.parametrize('header', ['Firma;Webseite;Logo\n', '상호;홈페이지;로고\n', ''])
+def test_www_names_a_site_in_any_language(read, header):
+    text = f'{header}Ann;www.a.test;{A}\nBo;b.test;{B}\n'
+    with pytest.raises(JobError, match=r'several columns.*Set urlColumn'):
+        read(text)
+    assert urls(read(text, url_column='2')) == ['https://www.a.test', 'https://b.test']
+
+
+def test_www_names_a_site_in_an_array(read):
+    with pytest.raises(JobError, match='several lists'):
+        read(json.dumps({'firmen': ['www.a.test'], 'logos': [A]}))
+
+
+def test_nested_urls_compete_with_dotted_words_only(read):
+    def read_with(**fields):
+        return urls(read(json.dumps([{'metadata': {'source': A}, **fields}])))
+
+    assert read_with() == read_with(author='jo.bloggs') == [A]
+    assert read_with(target=B) == [B]
+    assert read_with(url='a.test') == HOMES[:1]
+    with pytest.raises(JobError, match=r'"domain", "metadata\.source"\. Set urlColumn'):
+        read_with(domain='a.test')
+    assert urls(read(json.dumps([{'root': 'a.test', 'userData': {'from': B}}]))) == HOMES[:1]

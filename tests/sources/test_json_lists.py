@@ -3,7 +3,7 @@ import json
 import pytest
 
 from spawn_workers.errors import JobError
-from spawn_workers.sources import RecordReader, SkippedRow, limits
+from spawn_workers.sources import RecordReader, SkippedRow, limits, read_inline
 
 A, B = 'https://a.test/x', 'https://b.test/é'
 
@@ -100,3 +100,23 @@ def test_brackets_in_a_text_are_no_nesting(read):
 def test_a_whole_number_has_a_limit_of_digits(read):
     fits, too_long = read(''.join(f'{{"url": "{A}", "n": {"9" * digits}}}\n' for digits in (4300, 4301)))
     assert (fits['url'], too_long.line) == (A, 2)
+
+
+@pytest.mark.parametrize(
+    'save', [json.dumps, lambda rows: '\n'.join(map(json.dumps, rows)), lambda rows: json.dumps({'docs': rows})]
+)
+def test_url_column_takes_a_dotted_path(read, save):
+    rows = [{'meta': {'source': A, 'logo': B}}, {'meta': {'Source': B}}, {'meta': 5}]
+    *items, skipped = read(save(rows), url_column='meta.source')
+    assert items == [{'url': A, 'userData': rows[0]}, {'url': B, 'userData': rows[1]}]
+    assert skipped.reason == 'the URL is missing'
+    assert read(save(rows), url_column='meta.source', plain=True)[0]['text'] == A
+
+
+def test_a_dotted_path_applies_to_inline_entries_that_have_a_url():
+    assert next(read_inline([{'url': B, 'meta': {'source': A}}], url_column='meta.source'))['url'] == A
+
+
+def test_a_field_with_a_dot_in_its_name_comes_before_a_nested_one():
+    row = {'meta': {'source': B}, 'meta.source': A}
+    assert RecordReader([row], source='docs', url_column='meta.source').read(row, 1)['url'] == A

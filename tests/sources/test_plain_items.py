@@ -78,3 +78,29 @@ def test_dataset_rows(notices):
     reader = RecordReader(rows, source='terms', plain=True, notify=notices.append)
     assert reader.read(rows[0], 1) == {'text': 'café', 'userData': {'#debug': 1}}
     assert notices == ['terms: took the field "term".']
+
+
+@pytest.mark.parametrize('name', ['terms.txt', 'terms.csv'])
+@pytest.mark.parametrize('terms', [['[2024]', '[2025]'], ['[2024]', '5'], ['[2024]', 'true', *['shoe'] * 1500]])
+def test_a_text_file_that_only_begins_like_json_is_text(read, notices, name, terms):
+    assert texts(read('\n'.join(terms), name=name, plain=True)) == terms
+    assert 'is not valid JSON, so it is read as text' in notices[0]
+    with pytest.raises(JobError, match='not valid JSON'):
+        read('\n'.join(terms), name='terms.json', plain=True)
+
+
+@pytest.mark.parametrize(('count', 'indent'), [(2, None), (2, 1), (1500, 1), (50_000, None)])
+def test_valid_json_in_a_text_file_is_json(read, count, indent):
+    terms = ['shoe' * 25] * count
+    assert texts(read(json.dumps(terms, indent=indent), name='terms.txt', plain=True)) == terms
+
+
+def test_json_lines_in_a_text_file_may_have_a_broken_line(read):
+    item, skipped = read('{"text": "shoe"}\n{"text"\n', name='terms.txt', plain=True)
+    assert (item, skipped.line) == ({'text': 'shoe'}, 2)
+
+
+def test_one_number_in_brackets_is_json_unless_a_column_is_given(read, notices):
+    assert texts(read('[2024]\n', name='terms.txt', plain=True)) == ['2024']
+    assert 'set urlColumn to 1' in notices[0]
+    assert texts(read('[2024]\n', name='terms.txt', plain=True, url_column='1')) == ['[2024]']

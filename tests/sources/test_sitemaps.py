@@ -156,3 +156,9 @@ def test_the_addresses_of_an_index_are_limited(read, server, monkeypatch):
 
 def test_a_misnamed_entry_of_a_sitemap_is_not_lost(read):
     assert read(sitemap('urlset', f'<url><loc>{A}</loc></url><URL><loc>{B}</loc></URL>')) == [{'url': A}, {'url': B}]
+
+
+def test_an_entry_gives_its_web_page_before_its_other_forms(read):
+    pdf = f'<link rel="alternate" type="application/pdf" href="{B}"/>'
+    feed = f'<feed><entry>{pdf}<link rel="alternate" type="text/html" href="{A}"/></entry><entry>{pdf}</entry></feed>'
+    assert read(feed) == [{'url': A}, {'url': B}]

@@ -334,3 +334,42 @@ def test_the_size_limit_holds_for_what_is_unpacked(read, monkeypatch):
     monkeypatch.setattr(limits, 'LIST_BYTES_MAX', 1000)
     with pytest.raises(JobError, match='larger than'):
         read(gzip.compress(f'{A}\n'.encode() * 100))
+
+
+@pytest.mark.parametrize('separator', ['\t', ','])
+@pytest.mark.parametrize('order', [list, reversed])
+@pytest.mark.parametrize('between', [0, 5])
+def test_a_quoted_cell_that_takes_in_rows_is_a_question(read, notices, separator, order, between):
+    rows = [('name', 'url'), ('Ann', A), ('"Big TV', A), *[('Bo', B)] * between, ('TV 24"', B)]
+    text = '\n'.join(separator.join(order(row)) for row in rows)
+    doubt = f'line 3: a quoted cell joins {between + 2} lines that look like rows'
+    with pytest.raises(JobError, match=f'{doubt}.*set urlColumn to {2 if order is list else 1}'):
+        read(text)
+    for plain in (False, True):
+        notices.clear()
+        assert len(read(text, url_column='url', plain=plain)) == 2
+        assert any(doubt in notice for notice in notices)
+
+
+@pytest.mark.parametrize('note', ['1 Main St, Brno\n2 High St, Zlín', f'See\n{B}\n{B}', f'See\n{B},too\nand\nmore'])
+def test_any_other_cell_may_have_several_lines(read, note):
+    assert read(f'url,note\n{A},"{note}"\n') == [{'url': A, 'userData': {'note': note}}]
+
+
+@pytest.mark.parametrize('bare_at', [0, 4, 9])
+@pytest.mark.parametrize('suffix', [' 2026-01-02', ' [200]', '     200', ',200'])
+def test_a_few_lines_may_lack_what_follows_the_other_urls(read, suffix, bare_at):
+    text = '\n'.join(f'{A}{n}{"" if n == bare_at else suffix}' for n in range(10))
+    with pytest.raises(JobError, match='may start a column'):
+        read(text, name='list.csv')
+    assert [row['url'] for row in read(text, name='list.csv', url_column='1')] == [f'{A}{n}' for n in range(10)]
+
+
+@pytest.mark.parametrize('suffix', [' 200', ',200'])
+def test_a_column_number_cuts_lines_of_which_most_have_a_suffix(read, suffix):
+    assert [row['url'] for row in read(f'{A}{suffix}\n{B}\n{A}{suffix}', url_column='1')] == [A, B, A]
+
+
+def test_a_quoted_url_and_a_line_of_urls_are_not_cut_among_lines_with_notes(read):
+    rows = read('https://a.test [200]\n' * 8 + f'"{A} 1.pdf"\n{A} {B}\n')
+    assert [row['url'] for row in rows[7:]] == ['https://a.test', f'{A}%201.pdf', A, B]

@@ -131,7 +131,7 @@ def test_refusals_name_the_cause(read, make, message):
 def test_dotted_words_on_another_sheet_are_no_domains(read, notices, order, header, own):
     sheets = dict(order([('Pages', own), ('Users', [*header, ['jo.bloggs'], ['al.smith']])]))
     assert read(saved(workbook(**sheets))) == [{'url': A}]
-    assert notices[-1] == 'list: left out the sheets that have no items: "Users".'
+    assert notices[-1].startswith('list: left out dotted words or URLs, 2 in all, on the sheets "Users".')
 
 
 @pytest.mark.parametrize('first', [A, 'a.test/x'])
@@ -173,3 +173,23 @@ def test_a_workbook_over_a_size_limit_is_refused(read, monkeypatch, limit):
     monkeypatch.setattr(limits, limit, 1000)
     with pytest.raises(JobError, match='too large for a workbook'):
         read(saved(workbook(S=[[A]])))
+
+
+@pytest.mark.parametrize('header', ['Quelle', 'url'])
+@pytest.mark.parametrize(('prefix', 'count'), [('', 10), ('www.', 2)])
+def test_a_much_fuller_sheet_of_dotted_words_or_one_with_www_is_a_question(read, header, prefix, count):
+    firms = [['Firma', 'Internet'], *(['F', f'{prefix}firma{n}.test'] for n in range(count))]
+    content = saved(workbook(Firmen=firms, Info=[[header], [A]]))
+    with pytest.raises(JobError, match=r'several sheets.*Set urlColumn'):
+        read(content)
+    assert len(read(content, url_column='Internet')) == count
+    assert read(content, url_column=header) == [{'url': A}]
+
+
+def test_the_dotted_words_of_a_sheet_that_is_left_out_are_all_counted(read, notices):
+    first, more = ([[f'{letter}{n}.test'] for n in range(count)] for letter, count in [('a', 200), ('b', 1200)])
+    content = saved(workbook(One=[['Website'], *first], Two=more, Notes=[['Read me']]))
+    assert len(read(content)) == 200
+    assert notices[-2].endswith('no items: "Notes".')
+    assert '1,200 in all, on the sheets "Two". To read them' in notices[-1]
+    assert len(read(saved(workbook(One=[['Website'], *first], Two=more)), url_column='1')) == 1400

@@ -16,6 +16,7 @@ from .options import Options
 from .urls import as_url, full_url, has_scheme, resembles_url, split_urls, trim
 
 SEPARATORS = '\t;,|'
+NEARLY_ALL = 0.8
 COMMENT_NOTICE = '{}: left out comments, which begin with #, first on line {}.'
 
 Lines = Iterable[tuple[int, str]]
@@ -95,6 +96,7 @@ def _judge(rows: _Rows, separator: str, options: Options) -> tuple[_Verdict, flo
     is_in_notes = all(f'{separator} ' in line and ' ' in cells[0] and has_scheme(line) for cells, line in wide)
     is_joined = (len(data) == 1 or share < 1) and all(len(split_urls(line)) > 1 for _, line in wide)
     is_expected = options.column_number or (options.is_table and rows and as_url(rows[0][1]))
+    is_regular = share >= NEARLY_ALL or (options.column_number and 2 * len(wide) > len(data))
 
     if len(named) > 1:
         verdict = _Verdict.NAMED
@@ -105,10 +107,10 @@ def _judge(rows: _Rows, separator: str, options: Options) -> tuple[_Verdict, flo
     elif share > 0.5 and headers:
         may_be_titles = not options.is_table and not misfits and all(f'{separator} ' in line for line in headers)
         verdict = _Verdict.UNCLEAR if may_be_titles and not has_quotes else _Verdict.HEADED
-    elif 2 * misfits > len(data) or (share == 1 and has_quotes):
+    elif 2 * misfits > len(data) or (share >= NEARLY_ALL and has_quotes):
         verdict = _Verdict.YES
     else:
-        verdict = _Verdict.UNCLEAR if share == 1 and (misfits or is_expected) else _Verdict.NO
+        verdict = _Verdict.UNCLEAR if is_regular and (misfits or is_expected) else _Verdict.NO
     return verdict, share
 
 
@@ -135,7 +137,7 @@ def _is_comment(line: str, separator: str, options: Options) -> bool:
 def cut(lines: Lines, separator: str, source: str, options: Options, *, is_strict: bool = False) -> Iterator[_CutRow]:
     """Cut lines into rows, and leave out comments. Only a trial of a separator allows loose quoting."""
     parse = partial(csv.reader, delimiter=separator, skipinitialspace=True)
-    first_line = 0
+    first_line = width = 0
     row_lines: list[str] = []
 
     def recorded() -> Iterator[str]:
@@ -159,8 +161,22 @@ def cut(lines: Lines, separator: str, source: str, options: Options, *, is_stric
             for cells in parse(recorded()):
                 if is_strict and len(row_lines) > 1:  # A stray quote swallows the rows below it.
                     next(parse(row_lines, strict=True))
+                    rows = [line.replace('"', '').split(separator) for line in row_lines if trim(line)]
+                    _check_swallowed(rows, cells, width, f'{source}, line {first_line}', options)
                 long_row.close()
                 yield first_line, cells, row_lines
-                row_lines = []
+                row_lines, width = [], len(cells) or width
     except csv.Error:
         raise JobError(f'{source}, line {first_line}: a double quote opens a cell and never ends. Close it.') from None
+
+
+def _check_swallowed(lines: list[list[str]], cells: list[str], width: int, place: str, options: Options) -> None:
+    """Ask about a row of several lines, given as cut without regard to quotes, if most are like the table's rows."""
+    rows = [row for row in lines if len(row) in {width, len(cells)} - {1}]
+    columns = Counter(at for row in rows for at, cell in enumerate(row, 1) if as_url(cell))
+    found = [at for row in (cells, lines[0]) for at, cell in enumerate(row, 1) if columns[at] > 1 and as_url(cell)]
+    if 2 * len(rows) > len(lines) and (found or options.plain):
+        doubt = f'{place}: a quoted cell joins {len(rows):,} lines that look like rows. If they are, remove the quotes.'
+        if not options.plain and not options.url_column:
+            raise JobError(f'{doubt} If they belong to the cell, set urlColumn to {found[0]}.')
+        options.notice(f'{doubt} Later cells like it are not reported.', topic='swallowed')

@@ -36,6 +36,9 @@ class Column:
         self.name, self.full, self.dotted, self.addresses = name, full, dotted, full + dotted
         self.is_dotted = dotted > full
         """Whether it holds mostly dotted words, which may be domains, user names or anything else."""
+        www = sum(isinstance(value, str) and trim(value)[:4].lower() == 'www.' for value in values)
+        self.is_site = names_site(name) or 10 * www >= self.addresses > 0
+        """Whether its header names a site, or its values do so in any language."""
         is_tried = any(map(has_scheme, values))
         is_list = (self.addresses or is_tried) and (2 * self.addresses >= len(values) - blank or suggests_urls(name))
         self.rank = 3 if is_list else 2 if full else int(is_tried)
@@ -44,7 +47,7 @@ class Column:
     def beats(self, other: 'Column') -> bool:
         """Tell whether these are full URLs that are surely the list, rather than the other column's dotted words."""
         is_as_full = other.is_dotted and not self.is_dotted and self.addresses >= other.addresses
-        return is_as_full and (names_site(self.name) or not names_site(other.name))
+        return is_as_full and (self.is_site or not other.is_site)
 
 
 def is_wanted(name: Any, url_column: str | None) -> bool:
@@ -84,7 +87,7 @@ def choose_column(columns: Mapping[str, Sequence[Any]], source: str, options: Op
         names = [counted[index].name for index in url_columns(counted)]
     if len(names) > 1:
         problem = 'several columns' if options.plain else 'URLs in several columns'
-        may_be_words = not options.plain and not any(each.full or names_site(each.name) for each in counted)
+        may_be_words = not options.plain and not any(each.full or each.is_site for each in counted)
         error = NoItemsError if may_be_words else JobError
         raise error(f'{source} has {problem}: {quoted(names)}. Set urlColumn to the one to use.')
     if names:
@@ -101,7 +104,7 @@ def url_columns(columns: Sequence[Column]) -> list[int]:
     """Return the indexes of the columns that may be the list's own. More than one is a doubt."""
     best = max((column.rank for column in columns), default=0)
     rivals = [at for at, column in enumerate(columns) if column.rank == best > 0]
-    if all(columns[at].is_dotted and not names_site(columns[at].name) for at in rivals):
+    if all(columns[at].is_dotted and not columns[at].is_site for at in rivals):
         rivals = [at for at, column in enumerate(columns) if column.rank == best > 0 or column.full]
     return [at for at in rivals if all(columns[at].beats(columns[other]) for other in rivals if other != at)] or rivals
 

@@ -46,7 +46,7 @@ def read_stream(read: Callable[[], bytes], source: str, name: str, options: Opti
 
     suffix = PurePosixPath(name.lower().removesuffix('.gz')).suffix
     sample, pieces = peek(read_pieces(content, source, codec))
-    if is_json(content_lines(sample), suffix, options):
+    if is_json(sample, source, suffix, options):
         return read_json(pieces, source, options)
     if not options.plain and is_robots(content_lines(sample)):
         return read_robots(whole_lines(pieces, source), source)

@@ -12,15 +12,16 @@ from typing import Any
 import ijson
 
 from ..errors import JobError
-from .columns import PLAIN_HINT, is_wanted, names_site, quoted
-from .limits import NAMES_SHOWN_MAX, NESTING_MAX, ROW_CHARS_MAX, peek
+from .columns import PLAIN_HINT, Column, is_wanted, names_site, quoted
+from .limits import NAMES_SHOWN_MAX, NESTING_MAX, ROW_CHARS_MAX, SAMPLE_CHARS, SAMPLE_ROWS, peek
 from .lines import COMMENT_SIGNS, content_lines, whole_lines
 from .options import Options
-from .records import read_values
+from .records import all_fields, read_values
 from .rows import Row, SkippedRow, excerpt, request_key
 from .urls import as_url, bare_url, full_url, trim
 
 _JSON_START = re.compile(r"""\{\s*(?:["'}/]|\w+\s*:|$)|\[\s*(?:["'{\[\]/]|null|$|-?[\d.]+\s*(?:,|\]?$))""")
+_BRACKETED_NUMBER = re.compile(r'\s*\[[\d.]+\]\s*')
 _FILTER_FIELD = re.compile(r'glob|pseudo|exclude|(?:allow|block|includ)\w*domain', re.IGNORECASE)
 """In an Actor's input these only look like lists of URLs."""
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*+"?|[][{}]')
@@ -31,14 +32,30 @@ Array = tuple[str, list[Any], Iterable[tuple[int, Any]]]
 """A path, the first entries, and all the entries with their lines."""
 
 
-def is_json(lines: Sequence[str], suffix: str, options: Options) -> bool:
-    if not lines:
+def is_json(sample: Sequence[str], source: str, suffix: str, options: Options) -> bool:
+    if not (lines := content_lines(sample)):
         return False
     if _JSON_START.match(lines[0]):
-        return True
+        may_be_text = options.plain and suffix in {'.txt', '.csv', '.tsv'} and not isinstance(_parse(lines[0]), dict)
+        return not may_be_text or _is_document(sample, source, options)
     # Lines in quotes may be text or JSON Lines. Plain items would keep their quotes, and URLs differ only in escapes.
     quotes_matter = suffix in {'.json', '.jsonl', '.ndjson'} if options.plain else any('\\' in line for line in lines)
     return quotes_matter and all(isinstance(_parse(line), str | int | dict) for line in lines)
+
+
+def _is_document(sample: Sequence[str], source: str, options: Options) -> bool:
+    """Tell JSON from plain items of which the first only begins like it, as `[2024]` does."""
+    rest = iter([*sample, ''])
+    try:
+        list(_array_entries(rest, source))
+    except JobError:
+        is_cut = len(sample) == SAMPLE_ROWS or sum(len(repr(piece)) for piece in sample) > SAMPLE_CHARS
+        if not (is_valid := is_cut and next(rest, None) is None):  # Only the end of the sample was at fault.
+            options.notice(f'{source} begins like JSON but is not valid JSON, so it is read as text.')
+        return is_valid
+    if (is_term := _BRACKETED_NUMBER.fullmatch(''.join(sample))) and not options.column_number:
+        options.notice(f'{source}: took its one line for JSON. To keep the brackets, set urlColumn to 1.')
+    return not (is_term and options.column_number)
 
 
 def read_json(pieces: Iterable[str], source: str, options: Options) -> Iterator[Row]:
@@ -57,9 +74,8 @@ def _is_json_lines(lines: Sequence[str], options: Options) -> bool:
         return True
     texts = {name: value for name, value in first.items() if isinstance(value, str)}
     has_item = any(is_wanted(name, options.url_column or options.key) for name in texts)
-    if options.plain and has_item:
-        return True
-    return not _wraps_items(first, options, domains=not has_item and not any(map(full_url, texts.values())))
+    domains = not has_item and not any(map(full_url, texts.values()))
+    return (options.plain and has_item) or not _wraps_items(first, options, domains=domains)
 
 
 def _wraps_items(value: Any, options: Options, *, domains: bool) -> bool:
@@ -73,9 +89,15 @@ def _are_items(entries: Sequence[Any], options: Options, *, domains: bool = True
     """Tell whether an array may be the list. One URL is enough for that, but bare domains must make up half of it."""
 
     def count(is_url: Callable[[Any], str | None]) -> int:
-        return sum(any(map(is_url, entry.values() if isinstance(entry, dict) else [entry])) for entry in entries)
+        return sum(any(map(is_url, _values(entry, options))) for entry in entries)
 
     return options.plain or count(full_url) > 0 or (domains and 2 * count(bare_url) >= len(entries))
+
+
+def _values(entry: Any, options: Options) -> list[Any]:
+    """Return the values of an entry that may be its item. A nested one counts if it was asked for."""
+    fields = all_fields(entry if isinstance(entry, dict) else {'': entry})
+    return [value for name, value in fields if not name or name in entry or is_wanted(name, options.url_column)]
 
 
 def _finite(number: str | Decimal) -> float | None:
@@ -131,7 +153,7 @@ def _read_document(pieces: Iterable[str], source: str, options: Options) -> Iter
 
 def _names(path: str, sample: Sequence[Any]) -> set[str]:
     """Return the names of an array and of its entries' fields."""
-    return {path, *(name for entry in sample if isinstance(entry, dict) for name in entry)}
+    return {path, *(name for entry in sample if isinstance(entry, dict) for name, _ in all_fields(entry))}
 
 
 def _candidates(entries: Iterable[tuple[str, int, Any]], options: Options) -> Iterator[Array]:
@@ -144,7 +166,8 @@ def _candidates(entries: Iterable[tuple[str, int, Any]], options: Options) -> It
         is_sure = not path or is_wanted(path, options.url_column)
         if not is_sure and (_FILTER_FIELD.search(path) or not _are_items(sample, options)):
             continue
-        is_site = any(map(names_site, _names(path, sample)))
+        cells = [value for entry in sample for value in _values(entry, options)]
+        is_site = Column(path, cells).is_site or any(map(names_site, _names(path, sample)))
         may_wait = not is_sure and not options.url_column and not _are_items(sample, options, domains=False)
         held = list(islice(values, len(sample) + 1))
         if may_wait and len(held) == len(sample):

@@ -12,7 +12,7 @@ from .download import Link
 from .formats import read_stream
 from .limits import CHUNK_BYTES, SITEMAP_INDEX_LEVELS_MAX, SITEMAP_LINKS_CHARS_MAX, SITEMAPS_MAX, check_size
 from .options import Options, ReadSettings
-from .records import LINK_KEY, read_values
+from .records import LINK_KEY, all_fields, read_values
 from .rows import Item, Row, item_fields
 from .sitemaps import SitemapLink
 from .urls import join
@@ -90,7 +90,7 @@ def _read_entries(entries: Sequence[Any], options: Options) -> Iterator[Row]:
         else:
             values = list(run)
             # Beside links, `url_column` is meant for the linked tables, and entries keep their usual field.
-            fields = {name for _, entry in values if isinstance(entry, Mapping) for name in entry}
+            fields = {name for _, entry in values if isinstance(entry, Mapping) for name, _ in all_fields(entry)}
             is_usual = not fields.isdisjoint({options.key, 'url'}) and options.url_column not in fields
             yield from read_values(values, _INLINE, replace(options, url_column=None) if is_usual else options)
 

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Unpack
 
-from .columns import choose_column, is_wanted
+from .columns import Column, choose_column, is_wanted
 from .limits import peek
 from .options import Options, ReadSettings
-from .rows import Row, SkippedRow, excerpt, make_row
+from .rows import TEXT_CHARS_MAX, Row, SkippedRow, excerpt, make_row, request_key
 from .urls import full_url, is_blank
 
 LINK_KEY = 'requestsFromUrl'
@@ -51,11 +51,24 @@ def read_values(values: Iterable[tuple[int, Any]], source: str, options: Options
             yield make_row(value, {}, source, line, options)
 
 
-def _choose_field(sample: Iterable[Mapping[str, Any]], source: str, options: Options) -> str:
-    columns = defaultdict(list)
+def all_fields(record: Mapping[str, Any], prefix: str = '') -> Iterator[tuple[str, Any]]:
+    """Yield the record's fields, and then the nested ones, in whose names dots stand for nesting."""
+    yield from ((f'{prefix}{name}', value) for name, value in record.items())
+    for name, value in record.items():
+        if isinstance(value, dict) and len(path := f'{prefix}{name}.') < TEXT_CHARS_MAX:
+            yield from all_fields(value, path)
+
+
+def _choose_field(sample: Sequence[Mapping[str, Any]], source: str, options: Options) -> str:
+    columns: dict[str, list[Any]] = defaultdict(list)
     for record in sample:
-        for name, value in record.items():
+        for name, value in all_fields(record):
             columns[name].append(value)
+    if not options.url_column:  # Nested URLs compete only with dotted words, and never those in a part of a request.
+        top = {name: Column(name, columns[name]) for name in {name for record in sample for name in record}}
+        is_settled = options.plain or any(each.rank == 3 and not each.is_dotted for each in top.values())
+        nested = set() if is_settled else {name for name in columns if not request_key(name.partition('.')[0])}
+        columns = {key: it for key, it in columns.items() if key in top or (key in nested and any(map(full_url, it)))}
     field = choose_column(columns, source, options)
     options.notice(f'{source}: took the field "{excerpt(field)}".')
     return field
@@ -68,7 +81,8 @@ def _read_record(record: Mapping[str, Any], field: str, source: str, line: int, 
         wanted = [field, 'text', 'url'] if options.plain and not options.url_column else [field]
         field = next((name for each in wanted for name in record if is_wanted(name, each)), field)
     others = dict(record)
-    return make_row(others.pop(field, None), others, source, line, options)
+    nested = (value for name, value in all_fields(record) if is_wanted(name, field))
+    return make_row(others.pop(field) if field in others else next(nested, None), others, source, line, options)
 
 
 def _is_record(value: Any) -> bool:

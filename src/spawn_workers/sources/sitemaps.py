@@ -65,7 +65,8 @@ def read_sitemap(stream: IO[bytes], source: str, options: Options) -> Iterator[R
 
 def _address(entry: Element, name: str) -> str:
     """Return the address of the entry's own page, and not that of an image, a translation or an attachment."""
-    for child in entry.iterchildren(entry.tag.removesuffix(name_of(entry)) + name):
+    links = entry.iterchildren(entry.tag.removesuffix(name_of(entry)) + name)
+    for child in sorted(links, key=lambda link: 'html' not in link.get('type', 'html').lower()):
         if child.get('rel', 'alternate') == 'alternate':
             href = child.get('href')
             return join(child.base or '', trim(href)) if href else trim(child.text or '')

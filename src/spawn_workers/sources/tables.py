@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from statistics import mode
 from typing import Any
 
@@ -18,6 +18,7 @@ Rows = Iterable[tuple[int, Cells]]
 Sheets = dict[str, Callable[[], Rows]]
 """How to read each sheet from its start, by its name."""
 
+_MUCH_FULLER = 10
 _SHEETS_FIX = 'Set urlColumn to the header above the items, or to the number of their column to read every sheet.'
 
 
@@ -122,8 +123,14 @@ def read_sheets(sheets: Sheets, source: str, options: Options) -> Iterator[Row]:
     taken = [name for name, column in columns.items() if name in own or column.full or not column.dotted]
     for name in taken:
         yield from read_table(sheets[name](), titles[name], replace(options, takes_domains=name in own))
-    if others := [name for name in sheets if name not in taken]:
-        options.notice(f'{source}: left out the sheets that have no items: {quoted(others)}.')
+    others = {name: chain.from_iterable(cells for _, cells in sheets[name]()) for name in sheets if name not in taken}
+    counts = {name: 0 if options.plain else sum(map(bool, map(as_url, cells))) for name, cells in others.items()}
+    if empty := [name for name, count in counts.items() if not count]:
+        options.notice(f'{source}: left out the sheets that have no items: {quoted(empty)}.')
+    if total := sum(counts.values()):
+        left_out = f'dotted words or URLs, {total:,} in all, on the sheets {quoted(filter(counts.get, counts))}'
+        fix = 'To read them, give their column the same header as the list, or set urlColumn to its number.'
+        options.notice(f'{source}: left out {left_out}. {fix}')
 
 
 def _own_sheets(columns: Mapping[str, Column], source: str, options: Options) -> set[str]:
@@ -136,8 +143,8 @@ def _own_sheets(columns: Mapping[str, Column], source: str, options: Options) ->
     own = {name for name, each in columns.items() if each is best or (best.name and is_wanted(each.name, best.name))}
     is_unsure = best.is_dotted and not is_named(best) and not names_site(best.name)
     for rival in (each for name, each in columns.items() if name not in own and each.is_dotted):
-        if is_unsure or (names_site(rival.name) and not best.beats(rival)):
-            raise JobError(
-                f'{source} has URLs or what may be domains on several sheets, {quoted(columns)}. {_SHEETS_FIX}'
-            )
+        is_fuller = rival.dotted >= _MUCH_FULLER * sum(columns[name].addresses for name in own)
+        is_doubt = is_fuller or (rival.is_site and not best.beats(rival))
+        if is_unsure or (is_doubt and not (options.url_column and is_named(best))):
+            raise JobError(f'{source} has URLs or dotted words on several sheets, {quoted(columns)}. {_SHEETS_FIX}')
     return own

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 
-from .cells import COMMENT_NOTICE, SEPARATORS, Lines, column_question, cut, find_separator
+from .cells import COMMENT_NOTICE, NEARLY_ALL, SEPARATORS, Lines, column_question, cut, find_separator
 from .columns import is_wanted
 from .headers import Cells
 from .limits import peek
@@ -38,15 +38,16 @@ def read_text(lines: Iterable[str], source: str, options: Options) -> Iterator[R
 
 
 def _has_notes(lines: Sequence[str], source: str, options: Options) -> bool:
-    """Tell whether a space starts a second column, which it may only if every URL is followed by one."""
+    """Tell whether a space starts a second column, which it may only if nearly every URL is followed by one."""
     above = list(takewhile(lambda line: not as_url(line.partition(' ')[0]), lines))
     below = [line for line in lines if as_url(line.partition(' ')[0].strip('"'))]
-    if not below or not all(' ' in split_urls(line)[0] and line[0] != '"' for line in below):
+    spaced = [line for line in below if ' ' in split_urls(line)[0] and line[0] != '"']
+    if 2 * len(spaced) <= len(below) or (len(spaced) / len(below) < NEARLY_ALL and not options.column_number):
         return False
     if any(is_wanted(line, options.url_column) for line in above):
         return False
     is_named = any(is_wanted(line.partition(' ')[0], options.url_column) for line in above)
-    if (is_named and options.url_column) or options.column_number or not any(map(as_url, below)):
+    if (is_named and options.url_column) or options.column_number or not any(map(as_url, spaced)):
         return True
     if above and not is_named and (options.is_table or options.url_column):  # A table of one column.
         return False
@@ -68,17 +69,15 @@ def _unquote(line: str) -> str:
 
 def _url_lines(lines: Lines, source: str, options: Options, *, has_notes: bool) -> Iterator[tuple[int, Cells]]:
     for number, line in lines:
-        text = _unquote(_without_remark(line))
+        urls = split_urls(text := _unquote(_without_remark(line)))
         if text.startswith('#'):
             options.notice(COMMENT_NOTICE.format(source, number), topic='comment')
-        elif has_notes:
+        elif has_notes and len(urls[0].split()) > 1 and not trim(line).startswith('"'):
             yield number, text.split(maxsplit=1)
         else:
-            urls = split_urls(text)
             if len(urls) > 1:
                 options.notice(f'{source}: took several URLs from one line, first on line {number}.', topic='joined')
-            for url in urls:
-                yield number, [url]
+            yield from ((number, [url]) for url in urls)
 
 
 def _read_cells(lines: Lines, separator: str, source: str, options: Options) -> Iterator[Row]:
