@@ -134,7 +134,5 @@ def test_nested_urls_compete_with_dotted_words_only(read):
 
     assert read_with() == read_with(author='jo.bloggs') == [A]
     assert read_with(target=B) == [B]
-    assert read_with(url='a.test') == HOMES[:1]
-    with pytest.raises(JobError, match=r'"domain", "metadata\.source"\. Set urlColumn'):
-        read_with(domain='a.test')
+    assert read_with(url='a.test') == read_with(domain='a.test') == HOMES[:1]
     assert urls(read(json.dumps([{'root': 'a.test', 'userData': {'from': B}}]))) == HOMES[:1]

@@ -373,3 +373,10 @@ def test_a_column_number_cuts_lines_of_which_most_have_a_suffix(read, suffix):
 def test_a_quoted_url_and_a_line_of_urls_are_not_cut_among_lines_with_notes(read):
     rows = read('https://a.test [200]\n' * 8 + f'"{A} 1.pdf"\n{A} {B}\n')
     assert [row['url'] for row in rows[7:]] == ['https://a.test', f'{A}%201.pdf', A, B]
+
+
+def test_spaces_before_words_are_encoded_if_a_line_has_none(read):
+    lines = [f'https://a.test/report {word}.pdf' for word in 'abcdefghi']
+    assert [row['url'] for row in read('\n'.join([*lines, 'https://a.test/x']))][:9] == [
+        line.replace(' ', '%20') for line in lines
+    ]

@@ -66,7 +66,7 @@ def _choose_field(sample: Sequence[Mapping[str, Any]], source: str, options: Opt
             columns[name].append(value)
     if not options.url_column:  # Nested URLs compete only with dotted words, and never those in a part of a request.
         top = {name: Column(name, columns[name]) for name in {name for record in sample for name in record}}
-        is_settled = options.plain or any(each.rank == 3 and not each.is_dotted for each in top.values())
+        is_settled = options.plain or any(it.rank == 3 and (it.is_site or not it.is_dotted) for it in top.values())
         nested = set() if is_settled else {name for name in columns if not request_key(name.partition('.')[0])}
         columns = {key: it for key, it in columns.items() if key in top or (key in nested and any(map(full_url, it)))}
     field = choose_column(columns, source, options)

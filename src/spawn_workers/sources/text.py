@@ -38,11 +38,13 @@ def read_text(lines: Iterable[str], source: str, options: Options) -> Iterator[R
 
 
 def _has_notes(lines: Sequence[str], source: str, options: Options) -> bool:
-    """Tell whether a space starts a second column, which it may only if nearly every URL is followed by one."""
+    """Tell whether a space starts a second column, as it may if every URL has one, or nearly all a number."""
     above = list(takewhile(lambda line: not as_url(line.partition(' ')[0]), lines))
     below = [line for line in lines if as_url(line.partition(' ')[0].strip('"'))]
     spaced = [line for line in below if ' ' in split_urls(line)[0] and line[0] != '"']
-    if 2 * len(spaced) <= len(below) or (len(spaced) / len(below) < NEARLY_ALL and not options.column_number):
+    numbered = sum(not any(map(str.isalpha, line.partition(' ')[2])) for line in spaced)
+    is_regular = len(spaced) == len(below) or numbered >= NEARLY_ALL * len(below) or options.column_number
+    if 2 * len(spaced) <= len(below) or not is_regular:
         return False
     if any(is_wanted(line, options.url_column) for line in above):
         return False
