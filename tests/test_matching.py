@@ -3,10 +3,13 @@
 import random
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from spawn_workers.core.outcomes import Mark
 from spawn_workers.items.index import ItemIndex
 from spawn_workers.items.match_field import find_field
+from spawn_workers.items.names import loose
 from spawn_workers.items.row_count import RowCount
 
 URLS = [f'https://shop.test/p?id={number}' for number in range(40)]
@@ -45,6 +48,12 @@ def test_a_url_matches_however_it_is_spelt(item, name):
 )
 def test_another_query_path_or_port_is_another_item(name):
     assert places(['https://shop.test/a?id=1'], name) is None
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(st.from_regex(r'https?://(www\.)?[a-c0-9-]{1,3}\.test(/[aB0_.~-]{0,3}){0,3}', fullmatch=True))
+def test_the_short_cut_for_plain_urls_agrees_with_the_library(url):
+    assert loose(url) == loose(f'{url}#top')
 
 
 def test_an_exact_match_wins_over_a_loose_one():

@@ -1,6 +1,7 @@
 """Reads the values by which a row could name its item."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -11,9 +12,14 @@ from ..api.runs import Json
 
 DEPTH_MAX = 4
 
+_PLAIN_URL = re.compile(r'https?://([a-z0-9.-]+)((?:/(?!\.)[\w.~-]*)*)', re.ASCII)
+"""A URL with nothing to normalise. Parsing these too would add a third to the time of matching."""
+
 
 def loose(name: str) -> str:
     """Return a name without what redirects and crawlers change. A URL is normalised, and loses its scheme and www."""
+    if plain := _PLAIN_URL.fullmatch(name):
+        return f'{plain[1].removeprefix("www.")}:{plain[2].rstrip("/")}?'
     if name[:4].lower() == 'http':
         with suppress(ValueError):
             url = URL(name)
