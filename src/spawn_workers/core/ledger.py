@@ -1,5 +1,6 @@
 """What is known of each item. An item's id is its place in the job's list, and never changes."""
 
+import itertools
 import re
 from array import array
 from collections import Counter, defaultdict
@@ -115,7 +116,7 @@ class Ledger:
         """Add waiting items, up to this many in all."""
         more = max(0, size - len(self))
         self._states += bytes(more)
-        self._numbers += array('I', [0]) * more
+        self._numbers.extend(itertools.repeat(0, more))
         self._count(0, more)
 
     def update(self, ids: Ids, **values: Any) -> None:
@@ -177,10 +178,8 @@ class Ledger:
         return {each: Ids.of(members) for each, members in groups.items()}
 
     def _numbers_of(self, ids: Ids) -> Counter[int]:
-        numbers = array('I')
-        for start, stop in ids.spans():
-            numbers += self._numbers[start:stop]
-        return Counter(numbers)
+        numbers = memoryview(self._numbers)
+        return Counter(itertools.chain.from_iterable(numbers[start:stop] for start, stop in ids.spans()))
 
     def _number(self, entry: Entry) -> int:
         if entry not in self._number_of:

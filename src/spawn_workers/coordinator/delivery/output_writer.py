@@ -163,13 +163,14 @@ class OutputWriter:
         found = await matcher.search(index, delivery.dataset_id, rows, final_count)
         if not matcher.field and (not is_enough or (found.has_candidates and final_count is None)):
             return False
-        whole, repeats = RowCount(*cursor.items, matcher.field), set[int]()
+        totals, repeats = None, set[int]()
         if matcher.field and ((keeps_items and index.has_twins()) or self._reruns.applies_to(delivery)):
             if final_count is None:
                 return False
-            repeats = await self._reruns.find_repeats(delivery, whole, final_count)
+            whole = RowCount(*cursor.items, matcher.field)
+            repeats, totals = await self._reruns.find_repeats(delivery, whole, final_count), whole.tally().rows
         count = await self._count(cursor, delivery.rows_read)
-        cursor.selection = Selection(delivery, count, self._core.state.ledger, whole.tally().rows, repeats)
+        cursor.selection = Selection(delivery, count, self._core.state.ledger, totals or (), repeats)
         return True
 
     async def _count(self, cursor: _Cursor, rows: int) -> RowCount:
