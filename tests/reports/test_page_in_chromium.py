@@ -116,7 +116,7 @@ async def test_a_running_page_renews_itself_and_keeps_the_readers_place(show, lo
 
     show.file.write_text(local.page, encoding='utf-8')
     await tab.clock.resume()
-    await expect(tab.locator('h1:visible')).to_have_text('The job finished, with some failures', timeout=30_000)
+    await expect(tab.locator('h1:visible')).to_have_text('The result is incomplete: some items failed', timeout=30_000)
 
 
 @pytest.mark.parametrize(('age_secs', 'is_old'), [(0, False), (300, True)])
@@ -131,7 +131,7 @@ async def test_the_page_of_a_job_that_has_died_says_so_and_how_to_go_on(show, lo
 def hostile_page(local):
     text = f'{MARKUP} platform/logs/unknown.log {LONG_WORD}'
     records = many_runs(local, 3, 3, ['failed'], status='FAILED', reason=text, cause=MARKUP, log=[MARKUP, LONG_WORD])
-    failed = [FailedAttempt(record, 20, [NamedItem(0, text, 1)]) for record in records]
+    failed = [FailedAttempt(record, 20, [NamedItem(0, text, 1)], is_scattered=False) for record in records]
     missing = Missing(failed, [EmptyItem(NamedItem(number, text, 2), text, 'a') for number in range(5)])
     missing.empty_reasons[text] = 5
     made = run(job(2, 1, host=LOCAL | {'rows_place': text}))

@@ -67,7 +67,7 @@ def _check_exactly_once(job, total):
     listed, empty = set(job.listed()), set(job.without_rows())
     # An item that fails in a run of its own stays failed, although a held row of it is delivered.
     died_alone = {run.items[0] for run in platform.workers() if len(run.items) == 1 and run.status != 'SUCCEEDED'}
-    too_short = _in_short_runs(job) if given['requireRows'] else set()
+    too_short = _in_short_runs(job) if given.get('requireRows') else set()
     in_doubt = 0
     for number in range(total):
         copies = 1 + (number in worker.doubled and not given['uniqueBy'])
