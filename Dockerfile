@@ -11,4 +11,7 @@ RUN pip install --no-cache-dir --compile -r requirements.txt
 COPY --chown=myuser:myuser src/spawn_workers ./spawn_workers
 RUN python -m compileall -q spawn_workers
 
+# The SDK would set this itself, with a warning in every run's log. This Actor has no browser.
+ENV APIFY_DISABLE_BROWSER_SANDBOX=1
+
 CMD ["python", "-m", "spawn_workers"]

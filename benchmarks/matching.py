@@ -11,9 +11,8 @@ from typing import Any
 
 from simulation.driver import trial
 from simulation.platform import Platform
+from simulation.wire import Request
 from simulation.world import Dataset, Run, Worker
-
-from spawn_workers.api.client import Request
 
 CASES = (
     (1_000_000, 'No matching', {'matchField': 'none'}),

@@ -4,7 +4,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 
-from spawn_workers.api.client import Api, ApiError, http_transport
+from spawn_workers.api.client import Api, ApiError
 from spawn_workers.host import api_link_headers
 
 TOKEN = 'the-users-token'
@@ -24,7 +24,7 @@ async def scripted():
     app = web.Application()
     app.router.add_route('*', '/{path:.*}', handle)
     async with Server(app, host='127.0.0.1') as server:
-        yield Api(http_transport(str(server.make_url('')), TOKEN), secrets=(TOKEN,)), replies, requests
+        yield Api(str(server.make_url('')), TOKEN), replies, requests
 
 
 @pytest.mark.parametrize('status', [500, None])

@@ -1,12 +1,10 @@
-"""One job, from its input to its summary, wherever it runs."""
+"""The side paths of a job: one that goes on after a restart, one that is only planned, and one that is refused."""
 
-import asyncio
 import json
 import logging
 
 from . import clock
-from .api.account import read_account
-from .api.client import JSON, parse_object, to_json
+from .api.bodies import JSON, parse_object, to_json
 from .api.records import Records
 from .checkpoint import checkpoint as checkpoints
 from .checkpoint.checkpoint import Checkpoint
@@ -19,31 +17,12 @@ from .core.words import count_of
 from .errors import AbortedError, JobError
 from .host import Host
 from .inputs import Settings
-from .planning.plan import Plan, begin, fingerprint, make_plan
-from .planning.waiting import unless_stopped
+from .planning.plan import Plan, fingerprint
 from .reports.dry_run import dry_run_summary
 from .reports.failures import skipped_rows
 from .reports.records import Status, Summary
 
 logger = logging.getLogger(__name__)
-
-
-async def run_job(host: Host, settings: Settings) -> Summary:
-    """Plan, run and report. Raises `JobError` only if the job cannot begin."""
-    checkpoint, account = await asyncio.gather(checkpoints.load(host.records), read_account(host.api, tries=4))
-    if checkpoint and not settings.dry_run:
-        coordinator = _resume(host, settings, checkpoint)
-    else:
-        history = History()
-        plan = await unless_stopped(host.stop_requested, make_plan(host, settings, account, history))
-        if settings.dry_run:
-            return await _show_plan(host, settings, plan, history)
-        checkpoint = await begin(host, settings, plan, history)
-        coordinator = Coordinator(host, settings, checkpoint, is_resumed=False)
-        logger.info(f'Giving {count_of(plan.listing.total, "item")} to {plan.candidate.worker.name}.')
-    if host.before_first_start and (warning := await host.before_first_start()):
-        checkpoint.header.warnings['host'] = warning
-    return await coordinator.run(account)
 
 
 async def refuse(records: Records, error: JobError) -> Summary:
@@ -60,7 +39,8 @@ async def refuse(records: Records, error: JobError) -> Summary:
     return summary
 
 
-async def _show_plan(host: Host, settings: Settings, plan: Plan, history: History) -> Summary:
+async def show_plan(host: Host, settings: Settings, plan: Plan, history: History) -> Summary:
+    """Log and record what a dry run would do."""
     summary = dry_run_summary(host, settings, plan, history, clock.now())
     for warning in summary.warnings:
         logger.warning(warning)
@@ -79,7 +59,8 @@ async def _write_without_runs(records: Records, summary: Summary, history: Histo
     await records.put('SUMMARY', to_json(summary.as_json()), JSON)
 
 
-def _resume(host: Host, settings: Settings, checkpoint: Checkpoint) -> Coordinator:
+def resume(host: Host, settings: Settings, checkpoint: Checkpoint) -> Coordinator:
+    """Return a coordinator that goes on from a checkpoint."""
     header, state = checkpoint.header, checkpoint.state
     if header.fingerprint != fingerprint(settings):
         raise JobError('This run began with another list, worker or output. Restore its input, or start a new run.')

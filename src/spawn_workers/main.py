@@ -1,45 +1,34 @@
-"""The Actor, on Apify or under `apify run`. Each of the two imports only its own modules."""
+"""The job, step by step. It is the same on Apify, under `apify run`, on the command line and in Python."""
 
 import asyncio
-import logging
-import os
-import signal
-import sys
+
+from .api.account import read_account
+from .checkpoint.checkpoint import load
+from .checkpoint.history import History
+from .coordinator.coordinator import Coordinator
+from .host import Host
+from .inputs import Settings
+from .job import resume, show_plan
+from .planning.plan import begin, count_items, split_items, validate_input
+from .planning.waiting import unless_stopped
+from .reports.records import Summary
 
 
-async def main() -> None:
-    """Run the Actor, and end the process with its exit code."""
-    stop_requested = asyncio.Event()
-    _on_signals(stop_requested)
-    if os.environ.get('APIFY_IS_AT_HOME', '').lower() in ('1', 'true'):
-        from .actor.entry import run_on_apify  # noqa: PLC0415
+async def run_job(host: Host, settings: Settings) -> Summary:
+    """Run a job, or go on with one that has a checkpoint. Raises `JobError` only if the job cannot begin."""
+    checkpoint, account = await asyncio.gather(load(host.records), read_account(host.api, tries=4))
+    if checkpoint and not settings.dry_run:
+        coordinator = resume(host, settings, checkpoint)
+    else:
+        history = History()
+        async with unless_stopped(host.stop_requested):
+            checked = await validate_input(host, settings, account)
+            listing = await count_items(host, settings, checked, history)
+            plan = await split_items(host, settings, checked, listing)
+        if settings.dry_run:
+            return await show_plan(host, settings, plan, history)
+        coordinator = Coordinator(host, settings, await begin(host, settings, plan, history), is_resumed=False)
 
-        sys.exit(await run_on_apify(stop_requested))
-    await _under_apify_run(stop_requested)
-
-
-async def _under_apify_run(stop_requested: asyncio.Event) -> None:
-    from apify import Actor  # noqa: PLC0415
-
-    from .hosts.apify_run import run_in_storage  # noqa: PLC0415
-    from .reports.records import Summary  # noqa: PLC0415
-
-    async with Actor:
-        logger = logging.getLogger(__package__)
-        logger.handlers, logger.propagate = Actor.log.handlers, False
-        logger.setLevel(Actor.log.getEffectiveLevel())
-        summary = Summary.model_validate(await run_in_storage(await Actor.get_input(), stop_requested))
-        logger.log(logging.INFO if summary.succeeded else logging.ERROR, summary.message)
-        Actor.exit_code = 0 if summary.succeeded else 1
-
-
-def _on_signals(stop_requested: asyncio.Event) -> None:
-    """Have SIGINT or SIGTERM stop the job in good order. A second one ends the process."""
-    loop = asyncio.get_running_loop()
-
-    def ask(number: int, _: object) -> None:
-        signal.signal(number, signal.SIG_DFL)
-        loop.call_soon_threadsafe(stop_requested.set)
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, ask)
+    async with coordinator.launch_workers(account):
+        await coordinator.wait_for_workers()
+    return await coordinator.write_summary_and_memory_reports()

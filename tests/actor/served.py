@@ -9,9 +9,9 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 from aiohttp import web
+from simulation.wire import Refusal, Request
 
 from spawn_workers import clock
-from spawn_workers.api.client import PAGE_BYTES, ApiError, Request
 
 RUN_TOKEN = 'token-of-the-run'
 
@@ -59,7 +59,7 @@ class Served:
     def __init__(self, platform):
         self.platform, self.url, self.variables = platform, None, {}
         self.own_runs, self.webhooks, self.refuses_webhooks = {}, {}, False
-        self.calls = []
+        self.calls, self.workflow_keys = [], set()
         """Each request's method, path and token."""
 
     @asynccontextmanager
@@ -94,6 +94,7 @@ class Served:
             'APIFY_TOKEN': RUN_TOKEN,
             'APIFY_API_BASE_URL': self.url,
             'APIFY_API_PUBLIC_BASE_URL': self.url,
+            'APIFY_WORKFLOW_KEY': 'flow',
             'ACTOR_ID': 'own',
             'ACTOR_RUN_ID': run.id,
             'ACTOR_BUILD_NUMBER': '0.1.7',
@@ -136,6 +137,7 @@ class Served:
     async def _api(self, request):
         path, body = request.match_info['path'], await request.read()
         self.calls.append((request.method, path, request.headers['Authorization'].removeprefix('Bearer ')))
+        self.workflow_keys.add(request.headers.get('X-Apify-Workflow-Key'))
         kind, name, *rest = [*path.split('/'), '']
         try:
             if kind == 'webhooks':
@@ -144,16 +146,14 @@ class Served:
                 run.message = json.loads(body)['statusMessage'] if body else run.message
                 times = dict.fromkeys(('createdAt', 'modifiedAt', 'accessedAt'), clock.iso(0))
                 return web.json_response({'data': run.as_json() | times})
-            params = {key: int(value) if value.isdecimal() else value for key, value in request.query.items()}
-            agent = request.headers.get('User-Agent')
-            sent = Request(request.method, path, {'name': None} | params, body, user_agent=agent, head_bytes=PAGE_BYTES)
+            sent = Request.of(request.method, request.path_qs, request.headers, body)
             return web.Response(body=await self.platform.send(sent), content_type='application/json')
-        except ApiError as error:
-            return web.json_response({'error': {'type': error.kind, 'message': 'No'}}, status=error.status or 502)
+        except Refusal as error:
+            return web.Response(body=error.body, status=error.status or 502)
 
     def _webhook(self, id_, body):
         if self.refuses_webhooks:
-            raise ApiError(403, 'insufficient-permissions', 'No')
+            raise Refusal(403, 'insufficient-permissions', 'No')
         if id_:
             return self.webhooks.pop(id_)
         hook = json.loads(body)

@@ -132,14 +132,15 @@ async def test_limited_permissions_and_a_refused_webhook_are_warnings(apify):
     ('more', 'status'),
     [({'dryRun': True}, 'PLANNED'), ({'fireAndForget': True}, 'STARTED'), ({'workerActorId': 'nobody'}, 'FAILED')],
 )
-async def test_a_job_that_watches_no_workers_makes_no_webhook_and_imports_no_sdk(apify, more, status):
+async def test_a_job_that_watches_no_workers_makes_no_webhook_and_loads_nothing_local(apify, more, status):
     run = await apify.start(job(apify, **more), '-X', 'importtime')
     assert await run.exit_code() == (status == 'FAILED')
     assert apify.record(run, 'SUMMARY')['status'] == status
     assert not [path for _, path, _ in apify.calls if path.startswith('webhooks')]
     imported = {line.rpartition('|')[2].strip() for line in run.log.splitlines()}
     assert 'spawn_workers.job' in imported
-    assert not imported & {'apify', 'crawlee', 'aiohttp', 'rich', 'spawn_workers.local', 'spawn_workers.hosts'}
+    assert not imported & {'aiohttp', 'spawn_workers.local', 'spawn_workers.hosts.session'}
+    assert apify.workflow_keys == {'flow'}
 
 
 @pytest.mark.parametrize(

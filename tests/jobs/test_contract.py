@@ -65,7 +65,7 @@ def test_options_reach_every_run_in_both_spellings():
     job = trial(4, 2, workerOptions=options)
     job.timeout_secs = 600
     for run in job.run().platform.workers():
-        assert (run.memory, run.options['timeout'], run.options['maxItems']) == (256, 9000, 5)
+        assert (run.memory, run.options.get('timeout'), run.options['maxItems']) == (256, 9000, 5)
         assert json.loads(base64.b64decode(run.options['webhooks'])) == hooks
     unknown, outlasts = job.summary['warnings']
     assert unknown == 'workerOptions.colour is unknown and was ignored.'
@@ -92,7 +92,7 @@ def test_fire_and_forget_leaves_the_workers_running(kills):
     job.timeout_secs, job.kills = 60, kills
     assert job.run().summary['status'] == 'STARTED'
     assert len(job.left_alive) == len(job.platform.record('OUTPUT')) == 3
-    assert all(run.options['timeout'] is None for run in job.left_alive)
+    assert all(run.options.get('timeout') is None for run in job.left_alive)
 
 
 @pytest.mark.parametrize(('abort_others', 'done'), [(True, 0), (False, 200)])

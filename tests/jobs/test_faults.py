@@ -5,10 +5,10 @@ import pytest
 from outcomes import ISOLATE, SAFE, all_but
 from simulation.driver import trial
 from simulation.platform import OWN_STORE, Platform
+from simulation.wire import Refusal
 from simulation.world import Profile, Worker
 
 from spawn_workers import clock
-from spawn_workers.api.client import ApiError
 from spawn_workers.inputs import RECOMMENDED
 
 
@@ -70,7 +70,7 @@ def test_an_error_that_waiting_cannot_cure_ends_the_job():
 
     def spent(request):
         if len(job.platform.runs) >= 5:
-            raise ApiError(403, 'platform-feature-disabled', 'Usage is spent')
+            raise Refusal(403, 'platform-feature-disabled', 'Usage is spent')
         return start(request)
 
     job.platform._start = spent

@@ -4,9 +4,9 @@ import pytest
 from outcomes import ISOLATE, SAFE, all_but, is_whole, naming, warned
 from simulation.driver import trial
 from simulation.platform import Platform
+from simulation.wire import Refusal
 from simulation.world import Profile, Worker, url_row
 
-from spawn_workers.api.client import ApiError
 from spawn_workers.inputs import RECOMMENDED
 from spawn_workers.planning.prices import read_prices
 
@@ -94,7 +94,7 @@ def test_an_actor_that_works_out_its_memory_does_so_for_each_run():
     platform.own_memory = lambda run: 128 if len(run.items) < 5 else 4096
     job = trial(200, 2, platform, **RECOMMENDED, **INLINE, batchSize=20, toleratedFailedItems=1).run()
     assert job.delivered() == all_but(200, {30})
-    assert {(run.options['memory'], run.memory) for run in platform.workers()} == {(None, 128), (None, 4096)}
+    assert {(run.options.get('memory'), run.memory) for run in platform.workers()} == {(None, 128), (None, 4096)}
 
 
 def test_where_an_actor_works_out_its_memory_only_the_range_that_ran_out_gets_more():
@@ -103,7 +103,7 @@ def test_where_an_actor_works_out_its_memory_only_the_range_that_ran_out_gets_mo
     platform.own_memory = lambda run: 128 if 0 in run.items else 4096
     job = trial(60, 1, platform, **INLINE, batchSize=20, maxWorkerMemoryMbytes=8192).run()
     assert is_whole(job, 60)
-    assert [run.options['memory'] for run in platform.workers()] == [None, 256, None, None]
+    assert [run.options.get('memory') for run in platform.workers()] == [None, 256, None, None]
 
 
 @pytest.mark.parametrize('definition', [{'maxMemoryMbytes': 2048}, {}])
@@ -111,7 +111,7 @@ def test_memory_is_not_raised_for_ever_against_the_actors_maximum(definition):
     platform = Platform(Worker(base_mb=3000), definition=definition, memory_ceiling=2048)
     job = trial(40, 1, platform, **SAFE, maxWorkerMemoryMbytes=8192).run()
     assert (job.summary['status'], len(platform.runs) <= 5) == ('FAILED', True)
-    assert not definition or max(run.options['memory'] or 0 for run in platform.workers()) == 2048
+    assert not definition or max(run.options.get('memory') or 0 for run in platform.workers()) == 2048
 
 
 def test_a_log_that_tells_of_a_full_heap_counts_as_out_of_memory():
@@ -141,7 +141,7 @@ def test_a_list_field_with_unique_items_gets_no_repeats():
 def test_a_refused_start_blames_items_only_if_it_names_their_field(field, stopped_by, failed):
     def check(given):
         if {'url': 'https://shop.test/25'} in given['startUrls']:
-            raise ApiError(400, 'invalid-input', f'Field input.{field} is not valid')
+            raise Refusal(400, 'invalid-input', f'Field input.{field} is not valid')
 
     job = trial(40, 2, taking({}), **ISOLATE, **INLINE)
     job.platform._check_items = check

@@ -8,9 +8,9 @@ from outcomes import ISOLATE, SAFE, after_start, age, all_but, is_whole, naming,
 from simulation import oracle
 from simulation.driver import trial
 from simulation.platform import Platform
+from simulation.wire import Refusal
 from simulation.world import Profile, Worker, url_of
 
-from spawn_workers.api.client import ApiError
 from spawn_workers.coordinator.reporting import publisher
 from spawn_workers.inputs import RECOMMENDED
 
@@ -28,7 +28,7 @@ def test_the_rows_of_a_probe_stay_out_of_a_shared_output():
 
 
 def test_the_platform_never_restarts_a_run_whose_rows_are_delivered_once():
-    assert trial(4, 1, **SAFE).run().platform.workers()[0].options['restartOnError'] is False
+    assert trial(4, 1, **SAFE).run().platform.workers()[0].options['restartOnError'] == 'false'
 
 
 def test_a_run_that_is_killed_far_below_its_memory_limit_has_not_run_out():
@@ -88,7 +88,7 @@ def test_an_older_run_with_the_same_items_is_not_taken_for_a_start_that_was_lost
         platform._start = start
         older = platform.add_run(json.loads(request.body), {}, foreign=True)
         older.began -= 30
-        raise ApiError(502, 'lost', 'Bad gateway')
+        raise Refusal(502, 'lost', 'Bad gateway')
 
     platform._start = lose_first_start
     assert is_whole(job.run(), 4)

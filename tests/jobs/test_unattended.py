@@ -8,10 +8,10 @@ import pytest
 from outcomes import ISOLATE, SAFE, age, all_but, is_whole, naming, tries, warned
 from simulation.driver import trial
 from simulation.platform import Platform
+from simulation.wire import Refusal
 from simulation.world import Profile, Worker
 
 from spawn_workers import clock
-from spawn_workers.api.client import ApiError
 from spawn_workers.inputs import RECOMMENDED
 
 
@@ -130,7 +130,7 @@ def test_a_first_page_that_exhausts_memory_takes_no_neighbour_with_it():
 def fail_calls(platform, secs_from, secs_until):
     serve = platform._serve
     platform._serve = lambda *call: (
-        ApiError(503, 'down', 'Down') if secs_from < age(clock.now()) < secs_until else serve(*call)
+        Refusal(503, 'down', 'Down') if secs_from < age(clock.now()) < secs_until else serve(*call)
     )
 
 

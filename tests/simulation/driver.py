@@ -7,16 +7,17 @@ from dataclasses import dataclass, field
 from unittest import mock
 
 from spawn_workers import clock
-from spawn_workers.api.client import Api
 from spawn_workers.api.records import StoreRecords
 from spawn_workers.coordinator.coordinator import Coordinator
 from spawn_workers.errors import JobError
 from spawn_workers.host import Display, Host, OwnRun, UserFiles, WorkerPlace
 from spawn_workers.inputs import Settings
-from spawn_workers.job import refuse, run_job
+from spawn_workers.job import refuse
+from spawn_workers.main import run_job
 
 from .loop import run_virtually
 from .platform import OWN_STORE, Platform, number_in
+from .wire import simulated_api
 
 SECS_MAX = 2 * 24 * 3600
 
@@ -39,11 +40,12 @@ class Trial:
     host_fields: dict = field(default_factory=dict)
 
     def run(self, seed=0):
-        def remember(*args, **more):
-            self.coordinators.append(Coordinator(*args, **more))
-            return self.coordinators[-1]
+        def remember(coordinator, *args, **more):
+            self.coordinators.append(coordinator)
+            make(coordinator, *args, **more)
 
-        with mock.patch('spawn_workers.job.Coordinator', remember):
+        make = Coordinator.__init__
+        with mock.patch.object(Coordinator, '__init__', remember):
             run_virtually(self._drive(), seed)
         return self
 
@@ -107,7 +109,7 @@ class Trial:
         async def show(progress):
             self.messages.append(progress.message)
 
-        api = Api(send)
+        api = simulated_api(send)
         host = Host(
             api,
             StoreRecords(api, OWN_STORE),

@@ -1,4 +1,4 @@
-"""The Apify API, simulated below the coordinator's `Api`, with lag, refusals and lost replies."""
+"""The Apify API, simulated below apify-client, with lag, refusals and lost replies."""
 
 import asyncio
 import json
@@ -10,9 +10,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from spawn_workers import clock
-from spawn_workers.api.client import ApiError
 
 from .loop import EPOCH
+from .wire import Refusal
 from .world import Dataset, Run, Worker
 
 BODY_BYTES_MAX = 9_437_184
@@ -108,7 +108,7 @@ class Platform:
         self.calls[request.method, kind, *rest[1:2]] += 1
         run = self.runs.get(rest[0]) if 'waitForFinish' in request.params else None
         if self.dice.random() < self.refusal_rate:
-            answer(ApiError(self.dice.choice([429, 500, 0]), 'refused', 'Refused'))
+            answer(Refusal(self.dice.choice([429, 500, 0]), 'refused', 'Refused'))
         elif run and not run.ended:
             timer = self.loop.call_later(request.params['waitForFinish'], lambda: (run.waiters.remove(wake), wake()))
             run.waiters.append(wake := lambda: (timer.cancel(), answer(self._serve(request, kind, rest))))
@@ -119,18 +119,18 @@ class Platform:
         lost = self.dice.random() < self.loss_rate
         try:
             if len(request.body or b'') > BODY_BYTES_MAX:
-                return ApiError(413, 'request-too-large', 'Too large')
+                return Refusal(413, 'request-too-large', 'Too large')
             if any(request.path.endswith(suffix) for suffix in self.forbidden):
-                return ApiError(403, 'insufficient-permissions', 'Insufficient permissions')
+                return Refusal(403, 'insufficient-permissions', 'Insufficient permissions')
             if lost and request.path.endswith('/items') and request.body and self.dice.random() < 0.3:
                 rows = _as_list(json.loads(request.body))
                 self._push(self._find(rest[0]), rows[: len(rows) // 2])
-                return ApiError(500, 'half-done', 'Stored in part')
+                return Refusal(500, 'half-done', 'Stored in part')
             result = getattr(self, '_' + kind.replace('-', '_'))(request, *rest)
         except Exception as error:  # noqa: BLE001 - the sender raises it
             return error
         if lost:
-            return ApiError(self.dice.choice([502, 0]), 'lost', 'The reply was lost')
+            return Refusal(self.dice.choice([502, 0]), 'lost', 'The reply was lost')
         return result if isinstance(result, bytes) else json.dumps({'data': result}).encode()
 
     # Routes
@@ -139,7 +139,7 @@ class Platform:
         if not what:
             return {'id': 'me'}
         if not self.tells_limits:
-            raise ApiError(403, 'insufficient-permissions', 'No')
+            raise Refusal(403, 'insufficient-permissions', 'No')
         return {
             'limits': {
                 'maxActorMemoryGbytes': self.account_mbytes / 1024,
@@ -165,7 +165,7 @@ class Platform:
 
     def _actor_tasks(self, request, id_, what=None):
         if id_ != 'task':
-            raise ApiError(404, 'record-not-found', 'Not found')
+            raise Refusal(404, 'record-not-found', 'Not found')
         if what == 'input':
             return json.dumps(self.task_input).encode()
         task = {'id': 'task', 'name': 'task', 'actId': 'worker', 'options': self.task_options}
@@ -173,7 +173,7 @@ class Platform:
 
     def _actors(self, request, id_, what=None):
         if id_ != 'worker':
-            raise ApiError(404, 'record-not-found', 'Not found')
+            raise Refusal(404, 'record-not-found', 'Not found')
         if what == 'runs':
             return self._start(request) if request.method == 'POST' else self._list(request.params)
         return {
@@ -200,7 +200,7 @@ class Platform:
         memory = int(request.params.get('memory') or 1024)
         if self._mbytes_used() + memory > self.account_mbytes or len(self.live) + 2 > self.account_runs:
             self.refused_starts += 1
-            raise ApiError(402, 'actor-memory-limit-exceeded', 'No room')
+            raise Refusal(402, 'actor-memory-limit-exceeded', 'No room')
         self._check_items(given := json.loads(request.body))
         run = self.add_run(given, request.params)
         run.user_agent = request.user_agent if self.keeps_user_agent else None
@@ -211,7 +211,7 @@ class Platform:
         rules, items = self.worker.fields.get(self.worker.inline, {}), given.get(self.worker.inline, ())
         repeats = rules.get('uniqueItems') and len({json.dumps(item) for item in items}) < len(items)
         if repeats or not rules.get('minItems', 0) <= len(items) <= rules.get('maxItems', math.inf):
-            raise ApiError(400, 'invalid-input', f'Field input.{self.worker.inline} is not valid')
+            raise Refusal(400, 'invalid-input', f'Field input.{self.worker.inline} is not valid')
 
     def add_run(self, given, options, *, foreign=False):
         own = self.dataset()
@@ -259,7 +259,7 @@ class Platform:
     def _actor_runs(self, request, id_, what=None):
         run = self.runs.get(id_)
         if not run or run.has_vanished:
-            raise ApiError(404, 'record-not-found', 'Not found')
+            raise Refusal(404, 'record-not-found', 'Not found')
         if what == 'log':
             return run.log().encode()
         if what == 'abort':
@@ -270,14 +270,14 @@ class Platform:
         named = (each for each in self.datasets.values() if f'~{each.name}' == name)
         if found := next(named, None) if name.startswith('~') else self.datasets.get(name):
             return found
-        raise ApiError(404, 'record-not-found', 'Not found')
+        raise Refusal(404, 'record-not-found', 'Not found')
 
     def _push(self, dataset, rows):
         dataset.add([json.dumps(row, separators=(',', ':')).encode() for row in rows], clock.now())
 
     def _datasets(self, request, name=None, items=None):
         if not name:
-            wanted = request.params['name']
+            wanted = request.params.get('name')
             existing = (each for each in self.datasets.values() if each.name == wanted)
             return {'id': ((wanted and next(existing, None)) or self.dataset(wanted)).id}
         dataset = self._find(name)
@@ -287,8 +287,7 @@ class Platform:
             self._push(dataset, _as_list(json.loads(request.body)))
         elif items:
             rows = dataset.read(request.params['offset'], request.params['limit'], self.read_lag_secs)
-            body = b''.join(row + b'\n' for row in rows)
-            return body[: body.rfind(b'\n', 0, request.head_bytes or math.inf) + 1 or None]
+            return b''.join(row + b'\n' for row in rows)
         count = dataset.length(self.count_lag_secs)
         clean = count - dataset.rows[: count - dataset.urls].count(b'{}') if name in self.has_blanks else count
         return {'id': dataset.id, 'userId': 'me', 'itemCount': count, 'cleanItemCount': clean}
@@ -299,5 +298,5 @@ class Platform:
         if request.method == 'PUT':
             self.records[store_id, key] = request.body
         if (store_id, key) not in self.records:
-            raise ApiError(404, 'record-not-found', 'Not found')
+            raise Refusal(404, 'record-not-found', 'Not found')
         return self.records[store_id, key]

@@ -3,6 +3,10 @@
 import asyncio
 from typing import Any
 
+from apify import Actor
+from apify._crypto import decrypt_input_secrets, load_private_key
+
+from ..api.bodies import parse_object
 from ..api.client import Api, ref
 from ..api.records import StoreRecords
 from ..api.runs import Run, section
@@ -10,14 +14,13 @@ from ..coordinator.runs.orphans import abort_orphans
 from ..core.words import count_of
 from ..errors import JobError
 from ..inputs import Settings
-from .environment import Environment
-from .stored_input import read_input
+from .own_run import open_api
 from .webhook import CLEAN_UP_FIELD
 
 _POLL_SECS = 1
 
 
-async def clean_up(environment: Environment, own: Api, given: Any) -> str:
+async def clean_up(own: Api, given: Any) -> str:
     """Abort the workers of the job that the input names, and return a sentence on what was done."""
     target = section(given, CLEAN_UP_FIELD)
     run_id = target.get('runId')
@@ -29,16 +32,24 @@ async def clean_up(environment: Environment, own: Api, given: Any) -> str:
         return is_running
 
     records = StoreRecords(own, job.store_id)
-    settings = Settings.parse(await read_input(records, ref(str(target.get('inputKey') or 'INPUT'))))
+    stored = await records.get(str(target.get('inputKey') or 'INPUT'))
+    settings = Settings.parse(_decrypted(parse_object(stored or b'')))
     if settings.fire_and_forget:
         return f'The job {job.id} has fireAndForget, so its workers are left running.'
 
-    aborting = asyncio.create_task(abort_orphans(environment.api(settings.other_token), records))
+    aborting = asyncio.create_task(abort_orphans(open_api(settings.other_token), records))
     # Finding a run whose start was not recorded takes a while, in which the job can be resurrected.
     while not (await asyncio.wait([aborting], timeout=_POLL_SECS))[0]:
         if _is_alive(await own.sample(job.id)) and aborting.cancel():
             return is_running
     return f'Sent an abort to {count_of(aborting.result(), "worker")} of the job {job.id}.'
+
+
+def _decrypted(given: Any) -> Any:
+    """Decrypt another run's input, as `Actor.get_input` does its own. A user's runs of one Actor share the key."""
+    run = Actor.configuration
+    key, passphrase = run.input_secrets_private_key_file, run.input_secrets_private_key_passphrase
+    return decrypt_input_secrets(load_private_key(key, passphrase), given) if key and passphrase else given
 
 
 def _is_alive(run: Run | None) -> bool:

@@ -4,14 +4,18 @@ import asyncio
 import logging
 from typing import Any
 
+from apify import Actor
+
 from .. import clock
+from ..api.client import Api
 from ..api.records import StoreRecords
 from ..errors import JobError
 from ..host import Display, Host, OwnRun, Progress, UserFiles, api_link_headers
 from ..inputs import Settings
-from ..job import refuse, run_job
+from ..job import refuse
+from ..main import run_job
 from ..reports.records import Summary
-from .environment import Environment
+from .own_run import open_api, show_status
 from .redo_input import redo_input
 from .webhook import Webhook
 
@@ -24,16 +28,17 @@ _LIMITED_PERMISSIONS = (
 )
 
 
-async def run_as_job(run: Environment, records: StoreRecords, given: Any, stop_requested: asyncio.Event) -> Summary:
+async def run_as_job(own: Api, given: Any, stop_requested: asyncio.Event) -> Summary:
     """Run the job that the input describes, or record why it cannot begin."""
-    webhook, logged_at = Webhook(run), clock.now()
+    run, webhook, logged_at = Actor.configuration, Webhook(own), clock.now()
+    records = StoreRecords(own, run.default_key_value_store_id or '')
 
     async def show_progress(progress: Progress) -> None:
         nonlocal logged_at
         if clock.now() - logged_at >= _LOG_SECS:
             logged_at = clock.now()
             logger.info(progress.message)
-        await records.api.set_status(run.run_id, progress.message, terminal=False)
+        await show_status(progress.message, stop_requested)
 
     async def before_first_start() -> str | None:
         refusal = None if settings.fire_and_forget else await webhook.create()
@@ -42,13 +47,15 @@ async def run_as_job(run: Environment, records: StoreRecords, given: Any, stop_r
     try:
         settings = Settings.parse(given)
         is_own_account = settings.other_token in (None, run.token)
-        is_limited = run.has_limited_permissions and is_own_account
+        is_limited = run.actor_permission_level == 'LIMITED_PERMISSIONS' and is_own_account
+        timeout_at = run.timeout_at.timestamp() if run.timeout_at else None
+        mbytes = run.memory_mbytes if is_own_account else 0
         host = Host(
-            api=run.api(settings.other_token),
+            api=open_api(settings.other_token),
             records=records,
             display=Display(show_progress, redo_input=redo_input(settings)),
-            own_run=OwnRun(run.dataset_id, run.timeout_at, run.memory_mbytes if is_own_account else 0, is_limited),
-            files=UserFiles(link_headers=api_link_headers(run.token, run.api_url, run.public_api_url)),
+            own_run=OwnRun(run.default_dataset_id, timeout_at, mbytes or 0, is_limited),
+            files=UserFiles(link_headers=api_link_headers(run.token, run.api_base_url, run.api_public_base_url)),
             stop_requested=stop_requested,
             before_first_start=before_first_start,
         )

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
 
-from ..api.client import Api, ApiError, Request, http_transport, to_json
+from apify import Actor
+
+from ..api.client import Api, ApiError
 from ..api.runs import Json, section
-from .environment import Environment
 
 CLEAN_UP_FIELD = 'abortWorkersOf'
 """The input of a clean-up run: the job's `runId` and `inputKey`."""
@@ -16,6 +17,7 @@ _EVENT_TYPES = ('ACTOR.RUN.ABORTED', 'ACTOR.RUN.TIMED_OUT', 'ACTOR.RUN.FAILED')
 _CLEAN_UP_MBYTES_MAX = 1024
 _CLEAN_UP_TIMEOUT_SECS = 900
 _TRIES = 4
+"""A job can do without its webhook, so it soon gives up."""
 
 
 def asks_for_clean_up(given: Any) -> bool:
@@ -24,37 +26,19 @@ def asks_for_clean_up(given: Any) -> bool:
     return bool(fields.get(CLEAN_UP_FIELD)) and not (fields.get('workerActorId') or fields.get('workerTaskId'))
 
 
-class WebhookApi(Api):
-    """The calls for webhooks. A job can do without one, so they soon give up."""
-
-    async def resurrections(self, run_id: str) -> int:
-        run = await self._call(Request('GET', f'actor-runs/{run_id}'), json.loads, _TRIES)
-        return int(section(run, 'data', 'stats').get('resurrectCount') or 0)
-
-    async def create_webhook(self, webhook: Json) -> str:
-        request = Request('POST', 'webhooks', body=to_json(webhook))
-        return await self._call(request, lambda body: str(section(json.loads(body), 'data')['id']), _TRIES)
-
-    async def delete_webhook(self, webhook_id: str) -> None:
-        await self._try(Request('DELETE', f'webhooks/{webhook_id}'), bytes, _TRIES)
-
-
 @dataclass
 class Webhook:
     """An ad-hoc webhook on this run, which starts a clean-up run of this Actor."""
 
-    environment: Environment
+    _api: Api
     _id: str | None = None
-
-    def __post_init__(self) -> None:
-        token = self.environment.token
-        self._api = WebhookApi(http_transport(self.environment.api_url, token), secrets=(token,))
 
     async def create(self) -> str | None:
         """Create the webhook, or find the one from before a migration. Return a warning if Apify refuses."""
         try:
-            resurrections = await self._api.resurrections(self.environment.run_id)
-            self._id = await self._api.create_webhook(self._definition(resurrections))
+            run = await self._api.call('GET', f'actor-runs/{Actor.configuration.actor_run_id}', tries=_TRIES)
+            definition = self._definition(section(run, 'stats').get('resurrectCount') or 0)
+            self._id = (await self._api.call('POST', 'webhooks', definition, tries=_TRIES)).get('id')
         except ApiError as error:
             return (
                 'A hard abort of this run would leave its workers running, so abort it gracefully. '
@@ -68,10 +52,12 @@ class Webhook:
             await self._api.delete_webhook(self._id)
 
     def _definition(self, resurrections: int) -> Json:
-        run = self.environment
+        run = Actor.configuration
+        api_url = run.api_public_base_url.rstrip('/').removesuffix('/v2')
+        target = {'runId': run.actor_run_id, 'inputKey': run.input_key}
         options = {
-            'build': run.build,  # The one that can read this job's checkpoint.
-            'memory': min(run.memory_mbytes, _CLEAN_UP_MBYTES_MAX),  # The workers may have all but what this run frees.
+            'build': run.actor_build_number,  # The one that can read this job's checkpoint.
+            'memory': min(run.memory_mbytes or 0, _CLEAN_UP_MBYTES_MAX),  # Workers may have all that this run had not.
             'timeout': _CLEAN_UP_TIMEOUT_SECS,
         }
         query = urlencode({name: value for name, value in options.items() if value})
@@ -79,11 +65,11 @@ class Webhook:
             'isAdHoc': True,
             'description': 'Aborts the workers of a spawn-workers job that was killed.',
             'eventTypes': _EVENT_TYPES,
-            'condition': {'actorRunId': run.run_id},
+            'condition': {'actorRunId': run.actor_run_id},
             # Apify adds a token to a request for its own API.
-            'requestUrl': f'{run.public_api_url.rstrip("/").removesuffix("/v2")}/v2/acts/{run.actor_id}/runs?{query}',
+            'requestUrl': f'{api_url}/v2/acts/{run.actor_id}/runs?{query}',
             # Indented, because two braces in a row belong to the template's own syntax.
-            'payloadTemplate': json.dumps({CLEAN_UP_FIELD: {'runId': run.run_id, 'inputKey': run.input_key}}, indent=1),
+            'payloadTemplate': json.dumps({CLEAN_UP_FIELD: target}, indent=1),
             # A webhook fires once, so a resurrected run needs a new one. A migrated run gets the same one back.
-            'idempotencyKey': f'spawn-workers-{run.run_id}-{resurrections}',
+            'idempotencyKey': f'spawn-workers-{run.actor_run_id}-{resurrections}',
         }

@@ -1,38 +1,36 @@
-"""The Apify API.
+"""The Apify API, through apify-client.
 
-It is called over plain HTTP. apify-client would repeat a start or a push, and its response models raise on a field that
-they do not expect even though the request took effect.
+The client's own retries are off, because they would repeat a start or a push. Its typed methods are used where they
+parse no model: a model raises on a field that it does not expect, although the request took effect.
 """
 
-import gzip
 import itertools
 import json
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import suppress
-from dataclasses import dataclass, field
+from contextlib import aclosing, suppress
+from datetime import timedelta
+from functools import partial
 from typing import Any, TypeVar
-from urllib.parse import quote, urlencode, urlsplit
-from urllib.request import getproxies
+from urllib.parse import quote
 
 import impit
+from apify_client import ApifyClientAsync
+from apify_client.errors import ApifyApiError
+from apify_client.http_clients import HttpClientAsync, HttpResponse, ImpitHttpClientAsync
+from apify_client.http_compressors import GzipHttpCompressor
 
 from .. import clock
 from ..errors import JobError
+from .bodies import JSON, PAGE_BYTES, parse_object, to_json
 from .runs import Json, Run, number, section
 
-JSON = 'application/json; charset=utf-8'
 OUTAGE_SECS_MAX = 3600
 FIRST_CONTACT_SECS_MAX = 10
-TIMEOUT_SECS = 45
-STREAM_TIMEOUT_SECS = 120
-COMPRESS_FROM_BYTES = 1024
-USER_AGENT = 'spawn-workers'
-DEPTH_MAX = 20
-BODY_BYTES_MAX = 9_437_184
+TIMEOUT = timedelta(seconds=45)
+LONG_TIMEOUT = timedelta(seconds=120)
+"""For a long poll, and for a reply that is read as a stream."""
 LOG_LINE_CHARS_MAX = 2500
-PAGE_BYTES = 4_000_000
-"""Rows are read and pushed in pages of about this size, under the 5 MB that a push may have."""
 
 _TOKENS = re.compile(r'apify_(?:api|proxy)_\w+')
 _ESCAPES = re.compile(
@@ -40,7 +38,6 @@ _ESCAPES = re.compile(
     r'|(?:\x1b[]PX^_]|[\x90\x98\x9d-\x9f])[^\x07\x1b\x9c\n]*(?:\x07|\x9c|\x1b\\)?'  # Titles, links and other strings.
     r'|\x1b[ -/]*[0-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]'
 )
-_STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
 _FIXES: dict[str | int, str] = {
     401: 'The token is not valid: copy it again from Settings > API & Integrations in the Console.',
     'insufficient-permissions': "spawn-workers needs full permissions (set them in the Actor's settings) and a token "
@@ -73,121 +70,29 @@ class ApiError(JobError):
         return self.in_doubt or self.status == 429
 
 
-@dataclass(frozen=True)
-class Request:
-    """One HTTP request. The path is relative to `/v2/`."""
-
-    method: str
-    path: str
-    params: Json = field(default_factory=dict)
-    body: bytes | None = None
-    content_type: str = JSON
-    user_agent: str | None = None
-    head_bytes: int | None = None
-    """Stop reading at the end of a line, once about this much has come."""
-    tail_bytes: int | None = None
-    """Keep only the end of the reply."""
-
-
-Transport = Callable[[Request], Awaitable[bytes]]
-"""Sends a request, once. Returns the reply's body or raises `ApiError`."""
-
-
-def http_transport(url: str, token: str) -> Transport:
-    # The client cannot be told to ignore HTTP_PROXY, so a server on this machine is made its own proxy.
-    is_local = urlsplit(url).hostname in ('127.0.0.1', 'localhost', '::1')
-    client = impit.AsyncClient(follow_redirects=True, proxy=url if is_local and 'http' in getproxies() else None)
-    base_url = f'{url.rstrip("/").removesuffix("/v2")}/v2'
-
-    async def send(request: Request) -> bytes:
-        stream, body = bool(request.head_bytes or request.tail_bytes), request.body
-        headers = {'Authorization': f'Bearer {token}', 'User-Agent': request.user_agent or USER_AGENT}
-        if body:
-            headers['Content-Type'] = request.content_type
-        if body and len(body) > COMPRESS_FROM_BYTES:
-            body, headers['Content-Encoding'] = gzip.compress(body, compresslevel=1), 'gzip'
-        try:
-            reply = await client.request(
-                request.method,
-                f'{base_url}/{request.path}{_query(request.params)}',
-                content=body,
-                headers=headers,
-                stream=stream,
-                timeout=STREAM_TIMEOUT_SECS if stream else TIMEOUT_SECS + request.params.get('waitForFinish', 0),
-            )
-            try:
-                content = await _read_part(reply.aiter_bytes(), request) if stream else reply.content
-            finally:
-                await reply.aclose()
-        except (impit.HTTPError, impit.StreamError, TimeoutError) as error:
-            raise ApiError(0, type(error).__name__, f'The API at {url} gave no answer') from None
-        if reply.status_code >= 300:
-            details = section(parse_object(content), 'error')
-            message = str(details.get('message') or 'The API sent an error').replace(token or '***', '***')
-            raise ApiError(reply.status_code, str(details.get('type') or 'no type'), _TOKENS.sub('***', message)[:500])
-        return content
-
-    return send
-
-
-def _query(params: Json) -> str:
-    given = {key: json.dumps(value) if isinstance(value, bool) else value for key, value in params.items()}
-    text = urlencode({key: value for key, value in given.items() if value is not None})
-    return text and f'?{text}'
-
-
-async def _read_part(chunks: AsyncIterator[bytes], request: Request) -> bytes:
-    body = bytearray()
-    async for chunk in chunks:
-        body += chunk
-        if request.tail_bytes:
-            del body[: -request.tail_bytes]
-        elif request.head_bytes and len(body) > request.head_bytes and b'\n' in chunk:
-            del body[(body.rfind(b'\n', 0, request.head_bytes) + 1 or body.find(b'\n') + 1) :]
-            break
-    return bytes(body)
-
-
 def ref(name: str) -> str:
     """Return an id or `user/name` as one segment of a path."""
     return quote(name.replace('/', '~'), safe='~')
 
 
-def to_json(value: Any) -> bytes:
-    """Return compact JSON. A lone surrogate, which scraped text can hold, keeps its escape."""
-    return json.dumps(value, ensure_ascii=False, separators=(',', ':')).encode(errors='backslashreplace')
-
-
-def parse_object(body: bytes) -> Json:
-    """Return a JSON object, or an empty one for anything else.
-
-    Python refuses a number of 5,000 digits or a value 5,000 levels deep. The rest of such an object is still read.
-    """
-    try:
-        return section(json.loads(body))
-    except (ValueError, RecursionError):
-        with suppress(ValueError):
-            return section(json.loads(_without_depths(body), parse_int=str))
-        return {}
-
-
-def _without_depths(body: bytes) -> bytes:
-    kept, depth, position = [], 0, 0
-    for token in _STRING_OR_BRACKET.finditer(body):
-        if token[0] in b'[{' and (depth := depth + 1) == DEPTH_MAX:
-            kept += [body[position : token.start()], b'null']
-        elif token[0] in b']}' and (depth := depth - 1) == DEPTH_MAX - 1:
-            position = token.end()
-    return b''.join([*kept, body[position:]])
-
-
 class Api:
     """One account's API. Calls that are safe to repeat wait out refusals. A start or a push is sent once."""
 
-    def __init__(self, transport: Transport, *, lag_secs: float = 5, secrets: tuple[str | None, ...] = ()) -> None:
-        self._transport = transport
-        self._reached = False
-        self._secrets = re.compile('|'.join([_TOKENS.pattern, *map(re.escape, filter(None, secrets))]))
+    def __init__(
+        self,
+        url: str,
+        token: str,
+        *,
+        lag_secs: float = 5,
+        secrets: tuple[str | None, ...] = (),
+        http: Callable[..., HttpClientAsync] = ImpitHttpClientAsync,
+    ) -> None:
+        timeouts = dict.fromkeys(('timeout_short', 'timeout_medium', 'timeout_long'), TIMEOUT)
+        gzip = GzipHttpCompressor(quality=1)
+        self._http = http(max_retries=0, user_agent_suffix='spawn-workers', http_compressor=gzip, **timeouts)
+        self._client = ApifyClientAsync.with_custom_http_client(token, api_url=url, http_client=self._http)
+        self._url, self._reached = url.rstrip('/').removesuffix('/v2'), False
+        self._secrets = re.compile('|'.join([_TOKENS.pattern, *map(re.escape, filter(None, (token, *secrets)))]))
         self.settle_secs = lag_secs * 1.1
         """A dataset's count includes every write that is this old."""
         self.run_lag_secs = lag_secs * 2
@@ -199,26 +104,33 @@ class Api:
 
     # Anything
 
+    async def call(
+        self, method: str, path: str, body: Json | None = None, *, tries: int | None = None, **params: Any
+    ) -> Json:
+        """Send a request that is safe to repeat, and return the object in its reply."""
+        send = partial(self._send, method, path, params, to_json(body) if body else None)
+        return await self._parse(send, dict, tries)
+
     async def get(self, path: str, **params: Any) -> Json | None:
         """Return the object at this path, or None if there is none."""
-        return await self._find(Request('GET', path, params), _data)
+        return await _if_found(self.call('GET', path, **params))
 
     async def peek(self, path: str, *, tries: int = 1) -> Json | None:
         """Like `get`, for what the job can do without: None on any error."""
-        return await self._try(Request('GET', path), _data, tries)
+        return await _if_possible(self.call('GET', path, tries=tries))
 
     # Runs
 
     async def start(self, path: str, run_input: bytes, params: Json, user_agent: str) -> Run:
-        request = Request('POST', f'{path}/runs', params, run_input, user_agent=user_agent)
-        return await self._call(request, self._run, tries=1)
+        send = partial(self._send, 'POST', f'{path}/runs', params, run_input, {'User-Agent': user_agent})
+        return await self._parse(send, self._run, tries=1)
 
-    async def run(self, run_id: str, *, wait_secs: int = 0) -> Run | None:
-        params = {'waitForFinish': wait_secs} if wait_secs else {}
-        return await self._find(Request('GET', f'actor-runs/{run_id}', params), self._run)
+    async def run(self, run_id: str, *, wait_secs: int | None = None, tries: int | None = None) -> Run | None:
+        send = partial(self._send, 'GET', f'actor-runs/{run_id}', {'waitForFinish': wait_secs})
+        return await _if_found(self._parse(send, self._run, tries))
 
     async def sample(self, run_id: str) -> Run | None:
-        return await self._try(Request('GET', f'actor-runs/{run_id}'), self._run)
+        return await _if_possible(self.run(run_id, tries=1))
 
     async def runs_since(self, path: str, moment: float) -> AsyncIterator[Run]:
         """Yield the runs of an Actor or task, newest first, with the few fields that a list has."""
@@ -234,94 +146,111 @@ class Api:
                 return
 
     async def abort(self, run_id: str) -> None:
-        await self._find(Request('POST', f'actor-runs/{run_id}/abort'), bytes)
+        await _if_found(self.call('POST', f'actor-runs/{run_id}/abort'))
 
     async def log_tail(self, run_id: str, most_bytes: int = 64_000) -> list[str]:
-        body = await self._try(Request('GET', f'actor-runs/{run_id}/log', tail_bytes=most_bytes), bytes, tries=3)
-        lines = (body or b'').decode(errors='replace').splitlines()
+        async def read() -> bytearray:
+            url, tail = f'{self._url}/v2/actor-runs/{run_id}/log', bytearray()
+            async with aclosing(await self._http.call(method='GET', url=url, stream=True, timeout=LONG_TIMEOUT)) as log:
+                async for chunk in log.aiter_bytes():
+                    tail += chunk
+                    del tail[:-most_bytes]
+            return tail
+
+        lines = (await _if_possible(self._repeat(read, tries=3)) or b'').decode(errors='replace').splitlines()
         return [clean[:LOG_LINE_CHARS_MAX] for line in lines if (clean := self.redact(line)).strip()]
 
-    async def set_status(self, run_id: str, message: str, *, terminal: bool) -> None:
-        body = to_json({'runId': run_id, 'statusMessage': message[:1000], 'isStatusMessageTerminal': terminal})
-        await self._try(Request('PUT', f'actor-runs/{run_id}', body=body), bytes, tries=3 if terminal else 1)
-
     async def validate_input(self, actor_id: str, build: str | None, run_input: Json) -> None:
-        await self._find(
-            Request('POST', f'actors/{actor_id}/validate-input', {'build': build}, to_json(run_input)), bytes
-        )
+        actor, body = self._client.actor(actor_id), to_json(run_input)
+        await _if_found(self._repeat(partial(actor.validate_input, body, build=build, content_type=JSON)))
 
     async def task_input(self, task_id: str) -> Json:
-        return section(await self._find(Request('GET', f'actor-tasks/{task_id}/input'), json.loads))
+        return section(await self._repeat(self._client.task(task_id).get_input))
+
+    async def delete_webhook(self, webhook_id: str) -> None:
+        await _if_possible(self._repeat(self._client.webhook(webhook_id).delete, tries=4))
 
     # Datasets
 
     async def create_dataset(self, name: str | None = None) -> str:
         """Get or create by name. Without one, a repeat leaves at worst an empty dataset, which expires."""
-        return await self._call(Request('POST', 'datasets', {'name': name}), lambda body: str(_data(body)['id']))
+        return str((await self.call('POST', 'datasets', name=name))['id'])
 
     async def delete_dataset(self, dataset_id: str) -> None:
-        await self._try(Request('DELETE', f'datasets/{dataset_id}'), bytes, tries=5)
+        await _if_possible(self._repeat(self._client.dataset(dataset_id).delete, tries=5))
 
     async def count(self, dataset_id: str) -> int:
         """Return the count that the API reports, which lags."""
-        dataset = await self._call(Request('GET', f'datasets/{dataset_id}'), _data)
-        return int(number(dataset.get('itemCount')) or 0)
+        return int(number((await self.call('GET', f'datasets/{dataset_id}')).get('itemCount')) or 0)
 
     async def read(self, dataset_id: str, offset: int, limit: int, most_bytes: int = PAGE_BYTES) -> list[bytes]:
         """Return rows as they are stored: at most `limit`, and fewer where they are large or cannot be read yet."""
-        params = {'format': 'jsonl', 'offset': offset, 'limit': limit}
-        return await self._call(Request('GET', f'datasets/{dataset_id}/items', params, head_bytes=most_bytes), _rows)
+
+        async def read() -> list[bytes]:
+            dataset = self._client.dataset(dataset_id)
+            async with dataset.stream_items(item_format='jsonl', offset=offset, limit=limit, timeout=LONG_TIMEOUT) as r:
+                return await _first_rows(r, most_bytes)
+
+        return await self._repeat(read)
 
     async def push(self, dataset_id: str, rows: list[bytes]) -> None:
         body = rows[0] if len(rows) == 1 else b''.join([b'[', b','.join(rows), b']'])  # One row may fill a body.
-        await self._call(Request('POST', f'datasets/{dataset_id}/items', body=body), bytes, tries=1)
+        await self._repeat(partial(self._send, 'POST', f'datasets/{dataset_id}/items', {}, body), tries=1)
 
     # Records
 
-    async def record(self, store_id: str, key: str) -> bytes | None:
-        return await self._find(Request('GET', f'key-value-stores/{store_id}/records/{key}'), bytes)
+    async def record(self, store_id: str, key: str, *, tries: int | None = None) -> bytes | None:
+        store = self._client.key_value_store(store_id)
+        return section(await self._repeat(partial(store.get_record_as_bytes, key), tries)).get('value')
 
     async def peek_record(self, store_id: str, key: str) -> Json:
-        request = Request('GET', f'key-value-stores/{store_id}/records/{key}')
-        return await self._try(request, parse_object, tries=2) or {}
+        body = await _if_possible(self.record(store_id, key, tries=2))
+        return parse_object(body or b'')
 
     async def put_record(self, store_id: str, key: str, body: bytes, content_type: str) -> None:
-        await self._call(Request('PUT', f'key-value-stores/{store_id}/records/{key}', {}, body, content_type), bytes)
+        store = self._client.key_value_store(store_id)
+        await self._repeat(partial(store.set_record, key, body, content_type=content_type))
 
     # Sending
 
-    def _run(self, body: bytes) -> Run:
-        raw = _data(body)
+    async def _send(
+        self, method: str, path: str, params: Json, body: bytes | None = None, headers: Json | None = None
+    ) -> HttpResponse:
+        headers = {'Content-Type': JSON} | (headers or {}) if body else None
+        url, timeout = f'{self._url}/v2/{path}', LONG_TIMEOUT if params.get('waitForFinish') else TIMEOUT
+        return await self._http.call(method=method, url=url, params=params, data=body, headers=headers, timeout=timeout)
+
+    async def _parse(
+        self, send: Callable[[], Awaitable[HttpResponse]], parse: Callable[[Json], T], tries: int | None
+    ) -> T:
+        async def read() -> T:
+            if data := section(json.loads((await send()).content), 'data'):
+                return parse(data)
+            raise KeyError('data')
+
+        return await self._repeat(read, tries)
+
+    def _run(self, raw: Json) -> Run:
         if message := raw.get('statusMessage'):
             raw['statusMessage'] = self.redact(str(message))[:1000]
         return Run.parse(raw)
 
-    async def _find(self, request: Request, parse: Callable[[bytes], T]) -> T | None:
-        try:
-            return await self._call(request, parse)
-        except ApiError as error:
-            if error.status == 404:
-                return None
-            raise
-
-    async def _try(self, request: Request, parse: Callable[[bytes], T], tries: int = 1) -> T | None:
-        try:
-            return await self._call(request, parse, tries)
-        except ApiError:
-            return None
-
-    async def _call(self, request: Request, parse: Callable[[bytes], T], tries: int | None = None) -> T:
+    async def _repeat(self, send: Callable[[], Awaitable[T]], tries: int | None = None) -> T:
+        """Send until there is an answer that will not change, or the tries or the patience are used up."""
         began, failures = clock.now(), 0
         while True:
             try:
-                body = await self._transport(request)
-                self._reached = True
-                return parse(body)
+                result = await send()
+            except ApifyApiError as error:
+                message = self.redact(str(error.message))[:500] if error.type else 'The API sent an error'
+                problem, self._reached = ApiError(error.status_code, str(error.type or 'no type'), message), True
+            except (impit.HTTPError, impit.StreamError, TimeoutError) as error:
+                problem = ApiError(0, type(error).__name__, f'The API at {self._url} gave no answer')
             except (ValueError, KeyError):
-                problem = ApiError(0, 'unreadable-reply', 'The API sent a reply that could not be read')
-            except ApiError as error:
-                problem = error
-            self._reached |= problem.status > 0
+                problem, self._reached = ApiError(0, 'unreadable-reply', "The API's reply could not be read"), True
+            else:
+                self._reached = True
+                return result
             patience_secs = OUTAGE_SECS_MAX if self._reached else FIRST_CONTACT_SECS_MAX
             if not problem.passing or failures + 1 == tries or clock.now() - began > patience_secs:
                 raise problem
@@ -329,14 +258,30 @@ class Api:
             failures += 1
 
 
-def _data(body: bytes) -> Json:
-    if data := section(json.loads(body), 'data'):
-        return data
-    raise KeyError('data')
+async def _if_found(call: Awaitable[T]) -> T | None:
+    try:
+        return await call
+    except ApiError as error:
+        if error.status == 404:
+            return None
+        raise
 
 
-def _rows(body: bytes) -> list[bytes]:
-    rows = [row for row in body.splitlines() if row]
+async def _if_possible(call: Awaitable[T]) -> T | None:
+    with suppress(ApiError):
+        return await call
+    return None
+
+
+async def _first_rows(reply: HttpResponse, most_bytes: int) -> list[bytes]:
+    """Read JSON lines until about so much has come, and at least one."""
+    body = bytearray()
+    async for chunk in reply.aiter_bytes():
+        body += chunk
+        if len(body) > most_bytes and b'\n' in chunk:
+            del body[(body.rfind(b'\n', 0, most_bytes) + 1 or body.find(b'\n') + 1) :]
+            break
+    rows = [row for row in bytes(body).splitlines() if row]
     if rows and not body.endswith(b'\n'):
         json.loads(rows[-1])  # A reply that was cut short must not pass for a row.
     return rows

@@ -10,7 +10,8 @@ from collections.abc import AsyncIterator, Iterable
 
 from .. import clock
 from ..errors import JobError
-from .client import OUTAGE_SECS_MAX, PAGE_BYTES, Api, ApiError, ref
+from .bodies import PAGE_BYTES
+from .client import OUTAGE_SECS_MAX, Api, ApiError, ref
 from .runs import Json
 
 PAGE_ROWS_MAX = 20_000

@@ -15,7 +15,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from ..api.client import JSON, PAGE_BYTES, to_json
+from ..api.bodies import JSON, PAGE_BYTES, to_json
 from ..api.records import Records
 from ..core.ledger import WITH_RESULT, ItemState, Ledger
 from ..core.outcomes import Totals

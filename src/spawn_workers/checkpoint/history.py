@@ -6,7 +6,7 @@ import json
 from dataclasses import asdict, replace
 from operator import attrgetter
 
-from ..api.client import to_json
+from ..api.bodies import to_json
 from ..api.runs import Json
 from ..memory.leaks import Point
 from .journal import (

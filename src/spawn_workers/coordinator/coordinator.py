@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Coroutine, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
 from .. import clock
@@ -69,15 +69,40 @@ class Coordinator:
         self._publisher = Publisher(host, self._snapshot, self._refresh)
         self._group = asyncio.TaskGroup()
         self._awaited: set[asyncio.Task[None]] = set()
+        self._writing: asyncio.Task[None]
 
-    async def run(self, account: Account | None) -> Summary:
-        """Run until every item is accounted for, or the job has stopped and its workers with it. Then report."""
+    @asynccontextmanager
+    async def launch_workers(self, account: Account | None) -> AsyncIterator[None]:
+        """Start the first workers, or take up those of an earlier life. They are followed until the block ends."""
+        if self._host.before_first_start and (warning := await self._host.before_first_start()):
+            self._checkpoint.header.warnings['host'] = warning
         if account:
             self._account.tell(account)
         if (field := self._settings.named_match_field) and not self._rules.empty_dataset:
             self.core.tell(FieldFound(field))
         async with self._group:
-            await self._work()
+            self._writing = self._spawn(self._writer.run() if self._rules.exactly_once else asyncio.sleep(0))
+            duties = [self._writing, *map(self._spawn, self._duties())]
+            self._await(self._count_again())
+            self._reattach()
+            self._carry_out()
+            yield
+            for task in [*duties, *self._awaited]:
+                task.cancel()
+
+    async def wait_for_workers(self) -> None:
+        """Keep workers going until every item is accounted for, or the job has stopped and its workers with it."""
+        core, state = self.core, self.core.state
+        while True:
+            wake_at = self._carry_out()
+            if state.stop and not (self._awaited or (state.due_deliveries() and not self._writing.done())):
+                return
+            if not state.stop and not core.scheduler.has_work:
+                return
+            await clock.wait_for(core.changed, wake_at - clock.now())
+
+    async def write_summary_and_memory_reports(self) -> Summary:
+        """Write the final records. Each run's own memory report was written when it ended."""
         await self._close()
         self._memory.assess()
         summary = await self._publisher.publish(is_final=True)
@@ -88,24 +113,6 @@ class Coordinator:
         return summary
 
     # The loop
-
-    async def _work(self) -> None:
-        core, state, rules = self.core, self.core.state, self._rules
-        writer = self._spawn(self._writer.run() if rules.exactly_once else asyncio.sleep(0))
-        duties = [writer, *map(self._spawn, self._duties())]
-        self._await(self._count_again())
-        self._reattach()
-        while True:
-            wake_at = clock.now() + 1
-            with self._guard():
-                wake_at = self._carry_out()
-            if state.stop and not (self._awaited or (state.due_deliveries() and not writer.done())):
-                break
-            if not state.stop and not core.scheduler.has_work:
-                break
-            await clock.wait_for(core.changed, wake_at - clock.now())
-        for task in [*duties, *self._awaited]:
-            task.cancel()
 
     def _duties(self) -> Iterator[Work]:
         """Yield the work that lasts as long as the job."""
@@ -123,15 +130,16 @@ class Coordinator:
 
     def _carry_out(self) -> float:
         """Carry out what the core decides now, and return when to ask it again."""
-        wake_at = clock.now()
-        for command in self.core.tell(Tick()):
-            match command:
-                case StartRun():
-                    self._await(self._run_attempt(command.worker_id, is_new=True))
-                case AbortRun():
-                    self._spawn(self._abort(command.run_id))
-                case WakeAt():
-                    wake_at = command.at
+        wake_at = clock.now() + 1
+        with self._guard():
+            for command in self.core.tell(Tick()):
+                match command:
+                    case StartRun():
+                        self._await(self._run_attempt(command.worker_id, is_new=True))
+                    case AbortRun():
+                        self._spawn(self._abort(command.run_id))
+                    case WakeAt():
+                        wake_at = command.at
         if self.core.state.deliveries:
             self._writer.wake.set()
         return wake_at

@@ -5,11 +5,10 @@ import json
 import logging
 import re
 from pathlib import Path
-from typing import Any
 
 from apify import Actor
 
-from ..api.client import JSON, to_json
+from ..api.bodies import JSON, to_json
 from ..api.runs import Json
 from ..errors import JobError
 from ..inputs import Settings
@@ -19,7 +18,7 @@ from . import storage
 from .folder import FAILED_ITEMS, ITEMS_WITHOUT_ROWS, JobFolder
 from .frontend import Frontend
 from .order import Order
-from .process import allow_connections, stop_on_signals
+from .process import allow_connections
 from .session import EndedJob, run_here
 from .text import short_path
 
@@ -43,16 +42,15 @@ class _ActorLog(Frontend):
         return True
 
 
-async def run_in_storage(given: Any, stop_requested: asyncio.Event) -> Json:
-    """Run the job, and return its summary."""
+async def run_in_storage(stop_requested: asyncio.Event) -> tuple[str, bool]:
+    """Run the job, and return its closing message and whether it succeeded."""
     root, frontend = Path(Actor.configuration.storage_dir), _ActorLog(stop_requested, gives_commands=False)
-    stop_on_signals(stop_requested)
     allow_connections()
     asyncio.get_running_loop().set_default_executor(DaemonThreads())
     for handler in logging.getLogger(__name__.rsplit('.', 2)[0]).handlers:
         handler.addFilter(frontend)
     try:
-        settings = Settings.parse(given)
+        settings = Settings.parse(await Actor.get_input())
         output = _output_name(root, settings)
         frontend.rows_place = str(root / 'datasets' / output)
         frontend.done_rows = lambda: storage.read_rows(storage.find_dataset(root, output))
@@ -63,7 +61,7 @@ async def run_in_storage(given: Any, stop_requested: asyncio.Event) -> Json:
     except JobError as error:
         summary = Summary(status='FAILED', message=str(error)).as_json()
         await Actor.set_value('SUMMARY', summary)
-    return summary | {'message': frontend.for_terminal(summary['message'])}
+    return frontend.for_terminal(summary['message']), Summary.model_validate(summary).succeeded
 
 
 def _output_name(root: Path, settings: Settings) -> str:

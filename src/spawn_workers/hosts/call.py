@@ -12,7 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..api import datasets
-from ..api.client import Api, to_json
+from ..api.bodies import to_json
+from ..api.client import Api
 from ..api.runs import Json
 from ..core.words import count_of
 from ..errors import JobError

@@ -6,9 +6,13 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+from urllib.request import getproxies
 
-from ..api.client import Api, http_transport
+import impit
+from apify_client.http_clients import HttpClientAsync, HttpResponse
+
+from ..api.client import Api
 from ..errors import JobError
 from ..host import api_link_headers, console_link
 from ..inputs import Settings
@@ -49,7 +53,7 @@ async def connect(settings: Settings, worker: LocalWorker | None, folder: JobFol
                 partial(_drop_copies, platform, settings),
             )
     elif token:
-        yield Connection(Api(http_transport(_api_url(), token), secrets=(token,)), settings.worker_actor_id)
+        yield Connection(Api(_api_url(), token), settings.worker_actor_id)
     else:
         raise JobError(
             f'The worker "{settings.worker_task_id or settings.worker_actor_id}" is not a folder here, so it '
@@ -73,7 +77,18 @@ def embedded_platform(folder: JobFolder) -> 'EmbeddedPlatform':
 
 
 def platform_api(platform: 'EmbeddedPlatform', secret: str | None = None) -> Api:
-    return Api(http_transport(platform.url, platform.token), lag_secs=0, secrets=(secret,))
+    return Api(platform.url, platform.token, lag_secs=0, secrets=(secret,), http=partial(_DirectClient, platform.url))
+
+
+class _DirectClient(HttpClientAsync):
+    """Reaches a server on this machine whatever HTTP_PROXY says, by making the server its own proxy."""
+
+    def __init__(self, url: str, **options: Any) -> None:
+        super().__init__(**options)
+        self._client = impit.AsyncClient(proxy=url if 'http' in getproxies() else None)
+
+    async def send_request(self, **request: Any) -> HttpResponse:
+        return await self._client.request(**request)
 
 
 def link_headers(settings: Settings) -> Callable[[str], dict[str, str]]:

@@ -12,7 +12,7 @@ from typing import Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
-from ..api.client import parse_object
+from ..api.bodies import parse_object
 from ..api.runs import Json
 from ..checkpoint.checkpoint import KEY as CHECKPOINT
 from ..errors import JobError

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from ..api.client import parse_object
+from ..api.bodies import parse_object
 from ..api.runs import Json
 
 DIGITS_MAX = 4300

@@ -99,7 +99,8 @@ class OutFile:
             await lock.acquire(blocking=False)
         except Timeout:
             logger.warning(f'Another job is writing {short_path(self.path)}. This one waits until it has ended.')
-            await unless_stopped(stop_requested, lock.acquire())
+            async with unless_stopped(stop_requested):
+                await lock.acquire()
         try:
             yield
         finally:

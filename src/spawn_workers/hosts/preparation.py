@@ -52,7 +52,8 @@ async def prepare(order: Order, settings: Settings, frontend: Frontend, stack: A
     names = order.lists or tuple(filter(None, [settings.input_file]))
     spool = Path(stack.enter_context(TemporaryDirectory()), 'standard input') if STANDARD_INPUT in names else None
     if spool:
-        await unless_stopped(stop, asyncio.to_thread(spool_standard_input, spool))
+        async with unless_stopped(stop):
+            await asyncio.to_thread(spool_standard_input, spool)
     local_list = find_list(_with_spool(names, spool), settings, order, link_headers(settings))
     if worker and (name := settings.input_urls_dataset_id) and not local_list:
         place = order.storage / 'datasets'
@@ -69,7 +70,8 @@ async def prepare(order: Order, settings: Settings, frontend: Frontend, stack: A
             filter(None, [*(local_list.files if local_list else ()), order.input_path, spool and Path('/dev/stdin')])
         )
 
-    identity = await unless_stopped(stop, asyncio.to_thread(Identity.of, settings, worker, local_list))
+    async with unless_stopped(stop):
+        identity = await asyncio.to_thread(Identity.of, settings, worker, local_list)
     folder = stack.enter_context(open_job_folder(storage, identity))
     if out:
         notes = await _take_file(out, folder, settings, stop, stack)
@@ -93,7 +95,8 @@ async def _take_file(
     if not settings.dry_run:
         await stack.enter_async_context(out.lock(stop))
     out.draft(folder).unlink(missing_ok=True)
-    notes = stack.enter_context(closing(await unless_stopped(stop, asyncio.to_thread(out.open_notes))))
+    async with unless_stopped(stop):
+        notes = stack.enter_context(closing(await asyncio.to_thread(out.open_notes)))
     notes.match_field = settings.named_match_field or notes.match_field
     return notes
 

@@ -8,7 +8,8 @@ from itertools import islice
 from pathlib import Path
 
 from ..api import datasets
-from ..api.client import Api, parse_object
+from ..api.bodies import parse_object
+from ..api.client import Api
 from ..core.words import count_of
 from ..items.names import line_name, name_at
 from ..reports.records import Summary

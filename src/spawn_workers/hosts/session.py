@@ -12,7 +12,7 @@ from ..checkpoint import checkpoint as checkpoints
 from ..checkpoint.format import Output
 from ..host import Display, Host, UserFiles, WorkerPlace
 from ..inputs import Settings
-from ..job import run_job
+from ..main import run_job
 from ..reports.records import Summary
 from . import export
 from .apify_warnings import warn_of_left_runs, warn_of_new_build

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..api.client import ApiError, parse_object, to_json
+from ..api.bodies import parse_object, to_json
+from ..api.client import ApiError
 from ..api.runs import MARKER_KEY, Json
 from ..checkpoint.format import ItemList, Worker
 from ..core.ids import Ids

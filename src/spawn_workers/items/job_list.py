@@ -7,7 +7,8 @@ from collections.abc import AsyncIterator, Callable, Iterator
 
 from .. import clock
 from ..api import datasets
-from ..api.client import PAGE_BYTES, Api
+from ..api.bodies import PAGE_BYTES
+from ..api.client import Api
 from ..checkpoint.format import ItemList
 from ..checkpoint.history import History
 from ..core.deal import Deal

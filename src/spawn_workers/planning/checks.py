@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from .. import clock
 from ..api import input_schema
-from ..api.client import Api, ApiError, to_json
+from ..api.bodies import to_json
+from ..api.client import Api, ApiError
 from ..api.runs import Json
 from ..core.words import duration
 from ..errors import JobError

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from .. import clock
 from ..api import datasets
-from ..api.client import parse_object
+from ..api.bodies import parse_object
 from ..api.runs import Json
 from ..errors import JobError
 from ..host import Host

@@ -9,7 +9,8 @@ from functools import partial
 
 from .. import clock
 from ..api import datasets
-from ..api.client import Api, parse_object, to_json
+from ..api.bodies import parse_object, to_json
+from ..api.client import Api
 from ..api.runs import Json, number
 from ..checkpoint.format import ItemList
 from ..checkpoint.history import History

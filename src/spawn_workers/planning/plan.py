@@ -1,6 +1,7 @@
 """Checks a job and prepares it, without starting a run."""
 
 import hashlib
+import logging
 import math
 import re
 import secrets
@@ -9,7 +10,7 @@ from dataclasses import dataclass, fields
 from .. import clock
 from ..api import datasets
 from ..api.account import Account
-from ..api.client import to_json
+from ..api.bodies import to_json
 from ..api.runs import Json, section
 from ..checkpoint.checkpoint import Checkpoint
 from ..checkpoint.format import Header, ItemList, Output, Worker
@@ -18,6 +19,7 @@ from ..core.rules import Pricing, Rules
 from ..core.scaling import WORKERS_AT_ONCE_MAX
 from ..core.sizing import even_range_count
 from ..core.state import new_state
+from ..core.words import count_of
 from ..errors import JobError
 from ..host import Host
 from ..inputs import Settings
@@ -39,20 +41,28 @@ _FIXED_SETTINGS = {
     *('match_field', 'unique_by', 'attach_item_as'),
 }
 
+logger = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
-class Plan:
-    """A job that has passed every check."""
+class Checked:
+    """A worker, an account and an output that suit the job's input."""
 
     candidate: Candidate
-    listing: Listing
-    handover: Handover
-    rules: Rules
     workers_at_once: int
     output_id: str | None
     """None if the dataset is yet to be created."""
-    first_input: Json
     warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Plan(Checked):
+    """A job that has passed every check, with its list."""
+
+    listing: Listing
+    handover: Handover
+    rules: Rules
+    first_input: Json
 
     @property
     def total(self) -> int:
@@ -65,7 +75,8 @@ class Plan:
         return bool(self.rules.deal.size) and not self.listing.is_upload and self.handover.reads_datasets
 
 
-async def make_plan(host: Host, settings: Settings, account: Account | None, history: History) -> Plan:
+async def validate_input(host: Host, settings: Settings, account: Account | None) -> Checked:
+    """Look up the worker and the output, and refuse a job that they or the account could not carry out."""
     api = host.api
     user = section(await api.peek('users/me', tries=4))
     candidate = await find_worker(api, settings, user)
@@ -76,10 +87,20 @@ async def make_plan(host: Host, settings: Settings, account: Account | None, his
         account.check(host.own_run.memory_mbytes, worker.memory_mbytes)
         room = account.room(host.own_run.memory_mbytes)
         workers = int(max(0, min(workers, room.runs, room.mbytes / worker.memory_mbytes)))
-    output_id = await _find_output(host, settings, user.get('id'))
+    return Checked(candidate, workers, await _find_output(host, settings, user.get('id')), warnings)
 
-    hands = max(1, workers) if settings.split_strategy == 'balanced' else 1
-    listing = await Lister(host, settings, history, hands=hands, min_items=worker.min_items).prepare(output_id)
+
+async def count_items(host: Host, settings: Settings, checked: Checked, history: History) -> Listing:
+    """Count the list, after storing it in a dataset if it is not one."""
+    hands = max(1, checked.workers_at_once) if settings.split_strategy == 'balanced' else 1
+    lister = Lister(host, settings, history, hands=hands, min_items=checked.candidate.worker.min_items)
+    return await lister.prepare(checked.output_id)
+
+
+async def split_items(host: Host, settings: Settings, checked: Checked, listing: Listing) -> Plan:
+    """Work out how the list is cut into ranges, and check the input that such a range makes."""
+    candidate, output_id, warnings = checked.candidate, checked.output_id, [*checked.warnings]
+    worker = candidate.worker
     handover, rules = handover_for(settings, worker, listing.items), make_rules(host, settings, worker, listing.items)
     _check_list(listing, handover, rules)
     if listing.items.is_empty:
@@ -93,8 +114,9 @@ async def make_plan(host: Host, settings: Settings, account: Account | None, his
     if clashes := sorted(added.keys() & settings.worker_input.keys()):
         warnings.append(f'These keys of workerInput are overwritten for each worker: {", ".join(clashes)}.')
     if listing.total or listing.items.is_empty:
-        await check_input(api, candidate, settings, added)
-    return Plan(candidate, listing, handover, rules, workers, output_id, settings.worker_input | added, warnings)
+        await check_input(host.api, candidate, settings, added)
+    first_input = settings.worker_input | added
+    return Plan(candidate, checked.workers_at_once, output_id, warnings, listing, handover, rules, first_input)
 
 
 def make_rules(host: Host, settings: Settings, worker: Worker, items: ItemList) -> Rules:
@@ -152,6 +174,7 @@ async def begin(host: Host, settings: Settings, plan: Plan, history: History) ->
         ),
         warnings={warning: warning for warning in plan.warnings},
     )
+    logger.info(f'Giving {count_of(plan.listing.total, "item")} to {header.worker.name}.')
     return Checkpoint(header, new_state(plan.total, count_is_final=items.settles_at is None), history)
 
 

@@ -6,7 +6,8 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any, NamedTuple
 
 from ..api import datasets
-from ..api.client import Api, parse_object, to_json
+from ..api.bodies import parse_object, to_json
+from ..api.client import Api
 from ..host import Host
 from ..inputs import Settings
 from ..sources import RecordReader, Request, SkippedRow, read_inline, read_link

@@ -2,8 +2,9 @@
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import asynccontextmanager
 from typing import ParamSpec, TypeVar
 
 from ..errors import AbortedError
@@ -12,17 +13,26 @@ P = ParamSpec('P')
 T = TypeVar('T')
 
 
-async def unless_stopped(stop_requested: asyncio.Event, step: Awaitable[T]) -> T:
-    """Return the step's result, or give the step up when the user asks to stop."""
-    task, stop = asyncio.ensure_future(step), asyncio.create_task(stop_requested.wait())
+@asynccontextmanager
+async def unless_stopped(stop_requested: asyncio.Event) -> AsyncIterator[None]:
+    """Give up the block when the user asks to stop."""
+    deadline = asyncio.timeout(None)
+
+    async def expire() -> None:
+        await stop_requested.wait()
+        deadline.reschedule(0)
+
     try:
-        await asyncio.wait([task, stop], return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        stop.cancel()
-        was_running = task.cancel()
-    if was_running:
-        raise AbortedError('The job was aborted before any worker had started.')
-    return task.result()
+        async with deadline:
+            watcher = asyncio.create_task(expire())
+            try:
+                yield
+            finally:
+                watcher.cancel()
+    except TimeoutError:
+        if deadline.expired():
+            raise AbortedError('The job was aborted before any worker had started.') from None
+        raise
 
 
 class DaemonThreads(ThreadPoolExecutor):

@@ -3,7 +3,7 @@
 import json
 
 from ..api import input_schema
-from ..api.client import to_json
+from ..api.bodies import to_json
 from ..checkpoint.history import History
 from ..core.sizing import even_range_count
 from ..core.words import count_of

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from ... import clock
 from ...api import datasets
-from ...api.client import Api, ApiError, parse_object
+from ...api.bodies import parse_object
+from ...api.client import Api, ApiError
 from ...core.events import FieldFound, ManyRowsSeen
 from ...core.ids import Ids
 from ...core.ledger import ItemState

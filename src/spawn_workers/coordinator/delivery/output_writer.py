@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from ... import clock
 from ...api import datasets
-from ...api.client import PAGE_BYTES, ApiError
+from ...api.bodies import PAGE_BYTES
+from ...api.client import ApiError
 from ...checkpoint.checkpoint import Checkpoint, Saver
 from ...checkpoint.format import Push
 from ...checkpoint.journal import UpdateEntry

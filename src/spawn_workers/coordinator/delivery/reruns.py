@@ -6,7 +6,8 @@ from array import array
 from collections import defaultdict
 
 from ...api import datasets
-from ...api.client import Api, parse_object
+from ...api.bodies import parse_object
+from ...api.client import Api
 from ...api.runs import Json
 from ...checkpoint.format import Output
 from ...core.ledger import ItemState, Ledger

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 
-from ...api.client import BODY_BYTES_MAX, parse_object, to_json
+from ...api.bodies import BODY_BYTES_MAX, parse_object, to_json
 from ...api.runs import Json
 from ...checkpoint.format import Output
 from ...core.ledger import Ledger

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from ... import clock
-from ...api.client import JSON, parse_object, to_json
+from ...api.bodies import JSON, parse_object, to_json
 from ...api.runs import Json, number, section
 from ...checkpoint.history import History
 from ...checkpoint.journal import AttemptRecord, MemoryEntry

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 
 from ... import clock
-from ...api.client import JSON, to_json
+from ...api.bodies import JSON, to_json
 from ...errors import JobError
 from ...host import Host
 from ...reports.failures import failures

@@ -8,7 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ... import clock
-from ...api.client import Api, parse_object
+from ...api.bodies import parse_object
+from ...api.client import Api
 from ...api.runs import Json, Run
 from ...checkpoint.checkpoint import Checkpoint
 from ...items.handover import Handover

@@ -6,7 +6,8 @@ from contextlib import nullcontext
 from functools import partial
 
 from ... import clock
-from ...api.client import ApiError, to_json
+from ...api.bodies import to_json
+from ...api.client import ApiError
 from ...api.runs import Json, Run
 from ...checkpoint.checkpoint import Checkpoint, Saver
 from ...core.events import Ending, NotStarted, RangeBlank, RangeShortened, RunStarted, StartPrepared, StopAsked

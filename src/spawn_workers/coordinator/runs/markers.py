@@ -1,6 +1,7 @@
 """Marks a run as one attempt's: in its User-Agent, and in its input if that can take a further key."""
 
-from ...api.client import Api, parse_object
+from ...api.bodies import parse_object
+from ...api.client import Api
 from ...api.runs import MARKER_KEY, Json, Run
 
 MARKER_PREFIX = 'spawn-workers/'

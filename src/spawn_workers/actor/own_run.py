@@ -1,0 +1,45 @@
+"""The Actor's own run: its account, its events and its status message."""
+
+import asyncio
+import signal
+from contextlib import suppress
+
+from apify import Actor, Event
+
+from ..api.client import Api
+
+STATUS_CHARS_MAX = 500
+
+
+def open_api(other_token: str | None = None) -> Api:
+    """Open the API of this run's account, or of the one that `other_token` belongs to."""
+    run = Actor.configuration
+    return Api(run.api_base_url, other_token or run.token or '', secrets=(run.token, run.proxy_password))
+
+
+async def follow_events(api: Api, stop_requested: asyncio.Event) -> None:
+    """Have a graceful abort stop the job, and a migration leave its workers running."""
+
+    async def on_aborting() -> None:
+        stop_requested.set()
+
+    async def on_migrating() -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # The signal that ends this process is no abort.
+
+    Actor.on(Event.ABORTING, on_aborting)
+    Actor.on(Event.MIGRATING, on_migrating)
+    if (run := await api.sample(Actor.configuration.actor_run_id or '')) and run.status == 'ABORTING':
+        stop_requested.set()  # The event came while the process was starting.
+
+
+async def show_status(message: str, stop_requested: asyncio.Event) -> None:
+    """Set the status message, if Apify takes it. Its reply tells of an abort whose event was lost."""
+    with suppress(Exception):
+        if (run := await Actor.set_status_message(as_status(message))) and run.status == 'ABORTING':
+            stop_requested.set()
+
+
+def as_status(message: str) -> str:
+    """Return a message that is short enough for a status."""
+    end = '… (the rest is in the log)'
+    return message if len(message) <= STATUS_CHARS_MAX else message[: STATUS_CHARS_MAX - len(end)] + end
