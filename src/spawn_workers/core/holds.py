@@ -130,7 +130,9 @@ class Holds:
         """Deliver the held rows that no run will replace any more. Return the deliveries that have no row left."""
         deliveries, spent = self._state.deliveries, []
         due = [each for each in deliveries.values() if each.stage == 'flushing']
-        for held in [each for each in reversed(deliveries.values()) if is_over or each.run_id in self._to_review]:
+        if is_over:
+            self._to_review |= {each.run_id for each in deliveries.values() if each.stage == 'held'}
+        for held in [each for each in reversed(deliveries.values()) if each.run_id in self._to_review]:
             if held.is_due or any(held.ids.overlaps(each.ids) for each in due):
                 continue  # Rows are skipped by their count, which the delivery before this one may change.
             self._to_review.discard(held.run_id)
