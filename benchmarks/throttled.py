@@ -26,8 +26,8 @@ PERIOD_SECS = 0.1
 """Like Linux's scheduler, the throttle forgets a share that was not used within this time."""
 ITEMS_A_WORKER = 40
 WORK_SECS = 15
-CASES = ((4, 256), (64, 256), (250, 256), (250, 1024))
-"""Workers, and the Actor's memory. The default for 250 workers is 1,024 MB."""
+CASES = ((4, 512), (90, 512), (180, 1024), (250, 2048))
+"""Workers, and the Actor's default memory for them. 90 and 180 are the most workers that get their size."""
 
 
 def throttle(pid: int, share: float) -> None:

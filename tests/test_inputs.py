@@ -20,6 +20,7 @@ def test_the_form_and_the_model_have_the_same_fields():
     for name, field in FORM.items():
         ours = model[name] | model[name].get('anyOf', [{}])[0]
         ours['minimum'] = ours.get('minimum', ours.get('exclusiveMinimum'))
+        field = field | {'enum': field.get('enumSuggestedValues')}  # noqa: PLW2901 - With `enum`, Apify refuses null.
         keys = ['description', 'minimum', 'maximum', 'enum'] + ['default'] * (name != 'workerOptions')
         assert [field.get(key) for key in keys] == [ours.get(key) for key in keys], name
         assert (field['type'], field['nullable']) == (ours.get('type', 'object'), True), name

@@ -1,3 +1,4 @@
+from spawn_workers.actor.own_run import as_status
 from spawn_workers.actor.redo_input import redo_input
 from spawn_workers.actor.webhook import asks_for_clean_up
 from spawn_workers.inputs import Settings
@@ -37,3 +38,9 @@ def test_a_job_that_was_typed_over_the_input_of_a_clean_up_is_a_job():
     clean_up = {'abortWorkersOf': {'runId': 'run'}, 'workerCount': 2}
     assert asks_for_clean_up(clean_up)
     assert not asks_for_clean_up(clean_up | {'workerTaskId': 'me/task'})
+
+
+def test_a_status_message_keeps_its_beginning_within_500_characters():
+    assert as_status('x' * 500) == 'x' * 500
+    long = as_status('Incomplete: ' + 'x' * 900)
+    assert (len(long), long.startswith('Incomplete: x'), long.endswith('in the log)')) == (500, True, True)

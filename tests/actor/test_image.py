@@ -33,12 +33,12 @@ def test_the_image_pins_what_the_package_needs():
 @pytest.mark.slow
 def test_the_default_memory_follows_the_input(apify_cli):
     cases = [
-        ({}, 256),
-        ({'workerCount': None, 'inputUrls': None, 'inputFile': ''}, 256),
-        ({'workerCount': 32, 'inputUrls': [0] * 1000}, 256),
-        ({'inputFile': 'https://lists.test/urls.csv'}, 512),
+        ({}, 512),
+        ({'workerCount': None, 'inputUrls': None}, 512),
+        ({'workerCount': 90, 'inputUrls': [0] * 1000}, 512),
         ({'inputUrls': [0] * 40_000}, 1024),
-        ({'workerCount': 250}, 1024),
+        ({'workerCount': 180}, 1024),
+        ({'workerCount': 250}, 2048),
         ({'workerCount': 10_000}, 4096),
     ]
     script = """
@@ -51,3 +51,8 @@ def test_the_default_memory_follows_the_input(apify_cli):
     given = json.dumps([expression, [case for case, _ in cases]])
     sizes = subprocess.check_output(['node', '-e', script], input=given, cwd=apify_cli.parents[2], text=True)
     assert json.loads(sizes) == [size for _, size in cases]
+
+
+@pytest.mark.parametrize('folder', [ROOT, *sorted(ROOT.glob('examples/*/')), ROOT / 'src/spawn_workers/demo/worker'])
+def test_a_push_tags_the_build_that_a_run_looks_for(folder):
+    assert json.loads((folder / '.actor/actor.json').read_text())['buildTag'] == 'latest'

@@ -28,6 +28,38 @@ def test_a_start_fee_is_told_from_the_tiered_price_of_a_row(start, start_usd, ti
     assert (prices.start_usd, prices.row_usd) == (start_usd, row_usd)
 
 
+@pytest.mark.parametrize('fee', [{'actor-start': {'isOneTimeEvent': False}}, {'actorStart': {}}, {'setup': {}}])
+def test_a_start_fee_that_is_not_marked_is_never_the_price_of_a_row(fee):
+    events = {name: event | {'eventPriceUsd': 0.1} for name, event in fee.items()} | {'place': {'eventPriceUsd': 0.004}}
+    info = {'pricingModel': 'PAY_PER_EVENT', 'pricingPerEvent': {'actorChargeEvents': events}}
+    assert read_prices({'pricingInfos': [info]}, 1024, None).row_usd == 0.004
+
+
+@pytest.mark.parametrize('lag_secs', [0, 30, 100])
+@pytest.mark.parametrize('names', [True, False])
+@pytest.mark.parametrize('whose', ['user', 'apify'])
+@pytest.mark.parametrize('more', [{}, {'tells_events': False}, {'tells_cost': False}, {'start_event': 'setup'}])
+def test_a_run_that_cannot_pay_for_both_events_of_a_row_is_not_done(more, whose, names, lag_secs):
+    prices = {'row_usd': 0.004, 'item_usd': 0.001, 'start_usd': 0.05, 'gb_sec_usd': 0, 'cost_lag_secs': lag_secs}
+    platform = Platform(Worker(inline='startUrls', names=names), **prices, **more)
+    platform.own_cap_usd = 0.404 if whose == 'apify' else None
+    options = {'maxTotalChargeUsd': 0.404} if whose == 'user' else {}
+    assert is_whole(trial(400, 2, platform, **SAFE, **INLINE, workerOptions=options).run(), 400)
+
+
+def test_a_shared_job_whose_runs_met_apifys_cost_limit_fails_and_names_it():
+    summary = trial(400, 2, Platform(row_usd=0.004, item_usd=0.001, own_cap_usd=0.354)).run().summary
+    assert (summary['status'], summary['isComplete']) == ('FAILED', False)
+    assert 'cost limit of $0.354 (raise workerOptions.maxTotalChargeUsd' in summary['message']
+
+
+@pytest.mark.parametrize('row_every', [1, 10])
+def test_a_run_that_stays_below_its_cost_limit_is_done_whatever_its_start_fee_is_called(row_every):
+    platform = Platform(Worker(row_every=row_every), row_usd=0.004, start_usd=0.3, start_event='setup', own_cap_usd=0.8)
+    assert trial(200, 2, platform, **SAFE).run().summary['status'] == 'SUCCEEDED'
+    assert len(platform.runs) == 2
+
+
 @pytest.mark.parametrize('names', [True, False])
 @pytest.mark.parametrize('prices', [{}, {'row_usd': 0.004}, {'row_usd': 0.004, 'start_usd': 0.1}])
 def test_balanced_costs_at_most_a_twentieth_more_than_even(prices, names):
@@ -106,6 +138,44 @@ def test_where_an_actor_works_out_its_memory_only_the_range_that_ran_out_gets_mo
     assert [run.options.get('memory') for run in platform.workers()] == [None, 256, None, None]
 
 
+def asking(mbytes_an_item, **more):
+    platform = Platform(Worker(inline='startUrls', names=True), account_mbytes=8192, **more)
+    platform.definition = {'defaultMemoryMbytes': f'get(input, "startUrls.length", 1) * {mbytes_an_item}'}
+    platform.asked_memory = lambda given: min(32_768, max(128, mbytes_an_item * len(given['startUrls'])))
+    platform.own_memory = lambda run: platform.asked_memory(run.input)
+    return platform
+
+
+@pytest.mark.parametrize('tells_limits', [True, False])
+@pytest.mark.parametrize('given', [{}, RECOMMENDED])
+def test_a_range_that_asks_for_more_memory_than_the_account_has_is_shortened(given, tells_limits):
+    job = trial(400, 2, asking(512, tells_limits=tells_limits), **INLINE, **given).run()
+    assert is_whole(job, 400)
+    assert len(job.platform.runs) <= 2 * 400 / 15
+
+
+@pytest.mark.parametrize(('tells_limits', 'most_secs'), [(True, 60), (False, 1900)])
+def test_a_job_fails_if_even_one_item_asks_for_too_much_memory(tells_limits, most_secs):
+    summary = trial(400, 2, asking(16_384, tells_limits=tells_limits), **INLINE).run().summary
+    assert (summary['status'], summary['time']['secs'] < most_secs) == ('FAILED', True)
+    assert 'Set workerOptions.memoryMbytes' in summary['message']
+
+
+def test_ranges_grow_again_when_it_was_others_who_held_the_memory():
+    job = trial(4000, 2, asking(2, tells_limits=False), **INLINE, **RECOMMENDED)
+    job.platform.account_mbytes = 0
+    job.meanwhile = lambda job, loop: loop.call_later(100, setattr, job.platform, 'account_mbytes', 8192)
+    assert is_whole(job.run(), 4000)
+    assert len(job.platform.runs) < 40
+
+
+def test_more_memory_is_not_advised_at_the_actors_maximum():
+    job = trial(40, 1, Platform(Worker(base_mb=3000), definition={'maxMemoryMbytes': 1024})).run()
+    assert job.summary['memory']['recommendedMemoryMbytes'] == 1024
+    assert 'the most that it can be given' in job.summary['message']
+    assert not [record for record in job.platform.records.values() if b'workerOptions.memoryMbytes' in record]
+
+
 @pytest.mark.parametrize('definition', [{'maxMemoryMbytes': 2048}, {}])
 def test_memory_is_not_raised_for_ever_against_the_actors_maximum(definition):
     platform = Platform(Worker(base_mb=3000), definition=definition, memory_ceiling=2048)
@@ -150,7 +220,7 @@ def test_a_refused_start_blames_items_only_if_it_names_their_field(field, stoppe
     assert not job.left_alive
 
 
-@pytest.mark.parametrize('key', ['datasetName', 'keyValueStoreName'])
+@pytest.mark.parametrize('key', ['datasetName', 'keyValueStoreName', 'requestQueueName'])
 @pytest.mark.parametrize('in_task', [True, False])
 def test_a_generic_scraper_with_a_named_storage_is_refused(key, in_task):
     platform = Platform(Worker(inline='startUrls', fields={'pageFunction': {}}), task_input={key: 'mine'})

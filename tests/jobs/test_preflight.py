@@ -28,7 +28,7 @@ def store_actor(**more):
         ({}, {'outputDatasetId': 'aBcDeFgHiJkLmNoPq'}, 'was not found'),
         ({}, {'workerOptions': {'build': 'beta'}}, 'no build tagged "beta". Set workerOptions.build to one of: latest'),
         ({}, {'fireAndForget': True, 'batchSize': 1}, 'nobody is left to start'),
-        ({'forbidden': ('/runs',)}, {}, 'needs full permissions'),
+        ({'forbidden': ('GET actor-tasks/.*',)}, {'workerTaskId': 'task'}, 'needs full permissions'),
         ({'account_mbytes': 1024}, {}, 'A worker of 1024 MB can never start'),
         ({'account_runs': 1}, {}, 'allows one concurrent run'),
         ({'actor': LIMITED}, {}, '"resourcePermissions": ["READ", "WRITE"]'),

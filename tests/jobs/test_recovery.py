@@ -136,7 +136,7 @@ def test_a_job_that_was_killed_reattaches_to_its_workers():
 
 @pytest.mark.parametrize('key', ['REPORT', 'FAILURES', 'OUTPUT', 'SUMMARY', 'MEMORY-REPORT-1'])
 def test_a_refused_report_never_fails_the_job(key, caplog):
-    assert is_whole(trial(20, 2, Platform(forbidden=(f'/{key}',)), **SAFE).run(), 20)
+    assert is_whole(trial(20, 2, Platform(forbidden=(f'.*/{key}',)), **SAFE).run(), 20)
     assert 'could not be written' in caplog.text
 
 

@@ -212,3 +212,17 @@ def test_a_worker_that_skips_what_it_has_seen_is_in_no_outage():
     job = trial(100, 1, naming(skips_seen=True, gives_up=lambda run, number: number >= 90), **SAFE).run()
     assert (job.summary['status'], job.without_rows()) == ('SUCCEEDED', list(range(90, 100)))
     assert not any('Paused' in message for message in job.messages)
+
+
+@pytest.mark.parametrize('first_dead', [0, 300])
+@pytest.mark.parametrize('given', [{}, RECOMMENDED])
+def test_progress_goes_on_while_crawlee_tells_of_problems_instead(given, first_dead):
+    def is_dead(run, number):
+        return number % 20 == 0 and number % 2000 >= first_dead
+
+    worker = Worker(Profile((0, 0.5)), names=True, gives_up=is_dead, tells_of_trouble=True)
+    job, shown = trial(4000, 2, Platform(worker), **given), []
+    job.meanwhile = lambda job, loop: loop.call_later(750, lambda: shown.append(job.messages[-1]))
+    job.run()
+    assert 2600 <= int(shown[0].split()[0].replace(',', '')) <= 3000, shown
+    assert ' left' in shown[0]

@@ -17,6 +17,7 @@ from .world import Dataset, Run, Worker
 
 BODY_BYTES_MAX = 9_437_184
 OWN_STORE = 'own-store'
+ITEM_EVENT = 'apify-default-dataset-item'
 
 
 def number_in(text):
@@ -44,8 +45,13 @@ class Platform:
     gb_sec_usd: float = 0.2 / 3600
     start_usd: float = 0
     row_usd: float = 0
+    item_usd: float = 0  # A second event that each row costs.
+    start_event: str = 'actor-start'
+    own_cap_usd: float | None = None  # The cost limit that Apify gives a run that asks for none.
+    tells_events: bool = True
     outage: tuple | None = None  # From when, until when, and whether workers 'crash' or meet a 'block'.
     own_memory: object = lambda run: 1024
+    asked_memory: object = lambda given: 1024  # What the account must have free for a start that names no memory.
     memory_ceiling: int = 32_768
     definition: dict = field(default_factory=dict)
     task_options: dict = field(default_factory=dict)
@@ -57,7 +63,7 @@ class Platform:
     keeps_user_agent: bool = True
     tells_limits: bool = True
     tells_cost: bool = True
-    forbidden: tuple = ()
+    forbidden: tuple = ()  # Patterns of a method and a path.
     keeps_keys: bool = True  # Off for benchmarks, whose memory it would fill.
 
     def __post_init__(self):
@@ -120,7 +126,7 @@ class Platform:
         try:
             if len(request.body or b'') > BODY_BYTES_MAX:
                 return Refusal(413, 'request-too-large', 'Too large')
-            if any(request.path.endswith(suffix) for suffix in self.forbidden):
+            if any(re.fullmatch(each, f'{request.method} {request.path}') for each in self.forbidden):
                 return Refusal(403, 'insufficient-permissions', 'Insufficient permissions')
             if lost and request.path.endswith('/items') and request.body and self.dice.random() < 0.3:
                 rows = _as_list(json.loads(request.body))
@@ -186,10 +192,10 @@ class Platform:
         } | self.actor
 
     def _pricing(self):
-        events = {'actor-start': {'eventPriceUsd': self.start_usd}, 'result': {'eventPriceUsd': self.row_usd}}
-        return [{'pricingModel': 'PAY_PER_EVENT', 'pricingPerEvent': {'actorChargeEvents': events}}] * bool(
-            self.row_usd
-        )
+        prices = {self.start_event: self.start_usd, 'result': self.row_usd, ITEM_EVENT: self.item_usd}
+        events = {name: {'eventPriceUsd': usd} for name, usd in prices.items()}
+        pricing = {'pricingModel': 'PAY_PER_EVENT', 'pricingPerEvent': {'actorChargeEvents': events}}
+        return [pricing] if self.row_usd else []
 
     def _list(self, params):
         listed = [run for run in self.runs.values() if run.began <= clock.now() - self.list_lag_secs]
@@ -197,11 +203,12 @@ class Platform:
         return {'items': [{'id': r.id, 'startedAt': clock.iso(r.began), 'usageTotalUsd': self._cost(r)} for r in page]}
 
     def _start(self, request):
-        memory = int(request.params.get('memory') or 1024)
+        given = json.loads(request.body)
+        memory = int(request.params.get('memory') or self.asked_memory(given))
         if self._mbytes_used() + memory > self.account_mbytes or len(self.live) + 2 > self.account_runs:
             self.refused_starts += 1
             raise Refusal(402, 'actor-memory-limit-exceeded', 'No room')
-        self._check_items(given := json.loads(request.body))
+        self._check_items(given)
         run = self.add_run(given, request.params)
         run.user_agent = request.user_agent if self.keeps_user_agent else None
         self.on_start(run)
@@ -245,12 +252,16 @@ class Platform:
             'startedAt': clock.iso(run.began),
             'finishedAt': run.ended and clock.iso(run.ended),
             'meta': {'userAgent': run.user_agent},
-            'options': {'memoryMbytes': run.memory},
+            'options': {'memoryMbytes': run.memory, 'maxTotalChargeUsd': run.cap_usd},
             'stats': {'memCurrentBytes': 0 if run.ended else size, 'memMaxBytes': size, 'cpuAvgUsage': 5},
             'usageTotalUsd': self._cost(run),
             'defaultDatasetId': run.default_dataset.id,
             'defaultKeyValueStoreId': run.store_id,
         }
+        if self.row_usd and self.tells_events:
+            share = run.charged_share(self.cost_lag_secs)
+            counts = {self.start_event: int(share > 0)} | dict.fromkeys(('result', ITEM_EVENT), int(run.rows * share))
+            whole |= {'pricingInfo': self._pricing()[0], 'chargedEventCounts': counts}
         if self.odd_rate and self.dice.random() < self.odd_rate:
             odd = [{'stats': None}, {'stats': {'memCurrentBytes': 'n/a'}}, {'options': None, 'startedAt': 'soon'}]
             whole |= self.dice.choice(odd if run.ended else [*odd, {'status': 'WARMING-UP'}])
@@ -297,6 +308,8 @@ class Platform:
             return {'items': [{'key': key} for store, key in self.records if store == store_id]}
         if request.method == 'PUT':
             self.records[store_id, key] = request.body
+        if key == 'SDK_CRAWLER_STATISTICS_0' and self.worker.tells_of_trouble:
+            return next(run for run in self.runs.values() if run.store_id == store_id).saved_statistics()
         if (store_id, key) not in self.records:
             raise Refusal(404, 'record-not-found', 'Not found')
         return self.records[store_id, key]

@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+import json
 import math
 import random
 from array import array
@@ -86,6 +87,7 @@ class Worker:
     links: Callable = lambda number: ()  # Further items that it finds on a page, and crawls after its own.
 
     talks: bool = True
+    tells_of_trouble: bool = False  # Once a request has failed, it says that in place of its count.
     status_secs: float = 0  # How often it sets its status message, or 0 for at once.
     inline: str | None = None
     fields: dict = field(default_factory=dict)
@@ -118,8 +120,10 @@ class Run:
             (self._cap_secs, 'ABORTED', None),
         ]
         self._rows_max = self.options.get('maxItems') or math.inf
-        if platform.row_usd and (cap_usd := cap_usd or platform.task_options.get('maxTotalChargeUsd')):
-            self._rows_max = min(self._rows_max, int((float(cap_usd) - platform.start_usd) / platform.row_usd + 1e-6))
+        self.cap_usd = float(cap_usd or platform.task_options.get('maxTotalChargeUsd') or 0) or platform.own_cap_usd
+        if platform.row_usd and self.cap_usd:
+            affordable = (self.cap_usd - platform.start_usd) / (platform.row_usd + platform.item_usd)
+            self._rows_max = min(self._rows_max, int(affordable + 1e-6))
         secs, status, code = min(ends, key=lambda end: end[0])
         self.output.writers.append(self)
         self._timer = platform.loop.call_later(min(secs, 1e9), self.finish, status, code)
@@ -221,10 +225,13 @@ class Run:
     def secs(self, when=math.inf):
         return max(0, min(when, self.ended or clock.now()) - self.began)
 
+    def charged_share(self, lag_secs):
+        return self.secs(clock.now() - lag_secs if lag_secs else math.inf) / max(self.secs(), 1e-9)
+
     def cost_usd(self, lag_secs=0):
         platform, when = self.platform, clock.now() - lag_secs if lag_secs else math.inf
-        share = self.secs(when) / max(self.secs(), 1e-9)
-        charges = (platform.start_usd + self.rows * platform.row_usd) * share
+        charges = platform.start_usd + self.rows * (platform.row_usd + platform.item_usd)
+        charges *= self.charged_share(lag_secs)
         return self.secs(when) * self.memory / 1024 * platform.gb_sec_usd + charges
 
     def memory_mb(self):
@@ -238,7 +245,14 @@ class Run:
             return None
         done = self.done(when)
         failed = min(done, len(self.errors))
+        if failed and self.platform.worker.tells_of_trouble:
+            return 'Experiencing problems, 1 failed requests in the past 10 seconds.'
         return f'Crawled {done - failed}/{self.known} pages, {failed} failed requests, desired concurrency 5.'
+
+    def saved_statistics(self):
+        done = self.done(self.began + self.secs() // 60 * 60)
+        failed = len(self.errors) * done // max(1, self.done())
+        return json.dumps({'requestsFinished': done - failed, 'requestsFailed': failed}).encode()
 
     def status_message(self):
         if self.status != 'SUCCEEDED':

@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 _LOG_SECS = 60
 _LIMITED_PERMISSIONS = (
-    'This run has limited permissions, so it may be unable to start, find or abort its workers. '
+    'This run has limited permissions, so Apify may not let it abort a worker or look for a lost start. '
     "Give spawn-workers full permissions in the Actor's settings in the Console."
 )
 

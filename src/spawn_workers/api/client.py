@@ -66,6 +66,10 @@ class ApiError(JobError):
         return self.status in (0, 408) or self.status >= 500
 
     @property
+    def is_forbidden(self) -> bool:
+        return self.kind == 'insufficient-permissions'
+
+    @property
     def passing(self) -> bool:
         return self.in_doubt or self.status == 429
 
@@ -115,7 +119,7 @@ class Api:
         """Return the object at this path, or None if there is none."""
         return await _if_found(self.call('GET', path, **params))
 
-    async def peek(self, path: str, *, tries: int = 1) -> Json | None:
+    async def peek(self, path: str, *, tries: int | None = 1) -> Json | None:
         """Like `get`, for what the job can do without: None on any error."""
         return await _if_possible(self.call('GET', path, tries=tries))
 

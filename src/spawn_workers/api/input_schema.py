@@ -66,15 +66,13 @@ def wants_strings(field: Schema) -> bool:
 
 
 def _standard(schema: Schema) -> Schema:
-    """Translate `nullable`, and let a field that has a default be left out."""
+    """Translate `nullable`, which an `enum` overrules, and let a field that has a default be left out."""
     result = dict(schema)
     if result.get('nullable'):
         if isinstance(result.get('type'), str):
             result['type'] = [result['type'], 'null']
         elif isinstance(result.get('type'), list):
             result['type'] = [*result['type'], 'null']
-        if 'enum' in result:
-            result['enum'] = [*result['enum'], None]
     if isinstance(result.get('items'), dict):
         result['items'] = _standard(result['items'])
     if known := fields(schema):

@@ -49,6 +49,7 @@ class Run:
     cpu_percent: float | None
     restarts: int
     cost_usd: float | None
+    cap_usd: float | None
     dataset_id: str | None
     store_id: str | None
     user_agent: str
@@ -76,6 +77,7 @@ class Run:
             cpu_percent=number(stats.get('cpuAvgUsage')),
             restarts=int(sum(number(stats.get(name)) or 0 for name in _RESTART_COUNTERS)),
             cost_usd=number(raw.get('usageTotalUsd')),
+            cap_usd=number(section(raw, 'options').get('maxTotalChargeUsd')) or None,
             dataset_id=raw.get('defaultDatasetId'),
             store_id=raw.get('defaultKeyValueStoreId'),
             user_agent=str(section(raw, 'meta').get('userAgent') or ''),

@@ -8,6 +8,7 @@ from typing import Any
 
 from .. import clock
 from ..api.account import Account
+from ..api.client import ApiError
 from ..checkpoint.checkpoint import Checkpoint, Saver
 from ..core.events import AbortRun, FieldFound, ListCounted, StartRun, StopAsked, Tick, WakeAt
 from ..core.scheduler import Scheduler
@@ -38,6 +39,11 @@ from .runs.run_store import RunStore
 from .runs.trace import Trace
 
 SAVE_BEFORE_ABORT_SECS = 2
+
+_CANNOT_ABORT = (
+    'This run may not abort its workers, so those that it wanted to stop run on, and are paid for. '
+    'Abort them in the Console, and give spawn-workers full permissions.'
+)
 
 Work = Coroutine[Any, Any, None]
 logger = logging.getLogger(__name__)
@@ -70,6 +76,7 @@ class Coordinator:
         self._group = asyncio.TaskGroup()
         self._awaited: set[asyncio.Task[None]] = set()
         self._writing: asyncio.Task[None]
+        self._may_abort = True
 
     @asynccontextmanager
     async def launch_workers(self, account: Account | None) -> AsyncIterator[None]:
@@ -95,7 +102,8 @@ class Coordinator:
         core, state = self.core, self.core.state
         while True:
             wake_at = self._carry_out()
-            if state.stop and not (self._awaited or (state.due_deliveries() and not self._writing.done())):
+            is_awaiting = self._awaited and (self._may_abort or not self._is_cut_short())
+            if state.stop and not (is_awaiting or (state.due_deliveries() and not self._writing.done())):
                 return
             if not state.stop and not core.scheduler.has_work:
                 return
@@ -210,7 +218,12 @@ class Coordinator:
         stop = self.core.state.stop
         if not (stop and stop.reason in ('user', 'timeout', 'error')):
             await asyncio.wait([self._spawn(self._saver.save())], timeout=SAVE_BEFORE_ABORT_SECS)
-        await self._host.api.abort(run_id)
+        try:
+            await self._host.api.abort(run_id)
+        except ApiError as error:
+            if not error.is_forbidden:
+                raise
+            self._may_abort, self._checkpoint.header.warnings['abort'] = False, _CANNOT_ABORT
 
     async def _await_stop_request(self) -> None:
         await self._host.stop_requested.wait()
@@ -255,7 +268,7 @@ class Coordinator:
     def _is_cut_short(self) -> bool:
         """Return whether the process is about to be killed, perhaps before it can write its last summary."""
         stop = self.core.state.stop
-        return bool(stop and stop.reason in ('user', 'timeout') and not self._poller.live)
+        return bool(stop and stop.reason in ('user', 'timeout') and not (self._poller.live and self._may_abort))
 
     async def _refresh(self) -> None:
         if not self._rules.exactly_once and self.core.scheduler.has_work and self._checkpoint.history.attempts:

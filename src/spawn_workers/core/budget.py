@@ -17,7 +17,6 @@ PILOT_SHARE = 1 / 16
 MARGIN = 1.5
 CAP_FACTOR = 4
 """A run's cost limit is up to this many times what it is expected to cost."""
-CAP_REACHED_SHARE = 0.95
 USAGE_KEPT_SHARE = 0.05
 """Of the monthly usage that is left, for delivering and reporting."""
 
@@ -83,9 +82,9 @@ class Budget:
             self._gb_sec_usd = _blend(self._gb_sec_usd or None, seen)
 
     def is_its_cap(self, attempt: Attempt, ending: Ending) -> bool:
-        """Return whether the cost limit that a run met is the budget's, and not a lower one of the user's."""
-        cap_usd = attempt.cost_cap_usd
-        return cap_usd is not None and (ending.cost_usd is None or ending.cost_usd >= CAP_REACHED_SHARE * cap_usd)
+        """Return whether the cost limit that a run met is the budget's, and not another, lower one."""
+        cap_usd = attempt.cost_cap_usd  # It was rounded when it was sent.
+        return cap_usd is not None and (ending.cap_usd or cap_usd) >= cap_usd - 1e-6
 
     def note_capped(self, range_: Range, attempt: Attempt, items_done: int | None) -> None:
         money, cap_usd = self._money, attempt.cost_cap_usd or 0

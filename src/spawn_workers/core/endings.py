@@ -46,6 +46,8 @@ class Endings:
         state, policies, run_id = self._state, self._policies, attempt.record_id
         del state.ranges[range_.id]
         policies.memory.note_success(range_, attempt)
+        if 2 * attempt.memory_mbytes <= policies.scaling.room.mbytes:
+            policies.sizing.note_spare_memory(range_)
         policies.failures.note_success()
         policies.health.note_success(range_, now)
         policies.scaling.note_success()

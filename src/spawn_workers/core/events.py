@@ -47,6 +47,8 @@ class Ending:
     """For a run that ended early, if its rows name their items."""
     has_settled: bool = False
     """The tally has all of its rows."""
+    cap_usd: float | None = None
+    """The cost limit that the run had."""
 
 
 # Events of the job
@@ -155,6 +157,8 @@ class NotStarted:
 
     worker_id: int
     refused: bool = False
+    lacks_memory: bool = False
+    """It was refused because the account has too little memory for it."""
     """The account had no room."""
 
 

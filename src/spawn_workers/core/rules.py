@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 from .deal import Deal
 
+MEMORY_MBYTES_MAX = 32_768
+
 
 @dataclass(frozen=True)
 class Pricing:
@@ -54,6 +56,8 @@ class Rules:
     min_items: int = 1
     """The fewest items that the worker takes."""
     max_items: int | None = None
+    memory_ceiling_mbytes: int = MEMORY_MBYTES_MAX
+    """The most memory that the worker takes."""
     sets_own_memory: bool = False
     """The worker works out each run's memory from its input."""
     worker_timeout_secs: int = 0

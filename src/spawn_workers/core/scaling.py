@@ -25,6 +25,7 @@ class Scaling:
         self._ceiling: float = BLIND_STARTS
         """The runs that the API is trusted to accept. It doubles while starts succeed."""
         self._refusals = 0
+        self._refused_since = math.inf
         self.paused_until = 0.0
         self._most = min(rules.worker_count, rules.max_requests_per_minute or math.inf, WORKERS_AT_ONCE_MAX)
         self._target: float = min(rules.desired_workers or rules.worker_count, self._most)
@@ -62,6 +63,7 @@ class Scaling:
             self._ceiling = math.inf
 
     def note_start(self) -> None:
+        self._refused_since = math.inf
         if self._started() > self._ceiling:
             self._refusals = 0
         if not self._refusals:
@@ -73,6 +75,12 @@ class Scaling:
         if is_new:
             self.paused_until = now + min(2**self._refusals, PAUSE_SECS_MAX)
         self._refusals = max(1, self._refusals + is_new)
+
+    def is_hopeless(self, now: float) -> bool:
+        """Take a refusal of the smallest possible run, and return whether no memory will be freed for it."""
+        self._refused_since = min(self._refused_since, now)
+        is_alone = self.room.mbytes_ever <= self.room.mbytes < math.inf
+        return now - self._refused_since >= (PAUSE_SECS_MAX / 2 if is_alone else self._rules.max_outage_secs)
 
     def _started(self) -> int:
         return sum(attempt.run_id is not None for _, attempt in self._state.running())

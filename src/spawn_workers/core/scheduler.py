@@ -42,6 +42,7 @@ from .rules import Rules
 from .sizing import Cuts, even_range_count
 from .state import Attempt, Delivery, Limits, Range, State
 from .stepping_in import SteppingIn
+from .words import count_of
 
 REVIEW_SECS_LEAST = 0.2
 REVIEW_SECS_MOST = 10
@@ -205,10 +206,22 @@ class Scheduler:
             else:
                 state.ledger.update(range_.ids, state=ItemState.BLANK)
             return
-        if event.refused:
+        if event.refused and not (event.lacks_memory and self._shorten(range_, attempt, now)):
             self._policies.scaling.note_refusal(now)
         if range_.is_probe and attempt.abort:
             del state.ranges[range_.id]
+
+    def _shorten(self, range_: Range, attempt: Attempt, now: float) -> bool:
+        """Shorten the ranges if a worker's own choice of memory was refused, and no run will end to make room."""
+        is_own_choice = self.rules.sets_own_memory and not attempt.raised_mbytes
+        if not is_own_choice or any(each.run_id for _, each in self.state.running()):
+            return False
+        if self._policies.sizing.note_no_memory(range_):
+            return True
+        if self._policies.scaling.is_hopeless(now):
+            asked = f'Even for {count_of(range_.size, "item")}, the worker asks for more memory'
+            self.state.halt('error', f'{asked} than the account has free. Set workerOptions.memoryMbytes.')
+        return False
 
     def _on_delivery(self, event: DeliveryEvent, now: float) -> list[Command]:
         state, holds, delivery = self.state, self._policies.holds, self.state.deliveries[event.run_id]

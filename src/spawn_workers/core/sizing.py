@@ -33,15 +33,18 @@ class Sizing:
 
     def __init__(self, state: State, rules: Rules, pace: Pace, holds: Holds) -> None:
         self._state, self._rules, self._pace, self._holds = state, rules, pace, holds
+        self._items_in_memory: int | None = None
+        """For a worker that asks for memory by its items, how many of them the account is thought to have room for."""
 
     def most_items(self, now: float) -> int:
-        """Return the cap on a run's items: the least that the settings, time, a leak and a page limit allow."""
+        """Return the cap on a run's items: the least that the settings, time, memory and a page limit allow."""
         rules, limits = self._rules, self._state.limits
         known = (
             rules.batch_size,
             rules.max_items,
             limits.items_per_life,
             limits.items_per_run,
+            self._items_in_memory,
             self._items_in_time(now),
         )
         return 1 if rules.empty_dataset else min(filter(None, known), default=self._state.total)
@@ -52,6 +55,17 @@ class Sizing:
         if items >= self._rules.min_items:
             limits.items_per_run = min(items, limits.items_per_run or items)
         return items >= self._rules.min_items
+
+    def note_no_memory(self, range_: Range) -> bool:
+        """Learn from a range that asked for more memory than there is. Return whether a shorter one can be tried."""
+        items = max(range_.size // 2, self._rules.min_items)
+        self._items_in_memory = min(items, self._items_in_memory or items)
+        return items < range_.size
+
+    def note_spare_memory(self, range_: Range) -> None:
+        """Let ranges grow again after a run that left room for twice its memory: others may have held it before."""
+        if self._items_in_memory:
+            self._items_in_memory = max(self._items_in_memory, 2 * range_.size)
 
     def limit_secs(self, began_at: float) -> float:
         """Return how long a run may last. The job's own end is no limit for a run whose rows would be kept."""

@@ -32,6 +32,7 @@ def advise(  # noqa: PLR0913
     all_crashed: bool = False,
     batch_size: int | None = None,
     longest_run_items: int | None = None,
+    most_mbytes: int = _SIZES_MBYTES[-1],
 ) -> Advice:
     """Say which memory size and batch size to set. Only a worker whose memory has levelled off is told to shrink.
 
@@ -45,6 +46,7 @@ def advise(  # noqa: PLR0913
         all_crashed: Whether none of them succeeded, so that the peak may be far from what the worker needs.
         batch_size: The job's `batchSize`.
         longest_run_items: The most items that a run finished.
+        most_mbytes: The most memory that the worker takes.
 
     """
     if not (peak_mb or ran_out or finding.verdict == 'leak'):
@@ -69,6 +71,7 @@ def advise(  # noqa: PLR0913
             size = cpu_size
             text += f' Memory buys CPU, and the worker uses {cpu_percent:.0f}% of a core.'
 
+    is_capped, size = ran_out or size > most_mbytes, min(size, max(most_mbytes, limit_mbytes))
     share, setting = 1 - size / limit_mbytes, f' Set workerOptions.memoryMbytes to {size}'
     if share > 0:
         scope = f' for runs of up to {longest_run_items:,} items' if longest_run_items else ''
@@ -76,7 +79,7 @@ def advise(  # noqa: PLR0913
     elif share < 0:
         text += f'{setting}, which would add up to {_amount(-share, cost_usd)}.'
     else:
-        text += ' No larger size exists, so the worker has to use less.' if ran_out else ' That size suits it.'
+        text += ' No larger size is allowed, so only the worker can make room.' if is_capped else ' That size suits it.'
     return Advice(size, share, text + _run_length(finding, size, batch_size))
 
 

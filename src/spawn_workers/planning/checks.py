@@ -19,6 +19,7 @@ _GRANTS = {'inputDatasetId': ['READ'], 'outputDatasetId': ['READ', 'WRITE']}
 _NAMED_STORAGES = {
     'datasetName': 'its rows would go to that dataset, where they are not gathered. Drop it, and set outputDatasetId',
     'keyValueStoreName': 'only the first run would crawl anything. Drop it',
+    'requestQueueName': "its runs would share that queue, and take each other's URLs. Drop it",
 }
 
 

@@ -15,7 +15,7 @@ from ..api.runs import Json, section
 from ..checkpoint.checkpoint import Checkpoint
 from ..checkpoint.format import Header, ItemList, Output, Worker
 from ..checkpoint.history import History
-from ..core.rules import Pricing, Rules
+from ..core.rules import MEMORY_MBYTES_MAX, Pricing, Rules
 from ..core.scaling import WORKERS_AT_ONCE_MAX
 from ..core.sizing import even_range_count
 from ..core.state import new_state
@@ -81,7 +81,7 @@ async def validate_input(host: Host, settings: Settings, account: Account | None
     user = section(await api.peek('users/me', tries=4))
     candidate = await find_worker(api, settings, user)
     worker = candidate.worker
-    warnings = [*settings.warnings(), *check_worker(host, candidate, settings, user)]
+    warnings = [*settings.warnings(), *candidate.warnings, *check_worker(host, candidate, settings, user)]
     workers = min(settings.worker_count, settings.max_requests_per_minute or WORKERS_AT_ONCE_MAX, WORKERS_AT_ONCE_MAX)
     if account:
         account.check(host.own_run.memory_mbytes, worker.memory_mbytes)
@@ -125,12 +125,13 @@ def make_rules(host: Host, settings: Settings, worker: Worker, items: ItemList) 
     if (timeout_at := host.own_run.timeout_at) and not settings.fire_and_forget:
         left_secs = timeout_at - clock.now()
         stop_at = timeout_at - min(max(left_secs * STOP_SHARE, STOP_SECS_LEAST), STOP_SECS_MOST, left_secs / 2)
-    most_mbytes = worker.max_memory_mbytes or math.inf
+    most_mbytes = worker.max_memory_mbytes or MEMORY_MBYTES_MAX
     same = settings.model_dump(include={field.name for field in fields(Rules)} - {'max_worker_memory_mbytes'})
     return Rules(
         **same,
-        memory_mbytes=int(min(options.memory_mbytes or worker.memory_mbytes, most_mbytes)),
-        max_worker_memory_mbytes=int(min(settings.max_worker_memory_mbytes or 0, most_mbytes)),
+        memory_mbytes=min(options.memory_mbytes or worker.memory_mbytes, most_mbytes),
+        max_worker_memory_mbytes=min(settings.max_worker_memory_mbytes or 0, most_mbytes),
+        memory_ceiling_mbytes=most_mbytes,
         sets_own_memory=worker.sets_own_memory and not options.memory_mbytes,
         balanced=settings.split_strategy == 'balanced' and not items.is_empty,
         exactly_once=settings.exactly_once,

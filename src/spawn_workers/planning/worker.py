@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from ..api import input_schema
-from ..api.client import Api, ref
+from ..api.client import Api, ApiError, ref
 from ..api.input_schema import Schema
 from ..api.runs import Json, number, section
 from ..checkpoint.format import Worker
@@ -13,6 +13,11 @@ from ..inputs import Settings
 from .prices import read_prices
 
 DEFAULT_MEMORY_MBYTES = 1024
+
+_UNCHECKED = (
+    'This run may not read the worker, so its input, its limits and its prices are not checked, and its build is not '
+    'pinned. It is started all the same.'
+)
 
 
 @dataclass(frozen=True)
@@ -23,15 +28,21 @@ class Candidate:
     actor: Json
     schema: Schema | None
     task_input: Json | None
+    warnings: list[str]
 
 
 async def find_worker(api: Api, settings: Settings, user: Json) -> Candidate:
     task: Json = {}
     if settings.worker_task_id:
         task = await _find(api, 'actor-tasks', 'workerTaskId', settings.worker_task_id)
-    actor = await _find(api, 'actors', 'workerActorId', task.get('actId') or settings.worker_actor_id or '')
+    name, warnings = task.get('actId') or settings.worker_actor_id or '', []
+    try:
+        actor = await _find(api, 'actors', 'workerActorId', name)
+    except ApiError as error:
+        if not error.is_forbidden:
+            raise
+        actor, warnings = {'id': ref(name), 'name': name}, [_UNCHECKED]
     path = f'actor-tasks/{task["id"]}' if task else f'actors/{actor["id"]}'
-    await api.get(f'{path}/runs', limit=1)  # Without the right to list runs, a lost start could not be found again.
 
     options = settings.worker_options
     saved = {key: value for key, value in section(task, 'options').items() if value is not None}
@@ -63,7 +74,7 @@ async def find_worker(api: Api, settings: Settings, user: Json) -> Candidate:
         task_cap_usd=number(defaults.get('maxTotalChargeUsd')) or None,
         task_max_items=_whole(defaults.get('maxItems')),
     )
-    return Candidate(worker, actor, schema, await api.task_input(task['id']) if task else None)
+    return Candidate(worker, actor, schema, await api.task_input(task['id']) if task else None, warnings)
 
 
 def _whole(value: object) -> int | None:
@@ -99,5 +110,5 @@ async def _pin_build(api: Api, actor: Json, wanted: str) -> tuple[str, Json]:
     elif not build and 'taggedBuilds' in actor:
         fix = f'Set workerOptions.build to one of: {", ".join(tagged)}.' if tagged else 'Build the worker first.'
         raise JobError(f'The worker has no build tagged "{wanted}". {fix}')
-    details = (await api.get(f'actor-builds/{build_id}') if build_id else None) or {}
+    details = (await api.peek(f'actor-builds/{build_id}', tries=None) if build_id else None) or {}
     return build.get('buildNumber') or details.get('buildNumber') or wanted, section(details, 'actorDefinition')

@@ -6,7 +6,7 @@ from statistics import median
 
 from ..api.runs import Json
 from ..checkpoint.journal import AttemptRecord
-from ..inputs import Settings
+from ..core.rules import Rules
 from ..memory.advice import advise
 from ..memory.leaks import Curve, Finding, Point, assess
 
@@ -22,7 +22,8 @@ def range_report(  # noqa: PLR0913, PLR0917
     curves: list[list[Point]],
     samples: Curve,
     earlier: list[Json],
-    settings: Settings,
+    rules: Rules,
+    leak_threshold: float,
     spell: Spell,
 ) -> Json:
     """Return `MEMORY-REPORT-<workerId>`. Samples whose progress is unknown have null items."""
@@ -36,20 +37,20 @@ def range_report(  # noqa: PLR0913, PLR0917
     own: Json = {'runId': record.run_id, 'status': record.status, 'memoryMbytes': record.memory_mbytes}
     own |= {'peakMb': record.peak_mb, 'samples': ordered[:: len(ordered) // SAMPLES_MAX + 1]}
     attempts = [*(each for each in earlier if each not in stored), own][-ATTEMPTS_MAX:]
-    finding = assess([_curve(each['samples']) for each in attempts], settings.leak_threshold_mb_per_1k)
+    finding = assess([_curve(each['samples']) for each in attempts], leak_threshold)
     peak_mb = max((each['peakMb'] or 0 for each in attempts), default=0) or None
     return {
         'formatVersion': FORMAT_VERSION,
         'workerId': record.worker_id,
         'offset': record.offset,
         'limit': record.limit,
-        **job_findings([replace(record, peak_mb=peak_mb)], finding, settings, spell),
+        **job_findings([replace(record, peak_mb=peak_mb)], finding, rules, spell),
         'samples': own['samples'],
         'attempts': attempts,
     }
 
 
-def job_findings(all_runs: Sequence[AttemptRecord], finding: Finding, settings: Settings, spell: Spell) -> Json:
+def job_findings(all_runs: Sequence[AttemptRecord], finding: Finding, rules: Rules, spell: Spell) -> Json:
     """Return the `memory` part of the summary, from the runs that had the memory with which the job ended up."""
     limit = max((run.memory_mbytes for run in all_runs), default=None)
     runs = [run for run in all_runs if run.memory_mbytes == limit]
@@ -65,7 +66,8 @@ def job_findings(all_runs: Sequence[AttemptRecord], finding: Finding, settings: 
         ran_out=any(run.out_of_memory for run in runs),
         cost_usd=sum(run.cost_usd or 0 for run in runs) or None,
         all_crashed=all(run.status == 'FAILED' for run in runs),
-        batch_size=settings.batch_size,
+        batch_size=rules.batch_size,
+        most_mbytes=rules.memory_ceiling_mbytes,
         longest_run_items=max(run.limit for run in runs),
     )
     return {

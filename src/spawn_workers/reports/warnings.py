@@ -65,7 +65,7 @@ def _about_time(snapshot: Snapshot) -> Warnings:
 def _about_runs(snapshot: Snapshot, *, is_final: bool) -> Warnings:
     state, runs = snapshot.state, snapshot.runs
     if snapshot.finding.verdict == 'leak':
-        findings = job_findings(runs, snapshot.finding, snapshot.settings, str)
+        findings = job_findings(runs, snapshot.finding, snapshot.rules, str)
         yield 'leak', f'Memory leak: {findings["advice"] or findings["reason"]}'
     if not snapshot.rules.exactly_once and any(run.outcome not in (None, 'kept', 'probe') for run in runs):
         yield 'doubles', DOUBLES

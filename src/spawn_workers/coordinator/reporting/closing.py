@@ -1,8 +1,10 @@
 """Does what is left once no worker runs: lists what is missing, counts the rows, and gets the final costs."""
 
+from contextlib import suppress
+
 from ... import clock
 from ...api import datasets
-from ...api.client import Api
+from ...api.client import Api, ApiError
 from ...api.runs import number, section
 from ...checkpoint.checkpoint import Checkpoint
 from ...checkpoint.journal import UpdateEntry
@@ -54,6 +56,7 @@ async def check_default_dataset(api: Api, checkpoint: Checkpoint) -> None:
 async def read_final_costs(api: Api, checkpoint: Checkpoint) -> None:
     """Replace the preliminary costs in the replies that told of runs' ends. A run list has a thousand later ones."""
     header = checkpoint.header
-    async for run in api.runs_since(header.worker.path, header.began_at - CLOCK_SKEW_SECS):
-        if (record := checkpoint.history.attempts.get(run.id)) and record.cost_usd is not None:
-            record.cost_usd = max(record.cost_usd, run.cost_usd or 0)
+    with suppress(ApiError):  # Such as a run with limited permissions gets.
+        async for run in api.runs_since(header.worker.path, header.began_at - CLOCK_SKEW_SECS):
+            if (record := checkpoint.history.attempts.get(run.id)) and record.cost_usd is not None:
+                record.cost_usd = max(record.cost_usd, run.cost_usd or 0)

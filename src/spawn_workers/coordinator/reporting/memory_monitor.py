@@ -36,20 +36,21 @@ class MemoryMonitor:
     def __init__(
         self, host: Host, settings: Settings, history: History, core: Dispatcher, live: Mapping[str, LiveRun]
     ) -> None:
-        self._records, self._spell, self._settings = host.records, host.display.spell, settings
+        self._records, self._spell = host.records, host.display.spell
+        self._threshold = settings.leak_threshold_mb_per_1k
         self._history, self._core, self._live = history, core, live
         self._writes = clock.Throttle(WRITES_PER_SEC_MAX)
         self._writing: dict[int, asyncio.Lock] = {}
         self._reported = {record.worker_id for record in history.attempts.values()} | set(core.state.ranges)
         self._reported_secs: dict[str, float] = {}
-        self.finding: Finding = assess_job([], [], settings.leak_threshold_mb_per_1k)
+        self.finding: Finding = assess_job([], [], self._threshold)
 
     def curves(self) -> dict[str, list[Point]]:
         return self._history.curves | self._live_curves()
 
     def assess(self) -> None:
         ended, live = list(self._history.curves.values()), list(self._live_curves().values())
-        self.finding = assess_job(ended, live, self._settings.leak_threshold_mb_per_1k)
+        self.finding = assess_job(ended, live, self._threshold)
 
     async def watch(self, write: Callable[[LiveRun], None]) -> None:
         """Look for a leak for as long as the job runs. `write` asks for the report of a run that is still alive."""
@@ -92,7 +93,9 @@ class MemoryMonitor:
             stored = await self._records.get(key) if record.worker_id in self._reported else None
             self._reported.add(record.worker_id)
             earlier = parse_object(stored or b'').get('attempts') or []
-            report = range_report(record, curves, trace.samples, earlier, self._settings, self._spell)
+            report = range_report(
+                record, curves, trace.samples, earlier, self._core.rules, self._threshold, self._spell
+            )
             await self._records.put(key, to_json(report), JSON)
 
 

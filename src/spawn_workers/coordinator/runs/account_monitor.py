@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from functools import partial
 
 from ... import clock
 from ...api.account import Account, read_account
@@ -10,7 +11,7 @@ from ...checkpoint.history import History
 from ...checkpoint.journal import UpdateEntry
 from ...core.events import AccountSeen, CostSettled
 from ..dispatcher import Dispatcher
-from .costs import final_cost
+from .costs import Charges, final_charges
 
 ACCOUNT_SECS_MOST = 30
 BILL_CHECK_SECS = 0.5
@@ -59,7 +60,15 @@ class AccountMonitor:
         await clock.sleep_until(bill.ended_at + self._api.run_lag_secs)
         record = self._history.attempts.get(run_id)
         rows = record.rows if record and record.rows is not None else bill.items * bill.succeeded
-        expected_usd = min(pricing.charge_usd(rows), ((record and record.cap_usd) or math.inf) - pricing.row_usd)
-        cost_usd = await final_cost(self._api, run_id, bill.ended_at, bill.cost_usd, expected_usd)
+        cap_usd = (record and record.cap_usd) or math.inf
+        charges = await final_charges(
+            self._api,
+            run_id,
+            partial(Charges.of, rows=rows, listed=pricing),
+            ended_at=bill.ended_at,
+            seen_usd=bill.cost_usd,
+            is_enough=lambda charges: charges.cover_rows or charges.meet(cap_usd),
+        )
+        cost_usd = charges.usd if charges else bill.cost_usd or None
         self._core.tell(CostSettled(run_id, cost_usd))
         self._history.note(UpdateEntry(run_id=run_id, cost_usd=cost_usd))

@@ -1,26 +1,83 @@
-"""Reads what a run cost, which shows late."""
+"""Reads what a run was charged, which shows late."""
 
 import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
 
 from ... import clock
 from ...api.client import Api
+from ...api.runs import Run, number, section
+from ...core.rules import Pricing
+from ...planning.prices import is_start_fee
 
 CHARGE_LAG_FACTOR = 12
 """A paid Actor's charges can be this many times later than a run's other figures: two minutes, on Apify."""
-EXPECTED_SHARE = 0.95
+NEARLY = 0.95
 
 
-async def final_cost(
-    api: Api, run_id: str, ended_at: float, seen_usd: float | None, expected_usd: float
-) -> float | None:
-    """Return a run's cost once it has stopped rising and is about what was expected, or cannot be late any more."""
+@dataclass(frozen=True)
+class Charges:
+    """What a run has been charged so far, by its own record."""
+
+    usd: float | None
+    """None if it is hidden."""
+    row_usd: float
+    """What one more row would cost, or 0 if the run pays only for compute."""
+    rows: float
+    rows_charged: float
+
+    @classmethod
+    def of(cls, run: Run, rows: float, listed: Pricing) -> Self:
+        """Read the charges of a run that gave so many rows. The price list stands in for events that it lacks."""
+        charged = section(run.raw, 'chargedEventCounts')
+        counts = {name: count for name in charged if (count := number(charged[name]))}
+        events = section(run.raw, 'pricingInfo', 'pricingPerEvent', 'actorChargeEvents')
+        prices = {name: number(section(events, name).get('eventPriceUsd')) or 0 for name in counts}
+        usd = max(run.cost_usd or 0, sum(counts[name] * prices[name] for name in counts)) if charged else run.cost_usd
+        # An event that a run of many rows was charged once is a fee, whatever it is called.
+        of_rows = [n for n in counts if (counts[n] > 1 or rows == 1) and not is_start_fee(n, section(events, n))]
+        if not (of_rows or listed.row_usd):
+            return cls(usd, 0, rows, rows)
+        fees_usd = sum(counts[name] * prices[name] for name in counts.keys() - of_rows) or listed.start_usd
+        rows_usd = max(0, (usd or 0) - fees_usd)
+        rows_charged = max(counts[name] for name in of_rows) if of_rows else rows_usd / listed.row_usd
+        average_usd = rows_usd / max(1, min(rows_charged, rows or rows_charged))
+        return cls(usd, max(sum(prices[name] for name in of_rows) or listed.row_usd, average_usd), rows, rows_charged)
+
+    @property
+    def cover_rows(self) -> bool:
+        return self.rows_charged >= NEARLY * self.rows
+
+    def meet(self, cap_usd: float) -> bool:
+        """Return whether the run could not have paid for another row."""
+        return self.usd is not None and (
+            self.usd + self.row_usd > cap_usd + 1e-9 if self.row_usd else self.usd >= NEARLY * cap_usd
+        )
+
+    def decide(self, cap_usd: float) -> bool:
+        """Return whether no charge that is still missing could change what `meet` says."""
+        missing_usd = (self.rows - self.rows_charged + 1) * self.row_usd
+        is_far = self.rows_charged > 0 and (self.usd or 0) + missing_usd <= cap_usd
+        return self.cover_rows or self.meet(cap_usd) or is_far
+
+
+async def final_charges(  # noqa: PLR0913
+    api: Api,
+    run_id: str,
+    read: Callable[[Run], Charges],
+    *,
+    ended_at: float,
+    seen_usd: float | None,
+    is_enough: Callable[[Charges], bool],
+) -> Charges | None:
+    """Return a run's charges once they stand still and are enough, or cannot be late any more. None if it is gone."""
     await clock.sleep_until(ended_at + api.run_lag_secs)
-    while True:
-        if not (run := await api.run(run_id)):  # It has been deleted, so what it showed last is all that is known.
-            return seen_usd or None
-        usd = run.cost_usd
-        is_final = usd and usd == seen_usd and usd >= EXPECTED_SHARE * expected_usd
-        if usd is None or is_final or clock.now() >= ended_at + CHARGE_LAG_FACTOR * api.run_lag_secs:
-            return usd
-        seen_usd = usd
+    while run := await api.run(run_id):
+        charges = read(run)
+        is_final = charges.usd and charges.usd == seen_usd and is_enough(charges)
+        if charges.usd is None or is_final or clock.now() >= ended_at + CHARGE_LAG_FACTOR * api.run_lag_secs:
+            return charges
+        seen_usd = charges.usd
         await asyncio.sleep(api.run_lag_secs / 2)
+    return None

@@ -1,11 +1,12 @@
 """Gathers the evidence of how a run ended: its status alone does not tell."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from ... import clock
 from ...api.client import Api
-from ...core.budget import CAP_REACHED_SHARE
 from ...core.events import Ending
 from ...core.outcomes import Mark, Totals, is_whole, limit_met
 from ...core.words import count_of, duration
@@ -13,12 +14,13 @@ from ...items.row_count import RowCount
 from ..delivery.matcher import Matcher
 from ..dispatcher import Dispatcher
 from . import logs
-from .costs import final_cost
+from .costs import Charges, final_charges
 from .live_run import LiveRun
 from .run_store import Stored
 
 NEAR_LIMIT_SHARE = 0.85
 KILLED_EXIT_CODE = 137
+CAP_FIX = 'workerOptions.maxTotalChargeUsd or maxCostUsd'
 
 
 class Examiner:
@@ -69,15 +71,14 @@ class Examiner:
 
     async def _success(self, live: LiveRun, totals: Totals, lines: list[str], settles_at: float) -> Ending:
         """Look for a limit that the run has met."""
-        size, pricing, cap_usd = self._size(live), self._core.rules.pricing, live.record.cap_usd
-        ending, count, rows = Ending('SUCCEEDED', live.secs, cost_usd=live.run.cost_usd), None, None
-        is_paid_cap, is_few = bool(cap_usd and pricing.per_result), totals.pages is not None and totals.pages < size
+        size, cap_usd, count, rows = self._size(live), live.record.cap_usd, None, None
+        is_paid_cap = bool(cap_usd and (self._core.rules.pricing.per_result or live.run.raw.get('chargedEventCounts')))
+        is_few = totals.pages is not None and totals.pages < size
         if is_paid_cap or self._max_rows or (is_few and not self._matcher.field):
             count = await self._matcher.scan(live.range, live.attempt, settles_at)
             rows = count.rows_taken if count else None
-        if is_paid_cap and cap_usd:
-            expected_usd = min(pricing.charge_usd(size if rows is None else rows), cap_usd - pricing.row_usd)
-            ending = replace(ending, cost_usd=await self._final_cost(live, expected_usd))
+        has_met_cap = is_paid_cap and await self._has_met_cap(live, rows, settles_at - self._api.settle_secs)
+        ending = Ending('SUCCEEDED', live.secs, cost_usd=live.record.cost_usd, cap_usd=cap_usd)
         tally = count.tally() if count and count.field else None
         per_item = max(self._rows_per_item(), 2 if tally and tally.has_many_rows else 0)
         limit = limit_met(
@@ -86,14 +87,14 @@ class Examiner:
             items=count.index.count_names() if count and not count.field and (rows or 0) < size else 0,
             says_so=logs.tells_of_limit(lines),
             has_all_rows_allowed=rows is not None and rows == self._max_rows and (rows != size or per_item > 1),
-            has_met_cost_cap=self._has_met_cap(live, ending),
+            has_met_cost_cap=has_met_cap,
         )
         totals = replace(totals, limit=limit)
         if is_whole(totals, size, rows_name_items=bool(self._matcher.field)):
             return replace(ending, totals=totals, is_whole=True)
         items_done = totals.pages if limit == 'pages' else rows and int(rows / per_item)
         where, what = {
-            'cost': (f'at its cost limit of ${cap_usd or 0:g}', 'it'),
+            'cost': (f'at its cost limit of ${cap_usd or 0:g}', CAP_FIX),
             'rows': (f'after {count_of(rows or 0, "row")}', 'workerOptions.maxItems'),
             'pages': (f'after {totals.pages or 0:,} of {count_of(size, "request")}', 'its limit'),
         }[limit or 'pages']
@@ -101,19 +102,22 @@ class Examiner:
         items_done = items_done if (items_done or 0) <= size else None
         return replace(ending, description=how, totals=totals, items_done=items_done, tally=tally, has_settled=True)
 
-    async def _final_cost(self, live: LiveRun, expected_usd: float) -> float | None:
-        if self._core.state.stop and live.run.status != 'SUCCEEDED':
-            return live.run.cost_usd
-        live.record.cost_usd = await final_cost(self._api, live.run.id, clock.now(), live.run.cost_usd, expected_usd)
-        return live.record.cost_usd
-
-    def _has_met_cap(self, live: LiveRun, ending: Ending) -> bool:
-        cap_usd, pricing = live.record.cap_usd, self._core.rules.pricing
-        if not cap_usd or ending.cost_usd is None:
-            return bool(cap_usd) and ending.status == 'ABORTED'
-        if pricing.row_usd:
-            return ending.cost_usd + pricing.row_usd > cap_usd + 1e-9
-        return ending.cost_usd >= (CAP_REACHED_SHARE if ending.status == 'ABORTED' else 1) * cap_usd
+    async def _has_met_cap(self, live: LiveRun, rows: int | None, ended_at: float) -> bool:
+        """Return whether a run was charged all that its own cost limit allows. This waits for late charges."""
+        run, cap_usd, listed = live.run, live.record.cap_usd or math.inf, self._core.rules.pricing
+        has_succeeded = run.status == 'SUCCEEDED'
+        read = partial(Charges.of, rows=self._size(live) * has_succeeded if rows is None else rows, listed=listed)
+        charges = read(run)
+        if has_succeeded or not (charges.meet(cap_usd) or self._core.state.stop):
+            is_enough = partial(Charges.decide, cap_usd=cap_usd)
+            waiting = final_charges(
+                self._api, run.id, read, ended_at=ended_at, seen_usd=charges.usd, is_enough=is_enough
+            )
+            charges = await waiting or charges
+        live.record.cost_usd = charges.usd
+        if charges.usd is None:  # The API hides it, which leaves the run's status and the price list.
+            return not has_succeeded or listed.charge_usd((rows or 0) + 1) > cap_usd + 1e-9
+        return charges.meet(cap_usd)
 
     # A run that did not
 
@@ -153,10 +157,10 @@ class Examiner:
             has_settled=settles_at is not None,
         )
         if record.cap_usd and run.status == 'ABORTED' and not (attempt.abort or interrupted):
-            if not self._has_met_cap(live, ending):  # The cap or a person may have aborted it. Its cost tells which.
-                ending = replace(ending, cost_usd=await self._final_cost(live, 0))
-            if self._has_met_cap(live, ending):
-                how = f'was aborted at its cost limit of ${record.cap_usd:g} (raise it, or set batchSize)'
+            has_met_cap = await self._has_met_cap(live, None, clock.now())  # Or else a person has aborted it.
+            ending = replace(ending, cost_usd=record.cost_usd, cap_usd=record.cap_usd)
+            if has_met_cap:
+                how = f'was aborted at its cost limit of ${record.cap_usd:g} (raise {CAP_FIX}, or set batchSize)'
                 return replace(ending, description=how, totals=Totals(limit='cost'))
         return ending
 
@@ -176,6 +180,8 @@ class Examiner:
         run, attempt = live.run, live.attempt
         if live.record.out_of_memory:
             fix = 'raise workerOptions.memoryMbytes or maxWorkerMemoryMbytes'
+            if attempt.memory_mbytes >= self._core.rules.memory_ceiling_mbytes:
+                fix = 'the most that it can be given: set batchSize, or make it use less'
             return f'ran out of its {attempt.memory_mbytes} MB of memory ({fix})'
         if attempt.abort == 'stalled' and run.status != 'FAILED':
             return f'stood still for {duration(attempt.seen_secs - attempt.active_secs)}, and was stopped (stallSecs)'

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from ... import clock
 from ...api.bodies import parse_object
-from ...api.client import Api
+from ...api.client import Api, ApiError
 from ...api.runs import Json, Run
 from ...checkpoint.checkpoint import Checkpoint
 from ...items.handover import Handover
@@ -18,6 +18,12 @@ from .markers import CLOCK_SKEW_SECS, MARKER_PREFIX, read_marker
 LOOKALIKE_SKEW_SECS = 10
 EXAMINED_AT_ONCE = 20
 LARGE_INPUTS_AT_ONCE = 2
+
+_BLIND = (
+    'A start got no answer, and this run may not list runs to look for it, so its items were started again. If it did '
+    'make a run, that run is paid for too, and with shared output its rows are doubled. Give spawn-workers full '
+    'permissions to avoid this.'
+)
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,16 @@ class Finder:
         self._markers_last |= run.user_agent.startswith(MARKER_PREFIX)
 
     async def find(self, marker: str, sent_at: float, expected_input: Callable[[], Awaitable[bytes]]) -> Run | None:
-        """Return the run, or None once a list that is late enough to show it has not."""
+        """Return the run, or None once a list that is late enough to show it has not, or if none may be read."""
+        try:
+            return await self._find(marker, sent_at, expected_input)
+        except ApiError as error:
+            if not error.is_forbidden:
+                raise
+            self._checkpoint.header.warnings['lost-start'] = _BLIND
+            return None
+
+    async def _find(self, marker: str, sent_at: float, expected_input: Callable[[], Awaitable[bytes]]) -> Run | None:
         look_at, certain_at = clock.now(), clock.now() + self._api.run_lag_secs
         while True:
             async with self._lock:  # After a restart many attempts ask at once, and one listing serves them all.

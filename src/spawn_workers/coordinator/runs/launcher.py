@@ -21,7 +21,8 @@ from ..dispatcher import Dispatcher
 from .finder import LARGE_INPUTS_AT_ONCE, Finder
 from .markers import marker_of
 
-NO_ROOM = {'actor-memory-limit-exceeded', 'concurrent-runs-limit-exceeded'}
+NO_MEMORY = 'actor-memory-limit-exceeded'
+NO_ROOM = {NO_MEMORY, 'concurrent-runs-limit-exceeded'}
 LARGE_INPUT_ITEMS = 300
 STARTS_PER_SEC_MAX = 300
 NEW_DATASETS_PER_SEC_MAX = 50
@@ -64,7 +65,7 @@ class Launcher:
             refused = error.status == 429 or error.kind in NO_ROOM
             if not refused:
                 self._core.tell(StopAsked('error', f'A worker could not be started: {error}'))
-            self._core.tell(NotStarted(range_.id, refused=refused))
+            self._core.tell(NotStarted(range_.id, refused=refused, lacks_memory=error.kind == NO_MEMORY))
             return None
 
     async def recover(self, range_: Range, attempt: Attempt) -> Run | None:

@@ -38,6 +38,7 @@ class LiveRun:
         record.status, record.exit_code, record.message = run.status, run.exit_code, run.message[:MESSAGE_CHARS_MAX]
         record.secs, record.peak_mb, record.cpu_percent = self.secs, self.trace.peak_mb, run.cpu_percent
         record.cost_usd, record.default_dataset_id = run.cost_usd, run.dataset_id
+        record.cap_usd = run.cap_usd or record.cap_usd  # Apify can set one that the job did not ask for.
 
     def note_count(self, count: Count) -> None:
         """Add a count. A log line can be many seconds old when it is read, and says so."""

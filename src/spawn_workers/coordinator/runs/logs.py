@@ -13,6 +13,8 @@ LAST_LINES = 10
 LINE_CHARS_MAX = 300
 REASON_CHARS_MAX = 400
 PHRASE_WORDS_MAX = 12
+TROUBLE_MESSAGE = 'Experiencing problems'
+"""Crawlee for JavaScript says this in place of its count for as long as any request has failed lately."""
 
 _CRAWLED = re.compile(r'Crawled (\d{1,12})(?:/(\d{1,12}))? pages, (\d{1,12}) failed')
 _FINISHED = re.compile(r'Finished! Total (\d{1,12}) requests: \d+ succeeded, (\d{1,12}) failed')

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ... import clock
 from ...api.client import Api
@@ -11,7 +11,8 @@ from ...core.events import RunSeen
 from ..delivery.matcher import Matcher
 from ..dispatcher import Dispatcher
 from .live_run import LiveRun
-from .logs import Count, crawlee_count
+from .logs import TROUBLE_MESSAGE, Count, crawlee_count
+from .run_store import read_saved_count
 
 SAMPLES_PER_SEC_MAX = 30
 """For the whole job, however many runs it has."""
@@ -109,7 +110,20 @@ class Poller:
                 found = await (self._count_rows(live, signs) if source == 'rows' else self._count_in_log(live, signs))
                 if found and trace.source in (None, source):
                     count, trace.source = found, 'rows' if source == 'rows' else 'log'
+        if not count and TROUBLE_MESSAGE in live.run.message:
+            return await self._count_in_trouble(live, signs)
         return count
+
+    async def _count_in_trouble(self, live: LiveRun, signs: _Signs) -> Count | None:
+        """Go on from a run's last count by its rows or, where they are no measure of pages, by what it has saved."""
+        last = live.trace.count or Count(0)
+        rows = None if self._core.state.habits.has_many_rows else await self._count_rows(live, signs)
+        found = replace(last, pages=rows.pages + (last.failed or 0)) if rows else None
+        found = found or await read_saved_count(self._api, live.run)
+        if not found or found.pages <= last.pages:
+            return None
+        signs.note('saved', found.pages)
+        return Count(found.pages, last.total, found.failed)
 
     async def _count_rows(self, live: LiveRun, signs: _Signs) -> Count | None:
         if not live.attempt.dataset_id:

@@ -1,7 +1,7 @@
-"""Reads what an ended run left in its key-value store."""
+"""Reads what a run has left in its key-value store."""
 
 import asyncio
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ...api.client import Api
 from ...api.runs import Json, Run, number, section
@@ -40,7 +40,16 @@ class RunStore:
                 self._keys |= {key for key in keys if key == PROBE_KEY or key.endswith(STATISTICS_SUFFIX)}
         records = {key: await self._api.peek_record(run.store_id, key) for key in sorted(self._keys)}
         probe, statistics = records.pop(PROBE_KEY, {}), next(filter(None, records.values()), {})
-        finished, failed = (number(statistics.get(key)) for key in ('requestsFinished', 'requestsFailed'))
-        if finished is None or failed is None:
-            return Stored(probe)
-        return Stored(probe, Count(int(finished + failed), int(finished + failed), int(failed), is_final=True))
+        return Stored(probe, replace(count, is_final=True) if (count := _count_of(statistics)) else None)
+
+
+async def read_saved_count(api: Api, run: Run) -> Count | None:
+    """Return the count that a live run of Crawlee for JavaScript last saved, which it does once a minute."""
+    return _count_of(await api.peek_record(run.store_id, f'SDK_{STATISTICS_SUFFIX}')) if run.store_id else None
+
+
+def _count_of(statistics: Json) -> Count | None:
+    finished, failed = (number(statistics.get(key)) for key in ('requestsFinished', 'requestsFailed'))
+    if finished is None or failed is None:
+        return None
+    return Count(int(finished + failed), int(finished + failed), int(failed))
