@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Callable
 
 from . import clock
 from .api.bodies import JSON, parse_object, to_json
@@ -25,14 +26,14 @@ from .reports.records import Status, Summary
 logger = logging.getLogger(__name__)
 
 
-async def refuse(records: Records, error: JobError) -> Summary:
+async def refuse(records: Records, error: JobError, redact: Callable[[str], str]) -> Summary:
     """Record that a job could not begin. If it has run before, what it reported then is kept."""
     status: Status = 'ABORTED' if isinstance(error, AbortedError) else 'FAILED'
-    summary = Summary(status=status, message=str(error))
+    summary = Summary(status=status, message=redact(str(error)))
     with best_effort('SUMMARY'):
         if await records.get(checkpoints.KEY):
             earlier = parse_object(await records.get('SUMMARY') or b'')
-            summary = Summary.model_validate(earlier | {'status': status, 'message': str(error)})
+            summary = Summary.model_validate(earlier | {'status': status, 'message': summary.message})
             await records.put('SUMMARY', to_json(summary.as_json()), JSON)
         else:
             await _write_without_runs(records, summary, History())
@@ -72,5 +73,6 @@ def resume(host: Host, settings: Settings, checkpoint: Checkpoint) -> Coordinato
     for topic in ('closing', 'host'):
         header.warnings.pop(topic, None)
     done = state.ledger.count_standing(*WITH_RESULT, 'empty')
-    logger.info(f'Going on with the job: {done:,} of {count_of(state.total, "item")} are done.')
+    live = f', without those of {count_of(len(state.running()), "open run")}' if state.running() else ''
+    logger.info(f'Going on with the job: {done:,} of {count_of(state.total, "item")} are done{live}.')
     return coordinator

@@ -55,3 +55,9 @@ def test_an_aborted_job_ends_in_time_and_says_that_its_workers_run_on(resurrecti
         assert (is_whole(job, 400), len(job.platform.runs)) == (True, 2)
     else:
         assert (summary['status'], summary['runs']['running'], summary['time']['secs'] < 50) == ('ABORTED', 2, True)
+        assert '2 workers could not be aborted' in summary['message']
+
+
+def test_a_task_that_may_not_be_read_is_named():
+    message = trial(40, 2, limited('GET actor-tasks/.*'), workerTaskId='task').run().summary['message']
+    assert message.startswith('workerTaskId "task" could not be read')

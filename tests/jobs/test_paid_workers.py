@@ -47,6 +47,21 @@ def test_a_run_that_cannot_pay_for_both_events_of_a_row_is_not_done(more, whose,
     assert is_whole(trial(400, 2, platform, **SAFE, **INLINE, workerOptions=options).run(), 400)
 
 
+@pytest.mark.parametrize('given', [{}, SAFE, RECOMMENDED])
+def test_a_run_that_cannot_pay_for_its_first_row_is_not_done(given):
+    platform = Platform(Worker(names=True), start_usd=0.005, row_usd=0.002, item_usd=0.003, gb_sec_usd=0)
+    platform.item_event, platform.own_cap_usd = 'details', 0.009
+    job = trial(400, 4, platform, **given).run()
+    assert (job.summary['status'], len(platform.runs) < 60) == ('FAILED', True)
+    assert 'cost limit of $0.009' in job.summary['message']
+
+
+def test_a_cost_limit_that_pays_for_no_row_is_refused():
+    job = trial(40, 2, Platform(start_usd=0.005, row_usd=0.002), workerOptions={'maxTotalChargeUsd': 0.006}).run()
+    assert '$0.007 for a start and one row: raise workerOptions.maxTotalChargeUsd' in job.summary['message']
+    assert not job.platform.runs
+
+
 def test_a_shared_job_whose_runs_met_apifys_cost_limit_fails_and_names_it():
     summary = trial(400, 2, Platform(row_usd=0.004, item_usd=0.001, own_cap_usd=0.354)).run().summary
     assert (summary['status'], summary['isComplete']) == ('FAILED', False)

@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import random
+import re
 
 import pytest
 from outcomes import age, is_whole
@@ -45,6 +47,23 @@ def test_nothing_is_raced_where_discarded_work_would_be_doubled_or_paid_for(give
     job = trial(4000, 4, Platform(worker, actor={} if given else PER_EVENT), **FAST | given).run()
     assert is_whole(job, 4000)
     assert {run.status for run in job.platform.workers()} == {'SUCCEEDED'}
+
+
+@pytest.mark.parametrize('seed', range(8))
+@pytest.mark.parametrize('lag_secs', [1, 5])
+def test_no_run_is_stopped_because_its_count_moves_from_its_rows_to_its_status(lag_secs, seed):
+    dice = random.Random(seed)
+    pages = Profile(*[(1, dice.uniform(0.5, 0.7)) for _ in range(1000)])
+    worker = Worker(pages, names=True, status_secs=10, startup_secs=lambda run: dice.uniform(1, 1.5))
+    job = trial(1000, 4, Platform(worker, count_lag_secs=lag_secs), **FAST).run(seed)
+    assert (job.summary['isComplete'], len(job.platform.runs)) == (True, 4)
+
+
+def test_the_time_left_includes_the_start_ups_to_come():
+    job, shown = trial(1000, 2, Platform(Worker(startup_secs=lambda run: 10)), **FAST, batchSize=10), []
+    job.meanwhile = lambda job, loop: loop.call_later(100, lambda: shown.append(job.messages[-1]))
+    left_secs = job.run().summary['time']['secs'] - 100
+    assert 60 * int(re.search(r'about (\d+) min', shown[0])[1]) == pytest.approx(left_secs, rel=0.25)
 
 
 def test_ranges_are_sized_to_end_before_the_workers_timeout():

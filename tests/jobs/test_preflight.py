@@ -117,3 +117,9 @@ def test_inputs_stay_under_the_size_limit_in_bytes():
     job.platform.datasets[job.given['inputUrlsDatasetId']].add(rows, 0)
     assert job.run().delivered() == dict.fromkeys(range(1200), 1)
     assert len(job.platform.runs) == 2
+
+
+def test_a_token_in_the_wrong_field_reaches_no_record():
+    job = trial(10, 2, workerActorId='apify_api_pasted123').run()
+    assert 'workerActorId "***" was not found' in job.summary['message']
+    assert not [record for record in job.platform.records.values() if b'pasted123' in record]

@@ -137,7 +137,7 @@ class Trial:
         try:
             return await run_job(host, Settings.parse(self.given))
         except JobError as error:
-            return await refuse(host.records, error)
+            return await refuse(host.records, error, host.api.redact)
 
 
 def trial(items, workers, platform=None, **given):

@@ -17,7 +17,6 @@ from .world import Dataset, Run, Worker
 
 BODY_BYTES_MAX = 9_437_184
 OWN_STORE = 'own-store'
-ITEM_EVENT = 'apify-default-dataset-item'
 
 
 def number_in(text):
@@ -47,6 +46,7 @@ class Platform:
     row_usd: float = 0
     item_usd: float = 0  # A second event that each row costs.
     start_event: str = 'actor-start'
+    item_event: str = 'apify-default-dataset-item'
     own_cap_usd: float | None = None  # The cost limit that Apify gives a run that asks for none.
     tells_events: bool = True
     outage: tuple | None = None  # From when, until when, and whether workers 'crash' or meet a 'block'.
@@ -192,7 +192,7 @@ class Platform:
         } | self.actor
 
     def _pricing(self):
-        prices = {self.start_event: self.start_usd, 'result': self.row_usd, ITEM_EVENT: self.item_usd}
+        prices = {self.start_event: self.start_usd, 'result': self.row_usd, self.item_event: self.item_usd}
         events = {name: {'eventPriceUsd': usd} for name, usd in prices.items()}
         pricing = {'pricingModel': 'PAY_PER_EVENT', 'pricingPerEvent': {'actorChargeEvents': events}}
         return [pricing] if self.row_usd else []
@@ -260,7 +260,8 @@ class Platform:
         }
         if self.row_usd and self.tells_events:
             share = run.charged_share(self.cost_lag_secs)
-            counts = {self.start_event: int(share > 0)} | dict.fromkeys(('result', ITEM_EVENT), int(run.rows * share))
+            rows = int(run.rows * share)
+            counts = {self.start_event: int(share > 0), 'result': rows, self.item_event: rows}
             whole |= {'pricingInfo': self._pricing()[0], 'chargedEventCounts': counts}
         if self.odd_rate and self.dice.random() < self.odd_rate:
             odd = [{'stats': None}, {'stats': {'memCurrentBytes': 'n/a'}}, {'options': None, 'startedAt': 'soon'}]

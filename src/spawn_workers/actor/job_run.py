@@ -61,7 +61,7 @@ async def run_as_job(own: Api, given: Any, stop_requested: asyncio.Event) -> Sum
         )
         summary = await run_job(host, settings)
     except JobError as error:  # Workers may be running, so a webhook stays.
-        return await refuse(records, error)
+        return await refuse(records, error, own.redact)
     if not summary.runs.running:
         await webhook.delete()
     return summary

@@ -179,6 +179,8 @@ class RunSeen:
     """Whether it has given a sign of life since the last look, or None if that could not be told."""
     cost_usd: float | None = None
     has_new_rows: bool = False
+    has_new_signal: bool = False
+    """Its items are counted in another way than at the last look."""
 
 
 @dataclass(frozen=True)

@@ -228,7 +228,8 @@ class HealthCheck:
             return
         health.failed_probes += is_known_good or not self._can_probe
         is_outage = is_known_good and health.failed_probes >= OUTAGE_PROBES
-        has_passed = ending and ending.status == 'SUCCEEDED' and not (ending.description and is_known_good)
+        has_ended_well = ending and ending.status == 'SUCCEEDED' and not ending.totals.limit
+        has_passed = ending and has_ended_well and not (ending.description and is_known_good)
         if has_passed or (is_outage and self._rows_seen_at > attempt.began_at):
             self._worked_at = now
             self._confirm(now)

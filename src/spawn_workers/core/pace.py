@@ -17,6 +17,8 @@ RUN_COST_SECS_LEAST = 1
 WARM_UP_SECS_MAX = 60
 SILENCE_FACTOR = 4
 """A run that has gone silent is expected to stay so for this many times as long again."""
+STATUS_SECS = 10
+"""How often Crawlee sets its status message."""
 STALL_SECS_LEAST = 180
 STALL_PAUSES = 10
 SAME_TIME_SHARE = 0.1
@@ -53,6 +55,9 @@ class Pace:
         speeds, age_secs = self._speeds, now - attempt.began_at
         if seen.has_moved is None:
             return
+        if seen.has_new_signal:  # It has another delay than the last, and may come as rarely as it has so far.
+            speeds.longest_pause_secs = max(speeds.longest_pause_secs, min(age_secs, STATUS_SECS))
+            del attempt.points[1:]
         if seen.has_moved:
             since_secs = attempt.active_secs or speeds.startup_secs or attempt.seen_secs
             speeds.longest_pause_secs = max(speeds.longest_pause_secs, attempt.seen_secs - since_secs)
@@ -158,13 +163,14 @@ class Pace:
             return work_secs + SILENCE_FACTOR * silent_secs
         return max(0, secs + work_secs - (now - attempt.began_at))
 
-    def secs_left(self, slots: int, now: float) -> float | None:
+    def secs_left(self, slots: int, items_per_run: int, now: float) -> float | None:
         """Return the job's time left, or None if it is unknown, as it is while a run stands still."""
         item_secs, running = self.usual_item_secs(), self._state.running()
         if not item_secs or any(self.silent_secs(*pair, item_secs) for pair in running):
             return None
         ends = [self.remaining_secs(*pair, item_secs, now) for pair in running]
-        queued_secs = self._state.items_queued * item_secs
+        queued = self._state.items_queued
+        queued_secs = queued * item_secs + max(0, queued / items_per_run - slots) * self.run_cost_secs
         return max([level(ends, queued_secs, slots) + self.run_cost_secs if queued_secs else 0, *ends])
 
 

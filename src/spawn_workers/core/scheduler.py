@@ -109,7 +109,9 @@ class Scheduler:
         return self._policies.scaling.slots(self._policies.memory.expected_mbytes())
 
     def secs_left(self, now: float) -> float | None:
-        return None if self.state.health.stage == 'paused' else self._policies.pace.secs_left(self.slots, now)
+        if self.state.health.stage == 'paused':
+            return None
+        return self._policies.pace.secs_left(self.slots, self._policies.sizing.most_items(now) or 1, now)
 
     def still_runs(self) -> dict[int, float]:
         """Return the ranges whose runs stand still and are left running, with the seconds of each."""

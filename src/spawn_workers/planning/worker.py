@@ -34,7 +34,10 @@ class Candidate:
 async def find_worker(api: Api, settings: Settings, user: Json) -> Candidate:
     task: Json = {}
     if settings.worker_task_id:
-        task = await _find(api, 'actor-tasks', 'workerTaskId', settings.worker_task_id)
+        try:
+            task = await _find(api, 'actor-tasks', 'workerTaskId', settings.worker_task_id)
+        except ApiError as error:
+            raise JobError(f'workerTaskId "{settings.worker_task_id}" could not be read: {error}') from None
     name, warnings = task.get('actId') or settings.worker_actor_id or '', []
     try:
         actor = await _find(api, 'actors', 'workerActorId', name)

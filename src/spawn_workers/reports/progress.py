@@ -15,7 +15,8 @@ def progress(snapshot: Snapshot) -> Progress:
     parts += [f'{empty:,} of them without a row'] if empty else []
     parts += [f'{parked:,} with no row so far'] if (parked := state.ledger.count(ItemState.PARKED)) else []
     parts += [f'{failed:,} failed'] if failed else []
-    parts.append(f'{count_of(len(running), "worker")} {"stopping" if state.stop else "running"}')
+    doing = 'stopping' if state.stop else 'starting' if running and not any(a.run_id for _, a in running) else 'running'
+    parts.append(f'{count_of(len(running), "worker")} {doing}')
     if running and not state.stop and (snapshot.secs_left or 0) >= SECS_LEFT_LEAST:
         parts.append(f'about {duration(snapshot.secs_left or 0)} left')
     if projected := projected_usd(snapshot):
@@ -35,11 +36,13 @@ def _delay(snapshot: Snapshot) -> str:
 
 
 def projected_usd(snapshot: Snapshot) -> float | None:
-    """Return what all the items would cost at the price of those whose runs have ended."""
+    """Return what all the items would cost at the price of those whose runs have ended, or have cost already."""
     state, money = snapshot.state, snapshot.state.money
     ended = state.ledger.count_standing(*WITH_RESULT, 'empty') + state.ledger.count(ItemState.PARKED, ItemState.HELD)
     ended += sum(len(each.wanted or each.ids) for each in state.deliveries.values() if each.holds_items)
     pricing = snapshot.rules.pricing
     unsettled = (max(bill.cost_usd, pricing.charge_usd(bill.items * bill.succeeded)) for bill in money.bills.values())
     spent_usd = money.spent_usd + sum(unsettled)
-    return round(spent_usd * snapshot.items_total / ended, 6) if ended and spent_usd and not money.hidden else None
+    if not (ended and spent_usd) or money.hidden:
+        return None
+    return round(max(spent_usd * snapshot.items_total / ended, sum(run.cost_usd or 0 for run in snapshot.runs)), 6)

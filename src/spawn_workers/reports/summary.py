@@ -108,9 +108,15 @@ def _verdict(snapshot: Snapshot) -> tuple[Status, str]:
     status, how = _ending(snapshot)
     skipped = snapshot.checkpoint.header.items.items_skipped
     earlier = f' {count_of(skipped, "item")} had rows already.' if skipped else ''
-    result = f'{lead(snapshot)}: {_tally(snapshot)}.{earlier}'
+    result = f'{lead(snapshot)}: {_tally(snapshot)}.{earlier}{_left_running(snapshot)}'
     # A link must stay at the end.
     return status, f'{result} {how}{doubts(snapshot)}' if how.endswith('.') else f'{result}{doubts(snapshot)} {how}'
+
+
+def _left_running(snapshot: Snapshot) -> str:
+    if not (count := 'abort' in snapshot.checkpoint.header.warnings and len(snapshot.state.running())):
+        return ''
+    return f' {count_of(count, "worker")} could not be aborted: abort them yourself, or resurrect the job for the rows.'
 
 
 def _ending(snapshot: Snapshot) -> tuple[Status, str]:

@@ -33,17 +33,21 @@ class Charges:
         charged = section(run.raw, 'chargedEventCounts')
         counts = {name: count for name in charged if (count := number(charged[name]))}
         events = section(run.raw, 'pricingInfo', 'pricingPerEvent', 'actorChargeEvents')
-        prices = {name: number(section(events, name).get('eventPriceUsd')) or 0 for name in counts}
+        prices = {name: number(section(events, name).get('eventPriceUsd')) or 0 for name in [*events, *counts]}
         usd = max(run.cost_usd or 0, sum(counts[name] * prices[name] for name in counts)) if charged else run.cost_usd
         # An event that a run of many rows was charged once is a fee, whatever it is called.
-        of_rows = [n for n in counts if (counts[n] > 1 or rows == 1) and not is_start_fee(n, section(events, n))]
-        if not (of_rows or listed.row_usd):
+        others = [name for name in prices if not is_start_fee(name, section(events, name))]
+        of_rows = [name for name in others if name in counts and (counts[name] > 1 or rows == 1)]
+        # Until a row has been charged, it may take every event that is left.
+        row_events = of_rows or [name for name in others if counts and name not in counts]
+        row_usd = sum(prices[name] for name in row_events) or listed.row_usd
+        if not (of_rows or row_usd):
             return cls(usd, 0, rows, rows)
         fees_usd = sum(counts[name] * prices[name] for name in counts.keys() - of_rows) or listed.start_usd
         rows_usd = max(0, (usd or 0) - fees_usd)
-        rows_charged = max(counts[name] for name in of_rows) if of_rows else rows_usd / listed.row_usd
+        rows_charged = max(counts[name] for name in of_rows) if of_rows else rows_usd / row_usd
         average_usd = rows_usd / max(1, min(rows_charged, rows or rows_charged))
-        return cls(usd, max(sum(prices[name] for name in of_rows) or listed.row_usd, average_usd), rows, rows_charged)
+        return cls(usd, max(row_usd, average_usd), rows, rows_charged)
 
     @property
     def cover_rows(self) -> bool:

@@ -47,8 +47,7 @@ class Examiner:
         known = logs.known_pages(lines) or (live.trace.count and live.trace.count.total) or None
         totals = Totals(record.pages, final.failed or 0 if final else 0, known)
         if live.range.is_probe:
-            complaint = await self._complaint(live, totals, lines, settles_at)
-            return Ending('SUCCEEDED', live.secs, complaint and f'gave no row ({complaint})', live.run.cost_usd)
+            return await self._probe(live, totals, lines, settles_at)
         ending = await self._success(live, totals, lines, settles_at)
         live.trace.count, record.met_limit = last, ending.totals.limit is not None
         live.trace.close(live.secs, record.pages or live.range.size)
@@ -59,20 +58,29 @@ class Examiner:
 
     # A run that succeeded
 
-    async def _complaint(self, live: LiveRun, totals: Totals, lines: list[str], settles_at: float) -> str:
-        """Return what went wrong with a probe's item, or ''."""
+    async def _probe(self, live: LiveRun, totals: Totals, lines: list[str], settles_at: float) -> Ending:
+        """Return a probe's ending, which has a description if something went wrong with its item."""
+        ending = Ending('SUCCEEDED', live.secs, cost_usd=live.run.cost_usd)
         if not (count := await self._matcher.scan(live.range, live.attempt, settles_at)):
-            return ''
+            return ending
+        if not count.rows_taken and self._has_paid_cap(live) and await self._has_met_cap(live, 0, clock.now()):
+            how = f'gave no row within its cost limit of ${live.record.cap_usd:g} (raise {CAP_FIX})'
+            return replace(ending, description=how, totals=Totals(limit='cost'))
         self._matcher.read_log(count, lines, has_succeeded=True)
         tally = count.tally()
         if tally.marks[0] in (Mark.GAVE_UP, Mark.GONE):
-            return self._api.redact(tally.lines[0])
-        return 'its request failed' if totals.pages_failed and not (tally.items or tally.strays) else ''
+            return replace(ending, description=f'gave no row ({self._api.redact(tally.lines[0])})')
+        has_failed = totals.pages_failed and not (tally.items or tally.strays)
+        return replace(ending, description='gave no row (its request failed)') if has_failed else ending
+
+    def _has_paid_cap(self, live: LiveRun) -> bool:
+        is_paid = self._core.rules.pricing.per_result or live.run.raw.get('chargedEventCounts')
+        return bool(live.record.cap_usd and is_paid)
 
     async def _success(self, live: LiveRun, totals: Totals, lines: list[str], settles_at: float) -> Ending:
         """Look for a limit that the run has met."""
         size, cap_usd, count, rows = self._size(live), live.record.cap_usd, None, None
-        is_paid_cap = bool(cap_usd and (self._core.rules.pricing.per_result or live.run.raw.get('chargedEventCounts')))
+        is_paid_cap = self._has_paid_cap(live)
         is_few = totals.pages is not None and totals.pages < size
         if is_paid_cap or self._max_rows or (is_few and not self._matcher.field):
             count = await self._matcher.scan(live.range, live.attempt, settles_at)

@@ -85,17 +85,18 @@ class Poller:
                 continue
             live.note_run(run)
             signs.has_moved = True if run.status == 'READY' else None  # It waits for a machine.
-            results = signs.results
+            results, source = signs.results, live.trace.source
             if count := await self._count(live, signs):
                 live.note_count(count)
                 signs.results = max(results, count.pages - (count.failed or 0))
             items = count.items(live.range.size) if count else None
-            core.tell(RunSeen(live.range.id, items, signs.has_moved, run.cost_usd, 0 < results < signs.results))
+            has_new_rows, has_new_signal = 0 < results < signs.results, source not in (None, live.trace.source)
+            core.tell(RunSeen(live.range.id, items, signs.has_moved, run.cost_usd, has_new_rows, has_new_signal))
             if items and core.rules.balanced:
                 await self._matcher.peek(live.range, live.attempt)
 
     async def _count(self, live: LiveRun, signs: _Signs) -> Count | None:
-        """Read a run's progress. It keeps to the first signal that it gives, since they differ in scale and delay."""
+        """Read a run's progress. Signals differ in scale and delay, so it changes only to a count in the status."""
         trace, rules = live.trace, self._core.rules
         count = crawlee_count([live.run.message])
         if count or trace.source == 'message':
