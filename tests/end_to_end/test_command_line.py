@@ -20,8 +20,8 @@ def test_unmodified_workers_crawl_every_page_once(worker, request, cli, url_file
     assert urls_in(tmp_path / 'rows.jsonl') == sorted(urls)
     assert site.hit_counts(urls) == [1] * 40
     assert done.stdout.split()[:2] == ['Complete:', '40']
-    assert 'workers running' in done.stderr
-    assert 'workers running' not in done.stdout
+    assert '0 of 40 items done, 2 workers' in done.stderr
+    assert '0 of 40 items done, 2 workers' not in done.stdout
     assert record('memory/MEMORY-REPORT-2')['peakMb'] > 30
 
 
