@@ -22,6 +22,7 @@ def test_unmodified_workers_crawl_every_page_once(worker, request, cli, url_file
     assert done.stdout.split()[:2] == ['Complete:', '40']
     assert '0 of 40 items done, 2 workers' in done.stderr
     assert '0 of 40 items done, 2 workers' not in done.stdout
+    assert 'workers running' not in done.stdout
     assert record('memory/MEMORY-REPORT-2')['peakMb'] > 30
 
 

@@ -43,8 +43,9 @@ def check_worker(host: Host, candidate: Candidate, settings: Settings, user: Jso
     least_usd = max(worker.pricing.least_cap_usd, 2 * worker.pricing.start_usd)
     if settings.max_cost_usd and settings.max_cost_usd < least_usd:
         raise JobError(f'One run of {worker.name} needs a budget of ${least_usd:g}: raise maxCostUsd.')
+    cap_usd = settings.worker_options.max_total_charge_usd
     first_row_usd = worker.pricing.start_usd + worker.pricing.row_usd
-    if (settings.worker_options.max_total_charge_usd or first_row_usd) < first_row_usd - 1e-9:
+    if cap_usd and cap_usd < first_row_usd - 1e-9:
         raise JobError(
             f'{worker.name} charges ${first_row_usd:g} for a start and one row: raise workerOptions.maxTotalChargeUsd.'
         )

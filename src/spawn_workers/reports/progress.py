@@ -15,8 +15,8 @@ def progress(snapshot: Snapshot) -> Progress:
     parts += [f'{empty:,} of them without a row'] if empty else []
     parts += [f'{parked:,} with no row so far'] if (parked := state.ledger.count(ItemState.PARKED)) else []
     parts += [f'{failed:,} failed'] if failed else []
-    doing = 'stopping' if state.stop else 'starting' if running and not any(a.run_id for _, a in running) else 'running'
-    parts.append(f'{count_of(len(running), "worker")} {doing}')
+    doing = 'starting' if running and not any(attempt.run_id for _, attempt in running) else 'running'
+    parts.append(f'{count_of(len(running), "worker")} {"stopping" if state.stop else doing}')
     if running and not state.stop and (snapshot.secs_left or 0) >= SECS_LEFT_LEAST:
         parts.append(f'about {duration(snapshot.secs_left or 0)} left')
     if projected := projected_usd(snapshot):
@@ -36,7 +36,7 @@ def _delay(snapshot: Snapshot) -> str:
 
 
 def projected_usd(snapshot: Snapshot) -> float | None:
-    """Return what all the items would cost at the price of those whose runs have ended, or have cost already."""
+    """Return what all the items would cost at the price of those whose runs have ended, and at least what is spent."""
     state, money = snapshot.state, snapshot.state.money
     ended = state.ledger.count_standing(*WITH_RESULT, 'empty') + state.ledger.count(ItemState.PARKED, ItemState.HELD)
     ended += sum(len(each.wanted or each.ids) for each in state.deliveries.values() if each.holds_items)

@@ -114,7 +114,8 @@ def _verdict(snapshot: Snapshot) -> tuple[Status, str]:
 
 
 def _left_running(snapshot: Snapshot) -> str:
-    if not (count := 'abort' in snapshot.checkpoint.header.warnings and len(snapshot.state.running())):
+    count = len(snapshot.state.running())
+    if not (count and 'abort' in snapshot.checkpoint.header.warnings):
         return ''
     return f' {count_of(count, "worker")} could not be aborted: abort them yourself, or resurrect the job for the rows.'
 

@@ -35,8 +35,8 @@ class Charges:
         events = section(run.raw, 'pricingInfo', 'pricingPerEvent', 'actorChargeEvents')
         prices = {name: number(section(events, name).get('eventPriceUsd')) or 0 for name in [*events, *counts]}
         usd = max(run.cost_usd or 0, sum(counts[name] * prices[name] for name in counts)) if charged else run.cost_usd
-        # An event that a run of many rows was charged once is a fee, whatever it is called.
         others = [name for name in prices if not is_start_fee(name, section(events, name))]
+        # An event that a run of many rows was charged once is a fee, whatever it is called.
         of_rows = [name for name in others if name in counts and (counts[name] > 1 or rows == 1)]
         # Until a row has been charged, it may take every event that is left.
         row_events = of_rows or [name for name in others if counts and name not in counts]

@@ -96,7 +96,7 @@ class Poller:
                 await self._matcher.peek(live.range, live.attempt)
 
     async def _count(self, live: LiveRun, signs: _Signs) -> Count | None:
-        """Read a run's progress. Signals differ in scale and delay, so it changes only to a count in the status."""
+        """Read a run's progress. It keeps to its first signal, until its status message gives a count."""
         trace, rules = live.trace, self._core.rules
         count = crawlee_count([live.run.message])
         if count or trace.source == 'message':
