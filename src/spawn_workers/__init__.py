@@ -1,6 +1,6 @@
 """Run a big scraping job on parallel workers, on this machine or on Apify.
 
-`run` and `run_async` start a job. `spawn_workers.worker` has helpers for workers, and loads none of the rest.
+`run`, `run_async` and `stream` start a job. `spawn_workers.worker` has helpers for workers, and loads none of the rest.
 """
 
 from importlib import import_module
@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 from .errors import JobError
 
 if TYPE_CHECKING:
-    from .hosts.python_api import run, run_async
+    from .hosts.python_api import run, run_async, stream
     from .hosts.result import Result
 
-__all__ = ['JobError', 'Result', 'run', 'run_async']
+__all__ = ['JobError', 'Result', 'run', 'run_async', 'stream']
 
 
 def __getattr__(name: str) -> Any:

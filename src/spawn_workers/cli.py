@@ -11,19 +11,21 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, get_args, get_origin
 
-from .errors import JobError
+from .errors import JobError, spelt
 from .hosts.flags import FLAGS, with_flags
 from .hosts.order import Order, parse_input
 from .hosts.text import harmless
 from .inputs import Settings
 
 _EXAMPLES = """examples:
+  spawn-workers run --worker scrape.py:scrape --urls urls.txt --concurrency 20 --out -
+  spawn-workers run --each 'curl -fsSO {}' --urls images.txt
   spawn-workers run --command 'python scrape.py' --urls urls.txt --out results.jsonl
   spawn-workers run --worker ./my-actor --urls urls.csv --workers 4 --out results.csv --skip-done
   spawn-workers run --worker user/actor --urls urls.txt --items-field startUrls --max-cost-usd 5
   spawn-workers run --input INPUT.json --dry-run
 
-A command or a folder runs on this machine. An Actor or task runs on Apify, with APIFY_TOKEN.
+A function, a command or a folder runs on this machine. An Actor or task runs on Apify, with APIFY_TOKEN.
 Flags start from balanced, exactlyOnce, 2 retries and --isolate-failures; --input starts from the Actor's defaults.
 After Ctrl-C or a crash, the same command goes on where it stopped.
 Exit status: 0 on success, 1 if the job was refused, failed or was aborted, 2 for wrong flags."""
@@ -41,6 +43,7 @@ _SECTIONS = {
 _HELP = {
     'input_urls': 'The URLs themselves.',
     'input_file': 'Files or links: text, CSV, TSV, JSON, JSON Lines, xlsx, sitemap, feed, Google Sheet. - is stdin.',
+    'worker_actor_id': "A function, as file.py:name or package.module:name; an Actor's folder; or an Actor on Apify.",
     'skip_done': 'Leave out the items that have a row in the --out file or the output dataset already, and add to it.',
     'token': 'An API token. Prefer APIFY_TOKEN, which other users of this machine cannot see.',
 }
@@ -57,7 +60,7 @@ def main() -> None:
     try:
         status = asyncio.run(args.start(args))
     except (JobError, OSError) as error:
-        sys.exit(f'Error: {harmless(with_flags(str(error)))}')
+        sys.exit(f'Error: {harmless(spelt(error, with_flags))}')
     except KeyboardInterrupt:
         sys.exit(130)
     sys.exit(status)
@@ -72,7 +75,7 @@ def _parser() -> argparse.ArgumentParser:
     run = commands.add_parser(
         'run',
         help='run a job',
-        usage='%(prog)s (--worker PATH|ACTOR | --command TEXT) --urls FILE [--workers N] [--out FILE] [options]',
+        usage='%(prog)s (--worker FUNCTION|FOLDER|ACTOR | --each TEXT | --command TEXT) --urls FILE [options]',
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
@@ -80,12 +83,18 @@ def _parser() -> argparse.ArgumentParser:
     _add_run_flags(run)
     call = commands.add_parser('call', help='run a parent Actor, which calls spawn-workers', allow_abbrev=False)
     _add_call_flags(call)
+    make = commands.add_parser('make-actor', help='write an Actor around a function, for `apify push`')
+    make.set_defaults(start=_make_actor)
+    make.add_argument('function', help='The function, as file.py:name or package.module:name.')
+    make.add_argument('folder', type=_path, help='A new folder for the Actor, or one that this command has written.')
     return parser
 
 
-def _add_places(parser: argparse.ArgumentParser, input_help: str) -> None:
+def _add_places(parser: argparse.ArgumentParser, input_help: str, out_help: str = '') -> None:
     parser.add_argument('--input', type=_path, metavar='FILE', help=input_help)
-    parser.add_argument('--out', type=_path, metavar='FILE', help='A .jsonl, .json, .csv or .xlsx file for the rows.')
+    parser.add_argument(
+        '--out', type=_path, metavar='FILE', help=f'A .jsonl, .json, .csv or .xlsx file for the rows.{out_help}'
+    )
     parser.add_argument('--storage', type=_path, default=Order.storage, metavar='DIR', help='Where jobs are kept.')
 
 
@@ -102,7 +111,9 @@ def _add_run_flags(run: argparse.ArgumentParser) -> None:
     run.set_defaults(start=_run)
     help_text = 'A worker that reads its items from standard input, one a line, and prints its rows as JSON.'
     run.add_argument('--command', metavar='TEXT', help=help_text)
-    _add_places(run, "The Actor's input as JSON. Flags override it.")
+    help_text = 'A command that is run once for each item, which takes the place of {}. Its output is the rows.'
+    run.add_argument('--each', metavar='TEXT', help=help_text)
+    _add_places(run, "The Actor's input as JSON. Flags override it.", ' - is standard output.')
     help_text = 'Flags that a job saved, to keep them out of the command that it printed.'
     run.add_argument('--saved-flags', type=_path, metavar='FILE', help=help_text)
     group = run.add_argument_group()
@@ -150,7 +161,7 @@ def _run(args: argparse.Namespace) -> Coroutine[Any, Any, int]:
     if fields := inputs.get('uniqueBy'):
         inputs['uniqueBy'] = [name.strip() for field in fields for name in field.split(',')]
     lists = tuple(filter(None, map(str.strip, inputs.pop('inputFile', ()))))
-    order = Order(inputs, args.input, lists, args.command, args.out, args.storage)
+    order = Order(inputs, args.input, lists, args.command, args.out, args.storage, each=args.each)
     return run_command(order.over_saved(args.saved_flags) if args.saved_flags else order)
 
 
@@ -158,6 +169,12 @@ def _call(args: argparse.Namespace) -> Coroutine[Any, Any, int]:
     from .hosts.call import Call, run_call  # noqa: PLC0415
 
     return run_call(Call(args.folder, args.actor, args.input, args.out, args.storage, args.memory_mbytes))
+
+
+def _make_actor(args: argparse.Namespace) -> Coroutine[Any, Any, int]:
+    from .hosts.make_actor import make_actor  # noqa: PLC0415
+
+    return make_actor(args.function, args.folder)
 
 
 def _demo(_: argparse.Namespace) -> Coroutine[Any, Any, int]:

@@ -11,6 +11,8 @@ from .errors import JobError
 
 MEMORY_SIZES = [2**power for power in range(7, 16)]
 RECOMMENDED = {'splitStrategy': 'balanced', 'outputMode': 'exactlyOnce', 'maxRetries': 2, 'isolateFailures': True}
+WORKER_FIELDS = ('wantsReceipts', 'concurrency', 'itemTimeoutSecs')
+"""What the job tells a worker only if its input schema has the field."""
 _OPTIONS_OF_OLD_SDKS = {'waitSecs', 'fetchOutput', 'contentType', 'disableBodyParser'}
 
 
@@ -73,6 +75,10 @@ class Settings(_Model):
     """Options of each run: memoryMbytes, timeoutSecs, build, maxItems, maxTotalChargeUsd and webhooks."""
     worker_count: int = Field(default=2, ge=1, le=10_000)
     """The most workers at once. Those that do not fit the account wait their turn."""
+    concurrency: int | None = Field(default=None, ge=1, le=10_000)
+    """Items at a time in each worker of a function or a one-item command. Unset, it is 1, or 20 for async."""
+    item_timeout_secs: float | None = Field(default=None, gt=0)
+    """A function or a one-item command is given up on an item after so long. Unset, it is 300."""
     parent_run_id: str | None = None
     """Passed on to every worker."""
 
@@ -167,6 +173,17 @@ class Settings(_Model):
     def other_token(self) -> str | None:
         secret = self.token or self.worker_options.token
         return secret.get_secret_value() if secret else None
+
+    def for_worker(self, *, is_runner: bool) -> Self:
+        """Return the settings as they are with a worker. The runner implies `exactlyOnce`, if the job waits for it."""
+        return (
+            self.model_copy(update={'output_mode': 'exactlyOnce'}) if is_runner and not self.fire_and_forget else self
+        )
+
+    def worker_fields(self) -> dict[str, object]:
+        """Return the values of the `WORKER_FIELDS` that are set."""
+        values = (self.exactly_once, self.concurrency, self.item_timeout_secs)
+        return {name: value for name, value in zip(WORKER_FIELDS, values, strict=True) if value is not None}
 
     def warnings(self) -> Iterator[str]:
         known = [field.alias or name for name, field in type(self).model_fields.items()]

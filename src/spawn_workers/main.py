@@ -18,11 +18,12 @@ async def run_job(host: Host, settings: Settings) -> Summary:
     """Run a job, or go on with one that has a checkpoint. Raises `JobError` only if the job cannot begin."""
     checkpoint, account = await asyncio.gather(load(host.records), read_account(host.api, tries=4))
     if checkpoint and not settings.dry_run:
-        coordinator = resume(host, settings, checkpoint)
+        coordinator = resume(host, settings.for_worker(is_runner=checkpoint.header.worker.is_runner), checkpoint)
     else:
         history = History()
         async with unless_stopped(host.stop_requested):
             checked = await validate_input(host, settings, account)
+            settings = settings.for_worker(is_runner=checked.candidate.worker.is_runner)
             listing = await count_items(host, settings, checked, history)
             plan = await split_items(host, settings, checked, listing)
         if settings.dry_run:

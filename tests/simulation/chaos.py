@@ -110,7 +110,22 @@ def draw(seed):
 
     job.meanwhile = meanwhile
     platform.worker.stamps = seed % 2 == 0 or bool(platform.worker.doubled)
+    if once and seed % 3 == 0:
+        _give_receipts(dice, job, total)
     return job, total
+
+
+def _give_receipts(dice, job, total):
+    """Let the worker give receipts, for items of any number of rows, which need not name them."""
+    worker = job.platform.worker
+    worker.receipts = dice.choice(['script', 'actor'] if worker.inline else ['script', 'actor', 'runner'])
+    worker.names, worker.pages = dice.chance(0.5), dice.choice([1, 1, 3])
+    worker.sends_twice, worker.follows_links, worker.links = worker.doubled, False, lambda n: ()
+    worker.doubled = worker.nameless = worker.rare = frozenset()
+    worker.talks = worker.talks and worker.receipts == 'actor' and worker.pages == 1
+    worker.page_limit = None if worker.receipts == 'runner' else worker.page_limit and worker.page_limit + worker.pages
+    if worker.redirected:  # Its receipts name what it was given, whatever its rows do.
+        job.given['attachItemAs'] = None
 
 
 def _draw_worker(dice, total, once):

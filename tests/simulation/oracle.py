@@ -8,6 +8,8 @@ from collections import Counter
 
 from spawn_workers.core.ledger import ItemState
 
+from .world import url_of
+
 
 def check_start(job, run):
     given, live = job.given, [each for each in job.platform.live if not each.is_foreign]
@@ -37,7 +39,9 @@ def check(job, total):
     assert items['total'] == total == items['done'] + items['failed'] + items['waiting']
     assert len(set(listed)) == len(listed) == total - items['done']
     assert (summary['status'] == 'SUCCEEDED') <= (not listed)
-    if given['outputMode'] == 'exactlyOnce':
+    if platform.worker.receipts:
+        _check_receipts(job, total)
+    elif given['outputMode'] == 'exactlyOnce':
         _check_exactly_once(job, total)
     else:
         delivered = job.delivered()
@@ -90,6 +94,28 @@ def _check_exactly_once(job, total):
     assert leftovers <= set(summary['keptDatasetIds']) or not (is_calm and worker.is_steady), 'a dataset is left'
 
 
+def _check_receipts(job, total):
+    """Nothing is inferred: each item has all its rows once, or has none and is listed."""
+    platform, summary, worker, given = job.platform, job.summary, job.platform.worker, job.given
+    rows = [json.loads(row) for row in platform.datasets[summary['outputDatasetId']].rows if b'"old"' not in row]
+    assert summary['rows'] == len(rows)
+    assert all('n' in row for row in rows), 'a receipt has reached the output'
+    assert all(row['item']['url'] == url_of(row['n']) for row in rows if 'item' in row), 'a row has another item'
+    assert (summary['itemsUnchecked'], summary['itemsFromPartialRuns'], summary['heldRows']) == (0, 0, 0)
+    counts, missing = Counter((row['n'], row.get('page', 0)) for row in rows), {*job.listed(), *job.without_rows()}
+    assert summary['isComplete'] is not None
+    for number in range(total):
+        copies = int(number not in missing and number % worker.row_every == 0)
+        if (got := [counts[number, page] for page in range(worker.pages)]) != [copies] * worker.pages:
+            _fail(job, number, f'has {got} of its rows, and is {"" if number in missing else "not "}listed')
+        if number % worker.row_every and given['requireRows'] and number not in missing:
+            _fail(job, number, 'has no row, although requireRows is set')
+    # A probe's rows are dropped, and its item is run by a range of its own.
+    finished = {n for run in platform.workers() if not run.has_vanished and len(run.items) > 1 for n, _ in run.keys}
+    for number in finished & missing:
+        _fail(job, number, 'has a receipt, but its rows were not delivered')
+
+
 def _check_rows_kept(job, delivered):
     """Each row that a worker wrote is in the output, or its replacement is, or the summary says where it is."""
     summary, worker = job.summary, job.platform.worker
@@ -108,9 +134,12 @@ def _check_rows_kept(job, delivered):
 def _check_words(job):
     summary = job.summary
     lead = {True: 'Complete', False: 'Incomplete', None: 'Not fully checked'}[summary['isComplete']]
-    assert summary['message'].startswith(lead if summary['rows'] else 'No rows')
+    is_done_without_rows = job.platform.worker.receipts and summary['items']['done'] > (
+        summary['itemsWithoutRows'] or 0
+    )
+    assert summary['message'].startswith(lead if summary['rows'] or is_done_without_rows else 'No rows')
     assert summary['isComplete'] is False or not (job.listed() or job.without_rows()), 'a known gap is not told'
-    assert summary['matchField'] in (None, 'url'), 'a decoy was taken for the name'
+    assert summary['matchField'] in (None, 'url', 'input'), 'a decoy was taken for the name'
     counts = [int(found[1]) for message in job.messages if (found := re.match(r'(\d+) of', message))]
     assert counts == sorted(counts) or job.lives > 1, 'the count of done items went down'
 

@@ -10,6 +10,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from spawn_workers import clock
+from spawn_workers.runner.schema import MARK_FIELD
 
 from .loop import EPOCH
 from .wire import Refusal
@@ -164,6 +165,10 @@ class Platform:
 
     def _actor_builds(self, request, _id):
         fields = self.worker.fields | {'maxRequestsPerMinute': {'type': 'integer'}}
+        if self.worker.receipts in ('actor', 'runner'):
+            fields['wantsReceipts'] = {'type': 'boolean'}
+        if self.worker.receipts == 'runner':
+            fields[MARK_FIELD] = {'type': 'integer'}
         if inline := self.worker.inline:
             fields[inline] = {'type': 'array', 'editor': 'requestListSources'} | fields.get(inline, {})
         schema = {'type': 'object', 'properties': fields, 'additionalProperties': not self.worker.strict}

@@ -86,6 +86,8 @@ class Worker:
     pages: int = 1  # Rows an item. It takes every first page before any second.
     links: Callable = lambda number: ()  # Further items that it finds on a page, and crawls after its own.
 
+    receipts: str | None = None  # 'script' gives them unasked, 'actor' when told to, and 'runner' in batches.
+    sends_twice: frozenset = frozenset()  # Items whose rows and receipt it pushes again, as after a lost reply.
     talks: bool = True
     tells_of_trouble: bool = False  # Once a request has failed, it says that in place of its count.
     status_secs: float = 0  # How often it sets its status message, or 0 for at once.
@@ -136,6 +138,9 @@ class Run:
         found = dict.fromkeys(link for number in order for link in worker.links(number))
         own = set(order) if found else ()
         self._pages = [*order] * worker.pages + [link for link in found if link not in own]
+        if worker.receipts:  # It takes an item's pages one after the other.
+            self._pages = [number for number in order for _ in range(worker.pages)]
+            self._places, self._item_rows = {number: at for at, number in enumerate(self.items)}, []
         if worker.rare:
             self._pages = [number for number in self._pages for _ in range(1 + (number in worker.rare))]
         self.known = len(self._pages)
@@ -168,7 +173,9 @@ class Run:
 
     def write_rows(self):
         worker, done = self.platform.worker, self.done()
-        for at in range(self._written, done):
+        for at in range(self._written, done) if worker.receipts else ():
+            self._write_with_receipt(at)
+        for at in () if worker.receipts else range(self._written, done):
             number, when = self._pages[at], min(clock.now(), self.began + self._times[at])
             if worker.gives_up(self, number) or self.platform.outage_at(when) == 'block':
                 self.errors.append(f'ERROR Request to {url_of(number)} failed (status code: 503)')
@@ -190,6 +197,36 @@ class Run:
             self.rows += len(rows)
             self.output.add(rows, when)
         self._written = done
+
+    def _write_with_receipt(self, at):
+        """Write a page's row, and after the last page of its item a receipt, or an error row or line."""
+        worker, number = self.platform.worker, self._pages[at]
+        when, page, name = min(clock.now(), self.began + self._times[at]), at % worker.pages, url_of(number).encode()
+        is_last, is_runner = page == worker.pages - 1, worker.receipts == 'runner'
+        has_failed = is_last and (worker.gives_up(self, number) or self.platform.outage_at(when) == 'block')
+        rows = [] if has_failed or number % worker.row_every else [self._row(number, page)]
+        self._item_rows += rows
+        if is_last:
+            if has_failed:
+                self.errors.append(f'ERROR Request to {url_of(number)} failed (status code: 503)')
+            elif self._item_rows:
+                self.keys.update((number, each) for each in range(worker.pages))
+            if is_runner:
+                result = b'"status code: 503"' if has_failed else b'%d' % len(self._item_rows)
+                receipt = [b'{"#receipts":[[%d,%s]]}' % (self._places[number], result)]
+                rows = [*(() if has_failed else self._item_rows), *receipt]
+            elif has_failed:
+                is_told = worker.writes_errors or worker.pages > 1  # Else its rows would pass for the next item's.
+                rows = receipt = [b'{"#error":true,"url":"%s","error":"status code: 503"}' % name] * is_told
+            else:
+                receipt = [b'{"#done":"%s"}' % name] * (worker.receipts == 'script' or self.input['wantsReceipts'])
+                rows = rows + receipt
+            if number in worker.sends_twice and not has_failed and number != self._pages[-1]:
+                rows = [*rows, *self._item_rows, *receipt]
+            self._item_rows = []
+        if is_last or not is_runner:
+            self.rows += len(rows)
+            self.output.add(rows, when)
 
     def _row(self, number, page):
         worker = self.platform.worker

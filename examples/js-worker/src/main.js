@@ -6,7 +6,7 @@ import { Actor } from 'apify';
 
 await Actor.init();
 
-const { inputDatasetId, outputDatasetId, offset, limit, maxRequestsPerMinute } = await Actor.getInput();
+const { inputDatasetId, outputDatasetId, offset, limit, maxRequestsPerMinute, wantsReceipts } = await Actor.getInput();
 const source = await Actor.openDataset(inputDatasetId);
 const output = await Actor.openDataset(outputDatasetId);
 const { items } = await source.getData({ offset, limit });
@@ -23,7 +23,9 @@ const pacing = { preNavigationHooks: [waitForTurn], maxConcurrency: Math.ceil(ma
 const crawler = new CheerioCrawler({
     ...(maxRequestsPerMinute && pacing),
     async requestHandler({ request, $ }) {
-        await output.pushData({ url: request.url, title: $('title').first().text() });
+        const rows = [{ url: request.url, title: $('title').first().text() }];
+        const receipt = wantsReceipts ? [{ '#done': request.url }] : [];
+        await output.pushData([...rows, ...receipt]); // In one push, so that no other page's rows come in between.
     },
 });
 

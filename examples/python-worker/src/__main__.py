@@ -32,7 +32,9 @@ async def main() -> None:
 
         @crawler.router.default_handler
         async def handle(context: ParselCrawlingContext) -> None:
-            await output.push_data({'url': context.request.url, 'title': context.selector.css('title::text').get()})
+            rows = [{'url': context.request.url, 'title': context.selector.css('title::text').get()}]
+            receipt = [{'#done': context.request.url}] if run_input.get('wantsReceipts') else []
+            await output.push_data(rows + receipt)  # In one push, so that no other page's rows come in between.
 
         await crawler.run([to_request(item, index) for index, item in enumerate(page.items) if item.get('url')])
 

@@ -18,12 +18,18 @@ class Account:
     runs: float
     runs_used: float
     usage_left_usd: float | None
+    admits_by_use: bool = False
+    """The embedded platform counts the memory that runs use, so only a refused start shows that there is no more."""
 
     def room(self, own_mbytes: int, workers_mbytes: int = 0, workers: int = 0) -> Room:
         """What is left for the workers beside other runs, given what they and the coordinator take now."""
         others_mbytes = max(own_mbytes, self.mbytes_used - workers_mbytes)
         others = max(bool(own_mbytes), self.runs_used - workers)
-        return Room(self.mbytes - others_mbytes, self.runs - others, self.mbytes - own_mbytes)
+        return Room(
+            math.inf if self.admits_by_use else self.mbytes - others_mbytes,
+            self.runs - others,
+            self.mbytes - own_mbytes,
+        )
 
     def check(self, own_mbytes: int, worker_mbytes: int) -> None:
         if worker_mbytes > self.mbytes - own_mbytes:
@@ -49,4 +55,5 @@ async def read_account(api: Api, *, tries: int = 1) -> Account | None:
         runs=number(limits.get('maxConcurrentActorJobs')) or math.inf,
         runs_used=number(current.get('activeActorJobCount')) or 0,
         usage_left_usd=usage_usd - (number(current.get('monthlyUsageUsd')) or 0) if usage_usd else None,
+        admits_by_use=limits.get('admitsByUse') is True,
     )

@@ -117,7 +117,7 @@ class Api:
 
     async def get(self, path: str, **params: Any) -> Json | None:
         """Return the object at this path, or None if there is none."""
-        return await _if_found(self.call('GET', path, **params))
+        return await if_found(self.call('GET', path, **params))
 
     async def peek(self, path: str, *, tries: int | None = 1) -> Json | None:
         """Like `get`, for what the job can do without: None on any error."""
@@ -131,7 +131,7 @@ class Api:
 
     async def run(self, run_id: str, *, wait_secs: int | None = None, tries: int | None = None) -> Run | None:
         send = partial(self._send, 'GET', f'actor-runs/{run_id}', {'waitForFinish': wait_secs})
-        return await _if_found(self._parse(send, self._run, tries))
+        return await if_found(self._parse(send, self._run, tries))
 
     async def sample(self, run_id: str) -> Run | None:
         return await _if_possible(self.run(run_id, tries=1))
@@ -150,7 +150,7 @@ class Api:
                 return
 
     async def abort(self, run_id: str) -> None:
-        await _if_found(self.call('POST', f'actor-runs/{run_id}/abort'))
+        await if_found(self.call('POST', f'actor-runs/{run_id}/abort'))
 
     async def log_tail(self, run_id: str, most_bytes: int = 64_000) -> list[str]:
         async def read() -> bytearray:
@@ -166,7 +166,7 @@ class Api:
 
     async def validate_input(self, actor_id: str, build: str | None, run_input: Json) -> None:
         actor, body = self._client.actor(actor_id), to_json(run_input)
-        await _if_found(self._repeat(partial(actor.validate_input, body, build=build, content_type=JSON)))
+        await if_found(self._repeat(partial(actor.validate_input, body, build=build, content_type=JSON)))
 
     async def task_input(self, task_id: str) -> Json:
         return section(await self._repeat(self._client.task(task_id).get_input))
@@ -262,7 +262,8 @@ class Api:
             failures += 1
 
 
-async def _if_found(call: Awaitable[T]) -> T | None:
+async def if_found(call: Awaitable[T]) -> T | None:
+    """Return what a call returns, or None if the thing that it asks for does not exist."""
     try:
         return await call
     except ApiError as error:

@@ -21,7 +21,7 @@ from ..core.ledger import WITH_RESULT, ItemState, Ledger
 from ..core.outcomes import Totals
 from ..core.state import Attempt, Bill, Delivery, Habits, Health, Limits, Money, Range, State, Stop
 from ..errors import DamagedCheckpointError, JobError
-from . import version1, version2
+from . import version1, version2, version3
 from .format import FORMAT_VERSION, Header, Output, StoredState
 from .history import History
 from .journal import PACKED_MAX, Entry, ItemsEntry, pack_ids, unpack_ids
@@ -60,9 +60,10 @@ async def load(records: Records, *, with_journal: bool = True) -> Checkpoint | N
         if (version := stored['format_version']) > FORMAT_VERSION:
             raise JobError(f'{KEY} has format {version}, from a newer spawn-workers: go on with that version.')
         stored = version1.migrate(stored) if version == 1 else stored
-        if version < FORMAT_VERSION:
+        if version < 3:
             journal = [each async for page in _pages(records, stored) for each in page] if with_journal else []
             stored = version2.migrate(stored, journal + _with_kinds(stored['journal_tail']) if with_journal else None)
+        stored = version3.migrate(stored) if version < 4 else stored
         header = Header.model_validate({key: stored[key] for key in stored.keys() - {'state', 'journal_tail'}})
         checkpoint = Checkpoint(header, _state(StoredState.model_validate(stored['state'])), History())
         if with_journal:
@@ -77,7 +78,7 @@ def _state(stored: StoredState) -> State:
     """Return the core's state, with a ledger in which nothing has happened yet."""
 
     def fields(model: Any, **changes: Any) -> dict[str, Any]:
-        ids = {name: unpack_ids(value) for name, value in model if name in ('ids', 'wanted', 'blank')}
+        ids = {name: unpack_ids(value) for name, value in model if name in ('ids', 'wanted', 'blank', 'settled')}
         return dict(model) | ids | changes
 
     ranges = {

@@ -1,4 +1,4 @@
-"""Version 3 of the record `CHECKPOINT`.
+"""Version 4 of the record `CHECKPOINT`.
 
 It holds facts, and none of the core's estimates. It is declared apart from the core's classes, and the state's models
 have no defaults and take no unknown fields. So a fact that is renamed in the core fails loudly until the format, its
@@ -12,7 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from .journal import pack_ids
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 _pack_once = functools.lru_cache(maxsize=4096)(pack_ids)
 _Ids = Annotated[str, BeforeValidator(lambda ids: ids if isinstance(ids, str) else _pack_once(ids))]
@@ -39,6 +39,10 @@ class _Attempt(Model):
     run_id: str | None
     ends_with_job: bool
     abort: Literal['unwanted', 'cost', 'stalled', 'slow', 'long'] | None
+    settled: _Ids
+    rows_read: int
+    rows_copied: int
+    stray_receipts: int
 
 
 class _Range(Model):
@@ -88,6 +92,7 @@ class _Habits(Model):
     single_rows: int
     has_many_rows: bool
     shows_progress: bool
+    gives_receipts: bool
     is_flaky: bool
 
 
@@ -175,6 +180,10 @@ class Worker(Model):
     takes_unique_items: bool = False
     task_cap_usd: float | None = None
     task_max_items: int | None = None
+    job_fields: list[str] = []
+    """Those of `wantsReceipts`, `concurrency` and `itemTimeoutSecs` that its input schema has."""
+    is_runner: bool = False
+    """It is the runner, around a function or a one-item command."""
 
 
 class ItemList(Model):

@@ -1,4 +1,4 @@
-"""The entries of a job's journal, in version 3: what has ended, and so will not change."""
+"""The entries of a job's journal, in versions 3 and 4: what has ended, and so will not change."""
 
 import base64
 import itertools

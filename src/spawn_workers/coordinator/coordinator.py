@@ -10,7 +10,7 @@ from .. import clock
 from ..api.account import Account
 from ..api.client import ApiError
 from ..checkpoint.checkpoint import Checkpoint, Saver
-from ..core.events import AbortRun, FieldFound, ListCounted, StartRun, StopAsked, Tick, WakeAt
+from ..core.events import AbortRun, FieldFound, ListCounted, ReceiptsSeen, StartRun, StopAsked, Tick, WakeAt
 from ..core.scheduler import Scheduler
 from ..errors import JobError
 from ..host import Host
@@ -23,6 +23,7 @@ from ..reports.records import Summary
 from ..reports.snapshot import Snapshot
 from .delivery.matcher import Matcher
 from .delivery.output_writer import OutputWriter
+from .delivery.receipt_monitor import ReceiptMonitor
 from .delivery.trash import Trash
 from .dispatcher import Dispatcher
 from .reporting import closing
@@ -39,6 +40,8 @@ from .runs.run_store import RunStore
 from .runs.trace import Trace
 
 SAVE_BEFORE_ABORT_SECS = 2
+RUNNER_FIELD = 'input'
+"""The field in which the runner names each row's item."""
 
 _CANNOT_ABORT = (
     'This run may not abort its workers, so those that it wanted to stop run on, and are paid for. '
@@ -63,13 +66,16 @@ class Coordinator:
         self.job_list = job_list = JobList(api, header.items, history, is_resumed=is_resumed)
         max_rows = settings.worker_options.max_items or header.worker.task_max_items
         matcher = Matcher(api, core, job_list, handover, is_on=settings.matches_rows)
-        self._poller = poller = Poller(api, core, matcher, settings.memory_sample_secs, checkpoint.rows_per_item)
+        self._writer = OutputWriter(host, settings, checkpoint, saver, core, matcher)
+        self._receipts = receipts = ReceiptMonitor(api, core, self._writer, is_local=host.worker.is_local)
+        self._poller = poller = Poller(
+            api, core, matcher, receipts, settings.memory_sample_secs, checkpoint.rows_per_item
+        )
         launcher = Launcher(host, settings, checkpoint, saver, core, job_list, handover)
-        examiner = Examiner(api, core, matcher, max_rows, checkpoint.rows_per_item)
+        examiner = Examiner(api, core, matcher, receipts, max_rows, checkpoint.rows_per_item)
         self._missing = missing = MissingItems(api, checkpoint, job_list, handover)
         store, link = RunStore(api), host.display.run_link
         self._attempts = Attempts(core, history, job_list, launcher, poller, store, examiner, missing, link)
-        self._writer = OutputWriter(host, settings, checkpoint, saver, core, matcher)
         self._account = AccountMonitor(api, core, history, host.own_run.memory_mbytes)
         self._memory = MemoryMonitor(host, settings, history, core, poller.live)
         self._publisher = Publisher(host, self._snapshot, self._refresh)
@@ -85,8 +91,14 @@ class Coordinator:
             self._checkpoint.header.warnings['host'] = warning
         if account:
             self._account.tell(account)
-        if (field := self._settings.named_match_field) and not self._rules.empty_dataset:
-            self.core.tell(FieldFound(field))
+        if not self._rules.empty_dataset:
+            is_runner = self._checkpoint.header.worker.is_runner and self._rules.exactly_once
+            if field := self._settings.named_match_field or (
+                is_runner and self._settings.matches_rows and RUNNER_FIELD
+            ):
+                self.core.tell(FieldFound(field))
+            if is_runner:
+                self.core.tell(ReceiptsSeen())
         async with self._group:
             self._writing = self._spawn(self._writer.run() if self._rules.exactly_once else asyncio.sleep(0))
             duties = [self._writing, *map(self._spawn, self._duties())]
@@ -129,6 +141,8 @@ class Coordinator:
         yield self._account.follow_room()
         if self._rules.max_cost_usd or self._rules.pricing.per_result:
             yield self._account.settle_bills()
+        if self._rules.exactly_once:
+            yield self._receipts.keep_pushing(self._poller.live)
         yield self._trash.keep_empty()
         yield self._memory.watch(self._report_live_run)
         yield self._publisher.keep_status(self._is_cut_short)

@@ -2,6 +2,7 @@
 
 from array import array
 from collections import defaultdict
+from typing import Any
 
 from . import reasons
 from .health import HealthCheck
@@ -70,13 +71,16 @@ class Accounting:
             is_error = tally.marks[place] in (Mark.GAVE_UP, Mark.GONE) or place in tally.given_up
             groups[verdict.fates[place], _reason(place, tally, verdict), is_error].append(id_)
         for (fate, reason, is_error), members in groups.items():
-            uses_try = fate == Fate.MISSED and not self._health.excuses(began_at)
-            for tries, same in self._ledger.group(Ids.of(members), lambda entry: entry.tries).items():
-                state = ItemState.NO_ROW if fate == Fate.GIVEN_UP else ItemState.PARKED
-                if reason == reasons.REDIRECTED:  # To call them all missing would be mostly wrong.
-                    state = ItemState.AGAIN if tries < self._rules.max_retries else ItemState.CUT
-                values = {'reason': reason, 'is_error': is_error, 'run_id': run_id}
-                self._ledger.update(same, state=state, tries=tries + uses_try, **values)
+            self.give_up(Ids.of(members), Fate(fate), began_at, reason=reason, is_error=is_error, run_id=run_id)
+
+    def give_up(self, ids: Ids, fate: Fate, began_at: float, **values: Any) -> None:
+        """Park unfinished items for another try, unless their fate is final. `values` go to their entries."""
+        uses_try = fate == Fate.MISSED and not self._health.excuses(began_at)
+        for tries, same in self._ledger.group(ids, lambda entry: entry.tries).items():
+            state = ItemState.NO_ROW if fate == Fate.GIVEN_UP else ItemState.PARKED
+            if values['reason'] == reasons.REDIRECTED:  # To call them all missing would be mostly wrong.
+                state = ItemState.AGAIN if tries < self._rules.max_retries else ItemState.CUT
+            self._ledger.update(same, state=state, tries=tries + uses_try, **values)
 
     def note_rows(self, ids: Ids, tally: Tally | None, wanted: Ids) -> None:
         """Enter how many rows some of a run's items have in the output, so that no other run's rows double them."""

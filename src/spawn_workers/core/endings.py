@@ -36,7 +36,8 @@ class Endings:
         state.habits.has_many_rows |= bool(ending.tally and ending.tally.has_many_rows)
         policies.memory.note_survival(attempt, ending.items_done or 0)
         policies.holds.hold(range_, attempt, ending, now)
-        policies.health.note_early_end(range_, ending, now)
+        if not ending.has_receipts:
+            policies.health.note_early_end(range_, ending, now)
         if outcome := self._outside_cause(range_, attempt, ending):
             self._go_on(range_, attempt, ending)
             return outcome
@@ -51,7 +52,10 @@ class Endings:
         policies.failures.note_success()
         policies.health.note_success(range_, now)
         policies.scaling.note_success()
-        if attempt.dataset_id:
+        if ending.has_receipts:
+            policies.receipts.close(range_, attempt, ending, now)
+            policies.budget.note_reached(run_id, len(attempt.settled) or range_.size)
+        elif attempt.dataset_id:
             delivery = state.deliveries[run_id] = Delivery(
                 range_.ids, run_id, attempt.dataset_id, attempt.began_at, now
             )
@@ -100,6 +104,8 @@ class Endings:
             recuts = range_.recuts + (attempt.abort == 'slow')
             for ids in rest.divide(max(1, min(attempt.parts, len(rest) // self._rules.min_items))):
                 state.add_range(ids, recuts=recuts, memory_mbytes=range_.memory_mbytes)
+        elif not rest:
+            del state.ranges[range_.id]
         elif fates:  # The range keeps its last stretch, which needs no copy.
             range_.ids = Ids.span(*rest.bounds[-2:])
             state.put_back(rest.part(0, len(rest) - range_.size))

@@ -49,6 +49,8 @@ class Ending:
     """The tally has all of its rows."""
     cap_usd: float | None = None
     """The cost limit that the run had."""
+    has_receipts: bool = False
+    """Its rows were taken by their receipts. In the tally, each item that these have settled counts as having a row."""
 
 
 # Events of the job
@@ -111,6 +113,11 @@ class ManyRowsSeen:
 
 
 @dataclass(frozen=True)
+class ReceiptsSeen:
+    """The worker gives receipts."""
+
+
+@dataclass(frozen=True)
 class CostSettled:
     """A run's cost is final. None means that it is hidden."""
 
@@ -157,9 +164,9 @@ class NotStarted:
 
     worker_id: int
     refused: bool = False
+    """The account had no room."""
     lacks_memory: bool = False
     """It was refused because the account has too little memory for it."""
-    """The account had no room."""
 
 
 @dataclass(frozen=True)
@@ -181,6 +188,26 @@ class RunSeen:
     has_new_rows: bool = False
     has_new_signal: bool = False
     """Its items are counted in another way than at the last look."""
+    is_filling_memory: bool = False
+    """Its memory has climbed steadily, and is near the limit."""
+
+
+@dataclass(frozen=True)
+class ReceiptsRead:
+    """Further rows of a run have been read, and those that its receipts vouch for are in the output.
+
+    Items are given by their places in the range.
+    """
+
+    worker_id: int
+    read: int
+    copied: int
+    finished: Ids = field(default_factory=Ids)
+    given_up: tuple[tuple[str, Ids], ...] = ()
+    """The items that the worker gave up, by reason."""
+    last_errors: int = 0
+    """How many of these came after the last finished item, and might work in another try."""
+    strays: int = 0
 
 
 @dataclass(frozen=True)
@@ -221,9 +248,10 @@ class RowsLost:
     """Of the rows that were copied, if they name their items."""
 
 
-AttemptEvent = RangeShortened | StartPrepared | RunStarted | NotStarted | RangeBlank | RunSeen | RunEnded
+AttemptEvent = RangeShortened | StartPrepared | RunStarted | NotStarted | RangeBlank | RunSeen | ReceiptsRead | RunEnded
 DeliveryEvent = RowsCopied | Delivered | RowsLost
-JobEvent = Tick | StopAsked | Resumed | ListCounted | AccountSeen | LeakFound | FieldFound | ManyRowsSeen | CostSettled
+WorkerEvent = LeakFound | FieldFound | ManyRowsSeen | ReceiptsSeen
+JobEvent = Tick | StopAsked | Resumed | ListCounted | AccountSeen | WorkerEvent | CostSettled
 Event = JobEvent | AttemptEvent | DeliveryEvent
 
 

@@ -34,6 +34,8 @@ class Holds:
     @property
     def keeping(self) -> Literal['never', 'maybe', 'surely']:
         """Whether a run that ended now would keep the items that it has finished."""
+        if self._habits.gives_receipts:
+            return 'surely'
         if not (self._rules.keep_partial_runs and self._habits.match_field) or self._habits.has_many_rows:
             return 'never'
         return 'surely' if self._habits.single_rows >= SINGLE_ROWS_LEAST else 'maybe'
@@ -45,20 +47,21 @@ class Holds:
         tally, ids = ending.tally, range_.ids
         if tally and ending.has_settled and not tally.strays:
             ids = ids.part(0, tally.marks.rfind(Mark.HAS_ROW) + 1)
-        if ids and attempt.run_id and attempt.dataset_id:
+        if ids and attempt.run_id and attempt.dataset_id and not ending.has_receipts:
             held = Delivery(ids, attempt.run_id, attempt.dataset_id, attempt.began_at, now, 'held')
             held.padding = attempt.padding
             self._state.deliveries[held.run_id] = held
 
     def set_aside(self, range_: Range, attempt: Attempt, tally: Tally | None, *, has_crashed: bool) -> bytes | None:
         """Set aside the items that a run seems to have finished. Return the fate of each item, if there were any."""
-        if not tally or self.keeping == 'never' or range_.role == 'trial':
+        if not tally or self.keeping == 'never' or (range_.role == 'trial' and not attempt.settled):
             return None
         verdict = judge_early_end(tally, has_crashed=has_crashed)
         if Fate.FINISHED not in (fates := verdict.fates):
             return None
         self._accounting.enter_unfinished(range_.ids, attempt.record_id, attempt.began_at, tally, verdict)
-        self._ledger.update(range_.ids.pick(fates, Fate.FINISHED), state=ItemState.HELD, run_id=attempt.run_id)
+        if not attempt.settled:
+            self._ledger.update(range_.ids.pick(fates, Fate.FINISHED), state=ItemState.HELD, run_id=attempt.run_id)
         self._ledger.update(range_.ids.pick(fates, Fate.BLANK), state=ItemState.BLANK)
         range_.failures, range_.misses, range_.role = 0, 0, 'work'
         return fates
@@ -110,7 +113,7 @@ class Holds:
         if not self._ledger.count(ItemState.HELD):
             return
         holds = [each for each in self._state.deliveries.values() if each.stage == 'held']
-        if self.keeping == 'never':
+        if self.keeping == 'never' or self._habits.gives_receipts:
             self._ledger.update(self._ledger.find(ItemState.HELD), state=ItemState.AGAIN)
         elif self.keeping == 'surely':
             for held in holds:

@@ -49,9 +49,22 @@ class Ids:
         span = bisect.bisect_right(self._places, place) - 1
         return self.bounds[2 * span] + place - self._places[span]
 
+    def place_of(self, id_: int) -> int:
+        span = bisect.bisect_right(self.bounds, id_) // 2
+        return self._places[span] + id_ - self.bounds[2 * span]
+
     def __or__(self, other: 'Ids') -> 'Ids':
         """Join two sets that have no id in common."""
         return Ids(sorted([*self.spans(), *other.spans()]))
+
+    def without(self, places: 'Ids') -> 'Ids':
+        """Return the ids that are at none of these places."""
+        bounds = iter([0, *places.bounds, len(self)])
+        return Ids(span for gap in zip(bounds, bounds, strict=True) for span in self._between(*gap))
+
+    def at(self, places: 'Ids') -> 'Ids':
+        """Return the ids that are at these places."""
+        return Ids(span for each in places.spans() for span in self._between(*each))
 
     def __repr__(self) -> str:
         return f'Ids({list(itertools.islice(self.spans(), 5))}, size={len(self)})'

@@ -56,6 +56,14 @@ class MemoryFit:
         if self._rules.balanced and not limits.items_per_life:
             limits.items_per_life = max(int(items_until_limit * FORECAST_SHARE), limits.items_survived, 1)
 
+    def note_filling(self, range_: Range, attempt: Attempt) -> bool:
+        """Take a live run whose leak has nearly filled its memory. Return whether it should make way for a new one."""
+        limits, done = self._limits, attempt.items_done
+        if not max(RANGE_ITEMS_LEAST, self._rules.min_items) <= done < FORECAST_SHARE * range_.size:
+            return False
+        limits.items_per_life = min(done, limits.items_per_life or done)
+        return True
+
     def fit(self, range_: Range, attempt: Attempt, ending: Ending, room_mbytes: float) -> bool:
         """Change what the next try gets. Return False if nothing can help, so that this is an ordinary failure."""
         limits, rules, done = self._limits, self._rules, ending.items_done

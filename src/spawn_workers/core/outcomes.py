@@ -210,6 +210,24 @@ def judge_early_end(tally: Tally, *, has_crashed: bool) -> Verdict:
     return Verdict(bytes(fates), reasons.UNFINISHED)
 
 
+def judge_receipts(tally: Tally, totals: Totals, *, head: int) -> Verdict:
+    """Judge a run with receipts that succeeded. `FINISHED` stands for any item that its receipts have settled.
+
+    Args:
+        tally: What its receipts and log say. Its strays are receipts that name no item.
+        totals: What it says of its pages.
+        head: How many items it is taken to have reached if it says nothing of any.
+
+    """
+    marks = tally.marks
+    if marks.count(Mark.SILENT) <= tally.strays:
+        return Verdict(_fates(marks, silent=Fate.UNCHECKED), reasons.REDIRECTED)
+    reached = tally.frontier or head
+    skipped = Fate.UNREACHED if totals.limit and tally.frontier else Fate.MISSED
+    fates = _fates(marks[:reached], silent=skipped) + _fates(marks[reached:], silent=Fate.UNREACHED)
+    return Verdict(fates, reasons.NO_RECEIPT)
+
+
 def _fates(
     marks: bytes,
     has_row: Fate = Fate.FINISHED,

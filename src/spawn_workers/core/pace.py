@@ -21,6 +21,8 @@ STATUS_SECS = 10
 """How often Crawlee sets its status message."""
 STALL_SECS_LEAST = 180
 STALL_PAUSES = 10
+STALL_TIMEOUTS = 3
+"""An item that freezes its whole process times out twice: once among others, and once alone."""
 SAME_TIME_SHARE = 0.1
 """Of a run's age: the runs that began within so much of it meet the same part of the list."""
 
@@ -58,6 +60,8 @@ class Pace:
         if seen.has_new_signal:  # It has another delay than the last, and may come as rarely as it has so far.
             speeds.longest_pause_secs = max(speeds.longest_pause_secs, min(age_secs, STATUS_SECS))
             del attempt.points[1:]
+            if self._habits.gives_receipts:  # The first point may have counted rows.
+                attempt.points.clear()
         if seen.has_moved:
             since_secs = attempt.active_secs or speeds.startup_secs or attempt.seen_secs
             speeds.longest_pause_secs = max(speeds.longest_pause_secs, attempt.seen_secs - since_secs)
@@ -141,7 +145,10 @@ class Pace:
         return max(0, self.still_secs(attempt) - 2 * usual_secs - self.run_cost_secs)
 
     def stall_secs(self) -> float:
-        return self._rules.stall_secs or max(STALL_SECS_LEAST, STALL_PAUSES * self._speeds.longest_pause_secs)
+        """Return for how long a run may stand still. One that waits for an item's timeout has not stalled."""
+        learnt_secs = STALL_PAUSES * self._speeds.longest_pause_secs
+        timeouts_secs = STALL_TIMEOUTS * self._rules.item_timeout_secs
+        return self._rules.stall_secs or max(STALL_SECS_LEAST, learnt_secs, timeouts_secs)
 
     def has_stalled(self, range_: Range, attempt: Attempt) -> bool:
         """Return whether a run has surely stalled. Where runs show no progress, only their length can tell."""

@@ -7,6 +7,7 @@ from .health import HealthCheck
 from .holds import Holds
 from .memory_fit import MemoryFit
 from .pace import Pace
+from .receipts import Receipts
 from .retries import Retries
 from .rules import Rules
 from .scaling import Scaling
@@ -22,6 +23,7 @@ class Policies:
         self.health = HealthCheck(state, rules, now)
         self.accounting = Accounting(state, rules, self.health)
         self.holds = Holds(state, rules, self.accounting)
+        self.receipts = Receipts(state, self.accounting, self.health)
         self.sizing = Sizing(state, rules, self.pace, self.holds)
         self.retries = Retries(state, rules, self.health)
         self.failures = Failures(state, rules, self.holds, self.health)

@@ -8,6 +8,8 @@ SILENT = 'the worker gave no row and no reason'
 MAYBE_REDIRECTED = 'no row names it, but a few rows name no item, as after a redirect'
 UNFINISHED = 'its run ended before it was sure to be finished'
 UNREACHED = 'its run seems to have ended before it'
+NO_RECEIPT = 'its run succeeded, but gave no receipt for it'
+NO_ROWS = 'the worker finished it without a row'
 
 # Why an item is unchecked, when its run succeeded.
 UNSEEN = 'the rows were not looked at'
@@ -17,7 +19,7 @@ PAGE_LIMIT = 'the worker met its page limit while it followed links'
 
 _PHRASES = '|'.join(f'{status} {status.phrase}' for status in HTTPStatus if status >= 400)
 _STATUS = re.compile(
-    r'(?:status(?:[ _]?code)?|HTTP(?:/[\d.]+| ?Error)?|response <)\W{0,3}([45]\d\d)\b'
+    r'(?:status(?:[ _]?code)?|HTTP(?:/[\d.]+| ?Error)?|response <|\d ERROR(?= \d+:))\W{0,3}([45]\d\d)\b'
     rf'|(?<![\w.:/-])(?=(?:{_PHRASES})|\d+,? (?:status|Client Error|Server Error|message=))([45]\d\d)\b'
     r'|(?:^|error\W|…)\W{0,4}([45]\d\d)\W*$',
     re.IGNORECASE,

@@ -62,6 +62,8 @@ class Rules:
     """The worker works out each run's memory from its input."""
     worker_timeout_secs: int = 0
     """0 means none."""
+    item_timeout_secs: float = 0
+    """After so long the worker gives an item up by itself. 0 means that it may never."""
     stop_at: float | None = None
     """When to stop, so as to end in good order before the job's own timeout."""
 

@@ -25,6 +25,8 @@ class Scaling:
         self._ceiling: float = BLIND_STARTS
         """The runs that the API is trusted to accept. It doubles while starts succeed."""
         self._refusals = 0
+        self._refusal = ''
+        """What the last refusal means to the user."""
         self._refused_since = math.inf
         self.paused_until = 0.0
         self._most = min(rules.worker_count, rules.max_requests_per_minute or math.inf, WORKERS_AT_ONCE_MAX)
@@ -50,7 +52,7 @@ class Scaling:
             return f'the account has no {memory_mbytes} MB free'
         if count >= self._ceiling:  # Beyond it, starts go one at a time.
             if now < self.paused_until:
-                return 'the API refused a start, and is asked again shortly'
+                return self._refusal
             if self._started() < count:
                 return ''
         return 'maxStartsPerMinute spaces the starts' if now < self._state.next_start_at else None
@@ -69,7 +71,10 @@ class Scaling:
         if not self._refusals:
             self._ceiling = max(self._ceiling + 1, self._started())
 
-    def note_refusal(self, now: float) -> None:
+    def note_refusal(self, now: float, *, lacks_memory: bool) -> None:
+        self._refusal = (
+            'no memory is free for more' if lacks_memory else 'the API refused a start, and is asked again shortly'
+        )
         self._ceiling = self._started()
         is_new = now >= self.paused_until  # Starts that were sent together are refused together, and count once.
         if is_new:

@@ -22,6 +22,8 @@ from .events import (
     NotStarted,
     RangeBlank,
     RangeShortened,
+    ReceiptsRead,
+    ReceiptsSeen,
     RecordOutcome,
     Resumed,
     RowsCopied,
@@ -34,6 +36,7 @@ from .events import (
     StopAsked,
     Tick,
     WakeAt,
+    WorkerEvent,
 )
 from .ids import Ids
 from .ledger import ItemState
@@ -135,14 +138,22 @@ class Scheduler:
                 policies.scaling.note_room(room)
                 if usage_left_usd is not None:
                     policies.budget.note_usage_left(usage_left_usd, now)
-            case LeakFound(items_until_limit):
-                policies.memory.note_leak(items_until_limit)
-            case FieldFound(name):
-                state.habits.match_field = state.habits.match_field or name
-            case ManyRowsSeen():
-                state.habits.has_many_rows = True
             case CostSettled(run_id, cost_usd):
                 policies.budget.settle(run_id, cost_usd)
+            case _:
+                self._on_worker(event)
+
+    def _on_worker(self, event: WorkerEvent) -> None:
+        habits = self.state.habits
+        match event:
+            case LeakFound(items_until_limit):
+                self._policies.memory.note_leak(items_until_limit)
+            case FieldFound(name):
+                habits.match_field = habits.match_field or name
+            case ManyRowsSeen():
+                habits.has_many_rows = True
+            case ReceiptsSeen():
+                habits.gives_receipts = True
 
     def _resume(self, now: float, *, after_ending: bool, has_other_memory: bool) -> None:
         state, health = self.state, self.state.health
@@ -179,13 +190,9 @@ class Scheduler:
                 policies.memory.note_start(attempt, memory_mbytes or attempt.memory_mbytes)
                 policies.scaling.note_start()
             case RunSeen():
-                policies.pace.note_look(range_, attempt, event, now)
-                policies.memory.note_survival(attempt, attempt.items_done)
-                policies.budget.note_cost(attempt, event.cost_usd, now - attempt.began_at)
-                if event.has_new_rows and not range_.is_probe:
-                    policies.health.note_rows(now)
-                if attempt.cost_usd > (attempt.cost_cap_usd or math.inf):
-                    attempt.abort, self._wake_at = attempt.abort or 'cost', now
+                self._on_look(range_, attempt, event, now)
+            case ReceiptsRead():
+                policies.receipts.take(range_, attempt, event, now)
             case NotStarted() | RangeBlank():
                 self._withdraw(range_, attempt, event, now)
                 return [DropDataset(attempt.dataset_id)] if attempt.dataset_id else []
@@ -198,6 +205,19 @@ class Scheduler:
                 return [RecordOutcome(outcome), *drops]
         return []
 
+    def _on_look(self, range_: Range, attempt: Attempt, seen: RunSeen, now: float) -> None:
+        policies = self._policies
+        policies.pace.note_look(range_, attempt, seen, now)
+        policies.memory.note_survival(attempt, attempt.items_done)
+        policies.budget.note_cost(attempt, seen.cost_usd, now - attempt.began_at)
+        if seen.has_new_rows and not range_.is_probe:
+            policies.health.note_rows(now)
+        if attempt.cost_usd > (attempt.cost_cap_usd or math.inf):
+            attempt.abort, self._wake_at = attempt.abort or 'cost', now
+        is_safe_to_restart = self.state.habits.gives_receipts and not attempt.abort
+        if seen.is_filling_memory and is_safe_to_restart and policies.memory.note_filling(range_, attempt):
+            attempt.abort, self._wake_at = 'long', now
+
     def _withdraw(self, range_: Range, attempt: Attempt, event: NotStarted | RangeBlank, now: float) -> None:
         """End an attempt that made no run."""
         state, range_.attempt = self.state, None
@@ -209,7 +229,7 @@ class Scheduler:
                 state.ledger.update(range_.ids, state=ItemState.BLANK)
             return
         if event.refused and not (event.lacks_memory and self._shorten(range_, attempt, now)):
-            self._policies.scaling.note_refusal(now)
+            self._policies.scaling.note_refusal(now, lacks_memory=event.lacks_memory)
         if range_.is_probe and attempt.abort:
             del state.ranges[range_.id]
 
@@ -270,8 +290,10 @@ class Scheduler:
             self._review_items(now)
         commands = [] if state.stop else self._starts(now)
         commands += self._flush()
-        for _, attempt in state.running():
-            if state.stop and attempt.abort != 'stalled':
+        # In a pause every item fails, so a run that loses nothing by being stopped does not go on.
+        pauses_runs = state.health.stage == 'paused' and state.habits.gives_receipts
+        for range_, attempt in state.running():
+            if (state.stop or (pauses_runs and not range_.is_probe)) and attempt.abort != 'stalled':
                 attempt.abort = 'unwanted'
             if attempt.abort and attempt.run_id and attempt.run_id not in self._aborted:
                 self._aborted.add(attempt.run_id)

@@ -49,6 +49,13 @@ class Attempt:
     ends_with_job: bool = False
     """Its timeout was cut to the job's."""
     abort: AbortReason | None = None
+    settled: Ids = field(default_factory=Ids)
+    """The places in its range of the items whose receipts are in the ledger. The range holds these no longer."""
+    rows_read: int = 0
+    """How far its rows have been taken by their receipts."""
+    rows_copied: int = 0
+    stray_receipts: int = 0
+    """Its receipts that name no item."""
 
     # Estimates
     parts: int = 2
@@ -60,6 +67,8 @@ class Attempt:
     seen_secs: float = 0
     """Its age when it was last looked at."""
     cost_usd: float = 0
+    error_streak: int = 0
+    """How many items it has given up since the last that worked."""
 
     @property
     def items_done(self) -> int:
@@ -85,7 +94,7 @@ class Range:
     failures: int = 0
     ready_at: float = 0
     misses: int = 0
-    """How often suspects were taken from its head, only for the rest to fail at once."""
+    """How often suspects were taken from its head, only for the rest to get nowhere again."""
     recuts: int = 0
     """How often the job has stepped in on its items."""
     memory_mbytes: int = 0
@@ -98,6 +107,11 @@ class Range:
     @property
     def is_probe(self) -> bool:
         return self.role == 'probe'
+
+    @property
+    def open_ids(self) -> Ids:
+        """Its items, less those that its run's receipts have settled."""
+        return self.ids.without(self.attempt.settled) if self.attempt and self.attempt.settled else self.ids
 
 
 @dataclass
@@ -154,6 +168,7 @@ class Habits:
     """The items that runs that succeeded gave one row each."""
     has_many_rows: bool = False
     shows_progress: bool = False
+    gives_receipts: bool = False
     is_flaky: bool = False
     """A range has succeeded on a retry, so one failure proves little."""
 
@@ -287,7 +302,7 @@ class State:
     def busy(self) -> list[Ids]:
         """Return the items of each range and delivery that holds some."""
         delivering = [each for each in self.deliveries.values() if each.holds_items]
-        return [*(each.ids for each in self.owners()), *(each.wanted or each.ids for each in delivering)]
+        return [*(each.open_ids for each in self.owners()), *(each.wanted or each.ids for each in delivering)]
 
     def validate(self) -> None:
         """Check that the ranges and the deliveries hold as many items as the ledger has down as busy."""

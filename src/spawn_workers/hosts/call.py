@@ -84,7 +84,7 @@ async def run_call(call: Call) -> int:
     lines += [('Stored', short_path(place)) for place in platform.stored_in()]
     lines.append(('Logs', short_path(platform.log_path(run_id).parent)))
     message = f'{call.actor} left {count_of(count, "row")} in its default dataset. {run.get("statusMessage") or ""}'
-    print_verdict(run['status'], 'green' if succeeded else 'red', message.strip(), lines)
+    print_verdict(run['status'], 'green' if succeeded else 'red', message.strip(), lines, sys.stdout)
     return 0 if succeeded else 1
 
 

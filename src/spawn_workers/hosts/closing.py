@@ -1,7 +1,7 @@
 """What the command line prints when a job has ended: the verdict, where things are, and the next step."""
 
-import sys
 from collections.abc import Iterable, Iterator
+from typing import TextIO
 
 from rich.text import Text
 
@@ -20,20 +20,20 @@ Line = tuple[str, str]
 """A label and its text."""
 
 
-def print_closing(ended: EndedJob, frontend: Frontend) -> None:
+def print_closing(ended: EndedJob, frontend: Frontend, stream: TextIO) -> None:
     summary = ended.result.summary
     message = frontend.for_terminal(summary.message)
     if summary.status == 'PLANNED':
-        print_verdict(summary.status, 'green', message, [])
+        print_verdict(summary.status, 'green', message, [], stream)
         return
     colour = 'red' if not summary.succeeded else 'green' if summary.is_complete else 'yellow'
     lead, _, rest = message.partition(': ')  # The message begins with whether the result is complete.
     lead, rest = (summary.status, message) if summary.status == 'STARTED' else (f'{lead}:', rest)
-    print_verdict(lead, colour, rest, [('Status', summary.status), *_lines(ended, frontend)])
+    print_verdict(lead, colour, rest, [('Status', summary.status), *_lines(ended, frontend)], stream)
 
 
-def print_verdict(lead: str, colour: str, message: str, lines: Iterable[Line]) -> None:
-    output = console(sys.stdout)
+def print_verdict(lead: str, colour: str, message: str, lines: Iterable[Line], stream: TextIO) -> None:
+    output = console(stream)
     output.print(Text.assemble('\n', (lead, f'bold {colour}'), ' ', harmless(message)))
     for label, text in lines:
         output.print(Text.assemble((f'  {label:<10}', 'bold'), harmless(text)))

@@ -1,11 +1,12 @@
 """`spawn-workers run`, once its flags have been read."""
 
 import asyncio
+import sys
 
 from ..errors import JobError
 from ..planning.waiting import DaemonThreads
 from .closing import print_closing
-from .order import Order
+from .order import STANDARD_OUTPUT, Order
 from .process import allow_connections, stop_on_signals
 from .session import run_here
 from .terminal import Terminal
@@ -15,14 +16,38 @@ async def run_command(order: Order, *, gives_commands: bool = True) -> int:
     """Run a job in the terminal, and return the exit status."""
     terminal = take_over_process()
     terminal.gives_commands = gives_commands
+    prints_rows = order.out == STANDARD_OUTPUT
+    printing = asyncio.create_task(_print_rows(terminal) if prints_rows else asyncio.sleep(0))
     try:
-        with terminal.showing():
+        with terminal.showing(with_bar=not (prints_rows and sys.stdout.isatty())):
             async with run_here(order, order.settings(), terminal) as ended:
                 pass
     except JobError as error:
-        raise JobError(terminal.for_terminal(str(error))) from None
-    print_closing(ended, terminal)
+        error.args = (terminal.for_terminal(str(error)),)
+        raise
+    finally:
+        terminal.feed.close()
+    await printing
+    print_closing(ended, terminal, sys.stderr if prints_rows else sys.stdout)
     return 0 if ended.result.summary.succeeded else 1
+
+
+async def _print_rows(terminal: Terminal) -> None:
+    """Write the rows to standard output as they come. A reader that leaves stops the job."""
+
+    def write() -> None:
+        with open(sys.stdout.fileno(), 'wb', closefd=False) as output:
+            for lines in terminal.feed.batches():
+                output.writelines(lines)
+                output.flush()
+
+    try:
+        await asyncio.to_thread(write)
+    except BrokenPipeError:
+        terminal.stop_requested.set()
+    except OSError as error:
+        terminal.stop_requested.set()
+        raise JobError(f'The rows could not be written to standard output: {error.strerror}.') from None
 
 
 def take_over_process() -> Terminal:

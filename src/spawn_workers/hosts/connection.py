@@ -45,9 +45,7 @@ async def connect(settings: Settings, worker: LocalWorker | None, folder: JobFol
         async with embedded_platform(folder) as platform:
             yield Connection(
                 platform_api(platform, token),
-                platform.add_actor(worker.folder)
-                if worker.command is None
-                else platform.add_command(worker.command, worker.folder),
+                _add_worker(platform, worker),
                 lambda run_id: platform.log_path(run_id).relative_to(folder.path).as_posix(),
                 platform.stored_in,
                 partial(_drop_copies, platform, settings),
@@ -59,6 +57,14 @@ async def connect(settings: Settings, worker: LocalWorker | None, folder: JobFol
             f'The worker "{settings.worker_task_id or settings.worker_actor_id}" is not a folder here, so it '
             'would run on Apify, which needs a token: set APIFY_TOKEN, or use `apify login` with `apify run`.'
         )
+
+
+def _add_worker(platform: 'EmbeddedPlatform', worker: LocalWorker) -> str:
+    if runner := worker.runner:
+        return platform.add_runner(runner.name, ascii(worker.identity).encode(), runner.argv(), worker.folder)
+    if worker.command is not None:
+        return platform.add_command(worker.command, worker.folder)
+    return platform.add_actor(worker.folder)
 
 
 def _drop_copies(platform: 'EmbeddedPlatform', settings: Settings, summary: Summary) -> None:

@@ -22,7 +22,7 @@ FLAGS = {
 KEYWORDS = {alias: name for name, alias in _ALIASES.items()} | {'workerActorId': 'worker', 'inputFile': 'urls'}
 """The keyword of `spawn_workers.run` for each input."""
 
-_OWN = {'outFile': 'out', 'workerCommand': 'command'}
+_OWN = {'outFile': 'out', 'workerCommand': 'command', 'workerEach': 'each'}
 """What messages call the settings that only this machine has."""
 
 _PLAIN_WORDS = ('token', 'encoding')

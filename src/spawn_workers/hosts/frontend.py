@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from ..api.runs import Json
 from ..host import Progress
 from .folder import JobFolder
+from .row_feed import RowFeed
 from .text import harmless, short_path
 
 logger = logging.getLogger(__name__)
@@ -25,6 +26,7 @@ class Frontend:
     rows_place: str | None = None
     gives_commands: bool = True
     """Whether a shell command can go on with the job, or redo it."""
+    feed: RowFeed = field(default_factory=RowFeed)
     folder: JobFolder | None = None
     """Set once the job has one."""
 

@@ -54,7 +54,7 @@ class Identity:
         contents = local_list.digests() if local_list else []
         parts = values(_DECIDE_THE_ROWS) | {
             'list': contents if local_list else values(_LIST),
-            'worker': [str(worker.folder), worker.command] if worker else values(_WORKER),
+            'worker': worker.identity if worker else values(_WORKER),
         }
         if build := settings.worker_options.build:
             parts['workerOptions.build'] = build

@@ -34,7 +34,8 @@ def prepare_next_steps(order: Order, folder: JobFolder) -> NextSteps:
         worker, lists = ['--saved-flags', short_path(saved, order.cwd)], []
     else:
         others = {alias: value for alias, value in order.inputs.items() if alias not in LIST_INPUTS}
-        worker = _flags(others) if order.command is None else ['--command', order.command, *_flags(others)]
+        commands = {'--command': order.command, '--each': order.each}
+        worker = [*(word for flag, text in commands.items() if text for word in _flag(flag, text)), *_flags(others)]
         lists = _flags({alias: value for alias, value in order.inputs.items() if alias in LIST_INPUTS})
         lists += [word for name in order.lists for word in _flag('--urls', name)]
     places = {'--input': order.input_path, '--out': order.out, '--storage': order.storage}
@@ -59,14 +60,14 @@ def _without_tokens(inputs: Json) -> Json:
 
 def _may_be_secret(order: Order) -> bool:
     """Tell whether the order has free text: a link, a worker's input, or a command that is more than file names."""
-    program, *arguments = (order.command or '').split() or ['']
+    program, *arguments = (order.command or order.each or '').split() or ['']
     return bool(
         order.inputs.get('workerInput')
         or order.inputs.get('inputUrls')
         or order.inputs.get('workerOptions', {}).get('webhooks')
         or any(map(is_link, order.lists))
         or '=' in program
-        or not all(os.path.isfile(order.cwd / word) for word in arguments)  # noqa: PTH113 - a word may be too long for a path
+        or not all(os.path.isfile(order.cwd / word) for word in arguments if word != '{}')  # noqa: PTH113 - a word may be too long for a path
     )
 
 
@@ -81,7 +82,7 @@ def _flag(flag: str, value: Any) -> list[str]:
     if isinstance(value, list):
         return [word for each in value for word in _flag(flag, each)]
     text = json.dumps(value) if isinstance(value, dict) else str(value)
-    return [f'{flag}={text}'] if text.startswith('-') else [flag, text]
+    return [f'{flag}={text}'] if text.startswith('-') and text != '-' else [flag, text]
 
 
 def _program() -> str:

@@ -1,6 +1,7 @@
 """A job as its user asked for it on this machine."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -10,6 +11,7 @@ from ..errors import JobError
 from ..inputs import RECOMMENDED, Settings
 
 SAVED_VERSION = 1
+STANDARD_OUTPUT = Path('-')
 LIST_INPUTS = {'inputUrls', 'inputFile', 'inputUrlsDatasetId'}
 _WORKER_INPUTS = {'workerActorId', 'workerTaskId'}
 
@@ -28,6 +30,8 @@ class Order:
     storage: Path = Path('storage')
     cwd: Path = field(default_factory=Path.cwd)
     """Where a command runs, and where relative paths begin, even if the process moves on to another folder."""
+    each: str | None = None
+    function: Callable[..., Any] | None = None
 
     def settings(self) -> Settings:
         """Return the Actor's input for this job. `inputFile` and `workerActorId` stand in for lists and a command."""
@@ -38,10 +42,13 @@ class Order:
             base = {}
         else:
             base = RECOMMENDED | {'isolateFailures': own.get('outputMode') != 'shared'}
-        if self.command is not None and any(map(self.inputs.get, _WORKER_INPUTS)):
-            raise JobError('A job has one worker: keep one of workerCommand, workerActorId and workerTaskId.')
+        is_named = any(map(self.inputs.get, _WORKER_INPUTS))
+        if self._unnamed_workers() + is_named > 1:
+            raise JobError(
+                'A job has one worker: keep one of workerCommand, workerEach, workerActorId and workerTaskId.'
+            )
         if not self.input_path and not any(map(own.get, _WORKER_INPUTS)):
-            raise JobError('No worker was given: set workerActorId, workerCommand or workerTaskId.')
+            raise JobError('No worker was given: set workerActorId, workerCommand, workerEach or workerTaskId.')
         return Settings.parse(base | own)
 
     def over_saved(self, path: Path) -> Self:
@@ -55,20 +62,25 @@ class Order:
             inputs=_without_rivals(saved['inputs'], own) | self.inputs,
             lists=tuple(saved['lists']) if LIST_INPUTS.isdisjoint(own) else self.lists,
             command=saved['command'] if _WORKER_INPUTS.isdisjoint(own) else self.command,
+            each=saved.get('each') if _WORKER_INPUTS.isdisjoint(own) else self.each,
         )
 
     def as_saved(self) -> bytes:
         """Return what `over_saved` reads."""
         saved = {'formatVersion': SAVED_VERSION, 'inputs': self.inputs, 'lists': self.lists, 'command': self.command}
-        return json.dumps(saved, indent=2).encode()
+        return json.dumps(saved | {'each': self.each}, indent=2).encode()
 
     def _own_inputs(self) -> Json:
         own = dict(self.inputs)
         if self.lists:
             own['inputFile'] = self.lists[0]
-        if self.command is not None:
+        if self._unnamed_workers():
             own['workerActorId'] = 'command'
         return own
+
+    def _unnamed_workers(self) -> int:
+        """Return how many workers are given that the Actor's input has no field for."""
+        return sum(worker is not None for worker in (self.command, self.each, self.function))
 
 
 def parse_input(text: str | bytes) -> Json:

@@ -18,7 +18,7 @@ from .frontend import Frontend
 from .identity import Identity, open_job_folder
 from .local_list import STANDARD_INPUT, LocalList, find_list, spool_standard_input
 from .local_worker import LocalWorker, find_local_worker
-from .order import Order
+from .order import STANDARD_OUTPUT, Order
 from .out_file import OutFile
 from .out_notes import OutNotes
 from .text import short_path
@@ -43,14 +43,17 @@ class Prepared:
 async def prepare(order: Order, settings: Settings, frontend: Frontend, stack: AsyncExitStack) -> Prepared:
     """Return the job, whose folder and result file stay locked until `stack` closes."""
     stop, storage = frontend.stop_requested, order.cwd / order.storage
-    worker = find_local_worker(settings, order.command, order.cwd)
-    if worker and settings.skip_done and not (order.out or frontend.done_rows):
+    out_path = None if order.out == STANDARD_OUTPUT else order.out
+    scratch = Path(stack.enter_context(TemporaryDirectory()))
+    worker = await _load_worker(order, settings, scratch, stop)
+    settings = settings.for_worker(is_runner=bool(worker and worker.runner))
+    if worker and settings.skip_done and not (out_path or frontend.done_rows):
         raise JobError('skipDone needs the rows of an earlier job: set outFile to the file that has them.')
     if order.out and settings.fire_and_forget:
         raise JobError('outFile needs the job to wait for its rows: drop it, or fireAndForget.')
 
     names = order.lists or tuple(filter(None, [settings.input_file]))
-    spool = Path(stack.enter_context(TemporaryDirectory()), 'standard input') if STANDARD_INPUT in names else None
+    spool = scratch / 'standard input' if STANDARD_INPUT in names else None
     if spool:
         async with unless_stopped(stop):
             await asyncio.to_thread(spool_standard_input, spool)
@@ -60,12 +63,12 @@ async def prepare(order: Order, settings: Settings, frontend: Frontend, stack: A
         raise JobError(f'inputUrlsDatasetId "{name}" was not found in {place}. Name a folder there.')
 
     out = notes = redone = None
-    if order.out:
+    if out_path:
         redone = local_list.redone_job(storage) if local_list and names else None
         if redone and redone.get('matchField') and settings.exactly_once and settings.matches_rows:
             settings = settings.model_copy(update={'skip_done': True, 'match_field': redone['matchField']})
         adds = settings.skip_done or redone is not None
-        out = OutFile(order.cwd / order.out, adds, settings.attach_item_as, [*map(str.strip, settings.unique_by or ())])
+        out = OutFile(order.cwd / out_path, adds, settings.attach_item_as, [*map(str.strip, settings.unique_by or ())])
         out.check(
             filter(None, [*(local_list.files if local_list else ()), order.input_path, spool and Path('/dev/stdin')])
         )
@@ -86,6 +89,15 @@ async def prepare(order: Order, settings: Settings, frontend: Frontend, stack: A
         order = replace(order, lists=_with_spool(names, short_path(kept, order.cwd)))
         local_list = find_list(order.lists, settings, order, link_headers(settings))
     return Prepared(order, settings, worker, local_list, out, notes, redone is not None, folder)
+
+
+async def _load_worker(order: Order, settings: Settings, scratch: Path, stop: asyncio.Event) -> LocalWorker | None:
+    """Return the local worker, if there is one. A function is imported once, to see that it can be."""
+    worker = find_local_worker(settings, order, scratch)
+    if worker and worker.runner and order.each is None:
+        async with unless_stopped(stop):
+            await worker.runner.run_module('loading', order.cwd)
+    return worker
 
 
 async def _take_file(

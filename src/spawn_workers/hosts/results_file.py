@@ -10,6 +10,7 @@ from pathlib import Path
 from ..api import datasets
 from ..api.bodies import parse_object
 from ..api.client import Api
+from ..checkpoint.checkpoint import Checkpoint
 from ..core.words import count_of
 from ..items.names import line_name, name_at
 from ..reports.records import Summary
@@ -111,7 +112,7 @@ async def fetch_held_rows(api: Api, folder: JobFolder, summary: Summary) -> None
 
 
 async def finished_items(
-    api: Api, folder: JobFolder, summary: Summary, name_field: str, partial: set[int]
+    api: Api, folder: JobFolder, summary: Summary, checkpoint: Checkpoint, partial: set[int]
 ) -> Sequence[int] | None:
     """Return the keys of the job's items that are neither left over nor partial, or None if that is unknown."""
     if summary.items.done < summary.items.total and not summary.failed_items_dataset_id:
@@ -119,7 +120,9 @@ async def finished_items(
     if summary.items_without_rows and not summary.items_without_rows_dataset_id:
         return None
     finished = array('q')
-    if summary.input_dataset_id and (summary.rows or summary.duplicate_rows):  # With no row at all, none is done.
+    name_field, has_receipts = checkpoint.header.items.text_field or 'url', checkpoint.state.habits.gives_receipts
+    has_result = summary.rows or summary.duplicate_rows or has_receipts  # With no row or receipt, none is done.
+    if summary.input_dataset_id and has_result:
         leftovers = lines(path) if (path := folder.path / MISSING_ITEMS).exists() else ()
         missing = partial | {item_key(name_at(parse_object(item), name_field) or '') for item in leftovers}
         async for page in datasets.pages(api, summary.input_dataset_id, 0, summary.items.total):

@@ -89,14 +89,18 @@ async def _run(job: Prepared, connection: Connection, frontend: Frontend) -> End
     host = _host(job, connection, frontend, store, steps)
     summary = await store.until_a_write_fails(asyncio.create_task(run_job(host, settings)))
 
+    if job.order.command and '{}' in job.order.command.split() and not (summary.succeeded and summary.rows):
+        logger.warning(
+            'workerCommand reads its items from standard input. To put each in the place of {}, use workerEach.'
+        )
     await fetch_leftovers(api, folder, summary, requires_rows=job.settings.require_rows)
     await fetch_held_rows(api, folder, summary)
     rows = written = None
     if summary.status != 'STARTED' and (checkpoint := await checkpoints.load(folder, with_journal=False)):
         rows = await _own_rows(job, api, store.results, checkpoint.output, summary)
+        frontend.feed.close(rows)
         if job.out and job.notes and (summary.succeeded or summary.rows):
-            name_field = checkpoint.header.items.text_field or 'url'
-            finished = await finished_items(api, folder, summary, name_field, store.partial_items)
+            finished = await finished_items(api, folder, summary, checkpoint, store.partial_items)
             written = job.out.write(folder, JobRows(rows, summary.rows, summary.match_field, finished), job.notes)
     return EndedJob(Result(summary, folder.path, rows), bool(job.worker), steps, connection.stored_in(), written)
 

@@ -45,6 +45,7 @@ class Store:
     def keep_rows(self, rows_before: int, rows: list[bytes]) -> None:
         with self._writing():
             self.results.keep(rows_before, rows)
+        self._frontend.feed.offer(self.results.path, rows_before + len(rows))
 
     async def until_a_write_fails(self, job: asyncio.Task[Summary]) -> Summary:
         """Return the job's summary. A job that cannot write stops as if killed, which its checkpoint allows for."""

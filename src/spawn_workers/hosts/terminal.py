@@ -46,17 +46,18 @@ class Terminal(Frontend):
     def __init__(self) -> None:
         self._errors = console(sys.stderr)
         self._live = Live(console=self._errors, transient=True, auto_refresh=False, redirect_stdout=False)
-        super().__init__(spell=with_flags, progress_secs=0.5 if self._errors.is_terminal else 5)
+        super().__init__(spell=with_flags)
 
     @contextmanager
-    def showing(self) -> Iterator[None]:
-        """Take over the package's log, and keep the bar on the screen."""
+    def showing(self, *, with_bar: bool = True) -> Iterator[None]:
+        """Take over the package's log, and keep the bar on the screen unless rows are printed there."""
         handler = logging.Handler()
         handler.emit = lambda record: self._log(record.levelno, handler.format(record))  # type: ignore[method-assign]
         logger = logging.getLogger(__name__.rsplit('.', 2)[0])
         logger.handlers, logger.propagate = [handler], False
         logger.setLevel(logging.INFO)
-        if self._errors.is_terminal:
+        if self._errors.is_terminal and with_bar:
+            self.progress_secs = 0.5
             self._live.update(Text('Preparing the job.', 'dim'))
             self._live.start(refresh=True)
         try:
@@ -66,7 +67,7 @@ class Terminal(Frontend):
 
     async def show_progress(self, progress: Progress) -> None:
         message = self.for_terminal(progress.message)
-        if self._errors.is_terminal:
+        if self._live.is_started:
             self._live.update(Text.assemble(bar(progress), ' ', message), refresh=True)
         else:
             self._errors.print(message)

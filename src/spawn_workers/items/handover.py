@@ -52,7 +52,16 @@ class _Handover:
 
     def _common_input(self, attempt: Attempt) -> Json:
         rate = {'maxRequestsPerMinute': attempt.requests_per_minute} if attempt.requests_per_minute else {}
-        return self._settings.worker_input | rate
+        return self._settings.worker_input | self.declared_fields() | rate
+
+    def declared_fields(self) -> Json:
+        """Return the settings that the worker has asked for in its input schema."""
+        fields = {
+            name: value for name, value in self._settings.worker_fields().items() if name in self._worker.job_fields
+        }
+        if self._worker.is_runner and self._items.text_field:
+            fields['itemField'] = self._items.text_field
+        return fields
 
 
 class RangeHandover(_Handover):

@@ -8,9 +8,12 @@ from typing import Any
 
 from yarl import URL
 
+from ..api.bodies import parse_object, to_json
 from ..api.runs import Json
 
 DEPTH_MAX = 4
+DONE = '#done'
+DONE_KEY = to_json(DONE)
 
 _PLAIN_URL = re.compile(r'https?://([a-z0-9.-]+)((?:/(?!\.)[\w.~-]*)*)', re.ASCII)
 """A URL with nothing to normalise. Parsing these too would add a third to the time of matching."""
@@ -60,6 +63,20 @@ def line_name(name: str, item: Json) -> str:
 
 def is_error_row(row: Json) -> bool:
     return row.get('#error') is True
+
+
+def receipt_in(row: Json) -> str | None:
+    """Return the name of the item that a row says is finished. A request stands for its URL or text."""
+    item = row.get(DONE)
+    return _as_name((item.get('url') or item.get('text')) if isinstance(item, dict) else item)
+
+
+def without_receipt(body: bytes) -> bytes | None:
+    """Return a row without its receipt, or None if that is all that it holds."""
+    if DONE_KEY not in body or not receipt_in(row := parse_object(body)):
+        return body
+    del row[DONE]
+    return to_json(row) if row else None
 
 
 def error_in(row: Json) -> str:

@@ -1,6 +1,7 @@
 """Counts a run's rows by the items that they name, and notes what the worker said of the others."""
 
 import itertools
+import re
 from array import array
 from collections import deque
 from collections.abc import Sequence
@@ -15,6 +16,8 @@ from .names import error_in, is_error_row, name_at, names_in
 REASONS_MAX = 100
 """Beyond so many different reasons in one run only their causes are kept, and beyond twice as many not even those."""
 REASON_CHARS_MAX = 1000
+_RAISED = re.compile(r'(\w+): .* (\([^()]+, line \d+\))')
+"""An exception of the user's function. Its type and its line are always kept."""
 
 
 class Hit(NamedTuple):
@@ -33,6 +36,22 @@ def repeats_among(numbers: Sequence[int], are_known: Sequence[bool], rows_before
     return list(itertools.compress(numbers, are_known)) or numbers[:rows_before]
 
 
+class Reasons:
+    """The different reasons of one run. Their number is bounded, since the ledger keeps each."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, str] = {}
+
+    def shared(self, reason: str) -> str:
+        """Return the one copy of a reason, or of what stands for it."""
+        if reason not in self._known and len(self._known) >= REASONS_MAX:
+            reason = cause_of(reason)
+        if reason not in self._known and len(self._known) >= 2 * REASONS_MAX and not is_final(reason):
+            raised = _RAISED.fullmatch(reason)
+            reason = f'{raised[1]}: … {raised[2]}' if raised else "another reason, in the run's log"
+        return self._known.setdefault(reason, reason)
+
+
 class RowCount:
     """The evidence of one run."""
 
@@ -43,7 +62,7 @@ class RowCount:
         self._has_repeats = False
         self._last = deque[list[int]](maxlen=LAST_ROWS)
         self._lines: list[str] = []
-        self._known_lines: dict[str, str] = {}
+        self._reasons = Reasons()
         self._routine_lines = {''}
         """Those that the worker says of items with a row too."""
         self._complained, self._given_up = set[int](), set[int]()
@@ -66,9 +85,7 @@ class RowCount:
 
     def note_line(self, places: Sequence[int], line: str, *, is_complaint: bool) -> None:
         """Note what the worker said of some items. A complaint outweighs any other line."""
-        if line not in self._known_lines and len(self._known_lines) >= REASONS_MAX:
-            line = cause_of(line) if len(self._known_lines) < 2 * REASONS_MAX else "another reason, in the run's log"
-        line = self._known_lines.setdefault(line, line)
+        line = self._reasons.shared(line)
         mark = Mark.SILENT if not is_complaint else Mark.GONE if is_final(line) else Mark.GAVE_UP
         self._lines = self._lines or [''] * len(self._marks)
         for place in places:

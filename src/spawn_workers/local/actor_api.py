@@ -97,7 +97,7 @@ class ActorApi:
         options = _run_options(request, actor)
         number(request, 'waitForFinish')  # A bad value is refused before the run exists.
         run_input, content_type = await self._accepted_input(request, actor)
-        self._account.require_room(options['memoryMbytes'])
+        self._account.require_room(actor, options['memoryMbytes'])
         meta = {'origin': 'ACTOR' if request[CALLER] else 'API', 'userAgent': request.headers.get('User-Agent')}
         record = self._runs.start(actor, run_input, content_type, options=options, meta=meta)
         return reply(await self._run_api.after_waiting(request, record['id']), status=201)

@@ -17,8 +17,11 @@ DEFAULT_MEMORY_MBYTES = 1024
 class Actor:
     """A program with a single build."""
 
-    kind: Literal['folder', 'program', 'command']
-    """A command knows nothing of Apify: it reads items from standard input and prints rows."""
+    kind: Literal['folder', 'program', 'command', 'runner']
+    """A command knows nothing of Apify: it reads items from standard input and prints rows.
+
+    The runner uses the API, but leaves the environment to the user's code.
+    """
 
     identity: bytes
     """What the id is made from, so that it is the same when the state is reopened."""

@@ -24,9 +24,8 @@ _SCHEMA = {
 }
 
 
-def command_actor(command: str, cwd: Path) -> Actor:
-    """Return the Actor that runs `command` in `cwd`. Raises `JobError` if the command plainly could not start."""
-    cwd = cwd.expanduser().resolve()
+def check_command(command: str, cwd: Path) -> None:
+    """Raise `JobError` if a shell command plainly could not start."""
     if not command.strip() or '\0' in command:
         raise JobError("The command is empty, or not text. Give one such as --command 'python scrape.py'.")
     if not cwd.is_dir():
@@ -35,6 +34,11 @@ def command_actor(command: str, cwd: Path) -> Actor:
         raise JobError(f'The shell cannot read the command: {parsed.stderr.strip()}. Check its quotes.')
     if program := _program(command):
         _require(program, cwd)
+
+
+def command_actor(command: str, cwd: Path) -> Actor:
+    """Return the Actor that runs `command` in `cwd`. Raises `JobError` if the command plainly could not start."""
+    check_command(command, cwd := cwd.expanduser().resolve())
     return Actor(
         kind='command',
         identity=b'\0'.join([bytes(cwd), os.fsencode(command)]),

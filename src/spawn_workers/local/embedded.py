@@ -14,6 +14,7 @@ from typing import Self
 
 from aiohttp import web
 
+from ..runner.schema import input_schema
 from .account import Account, machine_memory_mbytes
 from .actor_api import ActorApi
 from .actors import Actor, Actors
@@ -58,7 +59,7 @@ class EmbeddedPlatform:
 
         Args:
             state_dir: Where runs, storages and logs are kept. Only one platform can have it open.
-            memory_mbytes: What the memory limits of all live runs may add up to. By default, what the machine can give.
+            memory_mbytes: The memory that all live runs may take. By default, what the machine can give.
             shared_dir: Where the storages that runs name are kept. Several platforms can have it open at once. By
                 default, `named` in `state_dir`.
             files_dir: Where the records that runs put in other stores appear as files. By default, `files` in
@@ -120,6 +121,13 @@ class EmbeddedPlatform:
         """
         return self._actors.add(command_actor(command, cwd))
 
+    def add_runner(self, name: str, identity: bytes, argv: list[str], cwd: Path) -> str:
+        """Make a worker of a command that starts the runner, and return its Actor id, which `identity` decides."""
+        schema = input_schema(name)
+        return self._actors.add(
+            Actor(kind='runner', identity=identity, name=name, command=argv, cwd=cwd, schema=schema)
+        )
+
     def add_program(self, name: str, argv: list[str]) -> str:
         """Run `argv` as an Actor whenever `name` is called under any user's name, and return its Actor id."""
         name = re.split('[/~]', name)[-1]
@@ -153,7 +161,7 @@ class EmbeddedPlatform:
 
     def _create_app(self, environments: Environments) -> web.Application:
         runs = self._runs
-        account, run_api = Account(runs, self._memory_mbytes, environments), RunApi(runs, self._actors)
+        account, run_api = Account(runs, self._memory_mbytes, environments, self._warn), RunApi(runs, self._actors)
         parts = (
             runs.datasets,
             runs.stores,

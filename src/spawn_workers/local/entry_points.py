@@ -1,11 +1,13 @@
 """Finds the command that runs an Actor folder, and checks that what it needs is installed."""
 
+import os
 import re
 import shlex
 import shutil
 import subprocess
 import sys
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 
 from ..errors import JobError
@@ -84,10 +86,27 @@ def _python_entry(folder: Path) -> list[str] | None:
     return [script] if script else None
 
 
+def users_python(cwd: Path) -> str:
+    """Return the Python of the active virtual environment, else of the one in `.venv`, else this one."""
+    active = [Path(place, *_VENV_PYTHON.parts[1:]) for place in [os.environ.get('VIRTUAL_ENV')] if place]
+    if (conda := os.environ.get('CONDA_PREFIX')) and os.environ.get('CONDA_DEFAULT_ENV') != 'base':
+        active.append(Path(conda, 'bin/python'))
+    return str(next((path for path in (*active, cwd / _VENV_PYTHON) if path.exists()), sys.executable))
+
+
 def _interpreter(folder: Path) -> str:
-    """Return the folder's own Python or else this one, once it is known to have the folder's requirements."""
-    has_venv = (folder / _VENV_PYTHON).exists()
-    python = str(folder / _VENV_PYTHON) if has_venv else sys.executable
+    """Return a Python that has the folder's requirements: the folder's own if it has one, else this or the user's."""
+    if (folder / _VENV_PYTHON).exists():
+        return _checked(str(folder / _VENV_PYTHON), folder, has_venv=True)
+    try:
+        return _checked(sys.executable, folder, has_venv=False)
+    except JobError:
+        with suppress(JobError):
+            return _checked(users_python(Path.cwd()), folder, has_venv=False)
+        raise
+
+
+def _checked(python: str, folder: Path, *, has_venv: bool) -> str:
     requirements, pip_arguments = _requirements(folder)
     wanted = [match[1] for line in requirements if (match := _PLAIN_REQUIREMENT.fullmatch(line))]
     if not wanted:

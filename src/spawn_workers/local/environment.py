@@ -1,11 +1,13 @@
 """The environment variables of a run."""
 
+import json
 import os
 import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 
+from ..runner.schema import API_VARIABLE
 from .actors import Actor
 from .crawlee_storage import CrawleeStorage
 from .direct_proxy import DirectProxy
@@ -31,7 +33,9 @@ class Environments:
     files_dir: Path
 
     def of_run(self, actor: Actor, run: Json, token: str) -> dict[str, str]:
-        own = self._of_command(run) if actor.kind == 'command' else self._of_actor(actor, run, token)
+        own = self._of_command(run) if actor.kind in ('command', 'runner') else self._of_actor(actor, run, token)
+        if actor.kind == 'runner':
+            own[API_VARIABLE] = json.dumps(_apify_variables(actor, run, self.api_url, token))
         # Python holds its output back in blocks when it goes to a pipe, and a kill would lose them.
         return own | {'PYTHONUNBUFFERED': '1', 'PYTHONIOENCODING': 'utf-8', RUN_MARK: run['id']}
 

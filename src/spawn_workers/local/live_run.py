@@ -25,6 +25,8 @@ ITEMS_SUFFIX = '.items'
 """Of the file beside a live command's log that is its standard input."""
 
 _UNSENT_EVENTS_MAX = 100
+_UNPROVEN_SHARE = 0.25
+"""Of what is reserved for a young run, the share that is left a second later."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,11 @@ class LiveRun:
         self.listeners: list[asyncio.Queue[Json]] = []
         self._services = services
         self._environment = services.environments.of_run(actor, record, self.token)
-        hidden = [*map(self._environment.get, ('APIFY_TOKEN', PROXY_PASSWORD)), services.environments.proxy.password]
+        hidden = [
+            *map(self._environment.get, ('APIFY_TOKEN', PROXY_PASSWORD)),
+            self.token,
+            services.environments.proxy.password,
+        ]
         self.log = RunLog(log_path, services.disk, filter(None, hidden))
         self._io, self._items_path = None, None
         if actor.kind == 'command':
@@ -72,6 +78,11 @@ class LiveRun:
     @property
     def memory_mbytes(self) -> int:
         return int(self.record['options']['memoryMbytes'])
+
+    @property
+    def unproven_mbytes(self) -> float:
+        """What it may yet turn out to need: its whole limit at first, and hardly anything after a few seconds."""
+        return float(self.memory_mbytes * _UNPROVEN_SHARE ** self._age_secs())
 
     async def execute(self) -> None:
         """Run the Actor until all of its processes are gone, and complete the record."""

@@ -5,6 +5,7 @@ import json
 import os
 import secrets
 import time
+from collections import defaultdict
 from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -20,10 +21,11 @@ from .process import kill_leftovers
 from .queues import RequestQueues
 from .stores import KeyValueStores
 from .usage import measure
-from .wire import USER_ID, ApiError, Json, Warn, new_id, not_found, timestamp
+from .wire import MEBIBYTE, USER_ID, ApiError, Json, Warn, new_id, not_found, timestamp
 
 _SAMPLE_SECS = 0.25
 _REPORT_SECS = 1
+_HEADROOM = 1.5
 _OVERLOADED_PERCENT_PER_CORE = 85
 
 
@@ -34,6 +36,8 @@ class Runs:
         self, databases: Databases, state_dir: Path, copies: Copies, environments: Environments, warn: Warn
     ) -> None:
         self.live: dict[str, LiveRun] = {}
+        self.peak_mbytes = defaultdict[str, float](float)
+        """For each Actor, the most memory that one of its runs has used."""
         self.disk = Disk(state_dir, on_full=self._kill_all)
         parts = (databases, copies, secrets.token_hex(16))
         self.datasets, self.stores, self.queues = Datasets(*parts), KeyValueStores(*parts), RequestQueues(*parts)
@@ -59,6 +63,17 @@ class Runs:
 
     def memory_mbytes_in_use(self) -> int:
         return sum(run.memory_mbytes for run in self.live.values())
+
+    def needed_mbytes(self) -> float:
+        """Return what the live runs need, by the most that runs of their Actors have used."""
+        return sum(self._need_of(run) for run in self.live.values())
+
+    def reserved_mbytes(self) -> float:
+        """Return the memory that is kept free for the live runs. That is more while they are young."""
+        return sum(max(self._need_of(run), run.unproven_mbytes) for run in self.live.values())
+
+    def _need_of(self, run: LiveRun) -> float:
+        return min(run.memory_mbytes, _HEADROOM * self.peak_mbytes[run.actor.id])
 
     def start(self, actor: Actor, run_input: bytes, content_type: str, *, options: Json, meta: Json) -> Json:
         run_id = new_id()
@@ -172,8 +187,9 @@ class Runs:
     async def _sample(self) -> None:
         if by_pid := {run.pid: run for run in self.live.values() if run.pid}:
             for pid, sample in (await asyncio.to_thread(measure, list(by_pid))).items():
-                if not by_pid[pid].ended.is_set():
-                    by_pid[pid].observe(sample)
+                if not (run := by_pid[pid]).ended.is_set():
+                    run.observe(sample)
+                    self.peak_mbytes[run.actor.id] = max(self.peak_mbytes[run.actor.id], sample.memory_bytes / MEBIBYTE)
 
     def _report(self) -> None:
         # Only the runs count. Another program's load would hold every JavaScript crawler at one request at a time.

@@ -114,6 +114,8 @@ def _missing_grants(candidate: Candidate) -> str | None:
 
 def _option_warnings(host: Host, candidate: Candidate, settings: Settings) -> Iterator[str]:
     options, most_mbytes = settings.worker_options, candidate.worker.max_memory_mbytes
+    for name in sorted(settings.worker_fields().keys() - {'wantsReceipts', *candidate.worker.job_fields}):
+        yield f'{name} was ignored. It needs a function, a one-item command, or an Actor whose input has that field.'
     if most_mbytes and (options.memory_mbytes or 0) > most_mbytes:
         yield f'{candidate.worker.name} takes {most_mbytes:,} MB at most, so its runs get that much.'
     if host.own_run.timeout_at and options.timeout_secs is not None and not settings.fire_and_forget:

@@ -25,6 +25,7 @@ from ..host import Host
 from ..inputs import Settings
 from ..items.handover import Handover, handover_for
 from ..items.job_list import deal_of
+from ..runner.schema import ITEM_TIMEOUT_SECS
 from .checks import check_input, check_worker
 from .listing import Lister, Listing
 from .worker import Candidate, find_worker
@@ -35,6 +36,7 @@ STOP_SECS_LEAST = 8
 STOP_SECS_MOST = 120
 """A job stops a share of its timeout ahead of it, within these bounds."""
 
+_WORKED_OUT = {'max_worker_memory_mbytes', 'item_timeout_secs'}
 _FIXED_SETTINGS = {
     *('input_urls', 'input_file', 'input_urls_dataset_id', 'url_column', 'deduplicate', 'plain_items', 'encoding'),
     *('skip_done', 'items_field', 'worker_actor_id', 'worker_task_id', 'output_dataset_id', 'output_mode'),
@@ -108,7 +110,7 @@ async def split_items(host: Host, settings: Settings, checked: Checked, listing:
 
     size = listing.total // even_range_count(listing.total, rules) if listing.total else 1
     shared_id = None if settings.exactly_once else output_id
-    added = handover.example(listing.sample, size, shared_id or listing.items.dataset_id)
+    added = handover.declared_fields() | handover.example(listing.sample, size, shared_id or listing.items.dataset_id)
     if rate := settings.max_requests_per_minute:
         added['maxRequestsPerMinute'] = max(1, rate // settings.worker_count)
     if clashes := sorted(added.keys() & settings.worker_input.keys()):
@@ -126,7 +128,7 @@ def make_rules(host: Host, settings: Settings, worker: Worker, items: ItemList) 
         left_secs = timeout_at - clock.now()
         stop_at = timeout_at - min(max(left_secs * STOP_SHARE, STOP_SECS_LEAST), STOP_SECS_MOST, left_secs / 2)
     most_mbytes = worker.max_memory_mbytes or MEMORY_MBYTES_MAX
-    same = settings.model_dump(include={field.name for field in fields(Rules)} - {'max_worker_memory_mbytes'})
+    same = settings.model_dump(include={field.name for field in fields(Rules)} - _WORKED_OUT)
     return Rules(
         **same,
         memory_mbytes=min(options.memory_mbytes or worker.memory_mbytes, most_mbytes),
@@ -142,6 +144,7 @@ def make_rules(host: Host, settings: Settings, worker: Worker, items: ItemList) 
         min_items=worker.min_items,
         max_items=worker.max_items,
         worker_timeout_secs=worker.timeout_secs if options.timeout_secs is None else options.timeout_secs,
+        item_timeout_secs=(settings.item_timeout_secs or ITEM_TIMEOUT_SECS) if worker.is_runner else 0,
         stop_at=stop_at,
     )
 

@@ -9,7 +9,8 @@ from ..api.input_schema import Schema
 from ..api.runs import Json, number, section
 from ..checkpoint.format import Worker
 from ..errors import JobError
-from ..inputs import Settings
+from ..inputs import WORKER_FIELDS, Settings
+from ..runner.schema import MARK_FIELD
 from .prices import read_prices
 
 DEFAULT_MEMORY_MBYTES = 1024
@@ -76,6 +77,8 @@ async def find_worker(api: Api, settings: Settings, user: Json) -> Candidate:
         takes_unique_items=bool(items.get('uniqueItems')),
         task_cap_usd=number(defaults.get('maxTotalChargeUsd')) or None,
         task_max_items=_whole(defaults.get('maxItems')),
+        job_fields=[name for name in WORKER_FIELDS if name in fields],
+        is_runner=MARK_FIELD in fields,
     )
     return Candidate(worker, actor, schema, await api.task_input(task['id']) if task else None, warnings)
 

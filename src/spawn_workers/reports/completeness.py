@@ -29,8 +29,7 @@ def is_complete(snapshot: Snapshot) -> bool | None:
 
 def lead(snapshot: Snapshot) -> str:
     """Return the words with which the last message begins."""
-    header = snapshot.checkpoint.header
-    if not (header.output.rows or header.output.duplicate_rows or header.items.items_skipped):
+    if not snapshot.has_result:
         return 'No rows'
     return {True: 'Complete', False: 'Incomplete', None: 'Not fully checked'}[is_complete(snapshot)]
 

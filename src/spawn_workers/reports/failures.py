@@ -82,6 +82,8 @@ def causes(snapshot: Snapshot) -> list[Cause]:
     labels = {reason: cause_of(reason) for reason in missing.empty_reasons}
     for reason, count in missing.empty_reasons.items():
         counts[required, labels[reason]] += count
+    for reason, count in missing.waiting_reasons.items():
+        counts[required, cause_of(reason)] += count
     for item, reason, _ in missing.empty:
         names[required, labels.get(reason, reason)].append(item.name)
     keys = sorted(counts, key=lambda key: (not key[0], -counts[key], key[1]))[:CAUSES_MAX]

@@ -1,11 +1,16 @@
 """The status message of a running job."""
 
+from collections import Counter
+from textwrap import shorten
+
 from ..core.ledger import WITH_RESULT, ItemState
+from ..core.reasons import cause_of
 from ..core.words import count_of, duration, usd
 from ..host import Progress
 from .snapshot import Snapshot
 
 SECS_LEFT_LEAST = 2
+CAUSE_CHARS_MAX = 100
 
 
 def progress(snapshot: Snapshot) -> Progress:
@@ -22,7 +27,19 @@ def progress(snapshot: Snapshot) -> Progress:
     if projected := projected_usd(snapshot):
         parts.append(f'{usd(projected)} projected in all')
     message = snapshot.host.display.spell(f'{", ".join(parts)}.{"" if state.stop else _delay(snapshot)}')
+    message += _main_cause(snapshot)
     return Progress(finished + failed, snapshot.items_total, message, failed + empty)
+
+
+def _main_cause(snapshot: Snapshot) -> str:
+    """Return a sentence on the commonest reason why items have no row."""
+    reasons, counts = snapshot.missing.empty_reasons + snapshot.missing.waiting_reasons, Counter[str]()
+    for reason, count in reasons.items():
+        counts[cause_of(reason)] += count
+    return ''.join(
+        f' Main cause: {shorten(cause, CAUSE_CHARS_MAX, placeholder="…").rstrip(".")}.'
+        for cause, _ in counts.most_common(1)
+    )
 
 
 def _delay(snapshot: Snapshot) -> str:

@@ -52,6 +52,8 @@ class Missing:
     """The first 10,000."""
     empty_reasons: Counter[str] = field(default_factory=Counter)
     """Of all."""
+    waiting_reasons: Counter[str] = field(default_factory=Counter)
+    """Of the items that have no row so far, and wait for another try."""
 
 
 def rowless_items(state: State, *, requires_rows: bool) -> Ids:
@@ -128,7 +130,8 @@ class Snapshot:
             for each in state.deliveries.values()
             if each.holds_items
         )
-        running = sum(attempt.items_done for range_, attempt in state.running() if not range_.is_probe)
+        working = (attempt for range_, attempt in state.running() if not range_.is_probe)
+        running = sum(max(0, attempt.items_done - len(attempt.settled)) for attempt in working)
         finished = (
             self.items_done - state.ledger.count_standing('partial') + state.ledger.count(ItemState.HELD, ItemState.CUT)
         )
@@ -139,7 +142,22 @@ class Snapshot:
     def is_matched(self) -> bool:
         """Whether anything is known of which items gave rows."""
         ledger = self.state.ledger
-        return bool(self.state.habits.match_field or ledger.count_standing('empty') or ledger.count(ItemState.PARKED))
+        habits = self.state.habits
+        return bool(
+            habits.match_field
+            or habits.gives_receipts
+            or ledger.count_standing('empty')
+            or ledger.count(ItemState.PARKED)
+        )
+
+    @property
+    def has_result(self) -> bool:
+        """Whether the job has rows, found its items done already, or has a receipt for an item that needs no row."""
+        header, has_receipt = (
+            self.checkpoint.header,
+            self.state.habits.gives_receipts and self.state.ledger.count(ItemState.DONE),
+        )
+        return bool(header.output.rows or header.output.duplicate_rows or header.items.items_skipped or has_receipt)
 
     @property
     def held_rows(self) -> int:

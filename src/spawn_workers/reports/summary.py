@@ -154,7 +154,9 @@ def _tally(snapshot: Snapshot) -> str:
         return 'nothing was left to run'
     empty, named = snapshot.items_empty, ledger.count_standing('done', 'partial')
     has_failed_with_rows = any(entry.rows for entry in ledger.entries(ledger.find(ItemState.ISOLATED)))
-    if named + empty == done and snapshot.is_matched and not (has_failed_with_rows or ledger.count(ItemState.CUT)):
+    # An item with a receipt is done even if it has no row.
+    is_unsure = has_failed_with_rows or ledger.count(ItemState.CUT) or snapshot.state.habits.gives_receipts
+    if named + empty == done and snapshot.is_matched and not is_unsure:
         parts = [f'{named:,} of {count_of(total, "item")} gave rows', f'{empty:,} gave none' * bool(empty)]
     else:
         parts = [f'{done - empty:,} of {count_of(total, "item")} done', f'{empty:,} gave no row' * bool(empty)]
@@ -163,8 +165,8 @@ def _tally(snapshot: Snapshot) -> str:
 
 def _error_of_every_request(snapshot: Snapshot) -> str | None:
     """Return the worker's own error, if the output stayed empty although runs succeeded."""
-    header, ledger = snapshot.checkpoint.header, snapshot.state.ledger
-    if header.output.rows or header.output.duplicate_rows or header.items.items_skipped:
+    ledger = snapshot.state.ledger
+    if snapshot.has_result:
         return None
     empty = ledger.entries(ledger.find_standing('empty'))
     if 2 * sum(count for entry, count in empty.items() if entry.is_error) > empty.total():

@@ -103,14 +103,10 @@ def _about_items(snapshot: Snapshot) -> Warnings:
 
 def _about_rows(snapshot: Snapshot) -> Warnings:
     """Look at a finished job whose rows could not be matched, or that has none."""
-    settings, header, unmatched = (
-        snapshot.settings,
-        snapshot.checkpoint.header,
-        snapshot.state.ledger.count(ItemState.UNCHECKED),
-    )
+    settings, unmatched = snapshot.settings, snapshot.state.ledger.count(ItemState.UNCHECKED)
     kept = [run for run in snapshot.runs if run.outcome == 'kept']
-    if kept and not (header.output.rows or header.output.duplicate_rows or header.items.items_skipped):
-        if not any(run.failed_requests for run in kept):
+    if kept and not snapshot.has_result:
+        if not (snapshot.state.habits.gives_receipts or any(run.failed_requests for run in kept)):
             fix = f'The worker must write its rows to {snapshot.rows_target}.'
             yield 'rows', f'The output did not grow. {fix}{_quote(kept[0])}'
     elif kept and unmatched and not (snapshot.rules.empty_dataset or snapshot.state.ledger.count(ItemState.DONE)):

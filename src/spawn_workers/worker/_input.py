@@ -20,5 +20,7 @@ class WorkerInput(BaseModel):
     is_worker: bool = True
     empty_dataset: bool = False
     """The job has no list, and the worker finds its work elsewhere."""
+    wants_receipts: bool = False
+    """The job reads receipts. It says so only to a worker whose input schema has this field."""
     max_requests_per_minute: float | None = Field(default=None, gt=0)
     """This worker's share of the job's rate limit."""

@@ -1,10 +1,12 @@
 """A worker's side of a job."""
 
+import asyncio
 import math
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Self
 
-from apify import Actor
+from apify import Actor, Request
 from apify.storages import Dataset
 
 from ._input import WorkerInput
@@ -20,6 +22,8 @@ class Worker:
     """The range's requests: a Crawlee request loader, and an async iterator."""
     output: Dataset
     """Where the rows go."""
+    _unsent: list[dict[str, Any]] = field(default_factory=list, init=False, repr=False, compare=False)
+    _pushing: asyncio.Lock = field(default_factory=asyncio.Lock, init=False, repr=False, compare=False)
 
     @classmethod
     async def open(cls) -> Self:
@@ -31,6 +35,21 @@ class Worker:
             requests=RangeRequests(source, run_input.offset, 0 if run_input.empty_dataset else run_input.limit),
             output=await Actor.open_dataset(id=run_input.output_dataset_id),
         )
+
+    async def finish(self, item: Request | str, rows: dict[str, Any] | Iterable[dict[str, Any]] = ()) -> None:
+        """Write all the rows of an item, and its receipt if the job wants one.
+
+        Args:
+            item: The request as the worker got it, or its URL or text.
+            rows: One row, several or none.
+
+        """
+        receipt = {'#done': item if isinstance(item, str) else item.url}
+        self._unsent.extend([*([rows] if isinstance(rows, dict) else rows), *[receipt] * self.input.wants_receipts])
+        async with self._pushing:  # A large push is sent in parts, between which no other item's rows may come.
+            unsent, self._unsent[:] = self._unsent.copy(), []
+            if unsent:
+                await self.output.push_data(unsent)
 
     @property
     def max_requests_per_minute(self) -> float:

@@ -2,17 +2,20 @@
 
 import asyncio
 import math
-from dataclasses import dataclass
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
 
 from ... import clock
 from ...api import datasets
 from ...api.bodies import PAGE_BYTES
-from ...api.client import ApiError
+from ...api.client import ApiError, if_found
 from ...checkpoint.checkpoint import Checkpoint, Saver
 from ...checkpoint.format import Push
 from ...checkpoint.journal import UpdateEntry
 from ...core.events import Delivered, RowsCopied, RowsLost
-from ...core.state import Delivery
+from ...core.state import Delivery, Range
+from ...errors import JobError
 from ...host import Host
 from ...inputs import Settings
 from ...items.index import ItemIndex
@@ -22,8 +25,9 @@ from ...planning.done_items import earlier_rows
 from ..dispatcher import Dispatcher
 from ..runs import logs
 from .matcher import Matcher
+from .receipt_reader import ReceiptReader
 from .reruns import Reruns
-from .row_filter import RowFilter, Selection
+from .row_filter import Batch, RowFilter, Selection
 
 READS_AT_ONCE = 8
 CLOSINGS_AT_ONCE = 4
@@ -57,28 +61,86 @@ class OutputWriter:
         self._cursors: dict[str, _Cursor] = {}
         self._closings = asyncio.Semaphore(CLOSINGS_AT_ONCE)
         self._began_at = clock.now()
+        self._readers: dict[int, ReceiptReader] = {}
+        self._turns, self._is_sound = asyncio.Lock(), True
         self.wake = asyncio.Event()
 
     async def run(self) -> None:
-        await self._catch_up()
+        """Deliver the rows of the runs that have ended. It must begin before any other push is asked for."""
+        async with self._turn():
+            await self._catch_up()
         async with asyncio.TaskGroup() as self._group:
             while True:
                 now = clock.now()
                 cursors = sorted(map(self._cursor, self._core.state.due_deliveries()), key=lambda each: each.due_at)
                 if due := [cursor for cursor in cursors[:READS_AT_ONCE] if cursor.due_at <= now]:
                     pages = await asyncio.gather(*(self._read(cursor, PAGE_BYTES // len(due)) for cursor in due))
-                    await self._push([(cursor, page) for cursor, page in zip(due, pages, strict=True) if page])
+                    async with self._turn():
+                        found = [(cursor, page) for cursor, page in zip(due, pages, strict=True) if page]
+                        await self._push({cursor.delivery.run_id: self._pick(cursor, page) for cursor, page in found})
                 else:
                     await clock.wait_for(self.wake, min([3600, *(each.due_at - now for each in cursors[:1])]))
 
+    @asynccontextmanager
+    async def _turn(self) -> AsyncIterator[None]:
+        """Keep other pushes out. After one that has failed, the output's length is unknown, so none may follow."""
+        async with self._turns:
+            if not self._is_sound:
+                raise JobError('The output could not be written.')
+            self._is_sound = False
+            yield
+            self._is_sound = True
+
     def _cursor(self, delivery: Delivery) -> _Cursor:
         return self._cursors.setdefault(delivery.run_id, _Cursor(delivery))
+
+    # Runs that give receipts
+
+    def reader(self, range_: Range) -> ReceiptReader:
+        """Return the reader of a range's run."""
+        if range_.id not in self._readers:
+            rules, is_runner = self._core.rules, self._checkpoint.header.worker.is_runner
+            self._readers[range_.id] = ReceiptReader(
+                self._api,
+                self._core.state,
+                self._matcher,
+                range_,
+                is_runner=is_runner,
+                requires_rows=rules.require_rows,
+            )
+        return self._readers[range_.id]
+
+    def close_reader(self, reader: ReceiptReader) -> None:
+        reader.is_closed = True
+        del self._readers[reader.range.id]
+
+    async def push_receipts(self, readers: list[ReceiptReader]) -> None:
+        """Deliver the rows whose receipts have been scanned. Runs share a push, since each costs a checkpoint."""
+        async with self._turn():
+            goals = {reader: reader.scanner.rows_ready for reader in readers}
+            while due := [each for each in readers if each.rows_due and each.attempt.rows_read < goals[each]]:
+                batches, size = dict[str, Batch](), 0
+                while due and size < PAGE_BYTES:
+                    some, due = due[:READS_AT_ONCE], due[READS_AT_ONCE:]
+                    pages = await asyncio.gather(*(reader.read_due(PAGE_BYTES // len(some)) for reader in some))
+                    for reader, page in zip(some, pages, strict=True):
+                        batches[reader.attempt.record_id] = await self._pick_by_receipts(reader, page)
+                        size += sum(map(len, page))
+                await self._push(batches)
+
+    async def _pick_by_receipts(self, reader: ReceiptReader, page: list[bytes]) -> Batch:
+        items = await reader.index() if self._filter.attach_as else None
+        rows, receipts = reader.sort_out(page)
+        batch = self._filter.pick_by_receipts(rows, reader.attempt.record_id, items, is_runner=reader.is_runner)
+        batch.read, batch.receipts = len(page), receipts
+        return batch
 
     # After a restart
 
     async def _catch_up(self) -> None:
         """Learn what the output holds, and finish the push that an earlier process may have left."""
-        api, output, field = self._api, self._output, self._matcher.field
+        api, output = self._api, self._output
+        field = None if self._checkpoint.header.worker.is_runner else self._matcher.field
         if output.settles_at:
             await clock.sleep_until(output.settles_at)
             output.rows_before = output.length = await datasets.count(api, output.dataset_id)
@@ -90,30 +152,33 @@ class OutputWriter:
             async for rows, place in earlier_rows(self._host, output.dataset_id, first, with_hosts=self._skips_done):
                 self._filter.index.add_earlier(rows, field, place)
         if output.pushing:
-            parts = [await self._pick_again(run_id, push) for run_id, push in output.pushing.items()]
+            parts = {run_id: await self._pick_again(run_id, push) for run_id, push in output.pushing.items()}
             length, before = output.length, output.rows
-            await self._append([body for part in parts for body in part or ()], in_doubt=True)
-            if None in parts:  # Only the output shows what landed.
+            await self._append({run_id: part for run_id, part in parts.items() if part}, in_doubt=True)
+            if None in parts.values():  # Only the output shows what landed.
                 await clock.sleep_until(self._began_at + api.settle_secs)
                 output.length = await datasets.count(api, output.dataset_id)
                 output.rows = before + output.length - length
 
-    async def _pick_again(self, run_id: str, push: Push) -> list[bytes] | None:
+    async def _pick_again(self, run_id: str, push: Push) -> Batch | None:
         """Return a run's part of the push that was under way, or None if its dataset has vanished."""
-        delivery, bodies = self._core.state.deliveries[run_id], list[bytes]()
-        cursor = self._cursor(delivery)
-        try:
-            await clock.sleep_until(delivery.ended_at + self._api.settle_secs)
-            cursor.final_count = await self._api.count(delivery.dataset_id)
-            first = delivery.rows_read
-            async for page in datasets.pages(self._api, delivery.dataset_id, first, first + push.read):
-                await self._select(cursor, page, is_enough=True)
-                bodies += self._filter.pick(page, cursor.selection).rows
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            return None
-        return bodies
+        state = self._core.state
+        if delivery := state.deliveries.get(run_id):
+            return await if_found(self._pick_delivery_again(self._cursor(delivery), push))
+        [range_] = [range_ for range_, attempt in state.running() if attempt.run_id == run_id]
+        reader = self.reader(range_)
+        page = await reader.read_again(push.read)
+        return None if reader.is_closed else await self._pick_by_receipts(reader, page)
+
+    async def _pick_delivery_again(self, cursor: _Cursor, push: Push) -> Batch:
+        delivery, batch = cursor.delivery, Batch()
+        await clock.sleep_until(delivery.ended_at + self._api.settle_secs)
+        cursor.final_count = await self._api.count(delivery.dataset_id)
+        first = delivery.rows_read
+        async for page in datasets.pages(self._api, delivery.dataset_id, first, first + push.read):
+            await self._select(cursor, page, is_enough=True)
+            batch.rows += self._filter.pick(page, cursor.selection).rows
+        return batch
 
     # Reading
 
@@ -156,7 +221,7 @@ class OutputWriter:
     async def _select(self, cursor: _Cursor, rows: list[bytes], *, is_enough: bool) -> bool:
         """Get ready to match a run's rows, beginning with these. Return False if it is too early to tell how."""
         matcher, delivery, final_count = self._matcher, cursor.delivery, cursor.final_count
-        if cursor.selection or not matcher.is_on:
+        if cursor.selection or not (matcher.is_on and delivery.ids):
             return True
         keeps_items = bool(self._filter.attach_as)
         cursor.items = cursor.items or await matcher.open(delivery.ids, delivery.padding, keeps_items=keeps_items)
@@ -213,26 +278,32 @@ class OutputWriter:
 
     # Writing
 
-    async def _push(self, pages: list[tuple[_Cursor, list[bytes]]]) -> None:
-        output, bodies, pushing = self._output, list[bytes](), {}
-        for cursor, page in pages:
-            output.first_rows.setdefault(cursor.delivery.run_id, output.length)
-            batch = self._filter.pick(page, cursor.selection)
-            bodies += batch.rows
-            output.repeated_rows += batch.repeats
-            pushing[cursor.delivery.run_id] = Push(read=batch.read, copied=len(batch.rows), duplicates=batch.duplicates)
+    def _pick(self, cursor: _Cursor, page: list[bytes]) -> Batch:
+        self._output.first_rows.setdefault(cursor.delivery.run_id, self._output.length)
+        return self._filter.pick(page, cursor.selection)
+
+    async def _push(self, batches: dict[str, Batch]) -> None:
+        """Record and send the next rows of some runs."""
+        output, bodies = self._output, [body for batch in batches.values() for body in batch.rows]
+        output.repeated_rows += sum(batch.repeats for batch in batches.values())
         if bodies and self._host.files.keep_rows:
             self._host.files.keep_rows(output.rows, bodies)
-        output.pushing = pushing
+        output.pushing = {
+            run_id: Push(read=batch.read, copied=len(batch.rows), duplicates=batch.duplicates)
+            for run_id, batch in batches.items()
+        }
         if bodies:
             await self._saver.save()
-        await self._append(bodies, in_doubt=False)
+        await self._append(batches, in_doubt=False)
 
-    async def _append(self, bodies: list[bytes], *, in_doubt: bool) -> None:
-        output = self._output
+    async def _append(self, batches: dict[str, Batch], *, in_doubt: bool) -> None:
+        output, bodies = self._output, [body for batch in batches.values() for body in batch.rows]
         output.length = await datasets.append(self._api, output.dataset_id, output.length, bodies, in_doubt=in_doubt)
         for run_id, push in output.pushing.items():
             output.rows += push.copied
             output.duplicate_rows += push.duplicates
-            self._core.tell(RowsCopied(run_id, push.read, push.copied))
+            if run_id in self._core.state.deliveries:
+                self._core.tell(RowsCopied(run_id, push.read, push.copied))
+            elif receipts := run_id in batches and batches[run_id].receipts:
+                self._core.tell(replace(receipts, copied=push.copied))
         output.pushing = {}

@@ -7,13 +7,15 @@ from dataclasses import dataclass, field
 from ...api.bodies import BODY_BYTES_MAX, parse_object, to_json
 from ...api.runs import Json
 from ...checkpoint.format import Output
+from ...core.events import ReceiptsRead
 from ...core.ledger import Ledger
 from ...core.state import Delivery
-from ...items.index import PADDING
+from ...items.index import PADDING, ItemIndex
 from ...items.match_field import SAMPLE_ROWS
-from ...items.names import is_error_row
+from ...items.names import is_error_row, without_receipt
 from ...items.row_count import Hit, RowCount
 from .output_index import OutputIndex, address_of
+from .receipt_reader import ItemRows
 
 Pair = tuple[bytes, Json]
 """A row as the worker wrote it, and parsed."""
@@ -29,6 +31,8 @@ class Batch:
     """Left out by `uniqueBy`."""
     repeats: int = 0
     """Kept, although they repeat another."""
+    receipts: ReceiptsRead | None = None
+    """What the receipts among them say, if they were read by those."""
 
 
 @dataclass
@@ -86,12 +90,40 @@ class RowFilter:
             pairs = [(body, parse_object(body) if selection or self.is_unique else {}) for body in part]
             if selection:
                 pairs = self._by_items(pairs, selection, batch)
-            are_new = self.index.are_new([row for _, row in pairs])
-            batch.duplicates += are_new.count(False)
-            batch.rows += [body for (body, _), is_new in zip(pairs, are_new, strict=True) if is_new]
+            self._add_new([(kept, row) for body, row in pairs if (kept := without_receipt(body))], batch)
         if not self.is_unique:
             batch.repeats = max(batch.repeats, len(batch.rows) - len(set(batch.rows)))
         return batch
+
+    def pick_by_receipts(self, rows: ItemRows, run_id: str, items: ItemIndex | None, *, is_runner: bool) -> Batch:
+        """Return what goes to the output of rows that have a receipt. `items` are the run's, if they are attached."""
+        batch, pairs = Batch(), list[Pair]()
+        if is_runner and not (items or self.is_unique):
+            batch.rows = [body for _, bodies in rows for body in bodies]
+            return batch
+        for item, bodies in rows:
+            if isinstance(item, str) and self._is_from_another_run(item, run_id):
+                continue
+            for body in filter(None, bodies if is_runner else map(without_receipt, bodies)):
+                row = parse_object(body) if items or self.is_unique or b'"#error"' in body else {}
+                if not is_error_row(row):
+                    pairs.append(
+                        self._attach(body, row, items.body(item)) if items and isinstance(item, int) else (body, row)
+                    )
+            if len(pairs) >= SAMPLE_ROWS:
+                self._add_new(pairs, batch)
+                pairs = []
+        self._add_new(pairs, batch)
+        return batch
+
+    def _is_from_another_run(self, address: str, run_id: str) -> bool:
+        [earlier] = self.index.add_addresses([address], self._output.length, run_id)
+        return bool(earlier and earlier.run_id not in (None, run_id))
+
+    def _add_new(self, pairs: list[Pair], batch: Batch) -> None:
+        are_new = self.index.are_new([row for _, row in pairs])
+        batch.duplicates += are_new.count(False)
+        batch.rows += [body for (body, _), is_new in zip(pairs, are_new, strict=True) if is_new]
 
     def _by_items(self, pairs: list[Pair], selection: Selection, batch: Batch) -> list[Pair]:
         run_id, field = selection.delivery.run_id, selection.count.field

@@ -9,6 +9,7 @@ from ...api.client import Api
 from ...checkpoint.checkpoint import Checkpoint
 from ...checkpoint.journal import AttemptRecord
 from ...core.ids import Ids
+from ...core.ledger import ItemState
 from ...items.handover import Handover
 from ...items.job_list import JobList
 from ...items.spool import Spool
@@ -38,16 +39,22 @@ class MissingItems:
             items = await self._name(ids.part(0, room if is_scattered else min(room, EXAMPLES)))
             room -= len(items) if is_scattered else min(room, 1)
             failed.append(FailedAttempt(record, len(ids), items, is_scattered))
-        rowless, reasons = rowless_items(self._state, requires_rows=requires_rows), Counter[str]()
-        for entry, count in ledger.entries(rowless).items():
-            reasons[self._api.redact(entry.reason)] += count
+        rowless = rowless_items(self._state, requires_rows=requires_rows)
         first = rowless.part(0, EMPTY_NAMED_MAX)
         entries = [ledger[id_] for id_ in first]
         empty = [
             EmptyItem(item, self._api.redact(entry.reason), entry.run_id or '')
             for entry, item in zip(entries, await self._name(first), strict=False)
         ]
-        self.latest = Missing(failed, sorted(empty), reasons)
+        self.latest = Missing(
+            failed, sorted(empty), self._reasons(rowless), self._reasons(ledger.find(ItemState.PARKED))
+        )
+
+    def _reasons(self, ids: Ids) -> Counter[str]:
+        reasons = Counter[str]()
+        for entry, count in self._state.ledger.entries(ids).items():
+            reasons[self._api.redact(entry.reason)] += count
+        return reasons
 
     async def label(self, record: AttemptRecord) -> str:
         """Return what to call an attempt's items: a single one by its URL or text, and its line."""

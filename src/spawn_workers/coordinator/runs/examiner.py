@@ -8,10 +8,13 @@ from functools import partial
 from ... import clock
 from ...api.client import Api
 from ...core.events import Ending
-from ...core.outcomes import Mark, Totals, is_whole, limit_met
+from ...core.outcomes import Mark, Tally, Totals, is_whole, limit_met
+from ...core.reasons import NO_ROWS
 from ...core.words import count_of, duration
 from ...items.row_count import RowCount
 from ..delivery.matcher import Matcher
+from ..delivery.receipt_monitor import ReceiptMonitor
+from ..delivery.receipt_reader import ReceiptReader
 from ..dispatcher import Dispatcher
 from . import logs
 from .costs import Charges, final_charges
@@ -26,17 +29,26 @@ CAP_FIX = 'workerOptions.maxTotalChargeUsd or maxCostUsd'
 class Examiner:
     """Turns an ended run into an `Ending`, and fills in its record."""
 
-    def __init__(
-        self, api: Api, core: Dispatcher, matcher: Matcher, max_rows: int | None, rows_per_item: Callable[[], float]
+    def __init__(  # noqa: PLR0913, PLR0917
+        self,
+        api: Api,
+        core: Dispatcher,
+        matcher: Matcher,
+        receipts: ReceiptMonitor,
+        max_rows: int | None,
+        rows_per_item: Callable[[], float],
     ) -> None:
-        self._api, self._core, self._matcher = api, core, matcher
+        self._api, self._core, self._matcher, self._receipts = api, core, matcher, receipts
         self._max_rows, self._rows_per_item = max_rows, rows_per_item
 
     async def examine(self, live: LiveRun, stored: Stored) -> Ending:
         """Return the ending. Its description says how the run ended, to follow the run's name."""
-        if live.run.status != 'SUCCEEDED':
-            return await self._death(live)
         record, settles_at = live.record, clock.now() + self._api.settle_secs
+        await self._receipts.look_at_end(live, settles_at if self._may_wait_for_rows(live) else 0)
+        if reader := await self._receipts.drain(live, settles_at):
+            record.rows = live.attempt.rows_copied
+        if live.run.status != 'SUCCEEDED':
+            return await self._death(live, reader, settles_at)
         said = logs.crawlee_count([live.run.message])
         final = said if said and said.is_final else stored.totals
         is_few = final is not None and final.pages < self._size(live)
@@ -47,20 +59,47 @@ class Examiner:
         known = logs.known_pages(lines) or (live.trace.count and live.trace.count.total) or None
         totals = Totals(record.pages, final.failed or 0 if final else 0, known)
         if live.range.is_probe:
-            return await self._probe(live, totals, lines, settles_at)
-        ending = await self._success(live, totals, lines, settles_at)
+            return replace(await self._probe(live, reader, totals, lines, settles_at), has_receipts=bool(reader))
+        if reader:
+            ending = await self._success_with_receipts(live, reader, totals, lines, settles_at)
+        else:
+            ending = await self._success(live, totals, lines, settles_at)
         live.trace.count, record.met_limit = last, ending.totals.limit is not None
-        live.trace.close(live.secs, record.pages or live.range.size)
+        live.trace.close(live.secs, len(live.attempt.settled) or record.pages or live.range.size)
         return ending
+
+    def _may_wait_for_rows(self, live: LiveRun) -> bool:
+        """Return whether rows that are still on their way are worth a wait.
+
+        They are not where the job ended the run, or where a whole round of runs has died without a row that names its
+        item.
+        """
+        state = self._core.state
+        is_rowless = not self._matcher.field and state.health.failure_streak >= self._core.rules.worker_count
+        return live.run.status == 'SUCCEEDED' or not (_is_planned(live) or state.stop or is_rowless)
+
+    async def _count_receipts(self, live: LiveRun, reader: ReceiptReader, lines: list[str]) -> Tally:
+        """Return which items a run's receipts have settled, and what its log says of the others."""
+        marks, strays = reader.marks(), live.attempt.stray_receipts
+        if Mark.SILENT not in marks or not lines:
+            return Tally(marks, strays)
+        count, has_succeeded = RowCount(await reader.index(), marks, None), live.run.status == 'SUCCEEDED'
+        self._matcher.read_log(count, lines, has_succeeded=has_succeeded and not strays)
+        return replace(count.tally(() if has_succeeded else self._matcher.accused(count, lines)), strays=strays)
 
     def _size(self, live: LiveRun) -> int:
         return 0 if self._core.rules.empty_dataset else live.range.size - len(live.attempt.blank)
 
     # A run that succeeded
 
-    async def _probe(self, live: LiveRun, totals: Totals, lines: list[str], settles_at: float) -> Ending:
+    async def _probe(
+        self, live: LiveRun, reader: ReceiptReader | None, totals: Totals, lines: list[str], settles_at: float
+    ) -> Ending:
         """Return a probe's ending, which has a description if something went wrong with its item."""
         ending = Ending('SUCCEEDED', live.secs, cost_usd=live.run.cost_usd)
+        if reader and reader.scanner.items:
+            why = next((each.reason for each in reader.scanner.pending if each.reason not in ('', NO_ROWS)), '')
+            return replace(ending, description=why and f'gave no row ({self._api.redact(why)})')
         if not (count := await self._matcher.scan(live.range, live.attempt, settles_at)):
             return ending
         if not count.rows_taken and self._has_paid_cap(live) and await self._has_met_cap(live, 0, clock.now()):
@@ -101,14 +140,41 @@ class Examiner:
         if is_whole(totals, size, rows_name_items=bool(self._matcher.field)):
             return replace(ending, totals=totals, is_whole=True)
         items_done = totals.pages if limit == 'pages' else rows and int(rows / per_item)
-        where, what = {
-            'cost': (f'at its cost limit of ${cap_usd or 0:g}', CAP_FIX),
-            'rows': (f'after {count_of(rows or 0, "row")}', 'workerOptions.maxItems'),
-            'pages': (f'after {totals.pages or 0:,} of {count_of(size, "request")}', 'its limit'),
-        }[limit or 'pages']
-        how = f'stopped {where} (raise {what}, or set batchSize)'
+        how = _describe_limit(totals, cap_usd, rows, size)
         items_done = items_done if (items_done or 0) <= size else None
         return replace(ending, description=how, totals=totals, items_done=items_done, tally=tally, has_settled=True)
+
+    async def _success_with_receipts(
+        self, live: LiveRun, reader: ReceiptReader, totals: Totals, lines: list[str], settles_at: float
+    ) -> Ending:
+        """Look for a limit that the run has met, if it left items without a receipt."""
+        rows, cap_usd, limit = reader.scanner.rows_scanned, live.record.cap_usd, None
+        if is_short := Mark.SILENT in reader.marks():
+            lines = await self._api.log_tail(live.run.id, logs.LOG_BYTES_MAX)
+        tally = await self._count_receipts(live, reader, lines)
+        if is_short:
+            ended_at = settles_at - self._api.settle_secs
+            limit = limit_met(
+                totals,
+                items=0,
+                says_so=logs.tells_of_limit(lines),
+                has_all_rows_allowed=rows == self._max_rows,
+                has_met_cost_cap=self._has_paid_cap(live) and await self._has_met_cap(live, rows, ended_at),
+            )
+        totals = replace(totals, limit=limit)
+        is_cut = limit in ('rows', 'cost')
+        return Ending(
+            'SUCCEEDED',
+            live.secs,
+            description=_describe_limit(totals, cap_usd, rows, self._size(live)) if is_cut else '',
+            cost_usd=live.record.cost_usd,
+            items_done=tally.items,
+            totals=totals,
+            is_whole=not is_cut,
+            tally=tally,
+            cap_usd=cap_usd,
+            has_receipts=True,
+        )
 
     async def _has_met_cap(self, live: LiveRun, rows: int | None, ended_at: float) -> bool:
         """Return whether a run was charged all that its own cost limit allows. This waits for late charges."""
@@ -129,40 +195,40 @@ class Examiner:
 
     # A run that did not
 
-    async def _death(self, live: LiveRun) -> Ending:
+    async def _death(self, live: LiveRun, reader: ReceiptReader | None, settles_at: float) -> Ending:
         run, attempt, record, state = live.run, live.attempt, live.record, self._core.state
         interrupted = (run.status == 'ABORTED' and live.ended_unseen and not attempt.abort) or (
             run.status == 'TIMED-OUT' and attempt.ends_with_job
         )
-        is_planned = run.status == 'ABORTED' and attempt.abort not in (None, 'stalled')
-        is_log_wanted = not is_planned or (self._matcher.may_match and not state.stop)
+        is_log_wanted = not _is_planned(live) or (self._matcher.may_match and not state.stop)
         lines = await self._api.log_tail(run.id, logs.LOG_BYTES_MAX) if is_log_wanted else []
         record.log, record.cause = logs.last_lines(lines), None if attempt.abort else logs.explain(lines)
         near_limit = (live.trace.peak_mb or 0) >= NEAR_LIMIT_SHARE * attempt.memory_mbytes
         record.out_of_memory = run.status == 'FAILED' and (
             (near_limit and run.exit_code in (KILLED_EXIT_CODE, None)) or logs.tells_of_full_heap(lines)
         )
-        # Rows that are still on their way would point at the wrong items. They are not waited for where nothing is
-        # suspected, and where a whole round of runs has died without a row that names its item.
-        is_rowless = not self._matcher.field and state.health.failure_streak >= self._core.rules.worker_count
-        needs_rows = record.out_of_memory or (self._matcher.may_match and not is_rowless)
-        settles_at = clock.now() + self._api.settle_secs if needs_rows and not (is_planned or state.stop) else None
-        count = None
-        if not live.range.is_probe and (self._matcher.may_match or record.out_of_memory):
-            count = await self._matcher.scan(live.range, attempt, settles_at)
+        count, tally, has_settled = None, None, False
+        if reader:
+            tally = await self._count_receipts(live, reader, lines)
+        elif not live.range.is_probe and (self._matcher.may_match or record.out_of_memory):
+            # Rows that are still on their way would point at the wrong items.
+            has_settled = self._may_wait_for_rows(live) or (record.out_of_memory and not state.stop)
+            count = await self._matcher.scan(live.range, attempt, settles_at if has_settled else None)
         if count and count.field:
             self._matcher.read_log(count, lines, has_succeeded=False)
+            tally = count.tally(self._matcher.accused(count, lines))
         ending = Ending(
             run.status,
             live.secs,
             description=self._describe(live),
             cost_usd=run.cost_usd,
-            items_done=self._items_done(live, lines, count),
+            items_done=len(attempt.settled) if reader else self._items_done(live, lines, count),
             out_of_memory=record.out_of_memory,
             memory_trend=live.trace.trend(live.secs, attempt.memory_mbytes) if record.out_of_memory else None,
             interrupted=interrupted,
-            tally=count.tally(self._matcher.accused(count, lines)) if count and count.field else None,
-            has_settled=settles_at is not None,
+            tally=tally,
+            has_settled=has_settled,
+            has_receipts=bool(reader),
         )
         if record.cap_usd and run.status == 'ABORTED' and not (attempt.abort or interrupted):
             has_met_cap = await self._has_met_cap(live, None, clock.now())  # Or else a person has aborted it.
@@ -196,3 +262,17 @@ class Examiner:
         if run.status == 'TIMED-OUT':
             return 'ended TIMED-OUT (raise workerOptions.timeoutSecs, or set batchSize)'
         return f'ended {run.status}' + (f' with exit code {run.exit_code}' if run.exit_code else '')
+
+
+def _is_planned(live: LiveRun) -> bool:
+    """Return whether the job has ended a run for no fault of the run's."""
+    return live.run.status == 'ABORTED' and live.attempt.abort not in (None, 'stalled')
+
+
+def _describe_limit(totals: Totals, cap_usd: float | None, rows: int | None, size: int) -> str:
+    where, what = {
+        'cost': (f'at its cost limit of ${cap_usd or 0:g}', CAP_FIX),
+        'rows': (f'after {count_of(rows or 0, "row")}', 'workerOptions.maxItems'),
+        'pages': (f'after {totals.pages or 0:,} of {count_of(size, "request")}', 'its limit'),
+    }[totals.limit or 'pages']
+    return f'stopped {where} (raise {what}, or set batchSize)'

@@ -9,6 +9,8 @@ from ...api.client import Api
 from ...api.runs import section
 from ...core.events import RunSeen
 from ..delivery.matcher import Matcher
+from ..delivery.receipt_monitor import ReceiptMonitor
+from ..delivery.receipt_reader import ReceiptReader
 from ..dispatcher import Dispatcher
 from .live_run import LiveRun
 from .logs import TROUBLE_MESSAGE, Count, crawlee_count
@@ -43,9 +45,16 @@ class _Signs:
 class Poller:
     """Follows runs. One long poll tells of the end at once, and samples are separate calls that share a rate limit."""
 
-    def __init__(
-        self, api: Api, core: Dispatcher, matcher: Matcher, sample_secs: float, rows_per_item: Callable[[], float]
+    def __init__(  # noqa: PLR0913, PLR0917
+        self,
+        api: Api,
+        core: Dispatcher,
+        matcher: Matcher,
+        receipts: ReceiptMonitor,
+        sample_secs: float,
+        rows_per_item: Callable[[], float],
     ) -> None:
+        self._receipts = receipts
         self._api, self._core, self._matcher, self._rows_per_item = api, core, matcher, rows_per_item
         self._sample_secs = min(sample_secs, (core.rules.stall_secs or sample_secs * 4) / 4)
         self._samples = clock.Throttle(SAMPLES_PER_SEC_MAX)
@@ -91,13 +100,20 @@ class Poller:
                 signs.results = max(results, count.pages - (count.failed or 0))
             items = count.items(live.range.size) if count else None
             has_new_rows, has_new_signal = 0 < results < signs.results, source not in (None, live.trace.source)
-            core.tell(RunSeen(live.range.id, items, signs.has_moved, run.cost_usd, has_new_rows, has_new_signal))
-            if items and core.rules.balanced:
+            is_filling = live.trace.is_filling(live.age_secs, live.attempt.memory_mbytes)
+            core.tell(
+                RunSeen(live.range.id, items, signs.has_moved, run.cost_usd, has_new_rows, has_new_signal, is_filling)
+            )
+            if count:
+                await self._receipts.peek(live, round(count.pages))
+            if items and core.rules.balanced and not core.state.habits.gives_receipts:
                 await self._matcher.peek(live.range, live.attempt)
 
     async def _count(self, live: LiveRun, signs: _Signs) -> Count | None:
         """Read a run's progress. It keeps to its first signal, until its status message gives a count."""
         trace, rules = live.trace, self._core.rules
+        if reader := self._receipts.reader(live):
+            return await self._count_receipts(live, reader, signs)
         count = crawlee_count([live.run.message])
         if count or trace.source == 'message':
             trace.source = 'message'
@@ -114,6 +130,13 @@ class Poller:
         if not count and TROUBLE_MESSAGE in live.run.message:
             return await self._count_in_trouble(live, signs)
         return count
+
+    async def _count_receipts(self, live: LiveRun, reader: ReceiptReader, signs: _Signs) -> Count | None:
+        if live.trace.source != 'receipts':  # What was counted before may have been rows.
+            live.trace.source, live.trace.marks, live.trace.count, signs.results = 'receipts', [], None, 0
+        await self._receipts.scan(reader)
+        signs.note('rows', reader.scanner.rows_scanned)
+        return Count(reader.scanner.items, failed=reader.scanner.items_given_up) if reader.scanner.items else None
 
     async def _count_in_trouble(self, live: LiveRun, signs: _Signs) -> Count | None:
         """Go on from a run's last count by its rows or, where they are no measure of pages, by what it has saved."""

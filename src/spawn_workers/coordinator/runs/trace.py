@@ -24,7 +24,7 @@ class Trace:
     marks: list[tuple[float, float]] = field(default_factory=list)
     """Ages, and the pages finished by then."""
     restarts_secs: list[float] = field(default_factory=list)
-    source: Literal['message', 'rows', 'log'] | None = None
+    source: Literal['message', 'rows', 'log', 'receipts'] | None = None
     count: Count | None = None
     peak_mb: float | None = None
 
@@ -79,6 +79,11 @@ class Trace:
                 origin = self.pages_at(self.restarts_secs[life - 1]) if life else 0
                 curves[life].append(Point(secs, max(0, pages - (origin or 0)), mb))
         return [curve for curve in curves if curve]
+
+    def is_filling(self, secs: float, limit_mbytes: int) -> bool:
+        """Return whether a live run's memory has climbed steadily to near its limit."""
+        is_high = bool(self.samples) and self.samples[-1].mb >= HIGH_SHARE * limit_mbytes
+        return is_high and self.trend(secs, limit_mbytes) == 'climbing'
 
     def trend(self, secs: float, limit_mbytes: int) -> MemoryTrend | None:
         """Return how the memory went in a run that ran out of it. A leak is well on its way at half time."""

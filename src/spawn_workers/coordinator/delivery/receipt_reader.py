@@ -1,0 +1,149 @@
+"""Reads the dataset of one run by its receipts."""
+
+import asyncio
+import itertools
+from collections import defaultdict
+
+from ... import clock
+from ...api import datasets
+from ...api.bodies import PAGE_BYTES
+from ...api.client import Api, if_found
+from ...core import reasons
+from ...core.events import ReceiptsRead
+from ...core.ids import Ids
+from ...core.outcomes import Mark
+from ...core.state import Range, State
+from ...items.index import ItemIndex
+from ...items.receipts import Receipt, ReceiptScanner
+from .matcher import Matcher
+
+PENDING_MAX = 20_000
+"""With so many receipts waiting for a push, a run is read no further."""
+
+ItemRows = list[tuple[int | str, list[bytes]]]
+"""Items as a `Receipt` names them, each with some of its rows."""
+
+
+class ReceiptReader:
+    """Scans ahead for receipts, and reads the rows again when they are pushed, so that it holds none."""
+
+    def __init__(  # noqa: PLR0913
+        self, api: Api, state: State, matcher: Matcher, range_: Range, *, is_runner: bool, requires_rows: bool
+    ) -> None:
+        assert range_.attempt
+        assert range_.attempt.dataset_id
+        self.range, self.attempt, self._dataset_id = range_, range_.attempt, range_.attempt.dataset_id
+        self._api, self._matcher, self.is_runner = api, matcher, is_runner
+        self.scanner = ReceiptScanner(
+            range_.size, self.attempt.settled, self.attempt.rows_read, requires_rows=requires_rows
+        )
+        if any(entry.rows for entry in state.ledger.entries(range_.ids)):
+            self.scanner.rows_delivered = lambda place: state.ledger[range_.ids[place]].rows
+        self.is_closed = False
+        """Nothing more is read: its dataset is gone, or its attempt is about to end."""
+        self._index: ItemIndex | None = None
+        self._page_rows = datasets.page_limit([])
+        self._scanning = asyncio.Lock()
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.scanner.pending) >= PENDING_MAX
+
+    @property
+    def rows_due(self) -> int:
+        """How many rows wait for a push."""
+        return 0 if self.is_closed else self.scanner.rows_ready - self.attempt.rows_read
+
+    async def index(self) -> ItemIndex:
+        """Return the run's items. The runner's receipts can be read without them."""
+        if not self._index:
+            self._index, _ = await self._matcher.open(self.range.ids, self.attempt.padding, keeps_items=True)
+        return self._index
+
+    def marks(self) -> bytes:
+        """Return a mark for each item, as if each that is settled had a row."""
+        marks = bytearray(self.range.size)
+        for start, stop in self.attempt.settled.spans():
+            marks[start:stop] = bytes([Mark.HAS_ROW]) * (stop - start)
+        for id_ in self.attempt.blank:
+            place = self.range.ids.place_of(id_)
+            marks[place] = marks[place] or Mark.BLANK
+        return bytes(marks)
+
+    async def scan(self) -> None:
+        """Look for receipts in the rows that can be read now, until enough wait for a push."""
+        async with self._scanning:
+            while not self.is_full:
+                limit = self._page_rows
+                page = await self._read(self.scanner.rows_scanned, limit)
+                await self._take(page)
+                if len(page) < limit and sum(map(len, page)) < PAGE_BYTES / 2:
+                    return
+
+    async def read_again(self, count: int) -> list[bytes]:
+        """Return the next rows, which an earlier process has begun to push, once their receipts have been scanned."""
+        first, rows = self.attempt.rows_read, list[bytes]()
+        async with self._scanning:
+            while self.scanner.rows_ready < first + count and not self.is_closed:
+                await self._take(await self._wait_and_read(self.scanner.rows_scanned, self._page_rows))
+        while len(rows) < count and not self.is_closed:
+            rows += await self._wait_and_read(first + len(rows), count - len(rows))
+        return rows
+
+    async def read_due(self, most_bytes: int) -> list[bytes]:
+        """Return the next of the rows that wait for a push."""
+        limit = min(self.rows_due, self._page_rows)
+        return await self._wait_and_read(self.attempt.rows_read, limit, most_bytes)
+
+    def sort_out(self, page: list[bytes]) -> tuple[ItemRows, ReceiptsRead]:
+        """Return the wanted ones of the next rows, and what the core is told once they are in the output."""
+        start, pending = self.attempt.rows_read, self.scanner.pending
+        end = start + len(page)
+        begun = itertools.takewhile(lambda each: each.first < end or each.end <= end, pending)
+        rows: ItemRows = [
+            (item, page[max(0, first - start) : stop - start]) for item, first, stop, _, _ in begun if stop > start
+        ]
+        whole = []
+        while pending and pending[0].end <= end:
+            whole.append(pending.popleft())
+        return rows, _event(self.range, len(page), whole)
+
+    async def _take(self, page: list[bytes]) -> None:
+        if self.is_runner:
+            self.scanner.take_batches(page)
+        elif page:
+            index = await self.index()
+            if self._matcher.may_match and not (self.attempt.rows_read or self.range.is_probe):
+                await self._matcher.search(index, self._dataset_id, page, None)  # A later `skipDone` needs the field.
+            self.scanner.take(page, index)
+
+    async def _wait_and_read(self, offset: int, limit: int, most_bytes: int = PAGE_BYTES) -> list[bytes]:
+        """Read rows that are known to exist."""
+        since = clock.now()
+        while not (page := await self._read(offset, limit, most_bytes)) and not self.is_closed:
+            await datasets.wait_for_rows(self._dataset_id, since)
+        return page
+
+    async def _read(self, offset: int, limit: int, most_bytes: int = PAGE_BYTES) -> list[bytes]:
+        page = None if self.is_closed else await if_found(self._api.read(self._dataset_id, offset, limit, most_bytes))
+        self.is_closed |= page is None
+        if self.is_closed or not page:
+            return []
+        self._page_rows = datasets.page_limit(page)
+        return page
+
+
+def _event(range_: Range, read: int, receipts: list[Receipt]) -> ReceiptsRead:
+    by_reason, last_errors, strays = defaultdict[str, list[int]](list), 0, 0
+    for item, _, _, _, reason in receipts:
+        if isinstance(item, str):
+            strays += 1
+            continue
+        by_reason[reason].append(item)
+        if not reason or reason == reasons.NO_ROWS:
+            last_errors = 0
+        elif not reasons.is_final(reason):
+            last_errors += 1
+    places = {reason: Ids.of(sorted(each)) for reason, each in by_reason.items()}
+    finished = places.pop('', Ids())
+    return ReceiptsRead(range_.id, read, 0, finished, tuple(places.items()), last_errors, strays)

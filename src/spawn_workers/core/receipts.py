@@ -1,0 +1,66 @@
+"""Enters in the ledger what a worker's receipts say. Nothing is inferred, and no row is held."""
+
+from . import reasons
+from .accounting import Accounting
+from .events import Ending, ReceiptsRead
+from .failures import ISOLATION_PARTS
+from .health import STREAK_ITEMS, HealthCheck
+from .ids import Ids
+from .ledger import ItemState
+from .outcomes import Fate, judge_receipts
+from .state import Attempt, Delivery, Range, State
+
+
+class Receipts:
+    """Settles items while their run goes on, and the rest when it has succeeded."""
+
+    def __init__(self, state: State, accounting: Accounting, health: HealthCheck) -> None:
+        self._state, self._ledger, self._accounting, self._health = state, state.ledger, accounting, health
+
+    def take(self, range_: Range, attempt: Attempt, event: ReceiptsRead, now: float) -> None:
+        """Settle the items of some receipts."""
+        attempt.rows_read += event.read
+        attempt.rows_copied += event.copied
+        attempt.stray_receipts += event.strays
+        attempt.settled |= event.finished
+        finished = range_.ids.at(event.finished)
+        self._ledger.update(finished, state=ItemState.DONE, reason='', is_error=False, run_id=attempt.run_id, rows=0)
+        has_first_tries = False
+        for reason, places in event.given_up:
+            attempt.settled |= places
+            ids, fate = range_.ids.at(places), Fate.GIVEN_UP if reasons.is_final(reason) else Fate.MISSED
+            has_first_tries |= any(not entry.tries for entry in self._ledger.entries(ids))
+            is_error = reason != reasons.NO_ROWS
+            self._accounting.give_up(
+                ids, fate, attempt.began_at, reason=reason, is_error=is_error, run_id=attempt.run_id
+            )
+        before = 0 if finished else attempt.error_streak
+        attempt.error_streak = before + event.last_errors * has_first_tries
+        # The worker is checked when a streak of errors begins, and again whenever that has doubled.
+        has_doubled = (attempt.error_streak // STREAK_ITEMS).bit_length() > (before // STREAK_ITEMS).bit_length()
+        errors = attempt.error_streak if has_doubled else min(event.last_errors, 1)
+        # In a pause, the receipts of a run that began earlier may be from before the outage.
+        worked_at = attempt.began_at if self._state.health.stage == 'paused' else now
+        self._health.note_result(finished, errors, ended_at=worked_at, now=now)
+
+    def close(self, range_: Range, attempt: Attempt, ending: Ending, now: float) -> None:
+        """Decide for the items that a run that succeeded gave no receipt for."""
+        state, ids, run_id = self._state, range_.ids, attempt.record_id
+        assert ending.tally
+        assert attempt.dataset_id
+        # A run that gets nowhere may stop at its first item, or may skip them all. Ever more are taken to be tried.
+        verdict = judge_receipts(ending.tally, ending.totals, head=ISOLATION_PARTS**range_.misses)
+        self._accounting.enter_unfinished(ids, run_id, attempt.began_at, ending.tally, verdict)
+        self._ledger.update(ids.pick(verdict.fates, Fate.BLANK), state=ItemState.BLANK)
+        unchecked = ids.pick(verdict.fates, Fate.UNCHECKED)
+        self._ledger.update(unchecked, state=ItemState.UNCHECKED, reason=verdict.reason, run_id=run_id)
+        if (unreached := ids.pick(verdict.fates, Fate.UNREACHED)) and not ending.tally.frontier:
+            state.add_range(unreached, misses=range_.misses + 1, memory_mbytes=range_.memory_mbytes)
+        else:
+            state.put_back(unreached)
+        if errors := ending.tally.last_errors:
+            self._health.note_result(Ids(), errors, ended_at=now, now=now)
+        if set(verdict.fates) <= {Fate.FINISHED, Fate.BLANK, Fate.UNCHECKED}:
+            # Rows that follow the last receipt can be of no unfinished item, so they are delivered too.
+            rest = state.deliveries[run_id] = Delivery(Ids(), run_id, attempt.dataset_id, attempt.began_at, now)
+            rest.rows_read, rest.rows_copied = attempt.rows_read, attempt.rows_copied

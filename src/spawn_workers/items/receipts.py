@@ -1,0 +1,112 @@
+"""Finds the receipts among a run's rows, and the rows that each of them vouches for.
+
+Any worker may write `{"#done": ITEM}` or an error row after an item's rows. The runner writes one row for a whole
+batch, `{"#receipts": [[place, result], ...]}`. A result is the item's number of rows, or the reason why it was given
+up. The batch's rows come straight before that row, in the same order.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from ..api.bodies import parse_object
+from ..api.runs import Json
+from ..core import reasons
+from ..core.ids import Ids
+from .index import PADDING, ItemIndex, Match
+from .names import DONE, DONE_KEY, error_in, is_error_row, names_in, receipt_in
+from .row_count import REASON_CHARS_MAX, Reasons
+
+BATCH = '#receipts'
+_BATCH_START = b'{"#receipts"'
+
+
+class Receipt(NamedTuple):
+    """What a receipt says of one item. Rows are known by their numbers in the run's dataset."""
+
+    item: int | str
+    """Its place in the run, or the name in a receipt that names no item."""
+    first: int
+    stop: int
+    """Its rows are `[first, stop)`."""
+    end: int
+    """The number after the receipt's own."""
+    reason: str = ''
+    """Why it was given up."""
+
+
+def has_receipt(rows: list[bytes]) -> bool:
+    return any(DONE_KEY in body and receipt_in(parse_object(body)) for body in rows)
+
+
+class ReceiptScanner:
+    """Reads a run's rows in order. Only an item's first receipt counts, since a worker may send a push twice."""
+
+    def __init__(self, size: int, settled: Ids, rows_read: int, *, requires_rows: bool) -> None:
+        self.pending = deque[Receipt]()
+        """The receipts whose rows are not all in the output yet."""
+        self.items, self.items_given_up = len(settled), 0
+        self.rows_ready = self._rows_read = rows_read
+        """The rows up to the last receipt."""
+        self.rows_scanned = self._first = max(0, rows_read - 1)  # That row shows whether an item had been begun.
+        self.rows_delivered: Callable[[int], int] | None = None
+        """Returns how many of an item's rows the output has from an earlier run, if any item has some."""
+        self._has_receipt = bytearray(size)
+        for start, stop in settled.spans():
+            self._has_receipt[start:stop] = b'\1' * (stop - start)
+        self._requires_rows, self._reasons = requires_rows, Reasons()
+
+    def take_batches(self, page: list[bytes]) -> None:
+        """Take the runner's next rows. Its other rows need not be parsed."""
+        for number, body in enumerate(page, self.rows_scanned):
+            if body.startswith(_BATCH_START) and number >= self._rows_read:
+                results = parse_object(body)[BATCH]
+                first = number - sum(result for _, result in results if isinstance(result, int))
+                for place, result in results:
+                    count, reason = (result, '') if isinstance(result, int) else (0, result)
+                    self._add(place, first, first + count, number + 1, reason)
+                    first += count
+                self.rows_ready = number + 1
+        self.rows_scanned += len(page)
+
+    def take(self, page: list[bytes], index: ItemIndex) -> None:
+        """Take the next rows of any other worker."""
+        for number, row, item in self._receipts_in(page, index):
+            if number >= self._rows_read and item != PADDING:
+                reason = error_in(row) if is_error_row(row) else ''
+                has_own_fields = row.keys() != {DONE}
+                self._add(item, self._first, number + has_own_fields, number + 1, reason)
+            self.rows_ready = self._first = number + 1
+        self.rows_scanned += len(page)
+
+    def _receipts_in(self, page: list[bytes], index: ItemIndex) -> Iterator[tuple[int, Json, int | str]]:
+        """Yield each receipt's number, row and item. An error row that names no item tells of a link, and is none."""
+        rows = {number: parse_object(body) for number, body in enumerate(page, self.rows_scanned) if b'"#' in body}
+        names = [receipt_in(row) for row in rows.values()]
+        for (number, row), name, exact in zip(rows.items(), names, index.find(names), strict=True):
+            match = exact
+            if is_error_row(row) and not match:
+                match = next(filter(None, index.find([value for _, value in names_in(row)])), None)
+            if match:
+                yield number, row, self._open_place(match)
+            elif name and not is_error_row(row):
+                yield number, row, name
+
+    def _open_place(self, match: Match) -> int:
+        """Return the first of the items with one name that has no receipt yet."""
+        return next((place for place in match.places if not self._has_receipt[place]), match.places[0])
+
+    def _add(self, item: int | str, first: int, stop: int, end: int, reason: str) -> None:
+        if isinstance(item, int):
+            if self._has_receipt[item]:
+                return
+            self._has_receipt[item] = True
+            self.items += 1
+            if self._requires_rows and first == stop:
+                reason = reason or reasons.NO_ROWS
+            if self.rows_delivered:
+                first = min(stop, first + self.rows_delivered(item))
+        if reason:
+            self.items_given_up += 1
+            reason, stop = self._reasons.shared(reason[:REASON_CHARS_MAX]), first
+        self.pending.append(Receipt(item, first, stop, end, reason))

@@ -1,0 +1,125 @@
+"""Keeps the items that a child has in hand, and reports them to the supervisor.
+
+The child reads a line `place TAB item` for each item, and writes a line `place TAB receipt TAB rows` when that is
+finished. Empty lines tell the supervisor that it is not frozen.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from .loading import Function, user_line
+from .rows import GivenUp, encode_rows, rows_of
+
+READY, RETIRING = b'ready', b'retiring'
+ROW_SEPARATOR = b'\x1e'
+WATCH_SECS = 0.1
+REASON_CHARS_MAX = 600
+
+
+def timeout_reason(secs: float) -> str:
+    return f'it timed out after {secs:g} s (itemTimeoutSecs)'
+
+
+def log_error(item: str, reason: str) -> None:
+    sys.stderr.write(f'ERROR {item}: {reason}\n')
+
+
+class _Call(NamedTuple):
+    """An item in hand."""
+
+    name: str
+    began_at: float
+    owner: Any
+    """The thread or task that runs it."""
+
+
+class Calls:
+    """Keeps the items in hand, and reports each of them once: when it is finished, or when its time is up."""
+
+    def __init__(self, function: Function, results: int, field: str, timeout_secs: float) -> None:
+        self._function, self._field, self._timeout_secs = function, field, timeout_secs
+        self._results, self._writing = results, threading.Lock()
+        self._calls: dict[int, _Call] = {}
+        self._traced: set[tuple[type, str]] = set()
+
+    def begin(self, line: bytes, owner: Any) -> tuple[int, str, Callable[[], Any]]:
+        """Take an item in hand. Return its place, its name, and the call of the user's function."""
+        place, _, text = line.partition(b'\t')
+        item = json.loads(text.decode(errors='replace'))
+        name = _name_in(item, self._field)
+        self._calls[int(place)] = _Call(name, time.monotonic(), owner)
+        return (
+            int(place),
+            name,
+            lambda: self._function.call(name, item.get('userData')) if name else _refuse(self._field),
+        )
+
+    def finish(self, place: int, name: str, result: Any) -> bool:
+        """Report what a call returned. Return False if its time was up already. It raises if a row is no JSON."""
+        rows = encode_rows(rows_of(result), name)
+        if is_ours := self._calls.pop(place, None) is not None:
+            self.write(b'%d\t%d\t%s' % (place, len(rows), ROW_SEPARATOR.join(rows)))
+        return is_ours
+
+    def fail(self, place: int, error: BaseException) -> bool:
+        """Report what a call raised. Return False if its time was up already."""
+        if not (call := self._calls.pop(place, None)):
+            return False
+        where = user_line(traceback.walk_tb(error.__traceback__))
+        reason = str(error) if isinstance(error, GivenUp) else _describe(error)
+        self._give_up(place, call, reason, where)
+        if not isinstance(error, GivenUp) and (type(error), where) not in self._traced:
+            self._traced.add((type(error), where))
+            traceback.print_exception(type(error), error, error.__traceback__)
+        return True
+
+    def time_out(self, where: Callable[[Any], str]) -> list[Any]:
+        """Report the items whose time is up, and return their owners. `where` tells which line an owner is at."""
+        self.write(b'')
+        late, owners = time.monotonic() - self._timeout_secs - self._function.grace_secs, []
+        for place, call in self._calls.copy().items():
+            if call.began_at < late and self._calls.pop(place, None) is not None:
+                self._give_up(place, call, timeout_reason(self._timeout_secs), where(call.owner))
+                owners.append(call.owner)
+        return owners
+
+    def write(self, line: bytes) -> None:
+        rest = memoryview(line + b'\n')
+        with self._writing:
+            try:
+                while rest:
+                    rest = rest[os.write(self._results, rest) :]
+            except OSError:  # The supervisor is gone.
+                os._exit(1)
+
+    def _give_up(self, place: int, call: _Call, reason: str, where: str) -> None:
+        reason = ' '.join(reason.split())[:REASON_CHARS_MAX] + (where and f' ({where})')
+        log_error(call.name, reason)
+        self.write(b'%d\t%s\t' % (place, json.dumps(reason).encode()))
+
+
+def _name_in(item: Any, field: str) -> str:
+    """Return an item's URL or text. Dots in the field's name may stand for nesting."""
+    for key in [field] if field in item else field.split('.'):
+        item = item.get(key) if isinstance(item, dict) else None
+    return '' if item is None else str(item)
+
+
+def _refuse(field: str) -> None:
+    raise GivenUp(f'the item has no field "{field}"')
+
+
+def _describe(error: BaseException) -> str:
+    try:
+        text = str(error)
+    except Exception:  # noqa: BLE001 - the user's own __str__
+        text = ''
+    return f'{type(error).__name__}: {text}' if text else type(error).__name__

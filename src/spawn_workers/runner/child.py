@@ -1,0 +1,28 @@
+"""The process that runs the user's code."""
+
+from __future__ import annotations
+
+import json
+import os
+
+from .calls import READY, Calls
+from .loading import load
+from .schema import ASYNC_CONCURRENCY, Task
+from .threads import run_in_threads
+
+
+def main(task: Task, options: str) -> None:
+    items, results, concurrency, timeout_secs, field = json.loads(options)
+    for descriptor in (items, results):
+        os.set_inheritable(descriptor, False)  # noqa: FBT003
+    function = load(task, timeout_secs)
+    concurrency = concurrency or (ASYNC_CONCURRENCY if function.is_async else 1)
+    calls = Calls(function, results, field, timeout_secs)
+    calls.write(b'%s\t%d' % (READY, concurrency))
+    with open(items, 'rb') as lines:  # noqa: PTH123
+        if function.is_async:
+            from .tasks import run_in_tasks  # noqa: PLC0415 - asyncio is slow to import
+
+            run_in_tasks(calls, lines, concurrency)
+        else:
+            run_in_threads(calls, lines, concurrency)

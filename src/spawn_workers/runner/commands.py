@@ -1,0 +1,84 @@
+"""Runs a shell command for one item."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from typing import Any
+
+from .calls import timeout_reason
+from .rows import GivenUp
+
+ERROR_CHARS = 300
+_VARIABLE = '${spawn_workers_item}'
+_IN_QUOTES = {'': f'"{_VARIABLE}"', '"': _VARIABLE, "'": f'\'"{_VARIABLE}"\''}
+_SPACE = re.compile(r'\s*')
+
+
+def shell_script(command: str) -> str:
+    """Return a script in which each `{}` is the text of the first argument. With no `{}`, that comes last.
+
+    The item is never part of the script, so nothing in it can be taken for code.
+    """
+    parts, opened = [], ['']
+    tokens = iter(re.findall(r'\{\}|\$\(|.', command, re.DOTALL))
+    for token in tokens:
+        inside = opened[-1]
+        parts.append(_IN_QUOTES.get(inside, _IN_QUOTES['']) if token == '{}' else token)  # noqa: S105
+        if inside == "'":
+            opened = opened[:-1] if token == inside else opened
+        elif token == '\\':  # noqa: S105
+            parts.append(next(tokens, ''))
+        elif token == {'$(': ')', '(': ')'}.get(inside, inside):
+            opened.pop()
+        elif token in ('$(', '`') or (inside != '"' and token in ('"', "'", '(')):
+            opened.append(token)
+    script = ''.join(parts)
+    script = script if _VARIABLE in script else f'{script.rstrip()} {_IN_QUOTES[""]}'
+    return f'spawn_workers_item=$1; shift; {script}'
+
+
+class Command:
+    """A command, whose output is the item's rows."""
+
+    def __init__(self, command: str, timeout_secs: float) -> None:
+        self._script, self._timeout_secs = shell_script(command), timeout_secs
+
+    def run(self, item: str, _data: Any) -> list[Any]:
+        pipe = subprocess.PIPE
+        arguments = ['/bin/sh', '-c', self._script, 'sh', item]
+        with subprocess.Popen(arguments, stdout=pipe, stderr=pipe, start_new_session=True) as process:  # noqa: S603
+            try:
+                output, errors = (
+                    each.decode(errors='replace') for each in process.communicate(timeout=self._timeout_secs)
+                )
+            except subprocess.TimeoutExpired:
+                with suppress(OSError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                raise GivenUp(timeout_reason(self._timeout_secs)) from None
+        if errors:
+            sys.stderr.write(f'{errors.rstrip()}\n')
+        if process.returncode:
+            last_lines = ' '.join(errors.replace('\r', '\n').strip().splitlines()[-2:])[-ERROR_CHARS:]
+            raise GivenUp(f'exit code {process.returncode}' + (last_lines and f': {last_lines}'))
+        rows = _objects_in(output)
+        return [{'stdout': output}] if rows is None else rows
+
+
+def _objects_in(output: str) -> list[Any] | None:
+    """Return the JSON objects, alone or in arrays, that are the whole of an output, or else None."""
+    values, position, decoder, text = [], 0, json.JSONDecoder(), output.strip()
+    try:
+        while position < len(text):
+            value, end = decoder.raw_decode(text, position)
+            values += value if isinstance(value, list) else [value]
+            space = _SPACE.match(text, end)
+            position = space.end() if space else end
+    except (ValueError, RecursionError):
+        return None
+    return values if text and all(isinstance(value, dict) for value in values) else None

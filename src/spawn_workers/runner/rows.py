@@ -1,0 +1,82 @@
+"""Turns what the user's function returns into rows of JSON."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+from collections.abc import Iterable, Iterator, KeysView, Mapping, ValuesView
+from datetime import date, time, timedelta
+from enum import Enum
+from typing import Any
+
+ROW_BYTES_MAX = 9_000_000
+"""Under what Apify takes in one request."""
+_TEXT_TYPES = ('Decimal', 'UUID', 'Fraction', 'URL', 'Url', 'IPv4Address', 'IPv6Address')
+
+
+class GivenUp(Exception):  # noqa: N818
+    """The item has failed, and the message is the whole reason."""
+
+
+def rows_of(result: Any) -> Iterable[Any]:
+    """Return the rows in a function's result, which is one row, several, or None."""
+    is_several = not isinstance(result, dict) and isinstance(
+        result, (list, tuple, set, frozenset, Iterator, ValuesView)
+    )
+    return result if is_several and not hasattr(result, '_asdict') else [result]
+
+
+def encode_rows(rows: Iterable[Any], name: str) -> list[bytes]:
+    """Return rows as JSON. Each is encoded as it comes, since a generator may yield one object again and again."""
+    return [
+        _encode({'input': name, **(row if isinstance(row, dict) else _fields(row))}) for row in rows if row is not None
+    ]
+
+
+def _fields(row: Any) -> dict[str, Any]:
+    """Return the fields of a row that is no dict. A plain value goes into the field `value`."""
+    if hasattr(row, '_asdict'):
+        return dict(row._asdict())
+    value = row if isinstance(row, (str, int, float, list, tuple)) else _plain(row)
+    return value if isinstance(value, dict) else {'value': value}
+
+
+def _encode(row: dict[str, Any]) -> bytes:
+    if row.get('#error') is True:
+        raise GivenUp(str(row.get('error') or 'an error row'))
+    try:
+        text = _STRICT.encode(row)
+    except ValueError:  # JSON has no NaN or Infinity.
+        text = _STRICT.encode(json.loads(json.dumps(row, default=_plain), parse_constant=lambda _: None))
+    if len(body := text.encode(errors='backslashreplace')) > ROW_BYTES_MAX:
+        raise GivenUp(f'a row has more than {ROW_BYTES_MAX:,} bytes: store its content in a file')
+    return body
+
+
+def _plain(value: Any) -> Any:
+    """Return what stands in JSON for a value that it has no type for."""
+    for applies, convert in _CONVERSIONS:
+        if applies(value):
+            return convert(value)
+    raise GivenUp(
+        f'a row holds a value of type {type(value).__name__}, which JSON cannot: convert it to text or a dict'
+    )
+
+
+_CONVERSIONS: tuple[tuple[Any, Any], ...] = (
+    (lambda value: isinstance(value, (date, time)), lambda value: value.isoformat()),
+    (lambda value: isinstance(value, timedelta), timedelta.total_seconds),
+    (lambda value: isinstance(value, Enum), lambda value: value.value),
+    (lambda value: isinstance(value, os.PathLike) or type(value).__name__ in _TEXT_TYPES, str),
+    (lambda value: isinstance(value, Mapping), dict),
+    (lambda value: isinstance(value, (set, frozenset, Iterator, KeysView, ValuesView, range)), list),
+    (
+        dataclasses.is_dataclass,
+        lambda value: {each.name: getattr(value, each.name) for each in dataclasses.fields(value)},
+    ),
+    (lambda value: hasattr(type(value), 'model_dump'), lambda value: value.model_dump(mode='json')),  # pydantic
+    (lambda value: hasattr(type(value), '__fields__'), lambda value: value.dict()),  # pydantic 1
+    (lambda value: hasattr(type(value), 'tolist'), lambda value: value.tolist()),  # NumPy
+)
+_STRICT = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(',', ':'), default=_plain)

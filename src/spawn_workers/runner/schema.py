@@ -1,0 +1,59 @@
+"""The runner's input, and the task that it is started with."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any, TypedDict
+
+ITEM_TIMEOUT_SECS = 300
+ASYNC_CONCURRENCY = 20
+MARK_FIELD = 'spawnWorkersRunner'
+"""By this field of its input schema a job knows the runner. Its default is the version of the runner's receipts."""
+API_VARIABLE = 'SPAWN_WORKERS_API'
+"""Stands in for Apify's variables on the user's machine, where those belong to the user's code."""
+LOADING_VARIABLE = 'SPAWN_WORKERS_LOADING'
+"""Is set while the user's module is imported, which must not start a job of its own."""
+
+
+class Task(TypedDict, total=False):
+    """What the runner does with each item. It has `function`, `pickle` or `each`."""
+
+    function: str
+    """`file.py:name` or `package.module:name`."""
+    pickle: str
+    """A file that holds a module search path and a function, one pickle after the other."""
+    each: str
+    """A shell command."""
+
+
+def command(python: str, module: str, task: Task) -> list[str]:
+    """Return the command that starts one of the runner's modules."""
+    return [python, str(Path(__file__).parent), module, json.dumps(task)]
+
+
+def input_schema(title: str) -> dict[str, Any]:
+    def field(title: str, kind: str, description: str, **more: Any) -> dict[str, Any]:
+        return {'title': title, 'type': kind, 'description': description, **more}
+
+    def dataset(title: str, description: str, *permissions: str) -> dict[str, Any]:
+        return field(title, 'string', description, resourceType='dataset', resourcePermissions=list(permissions))
+
+    return {
+        'title': title,
+        'description': 'spawn-workers sets all of these. Start that Actor, and give it this one as its worker.',
+        'type': 'object',
+        'schemaVersion': 1,
+        'properties': {
+            'inputDatasetId': dataset('Input dataset', 'The list of items.', 'READ'),
+            'outputDatasetId': dataset('Output dataset', 'Where the rows go.', 'READ', 'WRITE'),
+            'offset': field('Offset', 'integer', 'The first item of the range, counted from 0.', minimum=0),
+            'limit': field('Limit', 'integer', 'The number of items in the range.', minimum=1),
+            'itemField': field('Item field', 'string', "The field with an item's URL or text.", editor='textfield'),
+            'concurrency': field('Concurrency', 'integer', 'Items at a time. Unset, 1, or 20 for async.', minimum=1),
+            'itemTimeoutSecs': field('Item timeout', 'number', 'An item is given up after so long. Unset, 300 s.'),
+            'wantsReceipts': field('Receipts', 'boolean', 'Write a receipt for each item beside the rows.'),
+            MARK_FIELD: field('Runner', 'integer', "The version of the runner's receipts.", editor='hidden', default=1),
+        },
+        'required': ['inputDatasetId', 'outputDatasetId', 'offset', 'limit'],
+    }
