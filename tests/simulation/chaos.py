@@ -124,6 +124,8 @@ def _give_receipts(dice, job, total):
     worker.doubled = worker.nameless = worker.rare = frozenset()
     worker.talks = worker.talks and worker.receipts == 'actor' and worker.pages == 1
     worker.page_limit = None if worker.receipts == 'runner' else worker.page_limit and worker.page_limit + worker.pages
+    if worker.receipts == 'script':  # It runs on the user's machine, where rows can be read at once.
+        job.platform.read_lag_secs = 0
     if worker.redirected:  # Its receipts name what it was given, whatever its rows do.
         job.given['attachItemAs'] = None
 

@@ -101,8 +101,11 @@ def _check_receipts(job, total):
     assert summary['rows'] == len(rows)
     assert all('n' in row for row in rows), 'a receipt has reached the output'
     assert all(row['item']['url'] == url_of(row['n']) for row in rows if 'item' in row), 'a row has another item'
-    assert (summary['itemsUnchecked'], summary['itemsFromPartialRuns'], summary['heldRows']) == (0, 0, 0)
     counts, missing = Counter((row['n'], row.get('page', 0)) for row in rows), {*job.listed(), *job.without_rows()}
+    assert max(counts.values(), default=1) == 1, 'a row is doubled'
+    if _has_rows_before_any_receipt(job):
+        return
+    assert (summary['itemsUnchecked'], summary['itemsFromPartialRuns'], summary['heldRows']) == (0, 0, 0)
     assert summary['isComplete'] is not None
     for number in range(total):
         copies = int(number not in missing and number % worker.row_every == 0)
@@ -114,6 +117,14 @@ def _check_receipts(job, total):
     finished = {n for run in platform.workers() if not run.has_vanished and len(run.items) > 1 for n, _ in run.keys}
     for number in finished & missing:
         _fail(job, number, 'has a receipt, but its rows were not delivered')
+
+
+def _has_rows_before_any_receipt(job):
+    """A run ended within its first item, before any run had shown that the worker gives receipts."""
+    runs = job.platform.workers()
+    first_at = min((run.receipt_at for run in runs if not run.has_vanished), default=math.inf)
+    is_known = job.platform.worker.receipts == 'runner'
+    return not is_known and any(run.rows and run.ended < first_at for run in runs)
 
 
 def _check_rows_kept(job, delivered):

@@ -106,6 +106,7 @@ class Run:
         self.began, self.ended = clock.now(), None
         self.status, self.exit_code, self.user_agent = 'RUNNING', None, None
         self.keys = set()  # The item and the page of each row that it has written.
+        self.receipt_at = math.inf  # When it finished its first item.
         self.is_foreign = self.has_vanished = False
         self.waiters, self.errors, self.rows, self._written, self._halted = [], [], 0, 0, math.inf
 
@@ -224,6 +225,8 @@ class Run:
             if number in worker.sends_twice and not has_failed and number != self._pages[-1]:
                 rows = [*rows, *self._item_rows, *receipt]
             self._item_rows = []
+            if not has_failed:
+                self.receipt_at = min(self.receipt_at, when)
         if is_last or not is_runner:
             self.rows += len(rows)
             self.output.add(rows, when)

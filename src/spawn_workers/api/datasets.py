@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Iterable
 from .. import clock
 from ..errors import JobError
 from .bodies import PAGE_BYTES
-from .client import OUTAGE_SECS_MAX, Api, ApiError, if_found, ref
+from .client import OUTAGE_SECS_MAX, Api, ApiError, ref
 from .runs import Json
 
 PAGE_ROWS_MAX = 20_000
@@ -39,11 +39,6 @@ async def count(api: Api, dataset_id: str, *, readable: bool = False) -> int:
         middle = (low + high) // 2
         low, high = (middle + 1, high) if await api.read(dataset_id, middle, 1) else (low, middle)
     return low
-
-
-async def first_rows(api: Api, dataset_id: str, limit: int) -> list[bytes]:
-    """Return the first rows that can be read, up to a megabyte of them. A dataset that is gone has none."""
-    return await if_found(api.read(dataset_id, 0, limit, 1_000_000)) or []
 
 
 async def wait_until_readable(api: Api, dataset_id: str, rows: int) -> None:

@@ -67,7 +67,8 @@ class Coordinator:
         max_rows = settings.worker_options.max_items or header.worker.task_max_items
         matcher = Matcher(api, core, job_list, handover, is_on=settings.matches_rows)
         self._writer = OutputWriter(host, settings, checkpoint, saver, core, matcher)
-        self._receipts = receipts = ReceiptMonitor(api, core, self._writer, is_local=host.worker.is_local)
+        is_local, is_declared = host.worker.is_local, 'wantsReceipts' in header.worker.job_fields
+        self._receipts = receipts = ReceiptMonitor(api, core, self._writer, is_local=is_local, is_declared=is_declared)
         self._poller = poller = Poller(
             api, core, matcher, receipts, settings.memory_sample_secs, checkpoint.rows_per_item
         )

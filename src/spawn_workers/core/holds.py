@@ -143,7 +143,7 @@ class Holds:
             if self._habits.has_many_rows and held.stage == 'held':  # A later run may have given fewer rows.
                 replaced = self._ledger.find(ItemState.DONE, among=held.ids)
                 wanted |= self._ledger.group(replaced, lambda entry: entry.rows > 0).get(True, Ids())
-            if not wanted:
+            if not wanted or self._habits.gives_receipts:  # The rows are then those of unfinished items.
                 spent.append(deliveries.pop(held.run_id))
             elif held.stage == 'held' and (is_over or self._is_settled(held)):
                 held.stage, held.wanted = 'flushing', wanted

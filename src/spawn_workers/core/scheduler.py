@@ -140,7 +140,7 @@ class Scheduler:
                     policies.budget.note_usage_left(usage_left_usd, now)
             case CostSettled(run_id, cost_usd):
                 policies.budget.settle(run_id, cost_usd)
-            case _:
+            case _ if isinstance(event, WorkerEvent):
                 self._on_worker(event)
 
     def _on_worker(self, event: WorkerEvent) -> None:
@@ -154,6 +154,7 @@ class Scheduler:
                 habits.has_many_rows = True
             case ReceiptsSeen():
                 habits.gives_receipts = True
+                self._policies.holds.note_change()
 
     def _resume(self, now: float, *, after_ending: bool, has_other_memory: bool) -> None:
         state, health = self.state, self.state.health

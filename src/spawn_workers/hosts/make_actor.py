@@ -104,9 +104,9 @@ def _check_folder(folder: Path) -> bool:
 def _check_code(modules: dict[str, bytes], needs: dict[str, Any]) -> None:
     for name, code in modules.items():
         if key := _KEY.search(code):
-            line = code.count(b'\n', 0, key.start()) + 1
+            file, line = name.removeprefix(f'{_CODE}/'), code.count(b'\n', 0, key.start()) + 1
             raise JobError(
-                f'Line {line} of {name.removeprefix(f"{_CODE}/")} seems to hold a key or a password, which would be uploaded with the Actor. '
+                f'Line {line} of {file} seems to hold a key or a password, which would be uploaded with the Actor. '
                 "Read it from `os.environ`, and set it in the Actor's environment variables in the Console."
             )
     if 'spawn_workers' in needs['imports']:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ... import clock
 from ...api import datasets
 from ...api.bodies import parse_object
-from ...api.client import Api, ApiError
+from ...api.client import Api, ApiError, if_found
 from ...core.events import FieldFound, ManyRowsSeen
 from ...core.ids import Ids
 from ...core.ledger import ItemState
@@ -86,7 +86,7 @@ class Matcher:
             return
         self._is_peeking = True
         try:
-            if first := await datasets.first_rows(self._api, attempt.dataset_id, SAMPLE_ROWS):
+            if first := await self._first_rows(attempt.dataset_id):
                 self._peeks += 1
                 index, marks = await self.open(range_.ids, attempt.padding)
                 await self.search(index, attempt.dataset_id, first, None)
@@ -104,7 +104,7 @@ class Matcher:
         if not (dataset_id := attempt.dataset_id):
             return None
         while settles_at and clock.now() < settles_at:
-            if range_.is_probe and await datasets.first_rows(self._api, dataset_id, SAMPLE_ROWS):
+            if range_.is_probe and await self._first_rows(dataset_id):
                 break
             await clock.sleep_until(min(settles_at, clock.now() + 0.5) if range_.is_probe else settles_at)
         has_settled = settles_at is not None and clock.now() >= settles_at
@@ -151,3 +151,7 @@ class Matcher:
         matches = count.index.find([name for message in reversed(last) for name in message.names(plain=plain)])
         places = dict.fromkeys(match.places[0] for match in matches if match)
         return tuple(filter(count.lacks_row, places))[:ACCUSED_MAX]
+
+    async def _first_rows(self, dataset_id: str) -> list[bytes]:
+        """Return the first rows that can be read. A dataset that is gone has none."""
+        return await if_found(self._api.read(dataset_id, 0, SAMPLE_ROWS, 1_000_000)) or []

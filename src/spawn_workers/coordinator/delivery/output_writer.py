@@ -13,13 +13,14 @@ from ...api.client import ApiError, if_found
 from ...checkpoint.checkpoint import Checkpoint, Saver
 from ...checkpoint.format import Push
 from ...checkpoint.journal import UpdateEntry
-from ...core.events import Delivered, RowsCopied, RowsLost
+from ...core.events import Delivered, ReceiptsSeen, RowsCopied, RowsLost
 from ...core.state import Delivery, Range
 from ...errors import JobError
 from ...host import Host
 from ...inputs import Settings
 from ...items.index import ItemIndex
 from ...items.match_field import SAMPLE_ROWS
+from ...items.receipts import has_receipt
 from ...items.row_count import RowCount
 from ...planning.done_items import earlier_rows
 from ..dispatcher import Dispatcher
@@ -279,6 +280,8 @@ class OutputWriter:
     # Writing
 
     def _pick(self, cursor: _Cursor, page: list[bytes]) -> Batch:
+        if has_receipt(page):  # It came too late to be seen when the run ended.
+            self._core.tell(ReceiptsSeen())
         self._output.first_rows.setdefault(cursor.delivery.run_id, self._output.length)
         return self._filter.pick(page, cursor.selection)
 

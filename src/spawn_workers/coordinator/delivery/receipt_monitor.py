@@ -19,12 +19,16 @@ PUSH_SECS = 30
 """Each push costs a checkpoint."""
 LOCAL_PUSH_SECS = 0.4
 SCANS_PER_SEC_MAX = 100
+LAGGING_ROWS_MAX = 20
+"""With so many rows and no receipt, a run's slot is not held for rows that may still be on their way."""
 
 
 class ReceiptMonitor:
     """A worker is taken to give receipts only once one has been seen, so a worker that gives none loses no row."""
 
-    def __init__(self, api: Api, core: Dispatcher, writer: OutputWriter, *, is_local: bool) -> None:
+    def __init__(self, api: Api, core: Dispatcher, writer: OutputWriter, *, is_local: bool, is_declared: bool) -> None:
+        self._is_declared = is_declared
+        """The worker's input schema has `wantsReceipts`."""
         self._api, self._core, self._writer = api, core, writer
         self._push_secs = LOCAL_PUSH_SECS if is_local else PUSH_SECS
         self._scans = clock.Throttle(SCANS_PER_SEC_MAX // 10, 0.1)
@@ -48,7 +52,7 @@ class ReceiptMonitor:
         """Look for a receipt in a live run that has about so many rows. The job does that only a few times."""
         if self.is_undecided and 4 * self._rows_looked_at < rows and self._rows_looked_at < SAMPLE_ROWS:
             self._rows_looked_at = rows
-            await self._look(live)
+            await self._look(live, 0)
 
     async def scan(self, reader: ReceiptReader) -> None:
         await self._scans.wait()
@@ -66,11 +70,23 @@ class ReceiptMonitor:
 
     # A run that has ended
 
-    async def look_at_end(self, live: LiveRun, until: float) -> None:
-        """Look for a receipt in an ended run, waiting until some time for its first rows."""
-        since = clock.now()
-        while self.is_undecided and not await self._look(live) and clock.now() < until:
-            await clock.sleep_until(min(until, clock.now() + datasets.read_pause_secs('', since)))
+    async def look_at_end(self, live: LiveRun, settles_at: float, *, may_wait: bool) -> None:
+        """Look for a receipt among an ended run's first rows, and then its last ones."""
+        dataset_id, since, rows, final_rows = live.attempt.dataset_id or '', clock.now(), 0, None
+        while self.is_undecided:
+            if final_rows is None and clock.now() >= settles_at:
+                final_rows = await if_found(self._api.count(dataset_id)) or 0
+            rows += (more := await self._look(live, rows))
+            if rows >= SAMPLE_ROWS:
+                if final_rows and final_rows > rows:
+                    await self._look(live, final_rows - 1)
+                return
+            if more:
+                continue
+            has_all = final_rows is not None and rows >= final_rows
+            if has_all or rows >= LAGGING_ROWS_MAX or not (may_wait or self._is_declared):
+                return
+            await datasets.wait_for_rows(dataset_id, since)
 
     async def drain(self, live: LiveRun, settles_at: float) -> ReceiptReader | None:
         """Deliver all that an ended run has finished. Return its reader, or None if the worker gives no receipts."""
@@ -93,9 +109,9 @@ class ReceiptMonitor:
             else:
                 await datasets.wait_for_rows(dataset_id, since)
 
-    async def _look(self, live: LiveRun) -> bool:
-        """Look for a receipt in a run's first rows, and return whether it has any rows."""
-        rows = await datasets.first_rows(self._api, live.attempt.dataset_id or '', datasets.PAGE_ROWS_MAX)
-        if has_receipt(rows):
+    async def _look(self, live: LiveRun, offset: int) -> int:
+        """Look for a receipt in a page of a run's rows, and return how many rows that had."""
+        page = await if_found(self._api.read(live.attempt.dataset_id or '', offset, SAMPLE_ROWS)) or []
+        if has_receipt(page):
             self._core.tell(ReceiptsSeen())
-        return bool(rows)
+        return len(page)

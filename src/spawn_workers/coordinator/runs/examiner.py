@@ -44,7 +44,7 @@ class Examiner:
     async def examine(self, live: LiveRun, stored: Stored) -> Ending:
         """Return the ending. Its description says how the run ended, to follow the run's name."""
         record, settles_at = live.record, clock.now() + self._api.settle_secs
-        await self._receipts.look_at_end(live, settles_at if self._may_wait_for_rows(live) else 0)
+        await self._receipts.look_at_end(live, settles_at, may_wait=self._may_wait_for_rows(live))
         if reader := await self._receipts.drain(live, settles_at):
             record.rows = live.attempt.rows_copied
         if live.run.status != 'SUCCEEDED':
