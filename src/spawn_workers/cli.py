@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import gc
 import io
 import os
 import sys
@@ -17,6 +18,8 @@ from .hosts.order import Order, parse_input
 from .hosts.text import harmless
 from .inputs import Settings
 
+GC_OBJECTS = 100_000
+"""The new objects between two collections. Imports and pages of rows make many, and hardly any cycles."""
 _EXAMPLES = """examples:
   spawn-workers run --worker scrape.py:scrape --urls urls.txt --concurrency 20 --out -
   spawn-workers run --each 'curl -fsSO {}' --urls images.txt
@@ -54,6 +57,7 @@ _TYPES: dict[str, dict[str, Any]] = {
 
 
 def main() -> None:
+    gc.set_threshold(GC_OBJECTS)
     args = _parser().parse_args()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A URL may have letters that the locale lacks.
         sys.stdout.reconfigure(errors='backslashreplace')
@@ -63,6 +67,7 @@ def main() -> None:
         sys.exit(f'Error: {harmless(spelt(error, with_flags))}')
     except KeyboardInterrupt:
         sys.exit(130)
+    gc.freeze()  # The last collection would take longer than a small job's work.
     sys.exit(status)
 
 

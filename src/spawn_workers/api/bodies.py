@@ -5,6 +5,8 @@ import re
 from contextlib import suppress
 from typing import Any
 
+import pydantic_core
+
 from .runs import Json, section
 
 JSON = 'application/json; charset=utf-8'
@@ -21,11 +23,25 @@ def to_json(value: Any) -> bytes:
     return json.dumps(value, ensure_ascii=False, separators=(',', ':')).encode(errors='backslashreplace')
 
 
-def parse_object(body: bytes) -> Json:
-    """Return a JSON object, or an empty one for anything else.
+def item_to_json(item: Json) -> bytes:
+    """Do what `to_json` does, several times faster. Numbers may be spelt otherwise, so it is not for digests."""
+    try:
+        return pydantic_core.to_json(item)
+    except ValueError:
+        return to_json(item)
 
-    Python refuses a number of 5,000 digits or a value 5,000 levels deep. The rest of such an object is still read.
-    """
+
+def parse_object(body: bytes) -> Json:
+    """Return a JSON object, or an empty one for anything else."""
+    try:
+        value = pydantic_core.from_json(body)
+    except ValueError:  # It refuses a lone surrogate, and 200 levels.
+        return _parse_leniently(body)
+    return value if isinstance(value, dict) else {}
+
+
+def _parse_leniently(body: bytes) -> Json:
+    """Python refuses a number of 5,000 digits or a value 5,000 levels deep. The rest of the object is still read."""
     try:
         return section(json.loads(body))
     except (ValueError, RecursionError):

@@ -83,7 +83,9 @@ class OutNotes:
             db.execute('DELETE FROM finished WHERE write > ?', [kept])
             write = kept + 1, job, time.time(), digest, self.match_field, unexplained_rows
             db.execute('INSERT INTO writes VALUES (?, ?, ?, ?, ?, ?)', write)
-            db.executemany('INSERT OR IGNORE INTO finished VALUES (?, ?)', ((key, kept + 1) for key in finished))
+            db.executemany(
+                'INSERT OR IGNORE INTO finished VALUES (?, ?)', ((key, kept + 1) for key in sorted(finished))
+            )
 
     def _has(self, rows: str, *values: object) -> bool:
         return bool(self._db.execute(f'SELECT 1 FROM {rows} LIMIT 1', [*values, self._last_write]).fetchall())  # noqa: S608

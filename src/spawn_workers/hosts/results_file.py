@@ -128,5 +128,5 @@ async def finished_items(
         async for page in datasets.pages(api, summary.input_dataset_id, 0, summary.items.total):
             for item in map(parse_object, page):
                 if (name := name_at(item, name_field)) and (key := item_key(name)) not in missing:
-                    finished.extend({key, item_key(line_name(name, item))})
+                    finished.extend([key, item_key(line_name(name, item))] if 'userData' in item else [key])
     return finished

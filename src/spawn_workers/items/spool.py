@@ -5,6 +5,8 @@ import weakref
 from array import array
 from collections.abc import Iterable
 
+BLOCK_BYTES = 4096
+
 
 class Spool:
     """Rows by their number, in a temporary file that goes when this object does."""
@@ -12,14 +14,19 @@ class Spool:
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         self._ends = array('Q', [0])
+        self._block_start, self._block = 0, b''
+        """What was read last. The next row is often in it."""
         weakref.finalize(self, self._file.close)
 
     def __len__(self) -> int:
         return len(self._ends) - 1
 
     def __getitem__(self, number: int) -> bytes:
-        self._file.seek(self._ends[number])
-        return self._file.read(self._ends[number + 1] - self._ends[number])
+        start, stop = self._ends[number], self._ends[number + 1]
+        if not self._block_start <= start < stop <= self._block_start + len(self._block):
+            self._file.seek(start)
+            self._block_start, self._block = start, self._file.read(max(stop - start, BLOCK_BYTES))
+        return self._block[start - self._block_start : stop - self._block_start]
 
     @property
     def size_bytes(self) -> int:

@@ -1,19 +1,18 @@
 """Does for a command what a worker Actor does for itself: reads its range of the list, and pushes its rows."""
 
 import asyncio
-import json
 import re
 from pathlib import Path
 
+from ..api.bodies import parse_object
 from .crawlee_storage import CrawleeStorage
 from .datasets import Datasets
 from .json_stream import Found, JsonStream
-from .rows import ROW_BYTES_MAX, fields_of
+from .rows import ROW_BYTES_MAX
 from .run_log import LINE_BYTES_MAX, Lines, RunLog
 from .wire import MEBIBYTE, NO_LIMIT, Json, Warn
 
 _LINE_BREAKS = re.compile(r'[\r\n]+')
-_ITEM_FIELDS = ('url', 'text')
 _FILES_AT_ONCE = 100
 
 
@@ -87,9 +86,10 @@ class CommandIo:
 
     def _item(self, row: str) -> str:
         """Return a row's URL or text, else the whole row, or nothing for an empty one."""
-        fields = dict(fields_of(row))
-        texts = (json.loads(fields[name]) for name in _ITEM_FIELDS if fields.get(name, '').startswith('"'))
-        item, breaks = _LINE_BREAKS.subn(' ', next(texts, row if fields else ''))
+        fields = parse_object(row.encode(errors='backslashreplace'))
+        url, text = fields.get('url'), fields.get('text')
+        item = url if isinstance(url, str) else text if isinstance(text, str) else row if fields else ''
+        item, breaks = _LINE_BREAKS.subn(' ', item)
         if breaks:
             self._warn('Some items have line breaks. The command gets each on one line, with spaces in their place.')
         return item

@@ -173,6 +173,7 @@ def _open(folder: Path, *, is_shared: bool) -> sqlite3.Connection:
             _migrate(db, folder)
             # With these, a commit survives the death of the process without waiting for the disk.
             db.executescript('PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON;')
+            db.execute('PRAGMA secure_delete = FAST')  # Debian's build would write every deleted page again.
             db.row_factory = sqlite3.Row
             on_failure.pop_all()
     except (OSError, sqlite3.Error) as error:

@@ -45,6 +45,7 @@ class Datasets(Storages):
             texts, size = [], 0
             query = _FORWARDS if positions.step == 1 else _BACKWARDS
             with closing(dataset.db.execute(query, (dataset.id, *sorted((positions[0], positions[-1]))))) as cursor:
+                cursor.row_factory = None
                 for (text,) in cursor:
                     texts.append(text)
                     size += len(text)

@@ -76,9 +76,12 @@ class JsonStream:
                 found.has_long_row = True
             return self._skip_broken(text, range(position, fault), len(gap[1]), found)
         self._keep(row, found)
-        return end
+        return end + text.startswith('\n', end)
 
     def _keep(self, row: PushedRow, found: Found) -> None:
+        if row.text.isascii() and len(row.text) <= ROW_BYTES_MAX:
+            found.rows.append(row)
+            return
         with suppress(UnicodeError):  # The row is not UTF-8.
             if len(row.text.encode()) <= ROW_BYTES_MAX:
                 found.rows.append(row)

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from .wire import MEBIBYTE
 
@@ -25,8 +25,7 @@ DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=_refus
 _LENIENT_DECODER = json.JSONDecoder(parse_int=str, parse_float=str)
 
 
-@dataclass(frozen=True)
-class PushedRow:
+class PushedRow(NamedTuple):
     """A row on its way into a dataset."""
 
     text: str
@@ -53,7 +52,7 @@ def split_push(body: str) -> list[PushedRow]:
             return rows
         if not is_array or body[end] != ',':
             raise ValueError('an item is followed by something other than a comma')
-        start = _skip_space(body, end + 1)
+        start = end + 1 if body.startswith('{', end + 1) else _skip_space(body, end + 1)
 
 
 def printed_row_at(text: str, start: int) -> tuple[PushedRow, int]:
@@ -80,13 +79,16 @@ def _row_at(text: str, start: int) -> tuple[PushedRow, int]:
     if not text.startswith('{', start):
         raise ValueError('an item is not an object')
     value, end = _value_at(text, start)
-    return _pushed(text[start:end], value), _skip_space(text, end)
+    return _pushed(text[start:end], value), end if text.startswith(',', end) else _skip_space(text, end)
 
 
 def _pushed(text: str, value: dict[str, Any]) -> PushedRow:
     if '\n' in text or '\r' in text:  # In valid JSON a line break can only be spacing.
         text = _LINE_BREAK.sub('', text)
-    return PushedRow(text, is_clean=any(not key.startswith('#') for key in value))
+    for key in value:
+        if not key.startswith('#'):
+            return PushedRow(text, is_clean=True)
+    return PushedRow(text, is_clean=False)
 
 
 def _value_at(text: str, start: int, decoder: json.JSONDecoder = DECODER) -> tuple[Any, int]:

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any, NamedTuple
 
 from ..api import datasets
-from ..api.bodies import parse_object, to_json
+from ..api.bodies import item_to_json, parse_object
 from ..api.client import Api
 from ..host import Host
 from ..inputs import Settings
@@ -55,7 +55,7 @@ async def read_dataset(api: Api, dataset_id: str, total: int, reader: RecordRead
             if isinstance(entry, SkippedRow):
                 batch.append(entry)
             elif entry:
-                batch.append(Row(entry, to_json(entry) if reader and not plain else body, number, 0))
+                batch.append(Row(entry, item_to_json(entry) if reader and not plain else body, number, 0))
         yield batch
 
 
@@ -68,7 +68,7 @@ async def _batches(entries: Iterator[Entry], *, has_lines: bool) -> Batches:
             if isinstance(entry, SkippedRow):
                 batch.append(entry)
                 continue
-            batch.append(row := Row(entry, to_json(entry), next(numbers), has_lines * getattr(entry, 'line', 0)))
+            batch.append(row := Row(entry, item_to_json(entry), next(numbers), has_lines * getattr(entry, 'line', 0)))
             if (size := size + len(row.body)) > BATCH_BYTES:
                 break
         return batch

@@ -1,14 +1,9 @@
-"""Keeps the items that a child has in hand, and reports them to the supervisor.
-
-The child reads a line `place TAB item` for each item, and writes a line `place TAB receipt TAB rows` when that is
-finished. Empty lines tell the supervisor that it is not frozen.
-"""
+"""Keeps the items that a child has in hand, and reports them to the supervisor."""
 
 from __future__ import annotations
 
 import json
 import os
-import sys
 import threading
 import time
 import traceback
@@ -16,20 +11,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .loading import Function, user_line
+from .messages import ROW_SEPARATOR, log_error, timeout_reason
 from .rows import GivenUp, encode_rows, rows_of
 
-READY, RETIRING = b'ready', b'retiring'
-ROW_SEPARATOR = b'\x1e'
 WATCH_SECS = 0.1
 REASON_CHARS_MAX = 600
-
-
-def timeout_reason(secs: float) -> str:
-    return f'it timed out after {secs:g} s (itemTimeoutSecs)'
-
-
-def log_error(item: str, reason: str) -> None:
-    sys.stderr.write(f'ERROR {item}: {reason}\n')
 
 
 class _Call(NamedTuple):

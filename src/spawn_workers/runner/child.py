@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import os
 
-from .calls import READY, Calls
+from .calls import Calls
 from .loading import load
+from .messages import READY
 from .schema import ASYNC_CONCURRENCY, Task
 from .threads import run_in_threads
 

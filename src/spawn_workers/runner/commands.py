@@ -11,7 +11,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from .calls import timeout_reason
+from .messages import timeout_reason
 from .rows import GivenUp
 
 ERROR_CHARS = 300

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from .calls import READY, RETIRING, ROW_SEPARATOR, log_error, timeout_reason
+from .messages import READY, RETIRING, ROW_SEPARATOR, log_error, timeout_reason
 from .schema import ITEM_TIMEOUT_SECS, Task, command
 from .storage import Api, ApiError, Output, Result
 

@@ -9,8 +9,9 @@ import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, BinaryIO
 
-from .calls import RETIRING, WATCH_SECS, Calls
+from .calls import WATCH_SECS, Calls
 from .loading import user_line
+from .messages import RETIRING
 
 
 def run_in_threads(calls: Calls, lines: BinaryIO, concurrency: int) -> None:

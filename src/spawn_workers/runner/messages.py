@@ -1,0 +1,21 @@
+"""What the supervisor and its child say to each other, and to the log.
+
+The child reads a line `place TAB item` for each item, and writes a line `place TAB receipt TAB rows` when that is
+finished. Its empty lines show that it is not frozen.
+"""
+
+import sys
+
+READY = b'ready'
+"""The user's code is loaded. The number of items that the child takes at a time follows."""
+RETIRING = b'retiring'
+"""The child is about to end, and no item that it has not reported is to blame."""
+ROW_SEPARATOR = b'\x1e'
+
+
+def timeout_reason(secs: float) -> str:
+    return f'it timed out after {secs:g} s (itemTimeoutSecs)'
+
+
+def log_error(item: str, reason: str) -> None:
+    sys.stderr.write(f'ERROR {item}: {reason}\n')
