@@ -25,7 +25,7 @@ def blocks(page, language):
 async def test_the_calls_in_the_readme(language, file, platform, client, python_worker, site, tmp_path, request):
     [section], parent = site.urls(1), tmp_path / 'parent'
     parent.mkdir()
-    (parent / file).write_text(blocks('README.md', language)[0].replace('https://example.com', section))
+    (parent / file).write_text(blocks('README.md', language)[-1].replace('https://example.com', section))
     if language == 'js':
         (parent / 'package.json').write_text('{"type": "module"}')
         (parent / 'node_modules').symlink_to(request.getfixturevalue('js_worker') / 'node_modules')
@@ -37,8 +37,14 @@ async def test_the_calls_in_the_readme(language, file, platform, client, python_
 
 
 @pytest.mark.slow
-def test_the_commands_in_the_readme(cli, site, tmp_path):
-    command, local, remote = (shlex.split(line)[1:] for line in blocks('README.md', 'sh')[2].splitlines())
+def test_the_commands_in_the_readme(cli, site, url_file, tmp_path):
+    lines = ''.join(blocks('README.md', 'sh')[2:]).splitlines()
+    function, each, command, local, remote = (shlex.split(line)[1:] for line in lines)
+    (tmp_path / 'titles.py').write_text(blocks('README.md', 'python')[0])
+    url_file(urls := site.urls(3))
+    assert cli(*function).returncode == 0
+    assert {row['input']: row['title'] for row in rows_in(tmp_path / 'titles.csv')} == {u: site.title(u) for u in urls}
+    assert shlex.join(['spawn-workers', *each]) in ''.join(blocks('docs/functions.md', 'sh'))  # Run below.
     (tmp_path / 'examples').symlink_to(ROOT / 'examples')
     (tmp_path / 'urls.csv').write_text('\n'.join(['url', *site.urls(4)]))
     assert shlex.join(['spawn-workers', *command]) in blocks('docs/tasks.md', 'sh')[0].splitlines()  # Run below.
@@ -83,7 +89,19 @@ def test_the_tasks_and_the_python_api(shell, script, site, tmp_path):
 
     [code] = here('docs/python-api.md', 'python')
     printed = subprocess.check_output([sys.executable, '-c', code], cwd=tmp_path, text=True, timeout=120)
-    assert sorted(printed.split()) == ['SUCCEEDED', f'{base}/a', f'{base}/b']
+    assert sorted(printed.split()) == ['SUCCEEDED', *[f'{base}/a'] * 2, *[f'{base}/b'] * 2]
+
+
+@pytest.mark.slow
+def test_the_page_on_functions(shell, script, site, url_file, tmp_path):
+    (tmp_path / 'pages.py').write_text(blocks('docs/functions.md', 'python')[0])
+    url_file(urls := site.urls(3))
+    for line in ''.join(blocks('docs/functions.md', 'sh')).splitlines():
+        done = shell(line)
+        assert done.returncode == 0, done.stdout + done.stderr
+    assert site.hit_counts(urls) == [4] * 3
+    assert sorted(row['input'] for row in rows_in(tmp_path / 'sizes.csv')) == urls
+    assert site.title(urls[0]) in (tmp_path / 'page-0').read_text()
 
 
 def test_the_reference_has_every_input():
