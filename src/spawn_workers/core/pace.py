@@ -21,8 +21,7 @@ STATUS_SECS = 10
 """How often Crawlee sets its status message."""
 STALL_SECS_LEAST = 180
 STALL_PAUSES = 10
-STALL_TIMEOUTS = 3
-"""An item that freezes its whole process times out twice: once among others, and once alone."""
+STALL_TIMEOUTS = 2
 SAME_TIME_SHARE = 0.1
 """Of a run's age: the runs that began within so much of it meet the same part of the list."""
 

@@ -4,11 +4,14 @@ from . import reasons
 from .accounting import Accounting
 from .events import Ending, ReceiptsRead
 from .failures import ISOLATION_PARTS
-from .health import STREAK_ITEMS, HealthCheck
+from .health import HealthCheck
 from .ids import Ids
 from .ledger import ItemState
 from .outcomes import Fate, judge_receipts
 from .state import Attempt, Delivery, Range, State
+
+LIVE_STREAK_ITEMS = 20
+"""So many errors in a row stop a live run until the worker has been checked."""
 
 
 class Receipts:
@@ -16,6 +19,7 @@ class Receipts:
 
     def __init__(self, state: State, accounting: Accounting, health: HealthCheck) -> None:
         self._state, self._ledger, self._accounting, self._health = state, state.ledger, accounting, health
+        self._outages, self._streak_limit = 0, LIVE_STREAK_ITEMS
 
     def take(self, range_: Range, attempt: Attempt, event: ReceiptsRead, now: float) -> None:
         """Settle the items of some receipts."""
@@ -34,14 +38,26 @@ class Receipts:
             self._accounting.give_up(
                 ids, fate, attempt.began_at, reason=reason, is_error=is_error, run_id=attempt.run_id
             )
-        before = 0 if finished else attempt.error_streak
-        attempt.error_streak = before + event.last_errors * has_first_tries
-        # The worker is checked when a streak of errors begins, and again whenever that has doubled.
-        has_doubled = (attempt.error_streak // STREAK_ITEMS).bit_length() > (before // STREAK_ITEMS).bit_length()
-        errors = attempt.error_streak if has_doubled else min(event.last_errors, 1)
+        attempt.error_streak = (0 if finished else attempt.error_streak) + event.last_errors * has_first_tries
         # In a pause, the receipts of a run that began earlier may be from before the outage.
         worked_at = attempt.began_at if self._state.health.stage == 'paused' else now
+        errors = attempt.error_streak if self._calls_for_check(attempt) else min(event.last_errors, 1)
         self._health.note_result(finished, errors, ended_at=worked_at, now=now)
+
+    def _calls_for_check(self, attempt: Attempt) -> bool:
+        """Return whether a run's streak of errors may be an outage. After a false alarm, only a longer one may."""
+        if self._outages != self._health.outages:
+            self._outages, self._streak_limit = self._health.outages, LIVE_STREAK_ITEMS
+        if attempt.error_streak < self._streak_limit or self._health.is_in_doubt or not self._state.health.proven:
+            return False
+        self._streak_limit = 2 * attempt.error_streak
+        return True
+
+    def should_stop(self, range_: Range, attempt: Attempt) -> bool:
+        """Return whether a live run would only use up items, or keep a probe from starting. Stopping it loses nothing."""
+        stage = self._state.health.stage
+        is_failing = stage == 'paused' or (stage == 'checking' and attempt.error_streak >= LIVE_STREAK_ITEMS)
+        return is_failing and self._state.habits.gives_receipts and not range_.is_probe
 
     def close(self, range_: Range, attempt: Attempt, ending: Ending, now: float) -> None:
         """Decide for the items that a run that succeeded gave no receipt for."""
@@ -58,7 +74,7 @@ class Receipts:
             state.add_range(unreached, misses=range_.misses + 1, memory_mbytes=range_.memory_mbytes)
         else:
             state.put_back(unreached)
-        if errors := ending.tally.last_errors:
+        if errors := attempt.error_streak + ending.tally.last_errors:
             self._health.note_result(Ids(), errors, ended_at=now, now=now)
         if set(verdict.fates) <= {Fate.FINISHED, Fate.BLANK, Fate.UNCHECKED}:
             # Rows that follow the last receipt can be of no unfinished item, so they are delivered too.

@@ -291,10 +291,8 @@ class Scheduler:
             self._review_items(now)
         commands = [] if state.stop else self._starts(now)
         commands += self._flush()
-        # In a pause every item fails, so a run that loses nothing by being stopped does not go on.
-        pauses_runs = state.health.stage == 'paused' and state.habits.gives_receipts
         for range_, attempt in state.running():
-            if (state.stop or (pauses_runs and not range_.is_probe)) and attempt.abort != 'stalled':
+            if (state.stop or self._policies.receipts.should_stop(range_, attempt)) and attempt.abort != 'stalled':
                 attempt.abort = 'unwanted'
             if attempt.abort and attempt.run_id and attempt.run_id not in self._aborted:
                 self._aborted.add(attempt.run_id)

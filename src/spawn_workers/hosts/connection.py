@@ -55,7 +55,8 @@ async def connect(settings: Settings, worker: LocalWorker | None, folder: JobFol
     else:
         raise JobError(
             f'The worker "{settings.worker_task_id or settings.worker_actor_id}" is not a folder here, so it '
-            'would run on Apify, which needs a token: set APIFY_TOKEN, or use `apify login` with `apify run`.'
+            'would run on Apify, which needs a token: set APIFY_TOKEN, or use `apify login` with `apify run`. '
+            'A function is named as "file.py:name".'
         )
 
 

@@ -65,14 +65,16 @@ class RunnerWorker:
 
 def names_function(name: str) -> bool:
     """Return whether a worker's name is that of a function, or of a Python file that lacks one."""
-    return bool(_REFERENCE.fullmatch(name)) or name.endswith('.py')
+    return bool(_REFERENCE.fullmatch(name)) or name.endswith('.py') or '.py:' in name
 
 
 def named_function(reference: str, cwd: Path) -> RunnerWorker:
     """Return the worker for `file.py:name` or `package.module:name`."""
     from ..local.entry_points import users_python  # noqa: PLC0415 - a job on Apify need not wait for a web server
 
-    source, _, name = (reference, '', '') if reference.endswith('.py') else reference.rpartition(':')
+    source, _, name = reference.rpartition(':')
+    if not _REFERENCE.fullmatch(reference):
+        source, name = reference.partition('.py:')[0].removesuffix('.py') + '.py', ''
     path = cwd / os.path.expanduser(source)  # noqa: PTH111 - this one takes an unknown `~name` for a name
     if source.endswith('.py') and not path.is_file():
         raise JobError(f'The worker\'s file "{source}" does not exist in {cwd}.')

@@ -127,7 +127,8 @@ def _ending(snapshot: Snapshot) -> tuple[Status, str]:
         is_failure = state.stop.reason in ('failure', 'error', 'outage', 'failedRuns')
         return 'FAILED' if is_failure else 'ABORTED', state.stop.message
     if error := _error_of_every_request(snapshot):
-        return 'FAILED', f'No item gave a row, because the requests failed: {error}'
+        what = 'each' if header.worker.is_runner else 'the requests'
+        return 'FAILED', f'No item gave a row, because {what} failed: {error}'
     if state.ledger.count_standing('failed') and not snapshot.items_done:
         return 'FAILED', f'The worker failed on everything. {state.health.last_failure}'.strip()
     rows, runs = count_of(header.output.rows, 'row'), count_of(len(snapshot.runs), 'run')

@@ -105,7 +105,10 @@ def _about_rows(snapshot: Snapshot) -> Warnings:
     """Look at a finished job whose rows could not be matched, or that has none."""
     settings, unmatched = snapshot.settings, snapshot.state.ledger.count(ItemState.UNCHECKED)
     kept = [run for run in snapshot.runs if run.outcome == 'kept']
-    if kept and not snapshot.has_result:
+    if snapshot.checkpoint.header.worker.is_runner and snapshot.state.ledger.count(ItemState.DONE):
+        if not (snapshot.checkpoint.output.rows or snapshot.checkpoint.output.duplicate_rows):
+            yield 'rows', "No item gave a row. A function's rows are what it returns or yields, and not what it prints."
+    elif kept and not snapshot.has_result:
         if not (snapshot.state.habits.gives_receipts or any(run.failed_requests for run in kept)):
             fix = f'The worker must write its rows to {snapshot.rows_target}.'
             yield 'rows', f'The output did not grow. {fix}{_quote(kept[0])}'

@@ -14,7 +14,7 @@ ROW_SEPARATOR = b'\x1e'
 
 
 def timeout_reason(secs: float) -> str:
-    return f'it timed out after {secs:g} s (itemTimeoutSecs)'
+    return f'it timed out after {secs:g} s'
 
 
 def log_error(item: str, reason: str) -> None:

@@ -26,6 +26,8 @@ READ_BYTES = 1 << 20
 GATHER_SECS = 0.002
 """A pause after a small read, so that quick items do not wake this process one by one."""
 POLL_SECS = 0.02
+FREEZE_SHARE = 0.1
+FREEZE_SECS_LEAST = 2
 FREEZE_GRACE_SECS = 1
 EXIT_SECS = 5
 
@@ -115,7 +117,7 @@ class Child:
                     heard_at = time.monotonic()
                 elif has_died:
                     return self._end(_exit_reason(self._process.returncode))
-                elif self.concurrency and time.monotonic() - heard_at > self._timeout_secs + FREEZE_GRACE_SECS:
+                elif self.concurrency and time.monotonic() - heard_at > self._patience_secs():
                     return self._end(f'{timeout_reason(self._timeout_secs)}, holding up its whole process')
 
     def close(self) -> None:
@@ -124,6 +126,12 @@ class Child:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(EXIT_SECS)
         self._kill()
+
+    def _patience_secs(self) -> float:
+        """Return for how long the child may be silent. Only an item that runs alone gets its whole time for that."""
+        is_alone = min(self.concurrency, len(self.unfinished)) == 1
+        shared_secs = min(max(FREEZE_SHARE * self._timeout_secs, FREEZE_SECS_LEAST), self._timeout_secs)
+        return (self._timeout_secs if is_alone else shared_secs) + FREEZE_GRACE_SECS
 
     def _feed(self, items: Iterator[Item]) -> None:
         """Write items until the pipe is full."""

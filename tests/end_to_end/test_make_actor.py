@@ -1,0 +1,80 @@
+"""`make-actor` writes an Actor that runs here, and that Apify's tools take."""
+
+import json
+import subprocess
+from importlib import metadata
+
+import pytest
+from support.results import rows_in
+
+pytestmark = pytest.mark.slow
+
+FILES = {
+    'shop/__init__.py': '',
+    'shop/pages.py': 'import yarl\nfrom . import prices\n\ndef scrape(url):\n    import lazy\n'
+    '    return prices.of(url)\n'
+    "\nif __name__ == '__main__':\n    import spawn_workers\n",
+    'shop/prices.py': 'def of(url): return {"price": 10 // int(url[-1])}',
+    'shop/unused.py': '',
+    'shop/customers.csv': 'name',
+    'lazy.py': '',
+    '.env': 'KEY=1',
+    'requirements.txt': '--index-url https://me:password@packages.test\nlxml>=1\n',
+}
+
+
+@pytest.fixture
+def actor(cli, tmp_path):
+    (tmp_path / 'shop').mkdir()
+    for name, text in FILES.items():
+        (tmp_path / name).write_text(text)
+    done = cli('make-actor', 'shop/pages.py:scrape', 'My Actor')
+    assert done.returncode == 0, done.stderr
+    return tmp_path / 'My Actor'
+
+
+def test_it_has_the_modules_and_their_packages_and_nothing_else(actor, apify_cli):
+    copied = {path.relative_to(actor / 'function').as_posix() for path in (actor / 'function').rglob('*.*')}
+    assert copied == {'shop/__init__.py', 'shop/pages.py', 'shop/prices.py', 'lazy.py'}
+    wanted = [f'{name}=={metadata.version(name)}' for name in ('lxml', 'yarl')]
+    assert (actor / 'requirements.txt').read_text().split() == wanted
+    subprocess.run([apify_cli, 'validate-schema'], cwd=actor, check=True, capture_output=True)
+
+
+def test_it_gives_receipts_even_from_the_actors_defaults(actor, cli, record, tmp_path):
+    urls = [f'http://127.0.0.1/{number}' for number in range(3)]
+    (tmp_path / 'input.json').write_text(json.dumps({'inputUrls': urls, 'workerActorId': str(actor)}))
+    (tmp_path / 'shop/prices.py').unlink()
+    cli('run', '--input', 'input.json', '--out', 'out.jsonl')
+    assert {row['input']: row['price'] for row in rows_in(tmp_path / 'out.jsonl')} == {urls[1]: 10, urls[2]: 5}
+    assert 'prices.py, line 1' in record('FAILURES')['itemsWithoutRows'][0]['reason']
+
+
+async def test_a_run_that_is_moved_skips_what_it_has_finished(actor, platform, client):
+    source, output = [client.dataset((await client.datasets().get_or_create()).id) for _ in range(2)]
+    await source.push_items([{'url': 'http://127.0.0.1/1'}, {}, {'url': 'http://127.0.0.1/2'}])
+    await output.push_items({'#receipts': [[0, 0]]})
+    ids = {'inputDatasetId': (await source.get()).id, 'outputDatasetId': (await output.get()).id}
+    run_input = ids | {'offset': 0, 'limit': 3, 'wantsReceipts': True}
+    await client.actor(platform.add_actor(actor)).call(run_input=run_input, logger=None)
+    new = (await output.list_items()).items[1:]
+    assert new == [{'input': 'http://127.0.0.1/2', 'price': 5}, {'#receipts': [[2, 1]]}]
+
+
+def test_a_second_time_keeps_what_the_user_has_added(actor, cli, tmp_path):
+    for name in ('Dockerfile', 'requirements.txt', 'function/data.csv'):
+        (actor / name).write_text('own\n')
+    (tmp_path / 'lazy.py').write_text('NEW = 1')
+    assert cli('make-actor', 'shop.pages:scrape', actor).returncode == 0
+    assert all(
+        'own\n' in (actor / name).read_text() for name in ('Dockerfile', 'requirements.txt', 'function/data.csv')
+    )
+    assert (actor / 'function/lazy.py').read_text() == 'NEW = 1'
+
+
+def test_a_key_and_a_foreign_folder_are_refused(actor, cli, tmp_path):
+    assert 'not written by make-actor' in cli('make-actor', 'shop.pages:scrape', 'shop').stderr
+    (tmp_path / 'lazy.py').write_text("\nAPI_KEY = 'a1b2c3d4e5f6'")
+    errors = cli('make-actor', 'shop.pages:scrape', 'other').stderr
+    assert 'Line 2 of lazy.py' in errors and 'a1b2' not in errors
+    assert not (tmp_path / 'other').exists()

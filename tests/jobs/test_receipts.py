@@ -1,0 +1,98 @@
+"""Workers that give receipts, on the simulated platform."""
+
+import pytest
+from outcomes import ISOLATE, age, all_but, is_whole, tries
+from simulation.driver import trial
+from simulation.platform import Platform
+from simulation.world import Profile, Worker
+
+KINDS = ('script', 'actor', 'runner')
+
+
+def giving(kind, item_secs=0.1, **habits):
+    return Platform(Worker(Profile((0, item_secs)), receipts=kind, talks=False, **habits))
+
+
+@pytest.mark.parametrize('kind', KINDS)
+def test_a_crash_costs_only_the_item_in_hand(kind):
+    platform = giving(kind, pages=3, crashes_after=lambda run: 301 if run.ordinal == 1 else None)
+    job = trial(400, 2, platform, **ISOLATE).run()
+    assert (job.delivered(), job.summary['isComplete'], job.work()) == (all_but(400, rows=3), True, 1201)
+
+
+@pytest.mark.parametrize('kind', KINDS)
+def test_rows_reach_the_output_every_half_minute(kind):
+    job = trial(2400, 4, giving(kind, 1), **ISOLATE).run()
+    pushes = sorted(set(map(age, job.platform.own_dataset.times)))
+    assert is_whole(job, 2400) and pushes[0] < 40
+    assert 18 <= len(pushes) <= 28
+
+
+def test_an_item_without_rows_is_run_once_unless_rows_are_required():
+    job = trial(100, 2, giving('actor', row_every=2), **ISOLATE).run()
+    assert (job.work(), job.without_rows(), job.summary['isComplete']) == (100, [], True)
+    job = trial(100, 2, giving('actor', row_every=2), requireRows=True, **ISOLATE).run()
+    assert (job.listed(), tries(job, 1)) == (list(range(1, 100, 2)), 3)
+
+
+def test_an_actor_is_told_to_write_none_into_a_shared_output():
+    job = trial(20, 2, giving('actor')).run()
+    assert len(job.platform.own_dataset.rows) == 20
+
+
+def test_an_actor_that_asks_for_the_field_but_writes_none_loses_no_row():
+    platform = Platform(Worker(names=True, fields={'wantsReceipts': {}, 'offset': {}}))
+    assert is_whole(trial(50, 2, platform, **ISOLATE).run(), 50)
+
+
+def test_the_runner_implies_exactly_once():
+    job = trial(20, 2, giving('runner')).run()
+    assert (len(job.platform.own_dataset.rows), job.summary['isComplete']) == (20, True)
+
+
+def test_a_run_that_stops_short_uses_no_retry():
+    job = trial(100, 2, giving('script', pages=3, page_limit=31), outputMode='exactlyOnce').run()
+    assert job.delivered() == all_but(100, rows=3)
+
+
+def test_an_item_that_is_passed_over_is_named_with_its_line_of_the_log():
+    job = trial(100, 2, giving('script', gives_up=lambda run, number: number == 7), **ISOLATE).run()
+    [item] = job.platform.record('FAILURES')['itemsWithoutRows']
+    assert (item['number'], '503' in item['reason'], tries(job, 7)) == (7, True, 3)
+
+
+def test_a_push_that_is_sent_twice_doubles_nothing():
+    assert is_whole(trial(100, 2, giving('actor', sends_twice=frozenset({3, 60})), **ISOLATE).run(), 100)
+
+
+def test_an_outage_stops_the_live_runs_and_blames_no_item():
+    platform = giving('runner', 1)
+    platform.outage = (100, 700, 'block')
+    job = trial(2000, 2, platform, outputMode='exactlyOnce').run()
+    assert is_whole(job, 2000)
+    assert job.work() < 2250
+
+
+def test_a_long_stretch_of_bad_items_stops_few_runs():
+    job = trial(6000, 1, giving('runner', 1, gives_up=lambda run, number: 100 <= number < 5000), **ISOLATE).run()
+    assert job.delivered() == all_but(6000, range(100, 5000))
+    assert job.summary['runs']['aborted'] <= 8
+
+
+def test_the_cause_is_shown_while_the_runs_go_on():
+    job = trial(1000, 2, giving('runner', 1, gives_up=lambda run, number: number % 4 == 1), **ISOLATE).run()
+    first = next(message for message in job.messages if 'Main cause: status 503' in message)
+    assert int(first.split()[0]) < 500
+
+
+def test_a_leaking_run_is_replaced_before_it_dies():
+    job = trial(3000, 2, giving('actor', 0.5, leak_mb=1), outputMode='exactlyOnce').run()
+    assert is_whole(job, 3000)
+    assert job.summary['runs']['failed'] == 0
+
+
+def test_a_runner_that_waits_for_a_slow_item_has_not_stalled():
+    platform = giving('runner')
+    platform.worker.profile = Profile((50, 0.5), (1, 290), (0, 0.5))
+    job = trial(100, 1, platform).run()
+    assert is_whole(job, 100) and len(platform.workers()) == 1
