@@ -9,7 +9,7 @@ from collections import Counter
 
 import psutil
 import pytest
-from support.results import job_folder, rows_in, visits
+from support.results import job_folder, rows_in, said, visits
 from support.waiting import alive, wait_until
 
 pytestmark = pytest.mark.slow
@@ -88,6 +88,23 @@ def test_an_item_without_a_row_is_finished_and_one_that_fails_once_is_tried_agai
     assert 'not what it prints' in cli(*flags(code, ['b'])).stderr
 
 
+def test_adding_goes_by_the_lines_of_the_list_whatever_the_rows_hold(cli, shell, tmp_path):
+    code = """
+        def f(url, data):
+            assert data['sku'] != os.environ.get('BAD')
+            return {'input': '230 V', 'sku': data['sku']}
+    """
+    (tmp_path / 'w.py').write_text(HEAD + textwrap.dedent(code))
+    job = 'run', '--worker', 'w.py:f', '--urls', 'list.csv', '--out', 'out.jsonl', '--skip-done'
+    for lines in (4, 6, 6):
+        (tmp_path / 'list.csv').write_text(
+            'url,sku\n' + ''.join(f'http://127.0.0.1/{n % 2},s{n}\n' for n in range(lines))
+        )
+        done = cli(*job, env={'BAD': f's{lines - 1}'})
+    shell(said('Redo', done.stdout))
+    assert sorted(row['sku'] for row in rows_in(tmp_path / 'out.jsonl')) == [f's{n}' for n in range(6)]
+
+
 def test_a_second_parameter_takes_the_columns_unless_it_is_a_setting(cli, tmp_path):
     (tmp_path / 'list.csv').write_text('url,sku\nhttp://127.0.0.1/a,7\n')
     (tmp_path / 'shop').mkdir()
@@ -151,10 +168,10 @@ def test_a_leaking_function_is_replaced_before_it_is_killed(cli, flags, record, 
         kept = []
         def f(item):
             time.sleep(0.015)
-            kept.append(os.urandom(300_000))
+            kept.append(os.urandom(500_000))
             return {}
     """
-    cli(*flags(code, range(2400)), '--worker-options', '{"memoryMbytes": 256}')
+    cli(*flags(code, range(2400)), '--worker-options', '{"memoryMbytes": 512}')
     summary = record('SUMMARY')
     assert inputs(tmp_path) == dict.fromkeys(map(str, range(2400)), 1)
     assert (summary['memory']['verdict'], summary['runs']['failed']) == ('leak', 0)
@@ -193,14 +210,15 @@ def test_a_function_object_from_a_script_without_a_main_guard(tmp_path):
         class Row:
             n: int
 
-        def times(factor):
-            return lambda item: time.sleep(0.1) or Row(factor * int(item))
+        def times(item):
+            return time.sleep(0.1) or Row(settings['factor'] * int(item))
 
+        settings = {'factor': 2}
         job = {'urls': list(map(str, range(60))), 'plain_items': True}
-        for row in spawn_workers.stream(worker=times(2), **job):
+        for row in spawn_workers.stream(worker=times, **job):
             break
-        for factor in (3, 2):
-            print(sum(row['n'] for row in spawn_workers.stream(worker=times(factor), concurrency=30, **job)))
+        for settings['factor'] in (3, 2):
+            print(sum(row['n'] for row in spawn_workers.stream(worker=times, concurrency=30, **job)))
         lock = threading.Lock()
         for worker in (lambda item: lock, lambda item: 1 / 0):
             try:

@@ -1,7 +1,7 @@
 """Workers that give receipts, on the simulated platform."""
 
 import pytest
-from outcomes import ISOLATE, age, all_but, is_whole, tries
+from outcomes import ISOLATE, age, all_but, is_whole, tries, warned
 from simulation.driver import trial
 from simulation.platform import Platform
 from simulation.world import Profile, Worker
@@ -89,6 +89,8 @@ def test_a_leaking_run_is_replaced_before_it_dies():
     job = trial(3000, 2, giving('actor', 0.5, leak_mb=1), outputMode='exactlyOnce').run()
     assert is_whole(job, 3000)
     assert job.summary['runs']['failed'] == 0
+    job = trial(600, 2, giving('actor', 0.5, leak_mb=1), workerOptions={'memoryMbytes': 256}, **ISOLATE).run()
+    assert 'fills its memory' in warned(job)
 
 
 def test_a_runner_that_waits_for_a_slow_item_has_not_stalled():

@@ -150,7 +150,7 @@ def _check_words(job):
     )
     assert summary['message'].startswith(lead if summary['rows'] or is_done_without_rows else 'No rows')
     assert summary['isComplete'] is False or not (job.listed() or job.without_rows()), 'a known gap is not told'
-    assert summary['matchField'] in (None, 'url', 'input'), 'a decoy was taken for the name'
+    assert summary['matchField'] in (None, 'url'), 'a decoy was taken for the name'
     counts = [int(found[1]) for message in job.messages if (found := re.match(r'(\d+) of', message))]
     assert counts == sorted(counts) or job.lives > 1, 'the count of done items went down'
 

@@ -40,8 +40,6 @@ from .runs.run_store import RunStore
 from .runs.trace import Trace
 
 SAVE_BEFORE_ABORT_SECS = 2
-RUNNER_FIELD = 'input'
-"""The field in which the runner names each row's item."""
 
 _CANNOT_ABORT = (
     'This run may not abort its workers, so those that it wanted to stop run on, and are paid for. '
@@ -92,14 +90,10 @@ class Coordinator:
             self._checkpoint.header.warnings['host'] = warning
         if account:
             self._account.tell(account)
-        if not self._rules.empty_dataset:
-            is_runner = self._checkpoint.header.worker.is_runner and self._rules.exactly_once
-            if field := self._settings.named_match_field or (
-                is_runner and self._settings.matches_rows and RUNNER_FIELD
-            ):
-                self.core.tell(FieldFound(field))
-            if is_runner:
-                self.core.tell(ReceiptsSeen())
+        if (field := self._settings.named_match_field) and not self._rules.empty_dataset:
+            self.core.tell(FieldFound(field))
+        if self._checkpoint.header.worker.is_runner and self._rules.exactly_once and not self._rules.empty_dataset:
+            self.core.tell(ReceiptsSeen())
         async with self._group:
             self._writing = self._spawn(self._writer.run() if self._rules.exactly_once else asyncio.sleep(0))
             duties = [self._writing, *map(self._spawn, self._duties())]

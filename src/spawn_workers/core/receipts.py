@@ -54,7 +54,7 @@ class Receipts:
         return True
 
     def should_stop(self, range_: Range, attempt: Attempt) -> bool:
-        """Return whether a live run would only use up items, or keep a probe from starting. Stopping it loses nothing."""
+        """Return whether a live run with receipts would only use up items, or keep a probe from starting."""
         stage = self._state.health.stage
         is_failing = stage == 'paused' or (stage == 'checking' and attempt.error_streak >= LIVE_STREAK_ITEMS)
         return is_failing and self._state.habits.gives_receipts and not range_.is_probe

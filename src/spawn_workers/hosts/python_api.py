@@ -200,7 +200,8 @@ def _alias(keyword: str) -> str:
     if field := Settings.model_fields.get(keyword):
         return field.alias or keyword
     known = [*KEYWORDS.values(), 'command', 'each', 'out', 'storage']
-    hint = ''.join(f' Did you mean {match}?' for match in difflib.get_close_matches(keyword, known, n=1))
+    matches = ['worker_count'] if keyword == 'workers' else difflib.get_close_matches(keyword, known, n=1)
+    hint = ''.join(f' Did you mean {match}?' for match in matches)
     raise JobError(f'{keyword} is not a setting of a job.{hint}')
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from ..api import datasets
 from ..api.bodies import parse_object
 from ..api.client import Api
+from ..api.runs import Json
 from ..checkpoint.checkpoint import Checkpoint
 from ..core.words import count_of
 from ..items.names import line_name, name_at
@@ -124,9 +125,14 @@ async def finished_items(
     has_result = summary.rows or summary.duplicate_rows or has_receipts  # With no row or receipt, none is done.
     if summary.input_dataset_id and has_result:
         leftovers = lines(path) if (path := folder.path / MISSING_ITEMS).exists() else ()
-        missing = partial | {item_key(name_at(parse_object(item), name_field) or '') for item in leftovers}
+        missing = partial | {key for item in leftovers for key in _keys(parse_object(item), name_field)}
         async for page in datasets.pages(api, summary.input_dataset_id, 0, summary.items.total):
-            for item in map(parse_object, page):
-                if (name := name_at(item, name_field)) and (key := item_key(name)) not in missing:
-                    finished.extend([key, item_key(line_name(name, item))] if 'userData' in item else [key])
+            for keys in (_keys(parse_object(item), name_field) for item in page):
+                finished.extend(key for key in keys if key not in missing and keys[0] not in partial)
     return finished
+
+
+def _keys(item: Json, name_field: str) -> list[int]:
+    """Return the key of an item's name and, if it has other columns, that of its line."""
+    name = name_at(item, name_field)
+    return [item_key(each) for each in dict.fromkeys([name, line_name(name, item)])] if name else []

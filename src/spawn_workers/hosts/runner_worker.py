@@ -3,15 +3,18 @@
 import asyncio
 import functools
 import hashlib
+import inspect
 import os
 import pickle
 import re
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
-from types import CodeType
+from datetime import date
+from decimal import Decimal
+from pathlib import Path, PurePath
+from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from ..errors import JobError, LoadError
@@ -115,18 +118,41 @@ def function_object(function: Callable[..., Any], scratch: Path) -> RunnerWorker
             'such as a connection, a lock or an open file. Make that inside the function, or put both in a module.'
         ) from None
     code = _digest(getattr(inner, '__code__', None))
-    # Functions of one name that were made for other values are other workers, and so are two lambdas.
-    identity = [getattr(inner, '__module__', ''), name, *_bound_values(function), code if name == '<lambda>' else '']
+    # Functions of one name that use other values are other workers, and so are two lambdas.
+    values = hashlib.sha256(ascii([*_plain_values(function, set())]).encode()).hexdigest()
+    identity = [getattr(inner, '__module__', ''), name, values, code if name == '<lambda>' else '']
     return RunnerWorker(Task(pickle=str(path)), sys.executable, name, repr(identity), code)
 
 
-def _bound_values(function: Any) -> list[object]:
-    """Return the plain values that a closure, a partial function or a method's object holds."""
-    values = [cell.cell_contents for cell in getattr(function, '__closure__', None) or ()]
-    if isinstance(function, functools.partial):
-        values += [*function.args, *function.keywords.values()]
-    values += getattr(getattr(function, '__self__', function), '__dict__', {}).values()
-    return [value for value in values if isinstance(value, str | int | float)]
+def _plain_values(value: Any, seen: set[int]) -> Iterator[object]:
+    """Yield the numbers and texts that a function carries with it: in its closure, its globals or its object."""
+    if isinstance(value, str | int | float | date | Decimal | PurePath):
+        yield value
+    elif id(value) not in seen:
+        seen.add(id(value))
+        for part in _parts(value):
+            yield from _plain_values(part, seen)
+
+
+def _parts(value: Any) -> Iterable[Any]:
+    match value:
+        case dict():
+            return [*value, *value.values()]
+        case list() | tuple():
+            return value
+        case functools.partial():
+            return value.func, value.args, value.keywords
+        case MethodType():
+            return value.__func__, value.__self__
+        case FunctionType() if value.__module__ == '__main__' or '<locals>' in value.__qualname__:
+            used = inspect.getclosurevars(value).nonlocals.values()
+            names = sorted(_names_in(value.__code__) & value.__globals__.keys())
+            return *used, *map(value.__globals__.get, names), value.__defaults__, value.__kwdefaults__
+    return getattr(value, '__dict__', {}).values() if type(value).__module__ == '__main__' else ()
+
+
+def _names_in(code: CodeType) -> set[str]:
+    return set(code.co_names).union(*(_names_in(each) for each in code.co_consts if isinstance(each, CodeType)))
 
 
 def _digest(code: CodeType | None) -> str:

@@ -114,6 +114,8 @@ def _missing_grants(candidate: Candidate) -> str | None:
 
 def _option_warnings(host: Host, candidate: Candidate, settings: Settings) -> Iterator[str]:
     options, most_mbytes = settings.worker_options, candidate.worker.max_memory_mbytes
+    if candidate.worker.is_runner and settings.worker_input:
+        yield 'workerInput does not reach a function or a one-item command. Use environment variables.'
     for name in sorted(settings.worker_fields().keys() - {'wantsReceipts', *candidate.worker.job_fields}):
         yield f'{name} was ignored. It needs a function, a one-item command, or an Actor whose input has that field.'
     if most_mbytes and (options.memory_mbytes or 0) > most_mbytes:

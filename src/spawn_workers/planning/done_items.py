@@ -44,9 +44,11 @@ async def earlier_rows(
 class DoneItems:
     """Tells which items are done: by a result file's notes, and by the earlier rows that no notes explain."""
 
-    def __init__(self, host: Host, settings: Settings) -> None:
+    def __init__(self, host: Host, settings: Settings, *, is_runner: bool) -> None:
         self._host, self._settings, self._notes = host, settings, host.files.notes
         self._key = 'text' if settings.plain_items else 'url'
+        self._tells_lines_apart = is_runner or bool(settings.attach_item_as)
+        """Lines of the list that share a URL can give different rows, by their other columns."""
         self._index, self._has_row = ItemIndex(), bytearray()
 
     async def load(self, output_id: str | None, batches: Batches) -> None:
@@ -55,7 +57,7 @@ class DoneItems:
             return
         await clock.sleep_until(clock.now() + self._host.api.settle_secs if output_id else 0)
         sample = await anext(self._pages(output_id), None)
-        if not (sample or (self._notes and self._settings.attach_item_as)):
+        if not (sample or (self._notes and self._tells_lines_apart)):
             return
         has_names = False
         async for batch in batches:
@@ -82,7 +84,7 @@ class DoneItems:
         are_done = [bool(match and self._has_row[match.places[0]]) for match in matches]
         if notes and notes.unexplained_rows is not None:
             for number, (row, name, match) in enumerate(zip(rows, names, matches, strict=True)):
-                is_shared = self._settings.attach_item_as and match and len(match.places) > 1
+                is_shared = self._tells_lines_apart and match and len(match.places) > 1
                 are_done[number] |= notes.has_finished(line_name(name or '', row.item) if is_shared else name or '')
         elif notes and not self._settings.skip_done and any(notes.has_finished(name or '') for name in names):
             raise JobError(

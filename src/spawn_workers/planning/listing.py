@@ -12,7 +12,7 @@ from ..api import datasets
 from ..api.bodies import parse_object, to_json
 from ..api.client import Api
 from ..api.runs import Json, number
-from ..checkpoint.format import ItemList
+from ..checkpoint.format import ItemList, Worker
 from ..checkpoint.history import History
 from ..checkpoint.journal import PACKED_MAX, OriginsEntry, SkippedRowEntry, pack
 from ..core.deal import Deal
@@ -69,9 +69,9 @@ async def count_readable(api: Api, dataset_id: str) -> int:
 class Lister:
     """Uses the user's dataset as it is where it can, and otherwise copies the list to a new one."""
 
-    def __init__(self, host: Host, settings: Settings, history: History, *, hands: int, min_items: int) -> None:
+    def __init__(self, host: Host, settings: Settings, history: History, worker: Worker, *, hands: int) -> None:
         self._host, self._api, self._settings, self._history = host, host.api, settings, history
-        self._hands, self._min_items = hands, min_items
+        self._hands, self._min_items, self._is_runner = hands, worker.min_items, worker.is_runner
         self._skips_done = settings.skip_done or host.files.notes is not None
 
     async def prepare(self, output_id: str | None) -> Listing:
@@ -144,7 +144,9 @@ class Lister:
         """Copy the list, dealing it on the way. A dry run reads all of it too, but stores nothing."""
         api, settings, done = self._api, self._settings, None
         if self._skips_done:
-            await (done := DoneItems(self._host, settings)).load(output_id, read(lambda _: None))
+            await (done := DoneItems(self._host, settings, is_runner=self._is_runner)).load(
+                output_id, read(lambda _: None)
+            )
         writer = None if settings.dry_run else datasets.Writer(api, await api.create_dataset())
         items = ItemList(dataset_id=writer.dataset_id if writer else '(a new dataset)', text_field=text_field)
         listing, origins, spool = Listing(items, is_upload=True), list[tuple[int, int]](), Spool()

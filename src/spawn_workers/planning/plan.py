@@ -95,7 +95,7 @@ async def validate_input(host: Host, settings: Settings, account: Account | None
 async def count_items(host: Host, settings: Settings, checked: Checked, history: History) -> Listing:
     """Count the list, after storing it in a dataset if it is not one."""
     hands = max(1, checked.workers_at_once) if settings.split_strategy == 'balanced' else 1
-    lister = Lister(host, settings, history, hands=hands, min_items=checked.candidate.worker.min_items)
+    lister = Lister(host, settings, history, checked.candidate.worker, hands=hands)
     return await lister.prepare(checked.output_id)
 
 

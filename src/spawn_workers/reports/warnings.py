@@ -10,7 +10,7 @@ from .failures import causes
 from .memory import job_findings
 from .snapshot import Snapshot
 
-EARLY_NOTICES = dict.fromkeys(('skipped', 'requests', 'empty', 'held', 'repeats'), '') | {
+EARLY_NOTICES = dict.fromkeys(('skipped', 'requests', 'empty', 'held', 'repeats', 'life'), '') | {
     'leak': "Memory leak: the worker's memory grows with its items. The report has the figures and the advice."
 }
 """What is said early in place of a warning whose figures change while the job runs."""
@@ -67,6 +67,9 @@ def _about_runs(snapshot: Snapshot, *, is_final: bool) -> Warnings:
     if snapshot.finding.verdict == 'leak':
         findings = job_findings(runs, snapshot.finding, snapshot.rules, str)
         yield 'leak', f'Memory leak: {findings["advice"] or findings["reason"]}'
+    elif state.habits.gives_receipts and (items := state.limits.items_per_life):
+        fills = f'A run fills its memory in about {count_of(items, "item")}, so new runs take over'
+        yield 'life', f'{fills}. Look for a leak, or raise workerOptions.memoryMbytes.'
     if not snapshot.rules.exactly_once and any(run.outcome not in (None, 'kept', 'probe') for run in runs):
         yield 'doubles', DOUBLES
     if state.money.hidden:

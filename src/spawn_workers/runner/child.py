@@ -20,10 +20,10 @@ def main(task: Task, options: str) -> None:
     concurrency = concurrency or (ASYNC_CONCURRENCY if function.is_async else 1)
     calls = Calls(function, results, field, timeout_secs)
     calls.write(b'%s\t%d' % (READY, concurrency))
-    with open(items, 'rb') as lines:  # noqa: PTH123
-        if function.is_async:
-            from .tasks import run_in_tasks  # noqa: PLC0415 - asyncio is slow to import
+    lines = open(items, 'rb')  # noqa: PTH123, SIM115 - threads read it until the process ends
+    if function.is_async:
+        from .tasks import run_in_tasks  # noqa: PLC0415 - asyncio is slow to import
 
-            run_in_tasks(calls, lines, concurrency)
-        else:
-            run_in_threads(calls, lines, concurrency)
+        run_in_tasks(calls, lines, concurrency)
+    else:
+        run_in_threads(calls, lines, concurrency)

@@ -65,10 +65,16 @@ def user_line(frames: Iterable[tuple[FrameType, int]]) -> str:
 
     If the function is in an installed package, that is its own line.
     """
-    lines = [(frame.f_code.co_filename, line) for frame, line in frames]
-    called = [each for each in lines if not each[0].startswith((_STANDARD_LIBRARY, _RUNNER))]
-    own = [each for each in called if not is_library(each[0])] or called[:1]
-    return f'{Path(own[-1][0]).name}, line {own[-1][1]}' if own else ''
+    called = [
+        (frame.f_code, line)
+        for frame, line in frames
+        if not frame.f_code.co_filename.startswith((_STANDARD_LIBRARY, _RUNNER))
+    ]
+    if not (own := [each for each in called if not is_library(each[0].co_filename)] or called[:1]):
+        return ''
+    code, line = own[-1]
+    has_file = not code.co_filename.startswith('<')  # A function that was pickled has none.
+    return f'{Path(code.co_filename).name if has_file else code.co_name}, line {line}'
 
 
 def _is_machinery(file_name: str) -> bool:

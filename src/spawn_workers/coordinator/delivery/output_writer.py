@@ -140,8 +140,7 @@ class OutputWriter:
 
     async def _catch_up(self) -> None:
         """Learn what the output holds, and finish the push that an earlier process may have left."""
-        api, output = self._api, self._output
-        field = None if self._checkpoint.header.worker.is_runner else self._matcher.field
+        api, output, field = self._api, self._output, self._matcher.field
         if output.settles_at:
             await clock.sleep_until(output.settles_at)
             output.rows_before = output.length = await datasets.count(api, output.dataset_id)
