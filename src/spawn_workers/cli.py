@@ -52,6 +52,7 @@ _HELP = {
 }
 _TYPES: dict[str, dict[str, Any]] = {
     'input_file': {'nargs': '+', 'action': 'extend', 'metavar': 'FILE'},
+    'required_fields': {'nargs': '+', 'action': 'extend', 'metavar': 'FIELD'},
     'unique_by': {'nargs': '+', 'action': 'extend', 'metavar': 'FIELD'},
 }
 
@@ -163,8 +164,8 @@ def _run(args: argparse.Namespace) -> Coroutine[Any, Any, int]:
     from .hosts.command import run_command  # noqa: PLC0415
 
     inputs = {alias: value for alias, value in vars(args).items() if alias in FLAGS and value is not None}
-    if fields := inputs.get('uniqueBy'):
-        inputs['uniqueBy'] = [name.strip() for field in fields for name in field.split(',')]
+    for alias in inputs.keys() & {'uniqueBy', 'requiredFields'}:
+        inputs[alias] = [name.strip() for field in inputs[alias] for name in field.split(',')]
     lists = tuple(filter(None, map(str.strip, inputs.pop('inputFile', ()))))
     order = Order(inputs, args.input, lists, args.command, args.out, args.storage, each=args.each)
     return run_command(order.over_saved(args.saved_flags) if args.saved_flags else order)

@@ -43,6 +43,7 @@ class Display:
     """Where the user finds the rows, if not in the output dataset."""
     held_rows_place: str | None = None
     """Where the user finds the rows that stay out of the output, if not in their datasets."""
+    rejected_rows_place: str | None = None
     redo_command: str | None = None
     resume_command: str | None = None
     redo_input: Json | None = None

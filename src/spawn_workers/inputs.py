@@ -107,6 +107,8 @@ class Settings(_Model):
     """An item that still has no row after its retries is a failed item."""
     keep_partial_runs: bool = True
     """Keep the items that a run had finished when it died or was stopped, once one row is seen to finish an item."""
+    required_fields: list[str] | None = None
+    """Fields of a row. A row in which one is missing, null or empty is set aside, and is no row of its item."""
     unique_by: list[str] | None = None
     """Fields of a row. Only the first row with each combination of their values is delivered."""
     attach_item_as: str | None = None
@@ -125,6 +127,10 @@ class Settings(_Model):
     max_requests_per_minute: int | None = Field(default=None, ge=1)
     """A request rate for the whole job. Each worker gets its share in an input field of the same name."""
 
+    max_requests_per_minute_per_host: float | None = Field(default=None, gt=0)
+    """The most items that the job begins on one host in a minute, evenly spaced. For a function or its Actor."""
+    max_workers_per_host: int | None = Field(default=None, ge=1)
+    """The most runs that hold items of one host at a time. Works with any worker."""
     max_cost_usd: float | None = Field(default=None, gt=0)
     """The most that all workers together may spend. The cost limit of this run does not cover them."""
     dry_run: bool = False
@@ -152,7 +158,12 @@ class Settings(_Model):
         except ValidationError as error:
             problems = [f'{".".join(map(str, item["loc"]))}: {item["msg"]}.' for item in error.errors()]
         else:
-            problems = [*cls._missing(settings), *cls._conflicts(settings)]
+            problems = [
+                *cls._missing(settings),
+                *cls._conflicts(settings),
+                *cls._field_conflicts(settings),
+                *cls._host_conflicts(settings),
+            ]
         if problems:
             raise JobError(' '.join(problems))
         return settings
@@ -168,6 +179,10 @@ class Settings(_Model):
     @property
     def named_match_field(self) -> str | None:
         return self.match_field if self.matches_rows else None
+
+    @property
+    def required(self) -> list[str]:
+        return [name.strip() for name in self.required_fields or ()]
 
     @property
     def other_token(self) -> str | None:
@@ -216,13 +231,18 @@ class Settings(_Model):
             yield 'isolateFailures runs items again, which would double rows: set outputMode to exactlyOnce.'
         matching = {'requireRows': self.require_rows, 'attachItemAs': self.attach_item_as}
         if not self.exactly_once and (
-            names := _given(matching | {'matchField': self.named_match_field, 'uniqueBy': self.unique_by})
+            names := _given(
+                matching
+                | {
+                    'matchField': self.named_match_field,
+                    'uniqueBy': self.unique_by,
+                    'requiredFields': self.required_fields,
+                }
+            )
         ):
             yield f'With shared output the job never sees the rows: set outputMode to exactlyOnce, or drop {names}.'
         if not self.matches_rows and (names := _given(matching | {'skipDone': self.skip_done})):
             yield f'matchField is none, so no row is matched to its item: clear it, or drop {names}.'
-        if not all(name.strip() for name in self.unique_by or ()):
-            yield 'uniqueBy has a blank entry: give the name of a field, such as url.'
         if not self.min_workers <= (self.desired_workers or self.worker_count) <= self.worker_count:
             yield 'minWorkers, desiredWorkers and workerCount must be in rising order: change one of them.'
         watching = {
@@ -239,6 +259,21 @@ class Settings(_Model):
         }
         if self.fire_and_forget and (names := _given(watching)):
             yield f'fireAndForget leaves nobody to watch the workers: turn it off, or drop {names}.'
+
+    def _field_conflicts(self) -> Iterator[str]:
+        for setting, names in (('uniqueBy', self.unique_by), ('requiredFields', self.required_fields)):
+            if not all(name.strip() for name in names or ()):
+                yield f'{setting} has a blank entry: give the name of a field, such as url.'
+
+    def _host_conflicts(self) -> Iterator[str]:
+        limits = {
+            'maxWorkersPerHost': self.max_workers_per_host,
+            'maxRequestsPerMinutePerHost': self.max_requests_per_minute_per_host,
+        }
+        if (names := _given(limits)) and self.plain_items:
+            yield f'Plain items have no host: drop {names}, and use workerCount or maxRequestsPerMinute.'
+        if self.max_workers_per_host and self.fire_and_forget and self.batch_size:
+            yield 'With fireAndForget, nobody is left to start the ranges that wait for their host: drop batchSize.'
 
 
 def _given(values: Mapping[str, object]) -> str:

@@ -71,7 +71,7 @@ def test_the_tasks_and_the_python_api(shell, script, site, tmp_path):
     def here(page, language):
         return [block.replace('https://example.com', base) for block in blocks(page, language)]
 
-    for name, code in zip(('scrape.py', 'search.py'), here('docs/tasks.md', 'python'), strict=True):
+    for name, code in zip(('scrape.py', 'shop.py', 'search.py'), here('docs/tasks.md', 'python'), strict=True):
         (tmp_path / name).write_text(code)
     (tmp_path / 'urls.txt').write_text('\n'.join([*urls, f'{base}/gone?status=404']))
     (tmp_path / 'terms.txt').write_text('\n'.join(terms))
@@ -84,6 +84,7 @@ def test_the_tasks_and_the_python_api(shell, script, site, tmp_path):
         done = shell(line)
         assert done.returncode == 0, done.stdout + done.stderr
     assert [urls_in(tmp_path / name) for name in ('rows.jsonl', 'nightly.csv', 'pages.jsonl')] == [urls] * 3
+    assert [len(rows_in(tmp_path / name)) for name in ('polite.csv', 'gentle.jsonl', 'titles.csv')] == [2] * 3
     assert [(row['sku'], row['url']) for row in rows_in(tmp_path / 'joined.csv')] == [('01', urls[0])]
     assert sorted(row['term'] for row in rows_in(tmp_path / 'found.csv')) == terms
 

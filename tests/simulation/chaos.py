@@ -9,6 +9,7 @@ from spawn_workers.coordinator.reporting import publisher
 from spawn_workers.core.events import RunSeen, Tick
 from spawn_workers.core.scheduler import Scheduler
 
+from . import world
 from .driver import trial
 from .oracle import check, check_ledger, check_start
 from .platform import Platform
@@ -47,8 +48,9 @@ def check_seed(seed):
     # The page has tests of its own, and would take most of the time.
     with mock.patch.object(Scheduler, 'handle', handle_and_validate), mock.patch.object(publisher, '_page'):
         publisher._page.return_value = b''
-        job.run(seed)
-    check(job, total)
+        with mock.patch.object(world, 'HOSTS', 5 if job.given.get('maxWorkersPerHost') else 1):
+            job.run(seed)
+            check(job, total)
     return job
 
 
@@ -112,7 +114,20 @@ def draw(seed):
     platform.worker.stamps = seed % 2 == 0 or bool(platform.worker.doubled)
     if once and seed % 3 == 0:
         _give_receipts(dice, job, total)
+    if seed % 5 == 1:
+        job.given['maxWorkersPerHost'] = dice.choice([1, 1, 2, 3])
+    if platform.worker.receipts == 'runner':
+        job.given['maxRequestsPerMinutePerHost'] = dice.maybe(0.4, 600)
+    if once and seed % 4 == 2:
+        job.given['requiredFields'], platform.has_prices = ['price'], True
+        if platform.worker.shaky and platform.worker.pages == 1 and not platform.worker.rare:
+            _turn_errors_into_captchas(platform.worker)
     return job, total
+
+
+def _turn_errors_into_captchas(worker):
+    """Let the items that would be given up give a row without a price."""
+    worker.captcha, worker.gives_up = worker.gives_up, lambda run, number: False
 
 
 def _give_receipts(dice, job, total):

@@ -8,7 +8,7 @@ from collections import Counter
 
 from spawn_workers.core.ledger import ItemState
 
-from .world import url_of
+from .world import host_of, url_of
 
 
 def check_start(job, run):
@@ -16,6 +16,13 @@ def check_start(job, run):
     assert len(live) <= given['workerCount'], 'too many workers at once'
     assert len(run.items) <= (given['batchSize'] or math.inf), 'a range is larger than batchSize'
     assert run.options['build'] == '0.1.7', 'the build is not pinned'
+    if most := given.get('maxWorkersPerHost'):
+        holders = Counter(host for each in live for host in set(map(host_of, each.items)))
+        assert max(holders.values(), default=0) <= most, 'a host has too many workers'
+    if given.get('maxRequestsPerMinutePerHost'):
+        for host in set(map(host_of, run.items)):
+            turns = sum(len(each.input['turns']) for each in live if host in map(host_of, each.items))
+            assert turns <= run.input['turnsInRound'], "the shares exceed a host's rate"
     if rate := given['maxRequestsPerMinute']:
         assert sum(each.input['maxRequestsPerMinute'] for each in live) <= rate, 'the shares exceed the rate'
 
@@ -48,6 +55,8 @@ def check(job, total):
         assert delivered.keys() | listed == set(range(total)), 'an item is lost'
         warned = any('doubled' in warning for warning in summary['warnings'])
         assert warned or max(delivered.values(), default=1) == 1, 'an item is doubled without a warning'
+    if given.get('requiredFields'):
+        _check_rejected(job)
     _check_words(job)
     _check_blame(job)
     _check_spending(job, total)
@@ -120,11 +129,11 @@ def _check_receipts(job, total):
 
 
 def _has_rows_before_any_receipt(job):
-    """A run ended within its first item, before any run had shown that the worker gives receipts."""
+    """A run ended within its first item, before any run with a receipt had ended."""
     runs = job.platform.workers()
-    first_at = min((run.receipt_at for run in runs if not run.has_vanished), default=math.inf)
+    first_at = min((run.ended for run in runs if run.has_receipt and not run.has_vanished), default=math.inf)
     is_known = job.platform.worker.receipts == 'runner'
-    return not is_known and any(run.rows and run.ended < first_at for run in runs)
+    return not is_known and any(run.rows and not run.has_receipt and run.ended <= first_at for run in runs)
 
 
 def _check_rows_kept(job, delivered):
@@ -140,6 +149,16 @@ def _check_rows_kept(job, delivered):
         )
         if is_named and summary['matchField']:
             _fail(job, number, 'has a row that names it, which was not delivered')
+
+
+def _check_rejected(job):
+    summary, datasets = job.summary, job.platform.datasets
+    assert not any(b'"price":null' in row for row in datasets[summary['outputDatasetId']].rows), (
+        'a bad row is delivered'
+    )
+    rejected = datasets[summary['rejectedRowsDatasetId']].rows if summary['rejectedRowsDatasetId'] else []
+    assert len(rejected) == summary['rejectedRows']
+    assert all(b'"price":9' not in row for row in rejected), 'a good row is set aside'
 
 
 def _check_words(job):

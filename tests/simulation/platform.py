@@ -50,7 +50,8 @@ class Platform:
     item_event: str = 'apify-default-dataset-item'
     own_cap_usd: float | None = None  # The cost limit that Apify gives a run that asks for none.
     tells_events: bool = True
-    outage: tuple | None = None  # From when, until when, and whether workers 'crash' or meet a 'block'.
+    outage: tuple | None = None  # From when, until when, and whether workers 'crash', or meet a 'block' or a 'captcha'.
+    has_prices: bool = False
     own_memory: object = lambda run: 1024
     asked_memory: object = lambda given: 1024  # What the account must have free for a start that names no memory.
     memory_ceiling: int = 32_768

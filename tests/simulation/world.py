@@ -11,13 +11,19 @@ from dataclasses import dataclass, field
 
 from spawn_workers import clock
 
+HOSTS = 1  # With more, one host has a third of the items, and the others come in stretches.
+
+
+def host_of(number):
+    return f'shop{number % 3 and 1 + number // 7 % HOSTS}.test' if HOSTS > 1 else 'shop.test'
+
 
 def url_of(number):
-    return f'https://shop.test/{number}'
+    return f'https://{host_of(number)}/{number}'
 
 
 def url_row(number):
-    return b'{"url":"https://shop.test/%d"}' % number
+    return b'{"url":"%s"}' % url_of(number).encode() if HOSTS > 1 else b'{"url":"https://shop.test/%d"}' % number
 
 
 class Dataset:
@@ -82,6 +88,7 @@ class Worker:
     rare: frozenset = frozenset()  # Items with a second page, which it takes straight after their first.
     has_decoys: bool = False  # Its rows have a constant, a counter and a link to a neighbour.
     stamps: bool = True  # Its rows differ from run to run, as if they had a time.
+    captcha: Callable = lambda run, number: False  # Its row then has no price.
     skips_seen: bool = False  # It gives nothing for an item that any run has given a row.
     pages: int = 1  # Rows an item. It takes every first page before any second.
     links: Callable = lambda number: ()  # Further items that it finds on a page, and crawls after its own.
@@ -106,7 +113,8 @@ class Run:
         self.began, self.ended = clock.now(), None
         self.status, self.exit_code, self.user_agent = 'RUNNING', None, None
         self.keys = set()  # The item and the page of each row that it has written.
-        self.receipt_at = math.inf  # When it finished its first item.
+        self._is_blocked, self._row_at = False, 0
+        self.has_receipt = False
         self.is_foreign = self.has_vanished = False
         self.waiters, self.errors, self.rows, self._written, self._halted = [], [], 0, 0, math.inf
 
@@ -190,8 +198,9 @@ class Run:
                     if worker.pages > 1
                     else int(at > 0 and self._pages[at - 1] == number in worker.rare)
                 )
+                self._row_at = when
                 rows = [self._row(number, page)] * (1 + (number in worker.doubled))
-                if self.rows < self._rows_max and self.platform.keeps_keys:
+                if self.rows < self._rows_max and self.platform.keeps_keys and not self._is_blocked:
                     self.keys.add((number, page))
                     self.platform.seen.add(number)
             rows = rows[: int(min(len(rows), self._rows_max - self.rows))]
@@ -205,12 +214,13 @@ class Run:
         when, page, name = min(clock.now(), self.began + self._times[at]), at % worker.pages, url_of(number).encode()
         is_last, is_runner = page == worker.pages - 1, worker.receipts == 'runner'
         has_failed = is_last and (worker.gives_up(self, number) or self.platform.outage_at(when) == 'block')
+        self._row_at = when
         rows = [] if has_failed or number % worker.row_every else [self._row(number, page)]
         self._item_rows += rows
         if is_last:
             if has_failed:
                 self.errors.append(f'ERROR Request to {url_of(number)} failed (status code: 503)')
-            elif self._item_rows:
+            elif self._item_rows and not self._is_blocked:
                 self.keys.update((number, each) for each in range(worker.pages))
             if is_runner:
                 result = b'"status code: 503"' if has_failed else b'%d' % len(self._item_rows)
@@ -225,8 +235,7 @@ class Run:
             if number in worker.sends_twice and not has_failed and number != self._pages[-1]:
                 rows = [*rows, *self._item_rows, *receipt]
             self._item_rows = []
-            if not has_failed:
-                self.receipt_at = min(self.receipt_at, when)
+            self.has_receipt |= not has_failed
         if is_last or not is_runner:
             self.rows += len(rows)
             self.output.add(rows, when)
@@ -234,6 +243,10 @@ class Run:
     def _row(self, number, page):
         worker = self.platform.worker
         row = b'{"n":%d' % number
+        if self.platform.has_prices:
+            is_blocked = worker.captcha(self, number) or self.platform.outage_at(self._row_at) == 'captcha'
+            self._is_blocked = is_blocked
+            row += b',"price":null' if is_blocked else b',"price":9'
         if worker.has_decoys:
             row += b',"site":"%s","count":%d,"next":"%s"' % (
                 url_of(0).encode(),

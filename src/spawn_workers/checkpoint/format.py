@@ -8,7 +8,7 @@ version and a migration follow.
 import functools
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from .journal import pack_ids
 
@@ -31,6 +31,7 @@ class _Attempt(Model):
     stage: Literal['planned', 'sent', 'started']
     raised_mbytes: int | None
     requests_per_minute: int | None
+    turns: list[int]
     cost_cap_usd: float | None
     padding: list[int]
     source: tuple[str, int] | None
@@ -55,6 +56,7 @@ class _Range(Model):
     misses: int
     recuts: int
     memory_mbytes: int
+    refused_since: float | None
 
 
 class _Totals(Model):
@@ -202,6 +204,8 @@ class ItemList(Model):
     hands: int = 1
     stretch_stops: tuple[int, ...] = ()
     seed: int = 0
+    lane_stops: tuple[int, ...] = ()
+    """Where each lane ends, if the list was sorted by host in place of being dealt."""
     dealt_dataset_id: str | None = None
     """The list in dealt order: `dataset_id` itself, a copy, or None if no run needs one."""
     copies_dataset_id: str | None = None
@@ -214,6 +218,26 @@ class Push(Model):
     read: int
     copied: int
     duplicates: int = 0
+    rejected: int = 0
+
+
+class FieldCount(Model):
+    """What the sampled rows show of one field."""
+
+    filled: float = 0
+    """In about how many of the job's rows it has a value."""
+    last_filled_at: float = 0
+    """About how many rows the job had when it last had one."""
+    last_filled_sample: int = 0
+    has_gone_empty: bool = False
+
+
+class Fields(Model):
+    """The fields of the output's rows, from a sample."""
+
+    rows: float = 0
+    samples: int = 0
+    counts: dict[str, FieldCount] = {}
 
 
 class Output(Model):
@@ -228,6 +252,10 @@ class Output(Model):
     duplicate_rows: int = 0
     repeated_rows: int = 0
     """Rows that were delivered although they repeat another."""
+    rejected_rows: int = 0
+    rejected_dataset_id: str | None = None
+    """Where the rows are that lack one of the `requiredFields`."""
+    fields: Fields = Field(default_factory=Fields)
     pushing: dict[str, Push] = {}
     """The push that may be under way, by run."""
     first_rows: dict[str, int] = {}

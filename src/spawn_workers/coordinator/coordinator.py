@@ -63,7 +63,7 @@ class Coordinator:
         self.core = core = Dispatcher(Scheduler(checkpoint.state, rules, clock.now()), self._trash.add)
         self.job_list = job_list = JobList(api, header.items, history, is_resumed=is_resumed)
         max_rows = settings.worker_options.max_items or header.worker.task_max_items
-        matcher = Matcher(api, core, job_list, handover, is_on=settings.matches_rows)
+        matcher = Matcher(api, core, job_list, handover, settings)
         self._writer = OutputWriter(host, settings, checkpoint, saver, core, matcher)
         is_local, is_declared = host.worker.is_local, 'wantsReceipts' in header.worker.job_fields
         self._receipts = receipts = ReceiptMonitor(api, core, self._writer, is_local=is_local, is_declared=is_declared)

@@ -28,6 +28,14 @@ class Room:
 
 
 @dataclass(frozen=True)
+class HostPause:
+    """Why a run has handed its last items back: their hosts have asked to be left alone."""
+
+    until: float
+    refused_since: float
+
+
+@dataclass(frozen=True)
 class Ending:
     """How a run ended."""
 
@@ -51,6 +59,7 @@ class Ending:
     """The cost limit that the run had."""
     has_receipts: bool = False
     """Its rows were taken by their receipts. In the tally, each item that these have settled counts as having a row."""
+    host_pause: HostPause | None = None
 
 
 # Events of the job
@@ -190,6 +199,8 @@ class RunSeen:
     """Its items are counted in another way than at the last look."""
     is_filling_memory: bool = False
     """Its memory has climbed steadily, and is near the limit."""
+    is_paced: bool = False
+    """It has had to wait for its hosts."""
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from typing import Literal
 
 from .accounting import Accounting
 from .events import Ending
+from .host_limits import HostLimits
 from .ids import Ids
 from .ledger import FINISHED, ItemState
 from .outcomes import Fate, Mark, Tally, judge_early_end
@@ -24,9 +25,9 @@ _UNREPLACED = tuple(state for state in ItemState if state not in _REPLACED)
 class Holds:
     """Decides when held rows are delivered, and when they may go."""
 
-    def __init__(self, state: State, rules: Rules, accounting: Accounting) -> None:
+    def __init__(self, state: State, rules: Rules, accounting: Accounting, hosts: HostLimits) -> None:
         self._state, self._ledger, self._habits, self._rules = state, state.ledger, state.habits, rules
-        self._accounting = accounting
+        self._accounting, self._hosts = accounting, hosts
         self._evidence_at_trial: int | None = None
         self._to_review = set(state.deliveries)
         """The runs whose items may have been settled since the last look."""
@@ -122,7 +123,8 @@ class Holds:
                     self._ledger.update(wanted, state=ItemState.BUSY)
         elif self._evidence_at_trial != self._habits.single_rows:
             if is_quiet or (len(holds) >= HELD_RUNS_MAX and not self._awaits_evidence()):
-                trial = self._ledger.find(ItemState.HELD).part(0, SINGLE_ROWS_LEAST)
+                lane = self._hosts.span_of(self._ledger.find(ItemState.HELD)[0])
+                trial = Ids(self._ledger.stretches(ItemState.HELD, within=lane)).part(0, SINGLE_ROWS_LEAST)
                 self._ledger.update(trial, state=ItemState.BUSY)
                 self._state.add_range(trial, role='trial')
                 self._evidence_at_trial = self._habits.single_rows

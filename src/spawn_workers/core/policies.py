@@ -5,6 +5,7 @@ from .budget import Budget
 from .failures import Failures
 from .health import HealthCheck
 from .holds import Holds
+from .host_limits import HostLimits
 from .memory_fit import MemoryFit
 from .pace import Pace
 from .receipts import Receipts
@@ -22,7 +23,8 @@ class Policies:
         self.pace = Pace(state, rules, now)
         self.health = HealthCheck(state, rules, now)
         self.accounting = Accounting(state, rules, self.health)
-        self.holds = Holds(state, rules, self.accounting)
+        self.hosts = HostLimits(state, rules)
+        self.holds = Holds(state, rules, self.accounting, self.hosts)
         self.receipts = Receipts(state, self.accounting, self.health)
         self.sizing = Sizing(state, rules, self.pace, self.holds)
         self.retries = Retries(state, rules, self.health)

@@ -9,6 +9,8 @@ MAYBE_REDIRECTED = 'no row names it, but a few rows name no item, as after a red
 UNFINISHED = 'its run ended before it was sure to be finished'
 UNREACHED = 'its run seems to have ended before it'
 NO_RECEIPT = 'its run succeeded, but gave no receipt for it'
+REFUSED = 'refused again and again'
+"""How the runner begins the reason of an item that its host has kept refusing."""
 NO_ROWS = 'the worker finished it without a row'
 
 # Why an item is unchecked, when its run succeeded.
@@ -32,6 +34,10 @@ _DETAILS = re.compile(
 )
 
 
+def lacks(field: str) -> str:
+    return f'its rows lack the required field "{field}"'
+
+
 def status_in(reason: str) -> int | None:
     """Return the HTTP status of a failed request, if a reason gives one."""
     return int(found[found.lastindex or 0]) if (found := _STATUS.search(reason)) else None
@@ -46,5 +52,5 @@ def cause_of(reason: str) -> str:
 
 
 def is_final(reason: str) -> bool:
-    """Return whether a reason says that the page does not exist, so that no retry can help."""
-    return cause_of(reason) in ('status 404', 'status 410')
+    """Return whether no retry can help: the page does not exist, or the runner has tried it often enough."""
+    return reason.startswith(REFUSED) or cause_of(reason) in ('status 404', 'status 410')

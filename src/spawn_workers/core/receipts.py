@@ -64,6 +64,10 @@ class Receipts:
         state, ids, run_id = self._state, range_.ids, attempt.record_id
         assert ending.tally
         assert attempt.dataset_id
+        if pause := ending.host_pause:
+            rest = state.add_range(ids.without(attempt.settled), memory_mbytes=range_.memory_mbytes)
+            rest.ready_at, rest.refused_since = pause.until, pause.refused_since
+            return
         # A run that gets nowhere may stop at its first item, or may skip them all. Ever more are taken to be tried.
         verdict = judge_receipts(ending.tally, ending.totals, head=ISOLATION_PARTS**range_.misses)
         self._accounting.enter_unfinished(ids, run_id, attempt.began_at, ending.tally, verdict)
@@ -78,5 +82,5 @@ class Receipts:
             self._health.note_result(Ids(), errors, ended_at=now, now=now)
         if set(verdict.fates) <= {Fate.FINISHED, Fate.BLANK, Fate.UNCHECKED}:
             # Rows that follow the last receipt can be of no unfinished item, so they are delivered too.
-            rest = state.deliveries[run_id] = Delivery(Ids(), run_id, attempt.dataset_id, attempt.began_at, now)
-            rest.rows_read, rest.rows_copied = attempt.rows_read, attempt.rows_copied
+            last = state.deliveries[run_id] = Delivery(Ids(), run_id, attempt.dataset_id, attempt.began_at, now)
+            last.rows_read, last.rows_copied = attempt.rows_read, attempt.rows_copied

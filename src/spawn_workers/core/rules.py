@@ -7,6 +7,11 @@ from .deal import Deal
 MEMORY_MBYTES_MAX = 32_768
 
 
+def turns_in_round(worker_count: int, max_workers_per_host: int | None, lane_stops: tuple[int, ...]) -> int:
+    """Return among how many runs a host's rate may have to be shared."""
+    return min(max_workers_per_host or 1, len(lane_stops)) if lane_stops else worker_count
+
+
 @dataclass(frozen=True)
 class Pricing:
     """What a worker's author charges on top of, or in place of, compute."""
@@ -46,12 +51,16 @@ class Rules:
     desired_workers: int | None = None
     max_starts_per_minute: int | None = None
     max_requests_per_minute: int | None = None
+    max_requests_per_minute_per_host: float | None = None
+    max_workers_per_host: int | None = None
     max_worker_memory_mbytes: int | None = None
     max_cost_usd: float | None = None
 
     waits_for_runs: bool = True
     """False for a job that ends as soon as its runs have started."""
     deal: Deal = field(default_factory=Deal)
+    lane_stops: tuple[int, ...] = ()
+    """Where each lane ends, if the list was sorted for `max_workers_per_host`."""
     pricing: Pricing = Pricing()
     min_items: int = 1
     """The fewest items that the worker takes."""
@@ -71,6 +80,10 @@ class Rules:
     def may_rerun(self) -> bool:
         """Whether items may be run again for a reason that is no fault of theirs."""
         return self.exactly_once or self.max_retries > 0
+
+    @property
+    def turns_in_round(self) -> int:
+        return turns_in_round(self.worker_count, self.max_workers_per_host, self.lane_stops)
 
     @property
     def may_isolate(self) -> bool:

@@ -38,7 +38,6 @@ from .events import (
     WakeAt,
     WorkerEvent,
 )
-from .ids import Ids
 from .ledger import ItemState
 from .policies import Policies
 from .rules import Rules
@@ -209,6 +208,7 @@ class Scheduler:
     def _on_look(self, range_: Range, attempt: Attempt, seen: RunSeen, now: float) -> None:
         policies = self._policies
         policies.pace.note_look(range_, attempt, seen, now)
+        attempt.is_paced = seen.is_paced
         policies.memory.note_survival(attempt, attempt.items_done)
         policies.budget.note_cost(attempt, seen.cost_usd, now - attempt.began_at)
         if seen.has_new_rows and not range_.is_probe:
@@ -342,12 +342,15 @@ class Scheduler:
         ready = [each for each in state.ranges.values() if not each.attempt and each.ready_at <= now]
         queue = deque(sorted(ready, key=lambda each: not each.is_probe))
         cuts: Cuts | None = None
-        self.obstacle, cap = '', 0
+        is_paused = any(each.refused_since and not each.attempt for each in state.ranges.values())
+        self.obstacle, cap = 'their hosts have asked for a pause' * is_paused, 0
         while queue or state.items_waiting:
             range_ = queue.popleft() if queue else None
+            if range_ and not policies.hosts.is_free(range_, running):
+                continue
             share = policies.scaling.request_share(running, self._workers_expected(slots))
             if (obstacle := self._obstacle(range_, running, now)) is not None or share == 0:
-                self.obstacle = obstacle or ''
+                self.obstacle = obstacle or self.obstacle
                 break
             if not (offer := policies.budget.offer(slots)):
                 self._lack_money()
@@ -360,14 +363,23 @@ class Scheduler:
                 continue
             if range_ is None:
                 cuts = cuts or policies.sizing.cuts(slots)
-                range_ = self._add_range(cuts.take(most_items))
-            cap_usd = policies.budget.grant(offer[0], range_, slots)
-            running.append((range_, self._begin_attempt(range_, share, cap_usd, now)))
+                if not (range_ := self._cut_range(cuts, most_items, running)):
+                    break
+            cap_usd, turns = (
+                policies.budget.grant(offer[0], range_, slots),
+                policies.hosts.turns(range_, running, slots),
+            )
+            running.append((range_, self._begin_attempt(range_, share, turns, cap_usd, now)))
             starts.append(StartRun(range_.id, range_.ids))
         return starts
 
-    def _add_range(self, ids: Ids) -> Range:
-        """Make a range. With an empty dataset, a worker's id is always one more than its offset."""
+    def _cut_range(self, cuts: Cuts, most_items: int, running: list[tuple[Range, Attempt]]) -> Range | None:
+        """Make a range of waiting items. With an empty dataset, a worker's id is always one more than its offset."""
+        if self.rules.lane_stops:
+            ids = cuts.take_from(self._policies.hosts.free_lanes(running), most_items)
+            self.obstacle = self.obstacle if ids else 'their hosts have as many as maxWorkersPerHost allows'
+            return self.state.add_range(ids) if ids else None
+        ids = cuts.take(most_items)
         if self.rules.empty_dataset and ids[0] + 1 not in self.state.ranges:
             return self.state.ranges.setdefault(ids[0] + 1, Range(ids[0] + 1, ids))
         return self.state.add_range(ids)
@@ -376,16 +388,21 @@ class Scheduler:
         policies = self._policies
         if not (range_ and range_.is_probe) and policies.health.holds_starts(len(running)):
             return 'runs keep failing, so the worker is being checked'
+        if not policies.hosts.has_turns(running):
+            return ''
         return policies.scaling.obstacle(running, policies.memory.expected_mbytes(range_), now)
 
-    def _begin_attempt(self, range_: Range, share: int | None, cap_usd: float | None, now: float) -> Attempt:
+    def _begin_attempt(
+        self, range_: Range, share: int | None, turns: list[int], cap_usd: float | None, now: float
+    ) -> Attempt:
         state, rules, memory = self.state, self.rules, self._policies.memory
         state.attempts_made += 1
         range_.attempt = attempt = Attempt(state.attempts_made, memory.expected_mbytes(range_), now)
         attempt.raised_mbytes = memory.raised_mbytes(range_)
-        attempt.requests_per_minute, attempt.cost_cap_usd = share, cap_usd
+        attempt.requests_per_minute, attempt.turns, attempt.cost_cap_usd = share, turns, cap_usd
         if range_.size < rules.min_items and state.habits.match_field:
-            others = dict.fromkeys([*state.health.proven, *range(min(state.total, 2 * rules.min_items))])
+            lane = range(*self._policies.hosts.span_of(range_.ids[0]))
+            others = dict.fromkeys([*filter(lane.__contains__, state.health.proven), *lane[: 2 * rules.min_items]])
             attempt.padding = [each for each in others if each not in range_.ids][: 2 * rules.min_items]
         if rules.max_starts_per_minute:
             state.next_start_at = now + 60 / rules.max_starts_per_minute

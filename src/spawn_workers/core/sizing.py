@@ -2,6 +2,7 @@
 
 import heapq
 import math
+from collections.abc import Iterable
 
 from .holds import Holds
 from .ids import Ids, Span
@@ -118,12 +119,25 @@ class Cuts:
                 ids = Ids.span(*self._shallowest_gap(gap[0]) if gap[0] < rules.deal.size else gap)
             if len(ids) > max(WHOLE_GAP_FACTOR * self._share, self._share + rules.min_items - 1):
                 ids = ids.part(0, self._share)
-        pieces = max(1, min(math.ceil(len(ids) / most_items), len(ids) // rules.min_items))
-        ids = ids.part(0, min(len(ids) // pieces, most_items))
+        ids = self._first_piece(ids, most_items)
         if self._again and not gap:
             self._again = self._again.part(len(ids))
         self._ledger.update(ids, state=ItemState.BUSY)
         return ids
+
+    def take_from(self, lanes: Iterable[Span], most_items: int) -> Ids:
+        """Return the items of the next range from one of these lanes, or none if those have no waiting item."""
+        for lane in lanes:
+            gap = self._gap_in(lane)
+            if ids := Ids([gap] if gap else self._ledger.stretches(ItemState.AGAIN, within=lane)):
+                self._ledger.update(ids := self._first_piece(ids, most_items), state=ItemState.BUSY)
+                return ids
+        return Ids()
+
+    def _first_piece(self, ids: Ids, most_items: int) -> Ids:
+        """Cut items into as few equal pieces as a cap allows, and return the first."""
+        pieces = max(1, min(math.ceil(len(ids) / most_items), len(ids) // self._rules.min_items))
+        return ids.part(0, min(len(ids) // pieces, most_items))
 
     def _shallowest_gap(self, first_waiting: int) -> Span:
         """Return the waiting part of a hand that lies nearest to the head of the list."""

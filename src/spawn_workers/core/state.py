@@ -36,6 +36,8 @@ class Attempt:
     raised_mbytes: int | None = None
     """What it is started with, if that is more than the worker would get by itself."""
     requests_per_minute: int | None = None
+    turns: list[int] = field(default_factory=list)
+    """Its turns at each host, under a rate per host."""
     cost_cap_usd: float | None = None
     padding: list[int] = field(default_factory=list)
     """Other items that fill its input up to the fewest that the worker takes. Their rows are dropped."""
@@ -69,6 +71,8 @@ class Attempt:
     cost_usd: float = 0
     error_streak: int = 0
     """How many items it has given up since the last that worked."""
+    is_paced: bool = False
+    """It has had to wait for its hosts, so its speed says nothing of its machine."""
 
     @property
     def items_done(self) -> int:
@@ -99,6 +103,8 @@ class Range:
     """How often the job has stepped in on its items."""
     memory_mbytes: int = 0
     """More memory than the job's other ranges get, or 0."""
+    refused_since: float | None = None
+    """A run has handed these items back, since their hosts have asked for a pause ever since then."""
 
     @property
     def size(self) -> int:

@@ -36,7 +36,9 @@ class SteppingIn:
             if self._is_too_long(range_, attempt, secs, now):
                 attempt.abort = 'long'
         # Time is bought with start-ups and discarded work, which is too dear under a budget or a price per result.
-        if not (rules.max_cost_usd or rules.pricing.per_result):
+        # Under a limit for each host, the hosts set the pace.
+        is_limited = rules.lane_stops or rules.max_requests_per_minute_per_host
+        if not (rules.max_cost_usd or rules.pricing.per_result or is_limited):
             self._speed_up(ends, slots, item_secs)
 
     def _is_too_long(self, range_: Range, attempt: Attempt, remaining_secs: float, now: float) -> bool:
@@ -57,7 +59,13 @@ class SteppingIn:
         idle = 0 if state.items_waiting else max(0, slots - taken)
         recuts_max = 1 if self._holds.keeping == 'never' else RECUTS_MAX
         for stay_secs, range_, attempt in heapq.nlargest(RUNS_REVIEWED, ends, key=lambda end: end[0]):
-            if attempt.abort or range_.role != 'work' or range_.failures or range_.recuts >= recuts_max:
+            if (
+                attempt.abort
+                or attempt.is_paced
+                or range_.role != 'work'
+                or range_.failures
+                or range_.recuts >= recuts_max
+            ):
                 continue
             if not (work_secs := self._fresh_work_secs(range_, attempt, item_secs)):
                 continue

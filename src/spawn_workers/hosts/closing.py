@@ -7,7 +7,7 @@ from rich.text import Text
 
 from ..core.words import count_of, usd
 from ..reports.records import Failures
-from .folder import FAILED_ITEMS, HELD_ROWS, ITEMS_WITHOUT_ROWS, MISSING_ITEMS, JobFolder
+from .folder import FAILED_ITEMS, HELD_ROWS, ITEMS_WITHOUT_ROWS, MISSING_ITEMS, REJECTED_ROWS, JobFolder
 from .frontend import Frontend
 from .session import EndedJob
 from .terminal import console
@@ -43,7 +43,12 @@ def _lines(ended: EndedJob, frontend: Frontend) -> Iterator[Line]:
     result, summary = ended.result, ended.result.summary
     for label, text in _causes(result.failures()):
         yield label, frontend.for_terminal(text)
-    for label, name in (('Not done', FAILED_ITEMS), ('Rowless', ITEMS_WITHOUT_ROWS), ('Held', HELD_ROWS)):
+    for label, name in (
+        ('Not done', FAILED_ITEMS),
+        ('Rowless', ITEMS_WITHOUT_ROWS),
+        ('Held', HELD_ROWS),
+        ('Rejected', REJECTED_ROWS),
+    ):
         if (result.folder / name).exists():
             yield label, short_path(result.folder / name)
     yield from _rows(ended)

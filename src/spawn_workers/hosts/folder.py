@@ -21,6 +21,7 @@ FAILED_ITEMS = 'failed-items.jsonl'
 ITEMS_WITHOUT_ROWS = 'items-without-rows.jsonl'
 MISSING_ITEMS = 'missing-items.jsonl'
 HELD_ROWS = 'held-rows.jsonl'
+REJECTED_ROWS = 'rejected-rows.jsonl'
 LEFTOVERS = (FAILED_ITEMS, ITEMS_WITHOUT_ROWS, MISSING_ITEMS)
 NOTES_VERSION = 1
 

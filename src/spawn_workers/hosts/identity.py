@@ -24,7 +24,7 @@ _WORKER = {'worker_actor_id', 'worker_task_id'}
 _DECIDE_THE_ROWS = {
     *('url_column', 'deduplicate', 'plain_items', 'encoding', 'skip_done'),
     *('items_field', 'worker_input', 'parent_run_id'),
-    *('output_dataset_id', 'output_mode', 'match_field', 'unique_by', 'attach_item_as'),
+    *('output_dataset_id', 'output_mode', 'match_field', 'unique_by', 'attach_item_as', 'max_workers_per_host'),
     *('dry_run', 'fire_and_forget'),
 }
 

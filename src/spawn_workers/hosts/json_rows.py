@@ -5,7 +5,7 @@ import mmap
 import re
 import shutil
 from codecs import BOM_UTF8
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -30,6 +30,8 @@ class NewRows:
     again: Collection[int] = ()
     """The numbers of earlier rows that go too."""
     left_out: Collection[int] = ()
+    required: Sequence[str] = ()
+    """The fields without which an earlier row does not stand for one of these."""
 
     def __iter__(self) -> Iterator[bytes]:
         return (row for _, row in self.numbered())

@@ -82,6 +82,7 @@ class OutFile:
     adds: bool = False
     item_field: str | None = None
     unique_by: Sequence[str] = ()
+    required: Sequence[str] = ()
 
     def check(self, inputs: Iterable[Path]) -> None:
         """Refuse a file that cannot be written, or that the job reads."""
@@ -125,7 +126,7 @@ class OutFile:
         last, has_old = exports.files.get(str(target), _Export()), export.has_content(target)
         is_ours = has_old and file_digest(target) == last.digest
         first = last.rows if is_ours or last.rows_if_unwritten is None else last.rows_if_unwritten
-        new = NewRows(rows.path, first if self.adds and has_old else 0, self.item_field)
+        new = NewRows(rows.path, first if self.adds and has_old else 0, self.item_field, required=self.required)
         notes.compare()  # The user may have changed the file while the job ran.
         if not self.adds:
             notes.forget()

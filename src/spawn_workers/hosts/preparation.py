@@ -68,7 +68,8 @@ async def prepare(order: Order, settings: Settings, frontend: Frontend, stack: A
         if redone and redone.get('matchField') and settings.exactly_once and settings.matches_rows:
             settings = settings.model_copy(update={'skip_done': True, 'match_field': redone['matchField']})
         adds = settings.skip_done or redone is not None
-        out = OutFile(order.cwd / out_path, adds, settings.attach_item_as, [*map(str.strip, settings.unique_by or ())])
+        unique_by = [name.strip() for name in settings.unique_by or ()]
+        out = OutFile(order.cwd / out_path, adds, settings.attach_item_as, unique_by, settings.required)
         out.check(
             filter(None, [*(local_list.files if local_list else ()), order.input_path, spool and Path('/dev/stdin')])
         )

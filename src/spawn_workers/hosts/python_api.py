@@ -180,8 +180,7 @@ def _order(  # noqa: PLR0913, PLR0917
     inputs = {_alias(name): _plain(value) for name, value in keywords.items() if value is not None}
     if isinstance(options := inputs.get('workerOptions'), Mapping):
         inputs['workerOptions'] = {to_camel(name): value for name, value in options.items()}
-    if isinstance(inputs.get('uniqueBy'), str):
-        inputs['uniqueBy'] = [inputs['uniqueBy']]
+    inputs |= {alias: [inputs[alias]] for alias in ('uniqueBy', 'requiredFields') if isinstance(inputs.get(alias), str)}
     function = worker if callable(worker) else None
     if (
         worker is not None and not function

@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from ..api.runs import Json
-from ..items.names import name_at, value_at
+from ..items.names import has_fields, name_at, value_at
 from ..items.row_count import repeats_among
 from . import export
 from .json_rows import NewRows, lines, parse_row
@@ -44,7 +44,7 @@ def _by_name(path: Path, rows: NewRows, field: str, is_finished: Callable[[str],
         if not is_finished(each[0]):  # The job itself has left out the rows that it added before it was stopped.
             del numbers[each]
     counts, contents = Counter[_Owner](), set[int]()
-    for row in export.read_rows(path):
+    for row in _counting_rows(path, rows.required):
         if (each := owner(row))[0] and each in numbers:
             counts[each] += 1
             contents.add(content(row))
@@ -76,8 +76,12 @@ def _by_values(path: Path, rows: NewRows, unique_by: Sequence[str]) -> set[int]:
 
     parsed = ((number, parse_row(line)) for number, line in rows.numbered())
     new = {number: values(row) for number, row in parsed if any(value_at(row, each) is not None for each in unique_by)}
-    known = set(new.values()).intersection(map(values, export.read_rows(path)))
+    known = set(new.values()).intersection(map(values, _counting_rows(path, rows.required)))
     return {number for number, each in new.items() if each in known}
+
+
+def _counting_rows(path: Path, required: Sequence[str]) -> Iterator[Json]:
+    return (row for row in export.read_rows(path) if has_fields(row, required))
 
 
 def find_lost(path: Path, rows: NewRows, match_field: str) -> set[int]:

@@ -15,7 +15,7 @@ from ..checkpoint.checkpoint import Checkpoint
 from ..core.words import count_of
 from ..items.names import line_name, name_at
 from ..reports.records import Summary
-from .folder import FAILED_ITEMS, HELD_ROWS, ITEMS_WITHOUT_ROWS, LEFTOVERS, MISSING_ITEMS, JobFolder
+from .folder import FAILED_ITEMS, HELD_ROWS, ITEMS_WITHOUT_ROWS, LEFTOVERS, MISSING_ITEMS, REJECTED_ROWS, JobFolder
 from .json_rows import lines, parse_row
 from .out_notes import item_key
 
@@ -103,13 +103,17 @@ async def fetch_leftovers(api: Api, folder: JobFolder, summary: Summary, *, requ
                     shutil.copyfileobj(file, both)
 
 
-async def fetch_held_rows(api: Api, folder: JobFolder, summary: Summary) -> None:
-    """Write all the rows of the runs that have some which stay out of the output."""
-    (path := folder.path / HELD_ROWS).unlink(missing_ok=True)
-    for dataset_id in summary.held_rows_dataset_ids:
-        with path.open('ab') as file:
-            async for page in datasets.pages(api, dataset_id, 0, await datasets.count(api, dataset_id)):
-                file.writelines(row + b'\n' for row in page)
+async def fetch_other_rows(api: Api, folder: JobFolder, summary: Summary) -> None:
+    """Write the rows that stay out of the output: the rejected ones, and all of the runs that have held ones."""
+    for name, dataset_ids in (
+        (HELD_ROWS, summary.held_rows_dataset_ids),
+        (REJECTED_ROWS, [summary.rejected_rows_dataset_id]),
+    ):
+        (path := folder.path / name).unlink(missing_ok=True)
+        for dataset_id in filter(None, dataset_ids):
+            with path.open('ab') as file:
+                async for page in datasets.pages(api, dataset_id, 0, await datasets.count(api, dataset_id)):
+                    file.writelines(row + b'\n' for row in page)
 
 
 async def finished_items(

@@ -17,7 +17,7 @@ from ..reports.records import Summary
 from . import export
 from .apify_warnings import warn_of_left_runs, warn_of_new_build
 from .connection import Connection, connect, link_headers
-from .folder import HELD_ROWS
+from .folder import HELD_ROWS, REJECTED_ROWS
 from .frontend import Frontend
 from .next_step import NextSteps, from_anywhere, prepare_next_steps
 from .order import Order
@@ -25,7 +25,7 @@ from .out_file import JobRows, Written
 from .out_notes import item_key
 from .preparation import Prepared, prepare
 from .result import Result
-from .results_file import ResultsFile, fetch_held_rows, fetch_leftovers, finished_items
+from .results_file import ResultsFile, fetch_leftovers, fetch_other_rows, finished_items
 from .store import Store, explain_disk_errors
 from .text import short_path
 
@@ -94,7 +94,7 @@ async def _run(job: Prepared, connection: Connection, frontend: Frontend) -> End
             'workerCommand reads its items from standard input. To put each in the place of {}, use workerEach.'
         )
     await fetch_leftovers(api, folder, summary, requires_rows=job.settings.require_rows)
-    await fetch_held_rows(api, folder, summary)
+    await fetch_other_rows(api, folder, summary)
     rows = written = None
     if summary.status != 'STARTED' and (checkpoint := await checkpoints.load(folder, with_journal=False)):
         rows = await _own_rows(job, api, store.results, checkpoint.output, summary)
@@ -116,6 +116,7 @@ def _host(job: Prepared, connection: Connection, frontend: Frontend, store: Stor
         run_link=connection.run_link,
         rows_place=frontend.rows_place or (str(out.path) if out else store.results.path.name),
         held_rows_place=short_path(job.folder.path / HELD_ROWS),
+        rejected_rows_place=short_path(job.folder.path / REJECTED_ROWS),
         resume_command=from_anywhere(steps.resume, job.order.cwd) if frontend.gives_commands else None,
         redo_command=from_anywhere(steps.redo, job.order.cwd) if frontend.gives_commands else None,
     )

@@ -9,6 +9,7 @@ from ..api.client import ApiError
 from ..api.runs import MARKER_KEY, Json
 from ..checkpoint.format import ItemList, Worker
 from ..core.ids import Ids
+from ..core.rules import turns_in_round
 from ..core.state import Attempt, Range
 from ..inputs import Settings
 from ..sources import RecordReader, Request, SkippedRow
@@ -102,9 +103,20 @@ class RangeHandover(_Handover):
                 is_blank += bytes(not parse_object(row) for row in page)
         blank = range_.ids.pick(bytes(is_blank), 1)
         given = self._common_input(attempt) | self._fields(range_.id, source, range_.size, output_id)
+        if self._worker.is_runner:
+            given |= self._pacing(range_, attempt)
         if self.takes_marker:
             given[MARKER_KEY] = marker
         return RunInput(to_json(given) if len(blank) < range_.size else b'', range_.size, blank, source)
+
+    def _pacing(self, range_: Range, attempt: Attempt) -> Json:
+        """Return what the runner needs to pace each host."""
+        settings = self._settings
+        fields: Json = {'maxOutageSecs': settings.max_outage_secs}
+        if rate := settings.max_requests_per_minute_per_host:
+            count = turns_in_round(settings.worker_count, settings.max_workers_per_host, self._items.lane_stops)
+            fields |= {'maxRequestsPerMinutePerHost': rate, 'turns': attempt.turns, 'turnsInRound': count}
+        return fields | ({'refusedSince': range_.refused_since} if range_.refused_since else {})
 
     def _fields(self, worker_id: int, place: tuple[str, int], size: int, output_id: str) -> Json:
         parent_run_id = self._settings.parent_run_id

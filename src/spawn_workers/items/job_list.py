@@ -55,9 +55,13 @@ class JobList:
         """Return an item's number in the user's list, and its line if that is a file."""
         return self._history.origin(self.index(id_))
 
+    def rank(self, id_: int) -> int:
+        """Return a number by which items sort in the order of the user's list."""
+        return self.origin(id_)[0] if self._items.lane_stops else self.index(id_)
+
     def is_scattered(self, ids: Ids) -> bool:
         """Return whether these items may be anything but a stretch of the user's list."""
-        if ids[0] < self._deal.size or not ids.is_stretch:
+        if ids[0] < self._deal.size or self._items.lane_stops or not ids.is_stretch:
             return len(ids) > 1
         return self.origin(ids[len(ids) - 1])[0] - self.origin(ids[0])[0] != len(ids) - 1
 

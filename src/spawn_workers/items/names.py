@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -41,6 +41,29 @@ def value_at(row: Json, field: str) -> Any:
     for key in field.split('.'):
         value = value.get(key) if isinstance(value, dict) else None
     return value
+
+
+def is_filled(value: Any) -> bool:
+    return value is not None and value != ''
+
+
+def lacking_field(row: Json, required: Sequence[str]) -> str | None:
+    """Return the first of some fields that has no value in a row. An error row or a bare receipt lacks none."""
+    if not required or is_error_row(row) or row.keys() == {DONE}:
+        return None
+    return next((field for field in required if not is_filled(value_at(row, field))), None)
+
+
+def has_fields(row: Json, required: Sequence[str]) -> bool:
+    """Return whether a row of an earlier result has the required fields. A table has nested values as JSON text."""
+    if not lacking_field(row, required):
+        return True
+    nested = {
+        key: parse_object(text.encode(errors='replace'))
+        for key, text in row.items()
+        if isinstance(text, str) and text[:1] == '{'
+    }
+    return bool(nested) and not lacking_field(row | nested, required)
 
 
 def name_at(row: Json, field: str) -> str | None:

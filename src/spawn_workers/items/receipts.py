@@ -6,7 +6,7 @@ up. The batch's rows come straight before that row, in the same order.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from ..api.bodies import parse_object
@@ -14,7 +14,7 @@ from ..api.runs import Json
 from ..core import reasons
 from ..core.ids import Ids
 from .index import PADDING, ItemIndex, Match
-from .names import DONE, DONE_KEY, error_in, is_error_row, names_in, receipt_in
+from .names import DONE, DONE_KEY, error_in, is_error_row, lacking_field, names_in, receipt_in
 from .row_count import REASON_CHARS_MAX, Reasons
 
 BATCH = '#receipts'
@@ -42,13 +42,20 @@ def has_receipt(rows: list[bytes]) -> bool:
 class ReceiptScanner:
     """Reads a run's rows in order. Only an item's first receipt counts, since a worker may send a push twice."""
 
-    def __init__(self, size: int, settled: Ids, rows_read: int, *, requires_rows: bool) -> None:
+    def __init__(
+        self, size: int, settled: Ids, rows_read: int, required: Sequence[str], *, requires_rows: bool
+    ) -> None:
         self.pending = deque[Receipt]()
         """The receipts whose rows are not all in the output yet."""
         self.items, self.items_given_up = len(settled), 0
         self.rows_ready = self._rows_read = rows_read
         """The rows up to the last receipt."""
-        self.rows_scanned = self._first = max(0, rows_read - 1)  # That row shows whether an item had been begun.
+        # The rows just before show whether an item had been begun, and with required fields, how.
+        self.rows_scanned = self._first = 0 if required else max(0, rows_read - 1)
+        self.notes: Json = {}
+        """What the runner has said beside its receipts: `isWaiting`, or at its end `pausedUntil` and `refusedSince`."""
+        self._required, self._lacking = required, dict[int, str]()
+        """The field that each rejected row since the last receipt lacks, by the row's number."""
         self.rows_delivered: Callable[[int], int] | None = None
         """Returns how many of an item's rows the output has from an earlier run, if any item has some."""
         self._has_receipt = bytearray(size)
@@ -58,26 +65,39 @@ class ReceiptScanner:
 
     def take_batches(self, page: list[bytes]) -> None:
         """Take the runner's next rows. Its other rows need not be parsed."""
+        self._note_lacking(page)
         for number, body in enumerate(page, self.rows_scanned):
-            if body.startswith(_BATCH_START) and number >= self._rows_read:
-                results = parse_object(body)[BATCH]
+            if body.startswith(_BATCH_START):
+                self.notes |= parse_object(body)
+                results = self.notes[BATCH] if number >= self._rows_read else []
                 first = number - sum(result for _, result in results if isinstance(result, int))
                 for place, result in results:
                     count, reason = (result, '') if isinstance(result, int) else (0, result)
                     self._add(place, first, first + count, number + 1, reason)
                     first += count
-                self.rows_ready = number + 1
-        self.rows_scanned += len(page)
+                self.rows_ready = max(self.rows_ready, number + 1)
+                self._first = number + 1
+        self._end_page(page)
 
     def take(self, page: list[bytes], index: ItemIndex) -> None:
         """Take the next rows of any other worker."""
+        self._note_lacking(page)
         for number, row, item in self._receipts_in(page, index):
             if number >= self._rows_read and item != PADDING:
                 reason = error_in(row) if is_error_row(row) else ''
                 has_own_fields = row.keys() != {DONE}
                 self._add(item, self._first, number + has_own_fields, number + 1, reason)
-            self.rows_ready = self._first = number + 1
+            self.rows_ready, self._first = max(self.rows_ready, number + 1), number + 1
+        self._end_page(page)
+
+    def _note_lacking(self, page: list[bytes]) -> None:
+        for number, body in enumerate(page if self._required else (), self.rows_scanned):
+            if field := lacking_field(parse_object(body), self._required):
+                self._lacking[number] = field
+
+    def _end_page(self, page: list[bytes]) -> None:
         self.rows_scanned += len(page)
+        self._lacking = {number: field for number, field in self._lacking.items() if number >= self._first}
 
     def _receipts_in(self, page: list[bytes], index: ItemIndex) -> Iterator[tuple[int, Json, int | str]]:
         """Yield each receipt's number, row and item. An error row that names no item tells of a link, and is none."""
@@ -102,11 +122,15 @@ class ReceiptScanner:
                 return
             self._has_receipt[item] = True
             self.items += 1
-            if self._requires_rows and first == stop:
-                reason = reason or reasons.NO_ROWS
+            if reason:
+                stop = first
+            elif first == stop:
+                reason = reasons.NO_ROWS if self._requires_rows else ''
+            elif self._lacking and all(map(self._lacking.__contains__, range(first, stop))):
+                reason = reasons.lacks(self._lacking[first])  # Its rows are still read, to be set aside.
             if self.rows_delivered:
                 first = min(stop, first + self.rows_delivered(item))
         if reason:
             self.items_given_up += 1
-            reason, stop = self._reasons.shared(reason[:REASON_CHARS_MAX]), first
+            reason = self._reasons.shared(reason[:REASON_CHARS_MAX])
         self.pending.append(Receipt(item, first, stop, end, reason))

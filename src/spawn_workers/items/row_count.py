@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from ..api.runs import Json
 from ..core.outcomes import LAST_ROWS, Mark, Tally
-from ..core.reasons import cause_of, is_final
+from ..core.reasons import REFUSED, cause_of, is_final, lacks
 from .index import PADDING, ItemIndex, Match
-from .names import error_in, is_error_row, name_at, names_in
+from .names import error_in, is_error_row, lacking_field, name_at, names_in
 
 REASONS_MAX = 100
 """Beyond so many different reasons in one run only their causes are kept, and beyond twice as many not even those."""
@@ -45,7 +45,7 @@ class Reasons:
     def shared(self, reason: str) -> str:
         """Return the one copy of a reason, or of what stands for it."""
         if reason not in self._known and len(self._known) >= REASONS_MAX:
-            reason = cause_of(reason)
+            reason = f'{REFUSED}: {cause_of(reason)}' if reason.startswith(REFUSED) else cause_of(reason)
         if reason not in self._known and len(self._known) >= 2 * REASONS_MAX and not is_final(reason):
             raised = _RAISED.fullmatch(reason)
             reason = f'{raised[1]}: … {raised[2]}' if raised else "another reason, in the run's log"
@@ -55,7 +55,8 @@ class Reasons:
 class RowCount:
     """The evidence of one run."""
 
-    def __init__(self, index: ItemIndex, marks: bytes, field: str | None) -> None:
+    def __init__(self, index: ItemIndex, marks: bytes, field: str | None, required: Sequence[str] = ()) -> None:
+        self._required = required
         self.index, self.field, self._marks = index, field, bytearray(marks)
         self._rows = array('I', [0]) * len(marks)
         self.rows_taken = self._strays = self._nameless = self._late_strays = 0
@@ -75,6 +76,10 @@ class RowCount:
         for row, name, match in zip(rows, names, self.index.find(names), strict=True):
             if is_error_row(row):
                 hits.append(self._take_error(row))
+            elif lacking := lacking_field(row, self._required):
+                places = filter(self.lacks_row, match.places if match else ())
+                self.note_line(list(places), lacks(lacking), is_complaint=True)
+                hits.append(None)
             elif match:
                 hits.append(self._take_result(match))
             else:

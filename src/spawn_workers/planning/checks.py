@@ -25,7 +25,7 @@ _NAMED_STORAGES = {
 
 def check_worker(host: Host, candidate: Candidate, settings: Settings, user: Json) -> list[str]:
     """Refuse a worker that would not do what the settings expect of it, and return warnings about lesser faults."""
-    worker, fields = candidate.worker, input_schema.fields(candidate.schema)
+    worker = candidate.worker
     if field := settings.items_field:
         warnings = _check_any_actor(candidate, settings, field)
     else:
@@ -35,11 +35,7 @@ def check_worker(host: Host, candidate: Candidate, settings: Settings, user: Jso
             f'spawn-workers has limited permissions, so it cannot start {worker.name}, which has full ones. '
             "Give spawn-workers full permissions in the Actor's settings."
         )
-    if settings.max_requests_per_minute and 'maxRequestsPerMinute' not in fields:
-        raise JobError(
-            f'{worker.name} has no input field "maxRequestsPerMinute", so it would ignore its share of the rate. '
-            'Add the field to its input schema, or drop maxRequestsPerMinute.'
-        )
+    _check_rates(candidate, settings)
     least_usd = max(worker.pricing.least_cap_usd, 2 * worker.pricing.start_usd)
     if settings.max_cost_usd and settings.max_cost_usd < least_usd:
         raise JobError(f'One run of {worker.name} needs a budget of ${least_usd:g}: raise maxCostUsd.')
@@ -54,6 +50,22 @@ def check_worker(host: Host, candidate: Candidate, settings: Settings, user: Jso
     if len(to_json(settings.worker_input)) > INPUT_BYTES_MAX:
         raise JobError('workerInput is over 8 MB. Put its data in a storage, and pass the id.')
     return [*warnings, *_option_warnings(host, candidate, settings)]
+
+
+def _check_rates(candidate: Candidate, settings: Settings) -> None:
+    """Refuse a rate that the worker would not keep, and name what it can use."""
+    worker, takes_rate = candidate.worker, 'maxRequestsPerMinute' in input_schema.fields(candidate.schema)
+    others = 'Limit it with maxWorkersPerHost or workerCount. A function or a one-item command can keep any rate.'
+    if settings.max_requests_per_minute_per_host and not worker.is_runner:
+        fix = f'It can keep maxRequestsPerMinute. {others}' if takes_rate else others
+        raise JobError(f'{worker.name} sends its own requests, so it cannot keep maxRequestsPerMinutePerHost. {fix}')
+    if settings.max_requests_per_minute and not takes_rate:
+        if candidate.worker.name == 'command':
+            raise JobError(f'The command sends its own requests, so it cannot keep maxRequestsPerMinute. {others}')
+        raise JobError(
+            f'{worker.name} has no input field "maxRequestsPerMinute", so it would ignore its share of the rate. '
+            f'Add the field to its input schema, or drop maxRequestsPerMinute. {others}'
+        )
 
 
 def _url_fields(candidate: Candidate) -> str:

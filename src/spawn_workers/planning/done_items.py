@@ -15,7 +15,7 @@ from ..host import Host
 from ..inputs import Settings
 from ..items.index import ItemIndex
 from ..items.match_field import SAMPLE_ROWS, find_field
-from ..items.names import is_error_row, line_name, name_at, names_in
+from ..items.names import has_fields, is_error_row, line_name, name_at, names_in
 from .reading import Batches, Row
 
 _USUAL_FIELDS = {
@@ -46,6 +46,7 @@ class DoneItems:
 
     def __init__(self, host: Host, settings: Settings, *, is_runner: bool) -> None:
         self._host, self._settings, self._notes = host, settings, host.files.notes
+        self._required = settings.required
         self._key = 'text' if settings.plain_items else 'url'
         self._tells_lines_apart = is_runner or bool(settings.attach_item_as)
         """Lines of the list that share a URL can give different rows, by their other columns."""
@@ -55,6 +56,9 @@ class DoneItems:
         """Match the earlier rows to the list, or refuse if it is in doubt which of their fields names the items."""
         if not self._settings.skip_done:
             return
+        own_rows = self._host.files.done_rows
+        if self._required and own_rows and not all(has_fields(row, self._required) for row in own_rows()):
+            self._notes = None  # They call items finished whose rows do not count any more.
         await clock.sleep_until(clock.now() + self._host.api.settle_secs if output_id else 0)
         sample = await anext(self._pages(output_id), None)
         if not (sample or (self._notes and self._tells_lines_apart)):
@@ -99,7 +103,7 @@ class DoneItems:
         if (own_rows := files.done_rows) and (notes := self._notes):
             files = replace(files, done_rows=lambda: itertools.islice(own_rows(), notes.unexplained_rows))
         async for rows, _ in earlier_rows(replace(self._host, files=files), output_id):
-            if results := [row for row in rows if not is_error_row(row)]:
+            if results := [row for row in rows if not is_error_row(row) and has_fields(row, self._required)]:
                 yield results
 
     def _remembered_field(self, sample: list[Json]) -> str | None:

@@ -2,7 +2,8 @@
 
 import logging
 import random
-from collections.abc import Callable
+from array import array
+from collections.abc import AsyncIterator, Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
@@ -22,6 +23,7 @@ from ..inputs import Settings
 from ..items.spool import Spool
 from ..sources import Deduplicator, RecordReader, SkippedRow
 from .done_items import DoneItems
+from .lanes import Lanes
 from .reading import Batches, Row, read_dataset, read_given_list
 
 SAMPLE_ROWS = 200
@@ -43,6 +45,7 @@ class Listing:
     total: int = 0
     sample: list[Json] = field(default_factory=list)
     is_upload: bool = False
+    host_warning: str | None = None
 
 
 def note_skipped(api: Api, history: History, row: SkippedRow) -> None:
@@ -85,7 +88,8 @@ class Lister:
         text_field = listing.items.text_field = reader.column if reader and settings.plain_items else None
         if listing.items.dataset_id == output_id:
             raise JobError('outputDatasetId is the input dataset, whose rows would be taken for URLs. Choose another.')
-        if not listing.total or not ((reader and not text_field) or settings.deduplicate or self._skips_done):
+        is_changed = settings.deduplicate or self._skips_done or settings.max_workers_per_host
+        if not listing.total or not ((reader and not text_field) or is_changed):
             self._deal_dataset(listing)
             return listing
         await self._settle(listing)
@@ -149,33 +153,71 @@ class Lister:
             )
         writer = None if settings.dry_run else datasets.Writer(api, await api.create_dataset())
         items = ItemList(dataset_id=writer.dataset_id if writer else '(a new dataset)', text_field=text_field)
-        listing, origins, spool = Listing(items, is_upload=True), list[tuple[int, int]](), Spool()
+        listing = Listing(items, is_upload=True)
         try:
             with Deduplicator() if settings.deduplicate else nullcontext() as seen:
-                async for batch in read(logger.info):
-                    rows = self._wanted_rows(batch, items, seen, done)
-                    listing.total += len(rows)
-                    self._add_to_sample(listing, rows)
-                    origins += [(row.number, row.line) for row in rows]
-                    self._note_origins(origins, listing.total, least=PACKED_MAX)
-                    if writer and self._hands > 1:
-                        spool.extend(row.body for row in rows)
-                    elif writer:
-                        await writer.add(row.body for row in rows)
-                    if writer and (spool.size_bytes > STRETCH_BYTES_MAX or len(spool) >= STRETCH_ITEMS_MAX):
-                        await self._write_stretch(spool, writer, items)
-                        spool = Spool()
+                batches = self._counted(read(logger.info), listing, seen, done)
+                await (self._write_lanes if settings.max_workers_per_host else self._write_dealt)(
+                    batches, listing, writer
+                )
         except JobError:
             if writer:
                 await api.delete_dataset(writer.dataset_id)
             raise
-        self._note_origins(origins, listing.total, least=1)
         if writer:
-            await self._write_stretch(spool, writer, items)
             await datasets.wait_until_readable(api, items.dataset_id, listing.total)
         if settings.deduplicate:
             logger.info(f'Dropped {items.duplicates:,} duplicates.')
         return listing
+
+    async def _counted(
+        self, batches: Batches, listing: Listing, seen: Deduplicator | None, done: DoneItems | None
+    ) -> AsyncIterator[list[Row]]:
+        """Yield the rows that become items, and count them."""
+        async for batch in batches:
+            rows = self._wanted_rows(batch, listing.items, seen, done)
+            listing.total += len(rows)
+            self._add_to_sample(listing, rows)
+            yield rows
+
+    async def _write_dealt(
+        self, batches: AsyncIterator[list[Row]], listing: Listing, writer: datasets.Writer | None
+    ) -> None:
+        origins, spool = list[tuple[int, int]](), Spool()
+        async for rows in batches:
+            origins += [(row.number, row.line) for row in rows]
+            self._note_origins(origins, listing.total, least=PACKED_MAX)
+            if writer and self._hands > 1:
+                spool.extend(row.body for row in rows)
+            elif writer:
+                await writer.add(row.body for row in rows)
+            if writer and (spool.size_bytes > STRETCH_BYTES_MAX or len(spool) >= STRETCH_ITEMS_MAX):
+                await self._write_stretch(spool, writer, listing.items)
+                spool = Spool()
+        self._note_origins(origins, listing.total, least=1)
+        if writer:
+            await self._write_stretch(spool, writer, listing.items)
+
+    async def _write_lanes(
+        self, batches: AsyncIterator[list[Row]], listing: Listing, writer: datasets.Writer | None
+    ) -> None:
+        """Write the list sorted into lanes. All of it is read first, since a host's share depends on its size."""
+        lanes, spool = Lanes(self._hands, self._settings.max_workers_per_host or 1), Spool()
+        numbers, lines = array('I'), array('I')
+        async for rows in batches:
+            lanes.add(str(row.item.get('url')) for row in rows)
+            spool.extend(row.body for row in rows if writer)
+            numbers.extend(row.number for row in rows)
+            lines.extend(row.line for row in rows)
+        listing.host_warning = lanes.warning()
+        order, listing.items.lane_stops = lanes.sort(self._min_items)
+        for first in range(0, len(order), PACKED_MAX):
+            places = order[first : first + PACKED_MAX]
+            self._note_origins([(numbers[place], lines[place]) for place in places], first + len(places), least=1)
+            if writer:
+                await writer.add(map(spool.__getitem__, places))
+        if writer:
+            await writer.flush()
 
     def _wanted_rows(
         self, batch: list[Row | SkippedRow], items: ItemList, seen: Deduplicator | None, done: DoneItems | None

@@ -40,7 +40,7 @@ _WORKED_OUT = {'max_worker_memory_mbytes', 'item_timeout_secs'}
 _FIXED_SETTINGS = {
     *('input_urls', 'input_file', 'input_urls_dataset_id', 'url_column', 'deduplicate', 'plain_items', 'encoding'),
     *('skip_done', 'items_field', 'worker_actor_id', 'worker_task_id', 'output_dataset_id', 'output_mode'),
-    *('match_field', 'unique_by', 'attach_item_as'),
+    *('match_field', 'unique_by', 'attach_item_as', 'max_workers_per_host'),
 }
 
 logger = logging.getLogger(__name__)
@@ -94,7 +94,8 @@ async def validate_input(host: Host, settings: Settings, account: Account | None
 
 async def count_items(host: Host, settings: Settings, checked: Checked, history: History) -> Listing:
     """Count the list, after storing it in a dataset if it is not one."""
-    hands = max(1, checked.workers_at_once) if settings.split_strategy == 'balanced' else 1
+    is_shared_out = settings.split_strategy == 'balanced' or settings.max_workers_per_host
+    hands = max(1, checked.workers_at_once) if is_shared_out else 1
     lister = Lister(host, settings, history, checked.candidate.worker, hands=hands)
     return await lister.prepare(checked.output_id)
 
@@ -105,6 +106,7 @@ async def split_items(host: Host, settings: Settings, checked: Checked, listing:
     worker = candidate.worker
     handover, rules = handover_for(settings, worker, listing.items), make_rules(host, settings, worker, listing.items)
     _check_list(listing, handover, rules)
+    warnings += filter(None, [listing.host_warning])
     if listing.items.is_empty:
         warnings.append('The input dataset is empty, so the workers start with emptyDataset: true.')
 
@@ -140,6 +142,7 @@ def make_rules(host: Host, settings: Settings, worker: Worker, items: ItemList) 
         empty_dataset=items.is_empty,
         waits_for_runs=not settings.fire_and_forget,
         deal=deal_of(items),
+        lane_stops=items.lane_stops,
         pricing=Pricing(**worker.pricing.model_dump()),
         min_items=worker.min_items,
         max_items=worker.max_items,

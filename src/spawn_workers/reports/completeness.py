@@ -22,6 +22,7 @@ def is_complete(snapshot: Snapshot) -> bool | None:
         return None
     has_gap = ledger.count_standing('open', 'empty') or snapshot.items_failed or ledger.count(ItemState.CUT)
     is_given_up = any(entry.is_error for entry in ledger.entries(ledger.find(ItemState.NO_ROW)))
+    has_gap = has_gap or (snapshot.items_unchecked and snapshot.checkpoint.output.rejected_rows)
     if has_gap or is_given_up or snapshot.held_rows or snapshot.unchecked_failed_requests:
         return False
     return None if rules.empty_dataset or snapshot.items_unchecked or ledger.count(ItemState.INFERRED) else True

@@ -49,7 +49,11 @@ def _delay(snapshot: Snapshot) -> str:
             ' Paused: the worker fails even on items that worked before, as in an outage or a block. '
             f'One is tried now and then, for up to {duration(left_secs)} more.'
         )
-    return f' Others wait: {snapshot.obstacle}.' if snapshot.obstacle else ''
+    if snapshot.obstacle:
+        return f' Others wait: {snapshot.obstacle}.'
+    has_rate = snapshot.rules.max_requests_per_minute or snapshot.rules.max_requests_per_minute_per_host
+    is_slowed = not has_rate and any(attempt.is_paced for _, attempt in snapshot.state.running())
+    return ' A host has asked for fewer requests, and is slowed down.' * is_slowed
 
 
 def projected_usd(snapshot: Snapshot) -> float | None:

@@ -91,6 +91,10 @@ class Summary(Record):
     duplicate_rows: int = 0
     held_rows: int = 0
     held_rows_dataset_ids: list[str] = []
+    rejected_rows: int = 0
+    rejected_rows_dataset_id: str | None = None
+    fields: dict[str, float] = {}
+    """For each field of the rows, the share in which it is filled."""
     failed_requests: int | None = None
     duplicates: int = 0
     skipped_rows: int = 0

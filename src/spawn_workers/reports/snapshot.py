@@ -160,6 +160,12 @@ class Snapshot:
         return bool(header.output.rows or header.output.duplicate_rows or header.items.items_skipped or has_receipt)
 
     @property
+    def field_shares(self) -> dict[str, float]:
+        """For each field of the rows, the share in which it is filled."""
+        fields, redact = self.checkpoint.output.fields, self.host.api.redact
+        return {redact(name): round(count.filled / fields.rows, 3) for name, count in fields.counts.items()}
+
+    @property
     def held_rows(self) -> int:
         """The rows of runs that ended early which name no item, and which no later run has replaced."""
         return sum(each.rows_left for each in self.state.deliveries.values() if each.stage == 'left')

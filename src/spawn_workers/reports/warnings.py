@@ -10,7 +10,7 @@ from .failures import causes
 from .memory import job_findings
 from .snapshot import Snapshot
 
-EARLY_NOTICES = dict.fromkeys(('skipped', 'requests', 'empty', 'held', 'repeats', 'life'), '') | {
+EARLY_NOTICES = dict.fromkeys(('skipped', 'requests', 'empty', 'held', 'repeats', 'life', 'rejected', 'errors'), '') | {
     'leak': "Memory leak: the worker's memory grows with its items. The report has the figures and the advice."
 }
 """What is said early in place of a warning whose figures change while the job runs."""
@@ -18,6 +18,7 @@ SHORT_SHARE = 0.5
 SHORT_RUN_ITEMS_LEAST = 20
 ISOLATED_ITEMS_LEAST = 5
 CAUSES_SHOWN = 3
+FIELDS_SHOWN = 10
 DOUBLES = (
     'A run ended early with shared output. The rows that it wrote stay there, and are doubled if its range is run '
     'again. Set outputMode to exactlyOnce to avoid that.'
@@ -33,7 +34,7 @@ def warnings(snapshot: Snapshot, *, is_final: bool) -> dict[str, str]:
         *_about_time(snapshot),
         *_about_runs(snapshot, is_final=is_final),
     ]
-    found += _about_items(snapshot)
+    found += [*_about_items(snapshot), *_about_fields(snapshot)]
     if is_final and snapshot.rules.waits_for_runs:
         found += _about_rows(snapshot)
     return {topic: snapshot.host.display.spell(text) for topic, text in found}
@@ -102,6 +103,21 @@ def _about_items(snapshot: Snapshot) -> Warnings:
         field = state.habits.match_field or 'the field that tells rows apart'
         repeat = f'{count_of(output.repeated_rows, "row")} repeat{"s" * (output.repeated_rows == 1)} an earlier one'
         yield 'repeats', f'{repeat}. Set uniqueBy to {field} to keep only the first of each.'
+
+
+def _about_fields(snapshot: Snapshot) -> Warnings:
+    output, redact = snapshot.checkpoint.output, snapshot.host.api.redact
+    if output.rejected_rows:
+        place = snapshot.host.display.rejected_rows_place or 'the dataset rejectedRowsDatasetId'
+        yield 'rejected', f'requiredFields has set {count_of(output.rejected_rows, "row")} aside, in {place}.'
+    emptied = [redact(name) for name, count in output.fields.counts.items() if count.has_gone_empty and name != 'error']
+    if names := ', '.join(f'"{name}"' for name in emptied[:FIELDS_SHOWN]):
+        what = f'The field {names} was' if len(emptied) == 1 else f'The fields {names} were'
+        gone = f'{what} nearly always filled, and then went empty, as when a site shows a captcha or has changed.'
+        yield 'fields', f'{gone} Set requiredFields to have such rows set aside, and their items tried again.'
+    if (share := snapshot.field_shares.get('error', 0)) > 0.5:
+        fix = 'Set requiredFields to a field that only good rows have, to have their items tried again.'
+        yield 'errors', f'{share:.0%} of the rows have an "error", and count as results all the same. {fix}'
 
 
 def _about_rows(snapshot: Snapshot) -> Warnings:

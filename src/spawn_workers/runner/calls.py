@@ -11,7 +11,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .loading import Function, user_line
-from .messages import ROW_SEPARATOR, log_error, timeout_reason
+from .messages import ROW_SEPARATOR, log_error, name_in, timeout_reason
+from .refusals import pause_asked
 from .rows import GivenUp, encode_rows, rows_of
 
 WATCH_SECS = 0.1
@@ -40,7 +41,7 @@ class Calls:
         """Take an item in hand. Return its place, its name, and the call of the user's function."""
         place, _, text = line.partition(b'\t')
         item = json.loads(text.decode(errors='replace'))
-        name = _name_in(item, self._field)
+        name = name_in(item, self._field)
         self._calls[int(place)] = _Call(name, time.monotonic(), owner)
         return (
             int(place),
@@ -61,7 +62,10 @@ class Calls:
             return False
         where = user_line(traceback.walk_tb(error.__traceback__))
         reason = str(error) if isinstance(error, GivenUp) else _describe(error)
-        self._give_up(place, call, reason, where)
+        if (asked_secs := pause_asked(error)) is not None:
+            self.write(b'%d\t%s\t' % (place, json.dumps([asked_secs, _at(reason, where)]).encode()))
+            return True
+        self._give_up(place, call, _at(reason, where))
         if not isinstance(error, GivenUp) and (type(error), where) not in self._traced:
             self._traced.add((type(error), where))
             traceback.print_exception(type(error), error, error.__traceback__)
@@ -73,7 +77,7 @@ class Calls:
         late, owners = time.monotonic() - self._timeout_secs - self._function.grace_secs, []
         for place, call in self._calls.copy().items():
             if call.began_at < late and self._calls.pop(place, None) is not None:
-                self._give_up(place, call, timeout_reason(self._timeout_secs), where(call.owner))
+                self._give_up(place, call, _at(timeout_reason(self._timeout_secs), where(call.owner)))
                 owners.append(call.owner)
         return owners
 
@@ -86,17 +90,13 @@ class Calls:
             except OSError:  # The supervisor is gone.
                 os._exit(1)
 
-    def _give_up(self, place: int, call: _Call, reason: str, where: str) -> None:
-        reason = ' '.join(reason.split())[:REASON_CHARS_MAX] + (where and f' ({where})')
+    def _give_up(self, place: int, call: _Call, reason: str) -> None:
         log_error(call.name, reason)
         self.write(b'%d\t%s\t' % (place, json.dumps(reason).encode()))
 
 
-def _name_in(item: Any, field: str) -> str:
-    """Return an item's URL or text. Dots in the field's name may stand for nesting."""
-    for key in [field] if field in item else field.split('.'):
-        item = item.get(key) if isinstance(item, dict) else None
-    return '' if item is None else str(item)
+def _at(reason: str, where: str) -> str:
+    return ' '.join(reason.split())[:REASON_CHARS_MAX] + (where and f' ({where})')
 
 
 def _refuse(field: str) -> None:

@@ -17,6 +17,8 @@ from .rows import GivenUp
 ERROR_CHARS = 300
 _VARIABLE = '${spawn_workers_item}'
 _IN_QUOTES = {'': f'"{_VARIABLE}"', '"': _VARIABLE, "'": f'\'"{_VARIABLE}"\''}
+_REFUSAL = re.compile(r'\berror:? (?:429|503)\b', re.IGNORECASE)
+"""As curl, wget and Python print it."""
 _SPACE = re.compile(r'\s*')
 
 
@@ -65,7 +67,9 @@ class Command:
             sys.stderr.write(f'{errors.rstrip()}\n')
         if process.returncode:
             last_lines = ' '.join(errors.replace('\r', '\n').strip().splitlines()[-2:])[-ERROR_CHARS:]
-            raise GivenUp(f'exit code {process.returncode}' + (last_lines and f': {last_lines}'))
+            failure = GivenUp(f'exit code {process.returncode}' + (last_lines and f': {last_lines}'))
+            failure.retry_after = 0 if _REFUSAL.search(last_lines) else None
+            raise failure
         rows = _objects_in(output)
         return [{'stdout': output}] if rows is None else rows
 

@@ -1,10 +1,12 @@
 """What the supervisor and its child say to each other, and to the log.
 
 The child reads a line `place TAB item` for each item, and writes a line `place TAB receipt TAB rows` when that is
-finished. Its empty lines show that it is not frozen.
+finished. The receipt is JSON: a number of rows, a reason, or `[seconds, reason]` if the host has asked for a pause.
+Its empty lines show that it is not frozen.
 """
 
 import sys
+from typing import Any
 
 READY = b'ready'
 """The user's code is loaded. The number of items that the child takes at a time follows."""
@@ -19,3 +21,10 @@ def timeout_reason(secs: float) -> str:
 
 def log_error(item: str, reason: str) -> None:
     sys.stderr.write(f'ERROR {item}: {reason}\n')
+
+
+def name_in(item: Any, field: str) -> str:
+    """Return an item's URL or text. Dots in the field's name may stand for nesting."""
+    for key in [field] if field in item else field.split('.'):
+        item = item.get(key) if isinstance(item, dict) else None
+    return '' if item is None else str(item)

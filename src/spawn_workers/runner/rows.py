@@ -18,6 +18,8 @@ _TEXT_TYPES = ('Decimal', 'UUID', 'Fraction', 'URL', 'Url', 'IPv4Address', 'IPv6
 class GivenUp(Exception):  # noqa: N818
     """The item has failed, and the message is the whole reason."""
 
+    retry_after: float | None = None
+
 
 def rows_of(result: Any) -> Iterable[Any]:
     """Return the rows in a function's result, which is one row, several, or None."""

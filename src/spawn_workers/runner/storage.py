@@ -124,6 +124,7 @@ class Output:
     def __init__(self, api: Api, dataset_id: str, *, wants_receipts: bool) -> None:
         self._api, self._dataset_id, self._wants_receipts = api, dataset_id, wants_receipts
         self._results: list[Result] = []
+        self._notes: dict[str, Any] = {}
         self._bytes, self._is_closed = 0, False
         self._changed = threading.Condition()
         self._thread = threading.Thread(target=self._keep_pushing, daemon=True)
@@ -136,6 +137,11 @@ class Output:
             self._results += results
             self._bytes += sum(map(len, itertools.chain.from_iterable(result.rows for result in results)))
             self._changed.notify_all()
+
+    def note(self, **fields: Any) -> None:
+        """Add fields to the next row of receipts, which is then written even if it has none."""
+        with self._changed:
+            self._notes.update(fields)
 
     def close(self) -> None:
         """Wait until all is pushed."""
@@ -153,10 +159,12 @@ class Output:
             with self._changed:
                 self._changed.wait_for(lambda: self._is_closed or self._is_full(), self._api.push_secs)
                 results, self._results, self._bytes, is_last = self._results, [], 0, self._is_closed
+                notes, self._notes = self._notes, {}
                 self._changed.notify_all()
             rows = [row for result in results for row in result.rows]
-            if results and self._wants_receipts:
-                rows.append(b'{"#receipts":[%s]}' % b','.join(b'[%d,%s]' % result[:2] for result in results))
+            if (results or notes) and self._wants_receipts:
+                receipts = b','.join(b'[%d,%s]' % result[:2] for result in results)
+                rows.append(b'{"#receipts":[%s]%s' % (receipts, b',' * bool(notes) + json.dumps(notes).encode()[1:]))
             try:
                 if rows:
                     self._api.push(self._dataset_id, rows)

@@ -13,6 +13,7 @@ from ...core.ids import Ids
 from ...core.ledger import ItemState
 from ...core.outcomes import Mark
 from ...core.state import Attempt, Range
+from ...inputs import Settings
 from ...items.handover import Handover
 from ...items.index import ItemIndex
 from ...items.job_list import JobList
@@ -35,9 +36,10 @@ logger = logging.getLogger(__name__)
 class Matcher:
     """Finds the field in which rows name their items, and reads runs' rows with it."""
 
-    def __init__(self, api: Api, core: Dispatcher, job_list: JobList, handover: Handover, *, is_on: bool) -> None:
+    def __init__(self, api: Api, core: Dispatcher, job_list: JobList, handover: Handover, settings: Settings) -> None:
+        self.required = settings.required
         self._api, self._core, self._job_list, self._handover = api, core, job_list, handover
-        self.is_on = is_on and core.rules.exactly_once and not core.rules.empty_dataset
+        self.is_on = settings.matches_rows and core.rules.exactly_once and not core.rules.empty_dataset
         self._peeks, self._is_peeking = 0, False
         self._scans = asyncio.Semaphore(SCANS_AT_ONCE)
 
@@ -60,6 +62,9 @@ class Matcher:
         async for page in self._job_list.pages(Ids.of(sorted(padding))):
             index.add_padding(map(self._handover.name, page))
         return index, bytes(marks)
+
+    def new_count(self, index: ItemIndex, marks: bytes) -> RowCount:
+        return RowCount(index, marks, self.field, self.required)
 
     # Finding the field
 
@@ -90,7 +95,7 @@ class Matcher:
                 self._peeks += 1
                 index, marks = await self.open(range_.ids, attempt.padding)
                 await self.search(index, attempt.dataset_id, first, None)
-                count = RowCount(index, marks, self.field)
+                count = self.new_count(index, marks)
                 count.take([parse_object(row) for row in first])
                 if count.tally().has_repeats:
                     self._core.tell(ManyRowsSeen())
@@ -115,7 +120,7 @@ class Matcher:
                 if rows and self.may_match and not (self.field or range_.is_probe):
                     first = await anext(datasets.pages(self._api, dataset_id, 0, rows))
                     await self.search(index, dataset_id, first, rows if has_settled else None)
-                return await self.count(RowCount(index, marks, self.field), dataset_id, 0, rows)
+                return await self.count(self.new_count(index, marks), dataset_id, 0, rows)
             except ApiError as error:
                 if error.status != 404:
                     raise

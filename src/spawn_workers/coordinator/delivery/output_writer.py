@@ -20,11 +20,13 @@ from ...host import Host
 from ...inputs import Settings
 from ...items.index import ItemIndex
 from ...items.match_field import SAMPLE_ROWS
+from ...items.names import has_fields
 from ...items.receipts import has_receipt
 from ...items.row_count import RowCount
 from ...planning.done_items import earlier_rows
 from ..dispatcher import Dispatcher
 from ..runs import logs
+from .fields import note_rows
 from .matcher import Matcher
 from .receipt_reader import ReceiptReader
 from .reruns import Reruns
@@ -57,7 +59,7 @@ class OutputWriter:
         self._host, self._api, self._saver, self._core = host, host.api, saver, core
         self._checkpoint, self._output, self._history = checkpoint, checkpoint.output, checkpoint.history
         self._matcher, self._skips_done = matcher, settings.skip_done
-        self._filter = RowFilter(checkpoint.output, settings.unique_by or (), settings.attach_item_as)
+        self._filter = RowFilter(checkpoint.output, settings)
         self._reruns = Reruns(host.api, checkpoint.output, core.state.ledger, settings.attach_item_as)
         self._cursors: dict[str, _Cursor] = {}
         self._closings = asyncio.Semaphore(CLOSINGS_AT_ONCE)
@@ -150,7 +152,9 @@ class OutputWriter:
             await clock.sleep_until(self._began_at + api.settle_secs if has_written else 0)
             first = 0 if self._skips_done else output.rows_before
             async for rows, place in earlier_rows(self._host, output.dataset_id, first, with_hosts=self._skips_done):
-                self._filter.index.add_earlier(rows, field, place)
+                self._filter.index.add_earlier(
+                    [row for row in rows if has_fields(row, self._matcher.required)], field, place
+                )
         if output.pushing:
             parts = {run_id: await self._pick_again(run_id, push) for run_id, push in output.pushing.items()}
             length, before = output.length, output.rows
@@ -177,7 +181,9 @@ class OutputWriter:
         first = delivery.rows_read
         async for page in datasets.pages(self._api, delivery.dataset_id, first, first + push.read):
             await self._select(cursor, page, is_enough=True)
-            batch.rows += self._filter.pick(page, cursor.selection).rows
+            part = self._filter.pick(page, cursor.selection)
+            batch.rows += part.rows
+            batch.rejected += part.rejected
         return batch
 
     # Reading
@@ -233,7 +239,7 @@ class OutputWriter:
         if matcher.field and ((keeps_items and index.has_twins()) or self._reruns.applies_to(delivery)):
             if final_count is None:
                 return False
-            whole = RowCount(*cursor.items, matcher.field)
+            whole = matcher.new_count(*cursor.items)
             repeats, totals = await self._reruns.find_repeats(delivery, whole, final_count), whole.tally().rows
         count = await self._count(cursor, delivery.rows_read)
         cursor.selection = Selection(delivery, count, self._core.state.ledger, totals or (), repeats)
@@ -242,7 +248,7 @@ class OutputWriter:
     async def _count(self, cursor: _Cursor, rows: int) -> RowCount:
         """Count a run's first rows anew."""
         assert cursor.items
-        count = RowCount(*cursor.items, self._matcher.field)
+        count = self._matcher.new_count(*cursor.items)
         return await self._matcher.count(count, cursor.delivery.dataset_id, 0, rows)
 
     # Closing
@@ -264,7 +270,7 @@ class OutputWriter:
         """Tell the core of a dataset that has vanished, and of those of its rows that are in the output."""
         delivery, output, count = cursor.delivery, self._output, None
         if self._matcher.field and (first := output.first_rows.get(delivery.run_id)) is not None:
-            count = RowCount(*await self._matcher.open(delivery.ids, ()), self._matcher.field)
+            count = self._matcher.new_count(*await self._matcher.open(delivery.ids, ()))
             await self._matcher.count(count, output.dataset_id, first, output.length)
         if delivery.stage == 'whole':
             reason = f'The dataset of run {delivery.run_id} was deleted after {delivery.rows_copied} rows were copied.'
@@ -288,22 +294,33 @@ class OutputWriter:
         """Record and send the next rows of some runs."""
         output, bodies = self._output, [body for batch in batches.values() for body in batch.rows]
         output.repeated_rows += sum(batch.repeats for batch in batches.values())
+        has_rejected = any(batch.rejected for batch in batches.values())
+        if has_rejected and not output.rejected_dataset_id:
+            output.rejected_dataset_id = await self._api.create_dataset()
+        note_rows(output.fields, bodies)
         if bodies and self._host.files.keep_rows:
             self._host.files.keep_rows(output.rows, bodies)
         output.pushing = {
-            run_id: Push(read=batch.read, copied=len(batch.rows), duplicates=batch.duplicates)
+            run_id: Push(
+                read=batch.read, copied=len(batch.rows), duplicates=batch.duplicates, rejected=len(batch.rejected)
+            )
             for run_id, batch in batches.items()
         }
-        if bodies:
+        if bodies or has_rejected:
             await self._saver.save()
         await self._append(batches, in_doubt=False)
 
     async def _append(self, batches: dict[str, Batch], *, in_doubt: bool) -> None:
         output, bodies = self._output, [body for batch in batches.values() for body in batch.rows]
+        if output.rejected_dataset_id and (rejected := [body for batch in batches.values() for body in batch.rejected]):
+            await datasets.append(
+                self._api, output.rejected_dataset_id, output.rejected_rows, rejected, in_doubt=in_doubt
+            )
         output.length = await datasets.append(self._api, output.dataset_id, output.length, bodies, in_doubt=in_doubt)
         for run_id, push in output.pushing.items():
             output.rows += push.copied
             output.duplicate_rows += push.duplicates
+            output.rejected_rows += push.rejected
             if run_id in self._core.state.deliveries:
                 self._core.tell(RowsCopied(run_id, push.read, push.copied))
             elif receipts := run_id in batches and batches[run_id].receipts:

@@ -35,7 +35,7 @@ class ReceiptReader:
         self.range, self.attempt, self._dataset_id = range_, range_.attempt, range_.attempt.dataset_id
         self._api, self._matcher, self.is_runner = api, matcher, is_runner
         self.scanner = ReceiptScanner(
-            range_.size, self.attempt.settled, self.attempt.rows_read, requires_rows=requires_rows
+            range_.size, self.attempt.settled, self.attempt.rows_read, matcher.required, requires_rows=requires_rows
         )
         if any(entry.rows for entry in state.ledger.entries(range_.ids)):
             self.scanner.rows_delivered = lambda place: state.ledger[range_.ids[place]].rows

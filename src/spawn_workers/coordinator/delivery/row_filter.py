@@ -10,9 +10,10 @@ from ...checkpoint.format import Output
 from ...core.events import ReceiptsRead
 from ...core.ledger import Ledger
 from ...core.state import Delivery
+from ...inputs import Settings
 from ...items.index import PADDING, ItemIndex
 from ...items.match_field import SAMPLE_ROWS
-from ...items.names import is_error_row, without_receipt
+from ...items.names import is_error_row, lacking_field, without_receipt
 from ...items.row_count import Hit, RowCount
 from .output_index import OutputIndex, address_of
 from .receipt_reader import ItemRows
@@ -27,6 +28,8 @@ class Batch:
 
     read: int = 0
     rows: list[bytes] = field(default_factory=list)
+    rejected: list[bytes] = field(default_factory=list)
+    """Set aside by `requiredFields`."""
     duplicates: int = 0
     """Left out by `uniqueBy`."""
     repeats: int = 0
@@ -78,18 +81,26 @@ class Selection:
 class RowFilter:
     """Every batch that it returns must be pushed, since it counts as delivered from then on."""
 
-    def __init__(self, output: Output, unique_by: Sequence[str], attach_as: str | None) -> None:
-        self._output, self.attach_as, self.is_unique = output, attach_as, bool(unique_by)
-        self.index = OutputIndex(unique_by)
+    def __init__(self, output: Output, settings: Settings) -> None:
+        self._output, self.attach_as, self.is_unique = output, settings.attach_item_as, bool(settings.unique_by)
+        self._required = settings.required
+        self._reads_rows = self.is_unique or bool(self._required)
+        self.index = OutputIndex(settings.unique_by or ())
 
     def pick(self, bodies: list[bytes], selection: Selection | None) -> Batch:
         """Return what goes to the output of a run's next rows. Without a selection, they are not matched."""
         batch = Batch(len(bodies))
         for first in range(0, len(bodies), SAMPLE_ROWS):
             part = bodies[first : first + SAMPLE_ROWS]
-            pairs = [(body, parse_object(body) if selection or self.is_unique else {}) for body in part]
+            pairs = [(body, parse_object(body) if selection or self._reads_rows else {}) for body in part]
+            if (
+                not selection or selection.delivery.stage != 'keeping'
+            ):  # Such rows are read again when they are flushed.
+                batch.rejected += [body for body, row in pairs if lacking_field(row, self._required)]
             if selection:
                 pairs = self._by_items(pairs, selection, batch)
+            elif self._required:
+                pairs = [(body, row) for body, row in pairs if not lacking_field(row, self._required)]
             self._add_new([(kept, row) for body, row in pairs if (kept := without_receipt(body))], batch)
         if not self.is_unique:
             batch.repeats = max(batch.repeats, len(batch.rows) - len(set(batch.rows)))
@@ -98,15 +109,17 @@ class RowFilter:
     def pick_by_receipts(self, rows: ItemRows, run_id: str, items: ItemIndex | None, *, is_runner: bool) -> Batch:
         """Return what goes to the output of rows that have a receipt. `items` are the run's, if they are attached."""
         batch, pairs = Batch(), list[Pair]()
-        if is_runner and not (items or self.is_unique):
+        if is_runner and not (items or self._reads_rows):
             batch.rows = [body for _, bodies in rows for body in bodies]
             return batch
         for item, bodies in rows:
             if isinstance(item, str) and self._is_from_another_run(item, run_id):
                 continue
             for body in filter(None, bodies if is_runner else map(without_receipt, bodies)):
-                row = parse_object(body) if items or self.is_unique or b'"#error"' in body else {}
-                if not is_error_row(row):
+                row = parse_object(body) if items or self._reads_rows or b'"#error"' in body else {}
+                if lacking_field(row, self._required):
+                    batch.rejected.append(body)
+                elif not is_error_row(row):
                     pairs.append(
                         self._attach(body, row, items.body(item)) if items and isinstance(item, int) else (body, row)
                     )
@@ -132,7 +145,7 @@ class RowFilter:
         wanted = [
             (body, row, hit)
             for (body, row), hit, number in zip(pairs, hits, numbers, strict=False)
-            if selection.wants(number, row, hit)
+            if selection.wants(number, row, hit) and not lacking_field(row, self._required)
         ]
         # With `uniqueBy` repeats need no counting, so only the rows that a second try could bring again are noted.
         addresses = [

@@ -101,7 +101,7 @@ class MissingItems:
         async for page in self._job_list.pages(ids):
             await writer.add(page) if spool is None else spool.extend(page)
         if spool is not None:
-            indexes = array('q', map(self._job_list.index, ids))
+            indexes = array('q', map(self._job_list.rank, ids))
             await writer.add(spool[place] for place in sorted(range(len(spool)), key=indexes.__getitem__))
         await writer.flush()
         return writer.dataset_id

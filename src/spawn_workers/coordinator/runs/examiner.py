@@ -7,7 +7,7 @@ from functools import partial
 
 from ... import clock
 from ...api.client import Api
-from ...core.events import Ending
+from ...core.events import Ending, HostPause
 from ...core.outcomes import Mark, Tally, Totals, is_whole, limit_met
 from ...core.reasons import NO_ROWS
 from ...core.words import count_of, duration
@@ -149,7 +149,12 @@ class Examiner:
     ) -> Ending:
         """Look for a limit that the run has met, if it left items without a receipt."""
         rows, cap_usd, limit = reader.scanner.rows_scanned, live.record.cap_usd, None
-        if is_short := Mark.SILENT in reader.marks():
+        notes, is_short = reader.scanner.notes, Mark.SILENT in reader.marks()
+        if is_short and 'pausedUntil' in notes:
+            pause = HostPause(notes['pausedUntil'] - clock.wall() + clock.now(), notes['refusedSince'])
+            ending = Ending('SUCCEEDED', live.secs, cost_usd=live.record.cost_usd, is_whole=True, has_receipts=True)
+            return replace(ending, tally=Tally(reader.marks()), host_pause=pause)
+        if is_short:
             lines = await self._api.log_tail(live.run.id, logs.LOG_BYTES_MAX)
         tally = await self._count_receipts(live, reader, lines)
         if is_short:

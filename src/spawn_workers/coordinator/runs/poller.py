@@ -100,9 +100,20 @@ class Poller:
                 signs.results = max(results, count.pages - (count.failed or 0))
             items = count.items(live.range.size) if count else None
             has_new_rows, has_new_signal = 0 < results < signs.results, source not in (None, live.trace.source)
+            reader = self._receipts.reader(live)
+            is_paced = bool(reader and reader.scanner.notes.get('isWaiting'))
             is_filling = live.trace.is_filling(live.age_secs, live.attempt.memory_mbytes)
             core.tell(
-                RunSeen(live.range.id, items, signs.has_moved, run.cost_usd, has_new_rows, has_new_signal, is_filling)
+                RunSeen(
+                    live.range.id,
+                    items,
+                    signs.has_moved,
+                    run.cost_usd,
+                    has_new_rows,
+                    has_new_signal,
+                    is_filling,
+                    is_paced,
+                )
             )
             if count:
                 await self._receipts.peek(live, round(count.pages))

@@ -1,0 +1,42 @@
+"""Counts how often each field of the output's rows is filled, and notices one that goes empty."""
+
+import random
+
+from ...api.bodies import parse_object
+from ...checkpoint.format import FieldCount, Fields
+from ...items.names import is_filled
+
+SAMPLE_ROWS = 300
+SAMPLE_BYTES = 500_000
+"""So much of a push is parsed, at most."""
+FIELDS_MAX = 200
+NAME_CHARS_MAX = 100
+STREAK_ROWS = 40
+"""A field has gone empty if so many sampled rows in a row lack it, and as many came before."""
+NEARLY_ALWAYS = 0.9
+
+
+def note_rows(fields: Fields, rows: list[bytes]) -> None:
+    """Add a sample of the next rows. It is random, since rows can repeat a pattern."""
+    if not rows:
+        return
+    size = max(1, min(len(rows), SAMPLE_ROWS, SAMPLE_BYTES * len(rows) // sum(map(len, rows))))
+    weight = len(rows) / size
+    for place in sorted(random.Random(fields.samples).sample(range(len(rows)), size)):
+        for name, value in parse_object(rows[place]).items():
+            has_room = len(fields.counts) < FIELDS_MAX and len(name) <= NAME_CHARS_MAX and name.isprintable()
+            if name not in fields.counts and has_room:
+                fields.counts[name] = FieldCount()
+            if (count := fields.counts.get(name)) and is_filled(value):
+                _check_streak(count, fields.samples)
+                count.filled += weight
+                count.last_filled_at, count.last_filled_sample = fields.rows + weight, fields.samples + 1
+        fields.rows, fields.samples = fields.rows + weight, fields.samples + 1
+    for count in fields.counts.values():
+        _check_streak(count, fields.samples)
+
+
+def _check_streak(count: FieldCount, samples: int) -> None:
+    is_long = samples - count.last_filled_sample >= STREAK_ROWS and count.last_filled_sample >= STREAK_ROWS
+    if is_long and count.filled >= NEARLY_ALWAYS * count.last_filled_at:
+        count.has_gone_empty = True

@@ -1,0 +1,62 @@
+"""Shares each host among the runs: `maxWorkersPerHost` by lanes, and `maxRequestsPerMinutePerHost` by turns.
+
+A lane is a stretch of the job's list, which was sorted so that no host lies in more lanes than it may have workers. A
+range lies within one lane, and a lane has one run at a time.
+
+A host's rate is cut into turns of one item, and each run is given some of every round of turns.
+"""
+
+import bisect
+import itertools
+from collections.abc import Iterator
+
+from .ids import Span
+from .rules import Rules
+from .state import Attempt, Range, State
+
+Running = list[tuple[Range, Attempt]]
+
+
+class HostLimits:
+    """Tells which ranges may run beside the live ones, and at which turns."""
+
+    def __init__(self, state: State, rules: Rules) -> None:
+        self._state, self._rules, self._stops = state, rules, rules.lane_stops
+
+    def lane_of(self, id_: int) -> int:
+        return bisect.bisect_right(self._stops, id_)
+
+    def span_of(self, id_: int) -> Span:
+        """Return the lane of an item, or the whole list if that has no lanes."""
+        bounds, lane = (0, *self._stops, self._state.total), self.lane_of(id_)
+        return bounds[lane], bounds[lane + 1]
+
+    def is_free(self, range_: Range, running: Running) -> bool:
+        """Return whether a range's lane has no run."""
+        return not self._stops or self.lane_of(range_.ids[0]) not in self._taken_lanes(running)
+
+    def free_lanes(self, running: Running) -> Iterator[Span]:
+        taken, lanes = self._taken_lanes(running), itertools.pairwise((0, *self._stops))
+        return (span for lane, span in enumerate(lanes) if lane not in taken)
+
+    def has_turns(self, running: Running) -> bool:
+        """Return whether a turn is left for another run."""
+        return not self._rules.max_requests_per_minute_per_host or bool(self._stops or self._free_turns(running))
+
+    def turns(self, range_: Range, running: Running, slots: int) -> list[int]:
+        """Return a new run's turns: its share of the free ones by its items, so that a last run gets the whole rate."""
+        rules = self._rules
+        if not rules.max_requests_per_minute_per_host:
+            return []
+        if self._stops:
+            return [self.lane_of(range_.ids[0]) % rules.turns_in_round]
+        free, queued = self._free_turns(running), max(self._state.items_queued, range_.size)
+        count = min(len(free), max(1, rules.turns_in_round // slots, round(len(free) * range_.size / queued)))
+        return [free[number * len(free) // count] for number in range(count)]
+
+    def _taken_lanes(self, running: Running) -> set[int]:
+        return {self.lane_of(range_.ids[0]) for range_, _ in running}
+
+    def _free_turns(self, running: Running) -> list[int]:
+        taken = {turn for _, attempt in running for turn in attempt.turns}
+        return [turn for turn in range(self._rules.turns_in_round) if turn not in taken]
