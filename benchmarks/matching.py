@@ -9,15 +9,18 @@ from array import array
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
+from simulation import world
 from simulation.driver import trial
 from simulation.platform import Platform
 from simulation.wire import Request
 from simulation.world import Dataset, Run, Worker
 
+HOSTS = 200_000
 CASES = (
     (1_000_000, 'No matching', {'matchField': 'none'}),
     (1_000_000, 'Matching', {}),
     (1_000_000, 'Matching and `uniqueBy`', {'uniqueBy': ['url']}),
+    (1_000_000, 'No matching, 200,000 hosts in lanes', {'matchField': 'none', 'maxWorkersPerHost': 2}),
     (10_000_000, 'Matching and `uniqueBy`', {'uniqueBy': ['url']}),
 )
 
@@ -51,6 +54,8 @@ class _Forgetful(Platform):
 
 def row(items: int, name: str, given: dict[str, Any]) -> str:
     logging.disable()
+    if 'maxWorkersPerHost' in given:
+        world.HOSTS, world.host_of = HOSTS, lambda number: f'shop{number % HOSTS}.test'
     job = trial(items, 8, _Forgetful(Worker(talks=False)), outputMode='exactlyOnce', **given).run()
     assert (job.summary['status'], job.summary['rows']) == ('SUCCEEDED', items), job.summary['message']
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == 'darwin' else 2**10)

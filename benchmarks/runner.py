@@ -34,18 +34,18 @@ elif sys.argv[1:] == ['lines']:
         print(json.dumps(scrape(line.strip())))
 """,
     'pages.py': """
-import asyncio, functools, json, aiohttp, parsel
+import asyncio, functools, json, sys, aiohttp, parsel
 session = functools.cache(aiohttp.ClientSession)
 async def scrape(url):
     async with session().get(url) as reply:
         page = parsel.Selector(await reply.text())
     return {'url': url, 'sum': sum(float(offer.xpath('b/text()').get()) for offer in page.css('.offer'))}
 async def main():
-    urls = iter(open('urls.txt').read().split())
+    urls = iter(open('urls.txt').read().split()[int(sys.argv[1])::int(sys.argv[2])])
     async def work():
         for url in urls:
             out.write(json.dumps(await scrape(url)) + '\\n')
-    with open('out.jsonl', 'w') as out:
+    with open('out.jsonl', 'a', buffering=1) as out:
         await asyncio.gather(*(work() for _ in range(40)))
     await session().close()
 if __name__ == '__main__':
@@ -112,10 +112,22 @@ def main() -> None:
             print(f'| {name} | {cpu / 0.3:.0f} µs | {peer / 0.3:.0f} µs | {cpu / peer:.2f} |', flush=True)
         (cpu, _), (peer, _) = compare([job('--each', '/bin/true {}'), parallel], urls[:4000], cache)
         print(f'| `--each` | {cpu / 4:.1f} ms | {peer / 4:.1f} ms | {cpu / peer:.2f} |', flush=True)
-        with shop() as site:
-            commands = [job('--worker', 'pages.py:scrape'), [sys.executable, 'pages.py']]
-            (_, secs), (_, alone) = compare(commands, [f'{site}/p/{number}' for number in range(PAGES)], cache)
-        print(f'\n{PAGES:,} pages: two workers {secs:.1f} s, one script {alone:.1f} s, ratio {secs / alone:.2f}')
+        real_pages(cache)
+
+
+def real_pages(cache: str) -> None:
+    """Two scripts that take half of the list each show what a second core can give on this machine."""
+    script = f'{sys.executable} pages.py'
+    commands = [
+        job('--worker', 'pages.py:scrape'),
+        f'{script} 0 1'.split(),
+        ['sh', '-c', f'{script} 0 2 & {script} 1 2; wait'],
+    ]
+    with shop() as site:
+        (_, secs), (_, one), (_, two) = compare(commands, [f'{site}/p/{number}' for number in range(PAGES)], cache)
+    print(
+        f'\n{PAGES:,} pages: one script {one:.1f} s, two workers {secs / one:.2f} of that, two scripts {two / one:.2f}'
+    )
 
 
 if __name__ == '__main__':

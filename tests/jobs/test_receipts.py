@@ -62,7 +62,8 @@ def test_an_item_that_is_passed_over_is_named_with_its_line_of_the_log():
 
 
 def test_a_push_that_is_sent_twice_doubles_nothing():
-    assert is_whole(trial(100, 2, giving('actor', sends_twice=frozenset({3, 60})), **ISOLATE).run(), 100)
+    job = trial(100, 2, giving('actor', sends_twice=frozenset({3, 60})), **ISOLATE).run()
+    assert is_whole(job, 100) and 'a second receipt' in warned(job)
 
 
 def test_an_outage_stops_the_live_runs_and_blames_no_item():

@@ -52,6 +52,8 @@ class ReceiptScanner:
         """The rows up to the last receipt."""
         # The rows just before show whether an item had been begun, and with required fields, how.
         self.rows_scanned = self._first = 0 if required else max(0, rows_read - 1)
+        self.has_repeats = False
+        """Rows have come with a second receipt for their item, and are left out."""
         self.notes: Json = {}
         """What the runner has said beside its receipts: `isWaiting`, or at its end `pausedUntil` and `refusedSince`."""
         self._required, self._lacking = required, dict[int, str]()
@@ -119,6 +121,7 @@ class ReceiptScanner:
     def _add(self, item: int | str, first: int, stop: int, end: int, reason: str) -> None:
         if isinstance(item, int):
             if self._has_receipt[item]:
+                self.has_repeats |= first < stop and not reason
                 return
             self._has_receipt[item] = True
             self.items += 1

@@ -36,6 +36,10 @@ READS_AT_ONCE = 8
 CLOSINGS_AT_ONCE = 4
 SEARCH_ROWS_LEAST = 100
 """Fewer rows than this do not show that a run's rows are nameless, unless they are all that it has."""
+_SECOND_RECEIPT = (
+    'A run gave an item a second receipt, and the rows in between were left out as repeats. That is right if it sent '
+    "them twice. Otherwise write an item's receipt only once, after all its rows."
+)
 
 
 @dataclass
@@ -102,20 +106,15 @@ class OutputWriter:
     def reader(self, range_: Range) -> ReceiptReader:
         """Return the reader of a range's run."""
         if range_.id not in self._readers:
-            rules, is_runner = self._core.rules, self._checkpoint.header.worker.is_runner
-            self._readers[range_.id] = ReceiptReader(
-                self._api,
-                self._core.state,
-                self._matcher,
-                range_,
-                is_runner=is_runner,
-                requires_rows=rules.require_rows,
-            )
+            is_runner = self._checkpoint.header.worker.is_runner
+            self._readers[range_.id] = ReceiptReader(self._api, self._core, self._matcher, range_, is_runner=is_runner)
         return self._readers[range_.id]
 
     def close_reader(self, reader: ReceiptReader) -> None:
         reader.is_closed = True
         del self._readers[reader.range.id]
+        if reader.scanner.has_repeats and not reader.is_runner:
+            self._checkpoint.header.warnings['receipts'] = _SECOND_RECEIPT
 
     async def push_receipts(self, readers: list[ReceiptReader]) -> None:
         """Deliver the rows whose receipts have been scanned. Runs share a push, since each costs a checkpoint."""

@@ -12,9 +12,10 @@ from ...core import reasons
 from ...core.events import ReceiptsRead
 from ...core.ids import Ids
 from ...core.outcomes import Mark
-from ...core.state import Range, State
+from ...core.state import Range
 from ...items.index import ItemIndex
 from ...items.receipts import Receipt, ReceiptScanner
+from ..dispatcher import Dispatcher
 from .matcher import Matcher
 
 PENDING_MAX = 20_000
@@ -27,9 +28,8 @@ ItemRows = list[tuple[int | str, list[bytes]]]
 class ReceiptReader:
     """Scans ahead for receipts, and reads the rows again when they are pushed, so that it holds none."""
 
-    def __init__(  # noqa: PLR0913
-        self, api: Api, state: State, matcher: Matcher, range_: Range, *, is_runner: bool, requires_rows: bool
-    ) -> None:
+    def __init__(self, api: Api, core: Dispatcher, matcher: Matcher, range_: Range, *, is_runner: bool) -> None:
+        state, requires_rows = core.state, core.rules.require_rows
         assert range_.attempt
         assert range_.attempt.dataset_id
         self.range, self.attempt, self._dataset_id = range_, range_.attempt, range_.attempt.dataset_id
