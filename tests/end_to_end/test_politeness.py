@@ -37,7 +37,8 @@ def test_a_host_that_refuses_is_given_up_and_the_others_go_on(library, cli, job,
         flags = 'run', '--each', 'curl --noproxy "*" -fsS {}', *flags[3:]
     assert cli(*flags, '--max-outage-secs', 3, '--concurrency', 2, env={'no_proxy': '*'}).returncode == 0
     assert (record('SUMMARY')['rows'], record('SUMMARY')['itemsWithoutRows']) == (20, 200)
-    assert [cause['reason'] for cause in record('FAILURES')['causes']] == ['status 429']
+    [cause] = record('FAILURES')['causes']
+    assert cause['reason'] == 'refused again and again, as was its whole host: status 429'
     assert sum(site.hit_counts(refusing)) < 60
 
 

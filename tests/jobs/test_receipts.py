@@ -6,6 +6,8 @@ from simulation.driver import trial
 from simulation.platform import Platform
 from simulation.world import Profile, Worker
 
+from spawn_workers import clock
+
 KINDS = ('script', 'actor', 'runner')
 
 
@@ -78,6 +80,12 @@ def test_a_long_stretch_of_bad_items_stops_few_runs():
     job = trial(6000, 1, giving('runner', 1, gives_up=lambda run, number: 100 <= number < 5000), **ISOLATE).run()
     assert job.delivered() == all_but(6000, range(100, 5000))
     assert job.summary['runs']['aborted'] <= 8
+
+
+def test_a_host_that_begins_to_block_does_not_hold_up_the_rest_of_the_list():
+    platform = giving('runner', 1, gives_up=lambda run, number: number < 800 and age(clock.now()) > 200)
+    job = trial(2000, 2, platform, splitStrategy='balanced', **ISOLATE).run()
+    assert job.summary['status'] == 'SUCCEEDED' and job.delivered().keys() >= set(range(800, 2000))
 
 
 def test_the_cause_is_shown_while_the_runs_go_on():

@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from collections import Counter
 from datetime import timedelta
 from email.utils import formatdate
 from types import SimpleNamespace
@@ -87,6 +88,28 @@ def test_an_item_that_is_always_refused_is_given_up_alone():
     requests, given_up = crawl([(pages('a', 100), {})], lambda url, secs: 0 if url.endswith('/7') else None)
     assert list(given_up) == ['http://a/7'] and is_final(given_up['http://a/7'])
     assert len(requests) <= 111 and requests[-1][0] < 30
+
+
+def test_a_stretch_of_items_that_are_always_refused_does_not_give_their_host_up():
+    bad = pages('a', 60, 50)
+    _, given_up = crawl([(pages('a', 410), {'maxOutageSecs': 100})], lambda url, secs: 0 if url in bad else None, 0.05)
+    assert given_up.keys() >= set(bad) and len(given_up) < 70  # A few neighbours may never be reached.
+
+
+@pytest.mark.parametrize('place', [3, 6, 7])
+def test_a_refused_item_among_a_hosts_last_does_not_wait_for_a_whole_outage(place):
+    requests, given_up = crawl([(pages('a', 8), {})], lambda url, secs: 0 if url.endswith(f'/{place}') else None)
+    assert len(given_up) == 1 and requests[-1][0] < 45
+
+
+def test_a_quota_for_each_minute_loses_no_item():
+    minutes = Counter()
+
+    def answer(url, secs):
+        return 0 if minutes[secs // 60] >= 50 else minutes.update([secs // 60])
+
+    _, given_up = crawl([(pages('a', 150, 150 * run), {}) for run in range(2)], answer, 0.05)
+    assert (minutes.total(), given_up) == (300, {})
 
 
 def raised(**attributes):

@@ -46,6 +46,14 @@ class HealthCheck:
         return bool(self._health.proven) and self._rules.may_rerun and not self._rules.empty_dataset
 
     @property
+    def _probes_widely(self) -> bool:
+        """Whether every other probe is from anywhere in the list, since the items that worked last may share a host.
+
+        Only a receipt shows that such an item has worked.
+        """
+        return self._state.habits.gives_receipts
+
+    @property
     def is_in_doubt(self) -> bool:
         return self._health.stage in ('checking', 'paused')
 
@@ -208,6 +216,8 @@ class HealthCheck:
             pause_secs = min(max(PROBE_PAUSE_SHARE * outage_secs, PROBE_PAUSE_SECS_LEAST), PROBE_PAUSE_SECS_MOST)
             pause_secs = min(pause_secs, self._rules.max_outage_secs - outage_secs)
         id_ = health.proven[int(health.failed_probes * GOLDEN_SHARE % 1 * len(health.proven))]
+        if self._probes_widely and health.failed_probes % 2:
+            id_ = int((health.failed_probes + 1) // 2 * GOLDEN_SHARE % 1 * self._state.total)
         self._state.add_range(Ids.of([id_]), role='probe', ready_at=now + pause_secs)
 
     def _probe_blindly(self, now: float) -> None:
@@ -222,12 +232,12 @@ class HealthCheck:
         A probe that gives no row and no complaint has passed: the worker may skip what it has seen before.
         """
         health = self._health
-        is_known_good = self._can_probe and probe.ids[0] in health.proven
-        if not ending and is_known_good:
+        is_known_good = self._can_probe and (probe.ids[0] in health.proven or self._probes_widely)
+        if not ending and self._can_probe and probe.ids[0] in health.proven:
             health.proven.remove(probe.ids[0])
             return
         health.failed_probes += is_known_good or not self._can_probe
-        is_outage = is_known_good and health.failed_probes >= OUTAGE_PROBES
+        is_outage = is_known_good and health.failed_probes >= OUTAGE_PROBES * (1 + self._probes_widely)
         has_ended_well = ending and ending.status == 'SUCCEEDED' and not ending.totals.limit
         has_passed = ending and has_ended_well and not (ending.description and is_known_good)
         if has_passed or (is_outage and self._rows_seen_at > attempt.began_at):

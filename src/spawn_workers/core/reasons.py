@@ -46,6 +46,9 @@ def status_in(reason: str) -> int | None:
 @functools.lru_cache(maxsize=1000)
 def cause_of(reason: str) -> str:
     """Return what a reason has in common with others of its kind."""
+    if reason.startswith(REFUSED):
+        how, _, error = reason.partition(': ')
+        return f'{how}: {cause_of(error)}'
     if status := status_in(reason):
         return f'status {status}'
     return _DETAILS.sub('…', reason).removeprefix('… ').rstrip('.')

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..api.runs import Json
 from ..core.outcomes import LAST_ROWS, Mark, Tally
-from ..core.reasons import REFUSED, cause_of, is_final, lacks
+from ..core.reasons import cause_of, is_final, lacks
 from .index import PADDING, ItemIndex, Match
 from .names import error_in, is_error_row, lacking_field, name_at, names_in
 
@@ -45,7 +45,7 @@ class Reasons:
     def shared(self, reason: str) -> str:
         """Return the one copy of a reason, or of what stands for it."""
         if reason not in self._known and len(self._known) >= REASONS_MAX:
-            reason = f'{REFUSED}: {cause_of(reason)}' if reason.startswith(REFUSED) else cause_of(reason)
+            reason = cause_of(reason)
         if reason not in self._known and len(self._known) >= 2 * REASONS_MAX and not is_final(reason):
             raised = _RAISED.fullmatch(reason)
             reason = f'{raised[1]}: … {raised[2]}' if raised else "another reason, in the run's log"

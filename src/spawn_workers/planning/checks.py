@@ -58,7 +58,7 @@ def _check_rates(candidate: Candidate, settings: Settings) -> None:
     others = 'Limit it with maxWorkersPerHost or workerCount. A function or a one-item command can keep any rate.'
     if settings.max_requests_per_minute_per_host and not worker.is_runner:
         fix = f'It can keep maxRequestsPerMinute. {others}' if takes_rate else others
-        raise JobError(f'{worker.name} sends its own requests, so it cannot keep maxRequestsPerMinutePerHost. {fix}')
+        raise JobError(f'This worker sends its own requests, so it cannot keep maxRequestsPerMinutePerHost. {fix}')
     if settings.max_requests_per_minute and not takes_rate:
         if candidate.worker.name == 'command':
             raise JobError(f'The command sends its own requests, so it cannot keep maxRequestsPerMinute. {others}')

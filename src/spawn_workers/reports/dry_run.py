@@ -57,6 +57,7 @@ def dry_run_summary(host: Host, settings: Settings, plan: Plan, history: History
             f'Each run of {worker.name} may stop at a limit of its own ({named}). workerInput can raise it.'
         )
     split = count_of(ranges, 'range') if ranges else 'dealt ranges'
+    split = count_of(len(rules.lane_stops), 'lane') if rules.lane_stops else split
     copy = f' Dealing copies the dataset, which costs {count_of(total, "write")}.' if plan.needs_copy else ''
     return Summary(
         status='PLANNED',

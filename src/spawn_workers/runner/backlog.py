@@ -8,6 +8,7 @@ import json
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 
 from .hosts import GIVEN_UP, Hosts, host_of
 from .messages import name_in
@@ -18,11 +19,27 @@ ITEM_BYTES = 150
 """What a waiting item takes besides its text."""
 READ_AT_ONCE = 1000
 REFUSALS_MAX = 10
-REFUSALS_OF_HOST = 3
-"""An item's further refusals are its own fault, if its host serves others meanwhile."""
+REFUSALS_ALONE = 3
+"""An item that is refused so often between served ones is at fault itself, and does not slow its host."""
+ROTATE_FROM_SECS = 2
+LATEST_ITEMS = 200
+LAST_ITEMS_SECS = 60
+"""A host that refuses for so long does not get more tries of the items that it has refused while it served others."""
+GOLDEN_SHARE = 0.618
 
 Item = tuple[int, bytes]
 """A place in the range, and the item as the dataset has it."""
+
+
+@dataclass
+class _Refused:
+    """An item that its host has refused."""
+
+    gap_before_secs: float
+    last_at: float = math.inf
+    tries: int = 0
+    alone: int = 0
+    """How often the host has served another item since the try before."""
 
 
 class Backlog:
@@ -36,8 +53,9 @@ class Backlog:
         self._due: list[tuple[float, str]] = []
         """A heap of the hosts that have waiting items, each with a time before which it is not ready."""
         self._begun: dict[int, tuple[str, float]] = {}
-        self._refusals: dict[int, tuple[float, int]] = {}
-        """For each item that was refused: when it first was, and how often while its host served others."""
+        self._refusals: dict[int, _Refused] = {}
+        self._latest = deque[Item](maxlen=LATEST_ITEMS)
+        """The items that were handed out last."""
 
     @property
     def is_empty(self) -> bool:
@@ -50,7 +68,8 @@ class Backlog:
     def take(self, count: int, now: float) -> list[Item]:
         """Return up to so many items that may begin now."""
         if not (self.is_paced or self._waiting):
-            return self._read(count)
+            self._latest.extend(items := self._read(count))
+            return items
         taken: list[Item] = []
         for _ in range(READ_AT_ONCE):
             if len(taken) >= count or self._hosts.run_ready_at > now:
@@ -91,19 +110,29 @@ class Backlog:
     def note_refusal(self, item: Item, asked_secs: float, reason: str, now: float) -> None:
         """Queue an item again that its host has refused, unless the fault seems to be the item's."""
         host, began_at = self._begun.pop(item[0], None) or (self._host_of(item), 0)
-        first_at, count = self._refusals.get(item[0], (now, 1))
-        count += first_at < now and self._hosts.has_served_since(host, first_at)
-        self._refusals[item[0]] = first_at, count
-        if count > REFUSALS_OF_HOST:
-            self._hosts.note_bad_item(host, asked_secs, now)
+        refused = self._refusals.setdefault(item[0], _Refused(self._hosts.gap_secs(host)))
+        is_alone = self._hosts.has_served_between(host, refused.last_at, now)
+        refused.last_at, refused.tries, refused.alone = now, refused.tries + 1, refused.alone + is_alone
+        refusing_secs = self._hosts.refusing_secs(host, now)
+        is_spent = refused.tries >= REFUSALS_MAX or refusing_secs >= LAST_ITEMS_SECS
+        is_hopeless = is_spent and (refused.alone or (refused.tries >= REFUSALS_MAX and self._is_last_of_served(host)))
+        if is_hopeless or (is_alone and refused.alone >= REFUSALS_ALONE):
+            self._hosts.note_bad_item(host, asked_secs, refused.gap_before_secs, now)
         else:
             self._hosts.note_refusal(host, began_at, asked_secs, reason, now)
-        if count >= REFUSALS_MAX:
+        if is_hopeless:
             self._give_up(item, f'{GIVEN_UP}: {reason}')
             return
-        # The first item after a pause has the best chance. But other items must show whether the host serves any.
-        queue = self._queue_of(item)
-        queue.insert(len(queue) if first_at < now and count == 1 else 0, item)
+        # The first item after a pause has the best chance under a rate limit. Another shows if the host serves any.
+        goes_first = refused.tries % 2 if asked_secs else refused.tries in (1, REFUSALS_MAX - 1)
+        (queue := self._queue_of(item)).insert(0 if goes_first else 1, item)
+        if refusing_secs > ROTATE_FROM_SECS:  # Its neighbours may be as bad as it is, so the next try is far off.
+            queue.rotate(round(GOLDEN_SHARE * len(queue)))
+
+    def _is_last_of_served(self, host: str) -> bool:
+        """Return whether a host has no other item left that could show it to serve, but has served its latest ones."""
+        others = (item for item in self._latest if item[0] not in self._refusals)
+        return self._is_read and host not in self._waiting and host in map(self._host_of, others)
 
     @property
     def _may_read(self) -> bool:
@@ -136,6 +165,7 @@ class Backlog:
             else:
                 self._hosts.begin(host, now)
                 self._begun[item[0]] = host, now
+                self._latest.append(item)
                 taken.append(item)
         if queue:
             heapq.heappush(self._due, (now if reason else self._hosts.ready_at(host, now), host))

@@ -19,7 +19,7 @@ SLOWER = 1.2
 """The gap between a host's items grows by this with each refusal."""
 RECOVERY_SECS, RECOVERY_GAPS = 8, 4
 """It then shrinks, slowly at first and then ever faster: to about a third in so long, or in so many gaps."""
-PAUSE_SECS_LEAST, PAUSE_SECS_MOST = 1, 300
+PAUSE_SECS_LEAST, PAUSE_SECS_MOST = 0.5, 300
 PAUSE_SHARE = 0.5
 """Of the time for which a host has refused everything, the pause before the next try."""
 LATE_SECS_LEAST = 0.02
@@ -90,8 +90,16 @@ class Hosts:
         slowed = self._slowed.get(host)
         return (slowed.paused_until, slowed.refused_since or slowed.slowed_at) if slowed else (0, 0)
 
-    def has_served_since(self, host: str, moment: float) -> bool:
-        return host not in self._slowed or self._slowed[host].served_at > moment
+    def has_served_between(self, host: str, since: float, now: float) -> bool:
+        """Return whether a host has answered an item after some time. One that is not slowed any more has."""
+        return since < (self._slowed[host].served_at if host in self._slowed else now)
+
+    def gap_secs(self, host: str) -> float:
+        return self._slowed[host].gap_secs if host in self._slowed else 0
+
+    def refusing_secs(self, host: str, now: float) -> float:
+        """Return for how long a host has answered nothing."""
+        return now - (self._slowed[host].refused_since or now) if host in self._slowed else 0
 
     def begin(self, host: str, now: float) -> None:
         self.run_ready_at = max(self.run_ready_at, now - LATE_SECS_LEAST) + self._run_gap_secs
@@ -126,11 +134,12 @@ class Hosts:
         else:
             slowed.paused_until = max(slowed.paused_until, now + asked_secs, min(now + own_secs, deadline))
 
-    def note_bad_item(self, host: str, asked_secs: float, now: float) -> None:
-        """Take the refusal of an item that is refused while others are not. Only a pause that is asked for is kept."""
-        if asked_secs:
-            slowed = self._slowed.setdefault(host, _Slowed(served_at=now))
-            slowed.paused_until = max(slowed.paused_until, now + min(asked_secs, self._outage_secs))
+    def note_bad_item(self, host: str, asked_secs: float, gap_before_secs: float, now: float) -> None:
+        """Take the refusal of an item that is at fault itself. Undo the slowing, but keep a pause that is asked for."""
+        slowed = self._slowed.setdefault(host, _Slowed(served_at=now))
+        slowed.gap_secs = slowed.widest_secs = min(slowed.gap_secs, gap_before_secs)
+        slowed.ready_at = min(slowed.ready_at, now + slowed.gap_secs)
+        slowed.paused_until = max(slowed.paused_until, now + min(asked_secs, self._outage_secs))
 
     def _state(self, host: str) -> _Slowed | None:
         if self._refused_since and host not in self._slowed:
