@@ -32,7 +32,7 @@ def test_it_catches_a_blind_repeat_of_a_start(monkeypatch):
         return None
 
     monkeypatch.setattr(Finder, 'find', never_looks)
-    with pytest.raises(AssertionError, match=r'does not know of|left alive|too many workers'):
+    with pytest.raises(AssertionError, match=r'does not know of|left alive|too many workers|shares exceed'):
         run_seeds()
 
 
