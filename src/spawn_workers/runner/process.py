@@ -18,8 +18,8 @@ from .schema import ITEM_TIMEOUT_SECS, Task, command
 from .storage import Result
 
 READ_BYTES = 1 << 20
-GATHER_SECS = 0.002
-GATHER_FROM_ITEMS = 50
+GATHER_SECS = 0.01
+GATHER_FROM_ITEMS = 3
 """With so many items ahead of it, a child's results are left to gather, so that each does not wake this process."""
 FREEZE_SHARE = 0.1
 FREEZE_SECS_LEAST = 2

@@ -20,7 +20,7 @@ PAGE_ROWS = 2000
 PUSH_BYTES = 4_000_000
 PUSH_ITEMS_MAX = 10_000
 PUSH_SECS = 1
-LOCAL_PUSH_SECS = 0.1
+LOCAL_PUSH_SECS = 0.25
 REQUEST_SECS = 120
 PAUSES_SECS = (0.5, 1, 2, 4, 8, 15, 30, 60, 60, 60)
 """Between the tries of a request, and between the looks for rows that cannot be read yet."""
@@ -136,7 +136,8 @@ class Output:
             self._changed.wait_for(lambda: not self._is_full())
             self._results += results
             self._bytes += sum(map(len, itertools.chain.from_iterable(result.rows for result in results)))
-            self._changed.notify_all()
+            if self._is_full():
+                self._changed.notify_all()
 
     def note(self, **fields: Any) -> None:
         """Add fields to the next row of receipts, which is then written even if it has none."""
