@@ -13,10 +13,11 @@ from types import NoneType, UnionType
 from typing import Any, Literal, get_args, get_origin
 
 from .errors import JobError, spelt
-from .hosts.flags import FLAGS, with_flags
+from .hosts.flags import FLAGS, as_flag, with_flags
 from .hosts.order import Order, parse_input
 from .hosts.text import harmless
 from .inputs import Settings
+from .setting_names import name_settings_with
 
 GC_OBJECTS = 100_000
 """The new objects between two collections. Imports and pages of rows make many, and hardly any cycles."""
@@ -59,6 +60,7 @@ _TYPES: dict[str, dict[str, Any]] = {
 
 def main() -> None:
     gc.set_threshold(GC_OBJECTS)
+    name_settings_with(as_flag)
     args = _parser().parse_args()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A URL may have letters that the locale lacks.
         sys.stdout.reconfigure(errors='backslashreplace')

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from spawn_workers.errors import JobError
-from spawn_workers.sources import Deduplicator, scratch
+from spawn_workers.sources import Deduplicator, deduplication
 
 A = 'https://a.test/x'
 
@@ -39,6 +39,6 @@ def test_what_counts_as_the_same_request(first, second, differ):
 
 
 def test_a_full_disk_is_a_message(monkeypatch):
-    monkeypatch.setattr(scratch, 'SCRATCH_BYTES_MAX', 20_000)
+    monkeypatch.setattr(deduplication, 'SCRATCH_BYTES_MAX', 20_000)
     with Deduplicator() as seen, pytest.raises(JobError, match='Split the list'):
         all(seen.is_new({'uniqueKey': number}) for number in range(10_000))

@@ -25,6 +25,21 @@ KEYWORDS = {alias: name for name, alias in _ALIASES.items()} | {'workerActorId':
 _OWN = {'outFile': 'out', 'workerCommand': 'command', 'workerEach': 'each'}
 """What messages call the settings that only this machine has."""
 
+
+def as_flag(field: str) -> str:
+    """Return the flag of an input field, such as `--batch-size` for `batchSize`."""
+    name, _, option = field.partition('.')
+    flag = f'--{_OWN[name]}' if name in _OWN else FLAGS[name][0]
+    return f'{option} in {flag}' if option else flag
+
+
+def as_keyword(field: str) -> str:
+    """Return the Python keyword of an input field, such as `batch_size` for `batchSize`."""
+    name, _, option = field.partition('.')
+    keyword = _OWN.get(name) or KEYWORDS[name]
+    return f'{option} in {keyword}' if option else keyword
+
+
 _PLAIN_WORDS = ('token', 'encoding')
 _OPTIONS = '|'.join(field.alias or name for name, field in WorkerOptions.model_fields.items())
 _WORD = re.compile(

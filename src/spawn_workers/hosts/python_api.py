@@ -18,7 +18,8 @@ from ..errors import JobError, spelt
 from ..inputs import Settings
 from ..planning.waiting import DaemonThreads
 from ..runner.schema import LOADING_VARIABLE
-from .flags import KEYWORDS, with_keywords
+from ..setting_names import name_settings_with
+from .flags import KEYWORDS, as_keyword, with_keywords
 from .frontend import Frontend
 from .json_rows import parse_row
 from .order import STANDARD_OUTPUT, Order
@@ -138,6 +139,7 @@ class _JobThread(threading.Thread):
             self._loop.call_soon_threadsafe(self.frontend.stop_requested.set)
 
     def run(self) -> None:
+        name_settings_with(as_keyword)
         try:
             with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
                 result = runner.run(self._run_job())

@@ -1,26 +1,15 @@
 """Finds items by their names. They are kept on disk, so memory does not grow with their number."""
 
 import json
-import sqlite3
-import weakref
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from ..scratch import ScratchDatabase
 from .names import loose
 
-CACHE_KIB = 2000
 PADDING = -1
 """The place of an item that only filled an input."""
-
-
-def open_scratch_database(owner: object, *statements: str) -> sqlite3.Connection:
-    """Open a database in a temporary file, which goes when its owner does."""
-    database = sqlite3.connect('', isolation_level=None, check_same_thread=False)  # Any thread may collect it.
-    for statement in (f'PRAGMA cache_size = -{CACHE_KIB}', 'PRAGMA journal_mode = OFF', *statements, 'BEGIN'):
-        database.execute(statement)
-    weakref.finalize(owner, database.close)
-    return database
 
 
 class Match(NamedTuple):
@@ -36,10 +25,9 @@ class ItemIndex:
     def __init__(self) -> None:
         self.size = 0
         self.has_names = False
-        self._database = open_scratch_database(
-            self,
-            'CREATE TABLE items (loose INT, place INT, exact INT, PRIMARY KEY (loose, place)) WITHOUT ROWID',
-            'CREATE TABLE bodies (place INTEGER PRIMARY KEY, body BLOB)',
+        self._database = ScratchDatabase(
+            'CREATE TABLE items (loose INT, place INT, exact INT, PRIMARY KEY (loose, place)) WITHOUT ROWID;'
+            'CREATE TABLE bodies (place INTEGER PRIMARY KEY, body BLOB)'
         )
 
     def add(self, names: Sequence[str | None], bodies: Sequence[bytes] = ()) -> None:

@@ -13,7 +13,7 @@ from ..checkpoint.format import ItemList
 from ..checkpoint.history import History
 from ..core.deal import Deal
 from ..core.ids import Ids, Span
-from .index import open_scratch_database
+from ..scratch import ScratchDatabase
 from .spool import Spool
 
 SPOOLS_KEPT = 2
@@ -37,7 +37,7 @@ class JobList:
         self._spools: dict[Span, Spool] = {}
         self._spooling, self._copying = asyncio.Lock(), asyncio.Lock()
         self._copies: datasets.Writer | None = None
-        self._scattered = open_scratch_database(self, 'CREATE TABLE items (id INTEGER PRIMARY KEY, body BLOB)')
+        self._scattered = ScratchDatabase('CREATE TABLE items (id INTEGER PRIMARY KEY, body BLOB)')
         """The items that were read apart from their neighbours, which are dear to read again."""
         is_uploaded = items.dealt_dataset_id == items.dataset_id
         self._ready = self._deal.size if is_uploaded else 0

@@ -1,6 +1,7 @@
 """Waits for the slow steps that come before a job, such as a download, so that the user can still stop it."""
 
 import asyncio
+import contextvars
 import threading
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -48,5 +49,5 @@ class DaemonThreads(ThreadPoolExecutor):
             except BaseException as error:  # noqa: BLE001 - the caller gets it
                 future.set_exception(error)
 
-        threading.Thread(target=call, daemon=True).start()
+        threading.Thread(target=contextvars.copy_context().run, args=[call], daemon=True).start()
         return future

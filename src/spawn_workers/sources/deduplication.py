@@ -8,9 +8,11 @@ from typing import Any, Self
 from urllib.parse import parse_qsl, quote, unquote_to_bytes, urlencode, urlsplit, urlunsplit
 
 from ..errors import JobError
-from .scratch import open_scratch
+from ..scratch import ScratchDatabase
+from .limits import SCRATCH_BYTES_MAX, SCRATCH_CACHE_KIB
 
 _DIGEST_BYTES = 12  # Among ten million requests, two share a digest in fewer than one job in 10^15.
+_SCHEMA = 'CREATE TABLE seen (digest BLOB PRIMARY KEY) WITHOUT ROWID'
 _DEFAULT_PORTS = {'http': ':80', 'https': ':443'}
 
 
@@ -18,7 +20,7 @@ class Deduplicator:
     """Keeps a digest of each item on disk, so that memory does not grow with the list."""
 
     def __init__(self) -> None:
-        self._seen = open_scratch('CREATE TABLE seen (digest BLOB PRIMARY KEY) WITHOUT ROWID')
+        self._seen = ScratchDatabase(_SCHEMA, cache_kib=SCRATCH_CACHE_KIB, bytes_max=SCRATCH_BYTES_MAX)
 
     def __enter__(self) -> Self:
         return self

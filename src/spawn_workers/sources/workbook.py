@@ -24,12 +24,13 @@ from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_excel
 from openpyxl.utils.escape import unescape
 
 from ..errors import JobError
+from ..scratch import ScratchDatabase
 from . import limits
 from .elements import Element, name_of, read_elements
 from .headers import Cells
+from .limits import SCRATCH_BYTES_MAX, SCRATCH_CACHE_KIB
 from .options import Options
 from .rows import Row
-from .scratch import open_scratch
 from .tables import Hyperlink, Sheets, read_sheets
 from .urls import full_url, trim
 
@@ -47,7 +48,8 @@ _SCHEMA = """
 def read_workbook(stream: io.BufferedIOBase, source: str, options: Options) -> Iterator[Row]:
     """Read every visible sheet that has items. A zip file is read from its end, so it is copied to disk first."""
     too_large = JobError(f'{source} is too large for a workbook. Save the sheet as "CSV UTF-8", which may be larger.')
-    with TemporaryFile() as file, closing(open_scratch(_SCHEMA)) as scratch:
+    scratch = ScratchDatabase(_SCHEMA, cache_kib=SCRATCH_CACHE_KIB, bytes_max=SCRATCH_BYTES_MAX)
+    with TemporaryFile() as file, closing(scratch):
         while chunk := stream.read(limits.CHUNK_BYTES):
             file.write(chunk)
             if file.tell() > limits.WORKBOOK_BYTES_MAX:

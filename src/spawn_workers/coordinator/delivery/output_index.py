@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ...api.runs import Json
-from ...items.index import open_scratch_database
 from ...items.names import error_in, is_error_row, name_at, value_at
+from ...scratch import ScratchDatabase
 
 
 def address_of(row: Json, field: str | None) -> str:
@@ -30,10 +30,9 @@ class OutputIndex:
 
     def __init__(self, unique_by: Sequence[str]) -> None:
         self._unique_by = [field.strip() for field in unique_by]
-        self._database = open_scratch_database(
-            self,
-            'CREATE TABLE names (key INTEGER PRIMARY KEY, place INTEGER, run TEXT)',
-            'CREATE TABLE combinations (key INTEGER PRIMARY KEY)',
+        self._database = ScratchDatabase(
+            'CREATE TABLE names (key INTEGER PRIMARY KEY, place INTEGER, run TEXT);'
+            'CREATE TABLE combinations (key INTEGER PRIMARY KEY)'
         )
 
     def add_earlier(self, rows: Sequence[Json], field: str | None, place: int) -> None:

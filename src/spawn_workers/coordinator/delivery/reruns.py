@@ -12,9 +12,10 @@ from ...api.runs import Json
 from ...checkpoint.format import Output
 from ...core.ledger import ItemState, Ledger
 from ...core.state import Delivery
-from ...items.index import PADDING, open_scratch_database
+from ...items.index import PADDING
 from ...items.names import is_error_row
 from ...items.row_count import RowCount, repeats_among
+from ...scratch import ScratchDatabase
 
 
 class Reruns:
@@ -22,7 +23,7 @@ class Reruns:
 
     def __init__(self, api: Api, output: Output, ledger: Ledger, attach_as: str | None) -> None:
         self._api, self._output, self._ledger, self._attach_as = api, output, ledger, attach_as
-        self._database = open_scratch_database(self, 'CREATE TABLE rows (content INTEGER PRIMARY KEY, place INTEGER)')
+        self._database = ScratchDatabase('CREATE TABLE rows (content INTEGER PRIMARY KEY, place INTEGER)')
         self._rows_read, self._reading = 0, asyncio.Lock()
 
     def applies_to(self, delivery: Delivery) -> bool:
