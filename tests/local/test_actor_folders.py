@@ -9,7 +9,7 @@ import pytest
 from apify_client.errors import ApifyApiError
 
 from spawn_workers.errors import JobError
-from spawn_workers.local.folders import ActorFolder
+from spawn_workers.local.actors.folders import ActorFolder
 
 SCHEMA = {
     'type': 'object',

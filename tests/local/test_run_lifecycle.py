@@ -20,8 +20,9 @@ from apify_client.errors import ApifyApiError
 from support.waiting import alive, eventually
 
 from spawn_workers.errors import JobError
-from spawn_workers.local import EmbeddedPlatform, live_run, run_log
-from spawn_workers.local.account import machine_memory_mbytes
+from spawn_workers.local import EmbeddedPlatform
+from spawn_workers.local.runs import live_run, run_log
+from spawn_workers.local.server.user_routes import machine_memory_mbytes
 
 pytestmark = pytest.mark.slow
 
@@ -109,7 +110,7 @@ async def test_memory_is_limited_over_the_whole_tree(client, puppet):
     assert '128 MB of memory' in run.status_message
 
 
-async def test_a_run_ends_when_its_keeper_is_killed(client, puppet):
+async def test_a_run_ends_when_its_reaper_is_killed(client, puppet):
     started = await puppet.start(run_input=FAMILY)
     pids = (await ready(client, started))['pids']
 
@@ -334,12 +335,12 @@ async def test_the_death_of_the_platform_leaves_no_process_and_loses_no_write(tm
         with pytest.raises(JobError, match='Another job is using'):
             await EmbeddedPlatform(tmp_path).__aenter__()
         await client.dataset(run.default_dataset_id).push_items([{'n': 1}, {'n': 2}])
-        keeper_pid = psutil.Process(pids[0]).ppid()
+        reaper_pid = psutil.Process(pids[0]).ppid()
 
         os.killpg(host.pid, blow)
 
         await host.wait()
-        await eventually(lambda: not alive([*pids, keeper_pid]))
+        await eventually(lambda: not alive([*pids, reaper_pid]))
 
     async with EmbeddedPlatform(tmp_path) as reopened:
         client = connect(reopened)
@@ -350,7 +351,7 @@ async def test_the_death_of_the_platform_leaves_no_process_and_loses_no_write(tm
 
 
 @linux_only
-async def test_workers_die_when_the_platform_and_the_keeper_are_killed_at_once(tmp_path, puppet_worker):
+async def test_workers_die_when_the_platform_and_the_reaper_are_killed_at_once(tmp_path, puppet_worker):
     async with platform_in_a_process(tmp_path, puppet_worker) as (host, client, actor_id):
         pids = (await ready(client, await client.actor(actor_id).start(run_input=FAMILY)))['pids']
         supervisors = [host.pid, psutil.Process(pids[0]).ppid()]

@@ -73,7 +73,7 @@ def names_function(name: str) -> bool:
 
 def named_function(reference: str, cwd: Path) -> RunnerWorker:
     """Return the worker for `file.py:name` or `package.module:name`."""
-    from ..local.entry_points import users_python  # noqa: PLC0415 - a job on Apify need not wait for a web server
+    from ..local.actors.entry_points import users_python  # noqa: PLC0415 - a job on Apify need not wait for a web server
 
     source, _, name = reference.rpartition(':')
     if not _REFERENCE.fullmatch(reference):
@@ -93,7 +93,7 @@ def named_function(reference: str, cwd: Path) -> RunnerWorker:
 
 
 def one_item_command(text: str, cwd: Path) -> RunnerWorker:
-    from ..local.commands import check_command  # noqa: PLC0415 - a job on Apify need not wait for a web server
+    from ..local.actors.commands import check_command  # noqa: PLC0415 - a job on Apify need not wait for a web server
 
     check_command(text, cwd)
     if _INNER_SHELL.search(text):

@@ -15,19 +15,19 @@ from typing import Self
 from aiohttp import web
 
 from ..runner.schema import input_schema
-from .account import Account, machine_memory_mbytes
-from .actor_api import ActorApi
-from .actors import Actor, Actors
-from .commands import command_actor
-from .copies import Copies
-from .database import Databases, transaction
-from .direct_proxy import DirectProxy
-from .environment import Environments
-from .folders import ActorFolder
-from .run_api import RunApi
-from .runs import Runs
-from .server import create_app
-from .webhooks import Webhooks
+from .actors.commands import command_actor
+from .actors.folders import ActorFolder
+from .actors.registry import Actor, Actors
+from .runs.direct_proxy import DirectProxy
+from .runs.environment import Environments
+from .runs.manager import Runs
+from .server.actor_routes import ActorApi
+from .server.app import create_app
+from .server.run_routes import RunApi
+from .server.user_routes import Account, machine_memory_mbytes
+from .server.webhook_routes import Webhooks
+from .storages.database import Databases, transaction
+from .storages.file_copies import Copies
 
 logger = logging.getLogger(__name__)
 

@@ -1,0 +1,1 @@
+"""Turns Actor folders and shell commands into Actors that the platform can start."""

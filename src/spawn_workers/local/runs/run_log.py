@@ -1,0 +1,80 @@
+"""A run's log file, and the cutting of a process's output into lines."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from ..protocol import MEBIBYTE, ApiError, timestamp
+from ..storages.disk import Disk
+
+LOG_BYTES_MAX = 10 * MEBIBYTE
+LINE_BYTES_MAX = MEBIBYTE
+
+_TERMINAL_CODE = re.compile(
+    r'(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]'  # Colours and cursor moves.
+    r'|\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)'  # Titles, links and the clipboard.
+    r'|[\x00-\x08\x0b-\x1f\x7f-\x9f]'
+)
+
+
+class Lines:
+    """Collects a stream's chunks into whole lines. Of a line that is too long, it keeps only enough to tell."""
+
+    def __init__(self, bytes_max: int) -> None:
+        self._bytes_max = bytes_max
+        self._partial = bytearray()
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        first, *others = chunk.split(b'\n')
+        self._partial += first[: self._bytes_max + 1 - len(self._partial)]
+        if not others:
+            return []
+        lines, self._partial = [bytes(self._partial), *others[:-1]], bytearray(others[-1])
+        return lines
+
+    def rest(self) -> list[bytes]:
+        """Return the last line, if the stream ended without a line break."""
+        return [bytes(self._partial)] if self._partial else []
+
+
+class RunLog:
+    """Writes lines in the form of Apify's logs, without secrets or terminal codes. At its cap, it drops its start."""
+
+    def __init__(self, path: Path, disk: Disk, secrets: Iterable[str]) -> None:
+        self.dropped_bytes = 0
+        """By how much the lines that remain have moved towards the start of the file."""
+
+        self._path = path
+        self._disk = disk
+        self._secrets = list(secrets)
+
+    def create(self) -> None:
+        """Make the file, so that a link to it leads somewhere even if the run prints nothing."""
+        self._path.touch()
+
+    def note(self, message: str) -> None:
+        """Write a line of the platform's own."""
+        self.write([f'ACTOR: {message}'.encode(errors='replace')])
+
+    def write(self, lines: list[bytes]) -> None:
+        if not lines or self._disk.failure:
+            return
+        text = b'\n'.join(line[:LINE_BYTES_MAX].rstrip(b'\r') for line in lines).decode(errors='replace')
+        text = _TERMINAL_CODE.sub('', text.replace('\r', '\n'))
+        for secret in self._secrets:
+            text = text.replace(secret, '*********')
+        now = f'{timestamp()} '
+        # A full disk is reported to the owner, and a log that was deleted must not stop a run.
+        with suppress(ApiError, OSError), self._disk.writing():
+            self._append((now + text.replace('\n', f'\n{now}') + '\n').encode())
+
+    def _append(self, data: bytes) -> None:
+        with self._path.open('a+b') as file:
+            if (size := file.tell() + len(data)) > LOG_BYTES_MAX:
+                file.seek(min(size - LOG_BYTES_MAX // 2, file.tell()))
+                kept = (file.read() + data)[-LOG_BYTES_MAX // 2 :].partition(b'\n')[2]
+                data = f'{timestamp()} ACTOR: The log grew too long, and its start was dropped.\n'.encode() + kept
+                self.dropped_bytes += size - len(data)
+                file.truncate(0)
+            file.write(data)

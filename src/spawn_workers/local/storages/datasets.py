@@ -1,0 +1,123 @@
+"""Datasets: pushes that land whole, and reads that stream."""
+
+import asyncio
+import itertools
+from collections.abc import Iterator
+from contextlib import closing
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from ..protocol import CALLER, NO_LIMIT, ApiError, Json, flag, integer, invalid, names
+from .base import Storages
+from .database import Storage
+from .row_formats import Chunks, as_array, as_csv, as_lines
+from .rows import ROW_BYTES_MAX, PushedRow, RowFilter, split_push
+
+_CHUNK_CHARS = 256 * 1024
+_CONTENT_TYPES = {'json': 'application/json', 'jsonl': 'application/jsonl', 'csv': 'text/csv'}
+_UNSUPPORTED_OPTIONS = ('unwind', 'flatten', 'view', 'outputFields', 'simplified', 'skipFailedPages')
+_FORWARDS = 'SELECT json FROM items WHERE storage_id = ? AND position BETWEEN ? AND ? ORDER BY position'
+_BACKWARDS = f'{_FORWARDS} DESC'
+
+
+class Datasets(Storages):
+    """Numbers rows from 0 with no gaps, so an offset is one index look-up."""
+
+    kind = 'datasets'
+    noun = 'Dataset'
+    table = 'items'
+    run_field = 'defaultDatasetId'
+
+    def append(self, reference: str, rows: list[PushedRow]) -> None:
+        with self.editing(reference) as dataset:
+            dataset.db.executemany(
+                'INSERT INTO items VALUES (?, ?, ?)',
+                ((dataset.id, position, row.text) for position, row in enumerate(rows, dataset.total_count)),
+            )
+            dataset.touch(total=len(rows), clean=sum(row.is_clean for row in rows))
+            if dataset.is_shared:
+                self._copies.append_rows(dataset, (row.text for row in rows))
+
+    def chunks(self, dataset: Storage, positions: range) -> Chunks:
+        """Yield the rows at these positions, a bounded amount at a time. No cursor stays open between two chunks."""
+        while positions:
+            texts, size = [], 0
+            query = _FORWARDS if positions.step == 1 else _BACKWARDS
+            with closing(dataset.db.execute(query, (dataset.id, *sorted((positions[0], positions[-1]))))) as cursor:
+                cursor.row_factory = None
+                for (text,) in cursor:
+                    texts.append(text)
+                    size += len(text)
+                    if size >= _CHUNK_CHARS:
+                        break
+            if not texts:
+                raise ConnectionAbortedError('The dataset was deleted while it was being read.')
+            yield texts
+            positions = positions[len(texts) :]
+
+    def _content_routes(self) -> list[tuple[str, str, Handler]]:
+        return [('GET', '/items', self._read), ('POST', '/items', self._push)]
+
+    def _details(self, storage: Storage) -> Json:
+        return {
+            'itemCount': storage.total_count,
+            'cleanItemCount': storage.clean_count,
+            'urlSigningSecretKey': self._signing_key(storage),
+        }
+
+    def _copy_contents(self, storage: Storage) -> None:
+        self._copies.append_rows(
+            storage, itertools.chain.from_iterable(self.chunks(storage, range(storage.total_count)))
+        )
+
+    async def _push(self, request: web.Request) -> web.Response:
+        try:
+            rows = split_push((await request.read()).decode())
+        except ValueError as error:
+            raise ApiError(400, 'invalid-input', f'Push a JSON object or an array of objects: {error}.') from None
+        # The owner only passes on rows that were accepted once, and may have added to them.
+        if request[CALLER] and any(len(row.text.encode()) > ROW_BYTES_MAX for row in rows):
+            raise ApiError(413, 'request-too-large', f'An item may have {ROW_BYTES_MAX} bytes at most.')
+        self.append(self._reference(request), rows)
+        return web.json_response({}, status=201)
+
+    async def _read(self, request: web.Request) -> web.StreamResponse:
+        dataset = self._target(request)
+        form = request.query.get('format', 'json')
+        if form not in _CONTENT_TYPES:
+            raise invalid('The embedded platform serves items as json, jsonl or csv.')
+        for option in _UNSUPPORTED_OPTIONS:
+            if request.query.get(option, '').lower() not in ('', '0', 'false'):
+                raise invalid(f'The embedded platform does not support "{option}".')
+        offset, limit, desc = integer(request, 'offset'), integer(request, 'limit') or NO_LIMIT, flag(request, 'desc')
+        positions = range(dataset.total_count)[:: -1 if desc else 1][offset : offset + limit]
+        texts = self._formatted(request, form, dataset, positions)
+
+        page = {'Total': dataset.total_count, 'Offset': offset, 'Count': len(positions), 'Limit': limit, 'Desc': desc}
+        response = web.StreamResponse(headers={f'X-Apify-Pagination-{k}': str(v).lower() for k, v in page.items()})
+        response.content_type, response.charset = _CONTENT_TYPES[form], 'utf-8'
+        await response.prepare(request)
+        has_bom = flag(request, 'bom', default=form == 'csv')
+        for text in itertools.chain('\ufeff' * has_bom, texts):
+            await response.write(text.encode(errors='replace'))
+            await asyncio.sleep(0)  # A write only yields when the reader falls behind.
+        return response
+
+    def _formatted(self, request: web.Request, form: str, dataset: Storage, positions: range) -> Iterator[str]:
+        row_filter = RowFilter(
+            fields=names(request, 'fields'),
+            omit=names(request, 'omit'),
+            skip_hidden=flag(request, 'clean') or flag(request, 'skipHidden'),
+            skip_empty=flag(request, 'clean') or flag(request, 'skipEmpty'),
+        )
+
+        def read() -> Chunks:
+            return map(row_filter.apply, self.chunks(dataset, positions))
+
+        if form != 'csv':
+            return as_array(read()) if form == 'json' else as_lines(read())
+        delimiter = request.query.get('delimiter') or ','
+        if len(delimiter) > 1 or delimiter in '"\r\n':
+            raise invalid('"delimiter" must be one character, and not a quote or a line break.')
+        return as_csv(read, order=row_filter.fields, delimiter=delimiter, has_header=not flag(request, 'skipHeaderRow'))

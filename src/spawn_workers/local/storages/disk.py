@@ -1,0 +1,50 @@
+"""Turns the first write that fails for lack of space into one lasting error."""
+
+import errno
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..protocol import ApiError
+
+_NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# SQLite reports a quota or a limit on file size as an I/O error.
+_SQLITE_NO_SPACE = ('SQLITE_FULL', 'SQLITE_IOERR')
+
+
+def is_full(error: BaseException) -> bool:
+    if isinstance(error, OSError):
+        return error.errno in _NO_SPACE
+    return getattr(error, 'sqlite_errorname', '').startswith(_SQLITE_NO_SPACE)
+
+
+def full_message(path: Path) -> str:
+    return f'The disk is full: nothing more can be written in {path}. Free some space, then run the same command again.'
+
+
+class Disk:
+    """Stays full once it has been full: a worker that lost a write must not go on and succeed."""
+
+    def __init__(self, path: Path, on_full: Callable[[], None]) -> None:
+        self.failure: str | None = None
+        self._path = path
+        self._on_full = on_full
+
+    def check(self) -> None:
+        """Raise the error if the disk has been full. Its status is one that no client retries."""
+        if self.failure:
+            raise ApiError(424, 'disk-full', self.failure) from None
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Raise `ApiError` in place of an error in the block that means a full disk."""
+        try:
+            yield
+        except (OSError, sqlite3.Error) as error:
+            if not is_full(error):
+                raise
+            if not self.failure:
+                self.failure = full_message(self._path)
+                self._on_full()
+            self.check()

@@ -1,0 +1,146 @@
+"""Dataset rows as JSON text, which is kept as it was pushed, however long its numbers or deep its nesting."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, NoReturn
+
+from ..protocol import MEBIBYTE
+
+ROW_BYTES_MAX = 9 * MEBIBYTE
+
+_SPACE = re.compile(r'[ \t\r\n]*')
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
+_STRING_OR_CONSTANT = re.compile(r'("(?:[^"\\]++|\\.)*+")|NaN|-?Infinity')
+_LINE_BREAK = re.compile(r'[\r\n][ \t\r\n]*')
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f'{name} is not JSON')
+
+
+# Numbers stay text: Python refuses to convert a very long integer.
+DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=_refuse_constant)
+_LENIENT_DECODER = json.JSONDecoder(parse_int=str, parse_float=str)
+
+
+class PushedRow(NamedTuple):
+    """A row on its way into a dataset."""
+
+    text: str
+    """On one line."""
+
+    is_clean: bool
+    """Whether it has a field that is not hidden."""
+
+
+def split_push(body: str) -> list[PushedRow]:
+    """Return the rows in a pushed object or array of objects. Raises `ValueError` for anything else."""
+    body = body.strip(' \t\r\n')
+    is_array = body.startswith('[') and body.endswith(']')
+    if is_array:
+        body = body[1:-1].strip(' \t\r\n')
+        if not body:
+            return []
+
+    rows, start = [], 0
+    while True:
+        row, end = _row_at(body, start)
+        rows.append(row)
+        if end == len(body):
+            return rows
+        if not is_array or body[end] != ',':
+            raise ValueError('an item is followed by something other than a comma')
+        start = end + 1 if body.startswith('{', end + 1) else _skip_space(body, end + 1)
+
+
+def printed_row_at(text: str, start: int) -> tuple[PushedRow, int]:
+    """Return the object that a program printed at `start`, with `null` for `NaN` and `Infinity`, and where it ends."""
+    value, end = _value_at(text, start, _LENIENT_DECODER)
+    row = text[start:end]
+    if 'NaN' in row or 'Infinity' in row:
+        row = _STRING_OR_CONSTANT.sub(lambda token: token[1] or 'null', row)
+    return _pushed(row, value), end
+
+
+def fields_of(row: str) -> Iterator[tuple[str, str]]:
+    """Yield the name and the JSON text of each field of a stored row."""
+    position = _skip_space(row, 1)
+    while row.startswith('"', position):
+        name, end = _value_at(row, position)
+        start = _skip_space(row, _skip_space(row, end) + 1)
+        _, end = _value_at(row, start)
+        yield name, row[start:end]
+        position = _skip_space(row, _skip_space(row, end) + 1)
+
+
+def _row_at(text: str, start: int) -> tuple[PushedRow, int]:
+    if not text.startswith('{', start):
+        raise ValueError('an item is not an object')
+    value, end = _value_at(text, start)
+    return _pushed(text[start:end], value), end if text.startswith(',', end) else _skip_space(text, end)
+
+
+def _pushed(text: str, value: dict[str, Any]) -> PushedRow:
+    if '\n' in text or '\r' in text:  # In valid JSON a line break can only be spacing.
+        text = _LINE_BREAK.sub('', text)
+    for key in value:
+        if not key.startswith('#'):
+            return PushedRow(text, is_clean=True)
+    return PushedRow(text, is_clean=False)
+
+
+def _value_at(text: str, start: int, decoder: json.JSONDecoder = DECODER) -> tuple[Any, int]:
+    """Check the value that begins at `start`, and return at least its outermost level, and where it ends."""
+    try:
+        return decoder.raw_decode(text, start)
+    except RecursionError:
+        return _deep_value_at(text, start, decoder)
+
+
+def _deep_value_at(text: str, position: int, decoder: json.JSONDecoder) -> tuple[Any, int]:
+    """Decode one level at a time, from the inside out, with `null` in the place of each level that is done."""
+    levels: list[list[str]] = [[]]
+    for token in _STRING_OR_BRACKET.finditer(text, position):
+        if token[0] in ('[', '{'):
+            levels[-1].append(text[position : token.start()])
+            levels.append([])
+            position = token.start()
+        elif token[0] in (']', '}'):
+            value = decoder.decode(''.join(levels.pop()) + text[position : token.end()])
+            position = token.end()
+            if len(levels) == 1:
+                return value, position
+            levels[-1].append('null')
+    raise ValueError('an item is not closed')
+
+
+def _skip_space(text: str, position: int) -> int:
+    space = _SPACE.match(text, position)
+    assert space
+    return space.end()
+
+
+@dataclass(frozen=True)
+class RowFilter:
+    """The options of a read that change or drop rows."""
+
+    fields: list[str]
+    omit: list[str]
+    skip_hidden: bool
+    skip_empty: bool
+
+    def apply(self, texts: list[str]) -> list[str]:
+        if not (self.fields or self.omit or self.skip_hidden or self.skip_empty):
+            return texts
+        return [row for row in map(self._trim, texts) if row != '{}' or not self.skip_empty]
+
+    def _trim(self, text: str) -> str:
+        row = dict(fields_of(text))
+        kept = (
+            f'{json.dumps(key)}:{row[key]}'
+            for key in self.fields or row
+            if key in row and key not in self.omit and not (self.skip_hidden and key.startswith('#'))
+        )
+        return f'{{{",".join(kept)}}}'
