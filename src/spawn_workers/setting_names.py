@@ -1,5 +1,6 @@
 """Names a setting in a message as the user types it: as an input field, a flag or a Python keyword."""
 
+import json
 from collections.abc import Callable
 from contextvars import ContextVar
 
@@ -9,6 +10,16 @@ _naming = ContextVar[Callable[[str], str]]('naming', default=str)
 def setting(field: str) -> str:
     """Return what this user calls an input field, such as `batchSize` or `workerOptions.memoryMbytes`."""
     return _naming.get()(field)
+
+
+def setting_with_value(field: str, value: dict[str, int]) -> str:
+    """Return an input field and its value, ready to paste into a command, a Python call or a JSON input."""
+    name, text = setting(field), json.dumps(value)
+    if name.startswith('--'):
+        return f"{name} '{text}'"
+    if _naming.get() is str:
+        return f'"{name}": {text}'
+    return f'{name}={text}'
 
 
 def name_settings_with(naming: Callable[[str], str]) -> None:

@@ -1,7 +1,12 @@
+import re
+from contextvars import copy_context
+
 import pytest
 
+from spawn_workers.hosts.flags import as_flag, as_keyword
 from spawn_workers.memory.advice import advise
 from spawn_workers.memory.leaks import Finding
+from spawn_workers.setting_names import name_settings_with
 
 STABLE = Finding('stable', 1, 300, '')
 UNKNOWN = Finding('unknown', None, None, '')
@@ -32,7 +37,13 @@ def advice(**changes):
         ({'peak_mb': 4000, 'cpu_percent': None}, 8192, -1, 'to 8192, which would add up to $8.00'),
         ({'ran_out': True, 'peak_mb': None}, 8192, -1, 'ran out of memory'),
         ({'ran_out': True, 'limit_mbytes': 32768}, 32768, 0, 'No larger size'),
-        ({'finding': UNKNOWN}, None, 0, 'do not give the worker less'),
+        ({'finding': UNKNOWN, 'peak_mb': 4000}, 8192, -1, 'memoryMbytes to 8192'),
+        ({'finding': UNKNOWN, 'ran_out': True}, 8192, -1, 'ran out of memory'),
+        ({'finding': UNKNOWN, 'all_crashed': True}, None, 0, 'No run succeeded'),
+        ({'finding': WATCH}, None, 0, 'do not give the worker less'),
+        ({'is_local': True, 'cpu_percent': 95}, 512, 0.875, 'if you want a lower limit'),
+        ({'is_local': True, 'cpu_percent': None}, 512, 0.875, 'if you want a lower limit'),
+        ({'is_local': True, 'ran_out': True}, 8192, -1, 'to give it more'),
         ({'finding': WATCH}, None, 0, 'set batchSize to 93000 or less'),
         ({'finding': LEAK, 'peak_mb': 3900}, 4096, 0, 'after about 39,000 items'),
         ({'finding': LEAK, 'ran_out': True}, 4096, 0, 'set batchSize to 29000 or less'),
@@ -64,3 +75,36 @@ def test_advice_shrinks_only_a_sound_worker_and_never_repeats_a_setting(finding,
     assert (given.saving_share > 0) == (finding == STABLE and peak_mb == 250 and not ran_out and not all_crashed)
     assert 'memoryMbytes to 1024' not in given.text
     assert 'batchSize' not in given.text
+
+
+@pytest.mark.parametrize('is_local', [False, True])
+@pytest.mark.parametrize('limit_mbytes', [128, 1024])
+def test_runs_too_short_to_judge_get_one_line_and_no_size(limit_mbytes, is_local):
+    given = advice(finding=UNKNOWN, peak_mb=4, limit_mbytes=limit_mbytes, is_local=is_local)
+    assert given.text == 'The runs are too short to judge how much memory the worker needs.'
+    assert (given.recommended_mbytes, given.saving_share) == (None, 0)
+
+
+@pytest.mark.parametrize('finding', [STABLE, UNKNOWN, WATCH, LEAK])
+@pytest.mark.parametrize('changes', [{}, {'peak_mb': 4000}, {'ran_out': True}, {'cpu_percent': 30}, {'cost_usd': None}])
+def test_a_local_worker_is_told_nothing_of_compute_or_money(finding, changes):
+    given = advice(finding=finding, is_local=True, **changes)
+    assert not re.search(r'compute|cost|save|buys|CPU|\$', given.text)
+    if given.recommended_mbytes not in (None, 4096):
+        assert f'{{"memoryMbytes": {given.recommended_mbytes}}}' in given.text
+
+
+@pytest.mark.parametrize(
+    ('naming', 'option', 'batch_size'),
+    [
+        (as_flag, """--worker-options '{"memoryMbytes": 2048}'""", '--batch-size'),
+        (as_keyword, 'worker_options={"memoryMbytes": 2048}', 'batch_size'),
+        (str, '"workerOptions": {"memoryMbytes": 2048}', 'batchSize'),
+    ],
+)
+def test_a_local_worker_is_given_its_settings_as_the_user_types_them(naming, option, batch_size):
+    context = copy_context()
+    context.run(name_settings_with, naming)
+    text = context.run(advice, is_local=True, finding=WATCH, limit_mbytes=1024, ran_out=True).text
+    assert f' Use {option} to give it more.' in text
+    assert f'set {batch_size} to ' in text

@@ -13,6 +13,7 @@ import pytest
 from parsel import Selector
 from simulated_pages import CAREFUL, LOCAL, job, many_runs, page_with, run, text_of
 from simulation.driver import Trial
+from simulation.platform import OWN_STORE
 from simulation.world import Profile, Worker, url_of
 
 from spawn_workers.checkpoint.journal import AttemptRecord
@@ -222,6 +223,12 @@ def test_a_leak_is_advised_on_once_and_its_peak_is_one_number():
     assert f'{peak} of 1,024 MB' in text_of(page, '#runs')
     allocations = [{'line': 'main.py:12', 'grewMb': 80.25}, {'grewMb': 'lots'}]
     assert 'main.py:12+80.2 MB' in text_of(page_with(made, many_runs(made, 1, 1, allocations=allocations)), '#memory')
+
+
+def test_a_local_job_is_advised_on_memory_without_a_word_of_cost():
+    made = run(job(20, 1, Worker(base_mb=1000), host=LOCAL))
+    for memory in (made.summary['memory'], json.loads(made.platform.records[OWN_STORE, 'MEMORY-REPORT-1'])):
+        assert memory['advice'].endswith('{"memoryMbytes": 2048} to give it more.')
 
 
 def chart_of(**findings):

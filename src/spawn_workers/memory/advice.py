@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ..setting_names import setting, setting_with_value
 from .leaks import Finding
 
 _SIZES_MBYTES = [1 << power for power in range(7, 16)]
@@ -17,7 +18,7 @@ class Advice:
     recommended_mbytes: int | None
     """`None` when evidence is lacking."""
     saving_share: float
-    """The share of the compute bill that this size saves, at the same run time. Negative when more is needed."""
+    """The share of the memory, and so of the bill on Apify, that this size saves. Negative when more is needed."""
     text: str
 
 
@@ -29,6 +30,7 @@ def advise(  # noqa: PLR0913
     finding: Finding,
     ran_out: bool,
     cost_usd: float | None,
+    is_local: bool = False,
     all_crashed: bool = False,
     batch_size: int | None = None,
     longest_run_items: int | None = None,
@@ -43,75 +45,106 @@ def advise(  # noqa: PLR0913
         finding: What their memory curves say.
         ran_out: Whether any of them ran out of memory.
         cost_usd: What they cost.
+        is_local: Whether they ran on the user's machine, where memory costs nothing and does not limit CPU.
         all_crashed: Whether none of them succeeded, so that the peak may be far from what the worker needs.
         batch_size: The job's `batchSize`.
         longest_run_items: The most items that a run finished.
-        most_mbytes: The most memory that the worker takes.
+        most_mbytes: The most memory that the worker's Actor allows.
 
     """
-    if not (peak_mb or ran_out or finding.verdict == 'leak'):
+    is_leak = finding.verdict == 'leak'
+    if not (peak_mb or ran_out or is_leak):
         return Advice(None, 0, 'No memory use was measured, so no size can be recommended.')
 
-    fitting_items = _items_that_fit(finding, limit_mbytes)
-    if finding.verdict == 'leak' and fitting_items and not (ran_out and batch_size and batch_size <= fitting_items):
-        # More memory only postpones a leak's end, and shorter runs have not been tried in vain.
-        return Advice(limit_mbytes, 0, _leak(finding, limit_mbytes) + _run_length(finding, limit_mbytes, batch_size))
+    if is_leak and _shorter_runs_help(finding, limit_mbytes, batch_size, ran_out=ran_out):
+        text = _describe_leak(finding, limit_mbytes) + _batch_size_advice(finding, limit_mbytes, batch_size)
+        return Advice(limit_mbytes, 0, text)
 
-    if ran_out:
-        size, text = _size_for(limit_mbytes * 2), f'The worker ran out of memory at {limit_mbytes:,} MB.'
-    elif finding.verdict == 'leak':
-        size, text = _size_for(limit_mbytes * 2), _leak(finding, limit_mbytes)
-    else:
-        size, text = _size_for((peak_mb or 0) * _HEADROOM), f'Memory peaked at {peak_mb:,.0f} of {limit_mbytes:,} MB.'
+    size, text = _size_needed(finding, limit_mbytes, peak_mb or 0, ran_out=ran_out)
+    needs_more = ran_out or size > limit_mbytes
+    if finding.verdict == 'unknown' and not needs_more and not all_crashed:
+        return Advice(None, 0, 'The runs are too short to judge how much memory the worker needs.')
 
     if size < limit_mbytes:
-        if doubt := _doubt_about_less(finding, cpu_percent, all_crashed=all_crashed):
-            return Advice(None, 0, f'{text} {doubt}{_run_length(finding, limit_mbytes, batch_size)}')
-        if (cpu_size := min(_size_for_cpu(cpu_percent or 0), limit_mbytes)) > size:
+        if reason := _why_not_less(finding, cpu_percent, all_crashed=all_crashed, is_local=is_local):
+            return Advice(None, 0, f'{text} {reason}{_batch_size_advice(finding, limit_mbytes, batch_size)}')
+        cpu_size = min(_size_for_cpu(cpu_percent or 0), limit_mbytes)
+        if cpu_size > size and not is_local:
             size = cpu_size
             text += f' Memory buys CPU, and the worker uses {cpu_percent:.0f}% of a core.'
 
-    is_capped, size = ran_out or size > most_mbytes, min(size, max(most_mbytes, limit_mbytes))
-    share, setting = 1 - size / limit_mbytes, f' Set workerOptions.memoryMbytes to {size}'
-    if share > 0:
-        scope = f' for runs of up to {longest_run_items:,} items' if longest_run_items else ''
-        text += f'{setting}: that is enough{scope}, and would save {_amount(share, cost_usd)}.'
-    elif share < 0:
-        text += f'{setting}, which would add up to {_amount(-share, cost_usd)}.'
-    else:
+    is_capped = ran_out or size > most_mbytes
+    size = min(size, max(most_mbytes, limit_mbytes))
+    saving_share = 1 - size / limit_mbytes
+    if size == limit_mbytes:
         text += ' No larger size is allowed, so only the worker can make room.' if is_capped else ' That size suits it.'
-    return Advice(size, share, text + _run_length(finding, size, batch_size))
+    elif is_local:
+        text += _resize_locally(size, saving_share, longest_run_items)
+    else:
+        text += _resize_on_apify(size, saving_share, longest_run_items, cost_usd)
+    return Advice(size, saving_share, text + _batch_size_advice(finding, size, batch_size))
 
 
-def _leak(finding: Finding, limit_mbytes: int) -> str:
+def _shorter_runs_help(finding: Finding, limit_mbytes: int, batch_size: int | None, *, ran_out: bool) -> bool:
+    """Return whether short runs keep a leaking worker within its memory. More memory would only delay the crash."""
+    fitting_items = _items_that_fit(finding, limit_mbytes)
+    runs_are_short_already = batch_size is not None and batch_size <= fitting_items
+    return fitting_items > 0 and not (ran_out and runs_are_short_already)
+
+
+def _size_needed(finding: Finding, limit_mbytes: int, peak_mb: float, *, ran_out: bool) -> tuple[int, str]:
+    """Return the size that the worker's memory use calls for, and a sentence that says why."""
+    if ran_out:
+        return _size_for(limit_mbytes * 2), f'The worker ran out of memory at {limit_mbytes:,} MB.'
+    if finding.verdict == 'leak':
+        return _size_for(limit_mbytes * 2), _describe_leak(finding, limit_mbytes)
+    return _size_for(peak_mb * _HEADROOM), f'Memory peaked at {peak_mb:,.0f} of {limit_mbytes:,} MB.'
+
+
+def _describe_leak(finding: Finding, limit_mbytes: int) -> str:
     return (
         f'The worker leaks {finding.growth_mb_per_1k:,.0f} MB per 1,000 items, and fills its {limit_mbytes:,} MB '
         f'after about {finding.items_until(limit_mbytes):,} items.'
     )
 
 
-def _doubt_about_less(finding: Finding, cpu_percent: float | None, *, all_crashed: bool) -> str | None:
+def _why_not_less(finding: Finding, cpu_percent: float | None, *, all_crashed: bool, is_local: bool) -> str | None:
     """Return why a size that covers the peak may still be too small, if there is a reason."""
     if all_crashed:
         return 'No run succeeded, so the worker may need more than it showed.'
-    if finding.verdict == 'watch':
-        return 'It was still growing, so do not give the worker less.'
     if finding.verdict != 'stable':
-        return 'It was not seen to level off, so do not give the worker less.'
-    if cpu_percent is None:
+        return 'It was still growing, so do not give the worker less.'
+    if cpu_percent is None and not is_local:
         return 'Less memory also means less CPU, and CPU use was not measured.'
     return None
 
 
-def _run_length(finding: Finding, mbytes: int, batch_size: int | None) -> str:
+def _resize_on_apify(mbytes: int, saving_share: float, longest_run_items: int | None, cost_usd: float | None) -> str:
+    change = f' Set {setting("workerOptions.memoryMbytes")} to {mbytes}'
+    if saving_share > 0:
+        return f'{change}: {_is_enough(longest_run_items)}, and would save {_amount(saving_share, cost_usd)}.'
+    return f'{change}, which would add up to {_amount(-saving_share, cost_usd)}.'
+
+
+def _resize_locally(mbytes: int, saving_share: float, longest_run_items: int | None) -> str:
+    option = setting_with_value('workerOptions', {'memoryMbytes': mbytes})
+    if saving_share > 0:
+        return f' Use {option} if you want a lower limit: {_is_enough(longest_run_items)}.'
+    return f' Use {option} to give it more.'
+
+
+def _is_enough(longest_run_items: int | None) -> str:
+    return f'that is enough for runs of up to {longest_run_items:,} items' if longest_run_items else 'that is enough'
+
+
+def _batch_size_advice(finding: Finding, mbytes: int, batch_size: int | None) -> str:
     """Say which `batchSize` keeps a growing worker within its memory. Say nothing of one that does not grow."""
     if not (items := _items_that_fit(finding, mbytes)):
         return ''
     if batch_size and batch_size <= items:
         return f' Runs of {batch_size:,} items, as now, fit in {mbytes:,} MB.'
-    if finding.verdict == 'leak':
-        return f' Until the leak is fixed, set batchSize to {items} or less, so that a run fits in {mbytes:,} MB.'
-    return f' If it keeps growing, set batchSize to {items} or less, so that a run fits in {mbytes:,} MB.'
+    when = 'Until the leak is fixed' if finding.verdict == 'leak' else 'If it keeps growing'
+    return f' {when}, set {setting("batchSize")} to {items} or less, so that a run fits in {mbytes:,} MB.'
 
 
 def _items_that_fit(finding: Finding, mbytes: int) -> int:

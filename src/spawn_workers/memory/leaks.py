@@ -6,6 +6,7 @@ from heapq import nlargest
 from statistics import median, quantiles
 from typing import Literal
 
+from ..setting_names import setting
 from .curves import Curve, Point, split_at_restarts, split_at_steps, thin
 from .growth import WARM_UP_MB_MAX, estimate
 
@@ -103,7 +104,7 @@ def _assess(curves: Sequence[Curve], threshold: float, leak_odds: float) -> Find
         reason = (
             f'Runs of up to {reach:,.0f} items cannot tell a leak from warm-up or noise. '
             f'Runs of about {max(_VERDICT_ITEMS, round(2 * reach, -3)):,.0f} should, if they fit in memory: '
-            'use a longer list, fewer workers or a larger batchSize.'
+            f'use a longer list, fewer workers or a larger {setting("batchSize")}.'
         )
         return Finding('unknown', None, None, reason)
 

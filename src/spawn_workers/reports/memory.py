@@ -1,6 +1,6 @@
 """The memory report of a range, and the memory findings of a whole job."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from statistics import median
 
@@ -14,8 +14,6 @@ FORMAT_VERSION = 1
 ATTEMPTS_MAX = 20
 SAMPLES_MAX = 480
 
-Spell = Callable[[str], str]
-
 
 def range_report(  # noqa: PLR0913, PLR0917
     record: AttemptRecord,
@@ -24,7 +22,8 @@ def range_report(  # noqa: PLR0913, PLR0917
     earlier: list[Json],
     rules: Rules,
     leak_threshold: float,
-    spell: Spell,
+    *,
+    is_local: bool,
 ) -> Json:
     """Return `MEMORY-REPORT-<workerId>`. Samples whose progress is unknown have null items."""
     points = {point.secs: point for curve in curves for point in curve}
@@ -44,13 +43,13 @@ def range_report(  # noqa: PLR0913, PLR0917
         'workerId': record.worker_id,
         'offset': record.offset,
         'limit': record.limit,
-        **job_findings([replace(record, peak_mb=peak_mb)], finding, rules, spell),
+        **job_findings([replace(record, peak_mb=peak_mb)], finding, rules, is_local=is_local),
         'samples': own['samples'],
         'attempts': attempts,
     }
 
 
-def job_findings(all_runs: Sequence[AttemptRecord], finding: Finding, rules: Rules, spell: Spell) -> Json:
+def job_findings(all_runs: Sequence[AttemptRecord], finding: Finding, rules: Rules, *, is_local: bool) -> Json:
     """Return the `memory` part of the summary, from the runs that had the memory with which the job ended up."""
     limit = max((run.memory_mbytes for run in all_runs), default=None)
     runs = [run for run in all_runs if run.memory_mbytes == limit]
@@ -65,6 +64,7 @@ def job_findings(all_runs: Sequence[AttemptRecord], finding: Finding, rules: Rul
         finding=finding,
         ran_out=any(run.out_of_memory for run in runs),
         cost_usd=sum(run.cost_usd or 0 for run in runs) or None,
+        is_local=is_local,
         all_crashed=all(run.status == 'FAILED' for run in runs),
         batch_size=rules.batch_size,
         most_mbytes=rules.memory_ceiling_mbytes,
@@ -72,14 +72,14 @@ def job_findings(all_runs: Sequence[AttemptRecord], finding: Finding, rules: Rul
     )
     return {
         'verdict': finding.verdict,
-        'reason': spell(finding.reason),
+        'reason': finding.reason,
         'peakMb': peak_mb,
         'limitMbytes': limit,
         'growthMbPer1kItems': finding.growth_mb_per_1k,
         'itemsUntilLimit': finding.items_until(limit) if limit else None,
         'recommendedMemoryMbytes': advice.recommended_mbytes if advice else None,
         'savingShare': advice.saving_share if advice else None,
-        'advice': spell(advice.text) if advice else None,
+        'advice': advice.text if advice else None,
         'allocations': max((run.allocations for run in runs), key=_grown_mb, default=[]),
     }
 

@@ -59,7 +59,7 @@ def summary(snapshot: Snapshot, *, is_final: bool) -> Summary:
             secs=round(snapshot.now - header.began_at, 1),
         ),
         cost=_cost(snapshot, runs),
-        memory=job_findings(runs, snapshot.finding, snapshot.rules, snapshot.host.display.spell),
+        memory=job_findings(runs, snapshot.finding, snapshot.rules, is_local=snapshot.host.worker.is_local),
         warnings=list(warnings(snapshot, is_final=is_final).values()),
     )
 

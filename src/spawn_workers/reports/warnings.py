@@ -66,7 +66,7 @@ def _about_time(snapshot: Snapshot) -> Warnings:
 def _about_runs(snapshot: Snapshot, *, is_final: bool) -> Warnings:
     state, runs = snapshot.state, snapshot.runs
     if snapshot.finding.verdict == 'leak':
-        findings = job_findings(runs, snapshot.finding, snapshot.rules, str)
+        findings = job_findings(runs, snapshot.finding, snapshot.rules, is_local=snapshot.host.worker.is_local)
         yield 'leak', f'Memory leak: {findings["advice"] or findings["reason"]}'
     elif state.habits.gives_receipts and (items := state.limits.items_per_life):
         fills = f'A run fills its memory in about {count_of(items, "item")}, so new runs take over'

@@ -36,7 +36,7 @@ class MemoryMonitor:
     def __init__(
         self, host: Host, settings: Settings, history: History, core: Dispatcher, live: Mapping[str, LiveRun]
     ) -> None:
-        self._records, self._spell = host.records, host.display.spell
+        self._records, self._is_local = host.records, host.worker.is_local
         self._threshold = settings.leak_threshold_mb_per_1k
         self._history, self._core, self._live = history, core, live
         self._writes = clock.Throttle(WRITES_PER_SEC_MAX)
@@ -94,7 +94,7 @@ class MemoryMonitor:
             self._reported.add(record.worker_id)
             earlier = parse_object(stored or b'').get('attempts') or []
             report = range_report(
-                record, curves, trace.samples, earlier, self._core.rules, self._threshold, self._spell
+                record, curves, trace.samples, earlier, self._core.rules, self._threshold, is_local=self._is_local
             )
             await self._records.put(key, to_json(report), JSON)
 
