@@ -1,21 +1,18 @@
-"""The JSON that goes to the API and comes from it."""
+"""Encodes the JSON that goes to the API, and parses the JSON that comes from it."""
 
 import json
-import re
 from contextlib import suppress
 from typing import Any
 
 import pydantic_core
 
-from .runs import Json, section
+from .json_reader import read_object
+from .runs import Json
 
 JSON = 'application/json; charset=utf-8'
 BODY_BYTES_MAX = 9_437_184
 PAGE_BYTES = 4_000_000
 """Rows are read and pushed in pages of about this size, under the 5 MB that a push may have."""
-DEPTH_MAX = 20
-
-_STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
 
 
 def to_json(value: Any) -> bytes:
@@ -35,26 +32,8 @@ def parse_object(body: bytes) -> Json:
     """Return a JSON object, or an empty one for anything else."""
     try:
         value = pydantic_core.from_json(body)
-    except ValueError:  # It refuses a lone surrogate, and 200 levels.
-        return _parse_leniently(body)
-    return value if isinstance(value, dict) else {}
-
-
-def _parse_leniently(body: bytes) -> Json:
-    """Python refuses a number of 5,000 digits or a value 5,000 levels deep. The rest of the object is still read."""
-    try:
-        return section(json.loads(body))
-    except (ValueError, RecursionError):
+    except ValueError:  # The fast parser refuses a lone surrogate, a very long integer, and 200 levels of nesting.
         with suppress(ValueError):
-            return section(json.loads(_without_depths(body), parse_int=str))
+            return read_object(body)
         return {}
-
-
-def _without_depths(body: bytes) -> bytes:
-    kept, depth, position = [], 0, 0
-    for token in _STRING_OR_BRACKET.finditer(body):
-        if token[0] in b'[{' and (depth := depth + 1) == DEPTH_MAX:
-            kept += [body[position : token.start()], b'null']
-        elif token[0] in b']}' and (depth := depth - 1) == DEPTH_MAX - 1:
-            position = token.end()
-    return b''.join([*kept, body[position:]])
+    return value if isinstance(value, dict) else {}

@@ -1,6 +1,5 @@
 """Reads and writes rows as JSON Lines or as a JSON array. A row is copied byte for byte."""
 
-import json
 import mmap
 import re
 import shutil
@@ -10,13 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from ..api.bodies import parse_object
+from ..api.json_reader import STRING_PATTERN, read_object
 from ..api.runs import Json
 
-DIGITS_MAX = 4300
-"""Python refuses a longer integer, so that stays text."""
-
-_NEXT_MARK = re.compile(rb'(?:[^"\[\]{},]++|"(?:[^"\\]++|\\.)*+")*+([\[\]{},])')
+_NEXT_PUNCTUATION = re.compile(rb'(?:[^"\[\]{},]++|%s)*+([\[\]{},])' % STRING_PATTERN.encode())
+"""Matches up to the next bracket or comma that is not in a string."""
 
 
 @dataclass(frozen=True)
@@ -47,13 +44,7 @@ def parse_row(line: bytes) -> Json:
 
     A row that is nested too deeply for Python has its outer levels, and all of its text in the field `#json`.
     """
-    if not line.lstrip().startswith(b'{'):
-        raise ValueError('a row is no JSON object')
-    try:
-        row: Json = json.loads(line, parse_int=lambda text: int(text) if len(text) <= DIGITS_MAX else text)
-    except RecursionError:
-        row = parse_object(line) | {'#json': line.decode().strip()}
-    return row
+    return read_object(line, full_text_field='#json')
 
 
 def lines(path: Path) -> Iterator[bytes]:
@@ -75,14 +66,18 @@ def elements(path: Path) -> Iterator[bytes]:
     """Yield the elements of the array in a file that is not empty, without loading the file."""
     with path.open('rb') as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
         start = end = depth = 0
-        while mark := _NEXT_MARK.match(text, end):
-            end, sign = mark.end(), mark[1]
+        while match := _NEXT_PUNCTUATION.match(text, end):
+            end, sign = match.end(), match[1]
             if sign in b'[{':
-                start, depth = start or end, depth + 1
-            elif depth == 1:
-                yield from filter(None, [text[start : end - 1].strip()])
+                start = start or end
+                depth += 1
+            elif depth == 1:  # A comma between two elements, or the array's last bracket.
+                if element := text[start : end - 1].strip():
+                    yield element
                 start = end
-            if not (depth := depth - (sign in b']}')):
+            if sign in b']}':
+                depth -= 1
+            if depth == 0:
                 break
         if depth or text[end - 1 : end] != b']' or text[end:].strip():
             raise ValueError('it is not one whole JSON array')

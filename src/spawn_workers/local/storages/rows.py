@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
+from ...api.json_reader import STRING_PATTERN, value_at
 from ..protocol import MEBIBYTE
 
 ROW_BYTES_MAX = 9 * MEBIBYTE
 
 _SPACE = re.compile(r'[ \t\r\n]*')
-_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
-_STRING_OR_CONSTANT = re.compile(r'("(?:[^"\\]++|\\.)*+")|NaN|-?Infinity')
+_STRING_OR_CONSTANT = re.compile(f'({STRING_PATTERN})|NaN|-?Infinity')
 _LINE_BREAK = re.compile(r'[\r\n][ \t\r\n]*')
 
 
@@ -57,7 +57,7 @@ def split_push(body: str) -> list[PushedRow]:
 
 def printed_row_at(text: str, start: int) -> tuple[PushedRow, int]:
     """Return the object that a program printed at `start`, with `null` for `NaN` and `Infinity`, and where it ends."""
-    value, end = _value_at(text, start, _LENIENT_DECODER)
+    value, end = value_at(text, start, _LENIENT_DECODER)
     row = text[start:end]
     if 'NaN' in row or 'Infinity' in row:
         row = _STRING_OR_CONSTANT.sub(lambda token: token[1] or 'null', row)
@@ -68,9 +68,9 @@ def fields_of(row: str) -> Iterator[tuple[str, str]]:
     """Yield the name and the JSON text of each field of a stored row."""
     position = _skip_space(row, 1)
     while row.startswith('"', position):
-        name, end = _value_at(row, position)
+        name, end = value_at(row, position, DECODER)
         start = _skip_space(row, _skip_space(row, end) + 1)
-        _, end = _value_at(row, start)
+        _, end = value_at(row, start, DECODER)
         yield name, row[start:end]
         position = _skip_space(row, _skip_space(row, end) + 1)
 
@@ -78,7 +78,7 @@ def fields_of(row: str) -> Iterator[tuple[str, str]]:
 def _row_at(text: str, start: int) -> tuple[PushedRow, int]:
     if not text.startswith('{', start):
         raise ValueError('an item is not an object')
-    value, end = _value_at(text, start)
+    value, end = value_at(text, start, DECODER)
     return _pushed(text[start:end], value), end if text.startswith(',', end) else _skip_space(text, end)
 
 
@@ -89,31 +89,6 @@ def _pushed(text: str, value: dict[str, Any]) -> PushedRow:
         if not key.startswith('#'):
             return PushedRow(text, is_clean=True)
     return PushedRow(text, is_clean=False)
-
-
-def _value_at(text: str, start: int, decoder: json.JSONDecoder = DECODER) -> tuple[Any, int]:
-    """Check the value that begins at `start`, and return at least its outermost level, and where it ends."""
-    try:
-        return decoder.raw_decode(text, start)
-    except RecursionError:
-        return _deep_value_at(text, start, decoder)
-
-
-def _deep_value_at(text: str, position: int, decoder: json.JSONDecoder) -> tuple[Any, int]:
-    """Decode one level at a time, from the inside out, with `null` in the place of each level that is done."""
-    levels: list[list[str]] = [[]]
-    for token in _STRING_OR_BRACKET.finditer(text, position):
-        if token[0] in ('[', '{'):
-            levels[-1].append(text[position : token.start()])
-            levels.append([])
-            position = token.start()
-        elif token[0] in (']', '}'):
-            value = decoder.decode(''.join(levels.pop()) + text[position : token.end()])
-            position = token.end()
-            if len(levels) == 1:
-                return value, position
-            levels[-1].append('null')
-    raise ValueError('an item is not closed')
 
 
 def _skip_space(text: str, position: int) -> int:
