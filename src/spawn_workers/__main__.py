@@ -16,7 +16,7 @@ async def main() -> None:
         logger = logging.getLogger(__package__)
         logger.handlers, logger.propagate = Actor.log.handlers, False
         logger.setLevel(Actor.log.getEffectiveLevel())
-        # Each place imports only its own modules: a small run on Apify has an eighth of a core to load them with.
+        # Import only the branch that is needed: a small run on Apify has an eighth of a core, so imports are slow.
         if Actor.is_at_home():
             from .actor.entry import run_on_apify as run  # noqa: PLC0415
         else:

@@ -11,15 +11,15 @@ _EPOCH = time.time() - time.monotonic()
 
 
 def now() -> float:
-    """Return the time of day, less what the machine has slept since this process began.
+    """Return a Unix timestamp that stands still while the machine is suspended.
 
-    So hours of sleep count as no outage, stall or lag.
+    A laptop that was asleep for hours thus sees no outage, stall or lag.
     """
     return _EPOCH + time.monotonic()
 
 
 def wall() -> float:
-    """Return the time of day, to show to people."""
+    """Return the real Unix timestamp, for times that are shown to people."""
     return time.time()
 
 
@@ -32,7 +32,7 @@ async def sleep_until(moment: float) -> None:
 
 
 async def back_off(failures: int) -> None:
-    """Wait as Apify advises after a refusal: between D and 2D, where D starts at half a second and doubles."""
+    """Wait before a retry, as Apify advises: between D and 2D, where D starts at half a second and doubles."""
     await asyncio.sleep(0.5 * 2 ** min(failures, 5) * random.uniform(1, 2))
 
 
@@ -49,11 +49,11 @@ class Throttle:
 
     def __init__(self, count: int, secs: float = 1) -> None:
         self._secs = secs
-        self._turns: deque[float] = deque([float('-inf')] * count, maxlen=count)
+        self._passed_at: deque[float] = deque([float('-inf')] * count, maxlen=count)
         self._queue = asyncio.Lock()
 
     async def wait(self) -> None:
         async with self._queue:
-            if (turn := self._turns[0] + self._secs) > now():
-                await sleep_until(turn)
-            self._turns.append(now())  # When it did pass: a busy loop wakes late.
+            if (allowed_at := self._passed_at[0] + self._secs) > now():
+                await sleep_until(allowed_at)
+            self._passed_at.append(now())  # Not `allowed_at`, since a busy event loop wakes late.

@@ -12,8 +12,8 @@ from .webhook import asks_for_clean_up
 
 async def run_on_apify(stop_requested: asyncio.Event) -> tuple[str, bool]:
     """Run a job, or clean up after one. Return the closing message, and whether it succeeded."""
-    own = open_api()
-    await follow_events(own, stop_requested)
+    own_api = open_api()
+    await follow_events(own_api, stop_requested)
     try:
         given = await Actor.get_input()
     except (InvalidResponseBodyError, RecursionError):
@@ -22,13 +22,13 @@ async def run_on_apify(stop_requested: asyncio.Event) -> tuple[str, bool]:
         if asks_for_clean_up(given):
             from .clean_up import clean_up  # noqa: PLC0415
 
-            message, succeeded = await clean_up(own, given), True
+            message, succeeded = await clean_up(own_api, given), True
         else:
             from .job_run import run_as_job  # noqa: PLC0415 - slow to import, and a clean-up is in a hurry
 
-            summary = await run_as_job(own, given, stop_requested)
+            summary = await run_as_job(own_api, given, stop_requested)
             message, succeeded = summary.message, summary.succeeded
     except JobError as error:
         message, succeeded = str(error), False
-    Actor.status_message = as_status(own.redact(message))
+    Actor.status_message = as_status(own_api.redact(message))
     return message, succeeded

@@ -28,10 +28,10 @@ _LIMITED_PERMISSIONS = (
 )
 
 
-async def run_as_job(own: Api, given: Any, stop_requested: asyncio.Event) -> Summary:
+async def run_as_job(own_api: Api, given: Any, stop_requested: asyncio.Event) -> Summary:
     """Run the job that the input describes, or record why it cannot begin."""
-    run, webhook, logged_at = Actor.configuration, Webhook(own), clock.now()
-    records = StoreRecords(own, run.default_key_value_store_id or '')
+    config, webhook, logged_at = Actor.configuration, Webhook(own_api), clock.now()
+    records = StoreRecords(own_api, config.default_key_value_store_id or '')
 
     async def show_progress(progress: Progress) -> None:
         nonlocal logged_at
@@ -41,27 +41,30 @@ async def run_as_job(own: Api, given: Any, stop_requested: asyncio.Event) -> Sum
         await show_status(progress.message, stop_requested)
 
     async def before_first_start() -> str | None:
-        refusal = None if settings.fire_and_forget else await webhook.create()
-        return ' '.join(filter(None, [_LIMITED_PERMISSIONS if is_limited else None, refusal])) or None
+        webhook_warning = None if settings.fire_and_forget else await webhook.create()
+        permissions_warning = _LIMITED_PERMISSIONS if is_limited else None
+        return ' '.join(filter(None, [permissions_warning, webhook_warning])) or None
 
     try:
         settings = Settings.parse(given)
-        is_own_account = settings.other_token in (None, run.token)
-        is_limited = run.actor_permission_level == 'LIMITED_PERMISSIONS' and is_own_account
-        timeout_at = run.timeout_at.timestamp() if run.timeout_at else None
-        mbytes = run.memory_mbytes if is_own_account else 0
+        is_own_account = settings.other_token in (None, config.token)
+        is_limited = config.actor_permission_level == 'LIMITED_PERMISSIONS' and is_own_account
+        timeout_at = config.timeout_at.timestamp() if config.timeout_at else None
+        mbytes = config.memory_mbytes if is_own_account else 0
         host = Host(
             api=open_api(settings.other_token),
             records=records,
             display=Display(show_progress, redo_input=redo_input(settings)),
-            own_run=OwnRun(run.default_dataset_id, timeout_at, mbytes or 0, is_limited),
-            files=UserFiles(link_headers=api_link_headers(run.token, run.api_base_url, run.api_public_base_url)),
+            own_run=OwnRun(config.default_dataset_id, timeout_at, mbytes or 0, is_limited),
+            files=UserFiles(
+                link_headers=api_link_headers(config.token, config.api_base_url, config.api_public_base_url)
+            ),
             stop_requested=stop_requested,
             before_first_start=before_first_start,
         )
         summary = await run_job(host, settings)
-    except JobError as error:  # Workers may be running, so a webhook stays.
-        return await refuse(records, error, own.redact)
+    except JobError as error:  # Workers may be running, so the webhook is not deleted.
+        return await refuse(records, error, own_api.redact)
     if not summary.runs.running:
         await webhook.delete()
     return summary

@@ -13,27 +13,27 @@ STATUS_CHARS_MAX = 500
 
 def open_api(other_token: str | None = None) -> Api:
     """Open the API of this run's account, or of the one that `other_token` belongs to."""
-    run = Actor.configuration
-    return Api(run.api_base_url, other_token or run.token or '', secrets=(run.token, run.proxy_password))
+    config = Actor.configuration
+    return Api(config.api_base_url, other_token or config.token or '', secrets=(config.token, config.proxy_password))
 
 
 async def follow_events(api: Api, stop_requested: asyncio.Event) -> None:
-    """Have a graceful abort stop the job, and a migration leave its workers running."""
+    """Listen for Apify's events: a graceful abort stops the job, and a migration leaves its workers running."""
 
     async def on_aborting() -> None:
         stop_requested.set()
 
     async def on_migrating() -> None:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # The signal that ends this process is no abort.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # The SIGTERM that follows must not count as an abort.
 
     Actor.on(Event.ABORTING, on_aborting)
     Actor.on(Event.MIGRATING, on_migrating)
-    if (run := await api.sample(Actor.configuration.actor_run_id or '')) and run.status == 'ABORTING':
+    if (run := await api.try_get_run(Actor.configuration.actor_run_id or '')) and run.status == 'ABORTING':
         stop_requested.set()  # The event came while the process was starting.
 
 
 async def show_status(message: str, stop_requested: asyncio.Event) -> None:
-    """Set the status message, if Apify takes it. Its reply tells of an abort whose event was lost."""
+    """Set the status message, ignoring errors. Stop the job if the reply shows an abort whose event was lost."""
     with suppress(Exception):
         if (run := await Actor.set_status_message(as_status(message))) and run.status == 'ABORTING':
             stop_requested.set()

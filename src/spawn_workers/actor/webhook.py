@@ -21,7 +21,10 @@ _TRIES = 4
 
 
 def asks_for_clean_up(given: Any) -> bool:
-    """Tell a webhook's input from a job's. A job that was typed over a clean-up run's input is still a job."""
+    """Tell whether this is the input of a clean-up run.
+
+    An input that also names a worker is a job: its user may have begun with a copy of a clean-up run's input.
+    """
     fields = section(given)
     return bool(fields.get(CLEAN_UP_FIELD)) and not (fields.get('workerActorId') or fields.get('workerTaskId'))
 
@@ -52,12 +55,13 @@ class Webhook:
             await self._api.delete_webhook(self._id)
 
     def _definition(self, resurrections: int) -> Json:
-        run = Actor.configuration
-        api_url = run.api_public_base_url.rstrip('/').removesuffix('/v2')
-        target = {'runId': run.actor_run_id, 'inputKey': run.input_key}
+        config = Actor.configuration
+        api_url = config.api_public_base_url.rstrip('/').removesuffix('/v2')
+        target = {'runId': config.actor_run_id, 'inputKey': config.input_key}
         options = {
-            'build': run.actor_build_number,  # The one that can read this job's checkpoint.
-            'memory': min(run.memory_mbytes or 0, _CLEAN_UP_MBYTES_MAX),  # Workers may have all that this run had not.
+            'build': config.actor_build_number,  # The one that can read this job's checkpoint.
+            # The workers may have filled the account, so only this run's memory is sure to be free.
+            'memory': min(config.memory_mbytes or 0, _CLEAN_UP_MBYTES_MAX),
             'timeout': _CLEAN_UP_TIMEOUT_SECS,
         }
         query = urlencode({name: value for name, value in options.items() if value})
@@ -65,11 +69,11 @@ class Webhook:
             'isAdHoc': True,
             'description': 'Aborts the workers of a spawn-workers job that was killed.',
             'eventTypes': _EVENT_TYPES,
-            'condition': {'actorRunId': run.actor_run_id},
+            'condition': {'actorRunId': config.actor_run_id},
             # Apify adds a token to a request for its own API.
-            'requestUrl': f'{api_url}/v2/acts/{run.actor_id}/runs?{query}',
+            'requestUrl': f'{api_url}/v2/acts/{config.actor_id}/runs?{query}',
             # Indented, because two braces in a row belong to the template's own syntax.
             'payloadTemplate': json.dumps({CLEAN_UP_FIELD: target}, indent=1),
             # A webhook fires once, so a resurrected run needs a new one. A migrated run gets the same one back.
-            'idempotencyKey': f'spawn-workers-{run.actor_run_id}-{resurrections}',
+            'idempotencyKey': f'spawn-workers-{config.actor_run_id}-{resurrections}',
         }

@@ -22,6 +22,7 @@ from apify_client.http_compressors import GzipHttpCompressor
 
 from .. import clock
 from ..errors import JobError
+from ..setting_names import setting
 from .bodies import JSON, PAGE_BYTES, parse_object, to_json
 from .runs import Json, Run, number, section
 
@@ -45,19 +46,18 @@ _FIXES: dict[str | int, str] = {
     'full-permission-actor-not-approved': 'Run the worker once in the Console to approve its permissions.',
     'platform-feature-disabled': "The account's monthly usage may be spent: raise its limit under Billing.",
     'not-enough-usage-to-run-paid-actor': "Raise the account's usage limit under Billing.",
-    'invalid-input': 'Correct workerInput.',
 }
 
 T = TypeVar('T')
 
 
 class ApiError(JobError):
-    """An error reply, or with status 0, no usable reply."""
+    """The API answered with an error. A status of 0 means that it gave no usable answer."""
 
     def __init__(self, status: int, kind: str, message: str) -> None:
         message = _ESCAPES.sub('', message)
-        fix = _FIXES.get(kind) or _FIXES.get(status, '')
-        super().__init__(f'{message.rstrip(".")} ({f"HTTP {status}, " if status else ""}{kind}). {fix}'.strip())
+        code = f'HTTP {status}, {kind}' if status else kind
+        super().__init__(f'{message.rstrip(".")} ({code}). {_fix_for(status, kind)}'.strip())
         self.status, self.kind = status, kind
 
     @property
@@ -70,17 +70,24 @@ class ApiError(JobError):
         return self.kind == 'insufficient-permissions'
 
     @property
-    def passing(self) -> bool:
+    def is_retryable(self) -> bool:
+        """Whether the cause may go away, as a rate limit or an outage does."""
         return self.in_doubt or self.status == 429
 
 
-def ref(name: str) -> str:
+def _fix_for(status: int, kind: str) -> str:
+    if kind == 'invalid-input':
+        return f'Correct {setting("workerInput")}.'
+    return _FIXES.get(kind) or _FIXES.get(status, '')
+
+
+def path_segment(name: str) -> str:
     """Return an id or `user/name` as one segment of a path."""
     return quote(name.replace('/', '~'), safe='~')
 
 
 class Api:
-    """One account's API. Calls that are safe to repeat wait out refusals. A start or a push is sent once."""
+    """One account's API. Calls that are safe to repeat are retried. A start or a push is sent once."""
 
     def __init__(
         self,
@@ -95,46 +102,47 @@ class Api:
         gzip = GzipHttpCompressor(quality=1)
         self._http = http(max_retries=0, user_agent_suffix='spawn-workers', http_compressor=gzip, **timeouts)
         self._client = ApifyClientAsync.with_custom_http_client(token, api_url=url, http_client=self._http)
-        self._url, self._reached = url.rstrip('/').removesuffix('/v2'), False
+        self._url, self._has_answered = url.rstrip('/').removesuffix('/v2'), False
         self._secrets = re.compile('|'.join([_TOKENS.pattern, *map(re.escape, filter(None, (token, *secrets)))]))
         self.settle_secs = lag_secs * 1.1
-        """A dataset's count includes every write that is this old."""
+        """How long it can take until a dataset's count includes a write."""
         self.run_lag_secs = lag_secs * 2
         """A run shows in lists this long after its start, and its cost is final this long after its end."""
 
     def redact(self, text: str) -> str:
-        """Return a worker's or a user's text without tokens, and without what a terminal would obey."""
+        """Return a worker's or a user's text without tokens and without terminal escape sequences."""
         return self._secrets.sub('***', _ESCAPES.sub('', text))
 
-    # Anything
+    # Any endpoint
 
     async def call(
         self, method: str, path: str, body: Json | None = None, *, tries: int | None = None, **params: Any
     ) -> Json:
         """Send a request that is safe to repeat, and return the object in its reply."""
         send = partial(self._send, method, path, params, to_json(body) if body else None)
-        return await self._parse(send, dict, tries)
+        return await self._send_and_parse(send, dict, tries)
 
     async def get(self, path: str, **params: Any) -> Json | None:
         """Return the object at this path, or None if there is none."""
         return await if_found(self.call('GET', path, **params))
 
-    async def peek(self, path: str, *, tries: int | None = 1) -> Json | None:
-        """Like `get`, for what the job can do without: None on any error."""
-        return await _if_possible(self.call('GET', path, tries=tries))
+    async def try_get(self, path: str, *, tries: int | None = 1) -> Json | None:
+        """Return the object at this path, or None on any error. Use it for what the job can do without."""
+        return await _none_on_error(self.call('GET', path, tries=tries))
 
     # Runs
 
     async def start(self, path: str, run_input: bytes, params: Json, user_agent: str) -> Run:
         send = partial(self._send, 'POST', f'{path}/runs', params, run_input, {'User-Agent': user_agent})
-        return await self._parse(send, self._run, tries=1)
+        return await self._send_and_parse(send, self._parse_run, tries=1)
 
     async def run(self, run_id: str, *, wait_secs: int | None = None, tries: int | None = None) -> Run | None:
         send = partial(self._send, 'GET', f'actor-runs/{run_id}', {'waitForFinish': wait_secs})
-        return await if_found(self._parse(send, self._run, tries))
+        return await if_found(self._send_and_parse(send, self._parse_run, tries))
 
-    async def sample(self, run_id: str) -> Run | None:
-        return await _if_possible(self.run(run_id, tries=1))
+    async def try_get_run(self, run_id: str) -> Run | None:
+        """Ask for a run once, and return None on any error."""
+        return await _none_on_error(self.run(run_id, tries=1))
 
     async def runs_since(self, path: str, moment: float) -> AsyncIterator[Run]:
         """Yield the runs of an Actor or task, newest first, with the few fields that a list has."""
@@ -161,27 +169,30 @@ class Api:
                     del tail[:-most_bytes]
             return tail
 
-        lines = (await _if_possible(self._repeat(read, tries=3)) or b'').decode(errors='replace').splitlines()
+        lines = (await _none_on_error(self._with_retries(read, tries=3)) or b'').decode(errors='replace').splitlines()
         return [clean[:LOG_LINE_CHARS_MAX] for line in lines if (clean := self.redact(line)).strip()]
 
     async def validate_input(self, actor_id: str, build: str | None, run_input: Json) -> None:
         actor, body = self._client.actor(actor_id), to_json(run_input)
-        await if_found(self._repeat(partial(actor.validate_input, body, build=build, content_type=JSON)))
+        await if_found(self._with_retries(partial(actor.validate_input, body, build=build, content_type=JSON)))
 
     async def task_input(self, task_id: str) -> Json:
-        return section(await self._repeat(self._client.task(task_id).get_input))
+        return section(await self._with_retries(self._client.task(task_id).get_input))
 
     async def delete_webhook(self, webhook_id: str) -> None:
-        await _if_possible(self._repeat(self._client.webhook(webhook_id).delete, tries=4))
+        await _none_on_error(self._with_retries(self._client.webhook(webhook_id).delete, tries=4))
 
     # Datasets
 
     async def create_dataset(self, name: str | None = None) -> str:
-        """Get or create by name. Without one, a repeat leaves at worst an empty dataset, which expires."""
+        """Return the id of the dataset with this name, which is created if need be.
+
+        Without a name a new one is created. A retry then leaves at worst an empty dataset, which expires.
+        """
         return str((await self.call('POST', 'datasets', name=name))['id'])
 
     async def delete_dataset(self, dataset_id: str) -> None:
-        await _if_possible(self._repeat(self._client.dataset(dataset_id).delete, tries=5))
+        await _none_on_error(self._with_retries(self._client.dataset(dataset_id).delete, tries=5))
 
     async def count(self, dataset_id: str) -> int:
         """Return the count that the API reports, which lags."""
@@ -195,25 +206,27 @@ class Api:
             async with dataset.stream_items(item_format='jsonl', offset=offset, limit=limit, timeout=LONG_TIMEOUT) as r:
                 return await _first_rows(r, most_bytes)
 
-        return await self._repeat(read)
+        return await self._with_retries(read)
 
     async def push(self, dataset_id: str, rows: list[bytes]) -> None:
-        body = rows[0] if len(rows) == 1 else b''.join([b'[', b','.join(rows), b']'])  # One row may fill a body.
-        await self._repeat(partial(self._send, 'POST', f'datasets/{dataset_id}/items', {}, body), tries=1)
+        # A single row goes without brackets, which could take it over the size limit.
+        body = rows[0] if len(rows) == 1 else b''.join([b'[', b','.join(rows), b']'])
+        await self._with_retries(partial(self._send, 'POST', f'datasets/{dataset_id}/items', {}, body), tries=1)
 
     # Records
 
     async def record(self, store_id: str, key: str, *, tries: int | None = None) -> bytes | None:
         store = self._client.key_value_store(store_id)
-        return section(await self._repeat(partial(store.get_record_as_bytes, key), tries)).get('value')
+        return section(await self._with_retries(partial(store.get_record_as_bytes, key), tries)).get('value')
 
-    async def peek_record(self, store_id: str, key: str) -> Json:
-        body = await _if_possible(self.record(store_id, key, tries=2))
+    async def try_get_record(self, store_id: str, key: str) -> Json:
+        """Return the JSON object in a record, or an empty one on any error."""
+        body = await _none_on_error(self.record(store_id, key, tries=2))
         return parse_object(body or b'')
 
     async def put_record(self, store_id: str, key: str, body: bytes, content_type: str) -> None:
         store = self._client.key_value_store(store_id)
-        await self._repeat(partial(store.set_record, key, body, content_type=content_type))
+        await self._with_retries(partial(store.set_record, key, body, content_type=content_type))
 
     # Sending
 
@@ -224,7 +237,7 @@ class Api:
         url, timeout = f'{self._url}/v2/{path}', LONG_TIMEOUT if params.get('waitForFinish') else TIMEOUT
         return await self._http.call(method=method, url=url, params=params, data=body, headers=headers, timeout=timeout)
 
-    async def _parse(
+    async def _send_and_parse(
         self, send: Callable[[], Awaitable[HttpResponse]], parse: Callable[[Json], T], tries: int | None
     ) -> T:
         async def read() -> T:
@@ -232,31 +245,31 @@ class Api:
                 return parse(data)
             raise KeyError('data')
 
-        return await self._repeat(read, tries)
+        return await self._with_retries(read, tries)
 
-    def _run(self, raw: Json) -> Run:
+    def _parse_run(self, raw: Json) -> Run:
         if message := raw.get('statusMessage'):
             raw['statusMessage'] = self.redact(str(message))[:1000]
         return Run.parse(raw)
 
-    async def _repeat(self, send: Callable[[], Awaitable[T]], tries: int | None = None) -> T:
-        """Send until there is an answer that will not change, or the tries or the patience are used up."""
+    async def _with_retries(self, send: Callable[[], Awaitable[T]], tries: int | None = None) -> T:
+        """Send a request, and retry it with backoff until it succeeds, fails for good, or runs out of tries or time."""
         began, failures = clock.now(), 0
         while True:
             try:
                 result = await send()
             except ApifyApiError as error:
                 message = self.redact(str(error.message))[:500] if error.type else 'The API sent an error'
-                problem, self._reached = ApiError(error.status_code, str(error.type or 'no type'), message), True
+                problem, self._has_answered = ApiError(error.status_code, str(error.type or 'no type'), message), True
             except (impit.HTTPError, impit.StreamError, TimeoutError) as error:
                 problem = ApiError(0, type(error).__name__, f'The API at {self._url} gave no answer')
             except (ValueError, KeyError):
-                problem, self._reached = ApiError(0, 'unreadable-reply', "The API's reply could not be read"), True
+                problem, self._has_answered = ApiError(0, 'unreadable-reply', "The API's reply could not be read"), True
             else:
-                self._reached = True
+                self._has_answered = True
                 return result
-            patience_secs = OUTAGE_SECS_MAX if self._reached else FIRST_CONTACT_SECS_MAX
-            if not problem.passing or failures + 1 == tries or clock.now() - began > patience_secs:
+            retry_secs_max = OUTAGE_SECS_MAX if self._has_answered else FIRST_CONTACT_SECS_MAX
+            if not problem.is_retryable or failures + 1 == tries or clock.now() - began > retry_secs_max:
                 raise problem
             await clock.back_off(failures)
             failures += 1
@@ -272,19 +285,22 @@ async def if_found(call: Awaitable[T]) -> T | None:
         raise
 
 
-async def _if_possible(call: Awaitable[T]) -> T | None:
+async def _none_on_error(call: Awaitable[T]) -> T | None:
     with suppress(ApiError):
         return await call
     return None
 
 
 async def _first_rows(reply: HttpResponse, most_bytes: int) -> list[bytes]:
-    """Read JSON lines until about so much has come, and at least one."""
+    """Return the first JSON lines of a reply: as many as fit in `most_bytes`, and at least one."""
     body = bytearray()
     async for chunk in reply.aiter_bytes():
         body += chunk
         if len(body) > most_bytes and b'\n' in chunk:
-            del body[(body.rfind(b'\n', 0, most_bytes) + 1 or body.find(b'\n') + 1) :]
+            last_break = body.rfind(b'\n', 0, most_bytes)
+            if last_break < 0:  # The first row alone is over the limit.
+                last_break = body.find(b'\n')
+            del body[last_break + 1 :]
             break
     rows = [row for row in bytes(body).splitlines() if row]
     if rows and not body.endswith(b'\n'):

@@ -1,4 +1,4 @@
-"""Finding, counting, reading and appending to datasets, whose counts and rows both lag and whose pushes can be lost."""
+"""Finds, counts, reads and appends to datasets, allowing for counts and rows that lag and for lost replies."""
 
 import asyncio
 import bisect
@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Iterable
 from .. import clock
 from ..errors import JobError
 from .bodies import PAGE_BYTES
-from .client import OUTAGE_SECS_MAX, Api, ApiError, ref
+from .client import OUTAGE_SECS_MAX, Api, ApiError, path_segment
 from .runs import Json
 
 PAGE_ROWS_MAX = 20_000
@@ -20,18 +20,22 @@ READ_LAG_SECS_MAX = 600
 
 async def find(api: Api, name: str) -> Json | None:
     """Return a dataset by id or name. It is never created."""
-    by_id = await api.get(f'datasets/{ref(name)}') if re.fullmatch('[A-Za-z0-9]{17}|.*[/~].*', name) else None
-    return by_id or (None if re.search('[/~]', name) else await api.get(f'datasets/~{ref(name)}'))
+    if re.search('[/~]', name):  # The name has its owner in front.
+        return await api.get(f'datasets/{path_segment(name)}')
+    if re.fullmatch('[A-Za-z0-9]{17}', name) and (by_id := await api.get(f'datasets/{name}')):
+        return by_id
+    return await api.get(f'datasets/~{path_segment(name)}')
 
 
 async def count(api: Api, dataset_id: str, *, readable: bool = False) -> int:
     """Return how many rows are known to be there now: the reported count, or more if rows can be read beyond it.
 
-    With `readable`, only those that can be read at once.
+    With `readable`, count only the rows that can be read already.
     """
     low, step = await api.count(dataset_id), 1
     if readable and low and not await api.read(dataset_id, low - 1, 1):
         low = 0
+    # Take ever larger steps until one goes past the end, and then bisect that step.
     while await api.read(dataset_id, low + step - 1, 1):
         low, step = low + step, step * 4
     high = low + step - 1
@@ -42,7 +46,7 @@ async def count(api: Api, dataset_id: str, *, readable: bool = False) -> int:
 
 
 async def wait_until_readable(api: Api, dataset_id: str, rows: int) -> None:
-    """Wait until so many rows can be read. A worker that read its range sooner would silently get less of it."""
+    """Wait until this many rows can be read. A worker that read its range sooner would silently get less of it."""
     began = clock.now()
     while rows and not await api.read(dataset_id, rows - 1, 1):
         await wait_for_rows(dataset_id, began)
@@ -53,7 +57,7 @@ async def wait_for_rows(dataset_id: str, since: float) -> None:
 
 
 def read_pause_secs(dataset_id: str, since: float) -> float:
-    """Return how long to wait before looking again for rows that have been due for a while."""
+    """Return how long to wait before looking again for rows that were expected at `since`."""
     waited_secs = clock.now() - since
     if waited_secs > READ_LAG_SECS_MAX:
         raise JobError(f'Dataset {dataset_id} counts rows that still cannot be read. Resurrect the job later.')
@@ -93,7 +97,7 @@ async def append(api: Api, dataset_id: str, length: int, rows: list[bytes], *, i
                 await api.push(dataset_id, batch)
                 missing, seen = missing[len(batch) :], seen + len(batch)
         except ApiError as error:
-            if not error.passing or clock.now() - began > OUTAGE_SECS_MAX:
+            if not error.is_retryable or clock.now() - began > OUTAGE_SECS_MAX:
                 raise
             in_doubt = error.in_doubt
             await clock.back_off(failures)
@@ -108,7 +112,7 @@ def _first_page(rows: list[bytes]) -> list[bytes]:
 
 
 async def _missing(api: Api, dataset_id: str, length: int, rows: list[bytes]) -> tuple[list[bytes], int]:
-    """Return the rows that a doubtful push did not store, and the dataset's length.
+    """Return the rows that are not stored after a push whose outcome is unknown, and the dataset's length.
 
     Rows are compared, not just counted, since a push may have landed in part or beside another writer's.
     """
@@ -131,7 +135,7 @@ async def _missing(api: Api, dataset_id: str, length: int, rows: list[bytes]) ->
 
 
 def _fingerprint(row: bytes) -> int:
-    """Return the same number for a row before and after the platform has stored it, which may respell it."""
+    """Return a hash of a row that does not depend on how its JSON is written, which the platform may change."""
     try:
         return hash(json.dumps(json.loads(row, parse_int=float), sort_keys=True))
     except (ValueError, RecursionError):

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 Schema = dict[str, Any]
 
 _LIMIT_NAME = re.compile(r'max.*(request|page|item|result|crawled|url)|limit$', re.IGNORECASE)
-_OTHER_NAME = re.compile(r'retr|minute|concurr|depth|secs|scroll|rate', re.IGNORECASE)
+_OTHER_KIND_OF_LIMIT = re.compile(r'retr|minute|concurr|depth|secs|scroll|rate', re.IGNORECASE)
 
 
 def fields(schema: Schema | None) -> dict[str, Schema]:
@@ -18,13 +18,13 @@ def fields(schema: Schema | None) -> dict[str, Schema]:
 
 
 def problems(schema: Schema, value: dict[str, Any], *, trusted: Container[str] = ()) -> list[str]:
-    """Why the platform would refuse this input, leaving aside the values of `trusted` fields.
+    """Return the reasons why the platform would refuse this input. The values of `trusted` fields are not checked.
 
     The sentences never quote a value, which could be a secret.
     """
     from jsonschema import Draft7Validator, SchemaError  # noqa: PLC0415 - slow to import, and a resumed job needs none
 
-    standard = _standard(schema)
+    standard = _as_json_schema(schema)
     try:
         Draft7Validator.check_schema(standard)
     except SchemaError:
@@ -34,7 +34,7 @@ def problems(schema: Schema, value: dict[str, Any], *, trusted: Container[str] =
 
 
 def url_list_fields(schema: Schema | None) -> list[str]:
-    """The fields that look as if they take a list of URLs."""
+    """Return the fields that look as if they take a list of URLs."""
     return [
         name
         for name, field in fields(schema).items()
@@ -49,12 +49,12 @@ def limits(schema: Schema | None, given: dict[str, Any]) -> dict[str, int]:
     return {
         name: value
         for name, value in values.items()
-        if type(value) is int and value > 0 and _LIMIT_NAME.search(name) and not _OTHER_NAME.search(name)
+        if type(value) is int and value > 0 and _LIMIT_NAME.search(name) and not _OTHER_KIND_OF_LIMIT.search(name)
     }
 
 
 def wants_strings(field: Schema) -> bool:
-    """Whether a list field takes plain URLs rather than requests."""
+    """Tell whether a list field takes plain URLs rather than requests."""
     if field.get('editor') == 'requestListSources':
         return False
     example = field.get('prefill') or field.get('default') or field.get('example') or [None]
@@ -65,8 +65,11 @@ def wants_strings(field: Schema) -> bool:
     )
 
 
-def _standard(schema: Schema) -> Schema:
-    """Translate `nullable`, which an `enum` overrules, and let a field that has a default be left out."""
+def _as_json_schema(schema: Schema) -> Schema:
+    """Return an Apify input schema as standard JSON Schema.
+
+    `nullable` adds null to a field's types, though not to its `enum`. A field that has a default is not required.
+    """
     result = dict(schema)
     if result.get('nullable'):
         if isinstance(result.get('type'), str):
@@ -74,9 +77,9 @@ def _standard(schema: Schema) -> Schema:
         elif isinstance(result.get('type'), list):
             result['type'] = [*result['type'], 'null']
     if isinstance(result.get('items'), dict):
-        result['items'] = _standard(result['items'])
+        result['items'] = _as_json_schema(result['items'])
     if known := fields(schema):
-        result['properties'] = {name: _standard(field) for name, field in known.items()}
+        result['properties'] = {name: _as_json_schema(field) for name, field in known.items()}
         result['required'] = [name for name in schema.get('required', []) if 'default' not in known.get(name, {})]
     return result
 

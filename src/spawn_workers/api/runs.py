@@ -16,17 +16,19 @@ _RESTART_COUNTERS = ('migrationCount', 'rebootCount', 'restartCount', 'resurrect
 
 
 def number(value: Any) -> float | None:
+    """Return the value if it is a finite number."""
     return value if isinstance(value, int | float) and math.isfinite(value) else None
 
 
 def section(value: Any, *path: str) -> Json:
-    """The object at this path, or an empty one."""
+    """Return the JSON object at this path of keys, or an empty one."""
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
     return value if isinstance(value, dict) else {}
 
 
 def moment(value: Any) -> float | None:
+    """Return an ISO date as a Unix timestamp, or None if the value is no date."""
     try:
         return datetime.fromisoformat(value).timestamp()
     except (TypeError, ValueError):
@@ -54,7 +56,7 @@ class Run:
     store_id: str | None
     user_agent: str
     raw: Json
-    """As the API gave it, for `OUTPUT`."""
+    """The run object as the API gave it, which goes to `OUTPUT`."""
 
     @classmethod
     def parse(cls, raw: Json) -> Self:
@@ -89,11 +91,11 @@ class Run:
         return self.status in _ENDED or self.status == 'VANISHED'
 
     def vanished(self) -> Self:
-        """The last that was seen of a run that the API no longer knows."""
+        """Return a copy with the status `VANISHED`, for a run that the API no longer knows."""
         return self.parse(self.raw | {'status': 'VANISHED', 'finishedAt': None})
 
 
 def _mebibytes(value: Any) -> float | None:
-    """A finished run reports 0 bytes, which is no measurement."""
+    """Convert bytes to MiB. Return None for 0, which a finished run reports in place of a measurement."""
     size = number(value)
     return round(size / 2**20, 1) if size and size > 0 else None

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
 from .. import clock
-from ..api.account import Account
+from ..api.account import AccountLimits
 from ..api.client import ApiError
 from ..checkpoint.checkpoint import Checkpoint, Saver
 from ..core.events import AbortRun, FieldFound, ListCounted, ReceiptsSeen, StartRun, StopAsked, Tick, WakeAt
@@ -84,7 +84,7 @@ class Coordinator:
         self._may_abort = True
 
     @asynccontextmanager
-    async def launch_workers(self, account: Account | None) -> AsyncIterator[None]:
+    async def launch_workers(self, account: AccountLimits | None) -> AsyncIterator[None]:
         """Start the first workers, or take up those of an earlier life. They are followed until the block ends."""
         if self._host.before_first_start and (warning := await self._host.before_first_start()):
             self._checkpoint.header.warnings['host'] = warning

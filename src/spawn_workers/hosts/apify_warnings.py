@@ -22,7 +22,7 @@ async def warn_of_left_runs(api: Api, storage: Path, own: JobFolder) -> None:
     for folder in JobFolder.all_in(storage):
         if folder == own or folder.is_finished or (folder.path / 'platform').exists():
             continue
-        runs = await asyncio.gather(*map(api.sample, await _run_ids(folder)))
+        runs = await asyncio.gather(*map(api.try_get_run, await _run_ids(folder)))
         if live := [run.id for run in runs if run and not run.ended]:
             logger.warning(
                 f'The unfinished job in {short_path(folder.path)} still has {count_of(len(live), "run")} on Apify. '
@@ -35,7 +35,7 @@ async def warn_of_new_build(api: Api, folder: JobFolder) -> None:
     if not (checkpoint := await checkpoints.load(folder, with_journal=False)):
         return
     worker = checkpoint.header.worker
-    builds = section(await api.peek(worker.path), 'taggedBuilds')
+    builds = section(await api.try_get(worker.path), 'taggedBuilds')
     if builds and worker.build not in (section(build).get('buildNumber') for build in builds.values()):
         logger.warning(f"The worker's code has changed. This job goes on with the build it began with, {worker.build}.")
 

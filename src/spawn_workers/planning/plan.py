@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields
 
 from .. import clock
 from ..api import datasets
-from ..api.account import Account
+from ..api.account import AccountLimits
 from ..api.bodies import to_json
 from ..api.runs import Json, section
 from ..checkpoint.checkpoint import Checkpoint
@@ -77,10 +77,10 @@ class Plan(Checked):
         return bool(self.rules.deal.size) and not self.listing.is_upload and self.handover.reads_datasets
 
 
-async def validate_input(host: Host, settings: Settings, account: Account | None) -> Checked:
+async def validate_input(host: Host, settings: Settings, account: AccountLimits | None) -> Checked:
     """Look up the worker and the output, and refuse a job that they or the account could not carry out."""
     api = host.api
-    user = section(await api.peek('users/me', tries=4))
+    user = section(await api.try_get('users/me', tries=4))
     candidate = await find_worker(api, settings, user)
     worker = candidate.worker
     warnings = [*settings.warnings(), *candidate.warnings, *check_worker(host, candidate, settings, user)]
@@ -197,7 +197,7 @@ async def _find_output(host: Host, settings: Settings, user_id: str | None) -> s
             )
         return None
     if host.own_run.dataset_id and settings.other_token:  # Another account cannot write to this run's dataset.
-        dataset = await host.api.peek(f'datasets/{host.own_run.dataset_id}', tries=4)
+        dataset = await host.api.try_get(f'datasets/{host.own_run.dataset_id}', tries=4)
         return host.own_run.dataset_id if dataset and dataset.get('userId') == user_id else None
     return host.own_run.dataset_id
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from ..api import input_schema
-from ..api.client import Api, ApiError, ref
+from ..api.client import Api, ApiError, path_segment
 from ..api.input_schema import Schema
 from ..api.runs import Json, number, section
 from ..checkpoint.format import Worker
@@ -45,7 +45,7 @@ async def find_worker(api: Api, settings: Settings, user: Json) -> Candidate:
     except ApiError as error:
         if not error.is_forbidden:
             raise
-        actor, warnings = {'id': ref(name), 'name': name}, [_UNCHECKED]
+        actor, warnings = {'id': path_segment(name), 'name': name}, [_UNCHECKED]
     path = f'actor-tasks/{task["id"]}' if task else f'actors/{actor["id"]}'
 
     options = settings.worker_options
@@ -97,9 +97,9 @@ async def _find(api: Api, kind: str, field: str, name: str) -> Json:
             f'{field} "{name}" is a path or a link, which Apify cannot run. Give an id or user/name; '
             'deploy a folder with `apify push` first.'
         )
-    found = await api.get(f'{kind}/{ref(name)}')
+    found = await api.get(f'{kind}/{path_segment(name)}')
     if not found and not re.search('[/~]', name):
-        found = await api.get(f'{kind}/~{ref(name)}')
+        found = await api.get(f'{kind}/~{path_segment(name)}')
     if not found:
         raise JobError(f'{field} "{name}" was not found. Give an id or user/name that this account can use.')
     return found
@@ -111,10 +111,10 @@ async def _pin_build(api: Api, actor: Json, wanted: str) -> tuple[str, Json]:
     build = tagged.get(wanted) or next((each for each in tagged.values() if each.get('buildNumber') == wanted), {})
     build_id = build.get('buildId')
     if not build and re.fullmatch(r'[\d.]+', wanted):
-        builds = (await api.peek(f'actors/{actor["id"]}/builds', tries=3) or {}).get('items') or []
+        builds = (await api.try_get(f'actors/{actor["id"]}/builds', tries=3) or {}).get('items') or []
         build_id = next((each.get('id') for each in builds if each.get('buildNumber') == wanted), None)
     elif not build and 'taggedBuilds' in actor:
         fix = f'Set workerOptions.build to one of: {", ".join(tagged)}.' if tagged else 'Build the worker first.'
         raise JobError(f'The worker has no build tagged "{wanted}". {fix}')
-    details = (await api.peek(f'actor-builds/{build_id}', tries=None) if build_id else None) or {}
+    details = (await api.try_get(f'actor-builds/{build_id}', tries=None) if build_id else None) or {}
     return build.get('buildNumber') or details.get('buildNumber') or wanted, section(details, 'actorDefinition')

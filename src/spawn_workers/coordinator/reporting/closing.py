@@ -28,7 +28,7 @@ async def count_shared_rows(api: Api, checkpoint: Checkpoint, settles_at: float 
     """Note how much a shared output has grown: exactly, once it has settled, or else as its count has it now."""
     output = checkpoint.output
     if settles_at is None:
-        count = number(section(await api.peek(f'datasets/{output.dataset_id}')).get('itemCount'))
+        count = number(section(await api.try_get(f'datasets/{output.dataset_id}')).get('itemCount'))
         output.rows = max(output.rows, int(count or 0) - output.rows_before)
     else:
         await clock.sleep_until(settles_at)
@@ -46,7 +46,7 @@ async def explain_empty_output(api: Api, checkpoint: Checkpoint) -> None:
 async def check_default_dataset(api: Api, checkpoint: Checkpoint) -> None:
     """Warn of the commonest mistake in a worker: `Actor.push_data` in place of the dataset that it was given."""
     record = next((each for each in checkpoint.history.attempts.values() if each.outcome == 'kept'), None)
-    if record and section(await api.peek(f'datasets/{record.default_dataset_id}', tries=3)).get('itemCount'):
+    if record and section(await api.try_get(f'datasets/{record.default_dataset_id}', tries=3)).get('itemCount'):
         checkpoint.header.warnings['default-dataset'] = (
             f'Worker {record.worker_id} wrote rows to its own default dataset, which is not gathered. Make it open '
             'the dataset in its input field "outputDatasetId" and push there, or set itemsField.'

@@ -5,7 +5,7 @@ import math
 from functools import partial
 
 from ... import clock
-from ...api.account import Account, read_account
+from ...api.account import AccountLimits, read_account
 from ...api.client import Api
 from ...checkpoint.history import History
 from ...checkpoint.journal import UpdateEntry
@@ -23,7 +23,7 @@ class AccountMonitor:
     def __init__(self, api: Api, core: Dispatcher, history: History, own_mbytes: int) -> None:
         self._api, self._core, self._history, self._own_mbytes = api, core, history, own_mbytes
 
-    def tell(self, account: Account, before: list[int] | None = None) -> None:
+    def tell(self, account: AccountLimits, before: list[int] | None = None) -> None:
         """Tell the core of the account. `before` is the workers' memory when it was asked for."""
         ours = max(before or [], self._workers_mbytes(), key=len)
         self._core.tell(AccountSeen(account.room(self._own_mbytes, sum(ours), len(ours)), account.usage_left_usd))

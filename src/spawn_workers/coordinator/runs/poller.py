@@ -90,7 +90,12 @@ class Poller:
             pause_secs = max(0.25, live.age_secs / 10) if core.rules.balanced else max(1, live.age_secs / 2)
             await asyncio.sleep(min(pause_secs, self._sample_secs))
             await self._samples.wait()
-            if live.attempt.abort or not (run := await self._api.sample(live.run.id)) or run.ended or live.run.ended:
+            if (
+                live.attempt.abort
+                or not (run := await self._api.try_get_run(live.run.id))
+                or run.ended
+                or live.run.ended
+            ):
                 continue
             live.note_run(run)
             signs.has_moved = True if run.status == 'READY' else None  # It waits for a machine.
@@ -163,7 +168,7 @@ class Poller:
     async def _count_rows(self, live: LiveRun, signs: _Signs) -> Count | None:
         if not live.attempt.dataset_id:
             return None
-        rows = section(await self._api.peek(f'datasets/{live.attempt.dataset_id}')).get('itemCount')
+        rows = section(await self._api.try_get(f'datasets/{live.attempt.dataset_id}')).get('itemCount')
         if not isinstance(rows, int):
             return None
         signs.note('rows', rows)

@@ -35,17 +35,17 @@ class RunStore:
         async with self._listing:
             if self._stores_listed < STORES_LISTED:
                 self._stores_listed += run.status == 'SUCCEEDED'
-                items = section(await self._api.peek(f'key-value-stores/{run.store_id}/keys', tries=2)).get('items')
+                items = section(await self._api.try_get(f'key-value-stores/{run.store_id}/keys', tries=2)).get('items')
                 keys = [str(section(item).get('key')) for item in items or []]
                 self._keys |= {key for key in keys if key == PROBE_KEY or key.endswith(STATISTICS_SUFFIX)}
-        records = {key: await self._api.peek_record(run.store_id, key) for key in sorted(self._keys)}
+        records = {key: await self._api.try_get_record(run.store_id, key) for key in sorted(self._keys)}
         probe, statistics = records.pop(PROBE_KEY, {}), next(filter(None, records.values()), {})
         return Stored(probe, replace(count, is_final=True) if (count := _count_of(statistics)) else None)
 
 
 async def read_saved_count(api: Api, run: Run) -> Count | None:
     """Return the count that a live run of Crawlee for JavaScript last saved, which it does once a minute."""
-    return _count_of(await api.peek_record(run.store_id, f'SDK_{STATISTICS_SUFFIX}')) if run.store_id else None
+    return _count_of(await api.try_get_record(run.store_id, f'SDK_{STATISTICS_SUFFIX}')) if run.store_id else None
 
 
 def _count_of(statistics: Json) -> Count | None:
