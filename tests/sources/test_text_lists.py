@@ -380,3 +380,8 @@ def test_spaces_before_words_are_encoded_if_a_line_has_none(read):
     assert [row['url'] for row in read('\n'.join([*lines, 'https://a.test/x']))][:9] == [
         line.replace(' ', '%20') for line in lines
     ]
+
+
+def test_the_header_is_the_row_as_wide_as_the_table_although_the_first_item_has_an_empty_cell(read):
+    rows = read('Shops,2024\nAddress,Town,Owner\nhttps://a.test/,Brno,\nhttps://b.test/,Linz,Ann\n')
+    assert rows[-1] == {'url': 'https://b.test/', 'userData': {'Town': 'Linz', 'Owner': 'Ann'}}

@@ -1,1 +1,1 @@
-"""Judges memory curves: the leak estimate and the advice."""
+"""Finds leaks in memory curves, and recommends a memory size."""

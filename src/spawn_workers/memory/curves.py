@@ -10,10 +10,10 @@ from typing import NamedTuple
 _SHUTDOWN_FROM_SHARE = 0.99  # Of a run's items.
 _SHUTDOWN_FALL_SHARE = 0.05
 _RESTART_FALL_SHARE = 0.2
-_UNEQUALLED_TIMES = 1.5  # A restart or a step is so many times the next largest fall or jump, unlike a sawtooth.
+_OUTLIER_TIMES = 1.5  # A restart or a step is this many times the next largest fall or jump.
 _TROUGHS_MAX = 32  # Closer samples add little, since they share a tooth of the sawtooth.
 _STEP_MB_MIN = 20
-_STEP_JUMP_TIMES = 4  # The usual jump between two samples.
+_STEP_JUMP_TIMES = 4  # A step is at least this many times the median jump between two samples.
 
 
 class Point(NamedTuple):
@@ -40,41 +40,43 @@ def thin(curve: Curve, most: int) -> list[Point]:
 
 
 def split_at_restarts(curve: Curve) -> Iterator[Curve]:
-    """Yield each process's life, from its first item to its last, with items counted from its own beginning.
+    """Split a run's curve into one curve for each process that it had, each with its items counted from 0.
 
-    A restart shows as a count that goes back, or as a deep fall that, unlike a garbage collection, has no equal.
+    A restart shows as a count that goes back, or as one fall in memory that is much deeper than any other. Garbage
+    collection gives many falls of a like depth.
     """
     points = _without_shutdown(curve)
     previous = points[:1] + points
-    # A fall counts from the lower of the two samples before it, so that the end of a spike is none.
+    # A fall counts from the lower of the two samples before it, so that the end of a spike is not a fall.
     falls = [min(a.mb, b.mb) - point.mb for a, b, point in zip(points[:1] + previous, previous, points, strict=False)]
     usual_fall = max(0, sorted(falls)[-2]) if len(falls) > 1 else 0
-    life: list[Point] = []
+    process: list[Point] = []
     origin = 0.0
     for before, point, fall in zip(previous, points, falls, strict=False):
         recounted = point.items < before.items / 2
-        if recounted or fall > max(before.mb * _RESTART_FALL_SHARE, usual_fall * _UNEQUALLED_TIMES):
-            if life:
-                yield life
-            life, origin = [], 0 if recounted else point.items
+        if recounted or fall > max(before.mb * _RESTART_FALL_SHARE, usual_fall * _OUTLIER_TIMES):
+            if process:
+                yield process
+            process, origin = [], 0 if recounted else point.items
         if point.items > origin:
-            life.append(Point(point.secs, point.items - origin, point.mb))
-    if life:
-        yield life
+            process.append(Point(point.secs, point.items - origin, point.mb))
+    if process:
+        yield process
 
 
-def split_at_steps(lives: Sequence[Curve]) -> list[Curve]:
-    """Reduce each life to its troughs, and split it at its largest jump up if that stands out, like a new browser."""
-    lives = [_troughs(life) for life in lives if len(life) > 1]
-    rises = [[(b.items - a.items, b.mb - a.mb) for a, b in pairwise(life)] for life in lives]
-    usual_slope = median([mb / items for life in rises for items, mb in life if items > 0] or [0])
-    jumps = [[mb - usual_slope * items for items, mb in life] for life in rises]
-    step_mb = max(_STEP_MB_MIN, _STEP_JUMP_TIMES * median([abs(jump) for life in jumps for jump in life] or [0]))
+def split_at_steps(processes: Sequence[Curve]) -> list[Curve]:
+    """Reduce each curve to its troughs, and split it where one jump up stands out, as when a browser opens."""
+    processes = [_troughs(process) for process in processes if len(process) > 1]
+    rises = [[(b.items - a.items, b.mb - a.mb) for a, b in pairwise(process)] for process in processes]
+    usual_slope = median([mb / items for process in rises for items, mb in process if items > 0] or [0])
+    jumps = [[mb - usual_slope * items for items, mb in process] for process in rises]
+    step_mb = max(_STEP_MB_MIN, _STEP_JUMP_TIMES * median([abs(jump) for process in jumps for jump in process] or [0]))
     parts: list[Curve] = []
-    for life, own in zip(lives, jumps, strict=True):
-        next_largest = sorted([0, *map(abs, own)])[-2]
-        cut = own.index(max(own)) + 1 if max(own) > max(step_mb, next_largest * _UNEQUALLED_TIMES) else 0
-        parts += [life[:cut], life[cut:]]
+    for process, its_jumps in zip(processes, jumps, strict=True):
+        next_largest = sorted([0, *map(abs, its_jumps)])[-2]
+        is_step = max(its_jumps) > max(step_mb, next_largest * _OUTLIER_TIMES)
+        cut = its_jumps.index(max(its_jumps)) + 1 if is_step else 0
+        parts += [process[:cut], process[cut:]]
     return [part for part in parts if len(part) > 1]
 
 
@@ -88,6 +90,7 @@ def _without_shutdown(curve: Curve) -> list[Point]:
     return points
 
 
-def _troughs(life: Curve) -> Curve:
-    size = math.ceil(len(life) / _TROUGHS_MAX)
-    return [min(life[start : start + size], key=attrgetter('mb')) for start in range(0, len(life), size)]
+def _troughs(process: Curve) -> Curve:
+    """Return the lowest sample of each short stretch, which leaves out garbage that is waiting to be collected."""
+    size = math.ceil(len(process) / _TROUGHS_MAX)
+    return [min(process[start : start + size], key=attrgetter('mb')) for start in range(0, len(process), size)]

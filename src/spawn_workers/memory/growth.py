@@ -1,7 +1,8 @@
 """Estimate how fast memory grows once a worker has warmed up, and the odds that it grows at all.
 
-The curves are explained as a line plus a warm-up, each curve at a level of its own. Many warm-ups are tried, and each
-leaves a slope for the line. Weighted by how well they fit, they speak for a healthy worker or for a growing one.
+The model is a straight line plus a warm-up, with a separate intercept for each curve. Many shapes and sizes of warm-up
+are tried, and each gives a different slope for the line. These slopes, weighted by how well their model fits, give the
+likelihood that the worker is healthy and the likelihood that it grows.
 """
 
 import math
@@ -41,7 +42,7 @@ class Growth:
     """How memory grows after the warm-up, in MB per 1,000 items."""
 
     rate: float
-    """The best single figure."""
+    """The best estimate of the slope."""
     steady_rate: float
     """The slope of a line with no warm-up, if the samples keep close to one, and otherwise 0."""
     rate_error: float
@@ -49,7 +50,7 @@ class Growth:
     healthy: float
     """The likelihood that the worker does not grow."""
     growing: list[tuple[float, float]]
-    """Each slope that some warm-up leaves, with the likelihood that the worker grows so."""
+    """The slope for each warm-up that was tried, with the likelihood that the worker grows at that rate."""
 
     def odds_of(self, rate_min: float) -> float:
         """Return how many times likelier growth of at least this rate is than none."""
@@ -59,15 +60,16 @@ class Growth:
 
 
 class _WarmUp(NamedTuple):
-    """One shape of warm-up, and what it adds to the best line through the samples."""
+    """One shape of warm-up, split into the part that a straight line explains and the rest."""
 
     mb_max: float
-    lean: float
-    """The slope that each MB of it takes from the line."""
-    bend: list[float]
-    """What is left of each MB at each sample."""
-    bend_squared: float
+    slope_per_mb: float
+    """How much each MB of warm-up lowers the slope of the line."""
+    residuals: list[float]
+    """For 1 MB of warm-up, the part at each sample that a line does not explain."""
+    residual_squares: float
     ideal_mb: float
+    """The size that fits best, which may be negative or above `mb_max`."""
 
     @property
     def best_mb(self) -> float:
@@ -75,28 +77,28 @@ class _WarmUp(NamedTuple):
 
     def gain(self, mb: float) -> float:
         """Return by how much a warm-up of this size lowers the sum of squared errors."""
-        return self.bend_squared * mb * (2 * self.ideal_mb - mb)
+        return self.residual_squares * mb * (2 * self.ideal_mb - mb)
 
     def sizes(self, variance: float) -> tuple[list[float], float]:
         """Return evenly spaced sizes within three standard errors of the best, and the gap between them."""
-        play = 3 * math.sqrt(variance / self.bend_squared)
-        low, high = max(self.best_mb - play, 0), min(self.best_mb + play, self.mb_max)
+        margin = 3 * math.sqrt(variance / self.residual_squares)
+        low, high = max(self.best_mb - margin, 0), min(self.best_mb + margin, self.mb_max)
         gap = (high - low) / _SIZES_TRIED
         return [low + (index + 0.5) * gap for index in range(_SIZES_TRIED)], gap
 
 
-def estimate(parts: Sequence[Curve], reach: float, threshold_mb_per_1k: float) -> Growth | None:
+def estimate(parts: Sequence[Curve], longest_items: float, threshold_mb_per_1k: float) -> Growth | None:
     """Estimate the growth that all parts share, or return `None` if the samples are too few for a slope.
 
     Args:
         parts: Stretches of curves without a restart or a step.
-        reach: The items of the longest run.
+        longest_items: The items of the longest run.
         threshold_mb_per_1k: The growth that is a leak.
 
     """
     thousands = _centred([[point.items / 1000 for point in part] for part in parts])
-    spread, freedom = _dot(thousands, thousands), len(thousands) - len(parts) - 1
-    if freedom < 1 or spread * 1000**2 < 1:
+    spread, degrees_of_freedom = _dot(thousands, thousands), len(thousands) - len(parts) - 1
+    if degrees_of_freedom < 1 or spread * 1000**2 < 1:
         return None
 
     def without_line(values: list[float]) -> tuple[float, list[float]]:
@@ -106,37 +108,40 @@ def estimate(parts: Sequence[Curve], reach: float, threshold_mb_per_1k: float) -
     slope, errors = without_line(_centred([[point.mb for point in part] for part in parts]))
     steady_rate = slope if _dot(errors, errors) <= _STEADY_ERROR_SHARE * slope**2 * spread else 0
     warm_ups = []
-    for shape, mb_max in _shapes(parts, reach):
-        lean, bend = without_line(shape)
-        bend_squared = max(_dot(bend, bend), 1e-12)
-        warm_ups.append(_WarmUp(mb_max, lean, bend, bend_squared, _dot(bend, errors) / bend_squared))
+    for shape, mb_max in _shapes(parts, longest_items):
+        slope_per_mb, residuals = without_line(shape)
+        residual_squares = max(_dot(residuals, residuals), 1e-12)
+        warm_ups.append(
+            _WarmUp(mb_max, slope_per_mb, residuals, residual_squares, _dot(residuals, errors) / residual_squares)
+        )
 
     best = max(warm_ups, key=lambda warm_up: warm_up.gain(warm_up.best_mb))
     best_mb, best_gain = best.best_mb, best.gain(best.best_mb)
-    errors = [error - best_mb * bend for error, bend in zip(errors, best.bend, strict=True)]
-    variance = _variance(errors, [point.items / reach for part in parts for point in part], freedom)
-    variance += (_MISFIT_SHARE * slope * reach / 1000) ** 2 * len(errors) / _STRETCHES
+    errors = [error - best_mb * residual for error, residual in zip(errors, best.residuals, strict=True)]
+    variance = _variance(errors, [point.items / longest_items for part in parts for point in part], degrees_of_freedom)
+    variance += (_MISFIT_SHARE * slope * longest_items / 1000) ** 2 * len(errors) / _STRETCHES
 
     rate_error = math.sqrt(variance / spread)
     rates, healthy, growing = [], [], []
     for warm_up in warm_ups:
         sizes_mb, gap_mb = warm_up.sizes(variance)
         share = gap_mb / warm_up.mb_max
-        healthy_error = math.hypot(rate_error, _HEALTHY_SPREAD * threshold_mb_per_1k, gap_mb * warm_up.lean / 2)
+        healthy_error = math.hypot(rate_error, _HEALTHY_SPREAD * threshold_mb_per_1k, gap_mb * warm_up.slope_per_mb / 2)
         for mb in sizes_mb:
-            rate, misfit = slope - mb * warm_up.lean, max(best_gain - warm_up.gain(mb), 0) / variance
+            rate, misfit = slope - mb * warm_up.slope_per_mb, max(best_gain - warm_up.gain(mb), 0) / variance
             rates.append(rate)
             healthy.append(share * _likelihood(misfit + (rate / healthy_error) ** 2) / healthy_error)
-            growing.append(share * _likelihood(misfit) * _GROWING_DENSITY / max(rate, threshold_mb_per_1k) * (rate > 0))
+            likelihood = share * _likelihood(misfit) * _GROWING_DENSITY / max(rate, threshold_mb_per_1k)
+            growing.append(likelihood if rate > 0 else 0)
     if best_gain > variance:  # Otherwise no warm-up is to be seen, and the line's own slope stands.
         slope = fmean(rates, list(map(add, healthy, growing)))
     return Growth(max(slope, 0), steady_rate, rate_error, sum(healthy), list(zip(rates, growing, strict=True)))
 
 
-def _shapes(parts: Sequence[Curve], reach: float) -> Iterator[tuple[list[float], float]]:
+def _shapes(parts: Sequence[Curve], longest_items: float) -> Iterator[tuple[list[float], float]]:
     """Yield warm-ups that rise from 0 to 1 at the parts' item counts, each with the most MB that it may stand for."""
     for share in _WARM_UP_LENGTH_SHARES:
-        length = share * max(_WARM_UP_ITEMS_MAX, reach / 2)
+        length = share * max(_WARM_UP_ITEMS_MAX, longest_items / 2)
         mb_max = WARM_UP_MB_MAX * max(1, _QUICK_ITEMS / length)
         progress = [[point.items / length for point in part] for part in parts]
         # A cache fills evenly and then stops, and a heap settles ever more slowly.
@@ -144,13 +149,13 @@ def _shapes(parts: Sequence[Curve], reach: float) -> Iterator[tuple[list[float],
         yield _centred([[-math.exp(-_HEAP_DECAY * each) for each in part] for part in progress]), mb_max
 
 
-def _variance(errors: list[float], places: list[float], freedom: int) -> float:
+def _variance(errors: list[float], places: list[float], degrees_of_freedom: int) -> float:
     """Return the variance of a sample, raised where errors at nearby places, from 0 to 1, have the same sign."""
     sums: dict[int, float] = defaultdict(float)
     for error, place in zip(errors, places, strict=True):
         sums[min(int(place * _STRETCHES), _STRETCHES - 1)] += error
     squares = max(_dot(errors, errors), _SHARED_ERROR_TIMES * sum(total**2 for total in sums.values()))
-    return max(squares / max(freedom - 1, 1), _NOISE_MB_MIN**2) * (1 + _FEW_SAMPLES / freedom)
+    return max(squares / max(degrees_of_freedom - 1, 1), _NOISE_MB_MIN**2) * (1 + _FEW_SAMPLES / degrees_of_freedom)
 
 
 def _likelihood(squared_errors: float) -> float:

@@ -23,16 +23,16 @@ _ENDED_LEAK_ODDS = 7
 _WATCH_ODDS = 2
 _STABLE_ODDS_MAX = 1 / 40
 
-_LIVES_MAX = 40
+_CURVES_MAX = 40
 _START_UP_ITEMS = 100
 """Over fewer items every worker grows a little, so only a steep rise says anything."""
 _SAMPLES_MIN = 3  # Two cannot tell a slope from a step.
 _START_UP_SHARE = 0.08  # Of the longest run. No simple shape describes a start-up, so it is left out.
-_SHORT_RUN_ITEMS = 450  # In less, a rise of the size of a warm-up is no proof of a leak, however straight it is.
+_SHORT_RUN_ITEMS = 450  # In fewer items, a rise of the size of a warm-up is no proof of a leak, however straight it is.
 _HIDDEN_MB_MAX = 20  # A leak can fill this much of a heap's free space before it shows.
 _STEADY_RISE_MB = 40  # A steady rise of this size is reported, whatever the odds.
 _VERDICT_ITEMS = 2000  # Runs of this length usually get a verdict.
-_LONE_RUNS_MAX = 12  # So many of a job's longest runs are also judged alone.
+_RUNS_JUDGED_ALONE_MAX = 12
 _LEAKING_RUNS_SHARE = 0.2
 
 
@@ -59,26 +59,33 @@ def assess(curves: Sequence[Curve], threshold_mb_per_1k: float) -> Finding:
 
 
 def assess_job(ended: Sequence[Curve], live: Sequence[Curve], threshold_mb_per_1k: float) -> Finding:
-    """Judge a job by all its runs, or by those that leak if they are not rare: only some pages may leak."""
-    curves = nlargest(_LIVES_MAX, filter(None, [*ended, *live]), key=lambda curve: curve[-1].items)
-    long = [curve for curve in curves[:_LONE_RUNS_MAX] if curve[-1].items >= curves[0][-1].items / 2]
-    leak_odds = _ENDED_LEAK_ODDS if any(curve in ended for curve in long) else _LEAK_ODDS
+    """Judge a job by all its runs together.
+
+    Only some pages may leak, so the job also leaks if enough of its longest runs do when they are judged alone.
+    """
+    curves = nlargest(_CURVES_MAX, filter(None, [*ended, *live]), key=lambda curve: curve[-1].items)
+    long_runs = [curve for curve in curves[:_RUNS_JUDGED_ALONE_MAX] if curve[-1].items >= curves[0][-1].items / 2]
+    leak_odds = _ENDED_LEAK_ODDS if any(curve in ended for curve in long_runs) else _LEAK_ODDS
     finding = _assess(curves, threshold_mb_per_1k, leak_odds)
     if finding.verdict == 'leak' or len(curves) < 2:
         return finding
-    leaking = [curve for curve in long if assess([curve], threshold_mb_per_1k).verdict == 'leak']
-    if len(leaking) < _LEAKING_RUNS_SHARE * len(long):
+    leaking = [curve for curve in long_runs if assess([curve], threshold_mb_per_1k).verdict == 'leak']
+    if len(leaking) < _LEAKING_RUNS_SHARE * len(long_runs):
         return finding
-    theirs = assess(leaking, threshold_mb_per_1k)
-    return theirs if theirs.verdict == 'leak' else finding
+    of_leaking_runs = assess(leaking, threshold_mb_per_1k)
+    return of_leaking_runs if of_leaking_runs.verdict == 'leak' else finding
 
 
 def _assess(curves: Sequence[Curve], threshold: float, leak_odds: float) -> Finding:
-    lives = [life for curve in curves for life in split_at_restarts(curve)]
-    lives = nlargest(_LIVES_MAX, lives, key=lambda life: life[-1].items)
-    reach = max((life[-1].items for life in lives if len(life) >= _SAMPLES_MIN), default=0)
-    lives = [rest for life in lives if (rest := [point for point in life if point.items >= reach * _START_UP_SHARE])]
-    if not reach or not (growth := estimate(split_at_steps(lives), reach, threshold)):
+    processes = [process for curve in curves for process in split_at_restarts(curve)]
+    processes = nlargest(_CURVES_MAX, processes, key=lambda process: process[-1].items)
+    longest_items = max((process[-1].items for process in processes if len(process) >= _SAMPLES_MIN), default=0)
+    processes = [
+        rest
+        for process in processes
+        if (rest := [point for point in process if point.items >= longest_items * _START_UP_SHARE])
+    ]
+    if not longest_items or not (growth := estimate(split_at_steps(processes), longest_items, threshold)):
         reason = (
             'There are too few memory samples with a known count of items. For a verdict, a run has to last for '
             "several samples, and show its progress in rows or in Crawlee's status message."
@@ -86,10 +93,10 @@ def _assess(curves: Sequence[Curve], threshold: float, leak_odds: float) -> Find
         return Finding('unknown', None, None, reason)
 
     rate, watch_from = growth.rate, threshold * WATCH_SHARE
-    warm_up_mb = max(WARM_UP_MB_MAX, median(life[0].mb for life in lives))
-    may_be_warm_up = reach < _SHORT_RUN_ITEMS and rate * reach / 1000 < warm_up_mb
-    is_start_up = reach < _START_UP_ITEMS and rate * reach / 1000 < _STEADY_RISE_MB
-    may_hide_leak = threshold * reach / 1000 <= _HIDDEN_MB_MAX
+    warm_up_mb = max(WARM_UP_MB_MAX, median(process[0].mb for process in processes))
+    may_be_warm_up = longest_items < _SHORT_RUN_ITEMS and rate * longest_items / 1000 < warm_up_mb
+    is_start_up = longest_items < _START_UP_ITEMS and rate * longest_items / 1000 < _STEADY_RISE_MB
+    may_hide_leak = threshold * longest_items / 1000 <= _HIDDEN_MB_MAX
 
     verdict: Verdict
     if rate >= threshold and growth.odds_of(threshold) >= leak_odds and not may_be_warm_up:
@@ -98,12 +105,12 @@ def _assess(curves: Sequence[Curve], threshold: float, leak_odds: float) -> Find
         verdict = 'watch'
     elif rate < watch_from and growth.odds_of(threshold) <= _STABLE_ODDS_MAX and not may_hide_leak:
         verdict = 'stable'
-    elif growth.steady_rate >= max(threshold, _STEADY_RISE_MB / reach * 1000):
+    elif growth.steady_rate >= max(threshold, _STEADY_RISE_MB / longest_items * 1000):
         verdict, rate = 'watch', growth.steady_rate
     else:
         reason = (
-            f'Runs of up to {reach:,.0f} items cannot tell a leak from warm-up or noise. '
-            f'Runs of about {max(_VERDICT_ITEMS, round(2 * reach, -3)):,.0f} should, if they fit in memory: '
+            f'Runs of up to {longest_items:,.0f} items cannot tell a leak from warm-up or noise. '
+            f'Runs of about {max(_VERDICT_ITEMS, round(2 * longest_items, -3)):,.0f} should, if they fit in memory: '
             f'use a longer list, fewer workers or a larger {setting("batchSize")}.'
         )
         return Finding('unknown', None, None, reason)
@@ -117,5 +124,5 @@ def _assess(curves: Sequence[Curve], threshold: float, leak_odds: float) -> Find
         reason = f'{grows}, and the runs are too short to tell whether that is a leak or a warm-up.'
     else:
         reason = f'{grows} after warming up, which is short of a leak but deserves a look.'
-    levels = [point.mb - rate * point.items / 1000 for life in lives for point in life]
+    levels = [point.mb - rate * point.items / 1000 for process in processes for point in process]
     return Finding(verdict, round(rate, 2), round(quantiles(levels, n=20, method='inclusive')[-1], 1), reason)

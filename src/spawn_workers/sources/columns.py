@@ -1,17 +1,20 @@
-"""Decides which column or field holds the items."""
+"""Decides which column or field holds the items.
+
+A dotted word is text such as `example.com` or `john.smith`, which may or may not be a domain.
+"""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from enum import IntEnum
 from itertools import islice
 from typing import Any
 
 from ..errors import JobError
+from ..setting_names import setting
 from .limits import NAMES_SHOWN_MAX, SAMPLE_ROWS
 from .options import Options
 from .rows import excerpt, request_key
 from .urls import bare_url, full_url, has_scheme, is_blank, trim
-
-PLAIN_HINT = 'If the items are other text, such as search terms or ids, set plainItems.'
 
 _URL_NAME = re.compile(r'(?:url|uri|link|href|site|page|domain)s?$', re.IGNORECASE)
 _SITE_NAME = re.compile(
@@ -28,26 +31,49 @@ class NoItemsError(JobError):
     """The items are not here, though another sheet of the same workbook may have them."""
 
 
-class Column:
-    """What a column's first values say of it."""
+class UrlRank(IntEnum):
+    """How much a column looks like a list of URLs."""
+
+    NO_URLS = 0
+    MISTYPED_URL = 1
+    STRAY_URL = 2  # As among notes.
+    URL_LIST = 3
+
+
+class ColumnStats:
+    """Counts of the URLs and dotted words among a column's first values."""
 
     def __init__(self, name: str, values: Sequence[Any]) -> None:
-        full, dotted, blank = (sum(map(bool, map(test, values))) for test in (full_url, bare_url, is_blank))
-        self.name, self.full, self.dotted, self.addresses = name, full, dotted, full + dotted
-        self.is_dotted = dotted > full
+        self.name = name
+        self.full_urls = sum(1 for value in values if full_url(value))
+        self.dotted_words = sum(1 for value in values if bare_url(value))
+        self.addresses = self.full_urls + self.dotted_words
+        self.is_dotted = self.dotted_words > self.full_urls
         """Whether it holds mostly dotted words, which may be domains, user names or anything else."""
-        www = sum(isinstance(value, str) and trim(value)[:4].lower() == 'www.' for value in values)
-        self.is_site = names_site(name) or 10 * www >= self.addresses > 0
-        """Whether its header names a site, or its values do so in any language."""
-        is_tried = any(map(has_scheme, values))
-        is_list = (self.addresses or is_tried) and (2 * self.addresses >= len(values) - blank or suggests_urls(name))
-        self.rank = 3 if is_list else 2 if full else int(is_tried)
-        """3 for a column of addresses, 2 for a stray link among notes, 1 for a mistyped link, and otherwise 0."""
+        with_www = sum(isinstance(value, str) and trim(value)[:4].lower() == 'www.' for value in values)
+        self.is_site = names_site(name) or 0 < self.addresses <= 10 * with_www
+        """Whether it holds websites, going by its header or by a tenth of its addresses beginning with `www.`."""
+        self.rank = self._rank(values)
 
-    def beats(self, other: 'Column') -> bool:
-        """Tell whether these are full URLs that are surely the list, rather than the other column's dotted words."""
-        is_as_full = other.is_dotted and not self.is_dotted and self.addresses >= other.addresses
-        return is_as_full and (self.is_site or not other.is_site)
+    def _rank(self, values: Sequence[Any]) -> UrlRank:
+        has_any_scheme = any(map(has_scheme, values))
+        filled = sum(not is_blank(value) for value in values)
+        is_mostly_addresses = 2 * self.addresses >= filled
+        if (self.addresses or has_any_scheme) and (is_mostly_addresses or suggests_urls(self.name)):
+            return UrlRank.URL_LIST
+        if self.full_urls:
+            return UrlRank.STRAY_URL
+        return UrlRank.MISTYPED_URL if has_any_scheme else UrlRank.NO_URLS
+
+    def clearly_beats(self, other: 'ColumnStats') -> bool:
+        """Tell whether this column's full URLs are surely the list, rather than the other column's dotted words."""
+        if self.is_dotted or not other.is_dotted:
+            return False
+        return self.addresses >= other.addresses and (self.is_site or not other.is_site)
+
+
+def plain_items_hint() -> str:
+    return f'If the items are other text, such as search terms or ids, set {setting("plainItems")}.'
 
 
 def is_wanted(name: Any, url_column: str | None) -> bool:
@@ -72,41 +98,48 @@ def suggests_urls(name: Any) -> bool:
 
 def choose_column(columns: Mapping[str, Sequence[Any]], source: str, options: Options) -> str:
     """Return the name of the column that holds the items, given the first values of every column."""
-    for wanted in [options.url_column] if options.url_column else [options.key, 'url']:
+    wanted_names = [options.url_column] if options.url_column else [options.key, 'url']
+    for wanted in wanted_names:
         if named := [name for name in columns if is_wanted(name, wanted)]:
             return wanted if wanted in named else named[0]
     if options.url_column:
         raise NoItemsError(
-            f'{source} has no column "{options.url_column}". Set urlColumn to one of: {quoted(columns)}.'
+            f'{source} has no column "{options.url_column}". Set {setting("urlColumn")} to one of: {quoted(columns)}.'
         )
     if options.plain:
         filled = [name for name, values in columns.items() if not all(map(is_blank, values))]
         names = [name for name in filled if request_key(name) != 'userData' and not name.startswith('#')] or filled
     else:
-        counted = [Column(name, values) for name, values in columns.items()]
+        counted = [ColumnStats(name, values) for name, values in columns.items()]
         names = [counted[index].name for index in url_columns(counted)]
     if len(names) > 1:
         problem = 'several columns' if options.plain else 'URLs in several columns'
-        may_be_words = not options.plain and not any(each.full or each.is_site for each in counted)
+        may_be_words = not options.plain and not any(each.full_urls or each.is_site for each in counted)
         error = NoItemsError if may_be_words else JobError
-        raise error(f'{source} has {problem}: {quoted(names)}. Set urlColumn to the one to use.')
+        raise error(f'{source} has {problem}: {quoted(names)}. Set {setting("urlColumn")} to the one to use.')
     if names:
         return names[0]
     if options.plain:
         raise NoItemsError(f'{source} has no items. Put one in each row.')
     raise NoItemsError(
         f'{source} has no URLs, or none in its first {SAMPLE_ROWS:,} rows. '
-        f'Give each row a URL or a domain, in a column of its own. {PLAIN_HINT}'
+        f'Give each row a URL or a domain, in a column of its own. {plain_items_hint()}'
     )
 
 
-def url_columns(columns: Sequence[Column]) -> list[int]:
-    """Return the indexes of the columns that may be the list's own. More than one is a doubt."""
-    best = max((column.rank for column in columns), default=0)
-    rivals = [at for at, column in enumerate(columns) if column.rank == best > 0]
-    if all(columns[at].is_dotted and not columns[at].is_site for at in rivals):
-        rivals = [at for at, column in enumerate(columns) if column.rank == best > 0 or column.full]
-    return [at for at in rivals if all(columns[at].beats(columns[other]) for other in rivals if other != at)] or rivals
+def url_columns(columns: Sequence[ColumnStats]) -> list[int]:
+    """Return the indexes of the columns that may hold the URLs. With more than one, the user has to choose."""
+    best_rank = max((column.rank for column in columns), default=UrlRank.NO_URLS)
+    if best_rank == UrlRank.NO_URLS:
+        return []
+    candidates = [at for at, column in enumerate(columns) if column.rank == best_rank]
+    if all(columns[at].is_dotted and not columns[at].is_site for at in candidates):
+        # These dotted words may be no domains, so any column with a full URL is as likely.
+        candidates = [at for at, column in enumerate(columns) if column.rank == best_rank or column.full_urls]
+    for at in candidates:
+        if all(columns[at].clearly_beats(columns[other]) for other in candidates if other != at):
+            return [at]
+    return candidates
 
 
 def quoted(names: Iterable[str]) -> str:

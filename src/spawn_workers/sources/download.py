@@ -6,7 +6,7 @@ from base64 import b64encode
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from http.cookiejar import CookieJar
-from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
+from urllib.parse import SplitResult, parse_qsl, unquote, urlencode, urlsplit
 
 import impit
 
@@ -37,22 +37,20 @@ class Link:
         if self._is_sheet:
             self.file_name = 'sheet.csv'
             self.name = f'Google Sheet {parts.path.partition("/d/")[2].removeprefix("e/")[:8]}…'
-        if self._is_sheet and (sheet := _SHEET_PATH.fullmatch(parts.path)):
-            given = dict(parse_qsl(f'{parts.query}&{parts.fragment.replace("?", "&")}'))
-            kept = {key: given[key] for key in ('gid', 'resourcekey') if key in given}
-            path = f'e/{sheet[2]}/pub' if sheet[1] else f'{sheet[2]}/export'
-            query = urlencode({'output' if sheet[1] else 'format': 'csv'} | kept)
-            parts = parts._replace(path=f'/spreadsheets/d/{path}', query=query)
+            parts = _sheet_as_csv(parts)
         login, _, host = parts.netloc.rpartition('@')
         self._login = {'Authorization': f'Basic {b64encode(unquote(login).encode()).decode()}'} if login else {}
         self.url = parts._replace(netloc=host).geturl()
 
     @contextmanager
     def open(self, headers: Mapping[str, str]) -> Iterator[Callable[[], bytes]]:
-        """Stream the body. A failure becomes a `JobError`, without the client's own words, which quote the link."""
+        """Yield a function that returns the next chunk of the body.
+
+        A failure becomes a `JobError`. It leaves out the HTTP client's message, which quotes the link.
+        """
         chunks = self._chunks({**self._login, **headers})
         try:
-            with closing(asyncio.new_event_loop()) as loop:  # The blocking client can limit only the whole time.
+            with closing(asyncio.new_event_loop()) as loop:  # The blocking client has only a total timeout.
                 yield lambda: loop.run_until_complete(asyncio.wait_for(anext(chunks, b''), SILENCE_SECS_MAX))
         except TimeoutError:
             raise self._failure(f'the server was silent for {SILENCE_SECS_MAX} s. Try again later') from None
@@ -64,14 +62,14 @@ class Link:
         if not all(value.isprintable() for value in headers.values()):
             raise self._failure('the token has a line break. Copy it again')
         client, url = impit.AsyncClient(headers=_HEADERS, cookie_jar=CookieJar(), timeout=None), self.url
-        for _ in range(REDIRECTS_MAX + 1):  # Left to itself, the client would pass the link on as the Referer.
+        for _ in range(REDIRECTS_MAX + 1):  # The client's own redirects would leak the link as the Referer.
             reply = await client.request('GET', url, headers=headers, stream=True)
             if reply.status_code // 100 != 3 or 'location' not in reply.headers:
                 break
             url, headers = join(url, reply.headers['location']), {}
         status = reply.status_code
-        is_page = status == 200 and reply.headers.get('content-type', '').startswith('text/html')
-        if self._is_sheet and (is_page or status in {401, 403, 404}):
+        is_web_page = status == 200 and reply.headers.get('content-type', '').startswith('text/html')
+        if self._is_sheet and (is_web_page or status in {401, 403, 404}):
             raise JobError(
                 f'{self.name} is private or does not exist. In Google Sheets, choose Share, '
                 'set General access to "Anyone with the link", and copy the link again.'
@@ -86,3 +84,15 @@ class Link:
 
     def _failure(self, cause: str) -> JobError:
         return JobError(f'{self.name} cannot be downloaded: {cause}.')
+
+
+def _sheet_as_csv(parts: SplitResult) -> SplitResult:
+    """Turn a link that opens a Google Sheet into the link that downloads the same tab as CSV."""
+    if not (sheet := _SHEET_PATH.fullmatch(parts.path)):
+        return parts
+    is_published, sheet_id = sheet.groups()
+    given = dict(parse_qsl(f'{parts.query}&{parts.fragment.replace("?", "&")}'))
+    kept = {key: given[key] for key in ('gid', 'resourcekey') if key in given}
+    if is_published:
+        return parts._replace(path=f'/spreadsheets/d/e/{sheet_id}/pub', query=urlencode({'output': 'csv'} | kept))
+    return parts._replace(path=f'/spreadsheets/d/{sheet_id}/export', query=urlencode({'format': 'csv'} | kept))

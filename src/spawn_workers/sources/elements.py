@@ -16,7 +16,7 @@ def name_of(element: Element) -> str:
 
 
 def read_elements(stream: IO[bytes], is_wanted: Callable[[Element], bool]) -> Iterator[tuple[int, Element]]:
-    """Yield each outermost wanted element with its line, and drop what has been read. A fault is a `ValueError`."""
+    """Yield each outermost wanted element with its line, and free what has been read. Bad XML is a `ValueError`."""
     from lxml import etree  # noqa: PLC0415 - Most jobs never need it.
 
     parser = etree.XMLPullParser(('start', 'end'), resolve_entities='internal', remove_comments=True, remove_pis=True)
@@ -28,7 +28,8 @@ def read_elements(stream: IO[bytes], is_wanted: Callable[[Element], bool]) -> It
             # Many sites put blank lines before the XML declaration.
             for event, element in _feed(parser, piece if depth else piece.removeprefix(codecs.BOM_UTF8).lstrip()):
                 has_doctype = not depth and element.getroottree().docinfo.doctype  # That could define entities.
-                if (depth := depth + (1 if event == 'start' else -1)) > NESTING_MAX or has_doctype:
+                depth += 1 if event == 'start' else -1
+                if depth > NESTING_MAX or has_doctype:
                     raise ValueError(f'line {line}: the XML is too deeply nested, or has a DOCTYPE.')
                 if event == 'start' and wanted is None and is_wanted(element):
                     wanted, first_line = element, line
@@ -50,7 +51,7 @@ def read_elements(stream: IO[bytes], is_wanted: Callable[[Element], bool]) -> It
 
 
 def _feed(parser: Any, data: bytes) -> Iterator[tuple[str, Element]]:
-    """Yield the events of this data. Those before a fault come before its error."""
+    """Feed data to the parser and yield its events. On a syntax error, first yield the events that precede it."""
     try:
         parser.feed(data)
     finally:

@@ -12,8 +12,8 @@ from typing import Any
 
 from ..errors import JobError
 from .json_lists import is_json, read_json
-from .limits import CHUNK_BYTES, PACKING_RATIO_MAX, check_bytes, peek, unpacked_bytes_max
-from .lines import ENCODING_FIX, content_lines, decode_start, read_pieces, whole_lines
+from .limits import CHUNK_BYTES, COMPRESSION_RATIO_MAX, check_bytes, peek, unpacked_bytes_max
+from .lines import content_lines, decode_start, encoding_fix, read_pieces, whole_lines
 from .options import Options
 from .rows import Row
 from .sitemaps import SitemapLink, is_robots, read_robots, read_sitemap
@@ -25,12 +25,12 @@ _DOCUMENT_STARTS = (b'\xd0\xcf\x11\xe0', b'%PDF', b'{\\rtf')
 
 
 def read_stream(read: Callable[[], bytes], source: str, name: str, options: Options) -> Iterator[Row | SitemapLink]:
-    """Read the list whose chunks `read` returns. The file's `name` only settles what the content leaves open."""
-    content = io.BufferedReader(packed := _Measured(read, source))
+    """Read the list whose chunks `read` returns. The file's `name` matters only if its content is ambiguous."""
+    content = io.BufferedReader(packed := _SizeLimitedStream(read, source))
     for _ in range(2):  # A .gz file may have been compressed once more.
         if content.peek().startswith(b'\x1f\x8b'):
             unpack = partial(gzip.GzipFile(fileobj=content).read, CHUNK_BYTES)
-            content = io.BufferedReader(_Measured(unpack, source, packed))
+            content = io.BufferedReader(_SizeLimitedStream(unpack, source, packed))
     head = content.peek()[:_HEAD_BYTES]
     start, codec = decode_start(head, options.encoding)
     if head.startswith(b'PK\x03\x04'):
@@ -40,7 +40,7 @@ def read_stream(read: Callable[[], bytes], source: str, name: str, options: Opti
     if head.startswith(_DOCUMENT_STARTS):
         raise JobError(f'{source} is a PDF, RTF or old .xls file, or has a password. Save it as "CSV UTF-8" or xlsx.')
     if '\0' in start:
-        raise JobError(f'{source} is binary, or is text in an encoding such as utf-16le. {ENCODING_FIX}')
+        raise JobError(f'{source} is binary, or is text in an encoding such as utf-16le. {encoding_fix()}')
     if _MARKUP.match(start):
         return read_sitemap(content, source, options)
 
@@ -53,10 +53,13 @@ def read_stream(read: Callable[[], bytes], source: str, name: str, options: Opti
     return read_text(whole_lines(pieces, source), source, replace(options, is_table=suffix in {'.csv', '.tsv'}))
 
 
-class _Measured(io.RawIOBase):
-    """A stream of chunks that fills each buffer whole, and ends with an error at a size limit."""
+class _SizeLimitedStream(io.RawIOBase):
+    """A file object over a function that returns chunks, which raises a `JobError` at the size limits.
 
-    def __init__(self, read: Callable[[], bytes], source: str, packed: '_Measured | None' = None) -> None:
+    A read is short only at the end, so that `peek` sees enough. `packed` is the gzip stream that this one unpacks.
+    """
+
+    def __init__(self, read: Callable[[], bytes], source: str, packed: '_SizeLimitedStream | None' = None) -> None:
         self._read, self._source, self._packed = read, source, packed
         self._unread = bytearray()
         self.size_bytes = 0
@@ -73,7 +76,9 @@ class _Measured(io.RawIOBase):
             raise JobError(f'{self._source} is a gzip file that is damaged or cut short. Get it again.') from None
         check_bytes(self.size_bytes, self._source)
         if self._packed and self.size_bytes > unpacked_bytes_max(self._packed.size_bytes):
-            raise JobError(f'{self._source} unpacks to more than {PACKING_RATIO_MAX} times its size. Unpack it first.')
+            raise JobError(
+                f'{self._source} unpacks to more than {COMPRESSION_RATIO_MAX} times its size. Unpack it first.'
+            )
         count = min(len(buffer), len(self._unread))
         buffer[:count] = self._unread[:count]
         del self._unread[:count]

@@ -6,7 +6,8 @@ from itertools import zip_longest
 from typing import Any
 
 from ..errors import JobError
-from .columns import Column, is_item_name, is_wanted, suggests_urls, url_columns
+from ..setting_names import setting
+from .columns import ColumnStats, is_item_name, is_wanted, suggests_urls, url_columns
 from .options import Options
 from .rows import excerpt
 from .urls import as_url, bare_url, full_url, has_scheme, resembles_url
@@ -33,55 +34,90 @@ def find_header(sample: Sample, source: str, options: Options) -> tuple[int, Cel
     for at, cells in enumerate(rows):
         if not any(map(full_url, cells)) and any(is_wanted(cell, name) for cell in cells):
             # Below a URL it is a header only if that URL is part of a title, which is narrower than the table.
-            if all(filled(above) < filled(cells) for above in rows[:at] if any(map(resembles_url, above))):
+            if all(count_filled(above) < count_filled(cells) for above in rows[:at] if any(map(resembles_url, above))):
                 return at + 1, cells
             break
     return _header_above_urls(sample)
 
 
 def _header_above_urls(sample: Sample) -> tuple[int, Cells]:
-    """Find the header among the rows above the first URL. The others are titles."""
+    """Find the header among the rows above the first URL. The other rows there are titles."""
     rows = [cells for _, cells in sample]
-    columns = by_column(rows, max(map(len, rows)))
-    names = [next((cell for cell in cells if suggests_urls(cell) and not as_url(cell)), '') for cells in columns]
-    counted = list(map(Column, names, columns))
-    indexes = url_columns(counted)
+    urls = _UrlColumns(rows)
+    first_url_at = urls.first_row_with_url()
+    if first_url_at is None:  # A table without URLs can have a header too.
+        top = next((at for at, cells in enumerate(rows) if count_filled(cells) > 1), 0)
+        return (top + 1, rows[top]) if _has_names(rows[top:], urls.indexes) else (0, [])
+    if first_url_at == 0:
+        return 0, []
+    first_url_row = rows[first_url_at]
 
-    def url_cells(cells: Cells) -> list[Any]:
-        return [cells[index] for index in indexes if index < len(cells) and cells[index] != '']
-
-    def is_heading(cell: Any, at: int) -> bool:
-        """Tell a name from a URL. A dotted word needs one sign of being a name, or two if it ends like a domain."""
-        if at >= _TITLE_ROWS_MAX or not bare_url(cell) or not (word := _DOTTED_WORD.fullmatch(cell)):
-            return not resembles_url(cell)
-        is_alone = any(counted[index].full >= counted[index].dotted == 1 for index in indexes)
-        is_like_name = suggests_urls(cell) or bool(_FIELD_NAME.search(cell))
-        signs = is_alone + is_like_name + _has_names(rows[at:], indexes)
-        is_shared = sum(str(each).endswith(f'.{word[1]}') for index in indexes for each in columns[index]) > 1
-        return signs > (is_shared or bool(_COMMON_ENDING.fullmatch(word[1])))
-
-    def likelihood(at: int, count: int) -> tuple[bool, int, int, int]:
+    def header_score(at: int) -> tuple[bool, int, int, int]:
         cells, empty_rows_above = rows[at], sample[at][0] - at
-        order = at if str(cells[0]).startswith('#') else count  # Of rows that may be comments, the last is likeliest.
-        return any(map(suggests_urls, url_cells(cells))), min(filled(cells), len(rows[count])), order, empty_rows_above
+        names_urls = any(map(suggests_urls, urls.cells_of(cells)))
+        # Rows that begin with # may be comments. They rank below the others, and the last of them ranks highest.
+        order = at if str(cells[0]).startswith('#') else first_url_at
+        return names_urls, min(count_filled(cells), len(first_url_row)), order, empty_rows_above
 
-    count = next((at for at, row in enumerate(rows) if not all(is_heading(cell, at) for cell in url_cells(row))), None)
-    if not count:
-        top = next((at for at, cells in enumerate(rows) if filled(cells) > 1), 0)  # A table without URLs has names too.
-        return (top + 1, rows[top]) if count is None and _has_names(rows[top:], indexes) else (0, [])
-    at = max(range(count), key=lambda at: likelihood(at, count))
-    if filled(rows[at]) == 1 < filled(rows[count]):  # Only titles.
-        return count, []
-    return (at + 1, rows[at]) if url_cells(rows[at]) else (at, [])
+    at = max(range(first_url_at), key=header_score)
+    if count_filled(rows[at]) == 1 and count_filled(first_url_row) > 1:  # There are only titles.
+        return first_url_at, []
+    return (at + 1, rows[at]) if urls.cells_of(rows[at]) else (at, [])
+
+
+class _UrlColumns:
+    """The columns that may hold the URLs, in a table whose header is not known yet."""
+
+    def __init__(self, rows: Sequence[Cells]) -> None:
+        columns = by_column(rows, max(map(len, rows)))
+        names = [next((cell for cell in cells if suggests_urls(cell) and not as_url(cell)), '') for cells in columns]
+        stats = list(map(ColumnStats, names, columns))
+        self.indexes = url_columns(stats)
+        self._rows = rows
+        self._stats = [stats[index] for index in self.indexes]
+        self._values = [cell for index in self.indexes for cell in columns[index]]
+
+    def cells_of(self, row: Cells) -> list[Any]:
+        """Return a row's cells in these columns, without the empty ones."""
+        return [row[index] for index in self.indexes if index < len(row) and row[index] != '']
+
+    def first_row_with_url(self) -> int | None:
+        for at, row in enumerate(self._rows):
+            if not all(self._is_heading(cell, at) for cell in self.cells_of(row)):
+                return at
+        return None
+
+    def _is_heading(self, cell: Any, row_at: int) -> bool:
+        """Tell whether a cell is a title or a column's name, rather than a URL.
+
+        A dotted word such as `product.link` needs one sign of being a name, or two if it ends as domains do.
+        """
+        if row_at >= _TITLE_ROWS_MAX or not bare_url(cell) or not (word := _DOTTED_WORD.fullmatch(cell)):
+            return not resembles_url(cell)
+        signs = [
+            any(stats.dotted_words == 1 and stats.full_urls > 0 for stats in self._stats),  # The rest are full URLs.
+            suggests_urls(cell) or bool(_FIELD_NAME.search(cell)),
+            _has_names(self._rows[row_at:], self.indexes),
+        ]
+        ending = word[1]
+        others_end_so = sum(str(value).endswith(f'.{ending}') for value in self._values) > 1
+        ends_like_domain = others_end_so or _COMMON_ENDING.fullmatch(ending)
+        return sum(signs) >= (2 if ends_like_domain else 1)
 
 
 def _has_names(rows: Sequence[Cells], url_indexes: Sequence[int]) -> bool:
-    """Tell whether another cell of the first row is a usual name, or a word above nothing but numbers or URLs."""
+    """Tell whether the first row has a column's name outside the URL columns.
+
+    That is a usual name such as `id`, or any word with nothing but numbers or URLs below it.
+    """
     for index, cells in enumerate(by_column(rows, len(rows[0]))[: len(rows[0])]):
         name = str(rows[0][index])
-        is_data = [str(cell).isdecimal() or has_scheme(cell) for cell in cells]
+        if not name or index in url_indexes:
+            continue
         is_usual = is_item_name(name) or (suggests_urls(name) and not as_url(name))
-        if name and index not in url_indexes and (is_usual or (not is_data[0] and set(is_data[1:]) == {True})):
+        first_is_data, *below_are_data = (str(cell).isdecimal() or has_scheme(cell) for cell in cells)
+        is_above_data = bool(below_are_data) and all(below_are_data) and not first_is_data
+        if is_usual or is_above_data:
             return True
     return False
 
@@ -101,17 +137,18 @@ def _plain_header(rows: Sequence[Cells], name: str | None, source: str, options:
         if not names and all(map(_LABEL.fullmatch, first)):
             names = first
         if names and len(first) > 1:
-            return 1, rows[0]  # Several columns are asked about in any case, by these names.
+            return 1, rows[0]  # The user will have to choose a column, and is shown these names.
         if names:
+            word, url_column = excerpt(names[0]), setting('urlColumn')
             raise JobError(
-                f'{source}: "{excerpt(names[0])}" may be a header or an item. If it is a header, set urlColumn to '
-                f'"{excerpt(names[0])}". If every row is an item, set urlColumn to {rows[0].index(first[0]) + 1}.'
+                f'{source}: "{word}" may be a header or an item. If it is a header, set {url_column} to "{word}". '
+                f'If every row is an item, set {url_column} to {rows[0].index(first[0]) + 1}.'
             )
     options.notice(f'{source}: took the first row, "{excerpt(", ".join(first))}", as an item and not as a header.')
     return 0, []
 
 
-def filled(cells: Cells) -> int:
+def count_filled(cells: Cells) -> int:
     return len(cells) - cells.count('')
 
 

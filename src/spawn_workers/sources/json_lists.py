@@ -12,7 +12,8 @@ from typing import Any
 import ijson
 
 from ..errors import JobError
-from .columns import PLAIN_HINT, Column, is_wanted, names_site, quoted
+from ..setting_names import setting
+from .columns import ColumnStats, is_wanted, names_site, plain_items_hint, quoted
 from .limits import NAMES_SHOWN_MAX, NESTING_MAX, ROW_CHARS_MAX, SAMPLE_CHARS, SAMPLE_ROWS, peek
 from .lines import COMMENT_SIGNS, content_lines, whole_lines
 from .options import Options
@@ -25,7 +26,7 @@ _BRACKETED_NUMBER = re.compile(r'\s*\[[\d.]+\]\s*')
 _FILTER_FIELD = re.compile(r'glob|pseudo|exclude|(?:allow|block|includ)\w*domain', re.IGNORECASE)
 """In an Actor's input these only look like lists of URLs."""
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*+"?|[][{}]')
-_STEPS = {'start_map': 1, 'start_array': 1, '{': 1, '[': 1, 'end_map': -1, 'end_array': -1, '}': -1, ']': -1}
+_DEPTH_CHANGES = {'start_map': 1, 'start_array': 1, '{': 1, '[': 1, 'end_map': -1, 'end_array': -1, '}': -1, ']': -1}
 _FEED_CHARS = 16_384
 
 Array = tuple[str, list[Any], Iterable[tuple[int, Any]]]
@@ -39,23 +40,28 @@ def is_json(sample: Sequence[str], source: str, suffix: str, options: Options) -
         may_be_text = options.plain and suffix in {'.txt', '.csv', '.tsv'} and not isinstance(_parse(lines[0]), dict)
         return not may_be_text or _is_document(sample, source, options)
     # Lines in quotes may be text or JSON Lines. Plain items would keep their quotes, and URLs differ only in escapes.
-    quotes_matter = suffix in {'.json', '.jsonl', '.ndjson'} if options.plain else any('\\' in line for line in lines)
+    has_json_suffix = suffix in {'.json', '.jsonl', '.ndjson'}
+    quotes_matter = has_json_suffix if options.plain else any('\\' in line for line in lines)
     return quotes_matter and all(isinstance(_parse(line), str | int | dict) for line in lines)
 
 
 def _is_document(sample: Sequence[str], source: str, options: Options) -> bool:
-    """Tell JSON from plain items of which the first only begins like it, as `[2024]` does."""
+    """Tell whether a text file is a JSON document, or plain items of which the first looks like JSON, as `[2024]`."""
     rest = iter([*sample, ''])
     try:
         list(_array_entries(rest, source))
     except JobError:
-        is_cut = len(sample) == SAMPLE_ROWS or sum(len(repr(piece)) for piece in sample) > SAMPLE_CHARS
-        if not (is_valid := is_cut and next(rest, None) is None):  # Only the end of the sample was at fault.
-            options.notice(f'{source} begins like JSON but is not valid JSON, so it is read as text.')
-        return is_valid
-    if (is_term := _BRACKETED_NUMBER.fullmatch(''.join(sample))) and not options.column_number:
-        options.notice(f'{source}: took its one line for JSON. To keep the brackets, set urlColumn to 1.')
-    return not (is_term and options.column_number)
+        is_partial = len(sample) == SAMPLE_ROWS or sum(len(repr(piece)) for piece in sample) > SAMPLE_CHARS
+        if is_partial and next(rest, None) is None:  # The parser failed only because the sample ended.
+            return True
+        options.notice(f'{source} begins like JSON but is not valid JSON, so it is read as text.')
+        return False
+    if not _BRACKETED_NUMBER.fullmatch(''.join(sample)):
+        return True
+    if options.column_number:
+        return False
+    options.notice(f'{source}: took its one line for JSON. To keep the brackets, set {setting("urlColumn")} to 1.')
+    return True
 
 
 def read_json(pieces: Iterable[str], source: str, options: Options) -> Iterator[Row]:
@@ -74,8 +80,10 @@ def _is_json_lines(lines: Sequence[str], options: Options) -> bool:
         return True
     texts = {name: value for name, value in first.items() if isinstance(value, str)}
     has_item = any(is_wanted(name, options.url_column or options.key) for name in texts)
-    domains = not has_item and not any(map(full_url, texts.values()))
-    return (options.plain and has_item) or not _wraps_items(first, options, domains=domains)
+    if options.plain and has_item:
+        return True
+    has_own_url = has_item or any(map(full_url, texts.values()))
+    return not _wraps_items(first, options, domains=not has_own_url)
 
 
 def _wraps_items(value: Any, options: Options, *, domains: bool) -> bool:
@@ -86,7 +94,7 @@ def _wraps_items(value: Any, options: Options, *, domains: bool) -> bool:
 
 
 def _are_items(entries: Sequence[Any], options: Options, *, domains: bool = True) -> bool:
-    """Tell whether an array may be the list. One URL is enough for that, but bare domains must make up half of it."""
+    """Tell whether an array may be the list: it has a full URL or, with `domains`, is at least half bare domains."""
 
     def count(is_url: Callable[[Any], str | None]) -> int:
         return sum(any(map(is_url, _values(entry, options))) for entry in entries)
@@ -95,7 +103,7 @@ def _are_items(entries: Sequence[Any], options: Options, *, domains: bool = True
 
 
 def _values(entry: Any, options: Options) -> list[Any]:
-    """Return the values of an entry that may be its item. A nested one counts if it was asked for."""
+    """Return the values of an entry that may be its item. A nested value counts only if it is the wanted field."""
     fields = all_fields(entry if isinstance(entry, dict) else {'': entry})
     return [value for name, value in fields if not name or name in entry or is_wanted(name, options.url_column)]
 
@@ -111,7 +119,7 @@ _DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
 def _parse(line: str) -> Any:
     """Return the line's value, or the `ValueError` that says why it has none."""
     if line.count('[') + line.count('{') > NESTING_MAX:
-        depths = accumulate(_STEPS.get(token, 0) for token in _STRING_OR_BRACKET.findall(line))
+        depths = accumulate(_DEPTH_CHANGES.get(token, 0) for token in _STRING_OR_BRACKET.findall(line))
         if max(depths) > NESTING_MAX:
             return ValueError(f'nested more than {NESTING_MAX} levels deep')
     try:
@@ -139,15 +147,17 @@ def _read_document(pieces: Iterable[str], source: str, options: Options) -> Iter
         if path and wanted and not any(is_wanted(name, wanted) for name in _names(path, sample)):
             continue
         if chosen and not is_named:
-            raise JobError(f'{source} has several lists of {noun}: {quoted(found)}. Set urlColumn to the one to use.')
+            fix = f'Set {setting("urlColumn")} to the one to use.'
+            raise JobError(f'{source} has several lists of {noun}: {quoted(found)}. {fix}')
         chosen = True
         if path:
             options.notice(f'{source}: took the list "{excerpt(path)}".')
         yield from read_values(values, source, replace(options, url_column=None) if is_named else options)
     if found and not chosen:
-        raise JobError(f'{source} has no list or field "{wanted}". Set urlColumn to one of: {quoted(found)}.')
+        fix = f'Set {setting("urlColumn")} to one of: {quoted(found)}.'
+        raise JobError(f'{source} has no list or field "{wanted}". {fix}')
     if not chosen:
-        example = '["one", "two"].' if options.plain else f'["https://example.com"]. {PLAIN_HINT}'
+        example = '["one", "two"].' if options.plain else f'["https://example.com"]. {plain_items_hint()}'
         raise JobError(f'{source} has no array of {noun}. Give one such as {example}')
 
 
@@ -157,9 +167,13 @@ def _names(path: str, sample: Sequence[Any]) -> set[str]:
 
 
 def _candidates(entries: Iterable[tuple[str, int, Any]], options: Options) -> Iterator[Array]:
-    """Yield the arrays that may be the list. A short one of dotted words waits, since another may beat it."""
-    waiting: dict[bool, list[Array]] = {True: [], False: []}  # By whether they name a site.
-    others: set[bool] = set()
+    """Yield the arrays that may be the list.
+
+    A short array of dotted words is deferred to the end, and is yielded only if no likelier array was found.
+    """
+    deferred_sites: list[Array] = []
+    deferred_words: list[Array] = []
+    found_any = found_sites = False
     for path, group in groupby(entries, key=lambda entry: entry[0]):
         numbered, values = peek((line, value) for _, line, value in group)
         sample = [value for _, value in numbered]
@@ -167,16 +181,20 @@ def _candidates(entries: Iterable[tuple[str, int, Any]], options: Options) -> It
         if not is_sure and (_FILTER_FIELD.search(path) or not _are_items(sample, options)):
             continue
         cells = [value for entry in sample for value in _values(entry, options)]
-        is_site = Column(path, cells).is_site or any(map(names_site, _names(path, sample)))
-        may_wait = not is_sure and not options.url_column and not _are_items(sample, options, domains=False)
-        held = list(islice(values, len(sample) + 1))
-        if may_wait and len(held) == len(sample):
-            waiting[is_site] = [*waiting[is_site][:1], (path, sample, held)]  # Two are enough for a question.
+        is_site = ColumnStats(path, cells).is_site or any(map(names_site, _names(path, sample)))
+        may_defer = not is_sure and not options.url_column and not _are_items(sample, options, domains=False)
+        first_values = list(islice(values, len(sample) + 1))
+        is_short = len(first_values) == len(sample)
+        if may_defer and is_short:
+            deferred = deferred_sites if is_site else deferred_words
+            deferred[1:] = [(path, sample, first_values)]  # Two are enough to ask the user to choose.
         else:
-            others.add(is_site)
-            yield path, sample, chain(held, values)
-    if True not in others:
-        yield from waiting[True] or ([] if others else waiting[False])
+            found_any, found_sites = True, found_sites or is_site
+            yield path, sample, chain(first_values, values)
+    if deferred_sites and not found_sites:
+        yield from deferred_sites
+    elif not found_any:
+        yield from deferred_words
 
 
 def _array_entries(pieces: Iterable[str], source: str) -> Iterator[tuple[str, int, Any]]:  # noqa: C901
@@ -186,7 +204,7 @@ def _array_entries(pieces: Iterable[str], source: str) -> Iterator[tuple[str, in
     depth = held_chars = 0  # A depth of 1 is inside an outermost array, and between its entries.
 
     def parts() -> Iterator[bytes]:
-        """Feed the parser no more than a line at a time, since it knows no lines."""
+        """Feed the parser at most one line at a time, since it does not report line numbers."""
         nonlocal line, held_chars
         for piece in pieces:
             for start in range(0, len(piece), _FEED_CHARS):
@@ -198,7 +216,9 @@ def _array_entries(pieces: Iterable[str], source: str) -> Iterator[tuple[str, in
 
     try:
         for kind, value in ijson.basic_parse(ijson.from_iter(parts()), allow_comments=True):
-            before, depth = depth, depth + (_STEPS.get(kind, 0) if depth else kind == 'start_array')
+            before = depth
+            if depth or kind == 'start_array':
+                depth += _DEPTH_CHANGES.get(kind, 0)
             if before <= 1:
                 builder, first_line, held_chars = ijson.ObjectBuilder(), line, 0
             if before and depth:
@@ -206,7 +226,7 @@ def _array_entries(pieces: Iterable[str], source: str) -> Iterator[tuple[str, in
                 if depth == 1:
                     yield '.'.join(keys), first_line, builder.value
             else:
-                keys = {'start_map': [*keys, ''], 'map_key': [*keys[:-1], value], 'end_map': keys[:-1]}.get(kind, keys)
+                _update_path(keys, kind, value)
             if depth + len(keys) > NESTING_MAX:
                 raise JobError(f'{source}, line {line}: nested more than {NESTING_MAX} levels deep. Flatten it.')
     except (ValueError, ArithmeticError, SystemError):  # The last is how the C parser passes on the others.
@@ -217,3 +237,13 @@ def _array_entries(pieces: Iterable[str], source: str) -> Iterator[tuple[str, in
             f'{source}, line {line}: not valid JSON ({excerpt(detail.splitlines()[0])}). '
             'Look for a missing or extra comma, quote or bracket, or a bare word such as NaN.'
         ) from None
+
+
+def _update_path(keys: list[str], kind: str, value: Any) -> None:
+    """Apply a parser event to the keys that lead to the parser's position."""
+    if kind == 'start_map':
+        keys.append('')
+    elif kind == 'map_key':
+        keys[-1] = value
+    elif kind == 'end_map':
+        keys.pop()

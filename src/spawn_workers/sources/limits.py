@@ -15,7 +15,7 @@ ROW_CHARS_MAX = 2_000_000
 COLUMNS_MAX = 20_000
 EMPTY_LINES_MAX = 2_000_000
 NESTING_MAX = 100
-PACKING_RATIO_MAX = 200
+COMPRESSION_RATIO_MAX = 200
 UNPACKED_BYTES_ALLOWED = 20_000_000
 WORKBOOK_BYTES_MAX = 100_000_000
 WORKBOOK_UNPACKED_BYTES_MAX = 1_000_000_000
@@ -46,7 +46,7 @@ def check_bytes(size_bytes: int, source: str) -> None:
 
 def unpacked_bytes_max(packed_bytes: int) -> int:
     """Return how much a compressed file of this size may hold."""
-    return max(UNPACKED_BYTES_ALLOWED, packed_bytes * PACKING_RATIO_MAX)
+    return max(UNPACKED_BYTES_ALLOWED, packed_bytes * COMPRESSION_RATIO_MAX)
 
 
 def peek(rows: Iterable[T]) -> tuple[list[T], Iterator[T]]:

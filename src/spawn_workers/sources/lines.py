@@ -9,17 +9,24 @@ from typing import IO
 import webencodings
 
 from ..errors import JobError
+from ..setting_names import setting
 from .limits import EMPTY_LINES_MAX, ROW_CHARS_MAX
 from .urls import trim
 
 COMMENT_SIGNS = ('//', '#')
-ENCODING_FIX = 'Set encoding to the one it was saved in, or save it as "CSV UTF-8" or xlsx.'
 
 _CODE_FENCE = re.compile(r'\ufeff?```\w*\s*')  # It comes along with a list that is copied from a chat.
 
 
+def encoding_fix() -> str:
+    return f'Set {setting("encoding")} to the one it was saved in, or save it as "CSV UTF-8" or xlsx.'
+
+
 def decode_start(head: bytes, name: str | None) -> tuple[str, str]:
-    """Return the first text and its codec: that of the byte-order mark, or what browsers or Python call `name`."""
+    """Decode a file's first bytes, and return the text and the codec.
+
+    A byte-order mark decides the codec. Without one, `name` is looked up as browsers do, and then as Python does.
+    """
     name = name or 'utf-8'
     try:
         encoding = webencodings.lookup(name) or webencodings.lookup(codecs.lookup(name).name)
@@ -32,7 +39,7 @@ def decode_start(head: bytes, name: str | None) -> tuple[str, str]:
         return head.decode(codec, 'replace').removeprefix('\ufeff'), codec
     except (LookupError, ValueError):
         raise JobError(
-            f'encoding "{name}" is not known. Give a name such as windows-1252, cp949 or utf-16le.'
+            f'{setting("encoding")} "{name}" is not known. Give a name such as windows-1252, cp949 or utf-16le.'
         ) from None
 
 
@@ -51,7 +58,7 @@ def read_pieces(stream: IO[bytes], source: str, codec: str) -> Iterator[str]:
         if isinstance(error, UnicodeDecodeError):
             number += error.object[: error.start].decode(codec, 'replace').count('\n')
         raise JobError(
-            f'{source}, line {number}: the text is not {codec.upper()}. {ENCODING_FIX} '
+            f'{source}, line {number}: the text is not {codec.upper()}. {encoding_fix()} '
             'Excel on Windows saves Western European text as windows-1252.'
         ) from None
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from ..errors import JobError
-from .columns import PLAIN_HINT
+from ..setting_names import setting
+from .columns import plain_items_hint
 from .download import Link
 from .formats import read_stream
 from .limits import CHUNK_BYTES, SITEMAP_INDEX_LEVELS_MAX, SITEMAP_LINKS_CHARS_MAX, SITEMAPS_MAX, check_size
@@ -17,7 +18,6 @@ from .rows import Item, Row, item_fields
 from .sitemaps import SitemapLink
 from .urls import join
 
-_INLINE = 'inputUrls'
 _Rows = Iterator[Row | SitemapLink]
 
 
@@ -34,8 +34,8 @@ def read_link(url: str, *, headers: Mapping[str, str] | None = None, **settings:
 
 def read_inline(entries: Sequence[Any], **settings: Unpack[ReadSettings]) -> Iterator[Row]:
     """Read items and links to further lists, in order. An entry's line is its position."""
-    options = Options(**settings)
-    return _require_item(_read_entries(entries, options), _INLINE, options)
+    source, options = setting('inputUrls'), Options(**settings)
+    return _require_item(_read_entries(entries, source, options), source, options)
 
 
 def _read_file(path: Path, source: str, options: Options) -> _Rows:
@@ -82,17 +82,17 @@ def _with_sitemaps(rows: _Rows, source: str, options: Options, seen: set[int], l
         raise JobError(f'{error}{hint}') from None
 
 
-def _read_entries(entries: Sequence[Any], options: Options) -> Iterator[Row]:
-    for are_links, run in groupby(enumerate(entries, 1), key=lambda numbered: _is_link(numbered[1])):
+def _read_entries(entries: Sequence[Any], source: str, options: Options) -> Iterator[Row]:
+    for are_links, group in groupby(enumerate(entries, 1), key=lambda numbered: _is_link(numbered[1])):
         if are_links:
-            for _, entry in run:
+            for _, entry in group:
                 yield from _read_linked(entry, options)
         else:
-            values = list(run)
+            values = list(group)
             # Beside links, `url_column` is meant for the linked tables, and entries keep their usual field.
             fields = {name for _, entry in values if isinstance(entry, Mapping) for name, _ in all_fields(entry)}
             is_usual = not fields.isdisjoint({options.key, 'url'}) and options.url_column not in fields
-            yield from read_values(values, _INLINE, replace(options, url_column=None) if is_usual else options)
+            yield from read_values(values, source, replace(options, url_column=None) if is_usual else options)
 
 
 def _is_link(entry: Any) -> bool:
@@ -100,6 +100,7 @@ def _is_link(entry: Any) -> bool:
 
 
 def _read_linked(entry: Mapping[str, Any], options: Options) -> Iterator[Row]:
+    """Read the list that an entry links to. The entry's other fields are defaults for each of its items."""
     keys = ['userData'] if options.plain else ['method', 'payload', 'headers', 'userData']
     shared = item_fields({key: entry.get(key) for key in keys}, plain=options.plain)
     for row in _read_link(str(entry[LINK_KEY]), {}, options):
@@ -110,6 +111,7 @@ def _read_linked(entry: Mapping[str, Any], options: Options) -> Iterator[Row]:
 
 
 def _require_item(rows: Iterable[Row], source: str, options: Options) -> Iterator[Row]:
+    """Pass the rows on, and raise a `JobError` at the end if none of them was an item."""
     rows = iter(rows)
     first = None
     for row in rows:
@@ -118,7 +120,7 @@ def _require_item(rows: Iterable[Row], source: str, options: Options) -> Iterato
             yield from rows
             return
         first = first or row
-    noun, fix = ('item', 'Put one in each row.') if options.plain else ('URL', PLAIN_HINT)
+    noun, fix = ('item', 'Put one in each row.') if options.plain else ('URL', plain_items_hint())
     if first:
         raise JobError(f'{source} has no usable {noun}. Line {first.line} has "{first.text}": {first.reason}. {fix}')
     raise JobError(f'{source} has no {noun}s. Give a list with at least one.')

@@ -13,9 +13,9 @@ class ReadSettings(TypedDict, total=False):
     plain: bool
     """Whether the items are any text rather than URLs."""
     encoding: str | None
-    """That of a text without a byte-order mark, if not UTF-8."""
+    """The encoding of a text that has no byte-order mark. The default is UTF-8."""
     notify: Callable[[str], None] | None
-    """Is told, once each, of the choices and repairs that were made."""
+    """Called with a message for each choice or repair that was made while reading."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Options:
     is_table: bool = False
     """Whether the file says that it is a table, as a workbook or a name that ends in .csv does."""
     takes_domains: bool = True
-    """Whether a dotted word is a domain, as it is in the list's own column."""
+    """Whether a bare domain such as `example.com` is accepted as a URL."""
     _topics: set[str] = field(default_factory=set)
 
     @property

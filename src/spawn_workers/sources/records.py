@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Unpack
 
-from .columns import Column, choose_column, is_wanted
+from ..setting_names import setting
+from .columns import ColumnStats, UrlRank, choose_column, is_wanted
 from .limits import peek
 from .options import Options, ReadSettings
 from .rows import TEXT_CHARS_MAX, Row, SkippedRow, excerpt, make_row, request_key
@@ -34,10 +35,10 @@ def read_values(values: Iterable[tuple[int, Any]], source: str, options: Options
     sample, values = peek(values)
     field = options.url_column or options.key
     if records := [value for _, value in sample if _is_record(value) and value]:
-        alone = [] if options.plain else [{field: value} for _, value in sample if full_url(value)]
-        field = _choose_field(records + alone, source, options)
+        lone_urls = [] if options.plain else [{field: value} for _, value in sample if full_url(value)]
+        field = _choose_field(records + lone_urls, source, options)
     elif not options.plain and (texts := [value for _, value in sample if isinstance(value, str) and value]):
-        choose_column({'': texts}, source, Options())  # Refuses a list of words, though one may look like a domain.
+        choose_column({'': texts}, source, Options())  # Raises for a list of words, even if one is like a domain.
 
     for line, value in values:
         if isinstance(value, SkippedRow):
@@ -46,7 +47,8 @@ def read_values(values: Iterable[tuple[int, Any]], source: str, options: Options
             if row := _read_record(value, field, source, line, options):
                 yield row
         elif isinstance(value, Mapping):
-            yield SkippedRow(source, line, LINK_KEY, 'a link to another list is followed only in inputUrls')
+            reason = f'a link to another list is followed only in {setting("inputUrls")}'
+            yield SkippedRow(source, line, LINK_KEY, reason)
         elif not is_blank(value):
             yield make_row(value, {}, source, line, options)
 
@@ -64,14 +66,27 @@ def _choose_field(sample: Sequence[Mapping[str, Any]], source: str, options: Opt
     for record in sample:
         for name, value in all_fields(record):
             columns[name].append(value)
-    if not options.url_column:  # Nested URLs compete only with dotted words, and never those in a part of a request.
-        top = {name: Column(name, columns[name]) for name in {name for record in sample for name in record}}
-        is_settled = options.plain or any(it.rank == 3 and (it.is_site or not it.is_dotted) for it in top.values())
-        nested = set() if is_settled else {name for name in columns if not request_key(name.partition('.')[0])}
-        columns = {key: it for key, it in columns.items() if key in top or (key in nested and any(map(full_url, it)))}
+    if not options.url_column:
+        columns = _candidate_fields(columns, {name for record in sample for name in record}, options)
     field = choose_column(columns, source, options)
     options.notice(f'{source}: took the field "{excerpt(field)}".')
     return field
+
+
+def _candidate_fields(columns: dict[str, list[Any]], top_names: set[str], options: Options) -> dict[str, list[Any]]:
+    """Return the top-level fields, and also the nested ones with URLs unless a top-level field is clearly the list."""
+    top = [ColumnStats(name, columns[name]) for name in top_names]
+    has_clear_list = any(each.rank == UrlRank.URL_LIST and (each.is_site or not each.is_dotted) for each in top)
+
+    def is_candidate(name: str) -> bool:
+        if name in top_names:
+            return True
+        if options.plain or has_clear_list:
+            return False
+        is_request_part = request_key(name.partition('.')[0])  # Such as a referrer in `headers`.
+        return not is_request_part and any(map(full_url, columns[name]))
+
+    return {name: values for name, values in columns.items() if is_candidate(name)}
 
 
 def _read_record(record: Mapping[str, Any], field: str, source: str, line: int, options: Options) -> Row | None:
@@ -81,8 +96,11 @@ def _read_record(record: Mapping[str, Any], field: str, source: str, line: int, 
         wanted = [field, 'text', 'url'] if options.plain and not options.url_column else [field]
         field = next((name for each in wanted for name in record if is_wanted(name, each)), field)
     others = dict(record)
-    nested = (value for name, value in all_fields(record) if is_wanted(name, field))
-    return make_row(others.pop(field) if field in others else next(nested, None), others, source, line, options)
+    if field in others:
+        value = others.pop(field)
+    else:
+        value = next((nested for name, nested in all_fields(record) if is_wanted(name, field)), None)
+    return make_row(value, others, source, line, options)
 
 
 def _is_record(value: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Turns a row of a list into an item, or into a note on why it is none."""
+"""Turns a row of a list into an item, or into a `SkippedRow` that says why it is not one."""
 
 import json
 from collections.abc import Mapping
@@ -48,7 +48,7 @@ def make_row(value: Any, others: Mapping[str, Any], source: str, line: int, opti
         if not is_blank(value) and isinstance(value, str | int | float) and not isinstance(value, bool):
             return Item({'text': str(value), **item_fields(others, plain=True)}, source, line)
         reason = 'the item is missing' if is_blank(value) else 'not text or a number'
-    elif url := _mended_url(value, source, line, options):
+    elif url := _repaired_url(value, source, line, options):
         return Item({'url': url, **item_fields(others, plain=False)} if others else {'url': url}, source, line)
     else:
         reason = why_not_url(value)
@@ -60,7 +60,7 @@ def without_secrets(fields: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if request_key(name) not in {'headers', 'payload'}}
 
 
-def _mended_url(value: Any, source: str, line: int, options: Options) -> str | None:
+def _repaired_url(value: Any, source: str, line: int, options: Options) -> str | None:
     if not (url := full_url(value)) and options.takes_domains and (url := bare_url(value)):
         options.notice(f'{source}: put https:// in front of bare domains, first on line {line}.', topic='bare')
     if url and '%20' in url and ' ' in trim(value):
@@ -90,15 +90,22 @@ def item_fields(fields: Mapping[str, Any], *, plain: bool) -> dict[str, Any]:
         key = request_key(name)
         if not key or (plain and key != 'userData'):
             extras[name] = value
-        elif is_blank(value) or ('/' in name and _place(flattened, key, name.partition('/')[2], value)):
+        elif is_blank(value):
             continue
-        elif '/' not in name and key not in item and (fitted := _fit(key, value)) is not None:
-            item[key] = fitted
+        elif '/' in name:
+            if not _unflatten(flattened, key, name.partition('/')[2], value):
+                extras[name] = value
+        elif key not in item and (converted := _convert(key, value)) is not None:
+            item[key] = converted
         else:
             extras[name] = value
     for key, parts in flattened.items():
         item[key] = {name: _with_lists(part) for name, part in parts.items()} | item.get(key, {})
+    return _with_user_data(item, extras, plain=plain)
 
+
+def _with_user_data(item: dict[str, Any], extras: dict[str, Any], *, plain: bool) -> dict[str, Any]:
+    """Add the extra fields to the item's `userData`, in a form that Crawlee accepts."""
     if 'payload' in item and item.get('method', 'GET') == 'GET':  # Crawlee refuses a GET with a body.
         extras['payload'] = item.pop('payload')
     if not plain and not isinstance(extras.get('label'), str | None):  # Crawlee refuses any label but text.
@@ -108,8 +115,8 @@ def item_fields(fields: Mapping[str, Any], *, plain: bool) -> dict[str, Any]:
     return item
 
 
-def _place(tree: dict[str, Any], key: str, path: str, value: Any) -> bool:
-    """Put the value of a flattened column, such as `userData/tags/0`, back in its place. Return whether it has one."""
+def _unflatten(tree: dict[str, Any], key: str, path: str, value: Any) -> bool:
+    """Put the value of a column such as `userData/tags/0` at that path in the tree. Return whether it could be."""
     if key == 'userData':
         *parents, last = key, *path.split('/', NESTING_MAX)
     elif key == 'headers' and isinstance(value, str | int | float):
@@ -128,6 +135,7 @@ class _Branch(dict[str, Any]):
 
 
 def _with_lists(value: Any) -> Any:
+    """Turn each rebuilt object whose keys are 0, 1, 2 and so on into a list."""
     if not isinstance(value, _Branch):
         return value
     indexes = [str(index) for index in range(len(value))]
@@ -136,7 +144,7 @@ def _with_lists(value: Any) -> Any:
     return {name: _with_lists(child) for name, child in value.items()}
 
 
-def _fit(key: str, value: Any) -> Any:
+def _convert(key: str, value: Any) -> Any:
     """Return the value in the form that this key of a request takes, or None if it has no such form."""
     if key == 'method':
         return method if (method := str(value).strip().upper()) in _METHODS else None

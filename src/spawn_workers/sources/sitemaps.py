@@ -43,7 +43,9 @@ def read_sitemap(stream: IO[bytes], source: str, options: Options) -> Iterator[R
         nonlocal entry_name
         if not (entry_name := entry_name or _ENTRIES.get(name_of(element))):  # The first element is the root.
             raise ValueError
-        return element.getparent() is not None if entry_name in {'url', 'sitemap'} else name_of(element) == entry_name
+        if entry_name in {'url', 'sitemap'}:  # In a sitemap, every child of the root is an entry.
+            return element.getparent() is not None
+        return name_of(element) == entry_name
 
     feed_options = replace(options, takes_domains=False)  # There, `post.aspx` is a relative link.
     try:

@@ -16,8 +16,8 @@ _URL = re.compile(
 )
 _BARE = re.compile(r'(?://)?(?:[\w-]++\.)++([^\W\d_]{2,}|xn--[\w-]+)(?::\d+)?(?:[/?#].*)?')
 _NAME_ENDING = re.compile(
-    r'csv|docx?|gif|html?|jpe?g|js|json|pdf|php|png|pptx?|svg|txt|webp|xlsx?|xml|zip'  # Those of files,
-    r'|.*(?:url|uri|href|hostname|homepage|source|address)s?|.*domain',  # and those of fields.
+    r'csv|docx?|gif|html?|jpe?g|js|json|pdf|php|png|pptx?|svg|txt|webp|xlsx?|xml|zip'  # Endings of file names,
+    r'|.*(?:url|uri|href|hostname|homepage|source|address)s?|.*domain',  # and of field names.
     re.IGNORECASE,
 )
 _SCHEME = re.compile(r'[a-z]+(?::/|//)', re.IGNORECASE)
@@ -37,7 +37,12 @@ def is_blank(value: Any) -> bool:
 
 def full_url(value: Any) -> str | None:
     """Return the value as a URL if it is a usable one with http:// or https://. Only its spaces are encoded."""
-    if isinstance(value, str) and (match := _URL.fullmatch(trim(value))) and len(match[1]) < 2048 and _parses(match[1]):
+    if (
+        isinstance(value, str)
+        and (match := _URL.fullmatch(trim(value)))
+        and len(match[1]) < 2048
+        and _is_valid_origin(match[1])
+    ):
         return match[0].replace(' ', '%20')
     return None
 
@@ -63,8 +68,8 @@ def join(base: str, address: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def _parses(origin: str) -> bool:
-    """Tell whether the host and port follow the URL standard, to which crawlers hold them."""
+def _is_valid_origin(origin: str) -> bool:
+    """Tell whether the host and port are valid by the URL standard, which crawlers enforce."""
     try:
         return AnyHttpUrl(origin).port != 0
     except ValueError:
@@ -72,7 +77,7 @@ def _parses(origin: str) -> bool:
 
 
 def split_urls(line: str) -> list[str]:
-    """Return the URLs of a line that holds nothing else, or else the line. Those in another URL's query stay there."""
+    """Split a line that consists of several URLs. Any other line, such as a URL with one in its query, stays whole."""
     if line.count('://') == 1:
         return [line]
     gap = _GAP_BEFORE_URL if '/' in line else _GAP
@@ -98,6 +103,7 @@ def why_not_url(value: Any) -> str:
         return "the URL's host or port is not valid"
     if text and full_url(text.split()[0]):
         return 'other text follows the URL: keep one URL to a row, and nothing else in its cell'
-    if not has_scheme(text) and '.' in text and ' ' not in text and full_url(f'https://{text}') and '@' not in text:
+    is_like_host = '.' in text and ' ' not in text and '@' not in text and not has_scheme(text)
+    if is_like_host and full_url(f'https://{text}'):
         return 'not a URL or a domain: if it is an address, add http:// or https:// in front'
     return 'not a valid http:// or https:// URL'

@@ -70,6 +70,8 @@ def read_workbook(stream: io.BufferedIOBase, source: str, options: Options) -> I
 
 
 class _Workbook:
+    """An open xlsx file. Reading more than `chars_max` characters of cells raises `OverflowError`."""
+
     def __init__(self, archive: ZipFile, scratch: sqlite3.Connection, chars_max: int, *, plain: bool) -> None:
         self._chars_left = chars_max
         self._plain = plain
@@ -106,9 +108,10 @@ class _Workbook:
                 column = column_index_from_string(letters) if letters else column + 1
                 link = has_links and self._scratch.execute(_LINK_QUERY, (column, number)).fetchone()
                 target = link[1] if link and number <= link[0] else ''
-                if (value := self._text_value(cell) if self._plain else self._linked_value(cell, target)) != '':
+                value = self._text_value(cell) if self._plain else self._linked_value(cell, target)
+                if value != '':
                     cells += [''] * (column - 1 - len(cells)) + [value]
-                    chars += len(repr(value))  # A text is stored once, however many cells show it.
+                    chars += len(repr(value))  # Cells share their texts, so the file's size is no bound.
                     if chars > min(limits.ROW_CHARS_MAX, self._chars_left):
                         raise OverflowError
             self._chars_left -= chars
@@ -124,6 +127,7 @@ class _Workbook:
         return str(value)
 
     def _linked_value(self, cell: Element, target: str) -> Any:
+        """Return the cell's value, or a `Hyperlink` if it links to a URL and shows other text."""
         value = self._value(cell)
         if formula := _child_text(cell, 'f'):
             if literal := _HYPERLINK_FORMULA.match(formula):
