@@ -17,17 +17,18 @@ from aiohttp import web
 from ..runner.schema import input_schema
 from .actors.commands import command_actor
 from .actors.folders import ActorFolder
-from .actors.registry import Actor, Actors
+from .actors.registry import Actor, ActorRegistry
 from .runs.direct_proxy import DirectProxy
-from .runs.environment import Environments
-from .runs.manager import Runs
-from .server.actor_routes import ActorApi
+from .runs.environment import EnvironmentBuilder
+from .runs.manager import RunManager
+from .runs.memory_limit import MemoryLimit, machine_memory_mbytes
+from .server.actor_routes import ActorRoutes
 from .server.app import create_app
-from .server.run_routes import RunApi
-from .server.user_routes import Account, machine_memory_mbytes
-from .server.webhook_routes import Webhooks
+from .server.run_routes import RunRoutes
+from .server.user_routes import UserRoutes
+from .server.webhook_routes import WebhookRoutes
 from .storages.database import Databases, transaction
-from .storages.file_copies import Copies
+from .storages.file_copies import FileCopies
 
 logger = logging.getLogger(__name__)
 
@@ -60,11 +61,11 @@ class EmbeddedPlatform:
         Args:
             state_dir: Where runs, storages and logs are kept. Only one platform can have it open.
             memory_mbytes: The memory that all live runs may take. By default, what the machine can give.
-            shared_dir: Where the storages that runs name are kept. Several platforms can have it open at once. By
-                default, `named` in `state_dir`.
+            shared_dir: Where the named storages that runs create are kept. Several platforms can have it open at
+                once. By default, `named` in `state_dir`.
             files_dir: Where the records that runs put in other stores appear as files. By default, `files` in
                 `state_dir`.
-            on_warning: Takes each warning for the user, once.
+            on_warning: Is called once with each distinct warning for the user.
 
         """
         self.token = secrets.token_urlsafe(24)
@@ -73,8 +74,8 @@ class EmbeddedPlatform:
         self._files_dir = (files_dir or state_dir / 'files').absolute()
         self._memory_mbytes = memory_mbytes or machine_memory_mbytes()
         self._warn = functools.cache(on_warning)
-        self._actors = Actors()
-        self._copies = Copies(self._files_dir, self._shared_dir, self._warn)
+        self._actors = ActorRegistry()
+        self._copies = FileCopies(self._files_dir, self._shared_dir, self._warn)
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
@@ -82,8 +83,8 @@ class EmbeddedPlatform:
             listener = stack.enter_context(socket.create_server(('127.0.0.1', 0)))
             self.url = f'http://127.0.0.1:{listener.getsockname()[1]}'
             proxy = await stack.enter_async_context(DirectProxy(self._warn))
-            environments = Environments(self.url, proxy, self._files_dir)
-            self._runs = Runs(databases, self._state_dir, self._copies, environments, self._warn)
+            environments = EnvironmentBuilder(self.url, proxy, self._files_dir)
+            self._runs = RunManager(databases, self._state_dir, self._copies, environments, self._warn)
             stack.push_async_callback(self._runs.close)  # For a run that starts while the server is closing.
 
             # No access log: old clients put the token in the URL.
@@ -91,7 +92,7 @@ class EmbeddedPlatform:
             await runner.setup()
             stack.push_async_callback(runner.cleanup)
             await web.SockSite(runner, listener, backlog=_BACKLOG).start()
-            stack.push_async_callback(self._runs.close)  # First, so that the requests that wait on runs get answers.
+            stack.push_async_callback(self._runs.close)  # Runs first, to answer requests that wait for a run.
             self._stack = stack.pop_all()
         return self
 
@@ -100,11 +101,11 @@ class EmbeddedPlatform:
 
     @property
     def failure(self) -> str | None:
-        """Why the platform has stopped all runs and takes no more writes, once the disk has been full."""
+        """The error message if the disk has filled up, which stops all runs and writes. Otherwise None."""
         return self._runs.disk.failure
 
     def add_actor(self, folder: Path) -> str:
-        """Make a folder startable, and return its Actor id, which depends only on its path.
+        """Register an Actor folder, and return its Actor id, which depends only on its path.
 
         Raises:
             JobError: The folder is not an Actor, or something that it needs is not installed.
@@ -113,7 +114,7 @@ class EmbeddedPlatform:
         return self._actors.add(ActorFolder.read(folder))
 
     def add_command(self, command: str, cwd: Path) -> str:
-        """Make a worker of a shell command that reads items and prints rows, and return its Actor id.
+        """Register a shell command that reads items and prints rows, and return its Actor id.
 
         Raises:
             JobError: The shell cannot read the command, or its program is missing.
@@ -122,7 +123,7 @@ class EmbeddedPlatform:
         return self._actors.add(command_actor(command, cwd))
 
     def add_runner(self, name: str, identity: bytes, argv: list[str], cwd: Path) -> str:
-        """Make a worker of a command that starts the runner, and return its Actor id, which `identity` decides."""
+        """Register a command that starts the runner, and return its Actor id, which is derived from `identity`."""
         schema = input_schema(name)
         return self._actors.add(
             Actor(kind='runner', identity=identity, name=name, command=argv, cwd=cwd, schema=schema)
@@ -147,11 +148,11 @@ class EmbeddedPlatform:
 
     def stored_in(self) -> list[Path]:
         """Return the folders and files that hold plain copies of what the runs stored."""
-        return self._copies.places()
+        return self._copies.paths()
 
     def drop_datasets(self, ids: Iterable[str | None]) -> None:
-        """Delete these of the job's own datasets, and free the space of all rows that were deleted."""
-        with suppress(sqlite3.Error):  # It needs room on the disk, and the job is whole without it.
+        """Delete these datasets from the job's own database, and shrink its file."""
+        with suppress(sqlite3.Error):  # Shrinking needs free disk space, and the job is complete without it.
             with transaction(db := self._databases.own):
                 db.executemany('DELETE FROM storages WHERE id = ?', zip(ids))
             db.execute('VACUUM')
@@ -159,16 +160,17 @@ class EmbeddedPlatform:
     def datasets_of_successful_runs(self) -> set[str]:
         return {self._runs.get(run_id)['defaultDatasetId'] for run_id in self._runs.ids(statuses=['SUCCEEDED'])}
 
-    def _create_app(self, environments: Environments) -> web.Application:
+    def _create_app(self, environments: EnvironmentBuilder) -> web.Application:
         runs = self._runs
-        account, run_api = Account(runs, self._memory_mbytes, environments, self._warn), RunApi(runs, self._actors)
+        memory_limit = MemoryLimit(runs, self._memory_mbytes, self._warn)
+        run_routes = RunRoutes(runs, self._actors)
         parts = (
             runs.datasets,
             runs.stores,
             runs.queues,
-            account,
-            run_api,
-            ActorApi(self._actors, runs, run_api, account, environments),
-            Webhooks(runs, self._warn),
+            UserRoutes(runs, memory_limit, environments),
+            run_routes,
+            ActorRoutes(self._actors, runs, run_routes, memory_limit, environments),
+            WebhookRoutes(runs, self._warn),
         )
-        return create_app([route for part in parts for route in part.routes()], runs, self.token, run_api.find)
+        return create_app([route for part in parts for route in part.routes()], runs, self.token, run_routes.find)

@@ -1,6 +1,7 @@
 """The API's conventions: ids, times, replies, errors and query parameters."""
 
 import json
+import math
 import secrets
 import string
 from collections.abc import Callable
@@ -21,10 +22,10 @@ MEBIBYTE = 1024 * 1024
 _PAGE_ITEMS_MAX = 1000
 
 RUN_PATH = '/v2/{via:actor-runs|(?:acts|actors)/[^/]+/runs}/{run}'
-"""Where a run is found: by itself, or under its Actor."""
+"""The route of a run: `/actor-runs/ID`, or the same under its Actor."""
 
 CALLER = web.RequestKey[str | None]('caller')
-"""The id of the run that sent a request, or None for the platform's owner."""
+"""The id of the run that sent a request, or None for the platform's owner: the job that opened it."""
 
 RUN = web.RequestKey[Json]('run')
 """The run that a request's path names."""
@@ -34,7 +35,7 @@ SIGNATURE = web.RequestKey[str]('signature')
 
 
 class ApiError(Exception):
-    """A refusal, which the server sends in the API's error format."""
+    """An error that the server sends to the client in the API's format."""
 
     def __init__(self, status: int, kind: str, message: str) -> None:
         super().__init__(message)
@@ -66,37 +67,37 @@ def new_id() -> str:
 
 
 def timestamp(moment: datetime | None = None) -> str:
-    """Return a time, by default now, in the API's form. Two of them compare as text."""
+    """Return a time, by default now, in the API's form. Such times sort correctly as text."""
     return (moment or datetime.now(UTC)).astimezone(UTC).isoformat(timespec='milliseconds').replace('+00:00', 'Z')
 
 
-def flag(request: web.Request, name: str, *, default: bool = False) -> bool:
+def query_flag(request: web.Request, name: str, *, default: bool = False) -> bool:
     return request.query.get(name, str(default)).lower() in ('1', 'true')
 
 
-def number(request: web.Request, name: str, default: float = 0) -> float:
+def query_number(request: web.Request, name: str, default: float = 0) -> float:
     try:
         value = float(request.query.get(name, default))
     except ValueError:
         raise invalid(f'"{name}" must be a number.') from None
-    if not value >= 0:
+    if math.isnan(value) or value < 0:
         raise invalid(f'"{name}" must be 0 or more.')
     return min(value, NO_LIMIT)
 
 
-def integer(request: web.Request, name: str, default: int = 0) -> int:
-    return int(number(request, name, default))
+def query_integer(request: web.Request, name: str, default: int = 0) -> int:
+    return int(query_number(request, name, default))
 
 
-def names(request: web.Request, name: str) -> list[str]:
+def query_list(request: web.Request, name: str) -> list[str]:
     """Return the parts of a comma-separated parameter."""
     return [part for value in request.query.getall(name, []) for part in value.split(',') if part]
 
 
 def page_of(request: web.Request, everything: list[T], describe: Callable[[T], Json]) -> Json:
     """Return the page of a list that the request asks for."""
-    offset, desc = integer(request, 'offset'), flag(request, 'desc')
-    limit = min(integer(request, 'limit') or _PAGE_ITEMS_MAX, _PAGE_ITEMS_MAX)
+    offset, desc = query_integer(request, 'offset'), query_flag(request, 'desc')
+    limit = min(query_integer(request, 'limit') or _PAGE_ITEMS_MAX, _PAGE_ITEMS_MAX)
     items = [describe(each) for each in everything[:: -1 if desc else 1][offset : offset + limit]]
     return {
         'total': len(everything),

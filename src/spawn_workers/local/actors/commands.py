@@ -1,4 +1,4 @@
-"""Makes a worker Actor of a shell command, once the command is known to be able to start."""
+"""Checks that a shell command can start, and wraps it as a worker Actor."""
 
 import os
 import re
@@ -27,29 +27,30 @@ _SCHEMA = {
 def check_command(command: str, cwd: Path) -> None:
     """Raise `JobError` if a shell command plainly could not start."""
     if not command.strip() or '\0' in command:
-        raise JobError("The command is empty, or not text. Give one such as --command 'python scrape.py'.")
+        raise JobError("The command is empty, or not text. Give one such as 'python scrape.py'.")
     if not cwd.is_dir():
         raise JobError(f'{cwd} is not a folder, so the command cannot run in it.')
     if (parsed := _shell(cwd, '-n', '-c', '--', command)).returncode:
         raise JobError(f'The shell cannot read the command: {parsed.stderr.strip()}. Check its quotes.')
-    if program := _program(command):
-        _require(program, cwd)
+    if program := _first_program(command):
+        _check_program(program, cwd)
 
 
 def command_actor(command: str, cwd: Path) -> Actor:
     """Return the Actor that runs `command` in `cwd`. Raises `JobError` if the command plainly could not start."""
-    check_command(command, cwd := cwd.expanduser().resolve())
+    cwd = cwd.expanduser().resolve()
+    check_command(command, cwd)
     return Actor(
         kind='command',
         identity=b'\0'.join([bytes(cwd), os.fsencode(command)]),
-        name='command',  # Its text may hold a secret, and a name goes into reports.
+        name='command',  # Not the command's text, which may hold a secret: names appear in reports.
         command=[_SHELL, '-c', '--', command],
         cwd=cwd,
         schema=_SCHEMA,
     )
 
 
-def _program(command: str) -> str | None:
+def _first_program(command: str) -> str | None:
     """Return the command's first program, unless only running the command would tell which it is."""
     lexer = shlex.shlex(command, posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
@@ -58,13 +59,16 @@ def _program(command: str) -> str | None:
     except ValueError:
         return None
     while words and _ASSIGNMENT.fullmatch(words[0]):
-        if words[0].startswith('PATH=') or re.search('[$`]', words.pop(0)):
+        assignment = words.pop(0)
+        if assignment.startswith('PATH=') or re.search('[$`]', assignment):
             return None
+    if not words or not _PLAIN_WORD.fullmatch(words[0]):
+        return None
     defines_function = len(words) > 1 and words[1].startswith('(')
-    return words[0] if words and _PLAIN_WORD.fullmatch(words[0]) and not defines_function else None
+    return None if defines_function else words[0]
 
 
-def _require(program: str, cwd: Path) -> None:
+def _check_program(program: str, cwd: Path) -> None:
     path = cwd / program
     if '/' in program:
         if not path.is_file():

@@ -88,7 +88,9 @@ def _python_entry(folder: Path) -> list[str] | None:
 
 def users_python(cwd: Path) -> str:
     """Return the Python of the active virtual environment, else of the one in `.venv`, else this one."""
-    active = [Path(place, *_VENV_PYTHON.parts[1:]) for place in [os.environ.get('VIRTUAL_ENV')] if place]
+    active = []
+    if venv := os.environ.get('VIRTUAL_ENV'):
+        active.append(Path(venv, *_VENV_PYTHON.parts[1:]))
     if (conda := os.environ.get('CONDA_PREFIX')) and os.environ.get('CONDA_DEFAULT_ENV') != 'base':
         active.append(Path(conda, 'bin/python'))
     return str(next((path for path in (*active, cwd / _VENV_PYTHON) if path.exists()), sys.executable))
@@ -97,16 +99,17 @@ def users_python(cwd: Path) -> str:
 def _interpreter(folder: Path) -> str:
     """Return a Python that has the folder's requirements: the folder's own if it has one, else this or the user's."""
     if (folder / _VENV_PYTHON).exists():
-        return _checked(str(folder / _VENV_PYTHON), folder, has_venv=True)
+        return _checked_python(str(folder / _VENV_PYTHON), folder, has_venv=True)
     try:
-        return _checked(sys.executable, folder, has_venv=False)
+        return _checked_python(sys.executable, folder, has_venv=False)
     except JobError:
         with suppress(JobError):
-            return _checked(users_python(Path.cwd()), folder, has_venv=False)
+            return _checked_python(users_python(Path.cwd()), folder, has_venv=False)
         raise
 
 
-def _checked(python: str, folder: Path, *, has_venv: bool) -> str:
+def _checked_python(python: str, folder: Path, *, has_venv: bool) -> str:
+    """Return `python` if it has the folder's requirements, or raise `JobError` with the command that installs them."""
     requirements, pip_arguments = _requirements(folder)
     wanted = [match[1] for line in requirements if (match := _PLAIN_REQUIREMENT.fullmatch(line))]
     if not wanted:
@@ -126,7 +129,7 @@ def _checked(python: str, folder: Path, *, has_venv: bool) -> str:
 
 
 def _requirements(folder: Path) -> tuple[list[str], str]:
-    """Return what the folder asks for, and the arguments with which pip installs it."""
+    """Return the folder's requirements, and the arguments with which pip installs them."""
     if (path := folder / 'requirements.txt').is_file():
         lines = path.read_text(encoding='utf-8-sig', errors='replace').splitlines()
         return [line.partition('#')[0].strip() for line in lines], '-r requirements.txt'

@@ -12,7 +12,7 @@ from .registry import DEFAULT_MEMORY_MBYTES, MEMORY_MBYTES_CHOICES, Actor
 
 
 class ActorFolder(Actor):
-    """An Actor whose one build is the folder as it is."""
+    """An Actor that runs straight from its folder, with no build step."""
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -34,13 +34,13 @@ class ActorFolder(Actor):
 
 
 def _default_memory_mbytes(definition: Json) -> int:
-    def setting(name: str, fallback: int) -> int:
+    def mbytes(name: str, fallback: int) -> int:
         text = str(definition.get(name))  # An expression over the input is not evaluated.
-        return (text.isdecimal() and int(text)) or fallback
+        return int(text) if text.isdecimal() and int(text) > 0 else fallback
 
-    wanted = setting('defaultMemoryMbytes', DEFAULT_MEMORY_MBYTES)
-    wanted = max(wanted, setting('minMemoryMbytes', wanted))
-    wanted = min(wanted, setting('maxMemoryMbytes', wanted))
+    wanted = mbytes('defaultMemoryMbytes', DEFAULT_MEMORY_MBYTES)
+    wanted = max(wanted, mbytes('minMemoryMbytes', wanted))
+    wanted = min(wanted, mbytes('maxMemoryMbytes', wanted))
     return min(MEMORY_MBYTES_CHOICES, key=lambda choice: abs(math.log2(choice / wanted)))
 
 

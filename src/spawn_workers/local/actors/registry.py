@@ -1,4 +1,4 @@
-"""What the platform can start, and the finding of it by id or name."""
+"""Describes the Actors that the platform can start, and finds them by id or name."""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -15,12 +15,14 @@ DEFAULT_MEMORY_MBYTES = 1024
 
 @dataclass(frozen=True, kw_only=True)
 class Actor:
-    """A program with a single build."""
+    """A program that the platform can start. It has a single build."""
 
     kind: Literal['folder', 'program', 'command', 'runner']
-    """A command knows nothing of Apify: it reads items from standard input and prints rows.
+    """How it gets its input and stores its rows.
 
-    The runner uses the API, but leaves the environment to the user's code.
+    A `folder` is an Actor folder, and a `program` is a local replacement for an Actor on Apify. Both use the API. A
+    `command` knows nothing of Apify: it reads items from standard input and prints rows. The `runner` uses the API, but
+    hides Apify's environment variables from the user's code.
     """
 
     identity: bytes
@@ -55,8 +57,8 @@ class Actor:
         return hashlib.sha256(purpose + self.identity).hexdigest()[:ID_LENGTH]
 
 
-class Actors:
-    """The Actors that the platform was given."""
+class ActorRegistry:
+    """Holds the Actors that were added to the platform."""
 
     def __init__(self) -> None:
         self.by_id: dict[str, Actor] = {}

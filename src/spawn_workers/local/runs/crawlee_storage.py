@@ -6,7 +6,7 @@ from pathlib import Path
 
 @dataclass
 class CrawleeStorage:
-    """Each run has its own, since scripts that shared one would share a request queue, and purge it at each start."""
+    """One run's folder. Runs that shared a folder would share a request queue, and purge it at each start."""
 
     path: Path
     _rows_seen: int = 0

@@ -64,8 +64,8 @@ class DirectProxy:
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(writer), suppress(OSError, ValueError, EOFError, asyncio.LimitOverrunError):
-            start, *headers = (await reader.readuntil(b'\r\n\r\n')).decode('latin-1').split('\r\n')[:-2]
-            if start.startswith(f'GET {_STATUS_PATH}'):  # Passed on by this very proxy, or sent around it.
+            start_line, *headers = (await reader.readuntil(b'\r\n\r\n')).decode('latin-1').split('\r\n')[:-2]
+            if start_line.startswith(f'GET {_STATUS_PATH}'):  # The SDK's status check, sent directly or relayed by us.
                 self._warn(_WARNING)
                 writer.write(_reply('200 OK', _STATUS, 'Content-Type: application/json'))
             elif not any(map(self._is_our_password, headers)):
@@ -75,18 +75,20 @@ class DirectProxy:
                 )
             else:
                 self._warn(_WARNING)
-                await _relay(start, headers, reader, writer)
+                await _relay(start_line, headers, reader, writer)
 
     def _is_our_password(self, header: str) -> bool:
-        if _name(header) != 'proxy-authorization':
+        if _header_name(header) != 'proxy-authorization':
             return False
         given = base64.b64decode(header.rsplit(maxsplit=1)[-1]).partition(b':')[2]
         return secrets.compare_digest(given, self.password.encode())
 
 
-async def _relay(start: str, headers: list[str], reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+async def _relay(
+    start_line: str, headers: list[str], reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> None:
     """Open a tunnel, or pass on one plain request. The next one may be for another host, so the connection ends."""
-    method, target, version = start.split(' ')
+    method, target, version = start_line.split(' ')
     url = urlsplit(f'//{target}' if method == 'CONNECT' else target)
     try:
         site_reader, site_writer = await asyncio.open_connection(url.hostname, url.port or 80)
@@ -103,9 +105,9 @@ async def _relay(start: str, headers: list[str], reader: asyncio.StreamReader, w
             writer.write(b'HTTP/1.1 200 Connection established\r\n\r\n')
         else:
             path = target.partition(url.netloc)[2]
-            site_writer.write(_last_head(f'{method} {"" if path.startswith("/") else "/"}{path} {version}', headers))
-            start, *headers = (await site_reader.readuntil(b'\r\n\r\n')).decode('latin-1').split('\r\n')[:-2]
-            writer.write(_last_head(start, headers))
+            site_writer.write(_closing_head(f'{method} {"" if path.startswith("/") else "/"}{path} {version}', headers))
+            start_line, *headers = (await site_reader.readuntil(b'\r\n\r\n')).decode('latin-1').split('\r\n')[:-2]
+            writer.write(_closing_head(start_line, headers))
         await _copy(site_reader, writer)
 
 
@@ -116,16 +118,16 @@ async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> N
             await writer.drain()
 
 
-def _name(header: str) -> str:
+def _header_name(header: str) -> str:
     return header.partition(':')[0].lower()
 
 
-def _last_head(start: str, headers: list[str]) -> bytes:
-    """Return the head of a connection's last request or reply."""
-    kept = [header for header in headers if _name(header) not in _HOP_HEADERS]
-    return '\r\n'.join([start, *kept, 'Connection: close', '', '']).encode('latin-1')
+def _closing_head(start_line: str, headers: list[str]) -> bytes:
+    """Return the start line and headers of a request or reply, with `Connection: close`."""
+    kept = [header for header in headers if _header_name(header) not in _HOP_HEADERS]
+    return '\r\n'.join([start_line, *kept, 'Connection: close', '', '']).encode('latin-1')
 
 
 def _reply(status: str, text: str, header: str) -> bytes:
     body = text.encode()
-    return _last_head(f'HTTP/1.1 {status}', [header, f'Content-Length: {len(body)}']) + body
+    return _closing_head(f'HTTP/1.1 {status}', [header, f'Content-Length: {len(body)}']) + body

@@ -12,12 +12,12 @@ from ..actors.registry import Actor
 from ..protocol import USER_ID, USERNAME, Json, timestamp
 from .crawlee_storage import CrawleeStorage
 from .direct_proxy import DirectProxy
-from .process import RUN_MARK
+from .process import RUN_ID_VARIABLE
 
 PROXY_PASSWORD = 'APIFY_PROXY_PASSWORD'  # noqa: S105
 
 # These would send a worker to the storage, input or account of whatever started the job, or describe another run.
-_FOREIGN = re.compile(
+_NOT_INHERITED = re.compile(
     r'(APIFY|ACTOR|CRAWLEE)_(?!PROXY_)(\w+_)?'
     r'(STORAGES?|STORE|DATASET|QUEUE|INPUT|PURGE|TOKEN|API|URL|PORT|ID|AT|MBYTES|BUILD|CHARGED?|PRICING|PAY|WORKFLOW)'
     r'(_\w+)?'
@@ -25,41 +25,46 @@ _FOREIGN = re.compile(
 
 
 @dataclass(frozen=True)
-class Environments:
-    """Makes each run's environment from the user's."""
+class EnvironmentBuilder:
+    """Builds each run's environment variables from the user's own."""
 
     api_url: str
     proxy: DirectProxy
     files_dir: Path
 
-    def of_run(self, actor: Actor, run: Json, token: str) -> dict[str, str]:
-        own = self._of_command(run) if actor.kind in ('command', 'runner') else self._of_actor(actor, run, token)
+    def for_run(self, actor: Actor, run: Json, token: str) -> dict[str, str]:
+        own = self._for_command(run) if actor.kind in ('command', 'runner') else self._for_actor(actor, run, token)
         if actor.kind == 'runner':
             own[API_VARIABLE] = json.dumps(_apify_variables(actor, run, self.api_url, token))
         # Python holds its output back in blocks when it goes to a pipe, and a kill would lose them.
-        return own | {'PYTHONUNBUFFERED': '1', 'PYTHONIOENCODING': 'utf-8', RUN_MARK: run['id']}
+        return own | {'PYTHONUNBUFFERED': '1', 'PYTHONIOENCODING': 'utf-8', RUN_ID_VARIABLE: run['id']}
 
     def proxy_password(self, actor: Actor | None) -> str | None:
         """Return the user's password for Apify Proxy, if there is one."""
         return (actor.variables.get(PROXY_PASSWORD) if actor else None) or os.environ.get(PROXY_PASSWORD)
 
-    def fit_input(self, actor: Actor, run_input: Json) -> Json:
-        """Keep Scrapy off the stand-in proxy: as Apify's SDK sets it up, it cannot send `http://` requests to one."""
-        return self.proxy.switch_off(run_input) if actor.is_scrapy and not self.proxy_password(actor) else run_input
+    def adjust_proxy_input(self, actor: Actor, run_input: Json) -> Json:
+        """Turn Apify Proxy off in the input of a Scrapy Actor that would otherwise use `DirectProxy`.
+
+        As Apify's SDK sets Scrapy up, it cannot send `http://` requests to that proxy.
+        """
+        if actor.is_scrapy and not self.proxy_password(actor):
+            return self.proxy.switch_off(run_input)
+        return run_input
 
     def crawlee_storage(self, run: Json) -> CrawleeStorage:
         return CrawleeStorage(self.files_dir / run['id'])
 
-    def _of_command(self, run: Json) -> dict[str, str]:
+    def _for_command(self, run: Json) -> dict[str, str]:
         return {**os.environ, **self.crawlee_storage(run).variables()}
 
-    def _of_actor(self, actor: Actor, run: Json, token: str) -> dict[str, str]:
-        inherited = {name: value for name, value in os.environ.items() if not _FOREIGN.fullmatch(name)}
+    def _for_actor(self, actor: Actor, run: Json, token: str) -> dict[str, str]:
+        inherited = {name: value for name, value in os.environ.items() if not _NOT_INHERITED.fullmatch(name)}
         environment = inherited | actor.variables
         if 'CRAWLEE_HEADLESS' not in environment:
             environment.setdefault('APIFY_HEADLESS', '1')
         if not self.proxy_password(actor):
-            environment.pop(PROXY_PASSWORD, None)  # An empty one.
+            environment.pop(PROXY_PASSWORD, None)  # It may be set, but empty.
             environment |= self.proxy.variables()
         unproxied = ','.join(filter(None, [environment.get('no_proxy'), environment.get('NO_PROXY'), '127.0.0.1']))
         environment |= {'NO_PROXY': unproxied, 'no_proxy': unproxied}

@@ -13,62 +13,62 @@ from pathlib import Path
 from ..actors.registry import Actor
 from ..protocol import MEBIBYTE, ApiError, Json, Warn, timestamp
 from ..storages.datasets import Datasets
-from ..storages.disk import Disk
+from ..storages.disk import DiskGuard
 from .command_io import CommandIo
-from .environment import PROXY_PASSWORD, Environments
-from .process import Process
-from .run_log import LINE_BYTES_MAX, Lines, RunLog
-from .usage import Sample, Usage
+from .environment import PROXY_PASSWORD, EnvironmentBuilder
+from .process import RunProcess
+from .run_log import LINE_BYTES_MAX, LineSplitter, RunLog
+from .usage import Sample, UsageStats
 
 GRACE_SECS = 30
 ITEMS_SUFFIX = '.items'
-"""Of the file beside a live command's log that is its standard input."""
+"""The suffix of the file that holds a command's standard input. The file lies beside the run's log."""
 
 _UNSENT_EVENTS_MAX = 100
-_UNPROVEN_SHARE = 0.25
-"""Of what is reserved for a young run, the share that is left a second later."""
+_STARTUP_RESERVE_DECAY = 0.25
+"""Each second, the memory that is reserved for a new run shrinks to this fraction."""
 
 
 @dataclass(frozen=True)
-class Services:
-    """What the platform does for a run."""
+class RunServices:
+    """The parts of the platform that a run uses."""
 
     datasets: Datasets
-    disk: Disk
-    environments: Environments
+    disk: DiskGuard
+    environments: EnvironmentBuilder
     release_locks: Callable[[str], None]
     warn: Warn
 
 
 class LiveRun:
-    """Keeps `record`, the run as the API shows it, up to date."""
+    """Executes one run, and keeps `record`, the run object that the API returns, up to date."""
 
-    def __init__(self, actor: Actor, record: Json, run_input: bytes, log_path: Path, services: Services) -> None:
+    def __init__(self, actor: Actor, record: Json, run_input: bytes, log_path: Path, services: RunServices) -> None:
         self.actor = actor
         self.record = record
         self.token = secrets.token_urlsafe(24)
         self.ended = asyncio.Event()
         self.listeners: list[asyncio.Queue[Json]] = []
         self._services = services
-        self._environment = services.environments.of_run(actor, record, self.token)
-        hidden = [
+        self._environment = services.environments.for_run(actor, record, self.token)
+        secret_values = [
             *map(self._environment.get, ('APIFY_TOKEN', PROXY_PASSWORD)),
             self.token,
             services.environments.proxy.password,
         ]
-        self.log = RunLog(log_path, services.disk, filter(None, hidden))
+        self.log = RunLog(log_path, services.disk, filter(None, secret_values))
         self._io, self._items_path = None, None
         if actor.kind == 'command':
             storage = services.environments.crawlee_storage(record)
             self._io = CommandIo(json.loads(run_input), services.datasets, self.log, services.warn, storage)
             self._items_path = log_path.with_suffix(ITEMS_SUFFIX)
-        self._process: Process | None = None
+        self._process: RunProcess | None = None
         self._will_reboot = False
-        self._usage = Usage()
+        self._usage = UsageStats()
         self._started = time.monotonic()
         self._timers: list[asyncio.TimerHandle] = []
         self._is_killed = False
-        self._outcome: str | None = None
+        self._final_status: str | None = None
         """The final status, once the platform has decided to stop the run. It then ignores the exit code."""
 
     @property
@@ -80,9 +80,9 @@ class LiveRun:
         return int(self.record['options']['memoryMbytes'])
 
     @property
-    def unproven_mbytes(self) -> float:
-        """What it may yet turn out to need: its whole limit at first, and hardly anything after a few seconds."""
-        return float(self.memory_mbytes * _UNPROVEN_SHARE ** self._age_secs())
+    def startup_reserve_mbytes(self) -> float:
+        """The memory to reserve until the run's real use is known: its whole limit at first, and soon almost none."""
+        return float(self.memory_mbytes * _STARTUP_RESERVE_DECAY ** self._age_secs())
 
     async def execute(self) -> None:
         """Run the Actor until all of its processes are gone, and complete the record."""
@@ -95,7 +95,7 @@ class LiveRun:
                 if self._io and self._items_path:
                     await self._io.write_items(self._items_path)
                 code = await self._run_process()
-                while self._will_reboot and not self._outcome:
+                while self._will_reboot and not self._final_status:
                     self._will_reboot = False
                     self._services.release_locks(self.record['id'])
                     code = await self._run_process()
@@ -107,8 +107,8 @@ class LiveRun:
         self._finish(code)
 
     def reboot(self) -> bool:
-        """Kill the run's processes and start them again, unless the run is not running. Return whether it was."""
-        if self._outcome or not self._process:
+        """Kill the run's processes and start them again. Return False, and do nothing, if it is not running."""
+        if self._final_status or not self._process:
             return False
         self._will_reboot = True
         self.record['stats']['rebootCount'] = self.record['stats'].get('rebootCount', 0) + 1
@@ -118,7 +118,7 @@ class LiveRun:
 
     def abort(self, *, gracefully: bool = False) -> None:
         """Stop the run. As on Apify, this does nothing to a run that is already being stopped."""
-        if not self._stop('ABORTED', 'The run was aborted.', meanwhile='ABORTING'):
+        if not self._stop('ABORTED', 'The run was aborted.', interim_status='ABORTING'):
             return
         if gracefully:
             for queue in self.listeners:
@@ -132,16 +132,15 @@ class LiveRun:
         if self._process:
             self._process.kill()
 
-    def observe(self, sample: Sample) -> None:
+    def record_sample(self, sample: Sample) -> None:
         """Take a sample into the run's statistics, and enforce its memory limit."""
         limit_bytes = self.memory_mbytes * MEBIBYTE
         # A container cannot go over its limit, so neither do the figures.
         self._usage.add(replace(sample, memory_bytes=min(sample.memory_bytes, limit_bytes)), self._age_secs())
         self._update_stats()
-        if self._io and not self._outcome and (count := self._io.count_stored_rows()):
-            self.record['statusMessage'] = (
-                f'Rows stored by Crawlee: {count:,}'  # It shows that the run has not stalled.
-            )
+        if self._io and not self._final_status and (count := self._io.count_stored_rows()):
+            # A changing status message shows the job that the run has not stalled.
+            self.record['statusMessage'] = f'Rows stored by Crawlee: {count:,}'
         if sample.memory_bytes > limit_bytes:
             self._stop('FAILED', f'The run was killed for using more than its {self.memory_mbytes} MB of memory.')
             self.kill()
@@ -150,7 +149,7 @@ class LiveRun:
         """Return a queue of the run's events. The caller removes it from `listeners` when done."""
         queue: asyncio.Queue[Json] = asyncio.Queue()
         self.listeners.append(queue)
-        if self._outcome == 'ABORTED':
+        if self._final_status == 'ABORTED':
             _announce_abort(queue)
         return queue
 
@@ -161,19 +160,19 @@ class LiveRun:
                 queue.put_nowait(_event('systemInfo', data))
 
     async def _run_process(self) -> int:
-        lines = Lines(LINE_BYTES_MAX)
+        lines = LineSplitter(LINE_BYTES_MAX)
 
-        def take(fd: int, chunk: bytes) -> None:
+        def on_output(fd: int, chunk: bytes) -> None:
             if self._io and fd == 1:
                 with self._storing_rows():
                     self._io.take_output(chunk)
             else:
                 self.log.write(lines.feed(chunk))
 
-        self._process = await Process.start(self.actor, self._environment, self._items_path, take)
+        self._process = await RunProcess.start(self.actor, self._environment, self._items_path, on_output)
         if self._is_killed:
             self.kill()
-        elif not self._outcome:
+        elif not self._final_status:
             self.record['status'] = 'RUNNING'
         code = await self._process.wait(self.record['id'])
         self.log.write(lines.rest())
@@ -196,16 +195,16 @@ class LiveRun:
 
     def _time_out(self) -> None:
         timeout_secs = self.record['options']['timeoutSecs']
-        self._stop('TIMED-OUT', f'The run reached its timeout of {timeout_secs} s.', meanwhile='TIMING-OUT')
+        self._stop('TIMED-OUT', f'The run reached its timeout of {timeout_secs} s.', interim_status='TIMING-OUT')
         self.kill()
 
-    def _stop(self, outcome: str, reason: str, *, meanwhile: str | None = None) -> bool:
-        """Settle how the run ends, unless that is settled already."""
-        if self._outcome:
+    def _stop(self, final_status: str, reason: str, *, interim_status: str | None = None) -> bool:
+        """Set the run's final status and return True, unless it has one already."""
+        if self._final_status:
             return False
-        self._outcome = outcome
-        self.record['status'] = meanwhile or self.record['status']
-        if outcome != 'ABORTED':
+        self._final_status = final_status
+        self.record['status'] = interim_status or self.record['status']
+        if final_status != 'ABORTED':
             self.record.update(statusMessage=reason, isStatusMessageTerminal=True)
         self.log.note(reason)
         return True
@@ -215,7 +214,7 @@ class LiveRun:
             timer.cancel()
         self._update_stats()
         self.record['stats'].update(memCurrentBytes=0, cpuCurrentUsage=0)
-        status = self._outcome or ('SUCCEEDED' if exit_code == 0 else 'FAILED')
+        status = self._final_status or ('SUCCEEDED' if exit_code == 0 else 'FAILED')
         self.record.update(status=status, exitCode=exit_code, finishedAt=timestamp())
 
     def _age_secs(self) -> float:

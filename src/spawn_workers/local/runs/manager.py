@@ -1,4 +1,4 @@
-"""All runs: starting them, watching the live ones, and keeping their records."""
+"""Starts runs, monitors the live ones, and stores their records."""
 
 import asyncio
 import json
@@ -14,40 +14,39 @@ from ..actors.registry import BUILD_NUMBER, Actor
 from ..protocol import MEBIBYTE, USER_ID, ApiError, Json, Warn, new_id, not_found, timestamp
 from ..storages.database import Databases, transaction
 from ..storages.datasets import Datasets
-from ..storages.disk import Disk
-from ..storages.file_copies import Copies
+from ..storages.disk import DiskGuard
+from ..storages.file_copies import FileCopies
 from ..storages.key_value_stores import KeyValueStores
 from ..storages.request_queues import RequestQueues
-from .environment import Environments
-from .live_run import ITEMS_SUFFIX, LiveRun, Services
+from .environment import EnvironmentBuilder
+from .live_run import ITEMS_SUFFIX, LiveRun, RunServices
 from .process import kill_leftovers
 from .usage import measure
 
 _SAMPLE_SECS = 0.25
 _REPORT_SECS = 1
-_HEADROOM = 1.5
 _OVERLOADED_PERCENT_PER_CORE = 85
 
 
-class Runs:
-    """A live run is in `live` and, a second behind at most, in the database. An ended one is in the database only."""
+class RunManager:
+    """Holds all runs. Live ones are in `live`, and are saved every second. Ended ones are only in the database."""
 
     def __init__(
-        self, databases: Databases, state_dir: Path, copies: Copies, environments: Environments, warn: Warn
+        self, databases: Databases, state_dir: Path, copies: FileCopies, environments: EnvironmentBuilder, warn: Warn
     ) -> None:
         self.live: dict[str, LiveRun] = {}
         self.peak_mbytes = defaultdict[str, float](float)
         """For each Actor, the most memory that one of its runs has used."""
-        self.disk = Disk(state_dir, on_full=self._kill_all)
+        self.disk = DiskGuard(state_dir, on_full=self._kill_all)
         parts = (databases, copies, secrets.token_hex(16))
         self.datasets, self.stores, self.queues = Datasets(*parts), KeyValueStores(*parts), RequestQueues(*parts)
         self._db = databases.own
         self._logs_dir = state_dir / 'logs'
-        self._services = Services(self.datasets, self.disk, environments, self.queues.release_locks, warn)
+        self._services = RunServices(self.datasets, self.disk, environments, self.queues.release_locks, warn)
         self._tasks: set[asyncio.Task[None]] = set()
-        with suppress(ApiError), self.disk.writing():  # The owner hears of a full disk from its first call.
+        with suppress(ApiError), self.disk.writing():  # A full disk is reported by the job's first API call.
             self._logs_dir.mkdir(exist_ok=True)
-            self._close_interrupted()
+            self._abort_interrupted()
         self._watcher = asyncio.create_task(self._watch())
 
     async def close(self) -> None:
@@ -60,20 +59,6 @@ class Runs:
 
     def log_path(self, run_id: str) -> Path:
         return self._logs_dir / f'{run_id}.log'
-
-    def memory_mbytes_in_use(self) -> int:
-        return sum(run.memory_mbytes for run in self.live.values())
-
-    def needed_mbytes(self) -> float:
-        """Return what the live runs need, by the most that runs of their Actors have used."""
-        return sum(self._need_of(run) for run in self.live.values())
-
-    def reserved_mbytes(self) -> float:
-        """Return the memory that is kept free for the live runs. That is more while they are young."""
-        return sum(max(self._need_of(run), run.unproven_mbytes) for run in self.live.values())
-
-    def _need_of(self, run: LiveRun) -> float:
-        return min(run.memory_mbytes, _HEADROOM * self.peak_mbytes[run.actor.id])
 
     def start(self, actor: Actor, run_input: bytes, content_type: str, *, options: Json, meta: Json) -> Json:
         run_id = new_id()
@@ -151,15 +136,15 @@ class Runs:
     async def _execute(self, run: LiveRun) -> None:
         try:
             await run.execute()
-            with suppress(ApiError), self.disk.writing():  # Unsaved, it counts as aborted when the state is reopened.
+            with suppress(ApiError), self.disk.writing():  # If this fails, the run is later found as aborted.
                 self.save(run.record)
         finally:
             run.kill()  # For when the event loop cancels this task.
             del self.live[run.record['id']]
             run.ended.set()
 
-    def _close_interrupted(self) -> None:
-        """End the runs that died with an earlier process, at the time when they were last seen."""
+    def _abort_interrupted(self) -> None:
+        """Mark the runs that an earlier platform process left live as aborted, at the time they were last seen."""
         run_ids = self.ids(statuses=['READY', 'RUNNING', 'ABORTING', 'TIMING-OUT'])
         kill_leftovers(run_ids)
         for run_id in run_ids:
@@ -188,11 +173,12 @@ class Runs:
         if by_pid := {run.pid: run for run in self.live.values() if run.pid}:
             for pid, sample in (await asyncio.to_thread(measure, list(by_pid))).items():
                 if not (run := by_pid[pid]).ended.is_set():
-                    run.observe(sample)
+                    run.record_sample(sample)
                     self.peak_mbytes[run.actor.id] = max(self.peak_mbytes[run.actor.id], sample.memory_bytes / MEBIBYTE)
 
     def _report(self) -> None:
-        # Only the runs count. Another program's load would hold every JavaScript crawler at one request at a time.
+        # Only the CPU use of the runs counts. Counting the load of other programs
+        # would hold every JavaScript crawler at one request at a time.
         cpu_percent = sum(run.record['stats'].get('cpuCurrentUsage', 0) for run in self.live.values())
         is_cpu_overloaded = cpu_percent > _OVERLOADED_PERCENT_PER_CORE * (os.cpu_count() or 1)
         for run in self.live.values():

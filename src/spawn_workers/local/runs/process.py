@@ -15,14 +15,14 @@ import psutil
 from ..actors.registry import Actor
 from . import reaper
 
-RUN_MARK = 'SPAWN_WORKERS_RUN_ID'
+RUN_ID_VARIABLE = 'SPAWN_WORKERS_RUN_ID'
 """The variable by which a run's processes can be found after their reaper has died."""
 
 _DRAIN_SECS = 5
 
 
-class Process(asyncio.SubprocessProtocol):
-    """A reaper with everything below it."""
+class RunProcess(asyncio.SubprocessProtocol):
+    """A run's reaper process, with all of its descendants."""
 
     _transport: asyncio.SubprocessTransport
 
@@ -35,7 +35,7 @@ class Process(asyncio.SubprocessProtocol):
     async def start(
         cls, actor: Actor, environment: dict[str, str], stdin: Path | None, on_output: Callable[[int, bytes], None]
     ) -> Self:
-        """Start the Actor. `on_output` gets a descriptor and its bytes. Only a command has two: 1 and 2."""
+        """Start the Actor. `on_output` gets a file descriptor and bytes. Only a command has its stderr (2) apart."""
         process = cls(on_output)
         process._transport, _ = await asyncio.get_running_loop().subprocess_exec(
             lambda: process,
@@ -84,7 +84,9 @@ class Process(asyncio.SubprocessProtocol):
 
 def kill_leftovers(run_ids: Collection[str]) -> None:
     """Kill the processes that these runs started, wherever they are now."""
-    for process in psutil.process_iter() if run_ids else ():
+    if not run_ids:
+        return
+    for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
-            if process.environ().get(RUN_MARK) in run_ids:
+            if process.environ().get(RUN_ID_VARIABLE) in run_ids:
                 process.kill()

@@ -1,8 +1,8 @@
 """The parent process of one run: `python -P reaper.py STDIN_FILE COMMAND...`.
 
-It runs the command, and exits with its exit code once every process that the command started is gone. The end of its
-own stdin tells it to kill them all. The platform holds the other end, so an abort and the platform's death look the
-same from here.
+It runs the command, and exits with its exit code once every process that the command started is gone. When its own
+stdin is closed, it kills them all. The platform holds the other end of that pipe, so this happens both on an abort and
+when the platform dies.
 
 There is one for each run, so it imports little, and nothing from its package.
 """
@@ -22,7 +22,7 @@ _KILL_ROUNDS_MAX = 50
 
 
 def shell_exit_code(code: int) -> int:
-    """Return death by a signal as a shell or a container reports it: 137 for SIGKILL."""
+    """Return an exit code as a shell or a container reports it, such as 137 for a process killed by SIGKILL."""
     return code if code >= 0 else 128 - code
 
 

@@ -1,4 +1,4 @@
-"""A run's log file, and the cutting of a process's output into lines."""
+"""Splits a process's output into lines, and writes them to the run's log file."""
 
 import re
 from collections.abc import Iterable
@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..protocol import MEBIBYTE, ApiError, timestamp
-from ..storages.disk import Disk
+from ..storages.disk import DiskGuard
 
 LOG_BYTES_MAX = 10 * MEBIBYTE
 LINE_BYTES_MAX = MEBIBYTE
@@ -18,8 +18,8 @@ _TERMINAL_CODE = re.compile(
 )
 
 
-class Lines:
-    """Collects a stream's chunks into whole lines. Of a line that is too long, it keeps only enough to tell."""
+class LineSplitter:
+    """Collects a stream's chunks into whole lines. An unfinished line is cut off one byte past `bytes_max`."""
 
     def __init__(self, bytes_max: int) -> None:
         self._bytes_max = bytes_max
@@ -39,11 +39,11 @@ class Lines:
 
 
 class RunLog:
-    """Writes lines in the form of Apify's logs, without secrets or terminal codes. At its cap, it drops its start."""
+    """Writes a log in Apify's format, without secrets or terminal codes. When it is too long, old lines are dropped."""
 
-    def __init__(self, path: Path, disk: Disk, secrets: Iterable[str]) -> None:
+    def __init__(self, path: Path, disk: DiskGuard, secrets: Iterable[str]) -> None:
         self.dropped_bytes = 0
-        """By how much the lines that remain have moved towards the start of the file."""
+        """How far the remaining lines have moved towards the start of the file because old ones were dropped."""
 
         self._path = path
         self._disk = disk
@@ -54,7 +54,7 @@ class RunLog:
         self._path.touch()
 
     def note(self, message: str) -> None:
-        """Write a line of the platform's own."""
+        """Write a message from the platform, as opposed to the Actor's output."""
         self.write([f'ACTOR: {message}'.encode(errors='replace')])
 
     def write(self, lines: list[bytes]) -> None:
@@ -65,7 +65,7 @@ class RunLog:
         for secret in self._secrets:
             text = text.replace(secret, '*********')
         now = f'{timestamp()} '
-        # A full disk is reported to the owner, and a log that was deleted must not stop a run.
+        # A full disk is reported through the API, and a log that was deleted must not stop a run.
         with suppress(ApiError, OSError), self._disk.writing():
             self._append((now + text.replace('\n', f'\n{now}') + '\n').encode())
 

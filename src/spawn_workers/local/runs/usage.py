@@ -18,7 +18,7 @@ class Sample:
 
     memory_bytes: int
     cpu_secs: float
-    """Used so far, by ended processes too."""
+    """The CPU time used so far, including that of processes that have ended."""
 
 
 def measure(reaper_pids: list[int]) -> dict[int, Sample]:
@@ -53,7 +53,7 @@ def _memory_bytes(process: psutil.Process) -> int:
     return process.memory_info().rss
 
 
-class Usage:
+class UsageStats:
     """Turns the samples of one run into the memory and CPU figures of its `stats`. CPU is in percent of one core."""
 
     def __init__(self) -> None:
@@ -70,7 +70,7 @@ class Usage:
         if elapsed_secs <= 0:
             return
         cpu_secs = max(sample.cpu_secs - self._last_cpu_secs, 0)  # It falls when an orphan ends.
-        cpu = 100 * cpu_secs / max(elapsed_secs, _CPU_WINDOW_SECS)  # CPU time comes in ticks, too coarse for less.
+        cpu = 100 * cpu_secs / max(elapsed_secs, _CPU_WINDOW_SECS)  # CPU time is too coarse for a shorter window.
         self._age_secs, self._last_cpu_secs = age_secs, sample.cpu_secs
         self._total_cpu_secs += cpu_secs
         self._total_byte_secs += sample.memory_bytes * elapsed_secs

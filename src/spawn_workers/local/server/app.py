@@ -1,4 +1,4 @@
-"""The web application: checks each request's token, and sends every refusal in the API's format."""
+"""The web application: checks each request's token, and sends every error in the API's format."""
 
 import secrets
 import sqlite3
@@ -9,7 +9,7 @@ from aiohttp.typedefs import Handler
 
 from ...errors import JobError
 from ..protocol import CALLER, MEBIBYTE, RUN, SIGNATURE, ApiError, Json, unauthorized
-from ..runs.manager import Runs
+from ..runs.manager import RunManager
 from ..storages.database import is_busy
 from ..storages.rows import ROW_BYTES_MAX
 
@@ -19,7 +19,7 @@ _SIGNED_PATH_ENDS = ('/{storage}/items', '/{storage}/keys', '/{storage}/records/
 
 
 def create_app(
-    routes: list[web.RouteDef], runs: Runs, owner_token: str, find_run: Callable[[web.Request], Json]
+    routes: list[web.RouteDef], runs: RunManager, owner_token: str, find_run: Callable[[web.Request], Json]
 ) -> web.Application:
     @web.middleware
     async def prepare(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -44,14 +44,17 @@ def _token(request: web.Request) -> str:
 
 
 def _is_signed_read(request: web.Request) -> bool:
-    """Return whether a signature stands in for the token. The storage's handler then checks it."""
+    """Return whether the request has a signature instead of a token. The storage's handler then checks it."""
     resource = request.match_info.route.resource
     is_signable = request.method in ('GET', 'HEAD') and resource and resource.canonical.endswith(_SIGNED_PATH_ENDS)
     return bool(is_signable and request.query.get('signature') and not _token(request))
 
 
-def _caller(request: web.Request, runs: Runs, owner_token: str) -> str | None:
-    """Return whose token the request carries. A run's token opens everything too, but only while the run lives."""
+def _caller(request: web.Request, runs: RunManager, owner_token: str) -> str | None:
+    """Return the id of the run whose token the request has, or None if it has the token of the platform's owner.
+
+    A run's token gives full access too, but only until the run ends.
+    """
     if (token := _token(request)).isascii():
         if secrets.compare_digest(token, owner_token):
             return None
@@ -66,23 +69,23 @@ async def _send_errors(request: web.Request, handler: Handler) -> web.StreamResp
     try:
         return await handler(request)
     except ApiError as error:
-        refusal = error
+        api_error = error
     except (web.HTTPNotFound, web.HTTPMethodNotAllowed):
-        # Not 404, which a client would take for an answer: that the thing does not exist.
-        refusal = ApiError(
+        # Not 404, which a client would take to mean that the resource does not exist.
+        api_error = ApiError(
             400, 'not-supported', f'The embedded platform does not support {request.method} {request.path}.'
         )
     except web.HTTPRequestEntityTooLarge:
-        refusal = ApiError(413, 'request-too-large', f'A body may have {_BODY_BYTES_MAX} bytes at most.')
+        api_error = ApiError(413, 'request-too-large', f'A body may have {_BODY_BYTES_MAX} bytes at most.')
     except JobError as error:  # The shared storages could not be opened.
-        refusal = ApiError(424, 'storage-unavailable', str(error))
+        api_error = ApiError(424, 'storage-unavailable', str(error))
     except sqlite3.OperationalError as error:
         if not is_busy(error):
             raise
-        refusal = ApiError(429, 'rate-limit-exceeded', 'Another job is writing to the named storages.')
+        api_error = ApiError(429, 'rate-limit-exceeded', 'Another job is writing to the named storages.')
     except ConnectionError:
         # The client was killed in mid-request, or a streamed reply cannot be completed and must not look whole.
         if request.transport:
             request.transport.abort()
         return web.Response(status=500)
-    return refusal.response()
+    return api_error.response()

@@ -6,23 +6,23 @@ from datetime import UTC, datetime
 
 from aiohttp import web
 
-from ..actors.registry import Actors
+from ..actors.registry import ActorRegistry
 from ..protocol import (
     RUN,
     RUN_PATH,
     ApiError,
     Json,
-    flag,
     invalid,
     json_body,
-    names,
     not_found,
-    number,
     page_of,
+    query_flag,
+    query_list,
+    query_number,
     reply,
     timestamp,
 )
-from ..runs.manager import Runs
+from ..runs.manager import RunManager
 from ..runs.run_log import LOG_BYTES_MAX
 
 _WAIT_SECS_MAX = 60
@@ -30,10 +30,10 @@ _LOG_CHUNK_BYTES = 256 * 1024
 _LOG_POLL_SECS = 0.2
 
 
-class RunApi:
-    """`/actor-runs`, `/logs` and the events socket."""
+class RunRoutes:
+    """Handles `/actor-runs`, `/logs` and the events socket."""
 
-    def __init__(self, runs: Runs, actors: Actors) -> None:
+    def __init__(self, runs: RunManager, actors: ActorRegistry) -> None:
         self._runs = runs
         self._actors = actors
 
@@ -52,10 +52,11 @@ class RunApi:
     def find(self, request: web.Request) -> Json:
         """Return the run that a path names by its id, or as the `last` one of an Actor."""
         run_id, via = request.match_info['run'], request.match_info.get('via', '').split('/')
-        if run_id != 'last' or len(via) == 1:
+        is_under_actor = len(via) > 1  # As in `acts/ACTOR/runs`.
+        if run_id != 'last' or not is_under_actor:
             return self._runs.get(run_id)
-        ids = self._runs.ids(actor_id=self._actors.find(via[1]).id, statuses=names(request, 'status'))
-        origins = names(request, 'origin')
+        ids = self._runs.ids(actor_id=self._actors.find(via[1]).id, statuses=query_list(request, 'status'))
+        origins = query_list(request, 'origin')
         for run in map(self._runs.get, reversed(ids)):
             if not origins or run['meta']['origin'] in origins:
                 return run
@@ -63,19 +64,19 @@ class RunApi:
 
     async def after_waiting(self, request: web.Request, run_id: str) -> Json:
         """Return the run, once it has ended or the request's `waitForFinish` has passed."""
-        wait_secs = min(number(request, 'waitForFinish'), _WAIT_SECS_MAX)
+        wait_secs = min(query_number(request, 'waitForFinish'), _WAIT_SECS_MAX)
         if wait_secs and (run := self._runs.live.get(run_id)):
             with suppress(TimeoutError):
                 await asyncio.wait_for(run.ended.wait(), wait_secs)
-        self._runs.disk.check()  # This is where an owner that only waits learns of it.
+        self._runs.disk.check()  # A job that only polls its runs learns of a full disk here.
         return self._runs.get(run_id)
 
     async def list_runs(self, request: web.Request, actor_id: str | None = None) -> web.Response:
         ids = self._runs.ids(
             actor_id=actor_id,
-            statuses=names(request, 'status'),
-            since=_moment(request, 'startedAfter'),
-            until=_moment(request, 'startedBefore'),
+            statuses=query_list(request, 'status'),
+            since=_time_parameter(request, 'startedAfter'),
+            until=_time_parameter(request, 'startedBefore'),
         )
         return reply(page_of(request, ids, self._runs.get))
 
@@ -93,7 +94,7 @@ class RunApi:
 
     async def _abort(self, request: web.Request) -> web.Response:
         if run := self._runs.live.get(request[RUN]['id']):
-            run.abort(gracefully=flag(request, 'gracefully'))
+            run.abort(gracefully=query_flag(request, 'gracefully'))
         return reply(request[RUN])
 
     async def _reboot(self, request: web.Request) -> web.Response:
@@ -107,10 +108,11 @@ class RunApi:
         path, run = self._runs.log_path(run_id), self._runs.live.get(run_id)
         response = web.StreamResponse(headers={'Content-Type': 'text/plain; charset=utf-8'})
         await response.prepare(request)
-        # Counted as if the log never dropped its start. One that an earlier version left may be longer than the cap.
+        # The position also counts the bytes that the log has dropped from its start.
+        # A log that an earlier version wrote may be longer than the cap, and only its end is sent.
         position = max(path.stat().st_size - LOG_BYTES_MAX, 0) if path.exists() else 0
         while True:
-            will_grow = flag(request, 'stream') and run_id in self._runs.live
+            will_grow = query_flag(request, 'stream') and run_id in self._runs.live
             dropped_bytes = run.log.dropped_bytes if run else 0
             position = max(position, dropped_bytes)
             chunk = b''
@@ -146,7 +148,7 @@ async def _forward(queue: asyncio.Queue[Json], socket: web.WebSocketResponse) ->
             await socket.send_json(await queue.get())
 
 
-def _moment(request: web.Request, name: str) -> str | None:
+def _time_parameter(request: web.Request, name: str) -> str | None:
     if name not in request.query:
         return None
     try:

@@ -1,15 +1,15 @@
-"""Accepts webhooks, and never sends one: every run ends with the platform anyway."""
+"""Accepts webhooks so that Actors which add them can run, but never sends one."""
 
 from aiohttp import web
 
 from ..protocol import CALLER, USER_ID, Json, Warn, json_body, new_id, not_found, reply, timestamp
-from ..runs.manager import Runs
+from ..runs.manager import RunManager
 
 
-class Webhooks:
-    """`/webhooks`."""
+class WebhookRoutes:
+    """Handles `/webhooks`."""
 
-    def __init__(self, runs: Runs, warn: Warn) -> None:
+    def __init__(self, runs: RunManager, warn: Warn) -> None:
         self._runs = runs
         self._warn = warn
         self._by_id: dict[str, Json] = {}

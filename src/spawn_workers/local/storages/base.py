@@ -19,28 +19,28 @@ from ..protocol import (
     USERNAME,
     ApiError,
     Json,
-    flag,
     invalid,
     json_body,
     new_id,
     not_found,
     page_of,
+    query_flag,
     reply,
     timestamp,
     unauthorized,
 )
 from . import signatures
 from .database import Databases, Storage, transaction
-from .file_copies import Copies
+from .file_copies import FileCopies
 
 _NAME = re.compile(r'[a-zA-Z0-9]([a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?')
 
 
-class Storages(ABC):
-    """All storages of one kind.
+class StorageCollection(ABC):
+    """Holds all storages of one kind, and handles their routes.
 
-    A storage that a run names is in the shared database, and every other one in the job's own. A handler reads its body
-    first and then uses the database without awaiting, so no two of them interleave.
+    A named storage that a run creates is in the shared database, and every other one is in the job's own. A handler
+    reads its request first and then uses the database without awaiting, so no two handlers interleave.
     """
 
     kind: ClassVar[str]
@@ -51,9 +51,9 @@ class Storages(ABC):
     """The table of its contents."""
 
     run_field: ClassVar[str]
-    """The field of a run that names its own storage of this kind."""
+    """The field of a run object that has the id of its default storage of this kind."""
 
-    def __init__(self, databases: Databases, copies: Copies, secret: str) -> None:
+    def __init__(self, databases: Databases, copies: FileCopies, secret: str) -> None:
         self._databases = databases
         self._copies = copies
         self._secret = secret
@@ -87,7 +87,7 @@ class Storages(ABC):
 
     @contextmanager
     def editing(self, reference: str) -> Iterator[Storage]:
-        """Yield a storage within a transaction, as it is once no other job can change it."""
+        """Open a transaction and yield the storage. It is read again inside, where no other job can change it."""
         with transaction(self.find(reference).db):
             yield self.find(reference)
 
@@ -116,20 +116,20 @@ class Storages(ABC):
     def _reference(self, request: web.Request) -> str:
         return request.match_info.get('storage') or request[RUN][self.run_field]
 
-    def _target(self, request: web.Request) -> Storage:
-        """Return the storage that a request names, once the signature of a request without a token fits it."""
+    def _requested_storage(self, request: web.Request) -> Storage:
+        """Return the storage that a request names. If the request has a signature instead of a token, check that."""
         storage = self.find(self._reference(request))
         if signature := request.get(SIGNATURE):
             secret, key = self._signing_key(storage), request.match_info.get('key')
-            opens = signatures.opens_record if key else signatures.opens_storage
-            if not opens(signature, secret, key or storage.id):
+            is_valid = signatures.is_valid_for_record if key else signatures.is_valid_for_storage
+            if not is_valid(signature, secret, key or storage.id):
                 raise unauthorized()
         return storage
 
     def _signing_key(self, storage: Storage) -> str:
         return signatures.sign(self._secret, storage.id)
 
-    def _home(self, request: web.Request, name: str | None) -> sqlite3.Connection:
+    def _database_for(self, request: web.Request, name: str | None) -> sqlite3.Connection:
         return self._databases.shared() if name and request[CALLER] else self._databases.own
 
     def _describe(self, request: web.Request, storage: Storage) -> Json:
@@ -147,33 +147,36 @@ class Storages(ABC):
         }
 
     async def _list(self, request: web.Request) -> web.Response:
-        found = sorted(self._select('(name IS NOT NULL OR ?)', flag(request, 'unnamed')), key=lambda s: s.created_at)
+        found = sorted(
+            self._select('(name IS NOT NULL OR ?)', query_flag(request, 'unnamed')), key=lambda s: s.created_at
+        )
         return reply(
             page_of(request, found, lambda storage: self._describe(request, storage) | {'name': storage.name or ''})
         )
 
     async def _get_or_create(self, request: web.Request) -> web.Response:
         name = _checked_name(request.query.get('name') or None)
-        with transaction(db := self._home(request, name)):
+        with transaction(db := self._database_for(request, name)):
             existing = self._lookup(f'~{name}') if name else None
             storage = existing or self.create(db, name=name)
         return reply(self._describe(request, storage), status=200 if existing else 201)
 
     async def _get(self, request: web.Request) -> web.Response:
-        return reply(self._describe(request, self._target(request)))
+        return reply(self._describe(request, self._requested_storage(request)))
 
     async def _rename(self, request: web.Request) -> web.Response:
         changes = await json_body(request)
-        storage = self._target(request)
+        storage = self._requested_storage(request)
         name = _checked_name(changes.get('name', storage.name))
         if name != storage.name:
-            home = storage.db if storage.is_shared else self._home(request, name)
-            with transaction(storage.db), transaction(home):
-                if name and (self._lookup(f'~{name}') or storage).id != storage.id:
+            target_db = storage.db if storage.is_shared else self._database_for(request, name)
+            with transaction(storage.db), transaction(target_db):
+                same_name = self._lookup(f'~{name}') if name else None
+                if same_name and same_name.id != storage.id:
                     raise ApiError(409, 'name-not-unique', f'The name "{name}" is taken.')
                 storage.db.execute('UPDATE storages SET name = ? WHERE id = ?', (name, storage.id))
-                if home is not storage.db:
-                    storage.move(home, self.table)
+                if target_db is not storage.db:
+                    storage.move(target_db, self.table)
                 if (renamed := self.find(storage.id)).is_shared:
                     self._copies.delete(storage)
                     self._copy_contents(renamed)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ...errors import JobError
 from ..protocol import timestamp
-from .disk import full_message, is_full
+from .disk import disk_full_message, is_disk_full
 
 _FILE_NAME = 'platform.sqlite3'
 _SHARED_WAIT_SECS = 5
@@ -86,12 +86,12 @@ class Storage:
     """The run whose default storage it is."""
 
     client_key: str | None
-    """Of the first client of a request queue."""
+    """For a request queue, the key of its first client."""
 
     had_multiple_clients: int
 
     def touch(self, *, total: int = 0, clean: int = 0, handled: int = 0) -> None:
-        """Note a change, and add to the counts."""
+        """Update `modified_at`, and add to the counts."""
         self.db.execute(
             'UPDATE storages SET modified_at = ?, total_count = total_count + ?, clean_count = clean_count + ?, '
             'handled_count = handled_count + ? WHERE id = ?',
@@ -115,10 +115,10 @@ class Databases:
         self._shared_dir = shared_dir
         self._shared: sqlite3.Connection | None = None
         with ExitStack() as on_failure:
-            with _explaining(state_dir):
+            with _as_job_error(state_dir):
                 self.own = _open(state_dir, is_shared=False)
             on_failure.callback(self.close)
-            with _explaining(shared_dir):
+            with _as_job_error(shared_dir):
                 list(self.existing())  # If the shared one cannot be used, say so before any run.
             on_failure.pop_all()
 
@@ -152,17 +152,17 @@ def is_busy(error: BaseException) -> bool:
 
 
 @contextmanager
-def _explaining(folder: Path) -> Iterator[None]:
-    """Turn the two errors that `_open` leaves to its caller into a refusal of the job."""
+def _as_job_error(folder: Path) -> Iterator[None]:
+    """Raise `JobError` for a busy database or a full disk, the two errors that `_open` leaves to its caller."""
     try:
         yield
     except (OSError, sqlite3.Error) as error:
         busy = f'Another job is using {folder}. Wait for it to end, or use another folder.'
-        raise JobError(busy if is_busy(error) else full_message(folder)) from None
+        raise JobError(busy if is_busy(error) else disk_full_message(folder)) from None
 
 
 def _open(folder: Path, *, is_shared: bool) -> sqlite3.Connection:
-    """Open or create a database. Unless shared, it keeps every other connection out until it closes or we die."""
+    """Open or create a database. Unless it is shared, it stays locked until it is closed or this process ends."""
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with ExitStack() as on_failure:
@@ -177,7 +177,7 @@ def _open(folder: Path, *, is_shared: bool) -> sqlite3.Connection:
             db.row_factory = sqlite3.Row
             on_failure.pop_all()
     except (OSError, sqlite3.Error) as error:
-        if is_full(error) or is_busy(error):
+        if is_disk_full(error) or is_busy(error):
             raise
         raise JobError(f'Cannot keep state in {folder}: {error}. Use another folder.') from None
     return db

@@ -1,15 +1,16 @@
-"""Datasets: pushes that land whole, and reads that stream."""
+"""Stores datasets. A push is stored whole or not at all, and a read is streamed."""
 
 import asyncio
 import itertools
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import closing
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from ..protocol import CALLER, NO_LIMIT, ApiError, Json, flag, integer, invalid, names
-from .base import Storages
+from ..protocol import CALLER, NO_LIMIT, ApiError, Json, invalid, query_flag, query_integer, query_list
+from .base import StorageCollection
 from .database import Storage
 from .row_formats import Chunks, as_array, as_csv, as_lines
 from .rows import ROW_BYTES_MAX, PushedRow, RowFilter, split_push
@@ -21,8 +22,8 @@ _FORWARDS = 'SELECT json FROM items WHERE storage_id = ? AND position BETWEEN ? 
 _BACKWARDS = f'{_FORWARDS} DESC'
 
 
-class Datasets(Storages):
-    """Numbers rows from 0 with no gaps, so an offset is one index look-up."""
+class Datasets(StorageCollection):
+    """All datasets. Rows are numbered from 0 with no gaps, so finding an offset takes one index look-up."""
 
     kind = 'datasets'
     noun = 'Dataset'
@@ -76,48 +77,55 @@ class Datasets(Storages):
             rows = split_push((await request.read()).decode())
         except ValueError as error:
             raise ApiError(400, 'invalid-input', f'Push a JSON object or an array of objects: {error}.') from None
-        # The owner only passes on rows that were accepted once, and may have added to them.
+        # Only a run's rows are limited. The job copies rows that were accepted once, and may add fields to them.
         if request[CALLER] and any(len(row.text.encode()) > ROW_BYTES_MAX for row in rows):
             raise ApiError(413, 'request-too-large', f'An item may have {ROW_BYTES_MAX} bytes at most.')
         self.append(self._reference(request), rows)
         return web.json_response({}, status=201)
 
     async def _read(self, request: web.Request) -> web.StreamResponse:
-        dataset = self._target(request)
-        form = request.query.get('format', 'json')
-        if form not in _CONTENT_TYPES:
+        dataset = self._requested_storage(request)
+        format_name = request.query.get('format', 'json')
+        if format_name not in _CONTENT_TYPES:
             raise invalid('The embedded platform serves items as json, jsonl or csv.')
         for option in _UNSUPPORTED_OPTIONS:
             if request.query.get(option, '').lower() not in ('', '0', 'false'):
                 raise invalid(f'The embedded platform does not support "{option}".')
-        offset, limit, desc = integer(request, 'offset'), integer(request, 'limit') or NO_LIMIT, flag(request, 'desc')
+        offset, limit, desc = (
+            query_integer(request, 'offset'),
+            query_integer(request, 'limit') or NO_LIMIT,
+            query_flag(request, 'desc'),
+        )
         positions = range(dataset.total_count)[:: -1 if desc else 1][offset : offset + limit]
-        texts = self._formatted(request, form, dataset, positions)
+        texts = self._formatted(request, format_name, dataset, positions)
 
         page = {'Total': dataset.total_count, 'Offset': offset, 'Count': len(positions), 'Limit': limit, 'Desc': desc}
         response = web.StreamResponse(headers={f'X-Apify-Pagination-{k}': str(v).lower() for k, v in page.items()})
-        response.content_type, response.charset = _CONTENT_TYPES[form], 'utf-8'
+        response.content_type, response.charset = _CONTENT_TYPES[format_name], 'utf-8'
         await response.prepare(request)
-        has_bom = flag(request, 'bom', default=form == 'csv')
-        for text in itertools.chain('\ufeff' * has_bom, texts):
+        if query_flag(request, 'bom', default=format_name == 'csv'):
+            await response.write(BOM_UTF8)
+        for text in texts:
             await response.write(text.encode(errors='replace'))
             await asyncio.sleep(0)  # A write only yields when the reader falls behind.
         return response
 
-    def _formatted(self, request: web.Request, form: str, dataset: Storage, positions: range) -> Iterator[str]:
+    def _formatted(self, request: web.Request, format_name: str, dataset: Storage, positions: range) -> Iterator[str]:
         row_filter = RowFilter(
-            fields=names(request, 'fields'),
-            omit=names(request, 'omit'),
-            skip_hidden=flag(request, 'clean') or flag(request, 'skipHidden'),
-            skip_empty=flag(request, 'clean') or flag(request, 'skipEmpty'),
+            fields=query_list(request, 'fields'),
+            omit=query_list(request, 'omit'),
+            skip_hidden=query_flag(request, 'clean') or query_flag(request, 'skipHidden'),
+            skip_empty=query_flag(request, 'clean') or query_flag(request, 'skipEmpty'),
         )
 
         def read() -> Chunks:
             return map(row_filter.apply, self.chunks(dataset, positions))
 
-        if form != 'csv':
-            return as_array(read()) if form == 'json' else as_lines(read())
+        if format_name != 'csv':
+            return as_array(read()) if format_name == 'json' else as_lines(read())
         delimiter = request.query.get('delimiter') or ','
         if len(delimiter) > 1 or delimiter in '"\r\n':
             raise invalid('"delimiter" must be one character, and not a quote or a line break.')
-        return as_csv(read, order=row_filter.fields, delimiter=delimiter, has_header=not flag(request, 'skipHeaderRow'))
+        return as_csv(
+            read, order=row_filter.fields, delimiter=delimiter, has_header=not query_flag(request, 'skipHeaderRow')
+        )

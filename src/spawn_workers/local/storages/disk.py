@@ -1,4 +1,4 @@
-"""Turns the first write that fails for lack of space into one lasting error."""
+"""Detects a full disk, and from then on fails every write with the same error."""
 
 import errno
 import sqlite3
@@ -13,18 +13,18 @@ _NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _SQLITE_NO_SPACE = ('SQLITE_FULL', 'SQLITE_IOERR')
 
 
-def is_full(error: BaseException) -> bool:
+def is_disk_full(error: BaseException) -> bool:
     if isinstance(error, OSError):
         return error.errno in _NO_SPACE
     return getattr(error, 'sqlite_errorname', '').startswith(_SQLITE_NO_SPACE)
 
 
-def full_message(path: Path) -> str:
+def disk_full_message(path: Path) -> str:
     return f'The disk is full: nothing more can be written in {path}. Free some space, then run the same command again.'
 
 
-class Disk:
-    """Stays full once it has been full: a worker that lost a write must not go on and succeed."""
+class DiskGuard:
+    """Remembers that the disk has been full, since a worker that lost a write must not go on and succeed."""
 
     def __init__(self, path: Path, on_full: Callable[[], None]) -> None:
         self.failure: str | None = None
@@ -42,9 +42,9 @@ class Disk:
         try:
             yield
         except (OSError, sqlite3.Error) as error:
-            if not is_full(error):
+            if not is_disk_full(error):
                 raise
             if not self.failure:
-                self.failure = full_message(self._path)
+                self.failure = disk_full_message(self._path)
                 self._on_full()
             self.check()

@@ -10,28 +10,28 @@ from pathlib import Path
 
 from ..protocol import Warn
 from .database import Storage
-from .disk import is_full
+from .disk import is_disk_full
 
-_BOOKKEEPING = ('SDK_', 'CRAWLEE_', '__', 'MEMORY-PROBE')
-"""How the keys begin under which the SDKs and the memory probe keep their own state."""
+_INTERNAL_KEY_PREFIXES = ('SDK_', 'CRAWLEE_', '__', 'MEMORY-PROBE')
+"""The SDKs and the memory probe keep their own state under such keys, which are not copied."""
 _STEM_CHARS_MAX = 200
 
 
-class Copies:
-    """The database stays the original: a copy is never read back."""
+class FileCopies:
+    """Mirrors storages as files. The database stays the original, and a copy is never read back."""
 
     def __init__(self, files_dir: Path, shared_dir: Path, warn: Warn) -> None:
         self._files_dir = files_dir
         self._shared_dir = shared_dir
         self._warn = warn
-        self._shared_places: set[Path] = set()
+        self._shared_paths: set[Path] = set()
 
-    def places(self) -> list[Path]:
-        """The job's own folder of files, and the copies of the shared storages that were written to."""
-        return [path for path in (self._files_dir, *sorted(self._shared_places)) if path.exists()]
+    def paths(self) -> list[Path]:
+        """Return the job's own folder of files, and the copies of the shared storages that were written to."""
+        return [path for path in (self._files_dir, *sorted(self._shared_paths)) if path.exists()]
 
     def write_record(self, store: Storage, key: str, content_type: str, value: bytes) -> None:
-        if not key.startswith(_BOOKKEEPING):
+        if not key.startswith(_INTERNAL_KEY_PREFIXES):
             with self._changing(store) as folder:
                 folder.mkdir(parents=True, exist_ok=True)
                 draft = folder / '~draft'  # No key has a tilde.
@@ -64,18 +64,18 @@ class Copies:
 
     @contextmanager
     def _changing(self, storage: Storage) -> Iterator[Path]:
-        """Yield the place of a storage's copy. Only a full disk makes a failed copy an error."""
+        """Yield the path of a storage's copy. Only a full disk makes a failed copy an error."""
         if storage.is_shared:
             name = (storage.name or storage.id) + ('.jsonl' if storage.kind == 'datasets' else '')
             path = self._shared_dir / storage.kind.replace('-', '_') / name
-            self._shared_places.add(path)
+            self._shared_paths.add(path)
         else:
             run_id = storage.run_id if storage.kind == 'key-value-stores' else None
             path = self._files_dir / (run_id or storage.id)
         try:
             yield path
         except OSError as error:
-            if is_full(error):
+            if is_disk_full(error):
                 raise
             self._warn(f'What the workers store could not be copied to {path.parent}: {error.strerror}.')
 

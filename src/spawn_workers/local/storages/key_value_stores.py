@@ -5,17 +5,17 @@ import re
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from ..protocol import CALLER, ApiError, Json, integer, invalid, not_found, reply
+from ..protocol import CALLER, ApiError, Json, invalid, not_found, query_integer, reply
 from . import signatures
-from .base import Storages
+from .base import StorageCollection
 from .database import Storage
 
 _KEY = re.compile(r"[a-zA-Z0-9!_.'()-]{1,256}")
 _KEYS_PER_PAGE = 1000
 
 
-class KeyValueStores(Storages):
-    """Gives a record back with the bytes and the content type that it was given."""
+class KeyValueStores(StorageCollection):
+    """All key-value stores. A record is returned with exactly the bytes and the content type that were stored."""
 
     kind = 'key-value-stores'
     noun = 'Key-value store'
@@ -46,7 +46,7 @@ class KeyValueStores(Storages):
             self._copies.write_record(storage, *record)
 
     async def _get_record(self, request: web.Request) -> web.Response:
-        store = self._target(request)
+        store = self._requested_storage(request)
         record = store.db.execute(
             'SELECT content_type, value FROM records WHERE storage_id = ? AND key = ?',
             (store.id, request.match_info['key']),
@@ -61,8 +61,9 @@ class KeyValueStores(Storages):
             raise ApiError(400, 'invalid-record-key', "A key has 1 to 256 letters, digits and characters of !-_.'()")
         content_type = request.headers.get('Content-Type', 'application/octet-stream')
         with self.editing(self._reference(request)) as store:
-            if (old_type := _content_type(store, key)) not in (None, content_type):
-                self._copies.delete_record(store, key, str(old_type))
+            old_type = _content_type(store, key)
+            if old_type is not None and old_type != content_type:  # The copy's file name depends on the type.
+                self._copies.delete_record(store, key, old_type)
             self.write(store, key, value, content_type)
             if request[CALLER] or store.is_shared:
                 self._copies.write_record(store, key, content_type, value)
@@ -80,8 +81,8 @@ class KeyValueStores(Storages):
     async def _list_keys(self, request: web.Request) -> web.Response:
         if 'collection' in request.query:
             raise invalid('The embedded platform does not support "collection".')
-        store, after = self._target(request), request.query.get('exclusiveStartKey')
-        limit = min(integer(request, 'limit') or _KEYS_PER_PAGE, _KEYS_PER_PAGE)
+        store, after = self._requested_storage(request), request.query.get('exclusiveStartKey')
+        limit = min(query_integer(request, 'limit') or _KEYS_PER_PAGE, _KEYS_PER_PAGE)
         found = store.db.execute(
             'SELECT key, length(value) FROM records WHERE storage_id = ? AND key > ? AND instr(key, ?) = 1 '
             'ORDER BY key LIMIT ?',

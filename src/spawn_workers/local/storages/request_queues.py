@@ -16,10 +16,22 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from ...errors import JobError
-from ..protocol import CALLER, ApiError, Json, flag, integer, invalid, json_body, names, not_found, reply, timestamp
-from .base import Storages
+from ..protocol import (
+    CALLER,
+    ApiError,
+    Json,
+    invalid,
+    json_body,
+    not_found,
+    query_flag,
+    query_integer,
+    query_list,
+    reply,
+    timestamp,
+)
+from .base import StorageCollection
 from .database import Databases, Storage, transaction
-from .file_copies import Copies
+from .file_copies import FileCopies
 
 _DEFAULT_LIMIT = 100
 _LOCK_SECS_MAX = 48 * 3600
@@ -27,19 +39,19 @@ _STATS = ('readCount', 'writeCount', 'deleteCount', 'headItemReadCount')
 _UNLOCK = "UPDATE requests SET locked_until = '', lock_run_id = NULL"
 
 
-class RequestQueues(Storages):
-    """Keeps requests in order of `position`. A lock hides one from the head until it expires or its run ends."""
+class RequestQueues(StorageCollection):
+    """All request queues. A lock hides a request from its queue's head until the lock expires or its run ends."""
 
     kind = 'request-queues'
     noun = 'Request queue'
     table = 'requests'
     run_field = 'defaultRequestQueueId'
 
-    def __init__(self, databases: Databases, copies: Copies, secret: str) -> None:
+    def __init__(self, databases: Databases, copies: FileCopies, secret: str) -> None:
         super().__init__(databases, copies, secret)
         self._last_position = 0
         self._stats: Counter[tuple[str, str]] = Counter()
-        """By queue and name, since the platform was opened."""
+        """The counters since the platform was opened, by queue id and counter name."""
 
     def release_locks(self, run_id: str) -> None:
         """Free what a run had locked. If the shared database cannot be written to now, its locks expire instead."""
@@ -105,7 +117,7 @@ class RequestQueues(Storages):
             return reply(self._store(request, queue, entry, replace=True))
 
     def _store(self, request: web.Request, queue: Storage, entry: Any, *, replace: bool) -> Json:
-        """Put a request, unlocked, at the back or the front. One that is there already stays unless `replace`."""
+        """Add a request, unlocked, at the back or the front. One that exists is changed only with `replace`."""
         if not isinstance(entry, dict) or not all(isinstance(entry.get(key), str) for key in ('url', 'uniqueKey')):
             raise invalid('A request needs a "url" and a "uniqueKey".')
         request_id = _request_id(entry['uniqueKey'])
@@ -136,16 +148,16 @@ class RequestQueues(Storages):
     def _next_position(self, request: web.Request) -> int:
         """Return a position from the clock, which keeps the order across jobs."""
         self._last_position = max(self._last_position + 1, time.time_ns())
-        return self._last_position * (-1 if flag(request, 'forefront') else 1)
+        return self._last_position * (-1 if query_flag(request, 'forefront') else 1)
 
     async def _get_request(self, request: web.Request) -> web.Response:
-        queue = self._target(request)
+        queue = self._requested_storage(request)
         self._stats[queue.id, 'readCount'] += 1
-        return reply(json.loads(_target_request(request, queue)['json']))
+        return reply(json.loads(_requested_row(request, queue)['json']))
 
     async def _delete_request(self, request: web.Request) -> web.Response:
         with self._using(request) as queue:
-            self._remove(queue, _target_request(request, queue))
+            self._remove(queue, _requested_row(request, queue))
         return web.Response(status=204)
 
     async def _delete_batch(self, request: web.Request) -> web.Response:
@@ -164,10 +176,10 @@ class RequestQueues(Storages):
         self._stats[queue.id, 'deleteCount'] += 1
 
     async def _list_requests(self, request: web.Request) -> web.Response:
-        queue, states = self._target(request), set(names(request, 'filter'))
+        queue, states = self._requested_storage(request), set(query_list(request, 'filter'))
         if states - {'pending', 'locked'}:
             raise invalid('"filter" may name "pending" and "locked".')
-        limit = integer(request, 'limit') or _DEFAULT_LIMIT
+        limit = query_integer(request, 'limit') or _DEFAULT_LIMIT
         after = request.query.get('cursor') or request.query.get('exclusiveStartId', '')
         rows = queue.db.execute(
             'SELECT id, json FROM requests WHERE storage_id = ? AND id > ? '
@@ -195,7 +207,7 @@ class RequestQueues(Storages):
                 'SELECT 1 FROM requests WHERE storage_id = ? AND handled = 0 AND locked_until > ? LIMIT 1',
                 (queue.id, timestamp()),
             ).fetchall()
-        return reply({**head, 'lockSecs': integer(request, 'lockSecs'), 'queueHasLockedRequests': bool(locked)})
+        return reply({**head, 'lockSecs': query_integer(request, 'lockSecs'), 'queueHasLockedRequests': bool(locked)})
 
     def _lock(self, request: web.Request, queue: Storage, request_id: str, until: str) -> None:
         queue.db.execute(
@@ -207,14 +219,14 @@ class RequestQueues(Storages):
     async def _prolong_lock(self, request: web.Request) -> web.Response:
         until = _lock_expiry(request)
         with self._using(request) as queue:
-            self._lock(request, queue, _lockable_request(request, queue)['id'], until)
+            self._lock(request, queue, _lockable_row(request, queue)['id'], until)
         return reply({'lockExpiresAt': until})
 
     async def _unlock(self, request: web.Request) -> web.Response:
         with self._using(request) as queue:
             queue.db.execute(
                 f'{_UNLOCK}, position = ? WHERE storage_id = ? AND id = ?',
-                (self._next_position(request), queue.id, _lockable_request(request, queue)['id']),
+                (self._next_position(request), queue.id, _lockable_row(request, queue)['id']),
             )
         return web.Response(status=204)
 
@@ -240,14 +252,14 @@ def _select(queue: Storage, request_id: str) -> sqlite3.Row | None:
     return row
 
 
-def _target_request(request: web.Request, queue: Storage) -> sqlite3.Row:
+def _requested_row(request: web.Request, queue: Storage) -> sqlite3.Row:
     if row := _select(queue, request.match_info['request']):
         return row
     raise not_found('Request')
 
 
-def _lockable_request(request: web.Request, queue: Storage) -> sqlite3.Row:
-    row = _target_request(request, queue)
+def _lockable_row(request: web.Request, queue: Storage) -> sqlite3.Row:
+    row = _requested_row(request, queue)
     if row['locked_until'] > timestamp() and row['lock_client'] != request.query.get('clientKey'):
         raise ApiError(403, 'insufficient-permissions', 'Another client has locked the request.')
     return row
@@ -255,7 +267,7 @@ def _lockable_request(request: web.Request, queue: Storage) -> sqlite3.Row:
 
 def _head(request: web.Request, queue: Storage) -> Json:
     """Return the first requests that are neither handled nor locked."""
-    limit = integer(request, 'limit') or _DEFAULT_LIMIT
+    limit = query_integer(request, 'limit') or _DEFAULT_LIMIT
     rows = queue.db.execute(
         'SELECT json FROM requests WHERE storage_id = ? AND handled = 0 AND locked_until <= ? '
         'ORDER BY position LIMIT ?',
@@ -271,4 +283,4 @@ def _head(request: web.Request, queue: Storage) -> Json:
 
 
 def _lock_expiry(request: web.Request) -> str:
-    return timestamp(datetime.now(UTC) + timedelta(seconds=min(integer(request, 'lockSecs'), _LOCK_SECS_MAX)))
+    return timestamp(datetime.now(UTC) + timedelta(seconds=min(query_integer(request, 'lockSecs'), _LOCK_SECS_MAX)))

@@ -26,12 +26,11 @@ def as_lines(chunks: Chunks) -> Iterator[str]:
 
 
 def as_csv(read: Callable[[], Chunks], *, order: list[str], delimiter: str, has_header: bool) -> Iterator[str]:
-    """Read the rows twice, first for the columns. Those are sorted by name, within the fields of `order`."""
+    """Yield CSV text. The rows are read twice, first to find the columns, which are sorted by `order`, then by name."""
 
     def lines(rows: Iterable[list[str]]) -> str:
-        csv.writer(text := io.StringIO(), delimiter=delimiter, quoting=csv.QUOTE_ALL, lineterminator='\n').writerows(
-            rows
-        )
+        text = io.StringIO()
+        csv.writer(text, delimiter=delimiter, quoting=csv.QUOTE_ALL, lineterminator='\n').writerows(rows)
         return text.getvalue()
 
     found: set[str] = set()
@@ -50,7 +49,7 @@ def _cells(row: str) -> dict[str, str]:
     """Return a row's values by column. A nested value has a column such as `offers/0/price`."""
     try:
         waiting: list[tuple[str, Any]] = list(DECODER.decode(row).items())
-    except RecursionError:
+    except RecursionError:  # Too deep to spread over columns, so each field keeps its JSON text.
         return dict(fields_of(row))
     cells = {}
     while waiting:

@@ -29,7 +29,7 @@ class PushedRow(NamedTuple):
     """A row on its way into a dataset."""
 
     text: str
-    """On one line."""
+    """Its JSON, on one line."""
 
     is_clean: bool
     """Whether it has a field that is not hidden."""
@@ -61,7 +61,7 @@ def printed_row_at(text: str, start: int) -> tuple[PushedRow, int]:
     row = text[start:end]
     if 'NaN' in row or 'Infinity' in row:
         row = _STRING_OR_CONSTANT.sub(lambda token: token[1] or 'null', row)
-    return _pushed(row, value), end
+    return _pushed_row(row, value), end
 
 
 def fields_of(row: str) -> Iterator[tuple[str, str]]:
@@ -79,10 +79,10 @@ def _row_at(text: str, start: int) -> tuple[PushedRow, int]:
     if not text.startswith('{', start):
         raise ValueError('an item is not an object')
     value, end = value_at(text, start, DECODER)
-    return _pushed(text[start:end], value), end if text.startswith(',', end) else _skip_space(text, end)
+    return _pushed_row(text[start:end], value), end if text.startswith(',', end) else _skip_space(text, end)
 
 
-def _pushed(text: str, value: dict[str, Any]) -> PushedRow:
+def _pushed_row(text: str, value: dict[str, Any]) -> PushedRow:
     if '\n' in text or '\r' in text:  # In valid JSON a line break can only be spacing.
         text = _LINE_BREAK.sub('', text)
     for key in value:

@@ -19,15 +19,15 @@ def sign(secret: str, message: str) -> str:
     return signature
 
 
-def opens_record(signature: str, secret: str, key: str) -> bool:
+def is_valid_for_record(signature: str, secret: str, key: str) -> bool:
     return signature.isascii() and hmac.compare_digest(signature, sign(secret, key))
 
 
-def opens_storage(signature: str, secret: str, storage_id: str) -> bool:
+def is_valid_for_storage(signature: str, secret: str, storage_id: str) -> bool:
     """Return whether a signature of the form base64(`version.expiry.code`) is right and has not expired."""
     try:
         version, expiry, code = base64.urlsafe_b64decode(f'{signature}==').decode().split('.')
-        is_current = not 0 < int(expiry) < time.time() * 1000
+        is_expired = 0 < int(expiry) < time.time() * 1000  # 0 means that it never expires.
     except ValueError:
         return False
-    return is_current and opens_record(code, secret, f'{version}.{expiry}.{storage_id}')
+    return not is_expired and is_valid_for_record(code, secret, f'{version}.{expiry}.{storage_id}')

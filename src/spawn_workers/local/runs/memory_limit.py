@@ -1,0 +1,61 @@
+"""Decides whether this machine has enough memory to start another run."""
+
+import proclimits
+import psutil
+
+from ...setting_names import setting
+from ..actors.registry import DEFAULT_MEMORY_MBYTES, Actor
+from ..protocol import MEBIBYTE, ApiError, Warn
+from .live_run import LiveRun
+from .manager import RunManager
+
+_HEADROOM_FACTOR = 1.5
+
+
+def machine_memory_mbytes() -> int:
+    """Return the memory that all live runs may take: the free memory, but at least half of all there is.
+
+    A busy machine reports little as free, yet makes room when asked. There is
+    always room for one worker of the default size.
+    """
+    machine = psutil.virtual_memory()
+    room_bytes = max(machine.available, machine.total // 2)
+    if container := proclimits.get_memory_budget():
+        room_bytes = min(room_bytes, max(container.available, container.limit // 2))
+    return max(room_bytes // MEBIBYTE, DEFAULT_MEMORY_MBYTES)
+
+
+class MemoryLimit:
+    """Limits the memory of all live runs together. Unlike on Apify, a run counts by what it uses, not by its limit."""
+
+    def __init__(self, runs: RunManager, total_mbytes: int, warn: Warn) -> None:
+        self.total_mbytes = total_mbytes
+        self._runs = runs
+        self._warn = warn
+        self._has_warned = False
+
+    def require_room(self, actor: Actor, memory_mbytes: int) -> None:
+        """Raise `ApiError` unless a new run with this memory limit fits beside the live runs."""
+        live = self._runs.live.values()
+        reserved_mbytes = sum(max(self._expected_mbytes(run), run.startup_reserve_mbytes) for run in live)
+        if reserved_mbytes + memory_mbytes <= self.total_mbytes:
+            return
+        # A shortage that comes only from the start-up reserves is over in seconds, and needs no warning.
+        is_lasting = sum(map(self._expected_mbytes, live)) + memory_mbytes > self.total_mbytes
+        if live and is_lasting and not self._has_warned:
+            self._has_warned = True
+            worker_count = sum(run.actor is actor for run in live)
+            self._warn(
+                f'Fewer workers run than {setting("workerCount")} asks for: {worker_count:,} at once. Each uses up to '
+                f'{self._runs.peak_mbytes[actor.id]:,.0f} MB, and this machine has {self.total_mbytes:,} MB for them.'
+            )
+        raise ApiError(
+            402,
+            'actor-memory-limit-exceeded',
+            f'A run of {memory_mbytes} MB does not fit: this machine has {self.total_mbytes} MB for runs, of '
+            f'which {reserved_mbytes:.0f} MB are taken. Give each run less memory, or start fewer at once.',
+        )
+
+    def _expected_mbytes(self, run: LiveRun) -> float:
+        """Estimate what a run needs from the most that any run of its Actor has used."""
+        return min(run.memory_mbytes, _HEADROOM_FACTOR * self._runs.peak_mbytes[run.actor.id])
