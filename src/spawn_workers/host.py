@@ -1,9 +1,9 @@
 """What a job needs from wherever it was started: Apify, `apify run` or the command line."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from .api.client import Api
 from .api.records import Records
@@ -11,6 +11,11 @@ from .api.runs import Json
 
 if TYPE_CHECKING:  # The readers are slow to import, and not every user of this module needs them.
     from .sources import Request, SkippedRow
+
+
+ItemResult = Literal['missing', 'partial', 'finished', 'crawled', 'links']
+"""What came of an item. A `partial` one may have more rows. In a crawl, a finished page is `crawled` if it gave rows,
+and `links` if it gave none."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +86,7 @@ class UserFiles:
     """A list on this machine, which stands in for the input's."""
     link_headers: Callable[[str], dict[str, str]] = lambda _: {}
     """The headers with which to download `inputFile`."""
-    done_rows: Callable[[], Iterator[Json]] | None = None
+    done_rows: Callable[[], Iterator[Json]] = lambda: iter(())
     """Rows on this machine that count as being in the output already, for `skipDone`."""
     notes: ResultNotes | None = None
     """Of the file that the job adds to. The items that it has finished are left out, even without `skipDone`."""
@@ -92,8 +97,8 @@ class UserFiles:
 
     After a restart, rows can come again under the same number. They then replace all from that number on.
     """
-    note_partial_item: Callable[[str], None] | None = None
-    """At the job's end, takes the name of each item that was cut off, and may have more rows."""
+    note_items: Callable[[AsyncIterator[tuple[Json, ItemResult]]], Awaitable[None]] | None = None
+    """At the job's end, takes each item with what came of it. A plain item has its text in the field `text`."""
 
 
 @dataclass(frozen=True)

@@ -63,6 +63,11 @@ class Settings(_Model):
     skip_done: bool = False
     """Leave out the items that have a row in the output already, and add to it."""
 
+    max_depth: int | None = Field(default=None, ge=0)
+    """How many links away from the list to go, where rows give links in #follow. Unset, there is no limit."""
+    max_total_items: int | None = Field(default=None, ge=1)
+    """How long links in #follow may make the list. Unset, they may add 1,000,000 items."""
+
     worker_actor_id: str | None = None
     """The Actor that does the work, as an id or user/name. On your own machine it can be a folder."""
     worker_task_id: str | None = None
@@ -237,6 +242,8 @@ class Settings(_Model):
                     'matchField': self.named_match_field,
                     'uniqueBy': self.unique_by,
                     'requiredFields': self.required_fields,
+                    'maxDepth': self.max_depth is not None,
+                    'maxTotalItems': self.max_total_items,
                 }
             )
         ):

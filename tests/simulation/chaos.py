@@ -60,8 +60,11 @@ def draw(seed):
     once = dice.chance(0.8)
     platform = _draw_platform(dice, _draw_worker(dice, total, once))
     late = dice.maybe(0.2, 1, total // 2) or 0
+    is_crawl = once and seed % 7 in (2, 5) and total > 3 and not platform.worker.follows_links
+    listed = max(2, total // 10) if is_crawl else total
+    late = min(late, listed // 2) if is_crawl else late
     job = trial(
-        total - late,
+        listed - late,
         workers,
         platform,
         outputMode='exactlyOnce' if once else 'shared',
@@ -97,7 +100,7 @@ def draw(seed):
 
     def meanwhile(_job, loop):
         source = platform.datasets[job.given['inputUrlsDatasetId']]
-        source.add([url_row(index) for index in range(total - late, total)], clock.now())
+        source.add([url_row(index) for index in range(listed - late, listed)], clock.now())
         output = platform.dataset('results') if job.given['outputDatasetId'] else platform.own_dataset
         output.add(old_rows, clock.now() - dice.choice([0, 100]))
         platform.on_start = lambda run: on_start(run, loop)
@@ -122,7 +125,16 @@ def draw(seed):
         job.given['requiredFields'], platform.has_prices = ['price'], True
         if platform.worker.shaky and platform.worker.pages == 1 and not platform.worker.rare:
             _turn_errors_into_captchas(platform.worker)
-    return job, total
+    if is_crawl:
+        _find_links(dice, job, total)
+    return job, listed
+
+
+def _find_links(dice, job, total):
+    """Let each page link to a few others, most of which other pages link to as well."""
+    width = dice.choice([3, 12])
+    job.platform.worker.finds = lambda number: [(width * number + step) % total for step in range(2 * width)]
+    job.given |= {'maxDepth': dice.maybe(0.3, 1, 2), 'maxTotalItems': dice.maybe(0.3, total // 2)}
 
 
 def _turn_errors_into_captchas(worker):

@@ -8,6 +8,7 @@ from collections import Counter
 
 from spawn_workers.core.ledger import ItemState
 
+from .platform import number_in
 from .world import host_of, url_of
 
 
@@ -42,17 +43,18 @@ def check(job, total):
     assert 0 <= unknown <= vanished, 'a run was started that the job does not know of'
     if 'before any worker' in summary['message']:
         return
-    items, listed = summary['items'], job.listed()
+    job.numbers = _check_links(job, total) if platform.worker.finds else range(total)
+    items, listed, total = summary['items'], job.listed(), len(job.numbers)
     assert items['total'] == total == items['done'] + items['failed'] + items['waiting']
     assert len(set(listed)) == len(listed) == total - items['done']
     assert (summary['status'] == 'SUCCEEDED') <= (not listed)
     if platform.worker.receipts:
-        _check_receipts(job, total)
+        _check_receipts(job)
     elif given['outputMode'] == 'exactlyOnce':
-        _check_exactly_once(job, total)
+        _check_exactly_once(job)
     else:
         delivered = job.delivered()
-        assert delivered.keys() | listed == set(range(total)), 'an item is lost'
+        assert delivered.keys() | listed == set(job.numbers), 'an item is lost'
         warned = any('doubled' in warning for warning in summary['warnings'])
         assert warned or max(delivered.values(), default=1) == 1, 'an item is doubled without a warning'
     if given.get('requiredFields'):
@@ -60,6 +62,28 @@ def check(job, total):
     _check_words(job)
     _check_blame(job)
     _check_spending(job, total)
+
+
+def _check_links(job, listed):
+    """Each link of a delivered row is an item once, or is left out by a limit. Return the numbers of the items."""
+    summary, given, finds = job.summary, job.given, job.platform.worker.finds
+    found = job.platform.record('CHECKPOINT')['items']['found'] or {}
+    rows = job.platform.datasets[found['dataset_id']].rows if found.get('dataset_id') else []
+    known = [*range(listed), *(number_in(row.decode()) for row in rows)]
+    assert len(set(known)) == len(known), 'a link is stored twice'
+    assert len(rows) == summary['itemsFound'] + summary['linksNotFollowed']
+    assert {link for number in job.delivered() for link in finds(number)} <= set(known), 'a link is lost'
+    assert not any(b'#follow' in row for row in job.platform.datasets[summary['outputDatasetId']].rows)
+    numbers = known[: listed + summary['itemsFound']]
+    assert {number for run in job.platform.workers() for number in run.items} <= set(numbers), 'a limit was passed'
+    assert len(numbers) <= (given['maxTotalItems'] or math.inf)
+    near = set(range(listed))
+    for _ in range(given['maxDepth'] or len(known)):
+        near |= {link for number in near for link in finds(number)}
+    assert set(numbers) <= near, 'an item lies beyond maxDepth'
+    if summary['isComplete'] and (job.platform.worker.receipts or job.platform.worker.row_every == 1):
+        assert set(numbers) == near, 'a complete crawl lacks a page'
+    return numbers
 
 
 def _fail(job, number, problem):
@@ -72,7 +96,7 @@ def _in_short_runs(job):
     return {number for run in job.platform.workers() if len(run.items) < 4 for number in run.items}
 
 
-def _check_exactly_once(job, total):
+def _check_exactly_once(job):
     platform, summary, worker, given = job.platform, job.summary, job.platform.worker, job.given
     rows = [json.loads(row) for row in platform.datasets[summary['outputDatasetId']].rows if b'"old"' not in row]
     assert summary['rows'] == len(rows)
@@ -82,7 +106,7 @@ def _check_exactly_once(job, total):
     died_alone = {run.items[0] for run in platform.workers() if len(run.items) == 1 and run.status != 'SUCCEEDED'}
     too_short = _in_short_runs(job) if given.get('requireRows') else set()
     in_doubt = 0
-    for number in range(total):
+    for number in job.numbers:
         copies = 1 + (number in worker.doubled and not given['uniqueBy'])
         got = [counts[number, page] for page in range(worker.pages + (number in worker.rare))]
         is_stray = number in worker.redirected | worker.nameless
@@ -103,7 +127,7 @@ def _check_exactly_once(job, total):
     assert leftovers <= set(summary['keptDatasetIds']) or not (is_calm and worker.is_steady), 'a dataset is left'
 
 
-def _check_receipts(job, total):
+def _check_receipts(job):
     """Nothing is inferred: each item has all its rows once, or has none and is listed."""
     platform, summary, worker, given = job.platform, job.summary, job.platform.worker, job.given
     rows = [json.loads(row) for row in platform.datasets[summary['outputDatasetId']].rows if b'"old"' not in row]
@@ -116,7 +140,7 @@ def _check_receipts(job, total):
         return
     assert (summary['itemsUnchecked'], summary['itemsFromPartialRuns'], summary['heldRows']) == (0, 0, 0)
     assert summary['isComplete'] is not None
-    for number in range(total):
+    for number in job.numbers:
         copies = int(number not in missing and number % worker.row_every == 0)
         if (got := [counts[number, page] for page in range(worker.pages)]) != [copies] * worker.pages:
             _fail(job, number, f'has {got} of its rows, and is {"" if number in missing else "not "}listed')
@@ -144,9 +168,7 @@ def _check_rows_kept(job, delivered):
     for number, page in {key for run in runs for key in run.keys} - delivered.keys():
         if (number, page) not in kept:
             _fail(job, number, f'has lost the row of its page {page}')
-        is_named = (
-            worker.names and number not in worker.redirected | worker.nameless and number < summary['items']['total']
-        )
+        is_named = worker.names and number not in worker.redirected | worker.nameless and number in job.numbers
         if is_named and summary['matchField']:
             _fail(job, number, 'has a row that names it, which was not delivered')
 
@@ -179,10 +201,10 @@ def _check_blame(job):
     platform, summary, worker, given = job.platform, job.summary, job.platform.worker, job.given
     if summary['stoppedBy'] or not worker.is_steady or any(run.has_vanished for run in platform.workers()):
         return
-    is_too_slow = 8 * max(map(worker.profile.secs_of, range(summary['items']['total']))) > (given['stallSecs'] or 180)
+    is_too_slow = 8 * max(map(worker.profile.secs_of, job.numbers)) > (given['stallSecs'] or 180)
     if platform.outage or platform.worker_timeout_secs in (60, 100) or given['maxCostUsd'] or is_too_slow:
         return
-    barren = {n for n in range(summary['items']['total']) if n % worker.row_every} | worker.dead | worker.redirected
+    barren = {n for n in job.numbers if n % worker.row_every} | worker.dead | worker.redirected
     barren |= worker.nameless
     barren |= worker.shaky if not (given['maxRetries'] and summary['matchField']) or len(barren) > 100 else set()
     barren |= worker.shaky & _in_short_runs(job) if summary['itemsUnchecked'] else set()
@@ -204,6 +226,7 @@ def _check_spending(job, total):
         assert min(gaps, default=math.inf) >= 60 / per_minute - platform.latency_secs or job.lives > 1, 'a burst'
     pieces = given['workerCount'] + total // min(given['batchSize'] or total, worker.page_limit or total)
     pieces += int(worker.pages * worker.profile.secs_until(total) / (platform.worker_timeout_secs or math.inf))
+    pieces += total // 2 if worker.finds else 0  # Each round of links needs runs of its own.
     troubles = len(worker.poison | worker.hung | worker.bombs) + bool(platform.outage)
     most = (4 * pieces + 12 + 30 * troubles) * (1 + given['maxRetries']) * job.lives
     if not worker.is_steady or given['maxCostUsd']:

@@ -93,6 +93,8 @@ class Worker:
     pages: int = 1  # Rows an item. It takes every first page before any second.
     links: Callable = lambda number: ()  # Further items that it finds on a page, and crawls after its own.
 
+    finds: Callable | None = None  # The items that it gives the job in `#follow`, for a page's number.
+
     receipts: str | None = None  # 'script' gives them unasked, 'actor' when told to, and 'runner' in batches.
     sends_twice: frozenset = frozenset()  # Items whose rows and receipt it pushes again, as after a lost reply.
     talks: bool = True
@@ -216,11 +218,13 @@ class Run:
         has_failed = is_last and (worker.gives_up(self, number) or self.platform.outage_at(when) == 'block')
         self._row_at = when
         rows = [] if has_failed or number % worker.row_every else [self._row(number, page)]
+        if worker.finds and not has_failed and not rows:
+            rows = [b'{%s}' % self._links(number)]
         self._item_rows += rows
         if is_last:
             if has_failed:
                 self.errors.append(f'ERROR Request to {url_of(number)} failed (status code: 503)')
-            elif self._item_rows and not self._is_blocked:
+            elif number % worker.row_every == 0 and not self._is_blocked:
                 self.keys.update((number, each) for each in range(worker.pages))
             if is_runner:
                 result = b'"status code: 503"' if has_failed else b'%d' % len(self._item_rows)
@@ -253,10 +257,15 @@ class Run:
                 number % 7,
                 url_of(number + 1).encode(),
             )
+        if worker.finds:
+            row += b',' + self._links(number)
         if number not in worker.nameless:
             url = f'https://moved.test/{number}-x' if number in worker.redirected else url_of(number)
             row += b',"#run":"%s"' % self.id.encode() * worker.stamps + b',"url":"%s"' % url.encode() * worker.names
         return row + (b',"page":%d}' % page if worker.pages > 1 or worker.rare else b'}')
+
+    def _links(self, number):
+        return b'"#follow":%s' % json.dumps([*map(url_of, self.platform.worker.finds(number))]).encode()
 
     def abort(self):
         if self.status == 'RUNNING':

@@ -64,6 +64,7 @@ async def load(records: Records, *, with_journal: bool = True) -> Checkpoint | N
             journal = [each async for page in _pages(records, stored) for each in page] if with_journal else []
             stored = version2.migrate(stored, journal + _with_kinds(stored['journal_tail']) if with_journal else None)
         stored = version3.migrate(stored) if version < 4 else stored
+        stored['format_version'] = FORMAT_VERSION  # Format 5 has only added fields that have defaults.
         header = Header.model_validate({key: stored[key] for key in stored.keys() - {'state', 'journal_tail'}})
         checkpoint = Checkpoint(header, _state(StoredState.model_validate(stored['state'])), History())
         if with_journal:

@@ -1,4 +1,4 @@
-"""Version 4 of the record `CHECKPOINT`.
+"""Version 5 of the record `CHECKPOINT`.
 
 It holds facts, and none of the core's estimates. It is declared apart from the core's classes, and the state's models
 have no defaults and take no unknown fields. So a fact that is renamed in the core fails loudly until the format, its
@@ -12,7 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from .journal import pack_ids
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 _pack_once = functools.lru_cache(maxsize=4096)(pack_ids)
 _Ids = Annotated[str, BeforeValidator(lambda ids: ids if isinstance(ids, str) else _pack_once(ids))]
@@ -188,6 +188,15 @@ class Worker(Model):
     """It is the runner, around a function or a one-item command."""
 
 
+class FoundItems(Model):
+    """The links that workers have found, in the order of their ids."""
+
+    first_id: int
+    first_number: int
+    """What records and messages call the first of them."""
+    dataset_id: str | None = None
+
+
 class ItemList(Model):
     """Where the job's items are."""
 
@@ -202,6 +211,7 @@ class ItemList(Model):
     duplicates: int = 0
     items_skipped: int = 0
     hands: int = 1
+    """Into how many parts the list was dealt, or how many lanes it may have."""
     stretch_stops: tuple[int, ...] = ()
     seed: int = 0
     lane_stops: tuple[int, ...] = ()
@@ -210,6 +220,10 @@ class ItemList(Model):
     """The list in dealt order: `dataset_id` itself, a copy, or None if no run needs one."""
     copies_dataset_id: str | None = None
     """Where scattered items are copied to, so that a worker can read them as a range."""
+    found: FoundItems | None = None
+    """Set once a row has had `#follow`."""
+    done_field: str | None = None
+    """The field by which `skipDone` has matched the rows of earlier jobs to items."""
 
 
 class Push(Model):

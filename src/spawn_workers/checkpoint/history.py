@@ -13,6 +13,7 @@ from .journal import (
     AttemptEntry,
     AttemptRecord,
     Entry,
+    FoundEntry,
     MemoryEntry,
     OriginsEntry,
     SkippedCountEntry,
@@ -41,13 +42,14 @@ class History:
         self.attempts: dict[str, AttemptRecord] = {}
         self.curves: dict[str, list[Point]] = {}
         """The memory curves that reach furthest, by run."""
-        self.skipped: dict[tuple[str, int], SkippedRowEntry] = {}
+        self.skipped: dict[tuple[str, int, str], SkippedRowEntry] = {}
         self.skipped_count = 0
         self.kept_dataset_ids: set[str | None] = set()
         """The datasets of the attempts whose items failed for good."""
         self.unsaved: list[bytes] = []
         """The entries that are in no page of the journal yet."""
         self._origins: list[OriginsEntry] = []
+        self._found: list[FoundEntry] = []
         self._unpack = functools.lru_cache(maxsize=8)(unpack)
         self._last_runs: dict[int, bytes] = {}
         self._last_runs_bytes = self._brevity = self._logs = 0
@@ -68,16 +70,18 @@ class History:
                 changes = {name: value for name, value in vars(entry).items() if value is not None and name != 'kind'}
                 self.attempts[entry.run_id] = replace(record, **changes)
             case SkippedRowEntry():
-                self.skipped[entry.source, entry.line] = entry
+                self.skipped[entry.source, entry.line, entry.text] = entry
                 self.skipped_count = max(self.skipped_count, len(self.skipped))
             case SkippedCountEntry():
                 self.skipped_count = entry.count
             case OriginsEntry():
                 self._origins.append(entry)
+            case FoundEntry():
+                self._found.append(entry)
 
     def skip(self, entry: SkippedRowEntry) -> None:
         """Note a skipped row. Beyond a limit, rows are only counted."""
-        if (entry.source, entry.line) in self.skipped:
+        if (entry.source, entry.line, entry.text) in self.skipped:
             return
         if len(self.skipped) < SKIPPED_ROWS_MAX:
             self.note(entry)
@@ -111,6 +115,14 @@ class History:
             return index, None
         entry = self._origins[bisect.bisect_right(self._origins, index, key=_FIRST) - 1]
         return self._unpack(entry.numbers)[index - entry.first], self._unpack(entry.lines)[index - entry.first] or None
+
+    def parent(self, id_: int) -> int | None:
+        """Return the id of the page on which an item was found, if it was found and that is known."""
+        if not (count := bisect.bisect_right(self._found, id_, key=_FIRST)):
+            return None
+        entry = self._found[count - 1]
+        parent = self._unpack(entry.parents)[id_ - entry.first]
+        return parent if parent >= 0 else None
 
     # The record OUTPUT
 

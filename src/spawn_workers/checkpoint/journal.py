@@ -1,4 +1,4 @@
-"""The entries of a job's journal, in versions 3 and 4: what has ended, and so will not change."""
+"""The entries of a job's journal, in versions 3 to 5: what has ended, and so will not change."""
 
 import base64
 import itertools
@@ -102,7 +102,7 @@ class UpdateEntry:
 
 @dataclass(frozen=True, kw_only=True)
 class SkippedRowEntry:
-    """A row of the list held no item."""
+    """A row of the list held no item, or a link was no URL. For a link, `source` is its page and `line` is 0."""
 
     kind: Literal['skipped'] = 'skipped'
     source: str
@@ -131,6 +131,16 @@ class OriginsEntry:
 
 
 @dataclass(frozen=True, kw_only=True)
+class FoundEntry:
+    """On which pages a stretch of found items was found."""
+
+    kind: Literal['found'] = 'found'
+    first: int
+    parents: str
+    """The packed id of each one's page, or -1 if its row named no item."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class ItemsEntry:
     """The ledger's entries of some items have changed."""
 
@@ -141,7 +151,14 @@ class ItemsEntry:
 
 
 Entry = Annotated[
-    AttemptEntry | MemoryEntry | UpdateEntry | SkippedRowEntry | SkippedCountEntry | OriginsEntry | ItemsEntry,
+    AttemptEntry
+    | MemoryEntry
+    | UpdateEntry
+    | SkippedRowEntry
+    | SkippedCountEntry
+    | OriginsEntry
+    | FoundEntry
+    | ItemsEntry,
     Field(discriminator='kind'),
 ]
 

@@ -10,22 +10,23 @@ from .. import clock
 from ..api.account import AccountLimits
 from ..api.client import ApiError
 from ..checkpoint.checkpoint import Checkpoint, Saver
-from ..core.events import AbortRun, FieldFound, ListCounted, ReceiptsSeen, StartRun, StopAsked, Tick, WakeAt
+from ..core.events import AbortRun, FieldFound, ReceiptsSeen, StartRun, StopAsked, Tick, WakeAt
 from ..core.scheduler import Scheduler
 from ..errors import JobError
 from ..host import Host
 from ..inputs import Settings
 from ..items.handover import handover_for
 from ..items.job_list import JobList
-from ..planning.listing import count_readable
 from ..planning.plan import make_rules
 from ..reports.records import Summary
 from ..reports.snapshot import Snapshot
+from .delivery.link_follower import LinkFollower
 from .delivery.matcher import Matcher
 from .delivery.output_writer import OutputWriter
 from .delivery.receipt_monitor import ReceiptMonitor
 from .delivery.trash import Trash
 from .dispatcher import Dispatcher
+from .list_count import settle_count
 from .reporting import closing
 from .reporting.memory_monitor import MemoryMonitor
 from .reporting.missing_items import MissingItems
@@ -58,13 +59,14 @@ class Coordinator:
         self._host, self._settings, self._checkpoint = host, settings, checkpoint
         self._rules = rules = make_rules(host, settings, header.worker, header.items)
         self._saver = saver = Saver(host.records, checkpoint)
-        self._handover = handover = handover_for(settings, header.worker, header.items)
+        self._handover = handover = handover_for(settings, header.worker, header.items, rules)
         self._trash = Trash(api, checkpoint, saver, owns_datasets=handover.reads_datasets)
         self.core = core = Dispatcher(Scheduler(checkpoint.state, rules, clock.now()), self._trash.add)
         self.job_list = job_list = JobList(api, header.items, history, is_resumed=is_resumed)
         max_rows = settings.worker_options.max_items or header.worker.task_max_items
         matcher = Matcher(api, core, job_list, handover, settings)
-        self._writer = OutputWriter(host, settings, checkpoint, saver, core, matcher)
+        follower = LinkFollower(host, settings, checkpoint, core, job_list, handover)
+        self._writer = OutputWriter(host, settings, checkpoint, saver, core, matcher, follower)
         is_local, is_declared = host.worker.is_local, 'wantsReceipts' in header.worker.job_fields
         self._receipts = receipts = ReceiptMonitor(api, core, self._writer, is_local=is_local, is_declared=is_declared)
         self._poller = poller = Poller(
@@ -97,7 +99,7 @@ class Coordinator:
         async with self._group:
             self._writing = self._spawn(self._writer.run() if self._rules.exactly_once else asyncio.sleep(0))
             duties = [self._writing, *map(self._spawn, self._duties())]
-            self._await(self._count_again())
+            self._await(settle_count(self._host.api, self._checkpoint.header.items, self.core))
             self._reattach()
             self._carry_out()
             yield
@@ -238,12 +240,6 @@ class Coordinator:
         await self._host.stop_requested.wait()
         self.core.tell(StopAsked('user', 'The job was aborted.'))
 
-    async def _count_again(self) -> None:
-        items = self._checkpoint.header.items
-        if not self.core.state.count_is_final:
-            await clock.sleep_until(items.settles_at or 0)
-            self.core.tell(ListCounted(await count_readable(self._host.api, items.dataset_id)))
-
     async def _check_first_success(self) -> None:
         while self.core.state.health.stage == 'unproven':  # noqa: ASYNC110
             await asyncio.sleep(5)
@@ -257,8 +253,8 @@ class Coordinator:
         settles_at = clock.now() + api.settle_secs
         try:
             await closing.list_missing(checkpoint, rules, self._missing)
-            if note := self._host.files.note_partial_item:
-                await self._missing.name_partial_items(note)
+            if note_items := self._host.files.note_items:
+                await note_items(closing.item_results(checkpoint, rules, self.job_list))
             if not rules.exactly_once:
                 await closing.count_shared_rows(api, checkpoint, settles_at)
             if self._handover.reads_datasets:

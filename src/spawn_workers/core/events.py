@@ -4,7 +4,7 @@ An attempt is named by `worker_id`, the id of its range, which has one attempt a
 """
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from .ids import Ids
 from .outcomes import Tally, Totals
@@ -92,6 +92,21 @@ class ListCounted:
     """The input dataset has settled."""
 
     total: int
+
+
+class FoundGroup(NamedTuple):
+    """Some new items that have the same depth and lane."""
+
+    lane: int
+    depth: int
+    size: int
+
+
+@dataclass(frozen=True)
+class ItemsFound:
+    """New links have been stored. They get the next ids, in the order of these groups."""
+
+    groups: tuple[FoundGroup, ...]
 
 
 @dataclass(frozen=True)
@@ -219,6 +234,8 @@ class ReceiptsRead:
     last_errors: int = 0
     """How many of these came after the last finished item, and might work in another try."""
     strays: int = 0
+    rowless: Ids = field(default_factory=Ids)
+    """The finished items that gave nothing, or only links."""
 
 
 @dataclass(frozen=True)
@@ -262,7 +279,7 @@ class RowsLost:
 AttemptEvent = RangeShortened | StartPrepared | RunStarted | NotStarted | RangeBlank | RunSeen | ReceiptsRead | RunEnded
 DeliveryEvent = RowsCopied | Delivered | RowsLost
 WorkerEvent = LeakFound | FieldFound | ManyRowsSeen | ReceiptsSeen
-JobEvent = Tick | StopAsked | Resumed | ListCounted | AccountSeen | WorkerEvent | CostSettled
+JobEvent = Tick | StopAsked | Resumed | ListCounted | ItemsFound | AccountSeen | WorkerEvent | CostSettled
 Event = JobEvent | AttemptEvent | DeliveryEvent
 
 

@@ -217,13 +217,13 @@ class HealthCheck:
             pause_secs = min(pause_secs, self._rules.max_outage_secs - outage_secs)
         id_ = health.proven[int(health.failed_probes * GOLDEN_SHARE % 1 * len(health.proven))]
         if self._probes_widely and health.failed_probes % 2:
-            id_ = int((health.failed_probes + 1) // 2 * GOLDEN_SHARE % 1 * self._state.total)
+            id_ = int((health.failed_probes + 1) // 2 * GOLDEN_SHARE % 1 * self._state.total_within_limits)
         self._state.add_range(Ids.of([id_]), role='probe', ready_at=now + pause_secs)
 
     def _probe_blindly(self, now: float) -> None:
         state, tried = self._state, self._health.failed_probes
         for number in range(min(tried + 1, BLIND_PROBES_AT_ONCE, BLIND_PROBES_MAX - tried)):
-            id_ = int((tried + number + 1) * GOLDEN_SHARE % 1 * state.total)
+            id_ = int((tried + number + 1) * GOLDEN_SHARE % 1 * state.total_within_limits)
             state.add_range(Ids.of([id_]), role='probe', ready_at=now + min(tried, 2 * PROBE_PAUSE_SECS_LEAST))
 
     def note_probe(self, probe: Range, attempt: Attempt, ending: Ending | None, now: float) -> None:

@@ -123,8 +123,8 @@ class Holds:
                     self._ledger.update(wanted, state=ItemState.BUSY)
         elif self._evidence_at_trial != self._habits.single_rows:
             if is_quiet or (len(holds) >= HELD_RUNS_MAX and not self._awaits_evidence()):
-                lane = self._hosts.span_of(self._ledger.find(ItemState.HELD)[0])
-                trial = Ids(self._ledger.stretches(ItemState.HELD, within=lane)).part(0, SINGLE_ROWS_LEAST)
+                lane = self._hosts.lane_ids(self._ledger.find(ItemState.HELD)[0])
+                trial = self._ledger.find(ItemState.HELD, among=lane).part(0, SINGLE_ROWS_LEAST)
                 self._ledger.update(trial, state=ItemState.BUSY)
                 self._state.add_range(trial, role='trial')
                 self._evidence_at_trial = self._habits.single_rows

@@ -1,7 +1,7 @@
 """Shares each host among the runs: `maxWorkersPerHost` by lanes, and `maxRequestsPerMinutePerHost` by turns.
 
 A lane is a stretch of the job's list, which was sorted so that no host lies in more lanes than it may have workers. A
-range lies within one lane, and a lane has one run at a time.
+link that a worker finds joins a lane of its host. A range lies within one lane, and a lane has one run at a time.
 
 A host's rate is cut into turns of one item, and each run is given some of every round of turns.
 """
@@ -10,7 +10,7 @@ import bisect
 import itertools
 from collections.abc import Iterator
 
-from .ids import Span
+from .ids import Ids
 from .rules import Rules
 from .state import Attempt, Range, State
 
@@ -22,22 +22,31 @@ class HostLimits:
 
     def __init__(self, state: State, rules: Rules) -> None:
         self._state, self._rules, self._stops = state, rules, rules.lane_stops
+        self._lanes = [Ids([span]) for span in itertools.pairwise((0, *self._stops))]
+        self._lanes += [Ids()] * (rules.lane_count - len(self._lanes))
+        found = Ids.span(state.list_size, state.total) if self._lanes else Ids()
+        for lane, ids in state.ledger.group(found, lambda entry: entry.lane).items():
+            self.add_to_lane(ids, lane)
+
+    def add_to_lane(self, ids: Ids, lane: int) -> None:
+        if self._lanes:
+            self._lanes[lane] |= ids
 
     def lane_of(self, id_: int) -> int:
-        return bisect.bisect_right(self._stops, id_)
+        entry = self._state.ledger[id_]
+        return entry.lane if entry.depth else bisect.bisect_right(self._stops, id_)
 
-    def span_of(self, id_: int) -> Span:
-        """Return the lane of an item, or the whole list if that has no lanes."""
-        bounds, lane = (0, *self._stops, self._state.total), self.lane_of(id_)
-        return bounds[lane], bounds[lane + 1]
+    def lane_ids(self, id_: int) -> Ids:
+        """Return the items in the lane of an item, or all items if the list has no lanes."""
+        return self._lanes[self.lane_of(id_)] if self._lanes else Ids.span(0, self._state.total)
 
     def is_free(self, range_: Range, running: Running) -> bool:
         """Return whether a range's lane has no run."""
         return not self._stops or self.lane_of(range_.ids[0]) not in self._taken_lanes(running)
 
-    def free_lanes(self, running: Running) -> Iterator[Span]:
-        taken, lanes = self._taken_lanes(running), itertools.pairwise((0, *self._stops))
-        return (span for lane, span in enumerate(lanes) if lane not in taken)
+    def free_lanes(self, running: Running) -> Iterator[Ids]:
+        taken = self._taken_lanes(running)
+        return (ids for lane, ids in enumerate(self._lanes) if lane not in taken)
 
     def has_turns(self, running: Running) -> bool:
         """Return whether a turn is left for another run."""

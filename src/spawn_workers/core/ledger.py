@@ -30,26 +30,30 @@ class ItemState(IntEnum):
     BLAMED = 5
     """Its runs have failed, which is final once the worker is seen to work."""
     FAILED = 6
-    ISOLATED = 7
+    FOUND = 7
+    """A worker has found it as a link. It waits until enough others have been found to be worth a run."""
+    ISOLATED = 8
     """It failed in a run of its own, or cannot be run again without doubling rows."""
-    DONE = 8
-    """A run that succeeded gave rows that name it."""
-    INFERRED = 9
+    DONE = 9
+    """It has a receipt, or a run that succeeded gave rows that name it."""
+    INFERRED = 10
     """A run that ended early gave its row."""
-    UNCHECKED = 10
+    UNCHECKED = 11
     """Its run succeeded, but nothing ties rows to it."""
-    CUT = 11
+    CUT = 12
     """As `UNCHECKED`, and its run is known to have left something out."""
-    NO_ROW = 12
+    NO_ROW = 13
     """It was given up. If it has `rows`, they may not be all."""
-    BLANK = 13
+    BLANK = 14
     """The list has an empty row here."""
+    LEFT_OUT = 15
+    """It is a link beyond `maxDepth` or `maxTotalItems`. It becomes an item if the job goes on with a higher limit."""
 
 
 UNFINISHED = tuple(state for state in ItemState if state <= ItemState.ISOLATED)
 FINISHED = (ItemState.DONE, ItemState.INFERRED, ItemState.UNCHECKED, ItemState.CUT)
 
-Standing = Literal['open', 'failed', 'done', 'partial', 'unchecked', 'empty', 'blank']
+Standing = Literal['open', 'failed', 'done', 'partial', 'unchecked', 'empty', 'blank', 'left_out']
 """How an item is counted in reports. A `partial` one is unchecked too, but has rows and may lack further ones."""
 
 WITH_RESULT: tuple[Standing, ...] = ('done', 'partial', 'unchecked')
@@ -64,6 +68,7 @@ _STANDINGS: dict[ItemState, Standing] = {
     ItemState.CUT: 'unchecked',
     ItemState.NO_ROW: 'empty',
     ItemState.BLANK: 'blank',
+    ItemState.LEFT_OUT: 'left_out',
 }
 
 
@@ -80,6 +85,10 @@ class Entry(NamedTuple):
     """The last run that told something of it."""
     rows: int = 0
     """How many of its rows are in the output. It is kept only where another run of the item could double them."""
+    depth: int = 0
+    """How many links lead from the user's list to it."""
+    lane: int = 0
+    """The lane of an item that was found as a link, under `maxWorkersPerHost`."""
 
     @property
     def standing(self) -> Standing:

@@ -3,6 +3,7 @@
 from .accounting import Accounting
 from .budget import Budget
 from .failures import Failures
+from .growth import Growth
 from .health import HealthCheck
 from .holds import Holds
 from .host_limits import HostLimits
@@ -27,6 +28,7 @@ class Policies:
         self.holds = Holds(state, rules, self.accounting, self.hosts)
         self.receipts = Receipts(state, self.accounting, self.health)
         self.sizing = Sizing(state, rules, self.pace, self.holds)
+        self.growth = Growth(state, rules, self.pace, self.sizing, self.hosts)
         self.retries = Retries(state, rules, self.health)
         self.failures = Failures(state, rules, self.holds, self.health)
         self.memory = MemoryFit(state, rules)

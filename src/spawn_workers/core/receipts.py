@@ -29,6 +29,7 @@ class Receipts:
         attempt.settled |= event.finished
         finished = range_.ids.at(event.finished)
         self._ledger.update(finished, state=ItemState.DONE, reason='', is_error=False, run_id=attempt.run_id, rows=0)
+        self._ledger.update(range_.ids.at(event.rowless), reason=reasons.NO_ROWS)
         has_first_tries = False
         for reason, places in event.given_up:
             attempt.settled |= places

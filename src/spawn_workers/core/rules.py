@@ -7,11 +7,6 @@ from .deal import Deal
 MEMORY_MBYTES_MAX = 32_768
 
 
-def turns_in_round(worker_count: int, max_workers_per_host: int | None, lane_stops: tuple[int, ...]) -> int:
-    """Return among how many runs a host's rate may have to be shared."""
-    return min(max_workers_per_host or 1, len(lane_stops)) if lane_stops else worker_count
-
-
 @dataclass(frozen=True)
 class Pricing:
     """What a worker's author charges on top of, or in place of, compute."""
@@ -55,12 +50,16 @@ class Rules:
     max_workers_per_host: int | None = None
     max_worker_memory_mbytes: int | None = None
     max_cost_usd: float | None = None
+    max_depth: int | None = None
+    max_total_items: int | None = None
 
     waits_for_runs: bool = True
     """False for a job that ends as soon as its runs have started."""
     deal: Deal = field(default_factory=Deal)
     lane_stops: tuple[int, ...] = ()
     """Where each lane ends, if the list was sorted for `max_workers_per_host`."""
+    lane_count: int = 0
+    """How many lanes there are. Those that the list does not fill are for the links that workers find."""
     pricing: Pricing = Pricing()
     min_items: int = 1
     """The fewest items that the worker takes."""
@@ -83,7 +82,8 @@ class Rules:
 
     @property
     def turns_in_round(self) -> int:
-        return turns_in_round(self.worker_count, self.max_workers_per_host, self.lane_stops)
+        """Among how many runs a host's rate may have to be shared."""
+        return min(self.max_workers_per_host or 1, self.lane_count) if self.lane_count else self.worker_count
 
     @property
     def may_isolate(self) -> bool:

@@ -15,6 +15,7 @@ from .events import (
     DropDataset,
     Event,
     FieldFound,
+    ItemsFound,
     JobEvent,
     LeakFound,
     ListCounted,
@@ -97,18 +98,24 @@ class Scheduler:
     def _has_open_items(self) -> bool:
         state = self.state
         is_unsure = state.ledger.count(ItemState.HELD, ItemState.PARKED, ItemState.BLAMED) or not state.count_is_final
-        return bool(is_unsure or state.items_waiting or state.ranges or state.ledger.count(ItemState.BUSY))
+        return bool(
+            is_unsure or state.items_waiting or state.ranges or state.ledger.count(ItemState.BUSY, ItemState.FOUND)
+        )
 
     @property
     def _is_quiet(self) -> bool:
         """Whether the job goes on, but has no more evidence to wait for."""
         state = self.state
         is_idle = not (state.items_waiting or state.ranges or state.ledger.count(ItemState.BUSY))
-        return is_idle and state.count_is_final and not (state.stop or self._policies.health.is_in_doubt)
+        has_more = not state.count_is_final or self._policies.growth.goes_before_retries
+        return is_idle and not (has_more or state.stop or self._policies.health.is_in_doubt)
 
     @property
     def slots(self) -> int:
         return self._policies.scaling.slots(self._policies.memory.expected_mbytes())
+
+    def lane_of(self, id_: int) -> int:
+        return self._policies.hosts.lane_of(id_)
 
     def secs_left(self, now: float) -> float | None:
         if self.state.health.stage == 'paused':
@@ -130,9 +137,11 @@ class Scheduler:
                 state.halt(reason, message)
             case Resumed(after_ending, has_other_memory):
                 self._resume(now, after_ending=after_ending, has_other_memory=has_other_memory)
-            case ListCounted(total):
+            case ListCounted(total) if not state.count_is_final:
                 state.ledger.grow(total)
                 state.count_is_final = True
+            case ItemsFound():
+                policies.growth.add(event)
             case AccountSeen(room, usage_left_usd):
                 policies.scaling.note_room(room)
                 if usage_left_usd is not None:
@@ -162,6 +171,7 @@ class Scheduler:
         if state.stop and (after_ending or state.stop.reason not in ('failure', 'failedRuns', 'outage')):
             state.stop = None
         self._policies.holds.reopen()
+        self._policies.growth.apply_limits()
         if not after_ending:
             return
         health.failure_streak = health.failed_probes = health.failed_runs = 0
@@ -297,7 +307,7 @@ class Scheduler:
             if attempt.abort and attempt.run_id and attempt.run_id not in self._aborted:
                 self._aborted.add(attempt.run_id)
                 commands.append(AbortRun(attempt.run_id))
-        moments = [self._policies.scaling.paused_until, state.next_start_at]
+        moments = [self._policies.scaling.paused_until, self._policies.growth.release_at, state.next_start_at]
         moments += [range_.ready_at for range_ in state.ranges.values()]
         self._wake_at = min([self._review_at, *(moment for moment in moments if moment > now)])
         return commands
@@ -309,6 +319,7 @@ class Scheduler:
         if self._is_quiet and policies.retries.review(now):
             policies.holds.note_change()
         if not state.stop:
+            policies.growth.review(now)
             policies.health.review(now)
 
     def _flush(self) -> list[Command]:
@@ -401,8 +412,10 @@ class Scheduler:
         attempt.raised_mbytes = memory.raised_mbytes(range_)
         attempt.requests_per_minute, attempt.turns, attempt.cost_cap_usd = share, turns, cap_usd
         if range_.size < rules.min_items and state.habits.match_field:
-            lane = range(*self._policies.hosts.span_of(range_.ids[0]))
-            others = dict.fromkeys([*filter(lane.__contains__, state.health.proven), *lane[: 2 * rules.min_items]])
+            lane = self._policies.hosts.lane_ids(range_.ids[0])
+            others = dict.fromkeys(
+                [*filter(lane.__contains__, state.health.proven), *lane.part(0, 2 * rules.min_items)]
+            )
             attempt.padding = [each for each in others if each not in range_.ids][: 2 * rules.min_items]
         if rules.max_starts_per_minute:
             state.next_start_at = now + 60 / rules.max_starts_per_minute

@@ -76,10 +76,14 @@ class Sizing:
 
     def cuts(self, slots: int) -> 'Cuts':
         """Plan the ranges that are cut at this moment."""
-        state, rules, item_secs = self._state, self._rules, self._pace.usual_item_secs()
+        state = self._state
         loads = [float(range_.size - attempt.items_done) for range_, attempt in state.running()]
-        least = max(self._fee_items(), self._pace.run_cost_secs / item_secs if item_secs else 1, rules.min_items)
-        return Cuts(state, rules, math.ceil(max(level(loads, state.items_queued, slots), least)))
+        return Cuts(state, self._rules, math.ceil(max(level(loads, state.items_queued, slots), self.least_items())))
+
+    def least_items(self) -> float:
+        """Return the fewest items that are worth a run's start-up and its start fee."""
+        item_secs = self._pace.usual_item_secs()
+        return max(self._fee_items(), self._pace.run_cost_secs / item_secs if item_secs else 1, self._rules.min_items)
 
     def _items_in_time(self, now: float) -> int | None:
         if not self._rules.balanced:
@@ -125,11 +129,13 @@ class Cuts:
         self._ledger.update(ids, state=ItemState.BUSY)
         return ids
 
-    def take_from(self, lanes: Iterable[Span], most_items: int) -> Ids:
+    def take_from(self, lanes: Iterable[Ids], most_items: int) -> Ids:
         """Return the items of the next range from one of these lanes, or none if those have no waiting item."""
         for lane in lanes:
-            gap = self._gap_in(lane)
-            if ids := Ids([gap] if gap else self._ledger.stretches(ItemState.AGAIN, within=lane)):
+            waiting = self._ledger.find(ItemState.WAITING, among=lane)
+            if waiting and waiting[0] < self._state.planned_total:  # A stretch of the list is read without a copy.
+                waiting = Ids([next(waiting.spans())])
+            if ids := waiting or self._ledger.find(ItemState.AGAIN, among=lane):
                 self._ledger.update(ids := self._first_piece(ids, most_items), state=ItemState.BUSY)
                 return ids
         return Ids()

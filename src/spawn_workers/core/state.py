@@ -3,6 +3,7 @@
 The checkpoint keeps the facts. A field that is marked as an estimate is learnt again after a restart.
 """
 
+import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -295,6 +296,16 @@ class State:
     @property
     def total(self) -> int:
         return len(self.ledger)
+
+    @property
+    def list_size(self) -> int:
+        """How many ids the user's list has. Those of the links that workers have found come after them."""
+        return bisect.bisect_right(range(self.total), 0, key=lambda id_: self.ledger[id_].depth)
+
+    @property
+    def total_within_limits(self) -> int:
+        """How many ids there are, without the links that were left out, which are the last ones."""
+        return self.total - self.ledger.count(ItemState.LEFT_OUT)
 
     @property
     def items_waiting(self) -> int:

@@ -6,7 +6,7 @@ from typing import TextIO
 from rich.text import Text
 
 from ..core.words import count_of, usd
-from ..reports.records import Failures
+from ..reports.records import Failures, command_to_go_on
 from .folder import FAILED_ITEMS, HELD_ROWS, ITEMS_WITHOUT_ROWS, MISSING_ITEMS, REJECTED_ROWS, JobFolder
 from .frontend import Frontend
 from .session import EndedJob
@@ -63,7 +63,7 @@ def _lines(ended: EndedJob, frontend: Frontend) -> Iterator[Line]:
     if not frontend.gives_commands:
         return
     if summary.can_resume:
-        yield 'Go on', ended.next_steps.resume
+        yield 'Go on', command_to_go_on(ended.next_steps.resume, summary)
     elif (result.folder / MISSING_ITEMS).exists():
         yield 'Redo', ended.next_steps.redo
 

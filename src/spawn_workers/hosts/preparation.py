@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ..checkpoint.checkpoint import KEY as CHECKPOINT
+from ..core.growth import FOUND_ITEMS_MAX
 from ..errors import JobError
 from ..inputs import Settings
 from ..planning.waiting import unless_stopped
@@ -76,7 +77,7 @@ async def prepare(order: Order, settings: Settings, frontend: Frontend, stack: A
 
     async with unless_stopped(stop):
         identity = await asyncio.to_thread(Identity.of, settings, worker, local_list)
-    folder = stack.enter_context(open_job_folder(storage, identity))
+    folder = _open_folder(storage, identity, settings, stack)
     if out:
         notes = await _take_file(out, folder, settings, stop, stack)
         if out.adds and _is_overtaken(folder, notes):
@@ -112,6 +113,17 @@ async def _take_file(
         notes = stack.enter_context(closing(await asyncio.to_thread(out.open_notes)))
     notes.match_field = settings.named_match_field or notes.match_field
     return notes
+
+
+def _open_folder(storage: Path, identity: Identity, settings: Settings, stack: AsyncExitStack) -> JobFolder:
+    """Open the job's folder. A job that ended with a full list goes on only with a higher limit, or else is over."""
+    folder = stack.enter_context(open_job_folder(storage, identity))
+    if (summary := folder.summary()).get('stoppedBy') == 'totalItems':
+        total = summary['items']['total']
+        if (settings.max_total_items or total - summary['itemsFound'] + FOUND_ITEMS_MAX) <= total:
+            folder.finish()
+            return stack.enter_context(open_job_folder(storage, identity))
+    return folder
 
 
 def _is_overtaken(folder: JobFolder, notes: OutNotes) -> bool:

@@ -2,22 +2,16 @@
 
 import logging
 import shutil
-from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
 from ..api import datasets
-from ..api.bodies import parse_object
 from ..api.client import Api
-from ..api.runs import Json
-from ..checkpoint.checkpoint import Checkpoint
 from ..core.words import count_of
-from ..items.names import line_name, name_at
 from ..reports.records import Summary
 from .folder import FAILED_ITEMS, HELD_ROWS, ITEMS_WITHOUT_ROWS, LEFTOVERS, MISSING_ITEMS, REJECTED_ROWS, JobFolder
-from .json_rows import lines, parse_row
-from .out_notes import item_key
+from .json_rows import parse_row
 
 logger = logging.getLogger(__name__)
 
@@ -114,29 +108,3 @@ async def fetch_other_rows(api: Api, folder: JobFolder, summary: Summary) -> Non
             with path.open('ab') as file:
                 async for page in datasets.pages(api, dataset_id, 0, await datasets.count(api, dataset_id)):
                     file.writelines(row + b'\n' for row in page)
-
-
-async def finished_items(
-    api: Api, folder: JobFolder, summary: Summary, checkpoint: Checkpoint, partial: set[int]
-) -> Sequence[int] | None:
-    """Return the keys of the job's items that are neither left over nor partial, or None if that is unknown."""
-    if summary.items.done < summary.items.total and not summary.failed_items_dataset_id:
-        return None
-    if summary.items_without_rows and not summary.items_without_rows_dataset_id:
-        return None
-    finished = array('q')
-    name_field, has_receipts = checkpoint.header.items.text_field or 'url', checkpoint.state.habits.gives_receipts
-    has_result = summary.rows or summary.duplicate_rows or has_receipts  # With no row or receipt, none is done.
-    if summary.input_dataset_id and has_result:
-        leftovers = lines(path) if (path := folder.path / MISSING_ITEMS).exists() else ()
-        missing = partial | {key for item in leftovers for key in _keys(parse_object(item), name_field)}
-        async for page in datasets.pages(api, summary.input_dataset_id, 0, summary.items.total):
-            for keys in (_keys(parse_object(item), name_field) for item in page):
-                finished.extend(key for key in keys if key not in missing and keys[0] not in partial)
-    return finished
-
-
-def _keys(item: Json, name_field: str) -> list[int]:
-    """Return the key of an item's name and, if it has other columns, that of its line."""
-    name = name_at(item, name_field)
-    return [item_key(each) for each in dict.fromkeys([name, line_name(name, item)])] if name else []

@@ -22,10 +22,9 @@ from .frontend import Frontend
 from .next_step import NextSteps, from_anywhere, prepare_next_steps
 from .order import Order
 from .out_file import JobRows, Written
-from .out_notes import item_key
 from .preparation import Prepared, prepare
 from .result import Result
-from .results_file import ResultsFile, fetch_leftovers, fetch_other_rows, finished_items
+from .results_file import ResultsFile, fetch_leftovers, fetch_other_rows
 from .store import Store, explain_disk_errors
 from .text import short_path
 
@@ -100,7 +99,8 @@ async def _run(job: Prepared, connection: Connection, frontend: Frontend) -> End
         rows = await _own_rows(job, api, store.results, checkpoint.output, summary)
         frontend.feed.close(rows)
         if job.out and job.notes and (summary.succeeded or summary.rows):
-            finished = await finished_items(api, folder, summary, checkpoint, store.partial_items)
+            has_result = summary.rows or summary.duplicate_rows or checkpoint.state.habits.gives_receipts
+            finished = store.finished_items.keys if has_result else ()
             written = job.out.write(folder, JobRows(rows, summary.rows, summary.match_field, finished), job.notes)
     return EndedJob(Result(summary, folder.path, rows), bool(job.worker), steps, connection.stored_in(), written)
 
@@ -123,11 +123,11 @@ def _host(job: Prepared, connection: Connection, frontend: Frontend, store: Stor
     files = UserFiles(
         local_list=job.local_list.read if job.local_list else None,
         link_headers=link_headers(job.settings),
-        done_rows=done_rows if job.settings.skip_done else None,
+        done_rows=done_rows if job.settings.skip_done and done_rows else UserFiles.done_rows,
         notes=job.notes if out and out.adds else None,
         is_redo=job.is_redo,
         keep_rows=store.keep_rows,
-        note_partial_item=(lambda name: store.partial_items.add(item_key(name))) if out else None,
+        note_items=store.finished_items.read if out else None,
     )
     worker = WorkerPlace(
         is_local=bool(job.worker),

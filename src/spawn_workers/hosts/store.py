@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from ..checkpoint.checkpoint import KEY as CHECKPOINT
 from ..errors import JobError
 from ..reports.records import Summary
+from .finished_items import FinishedItems
 from .folder import JobFolder
 from .frontend import Frontend
 from .results_file import ResultsFile
@@ -24,8 +25,7 @@ class Store:
 
     def __init__(self, folder: JobFolder, frontend: Frontend) -> None:
         self.results = ResultsFile(folder)
-        self.partial_items = set[int]()
-        """The `item_key` of each item that was cut off."""
+        self.finished_items = FinishedItems()
         self._folder, self._frontend = folder, frontend
         self._failure: asyncio.Future[OSError] = asyncio.Future()
         self._warn_once = functools.cache(logger.warning)

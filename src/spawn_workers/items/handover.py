@@ -9,7 +9,7 @@ from ..api.client import ApiError
 from ..api.runs import MARKER_KEY, Json
 from ..checkpoint.format import ItemList, Worker
 from ..core.ids import Ids
-from ..core.rules import turns_in_round
+from ..core.rules import Rules
 from ..core.state import Attempt, Range
 from ..inputs import Settings
 from ..sources import RecordReader, Request, SkippedRow
@@ -33,8 +33,8 @@ class RunInput:
 
 
 class _Handover:
-    def __init__(self, settings: Settings, worker: Worker, items: ItemList) -> None:
-        self._settings, self._worker, self._items = settings, worker, items
+    def __init__(self, settings: Settings, worker: Worker, items: ItemList, rules: Rules) -> None:
+        self._settings, self._worker, self._items, self._rules = settings, worker, items, rules
         column = items.text_field or 'url'
         self._reader = RecordReader(
             [{column: 'https://example.com'}], source='the list', url_column=column, plain=bool(items.text_field)
@@ -114,7 +114,7 @@ class RangeHandover(_Handover):
         settings = self._settings
         fields: Json = {'maxOutageSecs': settings.max_outage_secs}
         if rate := settings.max_requests_per_minute_per_host:
-            count = turns_in_round(settings.worker_count, settings.max_workers_per_host, self._items.lane_stops)
+            count = self._rules.turns_in_round
             fields |= {'maxRequestsPerMinutePerHost': rate, 'turns': attempt.turns, 'turnsInRound': count}
         return fields | ({'refusedSince': range_.refused_since} if range_.refused_since else {})
 
@@ -151,8 +151,8 @@ class InlineHandover(_Handover):
     takes_marker = False
     """An Actor that was not written as a worker gets no key that its user did not give."""
 
-    def __init__(self, settings: Settings, worker: Worker, items: ItemList, field: str) -> None:
-        super().__init__(settings, worker, items)
+    def __init__(self, settings: Settings, worker: Worker, items: ItemList, rules: Rules, field: str) -> None:
+        super().__init__(settings, worker, items, rules)
         self._field = field
 
     def name(self, row: bytes) -> str | None:
@@ -217,7 +217,7 @@ class InlineHandover(_Handover):
 Handover = RangeHandover | InlineHandover
 
 
-def handover_for(settings: Settings, worker: Worker, items: ItemList) -> Handover:
+def handover_for(settings: Settings, worker: Worker, items: ItemList, rules: Rules) -> Handover:
     if settings.items_field:
-        return InlineHandover(settings, worker, items, settings.items_field)
-    return RangeHandover(settings, worker, items)
+        return InlineHandover(settings, worker, items, rules, settings.items_field)
+    return RangeHandover(settings, worker, items, rules)

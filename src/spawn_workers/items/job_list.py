@@ -52,7 +52,9 @@ class JobList:
         return self._deal.index(id_)
 
     def origin(self, id_: int) -> tuple[int, int | None]:
-        """Return an item's number in the user's list, and its line if that is a file."""
+        """Return an item's number in the user's list, and its line if that is a file. Found items are numbered on."""
+        if (found := self._items.found) and id_ >= found.first_id:
+            return found.first_number + id_ - found.first_id, None
         return self._history.origin(self.index(id_))
 
     def rank(self, id_: int) -> int:
@@ -83,6 +85,13 @@ class JobList:
                     yield page
                     page, size = [], 0
 
+    async def rows(self, ids: Ids) -> AsyncIterator[tuple[int, bytes]]:
+        """Yield each of these items with its id."""
+        remaining = iter(ids)
+        async for page in self.pages(ids):
+            for row, id_ in zip(page, remaining, strict=False):
+                yield id_, row
+
     async def _keep_scattered(self, ids: list[int]) -> None:
         query = 'SELECT value FROM json_each(?) WHERE value NOT IN (SELECT id FROM items)'
         wanted = {id_ for (id_,) in self._scattered.execute(query, [json.dumps(ids)])}
@@ -98,8 +107,19 @@ class JobList:
             async for page in self._dealt_pages(start, min(stop, stretch[1]), stretch):
                 start += len(page)
                 yield page
-        async for page in datasets.pages(self._api, self._items.dataset_id, start, stop):
-            yield page
+        while start < stop:
+            dataset_id, first, last = self._undealt_part(start, stop)
+            async for page in datasets.pages(self._api, dataset_id, first, last):
+                yield page
+            start += last - first
+
+    def _undealt_part(self, start: int, stop: int) -> tuple[str, int, int]:
+        """Return the dataset that has the first of some ids, and the offsets of all of them that it has."""
+        if not ((found := self._items.found) and found.dataset_id):
+            return self._items.dataset_id, start, stop
+        if start < found.first_id:
+            return self._items.dataset_id, start, min(stop, found.first_id)
+        return found.dataset_id, start - found.first_id, stop - found.first_id
 
     async def _dealt_pages(self, start: int, stop: int, stretch: Span) -> AsyncIterator[list[bytes]]:
         api, items = self._api, self._items
@@ -137,7 +157,11 @@ class JobList:
         """Return a dataset and the offset from which it has these items, once a worker can read them there."""
         items, (start, stop) = self._items, ids.bounds[:2]
         if ids.is_stretch and start >= self._deal.size:
-            return items.dataset_id, start
+            dataset_id, first, last = self._undealt_part(start, stop)
+            if last - first == len(ids):
+                if dataset_id != items.dataset_id:  # Found items may have been stored a moment ago.
+                    await datasets.wait_until_readable(self._api, dataset_id, last)
+                return dataset_id, first
         if not ids.is_stretch or stop > self._deal.size:
             return await self._append_copies(ids)
         while self._ready < stop and not gives_up():

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..api.runs import Json
 from .index import PADDING, ItemIndex
-from .names import DONE, is_error_row, names_in
+from .names import DONE, has_no_data, is_error_row, names_in
 
 SAMPLE_ROWS = 1000
 SHARE_LEAST = 0.2
@@ -44,7 +44,7 @@ class _Candidate:
 
 def find_field(index: ItemIndex, rows: Sequence[Json], row_count: int | None) -> Search:
     """Search some rows of a run, given in their order. `row_count` is how many it has in all, if that is known."""
-    rows = [row for row in rows if not is_error_row(row) and DONE not in row]
+    rows = [row for row in rows if not (is_error_row(row) or DONE in row or has_no_data(row))]
     pairs, candidates = [pair for row in rows for pair in names_in(row)], defaultdict[str, _Candidate](_Candidate)
     for (name, value), match in zip(pairs, index.find([value for _, value in pairs]), strict=True):
         candidate = candidates[name]

@@ -14,6 +14,8 @@ from ..api.runs import Json
 DEPTH_MAX = 4
 DONE = '#done'
 DONE_KEY = to_json(DONE)
+FOLLOW = '#follow'
+FOLLOW_KEY = to_json(FOLLOW)
 
 _PLAIN_URL = re.compile(r'https?://([a-z0-9.-]+)((?:/(?!\.)[\w.~-]*)*)', re.ASCII)
 """A URL with nothing to normalise. Parsing these too would add a third to the time of matching."""
@@ -48,8 +50,8 @@ def is_filled(value: Any) -> bool:
 
 
 def lacking_field(row: Json, required: Sequence[str]) -> str | None:
-    """Return the first of some fields that has no value in a row. An error row or a bare receipt lacks none."""
-    if not required or is_error_row(row) or row.keys() == {DONE}:
+    """Return the first of some fields that has no value in a row. An error row, a receipt or links lack none."""
+    if not required or is_error_row(row) or has_no_data(row):
         return None
     return next((field for field in required if not is_filled(value_at(row, field))), None)
 
@@ -73,6 +75,8 @@ def name_at(row: Json, field: str) -> str | None:
 def names_in(row: Json, prefix: str = '') -> Iterator[tuple[str, str]]:
     """Yield each field of a row that could name an item, with its value."""
     for key, value in row.items():
+        if key == FOLLOW:
+            continue
         if isinstance(value, dict) and prefix.count('.') + 1 < DEPTH_MAX:
             yield from names_in(value, f'{prefix}{key}.')
         elif key.isprintable() and (name := _as_name(value)):
@@ -88,18 +92,27 @@ def is_error_row(row: Json) -> bool:
     return row.get('#error') is True
 
 
+def has_no_data(row: Json) -> bool:
+    """Return whether a row holds nothing but a receipt, links, or both."""
+    return bool(row) and row.keys() <= {DONE, FOLLOW}
+
+
 def receipt_in(row: Json) -> str | None:
     """Return the name of the item that a row says is finished. A request stands for its URL or text."""
     item = row.get(DONE)
     return _as_name((item.get('url') or item.get('text')) if isinstance(item, dict) else item)
 
 
-def without_receipt(body: bytes) -> bytes | None:
-    """Return a row without its receipt, or None if that is all that it holds."""
-    if DONE_KEY not in body or not receipt_in(row := parse_object(body)):
+def data_of(body: bytes) -> bytes | None:
+    """Return a row without its receipt and its links, or None if those are all that it holds."""
+    if DONE_KEY not in body and FOLLOW_KEY not in body:
         return body
-    del row[DONE]
-    return to_json(row) if row else None
+    row = parse_object(body)
+    dropped = (DONE, FOLLOW) if receipt_in(row) else (FOLLOW,)
+    data = {key: value for key, value in row.items() if key not in dropped}
+    if len(data) == len(row):
+        return body
+    return to_json(data) if data else None
 
 
 def error_in(row: Json) -> str:

@@ -14,8 +14,8 @@ from ..api.runs import Json
 from ..core import reasons
 from ..core.ids import Ids
 from .index import PADDING, ItemIndex, Match
-from .names import DONE, DONE_KEY, error_in, is_error_row, lacking_field, names_in, receipt_in
-from .row_count import REASON_CHARS_MAX, Reasons
+from .names import DONE, DONE_KEY, FOLLOW_KEY, error_in, has_no_data, is_error_row, lacking_field, receipt_in
+from .row_count import REASON_CHARS_MAX, Reasons, item_of_error
 
 BATCH = '#receipts'
 _BATCH_START = b'{"#receipts"'
@@ -33,6 +33,8 @@ class Receipt(NamedTuple):
     """The number after the receipt's own."""
     reason: str = ''
     """Why it was given up."""
+    has_rows: bool = True
+    """False if it gave nothing, or only links."""
 
 
 def has_receipt(rows: list[bytes]) -> bool:
@@ -56,8 +58,8 @@ class ReceiptScanner:
         """Rows have come with a second receipt for their item, and are left out."""
         self.notes: Json = {}
         """What the runner has said beside its receipts: `isWaiting`, or at its end `pausedUntil` and `refusedSince`."""
-        self._required, self._lacking = required, dict[int, str]()
-        """The field that each rejected row since the last receipt lacks, by the row's number."""
+        self._required, self._non_results = required, dict[int, str]()
+        """The rows since the last receipt that are no results: the field that each lacks, or '' for links."""
         self.rows_delivered: Callable[[int], int] | None = None
         """Returns how many of an item's rows the output has from an earlier run, if any item has some."""
         self._has_receipt = bytearray(size)
@@ -67,7 +69,7 @@ class ReceiptScanner:
 
     def take_batches(self, page: list[bytes]) -> None:
         """Take the runner's next rows. Its other rows need not be parsed."""
-        self._note_lacking(page)
+        self._note_non_results(page)
         for number, body in enumerate(page, self.rows_scanned):
             if body.startswith(_BATCH_START):
                 self.notes |= parse_object(body)
@@ -83,7 +85,7 @@ class ReceiptScanner:
 
     def take(self, page: list[bytes], index: ItemIndex) -> None:
         """Take the next rows of any other worker."""
-        self._note_lacking(page)
+        self._note_non_results(page)
         for number, row, item in self._receipts_in(page, index):
             if number >= self._rows_read and item != PADDING:
                 reason = error_in(row) if is_error_row(row) else ''
@@ -92,24 +94,23 @@ class ReceiptScanner:
             self.rows_ready, self._first = max(self.rows_ready, number + 1), number + 1
         self._end_page(page)
 
-    def _note_lacking(self, page: list[bytes]) -> None:
-        for number, body in enumerate(page if self._required else (), self.rows_scanned):
-            if field := lacking_field(parse_object(body), self._required):
-                self._lacking[number] = field
+    def _note_non_results(self, page: list[bytes]) -> None:
+        for number, body in enumerate(page, self.rows_scanned):
+            if self._required or FOLLOW_KEY in body:
+                row = parse_object(body)
+                if (field := lacking_field(row, self._required)) or has_no_data(row):
+                    self._non_results[number] = field or ''
 
     def _end_page(self, page: list[bytes]) -> None:
         self.rows_scanned += len(page)
-        self._lacking = {number: field for number, field in self._lacking.items() if number >= self._first}
+        self._non_results = {number: field for number, field in self._non_results.items() if number >= self._first}
 
     def _receipts_in(self, page: list[bytes], index: ItemIndex) -> Iterator[tuple[int, Json, int | str]]:
         """Yield each receipt's number, row and item. An error row that names no item tells of a link, and is none."""
         rows = {number: parse_object(body) for number, body in enumerate(page, self.rows_scanned) if b'"#' in body}
         names = [receipt_in(row) for row in rows.values()]
-        for (number, row), name, exact in zip(rows.items(), names, index.find(names), strict=True):
-            match = exact
-            if is_error_row(row) and not match:
-                match = next(filter(None, index.find([value for _, value in names_in(row)])), None)
-            if match:
+        for (number, row), name, named in zip(rows.items(), names, index.find(names), strict=True):
+            if match := named or (is_error_row(row) and item_of_error(row, index)):
                 yield number, row, self._open_place(match)
             elif name and not is_error_row(row):
                 yield number, row, name
@@ -119,6 +120,7 @@ class ReceiptScanner:
         return next((place for place in match.places if not self._has_receipt[place]), match.places[0])
 
     def _add(self, item: int | str, first: int, stop: int, end: int, reason: str) -> None:
+        has_rows = not all(map(self._non_results.__contains__, range(first, stop)))
         if isinstance(item, int):
             if self._has_receipt[item]:
                 self.has_repeats |= first < stop and not reason
@@ -129,11 +131,11 @@ class ReceiptScanner:
                 stop = first
             elif first == stop:
                 reason = reasons.NO_ROWS if self._requires_rows else ''
-            elif self._lacking and all(map(self._lacking.__contains__, range(first, stop))):
-                reason = reasons.lacks(self._lacking[first])  # Its rows are still read, to be set aside.
+            elif not has_rows and (field := max(map(self._non_results.__getitem__, range(first, stop)))):
+                reason = reasons.lacks(field)  # Its rows are still read, to be set aside.
             if self.rows_delivered:
                 first = min(stop, first + self.rows_delivered(item))
         if reason:
             self.items_given_up += 1
             reason = self._reasons.shared(reason[:REASON_CHARS_MAX])
-        self.pending.append(Receipt(item, first, stop, end, reason))
+        self.pending.append(Receipt(item, first, stop, end, reason, has_rows))

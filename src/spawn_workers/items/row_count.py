@@ -36,6 +36,11 @@ def repeats_among(numbers: Sequence[int], are_known: Sequence[bool], rows_before
     return list(itertools.compress(numbers, are_known)) or numbers[:rows_before]
 
 
+def item_of_error(row: Json, index: ItemIndex) -> Match | None:
+    """Return the item that an error row names, in whichever field."""
+    return next(filter(None, index.find([name for _, name in names_in(row)])), None)
+
+
 class Reasons:
     """The different reasons of one run. Their number is bounded, since the ledger keeps each."""
 
@@ -137,7 +142,7 @@ class RowCount:
         return Hit(match, before)
 
     def _take_error(self, row: Json) -> Hit | None:
-        if not (match := next(filter(None, self.index.find([name for _, name in names_in(row)])), None)):
+        if not (match := item_of_error(row, self.index)):
             return None
         self.note_line(match.places, reason := error_in(row)[:REASON_CHARS_MAX], is_complaint=True)
         self._given_up.update(() if is_final(reason) else match.places)

@@ -1,21 +1,17 @@
 """Finds the items of a list that are done already, for `skipDone` and for a redo."""
 
-import itertools
 import logging
 import re
-from collections.abc import AsyncIterator
-from dataclasses import replace
 
 from .. import clock
-from ..api import datasets
-from ..api.bodies import parse_object
 from ..api.runs import Json
 from ..errors import JobError
 from ..host import Host
 from ..inputs import Settings
 from ..items.index import ItemIndex
-from ..items.match_field import SAMPLE_ROWS, find_field
-from ..items.names import has_fields, is_error_row, line_name, name_at, names_in
+from ..items.match_field import find_field
+from ..items.names import line_name, name_at, names_in
+from .earlier_result import EarlierResult
 from .reading import Batches, Row
 
 _USUAL_FIELDS = {
@@ -27,26 +23,14 @@ _USUAL_FIELDS = {
 logger = logging.getLogger(__name__)
 
 
-async def earlier_rows(
-    host: Host, output_id: str | None, first: int = 0, *, with_hosts: bool = True
-) -> AsyncIterator[tuple[list[Json], int]]:
-    """Yield the host's own rows, and then the output's from `first` on. A page comes with its place in the output."""
-    rows = host.files.done_rows() if host.files.done_rows and with_hosts else iter(())
-    while page := list(itertools.islice(rows, SAMPLE_ROWS)):
-        yield page, -len(page)
-    if output_id:
-        async for bodies in datasets.pages(host.api, output_id, first, await datasets.count(host.api, output_id)):
-            for start in range(0, len(bodies), SAMPLE_ROWS):
-                yield [parse_object(body) for body in bodies[start : start + SAMPLE_ROWS]], first + start
-            first += len(bodies)
-
-
 class DoneItems:
     """Tells which items are done: by a result file's notes, and by the earlier rows that no notes explain."""
 
     def __init__(self, host: Host, settings: Settings, *, is_runner: bool) -> None:
-        self._host, self._settings, self._notes = host, settings, host.files.notes
-        self._required = settings.required
+        self._host, self._settings, self._earlier = host, settings, EarlierResult(host, settings)
+        self._notes = self._earlier.notes
+        self.field: str | None = None
+        """The field in which the earlier rows name their items, if there are such rows."""
         self._key = 'text' if settings.plain_items else 'url'
         self._tells_lines_apart = is_runner or bool(settings.attach_item_as)
         """Lines of the list that share a URL can give different rows, by their other columns."""
@@ -56,11 +40,8 @@ class DoneItems:
         """Match the earlier rows to the list, or refuse if it is in doubt which of their fields names the items."""
         if not self._settings.skip_done:
             return
-        own_rows = self._host.files.done_rows
-        if self._required and own_rows and not all(has_fields(row, self._required) for row in own_rows()):
-            self._notes = None  # They call items finished whose rows do not count any more.
         await clock.sleep_until(clock.now() + self._host.api.settle_secs if output_id else 0)
-        sample = await anext(self._pages(output_id), None)
+        sample = await anext(self._earlier.pages(output_id), None)
         if not (sample or (self._notes and self._tells_lines_apart)):
             return
         has_names = False
@@ -78,6 +59,7 @@ class DoneItems:
         await self._mark(output_id, field)
         if not given:
             await self._confirm(output_id, field, is_usual=bool(usual))
+        self.field = field
         if self._notes:
             self._notes.match_field = field
         logger.info(f'Items that the field "{field}" of an earlier row names are left out.')
@@ -96,15 +78,6 @@ class DoneItems:
                 'items, so they might be added twice. Choose another outFile.'
             )
         return [row for row, is_done in zip(rows, are_done, strict=True) if not is_done]
-
-    async def _pages(self, output_id: str | None) -> AsyncIterator[list[Json]]:
-        """Yield the earlier rows that only their own fields can tie to items."""
-        files = self._host.files
-        if (own_rows := files.done_rows) and (notes := self._notes):
-            files = replace(files, done_rows=lambda: itertools.islice(own_rows(), notes.unexplained_rows))
-        async for rows, _ in earlier_rows(replace(self._host, files=files), output_id):
-            if results := [row for row in rows if not is_error_row(row) and has_fields(row, self._required)]:
-                yield results
 
     def _remembered_field(self, sample: list[Json]) -> str | None:
         """Return the field of the notes. If the file has changed, it must still name items that they know."""
@@ -128,7 +101,7 @@ class DoneItems:
     async def _mark(self, output_id: str | None, field: str) -> None:
         """Mark the items that this field names. A redo's items lacked a row, so a near match is another item's."""
         has_field = False
-        async for rows in self._pages(output_id):
+        async for rows in self._earlier.pages(output_id):
             names = [name_at(row, field) for row in rows]
             has_field = has_field or any(names)
             for match in filter(None, self._index.find(names)):
@@ -145,7 +118,7 @@ class DoneItems:
         row may name two.
         """
         row_count = match_count = 0
-        async for rows in self._pages(output_id):
+        async for rows in self._earlier.pages(output_id):
             own = self._index.find([name_at(row, field) for row in rows])
             row_count, match_count = row_count + len(rows), match_count + len(own) - own.count(None)
             others = [

@@ -65,3 +65,23 @@ class Lanes:
 
     def _parts(self, host: int) -> int:
         return min(self._per_host, self._counts[host])
+
+
+class GrowingLanes:
+    """Chooses a lane for each link that is found: the shortest that its host may lie in."""
+
+    def __init__(self, lanes: int, per_host: int) -> None:
+        self._per_host, self._lengths = per_host, [0] * lanes
+        self._lanes_of_hosts: dict[int, tuple[int, ...]] = {}
+
+    def add(self, url: str, lane: int | None = None) -> int:
+        """Count an item in its lane, or in the one that is chosen for it, and return that lane."""
+        host = hash(host_of(url))
+        lanes = self._lanes_of_hosts.get(host, ())
+        if lane is None:
+            allowed = lanes if len(lanes) >= self._per_host else range(len(self._lengths))
+            lane = min(sorted(allowed), key=self._lengths.__getitem__)
+        if lane not in lanes:
+            self._lanes_of_hosts[host] = (*lanes, lane)
+        self._lengths[lane] += 1
+        return lane

@@ -153,6 +153,7 @@ class Lister:
             )
         writer = None if settings.dry_run else datasets.Writer(api, await api.create_dataset())
         items = ItemList(dataset_id=writer.dataset_id if writer else '(a new dataset)', text_field=text_field)
+        items.done_field = done.field if done else None
         listing = Listing(items, is_upload=True)
         try:
             with Deduplicator() if settings.deduplicate else nullcontext() as seen:
@@ -209,7 +210,7 @@ class Lister:
             spool.extend(row.body for row in rows if writer)
             numbers.extend(row.number for row in rows)
             lines.extend(row.line for row in rows)
-        listing.host_warning = lanes.warning()
+        listing.host_warning, listing.items.hands = lanes.warning(), self._hands
         order, listing.items.lane_stops = lanes.sort(self._min_items)
         for first in range(0, len(order), PACKED_MAX):
             places = order[first : first + PACKED_MAX]

@@ -26,6 +26,7 @@ from ..inputs import Settings
 from ..items.handover import Handover, handover_for
 from ..items.job_list import deal_of
 from ..runner.schema import ITEM_TIMEOUT_SECS
+from ..setting_names import setting
 from .checks import check_input, check_worker
 from .listing import Lister, Listing
 from .worker import Candidate, find_worker
@@ -104,7 +105,8 @@ async def split_items(host: Host, settings: Settings, checked: Checked, listing:
     """Work out how the list is cut into ranges, and check the input that such a range makes."""
     candidate, output_id, warnings = checked.candidate, checked.output_id, [*checked.warnings]
     worker = candidate.worker
-    handover, rules = handover_for(settings, worker, listing.items), make_rules(host, settings, worker, listing.items)
+    rules = make_rules(host, settings, worker, listing.items)
+    handover = handover_for(settings, worker, listing.items, rules)
     _check_list(listing, handover, rules)
     warnings += filter(None, [listing.host_warning])
     if listing.items.is_empty:
@@ -143,6 +145,7 @@ def make_rules(host: Host, settings: Settings, worker: Worker, items: ItemList) 
         waits_for_runs=not settings.fire_and_forget,
         deal=deal_of(items),
         lane_stops=items.lane_stops,
+        lane_count=max(items.hands, len(items.lane_stops)) if items.lane_stops else 0,
         pricing=Pricing(**worker.pricing.model_dump()),
         min_items=worker.min_items,
         max_items=worker.max_items,
@@ -208,6 +211,11 @@ def _check_list(listing: Listing, handover: Handover, rules: Rules) -> None:
         raise JobError('The list has no URLs, so there is nothing to give to the workers.')
     if 0 < total < rules.min_items:
         raise JobError(f'The worker takes {rules.min_items:,} items or more in a run, and the list has {total:,}.')
+    if total > (rules.max_total_items or total):
+        raise JobError(
+            f'{setting("maxTotalItems")} is how long links may make the list, which has {total:,} items already. '
+            'Raise it, or shorten the list.'
+        )
     ranges = even_range_count(total, rules) if total else 0
     if ranges > RANGES_MAX and rules.batch_size:
         least = math.ceil(total / RANGES_MAX)

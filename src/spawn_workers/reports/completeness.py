@@ -3,6 +3,7 @@
 from collections import Counter
 
 from ..core import reasons
+from ..core.growth import is_cut_by_total
 from ..core.ledger import ItemState
 from ..core.words import count_of
 from .snapshot import Snapshot
@@ -24,6 +25,8 @@ def is_complete(snapshot: Snapshot) -> bool | None:
     is_given_up = any(entry.is_error for entry in ledger.entries(ledger.find(ItemState.NO_ROW)))
     has_gap = has_gap or (snapshot.items_unchecked and snapshot.checkpoint.output.rejected_rows)
     if has_gap or is_given_up or snapshot.held_rows or snapshot.unchecked_failed_requests:
+        return False
+    if is_cut_by_total(snapshot.state, rules):
         return False
     return None if rules.empty_dataset or snapshot.items_unchecked or ledger.count(ItemState.INFERRED) else True
 

@@ -27,9 +27,16 @@ def failures(snapshot: Snapshot) -> Failures:
     count = sum(failed.size if failed.is_scattered else 1 for failed in missing.failed)
     empty, size = [], 0
     for item, reason, run_id in missing.empty:
-        if (size := size + len(item.name) + len(reason)) < TEXT_BYTES_MAX:
+        if (size := size + len(item.name) + len(item.found_on or '') + len(reason)) < TEXT_BYTES_MAX:
             empty.append(
-                ItemWithoutRows(number=item.number, url=item.name, line=item.line, reason=reason, run_id=run_id)
+                ItemWithoutRows(
+                    number=item.number,
+                    url=item.name,
+                    line=item.line,
+                    reason=reason,
+                    run_id=run_id,
+                    found_on=item.found_on,
+                )
             )
     return skipped_rows(snapshot.history).model_copy(
         update={
@@ -67,6 +74,7 @@ def _ranges(failed: FailedAttempt, snapshot: Snapshot) -> Iterator[FailedRange]:
             link=snapshot.host.display.run_link(record.run_id) if record.status else None,
             urls=[item.name for item in items if item.name],
             line=items[0].line if items else None,
+            found_on=items[0].found_on if items else None,
             dataset_id=record.dataset_id,
         )
 

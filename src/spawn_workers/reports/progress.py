@@ -16,16 +16,18 @@ CAUSE_CHARS_MAX = 100
 def progress(snapshot: Snapshot) -> Progress:
     state, finished, failed = snapshot.state, snapshot.items_finished, snapshot.items_failed
     running, empty = state.running(), snapshot.items_empty
-    parts = [] if snapshot.rules.empty_dataset else [f'{finished:,} of {count_of(snapshot.items_total, "item")} done']
+    growing, about = (' and the list is growing', 'at least') if snapshot.is_growing else ('', 'about')
+    done = f'{finished:,} of {count_of(snapshot.items_total, "item")} done{growing}'
+    parts = [] if snapshot.rules.empty_dataset else [done]
     parts += [f'{empty:,} of them without a row'] if empty else []
     parts += [f'{parked:,} with no row so far'] if (parked := state.ledger.count(ItemState.PARKED)) else []
     parts += [f'{failed:,} failed'] if failed else []
     doing = 'starting' if running and not any(attempt.run_id for _, attempt in running) else 'running'
     parts.append(f'{count_of(len(running), "worker")} {"stopping" if state.stop else doing}')
     if running and not state.stop and (snapshot.secs_left or 0) >= SECS_LEFT_LEAST:
-        parts.append(f'about {duration(snapshot.secs_left or 0)} left')
+        parts.append(f'{about} {duration(snapshot.secs_left or 0)} left')
     if projected := projected_usd(snapshot):
-        parts.append(f'{usd(projected)} projected in all')
+        parts.append(f'{usd(projected)} projected {"so far" if growing else "in all"}')
     message = snapshot.host.display.spell(f'{", ".join(parts)}.{"" if state.stop else _delay(snapshot)}')
     message += _main_cause(snapshot)
     return Progress(finished + failed, snapshot.items_total, message, failed + empty)

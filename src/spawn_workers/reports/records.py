@@ -77,7 +77,7 @@ class Summary(Record):
     message: str
     is_complete: bool | None = None
     """None if nothing is known to be missing, but some items are unchecked or rest on an inference."""
-    stopped_by: StopReason | None = None
+    stopped_by: StopReason | Literal['totalItems'] | None = None
     items: ItemCounts = ItemCounts()
     items_finished: int = 0
     """`items.done`, and what the runs that are alive or being delivered have finished."""
@@ -86,6 +86,8 @@ class Summary(Record):
     items_unchecked: int = 0
     items_from_partial_runs: int = 0
     items_skipped: int = 0
+    items_found: int = 0
+    links_not_followed: int = 0
     rows: int = 0
     rows_per_item: float | None = None
     duplicate_rows: int = 0
@@ -126,6 +128,11 @@ class Summary(Record):
         return self.model_dump(by_alias=True, exclude=absent)
 
 
+def command_to_go_on(command: str, summary: Summary) -> str:
+    """Return the command that goes on with a job. If its list is full, that needs a higher limit."""
+    return f'{command} --max-total-items {10 * summary.items.total}' if summary.stopped_by == 'totalItems' else command
+
+
 class FailedRange(Record):
     """Neighbouring items of the user's list that failed together."""
 
@@ -143,6 +150,8 @@ class FailedRange(Record):
     urls: list[str]
     line: int | None = None
     """Of the first item, if the list is a file."""
+    found_on: str | None = None
+    """The page that links to the first item, if a worker has found it."""
     dataset_id: str | None
 
 
@@ -155,6 +164,7 @@ class ItemWithoutRows(Record):
     line: int | None
     reason: str
     run_id: str | None
+    found_on: str | None = None
 
 
 class Cause(Record):
@@ -171,7 +181,7 @@ class Cause(Record):
 
 
 class ListRow(Record):
-    """A row of the list that held no item."""
+    """A row of the list that held no item, or a link that is no URL. A link has its page as `source`, and line 0."""
 
     source: str
     line: int

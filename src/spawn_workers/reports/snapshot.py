@@ -23,6 +23,8 @@ class NamedItem(NamedTuple):
     number: int
     name: str
     line: int | None
+    found_on: str | None = None
+    """The page whose link made it an item."""
 
 
 class EmptyItem(NamedTuple):
@@ -101,7 +103,18 @@ class Snapshot:
 
     @property
     def items_total(self) -> int:
-        return self.state.total - self.state.ledger.count_standing('blank')
+        return self.state.total - self.state.ledger.count_standing('blank', 'left_out')
+
+    @property
+    def items_found(self) -> int:
+        """The items that links have added to the list."""
+        return self.state.total_within_limits - self.state.list_size
+
+    @property
+    def is_growing(self) -> bool:
+        """Whether links may still add items."""
+        is_full = self.state.ledger.count(ItemState.LEFT_OUT) > 0
+        return bool(self.checkpoint.header.items.found and not (is_full or self.state.stop))
 
     @property
     def items_done(self) -> int:

@@ -1,11 +1,15 @@
 """`SUMMARY`: the job as it stands, in figures and in a sentence."""
 
 from collections import Counter
+from typing import Literal
 
 from .. import clock
 from ..checkpoint.journal import AttemptRecord
+from ..core.growth import is_cut_by_total
 from ..core.ledger import UNFINISHED, ItemState
+from ..core.state import StopReason
 from ..core.words import count_of, duration
+from ..setting_names import setting
 from .completeness import doubts, is_complete, lead
 from .failures import RANGES_MAX, causes
 from .memory import job_findings
@@ -27,7 +31,7 @@ def summary(snapshot: Snapshot, *, is_final: bool) -> Summary:
         status=status,
         message=snapshot.host.display.spell(message),
         is_complete=is_complete(snapshot) if is_final else None,
-        stopped_by=state.stop.reason if state.stop and status in ('FAILED', 'ABORTED') else None,
+        stopped_by=_stopped_by(snapshot, status),
         items=_items(snapshot, is_final=is_final),
         items_finished=0 if header.items.is_empty else done if is_final else snapshot.items_finished,
         match_field=state.habits.match_field,
@@ -35,6 +39,8 @@ def summary(snapshot: Snapshot, *, is_final: bool) -> Summary:
         items_unchecked=snapshot.items_unchecked,
         items_from_partial_runs=state.ledger.count(ItemState.INFERRED),
         items_skipped=header.items.items_skipped,
+        items_found=snapshot.items_found,
+        links_not_followed=state.ledger.count(ItemState.LEFT_OUT),
         rows=output.rows,
         rows_per_item=round(output.rows / done, 3) if done and not header.items.is_empty else None,
         duplicate_rows=output.duplicate_rows,
@@ -62,6 +68,12 @@ def summary(snapshot: Snapshot, *, is_final: bool) -> Summary:
         memory=job_findings(runs, snapshot.finding, snapshot.rules, is_local=snapshot.host.worker.is_local),
         warnings=list(warnings(snapshot, is_final=is_final).values()),
     )
+
+
+def _stopped_by(snapshot: Snapshot, status: Status) -> StopReason | Literal['totalItems'] | None:
+    if snapshot.state.stop and status in ('FAILED', 'ABORTED'):
+        return snapshot.state.stop.reason
+    return 'totalItems' if status != 'RUNNING' and is_cut_by_total(snapshot.state, snapshot.rules) else None
 
 
 def _is_discarded(run: AttemptRecord) -> bool:
@@ -98,7 +110,7 @@ def _items(snapshot: Snapshot, *, is_final: bool) -> ItemCounts:
     if snapshot.rules.empty_dataset:
         return ItemCounts()
     state, total, done, failed = snapshot.state, snapshot.items_total, snapshot.items_done, snapshot.items_failed
-    running = max(0, total - done - failed - state.items_queued - state.ledger.count(ItemState.PARKED))
+    running = max(0, total - done - failed - state.items_queued - state.ledger.count(ItemState.PARKED, ItemState.FOUND))
     if is_final and snapshot.rules.waits_for_runs:
         running = 0
     return ItemCounts(total=total, done=done, failed=failed, running=running, waiting=total - done - failed - running)
@@ -111,9 +123,20 @@ def _verdict(snapshot: Snapshot) -> tuple[Status, str]:
     status, how = _ending(snapshot)
     skipped = snapshot.checkpoint.header.items.items_skipped
     earlier = f' {count_of(skipped, "item")} had rows already.' if skipped else ''
-    result = f'{lead(snapshot)}: {_tally(snapshot)}.{earlier}{_left_running(snapshot)}'
+    result = f'{lead(snapshot)}: {_tally(snapshot)}.{earlier}{_links(snapshot)}{_left_running(snapshot)}'
     # A link must stay at the end.
     return status, f'{result} {how}{doubts(snapshot)}' if how.endswith('.') else f'{result}{doubts(snapshot)} {how}'
+
+
+def _links(snapshot: Snapshot) -> str:
+    """Return sentences on what links have added to the list and what they have not, each after a space."""
+    found = f' Links added {count_of(snapshot.items_found, "item")}.' if snapshot.items_found else ''
+    if not (left_out := snapshot.state.ledger.count(ItemState.LEFT_OUT)):
+        return found
+    links = count_of(left_out, 'link')
+    if is_cut_by_total(snapshot.state, snapshot.rules):
+        return f'{found} The list is full, which left out {links}: go on with a higher {setting("maxTotalItems")}.'
+    return f'{found} {setting("maxDepth")} left out {links}.'
 
 
 def _left_running(snapshot: Snapshot) -> str:

@@ -43,6 +43,11 @@ def warnings(snapshot: Snapshot, *, is_final: bool) -> dict[str, str]:
 def skipped_warning(history: History) -> str | None:
     if not (first := next(iter(history.skipped.values()), None)):
         return None
+    if not first.line:
+        links = count_of(history.skipped_count, 'link')
+        return (
+            f'Skipped {links} without a usable URL, the first on {first.source}: {first.reason}. FAILURES lists them.'
+        )
     return (
         f'Skipped {count_of(history.skipped_count, "row")} without a URL, the first at line {first.line} of '
         f'{first.source}: {first.reason}. FAILURES lists them.'
@@ -125,7 +130,8 @@ def _about_rows(snapshot: Snapshot) -> Warnings:
     settings, unmatched = snapshot.settings, snapshot.state.ledger.count(ItemState.UNCHECKED)
     kept = [run for run in snapshot.runs if run.outcome == 'kept']
     if snapshot.checkpoint.header.worker.is_runner and snapshot.state.ledger.count(ItemState.DONE):
-        if not (snapshot.checkpoint.output.rows or snapshot.checkpoint.output.duplicate_rows):
+        header = snapshot.checkpoint.header
+        if not (header.output.rows or header.output.duplicate_rows or header.items.items_skipped):
             yield 'rows', "No item gave a row. A function's rows are what it returns or yields, and not what it prints."
     elif kept and not snapshot.has_result:
         if not (snapshot.state.habits.gives_receipts or any(run.failed_requests for run in kept)):

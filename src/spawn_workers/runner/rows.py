@@ -32,8 +32,13 @@ def rows_of(result: Any) -> Iterable[Any]:
 def encode_rows(rows: Iterable[Any], name: str) -> list[bytes]:
     """Return rows as JSON. Each is encoded as it comes, since a generator may yield one object again and again."""
     return [
-        _encode({'input': name, **(row if isinstance(row, dict) else _fields(row))}) for row in rows if row is not None
+        _encode(_with_input(row if isinstance(row, dict) else _fields(row), name)) for row in rows if row is not None
     ]
+
+
+def _with_input(row: dict[str, Any], name: str) -> dict[str, Any]:
+    """Add the item to a row, unless that holds only links and so must not become a result."""
+    return row if len(row) == 1 and '#follow' in row else {'input': name, **row}
 
 
 def _fields(row: Any) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Recognises items that were seen before."""
 
 import json
+import re
 import sqlite3
 from collections.abc import Mapping
 from hashlib import blake2b
@@ -13,6 +14,8 @@ from .limits import SCRATCH_BYTES_MAX, SCRATCH_CACHE_KIB
 
 _DIGEST_BYTES = 12  # Among ten million requests, two share a digest in fewer than one job in 10^15.
 _SCHEMA = 'CREATE TABLE seen (digest BLOB PRIMARY KEY) WITHOUT ROWID'
+_PLAIN_URL = re.compile(r'https?://[a-z0-9.-]{1,63}(?<!\.)(?::(?!80\b|443\b)\d+)?(?:/[\w./~-]*)?', re.ASCII)
+"""A URL with nothing to normalise but a last slash. Most are, and parsing them takes several times as long."""
 _DEFAULT_PORTS = {'http': ':80', 'https': ':443'}
 
 
@@ -30,30 +33,40 @@ class Deduplicator:
 
     def is_new(self, request: Mapping[str, Any]) -> bool:
         """Remember the item, and return whether it is the first. A row that is no request or plain item always is."""
-        key = _key(request)
-        if key is None:
+        if (key := unique_key(request)) is None:
             return True
-        digest = blake2b(_text(key).encode(errors='surrogatepass'), digest_size=_DIGEST_BYTES).digest()
         try:
-            return self._seen.execute('INSERT OR IGNORE INTO seen VALUES (?)', (digest,)).rowcount == 1
+            return self._seen.execute('INSERT OR IGNORE INTO seen VALUES (?)', [_digest(key)]).rowcount == 1
         except sqlite3.OperationalError as error:
             raise JobError(f'Cannot deduplicate this many requests ({error}). Split the list into two jobs.') from None
 
+    def has(self, request: Mapping[str, Any]) -> bool:
+        """Return whether the item has been seen, without remembering it."""
+        query = 'SELECT 1 FROM seen WHERE digest = ?'
+        return bool(self._seen.execute(query, [_digest(unique_key(request) or '')]).fetchone())
 
-def _key(item: Mapping[str, Any]) -> Any:
-    if (unique_key := item.get('uniqueKey')) not in (None, ''):
-        return unique_key
+
+def unique_key(item: Mapping[str, Any]) -> str | None:
+    """Return the text that an item shares with its duplicates, or None if it is no request or plain item."""
+    if (given := item.get('uniqueKey')) not in (None, ''):
+        return _text(given)
     if item.keys() <= {'text', 'userData'}:
-        return item.get('text')
+        return None if item.get('text') is None else _text(item['text'])
     url = item.get('url')
     if not isinstance(url, str) or not url.strip():
         return None
     method, payload = str(item.get('method') or 'GET').upper(), item.get('payload') or ''
-    return _normalize(url) if method == 'GET' and not payload else [method, _text(payload), _normalize(url)]
+    return _normalize(url) if method == 'GET' and not payload else _text([method, _text(payload), _normalize(url)])
+
+
+def _digest(key: str) -> bytes:
+    return blake2b(key.encode(errors='surrogatepass'), digest_size=_DIGEST_BYTES).digest()
 
 
 def _normalize(url: str) -> str:
     """Return one spelling for all the URLs of a page. Letter case counts, except in the scheme and the host."""
+    if _PLAIN_URL.fullmatch(url):
+        return url.removesuffix('/')
     try:
         parts = urlsplit(url.strip())
         user, at, host = parts.netloc.rpartition('@')

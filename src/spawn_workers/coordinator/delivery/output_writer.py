@@ -23,10 +23,11 @@ from ...items.match_field import SAMPLE_ROWS
 from ...items.names import has_fields
 from ...items.receipts import has_receipt
 from ...items.row_count import RowCount
-from ...planning.done_items import earlier_rows
+from ...planning.earlier_result import earlier_rows
 from ..dispatcher import Dispatcher
 from ..runs import logs
 from .fields import note_rows
+from .link_follower import Findings, LinkFollower
 from .matcher import Matcher
 from .receipt_reader import ReceiptReader
 from .reruns import Reruns
@@ -58,11 +59,18 @@ class OutputWriter:
     """The output's only writer. Each push is recorded before it is sent, so that a successor can see if it landed."""
 
     def __init__(  # noqa: PLR0913, PLR0917
-        self, host: Host, settings: Settings, checkpoint: Checkpoint, saver: Saver, core: Dispatcher, matcher: Matcher
+        self,
+        host: Host,
+        settings: Settings,
+        checkpoint: Checkpoint,
+        saver: Saver,
+        core: Dispatcher,
+        matcher: Matcher,
+        follower: LinkFollower,
     ) -> None:
         self._host, self._api, self._saver, self._core = host, host.api, saver, core
         self._checkpoint, self._output, self._history = checkpoint, checkpoint.output, checkpoint.history
-        self._matcher, self._skips_done = matcher, settings.skip_done
+        self._matcher, self._follower, self._skips_done = matcher, follower, settings.skip_done
         self._filter = RowFilter(checkpoint.output, settings)
         self._reruns = Reruns(host.api, checkpoint.output, core.state.ledger, settings.attach_item_as)
         self._cursors: dict[str, _Cursor] = {}
@@ -133,7 +141,7 @@ class OutputWriter:
     async def _pick_by_receipts(self, reader: ReceiptReader, page: list[bytes]) -> Batch:
         items = await reader.index() if self._filter.attach_as else None
         rows, receipts = reader.sort_out(page)
-        batch = self._filter.pick_by_receipts(rows, reader.attempt.record_id, items, is_runner=reader.is_runner)
+        batch = self._filter.pick_by_receipts(rows, reader.range.ids, reader.attempt.record_id, items)
         batch.read, batch.receipts = len(page), receipts
         return batch
 
@@ -150,16 +158,19 @@ class OutputWriter:
         if (has_written and (field or self._filter.is_unique)) or (self._skips_done and self._filter.is_unique):
             await clock.sleep_until(self._began_at + api.settle_secs if has_written else 0)
             first = 0 if self._skips_done else output.rows_before
-            async for rows, place in earlier_rows(self._host, output.dataset_id, first, with_hosts=self._skips_done):
+            file_rows = self._host.files.done_rows() if self._skips_done else iter(())
+            async for rows, place in earlier_rows(api, file_rows, output.dataset_id, first):
                 self._filter.index.add_earlier(
                     [row for row in rows if has_fields(row, self._matcher.required)], field, place
                 )
         if output.pushing:
             parts = {run_id: await self._pick_again(run_id, push) for run_id, push in output.pushing.items()}
             length, before = output.length, output.rows
-            await self._append({run_id: part for run_id, part in parts.items() if part}, in_doubt=True)
+            batches = {run_id: part for run_id, part in parts.items() if part}
+            await clock.sleep_until(self._began_at + api.settle_secs if None in parts.values() else 0)
+            await self._append(batches, await self._find_new_items(batches), in_doubt=True)
             if None in parts.values():  # Only the output shows what landed.
-                await clock.sleep_until(self._began_at + api.settle_secs)
+                await asyncio.sleep(api.settle_secs)
                 output.length = await datasets.count(api, output.dataset_id)
                 output.rows = before + output.length - length
 
@@ -180,8 +191,9 @@ class OutputWriter:
         first = delivery.rows_read
         async for page in datasets.pages(self._api, delivery.dataset_id, first, first + push.read):
             await self._select(cursor, page, is_enough=True)
-            part = self._filter.pick(page, cursor.selection)
+            part = self._filter.pick(page, self._history.attempts[delivery.run_id], cursor.selection)
             batch.rows += part.rows
+            batch.links += part.links
             batch.rejected += part.rejected
         return batch
 
@@ -287,7 +299,12 @@ class OutputWriter:
         if has_receipt(page):  # It came too late to be seen when the run ended.
             self._core.tell(ReceiptsSeen())
         self._output.first_rows.setdefault(cursor.delivery.run_id, self._output.length)
-        return self._filter.pick(page, cursor.selection)
+        return self._filter.pick(page, self._history.attempts[cursor.delivery.run_id], cursor.selection)
+
+    async def _find_new_items(self, batches: dict[str, Batch]) -> Findings:
+        if self._core.rules.empty_dataset:  # Its workers find their own work.
+            return Findings()
+        return await self._follower.find_new([links for batch in batches.values() for links in batch.links])
 
     async def _push(self, batches: dict[str, Batch]) -> None:
         """Record and send the next rows of some runs."""
@@ -296,6 +313,7 @@ class OutputWriter:
         has_rejected = any(batch.rejected for batch in batches.values())
         if has_rejected and not output.rejected_dataset_id:
             output.rejected_dataset_id = await self._api.create_dataset()
+        findings = await self._find_new_items(batches)
         note_rows(output.fields, bodies)
         if bodies and self._host.files.keep_rows:
             self._host.files.keep_rows(output.rows, bodies)
@@ -305,17 +323,19 @@ class OutputWriter:
             )
             for run_id, batch in batches.items()
         }
-        if bodies or has_rejected:
+        if bodies or has_rejected or findings.items:
             await self._saver.save()
-        await self._append(batches, in_doubt=False)
+        await self._append(batches, findings, in_doubt=False)
 
-    async def _append(self, batches: dict[str, Batch], *, in_doubt: bool) -> None:
+    async def _append(self, batches: dict[str, Batch], findings: Findings, *, in_doubt: bool) -> None:
         output, bodies = self._output, [body for batch in batches.values() for body in batch.rows]
         if output.rejected_dataset_id and (rejected := [body for batch in batches.values() for body in batch.rejected]):
             await datasets.append(
                 self._api, output.rejected_dataset_id, output.rejected_rows, rejected, in_doubt=in_doubt
             )
+        await self._follower.store(findings, in_doubt=in_doubt)
         output.length = await datasets.append(self._api, output.dataset_id, output.length, bodies, in_doubt=in_doubt)
+        self._follower.commit(findings)
         for run_id, push in output.pushing.items():
             output.rows += push.copied
             output.duplicate_rows += push.duplicates

@@ -101,7 +101,7 @@ class ReceiptReader:
         end = start + len(page)
         begun = itertools.takewhile(lambda each: each.first < end or each.end <= end, pending)
         rows: ItemRows = [
-            (item, page[max(0, first - start) : stop - start]) for item, first, stop, _, _ in begun if stop > start
+            (item, page[max(0, first - start) : stop - start]) for item, first, stop, *_ in begun if stop > start
         ]
         whole = []
         while pending and pending[0].end <= end:
@@ -135,7 +135,7 @@ class ReceiptReader:
 
 def _event(range_: Range, read: int, receipts: list[Receipt]) -> ReceiptsRead:
     by_reason, last_errors, strays = defaultdict[str, list[int]](list), 0, 0
-    for item, _, _, _, reason in receipts:
+    for item, _, _, _, reason, _ in receipts:
         if isinstance(item, str):
             strays += 1
             continue
@@ -146,4 +146,5 @@ def _event(range_: Range, read: int, receipts: list[Receipt]) -> ReceiptsRead:
             last_errors += 1
     places = {reason: Ids.of(sorted(each)) for reason, each in by_reason.items()}
     finished = places.pop('', Ids())
-    return ReceiptsRead(range_.id, read, 0, finished, tuple(places.items()), last_errors, strays)
+    rowless = sorted(each.item for each in receipts if not (each.has_rows or each.reason or isinstance(each.item, str)))
+    return ReceiptsRead(range_.id, read, 0, finished, tuple(places.items()), last_errors, strays, Ids.of(rowless))

@@ -7,13 +7,16 @@ from dataclasses import dataclass, field
 from ...api.bodies import BODY_BYTES_MAX, parse_object, to_json
 from ...api.runs import Json
 from ...checkpoint.format import Output
+from ...checkpoint.journal import AttemptRecord
 from ...core.events import ReceiptsRead
+from ...core.ids import Ids
 from ...core.ledger import Ledger
 from ...core.state import Delivery
 from ...inputs import Settings
 from ...items.index import PADDING, ItemIndex
+from ...items.links import Links
 from ...items.match_field import SAMPLE_ROWS
-from ...items.names import is_error_row, lacking_field, without_receipt
+from ...items.names import FOLLOW, FOLLOW_KEY, data_of, has_no_data, is_error_row, lacking_field, name_at
 from ...items.row_count import Hit, RowCount
 from .output_index import OutputIndex, address_of
 from .receipt_reader import ItemRows
@@ -30,6 +33,7 @@ class Batch:
     rows: list[bytes] = field(default_factory=list)
     rejected: list[bytes] = field(default_factory=list)
     """Set aside by `requiredFields`."""
+    links: list[Links] = field(default_factory=list)
     duplicates: int = 0
     """Left out by `uniqueBy`."""
     repeats: int = 0
@@ -87,35 +91,42 @@ class RowFilter:
         self._reads_rows = self.is_unique or bool(self._required)
         self.index = OutputIndex(settings.unique_by or ())
 
-    def pick(self, bodies: list[bytes], selection: Selection | None) -> Batch:
+    def pick(self, bodies: list[bytes], run: AttemptRecord, selection: Selection | None) -> Batch:
         """Return what goes to the output of a run's next rows. Without a selection, they are not matched."""
         batch = Batch(len(bodies))
         for first in range(0, len(bodies), SAMPLE_ROWS):
             part = bodies[first : first + SAMPLE_ROWS]
-            pairs = [(body, parse_object(body) if selection or self._reads_rows else {}) for body in part]
+            pairs = [
+                (body, parse_object(body) if selection or self._reads_rows or FOLLOW_KEY in body else {})
+                for body in part
+            ]
             if (
                 not selection or selection.delivery.stage != 'keeping'
             ):  # Such rows are read again when they are flushed.
                 batch.rejected += [body for body, row in pairs if lacking_field(row, self._required)]
             if selection:
-                pairs = self._by_items(pairs, selection, batch)
-            elif self._required:
+                pairs = self._by_items(pairs, run, selection, batch)
+            else:
+                batch.links += [_unmatched_links(row, run, None) for _, row in pairs if FOLLOW in row]
                 pairs = [(body, row) for body, row in pairs if not lacking_field(row, self._required)]
-            self._add_new([(kept, row) for body, row in pairs if (kept := without_receipt(body))], batch)
+            self._add_new([(kept, row) for body, row in pairs if (kept := data_of(body))], batch)
         if not self.is_unique:
             batch.repeats = max(batch.repeats, len(batch.rows) - len(set(batch.rows)))
         return batch
 
-    def pick_by_receipts(self, rows: ItemRows, run_id: str, items: ItemIndex | None, *, is_runner: bool) -> Batch:
+    def pick_by_receipts(self, rows: ItemRows, ids: Ids, run_id: str, items: ItemIndex | None) -> Batch:
         """Return what goes to the output of rows that have a receipt. `items` are the run's, if they are attached."""
         batch, pairs = Batch(), list[Pair]()
-        if is_runner and not (items or self._reads_rows):
-            batch.rows = [body for _, bodies in rows for body in bodies]
+        batch.rows = [body for _, bodies in rows for body in bodies]
+        has_strays = any(isinstance(item, str) for item, _ in rows)
+        if not (items or self._reads_rows or has_strays or any(b'"#' in body for body in batch.rows)):
             return batch
+        batch.rows = []
         for item, bodies in rows:
             if isinstance(item, str) and self._is_from_another_run(item, run_id):
                 continue
-            for body in filter(None, bodies if is_runner else map(without_receipt, bodies)):
+            batch.links += _links_of_item(bodies, item, ids)
+            for body in filter(None, map(data_of, bodies)):
                 row = parse_object(body) if items or self._reads_rows or b'"#error"' in body else {}
                 if lacking_field(row, self._required):
                     batch.rejected.append(body)
@@ -138,15 +149,23 @@ class RowFilter:
         batch.duplicates += are_new.count(False)
         batch.rows += [body for (body, _), is_new in zip(pairs, are_new, strict=True) if is_new]
 
-    def _by_items(self, pairs: list[Pair], selection: Selection, batch: Batch) -> list[Pair]:
+    def _by_items(self, pairs: list[Pair], run: AttemptRecord, selection: Selection, batch: Batch) -> list[Pair]:
         run_id, field = selection.delivery.run_id, selection.count.field
         numbers = itertools.count(selection.count.rows_taken)
         hits = selection.count.take([row for _, row in pairs])
         wanted = [
             (body, row, hit)
             for (body, row), hit, number in zip(pairs, hits, numbers, strict=False)
-            if selection.wants(number, row, hit) and not lacking_field(row, self._required)
+            if selection.wants(number, row, hit)
         ]
+        batch.links += [
+            Links(row[FOLLOW], selection.delivery.ids[hit.match.places[0]], is_item_known=True)
+            if hit
+            else _unmatched_links(row, run, field)
+            for _, row, hit in wanted
+            if FOLLOW in row
+        ]
+        wanted = [each for each in wanted if not (has_no_data(each[1]) or lacking_field(each[1], self._required))]
         # With `uniqueBy` repeats need no counting, so only the rows that a second try could bring again are noted.
         addresses = [
             None if self.is_unique and hit and hit.match.is_exact else address_of(row, field) for _, row, hit in wanted
@@ -176,3 +195,16 @@ class RowFilter:
         else:
             joined = b'%s,%s:%s}' % (body.rstrip()[:-1], to_json(self.attach_as), item)
         return (joined, longer) if len(joined) <= BODY_BYTES_MAX else (body, row)
+
+
+def _links_of_item(bodies: list[bytes], item: int | str, ids: Ids) -> list[Links]:
+    """Return the links in the rows of one receipt. `item` is a place in `ids`, or a name that is no item's."""
+    rows = [row for body in bodies if FOLLOW_KEY in body and FOLLOW in (row := parse_object(body))]
+    if isinstance(item, str):
+        return [Links(row[FOLLOW], ids[0], is_item_known=False, row_url=item) for row in rows]
+    return [Links(row[FOLLOW], ids[item], is_item_known=True) for row in rows]
+
+
+def _unmatched_links(row: Json, run: AttemptRecord, field: str | None) -> Links:
+    """Return the links of a row that names no item. In a run of one item, they are that item's all the same."""
+    return Links(row[FOLLOW], run.position, is_item_known=run.limit == 1, row_url=name_at(row, field or 'url'))

@@ -1,15 +1,23 @@
 """Does what is left once no worker runs: lists what is missing, counts the rows, and gets the final costs."""
 
+import functools
+from collections.abc import AsyncIterator
 from contextlib import suppress
 
 from ... import clock
 from ...api import datasets
+from ...api.bodies import parse_object
 from ...api.client import Api, ApiError
-from ...api.runs import number, section
+from ...api.runs import Json, number, section
 from ...checkpoint.checkpoint import Checkpoint
 from ...checkpoint.journal import UpdateEntry
 from ...core.ids import Ids
+from ...core.ledger import WITH_RESULT, Entry, ItemState
+from ...core.reasons import NO_ROWS
 from ...core.rules import Rules
+from ...host import ItemResult
+from ...items.job_list import JobList
+from ...items.names import name_at
 from ...reports.snapshot import rowless_items
 from ..runs import logs
 from ..runs.markers import CLOCK_SKEW_SECS
@@ -22,6 +30,31 @@ async def list_missing(checkpoint: Checkpoint, rules: Rules, missing: MissingIte
     rowless = rowless_items(state, requires_rows=True) if rules.require_rows else Ids()
     header.failed_items_dataset_id = await missing.copy(not_done | rowless)
     header.empty_items_dataset_id = await missing.copy(state.ledger.find_standing('empty'))
+
+
+async def item_results(
+    checkpoint: Checkpoint, rules: Rules, job_list: JobList
+) -> AsyncIterator[tuple[Json, ItemResult]]:
+    """Yield each item with what came of it."""
+    state, items = checkpoint.state, checkpoint.header.items
+
+    @functools.cache
+    def result_of(entry: Entry) -> ItemResult:
+        is_unnamed = entry.standing == 'unchecked' and state.habits.match_field
+        if entry.standing == 'partial':
+            return 'partial'
+        if entry.standing not in WITH_RESULT or (is_unnamed and rules.require_rows):
+            return 'missing'
+        if not items.found:
+            return 'finished'
+        return 'links' if is_unnamed or entry.reason == NO_ROWS else 'crawled'
+
+    async for id_, row in job_list.rows(Ids.span(0, 0 if items.is_empty else state.total)):
+        item = parse_object(row)
+        if items.text_field:
+            item = {key: item[key] for key in item.keys() & {'userData'}} | {'text': name_at(item, items.text_field)}
+        if (entry := state.ledger[id_]).state != ItemState.LEFT_OUT:
+            yield item, result_of(entry)
 
 
 async def count_shared_rows(api: Api, checkpoint: Checkpoint, settles_at: float | None = None) -> None:

@@ -2,7 +2,6 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Callable
 
 from ...api import datasets
 from ...api.client import Api
@@ -63,11 +62,6 @@ class MissingItems:
             return record.label
         return f'"{item.name}", line {item.line:,}' if item.line else f'"{item.name}", {record.label}'
 
-    async def name_partial_items(self, note: Callable[[str], None]) -> None:
-        async for page in self._job_list.pages(self._state.ledger.find_standing('partial')):
-            for name in filter(None, map(self._handover.name, page)):
-                note(name)
-
     def _failed_attempts(self) -> list[tuple[AttemptRecord, Ids]]:
         """Return the last attempt of the items that failed for good, or that had only failed when the job stopped."""
         state, records = self._state, self._history.attempts
@@ -84,12 +78,14 @@ class MissingItems:
         if self._is_empty_list:
             return []
         new = Ids.of(id_ for id_ in ids if id_ not in self._named)
-        remaining = iter(new)
-        async for page in self._job_list.pages(new):
-            for row, id_ in zip(page, remaining, strict=False):
-                number, line = self._job_list.origin(id_)
-                name = self._api.redact(self._handover.name(row) or '')[:NAME_CHARS_MAX]
-                self._named[id_] = NamedItem(number, name, line)
+        parents = {id_: parent for id_ in new if (parent := self._history.parent(id_)) is not None}
+        names = {
+            id_: self._api.redact(self._handover.name(row) or '')[:NAME_CHARS_MAX]
+            async for id_, row in self._job_list.rows(Ids.of(sorted({*new, *parents.values()})))
+        }
+        for id_ in new:
+            number, line = self._job_list.origin(id_)
+            self._named[id_] = NamedItem(number, names[id_], line, names[parents[id_]] if id_ in parents else None)
         return [self._named[id_] for id_ in ids]
 
     async def copy(self, ids: Ids) -> str | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ...api.runs import Json
-from ..records import Summary
+from ..records import Summary, command_to_go_on
 from ..snapshot import Snapshot
 
 MASK = '***'
@@ -15,6 +15,7 @@ OF_THE_OLD_LIST = ('inputUrls', 'inputFile', 'inputUrlsDatasetId', 'urlColumn', 
 
 _BEFORE_RESUMING = {
     'budget': 'First raise maxCostUsd, which counts what has been spent already.',
+    'totalItems': 'The list is full. Links that were left out are followed once maxTotalItems is higher.',
     'usage': "First raise the account's monthly usage limit.",
     'outage': 'First see that the site answers again.',
     'failedRuns': 'First look at why the runs failed.',
@@ -39,6 +40,7 @@ class NextStep(NamedTuple):
     is_on_apify: bool
     """The job itself is a run on Apify, not only its workers."""
     before_resuming: str
+    resume_command: str | None
     redos: list[Redo]
     doubling: str
 
@@ -56,6 +58,7 @@ def next_step(snapshot: Snapshot, summary: Summary) -> NextStep:
     return NextStep(
         is_on_apify=not host.worker.is_local and host.display.rows_place is None,
         before_resuming=host.display.spell(_BEFORE_RESUMING.get(summary.stopped_by or '', '')),
+        resume_command=host.display.resume_command and command_to_go_on(host.display.resume_command, summary),
         redos=[Redo(count, what, id_, *_input(snapshot, id_)) for count, what, id_ in lists if id_ and count],
         doubling=host.display.spell(doubling)
         if may_double and summary.rows and not snapshot.settings.skip_done
@@ -69,6 +72,8 @@ def _input(snapshot: Snapshot, dataset_id: str) -> tuple[list[str], list[str]]:
     if host.display.redo_input is None:
         return [], []
     changes: Json = {'inputUrlsDatasetId': dataset_id, 'outputDatasetId': header.output.dataset_id}
+    if header.items.found:  # Or else links would lead to the pages that the output has.
+        changes['skipDone'] = True
     if header.items.text_field not in (None, 'text'):  # The items are rows of the user's dataset, as they came in.
         changes['urlColumn'] = header.items.text_field
     kept = {name: value for name, value in host.display.redo_input.items() if name not in (*OF_THE_OLD_LIST, *changes)}

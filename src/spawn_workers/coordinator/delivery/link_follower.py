@@ -1,0 +1,158 @@
+"""Makes new items of the links in workers' rows, exactly once."""
+
+import asyncio
+import itertools
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ...api import datasets
+from ...api.bodies import item_to_json, parse_object
+from ...api.runs import Json
+from ...checkpoint.checkpoint import Checkpoint
+from ...checkpoint.format import FoundItems
+from ...checkpoint.journal import PACKED_MAX, FoundEntry, pack
+from ...core.events import FoundGroup, ItemsFound
+from ...core.ids import Ids
+from ...host import Host
+from ...inputs import Settings
+from ...items.handover import Handover
+from ...items.job_list import JobList
+from ...items.links import Links, read_links
+from ...planning.done_links import DoneLinks
+from ...planning.lanes import GrowingLanes
+from ...planning.listing import note_skipped
+from ...sources import Deduplicator, SkippedRow
+from ..dispatcher import Dispatcher
+from ..list_count import settle_count
+
+LINKS_AT_ONCE = 2000
+"""After so many links, other tasks get a turn."""
+
+
+class _NewItem(NamedTuple):
+    lane: int
+    depth: int
+    parent_id: int
+    body: bytes
+
+
+@dataclass
+class Findings:
+    """What is new in the links of one push."""
+
+    items: list[_NewItem] = field(default_factory=list)
+    bad_links: list[SkippedRow] = field(default_factory=list)
+    done_links: int = 0
+    """How many an earlier job has done."""
+
+
+class LinkFollower:
+    """Appends new links to a dataset of their own, as part of the push that delivers their rows.
+
+    A process that repeats a push finds the same new links in it, since it compares them only with committed items.
+    """
+
+    def __init__(  # noqa: PLR0913, PLR0917
+        self,
+        host: Host,
+        settings: Settings,
+        checkpoint: Checkpoint,
+        core: Dispatcher,
+        job_list: JobList,
+        handover: Handover,
+    ) -> None:
+        self._host, self._api, self._settings, self._checkpoint = host, host.api, settings, checkpoint
+        self._items, self._core, self._job_list, self._handover = checkpoint.header.items, core, job_list, handover
+        self._seen: Deduplicator | None = None
+        self._lanes: GrowingLanes | None = None
+        self._done: DoneLinks | None = None
+
+    async def find_new(self, rows: Sequence[Links]) -> Findings:
+        """Return what is new among some links. It counts as seen from now on, so it must be committed."""
+        findings = Findings()
+        if not rows:
+            return findings
+        seen = self._seen = self._seen or await self._load()
+        async for links, link in self._read(rows):
+            if isinstance(link, SkippedRow):
+                if seen.is_new({'uniqueKey': ['bad link', link.text]}):
+                    findings.bad_links.append(link)
+            elif not seen.is_new(request := self._as_request(link)):
+                continue
+            elif self._done and self._done.has(request):
+                findings.done_links += 1
+            else:
+                lane = self._lanes.add(link['url']) if self._lanes else 0
+                depth = self._core.state.ledger[links.item_id].depth + 1
+                parent_id = links.item_id if links.is_item_known else -1
+                findings.items.append(_NewItem(lane, depth, parent_id, item_to_json(link)))
+        findings.items.sort(key=lambda item: item[:2])
+        assert self._items.found
+        if findings.items and not self._items.found.dataset_id:
+            self._items.found.dataset_id = await self._api.create_dataset()
+        return findings
+
+    async def store(self, findings: Findings, *, in_doubt: bool) -> None:
+        """Append the new items to their dataset. With `in_doubt`, an earlier process may have done so."""
+        if not ((found := self._items.found) and found.dataset_id):
+            return
+        state, bodies = self._core.state, [item.body for item in findings.items]
+        before = state.total - found.first_id
+        length = await datasets.append(self._api, found.dataset_id, before, bodies, in_doubt=in_doubt)
+        if surplus := length - before - len(bodies):  # They came from a run whose dataset has since been deleted.
+            findings.items += [_NewItem(0, max(1, state.ledger[state.total - 1].depth), -1, b'')] * surplus
+            self._seen = None
+
+    def commit(self, findings: Findings) -> None:
+        """Enter stored items in the ledger. This must happen in the same step that settles their pages."""
+        history, items = self._checkpoint.history, findings.items
+        for link in findings.bad_links:
+            note_skipped(self._api, history, link)
+        self._items.items_skipped += findings.done_links
+        for first in range(0, len(items), PACKED_MAX):
+            parents = pack([item.parent_id for item in items[first : first + PACKED_MAX]])
+            history.note(FoundEntry(first=self._core.state.total + first, parents=parents))
+        if items:
+            groups = itertools.groupby(items, key=lambda item: item[:2])
+            self._core.tell(
+                ItemsFound(tuple(FoundGroup(lane, depth, len(list(group))) for (lane, depth), group in groups))
+            )
+
+    async def _load(self) -> Deduplicator:
+        """Read every item so far, when this process meets its first link."""
+        items, core, seen = self._items, self._core, Deduplicator()
+        await settle_count(self._api, items, core)
+        total, rules = core.state.total, core.rules
+        items.found = items.found or FoundItems(
+            first_id=total, first_number=total + items.duplicates + items.items_skipped
+        )
+        self._lanes = GrowingLanes(rules.lane_count, rules.max_workers_per_host or 1) if rules.lane_count else None
+        async for id_, row in self._job_list.rows(Ids.span(0, total)):
+            name = self._handover.name(row) or ''
+            seen.is_new(self._as_request(parse_object(row) | {items.text_field or 'url': name}))
+            if self._lanes:
+                self._lanes.add(name, core.scheduler.lane_of(id_))
+        for skipped in self._checkpoint.history.skipped.values():
+            if not skipped.line:
+                seen.is_new({'uniqueKey': ['bad link', skipped.text]})
+        if self._settings.skip_done or self._host.files.notes:
+            self._done = await asyncio.to_thread(DoneLinks, self._host, self._settings, self._checkpoint.header)
+            await self._done.load()
+        return seen
+
+    async def _read(self, rows: Sequence[Links]) -> AsyncIterator[tuple[Links, Json | SkippedRow]]:
+        """Yield each link as an item, resolved against the page on which it was found."""
+        ids = Ids.of(sorted({links.item_id for links in rows if links.is_item_known}))
+        pages = {id_: self._handover.name(row) async for id_, row in self._job_list.rows(ids)}
+        counter = itertools.count(1)
+        for links in rows:
+            page = pages[links.item_id] if links.is_item_known else links.row_url
+            for link in read_links(links.value, page, self._items.text_field):
+                yield links, link
+                if not next(counter) % LINKS_AT_ONCE:
+                    await asyncio.sleep(0)
+
+    def _as_request(self, item: Json) -> Json:
+        """Return an item in the form that `Deduplicator` knows, whatever field the list has its text in."""
+        return {'text': item[self._items.text_field]} if self._items.text_field else item

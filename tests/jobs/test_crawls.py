@@ -1,0 +1,105 @@
+"""Workers that find links, on the simulated platform."""
+
+import json
+
+import pytest
+from outcomes import ISOLATE, all_but, is_whole, output, tries, warned
+from simulation.driver import trial
+from simulation.platform import Platform
+from simulation.world import Profile, Worker, url_of
+
+KINDS = (None, 'actor', 'runner')
+
+
+def crawler(finds, kind='runner', item_secs=0.1, **habits):
+    return Platform(Worker(Profile((0, item_secs)), finds=finds, receipts=kind, names=True, talks=False, **habits))
+
+
+def tree(total, width=10):
+    """Each page links to its children, and back to the first page."""
+    return lambda number: [0, *range(width * number + 1, min(total, width * number + width + 1))]
+
+
+@pytest.mark.parametrize('kind', KINDS)
+def test_each_page_is_run_once_and_the_workers_share_them(kind):
+    job = trial(1, 4, crawler(tree(3000), kind), splitStrategy='balanced', **ISOLATE).run()
+    assert is_whole(job, 3000) and job.summary['isComplete'] and job.work() == 3000
+    assert (job.summary['itemsFound'], job.summary['linksNotFollowed']) == (2999, 0)
+    assert not any('#follow' in row for row in output(job))
+    assert max(len(run.items) for run in job.platform.workers()) < 1000 and len(job.platform.workers()) < 30
+
+
+@pytest.mark.parametrize('kind', KINDS)
+@pytest.mark.parametrize('steps', range(300, 3000, 450))
+def test_a_kill_loses_no_link_and_doubles_none(kind, steps):
+    job = trial(2, 3, crawler(tree(400), kind), **ISOLATE)
+    job.kills = [steps, 500, 700]
+    assert is_whole(job.run(), 400) and job.work() == 400
+
+
+def test_links_go_to_idle_workers_while_their_run_goes_on():
+    platform = crawler(lambda number: range(1, 200) if number == 0 else (), item_secs=1)
+    platform.worker.profile = Profile((1, 1), (1, 250), (0, 1))
+    job = trial(2, 4, platform, batchSize=200, **ISOLATE).run()
+    slow = next(run for run in platform.workers() if 1 in run.items)
+    assert is_whole(job, 200) and max(run.began for run in platform.workers()) < slow.ended
+
+
+def test_a_trickle_of_links_does_not_get_a_run_each():
+    platform = crawler(lambda number: [number + 200] * (number < 200), item_secs=0.5, startup_secs=lambda run: 10)
+    job = trial(200, 8, platform, **ISOLATE)
+    job.host_fields = {'is_local': True}
+    assert is_whole(job.run(), 400) and len(platform.workers()) <= 20
+
+
+def test_the_depth_of_a_page_is_that_of_its_shortest_path():
+    links = {0: [2], 2: [3], 3: [4], 1: [3], 4: [5]}
+    platform = crawler(lambda number: links.get(number, ()))
+    platform.worker.profile = Profile((1, 0.1), (1, 200), (0, 0.1))
+    job = trial(2, 2, platform, maxDepth=2, **ISOLATE).run()
+    assert is_whole(job, 5) and (job.summary['linksNotFollowed'], job.summary['isComplete']) == (1, True)
+
+
+def test_a_full_list_is_incomplete_and_a_higher_limit_goes_on():
+    job = trial(1, 2, crawler(tree(500)), maxTotalItems=100, **ISOLATE).run()
+    assert (len(job.delivered()), job.summary['isComplete'], job.summary['stoppedBy']) == (100, False, 'totalItems')
+    assert 'higher maxTotalItems' in job.summary['message']
+    job.given['maxTotalItems'] = 1000
+    assert is_whole(job.run(), 500) and job.work() == 500 and job.summary['isComplete']
+
+
+def test_limits_that_cannot_work_are_refused():
+    assert 'has 5 items already' in trial(5, 2, maxTotalItems=4, **ISOLATE).run().summary['message']
+    assert 'or drop maxDepth' in trial(5, 2, maxDepth=0).run().summary['message']
+
+
+def test_a_missing_item_names_its_page():
+    job = trial(1, 2, crawler(tree(100), gives_up=lambda run, number: number == 57), **ISOLATE).run()
+    [item] = job.platform.record('FAILURES')['itemsWithoutRows']
+    assert (item['url'], item['foundOn'], tries(job, 57)) == (url_of(57), url_of(5), 3)
+
+
+def test_the_total_is_shown_as_growing():
+    job = trial(1, 2, crawler(tree(2000), item_secs=0.5), **ISOLATE).run()
+    assert any('the list is growing' in message and 'at least' in message for message in job.messages)
+
+
+def test_links_count_as_rows_of_their_item_but_need_no_required_field():
+    platform = crawler(tree(50), row_every=2)
+    platform.has_prices = True
+    job = trial(1, 2, platform, requireRows=True, requiredFields=['price'], **ISOLATE).run()
+    assert job.delivered() == all_but(50, range(1, 50, 2))
+    assert (job.summary['isComplete'], job.summary['rejectedRows'], warned(job)) == (True, 0, '')
+
+
+def test_a_budget_holds_for_found_items():
+    job = trial(1, 4, crawler(tree(5000), item_secs=1), maxCostUsd=0.05, **ISOLATE).run()
+    assert job.summary['stoppedBy'] == 'budget' and job.platform.spent_usd() <= 0.05
+
+
+def test_skip_done_leaves_out_the_links_that_the_output_has():
+    platform = crawler(tree(100), 'actor')
+    rows = [json.dumps({'n': number, 'url': url_of(number) + '/'}).encode() for number in range(50, 90)]
+    platform.dataset('results').add(rows, 0)
+    job = trial(1, 2, platform, outputDatasetId='results', skipDone=True, **ISOLATE).run()
+    assert (job.delivered(), job.work(), job.summary['itemsSkipped']) == (all_but(100), 60, 40)
