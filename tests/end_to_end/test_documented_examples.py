@@ -71,13 +71,16 @@ def test_the_tasks_and_the_python_api(shell, script, site, tmp_path):
     def here(page, language):
         return [block.replace('https://example.com', base) for block in blocks(page, language)]
 
-    for name, code in zip(('scrape.py', 'shop.py', 'search.py'), here('docs/tasks.md', 'python'), strict=True):
+    for name, code in zip(
+        ('scrape.py', 'crawl.py', 'shop.py', 'search.py'), here('docs/tasks.md', 'python'), strict=True
+    ):
         (tmp_path / name).write_text(code)
     (tmp_path / 'urls.txt').write_text('\n'.join([*urls, f'{base}/gone?status=404']))
     (tmp_path / 'terms.txt').write_text('\n'.join(terms))
     (tmp_path / 'products.csv').write_text(f'sku,page\n01,{urls[0]}\n')
     sitemap = f'<urlset>{"".join(f"<url><loc>{url}</loc></url>" for url in urls)}</urlset>'
-    for name, content in (('urls.txt', '\n'.join(urls)), ('sitemap.xml', sitemap)):
+    home = '<a href="a.html#top">A</a> <a href="index.html">Home</a>'
+    for name, content in (('urls.txt', '\n'.join(urls)), ('sitemap.xml', sitemap), ('index.html', home)):
         site.files[f'{site.title(base)}/{name}'] = content.encode()
 
     for line in ''.join(here('docs/tasks.md', 'sh')).splitlines():
@@ -86,6 +89,7 @@ def test_the_tasks_and_the_python_api(shell, script, site, tmp_path):
     assert [urls_in(tmp_path / name) for name in ('rows.jsonl', 'nightly.csv', 'pages.jsonl')] == [urls] * 3
     assert [len(rows_in(tmp_path / name)) for name in ('polite.csv', 'gentle.jsonl', 'titles.csv')] == [2] * 3
     assert [(row['sku'], row['url']) for row in rows_in(tmp_path / 'joined.csv')] == [('01', urls[0])]
+    assert sorted(row['input'] for row in rows_in(tmp_path / 'site.csv')) == [f'{base}/a.html', f'{base}/index.html']
     assert sorted(row['term'] for row in rows_in(tmp_path / 'found.csv')) == terms
 
     [code] = here('docs/python-api.md', 'python')

@@ -72,7 +72,7 @@ class Platform:
         self.datasets, self.records, self.runs, self.live = {}, {}, {}, []
         self.calls, self.refused_starts, self.on_start = Counter(), 0, lambda run: None
         self.has_blanks, self.seen = set(), set()
-        self._ids, self.loop = 0, None
+        self._ids, self.rows_pushed, self.loop = 0, 0, None
         self.own_dataset = self.dataset()
 
     def new_id(self):
@@ -291,6 +291,7 @@ class Platform:
         raise Refusal(404, 'record-not-found', 'Not found')
 
     def _push(self, dataset, rows):
+        self.rows_pushed += len(rows)
         dataset.add([json.dumps(row, separators=(',', ':')).encode() for row in rows], clock.now())
 
     def _datasets(self, request, name=None, items=None):

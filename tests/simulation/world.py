@@ -224,7 +224,7 @@ class Run:
         if is_last:
             if has_failed:
                 self.errors.append(f'ERROR Request to {url_of(number)} failed (status code: 503)')
-            elif number % worker.row_every == 0 and not self._is_blocked:
+            elif number % worker.row_every == 0 and self.platform.keeps_keys and not self._is_blocked:
                 self.keys.update((number, each) for each in range(worker.pages))
             if is_runner:
                 result = b'"status code: 503"' if has_failed else b'%d' % len(self._item_rows)

@@ -1,0 +1,105 @@
+"""Real workers that give links."""
+
+import json
+import re
+import shlex
+
+import pytest
+from support.results import rows_in
+
+pytestmark = pytest.mark.slow
+
+SHOP = """
+from urllib.request import urlopen
+
+def scrape(url, data=None):
+    links = urlopen(url).read().decode().split()
+    if data:
+        return {'category': data['category'], '#follow': links}
+    return {'#follow': [{'url': link, 'userData': {'category': url[-1]}} if 'p/' in link else link for link in links]}
+"""
+CRAWL = ('run', '--worker', 'shop.py:scrape', '--urls', 'urls.txt', '--out', 'rows.jsonl')
+
+
+class Shop:
+    """A home page, two categories that share a product, and products that link back."""
+
+    def __init__(self, site):
+        [self.url], self._site = site.urls(1), site
+        self.put('', 'c/a c/b#top mailto:sales@shop.test')
+        self.put('c/a', '../p/1 ../p/2')
+        self.put('c/b', '../p/2/ ../p/3 mailto:sales@shop.test')
+        for number in range(1, 9):
+            self.put(f'p/{number}', '../')
+
+    def put(self, path, text):
+        self._site.files[f'{self._site.title(self.url)}/{path}'] = text.encode() if isinstance(text, str) else text
+
+    def take_hits(self):
+        prefix = f'{self._site.title(self.url)}/'
+        paths = sorted(visit.path.removeprefix(prefix) for visit in self._site.visits if visit.path.startswith(prefix))
+        self._site.visits[:] = [visit for visit in self._site.visits if not visit.path.startswith(prefix)]
+        return [path.rstrip('/') for path in paths]
+
+
+@pytest.fixture
+def shop(site, url_file, tmp_path):
+    made = Shop(site)
+    made.put('p/2/', '../../')
+    url_file([f'{made.url}/'])
+    (tmp_path / 'shop.py').write_text(SHOP)
+    return made
+
+
+def products(tmp_path):
+    return sorted(re.search(r'p/(\d)', row['input'])[1] for row in rows_in(tmp_path / 'rows.jsonl'))
+
+
+def test_a_nightly_crawl_fetches_only_new_products(cli, shop, record, tmp_path):
+    assert cli(*CRAWL, '--skip-done').returncode == 0
+    assert shop.take_hits() == ['', 'c/a', 'c/b', 'p/1', 'p/2', 'p/3']
+    assert {'input': f'{shop.url}/p/3', 'category': 'b'} in rows_in(tmp_path / 'rows.jsonl')
+    [skipped] = record('FAILURES')['skippedRows']
+    assert (skipped['source'], skipped['text']) == (f'{shop.url}/', 'mailto:sales@shop.test')
+
+    shop.put('c/a', '../p/1?utm_source=news ../p/4')
+    assert cli(*CRAWL, '--skip-done').returncode == 0
+    assert (shop.take_hits(), products(tmp_path)) == (['', 'c/a', 'c/b', 'p/4'], ['1', '2', '3', '4'])
+
+
+def test_a_redo_follows_links_and_fetches_nothing_again(cli, shell, shop, record, tmp_path):
+    shop.put('c/b', b'\xff')
+    [redo] = re.findall(r'Redo +(.*)', cli(*CRAWL).stdout)
+    assert record('FAILURES')['itemsWithoutRows'][0]['foundOn'] == f'{shop.url}/'
+    shop.take_hits()
+    shop.put('c/b', '../p/2/ ../p/3')
+    assert shell(redo).returncode == 0
+    assert (shop.take_hits(), products(tmp_path)) == (['c/b', 'p/3'], ['1', '2', '3'])
+
+
+def test_a_full_list_goes_on_only_with_a_higher_limit(cli, shell, shop, record, tmp_path):
+    for _ in range(2):
+        done = cli(*CRAWL, '--max-total-items', 4)
+        assert (done.returncode, len(shop.take_hits()), record('SUMMARY')['isComplete']) == (0, 4, False)
+    [go_on] = re.findall(r'Go on +(.*)', done.stdout)
+    assert shell(go_on).returncode == 0
+    assert (len(shop.take_hits()), products(tmp_path), record('SUMMARY')['isComplete']) == (2, ['1', '2', '3'], True)
+
+
+def test_a_row_of_links_alone_needs_full_urls_without_receipts(cli, script, url_file, record, tmp_path):
+    rows = {'a': {'#follow': ['https://shop.test/c', 'd']}, 'b': {'url': 'https://shop.test/b', '#follow': 'e'}}
+    row = f'{rows!r}.get(url[-1], dict(url=url))'
+    code = f'import json, sys\nfor url in sys.stdin.read().split(): print(json.dumps({row}))'
+    urls = url_file(['https://shop.test/a', 'https://shop.test/b'])
+    cli('run', '--command', f'python -c {shlex.quote(code)}', '--urls', urls, '--workers', 1, '--out', 'rows.jsonl')
+    assert sorted(row['url'][-1] for row in rows_in(tmp_path / 'rows.jsonl')) == ['b', 'c', 'e']
+    assert 'relative' in json.dumps(record('FAILURES')['skippedRows'])
+    assert (record('SUMMARY')['itemsUnchecked'], record('SUMMARY')['isComplete']) == (1, None)
+
+
+def test_plain_items_are_followed_as_text(cli, url_file, tmp_path):
+    (tmp_path / 'terms.py').write_text(
+        'def more(term):\n    return {"n": len(term), "#follow": [term[1:] or "tea", 7]}'
+    )
+    cli('run', '--worker', 'terms.py:more', '--urls', url_file(['tea']), '--plain-items', '--out', 'rows.jsonl')
+    assert sorted(row['input'] for row in rows_in(tmp_path / 'rows.jsonl')) == ['7', 'a', 'ea', 'tea']
