@@ -125,9 +125,9 @@ def main() -> None:
     columns |= dict.fromkeys(('found', 'rule found', 'within 10%'), 'leaking')
     print(f'{"":12}{"traces":>8}', *(f'{column:>11}' for column in columns))
     for group in ('one run', 'short runs', *SHAPES, 'all'):
-        tally = tallies[group]
-        shares = (f'{tally[column] / max(tally[among], 1):>11.1%}' for column, among in columns.items())
-        print(f'{group:12}{tally["healthy"] + tally["leaking"]:>8}', *shares)
+        stats = tallies[group]
+        shares = (f'{stats[column] / max(stats[among], 1):>11.1%}' for column, among in columns.items())
+        print(f'{group:12}{stats["healthy"] + stats["leaking"]:>8}', *shares)
     verdicts, each = very_short(args.seed, args.traces), args.traces // 2
     for leaks, name in ((False, 'healthy'), (True, 'leaking')):
         shares = (f'{verdicts[leaks, verdict] / each:.1%} {verdict}' for verdict in get_args(Verdict))

@@ -82,5 +82,5 @@ def test_a_field_has_to_earn_its_place(items, row, field):
 def test_an_error_row_is_a_reason_and_no_result():
     count = RowCount(index_of(URLS[:3]), bytes(3), 'url')
     count.take([{'url': URLS[0]}, {'#error': True, 'url': URLS[1], 'error': 'captcha'}])
-    tally = count.tally()
-    assert (list(tally.marks), tally.lines[1]) == ([Mark.HAS_ROW, Mark.GAVE_UP, Mark.SILENT], 'captcha')
+    stats = count.stats()
+    assert (list(stats.marks), stats.lines[1]) == ([Mark.HAS_ROW, Mark.GAVE_UP, Mark.SILENT], 'captcha')

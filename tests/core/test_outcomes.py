@@ -3,7 +3,7 @@
 import pytest
 
 from spawn_workers.core import reasons
-from spawn_workers.core.outcomes import Fate, Mark, Tally, Totals, judge_early_end, judge_success
+from spawn_workers.core.outcomes import CrawlerTotals, Fate, Mark, MatchStats, judge_early_end, judge_success
 
 MARKS = {'r': Mark.HAS_ROW, '.': Mark.SILENT, 'x': Mark.GAVE_UP, 'g': Mark.GONE, '_': Mark.BLANK}
 LETTERS = {
@@ -19,8 +19,8 @@ LETTERS = {
 }
 
 
-def tally(marks, **more):
-    return Tally(bytes(MARKS[each] for each in marks), **more)
+def stats(marks, **more):
+    return MatchStats(bytes(MARKS[each] for each in marks), **more)
 
 
 def letters(verdict):
@@ -30,17 +30,19 @@ def letters(verdict):
 @pytest.mark.parametrize(
     ('evidence', 'totals', 'fates'),
     [
-        pytest.param(tally('r.xg_r'), Totals(5), 'FMMG_F', id='only a 404 is final'),
-        pytest.param(tally('r.r.', strays=2), Totals(), 'F?F?', id='strays explain the gaps'),
-        pytest.param(tally('r.r..', strays=2), Totals(), 'FMFMM', id='too few strays'),
-        pytest.param(tally('..x.', strays=3, nameless=3), Totals(), '??G?', id='rows name nothing'),
-        pytest.param(tally('rrr...'), Totals(3, limit='pages'), 'FFFUUU', id='a page limit'),
-        pytest.param(tally('rrr', strays=5), Totals(8, 0, 20, 'pages'), 'CCC', id='a page limit among links'),
-        pytest.param(tally('r' * 9 + '.' * 9), Totals(), 'F' * 9 + 'D' * 9, id='a tail that a filter could leave'),
-        pytest.param(tally('r' * 9 + '.' * 9), Totals(18), 'F' * 9 + 'M' * 9, id='a tail that was reached'),
+        pytest.param(stats('r.xg_r'), CrawlerTotals(5), 'FMMG_F', id='only a 404 is final'),
+        pytest.param(stats('r.r.', strays=2), CrawlerTotals(), 'F?F?', id='strays explain the gaps'),
+        pytest.param(stats('r.r..', strays=2), CrawlerTotals(), 'FMFMM', id='too few strays'),
+        pytest.param(stats('..x.', strays=3, nameless=3), CrawlerTotals(), '??G?', id='rows name nothing'),
+        pytest.param(stats('rrr...'), CrawlerTotals(3, limit='pages'), 'FFFUUU', id='a page limit'),
+        pytest.param(stats('rrr', strays=5), CrawlerTotals(8, 0, 20, 'pages'), 'CCC', id='a page limit among links'),
         pytest.param(
-            tally('r' * 9 + '.' * 9, strays=1, nameless=1, late_strays=1),
-            Totals(),
+            stats('r' * 9 + '.' * 9), CrawlerTotals(), 'F' * 9 + 'D' * 9, id='a tail that a filter could leave'
+        ),
+        pytest.param(stats('r' * 9 + '.' * 9), CrawlerTotals(18), 'F' * 9 + 'M' * 9, id='a tail that was reached'),
+        pytest.param(
+            stats('r' * 9 + '.' * 9, strays=1, nameless=1, late_strays=1),
+            CrawlerTotals(),
             'F' * 9 + 'D' * 9,
             id='a last row of statistics',
         ),
@@ -55,7 +57,7 @@ def test_a_run_that_succeeded(evidence, totals, fates):
 
 @pytest.mark.parametrize(('has_crashed', 'fates'), [(False, 'FUFMUUUUUUU'), (True, 'FSFMDDSSSUS')])
 def test_the_items_behind_the_last_rows_of_a_run_that_ended_early_are_not_finished(has_crashed, fates):
-    evidence = tally('r.rxrr.....', last=(4, 5), accused=(10,))
+    evidence = stats('r.rxrr.....', last=(4, 5), crash_suspects=(10,))
     assert letters(judge_early_end(evidence, has_crashed=has_crashed)) == fates
 
 

@@ -39,12 +39,12 @@ def tell(core, event, now, kind=object):
     return [command for command in commands if isinstance(command, kind)]
 
 
-def decide(core, now):
+def are_conclusive(core, now):
     return tell(core, Tick(), now, StartRun | AbortRun)
 
 
 def start_all(core, now):
-    starts = decide(core, now)
+    starts = are_conclusive(core, now)
     for start in starts:
         tell(core, StartPrepared(start.worker_id, f'dataset-{start.worker_id}'), now)
         tell(core, RunStarted(start.worker_id, f'run-{start.worker_id}'), now)
@@ -61,7 +61,7 @@ def test_a_retry_keeps_its_worker_id_and_its_pause_doubles_up_to_a_minute():
     [first] = start_all(core, now)
     for pause_secs in (2, 4, 8, 16, 32, 60, 60):
         assert end(core, first, FAILURE, now) == 'retried'
-        assert decide(core, now + pause_secs - 0.01) == []
+        assert are_conclusive(core, now + pause_secs - 0.01) == []
         now += 1.25 * pause_secs
         assert start_all(core, now) == [first]
     assert end(core, first, FAILURE, now) == 'failed'
@@ -72,17 +72,17 @@ def test_a_failure_beyond_the_tolerance_aborts_the_others_once():
     core = begin(30, worker_count=3, tolerated_failed_items=10)
     first, second, _ = start_all(core, 0)
     end(core, first, FAILURE, 1)
-    assert decide(core, 1) == []
+    assert are_conclusive(core, 1) == []
     end(core, second, FAILURE, 2)
-    assert decide(core, 2) == [AbortRun('run-3')]
-    assert decide(core, 3) == []
+    assert are_conclusive(core, 2) == [AbortRun('run-3')]
+    assert are_conclusive(core, 3) == []
 
 
 def test_a_refused_start_uses_up_no_retry():
     core = begin(10, worker_count=1, max_retries=1)
-    [refused] = decide(core, 0)
+    [refused] = are_conclusive(core, 0)
     tell(core, NotStarted(refused.worker_id, refused=True), 0)
-    assert decide(core, 0.5) == []
+    assert are_conclusive(core, 0.5) == []
     assert start_all(core, 1) == [refused]
     assert end(core, refused, FAILURE, 2) == 'retried'
 
@@ -93,7 +93,7 @@ def test_workers_wait_for_room_and_the_reason_is_told():
     assert len(others) == 2
     assert '1024 MB' in core.obstacle
     end(core, first, SUCCESS, 5)
-    assert len(decide(core, 5)) == 1
+    assert len(are_conclusive(core, 5)) == 1
 
 
 def test_concurrency_halves_when_runs_fail_together_and_recovers():
@@ -129,14 +129,14 @@ def test_a_run_that_is_seen_over_its_cost_limit_is_aborted():
     start_all(core, 0)
     cap_usd = core.state.ranges[1].attempt.cost_cap_usd
     tell(core, RunSeen(1, cost_usd=0.9 * cap_usd), 1)
-    assert decide(core, 1) == []
+    assert are_conclusive(core, 1) == []
     tell(core, RunSeen(1, cost_usd=1.1 * cap_usd), 2)
-    assert decide(core, 2) == [AbortRun('run-1')]
+    assert are_conclusive(core, 2) == [AbortRun('run-1')]
 
 
 @pytest.mark.parametrize('balanced', [True, False])
 def test_a_leak_verdict_shortens_the_ranges_of_a_balanced_job(balanced):
     core = begin(1000, worker_count=1, exactly_once=True, balanced=balanced)
     tell(core, LeakFound(items_until_limit=100), 0)
-    [start] = decide(core, 0)
+    [start] = are_conclusive(core, 0)
     assert (len(start.ids) < 100) == balanced

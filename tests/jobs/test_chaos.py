@@ -4,7 +4,7 @@ import pytest
 from simulation.chaos import check_seed
 
 from spawn_workers.api import datasets
-from spawn_workers.coordinator.runs.finder import Finder
+from spawn_workers.coordinator.runs.lost_runs import LostRunFinder
 
 SEEDS = 150
 
@@ -31,7 +31,7 @@ def test_it_catches_a_blind_repeat_of_a_start(monkeypatch):
     async def never_looks(*_):
         return None
 
-    monkeypatch.setattr(Finder, 'find', never_looks)
+    monkeypatch.setattr(LostRunFinder, 'find', never_looks)
     with pytest.raises(AssertionError, match=r'does not know of|left alive|too many workers|shares exceed'):
         run_seeds()
 

@@ -117,8 +117,8 @@ def test_progress_is_read_from_crawlee_alone():
 )
 def test_a_page_limit_is_told_from_the_limit_of_retries(line):
     others = [*CRAWLEE_JS, *CRAWLEE_PYTHON, *SCRAPY, 'We reached the rate limit of 60 requests']
-    assert not logs.tells_of_limit(others)
-    assert logs.tells_of_limit([line, *others])
+    assert not logs.mentions_limit(others)
+    assert logs.mentions_limit([line, *others])
 
 
 def test_crawlees_tables_do_not_push_the_cause_out_of_the_last_lines():

@@ -18,10 +18,10 @@ from pydantic import TypeAdapter
 from ..api.bodies import JSON, PAGE_BYTES, to_json
 from ..api.records import Records
 from ..core.ledger import WITH_RESULT, ItemState, Ledger
-from ..core.outcomes import Totals
-from ..core.state import Attempt, Bill, Delivery, Habits, Health, Limits, Money, Range, State, Stop
+from ..core.outcomes import CrawlerTotals
+from ..core.state import Attempt, Delivery, Health, Limits, PendingCost, Range, Spending, State, Stop, WorkerTraits
 from ..errors import DamagedCheckpointError, JobError
-from . import version1, version2, version3
+from . import version1, version2, version3, version4
 from .format import FORMAT_VERSION, Header, Output, StoredState
 from .history import History
 from .journal import PACKED_MAX, Entry, ItemsEntry, pack_ids, unpack_ids
@@ -64,7 +64,7 @@ async def load(records: Records, *, with_journal: bool = True) -> Checkpoint | N
             journal = [each async for page in _pages(records, stored) for each in page] if with_journal else []
             stored = version2.migrate(stored, journal + _with_kinds(stored['journal_tail']) if with_journal else None)
         stored = version3.migrate(stored) if version < 4 else stored
-        stored['format_version'] = FORMAT_VERSION  # Format 5 has only added fields that have defaults.
+        stored = version4.migrate(stored) if version < 5 else stored
         header = Header.model_validate({key: stored[key] for key in stored.keys() - {'state', 'journal_tail'}})
         checkpoint = Checkpoint(header, _state(StoredState.model_validate(stored['state'])), History())
         if with_journal:
@@ -87,11 +87,19 @@ def _state(stored: StoredState) -> State:
         for id_, each in stored.ranges.items()
     }
     deliveries = {
-        id_: Delivery(**fields(each, totals=Totals(**fields(each.totals)))) for id_, each in stored.deliveries.items()
+        id_: Delivery(**fields(each, totals=CrawlerTotals(**fields(each.totals))))
+        for id_, each in stored.deliveries.items()
     }
-    bills = {run_id: Bill(**fields(bill)) for run_id, bill in stored.money.bills.items()}
-    parts = fields(stored, ranges=ranges, deliveries=deliveries, money=Money(**fields(stored.money, bills=bills)))
-    for name, kind in (('stop', Stop), ('habits', Habits), ('health', Health), ('limits', Limits)):
+    pending_costs = {
+        run_id: PendingCost(**fields(pending)) for run_id, pending in stored.spending.pending_costs.items()
+    }
+    parts = fields(
+        stored,
+        ranges=ranges,
+        deliveries=deliveries,
+        spending=Spending(**fields(stored.spending, pending_costs=pending_costs)),
+    )
+    for name, kind in (('stop', Stop), ('traits', WorkerTraits), ('health', Health), ('limits', Limits)):
         parts[name] = parts[name] and kind(**fields(parts[name]))
     return State(Ledger(parts.pop('total')), **parts)
 

@@ -53,8 +53,8 @@ class _Range(Model):
     attempt: _Attempt | None
     failures: int
     ready_at: float
-    misses: int
-    recuts: int
+    runs_without_progress: int
+    restarts_for_speed: int
     memory_mbytes: int
     refused_since: float | None
 
@@ -72,7 +72,7 @@ class _Delivery(Model):
     dataset_id: str
     began_at: float
     ended_at: float
-    stage: Literal['whole', 'held', 'keeping', 'flushing', 'left']
+    stage: Literal['whole', 'held', 'partial', 'flushing', 'left']
     wanted: _Ids
     totals: _Totals
     blank: _Ids
@@ -89,7 +89,7 @@ class _Stop(Model):
     message: str
 
 
-class _Habits(Model):
+class _Traits(Model):
     match_field: str | None
     single_rows: int
     has_many_rows: bool
@@ -117,7 +117,7 @@ class _Limits(Model):
     items_per_run: int | None
 
 
-class _Bill(Model):
+class _PendingCost(Model):
     items: int
     cost_usd: float
     cap_usd: float
@@ -125,9 +125,9 @@ class _Bill(Model):
     succeeded: bool
 
 
-class _Money(Model):
+class _Spending(Model):
     spent_usd: float
-    bills: dict[str, _Bill]
+    pending_costs: dict[str, _PendingCost]
     item_usd: float | None
     cheapest_run_usd: float | None
     too_little_usd: float
@@ -147,10 +147,10 @@ class StoredState(Model):
     attempts_made: int
     next_start_at: float
     links_failed: int
-    habits: _Habits
+    traits: _Traits
     health: _Health
     limits: _Limits
-    money: _Money
+    spending: _Spending
 
 
 class Prices(Model):

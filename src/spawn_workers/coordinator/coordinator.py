@@ -98,19 +98,19 @@ class Coordinator:
             self.core.tell(ReceiptsSeen())
         async with self._group:
             self._writing = self._spawn(self._writer.run() if self._rules.exactly_once else asyncio.sleep(0))
-            duties = [self._writing, *map(self._spawn, self._duties())]
+            background = [self._writing, *map(self._spawn, self._background_work())]
             self._await(settle_count(self._host.api, self._checkpoint.header.items, self.core))
             self._reattach()
-            self._carry_out()
+            self._run_commands()
             yield
-            for task in [*duties, *self._awaited]:
+            for task in [*background, *self._awaited]:
                 task.cancel()
 
     async def wait_for_workers(self) -> None:
         """Keep workers going until every item is accounted for, or the job has stopped and its workers with it."""
         core, state = self.core, self.core.state
         while True:
-            wake_at = self._carry_out()
+            wake_at = self._run_commands()
             is_awaiting = self._awaited and (self._may_abort or not self._is_cut_short())
             if state.stop and not (is_awaiting or (state.due_deliveries() and not self._writing.done())):
                 return
@@ -131,13 +131,13 @@ class Coordinator:
 
     # The loop
 
-    def _duties(self) -> Iterator[Work]:
+    def _background_work(self) -> Iterator[Work]:
         """Yield the work that lasts as long as the job."""
         yield self._await_stop_request()
         yield self.job_list.copy(ahead=not self._rules.max_cost_usd)
         yield self._account.follow_room()
         if self._rules.max_cost_usd or self._rules.pricing.per_result:
-            yield self._account.settle_bills()
+            yield self._account.settle_costs()
         if self._rules.exactly_once:
             yield self._receipts.keep_pushing(self._poller.live)
         yield self._trash.keep_empty()
@@ -147,7 +147,7 @@ class Coordinator:
         if self._handover.reads_datasets:
             yield self._check_first_success()
 
-    def _carry_out(self) -> float:
+    def _run_commands(self) -> float:
         """Carry out what the core decides now, and return when to ask it again."""
         wake_at = clock.now() + 1
         with self._guard():
@@ -261,7 +261,7 @@ class Coordinator:
                 await closing.check_default_dataset(api, checkpoint)
             await closing.explain_empty_output(api, checkpoint)
             if rules.pricing.per_result and not self._is_cut_short():
-                await self._account.settle_bills(until_none=True)
+                await self._account.settle_costs(until_none=True)
             await closing.read_final_costs(api, checkpoint)
         except* (JobError, OSError) as errors:
             warning = f'The failed items, the row count or the costs may be incomplete: {_first(errors)}'

@@ -9,7 +9,7 @@ import math
 
 from .events import Ending
 from .rules import Rules
-from .state import Attempt, Bill, Range, State
+from .state import Attempt, PendingCost, Range, State
 
 PILOTS = 4
 PILOT_ITEMS = 20
@@ -25,7 +25,7 @@ class Budget:
     """Grants money to runs and learns what an item costs."""
 
     def __init__(self, state: State, rules: Rules) -> None:
-        self._state, self._money, self._rules = state, state.money, rules
+        self._state, self._spending, self._rules = state, state.spending, rules
         self._cap_usd = rules.max_cost_usd or math.inf
         self._usage_left_usd = self._gb_sec_usd = 0.0
         self._allowance_usd = math.inf
@@ -34,44 +34,44 @@ class Budget:
 
     def offer(self, slots: int) -> tuple[float, int] | None:
         """Return the most money and items for the next run, or None if there is not enough."""
-        money, state, pricing = self._money, self._state, self._rules.pricing
+        spending, state, pricing = self._spending, self._state, self._rules.pricing
         if self._cap_usd == math.inf:
             return math.inf, state.total
         held = [attempt.cost_cap_usd or 0 for _, attempt in state.running()]
-        held += [bill.cap_usd for bill in money.bills.values()]
-        left_usd = self._cap_usd - money.spent_usd
+        held += [pending.cap_usd for pending in spending.pending_costs.values()]
+        left_usd = self._cap_usd - spending.spent_usd
         free_usd = left_usd - sum(held)
-        worthwhile_usd = min(MARGIN * (money.cheapest_run_usd or math.inf), self._cap_usd * PILOT_SHARE)
+        worthwhile_usd = min(MARGIN * (spending.cheapest_run_usd or math.inf), self._cap_usd * PILOT_SHARE)
         least_usd = max(
-            worthwhile_usd / (100 if money.hidden else 1),
+            worthwhile_usd / (100 if spending.hidden else 1),
             pricing.least_cap_usd,
-            2 * money.too_little_usd,
+            2 * spending.too_little_usd,
             2 * pricing.start_usd,
         )
         if free_usd < least_usd:
             return None
-        if money.item_usd is None and money.hidden:
+        if spending.item_usd is None and spending.hidden:
             return free_usd, state.total
-        if money.item_usd is None:  # Until a cost is final, a few small runs are all that is risked.
+        if spending.item_usd is None:  # Until a cost is final, a few small runs are all that is risked.
             affordable = (least_usd - pricing.start_usd) / MARGIN / pricing.row_usd if pricing.row_usd else math.inf
             return (least_usd, max(1, int(min(PILOT_ITEMS, affordable)))) if len(held) < PILOTS else None
         usd = min(free_usd, max(left_usd / slots, CAP_FACTOR * least_usd))
-        return usd, max(1, int(min(state.total, usd / MARGIN / max(money.item_usd, 1e-12))))
+        return usd, max(1, int(min(state.total, usd / MARGIN / max(spending.item_usd, 1e-12))))
 
     def grant(self, offered_usd: float, range_: Range, slots: int) -> float | None:
         """Return the cost limit for a range: generous, but leaving money for the next ones."""
-        money, state = self._money, self._state
+        spending, state = self._spending, self._state
         if offered_usd == math.inf:
             return None
-        if money.item_usd is not None:
+        if spending.item_usd is not None:
             wanted_usd = max(
-                CAP_FACTOR * money.item_usd * range_.size, (self._cap_usd - money.spent_usd) / slots / CAP_FACTOR
+                CAP_FACTOR * spending.item_usd * range_.size, (self._cap_usd - spending.spent_usd) / slots / CAP_FACTOR
             )
-        elif money.hidden:
+        elif spending.hidden:
             wanted_usd = offered_usd * range_.size / max(range_.size, state.items_queued)
         else:
             wanted_usd = offered_usd
-        return min(offered_usd, max(wanted_usd, self._rules.pricing.least_cap_usd, 2 * money.too_little_usd))
+        return min(offered_usd, max(wanted_usd, self._rules.pricing.least_cap_usd, 2 * spending.too_little_usd))
 
     # Learning
 
@@ -87,36 +87,36 @@ class Budget:
         return cap_usd is not None and (ending.cap_usd or cap_usd) >= cap_usd - 1e-6
 
     def note_capped(self, range_: Range, attempt: Attempt, items_done: int | None) -> None:
-        money, cap_usd = self._money, attempt.cost_cap_usd or 0
+        spending, cap_usd = self._spending, attempt.cost_cap_usd or 0
         items = min(items_done or math.inf, range_.size if items_done else range_.size / 4)
-        money.item_usd = max(money.item_usd or 0, cap_usd / max(1, items))
+        spending.item_usd = max(spending.item_usd or 0, cap_usd / max(1, items))
         if items <= 1:
-            money.too_little_usd = max(money.too_little_usd, cap_usd)
+            spending.too_little_usd = max(spending.too_little_usd, cap_usd)
 
     def note_end(self, range_: Range, attempt: Attempt, ending: Ending, now: float) -> None:
-        money, cap_usd, cost_usd = self._money, attempt.cost_cap_usd or 0, ending.cost_usd or 0
+        spending, cap_usd, cost_usd = self._spending, attempt.cost_cap_usd or 0, ending.cost_usd or 0
         self.note_cost(attempt, ending.cost_usd, ending.secs)
         if not attempt.run_id or (self._cap_usd == math.inf and not self._rules.pricing.per_result):
-            money.spent_usd += cost_usd
+            spending.spent_usd += cost_usd
         elif ending.status == 'VANISHED':  # Nobody can tell what it cost after it was last seen.
-            money.spent_usd += max(cost_usd, cap_usd)
+            spending.spent_usd += max(cost_usd, cap_usd)
         else:
-            money.bills[attempt.run_id] = Bill(range_.size, cost_usd, cap_usd, now, ending.is_whole)
+            spending.pending_costs[attempt.run_id] = PendingCost(range_.size, cost_usd, cap_usd, now, ending.is_whole)
 
     def note_reached(self, run_id: str, items: int) -> None:
         """Price a run that stopped short by the items that it reached."""
-        if bill := self._money.bills.get(run_id):
-            bill.items = items
+        if pending := self._spending.pending_costs.get(run_id):
+            pending.items = items
 
     def settle(self, run_id: str, cost_usd: float | None) -> None:
         """Count a run's final cost. One that stays hidden counts as all that the run was allowed."""
-        money = self._money
-        bill = money.bills.pop(run_id)
-        money.spent_usd += bill.cap_usd if cost_usd is None else cost_usd
-        money.hidden |= cost_usd is None and self._cap_usd < math.inf
-        if cost_usd is not None and bill.succeeded:
-            money.cheapest_run_usd = min(money.cheapest_run_usd or math.inf, max(cost_usd, 1e-9))
-            money.item_usd = _blend(money.item_usd, cost_usd / bill.items)
+        spending = self._spending
+        pending = spending.pending_costs.pop(run_id)
+        spending.spent_usd += pending.cap_usd if cost_usd is None else cost_usd
+        spending.hidden |= cost_usd is None and self._cap_usd < math.inf
+        if cost_usd is not None and pending.succeeded:
+            spending.cheapest_run_usd = min(spending.cheapest_run_usd or math.inf, max(cost_usd, 1e-9))
+            spending.item_usd = _blend(spending.item_usd, cost_usd / pending.items)
 
     # The account's monthly usage
 
@@ -130,12 +130,12 @@ class Budget:
         return self._allowance_usd < math.inf and self._spent_by(moment) >= self._allowance_usd
 
     def _spent_by(self, moment: float) -> float:
-        money = self._money
+        spending = self._spending
         live_usd = sum(
             max(attempt.cost_usd, (moment - attempt.began_at) * attempt.memory_mbytes / 1024 * self._gb_sec_usd)
             for _, attempt in self._state.running()
         )
-        return money.spent_usd + sum(bill.cost_usd for bill in money.bills.values()) + live_usd
+        return spending.spent_usd + sum(pending.cost_usd for pending in spending.pending_costs.values()) + live_usd
 
 
 def _blend(old: float | None, new: float) -> float:

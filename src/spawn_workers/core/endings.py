@@ -12,7 +12,7 @@ LATE_PROGRESS_SHARE = 0.7
 """A run that timed out was still advancing if it made progress after this share of its time."""
 
 
-class Endings:
+class RunEndHandler:
     """Sends each ending to the policy that it calls for."""
 
     def __init__(self, state: State, rules: Rules, policies: Policies) -> None:
@@ -22,24 +22,24 @@ class Endings:
         state, policies = self._state, self._policies
         range_.attempt = None
         policies.budget.note_end(range_, attempt, ending, now)
-        policies.pace.note_end(range_, attempt, ending)
+        policies.speed.note_end(range_, attempt, ending)
         if range_.is_probe:
             del state.ranges[range_.id]
             if self._rules.exactly_once and state.ledger[range_.ids[0]].state not in FINISHED:
-                policies.holds.hold(range_, attempt, ending, now)
+                policies.held_rows.hold(range_, attempt, ending, now)
             if attempt.abort != 'unwanted' and not ending.interrupted:
                 policies.health.note_probe(range_, attempt, ending, now)
             return 'probe'
         if ending.is_whole:
             self._succeed(range_, attempt, ending, now)
             return 'kept'
-        state.habits.has_many_rows |= bool(ending.tally and ending.tally.has_many_rows)
+        state.traits.has_many_rows |= bool(ending.stats and ending.stats.has_many_rows)
         policies.memory.note_survival(attempt, ending.items_done or 0)
-        policies.holds.hold(range_, attempt, ending, now)
+        policies.held_rows.hold(range_, attempt, ending, now)
         if not ending.has_receipts:
             policies.health.note_early_end(range_, ending, now)
         if outcome := self._outside_cause(range_, attempt, ending):
-            self._go_on(range_, attempt, ending)
+            self._queue_rest(range_, attempt, ending)
             return outcome
         return self._fail(range_, attempt, ending, now)
 
@@ -61,7 +61,7 @@ class Endings:
             )
             delivery.totals, delivery.blank, delivery.padding = ending.totals, attempt.blank, attempt.padding
         else:
-            policies.accounting.close_unseen(range_.ids, attempt.blank, run_id, ending.totals, now)
+            policies.ledger_updater.close_unread(range_.ids, attempt.blank, run_id, ending.totals, now)
 
     def _outside_cause(self, range_: Range, attempt: Attempt, ending: Ending) -> Outcome | None:
         """Return the outcome of a run that the job ended, or that met a limit which the next runs will stay within."""
@@ -78,7 +78,7 @@ class Endings:
                 self._state.halt('budget', message)
             return 'stopped'
         if ending.out_of_memory:
-            will_fit = policies.memory.fit(range_, attempt, ending, policies.scaling.room.mbytes_ever)
+            will_fit = policies.memory.adjust_after_death(range_, attempt, ending, policies.scaling.room.mbytes_ever)
         elif ending.totals.limit:
             will_fit = policies.sizing.note_limit(range_, ending.items_done) and rules.may_rerun
         else:
@@ -94,16 +94,16 @@ class Endings:
         may_recut = rules.balanced and rules.may_rerun and range_.size >= 2 * rules.min_items
         return not ending.interrupted and was_advancing and may_recut
 
-    def _go_on(self, range_: Range, attempt: Attempt, ending: Ending) -> None:
+    def _queue_rest(self, range_: Range, attempt: Attempt, ending: Ending) -> None:
         """Queue what a run left unfinished through no fault of its items."""
         state, rest = self._state, range_.ids
-        if fates := self._policies.holds.set_aside(range_, attempt, ending.tally, has_crashed=False):
+        if fates := self._policies.held_rows.hold_finished_items(range_, attempt, ending.stats, has_crashed=False):
             rest = rest.pick(fates, Fate.UNREACHED)
         if attempt.abort == 'slow' or self._was_too_long(range_, attempt, ending):
             del state.ranges[range_.id]
-            recuts = range_.recuts + (attempt.abort == 'slow')
+            restarts_for_speed = range_.restarts_for_speed + (attempt.abort == 'slow')
             for ids in rest.divide(max(1, min(attempt.parts, len(rest) // self._rules.min_items))):
-                state.add_range(ids, recuts=recuts, memory_mbytes=range_.memory_mbytes)
+                state.add_range(ids, restarts_for_speed=restarts_for_speed, memory_mbytes=range_.memory_mbytes)
         elif not rest:
             del state.ranges[range_.id]
         elif fates:  # The range keeps its last stretch, which needs no copy.

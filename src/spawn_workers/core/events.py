@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from .ids import Ids
-from .outcomes import Tally, Totals
+from .outcomes import CrawlerTotals, MatchStats
 from .state import StopReason
 
 Outcome = Literal['kept', 'continued', 'retried', 'resized', 'split', 'failed', 'outraced', 'probe', 'stopped']
@@ -44,14 +44,14 @@ class Ending:
     description: str = ''
     cost_usd: float | None = None
     items_done: int | None = None
-    totals: Totals = field(default_factory=Totals)
+    totals: CrawlerTotals = field(default_factory=CrawlerTotals)
     is_whole: bool = False
     """It succeeded, and its rows will show whatever it left out. Any other run has ended early."""
     out_of_memory: bool = False
     memory_trend: MemoryTrend | None = None
     interrupted: bool = False
     """It ended because the coordinator did."""
-    tally: Tally | None = None
+    stats: MatchStats | None = None
     """For a run that ended early, if its rows name their items."""
     has_settled: bool = False
     """The tally has all of its rows."""
@@ -214,7 +214,7 @@ class RunSeen:
     """Its items are counted in another way than at the last look."""
     is_filling_memory: bool = False
     """Its memory has climbed steadily, and is near the limit."""
-    is_paced: bool = False
+    is_throttled: bool = False
     """It has had to wait for its hosts."""
 
 
@@ -263,7 +263,7 @@ class Delivered:
     """All the wanted rows of a run are in the output."""
 
     run_id: str
-    tally: Tally | None = None
+    stats: MatchStats | None = None
     """None if its rows were not matched."""
 
 
@@ -272,7 +272,7 @@ class RowsLost:
     """A run's dataset is gone before its rows were all copied."""
 
     run_id: str
-    tally: Tally | None = None
+    stats: MatchStats | None = None
     """Of the rows that were copied, if they name their items."""
 
 

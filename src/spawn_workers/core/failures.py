@@ -4,11 +4,11 @@ import itertools
 import random
 
 from .events import Ending, Outcome
-from .health import ALONE, HealthCheck
-from .holds import Holds
+from .health import FAILED_ALONE, HealthCheck
+from .held_rows import HeldRows
 from .ids import Ids
 from .ledger import ItemState
-from .outcomes import SUSPECTS_AHEAD, Fate, Mark, Tally
+from .outcomes import SUSPECTS_AHEAD, Fate, Mark, MatchStats
 from .rules import Rules
 from .state import Attempt, Range, State
 
@@ -21,23 +21,23 @@ ISOLATION_PARTS = 4
 NO_MEMORY = 'its run had too little memory'
 
 
-class Failures:
+class FailurePolicy:
     """Every remedy either uses up a retry or makes the range smaller, so a job always ends."""
 
-    def __init__(self, state: State, rules: Rules, holds: Holds, health: HealthCheck) -> None:
-        self._state, self._rules, self._holds, self._health = state, rules, holds, health
+    def __init__(self, state: State, rules: Rules, held_rows: HeldRows, health: HealthCheck) -> None:
+        self._state, self._rules, self._held_rows, self._health = state, rules, held_rows, health
 
     def handle(self, range_: Range, attempt: Attempt, ending: Ending, now: float) -> Outcome:
         """Decide for a range whose run failed in a way that may be its items' fault."""
-        state, tally = self._state, ending.tally
+        state, stats = self._state, ending.stats
         self._health.note_failure(attempt, ending, now)
         # A worker that cannot get through one item with its memory says nothing about the items.
         isolate = self._rules.may_isolate and (not ending.out_of_memory or state.limits.items_survived > 0)
-        if tally and (fates := self._holds.set_aside(range_, attempt, tally, has_crashed=True)):
-            self._go_on(range_, fates, tally)
+        if stats and (fates := self._held_rows.hold_finished_items(range_, attempt, stats, has_crashed=True)):
+            self._queue_rest(range_, fates, stats)
             return 'continued'
-        may_point = tally and (not tally.items or self._holds.keeping != 'never')
-        if isolate and tally and may_point and self._set_suspects_apart(range_, tally):
+        may_point = stats and (not stats.items or self._held_rows.can_keep_partial_results != 'no')
+        if isolate and stats and may_point and self._set_suspects_apart(range_, stats):
             return 'split'
         range_.failures += 1
         parts = min(ISOLATION_PARTS, range_.size // self._least_items()) if isolate else 1
@@ -50,7 +50,9 @@ class Failures:
             for ids in range_.ids.divide(parts):
                 state.add_range(ids, role='suspect', memory_mbytes=range_.memory_mbytes)
             return 'split'
-        self._health.blame(range_.ids, attempt.record_id, ALONE if isolate else NO_MEMORY * self._rules.may_isolate)
+        self._health.fail_provisionally(
+            range_.ids, attempt.record_id, FAILED_ALONE if isolate else NO_MEMORY * self._rules.may_isolate
+        )
         return 'failed'
 
     def note_success(self) -> None:
@@ -59,12 +61,15 @@ class Failures:
         failed = ledger.group(ledger.find(ItemState.BLAMED, ItemState.FAILED), lambda entry: entry.reason)
         self._state.put_back(failed.get(NO_MEMORY, Ids()))
 
-    def _go_on(self, range_: Range, fates: bytes, tally: Tally) -> None:
+    def _queue_rest(self, range_: Range, fates: bytes, stats: MatchStats) -> None:
         """Try apart the items that a crashed run had in hand. The range keeps those that it never reached."""
         state, ids, others = self._state, range_.ids, bytearray(fates)
-        for place in tally.accused:
+        for place in stats.crash_suspects:
             others[place] = Fate.BLANK
-        groups = [*(ids.part(place, place + 1) for place in tally.accused), ids.pick(bytes(others), Fate.SUSPECT)]
+        groups = [
+            *(ids.part(place, place + 1) for place in stats.crash_suspects),
+            ids.pick(bytes(others), Fate.SUSPECT),
+        ]
         for suspects in filter(None, groups):
             state.add_range(suspects, role='suspect' if self._rules.may_isolate else 'work')
         range_.ids = ids.pick(fates, Fate.UNREACHED)
@@ -73,25 +78,27 @@ class Failures:
 
     def _least_items(self) -> int:
         """Return the smallest range that can be run. Padding needs rows that name their items."""
-        return 1 if self._state.habits.match_field else self._rules.min_items
+        return 1 if self._state.traits.match_field else self._rules.min_items
 
     def _retries(self, range_: Range, *, isolate: bool, can_split: bool) -> int:
         """Return how many retries a range gets. Before any retry has helped in this job, ranges are split instead."""
         most, is_suspect = self._rules.max_retries, range_.role == 'suspect'
-        if not isolate or self._state.habits.is_flaky or not (can_split or is_suspect):
+        if not isolate or self._state.traits.is_flaky or not (can_split or is_suspect):
             return most
         return 0 if is_suspect and can_split else min(most, 1)
 
-    def _set_suspects_apart(self, range_: Range, tally: Tally) -> bool:
+    def _set_suspects_apart(self, range_: Range, stats: MatchStats) -> bool:
         """Split a range that died at its head: into the items that the log names, or else its first few."""
-        state, count = self._state, SUSPECTS_AHEAD * ISOLATION_PARTS**range_.misses
-        with_rows = tally.marks.rfind(Mark.HAS_ROW) + 1
+        state, count = self._state, SUSPECTS_AHEAD * ISOLATION_PARTS**range_.runs_without_progress
+        with_rows = stats.marks.rfind(Mark.HAS_ROW) + 1
         if range_.size <= ISOLATION_PARTS * count + with_rows:
             return False
         del state.ranges[range_.id]
-        accused = () if range_.misses else tally.accused
-        suspects = [(place, place + 1) for place in accused] or [(0, with_rows + count)]
+        crash_suspects = () if range_.runs_without_progress else stats.crash_suspects
+        suspects = [(place, place + 1) for place in crash_suspects] or [(0, with_rows + count)]
         for span in itertools.pairwise(sorted({0, range_.size, *itertools.chain(*suspects)})):
             part = state.add_range(range_.ids.part(*span), memory_mbytes=range_.memory_mbytes)
-            part.role, part.misses = ('suspect', 0) if span in suspects else ('work', range_.misses + 1)
+            part.role, part.runs_without_progress = (
+                ('suspect', 0) if span in suspects else ('work', range_.runs_without_progress + 1)
+            )
         return True

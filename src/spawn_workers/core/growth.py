@@ -7,9 +7,9 @@ from .events import ItemsFound
 from .host_limits import HostLimits
 from .ids import Ids
 from .ledger import ItemState
-from .pace import Pace
 from .rules import Rules
-from .sizing import Sizing
+from .sizing import RangeSizer
+from .speed import SpeedEstimator
 from .state import State
 
 FOUND_ITEMS_MAX = 1_000_000
@@ -32,12 +32,14 @@ def is_cut_by_total(state: State, rules: Rules) -> bool:
     return any(rules.max_depth is None or entry.depth <= rules.max_depth for entry in left_out)
 
 
-class Growth:
+class ListGrowth:
     """Adds found items to the ledger, and lets them wait for a run once they are worth its start-up."""
 
-    def __init__(self, state: State, rules: Rules, pace: Pace, sizing: Sizing, hosts: HostLimits) -> None:
+    def __init__(
+        self, state: State, rules: Rules, speed: SpeedEstimator, sizing: RangeSizer, hosts: HostLimits
+    ) -> None:
         self._state, self._ledger, self._rules = state, state.ledger, rules
-        self._pace, self._sizing, self._hosts = pace, sizing, hosts
+        self._speed, self._sizing, self._hosts = speed, sizing, hosts
         self.release_at = math.inf
         """When the found items are released, however few they are."""
 
@@ -81,7 +83,7 @@ class Growth:
         if self._rules.max_depth is not None:
             # A level waits for the whole level before it, so that each page is first found by its shortest path.
             return not ledger.count(*_MAY_GIVE_LINKS)
-        self.release_at = min(self.release_at, now + self._pace.run_cost_secs)
+        self.release_at = min(self.release_at, now + self._speed.run_cost_secs)
         if now >= self.release_at or not ledger.count(ItemState.BUSY):
             return True
         return ledger.count(ItemState.FOUND) >= self._sizing.least_items()

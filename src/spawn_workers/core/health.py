@@ -5,15 +5,15 @@ import math
 from .events import Ending
 from .ids import Ids
 from .ledger import WITH_RESULT, ItemState
-from .outcomes import Mark, Totals
+from .outcomes import CrawlerTotals, Mark
 from .rules import Rules
 from .state import Attempt, Range, State
 from .words import duration
 
 SPARE_STARTS = 36
 """Beyond `workerCount`, the starts after which a worker that has never worked is given up."""
-BLIND_PROBES_MAX = 22
-BLIND_PROBES_AT_ONCE = 4
+UNTRIED_PROBES_MAX = 22
+UNTRIED_PROBES_AT_ONCE = 4
 GOLDEN_SHARE = 0.618034
 """Steps of this share of the list spread probes evenly over it."""
 
@@ -28,7 +28,7 @@ PROBE_PAUSE_SECS_MOST = 300
 PROBE_PAUSE_SHARE = 0.25
 """Of an outage so far, the pause before the next probe."""
 
-ALONE = 'it failed in a run of its own'
+FAILED_ALONE = 'it failed in a run of its own'
 
 
 class HealthCheck:
@@ -36,7 +36,7 @@ class HealthCheck:
 
     def __init__(self, state: State, rules: Rules, now: float) -> None:
         self._state, self._ledger, self._health, self._rules = state, state.ledger, state.health, rules
-        self._worked_at = self._troubled_at = self._rows_seen_at = self._recovered_at = -math.inf
+        self._last_success_at = self._last_error_at = self._rows_seen_at = self._recovered_at = -math.inf
         self._last_pause = (-1, now)
         """How many items had rows when the last outage began, and when that was."""
         self.outages = 0
@@ -51,29 +51,29 @@ class HealthCheck:
 
         Only a receipt shows that such an item has worked.
         """
-        return self._state.habits.gives_receipts
+        return self._state.traits.gives_receipts
 
     @property
     def is_in_doubt(self) -> bool:
         return self._health.stage in ('checking', 'paused')
 
-    def holds_starts(self, running: int) -> bool:
+    def blocks_starts(self, running: int) -> bool:
         """Return whether no more work should be paid for until a run succeeds."""
         health, rules = self._health, self._rules
         if self._can_probe:
             return self.is_in_doubt
         if not health.failure_streak or (health.stage != 'unproven' and not rules.may_isolate):
             return False
-        spare = SPARE_STARTS - BLIND_PROBES_MAX - 2 if rules.may_isolate else SPARE_STARTS
+        spare = SPARE_STARTS - UNTRIED_PROBES_MAX - 2 if rules.may_isolate else SPARE_STARTS
         return health.failure_streak + running >= rules.worker_count + spare
 
-    def excuses(self, began_at: float) -> bool:
+    def overlapped_outage(self, began_at: float) -> bool:
         """Return whether a run that began at this time has met an outage."""
         return self._health.stage == 'paused' or began_at < self._recovered_at
 
     # Evidence
 
-    def errors_in(self, totals: Totals) -> int:
+    def errors_in(self, totals: CrawlerTotals) -> int:
         """Return a run's failed requests if they are most of them. Their order is unknown."""
         return totals.pages_failed if 2 * totals.pages_failed > (totals.pages or 0) else 0
 
@@ -83,38 +83,38 @@ class HealthCheck:
 
     def note_success(self, range_: Range, now: float) -> None:
         """Take a run that succeeded. In doubt that is not enough, since a blocked run succeeds too."""
-        self._state.habits.is_flaky |= range_.failures > 0
+        self._state.traits.is_flaky |= range_.failures > 0
         if not self.is_in_doubt:
-            self._confirm(now)
+            self._mark_healthy(now)
 
     def note_result(self, worked: Ids, last_errors: int, *, ended_at: float, now: float) -> None:
         """Take the items that worked in a run that succeeded, and how many failed after the last of them."""
         self._note_proven(worked)
         if last_errors:
-            self._troubled_at = max(self._troubled_at, ended_at)
+            self._last_error_at = max(self._last_error_at, ended_at)
         if last_errors >= STREAK_ITEMS:
-            self._check(now)
-        elif worked and ended_at > max(self._troubled_at, self._health.since):
-            self._worked_at = ended_at
-            self._confirm(now)
+            self._begin_check(now)
+        elif worked and ended_at > max(self._last_error_at, self._health.since):
+            self._last_success_at = ended_at
+            self._mark_healthy(now)
 
     def note_early_end(self, range_: Range, ending: Ending, now: float) -> None:
         """Take the items that worked in a run that ended early, and the errors that came after them."""
-        tally = ending.tally
-        items = tally.items if tally else ending.items_done or 0
+        stats = ending.stats
+        items = stats.items if stats else ending.items_done or 0
         if STREAK_ITEMS <= items < range_.size:  # A worker that dies only after its last item would fail any probe.
-            worked = range_.ids.pick(tally.marks, Mark.HAS_ROW) if tally else range_.ids
+            worked = range_.ids.pick(stats.marks, Mark.HAS_ROW) if stats else range_.ids
             self._note_proven(worked.part(0, items // 2))
-        if tally and tally.last_errors:
-            self.note_result(Ids(), tally.last_errors, ended_at=now, now=now)
+        if stats and stats.last_errors:
+            self.note_result(Ids(), stats.last_errors, ended_at=now, now=now)
 
     def note_failure(self, attempt: Attempt, ending: Ending, now: float) -> None:
-        health, self._troubled_at = self._health, now
+        health, self._last_error_at = self._health, now
         health.failure_streak += 1
         health.failed_runs += attempt.run_id is not None
         health.last_failure = ending.description
         if health.failure_streak >= min(self._rules.worker_count + 2, STREAK_RUNS_MAX):
-            self._check(now)
+            self._begin_check(now)
 
     def _note_proven(self, worked: Ids) -> None:
         """Keep some of the latest items that worked. One stays while it is probed, so that its probe still counts."""
@@ -125,45 +125,45 @@ class HealthCheck:
 
     # Blame
 
-    def blame(self, ids: Ids, record_id: str, reason: str) -> None:
+    def fail_provisionally(self, ids: Ids, record_id: str, reason: str) -> None:
         """Note items whose runs have failed. That is final once the worker is seen to work, or if nothing can tell."""
         self._ledger.update(ids, state=ItemState.BLAMED, reason=reason, run_id=record_id)
         if not self._can_probe:
-            self._fail_blamed()
+            self._make_failures_final()
 
-    def check_before_blaming(self, now: float) -> bool:
+    def check_before_giving_up(self, now: float) -> bool:
         """Ask for a probe, unless the worker has worked since its last error. Return whether one is awaited."""
-        if self._worked_at <= self._troubled_at:
-            self._check(now)
+        if self._last_success_at <= self._last_error_at:
+            self._begin_check(now)
         return self.is_in_doubt
 
-    def _fail_blamed(self) -> None:
+    def _make_failures_final(self) -> None:
         ledger, rules = self._ledger, self._rules
         for reason, ids in ledger.group(ledger.find(ItemState.BLAMED), lambda entry: entry.reason).items():
-            ledger.update(ids, state=ItemState.ISOLATED if reason == ALONE else ItemState.FAILED)
+            ledger.update(ids, state=ItemState.ISOLATED if reason == FAILED_ALONE else ItemState.FAILED)
             is_too_many = ledger.count(ItemState.FAILED, ItemState.ISOLATED) > rules.tolerated_failed_items
             if rules.abort_others and is_too_many and ledger.count(ItemState.FAILED):
                 self._state.halt('failure', self._health.last_failure)
 
-    def forgive(self) -> None:
+    def undo_outage(self) -> None:
         """Give back the items and the tries that an outage may have cost."""
         self._state.put_back(self._ledger.find(ItemState.BLAMED))
         self._ledger.update(self._ledger.find(ItemState.PARKED), state=ItemState.AGAIN, tries=0)
         for range_ in self._state.owners():
-            range_.failures = range_.misses = 0
+            range_.failures = range_.runs_without_progress = 0
 
     # Changes of stage
 
-    def _check(self, now: float) -> None:
+    def _begin_check(self, now: float) -> None:
         if self._can_probe and not self.is_in_doubt:
             self._health.stage, self._health.since = 'checking', now
 
-    def _confirm(self, now: float) -> None:
+    def _mark_healthy(self, now: float) -> None:
         state, health = self._state, self._health
         if health.stage == 'paused':
             self._recovered_at = now
         health.stage, health.failure_streak, health.failed_probes = 'healthy', 0, 0
-        self._fail_blamed()
+        self._make_failures_final()
         for probe in [each for each in state.ranges.values() if each.is_probe]:
             if probe.attempt:
                 probe.attempt.abort = probe.attempt.abort or 'unwanted'
@@ -172,7 +172,7 @@ class HealthCheck:
 
     def _pause(self, ending: Ending, now: float) -> None:
         health, items = self._health, self._ledger.count_standing(*WITH_RESULT)
-        self.forgive()
+        self.undo_outage()
         if health.stage != 'paused':
             self.outages += 1
             if items != self._last_pause[0]:  # Where only a probe got through in between, it is the same outage.
@@ -200,10 +200,10 @@ class HealthCheck:
             ):
                 self._probe_proven(now)
         elif self.is_in_doubt or self._ledger.count(ItemState.BLAMED):  # No item is left that could tell.
-            self._confirm(now)
-        elif has_work and self.holds_starts(len(state.running())):
-            if self._rules.may_isolate and health.failed_probes < BLIND_PROBES_MAX:
-                self._probe_blindly(now)
+            self._mark_healthy(now)
+        elif has_work and self.blocks_starts(len(state.running())):
+            if self._rules.may_isolate and health.failed_probes < UNTRIED_PROBES_MAX:
+                self._probe_untried(now)
             elif not state.running():
                 runs = health.failure_streak + health.failed_probes
                 message = f'The worker fails on everything ({runs} runs in a row), so fix it first.'
@@ -220,9 +220,9 @@ class HealthCheck:
             id_ = int((health.failed_probes + 1) // 2 * GOLDEN_SHARE % 1 * self._state.total_within_limits)
         self._state.add_range(Ids.of([id_]), role='probe', ready_at=now + pause_secs)
 
-    def _probe_blindly(self, now: float) -> None:
+    def _probe_untried(self, now: float) -> None:
         state, tried = self._state, self._health.failed_probes
-        for number in range(min(tried + 1, BLIND_PROBES_AT_ONCE, BLIND_PROBES_MAX - tried)):
+        for number in range(min(tried + 1, UNTRIED_PROBES_AT_ONCE, UNTRIED_PROBES_MAX - tried)):
             id_ = int((tried + number + 1) * GOLDEN_SHARE % 1 * state.total_within_limits)
             state.add_range(Ids.of([id_]), role='probe', ready_at=now + min(tried, 2 * PROBE_PAUSE_SECS_LEAST))
 
@@ -241,7 +241,7 @@ class HealthCheck:
         has_ended_well = ending and ending.status == 'SUCCEEDED' and not ending.totals.limit
         has_passed = ending and has_ended_well and not (ending.description and is_known_good)
         if has_passed or (is_outage and self._rows_seen_at > attempt.began_at):
-            self._worked_at = now
-            self._confirm(now)
+            self._last_success_at = now
+            self._mark_healthy(now)
         elif ending and is_outage:
             self._pause(ending, now)

@@ -51,7 +51,7 @@ class Fate(IntEnum):
 
 
 @dataclass(frozen=True)
-class Tally:
+class MatchStats:
     """What a run's rows and log say about its items, which are known by their places in the run."""
 
     marks: bytes = field(repr=False)
@@ -65,7 +65,7 @@ class Tally:
     """An item has several rows."""
     last: tuple[int, ...] = ()
     """The items behind the last rows."""
-    accused: tuple[int, ...] = ()
+    crash_suspects: tuple[int, ...] = ()
     """The items without a row that the end of a dead run's log names."""
     given_up: frozenset[int] = frozenset()
     """The items that have rows, and an error row too."""
@@ -84,7 +84,7 @@ class Tally:
         return self.marks.count(Mark.HAS_ROW)
 
     @property
-    def frontier(self) -> int:
+    def reached_count(self) -> int:
         """The place after the last item that is known to have been reached."""
         return len(self.marks.rstrip(bytes([Mark.SILENT, Mark.BLANK])))
 
@@ -103,7 +103,7 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Totals:
+class CrawlerTotals:
     """What a run that succeeded says of its work. None means that it does not say."""
 
     pages: int | None = None
@@ -127,7 +127,7 @@ class Verdict:
 
 
 def limit_met(
-    totals: Totals, *, items: int, says_so: bool, has_all_rows_allowed: bool, has_met_cost_cap: bool
+    totals: CrawlerTotals, *, items: int, says_so: bool, has_all_rows_allowed: bool, has_met_cost_cap: bool
 ) -> Limit | None:
     """Return the limit at which a run that succeeded has stopped. It needed a page for each of so many items."""
     if has_met_cost_cap:
@@ -138,7 +138,7 @@ def limit_met(
     return 'pages' if says_so or is_short else None
 
 
-def is_whole(totals: Totals, size: int, *, rows_name_items: bool) -> bool:
+def is_whole(totals: CrawlerTotals, size: int, *, rows_name_items: bool) -> bool:
     """Return whether the rows of a run that succeeded can be delivered as they are.
 
     A limit of rows or cost can cut an item in two. A page limit leaves whole items out, if it can be seen which.
@@ -149,22 +149,22 @@ def is_whole(totals: Totals, size: int, *, rows_name_items: bool) -> bool:
 
 
 def judge_success(
-    tally: Tally, totals: Totals, *, rows_name_items: bool, has_many_rows: bool, expects_limit: bool
+    stats: MatchStats, totals: CrawlerTotals, *, rows_name_items: bool, has_many_rows: bool, expects_limit: bool
 ) -> Verdict:
     """Judge a run that succeeded.
 
     Args:
-        tally: What its rows and log say.
+        stats: What its rows and log say.
         totals: What it says of its pages.
         rows_name_items: Rows of earlier runs have named their items.
         has_many_rows: An item can have several rows, so its rows do not show that a complaint was overcome.
         expects_limit: An earlier run has seemed to stop short.
 
     """
-    marks, silent = tally.marks, tally.marks.count(Mark.SILENT)
+    marks, silent = stats.marks, stats.marks.count(Mark.SILENT)
     size = len(marks) - marks.count(Mark.BLANK)
-    is_cut = totals.limit is not None and _followed_links(tally, totals, size)
-    if tally.strays and not (tally.items or rows_name_items):
+    is_cut = totals.limit is not None and _followed_links(stats, totals, size)
+    if stats.strays and not (stats.items or rows_name_items):
         # The worker may have got an item after it complained of it, so a second run could double rows.
         is_cut |= totals.limit is not None and totals.pages is None
         silent_fate, why = (Fate.CUT, reasons.PAGE_LIMIT) if is_cut else (Fate.UNCHECKED, reasons.NAMELESS)
@@ -173,57 +173,57 @@ def judge_success(
     has_row = Fate.CUT if is_cut else Fate.FINISHED
     handled_all = (totals.pages or 0) >= size and not is_cut
     could_be_short = 0 < silent < size and not handled_all
-    looks_short = could_be_short and _has_unlikely_tail(tally)
-    unfinished = tally.given_up | tally.complained if has_many_rows else tally.given_up
-    addressed, reached = tally.strays - tally.nameless, None
+    looks_short = could_be_short and _has_unlikely_tail(stats)
+    unfinished = stats.given_up | stats.complained if has_many_rows else stats.given_up
+    addressed, reached = stats.strays - stats.nameless, None
     if (could_be_short and totals.limit) or (looks_short and (expects_limit or totals.pages is not None)):
         silent_fate, why = Fate.UNREACHED, reasons.PAGE_LIMIT
         reached = size - silent if is_cut else max(size - silent, totals.pages or 0)
     elif looks_short:  # In a sorted list, a filter can leave such a tail too.
         silent_fate, why = Fate.IN_DOUBT, reasons.UNREACHED
-    elif silent <= tally.strays and is_cut:
+    elif silent <= stats.strays and is_cut:
         silent_fate, why = Fate.CUT, reasons.PAGE_LIMIT
-    elif silent <= tally.strays:
+    elif silent <= stats.strays:
         silent_fate, why = Fate.UNCHECKED, reasons.REDIRECTED if addressed else reasons.NAMELESS
     else:
         silent_fate, why = Fate.MISSED, reasons.MAYBE_REDIRECTED if addressed else reasons.SILENT
         why = reasons.REDIRECTED if 2 * addressed > silent else why
-    may_have_stopped = reached or looks_short or (expects_limit and Mark.SILENT in marks[tally.frontier :])
-    if may_have_stopped and tally.has_repeats and not is_cut:  # It may have stopped between an item's pages.
-        unfinished |= set(tally.last)
-        reached = reached and max(1, reached - len(set(tally.last)))
+    may_have_stopped = reached or looks_short or (expects_limit and Mark.SILENT in marks[stats.reached_count :])
+    if may_have_stopped and stats.has_repeats and not is_cut:  # It may have stopped between an item's pages.
+        unfinished |= set(stats.last)
+        reached = reached and max(1, reached - len(set(stats.last)))
     fates = bytearray(_fates(marks, has_row=has_row, silent=silent_fate))
     for place in unfinished:
         fates[place] = Fate.MISSED
     return Verdict(bytes(fates), why, reached)
 
 
-def judge_early_end(tally: Tally, *, has_crashed: bool) -> Verdict:
+def judge_early_end(stats: MatchStats, *, has_crashed: bool) -> Verdict:
     """Judge a run that died, was stopped, or met a limit of rows or cost. `FINISHED` is then only an inference."""
-    reach = tally.frontier + SUSPECTS_AHEAD
-    fates = bytearray(_fates(tally.marks[:reach], silent=Fate.SUSPECT if has_crashed else Fate.UNREACHED))
-    fates = fates.ljust(len(tally.marks), bytes([Fate.UNREACHED]))
-    for place in tally.last:
+    reach = stats.reached_count + SUSPECTS_AHEAD
+    fates = bytearray(_fates(stats.marks[:reach], silent=Fate.SUSPECT if has_crashed else Fate.UNREACHED))
+    fates = fates.ljust(len(stats.marks), bytes([Fate.UNREACHED]))
+    for place in stats.last:
         fates[place] = Fate.IN_DOUBT if has_crashed else Fate.UNREACHED
-    for place in tally.accused if has_crashed else ():
+    for place in stats.crash_suspects if has_crashed else ():
         fates[place] = Fate.SUSPECT
     return Verdict(bytes(fates), reasons.UNFINISHED)
 
 
-def judge_receipts(tally: Tally, totals: Totals, *, head: int) -> Verdict:
+def judge_receipts(stats: MatchStats, totals: CrawlerTotals, *, head: int) -> Verdict:
     """Judge a run with receipts that succeeded. `FINISHED` stands for any item that its receipts have settled.
 
     Args:
-        tally: What its receipts and log say. Its strays are receipts that name no item.
+        stats: What its receipts and log say. Its strays are receipts that name no item.
         totals: What it says of its pages.
         head: How many items it is taken to have reached if it says nothing of any.
 
     """
-    marks = tally.marks
-    if marks.count(Mark.SILENT) <= tally.strays:
+    marks = stats.marks
+    if marks.count(Mark.SILENT) <= stats.strays:
         return Verdict(_fates(marks, silent=Fate.UNCHECKED), reasons.REDIRECTED)
-    reached = tally.frontier or head
-    skipped = Fate.UNREACHED if totals.limit and tally.frontier else Fate.MISSED
+    reached = stats.reached_count or head
+    skipped = Fate.UNREACHED if totals.limit and stats.reached_count else Fate.MISSED
     fates = _fates(marks[:reached], silent=skipped) + _fates(marks[reached:], silent=Fate.UNREACHED)
     return Verdict(fates, reasons.NO_RECEIPT)
 
@@ -239,17 +239,17 @@ def _fates(
     )
 
 
-def _followed_links(tally: Tally, totals: Totals, size: int) -> bool:
+def _followed_links(stats: MatchStats, totals: CrawlerTotals, size: int) -> bool:
     """Return whether a run had more pages than items."""
-    reached = tally.frontier if tally.items else size
+    reached = stats.reached_count if stats.items else size
     if totals.pages is None:
-        return tally.strays - tally.nameless > tally.marks.count(Mark.SILENT, 0, reached) or tally.nameless > size
+        return stats.strays - stats.nameless > stats.marks.count(Mark.SILENT, 0, reached) or stats.nameless > size
     return totals.pages > reached or (totals.pages_known or 0) > size
 
 
-def _has_unlikely_tail(tally: Tally) -> bool:
+def _has_unlikely_tail(stats: MatchStats) -> bool:
     """Return whether more of the last items lack a row than redirects or chance would explain."""
-    reached = max(tally.frontier, tally.mentioned)
-    holes, tail = tally.marks.count(Mark.SILENT, 0, tally.frontier), tally.marks.count(Mark.SILENT, reached)
-    miss_rate = (holes + 1) / (tally.frontier + 2)
-    return tail > 2 * tally.late_strays and tail * math.log(miss_rate) < math.log(CHANCE_MAX)
+    reached = max(stats.reached_count, stats.mentioned)
+    holes, tail = stats.marks.count(Mark.SILENT, 0, stats.reached_count), stats.marks.count(Mark.SILENT, reached)
+    miss_rate = (holes + 1) / (stats.reached_count + 2)
+    return tail > 2 * stats.late_strays and tail * math.log(miss_rate) < math.log(CHANCE_MAX)

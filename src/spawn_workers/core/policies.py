@@ -1,19 +1,19 @@
 """The parts of the core."""
 
-from .accounting import Accounting
 from .budget import Budget
-from .failures import Failures
-from .growth import Growth
+from .failures import FailurePolicy
+from .growth import ListGrowth
 from .health import HealthCheck
-from .holds import Holds
+from .held_rows import HeldRows
 from .host_limits import HostLimits
-from .memory_fit import MemoryFit
-from .pace import Pace
-from .receipts import Receipts
-from .retries import Retries
+from .ledger_updater import LedgerUpdater
+from .memory_policy import MemoryPolicy
+from .receipts import ReceiptHandler
+from .retries import RetryPolicy
 from .rules import Rules
-from .scaling import Scaling
-from .sizing import Sizing
+from .scaling import Autoscaler
+from .sizing import RangeSizer
+from .speed import SpeedEstimator
 from .state import State
 
 
@@ -21,16 +21,16 @@ class Policies:
     """Each decides one kind of thing over the same state."""
 
     def __init__(self, state: State, rules: Rules, now: float) -> None:
-        self.pace = Pace(state, rules, now)
+        self.speed = SpeedEstimator(state, rules, now)
         self.health = HealthCheck(state, rules, now)
-        self.accounting = Accounting(state, rules, self.health)
+        self.ledger_updater = LedgerUpdater(state, rules, self.health)
         self.hosts = HostLimits(state, rules)
-        self.holds = Holds(state, rules, self.accounting, self.hosts)
-        self.receipts = Receipts(state, self.accounting, self.health)
-        self.sizing = Sizing(state, rules, self.pace, self.holds)
-        self.growth = Growth(state, rules, self.pace, self.sizing, self.hosts)
-        self.retries = Retries(state, rules, self.health)
-        self.failures = Failures(state, rules, self.holds, self.health)
-        self.memory = MemoryFit(state, rules)
-        self.scaling = Scaling(state, rules)
+        self.held_rows = HeldRows(state, rules, self.ledger_updater, self.hosts)
+        self.receipts = ReceiptHandler(state, self.ledger_updater, self.health)
+        self.sizing = RangeSizer(state, rules, self.speed, self.held_rows)
+        self.growth = ListGrowth(state, rules, self.speed, self.sizing, self.hosts)
+        self.retries = RetryPolicy(state, rules, self.health)
+        self.failures = FailurePolicy(state, rules, self.held_rows, self.health)
+        self.memory = MemoryPolicy(state, rules)
+        self.scaling = Autoscaler(state, rules)
         self.budget = Budget(state, rules)

@@ -1,12 +1,12 @@
 """Enters in the ledger what a worker's receipts say. Nothing is inferred, and no row is held."""
 
 from . import reasons
-from .accounting import Accounting
 from .events import Ending, ReceiptsRead
 from .failures import ISOLATION_PARTS
 from .health import HealthCheck
 from .ids import Ids
 from .ledger import ItemState
+from .ledger_updater import LedgerUpdater
 from .outcomes import Fate, judge_receipts
 from .state import Attempt, Delivery, Range, State
 
@@ -14,11 +14,11 @@ LIVE_STREAK_ITEMS = 20
 """So many errors in a row stop a live run until the worker has been checked."""
 
 
-class Receipts:
+class ReceiptHandler:
     """Settles items while their run goes on, and the rest when it has succeeded."""
 
-    def __init__(self, state: State, accounting: Accounting, health: HealthCheck) -> None:
-        self._state, self._ledger, self._accounting, self._health = state, state.ledger, accounting, health
+    def __init__(self, state: State, ledger_updater: LedgerUpdater, health: HealthCheck) -> None:
+        self._state, self._ledger, self._ledger_updater, self._health = state, state.ledger, ledger_updater, health
         self._outages, self._streak_limit = 0, LIVE_STREAK_ITEMS
 
     def take(self, range_: Range, attempt: Attempt, event: ReceiptsRead, now: float) -> None:
@@ -36,7 +36,7 @@ class Receipts:
             ids, fate = range_.ids.at(places), Fate.GIVEN_UP if reasons.is_final(reason) else Fate.MISSED
             has_first_tries |= any(not entry.tries for entry in self._ledger.entries(ids))
             is_error = reason != reasons.NO_ROWS
-            self._accounting.give_up(
+            self._ledger_updater.give_up(
                 ids, fate, attempt.began_at, reason=reason, is_error=is_error, run_id=attempt.run_id
             )
         attempt.error_streak = (0 if finished else attempt.error_streak) + event.last_errors * has_first_tries
@@ -58,28 +58,30 @@ class Receipts:
         """Return whether a live run with receipts would only use up items, or keep a probe from starting."""
         stage = self._state.health.stage
         is_failing = stage == 'paused' or (stage == 'checking' and attempt.error_streak >= LIVE_STREAK_ITEMS)
-        return is_failing and self._state.habits.gives_receipts and not range_.is_probe
+        return is_failing and self._state.traits.gives_receipts and not range_.is_probe
 
     def close(self, range_: Range, attempt: Attempt, ending: Ending, now: float) -> None:
         """Decide for the items that a run that succeeded gave no receipt for."""
         state, ids, run_id = self._state, range_.ids, attempt.record_id
-        assert ending.tally
+        assert ending.stats
         assert attempt.dataset_id
         if pause := ending.host_pause:
             rest = state.add_range(ids.without(attempt.settled), memory_mbytes=range_.memory_mbytes)
             rest.ready_at, rest.refused_since = pause.until, pause.refused_since
             return
         # A run that gets nowhere may stop at its first item, or may skip them all. Ever more are taken to be tried.
-        verdict = judge_receipts(ending.tally, ending.totals, head=ISOLATION_PARTS**range_.misses)
-        self._accounting.enter_unfinished(ids, run_id, attempt.began_at, ending.tally, verdict)
+        verdict = judge_receipts(ending.stats, ending.totals, head=ISOLATION_PARTS**range_.runs_without_progress)
+        self._ledger_updater.enter_unfinished(ids, run_id, attempt.began_at, ending.stats, verdict)
         self._ledger.update(ids.pick(verdict.fates, Fate.BLANK), state=ItemState.BLANK)
         unchecked = ids.pick(verdict.fates, Fate.UNCHECKED)
         self._ledger.update(unchecked, state=ItemState.UNCHECKED, reason=verdict.reason, run_id=run_id)
-        if (unreached := ids.pick(verdict.fates, Fate.UNREACHED)) and not ending.tally.frontier:
-            state.add_range(unreached, misses=range_.misses + 1, memory_mbytes=range_.memory_mbytes)
+        if (unreached := ids.pick(verdict.fates, Fate.UNREACHED)) and not ending.stats.reached_count:
+            state.add_range(
+                unreached, runs_without_progress=range_.runs_without_progress + 1, memory_mbytes=range_.memory_mbytes
+            )
         else:
             state.put_back(unreached)
-        if errors := attempt.error_streak + ending.tally.last_errors:
+        if errors := attempt.error_streak + ending.stats.last_errors:
             self._health.note_result(Ids(), errors, ended_at=now, now=now)
         if set(verdict.fates) <= {Fate.FINISHED, Fate.BLANK, Fate.UNCHECKED}:
             # Rows that follow the last receipt can be of no unfinished item, so they are delivered too.

@@ -12,7 +12,7 @@ SAMPLE_MOST = 1000
 SAMPLE_SHARE = 0.04
 
 
-class Retries:
+class RetryPolicy:
     """Of many items with one cause, a sample goes through its retries first. The rest follows if that gave rows."""
 
     def __init__(self, state: State, rules: Rules, health: HealthCheck) -> None:
@@ -26,20 +26,20 @@ class Retries:
         if self._outages != self._health.outages:  # A sample that ran in an outage shows nothing.
             self._outages, self._samples = self._health.outages, {}
         groups = ledger.group(ledger.find(ItemState.PARKED), self._cause)
-        hopeless = groups.pop(None, Ids())
+        exhausted = groups.pop(None, Ids())
         for cause, ids in groups.items():
-            if (again := self._next_try(cause or '', ids)) is None:
-                hopeless |= ids
+            if (again := self._pick_retries(cause or '', ids)) is None:
+                exhausted |= ids
             else:
                 ledger.update(again, state=ItemState.AGAIN)
-        if ledger.count(ItemState.AGAIN) or not hopeless:
+        if ledger.count(ItemState.AGAIN) or not exhausted:
             return False
-        if any(entry.is_error for entry in ledger.entries(hopeless)) and self._health.check_before_blaming(now):
+        if any(entry.is_error for entry in ledger.entries(exhausted)) and self._health.check_before_giving_up(now):
             return False
-        ledger.update(hopeless, state=ItemState.NO_ROW)
+        ledger.update(exhausted, state=ItemState.NO_ROW)
         return True
 
-    def give_up_spent(self) -> None:
+    def give_up_exhausted(self) -> None:
         """Give up the items that have no try left, in a job that is stopping."""
         spent = self._ledger.group(self._ledger.find(ItemState.PARKED), self._has_tries_left).get(False, Ids())
         self._ledger.update(spent, state=ItemState.NO_ROW)
@@ -51,7 +51,7 @@ class Retries:
         """Return the group of an item, or None if it has no try left."""
         return cause_of(entry.reason) if self._has_tries_left(entry) else None
 
-    def _next_try(self, cause: str, ids: Ids) -> Ids | None:
+    def _pick_retries(self, cause: str, ids: Ids) -> Ids | None:
         """Return those of one cause's items that run next, or None if its sample has shown that none should."""
         ledger, sample = self._ledger, self._samples.get(cause)
         if sample is None and len(ids) > 2 * SAMPLE_LEAST:

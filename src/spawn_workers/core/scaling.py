@@ -9,20 +9,20 @@ from .state import Attempt, Range, State
 
 WORKERS_AT_ONCE_MAX = 1000
 """Each holds a connection open. The largest Apify plan allows 256."""
-BLIND_STARTS = 4
+FIRST_STARTS = 4
 PAUSE_SECS_MAX = 30
 PROOF_SECS = 10
 REGROWTH = 0.34
 """The workers that each healthy run adds, once their number has been cut."""
 
 
-class Scaling:
+class Autoscaler:
     """Sets the number of slots. None of this is saved: after a restart it is learnt again within a few starts."""
 
     def __init__(self, state: State, rules: Rules) -> None:
         self._state, self._rules = state, rules
         self.room = Room()
-        self._ceiling: float = BLIND_STARTS
+        self._ceiling: float = FIRST_STARTS
         """The runs that the API is trusted to accept. It doubles while starts succeed."""
         self._refusals = 0
         self._refusal = ''
@@ -81,7 +81,7 @@ class Scaling:
             self.paused_until = now + min(2**self._refusals, PAUSE_SECS_MAX)
         self._refusals = max(1, self._refusals + is_new)
 
-    def is_hopeless(self, now: float) -> bool:
+    def has_waited_too_long(self, now: float) -> bool:
         """Take a refusal of the smallest possible run, and return whether no memory will be freed for it."""
         self._refused_since = min(self._refused_since, now)
         is_alone = self.room.mbytes_ever <= self.room.mbytes < math.inf

@@ -3,7 +3,7 @@
 import math
 from collections import deque
 
-from .endings import Endings
+from .endings import RunEndHandler
 from .events import (
     AbortRun,
     AccountSeen,
@@ -42,9 +42,9 @@ from .events import (
 from .ledger import ItemState
 from .policies import Policies
 from .rules import Rules
-from .sizing import Cuts, even_range_count
+from .sizing import RangeCutter, even_range_count
 from .state import Attempt, Delivery, Limits, Range, State
-from .stepping_in import SteppingIn
+from .stragglers import StragglerPolicy
 from .words import count_of
 
 REVIEW_SECS_LEAST = 0.2
@@ -58,8 +58,8 @@ class Scheduler:
     def __init__(self, state: State, rules: Rules, now: float) -> None:
         self.state, self.rules = state, rules
         self._policies = policies = Policies(state, rules, now)
-        self._endings = Endings(state, rules, policies)
-        self._stepping_in = SteppingIn(state, rules, policies.pace, policies.sizing, policies.holds)
+        self._endings = RunEndHandler(state, rules, policies)
+        self._stragglers = StragglerPolicy(state, rules, policies.speed, policies.sizing, policies.held_rows)
         self._began_at = self._review_at = self._wake_at = now
         self._aborted: set[str] = set()
         self.obstacle = ''
@@ -103,7 +103,7 @@ class Scheduler:
         )
 
     @property
-    def _is_quiet(self) -> bool:
+    def _is_drained(self) -> bool:
         """Whether the job goes on, but has no more evidence to wait for."""
         state = self.state
         is_idle = not (state.items_waiting or state.ranges or state.ledger.count(ItemState.BUSY))
@@ -120,12 +120,12 @@ class Scheduler:
     def secs_left(self, now: float) -> float | None:
         if self.state.health.stage == 'paused':
             return None
-        return self._policies.pace.secs_left(self.slots, self._policies.sizing.most_items(now) or 1, now)
+        return self._policies.speed.secs_left(self.slots, self._policies.sizing.most_items(now) or 1, now)
 
     def still_runs(self) -> dict[int, float]:
         """Return the ranges whose runs stand still and are left running, with the seconds of each."""
-        pace, limit_secs = self._policies.pace, self._policies.pace.stall_secs()
-        still = {range_.id: pace.still_secs(attempt) for range_, attempt in self.state.running() if not attempt.abort}
+        speed, limit_secs = self._policies.speed, self._policies.speed.stall_secs()
+        still = {range_.id: speed.still_secs(attempt) for range_, attempt in self.state.running() if not attempt.abort}
         return {worker_id: secs for worker_id, secs in still.items() if secs > 1.5 * limit_secs}
 
     # Events
@@ -152,17 +152,17 @@ class Scheduler:
                 self._on_worker(event)
 
     def _on_worker(self, event: WorkerEvent) -> None:
-        habits = self.state.habits
+        traits = self.state.traits
         match event:
             case LeakFound(items_until_limit):
                 self._policies.memory.note_leak(items_until_limit)
             case FieldFound(name):
-                habits.match_field = habits.match_field or name
+                traits.match_field = traits.match_field or name
             case ManyRowsSeen():
-                habits.has_many_rows = True
+                traits.has_many_rows = True
             case ReceiptsSeen():
-                habits.gives_receipts = True
-                self._policies.holds.note_change()
+                traits.gives_receipts = True
+                self._policies.held_rows.note_change()
 
     def _resume(self, now: float, *, after_ending: bool, has_other_memory: bool) -> None:
         state, health = self.state, self.state.health
@@ -170,17 +170,17 @@ class Scheduler:
             state.limits = Limits(items_per_run=state.limits.items_per_run)
         if state.stop and (after_ending or state.stop.reason not in ('failure', 'failedRuns', 'outage')):
             state.stop = None
-        self._policies.holds.reopen()
+        self._policies.held_rows.reopen()
         self._policies.growth.apply_limits()
         if not after_ending:
             return
         health.failure_streak = health.failed_probes = health.failed_runs = 0
         if health.stage == 'paused':
-            self._policies.health.forgive()
+            self._policies.health.undo_outage()
             health.stage, health.since = 'checking', now
         state.put_back(state.ledger.find(ItemState.BLAMED, ItemState.FAILED))
         for range_ in state.owners():
-            range_.failures = range_.misses = 0
+            range_.failures = range_.runs_without_progress = 0
 
     def _on_attempt(self, event: AttemptEvent, now: float) -> list[Command]:
         state, policies = self.state, self._policies
@@ -200,36 +200,36 @@ class Scheduler:
                 policies.memory.note_start(attempt, memory_mbytes or attempt.memory_mbytes)
                 policies.scaling.note_start()
             case RunSeen():
-                self._on_look(range_, attempt, event, now)
+                self._on_sample(range_, attempt, event, now)
             case ReceiptsRead():
                 policies.receipts.take(range_, attempt, event, now)
             case NotStarted() | RangeBlank():
-                self._withdraw(range_, attempt, event, now)
+                self._cancel_attempt(range_, attempt, event, now)
                 return [DropDataset(attempt.dataset_id)] if attempt.dataset_id else []
             case RunEnded(_, ending):
                 self._aborted.discard(attempt.run_id or '')
                 outcome = self._endings.handle(range_, attempt, ending, now)
-                policies.holds.note_change(range_.ids)
+                policies.held_rows.note_change(range_.ids)
                 is_needed = outcome == 'failed' or attempt.run_id in state.deliveries
                 drops = [DropDataset(attempt.dataset_id)] if attempt.dataset_id and not is_needed else []
                 return [RecordOutcome(outcome), *drops]
         return []
 
-    def _on_look(self, range_: Range, attempt: Attempt, seen: RunSeen, now: float) -> None:
+    def _on_sample(self, range_: Range, attempt: Attempt, seen: RunSeen, now: float) -> None:
         policies = self._policies
-        policies.pace.note_look(range_, attempt, seen, now)
-        attempt.is_paced = seen.is_paced
+        policies.speed.note_sample(range_, attempt, seen, now)
+        attempt.is_throttled = seen.is_throttled
         policies.memory.note_survival(attempt, attempt.items_done)
         policies.budget.note_cost(attempt, seen.cost_usd, now - attempt.began_at)
         if seen.has_new_rows and not range_.is_probe:
             policies.health.note_rows(now)
         if attempt.cost_usd > (attempt.cost_cap_usd or math.inf):
             attempt.abort, self._wake_at = attempt.abort or 'cost', now
-        is_safe_to_restart = self.state.habits.gives_receipts and not attempt.abort
+        is_safe_to_restart = self.state.traits.gives_receipts and not attempt.abort
         if seen.is_filling_memory and is_safe_to_restart and policies.memory.note_filling(range_, attempt):
             attempt.abort, self._wake_at = 'long', now
 
-    def _withdraw(self, range_: Range, attempt: Attempt, event: NotStarted | RangeBlank, now: float) -> None:
+    def _cancel_attempt(self, range_: Range, attempt: Attempt, event: NotStarted | RangeBlank, now: float) -> None:
         """End an attempt that made no run."""
         state, range_.attempt = self.state, None
         if isinstance(event, RangeBlank):
@@ -251,44 +251,44 @@ class Scheduler:
             return False
         if self._policies.sizing.note_no_memory(range_):
             return True
-        if self._policies.scaling.is_hopeless(now):
+        if self._policies.scaling.has_waited_too_long(now):
             asked = f'Even for {count_of(range_.size, "item")}, the worker asks for more memory'
             self.state.halt('error', f'{asked} than the account has free. Set workerOptions.memoryMbytes.')
         return False
 
     def _on_delivery(self, event: DeliveryEvent, now: float) -> list[Command]:
-        state, holds, delivery = self.state, self._policies.holds, self.state.deliveries[event.run_id]
+        state, held_rows, delivery = self.state, self._policies.held_rows, self.state.deliveries[event.run_id]
         if isinstance(event, RowsCopied):
             delivery.rows_read += event.read
             delivery.rows_copied += event.copied
             return []
-        holds.note_change(delivery.ids)
+        held_rows.note_change(delivery.ids)
         if isinstance(event, RowsLost):
             self._lose(delivery, event)
             return []
         if delivery.stage == 'whole':
             self._close(delivery, event, now)
         else:
-            holds.close(delivery, event.tally)
+            held_rows.close(delivery, event.stats)
         return [] if delivery.run_id in state.deliveries else [DropDataset(delivery.dataset_id)]
 
     def _close(self, delivery: Delivery, event: Delivered, now: float) -> None:
-        policies, tally = self._policies, event.tally
+        policies, stats = self._policies, event.stats
         del self.state.deliveries[delivery.run_id]
-        policies.holds.note_later_run(delivery, tally.strays if tally else delivery.rows_read)
-        if not tally:
-            policies.accounting.close_unseen(delivery.ids, delivery.blank, delivery.run_id, delivery.totals, now)
-        elif reached := policies.accounting.close(delivery, tally, now).items_per_run:
+        policies.held_rows.note_later_run(delivery, stats.strays if stats else delivery.rows_read)
+        if not stats:
+            policies.ledger_updater.close_unread(delivery.ids, delivery.blank, delivery.run_id, delivery.totals, now)
+        elif reached := policies.ledger_updater.close(delivery, stats, now).items_per_run:
             policies.budget.note_reached(delivery.run_id, reached)
 
     def _lose(self, delivery: Delivery, event: RowsLost) -> None:
         """Take a dataset that has vanished. Rows that name nothing could not be skipped, so their items never rerun."""
         del self.state.deliveries[delivery.run_id]
-        self._policies.accounting.note_rows(delivery.ids, event.tally, delivery.wanted or delivery.ids)
+        self._policies.ledger_updater.note_rows(delivery.ids, event.stats, delivery.wanted or delivery.ids)
         if delivery.stage != 'whole':
-            self._policies.holds.lose(delivery)
+            self._policies.held_rows.lose(delivery)
             return
-        state = ItemState.ISOLATED if delivery.rows_copied and not event.tally else ItemState.FAILED
+        state = ItemState.ISOLATED if delivery.rows_copied and not event.stats else ItemState.FAILED
         self.state.ledger.update(delivery.ids, state=state, reason='', run_id=delivery.run_id)
 
     # Deciding
@@ -315,9 +315,9 @@ class Scheduler:
     def _review_items(self, now: float) -> None:
         """Decide for the items and the rows that wait for evidence."""
         state, policies = self.state, self._policies
-        policies.holds.review(is_quiet=self._is_quiet)
-        if self._is_quiet and policies.retries.review(now):
-            policies.holds.note_change()
+        policies.held_rows.review(is_drained=self._is_drained)
+        if self._is_drained and policies.retries.review(now):
+            policies.held_rows.note_change()
         if not state.stop:
             policies.growth.review(now)
             policies.health.review(now)
@@ -328,8 +328,8 @@ class Scheduler:
         deliveries = state.deliveries.values()
         has_stopped = bool(state.stop) and not state.running() and not any(each.holds_items for each in deliveries)
         if has_stopped and not policies.health.is_in_doubt:
-            policies.retries.give_up_spent()
-        spent = policies.holds.flush(is_over=has_stopped or not self._has_open_items)
+            policies.retries.give_up_exhausted()
+        spent = policies.held_rows.flush(is_over=has_stopped or not self._has_open_items)
         return [DropDataset(each.dataset_id) for each in spent]
 
     def _review(self, now: float) -> None:
@@ -345,14 +345,14 @@ class Scheduler:
             state.halt('usage', "The job stopped before the account's monthly usage ran out: raise it under Billing.")
         else:
             self._policies.scaling.review(now)
-            self._stepping_in.review(self.slots, now)
+            self._stragglers.review(self.slots, now)
 
     def _starts(self, now: float) -> list[Command]:
         state, policies, slots = self.state, self._policies, self.slots
         running, starts = state.running(), list[Command]()
         ready = [each for each in state.ranges.values() if not each.attempt and each.ready_at <= now]
         queue = deque(sorted(ready, key=lambda each: not each.is_probe))
-        cuts: Cuts | None = None
+        cutter: RangeCutter | None = None
         is_paused = any(each.refused_since and not each.attempt for each in state.ranges.values())
         self.obstacle, cap = 'their hosts have asked for a pause' * is_paused, 0
         while queue or state.items_waiting:
@@ -364,17 +364,17 @@ class Scheduler:
                 self.obstacle = obstacle or self.obstacle
                 break
             if not (offer := policies.budget.offer(slots)):
-                self._lack_money()
+                self._wait_for_money_or_stop()
                 break
             cap = cap or policies.sizing.most_items(now)
             most_items = max(self.rules.min_items, min(offer[1], cap))
             if range_ and range_.size > most_items:
                 state.put_back(state.ranges.pop(range_.id).ids)
-                cuts = None
+                cutter = None
                 continue
             if range_ is None:
-                cuts = cuts or policies.sizing.cuts(slots)
-                if not (range_ := self._cut_range(cuts, most_items, running)):
+                cutter = cutter or policies.sizing.cutter(slots)
+                if not (range_ := self._cut_range(cutter, most_items, running)):
                     break
             cap_usd, turns = (
                 policies.budget.grant(offer[0], range_, slots),
@@ -384,20 +384,20 @@ class Scheduler:
             starts.append(StartRun(range_.id, range_.ids))
         return starts
 
-    def _cut_range(self, cuts: Cuts, most_items: int, running: list[tuple[Range, Attempt]]) -> Range | None:
+    def _cut_range(self, cutter: RangeCutter, most_items: int, running: list[tuple[Range, Attempt]]) -> Range | None:
         """Make a range of waiting items. With an empty dataset, a worker's id is always one more than its offset."""
         if self.rules.lane_stops:
-            ids = cuts.take_from(self._policies.hosts.free_lanes(running), most_items)
+            ids = cutter.take_from(self._policies.hosts.free_lanes(running), most_items)
             self.obstacle = self.obstacle if ids else 'their hosts have as many as maxWorkersPerHost allows'
             return self.state.add_range(ids) if ids else None
-        ids = cuts.take(most_items)
+        ids = cutter.take(most_items)
         if self.rules.empty_dataset and ids[0] + 1 not in self.state.ranges:
             return self.state.ranges.setdefault(ids[0] + 1, Range(ids[0] + 1, ids))
         return self.state.add_range(ids)
 
     def _obstacle(self, range_: Range | None, running: list[tuple[Range, Attempt]], now: float) -> str | None:
         policies = self._policies
-        if not (range_ and range_.is_probe) and policies.health.holds_starts(len(running)):
+        if not (range_ and range_.is_probe) and policies.health.blocks_starts(len(running)):
             return 'runs keep failing, so the worker is being checked'
         if not policies.hosts.has_turns(running):
             return ''
@@ -411,7 +411,7 @@ class Scheduler:
         range_.attempt = attempt = Attempt(state.attempts_made, memory.expected_mbytes(range_), now)
         attempt.raised_mbytes = memory.raised_mbytes(range_)
         attempt.requests_per_minute, attempt.turns, attempt.cost_cap_usd = share, turns, cap_usd
-        if range_.size < rules.min_items and state.habits.match_field:
+        if range_.size < rules.min_items and state.traits.match_field:
             lane = self._policies.hosts.lane_ids(range_.ids[0])
             others = dict.fromkeys(
                 [*filter(lane.__contains__, state.health.proven), *lane.part(0, 2 * rules.min_items)]
@@ -424,12 +424,14 @@ class Scheduler:
     def _workers_expected(self, slots: int) -> int:
         """Return among how many the request rate is shared. Runs outlast a rise in health, so that is allowed for."""
         room = self._policies.scaling.room
-        fit = min(self.rules.worker_count, room.runs, room.mbytes / self._policies.memory.expected_mbytes())
-        return max(1, min(max(slots, int(fit)), even_range_count(self.state.total, self.rules)))
+        adjust_after_death = min(
+            self.rules.worker_count, room.runs, room.mbytes / self._policies.memory.expected_mbytes()
+        )
+        return max(1, min(max(slots, int(adjust_after_death)), even_range_count(self.state.total, self.rules)))
 
-    def _lack_money(self) -> None:
+    def _wait_for_money_or_stop(self) -> None:
         state = self.state
-        if state.running() or state.money.bills:
+        if state.running() or state.spending.pending_costs:
             self.obstacle = 'maxCostUsd holds them back until the costs so far are known'
         else:
             state.halt('budget', f'The job stopped at its budget of ${self.rules.max_cost_usd:g}: raise maxCostUsd.')

@@ -4,20 +4,20 @@ import heapq
 import math
 from collections.abc import Iterable
 
-from .holds import Holds
+from .held_rows import HeldRows
 from .ids import Ids, Span
 from .ledger import ItemState
-from .pace import Pace, level
 from .rules import Rules
+from .speed import SpeedEstimator, fill_level
 from .state import Range, State
 
 RUN_SECS_MAX = 5400
 """No run is meant to last longer, so that rows reach the output as a job goes and a death loses little."""
 LIMIT_SHARE = 0.6
 """Of a time limit, what a range is sized to take."""
-BLIND_ITEM_SECS = 2
+ASSUMED_ITEM_SECS = 2
 """What an item is feared to take before any has been timed, where a wrong size could not be put right."""
-BLIND_ITEMS_LEAST = 8
+UNTIMED_ITEMS_LEAST = 8
 START_FEE_SHARE = 0.04
 """Of a range's cost, the most that a start fee should be."""
 WHOLE_GAP_FACTOR = 1.25
@@ -29,11 +29,11 @@ def even_range_count(total: int, rules: Rules) -> int:
     return max(min(rules.worker_count, max(1, total // rules.min_items)), math.ceil(total / most_items))
 
 
-class Sizing:
+class RangeSizer:
     """Sizes ranges so that all slots end together, within every limit that a run has."""
 
-    def __init__(self, state: State, rules: Rules, pace: Pace, holds: Holds) -> None:
-        self._state, self._rules, self._pace, self._holds = state, rules, pace, holds
+    def __init__(self, state: State, rules: Rules, speed: SpeedEstimator, held_rows: HeldRows) -> None:
+        self._state, self._rules, self._speed, self._held_rows = state, rules, speed, held_rows
         self._items_in_memory: int | None = None
         """For a worker that asks for memory by its items, how many of them the account is thought to have room for."""
 
@@ -71,29 +71,33 @@ class Sizing:
     def limit_secs(self, began_at: float) -> float:
         """Return how long a run may last. The job's own end is no limit for a run whose rows would be kept."""
         rules = self._rules
-        job_secs = rules.stop_at and self._holds.keeping != 'surely' and max(rules.stop_at - began_at, 1)
+        job_secs = (
+            rules.stop_at and self._held_rows.can_keep_partial_results != 'yes' and max(rules.stop_at - began_at, 1)
+        )
         return min(filter(None, (RUN_SECS_MAX, rules.worker_timeout_secs, job_secs)))
 
-    def cuts(self, slots: int) -> 'Cuts':
+    def cutter(self, slots: int) -> 'RangeCutter':
         """Plan the ranges that are cut at this moment."""
         state = self._state
         loads = [float(range_.size - attempt.items_done) for range_, attempt in state.running()]
-        return Cuts(state, self._rules, math.ceil(max(level(loads, state.items_queued, slots), self.least_items())))
+        return RangeCutter(
+            state, self._rules, math.ceil(max(fill_level(loads, state.items_queued, slots), self.least_items()))
+        )
 
     def least_items(self) -> float:
         """Return the fewest items that are worth a run's start-up and its start fee."""
-        item_secs = self._pace.usual_item_secs()
-        return max(self._fee_items(), self._pace.run_cost_secs / item_secs if item_secs else 1, self._rules.min_items)
+        item_secs = self._speed.usual_item_secs()
+        return max(self._fee_items(), self._speed.run_cost_secs / item_secs if item_secs else 1, self._rules.min_items)
 
     def _items_in_time(self, now: float) -> int | None:
         if not self._rules.balanced:
             return None
         limit_secs = self.limit_secs(now)
-        if item_secs := self._pace.usual_item_secs():
-            working_secs = max(limit_secs - self._pace.run_cost_secs, limit_secs / 10)
+        if item_secs := self._speed.usual_item_secs():
+            working_secs = max(limit_secs - self._speed.run_cost_secs, limit_secs / 10)
             return max(1, int(LIMIT_SHARE * working_secs / item_secs))
-        blind = max(BLIND_ITEMS_LEAST, self._fee_items(), int(limit_secs / BLIND_ITEM_SECS))
-        return None if self._rules.exactly_once else blind
+        untimed = max(UNTIMED_ITEMS_LEAST, self._fee_items(), int(limit_secs / ASSUMED_ITEM_SECS))
+        return None if self._rules.exactly_once else untimed
 
     def _fee_items(self) -> int:
         """Return the fewest items that are worth a start fee."""
@@ -101,7 +105,7 @@ class Sizing:
         return math.ceil(pricing.start_usd / pricing.row_usd / START_FEE_SHARE) if pricing.row_usd else 1
 
 
-class Cuts:
+class RangeCutter:
     """Hands out waiting items, the head of the list first."""
 
     def __init__(self, state: State, rules: Rules, share: int) -> None:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from .ids import Ids
 from .ledger import ItemState, Ledger
-from .outcomes import Totals
+from .outcomes import CrawlerTotals
 
 STRETCH_ITEMS_LEAST = 50
 """Fewer neighbours than this are not worth a run of their own."""
@@ -72,7 +72,7 @@ class Attempt:
     cost_usd: float = 0
     error_streak: int = 0
     """How many items it has given up since the last that worked."""
-    is_paced: bool = False
+    is_throttled: bool = False
     """It has had to wait for its hosts, so its speed says nothing of its machine."""
 
     @property
@@ -98,9 +98,9 @@ class Range:
     attempt: Attempt | None = None
     failures: int = 0
     ready_at: float = 0
-    misses: int = 0
+    runs_without_progress: int = 0
     """How often suspects were taken from its head, only for the rest to get nowhere again."""
-    recuts: int = 0
+    restarts_for_speed: int = 0
     """How often the job has stepped in on its items."""
     memory_mbytes: int = 0
     """More memory than the job's other ranges get, or 0."""
@@ -130,15 +130,15 @@ class Delivery:
     dataset_id: str
     began_at: float
     ended_at: float
-    stage: Literal['whole', 'held', 'keeping', 'flushing', 'left'] = 'whole'
+    stage: Literal['whole', 'held', 'partial', 'flushing', 'left'] = 'whole'
     """The rows of a run that succeeded are delivered `whole`. Those of a run that ended early are `held`.
 
-    From there, `keeping` delivers the items that it seems to have finished, and `flushing` the rows that no later run
+    From there, `partial` delivers the items that it seems to have finished, and `flushing` the rows that no later run
     has replaced. What names no item is then `left` where it is.
     """
     wanted: Ids = field(default_factory=Ids)
-    """The items whose rows are delivered by `keeping` or `flushing`."""
-    totals: Totals = field(default_factory=Totals)
+    """The items whose rows are delivered by `partial` or `flushing`."""
+    totals: CrawlerTotals = field(default_factory=CrawlerTotals)
     blank: Ids = field(default_factory=Ids)
     padding: list[int] = field(default_factory=list)
     rows_read: int = 0
@@ -155,7 +155,7 @@ class Delivery:
     @property
     def holds_items(self) -> bool:
         """Whether its items, or the wanted ones, are busy with it."""
-        return self.stage in ('whole', 'keeping')
+        return self.stage in ('whole', 'partial')
 
 
 @dataclass
@@ -167,7 +167,7 @@ class Stop:
 
 
 @dataclass
-class Habits:
+class WorkerTraits:
     """What the worker has been seen to do."""
 
     match_field: str | None = None
@@ -214,7 +214,7 @@ class Limits:
 
 
 @dataclass
-class Bill:
+class PendingCost:
     """An ended run whose cost is not final yet. Kept only under a budget, or for a paid worker."""
 
     items: int
@@ -225,11 +225,11 @@ class Bill:
 
 
 @dataclass
-class Money:
+class Spending:
     """What has been spent, and what it says about prices."""
 
     spent_usd: float = 0
-    bills: dict[str, Bill] = field(default_factory=dict)
+    pending_costs: dict[str, PendingCost] = field(default_factory=dict)
     item_usd: float | None = None
     cheapest_run_usd: float | None = None
     too_little_usd: float = 0
@@ -253,10 +253,10 @@ class State:
     next_start_at: float = 0
     links_failed: int = 0
     """The requests that runs gave up on which were no items, but links that they followed."""
-    habits: Habits = field(default_factory=Habits)
+    traits: WorkerTraits = field(default_factory=WorkerTraits)
     health: Health = field(default_factory=Health)
     limits: Limits = field(default_factory=Limits)
-    money: Money = field(default_factory=Money)
+    spending: Spending = field(default_factory=Spending)
 
     def add_range(self, ids: Ids, **more: Any) -> Range:
         """Make a range of busy items, or a probe."""
@@ -283,7 +283,7 @@ class State:
         """Yield the ranges that hold items."""
         return (range_ for range_ in self.ranges.values() if not range_.is_probe)
 
-    def holds_of(self, ids: Ids) -> Iterator[Delivery]:
+    def held_rows_of(self, ids: Ids) -> Iterator[Delivery]:
         """Yield the held rows that may belong to some of these items."""
         return (each for each in self.deliveries.values() if each.stage != 'whole' and each.ids.overlaps(ids))
 

@@ -99,7 +99,7 @@ async def _run(job: Prepared, connection: Connection, frontend: Frontend) -> End
         rows = await _own_rows(job, api, store.results, checkpoint.output, summary)
         frontend.feed.close(rows)
         if job.out and job.notes and (summary.succeeded or summary.rows):
-            has_result = summary.rows or summary.duplicate_rows or checkpoint.state.habits.gives_receipts
+            has_result = summary.rows or summary.duplicate_rows or checkpoint.state.traits.gives_receipts
             finished = store.finished_items.keys if has_result else ()
             written = job.out.write(folder, JobRows(rows, summary.rows, summary.match_field, finished), job.notes)
     return EndedJob(Result(summary, folder.path, rows), bool(job.worker), steps, connection.stored_in(), written)

@@ -47,7 +47,7 @@ class ItemIndex:
         """Return how many different items there are."""
         return int(self._database.execute('SELECT count(DISTINCT loose) FROM items WHERE place >= 0').fetchone()[0])
 
-    def has_twins(self) -> bool:
+    def has_duplicate_names(self) -> bool:
         """Return whether several items have the same name."""
         return bool(self._database.execute('SELECT 1 FROM items GROUP BY loose HAVING count(*) > 1').fetchone())
 

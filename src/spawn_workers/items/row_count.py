@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..api.runs import Json
-from ..core.outcomes import LAST_ROWS, Mark, Tally
+from ..core.outcomes import LAST_ROWS, Mark, MatchStats
 from ..core.reasons import cause_of, is_final, lacks
 from .index import PADDING, ItemIndex, Match
 from .names import error_in, is_error_row, lacking_field, name_at, names_in
@@ -20,7 +20,7 @@ _RAISED = re.compile(r'(\w+): .* (\([^()]+, line \d+\))')
 """An exception of the user's function. Its type and its line are always kept."""
 
 
-class Hit(NamedTuple):
+class RowMatch(NamedTuple):
     """A row that names an item."""
 
     match: Match
@@ -73,10 +73,10 @@ class RowCount:
         """Those that the worker says of items with a row too."""
         self._complained, self._given_up = set[int](), set[int]()
 
-    def take(self, rows: Sequence[Json]) -> list[Hit | None]:
+    def take(self, rows: Sequence[Json]) -> list[RowMatch | None]:
         """Count the next rows, and return the items that each names. An error row is a reason, and no result."""
         names = [name_at(row, self.field) if self.field and not is_error_row(row) else None for row in rows]
-        hits: list[Hit | None] = []
+        hits: list[RowMatch | None] = []
         self.rows_taken += len(rows)
         for row, name, match in zip(rows, names, self.index.find(names), strict=True):
             if is_error_row(row):
@@ -111,15 +111,15 @@ class RowCount:
     def lacks_row(self, place: int) -> bool:
         return place != PADDING and self._marks[place] not in (Mark.HAS_ROW, Mark.BLANK)
 
-    def tally(self, accused: tuple[int, ...] = ()) -> Tally:
-        return Tally(
+    def stats(self, crash_suspects: tuple[int, ...] = ()) -> MatchStats:
+        return MatchStats(
             marks=bytes(self._marks),
             strays=self._strays,
             nameless=self._nameless,
             late_strays=self._late_strays,
             has_repeats=self._has_repeats,
             last=tuple(place for places in self._last for place in places),
-            accused=accused,
+            crash_suspects=crash_suspects,
             complained=self._with_rows(self._complained),
             given_up=self._with_rows(self._given_up),
             mentioned=max((at for at, line in enumerate(self._lines, 1) if line not in self._routine_lines), default=0),
@@ -130,20 +130,20 @@ class RowCount:
     def _with_rows(self, places: set[int]) -> frozenset[int]:
         return frozenset(place for place in places if place != PADDING and self._rows[place])
 
-    def _take_result(self, match: Match) -> Hit:
+    def _take_result(self, match: Match) -> RowMatch:
         if match.places[0] == PADDING:
-            return Hit(match, 0)
+            return RowMatch(match, 0)
         before = self._rows[match.places[0]]
         for place in match.places:
             self._marks[place], self._rows[place] = Mark.HAS_ROW, before + 1
         self._has_repeats |= before >= len(match.places)
         self._last.append(match.places)
         self._late_strays = 0
-        return Hit(match, before)
+        return RowMatch(match, before)
 
-    def _take_error(self, row: Json) -> Hit | None:
+    def _take_error(self, row: Json) -> RowMatch | None:
         if not (match := item_of_error(row, self.index)):
             return None
         self.note_line(match.places, reason := error_in(row)[:REASON_CHARS_MAX], is_complaint=True)
         self._given_up.update(() if is_final(reason) else match.places)
-        return Hit(match, 0)
+        return RowMatch(match, 0)

@@ -13,7 +13,7 @@ from ..errors import JobError
 from ..host import Host
 from ..inputs import Settings
 from ..items.handover import INPUT_BYTES_MAX
-from .worker import Candidate
+from .worker import WorkerDetails
 
 _GRANTS = {'inputDatasetId': ['READ'], 'outputDatasetId': ['READ', 'WRITE']}
 _NAMED_STORAGES = {
@@ -23,7 +23,7 @@ _NAMED_STORAGES = {
 }
 
 
-def check_worker(host: Host, candidate: Candidate, settings: Settings, user: Json) -> list[str]:
+def check_worker(host: Host, candidate: WorkerDetails, settings: Settings, user: Json) -> list[str]:
     """Refuse a worker that would not do what the settings expect of it, and return warnings about lesser faults."""
     worker = candidate.worker
     if field := settings.items_field:
@@ -52,7 +52,7 @@ def check_worker(host: Host, candidate: Candidate, settings: Settings, user: Jso
     return [*warnings, *_option_warnings(host, candidate, settings)]
 
 
-def _check_rates(candidate: Candidate, settings: Settings) -> None:
+def _check_rates(candidate: WorkerDetails, settings: Settings) -> None:
     """Refuse a rate that the worker would not keep, and name what it can use."""
     worker, takes_rate = candidate.worker, 'maxRequestsPerMinute' in input_schema.fields(candidate.schema)
     others = 'Limit it with maxWorkersPerHost or workerCount. A function or a one-item command can keep any rate.'
@@ -68,11 +68,11 @@ def _check_rates(candidate: Candidate, settings: Settings) -> None:
         )
 
 
-def _url_fields(candidate: Candidate) -> str:
+def _url_fields(candidate: WorkerDetails) -> str:
     return ', '.join(input_schema.url_list_fields(candidate.schema))
 
 
-def _check_any_actor(candidate: Candidate, settings: Settings, field: str) -> list[str]:
+def _check_any_actor(candidate: WorkerDetails, settings: Settings, field: str) -> list[str]:
     name, fields = candidate.worker.name, input_schema.fields(candidate.schema)
     if candidate.schema and field not in fields:
         raise JobError(
@@ -86,7 +86,7 @@ def _check_any_actor(candidate: Candidate, settings: Settings, field: str) -> li
     return []
 
 
-def _check_range_worker(host: Host, candidate: Candidate, user: Json) -> list[str]:
+def _check_range_worker(host: Host, candidate: WorkerDetails, user: Json) -> list[str]:
     """Check that a worker reads its range. A private one may do so without saying it in its schema."""
     actor, lists, warnings = candidate.actor, _url_fields(candidate), []
     is_foreign = actor.get('isPublic') and actor.get('userId') != user.get('id')
@@ -106,7 +106,7 @@ def _check_range_worker(host: Host, candidate: Candidate, user: Json) -> list[st
     return warnings
 
 
-def _missing_grants(candidate: Candidate) -> str | None:
+def _missing_grants(candidate: WorkerDetails) -> str | None:
     """Return what a limited worker must add to its schema, without which it cannot reach the datasets."""
     if candidate.actor.get('actorPermissionLevel') != 'LIMITED_PERMISSIONS':
         return None
@@ -124,7 +124,7 @@ def _missing_grants(candidate: Candidate) -> str | None:
     )
 
 
-def _option_warnings(host: Host, candidate: Candidate, settings: Settings) -> Iterator[str]:
+def _option_warnings(host: Host, candidate: WorkerDetails, settings: Settings) -> Iterator[str]:
     options, most_mbytes = settings.worker_options, candidate.worker.max_memory_mbytes
     if candidate.worker.is_runner and settings.worker_input:
         yield 'workerInput does not reach a function or a one-item command. Use environment variables.'
@@ -141,7 +141,7 @@ def _option_warnings(host: Host, candidate: Candidate, settings: Settings) -> It
             )
 
 
-async def check_input(api: Api, candidate: Candidate, settings: Settings, added: Json) -> None:
+async def check_input(api: Api, candidate: WorkerDetails, settings: Settings, added: Json) -> None:
     """Refuse a job whose runs the platform would refuse. `added` is what the job puts on top of `workerInput`."""
     run_input, name = settings.worker_input | added, candidate.worker.name
     whole = (candidate.task_input or {}) | run_input

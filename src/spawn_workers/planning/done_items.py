@@ -55,7 +55,7 @@ class DoneItems:
         given = self._settings.named_match_field or self._remembered_field(sample)
         usual = self._usual_field(sample)
         if not (has_names and (field := given or usual or find_field(self._index, sample, len(sample)).field)):
-            raise _question('no field of the rows so far names an item')
+            raise _doubt_error('no field of the rows so far names an item')
         await self._mark(output_id, field)
         if not given:
             await self._confirm(output_id, field, is_usual=bool(usual))
@@ -109,7 +109,7 @@ class DoneItems:
                     for place in match.places:
                         self._has_row[place] = True
         if not has_field:
-            raise _question(f'no row so far has the field "{field}"')
+            raise _doubt_error(f'no row so far has the field "{field}"')
 
     async def _confirm(self, output_id: str | None, field: str, *, is_usual: bool) -> None:
         """Refuse a field that was only worked out, if another would leave out other items.
@@ -128,14 +128,14 @@ class DoneItems:
                 if not rival or (match and match.places == rival.places):
                     continue
                 if not (is_usual and self._has_row[rival.places[0]]):
-                    raise _question(f'the fields "{field}" and "{other}" of the rows so far name different items')
+                    raise _doubt_error(f'the fields "{field}" and "{other}" of the rows so far name different items')
         if not is_usual and 2 * match_count < row_count:
-            raise _question(
+            raise _doubt_error(
                 f'the field "{field}" names an item in only {match_count:,} of the {row_count:,} rows so far'
             )
 
 
-def _question(doubt: str) -> JobError:
+def _doubt_error(doubt: str) -> JobError:
     return JobError(
         f'skipDone cannot tell which items are done, because {doubt}. '
         "Set matchField to the field that has each row's own item, or drop skipDone."

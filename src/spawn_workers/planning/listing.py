@@ -176,7 +176,7 @@ class Lister:
     ) -> AsyncIterator[list[Row]]:
         """Yield the rows that become items, and count them."""
         async for batch in batches:
-            rows = self._wanted_rows(batch, listing.items, seen, done)
+            rows = self._rows_to_run(batch, listing.items, seen, done)
             listing.total += len(rows)
             self._add_to_sample(listing, rows)
             yield rows
@@ -220,7 +220,7 @@ class Lister:
         if writer:
             await writer.flush()
 
-    def _wanted_rows(
+    def _rows_to_run(
         self, batch: list[Row | SkippedRow], items: ItemList, seen: Deduplicator | None, done: DoneItems | None
     ) -> list[Row]:
         rows = []

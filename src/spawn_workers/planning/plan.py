@@ -29,7 +29,7 @@ from ..runner.schema import ITEM_TIMEOUT_SECS
 from ..setting_names import setting
 from .checks import check_input, check_worker
 from .listing import Lister, Listing
-from .worker import Candidate, find_worker
+from .worker import WorkerDetails, find_worker
 
 RANGES_MAX = 50_000
 STOP_SHARE = 0.1
@@ -48,10 +48,10 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Checked:
+class ValidatedInput:
     """A worker, an account and an output that suit the job's input."""
 
-    candidate: Candidate
+    candidate: WorkerDetails
     workers_at_once: int
     output_id: str | None
     """None if the dataset is yet to be created."""
@@ -59,7 +59,7 @@ class Checked:
 
 
 @dataclass(frozen=True)
-class Plan(Checked):
+class Plan(ValidatedInput):
     """A job that has passed every check, with its list."""
 
     listing: Listing
@@ -78,7 +78,7 @@ class Plan(Checked):
         return bool(self.rules.deal.size) and not self.listing.is_upload and self.handover.reads_datasets
 
 
-async def validate_input(host: Host, settings: Settings, account: AccountLimits | None) -> Checked:
+async def validate_input(host: Host, settings: Settings, account: AccountLimits | None) -> ValidatedInput:
     """Look up the worker and the output, and refuse a job that they or the account could not carry out."""
     api = host.api
     user = section(await api.try_get('users/me', tries=4))
@@ -90,10 +90,10 @@ async def validate_input(host: Host, settings: Settings, account: AccountLimits 
         account.check(host.own_run.memory_mbytes, worker.memory_mbytes)
         room = account.room(host.own_run.memory_mbytes)
         workers = int(max(0, min(workers, room.runs, room.mbytes / worker.memory_mbytes)))
-    return Checked(candidate, workers, await _find_output(host, settings, user.get('id')), warnings)
+    return ValidatedInput(candidate, workers, await _find_output(host, settings, user.get('id')), warnings)
 
 
-async def count_items(host: Host, settings: Settings, checked: Checked, history: History) -> Listing:
+async def count_items(host: Host, settings: Settings, checked: ValidatedInput, history: History) -> Listing:
     """Count the list, after storing it in a dataset if it is not one."""
     is_shared_out = settings.split_strategy == 'balanced' or settings.max_workers_per_host
     hands = max(1, checked.workers_at_once) if is_shared_out else 1
@@ -101,7 +101,7 @@ async def count_items(host: Host, settings: Settings, checked: Checked, history:
     return await lister.prepare(checked.output_id)
 
 
-async def split_items(host: Host, settings: Settings, checked: Checked, listing: Listing) -> Plan:
+async def split_items(host: Host, settings: Settings, checked: ValidatedInput, listing: Listing) -> Plan:
     """Work out how the list is cut into ranges, and check the input that such a range makes."""
     candidate, output_id, warnings = checked.candidate, checked.output_id, [*checked.warnings]
     worker = candidate.worker

@@ -22,7 +22,7 @@ _UNCHECKED = (
 
 
 @dataclass(frozen=True)
-class Candidate:
+class WorkerDetails:
     """A worker, with what is needed only to check it."""
 
     worker: Worker
@@ -32,7 +32,7 @@ class Candidate:
     warnings: list[str]
 
 
-async def find_worker(api: Api, settings: Settings, user: Json) -> Candidate:
+async def find_worker(api: Api, settings: Settings, user: Json) -> WorkerDetails:
     task: Json = {}
     if settings.worker_task_id:
         try:
@@ -80,7 +80,7 @@ async def find_worker(api: Api, settings: Settings, user: Json) -> Candidate:
         job_fields=[name for name in WORKER_FIELDS if name in fields],
         is_runner=MARK_FIELD in fields,
     )
-    return Candidate(worker, actor, schema, await api.task_input(task['id']) if task else None, warnings)
+    return WorkerDetails(worker, actor, schema, await api.task_input(task['id']) if task else None, warnings)
 
 
 def _whole(value: object) -> int | None:

@@ -90,7 +90,7 @@ def causes(snapshot: Snapshot) -> list[Cause]:
     labels = {reason: cause_of(reason) for reason in missing.empty_reasons}
     for reason, count in missing.empty_reasons.items():
         counts[required, labels[reason]] += count
-    is_live = snapshot.state.habits.gives_receipts and not snapshot.state.stop
+    is_live = snapshot.state.traits.gives_receipts and not snapshot.state.stop
     for reason, count in missing.waiting_reasons.items() if is_live else ():
         counts[required, cause_of(reason)] += count
     for item, reason, _ in missing.empty:

@@ -54,18 +54,21 @@ def _delay(snapshot: Snapshot) -> str:
     if snapshot.obstacle:
         return f' Others wait: {snapshot.obstacle}.'
     has_rate = snapshot.rules.max_requests_per_minute or snapshot.rules.max_requests_per_minute_per_host
-    is_slowed = not has_rate and any(attempt.is_paced for _, attempt in snapshot.state.running())
+    is_slowed = not has_rate and any(attempt.is_throttled for _, attempt in snapshot.state.running())
     return ' A host has asked for fewer requests, and is slowed down.' * is_slowed
 
 
 def projected_usd(snapshot: Snapshot) -> float | None:
     """Return what all the items would cost at the price of those whose runs have ended, and at least what is spent."""
-    state, money = snapshot.state, snapshot.state.money
+    state, spending = snapshot.state, snapshot.state.spending
     ended = state.ledger.count_standing(*WITH_RESULT, 'empty') + state.ledger.count(ItemState.PARKED, ItemState.HELD)
     ended += sum(len(each.wanted or each.ids) for each in state.deliveries.values() if each.holds_items)
     pricing = snapshot.rules.pricing
-    unsettled = (max(bill.cost_usd, pricing.charge_usd(bill.items * bill.succeeded)) for bill in money.bills.values())
-    spent_usd = money.spent_usd + sum(unsettled)
-    if not (ended and spent_usd) or money.hidden:
+    unsettled = (
+        max(pending.cost_usd, pricing.charge_usd(pending.items * pending.succeeded))
+        for pending in spending.pending_costs.values()
+    )
+    spent_usd = spending.spent_usd + sum(unsettled)
+    if not (ended and spent_usd) or spending.hidden:
         return None
     return round(max(spent_usd * snapshot.items_total / ended, sum(run.cost_usd or 0 for run in snapshot.runs)), 6)

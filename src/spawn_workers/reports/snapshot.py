@@ -64,7 +64,7 @@ def rowless_items(state: State, *, requires_rows: bool) -> Ids:
 
 
 def _rowless(state: State, *, requires_rows: bool) -> tuple[Standing, ...]:
-    return ('empty', 'unchecked') if requires_rows and state.habits.match_field else ('empty',)
+    return ('empty', 'unchecked') if requires_rows and state.traits.match_field else ('empty',)
 
 
 @dataclass(frozen=True)
@@ -155,7 +155,7 @@ class Snapshot:
     def is_matched(self) -> bool:
         """Whether anything is known of which items gave rows."""
         ledger = self.state.ledger
-        habits = self.state.habits
+        habits = self.state.traits
         return bool(
             habits.match_field
             or habits.gives_receipts
@@ -168,7 +168,7 @@ class Snapshot:
         """Whether the job has rows, found its items done already, or has a receipt for an item that needs no row."""
         header, has_receipt = (
             self.checkpoint.header,
-            self.state.habits.gives_receipts and self.state.ledger.count(ItemState.DONE),
+            self.state.traits.gives_receipts and self.state.ledger.count(ItemState.DONE),
         )
         return bool(header.output.rows or header.output.duplicate_rows or header.items.items_skipped or has_receipt)
 

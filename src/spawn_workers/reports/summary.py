@@ -34,7 +34,7 @@ def summary(snapshot: Snapshot, *, is_final: bool) -> Summary:
         stopped_by=_stopped_by(snapshot, status),
         items=_items(snapshot, is_final=is_final),
         items_finished=0 if header.items.is_empty else done if is_final else snapshot.items_finished,
-        match_field=state.habits.match_field,
+        match_field=state.traits.match_field,
         items_without_rows=state.ledger.count_standing('empty') if snapshot.is_matched else None,
         items_unchecked=snapshot.items_unchecked,
         items_from_partial_runs=state.ledger.count(ItemState.INFERRED),
@@ -182,7 +182,7 @@ def _tally(snapshot: Snapshot) -> str:
     empty, named = snapshot.items_empty, ledger.count_standing('done', 'partial')
     has_failed_with_rows = any(entry.rows for entry in ledger.entries(ledger.find(ItemState.ISOLATED)))
     # An item with a receipt is done even if it has no row.
-    is_unsure = has_failed_with_rows or ledger.count(ItemState.CUT) or snapshot.state.habits.gives_receipts
+    is_unsure = has_failed_with_rows or ledger.count(ItemState.CUT) or snapshot.state.traits.gives_receipts
     if named + empty == done and snapshot.is_matched and not is_unsure:
         parts = [f'{named:,} of {count_of(total, "item")} gave rows', f'{empty:,} gave none' * bool(empty)]
     else:

@@ -73,12 +73,12 @@ def _about_runs(snapshot: Snapshot, *, is_final: bool) -> Warnings:
     if snapshot.finding.verdict == 'leak':
         findings = job_findings(runs, snapshot.finding, snapshot.rules, is_local=snapshot.host.worker.is_local)
         yield 'leak', f'Memory leak: {findings["advice"] or findings["reason"]}'
-    elif state.habits.gives_receipts and (items := state.limits.items_per_life):
+    elif state.traits.gives_receipts and (items := state.limits.items_per_life):
         fills = f'A run fills its memory in about {count_of(items, "item")}, so new runs take over'
         yield 'life', f'{fills}. Look for a leak, or raise workerOptions.memoryMbytes.'
     if not snapshot.rules.exactly_once and any(run.outcome not in (None, 'kept', 'probe') for run in runs):
         yield 'doubles', DOUBLES
-    if state.money.hidden:
+    if state.spending.hidden:
         yield 'cost', 'The API hides what some runs cost, so each counts as the whole limit that it was given.'
     if (items := state.limits.items_per_run) and snapshot.rules.may_rerun:
         limit = f'Runs stop at a limit of pages, rows or cost after about {count_of(items, "item")}'
@@ -105,7 +105,7 @@ def _about_items(snapshot: Snapshot) -> Warnings:
         rows = f'{count_of(held, "row")} of runs that ended early name no item, so they cannot be told from later ones'
         yield 'held', f'{rows}. They are not in the output, but are kept in {place}.'
     if output.repeated_rows:
-        field = state.habits.match_field or 'the field that tells rows apart'
+        field = state.traits.match_field or 'the field that tells rows apart'
         repeat = f'{count_of(output.repeated_rows, "row")} repeat{"s" * (output.repeated_rows == 1)} an earlier one'
         yield 'repeats', f'{repeat}. Set uniqueBy to {field} to keep only the first of each.'
 
@@ -134,7 +134,7 @@ def _about_rows(snapshot: Snapshot) -> Warnings:
         if not (header.output.rows or header.output.duplicate_rows or header.items.items_skipped):
             yield 'rows', "No item gave a row. A function's rows are what it returns or yields, and not what it prints."
     elif kept and not snapshot.has_result:
-        if not (snapshot.state.habits.gives_receipts or any(run.failed_requests for run in kept)):
+        if not (snapshot.state.traits.gives_receipts or any(run.failed_requests for run in kept)):
             fix = f'The worker must write its rows to {snapshot.rows_target}.'
             yield 'rows', f'The output did not grow. {fix}{_quote(kept[0])}'
     elif kept and unmatched and not (snapshot.rules.empty_dataset or snapshot.state.ledger.count(ItemState.DONE)):

@@ -22,12 +22,12 @@ from ...items.row_count import RowCount
 from ..dispatcher import Dispatcher
 from ..runs import logs
 
-PEEKS_MAX = 3
-PEEK_FROM_ITEMS = 3
+LIVE_SAMPLES_MAX = 3
+LIVE_SAMPLE_FROM_ITEMS = 3
 SCANS_AT_ONCE = 4
 SAMPLE_PAGES = 20
 """Where a run's first rows leave a doubt, its rows are sampled at so many places."""
-ACCUSED_MAX = 3
+CRASH_SUSPECTS_MAX = 3
 LAST_MESSAGES = 3
 
 logger = logging.getLogger(__name__)
@@ -40,12 +40,12 @@ class Matcher:
         self.required = settings.required
         self._api, self._core, self._job_list, self._handover = api, core, job_list, handover
         self.is_on = settings.matches_rows and core.rules.exactly_once and not core.rules.empty_dataset
-        self._peeks, self._is_peeking = 0, False
+        self._live_samples, self._is_sampling = 0, False
         self._scans = asyncio.Semaphore(SCANS_AT_ONCE)
 
     @property
     def field(self) -> str | None:
-        return self._core.state.habits.match_field
+        return self._core.state.traits.match_field
 
     @property
     def may_match(self) -> bool:
@@ -84,23 +84,26 @@ class Matcher:
             logger.info(f'Rows are matched to items by their field "{found.field}".')
         return found
 
-    async def peek(self, range_: Range, attempt: Attempt) -> None:
+    async def sample_live_run(self, range_: Range, attempt: Attempt) -> None:
         """Look for the field in the first rows of a live run, so that the core knows early what it could keep."""
-        is_due = attempt.items_done >= PEEK_FROM_ITEMS * 10**self._peeks and self._peeks < PEEKS_MAX
-        if self.field or not (self.may_match and is_due and attempt.dataset_id) or self._is_peeking:
+        is_due = (
+            attempt.items_done >= LIVE_SAMPLE_FROM_ITEMS * 10**self._live_samples
+            and self._live_samples < LIVE_SAMPLES_MAX
+        )
+        if self.field or not (self.may_match and is_due and attempt.dataset_id) or self._is_sampling:
             return
-        self._is_peeking = True
+        self._is_sampling = True
         try:
             if first := await self._first_rows(attempt.dataset_id):
-                self._peeks += 1
+                self._live_samples += 1
                 index, marks = await self.open(range_.ids, attempt.padding)
                 await self.search(index, attempt.dataset_id, first, None)
                 count = self.new_count(index, marks)
                 count.take([parse_object(row) for row in first])
-                if count.tally().has_repeats:
+                if count.stats().has_repeats:
                     self._core.tell(ManyRowsSeen())
         finally:
-            self._is_peeking = False
+            self._is_sampling = False
 
     # Reading an ended run
 
@@ -135,27 +138,27 @@ class Matcher:
 
     def needs_log(self, count: RowCount) -> bool:
         """Return whether a run's rows leave it open if all of its items are finished."""
-        tally = count.tally()
-        return Mark.SILENT in tally.marks or tally.has_many_rows or self._core.state.habits.has_many_rows
+        stats = count.stats()
+        return Mark.SILENT in stats.marks or stats.has_many_rows or self._core.state.traits.has_many_rows
 
     def read_log(self, count: RowCount, lines: list[str], *, has_succeeded: bool) -> None:
         """Give items the lines that name them. If a run succeeded with nothing, any error is theirs."""
-        has_silent = Mark.SILENT in count.tally().marks
+        has_silent = Mark.SILENT in count.stats().marks
         for message in logs.messages(lines):
             if not message.is_routine and (has_silent or message.is_complaint):
                 for match in filter(None, count.index.find(message.names(plain=self._handover.has_plain_items))):
                     count.note_line(match.places, message.reason, is_complaint=message.is_complaint)
-        tally = count.tally()
-        if has_succeeded and not (tally.strays or tally.frontier) and (error := logs.last_error(lines)):
-            count.note_line(range(len(tally.marks)), error.reason, is_complaint=True)
+        stats = count.stats()
+        if has_succeeded and not (stats.strays or stats.reached_count) and (error := logs.last_error(lines)):
+            count.note_line(range(len(stats.marks)), error.reason, is_complaint=True)
 
-    def accused(self, count: RowCount, lines: list[str]) -> tuple[int, ...]:
+    def crash_suspects(self, count: RowCount, lines: list[str]) -> tuple[int, ...]:
         """Return the items without a row that the last messages of a dead run's log name."""
         plain = self._handover.has_plain_items
         last = list(logs.messages(lines[-200:]))[-LAST_MESSAGES:]
         matches = count.index.find([name for message in reversed(last) for name in message.names(plain=plain)])
         places = dict.fromkeys(match.places[0] for match in matches if match)
-        return tuple(filter(count.lacks_row, places))[:ACCUSED_MAX]
+        return tuple(filter(count.lacks_row, places))[:CRASH_SUSPECTS_MAX]
 
     async def _first_rows(self, dataset_id: str) -> list[bytes]:
         """Return the first rows that can be read. A dataset that is gone has none."""

@@ -30,7 +30,7 @@ from .fields import note_rows
 from .link_follower import Findings, LinkFollower
 from .matcher import Matcher
 from .receipt_reader import ReceiptReader
-from .reruns import Reruns
+from .reruns import RerunFilter
 from .row_filter import Batch, RowFilter, Selection
 
 READS_AT_ONCE = 8
@@ -72,39 +72,39 @@ class OutputWriter:
         self._checkpoint, self._output, self._history = checkpoint, checkpoint.output, checkpoint.history
         self._matcher, self._follower, self._skips_done = matcher, follower, settings.skip_done
         self._filter = RowFilter(checkpoint.output, settings)
-        self._reruns = Reruns(host.api, checkpoint.output, core.state.ledger, settings.attach_item_as)
+        self._reruns = RerunFilter(host.api, checkpoint.output, core.state.ledger, settings.attach_item_as)
         self._cursors: dict[str, _Cursor] = {}
         self._closings = asyncio.Semaphore(CLOSINGS_AT_ONCE)
         self._began_at = clock.now()
         self._readers: dict[int, ReceiptReader] = {}
-        self._turns, self._is_sound = asyncio.Lock(), True
+        self._lock, self._is_length_known = asyncio.Lock(), True
         self.wake = asyncio.Event()
 
     async def run(self) -> None:
         """Deliver the rows of the runs that have ended. It must begin before any other push is asked for."""
-        async with self._turn():
-            await self._catch_up()
+        async with self._push_lock():
+            await self._recover()
         async with asyncio.TaskGroup() as self._group:
             while True:
                 now = clock.now()
                 cursors = sorted(map(self._cursor, self._core.state.due_deliveries()), key=lambda each: each.due_at)
                 if due := [cursor for cursor in cursors[:READS_AT_ONCE] if cursor.due_at <= now]:
                     pages = await asyncio.gather(*(self._read(cursor, PAGE_BYTES // len(due)) for cursor in due))
-                    async with self._turn():
+                    async with self._push_lock():
                         found = [(cursor, page) for cursor, page in zip(due, pages, strict=True) if page]
                         await self._push({cursor.delivery.run_id: self._pick(cursor, page) for cursor, page in found})
                 else:
                     await clock.wait_for(self.wake, min([3600, *(each.due_at - now for each in cursors[:1])]))
 
     @asynccontextmanager
-    async def _turn(self) -> AsyncIterator[None]:
+    async def _push_lock(self) -> AsyncIterator[None]:
         """Keep other pushes out. After one that has failed, the output's length is unknown, so none may follow."""
-        async with self._turns:
-            if not self._is_sound:
+        async with self._lock:
+            if not self._is_length_known:
                 raise JobError('The output could not be written.')
-            self._is_sound = False
+            self._is_length_known = False
             yield
-            self._is_sound = True
+            self._is_length_known = True
 
     def _cursor(self, delivery: Delivery) -> _Cursor:
         return self._cursors.setdefault(delivery.run_id, _Cursor(delivery))
@@ -126,7 +126,7 @@ class OutputWriter:
 
     async def push_receipts(self, readers: list[ReceiptReader]) -> None:
         """Deliver the rows whose receipts have been scanned. Runs share a push, since each costs a checkpoint."""
-        async with self._turn():
+        async with self._push_lock():
             goals = {reader: reader.scanner.rows_ready for reader in readers}
             while due := [each for each in readers if each.rows_due and each.attempt.rows_read < goals[each]]:
                 batches, size = dict[str, Batch](), 0
@@ -140,14 +140,14 @@ class OutputWriter:
 
     async def _pick_by_receipts(self, reader: ReceiptReader, page: list[bytes]) -> Batch:
         items = await reader.index() if self._filter.attach_as else None
-        rows, receipts = reader.sort_out(page)
+        rows, receipts = reader.split_by_receipts(page)
         batch = self._filter.pick_by_receipts(rows, reader.range.ids, reader.attempt.record_id, items)
         batch.read, batch.receipts = len(page), receipts
         return batch
 
     # After a restart
 
-    async def _catch_up(self) -> None:
+    async def _recover(self) -> None:
         """Learn what the output holds, and finish the push that an earlier process may have left."""
         api, output, field = self._api, self._output, self._matcher.field
         if output.settles_at:
@@ -247,11 +247,11 @@ class OutputWriter:
         if not matcher.field and (not is_enough or (found.has_candidates and final_count is None)):
             return False
         totals, repeats = None, set[int]()
-        if matcher.field and ((keeps_items and index.has_twins()) or self._reruns.applies_to(delivery)):
+        if matcher.field and ((keeps_items and index.has_duplicate_names()) or self._reruns.applies_to(delivery)):
             if final_count is None:
                 return False
             whole = matcher.new_count(*cursor.items)
-            repeats, totals = await self._reruns.find_repeats(delivery, whole, final_count), whole.tally().rows
+            repeats, totals = await self._reruns.find_repeats(delivery, whole, final_count), whole.stats().rows
         count = await self._count(cursor, delivery.rows_read)
         cursor.selection = Selection(delivery, count, self._core.state.ledger, totals or (), repeats)
         return True
@@ -275,7 +275,7 @@ class OutputWriter:
                 self._matcher.read_log(count, lines, has_succeeded=True)
         self._history.note(UpdateEntry(run_id=delivery.run_id, rows=delivery.rows_copied))
         self._forget(delivery)
-        self._core.tell(Delivered(delivery.run_id, count.tally() if count and count.index.has_names else None))
+        self._core.tell(Delivered(delivery.run_id, count.stats() if count and count.index.has_names else None))
 
     async def _lose(self, cursor: _Cursor) -> None:
         """Tell the core of a dataset that has vanished, and of those of its rows that are in the output."""
@@ -287,7 +287,7 @@ class OutputWriter:
             reason = f'The dataset of run {delivery.run_id} was deleted after {delivery.rows_copied} rows were copied.'
             self._history.note(UpdateEntry(run_id=delivery.run_id, outcome='failed', reason=reason))
         self._forget(delivery)
-        self._core.tell(RowsLost(delivery.run_id, count.tally() if count else None))
+        self._core.tell(RowsLost(delivery.run_id, count.stats() if count else None))
 
     def _forget(self, delivery: Delivery) -> None:
         del self._cursors[delivery.run_id]

@@ -39,16 +39,16 @@ class ReceiptMonitor:
     def is_undecided(self) -> bool:
         """Whether no receipt has been seen, nor has a run finished items without."""
         state, rules = self._core.state, self._core.rules
-        is_decided = state.habits.gives_receipts or state.ledger.count(*FINISHED)
+        is_decided = state.traits.gives_receipts or state.ledger.count(*FINISHED)
         return rules.exactly_once and not (is_decided or rules.empty_dataset)
 
     def reader(self, live: LiveRun) -> ReceiptReader | None:
         """Return the reader of a run, if the worker is known to give receipts."""
-        return self._writer.reader(live.range) if self._core.state.habits.gives_receipts else None
+        return self._writer.reader(live.range) if self._core.state.traits.gives_receipts else None
 
     # A live run
 
-    async def peek(self, live: LiveRun, rows: int) -> None:
+    async def sample_live_run(self, live: LiveRun, rows: int) -> None:
         """Look for a receipt in a live run that has about so many rows. The job does that only a few times."""
         if self.is_undecided and 4 * self._rows_looked_at < rows and self._rows_looked_at < SAMPLE_ROWS:
             self._rows_looked_at = rows

@@ -95,7 +95,7 @@ class ReceiptReader:
         limit = min(self.rows_due, self._page_rows)
         return await self._wait_and_read(self.attempt.rows_read, limit, most_bytes)
 
-    def sort_out(self, page: list[bytes]) -> tuple[ItemRows, ReceiptsRead]:
+    def split_by_receipts(self, page: list[bytes]) -> tuple[ItemRows, ReceiptsRead]:
         """Return the wanted ones of the next rows, and what the core is told once they are in the output."""
         start, pending = self.attempt.rows_read, self.scanner.pending
         end = start + len(page)

@@ -18,7 +18,7 @@ from ...items.row_count import RowCount, repeats_among
 from ...scratch import ScratchDatabase
 
 
-class Reruns:
+class RerunFilter:
     """Compares a run's rows with the output, which is read only once an item with several rows needs that."""
 
     def __init__(self, api: Api, output: Output, ledger: Ledger, attach_as: str | None) -> None:

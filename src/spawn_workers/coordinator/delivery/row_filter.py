@@ -17,7 +17,7 @@ from ...items.index import PADDING, ItemIndex
 from ...items.links import Links
 from ...items.match_field import SAMPLE_ROWS
 from ...items.names import FOLLOW, FOLLOW_KEY, data_of, has_no_data, is_error_row, lacking_field, name_at
-from ...items.row_count import Hit, RowCount
+from ...items.row_count import RowCount, RowMatch
 from .output_index import OutputIndex, address_of
 from .receipt_reader import ItemRows
 
@@ -57,7 +57,7 @@ class Selection:
     def __post_init__(self) -> None:
         self.is_rerun = any(entry.run_id for entry in self.ledger.entries(self.delivery.ids))
 
-    def wants(self, number: int, row: Json, hit: Hit | None) -> bool:
+    def wants(self, number: int, row: Json, hit: RowMatch | None) -> bool:
         """Leave out error rows, the padding's rows, what is in the output already, and what must stay held."""
         delivery = self.delivery
         if not hit:
@@ -66,11 +66,11 @@ class Selection:
             return False
         return delivery.stage == 'whole' or delivery.ids[hit.match.places[0]] in delivery.wanted
 
-    def is_continued(self, hit: Hit | None) -> bool:
+    def is_continued(self, hit: RowMatch | None) -> bool:
         """Return whether the output has earlier rows of a row's item."""
         return bool(hit and self.ledger[self.delivery.ids[hit.match.places[0]]].rows)
 
-    def owners(self, hit: Hit) -> list[int]:
+    def owners(self, hit: RowMatch) -> list[int]:
         """Return the items to which a row belongs.
 
         Where items have one name, a worker that ran each of them gives each its share of the rows. One that merged
@@ -101,7 +101,7 @@ class RowFilter:
                 for body in part
             ]
             if (
-                not selection or selection.delivery.stage != 'keeping'
+                not selection or selection.delivery.stage != 'partial'
             ):  # Such rows are read again when they are flushed.
                 batch.rejected += [body for body, row in pairs if lacking_field(row, self._required)]
             if selection:

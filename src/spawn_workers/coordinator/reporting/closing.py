@@ -40,7 +40,7 @@ async def item_results(
 
     @functools.cache
     def result_of(entry: Entry) -> ItemResult:
-        is_unnamed = entry.standing == 'unchecked' and state.habits.match_field
+        is_unnamed = entry.standing == 'unchecked' and state.traits.match_field
         if entry.standing == 'partial':
             return 'partial'
         if entry.standing not in WITH_RESULT or (is_unnamed and rules.require_rows):

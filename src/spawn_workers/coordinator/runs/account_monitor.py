@@ -14,7 +14,7 @@ from ..dispatcher import Dispatcher
 from .costs import Charges, final_charges
 
 ACCOUNT_SECS_MOST = 30
-BILL_CHECK_SECS = 0.5
+COST_CHECK_SECS = 0.5
 
 
 class AccountMonitor:
@@ -44,31 +44,31 @@ class AccountMonitor:
     def _workers_mbytes(self) -> list[int]:
         return [attempt.memory_mbytes for _, attempt in self._core.state.running() if attempt.stage != 'planned']
 
-    async def settle_bills(self, *, until_none: bool = False) -> None:
+    async def settle_costs(self, *, until_none: bool = False) -> None:
         """Read the final cost of each run that has a bill."""
-        bills, begun = self._core.state.money.bills, set[str]()
+        pending_costs, begun = self._core.state.spending.pending_costs, set[str]()
         async with asyncio.TaskGroup() as group:
-            while bills or not until_none:
-                for run_id in sorted(bills.keys() - begun):
+            while pending_costs or not until_none:
+                for run_id in sorted(pending_costs.keys() - begun):
                     group.create_task(self._settle(run_id))
-                begun = set(bills)
-                await asyncio.sleep(BILL_CHECK_SECS)
+                begun = set(pending_costs)
+                await asyncio.sleep(COST_CHECK_SECS)
 
     async def _settle(self, run_id: str) -> None:
         state, pricing = self._core.state, self._core.rules.pricing
-        bill = state.money.bills[run_id]
-        await clock.sleep_until(bill.ended_at + self._api.run_lag_secs)
+        pending = state.spending.pending_costs[run_id]
+        await clock.sleep_until(pending.ended_at + self._api.run_lag_secs)
         record = self._history.attempts.get(run_id)
-        rows = record.rows if record and record.rows is not None else bill.items * bill.succeeded
+        rows = record.rows if record and record.rows is not None else pending.items * pending.succeeded
         cap_usd = (record and record.cap_usd) or math.inf
         charges = await final_charges(
             self._api,
             run_id,
             partial(Charges.of, rows=rows, listed=pricing),
-            ended_at=bill.ended_at,
-            seen_usd=bill.cost_usd,
-            is_enough=lambda charges: charges.cover_rows or charges.meet(cap_usd),
+            ended_at=pending.ended_at,
+            seen_usd=pending.cost_usd,
+            is_enough=lambda charges: charges.include_all_rows or charges.reach_cap(cap_usd),
         )
-        cost_usd = charges.usd if charges else bill.cost_usd or None
+        cost_usd = charges.usd if charges else pending.cost_usd or None
         self._core.tell(CostSettled(run_id, cost_usd))
         self._history.note(UpdateEntry(run_id=run_id, cost_usd=cost_usd))

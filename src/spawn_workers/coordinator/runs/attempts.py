@@ -16,7 +16,7 @@ from .examiner import Examiner
 from .launcher import Launcher
 from .live_run import LiveRun
 from .poller import Poller
-from .run_store import RunStore, Stored
+from .run_store import RunStore, StoredRecords
 
 LOG_LINES_SHOWN = 3
 
@@ -50,7 +50,7 @@ class Attempts:
         self._core, self._history, self._job_list, self._run_link = core, history, job_list, run_link
         self._launcher, self._poller, self._store, self._examiner = launcher, poller, store, examiner
 
-    async def run_attempt(self, worker_id: int, *, is_new: bool) -> tuple[LiveRun, Stored] | None:
+    async def run_attempt(self, worker_id: int, *, is_new: bool) -> tuple[LiveRun, StoredRecords] | None:
         """Return once the attempt has ended, with its run if it had one."""
         range_ = self._core.state.ranges[worker_id]
         attempt = range_.attempt
@@ -59,7 +59,7 @@ class Attempts:
         if isinstance(run, Ending):
             record = self._record(range_, attempt)
             description = f'{record.label.capitalize()}: {run.description}'
-            self._conclude(record, attempt, replace(run, description=description), None)
+            self._finish(record, attempt, replace(run, description=description), None)
         if not isinstance(run, Run):
             return None
         live = LiveRun(range_, attempt, self._record(range_, attempt), run, run.ended and not is_new)
@@ -70,7 +70,7 @@ class Attempts:
         self._history.see(AttemptEntry(record=live.record, run=run.raw))
         await self._poller.wait(live)
         stored = (
-            Stored()
+            StoredRecords()
             if attempt.abort == 'unwanted' and live.run.status != 'SUCCEEDED'
             else await self._store.read(live.run)
         )
@@ -78,7 +78,7 @@ class Attempts:
         if ending.description:
             name = f'Worker {worker_id} ({await self._missing.label(live.record)})'
             ending = replace(ending, description=f'{name} {ending.description}: {self._run_link(run.id)}')
-        self._conclude(live.record, attempt, ending, live.run)
+        self._finish(live.record, attempt, ending, live.run)
         return live, stored
 
     def _record(self, range_: Range, attempt: Attempt) -> AttemptRecord:
@@ -95,7 +95,7 @@ class Attempts:
             cap_usd=self._launcher.cap_usd(attempt),
         )
 
-    def _conclude(self, record: AttemptRecord, attempt: Attempt, ending: Ending, run: Run | None) -> None:
+    def _finish(self, record: AttemptRecord, attempt: Attempt, ending: Ending, run: Run | None) -> None:
         """Change the state and the history in one step, so that a checkpoint has both or neither."""
         commands = self._core.tell(RunEnded(record.worker_id, ending))
         record.outcome = outcome = next(each.outcome for each in commands if isinstance(each, RecordOutcome))

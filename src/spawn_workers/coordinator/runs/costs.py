@@ -50,20 +50,20 @@ class Charges:
         return cls(usd, max(row_usd, average_usd), rows, rows_charged)
 
     @property
-    def cover_rows(self) -> bool:
+    def include_all_rows(self) -> bool:
         return self.rows_charged >= NEARLY * self.rows
 
-    def meet(self, cap_usd: float) -> bool:
+    def reach_cap(self, cap_usd: float) -> bool:
         """Return whether the run could not have paid for another row."""
         return self.usd is not None and (
             self.usd + self.row_usd > cap_usd + 1e-9 if self.row_usd else self.usd >= NEARLY * cap_usd
         )
 
-    def decide(self, cap_usd: float) -> bool:
-        """Return whether no charge that is still missing could change what `meet` says."""
+    def are_conclusive(self, cap_usd: float) -> bool:
+        """Return whether no charge that is still missing could change what `reach_cap` says."""
         missing_usd = (self.rows - self.rows_charged + 1) * self.row_usd
         is_far = self.rows_charged > 0 and (self.usd or 0) + missing_usd <= cap_usd
-        return self.cover_rows or self.meet(cap_usd) or is_far
+        return self.include_all_rows or self.reach_cap(cap_usd) or is_far
 
 
 async def final_charges(  # noqa: PLR0913

@@ -18,7 +18,7 @@ from ...items.handover import Handover, RunInput
 from ...items.job_list import JobList
 from ...planning.listing import note_skipped
 from ..dispatcher import Dispatcher
-from .finder import LARGE_INPUTS_AT_ONCE, Finder
+from .lost_runs import LARGE_INPUTS_AT_ONCE, LostRunFinder
 from .markers import marker_of
 
 NO_MEMORY = 'actor-memory-limit-exceeded'
@@ -44,7 +44,7 @@ class Launcher:
         self._api, self._timeout_at, self._options = host.api, host.own_run.timeout_at, settings.worker_options
         self._checkpoint, self._saver, self._core = checkpoint, saver, core
         self._job_list, self._handover = job_list, handover
-        self._finder = Finder(host.api, checkpoint, handover)
+        self._lost_runs = LostRunFinder(host.api, checkpoint, handover)
         per_minute = core.rules.max_starts_per_minute
         self._starts = clock.Throttle(1, 60 / per_minute) if per_minute else clock.Throttle(STARTS_PER_SEC_MAX)
         self._new_datasets = clock.Throttle(NEW_DATASETS_PER_SEC_MAX)
@@ -77,7 +77,7 @@ class Launcher:
             return (await self._input(range_, attempt, attempt.dataset_id)).body
 
         is_sent = attempt.stage == 'sent'
-        if is_sent and (run := await self._finder.find(self._marker(attempt), attempt.began_at, expected_input)):
+        if is_sent and (run := await self._lost_runs.find(self._marker(attempt), attempt.began_at, expected_input)):
             return self._adopt(range_, run, None)
         self._core.tell(NotStarted(range_.id))
         return None
@@ -113,7 +113,7 @@ class Launcher:
         return self._adopt(range_, run, sent_at)
 
     def _adopt(self, range_: Range, run: Run, sent_at: float | None) -> Run:
-        self._finder.note_own(run)
+        self._lost_runs.note_own(run)
         own_dataset_id = None if self._handover.reads_datasets else run.dataset_id
         self._core.tell(RunStarted(range_.id, run.id, sent_at, run.limit_mbytes, own_dataset_id))
         return run

@@ -77,11 +77,11 @@ def known_pages(lines: list[str]) -> int | None:
     return int(found[2]) if found and found[2] else None
 
 
-def tells_of_limit(lines: list[str]) -> bool:
+def mentions_limit(lines: list[str]) -> bool:
     return any(map(_LIMIT.search, lines))
 
 
-def tells_of_full_heap(lines: list[str]) -> bool:
+def mentions_full_heap(lines: list[str]) -> bool:
     return any(map(_OUT_OF_HEAP.search, lines[-4 * LAST_LINES :]))
 
 
@@ -113,7 +113,7 @@ class Message:
         return (self.is_error or is_trouble) and not _RETRYING.search(words)
 
     @property
-    def gist(self) -> str:
+    def key_line(self) -> str:
         """The line that explains it: the last exception, or else the first line."""
         found = next(filter(None, map(_EXCEPTION.match, reversed(self.lines))), None)
         return _REQUEST_JSON.sub('', found[1] if found else self.lines[0]).strip()
@@ -121,7 +121,7 @@ class Message:
     @property
     def reason(self) -> str:
         """Its gist without addresses, so that it is the same for every page that failed alike."""
-        return _URL.sub('…', self.gist).removeprefix('… ')[:REASON_CHARS_MAX]
+        return _URL.sub('…', self.key_line).removeprefix('… ')[:REASON_CHARS_MAX]
 
     def names(self, *, plain: bool) -> list[str]:
         """Return what could name an item in it: its URLs, or for plain items each few words in a row."""
@@ -160,6 +160,6 @@ def last_error(lines: list[str]) -> Message | None:
 def explain(lines: list[str]) -> str | None:
     """Return the line that explains best why a run died."""
     if error := last_error(lines[-200:]):
-        return error.gist[:LINE_CHARS_MAX]
+        return error.key_line[:LINE_CHARS_MAX]
     last = [message for message in messages(last_lines(lines)[-1:]) if message.level not in ('DEBUG', 'INFO')]
-    return last[0].gist[:LINE_CHARS_MAX] if last else None
+    return last[0].key_line[:LINE_CHARS_MAX] if last else None

@@ -23,12 +23,12 @@ LOG_PAUSE_SHARE = 0.2
 LOG_PAUSE_SECS_MOST = 150
 """A log is read whole, so it is read ever more rarely: after this share of the run's age, up to this."""
 LOG_FROM_SECS = 2
-SECOND_OPINION_SECS = 15
+OTHER_SIGNALS_AFTER_SECS = 15
 """A run whose usual signal has stood still for so long has its other signals read."""
 
 
 @dataclass
-class _Signs:
+class _Signals:
     """What each of a run's signals last showed."""
 
     values: dict[str, object] = field(default_factory=dict)
@@ -85,7 +85,7 @@ class Poller:
 
     async def _sample(self, live: LiveRun) -> None:
         """Look at a run, more often while it is young: short ones need a curve too, and balancing needs speeds."""
-        core, signs = self._core, _Signs()
+        core, signals = self._core, _Signals()
         while True:
             pause_secs = max(0.25, live.age_secs / 10) if core.rules.balanced else max(1, live.age_secs / 2)
             await asyncio.sleep(min(pause_secs, self._sample_secs))
@@ -98,91 +98,93 @@ class Poller:
             ):
                 continue
             live.note_run(run)
-            signs.has_moved = True if run.status == 'READY' else None  # It waits for a machine.
-            results, source = signs.results, live.trace.source
-            if count := await self._count(live, signs):
+            signals.has_moved = True if run.status == 'READY' else None  # It waits for a machine.
+            results, source = signals.results, live.trace.source
+            if count := await self._count(live, signals):
                 live.note_count(count)
-                signs.results = max(results, count.pages - (count.failed or 0))
+                signals.results = max(results, count.pages - (count.failed or 0))
             items = count.items(live.range.size) if count else None
-            has_new_rows, has_new_signal = 0 < results < signs.results, source not in (None, live.trace.source)
+            has_new_rows, has_new_signal = 0 < results < signals.results, source not in (None, live.trace.source)
             reader = self._receipts.reader(live)
-            is_paced = bool(reader and reader.scanner.notes.get('isWaiting'))
+            is_throttled = bool(reader and reader.scanner.notes.get('isWaiting'))
             is_filling = live.trace.is_filling(live.age_secs, live.attempt.memory_mbytes)
             core.tell(
                 RunSeen(
                     live.range.id,
                     items,
-                    signs.has_moved,
+                    signals.has_moved,
                     run.cost_usd,
                     has_new_rows,
                     has_new_signal,
                     is_filling,
-                    is_paced,
+                    is_throttled,
                 )
             )
             if count:
-                await self._receipts.peek(live, round(count.pages))
-            if items and core.rules.balanced and not core.state.habits.gives_receipts:
-                await self._matcher.peek(live.range, live.attempt)
+                await self._receipts.sample_live_run(live, round(count.pages))
+            if items and core.rules.balanced and not core.state.traits.gives_receipts:
+                await self._matcher.sample_live_run(live.range, live.attempt)
 
-    async def _count(self, live: LiveRun, signs: _Signs) -> Count | None:
+    async def _count(self, live: LiveRun, signals: _Signals) -> Count | None:
         """Read a run's progress. It keeps to its first signal, until its status message gives a count."""
         trace, rules = live.trace, self._core.rules
         if reader := self._receipts.reader(live):
-            return await self._count_receipts(live, reader, signs)
+            return await self._count_receipts(live, reader, signals)
         count = crawlee_count([live.run.message])
         if count or trace.source == 'message':
             trace.source = 'message'
-            signs.note('message', count.pages if count else live.run.message)
-        elif live.run.message != signs.values.get('message', '') and not trace.count:
-            signs.note('message', live.run.message)
+            signals.note('message', count.pages if count else live.run.message)
+        elif live.run.message != signals.values.get('message', '') and not trace.count:
+            signals.note('message', live.run.message)
         still_secs = live.age_secs - live.attempt.active_secs
-        is_still = still_secs > min(SECOND_OPINION_SECS, (rules.stall_secs or still_secs * 4) / 3)
+        is_still = still_secs > min(OTHER_SIGNALS_AFTER_SECS, (rules.stall_secs or still_secs * 4) / 3)
         for source in ('rows', 'log') if rules.balanced else ('log', 'rows'):
-            if trace.source in (None, source) or (is_still and not signs.has_moved):
-                found = await (self._count_rows(live, signs) if source == 'rows' else self._count_in_log(live, signs))
+            if trace.source in (None, source) or (is_still and not signals.has_moved):
+                found = await (
+                    self._count_rows(live, signals) if source == 'rows' else self._count_in_log(live, signals)
+                )
                 if found and trace.source in (None, source):
                     count, trace.source = found, 'rows' if source == 'rows' else 'log'
         if not count and TROUBLE_MESSAGE in live.run.message:
-            return await self._count_in_trouble(live, signs)
+            return await self._count_without_status(live, signals)
         return count
 
-    async def _count_receipts(self, live: LiveRun, reader: ReceiptReader, signs: _Signs) -> Count | None:
+    async def _count_receipts(self, live: LiveRun, reader: ReceiptReader, signals: _Signals) -> Count | None:
         if live.trace.source != 'receipts':  # What was counted before may have been rows.
-            live.trace.source, live.trace.marks, live.trace.count, signs.results = 'receipts', [], None, 0
+            live.trace.source, live.trace.page_counts, live.trace.count, signals.results = 'receipts', [], None, 0
         await self._receipts.scan(reader)
-        signs.note('rows', reader.scanner.rows_scanned)
+        signals.note('rows', reader.scanner.rows_scanned)
         return Count(reader.scanner.items, failed=reader.scanner.items_given_up) if reader.scanner.items else None
 
-    async def _count_in_trouble(self, live: LiveRun, signs: _Signs) -> Count | None:
+    async def _count_without_status(self, live: LiveRun, signals: _Signals) -> Count | None:
         """Go on from a run's last count by its rows or, where they are no measure of pages, by what it has saved."""
         last = live.trace.count or Count(0)
-        rows = None if self._core.state.habits.has_many_rows else await self._count_rows(live, signs)
+        rows = None if self._core.state.traits.has_many_rows else await self._count_rows(live, signals)
         found = replace(last, pages=rows.pages + (last.failed or 0)) if rows else None
         found = found or await read_saved_count(self._api, live.run)
         if not found or found.pages <= last.pages:
             return None
-        signs.note('saved', found.pages)
+        signals.note('saved', found.pages)
         return Count(found.pages, last.total, found.failed)
 
-    async def _count_rows(self, live: LiveRun, signs: _Signs) -> Count | None:
+    async def _count_rows(self, live: LiveRun, signals: _Signals) -> Count | None:
         if not live.attempt.dataset_id:
             return None
         rows = section(await self._api.try_get(f'datasets/{live.attempt.dataset_id}')).get('itemCount')
         if not isinstance(rows, int):
             return None
-        signs.note('rows', rows)
+        signals.note('rows', rows)
         return Count(rows / self._rows_per_item()) if rows else None
 
-    async def _count_in_log(self, live: LiveRun, signs: _Signs) -> Count | None:
-        if live.age_secs < signs.log_due_secs:
+    async def _count_in_log(self, live: LiveRun, signals: _Signals) -> Count | None:
+        if live.age_secs < signals.log_due_secs:
             return None
         most_secs = min(LOG_PAUSE_SECS_MOST, (self._core.rules.stall_secs or LOG_PAUSE_SECS_MOST * 3) / 3)
-        signs.log_due_secs = live.age_secs + min(LOG_PAUSE_SHARE * live.age_secs, most_secs)
+        signals.log_due_secs = live.age_secs + min(LOG_PAUSE_SHARE * live.age_secs, most_secs)
         await self._samples.wait()
         lines = await self._api.log_tail(live.run.id)
         count = crawlee_count(lines)
         if count or not live.trace.count:  # Any new line is a sign of life, until the run has shown its progress.
-            signs.values.setdefault('log', count.pages if count else lines[-1:])
-            signs.note('log', count.pages if count else lines[-1:])
+            signals.values.setdefault('log', count.pages if count else lines[-1:])
+            signals.note('log', count.pages if count else lines[-1:])
         return count

@@ -13,7 +13,7 @@ STORES_LISTED = 3
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredRecords:
     """The records that the job understands."""
 
     probe: Json = field(default_factory=dict)
@@ -29,9 +29,9 @@ class RunStore:
         self._stores_listed = 0
         self._listing = asyncio.Lock()
 
-    async def read(self, run: Run) -> Stored:
+    async def read(self, run: Run) -> StoredRecords:
         if not run.store_id:
-            return Stored()
+            return StoredRecords()
         async with self._listing:
             if self._stores_listed < STORES_LISTED:
                 self._stores_listed += run.status == 'SUCCEEDED'
@@ -40,7 +40,7 @@ class RunStore:
                 self._keys |= {key for key in keys if key == PROBE_KEY or key.endswith(STATISTICS_SUFFIX)}
         records = {key: await self._api.try_get_record(run.store_id, key) for key in sorted(self._keys)}
         probe, statistics = records.pop(PROBE_KEY, {}), next(filter(None, records.values()), {})
-        return Stored(probe, replace(count, is_final=True) if (count := _count_of(statistics)) else None)
+        return StoredRecords(probe, replace(count, is_final=True) if (count := _count_of(statistics)) else None)
 
 
 async def read_saved_count(api: Api, run: Run) -> Count | None:

@@ -21,7 +21,7 @@ class Trace:
     """Joins samples of memory to counts of pages. They are seen at different moments, so time is the link."""
 
     samples: list[Point] = field(default_factory=list)
-    marks: list[tuple[float, float]] = field(default_factory=list)
+    page_counts: list[tuple[float, float]] = field(default_factory=list)
     """Ages, and the pages finished by then."""
     restarts_secs: list[float] = field(default_factory=list)
     source: Literal['message', 'rows', 'log', 'receipts'] | None = None
@@ -39,35 +39,40 @@ class Trace:
 
     def add_count(self, secs: float, count: Count) -> None:
         self.count = count
-        if not self.marks or (secs > self.marks[-1][0] and count.pages > self.marks[-1][1]):
-            self.marks.append((secs, count.pages))
-        if len(self.marks) > POINTS_MAX:
-            del self.marks[1:-1:2]
+        if not self.page_counts or (secs > self.page_counts[-1][0] and count.pages > self.page_counts[-1][1]):
+            self.page_counts.append((secs, count.pages))
+        if len(self.page_counts) > POINTS_MAX:
+            del self.page_counts[1:-1:2]
 
     def close(self, secs: float, size: int) -> None:
         """Add the last count of a run that has finished its whole range."""
-        if self.source == 'rows' and len(self.marks) > 1:  # Rows only stand for items: bring them to the same scale.
-            (first_secs, first), (last_secs, last) = self.marks[0], self.marks[-1]
+        if (
+            self.source == 'rows' and len(self.page_counts) > 1
+        ):  # Rows only stand for items: bring them to the same scale.
+            (first_secs, first), (last_secs, last) = self.page_counts[0], self.page_counts[-1]
             final = last + (last - first) * (secs - last_secs) / max(last_secs - first_secs, 1e-3)
             if not 0.7 < final / size < 1.4:
-                self.marks = [(when, pages * size / final) for when, pages in self.marks]
-        pages = self.marks[-1][1] if self.marks else 0
+                self.page_counts = [(when, pages * size / final) for when, pages in self.page_counts]
+        pages = self.page_counts[-1][1] if self.page_counts else 0
         total = self.count.total if self.count else 0
-        self.marks.append((max([secs, *(when for when, _ in self.marks[-1:])]), max(size, pages, total)))
+        self.page_counts.append((max([secs, *(when for when, _ in self.page_counts[-1:])]), max(size, pages, total)))
 
     def pages_at(self, secs: float) -> float | None:
-        after = bisect.bisect_left(self.marks, secs, key=lambda mark: mark[0])
-        if after == len(self.marks):
+        after = bisect.bisect_left(self.page_counts, secs, key=lambda count: count[0])
+        if after == len(self.page_counts):
             return None
-        from_secs, from_pages = self.marks[after - 1] if after else self._start()
-        to_secs, to_pages = self.marks[after]
+        from_secs, from_pages = self.page_counts[after - 1] if after else self._start()
+        to_secs, to_pages = self.page_counts[after]
         if secs < from_secs:
             return 0
         return round(from_pages + (to_pages - from_pages) * (secs - from_secs) / max(to_secs - from_secs, 1e-3), 1)
 
     def _start(self) -> tuple[float, float]:
         """Return the mark at which the start-up ended, going back from the first marks at their pace."""
-        (first_secs, first), (last_secs, last) = self.marks[0], self.marks[min(2, len(self.marks) - 1)]
+        (first_secs, first), (last_secs, last) = (
+            self.page_counts[0],
+            self.page_counts[min(2, len(self.page_counts) - 1)],
+        )
         return max(0, first_secs - first * (last_secs - first_secs) / (last - first)) if last > first else 0, 0
 
     def curves(self) -> list[list[Point]]:

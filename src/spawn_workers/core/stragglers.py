@@ -2,36 +2,38 @@
 
 import heapq
 
-from .holds import Holds
-from .pace import Pace, level
+from .held_rows import HeldRows
 from .rules import Rules
-from .sizing import Sizing
+from .sizing import RangeSizer
+from .speed import SpeedEstimator, fill_level
 from .state import Attempt, Range, State
 
 MARGIN = 1.3
 """New runs must promise to be this many times quicker than waiting."""
-RECUTS_MAX = 4
+RESTARTS_MAX = 4
 """The most restarts of a slow range. It is 1 if its rows cannot be kept."""
 RUNS_REVIEWED = 8
-PATIENCE_SHARES = {'never': 0.02, 'maybe': 0.2, 'surely': 0.8}
+PATIENCE_SHARES = {'no': 0.02, 'maybe': 0.2, 'yes': 0.8}
 """Of its time limit, how long a run that looks too long may go on, by whether its rows would be kept."""
 
 
-class SteppingIn:
+class StragglerPolicy:
     """Reviews the live runs."""
 
-    def __init__(self, state: State, rules: Rules, pace: Pace, sizing: Sizing, holds: Holds) -> None:
-        self._state, self._rules, self._pace, self._sizing, self._holds = state, rules, pace, sizing, holds
+    def __init__(
+        self, state: State, rules: Rules, speed: SpeedEstimator, sizing: RangeSizer, held_rows: HeldRows
+    ) -> None:
+        self._state, self._rules, self._speed, self._sizing, self._held_rows = state, rules, speed, sizing, held_rows
 
     def review(self, slots: int, now: float) -> None:
-        rules, pace = self._rules, self._pace
+        rules, speed = self._rules, self._speed
         live = [pair for pair in self._state.running() if pair[1].run_id and not pair[1].abort]
         for range_, attempt in live:
-            if rules.may_rerun and pace.has_stalled(range_, attempt):
+            if rules.may_rerun and speed.has_stalled(range_, attempt):
                 attempt.abort = 'stalled'
-        if not (rules.balanced and rules.exactly_once and (item_secs := pace.usual_item_secs())):
+        if not (rules.balanced and rules.exactly_once and (item_secs := speed.usual_item_secs())):
             return
-        ends = [(pace.remaining_secs(*pair, item_secs, now), *pair) for pair in live if not pair[1].abort]
+        ends = [(speed.remaining_secs(*pair, item_secs, now), *pair) for pair in live if not pair[1].abort]
         for secs, range_, attempt in ends:
             if self._is_too_long(range_, attempt, secs, now):
                 attempt.abort = 'long'
@@ -42,35 +44,35 @@ class SteppingIn:
             self._speed_up(ends, slots, item_secs)
 
     def _is_too_long(self, range_: Range, attempt: Attempt, remaining_secs: float, now: float) -> bool:
-        keeping, age_secs = self._holds.keeping, now - attempt.began_at
+        can_keep_partial_results, age_secs = self._held_rows.can_keep_partial_results, now - attempt.began_at
         limit_secs = self._sizing.limit_secs(attempt.began_at)
-        item_secs = self._pace.item_secs(attempt)
+        item_secs = self._speed.item_secs(attempt)
         return (
             item_secs is not None
             and range_.size > 2 * self._rules.min_items
-            and age_secs > PATIENCE_SHARES[keeping] * limit_secs
+            and age_secs > PATIENCE_SHARES[can_keep_partial_results] * limit_secs
             and age_secs + min(remaining_secs, (range_.size - attempt.items_done) * item_secs) > limit_secs
         )
 
     def _speed_up(self, ends: list[tuple[float, Range, Attempt]], slots: int, item_secs: float) -> None:
         """Step in on the runs that would end last, if new runs would end their items well sooner."""
-        state, cost_secs = self._state, self._pace.run_cost_secs
+        state, cost_secs = self._state, self._speed.run_cost_secs
         taken = len(state.ranges) + sum(attempt.parts - 1 for _, attempt in state.running() if attempt.abort == 'slow')
         idle = 0 if state.items_waiting else max(0, slots - taken)
-        recuts_max = 1 if self._holds.keeping == 'never' else RECUTS_MAX
+        restarts_max = 1 if self._held_rows.can_keep_partial_results == 'no' else RESTARTS_MAX
         for stay_secs, range_, attempt in heapq.nlargest(RUNS_REVIEWED, ends, key=lambda end: end[0]):
             if (
                 attempt.abort
-                or attempt.is_paced
+                or attempt.is_throttled
                 or range_.role != 'work'
                 or range_.failures
-                or range_.recuts >= recuts_max
+                or range_.restarts_for_speed >= restarts_max
             ):
                 continue
             if not (work_secs := self._fresh_work_secs(range_, attempt, item_secs)):
                 continue
             others = [secs for secs, other, _ in ends if other is not range_]
-            part_secs = max(level(others, work_secs, slots), sum(others) / slots, cost_secs)
+            part_secs = max(fill_level(others, work_secs, slots), sum(others) / slots, cost_secs)
             parts = max(1, min(1 + idle, round(work_secs / part_secs)))
             if stay_secs > MARGIN * (cost_secs + work_secs / parts) + cost_secs:
                 attempt.abort, attempt.parts = 'slow', parts
@@ -78,15 +80,15 @@ class SteppingIn:
 
     def _fresh_work_secs(self, range_: Range, attempt: Attempt, usual_item_secs: float) -> float | None:
         """Return how long another machine would take over what this run leaves, or None if it is too early to say."""
-        pace, items_left = self._pace, range_.size - attempt.items_done
-        recent_secs = pace.recent_item_secs(attempt)
-        if pace.silent_secs(range_, attempt, recent_secs or usual_item_secs):
+        speed, items_left = self._speed, range_.size - attempt.items_done
+        recent_secs = speed.recent_item_secs(attempt)
+        if speed.silent_secs(range_, attempt, recent_secs or usual_item_secs):
             # A slow page looks like a hung machine. With little work behind it, or a second time, it is left to stall.
             item_secs = min(usual_item_secs, recent_secs or usual_item_secs)
-            if range_.recuts or items_left * item_secs < pace.run_cost_secs:
+            if range_.restarts_for_speed or items_left * item_secs < speed.run_cost_secs:
                 return None
         elif recent_secs:
-            item_secs = recent_secs / pace.slowness(range_, attempt)
+            item_secs = recent_secs / speed.slowness(range_, attempt)
         else:
             return None
-        return item_secs * (range_.size if self._holds.keeping == 'never' else items_left)
+        return item_secs * (range_.size if self._held_rows.can_keep_partial_results == 'no' else items_left)

@@ -2,12 +2,12 @@
 
 from typing import Literal
 
-from .accounting import Accounting
 from .events import Ending
 from .host_limits import HostLimits
 from .ids import Ids
 from .ledger import FINISHED, ItemState
-from .outcomes import Fate, Mark, Tally, judge_early_end
+from .ledger_updater import LedgerUpdater
+from .outcomes import Fate, Mark, MatchStats, judge_early_end
 from .reasons import UNFINISHED
 from .rules import Rules
 from .state import Attempt, Delivery, Range, State
@@ -22,69 +22,71 @@ _SETTLED = (*FINISHED, ItemState.BLANK, ItemState.NO_ROW, ItemState.ISOLATED)
 _UNREPLACED = tuple(state for state in ItemState if state not in _REPLACED)
 
 
-class Holds:
+class HeldRows:
     """Decides when held rows are delivered, and when they may go."""
 
-    def __init__(self, state: State, rules: Rules, accounting: Accounting, hosts: HostLimits) -> None:
-        self._state, self._ledger, self._habits, self._rules = state, state.ledger, state.habits, rules
-        self._accounting, self._hosts = accounting, hosts
+    def __init__(self, state: State, rules: Rules, ledger_updater: LedgerUpdater, hosts: HostLimits) -> None:
+        self._state, self._ledger, self._traits, self._rules = state, state.ledger, state.traits, rules
+        self._ledger_updater, self._hosts = ledger_updater, hosts
         self._evidence_at_trial: int | None = None
         self._to_review = set(state.deliveries)
         """The runs whose items may have been settled since the last look."""
 
     @property
-    def keeping(self) -> Literal['never', 'maybe', 'surely']:
+    def can_keep_partial_results(self) -> Literal['no', 'maybe', 'yes']:
         """Whether a run that ended now would keep the items that it has finished."""
-        if self._habits.gives_receipts:
-            return 'surely'
-        if not (self._rules.keep_partial_runs and self._habits.match_field) or self._habits.has_many_rows:
-            return 'never'
-        return 'surely' if self._habits.single_rows >= SINGLE_ROWS_LEAST else 'maybe'
+        if self._traits.gives_receipts:
+            return 'yes'
+        if not (self._rules.keep_partial_runs and self._traits.match_field) or self._traits.has_many_rows:
+            return 'no'
+        return 'yes' if self._traits.single_rows >= SINGLE_ROWS_LEAST else 'maybe'
 
     # A run ends
 
     def hold(self, range_: Range, attempt: Attempt, ending: Ending, now: float) -> None:
         """Hold whatever rows a run that ended early may have written."""
-        tally, ids = ending.tally, range_.ids
-        if tally and ending.has_settled and not tally.strays:
-            ids = ids.part(0, tally.marks.rfind(Mark.HAS_ROW) + 1)
+        stats, ids = ending.stats, range_.ids
+        if stats and ending.has_settled and not stats.strays:
+            ids = ids.part(0, stats.marks.rfind(Mark.HAS_ROW) + 1)
         if ids and attempt.run_id and attempt.dataset_id and not ending.has_receipts:
             held = Delivery(ids, attempt.run_id, attempt.dataset_id, attempt.began_at, now, 'held')
             held.padding = attempt.padding
             self._state.deliveries[held.run_id] = held
 
-    def set_aside(self, range_: Range, attempt: Attempt, tally: Tally | None, *, has_crashed: bool) -> bytes | None:
+    def hold_finished_items(
+        self, range_: Range, attempt: Attempt, stats: MatchStats | None, *, has_crashed: bool
+    ) -> bytes | None:
         """Set aside the items that a run seems to have finished. Return the fate of each item, if there were any."""
-        if not tally or self.keeping == 'never' or (range_.role == 'trial' and not attempt.settled):
+        if not stats or self.can_keep_partial_results == 'no' or (range_.role == 'trial' and not attempt.settled):
             return None
-        verdict = judge_early_end(tally, has_crashed=has_crashed)
+        verdict = judge_early_end(stats, has_crashed=has_crashed)
         if Fate.FINISHED not in (fates := verdict.fates):
             return None
-        self._accounting.enter_unfinished(range_.ids, attempt.record_id, attempt.began_at, tally, verdict)
+        self._ledger_updater.enter_unfinished(range_.ids, attempt.record_id, attempt.began_at, stats, verdict)
         if not attempt.settled:
             self._ledger.update(range_.ids.pick(fates, Fate.FINISHED), state=ItemState.HELD, run_id=attempt.run_id)
         self._ledger.update(range_.ids.pick(fates, Fate.BLANK), state=ItemState.BLANK)
-        range_.failures, range_.misses, range_.role = 0, 0, 'work'
+        range_.failures, range_.runs_without_progress, range_.role = 0, 0, 'work'
         return fates
 
     def note_later_run(self, later: Delivery, strays: int) -> None:
         """Count the stray rows of a run that succeeded against the held ones of the same items."""
-        for held in self._state.holds_of(later.ids):
+        for held in self._state.held_rows_of(later.ids):
             held.later_strays += strays
 
     # Held rows are delivered
 
-    def close(self, held: Delivery, tally: Tally | None) -> None:
+    def close(self, held: Delivery, stats: MatchStats | None) -> None:
         """Take a delivery of held rows."""
-        marks = tally.marks if tally and held.wanted else b''
+        marks = stats.marks if stats and held.wanted else b''
         with_rows = held.ids.pick(marks, Mark.HAS_ROW)
-        if held.stage == 'keeping':
+        if held.stage == 'partial':
             self._ledger.update(held.wanted, state=ItemState.AGAIN)
             self._ledger.update(Ids.of(filter(with_rows.__contains__, held.wanted)), state=ItemState.INFERRED)
             held.stage = 'held'
         else:
-            self._accounting.note_rows(held.ids, tally, held.wanted)
-            strays, is_settled = tally.strays if tally else held.rows_read, self._is_settled(held)
+            self._ledger_updater.note_rows(held.ids, stats, held.wanted)
+            strays, is_settled = stats.strays if stats else held.rows_read, self._is_settled(held)
             held.stage, held.rows_left = 'left', max(0, strays - held.later_strays) if is_settled else strays
             # A stray may be the only row of an item whose last run gave none, however many the other items gave.
             may_be_unique = strays and self._ledger.find(ItemState.NO_ROW, ItemState.ISOLATED, among=held.ids)
@@ -94,7 +96,7 @@ class Holds:
 
     def lose(self, held: Delivery) -> None:
         """Run the items again whose held rows have been deleted."""
-        self._ledger.update(held.wanted if held.stage == 'keeping' else self._held_items(held), state=ItemState.AGAIN)
+        self._ledger.update(held.wanted if held.stage == 'partial' else self._held_items(held), state=ItemState.AGAIN)
 
     def reopen(self) -> None:
         """Hold again what was flushed only because the job stopped."""
@@ -106,29 +108,29 @@ class Holds:
 
     def note_change(self, ids: Ids | None = None) -> None:
         """Note that these items, or any, may have been settled."""
-        holds = self._state.deliveries.values()
-        self._to_review |= {each.run_id for each in holds if ids is None or each.ids.overlaps(ids)}
+        held_rows = self._state.deliveries.values()
+        self._to_review |= {each.run_id for each in held_rows if ids is None or each.ids.overlaps(ids)}
 
-    def review(self, *, is_quiet: bool) -> None:
+    def review(self, *, is_drained: bool) -> None:
         """Deliver the held items, or run them again, once it is known which is right."""
         if not self._ledger.count(ItemState.HELD):
             return
-        holds = [each for each in self._state.deliveries.values() if each.stage == 'held']
-        if self.keeping == 'never' or self._habits.gives_receipts:
+        held_rows = [each for each in self._state.deliveries.values() if each.stage == 'held']
+        if self.can_keep_partial_results == 'no' or self._traits.gives_receipts:
             self._ledger.update(self._ledger.find(ItemState.HELD), state=ItemState.AGAIN)
-        elif self.keeping == 'surely':
-            for held in holds:
+        elif self.can_keep_partial_results == 'yes':
+            for held in held_rows:
                 if wanted := self._held_items(held):
-                    held.stage, held.wanted = 'keeping', wanted
+                    held.stage, held.wanted = 'partial', wanted
                     self._ledger.update(wanted, state=ItemState.BUSY)
-        elif self._evidence_at_trial != self._habits.single_rows:
-            if is_quiet or (len(holds) >= HELD_RUNS_MAX and not self._awaits_evidence()):
+        elif self._evidence_at_trial != self._traits.single_rows:
+            if is_drained or (len(held_rows) >= HELD_RUNS_MAX and not self._awaits_evidence()):
                 lane = self._hosts.lane_ids(self._ledger.find(ItemState.HELD)[0])
                 trial = self._ledger.find(ItemState.HELD, among=lane).part(0, SINGLE_ROWS_LEAST)
                 self._ledger.update(trial, state=ItemState.BUSY)
                 self._state.add_range(trial, role='trial')
-                self._evidence_at_trial = self._habits.single_rows
-        elif is_quiet:  # The last trial showed nothing, so the items are tried like any that may lack rows.
+                self._evidence_at_trial = self._traits.single_rows
+        elif is_drained:  # The last trial showed nothing, so the items are tried like any that may lack rows.
             self._ledger.update(self._ledger.find(ItemState.HELD), state=ItemState.PARKED, reason=UNFINISHED)
 
     def flush(self, *, is_over: bool) -> list[Delivery]:
@@ -142,10 +144,10 @@ class Holds:
                 continue  # Rows are skipped by their count, which the delivery before this one may change.
             self._to_review.discard(held.run_id)
             wanted = self._unreplaced(held)
-            if self._habits.has_many_rows and held.stage == 'held':  # A later run may have given fewer rows.
+            if self._traits.has_many_rows and held.stage == 'held':  # A later run may have given fewer rows.
                 replaced = self._ledger.find(ItemState.DONE, among=held.ids)
                 wanted |= self._ledger.group(replaced, lambda entry: entry.rows > 0).get(True, Ids())
-            if not wanted or self._habits.gives_receipts:  # The rows are then those of unfinished items.
+            if not wanted or self._traits.gives_receipts:  # The rows are then those of unfinished items.
                 spent.append(deliveries.pop(held.run_id))
             elif held.stage == 'held' and (is_over or self._is_settled(held)):
                 held.stage, held.wanted = 'flushing', wanted

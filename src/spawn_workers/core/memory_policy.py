@@ -17,7 +17,7 @@ SAME_LIFE_FACTOR = 1.25
 """Runs that die within this factor of each other's items die of the same leak."""
 
 
-class MemoryFit:
+class MemoryPolicy:
     """Learns, once for the job, how much memory a run needs and how many items it survives."""
 
     def __init__(self, state: State, rules: Rules) -> None:
@@ -64,7 +64,7 @@ class MemoryFit:
         limits.items_per_life = min(done, limits.items_per_life or done)
         return True
 
-    def fit(self, range_: Range, attempt: Attempt, ending: Ending, room_mbytes: float) -> bool:
+    def adjust_after_death(self, range_: Range, attempt: Attempt, ending: Ending, room_mbytes: float) -> bool:
         """Change what the next try gets. Return False if nothing can help, so that this is an ordinary failure."""
         limits, rules, done = self._limits, self._rules, ending.items_done
         if (self.raised_mbytes(range_) or 0) > max(attempt.raised_mbytes or 0, attempt.memory_mbytes):

@@ -39,11 +39,11 @@ class _Speeds:
     longest_pause_secs: float = 0
 
 
-class Pace:
+class SpeedEstimator:
     """Measures runs. Dealt runs that begin together have the same work, so they can be compared with each other."""
 
     def __init__(self, state: State, rules: Rules, now: float) -> None:
-        self._state, self._habits, self._speeds, self._rules = state, state.habits, _Speeds(), rules
+        self._state, self._traits, self._speeds, self._rules = state, state.traits, _Speeds(), rules
         self._began_at = now
 
     @property
@@ -53,14 +53,14 @@ class Pace:
 
     # Measuring
 
-    def note_look(self, range_: Range, attempt: Attempt, seen: RunSeen, now: float) -> None:
+    def note_sample(self, range_: Range, attempt: Attempt, seen: RunSeen, now: float) -> None:
         speeds, age_secs = self._speeds, now - attempt.began_at
         if seen.has_moved is None:
             return
         if seen.has_new_signal:  # It has another delay than the last, and may come as rarely as it has so far.
             speeds.longest_pause_secs = max(speeds.longest_pause_secs, min(age_secs, STATUS_SECS))
             del attempt.points[1:]
-            if self._habits.gives_receipts:  # The first point may have counted rows.
+            if self._traits.gives_receipts:  # The first point may have counted rows.
                 attempt.points.clear()
         if seen.has_moved:
             since_secs = attempt.active_secs or speeds.startup_secs or attempt.seen_secs
@@ -68,7 +68,7 @@ class Pace:
             attempt.active_secs = age_secs
         attempt.seen_secs = age_secs
         if (items := min(seen.items_done or 0, range_.size)) > attempt.items_done:
-            self._habits.shows_progress |= bool(attempt.points) and items < range_.size
+            self._traits.shows_progress |= bool(attempt.points) and items < range_.size
             attempt.points.append((age_secs, items))
             del attempt.points[1 : 1 - POINTS_KEPT]
             self._bound_startup(attempt, age_secs)
@@ -124,9 +124,14 @@ class Pace:
         takes += [
             _age_at(peer.points, items) - _age_at(peer.points, first_items)
             for each, peer in self._state.running()
-            if not each.recuts and self.item_secs(peer) and abs(peer.began_at - attempt.began_at) <= window_secs
+            if not each.restarts_for_speed
+            and self.item_secs(peer)
+            and abs(peer.began_at - attempt.began_at) <= window_secs
         ]
-        own_secs, usual_secs = secs - first_secs, median_low(takes) if takes and not range_.recuts else math.inf
+        own_secs, usual_secs = (
+            secs - first_secs,
+            median_low(takes) if takes and not range_.restarts_for_speed else math.inf,
+        )
         return own_secs / usual_secs if own_secs - usual_secs > self.run_cost_secs else 1
 
     def recent_item_secs(self, attempt: Attempt) -> float | None:
@@ -143,7 +148,7 @@ class Pace:
     def silent_secs(self, range_: Range, attempt: Attempt, item_secs: float) -> float:
         """Return for how long a run has stood still beyond what is usual for this worker."""
         pause_secs = max(self._speeds.longest_pause_secs, item_secs)
-        usual_secs = pause_secs if self._habits.shows_progress else range_.size * item_secs
+        usual_secs = pause_secs if self._traits.shows_progress else range_.size * item_secs
         return max(0, self.still_secs(attempt) - 2 * usual_secs - self.run_cost_secs)
 
     def stall_secs(self) -> float:
@@ -157,7 +162,7 @@ class Pace:
         still_secs = self.still_secs(attempt)
         if still_secs < self.stall_secs():
             return False
-        if self._habits.shows_progress:
+        if self._traits.shows_progress:
             return True
         expected_secs = self.run_cost_secs + range_.size * (self.usual_item_secs() or math.inf)
         return still_secs > (2 if self._rules.stall_secs else STALL_PAUSES) * expected_secs
@@ -180,10 +185,10 @@ class Pace:
         ends = [self.remaining_secs(*pair, item_secs, now) for pair in running]
         queued = self._state.items_queued + self._state.ledger.count(ItemState.FOUND)
         queued_secs = queued * item_secs + max(0, queued / items_per_run - slots) * self.run_cost_secs
-        return max([level(ends, queued_secs, slots) + self.run_cost_secs if queued_secs else 0, *ends])
+        return max([fill_level(ends, queued_secs, slots) + self.run_cost_secs if queued_secs else 0, *ends])
 
 
-def level(loads: list[float], more: float, slots: int) -> float:
+def fill_level(loads: list[float], more: float, slots: int) -> float:
     """Return the height to which further work fills the slots, if it always goes to the least loaded."""
     loads = sorted([0.0] * (slots - len(loads)) + loads)
     height = 0.0
