@@ -11,8 +11,8 @@ import pytest
 
 from spawn_workers.core.reasons import is_final
 from spawn_workers.runner.backlog import Backlog
-from spawn_workers.runner.hosts import Hosts, host_of
 from spawn_workers.runner.refusals import pause_asked
+from spawn_workers.runner.throttling import HostThrottle, host_of
 
 START = 1e9
 
@@ -23,14 +23,14 @@ def crawl(runs, answer=lambda url, secs: None, step=0.01):
     for urls, given in runs:
         items = [(place, b'{"url":"%s"}' % url.encode()) for place, url in enumerate(urls)]
         give_up = lambda item, reason, urls=urls: given_up.update({urls[item[0]]: reason})  # noqa: E731
-        backlogs.append((urls, Backlog(items, Hosts(given), 'url', give_up)))
+        backlogs.append((urls, Backlog(items, HostThrottle(given), 'url', give_up)))
     for tick in itertools.takewhile(lambda _: not all(each.is_empty for _, each in backlogs), itertools.count()):
         now = START + tick * step
         for urls, backlog in backlogs:
             for item in backlog.take(4, now):
                 requests.append((tick * step, urls[item[0]]))
                 if (pause := answer(urls[item[0]], tick * step)) is None:
-                    backlog.note_answers(iter([item[0]]), now + step / 2)
+                    backlog.note_served(iter([item[0]]), now + step / 2)
                 else:
                     backlog.note_refusal(item, pause, 'status 429', now + step / 2)
     return requests, given_up

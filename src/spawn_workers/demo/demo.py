@@ -18,7 +18,7 @@ PAGE_SECS = 0.4
 FOLDER = Path('spawn-workers-demo')
 
 _KINDS = ('kettle', 'lamp', 'rucksack', 'teapot', 'umbrella', 'notebook')
-_LOOKS = ('Copper', 'Linen', 'Oak', 'Slate', 'Walnut')
+_MATERIALS = ('Copper', 'Linen', 'Oak', 'Slate', 'Walnut')
 
 
 async def run_demo() -> int:
@@ -53,8 +53,8 @@ async def _product(request: web.Request) -> web.Response:
     number = int(request.match_info['number'])
     if number in DEAD_PRODUCTS:
         raise web.HTTPNotFound
-    dice = random.Random(number)
-    price = 'on request' if number == BROKEN_PRODUCT else f'{dice.uniform(5, 90):.2f}'
-    await asyncio.sleep(PAGE_SECS * dice.uniform(0.2, 1.8))
-    page = f'<h1>{dice.choice(_LOOKS)} {dice.choice(_KINDS)} no. {number}</h1><p class="price">{price}</p>'
+    rng = random.Random(number)
+    price = 'on request' if number == BROKEN_PRODUCT else f'{rng.uniform(5, 90):.2f}'
+    await asyncio.sleep(PAGE_SECS * rng.uniform(0.2, 1.8))
+    page = f'<h1>{rng.choice(_MATERIALS)} {rng.choice(_KINDS)} no. {number}</h1><p class="price">{price}</p>'
     return web.Response(text=page, content_type='text/html')

@@ -5,7 +5,7 @@ from array import array
 from collections.abc import Iterable
 
 from ..core.words import count_of
-from ..runner.hosts import host_of
+from ..runner.throttling import host_of
 
 DECIDING_FACTOR = 1.25
 """A host decides the job's time if its lanes are so many times longer than even ones would be."""

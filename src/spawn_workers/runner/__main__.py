@@ -9,9 +9,8 @@ PACKAGE = 'spawn_workers_runner'
 
 if __name__ == '__main__':
     folder = Path(__file__).parent
-    sys.path[:] = [
-        path for path in sys.path if Path(path).resolve() != folder.resolve()
-    ]  # It would hide user's modules.
+    # Python puts this folder on the search path, where the runner's modules would hide the user's of the same name.
+    sys.path[:] = [path for path in sys.path if Path(path).resolve() != folder.resolve()]
     spec = util.spec_from_file_location(PACKAGE, folder / '__init__.py')
     assert spec
     sys.modules[PACKAGE] = util.module_from_spec(spec)

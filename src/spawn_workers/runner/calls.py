@@ -1,4 +1,4 @@
-"""Keeps the items that a child has in hand, and reports them to the supervisor."""
+"""Tracks the calls of the user's function in a child process, and reports their results to the supervisor."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ REASON_CHARS_MAX = 600
 
 
 class _Call(NamedTuple):
-    """An item in hand."""
+    """An item in progress."""
 
     name: str
     began_at: float
@@ -28,17 +28,17 @@ class _Call(NamedTuple):
     """The thread or task that runs it."""
 
 
-class Calls:
-    """Keeps the items in hand, and reports each of them once: when it is finished, or when its time is up."""
+class CallTracker:
+    """Tracks the items in progress, and reports each of them once: when it is finished, or when its time is up."""
 
     def __init__(self, function: Function, results: int, field: str, timeout_secs: float) -> None:
         self._function, self._field, self._timeout_secs = function, field, timeout_secs
         self._results, self._writing = results, threading.Lock()
         self._calls: dict[int, _Call] = {}
-        self._traced: set[tuple[type, str]] = set()
+        self._printed_tracebacks: set[tuple[type, str]] = set()
 
     def begin(self, line: bytes, owner: Any) -> tuple[int, str, Callable[[], Any]]:
-        """Take an item in hand. Return its place, its name, and the call of the user's function."""
+        """Record that an item begins. Return its place, its URL or text, and a callable that runs the user's code."""
         place, _, text = line.partition(b'\t')
         item = json.loads(text.decode(errors='replace'))
         name = name_in(item, self._field)
@@ -46,15 +46,15 @@ class Calls:
         return (
             int(place),
             name,
-            lambda: self._function.call(name, item.get('userData')) if name else _refuse(self._field),
+            lambda: self._function.call(name, item.get('userData')) if name else _raise_missing_field(self._field),
         )
 
     def finish(self, place: int, name: str, result: Any) -> bool:
-        """Report what a call returned. Return False if its time was up already. It raises if a row is no JSON."""
+        """Report what a call returned. Return False if its time was up already. It raises if a row is not JSON."""
         rows = encode_rows(rows_of(result), name)
-        if is_ours := self._calls.pop(place, None) is not None:
+        if is_in_time := self._calls.pop(place, None) is not None:
             self.write(b'%d\t%d\t%s' % (place, len(rows), ROW_SEPARATOR.join(rows)))
-        return is_ours
+        return is_in_time
 
     def fail(self, place: int, error: BaseException) -> bool:
         """Report what a call raised. Return False if its time was up already."""
@@ -63,21 +63,22 @@ class Calls:
         where = user_line(traceback.walk_tb(error.__traceback__))
         reason = str(error) if isinstance(error, GivenUp) else _describe(error)
         if (asked_secs := pause_asked(error)) is not None:
-            self.write(b'%d\t%s\t' % (place, json.dumps([asked_secs, _at(reason, where)]).encode()))
+            self.write(b'%d\t%s\t' % (place, json.dumps([asked_secs, _with_location(reason, where)]).encode()))
             return True
-        self._give_up(place, call, _at(reason, where))
-        if not isinstance(error, GivenUp) and (type(error), where) not in self._traced:
-            self._traced.add((type(error), where))
+        self._give_up(place, call, _with_location(reason, where))
+        if not isinstance(error, GivenUp) and (type(error), where) not in self._printed_tracebacks:
+            self._printed_tracebacks.add((type(error), where))
             traceback.print_exception(type(error), error, error.__traceback__)
         return True
 
     def time_out(self, where: Callable[[Any], str]) -> list[Any]:
-        """Report the items whose time is up, and return their owners. `where` tells which line an owner is at."""
-        self.write(b'')
-        late, owners = time.monotonic() - self._timeout_secs - self._function.grace_secs, []
+        """Report the items that have timed out, and return their owners. `where` gives an owner's source line."""
+        self.write(b'')  # The heartbeat.
+        cutoff = time.monotonic() - self._timeout_secs - self._function.grace_secs
+        owners = []
         for place, call in self._calls.copy().items():
-            if call.began_at < late and self._calls.pop(place, None) is not None:
-                self._give_up(place, call, _at(timeout_reason(self._timeout_secs), where(call.owner)))
+            if call.began_at < cutoff and self._calls.pop(place, None) is not None:
+                self._give_up(place, call, _with_location(timeout_reason(self._timeout_secs), where(call.owner)))
                 owners.append(call.owner)
         return owners
 
@@ -95,11 +96,12 @@ class Calls:
         self.write(b'%d\t%s\t' % (place, json.dumps(reason).encode()))
 
 
-def _at(reason: str, where: str) -> str:
-    return ' '.join(reason.split())[:REASON_CHARS_MAX] + (where and f' ({where})')
+def _with_location(reason: str, where: str) -> str:
+    reason = ' '.join(reason.split())[:REASON_CHARS_MAX]
+    return f'{reason} ({where})' if where else reason
 
 
-def _refuse(field: str) -> None:
+def _raise_missing_field(field: str) -> None:
     raise GivenUp(f'the item has no field "{field}"')
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import json
 import os
 
-from .calls import Calls
+from .calls import CallTracker
 from .loading import load
 from .messages import READY
 from .schema import ASYNC_CONCURRENCY, Task
-from .threads import run_in_threads
+from .thread_pool import run_in_threads
 
 
 def main(task: Task, options: str) -> None:
@@ -18,11 +18,11 @@ def main(task: Task, options: str) -> None:
         os.set_inheritable(descriptor, False)  # noqa: FBT003
     function = load(task, timeout_secs)
     concurrency = concurrency or (ASYNC_CONCURRENCY if function.is_async else 1)
-    calls = Calls(function, results, field, timeout_secs)
+    calls = CallTracker(function, results, field, timeout_secs)
     calls.write(b'%s\t%d' % (READY, concurrency))
     lines = open(items, 'rb')  # noqa: PTH123, SIM115 - threads read it until the process ends
     if function.is_async:
-        from .tasks import run_in_tasks  # noqa: PLC0415 - asyncio is slow to import
+        from .async_pool import run_in_tasks  # noqa: PLC0415 - asyncio is slow to import
 
         run_in_tasks(calls, lines, concurrency)
     else:

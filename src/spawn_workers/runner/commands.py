@@ -17,8 +17,9 @@ from .rows import GivenUp
 ERROR_CHARS = 300
 _VARIABLE = '${spawn_workers_item}'
 _IN_QUOTES = {'': f'"{_VARIABLE}"', '"': _VARIABLE, "'": f'\'"{_VARIABLE}"\''}
+_CLOSERS = {'$(': ')', '(': ')'}
 _REFUSAL = re.compile(r'\berror:? (?:429|503)\b', re.IGNORECASE)
-"""As curl, wget and Python print it."""
+"""Matches status 429 or 503 as curl, wget and Python print it."""
 _SPACE = re.compile(r'\s*')
 
 
@@ -27,16 +28,18 @@ def shell_script(command: str) -> str:
 
     The item is never part of the script, so nothing in it can be taken for code.
     """
-    parts, opened = [], ['']
+    parts = []
+    opened = ['']  # The quotes and brackets that are open, innermost last.
     tokens = iter(re.findall(r'\{\}|\$\(|.', command, re.DOTALL))
     for token in tokens:
         inside = opened[-1]
         parts.append(_IN_QUOTES.get(inside, _IN_QUOTES['']) if token == '{}' else token)  # noqa: S105
         if inside == "'":
-            opened = opened[:-1] if token == inside else opened
+            if token == inside:
+                opened.pop()
         elif token == '\\':  # noqa: S105
             parts.append(next(tokens, ''))
-        elif token == {'$(': ')', '(': ')'}.get(inside, inside):
+        elif token == _CLOSERS.get(inside, inside):
             opened.pop()
         elif token in ('$(', '`') or (inside != '"' and token in ('"', "'", '(')):
             opened.append(token)
@@ -67,7 +70,8 @@ class Command:
             sys.stderr.write(f'{errors.rstrip()}\n')
         if process.returncode:
             last_lines = ' '.join(errors.replace('\r', '\n').strip().splitlines()[-2:])[-ERROR_CHARS:]
-            failure = GivenUp(f'exit code {process.returncode}' + (last_lines and f': {last_lines}'))
+            reason = f'exit code {process.returncode}'
+            failure = GivenUp(f'{reason}: {last_lines}' if last_lines else reason)
             failure.retry_after = 0 if _REFUSAL.search(last_lines) else None
             raise failure
         rows = _objects_in(output)
@@ -75,7 +79,7 @@ class Command:
 
 
 def _objects_in(output: str) -> list[Any] | None:
-    """Return the JSON objects, alone or in arrays, that are the whole of an output, or else None."""
+    """Return the JSON objects in an output, alone or in arrays. Return None if it has anything else, or is empty."""
     values, position, decoder, text = [], 0, json.JSONDecoder(), output.strip()
     try:
         while position < len(text):

@@ -1,6 +1,6 @@
 """Finds what a function needs: the user's own modules, and the installed packages that those import.
 
-`make-actor` runs it in the user's Python. It is no part of the Actor.
+`make-actor` runs it in the user's Python. It is not copied into the Actor.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from .schema import ITEM_TIMEOUT_SECS, Task
 
 
 def main(task: Task, report: str) -> None:
-    """Write a JSON report: each own file by its place in a package tree, and the packages with their versions."""
+    """Write a JSON report of the user's own files, by their import paths, and of the packages with their versions."""
     before = set(sys.modules)
     load(task, ITEM_TIMEOUT_SECS)
     source = task['function'].rpartition(':')[0]
@@ -30,12 +30,11 @@ def main(task: Task, report: str) -> None:
             continue
         seen.add(name)
         origin = _origin(name)
-        if origin and origin.endswith('.py') and not is_library(origin) and name.split('.')[0] != 'spawn_workers':
+        if origin and _is_users_module(name, origin):
             is_package = Path(origin).name == '__init__.py'
             files[name.replace('.', '/') + ('/__init__.py' if is_package else '.py')] = origin
-            names = list(
-                _imports(ast.parse(Path(origin).read_bytes()), name if is_package else name.rpartition('.')[0])
-            )
+            package = name if is_package else name.rpartition('.')[0]
+            names = list(_imports(ast.parse(Path(origin).read_bytes()), package))
             imported.update(names)
             waiting += names
     if not files:  # The function is in an installed package.
@@ -44,6 +43,10 @@ def main(task: Task, report: str) -> None:
     found = {'files': files, 'packages': _packages(imported), 'python': version, 'imports': sorted(imported)}
     Path(report).write_text(json.dumps(found))
     os._exit(0)  # The module may have started threads.
+
+
+def _is_users_module(name: str, origin: str) -> bool:
+    return origin.endswith('.py') and not is_library(origin) and name.partition('.')[0] != 'spawn_workers'
 
 
 def _origin(name: str) -> str | None:
@@ -59,7 +62,7 @@ def _origin(name: str) -> str | None:
 
 
 def _imports(node: ast.AST, package: str) -> Iterator[str]:
-    """Yield what some code may import, with the packages above that. A script's main block does not count."""
+    """Yield the modules that some code may import, and their parent packages. A script's main block does not count."""
     names = []
     if isinstance(node, ast.Import):
         names = [alias.name for alias in node.names]
@@ -70,8 +73,9 @@ def _imports(node: ast.AST, package: str) -> Iterator[str]:
     for parts in (name.split('.') for name in names):
         yield from ('.'.join(parts[: count + 1]) for count in range(len(parts)))
     is_main_block = isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'"
-    for child in () if is_main_block else ast.iter_child_nodes(node):
-        yield from _imports(child, package)
+    if not is_main_block:
+        for child in ast.iter_child_nodes(node):
+            yield from _imports(child, package)
 
 
 def _packages(imported: set[str]) -> dict[str, str]:

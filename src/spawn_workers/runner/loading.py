@@ -28,7 +28,7 @@ class Function(NamedTuple):
     """Takes the item's URL or text, and its `userData` or None."""
     is_async: bool = False
     grace_secs: float = 0
-    """How much longer than the timeout it gets, if it keeps that by itself."""
+    """The extra time after the timeout, for a function that enforces the timeout itself."""
 
 
 def main(task: Task) -> None:
@@ -46,7 +46,9 @@ def load(task: Task, timeout_secs: float) -> Function:
     try:
         return _adapt(_unpickle(task['pickle']) if 'pickle' in task else _find(task['function']))
     except BaseException as error:  # noqa: BLE001 - a script may call sys.exit when it is imported
-        frames = [each for each in traceback.extract_tb(error.__traceback__) if not _is_machinery(each.filename)]
+        frames = [
+            each for each in traceback.extract_tb(error.__traceback__) if not _is_runner_or_importer(each.filename)
+        ]
         lines = ['Traceback (most recent call last):\n', *traceback.format_list(frames)] if frames else []
         sys.stderr.write(''.join([*lines, *traceback.format_exception_only(type(error), error)]))
         os._exit(1)
@@ -63,7 +65,7 @@ def is_library(file_name: str) -> bool:
 def user_line(frames: Iterable[tuple[FrameType, int]]) -> str:
     """Return the innermost line of the user's code among frames that are given from the outside in.
 
-    If the function is in an installed package, that is its own line.
+    If the user's function is in an installed package, return the line in that function.
     """
     called = [
         (frame.f_code, line)
@@ -77,7 +79,7 @@ def user_line(frames: Iterable[tuple[FrameType, int]]) -> str:
     return f'{Path(code.co_filename).name if has_file else code.co_name}, line {line}'
 
 
-def _is_machinery(file_name: str) -> bool:
+def _is_runner_or_importer(file_name: str) -> bool:
     return file_name.startswith((_RUNNER, '<frozen', f'{_STANDARD_LIBRARY}importlib'))
 
 
@@ -115,9 +117,9 @@ def _import_file(path: Path) -> ModuleType:
 
 
 def _adapt(function: Any) -> Function:
-    """Return the function with the arguments that the runner gives.
+    """Wrap the user's function so that it can be called with an item and its `userData`.
 
-    A second parameter takes the `userData`, unless it has a default that shows it to be a setting.
+    A second parameter takes the `userData`, unless its default is something other than None or a dict.
     """
     if not callable(function):
         raise TypeError(f'the worker is a {type(function).__name__}, and no function.')
@@ -131,7 +133,7 @@ def _adapt(function: Any) -> Function:
     needs_data = any(each.default is each.empty for each in second)
     takes_data = needs_data or any(each.default is None or isinstance(each.default, dict) for each in second)
     try:
-        signature.bind(*range(1 + needs_data))
+        signature.bind(*range(2 if needs_data else 1))
     except TypeError:
         raise TypeError(f'the function must take an item, and may take its userData, but takes {signature}.') from None
 

@@ -1,8 +1,8 @@
-"""What the supervisor and its child say to each other, and to the log.
+"""The messages between the supervisor and its child, and the lines that both write to the log.
 
 The child reads a line `place TAB item` for each item, and writes a line `place TAB receipt TAB rows` when that is
 finished. The receipt is JSON: a number of rows, a reason, or `[seconds, reason]` if the host has asked for a pause.
-Its empty lines show that it is not frozen.
+A place is an item's index in the run's range. The child's empty lines are a heartbeat, which shows it is not frozen.
 """
 
 import sys
@@ -10,8 +10,8 @@ from typing import Any
 
 READY = b'ready'
 """The user's code is loaded. The number of items that the child takes at a time follows."""
-RETIRING = b'retiring'
-"""The child is about to end, and no item that it has not reported is to blame."""
+RESTARTING = b'restarting'
+"""The child is about to exit so that it can be replaced. Its unfinished items are not to blame."""
 ROW_SEPARATOR = b'\x1e'
 
 

@@ -1,4 +1,4 @@
-"""The supervisor's side of a child process."""
+"""Starts a child process for the supervisor, sends it items, reads its results, and notices if it dies or freezes."""
 
 from __future__ import annotations
 
@@ -13,16 +13,16 @@ from contextlib import suppress
 from typing import Any
 
 from .backlog import Item
-from .messages import READY, RETIRING, ROW_SEPARATOR, timeout_reason
+from .messages import READY, RESTARTING, ROW_SEPARATOR, timeout_reason
 from .schema import ITEM_TIMEOUT_SECS, Task, command
 from .storage import Result
 
 READ_BYTES = 1 << 20
 GATHER_SECS = 0.01
 GATHER_FROM_ITEMS = 3
-"""With so many items ahead of it, a child's results are left to gather, so that each does not wake this process."""
+"""While a child has more items than this queued, its results are read in batches, to wake this process less often."""
 FREEZE_SHARE = 0.1
-FREEZE_SECS_LEAST = 2
+FREEZE_SECS_MIN = 2
 FREEZE_GRACE_SECS = 1
 EXIT_SECS = 5
 
@@ -33,16 +33,16 @@ Refusal = tuple[Item, float, str]
 class Child:
     """A process that runs items. It begins them in the order in which it gets them, `concurrency` at a time."""
 
-    def __init__(self, task: Task, given: dict[str, Any]) -> None:
+    def __init__(self, task: Task, run_input: dict[str, Any]) -> None:
         self.unfinished: dict[int, bytes] = {}
         self.concurrency = 0
         """0 until it has loaded the user's code."""
-        self.death: str | None = None
-        """Why it has died: '' if no item is to blame."""
-        self._timeout_secs = given.get('itemTimeoutSecs') or ITEM_TIMEOUT_SECS
-        self._unsent, self._unread, self._is_retiring = bytearray(), bytearray(), False
+        self.exit_reason: str | None = None
+        """Why it has died, or None while it lives. It is '' if no item is to blame."""
+        self._timeout_secs = run_input.get('itemTimeoutSecs') or ITEM_TIMEOUT_SECS
+        self._unsent, self._unread, self._is_restarting = bytearray(), bytearray(), False
         (items, self._items), (self._results, results) = os.pipe(), os.pipe()
-        options = [items, results, given.get('concurrency'), self._timeout_secs, given.get('itemField', 'url')]
+        options = [items, results, run_input.get('concurrency'), self._timeout_secs, run_input.get('itemField', 'url')]
         self._process = subprocess.Popen(  # noqa: S603
             [*command(sys.executable, 'child', task), json.dumps(options)],
             pass_fds=(items, results),
@@ -63,17 +63,17 @@ class Child:
                 del self._unsent[: os.write(self._items, self._unsent)]
 
     def read(self, wait_secs: float) -> tuple[list[Result], list[Refusal]]:
-        """Return what has come of items since the last call, waiting a little if nothing has."""
+        """Return the results and refusals since the last call, waiting up to `wait_secs` if there are none."""
         has_died = self._process.poll() is not None
         chunk = os.read(self._results, READ_BYTES) if self._selector.select(0 if has_died else wait_secs) else None
         if chunk:
             self._heard_at = time.monotonic()
             if len(chunk) < 4096 and len(self.unfinished) > self.concurrency + GATHER_FROM_ITEMS:
                 time.sleep(GATHER_SECS)
-            return self._take(chunk)
+            return self._parse(chunk)
         if has_died:
-            self._end(_exit_reason(self._process.returncode))
-        elif self.concurrency and time.monotonic() - self._heard_at > self._patience_secs():
+            self._end(_describe_exit(self._process.returncode))
+        elif self.concurrency and time.monotonic() - self._heard_at > self._silence_secs_max():
             self._end(f'{timeout_reason(self._timeout_secs)}, holding up its whole process')
         elif chunk is not None:  # It has closed the pipe, and is about to end.
             time.sleep(GATHER_SECS)
@@ -86,13 +86,13 @@ class Child:
             self._process.wait(EXIT_SECS)
         self._kill()
 
-    def _patience_secs(self) -> float:
-        """Return for how long the child may be silent. Only an item that runs alone gets its whole time for that."""
+    def _silence_secs_max(self) -> float:
+        """Return how long a silence means that the child is frozen. Only an item that runs alone gets its timeout."""
         is_alone = min(self.concurrency, len(self.unfinished)) == 1
-        shared_secs = min(max(FREEZE_SHARE * self._timeout_secs, FREEZE_SECS_LEAST), self._timeout_secs)
+        shared_secs = min(max(FREEZE_SHARE * self._timeout_secs, FREEZE_SECS_MIN), self._timeout_secs)
         return (self._timeout_secs if is_alone else shared_secs) + FREEZE_GRACE_SECS
 
-    def _take(self, chunk: bytes) -> tuple[list[Result], list[Refusal]]:
+    def _parse(self, chunk: bytes) -> tuple[list[Result], list[Refusal]]:
         self._unread += chunk
         if b'\n' not in chunk:
             return [], []
@@ -110,8 +110,8 @@ class Child:
                     results.append(Result(place, receipt, rows.split(ROW_SEPARATOR) if rows else []))
             elif kind == READY:
                 self.concurrency = int(rest)
-            elif kind == RETIRING:
-                self._is_retiring = True
+            elif kind == RESTARTING:
+                self._is_restarting = True
         return results, refusals
 
     def _end(self, reason: str) -> None:
@@ -119,7 +119,7 @@ class Child:
         os.close(self._items)
         if not self.concurrency:
             sys.exit(self._process.returncode if self._process.returncode > 0 else 1)  # Its log has the traceback.
-        self.death = '' if self._is_retiring else reason
+        self.exit_reason = '' if self._is_restarting else reason
 
     def _kill(self) -> None:
         with suppress(OSError):
@@ -128,6 +128,6 @@ class Child:
         os.close(self._results)
 
 
-def _exit_reason(code: int) -> str:
+def _describe_exit(code: int) -> str:
     how = f'exit code {code}' if code >= 0 else f'signal {-code}, {signal.strsignal(-code)}'
     return f'it ended its process ({how})'

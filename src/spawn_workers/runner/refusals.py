@@ -1,4 +1,4 @@
-"""Tells from an exception that a host has asked for a pause. No HTTP library is imported for that."""
+"""Recognises an exception that means a host has asked for a pause, without importing any HTTP library."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _STATUS_FIELDS = ('status_code', 'status', 'code')
 
 
 def pause_asked(error: BaseException | None) -> float | None:
-    """Return for how many seconds a host has asked to be left alone: 0 if it does not say, None if it has not asked."""
+    """Return the seconds of pause that a host has asked for: 0 if it gave no length, None if it asked for none."""
     for _ in range(5):  # The user's own exception may wrap the library's.
         if error is None:
             break
@@ -21,7 +21,8 @@ def pause_asked(error: BaseException | None) -> float | None:
                 return _secs(retry_after)
             for reply in (getattr(error, 'response', None), error):
                 statuses = (getattr(reply, name, None) for name in _STATUS_FIELDS)
-                if next(filter(None, statuses), None) in REFUSING_STATUSES and not isinstance(error, SystemExit):
+                status = next(filter(None, statuses), None)
+                if status in REFUSING_STATUSES and not isinstance(error, SystemExit):  # Its `code` is an exit code.
                     return _secs((getattr(reply, 'headers', None) or {}).get('Retry-After'))
         error = error.__cause__
     return None

@@ -9,11 +9,11 @@ from typing import Any, TypedDict
 ITEM_TIMEOUT_SECS = 300
 ASYNC_CONCURRENCY = 20
 MARK_FIELD = 'spawnWorkersRunner'
-"""By this field of its input schema a job knows the runner. Its default is the version of the runner's receipts."""
+"""A job recognises the runner by this field in a worker's input schema. Its default is the receipts' version."""
 API_VARIABLE = 'SPAWN_WORKERS_API'
-"""Stands in for Apify's variables on the user's machine, where those belong to the user's code."""
+"""On the user's machine, holds Apify's variables as JSON, so that the user's code does not see them."""
 LOADING_VARIABLE = 'SPAWN_WORKERS_LOADING'
-"""Is set while the user's module is imported, which must not start a job of its own."""
+"""This variable is set while the user's module is imported, which must not start a job of its own."""
 
 
 class Task(TypedDict, total=False):

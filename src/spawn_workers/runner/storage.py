@@ -23,8 +23,8 @@ PUSH_SECS = 1
 LOCAL_PUSH_SECS = 0.25
 REQUEST_SECS = 120
 PAUSES_SECS = (0.5, 1, 2, 4, 8, 15, 30, 60, 60, 60)
-"""Between the tries of a request, and between the looks for rows that cannot be read yet."""
-BATCH = '#receipts'
+"""The pauses between the tries of a request, and between the reads of rows that are not readable yet."""
+RECEIPTS_FIELD = '#receipts'
 
 
 class ApiError(Exception):
@@ -32,7 +32,7 @@ class ApiError(Exception):
 
 
 class Result(NamedTuple):
-    """What came of an item."""
+    """The result of one item."""
 
     place: int
     receipt: bytes
@@ -73,22 +73,21 @@ class Api:
         """Return the items that have a receipt already, as they do when Apify has moved the run to another machine."""
         places, offset = set[int](), 0
         while page := self._page(dataset_id, offset, PAGE_ROWS):
-            batches = (json.loads(row)[BATCH] for row in page if row.startswith(b'{"#receipts"'))
+            batches = (json.loads(row)[RECEIPTS_FIELD] for row in page if row.startswith(b'{"#receipts"'))
             places.update(place for batch in batches for place, _ in batch)
             offset += len(page)
         return places
 
     def push(self, dataset_id: str, rows: list[bytes]) -> None:
-        """Append rows. After a failure all are sent again, since a receipt counts its rows backwards from itself."""
-        bodies, first, size = [], 0, 0
+        """Append rows. After a failure all are sent again, since the receipts must come straight after their rows."""
+        batches, first, size = [], 0, 0
         for number, row in enumerate(rows):
             if size and size + len(row) > PUSH_BYTES:
-                bodies.append(rows[first:number])
+                batches.append(rows[first:number])
                 first, size = number, 0
             size += len(row) + 1
-        self._send(
-            f'datasets/{quote(dataset_id)}/items', *(b'[%s]' % b','.join(each) for each in (*bodies, rows[first:]))
-        )
+        batches.append(rows[first:])
+        self._send(f'datasets/{quote(dataset_id)}/items', *(b'[%s]' % b','.join(batch) for batch in batches))
 
     def _page(self, dataset_id: str, offset: int, limit: int) -> list[bytes]:
         return self._send(f'datasets/{quote(dataset_id)}/items?format=jsonl&offset={offset}&limit={limit}').splitlines()
@@ -127,7 +126,7 @@ class Output:
         self._notes: dict[str, Any] = {}
         self._bytes, self._is_closed = 0, False
         self._changed = threading.Condition()
-        self._thread = threading.Thread(target=self._keep_pushing, daemon=True)
+        self._thread = threading.Thread(target=self._push_until_closed, daemon=True)
         self._thread.start()
 
     def add(self, results: list[Result]) -> None:
@@ -140,7 +139,7 @@ class Output:
                 self._changed.notify_all()
 
     def note(self, **fields: Any) -> None:
-        """Add fields to the next row of receipts, which is then written even if it has none."""
+        """Add fields to the next row of receipts, which is then written even if no item has finished."""
         with self._changed:
             self._notes.update(fields)
 
@@ -154,7 +153,7 @@ class Output:
     def _is_full(self) -> bool:
         return self._bytes >= PUSH_BYTES or len(self._results) >= PUSH_ITEMS_MAX
 
-    def _keep_pushing(self) -> None:
+    def _push_until_closed(self) -> None:
         is_last = False
         while not is_last:
             with self._changed:
@@ -165,7 +164,8 @@ class Output:
             rows = [row for result in results for row in result.rows]
             if (results or notes) and self._wants_receipts:
                 receipts = b','.join(b'[%d,%s]' % result[:2] for result in results)
-                rows.append(b'{"#receipts":[%s]%s' % (receipts, b',' * bool(notes) + json.dumps(notes).encode()[1:]))
+                more_fields = b',' + json.dumps(notes).encode()[1:-1] if notes else b''
+                rows.append(b'{"#receipts":[%s]%s}' % (receipts, more_fields))
             try:
                 if rows:
                     self._api.push(self._dataset_id, rows)

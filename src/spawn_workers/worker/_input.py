@@ -1,4 +1,4 @@
-"""What a worker receives."""
+"""The input that the job gives to each worker run."""
 
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
@@ -21,6 +21,6 @@ class WorkerInput(BaseModel):
     empty_dataset: bool = False
     """The job has no list, and the worker finds its work elsewhere."""
     wants_receipts: bool = False
-    """The job reads receipts. It says so only to a worker whose input schema has this field."""
+    """Whether the job wants a receipt for each finished item. It is set only if the input schema has this field."""
     max_requests_per_minute: float | None = Field(default=None, gt=0)
     """This worker's share of the job's rate limit."""

@@ -45,13 +45,16 @@ class MemoryProbe:
         self._grown_mb: dict[str, float] = {}
         self._samples: list[Point] = []
         self._pages = 0
-        self._alerted = False
+        self._has_warned = False
         self._started = time.monotonic()
 
     async def __aenter__(self) -> Self:
         self._tracer = AllocationTracer() if self._trace_allocations else None
         self._started = time.monotonic()
-        self._tasks = [asyncio.create_task(self._keep_sampling()), asyncio.create_task(self._keep_writing())]
+        self._tasks = [
+            asyncio.create_task(self._sample_periodically()),
+            asyncio.create_task(self._write_periodically()),
+        ]
         self._sample()
         return self
 
@@ -81,21 +84,21 @@ class MemoryProbe:
         self._samples.append(Point(round(time.monotonic() - self._started, 3), self._pages, round(_tree_rss_mb(), 1)))
         if len(self._samples) > _SAMPLES_MAX:
             self._samples = thin(self._samples, _SAMPLES_MAX // 2)
-        if not self._alerted and (finding := assess([self._samples], self._threshold)).verdict == 'leak':
-            self._alerted = True
+        if not self._has_warned and (finding := assess([self._samples], self._threshold)).verdict == 'leak':
+            self._has_warned = True
             if self._tracer:
                 self._grown_mb = self._tracer.grown_mb()
             lines = ''.join(f'\n  {line} grew by {mb} MB' for line, mb in self._grown_mb.items())
             logger.warning(f'Memory leak after {self._pages:,} pages. {finding.reason}{lines}')
 
-    async def _keep_sampling(self) -> None:
+    async def _sample_periodically(self) -> None:
         """Sample by time: often at first, so that a short run has a curve too."""
         while True:
             age_secs = time.monotonic() - self._started
             await asyncio.sleep(min(max(age_secs / 20, _SAMPLE_SECS_MIN), _SAMPLE_SECS_MAX))
             self._sample()
 
-    async def _keep_writing(self) -> None:
+    async def _write_periodically(self) -> None:
         while True:
             await asyncio.sleep(_WRITE_SECS)
             await self._write()

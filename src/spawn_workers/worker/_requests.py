@@ -39,7 +39,7 @@ class RangeRequests(RequestLoader):
         return self._handled
 
     async def get_total_count(self) -> int:
-        """Count the requests not yet handled. A tandem adds its queue's total, which has all the others."""
+        """Count the requests not yet handled. Crawlee's tandem adds its queue's total, which has the rest."""
         return self._fetched - self._handled + len(self._buffer) + self._stop - self._position
 
     async def is_empty(self) -> bool:

@@ -1,4 +1,4 @@
-"""A worker's side of a job."""
+"""Gives a Python worker its input, its requests and its output dataset."""
 
 import asyncio
 import math
@@ -44,10 +44,13 @@ class Worker:
             rows: One row, several or none.
 
         """
-        receipt = {'#done': item if isinstance(item, str) else item.url}
-        self._unsent.extend([*([rows] if isinstance(rows, dict) else rows), *[receipt] * self.input.wants_receipts])
+        new_rows = [rows] if isinstance(rows, dict) else list(rows)
+        if self.input.wants_receipts:
+            new_rows.append({'#done': item if isinstance(item, str) else item.url})
+        self._unsent.extend(new_rows)
         async with self._pushing:  # A large push is sent in parts, between which no other item's rows may come.
-            unsent, self._unsent[:] = self._unsent.copy(), []
+            unsent = self._unsent.copy()
+            self._unsent.clear()
             if unsent:
                 await self.output.push_data(unsent)
 

@@ -1,4 +1,4 @@
-"""Calls an async function in tasks."""
+"""Calls an async function for several items at once, in asyncio tasks."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Iterator
 from types import FrameType
 from typing import Any, BinaryIO
 
-from .calls import WATCH_SECS, Calls
+from .calls import WATCH_SECS, CallTracker
 from .loading import user_line
 
 LINE_BYTES_MAX = 1 << 24
@@ -16,18 +16,18 @@ LINE_BYTES_MAX = 1 << 24
 _thread = threading.local()
 
 
-def run_in_tasks(calls: Calls, lines: BinaryIO, concurrency: int) -> None:
+def run_in_tasks(calls: CallTracker, lines: BinaryIO, concurrency: int) -> None:
     """Run the items until their pipe is closed."""
     asyncio.run(_run(calls, lines, concurrency))
 
 
 def wait_in_thread(result: Any) -> Any:
-    """Await a result on this thread's own event loop, which lasts so that the user's clients can."""
+    """Await a result on this thread's own event loop, which is kept so that the user's clients stay usable."""
     _thread.loop = getattr(_thread, 'loop', None) or asyncio.new_event_loop()
     return _thread.loop.run_until_complete(_awaited(result))
 
 
-async def _run(calls: Calls, lines: BinaryIO, concurrency: int) -> None:
+async def _run(calls: CallTracker, lines: BinaryIO, concurrency: int) -> None:
     reader, slots, tasks = asyncio.StreamReader(LINE_BYTES_MAX), asyncio.Semaphore(concurrency), set()
     await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), lines)
 
