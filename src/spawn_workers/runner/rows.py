@@ -11,7 +11,8 @@ from enum import Enum
 from typing import Any
 
 ROW_BYTES_MAX = 9_000_000
-"""Under what Apify takes in one request."""
+"""A little less than Apify accepts in one request."""
+_COLLECTION_TYPES = (list, tuple, set, frozenset, Iterator, ValuesView)
 _TEXT_TYPES = ('Decimal', 'UUID', 'Fraction', 'URL', 'Url', 'IPv4Address', 'IPv6Address')
 
 
@@ -23,10 +24,9 @@ class GivenUp(Exception):  # noqa: N818
 
 def rows_of(result: Any) -> Iterable[Any]:
     """Return the rows in a function's result, which is one row, several, or None."""
-    is_several = not isinstance(result, dict) and isinstance(
-        result, (list, tuple, set, frozenset, Iterator, ValuesView)
-    )
-    return result if is_several and not hasattr(result, '_asdict') else [result]
+    if isinstance(result, dict) or not isinstance(result, _COLLECTION_TYPES):
+        return [result]
+    return [result] if hasattr(result, '_asdict') else result  # A named tuple is one row.
 
 
 def encode_rows(rows: Iterable[Any], name: str) -> list[bytes]:
@@ -42,7 +42,7 @@ def _with_input(row: dict[str, Any], name: str) -> dict[str, Any]:
 
 
 def _fields(row: Any) -> dict[str, Any]:
-    """Return the fields of a row that is no dict. A plain value goes into the field `value`."""
+    """Return the fields of a row that is not a dict. A plain value goes into the field `value`."""
     if hasattr(row, '_asdict'):
         return dict(row._asdict())
     value = row if isinstance(row, (str, int, float, list, tuple)) else _plain(row)
@@ -62,7 +62,7 @@ def _encode(row: dict[str, Any]) -> bytes:
 
 
 def _plain(value: Any) -> Any:
-    """Return what stands in JSON for a value that it has no type for."""
+    """Convert a value that JSON has no type for, such as a date or a dataclass."""
     for applies, convert in _CONVERSIONS:
         if applies(value):
             return convert(value)
