@@ -1,16 +1,25 @@
-"""Masks the secrets in an input that is shown."""
+"""Masks the secrets in what is shown: an input, an item, a reason or a line of a log."""
 
 import re
 from collections.abc import Container
 from typing import Any
 
-_MASK = '***'
+MASK = '***'
 _NAMES = 'token|secret|passw|passphrase|api.?key|private.?key|authori[sz]|cookie|credential|signature'
+_SHORT_NAMES = 'key|access.?key|auth|pwd|pass|sig'
+"""These name a secret only as the whole name of a URL's parameter."""
 _SECRET_FIELD = re.compile(_NAMES, re.IGNORECASE)
 _SECRET_IN_TEXT = re.compile(
-    rf'(?<=://)[^/?#\s]+(?=@)|(?P<name>[?&][\w-]*?(?:{_NAMES})[\w-]*=)[^&#\s]+|apify_(?:api|proxy)_\w+',
+    r'(?<=://)[^/?#\s]+(?=@)'  # A URL's login.
+    rf'|(?P<name>[?&](?:[\w-]{{0,40}}?(?:{_NAMES})[\w-]{{0,40}}|{_SHORT_NAMES})=)[^&#\s"<>]+'
+    r'|apify_(?:api|proxy)_\w+',
     re.IGNORECASE,
 )
+
+
+def mask_text(text: str) -> str:
+    """Return text without the logins of its URLs, their parameters that are named like secrets, and Apify tokens."""
+    return _SECRET_IN_TEXT.sub(rf'\g<name>{MASK}', text)
 
 
 def masked(value: Any, secret_fields: Container[str] = (), name: str = '') -> Any:
@@ -20,9 +29,9 @@ def masked(value: Any, secret_fields: Container[str] = (), name: str = '') -> An
     login, or an Apify token.
     """
     if value and isinstance(value, str | list | dict) and (name in secret_fields or _SECRET_FIELD.search(name)):
-        return _MASK
+        return MASK
     if isinstance(value, dict):
         return {key: masked(each, secret_fields, key) for key, each in value.items()}
     if isinstance(value, list):
         return [masked(each, secret_fields) for each in value]
-    return _SECRET_IN_TEXT.sub(rf'\g<name>{_MASK}', value) if isinstance(value, str) else value
+    return mask_text(value) if isinstance(value, str) else value
