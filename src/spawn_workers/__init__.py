@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 from .errors import JobError
 
 if TYPE_CHECKING:
-    from .hosts.python_api import run, run_async, stream
-    from .hosts.result import Result
+    from .user_machine.job_folder.result import Result
+    from .user_machine.python_api import run, run_async, stream
 
 __all__ = ['JobError', 'Result', 'run', 'run_async', 'stream']
 
 
 def __getattr__(name: str) -> Any:
     if name in __all__:
-        return getattr(import_module('.hosts.python_api', __name__), name)
+        return getattr(import_module('.user_machine.python_api', __name__), name)
     raise AttributeError(f'module {__name__!r} has no attribute {name!r}')
 
 

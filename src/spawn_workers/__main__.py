@@ -5,7 +5,7 @@ import logging
 
 from apify import Actor
 
-from .hosts.process import stop_on_signals
+from .user_machine.process import stop_on_signals
 
 
 async def main() -> None:
@@ -20,7 +20,7 @@ async def main() -> None:
         if Actor.is_at_home():
             from .actor.entry import run_on_apify as run  # noqa: PLC0415
         else:
-            from .hosts.apify_run import run_in_storage as run  # noqa: PLC0415
+            from .user_machine.apify_run import run_in_storage as run  # noqa: PLC0415
         message, succeeded = await run(stop_requested)
         logger.log(logging.INFO if succeeded else logging.ERROR, message)
         Actor.exit_code = 0 if succeeded else 1

@@ -13,11 +13,11 @@ from types import NoneType, UnionType
 from typing import Any, Literal, get_args, get_origin
 
 from .errors import JobError, spelt
-from .hosts.flags import FLAGS, as_flag, with_flags
-from .hosts.order import Order, parse_input
-from .hosts.text import harmless
 from .inputs import Settings
 from .setting_names import name_settings_with
+from .user_machine.arguments import JobArguments, parse_input
+from .user_machine.flags import FLAGS, as_flag, with_flags
+from .user_machine.text import harmless
 
 GC_OBJECTS = 100_000
 """The new objects between two collections. Imports and pages of rows make many, and hardly any cycles."""
@@ -103,7 +103,9 @@ def _add_places(parser: argparse.ArgumentParser, input_help: str, out_help: str 
     parser.add_argument(
         '--out', type=_path, metavar='FILE', help=f'A .jsonl, .json, .csv or .xlsx file for the rows.{out_help}'
     )
-    parser.add_argument('--storage', type=_path, default=Order.storage, metavar='DIR', help='Where jobs are kept.')
+    parser.add_argument(
+        '--storage', type=_path, default=JobArguments.storage, metavar='DIR', help='Where jobs are kept.'
+    )
 
 
 def _add_call_flags(call: argparse.ArgumentParser) -> None:
@@ -163,24 +165,24 @@ def _path(text: str) -> Path:
 
 
 def _run(args: argparse.Namespace) -> Coroutine[Any, Any, int]:
-    from .hosts.command import run_command  # noqa: PLC0415
+    from .user_machine.command_line.run import run_command  # noqa: PLC0415
 
     inputs = {alias: value for alias, value in vars(args).items() if alias in FLAGS and value is not None}
     for alias in inputs.keys() & {'uniqueBy', 'requiredFields'}:
         inputs[alias] = [name.strip() for field in inputs[alias] for name in field.split(',')]
     lists = tuple(filter(None, map(str.strip, inputs.pop('inputFile', ()))))
-    order = Order(inputs, args.input, lists, args.command, args.out, args.storage, each=args.each)
-    return run_command(order.over_saved(args.saved_flags) if args.saved_flags else order)
+    arguments = JobArguments(inputs, args.input, lists, args.command, args.out, args.storage, each=args.each)
+    return run_command(arguments.over_saved(args.saved_flags) if args.saved_flags else arguments)
 
 
 def _call(args: argparse.Namespace) -> Coroutine[Any, Any, int]:
-    from .hosts.call import Call, run_call  # noqa: PLC0415
+    from .user_machine.command_line.call import Call, run_call  # noqa: PLC0415
 
     return run_call(Call(args.folder, args.actor, args.input, args.out, args.storage, args.memory_mbytes))
 
 
 def _make_actor(args: argparse.Namespace) -> Coroutine[Any, Any, int]:
-    from .hosts.make_actor import make_actor  # noqa: PLC0415
+    from .user_machine.command_line.make_actor import make_actor  # noqa: PLC0415
 
     return make_actor(args.function, args.folder)
 

@@ -1,9 +1,9 @@
 import pytest
 
 from spawn_workers.host import Progress
-from spawn_workers.hosts.flags import with_flags
-from spawn_workers.hosts.terminal import BAR_WIDTH, bar
-from spawn_workers.hosts.text import harmless
+from spawn_workers.user_machine.command_line.terminal import BAR_WIDTH, bar
+from spawn_workers.user_machine.flags import with_flags
+from spawn_workers.user_machine.text import harmless
 
 
 @pytest.mark.parametrize(

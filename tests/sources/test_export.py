@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 
 from spawn_workers.errors import JobError
-from spawn_workers.hosts.connection import platform_api
-from spawn_workers.hosts.export import check_destination, read_rows
-from spawn_workers.hosts.folder import JobFolder
-from spawn_workers.hosts.out_file import JobRows, OutFile
-from spawn_workers.hosts.results_file import ResultsFile
-from spawn_workers.hosts.tables import text_at
+from spawn_workers.user_machine.job_folder.folder import JobFolder
+from spawn_workers.user_machine.job_folder.job_rows import JobRowsFile
+from spawn_workers.user_machine.result_file.out_file import JobRows, OutFile
+from spawn_workers.user_machine.row_formats.export import check_destination, read_rows
+from spawn_workers.user_machine.row_formats.tables import text_at
+from spawn_workers.user_machine.running.connection import platform_api
 
 ROWS = '{"b":1.50, "a":"é\u2028\\n"}\n{"c": {"d": ["é"]}, "b": -2, "e": true, "a": null}\n'.encode()
 
@@ -129,7 +129,7 @@ def test_a_failed_export_leaves_the_old_file_and_nothing_else(tmp_path, folder):
 
 @pytest.mark.parametrize(('output', 'expected'), [('xabcxd', 'abcd'), ('xaxbcd', 'axbcd')])
 async def test_rows_from_before_an_upgrade_are_fetched_and_doubt_is_told(folder, platform, caplog, output, expected):
-    api, results = platform_api(platform), ResultsFile(folder)
+    api, results = platform_api(platform), JobRowsFile(folder)
     row = {name: b'{"n":"%s"}' % name.encode() for name in 'abcdx'}
     await api.push(dataset_id := await api.create_dataset(), [row[name] for name in output])
     results.path.write_text('{"n": "a slice that the old version took"}\n')

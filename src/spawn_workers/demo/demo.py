@@ -8,8 +8,8 @@ from pathlib import Path
 
 from aiohttp import web
 
-from ..hosts.command import run_command
-from ..hosts.order import Order
+from ..user_machine.arguments import JobArguments
+from ..user_machine.command_line.run import run_command
 
 PRODUCTS = 300
 BROKEN_PRODUCT = 61
@@ -44,7 +44,7 @@ async def run_demo() -> int:
     FOLDER.mkdir(exist_ok=True)  # noqa: ASYNC240
     try:
         await web.SockSite(runner, listener).start()
-        return await run_command(Order(given, out=FOLDER / 'products.csv', storage=FOLDER), gives_commands=False)
+        return await run_command(JobArguments(given, out=FOLDER / 'products.csv', storage=FOLDER), gives_commands=False)
     finally:
         await runner.cleanup()
 

@@ -1,0 +1,99 @@
+"""The Actor under `apify run`: the list, the rows and the records are in `storage/`, where its users look."""
+
+import asyncio
+import json
+import logging
+import re
+from pathlib import Path
+
+from apify import Actor
+
+from ..api.bodies import JSON, to_json
+from ..api.runs import Json
+from ..errors import JobError
+from ..inputs import Settings
+from ..planning.waiting import DaemonThreads
+from ..reports.records import Summary
+from .arguments import JobArguments
+from .job_folder.folder import FAILED_ITEMS, ITEMS_WITHOUT_ROWS, JobFolder
+from .local_list import storage
+from .process import PACKAGE, allow_connections
+from .running.job_view import JobView
+from .running.run import EndedJob, run_here
+from .text import short_path
+
+logger = logging.getLogger(__name__)
+
+
+class _ActorLog(JobView):
+    """Shows a job in the Actor's log and its default key-value store."""
+
+    async def show_record(self, key: str, body: bytes, content_type: str) -> None:
+        assert self.folder
+        text = self.folder.locate_logs(body.decode(), Path.as_uri)
+        if content_type == JSON:
+            await Actor.set_value(key, json.loads(text))
+        else:
+            await Actor.set_value(key, text, content_type=content_type)
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        """Make a log line fit for the terminal."""
+        record.msg, record.args = self.for_terminal(record.getMessage()), None
+        return True
+
+
+async def run_in_storage(stop_requested: asyncio.Event) -> tuple[str, bool]:
+    """Run the job, and return its closing message and whether it succeeded."""
+    root, view = Path(Actor.configuration.storage_dir), _ActorLog(stop_requested, gives_commands=False)
+    allow_connections()
+    asyncio.get_running_loop().set_default_executor(DaemonThreads())
+    for handler in logging.getLogger(PACKAGE).handlers:
+        handler.addFilter(view)
+    try:
+        settings = Settings.parse(await Actor.get_input())
+        output = _output_name(root, settings)
+        view.rows_place = str(root / 'datasets' / output)
+        view.done_rows = lambda: storage.read_rows(storage.find_dataset(root, output))
+        async with run_here(JobArguments(storage=root), settings, view) as ended:
+            summary = await _store(root, output, ended)
+            await JobFolder(ended.result.folder).put('SUMMARY', to_json(summary), JSON)
+            await view.show_record('SUMMARY', to_json(summary), JSON)
+    except JobError as error:
+        summary = Summary(status='FAILED', message=str(error)).as_json()
+        await Actor.set_value('SUMMARY', summary)
+    return view.for_terminal(summary['message']), Summary.model_validate(summary).succeeded
+
+
+def _output_name(root: Path, settings: Settings) -> str:
+    """Return the name of the local dataset for the rows, which has only what the SDK allows."""
+    given = settings.output_dataset_id or 'default'
+    folder = storage.find_dataset(root, given)
+    if folder and folder == storage.find_dataset(root, settings.input_urls_dataset_id or ''):
+        raise JobError(f'The rows would go to the input dataset, "{folder.name}": set outputDatasetId to another.')
+    return re.sub('[^a-z0-9]+', '-', (folder.name if folder else given).lower()).strip('-')
+
+
+async def _store(root: Path, output: str, ended: EndedJob) -> Json:
+    """Copy the results to local datasets. The summary names those, since the embedded platform's ids end with it."""
+    result = ended.result
+    summary, folder = result.summary.as_json(), JobFolder(result.folder)
+    copies = [('outputDatasetId', 'rows', output, result.rows_file)]
+    for key, noun, file in (
+        ('failedItemsDatasetId', 'items not done', folder.path / FAILED_ITEMS),
+        ('itemsWithoutRowsDatasetId', 'items without rows', folder.path / ITEMS_WITHOUT_ROWS),
+    ):
+        name = f'{file.stem}-{folder.path.name}'.replace('.', '-')
+        if storage.find_dataset(root, name):  # It is from an earlier life.
+            await (await Actor.open_dataset(name=name)).drop()
+        copies.append((key, noun, name, file))
+    for key, noun, name, rows in copies:
+        if rows and rows.exists():
+            await Actor.open_dataset(name=None if name == 'default' else name)
+            storage.append_rows(root / 'datasets' / name, rows, folder.state / f'{key}.bookmark')
+            logger.info(f'The {noun} are in {root / "datasets" / name}')
+            summary[key] = name if ended.is_local else summary[key]
+    for place in ended.stored_in:
+        logger.info(f'What the workers stored is in {short_path(place)}')
+    if result.summary.can_resume:
+        logger.info('Run the same input again to go on.')
+    return summary

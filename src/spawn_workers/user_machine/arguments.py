@@ -1,0 +1,107 @@
+"""A job as its user asked for it on this machine."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+from ..api.runs import Json
+from ..errors import JobError
+from ..inputs import RECOMMENDED, Settings
+
+SAVED_VERSION = 1
+STANDARD_OUTPUT = Path('-')
+LIST_INPUTS = {'inputUrls', 'inputFile', 'inputUrlsDatasetId'}
+_WORKER_INPUTS = {'workerActorId', 'workerTaskId'}
+
+
+@dataclass(frozen=True)
+class JobArguments:
+    """The flags of the command line, or the keywords of the Python API."""
+
+    inputs: Json = field(default_factory=dict)
+    """By the Actor's names. They override `input_path`, or else the recommended settings."""
+    input_path: Path | None = None
+    lists: tuple[str, ...] = ()
+    """Files and links, read one after the other."""
+    command: str | None = None
+    out: Path | None = None
+    storage: Path = Path('storage')
+    cwd: Path = field(default_factory=Path.cwd)
+    """Where a command runs, and where relative paths begin, even if the process moves on to another folder."""
+    each: str | None = None
+    function: Callable[..., Any] | None = None
+
+    def settings(self) -> Settings:
+        """Return the Actor's input for this job. `inputFile` and `workerActorId` stand in for lists and a command."""
+        own = self._own_inputs()
+        if self.input_path:
+            base = _without_rivals(read_object(self.input_path, '--input'), own)
+        elif own.get('fireAndForget'):
+            base = {}
+        else:
+            base = RECOMMENDED | {'isolateFailures': own.get('outputMode') != 'shared'}
+        is_named = any(map(self.inputs.get, _WORKER_INPUTS))
+        if self._unnamed_workers() + is_named > 1:
+            raise JobError(
+                'A job has one worker: keep one of workerCommand, workerEach, workerActorId and workerTaskId.'
+            )
+        if not self.input_path and not any(map(own.get, _WORKER_INPUTS)):
+            raise JobError('No worker was given: set workerActorId, workerCommand, workerEach or workerTaskId.')
+        return Settings.parse(base | own)
+
+    def over_saved(self, path: Path) -> Self:
+        """Return this arguments on top of the flags that an earlier job saved."""
+        saved = read_object(path, '--saved-flags')
+        if saved.get('formatVersion') != SAVED_VERSION:
+            raise JobError(f'--saved-flags {path} was not saved by this version of spawn-workers.')
+        own = self._own_inputs()
+        return replace(
+            self,
+            inputs=_without_rivals(saved['inputs'], own) | self.inputs,
+            lists=tuple(saved['lists']) if LIST_INPUTS.isdisjoint(own) else self.lists,
+            command=saved['command'] if _WORKER_INPUTS.isdisjoint(own) else self.command,
+            each=saved.get('each') if _WORKER_INPUTS.isdisjoint(own) else self.each,
+        )
+
+    def as_saved(self) -> bytes:
+        """Return what `over_saved` reads."""
+        saved = {'formatVersion': SAVED_VERSION, 'inputs': self.inputs, 'lists': self.lists, 'command': self.command}
+        return json.dumps(saved | {'each': self.each}, indent=2).encode()
+
+    def _own_inputs(self) -> Json:
+        own = dict(self.inputs)
+        if self.lists:
+            own['inputFile'] = self.lists[0]
+        if self._unnamed_workers():
+            own['workerActorId'] = 'command'
+        return own
+
+    def _unnamed_workers(self) -> int:
+        """Return how many workers are given that the Actor's input has no field for."""
+        return sum(worker is not None for worker in (self.command, self.each, self.function))
+
+
+def parse_input(text: str | bytes) -> Json:
+    """Parse a JSON object, or raise a `ValueError` that says what is wrong."""
+    try:
+        value: Any = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f'not valid JSON: {error}') from None
+    if not isinstance(value, dict):
+        raise ValueError('a JSON object is needed, such as {"key": 1}')  # noqa: TRY004
+    return value
+
+
+def read_object(path: Path, flag: str) -> Json:
+    try:
+        return parse_input(path.read_bytes())
+    except (ValueError, OSError) as error:
+        raise JobError(f'{flag} {path}: {error}') from None
+
+
+def _without_rivals(base: Json, own: Json) -> Json:
+    """Drop the list or the worker of `base` where `own` has one."""
+    beaten = {key for rivals in (LIST_INPUTS, _WORKER_INPUTS) if not rivals.isdisjoint(own) for key in rivals}
+    return {key: value for key, value in base.items() if key not in beaten}

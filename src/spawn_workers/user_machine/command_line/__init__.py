@@ -1,0 +1,1 @@
+"""The commands of `spawn-workers`, and what they print."""

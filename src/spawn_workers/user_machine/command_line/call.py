@@ -1,0 +1,120 @@
+"""`spawn-workers call`: runs an Actor's folder on the embedded platform, where it can call spawn-workers."""
+
+import asyncio
+import codecs
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...api import datasets
+from ...api.bodies import to_json
+from ...api.client import Api
+from ...api.runs import Json
+from ...core.words import count_of
+from ...errors import JobError
+from ..arguments import read_object
+from ..job_folder.folder import JobFolder
+from ..job_folder.job_rows import JobRowsFile
+from ..process import PACKAGE
+from ..result_file.out_file import JobRows, OutFile
+from ..running.connection import embedded_platform, platform_api
+from ..running.job_writer import explain_disk_errors
+from ..text import harmless, short_path
+from .final_output import Line, print_verdict
+from .run import take_over_process
+from .terminal import Terminal, console
+
+POLL_SECS = 0.2
+_COLOURS = re.compile(r'\x1b\[[0-9;]*m|\r(?=\n)')
+_LIVE = ('READY', 'RUNNING', 'ABORTING', 'TIMING-OUT')
+
+
+@dataclass(frozen=True)
+class Call:
+    """The arguments of `spawn-workers call`."""
+
+    actor: Path
+    others: Sequence[Path]
+    """Further Actors that it may call, by their names."""
+    input_path: Path | None
+    out: Path | None
+    storage: Path
+    memory_mbytes: int | None
+
+
+async def run_call(call: Call) -> int:
+    """Run the Actor to its end, and return the exit status."""
+    run_input = read_object(call.input_path, '--input') if call.input_path else {}
+    if out := call.out and OutFile(call.out):
+        out.check(filter(None, [call.input_path]))
+    terminal = take_over_process()
+    with explain_disk_errors(terminal):
+        terminal.folder = folder = JobFolder.create(call.storage, f'call{os.getpid()}')
+        folder.finish()  # Nothing goes on with a call.
+        async with embedded_platform(folder) as platform:
+            api = platform_api(platform)
+            try:
+                own_id = platform.add_program('*/spawn-workers', [sys.executable, '-m', PACKAGE])
+                actor_id = [platform.add_actor(path) for path in (*call.others, call.actor)][-1]
+                options = {'memory': call.memory_mbytes} if call.memory_mbytes else {}
+                run_id = (await api.start(f'actors/{actor_id}', to_json(run_input), options, 'spawn-workers')).id
+            except JobError:
+                shutil.rmtree(folder.path)
+                raise
+            run = await _follow(api, run_id, platform.log_path(run_id), terminal)
+            jobs = (await api.get(f'actors/{own_id}/runs') or {})['items']
+            jobs = [await api.get(f'actor-runs/{job["id"]}') or job for job in jobs]
+            count = await datasets.count(api, run['defaultDatasetId'])
+            rows = await JobRowsFile(folder).complete(api, run['defaultDatasetId'], 0, count)
+            platform.drop_datasets([run['defaultDatasetId']])
+        succeeded = run['status'] == 'SUCCEEDED'
+        lines = [line for job in jobs for line in _job_lines(job, folder)]
+        lines += [('Rows', short_path(out.path if out else rows))] if count else []
+        if out and (succeeded or count):
+            async with out.lock(asyncio.Event()):
+                with closing(out.open_notes()) as notes:
+                    written = out.write(folder, JobRows(rows, count), notes)
+            lines += written.remarks()
+            if kept := written.replaced:
+                lines.append(('Replaced', f'What {short_path(out.path)} held before is kept in {short_path(kept)}'))
+    lines += [('Stored', short_path(place)) for place in platform.stored_in()]
+    lines.append(('Logs', short_path(platform.log_path(run_id).parent)))
+    message = f'{call.actor} left {count_of(count, "row")} in its default dataset. {run.get("statusMessage") or ""}'
+    print_verdict(run['status'], 'green' if succeeded else 'red', message.strip(), lines, sys.stdout)
+    return 0 if succeeded else 1
+
+
+def _job_lines(job: Json, folder: JobFolder) -> Iterator[Line]:
+    """Tell how a run of spawn-workers ended, which its caller's log may not."""
+    yield 'Job', f'{job.get("statusMessage") or ""} ({job["status"]})'.strip()
+    yield from (('Report', short_path(path)) for path in (folder.path / 'files' / job['id']).glob('REPORT*'))
+
+
+async def _follow(api: Api, run_id: str, log_path: Path, terminal: Terminal) -> Json:
+    """Print the run's log until it ends, and return the run."""
+    errors, log = console(sys.stderr), _growing_text(log_path)
+    while True:
+        if terminal.stop_requested.is_set():
+            await api.abort(run_id)
+        run = await api.get(f'actor-runs/{run_id}') or {}
+        errors.print(harmless(_COLOURS.sub('', next(log))), end='')
+        if run['status'] not in _LIVE:
+            return run
+        await asyncio.sleep(POLL_SECS)
+
+
+def _growing_text(path: Path) -> Iterator[str]:
+    """Yield, each time it is asked, what has been added to the file."""
+    decoder, position = codecs.getincrementaldecoder('utf-8')(errors='replace'), 0
+    while not path.exists():
+        yield ''
+    while True:
+        with path.open('rb') as file:
+            file.seek(min(position, path.stat().st_size))
+            added, position = file.read(), file.tell()
+        yield decoder.decode(added)

@@ -1,0 +1,87 @@
+"""What the command line prints when a job has ended: the verdict, where things are, and the next step."""
+
+from collections.abc import Iterable, Iterator
+from typing import TextIO
+
+from rich.text import Text
+
+from ...core.words import count_of, usd
+from ...reports.records import Failures, command_to_go_on
+from ..job_folder.folder import FAILED_ITEMS, HELD_ROWS, ITEMS_WITHOUT_ROWS, MISSING_ITEMS, REJECTED_ROWS, JobFolder
+from ..running.job_view import JobView
+from ..running.run import EndedJob
+from ..text import harmless, short_path
+from .terminal import console
+
+CAUSES_SHOWN = 5
+EXAMPLES_SHOWN = 3
+
+Line = tuple[str, str]
+"""A label and its text."""
+
+
+def print_final_output(ended: EndedJob, view: JobView, stream: TextIO) -> None:
+    summary = ended.result.summary
+    message = view.for_terminal(summary.message)
+    if summary.status == 'PLANNED':
+        print_verdict(summary.status, 'green', message, [], stream)
+        return
+    colour = 'red' if not summary.succeeded else 'green' if summary.is_complete else 'yellow'
+    lead, _, rest = message.partition(': ')  # The message begins with whether the result is complete.
+    lead, rest = (summary.status, message) if summary.status == 'STARTED' else (f'{lead}:', rest)
+    print_verdict(lead, colour, rest, [('Status', summary.status), *_lines(ended, view)], stream)
+
+
+def print_verdict(lead: str, colour: str, message: str, lines: Iterable[Line], stream: TextIO) -> None:
+    output = console(stream)
+    output.print(Text.assemble('\n', (lead, f'bold {colour}'), ' ', harmless(message)))
+    for label, text in lines:
+        output.print(Text.assemble((f'  {label:<10}', 'bold'), harmless(text)))
+
+
+def _lines(ended: EndedJob, view: JobView) -> Iterator[Line]:
+    result, summary = ended.result, ended.result.summary
+    for label, text in _causes(result.failures()):
+        yield label, view.for_terminal(text)
+    for label, name in (
+        ('Not done', FAILED_ITEMS),
+        ('Rowless', ITEMS_WITHOUT_ROWS),
+        ('Held', HELD_ROWS),
+        ('Rejected', REJECTED_ROWS),
+    ):
+        if (result.folder / name).exists():
+            yield label, short_path(result.folder / name)
+    yield from _rows(ended)
+    if not ended.is_local and summary.cost:
+        yield 'Dataset', summary.output_dataset_id or ''
+        yield 'Cost', 'unknown' if summary.cost.usd is None else usd(summary.cost.usd)
+    for place in ended.stored_in:
+        yield 'Stored', short_path(place)
+    if (memory := summary.memory) and (memory['peakMb'] or 0) >= 1:
+        yield 'Memory', f'{memory["verdict"]}, peak {memory["peakMb"]:,.0f} of {memory["limitMbytes"]:,} MB'
+    yield 'Report', short_path(JobFolder(result.folder).file('REPORT'))
+    if not view.gives_commands:
+        return
+    if summary.can_resume:
+        yield 'Go on', command_to_go_on(ended.next_steps.resume, summary)
+    elif (result.folder / MISSING_ITEMS).exists():
+        yield 'Redo', ended.next_steps.redo
+
+
+def _causes(failures: Failures) -> Iterator[Line]:
+    for cause in failures.causes[:CAUSES_SHOWN]:
+        yield 'Failed' if cause.is_failure else 'No row', cause.sentence
+        yield from (('', f'  {example}') for example in cause.examples[:EXAMPLES_SHOWN])
+    if (more := len(failures.causes) - CAUSES_SHOWN) > 0:
+        yield '', f'and {count_of(more, "more cause")}, in the report'
+
+
+def _rows(ended: EndedJob) -> Iterator[Line]:
+    result, written = ended.result, ended.written
+    if written:
+        yield 'Rows', short_path(written.path) + ('' if written.added is None else f' ({written.added:,} added)')
+        yield from written.remarks()
+    elif result.rows_file and result.summary.rows:
+        yield 'Rows', short_path(result.rows_file)
+    if notice := ended.replacement_notice():
+        yield 'Replaced', notice

@@ -1,0 +1,1 @@
+"""Reads a job's list from files, standard input or a dataset of `apify run`."""

@@ -1,0 +1,1 @@
+"""Reads and writes rows as JSON Lines, JSON, CSV and xlsx."""

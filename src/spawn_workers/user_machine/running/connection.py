@@ -1,0 +1,110 @@
+"""Reaches the API on which a job's workers run: Apify's, or the embedded platform's."""
+
+import os
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.request import getproxies
+
+import impit
+from apify_client.http_clients import HttpClientAsync, HttpResponse
+
+from ...api.client import Api
+from ...errors import JobError
+from ...host import api_link_headers, console_link
+from ...inputs import Settings
+from ...reports.records import Summary
+from ..job_folder.folder import JobFolder
+from ..local_worker.worker import LocalWorker
+
+if TYPE_CHECKING:
+    from ...local import EmbeddedPlatform
+
+
+@dataclass(frozen=True)
+class Connection:
+    """An API, and the worker's name on it."""
+
+    api: Api
+    worker_actor_id: str | None
+    run_link: Callable[[str], str] = console_link
+    stored_in: Callable[[], list[Path]] = list
+    """Returns where the workers' own files and named datasets are."""
+    drop_copies: Callable[[Summary], None] = lambda _: None
+    """Frees the disk of the list and the delivered rows, once the job has ended for good."""
+
+
+@asynccontextmanager
+async def connect(settings: Settings, worker: LocalWorker | None, folder: JobFolder) -> AsyncIterator[Connection]:
+    """Open the embedded platform for a local worker, for as long as the block lasts."""
+    token = _token(settings)
+    if worker:
+        async with embedded_platform(folder) as platform:
+            yield Connection(
+                platform_api(platform, token),
+                _add_worker(platform, worker),
+                lambda run_id: platform.log_path(run_id).relative_to(folder.path).as_posix(),
+                platform.stored_in,
+                partial(_drop_copies, platform, settings),
+            )
+    elif token:
+        yield Connection(Api(_api_url(), token), settings.worker_actor_id)
+    else:
+        raise JobError(
+            f'The worker "{settings.worker_task_id or settings.worker_actor_id}" is not a folder here, so it '
+            'would run on Apify, which needs a token: set APIFY_TOKEN, or use `apify login` with `apify run`. '
+            'A function is named as "file.py:name".'
+        )
+
+
+def _add_worker(platform: 'EmbeddedPlatform', worker: LocalWorker) -> str:
+    if runner := worker.runner:
+        return platform.add_runner(runner.name, ascii(worker.identity).encode(), runner.argv(), worker.folder)
+    if worker.command is not None:
+        return platform.add_command(worker.command, worker.folder)
+    return platform.add_actor(worker.folder)
+
+
+def _drop_copies(platform: 'EmbeddedPlatform', settings: Settings, summary: Summary) -> None:
+    copies = {summary.input_dataset_id, summary.output_dataset_id}
+    if settings.items_field:  # Such a worker writes to its run's own dataset, which the job does not delete.
+        copies |= platform.datasets_of_successful_runs()
+    platform.drop_datasets(copies.difference(summary.kept_dataset_ids))
+
+
+def embedded_platform(folder: JobFolder) -> 'EmbeddedPlatform':
+    """Return the job's platform. Its named storages are beside the jobs' folders, where the next job finds them."""
+    from ...local import EmbeddedPlatform  # noqa: PLC0415 - a job on Apify need not wait for a web server's imports
+
+    path = folder.path
+    return EmbeddedPlatform(path / 'platform', shared_dir=path.parent / 'named', files_dir=path / 'files')
+
+
+def platform_api(platform: 'EmbeddedPlatform', secret: str | None = None) -> Api:
+    return Api(platform.url, platform.token, lag_secs=0, secrets=(secret,), http=partial(_DirectClient, platform.url))
+
+
+class _DirectClient(HttpClientAsync):
+    """Reaches a server on this machine whatever HTTP_PROXY says, by making the server its own proxy."""
+
+    def __init__(self, url: str, **options: Any) -> None:
+        super().__init__(**options)
+        self._client = impit.AsyncClient(proxy=url if 'http' in getproxies() else None)
+
+    async def send_request(self, **request: Any) -> HttpResponse:
+        return await self._client.request(**request)
+
+
+def link_headers(settings: Settings) -> Callable[[str], dict[str, str]]:
+    return api_link_headers(_token(settings), _api_url())
+
+
+def _api_url() -> str:
+    return os.environ.get('APIFY_API_BASE_URL', 'https://api.apify.com')
+
+
+def _token(settings: Settings) -> str | None:
+    return settings.other_token or os.environ.get('APIFY_TOKEN', '').strip() or None

@@ -1,0 +1,141 @@
+"""Makes this machine's checks of a job, and opens its folder."""
+
+import asyncio
+import logging
+import shutil
+from contextlib import AsyncExitStack, closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ...checkpoint.checkpoint import KEY as CHECKPOINT
+from ...core.growth import FOUND_ITEMS_MAX
+from ...errors import JobError
+from ...inputs import Settings
+from ...planning.waiting import unless_stopped
+from ..arguments import STANDARD_OUTPUT, JobArguments
+from ..job_folder.folder import JobFolder
+from ..local_list.lists import STANDARD_INPUT, LocalList, find_list, spool_standard_input
+from ..local_worker.worker import LocalWorker, find_local_worker
+from ..result_file.out_file import OutFile
+from ..result_file.out_notes import OutNotes
+from ..text import short_path
+from .connection import link_headers
+from .identity import Identity, open_job_folder
+from .job_view import JobView
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A job that is ready to run."""
+
+    arguments: JobArguments
+    settings: Settings
+    worker: LocalWorker | None
+    local_list: LocalList | None
+    out: OutFile | None
+    notes: OutNotes | None
+    is_redo: bool
+    folder: JobFolder
+
+
+async def prepare(arguments: JobArguments, settings: Settings, view: JobView, stack: AsyncExitStack) -> Prepared:
+    """Return the job, whose folder and result file stay locked until `stack` closes."""
+    stop, storage = view.stop_requested, arguments.cwd / arguments.storage
+    out_path = None if arguments.out == STANDARD_OUTPUT else arguments.out
+    scratch = Path(stack.enter_context(TemporaryDirectory()))
+    worker = await _load_worker(arguments, settings, scratch, stop)
+    settings = settings.for_worker(is_runner=bool(worker and worker.runner))
+    if worker and settings.skip_done and not (out_path or view.done_rows):
+        raise JobError('skipDone needs the rows of an earlier job: set outFile to the file that has them.')
+    if arguments.out and settings.fire_and_forget:
+        raise JobError('outFile needs the job to wait for its rows: drop it, or fireAndForget.')
+
+    names = arguments.lists or tuple(filter(None, [settings.input_file]))
+    spool = scratch / 'standard input' if STANDARD_INPUT in names else None
+    if spool:
+        async with unless_stopped(stop):
+            await asyncio.to_thread(spool_standard_input, spool)
+    local_list = find_list(_with_spool(names, spool), settings, arguments, link_headers(settings))
+    if worker and (name := settings.input_urls_dataset_id) and not local_list:
+        place = arguments.storage / 'datasets'
+        raise JobError(f'inputUrlsDatasetId "{name}" was not found in {place}. Name a folder there.')
+
+    out = notes = redone = None
+    if out_path:
+        redone = local_list.redone_job(storage) if local_list and names else None
+        if redone and redone.get('matchField') and settings.exactly_once and settings.matches_rows:
+            settings = settings.model_copy(update={'skip_done': True, 'match_field': redone['matchField']})
+        adds = settings.skip_done or redone is not None
+        unique_by = [name.strip() for name in settings.unique_by or ()]
+        out = OutFile(arguments.cwd / out_path, adds, settings.attach_item_as, unique_by, settings.required)
+        out.check(
+            filter(
+                None, [*(local_list.files if local_list else ()), arguments.input_path, spool and Path('/dev/stdin')]
+            )
+        )
+
+    async with unless_stopped(stop):
+        identity = await asyncio.to_thread(Identity.of, settings, worker, local_list)
+    folder = _open_folder(storage, identity, settings, stack)
+    if out:
+        notes = await _take_file(out, folder, settings, stop, stack)
+        if out.adds and _is_overtaken(folder, notes):
+            logger.warning(
+                f'Another job has written {short_path(out.path)} since. A new job does what is still missing.'
+            )
+            folder.finish()
+            folder = stack.enter_context(open_job_folder(storage, identity))
+    if spool:  # The command that goes on with the job needs the list again.
+        kept = Path(shutil.move(spool, folder.state / spool.name))
+        arguments = replace(arguments, lists=_with_spool(names, short_path(kept, arguments.cwd)))
+        local_list = find_list(arguments.lists, settings, arguments, link_headers(settings))
+    return Prepared(arguments, settings, worker, local_list, out, notes, redone is not None, folder)
+
+
+async def _load_worker(
+    arguments: JobArguments, settings: Settings, scratch: Path, stop: asyncio.Event
+) -> LocalWorker | None:
+    """Return the local worker, if there is one. A function is imported once, to see that it can be."""
+    worker = find_local_worker(settings, arguments, scratch)
+    if worker and worker.runner and arguments.each is None:
+        async with unless_stopped(stop):
+            await worker.runner.run_module('loading', arguments.cwd)
+    return worker
+
+
+async def _take_file(
+    out: OutFile, folder: JobFolder, settings: Settings, stop: asyncio.Event, stack: AsyncExitStack
+) -> OutNotes:
+    """Lock the result file, and return its notes as they then are."""
+    if not settings.dry_run:
+        await stack.enter_async_context(out.lock(stop))
+    out.draft(folder).unlink(missing_ok=True)
+    async with unless_stopped(stop):
+        notes = stack.enter_context(closing(await asyncio.to_thread(out.open_notes)))
+    notes.match_field = settings.named_match_field or notes.match_field
+    return notes
+
+
+def _open_folder(storage: Path, identity: Identity, settings: Settings, stack: AsyncExitStack) -> JobFolder:
+    """Open the job's folder. A job that ended with a full list goes on only with a higher limit, or else is over."""
+    folder = stack.enter_context(open_job_folder(storage, identity))
+    if (summary := folder.summary()).get('stoppedBy') == 'totalItems':
+        total = summary['items']['total']
+        if (settings.max_total_items or total - summary['itemsFound'] + FOUND_ITEMS_MAX) <= total:
+            folder.finish()
+            return stack.enter_context(open_job_folder(storage, identity))
+    return folder
+
+
+def _is_overtaken(folder: JobFolder, notes: OutNotes) -> bool:
+    """Tell whether another job may have done items of this stopped one, whose rows name none."""
+    if not folder.has_begun or folder.summary().get('matchField'):
+        return False
+    return notes.has_write_after(folder.path.name, folder.file(CHECKPOINT).stat().st_mtime)
+
+
+def _with_spool(names: tuple[str, ...], spool: Path | str | None) -> tuple[str, ...]:
+    return tuple(str(spool) if name == STANDARD_INPUT else name for name in names)
