@@ -51,8 +51,10 @@ class Checkpoint:
         return rows / items if items and rows > 0 else 1
 
 
-async def load(records: Records, *, with_journal: bool = True) -> Checkpoint | None:
-    """Return the stored checkpoint, in any released format, if there is one."""
+async def load(
+    records: Records, *, with_journal: bool = True, on_entry: Callable[[Entry], None] = lambda _: None
+) -> Checkpoint | None:
+    """Return the stored checkpoint, in any released format, if there is one. `on_entry` gets the journal's entries."""
     if not (body := await records.get(KEY)):
         return None
     try:
@@ -68,7 +70,7 @@ async def load(records: Records, *, with_journal: bool = True) -> Checkpoint | N
         header = Header.model_validate({key: stored[key] for key in stored.keys() - {'state', 'journal_tail'}})
         checkpoint = Checkpoint(header, _state(StoredState.model_validate(stored['state'])), History())
         if with_journal:
-            await _replay(records, checkpoint, stored)
+            await _replay(records, checkpoint, stored, on_entry)
     except (ValueError, KeyError, TypeError, AttributeError, AssertionError):
         message = f'The record {KEY} is damaged, so this job cannot go on. Start a new one.'
         raise DamagedCheckpointError(message) from None
@@ -104,13 +106,16 @@ def _state(stored: StoredState) -> State:
     return State(Ledger(parts.pop('total')), **parts)
 
 
-async def _replay(records: Records, checkpoint: Checkpoint, stored: dict[str, Any]) -> None:
+async def _replay(
+    records: Records, checkpoint: Checkpoint, stored: dict[str, Any], on_entry: Callable[[Entry], None]
+) -> None:
     """Rebuild the history and the ledger from the journal."""
     history, ledger = checkpoint.history, checkpoint.state.ledger
 
     def take(page: list[Any], add: Callable[[Entry], None]) -> None:
         for entry in _entry_adapter().validate_python([new for each in page for new in version2.migrate_entry(each)]):
             add(entry)
+            on_entry(entry)
             if isinstance(entry, ItemsEntry):
                 state = {'state': ItemState[entry.values['state']]} if 'state' in entry.values else {}
                 ledger.update(unpack_ids(entry.ids), **entry.values | state)

@@ -25,6 +25,8 @@ class AttemptRecord:
     offset: int
     """The number of its first item in the user's list."""
     limit: int
+    ids: str = ''
+    """The packed ids of all its items. Formats before 5 did not keep them."""
     is_scattered: bool = False
     """Its items are no neighbours in the user's list."""
     is_retry: bool = False

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ...api.runs import Run
 from ...checkpoint.history import History
-from ...checkpoint.journal import AttemptEntry, AttemptRecord, MemoryEntry
+from ...checkpoint.journal import AttemptEntry, AttemptRecord, MemoryEntry, pack_ids
 from ...core.events import Ending, RecordOutcome, RunEnded
 from ...core.state import Attempt, Range
 from ...items.job_list import JobList
@@ -88,6 +88,7 @@ class Attempts:
             position=range_.ids[0],
             offset=self._job_list.origin(range_.ids[0])[0],
             limit=range_.size,
+            ids=pack_ids(range_.ids),
             is_scattered=self._job_list.is_scattered(range_.ids),
             is_retry=any(entry.tries for entry in self._core.state.ledger.entries(range_.ids)),
             began_at=attempt.began_at,
