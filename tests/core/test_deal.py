@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from spawn_workers.core.deal import Deal
 from spawn_workers.core.rules import Rules
-from spawn_workers.core.sizing import Cuts
+from spawn_workers.core.sizing import RangeCutter
 from spawn_workers.core.state import new_state
 
 seeded = settings(derandomize=True, max_examples=60, deadline=None, database=None)
@@ -26,7 +26,7 @@ def hands(deal, stretch):
 
 def cut_all(total, rules, share, most_items):
     state = new_state(total)
-    cuts, spans = Cuts(state, rules, share), []
+    cuts, spans = RangeCutter(state, rules, share), []
     while state.items_waiting:
         [span] = cuts.take(most_items).spans()
         spans.append(span)

@@ -150,8 +150,8 @@ class Run:
         own = set(order) if found else ()
         self._pages = [*order] * worker.pages + [link for link in found if link not in own]
         if worker.receipts:  # It takes an item's pages one after the other.
-            self._pages = [number for number in order for _ in range(worker.pages)]
-            self._places, self._item_rows = {number: at for at, number in enumerate(self.items)}, []
+            self._pages, self._item_rows = array('i', (number for number in order for _ in range(worker.pages))), []
+            self._places = {number: at for at, number in enumerate(self.items)} if worker.window > 1 else None
         if worker.rare:
             self._pages = [number for number in self._pages for _ in range(1 + (number in worker.rare))]
         self.known = len(self._pages)
@@ -228,7 +228,8 @@ class Run:
                 self.keys.update((number, each) for each in range(worker.pages))
             if is_runner:
                 result = b'"status code: 503"' if has_failed else b'%d' % len(self._item_rows)
-                receipt = [b'{"#receipts":[[%d,%s]]}' % (self._places[number], result)]
+                place = self._places[number] if self._places else at // worker.pages
+                receipt = [b'{"#receipts":[[%d,%s]]}' % (place, result)]
                 rows = [*(() if has_failed else self._item_rows), *receipt]
             elif has_failed:
                 is_told = worker.writes_errors or worker.pages > 1  # Else its rows would pass for the next item's.

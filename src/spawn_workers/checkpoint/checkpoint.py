@@ -33,7 +33,7 @@ PAGES_READ_AT_ONCE = 10
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A job, whole."""
+    """Everything that is stored of a job."""
 
     header: Header
     state: State

@@ -163,7 +163,7 @@ class Prices(Model):
 
 
 class Worker(Model):
-    """What is needed to start the worker's runs, so that a restart uses the same build."""
+    """What is needed to start the worker's runs. It is stored so that a restart uses the same build."""
 
     name: str
     path: str

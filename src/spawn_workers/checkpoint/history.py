@@ -1,4 +1,4 @@
-"""What has happened in a job: a few hundred bytes for each run, however many there are."""
+"""The history of a job, which takes a few hundred bytes for each run."""
 
 import bisect
 import functools
@@ -36,7 +36,7 @@ _RUN_FIELDS_BY_BREVITY = (
 
 
 class History:
-    """Replaying the journal's entries rebuilds it."""
+    """Holds the attempts, skipped rows and origins of items. Replaying the journal's entries rebuilds it."""
 
     def __init__(self) -> None:
         self.attempts: dict[str, AttemptRecord] = {}

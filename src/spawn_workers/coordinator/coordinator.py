@@ -1,4 +1,4 @@
-"""Asks the core what to do, does it, and tells it what came of that."""
+"""Runs the job's loop: asks the core for commands, carries them out, and tells the core the results."""
 
 import asyncio
 import logging
@@ -8,8 +8,9 @@ from typing import Any
 
 from .. import clock
 from ..api.account import AccountLimits
-from ..api.client import ApiError
+from ..api.client import ApiError, if_found
 from ..checkpoint.checkpoint import Checkpoint, Saver
+from ..checkpoint.format import Push
 from ..core.events import AbortRun, FieldFound, ReceiptsSeen, StartRun, StopAsked, Tick, WakeAt
 from ..core.scheduler import Scheduler
 from ..errors import JobError
@@ -24,6 +25,8 @@ from .delivery.link_follower import LinkFollower
 from .delivery.matcher import Matcher
 from .delivery.output_writer import OutputWriter
 from .delivery.receipt_monitor import ReceiptMonitor
+from .delivery.row_filter import Batch
+from .delivery.run_copier import RunCopier
 from .delivery.trash import Trash
 from .dispatcher import Dispatcher
 from .list_count import settle_count
@@ -52,7 +55,7 @@ logger = logging.getLogger(__name__)
 
 
 class Coordinator:
-    """Runs one life of a job. Each attempt has a task of its own."""
+    """Runs a job for as long as this process lives. Each attempt has a task of its own."""
 
     def __init__(self, host: Host, settings: Settings, checkpoint: Checkpoint, *, is_resumed: bool) -> None:
         api, header, history = host.api, checkpoint.header, checkpoint.history
@@ -66,9 +69,9 @@ class Coordinator:
         max_rows = settings.worker_options.max_items or header.worker.task_max_items
         matcher = Matcher(api, core, job_list, handover, settings)
         follower = LinkFollower(host, settings, checkpoint, core, job_list, handover)
-        self._writer = OutputWriter(host, settings, checkpoint, saver, core, matcher, follower)
-        is_local, is_declared = host.worker.is_local, 'wantsReceipts' in header.worker.job_fields
-        self._receipts = receipts = ReceiptMonitor(api, core, self._writer, is_local=is_local, is_declared=is_declared)
+        self._writer = writer = OutputWriter(host, settings, checkpoint, saver, core, matcher, follower)
+        self._copier = RunCopier(api, checkpoint, core, matcher, writer)
+        self._receipts = receipts = ReceiptMonitor(host, header, core, matcher, writer)
         self._poller = poller = Poller(
             api, core, matcher, receipts, settings.memory_sample_secs, checkpoint.rows_per_item
         )
@@ -87,7 +90,10 @@ class Coordinator:
 
     @asynccontextmanager
     async def launch_workers(self, account: AccountLimits | None) -> AsyncIterator[None]:
-        """Start the first workers, or take up those of an earlier life. They are followed until the block ends."""
+        """Start the first workers, or reattach to those of an earlier process.
+
+        They are followed until the block ends.
+        """
         if self._host.before_first_start and (warning := await self._host.before_first_start()):
             self._checkpoint.header.warnings['host'] = warning
         if account:
@@ -97,7 +103,7 @@ class Coordinator:
         if self._checkpoint.header.worker.is_runner and self._rules.exactly_once and not self._rules.empty_dataset:
             self.core.tell(ReceiptsSeen())
         async with self._group:
-            self._writing = self._spawn(self._writer.run() if self._rules.exactly_once else asyncio.sleep(0))
+            self._writing = self._spawn(self._deliver_rows())
             background = [self._writing, *map(self._spawn, self._background_work())]
             self._await(settle_count(self._host.api, self._checkpoint.header.items, self.core))
             self._reattach()
@@ -111,10 +117,7 @@ class Coordinator:
         core, state = self.core, self.core.state
         while True:
             wake_at = self._run_commands()
-            is_awaiting = self._awaited and (self._may_abort or not self._is_cut_short())
-            if state.stop and not (is_awaiting or (state.due_deliveries() and not self._writing.done())):
-                return
-            if not state.stop and not core.scheduler.has_work:
+            if not (self._is_winding_down() if state.stop else core.scheduler.has_work):
                 return
             await clock.wait_for(core.changed, wake_at - clock.now())
 
@@ -131,8 +134,13 @@ class Coordinator:
 
     # The loop
 
+    def _is_winding_down(self) -> bool:
+        """Return whether a job that has stopped still waits for its runs to end, or for their rows to be delivered."""
+        waits_for_runs = self._awaited and (self._may_abort or not self._is_cut_short())
+        return bool(waits_for_runs or (self.core.state.due_deliveries() and not self._writing.done()))
+
     def _background_work(self) -> Iterator[Work]:
-        """Yield the work that lasts as long as the job."""
+        """Yield the background tasks that last as long as the job."""
         yield self._await_stop_request()
         yield self.job_list.copy(ahead=not self._rules.max_cost_usd)
         yield self._account.follow_room()
@@ -160,7 +168,7 @@ class Coordinator:
                     case WakeAt():
                         wake_at = command.at
         if self.core.state.deliveries:
-            self._writer.wake.set()
+            self._copier.wake.set()
         return wake_at
 
     def _reattach(self) -> None:
@@ -183,7 +191,7 @@ class Coordinator:
         return task
 
     def _await(self, work: Work) -> None:
-        """Do work that even a job that is stopping must wait for."""
+        """Start a task that the job waits for even while it is stopping."""
         task = self._spawn(work)
         self._awaited.add(task)
         task.add_done_callback(self._awaited.discard)
@@ -198,7 +206,7 @@ class Coordinator:
 
     @contextmanager
     def _guard(self) -> Iterator[None]:
-        """Stop the job in good order whatever goes wrong: workers that nobody watches cost money."""
+        """Turn any error into an orderly stop, since workers that nobody watches cost money."""
         try:
             yield
         except* (JobError, OSError) as errors:
@@ -220,6 +228,16 @@ class Coordinator:
         if ended:
             live, stored = ended
             self._report(self._memory.report_ended(live.record, live.trace, stored.probe))
+
+    async def _deliver_rows(self) -> None:
+        if self._rules.exactly_once:
+            await self._writer.recover(self._pick_again)
+            await self._copier.run()
+
+    async def _pick_again(self, run_id: str, push: Push) -> Batch | None:
+        if delivery := self.core.state.deliveries.get(run_id):
+            return await if_found(self._copier.pick_again(delivery, push))
+        return await self._receipts.pick_again(run_id, push)
 
     def _report_live_run(self, live: LiveRun) -> None:
         self._report(self._memory.write_report(live.record, live.trace.curves(), live.trace))

@@ -1,4 +1,4 @@
-"""The coordinator's one way to tell the core of an event."""
+"""Passes the coordinator's events to the core. No other code does."""
 
 import asyncio
 from collections import deque
@@ -33,7 +33,7 @@ class Dispatcher:
 
     @property
     def state(self) -> State:
-        """To be read only."""
+        """The core's state, which the caller must not change."""
         return self.scheduler.state
 
     @property
@@ -41,7 +41,7 @@ class Dispatcher:
         return self.scheduler.rules
 
     def tell(self, event: Event) -> list[Command]:
-        """Tell an event, and return the commands that it gives. A dataset to drop is noted here, in the same step."""
+        """Pass an event to the core, and return its commands. A dataset to drop is queued for deletion at once."""
         now, ids = clock.now(), self._ids(event)
         commands = self.scheduler.handle(event, now)
         for command in commands:

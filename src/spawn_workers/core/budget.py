@@ -6,6 +6,7 @@ because a run that reaches its limit is wasted.
 """
 
 import math
+from typing import NamedTuple
 
 from .events import Ending
 from .rules import Rules
@@ -18,11 +19,18 @@ MARGIN = 1.5
 CAP_FACTOR = 4
 """A run's cost limit is up to this many times what it is expected to cost."""
 USAGE_KEPT_SHARE = 0.05
-"""Of the monthly usage that is left, for delivering and reporting."""
+"""This share of the monthly usage that is left is saved for delivering rows and writing reports."""
+
+
+class Offer(NamedTuple):
+    """The most that the next run may spend, and the most items that it may get."""
+
+    usd: float
+    items: int
 
 
 class Budget:
-    """Grants money to runs and learns what an item costs."""
+    """Gives each run a cost limit, and learns what an item costs."""
 
     def __init__(self, state: State, rules: Rules) -> None:
         self._state, self._spending, self._rules = state, state.spending, rules
@@ -32,11 +40,11 @@ class Budget:
 
     # Granting
 
-    def offer(self, slots: int) -> tuple[float, int] | None:
+    def offer(self, slots: int) -> Offer | None:
         """Return the most money and items for the next run, or None if there is not enough."""
         spending, state, pricing = self._spending, self._state, self._rules.pricing
         if self._cap_usd == math.inf:
-            return math.inf, state.total
+            return Offer(math.inf, state.total)
         held = [attempt.cost_cap_usd or 0 for _, attempt in state.running()]
         held += [pending.cap_usd for pending in spending.pending_costs.values()]
         left_usd = self._cap_usd - spending.spent_usd
@@ -51,12 +59,12 @@ class Budget:
         if free_usd < least_usd:
             return None
         if spending.item_usd is None and spending.hidden:
-            return free_usd, state.total
+            return Offer(free_usd, state.total)
         if spending.item_usd is None:  # Until a cost is final, a few small runs are all that is risked.
             affordable = (least_usd - pricing.start_usd) / MARGIN / pricing.row_usd if pricing.row_usd else math.inf
-            return (least_usd, max(1, int(min(PILOT_ITEMS, affordable)))) if len(held) < PILOTS else None
+            return Offer(least_usd, max(1, int(min(PILOT_ITEMS, affordable)))) if len(held) < PILOTS else None
         usd = min(free_usd, max(left_usd / slots, CAP_FACTOR * least_usd))
-        return usd, max(1, int(min(state.total, usd / MARGIN / max(spending.item_usd, 1e-12))))
+        return Offer(usd, max(1, int(min(state.total, usd / MARGIN / max(spending.item_usd, 1e-12)))))
 
     def grant(self, offered_usd: float, range_: Range, slots: int) -> float | None:
         """Return the cost limit for a range: generous, but leaving money for the next ones."""
@@ -104,7 +112,7 @@ class Budget:
             spending.pending_costs[attempt.run_id] = PendingCost(range_.size, cost_usd, cap_usd, now, ending.is_whole)
 
     def note_reached(self, run_id: str, items: int) -> None:
-        """Price a run that stopped short by the items that it reached."""
+        """Note how many items a run reached before it stopped short, so that its cost is divided among those."""
         if pending := self._spending.pending_costs.get(run_id):
             pending.items = items
 

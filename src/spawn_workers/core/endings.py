@@ -1,5 +1,6 @@
 """Decides what follows from an attempt that has ended."""
 
+from ..setting_names import setting
 from .events import Ending, Outcome
 from .ids import Ids
 from .ledger import FINISHED
@@ -13,7 +14,7 @@ LATE_PROGRESS_SHARE = 0.7
 
 
 class RunEndHandler:
-    """Sends each ending to the policy that it calls for."""
+    """Passes the end of each run to the policies that must know of it, and returns the attempt's outcome."""
 
     def __init__(self, state: State, rules: Rules, policies: Policies) -> None:
         self._state, self._rules, self._policies = state, rules, policies
@@ -74,7 +75,10 @@ class RunEndHandler:
         if abort == 'cost' or (ending.totals.limit == 'cost' and policies.budget.is_its_cap(attempt, ending)):
             policies.budget.note_capped(range_, attempt, ending.items_done)
             if not rules.may_rerun:
-                message = 'A run reached its share of maxCostUsd: raise it, or set outputMode to exactlyOnce.'
+                message = (
+                    f'A run reached its share of {setting("maxCostUsd")}: raise it, '
+                    f'or set {setting("outputMode")} to exactlyOnce.'
+                )
                 self._state.halt('budget', message)
             return 'stopped'
         if ending.out_of_memory:
@@ -95,7 +99,7 @@ class RunEndHandler:
         return not ending.interrupted and was_advancing and may_recut
 
     def _queue_rest(self, range_: Range, attempt: Attempt, ending: Ending) -> None:
-        """Queue what a run left unfinished through no fault of its items."""
+        """Queue the items that a run left unfinished for a reason that was not theirs."""
         state, rest = self._state, range_.ids
         if fates := self._policies.held_rows.hold_finished_items(range_, attempt, ending.stats, has_crashed=False):
             rest = rest.pick(fates, Fate.UNREACHED)
@@ -117,6 +121,6 @@ class RunEndHandler:
             policies.scaling.note_failure(range_, attempt, now)
         most = self._rules.max_failed_runs
         if most and state.health.failed_runs >= most and (state.items_waiting or state.ranges):
-            message = f'The job stopped after {most:,} failed runs: fix the cause, or raise maxFailedRuns.'
+            message = f'The job stopped after {most:,} failed runs: fix the cause, or raise {setting("maxFailedRuns")}.'
             state.halt('failedRuns', f'{message} {ending.description}')
         return outcome

@@ -1,4 +1,4 @@
-"""What the core is told, and what it answers. All are frozen values that name things by id.
+"""The events that the core takes and the commands that it returns, all as frozen values.
 
 An attempt is named by `worker_id`, the id of its range, which has one attempt at a time.
 """
@@ -24,7 +24,7 @@ class Room:
     mbytes: float = float('inf')
     runs: float = float('inf')
     mbytes_ever: float = float('inf')
-    """What it could give one of them if nothing else ran."""
+    """The memory that one worker could get if nothing else ran."""
 
 
 @dataclass(frozen=True)
@@ -46,19 +46,19 @@ class Ending:
     items_done: int | None = None
     totals: CrawlerTotals = field(default_factory=CrawlerTotals)
     is_whole: bool = False
-    """It succeeded, and its rows will show whatever it left out. Any other run has ended early."""
+    """It succeeded, and its rows can be delivered as they are. Any other run counts as having ended early."""
     out_of_memory: bool = False
     memory_trend: MemoryTrend | None = None
     interrupted: bool = False
     """It ended because the coordinator did."""
     stats: MatchStats | None = None
-    """For a run that ended early, if its rows name their items."""
+    """What its rows say of its items. It is set if the run ended early and they name their items, or has receipts."""
     has_settled: bool = False
-    """The tally has all of its rows."""
+    """`stats` covers all of its rows, since its dataset had settled."""
     cap_usd: float | None = None
     """The cost limit that the run had."""
     has_receipts: bool = False
-    """Its rows were taken by their receipts. In the tally, each item that these have settled counts as having a row."""
+    """Its rows were delivered by their receipts. In `stats`, each item with a receipt counts as having a row."""
     host_pause: HostPause | None = None
 
 
@@ -80,7 +80,7 @@ class StopAsked:
 
 @dataclass(frozen=True)
 class Resumed:
-    """A new process has taken over. After the job had ended, that is a request to redo what is left."""
+    """A new process has taken over the job. If the job had ended, this is a request to redo what is left."""
 
     after_ending: bool
     has_other_memory: bool = False
@@ -89,7 +89,7 @@ class Resumed:
 
 @dataclass(frozen=True)
 class ListCounted:
-    """The input dataset has settled."""
+    """The user's dataset has settled, so its size is final."""
 
     total: int
 
@@ -202,16 +202,16 @@ class RangeBlank:
 
 @dataclass(frozen=True)
 class RunSeen:
-    """A live run has been looked at."""
+    """A live run has been sampled."""
 
     worker_id: int
     items_done: int | None = None
     has_moved: bool | None = None
-    """Whether it has given a sign of life since the last look, or None if that could not be told."""
+    """Whether it has shown any activity since the last sample, or None if that could not be told."""
     cost_usd: float | None = None
     has_new_rows: bool = False
     has_new_signal: bool = False
-    """Its items are counted in another way than at the last look."""
+    """Its progress comes from another source than in the last sample."""
     is_filling_memory: bool = False
     """Its memory has climbed steadily, and is near the limit."""
     is_throttled: bool = False
@@ -232,7 +232,7 @@ class ReceiptsRead:
     given_up: tuple[tuple[str, Ids], ...] = ()
     """The items that the worker gave up, by reason."""
     last_errors: int = 0
-    """How many of these came after the last finished item, and might work in another try."""
+    """How many of those came after the last finished item, and might work in another try."""
     strays: int = 0
     rowless: Ids = field(default_factory=Ids)
     """The finished items that gave nothing, or only links."""

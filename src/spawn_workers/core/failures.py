@@ -16,13 +16,13 @@ BACKOFF_SECS = 2
 BACKOFF_SECS_MAX = 60
 BACKOFF_JITTER = 1.25
 ISOLATION_PARTS = 4
-"""Quarters need as many runs as halves do, in half as many rounds."""
+"""A failing range is split in four, which needs as many runs as halving does, in half as many rounds."""
 
 NO_MEMORY = 'its run had too little memory'
 
 
 class FailurePolicy:
-    """Every remedy either uses up a retry or makes the range smaller, so a job always ends."""
+    """Handles failed runs. Each remedy uses up a retry or makes the range smaller, so a job always ends."""
 
     def __init__(self, state: State, rules: Rules, held_rows: HeldRows, health: HealthCheck) -> None:
         self._state, self._rules, self._held_rows, self._health = state, rules, held_rows, health
@@ -50,19 +50,19 @@ class FailurePolicy:
             for ids in range_.ids.divide(parts):
                 state.add_range(ids, role='suspect', memory_mbytes=range_.memory_mbytes)
             return 'split'
-        self._health.fail_provisionally(
-            range_.ids, attempt.record_id, FAILED_ALONE if isolate else NO_MEMORY * self._rules.may_isolate
-        )
+        reason = NO_MEMORY if self._rules.may_isolate else ''
+        reason = FAILED_ALONE if isolate else reason
+        self._health.fail_provisionally(range_.ids, attempt.record_id, reason)
         return 'failed'
 
     def note_success(self) -> None:
-        """Give back the items that failed together while the memory seemed too little for any item."""
+        """Queue the items again that failed for lack of memory, now that a run has got by with it."""
         ledger = self._state.ledger
         failed = ledger.group(ledger.find(ItemState.BLAMED, ItemState.FAILED), lambda entry: entry.reason)
         self._state.put_back(failed.get(NO_MEMORY, Ids()))
 
     def _queue_rest(self, range_: Range, fates: bytes, stats: MatchStats) -> None:
-        """Try apart the items that a crashed run had in hand. The range keeps those that it never reached."""
+        """Give the items that a crashed run was working on ranges of their own. The range keeps the unreached ones."""
         state, ids, others = self._state, range_.ids, bytearray(fates)
         for place in stats.crash_suspects:
             others[place] = Fate.BLANK
@@ -88,7 +88,7 @@ class FailurePolicy:
         return 0 if is_suspect and can_split else min(most, 1)
 
     def _set_suspects_apart(self, range_: Range, stats: MatchStats) -> bool:
-        """Split a range that died at its head: into the items that the log names, or else its first few."""
+        """Split off the suspects of a run that died early: the items that its log names, or else its first few."""
         state, count = self._state, SUSPECTS_AHEAD * ISOLATION_PARTS**range_.runs_without_progress
         with_rows = stats.marks.rfind(Mark.HAS_ROW) + 1
         if range_.size <= ISOLATION_PARTS * count + with_rows:

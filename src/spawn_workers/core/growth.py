@@ -6,7 +6,7 @@ from ..setting_names import setting
 from .events import ItemsFound
 from .host_limits import HostLimits
 from .ids import Ids
-from .ledger import ItemState
+from .ledger import IN_PROGRESS, ItemState
 from .rules import Rules
 from .sizing import RangeSizer
 from .speed import SpeedEstimator
@@ -15,15 +15,6 @@ from .state import State
 FOUND_ITEMS_MAX = 1_000_000
 """How many items links may add where `maxTotalItems` is not set."""
 LEFT_OUT_MAX = 10_000_000
-
-_MAY_GIVE_LINKS = (
-    ItemState.WAITING,
-    ItemState.AGAIN,
-    ItemState.BUSY,
-    ItemState.HELD,
-    ItemState.PARKED,
-    ItemState.BLAMED,
-)
 
 
 def is_cut_by_total(state: State, rules: Rules) -> bool:
@@ -82,7 +73,7 @@ class ListGrowth:
         ledger = self._ledger
         if self._rules.max_depth is not None:
             # A level waits for the whole level before it, so that each page is first found by its shortest path.
-            return not ledger.count(*_MAY_GIVE_LINKS)
+            return not ledger.count(*IN_PROGRESS)
         self.release_at = min(self.release_at, now + self._speed.run_cost_secs)
         if now >= self.release_at or not ledger.count(ItemState.BUSY):
             return True

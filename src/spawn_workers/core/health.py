@@ -2,6 +2,7 @@
 
 import math
 
+from ..setting_names import setting
 from .events import Ending
 from .ids import Ids
 from .ledger import WITH_RESULT, ItemState
@@ -11,7 +12,7 @@ from .state import Attempt, Range, State
 from .words import duration
 
 SPARE_STARTS = 36
-"""Beyond `workerCount`, the starts after which a worker that has never worked is given up."""
+"""A worker that has never worked is given up after so many failed starts more than `workerCount`."""
 UNTRIED_PROBES_MAX = 22
 UNTRIED_PROBES_AT_ONCE = 4
 GOLDEN_SHARE = 0.618034
@@ -22,17 +23,17 @@ STREAK_ITEMS = 5
 """So many items in a row, whether they worked or failed, are no accident."""
 STREAK_RUNS_MAX = 10
 OUTAGE_PROBES = 2
-"""So many items that worked must fail in a row to make an outage."""
+"""An outage is declared once so many items that worked before have failed in a row."""
 PROBE_PAUSE_SECS_LEAST = 2
 PROBE_PAUSE_SECS_MOST = 300
 PROBE_PAUSE_SHARE = 0.25
-"""Of an outage so far, the pause before the next probe."""
+"""The pause before the next probe is this share of the outage so far."""
 
 FAILED_ALONE = 'it failed in a run of its own'
 
 
 class HealthCheck:
-    """Makes sure that the worker works before items are blamed."""
+    """Checks that the worker works before any item is counted as failed."""
 
     def __init__(self, state: State, rules: Rules, now: float) -> None:
         self._state, self._ledger, self._health, self._rules = state, state.ledger, state.health, rules
@@ -46,19 +47,11 @@ class HealthCheck:
         return bool(self._health.proven) and self._rules.may_rerun and not self._rules.empty_dataset
 
     @property
-    def _probes_widely(self) -> bool:
-        """Whether every other probe is from anywhere in the list, since the items that worked last may share a host.
-
-        Only a receipt shows that such an item has worked.
-        """
-        return self._state.traits.gives_receipts
-
-    @property
     def is_in_doubt(self) -> bool:
         return self._health.stage in ('checking', 'paused')
 
     def blocks_starts(self, running: int) -> bool:
-        """Return whether no more work should be paid for until a run succeeds."""
+        """Return whether new runs must wait until a run or a probe succeeds."""
         health, rules = self._health, self._rules
         if self._can_probe:
             return self.is_in_doubt
@@ -74,7 +67,7 @@ class HealthCheck:
     # Evidence
 
     def errors_in(self, totals: CrawlerTotals) -> int:
-        """Return a run's failed requests if they are most of them. Their order is unknown."""
+        """Return how many requests of a run failed if that is most of them, and otherwise 0."""
         return totals.pages_failed if 2 * totals.pages_failed > (totals.pages or 0) else 0
 
     def note_rows(self, now: float) -> None:
@@ -82,13 +75,13 @@ class HealthCheck:
         self._rows_seen_at = now
 
     def note_success(self, range_: Range, now: float) -> None:
-        """Take a run that succeeded. In doubt that is not enough, since a blocked run succeeds too."""
+        """Note a run that succeeded. During a check that proves nothing, since a blocked run succeeds too."""
         self._state.traits.is_flaky |= range_.failures > 0
         if not self.is_in_doubt:
             self._mark_healthy(now)
 
     def note_result(self, worked: Ids, last_errors: int, *, ended_at: float, now: float) -> None:
-        """Take the items that worked in a run that succeeded, and how many failed after the last of them."""
+        """Note the items that worked in a run, and how many items failed after the last of them."""
         self._note_proven(worked)
         if last_errors:
             self._last_error_at = max(self._last_error_at, ended_at)
@@ -99,7 +92,7 @@ class HealthCheck:
             self._mark_healthy(now)
 
     def note_early_end(self, range_: Range, ending: Ending, now: float) -> None:
-        """Take the items that worked in a run that ended early, and the errors that came after them."""
+        """Note the items that worked in a run that ended early, and the errors that came after them."""
         stats = ending.stats
         items = stats.items if stats else ending.items_done or 0
         if STREAK_ITEMS <= items < range_.size:  # A worker that dies only after its last item would fail any probe.
@@ -123,10 +116,13 @@ class HealthCheck:
         spread = [part[0] for part in worked.divide(room // 2)]
         self._health.proven = [*dict.fromkeys([*probed, *spread, *proven])][:room]
 
-    # Blame
+    # Failed items
 
     def fail_provisionally(self, ids: Ids, record_id: str, reason: str) -> None:
-        """Note items whose runs have failed. That is final once the worker is seen to work, or if nothing can tell."""
+        """Mark items whose runs have failed.
+
+        That is final once the worker is seen to work, or if it cannot be probed.
+        """
         self._ledger.update(ids, state=ItemState.BLAMED, reason=reason, run_id=record_id)
         if not self._can_probe:
             self._make_failures_final()
@@ -146,7 +142,7 @@ class HealthCheck:
                 self._state.halt('failure', self._health.last_failure)
 
     def undo_outage(self) -> None:
-        """Give back the items and the tries that an outage may have cost."""
+        """Queue the items again that failed during an outage, and give them their tries back."""
         self._state.put_back(self._ledger.find(ItemState.BLAMED))
         self._ledger.update(self._ledger.find(ItemState.PARKED), state=ItemState.AGAIN, tries=0)
         for range_ in self._state.owners():
@@ -182,7 +178,8 @@ class HealthCheck:
             self._state.halt(
                 'outage',
                 f'For {duration(now - health.since)} the worker has failed even on items that worked before. '
-                f'Go on once the site is back, or raise maxOutageSecs. {ending.description or health.last_failure}',
+                f'Go on once the site is back, or raise {setting("maxOutageSecs")}. '
+                f'{ending.description or health.last_failure}',
             )
 
     # Probes
@@ -194,10 +191,9 @@ class HealthCheck:
         if any(each.is_probe for each in state.ranges.values()):
             return
         if self._can_probe:
-            # While isolation goes on, its own successes vouch for the worker at no cost.
-            if self.is_in_doubt or (
-                self._ledger.count(ItemState.BLAMED) and not (self._rules.may_isolate and has_work)
-            ):
+            # While items are being isolated, the runs that succeed show for free that the worker works.
+            is_isolating = self._rules.may_isolate and has_work
+            if self.is_in_doubt or (self._ledger.count(ItemState.BLAMED) and not is_isolating):
                 self._probe_proven(now)
         elif self.is_in_doubt or self._ledger.count(ItemState.BLAMED):  # No item is left that could tell.
             self._mark_healthy(now)
@@ -216,7 +212,8 @@ class HealthCheck:
             pause_secs = min(max(PROBE_PAUSE_SHARE * outage_secs, PROBE_PAUSE_SECS_LEAST), PROBE_PAUSE_SECS_MOST)
             pause_secs = min(pause_secs, self._rules.max_outage_secs - outage_secs)
         id_ = health.proven[int(health.failed_probes * GOLDEN_SHARE % 1 * len(health.proven))]
-        if self._probes_widely and health.failed_probes % 2:
+        # The items that worked last may share one blocking host. With receipts, any other item can be a probe too.
+        if self._state.traits.gives_receipts and health.failed_probes % 2:
             id_ = int((health.failed_probes + 1) // 2 * GOLDEN_SHARE % 1 * self._state.total_within_limits)
         self._state.add_range(Ids.of([id_]), role='probe', ready_at=now + pause_secs)
 
@@ -227,17 +224,17 @@ class HealthCheck:
             state.add_range(Ids.of([id_]), role='probe', ready_at=now + min(tried, 2 * PROBE_PAUSE_SECS_LEAST))
 
     def note_probe(self, probe: Range, attempt: Attempt, ending: Ending | None, now: float) -> None:
-        """Take a probe's result, which is None if it had no item.
+        """Handle a probe's ending, which is None if its item was blank.
 
-        A probe that gives no row and no complaint has passed: the worker may skip what it has seen before.
+        A probe that gives neither a row nor an error has passed, since the worker may skip what it has seen before.
         """
-        health = self._health
-        is_known_good = self._can_probe and (probe.ids[0] in health.proven or self._probes_widely)
+        health, has_receipts = self._health, self._state.traits.gives_receipts
+        is_known_good = self._can_probe and (probe.ids[0] in health.proven or has_receipts)
         if not ending and self._can_probe and probe.ids[0] in health.proven:
             health.proven.remove(probe.ids[0])
             return
         health.failed_probes += is_known_good or not self._can_probe
-        is_outage = is_known_good and health.failed_probes >= OUTAGE_PROBES * (1 + self._probes_widely)
+        is_outage = is_known_good and health.failed_probes >= OUTAGE_PROBES * (2 if has_receipts else 1)
         has_ended_well = ending and ending.status == 'SUCCEEDED' and not ending.totals.limit
         has_passed = ending and has_ended_well and not (ending.description and is_known_good)
         if has_passed or (is_outage and self._rows_seen_at > attempt.began_at):

@@ -15,7 +15,7 @@ from .state import Attempt, Delivery, Range, State
 SINGLE_ROWS_LEAST = 20
 """So many items must have shown one row each before one row is taken to finish an item."""
 HELD_RUNS_MAX = 3
-"""With so many runs held, the job does not wait for a run to succeed by itself."""
+"""Once so many runs are held, the job starts a trial run instead of waiting for a run to succeed."""
 
 _REPLACED = (ItemState.DONE, ItemState.INFERRED, ItemState.BLANK)
 _SETTLED = (*FINISHED, ItemState.BLANK, ItemState.NO_ROW, ItemState.ISOLATED)
@@ -56,7 +56,10 @@ class HeldRows:
     def hold_finished_items(
         self, range_: Range, attempt: Attempt, stats: MatchStats | None, *, has_crashed: bool
     ) -> bytes | None:
-        """Set aside the items that a run seems to have finished. Return the fate of each item, if there were any."""
+        """Mark the items that a run seems to have finished as held.
+
+        Return each item's fate, or None if it finished none.
+        """
         if not stats or self.can_keep_partial_results == 'no' or (range_.role == 'trial' and not attempt.settled):
             return None
         verdict = judge_early_end(stats, has_crashed=has_crashed)
@@ -70,14 +73,14 @@ class HeldRows:
         return fates
 
     def note_later_run(self, later: Delivery, strays: int) -> None:
-        """Count the stray rows of a run that succeeded against the held ones of the same items."""
+        """Note the strays of a run that succeeded, which may replace the held strays of the same items."""
         for held in self._state.held_rows_of(later.ids):
             held.later_strays += strays
 
     # Held rows are delivered
 
     def close(self, held: Delivery, stats: MatchStats | None) -> None:
-        """Take a delivery of held rows."""
+        """Update the ledger after some held rows have been delivered."""
         marks = stats.marks if stats and held.wanted else b''
         with_rows = held.ids.pick(marks, Mark.HAS_ROW)
         if held.stage == 'partial':
@@ -99,7 +102,7 @@ class HeldRows:
         self._ledger.update(held.wanted if held.stage == 'partial' else self._held_items(held), state=ItemState.AGAIN)
 
     def reopen(self) -> None:
-        """Hold again what was flushed only because the job stopped."""
+        """Hold the rows again that were flushed only because the job stopped."""
         for held in self._state.deliveries.values():
             if held.stage == 'left' and not self._is_settled(held):
                 held.stage, held.was_flushed = 'held', True
@@ -108,23 +111,23 @@ class HeldRows:
 
     def note_change(self, ids: Ids | None = None) -> None:
         """Note that these items, or any, may have been settled."""
-        held_rows = self._state.deliveries.values()
-        self._to_review |= {each.run_id for each in held_rows if ids is None or each.ids.overlaps(ids)}
+        deliveries = self._state.deliveries.values()
+        self._to_review |= {each.run_id for each in deliveries if ids is None or each.ids.overlaps(ids)}
 
     def review(self, *, is_drained: bool) -> None:
         """Deliver the held items, or run them again, once it is known which is right."""
         if not self._ledger.count(ItemState.HELD):
             return
-        held_rows = [each for each in self._state.deliveries.values() if each.stage == 'held']
+        held_runs = [each for each in self._state.deliveries.values() if each.stage == 'held']
         if self.can_keep_partial_results == 'no' or self._traits.gives_receipts:
             self._ledger.update(self._ledger.find(ItemState.HELD), state=ItemState.AGAIN)
         elif self.can_keep_partial_results == 'yes':
-            for held in held_rows:
+            for held in held_runs:
                 if wanted := self._held_items(held):
                     held.stage, held.wanted = 'partial', wanted
                     self._ledger.update(wanted, state=ItemState.BUSY)
         elif self._evidence_at_trial != self._traits.single_rows:
-            if is_drained or (len(held_rows) >= HELD_RUNS_MAX and not self._awaits_evidence()):
+            if is_drained or (len(held_runs) >= HELD_RUNS_MAX and not self._awaits_evidence()):
                 lane = self._hosts.lane_ids(self._ledger.find(ItemState.HELD)[0])
                 trial = self._ledger.find(ItemState.HELD, among=lane).part(0, SINGLE_ROWS_LEAST)
                 self._ledger.update(trial, state=ItemState.BUSY)

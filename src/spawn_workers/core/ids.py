@@ -1,4 +1,4 @@
-"""A set of item ids that takes memory for its gaps, not for its items."""
+"""A set of item ids, stored as spans so that its size in memory depends on its gaps and not on its items."""
 
 import bisect
 import itertools
@@ -87,7 +87,7 @@ class Ids:
         return Ids(self._between(first, len(self) if last is None else min(last, len(self))))
 
     def pick(self, marks: bytes, *wanted: int) -> 'Ids':
-        """Return the ids that have one of the wanted marks, given a mark for each place."""
+        """Return the ids whose byte in `marks` is one of the wanted values. `marks` has one byte for each place."""
         streaks = re.finditer(b'[%s]+' % re.escape(bytes(wanted)), marks)
         return Ids(span for streak in streaks for span in self._between(*streak.span()))
 

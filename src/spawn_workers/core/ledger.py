@@ -1,4 +1,4 @@
-"""What is known of each item. An item's id is its place in the job's list, and never changes."""
+"""Records what is known of each item. An item's id is its place in the job's list, and never changes."""
 
 import itertools
 import re
@@ -15,7 +15,7 @@ K = TypeVar('K', bound=Hashable)
 
 
 class ItemState(IntEnum):
-    """Where an item stands. The journal stores the names."""
+    """The state of an item. The journal stores these names."""
 
     WAITING = 0
     """It waits for a run, with its neighbours."""
@@ -26,10 +26,11 @@ class ItemState(IntEnum):
     HELD = 3
     """A run that ended early seems to have finished it, but it is not known yet whether one row finishes an item."""
     PARKED = 4
-    """It has no row so far, or not all. It is tried again, or given up, once nothing else is left."""
+    """Its run left it unfinished. It is tried again or given up once all other work is done."""
     BLAMED = 5
-    """Its runs have failed, which is final once the worker is seen to work."""
+    """Its runs have failed. That becomes final once a probe or another run shows that the worker works."""
     FAILED = 6
+    """Its range failed for good."""
     FOUND = 7
     """A worker has found it as a link. It waits until enough others have been found to be worth a run."""
     ISOLATED = 8
@@ -37,11 +38,11 @@ class ItemState(IntEnum):
     DONE = 9
     """It has a receipt, or a run that succeeded gave rows that name it."""
     INFERRED = 10
-    """A run that ended early gave its row."""
+    """A run that ended early gave it a row, and one row is taken to finish an item."""
     UNCHECKED = 11
     """Its run succeeded, but nothing ties rows to it."""
     CUT = 12
-    """As `UNCHECKED`, and its run is known to have left something out."""
+    """It is unchecked, and its run is known to have stopped at a limit or lost pages to redirects."""
     NO_ROW = 13
     """It was given up. If it has `rows`, they may not be all."""
     BLANK = 14
@@ -51,6 +52,8 @@ class ItemState(IntEnum):
 
 
 UNFINISHED = tuple(state for state in ItemState if state <= ItemState.ISOLATED)
+IN_PROGRESS = tuple(state for state in ItemState if state <= ItemState.BLAMED)
+"""The states of an item that is being run, or may be run again without anyone asking."""
 FINISHED = (ItemState.DONE, ItemState.INFERRED, ItemState.UNCHECKED, ItemState.CUT)
 
 Standing = Literal['open', 'failed', 'done', 'partial', 'unchecked', 'empty', 'blank', 'left_out']
@@ -93,8 +96,10 @@ class Entry(NamedTuple):
     @property
     def standing(self) -> Standing:
         standing = _STANDINGS.get(self.state, 'open')
-        is_partial = self.rows or (self.state == ItemState.CUT and self.reason == PAGE_LIMIT)
-        return 'partial' if is_partial and standing != 'done' and self.state != ItemState.ISOLATED else standing
+        if standing == 'done' or self.state == ItemState.ISOLATED:
+            return standing
+        has_met_page_limit = self.state == ItemState.CUT and self.reason == PAGE_LIMIT
+        return 'partial' if self.rows or has_met_page_limit else standing
 
 
 class Change(NamedTuple):
@@ -105,14 +110,14 @@ class Change(NamedTuple):
 
 
 class Ledger:
-    """Has an entry for each item, in five bytes an item: equal entries are stored once."""
+    """Keeps an entry for each item. That takes five bytes an item, since equal entries are stored once."""
 
     def __init__(self, size: int = 0) -> None:
         self._states, self._numbers = bytearray(), array('I')
         self._entries, self._number_of = [Entry()], {Entry(): 0}
         self._by_state, self._by_standing = Counter[ItemState](), Counter[Standing]()
         self.changes: list[Change] = []
-        """Those that the journal does not have yet. Making all changes again rebuilds the ledger."""
+        """The changes that the journal does not have yet. Replaying all changes rebuilds the ledger."""
         self.grow(size)
 
     def __len__(self) -> int:
@@ -177,7 +182,7 @@ class Ledger:
         return Counter({self._entries[number]: count for number, count in self._numbers_of(ids).items()})
 
     def group(self, ids: Ids, key: Callable[[Entry], K]) -> dict[K, Ids]:
-        """Sort items by something in their entries."""
+        """Group items by a key that is computed from their entries."""
         keys = {number: key(self._entries[number]) for number in self._numbers_of(ids)}
         if len(set(keys.values())) == 1:
             return {keys.popitem()[1]: ids}

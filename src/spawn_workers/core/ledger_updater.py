@@ -16,13 +16,13 @@ _STATES = {Fate.FINISHED: ItemState.DONE, Fate.UNCHECKED: ItemState.UNCHECKED, F
 
 
 class LedgerUpdater:
-    """Turns the verdict on a run into entries."""
+    """Updates the ledger's entries from the verdict on a run."""
 
     def __init__(self, state: State, rules: Rules, health: HealthCheck) -> None:
         self._state, self._ledger, self._rules, self._health = state, state.ledger, rules, health
 
     def close_unread(self, ids: Ids, blank: Ids, run_id: str, totals: CrawlerTotals, now: float) -> None:
-        """Take the items of a run whose rows the job does not look at."""
+        """Mark the items of a run as unchecked, since the job does not read its rows."""
         is_cut = totals.limit is not None and max(totals.pages or 0, totals.pages_known or 0) > len(ids)
         state, reason = (ItemState.CUT, reasons.PAGE_LIMIT) if is_cut else (ItemState.UNCHECKED, reasons.UNSEEN)
         self._ledger.update(ids, state=state, reason=reason, run_id=run_id)
@@ -30,7 +30,7 @@ class LedgerUpdater:
         self._health.note_result(Ids() if blank else ids, self._health.errors_in(totals), ended_at=now, now=now)
 
     def close(self, delivery: Delivery, stats: MatchStats, now: float) -> Verdict:
-        """Take the items of a run whose rows are all in the output."""
+        """Judge a run whose rows are all in the output, and enter the fate of each of its items."""
         state, ledger, ids = self._state, self._ledger, delivery.ids
         earlier = ledger.entries(ids)
         state.traits.has_many_rows |= stats.has_many_rows

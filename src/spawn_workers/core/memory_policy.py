@@ -1,4 +1,4 @@
-"""Answers a run that ran out of memory, with more memory or with shorter ranges."""
+"""Responds to a run that ran out of memory, with more memory or with shorter ranges."""
 
 import math
 
@@ -7,9 +7,9 @@ from .rules import Rules
 from .state import Attempt, Range, State
 
 LIFE_SHARE = 0.7
-"""Of the items after which a leak killed a run, in the ranges that follow."""
+"""After a leak has killed a run, ranges get this share of the items that it had finished."""
 FORECAST_SHARE = 0.8
-"""Of the items after which a leak is expected to kill a run."""
+"""Ranges get this share of the items after which a leak is expected to kill a run."""
 LEAK_ITEMS_LEAST = 100
 """A run that dies sooner is better helped by more memory than by a start-up every few items."""
 RANGE_ITEMS_LEAST = 3
@@ -57,7 +57,7 @@ class MemoryPolicy:
             limits.items_per_life = max(int(items_until_limit * FORECAST_SHARE), limits.items_survived, 1)
 
     def note_filling(self, range_: Range, attempt: Attempt) -> bool:
-        """Take a live run whose leak has nearly filled its memory. Return whether it should make way for a new one."""
+        """Note a live run whose leak has nearly filled its memory. Return whether a new run should take over."""
         limits, done = self._limits, attempt.items_done
         if not max(RANGE_ITEMS_LEAST, self._rules.min_items) <= done < FORECAST_SHARE * range_.size:
             return False
@@ -65,7 +65,7 @@ class MemoryPolicy:
         return True
 
     def adjust_after_death(self, range_: Range, attempt: Attempt, ending: Ending, room_mbytes: float) -> bool:
-        """Change what the next try gets. Return False if nothing can help, so that this is an ordinary failure."""
+        """Give the next try more memory or fewer items. Return False if neither can help."""
         limits, rules, done = self._limits, self._rules, ending.items_done
         if (self.raised_mbytes(range_) or 0) > max(attempt.raised_mbytes or 0, attempt.memory_mbytes):
             return True  # The memory has been raised since this run began.
@@ -86,7 +86,7 @@ class MemoryPolicy:
         return rules.may_rerun
 
     def _is_leak(self, range_: Range, ending: Ending) -> bool:
-        """Tell memory that grew with the items from one page that took it all."""
+        """Return whether the memory grew with the items, as opposed to one page taking all of it."""
         limits, done = self._limits, ending.items_done
         if limits.items_survived > (range_.size if done is None else 2 * done):
             return False

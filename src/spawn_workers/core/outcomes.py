@@ -9,9 +9,9 @@ from typing import Literal
 from . import reasons
 
 LAST_ROWS = 4
-"""The items behind so many last rows of a run that ended early may have had more rows to come."""
+"""In a run that ended early, the items of so many last rows may have had more rows to come."""
 SUSPECTS_AHEAD = 3
-"""The items after a crashed run's last row that it may have had in hand."""
+"""A crashed run may have been working on so many items after its last row."""
 CHANCE_MAX = 1e-4
 """A run's last items look unreached if chance would leave them all without a row more rarely than this."""
 
@@ -26,7 +26,7 @@ class Mark(IntEnum):
     GAVE_UP = 2
     """The worker complained of it, and no row names it."""
     GONE = 3
-    """As `GAVE_UP`, for a reason that no retry can cure."""
+    """The worker gave it up for a reason that no retry can cure, such as status 404."""
     BLANK = 4
 
 
@@ -64,7 +64,7 @@ class MatchStats:
     has_repeats: bool = False
     """An item has several rows."""
     last: tuple[int, ...] = ()
-    """The items behind the last rows."""
+    """The items of the last rows."""
     crash_suspects: tuple[int, ...] = ()
     """The items without a row that the end of a dead run's log names."""
     given_up: frozenset[int] = frozenset()
@@ -72,7 +72,7 @@ class MatchStats:
     complained: frozenset[int] = frozenset()
     """The items that have rows, although the worker complained of them."""
     mentioned: int = 0
-    """The place after the last item of which the worker says something that it says of no item with a row."""
+    """The place after the last item that the log mentions in an unusual line, which shows that the run got there."""
     rows: Sequence[int] = field(default=(), repr=False)
     """How many rows name each item."""
     lines: Sequence[str] = field(default=(), repr=False)
@@ -91,9 +91,8 @@ class MatchStats:
     @property
     def has_many_rows(self) -> bool:
         """Whether the rows are anything but one for each item that gave any."""
-        return self.has_repeats or (
-            self.items > 0 and (self.nameless > 0 or self.strays > self.marks.count(Mark.SILENT))
-        )
+        has_extra_rows = self.nameless > 0 or self.strays > self.marks.count(Mark.SILENT)
+        return self.has_repeats or (self.items > 0 and has_extra_rows)
 
     @property
     def last_errors(self) -> int:
@@ -104,7 +103,7 @@ class MatchStats:
 
 @dataclass(frozen=True)
 class CrawlerTotals:
-    """What a run that succeeded says of its work. None means that it does not say."""
+    """The totals that a crawler reports when its run succeeds. None means that it reports none."""
 
     pages: int | None = None
     """The requests that it handled, the failed ones included."""
@@ -176,7 +175,9 @@ def judge_success(
     looks_short = could_be_short and _has_unlikely_tail(stats)
     unfinished = stats.given_up | stats.complained if has_many_rows else stats.given_up
     addressed, reached = stats.strays - stats.nameless, None
-    if (could_be_short and totals.limit) or (looks_short and (expects_limit or totals.pages is not None)):
+    is_short_by_limit = could_be_short and totals.limit is not None
+    is_short_by_tail = looks_short and (expects_limit or totals.pages is not None)
+    if is_short_by_limit or is_short_by_tail:
         silent_fate, why = Fate.UNREACHED, reasons.PAGE_LIMIT
         reached = size - silent if is_cut else max(size - silent, totals.pages or 0)
     elif looks_short:  # In a sorted list, a filter can leave such a tail too.
@@ -188,7 +189,8 @@ def judge_success(
     else:
         silent_fate, why = Fate.MISSED, reasons.MAYBE_REDIRECTED if addressed else reasons.SILENT
         why = reasons.REDIRECTED if 2 * addressed > silent else why
-    may_have_stopped = reached or looks_short or (expects_limit and Mark.SILENT in marks[stats.reached_count :])
+    has_silent_tail = Mark.SILENT in marks[stats.reached_count :]
+    may_have_stopped = reached or looks_short or (expects_limit and has_silent_tail)
     if may_have_stopped and stats.has_repeats and not is_cut:  # It may have stopped between an item's pages.
         unfinished |= set(stats.last)
         reached = reached and max(1, reached - len(set(stats.last)))
@@ -248,7 +250,7 @@ def _followed_links(stats: MatchStats, totals: CrawlerTotals, size: int) -> bool
 
 
 def _has_unlikely_tail(stats: MatchStats) -> bool:
-    """Return whether more of the last items lack a row than redirects or chance would explain."""
+    """Return whether the run's last items lack a row more often than redirects or chance would explain."""
     reached = max(stats.reached_count, stats.mentioned)
     holes, tail = stats.marks.count(Mark.SILENT, 0, stats.reached_count), stats.marks.count(Mark.SILENT, reached)
     miss_rate = (holes + 1) / (stats.reached_count + 2)

@@ -1,4 +1,4 @@
-"""The parts of the core."""
+"""Builds the core's policies."""
 
 from .budget import Budget
 from .failures import FailurePolicy
@@ -18,7 +18,7 @@ from .state import State
 
 
 class Policies:
-    """Each decides one kind of thing over the same state."""
+    """Holds the policies, each of which makes one kind of decision about the same state."""
 
     def __init__(self, state: State, rules: Rules, now: float) -> None:
         self.speed = SpeedEstimator(state, rules, now)

@@ -45,7 +45,7 @@ def status_in(reason: str) -> int | None:
 
 @functools.lru_cache(maxsize=1000)
 def cause_of(reason: str) -> str:
-    """Return what a reason has in common with others of its kind."""
+    """Return a reason without its details, such as URLs and ids, so that reasons of one kind are equal."""
     if reason.startswith(REFUSED):
         how, _, error = reason.partition(': ')
         return f'{how}: {cause_of(error)}'

@@ -15,14 +15,14 @@ LIVE_STREAK_ITEMS = 20
 
 
 class ReceiptHandler:
-    """Settles items while their run goes on, and the rest when it has succeeded."""
+    """Settles the items that have receipts while their run goes on, and the others once it has succeeded."""
 
     def __init__(self, state: State, ledger_updater: LedgerUpdater, health: HealthCheck) -> None:
         self._state, self._ledger, self._ledger_updater, self._health = state, state.ledger, ledger_updater, health
         self._outages, self._streak_limit = 0, LIVE_STREAK_ITEMS
 
     def take(self, range_: Range, attempt: Attempt, event: ReceiptsRead, now: float) -> None:
-        """Settle the items of some receipts."""
+        """Enter the items of some receipts in the ledger, and tell the health check of any streak of errors."""
         attempt.rows_read += event.read
         attempt.rows_copied += event.copied
         attempt.stray_receipts += event.strays
@@ -69,7 +69,8 @@ class ReceiptHandler:
             rest = state.add_range(ids.without(attempt.settled), memory_mbytes=range_.memory_mbytes)
             rest.ready_at, rest.refused_since = pause.until, pause.refused_since
             return
-        # A run that gets nowhere may stop at its first item, or may skip them all. Ever more are taken to be tried.
+        # A run without any receipt may have stopped at its first item, or skipped them all. With each such run,
+        # more of the first items are taken to have been tried.
         verdict = judge_receipts(ending.stats, ending.totals, head=ISOLATION_PARTS**range_.runs_without_progress)
         self._ledger_updater.enter_unfinished(ids, run_id, attempt.began_at, ending.stats, verdict)
         self._ledger.update(ids.pick(verdict.fates, Fate.BLANK), state=ItemState.BLANK)

@@ -13,7 +13,7 @@ SAMPLE_SHARE = 0.04
 
 
 class RetryPolicy:
-    """Of many items with one cause, a sample goes through its retries first. The rest follows if that gave rows."""
+    """Retries parked items. Where many share a cause, a sample is tried first, and the rest only if that gave rows."""
 
     def __init__(self, state: State, rules: Rules, health: HealthCheck) -> None:
         self._ledger, self._rules, self._health = state.ledger, rules, health
@@ -21,7 +21,7 @@ class RetryPolicy:
         self._outages = 0
 
     def review(self, now: float) -> bool:
-        """Decide for the parked items, when nothing else is left to do. Return whether any was given up."""
+        """Retry or give up the parked items, once no other work is left. Return whether any was given up."""
         ledger = self._ledger
         if self._outages != self._health.outages:  # A sample that ran in an outage shows nothing.
             self._outages, self._samples = self._health.outages, {}

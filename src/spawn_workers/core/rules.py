@@ -1,4 +1,4 @@
-"""What the core is told about a job. None of it changes while the coordinator runs."""
+"""The settings and the facts about the worker that the core decides by. None changes while a process runs."""
 
 from dataclasses import dataclass, field
 

@@ -1,19 +1,20 @@
-"""How many workers may run: what the account has room for, and what the runs' health allows."""
+"""Decides how many workers may run, from the account's room and from how the runs are going."""
 
 import math
 from collections import deque
 
+from ..setting_names import setting
 from .events import Room
 from .rules import Rules
 from .state import Attempt, Range, State
 
 WORKERS_AT_ONCE_MAX = 1000
-"""Each holds a connection open. The largest Apify plan allows 256."""
+"""Each run holds a connection open. The largest Apify plan allows 256."""
 FIRST_STARTS = 4
 PAUSE_SECS_MAX = 30
 PROOF_SECS = 10
 REGROWTH = 0.34
-"""The workers that each healthy run adds, once their number has been cut."""
+"""How many workers each healthy run adds, after their number has been cut."""
 
 
 class Autoscaler:
@@ -23,7 +24,7 @@ class Autoscaler:
         self._state, self._rules = state, rules
         self.room = Room()
         self._ceiling: float = FIRST_STARTS
-        """The runs that the API is trusted to accept. It doubles while starts succeed."""
+        """How many runs the API is expected to accept. It grows while starts succeed."""
         self._refusals = 0
         self._refusal = ''
         """What the last refusal means to the user."""
@@ -55,7 +56,7 @@ class Autoscaler:
                 return self._refusal
             if self._started() < count:
                 return ''
-        return 'maxStartsPerMinute spaces the starts' if now < self._state.next_start_at else None
+        return f'{setting("maxStartsPerMinute")} spaces the starts' if now < self._state.next_start_at else None
 
     # The account
 
@@ -82,7 +83,7 @@ class Autoscaler:
         self._refusals = max(1, self._refusals + is_new)
 
     def has_waited_too_long(self, now: float) -> bool:
-        """Take a refusal of the smallest possible run, and return whether no memory will be freed for it."""
+        """Note that the smallest possible run was refused, and return whether to stop waiting for memory."""
         self._refused_since = min(self._refused_since, now)
         is_alone = self.room.mbytes_ever <= self.room.mbytes < math.inf
         return now - self._refused_since >= (PAUSE_SECS_MAX / 2 if is_alone else self._rules.max_outage_secs)
@@ -117,7 +118,7 @@ class Autoscaler:
         self._recent.clear()
 
     def review(self, now: float) -> None:
-        """Add workers for the runs that have outlived the age at which others failed."""
+        """Add a worker for each run that has lived well past the age at which others failed."""
         proof_secs = max(PROOF_SECS, 2 * self._failed_after_secs)
         if self._target < self._most and now - self._changed_at >= proof_secs:
             running = self._state.running()

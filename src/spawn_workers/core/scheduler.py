@@ -1,8 +1,8 @@
-"""The core's one door: `Scheduler.handle` takes an event, and returns commands."""
+"""The entry point of the core: `Scheduler.handle` takes an event, and returns commands."""
 
 import math
-from collections import deque
 
+from ..setting_names import setting
 from .endings import RunEndHandler
 from .events import (
     AbortRun,
@@ -33,16 +33,15 @@ from .events import (
     RunSeen,
     RunStarted,
     StartPrepared,
-    StartRun,
     StopAsked,
     Tick,
     WakeAt,
     WorkerEvent,
 )
-from .ledger import ItemState
+from .ledger import IN_PROGRESS, ItemState
 from .policies import Policies
 from .rules import Rules
-from .sizing import RangeCutter, even_range_count
+from .starts import StartPlanner
 from .state import Attempt, Delivery, Limits, Range, State
 from .stragglers import StragglerPolicy
 from .words import count_of
@@ -53,20 +52,19 @@ REVIEWS_IN_A_JOB = 100
 
 
 class Scheduler:
-    """Holds a job's state. A `Tick` ignores what led to it: it compares what runs with what should."""
+    """Applies events to a job's state, and on each `Tick` compares what is running with what should be."""
 
     def __init__(self, state: State, rules: Rules, now: float) -> None:
         self.state, self.rules = state, rules
         self._policies = policies = Policies(state, rules, now)
         self._endings = RunEndHandler(state, rules, policies)
         self._stragglers = StragglerPolicy(state, rules, policies.speed, policies.sizing, policies.held_rows)
+        self._starts = StartPlanner(state, rules, policies)
         self._began_at = self._review_at = self._wake_at = now
         self._aborted: set[str] = set()
-        self.obstacle = ''
-        """Why items wait although fewer than `workerCount` workers run."""
 
     def handle(self, event: Event, now: float) -> list[Command]:
-        """Take an event that happened at `now`, and return what is to be done about it."""
+        """Apply an event that happened at `now`, and return the commands that follow from it."""
         if not isinstance(event, Tick | RunSeen | RowsCopied):
             self._wake_at = now
         was_paused, commands = self.state.health.stage == 'paused', list[Command]()
@@ -91,20 +89,18 @@ class Scheduler:
         if state.stop:
             return bool(state.running())
         if not self.rules.waits_for_runs:
-            return bool(state.items_waiting) or any(not (r.attempt and r.attempt.run_id) for r in state.ranges.values())
+            started = sum(attempt.run_id is not None for _, attempt in state.running())
+            return state.items_waiting > 0 or started < len(state.ranges)
         return self._has_open_items or any(each.stage != 'left' for each in state.deliveries.values())
 
     @property
     def _has_open_items(self) -> bool:
         state = self.state
-        is_unsure = state.ledger.count(ItemState.HELD, ItemState.PARKED, ItemState.BLAMED) or not state.count_is_final
-        return bool(
-            is_unsure or state.items_waiting or state.ranges or state.ledger.count(ItemState.BUSY, ItemState.FOUND)
-        )
+        return bool(state.ledger.count(*IN_PROGRESS, ItemState.FOUND) or state.ranges or not state.count_is_final)
 
     @property
     def _is_drained(self) -> bool:
-        """Whether the job goes on, but has no more evidence to wait for."""
+        """Whether nothing runs or waits in a job that has not stopped, so that only retries and held rows are left."""
         state = self.state
         is_idle = not (state.items_waiting or state.ranges or state.ledger.count(ItemState.BUSY))
         has_more = not state.count_is_final or self._policies.growth.goes_before_retries
@@ -113,6 +109,10 @@ class Scheduler:
     @property
     def slots(self) -> int:
         return self._policies.scaling.slots(self._policies.memory.expected_mbytes())
+
+    @property
+    def obstacle(self) -> str:
+        return self._starts.obstacle
 
     def lane_of(self, id_: int) -> int:
         return self._policies.hosts.lane_of(id_)
@@ -123,7 +123,7 @@ class Scheduler:
         return self._policies.speed.secs_left(self.slots, self._policies.sizing.most_items(now) or 1, now)
 
     def still_runs(self) -> dict[int, float]:
-        """Return the ranges whose runs stand still and are left running, with the seconds of each."""
+        """Return the runs that show no progress but are left running: the seconds of each, by its range's id."""
         speed, limit_secs = self._policies.speed, self._policies.speed.stall_secs()
         still = {range_.id: speed.still_secs(attempt) for range_, attempt in self.state.running() if not attempt.abort}
         return {worker_id: secs for worker_id, secs in still.items() if secs > 1.5 * limit_secs}
@@ -245,7 +245,10 @@ class Scheduler:
             del state.ranges[range_.id]
 
     def _shorten(self, range_: Range, attempt: Attempt, now: float) -> bool:
-        """Shorten the ranges if a worker's own choice of memory was refused, and no run will end to make room."""
+        """Make ranges shorter after a start was refused for the memory that the worker itself asked for.
+
+        That is done only if no live run will make room by ending. Return whether a shorter range can be tried.
+        """
         is_own_choice = self.rules.sets_own_memory and not attempt.raised_mbytes
         if not is_own_choice or any(each.run_id for _, each in self.state.running()):
             return False
@@ -253,7 +256,7 @@ class Scheduler:
             return True
         if self._policies.scaling.has_waited_too_long(now):
             asked = f'Even for {count_of(range_.size, "item")}, the worker asks for more memory'
-            self.state.halt('error', f'{asked} than the account has free. Set workerOptions.memoryMbytes.')
+            self.state.halt('error', f'{asked} than the account has free. Set {setting("workerOptions.memoryMbytes")}.')
         return False
 
     def _on_delivery(self, event: DeliveryEvent, now: float) -> list[Command]:
@@ -282,7 +285,11 @@ class Scheduler:
             policies.budget.note_reached(delivery.run_id, reached)
 
     def _lose(self, delivery: Delivery, event: RowsLost) -> None:
-        """Take a dataset that has vanished. Rows that name nothing could not be skipped, so their items never rerun."""
+        """Handle a run whose dataset was deleted during its delivery.
+
+        If some of its rows are in the output and name no item, its items are never run again, as that would double
+        them.
+        """
         del self.state.deliveries[delivery.run_id]
         self._policies.ledger_updater.note_rows(delivery.ids, event.stats, delivery.wanted or delivery.ids)
         if delivery.stage != 'whole':
@@ -299,7 +306,7 @@ class Scheduler:
             self._review(now)
         if self.rules.waits_for_runs:
             self._review_items(now)
-        commands = [] if state.stop else self._starts(now)
+        commands = [] if state.stop else self._starts.start_runs(self.slots, now)
         commands += self._flush()
         for range_, attempt in state.running():
             if (state.stop or self._policies.receipts.should_stop(range_, attempt)) and attempt.abort != 'stalled':
@@ -313,7 +320,7 @@ class Scheduler:
         return commands
 
     def _review_items(self, now: float) -> None:
-        """Decide for the items and the rows that wait for evidence."""
+        """Decide on the items that are held, parked or newly found, and on whether the worker needs a probe."""
         state, policies = self.state, self._policies
         policies.held_rows.review(is_drained=self._is_drained)
         if self._is_drained and policies.retries.review(now):
@@ -323,7 +330,7 @@ class Scheduler:
             policies.health.review(now)
 
     def _flush(self) -> list[Command]:
-        """Let go of the held rows that no run will replace any more."""
+        """Deliver or drop the held rows that no later run will replace."""
         state, policies = self.state, self._policies
         deliveries = state.deliveries.values()
         has_stopped = bool(state.stop) and not state.running() and not any(each.holds_items for each in deliveries)
@@ -333,7 +340,7 @@ class Scheduler:
         return [DropDataset(each.dataset_id) for each in spent]
 
     def _review(self, now: float) -> None:
-        """Make the checks that follow the clock, at a pace that follows the job's age."""
+        """Check the timeout, the monthly usage, scaling and slow runs. An older job does this less often."""
         state, stop_at = self.state, self.rules.stop_at or math.inf
         pause_secs = min(max((now - self._began_at) / REVIEWS_IN_A_JOB, REVIEW_SECS_LEAST), REVIEW_SECS_MOST)
         self._review_at = min(now + pause_secs, stop_at if stop_at > now else math.inf)
@@ -346,92 +353,3 @@ class Scheduler:
         else:
             self._policies.scaling.review(now)
             self._stragglers.review(self.slots, now)
-
-    def _starts(self, now: float) -> list[Command]:
-        state, policies, slots = self.state, self._policies, self.slots
-        running, starts = state.running(), list[Command]()
-        ready = [each for each in state.ranges.values() if not each.attempt and each.ready_at <= now]
-        queue = deque(sorted(ready, key=lambda each: not each.is_probe))
-        cutter: RangeCutter | None = None
-        is_paused = any(each.refused_since and not each.attempt for each in state.ranges.values())
-        self.obstacle, cap = 'their hosts have asked for a pause' * is_paused, 0
-        while queue or state.items_waiting:
-            range_ = queue.popleft() if queue else None
-            if range_ and not policies.hosts.is_free(range_, running):
-                continue
-            share = policies.scaling.request_share(running, self._workers_expected(slots))
-            if (obstacle := self._obstacle(range_, running, now)) is not None or share == 0:
-                self.obstacle = obstacle or self.obstacle
-                break
-            if not (offer := policies.budget.offer(slots)):
-                self._wait_for_money_or_stop()
-                break
-            cap = cap or policies.sizing.most_items(now)
-            most_items = max(self.rules.min_items, min(offer[1], cap))
-            if range_ and range_.size > most_items:
-                state.put_back(state.ranges.pop(range_.id).ids)
-                cutter = None
-                continue
-            if range_ is None:
-                cutter = cutter or policies.sizing.cutter(slots)
-                if not (range_ := self._cut_range(cutter, most_items, running)):
-                    break
-            cap_usd, turns = (
-                policies.budget.grant(offer[0], range_, slots),
-                policies.hosts.turns(range_, running, slots),
-            )
-            running.append((range_, self._begin_attempt(range_, share, turns, cap_usd, now)))
-            starts.append(StartRun(range_.id, range_.ids))
-        return starts
-
-    def _cut_range(self, cutter: RangeCutter, most_items: int, running: list[tuple[Range, Attempt]]) -> Range | None:
-        """Make a range of waiting items. With an empty dataset, a worker's id is always one more than its offset."""
-        if self.rules.lane_stops:
-            ids = cutter.take_from(self._policies.hosts.free_lanes(running), most_items)
-            self.obstacle = self.obstacle if ids else 'their hosts have as many as maxWorkersPerHost allows'
-            return self.state.add_range(ids) if ids else None
-        ids = cutter.take(most_items)
-        if self.rules.empty_dataset and ids[0] + 1 not in self.state.ranges:
-            return self.state.ranges.setdefault(ids[0] + 1, Range(ids[0] + 1, ids))
-        return self.state.add_range(ids)
-
-    def _obstacle(self, range_: Range | None, running: list[tuple[Range, Attempt]], now: float) -> str | None:
-        policies = self._policies
-        if not (range_ and range_.is_probe) and policies.health.blocks_starts(len(running)):
-            return 'runs keep failing, so the worker is being checked'
-        if not policies.hosts.has_turns(running):
-            return ''
-        return policies.scaling.obstacle(running, policies.memory.expected_mbytes(range_), now)
-
-    def _begin_attempt(
-        self, range_: Range, share: int | None, turns: list[int], cap_usd: float | None, now: float
-    ) -> Attempt:
-        state, rules, memory = self.state, self.rules, self._policies.memory
-        state.attempts_made += 1
-        range_.attempt = attempt = Attempt(state.attempts_made, memory.expected_mbytes(range_), now)
-        attempt.raised_mbytes = memory.raised_mbytes(range_)
-        attempt.requests_per_minute, attempt.turns, attempt.cost_cap_usd = share, turns, cap_usd
-        if range_.size < rules.min_items and state.traits.match_field:
-            lane = self._policies.hosts.lane_ids(range_.ids[0])
-            others = dict.fromkeys(
-                [*filter(lane.__contains__, state.health.proven), *lane.part(0, 2 * rules.min_items)]
-            )
-            attempt.padding = [each for each in others if each not in range_.ids][: 2 * rules.min_items]
-        if rules.max_starts_per_minute:
-            state.next_start_at = now + 60 / rules.max_starts_per_minute
-        return attempt
-
-    def _workers_expected(self, slots: int) -> int:
-        """Return among how many the request rate is shared. Runs outlast a rise in health, so that is allowed for."""
-        room = self._policies.scaling.room
-        adjust_after_death = min(
-            self.rules.worker_count, room.runs, room.mbytes / self._policies.memory.expected_mbytes()
-        )
-        return max(1, min(max(slots, int(adjust_after_death)), even_range_count(self.state.total, self.rules)))
-
-    def _wait_for_money_or_stop(self) -> None:
-        state = self.state
-        if state.running() or state.spending.pending_costs:
-            self.obstacle = 'maxCostUsd holds them back until the costs so far are known'
-        else:
-            state.halt('budget', f'The job stopped at its budget of ${self.rules.max_cost_usd:g}: raise maxCostUsd.')

@@ -1,4 +1,4 @@
-"""Cuts the next range out of the waiting items."""
+"""Decides how large a range should be, and cuts it from the waiting items."""
 
 import heapq
 import math
@@ -12,16 +12,16 @@ from .speed import SpeedEstimator, fill_level
 from .state import Range, State
 
 RUN_SECS_MAX = 5400
-"""No run is meant to last longer, so that rows reach the output as a job goes and a death loses little."""
+"""The longest that a run should last, so that rows reach the output as the job goes and a crash loses little."""
 LIMIT_SHARE = 0.6
-"""Of a time limit, what a range is sized to take."""
+"""A range is sized to take this share of its time limit."""
 ASSUMED_ITEM_SECS = 2
-"""What an item is feared to take before any has been timed, where a wrong size could not be put right."""
+"""The time assumed for an item before any has been measured, where a run that is too long cannot be stopped."""
 UNTIMED_ITEMS_LEAST = 8
 START_FEE_SHARE = 0.04
-"""Of a range's cost, the most that a start fee should be."""
-WHOLE_GAP_FACTOR = 1.25
-"""A gap that is within this much of the wanted size is taken whole, since a further piece costs a start-up."""
+"""A start fee should be at most this share of a range's cost."""
+WHOLE_STRETCH_FACTOR = 1.25
+"""A stretch within this factor of the wanted size is taken whole, since a further piece would cost a start-up."""
 
 
 def even_range_count(total: int, rules: Rules) -> int:
@@ -35,7 +35,7 @@ class RangeSizer:
     def __init__(self, state: State, rules: Rules, speed: SpeedEstimator, held_rows: HeldRows) -> None:
         self._state, self._rules, self._speed, self._held_rows = state, rules, speed, held_rows
         self._items_in_memory: int | None = None
-        """For a worker that asks for memory by its items, how many of them the account is thought to have room for."""
+        """How many items a run may get, if the worker asks for memory by its items and the account has refused some."""
 
     def most_items(self, now: float) -> int:
         """Return the cap on a run's items: the least that the settings, time, memory and a page limit allow."""
@@ -77,7 +77,7 @@ class RangeSizer:
         return min(filter(None, (RUN_SECS_MAX, rules.worker_timeout_secs, job_secs)))
 
     def cutter(self, slots: int) -> 'RangeCutter':
-        """Plan the ranges that are cut at this moment."""
+        """Return a cutter for the ranges that start now, sized so that all slots end together."""
         state = self._state
         loads = [float(range_.size - attempt.items_done) for range_, attempt in state.running()]
         return RangeCutter(
@@ -106,29 +106,30 @@ class RangeSizer:
 
 
 class RangeCutter:
-    """Hands out waiting items, the head of the list first."""
+    """Cuts ranges from the waiting items, beginning at the head of the list."""
 
     def __init__(self, state: State, rules: Rules, share: int) -> None:
         self._state, self._ledger, self._rules, self._share = state, state.ledger, rules, share
         self._hands: list[tuple[int, Span]] = []
-        """A heap of the hands that have waiting items, each with how deep in it they begin."""
+        """A heap of the hands that have waiting items, each with the offset of its first waiting item."""
         self._again: Ids | None = None
 
     def take(self, most_items: int) -> Ids:
         """Return the items of the next range, which are busy from now on."""
         planned, rules = self._state.planned_total, self._rules
-        gap = next(self._ledger.stretches(ItemState.WAITING), None)
-        if gap and gap[0] < planned and not rules.balanced:
+        waiting = next(self._ledger.stretches(ItemState.WAITING), None)
+        if waiting and waiting[0] < planned and not rules.balanced:
             count = even_range_count(planned, rules)
-            ids = Ids.span(gap[0], min(gap[1], planned * (((gap[0] + 1) * count - 1) // planned + 1) // count))
+            number = ((waiting[0] + 1) * count - 1) // planned  # The equal range in which that item lies.
+            ids = Ids.span(waiting[0], min(waiting[1], planned * (number + 1) // count))
         else:
             ids = self._again = self._again or self._ledger.find(ItemState.AGAIN)
-            if gap:
-                ids = Ids.span(*self._shallowest_gap(gap[0]) if gap[0] < rules.deal.size else gap)
-            if len(ids) > max(WHOLE_GAP_FACTOR * self._share, self._share + rules.min_items - 1):
+            if waiting:
+                ids = Ids.span(*self._earliest_waiting(waiting[0]) if waiting[0] < rules.deal.size else waiting)
+            if len(ids) > max(WHOLE_STRETCH_FACTOR * self._share, self._share + rules.min_items - 1):
                 ids = ids.part(0, self._share)
         ids = self._first_piece(ids, most_items)
-        if self._again and not gap:
+        if self._again and not waiting:
             self._again = self._again.part(len(ids))
         self._ledger.update(ids, state=ItemState.BUSY)
         return ids
@@ -149,20 +150,22 @@ class RangeCutter:
         pieces = max(1, min(math.ceil(len(ids) / most_items), len(ids) // self._rules.min_items))
         return ids.part(0, min(len(ids) // pieces, most_items))
 
-    def _shallowest_gap(self, first_waiting: int) -> Span:
+    def _earliest_waiting(self, first_waiting: int) -> Span:
         """Return the waiting part of a hand that lies nearest to the head of the list."""
         deal = self._rules.deal
         while True:
             if not self._hands:
                 hands = deal.hands_of(deal.stretch(first_waiting))
-                self._hands = sorted((gap[0] - hand[0], hand) for hand in hands if (gap := self._gap_in(hand)))
+                self._hands = sorted(
+                    (waiting[0] - hand[0], hand) for hand in hands if (waiting := self._waiting_in(hand))
+                )
             depth, hand = self._hands[0]
-            gap = self._gap_in(hand)
-            if gap and gap[0] - hand[0] == depth:
-                return gap
+            waiting = self._waiting_in(hand)
+            if waiting and waiting[0] - hand[0] == depth:
+                return waiting
             heapq.heappop(self._hands)
-            if gap:
-                heapq.heappush(self._hands, (gap[0] - hand[0], hand))
+            if waiting:
+                heapq.heappush(self._hands, (waiting[0] - hand[0], hand))
 
-    def _gap_in(self, hand: Span) -> Span | None:
+    def _waiting_in(self, hand: Span) -> Span | None:
         return next(self._ledger.stretches(ItemState.WAITING, within=hand), None)

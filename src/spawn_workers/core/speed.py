@@ -17,14 +17,14 @@ ITEMS_FOR_SPEED = 5
 RUN_COST_SECS_LEAST = 1
 WARM_UP_SECS_MAX = 60
 SILENCE_FACTOR = 4
-"""A run that has gone silent is expected to stay so for this many times as long again."""
+"""A run that has been silent for some time is expected to stay so for this many times as long."""
 STATUS_SECS = 10
 """How often Crawlee sets its status message."""
 STALL_SECS_LEAST = 180
 STALL_PAUSES = 10
 STALL_TIMEOUTS = 2
 SAME_TIME_SHARE = 0.1
-"""Of a run's age: the runs that began within so much of it meet the same part of the list."""
+"""Runs count as having begun together if they began within this share of a run's age."""
 
 
 @dataclass
@@ -33,14 +33,14 @@ class _Speeds:
 
     startup_secs: float | None = None
     warm_up_secs: float = 0
-    """What a run loses after its start-up, until it has reached full speed."""
+    """The time that a run loses after its start-up, while it has not reached full speed."""
     ended: list[tuple[float, float]] = field(default_factory=list)
     """For the last runs that ended: when each began, and its seconds an item."""
     longest_pause_secs: float = 0
 
 
 class SpeedEstimator:
-    """Measures runs. Dealt runs that begin together have the same work, so they can be compared with each other."""
+    """Measures the speed of runs. Dealt runs that begin together have equal work, so they can be compared."""
 
     def __init__(self, state: State, rules: Rules, now: float) -> None:
         self._state, self._traits, self._speeds, self._rules = state, state.traits, _Speeds(), rules
@@ -91,7 +91,7 @@ class SpeedEstimator:
             speeds.ended = [*speeds.ended[1 - ENDED_KEPT :], (attempt.began_at, item_secs)]
 
     def _bound_startup(self, attempt: Attempt, secs: float) -> None:
-        """Note a time by which a run had finished an item. The shortest such time bounds the start-up."""
+        """Note how soon a run had finished an item. The start-up takes no longer than the shortest such time."""
         if attempt.began_at >= self._began_at:  # The first items of an older run were not seen.
             self._speeds.startup_secs = min(self._speeds.startup_secs or secs, secs)
 
@@ -110,9 +110,10 @@ class SpeedEstimator:
         return median_low(known) if known else None
 
     def slowness(self, range_: Range, attempt: Attempt) -> float:
-        """Return how many times longer a run has taken than those that began with it took to get as far.
+        """Return how many times slower a run is than those that began with it.
 
-        That is 1 until it has lost as much time as a new run costs. Ranges that were recut have no equals.
+        That is 1 until it has lost as much time as a new run would cost. It is also 1 for a range that was split off a
+        slow run, since no other run has comparable items.
         """
         (first_secs, first_items), (secs, items) = attempt.points[0], attempt.points[-1]
         window_secs = 2 * self.run_cost_secs + SAME_TIME_SHARE * secs
@@ -189,7 +190,7 @@ class SpeedEstimator:
 
 
 def fill_level(loads: list[float], more: float, slots: int) -> float:
-    """Return the height to which further work fills the slots, if it always goes to the least loaded."""
+    """Return the load that each slot reaches if `more` work is poured in, always into the least loaded slot."""
     loads = sorted([0.0] * (slots - len(loads)) + loads)
     height = 0.0
     for filled, load in enumerate(loads, 1):

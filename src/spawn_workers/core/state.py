@@ -1,6 +1,6 @@
-"""All that the core knows of a job. Only `Scheduler.handle` changes it.
+"""The state of a job, which only `Scheduler.handle` changes.
 
-The checkpoint keeps the facts. A field that is marked as an estimate is learnt again after a restart.
+The checkpoint stores all of it but the fields that are marked as estimates, which are learnt again after a restart.
 """
 
 import bisect
@@ -13,7 +13,7 @@ from .ledger import ItemState, Ledger
 from .outcomes import CrawlerTotals
 
 STRETCH_ITEMS_LEAST = 50
-"""Fewer neighbours than this are not worth a run of their own."""
+"""A shorter stretch of items is packed together with others, since it is not worth a run of its own."""
 
 StopReason = Literal['user', 'timeout', 'budget', 'usage', 'outage', 'failedRuns', 'failure', 'error']
 
@@ -30,15 +30,15 @@ class Attempt:
 
     key: int
     memory_mbytes: int
-    """What it got, or is expected to get."""
+    """The memory that its run got, or is expected to get."""
     began_at: float
     stage: Literal['planned', 'sent', 'started'] = 'planned'
-    """With `sent`, its start may have left, and no run is known."""
+    """With `sent`, the request to start it may have reached Apify, but no run is known yet."""
     raised_mbytes: int | None = None
-    """What it is started with, if that is more than the worker would get by itself."""
+    """The memory to ask for, if that is more than the worker would get by default."""
     requests_per_minute: int | None = None
     turns: list[int] = field(default_factory=list)
-    """Its turns at each host, under a rate per host."""
+    """Which turns of each round it may use at a host, under `maxRequestsPerMinutePerHost`."""
     cost_cap_usd: float | None = None
     padding: list[int] = field(default_factory=list)
     """Other items that fill its input up to the fewest that the worker takes. Their rows are dropped."""
@@ -53,18 +53,18 @@ class Attempt:
     """Its timeout was cut to the job's."""
     abort: AbortReason | None = None
     settled: Ids = field(default_factory=Ids)
-    """The places in its range of the items whose receipts are in the ledger. The range holds these no longer."""
+    """The places in its range of the items that receipts have settled. Those items are no longer busy."""
     rows_read: int = 0
-    """How far its rows have been taken by their receipts."""
+    """How many of its rows have been read and delivered by their receipts."""
     rows_copied: int = 0
     stray_receipts: int = 0
-    """Its receipts that name no item."""
+    """How many of its receipts name no item."""
 
     # Estimates
     parts: int = 2
-    """Into how many ranges its rest is cut, if it is too slow or too long."""
+    """Into how many ranges its unfinished items are split, if it is stopped for being too slow or too long."""
     points: list[Point] = field(default_factory=list)
-    """The first time that its progress rose, and the last few."""
+    """Samples of its progress: the first one, and the latest few."""
     active_secs: float = 0
     """Its age at its last sign of life."""
     seen_secs: float = 0
@@ -91,21 +91,22 @@ class Range:
     id: int
     ids: Ids
     role: Literal['work', 'suspect', 'trial', 'probe'] = 'work'
-    """A failure points at the items of a `suspect`. A `trial` runs held items again, to show how many rows one has.
+    """Why the range is run.
 
-    A `probe` only tests the worker: its item is not its own, and its rows are dropped.
+    A `suspect` range has items that may have crashed a run. A `trial` runs held items again, to show how many rows an
+    item has. A `probe` only tests the worker: it borrows an item, and its rows are dropped.
     """
     attempt: Attempt | None = None
     failures: int = 0
     ready_at: float = 0
     runs_without_progress: int = 0
-    """How often suspects were taken from its head, only for the rest to get nowhere again."""
+    """How many of its runs in a row got through no item. Each makes more of its first items suspects."""
     restarts_for_speed: int = 0
-    """How often the job has stepped in on its items."""
+    """How often its items were moved to new runs because their run was slow."""
     memory_mbytes: int = 0
     """More memory than the job's other ranges get, or 0."""
     refused_since: float | None = None
-    """A run has handed these items back, since their hosts have asked for a pause ever since then."""
+    """Since when the hosts of these items have refused requests, if a run has handed them back for that reason."""
 
     @property
     def size(self) -> int:
@@ -123,7 +124,7 @@ class Range:
 
 @dataclass
 class Delivery:
-    """A run's rows, until each is in the output or another has taken its place."""
+    """The rows of an ended run, from when it ends until each row is in the output or has been replaced."""
 
     ids: Ids
     run_id: str
@@ -131,10 +132,11 @@ class Delivery:
     began_at: float
     ended_at: float
     stage: Literal['whole', 'held', 'partial', 'flushing', 'left'] = 'whole'
-    """The rows of a run that succeeded are delivered `whole`. Those of a run that ended early are `held`.
+    """What is being done with the rows.
 
-    From there, `partial` delivers the items that it seems to have finished, and `flushing` the rows that no later run
-    has replaced. What names no item is then `left` where it is.
+    Those of a run that succeeded are delivered `whole`, and those of a run that ended early are `held`. From there,
+    `partial` delivers the items that the run seems to have finished, and `flushing` the rows that no later run has
+    replaced. Rows that name no item are then `left` in the run's dataset.
     """
     wanted: Ids = field(default_factory=Ids)
     """The items whose rows are delivered by `partial` or `flushing`."""
@@ -144,8 +146,9 @@ class Delivery:
     rows_read: int = 0
     rows_copied: int = 0
     later_strays: int = 0
-    """How many rows that name no item the later runs of its items have given."""
+    """How many strays the later runs of the same items have given."""
     rows_left: int = 0
+    """How many strays stay out of the output."""
     was_flushed: bool = False
 
     @property
@@ -154,7 +157,7 @@ class Delivery:
 
     @property
     def holds_items(self) -> bool:
-        """Whether its items, or the wanted ones, are busy with it."""
+        """Whether its items count as busy until it ends."""
         return self.stage in ('whole', 'partial')
 
 
@@ -168,11 +171,11 @@ class Stop:
 
 @dataclass
 class WorkerTraits:
-    """What the worker has been seen to do."""
+    """What the job has learnt about how the worker behaves."""
 
     match_field: str | None = None
     single_rows: int = 0
-    """The items that runs that succeeded gave one row each."""
+    """How many items have had exactly one row in runs that succeeded."""
     has_many_rows: bool = False
     shows_progress: bool = False
     gives_receipts: bool = False
@@ -182,7 +185,7 @@ class WorkerTraits:
 
 @dataclass
 class Health:
-    """What tells a broken worker, or an outage, from bad items."""
+    """The evidence by which a broken worker or an outage is told from bad items."""
 
     stage: Literal['unproven', 'healthy', 'checking', 'paused'] = 'unproven'
     """While `checking`, no work starts until a probe has answered. If the probes fail, the job is `paused`."""
@@ -197,7 +200,7 @@ class Health:
 
 @dataclass
 class Limits:
-    """What runs have shown about how much one of them can take."""
+    """What the runs so far have shown about how many items and how much memory one run can take."""
 
     memory_mbytes: int = 0
     """The memory that every run is raised to, or 0."""
@@ -208,14 +211,14 @@ class Limits:
     items_at_death: int | None = None
     """How far the last run that ran out of memory got."""
     items_per_life: int | None = None
-    """The longest range that outlives the worker's leak."""
+    """The most items that a run gets through before the worker's leak kills it."""
     items_per_run: int | None = None
     """The most items that a run handles before it stops at a limit of its own."""
 
 
 @dataclass
 class PendingCost:
-    """An ended run whose cost is not final yet. Kept only under a budget, or for a paid worker."""
+    """An ended run whose cost is not final yet. It is kept only under a budget, or for a paid worker."""
 
     items: int
     cost_usd: float
@@ -226,15 +229,16 @@ class PendingCost:
 
 @dataclass
 class Spending:
-    """What has been spent, and what it says about prices."""
+    """What the job has spent, and the prices that it has learnt from that."""
 
     spent_usd: float = 0
     pending_costs: dict[str, PendingCost] = field(default_factory=dict)
     item_usd: float | None = None
     cheapest_run_usd: float | None = None
     too_little_usd: float = 0
-    """A run could not finish one item with this."""
+    """A cost limit with which a run could not finish one item."""
     hidden: bool = False
+    """The API hides what some runs cost."""
 
 
 @dataclass
@@ -243,7 +247,7 @@ class State:
 
     ledger: Ledger
     planned_total: int
-    """The count on which the split was made. Items that turn up later lie beyond it."""
+    """The size of the list when it was split. Items that turn up later have higher ids."""
     count_is_final: bool = True
     ranges: dict[int, Range] = field(default_factory=dict)
     deliveries: dict[str, Delivery] = field(default_factory=dict)
@@ -252,20 +256,23 @@ class State:
     attempts_made: int = 0
     next_start_at: float = 0
     links_failed: int = 0
-    """The requests that runs gave up on which were no items, but links that they followed."""
+    """How many requests failed that were no items, but links that a worker followed by itself."""
     traits: WorkerTraits = field(default_factory=WorkerTraits)
     health: Health = field(default_factory=Health)
     limits: Limits = field(default_factory=Limits)
     spending: Spending = field(default_factory=Spending)
 
     def add_range(self, ids: Ids, **more: Any) -> Range:
-        """Make a range of busy items, or a probe."""
+        """Add a range. Its items must be busy already, unless it is a probe."""
         self.ranges_made += 1
         made = self.ranges[self.ranges_made] = Range(self.ranges_made, ids, **more)
         return made
 
     def put_back(self, ids: Ids) -> None:
-        """Let items wait to be cut anew. Long stretches are read where they lie, and the rest is packed together."""
+        """Return items to the queue.
+
+        A long stretch stays together, and the rest is packed with other scattered items.
+        """
         is_long = [ids.is_stretch or stop - start >= STRETCH_ITEMS_LEAST for start, stop in ids.spans()]
         for state, wanted in ((ItemState.WAITING, True), (ItemState.AGAIN, False)):
             spans = (span for span, long in zip(ids.spans(), is_long, strict=True) if long == wanted)

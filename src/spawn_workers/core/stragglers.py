@@ -1,4 +1,4 @@
-"""Stops a run when starting afresh pays: its finished items are kept where they can be, and the rest is cut anew."""
+"""Stops runs that stall, would last too long, or are so slow that new runs would finish their items sooner."""
 
 import heapq
 
@@ -9,16 +9,16 @@ from .speed import SpeedEstimator, fill_level
 from .state import Attempt, Range, State
 
 MARGIN = 1.3
-"""New runs must promise to be this many times quicker than waiting."""
+"""A slow run is stopped only if new runs are expected to be this many times quicker."""
 RESTARTS_MAX = 4
 """The most restarts of a slow range. It is 1 if its rows cannot be kept."""
 RUNS_REVIEWED = 8
 PATIENCE_SHARES = {'no': 0.02, 'maybe': 0.2, 'yes': 0.8}
-"""Of its time limit, how long a run that looks too long may go on, by whether its rows would be kept."""
+"""The share of its time limit after which a run that looks too long is stopped, by whether its rows can be kept."""
 
 
 class StragglerPolicy:
-    """Reviews the live runs."""
+    """Reviews the live runs, and marks those that should be aborted."""
 
     def __init__(
         self, state: State, rules: Rules, speed: SpeedEstimator, sizing: RangeSizer, held_rows: HeldRows
@@ -44,30 +44,25 @@ class StragglerPolicy:
             self._speed_up(ends, slots, item_secs)
 
     def _is_too_long(self, range_: Range, attempt: Attempt, remaining_secs: float, now: float) -> bool:
-        can_keep_partial_results, age_secs = self._held_rows.can_keep_partial_results, now - attempt.began_at
+        patience, age_secs = PATIENCE_SHARES[self._held_rows.can_keep_partial_results], now - attempt.began_at
         limit_secs = self._sizing.limit_secs(attempt.began_at)
         item_secs = self._speed.item_secs(attempt)
         return (
             item_secs is not None
             and range_.size > 2 * self._rules.min_items
-            and age_secs > PATIENCE_SHARES[can_keep_partial_results] * limit_secs
+            and age_secs > patience * limit_secs
             and age_secs + min(remaining_secs, (range_.size - attempt.items_done) * item_secs) > limit_secs
         )
 
     def _speed_up(self, ends: list[tuple[float, Range, Attempt]], slots: int, item_secs: float) -> None:
-        """Step in on the runs that would end last, if new runs would end their items well sooner."""
+        """Stop the runs that would end last, if new runs would finish their items well sooner."""
         state, cost_secs = self._state, self._speed.run_cost_secs
         taken = len(state.ranges) + sum(attempt.parts - 1 for _, attempt in state.running() if attempt.abort == 'slow')
         idle = 0 if state.items_waiting else max(0, slots - taken)
         restarts_max = 1 if self._held_rows.can_keep_partial_results == 'no' else RESTARTS_MAX
         for stay_secs, range_, attempt in heapq.nlargest(RUNS_REVIEWED, ends, key=lambda end: end[0]):
-            if (
-                attempt.abort
-                or attempt.is_throttled
-                or range_.role != 'work'
-                or range_.failures
-                or range_.restarts_for_speed >= restarts_max
-            ):
+            is_ordinary = range_.role == 'work' and not (range_.failures or attempt.is_throttled)
+            if attempt.abort or not is_ordinary or range_.restarts_for_speed >= restarts_max:
                 continue
             if not (work_secs := self._fresh_work_secs(range_, attempt, item_secs)):
                 continue
@@ -79,7 +74,7 @@ class StragglerPolicy:
                 idle -= parts - 1
 
     def _fresh_work_secs(self, range_: Range, attempt: Attempt, usual_item_secs: float) -> float | None:
-        """Return how long another machine would take over what this run leaves, or None if it is too early to say."""
+        """Return how long a new run would need for this run's unfinished items, or None if it is too early to say."""
         speed, items_left = self._speed, range_.size - attempt.items_done
         recent_secs = speed.recent_item_secs(attempt)
         if speed.silent_secs(range_, attempt, recent_secs or usual_item_secs):

@@ -1,4 +1,4 @@
-"""Figures as people read them."""
+"""Formats counts, times and amounts of money for messages."""
 
 
 def count_of(count: int, noun: str) -> str:

@@ -21,7 +21,7 @@ INPUT_BYTES_MAX = 8_000_000
 
 @dataclass(frozen=True)
 class RunInput:
-    """A worker's input."""
+    """The input of one run."""
 
     body: bytes
     """Empty if there is no item to give."""
@@ -66,7 +66,7 @@ class _Handover:
 
 
 class RangeHandover(_Handover):
-    """A worker reads `offset` and `limit` of a dataset, and writes to the dataset that it is given."""
+    """Hands over a range as `offset` and `limit` of a dataset. The worker writes to the dataset that it is given."""
 
     reads_datasets = True
     rows_target = 'the dataset in its input field "outputDatasetId"'
@@ -144,7 +144,7 @@ class RangeHandover(_Handover):
 
 
 class InlineHandover(_Handover):
-    """Any Actor gets its items in one of its own fields, and writes to its default dataset."""
+    """Hands over a range in one of the Actor's own input fields. The Actor writes to its default dataset."""
 
     reads_datasets = False
     rows_target = 'its default dataset'

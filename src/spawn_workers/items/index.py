@@ -13,14 +13,14 @@ PADDING = -1
 
 
 class Match(NamedTuple):
-    """The items that a name stands for. A list can repeat itself."""
+    """The items that have a name. There can be several, since a list can repeat an item."""
 
     places: list[int]
     is_exact: bool
 
 
 class ItemIndex:
-    """Some items, each known by its place among them."""
+    """Indexes some items by their names. Each is known by its place among them."""
 
     def __init__(self) -> None:
         self.size = 0

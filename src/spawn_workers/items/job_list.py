@@ -18,7 +18,7 @@ from .spool import Spool
 
 SPOOLS_KEPT = 2
 SINGLE_READS_MAX = 10
-"""So few dealt items are read one by one, rather than with their whole stretch."""
+"""Up to so many dealt items are read one by one, instead of with their whole stretch."""
 GAP_ITEMS_MAX = 500
 """Scattered items that lie nearer than this are read in one go, with those between them."""
 SCATTERED_PAGE_ITEMS = 5000
@@ -29,7 +29,7 @@ def deal_of(items: ItemList) -> Deal:
 
 
 class JobList:
-    """Knows which dataset has each item, and what its number is."""
+    """Reads items from whichever dataset has them, and converts their ids to the numbers that users see."""
 
     def __init__(self, api: Api, items: ItemList, history: History, *, is_resumed: bool) -> None:
         self._api, self._items, self._history, self._deal = api, items, history, deal_of(items)
@@ -38,7 +38,7 @@ class JobList:
         self._spooling, self._copying = asyncio.Lock(), asyncio.Lock()
         self._copies: datasets.Writer | None = None
         self._scattered = ScratchDatabase('CREATE TABLE items (id INTEGER PRIMARY KEY, body BLOB)')
-        """The items that were read apart from their neighbours, which are dear to read again."""
+        """A cache of the items that were read one by one, which are slow to read again."""
         is_uploaded = items.dealt_dataset_id == items.dataset_id
         self._ready = self._deal.size if is_uploaded else 0
         """How much of the dealt dataset can be read."""

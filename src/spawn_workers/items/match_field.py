@@ -1,4 +1,4 @@
-"""Finds the field in which rows name their items. A constant, a counter, a price or a neighbour is no name."""
+"""Finds the field in which rows name their items, without mistaking a counter, a price or a link for it."""
 
 import re
 from collections import Counter, defaultdict
@@ -15,7 +15,7 @@ SAMPLE_ROWS = 1000
 SHARE_LEAST = 0.2
 """A field must name an item in this share of the rows, or name this share of the items."""
 SURE_SHARE = 0.9
-"""Small numbers are items by chance, so this share of them must be, and in an order that agrees this well."""
+"""Small numbers can match items by chance. So this share of them must match, in an order that correlates this well."""
 NUMBERS_LEAST = 10
 
 _INPUT_NAME = re.compile(r'input|request|start|original|search|query|^#debug\.url$', re.IGNORECASE)
@@ -26,7 +26,7 @@ _SMALL_NUMBER = re.compile(r'\d{1,6}')
 
 
 class Search(NamedTuple):
-    """What some rows have shown."""
+    """The result of a search for the field."""
 
     field: str | None
     has_candidates: bool

@@ -1,4 +1,4 @@
-"""Reads the values by which a row could name its item."""
+"""Reads a row's fields: the values by which it could name its item, and its receipt, links or error."""
 
 import json
 import re
@@ -22,7 +22,7 @@ _PLAIN_URL = re.compile(r'https?://([a-z0-9.-]+)((?:/(?!\.)[\w.~-]*)*)', re.ASCI
 
 
 def loose(name: str) -> str:
-    """Return a name without what redirects and crawlers change. A URL is normalised, and loses its scheme and www."""
+    """Return a name in a form that survives redirects: a URL is normalised, and loses its scheme and www."""
     if plain := _PLAIN_URL.fullmatch(name):
         return f'{plain[1].removeprefix("www.")}:{plain[2].rstrip("/")}?'
     if name[:4].lower() == 'http':

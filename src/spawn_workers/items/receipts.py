@@ -30,7 +30,7 @@ class Receipt(NamedTuple):
     stop: int
     """Its rows are `[first, stop)`."""
     end: int
-    """The number after the receipt's own."""
+    """The number of the row that follows the receipt."""
     reason: str = ''
     """Why it was given up."""
     has_rows: bool = True
@@ -51,7 +51,7 @@ class ReceiptScanner:
         """The receipts whose rows are not all in the output yet."""
         self.items, self.items_given_up = len(settled), 0
         self.rows_ready = self._rows_read = rows_read
-        """The rows up to the last receipt."""
+        """How many rows there are up to the last receipt."""
         # The rows just before show whether an item had been begun, and with required fields, how.
         self.rows_scanned = self._first = 0 if required else max(0, rows_read - 1)
         self.has_repeats = False
@@ -68,7 +68,7 @@ class ReceiptScanner:
         self._requires_rows, self._reasons = requires_rows, Reasons()
 
     def take_batches(self, page: list[bytes]) -> None:
-        """Take the runner's next rows. Its other rows need not be parsed."""
+        """Scan the runner's next rows. Only its rows of receipts need to be parsed."""
         self._note_non_results(page)
         for number, body in enumerate(page, self.rows_scanned):
             if body.startswith(_BATCH_START):
@@ -84,7 +84,7 @@ class ReceiptScanner:
         self._end_page(page)
 
     def take(self, page: list[bytes], index: ItemIndex) -> None:
-        """Take the next rows of any other worker."""
+        """Scan the next rows of any other worker."""
         self._note_non_results(page)
         for number, row, item in self._receipts_in(page, index):
             if number >= self._rows_read and item != PADDING:

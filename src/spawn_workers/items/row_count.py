@@ -17,7 +17,7 @@ REASONS_MAX = 100
 """Beyond so many different reasons in one run only their causes are kept, and beyond twice as many not even those."""
 REASON_CHARS_MAX = 1000
 _RAISED = re.compile(r'(\w+): .* (\([^()]+, line \d+\))')
-"""An exception of the user's function. Its type and its line are always kept."""
+"""Matches an exception of the user's function, whose type and line are always kept."""
 
 
 class RowMatch(NamedTuple):
@@ -29,9 +29,10 @@ class RowMatch(NamedTuple):
 
 
 def repeats_among(numbers: Sequence[int], are_known: Sequence[bool], rows_before: int) -> Sequence[int]:
-    """Return those of an item's rows that repeat the ones that it has: the equal ones, or if none is, as many.
+    """Return which of an item's new rows repeat its earlier ones.
 
-    Rows that carry a time are never equal.
+    Those are the equal ones. Rows with a timestamp are never equal, so if none is, they are its first `rows_before`
+    rows.
     """
     return list(itertools.compress(numbers, are_known)) or numbers[:rows_before]
 
@@ -42,13 +43,13 @@ def item_of_error(row: Json, index: ItemIndex) -> Match | None:
 
 
 class Reasons:
-    """The different reasons of one run. Their number is bounded, since the ledger keeps each."""
+    """Keeps the different reasons of one run. Their number is bounded, since the ledger stores each."""
 
     def __init__(self) -> None:
         self._known: dict[str, str] = {}
 
     def shared(self, reason: str) -> str:
-        """Return the one copy of a reason, or of what stands for it."""
+        """Return the shared copy of a reason, or a shorter form of it once there are too many."""
         if reason not in self._known and len(self._known) >= REASONS_MAX:
             reason = cause_of(reason)
         if reason not in self._known and len(self._known) >= 2 * REASONS_MAX and not is_final(reason):
@@ -58,7 +59,7 @@ class Reasons:
 
 
 class RowCount:
-    """The evidence of one run."""
+    """Collects what one run's rows and log say about each of its items."""
 
     def __init__(self, index: ItemIndex, marks: bytes, field: str | None, required: Sequence[str] = ()) -> None:
         self._required = required
@@ -70,7 +71,7 @@ class RowCount:
         self._lines: list[str] = []
         self._reasons = Reasons()
         self._routine_lines = {''}
-        """Those that the worker says of items with a row too."""
+        """The lines that the worker also logs for items that have a row, and that so explain nothing."""
         self._complained, self._given_up = set[int](), set[int]()
 
     def take(self, rows: Sequence[Json]) -> list[RowMatch | None]:

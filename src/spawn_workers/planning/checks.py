@@ -13,11 +13,12 @@ from ..errors import JobError
 from ..host import Host
 from ..inputs import Settings
 from ..items.handover import INPUT_BYTES_MAX
+from ..setting_names import setting
 from .worker import WorkerDetails
 
 _GRANTS = {'inputDatasetId': ['READ'], 'outputDatasetId': ['READ', 'WRITE']}
 _NAMED_STORAGES = {
-    'datasetName': 'its rows would go to that dataset, where they are not gathered. Drop it, and set outputDatasetId',
+    'datasetName': 'its rows would go to that dataset, where they are not gathered. Drop it',
     'keyValueStoreName': 'only the first run would crawl anything. Drop it',
     'requestQueueName': "its runs would share that queue, and take each other's URLs. Drop it",
 }
@@ -35,36 +36,46 @@ def check_worker(host: Host, candidate: WorkerDetails, settings: Settings, user:
             f'spawn-workers has limited permissions, so it cannot start {worker.name}, which has full ones. '
             "Give spawn-workers full permissions in the Actor's settings."
         )
-    _check_rates(candidate, settings)
+    _check_rates(host, candidate, settings)
     least_usd = max(worker.pricing.least_cap_usd, 2 * worker.pricing.start_usd)
     if settings.max_cost_usd and settings.max_cost_usd < least_usd:
-        raise JobError(f'One run of {worker.name} needs a budget of ${least_usd:g}: raise maxCostUsd.')
+        raise JobError(f'One run of {worker.name} needs a budget of ${least_usd:g}: raise {setting("maxCostUsd")}.')
     cap_usd = settings.worker_options.max_total_charge_usd
     first_row_usd = worker.pricing.start_usd + worker.pricing.row_usd
     if cap_usd and cap_usd < first_row_usd - 1e-9:
         raise JobError(
-            f'{worker.name} charges ${first_row_usd:g} for a start and one row: raise workerOptions.maxTotalChargeUsd.'
+            f'{worker.name} charges ${first_row_usd:g} for a start and one row: '
+            f'raise {setting("workerOptions.maxTotalChargeUsd")}.'
         )
     if (settings.batch_size or worker.min_items) < worker.min_items:
-        raise JobError(f'{worker.name} takes {worker.min_items:,} items or more in a run: raise batchSize.')
+        raise JobError(
+            f'{worker.name} takes {worker.min_items:,} items or more in a run: raise {setting("batchSize")}.'
+        )
     if len(to_json(settings.worker_input)) > INPUT_BYTES_MAX:
-        raise JobError('workerInput is over 8 MB. Put its data in a storage, and pass the id.')
+        raise JobError(f'{setting("workerInput")} is over 8 MB. Put its data in a storage, and pass the id.')
     return [*warnings, *_option_warnings(host, candidate, settings)]
 
 
-def _check_rates(candidate: WorkerDetails, settings: Settings) -> None:
+def _check_rates(host: Host, candidate: WorkerDetails, settings: Settings) -> None:
     """Refuse a rate that the worker would not keep, and name what it can use."""
     worker, takes_rate = candidate.worker, 'maxRequestsPerMinute' in input_schema.fields(candidate.schema)
-    others = 'Limit it with maxWorkersPerHost or workerCount. A function or a one-item command can keep any rate.'
+    others = (
+        f'Limit it with {setting("maxWorkersPerHost")} or {setting("workerCount")}. '
+        'A function or a one-item command can keep any rate.'
+    )
     if settings.max_requests_per_minute_per_host and not worker.is_runner:
-        fix = f'It can keep maxRequestsPerMinute. {others}' if takes_rate else others
-        raise JobError(f'This worker sends its own requests, so it cannot keep maxRequestsPerMinutePerHost. {fix}')
+        fix = f'It can keep {setting("maxRequestsPerMinute")}. {others}' if takes_rate else others
+        raise JobError(
+            f'This worker sends its own requests, so it cannot keep {setting("maxRequestsPerMinutePerHost")}. {fix}'
+        )
     if settings.max_requests_per_minute and not takes_rate:
-        if candidate.worker.name == 'command':
-            raise JobError(f'The command sends its own requests, so it cannot keep maxRequestsPerMinute. {others}')
+        if host.worker.rows_target:  # It is a command, which has no input fields.
+            raise JobError(
+                f'The command sends its own requests, so it cannot keep {setting("maxRequestsPerMinute")}. {others}'
+            )
         raise JobError(
             f'{worker.name} has no input field "maxRequestsPerMinute", so it would ignore its share of the rate. '
-            f'Add the field to its input schema, or drop maxRequestsPerMinute. {others}'
+            f'Add the field to its input schema, or drop {setting("maxRequestsPerMinute")}. {others}'
         )
 
 
@@ -76,13 +87,14 @@ def _check_any_actor(candidate: WorkerDetails, settings: Settings, field: str) -
     name, fields = candidate.worker.name, input_schema.fields(candidate.schema)
     if candidate.schema and field not in fields:
         raise JobError(
-            f'itemsField "{field}" is not in the input of {name}. '
+            f'{setting("itemsField")} "{field}" is not in the input of {name}. '
             f'Its fields for lists of URLs: {_url_fields(candidate) or "none found"}.'
         )
     given = (candidate.task_input or {}) | settings.worker_input
     for key, harm in _NAMED_STORAGES.items():
         if 'pageFunction' in fields and given.get(key):
-            raise JobError(f'The input of {name} sets "{key}", so {harm}.')
+            fix = f', and set {setting("outputDatasetId")}' if key == 'datasetName' else ''
+            raise JobError(f'The input of {name} sets "{key}", so {harm}{fix}.')
     return []
 
 
@@ -91,7 +103,7 @@ def _check_range_worker(host: Host, candidate: WorkerDetails, user: Json) -> lis
     actor, lists, warnings = candidate.actor, _url_fields(candidate), []
     is_foreign = actor.get('isPublic') and actor.get('userId') != user.get('id')
     if 'offset' not in input_schema.fields(candidate.schema) and not host.worker.reads_ranges and (lists or is_foreign):
-        fix = f'Set itemsField to the field that takes its URLs: {lists or "none found"}.'
+        fix = f'Set {setting("itemsField")} to the field that takes its URLs: {lists or "none found"}.'
         if is_foreign or host.worker.reads_ranges is False:
             raise JobError(
                 f'{candidate.worker.name} was not written as a worker (its input has no offset), so every run would '
@@ -120,23 +132,26 @@ def _missing_grants(candidate: WorkerDetails) -> str | None:
         return None
     return (
         f'With limited permissions, {candidate.worker.name} cannot use the datasets on Apify. If it was not written as '
-        'a worker, set itemsField. Otherwise add this to "properties" in its input schema:\n' + ',\n'.join(lines)
+        f'a worker, set {setting("itemsField")}. Otherwise add this to "properties" in its input schema:\n'
+        + ',\n'.join(lines)
     )
 
 
 def _option_warnings(host: Host, candidate: WorkerDetails, settings: Settings) -> Iterator[str]:
     options, most_mbytes = settings.worker_options, candidate.worker.max_memory_mbytes
     if candidate.worker.is_runner and settings.worker_input:
-        yield 'workerInput does not reach a function or a one-item command. Use environment variables.'
+        yield f'{setting("workerInput")} does not reach a function or a one-item command. Use environment variables.'
     for name in sorted(settings.worker_fields().keys() - {'wantsReceipts', *candidate.worker.job_fields}):
-        yield f'{name} was ignored. It needs a function, a one-item command, or an Actor whose input has that field.'
+        needs = 'It needs a function, a one-item command, or an Actor whose input has that field.'
+        yield f'{setting(name)} was ignored. {needs}'
     if most_mbytes and (options.memory_mbytes or 0) > most_mbytes:
         yield f'{candidate.worker.name} takes {most_mbytes:,} MB at most, so its runs get that much.'
     if host.own_run.timeout_at and options.timeout_secs is not None and not settings.fire_and_forget:
         left_secs = host.own_run.timeout_at - clock.now()
         if not 0 < options.timeout_secs <= left_secs:
             yield (
-                f'workerOptions.timeoutSecs lets a worker outlast this job, which has {duration(left_secs)} left. '
+                f'{setting("workerOptions.timeoutSecs")} lets a worker outlast this job, '
+                f'which has {duration(left_secs)} left. '
                 "Drop it, or raise this run's timeout."
             )
 
@@ -148,8 +163,8 @@ async def check_input(api: Api, candidate: WorkerDetails, settings: Settings, ad
     trusted = added.keys() | (whole.keys() - settings.worker_input.keys())
     if candidate.schema and (problems := input_schema.problems(candidate.schema, whole, trusted=trusted)):
         lists = _url_fields(candidate)
-        hint = f', or set itemsField ({lists})' if lists and 'offset' in added else ''
-        raise JobError(f'{name} would refuse its input: {"; ".join(problems)}. Correct workerInput{hint}.')
+        hint = f', or set {setting("itemsField")} ({lists})' if lists and 'offset' in added else ''
+        raise JobError(f'{name} would refuse its input: {"; ".join(problems)}. Correct {setting("workerInput")}{hint}.')
     if candidate.task_input is None:  # A task's saved secrets are encrypted, and would not pass.
         try:
             await api.validate_input(candidate.actor['id'], candidate.worker.build, run_input)

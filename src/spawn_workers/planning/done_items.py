@@ -11,6 +11,7 @@ from ..inputs import Settings
 from ..items.index import ItemIndex
 from ..items.match_field import find_field
 from ..items.names import line_name, name_at, names_in
+from ..setting_names import setting
 from .earlier_result import EarlierResult
 from .reading import Batches, Row
 
@@ -24,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 
 class DoneItems:
-    """Tells which items are done: by a result file's notes, and by the earlier rows that no notes explain."""
+    """Tells which items are done, from a result file's notes and from the earlier rows that no notes explain."""
 
     def __init__(self, host: Host, settings: Settings, *, is_runner: bool) -> None:
         self._host, self._settings, self._earlier = host, settings, EarlierResult(host, settings)
@@ -75,7 +76,7 @@ class DoneItems:
         elif notes and not self._settings.skip_done and any(notes.has_finished(name or '') for name in names):
             raise JobError(
                 'Rows of these items have been added to the file before. It has changed since, and its rows name no '
-                'items, so they might be added twice. Choose another outFile.'
+                f'items, so they might be added twice. Choose another {setting("outFile")}.'
             )
         return [row for row, is_done in zip(rows, are_done, strict=True) if not is_done]
 
@@ -88,7 +89,10 @@ class DoneItems:
         return field if any(is_current or self._notes.has_finished(name) for name in names) else None
 
     def _usual_field(self, sample: list[Json]) -> str | None:
-        """Return the field that is called as one that names items. If the whole list is new, nothing else can tell."""
+        """Return the field whose name suggests that it holds the item.
+
+        For a list that is all new, only that can tell.
+        """
         fields = dict.fromkeys(field for row in sample for field, _ in self._possible_names(row))
         usual = (
             field for name in _USUAL_FIELDS[self._key] for field in fields if re.fullmatch(name, field, re.IGNORECASE)
@@ -137,6 +141,6 @@ class DoneItems:
 
 def _doubt_error(doubt: str) -> JobError:
     return JobError(
-        f'skipDone cannot tell which items are done, because {doubt}. '
-        "Set matchField to the field that has each row's own item, or drop skipDone."
+        f'{setting("skipDone")} cannot tell which items are done, because {doubt}. '
+        f"Set {setting('matchField')} to the field that has each row's own item, or drop {setting('skipDone')}."
     )

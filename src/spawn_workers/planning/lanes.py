@@ -6,13 +6,17 @@ from collections.abc import Iterable
 
 from ..core.words import count_of
 from ..runner.throttling import host_of
+from ..setting_names import setting
 
 DECIDING_FACTOR = 1.25
 """A host decides the job's time if its lanes are so many times longer than even ones would be."""
 
 
 class Lanes:
-    """Takes the items' URLs in the list's order. It keeps four bytes for each, and a number for each host."""
+    """Sorts a list into lanes, given its URLs in order.
+
+    It keeps four bytes for each item, and a number for each host.
+    """
 
     def __init__(self, lanes: int, per_host: int) -> None:
         self._lanes, self._per_host = lanes, min(per_host, lanes)
@@ -30,12 +34,12 @@ class Lanes:
                 self._largest = self._counts[number], host
 
     def warning(self) -> str | None:
-        """Say so if one host will decide the job's time."""
+        """Return a warning if one host has so many items that it will decide the job's time."""
         (count, host), total = self._largest, len(self._hosts)
         if count / self._per_host <= max(1, DECIDING_FACTOR * total / self._lanes):
             return None
         return (
-            f'{host} has {count:,} of the {total:,} items, and maxWorkersPerHost gives it '
+            f'{host} has {count:,} of the {total:,} items, and {setting("maxWorkersPerHost")} gives it '
             f'{count_of(self._per_host, "worker")}, so that host will decide how long the job takes.'
         )
 

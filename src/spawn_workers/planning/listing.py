@@ -21,6 +21,7 @@ from ..errors import JobError
 from ..host import Host
 from ..inputs import Settings
 from ..items.spool import Spool
+from ..setting_names import setting
 from ..sources import Deduplicator, RecordReader, SkippedRow
 from .done_items import DoneItems
 from .lanes import Lanes
@@ -39,7 +40,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class Listing:
-    """The job's items."""
+    """Where the job's items are, how many there are, and a sample of them."""
 
     items: ItemList
     total: int = 0
@@ -54,7 +55,7 @@ def note_skipped(api: Api, history: History, row: SkippedRow) -> None:
 
 
 def record_reader(sample: list[Json], settings: Settings) -> RecordReader | None:
-    """Return a reader for a dataset whose items must be looked for. A worker's own dataset may hold anything."""
+    """Return a reader that finds the item in each row of a dataset, or None if rows are passed on as they are."""
     lacks_urls = settings.items_field and not any('url' in row for row in sample)
     if not (sample and (settings.url_column or settings.plain_items or lacks_urls)):
         return None
@@ -87,7 +88,10 @@ class Lister:
         reader = record_reader(listing.sample, settings)
         text_field = listing.items.text_field = reader.column if reader and settings.plain_items else None
         if listing.items.dataset_id == output_id:
-            raise JobError('outputDatasetId is the input dataset, whose rows would be taken for URLs. Choose another.')
+            raise JobError(
+                f'{setting("outputDatasetId")} is the input dataset, '
+                'whose rows would be taken for URLs. Choose another.'
+            )
         is_changed = settings.deduplicate or self._skips_done or settings.max_workers_per_host
         if not listing.total or not ((reader and not text_field) or is_changed):
             self._deal_dataset(listing)
@@ -104,7 +108,8 @@ class Lister:
         api = self._api
         if not (dataset := await datasets.find(api, name)):
             raise JobError(
-                f'inputUrlsDatasetId "{name}" was not found. Give the id or name of a dataset in this account.'
+                f'{setting("inputUrlsDatasetId")} "{name}" was not found. '
+                'Give the id or name of a dataset in this account.'
             )
         listing = Listing(ItemList(dataset_id=dataset['id'], settles_at=clock.now() + api.settle_secs))
         listing.total = await count_readable(api, dataset['id'])
@@ -125,7 +130,7 @@ class Lister:
             listing.total, listing.items.settles_at = await count_readable(self._api, listing.items.dataset_id), None
 
     def _deal_dataset(self, listing: Listing) -> None:
-        """Cut a dataset into stretches that fit on the disk. What would be left for a short last one is added on."""
+        """Plan the dealing of a dataset, in stretches that each fit on the disk and are about equally long."""
         items, total = listing.items, listing.total
         hands = min(self._hands, total // self._min_items)
         if not 1 < hands < total:

@@ -69,7 +69,7 @@ class Plan(ValidatedInput):
 
     @property
     def total(self) -> int:
-        """How many positions there are. An empty dataset gives each worker one all the same."""
+        """How many items there are. With an empty dataset, each worker gets one placeholder."""
         return self.rules.worker_count if self.listing.items.is_empty else self.listing.total
 
     @property
@@ -118,7 +118,9 @@ async def split_items(host: Host, settings: Settings, checked: ValidatedInput, l
     if rate := settings.max_requests_per_minute:
         added['maxRequestsPerMinute'] = max(1, rate // settings.worker_count)
     if clashes := sorted(added.keys() & settings.worker_input.keys()):
-        warnings.append(f'These keys of workerInput are overwritten for each worker: {", ".join(clashes)}.')
+        warnings.append(
+            f'These keys of {setting("workerInput")} are overwritten for each worker: {", ".join(clashes)}.'
+        )
     if listing.total or listing.items.is_empty:
         await check_input(host.api, candidate, settings, added)
     first_input = settings.worker_input | added
@@ -126,7 +128,7 @@ async def split_items(host: Host, settings: Settings, checked: ValidatedInput, l
 
 
 def make_rules(host: Host, settings: Settings, worker: Worker, items: ItemList) -> Rules:
-    """Return what the core must know. The options may have changed since the worker was looked up."""
+    """Return the rules for the core. The run options may have changed since the worker was looked up."""
     options, stop_at = settings.worker_options, None
     if (timeout_at := host.own_run.timeout_at) and not settings.fire_and_forget:
         left_secs = timeout_at - clock.now()
@@ -195,7 +197,8 @@ async def _find_output(host: Host, settings: Settings, user_id: str | None) -> s
         looks_like_id = re.fullmatch('(?=.*[a-z])(?=.*[A-Z])[A-Za-z0-9]{17}', name)
         if looks_like_id or not re.fullmatch('[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?', name.lstrip('~')):
             raise JobError(
-                f'outputDatasetId "{name}" was not found. Give the id of a dataset in this account, or a name of up '
+                f'{setting("outputDatasetId")} "{name}" was not found. '
+                'Give the id of a dataset in this account, or a name of up '
                 'to 63 letters, digits and inner hyphens.'
             )
         return None
@@ -220,9 +223,11 @@ def _check_list(listing: Listing, handover: Handover, rules: Rules) -> None:
     if ranges > RANGES_MAX and rules.batch_size:
         least = math.ceil(total / RANGES_MAX)
         raise JobError(
-            f'batchSize makes {ranges:,} runs, and {RANGES_MAX:,} is the most. Raise it to {least:,} or more.'
+            f'{setting("batchSize")} makes {ranges:,} runs, and {RANGES_MAX:,} is the most. '
+            f'Raise it to {least:,} or more.'
         )
     if not rules.waits_for_runs and ranges > rules.worker_count:
         raise JobError(
-            'With fireAndForget, nobody is left to start the ranges that batchSize makes wait. Drop one of them.'
+            f'With {setting("fireAndForget")}, nobody is left to start the ranges that '
+            f'{setting("batchSize")} makes wait. Drop one of them.'
         )

@@ -11,6 +11,7 @@ from ..checkpoint.format import Worker
 from ..errors import JobError
 from ..inputs import WORKER_FIELDS, Settings
 from ..runner.schema import MARK_FIELD
+from ..setting_names import setting
 from .prices import read_prices
 
 DEFAULT_MEMORY_MBYTES = 1024
@@ -23,7 +24,7 @@ _UNCHECKED = (
 
 @dataclass(frozen=True)
 class WorkerDetails:
-    """A worker, with what is needed only to check it."""
+    """A worker, with the further details that are needed only to check it."""
 
     worker: Worker
     actor: Json
@@ -38,7 +39,9 @@ async def find_worker(api: Api, settings: Settings, user: Json) -> WorkerDetails
         try:
             task = await _find(api, 'actor-tasks', 'workerTaskId', settings.worker_task_id)
         except ApiError as error:
-            raise JobError(f'workerTaskId "{settings.worker_task_id}" could not be read: {error}') from None
+            raise JobError(
+                f'{setting("workerTaskId")} "{settings.worker_task_id}" could not be read: {error}'
+            ) from None
     name, warnings = task.get('actId') or settings.worker_actor_id or '', []
     try:
         actor = await _find(api, 'actors', 'workerActorId', name)
@@ -94,14 +97,14 @@ def is_path(name: str) -> bool:
 async def _find(api: Api, kind: str, field: str, name: str) -> Json:
     if is_path(name):
         raise JobError(
-            f'{field} "{name}" is a path or a link, which Apify cannot run. Give an id or user/name; '
+            f'{setting(field)} "{name}" is a path or a link, which Apify cannot run. Give an id or user/name; '
             'deploy a folder with `apify push` first.'
         )
     found = await api.get(f'{kind}/{path_segment(name)}')
     if not found and not re.search('[/~]', name):
         found = await api.get(f'{kind}/~{path_segment(name)}')
     if not found:
-        raise JobError(f'{field} "{name}" was not found. Give an id or user/name that this account can use.')
+        raise JobError(f'{setting(field)} "{name}" was not found. Give an id or user/name that this account can use.')
     return found
 
 
@@ -114,7 +117,11 @@ async def _pin_build(api: Api, actor: Json, wanted: str) -> tuple[str, Json]:
         builds = (await api.try_get(f'actors/{actor["id"]}/builds', tries=3) or {}).get('items') or []
         build_id = next((each.get('id') for each in builds if each.get('buildNumber') == wanted), None)
     elif not build and 'taggedBuilds' in actor:
-        fix = f'Set workerOptions.build to one of: {", ".join(tagged)}.' if tagged else 'Build the worker first.'
+        fix = (
+            f'Set {setting("workerOptions.build")} to one of: {", ".join(tagged)}.'
+            if tagged
+            else 'Build the worker first.'
+        )
         raise JobError(f'The worker has no build tagged "{wanted}". {fix}')
     details = (await api.try_get(f'actor-builds/{build_id}', tries=None) if build_id else None) or {}
     return build.get('buildNumber') or details.get('buildNumber') or wanted, section(details, 'actorDefinition')

@@ -8,7 +8,7 @@ from ...items.names import is_filled
 
 SAMPLE_ROWS = 300
 SAMPLE_BYTES = 500_000
-"""So much of a push is parsed, at most."""
+"""At most so many bytes of a push are parsed."""
 FIELDS_MAX = 200
 NAME_CHARS_MAX = 100
 STREAK_ROWS = 40

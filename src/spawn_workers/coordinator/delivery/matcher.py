@@ -37,7 +37,7 @@ class Matcher:
     """Finds the field in which rows name their items, and reads runs' rows with it."""
 
     def __init__(self, api: Api, core: Dispatcher, job_list: JobList, handover: Handover, settings: Settings) -> None:
-        self.required = settings.required
+        self.required, self._keeps_items = settings.required, bool(settings.attach_item_as)
         self._api, self._core, self._job_list, self._handover = api, core, job_list, handover
         self.is_on = settings.matches_rows and core.rules.exactly_once and not core.rules.empty_dataset
         self._live_samples, self._is_sampling = 0, False
@@ -49,15 +49,15 @@ class Matcher:
 
     @property
     def may_match(self) -> bool:
-        """Whether a field is known, or no run that succeeded has shown yet that its rows name nothing."""
+        """Whether rows may name their items: a field is known, or no run has shown yet that they name nothing."""
         return self.is_on and bool(self.field or not self._core.state.ledger.count(ItemState.UNCHECKED, ItemState.CUT))
 
-    async def open(self, ids: Ids, padding: Sequence[int], *, keeps_items: bool = False) -> tuple[ItemIndex, bytes]:
-        """Load some items. Return them with their marks before any row."""
+    async def open(self, ids: Ids, padding: Sequence[int]) -> tuple[ItemIndex, bytes]:
+        """Load some items into an index. Return it with a first mark for each item: silent or blank."""
         index, marks = ItemIndex(), bytearray()
         async for page in self._job_list.pages(ids):
             names = [self._handover.name(row) for row in page]
-            index.add(names, page if keeps_items else ())
+            index.add(names, page if self._keeps_items else ())
             marks += bytes(Mark.BLANK if name is None else Mark.SILENT for name in names)
         async for page in self._job_list.pages(Ids.of(sorted(padding))):
             index.add_padding(map(self._handover.name, page))
@@ -142,7 +142,10 @@ class Matcher:
         return Mark.SILENT in stats.marks or stats.has_many_rows or self._core.state.traits.has_many_rows
 
     def read_log(self, count: RowCount, lines: list[str], *, has_succeeded: bool) -> None:
-        """Give items the lines that name them. If a run succeeded with nothing, any error is theirs."""
+        """Note each log line that names an item.
+
+        If a run succeeded without a row, its last error counts for all items.
+        """
         has_silent = Mark.SILENT in count.stats().marks
         for message in logs.messages(lines):
             if not message.is_routine and (has_silent or message.is_complaint):

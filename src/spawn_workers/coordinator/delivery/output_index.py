@@ -10,7 +10,7 @@ from ...scratch import ScratchDatabase
 
 
 def address_of(row: Json, field: str | None) -> str:
-    """Return what a row would be known by if it came again: the address that it names, or else its content."""
+    """Return the key by which a repeat of a row is recognised: the address that it names, or else its content."""
     if is_error_row(row):
         return f'#error {name_at(row, "#debug.url") or name_at(row, field or "url") or error_in(row)}'
     return name_at(row, field or 'url') or repr(row)
@@ -20,13 +20,13 @@ class Earlier(NamedTuple):
     """The first row in the output that has some address."""
 
     place: int
-    """The output's length before it."""
+    """About where in the output it is: the output's length before its push."""
     run_id: str | None
     """None if an earlier process delivered it."""
 
 
 class OutputIndex:
-    """The addresses of the rows, and their values in the `uniqueBy` fields. It is rebuilt after a restart."""
+    """Indexes the output's rows by their addresses and their `uniqueBy` values. It is rebuilt after a restart."""
 
     def __init__(self, unique_by: Sequence[str]) -> None:
         self._unique_by = [field.strip() for field in unique_by]

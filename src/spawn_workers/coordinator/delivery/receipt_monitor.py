@@ -5,46 +5,70 @@ from collections.abc import Mapping
 
 from ... import clock
 from ...api import datasets
-from ...api.client import Api, if_found
+from ...api.bodies import PAGE_BYTES
+from ...api.client import if_found
+from ...checkpoint.format import Header, Push
 from ...core.events import ReceiptsSeen
 from ...core.ledger import FINISHED
+from ...core.state import Range
+from ...host import Host
 from ...items.match_field import SAMPLE_ROWS
 from ...items.receipts import has_receipt
 from ..dispatcher import Dispatcher
 from ..runs.live_run import LiveRun
-from .output_writer import OutputWriter
+from .matcher import Matcher
+from .output_writer import READS_AT_ONCE, OutputWriter
 from .receipt_reader import ReceiptReader
+from .row_filter import Batch
 
 PUSH_SECS = 30
-"""Each push costs a checkpoint."""
+"""The time between pushes on Apify, where each costs a checkpoint."""
 LOCAL_PUSH_SECS = 0.4
 SCANS_PER_SEC_MAX = 100
 LAGGING_ROWS_MAX = 20
-"""With so many rows and no receipt, a run's slot is not held for rows that may still be on their way."""
+"""Once an ended run has so many rows and no receipt, the job does not wait for more of its rows."""
+_SECOND_RECEIPT = (
+    'A run gave an item a second receipt, and the rows in between were left out as repeats. That is right if it sent '
+    "them twice. Otherwise write an item's receipt only once, after all its rows."
+)
 
 
 class ReceiptMonitor:
-    """A worker is taken to give receipts only once one has been seen, so a worker that gives none loses no row."""
+    """Reads and delivers the runs of a worker that gives receipts.
 
-    def __init__(self, api: Api, core: Dispatcher, writer: OutputWriter, *, is_local: bool, is_declared: bool) -> None:
-        self._is_declared = is_declared
-        """The worker's input schema has `wantsReceipts`."""
-        self._api, self._core, self._writer = api, core, writer
-        self._push_secs = LOCAL_PUSH_SECS if is_local else PUSH_SECS
+    A worker is taken to give them only once one has been seen, so a worker that gives none loses no row.
+    """
+
+    def __init__(self, host: Host, header: Header, core: Dispatcher, matcher: Matcher, writer: OutputWriter) -> None:
+        self._api, self._header, self._core, self._matcher, self._writer = host.api, header, core, matcher, writer
+        self._push_secs = LOCAL_PUSH_SECS if host.worker.is_local else PUSH_SECS
+        self._readers: dict[int, ReceiptReader] = {}
         self._scans = clock.Throttle(SCANS_PER_SEC_MAX // 10, 0.1)
         self._wake = asyncio.Event()
         self._rows_looked_at = 0
 
     @property
     def is_undecided(self) -> bool:
-        """Whether no receipt has been seen, nor has a run finished items without."""
+        """Whether it is still unknown if the worker gives receipts."""
         state, rules = self._core.state, self._core.rules
         is_decided = state.traits.gives_receipts or state.ledger.count(*FINISHED)
         return rules.exactly_once and not (is_decided or rules.empty_dataset)
 
     def reader(self, live: LiveRun) -> ReceiptReader | None:
         """Return the reader of a run, if the worker is known to give receipts."""
-        return self._writer.reader(live.range) if self._core.state.traits.gives_receipts else None
+        return self._reader_of(live.range) if self._core.state.traits.gives_receipts else None
+
+    def _reader_of(self, range_: Range) -> ReceiptReader:
+        if range_.id not in self._readers:
+            is_runner = self._header.worker.is_runner
+            self._readers[range_.id] = ReceiptReader(self._api, self._core, self._matcher, range_, is_runner=is_runner)
+        return self._readers[range_.id]
+
+    def _close(self, reader: ReceiptReader) -> None:
+        reader.is_closed = True
+        del self._readers[reader.range.id]
+        if reader.scanner.has_repeats and not reader.is_runner:
+            self._header.warnings['receipts'] = _SECOND_RECEIPT
 
     # A live run
 
@@ -66,7 +90,7 @@ class ReceiptMonitor:
             await clock.wait_for(self._wake, self._push_secs)
             readers = [reader for each in live.values() if not each.range.is_probe and (reader := self.reader(each))]
             await asyncio.gather(*map(self.scan, readers))
-            await self._writer.push_receipts(readers)
+            await self._push(readers)
 
     # A run that has ended
 
@@ -84,7 +108,11 @@ class ReceiptMonitor:
             if more:
                 continue
             has_all = final_rows is not None and rows >= final_rows
-            if has_all or rows >= LAGGING_ROWS_MAX or not (may_wait or self._is_declared):
+            if (
+                has_all
+                or rows >= LAGGING_ROWS_MAX
+                or not (may_wait or 'wantsReceipts' in self._header.worker.job_fields)
+            ):
                 return
             await datasets.wait_for_rows(dataset_id, since)
 
@@ -99,10 +127,10 @@ class ReceiptMonitor:
             scanned = scanner.rows_scanned
             await reader.scan()
             if not live.range.is_probe:
-                await self._writer.push_receipts([reader])
+                await self._push([reader])
             has_all = scanner.items + len(live.attempt.blank) >= live.range.size
             if has_all or reader.is_closed or (rows is not None and scanner.rows_scanned >= rows):
-                self._writer.close_reader(reader)
+                self._close(reader)
                 return reader
             if scanner.rows_scanned > scanned:
                 since = clock.now()
@@ -115,3 +143,33 @@ class ReceiptMonitor:
         if has_receipt(page):
             self._core.tell(ReceiptsSeen())
         return len(page)
+
+    # Pushing
+
+    async def _push(self, readers: list[ReceiptReader]) -> None:
+        """Deliver the rows whose receipts have been scanned. Runs share a push, since each costs a checkpoint."""
+        async with self._writer.exclusive():
+            goals = {reader: reader.scanner.rows_ready for reader in readers}
+            while due := [each for each in readers if each.rows_due and each.attempt.rows_read < goals[each]]:
+                batches, size = dict[str, Batch](), 0
+                while due and size < PAGE_BYTES:
+                    some, due = due[:READS_AT_ONCE], due[READS_AT_ONCE:]
+                    pages = await asyncio.gather(*(reader.read_due(PAGE_BYTES // len(some)) for reader in some))
+                    for reader, page in zip(some, pages, strict=True):
+                        batches[reader.attempt.record_id] = await self._pick(reader, page)
+                        size += sum(map(len, page))
+                await self._writer.push(batches)
+
+    async def _pick(self, reader: ReceiptReader, page: list[bytes]) -> Batch:
+        items = await reader.index() if self._writer.filter.attach_as else None
+        rows, receipts = reader.split_by_receipts(page)
+        batch = self._writer.filter.pick_by_receipts(rows, reader.range.ids, reader.attempt.record_id, items)
+        batch.read, batch.receipts = len(page), receipts
+        return batch
+
+    async def pick_again(self, run_id: str, push: Push) -> Batch | None:
+        """Return a run's part of the push that an earlier process had begun, or None if its dataset is gone."""
+        [range_] = [range_ for range_, attempt in self._core.state.running() if attempt.run_id == run_id]
+        reader = self._reader_of(range_)
+        page = await reader.read_again(push.read)
+        return None if reader.is_closed else await self._pick(reader, page)

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 from collections import defaultdict
+from dataclasses import replace
 
 from ... import clock
 from ...api import datasets
@@ -11,10 +12,11 @@ from ...api.client import Api, if_found
 from ...core import reasons
 from ...core.events import ReceiptsRead
 from ...core.ids import Ids
-from ...core.outcomes import Mark
+from ...core.outcomes import Mark, MatchStats
 from ...core.state import Range
 from ...items.index import ItemIndex
 from ...items.receipts import Receipt, ReceiptScanner
+from ...items.row_count import RowCount
 from ..dispatcher import Dispatcher
 from .matcher import Matcher
 
@@ -26,7 +28,7 @@ ItemRows = list[tuple[int | str, list[bytes]]]
 
 
 class ReceiptReader:
-    """Scans ahead for receipts, and reads the rows again when they are pushed, so that it holds none."""
+    """Scans a run's rows for receipts. It keeps no rows in memory, but reads them again when they are pushed."""
 
     def __init__(self, api: Api, core: Dispatcher, matcher: Matcher, range_: Range, *, is_runner: bool) -> None:
         state, requires_rows = core.state, core.rules.require_rows
@@ -55,13 +57,13 @@ class ReceiptReader:
         return 0 if self.is_closed else self.scanner.rows_ready - self.attempt.rows_read
 
     async def index(self) -> ItemIndex:
-        """Return the run's items. The runner's receipts can be read without them."""
+        """Return the index of the run's items, loading it on first use. The runner's receipts need none."""
         if not self._index:
-            self._index, _ = await self._matcher.open(self.range.ids, self.attempt.padding, keeps_items=True)
+            self._index, _ = await self._matcher.open(self.range.ids, self.attempt.padding)
         return self._index
 
     def marks(self) -> bytes:
-        """Return a mark for each item, as if each that is settled had a row."""
+        """Return a mark for each item, in which a settled item counts as having a row."""
         marks = bytearray(self.range.size)
         for start, stop in self.attempt.settled.spans():
             marks[start:stop] = bytes([Mark.HAS_ROW]) * (stop - start)
@@ -69,6 +71,16 @@ class ReceiptReader:
             place = self.range.ids.place_of(id_)
             marks[place] = marks[place] or Mark.BLANK
         return bytes(marks)
+
+    async def stats(self, log: list[str], *, has_succeeded: bool) -> MatchStats:
+        """Return which items an ended run's receipts have settled, and what its log says of the others."""
+        marks, strays = self.marks(), self.attempt.stray_receipts
+        if Mark.SILENT not in marks or not log:
+            return MatchStats(marks, strays)
+        count = RowCount(await self.index(), marks, None)
+        self._matcher.read_log(count, log, has_succeeded=has_succeeded and not strays)
+        suspects = () if has_succeeded else self._matcher.crash_suspects(count, log)
+        return replace(count.stats(suspects), strays=strays)
 
     async def scan(self) -> None:
         """Look for receipts in the rows that can be read now, until enough wait for a push."""
@@ -96,7 +108,7 @@ class ReceiptReader:
         return await self._wait_and_read(self.attempt.rows_read, limit, most_bytes)
 
     def split_by_receipts(self, page: list[bytes]) -> tuple[ItemRows, ReceiptsRead]:
-        """Return the wanted ones of the next rows, and what the core is told once they are in the output."""
+        """Return the next rows by their items, and the event to tell the core once they are in the output."""
         start, pending = self.attempt.rows_read, self.scanner.pending
         end = start + len(page)
         begun = itertools.takewhile(lambda each: each.first < end or each.end <= end, pending)

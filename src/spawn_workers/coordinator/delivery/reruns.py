@@ -19,7 +19,7 @@ from ...scratch import ScratchDatabase
 
 
 class RerunFilter:
-    """Compares a run's rows with the output, which is read only once an item with several rows needs that."""
+    """Compares a run's rows with the output. The output is read only when an item with several rows is run again."""
 
     def __init__(self, api: Api, output: Output, ledger: Ledger, attach_as: str | None) -> None:
         self._api, self._output, self._ledger, self._attach_as = api, output, ledger, attach_as

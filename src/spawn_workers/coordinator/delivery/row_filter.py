@@ -27,24 +27,24 @@ Pair = tuple[bytes, Json]
 
 @dataclass
 class Batch:
-    """What came of some rows of a run."""
+    """The result of filtering some rows of a run."""
 
     read: int = 0
     rows: list[bytes] = field(default_factory=list)
     rejected: list[bytes] = field(default_factory=list)
-    """Set aside by `requiredFields`."""
+    """The rows that `requiredFields` has set aside."""
     links: list[Links] = field(default_factory=list)
     duplicates: int = 0
-    """Left out by `uniqueBy`."""
+    """How many rows `uniqueBy` has left out."""
     repeats: int = 0
-    """Kept, although they repeat another."""
+    """How many rows were kept although they repeat another."""
     receipts: ReceiptsRead | None = None
-    """What the receipts among them say, if they were read by those."""
+    """What their receipts say, if the run gives any."""
 
 
 @dataclass
 class Selection:
-    """Which rows of one delivery are wanted."""
+    """Decides which rows of one delivery go to the output."""
 
     delivery: Delivery
     count: RowCount
@@ -58,7 +58,7 @@ class Selection:
         self.is_rerun = any(entry.run_id for entry in self.ledger.entries(self.delivery.ids))
 
     def wants(self, number: int, row: Json, hit: RowMatch | None) -> bool:
-        """Leave out error rows, the padding's rows, what is in the output already, and what must stay held."""
+        """Return False for an error row, a padding item's row, a repeat, or a row that must stay held."""
         delivery = self.delivery
         if not hit:
             return delivery.stage == 'whole'
@@ -83,7 +83,7 @@ class Selection:
 
 
 class RowFilter:
-    """Every batch that it returns must be pushed, since it counts as delivered from then on."""
+    """Filters rows for the output. Every batch that it returns must be pushed, since it counts as delivered."""
 
     def __init__(self, output: Output, settings: Settings) -> None:
         self._output, self.attach_as, self.is_unique = output, settings.attach_item_as, bool(settings.unique_by)
@@ -100,9 +100,8 @@ class RowFilter:
                 (body, parse_object(body) if selection or self._reads_rows or FOLLOW_KEY in body else {})
                 for body in part
             ]
-            if (
-                not selection or selection.delivery.stage != 'partial'
-            ):  # Such rows are read again when they are flushed.
+            is_read_again = selection and selection.delivery.stage == 'partial'  # That happens when it is flushed.
+            if not is_read_again:
                 batch.rejected += [body for body, row in pairs if lacking_field(row, self._required)]
             if selection:
                 pairs = self._by_items(pairs, run, selection, batch)

@@ -13,7 +13,7 @@ PAUSE_SHARE = 0.05
 
 
 class Trash:
-    """With `itemsField` a dataset is the run's own, and goes when the run does."""
+    """Queues datasets for deletion. With `itemsField` there are none, since each is its run's default dataset."""
 
     def __init__(self, api: Api, checkpoint: Checkpoint, saver: Saver, *, owns_datasets: bool) -> None:
         self._api, self._checkpoint, self._saver, self._owns_datasets = api, checkpoint, saver, owns_datasets

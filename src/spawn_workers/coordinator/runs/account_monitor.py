@@ -1,4 +1,4 @@
-"""Follows the account: its room for workers, and the final costs of runs."""
+"""Follows how much room the account has for workers, and reads the final costs of runs."""
 
 import asyncio
 import math
@@ -29,7 +29,7 @@ class AccountMonitor:
         self._core.tell(AccountSeen(account.room(self._own_mbytes, sum(ours), len(ours)), account.usage_left_usd))
 
     async def follow_room(self) -> None:
-        """Read the account now and then. While workers wait for room that is sooner, then ever more rarely."""
+        """Read the account's limits now and then, and sooner while items wait for room."""
         scheduler, waits = self._core.scheduler, 0
         while True:
             waits = waits + 1 if scheduler.obstacle else 0
@@ -45,7 +45,7 @@ class AccountMonitor:
         return [attempt.memory_mbytes for _, attempt in self._core.state.running() if attempt.stage != 'planned']
 
     async def settle_costs(self, *, until_none: bool = False) -> None:
-        """Read the final cost of each run that has a bill."""
+        """Read the final cost of each run whose cost is pending."""
         pending_costs, begun = self._core.state.spending.pending_costs, set[str]()
         async with asyncio.TaskGroup() as group:
             while pending_costs or not until_none:

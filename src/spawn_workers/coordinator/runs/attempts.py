@@ -32,7 +32,7 @@ logger = logging.getLogger(__name__)
 
 
 class Attempts:
-    """Launches, follows, examines and records."""
+    """Launches an attempt's run, waits for it, examines how it ended, and records that."""
 
     def __init__(  # noqa: PLR0913, PLR0917
         self,
@@ -62,18 +62,16 @@ class Attempts:
             self._finish(record, attempt, replace(run, description=description), None)
         if not isinstance(run, Run):
             return None
-        live = LiveRun(range_, attempt, self._record(range_, attempt), run, run.ended and not is_new)
+        item_count = 0 if self._core.rules.empty_dataset else range_.size - len(attempt.blank)
+        live = LiveRun(range_, attempt, self._record(range_, attempt), run, item_count, run.ended and not is_new)
         live.note_run(run)
         if not self._core.rules.waits_for_runs:  # Nobody waits for its end, so this is the entry that lasts.
             self._history.note(AttemptEntry(record=live.record, run=run.raw))
             self._history.note(MemoryEntry(run_id=run.id))
         self._history.see(AttemptEntry(record=live.record, run=run.raw))
         await self._poller.wait(live)
-        stored = (
-            StoredRecords()
-            if attempt.abort == 'unwanted' and live.run.status != 'SUCCEEDED'
-            else await self._store.read(live.run)
-        )
+        was_dropped = attempt.abort == 'unwanted' and live.run.status != 'SUCCEEDED'
+        stored = StoredRecords() if was_dropped else await self._store.read(live.run)
         ending = await self._examiner.examine(live, stored)
         if ending.description:
             name = f'Worker {worker_id} ({await self._missing.label(live.record)})'
@@ -97,7 +95,7 @@ class Attempts:
         )
 
     def _finish(self, record: AttemptRecord, attempt: Attempt, ending: Ending, run: Run | None) -> None:
-        """Change the state and the history in one step, so that a checkpoint has both or neither."""
+        """Give an ending to the core and the history in one step, so that a checkpoint has both or neither."""
         commands = self._core.tell(RunEnded(record.worker_id, ending))
         record.outcome = outcome = next(each.outcome for each in commands if isinstance(each, RecordOutcome))
         is_planned = attempt.abort in ('long', 'unwanted') and ending.status != 'FAILED'

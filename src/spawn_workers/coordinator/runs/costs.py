@@ -1,4 +1,4 @@
-"""Reads what a run was charged, which shows late."""
+"""Reads what a run was charged, which the API shows only some time after the run has ended."""
 
 import asyncio
 from collections.abc import Callable
@@ -60,7 +60,7 @@ class Charges:
         )
 
     def are_conclusive(self, cap_usd: float) -> bool:
-        """Return whether no charge that is still missing could change what `reach_cap` says."""
+        """Return whether no charge that is still missing could change the answer of `reach_cap`."""
         missing_usd = (self.rows - self.rows_charged + 1) * self.row_usd
         is_far = self.rows_charged > 0 and (self.usd or 0) + missing_usd <= cap_usd
         return self.include_all_rows or self.reach_cap(cap_usd) or is_far
@@ -75,7 +75,7 @@ async def final_charges(  # noqa: PLR0913
     seen_usd: float | None,
     is_enough: Callable[[Charges], bool],
 ) -> Charges | None:
-    """Return a run's charges once they stand still and are enough, or cannot be late any more. None if it is gone."""
+    """Return a run's charges once they are steady and enough, or can no longer be late. None means that it is gone."""
     await clock.sleep_until(ended_at + api.run_lag_secs)
     while run := await api.run(run_id):
         charges = read(run)

@@ -1,4 +1,8 @@
-"""Starts runs. A start has no idempotency key, so: record the intent, send once, and after any doubt, look."""
+"""Starts runs.
+
+A start has no idempotency key. So the intent is recorded first, the request is sent once, and if its reply is lost the
+job looks for the run before it sends another.
+"""
 
 import asyncio
 import base64

@@ -20,6 +20,8 @@ class LiveRun:
     attempt: Attempt
     record: AttemptRecord
     run: Run
+    item_count: int
+    """How many items it was given, without blank rows. That is 0 if the input dataset is empty."""
     ended_unseen: bool = False
     """It had ended before this process first looked."""
     trace: Trace = field(default_factory=Trace)
@@ -31,6 +33,11 @@ class LiveRun:
     @property
     def secs(self) -> float:
         return self.run.secs or self.age_secs
+
+    @property
+    def was_stopped_by_plan(self) -> bool:
+        """Whether the job has aborted it for no fault of the run's."""
+        return self.run.status == 'ABORTED' and self.attempt.abort not in (None, 'stalled')
 
     def note_run(self, run: Run) -> None:
         self.run, record = run, self.record

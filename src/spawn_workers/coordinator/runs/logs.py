@@ -120,7 +120,7 @@ class Message:
 
     @property
     def reason(self) -> str:
-        """Its gist without addresses, so that it is the same for every page that failed alike."""
+        """Its key line without URLs, so that it is the same for every page that failed alike."""
         return _URL.sub('…', self.key_line).removeprefix('… ')[:REASON_CHARS_MAX]
 
     def names(self, *, plain: bool) -> list[str]:

@@ -52,7 +52,7 @@ class LostRunFinder:
         self._markers_survive |= run.user_agent.startswith(MARKER_PREFIX)
 
     async def find(self, marker: str, sent_at: float, expected_input: Callable[[], Awaitable[bytes]]) -> Run | None:
-        """Return the run, or None once a list that is late enough to show it has not, or if none may be read."""
+        """Return the run of a start, or None if it made none or the job may not list runs."""
         try:
             return await self._find(marker, sent_at, expected_input)
         except ApiError as error:

@@ -17,7 +17,7 @@ from .logs import TROUBLE_MESSAGE, Count, crawlee_count
 from .run_store import read_saved_count
 
 SAMPLES_PER_SEC_MAX = 30
-"""For the whole job, however many runs it has."""
+"""The most samples a second in the whole job, however many runs it has."""
 LONG_POLL_SECS = 60
 LOG_PAUSE_SHARE = 0.2
 LOG_PAUSE_SECS_MOST = 150
@@ -29,7 +29,7 @@ OTHER_SIGNALS_AFTER_SECS = 15
 
 @dataclass
 class _Signals:
-    """What each of a run's signals last showed."""
+    """The last value of each source of a run's progress: its status message, its rows and its log."""
 
     values: dict[str, object] = field(default_factory=dict)
     has_moved: bool | None = None
@@ -84,7 +84,7 @@ class Poller:
                 await clock.sleep_until(asked_at + 1)
 
     async def _sample(self, live: LiveRun) -> None:
-        """Look at a run, more often while it is young: short ones need a curve too, and balancing needs speeds."""
+        """Sample a run until it ends, more often while it is young: short runs need a memory curve and a speed too."""
         core, signals = self._core, _Signals()
         while True:
             pause_secs = max(0.25, live.age_secs / 10) if core.rules.balanced else max(1, live.age_secs / 2)
@@ -126,7 +126,7 @@ class Poller:
                 await self._matcher.sample_live_run(live.range, live.attempt)
 
     async def _count(self, live: LiveRun, signals: _Signals) -> Count | None:
-        """Read a run's progress. It keeps to its first signal, until its status message gives a count."""
+        """Read a run's progress from the source that first gave one. A count in its status message takes precedence."""
         trace, rules = live.trace, self._core.rules
         if reader := self._receipts.reader(live):
             return await self._count_receipts(live, reader, signals)
@@ -157,7 +157,7 @@ class Poller:
         return Count(reader.scanner.items, failed=reader.scanner.items_given_up) if reader.scanner.items else None
 
     async def _count_without_status(self, live: LiveRun, signals: _Signals) -> Count | None:
-        """Go on from a run's last count by its rows or, where they are no measure of pages, by what it has saved."""
+        """Estimate a run's progress from its rows or its saved statistics, while its status message has no count."""
         last = live.trace.count or Count(0)
         rows = None if self._core.state.traits.has_many_rows else await self._count_rows(live, signals)
         found = replace(last, pages=rows.pages + (last.failed or 0)) if rows else None

@@ -21,7 +21,7 @@ class StoredRecords:
 
 
 class RunStore:
-    """Runs of one worker leave the same records, so only the first few stores are searched for them."""
+    """Reads an ended run's records. All runs of a worker use the same keys, so only the first few stores are listed."""
 
     def __init__(self, api: Api) -> None:
         self._api = api

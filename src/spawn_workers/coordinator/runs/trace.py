@@ -13,16 +13,16 @@ POINTS_MAX = 240
 
 HIGH_SHARE = 0.75
 CLIMB_SHARE = 0.25
-"""Of the way to the limit, how far the memory of a leaking run has come at half its life."""
+"""At half its life, a leaking run's memory has come at least this share of the way to its limit."""
 
 
 @dataclass
 class Trace:
-    """Joins samples of memory to counts of pages. They are seen at different moments, so time is the link."""
+    """Joins a run's memory samples to its page counts by time, since they are read at different moments."""
 
     samples: list[Point] = field(default_factory=list)
     page_counts: list[tuple[float, float]] = field(default_factory=list)
-    """Ages, and the pages finished by then."""
+    """Pairs of the run's age and the pages that it had finished by then."""
     restarts_secs: list[float] = field(default_factory=list)
     source: Literal['message', 'rows', 'log', 'receipts'] | None = None
     count: Count | None = None
@@ -68,7 +68,7 @@ class Trace:
         return round(from_pages + (to_pages - from_pages) * (secs - from_secs) / max(to_secs - from_secs, 1e-3), 1)
 
     def _start(self) -> tuple[float, float]:
-        """Return the mark at which the start-up ended, going back from the first marks at their pace."""
+        """Return the point at which the start-up ended, by extending the first counts backwards."""
         (first_secs, first), (last_secs, last) = (
             self.page_counts[0],
             self.page_counts[min(2, len(self.page_counts) - 1)],
@@ -91,7 +91,7 @@ class Trace:
         return is_high and self.trend(secs, limit_mbytes) == 'climbing'
 
     def trend(self, secs: float, limit_mbytes: int) -> MemoryTrend | None:
-        """Return how the memory went in a run that ran out of it. A leak is well on its way at half time."""
+        """Return whether a run's memory climbed steadily, stayed high or stayed low, or None with too few samples."""
         if len(self.samples) < 3:
             return None
         first = self.samples[0]
