@@ -67,3 +67,9 @@ def test_bad_input_names_the_field(given, told):
     with pytest.raises(JobError, match=told) as caught:
         Settings.parse(given)
     assert 's3cret' not in str(caught.value)
+
+
+def test_field_names_are_stripped():
+    fields = {'outputMode': 'exactlyOnce', 'uniqueBy': [' id', 'a.b '], 'requiredFields': [' title ']}
+    settings = Settings.parse(LEAST | fields)
+    assert (settings.unique_by, settings.required_fields) == (['id', 'a.b'], ['title'])

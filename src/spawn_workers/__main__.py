@@ -5,7 +5,7 @@ import logging
 
 from apify import Actor
 
-from .user_machine.process import stop_on_signals
+from .signals import stop_on_signals
 
 
 async def main() -> None:

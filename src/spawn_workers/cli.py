@@ -12,15 +12,16 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, get_args, get_origin
 
-from .errors import JobError, spelt
+from .errors import JobError
 from .inputs import Settings
+from .reports.masking import mask_text
 from .setting_names import name_settings_with
 from .user_machine.arguments import JobArguments, parse_input
-from .user_machine.flags import FLAGS, as_flag, with_flags
+from .user_machine.flags import FLAGS, as_flag
 from .user_machine.text import harmless
 
 GC_OBJECTS = 100_000
-"""The new objects between two collections. Imports and pages of rows make many, and hardly any cycles."""
+"""How many new objects start a garbage collection. Imports and pages of rows make many objects, and few cycles."""
 _EXAMPLES = """examples:
   spawn-workers run --worker scrape.py:scrape --urls urls.txt --concurrency 20 --out -
   spawn-workers run --each 'curl -fsSO {}' --urls images.txt
@@ -34,7 +35,7 @@ Flags start from balanced, exactlyOnce, 2 retries and --isolate-failures; --inpu
 After Ctrl-C or a crash, the same command goes on where it stopped.
 Exit status: 0 on success, 1 if the job was refused, failed or was aborted, 2 for wrong flags."""
 
-_SECTIONS = {
+_SECTIONS = {  # The field with which each section of `--help` begins.
     'input_urls': 'list',
     'worker_actor_id': 'worker',
     'output_dataset_id': 'results and failures',
@@ -44,11 +45,12 @@ _SECTIONS = {
     'max_worker_memory_mbytes': 'memory',
     'fire_and_forget': 'other',
 }
-_HELP = {
+_HELP = {  # These replace a field's description where that names input fields, or does not fit a flag.
     'input_urls': 'The URLs themselves.',
     'input_file': 'Files or links: text, CSV, TSV, JSON, JSON Lines, xlsx, sitemap, feed, Google Sheet. - is stdin.',
     'worker_actor_id': "A function, as file.py:name or package.module:name; an Actor's folder; or an Actor on Apify.",
     'skip_done': 'Leave out the items that have a row in the --out file or the output dataset already, and add to it.',
+    'plain_items': 'Items are any text, such as search terms or ids. --url-column picks their column.',
     'token': 'An API token. Prefer APIFY_TOKEN, which other users of this machine cannot see.',
 }
 _TYPES: dict[str, dict[str, Any]] = {
@@ -67,7 +69,7 @@ def main() -> None:
     try:
         status = asyncio.run(args.start(args))
     except (JobError, OSError) as error:
-        sys.exit(f'Error: {harmless(spelt(error, with_flags))}')
+        sys.exit(f'Error: {harmless(mask_text(str(error)))}')
     except KeyboardInterrupt:
         sys.exit(130)
     gc.freeze()  # The last collection would take longer than a small job's work.
@@ -89,6 +91,10 @@ def _parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     _add_run_flags(run)
+    item = commands.add_parser('item', help='tell what became of one item of a job: its runs, reasons and rows')
+    item.set_defaults(start=_item)
+    item.add_argument('folder', type=_path, metavar='JOB_FOLDER', help="The job's folder, in storage/spawn-workers/.")
+    item.add_argument('item', metavar='ITEM', help='Its URL or text. If none is spelt so, it is matched loosely.')
     call = commands.add_parser('call', help='run a parent Actor, which calls spawn-workers', allow_abbrev=False)
     _add_call_flags(call)
     make = commands.add_parser('make-actor', help='write an Actor around a function, for `apify push`')
@@ -98,7 +104,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _add_places(parser: argparse.ArgumentParser, input_help: str, out_help: str = '') -> None:
+def _add_path_flags(parser: argparse.ArgumentParser, input_help: str, out_help: str = '') -> None:
     parser.add_argument('--input', type=_path, metavar='FILE', help=input_help)
     parser.add_argument(
         '--out', type=_path, metavar='FILE', help=f'A .jsonl, .json, .csv or .xlsx file for the rows.{out_help}'
@@ -111,7 +117,7 @@ def _add_places(parser: argparse.ArgumentParser, input_help: str, out_help: str 
 def _add_call_flags(call: argparse.ArgumentParser) -> None:
     call.set_defaults(start=_call)
     call.add_argument('folder', type=_path, help="The Actor's folder.")
-    _add_places(call, 'Its input, as JSON.')
+    _add_path_flags(call, 'Its input, as JSON.')
     help_text = 'Another Actor that it or the job calls by name. Repeat the flag for more.'
     call.add_argument('--actor', type=_path, action='append', default=[], metavar='FOLDER', help=help_text)
     call.add_argument('--memory-mbytes', type=int, metavar='N', help='Its memory limit.')
@@ -123,7 +129,7 @@ def _add_run_flags(run: argparse.ArgumentParser) -> None:
     run.add_argument('--command', metavar='TEXT', help=help_text)
     help_text = 'A command that is run once for each item, which takes the place of {}. Its output is the rows.'
     run.add_argument('--each', metavar='TEXT', help=help_text)
-    _add_places(run, "The Actor's input as JSON. Flags override it.", ' - is standard output.')
+    _add_path_flags(run, "The Actor's input as JSON. Flags override it.", ' - is standard output.')
     help_text = 'Flags that a job saved, to keep them out of the command that it printed.'
     run.add_argument('--saved-flags', type=_path, metavar='FILE', help=help_text)
     group = run.add_argument_group()
@@ -131,7 +137,7 @@ def _add_run_flags(run: argparse.ArgumentParser) -> None:
         group = run.add_argument_group(_SECTIONS[name]) if name in _SECTIONS else group
         help_text = _HELP.get(name, field.description or '').replace('%', '%%')
         kind = _TYPES.get(name) or _flag_type(field.annotation)
-        group.add_argument(*FLAGS[field.alias or name], dest=field.alias, help=with_flags(help_text), **kind)
+        group.add_argument(*FLAGS[field.alias or name], dest=field.alias, help=help_text, **kind)
 
 
 def _flag_type(annotation: Any) -> dict[str, Any]:
@@ -169,10 +175,16 @@ def _run(args: argparse.Namespace) -> Coroutine[Any, Any, int]:
 
     inputs = {alias: value for alias, value in vars(args).items() if alias in FLAGS and value is not None}
     for alias in inputs.keys() & {'uniqueBy', 'requiredFields'}:
-        inputs[alias] = [name.strip() for field in inputs[alias] for name in field.split(',')]
+        inputs[alias] = [name for field in inputs[alias] for name in field.split(',')]
     lists = tuple(filter(None, map(str.strip, inputs.pop('inputFile', ()))))
     arguments = JobArguments(inputs, args.input, lists, args.command, args.out, args.storage, each=args.each)
     return run_command(arguments.over_saved(args.saved_flags) if args.saved_flags else arguments)
+
+
+def _item(args: argparse.Namespace) -> Coroutine[Any, Any, int]:
+    from .user_machine.command_line.item import show_item  # noqa: PLC0415
+
+    return show_item(args.folder, args.item)
 
 
 def _call(args: argparse.Namespace) -> Coroutine[Any, Any, int]:

@@ -1,18 +1,28 @@
 """The Actor's input. INPUT_SCHEMA.json shows the same fields in the Console, and the command line as flags."""
 
 import difflib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, Self
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, SecretStr, ValidationError, model_validator
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 from pydantic.alias_generators import to_camel
 
 from .errors import JobError
+from .setting_names import setting, settings_list
 
 MEMORY_SIZES = [2**power for power in range(7, 16)]
 RECOMMENDED = {'splitStrategy': 'balanced', 'outputMode': 'exactlyOnce', 'maxRetries': 2, 'isolateFailures': True}
 WORKER_FIELDS = ('wantsReceipts', 'concurrency', 'itemTimeoutSecs')
-"""What the job tells a worker only if its input schema has the field."""
+"""The input fields that a worker gets only if its input schema declares them."""
 _OPTIONS_OF_OLD_SDKS = {'waitSecs', 'fetchOutput', 'contentType', 'disableBodyParser'}
 
 
@@ -24,7 +34,7 @@ class _Model(BaseModel):
     @model_validator(mode='before')
     @classmethod
     def _drop_blanks(cls, given: Any) -> Any:
-        """Parents send null for an unset variable, and the Console leaves '' or [] in a field that was cleared."""
+        """Treat null, '' and [] as not given. Parent Actors send null, and the Console leaves the others behind."""
         if not isinstance(given, dict):
             return given
         stripped = {key: value.strip() if isinstance(value, str) else value for key, value in given.items()}
@@ -153,6 +163,11 @@ class Settings(_Model):
     token: SecretStr | None = None
     """API token of another account, to use for the workers and the datasets."""
 
+    @field_validator('required_fields', 'unique_by')
+    @classmethod
+    def _strip_field_names(cls, names: list[str] | None) -> list[str] | None:
+        return names and [name.strip() for name in names]
+
     @classmethod
     def parse(cls, given: Any) -> Self:
         """Validate an input, or raise a `JobError` that names every field at fault."""
@@ -161,12 +176,13 @@ class Settings(_Model):
         try:
             settings = cls.model_validate(given or {})
         except ValidationError as error:
-            problems = [f'{".".join(map(str, item["loc"]))}: {item["msg"]}.' for item in error.errors()]
+            problems = [f'{_location(item["loc"])}: {item["msg"]}.' for item in error.errors()]
         else:
             problems = [
                 *cls._missing(settings),
-                *cls._conflicts(settings),
-                *cls._field_conflicts(settings),
+                *cls._bad_values(settings),
+                *cls._output_conflicts(settings),
+                *cls._fire_and_forget_conflicts(settings),
                 *cls._host_conflicts(settings),
             ]
         if problems:
@@ -186,19 +202,16 @@ class Settings(_Model):
         return self.match_field if self.matches_rows else None
 
     @property
-    def required(self) -> list[str]:
-        return [name.strip() for name in self.required_fields or ()]
-
-    @property
     def other_token(self) -> str | None:
+        """The API token that the input gives, to be used in place of the run's own."""
         secret = self.token or self.worker_options.token
         return secret.get_secret_value() if secret else None
 
     def for_worker(self, *, is_runner: bool) -> Self:
-        """Return the settings as they are with a worker. The runner implies `exactlyOnce`, if the job waits for it."""
-        return (
-            self.model_copy(update={'output_mode': 'exactlyOnce'}) if is_runner and not self.fire_and_forget else self
-        )
+        """Return the settings for this kind of worker. The runner implies `exactlyOnce`, if the job waits for it."""
+        if is_runner and not self.fire_and_forget:
+            return self.model_copy(update={'output_mode': 'exactlyOnce'})
+        return self
 
     def worker_fields(self) -> dict[str, object]:
         """Return the values of the `WORKER_FIELDS` that are set."""
@@ -211,7 +224,7 @@ class Settings(_Model):
             hint = ''.join(f' Did you mean {match}?' for match in difflib.get_close_matches(key, known, n=1))
             yield f'The input field {key} is unknown and was ignored.{hint}'
         for key in sorted((self.worker_options.model_extra or {}).keys() - _OPTIONS_OF_OLD_SDKS):
-            yield f'workerOptions.{key} is unknown and was ignored.'
+            yield f'{setting(f"workerOptions.{key}")} is unknown and was ignored.'
 
     def _missing(self) -> Iterator[str]:
         sources = {
@@ -219,69 +232,89 @@ class Settings(_Model):
             'inputFile': self.input_file,
             'inputUrlsDatasetId': self.input_urls_dataset_id,
         }
-        given = [name for name, value in sources.items() if value]
+        given = [setting(name) for name, value in sources.items() if value]
         if not given:
-            yield 'No URLs were given: set inputUrlsDatasetId, inputUrls or inputFile.'
+            yield (
+                f'No URLs were given: set {setting("inputUrlsDatasetId")}, {setting("inputUrls")} '
+                f'or {setting("inputFile")}.'
+            )
         if len(given) > 1:
             yield f'A job takes one list, but {" and ".join(given)} are set: clear all but one.'
         if not self.worker_actor_id and not self.worker_task_id:
-            yield 'No worker was given: set workerActorId or workerTaskId.'
+            yield f'No worker was given: set {setting("workerActorId")} or {setting("workerTaskId")}.'
 
-    def _conflicts(self) -> Iterator[str]:
+    def _bad_values(self) -> Iterator[str]:
         if self.worker_options.memory_mbytes not in (None, *MEMORY_SIZES):
-            yield 'workerOptions.memoryMbytes must be a power of 2 from 128 to 32768, such as 1024.'
+            yield f'{setting("workerOptions.memoryMbytes")} must be a power of 2 from 128 to 32768, such as 1024.'
         if (token := self.other_token) and not (token.isascii() and token.isprintable()):
-            yield 'token has characters that no API token has: copy it again from the Console.'
-        if self.isolate_failures and not self.exactly_once:
-            yield 'isolateFailures runs items again, which would double rows: set outputMode to exactlyOnce.'
-        matching = {'requireRows': self.require_rows, 'attachItemAs': self.attach_item_as}
-        if not self.exactly_once and (
-            names := _given(
-                matching
-                | {
-                    'matchField': self.named_match_field,
-                    'uniqueBy': self.unique_by,
-                    'requiredFields': self.required_fields,
-                    'maxDepth': self.max_depth is not None,
-                    'maxTotalItems': self.max_total_items,
-                }
-            )
-        ):
-            yield f'With shared output the job never sees the rows: set outputMode to exactlyOnce, or drop {names}.'
-        if not self.matches_rows and (names := _given(matching | {'skipDone': self.skip_done})):
-            yield f'matchField is none, so no row is matched to its item: clear it, or drop {names}.'
+            yield f'{setting("token")} has characters that no API token has: copy it again from the Console.'
         if not self.min_workers <= (self.desired_workers or self.worker_count) <= self.worker_count:
-            yield 'minWorkers, desiredWorkers and workerCount must be in rising order: change one of them.'
-        watching = {
-            'outputMode exactlyOnce': self.output_mode == 'exactlyOnce',
-            'splitStrategy balanced': self.split_strategy == 'balanced',
-            'maxRetries': self.max_retries,
-            'isolateFailures': self.isolate_failures,
-            'itemsField': self.items_field,
-            'maxCostUsd': self.max_cost_usd,
-            'maxWorkerMemoryMbytes': self.max_worker_memory_mbytes,
-            'maxFailedRuns': self.max_failed_runs,
-            'stallSecs': self.stall_secs,
-            'desiredWorkers': self.desired_workers not in (None, self.worker_count),
-        }
-        if self.fire_and_forget and (names := _given(watching)):
-            yield f'fireAndForget leaves nobody to watch the workers: turn it off, or drop {names}.'
+            yield (
+                f'{setting("minWorkers")}, {setting("desiredWorkers")} and {setting("workerCount")} must be in rising '
+                'order: change one of them.'
+            )
+        for field, names in (('uniqueBy', self.unique_by), ('requiredFields', self.required_fields)):
+            if not all(names or ()):
+                yield f'{setting(field)} has a blank entry: give the name of a field, such as url.'
 
-    def _field_conflicts(self) -> Iterator[str]:
-        for setting, names in (('uniqueBy', self.unique_by), ('requiredFields', self.required_fields)):
-            if not all(name.strip() for name in names or ()):
-                yield f'{setting} has a blank entry: give the name of a field, such as url.'
+    def _output_conflicts(self) -> Iterator[str]:
+        fix = f'set {setting("outputMode")} to exactlyOnce'
+        if self.isolate_failures and not self.exactly_once:
+            yield f'{setting("isolateFailures")} runs items again, which would double rows: {fix}.'
+        need_matching = {'requireRows': self.require_rows, 'attachItemAs': self.attach_item_as}
+        need_rows = need_matching | {
+            'matchField': self.named_match_field,
+            'uniqueBy': self.unique_by,
+            'requiredFields': self.required_fields,
+            'maxDepth': self.max_depth is not None,
+            'maxTotalItems': self.max_total_items,
+        }
+        if not self.exactly_once and (names := _those_set(need_rows)):
+            yield f'With shared output the job never sees the rows: {fix}, or drop {names}.'
+        if not self.matches_rows and (names := _those_set(need_matching | {'skipDone': self.skip_done})):
+            yield f'{setting("matchField")} is none, so no row is matched to its item: clear it, or drop {names}.'
+
+    def _fire_and_forget_conflicts(self) -> Iterator[str]:
+        if not self.fire_and_forget:
+            return
+        need_watching = {
+            f'{setting("outputMode")} exactlyOnce': self.output_mode == 'exactlyOnce',
+            f'{setting("splitStrategy")} balanced': self.split_strategy == 'balanced',
+            setting('maxRetries'): self.max_retries,
+            setting('isolateFailures'): self.isolate_failures,
+            setting('itemsField'): self.items_field,
+            setting('maxCostUsd'): self.max_cost_usd,
+            setting('maxWorkerMemoryMbytes'): self.max_worker_memory_mbytes,
+            setting('maxFailedRuns'): self.max_failed_runs,
+            setting('stallSecs'): self.stall_secs,
+            setting('desiredWorkers'): self.desired_workers not in (None, self.worker_count),
+        }
+        if names := ', '.join(name for name, is_set in need_watching.items() if is_set):
+            yield f'{setting("fireAndForget")} leaves nobody to watch the workers: turn it off, or drop {names}.'
+        if self.max_workers_per_host and self.batch_size:
+            yield (
+                f'With {setting("fireAndForget")}, nobody is left to start the ranges that wait for their host: '
+                f'drop {setting("batchSize")}.'
+            )
 
     def _host_conflicts(self) -> Iterator[str]:
         limits = {
             'maxWorkersPerHost': self.max_workers_per_host,
             'maxRequestsPerMinutePerHost': self.max_requests_per_minute_per_host,
         }
-        if (names := _given(limits)) and self.plain_items:
-            yield f'Plain items have no host: drop {names}, and use workerCount or maxRequestsPerMinute.'
-        if self.max_workers_per_host and self.fire_and_forget and self.batch_size:
-            yield 'With fireAndForget, nobody is left to start the ranges that wait for their host: drop batchSize.'
+        if self.plain_items and (names := _those_set(limits)):
+            yield (
+                f'Plain items have no host: drop {names}, and use {setting("workerCount")} or '
+                f'{setting("maxRequestsPerMinute")}.'
+            )
 
 
-def _given(values: Mapping[str, object]) -> str:
-    return ', '.join(name for name, value in values.items() if value)
+def _those_set(values: Mapping[str, object]) -> str:
+    """Return the names of the settings that have a value, for a message."""
+    return settings_list(name for name, value in values.items() if value)
+
+
+def _location(path: Sequence[int | str]) -> str:
+    """Return the name of the setting, or of the part of it, at which validation failed."""
+    names = [part for part in path if isinstance(part, str)]
+    return setting('.'.join(names)) if names else 'The input'

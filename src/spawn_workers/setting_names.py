@@ -1,7 +1,7 @@
 """Names a setting in a message as the user types it: as an input field, a flag or a Python keyword."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 
 _naming = ContextVar[Callable[[str], str]]('naming', default=str)
@@ -10,6 +10,11 @@ _naming = ContextVar[Callable[[str], str]]('naming', default=str)
 def setting(field: str) -> str:
     """Return what this user calls an input field, such as `batchSize` or `workerOptions.memoryMbytes`."""
     return _naming.get()(field)
+
+
+def settings_list(fields: Iterable[str]) -> str:
+    """Return what this user calls several input fields, separated by commas."""
+    return ', '.join(map(setting, fields))
 
 
 def setting_with_value(field: str, value: dict[str, int]) -> str:

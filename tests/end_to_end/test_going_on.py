@@ -93,9 +93,22 @@ def test_ctrl_c_keeps_the_replaced_file_and_prints_a_command_without_secrets(scr
     assert 'code has changed' not in done.stderr
 
 
+def on_hangup(action):
+    """Sets what a new process does on SIGHUP, which it would otherwise inherit from whatever started the tests."""
+    return lambda: signal.signal(signal.SIGHUP, action)
+
+
+def test_under_nohup_the_job_outlives_its_terminal(command, held, tmp_path):
+    process = held(*command, preexec_fn=on_hangup(signal.SIG_IGN))
+    process.send_signal(signal.SIGHUP)
+    (tmp_path / 'hold').unlink()
+    process.communicate(timeout=60)
+    assert (process.returncode, urls_in(tmp_path / 'rows.jsonl')) == (0, sorted(URLS))
+
+
 def test_a_closed_terminal_stops_the_job_in_good_order(command, held, cli, record, tmp_path):
     screen, terminal = pty.openpty()
-    process = held(*command, stdout=terminal, stderr=terminal)
+    process = held(*command, stdout=terminal, stderr=terminal, preexec_fn=on_hangup(signal.SIG_DFL))
     os.close(terminal)
     os.close(screen)
     process.send_signal(signal.SIGHUP)

@@ -2,25 +2,7 @@ import pytest
 
 from spawn_workers.host import Progress
 from spawn_workers.user_machine.command_line.terminal import BAR_WIDTH, bar
-from spawn_workers.user_machine.flags import with_flags
 from spawn_workers.user_machine.text import harmless
-
-
-@pytest.mark.parametrize(
-    ('message', 'spelt'),
-    [
-        ('Raise batchSize, or workerCount.', 'Raise --batch-size, or --workers.'),
-        ('Set workerOptions.memoryMbytes to 512.', 'Set memoryMbytes in --worker-options to 512.'),
-        (
-            "The file's encoding is odd: set encoding. It's batchSize.",
-            "The file's encoding is odd: set --encoding. It's --batch-size.",
-        ),
-        ('See http://a.test/?batchSize=1, lists/inputFile, inputFile.csv, "a batchSize" or \'batchSize\'.', None),
-        ('The token is not valid.', None),
-    ],
-)
-def test_messages_name_flags(message, spelt):
-    assert with_flags(message) == with_flags(spelt or message) == (spelt or message)
 
 
 def test_no_escape_reaches_the_terminal():

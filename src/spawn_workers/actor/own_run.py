@@ -1,12 +1,12 @@
 """The Actor's own run: its account, its events and its status message."""
 
 import asyncio
-import signal
 from contextlib import suppress
 
 from apify import Actor, Event
 
 from ..api.client import Api
+from ..signals import exit_on_sigterm
 
 STATUS_CHARS_MAX = 500
 
@@ -24,7 +24,7 @@ async def follow_events(api: Api, stop_requested: asyncio.Event) -> None:
         stop_requested.set()
 
     async def on_migrating() -> None:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # The SIGTERM that follows must not count as an abort.
+        exit_on_sigterm()  # The SIGTERM that follows must not count as an abort.
 
     Actor.on(Event.ABORTING, on_aborting)
     Actor.on(Event.MIGRATING, on_migrating)

@@ -31,7 +31,8 @@ class EarlierResult:
     """A result file's notes on the items that earlier jobs have finished, and the rows that no notes explain."""
 
     def __init__(self, host: Host, settings: Settings) -> None:
-        self._api, self._required, self._file_rows = host.api, settings.required, host.files.done_rows
+        self._api, self._file_rows = host.api, host.files.done_rows
+        self._required = settings.required_fields or []
         self.notes = host.files.notes
         if self._required and not all(has_fields(row, self._required) for row in self._file_rows()):
             self.notes = None  # They call items finished whose rows do not count any more.

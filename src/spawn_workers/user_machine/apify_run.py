@@ -14,6 +14,7 @@ from ..errors import JobError
 from ..inputs import Settings
 from ..planning.waiting import DaemonThreads
 from ..reports.records import Summary
+from ..setting_names import setting
 from .arguments import JobArguments
 from .job_folder.folder import FAILED_ITEMS, ITEMS_WITHOUT_ROWS, JobFolder
 from .local_list import storage
@@ -69,7 +70,9 @@ def _output_name(root: Path, settings: Settings) -> str:
     given = settings.output_dataset_id or 'default'
     folder = storage.find_dataset(root, given)
     if folder and folder == storage.find_dataset(root, settings.input_urls_dataset_id or ''):
-        raise JobError(f'The rows would go to the input dataset, "{folder.name}": set outputDatasetId to another.')
+        raise JobError(
+            f'The rows would go to the input dataset, "{folder.name}": set {setting("outputDatasetId")} to another.'
+        )
     return re.sub('[^a-z0-9]+', '-', (folder.name if folder else given).lower()).strip('-')
 
 

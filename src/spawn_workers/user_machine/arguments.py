@@ -9,6 +9,7 @@ from typing import Any, Self
 from ..api.runs import Json
 from ..errors import JobError
 from ..inputs import RECOMMENDED, Settings
+from ..setting_names import setting, settings_list
 
 SAVED_VERSION = 1
 STANDARD_OUTPUT = Path('-')
@@ -45,10 +46,14 @@ class JobArguments:
         is_named = any(map(self.inputs.get, _WORKER_INPUTS))
         if self._unnamed_workers() + is_named > 1:
             raise JobError(
-                'A job has one worker: keep one of workerCommand, workerEach, workerActorId and workerTaskId.'
+                f'A job has one worker: keep one of {settings_list(["workerCommand", "workerEach", "workerActorId"])} '
+                f'and {setting("workerTaskId")}.'
             )
         if not self.input_path and not any(map(own.get, _WORKER_INPUTS)):
-            raise JobError('No worker was given: set workerActorId, workerCommand, workerEach or workerTaskId.')
+            raise JobError(
+                f'No worker was given: set {settings_list(["workerActorId", "workerCommand", "workerEach"])} '
+                f'or {setting("workerTaskId")}.'
+            )
         return Settings.parse(base | own)
 
     def over_saved(self, path: Path) -> Self:

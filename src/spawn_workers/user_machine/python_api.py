@@ -14,13 +14,13 @@ from typing import Any
 
 from pydantic.alias_generators import to_camel
 
-from ..errors import JobError, spelt
+from ..errors import JobError
 from ..inputs import Settings
 from ..planning.waiting import DaemonThreads
 from ..runner.schema import LOADING_VARIABLE
 from ..setting_names import name_settings_with
 from .arguments import STANDARD_OUTPUT, JobArguments
-from .flags import KEYWORDS, as_keyword, with_keywords
+from .flags import KEYWORDS, as_keyword
 from .job_folder.result import Result
 from .row_formats.json_rows import parse_row
 from .running.job_view import JobView
@@ -130,7 +130,7 @@ class _JobThread(threading.Thread):
         super().__init__(name='spawn-workers', daemon=True)
         self.ended: Future[Result] = Future()
         self.ended.set_running_or_notify_cancel()
-        self._arguments, self.view = arguments, JobView(spell=with_keywords, gives_commands=not arguments.function)
+        self._arguments, self.view = arguments, JobView(gives_commands=not arguments.function)
         self._loop = asyncio.new_event_loop()
         self._loop.set_default_executor(DaemonThreads())
 
@@ -144,7 +144,7 @@ class _JobThread(threading.Thread):
             with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
                 result = runner.run(self._run_job())
         except JobError as error:
-            self.ended.set_exception(JobError(self.view.for_terminal(spelt(error, with_keywords))))
+            self.ended.set_exception(JobError(self.view.for_terminal(str(error))))
         except BaseException as error:  # noqa: BLE001 - the caller gets it
             self.ended.set_exception(error)
         else:

@@ -8,6 +8,10 @@ from pathlib import Path
 _UNSAFE = re.compile('[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]')
 
 
+Line = tuple[str, str]
+"""A label and its text."""
+
+
 def harmless(text: str) -> str:
     r"""Return text in which what a terminal would obey is spelt out, as `\x1b` is."""
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)

@@ -37,7 +37,7 @@ class Matcher:
     """Finds the field in which rows name their items, and reads runs' rows with it."""
 
     def __init__(self, api: Api, core: Dispatcher, job_list: JobList, handover: Handover, settings: Settings) -> None:
-        self.required, self._keeps_items = settings.required, bool(settings.attach_item_as)
+        self.required, self._keeps_items = settings.required_fields or [], bool(settings.attach_item_as)
         self._api, self._core, self._job_list, self._handover = api, core, job_list, handover
         self.is_on = settings.matches_rows and core.rules.exactly_once and not core.rules.empty_dataset
         self._live_samples, self._is_sampling = 0, False

@@ -29,7 +29,7 @@ class OutputIndex:
     """Indexes the output's rows by their addresses and their `uniqueBy` values. It is rebuilt after a restart."""
 
     def __init__(self, unique_by: Sequence[str]) -> None:
-        self._unique_by = [field.strip() for field in unique_by]
+        self._unique_by = unique_by
         self._database = ScratchDatabase(
             'CREATE TABLE names (key INTEGER PRIMARY KEY, place INTEGER, run TEXT);'
             'CREATE TABLE combinations (key INTEGER PRIMARY KEY)'

@@ -87,7 +87,7 @@ class RowFilter:
 
     def __init__(self, output: Output, settings: Settings) -> None:
         self._output, self.attach_as, self.is_unique = output, settings.attach_item_as, bool(settings.unique_by)
-        self._required = settings.required
+        self._required = settings.required_fields or []
         self._reads_rows = self.is_unique or bool(self._required)
         self.index = OutputIndex(settings.unique_by or ())
 

@@ -17,6 +17,7 @@ from ...api.client import Api
 from ...api.runs import Json
 from ...core.words import count_of
 from ...errors import JobError
+from ...reports.masking import mask_text
 from ..arguments import read_object
 from ..job_folder.folder import JobFolder
 from ..job_folder.job_rows import JobRowsFile
@@ -24,10 +25,9 @@ from ..process import PACKAGE
 from ..result_file.out_file import JobRows, OutFile
 from ..running.connection import embedded_platform, platform_api
 from ..running.job_writer import explain_disk_errors
-from ..text import harmless, short_path
-from .final_output import Line, print_verdict
+from ..text import Line, harmless, short_path
 from .run import take_over_process
-from .terminal import Terminal, console
+from .terminal import Terminal, console, print_verdict
 
 POLL_SECS = 0.2
 _COLOURS = re.compile(r'\x1b\[[0-9;]*m|\r(?=\n)')
@@ -55,7 +55,7 @@ async def run_call(call: Call) -> int:
     terminal = take_over_process()
     with explain_disk_errors(terminal):
         terminal.folder = folder = JobFolder.create(call.storage, f'call{os.getpid()}')
-        folder.finish()  # Nothing goes on with a call.
+        folder.finish()  # A call that was stopped is never resumed.
         async with embedded_platform(folder) as platform:
             api = platform_api(platform)
             try:
@@ -85,25 +85,30 @@ async def run_call(call: Call) -> int:
     lines += [('Stored', short_path(place)) for place in platform.stored_in()]
     lines.append(('Logs', short_path(platform.log_path(run_id).parent)))
     message = f'{call.actor} left {count_of(count, "row")} in its default dataset. {run.get("statusMessage") or ""}'
-    print_verdict(run['status'], 'green' if succeeded else 'red', message.strip(), lines, sys.stdout)
+    print_verdict(run['status'], 'green' if succeeded else 'red', mask_text(message.strip()), lines, sys.stdout)
     return 0 if succeeded else 1
 
 
 def _job_lines(job: Json, folder: JobFolder) -> Iterator[Line]:
     """Tell how a run of spawn-workers ended, which its caller's log may not."""
-    yield 'Job', f'{job.get("statusMessage") or ""} ({job["status"]})'.strip()
+    yield 'Job', mask_text(f'{job.get("statusMessage") or ""} ({job["status"]})'.strip())
     yield from (('Report', short_path(path)) for path in (folder.path / 'files' / job['id']).glob('REPORT*'))
 
 
 async def _follow(api: Api, run_id: str, log_path: Path, terminal: Terminal) -> Json:
     """Print the run's log until it ends, and return the run."""
     errors, log = console(sys.stderr), _growing_text(log_path)
+    unprinted = ''
     while True:
         if terminal.stop_requested.is_set():
             await api.abort(run_id)
         run = await api.get(f'actor-runs/{run_id}') or {}
-        errors.print(harmless(_COLOURS.sub('', next(log))), end='')
-        if run['status'] not in _LIVE:
+        has_ended = run['status'] not in _LIVE
+        text = unprinted + next(log)
+        end = len(text) if has_ended else text.rfind('\n') + 1  # A secret is masked only in a whole line.
+        errors.print(harmless(mask_text(_COLOURS.sub('', text[:end]))), end='')
+        unprinted = text[end:]
+        if has_ended:
             return run
         await asyncio.sleep(POLL_SECS)
 

@@ -1,23 +1,18 @@
 """What the command line prints when a job has ended: the verdict, where things are, and the next step."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import TextIO
-
-from rich.text import Text
 
 from ...core.words import count_of, usd
 from ...reports.records import Failures, command_to_go_on
 from ..job_folder.folder import FAILED_ITEMS, HELD_ROWS, ITEMS_WITHOUT_ROWS, MISSING_ITEMS, REJECTED_ROWS, JobFolder
 from ..running.job_view import JobView
 from ..running.run import EndedJob
-from ..text import harmless, short_path
-from .terminal import console
+from ..text import Line, short_path
+from .terminal import print_verdict
 
 CAUSES_SHOWN = 5
 EXAMPLES_SHOWN = 3
-
-Line = tuple[str, str]
-"""A label and its text."""
 
 
 def print_final_output(ended: EndedJob, view: JobView, stream: TextIO) -> None:
@@ -30,13 +25,6 @@ def print_final_output(ended: EndedJob, view: JobView, stream: TextIO) -> None:
     lead, _, rest = message.partition(': ')  # The message begins with whether the result is complete.
     lead, rest = (summary.status, message) if summary.status == 'STARTED' else (f'{lead}:', rest)
     print_verdict(lead, colour, rest, [('Status', summary.status), *_lines(ended, view)], stream)
-
-
-def print_verdict(lead: str, colour: str, message: str, lines: Iterable[Line], stream: TextIO) -> None:
-    output = console(stream)
-    output.print(Text.assemble('\n', (lead, f'bold {colour}'), ' ', harmless(message)))
-    for label, text in lines:
-        output.print(Text.assemble((f'  {label:<10}', 'bold'), harmless(text)))
 
 
 def _lines(ended: EndedJob, view: JobView) -> Iterator[Line]:

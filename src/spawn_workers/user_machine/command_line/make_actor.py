@@ -10,11 +10,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from ... import runner
-from ...errors import JobError, LoadError
+from ...errors import JobError
 from ...runner.schema import MARK_FIELD, Task, input_schema
 from ..arguments import read_object
 from ..local_worker.runner_worker import RunnerWorker, named_function, names_function
-from .final_output import print_verdict
+from .terminal import print_verdict
 
 _CODE = 'function'
 """The folder of the user's modules."""
@@ -52,7 +52,7 @@ A worker for spawn-workers that calls `{reference}` for each item. `spawn-worker
 Deploy it with `apify push`. Set its secrets as environment variables in the Console.
 """
 _IGNORED = '.env\n.venv\n__pycache__\nstorage\n'
-_KEY = re.compile(
+_SECRET_IN_CODE = re.compile(
     rb'apify_(?:api|proxy)_\w{16}|\bAKIA[A-Z0-9]{16}|\b(?:sk|ghp|xox[bp])[-_][\w-]{20}|-----BEGIN [A-Z ]*PRIVATE KEY'
     rb"""|(?i:\b\w*(?:api_?key|secret|token|password))["']?\s*[:=]\s*["'][^\s"'{}<>]{8,}["']|://[^\s/:{}"']+:[^\s/@{}"']+@"""
 )
@@ -62,12 +62,13 @@ async def make_actor(reference: str, folder: Path) -> int:
     """Write the folder, and return the exit status."""
     if not names_function(reference):
         raise JobError(f'"{reference}" names no function. Give one such as scrape.py:scrape or package.module:name.')
-    worker, is_new = named_function(reference, Path.cwd()), _check_folder(folder)
+    worker = named_function(reference, Path.cwd())
+    _check_folder(folder)
     with TemporaryDirectory() as scratch:
         await worker.run_module('imports', Path.cwd(), str(report := Path(scratch, 'report.json')))
         needs = read_object(report, 'The report of imports')
     reference = _reference_in_actor(reference, needs['files'])
-    _write(folder, reference, needs, is_new=is_new)
+    _write(folder, reference, needs)
     await _try_copy(worker, reference, folder)
     place = shlex.quote(str(folder) if folder.is_absolute() else f'./{folder}')
     lines = [
@@ -80,30 +81,29 @@ async def make_actor(reference: str, folder: Path) -> int:
     return 0
 
 
-def _write(folder: Path, reference: str, needs: dict[str, Any], *, is_new: bool) -> None:
+def _write(folder: Path, reference: str, needs: dict[str, Any]) -> None:
     modules = {f'{_CODE}/{name}': Path(path).read_bytes() for name, path in needs['files'].items()}
     _check_code(modules, needs)
     files = _files(folder.resolve().name, reference, needs) | modules
     files['requirements.txt'] = _requirements(folder / 'requirements.txt', needs['packages'])
     (folder / _CODE).mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
-        if is_new or name not in _EDITABLE or not (folder / name).exists():
+        if name not in _EDITABLE or not (folder / name).exists():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
 
 
-def _check_folder(folder: Path) -> bool:
-    """Refuse a folder that holds anything but an Actor of this command's. Return whether it is new."""
-    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
-        return True
-    if (folder / _SCHEMA).is_file() and MARK_FIELD.encode() in (folder / _SCHEMA).read_bytes():
-        return False
-    raise JobError(f'{folder} exists, and was not written by make-actor. Give the name of a new folder.')
+def _check_folder(folder: Path) -> None:
+    """Refuse a folder that holds anything but an Actor that this command has written."""
+    is_new = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
+    is_ours = (folder / _SCHEMA).is_file() and MARK_FIELD.encode() in (folder / _SCHEMA).read_bytes()
+    if not is_new and not is_ours:
+        raise JobError(f'{folder} exists, and was not written by make-actor. Give the name of a new folder.')
 
 
 def _check_code(modules: dict[str, bytes], needs: dict[str, Any]) -> None:
     for name, code in modules.items():
-        if key := _KEY.search(code):
+        if key := _SECRET_IN_CODE.search(code):
             file, line = name.removeprefix(f'{_CODE}/'), code.count(b'\n', 0, key.start()) + 1
             raise JobError(
                 f'Line {line} of {file} seems to hold a key or a password, which would be uploaded with the Actor. '
@@ -153,7 +153,7 @@ def _files(folder_name: str, reference: str, needs: dict[str, Any]) -> dict[str,
 
 
 def _requirements(path: Path, packages: dict[str, str]) -> bytes:
-    """Return the lines for some packages, after those that the file has for others."""
+    """Return `requirements.txt` with these packages pinned. Its lines for other packages are kept."""
     old = path.read_text().splitlines() if path.exists() else []
     others = [line for line in old if re.split(r'[^\w.-]', line)[0] not in packages]
     return ''.join(
@@ -162,12 +162,12 @@ def _requirements(path: Path, packages: dict[str, str]) -> bytes:
 
 
 async def _try_copy(worker: RunnerWorker, reference: str, folder: Path) -> None:
-    """Load the copy of the function, which shows a data file that it lacks."""
+    """Load the Actor's copy of the function, to find out whether it lacks a data file."""
     copy = RunnerWorker(Task(function=reference), worker.python, f'The copy of {worker.name}', '')
     try:
         await copy.run_module('loading', folder / _CODE)
-    except LoadError as error:
-        raise LoadError(f'{error}\nThe Actor is written. Put the files that it needs in {folder / _CODE}.') from None
+    except JobError as error:
+        raise JobError(f'{error}\nThe Actor is written. Put the files that it needs in {folder / _CODE}.') from None
     finally:
         for cache in list((folder / _CODE).rglob('__pycache__')):
             shutil.rmtree(cache)

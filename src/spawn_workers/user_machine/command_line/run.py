@@ -5,8 +5,9 @@ import sys
 
 from ...errors import JobError
 from ...planning.waiting import DaemonThreads
+from ...signals import stop_on_signals
 from ..arguments import STANDARD_OUTPUT, JobArguments
-from ..process import allow_connections, stop_on_signals
+from ..process import allow_connections
 from ..running.run import run_here
 from .final_output import print_final_output
 from .terminal import Terminal

@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, TextIO, cast
 
@@ -11,9 +11,9 @@ from rich.live import Live
 from rich.text import Text
 
 from ...host import Progress
-from ..flags import with_flags
 from ..process import PACKAGE
 from ..running.job_view import JobView
+from ..text import Line, harmless
 
 BAR_WIDTH = 20
 
@@ -41,13 +41,20 @@ def console(stream: TextIO) -> Console:
     return Console(file=cast('TextIO', _MayClose(stream)), markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
+def print_verdict(lead: str, colour: str, message: str, lines: Iterable[Line], stream: TextIO) -> None:
+    output = console(stream)
+    output.print(Text.assemble('\n', (lead, f'bold {colour}'), ' ', harmless(message)))
+    for label, text in lines:
+        output.print(Text.assemble((f'  {label:<10}', 'bold'), harmless(text)))
+
+
 class Terminal(JobView):
     """Shows a live bar on a terminal, and a line now and then in a file or pipe."""
 
     def __init__(self) -> None:
         self._errors = console(sys.stderr)
         self._live = Live(console=self._errors, transient=True, auto_refresh=False, redirect_stdout=False)
-        super().__init__(spell=with_flags)
+        super().__init__()
 
     @contextmanager
     def showing(self, *, with_bar: bool = True) -> Iterator[None]:
@@ -75,9 +82,8 @@ class Terminal(JobView):
 
     def _log(self, level: int, message: str) -> None:
         style = {logging.WARNING: 'yellow', logging.ERROR: 'red'}.get(level, 'dim')
-        self._errors.print(
-            'Warning: ' * (level == logging.WARNING) + self.for_terminal(self.spell(message)), style=style
-        )
+        prefix = 'Warning: ' if level == logging.WARNING else ''
+        self._errors.print(prefix + self.for_terminal(message), style=style)
 
 
 def bar(progress: Progress) -> Text:

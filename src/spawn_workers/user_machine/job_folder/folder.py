@@ -17,6 +17,8 @@ from ...api.runs import Json
 from ...checkpoint.checkpoint import KEY as CHECKPOINT
 from ...errors import JobError
 
+RESULTS = 'results.jsonl'
+RESULTS_WITH_OTHERS = 'results-with-others.jsonl'
 FAILED_ITEMS = 'failed-items.jsonl'
 ITEMS_WITHOUT_ROWS = 'items-without-rows.jsonl'
 MISSING_ITEMS = 'missing-items.jsonl'
@@ -24,6 +26,8 @@ HELD_ROWS = 'held-rows.jsonl'
 REJECTED_ROWS = 'rejected-rows.jsonl'
 LEFTOVERS = (FAILED_ITEMS, ITEMS_WITHOUT_ROWS, MISSING_ITEMS)
 NOTES_VERSION = 1
+LOCK_WAIT_SECS = 0.05
+"""Longer than `is_locked` holds the lock."""
 
 _LOG_LINK = re.compile(r'(?<![\w/\\])platform/logs/\w+\.log')
 
@@ -84,7 +88,7 @@ class JobFolder:
     @contextmanager
     def lock(self) -> Iterator[None]:
         """Keep other processes out, until the block ends or this process dies."""
-        with closing(sqlite3.connect(self.state / 'lock', timeout=0)) as lock:
+        with closing(sqlite3.connect(self.state / 'lock', timeout=LOCK_WAIT_SECS)) as lock:
             try:
                 lock.executescript('PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE')
             except sqlite3.OperationalError:
@@ -92,9 +96,20 @@ class JobFolder:
                 raise JobError(message) from None
             yield
 
+    def is_locked(self) -> bool:
+        """Return whether a process is running this job. It writes nothing."""
+        if not (path := self.state / 'lock').exists():
+            return False
+        with closing(sqlite3.connect(f'{path.absolute().as_uri()}?mode=ro', uri=True, timeout=0)) as lock:
+            try:
+                lock.execute('PRAGMA user_version')
+            except sqlite3.OperationalError:
+                return True
+        return False
+
     def remove_drafts(self) -> None:
         """Delete the temporary files of a life that was killed."""
-        for place in (self.path, self.state, self.path / 'memory'):
+        for place in (self.path, self.state, self.path / 'memory', self.state / 'items'):
             for draft in place.glob('.*.part'):
                 draft.unlink()
 

@@ -11,7 +11,17 @@ from ...api.client import Api
 from ...core.words import count_of
 from ...reports.records import Summary
 from ..row_formats.json_rows import parse_row
-from .folder import FAILED_ITEMS, HELD_ROWS, ITEMS_WITHOUT_ROWS, LEFTOVERS, MISSING_ITEMS, REJECTED_ROWS, JobFolder
+from .folder import (
+    FAILED_ITEMS,
+    HELD_ROWS,
+    ITEMS_WITHOUT_ROWS,
+    LEFTOVERS,
+    MISSING_ITEMS,
+    REJECTED_ROWS,
+    RESULTS,
+    RESULTS_WITH_OTHERS,
+    JobFolder,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +34,7 @@ class JobRowsFile:
     """
 
     def __init__(self, folder: JobFolder) -> None:
-        self.path = folder.path / 'results.jsonl'
+        self.path = folder.path / RESULTS
         self._mark = folder.state / 'rows-kept'
         """Without it, the file is a slice of the output, which may hold another writer's rows."""
         self._count: int | None = None
@@ -63,7 +73,7 @@ class JobRowsFile:
             f'Another writer added {count_of(fetched - lacking, "row")} to the output dataset. Its rows cannot be '
             "told from this job's, so the result has them too."
         )
-        return draft.replace(self.path.with_name('results-with-others.jsonl'))
+        return draft.replace(self.path.with_name(RESULTS_WITH_OTHERS))
 
     def _rows_from(self, number: int) -> Iterator[bytes]:
         with self.path.open('rb') as file:

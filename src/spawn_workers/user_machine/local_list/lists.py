@@ -1,17 +1,20 @@
 """A job's list where this machine reads it: files, several links, or a dataset of `apify run`."""
 
 import filecmp
+import functools
 import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ...api.runs import Json
 from ...errors import JobError
 from ...inputs import Settings
 from ...planning.reading import Entry
-from ...sources import Item, check_size, read_link, read_path
+from ...setting_names import setting
+from ...sources import Item, check_size, read_inline, read_link, read_path
 from ..arguments import JobArguments
 from ..job_folder.folder import LEFTOVERS, JobFolder, file_digest
 from ..row_formats import json_rows
@@ -72,6 +75,21 @@ def find_list(
     return None
 
 
+def list_reader(
+    local_list: LocalList | None, settings: Settings, link_headers: Callable[[str], dict[str, str]]
+) -> Callable[[], Iterator[Entry]] | None:
+    """Return a function that reads the list on this machine, whatever its kind. A dataset of the API has none."""
+    if local_list:
+        return local_list.read
+    notify = functools.cache(logger.info)  # A list may be read twice.
+    options: dict[str, Any] = {'url_column': settings.url_column, 'plain': settings.plain_items, 'notify': notify}
+    if link := settings.input_file:
+        return lambda: read_link(link, headers=link_headers(link), encoding=settings.encoding, **options)
+    if urls := settings.input_urls:
+        return lambda: read_inline(urls, encoding=settings.encoding, **options)
+    return None
+
+
 def spool_standard_input(path: Path) -> None:
     """Copy standard input to a file, since a list is read twice."""
     with open(0, 'rb', buffering=0, closefd=False) as source, path.open('wb') as file:
@@ -83,7 +101,7 @@ def spool_standard_input(path: Path) -> None:
 def _file(name: str, cwd: Path) -> Path:
     path = cwd / Path(name).expanduser()
     if not path.is_file():
-        raise JobError(f'The list "{name}" (inputFile) is not a file or an http(s) link.')
+        raise JobError(f'The list "{name}" ({setting("inputFile")}) is not a file or an http(s) link.')
     check_size(path)
     return path
 

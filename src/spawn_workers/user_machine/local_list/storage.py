@@ -11,6 +11,7 @@ from ...errors import JobError
 from ...inputs import Settings
 from ...planning.listing import SAMPLE_ROWS, record_reader
 from ...planning.reading import Entry
+from ...setting_names import setting
 from ...sources import Item
 from ..job_folder.folder import replace_file
 from ..row_formats.json_rows import parse_row
@@ -71,5 +72,6 @@ def _read(path: Path) -> Json:
         return parse_row(path.read_bytes().removeprefix(BOM_UTF8))
     except ValueError as error:
         raise JobError(
-            f'{path} must hold one JSON object, such as {{"url": …}}, but {error}. For a whole list, use inputFile.'
+            f'{path} must hold one JSON object, such as {{"url": …}}, but {error}. '
+            f'For a whole list, use {setting("inputFile")}.'
         ) from None

@@ -17,8 +17,9 @@ from pathlib import Path, PurePath
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
-from ...errors import JobError, LoadError
+from ...errors import JobError
 from ...runner.schema import Task, command
+from ...setting_names import setting
 
 TRACEBACK_LINES = 40
 _REFERENCE = re.compile(r'(.+\.py|[^\W\d][\w.]*):[^\W\d][\w.]*')
@@ -63,7 +64,7 @@ class RunnerWorker:
             lines = errors.decode(errors='replace').splitlines()[-TRACEBACK_LINES:] or [
                 f'Exit code {process.returncode}.'
             ]
-            raise LoadError('\n'.join([f'{self.name} cannot be loaded by {self.python}:', *lines]))
+            raise JobError('\n'.join([f'{self.name} cannot be loaded by {self.python}:', *lines]))
 
 
 def names_function(name: str) -> bool:
@@ -86,7 +87,8 @@ def named_function(reference: str, cwd: Path) -> RunnerWorker:
         choices = ' or '.join(f'"{source}:{each}"' for each in names[:5] or ['scrape'])
         raise JobError(
             f'Name the function that takes an item, as in {choices}. '
-            f'For a script that reads its items from standard input, set workerCommand to "python {source}".'
+            f'For a script that reads its items from standard input, set {setting("workerCommand")} to '
+            f'"python {source}".'
         )
     identity = f'{path.resolve()}:{name}' if source.endswith('.py') else reference
     return RunnerWorker(Task(function=reference), users_python(cwd), f'{Path(source).name}:{name}', identity)
@@ -98,7 +100,7 @@ def one_item_command(text: str, cwd: Path) -> RunnerWorker:
     check_command(text, cwd)
     if _INNER_SHELL.search(text):
         raise JobError(
-            'workerEach has {} in the code of an inner shell, which would run each item as code. '
+            f'{setting("workerEach")} has {{}} in the code of an inner shell, which would run each item as code. '
             """The command is run by a shell already. For another, pass the item on: `bash -c 'echo "$1"' bash {}`"""
         )
     return RunnerWorker(Task(each=text), sys.executable, 'command', f'each {text}')

@@ -11,6 +11,7 @@ from ...errors import JobError
 from ...inputs import Settings
 from ...planning.worker import is_path
 from ...runner.schema import Task
+from ...setting_names import setting
 from ..arguments import JobArguments
 from ..job_folder.folder import file_digest
 from . import runner_worker
@@ -79,5 +80,7 @@ def find_local_worker(settings: Settings, arguments: JobArguments, scratch: Path
     else:
         return None
     if settings.fire_and_forget:
-        raise JobError('A local worker ends when the job does, so fireAndForget cannot work: turn it off.')
+        raise JobError(
+            f'A local worker ends when the job does, so {setting("fireAndForget")} cannot work: turn it off.'
+        )
     return worker

@@ -15,6 +15,7 @@ from ...core.words import count_of
 from ...errors import JobError
 from ...items.names import name_at
 from ...planning.waiting import unless_stopped
+from ...setting_names import setting
 from ..job_folder.folder import JobFolder, Note, file_digest
 from ..row_formats import export, json_rows
 from ..row_formats.json_rows import NewRows
@@ -89,7 +90,9 @@ class OutFile:
         export.check_destination(self.path)
         for other in inputs:
             if self.path.exists() and other.exists() and self.path.samefile(other):
-                raise JobError(f'The rows would overwrite {other}, which the job reads: choose another outFile.')
+                raise JobError(
+                    f'The rows would overwrite {other}, which the job reads: choose another {setting("outFile")}.'
+                )
 
     @asynccontextmanager
     async def lock(self, stop_requested: asyncio.Event) -> AsyncIterator[None]:

@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 from ...api.runs import Json
 from ...errors import JobError
+from ...setting_names import setting
 from ..text import short_path
 from . import csv_rows, json_rows, xlsx_rows
 from .json_rows import NewRows, parse_row
@@ -82,7 +83,8 @@ def write_draft(draft: Path, path: Path, rows: NewRows, *, add: bool) -> int:
         except ValueError as error:
             raise JobError(
                 f'Cannot write {short_path(path)}: {error}. The rows are in {short_path(rows.path)}. To export them '
-                'without running them again, run the same command with another outFile, such as a .csv or .jsonl file.'
+                f'without running them again, run the same command with another {setting("outFile")}, '
+                'such as a .csv or .jsonl file.'
             ) from None
         file.flush()
         os.fsync(file.fileno())

@@ -12,6 +12,7 @@ from typing import Self
 
 from ...errors import DamagedCheckpointError, JobError
 from ...inputs import Settings
+from ...setting_names import settings_list
 from ..job_folder.folder import JobFolder, Note
 from ..local_list.lists import LocalList
 from ..local_worker.worker import LocalWorker
@@ -102,7 +103,7 @@ def _find(storage: Path, identity: Identity) -> JobFolder | None:
             return folder
         differing = {name for name, _ in parts.items() ^ identity.parts.items()}
         if folder.has_begun and differing.isdisjoint({'list', 'worker', 'dryRun'}):
-            similar = f'The unfinished one in {short_path(folder.path)} differs in {", ".join(sorted(differing))}.'
+            similar = f'The unfinished one in {short_path(folder.path)} differs in {settings_list(sorted(differing))}.'
     if similar:
         logger.warning(f'This is a new job, which starts from nothing. {similar}')
     return None

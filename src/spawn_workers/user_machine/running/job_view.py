@@ -1,4 +1,4 @@
-"""How a way in shows a job, and stops it."""
+"""Shows a running job to its user, and takes the request to stop it."""
 
 import asyncio
 import logging
@@ -7,23 +7,37 @@ from dataclasses import dataclass, field
 
 from ...api.runs import Json
 from ...host import Progress
+from ...reports.masking import mask_text
 from ..job_folder.folder import JobFolder
+from ..process import PACKAGE
 from ..text import harmless, short_path
 from .row_feed import RowFeed
 
 logger = logging.getLogger(__name__)
 
 
+def mask_secrets_in_log() -> None:
+    """Mask secrets in what this package's loaded modules log, whichever handlers the caller has."""
+    for name, each in list(logging.root.manager.loggerDict.items()):
+        if name.startswith(f'{PACKAGE}.') and isinstance(each, logging.Logger):
+            each.addFilter(_mask_record)
+
+
+def _mask_record(record: logging.LogRecord) -> bool:
+    record.msg, record.args = mask_text(record.getMessage()), None
+    return True
+
+
 @dataclass
 class JobView:
-    """Shows a job in the log. The terminal and `apify run` each show more."""
+    """Shows a job in the log, as the Python API does. The terminal and `apify run` have subclasses that show more."""
 
     stop_requested: asyncio.Event = field(default_factory=asyncio.Event)
-    spell: Callable[[str], str] = str
     progress_secs: float = 5
     done_rows: Callable[[], Iterator[Json]] | None = None
     """The rows that `skipDone` looks at, where they are not in an `--out` file."""
     rows_place: str | None = None
+    """Where the user finds the rows, if not in the `--out` file or the job's folder."""
     gives_commands: bool = True
     """Whether a shell command can go on with the job, or redo it."""
     feed: RowFeed = field(default_factory=RowFeed)
@@ -31,7 +45,8 @@ class JobView:
     """Set once the job has one."""
 
     def for_terminal(self, text: str) -> str:
-        """Return a message that is harmless to print, and whose links to logs can be opened from here."""
+        """Return a message without secrets or control characters, whose links to logs can be opened from here."""
+        text = mask_text(text)
         return harmless(self.folder.locate_logs(text, short_path) if self.folder else text)
 
     async def show_progress(self, progress: Progress) -> None:
@@ -39,4 +54,4 @@ class JobView:
         logger.info(progress.message)
 
     async def show_record(self, key: str, body: bytes, content_type: str) -> None:
-        """Take a copy of a record that has been written to the job's folder."""
+        """Show a record that has just been written to the job's folder."""

@@ -13,6 +13,7 @@ from ...core.growth import FOUND_ITEMS_MAX
 from ...errors import JobError
 from ...inputs import Settings
 from ...planning.waiting import unless_stopped
+from ...setting_names import setting
 from ..arguments import STANDARD_OUTPUT, JobArguments
 from ..job_folder.folder import JobFolder
 from ..local_list.lists import STANDARD_INPUT, LocalList, find_list, spool_standard_input
@@ -49,9 +50,14 @@ async def prepare(arguments: JobArguments, settings: Settings, view: JobView, st
     worker = await _load_worker(arguments, settings, scratch, stop)
     settings = settings.for_worker(is_runner=bool(worker and worker.runner))
     if worker and settings.skip_done and not (out_path or view.done_rows):
-        raise JobError('skipDone needs the rows of an earlier job: set outFile to the file that has them.')
+        raise JobError(
+            f'{setting("skipDone")} needs the rows of an earlier job: '
+            f'set {setting("outFile")} to the file that has them.'
+        )
     if arguments.out and settings.fire_and_forget:
-        raise JobError('outFile needs the job to wait for its rows: drop it, or fireAndForget.')
+        raise JobError(
+            f'{setting("outFile")} needs the job to wait for its rows: drop it, or {setting("fireAndForget")}.'
+        )
 
     names = arguments.lists or tuple(filter(None, [settings.input_file]))
     spool = scratch / 'standard input' if STANDARD_INPUT in names else None
@@ -61,7 +67,7 @@ async def prepare(arguments: JobArguments, settings: Settings, view: JobView, st
     local_list = find_list(_with_spool(names, spool), settings, arguments, link_headers(settings))
     if worker and (name := settings.input_urls_dataset_id) and not local_list:
         place = arguments.storage / 'datasets'
-        raise JobError(f'inputUrlsDatasetId "{name}" was not found in {place}. Name a folder there.')
+        raise JobError(f'{setting("inputUrlsDatasetId")} "{name}" was not found in {place}. Name a folder there.')
 
     out = notes = redone = None
     if out_path:
@@ -69,8 +75,8 @@ async def prepare(arguments: JobArguments, settings: Settings, view: JobView, st
         if redone and redone.get('matchField') and settings.exactly_once and settings.matches_rows:
             settings = settings.model_copy(update={'skip_done': True, 'match_field': redone['matchField']})
         adds = settings.skip_done or redone is not None
-        unique_by = [name.strip() for name in settings.unique_by or ()]
-        out = OutFile(arguments.cwd / out_path, adds, settings.attach_item_as, unique_by, settings.required)
+        unique_by, required = settings.unique_by or (), settings.required_fields or ()
+        out = OutFile(arguments.cwd / out_path, adds, settings.attach_item_as, unique_by, required)
         out.check(
             filter(
                 None, [*(local_list.files if local_list else ()), arguments.input_path, spool and Path('/dev/stdin')]

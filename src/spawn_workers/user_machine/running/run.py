@@ -3,8 +3,9 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from ...api.client import Api
@@ -14,17 +15,20 @@ from ...host import Display, Host, UserFiles, WorkerPlace
 from ...inputs import Settings
 from ...main import run_job
 from ...reports.records import Summary
+from ...setting_names import setting
 from ..arguments import JobArguments
 from ..job_folder.folder import HELD_ROWS, REJECTED_ROWS
 from ..job_folder.job_rows import JobRowsFile, fetch_leftovers, fetch_other_rows
 from ..job_folder.result import Result
+from ..local_list.lists import list_reader
 from ..result_file.out_file import JobRows, Written
 from ..row_formats import export
 from ..text import short_path
 from .apify_warnings import warn_of_left_runs, warn_of_new_build
 from .connection import Connection, connect, link_headers
-from .job_view import JobView
+from .job_view import JobView, mask_secrets_in_log
 from .job_writer import JobWriter, explain_disk_errors
+from .name_saver import fetching_names, read_and_save_names
 from .next_steps import NextSteps, from_anywhere, prepare_next_steps
 from .preparation import Prepared, prepare
 
@@ -66,6 +70,7 @@ async def run_here(arguments: JobArguments, settings: Settings, view: JobView) -
         job = await prepare(arguments, settings, view, stack)
         view.folder = job.folder
         connection = await stack.enter_async_context(connect(settings, job.worker, job.folder))
+        mask_secrets_in_log()  # The embedded platform has been imported by now.
         ended = await _run(job, connection, view)
         yield ended
         if not ended.result.summary.can_resume:
@@ -86,11 +91,13 @@ async def _run(job: Prepared, connection: Connection, view: JobView) -> EndedJob
 
     steps, writer = prepare_next_steps(job.arguments, folder), JobWriter(folder, view)
     host = _host(job, connection, view, writer, steps)
-    summary = await writer.until_a_write_fails(asyncio.create_task(run_job(host, settings)))
+    async with nullcontext() if settings.fire_and_forget else fetching_names(api, folder, view.stop_requested):
+        summary = await writer.until_a_write_fails(asyncio.create_task(run_job(host, settings)))
 
     if job.arguments.command and '{}' in job.arguments.command.split() and not (summary.succeeded and summary.rows):
         logger.warning(
-            'workerCommand reads its items from standard input. To put each in the place of {}, use workerEach.'
+            f'{setting("workerCommand")} reads its items from standard input. '
+            f'To put each in the place of {{}}, use {setting("workerEach")}.'
         )
     await fetch_leftovers(api, folder, summary, requires_rows=job.settings.require_rows)
     await fetch_other_rows(api, folder, summary)
@@ -112,7 +119,6 @@ def _host(job: Prepared, connection: Connection, view: JobView, writer: JobWrite
         show_progress=view.show_progress,
         progress_secs=view.progress_secs,
         report_secs=REPORT_SECS,
-        spell=view.spell,
         run_link=connection.run_link,
         rows_place=view.rows_place or (str(out.path) if out else writer.results.path.name),
         held_rows_place=short_path(job.folder.path / HELD_ROWS),
@@ -120,8 +126,11 @@ def _host(job: Prepared, connection: Connection, view: JobView, writer: JobWrite
         resume_command=from_anywhere(steps.resume, job.arguments.cwd) if view.gives_commands else None,
         redo_command=from_anywhere(steps.redo, job.arguments.cwd) if view.gives_commands else None,
     )
+    read_list = list_reader(job.local_list, job.settings, link_headers(job.settings))
+    if read_list and not job.settings.dry_run:
+        read_list = partial(read_and_save_names, read_list, job.folder, 'text' if job.settings.plain_items else 'url')
     files = UserFiles(
-        local_list=job.local_list.read if job.local_list else None,
+        local_list=read_list,
         link_headers=link_headers(job.settings),
         done_rows=done_rows if job.settings.skip_done and done_rows else UserFiles.done_rows,
         notes=job.notes if out and out.adds else None,
@@ -142,6 +151,6 @@ async def _own_rows(job: Prepared, api: Api, results: JobRowsFile, output: Outpu
     if job.settings.output_dataset_id and not job.settings.exactly_once and not job.worker:
         logger.warning(
             'With shared output, rows that anything else wrote to the dataset during the job cannot be told from '
-            "the job's own, and are in its result. Set outputMode to exactlyOnce to keep them out."
+            f"the job's own, and are in its result. Set {setting('outputMode')} to exactlyOnce to keep them out."
         )
     return await results.complete(api, output.dataset_id, output.rows_before, summary.rows)

@@ -1,0 +1,57 @@
+"""Tells which of a job's rows are an item's."""
+
+import json
+from collections.abc import Iterator
+
+from ...api.runs import Json
+from ...core.words import count_of
+from ...items.names import name_at, names_in
+from ...reports.masking import masked
+from ..job_folder.folder import REJECTED_ROWS, RESULTS, RESULTS_WITH_OTHERS
+from ..text import Line, short_path
+from .search import Query
+from .stored_job import StoredJob
+
+ROWS_SHOWN = 10
+ROW_CHARS_MAX = 1000
+
+
+def row_lines(job: StoredJob, name: str) -> Iterator[Line]:
+    """Yield how many rows an item has, how they are tied to it, and the first of them."""
+    checkpoint, query = job.checkpoint, Query(name)
+    is_runner = checkpoint.header.worker.is_runner
+    field = 'input' if is_runner else checkpoint.state.traits.match_field
+    path = job.folder.path / RESULTS_WITH_OTHERS
+    path = path if path.exists() else job.folder.path / RESULTS
+
+    def names_of(row: Json) -> list[str | None]:
+        return [name_at(row, field)] if field else [value for _, value in names_in(row)]
+
+    def own(rows: list[tuple[Json, str]]) -> list[tuple[Json, str]]:
+        # The runner spells an item exactly, so a row that spells it otherwise is another item's.
+        return [(row, spelling) for row, spelling in rows if spelling == name or not is_runner]
+
+    rows = own(query.rows_in(path, names_of))
+    count, place = count_of(len(rows), 'row'), short_path(path)
+    how = ', spelt a little differently' if rows and rows[0][1] != name else ''
+    if not path.exists():
+        yield 'Rows', "The job's folder has no rows yet."
+    elif field:
+        yield 'Rows', f'{count} with it in the field "{field}"{how}, in {place}'
+    else:
+        yield 'Rows', 'The job knows no field in which rows name their items, so none can be tied to it for sure.'
+        yield '', f'{count} with it in any field{how}, in {place}'
+    yield from (('', f'  {_as_text(row)}') for row, _ in rows[:ROWS_SHOWN])
+    if len(rows) > ROWS_SHOWN:
+        yield '', f'  and {len(rows) - ROWS_SHOWN:,} more'
+    if rejected := own(query.rows_in(job.folder.path / REJECTED_ROWS, names_of)):
+        place = short_path(job.folder.path / REJECTED_ROWS)
+        yield 'Rejected', f'{count_of(len(rejected), "row")} without a required field, in {place}'
+
+
+def _as_text(row: Json) -> str:
+    try:
+        text = json.dumps(masked(row), ensure_ascii=False, default=str)
+    except (RecursionError, ValueError):
+        return '(a row that is too deep or too long to show)'
+    return text if len(text) <= ROW_CHARS_MAX else f'{text[:ROW_CHARS_MAX]}… ({len(text):,} characters)'

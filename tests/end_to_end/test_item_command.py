@@ -1,0 +1,164 @@
+"""`spawn-workers item` on the folders of real jobs."""
+
+import asyncio
+import gzip
+import json
+import re
+import shutil
+import signal
+
+import pytest
+from support.results import items, job_folder, said, visits
+from support.waiting import wait_until
+
+from spawn_workers.user_machine.job_folder import item_names
+from spawn_workers.user_machine.job_folder.folder import JobFolder
+
+pytestmark = pytest.mark.slow
+
+FUNCTION = """
+def scrape(url):
+    if url.endswith('nothing'):
+        return None
+    if url.endswith('broken'):
+        raise ValueError('no price')
+    if url.endswith('home'):
+        return {'#follow': ['shelf']}
+    if url.endswith('shelf'):
+        return [{'n': 1}, {'n': 2, '#follow': ['deep']}]
+    return {'n': 0}
+"""
+
+
+@pytest.fixture
+def story(cli, tmp_path):
+    """Returns the verdict on an item of the latest job, and the whole output."""
+
+    def tell(item):
+        done = cli('item', job_folder(tmp_path), item)
+        assert not done.stderr
+        verdict = done.stdout.strip().partition(':')[0]
+        assert done.returncode == (verdict in ('Not in the job', 'Unknown'))
+        return verdict, done.stdout
+
+    return tell
+
+
+@pytest.fixture
+def function(tmp_path):
+    (tmp_path / 'shop.py').write_text(FUNCTION)
+    return '--worker', 'shop.py:scrape'
+
+
+def contents(folder):
+    return {path: (path.stat().st_mtime_ns, path.is_file() and path.read_bytes()) for path in folder.rglob('*')}
+
+
+def test_a_finished_job_tells_each_items_line_runs_and_rows(script, url_file, cli, story, tmp_path):
+    urls = items(*range(9), 'crash', 'dead', 10)
+    cli('run', *script, '--urls', url_file([*urls, 'no address', urls[1]]), '--deduplicate')
+    before = contents(job_folder(tmp_path))
+
+    verdict, output = story(urls[1])
+    assert (verdict, said('From', output)) == ('Done', 'line 2 of the list')
+    assert said('Rows', output).startswith('1 row with it in the field "url"')
+    assert f'{{"url": "{urls[1]}"' in output
+    assert '--deduplicate dropped it' in output.partition('Skipped:')[2]
+
+    verdict, output = story(urls[9])
+    logs = [(tmp_path / path).read_text() for path in re.findall('Log: (.*)', output)]
+    assert (verdict, said('From', output)) == ('Missing', 'line 10 of the list')
+    assert sum('crashed' in log for log in logs) == visits(tmp_path).count(urls[9]) > 1
+    assert 'FAILED (exit code 1)' in output and '\x1b' not in output
+
+    verdict, output = story(urls[10])
+    assert (verdict, '404' in said('Reason', output)) == ('Missing', True)
+    verdict, output = story('127.0.0.1/10/')
+    assert (verdict, said('From', output)) == ('Done', 'line 12 of the list')
+    assert [story(each)[0] for each in ('no address', *items(11))] == ['Skipped', 'Not in the job']
+    assert contents(job_folder(tmp_path)) == before
+
+
+def test_a_crawl_tells_where_an_item_was_found(function, url_file, cli, story):
+    cli('run', *function, '--urls', url_file(items('nothing', 'home', 'broken')), '--max-depth', 1)
+    home, shelf, deep, nothing, broken = items('home', 'shelf', 'deep', 'nothing', 'broken')
+    verdict, output = story(shelf)
+    assert (verdict, said('Found on', output).split()[0], said('Rows', output)[:6]) == ('Done', home, '2 rows')
+    verdict, output = story(deep)
+    assert (verdict, said('Found on', output).split()[0], '--max-depth' in output) == ('Left out', shelf, True)
+    assert story(nothing)[0] == 'Done without a row'
+    verdict, output = story(broken)
+    assert (verdict, output.count('This item: ValueError: no price')) == ('Missing', 3)
+
+
+def test_an_item_that_an_earlier_job_did_is_skipped(function, cli, story):
+    flags = '--out', 'rows.jsonl', '--skip-done', '--max-workers-per-host', 2
+    cli('run', *function, *flags, '--input-urls', *items(1))
+    cli('run', *function, *flags, '--input-urls', *items(0, 1, 2))
+    verdict, output = story(*items(1))
+    assert (verdict, said('Why', output)) == ('Skipped', 'An earlier job has done it.')
+    assert story(*items(2))[0] == 'Done'
+
+
+def test_a_running_job_and_a_killed_one(script, url_file, spawn, story, tmp_path):
+    urls = items(0, 1, 'slow', 3, 4)
+    (tmp_path / 'hold').touch()
+    process = spawn('run', *script, '--urls', url_file(urls), '--workers', 1, '--batch-size', 2)
+    wait_until(lambda: urls[2] in visits(tmp_path))
+    wait_until(lambda: 'is running' in story(urls[2])[1])
+    wait_until(lambda: story(urls[0])[0] == 'Done')
+    assert [story(url)[0] for url in (urls[2], urls[4])] == ['In progress', 'Waiting']
+    process.send_signal(signal.SIGKILL)
+    process.wait()
+    verdict, output = story(urls[2])
+    assert (verdict, 'had not ended' in said('Run', output)) == ('Waiting', True)
+
+
+def test_rows_that_name_no_item_are_not_tied_to_one(url_file, cli, story):
+    command = """while read -r line; do echo '{"n": 1}'; done"""
+    cli('run', '--command', command, '--urls', url_file(['red shoes', 'blue shoes']), '--plain-items')
+    verdict, output = story('blue shoes')
+    assert (verdict, 'none can be tied to it' in said('Rows', output)) == ('Unchecked', True)
+
+
+async def test_a_job_on_apify_whose_list_is_a_dataset(platform, client, quick_actor, cli, story):
+    platform.add_actor(quick_actor)
+    urls = items(*range(7))
+    dataset = await client.datasets().get_or_create(name='urls')
+    await client.dataset(dataset.id).push_items([{'url': url} for url in urls])
+    env = {'APIFY_TOKEN': platform.token, 'APIFY_API_BASE_URL': platform.url}
+    await asyncio.to_thread(cli, 'run', '--worker', 'me/worker', '--input-urls-dataset-id', 'urls', env=env)
+    verdict, output = story(urls[5])  # The platform cannot answer meanwhile, since this blocks its event loop.
+    assert (verdict, said('From', output)) == ('Done', 'item 5 of the list, counted from 0')
+    assert 'Log: https://console.apify.com/view/runs/' in output
+
+
+def test_a_folder_without_names_says_what_it_cannot_tell(script, url_file, cli, story, tmp_path):
+    urls = items(0, 1, 2, 'dead', 4)
+    cli('run', *script, '--urls', url_file(urls))
+    shutil.rmtree(job_folder(tmp_path) / 'state/items')
+    verdict, output = story(urls[3])
+    assert (verdict, said('From', output)) == ('Missing', 'line 4 of the list')
+    verdict, output = story(urls[1])
+    assert (verdict, 'Older versions' in output, said('Rows', output)[:5]) == ('Unknown', True, '1 row')
+
+
+def test_a_wrong_damaged_or_newer_folder_gets_one_message(script, url_file, cli, tmp_path):
+    cli('run', *script, '--urls', url_file(items(0)))
+    folder = job_folder(tmp_path)
+    assert folder.name in cli('item', 'storage', 'x').stderr
+    for body, told in ((b'no gzip', 'is damaged'), (gzip.compress(json.dumps({'formatVersion': 2}).encode()), 'newer')):
+        (folder / 'state/items/list-0.json.gz').write_bytes(body)
+        assert told in cli('item', folder, 'x').stderr
+
+
+def test_names_are_appended_across_pages_and_restarts(tmp_path, monkeypatch):
+    monkeypatch.setattr(item_names, 'PAGE_ITEMS', 3)
+    names = item_names.ItemNames(JobFolder(tmp_path), 'links')
+    for part in ('ab', 'c', 'defgh'):
+        writer = item_names.NamesWriter(names)
+        for name in part:
+            writer.add(name)
+        writer.flush()
+    assert [page.names for page in names.pages()] == [[*'abc'], [*'def'], [*'gh']]
+    assert (names.count(), names.name_at(4), names.name_at(8)) == (8, 'e', None)
