@@ -1,6 +1,7 @@
 """What a job needs from wherever it was started: Apify, `apify run` or the command line."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, Protocol
@@ -20,7 +21,7 @@ and `links` if it gave none."""
 
 @dataclass(frozen=True)
 class Progress:
-    """A glance at a running job."""
+    """The status message of a running job, and the figures for a progress bar."""
 
     items_done: int
     items_total: int
@@ -35,14 +36,16 @@ def console_link(run_id: str) -> str:
 
 @dataclass(frozen=True)
 class Display:
-    """How a job is shown to its user, and in which words."""
+    """How a job is shown to its user."""
 
     show_progress: Callable[[Progress], Awaitable[None]]
     progress_secs: float = 3
     report_secs: float | None = None
     """How often the records are rewritten. None where writes cost money: ever more rarely as the job ages."""
-    spell: Callable[[str], str] = str
-    """Rewrites a message so that it names settings as this host's user types them."""
+    worker_name: str | None = None
+    """The user's script, function or folder, if the worker is not known by an Actor's name."""
+    list_name: str | None = None
+    """The user's files or links, if the input does not name the list."""
     run_link: Callable[[str], str] = console_link
     rows_place: str | None = None
     """Where the user finds the rows, if not in the output dataset."""
@@ -72,7 +75,7 @@ class ResultNotes(Protocol):
     match_field: str | None
     """The field in which its rows name their items. A job that works it out sets it, to have it remembered."""
     unexplained_rows: int | None
-    """How many of its first rows came from elsewhere. None if the file has changed since: the rest is then a hint."""
+    """How many of its first rows no job wrote. None if the file has changed since: the notes are then a hint."""
 
     def has_finished(self, name: str) -> bool:
         """Tell whether one of those jobs finished the item with exactly this URL or text."""
@@ -89,7 +92,7 @@ class UserFiles:
     done_rows: Callable[[], Iterator[Json]] = lambda: iter(())
     """Rows on this machine that count as being in the output already, for `skipDone`."""
     notes: ResultNotes | None = None
-    """Of the file that the job adds to. The items that it has finished are left out, even without `skipDone`."""
+    """The notes of the file that the job adds to. Its finished items are left out, even without `skipDone`."""
     is_redo: bool = False
     """The list is what an earlier job left undone."""
     keep_rows: Callable[[int, list[bytes]], None] | None = None
@@ -99,6 +102,10 @@ class UserFiles:
     """
     note_items: Callable[[AsyncIterator[tuple[Json, ItemResult]]], Awaitable[None]] | None = None
     """At the job's end, takes each item with what came of it. A plain item has its text in the field `text`."""
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count() or 1
 
 
 @dataclass(frozen=True)
@@ -111,6 +118,8 @@ class WorkerPlace:
     """Whether its code reads a range from its input, if the host can tell."""
     rows_target: str | None = None
     """Where it must write its rows, if not to a dataset."""
+    cores: int = field(default_factory=_usable_cores)
+    """How many cores its runs share, if it is local."""
 
 
 @dataclass(frozen=True)
@@ -126,10 +135,10 @@ class Host:
     worker: WorkerPlace = WorkerPlace()
     stop_requested: asyncio.Event = field(default_factory=asyncio.Event)
     before_first_start: Callable[[], Awaitable[str | None]] | None = None
-    """Awaited in each life of a job, before any start. It may return a warning."""
+    """Awaited before any run is started, and again after each restart of the job. It may return a warning."""
 
 
 def api_link_headers(token: str | None, *api_urls: str) -> Callable[[str], dict[str, str]]:
-    """A file uploaded in the Console is read with the user's token. No other link gets to see it."""
+    """Return a link's headers by a function. Only a link to the API, such as an uploaded file, gets the token."""
     prefixes = tuple(f'{url.rstrip("/").removesuffix("/v2")}/v2/' for url in api_urls)
     return lambda link: {'Authorization': f'Bearer {token}'} if token and link.startswith(prefixes) else {}

@@ -96,7 +96,7 @@ def test_isolation_warns_early_of_its_cost_and_stops_at_max_failed_runs(caplog):
     assert (job.summary['status'], job.summary['stoppedBy']) == ('FAILED', 'failedRuns')
     assert 50 <= job.summary['runs']['failed'] <= 51
     [warning] = [message for message in caplog.messages if 'made the worker fail so far' in message]
-    assert 'crashed: boom, all on shop.test. At this rate the rest takes about' in warning
+    assert '5 \N{MULTIPLICATION SIGN} crashed: boom, many on shop.test. At this rate the rest takes about' in warning
     assert job.delivered() == all_but(1000, job.listed())
 
 

@@ -1,5 +1,7 @@
 """Whole jobs on the simulated platform, with every page that they wrote."""
 
+import json
+from contextvars import copy_context
 from dataclasses import replace
 from unittest import mock
 
@@ -10,6 +12,8 @@ from simulation.world import Worker
 
 from spawn_workers.reports import page
 from spawn_workers.reports.summary import summary
+from spawn_workers.setting_names import name_settings_with
+from spawn_workers.user_machine.flags import as_flag
 
 CAREFUL = {'outputMode': 'exactlyOnce', 'maxRetries': 1, 'isolateFailures': True, 'toleratedFailedItems': 5}
 LOCAL = {
@@ -19,7 +23,6 @@ LOCAL = {
     'rows_place': '/home/ann/rows.csv',
     'redo_command': 'spawn-workers run --worker ./shop --urls job/missing-items.jsonl --out rows.csv',
     'resume_command': 'spawn-workers run --worker ./shop --urls urls.csv --out rows.csv',
-    'spell': lambda text: text.replace('maxCostUsd', '--max-cost-usd').replace('skipDone', '--skip-done'),
 }
 
 
@@ -39,8 +42,12 @@ def run(made):
         made.pages.append((job_page(snapshot, current), current))
         return made.pages[-1][0]
 
+    context = copy_context()
+    if made.host_fields.get('is_local'):
+        context.run(name_settings_with, as_flag)
     with mock.patch.object(page, 'job_page', remember):
-        made.run()
+        context.run(made.run)
+    made.failures = json.loads(made.platform.records[OWN_STORE, 'FAILURES'])
     made.page = made.platform.records[OWN_STORE, 'REPORT'].decode()
     assert not made.pages or made.pages[-1][1].status == made.summary['status'], 'the last page was not written'
     return made

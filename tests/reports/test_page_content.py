@@ -56,11 +56,12 @@ def test_a_clean_job_says_where_its_rows_are_and_has_nothing_empty(clean):
     found = Selector(clean.page)
     assert text_of(clean.page, '#verdict.good h1') == 'The result is complete'
     assert bar_of(clean.page) == [('good', 40)]
-    assert text_of(clean.page, '#next') == 'Next step The rows are in /home/ann/rows.csv.'
-    assert found.css('section::attr(id)').getall() == ['verdict', 'next', 'timeline', 'memory', 'runs']
+    assert text_of(clean.page, '#rows') == 'The rows are in /home/ann/rows.csv.'
+    assert found.css('section::attr(id)').getall() == ['verdict', 'result', 'timeline', 'runs']
     assert all(cell.xpath('string()').get().strip() for cell in found.css('td, dd'))
     assert not found.css('#cost, #by-cost, #freshness, noscript')
-    assert all(link.startswith('platform/logs/') for link in found.css('a::attr(href)').getall())
+    links = [link for link in found.css('a::attr(href)').getall() if not link.startswith('platform/logs/')]
+    assert links == ['file:///home/ann/rows.csv', 'SUMMARY.json', 'FAILURES.json']
 
 
 def test_what_was_not_measured_has_no_card_or_column(clean):
@@ -85,7 +86,7 @@ def test_nor_are_items_of_which_unknown_ones_lack_rows(worker):
     [
         ({'dryRun': True}, 'The job was planned', ['verdict', 'plan']),
         ({'workerCount': 0}, 'The job could not begin', ['verdict']),
-        ({'fireAndForget': True}, 'The workers were started', ['verdict', 'next', 'timeline', 'memory', 'runs']),
+        ({'fireAndForget': True}, 'The workers were started', ['verdict', 'result', 'timeline', 'runs']),
     ],
 )
 def test_a_job_that_waits_for_nothing_shows_no_bar(given, headline, sections):
@@ -110,7 +111,8 @@ def test_the_cost_is_never_a_false_zero(clean, costs, shown):
 def test_the_inputs_on_the_page_add_exactly_what_is_missing(more, inputs):
     first = job(None, 2, troubled(), inputUrls=[*map(url_of, range(100))], deduplicate=True, **CAREFUL | more)
     page, platform, summary = run(first).page, first.platform, first.summary
-    linked = {link.rpartition('/storage/datasets/')[2] for link in Selector(page).css('#next a::attr(href)').getall()}
+    links = Selector(page).css('#next a::attr(href), #rows a::attr(href)').getall()
+    linked = {link.rpartition('/storage/datasets/')[2] for link in links}
     assert linked == {summary['outputDatasetId'], *(given['inputUrlsDatasetId'] for given in inputs_in(page))}
     assert len(inputs_in(page)) == inputs
     platform.worker = Worker(names=True)
@@ -181,7 +183,7 @@ def test_missing_items_are_grouped_by_cause_and_named_with_their_lines():
     assert dead.startswith(
         '10 \N{MULTIPLICATION SIGN} status 503 Gave no row: 10 on shop.test https://shop.test/5 line 8'
     )
-    assert Selector(made.page).css('#every-item-without-a-row code::text').getall() == [*map(url_of, DEAD)]
+    assert Selector(made.page).css('#missing-list code::text').getall() == [*map(url_of, [42, *DEAD])]
     assert 'Line 2 of urls.csv: not a URL. n/a' in text_of(made.page, '#skipped')
     assert 'platform/logs' not in text_of(made.page, 'main'), 'an address in a message is a link'
     assert not Selector(made.page).css('#warnings'), 'the cards say it already'
@@ -228,7 +230,7 @@ def test_a_leak_is_advised_on_once_and_its_peak_is_one_number():
 def test_a_local_job_is_advised_on_memory_without_a_word_of_cost():
     made = run(job(20, 1, Worker(base_mb=1000), host=LOCAL))
     for memory in (made.summary['memory'], json.loads(made.platform.records[OWN_STORE, 'MEMORY-REPORT-1'])):
-        assert memory['advice'].endswith('{"memoryMbytes": 2048} to give it more.')
+        assert memory['advice'].endswith("""--worker-options '{"memoryMbytes": 2048}' to give it more.""")
 
 
 def chart_of(**findings):
@@ -260,12 +262,12 @@ def test_a_dealt_range_is_not_called_a_stretch_of_the_list(clean):
     assert ' to ' not in text_of(page, 'tbody, .bar')
 
 
-def test_runs_share_as_few_lanes_as_ran_at_once_and_never_overlap(clean):
+def test_runs_share_as_few_rows_as_ran_at_once_and_never_overlap(clean):
     records = sorted(many_runs(clean, 1000, 25, OUTCOMES[:-1]), key=lambda record: record.began_at)
     chart = timeline(records, records[0].began_at, 0)
-    assert (chart.lanes, len(chart.bars)) == (25, 1000)
+    assert (chart.row_count, len(chart.bars)) == (25, 1000)
     for before, after in itertools.pairwise(sorted(chart.bars)):
-        assert before.lane != after.lane or before.left + before.width <= after.left + 0.002
+        assert before.row != after.row or before.left + before.width <= after.left + 0.002
 
 
 @pytest.mark.slow

@@ -14,7 +14,11 @@ from simulated_pages import CAREFUL, LOCAL, job, many_runs, page_with, run
 from simulation.world import Worker
 
 from spawn_workers.checkpoint.journal import SkippedRowEntry
-from spawn_workers.reports.snapshot import EmptyItem, FailedAttempt, Missing, NamedItem
+from spawn_workers.core.ids import Ids
+from spawn_workers.core.ledger import ItemState
+from spawn_workers.host import WorkerPlace
+from spawn_workers.reports.records import HostCount
+from spawn_workers.reports.snapshot import EmptyItem, FailedAttempt, HostTable, Missing, NamedItem
 
 pytestmark = [pytest.mark.slow, pytest.mark.asyncio(loop_scope='module')]
 
@@ -73,14 +77,14 @@ async def test_a_job_is_explained_in_order_without_the_script(show, local):
         'verdict': local.summary['message'],
         'next': LOCAL['redo_command'],
         'missing': 'https://shop.test/700',
+        'result': '100%',
         'timeline': 'Failed for good',
-        'memory': 'Peak: 100 MB',
         'runs': 'The slowest: Worker',
     }
     assert Selector(local.page).css('section::attr(id)').getall() == list(expected)
     for name, text in expected.items():
         assert text in await tab.inner_text(f'#{name}')
-    assert await tab.locator('.bar').count() == await tab.locator('tbody tr').count() == len(local.platform.runs)
+    assert await tab.locator('.bar').count() == await tab.locator('#runs tbody tr').count() == len(local.platform.runs)
     assert await tab.locator('button:visible').count() == 0
 
 
@@ -92,6 +96,7 @@ async def test_the_command_is_copied_as_it_stands(show, local):
 
 async def test_a_running_page_renews_itself_and_keeps_the_readers_place(show, local):
     tab = await show(running_page(local, 30), viewport={'width': 1000, 'height': 500})
+    assert 'died' not in await tab.inner_text('body')
     await tab.click('#go-on summary')
     await tab.click('#by-worker button')
     await tab.click('#by-worker button')
@@ -102,21 +107,57 @@ async def test_a_running_page_renews_itself_and_keeps_the_readers_place(show, lo
 
     await tab.evaluate('getSelection().selectAllChildren(document.querySelector("tbody tr"))')
     await tab.clock.run_for(10_000)
-    assert await tab.is_visible('#held')
-    assert await tab.locator('#missing').count() == 0
+    await expect(tab.locator('#held')).to_be_in_viewport()
+    assert 'The job goes on' in await tab.inner_text('#held')
+    assert await tab.locator('.cause.bad').count() == 0
 
     await tab.evaluate('getSelection().removeAllRanges()')
     async with tab.expect_event('load'):
         await tab.clock.run_for(250)
-    assert await tab.is_visible('#missing'), 'a card has appeared above the reader'
+    assert await tab.is_visible('.cause.bad'), 'a card has appeared above the reader'
     assert await tab.evaluate(place) == pytest.approx(before, abs=1)
     assert await tab.is_visible('#go-on pre')
-    workers = [int(text.split()[1]) for text in await tab.locator('tbody a').all_inner_texts()]
+    workers = [int(text.split()[1]) for text in await tab.locator('#runs tbody a').all_inner_texts()]
     assert workers == sorted(workers, reverse=True)
 
     show.file.write_text(local.page, encoding='utf-8')
     await tab.clock.resume()
     await expect(tab.locator('h1:visible')).to_have_text('The result is incomplete: some items failed', timeout=30_000)
+
+
+async def test_selected_text_holds_the_page_only_for_a_while(show, local):
+    tab = await show(running_page(local, 8))
+    await tab.evaluate('getSelection().selectAllChildren(document.querySelector("header"))')
+    await tab.clock.run_for(29_000)
+    show.file.write_text(local.page, encoding='utf-8')
+    async with tab.expect_event('load'):
+        await tab.clock.run_for(2000)
+    assert 'incomplete' in await tab.inner_text('h1')
+
+
+@pytest.fixture
+def blocked():
+    return run(job(1200, 2, Worker(names=True, gives_up=lambda run, number: number % 4 == 0), host=LOCAL, **CAREFUL))
+
+
+async def test_the_search_finds_a_missing_item_and_survives_a_reload(show, blocked):
+    plain = await show(blocked.page, java_script_enabled=False)
+    assert (await plain.locator('#missing-list li:visible').count(), await plain.is_visible('#search')) == (300, False)
+    tab = await show(blocked.page)
+    await tab.fill('#search', 'SHOP.test/1196 503')
+    for _ in range(2):
+        assert await tab.locator('#missing-list li:visible code').all_inner_texts() == ['https://shop.test/1196']
+        assert await tab.inner_text('#matches') == '1 of the 300 listed match'
+        await tab.reload()
+
+
+async def test_the_table_of_runs_keeps_its_last_column(show, local):
+    fields = {'cause': 'ValueError: ' + 'no price ' * 30, 'limit': 100_000, 'is_scattered': True, 'cost_usd': 12.5}
+    records = many_runs(local, 4, 2, ['resized', 'continued'], rows=1_000_000, **fields)
+    page = page_with(local, records, host=replace(local.snapshot.host, worker=WorkerPlace()))
+    tab = await show(page, viewport={'width': 1280, 'height': 800})
+    assert await tab.eval_on_selector('#table', 'table => table.scrollWidth <= table.clientWidth')
+    assert await tab.is_visible('#by-cost')
 
 
 @pytest.mark.parametrize(('age_secs', 'is_old'), [(0, False), (300, True)])
@@ -133,20 +174,27 @@ def hostile_page(local):
     records = many_runs(local, 3, 3, ['failed'], status='FAILED', reason=text, cause=MARKUP, log=[MARKUP, LONG_WORD])
     failed = [FailedAttempt(record, 20, [NamedItem(0, text, 1)], is_scattered=False) for record in records]
     missing = Missing(failed, [EmptyItem(NamedItem(number, text, 2), text, 'a') for number in range(5)])
-    missing.empty_reasons[text] = 5
-    made = run(job(2, 1, host=LOCAL | {'rows_place': text}))
+    made = run(job(8, 1, host=LOCAL | {'rows_place': text, 'worker_name': text, 'list_name': text}))
     checkpoint = made.snapshot.checkpoint
     checkpoint.header.warnings['host'] = checkpoint.header.worker.name = text
     checkpoint.history.skip(SkippedRowEntry(source=MARKUP, line=1, text=text, reason=MARKUP))
-    return page_with(made, records, missing=missing)
+    ledger = checkpoint.state.ledger
+    ledger.update(Ids.span(0, 5), state=ItemState.NO_ROW, reason=text)
+    ledger.update(Ids.span(5, 6), state=ItemState.FAILED, run_id=records[0].run_id)
+    hosts = HostTable([HostCount(host=text, items=2, missing=1, main_cause=text, is_slowed=True)])
+    first_rows = [json.dumps({text: text}).encode()]
+    return page_with(made, records, missing=missing, hosts=hosts, first_rows=first_rows)
 
 
 async def test_what_a_worker_or_a_list_wrote_stays_text(show, hostile_page):
     tab = await show(hostile_page, viewport={'width': 320, 'height': 700})
     await tab.eval_on_selector_all('details', 'all => all.forEach(each => each.open = true)')
     assert (await tab.inner_text('.cause details pre')).splitlines() == [MARKUP, LONG_WORD]
-    assert await tab.locator('.detail').first.get_attribute('title') == MARKUP
-    assert await tab.locator('img, main script, a[href*=unknown], a[href]:not([href^="platform/logs/"])').count() == 0
+    assert await tab.locator('.detail').first.inner_text() == MARKUP
+    assert await tab.locator('img, main script, #missing a[href*=unknown]').count() == 0
+    links = await tab.eval_on_selector_all('a[href]', 'all => all.map(each => each.getAttribute("href"))')
+    own = ('platform/logs/', '#', 'SUMMARY.json', 'FAILURES.json', '%3C/pre%3E')
+    assert [link for link in links if not link.startswith(own)] == []
     assert await tab.evaluate('document.documentElement.scrollWidth') <= 320
 
 
@@ -159,12 +207,12 @@ async def test_a_thousand_runs_fit_the_window_and_the_slowest_stands_out(show, l
         assert await tab.evaluate('document.documentElement.scrollWidth') <= width
         rectangles = 'all => JSON.stringify(all.map(each => each.getBoundingClientRect()))'
         boxes = json.loads(await tab.eval_on_selector_all('.bar', rectangles))
-        assert len(boxes) == await tab.locator('tbody tr').count() == 1000
+        assert len(boxes) == await tab.locator('#runs tbody tr').count() == 1000
         assert all(box['width'] >= 2 and box['height'] >= 1 and box['right'] <= width for box in boxes)
         assert max(box['bottom'] for box in boxes) - min(box['top'] for box in boxes) < 700
     assert (await tab.get_attribute('.bar.slowest', 'title')).startswith('Worker 778,')
     await tab.click('#by-time button')
-    assert await tab.inner_text('tbody a') == await tab.inner_text('#slowest a') == 'Worker 778'
+    assert await tab.inner_text('#runs tbody a') == await tab.inner_text('#slowest a') == 'Worker 778'
 
 
 @pytest.mark.parametrize('scheme', ['light', 'dark'])

@@ -56,6 +56,8 @@ class AttemptRecord:
     pages: int | None = None
     failed_requests: int | None = None
     met_limit: bool = False
+    slowed_hosts: list[str] = field(default_factory=list)
+    """The first hosts that asked it for fewer requests."""
     has_memory_report: bool = False
     allocations: list[dict[str, Any]] = field(default_factory=list)
 

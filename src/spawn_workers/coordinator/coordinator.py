@@ -31,6 +31,8 @@ from .delivery.trash import Trash
 from .dispatcher import Dispatcher
 from .list_count import settle_count
 from .reporting import closing
+from .reporting.host_counter import HostCounter
+from .reporting.log_monitor import LogMonitor
 from .reporting.memory_monitor import MemoryMonitor
 from .reporting.missing_items import MissingItems
 from .reporting.publisher import Publisher, best_effort
@@ -82,6 +84,8 @@ class Coordinator:
         self._attempts = Attempts(core, history, job_list, launcher, poller, store, examiner, missing, link)
         self._account = AccountMonitor(api, core, history, host.own_run.memory_mbytes)
         self._memory = MemoryMonitor(host, settings, history, core, poller.live)
+        self._hosts, self._logs = HostCounter(job_list, handover), LogMonitor(host, checkpoint, poller.live)
+        self._first_rows: list[bytes] = []
         self._publisher = Publisher(host, self._snapshot, self._refresh)
         self._group = asyncio.TaskGroup()
         self._awaited: set[asyncio.Task[None]] = set()
@@ -150,6 +154,7 @@ class Coordinator:
             yield self._receipts.keep_pushing(self._poller.live)
         yield self._trash.keep_empty()
         yield self._memory.watch(self._report_live_run)
+        yield self._logs.watch()
         yield self._publisher.keep_status(self._is_cut_short)
         yield self._publisher.keep_records()
         if self._handover.reads_datasets:
@@ -293,10 +298,13 @@ class Coordinator:
         stop = self.core.state.stop
         return bool(stop and stop.reason in ('user', 'timeout') and not (self._poller.live and self._may_abort))
 
-    async def _refresh(self) -> None:
+    async def _refresh(self, *, is_final: bool) -> None:
         if not self._rules.exactly_once and self.core.scheduler.has_work and self._checkpoint.history.attempts:
             await closing.count_shared_rows(self._host.api, self._checkpoint)
         await self._missing.refresh(requires_rows=self._rules.require_rows)
+        await self._hosts.refresh(self._snapshot(), is_final=is_final)
+        if not self._is_cut_short():
+            self._first_rows = await closing.read_first_rows(self._host.api, self._checkpoint, self._first_rows)
 
     def _snapshot(self) -> Snapshot:
         scheduler, header, now = self.core.scheduler, self._checkpoint.header, clock.now()
@@ -315,6 +323,9 @@ class Coordinator:
             finding=self._memory.finding,
             curves=self._memory.curves,
             missing=self._missing.latest,
+            logged_errors=self._logs.errors(),
+            hosts=self._hosts.latest,
+            first_rows=self._first_rows,
         )
         header.items_finished = snapshot.items_finished
         return snapshot

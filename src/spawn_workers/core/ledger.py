@@ -116,6 +116,7 @@ class Ledger:
         self._states, self._numbers = bytearray(), array('I')
         self._entries, self._number_of = [Entry()], {Entry(): 0}
         self._by_state, self._by_standing = Counter[ItemState](), Counter[Standing]()
+        self._by_number = Counter[int]()
         self.changes: list[Change] = []
         """The changes that the journal does not have yet. Replaying all changes rebuilds the ledger."""
         self.grow(size)
@@ -181,6 +182,10 @@ class Ledger:
         """Return how many of these items have each entry."""
         return Counter({self._entries[number]: count for number, count in self._numbers_of(ids).items()})
 
+    def all_entries(self) -> Counter[Entry]:
+        """Return how many items have each entry, without looking at every item."""
+        return Counter({self._entries[number]: count for number, count in self._by_number.items() if count})
+
     def group(self, ids: Ids, key: Callable[[Entry], K]) -> dict[K, Ids]:
         """Group items by a key that is computed from their entries."""
         keys = {number: key(self._entries[number]) for number in self._numbers_of(ids)}
@@ -202,5 +207,6 @@ class Ledger:
         return self._number_of[entry]
 
     def _count(self, number: int, count: int) -> None:
+        self._by_number[number] += count
         self._by_state[self._entries[number].state] += count
         self._by_standing[self._entries[number].standing] += count

@@ -6,6 +6,7 @@ from ..core import reasons
 from ..core.growth import is_cut_by_total
 from ..core.ledger import ItemState
 from ..core.words import count_of
+from ..setting_names import setting
 from .snapshot import Snapshot
 
 _NAME_THEM = 'To check them, have the worker put the item that it was given in every row, as in a field "inputUrl".'
@@ -21,12 +22,17 @@ def is_complete(snapshot: Snapshot) -> bool | None:
     ledger, rules = snapshot.state.ledger, snapshot.rules
     if not rules.waits_for_runs:
         return None
-    has_gap = ledger.count_standing('open', 'empty') or snapshot.items_failed or ledger.count(ItemState.CUT)
-    is_given_up = any(entry.is_error for entry in ledger.entries(ledger.find(ItemState.NO_ROW)))
-    has_gap = has_gap or (snapshot.items_unchecked and snapshot.checkpoint.output.rejected_rows)
-    if has_gap or is_given_up or snapshot.held_rows or snapshot.unchecked_failed_requests:
-        return False
-    if is_cut_by_total(snapshot.state, rules):
+    gaps = (
+        ledger.count_standing('open', 'empty'),
+        ledger.count(ItemState.CUT),
+        snapshot.items_failed,
+        any(entry.is_error for entry in ledger.entries(ledger.find(ItemState.NO_ROW))),  # Given up after some rows.
+        snapshot.items_unchecked and snapshot.checkpoint.output.rejected_rows,
+        snapshot.held_rows,
+        snapshot.unchecked_failed_requests,
+        is_cut_by_total(snapshot.state, rules),
+    )
+    if any(gaps):
         return False
     return None if rules.empty_dataset or snapshot.items_unchecked or ledger.count(ItemState.INFERRED) else True
 
@@ -45,7 +51,8 @@ def doubts(snapshot: Snapshot) -> str:
         counts = Counter[str]()
         for entry, count in ledger.entries(ledger.find_standing('unchecked', 'partial')).items():
             counts[reasons.cause_of(entry.reason)] += count
-        reason = reasons.PAGE_LIMIT if reasons.PAGE_LIMIT in counts else next(iter(dict(counts.most_common(1))), '')
+        commonest = max(counts, key=counts.__getitem__, default='')
+        reason = reasons.PAGE_LIMIT if reasons.PAGE_LIMIT in counts else commonest
         sentences.append(
             f'{count_of(unchecked, "item")} {"is" if unchecked == 1 else "are"} unchecked: {_why(snapshot, reason)}'
         )
@@ -54,11 +61,12 @@ def doubts(snapshot: Snapshot) -> str:
         sentences.append(f'The workers gave up on {count_of(failed, what)}.')
     if inferred := ledger.count(ItemState.INFERRED):
         kept = f'{count_of(inferred, "item")} came from runs that ended early, taking one row to finish an item'
-        sentences.append(f'{kept} (keepPartialRuns).')
+        sentences.append(f'{kept} ({setting("keepPartialRuns")}).')
     return ''.join(f' {sentence}' for sentence in sentences)
 
 
 def _why(snapshot: Snapshot, reason: str) -> str:
+    """Return why items are unchecked, and what would check them."""
     if reason in _CHECKS:
         return f'{reason}. {_CHECKS[reason]}'
     if reason in ('', reasons.UNFINISHED):
@@ -66,7 +74,8 @@ def _why(snapshot: Snapshot, reason: str) -> str:
     if reason != reasons.UNSEEN:
         return f'they have rows, but may have more ({snapshot.host.api.redact(reason)}).'
     if not snapshot.rules.exactly_once:
-        return 'with shared output the job never sees the rows. To check them, set outputMode to exactlyOnce.'
+        fix = f'To check them, set {setting("outputMode")} to exactlyOnce.'
+        return f'with shared output the job never sees the rows. {fix}'
     if not snapshot.settings.matches_rows:
-        return 'matchField is none. To check them, clear it.'
+        return f'{setting("matchField")} is none. To check them, clear it.'
     return f'{reasons.NAMELESS}. {_CHECKS[reasons.NAMELESS]}'

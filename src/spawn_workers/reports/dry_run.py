@@ -10,6 +10,7 @@ from ..core.words import count_of
 from ..host import Host
 from ..inputs import Settings
 from ..planning.plan import Plan
+from ..setting_names import setting
 from .masking import masked
 from .records import ItemCounts, Summary
 from .warnings import skipped_warning
@@ -53,9 +54,8 @@ def dry_run_summary(host: Host, settings: Settings, plan: Plan, history: History
     warnings = [*plan.warnings, *filter(None, [skipped_warning(history)])]
     if limits:
         named = ', '.join(f'"{name}": {value:,}' for name, value in limits.items())
-        warnings.append(
-            f'Each run of {worker.name} may stop at a limit of its own ({named}). workerInput can raise it.'
-        )
+        fix = f'{setting("workerInput")} can raise it.'
+        warnings.append(f'Each run of {worker.name} may stop at a limit of its own ({named}). {fix}')
     split = count_of(ranges, 'range') if ranges else 'dealt ranges'
     split = count_of(len(rules.lane_stops), 'lane') if rules.lane_stops else split
     copy = f' Dealing copies the dataset, which costs {count_of(total, "write")}.' if plan.needs_copy else ''
@@ -63,7 +63,7 @@ def dry_run_summary(host: Host, settings: Settings, plan: Plan, history: History
         status='PLANNED',
         message=f'Nothing was started: {count_of(total, "item")} would go to {worker.name} in {split}, '
         f'{count_of(workers, "worker")} at once.{copy}',
-        warnings=[host.display.spell(warning) for warning in warnings],
+        warnings=warnings,
         items=ItemCounts(total=total, waiting=total),
         items_skipped=listing.items.items_skipped,
         duplicates=listing.items.duplicates,

@@ -11,6 +11,8 @@ _SHORT_NAMES = 'key|access.?key|auth|pwd|pass|sig'
 _SECRET_FIELD = re.compile(_NAMES, re.IGNORECASE)
 _SECRET_IN_TEXT = re.compile(
     r'(?<=://)[^/?#\s]+(?=@)'  # A URL's login.
+    r'|(?<=://)[\w.%+-]+:[^\W\d][^/?#\s]*$'  # The same, in a line that was cut before the @.
+    r"|(?<=nonnumeric port: ')[^'\s]+(?=@)"  # The password, as Python's urllib quotes it.
     rf'|(?P<name>[?&](?:[\w-]{{0,40}}?(?:{_NAMES})[\w-]{{0,40}}|{_SHORT_NAMES})=)[^&#\s"<>]+'
     r'|apify_(?:api|proxy)_\w+',
     re.IGNORECASE,

@@ -54,7 +54,7 @@ def job_findings(all_runs: Sequence[AttemptRecord], finding: Finding, rules: Rul
     limit = max((run.memory_mbytes for run in all_runs), default=None)
     runs = [run for run in all_runs if run.memory_mbytes == limit]
     peak_mb = max((run.peak_mb or 0 for run in runs), default=0) or None
-    # A short run spends its CPU on starting up, so the longer half speaks for the worker.
+    # A short run spends its CPU on starting up, so only the longer half of the runs is used.
     longer = sorted(runs, key=lambda run: run.secs)[len(runs) // 2 :]
     cpu = [run.cpu_percent for run in longer if run.cpu_percent is not None]
     advice = limit and advise(

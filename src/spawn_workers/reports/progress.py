@@ -1,12 +1,12 @@
 """The status message of a running job."""
 
-from collections import Counter
 from textwrap import shorten
 
 from ..core.ledger import WITH_RESULT, ItemState
-from ..core.reasons import cause_of
 from ..core.words import count_of, duration, usd
 from ..host import Progress
+from .causes import count_causes, worker_error
+from .masking import mask_text
 from .snapshot import Snapshot
 
 SECS_LEFT_LEAST = 2
@@ -16,35 +16,40 @@ CAUSE_CHARS_MAX = 100
 def progress(snapshot: Snapshot) -> Progress:
     state, finished, failed = snapshot.state, snapshot.items_finished, snapshot.items_failed
     running, empty = state.running(), snapshot.items_empty
-    growing, about = (' and the list is growing', 'at least') if snapshot.is_growing else ('', 'about')
+    growing = ' and the list is growing' if snapshot.is_growing else ''
+    about = 'at least' if growing else 'about'
     done = f'{finished:,} of {count_of(snapshot.items_total, "item")} done{growing}'
     parts = [] if snapshot.rules.empty_dataset else [done]
     parts += [f'{empty:,} of them without a row'] if empty else []
     parts += [f'{parked:,} with no row so far'] if (parked := state.ledger.count(ItemState.PARKED)) else []
     parts += [f'{failed:,} failed'] if failed else []
+    if logged := sum(error.size for error in snapshot.logged_errors):
+        parts.append(f'{count_of(logged, "error")} in the logs so far')
     doing = 'starting' if running and not any(attempt.run_id for _, attempt in running) else 'running'
     parts.append(f'{count_of(len(running), "worker")} {"stopping" if state.stop else doing}')
     if running and not state.stop and (snapshot.secs_left or 0) >= SECS_LEFT_LEAST:
         parts.append(f'{about} {duration(snapshot.secs_left or 0)} left')
     if projected := projected_usd(snapshot):
         parts.append(f'{usd(projected)} projected {"so far" if growing else "in all"}')
-    message = snapshot.host.display.spell(f'{", ".join(parts)}.{"" if state.stop else _delay(snapshot)}')
-    message += _main_cause(snapshot)
+    delay = '' if state.stop else _delay(snapshot)
+    message = mask_text(f'{", ".join(parts)}.{delay}{_main_cause(snapshot)}')
     return Progress(finished + failed, snapshot.items_total, message, failed + empty)
 
 
 def _main_cause(snapshot: Snapshot) -> str:
-    """Return a sentence on the commonest reason why items have no row."""
-    reasons, counts = snapshot.missing.empty_reasons + snapshot.missing.waiting_reasons, Counter[str]()
-    for reason, count in reasons.items():
-        counts[cause_of(reason)] += count
-    return ''.join(
-        f' Main cause: {shorten(cause, CAUSE_CHARS_MAX, placeholder="…").rstrip(".")}.'
-        for cause, _ in counts.most_common(1)
-    )
+    """Return a sentence on the commonest reason why items are missing, after a space."""
+    counts, _ = count_causes(snapshot)
+    if error := worker_error(snapshot):
+        lead, cause = 'The worker fails on everything so far', error.text
+    elif counts:
+        lead, cause = 'Main cause', max(counts, key=counts.__getitem__).reason
+    else:
+        return ''
+    return f' {lead}: {shorten(mask_text(cause), CAUSE_CHARS_MAX, placeholder="…").rstrip(".")}.'
 
 
 def _delay(snapshot: Snapshot) -> str:
+    """Return a sentence on what holds the job up, after a space."""
     if snapshot.state.health.stage == 'paused':
         left_secs = max(0, snapshot.state.health.since + snapshot.rules.max_outage_secs - snapshot.now)
         return (
@@ -55,7 +60,7 @@ def _delay(snapshot: Snapshot) -> str:
         return f' Others wait: {snapshot.obstacle}.'
     has_rate = snapshot.rules.max_requests_per_minute or snapshot.rules.max_requests_per_minute_per_host
     is_slowed = not has_rate and any(attempt.is_throttled for _, attempt in snapshot.state.running())
-    return ' A host has asked for fewer requests, and is slowed down.' * is_slowed
+    return ' A host has asked for fewer requests, and is slowed down.' if is_slowed else ''
 
 
 def projected_usd(snapshot: Snapshot) -> float | None:
@@ -65,7 +70,7 @@ def projected_usd(snapshot: Snapshot) -> float | None:
     ended += sum(len(each.wanted or each.ids) for each in state.deliveries.values() if each.holds_items)
     pricing = snapshot.rules.pricing
     unsettled = (
-        max(pending.cost_usd, pricing.charge_usd(pending.items * pending.succeeded))
+        max(pending.cost_usd, pricing.charge_usd(pending.items if pending.succeeded else 0))
         for pending in spending.pending_costs.values()
     )
     spent_usd = spending.spent_usd + sum(unsettled)

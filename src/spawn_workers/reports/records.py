@@ -1,12 +1,13 @@
 """The records `SUMMARY` and `FAILURES`. docs/reference.md explains each field."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, field_validator
 from pydantic.alias_generators import to_camel
 
 from ..api.runs import Json
 from ..core.state import StopReason
+from .masking import masked
 
 FORMAT_VERSION = 1
 
@@ -14,9 +15,14 @@ Status = Literal['RUNNING', 'SUCCEEDED', 'PARTIAL', 'STARTED', 'PLANNED', 'FAILE
 
 
 class Record(BaseModel):
-    """A value whose fields are snake_case in Python and camelCase in JSON."""
+    """A value whose fields are snake_case in Python and camelCase in JSON. Its text never holds a secret."""
 
     model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True, frozen=True, defer_build=True)
+
+    @field_validator('*')
+    @classmethod
+    def _mask(cls, value: Any) -> Any:
+        return masked(value)
 
     def as_json(self) -> Json:
         return self.model_dump(by_alias=True)
@@ -110,6 +116,9 @@ class Summary(Record):
     time: Times | None = None
     cost: Cost | None = None
     memory: Json | None = None
+    worker_error: str | None = None
+    """The error of a worker that fails on everything."""
+    worker_count_advice: str | None = None
     warnings: list[str] = []
     plan: Json | None = None
 
@@ -149,7 +158,7 @@ class FailedRange(Record):
     link: str | None
     urls: list[str]
     line: int | None = None
-    """Of the first item, if the list is a file."""
+    """The line of the first item, if the list is a file."""
     found_on: str | None = None
     """The page that links to the first item, if a worker has found it."""
     dataset_id: str | None
@@ -160,7 +169,7 @@ class ItemWithoutRows(Record):
 
     number: int
     url: str
-    """Or its text, for a plain item."""
+    """Its URL, or the text of a plain item."""
     line: int | None
     reason: str
     run_id: str | None
@@ -173,11 +182,24 @@ class Cause(Record):
     reason: str
     count: int
     is_failure: bool
+    is_provisional: bool = False
+    """The count has items that will be tried again, or errors from the logs of runs that have not ended."""
     hosts: dict[str, int]
     """The commonest hosts, with their counts."""
     examples: list[str]
     sentence: str
     """Such as "212 x status 403, all on shop.example"."""
+
+
+class HostCount(Record):
+    """One host's items, and how many of them are missing."""
+
+    host: str
+    items: int
+    missing: int
+    main_cause: str | None
+    is_slowed: bool
+    """It asked for fewer requests."""
 
 
 class ListRow(Record):
@@ -194,6 +216,9 @@ class Failures(Record):
 
     format_version: int = FORMAT_VERSION
     causes: list[Cause] = []
+    causes_left_out: int = 0
+    hosts: list[HostCount] = []
+    hosts_left_out: int = 0
     ranges: list[FailedRange] = []
     ranges_left_out: int = 0
     items_without_rows: list[ItemWithoutRows] = []

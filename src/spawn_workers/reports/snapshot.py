@@ -1,6 +1,5 @@
 """A job at one moment. Every report is a function of this, and changes nothing."""
 
-from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -15,6 +14,7 @@ from ..core.state import State
 from ..host import Host
 from ..inputs import Settings
 from ..memory.leaks import Curve, Finding
+from .records import HostCount
 
 
 class NamedItem(NamedTuple):
@@ -43,19 +43,41 @@ class FailedAttempt(NamedTuple):
     items: list[NamedItem]
     """The first few, or as many as there is room for if they are scattered."""
     is_scattered: bool
+    is_unfinished: bool = False
+    """The items would have been tried again, but the job stopped."""
 
 
 @dataclass(frozen=True)
 class Missing:
-    """The items that failed or gave no row."""
+    """The names of the items that failed or gave no row."""
 
     failed: list[FailedAttempt] = field(default_factory=list)
     empty: list[EmptyItem] = field(default_factory=list)
     """The first 10,000."""
-    empty_reasons: Counter[str] = field(default_factory=Counter)
-    """Of all."""
-    waiting_reasons: Counter[str] = field(default_factory=Counter)
-    """Of the items that have no row so far, and wait for another try."""
+    waiting: list[EmptyItem] = field(default_factory=list)
+    """The first few that have no row so far, and wait for another try."""
+
+
+class LoggedError(NamedTuple):
+    """Errors of one kind in the log of a run that has not ended."""
+
+    reason: str
+    size: int
+    urls: list[str]
+    """The first few."""
+
+
+@dataclass(frozen=True)
+class HostTable:
+    """The hosts with the most missing items, and totals for the others."""
+
+    rows: list[HostCount] = field(default_factory=list)
+    left_out: int = 0
+    missing_left_out: int = 0
+    """The missing items of the hosts that are left out."""
+    most_items: int = 0
+    """The items of the host that has most."""
+    items_not_counted: int = 0
 
 
 def rowless_items(state: State, *, requires_rows: bool) -> Ids:
@@ -82,11 +104,17 @@ class Snapshot:
     """Where a worker must push its rows."""
     secs_left: float | None
     obstacle: str
+    """Why no further run is started, or ''."""
     still_runs: dict[int, float]
+    """For each worker that shows no progress but is left running, the seconds since it last did."""
     is_cut_short: bool
+    """The process is about to be killed."""
     finding: Finding
     curves: Callable[[], Mapping[str, Curve]]
     missing: Missing
+    logged_errors: list[LoggedError]
+    hosts: HostTable
+    first_rows: list[bytes]
 
     @property
     def state(self) -> State:
@@ -100,6 +128,15 @@ class Snapshot:
     def runs(self) -> list[AttemptRecord]:
         """The attempts that made a run."""
         return [record for record in self.history.attempts.values() if record.status]
+
+    @property
+    def slowed_hosts(self) -> set[str]:
+        return {host for run in self.history.attempts.values() for host in run.slowed_hosts}
+
+    @property
+    def rowless_standings(self) -> tuple[Standing, ...]:
+        """The standings of the items that gave no row."""
+        return _rowless(self.state, requires_rows=self.rules.require_rows)
 
     @property
     def items_total(self) -> int:
@@ -122,7 +159,7 @@ class Snapshot:
 
     @property
     def items_failed(self) -> int:
-        rowless = _rowless(self.state, requires_rows=True) if self.rules.require_rows else ()
+        rowless = self.rowless_standings if self.rules.require_rows else ()
         return self.state.ledger.count_standing('failed', *rowless)
 
     @property
@@ -154,22 +191,15 @@ class Snapshot:
     @property
     def is_matched(self) -> bool:
         """Whether anything is known of which items gave rows."""
-        ledger = self.state.ledger
-        habits = self.state.traits
-        return bool(
-            habits.match_field
-            or habits.gives_receipts
-            or ledger.count_standing('empty')
-            or ledger.count(ItemState.PARKED)
-        )
+        ledger, traits = self.state.ledger, self.state.traits
+        has_rowless_items = ledger.count_standing('empty') or ledger.count(ItemState.PARKED)
+        return bool(traits.match_field or traits.gives_receipts or has_rowless_items)
 
     @property
     def has_result(self) -> bool:
         """Whether the job has rows, found its items done already, or has a receipt for an item that needs no row."""
-        header, has_receipt = (
-            self.checkpoint.header,
-            self.state.traits.gives_receipts and self.state.ledger.count(ItemState.DONE),
-        )
+        header = self.checkpoint.header
+        has_receipt = self.state.traits.gives_receipts and self.state.ledger.count(ItemState.DONE)
         return bool(header.output.rows or header.output.duplicate_rows or header.items.items_skipped or has_receipt)
 
     @property

@@ -10,13 +10,15 @@ from ..core.ledger import UNFINISHED, ItemState
 from ..core.state import StopReason
 from ..core.words import count_of, duration
 from ..setting_names import setting
+from .causes import causes, worker_error
 from .completeness import doubts, is_complete, lead
-from .failures import RANGES_MAX, causes
+from .failures import RANGES_MAX
 from .memory import job_findings
 from .progress import progress, projected_usd
 from .records import Cost, ItemCounts, RunCounts, Status, Summary, Times, WorkerName
 from .snapshot import Snapshot
 from .warnings import warnings
+from .worker_count import worker_count_advice
 
 
 def summary(snapshot: Snapshot, *, is_final: bool) -> Summary:
@@ -29,7 +31,7 @@ def summary(snapshot: Snapshot, *, is_final: bool) -> Summary:
     kept += [delivery.dataset_id for delivery in state.deliveries.values() if is_final]
     return Summary(
         status=status,
-        message=snapshot.host.display.spell(message),
+        message=message,
         is_complete=is_complete(snapshot) if is_final else None,
         stopped_by=_stopped_by(snapshot, status),
         items=_items(snapshot, is_final=is_final),
@@ -66,6 +68,8 @@ def summary(snapshot: Snapshot, *, is_final: bool) -> Summary:
         ),
         cost=_cost(snapshot, runs),
         memory=job_findings(runs, snapshot.finding, snapshot.rules, is_local=snapshot.host.worker.is_local),
+        worker_error=error.text if (error := worker_error(snapshot)) else None,
+        worker_count_advice=worker_count_advice(snapshot),
         warnings=list(warnings(snapshot, is_final=is_final).values()),
     )
 
@@ -124,8 +128,9 @@ def _verdict(snapshot: Snapshot) -> tuple[Status, str]:
     skipped = snapshot.checkpoint.header.items.items_skipped
     earlier = f' {count_of(skipped, "item")} had rows already.' if skipped else ''
     result = f'{lead(snapshot)}: {_tally(snapshot)}.{earlier}{_links(snapshot)}{_left_running(snapshot)}'
-    # A link must stay at the end.
-    return status, f'{result} {how}{doubts(snapshot)}' if how.endswith('.') else f'{result}{doubts(snapshot)} {how}'
+    if how.endswith('.'):
+        return status, f'{result} {how}{doubts(snapshot)}'
+    return status, f'{result}{doubts(snapshot)} {how}'  # `how` ends in a link, which must stay at the end.
 
 
 def _links(snapshot: Snapshot) -> str:
@@ -147,6 +152,7 @@ def _left_running(snapshot: Snapshot) -> str:
 
 
 def _ending(snapshot: Snapshot) -> tuple[Status, str]:
+    """Return the job's status, and a sentence on how it ended."""
     state, header, failed = snapshot.state, snapshot.checkpoint.header, snapshot.items_failed
     came_too_late = state.stop and state.stop.reason == 'user' and not state.ledger.count(*UNFINISHED)
     if state.stop and not came_too_late:
@@ -158,17 +164,14 @@ def _ending(snapshot: Snapshot) -> tuple[Status, str]:
     if state.ledger.count_standing('failed') and not snapshot.items_done:
         return 'FAILED', f'The worker failed on everything. {state.health.last_failure}'.strip()
     rows, runs = count_of(header.output.rows, 'row'), count_of(len(snapshot.runs), 'run')
-    result, tolerated = (
-        f'{rows} in {duration(snapshot.now - header.began_at)} from {runs}.',
-        snapshot.rules.tolerated_failed_items,
-    )
+    result = f'{rows} in {duration(snapshot.now - header.began_at)} from {runs}.'
+    tolerated = snapshot.rules.tolerated_failed_items
     if not failed:
         return 'SUCCEEDED', result
-    relation = 'within' if failed <= tolerated else 'more than'
-    return (
-        'PARTIAL' if failed <= tolerated else 'FAILED',
-        f'That is {relation} toleratedFailedItems ({tolerated:,}). {result}',
-    )
+    limit = f'{setting("toleratedFailedItems")} ({tolerated:,})'
+    if failed <= tolerated:
+        return 'PARTIAL', f'That is within {limit}. {result}'
+    return 'FAILED', f'That is more than {limit}. {result}'
 
 
 def _tally(snapshot: Snapshot) -> str:
@@ -184,10 +187,13 @@ def _tally(snapshot: Snapshot) -> str:
     # An item with a receipt is done even if it has no row.
     is_unsure = has_failed_with_rows or ledger.count(ItemState.CUT) or snapshot.state.traits.gives_receipts
     if named + empty == done and snapshot.is_matched and not is_unsure:
-        parts = [f'{named:,} of {count_of(total, "item")} gave rows', f'{empty:,} gave none' * bool(empty)]
+        parts = [f'{named:,} of {count_of(total, "item")} gave rows']
+        parts += [f'{empty:,} gave none'] if empty else []
     else:
-        parts = [f'{done - empty:,} of {count_of(total, "item")} done', f'{empty:,} gave no row' * bool(empty)]
-    return ', '.join(filter(None, [*parts, f'{failed:,} failed' * bool(failed)]))
+        parts = [f'{done - empty:,} of {count_of(total, "item")} done']
+        parts += [f'{empty:,} gave no row'] if empty else []
+    parts += [f'{failed:,} failed'] if failed else []
+    return ', '.join(parts)
 
 
 def _error_of_every_request(snapshot: Snapshot) -> str | None:
@@ -197,7 +203,10 @@ def _error_of_every_request(snapshot: Snapshot) -> str | None:
         return None
     empty = ledger.entries(ledger.find_standing('empty'))
     if 2 * sum(count for entry, count in empty.items() if entry.is_error) > empty.total():
-        [(reason, _)] = snapshot.missing.empty_reasons.most_common(1) or [('', 0)]
+        reasons = Counter[str]()
+        for entry, count in empty.items():
+            reasons[entry.reason] += count
+        reason = snapshot.host.api.redact(max(reasons, key=reasons.__getitem__))
         return f'{reason.rstrip(".")} ({"; ".join(cause.sentence for cause in causes(snapshot)[:3])}).'
     kept = [run for run in snapshot.runs if run.outcome == 'kept']
     if kept and all(run.failed_requests and run.failed_requests >= (run.pages or 0) for run in kept):

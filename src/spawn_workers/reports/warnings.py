@@ -6,23 +6,21 @@ from ..checkpoint.history import History
 from ..checkpoint.journal import AttemptRecord
 from ..core.ledger import ItemState
 from ..core.words import count_of, duration
-from .failures import causes
+from ..setting_names import setting
+from .causes import causes
+from .masking import mask_text
 from .memory import job_findings
 from .snapshot import Snapshot
 
-EARLY_NOTICES = dict.fromkeys(('skipped', 'requests', 'empty', 'held', 'repeats', 'life', 'rejected', 'errors'), '') | {
-    'leak': "Memory leak: the worker's memory grows with its items. The report has the figures and the advice."
-}
-"""What is said early in place of a warning whose figures change while the job runs."""
+EARLY_NOTICES = dict.fromkeys(
+    ('skipped', 'requests', 'empty', 'held', 'repeats', 'life', 'memory', 'rejected', 'errors'), ''
+) | {'leak': "Memory leak: the worker's memory grows with its items. The report has the figures and the advice."}
+"""The topics whose figures change while the job runs, each with what is logged meanwhile, if anything."""
 SHORT_SHARE = 0.5
 SHORT_RUN_ITEMS_LEAST = 20
 ISOLATED_ITEMS_LEAST = 5
 CAUSES_SHOWN = 3
 FIELDS_SHOWN = 10
-DOUBLES = (
-    'A run ended early with shared output. The rows that it wrote stay there, and are doubled if its range is run '
-    'again. Set outputMode to exactlyOnce to avoid that.'
-)
 
 Warnings = Iterator[tuple[str, str]]
 
@@ -37,7 +35,7 @@ def warnings(snapshot: Snapshot, *, is_final: bool) -> dict[str, str]:
     found += [*_about_items(snapshot), *_about_fields(snapshot)]
     if is_final and snapshot.rules.waits_for_runs:
         found += _about_rows(snapshot)
-    return {topic: snapshot.host.display.spell(text) for topic, text in found}
+    return {topic: mask_text(text) for topic, text in found}
 
 
 def skipped_warning(history: History) -> str | None:
@@ -56,7 +54,7 @@ def skipped_warning(history: History) -> str | None:
 
 def _about_time(snapshot: Snapshot) -> Warnings:
     stop, stop_at, secs_left = snapshot.state.stop, snapshot.rules.stop_at, snapshot.secs_left
-    fix = "Raise this run's timeout (in Run options, or `timeout` in a call), or workerCount."
+    fix = f"Raise this run's timeout (in Run options, or `timeout` in a call), or {setting('workerCount')}."
     if stop and stop.reason == 'timeout':
         yield 'timeout', f'The job needs more time than its timeout allows. {fix}'
     elif not stop and stop_at and secs_left and snapshot.now + secs_left > stop_at:
@@ -65,7 +63,7 @@ def _about_time(snapshot: Snapshot) -> Warnings:
     for worker_id, secs in list(snapshot.still_runs.items())[:1]:
         why = 'the worker has never shown any' if snapshot.rules.may_rerun else 'running it again would double its rows'
         still = f'Worker {worker_id} has shown no progress for {duration(secs)}, and is left running because {why}.'
-        yield 'still', f'{still} Abort it, or set workerOptions.timeoutSecs.'
+        yield 'still', f'{still} Abort it, or set {setting("workerOptions.timeoutSecs")}.'
 
 
 def _about_runs(snapshot: Snapshot, *, is_final: bool) -> Warnings:
@@ -75,9 +73,13 @@ def _about_runs(snapshot: Snapshot, *, is_final: bool) -> Warnings:
         yield 'leak', f'Memory leak: {findings["advice"] or findings["reason"]}'
     elif state.traits.gives_receipts and (items := state.limits.items_per_life):
         fills = f'A run fills its memory in about {count_of(items, "item")}, so new runs take over'
-        yield 'life', f'{fills}. Look for a leak, or raise workerOptions.memoryMbytes.'
+        yield 'life', f'{fills}. Look for a leak, or raise {setting("workerOptions.memoryMbytes")}.'
+    elif killed := sum(run.out_of_memory for run in runs):
+        yield 'memory', f'{count_of(killed, "run")} ran out of memory. The report has the figures and the advice.'
     if not snapshot.rules.exactly_once and any(run.outcome not in (None, 'kept', 'probe') for run in runs):
-        yield 'doubles', DOUBLES
+        rows = 'The rows that it wrote stay there, and are doubled if its range is run again'
+        fix = f'Set {setting("outputMode")} to exactlyOnce to avoid that.'
+        yield 'doubles', f'A run ended early with shared output. {rows}. {fix}'
     if state.spending.hidden:
         yield 'cost', 'The API hides what some runs cost, so each counts as the whole limit that it was given.'
     if (items := state.limits.items_per_run) and snapshot.rules.may_rerun:
@@ -86,8 +88,13 @@ def _about_runs(snapshot: Snapshot, *, is_final: bool) -> Warnings:
     isolated, judged = state.ledger.count(ItemState.ISOLATED), snapshot.items_done + snapshot.items_failed
     if isolated >= ISOLATED_ITEMS_LEAST and not is_final:
         more = count_of(round(len(runs) * (snapshot.items_total - judged) / judged), 'more run')
-        so_far = f'{count_of(isolated, "item")} made the worker fail so far{_shared(snapshot, is_failure=True)}'
-        yield 'isolation', f'{so_far}. At this rate the rest takes about {more}. maxFailedRuns can limit that.'
+        so_far = (
+            f'{count_of(isolated, "item")} made the worker fail so far{_commonest_causes(snapshot, is_failure=True)}'
+        )
+        yield (
+            'isolation',
+            f'{so_far}. At this rate the rest takes about {more}. {setting("maxFailedRuns")} can limit that.',
+        )
 
 
 def _about_items(snapshot: Snapshot) -> Warnings:
@@ -95,7 +102,10 @@ def _about_items(snapshot: Snapshot) -> Warnings:
     if skipped := skipped_warning(snapshot.history):
         yield 'skipped', skipped
     if snapshot.items_empty:
-        yield 'empty', f'{count_of(snapshot.items_empty, "item")} gave no row{_shared(snapshot, is_failure=False)}.'
+        yield (
+            'empty',
+            f'{count_of(snapshot.items_empty, "item")} gave no row{_commonest_causes(snapshot, is_failure=False)}.',
+        )
     failing = [run for run in snapshot.runs if run.outcome == 'kept' and run.failed_requests]
     if failing and snapshot.unchecked_failed_requests and not snapshot.is_matched:
         requests = count_of(sum(run.failed_requests or 0 for run in failing), 'request')
@@ -106,22 +116,28 @@ def _about_items(snapshot: Snapshot) -> Warnings:
         yield 'held', f'{rows}. They are not in the output, but are kept in {place}.'
     if output.repeated_rows:
         field = state.traits.match_field or 'the field that tells rows apart'
-        repeat = f'{count_of(output.repeated_rows, "row")} repeat{"s" * (output.repeated_rows == 1)} an earlier one'
-        yield 'repeats', f'{repeat}. Set uniqueBy to {field} to keep only the first of each.'
+        verb = 'repeats' if output.repeated_rows == 1 else 'repeat'
+        repeat = f'{count_of(output.repeated_rows, "row")} {verb} an earlier one'
+        yield 'repeats', f'{repeat}. Set {setting("uniqueBy")} to {field} to keep only the first of each.'
 
 
 def _about_fields(snapshot: Snapshot) -> Warnings:
     output, redact = snapshot.checkpoint.output, snapshot.host.api.redact
     if output.rejected_rows:
         place = snapshot.host.display.rejected_rows_place or 'the dataset rejectedRowsDatasetId'
-        yield 'rejected', f'requiredFields has set {count_of(output.rejected_rows, "row")} aside, in {place}.'
+        yield (
+            'rejected',
+            f'{setting("requiredFields")} has set {count_of(output.rejected_rows, "row")} aside, in {place}.',
+        )
     emptied = [redact(name) for name, count in output.fields.counts.items() if count.has_gone_empty and name != 'error']
     if names := ', '.join(f'"{name}"' for name in emptied[:FIELDS_SHOWN]):
+        names += f' and {len(emptied) - FIELDS_SHOWN} more' if len(emptied) > FIELDS_SHOWN else ''
         what = f'The field {names} was' if len(emptied) == 1 else f'The fields {names} were'
         gone = f'{what} nearly always filled, and then went empty, as when a site shows a captcha or has changed.'
-        yield 'fields', f'{gone} Set requiredFields to have such rows set aside, and their items tried again.'
+        fix = f'Set {setting("requiredFields")} to have such rows set aside, and their items tried again.'
+        yield 'fields', f'{gone} {fix}'
     if (share := snapshot.field_shares.get('error', 0)) > 0.5:
-        fix = 'Set requiredFields to a field that only good rows have, to have their items tried again.'
+        fix = f'Set {setting("requiredFields")} to a field that only good rows have, to have their items tried again.'
         yield 'errors', f'{share:.0%} of the rows have an "error", and count as results all the same. {fix}'
 
 
@@ -142,10 +158,12 @@ def _about_rows(snapshot: Snapshot) -> Warnings:
             yield 'rows', shortfall
         if settings.require_rows or settings.attach_item_as or settings.named_match_field:
             nameless = f'The rows of {count_of(unmatched, "item")} name no item, so they were not checked or joined.'
-            yield 'nameless', f'{nameless} Have the worker put its item in each row, and set matchField to that field.'
+            fix = f'Have the worker put its item in each row, and set {setting("matchField")} to that field.'
+            yield 'nameless', f'{nameless} {fix}'
 
 
 def _shortfall(snapshot: Snapshot, kept: list[AttemptRecord]) -> str | None:
+    """Return a sentence if the job, or one of its runs, gave far fewer rows than it had items."""
     output, done = snapshot.checkpoint.output, snapshot.items_done
     rows, pages = output.rows + output.duplicate_rows, [run.pages for run in kept if run.pages is not None]
     if len(pages) == len(kept) and max(sum(pages), rows) < done:
@@ -166,14 +184,14 @@ def _shortfall(snapshot: Snapshot, kept: list[AttemptRecord]) -> str | None:
 def _naming_fix(snapshot: Snapshot) -> str:
     if snapshot.rules.exactly_once:
         return 'Rows that name their item, as in a field url, would show which items are missing.'
-    return 'Set outputMode to exactlyOnce to have the missing items named.'
+    return f'Set {setting("outputMode")} to exactlyOnce to have the missing items named.'
 
 
-def _shared(snapshot: Snapshot, *, is_failure: bool) -> str:
+def _commonest_causes(snapshot: Snapshot, *, is_failure: bool) -> str:
     sentences = [cause.sentence for cause in causes(snapshot) if cause.is_failure == is_failure]
-    return (
-        f': {"; ".join(sentences[:CAUSES_SHOWN])}{"; and more" * (len(sentences) > CAUSES_SHOWN)}' if sentences else ''
-    )
+    more = len(sentences) - CAUSES_SHOWN
+    shown = sentences[:CAUSES_SHOWN] + ([f'and {count_of(more, "more cause")}'] if more > 0 else [])
+    return f': {"; ".join(shown)}' if shown else ''
 
 
 def _quote(run: AttemptRecord) -> str:

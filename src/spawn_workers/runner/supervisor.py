@@ -87,8 +87,11 @@ class Supervisor:
         results, refusals = child.read(wait_secs)
         now = time.time()
         backlog.note_served((result.place for result in results), now)
+        slowed_before = len(self._throttle.slowed_hosts)
         for item, asked_secs, reason in refusals:
             backlog.note_refusal(item, asked_secs, reason, now)
+        if len(self._throttle.slowed_hosts) > slowed_before:
+            self._output.note(slowedHosts=list(self._throttle.slowed_hosts))
         if results:
             self._output.add(results)
         self._update_prefetch(len(results))

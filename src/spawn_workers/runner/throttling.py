@@ -28,6 +28,7 @@ PAUSE_SHARE = 0.5
 """The pause before the next try, as a fraction of the time for which the host has refused everything."""
 LATE_SECS_MIN = 0.02
 """An item may always begin this late without losing its turn."""
+SLOWED_HOSTS_MAX = 50
 _HOST = re.compile(r'\s*[a-z]+://(?:[^/?#]*@)?(?:www\.)?(\[[^\]]*\]|[^/?#:]*)', re.IGNORECASE)
 
 
@@ -75,6 +76,8 @@ class HostThrottle:
         self._refused_since: float | None = run_input.get('refusedSince')
         """If an earlier run handed these items back to the job, the time at which their hosts began to refuse."""
         self._backoffs: dict[str, _Backoff] = {}
+        self.slowed_hosts: list[str] = []
+        """The first hosts that were slowed down, for the job's report."""
 
     @property
     def has_limits(self) -> bool:
@@ -129,6 +132,8 @@ class HostThrottle:
         if backoff.refused_since is None and began_at >= backoff.slowed_at:
             if not backoff.gap_secs:
                 sys.stderr.write(f'INFO {host or "The site"} asks for fewer requests, and is slowed down.\n')
+            if host and host not in self.slowed_hosts and len(self.slowed_hosts) < SLOWED_HOSTS_MAX:
+                self.slowed_hosts.append(host)
             wider_secs = GAP_GROWTH * backoff.gap_secs if backoff.gap_secs else FIRST_GAP_SECS
             backoff.gap_secs = backoff.widest_gap_secs = min(wider_secs, GAP_SECS_MAX)
             backoff.refused_since = backoff.slowed_at = now

@@ -1,6 +1,7 @@
 """A job as its user asked for it on this machine."""
 
 import json
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -69,6 +70,21 @@ class JobArguments:
             command=saved['command'] if _WORKER_INPUTS.isdisjoint(own) else self.command,
             each=saved.get('each') if _WORKER_INPUTS.isdisjoint(own) else self.each,
         )
+
+    def worker_name(self, settings: Settings) -> str:
+        """Return a local worker's name for the report. Of a command it has only the program and any files."""
+        if self.function:
+            return getattr(self.function, '__name__', 'a function')
+        if words := (self.command or self.each or '').split():
+            program = next((word for word in words if '=' not in word), 'a command')
+            files = [word for word in words[1:] if word != program and os.path.isfile(self.cwd / word)]  # noqa: PTH113 - a word may be too long for a path
+            return ' '.join(Path(word).name for word in [program, *files])
+        return (self.cwd / (settings.worker_actor_id or '')).resolve().name
+
+    def list_name(self) -> str | None:
+        """Return the names of the lists for the report."""
+        names = [name if '://' in name else Path(name).name for name in self.lists]
+        return ', '.join('standard input' if name == '-' else name for name in names) or None
 
     def as_saved(self) -> bytes:
         """Return what `over_saved` reads."""

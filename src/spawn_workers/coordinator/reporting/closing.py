@@ -7,7 +7,7 @@ from contextlib import suppress
 from ... import clock
 from ...api import datasets
 from ...api.bodies import parse_object
-from ...api.client import Api, ApiError
+from ...api.client import Api, ApiError, if_found
 from ...api.runs import Json, number, section
 from ...checkpoint.checkpoint import Checkpoint
 from ...checkpoint.journal import UpdateEntry
@@ -19,12 +19,17 @@ from ...host import ItemResult
 from ...items.job_list import JobList
 from ...items.names import name_at
 from ...reports.snapshot import rowless_items
+from ...setting_names import setting
 from ..runs import logs
 from ..runs.markers import CLOCK_SKEW_SECS
 from .missing_items import MissingItems
 
+FIRST_ROWS = 3
+FIRST_ROWS_BYTES = 200_000
+
 
 async def list_missing(checkpoint: Checkpoint, rules: Rules, missing: MissingItems) -> None:
+    """Copy the items that are not done, and those that gave no row, to the datasets that a redo reads."""
     header, state = checkpoint.header, checkpoint.state
     not_done = state.ledger.find_standing('open', 'failed')
     rowless = rowless_items(state, requires_rows=True) if rules.require_rows else Ids()
@@ -58,7 +63,7 @@ async def item_results(
 
 
 async def count_shared_rows(api: Api, checkpoint: Checkpoint, settles_at: float | None = None) -> None:
-    """Note how much a shared output has grown: exactly, once it has settled, or else as its count has it now."""
+    """Note how much a shared output has grown. With `settles_at`, wait until then, so that the count is exact."""
     output = checkpoint.output
     if settles_at is None:
         count = number(section(await api.try_get(f'datasets/{output.dataset_id}')).get('itemCount'))
@@ -66,6 +71,15 @@ async def count_shared_rows(api: Api, checkpoint: Checkpoint, settles_at: float 
     else:
         await clock.sleep_until(settles_at)
         output.rows = max(0, await datasets.count(api, output.dataset_id) - output.rows_before)
+
+
+async def read_first_rows(api: Api, checkpoint: Checkpoint, known: list[bytes]) -> list[bytes]:
+    """Return the job's first few rows for the page. They are read only if the output has more than the `known` ones."""
+    output = checkpoint.output
+    wanted = min(FIRST_ROWS, output.rows)
+    if len(known) >= wanted or sum(map(len, known)) >= FIRST_ROWS_BYTES / FIRST_ROWS:
+        return known
+    return await if_found(api.read(output.dataset_id, output.rows_before, wanted, FIRST_ROWS_BYTES)) or known
 
 
 async def explain_empty_output(api: Api, checkpoint: Checkpoint) -> None:
@@ -82,12 +96,12 @@ async def check_default_dataset(api: Api, checkpoint: Checkpoint) -> None:
     if record and section(await api.try_get(f'datasets/{record.default_dataset_id}', tries=3)).get('itemCount'):
         checkpoint.header.warnings['default-dataset'] = (
             f'Worker {record.worker_id} wrote rows to its own default dataset, which is not gathered. Make it open '
-            'the dataset in its input field "outputDatasetId" and push there, or set itemsField.'
+            f'the dataset in its input field "outputDatasetId" and push there, or set {setting("itemsField")}.'
         )
 
 
 async def read_final_costs(api: Api, checkpoint: Checkpoint) -> None:
-    """Replace the preliminary costs in the replies that told of runs' ends. A run list has a thousand later ones."""
+    """Update the runs' costs, which were preliminary when they ended. One call lists a thousand runs."""
     header = checkpoint.header
     with suppress(ApiError):  # Such as a run with limited permissions gets.
         async for run in api.runs_since(header.worker.path, header.began_at - CLOCK_SKEW_SECS):

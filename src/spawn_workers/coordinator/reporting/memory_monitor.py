@@ -19,7 +19,7 @@ from ..dispatcher import Dispatcher
 from ..runs.live_run import LiveRun
 from ..runs.trace import Trace
 
-POOLED_POINTS = 48
+CURVE_POINTS_MAX = 48
 LIVE_CURVES_MAX = 40
 ALLOCATIONS_MAX = 5
 WRITES_PER_SEC_MAX = 120
@@ -31,7 +31,7 @@ LIVE_REPORT_SECS = 300
 
 
 class MemoryMonitor:
-    """Pools the memory curves of the job's runs."""
+    """Judges the memory curves of all the job's runs together."""
 
     def __init__(
         self, host: Host, settings: Settings, history: History, core: Dispatcher, live: Mapping[str, LiveRun]
@@ -72,16 +72,16 @@ class MemoryMonitor:
         trust_rows = self._core.state.ledger.count_standing(*WITH_RESULT) > 0
         live = [each for each in self._live.values() if trust_rows or each.trace.source != 'rows']
         curves = {each.run.id: each.trace.curves() for each in live[:LIVE_CURVES_MAX]}
-        return {run_id: thin(lives[-1], POOLED_POINTS) for run_id, lives in curves.items() if lives}
+        return {run_id: thin(each[-1], CURVE_POINTS_MAX) for run_id, each in curves.items() if each}
 
     async def report_ended(self, record: AttemptRecord, trace: Trace, probe: Json) -> None:
-        """Pool an ended run's curve, and write its report."""
+        """Keep an ended run's curve for the job's verdict, and write the run's report."""
         curves = [curve] if len(curve := _probe_curve(probe)) > 1 else trace.curves()
         longest = max(curves, key=lambda each: each[-1].items, default=[])
         listed = probe.get('allocations')
         allocations = [section(each) for each in listed[:ALLOCATIONS_MAX]] if isinstance(listed, list) else []
         record.peak_mb = max([record.peak_mb or 0, *(point.mb for each in curves for point in each)]) or None
-        entry = MemoryEntry(run_id=record.run_id, curve=[*thin(longest, POOLED_POINTS)], allocations=allocations)
+        entry = MemoryEntry(run_id=record.run_id, curve=[*thin(longest, CURVE_POINTS_MAX)], allocations=allocations)
         await self.write_report(replace(record, allocations=allocations), curves, trace)
         self._history.note(entry)
 

@@ -1,7 +1,6 @@
 """Names the items that failed or gave no row, and copies them to datasets that can be a job's input."""
 
 from array import array
-from collections import Counter
 
 from ...api import datasets
 from ...api.client import Api
@@ -12,17 +11,19 @@ from ...core.ledger import ItemState
 from ...items.handover import Handover
 from ...items.job_list import JobList
 from ...items.spool import Spool
+from ...reports.masking import mask_text
 from ...reports.snapshot import EmptyItem, FailedAttempt, Missing, NamedItem, rowless_items
 
 FAILED_NAMED_MAX = 2000
 EMPTY_NAMED_MAX = 10_000
+WAITING_NAMED_MAX = 10
 EXAMPLES = 3
 NAME_CHARS_MAX = 500
 SORTED_ITEMS_MAX = 200_000
 
 
 class MissingItems:
-    """Keeps the names that it has read, so that it can be asked often."""
+    """Reads the names of missing items from the list. It keeps them, so that it can be asked often."""
 
     def __init__(self, api: Api, checkpoint: Checkpoint, job_list: JobList, handover: Handover) -> None:
         self._api, self._state, self._history = api, checkpoint.state, checkpoint.history
@@ -32,28 +33,25 @@ class MissingItems:
         self.latest = Missing()
 
     async def refresh(self, *, requires_rows: bool) -> None:
+        """Bring `latest` up to date."""
         ledger, failed, room = self._state.ledger, [], FAILED_NAMED_MAX
         for record, ids in self._failed_attempts():
             is_scattered = record.is_scattered or self._job_list.is_scattered(ids)
+            is_unfinished = ledger[ids[0]].standing == 'open'
             items = await self._name(ids.part(0, room if is_scattered else min(room, EXAMPLES)))
             room -= len(items) if is_scattered else min(room, 1)
-            failed.append(FailedAttempt(record, len(ids), items, is_scattered))
+            failed.append(FailedAttempt(record, len(ids), items, is_scattered, is_unfinished))
         rowless = rowless_items(self._state, requires_rows=requires_rows)
-        first = rowless.part(0, EMPTY_NAMED_MAX)
-        entries = [ledger[id_] for id_ in first]
-        empty = [
-            EmptyItem(item, self._api.redact(entry.reason), entry.run_id or '')
-            for entry, item in zip(entries, await self._name(first), strict=False)
-        ]
-        self.latest = Missing(
-            failed, sorted(empty), self._reasons(rowless), self._reasons(ledger.find(ItemState.PARKED))
-        )
+        empty = await self._with_reasons(rowless.part(0, EMPTY_NAMED_MAX))
+        waiting = Ids() if self._state.stop else ledger.find(ItemState.PARKED).part(0, WAITING_NAMED_MAX)
+        self.latest = Missing(failed, empty, await self._with_reasons(waiting))
 
-    def _reasons(self, ids: Ids) -> Counter[str]:
-        reasons = Counter[str]()
-        for entry, count in self._state.ledger.entries(ids).items():
-            reasons[self._api.redact(entry.reason)] += count
-        return reasons
+    async def _with_reasons(self, ids: Ids) -> list[EmptyItem]:
+        entries = [self._state.ledger[id_] for id_ in ids]
+        return sorted(
+            EmptyItem(item, self._api.redact(entry.reason), entry.run_id or '')
+            for entry, item in zip(entries, await self._name(ids), strict=False)
+        )
 
     async def label(self, record: AttemptRecord) -> str:
         """Return what to call an attempt's items: a single one by its URL or text, and its line."""
@@ -80,7 +78,7 @@ class MissingItems:
         new = Ids.of(id_ for id_ in ids if id_ not in self._named)
         parents = {id_: parent for id_ in new if (parent := self._history.parent(id_)) is not None}
         names = {
-            id_: self._api.redact(self._handover.name(row) or '')[:NAME_CHARS_MAX]
+            id_: mask_text(self._api.redact(self._handover.name(row) or ''))[:NAME_CHARS_MAX]
             async for id_, row in self._job_list.rows(Ids.of(sorted({*new, *parents.values()})))
         }
         for id_ in new:

@@ -38,13 +38,14 @@ def best_effort(what: str) -> Iterator[None]:
 
 
 class Publisher:
-    """Writes what the reports make of a snapshot. One that fails holds up neither the job nor the others."""
+    """Writes the records and the status message. One that fails holds up neither the job nor the others."""
 
-    def __init__(self, host: Host, snapshot: Callable[[], Snapshot], refresh: Callable[[], Awaitable[None]]) -> None:
+    def __init__(self, host: Host, snapshot: Callable[[], Snapshot], refresh: Callable[..., Awaitable[None]]) -> None:
         self._host, self._snapshot, self._refresh = host, snapshot, refresh
         self._logged: set[str] = set()
 
     async def keep_records(self) -> None:
+        """Rewrite the records for as long as the job runs: often where that is free, and else ever more rarely."""
         began_at = page_at = clock.now()
         while True:
             with_page, work_secs = clock.now() >= page_at, time.process_time()
@@ -55,7 +56,8 @@ class Publisher:
                 await asyncio.sleep(max(self._host.display.report_secs, work_secs / WORK_SHARE))
                 continue
             if with_page:
-                page_at = now + (_pause(PAGE_PAUSES, now - began_at) if page_at > began_at else 0.001)
+                was_first = page_at == began_at  # The first page shows no run yet, so the next summary brings another.
+                page_at = now + (0.001 if was_first else _pause(PAGE_PAUSES, now - began_at))
             await asyncio.sleep(_pause(SUMMARY_PAUSES, now - began_at))
 
     async def keep_status(self, is_cut_short: Callable[[], bool]) -> None:
@@ -77,7 +79,7 @@ class Publisher:
         """Write the records. The summary goes last, so that whoever sees a final one finds the rest final too."""
         if with_page:
             with best_effort('The list of missing items'):
-                await self._refresh()
+                await self._refresh(is_final=is_final)
         snapshot = self._snapshot()
         current = summary(snapshot, is_final=is_final or snapshot.is_cut_short)
         if is_final:
@@ -96,7 +98,7 @@ class Publisher:
             await self._host.records.put(key, make(), content_type)
 
     def _log_warnings(self, snapshot: Snapshot, *, is_final: bool) -> None:
-        """Log each warning once. One with figures that still change waits for the end, after a notice if it has one."""
+        """Log each warning once. One whose figures still change is logged at the end, after any early notice."""
         for topic, text in warnings(snapshot, is_final=is_final).items():
             is_early = not is_final and topic in EARLY_NOTICES
             key, shown = (f'early {topic}', EARLY_NOTICES[topic]) if is_early else (topic, text)

@@ -10,6 +10,7 @@ from ...checkpoint.journal import AttemptEntry, AttemptRecord, MemoryEntry, pack
 from ...core.events import Ending, RecordOutcome, RunEnded
 from ...core.state import Attempt, Range
 from ...items.job_list import JobList
+from ...reports.masking import mask_text
 from ..dispatcher import Dispatcher
 from ..reporting.missing_items import MissingItems
 from .examiner import Examiner
@@ -112,4 +113,4 @@ class Attempts:
         """Log a failure with its cause, or with the end of its log if no line stands out."""
         details = [record.cause] if record.cause else record.log[-LOG_LINES_SHOWN:]
         lines = [f'{record.reason}{_NEXT.get(record.outcome or "", "")}', *(f'    {line}' for line in details)]
-        logger.log(logging.ERROR if record.outcome == 'failed' else logging.INFO, '\n'.join(lines))
+        logger.log(logging.ERROR if record.outcome == 'failed' else logging.INFO, mask_text('\n'.join(lines)))

@@ -5,21 +5,13 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ...api.runs import Json
+from ...setting_names import setting
+from ..masking import MASK
 from ..records import Summary, command_to_go_on
 from ..snapshot import Snapshot
 
-MASK = '***'
-"""What `Host.redo_input` has in place of a secret."""
 INPUT_CHARS_MAX = 100_000
-OF_THE_OLD_LIST = ('inputUrls', 'inputFile', 'inputUrlsDatasetId', 'urlColumn', 'encoding', 'deduplicate')
-
-_BEFORE_RESUMING = {
-    'budget': 'First raise maxCostUsd, which counts what has been spent already.',
-    'totalItems': 'The list is full. Links that were left out are followed once maxTotalItems is higher.',
-    'usage': "First raise the account's monthly usage limit.",
-    'outage': 'First see that the site answers again.',
-    'failedRuns': 'First look at why the runs failed.',
-}
+LIST_FIELDS = ('inputUrls', 'inputFile', 'inputUrlsDatasetId', 'urlColumn', 'encoding', 'deduplicate')
 
 
 class Redo(NamedTuple):
@@ -35,7 +27,7 @@ class Redo(NamedTuple):
 
 
 class NextStep(NamedTuple):
-    """The facts of the page's card of that name."""
+    """What the page's section of that name shows."""
 
     is_on_apify: bool
     """The job itself is a run on Apify, not only its workers."""
@@ -43,6 +35,7 @@ class NextStep(NamedTuple):
     resume_command: str | None
     redos: list[Redo]
     doubling: str
+    """A warning that a redo would double some rows, or ''."""
 
 
 def next_step(snapshot: Snapshot, summary: Summary) -> NextStep:
@@ -54,16 +47,27 @@ def next_step(snapshot: Snapshot, summary: Summary) -> NextStep:
     if not snapshot.rules.require_rows:  # Or else they are among the failed ones.
         lists.append((empty, 'gave no row', summary.items_without_rows_dataset_id))
     may_double = not snapshot.rules.exactly_once and any(run.outcome not in ('kept', 'probe') for run in snapshot.runs)
-    doubling = 'Rows that unfinished runs wrote are in the output already, and come again unless you set skipDone.'
+    doubling = ''
+    if may_double and summary.rows and not snapshot.settings.skip_done:
+        rows = 'Rows that unfinished runs wrote are in the output already'
+        doubling = f'{rows}, and come again unless you set {setting("skipDone")}.'
     return NextStep(
         is_on_apify=not host.worker.is_local and host.display.rows_place is None,
-        before_resuming=host.display.spell(_BEFORE_RESUMING.get(summary.stopped_by or '', '')),
+        before_resuming=_before_resuming(summary),
         resume_command=host.display.resume_command and command_to_go_on(host.display.resume_command, summary),
         redos=[Redo(count, what, id_, *_input(snapshot, id_)) for count, what, id_ in lists if id_ and count],
-        doubling=host.display.spell(doubling)
-        if may_double and summary.rows and not snapshot.settings.skip_done
-        else '',
+        doubling=doubling,
     )
+
+
+def _before_resuming(summary: Summary) -> str:
+    return {
+        'budget': f'First raise {setting("maxCostUsd")}, which counts what has been spent already.',
+        'totalItems': f'The list is full. The other links are followed once {setting("maxTotalItems")} is higher.',
+        'usage': "First raise the account's monthly usage limit.",
+        'outage': 'First see that the site answers again.',
+        'failedRuns': 'First look at why the runs failed.',
+    }.get(summary.stopped_by or '', '')
 
 
 def _input(snapshot: Snapshot, dataset_id: str) -> tuple[list[str], list[str]]:
@@ -76,7 +80,7 @@ def _input(snapshot: Snapshot, dataset_id: str) -> tuple[list[str], list[str]]:
         changes['skipDone'] = True
     if header.items.text_field not in (None, 'text'):  # The items are rows of the user's dataset, as they came in.
         changes['urlColumn'] = header.items.text_field
-    kept = {name: value for name, value in host.display.redo_input.items() if name not in (*OF_THE_OLD_LIST, *changes)}
+    kept = {name: value for name, value in host.display.redo_input.items() if name not in (*LIST_FIELDS, *changes)}
     given = changes | {name: value for name, value in kept.items() if value != {}}
     if len(json.dumps(given)) > INPUT_CHARS_MAX:
         given['workerInput'] = MASK

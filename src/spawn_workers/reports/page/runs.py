@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ...checkpoint.journal import AttemptRecord
 from ...core.words import count_of
+from ..masking import mask_text
 
 ROWS_MAX = 2000
 SLOWEST_KEPT = 100
@@ -36,7 +37,7 @@ LOOKS = {
     'probe': Look('idle', '?', 'Test of the worker'),
     'kept': Look('good', '✓', 'Succeeded'),
 }
-"""By outcome, from the one that most needs to be seen."""
+"""The look of each outcome, the most urgent first."""
 
 URGENCY = {look: place for place, look in enumerate(LOOKS.values())}
 
@@ -53,7 +54,7 @@ class Row(NamedTuple):
 
 
 class RunTable(NamedTuple):
-    """Trouble comes first, and within each outcome the slowest run."""
+    """The table of runs. Those in trouble come first, and within each outcome the slowest."""
 
     rows: list[Row]
     slowest: list[Row]
@@ -99,4 +100,5 @@ def _detail(run: AttemptRecord) -> str:
     limit = 'Stopped at a limit of pages, rows or cost' if run.met_limit else ''
     gave_up = f'Gave up on {count_of(run.failed_requests, "request")}' if run.failed_requests else ''
     progress = '' if run.outcome else run.message
-    return (run.cause or exit_code or limit or progress or gave_up)[:DETAIL_CHARS_MAX]
+    detail = mask_text(run.cause or exit_code or limit or progress or gave_up)
+    return detail if len(detail) <= DETAIL_CHARS_MAX else f'{detail[:DETAIL_CHARS_MAX]}…'

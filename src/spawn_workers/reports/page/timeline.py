@@ -1,4 +1,4 @@
-"""Lays the runs out in time, in as few lanes as will hold them."""
+"""Lays the runs out in time, in as few rows as will hold them."""
 
 import heapq
 from collections.abc import Sequence
@@ -11,15 +11,15 @@ from .axes import Tick, time_ticks
 from .runs import URGENCY, Look, look_of, secs_of
 
 BARS_MAX = 3000
-_LANE_PX = 30
+_ROW_PX = 30
 _HEIGHT_PX_MAX = 480
-_LANE_PX_FOR_TEXT = 18
+_ROW_PX_FOR_TEXT = 18
 
 
 class Bar(NamedTuple):
     """A run, or several in a row. Its place is in percent of the chart's width."""
 
-    lane: int
+    row: int
     left: float
     width: float
     look: Look
@@ -29,12 +29,12 @@ class Bar(NamedTuple):
 
 
 class Timeline(NamedTuple):
-    """Bars come in the order of drawing, with trouble on top."""
+    """The chart of runs over time. Its bars are in the order of drawing, so that failures lie on top."""
 
     bars: list[Bar]
     ticks: list[Tick]
-    lanes: int
-    lane_px: float
+    row_count: int
+    row_px: float
     has_text: bool
     is_merged: bool
     runs_left_out: int
@@ -43,7 +43,7 @@ class Timeline(NamedTuple):
 @dataclass(slots=True)
 class _Stretch:
     run: AttemptRecord
-    lane: int
+    row: int
     start_secs: float
     stop_secs: float
     runs: int = 1
@@ -55,25 +55,25 @@ def timeline(runs: Sequence[AttemptRecord], began_at: float, now: float) -> Time
         return None
     stretches = _pack(runs, began_at, now)
     end_secs = max(0.1, *(each.stop_secs for each in stretches))
-    lanes = 1 + max(each.lane for each in stretches)
-    lane_px = round(min(_LANE_PX, _HEIGHT_PX_MAX / lanes), 3)
+    row_count = 1 + max(each.row for each in stretches)
+    row_px = round(min(_ROW_PX, _HEIGHT_PX_MAX / row_count), 3)
     if len(stretches) > BARS_MAX:
         stretches = _merge_successes(stretches)
-    shown = sorted(stretches, key=lambda each: (each.runs == 1, URGENCY[look_of(each.run)], each.lane))[:BARS_MAX]
+    shown = sorted(stretches, key=lambda each: (each.runs == 1, URGENCY[look_of(each.run)], each.row))[:BARS_MAX]
     shown.sort(key=lambda each: -URGENCY[look_of(each.run)])
     return Timeline(
         bars=[_bar(each, end_secs) for each in shown],
         ticks=time_ticks(end_secs),
-        lanes=lanes,
-        lane_px=lane_px,
-        has_text=lane_px >= _LANE_PX_FOR_TEXT,
+        row_count=row_count,
+        row_px=row_px,
+        has_text=row_px >= _ROW_PX_FOR_TEXT,
         is_merged=len(stretches) < len(runs),
         runs_left_out=len(runs) - sum(each.runs for each in shown),
     )
 
 
 def _pack(runs: Sequence[AttemptRecord], began_at: float, now: float) -> list[_Stretch]:
-    """Give each run the topmost lane that is free at its start."""
+    """Give each run the topmost row that is free at its start."""
     busy: list[tuple[float, int]] = []
     free: list[int] = []
     stretches = []
@@ -82,23 +82,23 @@ def _pack(runs: Sequence[AttemptRecord], began_at: float, now: float) -> list[_S
         stop_secs = start_secs + secs_of(run, now)
         while busy and busy[0][0] <= start_secs:
             heapq.heappush(free, heapq.heappop(busy)[1])
-        lane = heapq.heappop(free) if free else len(busy)
-        heapq.heappush(busy, (stop_secs, lane))
-        stretches.append(_Stretch(run, lane, start_secs, stop_secs))
+        row = heapq.heappop(free) if free else len(busy)
+        heapq.heappush(busy, (stop_secs, row))
+        stretches.append(_Stretch(run, row, start_secs, stop_secs))
     return stretches
 
 
 def _merge_successes(stretches: list[_Stretch]) -> list[_Stretch]:
-    """Join a lane's successes for as long as it stays busy. Its other runs are drawn on top of them."""
+    """Join a row's successes for as long as it stays busy. Its other runs are drawn on top of them."""
     gap_secs_max = stretches[-1].stop_secs / 100
     growing: dict[int, _Stretch] = {}
     idle_from: dict[int, float] = {}
     merged = []
     for each in stretches:
-        if each.start_secs - idle_from.get(each.lane, 0) > gap_secs_max:
-            growing.pop(each.lane, None)
-        idle_from[each.lane] = each.stop_secs
-        if each.run.outcome == 'kept' and (first := growing.setdefault(each.lane, each)) is not each:
+        if each.start_secs - idle_from.get(each.row, 0) > gap_secs_max:
+            growing.pop(each.row, None)
+        idle_from[each.row] = each.stop_secs
+        if each.run.outcome == 'kept' and (first := growing.setdefault(each.row, each)) is not each:
             first.stop_secs = each.stop_secs
             first.runs += 1
         else:
@@ -111,7 +111,7 @@ def _bar(stretch: _Stretch, end_secs: float) -> Bar:
     is_one = stretch.runs == 1
     label = f'Worker {run.worker_id}, {run.label}' if is_one else f'{stretch.runs:,} runs'
     return Bar(
-        lane=stretch.lane,
+        row=stretch.row,
         left=round(100 * stretch.start_secs / end_secs, 3),
         width=round(100 * secs / end_secs, 3),
         look=look,

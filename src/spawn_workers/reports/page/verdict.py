@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from ...core.ledger import ItemState
 from ...core.words import count_of
 from ..records import Summary
 from ..snapshot import Snapshot
@@ -11,6 +12,8 @@ APIFY_RELOAD_SECS = 30
 STALE_SECS_LEAST = 20
 STALE_SECS_A_RUN = 0.05
 """A larger page is written more rarely."""
+STALE_SECS_AN_ITEM = 0.003
+"""The same, for each missing item that the page names."""
 APIFY_STALE = (120, 0.5, 1200)
 """On Apify the pauses grow with the job's age: a base, plus a share of that age up to a most number of seconds."""
 
@@ -39,9 +42,13 @@ class Freshness(NamedTuple):
     stale_secs: float
 
 
-def headline(summary: Summary) -> Look:
+def headline(summary: Summary, *, runs_out_of_memory: int = 0) -> Look:
     if summary.status == 'FAILED' and not summary.time:
         return Look('bad', '✕', 'The job could not begin')
+    if summary.worker_error:
+        return Look('bad', '✕', 'The worker fails on everything')
+    if summary.status == 'SUCCEEDED' and summary.is_complete and summary.rows and runs_out_of_memory:
+        return Look('warn', '!', f'The result is complete, but {count_of(runs_out_of_memory, "run")} ran out of memory')
     if summary.status in _ENDINGS:
         return _result(summary)
     return {
@@ -69,7 +76,7 @@ def _result(summary: Summary) -> Look:
 def shares(snapshot: Snapshot, summary: Summary) -> list[Share]:
     """Return the parts of the bar. Items that may be missing from the output are never green."""
     total, finished, failed = summary.items.total, summary.items_finished, summary.items.failed
-    if not total or summary.status == 'STARTED':
+    if not total or summary.status == 'STARTED' or summary.worker_error:
         return []
     empty = snapshot.items_empty
     if summary.status == 'RUNNING':
@@ -79,14 +86,19 @@ def shares(snapshot: Snapshot, summary: Summary) -> list[Share]:
         ]
     else:
         named = snapshot.state.ledger.count_standing('done')
+        # An item with a receipt is done even if it has no row.
         parts = [
-            Share(named, Look('good', '✓', 'gave rows')),
+            Share(named, Look('good', '✓', 'done' if snapshot.state.traits.gives_receipts else 'gave rows')),
             Share(finished - named - empty, Look('warn', '?', 'unchecked')),
             Share(empty, Look('warn', '!', 'gave no row')),
         ]
+    is_running = summary.status == 'RUNNING'
+    rest = total - finished - failed
+    parked = min(rest, snapshot.state.ledger.count(ItemState.PARKED)) if is_running else 0
     parts += [
         Share(failed, Look('bad', '✕', 'failed')),
-        Share(total - finished - failed, Look('idle', '', 'to go' if summary.status == 'RUNNING' else 'not done')),
+        Share(parked, Look('warn', '↻', 'with no row so far')),
+        Share(rest - parked, Look('idle', '', 'to go' if is_running else 'not done')),
     ]
     return [part for part in parts if part.size or (part is parts[0] and not snapshot.items_unchecked)]
 
@@ -94,7 +106,8 @@ def shares(snapshot: Snapshot, summary: Summary) -> list[Share]:
 def freshness(snapshot: Snapshot) -> Freshness:
     written_at = snapshot.now + snapshot.slept_secs
     if secs := snapshot.host.display.report_secs:
-        return Freshness(written_at, secs, STALE_SECS_LEAST + 5 * secs + STALE_SECS_A_RUN * len(snapshot.runs))
+        for_size = STALE_SECS_A_RUN * len(snapshot.runs) + STALE_SECS_AN_ITEM * len(snapshot.missing.empty)
+        return Freshness(written_at, secs, STALE_SECS_LEAST + 5 * secs + for_size)
     base_secs, share, most_secs = APIFY_STALE
     age_secs = snapshot.now - snapshot.checkpoint.header.began_at
     return Freshness(written_at, APIFY_RELOAD_SECS, base_secs + min(share * age_secs, most_secs))

@@ -119,6 +119,8 @@ def _host(job: Prepared, connection: Connection, view: JobView, writer: JobWrite
         show_progress=view.show_progress,
         progress_secs=view.progress_secs,
         report_secs=REPORT_SECS,
+        worker_name=job.arguments.worker_name(job.settings) if job.worker else None,
+        list_name=job.arguments.list_name(),
         run_link=connection.run_link,
         rows_place=view.rows_place or (str(out.path) if out else writer.results.path.name),
         held_rows_place=short_path(job.folder.path / HELD_ROWS),

@@ -1,6 +1,7 @@
-// Adds sorting and copying, and keeps the page of a running job current without losing the reader's place.
+// Adds sorting, searching and copying, and keeps the page of a running job current without losing the reader's place.
 const all = (selector) => [...document.querySelectorAll(selector)];
 const byId = (id) => document.getElementById(id);
+const HOLD_SECS_MAX = 30;
 const place = history.state ?? { open: {} };
 
 function sortBy(head, order) {
@@ -34,12 +35,31 @@ for (const button of all('.to-copy button')) {
   };
 }
 
+function search() {
+  const words = byId('search').value.toLowerCase().split(/\s+/).filter(Boolean);
+  const items = all('#missing-list li');
+  for (const item of items) {
+    const text = item.textContent.toLowerCase();
+    item.hidden = !words.every((word) => text.includes(word));
+  }
+  const count = items.filter((item) => !item.hidden).length, total = items.length.toLocaleString('en');
+  byId('matches').textContent = words.length ? `${count.toLocaleString('en')} of the ${total} listed match` : `${total} listed`;
+}
+
+if (byId('search')) {
+  byId('finder').hidden = false;
+  byId('search').value = place.search ?? '';
+  byId('search').oninput = search;
+  search();
+}
+
 function savePlace() {
   // Cards come and go above the reader, so the place is kept as a card and its distance from the window's top.
   const card = scrollY > 0 && all('section').find((each) => each.getBoundingClientRect().bottom > 0);
   place.card = card && [card.id, card.getBoundingClientRect().top];
   place.open = Object.fromEntries(all('details[id]').map((each) => [each.id, each.open]));
-  place.table = [byId('table')?.scrollLeft, byId('table')?.scrollTop];
+  place.scrolled = all('.scroll').map((each) => [each.id, each.scrollLeft, each.scrollTop]);
+  place.search = byId('search')?.value;
   place.focus = document.activeElement.id;
   history.replaceState(place, '');
 }
@@ -47,7 +67,7 @@ function savePlace() {
 function restorePlace() {
   all('details[id]').forEach((each) => { each.open = place.open[each.id] ?? each.open; });
   if (byId(place.sort?.[0])) sortBy(byId(place.sort[0]), place.sort[1]);
-  byId('table')?.scrollTo(...place.table);
+  place.scrolled?.forEach(([id, left, top]) => byId(id)?.scrollTo(left, top));
   byId(place.focus)?.focus({ preventScroll: true });
   const card = byId(place.card?.[0]);
   if (card) scrollBy(0, card.getBoundingClientRect().top - place.card[1]);
@@ -55,7 +75,7 @@ function restorePlace() {
 
 function keepCurrent({ writtenAt, reloadSecs, staleSecs }) {
   const ageSecs = () => Math.max(0, Date.now() / 1000 - writtenAt);
-  // Only a page that has just been loaded can tell: one that was held has grown old by itself.
+  // This is judged only on loading, since a page also grows old while the reader holds it.
   const isStale = ageSecs() > staleSecs;
   if (isStale) {
     document.body.classList.add('stale');
@@ -64,7 +84,7 @@ function keepCurrent({ writtenAt, reloadSecs, staleSecs }) {
     byId('go-on').open = true;
   }
   let dueAt = performance.now() + 1000 * (isStale ? Math.max(10, reloadSecs) : reloadSecs);
-  let isPressed = false;
+  let isPressed = false, selectedAt = 0;
   for (const name of ['scroll', 'pointerdown', 'pointerup', 'pointercancel', 'keydown']) {
     addEventListener(name, (event) => {
       if (name.startsWith('pointer')) isPressed = name === 'pointerdown' && event.button === 0;
@@ -72,10 +92,11 @@ function keepCurrent({ writtenAt, reloadSecs, staleSecs }) {
     }, true);
   }
   const tick = () => {
-    const isHeld = !getSelection().isCollapsed, secs = ageSecs();
+    if (getSelection().isCollapsed) selectedAt = performance.now();
+    const isHeld = !getSelection().isCollapsed && performance.now() - selectedAt < 1000 * HOLD_SECS_MAX, secs = ageSecs();
     const [unit, size] = secs < 100 ? ['s', 1] : secs < 6000 ? ['min', 60] : secs < 172800 ? ['h', 3600] : ['days', 86400];
     byId('age').textContent = `, ${Math.round(secs / size)} ${unit} ago`;
-    byId('held').hidden = !isHeld;
+    byId('held').hidden = !isHeld || isStale;
     if (isHeld || isPressed || performance.now() < dueAt) return setTimeout(tick, 250);
     savePlace();
     location.reload();

@@ -1,0 +1,62 @@
+"""What the job has given: where its rows are, and the first few of them."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from ...api.bodies import parse_object
+from ..masking import masked
+from ..snapshot import Snapshot
+
+FIELDS_MAX = 200
+VALUE_CHARS_MAX = 80
+
+
+class Field(NamedTuple):
+    """A line of the table of fields."""
+
+    name: str
+    filled_share: float | None
+    """None if the job has not counted it, as with shared output."""
+    values: list[str]
+    """One for each of the first rows."""
+
+
+class Result(NamedTuple):
+    """What the page's section of that name shows."""
+
+    file_link: str | None
+    row_count: int
+    """How many rows are shown."""
+    fields: list[Field]
+    fields_left_out: int
+
+
+def result(snapshot: Snapshot) -> Result:
+    redact, shares = snapshot.host.api.redact, snapshot.field_shares
+    rows = [parse_object(row) for row in snapshot.first_rows]
+    rows = [{redact(name): masked(value, name=name) for name, value in row.items()} for row in rows]
+    names = list(dict.fromkeys([*(name for row in rows for name in row), *shares]))
+    fields = [
+        Field(_cut(name), shares.get(name), [_cut(redact(_as_text(row.get(name)))) for row in rows])
+        for name in names[:FIELDS_MAX]
+    ]
+    return Result(_file_link(snapshot.host.display.rows_place), len(rows), fields, len(names) - len(fields))
+
+
+def _file_link(place: str | None) -> str | None:
+    """Return a link to a file, which is in the report's folder unless its path is absolute."""
+    if not place:
+        return None
+    return Path(place).as_uri() if Path(place).is_absolute() else quote(place, errors='replace')
+
+
+def _as_text(value: Any) -> str:
+    if value is None:
+        return ''
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= VALUE_CHARS_MAX else f'{text[:VALUE_CHARS_MAX]}…'
