@@ -18,7 +18,7 @@ from .reports.masking import mask_text
 from .setting_names import name_settings_with
 from .user_machine.arguments import JobArguments, parse_input
 from .user_machine.flags import FLAGS, as_flag
-from .user_machine.text import harmless
+from .user_machine.text import escape_controls
 
 GC_OBJECTS = 100_000
 """How many new objects start a garbage collection. Imports and pages of rows make many objects, and few cycles."""
@@ -69,7 +69,7 @@ def main() -> None:
     try:
         status = asyncio.run(args.start(args))
     except (JobError, OSError) as error:
-        sys.exit(f'Error: {harmless(mask_text(str(error)))}')
+        sys.exit(f'Error: {escape_controls(mask_text(str(error)))}')
     except KeyboardInterrupt:
         sys.exit(130)
     gc.freeze()  # The last collection would take longer than a small job's work.
@@ -178,7 +178,7 @@ def _run(args: argparse.Namespace) -> Coroutine[Any, Any, int]:
         inputs[alias] = [name for field in inputs[alias] for name in field.split(',')]
     lists = tuple(filter(None, map(str.strip, inputs.pop('inputFile', ()))))
     arguments = JobArguments(inputs, args.input, lists, args.command, args.out, args.storage, each=args.each)
-    return run_command(arguments.over_saved(args.saved_flags) if args.saved_flags else arguments)
+    return run_command(arguments.with_saved_flags(args.saved_flags) if args.saved_flags else arguments)
 
 
 def _item(args: argparse.Namespace) -> Coroutine[Any, Any, int]:

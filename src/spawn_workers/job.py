@@ -1,4 +1,4 @@
-"""The side paths of a job: one that goes on after a restart, one that is only planned, and one that is refused."""
+"""The steps for a job that does not simply start: one that is resumed, one that is only planned, or a refused one."""
 
 import json
 import logging

@@ -2,11 +2,11 @@ import pytest
 
 from spawn_workers.host import Progress
 from spawn_workers.user_machine.command_line.terminal import BAR_WIDTH, bar
-from spawn_workers.user_machine.text import harmless
+from spawn_workers.user_machine.text import escape_controls
 
 
 def test_no_escape_reaches_the_terminal():
-    assert harmless('é\x1b]0;x\x07\r\x9b2J\u202e\ud800\n') == 'é\\x1b]0;x\\x07\\r\\x9b2J\\u202e\\ud800\n'
+    assert escape_controls('é\x1b]0;x\x07\r\x9b2J\u202e\ud800\n') == 'é\\x1b]0;x\\x07\\r\\x9b2J\\u202e\\ud800\n'
 
 
 @pytest.mark.parametrize(('done', 'missing', 'is_full'), [(10**6, 0, True), (10**6, 1, False), (10**6 - 1, 0, False)])

@@ -44,7 +44,7 @@ async def run_demo() -> int:
     FOLDER.mkdir(exist_ok=True)  # noqa: ASYNC240
     try:
         await web.SockSite(runner, listener).start()
-        return await run_command(JobArguments(given, out=FOLDER / 'products.csv', storage=FOLDER), gives_commands=False)
+        return await run_command(JobArguments(given, out=FOLDER / 'products.csv', storage=FOLDER), shows_commands=False)
     finally:
         await runner.cleanup()
 

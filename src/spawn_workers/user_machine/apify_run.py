@@ -18,9 +18,9 @@ from ..setting_names import setting
 from .arguments import JobArguments
 from .job_folder.folder import FAILED_ITEMS, ITEMS_WITHOUT_ROWS, JobFolder
 from .local_list import storage
-from .process import PACKAGE, allow_connections
+from .process import PACKAGE, raise_open_files_limit
 from .running.job_view import JobView
-from .running.run import EndedJob, run_here
+from .running.run import EndedJob, run_from_this_machine
 from .text import short_path
 
 logger = logging.getLogger(__name__)
@@ -38,15 +38,15 @@ class _ActorLog(JobView):
             await Actor.set_value(key, text, content_type=content_type)
 
     def filter(self, record: logging.LogRecord) -> bool:
-        """Make a log line fit for the terminal."""
+        """Mask and escape a log line, as a filter of a logging handler."""
         record.msg, record.args = self.for_terminal(record.getMessage()), None
         return True
 
 
 async def run_in_storage(stop_requested: asyncio.Event) -> tuple[str, bool]:
-    """Run the job, and return its closing message and whether it succeeded."""
-    root, view = Path(Actor.configuration.storage_dir), _ActorLog(stop_requested, gives_commands=False)
-    allow_connections()
+    """Run the job, and return its final message and whether it succeeded."""
+    root, view = Path(Actor.configuration.storage_dir), _ActorLog(stop_requested, shows_commands=False)
+    raise_open_files_limit()
     asyncio.get_running_loop().set_default_executor(DaemonThreads())
     for handler in logging.getLogger(PACKAGE).handlers:
         handler.addFilter(view)
@@ -55,8 +55,8 @@ async def run_in_storage(stop_requested: asyncio.Event) -> tuple[str, bool]:
         output = _output_name(root, settings)
         view.rows_place = str(root / 'datasets' / output)
         view.done_rows = lambda: storage.read_rows(storage.find_dataset(root, output))
-        async with run_here(JobArguments(storage=root), settings, view) as ended:
-            summary = await _store(root, output, ended)
+        async with run_from_this_machine(JobArguments(storage=root), settings, view) as ended:
+            summary = await _copy_to_datasets(root, output, ended)
             await JobFolder(ended.result.folder).put('SUMMARY', to_json(summary), JSON)
             await view.show_record('SUMMARY', to_json(summary), JSON)
     except JobError as error:
@@ -66,7 +66,7 @@ async def run_in_storage(stop_requested: asyncio.Event) -> tuple[str, bool]:
 
 
 def _output_name(root: Path, settings: Settings) -> str:
-    """Return the name of the local dataset for the rows, which has only what the SDK allows."""
+    """Return the name of the local dataset for the rows, with only the characters that the SDK allows."""
     given = settings.output_dataset_id or 'default'
     folder = storage.find_dataset(root, given)
     if folder and folder == storage.find_dataset(root, settings.input_urls_dataset_id or ''):
@@ -76,7 +76,7 @@ def _output_name(root: Path, settings: Settings) -> str:
     return re.sub('[^a-z0-9]+', '-', (folder.name if folder else given).lower()).strip('-')
 
 
-async def _store(root: Path, output: str, ended: EndedJob) -> Json:
+async def _copy_to_datasets(root: Path, output: str, ended: EndedJob) -> Json:
     """Copy the results to local datasets. The summary names those, since the embedded platform's ids end with it."""
     result = ended.result
     summary, folder = result.summary.as_json(), JobFolder(result.folder)
@@ -86,7 +86,7 @@ async def _store(root: Path, output: str, ended: EndedJob) -> Json:
         ('itemsWithoutRowsDatasetId', 'items without rows', folder.path / ITEMS_WITHOUT_ROWS),
     ):
         name = f'{file.stem}-{folder.path.name}'.replace('.', '-')
-        if storage.find_dataset(root, name):  # It is from an earlier life.
+        if storage.find_dataset(root, name):  # The job made it before it was resumed.
             await (await Actor.open_dataset(name=name)).drop()
         copies.append((key, noun, name, file))
     for key, noun, name, rows in copies:

@@ -1,4 +1,4 @@
-"""A job as its user asked for it on this machine."""
+"""The arguments with which the command line or the Python API starts a job."""
 
 import json
 import os
@@ -23,7 +23,7 @@ class JobArguments:
     """The flags of the command line, or the keywords of the Python API."""
 
     inputs: Json = field(default_factory=dict)
-    """By the Actor's names. They override `input_path`, or else the recommended settings."""
+    """Input fields, by their camelCase names. They override the file `input_path`, or else the recommended settings."""
     input_path: Path | None = None
     lists: tuple[str, ...] = ()
     """Files and links, read one after the other."""
@@ -39,13 +39,13 @@ class JobArguments:
         """Return the Actor's input for this job. `inputFile` and `workerActorId` stand in for lists and a command."""
         own = self._own_inputs()
         if self.input_path:
-            base = _without_rivals(read_object(self.input_path, '--input'), own)
+            base = _without_overridden(read_object(self.input_path, '--input'), own)
         elif own.get('fireAndForget'):
             base = {}
         else:
             base = RECOMMENDED | {'isolateFailures': own.get('outputMode') != 'shared'}
-        is_named = any(map(self.inputs.get, _WORKER_INPUTS))
-        if self._unnamed_workers() + is_named > 1:
+        named_workers = 1 if any(map(self.inputs.get, _WORKER_INPUTS)) else 0
+        if self._count_commands_and_functions() + named_workers > 1:
             raise JobError(
                 f'A job has one worker: keep one of {settings_list(["workerCommand", "workerEach", "workerActorId"])} '
                 f'and {setting("workerTaskId")}.'
@@ -57,15 +57,15 @@ class JobArguments:
             )
         return Settings.parse(base | own)
 
-    def over_saved(self, path: Path) -> Self:
-        """Return this arguments on top of the flags that an earlier job saved."""
+    def with_saved_flags(self, path: Path) -> Self:
+        """Return these arguments, completed with the flags that an earlier job saved."""
         saved = read_object(path, '--saved-flags')
         if saved.get('formatVersion') != SAVED_VERSION:
             raise JobError(f'--saved-flags {path} was not saved by this version of spawn-workers.')
         own = self._own_inputs()
         return replace(
             self,
-            inputs=_without_rivals(saved['inputs'], own) | self.inputs,
+            inputs=_without_overridden(saved['inputs'], own) | self.inputs,
             lists=tuple(saved['lists']) if LIST_INPUTS.isdisjoint(own) else self.lists,
             command=saved['command'] if _WORKER_INPUTS.isdisjoint(own) else self.command,
             each=saved.get('each') if _WORKER_INPUTS.isdisjoint(own) else self.each,
@@ -87,7 +87,7 @@ class JobArguments:
         return ', '.join('standard input' if name == '-' else name for name in names) or None
 
     def as_saved(self) -> bytes:
-        """Return what `over_saved` reads."""
+        """Return the content of the file that `--saved-flags` reads."""
         saved = {'formatVersion': SAVED_VERSION, 'inputs': self.inputs, 'lists': self.lists, 'command': self.command}
         return json.dumps(saved | {'each': self.each}, indent=2).encode()
 
@@ -95,12 +95,12 @@ class JobArguments:
         own = dict(self.inputs)
         if self.lists:
             own['inputFile'] = self.lists[0]
-        if self._unnamed_workers():
+        if self._count_commands_and_functions():
             own['workerActorId'] = 'command'
         return own
 
-    def _unnamed_workers(self) -> int:
-        """Return how many workers are given that the Actor's input has no field for."""
+    def _count_commands_and_functions(self) -> int:
+        """Return how many of `command`, `each` and `function` are given."""
         return sum(worker is not None for worker in (self.command, self.each, self.function))
 
 
@@ -122,7 +122,7 @@ def read_object(path: Path, flag: str) -> Json:
         raise JobError(f'{flag} {path}: {error}') from None
 
 
-def _without_rivals(base: Json, own: Json) -> Json:
-    """Drop the list or the worker of `base` where `own` has one."""
-    beaten = {key for rivals in (LIST_INPUTS, _WORKER_INPUTS) if not rivals.isdisjoint(own) for key in rivals}
-    return {key: value for key, value in base.items() if key not in beaten}
+def _without_overridden(base: Json, own: Json) -> Json:
+    """Return `base` without its list if `own` has a list, and without its worker if `own` has a worker."""
+    overridden = {key for group in (LIST_INPUTS, _WORKER_INPUTS) if not group.isdisjoint(own) for key in group}
+    return {key: value for key, value in base.items() if key not in overridden}

@@ -8,7 +8,7 @@ PACKAGE = __name__.rsplit('.', 2)[0]
 """The name under which spawn-workers was imported, and of its logger. `apify run` puts `src.` before it."""
 
 
-def allow_connections() -> None:
+def raise_open_files_limit() -> None:
     """Raise the limit on open files. Each run needs connections of its own, and a shell may allow only 256."""
     if sys.platform != 'win32':
         import resource  # noqa: PLC0415

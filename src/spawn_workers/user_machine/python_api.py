@@ -24,7 +24,7 @@ from .flags import KEYWORDS, as_keyword
 from .job_folder.result import Result
 from .row_formats.json_rows import parse_row
 from .running.job_view import JobView
-from .running.run import run_here
+from .running.run import run_from_this_machine
 
 logger = logging.getLogger(__name__)
 
@@ -124,13 +124,13 @@ def stream(  # noqa: PLR0913
 
 
 class _JobThread(threading.Thread):
-    """A job on an event loop of its own, which leaves the caller's alone."""
+    """Runs a job on an event loop of its own, so that the caller's loop is left alone."""
 
     def __init__(self, arguments: JobArguments) -> None:
         super().__init__(name='spawn-workers', daemon=True)
         self.ended: Future[Result] = Future()
         self.ended.set_running_or_notify_cancel()
-        self._arguments, self.view = arguments, JobView(gives_commands=not arguments.function)
+        self._arguments, self.view = arguments, JobView(shows_commands=not arguments.function)
         self._loop = asyncio.new_event_loop()
         self._loop.set_default_executor(DaemonThreads())
 
@@ -153,7 +153,7 @@ class _JobThread(threading.Thread):
             self.view.feed.close()
 
     async def _run_job(self) -> Result:
-        async with run_here(self._arguments, self._arguments.settings(), self.view) as ended:
+        async with run_from_this_machine(self._arguments, self._arguments.settings(), self.view) as ended:
             if notice := ended.replacement_notice():
                 is_loss = not (ended.is_whole and ended.result.summary.rows)
                 logger.log(
@@ -181,15 +181,15 @@ def _arguments(  # noqa: PLR0913, PLR0917
         )
     if out is not None and Path(out) == STANDARD_OUTPUT:
         raise JobError('out cannot be "-" here: use `spawn_workers.stream` for the rows as they come.')
-    inputs = {_alias(name): _plain(value) for name, value in keywords.items() if value is not None}
+    inputs = {_alias(name): _as_json(value) for name, value in keywords.items() if value is not None}
     if isinstance(options := inputs.get('workerOptions'), Mapping):
         inputs['workerOptions'] = {to_camel(name): value for name, value in options.items()}
     inputs |= {alias: [inputs[alias]] for alias in ('uniqueBy', 'requiredFields') if isinstance(inputs.get(alias), str)}
     function = worker if callable(worker) else None
-    if (
-        worker is not None and not function
-    ):  # A path is a folder even where it does not exist, and looks like an Actor's name.
-        inputs['workerActorId'] = str(Path(worker).expanduser().absolute()) if isinstance(worker, Path) else worker
+    if isinstance(worker, Path):  # Made absolute, a path that does not exist is not taken for an Actor's name.
+        inputs['workerActorId'] = str(worker.expanduser().absolute())
+    elif worker is not None and not function:
+        inputs['workerActorId'] = worker
     if isinstance(urls, str | os.PathLike):
         inputs['inputFile'] = os.fspath(urls)
     elif urls is not None:
@@ -210,5 +210,7 @@ def _alias(keyword: str) -> str:
     raise JobError(f'{keyword} is not a setting of a job.{hint}')
 
 
-def _plain(value: Any) -> Any:
-    return os.fspath(value) if isinstance(value, os.PathLike) else list(value) if isinstance(value, tuple) else value
+def _as_json(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return list(value) if isinstance(value, tuple) else value

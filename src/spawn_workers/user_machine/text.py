@@ -12,8 +12,8 @@ Line = tuple[str, str]
 """A label and its text."""
 
 
-def harmless(text: str) -> str:
-    r"""Return text in which what a terminal would obey is spelt out, as `\x1b` is."""
+def escape_controls(text: str) -> str:
+    r"""Return text with its control characters written out, such as `\x1b`, so that a terminal does not obey them."""
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 

@@ -25,8 +25,8 @@ from ..process import PACKAGE
 from ..result_file.out_file import JobRows, OutFile
 from ..running.connection import embedded_platform, platform_api
 from ..running.job_writer import explain_disk_errors
-from ..text import Line, harmless, short_path
-from .run import take_over_process
+from ..text import Line, escape_controls, short_path
+from .run import set_up_process
 from .terminal import Terminal, console, print_verdict
 
 POLL_SECS = 0.2
@@ -50,9 +50,10 @@ class Call:
 async def run_call(call: Call) -> int:
     """Run the Actor to its end, and return the exit status."""
     run_input = read_object(call.input_path, '--input') if call.input_path else {}
-    if out := call.out and OutFile(call.out):
+    out = OutFile(call.out) if call.out else None
+    if out:
         out.check(filter(None, [call.input_path]))
-    terminal = take_over_process()
+    terminal = set_up_process()
     with explain_disk_errors(terminal):
         terminal.folder = folder = JobFolder.create(call.storage, f'call{os.getpid()}')
         folder.finish()  # A call that was stopped is never resumed.
@@ -66,7 +67,7 @@ async def run_call(call: Call) -> int:
             except JobError:
                 shutil.rmtree(folder.path)
                 raise
-            run = await _follow(api, run_id, platform.log_path(run_id), terminal)
+            run = await _print_log_until_end(api, run_id, platform.log_path(run_id), terminal)
             jobs = (await api.get(f'actors/{own_id}/runs') or {})['items']
             jobs = [await api.get(f'actor-runs/{job["id"]}') or job for job in jobs]
             count = await datasets.count(api, run['defaultDatasetId'])
@@ -74,7 +75,8 @@ async def run_call(call: Call) -> int:
             platform.drop_datasets([run['defaultDatasetId']])
         succeeded = run['status'] == 'SUCCEEDED'
         lines = [line for job in jobs for line in _job_lines(job, folder)]
-        lines += [('Rows', short_path(out.path if out else rows))] if count else []
+        if count:
+            lines.append(('Rows', short_path(out.path if out else rows)))
         if out and (succeeded or count):
             async with out.lock(asyncio.Event()):
                 with closing(out.open_notes()) as notes:
@@ -90,12 +92,12 @@ async def run_call(call: Call) -> int:
 
 
 def _job_lines(job: Json, folder: JobFolder) -> Iterator[Line]:
-    """Tell how a run of spawn-workers ended, which its caller's log may not."""
+    """Yield how a run of spawn-workers ended, since the parent's log may not say."""
     yield 'Job', mask_text(f'{job.get("statusMessage") or ""} ({job["status"]})'.strip())
     yield from (('Report', short_path(path)) for path in (folder.path / 'files' / job['id']).glob('REPORT*'))
 
 
-async def _follow(api: Api, run_id: str, log_path: Path, terminal: Terminal) -> Json:
+async def _print_log_until_end(api: Api, run_id: str, log_path: Path, terminal: Terminal) -> Json:
     """Print the run's log until it ends, and return the run."""
     errors, log = console(sys.stderr), _growing_text(log_path)
     unprinted = ''
@@ -106,7 +108,7 @@ async def _follow(api: Api, run_id: str, log_path: Path, terminal: Terminal) -> 
         has_ended = run['status'] not in _LIVE
         text = unprinted + next(log)
         end = len(text) if has_ended else text.rfind('\n') + 1  # A secret is masked only in a whole line.
-        errors.print(harmless(mask_text(_COLOURS.sub('', text[:end]))), end='')
+        errors.print(escape_controls(mask_text(_COLOURS.sub('', text[:end]))), end='')
         unprinted = text[end:]
         if has_ended:
             return run

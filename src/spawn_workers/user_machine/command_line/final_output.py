@@ -21,9 +21,14 @@ def print_final_output(ended: EndedJob, view: JobView, stream: TextIO) -> None:
     if summary.status == 'PLANNED':
         print_verdict(summary.status, 'green', message, [], stream)
         return
-    colour = 'red' if not summary.succeeded else 'green' if summary.is_complete else 'yellow'
-    lead, _, rest = message.partition(': ')  # The message begins with whether the result is complete.
-    lead, rest = (summary.status, message) if summary.status == 'STARTED' else (f'{lead}:', rest)
+    colour = 'green' if summary.is_complete else 'yellow'
+    if not summary.succeeded:
+        colour = 'red'
+    if summary.status == 'STARTED':
+        lead, rest = str(summary.status), message
+    else:
+        completeness, _, rest = message.partition(': ')  # The message begins with whether the result is complete.
+        lead = f'{completeness}:'
     print_verdict(lead, colour, rest, [('Status', summary.status), *_lines(ended, view)], stream)
 
 
@@ -48,7 +53,7 @@ def _lines(ended: EndedJob, view: JobView) -> Iterator[Line]:
     if (memory := summary.memory) and (memory['peakMb'] or 0) >= 1:
         yield 'Memory', f'{memory["verdict"]}, peak {memory["peakMb"]:,.0f} of {memory["limitMbytes"]:,} MB'
     yield 'Report', short_path(JobFolder(result.folder).file('REPORT'))
-    if not view.gives_commands:
+    if not view.shows_commands:
         return
     if summary.can_resume:
         yield 'Go on', command_to_go_on(ended.next_steps.resume, summary)

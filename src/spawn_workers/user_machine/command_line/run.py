@@ -7,21 +7,21 @@ from ...errors import JobError
 from ...planning.waiting import DaemonThreads
 from ...signals import stop_on_signals
 from ..arguments import STANDARD_OUTPUT, JobArguments
-from ..process import allow_connections
-from ..running.run import run_here
+from ..process import raise_open_files_limit
+from ..running.run import run_from_this_machine
 from .final_output import print_final_output
 from .terminal import Terminal
 
 
-async def run_command(arguments: JobArguments, *, gives_commands: bool = True) -> int:
+async def run_command(arguments: JobArguments, *, shows_commands: bool = True) -> int:
     """Run a job in the terminal, and return the exit status."""
-    terminal = take_over_process()
-    terminal.gives_commands = gives_commands
+    terminal = set_up_process()
+    terminal.shows_commands = shows_commands
     prints_rows = arguments.out == STANDARD_OUTPUT
     printing = asyncio.create_task(_print_rows(terminal) if prints_rows else asyncio.sleep(0))
     try:
         with terminal.showing(with_bar=not (prints_rows and sys.stdout.isatty())):
-            async with run_here(arguments, arguments.settings(), terminal) as ended:
+            async with run_from_this_machine(arguments, arguments.settings(), terminal) as ended:
                 pass
     except JobError as error:
         error.args = (terminal.for_terminal(str(error)),)
@@ -34,7 +34,7 @@ async def run_command(arguments: JobArguments, *, gives_commands: bool = True) -
 
 
 async def _print_rows(terminal: Terminal) -> None:
-    """Write the rows to standard output as they come. A reader that leaves stops the job."""
+    """Write the rows to standard output as they come. The job stops if the reader closes the pipe."""
 
     def write() -> None:
         with open(sys.stdout.fileno(), 'wb', closefd=False) as output:
@@ -51,10 +51,10 @@ async def _print_rows(terminal: Terminal) -> None:
         raise JobError(f'The rows could not be written to standard output: {error.strerror}.') from None
 
 
-def take_over_process() -> Terminal:
-    """Return the terminal, with this process's signals, limits and threads set up for it."""
+def set_up_process() -> Terminal:
+    """Set up this process's signals, limits and threads for a job, and return the terminal that shows it."""
     terminal = Terminal()
     stop_on_signals(terminal.stop_requested)
-    allow_connections()
+    raise_open_files_limit()
     asyncio.get_running_loop().set_default_executor(DaemonThreads())
     return terminal

@@ -1,6 +1,7 @@
 """What the command line shows while a job runs. Progress and the log go to standard error."""
 
 import logging
+import math
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,13 +14,13 @@ from rich.text import Text
 from ...host import Progress
 from ..process import PACKAGE
 from ..running.job_view import JobView
-from ..text import Line, harmless
+from ..text import Line, escape_controls
 
 BAR_WIDTH = 20
 
 
-class _MayClose:
-    """A stream whose reader may be gone, as after a hang-up. The job must still end in good order."""
+class _HangupSafeStream:
+    """A stream that ignores write errors, so that a job still ends in good order after its terminal has closed."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -38,14 +39,16 @@ class _MayClose:
 
 def console(stream: TextIO) -> Console:
     """Return a console that prints text as it is."""
-    return Console(file=cast('TextIO', _MayClose(stream)), markup=False, highlight=False, emoji=False, soft_wrap=True)
+    return Console(
+        file=cast('TextIO', _HangupSafeStream(stream)), markup=False, highlight=False, emoji=False, soft_wrap=True
+    )
 
 
 def print_verdict(lead: str, colour: str, message: str, lines: Iterable[Line], stream: TextIO) -> None:
     output = console(stream)
-    output.print(Text.assemble('\n', (lead, f'bold {colour}'), ' ', harmless(message)))
+    output.print(Text.assemble('\n', (lead, f'bold {colour}'), ' ', escape_controls(message)))
     for label, text in lines:
-        output.print(Text.assemble((f'  {label:<10}', 'bold'), harmless(text)))
+        output.print(Text.assemble((f'  {label:<10}', 'bold'), escape_controls(text)))
 
 
 class Terminal(JobView):
@@ -90,6 +93,6 @@ def bar(progress: Progress) -> Text:
     """Draw the items that gave rows in green and the missing ones in red. Rounding never hides a missing item."""
     total = max(progress.items_total, 1)
     done = min(progress.items_done, total) * BAR_WIDTH // total
-    missing = min(-(-progress.items_missing * BAR_WIDTH // total), BAR_WIDTH)
+    missing = min(math.ceil(progress.items_missing * BAR_WIDTH / total), BAR_WIDTH)
     good = max(done - missing, 0)
     return Text.assemble(('━' * good, 'green'), ('x' * missing, 'red'), ('─' * (BAR_WIDTH - good - missing), 'dim'))

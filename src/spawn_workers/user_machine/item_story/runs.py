@@ -32,7 +32,8 @@ def run_lines(job: StoredJob, id_: int) -> Iterator[Line]:
                 yield '', f'  This item: {result}'
             yield '', f'  Log: {job.log_of(attempt.run_id)}'
 
-    if unknown := sum(each.is_scattered and not each.ids and each.run_id not in results for each in records):
+    unrecorded = [each for each in records if each.is_scattered and not each.ids and each.run_id not in ended_ids]
+    if unknown := sum(each.position < id_ for each in unrecorded):
         runs = count_of(unknown, 'other run')
         yield 'Unknown', f'{runs} may have had it too. An older version ran them, and did not record their items.'
 
@@ -68,7 +69,7 @@ def _ended_run(job: StoredJob, record: AttemptRecord, result: str | None) -> Ite
     how = (record.reason or '').removesuffix(f': {log_link}').removesuffix(f': {job.log_of(record.run_id)}')
     details = (
         how or _OUTCOMES.get(record.outcome or ''),
-        record.cause and f'Cause: {record.cause}',
+        record.cause and f'Its error: {record.cause}',
         result and f'This item: {result}',
         record.status and f'Log: {job.log_of(record.run_id)}',
     )

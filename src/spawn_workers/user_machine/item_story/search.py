@@ -64,7 +64,7 @@ class Query:
 
 
 def _words_in_any_spelling(text: str) -> list[str]:
-    """Return runs of letters and digits that every matching name has, also as JSON. The last is likely the rarest."""
+    """Return the words that every matching name has, also as JSON. The last word, often the rarest, comes first."""
     if text[:4].lower() == 'http' or '.' in text.partition('/')[0]:
         try:
             url = URL(text if '://' in text else f'https://{text}')

@@ -48,10 +48,10 @@ def tell(job: StoredJob, text: str) -> list[Story]:
     if not matches:
         return [_without_match(job, query)]
     stories = [_story(job, match, is_first=match is matches[0]) for match in matches]
-    names_run = dict.fromkeys(match.name for match in matches if match.id is not None)
-    for name in names_run:  # Items that share a name share their rows, which are shown once.
-        last = [story for story, match in zip(stories, matches, strict=True) if match.name == name][-1]
-        last.lines.extend(row_lines(job, name))
+    # Items that share a name share their rows, which are shown once.
+    last_of_each_name = {story.name: story for story in stories if story.verdict not in ('Skipped', 'Left out')}
+    for name, story in last_of_each_name.items():
+        story.lines.extend(row_lines(job, name))
     if matches[0].name != text:
         stories[0].lines.insert(0, ('Match', f'No item is exactly "{text}".'))
     if count > len(matches):

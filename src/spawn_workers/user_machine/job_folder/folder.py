@@ -24,23 +24,23 @@ ITEMS_WITHOUT_ROWS = 'items-without-rows.jsonl'
 MISSING_ITEMS = 'missing-items.jsonl'
 HELD_ROWS = 'held-rows.jsonl'
 REJECTED_ROWS = 'rejected-rows.jsonl'
-LEFTOVERS = (FAILED_ITEMS, ITEMS_WITHOUT_ROWS, MISSING_ITEMS)
-NOTES_VERSION = 1
+MISSING_ITEM_FILES = (FAILED_ITEMS, ITEMS_WITHOUT_ROWS, MISSING_ITEMS)
+STATE_FILE_VERSION = 1
 LOCK_WAIT_SECS = 0.05
 """Longer than `is_locked` holds the lock."""
 
 _LOG_LINK = re.compile(r'(?<![\w/\\])platform/logs/\w+\.log')
 
 
-class Note(BaseModel):
+class StateFile(BaseModel):
     """A small JSON file in a job's `state/`."""
 
     model_config = ConfigDict(defer_build=True)
 
-    format_version: int = NOTES_VERSION
+    format_version: int = STATE_FILE_VERSION
 
 
-N = TypeVar('N', bound=Note)
+N = TypeVar('N', bound=StateFile)
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class JobFolder:
         return (self.state / 'finished').exists()
 
     def finish(self) -> None:
-        """Make the same command a new job from now on."""
+        """Mark the job as finished, so that the same command starts a new one."""
         (self.state / 'finished').touch()
 
     @contextmanager
@@ -108,16 +108,20 @@ class JobFolder:
         return False
 
     def remove_drafts(self) -> None:
-        """Delete the temporary files of a life that was killed."""
+        """Delete the temporary files that a killed process has left."""
         for place in (self.path, self.state, self.path / 'memory', self.state / 'items'):
             for draft in place.glob('.*.part'):
                 draft.unlink()
 
     def file(self, key: str) -> Path:
+        """Return the file of a record."""
         if key == 'REPORT':
             return self.path / 'REPORT.html'
-        group = 'state' if key.startswith(CHECKPOINT) else 'memory' if key.startswith('MEMORY-REPORT') else ''
-        return self.path / group / f'{key}.json'
+        if key.startswith(CHECKPOINT):
+            return self.state / f'{key}.json'
+        if key.startswith('MEMORY-REPORT'):
+            return self.path / 'memory' / f'{key}.json'
+        return self.path / f'{key}.json'
 
     async def get(self, key: str) -> bytes | None:
         return self.file(key).read_bytes() if self.file(key).exists() else None
@@ -131,19 +135,19 @@ class JobFolder:
             return parse_object(self.file('SUMMARY').read_bytes())
         return {}
 
-    def read_note(self, name: str, kind: type[N]) -> N | None:
+    def read_state_file(self, name: str, kind: type[N]) -> N | None:
         if not (path := self.state / f'{name}.json').exists():
             return None
         try:
-            note = kind.model_validate_json(path.read_bytes())
+            content = kind.model_validate_json(path.read_bytes())
         except ValueError:
             raise JobError(f'{path} is damaged. To start the job afresh, delete {self.path}') from None
-        if note.format_version > NOTES_VERSION:
+        if content.format_version > STATE_FILE_VERSION:
             raise JobError(f'{self.path} is from a newer spawn-workers: go on with that version.')
-        return note
+        return content
 
-    def write_note(self, name: str, note: Note) -> None:
-        replace_file(self.state / f'{name}.json', note.model_dump_json().encode())
+    def write_state_file(self, name: str, content: StateFile) -> None:
+        replace_file(self.state / f'{name}.json', content.model_dump_json().encode())
 
     def locate_logs(self, text: str, show: Callable[[Path], str]) -> str:
         """Rewrite the links to runs' logs, which are relative to this folder, for a reader who is elsewhere."""

@@ -15,7 +15,7 @@ from .folder import (
     FAILED_ITEMS,
     HELD_ROWS,
     ITEMS_WITHOUT_ROWS,
-    LEFTOVERS,
+    MISSING_ITEM_FILES,
     MISSING_ITEMS,
     REJECTED_ROWS,
     RESULTS,
@@ -29,14 +29,14 @@ logger = logging.getLogger(__name__)
 class JobRowsFile:
     """`results.jsonl`, which grows while the job runs. Line n holds the job's row n.
 
-    A row that never passed through here is an empty line until the job ends. Such are the rows of a `shared` output,
-    and those from before an upgrade.
+    A row that the job has not seen is an empty line until the job ends and fetches it. That goes for the rows of a
+    `shared` output, and for those from before an upgrade.
     """
 
     def __init__(self, folder: JobFolder) -> None:
         self.path = folder.path / RESULTS
-        self._mark = folder.state / 'rows-kept'
-        """Without it, the file is a slice of the output, which may hold another writer's rows."""
+        self._marker = folder.state / 'rows-kept'
+        """If this file is missing, the rows are from version 0.1, may be another writer's, and are fetched again."""
         self._count: int | None = None
 
     def keep(self, rows_before: int, rows: list[bytes]) -> None:
@@ -84,17 +84,17 @@ class JobRowsFile:
         with self.path.open('a+b') as file:
             file.seek(0)
             size = have = 0
-            for line in islice(file, count if self._mark.exists() else 0):
+            for line in islice(file, count if self._marker.exists() else 0):
                 if line.endswith(b'\n'):
                     size, have = size + len(line), have + 1
             file.truncate(size)
             file.write(b'\n' * (count - have))
-        self._mark.touch()
+        self._marker.touch()
 
 
-async def fetch_leftovers(api: Api, folder: JobFolder, summary: Summary, *, requires_rows: bool) -> None:
-    """Write the items that are not done, those without a row, and both. With `requireRows` the first has all."""
-    for name in LEFTOVERS:
+async def fetch_missing_items(api: Api, folder: JobFolder, summary: Summary, *, requires_rows: bool) -> None:
+    """Write the files of failed items, of items without rows, and of both. With `requireRows`, the first has all."""
+    for name in MISSING_ITEM_FILES:
         (folder.path / name).unlink(missing_ok=True)
     sources = {FAILED_ITEMS: summary.failed_items_dataset_id, ITEMS_WITHOUT_ROWS: summary.items_without_rows_dataset_id}
     for name, dataset_id in sources.items():
@@ -108,7 +108,7 @@ async def fetch_leftovers(api: Api, folder: JobFolder, summary: Summary, *, requ
 
 
 async def fetch_other_rows(api: Api, folder: JobFolder, summary: Summary) -> None:
-    """Write the rows that stay out of the output: the rejected ones, and all of the runs that have held ones."""
+    """Write the rows that stay out of the output: the rejected rows, and all rows of each run that has held rows."""
     for name, dataset_ids in (
         (HELD_ROWS, summary.held_rows_dataset_ids),
         (REJECTED_ROWS, [summary.rejected_rows_dataset_id]),

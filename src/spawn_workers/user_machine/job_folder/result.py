@@ -1,4 +1,4 @@
-"""A job that has ended, and the way to its rows."""
+"""The result that the Python API returns for a job."""
 
 import json
 from collections.abc import Iterator

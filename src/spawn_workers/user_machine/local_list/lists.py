@@ -1,4 +1,4 @@
-"""A job's list where this machine reads it: files, several links, or a dataset of `apify run`."""
+"""Finds and reads a job's list on this machine: files, several links, or a dataset of `apify run`."""
 
 import filecmp
 import functools
@@ -16,7 +16,7 @@ from ...planning.reading import Entry
 from ...setting_names import setting
 from ...sources import Item, check_size, read_inline, read_link, read_path
 from ..arguments import JobArguments
-from ..job_folder.folder import LEFTOVERS, JobFolder, file_digest
+from ..job_folder.folder import MISSING_ITEM_FILES, JobFolder, file_digest
 from ..row_formats import json_rows
 from . import storage
 
@@ -41,17 +41,17 @@ class LocalList:
         """Return what tells this list from another: each file's content, and each link."""
         return [file_digest(part) if isinstance(part, Path) else part for part in self.parts]
 
-    def redone_job(self, root: Path) -> Json | None:
-        """If the list is what a job left undone, or a copy of that, return what is known of that job's summary."""
+    def summary_of_redone_job(self, root: Path) -> Json | None:
+        """If the list is an earlier job's missing items, or a copy, return that job's summary: {} if unknown."""
         for path in self.files:
             if _is_in_job_folder(path):
                 return JobFolder(path.parent).summary()
             for job in JobFolder.all_in(root):
-                leftovers = (file for name in LEFTOVERS if (file := job.path / name).exists())
-                # What a job without rows left undone is no more than its list.
-                if any(filecmp.cmp(path, file, shallow=False) for file in leftovers) and job.summary().get('rows'):
+                missing = (file for name in MISSING_ITEM_FILES if (file := job.path / name).exists())
+                # If a job gave no rows, its missing items are its whole list, and running that is no redo.
+                if any(filecmp.cmp(path, file, shallow=False) for file in missing) and job.summary().get('rows'):
                     return job.summary()
-        return {} if any(path.name in LEFTOVERS for path in self.files) else None
+        return {} if any(path.name in MISSING_ITEM_FILES for path in self.files) else None
 
 
 def is_link(name: str) -> bool:
@@ -117,11 +117,11 @@ def _read(part: Path | str, settings: Settings, link_headers: Callable[[str], di
 
 
 def _is_in_job_folder(path: Path) -> bool:
-    return path.name in LEFTOVERS and (path.parent / 'state').is_dir()
+    return path.name in MISSING_ITEM_FILES and (path.parent / 'state').is_dir()
 
 
 def _read_items(path: Path) -> Iterator[Entry]:
-    """Read a job's leftovers, which are items already, so that a worker gets them as it did before."""
+    """Read a job's missing items unchanged, so that a worker gets them as it did before."""
     for number, line in enumerate(json_rows.lines(path), 1):
         try:
             yield Item(json_rows.parse_row(line), path.name, number)

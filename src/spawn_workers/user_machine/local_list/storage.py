@@ -22,9 +22,9 @@ METADATA = '__metadata__.json'
 def find_dataset(storage: Path, name: str) -> Path | None:
     """Return a dataset's folder, by its name or by the id in its metadata."""
     for folder in sorted(path for path in (storage / 'datasets').glob('*') if path.is_dir()):
-        if folder.name == name.lstrip('~') or (
-            (folder / METADATA).exists() and _read(folder / METADATA).get('id') == name
-        ):
+        if folder.name == name.lstrip('~'):
+            return folder
+        if (folder / METADATA).exists() and _read(folder / METADATA).get('id') == name:
             return folder
     return None
 
@@ -47,9 +47,9 @@ def read_dataset(folder: Path, settings: Settings) -> Iterator[Entry]:
 
 
 def append_rows(folder: Path, rows_file: Path, bookmark: Path) -> None:
-    """Add the rows of a JSON Lines file, except those that an earlier life of the job has added.
+    """Add the rows of a JSON Lines file, except those that the job added before it was resumed.
 
-    The bookmark says at which file and row that life began to write. Files that match from there on are its work.
+    The bookmark says at which file and row it then began to write. Files that match from there on are not redone.
     """
     last = max((int(path.stem) for path in row_files(folder) if path.stem.isdigit()), default=0)
     number, offset = json.loads(bookmark.read_bytes()) if bookmark.exists() else (last + 1, 0)

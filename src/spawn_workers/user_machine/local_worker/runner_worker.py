@@ -33,9 +33,9 @@ class RunnerWorker:
     task: Task
     python: str
     name: str
-    """For reports. A command's text may hold a secret, so it is no name."""
+    """What reports call the worker. It is never a command's text, which may hold a secret."""
     identity: str
-    """What makes it the same worker in a later life of the job."""
+    """What makes it the same worker when the job is resumed."""
     code: str = ''
     """Changes with the code of a function object."""
 
@@ -61,14 +61,13 @@ class RunnerWorker:
             if process.returncode is None:
                 process.kill()
         if process.returncode:
-            lines = errors.decode(errors='replace').splitlines()[-TRACEBACK_LINES:] or [
-                f'Exit code {process.returncode}.'
-            ]
+            traceback = errors.decode(errors='replace').splitlines()[-TRACEBACK_LINES:]
+            lines = traceback or [f'Exit code {process.returncode}.']
             raise JobError('\n'.join([f'{self.name} cannot be loaded by {self.python}:', *lines]))
 
 
 def names_function(name: str) -> bool:
-    """Return whether a worker's name is that of a function, or of a Python file that lacks one."""
+    """Return whether a worker's name is that of a function, or of a Python file with the function left out."""
     return bool(_REFERENCE.fullmatch(name)) or name.endswith('.py') or '.py:' in name
 
 
@@ -120,7 +119,7 @@ def function_object(function: Callable[..., Any], scratch: Path) -> RunnerWorker
             'such as a connection, a lock or an open file. Make that inside the function, or put both in a module.'
         ) from None
     code = _digest(getattr(inner, '__code__', None))
-    # Functions of one name that use other values are other workers, and so are two lambdas.
+    # Two functions of one name are different workers if they use different values. Lambdas also differ by code.
     values = hashlib.sha256(ascii([*_plain_values(function, set())]).encode()).hexdigest()
     identity = [getattr(inner, '__module__', ''), name, values, code if name == '<lambda>' else '']
     return RunnerWorker(Task(pickle=str(path)), sys.executable, name, repr(identity), code)

@@ -24,7 +24,7 @@ _NOT_OWN_CODE = re.compile(r'\..*|node_modules|__pycache__|site-packages|storage
 
 @dataclass(frozen=True)
 class LocalWorker:
-    """The Actor in `folder`, or the `command` or the `runner` that is run there."""
+    """A worker on this machine: the Actor in `folder`, or else a `command` or the `runner`, started in `folder`."""
 
     folder: Path
     command: str | None = None
@@ -40,7 +40,7 @@ class LocalWorker:
         return hashlib.sha256(''.join(digests).encode()).hexdigest()
 
     def reads_ranges(self) -> bool | None:
-        """Tell whether the Actor's own source mentions the input that names a worker's range."""
+        """Tell whether the Actor's own source mentions the input that names a range. None if it is no Actor."""
         if self.command is not None or self.runner:
             return None
         return any(_RANGE_INPUT.search(path.read_bytes()) for path in self._readable_code())
@@ -62,7 +62,7 @@ class LocalWorker:
 
 
 def find_local_worker(settings: Settings, arguments: JobArguments, scratch: Path) -> LocalWorker | None:
-    """Return the worker, unless it is an Actor or task on Apify. The folder `scratch` must last as the job does."""
+    """Return the worker, unless it is an Actor or task on Apify. The folder `scratch` must outlast the job."""
     name, cwd = settings.worker_actor_id or '', arguments.cwd
     path = cwd / os.path.expanduser(name)  # noqa: PTH111 - this one leaves Apify's `~name` alone
     if arguments.command is not None:

@@ -18,7 +18,8 @@ class FinishedItems:
         """None unless all of the job's items have been read."""
 
     async def read(self, items: AsyncIterator[tuple[Json, ItemResult]]) -> None:
-        finished, names, missing, partial = array('q'), array('q'), set[int](), set[int]()
+        finished, missing, partial = array('q'), set[int](), set[int]()
+        names = array('q')  # For each key in `finished`, the key of its item's bare name.
         async for item, result in items:
             if not (name := name_at(item, 'url') or name_at(item, 'text')):
                 continue

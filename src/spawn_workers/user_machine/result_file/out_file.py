@@ -16,9 +16,9 @@ from ...errors import JobError
 from ...items.names import name_at
 from ...planning.waiting import unless_stopped
 from ...setting_names import setting
-from ..job_folder.folder import JobFolder, Note, file_digest
+from ..job_folder.folder import JobFolder, StateFile, file_digest
 from ..row_formats import export, json_rows
-from ..row_formats.json_rows import NewRows
+from ..row_formats.json_rows import RowsToWrite
 from ..text import short_path
 from .out_notes import OutNotes, item_key
 from .repeats import find_lost, find_repeats
@@ -26,19 +26,20 @@ from .repeats import find_lost, find_repeats
 logger = logging.getLogger(__name__)
 
 
-class _Export(Note):
-    """What a job has written to one file, over all its lives."""
+class _Export(StateFile):
+    """What a job has written to one file, however often it was resumed."""
 
     rows: int = 0
     """How many of the job's rows are in the file."""
     digest: str = ''
-    """Of the file, as the job left it."""
+    """The file's digest, as the job left it."""
     rows_if_unwritten: int | None = None
-    """Set while the draft is about to take the file's place: `rows`, if it never did."""
+    """Set just before the draft replaces the file. It stands for `rows` if the process died before that happened."""
     kept_as: str | None = None
+    """The name, in the job's folder, of the copy of what the file held before."""
 
 
-class _Exports(Note):
+class _Exports(StateFile):
     files: dict[str, _Export] = {}  # noqa: RUF012
 
 
@@ -54,7 +55,7 @@ class JobRows:
 
 
 @dataclass(frozen=True)
-class Written:
+class WriteOutcome:
     """What a job has done to a result file."""
 
     path: Path
@@ -62,16 +63,16 @@ class Written:
     """How many rows the file has gained, or None if it was written anew."""
     repeats: int
     """How many rows were not added, since the file had them."""
-    guarded_cells: int
+    escaped_cells: int
     replaced: Path | None
     """A copy of what the file held before."""
 
     def remarks(self) -> Iterator[tuple[str, str]]:
         """Yield what the user must know of how the file differs from the job's rows, each with a label."""
-        repeats, cells = count_of(self.repeats, 'row'), count_of(self.guarded_cells, 'cell')
+        repeats, cells = count_of(self.repeats, 'row'), count_of(self.escaped_cells, 'cell')
         if self.repeats:
             yield 'Left out', f"{repeats} whose item, address or unique fields the file had. The job's folder has all."
-        if self.guarded_cells:
+        if self.escaped_cells:
             yield 'Guarded', f"{cells} got a ' in front, so as not to run as a formula. An .xlsx result needs none."
 
 
@@ -119,18 +120,20 @@ class OutFile:
         return notes
 
     def draft(self, folder: JobFolder) -> Path:
-        """Return the temporary file, whose name is fixed so that the job's next life can remove it."""
+        """Return the temporary file, whose name is fixed so that the job, once resumed, can remove it."""
         return self.path.resolve().with_name(f'.spawn-workers-{folder.digest}.tmp')
 
-    def write(self, folder: JobFolder, rows: JobRows, notes: OutNotes) -> Written:
+    def write(self, folder: JobFolder, rows: JobRows, notes: OutNotes) -> WriteOutcome:
         """Put the job's rows in the file, in one step."""
         target, draft = self.path.resolve(), self.draft(folder)
-        exports = folder.read_note('exports', _Exports) or _Exports()
+        exports = folder.read_state_file('exports', _Exports) or _Exports()
         last, has_old = exports.files.get(str(target), _Export()), export.has_content(target)
         is_ours = has_old and file_digest(target) == last.digest
-        first = last.rows if is_ours or last.rows_if_unwritten is None else last.rows_if_unwritten
-        new = NewRows(rows.path, first if self.adds and has_old else 0, self.item_field, required=self.required)
-        notes.compare()  # The user may have changed the file while the job ran.
+        first = last.rows
+        if last.rows_if_unwritten is not None and not is_ours:  # The last write never took place.
+            first = last.rows_if_unwritten
+        new = RowsToWrite(rows.path, first if self.adds and has_old else 0, self.item_field, required=self.required)
+        notes.refresh()  # The user may have changed the file while the job ran.
         if not self.adds:
             notes.forget()
         field = notes.match_field = notes.match_field or rows.match_field
@@ -142,9 +145,9 @@ class OutFile:
         added = rows.count - new.first + len(new.again) - len(new.left_out)
         kept_as = last.kept_as
         try:
-            guarded = export.write_draft(draft, self.path, new, add=self.adds)
+            escaped = export.write_draft(draft, self.path, new, add=self.adds)
             if has_old and not self.adds and not is_ours:
-                kept_as = _keep(target, folder)
+                kept_as = _back_up(target, folder)
             written = _Export(rows=rows.count, digest=file_digest(draft), rows_if_unwritten=new.first, kept_as=kept_as)
             if may_lack_rows or rows.finished is None:  # Then only the rows themselves can tell what is done.
                 notes.add_write('', written.digest, (self._count_rows() if self.adds else 0) + added, ())
@@ -152,21 +155,21 @@ class OutFile:
                 unexplained = self._count_rows() if notes.unexplained_rows is None else notes.unexplained_rows
                 notes.add_write(folder.path.name, written.digest, unexplained, _confirmed(rows, rows.finished, field))
             exports.files[str(target)] = written
-            folder.write_note('exports', exports)
+            folder.write_state_file('exports', exports)
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
         written.rows_if_unwritten = None
-        folder.write_note('exports', exports)
+        folder.write_state_file('exports', exports)
         replaced = folder.path / kept_as if kept_as else None
-        return Written(self.path, added if self.adds else None, len(new.left_out), guarded, replaced)
+        return WriteOutcome(self.path, added if self.adds else None, len(new.left_out), escaped, replaced)
 
     def _count_rows(self) -> int:
         return sum(1 for _ in export.read_rows(self.path))
 
 
 def _confirmed(rows: JobRows, finished: Collection[int], field: str | None) -> Collection[int]:
-    """Return the finished items, less those that the file's field shows to have no row.
+    """Return the finished items, without those that have no row by the file's matching field.
 
     A job of a few items may not find the field by itself, and then takes an item without a row for finished.
     """
@@ -176,8 +179,10 @@ def _confirmed(rows: JobRows, finished: Collection[int], field: str | None) -> C
     return named if named <= set(finished) else finished
 
 
-def _keep(path: Path, folder: JobFolder) -> str:
-    names = (f'replaced{f"-{number}" * (number > 1)}{path.suffix}' for number in itertools.count(1))
+def _back_up(path: Path, folder: JobFolder) -> str:
+    """Copy a file that is about to be replaced to the job's folder, and return the copy's name."""
+    stems = itertools.chain(['replaced'], (f'replaced-{number}' for number in itertools.count(2)))
+    names = (stem + path.suffix for stem in stems)
     name = next(name for name in names if not (folder.path / name).exists())
     draft = folder.path / f'.{name}.part'
     shutil.copyfile(path, draft)

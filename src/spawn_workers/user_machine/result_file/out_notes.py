@@ -28,13 +28,13 @@ ORDER BY digest = :digest DESC, id DESC LIMIT 1
 
 
 def item_key(name: str) -> int:
-    """Return what the notes keep of an item's URL or text, which may hold a secret."""
+    """Return a digest of an item's URL or text. The notes keep only that, since the name may hold a secret."""
     digest = hashlib.blake2b(name.strip().encode(errors='surrogatepass'), digest_size=8).digest()
     return int.from_bytes(digest, signed=True)
 
 
 class OutNotes:
-    """A `ResultNotes` in an SQLite file.
+    """The notes of one result, in an SQLite file. It implements `ResultNotes`.
 
     Each write of the result is noted with the digest that the result then has, before the result changes. So after a
     kill, or when a backup is put back, the digest tells which writes it has. If none fits, the notes are stale.
@@ -46,13 +46,13 @@ class OutNotes:
         self.unexplained_rows: int | None = None
         self._last_write = 0
         self._db = self._open() if self._path.exists() else _with_tables(_connect(':memory:'))
-        self.compare()
+        self.refresh()
 
     def close(self) -> None:
         self._db.close()
 
-    def compare(self) -> None:
-        """Find the writes that the result has now."""
+    def refresh(self) -> None:
+        """Work out from the result's digest which of the noted writes it has now."""
         self._last_write, field, self.unexplained_rows = 0, None, 0
         if has_content(self._result):
             last = self._db.execute(_LAST_WRITE, {'digest': file_digest(self._result)}).fetchone()
@@ -70,11 +70,11 @@ class OutNotes:
         return self._has('writes WHERE job != ? AND at > ? AND id <= ?', job, at)
 
     def forget(self) -> None:
-        """Begin anew with the next write, as for a result that is replaced."""
+        """Disregard the earlier writes, because the result is being replaced."""
         self._last_write, self.match_field, self.unexplained_rows = 0, None, 0
 
     def add_write(self, job: str, digest: str, unexplained_rows: int, finished: Iterable[int]) -> None:
-        """Note a write that is about to be made, and drop those that the result does not have."""
+        """StateFile a write that is about to be made, and drop those that the result does not have."""
         kept = 0 if self.unexplained_rows is None else self._last_write
         self._db.close()
         self._db = self._open()
@@ -104,9 +104,8 @@ class OutNotes:
 
 
 def _connect(path: Path | str) -> sqlite3.Connection:
-    return sqlite3.connect(
-        path, check_same_thread=False
-    )  # It is opened in a thread, as a large result is slow to read.
+    # The notes are opened in a thread, since a large result is slow to read.
+    return sqlite3.connect(path, check_same_thread=False)
 
 
 def _with_tables(db: sqlite3.Connection) -> sqlite3.Connection:

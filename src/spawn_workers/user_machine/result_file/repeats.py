@@ -10,42 +10,44 @@ from ...api.runs import Json
 from ...items.names import has_fields, name_at, value_at
 from ...items.row_count import repeats_among
 from ..row_formats import export
-from ..row_formats.json_rows import NewRows, lines, parse_row
+from ..row_formats.json_rows import RowsToWrite, lines, parse_row
 from ..row_formats.tables import text_at
 
-_Owner = tuple[str, int]
+_ItemKey = tuple[str, int]
 """The name in a row, and a hash of the list's columns that are attached to it."""
 
 
 def find_repeats(
-    path: Path, rows: NewRows, match_field: str | None, unique_by: Sequence[str], is_finished: Callable[[str], bool]
+    path: Path, rows: RowsToWrite, match_field: str | None, unique_by: Sequence[str], is_finished: Callable[[str], bool]
 ) -> set[int]:
     """Return the numbers of the rows that another job has put in the file, by their names or their unique values."""
     if not export.has_content(path):
         return set()
     repeats = _by_name(path, rows, match_field, is_finished) if match_field else set()
-    return repeats | _by_values(path, rows, unique_by) if unique_by else repeats
+    if unique_by:
+        repeats |= _by_values(path, rows, unique_by)
+    return repeats
 
 
-def _by_name(path: Path, rows: NewRows, field: str, is_finished: Callable[[str], bool]) -> set[int]:
-    """Find all rows of an item that a job has finished. Of any other name, the file may have only some."""
+def _by_name(path: Path, rows: RowsToWrite, field: str, is_finished: Callable[[str], bool]) -> set[int]:
+    """Find repeats by the item that rows name. All rows of a finished item are repeats, and others are compared."""
     fields, columns = _fields_of(rows)
 
-    def owner(row: Json) -> _Owner:
+    def item_of(row: Json) -> _ItemKey:
         return name_at(row, field) or '', hash(tuple(text_at(row, each, rows.item_field) for each in columns))
 
     def content(row: Json) -> int:
-        return hash((owner(row), *(text_at(row, each, None) for each in fields)))
+        return hash((item_of(row), *(text_at(row, each, None) for each in fields)))
 
-    numbers = defaultdict[_Owner, list[int]](list)
+    numbers = defaultdict[_ItemKey, list[int]](list)
     for number, line in rows.numbered():
-        numbers[owner(parse_row(line))].append(number)
-    for each in set(map(owner, _earlier(rows))) & numbers.keys():
+        numbers[item_of(parse_row(line))].append(number)
+    for each in set(map(item_of, _earlier(rows))) & numbers.keys():
         if not is_finished(each[0]):  # The job itself has left out the rows that it added before it was stopped.
             del numbers[each]
-    counts, contents = Counter[_Owner](), set[int]()
-    for row in _counting_rows(path, rows.required):
-        if (each := owner(row))[0] and each in numbers:
+    counts, contents = Counter[_ItemKey](), set[int]()
+    for row in _valid_rows(path, rows.required):
+        if (each := item_of(row))[0] and each in numbers:
             counts[each] += 1
             contents.add(content(row))
     known = {number for number, line in rows.numbered() if content(parse_row(line)) in contents} if contents else ()
@@ -56,7 +58,7 @@ def _by_name(path: Path, rows: NewRows, field: str, is_finished: Callable[[str],
     return repeats
 
 
-def _fields_of(rows: NewRows) -> tuple[set[str], set[str]]:
+def _fields_of(rows: RowsToWrite) -> tuple[set[str], set[str]]:
     """Return the rows' own fields, and those in which the list's columns are attached."""
     fields, columns = set[str](), set[str]()
     for row in map(parse_row, rows):
@@ -66,7 +68,7 @@ def _fields_of(rows: NewRows) -> tuple[set[str], set[str]]:
     return fields, columns
 
 
-def _by_values(path: Path, rows: NewRows, unique_by: Sequence[str]) -> set[int]:
+def _by_values(path: Path, rows: RowsToWrite, unique_by: Sequence[str]) -> set[int]:
     is_table = export.is_table(path)
 
     def values(row: Json) -> int:
@@ -76,20 +78,20 @@ def _by_values(path: Path, rows: NewRows, unique_by: Sequence[str]) -> set[int]:
 
     parsed = ((number, parse_row(line)) for number, line in rows.numbered())
     new = {number: values(row) for number, row in parsed if any(value_at(row, each) is not None for each in unique_by)}
-    known = set(new.values()).intersection(map(values, _counting_rows(path, rows.required)))
+    known = set(new.values()).intersection(map(values, _valid_rows(path, rows.required)))
     return {number for number, each in new.items() if each in known}
 
 
-def _counting_rows(path: Path, required: Sequence[str]) -> Iterator[Json]:
+def _valid_rows(path: Path, required: Sequence[str]) -> Iterator[Json]:
     return (row for row in export.read_rows(path) if has_fields(row, required))
 
 
-def find_lost(path: Path, rows: NewRows, match_field: str) -> set[int]:
+def find_lost(path: Path, rows: RowsToWrite, match_field: str) -> set[int]:
     """Return the numbers of the rows that the job has added before, and whose name is no longer in the file."""
     lost = {hash(name) for row in _earlier(rows) if (name := name_at(row, match_field))}
     lost.difference_update(hash(name_at(row, match_field)) for row in export.read_rows(path))
     return {number for number, row in enumerate(_earlier(rows)) if hash(name_at(row, match_field)) in lost}
 
 
-def _earlier(rows: NewRows) -> Iterator[Json]:
+def _earlier(rows: RowsToWrite) -> Iterator[Json]:
     return map(parse_row, islice(lines(rows.path), rows.first))

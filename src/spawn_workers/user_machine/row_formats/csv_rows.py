@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from ...api.runs import Json
-from .json_rows import NewRows
+from .json_rows import RowsToWrite
 from .tables import Table, as_row, cell_text
 
 CELL_CHARS_MAX = 2**25
-"""Well over what a row can have."""
+"""The longest cell that is read, which is well over the size limit of a row."""
 
 # Excel takes full-width signs too. Text with apostrophes of its own before a formula gets one more, to read back whole.
 _FORMULA = re.compile(r"(?!-[0-9]+(?:\.[0-9]+)?\Z)'*(?:[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])")
@@ -24,32 +24,33 @@ def read(path: Path) -> Iterator[Json]:
     return (as_row(columns, cells) for cells, _ in records)
 
 
-def write(file: BinaryIO, old: Path | None, rows: NewRows) -> int:
-    """Write the records of `old` as they are, and then the rows. Return how many of their cells had to be guarded."""
+def write(file: BinaryIO, old: Path | None, rows: RowsToWrite) -> int:
+    """Write the records of `old` as they are, and then the rows. Return how many of their cells had to be escaped."""
     records = _records(old) if old else iter(())
-    table, guarded = Table(next(records, ([], ''))[0], rows), 0
+    table, escaped = Table(next(records, ([], ''))[0], rows), 0
     file.write(codecs.BOM_UTF8)  # Without it, Excel reads the file in a legacy encoding.
     output = codecs.getwriter('utf-8')(file, 'replace')
     writer = csv.writer(output, quoting=csv.QUOTE_NONNUMERIC)
 
     def cell(value: Any) -> str | float:
-        nonlocal guarded
+        nonlocal escaped
         if isinstance(value, int | float) and not isinstance(value, bool):
             return value
-        is_formula = bool(_FORMULA.match(text := cell_text(value)))
-        guarded += is_formula
-        return "'" * is_formula + text
+        if not _FORMULA.match(text := cell_text(value)):
+            return text
+        escaped += 1
+        return f"'{text}"
 
     if table.columns:
         writer.writerow(map(cell, table.columns))
     for cells, text in records:
         output.write(text + ',""' * (len(table.columns) - len(cells)) + '\r\n')
     writer.writerows(map(cell, values) for values in table.records())
-    return guarded
+    return escaped
 
 
 def _records(path: Path) -> Iterator[tuple[list[str], str]]:
-    """Yield each record's cells without their guards, and the record as it is written. The first is the header."""
+    """Yield each record's unescaped cells, and the record as it is written. The first is the header."""
     lines: list[str] = []
 
     def recorded(line: str) -> str:
@@ -63,7 +64,7 @@ def _records(path: Path) -> Iterator[tuple[list[str], str]]:
         reader = csv.reader(map(recorded, file), strict=True)
         while (cells := _next_record(reader)) is not None:
             if cells:
-                yield list(map(_unguarded, cells)), ''.join(lines).rstrip('\r\n')
+                yield list(map(_unescaped, cells)), ''.join(lines).rstrip('\r\n')
             lines.clear()
 
 
@@ -77,5 +78,5 @@ def _next_record(reader: Iterator[list[str]]) -> list[str] | None:
         csv.field_size_limit(limit)
 
 
-def _unguarded(text: str) -> str:
+def _unescaped(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text[1:]) else text

@@ -12,14 +12,14 @@ from ...errors import JobError
 from ...setting_names import setting
 from ..text import short_path
 from . import csv_rows, json_rows, xlsx_rows
-from .json_rows import NewRows, parse_row
+from .json_rows import RowsToWrite, parse_row
 
 
 @dataclass(frozen=True)
 class _Format:
     read: Callable[[Path], Iterator[Json]]
-    write: Callable[[BinaryIO, Path | None, NewRows], int | None]
-    """Writes the old file's rows and the new ones. It may return how many cells it guarded."""
+    write: Callable[[BinaryIO, Path | None, RowsToWrite], int | None]
+    """Writes the old file's rows and the new ones. It may return how many cells it escaped."""
     is_table: bool = False
 
 
@@ -68,7 +68,7 @@ def read_rows(path: Path) -> Iterator[Json]:
         ) from None
 
 
-def write_draft(draft: Path, path: Path, rows: NewRows, *, add: bool) -> int:
+def write_draft(draft: Path, path: Path, rows: RowsToWrite, *, add: bool) -> int:
     """Write to `draft` what `path` is to become: these rows, after its own if they are added.
 
     Returns:
@@ -79,7 +79,7 @@ def write_draft(draft: Path, path: Path, rows: NewRows, *, add: bool) -> int:
         if path.exists():
             draft.chmod(path.stat().st_mode)
         try:
-            guarded = _FORMATS[path.suffix.lower()].write(file, path if add and has_content(path) else None, rows)
+            escaped = _FORMATS[path.suffix.lower()].write(file, path if add and has_content(path) else None, rows)
         except ValueError as error:
             raise JobError(
                 f'Cannot write {short_path(path)}: {error}. The rows are in {short_path(rows.path)}. To export them '
@@ -88,4 +88,4 @@ def write_draft(draft: Path, path: Path, rows: NewRows, *, add: bool) -> int:
             ) from None
         file.flush()
         os.fsync(file.fileno())
-    return guarded or 0
+    return escaped or 0

@@ -17,8 +17,8 @@ _NEXT_PUNCTUATION = re.compile(rb'(?:[^"\[\]{},]++|%s)*+([\[\]{},])' % STRING_PA
 
 
 @dataclass(frozen=True)
-class NewRows:
-    """The rows of a JSON Lines file that go to a result: those from number `first` on, with two kinds of exception."""
+class RowsToWrite:
+    """The rows of a JSON Lines file that go to a result: those from `first` on, plus `again`, minus `left_out`."""
 
     path: Path
     first: int = 0
@@ -27,8 +27,9 @@ class NewRows:
     again: Collection[int] = ()
     """The numbers of earlier rows that go too."""
     left_out: Collection[int] = ()
+    """The numbers of rows that the result has already."""
     required: Sequence[str] = ()
-    """The fields without which an earlier row does not stand for one of these."""
+    """The fields that a row of the result must have to count as the same as one of these."""
 
     def __iter__(self) -> Iterator[bytes]:
         return (row for _, row in self.numbered())

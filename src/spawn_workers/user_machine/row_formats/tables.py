@@ -7,7 +7,7 @@ from typing import Any
 
 from ...api.runs import Json
 from ...items.names import value_at
-from .json_rows import NewRows, parse_row
+from .json_rows import RowsToWrite, parse_row
 
 NESTING_MAX = 4
 """How deep a setting such as `matchField` can reach into a cell that holds JSON."""
@@ -16,7 +16,7 @@ NESTING_MAX = 4
 class Table:
     """Rows that are added under a table's columns. Their new fields become further columns."""
 
-    def __init__(self, old_columns: Sequence[str], rows: NewRows) -> None:
+    def __init__(self, old_columns: Sequence[str], rows: RowsToWrite) -> None:
         self._rows = rows
         own: dict[str, None] = {}
         listed: dict[str, None] = {}

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 from zipfile import BadZipFile
 
 from ...api.runs import Json
-from .json_rows import NewRows
+from .json_rows import RowsToWrite
 from .tables import Table, as_row, cell_text
 
 ROWS_MAX = 1_048_576
@@ -20,7 +20,7 @@ NUMBER_MAX = 10**15
 
 # A workbook spells what XML cannot hold as `_x001B_`, and so has to spell out text that looks like that too.
 _UNWRITABLE = re.compile('[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})')
-_SPELT_OUT = re.compile('_x([0-9A-Fa-f]{4})_')
+_ESCAPED = re.compile('_x([0-9A-Fa-f]{4})_')
 
 
 def read(path: Path) -> Iterator[Json]:
@@ -29,7 +29,7 @@ def read(path: Path) -> Iterator[Json]:
     return (as_row(columns, cells) for cells in records)
 
 
-def write(file: BinaryIO, old: Path | None, rows: NewRows) -> None:
+def write(file: BinaryIO, old: Path | None, rows: RowsToWrite) -> None:
     """Write the records of `old`, and then the rows. Raises `ValueError` past a sheet's limits."""
     from openpyxl import Workbook  # noqa: PLC0415 - it is slow to import
     from openpyxl.cell import WriteOnlyCell  # noqa: PLC0415
@@ -76,10 +76,10 @@ def _records(path: Path) -> Iterator[list[Any]]:
                 if any(cell.data_type == 'f' for cell in cells):
                     raise ValueError('it has formulas, which would not be kept')
                 if any(cell.value is not None for cell in cells):
-                    yield [_as_given(cell.value) for cell in cells]
+                    yield [_unescaped(cell.value) for cell in cells]
     except (BadZipFile, LookupError, SyntaxError):
         raise ValueError('it is not an xlsx workbook') from None
 
 
-def _as_given(value: Any) -> Any:
-    return _SPELT_OUT.sub(lambda match: chr(int(match[1], 16)), value) if isinstance(value, str) else value
+def _unescaped(value: Any) -> Any:
+    return _ESCAPED.sub(lambda match: chr(int(match[1], 16)), value) if isinstance(value, str) else value

@@ -34,12 +34,12 @@ class Connection:
     stored_in: Callable[[], list[Path]] = list
     """Returns where the workers' own files and named datasets are."""
     drop_copies: Callable[[Summary], None] = lambda _: None
-    """Frees the disk of the list and the delivered rows, once the job has ended for good."""
+    """Deletes the platform's copies of the list and of the delivered rows, once the job has ended for good."""
 
 
 @asynccontextmanager
 async def connect(settings: Settings, worker: LocalWorker | None, folder: JobFolder) -> AsyncIterator[Connection]:
-    """Open the embedded platform for a local worker, for as long as the block lasts."""
+    """Connect to Apify or, for a local worker, open the embedded platform for as long as the block lasts."""
     token = _token(settings)
     if worker:
         async with embedded_platform(folder) as platform:

@@ -13,7 +13,7 @@ from typing import Self
 from ...errors import DamagedCheckpointError, JobError
 from ...inputs import Settings
 from ...setting_names import settings_list
-from ..job_folder.folder import JobFolder, Note
+from ..job_folder.folder import JobFolder, StateFile
 from ..local_list.lists import LocalList
 from ..local_worker.worker import LocalWorker
 from ..text import short_path
@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 _LIST = {'input_urls', 'input_file', 'input_urls_dataset_id'}
 _WORKER = {'worker_actor_id', 'worker_task_id'}
-_DECIDE_THE_ROWS = {
+_SETTINGS_THAT_SHAPE_ROWS = {
     *('url_column', 'deduplicate', 'plain_items', 'encoding', 'skip_done'),
     *('items_field', 'worker_input', 'parent_run_id'),
     *('output_dataset_id', 'output_mode', 'match_field', 'unique_by', 'attach_item_as', 'max_workers_per_host'),
@@ -30,7 +30,7 @@ _DECIDE_THE_ROWS = {
 }
 
 
-class _Origin(Note):
+class _Origin(StateFile):
     """What a folder's job was started with."""
 
     parts: dict[str, str]
@@ -46,6 +46,7 @@ class Identity:
     first_release_digest: str
     """The name of the job's folder in version 0.1, where nearly every setting counted."""
     code: str | None
+    """A digest of a local worker's code. If it changes, the job is still the same, and warns of it."""
 
     @classmethod
     def of(cls, settings: Settings, worker: LocalWorker | None, local_list: LocalList | None) -> Self:
@@ -53,15 +54,16 @@ class Identity:
             return settings.model_dump(mode='json', include=names, exclude_defaults=True, by_alias=True)
 
         contents = local_list.digests() if local_list else []
-        parts = values(_DECIDE_THE_ROWS) | {
+        parts = values(_SETTINGS_THAT_SHAPE_ROWS) | {
             'list': contents if local_list else values(_LIST),
             'worker': worker.identity if worker else values(_WORKER),
         }
         if build := settings.worker_options.build:
             parts['workerOptions.build'] = build
 
-        free = {'max_cost_usd', 'token', 'max_failed_runs', 'stall_secs', 'max_outage_secs'}
-        counted = Settings.model_fields.keys() - free - ({'input_file'} if contents else set())
+        ignored = {'max_cost_usd', 'token', 'max_failed_runs', 'stall_secs', 'max_outage_secs'}
+        counted = Settings.model_fields.keys() - ignored - ({'input_file'} if contents else set())
+        # This is how version 0.1 named a folder.
         old = [values(counted | set(settings.model_extra or ())), str(worker.folder if worker else None)]
         files = b''.join(bytes.fromhex(each) for each in contents if ':' not in each)
         digests = {name: _digest(value) for name, value in parts.items()}
@@ -78,9 +80,9 @@ def open_job_folder(storage: Path, identity: Identity) -> Iterator[JobFolder]:
             folder.remove_drafts()
             if folder.has_begun:
                 logger.info(f'This job is unfinished. To start it afresh instead, delete {short_path(folder.path)}')
-                if (origin := folder.read_note('origin', _Origin)) and origin.code != identity.code:
+                if (origin := folder.read_state_file('origin', _Origin)) and origin.code != identity.code:
                     logger.warning("The worker's code has changed. The rows so far came from the old code, and stay.")
-            folder.write_note('origin', _Origin(parts=identity.parts, code=identity.code))
+            folder.write_state_file('origin', _Origin(parts=identity.parts, code=identity.code))
             yield folder
         except DamagedCheckpointError:
             where = short_path(folder.path)
@@ -111,7 +113,7 @@ def _find(storage: Path, identity: Identity) -> JobFolder | None:
 
 def _parts(folder: JobFolder) -> dict[str, str]:
     with suppress(JobError, OSError):  # Another job's trouble must not stop this one.
-        if origin := folder.read_note('origin', _Origin):
+        if origin := folder.read_state_file('origin', _Origin):
             return origin.parts
     return {}
 

@@ -10,7 +10,7 @@ from ...host import Progress
 from ...reports.masking import mask_text
 from ..job_folder.folder import JobFolder
 from ..process import PACKAGE
-from ..text import harmless, short_path
+from ..text import escape_controls, short_path
 from .row_feed import RowFeed
 
 logger = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ class JobView:
     """The rows that `skipDone` looks at, where they are not in an `--out` file."""
     rows_place: str | None = None
     """Where the user finds the rows, if not in the `--out` file or the job's folder."""
-    gives_commands: bool = True
+    shows_commands: bool = True
     """Whether a shell command can go on with the job, or redo it."""
     feed: RowFeed = field(default_factory=RowFeed)
     folder: JobFolder | None = None
@@ -47,7 +47,7 @@ class JobView:
     def for_terminal(self, text: str) -> str:
         """Return a message without secrets or control characters, whose links to logs can be opened from here."""
         text = mask_text(text)
-        return harmless(self.folder.locate_logs(text, short_path) if self.folder else text)
+        return escape_controls(self.folder.locate_logs(text, short_path) if self.folder else text)
 
     async def show_progress(self, progress: Progress) -> None:
         """Tell how far the job is."""

@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 
 class JobWriter:
-    """Takes a running job's records and rows, and ends the job when the disk refuses any but the report."""
+    """Writes a running job's records and rows. A failed write ends the job, unless it is that of the report."""
 
     def __init__(self, folder: JobFolder, view: JobView) -> None:
         self.results = JobRowsFile(folder)
@@ -47,8 +47,8 @@ class JobWriter:
             self.results.keep(rows_before, rows)
         self._frontend.feed.offer(self.results.path, rows_before + len(rows))
 
-    async def until_a_write_fails(self, job: asyncio.Task[Summary]) -> Summary:
-        """Return the job's summary. A job that cannot write stops as if killed, which its checkpoint allows for."""
+    async def wait_for_job(self, job: asyncio.Task[Summary]) -> Summary:
+        """Return the job's summary. If a write fails first, cancel the job as if killed, and raise the error."""
         either: list[asyncio.Future[Summary] | asyncio.Future[OSError]] = [job, self._failure]
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if not self._failure.done():
@@ -75,7 +75,7 @@ class JobWriter:
 
 @contextmanager
 def explain_disk_errors(view: JobView) -> Iterator[None]:
-    """Turn a file's or a database's error into one message."""
+    """Turn a file's or a database's error into a `JobError` that says what to do."""
     try:
         yield
     except (OSError, sqlite3.Error) as error:

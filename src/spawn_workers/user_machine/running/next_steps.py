@@ -49,7 +49,7 @@ def prepare_next_steps(arguments: JobArguments, folder: JobFolder) -> NextSteps:
     return NextSteps(resume, redo)
 
 
-def from_anywhere(command: str, cwd: Path) -> str:
+def with_cd(command: str, cwd: Path) -> str:
     """Return the command for a reader of the report, whose shell may be in any folder."""
     return f'cd {shlex.quote(str(cwd))} && {command}'
 
@@ -62,7 +62,7 @@ def _without_tokens(inputs: Json) -> Json:
 
 
 def _may_be_secret(arguments: JobArguments) -> bool:
-    """Tell whether the arguments has free text: a link, a worker's input, or a command that is more than file names."""
+    """Tell whether the arguments have free text: a link, a worker's input, or a command with more than file names."""
     program, *words = (arguments.command or arguments.each or '').split() or ['']
     return bool(
         arguments.inputs.get('workerInput')
@@ -89,6 +89,8 @@ def _flag(flag: str, value: Any) -> list[str]:
 
 
 def _program() -> str:
-    """Return the bare name where the shell would find this very installation by it."""
+    """Return `spawn-workers` if the shell finds this installation by that name, and otherwise its full path."""
     own, found = Path(sys.executable).with_name('spawn-workers'), shutil.which('spawn-workers')
-    return str(own) if own.exists() and not (found and own.samefile(found)) else 'spawn-workers'
+    if not own.exists() or (found and own.samefile(found)):
+        return 'spawn-workers'
+    return str(own)

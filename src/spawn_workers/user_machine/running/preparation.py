@@ -1,4 +1,4 @@
-"""Makes this machine's checks of a job, and opens its folder."""
+"""Checks a job's worker, list and result file on this machine, and opens its folder."""
 
 import asyncio
 import logging
@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Prepared:
+class PreparedJob:
     """A job that is ready to run."""
 
     arguments: JobArguments
@@ -42,7 +42,7 @@ class Prepared:
     folder: JobFolder
 
 
-async def prepare(arguments: JobArguments, settings: Settings, view: JobView, stack: AsyncExitStack) -> Prepared:
+async def prepare(arguments: JobArguments, settings: Settings, view: JobView, stack: AsyncExitStack) -> PreparedJob:
     """Return the job, whose folder and result file stay locked until `stack` closes."""
     stop, storage = view.stop_requested, arguments.cwd / arguments.storage
     out_path = None if arguments.out == STANDARD_OUTPUT else arguments.out
@@ -71,7 +71,7 @@ async def prepare(arguments: JobArguments, settings: Settings, view: JobView, st
 
     out = notes = redone = None
     if out_path:
-        redone = local_list.redone_job(storage) if local_list and names else None
+        redone = local_list.summary_of_redone_job(storage) if local_list and names else None
         if redone and redone.get('matchField') and settings.exactly_once and settings.matches_rows:
             settings = settings.model_copy(update={'skip_done': True, 'match_field': redone['matchField']})
         adds = settings.skip_done or redone is not None
@@ -87,8 +87,8 @@ async def prepare(arguments: JobArguments, settings: Settings, view: JobView, st
         identity = await asyncio.to_thread(Identity.of, settings, worker, local_list)
     folder = _open_folder(storage, identity, settings, stack)
     if out:
-        notes = await _take_file(out, folder, settings, stop, stack)
-        if out.adds and _is_overtaken(folder, notes):
+        notes = await _lock_out_file(out, folder, settings, stop, stack)
+        if out.adds and _may_be_done_by_another_job(folder, notes):
             logger.warning(
                 f'Another job has written {short_path(out.path)} since. A new job does what is still missing.'
             )
@@ -98,7 +98,7 @@ async def prepare(arguments: JobArguments, settings: Settings, view: JobView, st
         kept = Path(shutil.move(spool, folder.state / spool.name))
         arguments = replace(arguments, lists=_with_spool(names, short_path(kept, arguments.cwd)))
         local_list = find_list(arguments.lists, settings, arguments, link_headers(settings))
-    return Prepared(arguments, settings, worker, local_list, out, notes, redone is not None, folder)
+    return PreparedJob(arguments, settings, worker, local_list, out, notes, redone is not None, folder)
 
 
 async def _load_worker(
@@ -112,7 +112,7 @@ async def _load_worker(
     return worker
 
 
-async def _take_file(
+async def _lock_out_file(
     out: OutFile, folder: JobFolder, settings: Settings, stop: asyncio.Event, stack: AsyncExitStack
 ) -> OutNotes:
     """Lock the result file, and return its notes as they then are."""
@@ -126,18 +126,19 @@ async def _take_file(
 
 
 def _open_folder(storage: Path, identity: Identity, settings: Settings, stack: AsyncExitStack) -> JobFolder:
-    """Open the job's folder. A job that ended with a full list goes on only with a higher limit, or else is over."""
+    """Open the job's folder. A job that met `maxTotalItems` is resumed only if the limit has been raised."""
     folder = stack.enter_context(open_job_folder(storage, identity))
     if (summary := folder.summary()).get('stoppedBy') == 'totalItems':
         total = summary['items']['total']
-        if (settings.max_total_items or total - summary['itemsFound'] + FOUND_ITEMS_MAX) <= total:
+        default_limit = total - summary['itemsFound'] + FOUND_ITEMS_MAX
+        if (settings.max_total_items or default_limit) <= total:
             folder.finish()
             return stack.enter_context(open_job_folder(storage, identity))
     return folder
 
 
-def _is_overtaken(folder: JobFolder, notes: OutNotes) -> bool:
-    """Tell whether another job may have done items of this stopped one, whose rows name none."""
+def _may_be_done_by_another_job(folder: JobFolder, notes: OutNotes) -> bool:
+    """Tell whether another job has written the result since this one stopped, and the rows name no item to check."""
     if not folder.has_begun or folder.summary().get('matchField'):
         return False
     return notes.has_write_after(folder.path.name, folder.file(CHECKPOINT).stat().st_mtime)

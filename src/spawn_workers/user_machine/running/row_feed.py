@@ -9,7 +9,7 @@ BATCH_BYTES = 64_000
 
 
 class RowFeed:
-    """The rows wait in the file, so a slow reader neither holds up the job nor fills the memory."""
+    """Passes rows on through their file, so that a slow reader neither holds up the job nor fills the memory."""
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
@@ -25,11 +25,12 @@ class RowFeed:
     def close(self, path: Path | None = None) -> None:
         """Tell the reader that no more rows come. `path` has them all, if the job got that far."""
         with self._changed:
-            self._path, self._is_closed = self._path if self._is_closed else path, True
+            if not self._is_closed:
+                self._path, self._is_closed = path, True
             self._changed.notify_all()
 
     def batches(self) -> Iterator[list[bytes]]:
-        """Yield all the job's rows, as lines: those of its earlier lives too."""
+        """Yield all the job's rows, as lines: also those from before it was resumed."""
         taken = position = seen = 0
         while True:
             with self._changed:

@@ -18,10 +18,10 @@ from ...reports.records import Summary
 from ...setting_names import setting
 from ..arguments import JobArguments
 from ..job_folder.folder import HELD_ROWS, REJECTED_ROWS
-from ..job_folder.job_rows import JobRowsFile, fetch_leftovers, fetch_other_rows
+from ..job_folder.job_rows import JobRowsFile, fetch_missing_items, fetch_other_rows
 from ..job_folder.result import Result
 from ..local_list.lists import list_reader
-from ..result_file.out_file import JobRows, Written
+from ..result_file.out_file import JobRows, WriteOutcome
 from ..row_formats import export
 from ..text import short_path
 from .apify_warnings import warn_of_left_runs, warn_of_new_build
@@ -29,8 +29,8 @@ from .connection import Connection, connect, link_headers
 from .job_view import JobView, mask_secrets_in_log
 from .job_writer import JobWriter, explain_disk_errors
 from .name_saver import fetching_names, read_and_save_names
-from .next_steps import NextSteps, from_anywhere, prepare_next_steps
-from .preparation import Prepared, prepare
+from .next_steps import NextSteps, prepare_next_steps, with_cd
+from .preparation import PreparedJob, prepare
 
 logger = logging.getLogger(__name__)
 
@@ -39,13 +39,13 @@ REPORT_SECS = 2
 
 @dataclass(frozen=True)
 class EndedJob:
-    """A job's result, and what its user is told besides."""
+    """A job's result, with what else its user is told at the end."""
 
     result: Result
     is_local: bool
     next_steps: NextSteps
     stored_in: list[Path]
-    written: Written | None
+    written: WriteOutcome | None
     """None if no result file was asked for, or it was left as it was."""
 
     @property
@@ -63,7 +63,7 @@ class EndedJob:
 
 
 @asynccontextmanager
-async def run_here(arguments: JobArguments, settings: Settings, view: JobView) -> AsyncIterator[EndedJob]:
+async def run_from_this_machine(arguments: JobArguments, settings: Settings, view: JobView) -> AsyncIterator[EndedJob]:
     """Run a job. It counts as finished once the block has put its results where they belong."""
     async with AsyncExitStack() as stack:
         stack.enter_context(explain_disk_errors(view))
@@ -78,10 +78,10 @@ async def run_here(arguments: JobArguments, settings: Settings, view: JobView) -
             connection.drop_copies(ended.result.summary)
 
 
-async def _run(job: Prepared, connection: Connection, view: JobView) -> EndedJob:
+async def _run(job: PreparedJob, connection: Connection, view: JobView) -> EndedJob:
     api, folder = connection.api, job.folder
     settings = job.settings.model_copy(update={'worker_actor_id': connection.worker_actor_id})
-    if job.local_list and settings.input_file:  # The list's name may change from one life to the next.
+    if job.local_list and settings.input_file:  # The list's name may change when the job is resumed.
         settings = settings.model_copy(update={'input_file': folder.digest})
     if not settings.dry_run:
         logger.info(f'The report is kept current in {short_path(folder.file("REPORT"))}')
@@ -92,14 +92,14 @@ async def _run(job: Prepared, connection: Connection, view: JobView) -> EndedJob
     steps, writer = prepare_next_steps(job.arguments, folder), JobWriter(folder, view)
     host = _host(job, connection, view, writer, steps)
     async with nullcontext() if settings.fire_and_forget else fetching_names(api, folder, view.stop_requested):
-        summary = await writer.until_a_write_fails(asyncio.create_task(run_job(host, settings)))
+        summary = await writer.wait_for_job(asyncio.create_task(run_job(host, settings)))
 
     if job.arguments.command and '{}' in job.arguments.command.split() and not (summary.succeeded and summary.rows):
         logger.warning(
             f'{setting("workerCommand")} reads its items from standard input. '
             f'To put each in the place of {{}}, use {setting("workerEach")}.'
         )
-    await fetch_leftovers(api, folder, summary, requires_rows=job.settings.require_rows)
+    await fetch_missing_items(api, folder, summary, requires_rows=job.settings.require_rows)
     await fetch_other_rows(api, folder, summary)
     rows = written = None
     if summary.status != 'STARTED' and (checkpoint := await checkpoints.load(folder, with_journal=False)):
@@ -112,7 +112,7 @@ async def _run(job: Prepared, connection: Connection, view: JobView) -> EndedJob
     return EndedJob(Result(summary, folder.path, rows), bool(job.worker), steps, connection.stored_in(), written)
 
 
-def _host(job: Prepared, connection: Connection, view: JobView, writer: JobWriter, steps: NextSteps) -> Host:
+def _host(job: PreparedJob, connection: Connection, view: JobView, writer: JobWriter, steps: NextSteps) -> Host:
     out = job.out
     done_rows = (lambda: export.read_rows(out.path)) if out else view.done_rows
     display = Display(
@@ -125,8 +125,8 @@ def _host(job: Prepared, connection: Connection, view: JobView, writer: JobWrite
         rows_place=view.rows_place or (str(out.path) if out else writer.results.path.name),
         held_rows_place=short_path(job.folder.path / HELD_ROWS),
         rejected_rows_place=short_path(job.folder.path / REJECTED_ROWS),
-        resume_command=from_anywhere(steps.resume, job.arguments.cwd) if view.gives_commands else None,
-        redo_command=from_anywhere(steps.redo, job.arguments.cwd) if view.gives_commands else None,
+        resume_command=with_cd(steps.resume, job.arguments.cwd) if view.shows_commands else None,
+        redo_command=with_cd(steps.redo, job.arguments.cwd) if view.shows_commands else None,
     )
     read_list = list_reader(job.local_list, job.settings, link_headers(job.settings))
     if read_list and not job.settings.dry_run:
@@ -148,7 +148,7 @@ def _host(job: Prepared, connection: Connection, view: JobView, writer: JobWrite
     return Host(connection.api, writer, display, files=files, worker=worker, stop_requested=view.stop_requested)
 
 
-async def _own_rows(job: Prepared, api: Api, results: JobRowsFile, output: Output, summary: Summary) -> Path:
+async def _own_rows(job: PreparedJob, api: Api, results: JobRowsFile, output: Output, summary: Summary) -> Path:
     """Return the file of the job's rows."""
     if job.settings.output_dataset_id and not job.settings.exactly_once and not job.worker:
         logger.warning(
