@@ -11,6 +11,7 @@ import pytest
 from support.results import items, job_folder, said, visits
 from support.waiting import wait_until
 
+from spawn_workers.user_machine.item_story.search import Query
 from spawn_workers.user_machine.job_folder import item_names
 from spawn_workers.user_machine.job_folder.folder import JobFolder
 
@@ -162,3 +163,23 @@ def test_names_are_appended_across_pages_and_restarts(tmp_path, monkeypatch):
         writer.flush()
     assert [page.names for page in names.pages()] == [[*'abc'], [*'def'], [*'gh']]
     assert (names.count(), names.name_at(4), names.name_at(8)) == (8, 'e', None)
+
+
+@pytest.mark.parametrize(
+    ('typed', 'name', 'is_match'),
+    [
+        ('shop.test/p/1?b=2&a=1', 'http://www.SHOP.test/p/1/?a=1&b=2#top', True),
+        ('https://shop.test/é1 x', 'https://shop.test/%C3%A91%20x', True),
+        ('https://shop.test/%C3%A91', 'https://shop.test/é1', True),
+        ('https://shop.test/b', 'https://shop.test/a/../b', True),
+        ('https://shop.test/a/../b', 'https://shop.test/b', True),
+        ('St. Louis/é2\n3', 'St. Louis/é2\n3', True),
+        ('red shoes', ' red shoes', True),
+        ('https://shop.test/p/1', 'https://shop.test/p/11', False),
+        ('https://shop.test/p/1', 'https://other.test/p/1', False),
+    ],
+)
+def test_the_quick_tests_lose_no_match(typed, name, is_match, tmp_path):
+    (path := tmp_path / 'rows.jsonl').write_text(json.dumps({'url': name}) + '\n\n{"url": "cut')
+    query = Query(typed)
+    assert len(query.places_in([name])) == len(query.rows_in(path, lambda row: [row['url']])) == is_match

@@ -69,7 +69,7 @@ class StoredJob:
             ((source, page.first + place, page.lines[place]), page.names[place])
             for source in (self._list_source, 'links')
             for page in ItemNames(self.folder, source).pages()
-            for place in query.candidates_among(page.names)
+            for place in query.places_in(page.names)
         ]
         if not (best := query.best_matches(candidates)) and self.count_unnamed():
             best = query.best_matches((('list', number, line), name) for number, line, name in self._failures())
