@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 from .api.client import Api
 from .api.records import Records
@@ -14,9 +14,14 @@ if TYPE_CHECKING:  # The readers are slow to import, and not every user of this 
     from .sources import Request, SkippedRow
 
 
-ItemResult = Literal['missing', 'partial', 'finished', 'crawled', 'links']
-"""What came of an item. A `partial` one may have more rows. In a crawl, a finished page is `crawled` if it gave rows,
-and `links` if it gave none."""
+class ItemResult(NamedTuple):
+    """What came of an item, for the notes of a result file."""
+
+    kind: Literal['missing', 'partial', 'finished', 'crawled', 'links']
+    """A `partial` item may have more rows. In a crawl, a finished page is `crawled`, or `links` if it gave no row."""
+    depth: int
+    is_open: bool
+    """It is a link that a later job should take up, since the page that has it may not be fetched again."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +84,9 @@ class ResultNotes(Protocol):
 
     def has_finished(self, name: str) -> bool:
         """Tell whether one of those jobs finished the item with exactly this URL or text."""
+
+    def open_links(self) -> Iterator[tuple[Json, int]]:
+        """Yield each link that those jobs have found and not finished, with its depth."""
 
 
 @dataclass(frozen=True)

@@ -197,7 +197,7 @@ def test_a_stopped_job_that_another_has_overtaken_adds_only_the_rest(rows, how, 
 @pytest.mark.parametrize('problem', ['damaged', 'newer'])
 def test_notes_that_cannot_be_read_are_named_before_any_start(problem, cli, flags, tmp_path):
     with closing(sqlite3.connect(notes := tmp_path / 'rows.jsonl.spawn-workers')) as database:
-        database.execute('PRAGMA user_version = 2')
+        database.execute('PRAGMA user_version = 3')
     if problem == 'damaged':
         notes.write_text('x' * 200)
     errors = cli(*flags(items('a')), '--skip-done').stderr

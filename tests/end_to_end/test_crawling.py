@@ -3,6 +3,8 @@
 import json
 import re
 import shlex
+import sqlite3
+from contextlib import closing
 
 import pytest
 from support.results import rows_in
@@ -103,3 +105,51 @@ def test_plain_items_are_followed_as_text(cli, url_file, tmp_path):
     )
     cli('run', '--worker', 'terms.py:more', '--urls', url_file(['tea']), '--plain-items', '--out', 'rows.jsonl')
     assert sorted(row['input'] for row in rows_in(tmp_path / 'rows.jsonl')) == ['7', 'a', 'ea', 'tea']
+
+
+EVERY_PAGE = """
+import os
+
+def scrape(url):
+    number = int(url.rsplit('/', 1)[1])
+    if os.path.exists(f'down-{number}'):
+        raise OSError('down')
+    return {'n': number, '#follow': [str(child) for child in (2 * number, 2 * number + 1) if child < 16]}
+"""
+
+
+@pytest.mark.parametrize(('limit', 'early_rows'), [((), 8), (('--max-total-items', 4), 6), (('--max-depth', 1), 2)])
+def test_skip_done_takes_up_the_links_that_a_crawl_left_open(limit, early_rows, cli, url_file, record, tmp_path):
+    (tmp_path / 'shop.py').write_text(EVERY_PAGE)
+    url_file(['https://shop.test/1'])
+    (tmp_path / 'down-3').touch()
+    for _ in range(2):
+        cli(*CRAWL, '--skip-done', '--max-retries', 0, *limit)
+        assert record('SUMMARY')['isComplete'] is False
+    assert len(rows_in(tmp_path / 'rows.jsonl')) == early_rows
+    (tmp_path / 'down-3').unlink()
+    cli(*CRAWL, '--skip-done')
+    if '--max-total-items' in limit:  # That went on with the full job, which had given page 3 up.
+        assert record('SUMMARY')['isComplete'] is False
+        cli(*CRAWL, '--skip-done')
+    assert sorted(row['n'] for row in rows_in(tmp_path / 'rows.jsonl')) == list(range(1, 16))
+    assert record('SUMMARY')['isComplete']
+
+
+def test_an_empty_list_of_links_is_no_row_and_a_malformed_one_is_told(cli, url_file, record, tmp_path):
+    code = 'def scrape(url):\n    return {"#follow": [{"href": "/b"}] if url.endswith("a") else []}'
+    (tmp_path / 'shop.py').write_text(code)
+    url_file(['https://shop.test/a', 'https://shop.test/captcha1'])
+    done = cli(*CRAWL, '--require-rows')
+    assert [item['url'] for item in record('FAILURES')['itemsWithoutRows']] == ['https://shop.test/captcha1']
+    assert 'Skipped 1 link' in done.stdout and 'a link must be a URL' in done.stderr
+
+
+def test_notes_of_format_1_are_migrated(cli, url_file, record, tmp_path):
+    (tmp_path / 'shop.py').write_text('def scrape(url):\n    return {"n": 1} if url.endswith("a") else None')
+    url_file(['https://shop.test/a', 'https://shop.test/b'])
+    cli(*CRAWL)
+    with closing(sqlite3.connect(tmp_path / 'rows.jsonl.spawn-workers')) as notes:
+        notes.executescript('DROP TABLE open_links; PRAGMA user_version = 1')
+    cli(*CRAWL, '--skip-done')
+    assert record('SUMMARY')['itemsSkipped'] == 2

@@ -70,7 +70,8 @@ class Coordinator:
         self.job_list = job_list = JobList(api, header.items, history, is_resumed=is_resumed)
         max_rows = settings.worker_options.max_items or header.worker.task_max_items
         matcher = Matcher(api, core, job_list, handover, settings)
-        follower = LinkFollower(host, settings, checkpoint, core, job_list, handover)
+        self._is_resumed = is_resumed
+        self._follower = follower = LinkFollower(host, settings, checkpoint, core, job_list, handover)
         self._writer = writer = OutputWriter(host, settings, checkpoint, saver, core, matcher, follower)
         self._copier = RunCopier(api, checkpoint, core, matcher, writer)
         self._receipts = receipts = ReceiptMonitor(host, header, core, matcher, writer)
@@ -106,6 +107,8 @@ class Coordinator:
             self.core.tell(FieldFound(field))
         if self._checkpoint.header.worker.is_runner and self._rules.exactly_once and not self._rules.empty_dataset:
             self.core.tell(ReceiptsSeen())
+        if not self._is_resumed:
+            await self._follower.take_up_open_links()
         async with self._group:
             self._writing = self._spawn(self._deliver_rows())
             background = [self._writing, *map(self._spawn, self._background_work())]

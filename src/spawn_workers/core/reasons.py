@@ -54,6 +54,11 @@ def cause_of(reason: str) -> str:
     return _DETAILS.sub('…', reason).removeprefix('… ').rstrip('.')
 
 
+def is_gone(reason: str) -> bool:
+    """Return whether a reason says that the page does not exist."""
+    return cause_of(reason) in ('status 404', 'status 410')
+
+
 def is_final(reason: str) -> bool:
     """Return whether no retry can help: the page does not exist, or the runner has tried it often enough."""
-    return reason.startswith(REFUSED) or cause_of(reason) in ('status 404', 'status 410')
+    return reason.startswith(REFUSED) or is_gone(reason)

@@ -54,6 +54,8 @@ def _url(target: Any, page: str | None) -> str | None:
 
 
 def _why_not(target: Any, page: str | None) -> str:
+    if not isinstance(target, str):
+        return 'a link must be a URL, or a request such as {"url": …, "userData": {…}}'
     if not page and _url(target, 'https://example.com/'):
         return NO_BASE
     return why_not_url(target)

@@ -14,7 +14,7 @@ from ..api.runs import Json
 from ..core import reasons
 from ..core.ids import Ids
 from .index import PADDING, ItemIndex, Match
-from .names import DONE, DONE_KEY, FOLLOW_KEY, error_in, has_no_data, is_error_row, lacking_field, receipt_in
+from .names import DONE, DONE_KEY, FOLLOW, FOLLOW_KEY, error_in, has_no_data, is_error_row, lacking_field, receipt_in
 from .row_count import REASON_CHARS_MAX, Reasons, item_of_error
 
 BATCH = '#receipts'
@@ -58,8 +58,8 @@ class ReceiptScanner:
         """Rows have come with a second receipt for their item, and are left out."""
         self.notes: Json = {}
         """What the runner has said beside its receipts: `isWaiting`, or at its end `pausedUntil` and `refusedSince`."""
-        self._required, self._non_results = required, dict[int, str]()
-        """The rows since the last receipt that are no results: the field that each lacks, or '' for links."""
+        self._required, self._non_results = required, dict[int, str | None]()
+        """The rows since the last receipt that are no results: the field that each lacks, '' for links, or None."""
         self.rows_delivered: Callable[[int], int] | None = None
         """Returns how many of an item's rows the output has from an earlier run, if any item has some."""
         self._has_receipt = bytearray(size)
@@ -98,8 +98,10 @@ class ReceiptScanner:
         for number, body in enumerate(page, self.rows_scanned):
             if self._required or FOLLOW_KEY in body:
                 row = parse_object(body)
-                if (field := lacking_field(row, self._required)) or has_no_data(row):
-                    self._non_results[number] = field or ''
+                if has_no_data(row):
+                    self._non_results[number] = '' if row.get(FOLLOW) else None
+                elif field := lacking_field(row, self._required):
+                    self._non_results[number] = field
 
     def _end_page(self, page: list[bytes]) -> None:
         self.rows_scanned += len(page)
@@ -119,6 +121,13 @@ class ReceiptScanner:
         """Return the first of the items with one name that has no receipt yet."""
         return next((place for place in match.places if not self._has_receipt[place]), match.places[0])
 
+    def _reason_without_rows(self, first: int, stop: int) -> str:
+        """Return why an item without a result is unfinished, or '' if it is finished. Its rows are read either way."""
+        kinds = [self._non_results[number] for number in range(first, stop)]
+        if field := next(filter(None, kinds), None):
+            return reasons.lacks(field)
+        return reasons.NO_ROWS if self._requires_rows and '' not in kinds else ''
+
     def _add(self, item: int | str, first: int, stop: int, end: int, reason: str) -> None:
         has_rows = not all(map(self._non_results.__contains__, range(first, stop)))
         if isinstance(item, int):
@@ -129,10 +138,8 @@ class ReceiptScanner:
             self.items += 1
             if reason:
                 stop = first
-            elif first == stop:
-                reason = reasons.NO_ROWS if self._requires_rows else ''
-            elif not has_rows and (field := max(map(self._non_results.__getitem__, range(first, stop)))):
-                reason = reasons.lacks(field)  # Its rows are still read, to be set aside.
+            elif not has_rows:
+                reason = self._reason_without_rows(first, stop)
             if self.rows_delivered:
                 first = min(stop, first + self.rows_delivered(item))
         if reason:

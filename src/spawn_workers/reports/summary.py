@@ -136,6 +136,9 @@ def _verdict(snapshot: Snapshot) -> tuple[Status, str]:
 def _links(snapshot: Snapshot) -> str:
     """Return sentences on what links have added to the list and what they have not, each after a space."""
     found = f' Links added {count_of(snapshot.items_found, "item")}.' if snapshot.items_found else ''
+    if any(not row.line for row in snapshot.history.skipped.values()):
+        unusable = snapshot.history.skipped_count - sum(row.line > 0 for row in snapshot.history.skipped.values())
+        found += f' Skipped {count_of(unusable, "link")} without a usable URL.'
     if not (left_out := snapshot.state.ledger.count(ItemState.LEFT_OUT)):
         return found
     links = count_of(left_out, 'link')

@@ -2,7 +2,7 @@
 
 import asyncio
 import itertools
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -28,6 +28,13 @@ from ..list_count import settle_count
 
 LINKS_AT_ONCE = 2000
 """After so many links, other tasks get a turn."""
+
+
+class _Link(NamedTuple):
+    item: Json | SkippedRow
+    depth: int
+    parent_id: int
+    """-1 if it is unknown."""
 
 
 class _NewItem(NamedTuple):
@@ -70,11 +77,34 @@ class LinkFollower:
 
     async def find_new(self, rows: Sequence[Links]) -> Findings:
         """Return what is new among some links. It counts as seen from now on, so it must be committed."""
-        findings = Findings()
         if not rows:
-            return findings
+            return Findings()
+        ids = Ids.of(sorted({links.item_id for links in rows if links.is_item_known}))
+        pages = {id_: self._handover.name(row) async for id_, row in self._job_list.rows(ids)}
+        return await self._sort_out(self._read(rows, pages))
+
+    async def take_up_open_links(self) -> None:
+        """Add the links that earlier crawls into the same result file have left open. A new job does that first."""
+        notes, max_depth = self._host.files.notes, self._core.rules.max_depth
+        if not (notes and self._settings.skip_done and self._core.rules.exactly_once) or self._host.files.is_redo:
+            return
+        key = 'text' if self._items.text_field else 'url'
+        links = (
+            _Link(item | {self._items.text_field or key: item[key]}, depth, -1)
+            for item, depth in notes.open_links()
+            if key in item and (max_depth is None or depth <= max_depth)
+        )
+        while page := list(itertools.islice(links, PACKED_MAX)):
+            findings = await self._sort_out(page)
+            await self.store(findings, in_doubt=False)
+            self.commit(findings)
+
+    async def _sort_out(self, links: Iterable[_Link]) -> Findings:
+        findings = Findings()
         seen = self._seen = self._seen or await self._load()
-        async for links, link in self._read(rows):
+        for count, (link, depth, parent_id) in enumerate(links, 1):
+            if not count % LINKS_AT_ONCE:
+                await asyncio.sleep(0)
             if isinstance(link, SkippedRow):
                 if seen.is_new({'uniqueKey': ['bad link', link.text]}):
                     findings.bad_links.append(link)
@@ -84,8 +114,6 @@ class LinkFollower:
                 findings.done_links += 1
             else:
                 lane = self._lanes.add(link['url']) if self._lanes else 0
-                depth = self._core.state.ledger[links.item_id].depth + 1
-                parent_id = links.item_id if links.is_item_known else -1
                 findings.items.append(_NewItem(lane, depth, parent_id, item_to_json(link)))
         findings.items.sort(key=lambda item: item[:2])
         assert self._items.found
@@ -141,17 +169,13 @@ class LinkFollower:
             await self._done.load()
         return seen
 
-    async def _read(self, rows: Sequence[Links]) -> AsyncIterator[tuple[Links, Json | SkippedRow]]:
+    def _read(self, rows: Sequence[Links], pages: dict[int, str | None]) -> Iterator[_Link]:
         """Yield each link as an item, resolved against the page on which it was found."""
-        ids = Ids.of(sorted({links.item_id for links in rows if links.is_item_known}))
-        pages = {id_: self._handover.name(row) async for id_, row in self._job_list.rows(ids)}
-        counter = itertools.count(1)
         for links in rows:
-            page = pages[links.item_id] if links.is_item_known else links.row_url
-            for link in read_links(links.value, page, self._items.text_field):
-                yield links, link
-                if not next(counter) % LINKS_AT_ONCE:
-                    await asyncio.sleep(0)
+            page, parent_id = (pages[links.item_id], links.item_id) if links.is_item_known else (links.row_url, -1)
+            depth = self._core.state.ledger[links.item_id].depth + 1
+            for item in read_links(links.value, page, self._items.text_field):
+                yield _Link(item, depth, parent_id)
 
     def _as_request(self, item: Json) -> Json:
         """Return an item in the form that `Deduplicator` knows, whatever field the list has its text in."""

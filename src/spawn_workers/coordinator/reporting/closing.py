@@ -12,8 +12,8 @@ from ...api.runs import Json, number, section
 from ...checkpoint.checkpoint import Checkpoint
 from ...checkpoint.journal import UpdateEntry
 from ...core.ids import Ids
-from ...core.ledger import WITH_RESULT, Entry, ItemState
-from ...core.reasons import NO_ROWS
+from ...core.ledger import WITH_RESULT, Entry
+from ...core.reasons import NO_ROWS, is_gone
 from ...core.rules import Rules
 from ...host import ItemResult
 from ...items.job_list import JobList
@@ -47,19 +47,18 @@ async def item_results(
     def result_of(entry: Entry) -> ItemResult:
         is_unnamed = entry.standing == 'unchecked' and state.traits.match_field
         if entry.standing == 'partial':
-            return 'partial'
+            return ItemResult('partial', entry.depth, is_open=entry.depth > 0)
         if entry.standing not in WITH_RESULT or (is_unnamed and rules.require_rows):
-            return 'missing'
+            return ItemResult('missing', entry.depth, is_open=entry.depth > 0 and not is_gone(entry.reason))
         if not items.found:
-            return 'finished'
-        return 'links' if is_unnamed or entry.reason == NO_ROWS else 'crawled'
+            return ItemResult('finished', entry.depth, is_open=False)
+        return ItemResult('links' if is_unnamed or entry.reason == NO_ROWS else 'crawled', entry.depth, is_open=False)
 
     async for id_, row in job_list.rows(Ids.span(0, 0 if items.is_empty else state.total)):
         item = parse_object(row)
         if items.text_field:
             item = {key: item[key] for key in item.keys() & {'userData'}} | {'text': name_at(item, items.text_field)}
-        if (entry := state.ledger[id_]).state != ItemState.LEFT_OUT:
-            yield item, result_of(entry)
+        yield item, result_of(state.ledger[id_])
 
 
 async def count_shared_rows(api: Api, checkpoint: Checkpoint, settles_at: float | None = None) -> None:

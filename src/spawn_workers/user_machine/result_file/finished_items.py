@@ -1,13 +1,15 @@
-"""Collects the items that a job has finished, for the notes beside its result file."""
+"""Collects what a job has finished and which links it has left open, for the notes beside its result file."""
 
 from array import array
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 
+from ...api.bodies import item_to_json
 from ...api.runs import Json
 from ...host import ItemResult
 from ...items.names import line_name, name_at
 from ...planning.done_links import link_note
-from .out_notes import item_key
+from ...scratch import ScratchDatabase
+from .out_notes import LinkNote, item_key
 
 
 class FinishedItems:
@@ -16,29 +18,41 @@ class FinishedItems:
     def __init__(self) -> None:
         self.keys: Sequence[int] | None = None
         """None unless all of the job's items have been read."""
+        self._links = ScratchDatabase('CREATE TABLE links (item INTEGER, depth INTEGER, request BLOB)')
 
     async def read(self, items: AsyncIterator[tuple[Json, ItemResult]]) -> None:
         finished, missing, partial = array('q'), set[int](), set[int]()
         names = array('q')  # For each key in `finished`, the key of its item's bare name.
         async for item, result in items:
-            if not (name := name_at(item, 'url') or name_at(item, 'text')):
+            if result.depth:
+                note = (
+                    item_key(link_note(item, has_rows=True)),
+                    result.depth,
+                    item_to_json(item) if result.is_open else None,
+                )
+                self._links.execute('INSERT INTO links VALUES (?, ?, ?)', note)
+            name = name_at(item, 'url') or name_at(item, 'text')
+            if not name or (result.depth and result.kind == 'missing'):  # A link has no twin in the list.
                 continue
             keys = list(map(item_key, _note_names(name, item, result)))
-            if result == 'partial':
+            if result.kind == 'partial':
                 partial.add(keys[0])
-            elif result == 'missing':
+            elif result.kind == 'missing':
                 missing.update(keys)
             else:
                 finished.extend(keys)
                 names.extend(keys[:1] * len(keys))
-        self.keys = array(
-            'q', (key for key, name in zip(finished, names, strict=True) if key not in missing and name not in partial)
-        )
+        pairs = zip(finished, names, strict=True)
+        self.keys = array('q', (key for key, name in pairs if key not in missing and name not in partial))
+
+    def links(self) -> Iterator[LinkNote]:
+        """Yield a note for each link that the job has found."""
+        yield from self._links.execute('SELECT * FROM links ORDER BY item')
 
 
 def _note_names(name: str, item: Json, result: ItemResult) -> list[str]:
     """Return the names by which later jobs look an item up. A page that gave only links is not done for `skipDone`."""
-    if result == 'links':
+    if result.kind == 'links':
         return [link_note(item, has_rows=False)]
     names = list(dict.fromkeys([name, line_name(name, item)]))
-    return [*names, link_note(item, has_rows=True)] if result == 'crawled' else names
+    return [*names, link_note(item, has_rows=True)] if result.kind == 'crawled' else names

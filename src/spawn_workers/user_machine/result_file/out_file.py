@@ -20,7 +20,7 @@ from ..job_folder.folder import JobFolder, StateFile, file_digest
 from ..row_formats import export, json_rows
 from ..row_formats.json_rows import RowsToWrite
 from ..text import short_path
-from .out_notes import OutNotes, item_key
+from .out_notes import LinkNote, OutNotes, item_key
 from .repeats import find_lost, find_repeats
 
 logger = logging.getLogger(__name__)
@@ -52,6 +52,7 @@ class JobRows:
     match_field: str | None = None
     finished: Collection[int] | None = None
     """The `item_key` of each item that the job has finished, or None if that is not known."""
+    links: Iterable[LinkNote] = ()
 
 
 @dataclass(frozen=True)
@@ -150,10 +151,11 @@ class OutFile:
                 kept_as = _back_up(target, folder)
             written = _Export(rows=rows.count, digest=file_digest(draft), rows_if_unwritten=new.first, kept_as=kept_as)
             if may_lack_rows or rows.finished is None:  # Then only the rows themselves can tell what is done.
-                notes.add_write('', written.digest, (self._count_rows() if self.adds else 0) + added, ())
+                notes.add_write('', written.digest, (self._count_rows() if self.adds else 0) + added, (), rows.links)
             else:
                 unexplained = self._count_rows() if notes.unexplained_rows is None else notes.unexplained_rows
-                notes.add_write(folder.path.name, written.digest, unexplained, _confirmed(rows, rows.finished, field))
+                finished = _confirmed(rows, rows.finished, field)
+                notes.add_write(folder.path.name, written.digest, unexplained, finished, rows.links)
             exports.files[str(target)] = written
             folder.write_state_file('exports', exports)
             draft.replace(target)

@@ -3,32 +3,42 @@
 import hashlib
 import sqlite3
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from ...api.bodies import parse_object
+from ...api.runs import Json
 from ...errors import JobError
 from ..job_folder.folder import file_digest
 from ..row_formats.export import has_content
 from ..text import short_path
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUFFIX = '.spawn-workers'
 
 _TABLES = f"""
 BEGIN;
-CREATE TABLE writes (id INTEGER PRIMARY KEY, job TEXT, at REAL, digest TEXT, match_field TEXT, unexplained_rows INT);
-CREATE TABLE finished (item INTEGER PRIMARY KEY, write INTEGER);
+CREATE TABLE IF NOT EXISTS writes (
+    id INTEGER PRIMARY KEY, job TEXT, at REAL, digest TEXT, match_field TEXT, unexplained_rows INT
+);
+CREATE TABLE IF NOT EXISTS finished (item INTEGER PRIMARY KEY, write INTEGER);
+CREATE TABLE IF NOT EXISTS open_links (item INTEGER PRIMARY KEY, depth INTEGER, request BLOB, write INTEGER);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
+"""Makes new notes, or migrates those of format 1, which had no open links."""
 _LAST_WRITE = """
 SELECT id, match_field, CASE digest WHEN :digest THEN unexplained_rows END FROM writes
 ORDER BY digest = :digest DESC, id DESC LIMIT 1
 """
 
 
+LinkNote = tuple[int, int, bytes | None]
+"""A found link's key and depth, and its request if it is still open."""
+
+
 def item_key(name: str) -> int:
-    """Return a digest of an item's URL or text. The notes keep only that, since the name may hold a secret."""
+    """Return a digest of an item's URL or text, which is all that the notes keep of a finished item."""
     digest = hashlib.blake2b(name.strip().encode(errors='surrogatepass'), digest_size=8).digest()
     return int.from_bytes(digest, signed=True)
 
@@ -62,6 +72,10 @@ class OutNotes:
     def has_finished(self, name: str) -> bool:
         return self._has('finished WHERE item = ? AND write <= ?', item_key(name))
 
+    def open_links(self) -> Iterator[tuple[Json, int]]:
+        query = 'SELECT request, depth FROM open_links WHERE write <= ? ORDER BY depth'
+        return ((parse_object(request), depth) for request, depth in self._db.execute(query, [self._last_write]))
+
     def has_write_of(self, job: str) -> bool:
         return self.unexplained_rows is not None and self._has('writes WHERE job = ? AND id <= ?', job)
 
@@ -73,14 +87,22 @@ class OutNotes:
         """Disregard the earlier writes, because the result is being replaced."""
         self._last_write, self.match_field, self.unexplained_rows = 0, None, 0
 
-    def add_write(self, job: str, digest: str, unexplained_rows: int, finished: Iterable[int]) -> None:
-        """StateFile a write that is about to be made, and drop those that the result does not have."""
+    def add_write(
+        self, job: str, digest: str, unexplained_rows: int, finished: Iterable[int], links: Iterable[LinkNote]
+    ) -> None:
+        """Note a write that is about to be made, and drop those that the result does not have."""
         kept = 0 if self.unexplained_rows is None else self._last_write
         self._db.close()
         self._db = self._open()
         with self._db as db:
             db.execute('DELETE FROM writes WHERE id > ?', [kept])
             db.execute('DELETE FROM finished WHERE write > ?', [kept])
+            db.execute('DELETE FROM open_links WHERE write > ?', [kept])
+            for key, depth, request in links:
+                if request:
+                    db.execute('INSERT OR REPLACE INTO open_links VALUES (?, ?, ?, ?)', [key, depth, request, kept + 1])
+                else:
+                    db.execute('DELETE FROM open_links WHERE item = ?', [key])
             write = kept + 1, job, time.time(), digest, self.match_field, unexplained_rows
             db.execute('INSERT INTO writes VALUES (?, ?, ?, ?, ?, ?)', write)
             db.executemany(
@@ -94,7 +116,7 @@ class OutNotes:
         db, problem = _connect(self._path), 'is from a newer spawn-workers. Use that version, or delete the file'
         try:
             if (version := db.execute('PRAGMA user_version').fetchone()[0]) <= FORMAT_VERSION:
-                return db if version else _with_tables(db)
+                return db if version == FORMAT_VERSION else _with_tables(db)
         except sqlite3.OperationalError:
             raise
         except sqlite3.DatabaseError:
@@ -104,7 +126,7 @@ class OutNotes:
 
 
 def _connect(path: Path | str) -> sqlite3.Connection:
-    # The notes are opened in a thread, since a large result is slow to read.
+    # It is opened in a thread, as a large result is slow to read.
     return sqlite3.connect(path, check_same_thread=False)
 
 

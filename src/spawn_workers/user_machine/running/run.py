@@ -108,7 +108,8 @@ async def _run(job: PreparedJob, connection: Connection, view: JobView) -> Ended
         if job.out and job.notes and (summary.succeeded or summary.rows):
             has_result = summary.rows or summary.duplicate_rows or checkpoint.state.traits.gives_receipts
             finished = writer.finished_items.keys if has_result else ()
-            written = job.out.write(folder, JobRows(rows, summary.rows, summary.match_field, finished), job.notes)
+            job_rows = JobRows(rows, summary.rows, summary.match_field, finished, writer.finished_items.links())
+            written = job.out.write(folder, job_rows, job.notes)
     return EndedJob(Result(summary, folder.path, rows), bool(job.worker), steps, connection.stored_in(), written)
 
 
