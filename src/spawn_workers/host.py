@@ -48,7 +48,7 @@ class Display:
     report_secs: float | None = None
     """How often the records are rewritten. None where writes cost money: ever more rarely as the job ages."""
     worker_name: str | None = None
-    """The user's script, function or folder, if the worker is not known by an Actor's name."""
+    """The user's script or function, if the worker's own name does not say which it is."""
     list_name: str | None = None
     """The user's files or links, if the input does not name the list."""
     run_link: Callable[[str], str] = console_link

@@ -2,12 +2,14 @@
 
 import json
 import logging
+import tracemalloc
 from dataclasses import replace
 
 import pytest
 from parsel import Selector
 from simulated_pages import CAREFUL, LOCAL, job, many_runs, page_with, run, text_of
 from simulation import world
+from simulation.loop import run_virtually
 from simulation.platform import OWN_STORE
 from simulation.world import Profile, Worker, url_of
 
@@ -16,6 +18,7 @@ from spawn_workers.coordinator.reporting import host_counter
 from spawn_workers.coordinator.reporting.log_monitor import errors_in
 from spawn_workers.core.ids import Ids
 from spawn_workers.core.ledger import ItemState
+from spawn_workers.core.state import new_state
 from spawn_workers.host import WorkerPlace
 from spawn_workers.reports.masking import mask_text
 from spawn_workers.reports.page import missing
@@ -115,6 +118,31 @@ def test_a_long_list_is_read_once_for_its_hosts_and_only_after_trouble(worker, i
     assert read == [*range(items_read)]
 
 
+@pytest.mark.slow
+def test_a_million_items_on_200_000_hosts_are_counted_in_little_memory(steady):
+    class Million:
+        has_plain_items = False
+
+        async def pages(self, ids):
+            for part in ids.divide(1000):
+                yield [b'{"url":"https://shop%d.test/%d"}' % (id_ % 200_000, id_) for id_ in part]
+
+    state = new_state(1_000_000)
+    state.ledger.update(Ids.span(0, 300_000), state=ItemState.NO_ROW, reason='status 403')
+    snapshot = replace(steady.snapshot, checkpoint=replace(steady.snapshot.checkpoint, state=state))
+    counter = host_counter.HostCounter(Million(), Million())
+    tracemalloc.start()
+    try:
+        run_virtually(counter.refresh(snapshot, is_final=True), 0)
+        peak_bytes = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    table = counter.latest
+    assert (table.rows[0].items, table.rows[0].missing) == (5, 2)
+    assert (table.left_out, table.missing_left_out) == (199_500, 299_000)
+    assert peak_bytes < 15_000_000
+
+
 # What became of this URL?
 
 
@@ -204,6 +232,11 @@ def test_advice_on_more_workers_follows_the_measurements(steady, cpu_percent, sl
     assert words in advice if words else advice is None
 
 
+def test_a_blocked_job_is_not_told_to_add_workers():
+    made = run(job(600, 2, every_fourth(profile=Profile((0, 1))), **CAREFUL | {'maxRetries': 0}))
+    assert made.summary['workerCountAdvice'] is None
+
+
 # Can I send this to someone?
 
 
@@ -270,7 +303,8 @@ def test_a_broken_worker_is_to_be_fixed_and_no_item_is_blamed(given):
 
 
 def test_the_page_of_a_job_on_apify_has_its_costs_and_links_to_the_console():
-    made = run(job(600, 2, every_fourth(profile=Profile((0, 1))), maxCostUsd=5, **CAREFUL | {'maxRetries': 0}))
+    worker = Worker(Profile((0, 1)), names=True, gives_up=lambda run, number: number == 7)
+    made = run(job(600, 2, worker, maxCostUsd=5, **CAREFUL | {'maxRetries': 0}))
     page, summary = made.page, made.summary
     assert f'worker · build {summary["worker"]["build"]} on dataset {made.given["inputUrlsDatasetId"]}' in text_of(
         page, 'header'

@@ -1,6 +1,7 @@
 """Says whether more workers would make the job faster, where the measurements show it."""
 
 from ..setting_names import setting
+from .causes import count_causes
 from .snapshot import Snapshot
 
 SECS_LEAST = 10
@@ -9,6 +10,8 @@ FULL_SHARE = 0.75
 """A rate limit, a machine or a set of workers counts as fully used from this share on."""
 SPARE_CPU_SHARE = 0.4
 """A machine that is used less than this has room for twice the workers."""
+MISSING_SHARE_MAX = 0.05
+"""With more of the items missing, a site may be blocking the job, which more workers would make worse."""
 APIFY_RUN_SECS_LEAST = 30
 """Shorter runs on Apify spend much of their time on starting, so more of them may gain nothing."""
 
@@ -52,7 +55,10 @@ def _room_for_more(snapshot: Snapshot, secs: float) -> str | None:
     has_rate = rules.max_requests_per_minute or rules.max_requests_per_minute_per_host
     has_limit = has_rate or rules.max_workers_per_host or rules.max_starts_per_minute
     busy_share = min(1, sum(run.secs for run in runs) / secs / rules.worker_count)
-    if has_limit or snapshot.slowed_hosts or busy_share < FULL_SHARE or snapshot.items_total <= rules.worker_count:
+    missing_count = count_causes(snapshot)[0].total() + snapshot.unchecked_failed_requests
+    if has_limit or snapshot.slowed_hosts or missing_count > MISSING_SHARE_MAX * snapshot.items_finished:
+        return None
+    if busy_share < FULL_SHARE or snapshot.items_total <= rules.worker_count:
         return None
     busy = f'the workers had items for {busy_share:.0%} of the time'
     if not snapshot.host.worker.is_local:

@@ -71,15 +71,15 @@ class JobArguments:
             each=saved.get('each') if _WORKER_INPUTS.isdisjoint(own) else self.each,
         )
 
-    def worker_name(self, settings: Settings) -> str:
-        """Return a local worker's name for the report. Of a command it has only the program and any files."""
+    def worker_name(self) -> str | None:
+        """Return a function's or a command's name for the report. A command's other words may be secrets."""
         if self.function:
             return getattr(self.function, '__name__', 'a function')
         if words := (self.command or self.each or '').split():
             program = next((word for word in words if '=' not in word), 'a command')
             files = [word for word in words[1:] if word != program and os.path.isfile(self.cwd / word)]  # noqa: PTH113 - a word may be too long for a path
             return ' '.join(Path(word).name for word in [program, *files])
-        return (self.cwd / (settings.worker_actor_id or '')).resolve().name
+        return None
 
     def list_name(self) -> str | None:
         """Return the names of the lists for the report."""

@@ -49,6 +49,9 @@ class HostCounter:
         )
         if not (counted or has_trouble or total <= SHORT_LIST_ITEMS):
             return
+        if snapshot.is_cut_short and total > SHORT_LIST_ITEMS:  # There is no time, and the last table is out of date.
+            self.latest = HostTable()
+            return
         if not snapshot.is_cut_short:
             await self._count(Ids.span(counted, total if is_final else min(total, counted + ITEMS_PER_REFRESH)))
         self.latest = self._table(snapshot)

@@ -23,6 +23,8 @@ PAGE_PAUSES = (30, 0.25, 900)
 """A write costs money, so the pause is a share of the job's age, between a least and a most number of seconds."""
 WORK_SHARE = 0.05
 """Where writes are free, the most of the coordinator's time that they take."""
+SLOW_STATUS_SECS = 0.3
+"""A status that takes longer to work out, as with very many different errors, is held to that share too."""
 FIRST_PAUSE_SECS = 0.2
 
 logger = logging.getLogger(__name__)
@@ -64,12 +66,16 @@ class Publisher:
         """Show the progress. If the process is about to be killed, write a last summary while there is time."""
         shown = None
         while not is_cut_short():
+            pause_secs = self._host.display.progress_secs
             with best_effort('The status'):
-                snapshot = self._snapshot()
+                began_at, snapshot = time.process_time(), self._snapshot()
                 self._log_warnings(snapshot, is_final=False)
-                if (current := progress(snapshot)) != shown:
+                current = progress(snapshot)
+                if (work_secs := time.process_time() - began_at) > SLOW_STATUS_SECS:
+                    pause_secs = max(pause_secs, work_secs / WORK_SHARE)
+                if current != shown:
                     await self._host.display.show_progress(shown := current)
-            for _ in range(max(1, round(self._host.display.progress_secs / FIRST_PAUSE_SECS)) if shown else 1):
+            for _ in range(max(1, round(pause_secs / FIRST_PAUSE_SECS)) if shown else 1):
                 await asyncio.sleep(FIRST_PAUSE_SECS)
                 if is_cut_short():
                     break

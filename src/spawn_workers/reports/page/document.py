@@ -65,6 +65,7 @@ def job_page(snapshot: Snapshot, summary: Summary) -> str:
         cards=cards,
         missing_list=missing_list(missing, cards, host.display.run_link) if cards else None,
         hosts=snapshot.hosts,
+        has_logged_errors=bool(snapshot.logged_errors),
         result=result(snapshot),
         looks=Counter(map(look_of, runs)),
         timeline=timeline(runs, began_at, snapshot.now),
@@ -88,7 +89,9 @@ def _list_name(snapshot: Snapshot) -> str:
     settings = snapshot.settings
     if name := snapshot.host.display.list_name or settings.input_file:
         return snapshot.host.api.redact(name)
-    return f'dataset {settings.input_urls_dataset_id}' if settings.input_urls_dataset_id else 'the list in the input'
+    if settings.input_urls_dataset_id:
+        return f'dataset {settings.input_urls_dataset_id}'
+    return f'a list of {count_of(snapshot.state.list_size, "item")}'
 
 
 def _record_link(snapshot: Snapshot, key: str) -> str:

@@ -120,7 +120,7 @@ def _host(job: PreparedJob, connection: Connection, view: JobView, writer: JobWr
         show_progress=view.show_progress,
         progress_secs=view.progress_secs,
         report_secs=REPORT_SECS,
-        worker_name=job.arguments.worker_name(job.settings) if job.worker else None,
+        worker_name=job.arguments.worker_name(),
         list_name=job.arguments.list_name(),
         run_link=connection.run_link,
         rows_place=view.rows_place or (str(out.path) if out else writer.results.path.name),
