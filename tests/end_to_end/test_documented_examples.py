@@ -1,81 +1,229 @@
-"""The examples are taken from the pages, so they cannot go stale."""
+"""Runs every example of the manual. The examples are taken from the pages, so they cannot go stale.
 
+A test names the sections whose examples it runs with `@runs_examples`, and fails if it leaves one of their blocks
+unused. `test_every_example_has_a_test` fails for a block in any other section.
+"""
+
+import asyncio
 import json
+import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from support.results import rows_in, urls_in
+from support.manual import PAGES, ROOT, Examples, blocks_of
+from support.results import job_folder, rows_in, urls_in
 
 from spawn_workers.inputs import Settings
 
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / 'README.md', *sorted((ROOT / 'docs').glob('*.md'))]
+NOT_RUN = {
+    ('README.md', 'Try it'): 'They install the project and start these tests, as CI does. The demo has its own test.',
+    ('architecture.md', 'Tests'): 'They start the simulation, which is a test itself, and takes long on many seeds.',
+}
+"""The sections whose examples no test runs, each with the reason."""
+
+TESTED = set()
+"""The sections whose examples a test runs. A section is a page's name and a heading."""
+
+STARTS_FROM_URLS = """
+import asyncio
+from apify import Actor
+
+async def main():
+    async with Actor:
+        await Actor.push_data([{'url': each['url']} for each in (await Actor.get_input())['startUrls']])
+
+asyncio.run(main())
+"""
+LINK_CHECKER = """#!/bin/sh
+code=0
+while read -r url; do
+    case $url in *crash) exit 2 ;; *404) code=1 ;; esac
+    echo "{\\"url\\": \\"$url\\"}"
+done
+exit $code
+"""
 
 
-def blocks(page, language):
-    return re.findall(rf'```{language}\n(.*?)```', (ROOT / page).read_text(), re.DOTALL)
+def runs_examples(page, *headings):
+    """Give a test the fixture `examples`, which has the blocks under these headings."""
+    TESTED.update((page, heading) for heading in headings)
+    with_examples = pytest.mark.parametrize('examples', [(page, *headings)], indirect=True, ids=[page])
+    return lambda test: pytest.mark.slow(with_examples(test))
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(('language', 'file'), [('python', 'main.py'), ('js', 'main.js')])
-async def test_the_calls_in_the_readme(language, file, platform, client, python_worker, site, tmp_path, request):
-    [section], parent = site.urls(1), tmp_path / 'parent'
-    parent.mkdir()
-    (parent / file).write_text(blocks('README.md', language)[-1].replace('https://example.com', section))
-    if language == 'js':
-        (parent / 'package.json').write_text('{"type": "module"}')
-        (parent / 'node_modules').symlink_to(request.getfixturevalue('js_worker') / 'node_modules')
-    parent_id, *_ = map(platform.add_actor, (parent, ROOT, python_worker))
-    run = await client.actor(parent_id).call(logger=None)
-    log = platform.log_path(run.id).read_text()
-    assert run.status == 'SUCCEEDED', log
-    assert sorted(re.findall(f'{section}/(.)$', log, re.MULTILINE)) == ['a', 'b']
-
-
-@pytest.mark.slow
-def test_the_commands_in_the_readme(cli, site, url_file, tmp_path):
-    lines = ''.join(blocks('README.md', 'sh')[2:]).splitlines()
-    function, each, command, local, remote = (shlex.split(line)[1:] for line in lines)
-    (tmp_path / 'titles.py').write_text(blocks('README.md', 'python')[0])
-    url_file(urls := site.urls(3))
-    assert cli(*function).returncode == 0
-    assert {row['input']: row['title'] for row in rows_in(tmp_path / 'titles.csv')} == {u: site.title(u) for u in urls}
-    assert shlex.join(['spawn-workers', *each]) in ''.join(blocks('docs/functions.md', 'sh'))  # Run below.
+@pytest.fixture
+def examples(request, site, shell, tmp_path, monkeypatch):
+    monkeypatch.setenv('PATH', f'{Path(sys.executable).parent}{os.pathsep}{os.environ["PATH"]}')
     (tmp_path / 'examples').symlink_to(ROOT / 'examples')
-    (tmp_path / 'urls.csv').write_text('\n'.join(['url', *site.urls(4)]))
-    assert shlex.join(['spawn-workers', *command]) in blocks('docs/tasks.md', 'sh')[0].splitlines()  # Run below.
-    assert cli(*local).returncode == 0
-    assert len((tmp_path / 'results.jsonl').read_text().splitlines()) == 4
-    assert 'needs a token' in cli(*remote).stderr
+    made = Examples(request.param, site.urls(1)[0], tmp_path, shell)
+    yield made
+    assert not made.unused, 'The test has not used all the examples that it names.'
+
+
+@pytest.fixture
+def urls(site, url_file):
+    """The pages in `urls.txt`."""
+    url_file(listed := site.urls(3))
+    return listed
+
+
+@pytest.fixture
+def dead_link(urls, url_file):
+    """A further line of `urls.txt`."""
+    url_file([*urls, link := f'{urls[0]}/gone?status=404'])
+    return link
+
+
+@pytest.fixture
+def scraper_on_apify(platform, tmp_path, monkeypatch):
+    """An embedded platform stands in for Apify, and has an Actor `my-scraper` that takes `startUrls`."""
+    (folder := tmp_path / 'my-scraper').mkdir()
+    (folder / 'main.py').write_text(STARTS_FROM_URLS)
+    field = {'title': 'URLs', 'description': 'URLs.', 'type': 'array', 'editor': 'requestListSources'}
+    schema = {'title': 'Input', 'type': 'object', 'schemaVersion': 1, 'properties': {'startUrls': field}}
+    (folder / 'INPUT_SCHEMA.json').write_text(json.dumps(schema))
+    platform.add_actor(folder)
+    monkeypatch.setenv('APIFY_TOKEN', platform.token)
+    monkeypatch.setenv('APIFY_API_BASE_URL', platform.url)
+
+
+@pytest.fixture
+def scrapy():
+    """Without Scrapy the test is skipped, except in CI."""
+    if not (Path(sys.executable).with_name('scrapy').exists() or shutil.which('scrapy')):
+        (pytest.fail if os.environ.get('CI') else pytest.skip)('This test needs Scrapy.')
+
+
+def inputs_in(path):
+    return sorted(row['input'] for row in rows_in(path))
+
+
+def dead_links(record):
+    return [each['url'] for each in record('FAILURES')['itemsWithoutRows'] if '404' in each['reason']]
+
+
+def test_every_example_has_a_test():
+    sections = {(page, block.heading) for page in PAGES for block in blocks_of(page)}
+    assert sections - TESTED == NOT_RUN.keys()
+
+
+@runs_examples('README.md', 'A function', 'A command', 'An Actor')
+async def test_the_three_kinds_of_worker(examples, scraper_on_apify, urls, site, tmp_path):
+    await asyncio.to_thread(examples.run)
+    assert {row['input']: row['title'] for row in rows_in(tmp_path / 'titles.csv')} == {u: site.title(u) for u in urls}
+    assert [site.title(row['input']) in row['stdout'] for row in rows_in(tmp_path / 'pages.jsonl')] == [True] * 3
+    assert urls_in(tmp_path / 'local.jsonl') == urls_in(tmp_path / 'remote.csv') == urls
+
+
+@runs_examples('functions.md', 'A first job', 'The same function on Apify')
+def test_a_function(examples, urls, site, tmp_path):
+    _, printing, *_ = examples.run()
+    assert site.hit_counts(urls) == [3] * 3
+    assert inputs_in(tmp_path / 'sizes.csv') == urls
+    assert sorted(json.loads(line)['input'] for line in printing.stdout.splitlines()) == urls
+
+
+@runs_examples('commands.md', 'One item at a time: `--each`')
+def test_a_command_for_each_item(examples, urls, site, tmp_path):
+    examples.run()
+    assert site.title(urls[0]) in (tmp_path / 'page-0').read_text()
+
+
+@runs_examples('commands.md', 'Many items at a time: `--command`', 'A pipe hides a crash')
+def test_a_script_and_pipes(examples, urls, dead_link, record, tmp_path):
+    examples.run()
+    assert urls_in(tmp_path / 'rows.jsonl') == urls_in(tmp_path / 'piped.jsonl') == urls
+    assert rows_in(tmp_path / 'piped.jsonl')[0].keys() == {'url', 'size'}
+    assert (inputs_in(tmp_path / 'sizes.jsonl'), dead_links(record)) == (urls, [dead_link])
 
 
 @pytest.mark.slow
-def test_the_documented_inputs_are_valid(cli, url_file, tmp_path, site):
-    assert not list(Settings.parse(json.loads(blocks('docs/local-runs.md', 'json')[0])).warnings())
-    worker = tmp_path / 'worker'
-    worker.mkdir()
-    (worker / 'main.py').touch()
-    (worker / 'INPUT_SCHEMA.json').write_text(f'{{"properties": {blocks("docs/workers.md", "json")[0]}}}')
-    done = cli('run', '--worker', worker, '--urls', url_file(site.urls(1)), '--dry-run')
+def test_a_pipe_hides_a_failure_unless_bash_runs_it_with_pipefail(cli, dead_link, record):
+    cli('run', '--each', 'curl -fsS {} | wc -c', '--input-urls', dead_link)
+    assert record('SUMMARY')['isComplete']
+    cli('run', '--command', "bash -o pipefail -c 'false | cat'", '--input-urls', dead_link, '--max-retries', 0)
+    assert record('SUMMARY')['runs']['failed']
+
+
+@runs_examples('commands.md', 'A Scrapy spider')
+def test_a_scrapy_spider(scrapy, examples, urls, dead_link, record, site, tmp_path):
+    examples.run()
+    assert {row['url']: row['title'] for row in rows_in(tmp_path / 'titles.jsonl')} == {u: site.title(u) for u in urls}
+    assert dead_links(record) == [dead_link]
+
+
+@runs_examples('commands.md', 'A Crawlee script')
+def test_a_crawlee_script(examples, urls, dead_link, record, tmp_path):
+    examples.run()
+    assert (urls_in(tmp_path / 'titles.jsonl'), dead_links(record)) == (urls, [dead_link])
+
+
+@runs_examples('commands.md', 'A tool that exits 1 for a dead link')
+def test_a_tool_that_exits_1(examples, urls, dead_link, shell, url_file, record, tmp_path, monkeypatch):
+    (tmp_path / 'linkcheck').write_text(LINK_CHECKER)
+    (tmp_path / 'linkcheck').chmod(0o755)
+    monkeypatch.setenv('PATH', f'{tmp_path}{os.pathsep}{os.environ["PATH"]}')
+    [done] = examples.run()
+    assert (urls_in(tmp_path / 'links.jsonl'), record('SUMMARY')['runs']['failed']) == (sorted([*urls, dead_link]), 0)
+
+    url_file([f'{urls[0]}/crash'])
+    shell(f'{done.args} --max-retries 0')
+    assert record('SUMMARY')['runs']['failed']
+
+
+@runs_examples('actors.md', 'Use an Actor as it is')
+async def test_an_actor_as_it_is(examples, scraper_on_apify, urls, tmp_path):
+    await asyncio.to_thread(examples.run)
+    assert urls_in(tmp_path / 'rows.csv') == urls
+
+
+@runs_examples('actors.md', 'Write an Actor as a worker', 'Permissions')
+def test_an_actor_that_is_written_as_a_worker(examples, urls, cli, tmp_path):
+    examples.run()
+    assert urls_in(tmp_path / 'rows.jsonl') == urls
+    (tmp_path / 'my-worker/INPUT_SCHEMA.json').write_text(f'{{"properties": {examples.take("json")}}}')
+    done = cli('run', '--worker', './my-worker', '--urls', 'urls.txt', '--dry-run')
     assert (done.returncode, 'Warning' in done.stderr) == (0, False)
 
 
-@pytest.mark.slow
-def test_the_tasks_and_the_python_api(shell, script, site, tmp_path):
-    [base], urls, terms = site.urls(1), site.urls(2), ['007', 'tea & "cake"']
+@runs_examples('actors.md', 'Start a job from another Actor')
+async def test_the_calls_from_another_actor(js_worker, examples, platform, client, tmp_path):
+    for language, file in (('python', 'main.py'), ('js', 'main.js')):
+        (parent := tmp_path / language).mkdir()
+        (parent / file).write_text(examples.take(language))
+        if language == 'js':
+            (parent / 'package.json').write_text('{"type": "module"}')
+            (parent / 'node_modules').symlink_to(js_worker / 'node_modules')
+        assert await pages_printed_by(parent, examples.base_url, platform, client) == ['a', 'b']
 
-    def here(page, language):
-        return [block.replace('https://example.com', base) for block in blocks(page, language)]
 
-    for name, code in zip(
-        ('scrape.py', 'crawl.py', 'shop.py', 'search.py'), here('docs/tasks.md', 'python'), strict=True
-    ):
-        (tmp_path / name).write_text(code)
-    (tmp_path / 'urls.txt').write_text('\n'.join([*urls, f'{base}/gone?status=404']))
+async def pages_printed_by(parent, base_url, platform, client):
+    parent_id, *_ = map(platform.add_actor, (parent, ROOT, ROOT / 'examples/python-worker'))
+    run = await client.actor(parent_id).call(logger=None)
+    log = platform.log_path(run.id).read_text()
+    assert run.status == 'SUCCEEDED', log
+    return sorted(re.findall(f'{base_url}/(.)$', log, re.MULTILINE))
+
+
+@runs_examples(
+    'tasks.md',
+    'Common tasks',
+    'Redo what failed',
+    'Run nightly',
+    'Join results to a spreadsheet',
+    'Crawl a sitemap',
+    'Crawl a site from its home page',
+    'Crawl politely',
+    'Guard against captchas',
+    'Run search terms',
+)
+def test_the_tasks(examples, urls, dead_link, site, tmp_path):
+    base, terms = examples.base_url, ['007', 'tea & "cake"']
     (tmp_path / 'terms.txt').write_text('\n'.join(terms))
     (tmp_path / 'products.csv').write_text(f'sku,page\n01,{urls[0]}\n')
     sitemap = f'<urlset>{"".join(f"<url><loc>{url}</loc></url>" for url in urls)}</urlset>'
@@ -83,42 +231,94 @@ def test_the_tasks_and_the_python_api(shell, script, site, tmp_path):
     for name, content in (('urls.txt', '\n'.join(urls)), ('sitemap.xml', sitemap), ('index.html', home)):
         site.files[f'{site.title(base)}/{name}'] = content.encode()
 
-    for line in ''.join(here('docs/tasks.md', 'sh')).splitlines():
-        done = shell(line)
-        assert done.returncode == 0, done.stdout + done.stderr
-    assert [urls_in(tmp_path / name) for name in ('rows.jsonl', 'nightly.csv', 'pages.jsonl')] == [urls] * 3
-    assert [len(rows_in(tmp_path / name)) for name in ('polite.csv', 'gentle.jsonl', 'titles.csv')] == [2] * 3
-    assert [(row['sku'], row['url']) for row in rows_in(tmp_path / 'joined.csv')] == [('01', urls[0])]
-    assert sorted(row['input'] for row in rows_in(tmp_path / 'site.csv')) == [f'{base}/a.html', f'{base}/index.html']
-    assert sorted(row['term'] for row in rows_in(tmp_path / 'found.csv')) == terms
+    examples.run()
 
-    [code] = here('docs/python-api.md', 'python')
+    for name in ('rows.jsonl', 'nightly.csv', 'pages.jsonl', 'polite.csv', 'gentle.jsonl', 'titles.csv'):
+        assert inputs_in(tmp_path / name) == urls, name
+    assert [(row['sku'], row['input']) for row in rows_in(tmp_path / 'joined.csv')] == [('01', urls[0])]
+    assert inputs_in(tmp_path / 'site.csv') == [f'{base}/a.html', f'{base}/index.html']
+    assert inputs_in(tmp_path / 'found.csv') == terms
+
+
+@runs_examples('python-api.md', 'The Python API')
+def test_the_python_api(examples, tmp_path):
+    base, code = examples.base_url, examples.take('python')
     printed = subprocess.check_output([sys.executable, '-c', code], cwd=tmp_path, text=True, timeout=120)
     assert sorted(printed.split()) == ['SUCCEEDED', *[f'{base}/a'] * 2, *[f'{base}/b'] * 2]
 
 
-@pytest.mark.slow
-def test_the_page_on_functions(shell, script, site, url_file, tmp_path):
-    (tmp_path / 'pages.py').write_text(blocks('docs/functions.md', 'python')[0])
-    url_file(urls := site.urls(3))
-    for line in ''.join(blocks('docs/functions.md', 'sh')).splitlines():
-        done = shell(line)
-        assert done.returncode == 0, done.stdout + done.stderr
-    assert site.hit_counts(urls) == [4] * 3
-    assert sorted(row['input'] for row in rows_in(tmp_path / 'sizes.csv')) == urls
-    assert site.title(urls[0]) in (tmp_path / 'page-0').read_text()
+@runs_examples('local-runs.md', 'What became of one item')
+def test_the_story_of_an_item(examples, cli, shell, tmp_path):
+    line = examples.take('sh').strip()
+    *_, folder, url = shlex.split(line)
+    cli('run', '--each', 'echo', '--input-urls', url)
+    job_folder(tmp_path).rename(tmp_path / folder)
+    assert shell(line).stdout.strip().startswith('Done')
 
 
-def test_the_reference_has_every_input():
-    listed = set(re.findall(r'^\| `(\w+)`', (ROOT / 'docs/reference.md').read_text(), re.MULTILINE))
-    assert {field.alias for field in Settings.model_fields.values()} <= listed
+@runs_examples('local-runs.md', 'An Actor that calls spawn-workers')
+def test_the_command_that_runs_a_parent(examples, tmp_path):
+    shutil.copytree(ROOT / 'examples/parent', tmp_path / 'parent')
+    shutil.copytree(ROOT / 'examples/python-worker', tmp_path / 'my-worker')
+    given = {'startUrl': f'{examples.base_url}?links=2', 'workerCount': 1}
+    given |= {'spawnWorkersActorId': 'you/spawn-workers', 'workerActorId': 'you/python-worker'}
+    (tmp_path / 'input.json').write_text(json.dumps(given))
+    examples.run()
+    assert urls_in(tmp_path / 'rows.jsonl') == [f'{examples.base_url}/{index}' for index in range(2)]
 
 
-@pytest.mark.parametrize('page', PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r'\]\((?!https?:)([^)#]*)#?([^)]*)\)', page.read_text()):
-        target = page.parent / path if path else page
-        assert target.exists(), path
-        if anchor:
-            headings = re.findall(r'^#+ (.*)', target.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r'[^\w-]', '', each.lower().replace(' ', '-')) for each in headings]
+@runs_examples('local-runs.md', '`apify run`')
+def test_the_input_for_apify_run(examples, tmp_path):
+    """`apify run` starts this module. `test_as_actor.py` goes through apify-cli itself."""
+    storage, url = tmp_path / 'storage', examples.base_url
+    files = {'key_value_stores/default/INPUT': examples.take('json'), 'datasets/urls/000000001': f'{{"url": "{url}"}}'}
+    for name, text in files.items():
+        (path := storage / f'{name}.json').parent.mkdir(parents=True)
+        path.write_text(text)
+    subprocess.run([sys.executable, '-m', 'spawn_workers'], cwd=tmp_path, check=True, timeout=120)
+    assert [json.loads(path.read_text())['url'] for path in storage.glob('datasets/results/0*.json')] == [url]
+
+
+@runs_examples('lists.md', 'Sources')
+def test_an_inline_list(examples, cli, site, tmp_path):
+    base = examples.base_url
+    site.files[f'{site.title(base)}/urls.txt'] = f'{base}/b'.encode()
+    (tmp_path / 'input.json').write_text(examples.take('json'))
+    cli('run', '--input', 'input.json', '--each', 'echo', '--out', 'rows.jsonl')
+    assert inputs_in(tmp_path / 'rows.jsonl') == [f'{base}/a', f'{base}/b']
+
+
+@runs_examples('lists.md', 'Other columns')
+def test_the_columns_of_a_list(examples, cli, tmp_path):
+    (tmp_path / 'list.csv').write_text(examples.take('csv'))
+    cli('run', '--each', 'echo', '--urls', 'list.csv', '--attach-item-as', 'item', '--out', 'rows.jsonl')
+    assert [row['item'] for row in rows_in(tmp_path / 'rows.jsonl')] == [json.loads(examples.take('json'))]
+
+
+@runs_examples('deploying.md', 'A first trial')
+def test_the_input_of_the_first_trial(examples):
+    """It needs Apify's own scraper, so it is only parsed. `test_input_form.py` gives it to Apify's validator."""
+    assert not list(Settings.parse(json.loads(examples.take('json'))).warnings())
+
+
+@runs_examples('worker-api.md', 'A complete worker', '`MemoryProbe`')
+async def test_the_helpers_for_python_actors(examples, platform, client, tmp_path):
+    examples.save_files()
+    source, output = [(await client.datasets().get_or_create()).id for _ in range(2)]
+    await client.dataset(source).push_items([{'url': examples.base_url}])
+    given = {'inputDatasetId': source, 'outputDatasetId': output, 'offset': 0, 'limit': 1}
+    run = await client.actor(platform.add_actor(tmp_path / 'my-worker')).call(run_input=given, logger=None)
+    assert [row['url'] for row in (await client.dataset(output).list_items()).items] == [examples.base_url]
+
+    written = (await client.key_value_store(run.default_key_value_store_id).get_record('MEMORY-PROBE'))['value']
+    shown = json.loads(examples.take('json'))
+    assert (shown.keys(), shown['formatVersion']) == (written.keys(), written['formatVersion'])
+    assert len(shown['samples'][0]) == len(written['samples'][0])
+
+    pipeline = [sys.executable, ROOT / 'tests/memory/queue_pipeline.py', '0']
+    warning = subprocess.run(pipeline, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
+    assert without_numbers(examples.take('text')) in without_numbers(warning)
+
+
+def without_numbers(text):
+    return re.sub(r'\d[\d,.]*', 'N', text)
