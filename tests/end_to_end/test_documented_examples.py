@@ -227,7 +227,7 @@ def test_the_tasks(examples, urls, dead_link, site, tmp_path):
     (tmp_path / 'terms.txt').write_text('\n'.join(terms))
     (tmp_path / 'products.csv').write_text(f'sku,page\n01,{urls[0]}\n')
     sitemap = f'<urlset>{"".join(f"<url><loc>{url}</loc></url>" for url in urls)}</urlset>'
-    home = '<a href="a.html#top">A</a> <a href="index.html">Home</a>'
+    home = '<a href="a.html#top">A</a> <a href="index.html">Home</a> <a href="//127.0.0.2:9/b.html">Away</a>'
     for name, content in (('urls.txt', '\n'.join(urls)), ('sitemap.xml', sitemap), ('index.html', home)):
         site.files[f'{site.title(base)}/{name}'] = content.encode()
 
