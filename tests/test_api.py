@@ -5,7 +5,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 
 from spawn_workers.api.client import Api, ApiError
-from spawn_workers.host import api_link_headers
+from spawn_workers.environment import api_link_headers
 
 TOKEN = 'the-users-token'
 

@@ -15,8 +15,8 @@ from .coordinator.reporting.publisher import HTML, best_effort
 from .core.events import Resumed
 from .core.ledger import WITH_RESULT
 from .core.words import count_of
+from .environment import JobEnvironment
 from .errors import AbortedError, JobError
-from .host import Host
 from .inputs import Settings
 from .planning.plan import Plan, fingerprint
 from .reports.dry_run import dry_run_summary
@@ -40,13 +40,13 @@ async def refuse(records: Records, error: JobError, redact: Callable[[str], str]
     return summary
 
 
-async def show_plan(host: Host, settings: Settings, plan: Plan, history: History) -> Summary:
+async def show_plan(env: JobEnvironment, settings: Settings, plan: Plan, history: History) -> Summary:
     """Log and record what a dry run would do."""
-    summary = dry_run_summary(host, settings, plan, history, clock.now())
+    summary = dry_run_summary(env, settings, plan, history, clock.now())
     for warning in summary.warnings:
         logger.warning(warning)
     logger.info(f'The plan: {json.dumps(summary.plan, indent=2, ensure_ascii=False)}')
-    await _write_without_runs(host.records, summary, history)
+    await _write_without_runs(env.records, summary, history)
     return summary
 
 
@@ -60,12 +60,12 @@ async def _write_without_runs(records: Records, summary: Summary, history: Histo
     await records.put('SUMMARY', to_json(summary.as_json()), JSON)
 
 
-def resume(host: Host, settings: Settings, checkpoint: Checkpoint) -> Coordinator:
+def resume(env: JobEnvironment, settings: Settings, checkpoint: Checkpoint) -> Coordinator:
     """Return a coordinator that goes on from a checkpoint."""
     header, state = checkpoint.header, checkpoint.state
     if header.fingerprint != fingerprint(settings):
         raise JobError('This run began with another list, worker or output. Restore its input, or start a new run.')
-    coordinator = Coordinator(host, settings, checkpoint, is_resumed=True)
+    coordinator = Coordinator(env, settings, checkpoint, is_resumed=True)
     memory_mbytes = coordinator.core.rules.memory_mbytes
     coordinator.core.tell(Resumed(header.has_ended, has_other_memory=memory_mbytes != header.worker.memory_mbytes))
     header.worker.memory_mbytes, header.has_ended = memory_mbytes, False

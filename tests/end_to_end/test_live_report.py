@@ -85,3 +85,10 @@ def test_an_import_that_fails_inside_a_function_is_the_workers_fault(cli, url_fi
     assert cli('run', '--worker', 'shop.py:scrape', '--urls', urls, '--max-retries', 0).returncode == 1
     assert "No module named 'no_such_module'" in text_of(tmp_path, '#fix')
     assert 'Redo' not in text_of(tmp_path, '#next')
+
+
+@pytest.mark.slow
+def test_a_broken_worker_is_not_offered_a_redo(cli, url_file, tmp_path):
+    (tmp_path / 'broken.py').write_text('def scrape(url):\n    import no_such_package')
+    done = cli('run', '--worker', 'broken.py:scrape', '--urls', url_file(['https://shop.test/1']), '--max-retries', 0)
+    assert 'Fix the worker' in done.stdout and 'Redo' not in done.stdout

@@ -1,6 +1,6 @@
 import pytest
 
-from spawn_workers.host import Progress
+from spawn_workers.environment import Progress
 from spawn_workers.user_machine.command_line.terminal import BAR_WIDTH, bar
 from spawn_workers.user_machine.text import escape_controls
 

@@ -48,7 +48,7 @@ def test_links_go_to_idle_workers_while_their_run_goes_on():
 def test_a_trickle_of_links_does_not_get_a_run_each():
     platform = crawler(lambda number: [number + 200] * (number < 200), item_secs=0.5, startup_secs=lambda run: 10)
     job = trial(200, 8, platform, **ISOLATE)
-    job.host_fields = {'is_local': True}
+    job.env_fields = {'is_local': True}
     assert is_whole(job.run(), 400) and len(platform.workers()) <= 20
 
 

@@ -203,7 +203,7 @@ def test_the_job_stops_before_the_monthly_usage_runs_out():
 @pytest.mark.parametrize('given', [FAST])
 def test_no_run_carries_hours_of_work_and_rows_arrive_as_the_job_goes(given):
     job = trial(600, 1, Platform(Worker(Profile((0, 20)))), **given, memorySampleSecs=120)
-    job.host_fields = {'progress_secs': 60}
+    job.env_fields = {'progress_secs': 60}
     assert is_whole(job.run(), 600)
     assert max(run.secs() for run in job.platform.workers()) < 2 * 3600
     assert age(job.platform.own_dataset.times[0]) < 2 * 3600

@@ -143,7 +143,7 @@ def test_a_job_waits_out_the_api_without_using_a_retry():
 
 def test_a_call_that_fails_for_an_hour_ends_the_job():
     job = trial(200, 2, outputMode='exactlyOnce', batchSize=50)
-    job.host_fields = {'progress_secs': 60}
+    job.env_fields = {'progress_secs': 60}
     fail_calls(job.platform, 4, 3900)
     assert (job.run().summary['status'], job.summary['stoppedBy']) == ('FAILED', 'error')
     assert age(job.ended_at) > 3600

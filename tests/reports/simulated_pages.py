@@ -29,7 +29,7 @@ LOCAL = {
 def job(items, workers, worker=None, host=None, **given):
     """Return a job that has not run yet. Without `host` it is on Apify."""
     made = trial(items, workers, Platform(worker or Worker(names=True)), **given)
-    made.host_fields = host or {'redo_input': made.given}
+    made.env_fields = host or {'redo_input': made.given}
     return made
 
 
@@ -43,7 +43,7 @@ def run(made):
         return made.pages[-1][0]
 
     context = copy_context()
-    if made.host_fields.get('is_local'):
+    if made.env_fields.get('is_local'):
         context.run(name_settings_with, as_flag)
     with mock.patch.object(page, 'job_page', remember):
         context.run(made.run)

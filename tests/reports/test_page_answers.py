@@ -19,7 +19,7 @@ from spawn_workers.coordinator.reporting.log_monitor import errors_in
 from spawn_workers.core.ids import Ids
 from spawn_workers.core.ledger import ItemState
 from spawn_workers.core.state import new_state
-from spawn_workers.host import WorkerPlace
+from spawn_workers.environment import WorkerPlace
 from spawn_workers.reports.masking import mask_text
 from spawn_workers.reports.page import missing
 from spawn_workers.reports.snapshot import EmptyItem, Missing, NamedItem
@@ -227,7 +227,7 @@ def test_advice_on_more_workers_follows_the_measurements(steady, cpu_percent, sl
     snapshot = steady.snapshot
     for record in snapshot.runs:
         record.cpu_percent, record.slowed_hosts = cpu_percent, slowed_hosts
-    host = replace(snapshot.host, worker=WorkerPlace(is_local=True, cores=2))
+    host = replace(snapshot.env, worker=WorkerPlace(is_local=True, cores=2))
     advice = worker_count_advice(replace(snapshot, host=host, rules=replace(snapshot.rules, **rules)))
     assert words in advice if words else advice is None
 
@@ -263,7 +263,7 @@ def test_secrets_are_in_no_report_but_stay_in_the_list_for_a_redo(monkeypatch, c
     monkeypatch.setattr(world, 'url_of', with_secrets)
     caplog.set_level(logging.INFO, 'spawn_workers')
     made = job(None, 2, every_fourth(poison=frozenset({7})), inputUrls=[*map(with_secrets, range(40))], **CAREFUL)
-    made.host_fields = LOCAL
+    made.env_fields = LOCAL
     records = run(made).platform.records
     shown = [*(page for page, _ in made.pages), *made.messages, caplog.text]
     shown += [records[OWN_STORE, key].decode() for key in ('SUMMARY', 'FAILURES')]

@@ -18,7 +18,7 @@ from simulation.world import Profile, Worker, url_of
 
 from spawn_workers.checkpoint.journal import AttemptRecord
 from spawn_workers.core.events import Outcome
-from spawn_workers.host import WorkerPlace
+from spawn_workers.environment import WorkerPlace
 from spawn_workers.memory.leaks import Point
 from spawn_workers.reports.page.axes import ticks, time_ticks
 from spawn_workers.reports.page.memory_chart import memory_chart
@@ -100,7 +100,7 @@ def test_a_job_that_waits_for_nothing_shows_no_bar(given, headline, sections):
 )
 def test_the_cost_is_never_a_false_zero(clean, costs, shown):
     records = [replace(record, cost_usd=usd) for record, usd in zip(clean.snapshot.runs, costs, strict=True)]
-    page = page_with(clean, records, host=replace(clean.snapshot.host, worker=WorkerPlace()))
+    page = page_with(clean, records, host=replace(clean.snapshot.env, worker=WorkerPlace()))
     assert text_of(page, '#cost dt + dd') == shown
 
 
@@ -134,7 +134,7 @@ def test_a_column_is_named_again_only_if_the_missing_items_still_have_it():
 def test_what_was_masked_or_left_out_is_pointed_out():
     made = job(50, 2, troubled(), workerInput={'logins': [{'password': 'sesame'}], 'depth': 2}, token='tok', **CAREFUL)
     shown = {name: value for name, value in made.given.items() if name != 'token'}
-    made.host_fields = {'redo_input': shown | {'workerInput': {'logins': [{'password': '***'}], 'depth': 2}}}
+    made.env_fields = {'redo_input': shown | {'workerInput': {'logins': [{'password': '***'}], 'depth': 2}}}
     page = run(made).page
     assert 'leaves out: workerInput.logins.password, token.' in text_of(page, '#redo-1')
     assert text_of(page, '#redo-1 mark') == '***'

@@ -9,8 +9,8 @@ from unittest import mock
 from spawn_workers import clock
 from spawn_workers.api.records import StoreRecords
 from spawn_workers.coordinator.coordinator import Coordinator
+from spawn_workers.environment import Display, JobEnvironment, OwnRun, UserFiles, WorkerFacts
 from spawn_workers.errors import JobError
-from spawn_workers.host import Display, Host, OwnRun, UserFiles, WorkerPlace
 from spawn_workers.inputs import Settings
 from spawn_workers.job import refuse
 from spawn_workers.main import run_job
@@ -37,7 +37,7 @@ class Trial:
     messages: list = field(default_factory=list)
     lives: int = 0
     coordinators: list = field(default_factory=list)
-    host_fields: dict = field(default_factory=dict)
+    env_fields: dict = field(default_factory=dict)
 
     def run(self, seed=0):
         def remember(coordinator, *args, **more):
@@ -110,17 +110,17 @@ class Trial:
             self.messages.append(progress.message)
 
         api = simulated_api(send)
-        host = Host(
+        env = JobEnvironment(
             api,
             StoreRecords(api, OWN_STORE),
-            Display(show, **self._host_part(Display)),
+            Display(show, **self._env_part(Display)),
             OwnRun(self.platform.own_dataset.id, timeout_at, 256),
-            UserFiles(**self._host_part(UserFiles)),
-            WorkerPlace(**self._host_part(WorkerPlace)),
+            UserFiles(**self._env_part(UserFiles)),
+            WorkerFacts(**self._env_part(WorkerFacts)),
             stop_requested=stop,
         )
         loop.on_step = step if steps_left > 0 else None
-        life = loop.create_task(self._job(host))
+        life = loop.create_task(self._job(env))
         await asyncio.wait([life], timeout=SECS_MAX)
         assert life.done(), 'the job does not end'
         while others := asyncio.all_tasks() - {driver}:
@@ -130,14 +130,14 @@ class Trial:
             self.summary = life.result().as_json()
         return not life.cancelled()
 
-    def _host_part(self, kind):
-        return {name: value for name, value in self.host_fields.items() if name in kind.__annotations__}
+    def _env_part(self, kind):
+        return {name: value for name, value in self.env_fields.items() if name in kind.__annotations__}
 
-    async def _job(self, host):
+    async def _job(self, env):
         try:
-            return await run_job(host, Settings.parse(self.given))
+            return await run_job(env, Settings.parse(self.given))
         except JobError as error:
-            return await refuse(host.records, error, host.api.redact)
+            return await refuse(env.records, error, env.api.redact)
 
 
 def trial(items, workers, platform=None, **given):

@@ -9,8 +9,8 @@ from apify import Actor
 from .. import clock
 from ..api.client import Api
 from ..api.records import StoreRecords
+from ..environment import Display, JobEnvironment, OwnRun, Progress, UserFiles, api_link_headers
 from ..errors import JobError
-from ..host import Display, Host, OwnRun, Progress, UserFiles, api_link_headers
 from ..inputs import Settings
 from ..job import refuse
 from ..main import run_job
@@ -51,7 +51,7 @@ async def run_as_job(own_api: Api, given: Any, stop_requested: asyncio.Event) ->
         is_limited = config.actor_permission_level == 'LIMITED_PERMISSIONS' and is_own_account
         timeout_at = config.timeout_at.timestamp() if config.timeout_at else None
         mbytes = config.memory_mbytes if is_own_account else 0
-        host = Host(
+        env = JobEnvironment(
             api=open_api(settings.other_token),
             records=records,
             display=Display(show_progress, redo_input=redo_input(settings)),
@@ -62,7 +62,7 @@ async def run_as_job(own_api: Api, given: Any, stop_requested: asyncio.Event) ->
             stop_requested=stop_requested,
             before_first_start=before_first_start,
         )
-        summary = await run_job(host, settings)
+        summary = await run_job(env, settings)
     except JobError as error:  # Workers may be running, so the webhook is not deleted.
         return await refuse(records, error, own_api.redact)
     if not summary.runs.running:

@@ -13,8 +13,8 @@ from ..checkpoint.checkpoint import Checkpoint, Saver
 from ..checkpoint.format import Push
 from ..core.events import AbortRun, FieldFound, ReceiptsSeen, StartRun, StopAsked, Tick, WakeAt
 from ..core.scheduler import Scheduler
+from ..environment import JobEnvironment
 from ..errors import JobError
-from ..host import Host
 from ..inputs import Settings
 from ..items.handover import handover_for
 from ..items.job_list import JobList
@@ -59,11 +59,11 @@ logger = logging.getLogger(__name__)
 class Coordinator:
     """Runs a job for as long as this process lives. Each attempt has a task of its own."""
 
-    def __init__(self, host: Host, settings: Settings, checkpoint: Checkpoint, *, is_resumed: bool) -> None:
-        api, header, history = host.api, checkpoint.header, checkpoint.history
-        self._host, self._settings, self._checkpoint = host, settings, checkpoint
-        self._rules = rules = make_rules(host, settings, header.worker, header.items)
-        self._saver = saver = Saver(host.records, checkpoint)
+    def __init__(self, env: JobEnvironment, settings: Settings, checkpoint: Checkpoint, *, is_resumed: bool) -> None:
+        api, header, history = env.api, checkpoint.header, checkpoint.history
+        self._env, self._settings, self._checkpoint = env, settings, checkpoint
+        self._rules = rules = make_rules(env, settings, header.worker, header.items)
+        self._saver = saver = Saver(env.records, checkpoint)
         self._handover = handover = handover_for(settings, header.worker, header.items, rules)
         self._trash = Trash(api, checkpoint, saver, owns_datasets=handover.reads_datasets)
         self.core = core = Dispatcher(Scheduler(checkpoint.state, rules, clock.now()), self._trash.add)
@@ -71,23 +71,23 @@ class Coordinator:
         max_rows = settings.worker_options.max_items or header.worker.task_max_items
         matcher = Matcher(api, core, job_list, handover, settings)
         self._is_resumed = is_resumed
-        self._follower = follower = LinkFollower(host, settings, checkpoint, core, job_list, handover)
-        self._writer = writer = OutputWriter(host, settings, checkpoint, saver, core, matcher, follower)
+        self._follower = follower = LinkFollower(env, settings, checkpoint, core, job_list, handover)
+        self._writer = writer = OutputWriter(env, settings, checkpoint, saver, core, matcher, follower)
         self._copier = RunCopier(api, checkpoint, core, matcher, writer)
-        self._receipts = receipts = ReceiptMonitor(host, header, core, matcher, writer)
+        self._receipts = receipts = ReceiptMonitor(env, header, core, matcher, writer)
         self._poller = poller = Poller(
             api, core, matcher, receipts, settings.memory_sample_secs, checkpoint.rows_per_item
         )
-        launcher = Launcher(host, settings, checkpoint, saver, core, job_list, handover)
+        launcher = Launcher(env, settings, checkpoint, saver, core, job_list, handover)
         examiner = Examiner(api, core, matcher, receipts, max_rows, checkpoint.rows_per_item)
         self._missing = missing = MissingItems(api, checkpoint, job_list, handover)
-        store, link = RunStore(api), host.display.run_link
+        store, link = RunStore(api), env.display.run_link
         self._attempts = Attempts(core, history, job_list, launcher, poller, store, examiner, missing, link)
-        self._account = AccountMonitor(api, core, history, host.own_run.memory_mbytes)
-        self._memory = MemoryMonitor(host, settings, history, core, poller.live)
-        self._hosts, self._logs = HostCounter(job_list, handover), LogMonitor(host, checkpoint, poller.live)
+        self._account = AccountMonitor(api, core, history, env.own_run.memory_mbytes)
+        self._memory = MemoryMonitor(env, settings, history, core, poller.live)
+        self._hosts, self._logs = HostCounter(job_list, handover), LogMonitor(env, checkpoint, poller.live)
         self._first_rows: list[bytes] = []
-        self._publisher = Publisher(host, self._snapshot, self._refresh)
+        self._publisher = Publisher(env, self._snapshot, self._refresh)
         self._group = asyncio.TaskGroup()
         self._awaited: set[asyncio.Task[None]] = set()
         self._writing: asyncio.Task[None]
@@ -99,7 +99,7 @@ class Coordinator:
 
         They are followed until the block ends.
         """
-        if self._host.before_first_start and (warning := await self._host.before_first_start()):
+        if self._env.before_first_start and (warning := await self._env.before_first_start()):
             self._checkpoint.header.warnings['host'] = warning
         if account:
             self._account.tell(account)
@@ -112,7 +112,7 @@ class Coordinator:
         async with self._group:
             self._writing = self._spawn(self._deliver_rows())
             background = [self._writing, *map(self._spawn, self._background_work())]
-            self._await(settle_count(self._host.api, self._checkpoint.header.items, self.core))
+            self._await(settle_count(self._env.api, self._checkpoint.header.items, self.core))
             self._reattach()
             self._run_commands()
             yield
@@ -256,30 +256,30 @@ class Coordinator:
         if not (stop and stop.reason in ('user', 'timeout', 'error')):
             await asyncio.wait([self._spawn(self._saver.save())], timeout=SAVE_BEFORE_ABORT_SECS)
         try:
-            await self._host.api.abort(run_id)
+            await self._env.api.abort(run_id)
         except ApiError as error:
             if not error.is_forbidden:
                 raise
             self._may_abort, self._checkpoint.header.warnings['abort'] = False, _CANNOT_ABORT
 
     async def _await_stop_request(self) -> None:
-        await self._host.stop_requested.wait()
+        await self._env.stop_requested.wait()
         self.core.tell(StopAsked('user', 'The job was aborted.'))
 
     async def _check_first_success(self) -> None:
         while self.core.state.health.stage == 'unproven':  # noqa: ASYNC110
             await asyncio.sleep(5)
-        await asyncio.sleep(self._host.api.settle_secs)
-        await closing.check_default_dataset(self._host.api, self._checkpoint)
+        await asyncio.sleep(self._env.api.settle_secs)
+        await closing.check_default_dataset(self._env.api, self._checkpoint)
 
     async def _close(self) -> None:
-        api, checkpoint, rules, stop = self._host.api, self._checkpoint, self._rules, self.core.state.stop
+        api, checkpoint, rules, stop = self._env.api, self._checkpoint, self._rules, self.core.state.stop
         if not (rules.waits_for_runs or stop):
             return
         settles_at = clock.now() + api.settle_secs
         try:
             await closing.list_missing(checkpoint, rules, self._missing)
-            if note_items := self._host.files.note_items:
+            if note_items := self._env.files.note_items:
                 await note_items(closing.item_results(checkpoint, rules, self.job_list))
             if not rules.exactly_once:
                 await closing.count_shared_rows(api, checkpoint, settles_at)
@@ -303,22 +303,22 @@ class Coordinator:
 
     async def _refresh(self, *, is_final: bool) -> None:
         if not self._rules.exactly_once and self.core.scheduler.has_work and self._checkpoint.history.attempts:
-            await closing.count_shared_rows(self._host.api, self._checkpoint)
+            await closing.count_shared_rows(self._env.api, self._checkpoint)
         await self._missing.refresh(requires_rows=self._rules.require_rows)
         await self._hosts.refresh(self._snapshot(), is_final=is_final)
         if not self._is_cut_short():
-            self._first_rows = await closing.read_first_rows(self._host.api, self._checkpoint, self._first_rows)
+            self._first_rows = await closing.read_first_rows(self._env.api, self._checkpoint, self._first_rows)
 
     def _snapshot(self) -> Snapshot:
         scheduler, header, now = self.core.scheduler, self._checkpoint.header, clock.now()
         snapshot = Snapshot(
             now=now,
             slept_secs=clock.wall() - now,
-            host=self._host,
+            env=self._env,
             settings=self._settings,
             rules=self._rules,
             checkpoint=self._checkpoint,
-            rows_target=self._host.worker.rows_target or self._handover.rows_target,
+            rows_target=self._env.worker.rows_target or self._handover.rows_target,
             secs_left=scheduler.secs_left(now),
             obstacle=scheduler.obstacle,
             still_runs=scheduler.still_runs(),

@@ -9,8 +9,8 @@ from ..api.bodies import to_json
 from ..api.client import Api, ApiError
 from ..api.runs import Json
 from ..core.words import duration
+from ..environment import JobEnvironment
 from ..errors import JobError
-from ..host import Host
 from ..inputs import Settings
 from ..items.handover import INPUT_BYTES_MAX
 from ..setting_names import setting
@@ -24,19 +24,19 @@ _NAMED_STORAGES = {
 }
 
 
-def check_worker(host: Host, candidate: WorkerDetails, settings: Settings, user: Json) -> list[str]:
+def check_worker(env: JobEnvironment, candidate: WorkerDetails, settings: Settings, user: Json) -> list[str]:
     """Refuse a worker that would not do what the settings expect of it, and return warnings about lesser faults."""
     worker = candidate.worker
     if field := settings.items_field:
         warnings = _check_any_actor(candidate, settings, field)
     else:
-        warnings = _check_range_worker(host, candidate, user)
-    if host.own_run.has_limited_permissions and candidate.actor.get('actorPermissionLevel') == 'FULL_PERMISSIONS':
+        warnings = _check_range_worker(env, candidate, user)
+    if env.own_run.has_limited_permissions and candidate.actor.get('actorPermissionLevel') == 'FULL_PERMISSIONS':
         raise JobError(
             f'spawn-workers has limited permissions, so it cannot start {worker.name}, which has full ones. '
             "Give spawn-workers full permissions in the Actor's settings."
         )
-    _check_rates(host, candidate, settings)
+    _check_rates(env, candidate, settings)
     least_usd = max(worker.pricing.least_cap_usd, 2 * worker.pricing.start_usd)
     if settings.max_cost_usd and settings.max_cost_usd < least_usd:
         raise JobError(f'One run of {worker.name} needs a budget of ${least_usd:g}: raise {setting("maxCostUsd")}.')
@@ -53,10 +53,10 @@ def check_worker(host: Host, candidate: WorkerDetails, settings: Settings, user:
         )
     if len(to_json(settings.worker_input)) > INPUT_BYTES_MAX:
         raise JobError(f'{setting("workerInput")} is over 8 MB. Put its data in a storage, and pass the id.')
-    return [*warnings, *_option_warnings(host, candidate, settings)]
+    return [*warnings, *_option_warnings(env, candidate, settings)]
 
 
-def _check_rates(host: Host, candidate: WorkerDetails, settings: Settings) -> None:
+def _check_rates(env: JobEnvironment, candidate: WorkerDetails, settings: Settings) -> None:
     """Refuse a rate that the worker would not keep, and name what it can use."""
     worker, takes_rate = candidate.worker, 'maxRequestsPerMinute' in input_schema.fields(candidate.schema)
     others = (
@@ -69,7 +69,7 @@ def _check_rates(host: Host, candidate: WorkerDetails, settings: Settings) -> No
             f'This worker sends its own requests, so it cannot keep {setting("maxRequestsPerMinutePerHost")}. {fix}'
         )
     if settings.max_requests_per_minute and not takes_rate:
-        if host.worker.rows_target:  # It is a command, which has no input fields.
+        if env.worker.rows_target:  # It is a command, which has no input fields.
             raise JobError(
                 f'The command sends its own requests, so it cannot keep {setting("maxRequestsPerMinute")}. {others}'
             )
@@ -98,13 +98,13 @@ def _check_any_actor(candidate: WorkerDetails, settings: Settings, field: str) -
     return []
 
 
-def _check_range_worker(host: Host, candidate: WorkerDetails, user: Json) -> list[str]:
+def _check_range_worker(env: JobEnvironment, candidate: WorkerDetails, user: Json) -> list[str]:
     """Check that a worker reads its range. A private one may do so without saying it in its schema."""
     actor, lists, warnings = candidate.actor, _url_fields(candidate), []
     is_foreign = actor.get('isPublic') and actor.get('userId') != user.get('id')
-    if 'offset' not in input_schema.fields(candidate.schema) and not host.worker.reads_ranges and (lists or is_foreign):
+    if 'offset' not in input_schema.fields(candidate.schema) and not env.worker.reads_ranges and (lists or is_foreign):
         fix = f'Set {setting("itemsField")} to the field that takes its URLs: {lists or "none found"}.'
-        if is_foreign or host.worker.reads_ranges is False:
+        if is_foreign or env.worker.reads_ranges is False:
             raise JobError(
                 f'{candidate.worker.name} was not written as a worker (its input has no offset), so every run would '
                 f'do the same work. {fix}'
@@ -113,7 +113,7 @@ def _check_range_worker(host: Host, candidate: WorkerDetails, user: Json) -> lis
             f'The input of {candidate.worker.name} has no offset. Unless it was written as a worker, every run will '
             f'crawl its default site. {fix}'
         )
-    if not host.worker.is_local and (grants := _missing_grants(candidate)):
+    if not env.worker.is_local and (grants := _missing_grants(candidate)):
         raise JobError(grants)
     return warnings
 
@@ -137,7 +137,7 @@ def _missing_grants(candidate: WorkerDetails) -> str | None:
     )
 
 
-def _option_warnings(host: Host, candidate: WorkerDetails, settings: Settings) -> Iterator[str]:
+def _option_warnings(env: JobEnvironment, candidate: WorkerDetails, settings: Settings) -> Iterator[str]:
     options, most_mbytes = settings.worker_options, candidate.worker.max_memory_mbytes
     if candidate.worker.is_runner and settings.worker_input:
         yield f'{setting("workerInput")} does not reach a function or a one-item command. Use environment variables.'
@@ -146,8 +146,8 @@ def _option_warnings(host: Host, candidate: WorkerDetails, settings: Settings) -
         yield f'{setting(name)} was ignored. {needs}'
     if most_mbytes and (options.memory_mbytes or 0) > most_mbytes:
         yield f'{candidate.worker.name} takes {most_mbytes:,} MB at most, so its runs get that much.'
-    if host.own_run.timeout_at and options.timeout_secs is not None and not settings.fire_and_forget:
-        left_secs = host.own_run.timeout_at - clock.now()
+    if env.own_run.timeout_at and options.timeout_secs is not None and not settings.fire_and_forget:
+        left_secs = env.own_run.timeout_at - clock.now()
         if not 0 < options.timeout_secs <= left_secs:
             yield (
                 f'{setting("workerOptions.timeoutSecs")} lets a worker outlast this job, '

@@ -2,7 +2,7 @@
 
 from ..api.runs import Json
 from ..checkpoint.format import Header
-from ..host import Host
+from ..environment import JobEnvironment
 from ..inputs import Settings
 from ..items.names import name_at
 from ..sources import Deduplicator
@@ -18,8 +18,8 @@ def link_note(request: Json, *, has_rows: bool) -> str:
 class DoneLinks:
     """A page is done if it has given rows. For a redo, so is one that gave only links, since those were followed."""
 
-    def __init__(self, host: Host, settings: Settings, header: Header) -> None:
-        self._header, self._is_redo, self._earlier = header, host.files.is_redo, EarlierResult(host, settings)
+    def __init__(self, env: JobEnvironment, settings: Settings, header: Header) -> None:
+        self._header, self._is_redo, self._earlier = header, env.files.is_redo, EarlierResult(env, settings)
         self._key = 'text' if header.items.text_field else 'url'
         self._with_rows = Deduplicator() if header.items.done_field else None
 

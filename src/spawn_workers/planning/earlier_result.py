@@ -7,7 +7,7 @@ from ..api import datasets
 from ..api.bodies import parse_object
 from ..api.client import Api
 from ..api.runs import Json
-from ..host import Host
+from ..environment import JobEnvironment
 from ..inputs import Settings
 from ..items.match_field import SAMPLE_ROWS
 from ..items.names import has_fields, is_error_row
@@ -30,10 +30,10 @@ async def earlier_rows(
 class EarlierResult:
     """A result file's notes on the items that earlier jobs have finished, and the rows that no notes explain."""
 
-    def __init__(self, host: Host, settings: Settings) -> None:
-        self._api, self._file_rows = host.api, host.files.done_rows
+    def __init__(self, env: JobEnvironment, settings: Settings) -> None:
+        self._api, self._file_rows = env.api, env.files.done_rows
         self._required = settings.required_fields or []
-        self.notes = host.files.notes
+        self.notes = env.files.notes
         if self._required and not all(has_fields(row, self._required) for row in self._file_rows()):
             self.notes = None  # They call items finished whose rows do not count any more.
 

@@ -17,8 +17,8 @@ from ..checkpoint.format import ItemList, Worker
 from ..checkpoint.history import History
 from ..checkpoint.journal import PACKED_MAX, OriginsEntry, SkippedRowEntry, pack
 from ..core.deal import Deal
+from ..environment import JobEnvironment
 from ..errors import JobError
-from ..host import Host
 from ..inputs import Settings
 from ..items.spool import Spool
 from ..setting_names import setting
@@ -73,16 +73,18 @@ async def count_readable(api: Api, dataset_id: str) -> int:
 class Lister:
     """Uses the user's dataset as it is where it can, and otherwise copies the list to a new one."""
 
-    def __init__(self, host: Host, settings: Settings, history: History, worker: Worker, *, hands: int) -> None:
-        self._host, self._api, self._settings, self._history = host, host.api, settings, history
+    def __init__(
+        self, env: JobEnvironment, settings: Settings, history: History, worker: Worker, *, hands: int
+    ) -> None:
+        self._env, self._api, self._settings, self._history = env, env.api, settings, history
         self._hands, self._min_items, self._is_runner = hands, worker.min_items, worker.is_runner
-        self._skips_done = settings.skip_done or host.files.notes is not None
+        self._skips_done = settings.skip_done or env.files.notes is not None
 
     async def prepare(self, output_id: str | None) -> Listing:
-        host, settings = self._host, self._settings
-        if host.files.local_list or not settings.input_urls_dataset_id:
+        env, settings = self._env, self._settings
+        if env.files.local_list or not settings.input_urls_dataset_id:
             text_field = 'text' if settings.plain_items else None
-            return await self._upload(partial(read_given_list, host, settings), output_id, text_field)
+            return await self._upload(partial(read_given_list, env, settings), output_id, text_field)
 
         listing = await self._count(settings.input_urls_dataset_id)
         reader = record_reader(listing.sample, settings)
@@ -153,7 +155,7 @@ class Lister:
         """Copy the list, dealing it on the way. A dry run reads all of it too, but stores nothing."""
         api, settings, done = self._api, self._settings, None
         if self._skips_done:
-            await (done := DoneItems(self._host, settings, is_runner=self._is_runner)).load(
+            await (done := DoneItems(self._env, settings, is_runner=self._is_runner)).load(
                 output_id, read(lambda _: None)
             )
         writer = None if settings.dry_run else datasets.Writer(api, await api.create_dataset())

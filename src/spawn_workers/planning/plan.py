@@ -20,8 +20,8 @@ from ..core.scaling import WORKERS_AT_ONCE_MAX
 from ..core.sizing import even_range_count
 from ..core.state import new_state
 from ..core.words import count_of
+from ..environment import JobEnvironment
 from ..errors import JobError
-from ..host import Host
 from ..inputs import Settings
 from ..items.handover import Handover, handover_for
 from ..items.job_list import deal_of
@@ -78,34 +78,34 @@ class Plan(ValidatedInput):
         return bool(self.rules.deal.size) and not self.listing.is_upload and self.handover.reads_datasets
 
 
-async def validate_input(host: Host, settings: Settings, account: AccountLimits | None) -> ValidatedInput:
+async def validate_input(env: JobEnvironment, settings: Settings, account: AccountLimits | None) -> ValidatedInput:
     """Look up the worker and the output, and refuse a job that they or the account could not carry out."""
-    api = host.api
+    api = env.api
     user = section(await api.try_get('users/me', tries=4))
     candidate = await find_worker(api, settings, user)
     worker = candidate.worker
-    warnings = [*settings.warnings(), *candidate.warnings, *check_worker(host, candidate, settings, user)]
+    warnings = [*settings.warnings(), *candidate.warnings, *check_worker(env, candidate, settings, user)]
     workers = min(settings.worker_count, settings.max_requests_per_minute or WORKERS_AT_ONCE_MAX, WORKERS_AT_ONCE_MAX)
     if account:
-        account.check(host.own_run.memory_mbytes, worker.memory_mbytes)
-        room = account.room(host.own_run.memory_mbytes)
+        account.check(env.own_run.memory_mbytes, worker.memory_mbytes)
+        room = account.room(env.own_run.memory_mbytes)
         workers = int(max(0, min(workers, room.runs, room.mbytes / worker.memory_mbytes)))
-    return ValidatedInput(candidate, workers, await _find_output(host, settings, user.get('id')), warnings)
+    return ValidatedInput(candidate, workers, await _find_output(env, settings, user.get('id')), warnings)
 
 
-async def count_items(host: Host, settings: Settings, checked: ValidatedInput, history: History) -> Listing:
+async def count_items(env: JobEnvironment, settings: Settings, checked: ValidatedInput, history: History) -> Listing:
     """Count the list, after storing it in a dataset if it is not one."""
     is_shared_out = settings.split_strategy == 'balanced' or settings.max_workers_per_host
     hands = max(1, checked.workers_at_once) if is_shared_out else 1
-    lister = Lister(host, settings, history, checked.candidate.worker, hands=hands)
+    lister = Lister(env, settings, history, checked.candidate.worker, hands=hands)
     return await lister.prepare(checked.output_id)
 
 
-async def split_items(host: Host, settings: Settings, checked: ValidatedInput, listing: Listing) -> Plan:
+async def split_items(env: JobEnvironment, settings: Settings, checked: ValidatedInput, listing: Listing) -> Plan:
     """Work out how the list is cut into ranges, and check the input that such a range makes."""
     candidate, output_id, warnings = checked.candidate, checked.output_id, [*checked.warnings]
     worker = candidate.worker
-    rules = make_rules(host, settings, worker, listing.items)
+    rules = make_rules(env, settings, worker, listing.items)
     handover = handover_for(settings, worker, listing.items, rules)
     _check_list(listing, handover, rules)
     warnings += filter(None, [listing.host_warning])
@@ -122,15 +122,15 @@ async def split_items(host: Host, settings: Settings, checked: ValidatedInput, l
             f'These keys of {setting("workerInput")} are overwritten for each worker: {", ".join(clashes)}.'
         )
     if listing.total or listing.items.is_empty:
-        await check_input(host.api, candidate, settings, added)
+        await check_input(env.api, candidate, settings, added)
     first_input = settings.worker_input | added
     return Plan(candidate, checked.workers_at_once, output_id, warnings, listing, handover, rules, first_input)
 
 
-def make_rules(host: Host, settings: Settings, worker: Worker, items: ItemList) -> Rules:
+def make_rules(env: JobEnvironment, settings: Settings, worker: Worker, items: ItemList) -> Rules:
     """Return the rules for the core. The run options may have changed since the worker was looked up."""
     options, stop_at = settings.worker_options, None
-    if (timeout_at := host.own_run.timeout_at) and not settings.fire_and_forget:
+    if (timeout_at := env.own_run.timeout_at) and not settings.fire_and_forget:
         left_secs = timeout_at - clock.now()
         stop_at = timeout_at - min(max(left_secs * STOP_SHARE, STOP_SECS_LEAST), STOP_SECS_MOST, left_secs / 2)
     most_mbytes = worker.max_memory_mbytes or MEMORY_MBYTES_MAX
@@ -163,9 +163,9 @@ def fingerprint(settings: Settings) -> str:
     return hashlib.sha256(to_json(sorted(values.items()))).hexdigest()[:16]
 
 
-async def begin(host: Host, settings: Settings, plan: Plan, history: History) -> Checkpoint:
+async def begin(env: JobEnvironment, settings: Settings, plan: Plan, history: History) -> Checkpoint:
     """Open the output, and make the job's first checkpoint."""
-    api, items = host.api, plan.listing.items
+    api, items = env.api, plan.listing.items
     name = settings.output_dataset_id
     output_id = plan.output_id or await api.create_dataset(name.lstrip('~') if name else None)
     rows = await datasets.count(api, output_id) if plan.output_id else 0
@@ -190,9 +190,9 @@ async def begin(host: Host, settings: Settings, plan: Plan, history: History) ->
     return Checkpoint(header, new_state(plan.total, count_is_final=items.settles_at is None), history)
 
 
-async def _find_output(host: Host, settings: Settings, user_id: str | None) -> str | None:
+async def _find_output(env: JobEnvironment, settings: Settings, user_id: str | None) -> str | None:
     if name := settings.output_dataset_id:
-        if dataset := await datasets.find(host.api, name):
+        if dataset := await datasets.find(env.api, name):
             return str(dataset['id'])
         looks_like_id = re.fullmatch('(?=.*[a-z])(?=.*[A-Z])[A-Za-z0-9]{17}', name)
         if looks_like_id or not re.fullmatch('[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?', name.lstrip('~')):
@@ -202,10 +202,10 @@ async def _find_output(host: Host, settings: Settings, user_id: str | None) -> s
                 'to 63 letters, digits and inner hyphens.'
             )
         return None
-    if host.own_run.dataset_id and settings.other_token:  # Another account cannot write to this run's dataset.
-        dataset = await host.api.try_get(f'datasets/{host.own_run.dataset_id}', tries=4)
-        return host.own_run.dataset_id if dataset and dataset.get('userId') == user_id else None
-    return host.own_run.dataset_id
+    if env.own_run.dataset_id and settings.other_token:  # Another account cannot write to this run's dataset.
+        dataset = await env.api.try_get(f'datasets/{env.own_run.dataset_id}', tries=4)
+        return env.own_run.dataset_id if dataset and dataset.get('userId') == user_id else None
+    return env.own_run.dataset_id
 
 
 def _check_list(listing: Listing, handover: Handover, rules: Rules) -> None:

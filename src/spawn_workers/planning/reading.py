@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ..api import datasets
 from ..api.bodies import item_to_json, parse_object
 from ..api.client import Api
-from ..host import Host
+from ..environment import JobEnvironment
 from ..inputs import Settings
 from ..sources import RecordReader, Request, SkippedRow, read_inline, read_link
 from .waiting import DaemonThreads
@@ -34,13 +34,13 @@ class Row(NamedTuple):
 Batches = AsyncIterator[list[Row | SkippedRow]]
 
 
-def read_given_list(host: Host, settings: Settings, notify: Callable[[str], None]) -> Batches:
+def read_given_list(env: JobEnvironment, settings: Settings, notify: Callable[[str], None]) -> Batches:
     """Read a list that is not a dataset of the API."""
     options: dict[str, Any] = {'url_column': settings.url_column, 'plain': settings.plain_items, 'notify': notify}
-    if host.files.local_list:
-        return _batches(host.files.local_list(), has_lines=bool(settings.input_file))
+    if env.files.local_list:
+        return _batches(env.files.local_list(), has_lines=bool(settings.input_file))
     if link := settings.input_file:
-        entries = read_link(link, headers=host.files.link_headers(link), encoding=settings.encoding, **options)
+        entries = read_link(link, headers=env.files.link_headers(link), encoding=settings.encoding, **options)
         return _batches(entries, has_lines=True)
     return _batches(read_inline(settings.input_urls or [], encoding=settings.encoding, **options), has_lines=False)
 

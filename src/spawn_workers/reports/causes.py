@@ -89,7 +89,7 @@ def worker_error(snapshot: Snapshot) -> WorkerError | None:
     if any(run.status == 'SUCCEEDED' for run in runs):
         errors = {entry.reason for entry in state.ledger.all_entries() if entry.is_error}
         is_bug = bool(errors) and all(map(_BUG.search, errors))
-        return WorkerError(snapshot.host.api.redact(min(errors)), None) if is_bug else None
+        return WorkerError(snapshot.env.api.redact(min(errors)), None) if is_bug else None
     crashes = [run for run in runs if run.status == 'FAILED' and run.reason and not run.out_of_memory]
     has_given_up = state.stop.reason == 'failure' if state.stop else not state.ledger.count_standing('open')
     if len(crashes) < (1 if has_given_up else CRASHES_LEAST):
@@ -104,7 +104,7 @@ def _awaits_retry(snapshot: Snapshot, entry: Entry) -> bool:
 
 
 def _rowless_key(snapshot: Snapshot, reason: str) -> CauseKey:
-    return CauseKey(snapshot.rules.require_rows, snapshot.host.api.redact(cause_of(reason)))
+    return CauseKey(snapshot.rules.require_rows, snapshot.env.api.redact(cause_of(reason)))
 
 
 def _failure_reason(record: AttemptRecord) -> str:

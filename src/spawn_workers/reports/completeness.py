@@ -72,7 +72,7 @@ def _why(snapshot: Snapshot, reason: str) -> str:
     if reason in ('', reasons.UNFINISHED):
         return 'their runs ended early, so they may have more rows.'
     if reason != reasons.UNSEEN:
-        return f'they have rows, but may have more ({snapshot.host.api.redact(reason)}).'
+        return f'they have rows, but may have more ({snapshot.env.api.redact(reason)}).'
     if not snapshot.rules.exactly_once:
         fix = f'To check them, set {setting("outputMode")} to exactlyOnce.'
         return f'with shared output the job never sees the rows. {fix}'

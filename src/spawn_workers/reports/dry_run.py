@@ -7,7 +7,7 @@ from ..api.bodies import to_json
 from ..checkpoint.history import History
 from ..core.sizing import even_range_count
 from ..core.words import count_of
-from ..host import Host
+from ..environment import JobEnvironment
 from ..inputs import Settings
 from ..planning.plan import Plan
 from ..setting_names import setting
@@ -18,13 +18,13 @@ from .warnings import skipped_warning
 ITEMS_SHOWN = 5
 
 
-def dry_run_summary(host: Host, settings: Settings, plan: Plan, history: History, now: float) -> Summary:
+def dry_run_summary(env: JobEnvironment, settings: Settings, plan: Plan, history: History, now: float) -> Summary:
     worker, rules, listing, schema = plan.candidate.worker, plan.rules, plan.listing, plan.candidate.schema
     total, workers = listing.total, min(plan.workers_at_once, plan.total)
     ranges = None if rules.balanced or not plan.total else even_range_count(plan.total, rules)
     timeouts = [rules.worker_timeout_secs]
-    if host.own_run.timeout_at and rules.stop_at and settings.worker_options.timeout_secs is None:
-        timeouts.append(int(host.own_run.timeout_at - now))
+    if env.own_run.timeout_at and rules.stop_at and settings.worker_options.timeout_secs is None:
+        timeouts.append(int(env.own_run.timeout_at - now))
     shown = dict(plan.first_input)
     if 'outputDatasetId' in shown and shown['outputDatasetId'] != plan.output_id:
         shown['outputDatasetId'] = '(a new dataset)'
@@ -68,5 +68,5 @@ def dry_run_summary(host: Host, settings: Settings, plan: Plan, history: History
         items_skipped=listing.items.items_skipped,
         duplicates=listing.items.duplicates,
         skipped_rows=history.skipped_count,
-        plan=json.loads(host.api.redact(json.dumps(details))),
+        plan=json.loads(env.api.redact(json.dumps(details))),
     )

@@ -67,7 +67,7 @@ def _ranges(failed: FailedAttempt, snapshot: Snapshot) -> Iterator[FailedRange]:
             cause=record.cause,
             log=[] if place else record.log,
             run_id=record.run_id if record.status else None,
-            link=snapshot.host.display.run_link(record.run_id) if record.status else None,
+            link=snapshot.env.display.run_link(record.run_id) if record.status else None,
             urls=[item.name for item in items if item.name],
             line=items[0].line if items else None,
             found_on=items[0].found_on if items else None,

@@ -4,7 +4,7 @@ from textwrap import shorten
 
 from ..core.ledger import WITH_RESULT, ItemState
 from ..core.words import count_of, duration, usd
-from ..host import Progress
+from ..environment import Progress
 from .causes import count_causes, worker_error
 from .masking import mask_text
 from .snapshot import Snapshot

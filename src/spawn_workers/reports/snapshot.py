@@ -11,7 +11,7 @@ from ..core.ids import Ids
 from ..core.ledger import WITH_RESULT, ItemState, Standing
 from ..core.rules import Rules
 from ..core.state import State
-from ..host import Host
+from ..environment import JobEnvironment
 from ..inputs import Settings
 from ..memory.leaks import Curve, Finding
 from .records import HostCount
@@ -96,7 +96,7 @@ class Snapshot:
     now: float
     slept_secs: float
     """What to add to a time of the job to get the time of day."""
-    host: Host
+    env: JobEnvironment
     settings: Settings
     rules: Rules
     checkpoint: Checkpoint
@@ -205,7 +205,7 @@ class Snapshot:
     @property
     def field_shares(self) -> dict[str, float]:
         """For each field of the rows, the share in which it is filled."""
-        fields, redact = self.checkpoint.output.fields, self.host.api.redact
+        fields, redact = self.checkpoint.output.fields, self.env.api.redact
         return {redact(name): round(count.filled / fields.rows, 3) for name, count in fields.counts.items()}
 
     @property

@@ -67,7 +67,7 @@ def summary(snapshot: Snapshot, *, is_final: bool) -> Summary:
             secs=round(snapshot.now - header.began_at, 1),
         ),
         cost=_cost(snapshot, runs),
-        memory=job_findings(runs, snapshot.finding, snapshot.rules, is_local=snapshot.host.worker.is_local),
+        memory=job_findings(runs, snapshot.finding, snapshot.rules, is_local=snapshot.env.worker.is_local),
         worker_error=error.text if (error := worker_error(snapshot)) else None,
         worker_count_advice=worker_count_advice(snapshot),
         warnings=list(warnings(snapshot, is_final=is_final).values()),
@@ -209,7 +209,7 @@ def _error_of_every_request(snapshot: Snapshot) -> str | None:
         reasons = Counter[str]()
         for entry, count in empty.items():
             reasons[entry.reason] += count
-        reason = snapshot.host.api.redact(max(reasons, key=reasons.__getitem__))
+        reason = snapshot.env.api.redact(max(reasons, key=reasons.__getitem__))
         return f'{reason.rstrip(".")} ({"; ".join(cause.sentence for cause in causes(snapshot)[:3])}).'
     kept = [run for run in snapshot.runs if run.outcome == 'kept']
     if kept and all(run.failed_requests and run.failed_requests >= (run.pages or 0) for run in kept):

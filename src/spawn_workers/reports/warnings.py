@@ -69,7 +69,7 @@ def _about_time(snapshot: Snapshot) -> Warnings:
 def _about_runs(snapshot: Snapshot, *, is_final: bool) -> Warnings:
     state, runs = snapshot.state, snapshot.runs
     if snapshot.finding.verdict == 'leak':
-        findings = job_findings(runs, snapshot.finding, snapshot.rules, is_local=snapshot.host.worker.is_local)
+        findings = job_findings(runs, snapshot.finding, snapshot.rules, is_local=snapshot.env.worker.is_local)
         yield 'leak', f'Memory leak: {findings["advice"] or findings["reason"]}'
     elif state.traits.gives_receipts and (items := state.limits.items_per_life):
         fills = f'A run fills its memory in about {count_of(items, "item")}, so new runs take over'
@@ -111,7 +111,7 @@ def _about_items(snapshot: Snapshot) -> Warnings:
         requests = count_of(sum(run.failed_requests or 0 for run in failing), 'request')
         yield 'requests', f'Workers that succeeded gave up on {requests}.{_quote(failing[0])} {_naming_fix(snapshot)}'
     if held := snapshot.held_rows:
-        place = snapshot.host.display.held_rows_place or 'the datasets in heldRowsDatasetIds'
+        place = snapshot.env.display.held_rows_place or 'the datasets in heldRowsDatasetIds'
         rows = f'{count_of(held, "row")} of runs that ended early name no item, so they cannot be told from later ones'
         yield 'held', f'{rows}. They are not in the output, but are kept in {place}.'
     if output.repeated_rows:
@@ -122,9 +122,9 @@ def _about_items(snapshot: Snapshot) -> Warnings:
 
 
 def _about_fields(snapshot: Snapshot) -> Warnings:
-    output, redact = snapshot.checkpoint.output, snapshot.host.api.redact
+    output, redact = snapshot.checkpoint.output, snapshot.env.api.redact
     if output.rejected_rows:
-        place = snapshot.host.display.rejected_rows_place or 'the dataset rejectedRowsDatasetId'
+        place = snapshot.env.display.rejected_rows_place or 'the dataset rejectedRowsDatasetId'
         yield (
             'rejected',
             f'{setting("requiredFields")} has set {count_of(output.rejected_rows, "row")} aside, in {place}.',

@@ -43,8 +43,8 @@ def _limit_met(snapshot: Snapshot, secs: float) -> str | None:
     if hosts.rows and not hosts.left_out and all(host.is_slowed for host in hosts.rows):
         who = hosts.rows[0].host if len(hosts.rows) == 1 else 'every host'
         return f'{who} asked for fewer requests, and was slowed down'
-    used, cores = _cores_used(snapshot, secs), snapshot.host.worker.cores
-    if snapshot.host.worker.is_local and used >= FULL_SHARE * cores:
+    used, cores = _cores_used(snapshot, secs), snapshot.env.worker.cores
+    if snapshot.env.worker.is_local and used >= FULL_SHARE * cores:
         return f"the workers used {min(used, cores):.1f} of this machine's {cores} cores"
     return None
 
@@ -61,11 +61,11 @@ def _room_for_more(snapshot: Snapshot, secs: float) -> str | None:
     if busy_share < FULL_SHARE or snapshot.items_total <= rules.worker_count:
         return None
     busy = f'the workers had items for {busy_share:.0%} of the time'
-    if not snapshot.host.worker.is_local:
+    if not snapshot.env.worker.is_local:
         long_secs = sum(run.secs for run in runs if run.secs >= APIFY_RUN_SECS_LEAST)
         are_long = long_secs >= FULL_SHARE * sum(run.secs for run in runs)
         return f'{busy}, and on Apify each further one brings its own CPU' if are_long else None
-    used, cores = _cores_used(snapshot, secs), snapshot.host.worker.cores
+    used, cores = _cores_used(snapshot, secs), snapshot.env.worker.cores
     if 0 < used <= SPARE_CPU_SHARE * cores:
         return f"{busy}, but mostly waited, using {max(used, 0.1):.1f} of this machine's {cores} cores"
     return None

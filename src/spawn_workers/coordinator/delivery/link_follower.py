@@ -14,7 +14,7 @@ from ...checkpoint.format import FoundItems
 from ...checkpoint.journal import PACKED_MAX, FoundEntry, pack
 from ...core.events import FoundGroup, ItemsFound
 from ...core.ids import Ids
-from ...host import Host
+from ...environment import JobEnvironment
 from ...inputs import Settings
 from ...items.handover import Handover
 from ...items.job_list import JobList
@@ -62,14 +62,14 @@ class LinkFollower:
 
     def __init__(  # noqa: PLR0913, PLR0917
         self,
-        host: Host,
+        env: JobEnvironment,
         settings: Settings,
         checkpoint: Checkpoint,
         core: Dispatcher,
         job_list: JobList,
         handover: Handover,
     ) -> None:
-        self._host, self._api, self._settings, self._checkpoint = host, host.api, settings, checkpoint
+        self._env, self._api, self._settings, self._checkpoint = env, env.api, settings, checkpoint
         self._items, self._core, self._job_list, self._handover = checkpoint.header.items, core, job_list, handover
         self._seen: Deduplicator | None = None
         self._lanes: GrowingLanes | None = None
@@ -85,8 +85,8 @@ class LinkFollower:
 
     async def take_up_open_links(self) -> None:
         """Add the links that earlier crawls into the same result file have left open. A new job does that first."""
-        notes, max_depth = self._host.files.notes, self._core.rules.max_depth
-        if not (notes and self._settings.skip_done and self._core.rules.exactly_once) or self._host.files.is_redo:
+        notes, max_depth = self._env.files.notes, self._core.rules.max_depth
+        if not (notes and self._settings.skip_done and self._core.rules.exactly_once) or self._env.files.is_redo:
             return
         key = 'text' if self._items.text_field else 'url'
         links = (
@@ -164,8 +164,8 @@ class LinkFollower:
         for skipped in self._checkpoint.history.skipped.values():
             if not skipped.line:
                 seen.is_new({'uniqueKey': ['bad link', skipped.text]})
-        if self._settings.skip_done or self._host.files.notes:
-            self._done = await asyncio.to_thread(DoneLinks, self._host, self._settings, self._checkpoint.header)
+        if self._settings.skip_done or self._env.files.notes:
+            self._done = await asyncio.to_thread(DoneLinks, self._env, self._settings, self._checkpoint.header)
             await self._done.load()
         return seen
 

@@ -10,8 +10,8 @@ from ...api import datasets
 from ...checkpoint.checkpoint import Checkpoint, Saver
 from ...checkpoint.format import Push
 from ...core.events import RowsCopied
+from ...environment import JobEnvironment
 from ...errors import JobError
-from ...host import Host
 from ...inputs import Settings
 from ...items.names import has_fields
 from ...planning.earlier_result import earlier_rows
@@ -30,7 +30,7 @@ class OutputWriter:
 
     def __init__(  # noqa: PLR0913, PLR0917
         self,
-        host: Host,
+        env: JobEnvironment,
         settings: Settings,
         checkpoint: Checkpoint,
         saver: Saver,
@@ -38,7 +38,7 @@ class OutputWriter:
         matcher: Matcher,
         follower: LinkFollower,
     ) -> None:
-        self._host, self._api, self._saver, self._core = host, host.api, saver, core
+        self._env, self._api, self._saver, self._core = env, env.api, saver, core
         self._output = checkpoint.output
         self._matcher, self._follower, self._skips_done = matcher, follower, settings.skip_done
         self.filter = RowFilter(checkpoint.output, settings)
@@ -81,7 +81,7 @@ class OutputWriter:
         if (has_written and (field or self.filter.is_unique)) or (self._skips_done and self.filter.is_unique):
             await clock.sleep_until(self._began_at + api.settle_secs if has_written else 0)
             first = 0 if self._skips_done else output.rows_before
-            file_rows = self._host.files.done_rows() if self._skips_done else iter(())
+            file_rows = self._env.files.done_rows() if self._skips_done else iter(())
             async for rows, place in earlier_rows(api, file_rows, output.dataset_id, first):
                 self.filter.index.add_earlier(
                     [row for row in rows if has_fields(row, self._matcher.required)], field, place
@@ -115,8 +115,8 @@ class OutputWriter:
             output.rejected_dataset_id = await self._api.create_dataset()
         findings = await self._find_new_items(batches)
         note_rows(output.fields, bodies)
-        if bodies and self._host.files.keep_rows:
-            self._host.files.keep_rows(output.rows, bodies)
+        if bodies and self._env.files.keep_rows:
+            self._env.files.keep_rows(output.rows, bodies)
         output.pushing = {
             run_id: Push(
                 read=batch.read, copied=len(batch.rows), duplicates=batch.duplicates, rejected=len(batch.rejected)

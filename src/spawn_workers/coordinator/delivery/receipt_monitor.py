@@ -11,7 +11,7 @@ from ...checkpoint.format import Header, Push
 from ...core.events import ReceiptsSeen
 from ...core.ledger import FINISHED
 from ...core.state import Range
-from ...host import Host
+from ...environment import JobEnvironment
 from ...items.match_field import SAMPLE_ROWS
 from ...items.receipts import has_receipt
 from ..dispatcher import Dispatcher
@@ -39,9 +39,11 @@ class ReceiptMonitor:
     A worker is taken to give them only once one has been seen, so a worker that gives none loses no row.
     """
 
-    def __init__(self, host: Host, header: Header, core: Dispatcher, matcher: Matcher, writer: OutputWriter) -> None:
-        self._api, self._header, self._core, self._matcher, self._writer = host.api, header, core, matcher, writer
-        self._push_secs = LOCAL_PUSH_SECS if host.worker.is_local else PUSH_SECS
+    def __init__(
+        self, env: JobEnvironment, header: Header, core: Dispatcher, matcher: Matcher, writer: OutputWriter
+    ) -> None:
+        self._api, self._header, self._core, self._matcher, self._writer = env.api, header, core, matcher, writer
+        self._push_secs = LOCAL_PUSH_SECS if env.worker.is_local else PUSH_SECS
         self._readers: dict[int, ReceiptReader] = {}
         self._scans = clock.Throttle(SCANS_PER_SEC_MAX // 10, 0.1)
         self._wake = asyncio.Event()

@@ -15,7 +15,7 @@ from ...core.ids import Ids
 from ...core.ledger import WITH_RESULT, Entry
 from ...core.reasons import NO_ROWS, is_gone
 from ...core.rules import Rules
-from ...host import ItemResult
+from ...environment import ItemResult
 from ...items.job_list import JobList
 from ...items.names import name_at
 from ...reports.snapshot import rowless_items

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from ... import clock
 from ...checkpoint.checkpoint import Checkpoint
 from ...core.reasons import cause_of
-from ...host import Host
+from ...environment import JobEnvironment
 from ...reports.snapshot import LoggedError
 from ..runs import logs
 from ..runs.live_run import LiveRun
@@ -25,11 +25,11 @@ FIRST_READ_PAUSES = 3
 class LogMonitor:
     """Gives the reports a provisional count of errors. The core decides nothing by it."""
 
-    def __init__(self, host: Host, checkpoint: Checkpoint, live: Mapping[str, LiveRun]) -> None:
-        self._api, self._state, self._live = host.api, checkpoint.state, live
+    def __init__(self, env: JobEnvironment, checkpoint: Checkpoint, live: Mapping[str, LiveRun]) -> None:
+        self._api, self._state, self._live = env.api, checkpoint.state, live
         self._is_runner = checkpoint.header.worker.is_runner
-        self._pause_secs = LOCAL_PAUSE_SECS if host.worker.is_local else APIFY_PAUSE_SECS
-        self._age_growth = LOCAL_AGE_GROWTH if host.worker.is_local else APIFY_AGE_GROWTH
+        self._pause_secs = LOCAL_PAUSE_SECS if env.worker.is_local else APIFY_PAUSE_SECS
+        self._age_growth = LOCAL_AGE_GROWTH if env.worker.is_local else APIFY_AGE_GROWTH
         self._due_at: dict[str, float] = {}
         self._errors: dict[str, list[LoggedError]] = {}
 

@@ -11,7 +11,7 @@ from ...checkpoint.history import History
 from ...checkpoint.journal import AttemptRecord, MemoryEntry
 from ...core.events import LeakFound
 from ...core.ledger import WITH_RESULT
-from ...host import Host
+from ...environment import JobEnvironment
 from ...inputs import Settings
 from ...memory.leaks import Finding, Point, assess_job, thin
 from ...reports.memory import range_report
@@ -34,9 +34,9 @@ class MemoryMonitor:
     """Judges the memory curves of all the job's runs together."""
 
     def __init__(
-        self, host: Host, settings: Settings, history: History, core: Dispatcher, live: Mapping[str, LiveRun]
+        self, env: JobEnvironment, settings: Settings, history: History, core: Dispatcher, live: Mapping[str, LiveRun]
     ) -> None:
-        self._records, self._is_local = host.records, host.worker.is_local
+        self._records, self._is_local = env.records, env.worker.is_local
         self._threshold = settings.leak_threshold_mb_per_1k
         self._history, self._core, self._live = history, core, live
         self._writes = clock.Throttle(WRITES_PER_SEC_MAX)

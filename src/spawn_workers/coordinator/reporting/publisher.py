@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 from ... import clock
 from ...api.bodies import JSON, to_json
+from ...environment import JobEnvironment
 from ...errors import JobError
-from ...host import Host
 from ...reports.failures import failures
 from ...reports.progress import progress
 from ...reports.records import Summary
@@ -42,8 +42,10 @@ def best_effort(what: str) -> Iterator[None]:
 class Publisher:
     """Writes the records and the status message. One that fails holds up neither the job nor the others."""
 
-    def __init__(self, host: Host, snapshot: Callable[[], Snapshot], refresh: Callable[..., Awaitable[None]]) -> None:
-        self._host, self._snapshot, self._refresh = host, snapshot, refresh
+    def __init__(
+        self, env: JobEnvironment, snapshot: Callable[[], Snapshot], refresh: Callable[..., Awaitable[None]]
+    ) -> None:
+        self._env, self._snapshot, self._refresh = env, snapshot, refresh
         self._logged: set[str] = set()
 
     async def keep_records(self) -> None:
@@ -54,8 +56,8 @@ class Publisher:
             with best_effort('The records'):
                 await self.publish(is_final=False, with_page=with_page)
             now, work_secs = clock.now(), time.process_time() - work_secs
-            if self._host.display.report_secs:
-                await asyncio.sleep(max(self._host.display.report_secs, work_secs / WORK_SHARE))
+            if self._env.display.report_secs:
+                await asyncio.sleep(max(self._env.display.report_secs, work_secs / WORK_SHARE))
                 continue
             if with_page:
                 was_first = page_at == began_at  # The first page shows no run yet, so the next summary brings another.
@@ -66,7 +68,7 @@ class Publisher:
         """Show the progress. If the process is about to be killed, write a last summary while there is time."""
         shown = None
         while not is_cut_short():
-            pause_secs = self._host.display.progress_secs
+            pause_secs = self._env.display.progress_secs
             with best_effort('The status'):
                 began_at, snapshot = time.process_time(), self._snapshot()
                 self._log_warnings(snapshot, is_final=False)
@@ -74,7 +76,7 @@ class Publisher:
                 if (work_secs := time.process_time() - began_at) > SLOW_STATUS_SECS:
                     pause_secs = max(pause_secs, work_secs / WORK_SHARE)
                 if current != shown:
-                    await self._host.display.show_progress(shown := current)
+                    await self._env.display.show_progress(shown := current)
             for _ in range(max(1, round(pause_secs / FIRST_PAUSE_SECS)) if shown else 1):
                 await asyncio.sleep(FIRST_PAUSE_SECS)
                 if is_cut_short():
@@ -101,7 +103,7 @@ class Publisher:
 
     async def _put(self, key: str, make: Callable[[], bytes], content_type: str) -> None:
         with best_effort(key):
-            await self._host.records.put(key, make(), content_type)
+            await self._env.records.put(key, make(), content_type)
 
     def _log_warnings(self, snapshot: Snapshot, *, is_final: bool) -> None:
         """Log each warning once. One whose figures still change is logged at the end, after any early notice."""

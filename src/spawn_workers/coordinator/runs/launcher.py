@@ -16,7 +16,7 @@ from ...api.runs import Json, Run
 from ...checkpoint.checkpoint import Checkpoint, Saver
 from ...core.events import Ending, NotStarted, RangeBlank, RangeShortened, RunStarted, StartPrepared, StopAsked
 from ...core.state import Attempt, Range
-from ...host import Host
+from ...environment import JobEnvironment
 from ...inputs import Settings
 from ...items.handover import Handover, RunInput
 from ...items.job_list import JobList
@@ -37,7 +37,7 @@ class Launcher:
 
     def __init__(  # noqa: PLR0913, PLR0917
         self,
-        host: Host,
+        env: JobEnvironment,
         settings: Settings,
         checkpoint: Checkpoint,
         saver: Saver,
@@ -45,10 +45,10 @@ class Launcher:
         job_list: JobList,
         handover: Handover,
     ) -> None:
-        self._api, self._timeout_at, self._options = host.api, host.own_run.timeout_at, settings.worker_options
+        self._api, self._timeout_at, self._options = env.api, env.own_run.timeout_at, settings.worker_options
         self._checkpoint, self._saver, self._core = checkpoint, saver, core
         self._job_list, self._handover = job_list, handover
-        self._lost_runs = LostRunFinder(host.api, checkpoint, handover)
+        self._lost_runs = LostRunFinder(env.api, checkpoint, handover)
         per_minute = core.rules.max_starts_per_minute
         self._starts = clock.Throttle(1, 60 / per_minute) if per_minute else clock.Throttle(STARTS_PER_SEC_MAX)
         self._new_datasets = clock.Throttle(NEW_DATASETS_PER_SEC_MAX)

@@ -40,30 +40,30 @@ _SCRIPT = (_FOLDER / 'page.js').read_text(encoding='utf-8')
 
 def job_page(snapshot: Snapshot, summary: Summary) -> str:
     """Return the page of a job that has begun."""
-    host, missing = snapshot.host, failures(snapshot)
+    env, missing = snapshot.env, failures(snapshot)
     runs = sorted(snapshot.runs, key=lambda run: run.began_at)
     began_at = snapshot.checkpoint.header.began_at
     topics = warnings(snapshot, is_final=summary.status != 'RUNNING')
     error = worker_error(snapshot)
-    cards = [] if error else cause_cards(missing, host.display.run_link)
+    cards = [] if error else cause_cards(missing, env.display.run_link)
     return _render(
         'job.html',
         summary,
         missing,
         warnings=[text for topic, text in topics.items() if topic not in TOPICS_WITH_A_CARD],
         headline=headline(summary, runs_out_of_memory=sum(run.out_of_memory for run in runs)),
-        host=host,
+        env=env,
         list_name=_list_name(snapshot),
         record_link=partial(_record_link, snapshot),
         is_growing=snapshot.is_growing and summary.status == 'RUNNING',
         worker_error=error,
-        linked=partial(_with_links, run_ids={run.run_id for run in runs}, run_link=host.display.run_link),
+        linked=partial(_with_links, run_ids={run.run_id for run in runs}, run_link=env.display.run_link),
         began_at=began_at + snapshot.slept_secs,
         freshness=freshness(snapshot) if summary.status == 'RUNNING' else None,
         shares=shares(snapshot, summary),
         next_step=next_step(snapshot, summary),
         cards=cards,
-        missing_list=missing_list(missing, cards, host.display.run_link) if cards else None,
+        missing_list=missing_list(missing, cards, env.display.run_link) if cards else None,
         hosts=snapshot.hosts,
         has_logged_errors=bool(snapshot.logged_errors),
         result=result(snapshot),
@@ -87,8 +87,8 @@ def _render(template: str, summary: Summary, failures: Failures, **parts: object
 
 def _list_name(snapshot: Snapshot) -> str:
     settings = snapshot.settings
-    if name := snapshot.host.display.list_name or settings.input_file:
-        return snapshot.host.api.redact(name)
+    if name := snapshot.env.display.list_name or settings.input_file:
+        return snapshot.env.api.redact(name)
     if settings.input_urls_dataset_id:
         return f'dataset {settings.input_urls_dataset_id}'
     return f'a list of {count_of(snapshot.state.list_size, "item")}'
@@ -96,7 +96,7 @@ def _list_name(snapshot: Snapshot) -> str:
 
 def _record_link(snapshot: Snapshot, key: str) -> str:
     """Return a link to one of the job's JSON records. On Apify it leads to the store that lists them."""
-    if isinstance(records := snapshot.host.records, StoreRecords) and not snapshot.host.worker.is_local:
+    if isinstance(records := snapshot.env.records, StoreRecords) and not snapshot.env.worker.is_local:
         return f'https://console.apify.com/storage/key-value-stores/{records.store_id}'
     return f'{key}.json'
 

@@ -21,7 +21,7 @@ class Redo(NamedTuple):
     what: str
     dataset_id: str
     input_parts: list[str]
-    """The input as JSON, cut at each masked secret. Empty where the host gives no input."""
+    """The input as JSON, cut at each masked secret. Empty for a job on the user's machine."""
     to_fill_in: list[str]
     """The fields that are masked or left out."""
 
@@ -39,7 +39,7 @@ class NextStep(NamedTuple):
 
 
 def next_step(snapshot: Snapshot, summary: Summary) -> NextStep:
-    host, items, empty = snapshot.host, summary.items, snapshot.items_empty
+    env, items, empty = snapshot.env, summary.items, snapshot.items_empty
     not_done = ' or '.join(
         words for words, count in (('failed', items.failed), ('did not finish', items.waiting)) if count
     )
@@ -52,9 +52,9 @@ def next_step(snapshot: Snapshot, summary: Summary) -> NextStep:
         rows = 'Rows that unfinished runs wrote are in the output already'
         doubling = f'{rows}, and come again unless you set {setting("skipDone")}.'
     return NextStep(
-        is_on_apify=not host.worker.is_local and host.display.rows_place is None,
+        is_on_apify=not env.worker.is_local and env.display.rows_place is None,
         before_resuming=_before_resuming(summary),
-        resume_command=host.display.resume_command and command_to_go_on(host.display.resume_command, summary),
+        resume_command=env.display.resume_command and command_to_go_on(env.display.resume_command, summary),
         redos=[Redo(count, what, id_, *_input(snapshot, id_)) for count, what, id_ in lists if id_ and count],
         doubling=doubling,
     )
@@ -72,21 +72,21 @@ def _before_resuming(summary: Summary) -> str:
 
 def _input(snapshot: Snapshot, dataset_id: str) -> tuple[list[str], list[str]]:
     """Return the job's input with a dataset of missing items for its list, and the fields to fill in."""
-    host, settings, header = snapshot.host, snapshot.settings, snapshot.checkpoint.header
-    if host.display.redo_input is None:
+    env, settings, header = snapshot.env, snapshot.settings, snapshot.checkpoint.header
+    if env.display.redo_input is None:
         return [], []
     changes: Json = {'inputUrlsDatasetId': dataset_id, 'outputDatasetId': header.output.dataset_id}
     if header.items.found:  # Or else links would lead to the pages that the output has.
         changes['skipDone'] = True
     if header.items.text_field not in (None, 'text'):  # The items are rows of the user's dataset, as they came in.
         changes['urlColumn'] = header.items.text_field
-    kept = {name: value for name, value in host.display.redo_input.items() if name not in (*LIST_FIELDS, *changes)}
+    kept = {name: value for name, value in env.display.redo_input.items() if name not in (*LIST_FIELDS, *changes)}
     given = changes | {name: value for name, value in kept.items() if value != {}}
     if len(json.dumps(given)) > INPUT_CHARS_MAX:
         given['workerInput'] = MASK
     left_out = {'token': settings.other_token, 'workerOptions.webhooks': settings.worker_options.webhooks}
     to_fill_in = [*dict.fromkeys(_masked_fields(given)), *(name for name, value in left_out.items() if value)]
-    return host.api.redact(json.dumps(given, ensure_ascii=False)).split(MASK), to_fill_in
+    return env.api.redact(json.dumps(given, ensure_ascii=False)).split(MASK), to_fill_in
 
 
 def _masked_fields(value: Any, path: str = '') -> Iterator[str]:

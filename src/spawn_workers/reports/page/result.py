@@ -34,7 +34,7 @@ class Result(NamedTuple):
 
 
 def result(snapshot: Snapshot) -> Result:
-    redact, shares = snapshot.host.api.redact, snapshot.field_shares
+    redact, shares = snapshot.env.api.redact, snapshot.field_shares
     rows = [parse_object(row) for row in snapshot.first_rows]
     rows = [{redact(name): masked(value, name=name) for name, value in row.items()} for row in rows]
     names = list(dict.fromkeys([*(name for row in rows for name in row), *shares]))
@@ -42,7 +42,7 @@ def result(snapshot: Snapshot) -> Result:
         Field(_cut(name), shares.get(name), [_cut(redact(_as_text(row.get(name)))) for row in rows])
         for name in names[:FIELDS_MAX]
     ]
-    return Result(_file_link(snapshot.host.display.rows_place), len(rows), fields, len(names) - len(fields))
+    return Result(_file_link(snapshot.env.display.rows_place), len(rows), fields, len(names) - len(fields))
 
 
 def _file_link(place: str | None) -> str | None:

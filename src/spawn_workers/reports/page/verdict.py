@@ -105,7 +105,7 @@ def shares(snapshot: Snapshot, summary: Summary) -> list[Share]:
 
 def freshness(snapshot: Snapshot) -> Freshness:
     written_at = snapshot.now + snapshot.slept_secs
-    if secs := snapshot.host.display.report_secs:
+    if secs := snapshot.env.display.report_secs:
         for_size = STALE_SECS_A_RUN * len(snapshot.runs) + STALE_SECS_AN_ITEM * len(snapshot.missing.empty)
         return Freshness(written_at, secs, STALE_SECS_LEAST + 5 * secs + for_size)
     base_secs, share, most_secs = APIFY_STALE

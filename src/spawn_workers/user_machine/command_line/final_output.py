@@ -53,9 +53,15 @@ def _lines(ended: EndedJob, view: JobView) -> Iterator[Line]:
     if (memory := summary.memory) and (memory['peakMb'] or 0) >= 1:
         yield 'Memory', f'{memory["verdict"]}, peak {memory["peakMb"]:,.0f} of {memory["limitMbytes"]:,} MB'
     yield 'Report', short_path(JobFolder(result.folder).file('REPORT'))
-    if not view.shows_commands:
-        return
-    if summary.can_resume:
+    if view.shows_commands:
+        yield from _next_step(ended)
+
+
+def _next_step(ended: EndedJob) -> Iterator[Line]:
+    result, summary = ended.result, ended.result.summary
+    if summary.worker_error:
+        yield 'Next', 'Fix the worker, which fails on every item, and run the same command again.'
+    elif summary.can_resume:
         yield 'Go on', command_to_go_on(ended.next_steps.resume, summary)
     elif (result.folder / MISSING_ITEMS).exists():
         yield 'Redo', ended.next_steps.redo

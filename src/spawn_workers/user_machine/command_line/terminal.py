@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from ...host import Progress
+from ...environment import Progress
 from ..process import PACKAGE
 from ..running.job_view import JobView
 from ..text import Line, escape_controls

@@ -8,8 +8,8 @@ from ...api.bodies import parse_object
 from ...checkpoint import checkpoint as checkpoints
 from ...checkpoint.checkpoint import Checkpoint
 from ...checkpoint.journal import Entry, ItemsEntry, OriginsEntry, unpack, unpack_ids
+from ...environment import console_link
 from ...errors import DamagedCheckpointError, JobError
-from ...host import console_link
 from ...items.job_list import deal_of
 from ..job_folder.folder import JobFolder
 from ..job_folder.item_names import ItemNames, Source

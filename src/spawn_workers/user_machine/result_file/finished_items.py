@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 
 from ...api.bodies import item_to_json
 from ...api.runs import Json
-from ...host import ItemResult
+from ...environment import ItemResult
 from ...items.names import line_name, name_at
 from ...planning.done_links import link_note
 from ...scratch import ScratchDatabase

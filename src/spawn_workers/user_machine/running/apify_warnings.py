@@ -9,8 +9,8 @@ from ...api.client import Api
 from ...api.runs import section
 from ...checkpoint import checkpoint as checkpoints
 from ...core.words import count_of
+from ...environment import console_link
 from ...errors import JobError
-from ...host import console_link
 from ..job_folder.folder import JobFolder
 from ..text import short_path
 

@@ -13,8 +13,8 @@ import impit
 from apify_client.http_clients import HttpClientAsync, HttpResponse
 
 from ...api.client import Api
+from ...environment import api_link_headers, console_link
 from ...errors import JobError
-from ...host import api_link_headers, console_link
 from ...inputs import Settings
 from ...reports.records import Summary
 from ..job_folder.folder import JobFolder

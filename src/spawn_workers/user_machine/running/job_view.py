@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from ...api.runs import Json
-from ...host import Progress
+from ...environment import Progress
 from ...reports.masking import mask_text
 from ..job_folder.folder import JobFolder
 from ..process import PACKAGE

@@ -11,7 +11,7 @@ from pathlib import Path
 from ...api.client import Api
 from ...checkpoint import checkpoint as checkpoints
 from ...checkpoint.format import Output
-from ...host import Display, Host, UserFiles, WorkerPlace
+from ...environment import Display, JobEnvironment, UserFiles, WorkerFacts
 from ...inputs import Settings
 from ...main import run_job
 from ...reports.records import Summary
@@ -90,9 +90,9 @@ async def _run(job: PreparedJob, connection: Connection, view: JobView) -> Ended
         await asyncio.gather(warn_of_left_runs(api, storage, folder), warn_of_new_build(api, folder))
 
     steps, writer = prepare_next_steps(job.arguments, folder), JobWriter(folder, view)
-    host = _host(job, connection, view, writer, steps)
+    env = _environment(job, connection, view, writer, steps)
     async with nullcontext() if settings.fire_and_forget else fetching_names(api, folder, view.stop_requested):
-        summary = await writer.wait_for_job(asyncio.create_task(run_job(host, settings)))
+        summary = await writer.wait_for_job(asyncio.create_task(run_job(env, settings)))
 
     if job.arguments.command and '{}' in job.arguments.command.split() and not (summary.succeeded and summary.rows):
         logger.warning(
@@ -113,7 +113,9 @@ async def _run(job: PreparedJob, connection: Connection, view: JobView) -> Ended
     return EndedJob(Result(summary, folder.path, rows), bool(job.worker), steps, connection.stored_in(), written)
 
 
-def _host(job: PreparedJob, connection: Connection, view: JobView, writer: JobWriter, steps: NextSteps) -> Host:
+def _environment(
+    job: PreparedJob, connection: Connection, view: JobView, writer: JobWriter, steps: NextSteps
+) -> JobEnvironment:
     out = job.out
     done_rows = (lambda: export.read_rows(out.path)) if out else view.done_rows
     display = Display(
@@ -141,12 +143,14 @@ def _host(job: PreparedJob, connection: Connection, view: JobView, writer: JobWr
         keep_rows=writer.keep_rows,
         note_items=writer.finished_items.read if out else None,
     )
-    worker = WorkerPlace(
+    worker = WorkerFacts(
         is_local=bool(job.worker),
         reads_ranges=job.worker.reads_ranges() if job.worker else None,
         rows_target='standard output, as JSON Lines' if job.worker and job.worker.command else None,
     )
-    return Host(connection.api, writer, display, files=files, worker=worker, stop_requested=view.stop_requested)
+    return JobEnvironment(
+        connection.api, writer, display, files=files, worker=worker, stop_requested=view.stop_requested
+    )
 
 
 async def _own_rows(job: PreparedJob, api: Api, results: JobRowsFile, output: Output, summary: Summary) -> Path:

@@ -117,13 +117,13 @@ def _usable_cores() -> int:
 
 
 @dataclass(frozen=True)
-class WorkerPlace:
-    """What the host knows of the worker that the API does not tell."""
+class WorkerFacts:
+    """What is known of the worker on this machine, and that the API does not tell."""
 
     is_local: bool = False
     """It runs on this machine."""
     reads_ranges: bool | None = None
-    """Whether its code reads a range from its input, if the host can tell."""
+    """Whether its code reads a range from its input, or None if its code cannot be seen."""
     rows_target: str | None = None
     """Where it must write its rows, if not to a dataset."""
     cores: int = field(default_factory=_usable_cores)
@@ -131,7 +131,7 @@ class WorkerPlace:
 
 
 @dataclass(frozen=True)
-class Host:
+class JobEnvironment:
     """All that a job knows of where it runs, so that the coordinator has no branch for that."""
 
     api: Api
@@ -140,13 +140,13 @@ class Host:
     display: Display
     own_run: OwnRun = OwnRun()
     files: UserFiles = UserFiles()
-    worker: WorkerPlace = WorkerPlace()
+    worker: WorkerFacts = WorkerFacts()
     stop_requested: asyncio.Event = field(default_factory=asyncio.Event)
     before_first_start: Callable[[], Awaitable[str | None]] | None = None
     """Awaited before any run is started, and again after each restart of the job. It may return a warning."""
 
 
 def api_link_headers(token: str | None, *api_urls: str) -> Callable[[str], dict[str, str]]:
-    """Return a link's headers by a function. Only a link to the API, such as an uploaded file, gets the token."""
+    """Return a function that gives a link its headers. Only a link to the API, such as an upload, gets the token."""
     prefixes = tuple(f'{url.rstrip("/").removesuffix("/v2")}/v2/' for url in api_urls)
     return lambda link: {'Authorization': f'Bearer {token}'} if token and link.startswith(prefixes) else {}
