@@ -95,10 +95,7 @@ class Coordinator:
 
     @asynccontextmanager
     async def launch_workers(self, account: AccountLimits | None) -> AsyncIterator[None]:
-        """Start the first workers, or reattach to those of an earlier process.
-
-        They are followed until the block ends.
-        """
+        """Start the first workers, or reattach to those of an earlier process, and follow them during the block."""
         if self._env.before_first_start and (warning := await self._env.before_first_start()):
             self._checkpoint.header.warnings['host'] = warning
         if account:

@@ -81,7 +81,7 @@ class LinkFollower:
             return Findings()
         ids = Ids.of(sorted({links.item_id for links in rows if links.is_item_known}))
         pages = {id_: self._handover.name(row) async for id_, row in self._job_list.rows(ids)}
-        return await self._sort_out(self._read(rows, pages))
+        return await self._keep_new(self._read(rows, pages))
 
     async def take_up_open_links(self) -> None:
         """Add the links that earlier crawls into the same result file have left open. A new job does that first."""
@@ -95,18 +95,18 @@ class LinkFollower:
             if key in item and (max_depth is None or depth <= max_depth)
         )
         while page := list(itertools.islice(links, PACKED_MAX)):
-            findings = await self._sort_out(page)
+            findings = await self._keep_new(page)
             await self.store(findings, in_doubt=False)
             self.commit(findings)
 
-    async def _sort_out(self, links: Iterable[_Link]) -> Findings:
+    async def _keep_new(self, links: Iterable[_Link]) -> Findings:
         findings = Findings()
         seen = self._seen = self._seen or await self._load()
         for count, (link, depth, parent_id) in enumerate(links, 1):
             if not count % LINKS_AT_ONCE:
                 await asyncio.sleep(0)
             if isinstance(link, SkippedRow):
-                if seen.is_new({'uniqueKey': ['bad link', link.text]}):
+                if seen.is_new(_bad_link_key(link.text)):
                     findings.bad_links.append(link)
             elif not seen.is_new(request := self._as_request(link)):
                 continue
@@ -163,7 +163,7 @@ class LinkFollower:
                 self._lanes.add(name, core.scheduler.lane_of(id_))
         for skipped in self._checkpoint.history.skipped.values():
             if not skipped.line:
-                seen.is_new({'uniqueKey': ['bad link', skipped.text]})
+                seen.is_new(_bad_link_key(skipped.text))
         if self._settings.skip_done or self._env.files.notes:
             self._done = await asyncio.to_thread(DoneLinks, self._env, self._settings, self._checkpoint.header)
             await self._done.load()
@@ -180,3 +180,8 @@ class LinkFollower:
     def _as_request(self, item: Json) -> Json:
         """Return an item in the form that `Deduplicator` knows, whatever field the list has its text in."""
         return {'text': item[self._items.text_field]} if self._items.text_field else item
+
+
+def _bad_link_key(text: str) -> Json:
+    """Return the form in which `Deduplicator` remembers a link that is no URL, so that it is listed only once."""
+    return {'uniqueKey': ['bad link', text]}
