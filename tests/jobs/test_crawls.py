@@ -46,10 +46,11 @@ def test_links_go_to_idle_workers_while_their_run_goes_on():
 
 
 def test_a_trickle_of_links_does_not_get_a_run_each():
-    platform = crawler(lambda number: [number + 200] * (number < 200), item_secs=0.5, startup_secs=lambda run: 10)
+    platform = crawler(lambda number: [number + 200] * (number < 25), startup_secs=lambda run: 20)
+    platform.worker.profile = Profile((25, 4), (0, 0.1))
     job = trial(200, 8, platform, **ISOLATE)
     job.env_fields = {'is_local': True}
-    assert is_whole(job.run(), 400) and len(platform.workers()) <= 20
+    assert is_whole(job.run(), 225) and len(platform.workers()) <= 8 + 7
 
 
 def test_the_depth_of_a_page_is_that_of_its_shortest_path():
