@@ -19,7 +19,7 @@ from spawn_workers.coordinator.reporting.log_monitor import errors_in
 from spawn_workers.core.ids import Ids
 from spawn_workers.core.ledger import ItemState
 from spawn_workers.core.state import new_state
-from spawn_workers.environment import WorkerPlace
+from spawn_workers.environment import WorkerFacts
 from spawn_workers.reports.masking import mask_text
 from spawn_workers.reports.page import missing
 from spawn_workers.reports.snapshot import EmptyItem, Missing, NamedItem
@@ -227,7 +227,7 @@ def test_advice_on_more_workers_follows_the_measurements(steady, cpu_percent, sl
     snapshot = steady.snapshot
     for record in snapshot.runs:
         record.cpu_percent, record.slowed_hosts = cpu_percent, slowed_hosts
-    host = replace(snapshot.env, worker=WorkerPlace(is_local=True, cores=2))
+    host = replace(snapshot.env, worker=WorkerFacts(is_local=True, cores=2))
     advice = worker_count_advice(replace(snapshot, host=host, rules=replace(snapshot.rules, **rules)))
     assert words in advice if words else advice is None
 

@@ -18,7 +18,7 @@ from simulation.world import Profile, Worker, url_of
 
 from spawn_workers.checkpoint.journal import AttemptRecord
 from spawn_workers.core.events import Outcome
-from spawn_workers.environment import WorkerPlace
+from spawn_workers.environment import WorkerFacts
 from spawn_workers.memory.leaks import Point
 from spawn_workers.reports.page.axes import ticks, time_ticks
 from spawn_workers.reports.page.memory_chart import memory_chart
@@ -100,7 +100,7 @@ def test_a_job_that_waits_for_nothing_shows_no_bar(given, headline, sections):
 )
 def test_the_cost_is_never_a_false_zero(clean, costs, shown):
     records = [replace(record, cost_usd=usd) for record, usd in zip(clean.snapshot.runs, costs, strict=True)]
-    page = page_with(clean, records, host=replace(clean.snapshot.env, worker=WorkerPlace()))
+    page = page_with(clean, records, host=replace(clean.snapshot.env, worker=WorkerFacts()))
     assert text_of(page, '#cost dt + dd') == shown
 
 

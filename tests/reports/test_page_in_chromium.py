@@ -16,7 +16,7 @@ from simulation.world import Worker
 from spawn_workers.checkpoint.journal import SkippedRowEntry
 from spawn_workers.core.ids import Ids
 from spawn_workers.core.ledger import ItemState
-from spawn_workers.environment import WorkerPlace
+from spawn_workers.environment import WorkerFacts
 from spawn_workers.reports.records import HostCount
 from spawn_workers.reports.snapshot import EmptyItem, FailedAttempt, HostTable, Missing, NamedItem
 
@@ -154,7 +154,7 @@ async def test_the_search_finds_a_missing_item_and_survives_a_reload(show, block
 async def test_the_table_of_runs_keeps_its_last_column(show, local):
     fields = {'cause': 'ValueError: ' + 'no price ' * 30, 'limit': 100_000, 'is_scattered': True, 'cost_usd': 12.5}
     records = many_runs(local, 4, 2, ['resized', 'continued'], rows=1_000_000, **fields)
-    page = page_with(local, records, host=replace(local.snapshot.env, worker=WorkerPlace()))
+    page = page_with(local, records, host=replace(local.snapshot.env, worker=WorkerFacts()))
     tab = await show(page, viewport={'width': 1280, 'height': 800})
     assert await tab.eval_on_selector('#table', 'table => table.scrollWidth <= table.clientWidth')
     assert await tab.is_visible('#by-cost')
