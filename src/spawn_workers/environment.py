@@ -13,13 +13,16 @@ from .api.runs import Json
 if TYPE_CHECKING:  # The readers are slow to import, and not every user of this module needs them.
     from .sources import Request, SkippedRow
 
+ItemResultKind = Literal['missing', 'partial', 'finished', 'crawled', 'links']
+"""A `partial` item may have more rows. In a crawl, a finished page is `crawled`, or `links` if it gave no row."""
+
 
 class ItemResult(NamedTuple):
     """What came of an item, for the notes of a result file."""
 
-    kind: Literal['missing', 'partial', 'finished', 'crawled', 'links']
-    """A `partial` item may have more rows. In a crawl, a finished page is `crawled`, or `links` if it gave no row."""
+    kind: ItemResultKind
     depth: int
+    was_run: bool
     is_open: bool
     """It is a link that a later job should take up, since the page that has it may not be fetched again."""
 
@@ -86,7 +89,7 @@ class ResultNotes(Protocol):
         """Tell whether one of those jobs finished the item with exactly this URL or text."""
 
     def open_links(self) -> Iterator[tuple[Json, int]]:
-        """Yield each link that those jobs have found and not finished, with its depth."""
+        """Yield each link that those jobs have found and not finished, with its depth, the longest waiting first."""
 
 
 @dataclass(frozen=True)

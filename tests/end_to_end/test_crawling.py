@@ -153,3 +153,25 @@ def test_notes_of_format_1_are_migrated(cli, url_file, record, tmp_path):
         notes.executescript('DROP TABLE open_links; PRAGMA user_version = 1')
     cli(*CRAWL, '--skip-done')
     assert record('SUMMARY')['itemsSkipped'] == 2
+
+
+def test_a_redo_keeps_to_the_depth(cli, shell, url_file, tmp_path):
+    (tmp_path / 'shop.py').write_text(EVERY_PAGE)
+    url_file(['https://shop.test/1'])
+    (tmp_path / 'down-3').touch()
+    [redo] = re.findall(r'Redo +(.*)', cli(*CRAWL, '--max-depth', 2, '--max-retries', 0).stdout)
+    (tmp_path / 'down-3').unlink()
+    shell(redo)
+    assert sorted(row['n'] for row in rows_in(tmp_path / 'rows.jsonl')) == list(range(1, 8))
+    story = cli('item', max(tmp_path.glob('storage/spawn-workers/2*')), 'https://shop.test/1').stdout
+    assert story.split()[0].startswith('Skipped')
+
+
+def test_a_page_that_keeps_failing_holds_up_no_other_link(cli, url_file, tmp_path):
+    (tmp_path / 'shop.py').write_text(EVERY_PAGE)
+    url_file(['https://shop.test/1'])
+    (tmp_path / 'down-2').touch()
+    cli(*CRAWL, '--max-depth', 2, '--max-retries', 0)
+    for _ in range(2):
+        cli(*CRAWL, '--skip-done', '--max-total-items', 1, '--max-retries', 0)
+    assert len(rows_in(tmp_path / 'rows.jsonl')) == 5

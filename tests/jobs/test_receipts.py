@@ -107,3 +107,10 @@ def test_a_runner_that_waits_for_a_slow_item_has_not_stalled():
     platform.worker.profile = Profile((50, 0.5), (1, 290), (0, 0.5))
     job = trial(100, 1, platform).run()
     assert is_whole(job, 100) and len(platform.workers()) == 1
+
+
+def test_a_job_that_is_stopped_still_names_the_cause_of_the_items_that_wait_for_a_retry():
+    job = trial(1000, 2, giving('runner', 1, gives_up=lambda run, number: number % 4 == 1), **ISOLATE)
+    job.abort_after_secs = 100
+    [cause] = job.run().platform.record('FAILURES')['causes']
+    assert (cause['reason'], cause['isProvisional'], job.summary['workerCountAdvice']) == ('status 503', True, None)

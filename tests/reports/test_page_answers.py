@@ -228,7 +228,7 @@ def test_advice_on_more_workers_follows_the_measurements(steady, cpu_percent, sl
     for record in snapshot.runs:
         record.cpu_percent, record.slowed_hosts = cpu_percent, slowed_hosts
     host = replace(snapshot.env, worker=WorkerFacts(is_local=True, cores=2))
-    advice = worker_count_advice(replace(snapshot, host=host, rules=replace(snapshot.rules, **rules)))
+    advice = worker_count_advice(replace(snapshot, env=host, rules=replace(snapshot.rules, **rules)))
     assert words in advice if words else advice is None
 
 
@@ -248,6 +248,10 @@ def test_a_blocked_job_is_not_told_to_add_workers():
         ('https://a.test/?key=abc&keyword=lamp', 'https://a.test/?key=***&keyword=lamp'),
         ("nonnumeric port: 'sesame@a.test'", "nonnumeric port: '***@a.test'"),
         ('cut at https://ann:sesa', 'cut at https://***'),
+        ('http://ann:ses#ame@a.test/7', 'http://***@a.test/7'),
+        ('ann:sesame@a.test/5', '***@a.test/5'),
+        ('?to=http%3A%2F%2Fann%3Apw%40a.test%3Fkey%3Dabc', '?to=http%3A%2F%2F***%40a.test%3Fkey%3D***'),
+        ('mailto:ann@a.test', 'mailto:ann@a.test'),
         ('https://a.test:8080', 'https://a.test:8080'),
         ('https://a.test/@ann', 'https://a.test/@ann'),
     ],

@@ -154,7 +154,7 @@ async def test_the_search_finds_a_missing_item_and_survives_a_reload(show, block
 async def test_the_table_of_runs_keeps_its_last_column(show, local):
     fields = {'cause': 'ValueError: ' + 'no price ' * 30, 'limit': 100_000, 'is_scattered': True, 'cost_usd': 12.5}
     records = many_runs(local, 4, 2, ['resized', 'continued'], rows=1_000_000, **fields)
-    page = page_with(local, records, host=replace(local.snapshot.env, worker=WorkerFacts()))
+    page = page_with(local, records, env=replace(local.snapshot.env, worker=WorkerFacts()))
     tab = await show(page, viewport={'width': 1280, 'height': 800})
     assert await tab.eval_on_selector('#table', 'table => table.scrollWidth <= table.clientWidth')
     assert await tab.is_visible('#by-cost')

@@ -305,6 +305,11 @@ class State:
         return len(self.ledger)
 
     @property
+    def has_failed(self) -> bool:
+        """Whether the job has stopped for a failure, and not for its user, its timeout or its money."""
+        return self.stop is not None and self.stop.reason in ('failure', 'error', 'outage', 'failedRuns')
+
+    @property
     def list_size(self) -> int:
         """How many ids the user's list has. Those of the links that workers have found come after them."""
         return bisect.bisect_right(range(self.total), 0, key=lambda id_: self.ledger[id_].depth)

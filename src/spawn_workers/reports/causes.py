@@ -100,7 +100,7 @@ def worker_error(snapshot: Snapshot) -> WorkerError | None:
 
 def _awaits_retry(snapshot: Snapshot, entry: Entry) -> bool:
     has_missed = entry.state == ItemState.PARKED or entry.is_error
-    return entry.standing == 'open' and has_missed and not snapshot.state.stop
+    return entry.standing == 'open' and has_missed and not snapshot.state.has_failed
 
 
 def _rowless_key(snapshot: Snapshot, reason: str) -> CauseKey:

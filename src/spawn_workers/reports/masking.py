@@ -11,9 +11,11 @@ _SHORT_NAMES = 'key|access.?key|auth|pwd|pass|sig'
 _SECRET_FIELD = re.compile(_NAMES, re.IGNORECASE)
 _SECRET_IN_TEXT = re.compile(
     r'(?<=://)[^/?#\s]+(?=@)'  # A URL's login.
+    r'|(?:(?<=://)|^(?!mailto:))[\w.%+-]+:(?!\d+[?#])[^/\s@]+(?=@)'  # One that makes a URL invalid, or has no scheme.
+    r'|(?<=%3A%2F%2F)(?:(?!%2F)[^/&\s])+(?=%40)'  # One in a URL that is a parameter of another.
     r'|(?<=://)[\w.%+-]+:[^\W\d][^/?#\s]*$'  # The same, in a line that was cut before the @.
     r"|(?<=nonnumeric port: ')[^'\s]+(?=@)"  # The password, as Python's urllib quotes it.
-    rf'|(?P<name>[?&](?:[\w-]{{0,40}}?(?:{_NAMES})[\w-]{{0,40}}|{_SHORT_NAMES})=)[^&#\s"<>]+'
+    rf'|(?P<name>(?:[?&]|%3F|%26)(?:[\w-]{{0,40}}?(?:{_NAMES})[\w-]{{0,40}}|{_SHORT_NAMES})(?:=|%3D))[^&#\s"<>]+'
     r'|apify_(?:api|proxy)_\w+',
     re.IGNORECASE,
 )

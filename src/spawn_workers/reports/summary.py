@@ -159,8 +159,7 @@ def _ending(snapshot: Snapshot) -> tuple[Status, str]:
     state, header, failed = snapshot.state, snapshot.checkpoint.header, snapshot.items_failed
     came_too_late = state.stop and state.stop.reason == 'user' and not state.ledger.count(*UNFINISHED)
     if state.stop and not came_too_late:
-        is_failure = state.stop.reason in ('failure', 'error', 'outage', 'failedRuns')
-        return 'FAILED' if is_failure else 'ABORTED', state.stop.message
+        return 'FAILED' if state.has_failed else 'ABORTED', state.stop.message
     if error := _error_of_every_request(snapshot):
         what = 'each' if header.worker.is_runner else 'the requests'
         return 'FAILED', f'No item gave a row, because {what} failed: {error}'

@@ -115,7 +115,7 @@ class LinkFollower:
             else:
                 lane = self._lanes.add(link['url']) if self._lanes else 0
                 findings.items.append(_NewItem(lane, depth, parent_id, item_to_json(link)))
-        findings.items.sort(key=lambda item: item[:2])
+        findings.items.sort(key=lambda item: item.lane)
         assert self._items.found
         if findings.items and not self._items.found.dataset_id:
             self._items.found.dataset_id = await self._api.create_dataset()
@@ -142,7 +142,7 @@ class LinkFollower:
             parents = pack([item.parent_id for item in items[first : first + PACKED_MAX]])
             history.note(FoundEntry(first=self._core.state.total + first, parents=parents))
         if items:
-            groups = itertools.groupby(items, key=lambda item: item[:2])
+            groups = itertools.groupby(items, key=lambda item: (item.lane, item.depth))
             self._core.tell(
                 ItemsFound(tuple(FoundGroup(lane, depth, len(list(group))) for (lane, depth), group in groups))
             )

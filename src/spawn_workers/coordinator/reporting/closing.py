@@ -15,7 +15,7 @@ from ...core.ids import Ids
 from ...core.ledger import WITH_RESULT, Entry
 from ...core.reasons import NO_ROWS, is_gone
 from ...core.rules import Rules
-from ...environment import ItemResult
+from ...environment import ItemResult, ItemResultKind
 from ...items.job_list import JobList
 from ...items.names import name_at
 from ...reports.snapshot import rowless_items
@@ -43,16 +43,21 @@ async def item_results(
     """Yield each item with what came of it."""
     state, items = checkpoint.state, checkpoint.header.items
 
-    @functools.cache
-    def result_of(entry: Entry) -> ItemResult:
+    def kind_of(entry: Entry) -> ItemResultKind:
         is_unnamed = entry.standing == 'unchecked' and state.traits.match_field
         if entry.standing == 'partial':
-            return ItemResult('partial', entry.depth, is_open=entry.depth > 0)
+            return 'partial'
         if entry.standing not in WITH_RESULT or (is_unnamed and rules.require_rows):
-            return ItemResult('missing', entry.depth, is_open=entry.depth > 0 and not is_gone(entry.reason))
+            return 'missing'
         if not items.found:
-            return ItemResult('finished', entry.depth, is_open=False)
-        return ItemResult('links' if is_unnamed or entry.reason == NO_ROWS else 'crawled', entry.depth, is_open=False)
+            return 'finished'
+        return 'links' if is_unnamed or entry.reason == NO_ROWS else 'crawled'
+
+    @functools.cache
+    def result_of(entry: Entry) -> ItemResult:
+        kind = kind_of(entry)
+        is_open = entry.depth > 0 and kind in ('partial', 'missing') and not is_gone(entry.reason)
+        return ItemResult(kind, entry.depth, was_run=entry.run_id is not None, is_open=is_open)
 
     async for id_, row in job_list.rows(Ids.span(0, 0 if items.is_empty else state.total)):
         item = parse_object(row)

@@ -43,7 +43,7 @@ class MissingItems:
             failed.append(FailedAttempt(record, len(ids), items, is_scattered, is_unfinished))
         rowless = rowless_items(self._state, requires_rows=requires_rows)
         empty = await self._with_reasons(rowless.part(0, EMPTY_NAMED_MAX))
-        waiting = Ids() if self._state.stop else ledger.find(ItemState.PARKED).part(0, WAITING_NAMED_MAX)
+        waiting = Ids() if self._state.has_failed else ledger.find(ItemState.PARKED).part(0, WAITING_NAMED_MAX)
         self.latest = Missing(failed, empty, await self._with_reasons(waiting))
 
     async def _with_reasons(self, ids: Ids) -> list[EmptyItem]:

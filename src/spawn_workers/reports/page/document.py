@@ -91,7 +91,9 @@ def _list_name(snapshot: Snapshot) -> str:
         return snapshot.env.api.redact(name)
     if settings.input_urls_dataset_id:
         return f'dataset {settings.input_urls_dataset_id}'
-    return f'a list of {count_of(snapshot.state.list_size, "item")}'
+    items = snapshot.checkpoint.header.items
+    size = items.found.first_number if items.found else snapshot.state.total + items.items_skipped + items.duplicates
+    return f'a list of {count_of(size, "item")}'
 
 
 def _record_link(snapshot: Snapshot, key: str) -> str:

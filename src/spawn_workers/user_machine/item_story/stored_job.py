@@ -110,7 +110,7 @@ class StoredJob:
             return found.first_id + number - found.first_number
         origins = [each for each in self._journal if isinstance(each, OriginsEntry)]
         if not origins:  # The job uses the user's dataset as it is, or has skipped every item.
-            return self._deal.id_of(number) if number < self.checkpoint.state.total else None
+            return self._deal.id_of(number) if number < self.checkpoint.state.list_size else None
         for entry in origins:
             if number in (numbers := unpack(entry.numbers)):
                 return self._deal.id_of(entry.first + numbers.index(number))

@@ -18,19 +18,17 @@ class FinishedItems:
     def __init__(self) -> None:
         self.keys: Sequence[int] | None = None
         """None unless all of the job's items have been read."""
-        self._links = ScratchDatabase('CREATE TABLE links (item INTEGER, depth INTEGER, request BLOB)')
+        self._links = ScratchDatabase('CREATE TABLE links (item INTEGER, depth INTEGER, was_run INTEGER, request BLOB)')
 
     async def read(self, items: AsyncIterator[tuple[Json, ItemResult]]) -> None:
         finished, missing, partial = array('q'), set[int](), set[int]()
         names = array('q')  # For each key in `finished`, the key of its item's bare name.
         async for item, result in items:
             if result.depth:
-                note = (
-                    item_key(link_note(item, has_rows=True)),
-                    result.depth,
-                    item_to_json(item) if result.is_open else None,
+                key, request = item_key(link_note(item, has_rows=True)), item_to_json(item) if result.is_open else None
+                self._links.execute(
+                    'INSERT INTO links VALUES (?, ?, ?, ?)', [key, result.depth, result.was_run, request]
                 )
-                self._links.execute('INSERT INTO links VALUES (?, ?, ?)', note)
             name = name_at(item, 'url') or name_at(item, 'text')
             if not name or (result.depth and result.kind == 'missing'):  # A link has no twin in the list.
                 continue

@@ -33,8 +33,8 @@ ORDER BY digest = :digest DESC, id DESC LIMIT 1
 """
 
 
-LinkNote = tuple[int, int, bytes | None]
-"""A found link's key and depth, and its request if it is still open."""
+LinkNote = tuple[int, int, bool, bytes | None]
+"""A found link's key and depth, whether it was run, and its request if it is still open."""
 
 
 def item_key(name: str) -> int:
@@ -73,7 +73,7 @@ class OutNotes:
         return self._has('finished WHERE item = ? AND write <= ?', item_key(name))
 
     def open_links(self) -> Iterator[tuple[Json, int]]:
-        query = 'SELECT request, depth FROM open_links WHERE write <= ? ORDER BY depth'
+        query = 'SELECT request, depth FROM open_links WHERE write <= ? ORDER BY write, depth'
         return ((parse_object(request), depth) for request, depth in self._db.execute(query, [self._last_write]))
 
     def has_write_of(self, job: str) -> bool:
@@ -98,11 +98,11 @@ class OutNotes:
             db.execute('DELETE FROM writes WHERE id > ?', [kept])
             db.execute('DELETE FROM finished WHERE write > ?', [kept])
             db.execute('DELETE FROM open_links WHERE write > ?', [kept])
-            for key, depth, request in links:
-                if request:
-                    db.execute('INSERT OR REPLACE INTO open_links VALUES (?, ?, ?, ?)', [key, depth, request, kept + 1])
-                else:
+            for key, depth, was_run, request in links:
+                if was_run or not request:  # One that has failed goes to the back, so that it holds up no other.
                     db.execute('DELETE FROM open_links WHERE item = ?', [key])
+                if request:
+                    db.execute('INSERT OR IGNORE INTO open_links VALUES (?, ?, ?, ?)', [key, depth, request, kept + 1])
             write = kept + 1, job, time.time(), digest, self.match_field, unexplained_rows
             db.execute('INSERT INTO writes VALUES (?, ?, ?, ?, ?, ?)', write)
             db.executemany(

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from ...api.runs import Json
-from ..arguments import LIST_INPUTS, JobArguments
+from ...inputs import Settings
+from ..arguments import LIST_INPUTS, STANDARD_OUTPUT, JobArguments
 from ..flags import FLAGS
 from ..job_folder.folder import MISSING_ITEMS, JobFolder, replace_file
 from ..local_list.lists import is_link
@@ -25,7 +26,7 @@ class NextSteps:
     redo: str
 
 
-def prepare_next_steps(arguments: JobArguments, folder: JobFolder) -> NextSteps:
+def prepare_next_steps(arguments: JobArguments, settings: Settings, folder: JobFolder) -> NextSteps:
     """Make the commands. If any flag may hold a secret, the flags are saved in the job's folder, but never a token."""
     arguments = replace(arguments, inputs=_without_tokens(arguments.inputs))
     missing = ['--urls', short_path(folder.path / MISSING_ITEMS, arguments.cwd)]
@@ -46,6 +47,9 @@ def prepare_next_steps(arguments: JobArguments, folder: JobFolder) -> NextSteps:
         for word in _flag(flag, str(path))
     ]
     resume, redo = (shlex.join([_program(), 'run', *worker, *each, *rest]) for each in (lists, missing))
+    if settings.max_depth is not None and arguments.out not in (None, STANDARD_OUTPUT):
+        # As a list, missing pages would be at depth 0. The notes of the result file know their real depths.
+        redo = resume if settings.skip_done else f'{resume} --skip-done'
     return NextSteps(resume, redo)
 
 

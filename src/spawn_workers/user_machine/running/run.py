@@ -89,7 +89,7 @@ async def _run(job: PreparedJob, connection: Connection, view: JobView) -> Ended
         storage = job.arguments.cwd / job.arguments.storage
         await asyncio.gather(warn_of_left_runs(api, storage, folder), warn_of_new_build(api, folder))
 
-    steps, writer = prepare_next_steps(job.arguments, folder), JobWriter(folder, view)
+    steps, writer = prepare_next_steps(job.arguments, settings, folder), JobWriter(folder, view)
     env = _environment(job, connection, view, writer, steps)
     async with nullcontext() if settings.fire_and_forget else fetching_names(api, folder, view.stop_requested):
         summary = await writer.wait_for_job(asyncio.create_task(run_job(env, settings)))
