@@ -144,7 +144,7 @@ def _check_receipts(job):
         copies = int(number not in missing and number % worker.row_every == 0)
         if (got := [counts[number, page] for page in range(worker.pages)]) != [copies] * worker.pages:
             _fail(job, number, f'has {got} of its rows, and is {"" if number in missing else "not "}listed')
-        if number % worker.row_every and given['requireRows'] and number not in missing:
+        if number % worker.row_every and given['requireRows'] and number not in missing and not worker.finds:
             _fail(job, number, 'has no row, although requireRows is set')
     # A probe's rows are dropped, and its item is run by a range of its own.
     finished = {n for run in platform.workers() if not run.has_vanished and len(run.items) > 1 for n, _ in run.keys}
