@@ -56,7 +56,8 @@ def check(job, total):
         delivered = job.delivered()
         assert delivered.keys() | listed == set(job.numbers), 'an item is lost'
         warned = any('doubled' in warning for warning in summary['warnings'])
-        assert warned or max(delivered.values(), default=1) == 1, 'an item is doubled without a warning'
+        # The job cannot warn of a run that was deleted before it ever saw it.
+        assert warned or unknown or max(delivered.values(), default=1) == 1, 'an item is doubled without a warning'
     if given.get('requiredFields'):
         _check_rejected(job)
     _check_words(job)
