@@ -67,6 +67,11 @@ def test_a_nightly_crawl_fetches_only_new_products(cli, shop, record, tmp_path):
     shop.put('c/a', '../p/1?utm_source=news ../p/4')
     assert cli(*CRAWL, '--skip-done').returncode == 0
     assert (shop.take_hits(), products(tmp_path)) == (['', 'c/a', 'c/b', 'p/4'], ['1', '2', '3', '4'])
+    assert 'has not seen their links' not in str(record('SUMMARY')['warnings'])
+
+    (tmp_path / 'rows.jsonl.spawn-workers').unlink()
+    cli(*CRAWL, '--skip-done')
+    assert 'has not seen their links' in str(record('SUMMARY')['warnings'])
 
 
 def test_a_redo_follows_links_and_fetches_nothing_again(cli, shell, shop, record, tmp_path):

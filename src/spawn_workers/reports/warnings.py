@@ -101,6 +101,9 @@ def _about_items(snapshot: Snapshot) -> Warnings:
     state, output = snapshot.state, snapshot.checkpoint.output
     if skipped := skipped_warning(snapshot.history):
         yield 'skipped', skipped
+    if _may_have_skipped_links(snapshot):
+        unseen = f'{setting("skipDone")} left out pages that had rows, so this job has not seen their links'
+        yield 'links', f'{unseen}. If an earlier crawl left pages out, go on with that job, or redo it.'
     if snapshot.items_empty:
         yield (
             'empty',
@@ -119,6 +122,13 @@ def _about_items(snapshot: Snapshot) -> Warnings:
         verb = 'repeats' if output.repeated_rows == 1 else 'repeat'
         repeat = f'{count_of(output.repeated_rows, "row")} {verb} an earlier one'
         yield 'repeats', f'{repeat}. Set {setting("uniqueBy")} to {field} to keep only the first of each.'
+
+
+def _may_have_skipped_links(snapshot: Snapshot) -> bool:
+    """Return whether a crawl has skipped pages by their rows alone, with no notes to say that their links were run."""
+    items, rules = snapshot.checkpoint.header.items, snapshot.rules
+    is_crawl = items.found or rules.max_depth is not None or rules.max_total_items
+    return bool(is_crawl and items.done_field and items.items_skipped)
 
 
 def _about_fields(snapshot: Snapshot) -> Warnings:
