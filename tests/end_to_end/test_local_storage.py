@@ -1,9 +1,11 @@
 """The Actor on this machine, as `apify run` starts it."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import unquote
 
 import pytest
 from support.results import items, visits
@@ -26,5 +28,7 @@ def test_items_without_rows_get_a_dataset_and_skip_done_reads_the_output(quick_a
     summary = json.loads((storage / 'key_value_stores/default/SUMMARY').read_text())
     assert (urls_in('results'), urls_in(summary['itemsWithoutRowsDatasetId'])) == (urls[:3], urls[3:])
     assert urls[0] not in visits(quick_actor)
-    logs = Path(max(storage.glob('spawn-workers/*-*')), 'platform/logs')
-    assert f'href="{logs.as_uri()}/' in (storage / 'key_value_stores/default/REPORT').read_text()
+    page = (storage / 'key_value_stores/default/REPORT').read_text()
+    files = [Path(unquote(link.removeprefix('file://'))) for link in re.findall(r'<a [^>]*href="([^#"]+)', page)]
+    assert {'.log', '.jsonl'} <= {file.suffix for file in files}
+    assert [file for file in files if not file.exists()] == []

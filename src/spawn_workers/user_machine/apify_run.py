@@ -23,6 +23,9 @@ from .running.job_view import JobView
 from .running.run import EndedJob, run_from_this_machine
 from .text import short_path
 
+_RECORD_OR_LIST_LINK = re.compile(r'(?<= href=")(?=[\w-]+\.jsonl?")')
+"""Matches where the page's link to a file of the job's folder begins. A copy of the page needs the full path there."""
+
 logger = logging.getLogger(__name__)
 
 
@@ -30,12 +33,14 @@ class _ActorLog(JobView):
     """Shows a job in the Actor's log and its default key-value store."""
 
     async def show_record(self, key: str, body: bytes, content_type: str) -> None:
-        assert self.folder
-        text = self.folder.locate_logs(body.decode(), Path.as_uri)
+        folder = self.folder
+        assert folder
+        text = folder.locate_logs(body.decode(), Path.as_uri)
         if content_type == JSON:
             await Actor.set_value(key, json.loads(text))
         else:
-            await Actor.set_value(key, text, content_type=content_type)
+            page = _RECORD_OR_LIST_LINK.sub(lambda _: f'{folder.path.as_uri()}/', text)
+            await Actor.set_value(key, page, content_type=content_type)
 
     def filter(self, record: logging.LogRecord) -> bool:
         """Mask and escape a log line, as a filter of a logging handler."""
@@ -53,7 +58,7 @@ async def run_in_storage(stop_requested: asyncio.Event) -> tuple[str, bool]:
     try:
         settings = Settings.parse(await Actor.get_input())
         output = _output_name(root, settings)
-        view.rows_place = str(root / 'datasets' / output)
+        view.rows_place = str(root.absolute() / 'datasets' / output)
         view.done_rows = lambda: storage.read_rows(storage.find_dataset(root, output))
         async with run_from_this_machine(JobArguments(storage=root), settings, view) as ended:
             summary = await _copy_to_datasets(root, output, ended)

@@ -26,7 +26,7 @@ class JobWriter:
     def __init__(self, folder: JobFolder, view: JobView) -> None:
         self.results = JobRowsFile(folder)
         self.finished_items = FinishedItems()
-        self._folder, self._frontend = folder, view
+        self._folder, self._view = folder, view
         self._failure: asyncio.Future[OSError] = asyncio.Future()
         self._warn_once = functools.cache(logger.warning)
 
@@ -40,12 +40,12 @@ class JobWriter:
             with self._writing():
                 await self._folder.put(key, body, content_type)
         if not key.startswith(CHECKPOINT):
-            await self._frontend.show_record(key, body, content_type)
+            await self._view.show_record(key, body, content_type)
 
     def keep_rows(self, rows_before: int, rows: list[bytes]) -> None:
         with self._writing():
             self.results.keep(rows_before, rows)
-        self._frontend.feed.offer(self.results.path, rows_before + len(rows))
+        self._view.feed.offer(self.results.path, rows_before + len(rows))
 
     async def wait_for_job(self, job: asyncio.Task[Summary]) -> Summary:
         """Return the job's summary. If a write fails first, cancel the job as if killed, and raise the error."""
