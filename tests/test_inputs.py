@@ -60,6 +60,7 @@ def test_a_misspelt_field_is_pointed_out():
         (LEAST | {'isolateFailures': True}, 'set outputMode to exactlyOnce'),
         (LEAST | {'minWorkers': 3}, 'rising order'),
         (LEAST | {'fireAndForget': True, 'maxRetries': 1}, 'or drop maxRetries'),
+        (LEAST | {'uniqueBy': ['id', 7]}, 'uniqueBy, entry 2: Input should be a valid string'),
         (LEAST | {'token': ['s3cret']}, 'token: Input should be'),
     ],
 )

@@ -317,4 +317,5 @@ def _those_set(values: Mapping[str, object]) -> str:
 def _location(path: Sequence[int | str]) -> str:
     """Return the name of the setting, or of the part of it, at which validation failed."""
     names = [part for part in path if isinstance(part, str)]
-    return setting('.'.join(names)) if names else 'The input'
+    entries = ''.join(f', entry {part + 1}' for part in path if isinstance(part, int))
+    return setting('.'.join(names)) + entries if names else 'The input'
