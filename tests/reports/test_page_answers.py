@@ -277,6 +277,14 @@ def test_secrets_are_in_no_report_but_stay_in_the_list_for_a_redo(monkeypatch, c
         assert b'?api_key=sesame' in made.platform.datasets[made.summary[key]].rows[0]
 
 
+@pytest.mark.parametrize('url', ['https://ann:open@sesame@shop.test/?n=', 'https://shop.test?to=ann@sesame.test&n='])
+def test_a_cause_names_the_host_of_a_url_with_another_at_sign(url, monkeypatch):
+    monkeypatch.setattr(world, 'url_of', lambda number: f'{url}{number}')
+    made = job(None, 2, every_fourth(), inputUrlsDatasetId='list', **CAREFUL)
+    made.platform.dataset('list').add([json.dumps({'url': f'{url}{number}'}).encode() for number in range(40)], 0)
+    assert run(made).failures['causes'][0]['hosts'] == {'shop.test': 10}
+
+
 # The verdict
 
 

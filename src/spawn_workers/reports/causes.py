@@ -15,7 +15,7 @@ EXAMPLES_MAX = 3
 CRASHES_LEAST = 5
 """Unless the job has ended by itself, so many runs must have crashed before the worker is called broken."""
 
-_HOST = re.compile(r'https?://(?:[^/@]*@)?([^/?#]+)', re.IGNORECASE)
+_HOST = re.compile(r'https?://(?:[^/?#]*@)?([^/?#]+)', re.IGNORECASE)
 _HOW_IT_ENDED = re.compile(r'^(?:Worker \d+ \(.*?\)|Items? .*?:|[\d,]+ items from .*?:) (.*?)(?: \(.*\))?(?:: \S+)?$')
 _BUG = re.compile(r'\b(?:ModuleNotFound|Import|Name|Syntax|Indentation|UnboundLocal)Error\b')
 """Errors that no page can cause."""
