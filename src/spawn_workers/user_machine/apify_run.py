@@ -32,6 +32,11 @@ logger = logging.getLogger(__name__)
 class _ActorLog(JobView):
     """Shows a job in the Actor's log and its default key-value store."""
 
+    def set_output(self, root: Path, name: str) -> None:
+        """Name the local dataset that gets the rows. The report points to it, and `skipDone` reads it."""
+        self.rows_place = str(root.absolute() / 'datasets' / name)
+        self.done_rows = lambda: storage.read_rows(storage.find_dataset(root, name))
+
     async def show_record(self, key: str, body: bytes, content_type: str) -> None:
         folder = self.folder
         assert folder
@@ -58,8 +63,7 @@ async def run_in_storage(stop_requested: asyncio.Event) -> tuple[str, bool]:
     try:
         settings = Settings.parse(await Actor.get_input())
         output = _output_name(root, settings)
-        view.rows_place = str(root.absolute() / 'datasets' / output)
-        view.done_rows = lambda: storage.read_rows(storage.find_dataset(root, output))
+        view.set_output(root, output)
         async with run_from_this_machine(JobArguments(storage=root), settings, view) as ended:
             summary = await _copy_to_datasets(root, output, ended)
             await JobFolder(ended.result.folder).put('SUMMARY', to_json(summary), JSON)
