@@ -225,6 +225,10 @@ class ItemList(Model):
     done_field: str | None = None
     """The field by which `skipDone` has matched the rows of earlier jobs to items."""
 
+    def given_size(self, total: int) -> int:
+        """Return how many items the user gave, with duplicates and skipped ones, when the ledger has `total` ids."""
+        return self.found.first_number if self.found else total + self.duplicates + self.items_skipped
+
 
 class Push(Model):
     """One run's part of a push to the output."""

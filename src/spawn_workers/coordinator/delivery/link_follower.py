@@ -152,9 +152,7 @@ class LinkFollower:
         items, core, seen = self._items, self._core, Deduplicator()
         await settle_count(self._api, items, core)
         total, rules = core.state.total, core.rules
-        items.found = items.found or FoundItems(
-            first_id=total, first_number=total + items.duplicates + items.items_skipped
-        )
+        items.found = items.found or FoundItems(first_id=total, first_number=items.given_size(total))
         self._lanes = GrowingLanes(rules.lane_count, rules.max_workers_per_host or 1) if rules.lane_count else None
         async for id_, row in self._job_list.rows(Ids.span(0, total)):
             name = self._handover.name(row) or ''

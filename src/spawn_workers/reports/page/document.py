@@ -91,8 +91,7 @@ def _list_name(snapshot: Snapshot) -> str:
         return snapshot.env.api.redact(name)
     if settings.input_urls_dataset_id:
         return f'dataset {settings.input_urls_dataset_id}'
-    items = snapshot.checkpoint.header.items
-    size = items.found.first_number if items.found else snapshot.state.total + items.items_skipped + items.duplicates
+    size = snapshot.checkpoint.header.items.given_size(snapshot.state.total)
     return f'a list of {count_of(size, "item")}'
 
 
