@@ -35,6 +35,11 @@ class JobArguments:
     each: str | None = None
     function: Callable[..., Any] | None = None
 
+    @property
+    def out_file(self) -> Path | None:
+        """The result file, or None if there is none or the rows go to standard output."""
+        return None if self.out == STANDARD_OUTPUT else self.out
+
     def settings(self) -> Settings:
         """Return the Actor's input for this job. `inputFile` and `workerActorId` stand in for lists and a command."""
         own = self._own_inputs()

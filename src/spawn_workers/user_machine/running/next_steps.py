@@ -11,7 +11,7 @@ from typing import Any
 
 from ...api.runs import Json
 from ...inputs import Settings
-from ..arguments import LIST_INPUTS, STANDARD_OUTPUT, JobArguments
+from ..arguments import LIST_INPUTS, JobArguments
 from ..flags import FLAGS
 from ..job_folder.folder import MISSING_ITEMS, JobFolder, replace_file
 from ..local_list.lists import is_link
@@ -47,7 +47,7 @@ def prepare_next_steps(arguments: JobArguments, settings: Settings, folder: JobF
         for word in _flag(flag, str(path))
     ]
     resume, redo = (shlex.join([_program(), 'run', *worker, *each, *rest]) for each in (lists, missing))
-    if settings.max_depth is not None and arguments.out not in (None, STANDARD_OUTPUT):
+    if settings.max_depth is not None and arguments.out_file:
         # As a list, missing pages would be at depth 0. The notes of the result file know their real depths.
         redo = resume if settings.skip_done else f'{resume} --skip-done'
     return NextSteps(resume, redo)

@@ -14,7 +14,7 @@ from ...errors import JobError
 from ...inputs import Settings
 from ...planning.waiting import unless_stopped
 from ...setting_names import setting
-from ..arguments import STANDARD_OUTPUT, JobArguments
+from ..arguments import JobArguments
 from ..job_folder.folder import JobFolder
 from ..local_list.lists import STANDARD_INPUT, LocalList, find_list, spool_standard_input
 from ..local_worker.worker import LocalWorker, find_local_worker
@@ -45,11 +45,10 @@ class PreparedJob:
 async def prepare(arguments: JobArguments, settings: Settings, view: JobView, stack: AsyncExitStack) -> PreparedJob:
     """Return the job, whose folder and result file stay locked until `stack` closes."""
     stop, storage = view.stop_requested, arguments.cwd / arguments.storage
-    out_path = None if arguments.out == STANDARD_OUTPUT else arguments.out
     scratch = Path(stack.enter_context(TemporaryDirectory()))
     worker = await _load_worker(arguments, settings, scratch, stop)
     settings = settings.for_worker(is_runner=bool(worker and worker.runner))
-    if worker and settings.skip_done and not (out_path or view.done_rows):
+    if worker and settings.skip_done and not (arguments.out_file or view.done_rows):
         raise JobError(
             f'{setting("skipDone")} needs the rows of an earlier job: '
             f'set {setting("outFile")} to the file that has them.'
@@ -70,13 +69,13 @@ async def prepare(arguments: JobArguments, settings: Settings, view: JobView, st
         raise JobError(f'{setting("inputUrlsDatasetId")} "{name}" was not found in {place}. Name a folder there.')
 
     out = notes = redone = None
-    if out_path:
+    if arguments.out_file:
         redone = local_list.summary_of_redone_job(storage) if local_list and names else None
         if redone and redone.get('matchField') and settings.exactly_once and settings.matches_rows:
             settings = settings.model_copy(update={'skip_done': True, 'match_field': redone['matchField']})
         adds = settings.skip_done or redone is not None
         unique_by, required = settings.unique_by or (), settings.required_fields or ()
-        out = OutFile(arguments.cwd / out_path, adds, settings.attach_item_as, unique_by, required)
+        out = OutFile(arguments.cwd / arguments.out_file, adds, settings.attach_item_as, unique_by, required)
         out.check(
             filter(
                 None, [*(local_list.files if local_list else ()), arguments.input_path, spool and Path('/dev/stdin')]
