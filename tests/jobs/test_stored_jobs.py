@@ -4,14 +4,18 @@ import json
 from pathlib import Path
 
 import pytest
-from outcomes import all_but, tries
+from outcomes import all_but, output, tries
 from simulation.driver import trial
 from simulation.platform import OWN_STORE, Platform
 from simulation.world import Dataset, Worker
 
 
+def load(name):
+    return json.loads((Path(__file__).parent / 'stored' / f'{name}.json').read_text())
+
+
 def go_on(name, total, **habits):
-    stored = json.loads((Path(__file__).parent / 'stored' / f'{name}.json').read_text())
+    stored = load(name)
     platform = Platform(Worker(inline=stored['input'].get('itemsField'), **habits))
     job = trial(total, 2, platform, **stored['input'])
     for id_, rows in stored['datasets'].items():
@@ -36,3 +40,13 @@ def test_a_job_of_format_2_goes_on(name):
     job = go_on(name, 120, names=True, poison={33}, gives_up=lambda run, number: number in dead)
     assert (job.listed(), job.without_rows(), job.delivered()) == ([33], dead, all_but(120, {33, *dead}))
     assert tries(job, 7) <= 3
+
+
+@pytest.mark.parametrize(('name', 'receipts'), [('v5_push_in_part', None), ('v5_receipts_push_in_part', 'runner')])
+def test_a_job_of_format_5_finishes_the_push_of_which_a_part_was_stored(name, receipts):
+    stored, job = load(name), go_on(name, 120, names=True, pages=2, receipts=receipts)
+    before = [*map(json.loads, stored['datasets'][stored['records']['CHECKPOINT']['output']['dataset_id']])]
+    assert (job.summary['status'], job.summary['rows']) == ('SUCCEEDED', 240)
+    assert sorted((row['n'], row['page']) for row in output(job)) == [(n, page) for n in range(120) for page in (0, 1)]
+    assert output(job)[: len(before)] == before
+    assert not any(tries(job, row['n']) for row in before)
