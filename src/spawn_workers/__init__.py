@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .user_machine.job_folder.result import Result
     from .user_machine.python_api import run, run_async, stream
 
+__version__ = '0.2.0'
 __all__ = ['JobError', 'Result', 'run', 'run_async', 'stream']
 
 

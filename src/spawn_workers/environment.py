@@ -6,11 +6,11 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
-from .api.client import Api
-from .api.records import Records
 from .api.runs import Json
 
-if TYPE_CHECKING:  # The readers are slow to import, and not every user of this module needs them.
+if TYPE_CHECKING:  # These are slow to import, and not every user of this module needs them.
+    from .api.client import Api
+    from .api.records import Records
     from .sources import Request, SkippedRow
 
 ItemResultKind = Literal['missing', 'partial', 'finished', 'crawled', 'links']
@@ -115,7 +115,7 @@ class UserFiles:
     """At the job's end, takes each item with what came of it. A plain item has its text in the field `text`."""
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count() or 1
 
 
@@ -129,7 +129,7 @@ class WorkerFacts:
     """Whether its code reads a range from its input, or None if its code cannot be seen."""
     rows_target: str | None = None
     """Where it must write its rows, if not to a dataset."""
-    cores: int = field(default_factory=_usable_cores)
+    cores: int = field(default_factory=usable_cores)
     """How many cores its runs share, if it is local."""
 
 
@@ -137,9 +137,9 @@ class WorkerFacts:
 class JobEnvironment:
     """All that a job knows of where it runs, so that the coordinator has no branch for that."""
 
-    api: Api
+    api: 'Api'
     """The account of the workers and datasets."""
-    records: Records
+    records: 'Records'
     display: Display
     own_run: OwnRun = OwnRun()
     files: UserFiles = UserFiles()

@@ -6,7 +6,11 @@ class JobError(Exception):
 
 
 class DamagedCheckpointError(JobError):
-    """A job's checkpoint cannot be read."""
+    """A job's store or checkpoint cannot be read."""
+
+
+class LoadError(JobError):
+    """No worker could import the user's code."""
 
 
 class AbortedError(JobError):

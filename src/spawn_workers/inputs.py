@@ -1,6 +1,7 @@
 """The Actor's input. INPUT_SCHEMA.json shows the same fields in the Console, and the command line as flags."""
 
 import difflib
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, Self
 
@@ -16,6 +17,7 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
+from .core.tolerance import Tolerance
 from .errors import JobError
 from .setting_names import setting, settings_list
 
@@ -105,8 +107,10 @@ class Settings(_Model):
     """Further attempts for a range whose run failed. With shared output, a retry can double rows."""
     isolate_failures: bool = False
     """Split a range that keeps failing until the failing items stand alone. Needs exactlyOnce."""
-    tolerated_failed_items: int = Field(default=0, ge=0)
+    tolerated_failed_items: int | None = Field(default=None, ge=0)
     """The job still succeeds with this many failed items."""
+    tolerated_failed_percent: float | None = Field(default=None, ge=0, le=100)
+    """The same, as a share of the items. With neither, half may fail for a function, and none for other workers."""
     abort_others: bool = True
     """Abort the other workers when a range fails for good, beyond the tolerance."""
     max_failed_runs: int | None = Field(default=None, ge=1)
@@ -194,6 +198,10 @@ class Settings(_Model):
         return self.output_mode == 'exactlyOnce' or self.items_field is not None
 
     @property
+    def tolerance(self) -> Tolerance:
+        return Tolerance(self.tolerated_failed_items, self.tolerated_failed_percent)
+
+    @property
     def matches_rows(self) -> bool:
         return (self.match_field or '').lower() != 'none'
 
@@ -225,6 +233,11 @@ class Settings(_Model):
             yield f'The input field {key} is unknown and was ignored.{hint}'
         for key in sorted((self.worker_options.model_extra or {}).keys() - _OPTIONS_OF_OLD_SDKS):
             yield f'{setting(f"workerOptions.{key}")} is unknown and was ignored.'
+
+    def warnings_for_function(self) -> Iterator[str]:
+        if self.worker_input:
+            name = setting('workerInput')
+            yield f'{name} does not reach a function or a one-item command. Use environment variables.'
 
     def _missing(self) -> Iterator[str]:
         sources = {
@@ -307,6 +320,11 @@ class Settings(_Model):
                 f'Plain items have no host: drop {names}, and use {setting("workerCount")} or '
                 f'{setting("maxRequestsPerMinute")}.'
             )
+
+
+def is_path(name: str) -> bool:
+    """Return whether a worker's name is that of a folder, and not of an Actor on Apify."""
+    return bool(re.match(r'\.|/|~/|[A-Za-z]:[\\/]', name)) or '\\' in name or name.count('/') > 1
 
 
 def _those_set(values: Mapping[str, object]) -> str:

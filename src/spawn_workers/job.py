@@ -1,17 +1,15 @@
 """The steps for a job that does not simply start: one that is resumed, one that is only planned, or a refused one."""
 
-import json
 import logging
 from collections.abc import Callable
 
 from . import clock
 from .api.bodies import JSON, parse_object, to_json
 from .api.records import Records
-from .checkpoint import checkpoint as checkpoints
+from .checkpoint import KEY
 from .checkpoint.checkpoint import Checkpoint
 from .checkpoint.history import History
 from .coordinator.coordinator import Coordinator
-from .coordinator.reporting.publisher import HTML, best_effort
 from .core.events import Resumed
 from .core.ledger import WITH_RESULT
 from .core.words import count_of
@@ -21,7 +19,9 @@ from .inputs import Settings
 from .planning.plan import Plan, fingerprint
 from .reports.dry_run import dry_run_summary
 from .reports.failures import skipped_rows
-from .reports.records import Status, Summary
+from .reports.publishing import best_effort
+from .reports.records import Failures, Status, Summary
+from .reports.without_runs import write_plan, write_without_runs
 
 logger = logging.getLogger(__name__)
 
@@ -31,33 +31,20 @@ async def refuse(records: Records, error: JobError, redact: Callable[[str], str]
     status: Status = 'ABORTED' if isinstance(error, AbortedError) else 'FAILED'
     summary = Summary(status=status, message=redact(str(error)))
     with best_effort('SUMMARY'):
-        if await records.get(checkpoints.KEY):
+        if await records.get(KEY):
             earlier = parse_object(await records.get('SUMMARY') or b'')
             summary = Summary.model_validate(earlier | {'status': status, 'message': summary.message})
             await records.put('SUMMARY', to_json(summary.as_json()), JSON)
         else:
-            await _write_without_runs(records, summary, History())
+            await write_without_runs(records, summary, Failures())
     return summary
 
 
 async def show_plan(env: JobEnvironment, settings: Settings, plan: Plan, history: History) -> Summary:
     """Log and record what a dry run would do."""
     summary = dry_run_summary(env, settings, plan, history, clock.now())
-    for warning in summary.warnings:
-        logger.warning(warning)
-    logger.info(f'The plan: {json.dumps(summary.plan, indent=2, ensure_ascii=False)}')
-    await _write_without_runs(env.records, summary, history)
+    await write_plan(env.records, summary, skipped_rows(history))
     return summary
-
-
-async def _write_without_runs(records: Records, summary: Summary, history: History) -> None:
-    from .reports.page import plain_page  # noqa: PLC0415 - its templates are slow to load
-
-    failures = skipped_rows(history)
-    with best_effort('REPORT'):
-        await records.put('FAILURES', to_json(failures.as_json()), JSON)
-        await records.put('REPORT', plain_page(summary, failures).encode(errors='replace'), HTML)
-    await records.put('SUMMARY', to_json(summary.as_json()), JSON)
 
 
 def resume(env: JobEnvironment, settings: Settings, checkpoint: Checkpoint) -> Coordinator:

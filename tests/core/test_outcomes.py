@@ -4,6 +4,7 @@ import pytest
 
 from spawn_workers.core import reasons
 from spawn_workers.core.outcomes import CrawlerTotals, Fate, Mark, MatchStats, judge_early_end, judge_success
+from spawn_workers.runner.errors import status_in
 
 MARKS = {'r': Mark.HAS_ROW, '.': Mark.SILENT, 'x': Mark.GAVE_UP, 'g': Mark.GONE, '_': Mark.BLANK}
 LETTERS = {
@@ -75,7 +76,7 @@ def test_the_items_behind_the_last_rows_of_a_run_that_ended_early_are_not_finish
     ],
 )
 def test_a_status_is_told_from_other_numbers(reason, status):
-    assert reasons.status_in(reason) == status
+    assert status_in(reason) == status
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,7 @@ from spawn_workers.core.events import (
 from spawn_workers.core.rules import Rules
 from spawn_workers.core.scheduler import Scheduler
 from spawn_workers.core.state import new_state
+from spawn_workers.core.tolerance import Tolerance
 
 SUCCESS, FAILURE = Ending('SUCCEEDED', 1, is_whole=True), Ending('FAILED', 1)
 
@@ -69,7 +70,7 @@ def test_a_retry_keeps_its_worker_id_and_its_pause_doubles_up_to_a_minute():
 
 
 def test_a_failure_beyond_the_tolerance_aborts_the_others_once():
-    core = begin(30, worker_count=3, tolerated_failed_items=10)
+    core = begin(30, worker_count=3, tolerance=Tolerance(10))
     first, second, _ = start_all(core, 0)
     end(core, first, FAILURE, 1)
     assert are_conclusive(core, 1) == []

@@ -35,14 +35,15 @@ def test_a_host_that_refuses_is_given_up_and_the_others_go_on(library, cli, job,
     flags = job(FETCHING.get(library, ''), [*refusing, *site.urls(20)])
     if library == 'curl':
         flags = 'run', '--each', 'curl --noproxy "*" -fsS {}', *flags[3:]
-    assert cli(*flags, '--max-outage-secs', 3, '--concurrency', 2, env={'no_proxy': '*'}).returncode == 0
+    limits = '--max-outage-secs', 3, '--concurrency', 2, '--tolerated-failed-items', 200
+    assert cli(*flags, *limits, env={'no_proxy': '*'}).returncode == 0
     assert (record('SUMMARY')['rows'], record('SUMMARY')['itemsWithoutRows']) == (20, 200)
-    [cause] = record('FAILURES')['causes']
-    assert cause['reason'] == 'refused again and again, as was its whole host: status 429'
+    reasons = [cause['reason'] for cause in record('FAILURES')['causes']]
+    assert reasons == ['not tried, since its host kept answering with status 429', 'status 429']
     assert sum(site.hit_counts(refusing)) < 60
 
 
-def test_a_long_pause_is_waited_out_by_the_job_and_not_by_a_run(spawn, job, record, tmp_path):
+def test_a_long_pause_is_waited_out_by_the_job_and_not_by_a_run_of_a_made_actor(cli, spawn, job, record, tmp_path):
     code = """
         class Busy(Exception):
             retry_after = 500
@@ -51,7 +52,9 @@ def test_a_long_pause_is_waited_out_by_the_job_and_not_by_a_run(spawn, job, reco
                 raise Busy
             return {}
     """
-    process = spawn(*job(code, ['http://busy.test/1', 'http://busy.test/2', 'http://free.test/1']), '--workers', 1)
+    flags = job(code, ['http://busy.test/1', 'http://busy.test/2', 'http://free.test/1'])
+    cli('make-actor', 'w.py:f', 'made')
+    process = spawn('run', '--worker', './made', *flags[3:], '--workers', 1)
     wait_until(lambda: any('asked for a pause' in path.read_text() for path in tmp_path.glob('*/*/*/SUMMARY.json')))
     process.terminate()
     process.wait()

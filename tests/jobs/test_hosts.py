@@ -9,7 +9,7 @@ from simulation.driver import trial
 
 from spawn_workers.api.bodies import to_json
 from spawn_workers.checkpoint.format import Fields
-from spawn_workers.coordinator.delivery.fields import note_rows
+from spawn_workers.items.fields import note_rows
 
 PRICE = ISOLATE | {'requiredFields': ['price']}
 

@@ -22,7 +22,7 @@ from support.waiting import alive, eventually
 from spawn_workers.errors import JobError
 from spawn_workers.local import EmbeddedPlatform
 from spawn_workers.local.runs import live_run, run_log
-from spawn_workers.local.runs.memory_limit import machine_memory_mbytes
+from spawn_workers.processes import machine_memory_mbytes
 
 pytestmark = pytest.mark.slow
 

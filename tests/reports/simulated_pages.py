@@ -10,7 +10,7 @@ from simulation.driver import trial
 from simulation.platform import OWN_STORE, Platform
 from simulation.world import Worker
 
-from spawn_workers.reports import page
+from spawn_workers.reports.page import ranges as page
 from spawn_workers.reports.summary import summary
 from spawn_workers.setting_names import name_settings_with
 from spawn_workers.user_machine.flags import as_flag
@@ -35,17 +35,17 @@ def job(items, workers, worker=None, host=None, **given):
 
 def run(made):
     """Run a job. Its `pages` are what it wrote, each with its summary, and `snapshot` is its last."""
-    made.pages, job_page = [], page.job_page
+    made.pages, page_of = [], page.page_of
 
     def remember(snapshot, current):
         made.snapshot = snapshot
-        made.pages.append((job_page(snapshot, current), current))
+        made.pages.append((page_of(snapshot, current), current))
         return made.pages[-1][0]
 
     context = copy_context()
     if made.env_fields.get('is_local'):
         context.run(name_settings_with, as_flag)
-    with mock.patch.object(page, 'job_page', remember):
+    with mock.patch.object(page, 'page_of', remember):
         context.run(made.run)
     made.failures = json.loads(made.platform.records[OWN_STORE, 'FAILURES'])
     made.page = made.platform.records[OWN_STORE, 'REPORT'].decode()
@@ -57,7 +57,7 @@ def page_with(made, records, **changes):
     """Return a finished job's page as if these had been its attempts, which is quicker than simulating thousands."""
     snapshot = replace(made.snapshot, **changes)
     with mock.patch.object(snapshot.history, 'attempts', {record.run_id: record for record in records}):
-        return page.job_page(snapshot, summary(snapshot, is_final=True))
+        return page.page_of(snapshot, summary(snapshot, is_final=True))
 
 
 def many_runs(made, count, workers, outcomes=('kept',), **fields):

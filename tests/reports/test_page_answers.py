@@ -23,6 +23,7 @@ from spawn_workers.environment import WorkerFacts
 from spawn_workers.reports.masking import mask_text
 from spawn_workers.reports.page import missing
 from spawn_workers.reports.snapshot import EmptyItem, Missing, NamedItem
+from spawn_workers.reports.summary import load_of
 from spawn_workers.reports.worker_count import worker_count_advice
 
 TIMES = '\N{MULTIPLICATION SIGN}'
@@ -228,7 +229,7 @@ def test_advice_on_more_workers_follows_the_measurements(steady, cpu_percent, sl
     for record in snapshot.runs:
         record.cpu_percent, record.slowed_hosts = cpu_percent, slowed_hosts
     host = replace(snapshot.env, worker=WorkerFacts(is_local=True, cores=2))
-    advice = worker_count_advice(replace(snapshot, env=host, rules=replace(snapshot.rules, **rules)))
+    advice = worker_count_advice(load_of(replace(snapshot, env=host, rules=replace(snapshot.rules, **rules))))
     assert words in advice if words else advice is None
 
 

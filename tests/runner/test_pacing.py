@@ -11,8 +11,9 @@ import pytest
 
 from spawn_workers.core.reasons import is_final
 from spawn_workers.runner.backlog import Backlog
-from spawn_workers.runner.refusals import pause_asked
-from spawn_workers.runner.throttling import HostThrottle, host_of
+from spawn_workers.runner.errors import error_of
+from spawn_workers.runner.host_names import host_of
+from spawn_workers.runner.throttling import HostThrottle
 
 START = 1e9
 
@@ -130,13 +131,13 @@ def raised(**attributes):
     ],
 )
 def test_a_pause_is_read_from_an_exception(error, secs):
-    assert pause_asked(error) == secs
+    assert error_of(error).retry_after == secs
 
 
 def test_a_date_is_read_through_a_wrapping_exception():
     error = RuntimeError()
     error.__cause__ = raised(code=503, headers={'Retry-After': formatdate(time.time() + 1000, usegmt=True)})
-    assert pause_asked(error) == pytest.approx(1000, abs=60)
+    assert error_of(error).retry_after == pytest.approx(1000, abs=60)
 
 
 def test_a_host_has_no_port_user_or_www():

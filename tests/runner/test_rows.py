@@ -11,7 +11,8 @@ from typing import NamedTuple
 import pytest
 from pydantic import BaseModel
 
-from spawn_workers.runner.rows import GivenUp, encode_rows, rows_of
+from spawn_workers.runner.errors import ItemError
+from spawn_workers.runner.rows import encode_rows, rows_of
 
 
 @dataclass
@@ -58,5 +59,5 @@ def test_a_result_becomes_rows(result, rows):
     ids=['bytes', 'long', 'error row'],
 )
 def test_what_is_no_row_fails_its_item(result, reason):
-    with pytest.raises(GivenUp, match=reason):
+    with pytest.raises(ItemError, match=reason):
         encode_rows(rows_of(result), 'u')

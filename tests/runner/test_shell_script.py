@@ -7,7 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from spawn_workers.runner.commands import Command, shell_script
-from spawn_workers.runner.rows import GivenUp
+from spawn_workers.runner.errors import ItemError
 
 
 @pytest.mark.parametrize(
@@ -47,5 +47,5 @@ def test_the_output_is_rows_only_if_all_of_it_is_objects(output, rows):
 
 
 def test_a_failure_has_the_end_of_standard_error():
-    with pytest.raises(GivenUp, match=r'^exit code 3: 99 100$'):
+    with pytest.raises(ItemError, match=r'^exit code 3: 99 100$'):
         Command('seq 100 >&2; exit 3 # {}', 10).run('x', None)

@@ -6,7 +6,6 @@ parse no model: a model raises on a field that it does not expect, although the 
 
 import itertools
 import json
-import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from datetime import timedelta
@@ -24,6 +23,7 @@ from .. import clock
 from ..errors import JobError
 from ..setting_names import setting
 from .bodies import JSON, PAGE_BYTES, parse_object, to_json
+from .redaction import ESCAPES, redactor
 from .runs import Json, Run, number, section
 
 OUTAGE_SECS_MAX = 3600
@@ -33,12 +33,6 @@ LONG_TIMEOUT = timedelta(seconds=120)
 """For a long poll, and for a reply that is read as a stream."""
 LOG_LINE_CHARS_MAX = 2500
 
-_TOKENS = re.compile(r'apify_(?:api|proxy)_\w+')
-_ESCAPES = re.compile(
-    r'(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]'  # Colours and cursor moves.
-    r'|(?:\x1b[]PX^_]|[\x90\x98\x9d-\x9f])[^\x07\x1b\x9c\n]*(?:\x07|\x9c|\x1b\\)?'  # Titles, links and other strings.
-    r'|\x1b[ -/]*[0-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]'
-)
 _FIXES: dict[str | int, str] = {
     401: 'The token is not valid: copy it again from Settings > API & Integrations in the Console.',
     'insufficient-permissions': "spawn-workers needs full permissions (set them in the Actor's settings) and a token "
@@ -55,7 +49,7 @@ class ApiError(JobError):
     """The API answered with an error. A status of 0 means that it gave no usable answer."""
 
     def __init__(self, status: int, kind: str, message: str) -> None:
-        message = _ESCAPES.sub('', message)
+        message = ESCAPES.sub('', message)
         code = f'HTTP {status}, {kind}' if status else kind
         super().__init__(f'{message.rstrip(".")} ({code}). {_fix_for(status, kind)}'.strip())
         self.status, self.kind = status, kind
@@ -103,15 +97,11 @@ class Api:
         self._http = http(max_retries=0, user_agent_suffix='spawn-workers', http_compressor=gzip, **timeouts)
         self._client = ApifyClientAsync.with_custom_http_client(token, api_url=url, http_client=self._http)
         self._url, self._has_answered = url.rstrip('/').removesuffix('/v2'), False
-        self._secrets = re.compile('|'.join([_TOKENS.pattern, *map(re.escape, filter(None, (token, *secrets)))]))
+        self.redact = redactor(token, *secrets)
         self.settle_secs = lag_secs * 1.1
         """How long it can take until a dataset's count includes a write."""
         self.run_lag_secs = lag_secs * 2
         """A run shows in lists this long after its start, and its cost is final this long after its end."""
-
-    def redact(self, text: str) -> str:
-        """Return a worker's or a user's text without tokens and without terminal escape sequences."""
-        return self._secrets.sub('***', _ESCAPES.sub('', text))
 
     # Any endpoint
 

@@ -13,7 +13,7 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from ..api.bodies import JSON, PAGE_BYTES, to_json
 from ..api.records import Records
@@ -21,12 +21,11 @@ from ..core.ledger import WITH_RESULT, ItemState, Ledger
 from ..core.outcomes import CrawlerTotals
 from ..core.state import Attempt, Delivery, Health, Limits, PendingCost, Range, Spending, State, Stop, WorkerTraits
 from ..errors import DamagedCheckpointError, JobError
-from . import version1, version2, version3, version4
-from .format import FORMAT_VERSION, Header, Output, StoredState
+from . import KEY, version1, version2, version3, version4
+from .format import FORMAT_VERSION, Envelope, Header, Output, StoredState
 from .history import History
 from .journal import PACKED_MAX, Entry, ItemsEntry, pack_ids, unpack_ids
 
-KEY = 'CHECKPOINT'
 TAIL_BYTES_MAX = 30_000
 PAGES_READ_AT_ONCE = 10
 
@@ -59,7 +58,7 @@ async def load(
         return None
     try:
         stored = json.loads(body)
-        if (version := stored['format_version']) > FORMAT_VERSION:
+        if (version := Envelope.model_validate(stored).format_version) > FORMAT_VERSION:
             raise JobError(f'{KEY} has format {version}, from a newer spawn-workers: go on with that version.')
         stored = version1.migrate(stored) if version == 1 else stored
         if version < 3:
@@ -71,7 +70,7 @@ async def load(
         checkpoint = Checkpoint(header, _state(StoredState.model_validate(stored['state'])), History())
         if with_journal:
             await _replay(records, checkpoint, stored, on_entry)
-    except (ValueError, KeyError, TypeError, AttributeError, AssertionError):
+    except (json.JSONDecodeError, UnicodeDecodeError, ValidationError):  # Any other error is a fault of our own.
         message = f'The record {KEY} is damaged, so this job cannot go on. Start a new one.'
         raise DamagedCheckpointError(message) from None
     return checkpoint

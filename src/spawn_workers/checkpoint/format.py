@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from ..core.fields import Fields
 from .journal import pack_ids
 
 FORMAT_VERSION = 5
@@ -239,25 +240,6 @@ class Push(Model):
     rejected: int = 0
 
 
-class FieldCount(Model):
-    """What the sampled rows show of one field."""
-
-    filled: float = 0
-    """In about how many of the job's rows it has a value."""
-    last_filled_at: float = 0
-    """About how many rows the job had when it last had one."""
-    last_filled_sample: int = 0
-    has_gone_empty: bool = False
-
-
-class Fields(Model):
-    """The fields of the output's rows, from a sample."""
-
-    rows: float = 0
-    samples: int = 0
-    counts: dict[str, FieldCount] = {}
-
-
 class Output(Model):
     """The output dataset, and how far it has been written."""
 
@@ -278,6 +260,17 @@ class Output(Model):
     """The push that may be under way, by run."""
     first_rows: dict[str, int] = {}
     """For each run that is being delivered, the output's length before its first row."""
+
+
+class Envelope(BaseModel):
+    """What a checkpoint of any version has."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    format_version: int
+    state: dict[str, object]
+    journal_pages: int
+    journal_tail: list[object]
 
 
 class Header(Model):

@@ -19,6 +19,7 @@ from ..inputs import Settings
 from ..items.handover import handover_for
 from ..items.job_list import JobList
 from ..planning.plan import make_rules
+from ..reports.publishing import best_effort
 from ..reports.records import Summary
 from ..reports.snapshot import Snapshot
 from .delivery.link_follower import LinkFollower
@@ -35,7 +36,7 @@ from .reporting.host_counter import HostCounter
 from .reporting.log_monitor import LogMonitor
 from .reporting.memory_monitor import MemoryMonitor
 from .reporting.missing_items import MissingItems
-from .reporting.publisher import Publisher, best_effort
+from .reporting.publisher import Publisher
 from .runs.account_monitor import AccountMonitor
 from .runs.attempts import Attempts
 from .runs.examiner import Examiner

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from .ids import Ids
 from .outcomes import CrawlerTotals, MatchStats
-from .state import StopReason
+from .reasons import StopReason
 
 Outcome = Literal['kept', 'continued', 'retried', 'resized', 'split', 'failed', 'outraced', 'probe', 'stopped']
 """What became of an attempt. With `continued`, its finished items are set aside and the rest goes on."""

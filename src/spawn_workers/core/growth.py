@@ -7,13 +7,11 @@ from .events import ItemsFound
 from .host_limits import HostLimits
 from .ids import Ids
 from .ledger import IN_PROGRESS, ItemState
-from .rules import Rules
+from .rules import FOUND_ITEMS_MAX, Rules
 from .sizing import RangeSizer
 from .speed import SpeedEstimator
 from .state import State
 
-FOUND_ITEMS_MAX = 1_000_000
-"""How many items links may add where `maxTotalItems` is not set."""
 LEFT_OUT_MAX = 10_000_000
 
 

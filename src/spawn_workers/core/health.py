@@ -137,7 +137,7 @@ class HealthCheck:
         ledger, rules = self._ledger, self._rules
         for reason, ids in ledger.group(ledger.find(ItemState.BLAMED), lambda entry: entry.reason).items():
             ledger.update(ids, state=ItemState.ISOLATED if reason == FAILED_ALONE else ItemState.FAILED)
-            is_too_many = ledger.count(ItemState.FAILED, ItemState.ISOLATED) > rules.tolerated_failed_items
+            is_too_many = ledger.count(ItemState.FAILED, ItemState.ISOLATED) > rules.tolerance.most_failed(len(ledger))
             if rules.abort_others and is_too_many and ledger.count(ItemState.FAILED):
                 self._state.halt('failure', self._health.last_failure)
 

@@ -2,7 +2,11 @@
 
 import functools
 import re
-from http import HTTPStatus
+from typing import Literal
+
+from ..runner.errors import status_in
+
+StopReason = Literal['user', 'timeout', 'budget', 'usage', 'outage', 'failedRuns', 'failure', 'error']
 
 SILENT = 'the worker gave no row and no reason'
 MAYBE_REDIRECTED = 'no row names it, but a few rows name no item, as after a redirect'
@@ -19,13 +23,6 @@ NAMELESS = 'the rows name no item'
 REDIRECTED = 'rows name other addresses, as after a redirect'
 PAGE_LIMIT = 'the worker met its page limit while it followed links'
 
-_PHRASES = '|'.join(f'{status} {status.phrase}' for status in HTTPStatus if status >= 400)
-_STATUS = re.compile(
-    r'(?:status(?:[ _]?code)?|HTTP(?:/[\d.]+| ?Error)?|response <|\d ERROR(?= \d+:))\W{0,3}([45]\d\d)\b'
-    rf'|(?<![\w.:/-])(?=(?:{_PHRASES})|\d+,? (?:status|Client Error|Server Error|message=))([45]\d\d)\b'
-    r'|(?:^|error\W|…)\W{0,4}([45]\d\d)\W*$',
-    re.IGNORECASE,
-)
 _DETAILS = re.compile(
     r'https?://\S+'
     r'|(?<![\w.])/[^\s\'")]*'  # Paths.
@@ -38,11 +35,6 @@ def lacks(field: str) -> str:
     return f'its rows lack the required field "{field}"'
 
 
-def status_in(reason: str) -> int | None:
-    """Return the HTTP status of a failed request, if a reason gives one."""
-    return int(found[found.lastindex or 0]) if (found := _STATUS.search(reason)) else None
-
-
 @functools.lru_cache(maxsize=1000)
 def cause_of(reason: str) -> str:
     """Return a reason without its details, such as URLs and ids, so that reasons of one kind are equal."""
@@ -51,6 +43,10 @@ def cause_of(reason: str) -> str:
         return f'{how}: {cause_of(error)}'
     if status := status_in(reason):
         return f'status {status}'
+    return without_details(reason)
+
+
+def without_details(reason: str) -> str:
     return _DETAILS.sub('…', reason).removeprefix('… ').rstrip('.')
 
 

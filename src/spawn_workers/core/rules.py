@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from .deal import Deal
+from .tolerance import Tolerance
 
 MEMORY_MBYTES_MAX = 32_768
 
@@ -23,6 +24,10 @@ class Pricing:
         return self.start_usd + rows * self.row_usd
 
 
+FOUND_ITEMS_MAX = 1_000_000
+"""How many items links may add where `maxTotalItems` is not set."""
+
+
 @dataclass(frozen=True)
 class Rules:
     """The settings that bear on decisions. `Settings` explains those of the same name."""
@@ -37,7 +42,7 @@ class Rules:
     isolate_failures: bool = False
     keep_partial_runs: bool = True
     require_rows: bool = False
-    tolerated_failed_items: int = 0
+    tolerance: Tolerance = Tolerance()  # noqa: RUF009 - a tuple
     abort_others: bool = True
     max_failed_runs: int | None = None
     stall_secs: float | None = None

@@ -11,11 +11,11 @@ from typing import Any, Literal
 from .ids import Ids
 from .ledger import ItemState, Ledger
 from .outcomes import CrawlerTotals
+from .reasons import StopReason
 
 STRETCH_ITEMS_LEAST = 50
 """A shorter stretch of items is packed together with others, since it is not worth a run of its own."""
 
-StopReason = Literal['user', 'timeout', 'budget', 'usage', 'outage', 'failedRuns', 'failure', 'error']
 
 AbortReason = Literal['unwanted', 'cost', 'stalled', 'slow', 'long']
 """Why the job ends a run: it is not needed, costs too much, stands still, is too slow, or would last too long."""

@@ -14,14 +14,14 @@ from typing import Self
 
 from aiohttp import web
 
-from ..runner.schema import input_schema
+from ..processes import machine_memory_mbytes
 from .actors.commands import command_actor
 from .actors.folders import ActorFolder
 from .actors.registry import Actor, ActorRegistry
 from .runs.direct_proxy import DirectProxy
 from .runs.environment import EnvironmentBuilder
 from .runs.manager import RunManager
-from .runs.memory_limit import MemoryLimit, machine_memory_mbytes
+from .runs.memory_limit import MemoryLimit
 from .server.actor_routes import ActorRoutes
 from .server.app import create_app
 from .server.run_routes import RunRoutes
@@ -121,13 +121,6 @@ class EmbeddedPlatform:
 
         """
         return self._actors.add(command_actor(command, cwd))
-
-    def add_runner(self, name: str, identity: bytes, argv: list[str], cwd: Path) -> str:
-        """Register a command that starts the runner, and return its Actor id, which is derived from `identity`."""
-        schema = input_schema(name)
-        return self._actors.add(
-            Actor(kind='runner', identity=identity, name=name, command=argv, cwd=cwd, schema=schema)
-        )
 
     def add_program(self, name: str, argv: list[str]) -> str:
         """Run `argv` as an Actor whenever `name` is called under any user's name, and return its Actor id."""

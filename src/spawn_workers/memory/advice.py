@@ -1,6 +1,7 @@
 """Recommend a memory size and a run length for a worker, and say what they would cost or save."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from ..setting_names import setting, setting_with_value
 from .leaks import Finding
@@ -35,6 +36,7 @@ def advise(  # noqa: PLR0913
     batch_size: int | None = None,
     longest_run_items: int | None = None,
     most_mbytes: int = _SIZES_MBYTES[-1],
+    is_pool: bool = False,
 ) -> Advice:
     """Say which memory size and batch size to set. Only a worker whose memory has levelled off is told to shrink.
 
@@ -50,14 +52,18 @@ def advise(  # noqa: PLR0913
         batch_size: The job's `batchSize`.
         longest_run_items: The most items that a run finished.
         most_mbytes: The most memory that the worker's Actor allows.
+        is_pool: Whether the job replaces workers that fill their memory, so that `batchSize` does not apply.
 
     """
     is_leak = finding.verdict == 'leak'
+    run_length_advice = partial(_batch_size_advice, finding, batch_size=batch_size)
+    if is_pool:
+        run_length_advice = partial(_replacement_advice, is_replaced=is_leak and not ran_out)
     if not (peak_mb or ran_out or is_leak):
         return Advice(None, 0, 'No memory use was measured, so no size can be recommended.')
 
     if is_leak and _shorter_runs_help(finding, limit_mbytes, batch_size, ran_out=ran_out):
-        text = _describe_leak(finding, limit_mbytes) + _batch_size_advice(finding, limit_mbytes, batch_size)
+        text = _describe_leak(finding, limit_mbytes) + run_length_advice(limit_mbytes)
         return Advice(limit_mbytes, 0, text)
 
     size, text = _size_needed(finding, limit_mbytes, peak_mb or 0, ran_out=ran_out)
@@ -67,7 +73,7 @@ def advise(  # noqa: PLR0913
 
     if size < limit_mbytes:
         if reason := _why_not_less(finding, cpu_percent, all_crashed=all_crashed, is_local=is_local):
-            return Advice(None, 0, f'{text} {reason}{_batch_size_advice(finding, limit_mbytes, batch_size)}')
+            return Advice(None, 0, f'{text} {reason}{run_length_advice(limit_mbytes)}')
         cpu_size = min(_size_for_cpu(cpu_percent or 0), limit_mbytes)
         if cpu_size > size and not is_local:
             size = cpu_size
@@ -82,7 +88,7 @@ def advise(  # noqa: PLR0913
         text += _resize_locally(size, saving_share, longest_run_items)
     else:
         text += _resize_on_apify(size, saving_share, longest_run_items, cost_usd)
-    return Advice(size, saving_share, text + _batch_size_advice(finding, size, batch_size))
+    return Advice(size, saving_share, text + run_length_advice(size))
 
 
 def _shorter_runs_help(finding: Finding, limit_mbytes: int, batch_size: int | None, *, ran_out: bool) -> bool:
@@ -145,6 +151,10 @@ def _batch_size_advice(finding: Finding, mbytes: int, batch_size: int | None) ->
         return f' Runs of {batch_size:,} items, as now, fit in {mbytes:,} MB.'
     when = 'Until the leak is fixed' if finding.verdict == 'leak' else 'If it keeps growing'
     return f' {when}, set {setting("batchSize")} to {items} or less, so that a run fits in {mbytes:,} MB.'
+
+
+def _replacement_advice(_mbytes: int, *, is_replaced: bool) -> str:
+    return ' The job replaces it before then.' if is_replaced else ''
 
 
 def _items_that_fit(finding: Finding, mbytes: int) -> int:

@@ -111,7 +111,7 @@ def _assess(curves: Sequence[Curve], threshold: float, leak_odds: float) -> Find
         reason = (
             f'Runs of up to {longest_items:,.0f} items cannot tell a leak from warm-up or noise. '
             f'Runs of about {max(_VERDICT_ITEMS, round(2 * longest_items, -3)):,.0f} should, if they fit in memory: '
-            f'use a longer list, fewer workers or a larger {setting("batchSize")}.'
+            f'use a longer list, fewer workers or, for an Actor or a script, a larger {setting("batchSize")}.'
         )
         return Finding('unknown', None, None, reason)
 

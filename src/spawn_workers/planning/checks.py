@@ -139,8 +139,8 @@ def _missing_grants(candidate: WorkerDetails) -> str | None:
 
 def _option_warnings(env: JobEnvironment, candidate: WorkerDetails, settings: Settings) -> Iterator[str]:
     options, most_mbytes = settings.worker_options, candidate.worker.max_memory_mbytes
-    if candidate.worker.is_runner and settings.worker_input:
-        yield f'{setting("workerInput")} does not reach a function or a one-item command. Use environment variables.'
+    if candidate.worker.is_runner:
+        yield from settings.warnings_for_function()
     for name in sorted(settings.worker_fields().keys() - {'wantsReceipts', *candidate.worker.job_fields}):
         needs = 'It needs a function, a one-item command, or an Actor whose input has that field.'
         yield f'{setting(name)} was ignored. {needs}'

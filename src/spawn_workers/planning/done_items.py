@@ -3,9 +3,7 @@
 import logging
 import re
 
-from .. import clock
 from ..api.runs import Json
-from ..environment import JobEnvironment
 from ..errors import JobError
 from ..inputs import Settings
 from ..items.index import ItemIndex
@@ -27,8 +25,8 @@ logger = logging.getLogger(__name__)
 class DoneItems:
     """Tells which items are done, from a result file's notes and from the earlier rows that no notes explain."""
 
-    def __init__(self, env: JobEnvironment, settings: Settings, *, is_runner: bool) -> None:
-        self._env, self._settings, self._earlier = env, settings, EarlierResult(env, settings)
+    def __init__(self, earlier: EarlierResult, settings: Settings, *, is_runner: bool) -> None:
+        self._settings, self._earlier = settings, earlier
         self._notes = self._earlier.notes
         self.field: str | None = None
         """The field in which the earlier rows name their items, if there are such rows."""
@@ -41,7 +39,7 @@ class DoneItems:
         """Match the earlier rows to the list, or refuse if it is in doubt which of their fields names the items."""
         if not self._settings.skip_done:
             return
-        await clock.sleep_until(clock.now() + self._env.api.settle_secs if output_id else 0)
+        await self._earlier.wait_for_counts(output_id)
         sample = await anext(self._earlier.pages(output_id), None)
         if not (sample or (self._notes and self._tells_lines_apart)):
             return
@@ -109,7 +107,7 @@ class DoneItems:
             names = [name_at(row, field) for row in rows]
             has_field = has_field or any(names)
             for match in filter(None, self._index.find(names)):
-                if (match.is_exact or not self._env.files.is_redo) and not self._has_row[match.places[0]]:
+                if (match.is_exact or not self._earlier.is_redo) and not self._has_row[match.places[0]]:
                     for place in match.places:
                         self._has_row[place] = True
         if not has_field:

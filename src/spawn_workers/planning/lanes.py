@@ -5,7 +5,7 @@ from array import array
 from collections.abc import Iterable
 
 from ..core.words import count_of
-from ..runner.throttling import host_of
+from ..runner.host_names import host_of
 from ..setting_names import setting
 
 DECIDING_FACTOR = 1.25

@@ -1,5 +1,6 @@
 """Makes the job's list a dataset that workers can read, counts it, and decides how it is dealt."""
 
+import itertools
 import logging
 import random
 from array import array
@@ -10,7 +11,7 @@ from functools import partial
 
 from .. import clock
 from ..api import datasets
-from ..api.bodies import parse_object, to_json
+from ..api.bodies import item_to_json, parse_object, to_json
 from ..api.client import Api
 from ..api.runs import Json, number
 from ..checkpoint.format import ItemList, Worker
@@ -24,10 +25,10 @@ from ..items.spool import Spool
 from ..setting_names import setting
 from ..sources import Deduplicator, RecordReader, SkippedRow
 from .done_items import DoneItems
+from .earlier_result import EarlierResult
 from .lanes import Lanes
-from .reading import Batches, Row, read_dataset, read_given_list
+from .reading import SAMPLE_ROWS, Batches, Row, read_given_list, record_reader
 
-SAMPLE_ROWS = 200
 SAMPLE_BYTES = 500_000
 FIRST_STRETCH_ITEMS_LEAST = 100_000
 FIRST_HAND_ITEMS = 2000
@@ -54,20 +55,24 @@ def note_skipped(api: Api, history: History, row: SkippedRow) -> None:
     history.skip(SkippedRowEntry(source=source, line=row.line, text=text, reason=reason))
 
 
-def record_reader(sample: list[Json], settings: Settings) -> RecordReader | None:
-    """Return a reader that finds the item in each row of a dataset, or None if rows are passed on as they are."""
-    lacks_urls = settings.items_field and not any('url' in row for row in sample)
-    if not (sample and (settings.url_column or settings.plain_items or lacks_urls)):
-        return None
-    return RecordReader(
-        sample, source='the dataset', url_column=settings.url_column, plain=settings.plain_items, notify=logger.info
-    )
-
-
 async def count_readable(api: Api, dataset_id: str) -> int:
     total = await datasets.count(api, dataset_id)
     await datasets.wait_until_readable(api, dataset_id, total)
     return total
+
+
+async def read_dataset(api: Api, dataset_id: str, total: int, reader: RecordReader | None, *, plain: bool) -> Batches:
+    """Read a dataset. Rows of plain items stay as they are, since their worker may know their fields."""
+    numbers = itertools.count()
+    async for page in datasets.pages(api, dataset_id, 0, total):
+        batch: list[Row | SkippedRow] = []
+        for body, index in zip(page, numbers, strict=False):
+            entry = reader.read(parse_object(body), index + 1) if reader else parse_object(body)
+            if isinstance(entry, SkippedRow):
+                batch.append(entry)
+            elif entry:
+                batch.append(Row(entry, item_to_json(entry) if reader and not plain else body, index, 0))
+        yield batch
 
 
 class Lister:
@@ -84,7 +89,7 @@ class Lister:
         env, settings = self._env, self._settings
         if env.files.local_list or not settings.input_urls_dataset_id:
             text_field = 'text' if settings.plain_items else None
-            return await self._upload(partial(read_given_list, env, settings), output_id, text_field)
+            return await self._upload(partial(read_given_list, env.files, settings), output_id, text_field)
 
         listing = await self._count(settings.input_urls_dataset_id)
         reader = record_reader(listing.sample, settings)
@@ -155,9 +160,8 @@ class Lister:
         """Copy the list, dealing it on the way. A dry run reads all of it too, but stores nothing."""
         api, settings, done = self._api, self._settings, None
         if self._skips_done:
-            await (done := DoneItems(self._env, settings, is_runner=self._is_runner)).load(
-                output_id, read(lambda _: None)
-            )
+            done = DoneItems(EarlierResult(self._env.files, settings, api), settings, is_runner=self._is_runner)
+            await done.load(output_id, read(lambda _: None))
         writer = None if settings.dry_run else datasets.Writer(api, await api.create_dataset())
         items = ItemList(dataset_id=writer.dataset_id if writer else '(a new dataset)', text_field=text_field)
         items.done_field = done.field if done else None

@@ -29,6 +29,7 @@ from ..runner.schema import ITEM_TIMEOUT_SECS
 from ..setting_names import setting
 from .checks import check_input, check_worker
 from .listing import Lister, Listing
+from .reading import check_total_items
 from .worker import WorkerDetails, find_worker
 
 RANGES_MAX = 50_000
@@ -137,6 +138,7 @@ def make_rules(env: JobEnvironment, settings: Settings, worker: Worker, items: I
     same = settings.model_dump(include={field.name for field in fields(Rules)} - _WORKED_OUT)
     return Rules(
         **same,
+        tolerance=settings.tolerance,
         memory_mbytes=min(options.memory_mbytes or worker.memory_mbytes, most_mbytes),
         max_worker_memory_mbytes=min(settings.max_worker_memory_mbytes or 0, most_mbytes),
         memory_ceiling_mbytes=most_mbytes,
@@ -214,11 +216,7 @@ def _check_list(listing: Listing, handover: Handover, rules: Rules) -> None:
         raise JobError('The list has no URLs, so there is nothing to give to the workers.')
     if 0 < total < rules.min_items:
         raise JobError(f'The worker takes {rules.min_items:,} items or more in a run, and the list has {total:,}.')
-    if total > (rules.max_total_items or total):
-        raise JobError(
-            f'{setting("maxTotalItems")} is how long links may make the list, which has {total:,} items already. '
-            'Raise it, or shorten the list.'
-        )
+    check_total_items(total, rules.max_total_items)
     ranges = even_range_count(total, rules) if total else 0
     if ranges > RANGES_MAX and rules.batch_size:
         least = math.ceil(total / RANGES_MAX)

@@ -2,19 +2,24 @@
 
 import asyncio
 import itertools
+import logging
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any, NamedTuple
 
-from ..api import datasets
-from ..api.bodies import item_to_json, parse_object
-from ..api.client import Api
-from ..environment import JobEnvironment
+from ..api.bodies import item_to_json
+from ..api.runs import Json
+from ..environment import UserFiles
+from ..errors import JobError
 from ..inputs import Settings
+from ..setting_names import setting
 from ..sources import RecordReader, Request, SkippedRow, read_inline, read_link
 from .waiting import DaemonThreads
 
+SAMPLE_ROWS = 200
 BATCH_ENTRIES = 2000
 BATCH_BYTES = 1_000_000
+
+logger = logging.getLogger(__name__)
 
 Entry = Request | SkippedRow
 
@@ -34,29 +39,33 @@ class Row(NamedTuple):
 Batches = AsyncIterator[list[Row | SkippedRow]]
 
 
-def read_given_list(env: JobEnvironment, settings: Settings, notify: Callable[[str], None]) -> Batches:
+def read_given_list(files: UserFiles, settings: Settings, notify: Callable[[str], None]) -> Batches:
     """Read a list that is not a dataset of the API."""
     options: dict[str, Any] = {'url_column': settings.url_column, 'plain': settings.plain_items, 'notify': notify}
-    if env.files.local_list:
-        return _batches(env.files.local_list(), has_lines=bool(settings.input_file))
+    if files.local_list:
+        return _batches(files.local_list(), has_lines=bool(settings.input_file))
     if link := settings.input_file:
-        entries = read_link(link, headers=env.files.link_headers(link), encoding=settings.encoding, **options)
+        entries = read_link(link, headers=files.link_headers(link), encoding=settings.encoding, **options)
         return _batches(entries, has_lines=True)
     return _batches(read_inline(settings.input_urls or [], encoding=settings.encoding, **options), has_lines=False)
 
 
-async def read_dataset(api: Api, dataset_id: str, total: int, reader: RecordReader | None, *, plain: bool) -> Batches:
-    """Read a dataset. Rows of plain items stay as they are, since their worker may know their fields."""
-    numbers = itertools.count()
-    async for page in datasets.pages(api, dataset_id, 0, total):
-        batch: list[Row | SkippedRow] = []
-        for body, number in zip(page, numbers, strict=False):
-            entry = reader.read(parse_object(body), number + 1) if reader else parse_object(body)
-            if isinstance(entry, SkippedRow):
-                batch.append(entry)
-            elif entry:
-                batch.append(Row(entry, item_to_json(entry) if reader and not plain else body, number, 0))
-        yield batch
+def check_total_items(total: int, max_total_items: int | None) -> None:
+    if total > (max_total_items or total):
+        raise JobError(
+            f'{setting("maxTotalItems")} is how long links may make the list, which has {total:,} items already. '
+            'Raise it, or shorten the list.'
+        )
+
+
+def record_reader(sample: list[Json], settings: Settings) -> RecordReader | None:
+    """Return a reader that finds the item in each row of a dataset, or None if rows are passed on as they are."""
+    lacks_urls = settings.items_field and not any('url' in row for row in sample)
+    if not (sample and (settings.url_column or settings.plain_items or lacks_urls)):
+        return None
+    return RecordReader(
+        sample, source='the dataset', url_column=settings.url_column, plain=settings.plain_items, notify=logger.info
+    )
 
 
 async def _batches(entries: Iterator[Entry], *, has_lines: bool) -> Batches:

@@ -9,7 +9,7 @@ from ..api.input_schema import Schema
 from ..api.runs import Json, number, section
 from ..checkpoint.format import Worker
 from ..errors import JobError
-from ..inputs import WORKER_FIELDS, Settings
+from ..inputs import WORKER_FIELDS, Settings, is_path
 from ..runner.schema import MARK_FIELD
 from ..setting_names import setting
 from .prices import read_prices
@@ -88,10 +88,6 @@ async def find_worker(api: Api, settings: Settings, user: Json) -> WorkerDetails
 
 def _whole(value: object) -> int | None:
     return int(number(value) or 0) or None
-
-
-def is_path(name: str) -> bool:
-    return bool(re.match(r'\.|/|~/|[A-Za-z]:[\\/]', name)) or '\\' in name or name.count('/') > 1
 
 
 async def _find(api: Api, kind: str, field: str, name: str) -> Json:

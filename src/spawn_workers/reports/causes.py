@@ -7,11 +7,10 @@ from typing import NamedTuple
 from ..checkpoint.journal import AttemptRecord
 from ..core.ledger import Entry, ItemState
 from ..core.reasons import cause_of
-from .records import Cause
+from .records import Cause, WorkerError
+from .sentences import cause
 from .snapshot import Snapshot
 
-HOSTS_MAX = 5
-EXAMPLES_MAX = 3
 CRASHES_LEAST = 5
 """Unless the job has ended by itself, so many runs must have crashed before the worker is called broken."""
 
@@ -26,13 +25,6 @@ class CauseKey(NamedTuple):
 
     is_failure: bool
     reason: str
-
-
-class WorkerError(NamedTuple):
-    """The error of a worker that fails on everything, and a run that shows it."""
-
-    text: str
-    run: AttemptRecord | None
 
 
 def cause_key(snapshot: Snapshot, entry: Entry) -> CauseKey | None:
@@ -116,24 +108,5 @@ def _failure_reason(record: AttemptRecord) -> str:
 
 def _cause(key: CauseKey, count: int, names: list[str], *, is_provisional: bool) -> Cause:
     hosts = Counter(found[1].lower() for name in names if (found := _HOST.match(name)))
-    return Cause(
-        reason=key.reason,
-        count=count,
-        is_failure=key.is_failure,
-        is_provisional=is_provisional,
-        hosts=dict(hosts.most_common(HOSTS_MAX)),
-        examples=[name for name in names if name][:EXAMPLES_MAX],
-        sentence=f'{count:,} \N{MULTIPLICATION SIGN} {key.reason}{_where(hosts, count, named=len(names))}',
-    )
-
-
-def _where(hosts: Counter[str], count: int, *, named: int) -> str:
-    """Return words that name the host with most of a cause's items, if there is one. Only `named` items are known."""
-    if not hosts:
-        return ''
-    [(host, hits)] = hosts.most_common(1)
-    if hits == count:
-        return f', all on {host}' if count > 1 else f', on {host}'
-    if 2 * hits > named:
-        return f', most on {host}' if named == count else f', many on {host}'
-    return ''
+    named = cause(key.reason, count, hosts, names, named=len(names))
+    return named.model_copy(update={'is_failure': key.is_failure, 'is_provisional': is_provisional})

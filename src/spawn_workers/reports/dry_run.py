@@ -11,11 +11,10 @@ from ..environment import JobEnvironment
 from ..inputs import Settings
 from ..planning.plan import Plan
 from ..setting_names import setting
+from .failures import skipped_warnings
 from .masking import masked
 from .records import ItemCounts, Summary
-from .warnings import skipped_warning
-
-ITEMS_SHOWN = 5
+from .sentences import FIRST_ITEMS
 
 
 def dry_run_summary(env: JobEnvironment, settings: Settings, plan: Plan, history: History, now: float) -> Summary:
@@ -47,11 +46,11 @@ def dry_run_summary(env: JobEnvironment, settings: Settings, plan: Plan, history
         'maxCostUsd': settings.max_cost_usd,
         'itemsCopied': total if plan.needs_copy else 0,
         'firstItems': masked(
-            [plan.handover.name(to_json(row)) or row for row in listing.sample[:ITEMS_SHOWN]], secrets
+            [plan.handover.name(to_json(row)) or row for row in listing.sample[:FIRST_ITEMS]], secrets
         ),
         'workerInput': masked(shown, secrets),
     }
-    warnings = [*plan.warnings, *filter(None, [skipped_warning(history)])]
+    warnings = [*plan.warnings, *(text for _, text in skipped_warnings(history))]
     if limits:
         named = ', '.join(f'"{name}": {value:,}' for name, value in limits.items())
         fix = f'{setting("workerInput")} can raise it.'

@@ -1,16 +1,17 @@
 """`FAILURES`: what failed, gave no row or was skipped, grouped by cause."""
 
+import itertools
 from collections.abc import Iterator
 
 from ..checkpoint.history import History
+from ..checkpoint.journal import SkippedRowEntry
 from .causes import causes
 from .records import FailedRange, Failures, ItemWithoutRows, ListRow
+from .sentences import CAUSES_MAX, TEXT_BYTES_MAX, Warnings, about_skipped
 from .snapshot import FailedAttempt, Snapshot
 
 RANGES_MAX = 2000
 """At most half of these have ten lines of log, so the record stays under the API's size limit."""
-TEXT_BYTES_MAX = 3_000_000
-CAUSES_MAX = 50
 
 
 def failures(snapshot: Snapshot) -> Failures:
@@ -45,11 +46,19 @@ def failures(snapshot: Snapshot) -> Failures:
     )
 
 
+def skipped_warnings(history: History) -> Warnings:
+    return about_skipped(
+        [_list_row(row) for row in itertools.islice(history.skipped.values(), 1)], history.skipped_count
+    )
+
+
+def _list_row(row: SkippedRowEntry) -> ListRow:
+    return ListRow(source=row.source, line=row.line, text=row.text, reason=row.reason)
+
+
 def skipped_rows(history: History) -> Failures:
     """Return the record as it is before any run has failed."""
-    rows = [
-        ListRow(source=row.source, line=row.line, text=row.text, reason=row.reason) for row in history.skipped.values()
-    ]
+    rows = list(map(_list_row, history.skipped.values()))
     return Failures(skipped_rows=rows, skipped_rows_left_out=history.skipped_count - len(rows))
 
 

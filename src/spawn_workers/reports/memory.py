@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import median
+from typing import NamedTuple
 
 from ..api.runs import Json
 from ..checkpoint.journal import AttemptRecord
-from ..core.rules import Rules
+from ..core.rules import MEMORY_MBYTES_MAX, Rules
+from ..environment import JobEnvironment
 from ..memory.advice import advise
 from ..memory.leaks import Curve, Finding, Point, assess
 
@@ -15,15 +17,26 @@ ATTEMPTS_MAX = 20
 SAMPLES_MAX = 480
 
 
+class Sizing(NamedTuple):
+    """What the advice on memory depends on, besides the runs."""
+
+    is_local: bool = True
+    batch_size: int | None = None
+    most_mbytes: int = MEMORY_MBYTES_MAX
+    is_pool: bool = False
+
+    @classmethod
+    def of(cls, rules: Rules, env: JobEnvironment) -> 'Sizing':
+        return cls(env.worker.is_local, rules.batch_size, rules.memory_ceiling_mbytes)
+
+
 def range_report(  # noqa: PLR0913, PLR0917
     record: AttemptRecord,
     curves: list[list[Point]],
     samples: Curve,
     earlier: list[Json],
-    rules: Rules,
+    sizing: Sizing,
     leak_threshold: float,
-    *,
-    is_local: bool,
 ) -> Json:
     """Return `MEMORY-REPORT-<workerId>`. Samples whose progress is unknown have null items."""
     points = {point.secs: point for curve in curves for point in curve}
@@ -43,13 +56,13 @@ def range_report(  # noqa: PLR0913, PLR0917
         'workerId': record.worker_id,
         'offset': record.offset,
         'limit': record.limit,
-        **job_findings([replace(record, peak_mb=peak_mb)], finding, rules, is_local=is_local),
+        **job_findings([replace(record, peak_mb=peak_mb)], finding, sizing),
         'samples': own['samples'],
         'attempts': attempts,
     }
 
 
-def job_findings(all_runs: Sequence[AttemptRecord], finding: Finding, rules: Rules, *, is_local: bool) -> Json:
+def job_findings(all_runs: Sequence[AttemptRecord], finding: Finding, sizing: Sizing) -> Json:
     """Return the `memory` part of the summary, from the runs that had the memory with which the job ended up."""
     limit = max((run.memory_mbytes for run in all_runs), default=None)
     runs = [run for run in all_runs if run.memory_mbytes == limit]
@@ -64,10 +77,11 @@ def job_findings(all_runs: Sequence[AttemptRecord], finding: Finding, rules: Rul
         finding=finding,
         ran_out=any(run.out_of_memory for run in runs),
         cost_usd=sum(run.cost_usd or 0 for run in runs) or None,
-        is_local=is_local,
+        is_local=sizing.is_local,
         all_crashed=all(run.status == 'FAILED' for run in runs),
-        batch_size=rules.batch_size,
-        most_mbytes=rules.memory_ceiling_mbytes,
+        batch_size=sizing.batch_size,
+        most_mbytes=sizing.most_mbytes,
+        is_pool=sizing.is_pool,
         longest_run_items=max(run.limit for run in runs),
     )
     return {

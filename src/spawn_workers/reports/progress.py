@@ -1,16 +1,12 @@
 """The status message of a running job."""
 
-from textwrap import shorten
-
 from ..core.ledger import WITH_RESULT, ItemState
 from ..core.words import count_of, duration, usd
 from ..environment import Progress
 from .causes import count_causes, worker_error
 from .masking import mask_text
+from .sentences import SECS_LEFT_LEAST, SLOWED_DOWN, about_cause
 from .snapshot import Snapshot
-
-SECS_LEFT_LEAST = 2
-CAUSE_CHARS_MAX = 100
 
 
 def progress(snapshot: Snapshot) -> Progress:
@@ -45,7 +41,7 @@ def _main_cause(snapshot: Snapshot) -> str:
         lead, cause = 'Main cause', max(counts, key=counts.__getitem__).reason
     else:
         return ''
-    return f' {lead}: {shorten(mask_text(cause), CAUSE_CHARS_MAX, placeholder="…").rstrip(".")}.'
+    return about_cause(lead, cause)
 
 
 def _delay(snapshot: Snapshot) -> str:
@@ -60,7 +56,7 @@ def _delay(snapshot: Snapshot) -> str:
         return f' Others wait: {snapshot.obstacle}.'
     has_rate = snapshot.rules.max_requests_per_minute or snapshot.rules.max_requests_per_minute_per_host
     is_slowed = not has_rate and any(attempt.is_throttled for _, attempt in snapshot.state.running())
-    return ' A host has asked for fewer requests, and is slowed down.' if is_slowed else ''
+    return f' {SLOWED_DOWN}' if is_slowed else ''
 
 
 def projected_usd(snapshot: Snapshot) -> float | None:

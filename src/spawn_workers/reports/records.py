@@ -1,13 +1,17 @@
 """The records `SUMMARY` and `FAILURES`. docs/reference.md explains each field."""
 
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, field_validator
 from pydantic.alias_generators import to_camel
 
 from ..api.runs import Json
-from ..core.state import StopReason
+from ..core.reasons import StopReason
 from .masking import masked
+
+if TYPE_CHECKING:
+    from ..checkpoint.journal import AttemptRecord
 
 FORMAT_VERSION = 1
 
@@ -189,6 +193,8 @@ class Cause(Record):
     examples: list[str]
     sentence: str
     """Such as "212 x status 403, all on shop.example"."""
+    traceback: str | None = None
+    """Of the first such exception of a function."""
 
 
 class HostCount(Record):
@@ -200,6 +206,26 @@ class HostCount(Record):
     main_cause: str | None
     is_slowed: bool
     """It asked for fewer requests."""
+
+
+@dataclass(frozen=True)
+class HostTable:
+    """The hosts with the most missing items, and totals for the others."""
+
+    rows: list[HostCount] = field(default_factory=list)
+    left_out: int = 0
+    missing_left_out: int = 0
+    """The missing items of the hosts that are left out."""
+    most_items: int = 0
+    """The items of the host that has most."""
+    items_not_counted: int = 0
+
+
+class WorkerError(NamedTuple):
+    """The error of a worker that fails on everything, and a run that shows it."""
+
+    text: str
+    run: 'AttemptRecord | None'
 
 
 class ListRow(Record):

@@ -14,7 +14,7 @@ from ..core.state import State
 from ..environment import JobEnvironment
 from ..inputs import Settings
 from ..memory.leaks import Curve, Finding
-from .records import HostCount
+from .records import HostTable
 
 
 class NamedItem(NamedTuple):
@@ -65,19 +65,6 @@ class LoggedError(NamedTuple):
     size: int
     urls: list[str]
     """The first few."""
-
-
-@dataclass(frozen=True)
-class HostTable:
-    """The hosts with the most missing items, and totals for the others."""
-
-    rows: list[HostCount] = field(default_factory=list)
-    left_out: int = 0
-    missing_left_out: int = 0
-    """The missing items of the hosts that are left out."""
-    most_items: int = 0
-    """The items of the host that has most."""
-    items_not_counted: int = 0
 
 
 def rowless_items(state: State, *, requires_rows: bool) -> Ids:
@@ -205,8 +192,7 @@ class Snapshot:
     @property
     def field_shares(self) -> dict[str, float]:
         """For each field of the rows, the share in which it is filled."""
-        fields, redact = self.checkpoint.output.fields, self.env.api.redact
-        return {redact(name): round(count.filled / fields.rows, 3) for name, count in fields.counts.items()}
+        return {self.env.api.redact(name): share for name, share in self.checkpoint.output.fields.shares().items()}
 
     @property
     def held_rows(self) -> int:

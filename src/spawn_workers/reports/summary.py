@@ -7,18 +7,18 @@ from .. import clock
 from ..checkpoint.journal import AttemptRecord
 from ..core.growth import is_cut_by_total
 from ..core.ledger import UNFINISHED, ItemState
-from ..core.state import StopReason
+from ..core.reasons import StopReason
 from ..core.words import count_of, duration
-from ..setting_names import setting
-from .causes import causes, worker_error
+from .causes import causes, count_causes, worker_error
 from .completeness import doubts, is_complete, lead
 from .failures import RANGES_MAX
-from .memory import job_findings
+from .memory import Sizing, job_findings
 from .progress import progress, projected_usd
 from .records import Cost, ItemCounts, RunCounts, Status, Summary, Times, WorkerName
+from .sentences import about_links, by_tolerance
 from .snapshot import Snapshot
 from .warnings import warnings
-from .worker_count import worker_count_advice
+from .worker_count import Load, worker_count_advice
 
 
 def summary(snapshot: Snapshot, *, is_final: bool) -> Summary:
@@ -67,9 +67,9 @@ def summary(snapshot: Snapshot, *, is_final: bool) -> Summary:
             secs=round(snapshot.now - header.began_at, 1),
         ),
         cost=_cost(snapshot, runs),
-        memory=job_findings(runs, snapshot.finding, snapshot.rules, is_local=snapshot.env.worker.is_local),
+        memory=job_findings(runs, snapshot.finding, Sizing.of(snapshot.rules, snapshot.env)),
         worker_error=error.text if (error := worker_error(snapshot)) else None,
-        worker_count_advice=worker_count_advice(snapshot),
+        worker_count_advice=worker_count_advice(load_of(snapshot)),
         warnings=list(warnings(snapshot, is_final=is_final).values()),
     )
 
@@ -135,16 +135,35 @@ def _verdict(snapshot: Snapshot) -> tuple[Status, str]:
 
 def _links(snapshot: Snapshot) -> str:
     """Return sentences on what links have added to the list and what they have not, each after a space."""
-    found = f' Links added {count_of(snapshot.items_found, "item")}.' if snapshot.items_found else ''
-    if any(not row.line for row in snapshot.history.skipped.values()):
-        unusable = snapshot.history.skipped_count - sum(row.line > 0 for row in snapshot.history.skipped.values())
-        found += f' Skipped {count_of(unusable, "link")} without a usable URL.'
-    if not (left_out := snapshot.state.ledger.count(ItemState.LEFT_OUT)):
-        return found
-    links = count_of(left_out, 'link')
-    if is_cut_by_total(snapshot.state, snapshot.rules):
-        return f'{found} The list is full, which left out {links}: go on with a higher {setting("maxTotalItems")}.'
-    return f'{found} {setting("maxDepth")} left out {links}.'
+    skipped = snapshot.history.skipped.values()
+    from_list = sum(row.line > 0 for row in skipped)
+    return about_links(
+        found=snapshot.items_found,
+        unusable=snapshot.history.skipped_count - from_list if from_list < len(skipped) else 0,
+        left_out=snapshot.state.ledger.count(ItemState.LEFT_OUT),
+        is_full=is_cut_by_total(snapshot.state, snapshot.rules),
+    )
+
+
+def load_of(snapshot: Snapshot) -> Load:
+    state, runs, rules = snapshot.state, snapshot.runs, snapshot.rules
+    return Load(
+        secs=snapshot.now - snapshot.checkpoint.header.began_at,
+        is_working=snapshot.has_result and state.health.stage == 'healthy',
+        items_total=snapshot.items_total,
+        items_finished=snapshot.items_finished,
+        items_missing=count_causes(snapshot)[0].total() + snapshot.unchecked_failed_requests,
+        is_done=not state.ledger.count_standing('open'),
+        is_slowed=bool(snapshot.slowed_hosts),
+        hosts=snapshot.hosts,
+        run_secs=[run.secs for run in runs],
+        cpu_secs=sum((run.cpu_percent or 0) / 100 * run.secs for run in runs),
+        cores=snapshot.env.worker.cores if snapshot.env.worker.is_local else None,
+        worker_count=rules.worker_count,
+        rate=rules.max_requests_per_minute,
+        rate_per_host=rules.max_requests_per_minute_per_host,
+        has_other_limit=bool(rules.max_workers_per_host or rules.max_starts_per_minute),
+    )
 
 
 def _left_running(snapshot: Snapshot) -> str:
@@ -167,13 +186,8 @@ def _ending(snapshot: Snapshot) -> tuple[Status, str]:
         return 'FAILED', f'The worker failed on everything. {state.health.last_failure}'.strip()
     rows, runs = count_of(header.output.rows, 'row'), count_of(len(snapshot.runs), 'run')
     result = f'{rows} in {duration(snapshot.now - header.began_at)} from {runs}.'
-    tolerated = snapshot.rules.tolerated_failed_items
-    if not failed:
-        return 'SUCCEEDED', result
-    limit = f'{setting("toleratedFailedItems")} ({tolerated:,})'
-    if failed <= tolerated:
-        return 'PARTIAL', f'That is within {limit}. {result}'
-    return 'FAILED', f'That is more than {limit}. {result}'
+    tolerance, total = snapshot.rules.tolerance, snapshot.items_total
+    return by_tolerance(tolerance, failed, total, result)
 
 
 def _tally(snapshot: Snapshot) -> str:

@@ -1,28 +1,20 @@
 """Notices what is going wrong in a job that has not failed."""
 
-from collections.abc import Iterator
-
-from ..checkpoint.history import History
 from ..checkpoint.journal import AttemptRecord
 from ..core.ledger import ItemState
 from ..core.words import count_of, duration
 from ..setting_names import setting
 from .causes import causes
+from .failures import skipped_warnings
 from .masking import mask_text
-from .memory import job_findings
+from .memory import Sizing, job_findings
+from .sentences import NO_ROW_AT_ALL, Warnings, about_fields, about_memory_kills, about_short_lives, about_unseen_links
 from .snapshot import Snapshot
 
-EARLY_NOTICES = dict.fromkeys(
-    ('skipped', 'requests', 'empty', 'held', 'repeats', 'life', 'memory', 'rejected', 'errors'), ''
-) | {'leak': "Memory leak: the worker's memory grows with its items. The report has the figures and the advice."}
-"""The topics whose figures change while the job runs, each with what is logged meanwhile, if anything."""
 SHORT_SHARE = 0.5
 SHORT_RUN_ITEMS_LEAST = 20
 ISOLATED_ITEMS_LEAST = 5
 CAUSES_SHOWN = 3
-FIELDS_SHOWN = 10
-
-Warnings = Iterator[tuple[str, str]]
 
 
 def warnings(snapshot: Snapshot, *, is_final: bool) -> dict[str, str]:
@@ -32,24 +24,14 @@ def warnings(snapshot: Snapshot, *, is_final: bool) -> dict[str, str]:
         *_about_time(snapshot),
         *_about_runs(snapshot, is_final=is_final),
     ]
-    found += [*_about_items(snapshot), *_about_fields(snapshot)]
+    output, place = snapshot.checkpoint.output, snapshot.env.display.rejected_rows_place
+    found += _about_items(snapshot)
+    found += about_fields(
+        output.fields, output.rejected_rows, place or 'the dataset rejectedRowsDatasetId', snapshot.env.api.redact
+    )
     if is_final and snapshot.rules.waits_for_runs:
         found += _about_rows(snapshot)
     return {topic: mask_text(text) for topic, text in found}
-
-
-def skipped_warning(history: History) -> str | None:
-    if not (first := next(iter(history.skipped.values()), None)):
-        return None
-    if not first.line:
-        links = count_of(history.skipped_count, 'link')
-        return (
-            f'Skipped {links} without a usable URL, the first on {first.source}: {first.reason}. FAILURES lists them.'
-        )
-    return (
-        f'Skipped {count_of(history.skipped_count, "row")} without a URL, the first at line {first.line} of '
-        f'{first.source}: {first.reason}. FAILURES lists them.'
-    )
 
 
 def _about_time(snapshot: Snapshot) -> Warnings:
@@ -69,13 +51,12 @@ def _about_time(snapshot: Snapshot) -> Warnings:
 def _about_runs(snapshot: Snapshot, *, is_final: bool) -> Warnings:
     state, runs = snapshot.state, snapshot.runs
     if snapshot.finding.verdict == 'leak':
-        findings = job_findings(runs, snapshot.finding, snapshot.rules, is_local=snapshot.env.worker.is_local)
+        findings = job_findings(runs, snapshot.finding, Sizing.of(snapshot.rules, snapshot.env))
         yield 'leak', f'Memory leak: {findings["advice"] or findings["reason"]}'
     elif state.traits.gives_receipts and (items := state.limits.items_per_life):
-        fills = f'A run fills its memory in about {count_of(items, "item")}, so new runs take over'
-        yield 'life', f'{fills}. Look for a leak, or raise {setting("workerOptions.memoryMbytes")}.'
+        yield about_short_lives(items)
     elif killed := sum(run.out_of_memory for run in runs):
-        yield 'memory', f'{count_of(killed, "run")} ran out of memory. The report has the figures and the advice.'
+        yield about_memory_kills(killed)
     if not snapshot.rules.exactly_once and any(run.outcome not in (None, 'kept', 'probe') for run in runs):
         rows = 'The rows that it wrote stay there, and are doubled if its range is run again'
         fix = f'Set {setting("outputMode")} to exactlyOnce to avoid that.'
@@ -99,11 +80,9 @@ def _about_runs(snapshot: Snapshot, *, is_final: bool) -> Warnings:
 
 def _about_items(snapshot: Snapshot) -> Warnings:
     state, output = snapshot.state, snapshot.checkpoint.output
-    if skipped := skipped_warning(snapshot.history):
-        yield 'skipped', skipped
+    yield from skipped_warnings(snapshot.history)
     if _may_have_skipped_links(snapshot):
-        unseen = f'{setting("skipDone")} left out pages that had rows, so this job has not seen their links'
-        yield 'links', f'{unseen}. If an earlier crawl left pages out, go on with that job, or redo it.'
+        yield about_unseen_links()
     if snapshot.items_empty:
         yield (
             'empty',
@@ -131,26 +110,6 @@ def _may_have_skipped_links(snapshot: Snapshot) -> bool:
     return bool(is_crawl and items.done_field and items.items_skipped)
 
 
-def _about_fields(snapshot: Snapshot) -> Warnings:
-    output, redact = snapshot.checkpoint.output, snapshot.env.api.redact
-    if output.rejected_rows:
-        place = snapshot.env.display.rejected_rows_place or 'the dataset rejectedRowsDatasetId'
-        yield (
-            'rejected',
-            f'{setting("requiredFields")} has set {count_of(output.rejected_rows, "row")} aside, in {place}.',
-        )
-    emptied = [redact(name) for name, count in output.fields.counts.items() if count.has_gone_empty and name != 'error']
-    if names := ', '.join(f'"{name}"' for name in emptied[:FIELDS_SHOWN]):
-        names += f' and {len(emptied) - FIELDS_SHOWN} more' if len(emptied) > FIELDS_SHOWN else ''
-        what = f'The field {names} was' if len(emptied) == 1 else f'The fields {names} were'
-        gone = f'{what} nearly always filled, and then went empty, as when a site shows a captcha or has changed.'
-        fix = f'Set {setting("requiredFields")} to have such rows set aside, and their items tried again.'
-        yield 'fields', f'{gone} {fix}'
-    if (share := snapshot.field_shares.get('error', 0)) > 0.5:
-        fix = f'Set {setting("requiredFields")} to a field that only good rows have, to have their items tried again.'
-        yield 'errors', f'{share:.0%} of the rows have an "error", and count as results all the same. {fix}'
-
-
 def _about_rows(snapshot: Snapshot) -> Warnings:
     """Look at a finished job whose rows could not be matched, or that has none."""
     settings, unmatched = snapshot.settings, snapshot.state.ledger.count(ItemState.UNCHECKED)
@@ -158,7 +117,7 @@ def _about_rows(snapshot: Snapshot) -> Warnings:
     if snapshot.checkpoint.header.worker.is_runner and snapshot.state.ledger.count(ItemState.DONE):
         header = snapshot.checkpoint.header
         if not (header.output.rows or header.output.duplicate_rows or header.items.items_skipped):
-            yield 'rows', "No item gave a row. A function's rows are what it returns or yields, and not what it prints."
+            yield 'rows', NO_ROW_AT_ALL
     elif kept and not snapshot.has_result:
         if not (snapshot.state.traits.gives_receipts or any(run.failed_requests for run in kept)):
             fix = f'The worker must write its rows to {snapshot.rows_target}.'

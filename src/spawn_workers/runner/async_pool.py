@@ -6,19 +6,17 @@ import asyncio
 import threading
 from collections.abc import AsyncIterator, Iterator
 from types import FrameType
-from typing import Any, BinaryIO
+from typing import Any
 
-from .calls import WATCH_SECS, CallTracker
-from .loading import user_line
-
-LINE_BYTES_MAX = 1 << 24
+from .calls import WATCH_SECS, Calls, Pipes
+from .loading import Interrupted, user_line
 
 _thread = threading.local()
 
 
-def run_in_tasks(calls: CallTracker, lines: BinaryIO, concurrency: int) -> None:
+def run_in_tasks(calls: Calls, pipes: Pipes, concurrency: int) -> None:
     """Run the items until their pipe is closed."""
-    asyncio.run(_run(calls, lines, concurrency))
+    asyncio.run(_run(calls, pipes, concurrency))
 
 
 def wait_in_thread(result: Any) -> Any:
@@ -27,30 +25,46 @@ def wait_in_thread(result: Any) -> Any:
     return _thread.loop.run_until_complete(_awaited(result))
 
 
-async def _run(calls: CallTracker, lines: BinaryIO, concurrency: int) -> None:
-    reader, slots, tasks = asyncio.StreamReader(LINE_BYTES_MAX), asyncio.Semaphore(concurrency), set()
-    await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), lines)
+async def _run(calls: Calls, pipes: Pipes, concurrency: int) -> None:  # noqa: C901 - callbacks of one loop
+    loop, has_ended = asyncio.get_running_loop(), asyncio.Event()
+    tasks: set[asyncio.Task[None]] = set()
+
+    def begin_items() -> None:
+        while len(tasks) < concurrency and not (pipes.waiting.empty() or has_ended.is_set()):
+            tasks.add(loop.create_task(work(pipes.waiting.get() or b'')))
+        if pipes.is_closed and not tasks:
+            has_ended.set()
 
     async def work(line: bytes) -> None:
-        place, name, call = calls.begin(line, asyncio.current_task())
+        id_, name, data = calls.begin(line, task := asyncio.current_task())
         try:
-            has_slot = calls.finish(place, name, await _awaited(call()))
-        except BaseException as error:  # noqa: BLE001 - whatever it is, it is the item's reason
-            has_slot = calls.fail(place, error)
-        if has_slot:
-            slots.release()
+            calls.finish(id_, name, await _awaited(calls.call(name, data)))
+        except Interrupted:
+            raise
+        except BaseException as error:  # noqa: BLE001 - whatever it is, it is the item's error
+            calls.fail(id_, error)
+        tasks.discard(task)
+        begin_items()
 
-    async def watch() -> None:
-        while True:
-            await asyncio.sleep(WATCH_SECS)
-            for task in calls.time_out(lambda task: user_line(_frames(task.get_coro()))):
-                task.cancel()
-                slots.release()  # The user's code may swallow the cancellation.
+    def read() -> None:
+        pipes.read()
+        if pipes.is_closed:
+            loop.remove_reader(pipes.incoming)
+        begin_items()
 
-    tasks.add(asyncio.create_task(watch()))
-    while await slots.acquire() and (line := await reader.readline()):
-        tasks.add(task := asyncio.create_task(work(line)))
-        task.add_done_callback(tasks.discard)
+    def watch() -> None:
+        loop.call_later(WATCH_SECS, watch)
+        for task in calls.time_out(lambda task: user_line(_frames(task.get_coro()))):
+            task.cancel()
+            tasks.discard(task)  # The user's code may swallow the cancellation.
+        begin_items()
+
+    loop.add_reader(pipes.incoming, read)
+    watch()
+    try:
+        await has_ended.wait()
+    finally:
+        has_ended.set()  # After an interrupt, no further item may begin.
 
 
 async def _awaited(result: Any) -> Any:

@@ -10,8 +10,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
+from .host_names import host_of
 from .messages import name_in
-from .throttling import GIVEN_UP, HostThrottle, host_of
+from .throttling import GIVEN_UP, HostThrottle
 
 WAITING_BYTES_MAX = 64_000_000
 """The most that is read ahead in search of items whose host is ready."""

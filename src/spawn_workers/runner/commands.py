@@ -8,18 +8,15 @@ import re
 import signal
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any
 
-from .messages import timeout_reason
-from .rows import GivenUp
+from .errors import ItemError, command_error, timeout_error
+from .lifeline import Lifeline
 
-ERROR_CHARS = 300
 _VARIABLE = '${spawn_workers_item}'
 _IN_QUOTES = {'': f'"{_VARIABLE}"', '"': _VARIABLE, "'": f'\'"{_VARIABLE}"\''}
 _CLOSERS = {'$(': ')', '(': ')'}
-_REFUSAL = re.compile(r'\berror:? (?:429|503)\b', re.IGNORECASE)
-"""Matches status 429 or 503 as curl, wget and Python print it."""
 _SPACE = re.compile(r'\s*')
 
 
@@ -55,27 +52,32 @@ class Command:
         self._script, self._timeout_secs = shell_script(command), timeout_secs
 
     def run(self, item: str, _data: Any) -> list[Any]:
-        pipe = subprocess.PIPE
-        arguments = ['/bin/sh', '-c', self._script, 'sh', item]
-        with subprocess.Popen(arguments, stdout=pipe, stderr=pipe, start_new_session=True) as process:  # noqa: S603
-            try:
-                output, errors = (
-                    each.decode(errors='replace') for each in process.communicate(timeout=self._timeout_secs)
-                )
-            except subprocess.TimeoutExpired:
-                with suppress(OSError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                raise GivenUp(timeout_reason(self._timeout_secs)) from None
+        exit_code, output, errors = self._execute(item)
         if errors:
             sys.stderr.write(f'{errors.rstrip()}\n')
-        if process.returncode:
-            last_lines = ' '.join(errors.replace('\r', '\n').strip().splitlines()[-2:])[-ERROR_CHARS:]
-            reason = f'exit code {process.returncode}'
-            failure = GivenUp(f'{reason}: {last_lines}' if last_lines else reason)
-            failure.retry_after = 0 if _REFUSAL.search(last_lines) else None
-            raise failure
+        if exit_code:
+            raise ItemError(command_error(exit_code, errors))
         rows = _objects_in(output)
         return [{'stdout': output}] if rows is None else rows
+
+    def _execute(self, item: str) -> tuple[int, str, str]:
+        arguments, pipe = ['/bin/sh', '-c', self._script, 'sh', item], subprocess.PIPE
+        with (
+            closing(Lifeline()) as lifeline,
+            subprocess.Popen(  # noqa: S603
+                arguments, stdout=pipe, stderr=pipe, start_new_session=True, pass_fds=[lifeline.descriptor]
+            ) as process,
+        ):
+            lifeline.attach(process.pid)
+            try:
+                output, errors = process.communicate(timeout=self._timeout_secs)
+            except BaseException as error:
+                with suppress(OSError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                if isinstance(error, subprocess.TimeoutExpired):
+                    raise ItemError(timeout_error(self._timeout_secs)) from None
+                raise
+        return process.returncode, output.decode(errors='replace'), errors.decode(errors='replace')
 
 
 def _objects_in(output: str) -> list[Any] | None:

@@ -15,13 +15,13 @@ from importlib import metadata, util
 from pathlib import Path
 
 from .loading import is_library, load
-from .schema import ITEM_TIMEOUT_SECS, Task
+from .schema import Task
 
 
 def main(task: Task, report: str) -> None:
     """Write a JSON report of the user's own files, by their import paths, and of the packages with their versions."""
     before = set(sys.modules)
-    load(task, ITEM_TIMEOUT_SECS)
+    load(task)
     source = task['function'].rpartition(':')[0]
     waiting, seen = sorted(sys.modules.keys() - before), set()
     files, imported = {}, set()

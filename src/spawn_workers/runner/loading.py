@@ -9,16 +9,22 @@ import pickle
 import sys
 import sysconfig
 import traceback
+import zlib
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from importlib import import_module, util
 from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any, NamedTuple
 
-from .schema import ITEM_TIMEOUT_SECS, LOADING_VARIABLE, Task
+from .schema import LOADING_VARIABLE, Task
 
 _STANDARD_LIBRARY = sysconfig.get_path('stdlib') + os.sep
 _RUNNER = str(Path(__file__).parent) + os.sep
+
+
+class Interrupted(SystemExit):
+    """The worker has been told to exit now."""
 
 
 class Function(NamedTuple):
@@ -32,25 +38,23 @@ class Function(NamedTuple):
 
 
 def main(task: Task) -> None:
-    load(task, ITEM_TIMEOUT_SECS)
+    load(task)
     os._exit(0)  # The module may have started threads.
 
 
-def load(task: Task, timeout_secs: float) -> Function:
+def load(task: Task) -> Function:
     """Return the task's function, or end the process with the traceback of the user's code."""
-    if 'each' in task:
-        from .commands import Command  # noqa: PLC0415 - a function needs none of its imports
-
-        return Function(Command(task['each'], timeout_secs).run, grace_secs=5)
     os.environ[LOADING_VARIABLE] = '1'
     try:
         return _adapt(_unpickle(task['pickle']) if 'pickle' in task else _find(task['function']))
-    except BaseException as error:  # noqa: BLE001 - a script may call sys.exit when it is imported
+    except BaseException as error:  # A script may call sys.exit when it is imported.
         frames = [
             each for each in traceback.extract_tb(error.__traceback__) if not _is_runner_or_importer(each.filename)
         ]
         lines = ['Traceback (most recent call last):\n', *traceback.format_list(frames)] if frames else []
         sys.stderr.write(''.join([*lines, *traceback.format_exception_only(type(error), error)]))
+        if isinstance(error, Interrupted):
+            raise
         os._exit(1)
     finally:
         del os.environ[LOADING_VARIABLE]
@@ -62,8 +66,8 @@ def is_library(file_name: str) -> bool:
     return is_installed or file_name.startswith((_STANDARD_LIBRARY, _RUNNER, '<frozen'))
 
 
-def user_line(frames: Iterable[tuple[FrameType, int]]) -> str:
-    """Return the innermost line of the user's code among frames that are given from the outside in.
+def user_line(frames: Iterable[tuple[FrameType, int]]) -> tuple[str, int]:
+    """Return the file and number of the user's innermost line among frames that are given from the outside in.
 
     If the user's function is in an installed package, return the line in that function.
     """
@@ -73,10 +77,20 @@ def user_line(frames: Iterable[tuple[FrameType, int]]) -> str:
         if not frame.f_code.co_filename.startswith((_STANDARD_LIBRARY, _RUNNER))
     ]
     if not (own := [each for each in called if not is_library(each[0].co_filename)] or called[:1]):
-        return ''
+        return '', 0
     code, line = own[-1]
     has_file = not code.co_filename.startswith('<')  # A function that was pickled has none.
-    return f'{Path(code.co_filename).name if has_file else code.co_name}, line {line}'
+    return Path(code.co_filename).name if has_file else code.co_name, line
+
+
+def user_files() -> dict[str, int]:
+    """Return a checksum of each of the user's own modules that has been imported."""
+    checksums = {}
+    for module in list(sys.modules.values()):
+        with suppress(Exception):  # A module may have no file, or be any object.
+            if (path := vars(module)['__file__']).endswith('.py') and not is_library(path):
+                checksums[path] = zlib.crc32(Path(path).read_bytes())
+    return checksums
 
 
 def _is_runner_or_importer(file_name: str) -> bool:

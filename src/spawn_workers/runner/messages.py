@@ -1,26 +1,26 @@
-"""The messages between the supervisor and its child, and the lines that both write to the log.
+"""The lines that a worker process and its parent send each other.
 
-The child reads a line `place TAB item` for each item, and writes a line `place TAB receipt TAB rows` when that is
-finished. The receipt is JSON: a number of rows, a reason, or `[seconds, reason]` if the host has asked for a pause.
-A place is an item's index in the run's range. The child's empty lines are a heartbeat, which shows it is not frozen.
+The parent sends the options as JSON, and then `id TAB item` for each item. The worker begins the items in that order.
+It answers `id TAB count TAB rows` when one is done, and `id TAB error TAB` when it has failed. Its empty lines are a
+heartbeat, which shows that it is not frozen. When the parent closes its end, the worker finishes what it has begun.
 """
 
-import sys
+from __future__ import annotations
+
+import signal
 from typing import Any
 
-READY = b'ready'
-"""The user's code is loaded. The number of items that the child takes at a time follows."""
-RESTARTING = b'restarting'
-"""The child is about to exit so that it can be replaced. Its unfinished items are not to blame."""
+LOADED = b'loaded'
+"""From the worker: it has imported the user's code. JSON follows, with `isAsync` and the digests of its `files`."""
+RECALL = b'recall'
+"""From the parent: give back the items that have not begun."""
+RETURNED = b'returned'
+"""From the worker: it gives back the items whose ids follow, as JSON."""
+RETIRING = b'retiring'
+"""From the worker: it is about to exit so that it can be replaced. Its unfinished items are not to blame."""
 ROW_SEPARATOR = b'\x1e'
-
-
-def timeout_reason(secs: float) -> str:
-    return f'it timed out after {secs:g} s'
-
-
-def log_error(item: str, reason: str) -> None:
-    sys.stderr.write(f'ERROR {item}: {reason}\n')
+INTERRUPT = signal.SIGUSR2
+"""This signal makes a worker drop its items in progress, and exit as a script does."""
 
 
 def name_in(item: Any, field: str) -> str:

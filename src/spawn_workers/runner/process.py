@@ -1,133 +1,176 @@
-"""Starts a child process for the supervisor, sends it items, reads its results, and notices if it dies or freezes."""
+"""A worker process as its parent sees it. No call but `reap` blocks."""
 
 from __future__ import annotations
 
+import fcntl
 import json
 import os
-import selectors
 import signal
 import subprocess
-import sys
-import time
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple, Optional
 
-from .backlog import Item
-from .messages import READY, RESTARTING, ROW_SEPARATOR, timeout_reason
-from .schema import ITEM_TIMEOUT_SECS, Task, command
-from .storage import Result
+from .errors import Error
+from .lifeline import Lifeline
+from .messages import INTERRUPT, LOADED, RECALL, RETIRING, RETURNED, ROW_SEPARATOR
+from .schema import ASYNC_CONCURRENCY, Task, command
 
-READ_BYTES = 1 << 20
-GATHER_SECS = 0.01
-GATHER_FROM_ITEMS = 3
-"""While a child has more items than this queued, its results are read in batches, to wake this process less often."""
+PIPE_BYTES = 1 << 18
 FREEZE_SHARE = 0.1
 FREEZE_SECS_MIN = 2
 FREEZE_GRACE_SECS = 1
-EXIT_SECS = 5
 
-Refusal = tuple[Item, float, str]
-"""An item that its host has refused, the seconds of pause that it has asked for, and the error."""
+Outcome = tuple[int, list[bytes], Optional[Error]]
+"""An item's id, its rows, and its error if it failed."""
 
 
-class Child:
-    """A process that runs items. It begins them in the order in which it gets them, `concurrency` at a time."""
+class Loaded(NamedTuple):
+    """What a worker says once it has imported the user's code."""
 
-    def __init__(self, task: Task, run_input: dict[str, Any]) -> None:
-        self.unfinished: dict[int, bytes] = {}
-        self.concurrency = 0
-        """0 until it has loaded the user's code."""
-        self.exit_reason: str | None = None
-        """Why it has died, or None while it lives. It is '' if no item is to blame."""
-        self._timeout_secs = run_input.get('itemTimeoutSecs') or ITEM_TIMEOUT_SECS
-        self._unsent, self._unread, self._is_restarting = bytearray(), bytearray(), False
-        (items, self._items), (self._results, results) = os.pipe(), os.pipe()
-        options = [items, results, run_input.get('concurrency'), self._timeout_secs, run_input.get('itemField', 'url')]
-        self._process = subprocess.Popen(  # noqa: S603
-            [*command(sys.executable, 'child', task), json.dumps(options)],
-            pass_fds=(items, results),
-            start_new_session=True,  # So that what it starts can be killed with it.
-        )
-        os.close(items)
-        os.close(results)
-        os.set_blocking(self._items, False)
-        self._selector, self._heard_at = selectors.PollSelector(), time.monotonic()
-        self._selector.register(self._results, selectors.EVENT_READ)
+    is_async: bool
+    files: dict[str, int]
+    """A checksum of each of the user's own modules, by its path."""
 
-    def feed(self, items: list[Item]) -> None:
-        """Add items, and write as much as the pipe takes."""
-        self.unfinished.update(items)
-        self._unsent += b''.join(b'%d\t%s\n' % item for item in items)
-        if self._unsent:
-            with suppress(BlockingIOError, BrokenPipeError):
-                del self._unsent[: os.write(self._items, self._unsent)]
+    def concurrency(self, wanted: int | None) -> int:
+        return wanted or (ASYNC_CONCURRENCY if self.is_async else 1)
 
-    def read(self, wait_secs: float) -> tuple[list[Result], list[Refusal]]:
-        """Return the results and refusals since the last call, waiting up to `wait_secs` if there are none."""
-        has_died = self._process.poll() is not None
-        chunk = os.read(self._results, READ_BYTES) if self._selector.select(0 if has_died else wait_secs) else None
-        if chunk:
-            self._heard_at = time.monotonic()
-            if len(chunk) < 4096 and len(self.unfinished) > self.concurrency + GATHER_FROM_ITEMS:
-                time.sleep(GATHER_SECS)
-            return self._parse(chunk)
-        if has_died:
-            self._end(_describe_exit(self._process.returncode))
-        elif self.concurrency and time.monotonic() - self._heard_at > self._silence_secs_max():
-            self._end(f'{timeout_reason(self._timeout_secs)}, holding up its whole process')
-        elif chunk is not None:  # It has closed the pipe, and is about to end.
-            time.sleep(GATHER_SECS)
-        return [], []
+
+class Inbox(NamedTuple):
+    """What has come from a worker since the last look."""
+
+    outcomes: list[Outcome]
+    returned: list[int] | None = None
+    """The items that it has given back, if it has answered a recall."""
+    is_responsive: bool = True
+    exit_code: int | None = None
+    """Set once it has ended and all that it wrote has been read."""
+
+
+def silence_secs_max(timeout_secs: float, items_in_progress: int) -> float:
+    """Return how long a silence means that a worker is frozen. Only an item that runs alone gets its whole timeout."""
+    shared_secs = min(max(FREEZE_SHARE * timeout_secs, FREEZE_SECS_MIN), timeout_secs)
+    return (timeout_secs if items_in_progress <= 1 else shared_secs) + FREEZE_GRACE_SECS
+
+
+class WorkerProcess:
+    """A process that imports the user's code once, and runs the items that it is sent."""
+
+    def __init__(self, python: str, task: Task, **popen_options: Any) -> None:
+        self.loaded: Loaded | None = None
+        self.is_retiring = False
+        self._unsent, self._unread = bytearray(), bytearray()
+        self._is_closing = False
+        self._lifeline = Lifeline()
+        (their_input, self.input), (self.output, their_output) = os.pipe(), os.pipe()
+        """The pipes to it and from it. Each is -1 once it is closed."""
+        try:
+            self._process = subprocess.Popen(  # noqa: S603
+                [*command(python, 'child', task), str(their_input), str(their_output)],
+                pass_fds=(their_input, their_output, self._lifeline.descriptor),
+                start_new_session=True,  # Out of reach of Ctrl-C, and what it starts can be killed with it.
+                **popen_options,
+            )
+        except OSError:
+            self._close_pipes()
+            raise
+        finally:
+            os.close(their_input)
+            os.close(their_output)
+        self.pid = self._process.pid
+        self._lifeline.attach(self.pid)
+        for descriptor in (self.input, self.output):
+            os.set_blocking(descriptor, False)
+            with suppress(AttributeError, OSError):  # Only Linux can, and only up to a limit for each user.
+                fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
+
+    @property
+    def has_unsent(self) -> bool:
+        return bool(self._unsent)
+
+    def configure(self, concurrency: int, timeout_secs: float, field: str) -> None:
+        self._send(json.dumps([concurrency, timeout_secs, field]).encode() + b'\n')
+
+    def send(self, items: Iterable[tuple[int, bytes]]) -> None:
+        self._send(b''.join([b'%d\t%s\n' % item for item in items]))
+
+    def recall(self) -> None:
+        """Ask for the items that have not begun."""
+        self._send(RECALL + b'\n')
 
     def close(self) -> None:
-        """Let the child end by itself, so that the user's files are flushed and exit handlers run."""
-        os.close(self._items)
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(EXIT_SECS)
-        self._kill()
+        """Let the worker finish its items and end by itself."""
+        self._is_closing = True
+        self._send(b'')
 
-    def _silence_secs_max(self) -> float:
-        """Return how long a silence means that the child is frozen. Only an item that runs alone gets its timeout."""
-        is_alone = min(self.concurrency, len(self.unfinished)) == 1
-        shared_secs = min(max(FREEZE_SHARE * self._timeout_secs, FREEZE_SECS_MIN), self._timeout_secs)
-        return (self._timeout_secs if is_alone else shared_secs) + FREEZE_GRACE_SECS
+    def interrupt(self) -> None:
+        self._process.send_signal(INTERRUPT)
 
-    def _parse(self, chunk: bytes) -> tuple[list[Result], list[Refusal]]:
+    def kill(self) -> None:
+        """Kill the worker and its process group. What it has written can still be received."""
+        if self.output >= 0:
+            with suppress(OSError):
+                os.killpg(self.pid, signal.SIGKILL)
+
+    def reap(self) -> int:
+        """Kill what is left of it, and return its exit code."""
+        if self.output >= 0:
+            self.kill()
+            self._close_pipes()
+        return self._process.wait()
+
+    def receive(self) -> Inbox:
+        if self._unsent:
+            self._send(b'')
+        try:
+            chunk = os.read(self.output, PIPE_BYTES)
+        except BlockingIOError:
+            chunk = b''
+        if not chunk and self._process.poll() is not None:
+            with suppress(BlockingIOError):  # It may have written a moment ago.
+                chunk = os.read(self.output, PIPE_BYTES)
+            if not chunk:
+                return Inbox([], exit_code=self.reap())
         self._unread += chunk
         if b'\n' not in chunk:
-            return [], []
+            return Inbox([], is_responsive=bool(chunk))
         *lines, self._unread[:] = bytes(self._unread).split(b'\n')
-        results, refusals = [], []
+        return self._parse(lines)
+
+    def _parse(self, lines: list[bytes]) -> Inbox:
+        outcomes: list[Outcome] = []
+        returned: list[int] | None = None
         for line in lines:
             kind, _, rest = line.partition(b'\t')
             if kind.isdigit():
-                receipt, _, rows = rest.partition(b'\t')
-                item = self.unfinished.pop(place := int(kind))
-                if receipt.startswith(b'['):
-                    asked_secs, reason = json.loads(receipt)
-                    refusals.append(((place, item), asked_secs, reason))
-                else:
-                    results.append(Result(place, receipt, rows.split(ROW_SEPARATOR) if rows else []))
-            elif kind == READY:
-                self.concurrency = int(rest)
-            elif kind == RESTARTING:
-                self._is_restarting = True
-        return results, refusals
+                result, _, rows = rest.partition(b'\t')
+                error = None if result.isdigit() else Error(*json.loads(result))
+                outcomes.append((int(kind), rows.split(ROW_SEPARATOR) if rows else [], error))
+            elif kind == RETURNED:
+                returned = (returned or []) + json.loads(rest)
+            elif kind == LOADED:
+                said: Mapping[str, Any] = json.loads(rest)
+                self.loaded = Loaded(said['isAsync'], said['files'])
+            elif kind == RETIRING:
+                self.is_retiring = True
+        return Inbox(outcomes, returned)
 
-    def _end(self, reason: str) -> None:
-        self._kill()
-        os.close(self._items)
-        if not self.concurrency:
-            sys.exit(self._process.returncode if self._process.returncode > 0 else 1)  # Its log has the traceback.
-        self.exit_reason = '' if self._is_restarting else reason
+    def _send(self, data: bytes) -> None:
+        if self.input < 0:
+            return
+        self._unsent += data
+        try:
+            del self._unsent[: os.write(self.input, self._unsent)]
+        except BlockingIOError:
+            return
+        except BrokenPipeError:
+            self._unsent.clear()
+        if self._is_closing and not self._unsent:
+            os.close(self.input)
+            self.input = -1
 
-    def _kill(self) -> None:
-        with suppress(OSError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.wait()
-        os.close(self._results)
-
-
-def _describe_exit(code: int) -> str:
-    how = f'exit code {code}' if code >= 0 else f'signal {-code}, {signal.strsignal(-code)}'
-    return f'it ended its process ({how})'
+    def _close_pipes(self) -> None:
+        self._lifeline.close()
+        for descriptor in {self.input, self.output} - {-1}:
+            os.close(descriptor)
+        self.input = self.output = -1

@@ -10,16 +10,12 @@ from datetime import date, time, timedelta
 from enum import Enum
 from typing import Any
 
+from .errors import Error, ItemError
+
 ROW_BYTES_MAX = 9_000_000
 """A little less than Apify accepts in one request."""
 _COLLECTION_TYPES = (list, tuple, set, frozenset, Iterator, ValuesView)
 _TEXT_TYPES = ('Decimal', 'UUID', 'Fraction', 'URL', 'Url', 'IPv4Address', 'IPv6Address')
-
-
-class GivenUp(Exception):  # noqa: N818
-    """The item has failed, and the message is the whole reason."""
-
-    retry_after: float | None = None
 
 
 def rows_of(result: Any) -> Iterable[Any]:
@@ -51,14 +47,17 @@ def _fields(row: Any) -> dict[str, Any]:
 
 def _encode(row: dict[str, Any]) -> bytes:
     if row.get('#error') is True:
-        raise GivenUp(str(row.get('error') or 'an error row'))
-    try:
-        text = _STRICT.encode(row)
-    except ValueError:  # JSON has no NaN or Infinity.
-        text = _STRICT.encode(json.loads(json.dumps(row, default=_plain), parse_constant=lambda _: None))
+        raise _bad_row(str(row.get('error') or 'an error row'))
+    text = _ENCODER.encode(row)  # Only once, since that uses up any iterator in the row.
+    if 'NaN' in text or 'Infinity' in text:  # JSON has neither.
+        text = _ENCODER.encode(json.loads(text, parse_constant=lambda _: None))
     if len(body := text.encode(errors='backslashreplace')) > ROW_BYTES_MAX:
-        raise GivenUp(f'a row has more than {ROW_BYTES_MAX:,} bytes: store its content in a file')
+        raise _bad_row(f'a row has more than {ROW_BYTES_MAX:,} bytes: store its content in a file')
     return body
+
+
+def _bad_row(message: str) -> ItemError:
+    return ItemError(Error('bad_row', message))
 
 
 def _plain(value: Any) -> Any:
@@ -66,7 +65,7 @@ def _plain(value: Any) -> Any:
     for applies, convert in _CONVERSIONS:
         if applies(value):
             return convert(value)
-    raise GivenUp(
+    raise _bad_row(
         f'a row holds a value of type {type(value).__name__}, which JSON cannot: convert it to text or a dict'
     )
 
@@ -86,4 +85,4 @@ _CONVERSIONS: tuple[tuple[Any, Any], ...] = (
     (lambda value: hasattr(type(value), '__fields__'), lambda value: value.dict()),  # pydantic 1
     (lambda value: hasattr(type(value), 'tolist'), lambda value: value.tolist()),  # NumPy
 )
-_STRICT = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(',', ':'), default=_plain)
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(',', ':'), default=_plain)

@@ -10,8 +10,8 @@ ITEM_TIMEOUT_SECS = 300
 ASYNC_CONCURRENCY = 20
 MARK_FIELD = 'spawnWorkersRunner'
 """A job recognises the runner by this field in a worker's input schema. Its default is the receipts' version."""
-API_VARIABLE = 'SPAWN_WORKERS_API'
-"""On the user's machine, holds Apify's variables as JSON, so that the user's code does not see them."""
+RUN_ID_VARIABLE = 'SPAWN_WORKERS_RUN_ID'
+"""On the user's machine, a run's processes can be found by this variable after their parent has died."""
 LOADING_VARIABLE = 'SPAWN_WORKERS_LOADING'
 """This variable is set while the user's module is imported, which must not start a job of its own."""
 

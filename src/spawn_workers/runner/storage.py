@@ -14,8 +14,6 @@ from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlsplit
 
-from .schema import API_VARIABLE
-
 PAGE_ROWS = 2000
 PUSH_BYTES = 4_000_000
 PUSH_ITEMS_MAX = 10_000
@@ -44,8 +42,7 @@ class Api:
     """The API of Apify, or of the platform on the user's machine."""
 
     def __init__(self) -> None:
-        local = json.loads(os.environ.pop(API_VARIABLE, '{}'))
-        variables = local or os.environ
+        variables = os.environ
         if 'ACTOR_DEFAULT_KEY_VALUE_STORE_ID' not in variables:
             raise ApiError('This Actor is a worker. Start it with: spawn-workers run --worker FOLDER --urls FILE')
         self._url = urlsplit(variables.get('APIFY_API_BASE_URL', 'https://api.apify.com'))

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import bisect
 import math
-import re
 import sys
 import zlib
 from dataclasses import dataclass
@@ -29,13 +28,6 @@ PAUSE_SHARE = 0.5
 LATE_SECS_MIN = 0.02
 """An item may always begin this late without losing its turn."""
 SLOWED_HOSTS_MAX = 50
-_HOST = re.compile(r'\s*[a-z]+://(?:[^/?#]*@)?(?:www\.)?(\[[^\]]*\]|[^/?#:]*)', re.IGNORECASE)
-
-
-def host_of(url: str) -> str:
-    """Return a URL's host, without its port and `www.`. For text that is not a URL, return ''."""
-    found = _HOST.match(url)
-    return found[1].lower().rstrip('.') if found else ''
 
 
 @dataclass

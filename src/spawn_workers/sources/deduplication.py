@@ -36,14 +36,14 @@ class Deduplicator:
         if (key := unique_key(request)) is None:
             return True
         try:
-            return self._seen.execute('INSERT OR IGNORE INTO seen VALUES (?)', [_digest(key)]).rowcount == 1
+            return self._seen.execute('INSERT OR IGNORE INTO seen VALUES (?)', [digest_of(key)]).rowcount == 1
         except sqlite3.OperationalError as error:
             raise JobError(f'Cannot deduplicate this many requests ({error}). Split the list into two jobs.') from None
 
     def has(self, request: Mapping[str, Any]) -> bool:
         """Return whether the item has been seen, without remembering it."""
         query = 'SELECT 1 FROM seen WHERE digest = ?'
-        return bool(self._seen.execute(query, [_digest(unique_key(request) or '')]).fetchone())
+        return bool(self._seen.execute(query, [digest_of(unique_key(request) or '')]).fetchone())
 
 
 def unique_key(item: Mapping[str, Any]) -> str | None:
@@ -59,7 +59,7 @@ def unique_key(item: Mapping[str, Any]) -> str | None:
     return _normalize(url) if method == 'GET' and not payload else _text([method, _text(payload), _normalize(url)])
 
 
-def _digest(key: str) -> bytes:
+def digest_of(key: str) -> bytes:
     return blake2b(key.encode(errors='surrogatepass'), digest_size=_DIGEST_BYTES).digest()
 
 

@@ -13,6 +13,8 @@ Request = dict[str, Any]
 """`url`, and optionally `method`, `payload`, `headers`, `userData` and `uniqueKey`. Old SDKs refuse any other key."""
 
 TEXT_CHARS_MAX = 200
+ERROR_FIELD = '#error'
+"""A list of missing items has each one's reason here. It is no part of the item."""
 
 _METHODS = frozenset({'GET', 'HEAD', 'POST', 'PUT', 'PATCH', 'DELETE', 'OPTIONS', 'TRACE', 'CONNECT'})
 _REQUEST_KEYS = {key.lower(): key for key in ('method', 'payload', 'headers', 'userData', 'uniqueKey')}
@@ -88,6 +90,8 @@ def item_fields(fields: Mapping[str, Any], *, plain: bool) -> dict[str, Any]:
     flattened: dict[str, Any] = {}
     for name, value in fields.items():
         key = request_key(name)
+        if name == ERROR_FIELD:
+            continue
         if not key or (plain and key != 'userData'):
             extras[name] = value
         elif is_blank(value):

@@ -19,8 +19,9 @@ from .arguments import JobArguments
 from .job_folder.folder import FAILED_ITEMS, ITEMS_WITHOUT_ROWS, JobFolder
 from .local_list import storage
 from .process import PACKAGE, raise_open_files_limit
+from .running.ended_job import EndedJob
 from .running.job_view import JobView
-from .running.run import EndedJob, run_from_this_machine
+from .running.run import run_from_this_machine
 from .text import short_path
 
 _RECORD_OR_LIST_LINK = re.compile(r'(?<= href=")(?=[\w-]+\.jsonl?")')

@@ -10,6 +10,7 @@ from typing import Any, Self
 from ..api.runs import Json
 from ..errors import JobError
 from ..inputs import RECOMMENDED, Settings
+from ..pool.launch import Launch
 from ..setting_names import setting, settings_list
 
 SAVED_VERSION = 1
@@ -34,6 +35,8 @@ class JobArguments:
     """Where a command runs, and where relative paths begin, even if the process moves on to another folder."""
     each: str | None = None
     function: Callable[..., Any] | None = None
+    head_start: Launch | None = None
+    """It has started a worker before the flags were read."""
 
     @property
     def out_file(self) -> Path | None:

@@ -19,7 +19,8 @@ from ...inputs import Settings
 from ...items.handover import Handover
 from ...items.job_list import JobList
 from ...items.links import Links, read_links
-from ...planning.done_links import DoneLinks
+from ...planning.done_links import DoneLinks, open_links
+from ...planning.earlier_result import EarlierResult
 from ...planning.lanes import GrowingLanes
 from ...planning.listing import note_skipped
 from ...sources import Deduplicator, SkippedRow
@@ -88,12 +89,7 @@ class LinkFollower:
         notes, max_depth = self._env.files.notes, self._core.rules.max_depth
         if not (notes and self._settings.skip_done and self._core.rules.exactly_once) or self._env.files.is_redo:
             return
-        key = 'text' if self._items.text_field else 'url'
-        links = (
-            _Link(item | {self._items.text_field or key: item[key]}, depth, -1)
-            for item, depth in notes.open_links()
-            if key in item and (max_depth is None or depth <= max_depth)
-        )
+        links = (_Link(item, depth, -1) for item, depth in open_links(notes, self._items.text_field, max_depth))
         while page := list(itertools.islice(links, PACKED_MAX)):
             findings = await self._keep_new(page)
             await self.store(findings, in_doubt=False)
@@ -163,8 +159,9 @@ class LinkFollower:
             if not skipped.line:
                 seen.is_new(_bad_link_key(skipped.text))
         if self._settings.skip_done or self._env.files.notes:
-            self._done = await asyncio.to_thread(DoneLinks, self._env, self._settings, self._checkpoint.header)
-            await self._done.load()
+            earlier = await asyncio.to_thread(EarlierResult, self._env.files, self._settings, self._api)
+            self._done = DoneLinks(earlier, items.done_field, is_plain=bool(items.text_field))
+            await self._done.load(self._checkpoint.output.dataset_id, self._checkpoint.output.rows_before)
         return seen
 
     def _read(self, rows: Sequence[Links], pages: dict[int, str | None]) -> Iterator[_Link]:

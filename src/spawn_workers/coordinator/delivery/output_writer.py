@@ -13,10 +13,10 @@ from ...core.events import RowsCopied
 from ...environment import JobEnvironment
 from ...errors import JobError
 from ...inputs import Settings
+from ...items.fields import note_rows
 from ...items.names import has_fields
 from ...planning.earlier_result import earlier_rows
 from ..dispatcher import Dispatcher
-from .fields import note_rows
 from .link_follower import Findings, LinkFollower
 from .matcher import Matcher
 from .row_filter import Batch, RowFilter

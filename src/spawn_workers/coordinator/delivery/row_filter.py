@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 
-from ...api.bodies import BODY_BYTES_MAX, parse_object, to_json
+from ...api.bodies import parse_object
 from ...api.runs import Json
 from ...checkpoint.format import Output
 from ...checkpoint.journal import AttemptRecord
@@ -18,6 +18,7 @@ from ...items.links import Links
 from ...items.match_field import SAMPLE_ROWS
 from ...items.names import FOLLOW, FOLLOW_KEY, data_of, has_no_data, is_error_row, lacking_field, name_at
 from ...items.row_count import RowCount, RowMatch
+from ...store.rows import attach_item
 from .output_index import OutputIndex, address_of
 from .receipt_reader import ItemRows
 
@@ -186,14 +187,9 @@ class RowFilter:
         return kept
 
     def _attach(self, body: bytes, row: Json, item: bytes) -> Pair:
-        """Add the item to a row's bytes, so that the rest of the row stays as the worker wrote it."""
         assert self.attach_as
-        longer = row | {self.attach_as: parse_object(item)}
-        if self.attach_as in row:
-            joined = to_json(longer)
-        else:
-            joined = b'%s,%s:%s}' % (body.rstrip()[:-1], to_json(self.attach_as), item)
-        return (joined, longer) if len(joined) <= BODY_BYTES_MAX else (body, row)
+        longer = dict(row)
+        return attach_item(body, longer, self.attach_as, item), longer
 
 
 def _links_of_item(bodies: list[bytes], item: int | str, ids: Ids) -> list[Links]:

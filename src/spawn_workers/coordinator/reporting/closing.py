@@ -18,14 +18,12 @@ from ...core.rules import Rules
 from ...environment import ItemResult, ItemResultKind
 from ...items.job_list import JobList
 from ...items.names import name_at
+from ...reports.sentences import FIRST_ROWS, FIRST_ROWS_BYTES
 from ...reports.snapshot import rowless_items
 from ...setting_names import setting
 from ..runs import logs
 from ..runs.markers import CLOCK_SKEW_SECS
 from .missing_items import MissingItems
-
-FIRST_ROWS = 3
-FIRST_ROWS_BYTES = 200_000
 
 
 async def list_missing(checkpoint: Checkpoint, rules: Rules, missing: MissingItems) -> None:

@@ -9,18 +9,15 @@ from ...core.ids import Ids
 from ...items.handover import Handover
 from ...items.job_list import JobList
 from ...reports.causes import cause_key
-from ...reports.records import HostCount
-from ...reports.snapshot import HostTable, Snapshot
-from ...runner.throttling import host_of
+from ...reports.records import HostCount, HostTable
+from ...reports.sentences import HOSTS_SHOWN_MAX, NOT_DONE, SHORT_LIST_ITEMS
+from ...reports.snapshot import Snapshot
+from ...runner.host_names import host_of
 from ...scratch import ScratchDatabase
 
-HOSTS_SHOWN_MAX = 500
 HOST_CHARS_MAX = 253
-SHORT_LIST_ITEMS = 10_000
-"""A longer list is read again only once some item is missing, or some host is slowed down."""
 ITEMS_PER_REFRESH = 100_000
 """While the job runs, so many items are counted at a time."""
-NOT_DONE = 'not done when the job stopped'
 NO_HOST = 0
 
 _LEADING_URL = re.compile(rb'\{"url": ?"(https?://[\w.:-]+)[/"]')

@@ -14,7 +14,7 @@ from ...core.ledger import WITH_RESULT
 from ...environment import JobEnvironment
 from ...inputs import Settings
 from ...memory.leaks import Finding, Point, assess_job, thin
-from ...reports.memory import range_report
+from ...reports.memory import Sizing, range_report
 from ..dispatcher import Dispatcher
 from ..runs.live_run import LiveRun
 from ..runs.trace import Trace
@@ -36,7 +36,7 @@ class MemoryMonitor:
     def __init__(
         self, env: JobEnvironment, settings: Settings, history: History, core: Dispatcher, live: Mapping[str, LiveRun]
     ) -> None:
-        self._records, self._is_local = env.records, env.worker.is_local
+        self._env, self._records = env, env.records
         self._threshold = settings.leak_threshold_mb_per_1k
         self._history, self._core, self._live = history, core, live
         self._writes = clock.Throttle(WRITES_PER_SEC_MAX)
@@ -94,7 +94,7 @@ class MemoryMonitor:
             self._reported.add(record.worker_id)
             earlier = parse_object(stored or b'').get('attempts') or []
             report = range_report(
-                record, curves, trace.samples, earlier, self._core.rules, self._threshold, is_local=self._is_local
+                record, curves, trace.samples, earlier, Sizing.of(self._core.rules, self._env), self._threshold
             )
             await self._records.put(key, to_json(report), JSON)
 

@@ -12,13 +12,11 @@ from ...items.handover import Handover
 from ...items.job_list import JobList
 from ...items.spool import Spool
 from ...reports.masking import mask_text
+from ...reports.sentences import EXAMPLES_MAX, MISSING_NAMED_MAX, NAME_CHARS_MAX
 from ...reports.snapshot import EmptyItem, FailedAttempt, Missing, NamedItem, rowless_items
 
 FAILED_NAMED_MAX = 2000
-EMPTY_NAMED_MAX = 10_000
 WAITING_NAMED_MAX = 10
-EXAMPLES = 3
-NAME_CHARS_MAX = 500
 SORTED_ITEMS_MAX = 200_000
 
 
@@ -38,11 +36,11 @@ class MissingItems:
         for record, ids in self._failed_attempts():
             is_scattered = record.is_scattered or self._job_list.is_scattered(ids)
             is_unfinished = ledger[ids[0]].standing == 'open'
-            items = await self._name(ids.part(0, room if is_scattered else min(room, EXAMPLES)))
+            items = await self._name(ids.part(0, room if is_scattered else min(room, EXAMPLES_MAX)))
             room -= len(items) if is_scattered else min(room, 1)
             failed.append(FailedAttempt(record, len(ids), items, is_scattered, is_unfinished))
         rowless = rowless_items(self._state, requires_rows=requires_rows)
-        empty = await self._with_reasons(rowless.part(0, EMPTY_NAMED_MAX))
+        empty = await self._with_reasons(rowless.part(0, MISSING_NAMED_MAX))
         waiting = Ids() if self._state.has_failed else ledger.find(ItemState.PARKED).part(0, WAITING_NAMED_MAX)
         self.latest = Missing(failed, empty, await self._with_reasons(waiting))
 

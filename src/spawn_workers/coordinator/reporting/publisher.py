@@ -3,40 +3,28 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable
 
 from ... import clock
 from ...api.bodies import JSON, to_json
 from ...environment import JobEnvironment
-from ...errors import JobError
 from ...reports.failures import failures
 from ...reports.progress import progress
+from ...reports.publishing import HTML, WORK_SHARE, best_effort
 from ...reports.records import Summary
+from ...reports.sentences import WarningLog
 from ...reports.snapshot import Snapshot
 from ...reports.summary import summary
-from ...reports.warnings import EARLY_NOTICES, warnings
+from ...reports.warnings import warnings
 
-HTML = 'text/html; charset=utf-8'
 SUMMARY_PAUSES = (10, 0.1, 300)
 PAGE_PAUSES = (30, 0.25, 900)
 """A write costs money, so the pause is a share of the job's age, between a least and a most number of seconds."""
-WORK_SHARE = 0.05
-"""Where writes are free, the most of the coordinator's time that they take."""
 SLOW_STATUS_SECS = 0.3
-"""A status that takes longer to work out, as with very many different errors, is held to that share too."""
+"""A status that takes longer to work out, as with very many different errors, is held to `WORK_SHARE` too."""
 FIRST_PAUSE_SECS = 0.2
 
 logger = logging.getLogger(__name__)
-
-
-@contextmanager
-def best_effort(what: str) -> Iterator[None]:
-    """Log an error instead of raising it: a report is not worth stopping a job for."""
-    try:
-        yield
-    except Exception as error:
-        logger.warning(f'{what} could not be written: {error}', exc_info=not isinstance(error, JobError | OSError))
 
 
 class Publisher:
@@ -46,7 +34,7 @@ class Publisher:
         self, env: JobEnvironment, snapshot: Callable[[], Snapshot], refresh: Callable[..., Awaitable[None]]
     ) -> None:
         self._env, self._snapshot, self._refresh = env, snapshot, refresh
-        self._logged: set[str] = set()
+        self._warnings = WarningLog(logger.warning)
 
     async def keep_records(self) -> None:
         """Rewrite the records for as long as the job runs: often where that is free, and else ever more rarely."""
@@ -106,13 +94,7 @@ class Publisher:
             await self._env.records.put(key, make(), content_type)
 
     def _log_warnings(self, snapshot: Snapshot, *, is_final: bool) -> None:
-        """Log each warning once. One whose figures still change is logged at the end, after any early notice."""
-        for topic, text in warnings(snapshot, is_final=is_final).items():
-            is_early = not is_final and topic in EARLY_NOTICES
-            key, shown = (f'early {topic}', EARLY_NOTICES[topic]) if is_early else (topic, text)
-            if shown and key not in self._logged:
-                self._logged.add(key)
-                logger.warning(shown)
+        self._warnings.update(warnings(snapshot, is_final=is_final), is_final=is_final)
 
 
 def _pause(pauses: tuple[float, float, float], age_secs: float) -> float:
@@ -121,6 +103,6 @@ def _pause(pauses: tuple[float, float, float], age_secs: float) -> float:
 
 
 def _page(snapshot: Snapshot, current: Summary) -> bytes:
-    from ...reports.page import job_page  # noqa: PLC0415 - its templates are slow to load, and the first starts come first
+    from ...reports.page.ranges import page_of  # noqa: PLC0415 - its templates are slow to load, and the first starts come first
 
-    return job_page(snapshot, current).encode(errors='replace')
+    return page_of(snapshot, current).encode(errors='replace')

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ...api.runs import moment
-from ...core.reasons import status_in
+from ...runner.errors import status_in
 
 LOG_BYTES_MAX = 4_000_000
 """So much of the end of a log is searched for the reasons of items."""

@@ -1,17 +1,11 @@
-"""Checks that a shell command can start, and wraps it as a worker Actor."""
+"""Wraps a shell command as a worker Actor."""
 
 import os
-import re
-import shlex
-import subprocess
 from pathlib import Path
 
-from ...errors import JobError
+from ...programs import SHELL, check_command
 from .registry import Actor
 
-_SHELL = '/bin/sh'
-_ASSIGNMENT = re.compile(r'\w+=.*', re.DOTALL)
-_PLAIN_WORD = re.compile(r'[\w./+@ -]+')
 _SCHEMA = {
     'type': 'object',
     'required': ['inputDatasetId', 'outputDatasetId'],
@@ -24,18 +18,6 @@ _SCHEMA = {
 }
 
 
-def check_command(command: str, cwd: Path) -> None:
-    """Raise `JobError` if a shell command plainly could not start."""
-    if not command.strip() or '\0' in command:
-        raise JobError("The command is empty, or not text. Give one such as 'python scrape.py'.")
-    if not cwd.is_dir():
-        raise JobError(f'{cwd} is not a folder, so the command cannot run in it.')
-    if (parsed := _shell(cwd, '-n', '-c', '--', command)).returncode:
-        raise JobError(f'The shell cannot read the command: {parsed.stderr.strip()}. Check its quotes.')
-    if program := _first_program(command):
-        _check_program(program, cwd)
-
-
 def command_actor(command: str, cwd: Path) -> Actor:
     """Return the Actor that runs `command` in `cwd`. Raises `JobError` if the command plainly could not start."""
     cwd = cwd.expanduser().resolve()
@@ -44,53 +26,7 @@ def command_actor(command: str, cwd: Path) -> Actor:
         kind='command',
         identity=b'\0'.join([bytes(cwd), os.fsencode(command)]),
         name='command',  # Not the command's text, which may hold a secret: names appear in reports.
-        command=[_SHELL, '-c', '--', command],
+        command=[SHELL, '-c', '--', command],
         cwd=cwd,
         schema=_SCHEMA,
     )
-
-
-def _first_program(command: str) -> str | None:
-    """Return the command's first program, unless only running the command would tell which it is."""
-    lexer = shlex.shlex(command, posix=True, punctuation_chars=True)
-    lexer.whitespace_split = True
-    try:
-        words = list(lexer)
-    except ValueError:
-        return None
-    while words and _ASSIGNMENT.fullmatch(words[0]):
-        assignment = words.pop(0)
-        if assignment.startswith('PATH=') or re.search('[$`]', assignment):
-            return None
-    if not words or not _PLAIN_WORD.fullmatch(words[0]):
-        return None
-    defines_function = len(words) > 1 and words[1].startswith('(')
-    return None if defines_function else words[0]
-
-
-def _check_program(program: str, cwd: Path) -> None:
-    path = cwd / program
-    if '/' in program:
-        if not path.is_file():
-            raise JobError(f'The command starts "{program}", and there is no such file in {cwd}.')
-        if not os.access(path, os.X_OK):
-            raise JobError(
-                f'The command starts "{program}", which is not executable. Put its interpreter first, as in '
-                f'"python {program}", or run: chmod +x {shlex.quote(program)}'
-            )
-    elif _shell(cwd, '-c', 'command -v -- "$0"', program).returncode:
-        fix = (
-            f'Put its interpreter first, as in "python {program}".'
-            if path.is_file()
-            else 'Install it, or give its path.'
-        )
-        raise JobError(f'The command starts "{program}", which was not found on PATH. {fix}')
-
-
-def _shell(cwd: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
-    try:
-        return subprocess.run(  # noqa: S603
-            [_SHELL, *arguments], cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True, errors='replace', check=False
-        )
-    except OSError as error:
-        raise JobError(f'A command needs {_SHELL}, which did not start: {error.strerror}.') from None

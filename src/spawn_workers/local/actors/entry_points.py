@@ -1,6 +1,5 @@
 """Finds the command that runs an Actor folder, and checks that what it needs is installed."""
 
-import os
 import re
 import shlex
 import shutil
@@ -11,12 +10,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from ...errors import JobError
+from ...programs import VENV_PYTHON, users_python
 from ..protocol import Json
 from .json_files import read_object
 
 _NODE_SCRIPTS = [f'{folder}{name}' for folder in ('', 'src/', 'dist/') for name in ('main.js', 'index.js')]
 _PYTHON_SCRIPTS = ['main.py', '__main__.py', 'src/main.py']
-_VENV_PYTHON = Path('.venv/Scripts/python.exe' if sys.platform == 'win32' else '.venv/bin/python')
 
 _PLAIN_NODE_COMMAND = re.compile(r'node( +[\w./=@:-]+)+')
 # A name, perhaps with extras and versions. Options, paths, links and lines with a condition do not match.
@@ -86,20 +85,10 @@ def _python_entry(folder: Path) -> list[str] | None:
     return [script] if script else None
 
 
-def users_python(cwd: Path) -> str:
-    """Return the Python of the active virtual environment, else of the one in `.venv`, else this one."""
-    active = []
-    if venv := os.environ.get('VIRTUAL_ENV'):
-        active.append(Path(venv, *_VENV_PYTHON.parts[1:]))
-    if (conda := os.environ.get('CONDA_PREFIX')) and os.environ.get('CONDA_DEFAULT_ENV') != 'base':
-        active.append(Path(conda, 'bin/python'))
-    return str(next((path for path in (*active, cwd / _VENV_PYTHON) if path.exists()), sys.executable))
-
-
 def _interpreter(folder: Path) -> str:
     """Return a Python that has the folder's requirements: the folder's own if it has one, else this or the user's."""
-    if (folder / _VENV_PYTHON).exists():
-        return _checked_python(str(folder / _VENV_PYTHON), folder, has_venv=True)
+    if (folder / VENV_PYTHON).exists():
+        return _checked_python(str(folder / VENV_PYTHON), folder, has_venv=True)
     try:
         return _checked_python(sys.executable, folder, has_venv=False)
     except JobError:
@@ -115,7 +104,7 @@ def _checked_python(python: str, folder: Path, *, has_venv: bool) -> str:
     if not wanted:
         return python
 
-    install = f'{_VENV_PYTHON} -m pip install {pip_arguments}'
+    install = f'{VENV_PYTHON} -m pip install {pip_arguments}'
     create = f'{shlex.quote(sys.executable)} -m venv .venv && {install}'
     try:
         check = [python, '-c', _PRINT_MISSING_PACKAGES, *wanted]

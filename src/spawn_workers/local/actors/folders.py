@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Self
 
 from ...errors import JobError
+from ...processes import WORKER_MEMORY_MBYTES
 from ..protocol import Json
 from .entry_points import find_command
 from .json_files import read_object
-from .registry import DEFAULT_MEMORY_MBYTES, MEMORY_MBYTES_CHOICES, Actor
+from .registry import MEMORY_MBYTES_CHOICES, Actor
 
 
 class ActorFolder(Actor):
@@ -38,7 +39,7 @@ def _default_memory_mbytes(definition: Json) -> int:
         text = str(definition.get(name))  # An expression over the input is not evaluated.
         return int(text) if text.isdecimal() and int(text) > 0 else fallback
 
-    wanted = mbytes('defaultMemoryMbytes', DEFAULT_MEMORY_MBYTES)
+    wanted = mbytes('defaultMemoryMbytes', WORKER_MEMORY_MBYTES)
     wanted = max(wanted, mbytes('minMemoryMbytes', wanted))
     wanted = min(wanted, mbytes('maxMemoryMbytes', wanted))
     return min(MEMORY_MBYTES_CHOICES, key=lambda choice: abs(math.log2(choice / wanted)))

@@ -6,23 +6,22 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ...api import input_schema
+from ...processes import WORKER_MEMORY_MBYTES
 from ..protocol import ID_LENGTH, ApiError, Json, not_found
 
 BUILD_NUMBER = '0.1.1'
 MEMORY_MBYTES_CHOICES = (128, 256, 512, 1024, 2048, 4096, 8192, 16384, 32768)
-DEFAULT_MEMORY_MBYTES = 1024
 
 
 @dataclass(frozen=True, kw_only=True)
 class Actor:
     """A program that the platform can start. It has a single build."""
 
-    kind: Literal['folder', 'program', 'command', 'runner']
+    kind: Literal['folder', 'program', 'command']
     """How it gets its input and stores its rows.
 
     A `folder` is an Actor folder, and a `program` is a local replacement for an Actor on Apify. Both use the API. A
-    `command` knows nothing of Apify: it reads items from standard input and prints rows. The `runner` uses the API, but
-    hides Apify's environment variables from the user's code.
+    `command` knows nothing of Apify: it reads items from standard input and prints rows.
     """
 
     identity: bytes
@@ -32,7 +31,7 @@ class Actor:
     command: list[str]
     cwd: Path
     schema: Json | None = None
-    default_memory_mbytes: int = DEFAULT_MEMORY_MBYTES
+    default_memory_mbytes: int = WORKER_MEMORY_MBYTES
     variables: dict[str, str] = field(default_factory=dict)
     is_scrapy: bool = False
 

@@ -1,18 +1,16 @@
 """The environment variables of a run."""
 
-import json
 import os
 import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from ...runner.schema import API_VARIABLE
+from ...runner.schema import RUN_ID_VARIABLE
 from ..actors.registry import Actor
 from ..protocol import USER_ID, USERNAME, Json, timestamp
 from .crawlee_storage import CrawleeStorage
 from .direct_proxy import DirectProxy
-from .process import RUN_ID_VARIABLE
 
 PROXY_PASSWORD = 'APIFY_PROXY_PASSWORD'  # noqa: S105
 
@@ -33,9 +31,7 @@ class EnvironmentBuilder:
     files_dir: Path
 
     def for_run(self, actor: Actor, run: Json, token: str) -> dict[str, str]:
-        own = self._for_command(run) if actor.kind in ('command', 'runner') else self._for_actor(actor, run, token)
-        if actor.kind == 'runner':
-            own[API_VARIABLE] = json.dumps(_apify_variables(actor, run, self.api_url, token))
+        own = self._for_command(run) if actor.kind == 'command' else self._for_actor(actor, run, token)
         # Python holds its output back in blocks when it goes to a pipe, and a kill would lose them.
         return own | {'PYTHONUNBUFFERED': '1', 'PYTHONIOENCODING': 'utf-8', RUN_ID_VARIABLE: run['id']}
 

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ...processes import Usage
 from ..actors.registry import Actor
 from ..protocol import MEBIBYTE, ApiError, Json, Warn, timestamp
 from ..storages.datasets import Datasets
@@ -18,7 +19,7 @@ from .command_io import CommandIo
 from .environment import PROXY_PASSWORD, EnvironmentBuilder
 from .process import RunProcess
 from .run_log import LINE_BYTES_MAX, LineSplitter, RunLog
-from .usage import Sample, UsageStats
+from .usage import UsageStats
 
 GRACE_SECS = 30
 ITEMS_SUFFIX = '.items'
@@ -132,7 +133,7 @@ class LiveRun:
         if self._process:
             self._process.kill()
 
-    def record_sample(self, sample: Sample) -> None:
+    def record_sample(self, sample: Usage) -> None:
         """Take a sample into the run's statistics, and enforce its memory limit."""
         limit_bytes = self.memory_mbytes * MEBIBYTE
         # A container cannot go over its limit, so neither do the figures.

@@ -10,6 +10,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 
+from ...processes import kill_leftovers, measure
 from ..actors.registry import BUILD_NUMBER, Actor
 from ..protocol import MEBIBYTE, USER_ID, ApiError, Json, Warn, new_id, not_found, timestamp
 from ..storages.database import Databases, transaction
@@ -20,8 +21,6 @@ from ..storages.key_value_stores import KeyValueStores
 from ..storages.request_queues import RequestQueues
 from .environment import EnvironmentBuilder
 from .live_run import ITEMS_SUFFIX, LiveRun, RunServices
-from .process import kill_leftovers
-from .usage import measure
 
 _SAMPLE_SECS = 0.25
 _REPORT_SECS = 1

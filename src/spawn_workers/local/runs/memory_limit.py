@@ -1,28 +1,12 @@
 """Decides whether this machine has enough memory to start another run."""
 
-import proclimits
-import psutil
-
 from ...setting_names import setting
-from ..actors.registry import DEFAULT_MEMORY_MBYTES, Actor
-from ..protocol import MEBIBYTE, ApiError, Warn
+from ..actors.registry import Actor
+from ..protocol import ApiError, Warn
 from .live_run import LiveRun
 from .manager import RunManager
 
 _HEADROOM_FACTOR = 1.5
-
-
-def machine_memory_mbytes() -> int:
-    """Return the memory that all live runs may take: the free memory, but at least half of all there is.
-
-    A busy machine reports little as free, yet makes room when asked. There is
-    always room for one worker of the default size.
-    """
-    machine = psutil.virtual_memory()
-    room_bytes = max(machine.available, machine.total // 2)
-    if container := proclimits.get_memory_budget():
-        room_bytes = min(room_bytes, max(container.available, container.limit // 2))
-    return max(room_bytes // MEBIBYTE, DEFAULT_MEMORY_MBYTES)
 
 
 class MemoryLimit:

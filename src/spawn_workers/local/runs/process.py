@@ -5,18 +5,14 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-import psutil
-
+from ...processes import kill_leftovers
 from ..actors.registry import Actor
 from . import reaper
-
-RUN_ID_VARIABLE = 'SPAWN_WORKERS_RUN_ID'
-"""The variable by which a run's processes can be found after their reaper has died."""
 
 _DRAIN_SECS = 5
 
@@ -80,13 +76,3 @@ class RunProcess(asyncio.SubprocessProtocol):
 
     def connection_lost(self, _exc: Exception | None) -> None:
         self._drained.set()
-
-
-def kill_leftovers(run_ids: Collection[str]) -> None:
-    """Kill the processes that these runs started, wherever they are now."""
-    if not run_ids:
-        return
-    for process in psutil.process_iter():
-        with suppress(psutil.Error, OSError):
-            if process.environ().get(RUN_ID_VARIABLE) in run_ids:
-                process.kill()

@@ -1,56 +1,9 @@
-"""Measures the memory and CPU time of process trees."""
+"""Turns the samples of a run into the figures that the API gives."""
 
-import sys
-from collections import defaultdict
-from contextlib import suppress
-from dataclasses import dataclass
-
-import psutil
-
+from ...processes import Usage
 from ..protocol import Json
 
 _CPU_WINDOW_SECS = 0.1
-
-
-@dataclass(frozen=True)
-class Sample:
-    """A process tree at one moment."""
-
-    memory_bytes: int
-    cpu_secs: float
-    """The CPU time used so far, including that of processes that have ended."""
-
-
-def measure(reaper_pids: list[int]) -> dict[int, Sample]:
-    """Sample the processes below each reaper, from one pass over the process table. It blocks: call it in a thread."""
-    children = defaultdict(list)
-    for pid in psutil.pids():
-        with suppress(psutil.Error):
-            process = psutil.Process(pid)
-            children[process.ppid()].append(process)
-
-    samples = {}
-    for reaper_pid in reaper_pids:
-        memory_bytes, cpu_secs = 0, 0.0
-        waiting = children.pop(reaper_pid, [])
-        while waiting:
-            process = waiting.pop()
-            waiting += children.pop(process.pid, [])
-            with suppress(psutil.Error):
-                times = process.cpu_times()
-                cpu_secs += times.user + times.system + times.children_user + times.children_system
-                memory_bytes += _memory_bytes(process)
-        if memory_bytes:
-            samples[reaper_pid] = Sample(memory_bytes, cpu_secs)
-    return samples
-
-
-def _memory_bytes(process: psutil.Process) -> int:
-    """Return PSS, which divides a shared page among its users, where the system has it. Otherwise RSS."""
-    if sys.platform == 'linux':
-        with suppress(psutil.AccessDenied):  # A sandboxed browser process hides its memory map.
-            return process.memory_full_info().pss
-    return process.memory_info().rss
 
 
 class UsageStats:
@@ -65,7 +18,7 @@ class UsageStats:
         self._total_cpu_secs = 0.0
         self._total_byte_secs = 0.0
 
-    def add(self, sample: Sample, age_secs: float) -> None:
+    def add(self, sample: Usage, age_secs: float) -> None:
         elapsed_secs = age_secs - self._age_secs
         if elapsed_secs <= 0:
             return

@@ -5,7 +5,9 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -13,23 +15,21 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
-from ...api.records import StoreRecords
 from ...api.runs import number
+from ...checkpoint.journal import AttemptRecord
 from ...core.words import count_of, duration, usd
+from ...environment import Display
+from ...memory.curves import Curve
 from ...setting_names import setting
-from ..causes import worker_error
-from ..failures import failures
 from ..masking import mask_text
-from ..records import Failures, Summary
-from ..snapshot import Snapshot
-from ..warnings import warnings
+from ..records import Failures, HostTable, Summary, WorkerError
 from .memory_chart import memory_chart
 from .missing import cause_cards, missing_list
-from .next_step import next_step
-from .result import result
+from .next_step import NextStep
+from .result import Result
 from .runs import LOOKS, look_of, run_table
 from .timeline import timeline
-from .verdict import freshness, headline, shares
+from .verdict import Share, freshness, headline
 
 TOPICS_WITH_A_CARD = ('leak', 'memory', 'empty', 'skipped')
 """Warnings that another part of the page gives in full."""
@@ -38,39 +38,53 @@ _FOLDER = Path(__file__).parent / 'templates'
 _SCRIPT = (_FOLDER / 'page.js').read_text(encoding='utf-8')
 
 
-def job_page(snapshot: Snapshot, summary: Summary) -> str:
+@dataclass(frozen=True, kw_only=True)
+class JobPage:
+    """All that the page of a job shows."""
+
+    summary: Summary
+    failures: Failures
+    display: Display
+    is_local: bool
+    list_name: str
+    began_at: float
+    now: float
+    slept_secs: float
+    """What to add to a time of the job to get the time of day."""
+    runs: Sequence[AttemptRecord]
+    curves: Mapping[str, Curve]
+    hosts: HostTable
+    warnings: dict[str, str]
+    shares: list[Share]
+    next_step: NextStep
+    result: Result
+    is_growing: bool
+    worker_error: WorkerError | None
+    has_logged_errors: bool = False
+    record_link: Callable[[str], str] = '{}.json'.format
+
+
+def job_page(page: JobPage) -> str:
     """Return the page of a job that has begun."""
-    env, missing = snapshot.env, failures(snapshot)
-    runs = sorted(snapshot.runs, key=lambda run: run.began_at)
-    began_at = snapshot.checkpoint.header.began_at
-    topics = warnings(snapshot, is_final=summary.status != 'RUNNING')
-    error = worker_error(snapshot)
-    cards = [] if error else cause_cards(missing, env.display.run_link)
-    return _render(
-        'job.html',
-        summary,
-        missing,
-        warnings=[text for topic, text in topics.items() if topic not in TOPICS_WITH_A_CARD],
+    summary, run_link, began_at, now = page.summary, page.display.run_link, page.began_at, page.now
+    runs, is_running = sorted(page.runs, key=lambda run: run.began_at), summary.status == 'RUNNING'
+    cards = [] if page.worker_error else cause_cards(page.failures, run_link)
+    named = len(page.failures.items_without_rows)
+    age = freshness(now + page.slept_secs, now - began_at, page.display.report_secs, len(runs), named)
+    return _TEMPLATES.get_template('job.html').render(
+        vars(page),
+        warnings=[text for topic, text in page.warnings.items() if topic not in TOPICS_WITH_A_CARD],
         headline=headline(summary, runs_out_of_memory=sum(run.out_of_memory for run in runs)),
-        env=env,
-        list_name=_list_name(snapshot),
-        record_link=partial(_record_link, snapshot),
-        is_growing=snapshot.is_growing and summary.status == 'RUNNING',
-        worker_error=error,
-        linked=partial(_with_links, run_ids={run.run_id for run in runs}, run_link=env.display.run_link),
-        began_at=began_at + snapshot.slept_secs,
-        freshness=freshness(snapshot) if summary.status == 'RUNNING' else None,
-        shares=shares(snapshot, summary),
-        next_step=next_step(snapshot, summary),
+        is_growing=page.is_growing and is_running,
+        linked=partial(_with_links, run_ids={run.run_id for run in runs}, run_link=run_link),
+        began_at=began_at + page.slept_secs,
+        freshness=age if is_running else None,
         cards=cards,
-        missing_list=missing_list(missing, cards, env.display.run_link) if cards else None,
-        hosts=snapshot.hosts,
-        has_logged_errors=bool(snapshot.logged_errors),
-        result=result(snapshot),
+        missing_list=missing_list(page.failures, cards, run_link) if cards else None,
         looks=Counter(map(look_of, runs)),
-        timeline=timeline(runs, began_at, snapshot.now),
-        chart=memory_chart(runs, snapshot.curves(), summary.memory or {}),
-        table=run_table(runs, began_at, snapshot.now),
+        timeline=timeline(runs, began_at, now),
+        chart=memory_chart(runs, page.curves, summary.memory or {}),
+        table=run_table(runs, began_at, now),
     )
 
 
@@ -78,28 +92,9 @@ def plain_page(summary: Summary, failures: Failures) -> str:
     """Return the page of a dry run, or of a job that was refused."""
     plan = summary.plan and json.dumps(summary.plan, indent=2, ensure_ascii=False)
     parts = {'headline': headline(summary), 'warnings': summary.warnings, 'plan': plan, 'cards': []}
-    return _render('page.html', summary, failures, **parts, linked=str, record_link=None)
-
-
-def _render(template: str, summary: Summary, failures: Failures, **parts: object) -> str:
-    return _TEMPLATES.get_template(template).render(parts, summary=summary, failures=failures)
-
-
-def _list_name(snapshot: Snapshot) -> str:
-    settings = snapshot.settings
-    if name := snapshot.env.display.list_name or settings.input_file:
-        return snapshot.env.api.redact(name)
-    if settings.input_urls_dataset_id:
-        return f'dataset {settings.input_urls_dataset_id}'
-    size = snapshot.checkpoint.header.items.given_size(snapshot.state.total)
-    return f'a list of {count_of(size, "item")}'
-
-
-def _record_link(snapshot: Snapshot, key: str) -> str:
-    """Return a link to one of the job's JSON records. On Apify it leads to the store that lists them."""
-    if isinstance(records := snapshot.env.records, StoreRecords) and not snapshot.env.worker.is_local:
-        return f'https://console.apify.com/storage/key-value-stores/{records.store_id}'
-    return f'{key}.json'
+    return _TEMPLATES.get_template('page.html').render(
+        parts, summary=summary, failures=failures, linked=str, record_link=None
+    )
 
 
 def _without_secrets(value: object) -> object:
@@ -129,8 +124,16 @@ def _utc(moment: float) -> str:
     return f'{datetime.fromtimestamp(moment, UTC):%Y-%m-%d %H:%M:%S} UTC'
 
 
+def _bytecode_cache() -> jinja2.BytecodeCache | None:
+    """Return a cache in the user's temporary folder. Compiling the templates takes longer than a small job."""
+    with suppress(OSError, RuntimeError):
+        return jinja2.FileSystemBytecodeCache(pattern='spawn-workers-%s.cache')
+    return None
+
+
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(_FOLDER),
+    bytecode_cache=_bytecode_cache(),
     autoescape=True,
     finalize=_without_secrets,
     auto_reload=False,

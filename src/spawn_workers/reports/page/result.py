@@ -1,13 +1,13 @@
 """What the job has given: where its rows are, and the first few of them."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from ...api.bodies import parse_object
 from ..masking import masked
-from ..snapshot import Snapshot
 
 FIELDS_MAX = 200
 VALUE_CHARS_MAX = 80
@@ -33,16 +33,17 @@ class Result(NamedTuple):
     fields_left_out: int
 
 
-def result(snapshot: Snapshot) -> Result:
-    redact, shares = snapshot.env.api.redact, snapshot.field_shares
-    rows = [parse_object(row) for row in snapshot.first_rows]
+def result(
+    first_rows: list[bytes], shares: dict[str, float], place: str | None, redact: Callable[[str], str]
+) -> Result:
+    rows = [parse_object(row) for row in first_rows]
     rows = [{redact(name): masked(value, name=name) for name, value in row.items()} for row in rows]
     names = list(dict.fromkeys([*(name for row in rows for name in row), *shares]))
     fields = [
         Field(_cut(name), shares.get(name), [_cut(redact(_as_text(row.get(name)))) for row in rows])
         for name in names[:FIELDS_MAX]
     ]
-    return Result(_file_link(snapshot.env.display.rows_place), len(rows), fields, len(names) - len(fields))
+    return Result(_file_link(place), len(rows), fields, len(names) - len(fields))
 
 
 def _file_link(place: str | None) -> str | None:

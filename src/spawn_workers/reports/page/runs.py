@@ -32,6 +32,7 @@ LOOKS = {
     'continued': Look('warn', '→', 'Died, and the rest went on'),
     'retried': Look('warn', '↻', 'Failed, then retried'),
     'resized': Look('warn', '↔', 'Too large for a run, so resized'),
+    'replaced': Look('warn', '↻', 'Filled its memory, so a new run took over'),
     'stopped': Look('idle', '■', 'Stopped early'),
     'outraced': Look('idle', '»', 'Slow, so others took over'),
     'probe': Look('idle', '?', 'Test of the worker'),

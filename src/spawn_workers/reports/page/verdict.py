@@ -2,10 +2,8 @@
 
 from typing import NamedTuple
 
-from ...core.ledger import ItemState
 from ...core.words import count_of
 from ..records import Summary
-from ..snapshot import Snapshot
 from .runs import Look
 
 APIFY_RELOAD_SECS = 30
@@ -73,41 +71,10 @@ def _result(summary: Summary) -> Look:
     return Look(tone if warnings or ending else 'good', '✓', f'The result is complete{ending or warnings}')
 
 
-def shares(snapshot: Snapshot, summary: Summary) -> list[Share]:
-    """Return the parts of the bar. Items that may be missing from the output are never green."""
-    total, finished, failed = summary.items.total, summary.items_finished, summary.items.failed
-    if not total or summary.status == 'STARTED' or summary.worker_error:
-        return []
-    empty = snapshot.items_empty
-    if summary.status == 'RUNNING':
-        parts = [
-            Share(finished - empty, Look('live', '✓', 'done'), shown=finished),
-            Share(empty, Look('warn', '!', 'of them without a row')),
-        ]
-    else:
-        named = snapshot.state.ledger.count_standing('done')
-        # An item with a receipt is done even if it has no row.
-        parts = [
-            Share(named, Look('good', '✓', 'done' if snapshot.state.traits.gives_receipts else 'gave rows')),
-            Share(finished - named - empty, Look('warn', '?', 'unchecked')),
-            Share(empty, Look('warn', '!', 'gave no row')),
-        ]
-    is_running = summary.status == 'RUNNING'
-    rest = total - finished - failed
-    parked = min(rest, snapshot.state.ledger.count(ItemState.PARKED)) if is_running else 0
-    parts += [
-        Share(failed, Look('bad', '✕', 'failed')),
-        Share(parked, Look('warn', '↻', 'with no row so far')),
-        Share(rest - parked, Look('idle', '', 'to go' if is_running else 'not done')),
-    ]
-    return [part for part in parts if part.size or (part is parts[0] and not snapshot.items_unchecked)]
-
-
-def freshness(snapshot: Snapshot) -> Freshness:
-    written_at = snapshot.now + snapshot.slept_secs
-    if secs := snapshot.env.display.report_secs:
-        for_size = STALE_SECS_A_RUN * len(snapshot.runs) + STALE_SECS_AN_ITEM * len(snapshot.missing.empty)
-        return Freshness(written_at, secs, STALE_SECS_LEAST + 5 * secs + for_size)
+def freshness(written_at: float, age_secs: float, report_secs: float | None, runs: int, named: int) -> Freshness:
+    """`named` is how many missing items the page names."""
+    if report_secs:
+        for_size = STALE_SECS_A_RUN * runs + STALE_SECS_AN_ITEM * named
+        return Freshness(written_at, report_secs, STALE_SECS_LEAST + 5 * report_secs + for_size)
     base_secs, share, most_secs = APIFY_STALE
-    age_secs = snapshot.now - snapshot.checkpoint.header.began_at
     return Freshness(written_at, APIFY_RELOAD_SECS, base_secs + min(share * age_secs, most_secs))

@@ -24,7 +24,7 @@ from ..job_folder.job_rows import JobRowsFile
 from ..process import PACKAGE
 from ..result_file.out_file import JobRows, OutFile
 from ..running.connection import embedded_platform, platform_api
-from ..running.job_writer import explain_disk_errors
+from ..running.disk_errors import explain_disk_errors
 from ..text import Line, escape_controls, short_path
 from .run import set_up_process
 from .terminal import Terminal, console, print_verdict

@@ -5,9 +5,10 @@ from typing import TextIO
 
 from ...core.words import count_of, usd
 from ...reports.records import Failures, command_to_go_on
-from ..job_folder.folder import FAILED_ITEMS, HELD_ROWS, ITEMS_WITHOUT_ROWS, MISSING_ITEMS, REJECTED_ROWS, JobFolder
+from ...store.files import REJECTED_ROWS
+from ..job_folder.folder import FAILED_ITEMS, HELD_ROWS, ITEMS_WITHOUT_ROWS, MISSING_ITEMS, JobFolder
+from ..running.ended_job import EndedJob
 from ..running.job_view import JobView
-from ..running.run import EndedJob
 from ..text import Line, short_path
 from .terminal import print_verdict
 
@@ -34,7 +35,7 @@ def print_final_output(ended: EndedJob, view: JobView, stream: TextIO) -> None:
 
 def _lines(ended: EndedJob, view: JobView) -> Iterator[Line]:
     result, summary = ended.result, ended.result.summary
-    for label, text in _causes(result.failures()):
+    for label, text in _causes(result.failures(), with_traceback=summary.status == 'FAILED'):
         yield label, view.for_terminal(text)
     for label, name in (
         ('Not done', FAILED_ITEMS),
@@ -42,7 +43,8 @@ def _lines(ended: EndedJob, view: JobView) -> Iterator[Line]:
         ('Held', HELD_ROWS),
         ('Rejected', REJECTED_ROWS),
     ):
-        if (result.folder / name).exists():
+        is_repeat = name == ITEMS_WITHOUT_ROWS and JobFolder(result.folder).has_store  # All of them have failed.
+        if (result.folder / name).exists() and not is_repeat:
             yield label, short_path(result.folder / name)
     yield from _rows(ended)
     if not ended.is_local and summary.cost:
@@ -67,10 +69,12 @@ def _next_step(ended: EndedJob) -> Iterator[Line]:
         yield 'Redo', ended.next_steps.redo
 
 
-def _causes(failures: Failures) -> Iterator[Line]:
+def _causes(failures: Failures, *, with_traceback: bool) -> Iterator[Line]:
     for cause in failures.causes[:CAUSES_SHOWN]:
         yield 'Failed' if cause.is_failure else 'No row', cause.sentence
         yield from (('', f'  {example}') for example in cause.examples[:EXAMPLES_SHOWN])
+        if with_traceback and cause.traceback and cause is failures.causes[0]:
+            yield from (('', f'  {line}') for line in cause.traceback.splitlines())
     if (more := len(failures.causes) - CAUSES_SHOWN) > 0:
         yield '', f'and {count_of(more, "more cause")}, in the report'
 

@@ -77,7 +77,7 @@ async def make_actor(reference: str, folder: Path) -> int:
         ('Try it', f'spawn-workers run --worker {place} --urls urls.txt'),
         ('Deploy', f'cd {place} && apify push'),
     ]
-    print_verdict('WriteOutcome:', 'green', f'{folder} has no data files, environment or secrets.', lines, sys.stdout)
+    print_verdict('Written:', 'green', f'{folder} has no data files, environment or secrets.', lines, sys.stdout)
     return 0
 
 

@@ -1,19 +1,16 @@
 """Tells which of a job's rows are an item's."""
 
-import json
 from collections.abc import Iterator
 
 from ...api.runs import Json
 from ...core.words import count_of
 from ...items.names import name_at, names_in
-from ...reports.masking import masked
-from ..job_folder.folder import REJECTED_ROWS, RESULTS, RESULTS_WITH_OTHERS
+from ...store.files import REJECTED_ROWS, RESULTS
+from ..job_folder.folder import RESULTS_WITH_OTHERS
 from ..text import Line, short_path
 from .search import Query
 from .stored_job import StoredJob
-
-ROWS_SHOWN = 10
-ROW_CHARS_MAX = 1000
+from .verdicts import first_rows, rejected
 
 
 def row_lines(job: StoredJob, name: str) -> Iterator[Line]:
@@ -41,17 +38,6 @@ def row_lines(job: StoredJob, name: str) -> Iterator[Line]:
     else:
         yield 'Rows', 'The job knows no field in which rows name their items, so none can be tied to it for sure.'
         yield '', f'{count} with it in any field{how}, in {place}'
-    yield from (('', f'  {_as_text(row)}') for row, _ in rows[:ROWS_SHOWN])
-    if len(rows) > ROWS_SHOWN:
-        yield '', f'  and {len(rows) - ROWS_SHOWN:,} more'
-    if rejected := own(query.rows_in(job.folder.path / REJECTED_ROWS, names_of)):
-        place = short_path(job.folder.path / REJECTED_ROWS)
-        yield 'Rejected', f'{count_of(len(rejected), "row")} without a required field, in {place}'
-
-
-def _as_text(row: Json) -> str:
-    try:
-        text = json.dumps(masked(row), ensure_ascii=False, default=str)
-    except (RecursionError, ValueError):
-        return '(a row that is too deep or too long to show)'
-    return text if len(text) <= ROW_CHARS_MAX else f'{text[:ROW_CHARS_MAX]}… ({len(text):,} characters)'
+    yield from first_rows([row for row, _ in rows])
+    if set_aside := own(query.rows_in(job.folder.path / REJECTED_ROWS, names_of)):
+        yield rejected(len(set_aside), job.folder)

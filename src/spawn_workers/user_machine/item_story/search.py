@@ -51,7 +51,7 @@ class Query:
 
     def places_in(self, names: list[str]) -> list[int]:
         """Return the places of the names that match."""
-        return [place for place in self._with_all_words(names) if self.matches(names[place])]
+        return [place for place in self.with_all_words(names) if self.matches(names[place])]
 
     def rows_in(self, path: Path, names_of: Callable[[Json], Iterable[str | None]]) -> list[tuple[Json, str]]:
         """Return the best matches among the rows of a JSON Lines file, each with the name that matched."""
@@ -64,11 +64,12 @@ class Query:
             return exact
         return self.best_matches(
             (row, name)
-            for row in _rows(path, self._with_all_words)
+            for row in _rows(path, self.with_all_words)
             for _, name in self.best_matches((None, each) for each in names_of(row) if each)[:1]
         )
 
-    def _with_all_words(self, texts: list[str]) -> Iterable[int]:
+    def with_all_words(self, texts: list[str]) -> Iterable[int]:
+        """Return the places of the texts that may have a match, as it is or as JSON."""
         places: Iterable[int] = range(len(texts))
         for pattern in self._word_patterns:
             places = [place for place in places if pattern.search(texts[place])]

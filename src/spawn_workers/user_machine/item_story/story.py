@@ -1,44 +1,31 @@
 """Puts an item's story together: what became of it, where it came from, its runs and its rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal
 
 from ...core.ledger import ItemState
 from ...core.reasons import NO_ROWS
 from ...core.words import count_of
 from ...items.names import name_at
-from ...setting_names import setting
+from ...sources import SkippedRow
 from ..job_folder.folder import MISSING_ITEMS
 from ..text import Line, short_path
 from .rows import row_lines
 from .runs import run_lines
 from .search import Query
 from .stored_job import Match, StoredJob
-
-MATCHES_SHOWN = 5
-
-Verdict = Literal[
-    'Done',
-    'Done without a row',
-    'Missing',
-    'Unchecked',
-    'In progress',
-    'Waiting',
-    'Left out',
-    'Skipped',
-    'Not in the job',
-    'Unknown',
-]
-
-
-@dataclass(frozen=True)
-class Story:
-    """What is told of one item."""
-
-    verdict: Verdict
-    name: str
-    lines: list[Line]
+from .verdicts import (
+    MATCHES_SHOWN,
+    Story,
+    Verdict,
+    as_duplicate,
+    found_on,
+    in_list,
+    left_out,
+    note_matching,
+    unknown_story,
+    unusable_story,
+    without_process,
+)
 
 
 def tell(job: StoredJob, text: str) -> list[Story]:
@@ -52,10 +39,7 @@ def tell(job: StoredJob, text: str) -> list[Story]:
     last_of_each_name = {story.name: story for story in stories if story.verdict not in ('Skipped', 'Left out')}
     for name, story in last_of_each_name.items():
         story.lines.extend(row_lines(job, name))
-    if matches[0].name != text:
-        stories[0].lines.insert(0, ('Match', f'No item is exactly "{text}".'))
-    if count > len(matches):
-        stories[-1].lines.append(('More', f'{count:,} items match, of which these are the first {len(matches)}.'))
+    note_matching(stories, text, count)
     return stories
 
 
@@ -73,7 +57,7 @@ def _fate(job: StoredJob, id_: int) -> tuple[Verdict, str]:  # noqa: PLR0911 - o
     """Return what became of an item, and a sentence on it where the verdict does not say it all."""
     entry = job.checkpoint.state.ledger[id_]
     if entry.state == ItemState.LEFT_OUT:
-        return 'Left out', f'It is a link beyond {setting("maxDepth")} or {setting("maxTotalItems")}.'
+        return left_out()
     if entry.standing == 'done':
         return ('Done without a row', f'{NO_ROWS.capitalize()}.') if entry.reason == NO_ROWS else ('Done', '')
     if entry.standing == 'partial':
@@ -92,10 +76,8 @@ def _fate(job: StoredJob, id_: int) -> tuple[Verdict, str]:  # noqa: PLR0911 - o
 def _fate_while_open(job: StoredJob, state: ItemState) -> tuple[Verdict, str]:
     if job.folder.is_finished and job.folder.summary().get('status') == 'STARTED':
         return 'Unchecked', 'The job started its workers, and did not wait for them.'
-    if job.folder.is_finished:
-        return 'Missing', 'The job ended before it was finished.'
-    if not job.is_running:
-        return 'Waiting', 'The job has stopped. It gets to this item when it goes on.'
+    if job.folder.is_finished or not job.is_running:
+        return without_process(job.folder)
     if state == ItemState.BUSY:
         return 'In progress', 'It has been given to a run, and the job has not taken its result yet.'
     if state == ItemState.HELD:
@@ -108,33 +90,29 @@ def _why_skipped(job: StoredJob, *, is_first: bool) -> str:
     if not items.duplicates:
         return 'An earlier job has done it.'
     if not items.items_skipped or not is_first:
-        return f'It repeats an earlier item, and {setting("deduplicate")} dropped it.'
+        return as_duplicate()
     return 'An earlier job has done it, or it repeats an earlier item that is spelt differently.'
 
 
 def _origin(job: StoredJob, match: Match) -> Line:
     found = job.checkpoint.header.items.found
     if match.id is None or not found or match.id < found.first_id:
-        return (
-            'From',
-            f'line {match.line:,} of the list' if match.line else f'item {match.number:,} of the list, counted from 0',
-        )
+        return in_list(match.number, match.line)
     parent = job.checkpoint.history.parent(match.id)
-    page = None if parent is None else job.name_of(parent)
-    depth = count_of(job.checkpoint.state.ledger[match.id].depth, 'link')
-    return 'Found on', f'{page or "a page that is not known"} ({depth} away from the list)'
+    return found_on(None if parent is None else job.name_of(parent), job.checkpoint.state.ledger[match.id].depth)
 
 
 def _without_match(job: StoredJob, query: Query) -> Story:
-    checkpoint = job.checkpoint
-    if unusable := query.best_matches((row, row.text) for row in checkpoint.history.skipped.values()):
-        row, name = unusable[0]
-        origin = ('From', f'line {row.line:,} of {row.source}') if row.line else ('Found on', row.source)
-        return Story('Skipped', name, [('Why', f'It was not taken as an item: {row.reason}'), origin])
+    skipped = (
+        SkippedRow(row.source, row.line, row.text, row.reason) for row in job.checkpoint.history.skipped.values()
+    )
+    if story := unusable_story(query, skipped):
+        return story
     if unnamed := job.count_unnamed():
         return _without_names(job, query, unnamed)
-    lines = [('Why', 'No item of the job has this URL or text, even loosely.'), *_what_else_it_may_be(job)]
-    return Story('Not in the job', query.text, lines)
+    story = unknown_story(query, may_be_found=bool(job.checkpoint.header.items.found and not job.folder.is_finished))
+    story.lines.extend(_what_else_it_may_be(job))
+    return story
 
 
 def _without_names(job: StoredJob, query: Query, unnamed: int) -> Story:
@@ -157,5 +135,3 @@ def _what_else_it_may_be(job: StoredJob) -> Iterator[Line]:
     if items.items_skipped and (items.found or not job.has_whole_list):
         kind = 'links' if job.has_whole_list else 'items'
         yield 'Unknown', f'The folder does not name the {kind} that were skipped because an earlier job had done them.'
-    if items.found and not job.folder.is_finished:
-        yield '', 'The job is unfinished, so a worker may yet find it as a link.'

@@ -1,7 +1,8 @@
-"""A job's folder: its records, its results, its checkpoint and, for a local worker, the embedded platform's state."""
+"""A job's folder: its records, its results, and its store or its checkpoint with the embedded platform's state."""
 
 import hashlib
 import re
+import shutil
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -14,18 +15,18 @@ from pydantic import BaseModel, ConfigDict
 
 from ...api.bodies import parse_object
 from ...api.runs import Json
-from ...checkpoint.checkpoint import KEY as CHECKPOINT
+from ...checkpoint import KEY as CHECKPOINT
 from ...errors import JobError
+from ...store.files import STORE
 
-RESULTS = 'results.jsonl'
 RESULTS_WITH_OTHERS = 'results-with-others.jsonl'
 FAILED_ITEMS = 'failed-items.jsonl'
 ITEMS_WITHOUT_ROWS = 'items-without-rows.jsonl'
 MISSING_ITEMS = 'missing-items.jsonl'
 HELD_ROWS = 'held-rows.jsonl'
-REJECTED_ROWS = 'rejected-rows.jsonl'
 MISSING_ITEM_FILES = (FAILED_ITEMS, ITEMS_WITHOUT_ROWS, MISSING_ITEMS)
 STATE_FILE_VERSION = 1
+LOGS = 'platform/logs'
 LOCK_WAIT_SECS = 0.05
 """Longer than `is_locked` holds the lock."""
 
@@ -74,8 +75,17 @@ class JobFolder:
         return self.path / 'state'
 
     @property
+    def has_store(self) -> bool:
+        return (self.path / STORE).exists()
+
+    @property
     def has_begun(self) -> bool:
-        return self.file(CHECKPOINT).exists()
+        return self.has_store or self.file(CHECKPOINT).exists()
+
+    @property
+    def saved_at(self) -> float:
+        """When the job last recorded its progress."""
+        return max(path.stat().st_mtime for path in (*self.path.glob(f'{STORE}*'), *self.state.glob(f'{CHECKPOINT}.*')))
 
     @property
     def is_finished(self) -> bool:
@@ -112,6 +122,13 @@ class JobFolder:
         for place in (self.path, self.state, self.path / 'memory', self.state / 'items'):
             for draft in place.glob('.*.part'):
                 draft.unlink()
+
+    def remove_checkpoint(self) -> None:
+        """Delete what a store has replaced. The logs stay."""
+        shutil.rmtree(self.state / 'items', ignore_errors=True)
+        for path in (*self.state.glob(f'{CHECKPOINT}*'), *(self.path / 'platform').glob('*')):
+            if path.is_file():
+                path.unlink()
 
     def file(self, key: str) -> Path:
         """Return the file of a record."""

@@ -10,6 +10,7 @@ from ...api import datasets
 from ...api.client import Api
 from ...core.words import count_of
 from ...reports.records import Summary
+from ...store.files import REJECTED_ROWS, RESULTS
 from ..row_formats.json_rows import parse_row
 from .folder import (
     FAILED_ITEMS,
@@ -17,8 +18,6 @@ from .folder import (
     ITEMS_WITHOUT_ROWS,
     MISSING_ITEM_FILES,
     MISSING_ITEMS,
-    REJECTED_ROWS,
-    RESULTS,
     RESULTS_WITH_OTHERS,
     JobFolder,
 )

@@ -15,6 +15,7 @@ from ...inputs import Settings
 from ...planning.reading import Entry
 from ...setting_names import setting
 from ...sources import Item, check_size, read_inline, read_link, read_path
+from ...sources.rows import ERROR_FIELD
 from ..arguments import JobArguments
 from ..job_folder.folder import MISSING_ITEM_FILES, JobFolder, file_digest
 from ..row_formats import json_rows
@@ -124,6 +125,8 @@ def _read_items(path: Path) -> Iterator[Entry]:
     """Read a job's missing items unchanged, so that a worker gets them as it did before."""
     for number, line in enumerate(json_rows.lines(path), 1):
         try:
-            yield Item(json_rows.parse_row(line), path.name, number)
+            item = Item(json_rows.parse_row(line), path.name, number)
         except ValueError:
             raise JobError(f'Line {number} of {path} is not a JSON object. Mend or delete that line.') from None
+        item.pop(ERROR_FIELD, None)
+        yield item

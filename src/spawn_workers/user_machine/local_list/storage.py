@@ -9,8 +9,7 @@ from pathlib import Path
 from ...api.runs import Json
 from ...errors import JobError
 from ...inputs import Settings
-from ...planning.listing import SAMPLE_ROWS, record_reader
-from ...planning.reading import Entry
+from ...planning.reading import SAMPLE_ROWS, Entry, record_reader
 from ...setting_names import setting
 from ...sources import Item
 from ..job_folder.folder import replace_file

@@ -18,17 +18,17 @@ from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from ...errors import JobError
+from ...programs import FUNCTION_REFERENCE, check_command, users_python
 from ...runner.schema import Task, command
 from ...setting_names import setting
 
 TRACEBACK_LINES = 40
-_REFERENCE = re.compile(r'(.+\.py|[^\W\d][\w.]*):[^\W\d][\w.]*')
 _INNER_SHELL = re.compile(r"""(?:\b(?:ba|da|z|k)?sh\s+(?:-\w+\s+)*-\w*c|\beval)\s+(?:'[^']*|"[^"]*)?\{\}""")
 
 
 @dataclass(frozen=True)
 class RunnerWorker:
-    """What the runner is started with."""
+    """What the pool's workers are started with."""
 
     task: Task
     python: str
@@ -39,14 +39,11 @@ class RunnerWorker:
     code: str = ''
     """Changes with the code of a function object."""
 
-    def argv(self, module: str = 'supervisor') -> list[str]:
-        return command(self.python, module, self.task)
-
     async def run_module(self, module: str, cwd: Path, *arguments: str) -> None:
         """Run a module of the runner that loads the function. Raises `JobError` if that fails."""
         try:
             process = await asyncio.create_subprocess_exec(
-                *self.argv(module),
+                *command(self.python, module, self.task),
                 *arguments,
                 cwd=cwd,
                 stdin=subprocess.DEVNULL,
@@ -68,15 +65,13 @@ class RunnerWorker:
 
 def names_function(name: str) -> bool:
     """Return whether a worker's name is that of a function, or of a Python file with the function left out."""
-    return bool(_REFERENCE.fullmatch(name)) or name.endswith('.py') or '.py:' in name
+    return bool(FUNCTION_REFERENCE.fullmatch(name)) or name.endswith('.py') or '.py:' in name
 
 
 def named_function(reference: str, cwd: Path) -> RunnerWorker:
     """Return the worker for `file.py:name` or `package.module:name`."""
-    from ...local.actors.entry_points import users_python  # noqa: PLC0415 - a job on Apify need not wait for a web server
-
     source, _, name = reference.rpartition(':')
-    if not _REFERENCE.fullmatch(reference):
+    if not FUNCTION_REFERENCE.fullmatch(reference):
         source, name = reference.partition('.py:')[0].removesuffix('.py') + '.py', ''
     path = cwd / os.path.expanduser(source)  # noqa: PTH111 - this one takes an unknown `~name` for a name
     if source.endswith('.py') and not path.is_file():
@@ -94,8 +89,6 @@ def named_function(reference: str, cwd: Path) -> RunnerWorker:
 
 
 def one_item_command(text: str, cwd: Path) -> RunnerWorker:
-    from ...local.actors.commands import check_command  # noqa: PLC0415 - a job on Apify need not wait for a web server
-
     check_command(text, cwd)
     if _INNER_SHELL.search(text):
         raise JobError(

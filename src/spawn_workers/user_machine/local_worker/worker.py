@@ -1,4 +1,4 @@
-"""A worker that runs on this machine: an Actor's folder, a command, or the runner."""
+"""A worker that runs on this machine: an Actor's folder, a command, or a function."""
 
 import hashlib
 import os
@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...errors import JobError
-from ...inputs import Settings
-from ...planning.worker import is_path
+from ...inputs import Settings, is_path
 from ...runner.schema import Task
 from ...setting_names import setting
 from ..arguments import JobArguments

@@ -18,30 +18,36 @@ class FinishedItems:
     def __init__(self) -> None:
         self.keys: Sequence[int] | None = None
         """None unless all of the job's items have been read."""
+        self._finished, self._missing, self._partial = array('q'), set[int](), set[int]()
+        self._names = array('q')
+        """For each key in `_finished`, the key of its item's bare name."""
         self._links = ScratchDatabase('CREATE TABLE links (item INTEGER, depth INTEGER, was_run INTEGER, request BLOB)')
 
     async def read(self, items: AsyncIterator[tuple[Json, ItemResult]]) -> None:
-        finished, missing, partial = array('q'), set[int](), set[int]()
-        names = array('q')  # For each key in `finished`, the key of its item's bare name.
         async for item, result in items:
-            if result.depth:
-                key, request = item_key(link_note(item, has_rows=True)), item_to_json(item) if result.is_open else None
-                self._links.execute(
-                    'INSERT INTO links VALUES (?, ?, ?, ?)', [key, result.depth, result.was_run, request]
-                )
-            name = name_at(item, 'url') or name_at(item, 'text')
-            if not name or (result.depth and result.kind == 'missing'):  # A link has no twin in the list.
-                continue
-            keys = list(map(item_key, _note_names(name, item, result)))
-            if result.kind == 'partial':
-                partial.add(keys[0])
-            elif result.kind == 'missing':
-                missing.update(keys)
-            else:
-                finished.extend(keys)
-                names.extend(keys[:1] * len(keys))
-        pairs = zip(finished, names, strict=True)
-        self.keys = array('q', (key for key, name in pairs if key not in missing and name not in partial))
+            self.add(item, result)
+        self.close()
+
+    def add(self, item: Json, result: ItemResult) -> None:
+        if result.depth:
+            key, request = item_key(link_note(item, has_rows=True)), item_to_json(item) if result.is_open else None
+            self._links.execute('INSERT INTO links VALUES (?, ?, ?, ?)', [key, result.depth, result.was_run, request])
+        name = name_at(item, 'url') or name_at(item, 'text')
+        if not name or (result.depth and result.kind == 'missing'):  # A link has no twin in the list.
+            return
+        keys = list(map(item_key, _note_names(name, item, result)))
+        if result.kind == 'partial':
+            self._partial.add(keys[0])
+        elif result.kind == 'missing':
+            self._missing.update(keys)
+        else:
+            self._finished.extend(keys)
+            self._names.extend(keys[:1] * len(keys))
+
+    def close(self) -> None:
+        """Work out `keys`, once every item has been added."""
+        pairs = zip(self._finished, self._names, strict=True)
+        self.keys = array('q', (key for key, name in pairs if key not in self._missing and name not in self._partial))
 
     def links(self) -> Iterator[LinkNote]:
         """Yield a note for each link that the job has found."""

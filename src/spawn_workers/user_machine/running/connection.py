@@ -1,6 +1,5 @@
 """Reaches the API on which a job's workers run: Apify's, or the embedded platform's."""
 
-import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -13,12 +12,13 @@ import impit
 from apify_client.http_clients import HttpClientAsync, HttpResponse
 
 from ...api.client import Api
-from ...environment import api_link_headers, console_link
+from ...environment import console_link
 from ...errors import JobError
 from ...inputs import Settings
 from ...reports.records import Summary
 from ..job_folder.folder import JobFolder
 from ..local_worker.worker import LocalWorker
+from .tokens import api_token, api_url
 
 if TYPE_CHECKING:
     from ...local import EmbeddedPlatform
@@ -40,7 +40,7 @@ class Connection:
 @asynccontextmanager
 async def connect(settings: Settings, worker: LocalWorker | None, folder: JobFolder) -> AsyncIterator[Connection]:
     """Connect to Apify or, for a local worker, open the embedded platform for as long as the block lasts."""
-    token = _token(settings)
+    token = api_token(settings)
     if worker:
         async with embedded_platform(folder) as platform:
             yield Connection(
@@ -51,7 +51,7 @@ async def connect(settings: Settings, worker: LocalWorker | None, folder: JobFol
                 partial(_drop_copies, platform, settings),
             )
     elif token:
-        yield Connection(Api(_api_url(), token), settings.worker_actor_id)
+        yield Connection(Api(api_url(), token), settings.worker_actor_id)
     else:
         raise JobError(
             f'The worker "{settings.worker_task_id or settings.worker_actor_id}" is not a folder here, so it '
@@ -61,8 +61,6 @@ async def connect(settings: Settings, worker: LocalWorker | None, folder: JobFol
 
 
 def _add_worker(platform: 'EmbeddedPlatform', worker: LocalWorker) -> str:
-    if runner := worker.runner:
-        return platform.add_runner(runner.name, ascii(worker.identity).encode(), runner.argv(), worker.folder)
     if worker.command is not None:
         return platform.add_command(worker.command, worker.folder)
     return platform.add_actor(worker.folder)
@@ -96,15 +94,3 @@ class _DirectClient(HttpClientAsync):
 
     async def send_request(self, **request: Any) -> HttpResponse:
         return await self._client.request(**request)
-
-
-def link_headers(settings: Settings) -> Callable[[str], dict[str, str]]:
-    return api_link_headers(_token(settings), _api_url())
-
-
-def _api_url() -> str:
-    return os.environ.get('APIFY_API_BASE_URL', 'https://api.apify.com')
-
-
-def _token(settings: Settings) -> str | None:
-    return settings.other_token or os.environ.get('APIFY_TOKEN', '').strip() or None

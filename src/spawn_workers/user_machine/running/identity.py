@@ -1,6 +1,7 @@
 """Tells whether a command starts a new job or goes on with an unfinished one, and opens that job's folder."""
 
 import hashlib
+import itertools
 import json
 import logging
 import shutil
@@ -13,7 +14,7 @@ from typing import Self
 from ...errors import DamagedCheckpointError, JobError
 from ...inputs import Settings
 from ...setting_names import settings_list
-from ..job_folder.folder import JobFolder, StateFile
+from ..job_folder.folder import JobFolder, StateFile, jobs_path
 from ..local_list.lists import LocalList
 from ..local_worker.worker import LocalWorker
 from ..text import short_path
@@ -73,6 +74,8 @@ class Identity:
 @contextmanager
 def open_job_folder(storage: Path, identity: Identity) -> Iterator[JobFolder]:
     """Lock the folder of the unfinished job with this identity, or a new one. A refused job leaves no folder."""
+    places = [jobs_path(storage), *jobs_path(storage).parents]
+    new_places = list(itertools.takewhile(lambda place: not place.exists(), places))
     folder = _find(storage, identity) or JobFolder.create(storage, _digest(identity.parts))
     with folder.lock():
         try:
@@ -87,11 +90,14 @@ def open_job_folder(storage: Path, identity: Identity) -> Iterator[JobFolder]:
         except DamagedCheckpointError:
             where = short_path(folder.path)
             raise JobError(
-                f"The job's checkpoint is damaged, so it cannot go on. To start afresh, delete {where}"
+                f"The job's saved state is damaged, so it cannot go on. To start afresh, delete {where}"
             ) from None
         except (JobError, OSError):
             if not folder.has_begun:
                 shutil.rmtree(folder.path)
+                with suppress(OSError):  # Another job has begun to use them.
+                    for place in new_places:
+                        place.rmdir()
             raise
 
 

@@ -1,6 +1,7 @@
 """Shows a running job to its user, and takes the request to stop it."""
 
 import asyncio
+import functools
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -43,6 +44,7 @@ class JobView:
     feed: RowFeed = field(default_factory=RowFeed)
     folder: JobFolder | None = None
     """Set once the job has one."""
+    _warn_once: Callable[[str], None] = field(default_factory=lambda: functools.cache(logger.warning), init=False)
 
     def for_terminal(self, text: str) -> str:
         """Return a message without secrets or control characters, whose links to logs can be opened from here."""
@@ -52,6 +54,17 @@ class JobView:
     async def show_progress(self, progress: Progress) -> None:
         """Tell how far the job is."""
         logger.info(progress.message)
+
+    async def put_record(self, key: str, body: bytes, content_type: str) -> None:
+        """Write a record to the job's folder, and show it. Only the page may fail to be written."""
+        assert self.folder
+        try:
+            await self.folder.put(key, body, content_type)
+        except OSError as error:
+            if key != 'REPORT':
+                raise
+            self._warn_once(f'REPORT could not be written: {error.strerror}. The job goes on without it.')
+        await self.show_record(key, body, content_type)
 
     async def show_record(self, key: str, body: bytes, content_type: str) -> None:
         """Show a record that has just been written to the job's folder."""

@@ -8,22 +8,25 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ...checkpoint.checkpoint import KEY as CHECKPOINT
-from ...core.growth import FOUND_ITEMS_MAX
+from ...core.rules import FOUND_ITEMS_MAX
+from ...environment import UserFiles
 from ...errors import JobError
 from ...inputs import Settings
 from ...planning.waiting import unless_stopped
+from ...pool.launch import Launch
 from ...setting_names import setting
 from ..arguments import JobArguments
 from ..job_folder.folder import JobFolder
-from ..local_list.lists import STANDARD_INPUT, LocalList, find_list, spool_standard_input
+from ..local_list.lists import STANDARD_INPUT, LocalList, find_list, list_reader, spool_standard_input
+from ..local_worker.runner_worker import RunnerWorker
 from ..local_worker.worker import LocalWorker, find_local_worker
 from ..result_file.out_file import OutFile
 from ..result_file.out_notes import OutNotes
+from ..row_formats import export
 from ..text import short_path
-from .connection import link_headers
 from .identity import Identity, open_job_folder
 from .job_view import JobView
+from .tokens import link_headers
 
 logger = logging.getLogger(__name__)
 
@@ -40,13 +43,29 @@ class PreparedJob:
     notes: OutNotes | None
     is_redo: bool
     folder: JobFolder
+    launch: Launch | None
+    """How the pool starts its workers, if the worker is a function or an `--each` command."""
+
+    def user_files(self, view: JobView) -> UserFiles:
+        out, settings = self.out, self.settings
+        done_rows = (lambda: export.read_rows(out.path)) if out else view.done_rows
+        return UserFiles(
+            local_list=list_reader(self.local_list, settings, link_headers(settings)),
+            link_headers=link_headers(settings),
+            done_rows=done_rows if settings.skip_done and done_rows else UserFiles.done_rows,
+            notes=self.notes if out and out.adds else None,
+            is_redo=self.is_redo,
+        )
 
 
 async def prepare(arguments: JobArguments, settings: Settings, view: JobView, stack: AsyncExitStack) -> PreparedJob:
     """Return the job, whose folder and result file stay locked until `stack` closes."""
     stop, storage = view.stop_requested, arguments.cwd / arguments.storage
     scratch = Path(stack.enter_context(TemporaryDirectory()))
-    worker = await _load_worker(arguments, settings, scratch, stop)
+    worker = find_local_worker(settings, arguments, scratch)
+    launch = (
+        stack.enter_context(closing(_launch(worker.runner, arguments, settings))) if worker and worker.runner else None
+    )
     settings = settings.for_worker(is_runner=bool(worker and worker.runner))
     if worker and settings.skip_done and not (arguments.out_file or view.done_rows):
         raise JobError(
@@ -97,18 +116,17 @@ async def prepare(arguments: JobArguments, settings: Settings, view: JobView, st
         kept = Path(shutil.move(spool, folder.state / spool.name))
         arguments = replace(arguments, lists=_with_spool(names, short_path(kept, arguments.cwd)))
         local_list = find_list(arguments.lists, settings, arguments, link_headers(settings))
-    return PreparedJob(arguments, settings, worker, local_list, out, notes, redone is not None, folder)
+    return PreparedJob(arguments, settings, worker, local_list, out, notes, redone is not None, folder, launch)
 
 
-async def _load_worker(
-    arguments: JobArguments, settings: Settings, scratch: Path, stop: asyncio.Event
-) -> LocalWorker | None:
-    """Return the local worker, if there is one. A function is imported once, to see that it can be."""
-    worker = find_local_worker(settings, arguments, scratch)
-    if worker and worker.runner and arguments.each is None:
-        async with unless_stopped(stop):
-            await worker.runner.run_module('loading', arguments.cwd)
-    return worker
+def _launch(worker: RunnerWorker, arguments: JobArguments, settings: Settings) -> Launch:
+    """Start the first worker, which imports the user's code while the list is read."""
+    launch = Launch(worker.python, worker.task, arguments.cwd)
+    if (early := arguments.head_start) and early.starts_as(launch):
+        return early
+    if not settings.dry_run:
+        launch.start_early()
+    return launch
 
 
 async def _lock_out_file(
@@ -140,7 +158,7 @@ def _may_be_done_by_another_job(folder: JobFolder, notes: OutNotes) -> bool:
     """Tell whether another job has written the result since this one stopped, and the rows name no item to check."""
     if not folder.has_begun or folder.summary().get('matchField'):
         return False
-    return notes.has_write_after(folder.path.name, folder.file(CHECKPOINT).stat().st_mtime)
+    return notes.has_write_after(folder.path.name, folder.saved_at)
 
 
 def _with_spool(names: tuple[str, ...], spool: Path | str | None) -> tuple[str, ...]:

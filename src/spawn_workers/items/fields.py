@@ -2,9 +2,9 @@
 
 import random
 
-from ...api.bodies import parse_object
-from ...checkpoint.format import FieldCount, Fields
-from ...items.names import is_filled
+from ..api.bodies import parse_object
+from ..core.fields import FieldCount, Fields
+from .names import is_filled
 
 SAMPLE_ROWS = 300
 SAMPLE_BYTES = 500_000

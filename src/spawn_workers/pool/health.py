@@ -1,0 +1,162 @@
+"""Learns from each attempt whether the trouble is the item's, its host's, the network's or the function's."""
+
+import logging
+
+from ..core.words import duration
+from ..runner.errors import Error
+from ..store.items import Backlog
+from ..store.records import Item
+from ..store.store import Store
+from .function_check import SAMPLE_ITEMS, FunctionCheck
+from .host_heap import HostHeap
+from .hosts import LONG_RETRY_AFTERS_MAX, Host, Outage, spread
+from .limits import Limits, Stop
+
+SLOWED_HOSTS_LOGGED = 20
+
+logger = logging.getLogger(__name__)
+
+
+class Health:
+    """Opens and closes the circuit breakers. It tests a host only with waiting items, never with finished ones."""
+
+    def __init__(self, store: Store, limits: Limits, hosts: HostHeap) -> None:
+        self._store, self._hosts, self._job = store, hosts, hosts.job
+        self._max_outage_secs = limits.max_outage_secs
+        self._check = None if store.facts.count('done', 'done_earlier') else FunctionCheck(limits.max_retries)
+        self._sample: tuple[Backlog, int] | None = None
+        self._served_at = 0.0
+        self._expired: list[Host] = []
+        self._last_paused: Host | None = None
+        self._slowed_hosts: set[str] = set()
+        self.should_recall = False
+        """A host has just been paused, so the items that were sent ahead must not begin."""
+
+    # Choosing items to test with
+
+    @property
+    def wants_sample(self) -> bool:
+        """Whether the next items should come from all over the list."""
+        return bool(self._job.outage or (self._check and self._check.wants_sample))
+
+    def sample(self) -> list[Item]:
+        if self._job.outage or not self._check:
+            return self.probe(self._job)
+        backlog, number = self._sample or (self._store.items.backlog(None), 1)
+        self._sample = backlog, number + 1
+        item = self._store.items.near(spread(backlog, number), None, is_retry=self._check.wants_retry)
+        return [item] if item else []
+
+    def probe(self, host: Host) -> list[Item]:
+        """Return an item with which to try a host. Every other one is a retry, since a page may fail only once."""
+        outage, near, name = host.outage, self._store.items.near, self._name_of(host)
+        assert outage
+        id_ = spread(outage.backlog, outage.probes) if outage.backlog else outage.first_id
+        is_retry = outage.probes % 2 == 1
+        item = near(id_, name, is_retry=is_retry) or near(id_, name, is_retry=not is_retry)
+        return [item] if item else []
+
+    def _name_of(self, host: Host) -> str | None:
+        return None if host is self._job else host.name
+
+    # Learning
+
+    def end(self, item: Item, run_id: int) -> list[Host]:
+        """Note that a run no longer has an item. Return the hosts whose probe it was."""
+        host, probed = self._hosts.known.get(item.host), []
+        if host and (workers := host.workers):
+            workers[run_id] -= 1
+            if not workers[run_id]:
+                del workers[run_id]
+        for each in (host, self._job):
+            if each and each.outage and each.outage.probe_id == item.id:
+                each.outage.probe_id = None
+                self._hosts.push(each)
+                probed.append(each)
+        return probed
+
+    def note_cold_start(self, item: Item, now: float) -> None:
+        for host in filter(None, (self._hosts.known.get(item.host), self._job)):
+            host.note_cold_start(now)
+
+    def judge(self, run_id: int, now: float, item: Item, error: Error | None) -> bool:
+        """Learn from an attempt, and return whether a failure is the item's own."""
+        if not (error or self._hosts.known or self._check or self._job.outage):
+            return False
+        probed, host = self.end(item, run_id), self._hosts.known.get(item.host)
+        if not error or error.is_gone:
+            self._check, self._served_at = self._check if error else None, now
+            if host and (host in probed or not host.outage):  # An item that began before a pause does not end it.
+                host.note_served(now)
+            self._job.note_served(now)
+            return True
+        if self._check and not (error.may_be_outage or probed):
+            self._check.note(item, error)
+            return True
+        host = self._hosts.host(item.host)
+        if self._job in probed or not (host.failures or host.outage or error.is_throttled):
+            self._note_failure(self._job, item, error, now, is_probe=self._job in probed)
+        self._note_failure(host, item, error, now, is_probe=host in probed)
+        return not (probed or error.is_throttled)
+
+    def _note_failure(self, host: Host, item: Item, error: Error, now: float, *, is_probe: bool) -> None:
+        host.failures += not item.has_error
+        if not host.outage:
+            if not (error.is_throttled or host.failures >= host.failures_to_pause):
+                return
+            host.outage = Outage(now, error, item.id)
+            self.should_recall, self._last_paused = True, host
+        elif not (is_probe or error.is_throttled):
+            return
+        outage, asked_secs = host.outage, error.retry_after or 0
+        outage.error = error
+        if asked_secs > self._max_outage_secs:
+            outage.long_retry_afters, asked_secs = outage.long_retry_afters + is_probe, 0
+        if is_probe:
+            outage.probes += 1
+            if not outage.backlog:
+                outage.backlog, outage.failed_before = self._store.items.backlog(self._name_of(host)), host.failures
+        if error.is_throttled and host is not self._job:
+            host.note_throttled()
+            self._note_slowed(host)
+        patience_secs = host.patience_secs(self._max_outage_secs)
+        host.pause(now, patience_secs, asked_secs)
+        if is_probe and (now - outage.began_at >= patience_secs or outage.long_retry_afters >= LONG_RETRY_AFTERS_MAX):
+            self._expired.append(host)
+        self._hosts.push(host)
+
+    def _note_slowed(self, host: Host) -> None:
+        self._store.note_slowed_host(host.name)
+        if host.name not in self._slowed_hosts and len(self._slowed_hosts) < SLOWED_HOSTS_LOGGED:
+            self._slowed_hosts.add(host.name)
+            logger.info(f'{host.name or "The site"} asks for fewer requests, and is slowed down.')
+
+    def conclude(self, now: float) -> Stop | None:
+        """End the outages that have lasted too long, once their last probes are stored. Return any reason to stop."""
+        if self._check and self._check.is_broken:
+            return Stop('failure', f'{SAMPLE_ITEMS} items from all over the list failed in the same way.')
+        while self._expired:
+            if not (outage := (host := self._expired.pop()).outage):
+                continue
+            error, backlog = outage.error, self._store.items.backlog(self._name_of(host))
+            is_everything = host is self._job or (backlog.has_done and self._served_at <= outage.began_at)
+            if error.may_be_outage and not error.is_throttled and backlog.untried and is_everything:
+                failed = f'Everything has failed for {duration(now - outage.began_at)}, as in an outage or a block'
+                return Stop('outage', f'{failed}. The last error: {error.reason.rstrip(".")}.')
+            if error.may_be_outage and host is not self._job:
+                self._store.give_up_host(host.name, error, now)
+                host.outage, host.failures = None, 0
+            else:
+                host.excuse()
+        return None
+
+    def delay(self, now: float) -> str:
+        """Return a sentence on what holds the job up, if anything does."""
+        host = self._job if self._job.outage else self._last_paused
+        if not (host and (outage := host.outage) and max(now, outage.paused_until) - outage.began_at >= 1):
+            return ''
+        who, error = 'every host' if host is self._job else host.name or 'the site', outage.error
+        how = f'status {error.http_status}' if error.http_status else error.type or error.message
+        last_at = outage.began_at + host.patience_secs(self._max_outage_secs) if outage.backlog else 0
+        left = duration(max(last_at, outage.paused_until, now) - now)
+        return f'Paused: {who} fails with {how}, and is tried again {"for up to" if last_at else "in"} {left}.'

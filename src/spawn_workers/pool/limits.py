@@ -1,0 +1,32 @@
+"""The settings of a pool, and the reasons for which it stops early."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from ..processes import WORKER_MEMORY_MBYTES
+from ..runner.schema import ITEM_TIMEOUT_SECS
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """`Settings` explains the fields of the same name."""
+
+    worker_count: int = 2
+    concurrency: int | None = None
+    item_timeout_secs: float = ITEM_TIMEOUT_SECS
+    max_retries: int = 0
+    max_failed_runs: int | None = None
+    max_outage_secs: float = 1800
+    max_requests_per_minute: int | None = None
+    max_requests_per_minute_per_host: float | None = None
+    max_workers_per_host: int | None = None
+    memory_mbytes: int = WORKER_MEMORY_MBYTES
+    max_worker_memory_mbytes: int | None = None
+    memory_sample_secs: float = 10
+
+
+class Stop(NamedTuple):
+    """Why a job ends with items left."""
+
+    reason: Literal['user', 'outage', 'failedRuns', 'failure', 'error']
+    message: str

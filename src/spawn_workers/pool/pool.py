@@ -1,0 +1,250 @@
+"""Keeps the workers alive and busy. It has no clock and never blocks, so that seeded tests can drive it."""
+
+import logging
+import math
+from functools import partial
+from pathlib import PurePath
+
+from ..core.words import count_of, duration
+from ..errors import LoadError
+from ..runner.errors import Error, timeout_error
+from ..runner.process import silence_secs_max
+from ..setting_names import setting
+from ..store.records import Attempt, Run
+from ..store.store import Store
+from .limits import Limits, Stop
+from .memory import MemoryGuard
+from .scheduler import Offer, Scheduler
+from .suspects import Suspects
+from .worker import AHEAD_SECS, Machine, Worker
+
+WORKERS_MAX = 1000
+LOAD_NOTICE_SECS, LOAD_SECS_LEAST = 10, 60
+"""An import may take as long as an item, and at least the latter."""
+STOP_SECS = 2
+"""When the job stops, the items in progress get this long to finish."""
+EXIT_SECS, HURRIED_EXIT_SECS = 30, 3
+"""How long a worker may take to end by itself, and how long once it has been interrupted or has a stuck thread."""
+GATHER_SECS_MAX = 0.01
+
+logger = logging.getLogger(__name__)
+
+
+class Pool:
+    """`step` takes in what the workers have sent, hands out what may begin, and says when to call it again."""
+
+    def __init__(self, store: Store, limits: Limits, machine: Machine, now: float) -> None:
+        self._store, self._limits, self._machine = store, limits, machine
+        self._scheduler, self._memory = Scheduler(store, limits), MemoryGuard(store, limits, machine, now)
+        self._workers_wanted = min(limits.worker_count, WORKERS_MAX)
+        self._next_run_id, self._failed_runs = store.next_run_id(), 0
+        self._suspects = Suspects()
+        self._load_notice_at = now + LOAD_NOTICE_SECS
+        self.workers: list[Worker] = []
+        self.has_loaded = False
+        """A worker has imported the user's code."""
+        self.stop: Stop | None = None
+        self.delay = ''
+        """A sentence on what holds the job up, as of the last commit."""
+
+    @property
+    def has_work(self) -> bool:
+        return not self.stop and self._store.facts.count('waiting', 'running') > 0
+
+    @property
+    def has_ended(self) -> bool:
+        return not (self.has_work or self.workers)
+
+    def halt(self, stop: Stop, now: float) -> None:
+        """Stop in good order, unless the job has ended by itself."""
+        self.stop = stop if self.has_work else self.stop
+        for worker in self.workers:
+            worker.interrupt_at = min(worker.interrupt_at, now + STOP_SECS)
+
+    def step(self, now: float) -> float:
+        """Return the latest time for the next step. Whatever comes from a worker calls for one too."""
+        for worker in self.workers[:]:
+            self._receive(worker, now)
+        if self.has_work and (stop := self._scheduler.health.conclude(now)):
+            self.halt(stop, now)
+        if now >= self._memory.due_at:
+            for worker in self._memory.sample(self.workers, now):
+                worker.run.is_out_of_memory = True
+                worker.kill(Error('crash', f'it ran out of memory ({worker.run.memory_mbytes:,} MB)', 'out of memory'))
+        self._scheduler.wake_at = math.inf
+        if self.has_work:
+            self._start_workers(now)
+            self._feed(now)
+        for worker in self.workers:
+            self._watch(worker, now)
+        return min(self._scheduler.wake_at, self._memory.due_at)
+
+    def commit(self, now: float) -> None:
+        self._store.commit(now)
+        self.delay = '' if self.stop else self._scheduler.health.delay(now)
+
+    def gather_secs(self) -> float:
+        """Return how long outcomes may pile up before any worker's queue runs low. That saves many small steps."""
+        lasts = (-each.free * AHEAD_SECS / each.ahead if each.ahead else 0 for each in self.workers)
+        return min(max(0, min(lasts, default=0) / 2), GATHER_SECS_MAX)
+
+    # Starting and feeding
+
+    def _start_workers(self, now: float) -> None:
+        wanted = min(self._workers_wanted, self._store.facts.count('waiting', 'running'))
+        while len(workers := [each for each in self.workers if each.items or not each.is_leaving]) < wanted:
+            if not self._memory.has_room(self.workers if workers else []):
+                return
+            name, process = self._machine.start()
+            run = Run(id=0, name=name, began_at=now, memory_mbytes=self._memory.limit_mbytes)
+            self.workers.append(Worker(process, run, now))
+
+    def _note_loaded(self, worker: Worker) -> None:
+        loaded, facts, limits = worker.process.loaded, self._store.facts, self._limits
+        assert loaded
+        worker.concurrency, self.has_loaded = loaded.concurrency(limits.concurrency), True
+        worker.process.configure(worker.concurrency, limits.item_timeout_secs, facts.name_field)
+        worker.run.id, self._next_run_id = self._next_run_id, self._next_run_id + 1
+        self._store.save_run(worker.run)
+        for path, checksum in loaded.files.items():
+            if facts.code_files.setdefault(path, checksum) != checksum:
+                facts.warnings['code'] = code_warning(path)
+
+    def _feed(self, now: float) -> None:
+        """Fill the free slots of all workers first, and only then their queues."""
+        health, workers = self._scheduler.health, [each for each in self.workers if each.takes_items]
+        should_recall, health.should_recall = health.should_recall, False
+        workers.sort(key=lambda each: len(each.items))
+        for index, worker in enumerate(workers):
+            worker.update_ahead(now)
+            if worker.free > 0:  # An even share, so that a few slow items do not all go to one process.
+                share = math.ceil(self._store.facts.count('waiting') / (len(workers) - index))
+                self._send(worker, min(worker.free, share), 0, now)
+        for worker in workers:
+            if worker.free > 0 or (worker.free + worker.ahead // 2 >= 0 and worker.ahead):
+                ahead = 0 if worker.is_recalled or should_recall or self._has_idle(workers, worker) else worker.ahead
+                self._send(worker, max(0, worker.free), ahead + min(0, worker.free), now)
+        if should_recall or self._has_idle(workers, None):
+            for worker in workers:
+                worker.recall()
+
+    def _has_idle(self, workers: list[Worker], besides: Worker | None) -> bool:
+        """Return whether a worker has a free slot and nothing waits. Limits on hosts can leave slots free anyway."""
+        if self._store.facts.count('waiting') and self._limits.max_workers_per_host:
+            return False
+        return any(each.free > 0 and each is not besides for each in workers)
+
+    def _send(self, worker: Worker, free: int, ahead: int, now: float) -> None:
+        offer = Offer(worker.run.id, free, max(0, ahead))
+        if offer.room <= 0 or not self._store.facts.count('waiting'):
+            return
+        if self._suspects:
+            self._suspects.restrict(offer, worker)
+        if items := self._scheduler.fill(offer, now):
+            worker.items.update({item.id: item for item in items})
+            worker.cold_ids.update(() if worker.run.items else worker.items)
+            worker.process.send([item[:2] for item in items])
+
+    # Listening
+
+    def _receive(self, worker: Worker, now: float) -> None:
+        inbox = worker.process.receive()
+        if inbox.is_responsive:
+            worker.heard_at = now
+        if worker.process.loaded and not worker.concurrency:
+            self._note_loaded(worker)
+        if inbox.outcomes:
+            take = worker.items.pop
+            attempts = [Attempt(take(id_), rows, error) for id_, rows, error in inbox.outcomes]
+            self._finish(worker, attempts, now)
+            if self._suspects:
+                self._suspects.acquit(attempts)
+        if inbox.returned is not None:
+            worker.is_recalled = False
+            self._scheduler.release([worker.items.pop(id_) for id_ in inbox.returned], worker.run.id)
+        if worker.process.is_retiring:
+            worker.leave()
+        if inbox.exit_code is not None:
+            self._bury(worker, inbox.exit_code, worker.cause_of_exit(inbox.exit_code), now)
+
+    def _finish(self, worker: Worker, attempts: list[Attempt], now: float) -> None:
+        errors_before = worker.run.errors
+        for item, *_ in attempts if worker.cold_ids else ():
+            if item.id in worker.cold_ids:
+                worker.cold_ids.remove(item.id)
+                self._scheduler.health.note_cold_start(item, now)
+        self._store.finish(attempts, worker.run, now, partial(self._scheduler.health.judge, worker.run.id, now))
+        if worker.run.errors > errors_before:
+            worker.has_timed_out |= any(each.error and each.error.kind == 'timeout' for each in attempts)
+
+    def _watch(self, worker: Worker, now: float) -> None:
+        """Deal with a worker that has no more work, or that takes too long to load, to answer or to end."""
+        timeout_secs, silence_secs = self._limits.item_timeout_secs, now - worker.heard_at
+        if not self.has_work:
+            worker.leave()
+        if not worker.concurrency:
+            self._watch_loading(worker, now)
+        elif worker.is_leaving and not worker.items:
+            is_hurried = worker.has_timed_out or worker.process.is_retiring
+            worker.interrupt_at = min(worker.interrupt_at, now + (HURRIED_EXIT_SECS if is_hurried else EXIT_SECS))
+        elif silence_secs > silence_secs_max(timeout_secs, min(worker.concurrency, len(worker.items))):
+            worker.kill(timeout_error(timeout_secs, ', holding up its whole process'))
+        if now >= worker.kill_at:
+            worker.kill(None)
+        elif now >= worker.interrupt_at and worker.kill_at == math.inf:
+            if worker.concurrency and not (self.stop or worker.has_timed_out):
+                logger.warning(
+                    f'A worker had not ended {EXIT_SECS} s after its last item, so its threads were cut off.'
+                )
+            worker.kill_at = now + HURRIED_EXIT_SECS
+            worker.process.interrupt()
+
+    def _watch_loading(self, worker: Worker, now: float) -> None:
+        most_secs = max(self._limits.item_timeout_secs, LOAD_SECS_LEAST)
+        worker.interrupt_at = min(worker.interrupt_at, now if worker.is_leaving else worker.run.began_at + most_secs)
+        if not self.has_loaded and now >= self._load_notice_at:
+            self._load_notice_at = math.inf
+            logger.warning(f"The worker's module is still being imported. It is given up after {duration(most_secs)}.")
+
+    # Ending
+
+    def _bury(self, worker: Worker, exit_code: int, error: Error | None, now: float) -> None:
+        """Take back the items of a worker that has ended. With an `error`, those in progress may be its cause."""
+        run = worker.run
+        self.workers.remove(worker)
+        self._machine.end(run.name)
+        if not worker.concurrency:
+            self._note_failed_load(worker, error, now)
+            return
+        suspects = worker.in_progress() if error else []
+        if error and run.is_out_of_memory and (self._memory.raise_limit(worker) or (run.items and len(suspects) == 1)):
+            suspects = []  # More memory, or a new worker without the leaks of this one, may be all that they need.
+        self._suspects.accuse(suspects)
+        if error and len(suspects) == 1:
+            self._finish(worker, [Attempt(worker.items.pop(suspects[0].id), [], error)], now)
+        self._scheduler.release(list(worker.items.values()), run.id)
+        run.status = 'FAILED' if error else 'ABORTED' if self.stop else 'SUCCEEDED'
+        run.secs, run.exit_code, run.reason = now - run.began_at, exit_code, error.message if error else ''
+        self._store.save_run(run)
+        self._failed_runs += bool(error)
+        if error and self._failed_runs >= (self._limits.max_failed_runs or math.inf):
+            failed = f'{count_of(self._failed_runs, "run")} failed, which is the limit of {setting("maxFailedRuns")}.'
+            self.halt(Stop('failedRuns', failed), now)
+
+    def _note_failed_load(self, worker: Worker, error: Error | None, now: float) -> None:
+        """Go on with one worker less. The last one to fail stops the job."""
+        if not self.has_work:
+            return
+        took = f'its import took over {duration(worker.interrupt_at - worker.run.began_at)}'
+        message = self._machine.load_error(worker.run.name, error or Error('timeout', took))
+        if any(not each.is_leaving for each in self.workers):
+            self._workers_wanted = sum(not each.is_leaving for each in self.workers)
+            self._store.facts.warnings['load'] = f'Fewer workers ran than asked for, since one failed. {message}'
+        elif not self.has_loaded:
+            raise LoadError(message)
+        else:
+            self.halt(Stop('error', message), now)
+
+
+def code_warning(path: str) -> str:
+    return f'{PurePath(path).name} has changed since the job began. The earlier rows came from the old code, and stay.'

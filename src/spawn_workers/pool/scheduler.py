@@ -1,0 +1,142 @@
+"""Decides which items may begin now. It knows every host, and has no clock: it is told the time."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from ..store.records import Item
+from ..store.store import Store
+from .health import Health
+from .host_heap import HostHeap
+from .hosts import Host
+from .limits import Limits
+
+LOOK_AHEAD_ITEMS = 1000
+"""So many items are set aside in one go, in search of one whose host is ready."""
+UNSAVED_SECS = 1
+"""How long after its last commit a killed job may still have begun an item."""
+
+
+@dataclass
+class Offer:
+    """A worker's room for items, and those that it has been given."""
+
+    run_id: int
+    free: int
+    """How many it can begin at once."""
+    ahead: int = 0
+    """How many more it may be sent in advance."""
+    accepts: Callable[[Item], bool] | None = None
+    """Once it refuses an item, it takes no more."""
+    items: list[Item] = field(default_factory=list)
+
+    @property
+    def room(self) -> int:
+        return self.free + self.ahead - len(self.items)
+
+    def end(self) -> None:
+        self.free, self.ahead = len(self.items), 0
+
+
+class Scheduler:
+    """Items come from the store's main queue. One whose host is not ready is set aside in that host's own queue.
+
+    So the items stay on disk, and memory holds only a heap of the hosts that have such a queue.
+    """
+
+    def __init__(self, store: Store, limits: Limits) -> None:
+        self._store, self._workers_per_host = store, limits.max_workers_per_host
+        self._hosts = HostHeap(limits, store.facts.saved_at and store.facts.saved_at + UNSAVED_SECS)
+        self._job = self._hosts.job
+        self.health = Health(store, limits, self._hosts)
+        self.wake_at = math.inf
+        """The earliest time at which an offer that was not filled may get more, unless an item ends first."""
+
+    def fill(self, offer: Offer, now: float) -> list[Item]:
+        """Lease the items that a worker may have now."""
+        if self._job.is_paced or self.health.wants_sample:
+            offer.ahead = 0
+        taken_by_others = self._take_from_hosts(offer, now)
+        self._take_from_main_queue(offer, now)
+        if offer.room > 0 and self._job.ready_at <= now:
+            self._wake_by(self._hosts.next_ready_at)
+        for host in taken_by_others:
+            self._hosts.push(host)
+        return offer.items
+
+    def release(self, items: list[Item], run_id: int) -> None:
+        """Take back items that were not run to an end."""
+        self._store.release([item.id for item in items])
+        for item in items:
+            self.health.end(item, run_id)
+
+    def _wake_by(self, moment: float) -> None:
+        self.wake_at = min(self.wake_at, moment)
+
+    def _is_open(self, offer: Offer, now: float) -> bool:
+        if offer.room <= 0:
+            return False
+        if (ready_at := self._job.ready_at) > now:
+            self._wake_by(ready_at)
+        return ready_at <= now
+
+    def _take_from_hosts(self, offer: Offer, now: float) -> list[Host]:
+        """Take items that were set aside. Return the hosts that are ready, but not for this worker."""
+        passed_over = []
+        while self._is_open(offer, now) and (host := self._hosts.pop_ready(now)):
+            count = 1 if host.is_paced or self._job.is_paced else offer.room
+            if not self._admits(host, offer):
+                passed_over.append(host)
+            elif items := self.health.probe(host) if host.outage else self._store.items.due(host.name, count, now):
+                self._hand_out(items, offer, now)
+                self._hosts.push(host)
+        return passed_over
+
+    def _take_from_main_queue(self, offer: Offer, now: float) -> None:
+        set_aside = 0
+        while self._is_open(offer, now):
+            if (room_at := self._hosts.room_at(now)) > now or set_aside >= LOOK_AHEAD_ITEMS:
+                self._wake_by(room_at)
+                return
+            sampled = self.health.sample() if self.health.wants_sample and not set_aside else []
+            if not (items := sampled or self._store.items.due(None, offer.room + set_aside, now)):
+                self._wake_by(self._store.items.next_due_at() or math.inf)
+                return
+            set_aside += self._hand_out(items, offer, now)
+
+    def _hand_out(self, items: list[Item], offer: Offer, now: float) -> int:
+        """Lease those of some items that may begin, and set aside those whose hosts are not ready. Count the latter."""
+        hosts, first, set_aside = self._hosts, len(offer.items), []
+        if not (hosts.known or hosts.limits_all or self._job.is_paced or offer.accepts):
+            offer.items += items
+            items = []
+        for item in items:
+            if not self._is_open(offer, now):
+                break
+            host = hosts.host(item.host) if hosts.limits_all else hosts.known.get(item.host)
+            if host and (host.ready_at > now or not self._admits(host, offer)):
+                set_aside.append(item)
+                hosts.push(host)
+            elif offer.accepts and not offer.accepts(item):
+                offer.end()
+            else:
+                self._begin(item, host, offer, now)
+        self._store.lease(offer.items[first:], offer.run_id)
+        self._store.set_aside(set_aside)
+        return len(set_aside)
+
+    def _admits(self, host: Host, offer: Offer) -> bool:
+        if host.is_paced and len(offer.items) >= offer.free:
+            offer.end()  # The worker's queue must run empty, or this host would never find a free slot.
+            return False
+        workers, most = host.workers or {}, self._workers_per_host
+        return not most or offer.run_id in workers or len(workers) < most
+
+    def _begin(self, item: Item, host: Host | None, offer: Offer, now: float) -> None:
+        offer.items.append(item)
+        self._job.begin(item.id, now)
+        if host:
+            host.begin(item.id, now)
+            if self._workers_per_host:
+                workers = host.workers = host.workers or {}
+                workers[offer.run_id] = workers.get(offer.run_id, 0) + 1

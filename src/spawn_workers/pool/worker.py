@@ -1,0 +1,123 @@
+"""What the pool knows of one worker, and what it needs of the machine on which workers run."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from ..processes import Usage
+from ..runner.errors import Error, crash_error
+from ..runner.process import Inbox, Loaded
+from ..store.records import Item, Run
+
+AHEAD_SECS = 0.04
+"""A worker is sent in advance as many items as it finishes in this time."""
+AHEAD_MAX = 2000
+
+
+class Process(Protocol):
+    """The part of `WorkerProcess` that the pool uses. The simulation has one too."""
+
+    loaded: Loaded | None
+    is_retiring: bool
+
+    def configure(self, concurrency: int, timeout_secs: float, field: str) -> None: ...
+    def send(self, items: Iterable[tuple[int, bytes]]) -> None: ...
+    def receive(self) -> Inbox: ...
+    def recall(self) -> None: ...
+    def close(self) -> None: ...
+    def interrupt(self) -> None: ...
+    def kill(self) -> None: ...
+
+
+class Machine(Protocol):
+    """Starts and measures worker processes, each of which is known by the name of its run."""
+
+    @property
+    def memory_mbytes(self) -> int:
+        """How much all workers together may take."""
+
+    def start(self) -> tuple[str, Process]: ...
+
+    def measure(self, names: Sequence[str]) -> Mapping[str, Usage]: ...
+
+    def end(self, name: str) -> None:
+        """Clean up after a process that has ended."""
+
+    def load_error(self, name: str, error: Error) -> str:
+        """Return the message for a process that has ended without loading the user's code."""
+
+
+@dataclass(eq=False)
+class Worker:
+    """A process, and the items that it has been sent and has not answered."""
+
+    process: Process
+    run: Run
+    heard_at: float
+    items: dict[int, Item] = field(default_factory=dict)
+    """In the order in which it begins them."""
+    concurrency: int = 0
+    """0 until it has loaded the user's code."""
+    ahead: int = 0
+    cold_ids: set[int] = field(default_factory=set)
+    """The items that it was sent before it had finished any."""
+    is_recalled: bool = False
+    is_leaving: bool = False
+    """It gets no more items, and will exit."""
+    interrupt_at: float = math.inf
+    kill_at: float = math.inf
+    is_killed: bool = False
+    killed_for: Error | None = None
+    """What its items in progress are suspected of, if the pool has killed it."""
+    has_timed_out: bool = False
+    """One of its threads or tasks may never end."""
+    base_mb: float | None = None
+    """Its memory after its first items."""
+    last_mb: float = 0
+    last_sample_secs: float = -math.inf
+    _window: tuple[float, int] = (0, 0)
+
+    @property
+    def free(self) -> int:
+        """How many items it could begin now. It is negative if it has a queue."""
+        return self.concurrency - len(self.items)
+
+    @property
+    def takes_items(self) -> bool:
+        return bool(self.concurrency) and not self.is_leaving
+
+    def in_progress(self) -> list[Item]:
+        return list(self.items.values())[: self.concurrency]
+
+    def recall(self) -> None:
+        if self.free < 0 and not self.is_recalled:
+            self.is_recalled = True
+            self.process.recall()
+
+    def leave(self) -> None:
+        """Let it finish the items that it has begun, and exit."""
+        if not self.is_leaving:
+            self.is_leaving = True
+            self.recall()
+            self.process.close()
+
+    def kill(self, error: Error | None) -> None:
+        if not self.is_killed:
+            self.is_killed, self.is_leaving, self.killed_for = True, True, error
+            self.process.kill()
+
+    def cause_of_exit(self, exit_code: int) -> Error | None:
+        """Return what has ended its process, or None if it was meant to end."""
+        if self.is_killed:
+            return self.killed_for
+        is_planned = self.process.is_retiring or self.kill_at < math.inf or (self.is_leaving and not self.items)
+        return None if is_planned else crash_error(exit_code)
+
+    def update_ahead(self, now: float) -> None:
+        """Estimate how many items to send in advance, so that it never waits for the pool. Only successes count."""
+        since, done_before = self._window
+        if (secs := now - since) >= AHEAD_SECS:
+            done = self.run.items - self.run.errors
+            self.ahead = min(int((done - done_before) * AHEAD_SECS / secs), AHEAD_MAX)
+            self._window = now, done

@@ -1,0 +1,32 @@
+"""The plan that a dry run shows."""
+
+from itertools import islice
+
+from ...core.words import count_of
+from ...pool.limits import Limits
+from ...store.queries import StoreReader
+from ..records import Failures, ItemCounts, ListRow, Summary
+from ..sentences import FIRST_ITEMS, about_skipped
+
+
+def dry_run_summary(store: StoreReader, worker_name: str, limits: Limits) -> tuple[Summary, Failures]:
+    facts, skipped = store.facts, [ListRow(**vars(row)) for row in store.skipped_rows()]
+    workers = min(limits.worker_count, facts.total)
+    plan = {
+        'worker': worker_name,
+        'workersAtOnce': workers,
+        'eachRun': {'memoryMbytes': limits.memory_mbytes},
+        'firstItems': [store.name_in(entry.request) for entry in islice(store.entries('waiting'), FIRST_ITEMS)],
+    }
+    summary = Summary(
+        status='PLANNED',
+        message=f'Nothing was started: {count_of(facts.total, "item")} would go to {worker_name}, '
+        f'{count_of(workers, "worker")} at once.',
+        warnings=[*facts.warnings.values(), *(text for _, text in about_skipped(skipped, facts.skipped_rows))],
+        items=ItemCounts(total=facts.total, waiting=facts.total),
+        items_skipped=facts.count('done_earlier'),
+        duplicates=facts.count('duplicate'),
+        skipped_rows=facts.skipped_rows,
+        plan=plan,
+    )
+    return summary, Failures(skipped_rows=skipped, skipped_rows_left_out=facts.skipped_rows - len(skipped))

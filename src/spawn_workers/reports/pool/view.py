@@ -1,0 +1,178 @@
+"""One commit of a job's store, with the figures that several reports need."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from ...checkpoint.journal import AttemptRecord
+from ...core.fields import Fields
+from ...core.words import count_of
+from ...environment import Display
+from ...inputs import Settings
+from ...items.fields import note_rows
+from ...memory.curves import Point, thin
+from ...memory.leaks import Finding, assess_job
+from ...pool.limits import Stop
+from ...store.queries import CauseCount, StoreReader
+from ...store.records import Facts, Run
+from ..records import HostCount, HostTable, ListRow
+from ..sentences import FIRST_ROWS, FIRST_ROWS_BYTES, HOSTS_SHOWN_MAX, NOT_DONE, SHORT_LIST_ITEMS
+
+CURVE_POINTS_MAX = 48
+SAMPLE_EVERY_BYTES = 2_000_000
+
+
+@dataclass
+class RowSample:
+    """The first rows, and a sample of the fields of all. It reads on from where it has got to."""
+
+    path: Path
+    first_rows: list[bytes] = field(default_factory=list)
+    fields: Fields = field(default_factory=Fields)
+    _read_bytes: int = 0
+
+    def read_up_to(self, size_bytes: int) -> None:
+        if size_bytes <= self._read_bytes:
+            return
+        with self.path.open('rb') as file:
+            file.seek(self._read_bytes)
+            while (left := size_bytes - file.tell()) > 0 and (
+                rows := file.readlines(min(left - 1, SAMPLE_EVERY_BYTES))
+            ):
+                note_rows(self.fields, rows)
+                self.first_rows += [
+                    row for row in rows[: FIRST_ROWS - len(self.first_rows)] if len(row) < FIRST_ROWS_BYTES
+                ]
+            self._read_bytes = file.tell()
+
+
+class PoolRun(AttemptRecord):
+    """A worker process, as the page and the memory reports take a run."""
+
+    @property
+    def label(self) -> str:
+        return count_of(self.limit, 'item')
+
+
+@dataclass(frozen=True, kw_only=True)
+class View:
+    """What the reports read."""
+
+    store: StoreReader
+    settings: Settings
+    display: Display
+    redact: Callable[[str], str]
+    worker_name: str
+    rows: RowSample
+    now: float
+    slept_secs: float
+    is_final: bool
+    stop: Stop | None
+    delay: str = ''
+    """A sentence on what holds the job up."""
+    secs_left: float | None = None
+
+    @property
+    def facts(self) -> Facts:
+        return self.store.facts
+
+    @property
+    def has_result(self) -> bool:
+        return self.facts.count('done', 'done_earlier') > 0
+
+    @property
+    def is_growing(self) -> bool:
+        return self.facts.is_crawl and not (self.is_final or self.stop or self.facts.count('limit'))
+
+    @cached_property
+    def is_full(self) -> bool:
+        """Whether `maxTotalItems` has left out a link that `maxDepth` allows."""
+        depth, max_depth = self.store.least_left_out_depth(), self.settings.max_depth
+        return depth is not None and (max_depth is None or depth <= max_depth)
+
+    @cached_property
+    def causes(self) -> list[CauseCount]:
+        return self.store.causes()
+
+    @cached_property
+    def skipped_rows(self) -> list[ListRow]:
+        return [ListRow(**vars(row)) for row in self.store.skipped_rows()]
+
+    @property
+    def field_shares(self) -> dict[str, float]:
+        return {self.redact(name): share for name, share in self.rows.fields.shares().items()}
+
+    @cached_property
+    def runs(self) -> list[Run]:
+        return self.store.runs()
+
+    @cached_property
+    def run_records(self) -> list[AttemptRecord]:
+        return [self._record_of(run) for run in self.runs]
+
+    def _record_of(self, run: Run) -> AttemptRecord:
+        outcomes = {
+            'SUCCEEDED': 'replaced' if run.was_replaced else 'kept',
+            'FAILED': 'continued',
+            'ABORTED': 'stopped',
+        }
+        return PoolRun(
+            run_id=run.name,
+            worker_id=run.id,
+            position=0,
+            offset=0,
+            limit=run.items,
+            status=run.status,
+            exit_code=run.exit_code,
+            began_at=run.began_at,
+            secs=self.now - run.began_at if run.status == 'RUNNING' else run.secs,
+            memory_mbytes=run.memory_mbytes,
+            peak_mb=run.peak_mb or None,
+            cpu_percent=100 * run.cpu_secs / run.secs if run.secs else None,
+            cost_usd=0,
+            outcome=outcomes.get(run.status),
+            cause=run.reason or None,
+            out_of_memory=run.is_out_of_memory,
+            rows=run.rows,
+            failed_requests=run.errors,
+        )
+
+    @cached_property
+    def curves(self) -> dict[str, list[Point]]:
+        """By the name of the run."""
+        curves = self.store.curves()
+        return {run.name: curves[run.id] for run in self.runs if run.id in curves}
+
+    @cached_property
+    def finding(self) -> Finding:
+        live = {run.name for run in self.runs if run.status == 'RUNNING'}
+        curves = {name: thin(curve, CURVE_POINTS_MAX) for name, curve in self.curves.items()}
+        ended = [curve for name, curve in curves.items() if name not in live]
+        return assess_job(
+            ended, [curves[name] for name in live & curves.keys()], self.settings.leak_threshold_mb_per_1k
+        )
+
+    @cached_property
+    def hosts(self) -> HostTable:
+        store, is_stopped = self.store, bool(self.stop)
+        if self.facts.total > SHORT_LIST_ITEMS and not (self.causes or store.has_slowed_hosts()):
+            return HostTable()
+        tallies, (count, most_items) = store.hosts(HOSTS_SHOWN_MAX, counts_waiting=is_stopped), store.count_hosts()
+        main_causes = dict.fromkeys((each.host for each in tallies if each.missing), '')
+        for cause, host, _ in store.causes_by_host():
+            if main_causes.get(host) == '':
+                main_causes[host] = cause
+        rows = [
+            HostCount(
+                host=each.host,
+                items=each.items,
+                missing=each.missing,
+                main_cause=main_causes[each.host] or NOT_DONE if each.missing else None,
+                is_slowed=bool(each.is_slowed),
+            )
+            for each in tallies
+        ]
+        missing = self.facts.count('failed', 'waiting') if is_stopped else sum(each.size for each in self.causes)
+        others = max(0, missing - sum(row.missing for row in rows)) if count > len(rows) else 0
+        return HostTable(rows, left_out=count - len(rows), missing_left_out=others, most_items=most_items)

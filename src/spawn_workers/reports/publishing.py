@@ -1,0 +1,22 @@
+"""What both executors keep to when they write their reports."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ..errors import JobError
+
+HTML = 'text/html; charset=utf-8'
+WORK_SHARE = 0.05
+"""Where writes are free, the most of the time that the reports take."""
+
+logger = logging.getLogger(__name__)
+
+
+@contextmanager
+def best_effort(what: str) -> Iterator[None]:
+    """Log an error instead of raising it: a report is not worth stopping a job for."""
+    try:
+        yield
+    except Exception as error:
+        logger.warning(f'{what} could not be written: {error}', exc_info=not isinstance(error, JobError | OSError))

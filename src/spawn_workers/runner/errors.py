@@ -1,0 +1,198 @@
+"""Describes why an attempt failed, as data. An exception or a command's standard error is read once, here."""
+
+from __future__ import annotations
+
+import re
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime, timedelta, timezone
+from http import HTTPStatus
+from typing import Any, Literal, NamedTuple
+
+THROTTLING_STATUSES = (429, 503)
+GONE_STATUSES = (404, 410)
+MESSAGE_CHARS_MAX = 600
+WRAPPERS_MAX = 8
+"""How deep an exception is searched for the one that it wraps."""
+
+Kind = Literal[
+    'exception',  # The function raised.
+    'network',  # It raised because of a connection or an HTTP client.
+    'timeout',
+    'exit',  # The command exited with a code other than 0.
+    'crash',  # The worker's process died.
+    'bad_row',  # A row cannot be stored, or says `#error`.
+    'no_rows',  # Under `requireRows`.
+    'missing_fields',  # Under `requiredFields`.
+    'host_down',  # The item was never tried, because its host was given up.
+]
+
+_HTTP_MODULES = {'socket', 'ssl', 'http', 'urllib', 'urllib3', 'requests', 'httpx', 'httpcore', 'aiohttp', 'curl_cffi'}
+_PHRASES = '|'.join(f'{status.value} {status.phrase}' for status in HTTPStatus if status >= 400)
+_ADDRESS = r'https?://[^\s\'"<>]+|(?<![\w.])/[^\s\'")]*'
+_STATUS = (
+    r'(?:status(?:[ _]?code)?|HTTP(?:/[\d.]+| ?Error)?|response <|\d ERROR(?= \d+:)|too many(?= \d+ error))'
+    r'\W{0,3}([45]\d\d)\b'
+    rf'|(?<![\w.:/-])(?=(?:{_PHRASES})|\d+,? (?:status|Client Error|Server Error|message=))([45]\d\d)\b'
+    r'|(?:^|error\W|…)\W{0,4}([45]\d\d)\W*$'
+)
+
+
+class Error(NamedTuple):
+    """Why an attempt failed. Decisions read its fields, and never its message."""
+
+    kind: Kind
+    message: str
+    type: str = ''
+    """The exception's class, or how a process ended."""
+    http_status: int | None = None
+    retry_after: float | None = None
+    """The seconds that the host has asked to wait: 0 if it gave no length, and None if it did not throttle."""
+    file: str = ''
+    line: int = 0
+    """Where in the user's code it happened, if that is known."""
+    traceback: str = ''
+    """A worker sends it only with its first error of each signature."""
+
+    @property
+    def is_throttled(self) -> bool:
+        return self.retry_after is not None
+
+    @property
+    def is_gone(self) -> bool:
+        """Whether the host has answered that the page does not exist."""
+        return self.http_status in GONE_STATUSES and not self.is_throttled
+
+    @property
+    def may_be_outage(self) -> bool:
+        """Whether it is what a host that is down or blocks us would cause, and not a fault in the user's code."""
+        return bool(self.http_status) or self.is_throttled or self.kind in ('network', 'timeout', 'missing_fields')
+
+    @property
+    def signature(self) -> tuple[str, str, str, int]:
+        """What errors have in common that are the same mistake."""
+        return self.kind, self.type, self.file, self.line
+
+    @property
+    def reason(self) -> str:
+        """The error in one line, for people."""
+        return f'{self.message} ({self.file}, line {self.line})' if self.file else self.message
+
+
+class ItemError(Exception):
+    """Fails an item with an error that is described already."""
+
+    def __init__(self, error: Error) -> None:
+        super().__init__(error.message)
+        self.error = error
+
+
+def timeout_error(secs: float, detail: str = '') -> Error:
+    return Error('timeout', f'it timed out after {secs:g} s{detail}')
+
+
+def crash_error(exit_code: int) -> Error:
+    how = f'exit code {exit_code}' if exit_code >= 0 else f'signal {-exit_code}, {signal.strsignal(-exit_code)}'
+    return Error('crash', f'it ended its process ({how})', how)
+
+
+def error_of(exception: BaseException) -> Error:
+    """Describe what a function raised, without importing any HTTP library."""
+    if isinstance(exception, ItemError):
+        return exception.error._replace(message=_one_line(exception.error.message))
+    name, text = type(exception).__name__, _text_of(exception)
+    status, retry_after = _reply_in(exception, WRAPPERS_MAX)
+    kind: Kind = 'network' if _is_network_error(exception) else 'exception'
+    return Error(kind, _one_line(f'{name}: {text}' if text else name), name, status, retry_after)
+
+
+def command_error(exit_code: int, stderr: str) -> Error:
+    """Describe a command that failed, from the end of its standard error."""
+    lines = stderr.replace('\r', '\n').strip().splitlines()[-200:]
+    last_lines = ' '.join(lines[-2:])[-300:]
+    # In Python's tracebacks, the line of each exception of a chain follows indented ones.
+    raised = [line for above, line in zip(lines, lines[1:]) if above[:1] == ' ' and line.lstrip('| ')[:1].isalpha()]
+    raised = [line for line in raised if re.match(r'(?: +\| )?[\w.]+: ', line)]
+    status = next(filter(None, (status_in(line) for line in reversed(lines[-2:]) if line[:1] != ' ')), None)
+    status = status or next((each for each in map(status_in, raised) if each in THROTTLING_STATUSES), None)
+    how = f'exit code {exit_code}'
+    message = f'{how}: {last_lines}' if last_lines else how
+    return Error('exit', message, how, status, 0 if status in THROTTLING_STATUSES else None)
+
+
+def status_in(text: str) -> int | None:
+    """Return the HTTP status of a failed request, if a line of a log gives one. A number in an address is none."""
+    found = re.search(_STATUS, re.sub(_ADDRESS, '~address~', text), re.IGNORECASE)
+    return int(found[found.lastindex or 0]) if found else None
+
+
+def _one_line(text: str) -> str:
+    return ' '.join(text.split())[:MESSAGE_CHARS_MAX].encode(errors='backslashreplace').decode()
+
+
+def _text_of(exception: BaseException) -> str:
+    try:
+        return str(exception)
+    except Exception:  # noqa: BLE001 - the user's own __str__
+        return ''
+
+
+def _is_network_error(exception: BaseException | None) -> bool:
+    for _ in range(WRAPPERS_MAX):
+        modules = {each.__module__.partition('.')[0] for each in type(exception).__mro__}
+        if isinstance(exception, (ConnectionError, TimeoutError)) or modules & _HTTP_MODULES:
+            return True
+        exception = exception and (exception.__cause__ or exception.__context__)
+    return False
+
+
+def _reply_in(exception: BaseException, depth: int) -> tuple[int | None, float | None]:
+    """Return the HTTP status and the pause in an exception, or in those that it wraps."""
+    if (own := _own_reply(exception)) != (None, None) or not depth:
+        return own
+    replies = {_reply_in(each, depth - 1) for each in set(_wrapped_by(exception))}
+    if (handled := exception.__context__) and handled is not exception.__cause__:
+        # It may have nothing to do with this one, so it cannot make an item final unless it is quoted.
+        reply = _reply_in(handled, depth - 1)
+        if reply[1] is not None or (_text_of(handled) or '\0') in _text_of(exception):
+            replies.add(reply)
+    if throttled := [reply for reply in replies if reply[1] is not None]:
+        return max(throttled, key=lambda reply: reply[1] or 0)
+    return replies.pop() if len(replies) == 1 else (None, None)
+
+
+def _wrapped_by(exception: BaseException) -> Iterator[BaseException]:
+    with suppress(Exception):  # An attribute may be a property that raises.
+        inner = [exception.__cause__, getattr(exception, 'reason', None), *exception.args]
+        inner += getattr(exception, 'exceptions', ())
+        yield from (each for each in inner if isinstance(each, BaseException))
+
+
+def _own_reply(exception: BaseException) -> tuple[int | None, float | None]:
+    status, header = None, None
+    with suppress(Exception):
+        for reply in () if isinstance(exception, SystemExit) else (getattr(exception, 'response', None), exception):
+            values = (getattr(reply, name, None) for name in ('status_code', 'status', 'code'))
+            if status := next((int(each) for each in values if isinstance(each, int) and 400 <= each < 600), None):
+                header = (getattr(reply, 'headers', None) or {}).get('Retry-After')
+                break
+        if type(exception).__name__ == 'ResponseError':  # urllib3 keeps the status only in this text.
+            status = status or status_in(_text_of(exception))
+        if (retry_after := getattr(exception, 'retry_after', None)) is not None:
+            return status, _secs(retry_after)
+    return status, _secs(header) if status in THROTTLING_STATUSES else None
+
+
+def _secs(value: Any) -> float:
+    """Read seconds or a date, as a value or as the text of a header. Anything else is 0."""
+    from email.utils import parsedate_to_datetime  # noqa: PLC0415 - slow to import, and rarely needed
+
+    with suppress(ValueError, TypeError):
+        return max(0, min(value.total_seconds() if isinstance(value, timedelta) else float(value), 1e9))
+    with suppress(ValueError, TypeError):
+        moment = value if isinstance(value, datetime) else parsedate_to_datetime(value)
+        is_utc = moment.tzinfo is None and not isinstance(value, datetime)
+        return max(0, (moment.replace(tzinfo=timezone.utc) if is_utc else moment).timestamp() - time.time())
+    return 0

@@ -1,0 +1,5 @@
+"""Where a store's files lie in the job's folder."""
+
+STORE = 'state/job.sqlite'
+RESULTS = 'results.jsonl'
+REJECTED_ROWS = 'rejected-rows.jsonl'

@@ -1,0 +1,102 @@
+"""The table of items as a queue. Every change of an item's state goes through here."""
+
+import json
+import sqlite3
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from .records import Facts, Item
+from .schema import MOVES, LeftOut, State
+
+_ITEM = 'SELECT id, request, host, failed_attempts, error_id IS NOT NULL FROM items'
+_AMONG_IDS = 'id IN (SELECT value FROM json_each(:ids))'
+_DUE = f"{_ITEM} WHERE state = 'waiting' AND queue IS ? AND due_at <= ? ORDER BY due_at, id LIMIT ?"
+
+
+class NewItem(NamedTuple):
+    """An entry of the list, or a link."""
+
+    request: bytes
+    host: str
+    line: int = 0
+    state: State | LeftOut = 'waiting'
+    depth: int = 0
+    parent_id: int | None = None
+
+
+class Backlog(NamedTuple):
+    """What is known of the items of one host, or of all."""
+
+    untried: int
+    first_id: int
+    last_id: int
+    """The waiting items lie between these."""
+    has_done: bool
+
+
+class ItemTable:
+    """Keeps the counts in `Facts` in step with the table."""
+
+    def __init__(self, db: sqlite3.Connection, facts: Facts) -> None:
+        self._db, self._facts = db, facts
+
+    def insert(self, items: Sequence[tuple[Any, ...]]) -> None:
+        """Append entries, each with the fields of `NewItem`."""
+        facts, counts = self._facts, self._facts.counts
+        self._db.executemany(
+            'INSERT INTO items (id, request, host, line, state, depth, parent_id) VALUES (?, ?, ?, ?, ?, ?, ?)',
+            [(id_, *item) for id_, item in enumerate(items, facts.next_id)],
+        )
+        facts.next_id += len(items)
+        for item in items:
+            counts[item[3]] = counts.get(item[3], 0) + 1
+
+    def move(self, ids: Collection[int], old: State | LeftOut, new: State, **values: object) -> None:
+        """Change the state of items, and set the same values for them all."""
+        columns = ''.join(f', {name} = :{name}' for name in values)
+        query = f"UPDATE items SET state = '{new}'{columns} WHERE +state = '{old}' AND {_AMONG_IDS}"  # noqa: S608
+        cursor = self._db.execute(query, values | {'ids': json.dumps(ids)})
+        self._count(old, new, len(ids), cursor.rowcount)
+
+    def move_each(self, old: State, new: State, columns: Iterable[str], values: Sequence[tuple[Any, ...]]) -> None:
+        """Change the state of items. Each tuple has an item's values for the columns, and then its id."""
+        assignments = ''.join(f', {name} = ?' for name in columns)
+        query = f"UPDATE items SET state = '{new}'{assignments} WHERE id = ? AND state = '{old}'"  # noqa: S608
+        self._count(old, new, len(values), self._db.executemany(query, values).rowcount)
+
+    def _count(self, old: State | LeftOut, new: State, wanted: int, moved: int) -> None:
+        assert new in MOVES[old], f'an item cannot go from {old} to {new}'
+        assert moved == wanted, f'only {moved} of {wanted} items were {old}'
+        counts = self._facts.counts
+        counts[old], counts[new] = counts.get(old, 0) - moved, counts.get(new, 0) + moved
+
+    def ids(self, condition: str, *values: object) -> list[int]:
+        return [id_ for (id_,) in self._db.execute(f'SELECT id FROM items WHERE {condition}', values)]  # noqa: S608
+
+    def due(self, queue: str | None, count: int, now: float) -> list[Item]:
+        """Return the first items of a queue: those that have not failed, in the list's order, and then retries."""
+        return list(map(Item._make, self._db.execute(_DUE, [queue, now, count])))
+
+    def next_due_at(self) -> float | None:
+        query = "SELECT min(due_at) FROM items WHERE state = 'waiting' AND queue IS NULL"
+        return self._db.execute(query).fetchone()[0]  # type: ignore[no-any-return]
+
+    def near(self, id_: int, host: str | None, *, is_retry: bool) -> Item | None:
+        """Return the first untried item or retry from an id on, or else before it: from any queue, due or not."""
+        of_host = '' if host is None else 'host = :host AND'
+        kind = f'error_id IS {"NOT NULL" if is_retry else "NULL"}'
+        for place in ('id >= :id ORDER BY id', 'id < :id ORDER BY id DESC'):
+            query = f"{_ITEM} WHERE {of_host} {kind} AND +state = 'waiting' AND {place} LIMIT 1"
+            if found := self._db.execute(query, {'id': id_, 'host': host}).fetchone():
+                return Item._make(found)
+        return None
+
+    def backlog(self, host: str | None) -> Backlog:
+        """Survey the items of a host, or all. It reads each of them."""
+        query = f"""
+            SELECT total(state = 'waiting' AND error_id IS NULL), min(iif(state = 'waiting', id, NULL)),
+                max(iif(state = 'waiting', id, NULL)), max(state = 'done')
+            FROM items {'' if host is None else 'WHERE host = :host'}
+        """  # noqa: S608
+        untried, first_id, last_id, has_done = self._db.execute(query, {'host': host}).fetchone()
+        return Backlog(int(untried), first_id or 0, last_id or 0, bool(has_done))

@@ -1,0 +1,20 @@
+"""The settings by which the store judges an attempt."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    """`Settings` explains the fields of the same name."""
+
+    max_retries: int = 0
+    max_outage_secs: float = 1800
+    require_rows: bool = False
+    required_fields: Sequence[str] | None = None
+    unique_by: Sequence[str] | None = None
+    attach_item_as: str | None = None
+    max_depth: int | None = None
+    max_total_items: int | None = None
+    redact: Callable[[str], str] = str
+    """Takes the job's tokens out of a text that is stored for reports."""
