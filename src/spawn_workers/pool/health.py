@@ -12,6 +12,7 @@ from .host_heap import HostHeap
 from .hosts import LONG_RETRY_AFTERS_MAX, Host, Outage, spread
 from .limits import Limits, Stop
 
+PROBES_LEAST = 3
 SLOWED_HOSTS_LOGGED = 20
 
 logger = logging.getLogger(__name__)
@@ -44,17 +45,21 @@ class Health:
             return self.probe(self._job)
         backlog, number = self._sample or (self._store.items.backlog(None), 1)
         self._sample = backlog, number + 1
-        item = self._store.items.near(spread(backlog, number), None, is_retry=self._check.wants_retry)
-        return [item] if item else []
+        items = self._store.items
+        return (
+            items.least_tried_retry(None)
+            if self._check.wants_retry
+            else items.untried_near(spread(backlog, number), None)
+        )
 
     def probe(self, host: Host) -> list[Item]:
         """Return an item with which to try a host. Every other one is a retry, since a page may fail only once."""
-        outage, near, name = host.outage, self._store.items.near, self._name_of(host)
+        outage, items, name = host.outage, self._store.items, self._name_of(host)
         assert outage
         id_ = spread(outage.backlog, outage.probes) if outage.backlog else outage.first_id
-        is_retry = outage.probes % 2 == 1
-        item = near(id_, name, is_retry=is_retry) or near(id_, name, is_retry=not is_retry)
-        return [item] if item else []
+        if outage.probes % 2:
+            return items.least_tried_retry(name) or items.untried_near(id_, name)
+        return items.untried_near(id_, name) or items.least_tried_retry(name)
 
     def _name_of(self, host: Host) -> str | None:
         return None if host is self._job else host.name
@@ -87,22 +92,38 @@ class Health:
         if not error or error.is_gone:
             self._check, self._served_at = self._check if error else None, now
             if host and (host in probed or not host.outage):  # An item that began before a pause does not end it.
-                host.note_served(now)
-            self._job.note_served(now)
+                self._note_served(host, now)
+            self._note_served(self._job, now)
             return True
         if self._check and not (error.may_be_outage or probed):
             self._check.note(item, error)
             return True
         host = self._hosts.host(item.host)
-        if self._job in probed or not (host.failures or host.outage or error.is_throttled):
+        if host in probed and not error.is_throttled and len(host.failed_ids) < host.failures_to_pause:
+            host.end_outage(now)  # It had only throttled, and that is over. The error is another matter.
+            probed.remove(host)
+        if not (probed or host.is_to_blame(item, error)):
+            return True
+        is_new_host = not (host.failed_ids or host.outage or error.is_throttled) and self._job.is_to_blame(item, error)
+        if is_new_host or self._job in probed:
             self._note_failure(self._job, item, error, now, is_probe=self._job in probed)
         self._note_failure(host, item, error, now, is_probe=host in probed)
         return not (probed or error.is_throttled)
 
+    def _note_served(self, host: Host, now: float) -> None:
+        self._forgive(host)
+        host.note_served(now)
+
+    def _forgive(self, host: Host) -> None:
+        """Undo the failures by which an outage was noticed."""
+        if host.outage and host.outage.error.may_be_outage and len(host.failed_ids) >= host.failures_to_pause:
+            self._store.forgive(host.failed_ids)
+
     def _note_failure(self, host: Host, item: Item, error: Error, now: float, *, is_probe: bool) -> None:
-        host.failures += not item.has_error
+        if not item.has_error:
+            host.failed_ids.append(item.id)
         if not host.outage:
-            if not (error.is_throttled or host.failures >= host.failures_to_pause):
+            if not (error.is_throttled or len(host.failed_ids) >= host.failures_to_pause):
                 return
             host.outage = Outage(now, error, item.id)
             self.should_recall, self._last_paused = True, host
@@ -115,13 +136,16 @@ class Health:
         if is_probe:
             outage.probes += 1
             if not outage.backlog:
-                outage.backlog, outage.failed_before = self._store.items.backlog(self._name_of(host)), host.failures
+                outage.backlog = self._store.items.backlog(self._name_of(host))
+                outage.at_stake = outage.backlog.untried + len(host.failed_ids)
         if error.is_throttled and host is not self._job:
             host.note_throttled()
             self._note_slowed(host)
         patience_secs = host.patience_secs(self._max_outage_secs)
         host.pause(now, patience_secs, asked_secs)
-        if is_probe and (now - outage.began_at >= patience_secs or outage.long_retry_afters >= LONG_RETRY_AFTERS_MAX):
+        # A probe that hangs may outlast the patience alone, and be a bad page all the same.
+        wait_secs = patience_secs if outage.probes >= PROBES_LEAST or asked_secs else self._max_outage_secs
+        if is_probe and (now - outage.began_at >= wait_secs or outage.long_retry_afters >= LONG_RETRY_AFTERS_MAX):
             self._expired.append(host)
         self._hosts.push(host)
 
@@ -141,13 +165,12 @@ class Health:
             error, backlog = outage.error, self._store.items.backlog(self._name_of(host))
             is_everything = host is self._job or (backlog.has_done and self._served_at <= outage.began_at)
             if error.may_be_outage and not error.is_throttled and backlog.untried and is_everything:
+                self._forgive(host)
                 failed = f'Everything has failed for {duration(now - outage.began_at)}, as in an outage or a block'
                 return Stop('outage', f'{failed}. The last error: {error.reason.rstrip(".")}.')
             if error.may_be_outage and host is not self._job:
-                self._store.give_up_host(host.name, error, now)
-                host.outage, host.failures = None, 0
-            else:
-                host.excuse()
+                self._store.give_up_host(host.name, error, outage.began_at, now)
+            host.give_up()
         return None
 
     def delay(self, now: float) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ..runner.errors import Error
 from ..store.items import Backlog
+from ..store.records import Item
 
 LATE_SECS_MAX = 0.02
 """An item may begin this late without delaying the next, so that a high rate is reached."""
@@ -50,8 +51,8 @@ class Outage:
     long_retry_afters: int = 0
     has_slowed: bool = False
     backlog: Backlog | None = None
-    failed_before: int = 0
-    """The items when the first probe had failed, and how many had had their first error by then."""
+    at_stake: int = 0
+    """The items when the first probe had failed, and how many were untried or had just had their first error."""
 
 
 class Host:
@@ -59,15 +60,19 @@ class Host:
 
     __slots__ = (
         '_delay_secs', '_next_at', '_recovering_at', '_served_since_throttled', '_slow_secs', '_slowest_secs',
-        'failures', 'failures_to_pause', 'is_queued', 'longest_outage_secs', 'name', 'outage', 'workers',
+        'failed_ids', 'failures_to_pause', 'given_up_on', 'is_queued', 'longest_outage_secs', 'name', 'outage',
+        'workers',
     )  # fmt: skip
 
     def __init__(self, name: str, delay_secs: float, not_before: float) -> None:
         self.name, self._delay_secs, self._next_at = name, delay_secs, not_before
         self._slow_secs = self._slowest_secs = self._recovering_at = 0.0
         self._served_since_throttled = SLOW_DOWN_WITHIN_ITEMS
-        self.failures, self.failures_to_pause = 0, FAILURES_TO_PAUSE
+        self.failed_ids: list[int] = []
+        """The items that have had their first error since its last success."""
+        self.failures_to_pause = FAILURES_TO_PAUSE
         self.outage: Outage | None = None
+        self.given_up_on: Error | None = None
         self.longest_outage_secs = 0.0
         """Of those that it has come back from."""
         self.is_queued = False
@@ -101,15 +106,19 @@ class Host:
         """Count the delay from the end of an item of a new worker, which may have set itself up before its request."""
         self._next_at = max(self._next_at, now + self._delay_secs)
 
+    def end_outage(self, now: float) -> None:
+        assert self.outage
+        self.longest_outage_secs = max(self.longest_outage_secs, now - self.outage.began_at)
+        self.outage, self._recovering_at, self._slowest_secs = None, now, self._slow_secs
+
     def note_served(self, now: float) -> None:
         """End an outage, or speed up."""
         if outage := self.outage:
-            self.longest_outage_secs = max(self.longest_outage_secs, now - outage.began_at)
-            self.outage, self._recovering_at = None, now
-            self._slowest_secs = self._slow_secs
             if not outage.error.is_throttled and now - outage.began_at < FALSE_ALARM_SECS:
                 self.failures_to_pause *= 2
-        self.failures = 0
+            self.end_outage(now)
+        self.failed_ids.clear()
+        self.given_up_on = None
         self._served_since_throttled += 1
         if self._slow_secs:
             age = (now - self._recovering_at) / max(RECOVERY_SECS, RECOVERY_DELAYS * self._slowest_secs)
@@ -138,13 +147,20 @@ class Host:
         assert outage
         if not (backlog := outage.backlog):
             return max_outage_secs
-        error, at_stake = outage.error, max(1, backlog.untried + max(0, outage.failed_before))
+        error, at_stake = outage.error, max(1, outage.at_stake)
         secs_per_item = OUTAGE_SECS_PER_ITEM if error.may_be_outage else EXCEPTION_SECS_PER_ITEM
         secs = at_stake * (THROTTLED_SECS_PER_ITEM if error.is_throttled else secs_per_item)
         if not backlog.has_done:
             secs = min(secs, UNPROVEN_SECS if error.may_be_outage else 0)
         return min(max(secs, 2 * self.longest_outage_secs), max_outage_secs)
 
-    def excuse(self) -> None:
-        """End an outage that seems to be the items' own fault. The next one takes a success first."""
-        self.outage, self.failures = None, -(2**62)
+    def give_up(self) -> None:
+        """End an outage that has lasted too long. Until the next success, errors like its own are the items' fault."""
+        assert self.outage
+        self.given_up_on, self.outage, self.failed_ids = self.outage.error, None, []
+
+    def is_to_blame(self, item: Item, error: Error) -> bool:
+        """Return whether an error counts against it. After an outage, only an item that is new to it can do so."""
+        if not (earlier := self.given_up_on) or self.outage:
+            return True
+        return not item.has_error if earlier.may_be_outage else error.may_be_outage

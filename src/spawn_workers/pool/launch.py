@@ -1,7 +1,10 @@
 """Starts worker processes. It imports little, so that the first can load the user's code while the job loads itself."""
 
 import os
+import shutil
 import subprocess
+import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +20,17 @@ class Started(NamedTuple):
     process: WorkerProcess
     log: int
     """The pipe with its standard output and error."""
+    storage: str
+    """A private folder for Crawlee, so that workers share no queue and purge nothing of the user's."""
+
+    def close(self, files: Path | None = None) -> None:
+        """Release what an ended worker had, and move what it has stored into `files`."""
+        os.close(self.log)
+        with suppress(FileNotFoundError):
+            if files and os.listdir(self.storage):  # noqa: PTH208
+                files.mkdir(exist_ok=True)
+                shutil.move(self.storage, files / self.name)
+            shutil.rmtree(self.storage)
 
 
 class Launch:
@@ -41,13 +55,15 @@ class Launch:
         """End a worker that no pool has taken."""
         if self._early:
             self._early.process.reap()
-            os.close(self._early.log)
+            self._early.close()
             self._early = None
 
     def _start(self) -> Started:
         name, (log, output) = os.urandom(8).hex(), os.pipe()
         # Python holds its output back in blocks when that goes to a pipe, and a kill would lose them.
         variables = os.environ | {'PYTHONUNBUFFERED': '1', 'PYTHONIOENCODING': 'utf-8', RUN_ID_VARIABLE: name}
+        storage = tempfile.mkdtemp(prefix='spawn-workers-')  # The job may have no folder yet.
+        variables |= dict.fromkeys(('CRAWLEE_STORAGE_DIR', 'APIFY_LOCAL_STORAGE_DIR'), storage)
         try:
             process = WorkerProcess(
                 self.python,
@@ -60,8 +76,9 @@ class Launch:
             )
         except OSError as error:
             os.close(log)
+            shutil.rmtree(storage)
             raise JobError(f'{self.python} does not run: {error.strerror}. Mend that virtual environment.') from None
         finally:
             os.close(output)
         os.set_blocking(log, False)
-        return Started(name, process, log)
+        return Started(name, process, log, storage)

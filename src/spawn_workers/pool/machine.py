@@ -25,7 +25,9 @@ TRACEBACK_LINES = 40
 class ThisMachine:
     """It implements `Machine`."""
 
-    def __init__(self, launch: Launch, worker_name: str, logs: Path) -> None:
+    def __init__(self, launch: Launch, worker_name: str, logs: Path, files: Path, secrets: Sequence[str]) -> None:
+        """`logs` and `files` are the folders for what the workers print, and for what Crawlee stores in them."""
+        self._files, self._secrets = files, [os.fsencode(each) for each in secrets]
         self._launch, self._worker_name, self._logs = launch, worker_name, logs
         self._live: dict[str, Started] = {}
         self._names: list[str] = []
@@ -54,7 +56,7 @@ class ThisMachine:
         for _ in range(LOG_BYTES_MAX // LOG_READ_BYTES):
             if not self._copy_log(started):
                 break
-        os.close(started.log)
+        started.close(self._files)
 
     def load_error(self, name: str, error: Error) -> str:
         lines = self._log_path(name).read_text(errors='replace').splitlines()[-TRACEBACK_LINES:]
@@ -93,6 +95,8 @@ class ThisMachine:
             text = os.read(started.log, LOG_READ_BYTES)
         except BlockingIOError:
             return False
+        for secret in self._secrets:
+            text = text.replace(secret, b'***')
         try:
             with self._log_path(started.name).open('a+b') as file:
                 if file.tell() > LOG_BYTES_MAX:

@@ -92,7 +92,7 @@ class Pool:
 
     def _start_workers(self, now: float) -> None:
         wanted = min(self._workers_wanted, self._store.facts.count('waiting', 'running'))
-        while len(workers := [each for each in self.workers if each.items or not each.is_leaving]) < wanted:
+        while len(workers := [each for each in self.workers if each.holds_slot]) < wanted:
             if not self._memory.has_room(self.workers if workers else []):
                 return
             name, process = self._machine.start()
@@ -121,18 +121,13 @@ class Pool:
                 share = math.ceil(self._store.facts.count('waiting') / (len(workers) - index))
                 self._send(worker, min(worker.free, share), 0, now)
         for worker in workers:
-            if worker.free > 0 or (worker.free + worker.ahead // 2 >= 0 and worker.ahead):
-                ahead = 0 if worker.is_recalled or should_recall or self._has_idle(workers, worker) else worker.ahead
+            ahead = 0 if worker.is_recalled or should_recall else worker.ahead
+            if worker.free > 0 or (ahead and -worker.free <= ahead // 2):  # A queue is topped up in large batches.
                 self._send(worker, max(0, worker.free), ahead + min(0, worker.free), now)
-        if should_recall or self._has_idle(workers, None):
-            for worker in workers:
+        has_idle = any(each.free > 0 for each in workers)
+        for worker in workers:
+            if should_recall or (has_idle and worker.is_slow):
                 worker.recall()
-
-    def _has_idle(self, workers: list[Worker], besides: Worker | None) -> bool:
-        """Return whether a worker has a free slot and nothing waits. Limits on hosts can leave slots free anyway."""
-        if self._store.facts.count('waiting') and self._limits.max_workers_per_host:
-            return False
-        return any(each.free > 0 and each is not besides for each in workers)
 
     def _send(self, worker: Worker, free: int, ahead: int, now: float) -> None:
         offer = Offer(worker.run.id, free, max(0, ahead))
@@ -151,7 +146,7 @@ class Pool:
         inbox = worker.process.receive()
         if inbox.is_responsive:
             worker.heard_at = now
-        if worker.process.loaded and not worker.concurrency:
+        if worker.process.loaded and not (worker.concurrency or worker.is_leaving):
             self._note_loaded(worker)
         if inbox.outcomes:
             take = worker.items.pop
@@ -201,7 +196,9 @@ class Pool:
 
     def _watch_loading(self, worker: Worker, now: float) -> None:
         most_secs = max(self._limits.item_timeout_secs, LOAD_SECS_LEAST)
-        worker.interrupt_at = min(worker.interrupt_at, now if worker.is_leaving else worker.run.began_at + most_secs)
+        if worker.is_leaving or now >= worker.run.began_at + most_secs:
+            worker.interrupt_at = min(worker.interrupt_at, now)
+            worker.leave()
         if not self.has_loaded and now >= self._load_notice_at:
             self._load_notice_at = math.inf
             logger.warning(f"The worker's module is still being imported. It is given up after {duration(most_secs)}.")

@@ -58,6 +58,7 @@ class Scheduler:
             offer.ahead = 0
         taken_by_others = self._take_from_hosts(offer, now)
         self._take_from_main_queue(offer, now)
+        taken_by_others += self._take_from_hosts(offer, now)  # Those that have just been pushed, and are ready.
         if offer.room > 0 and self._job.ready_at <= now:
             self._wake_by(self._hosts.next_ready_at)
         for host in taken_by_others:

@@ -87,6 +87,16 @@ class Worker:
     def takes_items(self) -> bool:
         return bool(self.concurrency) and not self.is_leaving
 
+    @property
+    def holds_slot(self) -> bool:
+        """Whether it counts towards `workerCount`. One that only has to exit does not, unless it failed to load."""
+        return bool(self.items or not self.is_leaving or not self.concurrency)
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether its queue is much longer than its present speed calls for."""
+        return -self.free > 2 * self.ahead
+
     def in_progress(self) -> list[Item]:
         return list(self.items.values())[: self.concurrency]
 

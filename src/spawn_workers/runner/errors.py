@@ -19,9 +19,9 @@ WRAPPERS_MAX = 8
 
 Kind = Literal[
     'exception',  # The function raised.
-    'network',  # It raised because of a connection or an HTTP client.
+    'network',  # A connection failed, or an HTTP client or a browser raised.
     'timeout',
-    'exit',  # The command exited with a code other than 0.
+    'exit',  # The command exited with a code other than 0, for another reason.
     'crash',  # The worker's process died.
     'bad_row',  # A row cannot be stored, or says `#error`.
     'no_rows',  # Under `requireRows`.
@@ -29,7 +29,14 @@ Kind = Literal[
     'host_down',  # The item was never tried, because its host was given up.
 ]
 
-_HTTP_MODULES = {'socket', 'ssl', 'http', 'urllib', 'urllib3', 'requests', 'httpx', 'httpcore', 'aiohttp', 'curl_cffi'}
+_HTTP_MODULES = {
+    *('socket', 'ssl', 'http', 'urllib', 'urllib3', 'requests', 'httpx', 'httpcore', 'aiohttp', 'curl_cffi', 'impit'),
+    *('playwright', 'selenium'),
+}
+_NETWORK_TROUBLE = (
+    r'(?:failed|unable) to connect|connection ?(?:refused|reset|error)|timed out|empty reply|unreachable'
+    r'|(?:could not|unable to) resolve|name resolution|name or service not known|E(?:CONN[A-Z]+|NOTFOUND|TIMEDOUT)'
+)
 _PHRASES = '|'.join(f'{status.value} {status.phrase}' for status in HTTPStatus if status >= 400)
 _ADDRESS = r'https?://[^\s\'"<>]+|(?<![\w.])/[^\s\'")]*'
 _STATUS = (
@@ -119,7 +126,8 @@ def command_error(exit_code: int, stderr: str) -> Error:
     status = status or next((each for each in map(status_in, raised) if each in THROTTLING_STATUSES), None)
     how = f'exit code {exit_code}'
     message = f'{how}: {last_lines}' if last_lines else how
-    return Error('exit', message, how, status, 0 if status in THROTTLING_STATUSES else None)
+    kind: Kind = 'network' if re.search(_NETWORK_TROUBLE, last_lines, re.IGNORECASE) else 'exit'
+    return Error(kind, message, how, status, 0 if status in THROTTLING_STATUSES else None)
 
 
 def status_in(text: str) -> int | None:

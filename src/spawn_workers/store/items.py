@@ -81,15 +81,21 @@ class ItemTable:
         query = "SELECT min(due_at) FROM items WHERE state = 'waiting' AND queue IS NULL"
         return self._db.execute(query).fetchone()[0]  # type: ignore[no-any-return]
 
-    def near(self, id_: int, host: str | None, *, is_retry: bool) -> Item | None:
-        """Return the first untried item or retry from an id on, or else before it: from any queue, due or not."""
-        of_host = '' if host is None else 'host = :host AND'
-        kind = f'error_id IS {"NOT NULL" if is_retry else "NULL"}'
+    def untried_near(self, id_: int, host: str | None) -> list[Item]:
+        """Return the first untried item of a host or of all, from an id on or else before it, whatever its queue."""
         for place in ('id >= :id ORDER BY id', 'id < :id ORDER BY id DESC'):
-            query = f"{_ITEM} WHERE {of_host} {kind} AND +state = 'waiting' AND {place} LIMIT 1"
-            if found := self._db.execute(query, {'id': id_, 'host': host}).fetchone():
-                return Item._make(found)
-        return None
+            if found := self._first(f"error_id IS NULL AND +state = 'waiting' AND {place}", host, id_):
+                return found
+        return []
+
+    def least_tried_retry(self, host: str | None) -> list[Item]:
+        """Return the retry that has failed least and waited longest, even if it is not due yet."""
+        order = "error_id IS NOT NULL AND state = 'waiting' ORDER BY failed_attempts, error_id"
+        return self._first(order, host, index='INDEXED BY items_with_errors')
+
+    def _first(self, condition: str, host: str | None, id_: int = 0, index: str = '') -> list[Item]:
+        query = f'{_ITEM} {index} WHERE {"" if host is None else "host = :host AND"} {condition} LIMIT 1'
+        return list(map(Item._make, self._db.execute(query, {'id': id_, 'host': host})))
 
     def backlog(self, host: str | None) -> Backlog:
         """Survey the items of a host, or all. It reads each of them."""

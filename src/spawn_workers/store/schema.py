@@ -22,7 +22,7 @@ MOVES: dict[State | LeftOut, set[State]] = {
     'waiting': {'running', 'failed'},  # It fails untried when its host is given up.
     'running': {'waiting', 'done', 'failed', 'no_row', 'unchecked'},
     'done': {'waiting'},  # Only if its rows have vanished from their file.
-    'failed': set(),
+    'failed': {'waiting'},  # Its errors turn out to have been an outage.
     'no_row': set(),
     'unchecked': {'waiting'},  # It was cut off, and its job is resumed.
 }
@@ -64,7 +64,7 @@ CREATE TABLE unique_rows (digest BLOB PRIMARY KEY, item_id INTEGER) WITHOUT ROWI
 INDEXES = (
     "CREATE INDEX waiting_items ON items (queue, due_at) WHERE state = 'waiting'",
     'CREATE INDEX items_by_host ON items (host)',
-    'CREATE INDEX items_with_errors ON items (id) WHERE error_id IS NOT NULL',
+    'CREATE INDEX items_with_errors ON items (state) WHERE error_id IS NOT NULL',
 )
 """They are made once the list is in, which is quicker."""
 

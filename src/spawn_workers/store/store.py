@@ -103,7 +103,7 @@ class Store:
     # Running
 
     def lease(self, items: Sequence[Item], run_id: int) -> None:
-        """Give a run some of the waiting items, which `items.due` and `items.near` have found."""
+        """Give a run some of the waiting items, which `items` has found."""
         if items:
             self.items.move([item.id for item in items], 'waiting', 'running', run_id=run_id)
 
@@ -154,15 +154,24 @@ class Store:
         is_final = error.is_gone or failed_attempts > policy.max_retries
         is_final |= (error.retry_after or 0) > policy.max_outage_secs
         wait_secs = min(RETRY_SECS_FIRST * 2 ** min(item.failed_attempts, 10), RETRY_SECS_MAX) if is_counted else 0
+        wait_secs = max(wait_secs, error.retry_after or 0)
         values = {'error_id': self.note_error(item.id, error, run_id, now), 'failed_attempts': failed_attempts}
         due = {'queue': None, 'due_at': now + wait_secs}
         self.items.move([item.id], 'running', 'failed' if is_final else 'waiting', **values, **due)
 
-    def give_up_host(self, host: str, last_error: Error, now: float) -> None:
-        """Fail the waiting items of a host. Those that were tried keep their own errors."""
+    def forgive(self, ids: list[int]) -> None:
+        """Give items their retries back, since they failed in an outage."""
+        among, listed = 'id IN (SELECT value FROM json_each(?))', json.dumps(ids)
+        self.items.move(self.items.ids(f"+state = 'failed' AND {among}", listed), 'failed', 'waiting')
+        self._db.execute(f"UPDATE items SET failed_attempts = 0 WHERE +state = 'waiting' AND {among}", [listed])  # noqa: S608
+
+    def give_up_host(self, host: str, last_error: Error, since: float, now: float) -> None:
+        """Fail the untried items of a host, and those that have met its outage. The others still get their retries."""
         waiting = "host = ? AND +state = 'waiting'"
-        self.items.move(self.items.ids(f'{waiting} AND error_id IS NOT NULL', host), 'waiting', 'failed')
-        if untried := self.items.ids(waiting, host):
+        met_it = 'EXISTS (SELECT 1 FROM errors WHERE id = error_id AND at >= ? AND kind = ? AND http_status IS ?)'
+        ids = self.items.ids(f'{waiting} AND {met_it}', host, since, last_error.kind, last_error.http_status)
+        self.items.move(ids, 'waiting', 'failed')
+        if untried := self.items.ids(f'{waiting} AND error_id IS NULL', host):
             message = f'not tried, since its host kept failing: {last_error.reason}'
             error = Error('host_down', message, http_status=last_error.http_status)
             self.items.move(untried, 'waiting', 'failed', error_id=self.note_error(None, error, None, now))

@@ -59,7 +59,7 @@ def causes(view: View, most: int) -> list[Cause]:
 
 def _cause(view: View, counted: CauseCount, hosts: Counter[str]) -> Cause:
     names = [_name(view, entry) for entry in view.store.entries_with_errors(EXAMPLES_MAX, counted.cause)]
-    traceback = view.store.traceback_of(counted.error) if counted.error.kind == 'exception' else ''
+    traceback = view.store.traceback_of(counted.error) if counted.error.file and not counted.error.http_status else ''
     return cause(counted.cause, counted.size, hosts, names, named=counted.size).model_copy(
         update={'is_provisional': counted.failed < counted.size, 'traceback': mask_text(traceback) or None}
     )

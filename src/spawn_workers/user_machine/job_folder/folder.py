@@ -26,6 +26,7 @@ MISSING_ITEMS = 'missing-items.jsonl'
 HELD_ROWS = 'held-rows.jsonl'
 MISSING_ITEM_FILES = (FAILED_ITEMS, ITEMS_WITHOUT_ROWS, MISSING_ITEMS)
 STATE_FILE_VERSION = 1
+FILES = 'files'
 LOGS = 'platform/logs'
 LOCK_WAIT_SECS = 0.05
 """Longer than `is_locked` holds the lock."""

@@ -16,7 +16,7 @@ from ...environment import console_link
 from ...errors import JobError
 from ...inputs import Settings
 from ...reports.records import Summary
-from ..job_folder.folder import JobFolder
+from ..job_folder.folder import FILES, JobFolder
 from ..local_worker.worker import LocalWorker
 from .tokens import api_token, api_url
 
@@ -78,7 +78,7 @@ def embedded_platform(folder: JobFolder) -> 'EmbeddedPlatform':
     from ...local import EmbeddedPlatform  # noqa: PLC0415 - a job on Apify need not wait for a web server's imports
 
     path = folder.path
-    return EmbeddedPlatform(path / 'platform', shared_dir=path.parent / 'named', files_dir=path / 'files')
+    return EmbeddedPlatform(path / 'platform', shared_dir=path.parent / 'named', files_dir=path / FILES)
 
 
 def platform_api(platform: 'EmbeddedPlatform', secret: str | None = None) -> Api:

@@ -22,7 +22,7 @@ from ...store.files import RESULTS, STORE
 from ...store.queries import StoreReader
 from ...store.records import Facts
 from ...store.schema import reporting_damage
-from ..job_folder.folder import LOGS
+from ..job_folder.folder import FILES, LOGS
 from ..job_folder.result import Result
 from .display import REPORT_SECS, display_of
 from .ended_job import EndedJob
@@ -32,7 +32,7 @@ from .pool_reporter import PoolReporter
 from .pool_results import job_rows, write_missing_items
 from .pool_store import open_store
 from .preparation import PreparedJob
-from .tokens import api_token
+from .tokens import secrets_of
 
 logger = logging.getLogger(__name__)
 
@@ -77,9 +77,9 @@ async def _run(job: PreparedJob, view: JobView, steps: NextSteps) -> EndedJob:
     with closing(store), closing(StoreReader(folder.path)) as reader:
         _log_beginning(store.facts, name)
         results.touch()
-        machine = ThisMachine(job.launch, name, folder.path / LOGS)
+        machine = ThisMachine(job.launch, name, folder.path / LOGS, folder.path / FILES, secrets_of(job.settings))
         pool = Pool(store, _limits(job.settings), machine, clock.now())
-        display, redact = display_of(job, view, steps, f'{LOGS}/{{}}.log'.format), redactor(api_token(job.settings))
+        display, redact = display_of(job, view, steps, f'{LOGS}/{{}}.log'.format), redactor(*secrets_of(job.settings))
         reporter = PoolReporter(
             reader, pool, view, settings=job.settings, display=display, redact=redact, worker_name=name
         )
@@ -98,7 +98,8 @@ async def _run(job: PreparedJob, view: JobView, steps: NextSteps) -> EndedJob:
         summary, written = await reporter.publish(is_final=True), None
         if job.out and job.notes and (summary.succeeded or summary.rows):
             written = job.out.write(folder, job_rows(reader, folder, summary), job.notes)
-    return EndedJob(Result(summary, folder.path, results), True, steps, [], written)  # noqa: FBT003
+    stored_in = list(folder.path.glob(FILES))
+    return EndedJob(Result(summary, folder.path, results), True, steps, stored_in, written)  # noqa: FBT003
 
 
 async def _in_thread(
@@ -117,7 +118,7 @@ async def _in_thread(
 def _log_beginning(facts: Facts, worker_name: str) -> None:
     items = count_of(facts.total, 'item')
     if facts.saved_at:
-        logger.info(f'Going on with the job: {facts.count("done", "failed"):,} of {items} are done.')
+        logger.info(f'Going on with the job: {facts.count("done"):,} of {items} are done.')
     else:
         logger.info(f'Giving {items} to {worker_name}.')
 

@@ -25,7 +25,7 @@ from ...store.records import Facts
 from ...store.store import Store
 from .job_view import JobView
 from .preparation import PreparedJob
-from .tokens import api_token
+from .tokens import secrets_of
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ logger = logging.getLogger(__name__)
 async def open_store(job: PreparedJob, view: JobView) -> Store:
     settings, folder, files = job.settings, job.folder, job.user_files(view)
     same = settings.model_dump(include={each.name for each in fields(Policy)})
-    policy = Policy(**same, redact=redactor(api_token(settings)))
+    policy = Policy(**same, redact=redactor(*secrets_of(settings)))
     earlier = await asyncio.to_thread(EarlierResult, files, settings) if settings.skip_done or files.notes else None
     if folder.has_store:
         store = Store.open(folder.path, policy)

@@ -17,3 +17,8 @@ def api_url() -> str:
 
 def api_token(settings: Settings) -> str | None:
     return settings.other_token or os.environ.get('APIFY_TOKEN', '').strip() or None
+
+
+def secrets_of(settings: Settings) -> list[str]:
+    """Return what must reach no log or report of a function, which gets the user's environment."""
+    return list(filter(None, [api_token(settings), os.environ.get('APIFY_PROXY_PASSWORD')]))
