@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from support.warm import WarmProcess
 
 COMMAND = str(Path(sys.executable).with_name('spawn-workers'))
 WORKERS = Path(__file__).parent / 'workers'
@@ -31,13 +32,27 @@ def spawn(tmp_path):
         process.wait()
 
 
+@pytest.fixture(scope='session')
+def warm_process():
+    with WarmProcess() as process:
+        yield process
+
+
 @pytest.fixture
-def cli(spawn):
+def constants():
+    """What `cli` sets in the product, by dotted name, to shorten its waits. A test may add to it or clear it."""
+    return {'spawn_workers.core.failures.BACKOFF_SECS': 0.1}
+
+
+@pytest.fixture
+def cli(warm_process, constants, tmp_path):
+    """Runs the command to its end in a fork of a warm process. What Python reads as it starts needs `spawn`."""
+
     def run(*args, stdin='', env=None):
-        process = spawn(*args, env=env)
-        stdout, stderr = process.communicate(stdin, timeout=300)
-        assert 'Traceback' not in stderr
-        return subprocess.CompletedProcess(args, process.returncode, stdout, stderr)
+        argv, env = [COMMAND, *map(str, args)], os.environ | (env or {})
+        done = warm_process.run(argv, cwd=tmp_path, env=env, stdin=stdin, constants=constants, timeout=300)
+        assert 'Traceback' not in done.stderr
+        return subprocess.CompletedProcess(args, done.returncode, done.stdout, done.stderr)
 
     return run
 
