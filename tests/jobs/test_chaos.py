@@ -11,10 +11,10 @@ SEEDS = 150
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize('first', range(0, SEEDS, 50))
+@pytest.mark.parametrize('first', range(0, SEEDS, 10))
 def test_every_item_is_delivered_once_or_listed(first, caplog):
     caplog.set_level(logging.CRITICAL, 'spawn_workers')
-    for seed in range(first, first + 50):
+    for seed in range(first, first + 10):
         try:
             check_seed(seed)
         except Exception as error:

@@ -1,5 +1,6 @@
 """Installs the Node packages that tests need."""
 
+import fcntl
 import os
 import shutil
 import subprocess
@@ -16,10 +17,12 @@ def npm_install(folder: Path) -> Path:
 
     # npm writes this file last, so an interrupted install does not count.
     installed = folder / 'node_modules/.package-lock.json'
-    if not installed.exists() or installed.stat().st_mtime < (folder / 'package.json').stat().st_mtime:
-        command = [npm, 'install', '--no-package-lock', '--no-audit', '--no-fund', '--ignore-scripts']
-        result = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
-        if result.returncode:
-            pytest.fail(f'npm install failed in {folder}:\n{result.stderr}')
-        installed.touch()
+    with (folder / 'package.json').open() as manifest:
+        fcntl.flock(manifest, fcntl.LOCK_EX)  # Tests in other processes may want the same packages.
+        if not installed.exists() or installed.stat().st_mtime < (folder / 'package.json').stat().st_mtime:
+            command = [npm, 'install', '--no-package-lock', '--no-audit', '--no-fund', '--ignore-scripts']
+            result = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+            if result.returncode:
+                pytest.fail(f'npm install failed in {folder}:\n{result.stderr}')
+            installed.touch()
     return folder
