@@ -1,5 +1,7 @@
 """Fixtures for all tests, and the guard that keeps them away from the real Apify."""
 
+import compileall
+import gc
 import os
 import socket
 from pathlib import Path
@@ -8,10 +10,24 @@ import pytest
 from apify_client import ApifyClientAsync
 from support.node import npm_install
 from support.site import Site
+from xdist import is_xdist_worker
 
+from spawn_workers.cli import GC_OBJECTS
 from spawn_workers.local import EmbeddedPlatform
 
 ROOT = Path(__file__).parent.parent
+
+
+def pytest_sessionstart(session):
+    """Under PYTHONDONTWRITEBYTECODE, each of the hundreds of processes that tests start would compile the package."""
+    if not is_xdist_worker(session):
+        compileall.compile_dir(ROOT / 'src', quiet=2)
+
+
+def pytest_collection_finish():
+    """Collect garbage as rarely as the command line does, and never look through the modules again."""
+    gc.freeze()
+    gc.set_threshold(GC_OBJECTS)
 
 
 @pytest.fixture(scope='session', autouse=True)
