@@ -24,6 +24,12 @@ def pytest_sessionstart(session):
         compileall.compile_dir(ROOT / 'src', quiet=2)
 
 
+def pytest_itemcollected(item):
+    """Mark the tests that ask for a fixture that needs Node."""
+    if {'js_worker', 'legacy_worker', 'apify_cli'} & set(item.fixturenames):
+        item.add_marker('external')
+
+
 def pytest_collection_finish():
     """Collect garbage as rarely as the command line does, and never look through the modules again."""
     gc.freeze()

@@ -30,7 +30,6 @@ def test_the_image_pins_what_the_package_needs():
                     needed.append(further)
 
 
-@pytest.mark.slow
 def test_the_default_memory_follows_the_input(apify_cli):
     cases = [
         ({}, 512),

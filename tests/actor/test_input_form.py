@@ -21,8 +21,6 @@ VALIDATE = """
     console.log(JSON.stringify(inputs.map(refusals)));
 """
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.fixture
 def refusals(apify_cli):

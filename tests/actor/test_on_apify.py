@@ -14,8 +14,6 @@ from simulation.platform import Platform
 from simulation.world import Worker
 from support.waiting import eventually
 
-pytestmark = pytest.mark.slow
-
 OTHER_TOKEN = 'token-of-another-account'
 
 

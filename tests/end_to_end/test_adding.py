@@ -18,8 +18,6 @@ import spawn_workers
 from spawn_workers.user_machine.row_formats.export import read_rows
 from spawn_workers.user_machine.row_formats.tables import text_at
 
-pytestmark = pytest.mark.slow
-
 WORKER = """
 import json, os, sys, time
 for item in sys.stdin.read().splitlines():

@@ -9,10 +9,9 @@ from support.results import items, job_folder, rows_in, said, urls_in, visits
 
 from spawn_workers.inputs import Settings
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.mark.parametrize('worker', ['python_worker', 'js_worker', 'legacy_worker'])
+@pytest.mark.external
 def test_unmodified_workers_crawl_every_page_once(worker, request, cli, url_file, site, tmp_path, record):
     urls, folder = site.urls(40), request.getfixturevalue(worker)
     done = cli('run', '--worker', folder, '--urls', url_file(urls), '--split-strategy', 'even', '--out', 'rows.jsonl')
@@ -26,6 +25,7 @@ def test_unmodified_workers_crawl_every_page_once(worker, request, cli, url_file
     assert record('memory/MEMORY-REPORT-2')['peakMb'] > 30
 
 
+@pytest.mark.external
 def test_a_list_on_standard_input_becomes_a_csv(cli, python_worker, site, tmp_path, record):
     urls = [*site.urls(2), f'{site.url}/gone?status=404']
     table = 'Name;Link\n' + ''.join(f'x;{url}\n' for url in [*urls, 'soon'])
@@ -135,6 +135,7 @@ def test_help_has_a_flag_for_every_input(cli):
     assert {f'--{name.replace("_", "-")}' for name in Settings.model_fields} <= flags
 
 
+@pytest.mark.external
 def test_the_demo_isolates_its_page_and_finds_its_leak(cli, tmp_path, record):
     done = cli('demo')
     summary = record('SUMMARY')

@@ -5,7 +5,7 @@ import sys
 import pytest
 from support.results import job_folder, rows_in
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.external
 
 PYTHON = """
 import asyncio, json, sys

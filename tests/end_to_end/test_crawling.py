@@ -9,8 +9,6 @@ from contextlib import closing
 import pytest
 from support.results import rows_in
 
-pytestmark = pytest.mark.slow
-
 SHOP = """
 from urllib.request import urlopen
 

@@ -52,8 +52,7 @@ exit $code
 def runs_examples(page, *headings):
     """Give a test the fixture `examples`, which has the blocks under these headings."""
     TESTED.update((page, heading) for heading in headings)
-    with_examples = pytest.mark.parametrize('examples', [(page, *headings)], indirect=True, ids=[page])
-    return lambda test: pytest.mark.slow(with_examples(test))
+    return pytest.mark.parametrize('examples', [(page, *headings)], indirect=True, ids=[page])
 
 
 @pytest.fixture
@@ -113,6 +112,7 @@ def test_every_example_has_a_test():
 
 
 @runs_examples('README.md', 'A function', 'A command', 'An Actor')
+@pytest.mark.external
 async def test_the_three_kinds_of_worker(examples, scraper_on_apify, urls, site, tmp_path):
     await asyncio.to_thread(examples.run)
     assert {row['input']: row['title'] for row in rows_in(tmp_path / 'titles.csv')} == {u: site.title(u) for u in urls}
@@ -142,7 +142,6 @@ def test_a_script_and_pipes(examples, urls, dead_link, record, tmp_path):
     assert (inputs_in(tmp_path / 'sizes.jsonl'), dead_links(record)) == (urls, [dead_link])
 
 
-@pytest.mark.slow
 def test_a_pipe_hides_a_failure_unless_bash_runs_it_with_pipefail(cli, dead_link, record):
     cli('run', '--each', 'curl -fsS {} | wc -c', '--input-urls', dead_link)
     assert record('SUMMARY')['isComplete']
@@ -151,6 +150,7 @@ def test_a_pipe_hides_a_failure_unless_bash_runs_it_with_pipefail(cli, dead_link
 
 
 @runs_examples('commands.md', 'A Scrapy spider')
+@pytest.mark.external
 def test_a_scrapy_spider(scrapy, examples, urls, dead_link, record, site, tmp_path):
     examples.run()
     assert {row['url']: row['title'] for row in rows_in(tmp_path / 'titles.jsonl')} == {u: site.title(u) for u in urls}
@@ -158,6 +158,7 @@ def test_a_scrapy_spider(scrapy, examples, urls, dead_link, record, site, tmp_pa
 
 
 @runs_examples('commands.md', 'A Crawlee script')
+@pytest.mark.external
 def test_a_crawlee_script(examples, urls, dead_link, record, tmp_path):
     examples.run()
     assert (urls_in(tmp_path / 'titles.jsonl'), dead_links(record)) == (urls, [dead_link])
@@ -257,6 +258,7 @@ def test_the_story_of_an_item(examples, cli, shell, tmp_path):
 
 
 @runs_examples('local-runs.md', 'An Actor that calls spawn-workers')
+@pytest.mark.external
 def test_the_command_that_runs_a_parent(examples, tmp_path):
     shutil.copytree(ROOT / 'examples/parent', tmp_path / 'parent')
     shutil.copytree(ROOT / 'examples/python-worker', tmp_path / 'my-worker')
@@ -268,6 +270,7 @@ def test_the_command_that_runs_a_parent(examples, tmp_path):
 
 
 @runs_examples('local-runs.md', '`apify run`')
+@pytest.mark.external
 def test_the_input_for_apify_run(examples, tmp_path):
     """`apify run` starts this module. `test_as_actor.py` goes through apify-cli itself."""
     storage, url = tmp_path / 'storage', examples.base_url
@@ -302,6 +305,7 @@ def test_the_input_of_the_first_trial(examples):
 
 
 @runs_examples('worker-api.md', 'A complete worker', '`MemoryProbe`')
+@pytest.mark.external
 async def test_the_helpers_for_python_actors(examples, platform, client, tmp_path):
     examples.save_files()
     source, output = [(await client.datasets().get_or_create()).id for _ in range(2)]

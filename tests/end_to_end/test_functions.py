@@ -12,8 +12,6 @@ import pytest
 from support.results import job_folder, rows_in, said, visits
 from support.waiting import alive, wait_until
 
-pytestmark = pytest.mark.slow
-
 HEAD = """import asyncio, ctypes, os, re, time
 def visit(item):
     with open('visits', 'a') as file:

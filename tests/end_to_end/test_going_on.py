@@ -17,8 +17,6 @@ import pytest
 from support.results import items, job_folder, said, urls_in, visits
 from support.waiting import alive, wait_until
 
-pytestmark = pytest.mark.slow
-
 URLS = items(0, 1, 2, 3, 'slow', 5)
 ONE_BY_ONE = '--workers', 1, '--split-strategy', 'even', '--batch-size', 2
 

@@ -15,8 +15,6 @@ from spawn_workers.user_machine.item_story.search import Query
 from spawn_workers.user_machine.job_folder import item_names
 from spawn_workers.user_machine.job_folder.folder import JobFolder
 
-pytestmark = pytest.mark.slow
-
 FUNCTION = """
 def scrape(url):
     if url.endswith('nothing'):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.external
 
 WORKERS = Path(__file__).parents[1] / 'memory/workers'
 

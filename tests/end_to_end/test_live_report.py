@@ -7,8 +7,6 @@ import time
 import pytest
 from parsel import Selector
 
-pytestmark = pytest.mark.slow
-
 FUNCTION = """
 import os, time
 from urllib.request import urlopen
@@ -87,7 +85,6 @@ def test_an_import_that_fails_inside_a_function_is_the_workers_fault(cli, url_fi
     assert 'Redo' not in text_of(tmp_path, '#next')
 
 
-@pytest.mark.slow
 def test_a_broken_worker_is_not_offered_a_redo(cli, url_file, tmp_path):
     (tmp_path / 'broken.py').write_text('def scrape(url):\n    import no_such_package')
     done = cli('run', '--worker', 'broken.py:scrape', '--urls', url_file(['https://shop.test/1']), '--max-retries', 0)

@@ -7,10 +7,7 @@ import sys
 from pathlib import Path
 from urllib.parse import unquote
 
-import pytest
 from support.results import items, visits
-
-pytestmark = pytest.mark.slow
 
 
 def test_items_without_rows_get_a_dataset_and_skip_done_reads_the_output(quick_actor, tmp_path):

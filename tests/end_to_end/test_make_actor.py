@@ -7,8 +7,6 @@ from importlib import metadata
 import pytest
 from support.results import rows_in
 
-pytestmark = pytest.mark.slow
-
 FILES = {
     'shop/__init__.py': '',
     'shop/pages.py': 'import yarl\nfrom . import prices\n\ndef scrape(url):\n    import lazy\n'

@@ -7,8 +7,6 @@ import pytest
 from support.results import job_folder, rows_in
 from support.waiting import wait_until
 
-pytestmark = pytest.mark.slow
-
 FETCHING = {
     'urllib': 'from urllib.request import urlopen\ndef f(url): return {"status": urlopen(url).status}',
     'aiohttp': """

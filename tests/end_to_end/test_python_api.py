@@ -9,8 +9,6 @@ from support.waiting import eventually, wait_until
 
 import spawn_workers
 
-pytestmark = pytest.mark.slow
-
 _CALLER = """
 import asyncio, csv, logging, os, resource, signal, sys
 

@@ -6,8 +6,6 @@ import re
 import pytest
 from support.results import items, job_folder, rows_in, said, urls_in, visits
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.mark.parametrize('name', ['rows.jsonl', 'rows.json', 'rows.csv'])
 def test_skip_done_runs_only_what_is_new_and_adds_it(name, cli, script, url_file, tmp_path):

@@ -2,12 +2,9 @@
 
 import logging
 
-import pytest
 from support.results import job_folder, urls_in
 
 import spawn_workers
-
-pytestmark = pytest.mark.slow
 
 URLS = [f'http://me:hush@127.0.0.1/{word}?api_key=hush' for word in ('0', '1', 'crash', 'dead')]
 

@@ -6,8 +6,6 @@ import pytest
 from support.results import items, job_folder, urls_in, visits
 from support.waiting import eventually
 
-pytestmark = pytest.mark.slow
-
 URLS = items(0, 1, 'slow', 3)
 
 

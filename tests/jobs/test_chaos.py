@@ -8,8 +8,6 @@ from spawn_workers.coordinator.runs.lost_runs import LostRunFinder
 
 SEEDS = 150
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.mark.parametrize('first', range(0, SEEDS, 10))
 def test_every_item_is_delivered_once_or_listed(first, caplog):

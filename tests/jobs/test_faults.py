@@ -43,7 +43,6 @@ def test_a_worker_that_fails_on_everything_is_given_up(workers, given):
     assert len(job.listed()) == 5000
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ('bad', 'given'),
     [(range(0, 1000, 50), RECOMMENDED), (range(249, 1000, 250), ISOLATE), (range(400, 440), RECOMMENDED)],
@@ -91,7 +90,6 @@ def test_lost_pushes_are_found_beside_another_writer():
     assert job.run().delivered() == all_but(2000)
 
 
-@pytest.mark.slow
 def test_a_job_warns_of_its_timeout_stops_before_it_and_can_be_resurrected():
     job = trial(6000, 2, **SAFE, batchSize=300)
     job.timeout_secs = 200
@@ -116,7 +114,6 @@ def test_a_graceful_abort_stops_the_workers_within_its_thirty_seconds():
     assert job.ended_at < job.platform.workers()[0].began + 30
 
 
-@pytest.mark.slow
 def test_the_checkpoint_does_not_grow_with_items_or_runs():
     def largest(items):
         job = trial(items, 4, Platform(Worker(Profile((0, 1e-4)), row_every=10**9)), batchSize=1000)

@@ -279,7 +279,6 @@ def test_without_keep_partial_runs_all_items_of_a_dead_run_are_run_again():
     assert (job.work(), job.summary['itemsFromPartialRuns'], job.summary['isComplete']) == (260, 0, True)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize('window', [1, 8])
 def test_ten_crashing_items_in_two_thousand_cost_at_most_eighty_runs(window):
     """The count moves by about five with the timing of the API's replies, so this takes the median of five jobs."""

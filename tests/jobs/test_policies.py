@@ -19,7 +19,6 @@ def peak(runs):
     return max(sum(other.began <= run.began < other.ended for other in runs) for run in runs)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize('talks', [True, False])
 @pytest.mark.parametrize(
     ('worker', 'goal'),
@@ -89,7 +88,6 @@ def test_room_that_another_run_frees_is_taken():
     assert peak(job.platform.workers()) == 4
 
 
-@pytest.mark.slow
 def test_workers_are_added_as_long_runs_prove_healthy():
     runs = trial(80_000, 8, Platform(Worker(row_every=1000)), desiredWorkers=2).run().platform.workers()
     assert sum(run.began < runs[0].began + 5 for run in runs) == 2
@@ -102,7 +100,6 @@ def test_starts_are_spread_and_the_rate_is_shared():
     assert [run.input['maxRequestsPerMinute'] for run in runs] == [250] * 4
 
 
-@pytest.mark.slow
 def test_calls_and_records_stay_bounded_with_many_runs(monkeypatch):
     monkeypatch.setattr('spawn_workers.checkpoint.history.RECORD_BYTES_MAX', 200_000)
     job = trial(
@@ -135,7 +132,6 @@ def test_a_leak_is_logged_while_its_run_is_alive(caplog):
     assert 'Memory leak' in seen[0]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(('strategy', 'talks'), [('even', False), ('balanced', True), ('balanced', False)])
 def test_a_leak_is_outlived_by_shorter_ranges(strategy, talks):
     given = FAST | {'splitStrategy': strategy, 'isolateFailures': True, 'maxWorkerMemoryMbytes': 4096}
@@ -199,7 +195,6 @@ def test_the_job_stops_before_the_monthly_usage_runs_out():
     assert sorted([*job.delivered().elements(), *job.listed()]) == list(range(12_000))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize('given', [FAST])
 def test_no_run_carries_hours_of_work_and_rows_arrive_as_the_job_goes(given):
     job = trial(600, 1, Platform(Worker(Profile((0, 20)))), **given, memorySampleSecs=120)
@@ -209,7 +204,6 @@ def test_no_run_carries_hours_of_work_and_rows_arrive_as_the_job_goes(given):
     assert age(job.platform.own_dataset.times[0]) < 2 * 3600
 
 
-@pytest.mark.slow
 def test_the_first_worker_of_a_million_items_starts_within_ten_seconds():
     def leave():
         raise SystemExit

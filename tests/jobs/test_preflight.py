@@ -110,7 +110,6 @@ def test_an_item_too_large_for_any_input_fails_alone():
     assert 'too large' in job.platform.record('FAILURES')['ranges'][0]['reason']
 
 
-@pytest.mark.slow
 def test_inputs_stay_under_the_size_limit_in_bytes():
     job = trial(0, 1, Platform(store_actor()), itemsField='startUrls')
     rows = [('{"url":"https://shop.test/%s/%d"}' % ('ü' * 5000, index)).encode() for index in range(1200)]  # noqa: UP031

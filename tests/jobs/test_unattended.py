@@ -51,7 +51,6 @@ def outage_job(kind, until, names=True, **given):
     return trial(800, 4, platform, **RECOMMENDED | {'batchSize': 25} | given)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(('kind', 'names'), [('crash', True), ('crash', False), ('block', True)])
 def test_a_job_pauses_for_an_outage_and_no_item_is_blamed(kind, names):
     job = outage_job(kind, 400, names, maxRetries=0).run()
@@ -74,7 +73,6 @@ def test_what_failed_for_good_in_an_outage_is_given_back(kind, names):
     assert is_whole(trial(200, 2, platform, outputMode='exactlyOnce', batchSize=20).run(), 200)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize('kind', ['crash', 'block'])
 def test_a_job_stops_after_max_outage_secs_and_can_be_resumed(kind):
     job = outage_job(kind, 10_000, maxOutageSecs=100).run()

@@ -94,7 +94,6 @@ def test_a_missing_folder_and_missing_node_are_named(folder_with, monkeypatch):
         ActorFolder.read(folder)
 
 
-@pytest.mark.slow
 async def test_a_worker_runs_with_its_own_venv_and_variables(platform, client, folder_with):
     definition = {'environmentVariables': {'SHOP': 'north', 'KEY': '@secret'}}
     script = 'import os, sys; print(sys.prefix, os.environ["SHOP"], "KEY" in os.environ)'
@@ -149,7 +148,6 @@ async def test_an_actor_is_described_by_id_or_name(platform, client, folder_with
     assert await client.task(actor_id).get() is None
 
 
-@pytest.mark.slow
 async def test_the_schema_fills_defaults_and_refuses_bad_input(platform, client, folder_with):
     actor = client.actor(platform.add_actor(folder_with({'main.py': '', 'INPUT_SCHEMA.json': SCHEMA})))
 

@@ -9,8 +9,6 @@ from support.waiting import eventually
 
 from spawn_workers.errors import JobError
 
-pytestmark = pytest.mark.slow
-
 ECHO = """
     import json, sys
     for line in sys.stdin:

@@ -46,7 +46,6 @@ def _nothing_at_apifys_address(monkeypatch):
         yield
 
 
-@pytest.mark.slow
 @pytest.mark.usefixtures('_nothing_at_apifys_address')
 async def test_both_sdks_go_direct_with_one_warning(platform, client, site, js_worker, tmp_path, warnings):
     (tmp_path / 'node_modules').symlink_to(js_worker / 'node_modules')
@@ -66,7 +65,6 @@ async def test_both_sdks_go_direct_with_one_warning(platform, client, site, js_w
     assert ["this machine's own address" in warning for warning in warnings] == [True]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(('password', 'uses_proxy'), [('', False), ('secret', True)])
 async def test_scrapy_is_told_not_to_use_the_proxy(platform, client, tmp_path, monkeypatch, password, uses_proxy):
     monkeypatch.setenv('APIFY_PROXY_PASSWORD', password)

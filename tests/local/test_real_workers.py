@@ -8,7 +8,7 @@ import textwrap
 import pytest
 from support.waiting import eventually
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.external
 
 
 @pytest.fixture

@@ -24,8 +24,6 @@ from spawn_workers.local import EmbeddedPlatform
 from spawn_workers.local.runs import live_run, run_log
 from spawn_workers.processes import machine_memory_mbytes
 
-pytestmark = pytest.mark.slow
-
 linux_only = pytest.mark.skipif(sys.platform != 'linux', reason='needs Linux')
 
 FAMILY = {'children': True, 'stay': True}

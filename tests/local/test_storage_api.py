@@ -104,7 +104,6 @@ JSON_VALUES = st.recursive(
 )
 
 
-@pytest.mark.slow
 @given(st.lists(st.dictionaries(st.text('a#'), JSON_VALUES, max_size=3), max_size=4), st.sampled_from([None, 2]))
 def test_a_push_splits_into_one_line_for_each_row(rows, indent):
     texts = [row.text for row in split_push(json.dumps(rows, indent=indent, ensure_ascii=False))]

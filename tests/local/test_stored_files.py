@@ -12,8 +12,6 @@ from support.waiting import eventually
 
 from spawn_workers.local import EmbeddedPlatform
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.fixture
 def job(tmp_path, puppet_worker):

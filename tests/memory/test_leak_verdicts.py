@@ -49,7 +49,6 @@ def test_growth_is_seen_through_warm_up_and_sawtooth(growth, verdict, tooth_item
     assert finding.growth_mb_per_1k == pytest.approx(growth, abs=9)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize('shape', HEALTHY)
 @pytest.mark.parametrize('samples', [30, 240])
 def test_a_healthy_run_ends_stable_and_never_looks_like_a_leak(shape, samples):
@@ -143,7 +142,6 @@ def test_only_a_growing_worker_hits_its_limit():
 POINTS = st.lists(st.builds(Point, st.floats(0, 1e5), st.floats(0, 1e7), st.floats(0, 32768)), max_size=40).map(sorted)
 
 
-@pytest.mark.slow
 @settings(deadline=None)
 @given(st.lists(POINTS, max_size=4))
 def test_any_samples_give_finite_figures_or_none(curves):
@@ -151,7 +149,6 @@ def test_any_samples_give_finite_figures_or_none(curves):
     assert finding.verdict == 'unknown' or math.isfinite(finding.growth_mb_per_1k + finding.base_mb)
 
 
-@pytest.mark.slow
 @given(POINTS.filter(bool), st.integers(3, 20))
 def test_thinning_keeps_the_ends_and_the_peak(points, most):
     kept = thin(points, most)
@@ -169,7 +166,6 @@ def test_a_curve_thinned_again_and_again_keeps_its_beginning_and_its_growth():
     assert assess([kept], 50).growth_mb_per_1k == pytest.approx(80, rel=0.05)
 
 
-@pytest.mark.slow
 def test_the_benchmark_meets_its_figures():
     script = Path(__file__).parents[2] / 'benchmarks' / 'leaks.py'
     result = subprocess.run([sys.executable, script, '--traces', '240'], capture_output=True, text=True, check=False)

@@ -30,7 +30,6 @@ def records(monkeypatch):
     return written
 
 
-@pytest.mark.slow
 def test_an_unbounded_queue_is_a_leak_and_its_line_is_named(tmp_path):
     result = python(PIPELINE, '0', cwd=tmp_path)
     assert result.stdout == 'leak\n'
@@ -39,21 +38,18 @@ def test_an_unbounded_queue_is_a_leak_and_its_line_is_named(tmp_path):
     assert 'queue.put' in PIPELINE.read_text().splitlines()[first_named - 1]
 
 
-@pytest.mark.slow
 def test_a_bounded_queue_is_stable_and_the_probe_leaves_no_trace(tmp_path):
     result = python(PIPELINE, '200', cwd=tmp_path)
     assert (result.stdout, result.stderr) == ('stable\n', '')
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.slow
 def test_the_import_loads_none_of_the_coordinator(tmp_path):
     loaded = python('-c', 'import sys, spawn_workers.worker; print(*sys.modules)', cwd=tmp_path).stdout.split()
     packages = {name.split('.')[1] for name in loaded if name.startswith('spawn_workers.')}
     assert packages <= {'worker', 'memory', 'errors', 'setting_names'}
 
 
-@pytest.mark.slow
 async def test_the_record_stays_small_and_spans_the_run(records):
     async with MemoryProbe(every_pages=2) as probe:
         for _ in range(601):
@@ -64,7 +60,6 @@ async def test_the_record_stays_small_and_spans_the_run(records):
     assert (record['samples'][0][1], record['samples'][-1][1]) == (0, 601)
 
 
-@pytest.mark.slow
 async def test_a_child_process_counts(records):
     child_code = 'import sys; held = b"x" * 2**27; print(flush=True); sys.stdin.read()'
     async with MemoryProbe():

@@ -11,7 +11,7 @@ from spawn_workers.memory.leaks import Point, assess
 
 HERE = Path(__file__).parent
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.external
 
 
 @pytest.fixture

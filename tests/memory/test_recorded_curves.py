@@ -13,8 +13,6 @@ ROOT = HERE.parents[1]
 CRAWLERS = [json.loads(line) for line in (HERE / 'crawler_curves.jsonl').read_text().splitlines()]
 WORKERS = json.loads((HERE / 'recorded_curves.json').read_text())
 
-pytestmark = pytest.mark.slow
-
 
 def beginnings(recording):
     curve = [Point(*sample) for sample in recording['samples']]

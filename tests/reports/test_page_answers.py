@@ -119,7 +119,6 @@ def test_a_long_list_is_read_once_for_its_hosts_and_only_after_trouble(worker, i
     assert read == [*range(items_read)]
 
 
-@pytest.mark.slow
 def test_a_million_items_on_200_000_hosts_are_counted_in_little_memory(steady):
     class Million:
         has_plain_items = False

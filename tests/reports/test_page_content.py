@@ -203,7 +203,6 @@ def test_a_running_job_shows_one_figure_before_any_run_has_ended():
     assert Selector(page).css('noscript meta[http-equiv=refresh]')
 
 
-@pytest.mark.slow
 def test_a_page_on_apify_is_rewritten_before_it_calls_itself_old():
     made = run(job(200, 1, Worker(Profile((0, 60))), memorySampleSecs=600))
     marks = [Selector(page).css('#freshness').attrib for page, _ in made.pages[:-1]]
@@ -270,7 +269,6 @@ def test_runs_share_as_few_rows_as_ran_at_once_and_never_overlap(clean):
         assert before.row != after.row or before.left + before.width <= after.left + 0.002
 
 
-@pytest.mark.slow
 def test_a_huge_job_keeps_its_failures_in_view(clean):
     page = page_with(clean, many_runs(clean, 20_000, 50, ['kept'] * 999 + ['failed']))
     found = Selector(page)
@@ -279,7 +277,6 @@ def test_a_huge_job_keeps_its_failures_in_view(clean):
     assert '2,000 of 20,000 runs are listed' in text_of(page, '#runs .note')
 
 
-@pytest.mark.slow
 def test_the_worst_huge_job_stays_small_and_still_names_its_slowest_run(clean):
     records = many_runs(clean, 20_000, 10, ['failed', 'retried'], cause='"' * 300)
     records[-1] = replace(records[-1], outcome='kept', secs=900)
@@ -296,7 +293,6 @@ def test_axes_have_round_labels():
     assert time_ticks(3600)[-1] == (100, '60 min')
 
 
-@pytest.mark.slow
 def test_the_templates_load_under_the_name_that_apify_run_uses():
     code = 'from src.spawn_workers.reports import page, records as r\n'
     code += "print(ascii(page.plain_page(r.Summary(status='PLANNED', message=''), r.Failures())))"

@@ -20,7 +20,7 @@ from spawn_workers.environment import WorkerFacts
 from spawn_workers.reports.records import HostCount
 from spawn_workers.reports.snapshot import EmptyItem, FailedAttempt, HostTable, Missing, NamedItem
 
-pytestmark = [pytest.mark.slow, pytest.mark.asyncio(loop_scope='module')]
+pytestmark = [pytest.mark.external, pytest.mark.asyncio(loop_scope='module')]
 
 QUIET = '--disable-background-networking --disable-component-update --disable-sync --no-first-run --disable-quic'
 MARKUP = '</pre>"\'><img src="x.png"><script>document.title="taken"</script><a href="x.html">x</a>'
