@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.warm import WarmProcess
+from support.warm import warm_up
 
 COMMAND = str(Path(sys.executable).with_name('spawn-workers'))
 WORKERS = Path(__file__).parent / 'workers'
@@ -20,9 +20,9 @@ def spawn(tmp_path):
     """Starts the command in the test's folder, and ends it with the test."""
     started = []
 
-    def start(*args, env=None, **options):
+    def start(*args, env=None, program=(COMMAND,), **options):
         options = dict.fromkeys(('stdin', 'stdout', 'stderr'), subprocess.PIPE) | options
-        command = [COMMAND, *map(str, args)]
+        command = [*program, *map(str, args)]
         started.append(subprocess.Popen(command, cwd=tmp_path, text=True, env=os.environ | (env or {}), **options))
         return started[-1]
 
@@ -34,7 +34,7 @@ def spawn(tmp_path):
 
 @pytest.fixture(scope='session')
 def warm_process():
-    with WarmProcess() as process:
+    with warm_up() as process:
         yield process
 
 
@@ -45,14 +45,14 @@ def constants():
 
 
 @pytest.fixture
-def cli(warm_process, constants, tmp_path):
+def cli(spawn, warm_process, constants):
     """Runs the command to its end in a fork of a warm process. What Python reads as it starts needs `spawn`."""
 
     def run(*args, stdin='', env=None):
-        argv, env = [COMMAND, *map(str, args)], os.environ | (env or {})
-        done = warm_process.run(argv, cwd=tmp_path, env=env, stdin=stdin, constants=constants, timeout=300)
-        assert 'Traceback' not in done.stderr
-        return subprocess.CompletedProcess(args, done.returncode, done.stdout, done.stderr)
+        process = spawn(*args, env=env, program=warm_process.command(constants))
+        stdout, stderr = process.communicate(stdin, timeout=300)
+        assert 'Traceback' not in stderr
+        return subprocess.CompletedProcess(args, process.returncode, stdout, stderr)
 
     return run
 
@@ -86,12 +86,17 @@ def quick_actor(tmp_path):
 
 
 @pytest.fixture
-def shell(tmp_path):
-    """Runs a command line as a user who has pasted it."""
+def shell(tmp_path, warm_process):
+    """Runs a command line as a user who has pasted it. Where PATH has the command, a warm fork takes its place."""
 
     def run(line, cwd=tmp_path):
         assert 'spawn-workers' in ' '.join(shlex.split(line))
-        done = subprocess.run(line, shell=True, cwd=cwd, capture_output=True, text=True, timeout=300, check=False)
+        env = dict(os.environ)
+        if shutil.which('spawn-workers') == COMMAND:
+            env['PATH'] = f'{warm_process.folder}{os.pathsep}{env["PATH"]}'
+        done = subprocess.run(
+            line, shell=True, cwd=cwd, env=env, capture_output=True, text=True, timeout=300, check=False
+        )
         assert 'Traceback' not in done.stderr
         return done
 
