@@ -8,8 +8,6 @@ import pytest
 from function_jobs import called, calls, delivered, function_job, list_flags, reasons, rows_so_far, stop
 from support.waiting import alive, wait_until
 
-pytestmark = pytest.mark.slow
-
 OWN_FILE = """
     import atexit
     own = open(f'own-{{os.getpid()}}.txt', 'w')

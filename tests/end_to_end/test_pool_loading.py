@@ -5,8 +5,6 @@ from function_jobs import calls, function_job, list_flags, run_patched
 from support.results import rows_in
 from support.waiting import alive
 
-pytestmark = pytest.mark.slow
-
 
 def test_an_import_that_hangs_is_reported_with_its_line(tmp_path):
     job = function_job(tmp_path, "note('import')\nthreading.Event().wait()\ndef f(item): pass", ['a'])

@@ -6,8 +6,6 @@ import pytest
 from function_jobs import called, calls, delivered, function_job, reasons, rows_so_far
 from support.waiting import wait_until
 
-pytestmark = pytest.mark.slow
-
 QUICK = [str(number) for number in range(3000)]
 WITH_STUCK = [*QUICK[:2000], 'stuck', *QUICK[2000:]]
 """By then a worker has shown itself quick, and is sent many items ahead."""

@@ -6,8 +6,6 @@ import pytest
 from function_jobs import called, delivered, function_job, reasons
 from support.results import job_folder, rows_in, said
 
-pytestmark = pytest.mark.slow
-
 BY_NAME = """
     def f(item):
         if 'raises' in item:

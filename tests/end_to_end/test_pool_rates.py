@@ -8,8 +8,6 @@ import pytest
 from function_jobs import called, calls, delivered, function_job, rows_so_far, stop
 from support.waiting import wait_until
 
-pytestmark = pytest.mark.slow
-
 PER_HOST = '--max-requests-per-minute-per-host'
 NOTING = 'def f(url): return note(url) or {}'
 

@@ -8,8 +8,6 @@ from function_jobs import delivered, function_job, reasons, rows_so_far, stop
 from support.site import Site
 from support.waiting import wait_until
 
-pytestmark = pytest.mark.slow
-
 FETCHING = """
     from urllib.request import ProxyHandler, build_opener
     def f(url):

@@ -8,8 +8,6 @@ from collections import Counter
 import pytest
 from function_jobs import HEAD, called, calls, delivered, function_job, list_flags, reasons
 
-pytestmark = pytest.mark.slow
-
 FETCH = """
     from urllib.request import ProxyHandler, build_opener
     def fetch(query, timeout=60):

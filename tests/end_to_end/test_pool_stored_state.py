@@ -9,8 +9,6 @@ from function_jobs import called, delivered, function_job, list_flags, rows_so_f
 from support.results import job_folder
 from support.waiting import wait_until
 
-pytestmark = pytest.mark.slow
-
 ITEMS = [f'{number:02}' for number in range(30)]
 
 

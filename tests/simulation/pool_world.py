@@ -106,6 +106,7 @@ class World:
 class Process:
     def __init__(self, world, name):
         self.world, self.name, self.mb = world, name, 20
+        self.new_files = {}
         self.loaded, self.is_retiring, self._loaded_at = None, False, world.now + world.load_secs
         self._queue, self._running, self._returned, self._outcomes = deque(), {}, None, []
         self._concurrency, self._is_closed, self._is_frozen, self._exit_code = 0, False, False, None
@@ -149,7 +150,7 @@ class Process:
             return Inbox([], exit_code=self._exit_code)
         if self._is_frozen:
             return Inbox([], is_responsive=False)
-        self.loaded = self.loaded or (Loaded(is_async=False, files={}) if self.world.now >= self._loaded_at else None)
+        self.loaded = self.loaded or (Loaded(is_async=False) if self.world.now >= self._loaded_at else None)
         outcomes = [self._end(id_) for id_, call in list(self._running.items()) if call.ends_at <= self.world.now]
         if self._exit_code is None:
             self._begin()

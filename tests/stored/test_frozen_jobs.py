@@ -8,8 +8,6 @@ import shutil
 import pytest
 from frozen_jobs import RELEASES, FrozenJob
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.fixture(params=RELEASES, ids=lambda release: release.name)
 def thaw(request, tmp_path):

@@ -106,7 +106,11 @@ class Pool:
         worker.process.configure(worker.concurrency, limits.item_timeout_secs, facts.name_field)
         worker.run.id, self._next_run_id = self._next_run_id, self._next_run_id + 1
         self._store.save_run(worker.run)
-        for path, checksum in loaded.files.items():
+
+    def _check_code(self, files: dict[str, int]) -> None:
+        facts = self._store.facts
+        while files:
+            path, checksum = files.popitem()
             if facts.code_files.setdefault(path, checksum) != checksum:
                 facts.warnings['code'] = code_warning(path)
 
@@ -148,6 +152,8 @@ class Pool:
             worker.heard_at = now
         if worker.process.loaded and not (worker.concurrency or worker.is_leaving):
             self._note_loaded(worker)
+        if worker.concurrency:
+            self._check_code(worker.process.new_files)
         if inbox.outcomes:
             take = worker.items.pop
             attempts = [Attempt(take(id_), rows, error) for id_, rows, error in inbox.outcomes]

@@ -20,6 +20,7 @@ class Process(Protocol):
 
     loaded: Loaded | None
     is_retiring: bool
+    new_files: dict[str, int]
 
     def configure(self, concurrency: int, timeout_secs: float, field: str) -> None: ...
     def send(self, items: Iterable[tuple[int, bytes]]) -> None: ...

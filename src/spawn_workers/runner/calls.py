@@ -14,8 +14,8 @@ from contextlib import suppress
 from typing import Any
 
 from .errors import Error, ItemError, error_of, timeout_error
-from .loading import Function, user_line
-from .messages import RECALL, RETURNED, ROW_SEPARATOR, name_in
+from .loading import Function, user_files, user_line
+from .messages import IMPORTED, RECALL, RETURNED, ROW_SEPARATOR, name_in
 from .rows import encode_rows, rows_of
 
 WATCH_SECS = 0.1
@@ -32,6 +32,7 @@ class Pipes:
         """None tells the threads that no more come."""
         self.is_closed = False
         self._unread = bytearray()
+        self._modules: dict[str, Any] = {}
 
     def read(self) -> None:
         """Queue the lines that have arrived. It blocks if there are none."""
@@ -49,6 +50,13 @@ class Pipes:
                 ids.append(int(line.partition(b'\t')[0]))
             self.waiting.put(None)
         self.write(b'%s\t%s' % (RETURNED, json.dumps(ids).encode()))
+
+    def report_imports(self) -> None:
+        """Tell the parent which code runs here, so that it notices an edit. A function may import some of it late."""
+        if len(sys.modules) != len(self._modules):
+            known, self._modules = self._modules, sys.modules.copy()
+            if files := user_files(self._modules[name] for name in self._modules.keys() - known.keys()):
+                self.write(b'%s\t%s' % (IMPORTED, json.dumps(files).encode()))
 
     def write(self, line: bytes) -> None:
         line += b'\n'
@@ -88,6 +96,7 @@ class Calls:
         rows = encode_rows(rows_of(result), name)
         if os.getpid() != self._pid:
             _end_forked_helper(None)
+        self._pipes.report_imports()
         if is_in_time := self.in_progress.pop(id_, None) is not None:
             self._pipes.write(b'%d\t%d\t%s' % (id_, len(rows), ROW_SEPARATOR.join(rows)))
         return is_in_time

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import io
 import json
@@ -11,7 +12,7 @@ import threading
 from contextlib import suppress
 
 from .calls import Calls, Pipes
-from .loading import Function, Interrupted, load, user_files
+from .loading import Function, Interrupted, load
 from .messages import INTERRUPT, LOADED
 from .schema import Task
 from .thread_pool import run_in_threads
@@ -30,9 +31,10 @@ def main(task: Task, incoming: str, outgoing: str) -> None:
         raise Interrupted
 
     signal.signal(INTERRUPT, interrupt)
+    atexit.register(_flush_if_stuck)  # It is the first, so it runs after the user's own.
     function = None if 'each' in task else load(task)
-    loaded = {'isAsync': bool(function and function.is_async), 'files': user_files()}
-    pipes.write(b'%s\t%s' % (LOADED, json.dumps(loaded).encode()))
+    pipes.report_imports()
+    pipes.write(b'%s\t%d' % (LOADED, bool(function and function.is_async)))
     while pipes.waiting.empty():
         pipes.read()
         if pipes.is_closed:
@@ -50,14 +52,17 @@ def main(task: Task, incoming: str, outgoing: str) -> None:
     finally:
         signal.signal(INTERRUPT, lambda *_: _flush_files_and_exit())  # A thread of the user's may never end.
         calls = None
-        if any(thread.daemon for thread in threading.enumerate()):  # Python closes no file that those can reach.
-            _flush_files()
 
 
 def _command(text: str, timeout_secs: float) -> Function:
     from .commands import Command  # noqa: PLC0415 - a function needs none of its imports
 
     return Function(Command(text, timeout_secs).run, grace_secs=COMMAND_GRACE_SECS)
+
+
+def _flush_if_stuck() -> None:
+    if any(thread.daemon for thread in threading.enumerate()):  # Python closes no file that those can reach.
+        _flush_files()
 
 
 def _flush_files() -> None:

@@ -83,10 +83,10 @@ def user_line(frames: Iterable[tuple[FrameType, int]]) -> tuple[str, int]:
     return Path(code.co_filename).name if has_file else code.co_name, line
 
 
-def user_files() -> dict[str, int]:
-    """Return a checksum of each of the user's own modules that has been imported."""
+def user_files(modules: Iterable[object]) -> dict[str, int]:
+    """Return a checksum of each of these modules that is the user's own, by its path."""
     checksums = {}
-    for module in list(sys.modules.values()):
+    for module in modules:
         with suppress(Exception):  # A module may have no file, or be any object.
             if (path := vars(module)['__file__']).endswith('.py') and not is_library(path):
                 checksums[path] = zlib.crc32(Path(path).read_bytes())

@@ -11,7 +11,9 @@ import signal
 from typing import Any
 
 LOADED = b'loaded'
-"""From the worker: it has imported the user's code. JSON follows, with `isAsync` and the digests of its `files`."""
+"""From the worker: it has imported the user's code. 1 follows if its function is async, and else 0."""
+IMPORTED = b'imported'
+"""From the worker: JSON follows, with a checksum for each of the user's own modules that it has newly imported."""
 RECALL = b'recall'
 """From the parent: give back the items that have not begun."""
 RETURNED = b'returned'

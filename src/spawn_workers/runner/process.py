@@ -7,13 +7,13 @@ import json
 import os
 import signal
 import subprocess
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple, Optional
 
 from .errors import Error
 from .lifeline import Lifeline
-from .messages import INTERRUPT, LOADED, RECALL, RETIRING, RETURNED, ROW_SEPARATOR
+from .messages import IMPORTED, INTERRUPT, LOADED, RECALL, RETIRING, RETURNED, ROW_SEPARATOR
 from .schema import ASYNC_CONCURRENCY, Task, command
 
 PIPE_BYTES = 1 << 18
@@ -29,8 +29,6 @@ class Loaded(NamedTuple):
     """What a worker says once it has imported the user's code."""
 
     is_async: bool
-    files: dict[str, int]
-    """A checksum of each of the user's own modules, by its path."""
 
     def concurrency(self, wanted: int | None) -> int:
         return wanted or (ASYNC_CONCURRENCY if self.is_async else 1)
@@ -59,6 +57,8 @@ class WorkerProcess:
     def __init__(self, python: str, task: Task, **popen_options: Any) -> None:
         self.loaded: Loaded | None = None
         self.is_retiring = False
+        self.new_files: dict[str, int] = {}
+        """A checksum of each of the user's own modules, by its path, until the parent clears it."""
         self._unsent, self._unread = bytearray(), bytearray()
         self._is_closing = False
         self._lifeline = Lifeline()
@@ -149,8 +149,9 @@ class WorkerProcess:
             elif kind == RETURNED:
                 returned = (returned or []) + json.loads(rest)
             elif kind == LOADED:
-                said: Mapping[str, Any] = json.loads(rest)
-                self.loaded = Loaded(said['isAsync'], said['files'])
+                self.loaded = Loaded(is_async=rest == b'1')
+            elif kind == IMPORTED:
+                self.new_files.update(json.loads(rest))
             elif kind == RETIRING:
                 self.is_retiring = True
         return Inbox(outcomes, returned)
