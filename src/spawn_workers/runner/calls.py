@@ -22,6 +22,8 @@ WATCH_SECS = 0.1
 READ_BYTES = 1 << 16
 TRACEBACK_CHARS_MAX = 4000
 
+_DECODER = json.JSONDecoder()
+
 
 class Pipes:
     """A worker's two pipes to its parent, and the items that it has been sent and has not begun."""
@@ -81,7 +83,7 @@ class Calls:
     def begin(self, line: bytes, owner: Any) -> tuple[int, str, Any]:
         """Record that an item begins. Return its id, its URL or text, and its `userData`."""
         number, _, text = line.partition(b'\t')
-        id_, item = int(number), json.loads(text.decode(errors='replace'))
+        id_, (item, _) = int(number), _DECODER.raw_decode(text.decode(errors='replace').lstrip())
         name = name_in(item, self._field)
         self.in_progress[id_] = name, time.monotonic(), owner
         return id_, name, item.get('userData')

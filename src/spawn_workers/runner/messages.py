@@ -27,6 +27,8 @@ INTERRUPT = signal.SIGUSR2
 
 def name_in(item: Any, field: str) -> str:
     """Return an item's URL or text. Dots in the field's name may stand for nesting."""
+    if isinstance(name := item.get(field), str):
+        return name
     for key in [field] if field in item else field.split('.'):
         item = item.get(key) if isinstance(item, dict) else None
     return '' if item is None else str(item)

@@ -4,12 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from ..errors import JobError
 from ..setting_names import setting
 from .columns import plain_items_hint
-from .download import Link
 from .formats import read_stream
 from .limits import CHUNK_BYTES, SITEMAP_INDEX_LEVELS_MAX, SITEMAP_LINKS_CHARS_MAX, SITEMAPS_MAX, check_size
 from .options import Options, ReadSettings
@@ -17,6 +16,9 @@ from .records import LINK_KEY, all_fields, read_values
 from .rows import Item, Row, item_fields
 from .sitemaps import SitemapLink
 from .urls import join
+
+if TYPE_CHECKING:
+    from .download import Link
 
 _Rows = Iterator[Row | SitemapLink]
 
@@ -47,14 +49,20 @@ def _read_file(path: Path, source: str, options: Options) -> _Rows:
         raise JobError(f'{path} cannot be read: {error.strerror}. Give the path of a file with the list.') from None
 
 
-def _download(link: Link, headers: Mapping[str, str], options: Options) -> _Rows:
+def _download(link: 'Link', headers: Mapping[str, str], options: Options) -> _Rows:
     with link.open(headers) as read:
         for row in read_stream(read, link.name, link.file_name, options):
             yield SitemapLink(join(link.url, row.url)) if isinstance(row, SitemapLink) else row
 
 
+def _link(url: str) -> 'Link':
+    from .download import Link  # noqa: PLC0415 - the HTTP client is slow to import
+
+    return Link(url)
+
+
 def _read_link(url: str, headers: Mapping[str, str], options: Options) -> Iterator[Row]:
-    link = Link(url)
+    link = _link(url)
     rows = _with_sitemaps(_download(link, headers, options), link.name, options, {hash(url)})
     yield from _require_item(rows, link.name, options)
 
@@ -73,7 +81,7 @@ def _with_sitemaps(rows: _Rows, source: str, options: Options, seen: set[int], l
     if urls and level > SITEMAP_INDEX_LEVELS_MAX:
         raise JobError(f'{source} makes more than {SITEMAP_INDEX_LEVELS_MAX} levels of sitemap indexes.')
     try:
-        for link in map(Link, urls):
+        for link in map(_link, urls):
             options.notice(f'{source} names sitemaps: reading each of them.', topic='index')
             linked = _download(link, {}, replace(options, url_column=None))
             yield from _with_sitemaps(linked, link.name, options, seen, level + 1)

@@ -2,7 +2,8 @@
 
 import json
 import sqlite3
-from collections.abc import Collection, Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from .records import Facts, Item
@@ -43,13 +44,17 @@ class ItemTable:
     def insert(self, items: Sequence[tuple[Any, ...]]) -> None:
         """Append entries, each with the fields of `NewItem`."""
         facts, counts = self._facts, self._facts.counts
-        self._db.executemany(
-            'INSERT INTO items (id, request, host, line, state, depth, parent_id) VALUES (?, ?, ?, ?, ?, ?, ?)',
-            [(id_, *item) for id_, item in enumerate(items, facts.next_id)],
+        self._db.executemany(  # Python binds a bytearray several times as fast as bytes or None.
+            'INSERT INTO items (id, request, host, line, state, depth, parent_id) '
+            'VALUES (?, ?, ?, ?, ?, ?, nullif(?, -1))',
+            [
+                (id_, bytearray(request), host, line, state, depth, -1 if parent_id is None else parent_id)
+                for id_, (request, host, line, state, depth, parent_id) in enumerate(items, facts.next_id)
+            ],
         )
         facts.next_id += len(items)
-        for item in items:
-            counts[item[3]] = counts.get(item[3], 0) + 1
+        for state, count in Counter(item[3] for item in items).items():
+            counts[state] = counts.get(state, 0) + count
 
     def move(self, ids: Collection[int], old: State | LeftOut, new: State, **values: object) -> None:
         """Change the state of items, and set the same values for them all."""
@@ -58,11 +63,13 @@ class ItemTable:
         cursor = self._db.execute(query, values | {'ids': json.dumps(ids)})
         self._count(old, new, len(ids), cursor.rowcount)
 
-    def move_each(self, old: State, new: State, columns: Iterable[str], values: Sequence[tuple[Any, ...]]) -> None:
-        """Change the state of items. Each tuple has an item's values for the columns, and then its id."""
-        assignments = ''.join(f', {name} = ?' for name in columns)
-        query = f"UPDATE items SET state = '{new}'{assignments} WHERE id = ? AND state = '{old}'"  # noqa: S608
-        self._count(old, new, len(values), self._db.executemany(query, values).rowcount)
+    def mark_done(self, items: Sequence[tuple[int, int, int, int]]) -> None:
+        """Finish running items. Each tuple has an item's `rows_at`, `rows_bytes`, `has_data` and id."""
+        query = """
+            UPDATE items SET state = 'done', error_id = NULL, rows_at = ?, rows_bytes = ?, has_data = ?
+            WHERE id = ? AND state = 'running'
+        """
+        self._count('running', 'done', len(items), self._db.executemany(query, items).rowcount)
 
     def _count(self, old: State | LeftOut, new: State, wanted: int, moved: int) -> None:
         assert new in MOVES[old], f'an item cannot go from {old} to {new}'

@@ -107,9 +107,9 @@ class StoreReader:
         return self._db.execute('SELECT id, request FROM items')
 
     def outcomes(self) -> sqlite3.Cursor:
-        """Return, for each item and left-out link: its request, state, depth, run, `has_data` and HTTP status."""
+        """Return, for each item and left-out link: request, state, depth, was it run, `has_data`, HTTP status."""
         return self._db.execute("""
-            SELECT i.request, i.state, i.depth, i.run_id, i.has_data, e.http_status
+            SELECT i.request, i.state, i.depth, i.run_id NOT NULL, i.has_data, e.http_status
             FROM items i LEFT JOIN errors e ON e.id = i.error_id WHERE i.state NOT IN ('duplicate', 'done_earlier')
         """)
 

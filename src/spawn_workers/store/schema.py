@@ -9,7 +9,7 @@ from typing import Literal
 from ..errors import DamagedCheckpointError, JobError
 
 FORMAT_VERSION = 1
-CACHE_KIB = 16_000
+CACHE_KIB = 8000
 
 State = Literal['waiting', 'running', 'done', 'failed', 'no_row', 'unchecked']
 """`failed` has an error. `no_row` and `unchecked` are for workers that give no receipts."""

@@ -133,10 +133,10 @@ class Store:
                 run.errors += 1
                 self._fail(item, error, run.id, now, is_counted=is_own_failure)
             else:
-                done.append((results.size_bytes, results.add(rows), has_data, None, item.id))
+                done.append((results.size_bytes, results.add(rows), int(has_data), item.id))
                 facts.rows += len(rows)
         run.rows += facts.rows - rows_before
-        self.items.move_each('running', 'done', ('rows_at', 'rows_bytes', 'has_data', 'error_id'), done)
+        self.items.mark_done(done)
 
     def take_rows(self, item: Item, rows: list[bytes]) -> SortedRows:
         """Sort an attempt's rows. Set aside the rejected ones, and follow the links, whatever becomes of the item."""

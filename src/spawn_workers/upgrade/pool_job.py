@@ -111,7 +111,7 @@ class _Importer:
 
     def _mark_done(self, id_: int, rows_at: int, rows_bytes: int, *, has_data: bool) -> None:
         self._store.items.move([id_], 'waiting', 'running')
-        self._store.items.move([id_], 'running', 'done', rows_at=rows_at, rows_bytes=rows_bytes, has_data=has_data)
+        self._store.items.mark_done([(rows_at, rows_bytes, has_data, id_)])
 
     def copy_history(self) -> None:
         store, header, history = self._store, self._checkpoint.header, self._checkpoint.history

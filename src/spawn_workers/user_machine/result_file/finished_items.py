@@ -29,6 +29,10 @@ class FinishedItems:
         self.close()
 
     def add(self, item: Json, result: ItemResult) -> None:
+        if result.kind == 'finished' and len(item) == 1 and isinstance(url := item.get('url'), str):  # Most items.
+            self._finished.append(key := item_key(url))
+            self._names.append(key)
+            return
         if result.depth:
             key, request = item_key(link_note(item, has_rows=True)), item_to_json(item) if result.is_open else None
             self._links.execute('INSERT INTO links VALUES (?, ?, ?, ?)', [key, result.depth, result.was_run, request])
@@ -46,6 +50,9 @@ class FinishedItems:
 
     def close(self) -> None:
         """Work out `keys`, once every item has been added."""
+        if not (self._missing or self._partial):
+            self.keys = self._finished
+            return
         pairs = zip(self._finished, self._names, strict=True)
         self.keys = array('q', (key for key, name in pairs if key not in self._missing and name not in self._partial))
 

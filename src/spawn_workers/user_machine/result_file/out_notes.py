@@ -1,6 +1,8 @@
 """The notes beside a result file, which say what the jobs that wrote it have finished."""
 
 import hashlib
+import itertools
+import json
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator
@@ -14,6 +16,8 @@ from ..row_formats.export import has_content
 from ..text import short_path
 
 FORMAT_VERSION = 2
+SORTED_KEYS_MAX = 100_000
+"""Keys go in fastest in their order, and so many are sorted at a time."""
 SUFFIX = '.spawn-workers'
 
 _TABLES = f"""
@@ -105,9 +109,11 @@ class OutNotes:
                     db.execute('INSERT OR IGNORE INTO open_links VALUES (?, ?, ?, ?)', [key, depth, request, kept + 1])
             write = kept + 1, job, time.time(), digest, self.match_field, unexplained_rows
             db.execute('INSERT INTO writes VALUES (?, ?, ?, ?, ?, ?)', write)
-            db.executemany(
-                'INSERT OR IGNORE INTO finished VALUES (?, ?)', ((key, kept + 1) for key in sorted(finished))
-            )
+            keys = iter(finished)
+            while part := sorted(itertools.islice(keys, SORTED_KEYS_MAX)):
+                db.execute(
+                    'INSERT OR IGNORE INTO finished SELECT value, ? FROM json_each(?)', [kept + 1, json.dumps(part)]
+                )
 
     def _has(self, rows: str, *values: object) -> bool:
         return bool(self._db.execute(f'SELECT 1 FROM {rows} LIMIT 1', [*values, self._last_write]).fetchall())  # noqa: S608

@@ -1,5 +1,6 @@
 """Writes what a job on the pool leaves in its folder at its end, and the result file."""
 
+import functools
 from contextlib import ExitStack
 from typing import BinaryIO
 
@@ -37,11 +38,16 @@ def write_missing_items(store: StoreReader, folder: JobFolder) -> None:
 def job_rows(store: StoreReader, folder: JobFolder, summary: Summary) -> JobRows:
     """Return the rows, with what the index file of the result must know of each item."""
     finished, is_crawl = FinishedItems(), store.facts.is_crawl
-    for request, state, depth, run_id, has_data, http_status in store.outcomes():
+
+    @functools.cache
+    def result_of(state: str, depth: int, was_run: int, has_data: int | None, http_status: int | None) -> ItemResult:
         kind: ItemResultKind = 'missing'
         if state == 'done':
             kind = ('crawled' if has_data else 'links') if is_crawl else 'finished'
         is_open = depth > 0 and state != 'done' and http_status not in GONE_STATUSES
-        finished.add(parse_object(request), ItemResult(kind, depth, run_id is not None, is_open))
+        return ItemResult(kind, depth, bool(was_run), is_open)
+
+    for row in store.outcomes():
+        finished.add(parse_object(row[0]), result_of(*row[1:]))
     finished.close()
     return JobRows(folder.path / RESULTS, summary.rows, summary.match_field, finished.keys, finished.links())

@@ -1,0 +1,52 @@
+"""Times whole commands, each in a folder of its own."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+ROUNDS = 3
+PROGRAM = str(Path(sys.executable).with_name('spawn-workers'))
+_TIMER = """
+import resource, subprocess, sys, time
+began = time.monotonic()
+subprocess.run(sys.argv[1:], check=True, capture_output=True)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.monotonic() - began, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
+"""
+"""A new process inherits its parent's peak memory, so a small one in between does the measuring."""
+
+
+class Figures(NamedTuple):
+    """What a command took, over all its processes."""
+
+    secs: float
+    cpu_secs: float
+    peak_mb: float
+    """Of its largest process."""
+
+
+def job(*flags: str) -> list[str]:
+    return [PROGRAM, 'run', *flags, '--urls', 'urls.txt', '--out', 'out.jsonl']
+
+
+def measure(command: list[str], files: Mapping[str, str], check: Callable[[Path], bool]) -> Figures:
+    """Run a command beside some files. `check` says whether its `out.jsonl` is right."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, text in files.items():
+            Path(folder, name).write_text(text)
+        # An installed package has its bytecode, and no virtual environment but this one is to be used.
+        variables = os.environ | {'PYTHONDONTWRITEBYTECODE': '', 'VIRTUAL_ENV': sys.prefix}
+        said = subprocess.check_output([sys.executable, '-Sc', _TIMER, *command], cwd=folder, env=variables)
+        assert check(Path(folder, 'out.jsonl')), command
+    return Figures(*map(float, said.split()))
+
+
+def compare(commands: list[list[str]], files: Mapping[str, str], check: Callable[[Path], bool]) -> list[Figures]:
+    """Return each command's medians. They take turns, so that a busy spell meets them all."""
+    rounds = [[measure(command, files, check) for command in commands] for _ in range(ROUNDS)]
+    return [Figures(*map(median, zip(*runs, strict=True))) for runs in zip(*rounds, strict=True)]
