@@ -45,7 +45,7 @@ class Identity:
     parts: dict[str, str]
     """A digest of the list, of the worker, and of each setting that decides the rows."""
     first_release_digest: str
-    """The name of the job's folder in version 0.1, where nearly every setting counted."""
+    """The name of the job's folder in the first release, where nearly every setting counted."""
     code: str | None
     """A digest of a local worker's code. If it changes, the job is still the same, and warns of it."""
 
@@ -64,7 +64,7 @@ class Identity:
 
         ignored = {'max_cost_usd', 'token', 'max_failed_runs', 'stall_secs', 'max_outage_secs'}
         counted = Settings.model_fields.keys() - ignored - ({'input_file'} if contents else set())
-        # This is how version 0.1 named a folder.
+        # This is how the first release named a folder.
         old = [values(counted | set(settings.model_extra or ())), str(worker.folder if worker else None)]
         files = b''.join(bytes.fromhex(each) for each in contents if ':' not in each)
         digests = {name: _digest(value) for name, value in parts.items()}
