@@ -1,12 +1,15 @@
 """Which items are called again after an error, and which never are."""
 
+import re
 import shlex
+import signal
 import sys
 import textwrap
 from collections import Counter
 
 import pytest
 from function_jobs import HEAD, called, calls, delivered, function_job, list_flags, reasons
+from support.waiting import wait_until
 
 FETCH = """
     from urllib.request import ProxyHandler, build_opener
@@ -113,3 +116,19 @@ def test_a_wrapped_429_pauses_the_host_and_uses_no_retry(job, cli, record, tmp_p
     for url in urls:
         refused, served = (call.at for call in calls(tmp_path) if call.item == url)
         assert served - refused >= 0.45
+
+
+def test_a_stopped_job_does_not_call_items_failed_that_wait_for_a_retry(spawn, tmp_path):
+    code = """
+        def f(item):
+            note(item)
+            if item == 'b':
+                raise KeyError('price')
+            return {}
+    """
+    process = spawn(*function_job(tmp_path, code, ['a', 'b']), '--workers', 1, '--max-retries', 9)
+    wait_until(lambda: len(called(tmp_path)) > 2)
+    process.send_signal(signal.SIGINT)
+    said = ''.join(process.communicate(timeout=120))
+    assert re.search(r'Error +1 . KeyError.*\(1 to be tried again\)', said)
+    assert 'Failed' not in said

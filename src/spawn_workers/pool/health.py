@@ -32,6 +32,9 @@ class Health:
         self._slowed_hosts: set[str] = set()
         self.should_recall = False
         """A host has just been paused, so the items that were sent ahead must not begin."""
+        for name, item_id, at, error in store.pauses():
+            host = self._last_paused = hosts.host(name)
+            host.outage = Outage(at, error, item_id, paused_until=at + (error.retry_after or 0))
 
     # Choosing items to test with
 

@@ -14,13 +14,12 @@ from ..runner.errors import Error
 from ..sources.rows import SkippedRow
 from .files import RESULTS, STORE
 from .records import Facts, Run
-from .schema import LeftOut, State, connect
+from .schema import ERROR_COLUMNS, LeftOut, State, connect
 
-_ERROR = 'e.kind, e.message, e.type, e.http_status, e.retry_after, e.file, e.line, e.traceback'
 _WITH_ERRORS = 'items i INDEXED BY items_with_errors CROSS JOIN errors e ON e.id = i.error_id AND i.error_id NOT NULL'
 _ENTRY = f"""
     SELECT i.id, i.request, i.state, i.line, i.depth, i.parent_id, i.run_id, i.rows_at, i.rows_bytes, i.has_data,
-        e.cause, {_ERROR}
+        e.cause, {ERROR_COLUMNS}
 """
 _ALL_ENTRIES = f'{_ENTRY} FROM items i LEFT JOIN errors e ON e.id = i.error_id'
 
@@ -137,7 +136,7 @@ class StoreReader:
     def causes(self) -> list[CauseCount]:
         """Return the causes of the items that have failed or wait for a retry, the commonest first."""
         query = f"""
-            SELECT e.cause, count(*) AS size, sum(i.state = 'failed'), {_ERROR} FROM {_WITH_ERRORS}
+            SELECT e.cause, count(*) AS size, sum(i.state = 'failed'), {ERROR_COLUMNS} FROM {_WITH_ERRORS}
             GROUP BY e.cause ORDER BY size DESC, e.cause
         """  # noqa: S608
         return [CauseCount(*row[:3], Error._make(row[3:])) for row in self._db.execute(query)]  # type: ignore[call-arg]
@@ -149,7 +148,7 @@ class StoreReader:
 
     def errors_of(self, id_: int) -> list[tuple[int | None, Error]]:
         """Return the run and the error of each failed attempt of an item, oldest first."""
-        query = f'SELECT e.run_id, {_ERROR} FROM errors e WHERE e.item_id = ? ORDER BY e.id'  # noqa: S608
+        query = f'SELECT e.run_id, {ERROR_COLUMNS} FROM errors e WHERE e.item_id = ? ORDER BY e.id'  # noqa: S608
         return [(row[0], Error._make(row[1:])) for row in self._db.execute(query, [id_])]
 
     def traceback_of(self, error: Error) -> str:

@@ -67,6 +67,8 @@ INDEXES = (
     'CREATE INDEX items_with_errors ON items (state) WHERE error_id IS NOT NULL',
 )
 """They are made once the list is in, which is quicker."""
+ERROR_COLUMNS = 'e.kind, e.message, e.type, e.http_status, e.retry_after, e.file, e.line, e.traceback'
+"""The fields of `Error`, in a query that calls their table `e`."""
 
 
 def connect(path: Path, *, is_new: bool = False) -> sqlite3.Connection:

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,7 +15,7 @@ from .policy import Policy
 from .records import Attempt, Facts, Item, Run
 from .row_files import RowFile
 from .rows import RowSorter, SortedRows
-from .schema import INDEXES, TABLES, connect
+from .schema import ERROR_COLUMNS, INDEXES, TABLES, connect
 
 COMMIT_SECS = 0.1
 COMMIT_BYTES = 4_000_000
@@ -198,6 +198,16 @@ class Store:
 
     def add_sample(self, run: Run, mb: float) -> None:
         self._db.execute('REPLACE INTO samples VALUES (?, ?, ?, ?)', [run.id, round(run.secs, 2), run.items, mb])
+
+    def pauses(self) -> Iterator[tuple[str, int, float, Error]]:
+        """Yield each host whose `Retry-After` had not passed at the last commit, with the item, time and error."""
+        query = f"""
+            SELECT max(e.at + e.retry_after), i.host, i.id, e.at, {ERROR_COLUMNS}
+            FROM errors e CROSS JOIN items i ON i.id = e.item_id
+            WHERE e.at + e.retry_after > ? AND e.retry_after <= ? GROUP BY i.host
+        """  # noqa: S608
+        for _, host, id_, at, *error in self._db.execute(query, [self.facts.saved_at, self.policy.max_outage_secs]):
+            yield host, id_, at, Error._make(error)
 
     def note_slowed_host(self, host: str) -> None:
         self._db.execute('INSERT OR IGNORE INTO slowed_hosts VALUES (?)', [host])

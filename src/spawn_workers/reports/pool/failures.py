@@ -60,8 +60,10 @@ def causes(view: View, most: int) -> list[Cause]:
 def _cause(view: View, counted: CauseCount, hosts: Counter[str]) -> Cause:
     names = [_name(view, entry) for entry in view.store.entries_with_errors(EXAMPLES_MAX, counted.cause)]
     traceback = view.store.traceback_of(counted.error) if counted.error.file and not counted.error.http_status else ''
-    return cause(counted.cause, counted.size, hosts, names, named=counted.size).model_copy(
-        update={'is_provisional': counted.failed < counted.size, 'traceback': mask_text(traceback) or None}
+    found, retries = cause(counted.cause, counted.size, hosts, names, named=counted.size), counted.size - counted.failed
+    sentence = f'{found.sentence} ({retries:,} to be tried again)' if retries else found.sentence
+    return found.model_copy(
+        update={'is_provisional': bool(retries), 'sentence': sentence, 'traceback': mask_text(traceback) or None}
     )
 
 

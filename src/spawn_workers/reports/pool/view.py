@@ -132,10 +132,9 @@ class View:
             cpu_percent=100 * run.cpu_secs / run.secs if run.secs else None,
             cost_usd=0,
             outcome=outcomes.get(run.status),
-            cause=run.reason or None,
+            cause=run.reason or (f'{count_of(run.errors, "attempt")} failed' if run.errors else None),
             out_of_memory=run.is_out_of_memory,
             rows=run.rows,
-            failed_requests=run.errors,
         )
 
     @cached_property

@@ -71,7 +71,7 @@ def _next_step(ended: EndedJob) -> Iterator[Line]:
 
 def _causes(failures: Failures, *, with_traceback: bool) -> Iterator[Line]:
     for cause in failures.causes[:CAUSES_SHOWN]:
-        yield 'Failed' if cause.is_failure else 'No row', cause.sentence
+        yield 'Error' if cause.is_provisional else 'Failed' if cause.is_failure else 'No row', cause.sentence
         yield from (('', f'  {example}') for example in cause.examples[:EXAMPLES_SHOWN])
         if with_traceback and cause.traceback and cause is failures.causes[0]:
             yield from (('', f'  {line}') for line in cause.traceback.splitlines())

@@ -35,7 +35,7 @@ class JobRowsFile:
     def __init__(self, folder: JobFolder) -> None:
         self.path = folder.path / RESULTS
         self._marker = folder.state / 'rows-kept'
-        """If this file is missing, the rows are from the first release, may be another writer's, and are fetched again."""
+        """Without this file, the rows are from the first release, may be another writer's, and are fetched again."""
         self._count: int | None = None
 
     def keep(self, rows_before: int, rows: list[bytes]) -> None:
