@@ -173,3 +173,22 @@ def test_a_function_that_always_fails_stops_after_a_sample_from_all_over(run, fa
 @pytest.mark.parametrize('fault', [BUG, RESET], ids=str)
 def test_a_function_that_fails_every_first_attempt_is_not_broken(run, fault):
     assert len(run(pages(400, fault=fault, faulty_calls=1)).entries('done')) == 400
+
+
+def test_a_resumed_job_keeps_to_retry_after(tmp_path):
+    world = World(pages(30, 'busy.test') | pages(400), {'busy.test': Site(outage=(0.5, 60, status(429, 120)))})
+    job = Job(tmp_path, world)
+    assert job.run(stop_after=2).stop.reason == 'user'
+    assert len(job.run().entries('done')) == 430
+    assert not [at for at in world.times('busy.test') if 0.6 < at < 120]
+    assert max(world.times('shop.test')) < 60
+
+
+def test_stretches_of_bad_pages_stop_pausing_a_host_that_works(run):
+    all_pages = pages(2000)
+    for first in range(100, 2000, 100):
+        with_fault(all_pages, slice(first, first + 15), status(500))
+    job = run(all_pages, worker_count=1, max_retries=0)
+    calls = job.world.calls
+    assert len(job.entries('failed')) == 19 * 15
+    assert sum(later.at - earlier.ends_at > 0.09 for earlier, later in itertools.pairwise(calls)) <= 3

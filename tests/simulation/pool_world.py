@@ -24,7 +24,7 @@ def status(code, retry_after=0):
 class Page:
     secs: float = 0.05
     rows: int = 1
-    links: list = field(default_factory=list)
+    links: list | None = None
     fault: Error | str | None = None
     """An error, or `crash`, `freeze` or `hang`."""
     faulty_calls: float = math.inf
@@ -177,5 +177,6 @@ class Process:
             if error.is_throttled:
                 self.recall()
             return id_, [], error
-        rows = [{'input': call.url, 'k': k} for k in range(page.rows)] + [{'#follow': page.links}] * bool(page.links)
+        rows = [{'input': call.url, 'k': k} for k in range(page.rows)]
+        rows += [] if page.links is None else [{'#follow': page.links}]
         return id_, [json.dumps(row).encode() for row in rows], None
