@@ -6,14 +6,14 @@ from pathlib import Path
 
 from whole_commands import compare, job, measure
 
-ITEMS, COMMANDS, MILLION = 300_000, 4000, 1_000_000
+ITEMS, COMMANDS, MILLION, PAGES = 300_000, 4000, 1_000_000, 100_000
 NOTHING = """
 import json, multiprocessing, sys
 def scrape(url):
     return {'url': url}
 def crawl(url):
     number = int(url.rpartition('/')[2])
-    return {'url': url, '#follow': [f'/p/{(10 * number + each) % 1_000_000}' for each in range(10)]}
+    return {'url': url, '#follow': [f'/p/{(10 * number + each) % 100_000}' for each in range(10)]}
 if sys.argv[1:] == ['pool']:
     with multiprocessing.Pool(2) as pool, open('out.jsonl', 'w') as out:
         for row in pool.imap_unordered(scrape, open('urls.txt').read().split()):
@@ -48,15 +48,15 @@ def main() -> None:
     ours, theirs = (1e3 * each.cpu_secs / COMMANDS for each in both)
     print(f'| `--each` | {ours:.1f} ms | {theirs:.1f} ms | {ours / theirs:.2f} |', flush=True)
 
-    print("\n| A million items | Time | CPU | The job's peak memory |\n|---|--:|--:|--:|")
+    print("\n| Job | Time | CPU | The job's peak memory |\n|---|--:|--:|--:|")
     rate = '--max-requests-per-minute-per-host', '60', '--concurrency', '50'
-    for name, command, given in (
-        ('On one host', job(*FUNCTION), files(MILLION)),
-        ('On a million hosts', job(*FUNCTION), files(MILLION, MILLION)),
-        ('The same, with a rate for each host', job(*FUNCTION, *rate), files(MILLION, MILLION)),
-        ('A crawl in which each page is linked ten times', job('--worker', 'nothing.py:crawl'), files(1)),
+    for name, command, given, rows in (
+        ('A million items on one host', job(*FUNCTION), files(MILLION), MILLION),
+        ('On a million hosts', job(*FUNCTION), files(MILLION, MILLION), MILLION),
+        ('The same, with a rate for each host', job(*FUNCTION, *rate), files(MILLION, MILLION), MILLION),
+        ('A crawl of 100,000 pages, each linked ten times', job('--worker', 'nothing.py:crawl'), files(1), PAGES),
     ):
-        secs, cpu_secs, peak_mb = measure(command, given, has_lines(MILLION))
+        secs, cpu_secs, peak_mb = measure(command, given, has_lines(rows))
         print(f'| {name} | {secs:.0f} s | {cpu_secs:.0f} s | {peak_mb:.0f} MB |', flush=True)
 
 

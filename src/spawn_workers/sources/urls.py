@@ -23,6 +23,9 @@ _NAME_ENDING = re.compile(
 _SCHEME = re.compile(r'[a-z]+(?::/|//)', re.IGNORECASE)
 _GAP = re.compile(r'[\s,;|"]+')
 _GAP_BEFORE_URL = re.compile(r'(?<![\s,;|"])"?[\s,;|]++"?(?=https?://)', re.IGNORECASE)
+_PLAIN_ORIGIN = re.compile(r'https?://[\w.:-]++(?![^/?#])', re.ASCII)
+_PLAIN_PATH = re.compile(r'(?:/[\w~%-][\w.~%-]*+)++/?(?:\?[\w.~%&=+-]++)?', re.ASCII)
+"""A link with nothing to resolve but its origin. Most are, and `urljoin` takes several times as long."""
 _INVISIBLE = '\ufeff\u200b\u200e\u200f\u2060'
 
 
@@ -61,6 +64,8 @@ def as_url(value: Any) -> str | None:
 
 def join(base: str, address: str) -> str:
     """Resolve an address that may be relative. A malformed one is returned as it is."""
+    if _PLAIN_PATH.fullmatch(address) and (origin := _PLAIN_ORIGIN.match(base)):
+        return origin[0] + address
     try:
         return urljoin(base, address)
     except ValueError:
