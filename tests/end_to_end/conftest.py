@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from support.results import job_order
 from support.warm import warm_up
 
 COMMAND = str(Path(sys.executable).with_name('spawn-workers'))
@@ -69,7 +70,12 @@ def url_file(tmp_path):
 @pytest.fixture
 def record(tmp_path):
     """A record of the latest job."""
-    return lambda name: json.loads(max(tmp_path.glob(f'*/spawn-workers/*/{name}.json')).read_text())
+
+    def read(name):
+        paths = tmp_path.glob(f'*/spawn-workers/*/{name}.json')
+        return json.loads(max(paths, key=lambda path: job_order(path.parent)).read_text())
+
+    return read
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from support.results import rows_in
+from support.results import job_folder, rows_in
 
 SHOP = """
 from urllib.request import urlopen
@@ -166,7 +166,7 @@ def test_a_redo_keeps_to_the_depth(cli, shell, url_file, tmp_path):
     (tmp_path / 'down-3').unlink()
     shell(redo)
     assert sorted(row['n'] for row in rows_in(tmp_path / 'rows.jsonl')) == list(range(1, 8))
-    story = cli('item', max(tmp_path.glob('storage/spawn-workers/2*')), 'https://shop.test/1').stdout
+    story = cli('item', job_folder(tmp_path), 'https://shop.test/1').stdout
     assert story.split()[0].startswith('Skipped')
 
 

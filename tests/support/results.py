@@ -33,4 +33,9 @@ def said(label, output):
 
 
 def job_folder(folder):
-    return max(folder.glob('*/spawn-workers/*-*'))
+    return max(folder.glob('*/spawn-workers/*-*'), key=job_order)
+
+
+def job_order(folder):
+    """A folder's name tells only the second in which its job began, and two jobs may share that."""
+    return folder.name.rpartition('-')[0], folder.stat().st_mtime_ns
