@@ -7,12 +7,10 @@ from .events import ItemsFound
 from .host_limits import HostLimits
 from .ids import Ids
 from .ledger import IN_PROGRESS, ItemState
-from .rules import FOUND_ITEMS_MAX, Rules
+from .rules import FOUND_ITEMS_MAX, LEFT_OUT_MAX, Rules
 from .sizing import RangeSizer
 from .speed import SpeedEstimator
 from .state import State
-
-LEFT_OUT_MAX = 10_000_000
 
 
 def is_cut_by_total(state: State, rules: Rules) -> bool:

@@ -26,6 +26,7 @@ class Pricing:
 
 FOUND_ITEMS_MAX = 1_000_000
 """How many items links may add where `maxTotalItems` is not set."""
+LEFT_OUT_MAX = 10_000_000
 
 
 @dataclass(frozen=True)

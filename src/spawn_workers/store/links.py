@@ -7,7 +7,7 @@ from typing import Any
 
 from ..api.bodies import item_to_json, parse_object
 from ..api.runs import Json
-from ..core.rules import FOUND_ITEMS_MAX
+from ..core.rules import FOUND_ITEMS_MAX, LEFT_OUT_MAX
 from ..errors import JobError
 from ..items.links import read_links
 from ..items.names import name_at
@@ -21,7 +21,6 @@ from .records import Facts, Item
 from .schema import LeftOut, State
 
 SKIPPED_ROWS_MAX = 10_000
-LEFT_OUT_MAX = 10_000_000
 
 
 class Frontier:

@@ -1,7 +1,6 @@
 """The values that go into the store and come out of it."""
 
 import json
-import secrets
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Self
 
@@ -82,7 +81,7 @@ class Run(_Stored):
 
     id: int
     """Its `workerId`, from 1."""
-    name: str = field(default_factory=lambda: secrets.token_hex(8))
+    name: str
     began_at: float
     secs: float = 0
     status: Literal['RUNNING', 'SUCCEEDED', 'FAILED', 'ABORTED'] = 'RUNNING'

@@ -8,7 +8,6 @@ from contextlib import asynccontextmanager, closing
 from dataclasses import fields
 
 from ... import clock
-from ...api.redaction import redactor
 from ...core.words import count_of
 from ...errors import LoadError
 from ...inputs import Settings
@@ -79,9 +78,9 @@ async def _run(job: PreparedJob, view: JobView, steps: NextSteps) -> EndedJob:
         results.touch()
         machine = ThisMachine(job.launch, name, folder.path / LOGS, folder.path / FILES, secrets_of(job.settings))
         pool = Pool(store, _limits(job.settings), machine, clock.now())
-        display, redact = display_of(job, view, steps, f'{LOGS}/{{}}.log'.format), redactor(*secrets_of(job.settings))
+        display = display_of(job, view, steps, f'{LOGS}/{{}}.log'.format)
         reporter = PoolReporter(
-            reader, pool, view, settings=job.settings, display=display, redact=redact, worker_name=name
+            reader, pool, view, settings=job.settings, display=display, redact=store.policy.redact, worker_name=name
         )
         stop_requested, code = threading.Event(), job.worker.code_digest()
 
