@@ -23,7 +23,14 @@ from .setting_names import setting, settings_list
 
 MEMORY_SIZES = [2**power for power in range(7, 16)]
 RECOMMENDED = {'splitStrategy': 'balanced', 'outputMode': 'exactlyOnce', 'maxRetries': 2, 'isolateFailures': True}
-WORKER_FIELDS = ('wantsReceipts', 'concurrency', 'itemTimeoutSecs')
+WORKER_FIELDS = (
+    'wantsReceipts',
+    'concurrency',
+    'itemTimeoutSecs',
+    'itemField',
+    'maxOutageSecs',
+    'maxRequestsPerMinutePerHost',
+)
 """The input fields that a worker gets only if its input schema declares them."""
 _OPTIONS_OF_OLD_SDKS = {'waitSecs', 'fetchOutput', 'contentType', 'disableBodyParser'}
 
@@ -215,16 +222,14 @@ class Settings(_Model):
         secret = self.token or self.worker_options.token
         return secret.get_secret_value() if secret else None
 
-    def for_worker(self, *, is_runner: bool) -> Self:
-        """Return the settings for this kind of worker. The runner implies `exactlyOnce`, if the job waits for it."""
-        if is_runner and not self.fire_and_forget:
-            return self.model_copy(update={'output_mode': 'exactlyOnce'})
-        return self
+    def with_receipts(self) -> Self:
+        """Return the settings for a worker that always gives receipts: `exactlyOnce`, if the job waits for it."""
+        return self if self.fire_and_forget else self.model_copy(update={'output_mode': 'exactlyOnce'})
 
     def worker_fields(self) -> dict[str, object]:
-        """Return the values of the `WORKER_FIELDS` that are set."""
+        """Return the first of the `WORKER_FIELDS`, which any kind of Actor may declare, if they are set."""
         values = (self.exactly_once, self.concurrency, self.item_timeout_secs)
-        return {name: value for name, value in zip(WORKER_FIELDS, values, strict=True) if value is not None}
+        return {name: value for name, value in zip(WORKER_FIELDS, values, strict=False) if value is not None}
 
     def warnings(self) -> Iterator[str]:
         known = [field.alias or name for name, field in type(self).model_fields.items()]

@@ -11,6 +11,7 @@ from .inputs import Settings
 from .job import resume, show_plan
 from .planning.plan import begin, count_items, split_items, validate_input
 from .planning.waiting import unless_stopped
+from .planning.worker import settings_for
 from .reports.records import Summary
 
 
@@ -18,12 +19,12 @@ async def run_job(env: JobEnvironment, settings: Settings) -> Summary:
     """Run a job, or go on with one that has a checkpoint. Raises `JobError` only if the job cannot begin."""
     checkpoint, account = await asyncio.gather(load(env.records), read_account(env.api, tries=4))
     if checkpoint and not settings.dry_run:
-        coordinator = resume(env, settings.for_worker(is_runner=checkpoint.header.worker.is_runner), checkpoint)
+        coordinator = resume(env, settings_for(checkpoint.header.worker, settings), checkpoint)
     else:
         history = History()
         async with unless_stopped(env.stop_requested):
             checked = await validate_input(env, settings, account)
-            settings = settings.for_worker(is_runner=checked.candidate.worker.is_runner)
+            settings = settings_for(checked.candidate.worker, settings)
             listing = await count_items(env, settings, checked, history)
             plan = await split_items(env, settings, checked, listing)
         if settings.dry_run:

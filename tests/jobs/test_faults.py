@@ -128,7 +128,7 @@ def test_the_checkpoint_does_not_grow_with_items_or_runs():
 @pytest.mark.parametrize(
     ('change', 'told'),
     [
-        ({'format_version': 6}, 'newer spawn-workers'),
+        ({'format_version': 99}, 'newer spawn-workers'),
         ({'state': None}, 'damaged'),
         ({'fingerprint': 'x'}, 'another list'),
     ],

@@ -45,11 +45,10 @@ def test_a_rate_per_host_is_refused_with_what_the_worker_can_use():
     assert 'It can keep maxRequestsPerMinute' in message and 'maxWorkersPerHost' in message
 
 
-def test_the_turns_are_shared_out_and_a_last_run_gets_them_all():
+def test_a_hosts_rate_is_shared_out_and_a_last_run_gets_all_of_it():
     platform = naming(receipts='runner', talks=False, gives_up=lambda run, number: number == 7)
     trial(400, 4, platform, maxRequestsPerMinutePerHost=60, **ISOLATE).run()
-    assert [run.input['turns'] for run in platform.workers()[4:5]] == [[0, 1, 2, 3]]
-    assert sorted(run.input['turns'] for run in platform.workers()[:4]) == [[0], [1], [2], [3]]
+    assert [run.input['maxRequestsPerMinutePerHost'] for run in platform.workers()[:5]] == [15, 15, 15, 15, 60]
 
 
 @pytest.mark.parametrize('receipts', [None, 'actor', 'runner'])

@@ -1,7 +1,7 @@
 """Workers that give receipts, on the simulated platform."""
 
 import pytest
-from outcomes import ISOLATE, age, all_but, is_whole, tries, warned
+from outcomes import ISOLATE, after_start, age, all_but, is_whole, tries, warned
 from simulation.driver import trial
 from simulation.platform import Platform
 from simulation.world import Profile, Worker
@@ -92,6 +92,32 @@ def test_the_cause_is_shown_while_the_runs_go_on():
     job = trial(1000, 2, giving('runner', 1, gives_up=lambda run, number: number % 4 == 1), **ISOLATE).run()
     first = next(message for message in job.messages if 'Main cause: status 503' in message)
     assert int(first.split()[0]) < 500
+
+
+@pytest.mark.parametrize(
+    ('error', 'runs'),
+    [
+        ({'message': 'HTTPError: status 404', 'isFinal': True}, 1),
+        ({'message': 'not tried, since its host kept failing', 'isFinal': True}, 1),
+        ({'message': 'timed out on /order, status 410', 'isFinal': False}, 3),
+        ('HTTPError: status 404', 1),  # These are of version 1.
+        ('refused again and again: status 429', 1),
+        ('status 500', 3),
+    ],
+)
+def test_a_final_error_in_a_batch_of_receipts_is_not_retried(error, runs):
+    platform = giving('runner', receipt_error=error, gives_up=lambda run, number: number == 7)
+    job = trial(100, 2, platform, **ISOLATE).run()
+    assert (job.delivered(), tries(job, 7)) == (all_but(100, {7}), runs)
+
+
+def test_the_pause_with_which_an_actor_of_version_1_ends_its_run_is_kept():
+    platform = giving('runner', page_limit=60)
+    job = trial(100, 1, platform, **ISOLATE)
+    note = lambda: b'{"#receipts":[],"pausedUntil":%d,"refusedSince":1}' % (clock.wall() + 600)  # noqa: E731
+    after_start(job, 1, 0.1, lambda run: run.output.add([note()], clock.now()))
+    assert is_whole(job.run(), 100)
+    assert 599 <= platform.workers()[1].began - platform.workers()[0].began < 620
 
 
 def test_a_leaking_run_is_replaced_before_it_dies():

@@ -22,8 +22,8 @@ def check_start(job, run):
         assert max(holders.values(), default=0) <= most, 'a host has too many workers'
     if given.get('maxRequestsPerMinutePerHost'):
         for host in set(map(host_of, run.items)):
-            turns = sum(len(each.input['turns']) for each in live if host in map(host_of, each.items))
-            assert turns <= run.input['turnsInRound'], "the shares exceed a host's rate"
+            shares = [each.input['maxRequestsPerMinutePerHost'] for each in live if host in map(host_of, each.items)]
+            assert sum(shares) <= given['maxRequestsPerMinutePerHost'] + 1e-6, "the shares exceed a host's rate"
     if rate := given['maxRequestsPerMinute']:
         assert sum(each.input['maxRequestsPerMinute'] for each in live) <= rate, 'the shares exceed the rate'
 

@@ -10,6 +10,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from spawn_workers import clock
+from spawn_workers.inputs import WORKER_FIELDS
 from spawn_workers.runner.schema import MARK_FIELD
 
 from .loop import EPOCH
@@ -169,7 +170,7 @@ class Platform:
         if self.worker.receipts in ('actor', 'runner'):
             fields['wantsReceipts'] = {'type': 'boolean'}
         if self.worker.receipts == 'runner':
-            fields[MARK_FIELD] = {'type': 'integer'}
+            fields |= {name: {} for name in (MARK_FIELD, *WORKER_FIELDS)}
         if inline := self.worker.inline:
             fields[inline] = {'type': 'array', 'editor': 'requestListSources'} | fields.get(inline, {})
         schema = {'type': 'object', 'properties': fields, 'additionalProperties': not self.worker.strict}

@@ -96,6 +96,7 @@ class Worker:
     finds: Callable | None = None  # The items that it gives the job in `#follow`, for a page's number.
 
     receipts: str | None = None  # 'script' gives them unasked, 'actor' when told to, and 'runner' in batches.
+    receipt_error: object = field(default_factory=lambda: {'message': 'status code: 503', 'isFinal': False})
     sends_twice: frozenset = frozenset()  # Items whose rows and receipt it pushes again, as after a lost reply.
     talks: bool = True
     tells_of_trouble: bool = False  # Once a request has failed, it says that in place of its count.
@@ -227,7 +228,7 @@ class Run:
             elif number % worker.row_every == 0 and self.platform.keeps_keys and not self._is_blocked:
                 self.keys.update((number, each) for each in range(worker.pages))
             if is_runner:
-                result = b'"status code: 503"' if has_failed else b'%d' % len(self._item_rows)
+                result = json.dumps(worker.receipt_error).encode() if has_failed else b'%d' % len(self._item_rows)
                 place = self._places[number] if self._places else at // worker.pages
                 receipt = [b'{"#receipts":[[%d,%s]]}' % (place, result)]
                 rows = [*(() if has_failed else self._item_rows), *receipt]

@@ -21,7 +21,7 @@ from ..core.ledger import WITH_RESULT, ItemState, Ledger
 from ..core.outcomes import CrawlerTotals
 from ..core.state import Attempt, Delivery, Health, Limits, PendingCost, Range, Spending, State, Stop, WorkerTraits
 from ..errors import DamagedCheckpointError, JobError
-from . import KEY, version1, version2, version3, version4
+from . import KEY, version1, version2, version3, version4, version5
 from .format import FORMAT_VERSION, Envelope, Header, Output, StoredState
 from .history import History
 from .journal import PACKED_MAX, Entry, ItemsEntry, pack_ids, unpack_ids
@@ -66,6 +66,7 @@ async def load(
             stored = version2.migrate(stored, journal + _with_kinds(stored['journal_tail']) if with_journal else None)
         stored = version3.migrate(stored) if version < 4 else stored
         stored = version4.migrate(stored) if version < 5 else stored
+        stored = version5.migrate(stored) if version < 6 else stored
         header = Header.model_validate({key: stored[key] for key in stored.keys() - {'state', 'journal_tail'}})
         checkpoint = Checkpoint(header, _state(StoredState.model_validate(stored['state'])), History())
         if with_journal:

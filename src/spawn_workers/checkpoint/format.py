@@ -1,4 +1,4 @@
-"""Version 5 of the record `CHECKPOINT`.
+"""Version 6 of the record `CHECKPOINT`.
 
 It holds facts, and none of the core's estimates. It is declared apart from the core's classes, and the state's models
 have no defaults and take no unknown fields. So a fact that is renamed in the core fails loudly until the format, its
@@ -13,7 +13,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from ..core.fields import Fields
 from .journal import pack_ids
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 
 _pack_once = functools.lru_cache(maxsize=4096)(pack_ids)
 _Ids = Annotated[str, BeforeValidator(lambda ids: ids if isinstance(ids, str) else _pack_once(ids))]
@@ -32,7 +32,7 @@ class _Attempt(Model):
     stage: Literal['planned', 'sent', 'started']
     raised_mbytes: int | None
     requests_per_minute: int | None
-    turns: list[int]
+    host_share: float
     cost_cap_usd: float | None
     padding: list[int]
     source: tuple[str, int] | None
@@ -57,7 +57,6 @@ class _Range(Model):
     runs_without_progress: int
     restarts_for_speed: int
     memory_mbytes: int
-    refused_since: float | None
 
 
 class _Totals(Model):
@@ -184,9 +183,9 @@ class Worker(Model):
     task_cap_usd: float | None = None
     task_max_items: int | None = None
     job_fields: list[str] = []
-    """Those of `wantsReceipts`, `concurrency` and `itemTimeoutSecs` that its input schema has."""
-    is_runner: bool = False
-    """It is the runner, around a function or a one-item command."""
+    """Those of `WORKER_FIELDS` that its input schema has."""
+    batches_receipts: bool = False
+    """Its schema says that it gives receipts, one row for a batch of items."""
 
 
 class FoundItems(Model):

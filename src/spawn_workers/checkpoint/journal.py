@@ -1,4 +1,4 @@
-"""The entries of a job's journal, in versions 3 to 5: what has ended, and so will not change."""
+"""The entries of a job's journal, in versions 3 to 6: what has ended, and so will not change."""
 
 import base64
 import itertools

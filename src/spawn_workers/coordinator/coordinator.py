@@ -65,7 +65,7 @@ class Coordinator:
         self._env, self._settings, self._checkpoint = env, settings, checkpoint
         self._rules = rules = make_rules(env, settings, header.worker, header.items)
         self._saver = saver = Saver(env.records, checkpoint)
-        self._handover = handover = handover_for(settings, header.worker, header.items, rules)
+        self._handover = handover = handover_for(settings, header.worker, header.items)
         self._trash = Trash(api, checkpoint, saver, owns_datasets=handover.reads_datasets)
         self.core = core = Dispatcher(Scheduler(checkpoint.state, rules, clock.now()), self._trash.add)
         self.job_list = job_list = JobList(api, header.items, history, is_resumed=is_resumed)
@@ -103,7 +103,11 @@ class Coordinator:
             self._account.tell(account)
         if (field := self._settings.named_match_field) and not self._rules.empty_dataset:
             self.core.tell(FieldFound(field))
-        if self._checkpoint.header.worker.is_runner and self._rules.exactly_once and not self._rules.empty_dataset:
+        if (
+            self._checkpoint.header.worker.batches_receipts
+            and self._rules.exactly_once
+            and not self._rules.empty_dataset
+        ):
             self.core.tell(ReceiptsSeen())
         if not self._is_resumed:
             await self._follower.take_up_open_links()

@@ -28,14 +28,6 @@ class Room:
 
 
 @dataclass(frozen=True)
-class HostPause:
-    """Why a run has handed its last items back: their hosts have asked to be left alone."""
-
-    until: float
-    refused_since: float
-
-
-@dataclass(frozen=True)
 class Ending:
     """How a run ended."""
 
@@ -59,7 +51,6 @@ class Ending:
     """The cost limit that the run had."""
     has_receipts: bool = False
     """Its rows were delivered by their receipts. In `stats`, each item with a receipt counts as having a row."""
-    host_pause: HostPause | None = None
 
 
 # Events of the job
@@ -229,8 +220,8 @@ class ReceiptsRead:
     read: int
     copied: int
     finished: Ids = field(default_factory=Ids)
-    given_up: tuple[tuple[str, Ids], ...] = ()
-    """The items that the worker gave up, by reason."""
+    given_up: tuple[tuple[str, bool, Ids], ...] = ()
+    """The items that the worker gave up, by reason and by whether that is final."""
     last_errors: int = 0
     """How many of those came after the last finished item, and might work in another try."""
     strays: int = 0

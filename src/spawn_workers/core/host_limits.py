@@ -1,9 +1,8 @@
-"""Shares each host among the runs: `maxWorkersPerHost` by lanes, and `maxRequestsPerMinutePerHost` by turns.
+"""Shares each host among the runs: `maxWorkersPerHost` by lanes, and `maxRequestsPerMinutePerHost` by shares.
 
 A lane is a stretch of the job's list, which was sorted so that no host lies in more lanes than it may have workers. A
 link that a worker finds joins a lane of its host. A range lies within one lane, and a lane has one run at a time.
 
-A host's rate is cut into turns of one item, and each run is given some of every round of turns.
 """
 
 import bisect
@@ -18,7 +17,7 @@ Running = list[tuple[Range, Attempt]]
 
 
 class HostLimits:
-    """Tells which ranges may run beside the live ones, and at which turns."""
+    """Tells which ranges may run beside the live ones, and on what share of a host's rate."""
 
     def __init__(self, state: State, rules: Rules) -> None:
         self._state, self._rules, self._stops = state, rules, rules.lane_stops
@@ -48,24 +47,24 @@ class HostLimits:
         taken = self._taken_lanes(running)
         return (ids for lane, ids in enumerate(self._lanes) if lane not in taken)
 
-    def has_turns(self, running: Running) -> bool:
-        """Return whether a turn is left for another run."""
-        return not self._rules.max_requests_per_minute_per_host or bool(self._stops or self._free_turns(running))
+    def has_share(self, running: Running) -> bool:
+        """Return whether enough of a host's rate is left for another run."""
+        return bool(self._stops) or _free_share(running) * self._rules.worker_count > 0.999
 
-    def turns(self, range_: Range, running: Running, slots: int) -> list[int]:
-        """Return a new run's turns: its share of the free ones by its items, so that a last run gets the whole rate."""
+    def share(self, range_: Range, running: Running, slots: int) -> float:
+        """Return a new run's share of a host's rate. It goes by items, so that a last run gets the whole rate."""
         rules = self._rules
         if not rules.max_requests_per_minute_per_host:
-            return []
+            return 0
         if self._stops:
-            return [self.lane_of(range_.ids[0]) % rules.turns_in_round]
-        free, queued = self._free_turns(running), max(self._state.items_queued, range_.size)
-        count = min(len(free), max(1, rules.turns_in_round // slots, round(len(free) * range_.size / queued)))
-        return [free[number * len(free) // count] for number in range(count)]
+            return 1 / min(rules.max_workers_per_host or 1, rules.lane_count)
+        free, queued = _free_share(running), max(self._state.items_queued, range_.size)
+        parts = max(rules.worker_count // slots, round(rules.worker_count * free * range_.size / queued))
+        return min(free, parts / rules.worker_count)
 
     def _taken_lanes(self, running: Running) -> set[int]:
         return {self.lane_of(range_.ids[0]) for range_, _ in running}
 
-    def _free_turns(self, running: Running) -> list[int]:
-        taken = {turn for _, attempt in running for turn in attempt.turns}
-        return [turn for turn in range(self._rules.turns_in_round) if turn not in taken]
+
+def _free_share(running: Running) -> float:
+    return 1 - sum(attempt.host_share for _, attempt in running)

@@ -14,7 +14,7 @@ UNFINISHED = 'its run ended before it was sure to be finished'
 UNREACHED = 'its run seems to have ended before it'
 NO_RECEIPT = 'its run succeeded, but gave no receipt for it'
 REFUSED = 'refused again and again'
-"""How the runner begins the reason of an item that its host has kept refusing."""
+"""In receipts of version 1, a reason that begins like this is final."""
 NO_ROWS = 'the worker finished it without a row'
 
 # Why an item is unchecked, when its run succeeded.
@@ -56,5 +56,5 @@ def is_gone(reason: str) -> bool:
 
 
 def is_final(reason: str) -> bool:
-    """Return whether no retry can help: the page does not exist, or the runner has tried it often enough."""
+    """Return whether no retry can help: the page does not exist, or the worker has tried it often enough."""
     return reason.startswith(REFUSED) or is_gone(reason)

@@ -31,9 +31,9 @@ class ReceiptHandler:
         self._ledger.update(finished, state=ItemState.DONE, reason='', is_error=False, run_id=attempt.run_id, rows=0)
         self._ledger.update(range_.ids.at(event.rowless), reason=reasons.NO_ROWS)
         has_first_tries = False
-        for reason, places in event.given_up:
+        for reason, is_final, places in event.given_up:
             attempt.settled |= places
-            ids, fate = range_.ids.at(places), Fate.GIVEN_UP if reasons.is_final(reason) else Fate.MISSED
+            ids, fate = range_.ids.at(places), Fate.GIVEN_UP if is_final else Fate.MISSED
             has_first_tries |= any(not entry.tries for entry in self._ledger.entries(ids))
             is_error = reason != reasons.NO_ROWS
             self._ledger_updater.give_up(
@@ -65,10 +65,6 @@ class ReceiptHandler:
         state, ids, run_id = self._state, range_.ids, attempt.record_id
         assert ending.stats
         assert attempt.dataset_id
-        if pause := ending.host_pause:
-            rest = state.add_range(ids.without(attempt.settled), memory_mbytes=range_.memory_mbytes)
-            rest.ready_at, rest.refused_since = pause.until, pause.refused_since
-            return
         # A run without any receipt may have stopped at its first item, or skipped them all. With each such run,
         # more of the first items are taken to have been tried.
         verdict = judge_receipts(ending.stats, ending.totals, head=ISOLATION_PARTS**range_.runs_without_progress)

@@ -87,10 +87,5 @@ class Rules:
         return self.exactly_once or self.max_retries > 0
 
     @property
-    def turns_in_round(self) -> int:
-        """Among how many runs a host's rate may have to be shared."""
-        return min(self.max_workers_per_host or 1, self.lane_count) if self.lane_count else self.worker_count
-
-    @property
     def may_isolate(self) -> bool:
         return self.isolate_failures and not self.empty_dataset

@@ -76,8 +76,6 @@ class SpeedEstimator:
     def note_end(self, range_: Range, attempt: Attempt, ending: Ending) -> None:
         """Learn from a run that succeeded, or that was only too long."""
         speeds, item_secs = self._speeds, self.item_secs(attempt)
-        if ending.host_pause:
-            return
         if ending.is_whole and not ending.totals.limit:
             self._bound_startup(attempt, ending.secs)
             working_secs = max(ending.secs - (speeds.startup_secs or 0), ending.secs / 10)

@@ -26,8 +26,7 @@ class StartPlanner:
         ready = [each for each in state.ranges.values() if not each.attempt and each.ready_at <= now]
         queue = deque(sorted(ready, key=lambda each: not each.is_probe))
         cutter: RangeCutter | None = None
-        is_paused = any(each.refused_since and not each.attempt for each in state.ranges.values())
-        self.obstacle, cap = 'their hosts have asked for a pause' if is_paused else '', 0
+        self.obstacle, cap = '', 0
         while queue or state.items_waiting:
             range_ = queue.popleft() if queue else None
             if range_ and not policies.hosts.is_free(range_, running):
@@ -50,8 +49,8 @@ class StartPlanner:
                 if not (range_ := self._cut_range(cutter, most_items, running)):
                     break
             cap_usd = policies.budget.grant(offer.usd, range_, slots)
-            turns = policies.hosts.turns(range_, running, slots)
-            running.append((range_, self._begin_attempt(range_, share, turns, cap_usd, now)))
+            host_share = policies.hosts.share(range_, running, slots)
+            running.append((range_, self._begin_attempt(range_, share, host_share, cap_usd, now)))
             starts.append(StartRun(range_.id, range_.ids))
         return starts
 
@@ -75,18 +74,18 @@ class StartPlanner:
         policies = self._policies
         if not (range_ and range_.is_probe) and policies.health.blocks_starts(len(running)):
             return 'runs keep failing, so the worker is being checked'
-        if not policies.hosts.has_turns(running):
+        if not policies.hosts.has_share(running):
             return ''
         return policies.scaling.obstacle(running, policies.memory.expected_mbytes(range_), now)
 
     def _begin_attempt(
-        self, range_: Range, share: int | None, turns: list[int], cap_usd: float | None, now: float
+        self, range_: Range, share: int | None, host_share: float, cap_usd: float | None, now: float
     ) -> Attempt:
         state, rules, memory = self._state, self._rules, self._policies.memory
         state.attempts_made += 1
         range_.attempt = attempt = Attempt(state.attempts_made, memory.expected_mbytes(range_), now)
         attempt.raised_mbytes = memory.raised_mbytes(range_)
-        attempt.requests_per_minute, attempt.turns, attempt.cost_cap_usd = share, turns, cap_usd
+        attempt.requests_per_minute, attempt.host_share, attempt.cost_cap_usd = share, host_share, cap_usd
         if range_.size < rules.min_items and state.traits.match_field:
             lane = self._policies.hosts.lane_ids(range_.ids[0])
             others = dict.fromkeys(

@@ -37,8 +37,8 @@ class Attempt:
     raised_mbytes: int | None = None
     """The memory to ask for, if that is more than the worker would get by default."""
     requests_per_minute: int | None = None
-    turns: list[int] = field(default_factory=list)
-    """Which turns of each round it may use at a host, under `maxRequestsPerMinutePerHost`."""
+    host_share: float = 0
+    """Its share of `maxRequestsPerMinutePerHost`, from 0 to 1."""
     cost_cap_usd: float | None = None
     padding: list[int] = field(default_factory=list)
     """Other items that fill its input up to the fewest that the worker takes. Their rows are dropped."""
@@ -105,8 +105,6 @@ class Range:
     """How often its items were moved to new runs because their run was slow."""
     memory_mbytes: int = 0
     """More memory than the job's other ranges get, or 0."""
-    refused_since: float | None = None
-    """Since when the hosts of these items have refused requests, if a run has handed them back for that reason."""
 
     @property
     def size(self) -> int:

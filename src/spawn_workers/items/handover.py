@@ -9,7 +9,6 @@ from ..api.client import ApiError
 from ..api.runs import MARKER_KEY, Json
 from ..checkpoint.format import ItemList, Worker
 from ..core.ids import Ids
-from ..core.rules import Rules
 from ..core.state import Attempt, Range
 from ..inputs import Settings
 from ..sources import RecordReader, Request, SkippedRow
@@ -33,8 +32,8 @@ class RunInput:
 
 
 class _Handover:
-    def __init__(self, settings: Settings, worker: Worker, items: ItemList, rules: Rules) -> None:
-        self._settings, self._worker, self._items, self._rules = settings, worker, items, rules
+    def __init__(self, settings: Settings, worker: Worker, items: ItemList) -> None:
+        self._settings, self._worker, self._items = settings, worker, items
         column = items.text_field or 'url'
         self._reader = RecordReader(
             [{column: 'https://example.com'}], source='the list', url_column=column, plain=bool(items.text_field)
@@ -57,12 +56,10 @@ class _Handover:
 
     def declared_fields(self) -> Json:
         """Return the settings that the worker has asked for in its input schema."""
-        fields = {
-            name: value for name, value in self._settings.worker_fields().items() if name in self._worker.job_fields
-        }
-        if self._worker.is_runner and self._items.text_field:
-            fields['itemField'] = self._items.text_field
-        return fields
+        return self._declared(self._settings.worker_fields())
+
+    def _declared(self, fields: Json) -> Json:
+        return {name: value for name, value in fields.items() if value is not None and name in self._worker.job_fields}
 
 
 class RangeHandover(_Handover):
@@ -102,21 +99,13 @@ class RangeHandover(_Handover):
             async for page in job_list.pages(range_.ids):
                 is_blank += bytes(not parse_object(row) for row in page)
         blank = range_.ids.pick(bytes(is_blank), 1)
-        given = self._common_input(attempt) | self._fields(range_.id, source, range_.size, output_id)
-        if self._worker.is_runner:
-            given |= self._pacing(range_, attempt)
+        rate = (self._settings.max_requests_per_minute_per_host or 0) * attempt.host_share
+        given = self._declared({'itemField': self._items.text_field, 'maxOutageSecs': self._settings.max_outage_secs})
+        given |= self._common_input(attempt) | self._declared({'maxRequestsPerMinutePerHost': rate or None})
+        given |= self._fields(range_.id, source, range_.size, output_id)
         if self.takes_marker:
             given[MARKER_KEY] = marker
         return RunInput(to_json(given) if len(blank) < range_.size else b'', range_.size, blank, source)
-
-    def _pacing(self, range_: Range, attempt: Attempt) -> Json:
-        """Return what the runner needs to pace each host."""
-        settings = self._settings
-        fields: Json = {'maxOutageSecs': settings.max_outage_secs}
-        if rate := settings.max_requests_per_minute_per_host:
-            count = self._rules.turns_in_round
-            fields |= {'maxRequestsPerMinutePerHost': rate, 'turns': attempt.turns, 'turnsInRound': count}
-        return fields | ({'refusedSince': range_.refused_since} if range_.refused_since else {})
 
     def _fields(self, worker_id: int, place: tuple[str, int], size: int, output_id: str) -> Json:
         parent_run_id = self._settings.parent_run_id
@@ -151,8 +140,8 @@ class InlineHandover(_Handover):
     takes_marker = False
     """An Actor that was not written as a worker gets no key that its user did not give."""
 
-    def __init__(self, settings: Settings, worker: Worker, items: ItemList, rules: Rules, field: str) -> None:
-        super().__init__(settings, worker, items, rules)
+    def __init__(self, settings: Settings, worker: Worker, items: ItemList, field: str) -> None:
+        super().__init__(settings, worker, items)
         self._field = field
 
     def name(self, row: bytes) -> str | None:
@@ -217,7 +206,7 @@ class InlineHandover(_Handover):
 Handover = RangeHandover | InlineHandover
 
 
-def handover_for(settings: Settings, worker: Worker, items: ItemList, rules: Rules) -> Handover:
+def handover_for(settings: Settings, worker: Worker, items: ItemList) -> Handover:
     if settings.items_field:
-        return InlineHandover(settings, worker, items, rules, settings.items_field)
-    return RangeHandover(settings, worker, items, rules)
+        return InlineHandover(settings, worker, items, settings.items_field)
+    return RangeHandover(settings, worker, items)

@@ -1,8 +1,8 @@
 """Finds the receipts among a run's rows, and the rows that each of them vouches for.
 
-Any worker may write `{"#done": ITEM}` or an error row after an item's rows. The runner writes one row for a whole
-batch, `{"#receipts": [[place, result], ...]}`. A result is the item's number of rows, or the reason why it was given
-up. The batch's rows come straight before that row, in the same order.
+Any worker may write `{"#done": ITEM}` or an error row after an item's rows. An Actor from `make-actor` writes one
+row for a whole batch, `{"#receipts": [[place, result], ...]}`, straight after the batch's rows and in their order. A
+result is the item's number of rows, or its error: `{"message": …, "isFinal": …}`, and in version 1 only the message.
 """
 
 from collections import deque
@@ -33,6 +33,7 @@ class Receipt(NamedTuple):
     """The number of the row that follows the receipt."""
     reason: str = ''
     """Why it was given up."""
+    is_final: bool = False
     has_rows: bool = True
     """False if it gave nothing, or only links."""
 
@@ -57,7 +58,7 @@ class ReceiptScanner:
         self.has_repeats = False
         """Rows have come with a second receipt for their item, and are left out."""
         self.notes: Json = {}
-        """What the runner has said beside its receipts: `isWaiting`, or at its end `pausedUntil` and `refusedSince`."""
+        """What the worker has said beside its batched receipts, such as `isWaiting` and `slowedHosts`."""
         self._required, self._non_results = required, dict[int, str | None]()
         """The rows since the last receipt that are no results: the field that each lacks, '' for links, or None."""
         self.rows_delivered: Callable[[int], int] | None = None
@@ -68,7 +69,7 @@ class ReceiptScanner:
         self._requires_rows, self._reasons = requires_rows, Reasons()
 
     def take_batches(self, page: list[bytes]) -> None:
-        """Scan the runner's next rows. Only its rows of receipts need to be parsed."""
+        """Scan the next rows of a worker that batches its receipts. Only the rows of receipts need to be parsed."""
         self._note_non_results(page)
         for number, body in enumerate(page, self.rows_scanned):
             if body.startswith(_BATCH_START):
@@ -76,8 +77,8 @@ class ReceiptScanner:
                 results = self.notes[BATCH] if number >= self._rows_read else []
                 first = number - sum(result for _, result in results if isinstance(result, int))
                 for place, result in results:
-                    count, reason = (result, '') if isinstance(result, int) else (0, result)
-                    self._add(place, first, first + count, number + 1, reason)
+                    count, error = (result, None) if isinstance(result, int) else (0, result)
+                    self._add(place, first, first + count, number + 1, error)
                     first += count
                 self.rows_ready = max(self.rows_ready, number + 1)
                 self._first = number + 1
@@ -88,9 +89,9 @@ class ReceiptScanner:
         self._note_non_results(page)
         for number, row, item in self._receipts_in(page, index):
             if number >= self._rows_read and item != PADDING:
-                reason = error_in(row) if is_error_row(row) else ''
+                error = error_in(row) if is_error_row(row) else None
                 has_own_fields = row.keys() != {DONE}
-                self._add(item, self._first, number + has_own_fields, number + 1, reason)
+                self._add(item, self._first, number + has_own_fields, number + 1, error)
             self.rows_ready, self._first = max(self.rows_ready, number + 1), number + 1
         self._end_page(page)
 
@@ -128,7 +129,11 @@ class ReceiptScanner:
             return reasons.lacks(field)
         return reasons.NO_ROWS if self._requires_rows and '' not in kinds else ''
 
-    def _add(self, item: int | str, first: int, stop: int, end: int, reason: str) -> None:
+    def _add(self, item: int | str, first: int, stop: int, end: int, error: Json | str | None) -> None:
+        if isinstance(error, dict):
+            reason, is_final = str(error['message']), bool(error['isFinal'])
+        else:
+            reason, is_final = error or '', bool(error and reasons.is_final(error))
         has_rows = not all(map(self._non_results.__contains__, range(first, stop)))
         if isinstance(item, int):
             if self._has_receipt[item]:
@@ -145,4 +150,4 @@ class ReceiptScanner:
         if reason:
             self.items_given_up += 1
             reason = self._reasons.shared(reason[:REASON_CHARS_MAX])
-        self.pending.append(Receipt(item, first, stop, end, reason, has_rows))
+        self.pending.append(Receipt(item, first, stop, end, reason, is_final, has_rows))

@@ -63,7 +63,9 @@ def _check_rates(env: JobEnvironment, candidate: WorkerDetails, settings: Settin
         f'Limit it with {setting("maxWorkersPerHost")} or {setting("workerCount")}. '
         'A function or a one-item command can keep any rate.'
     )
-    if settings.max_requests_per_minute_per_host and not worker.is_runner:
+    if settings.max_requests_per_minute_per_host and (
+        settings.items_field or 'maxRequestsPerMinutePerHost' not in worker.job_fields
+    ):
         fix = f'It can keep {setting("maxRequestsPerMinute")}. {others}' if takes_rate else others
         raise JobError(
             f'This worker sends its own requests, so it cannot keep {setting("maxRequestsPerMinutePerHost")}. {fix}'
@@ -139,7 +141,7 @@ def _missing_grants(candidate: WorkerDetails) -> str | None:
 
 def _option_warnings(env: JobEnvironment, candidate: WorkerDetails, settings: Settings) -> Iterator[str]:
     options, most_mbytes = settings.worker_options, candidate.worker.max_memory_mbytes
-    if candidate.worker.is_runner:
+    if candidate.worker.batches_receipts:
         yield from settings.warnings_for_function()
     for name in sorted(settings.worker_fields().keys() - {'wantsReceipts', *candidate.worker.job_fields}):
         needs = 'It needs a function, a one-item command, or an Actor whose input has that field.'

@@ -25,13 +25,13 @@ logger = logging.getLogger(__name__)
 class DoneItems:
     """Tells which items are done, from a result file's notes and from the earlier rows that no notes explain."""
 
-    def __init__(self, earlier: EarlierResult, settings: Settings, *, is_runner: bool) -> None:
+    def __init__(self, earlier: EarlierResult, settings: Settings, *, sees_columns: bool) -> None:
         self._settings, self._earlier = settings, earlier
         self._notes = self._earlier.notes
         self.field: str | None = None
         """The field in which the earlier rows name their items, if there are such rows."""
         self._key = 'text' if settings.plain_items else 'url'
-        self._tells_lines_apart = is_runner or bool(settings.attach_item_as)
+        self._tells_lines_apart = sees_columns or bool(settings.attach_item_as)
         """Lines of the list that share a URL can give different rows, by their other columns."""
         self._index, self._has_row = ItemIndex(), bytearray()
 

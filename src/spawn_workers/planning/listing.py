@@ -82,7 +82,8 @@ class Lister:
         self, env: JobEnvironment, settings: Settings, history: History, worker: Worker, *, hands: int
     ) -> None:
         self._env, self._api, self._settings, self._history = env, env.api, settings, history
-        self._hands, self._min_items, self._is_runner = hands, worker.min_items, worker.is_runner
+        self._hands, self._min_items = hands, worker.min_items
+        self._sees_columns = worker.batches_receipts
         self._skips_done = settings.skip_done or env.files.notes is not None
 
     async def prepare(self, output_id: str | None) -> Listing:
@@ -160,7 +161,7 @@ class Lister:
         """Copy the list, dealing it on the way. A dry run reads all of it too, but stores nothing."""
         api, settings, done = self._api, self._settings, None
         if self._skips_done:
-            done = DoneItems(EarlierResult(self._env.files, settings, api), settings, is_runner=self._is_runner)
+            done = DoneItems(EarlierResult(self._env.files, settings, api), settings, sees_columns=self._sees_columns)
             await done.load(output_id, read(lambda _: None))
         writer = None if settings.dry_run else datasets.Writer(api, await api.create_dataset())
         items = ItemList(dataset_id=writer.dataset_id if writer else '(a new dataset)', text_field=text_field)

@@ -107,7 +107,7 @@ async def split_items(env: JobEnvironment, settings: Settings, checked: Validate
     candidate, output_id, warnings = checked.candidate, checked.output_id, [*checked.warnings]
     worker = candidate.worker
     rules = make_rules(env, settings, worker, listing.items)
-    handover = handover_for(settings, worker, listing.items, rules)
+    handover = handover_for(settings, worker, listing.items)
     _check_list(listing, handover, rules)
     warnings += filter(None, [listing.host_warning])
     if listing.items.is_empty:
@@ -154,7 +154,9 @@ def make_rules(env: JobEnvironment, settings: Settings, worker: Worker, items: I
         min_items=worker.min_items,
         max_items=worker.max_items,
         worker_timeout_secs=worker.timeout_secs if options.timeout_secs is None else options.timeout_secs,
-        item_timeout_secs=(settings.item_timeout_secs or ITEM_TIMEOUT_SECS) if worker.is_runner else 0,
+        item_timeout_secs=(settings.item_timeout_secs or ITEM_TIMEOUT_SECS)
+        if 'itemTimeoutSecs' in worker.job_fields
+        else 0,
         stop_at=stop_at,
     )
 

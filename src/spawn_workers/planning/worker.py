@@ -81,9 +81,13 @@ async def find_worker(api: Api, settings: Settings, user: Json) -> WorkerDetails
         task_cap_usd=number(defaults.get('maxTotalChargeUsd')) or None,
         task_max_items=_whole(defaults.get('maxItems')),
         job_fields=[name for name in WORKER_FIELDS if name in fields],
-        is_runner=MARK_FIELD in fields,
+        batches_receipts=MARK_FIELD in fields,
     )
     return WorkerDetails(worker, actor, schema, await api.task_input(task['id']) if task else None, warnings)
+
+
+def settings_for(worker: Worker, settings: Settings) -> Settings:
+    return settings.with_receipts() if worker.batches_receipts else settings
 
 
 def _whole(value: object) -> int | None:

@@ -180,7 +180,7 @@ def _ending(snapshot: Snapshot) -> tuple[Status, str]:
     if state.stop and not came_too_late:
         return 'FAILED' if state.has_failed else 'ABORTED', state.stop.message
     if error := _error_of_every_request(snapshot):
-        what = 'each' if header.worker.is_runner else 'the requests'
+        what = 'each' if snapshot.is_matched else 'the requests'
         return 'FAILED', f'No item gave a row, because {what} failed: {error}'
     if state.ledger.count_standing('failed') and not snapshot.items_done:
         return 'FAILED', f'The worker failed on everything. {state.health.last_failure}'.strip()

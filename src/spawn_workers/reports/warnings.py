@@ -8,7 +8,7 @@ from .causes import causes
 from .failures import skipped_warnings
 from .masking import mask_text
 from .memory import Sizing, job_findings
-from .sentences import NO_ROW_AT_ALL, Warnings, about_fields, about_memory_kills, about_short_lives, about_unseen_links
+from .sentences import Warnings, about_fields, about_memory_kills, about_short_lives, about_unseen_links
 from .snapshot import Snapshot
 
 SHORT_SHARE = 0.5
@@ -114,11 +114,7 @@ def _about_rows(snapshot: Snapshot) -> Warnings:
     """Look at a finished job whose rows could not be matched, or that has none."""
     settings, unmatched = snapshot.settings, snapshot.state.ledger.count(ItemState.UNCHECKED)
     kept = [run for run in snapshot.runs if run.outcome == 'kept']
-    if snapshot.checkpoint.header.worker.is_runner and snapshot.state.ledger.count(ItemState.DONE):
-        header = snapshot.checkpoint.header
-        if not (header.output.rows or header.output.duplicate_rows or header.items.items_skipped):
-            yield 'rows', NO_ROW_AT_ALL
-    elif kept and not snapshot.has_result:
+    if kept and not snapshot.has_result:
         if not (snapshot.state.traits.gives_receipts or any(run.failed_requests for run in kept)):
             fix = f'The worker must write its rows to {snapshot.rows_target}.'
             yield 'rows', f'The output did not grow. {fix}{_quote(kept[0])}'

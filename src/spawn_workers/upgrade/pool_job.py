@@ -134,7 +134,7 @@ class _Importer:
         async for page in datasets.pages(self._api, dataset_id, 0, await if_found(self._api.count(dataset_id)) or 0):
             rows.extend(page)
             scanner.take_batches(page)
-        for place, first, stop, _, reason, _ in scanner.pending:
+        for place, first, stop, _, reason, *_ in scanner.pending:
             assert isinstance(place, int)
             if reason:
                 continue

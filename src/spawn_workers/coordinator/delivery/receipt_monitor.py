@@ -62,14 +62,14 @@ class ReceiptMonitor:
 
     def _reader_of(self, range_: Range) -> ReceiptReader:
         if range_.id not in self._readers:
-            is_runner = self._header.worker.is_runner
-            self._readers[range_.id] = ReceiptReader(self._api, self._core, self._matcher, range_, is_runner=is_runner)
+            batched = self._header.worker.batches_receipts
+            self._readers[range_.id] = ReceiptReader(self._api, self._core, self._matcher, range_, is_batched=batched)
         return self._readers[range_.id]
 
     def _close(self, reader: ReceiptReader) -> None:
         reader.is_closed = True
         del self._readers[reader.range.id]
-        if reader.scanner.has_repeats and not reader.is_runner:
+        if reader.scanner.has_repeats and not reader.is_batched:
             self._header.warnings['receipts'] = _SECOND_RECEIPT
 
     # A live run
@@ -133,11 +133,17 @@ class ReceiptMonitor:
             has_all = scanner.items + len(live.attempt.blank) >= live.range.size
             if has_all or reader.is_closed or (rows is not None and scanner.rows_scanned >= rows):
                 self._close(reader)
+                await self._wait_out_pause(scanner.notes.get('pausedUntil', 0))
                 return reader
             if scanner.rows_scanned > scanned:
                 since = clock.now()
             else:
                 await datasets.wait_for_rows(dataset_id, since)
+
+    async def _wait_out_pause(self, until: float) -> None:
+        """Keep an ended run's slot until its hosts' pause is over. Only receipts of version 1 name such a time."""
+        while clock.wall() < until and not self._core.state.stop:  # noqa: ASYNC110
+            await asyncio.sleep(0.5)
 
     async def _look(self, live: LiveRun, offset: int) -> int:
         """Look for a receipt in a page of a run's rows, and return how many rows that had."""

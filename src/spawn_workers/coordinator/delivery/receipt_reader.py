@@ -30,12 +30,12 @@ ItemRows = list[tuple[int | str, list[bytes]]]
 class ReceiptReader:
     """Scans a run's rows for receipts. It keeps no rows in memory, but reads them again when they are pushed."""
 
-    def __init__(self, api: Api, core: Dispatcher, matcher: Matcher, range_: Range, *, is_runner: bool) -> None:
+    def __init__(self, api: Api, core: Dispatcher, matcher: Matcher, range_: Range, *, is_batched: bool) -> None:
         state, requires_rows = core.state, core.rules.require_rows
         assert range_.attempt
         assert range_.attempt.dataset_id
         self.range, self.attempt, self._dataset_id = range_, range_.attempt, range_.attempt.dataset_id
-        self._api, self._matcher, self.is_runner = api, matcher, is_runner
+        self._api, self._matcher, self.is_batched = api, matcher, is_batched
         self.scanner = ReceiptScanner(
             range_.size, self.attempt.settled, self.attempt.rows_read, matcher.required, requires_rows=requires_rows
         )
@@ -57,7 +57,7 @@ class ReceiptReader:
         return 0 if self.is_closed else self.scanner.rows_ready - self.attempt.rows_read
 
     async def index(self) -> ItemIndex:
-        """Return the index of the run's items, loading it on first use. The runner's receipts need none."""
+        """Return the index of the run's items, loading it on first use. Batched receipts need none."""
         if not self._index:
             self._index, _ = await self._matcher.open(self.range.ids, self.attempt.padding)
         return self._index
@@ -121,7 +121,7 @@ class ReceiptReader:
         return rows, _event(self.range, len(page), whole)
 
     async def _take(self, page: list[bytes]) -> None:
-        if self.is_runner:
+        if self.is_batched:
             self.scanner.take_batches(page)
         elif page:
             index = await self.index()
@@ -146,17 +146,15 @@ class ReceiptReader:
 
 
 def _event(range_: Range, read: int, receipts: list[Receipt]) -> ReceiptsRead:
-    by_reason, last_errors, strays = defaultdict[str, list[int]](list), 0, 0
-    for item, _, _, _, reason, _ in receipts:
+    by_reason, rowless, last_errors, strays = defaultdict[tuple[str, bool], list[int]](list), [], 0, 0
+    for item, _, _, _, reason, is_final, has_rows in receipts:
         if isinstance(item, str):
             strays += 1
             continue
-        by_reason[reason].append(item)
-        if not reason or reason == reasons.NO_ROWS:
-            last_errors = 0
-        elif not reasons.is_final(reason):
-            last_errors += 1
-    places = {reason: Ids.of(sorted(each)) for reason, each in by_reason.items()}
-    finished = places.pop('', Ids())
-    rowless = sorted(each.item for each in receipts if not (each.has_rows or each.reason or isinstance(each.item, str)))
-    return ReceiptsRead(range_.id, read, 0, finished, tuple(places.items()), last_errors, strays, Ids.of(rowless))
+        by_reason[reason, is_final].append(item)
+        if not (has_rows or reason):
+            rowless.append(item)
+        last_errors = 0 if reason in ('', reasons.NO_ROWS) else last_errors + (not is_final)
+    finished = Ids.of(sorted(by_reason.pop(('', False), ())))
+    given_up = tuple((*key, Ids.of(sorted(places))) for key, places in by_reason.items())
+    return ReceiptsRead(range_.id, read, 0, finished, given_up, last_errors, strays, Ids.of(sorted(rowless)))

@@ -27,7 +27,6 @@ class LogMonitor:
 
     def __init__(self, env: JobEnvironment, checkpoint: Checkpoint, live: Mapping[str, LiveRun]) -> None:
         self._api, self._state, self._live = env.api, checkpoint.state, live
-        self._is_runner = checkpoint.header.worker.is_runner
         self._pause_secs = LOCAL_PAUSE_SECS if env.worker.is_local else APIFY_PAUSE_SECS
         self._age_growth = LOCAL_AGE_GROWTH if env.worker.is_local else APIFY_AGE_GROWTH
         self._due_at: dict[str, float] = {}
@@ -61,8 +60,6 @@ class LogMonitor:
 
     def _may_have_unreported_errors(self, live: LiveRun) -> bool:
         if live.range.is_probe or live.record.is_retry:  # The ledger has these items' errors already.
-            return False
-        if self._is_runner and self._state.traits.gives_receipts:
             return False
         failed = live.trace.count.failed if live.trace.count else None
         if live.trace.source == 'receipts':  # A worker may give receipts for its successes alone.

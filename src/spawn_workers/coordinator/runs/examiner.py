@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from ... import clock
 from ...api.client import Api
-from ...core.events import Ending, HostPause
-from ...core.outcomes import CrawlerTotals, Mark, MatchStats, is_whole, limit_met
+from ...core.events import Ending
+from ...core.outcomes import CrawlerTotals, Mark, is_whole, limit_met
 from ...core.reasons import NO_ROWS
 from ...core.words import count_of
 from ...setting_names import setting
@@ -116,14 +116,9 @@ class Examiner:
     async def _success_with_receipts(
         self, live: LiveRun, reader: ReceiptReader, totals: CrawlerTotals, lines: list[str], settles_at: float
     ) -> Ending:
-        """Return the ending of a run that succeeded with receipts, with any limit or pause that stopped it."""
+        """Return the ending of a run that succeeded with receipts, with any limit that stopped it."""
         rows, cap_usd, limit = reader.scanner.rows_scanned, live.record.cap_usd, None
-        marks, notes = reader.marks(), reader.scanner.notes
-        is_short = Mark.SILENT in marks
-        if is_short and 'pausedUntil' in notes:
-            pause = HostPause(notes['pausedUntil'] - clock.wall() + clock.now(), notes['refusedSince'])
-            ending = Ending('SUCCEEDED', live.secs, cost_usd=live.record.cost_usd, is_whole=True, has_receipts=True)
-            return replace(ending, stats=MatchStats(marks), host_pause=pause)
+        is_short = Mark.SILENT in reader.marks()
         if is_short:
             lines = await self._api.log_tail(live.run.id, logs.LOG_BYTES_MAX)
         stats = await reader.stats(lines, has_succeeded=True)

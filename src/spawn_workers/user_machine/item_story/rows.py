@@ -16,8 +16,8 @@ from .verdicts import first_rows, rejected
 def row_lines(job: StoredJob, name: str) -> Iterator[Line]:
     """Yield how many rows an item has, how they are tied to it, and the first of them."""
     checkpoint, query = job.checkpoint, Query(name)
-    is_runner = checkpoint.header.worker.is_runner
-    field = 'input' if is_runner else checkpoint.state.traits.match_field
+    has_input = checkpoint.header.worker.batches_receipts
+    field = 'input' if has_input else checkpoint.state.traits.match_field
     path = job.folder.path / RESULTS_WITH_OTHERS
     path = path if path.exists() else job.folder.path / RESULTS
 
@@ -25,8 +25,8 @@ def row_lines(job: StoredJob, name: str) -> Iterator[Line]:
         return [name_at(row, field)] if field else [value for _, value in names_in(row)]
 
     def own(rows: list[tuple[Json, str]]) -> list[tuple[Json, str]]:
-        # The runner spells an item exactly, so a row that spells it otherwise is another item's.
-        return [(row, spelling) for row, spelling in rows if spelling == name or not is_runner]
+        # That field spells an item exactly, so a row that spells it otherwise is another item's.
+        return [(row, spelling) for row, spelling in rows if spelling == name or not has_input]
 
     rows = own(query.rows_in(path, names_of))
     count, place = count_of(len(rows), 'row'), short_path(path)

@@ -76,7 +76,7 @@ async def _know_done_links(store: Store, earlier: EarlierResult | None, settings
 
 async def _add_list(store: Store, files: UserFiles, settings: Settings, earlier: EarlierResult | None) -> None:
     """Add every entry, also those that are left out as duplicates or as done, so that `item` can tell of them."""
-    done = earlier and DoneItems(earlier, settings, is_runner=True)
+    done = earlier and DoneItems(earlier, settings, sees_columns=True)
     if done:
         await done.load(None, read_given_list(files, settings, lambda _: None))
         store.facts.done_field = done.field

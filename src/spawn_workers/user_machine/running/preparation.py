@@ -66,7 +66,7 @@ async def prepare(arguments: JobArguments, settings: Settings, view: JobView, st
     launch = (
         stack.enter_context(closing(_launch(worker.runner, arguments, settings))) if worker and worker.runner else None
     )
-    settings = settings.for_worker(is_runner=bool(worker and worker.runner))
+    settings = settings.with_receipts() if launch else settings
     if worker and settings.skip_done and not (arguments.out_file or view.done_rows):
         raise JobError(
             f'{setting("skipDone")} needs the rows of an earlier job: '

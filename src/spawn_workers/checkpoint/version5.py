@@ -1,0 +1,17 @@
+"""Migrates a checkpoint of format 5 to format 6."""
+
+from typing import Any
+
+
+def migrate(stored: dict[str, Any]) -> dict[str, Any]:
+    worker, ranges = stored['worker'], stored['state']['ranges'].values()
+    if worker.pop('is_runner', False):
+        worker['batches_receipts'] = True
+        worker['job_fields'] = [*worker['job_fields'], 'itemField', 'maxOutageSecs', 'maxRequestsPerMinutePerHost']
+    attempts = [range_['attempt'] for range_ in ranges if range_['attempt']]
+    turns = sum(len(attempt['turns']) for attempt in attempts)  # How many were free is unknown, so none is assumed.
+    for attempt in attempts:
+        attempt['host_share'] = len(attempt.pop('turns')) / max(1, turns)
+    for range_ in ranges:
+        del range_['refused_since']
+    return stored | {'format_version': 6}
