@@ -131,8 +131,8 @@ class Settings(_Model):
     """The field of a row that names its item, with dots for nesting. Unset, it is found. none turns matching off."""
     require_rows: bool = False
     """An item that still has no row after its retries is a failed item."""
-    keep_partial_runs: bool = True
-    """Keep the items that a run had finished when it died or was stopped, once one row is seen to finish an item."""
+    keep_partial_runs: bool = False
+    """For a worker that gives one row for an item: a run that dies or is stopped keeps the items with a row."""
     required_fields: list[str] | None = None
     """Fields of a row. A row in which one is missing, null or empty is set aside, and is no row of its item."""
     unique_by: list[str] | None = None

@@ -259,14 +259,16 @@ def test_a_shared_run_that_stopped_short_fails_rather_than_double_rows():
 
 
 def test_a_crash_every_800_items_costs_a_tenth_more_work_at_most():
-    job = trial(4000, 2, naming(0.02, crashes_after=lambda run: 800, window=4), **RECOMMENDED).run()
+    job = trial(
+        4000, 2, naming(0.02, crashes_after=lambda run: 800, window=4), **RECOMMENDED, keepPartialRuns=True
+    ).run()
     assert is_whole(job, 4000)
     assert job.work() <= 1.1 * 4000
 
 
 def test_a_dead_runs_finished_items_are_kept_and_the_rest_uses_no_retry():
     platform = naming(crashes_after=lambda run: 60 if run.ordinal == 1 else None)
-    job = trial(200, 2, platform, outputMode='exactlyOnce').run()
+    job = trial(200, 2, platform, outputMode='exactlyOnce', keepPartialRuns=True).run()
     assert is_whole(job, 200)
     assert job.work() == 200 + 4  # The items behind its last rows ran again.
     assert (job.summary['itemsFromPartialRuns'], job.summary['isComplete']) == (56, None)
@@ -274,22 +276,40 @@ def test_a_dead_runs_finished_items_are_kept_and_the_rest_uses_no_retry():
 
 def test_without_keep_partial_runs_all_items_of_a_dead_run_are_run_again():
     platform = naming(crashes_after=lambda run: 60 if run.ordinal == 1 else None)
-    job = trial(200, 2, platform, **SAFE, keepPartialRuns=False).run()
+    job = trial(200, 2, platform, **SAFE).run()
     assert is_whole(job, 200)
     assert (job.work(), job.summary['itemsFromPartialRuns'], job.summary['isComplete']) == (260, 0, True)
+    assert '56 items had a row in a run that ended early' in warned(job) and 'keepPartialRuns' in warned(job)
 
 
+def test_keep_partial_runs_is_neither_used_nor_suggested_where_a_run_shows_several_rows_for_an_item():
+    for keeps in (True, False):
+        platform = naming(pages=3, crashes_after=lambda run: 130 if run.ordinal == 1 else None)
+        job = trial(200, 2, platform, **SAFE, keepPartialRuns=keeps).run()
+        assert (job.delivered(), job.summary['isComplete'], warned(job)) == (all_but(200, rows=3), True, '')
+
+
+def test_a_second_page_at_the_back_of_the_queue_is_not_lost_in_a_crash():
+    def dies_at(run):
+        return len(run.items) if run.ordinal == 1 else None
+
+    platform = naming(links=lambda number: [500] * (number == 20), crashes_after=dies_at)
+    job = rewrite_rows(trial(300, 3, platform, **ISOLATE), lambda row: row | {'url': url_of(row['n'] % 480)}).run()
+    assert (job.delivered(), job.summary['isComplete']) == (all_but(300) | {500: 1}, True)
+
+
+@pytest.mark.parametrize('keeps', [True, False])
 @pytest.mark.parametrize('window', [1, 8])
-def test_ten_crashing_items_in_two_thousand_cost_at_most_eighty_runs(window):
+def test_ten_crashing_items_in_two_thousand_cost_about_eight_runs_each(window, keeps):
     """The count moves by about five with the timing of the API's replies, so this takes the median of five jobs."""
     bad, runs = sorted(random.Random(window).sample(range(2000), 10)), []
     for seed in range(5):
         platform = naming(poison=set(bad), window=window)
         platform.dice = random.Random(seed)
-        job = trial(2000, 4, platform, **RECOMMENDED, toleratedFailedItems=10).run()
+        job = trial(2000, 4, platform, **RECOMMENDED, toleratedFailedItems=10, keepPartialRuns=keeps).run()
         assert (job.summary['status'], job.listed(), job.delivered()) == ('PARTIAL', bad, all_but(2000, bad))
         runs.append(len(platform.runs))
-    assert statistics.median(runs) <= 80
+    assert statistics.median(runs) <= (80 if keeps else 90)
 
 
 def test_an_item_with_several_rows_is_never_delivered_in_part():

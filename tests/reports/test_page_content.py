@@ -186,7 +186,7 @@ def test_missing_items_are_grouped_by_cause_and_named_with_their_lines():
     assert Selector(made.page).css('#missing-list code::text').getall() == [*map(url_of, [42, *DEAD])]
     assert 'Line 2 of urls.csv: not a URL. n/a' in text_of(made.page, '#skipped')
     assert 'platform/logs' not in text_of(made.page, 'main'), 'an address in a message is a link'
-    assert not Selector(made.page).css('#warnings'), 'the cards say it already'
+    assert 'gave no row' not in text_of(made.page, '#warnings'), 'the cards say it already'
 
 
 # While the job runs

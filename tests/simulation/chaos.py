@@ -89,7 +89,7 @@ def draw(seed):
         stallSecs=dice.maybe(0.3, 60) if once else None,
         maxOutageSecs=dice.maybe(0.3, 60),
         maxFailedRuns=dice.maybe(0.1, 2, 10),
-        keepPartialRuns=dice.chance(0.9),
+        keepPartialRuns=dice.chance(0.5) and platform.worker.pages == 1,
     )
     job.kills = [int(10 ** dice.uniform(0.5, 3.3)) for _ in range(dice.choice([0, 1, 2, 5]))]
     job.abort_after_secs = dice.maybe(0.12, 0.1, 4, 15, 30)

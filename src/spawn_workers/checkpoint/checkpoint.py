@@ -117,7 +117,11 @@ async def _replay(
             add(entry)
             on_entry(entry)
             if isinstance(entry, ItemsEntry):
-                state = {'state': ItemState[entry.values['state']]} if 'state' in entry.values else {}
+                state = (
+                    {'state': ItemState[entry.values['state'].replace('HELD', 'AGAIN')]}
+                    if 'state' in entry.values
+                    else {}
+                )
                 ledger.update(unpack_ids(entry.ids), **entry.values | state)
                 ledger.changes.clear()
 

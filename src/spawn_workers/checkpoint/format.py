@@ -50,7 +50,7 @@ class _Attempt(Model):
 class _Range(Model):
     id: int
     ids: _Ids
-    role: Literal['work', 'suspect', 'trial', 'probe']
+    role: Literal['work', 'suspect', 'probe']
     attempt: _Attempt | None
     failures: int
     ready_at: float
@@ -82,6 +82,7 @@ class _Delivery(Model):
     later_strays: int
     rows_left: int
     was_flushed: bool
+    has_one_row_each: bool
 
 
 class _Stop(Model):
@@ -91,8 +92,6 @@ class _Stop(Model):
 
 class _Traits(Model):
     match_field: str | None
-    single_rows: int
-    has_many_rows: bool
     shows_progress: bool
     gives_receipts: bool
     is_flaky: bool
@@ -147,6 +146,7 @@ class StoredState(Model):
     attempts_made: int
     next_start_at: float
     links_failed: int
+    items_rerun: int
     traits: _Traits
     health: _Health
     limits: _Limits

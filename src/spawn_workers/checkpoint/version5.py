@@ -4,7 +4,8 @@ from typing import Any
 
 
 def migrate(stored: dict[str, Any]) -> dict[str, Any]:
-    worker, ranges = stored['worker'], stored['state']['ranges'].values()
+    worker, state = stored['worker'], stored['state']
+    ranges = state['ranges'].values()
     if worker.pop('is_runner', False):
         worker['batches_receipts'] = True
         worker['job_fields'] = [*worker['job_fields'], 'itemField', 'maxOutageSecs', 'maxRequestsPerMinutePerHost']
@@ -14,4 +15,9 @@ def migrate(stored: dict[str, Any]) -> dict[str, Any]:
         attempt['host_share'] = len(attempt.pop('turns')) / max(1, turns)
     for range_ in ranges:
         del range_['refused_since']
+        range_['role'] = 'work' if range_['role'] == 'trial' else range_['role']
+    for delivery in state['deliveries'].values():
+        delivery['has_one_row_each'] = False
+    del state['traits']['single_rows'], state['traits']['has_many_rows']
+    state['items_rerun'] = 0
     return stored | {'format_version': 6}

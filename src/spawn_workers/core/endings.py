@@ -34,7 +34,6 @@ class RunEndHandler:
         if ending.is_whole:
             self._succeed(range_, attempt, ending, now)
             return 'kept'
-        state.traits.has_many_rows |= bool(ending.stats and ending.stats.has_many_rows)
         policies.memory.note_survival(attempt, ending.items_done or 0)
         policies.held_rows.hold(range_, attempt, ending, now)
         if not ending.has_receipts:
@@ -101,7 +100,7 @@ class RunEndHandler:
     def _queue_rest(self, range_: Range, attempt: Attempt, ending: Ending) -> None:
         """Queue the items that a run left unfinished for a reason that was not theirs."""
         state, rest = self._state, range_.ids
-        if fates := self._policies.held_rows.hold_finished_items(range_, attempt, ending.stats, has_crashed=False):
+        if fates := self._policies.held_rows.keep_finished_items(range_, attempt, ending.stats, has_crashed=False):
             rest = rest.pick(fates, Fate.UNREACHED)
         if attempt.abort == 'slow' or self._was_too_long(range_, attempt, ending):
             del state.ranges[range_.id]

@@ -123,11 +123,6 @@ class FieldFound:
 
 
 @dataclass(frozen=True)
-class ManyRowsSeen:
-    """An item can have more than one row."""
-
-
-@dataclass(frozen=True)
 class ReceiptsSeen:
     """The worker gives receipts."""
 
@@ -269,7 +264,7 @@ class RowsLost:
 
 AttemptEvent = RangeShortened | StartPrepared | RunStarted | NotStarted | RangeBlank | RunSeen | ReceiptsRead | RunEnded
 DeliveryEvent = RowsCopied | Delivered | RowsLost
-WorkerEvent = LeakFound | FieldFound | ManyRowsSeen | ReceiptsSeen
+WorkerEvent = LeakFound | FieldFound | ReceiptsSeen
 JobEvent = Tick | StopAsked | Resumed | ListCounted | ItemsFound | AccountSeen | WorkerEvent | CostSettled
 Event = JobEvent | AttemptEvent | DeliveryEvent
 

@@ -8,7 +8,7 @@ from .health import FAILED_ALONE, HealthCheck
 from .held_rows import HeldRows
 from .ids import Ids
 from .ledger import ItemState
-from .outcomes import SUSPECTS_AHEAD, Fate, Mark, MatchStats
+from .outcomes import SUSPECTS_AHEAD, Fate, Mark, MatchStats, judge_early_end
 from .rules import Rules
 from .state import Attempt, Range, State
 
@@ -33,11 +33,10 @@ class FailurePolicy:
         self._health.note_failure(attempt, ending, now)
         # A worker that cannot get through one item with its memory says nothing about the items.
         isolate = self._rules.may_isolate and (not ending.out_of_memory or state.limits.items_survived > 0)
-        if stats and (fates := self._held_rows.hold_finished_items(range_, attempt, stats, has_crashed=True)):
+        if stats and (fates := self._held_rows.keep_finished_items(range_, attempt, stats, has_crashed=True)):
             self._queue_rest(range_, fates, stats)
             return 'continued'
-        may_point = stats and (not stats.items or self._held_rows.can_keep_partial_results != 'no')
-        if isolate and stats and may_point and self._set_suspects_apart(range_, stats):
+        if isolate and stats and (self._narrow_down(range_, stats) or self._set_suspects_apart(range_, stats)):
             return 'split'
         range_.failures += 1
         parts = min(ISOLATION_PARTS, range_.size // self._least_items()) if isolate else 1
@@ -47,7 +46,7 @@ class FailurePolicy:
             return 'retried'
         del state.ranges[range_.id]
         if parts > 1:
-            for ids in range_.ids.divide(parts):
+            for ids in self._split(range_, stats, parts):
                 state.add_range(ids, role='suspect', memory_mbytes=range_.memory_mbytes)
             return 'split'
         reason = NO_MEMORY if self._rules.may_isolate else ''
@@ -60,6 +59,24 @@ class FailurePolicy:
         ledger = self._state.ledger
         failed = ledger.group(ledger.find(ItemState.BLAMED, ItemState.FAILED), lambda entry: entry.reason)
         self._state.put_back(failed.get(NO_MEMORY, Ids()))
+
+    def _split(self, range_: Range, stats: MatchStats | None, parts: int) -> list[Ids]:
+        """Split a range that keeps dying. Of a few suspects, those with a row are hardly at fault, so stay as one."""
+        if not (stats and 0 < stats.items < range_.size <= SUSPECTS_AHEAD * ISOLATION_PARTS):
+            return range_.ids.divide(parts)
+        others = range_.ids.pick(stats.marks, *set(Mark) - {Mark.HAS_ROW})
+        return [range_.ids.pick(stats.marks, Mark.HAS_ROW), *others.divide(parts)]
+
+    def _narrow_down(self, range_: Range, stats: MatchStats) -> bool:
+        """Split a range where its run died. The items before that run again together, and are narrowed no further."""
+        fates = judge_early_end(stats, has_crashed=True).fates
+        before = range_.ids.pick(fates, *set(Fate) - {Fate.SUSPECT, Fate.UNREACHED})
+        if not (Fate.FINISHED in fates and Fate.SUSPECT in fates) or range_.runs_without_progress:
+            return False
+        self._state.add_range(before, runs_without_progress=1, memory_mbytes=range_.memory_mbytes)
+        self._queue_rest(range_, fates, stats)
+        range_.role = 'work'
+        return True
 
     def _queue_rest(self, range_: Range, fates: bytes, stats: MatchStats) -> None:
         """Give the items that a crashed run was working on ranges of their own. The range keeps the unreached ones."""

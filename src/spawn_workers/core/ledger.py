@@ -23,8 +23,6 @@ class ItemState(IntEnum):
     """It waits for a run, to be packed with items from elsewhere in the list."""
     BUSY = 2
     """A range has it, or its rows are being delivered."""
-    HELD = 3
-    """A run that ended early seems to have finished it, but it is not known yet whether one row finishes an item."""
     PARKED = 4
     """Its run left it unfinished. It is tried again or given up once all other work is done."""
     BLAMED = 5

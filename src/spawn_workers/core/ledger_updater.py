@@ -33,12 +33,11 @@ class LedgerUpdater:
         """Judge a run whose rows are all in the output, and enter the fate of each of its items."""
         state, ledger, ids = self._state, self._ledger, delivery.ids
         earlier = ledger.entries(ids)
-        state.traits.has_many_rows |= stats.has_many_rows
         verdict = judge_success(
             stats,
             delivery.totals,
             rows_name_items=ledger.count(ItemState.DONE) > 0,
-            has_many_rows=state.traits.has_many_rows,
+            has_many_rows=stats.has_many_rows or any(entry.rows for entry in earlier),
             expects_limit=bool(state.limits.items_per_run) or any(e.reason == reasons.UNREACHED for e in earlier),
         )
         for fate, item_state in _STATES.items():
@@ -55,7 +54,6 @@ class LedgerUpdater:
 
         if verdict.items_per_run:
             state.limits.items_per_run = max(state.limits.items_per_run or 0, verdict.items_per_run)
-        state.traits.single_rows += stats.items
         if state.traits.match_field and (delivery.totals.pages or 0) > len(ids):  # It has followed links.
             named = len(ids) - stats.items + len(stats.complained)
             state.links_failed += max(0, delivery.totals.pages_failed - named)

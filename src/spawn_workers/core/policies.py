@@ -25,7 +25,7 @@ class Policies:
         self.health = HealthCheck(state, rules, now)
         self.ledger_updater = LedgerUpdater(state, rules, self.health)
         self.hosts = HostLimits(state, rules)
-        self.held_rows = HeldRows(state, rules, self.ledger_updater, self.hosts)
+        self.held_rows = HeldRows(state, rules, self.ledger_updater)
         self.receipts = ReceiptHandler(state, self.ledger_updater, self.health)
         self.sizing = RangeSizer(state, rules, self.speed, self.held_rows)
         self.growth = ListGrowth(state, rules, self.speed, self.sizing, self.hosts)

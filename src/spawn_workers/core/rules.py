@@ -41,7 +41,7 @@ class Rules:
     batch_size: int | None = None
     max_retries: int = 0
     isolate_failures: bool = False
-    keep_partial_runs: bool = True
+    keep_partial_runs: bool = False
     require_rows: bool = False
     tolerance: Tolerance = Tolerance()  # noqa: RUF009 - a tuple
     abort_others: bool = True

@@ -110,7 +110,7 @@ class Autoscaler:
     def note_recovery(self, now: float) -> None:
         """Go on with half of the workers after an outage, which their number may have caused."""
         self._changed_at = now
-        self._cut(min(self._target, self._most / 2), now)
+        self._cut(min(max(self._target, self._rules.desired_workers or self._most), self._most / 2), now)
 
     def _cut(self, workers: float, now: float) -> None:
         self._target = max(min(self._rules.min_workers, self._most), workers)

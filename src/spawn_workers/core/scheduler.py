@@ -19,7 +19,6 @@ from .events import (
     JobEvent,
     LeakFound,
     ListCounted,
-    ManyRowsSeen,
     NotStarted,
     RangeBlank,
     RangeShortened,
@@ -158,8 +157,6 @@ class Scheduler:
                 self._policies.memory.note_leak(items_until_limit)
             case FieldFound(name):
                 traits.match_field = traits.match_field or name
-            case ManyRowsSeen():
-                traits.has_many_rows = True
             case ReceiptsSeen():
                 traits.gives_receipts = True
                 self._policies.held_rows.note_change()
@@ -320,9 +317,8 @@ class Scheduler:
         return commands
 
     def _review_items(self, now: float) -> None:
-        """Decide on the items that are held, parked or newly found, and on whether the worker needs a probe."""
+        """Decide on the items that are parked or newly found, and on whether the worker needs a probe."""
         state, policies = self.state, self._policies
-        policies.held_rows.review(is_drained=self._is_drained)
         if self._is_drained and policies.retries.review(now):
             policies.held_rows.note_change()
         if not state.stop:

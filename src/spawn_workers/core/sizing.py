@@ -71,9 +71,7 @@ class RangeSizer:
     def limit_secs(self, began_at: float) -> float:
         """Return how long a run may last. The job's own end is no limit for a run whose rows would be kept."""
         rules = self._rules
-        job_secs = (
-            rules.stop_at and self._held_rows.can_keep_partial_results != 'yes' and max(rules.stop_at - began_at, 1)
-        )
+        job_secs = rules.stop_at and not self._held_rows.keeps_finished_items and max(rules.stop_at - began_at, 1)
         return min(filter(None, (RUN_SECS_MAX, rules.worker_timeout_secs, job_secs)))
 
     def cutter(self, slots: int) -> 'RangeCutter':

@@ -90,11 +90,11 @@ class Range:
 
     id: int
     ids: Ids
-    role: Literal['work', 'suspect', 'trial', 'probe'] = 'work'
+    role: Literal['work', 'suspect', 'probe'] = 'work'
     """Why the range is run.
 
-    A `suspect` range has items that may have crashed a run. A `trial` runs held items again, to show how many rows an
-    item has. A `probe` only tests the worker: it borrows an item, and its rows are dropped.
+    A `suspect` range has items that may have crashed a run. A `probe` only tests the worker: it borrows an
+    item, and its rows are dropped.
     """
     attempt: Attempt | None = None
     failures: int = 0
@@ -133,7 +133,7 @@ class Delivery:
     """What is being done with the rows.
 
     Those of a run that succeeded are delivered `whole`, and those of a run that ended early are `held`. From there,
-    `partial` delivers the items that the run seems to have finished, and `flushing` the rows that no later run has
+    `partial` delivers the items that `keepPartialRuns` keeps, and `flushing` the rows that no later run has
     replaced. Rows that name no item are then `left` in the run's dataset.
     """
     wanted: Ids = field(default_factory=Ids)
@@ -148,6 +148,8 @@ class Delivery:
     rows_left: int = 0
     """How many strays stay out of the output."""
     was_flushed: bool = False
+    has_one_row_each: bool = False
+    """No item has a second row here, so any later row of an item replaces its own."""
 
     @property
     def is_due(self) -> bool:
@@ -172,9 +174,6 @@ class WorkerTraits:
     """What the job has learnt about how the worker behaves."""
 
     match_field: str | None = None
-    single_rows: int = 0
-    """How many items have had exactly one row in runs that succeeded."""
-    has_many_rows: bool = False
     shows_progress: bool = False
     gives_receipts: bool = False
     is_flaky: bool = False
@@ -255,6 +254,8 @@ class State:
     next_start_at: float = 0
     links_failed: int = 0
     """How many requests failed that were no items, but links that a worker followed by itself."""
+    items_rerun: int = 0
+    """How many items were run again that `keepPartialRuns` would have kept."""
     traits: WorkerTraits = field(default_factory=WorkerTraits)
     health: Health = field(default_factory=Health)
     limits: Limits = field(default_factory=Limits)

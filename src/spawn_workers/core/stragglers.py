@@ -13,7 +13,7 @@ MARGIN = 1.3
 RESTARTS_MAX = 4
 """The most restarts of a slow range. It is 1 if its rows cannot be kept."""
 RUNS_REVIEWED = 8
-PATIENCE_SHARES = {'no': 0.02, 'maybe': 0.2, 'yes': 0.8}
+PATIENCE_SHARES = {False: 0.02, True: 0.8}
 """The share of its time limit after which a run that looks too long is stopped, by whether its rows can be kept."""
 
 
@@ -44,7 +44,7 @@ class StragglerPolicy:
             self._speed_up(ends, slots, item_secs)
 
     def _is_too_long(self, range_: Range, attempt: Attempt, remaining_secs: float, now: float) -> bool:
-        patience, age_secs = PATIENCE_SHARES[self._held_rows.can_keep_partial_results], now - attempt.began_at
+        patience, age_secs = PATIENCE_SHARES[self._held_rows.keeps_finished_items], now - attempt.began_at
         limit_secs = self._sizing.limit_secs(attempt.began_at)
         item_secs = self._speed.item_secs(attempt)
         return (
@@ -59,7 +59,7 @@ class StragglerPolicy:
         state, cost_secs = self._state, self._speed.run_cost_secs
         taken = len(state.ranges) + sum(attempt.parts - 1 for _, attempt in state.running() if attempt.abort == 'slow')
         idle = 0 if state.items_waiting else max(0, slots - taken)
-        restarts_max = 1 if self._held_rows.can_keep_partial_results == 'no' else RESTARTS_MAX
+        restarts_max = RESTARTS_MAX if self._held_rows.keeps_finished_items else 1
         for stay_secs, range_, attempt in heapq.nlargest(RUNS_REVIEWED, ends, key=lambda end: end[0]):
             is_ordinary = range_.role == 'work' and not (range_.failures or attempt.is_throttled)
             if attempt.abort or not is_ordinary or range_.restarts_for_speed >= restarts_max:
@@ -86,4 +86,4 @@ class StragglerPolicy:
             item_secs = recent_secs / speed.slowness(range_, attempt)
         else:
             return None
-        return item_secs * (range_.size if self._held_rows.can_keep_partial_results == 'no' else items_left)
+        return item_secs * (items_left if self._held_rows.keeps_finished_items else range_.size)

@@ -62,7 +62,7 @@ def _delay(snapshot: Snapshot) -> str:
 def projected_usd(snapshot: Snapshot) -> float | None:
     """Return what all the items would cost at the price of those whose runs have ended, and at least what is spent."""
     state, spending = snapshot.state, snapshot.state.spending
-    ended = state.ledger.count_standing(*WITH_RESULT, 'empty') + state.ledger.count(ItemState.PARKED, ItemState.HELD)
+    ended = state.ledger.count_standing(*WITH_RESULT, 'empty') + state.ledger.count(ItemState.PARKED)
     ended += sum(len(each.wanted or each.ids) for each in state.deliveries.values() if each.holds_items)
     pricing = snapshot.rules.pricing
     unsettled = (

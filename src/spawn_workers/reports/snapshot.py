@@ -169,9 +169,7 @@ class Snapshot:
         )
         working = (attempt for range_, attempt in state.running() if not range_.is_probe)
         running = sum(max(0, attempt.items_done - len(attempt.settled)) for attempt in working)
-        finished = (
-            self.items_done - state.ledger.count_standing('partial') + state.ledger.count(ItemState.HELD, ItemState.CUT)
-        )
+        finished = self.items_done - state.ledger.count_standing('partial') + state.ledger.count(ItemState.CUT)
         finished = min(max(finished + delivering + running, self.items_done), self.items_total - self.items_failed)
         return max(finished, self.checkpoint.header.items_finished)
 

@@ -15,6 +15,7 @@ SHORT_SHARE = 0.5
 SHORT_RUN_ITEMS_LEAST = 20
 ISOLATED_ITEMS_LEAST = 5
 CAUSES_SHOWN = 3
+RERUN_SHARE = 0.02
 
 
 def warnings(snapshot: Snapshot, *, is_final: bool) -> dict[str, str]:
@@ -66,6 +67,12 @@ def _about_runs(snapshot: Snapshot, *, is_final: bool) -> Warnings:
     if (items := state.limits.items_per_run) and snapshot.rules.may_rerun:
         limit = f'Runs stop at a limit of pages, rows or cost after about {count_of(items, "item")}'
         yield 'limit', f'{limit}, so the rest goes to further runs. Raise that limit to need fewer.'
+    if state.items_rerun > RERUN_SHARE * snapshot.items_total and snapshot.checkpoint.rows_per_item() <= 1 and is_final:
+        rerun = f'{count_of(state.items_rerun, "item")} had a row in a run that ended early, and had to run again'
+        yield (
+            'rerun',
+            f'{rerun}. If the worker never gives an item a second row, {setting("keepPartialRuns")} saves that.',
+        )
     isolated, judged = state.ledger.count(ItemState.ISOLATED), snapshot.items_done + snapshot.items_failed
     if isolated >= ISOLATED_ITEMS_LEAST and not is_final:
         more = count_of(round(len(runs) * (snapshot.items_total - judged) / judged), 'more run')

@@ -8,7 +8,7 @@ from ... import clock
 from ...api import datasets
 from ...api.bodies import parse_object
 from ...api.client import Api, ApiError, if_found
-from ...core.events import FieldFound, ManyRowsSeen
+from ...core.events import FieldFound
 from ...core.ids import Ids
 from ...core.ledger import ItemState
 from ...core.outcomes import Mark
@@ -96,12 +96,8 @@ class Matcher:
         try:
             if first := await self._first_rows(attempt.dataset_id):
                 self._live_samples += 1
-                index, marks = await self.open(range_.ids, attempt.padding)
+                index, _ = await self.open(range_.ids, attempt.padding)
                 await self.search(index, attempt.dataset_id, first, None)
-                count = self.new_count(index, marks)
-                count.take([parse_object(row) for row in first])
-                if count.stats().has_repeats:
-                    self._core.tell(ManyRowsSeen())
         finally:
             self._is_sampling = False
 
@@ -136,10 +132,11 @@ class Matcher:
                 count.take([parse_object(row) for row in page[first : first + SAMPLE_ROWS]])
         return count
 
-    def needs_log(self, count: RowCount) -> bool:
+    def needs_log(self, count: RowCount, ids: Ids) -> bool:
         """Return whether a run's rows leave it open if all of its items are finished."""
         stats = count.stats()
-        return Mark.SILENT in stats.marks or stats.has_many_rows or self._core.state.traits.has_many_rows
+        is_continued = any(entry.rows for entry in self._core.state.ledger.entries(ids))
+        return Mark.SILENT in stats.marks or stats.has_many_rows or is_continued
 
     def read_log(self, count: RowCount, lines: list[str], *, has_succeeded: bool) -> None:
         """Note each log line that names an item.

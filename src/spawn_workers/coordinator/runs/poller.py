@@ -122,7 +122,7 @@ class Poller:
             )
             if count:
                 await self._receipts.sample_live_run(live, round(count.pages))
-            if items and core.rules.balanced and not core.state.traits.gives_receipts:
+            if items and core.rules.balanced and core.rules.keep_partial_runs and not core.state.traits.gives_receipts:
                 await self._matcher.sample_live_run(live.range, live.attempt)
 
     async def _count(self, live: LiveRun, signals: _Signals) -> Count | None:
@@ -160,7 +160,7 @@ class Poller:
     async def _count_without_status(self, live: LiveRun, signals: _Signals) -> Count | None:
         """Estimate a run's progress from its rows or its saved statistics, while its status message has no count."""
         last = live.trace.count or Count(0)
-        rows = None if self._core.state.traits.has_many_rows else await self._count_rows(live, signals)
+        rows = None if self._rows_per_item() > 1 else await self._count_rows(live, signals)
         found = replace(last, pages=rows.pages + (last.failed or 0)) if rows else None
         found = found or await read_saved_count(self._api, live.run)
         if not found or found.pages <= last.pages:

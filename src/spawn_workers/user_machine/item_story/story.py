@@ -80,8 +80,6 @@ def _fate_while_open(job: StoredJob, state: ItemState) -> tuple[Verdict, str]:
         return without_process(job.folder)
     if state == ItemState.BUSY:
         return 'In progress', 'It has been given to a run, and the job has not taken its result yet.'
-    if state == ItemState.HELD:
-        return 'Waiting', 'A run that ended early gave rows for it, which are held until they are known to be all.'
     return 'Waiting', 'It waits for another try.' if state == ItemState.PARKED else 'It waits for a run.'
 
 
