@@ -12,7 +12,9 @@ from spawn_workers.core.ids import Ids
 from spawn_workers.core.ledger import Ledger
 from spawn_workers.core.state import Attempt, State
 
-ESTIMATES = {Attempt: {'parts', 'points', 'active_secs', 'seen_secs', 'cost_usd', 'error_streak', 'is_throttled'}}
+ESTIMATES = {
+    Attempt: {'parts', 'points', 'active_secs', 'seen_secs', 'cost_usd', 'error_streak', 'is_throttled', 'is_looping'}
+}
 
 
 def shape(kind):

@@ -1,10 +1,10 @@
 """Workers that give receipts, on the simulated platform."""
 
 import pytest
-from outcomes import ISOLATE, after_start, age, all_but, is_whole, tries, warned
+from outcomes import ISOLATE, after_start, age, all_but, is_whole, output, tries, warned
 from simulation.driver import trial
 from simulation.platform import Platform
-from simulation.world import Profile, Worker
+from simulation.world import Profile, Worker, url_of
 
 from spawn_workers import clock
 
@@ -140,3 +140,19 @@ def test_a_job_that_is_stopped_still_names_the_cause_of_the_items_that_wait_for_
     job.abort_after_secs = 100
     [cause] = job.run().platform.record('FAILURES')['causes']
     assert (cause['reason'], cause['isProvisional'], job.summary['workerCountAdvice']) == ('status 503', True, None)
+
+
+@pytest.mark.parametrize('always', [True, False])
+@pytest.mark.parametrize('kills', [[], [150], [260]])
+def test_the_rows_of_an_item_that_got_no_receipt_do_not_pass_for_the_next_items(always, kills):
+    def on_start(run):
+        add, skips = run.output.add, always or run.ordinal == 1
+        skipped = (b'{"#done":"%s"}' % url_of(2).encode(), b'"n":2,')
+        is_lost = lambda row: row == skipped[0] or (skipped[1] in row and b'"page":1' in row)  # noqa: E731
+        run.output.add = lambda rows, when: add([row for row in rows if not (skips and is_lost(row))], when)
+
+    job = trial(5, 1, giving('script', names=True, pages=2), attachItemAs='item', **ISOLATE)
+    job.platform.on_start, job.kills = on_start, kills
+    assert job.run().delivered() == all_but(5, {2} if always else (), rows=2)
+    assert all(row['url'] == row['item']['url'] for row in output(job))
+    assert (job.without_rows(), tries(job, 3)) == ([2] * always, 2)

@@ -10,7 +10,7 @@ from outcomes import ISOLATE, SAFE, age, all_but, is_whole, naming, tries, warne
 from simulation.driver import trial
 from simulation.platform import Platform
 from simulation.wire import Refusal
-from simulation.world import Profile, Worker
+from simulation.world import Profile, Worker, url_of
 
 from spawn_workers import clock
 from spawn_workers.inputs import RECOMMENDED
@@ -225,3 +225,21 @@ def test_progress_goes_on_while_crawlee_tells_of_problems_instead(given, first_d
     job.run()
     assert 2600 <= int(shown[0].split()[0].replace(',', '')) <= 3000, shown
     assert ' left' in shown[0]
+
+
+@pytest.mark.parametrize('line', ['GET {url}, try {n}', 'WARNING timed out, sleeping {n} s', 'attempt {n}'])
+@pytest.mark.parametrize('stuck_at', [0, 3])
+def test_a_run_that_logs_try_after_try_has_stalled(line, stuck_at):
+    platform = Platform(Worker(Profile((0, 0.001)), names=True, talks=False, hung={stuck_at}))
+    log = lambda run: '\n'.join(line.format(url=url_of(stuck_at), n=n) for n in range(int(run.secs())))  # noqa: E731
+    platform.on_start = lambda run: stuck_at in run.items and setattr(run, 'log', lambda: log(run))
+    job = trial(6, 1, platform, **ISOLATE, stallSecs=20, toleratedFailedItems=1).run()
+    assert (job.listed(), job.delivered()) == ([stuck_at], all_but(6, {stuck_at}))
+    assert max(run.secs() for run in platform.workers()) < 45
+
+
+def test_a_run_that_logs_its_work_and_keeps_its_rows_for_the_end_has_not_stalled():
+    platform = Platform(Worker(names=True, talks=False, startup_secs=lambda run: 200))
+    log = lambda run: '\n'.join(f'GET {url_of(n)}' for n in range(int(run.secs())))  # noqa: E731
+    platform.on_start = lambda run: setattr(run, 'log', lambda: log(run))
+    assert is_whole(trial(6, 1, platform, **ISOLATE, stallSecs=20).run(), 6) and len(platform.workers()) == 1

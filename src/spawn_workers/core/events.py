@@ -202,6 +202,8 @@ class RunSeen:
     """Its memory has climbed steadily, and is near the limit."""
     is_throttled: bool = False
     """It has had to wait for its hosts."""
+    is_looping: bool = False
+    """Its log grows, but only by errors and further tries."""
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ UNREACHED = 'its run seems to have ended before it'
 NO_RECEIPT = 'its run succeeded, but gave no receipt for it'
 REFUSED = 'refused again and again'
 """In receipts of version 1, a reason that begins like this is final."""
+MIXED = 'its rows could not be told from those of an item that got no receipt'
 NO_ROWS = 'the worker finished it without a row'
 
 # Why an item is unchecked, when its run succeeded.

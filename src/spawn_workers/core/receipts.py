@@ -34,6 +34,9 @@ class ReceiptHandler:
         for reason, is_final, places in event.given_up:
             attempt.settled |= places
             ids, fate = range_.ids.at(places), Fate.GIVEN_UP if is_final else Fate.MISSED
+            if reason == reasons.MIXED:  # It runs again at once, and so without that item.
+                self._state.put_back(ids)
+                continue
             has_first_tries |= any(not entry.tries for entry in self._ledger.entries(ids))
             is_error = reason != reasons.NO_ROWS
             self._ledger_updater.give_up(

@@ -215,7 +215,7 @@ class Scheduler:
     def _on_sample(self, range_: Range, attempt: Attempt, seen: RunSeen, now: float) -> None:
         policies = self._policies
         policies.speed.note_sample(range_, attempt, seen, now)
-        attempt.is_throttled = seen.is_throttled
+        attempt.is_throttled, attempt.is_looping = seen.is_throttled, seen.is_looping
         policies.memory.note_survival(attempt, attempt.items_done)
         policies.budget.note_cost(attempt, seen.cost_usd, now - attempt.began_at)
         if seen.has_new_rows and not range_.is_probe:

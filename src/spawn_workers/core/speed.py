@@ -161,7 +161,7 @@ class SpeedEstimator:
         still_secs = self.still_secs(attempt)
         if still_secs < self.stall_secs():
             return False
-        if self._traits.shows_progress:
+        if self._traits.shows_progress or (self._rules.stall_secs and (attempt.points or attempt.is_looping)):
             return True
         expected_secs = self.run_cost_secs + range_.size * (self.usual_item_secs() or math.inf)
         return still_secs > (2 if self._rules.stall_secs else STALL_PAUSES) * expected_secs

@@ -72,6 +72,7 @@ class Attempt:
     cost_usd: float = 0
     error_streak: int = 0
     """How many items it has given up since the last that worked."""
+    is_looping: bool = False
     is_throttled: bool = False
     """It has had to wait for its hosts, so its speed says nothing of its machine."""
 

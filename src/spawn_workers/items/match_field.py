@@ -15,14 +15,15 @@ SAMPLE_ROWS = 1000
 SHARE_LEAST = 0.2
 """A field must name an item in this share of the rows, or name this share of the items."""
 SURE_SHARE = 0.9
-"""Small numbers can match items by chance. So this share of them must match, in an order that correlates this well."""
-NUMBERS_LEAST = 10
+"""Names must follow the order of the items with this correlation, and this share of a field's numbers must be items."""
 
 _INPUT_NAME = re.compile(r'input|request|start|original|search|query|^#debug\.url$', re.IGNORECASE)
 _USUAL_NAME = re.compile(rf'{_INPUT_NAME.pattern}|^(?:url|text|term|item|id)$', re.IGNORECASE)
 _ADDRESS_NAME = re.compile(r'url|link|source', re.IGNORECASE)
 _NEIGHBOUR_NAME = re.compile(r'(?:^|[._])(?:next|prev|related|similar)', re.IGNORECASE)
 _SMALL_NUMBER = re.compile(r'\d{1,6}')
+_NAME_OF_NUMBERS = re.compile(r'input(\.text|_?id)?|item|text|term|query|search_?(string|term|query)|id', re.IGNORECASE)
+"""Small numbers match items by chance, as a position does a page's number. Only such a field name vouches for them."""
 
 
 class Search(NamedTuple):
@@ -59,6 +60,12 @@ def find_field(index: ItemIndex, rows: Sequence[Json], row_count: int | None) ->
     return Search(max(ranks, key=ranks.__getitem__, default=None), any(each.hits for each in candidates.values()))
 
 
+def possible_names(row: Json) -> list[str]:
+    """Return the values by which a row may name an item."""
+    pairs = names_in(row)
+    return [value for name, value in pairs if _NAME_OF_NUMBERS.fullmatch(name) or not _SMALL_NUMBER.fullmatch(value)]
+
+
 def _is_name(name: str, candidate: _Candidate, rows: int, items: int, row_count: int | None) -> bool:
     hits, counts = candidate.hits, Counter(place for _, place in candidate.hits)
     most_items = items if row_count is None else min(items, rows)
@@ -67,9 +74,9 @@ def _is_name(name: str, candidate: _Candidate, rows: int, items: int, row_count:
     if is_constant or max(len(hits) / rows, len(counts) / items) < SHARE_LEAST:
         return False
     if all(map(_SMALL_NUMBER.fullmatch, candidate.values)):
-        is_counter = len({int(value) - number for number, value in enumerate(candidate.values)}) == 1
-        is_enough = len(counts) >= min(NUMBERS_LEAST, most_items) and len(hits) >= SURE_SHARE * len(candidate.values)
-        return is_enough and (is_usual or not is_counter) and _follows_order(list(counts))
+        is_counter = {int(value) - number for number, value in enumerate(candidate.values)} in ({0}, {1})
+        is_named = bool(_NAME_OF_NUMBERS.fullmatch(name)) and not (is_counter and name.lower() == 'id')
+        return is_named and len(hits) >= SURE_SHARE * len(candidate.values)
     if is_usual:
         return True
     may_be_constant = len(counts) == 1 and not _ADDRESS_NAME.search(name)

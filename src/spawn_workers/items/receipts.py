@@ -14,6 +14,7 @@ from ..api.runs import Json
 from ..core import reasons
 from ..core.ids import Ids
 from .index import PADDING, ItemIndex, Match
+from .match_field import possible_names
 from .names import DONE, DONE_KEY, FOLLOW, FOLLOW_KEY, error_in, has_no_data, is_error_row, lacking_field, receipt_in
 from .row_count import REASON_CHARS_MAX, Reasons, item_of_error
 
@@ -53,8 +54,9 @@ class ReceiptScanner:
         self.items, self.items_given_up = len(settled), 0
         self.rows_ready = self._rows_read = rows_read
         """How many rows there are up to the last receipt."""
-        # The rows just before show whether an item had been begun, and with required fields, how.
-        self.rows_scanned = self._first = 0 if required else max(0, rows_read - 1)
+        self.rows_scanned = self._first = 0
+        self._first_row, self._last_place = b'', -1
+        """The row that came straight after the last receipt, and that receipt's item."""
         self.has_repeats = False
         """Rows have come with a second receipt for their item, and are left out."""
         self.notes: Json = {}
@@ -90,10 +92,25 @@ class ReceiptScanner:
         for number, row, item in self._receipts_in(page, index):
             if number >= self._rows_read and item != PADDING:
                 error = error_in(row) if is_error_row(row) else None
-                has_own_fields = row.keys() != {DONE}
-                self._add(item, self._first, number + has_own_fields, number + 1, error)
+                stop = number + (row.keys() != {DONE})
+                if not error and self._first < number and self._has_foreign_rows(item, page, index):
+                    error = reasons.MIXED
+                self._add(item, self._first, stop, number + 1, error)
             self.rows_ready, self._first = max(self.rows_ready, number + 1), number + 1
+            self._last_place = item if isinstance(item, int) else self._last_place
+        if self.rows_scanned <= self._first < self.rows_scanned + len(page):
+            self._first_row = page[self._first - self.rows_scanned]
         self._end_page(page)
+
+    def _has_foreign_rows(self, item: int | str, page: list[bytes], index: ItemIndex) -> bool:
+        """Return whether a receipt's rows begin with one that names an item that the worker has just passed over."""
+        if isinstance(item, str) or self._has_receipt.find(0, self._last_place + 1, item) < 0:
+            return False
+        row = page[self._first - self.rows_scanned] if self._first >= self.rows_scanned else self._first_row
+        named = {place for match in index.find(possible_names(parse_object(row))) if match for place in match.places}
+        return item not in named and any(
+            self._last_place < each < item and not self._has_receipt[each] for each in named
+        )
 
     def _note_non_results(self, page: list[bytes]) -> None:
         for number, body in enumerate(page, self.rows_scanned):
@@ -147,7 +164,7 @@ class ReceiptScanner:
                 reason = self._reason_without_rows(first, stop)
             if self.rows_delivered:
                 first = min(stop, first + self.rows_delivered(item))
-        if reason:
+        if reason and reason != reasons.MIXED:
             self.items_given_up += 1
             reason = self._reasons.shared(reason[:REASON_CHARS_MAX])
         self.pending.append(Receipt(item, first, stop, end, reason, is_final, has_rows))

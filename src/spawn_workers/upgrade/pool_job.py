@@ -130,7 +130,6 @@ class _Importer:
         """Take the items that a run had finished and the job had not delivered, or only in part."""
         store, rows = self._store, Spool()
         scanner = ReceiptScanner(range_.size, attempt.settled, attempt.rows_read, (), requires_rows=False)
-        scanner.rows_scanned = 0
         async for page in datasets.pages(self._api, dataset_id, 0, await if_found(self._api.count(dataset_id)) or 0):
             rows.extend(page)
             scanner.take_batches(page)

@@ -154,7 +154,7 @@ def _event(range_: Range, read: int, receipts: list[Receipt]) -> ReceiptsRead:
         by_reason[reason, is_final].append(item)
         if not (has_rows or reason):
             rowless.append(item)
-        last_errors = 0 if reason in ('', reasons.NO_ROWS) else last_errors + (not is_final)
+        last_errors = 0 if reason in ('', reasons.NO_ROWS, reasons.MIXED) else last_errors + (not is_final)
     finished = Ids.of(sorted(by_reason.pop(('', False), ())))
     given_up = tuple((*key, Ids.of(sorted(places))) for key, places in by_reason.items())
     return ReceiptsRead(range_.id, read, 0, finished, given_up, last_errors, strays, Ids.of(sorted(rowless)))

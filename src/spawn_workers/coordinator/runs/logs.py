@@ -34,6 +34,7 @@ _TROUBLE = re.compile(
     r'error|errno|fail|gave up|ignoring response|exception|timed? ?out|blocked|refused|denied|reset by', re.IGNORECASE
 )
 _RETRYING = re.compile(r'(?<!gave up )\b(?:retrying|reclaiming|will retry)', re.IGNORECASE)
+_RETRY = re.compile(r'\b(?:(?:re)?tr(?:y|ying|ies)|attempt)\b', re.IGNORECASE)
 _EXCEPTION = re.compile(r'^[\s|]*(?:[\w.]+\.)?((?:[A-Z]\w*)?(?:Error|Exception)\b(?: \[\w+\])?:.*)')
 _REQUEST_JSON = re.compile(r'\s*\(?\{"(?:id|spider)":.*')
 
@@ -151,6 +152,18 @@ def messages(lines: list[str]) -> Iterator[Message]:
 
 def _continues(message: Message, line: str) -> bool:
     return line[:1].isspace() or (message.lines[0].startswith('Traceback') and message.lines[-1][:1].isspace())
+
+
+def last_news(lines: list[str]) -> str:
+    """Return the last message that may show progress: one that tells of no trouble, and repeats no URL."""
+    news, urls = '', set[str]()
+    for message in messages(lines):
+        named = set(_URL.findall(message.lines[0]))
+        is_trouble = message.is_error or _TROUBLE.search(message.lines[0]) or _RETRY.search(message.lines[0])
+        if named - urls if named else not is_trouble:
+            news = message.lines[0]
+        urls |= named
+    return news
 
 
 def last_error(lines: list[str]) -> Message | None:

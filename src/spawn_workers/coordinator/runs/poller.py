@@ -13,7 +13,7 @@ from ..delivery.receipt_monitor import ReceiptMonitor
 from ..delivery.receipt_reader import ReceiptReader
 from ..dispatcher import Dispatcher
 from .live_run import LiveRun
-from .logs import TROUBLE_MESSAGE, Count, crawlee_count
+from .logs import TROUBLE_MESSAGE, Count, crawlee_count, last_news
 from .run_store import read_saved_count
 
 SAMPLES_PER_SEC_MAX = 30
@@ -35,6 +35,7 @@ class _Signals:
     has_moved: bool | None = None
     results: float = 0
     """The most rows, or pages that succeeded, that it has shown."""
+    is_looping: bool = False
     log_due_secs: float = LOG_FROM_SECS
 
     def note(self, source: str, value: object) -> None:
@@ -118,6 +119,7 @@ class Poller:
                     has_new_signal,
                     is_filling,
                     is_throttled,
+                    signals.is_looping,
                 )
             )
             if count:
@@ -185,7 +187,9 @@ class Poller:
         await self._samples.wait()
         lines = await self._api.log_tail(live.run.id)
         count = crawlee_count(lines)
-        if count or not live.trace.count:  # Any new line is a sign of life, until the run has shown its progress.
-            signals.values.setdefault('log', count.pages if count else lines[-1:])
-            signals.note('log', count.pages if count else lines[-1:])
+        if count or not live.trace.count:  # News in the log is a sign of life, until the run has shown its progress.
+            signals.values.setdefault('log', news := count.pages if count else last_news(lines))
+            signals.note('log', news)
+            has_grown = signals.values.setdefault('tail', lines[-1:]) != lines[-1:] or len(set(lines)) < len(lines)
+            signals.is_looping = has_grown and not (signals.has_moved or count)
         return count
