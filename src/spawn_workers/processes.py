@@ -4,24 +4,14 @@ import sys
 from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
 
 import proclimits
 import psutil
 
 from .runner.schema import RUN_ID_VARIABLE
+from .usage import WORKER_MEMORY_MBYTES, Usage
 
-WORKER_MEMORY_MBYTES = 1024
-"""The limit of a worker for which none is set."""
-
-
-@dataclass(frozen=True)
-class Usage:
-    """A process tree at one moment."""
-
-    memory_bytes: int
-    cpu_secs: float
-    """The CPU time used so far, including that of processes that have ended."""
+__all__ = ['WORKER_MEMORY_MBYTES', 'Usage', 'kill_leftovers', 'machine_memory_mbytes', 'measure']
 
 
 def machine_memory_mbytes() -> int:

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 from importlib import metadata
 
 import pytest
@@ -48,17 +49,6 @@ def test_it_gives_receipts_even_from_the_actors_defaults(actor, cli, record, tmp
     assert 'prices.py, line 1' in record('FAILURES')['itemsWithoutRows'][0]['reason']
 
 
-async def test_a_run_that_is_moved_skips_what_it_has_finished(actor, platform, client):
-    source, output = [client.dataset((await client.datasets().get_or_create()).id) for _ in range(2)]
-    await source.push_items([{'url': 'http://127.0.0.1/1'}, {}, {'url': 'http://127.0.0.1/2'}])
-    await output.push_items({'#receipts': [[0, 0]]})
-    ids = {'inputDatasetId': (await source.get()).id, 'outputDatasetId': (await output.get()).id}
-    run_input = ids | {'offset': 0, 'limit': 3, 'wantsReceipts': True}
-    await client.actor(platform.add_actor(actor)).call(run_input=run_input, logger=None)
-    new = (await output.list_items()).items[1:]
-    assert new == [{'input': 'http://127.0.0.1/2', 'price': 5}, {'#receipts': [[2, 1]]}]
-
-
 def test_a_second_time_keeps_what_the_user_has_added(actor, cli, tmp_path):
     for name in ('Dockerfile', 'requirements.txt', 'function/data.csv'):
         (actor / name).write_text('own\n')
@@ -68,6 +58,24 @@ def test_a_second_time_keeps_what_the_user_has_added(actor, cli, tmp_path):
         'own\n' in (actor / name).read_text() for name in ('Dockerfile', 'requirements.txt', 'function/data.csv')
     )
     assert (actor / 'function/lazy.py').read_text() == 'NEW = 1'
+
+
+def test_a_second_time_replaces_the_code_and_the_python_of_an_earlier_release(actor, cli, tmp_path):
+    (stale := actor / 'src/runner/supervisor.py').write_text('def main(task): pass')
+    (actor / 'src/__main__.py').write_text('from .runner.supervisor import main')
+    (actor / 'Dockerfile').write_text('FROM apify/actor-python-playwright:3.9\nRUN echo 3.9\n')
+    assert cli('make-actor', 'shop.pages:scrape', actor).returncode == 0
+    assert not stale.exists()
+    assert (actor / 'Dockerfile').read_text() == 'FROM apify/actor-python-playwright:3.11\nRUN echo 3.9\n'
+    (tmp_path / 'urls.txt').write_text('http://127.0.0.1/2')
+    cli('run', '--worker', actor, '--urls', 'urls.txt', '--out', 'out.jsonl')
+    assert [row['price'] for row in rows_in(tmp_path / 'out.jsonl')] == [5]
+
+
+def test_an_older_python_is_told_what_the_actor_needs(actor):
+    start = "import runpy, sys; sys.version_info = (3, 10, 0); runpy.run_module('src')"
+    done = subprocess.run([sys.executable, '-c', start], cwd=actor, capture_output=True, text=True, check=False)
+    assert done.returncode == 1 and 'needs Python 3.11 or later' in done.stderr
 
 
 def test_a_key_and_a_foreign_folder_are_refused(actor, cli, tmp_path):

@@ -5,7 +5,6 @@ import textwrap
 
 import pytest
 from support.results import job_folder, rows_in
-from support.waiting import wait_until
 
 FETCHING = {
     'urllib': 'from urllib.request import urlopen\ndef f(url): return {"status": urlopen(url).status}',
@@ -39,25 +38,6 @@ def test_a_host_that_refuses_is_given_up_and_the_others_go_on(library, cli, job,
     reasons = [cause['reason'] for cause in record('FAILURES')['causes']]
     assert reasons == ['not tried, since its host kept answering with status 429', 'status 429']
     assert sum(site.hit_counts(refusing)) < 60
-
-
-def test_a_long_pause_is_waited_out_by_the_job_and_not_by_a_run_of_a_made_actor(cli, spawn, job, record, tmp_path):
-    code = """
-        class Busy(Exception):
-            retry_after = 500
-        def f(url):
-            if 'busy' in url:
-                raise Busy
-            return {}
-    """
-    flags = job(code, ['http://busy.test/1', 'http://busy.test/2', 'http://free.test/1'])
-    cli('make-actor', 'w.py:f', 'made')
-    process = spawn('run', '--worker', './made', *flags[3:], '--workers', 1)
-    wait_until(lambda: any('asked for a pause' in path.read_text() for path in tmp_path.glob('*/*/*/SUMMARY.json')))
-    process.terminate()
-    process.wait()
-    summary = record('SUMMARY')
-    assert (summary['runs']['started'], summary['runs']['succeeded'], summary['items']['waiting']) == (1, 1, 2)
 
 
 @pytest.mark.parametrize('flag', ['--max-requests-per-minute-per-host', '--max-requests-per-minute'])

@@ -6,10 +6,10 @@ from collections import Counter, deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from spawn_workers.processes import Usage
 from spawn_workers.runner.errors import Error, timeout_error
 from spawn_workers.runner.host_names import host_of
 from spawn_workers.runner.process import Inbox, Loaded
+from spawn_workers.usage import Usage
 
 BUG = Error('exception', "KeyError: 'price'", 'KeyError', file='shop.py', line=3)
 RESET = Error('network', 'ConnectionResetError', 'ConnectionResetError')

@@ -2,11 +2,11 @@
 
 import logging
 
-from ..core.words import duration
 from ..runner.errors import Error
 from ..store.items import Backlog
 from ..store.records import Item
-from ..store.store import Store
+from ..store.work_queue import WorkQueue
+from ..words import duration
 from .function_check import SAMPLE_ITEMS, FunctionCheck
 from .host_heap import HostHeap
 from .hosts import LONG_RETRY_AFTERS_MAX, Host, Outage, spread
@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 class Health:
     """Opens and closes the circuit breakers. It tests a host only with waiting items, never with finished ones."""
 
-    def __init__(self, store: Store, limits: Limits, hosts: HostHeap) -> None:
+    def __init__(self, store: WorkQueue, limits: Limits, hosts: HostHeap) -> None:
         self._store, self._hosts, self._job = store, hosts, hosts.job
         self._max_outage_secs = limits.max_outage_secs
         self._check = None if store.facts.count('done', 'done_earlier') else FunctionCheck(limits.max_retries)
@@ -121,6 +121,11 @@ class Health:
         """Undo the failures by which an outage was noticed."""
         if host.outage and host.outage.error.may_be_outage and len(host.failed_ids) >= host.failures_to_pause:
             self._store.forgive(host.failed_ids)
+
+    def may_forgive(self, item_id: int, host_name: str, *, only_if_paused: bool) -> bool:
+        """Return whether an item's failure may yet turn out to have been part of an outage."""
+        hosts = filter(None, (self._hosts.known.get(host_name), self._job))
+        return any((host.outage or not only_if_paused) and item_id in host.failed_ids for host in hosts)
 
     def _note_failure(self, host: Host, item: Item, error: Error, now: float, *, is_probe: bool) -> None:
         if not item.has_error:

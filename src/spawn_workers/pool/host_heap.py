@@ -18,7 +18,8 @@ class HostHeap:
 
     def __init__(self, limits: Limits, last_begun_at: float) -> None:
         """`last_begun_at` is the latest time at which an earlier process of the job can have begun an item, or 0."""
-        self._last_begun_at = last_begun_at
+        self._last_begun_at = limits.grid.started_at if limits.grid else last_begun_at
+        self._grid, self._opened_at = limits.grid, 0.0
         self._delay_secs = 60 / (limits.max_requests_per_minute_per_host or math.inf)
         self.limits_all = bool(self._delay_secs or limits.max_workers_per_host)
         self.job = self._new_host('', 60 / (limits.max_requests_per_minute or math.inf))
@@ -28,11 +29,19 @@ class HostHeap:
         self._forgot_at = -math.inf
 
     def _new_host(self, name: str, delay_secs: float) -> Host:
-        return Host(name, delay_secs, self._last_begun_at + delay_secs if delay_secs and self._last_begun_at else 0)
+        not_before = self._last_begun_at + delay_secs if delay_secs and self._last_begun_at else 0
+        return Host(name, delay_secs, not_before, self._grid)
+
+    def open(self, now: float) -> None:
+        """Note when the first item could begin. Runs that load at the same time then still wait for their own slots."""
+        if not self._opened_at:
+            self._opened_at = now
+            self.job.join_grid(now)
 
     def host(self, name: str) -> Host:
         if not (host := self.known.get(name)):
             host = self.known[name] = self._new_host(name, self._delay_secs)
+            host.join_grid(self._opened_at)
         return host
 
     def push(self, host: Host) -> None:

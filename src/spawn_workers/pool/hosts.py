@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ..runner.errors import Error
 from ..store.items import Backlog
 from ..store.records import Item
+from .grid import Grid
 
 LATE_SECS_MAX = 0.02
 """An item may begin this late without delaying the next, so that a high rate is reached."""
@@ -59,13 +60,14 @@ class Host:
     """The job as a whole has one too, for its own rate and for an outage of the network."""
 
     __slots__ = (
-        '_delay_secs', '_next_at', '_recovering_at', '_served_since_throttled', '_slow_secs', '_slowest_secs',
+        '_delay_secs', '_grid', '_next_at', '_recovering_at', '_served_since_throttled', '_slow_secs', '_slowest_secs',
         'failed_ids', 'failures_to_pause', 'given_up_on', 'is_queued', 'longest_outage_secs', 'name', 'outage',
         'workers',
     )  # fmt: skip
 
-    def __init__(self, name: str, delay_secs: float, not_before: float) -> None:
+    def __init__(self, name: str, delay_secs: float, not_before: float, grid: Grid | None) -> None:
         self.name, self._delay_secs, self._next_at = name, delay_secs, not_before
+        self._grid = grid if delay_secs else None
         self._slow_secs = self._slowest_secs = self._recovering_at = 0.0
         self._served_since_throttled = SLOW_DOWN_WITHIN_ITEMS
         self.failed_ids: list[int] = []
@@ -98,13 +100,21 @@ class Host:
 
     def begin(self, item_id: int, now: float) -> None:
         slot_at = self._next_at if now - self._next_at < LATE_SECS_MAX else now
-        self._next_at = slot_at + max(self._delay_secs, self._slow_secs)
+        self._next_at = self._slot_at(slot_at + max(self._delay_secs, self._slow_secs))
         if self.outage:
             self.outage.probe_id = item_id
 
     def note_cold_start(self, now: float) -> None:
         """Count the delay from the end of an item of a new worker, which may have set itself up before its request."""
-        self._next_at = max(self._next_at, now + self._delay_secs)
+        self._next_at = max(self._next_at, self._slot_at(now + self._delay_secs))
+
+    def join_grid(self, moment: float) -> None:
+        """Have its first item begin exactly in a slot, from a moment on."""
+        if self._grid:
+            self._next_at = self._grid.slot_at(max(self._next_at, moment), self.name, self._delay_secs, 0)
+
+    def _slot_at(self, moment: float) -> float:
+        return self._grid.slot_at(moment, self.name, self._delay_secs) if self._grid else moment
 
     def end_outage(self, now: float) -> None:
         assert self.outage

@@ -9,8 +9,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import JobError
+from ..runner.errors import Error, crash_error
 from ..runner.process import WorkerProcess
 from ..runner.schema import RUN_ID_VARIABLE, Task
+
+TRACEBACK_LINES = 40
 
 
 class Started(NamedTuple):
@@ -82,3 +85,11 @@ class Launch:
             os.close(output)
         os.set_blocking(log, False)
         return Started(name, process, log, storage)
+
+
+def load_error_message(worker_name: str, python: str, printed: str, error: Error) -> str:
+    """Say that the user's code cannot be loaded. Unless a traceback explains it, add how the process ended."""
+    lines = printed.splitlines()[-TRACEBACK_LINES:]
+    if not lines or error != crash_error(1):
+        lines.append(f'{error.message[0].upper()}{error.message[1:]}.')
+    return '\n'.join([f'{worker_name} cannot be loaded by {python}:', *lines])

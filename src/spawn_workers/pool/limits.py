@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ..processes import WORKER_MEMORY_MBYTES
 from ..runner.schema import ITEM_TIMEOUT_SECS
+from ..usage import WORKER_MEMORY_MBYTES
+from .grid import Grid
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,12 +18,14 @@ class Limits:
     max_retries: int = 0
     max_failed_runs: int | None = None
     max_outage_secs: float = 1800
-    max_requests_per_minute: int | None = None
+    max_requests_per_minute: float | None = None
     max_requests_per_minute_per_host: float | None = None
     max_workers_per_host: int | None = None
     memory_mbytes: int = WORKER_MEMORY_MBYTES
     max_worker_memory_mbytes: int | None = None
     memory_sample_secs: float = 10
+    grid: Grid | None = None
+    """Set if the rates are this pool's shares of those of a job with other runs."""
 
 
 class Stop(NamedTuple):

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from ..setting_names import setting
-from ..store.store import Store
+from ..store.work_queue import WorkQueue
 from .limits import Limits
 from .worker import Machine, Worker
 
@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 class MemoryGuard:
     """Keeps each worker within its limit, and all of them within the machine."""
 
-    def __init__(self, store: Store, limits: Limits, machine: Machine, now: float) -> None:
+    def __init__(self, store: WorkQueue, limits: Limits, machine: Machine, now: float) -> None:
         self._store, self._limits, self._machine = store, limits, machine
         self.limit_mbytes = limits.memory_mbytes
         """What a new worker gets."""

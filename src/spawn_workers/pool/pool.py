@@ -5,13 +5,13 @@ import math
 from functools import partial
 from pathlib import PurePath
 
-from ..core.words import count_of, duration
 from ..errors import LoadError
 from ..runner.errors import Error, timeout_error
 from ..runner.process import silence_secs_max
 from ..setting_names import setting
 from ..store.records import Attempt, Run
-from ..store.store import Store
+from ..store.work_queue import WorkQueue
+from ..words import count_of, duration
 from .limits import Limits, Stop
 from .memory import MemoryGuard
 from .scheduler import Offer, Scheduler
@@ -33,9 +33,10 @@ logger = logging.getLogger(__name__)
 class Pool:
     """`step` takes in what the workers have sent, hands out what may begin, and says when to call it again."""
 
-    def __init__(self, store: Store, limits: Limits, machine: Machine, now: float) -> None:
+    def __init__(self, store: WorkQueue, limits: Limits, machine: Machine, now: float) -> None:
         self._store, self._limits, self._machine = store, limits, machine
         self._scheduler, self._memory = Scheduler(store, limits), MemoryGuard(store, limits, machine, now)
+        self.health = self._scheduler.health
         self._workers_wanted = min(limits.worker_count, WORKERS_MAX)
         self._next_run_id, self._failed_runs = store.next_run_id(), 0
         self._suspects = Suspects()
@@ -55,6 +56,11 @@ class Pool:
     def has_ended(self) -> bool:
         return not (self.has_work or self.workers)
 
+    @property
+    def waits_for_hosts(self) -> bool:
+        """Whether the last step left a worker with room, for items that may not begin yet."""
+        return self._scheduler.wake_at < math.inf
+
     def halt(self, stop: Stop, now: float) -> None:
         """Stop in good order, unless the job has ended by itself."""
         self.stop = stop if self.has_work else self.stop
@@ -65,7 +71,7 @@ class Pool:
         """Return the latest time for the next step. Whatever comes from a worker calls for one too."""
         for worker in self.workers[:]:
             self._receive(worker, now)
-        if self.has_work and (stop := self._scheduler.health.conclude(now)):
+        if self.has_work and (stop := self.health.conclude(now)):
             self.halt(stop, now)
         if now >= self._memory.due_at:
             for worker in self._memory.sample(self.workers, now):
@@ -81,7 +87,7 @@ class Pool:
 
     def commit(self, now: float) -> None:
         self._store.commit(now)
-        self.delay = '' if self.stop else self._scheduler.health.delay(now)
+        self.delay = '' if self.stop else self.health.delay(now)
 
     def gather_secs(self) -> float:
         """Return how long outcomes may pile up before any worker's queue runs low. That saves many small steps."""
@@ -116,7 +122,7 @@ class Pool:
 
     def _feed(self, now: float) -> None:
         """Fill the free slots of all workers first, and only then their queues."""
-        health, workers = self._scheduler.health, [each for each in self.workers if each.takes_items]
+        health, workers = self.health, [each for each in self.workers if each.takes_items]
         should_recall, health.should_recall = health.should_recall, False
         workers.sort(key=lambda each: len(each.items))
         for index, worker in enumerate(workers):
@@ -173,8 +179,8 @@ class Pool:
         for item, *_ in attempts if worker.cold_ids else ():
             if item.id in worker.cold_ids:
                 worker.cold_ids.remove(item.id)
-                self._scheduler.health.note_cold_start(item, now)
-        self._store.finish(attempts, worker.run, now, partial(self._scheduler.health.judge, worker.run.id, now))
+                self.health.note_cold_start(item, now)
+        self._store.finish(attempts, worker.run, now, partial(self.health.judge, worker.run.id, now))
         if worker.run.errors > errors_before:
             worker.has_timed_out |= any(each.error and each.error.kind == 'timeout' for each in attempts)
 

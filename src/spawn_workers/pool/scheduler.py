@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ..store.records import Item
-from ..store.store import Store
+from ..store.work_queue import WorkQueue
 from .health import Health
 from .host_heap import HostHeap
 from .hosts import Host
@@ -44,7 +44,7 @@ class Scheduler:
     So the items stay on disk, and memory holds only a heap of the hosts that have such a queue.
     """
 
-    def __init__(self, store: Store, limits: Limits) -> None:
+    def __init__(self, store: WorkQueue, limits: Limits) -> None:
         self._store, self._workers_per_host = store, limits.max_workers_per_host
         self._hosts = HostHeap(limits, store.facts.saved_at and store.facts.saved_at + UNSAVED_SECS)
         self._job = self._hosts.job
@@ -54,6 +54,7 @@ class Scheduler:
 
     def fill(self, offer: Offer, now: float) -> list[Item]:
         """Lease the items that a worker may have now."""
+        self._hosts.open(now)
         if self._job.is_paced or self.health.wants_sample:
             offer.ahead = 0
         taken_by_others = self._take_from_hosts(offer, now)

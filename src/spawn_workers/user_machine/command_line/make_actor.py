@@ -9,24 +9,32 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from ... import runner
 from ...errors import JobError
-from ...runner.schema import MARK_FIELD, Task, input_schema
+from ...made_actor.input_schema import input_schema
+from ...made_actor.own_files import own_files
+from ...runner.schema import MARK_FIELD, Task
 from ..arguments import read_object
 from ..local_worker.runner_worker import RunnerWorker, named_function, names_function
 from .terminal import print_verdict
 
 _CODE = 'function'
 """The folder of the user's modules."""
+_PYTHON_MINOR_MIN = 11
+"""The pool needs Python 3.11, even if the function's own is older."""
+_IMAGE_MINOR = re.compile(rb'(?m)^(FROM +(?:apify/actor-)?python[\w-]*:3\.)(\d+)(?:\.\d+)?')
 _SCHEMA = '.actor/input_schema.json'
 _EDITABLE = ('.actor/actor.json', 'Dockerfile', 'README.md', '.gitignore')
 """A second `make-actor` leaves these as the user has changed them."""
 _MAIN = '''"""Runs the function on this run's range of the list. The function's modules are in {code}/."""
 
 import os
+import sys
 from pathlib import Path
 
-from .runner.supervisor import main
+if sys.version_info < (3, {minor}):
+    sys.exit('ERROR This Actor needs Python 3.{minor} or later. Change the image in its Dockerfile, or its .venv.')
+
+from .made_actor.main import main
 
 os.chdir(Path(__file__).parents[1] / {code!r})
 main({{'function': {reference!r}}})
@@ -47,7 +55,7 @@ A worker for spawn-workers that calls `{reference}` for each item. `spawn-worker
 
 - `{code}/` has the function's modules. Put the data files that it reads there too.
 - `requirements.txt` has the packages that they import. Add any that are used without an import.
-- `src/` has the runner, which needs no change.
+- `src/` has the code that calls the function. `make-actor` overwrites it.
 
 Deploy it with `apify push`. Set its secrets as environment variables in the Console.
 """
@@ -87,10 +95,17 @@ def _write(folder: Path, reference: str, needs: dict[str, Any]) -> None:
     files = _files(folder.resolve().name, reference, needs) | modules
     files['requirements.txt'] = _requirements(folder / 'requirements.txt', needs['packages'])
     (folder / _CODE).mkdir(parents=True, exist_ok=True)
+    for package in {Path(name).parent for name in files if name.startswith('src/')} - {Path('src')}:
+        shutil.rmtree(folder / package, ignore_errors=True)  # Another release may have written other files.
     for name, content in files.items():
         if name not in _EDITABLE or not (folder / name).exists():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
+    (folder / 'Dockerfile').write_bytes(_IMAGE_MINOR.sub(_recent_image, (folder / 'Dockerfile').read_bytes()))
+
+
+def _recent_image(image: re.Match[bytes]) -> bytes:
+    return image[0] if int(image[2]) >= _PYTHON_MINOR_MIN else b'%s%d' % (image[1], _PYTHON_MINOR_MIN)
 
 
 def _check_folder(folder: Path) -> None:
@@ -145,10 +160,9 @@ def _files(folder_name: str, reference: str, needs: dict[str, Any]) -> dict[str,
         'Dockerfile': _DOCKERFILE.format(python=needs['python'], code=_CODE),
         'README.md': _README.format(name=name, reference=reference, code=_CODE),
         'src/__init__.py': '',
-        'src/__main__.py': _MAIN.format(reference=reference, code=_CODE),
+        'src/__main__.py': _MAIN.format(reference=reference, code=_CODE, minor=_PYTHON_MINOR_MIN),
     }
-    own = {f'src/runner/{path.name}': path.read_bytes() for path in Path(runner.__file__).parent.glob('*.py')}
-    del own['src/runner/imports.py']
+    own = {f'src/{name}': code for name, code in own_files().items()}
     return {name: text.encode() for name, text in texts.items()} | own
 
 

@@ -18,11 +18,12 @@ from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from ...errors import JobError
+from ...pool.launch import load_error_message
 from ...programs import FUNCTION_REFERENCE, check_command, users_python
+from ...runner.errors import crash_error
 from ...runner.schema import Task, command
 from ...setting_names import setting
 
-TRACEBACK_LINES = 40
 _INNER_SHELL = re.compile(r"""(?:\b(?:ba|da|z|k)?sh\s+(?:-\w+\s+)*-\w*c|\beval)\s+(?:'[^']*|"[^"]*)?\{\}""")
 
 
@@ -58,9 +59,8 @@ class RunnerWorker:
             if process.returncode is None:
                 process.kill()
         if process.returncode:
-            traceback = errors.decode(errors='replace').splitlines()[-TRACEBACK_LINES:]
-            lines = traceback or [f'Exit code {process.returncode}.']
-            raise JobError('\n'.join([f'{self.name} cannot be loaded by {self.python}:', *lines]))
+            printed, ending = errors.decode(errors='replace'), crash_error(process.returncode)
+            raise JobError(load_error_message(self.name, self.python, printed, ending))
 
 
 def names_function(name: str) -> bool:

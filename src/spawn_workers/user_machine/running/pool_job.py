@@ -8,12 +8,12 @@ from contextlib import asynccontextmanager, closing
 from dataclasses import fields
 
 from ... import clock
-from ...core.words import count_of
 from ...errors import LoadError
 from ...inputs import Settings
 from ...planning.waiting import unless_stopped
 from ...pool.limits import Limits
-from ...pool.machine import ThisMachine, run_pool
+from ...pool.loop import run_pool
+from ...pool.machine import ThisMachine
 from ...pool.pool import Pool, code_warning
 from ...reports.pool.dry_run import dry_run_summary
 from ...reports.without_runs import write_plan
@@ -21,6 +21,7 @@ from ...store.files import RESULTS, STORE
 from ...store.queries import StoreReader
 from ...store.records import Facts
 from ...store.schema import reporting_damage
+from ...words import count_of
 from ..job_folder.folder import FILES, LOGS
 from ..job_folder.result import Result
 from .display import REPORT_SECS, display_of

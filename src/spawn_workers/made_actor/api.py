@@ -1,41 +1,27 @@
-"""Reads the run's input and items from the Apify API, and pushes its rows and receipts."""
+"""Reads the run's input and datasets through the Apify API, and appends to its output."""
 
-from __future__ import annotations
-
-import itertools
 import json
 import os
-import sys
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import quote, urlsplit
+
+from ..errors import JobError
 
 PAGE_ROWS = 2000
 PUSH_BYTES = 4_000_000
-PUSH_ITEMS_MAX = 10_000
 PUSH_SECS = 1
 LOCAL_PUSH_SECS = 0.25
 REQUEST_SECS = 120
 PAUSES_SECS = (0.5, 1, 2, 4, 8, 15, 30, 60, 60, 60)
 """The pauses between the tries of a request, and between the reads of rows that are not readable yet."""
-RECEIPTS_FIELD = '#receipts'
 
 
-class ApiError(Exception):
+class ApiError(JobError):
     """The API has refused a request, or has not answered for minutes."""
-
-
-class Result(NamedTuple):
-    """The result of one item."""
-
-    place: int
-    receipt: bytes
-    """As JSON: its number of rows, or the reason why it was given up."""
-    rows: list[bytes]
 
 
 class Api:
@@ -54,26 +40,24 @@ class Api:
     def run_input(self) -> Any:
         return json.loads(self._send(self._input_path))
 
-    def items(self, dataset_id: str, offset: int, limit: int) -> Iterator[bytes]:
+    def pages(self, dataset_id: str, offset: int, limit: int) -> Iterator[list[bytes]]:
         """Yield a range of a dataset. A short page only means that the rest cannot be read yet."""
         stop, pauses = offset + limit, iter(PAUSES_SECS)
         while offset < stop:
             if page := self._page(dataset_id, offset, min(PAGE_ROWS, stop - offset)):
                 offset, pauses = offset + len(page), iter(PAUSES_SECS)
-                yield from page
+                yield page
             elif pause_secs := next(pauses, 0):
                 time.sleep(pause_secs)
             else:
                 raise ApiError(f'The input dataset ends after {offset} rows, but the range ends at {stop}.')
 
-    def settled_places(self, dataset_id: str) -> set[int]:
-        """Return the items that have a receipt already, as they do when Apify has moved the run to another machine."""
-        places, offset = set[int](), 0
+    def rows(self, dataset_id: str) -> Iterator[bytes]:
+        """Yield all that a dataset has now."""
+        offset = 0
         while page := self._page(dataset_id, offset, PAGE_ROWS):
-            batches = (json.loads(row)[RECEIPTS_FIELD] for row in page if row.startswith(b'{"#receipts"'))
-            places.update(place for batch in batches for place, _ in batch)
             offset += len(page)
-        return places
+            yield from page
 
     def push(self, dataset_id: str, rows: list[bytes]) -> None:
         """Append rows. After a failure all are sent again, since the receipts must come straight after their rows."""
@@ -112,60 +96,3 @@ class Api:
                 f'The API refused {path} with status {reply.status}: {content[:500].decode(errors="replace")}'
             )
         return content
-
-
-class Output:
-    """Pushes results in batches, from a thread of its own."""
-
-    def __init__(self, api: Api, dataset_id: str, *, wants_receipts: bool) -> None:
-        self._api, self._dataset_id, self._wants_receipts = api, dataset_id, wants_receipts
-        self._results: list[Result] = []
-        self._notes: dict[str, Any] = {}
-        self._bytes, self._is_closed = 0, False
-        self._changed = threading.Condition()
-        self._thread = threading.Thread(target=self._push_until_closed, daemon=True)
-        self._thread.start()
-
-    def add(self, results: list[Result]) -> None:
-        """Queue results for the next push. It waits while a whole push is queued."""
-        with self._changed:
-            self._changed.wait_for(lambda: not self._is_full())
-            self._results += results
-            self._bytes += sum(map(len, itertools.chain.from_iterable(result.rows for result in results)))
-            if self._is_full():
-                self._changed.notify_all()
-
-    def note(self, **fields: Any) -> None:
-        """Add fields to the next row of receipts, which is then written even if no item has finished."""
-        with self._changed:
-            self._notes.update(fields)
-
-    def close(self) -> None:
-        """Wait until all is pushed."""
-        with self._changed:
-            self._is_closed = True
-            self._changed.notify_all()
-        self._thread.join()
-
-    def _is_full(self) -> bool:
-        return self._bytes >= PUSH_BYTES or len(self._results) >= PUSH_ITEMS_MAX
-
-    def _push_until_closed(self) -> None:
-        is_last = False
-        while not is_last:
-            with self._changed:
-                self._changed.wait_for(lambda: self._is_closed or self._is_full(), self._api.push_secs)
-                results, self._results, self._bytes, is_last = self._results, [], 0, self._is_closed
-                notes, self._notes = self._notes, {}
-                self._changed.notify_all()
-            rows = [row for result in results for row in result.rows]
-            if (results or notes) and self._wants_receipts:
-                receipts = b','.join(b'[%d,%s]' % result[:2] for result in results)
-                more_fields = b',' + json.dumps(notes).encode()[1:-1] if notes else b''
-                rows.append(b'{"#receipts":[%s]%s}' % (receipts, more_fields))
-            try:
-                if rows:
-                    self._api.push(self._dataset_id, rows)
-            except ApiError as error:
-                sys.stderr.write(f'ERROR {error}\n')
-                os._exit(1)
