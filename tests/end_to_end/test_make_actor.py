@@ -72,6 +72,12 @@ def test_a_second_time_replaces_the_code_and_the_python_of_an_earlier_release(ac
     assert [row['price'] for row in rows_in(tmp_path / 'out.jsonl')] == [5]
 
 
+def test_the_job_quotes_why_its_function_cannot_be_loaded(actor, cli, url_file):
+    (actor / 'function/shop/prices.py').write_text('import absent')
+    done = cli('run', '--worker', actor, '--urls', url_file(['http://127.0.0.1/1']), '--max-retries', 0)
+    assert done.returncode == 1 and "No module named 'absent'" in done.stdout
+
+
 def test_an_older_python_is_told_what_the_actor_needs(actor):
     start = "import runpy, sys; sys.version_info = (3, 10, 0); runpy.run_module('src')"
     done = subprocess.run([sys.executable, '-c', start], cwd=actor, capture_output=True, text=True, check=False)

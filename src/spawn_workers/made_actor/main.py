@@ -7,7 +7,7 @@ from contextlib import closing
 from typing import Any
 
 from .. import clock
-from ..errors import JobError
+from ..errors import JobError, LoadError
 from ..pool.grid import Grid
 from ..pool.limits import Limits, Stop
 from ..pool.loop import run_pool
@@ -28,6 +28,8 @@ def main(task: Task) -> None:
     try:
         if stop := _run(task):
             sys.exit(f'ERROR {stop.message}')
+    except LoadError as error:
+        sys.exit(f'WARNING {error}')  # The job quotes the log's last error, which should be the worker's traceback.
     except JobError as error:
         sys.exit(f'ERROR {error}')
 
