@@ -14,7 +14,7 @@ from simulation import world
 from simulation.driver import trial
 from simulation.platform import Platform
 
-from spawn_workers.items.spool import Spool
+from spawn_workers.ranges.spool import Spool
 
 PAGES = 1_000_000
 LINKS = 10

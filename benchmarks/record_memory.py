@@ -17,7 +17,7 @@ from typing import Any
 from aiohttp import web
 from apify_client import ApifyClientAsync
 
-from spawn_workers.local import EmbeddedPlatform
+from spawn_workers.emulator import EmbeddedPlatform
 
 WORKERS = Path(__file__).parent / 'memory_workers'
 RECORDINGS = Path(__file__).parents[1] / 'tests/memory/crawler_curves.jsonl'

@@ -9,7 +9,7 @@ from simulation.driver import trial
 from simulation.platform import Platform
 from simulation.world import Profile, Worker
 
-from spawn_workers.coordinator.reporting import publisher
+from spawn_workers.ranges.reporting import publisher
 
 STRETCHES = 200
 WARM_UP_SECS = 60

@@ -19,7 +19,7 @@ from actor.served import OwnRun, Served
 from simulation.platform import Platform
 from simulation.world import Worker
 
-from spawn_workers.inputs import RECOMMENDED
+from spawn_workers.settings import RECOMMENDED
 
 MBYTES_A_CORE = 4096
 PERIOD_SECS = 0.1

@@ -13,7 +13,7 @@ from support.site import Site
 from xdist import is_xdist_worker
 
 from spawn_workers.cli import GC_OBJECTS
-from spawn_workers.local import EmbeddedPlatform
+from spawn_workers.emulator import EmbeddedPlatform
 
 ROOT = Path(__file__).parent.parent
 

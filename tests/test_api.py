@@ -4,7 +4,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 
-from spawn_workers.api.client import Api, ApiError
+from spawn_workers.apify_api.client import Api, ApiError
 from spawn_workers.environment import api_link_headers
 
 TOKEN = 'the-users-token'

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from spawn_workers.api import input_schema
+from spawn_workers.apify_api import input_schema
 from spawn_workers.errors import JobError
-from spawn_workers.inputs import RECOMMENDED, Settings
+from spawn_workers.settings import RECOMMENDED, Settings
 
 ROOT = Path(__file__).parents[1]
 SCHEMA = json.loads((ROOT / 'INPUT_SCHEMA.json').read_text())

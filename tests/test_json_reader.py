@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from spawn_workers.api.bodies import parse_object
-from spawn_workers.api.json_reader import read_object, value_at
+from spawn_workers.apify_api.bodies import parse_object
+from spawn_workers.apify_api.json_reader import read_object, value_at
 
 DEEP = '[' * 50_000 + ']' * 50_000
 

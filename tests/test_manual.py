@@ -5,7 +5,7 @@ import re
 import pytest
 from support.manual import PAGES, anchors_of
 
-from spawn_workers.inputs import Settings
+from spawn_workers.settings import Settings
 
 
 def test_the_reference_has_every_input():

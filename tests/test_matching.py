@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spawn_workers.core.outcomes import Mark
-from spawn_workers.items.index import ItemIndex
-from spawn_workers.items.match_field import find_field
-from spawn_workers.items.names import loose
-from spawn_workers.items.row_count import RowCount
+from spawn_workers.ranges.core.outcomes import Mark
+from spawn_workers.ranges.delivery.row_count import RowCount
+from spawn_workers.rows.index import ItemIndex
+from spawn_workers.rows.match_field import find_field
+from spawn_workers.rows.names import loose
 
 URLS = [f'https://shop.test/p?id={number}' for number in range(40)]
 IDS = [str(number) for number in range(1, 41)]

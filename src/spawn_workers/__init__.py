@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from .errors import JobError
 
 if TYPE_CHECKING:
-    from .user_machine.job_folder.result import Result
-    from .user_machine.python_api import run, run_async, stream
+    from .python_api import run, run_async, stream
+    from .results.result import Result
 
 __version__ = '0.2.0'
 __all__ = ['JobError', 'Result', 'run', 'run_async', 'stream']
@@ -18,7 +18,7 @@ __all__ = ['JobError', 'Result', 'run', 'run_async', 'stream']
 
 def __getattr__(name: str) -> Any:
     if name in __all__:
-        return getattr(import_module('.user_machine.python_api', __name__), name)
+        return getattr(import_module('.python_api', __name__), name)
     raise AttributeError(f'module {__name__!r} has no attribute {name!r}')
 
 

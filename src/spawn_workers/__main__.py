@@ -20,7 +20,7 @@ async def main() -> None:
         if Actor.is_at_home():
             from .actor.entry import run_on_apify as run  # noqa: PLC0415
         else:
-            from .user_machine.apify_run import run_in_storage as run  # noqa: PLC0415
+            from .local_job.apify_run import run_in_storage as run  # noqa: PLC0415
         message, succeeded = await run(stop_requested)
         logger.log(logging.INFO if succeeded else logging.ERROR, message)
         Actor.exit_code = 0 if succeeded else 1

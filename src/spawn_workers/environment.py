@@ -6,11 +6,11 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
-from .api.runs import Json
+from .apify_api.runs import Json
 
 if TYPE_CHECKING:  # These are slow to import, and not every user of this module needs them.
-    from .api.client import Api
-    from .api.records import Records
+    from .apify_api.client import Api
+    from .apify_api.records import Records
     from .sources import Request, SkippedRow
 
 ItemResultKind = Literal['missing', 'partial', 'finished', 'crawled', 'links']

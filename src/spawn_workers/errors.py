@@ -1,5 +1,7 @@
 """The errors that users see."""
 
+from typing import Literal
+
 
 class JobError(Exception):
     """A problem that the user can fix. Its message names the cause and the fix, and is shown without a traceback."""
@@ -15,3 +17,6 @@ class LoadError(JobError):
 
 class AbortedError(JobError):
     """The user stopped the job while it was being prepared."""
+
+
+StopReason = Literal['user', 'timeout', 'budget', 'usage', 'outage', 'failedRuns', 'failure', 'error']

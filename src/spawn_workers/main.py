@@ -2,17 +2,17 @@
 
 import asyncio
 
-from .api.account import read_account
-from .checkpoint.checkpoint import load
-from .checkpoint.history import History
-from .coordinator.coordinator import Coordinator
+from .apify_api.account import read_account
 from .environment import JobEnvironment
-from .inputs import Settings
-from .job import resume, show_plan
-from .planning.plan import begin, count_items, split_items, validate_input
-from .planning.waiting import unless_stopped
-from .planning.worker import settings_for
+from .ranges.checkpoint.checkpoint import load
+from .ranges.checkpoint.history import History
+from .ranges.coordinator import Coordinator
+from .ranges.job import resume, show_plan
+from .ranges.planning.plan import begin, count_items, split_items, validate_input
+from .ranges.planning.worker import settings_for
 from .reports.records import Summary
+from .settings import Settings
+from .waiting import unless_stopped
 
 
 async def run_job(env: JobEnvironment, settings: Settings) -> Summary:

@@ -1,7 +1,7 @@
 from spawn_workers.actor.own_run import as_status
 from spawn_workers.actor.redo_input import redo_input
 from spawn_workers.actor.webhook import asks_for_clean_up
-from spawn_workers.inputs import Settings
+from spawn_workers.settings import Settings
 
 
 def test_the_input_for_a_redo_keeps_the_job_and_loses_the_secrets():

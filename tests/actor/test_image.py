@@ -52,6 +52,8 @@ def test_the_default_memory_follows_the_input(apify_cli):
     assert json.loads(sizes) == [size for _, size in cases]
 
 
-@pytest.mark.parametrize('folder', [ROOT, *sorted(ROOT.glob('examples/*/')), ROOT / 'src/spawn_workers/demo/worker'])
+@pytest.mark.parametrize(
+    'folder', [ROOT, *sorted(ROOT.glob('examples/*/')), ROOT / 'src/spawn_workers/cli/demo/worker']
+)
 def test_a_push_tags_the_build_that_a_run_looks_for(folder):
     assert json.loads((folder / '.actor/actor.json').read_text())['buildTag'] == 'latest'

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from spawn_workers.api import input_schema
+from spawn_workers.apify_api import input_schema
 
 ROOT = Path(__file__).parents[2]
 SCHEMA = json.loads((ROOT / 'INPUT_SCHEMA.json').read_text())

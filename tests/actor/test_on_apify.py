@@ -136,8 +136,8 @@ async def test_a_job_that_watches_no_workers_makes_no_webhook_and_loads_nothing_
     assert apify.record(run, 'SUMMARY')['status'] == status
     assert not [path for _, path, _ in apify.calls if path.startswith('webhooks')]
     imported = {line.rpartition('|')[2].strip() for line in run.log.splitlines()}
-    assert 'spawn_workers.job' in imported
-    assert not imported & {'aiohttp', 'spawn_workers.local', 'spawn_workers.user_machine.running.run'}
+    assert 'spawn_workers.ranges.job' in imported
+    assert not imported & {'aiohttp', 'spawn_workers.emulator', 'spawn_workers.local_job.run'}
     assert apify.workflow_keys == {'flow'}
 
 

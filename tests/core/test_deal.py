@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spawn_workers.core.deal import Deal
-from spawn_workers.core.rules import Rules
-from spawn_workers.core.sizing import RangeCutter
-from spawn_workers.core.state import new_state
+from spawn_workers.ranges.core.deal import Deal
+from spawn_workers.ranges.core.rules import Rules
+from spawn_workers.ranges.core.sizing import RangeCutter
+from spawn_workers.ranges.core.state import new_state
 
 seeded = settings(derandomize=True, max_examples=60, deadline=None, database=None)
 stops = st.lists(st.integers(1, 150), min_size=1, max_size=3).map(lambda sizes: tuple(itertools.accumulate(sizes)))

@@ -3,8 +3,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spawn_workers.core.ids import Ids
-from spawn_workers.core.ledger import Entry, ItemState, Ledger
+from spawn_workers.ranges.core.ledger import Entry, ItemState, Ledger
+from spawn_workers.store.ids import Ids
 
 seeded = settings(derandomize=True, max_examples=100, deadline=None, database=None)
 id_lists = st.sets(st.integers(0, 39)).map(sorted)

@@ -2,8 +2,8 @@
 
 import pytest
 
-from spawn_workers.core import reasons
-from spawn_workers.core.outcomes import CrawlerTotals, Fate, Mark, MatchStats, judge_early_end, judge_success
+from spawn_workers.ranges.core import reasons
+from spawn_workers.ranges.core.outcomes import CrawlerTotals, Fate, Mark, MatchStats, judge_early_end, judge_success
 from spawn_workers.runner.errors import status_in
 
 MARKS = {'r': Mark.HAS_ROW, '.': Mark.SILENT, 'x': Mark.GAVE_UP, 'g': Mark.GONE, '_': Mark.BLANK}

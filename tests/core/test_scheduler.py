@@ -2,7 +2,7 @@
 
 import pytest
 
-from spawn_workers.core.events import (
+from spawn_workers.ranges.core.events import (
     AbortRun,
     AccountSeen,
     Delivered,
@@ -20,10 +20,10 @@ from spawn_workers.core.events import (
     StartRun,
     Tick,
 )
-from spawn_workers.core.rules import Rules
-from spawn_workers.core.scheduler import Scheduler
-from spawn_workers.core.state import new_state
-from spawn_workers.core.tolerance import Tolerance
+from spawn_workers.ranges.core.rules import Rules
+from spawn_workers.ranges.core.scheduler import Scheduler
+from spawn_workers.ranges.core.state import new_state
+from spawn_workers.tolerance import Tolerance
 
 SUCCESS, FAILURE = Ending('SUCCEEDED', 1, is_whole=True), Ending('FAILED', 1)
 

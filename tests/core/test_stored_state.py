@@ -6,11 +6,11 @@ from typing import get_args, get_origin, get_type_hints
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spawn_workers.checkpoint.format import Model, StoredState
-from spawn_workers.checkpoint.journal import pack, unpack
-from spawn_workers.core.ids import Ids
-from spawn_workers.core.ledger import Ledger
-from spawn_workers.core.state import Attempt, State
+from spawn_workers.ranges.checkpoint.format import Model, StoredState
+from spawn_workers.ranges.checkpoint.journal import pack, unpack
+from spawn_workers.ranges.core.ledger import Ledger
+from spawn_workers.ranges.core.state import Attempt, State
+from spawn_workers.store.ids import Ids
 
 ESTIMATES = {
     Attempt: {'parts', 'points', 'active_secs', 'seen_secs', 'cost_usd', 'error_streak', 'is_throttled', 'is_looping'}

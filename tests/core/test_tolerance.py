@@ -2,7 +2,7 @@
 
 import pytest
 
-from spawn_workers.core.tolerance import Tolerance
+from spawn_workers.tolerance import Tolerance
 
 
 @pytest.mark.parametrize(('items', 'percent', 'most'), [(3, 10, 10), (30, 10, 30), (3, None, 3), (None, 29, 29)])

@@ -15,8 +15,8 @@ from support.results import items, job_folder, said, visits
 from support.waiting import wait_until
 
 import spawn_workers
-from spawn_workers.user_machine.row_formats.export import read_rows
-from spawn_workers.user_machine.row_formats.tables import text_at
+from spawn_workers.results.formats.export import read_rows
+from spawn_workers.results.formats.tables import text_at
 
 WORKER = """
 import json, os, sys, time

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support.results import items, job_folder, rows_in, said, urls_in, visits
 
-from spawn_workers.inputs import Settings
+from spawn_workers.settings import Settings
 
 
 @pytest.mark.parametrize('worker', ['python_worker', 'js_worker', 'legacy_worker'])

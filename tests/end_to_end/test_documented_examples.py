@@ -18,7 +18,7 @@ import pytest
 from support.manual import PAGES, ROOT, Examples, blocks_of
 from support.results import job_folder, rows_in, urls_in
 
-from spawn_workers.inputs import Settings
+from spawn_workers.settings import Settings
 
 NOT_RUN = {
     ('README.md', 'Try it'): 'They install the project and start these tests, as CI does. The demo has its own test.',

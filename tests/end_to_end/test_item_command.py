@@ -11,9 +11,9 @@ import pytest
 from support.results import items, job_folder, said, visits
 from support.waiting import wait_until
 
-from spawn_workers.user_machine.item_story.search import Query
-from spawn_workers.user_machine.job_folder import item_names
-from spawn_workers.user_machine.job_folder.folder import JobFolder
+from spawn_workers.cli.item_story.search import Query
+from spawn_workers.job_folder import JobFolder
+from spawn_workers.upgrade import item_names
 
 FUNCTION = """
 def scrape(url):

@@ -25,7 +25,7 @@ def everything_global():
 async def cell():
     before = everything_global()
     import spawn_workers.worker
-    assert not [name for name in sys.modules if name.startswith(('spawn_workers.user_machine', 'spawn_workers.job'))]
+    assert not [name for name in sys.modules if name.startswith(('spawn_workers.local_job', 'spawn_workers.ranges'))]
     result = spawn_workers.run(command='python scrape.py', urls='urls.csv')
     assert everything_global() == before, (everything_global(), before)
     print(result.summary.status, len(list(result.rows())))

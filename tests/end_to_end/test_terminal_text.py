@@ -1,8 +1,8 @@
 import pytest
 
+from spawn_workers.cli.terminal import BAR_WIDTH, bar
 from spawn_workers.environment import Progress
-from spawn_workers.user_machine.command_line.terminal import BAR_WIDTH, bar
-from spawn_workers.user_machine.text import escape_controls
+from spawn_workers.text import escape_controls
 
 
 def test_no_escape_reaches_the_terminal():

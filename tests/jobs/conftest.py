@@ -4,7 +4,7 @@ import logging
 
 import pytest
 
-from spawn_workers.coordinator.reporting import publisher
+from spawn_workers.ranges.reporting import publisher
 
 
 @pytest.fixture(autouse=True)

@@ -3,8 +3,8 @@ import logging
 import pytest
 from simulation.chaos import check_seed
 
-from spawn_workers.api import datasets
-from spawn_workers.coordinator.runs.lost_runs import LostRunFinder
+from spawn_workers.apify_api import datasets
+from spawn_workers.ranges.runs.lost_runs import LostRunFinder
 
 SEEDS = 150
 

@@ -9,7 +9,7 @@ from simulation.wire import Refusal
 from simulation.world import Profile, Worker
 
 from spawn_workers import clock
-from spawn_workers.inputs import RECOMMENDED
+from spawn_workers.settings import RECOMMENDED
 
 
 @pytest.mark.parametrize('seed', range(3))

@@ -7,9 +7,9 @@ from outcomes import ISOLATE, all_but, is_whole, naming, output, tries, warned
 from simulation import world
 from simulation.driver import trial
 
-from spawn_workers.api.bodies import to_json
-from spawn_workers.checkpoint.format import Fields
-from spawn_workers.items.fields import note_rows
+from spawn_workers.apify_api.bodies import to_json
+from spawn_workers.ranges.checkpoint.format import Fields
+from spawn_workers.rows.fields import note_rows
 
 PRICE = ISOLATE | {'requiredFields': ['price']}
 

@@ -10,7 +10,7 @@ from simulation.driver import trial
 from simulation.platform import Platform
 from simulation.world import Worker, url_of
 
-from spawn_workers.inputs import RECOMMENDED
+from spawn_workers.settings import RECOMMENDED
 
 
 def rewrite_rows(job, change):

@@ -7,7 +7,7 @@ from simulation.platform import Platform
 from simulation.wire import Refusal
 from simulation.world import Profile, Worker
 
-from spawn_workers.inputs import RECOMMENDED
+from spawn_workers.settings import RECOMMENDED
 
 FORBIDDEN = ('GET users/.*', 'GET actors/.*/runs', 'POST .*/abort')
 

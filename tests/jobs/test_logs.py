@@ -2,7 +2,7 @@
 
 import pytest
 
-from spawn_workers.coordinator.runs import logs
+from spawn_workers.ranges.runs import logs
 
 URL = 'https://shop.test/7'
 CRAWLEE_JS = f"""\

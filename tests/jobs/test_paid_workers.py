@@ -7,8 +7,8 @@ from simulation.platform import Platform
 from simulation.wire import Refusal
 from simulation.world import Profile, Worker, url_row
 
-from spawn_workers.inputs import RECOMMENDED
-from spawn_workers.planning.prices import read_prices
+from spawn_workers.ranges.planning.prices import read_prices
+from spawn_workers.settings import RECOMMENDED
 
 TIERS = {'FREE': {'tieredEventPriceUsd': 0.005}, 'GOLD': {'tieredEventPriceUsd': 0.002}}
 INLINE = {'itemsField': 'startUrls'}

@@ -11,8 +11,8 @@ from simulation.platform import Platform
 from simulation.wire import Refusal
 from simulation.world import Profile, Worker, url_of
 
-from spawn_workers.coordinator.reporting import publisher
-from spawn_workers.inputs import RECOMMENDED
+from spawn_workers.ranges.reporting import publisher
+from spawn_workers.settings import RECOMMENDED
 
 
 def test_a_retry_with_shared_output_doubles_rows_and_says_so():

@@ -13,7 +13,7 @@ from simulation.wire import Refusal
 from simulation.world import Profile, Worker, url_of
 
 from spawn_workers import clock
-from spawn_workers.inputs import RECOMMENDED
+from spawn_workers.settings import RECOMMENDED
 
 
 @pytest.mark.parametrize('names', [True, False])

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from apify_client.errors import ApifyApiError
 
+from spawn_workers.emulator.actors.folders import ActorFolder
 from spawn_workers.errors import JobError
-from spawn_workers.local.actors.folders import ActorFolder
 
 SCHEMA = {
     'type': 'object',

@@ -8,7 +8,7 @@ import socket
 import aiohttp
 import pytest
 
-from spawn_workers.local.runs.direct_proxy import DirectProxy
+from spawn_workers.emulator.runs.direct_proxy import DirectProxy
 
 PYTHON = """
 import asyncio, impit

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spawn_workers.local.runs.json_stream import JsonStream
+from spawn_workers.emulator.runs.json_stream import JsonStream
 
 A, B = {'url': 'a', 'offers': [{'price': 1}, {'price': 2}]}, {'url': 'ž "NaN" {', 'tags': []}
 LINES = f'{json.dumps(A)}\n{json.dumps(B, ensure_ascii=False)}\n'

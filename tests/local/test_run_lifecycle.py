@@ -19,9 +19,9 @@ from apify_client import ApifyClientAsync
 from apify_client.errors import ApifyApiError
 from support.waiting import alive, eventually
 
+from spawn_workers.emulator import EmbeddedPlatform
+from spawn_workers.emulator.runs import live_run, run_log
 from spawn_workers.errors import JobError
-from spawn_workers.local import EmbeddedPlatform
-from spawn_workers.local.runs import live_run, run_log
 from spawn_workers.processes import machine_memory_mbytes
 
 linux_only = pytest.mark.skipif(sys.platform != 'linux', reason='needs Linux')
@@ -299,7 +299,7 @@ async def test_closing_aborts_live_runs_and_reopening_brings_everything_back(tmp
 HOST = """
 import asyncio, json, signal, sys
 from pathlib import Path
-from spawn_workers.local import EmbeddedPlatform
+from spawn_workers.emulator import EmbeddedPlatform
 
 async def main():
     async with EmbeddedPlatform(Path(sys.argv[1])) as platform:

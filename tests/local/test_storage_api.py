@@ -13,7 +13,7 @@ from apify_client.errors import ApifyApiError
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spawn_workers.local.storages.rows import split_push
+from spawn_workers.emulator.storages.rows import split_push
 
 
 @pytest.fixture

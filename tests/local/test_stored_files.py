@@ -10,7 +10,7 @@ from apify_client import ApifyClientAsync
 from apify_client.errors import ApifyApiError
 from support.waiting import eventually
 
-from spawn_workers.local import EmbeddedPlatform
+from spawn_workers.emulator import EmbeddedPlatform
 
 
 @pytest.fixture
@@ -85,7 +85,7 @@ WRITER = """
 import asyncio, json, sys
 from pathlib import Path
 import aiohttp
-from spawn_workers.local import EmbeddedPlatform
+from spawn_workers.emulator import EmbeddedPlatform
 
 PUSHER = '''
 import json, os, urllib.error, urllib.request as http

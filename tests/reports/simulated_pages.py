@@ -10,10 +10,10 @@ from simulation.driver import trial
 from simulation.platform import OWN_STORE, Platform
 from simulation.world import Worker
 
-from spawn_workers.reports.page import ranges as page
-from spawn_workers.reports.summary import summary
+from spawn_workers.local_job.flags import as_flag
+from spawn_workers.ranges.reporting import page
+from spawn_workers.ranges.reporting.summary import summary
 from spawn_workers.setting_names import name_settings_with
-from spawn_workers.user_machine.flags import as_flag
 
 CAREFUL = {'outputMode': 'exactlyOnce', 'maxRetries': 1, 'isolateFailures': True, 'toleratedFailedItems': 5}
 LOCAL = {

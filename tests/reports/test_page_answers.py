@@ -13,18 +13,18 @@ from simulation.loop import run_virtually
 from simulation.platform import OWN_STORE
 from simulation.world import Profile, Worker, url_of
 
-from spawn_workers.checkpoint.journal import SkippedRowEntry
-from spawn_workers.coordinator.reporting import host_counter
-from spawn_workers.coordinator.reporting.log_monitor import errors_in
-from spawn_workers.core.ids import Ids
-from spawn_workers.core.ledger import ItemState
-from spawn_workers.core.state import new_state
 from spawn_workers.environment import WorkerFacts
+from spawn_workers.ranges.checkpoint.journal import SkippedRowEntry
+from spawn_workers.ranges.core.ledger import ItemState
+from spawn_workers.ranges.core.state import new_state
+from spawn_workers.ranges.reporting import host_counter
+from spawn_workers.ranges.reporting.log_monitor import errors_in
+from spawn_workers.ranges.reporting.snapshot import EmptyItem, Missing, NamedItem
+from spawn_workers.ranges.reporting.summary import load_of
 from spawn_workers.reports.masking import mask_text
 from spawn_workers.reports.page import missing
-from spawn_workers.reports.snapshot import EmptyItem, Missing, NamedItem
-from spawn_workers.reports.summary import load_of
 from spawn_workers.reports.worker_count import worker_count_advice
+from spawn_workers.store.ids import Ids
 
 TIMES = '\N{MULTIPLICATION SIGN}'
 
@@ -66,7 +66,7 @@ def test_the_status_on_apify_does_not_wait_for_the_page():
 def test_a_live_log_is_read_rarely_on_apify_and_only_if_it_may_have_errors(worker, most, monkeypatch):
     given = CAREFUL | {'maxRetries': 0}
     with_monitor = run(job(1000, 1, replace(worker, profile=Profile((0, 3))), **given))
-    monkeypatch.setattr('spawn_workers.coordinator.reporting.log_monitor.FIRST_READ_PAUSES', 10**6)
+    monkeypatch.setattr('spawn_workers.ranges.reporting.log_monitor.FIRST_READ_PAUSES', 10**6)
     without = run(job(1000, 1, replace(worker, profile=Profile((0, 3))), **given))
     assert log_reads(with_monitor) - log_reads(without) == most
 

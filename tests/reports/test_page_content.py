@@ -16,16 +16,16 @@ from simulation.driver import Trial
 from simulation.platform import OWN_STORE
 from simulation.world import Profile, Worker, url_of
 
-from spawn_workers.checkpoint.journal import AttemptRecord
-from spawn_workers.core.events import Outcome
 from spawn_workers.environment import WorkerFacts
+from spawn_workers.job_folder import MISSING_ITEMS
 from spawn_workers.memory.leaks import Point
+from spawn_workers.ranges.core.events import Outcome
 from spawn_workers.reports.page.axes import ticks, time_ticks
 from spawn_workers.reports.page.memory_chart import memory_chart
 from spawn_workers.reports.page.timeline import BARS_MAX, timeline
 from spawn_workers.sources import SkippedRow
 from spawn_workers.sources.rows import Item
-from spawn_workers.user_machine.job_folder.folder import MISSING_ITEMS
+from spawn_workers.store.attempts import AttemptRecord
 
 OUTCOMES = (*get_args(Outcome), None)
 DEAD = range(5, 100, 10)

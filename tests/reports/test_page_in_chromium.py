@@ -13,12 +13,12 @@ from pytest_asyncio import fixture
 from simulated_pages import CAREFUL, LOCAL, job, many_runs, page_with, run
 from simulation.world import Worker
 
-from spawn_workers.checkpoint.journal import SkippedRowEntry
-from spawn_workers.core.ids import Ids
-from spawn_workers.core.ledger import ItemState
 from spawn_workers.environment import WorkerFacts
+from spawn_workers.ranges.checkpoint.journal import SkippedRowEntry
+from spawn_workers.ranges.core.ledger import ItemState
+from spawn_workers.ranges.reporting.snapshot import EmptyItem, FailedAttempt, HostTable, Missing, NamedItem
 from spawn_workers.reports.records import HostCount
-from spawn_workers.reports.snapshot import EmptyItem, FailedAttempt, HostTable, Missing, NamedItem
+from spawn_workers.store.ids import Ids
 
 pytestmark = [pytest.mark.external, pytest.mark.asyncio(loop_scope='module')]
 

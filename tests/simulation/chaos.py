@@ -5,9 +5,9 @@ import random
 from unittest import mock
 
 from spawn_workers import clock
-from spawn_workers.coordinator.reporting import publisher
-from spawn_workers.core.events import RunSeen, Tick
-from spawn_workers.core.scheduler import Scheduler
+from spawn_workers.ranges.core.events import RunSeen, Tick
+from spawn_workers.ranges.core.scheduler import Scheduler
+from spawn_workers.ranges.reporting import publisher
 
 from . import world
 from .driver import trial

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from unittest import mock
 
 from spawn_workers import clock
-from spawn_workers.api.records import StoreRecords
-from spawn_workers.coordinator.coordinator import Coordinator
+from spawn_workers.apify_api.records import StoreRecords
 from spawn_workers.environment import Display, JobEnvironment, OwnRun, UserFiles, WorkerFacts
 from spawn_workers.errors import JobError
-from spawn_workers.inputs import Settings
-from spawn_workers.job import refuse
 from spawn_workers.main import run_job
+from spawn_workers.ranges.coordinator import Coordinator
+from spawn_workers.ranges.job import refuse
+from spawn_workers.settings import Settings
 
 from .loop import run_virtually
 from .platform import OWN_STORE, Platform, number_in

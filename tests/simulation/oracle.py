@@ -6,7 +6,7 @@ import math
 import re
 from collections import Counter
 
-from spawn_workers.core.ledger import ItemState
+from spawn_workers.ranges.core.ledger import ItemState
 
 from .platform import number_in
 from .world import host_of, url_of

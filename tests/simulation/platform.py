@@ -10,8 +10,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from spawn_workers import clock
-from spawn_workers.inputs import WORKER_FIELDS
 from spawn_workers.runner.schema import MARK_FIELD
+from spawn_workers.settings import WORKER_FIELDS
 
 from .loop import EPOCH
 from .wire import Refusal

@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl
 import impit
 from apify_client.http_clients import HttpClientAsync
 
-from spawn_workers.api.client import Api
+from spawn_workers.apify_api.client import Api
 
 CHUNK_BYTES = 65_536
 

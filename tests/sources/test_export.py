@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 
 from spawn_workers.errors import JobError
-from spawn_workers.user_machine.job_folder.folder import JobFolder
-from spawn_workers.user_machine.job_folder.job_rows import JobRowsFile
-from spawn_workers.user_machine.result_file.out_file import JobRows, OutFile
-from spawn_workers.user_machine.row_formats.export import check_destination, read_rows
-from spawn_workers.user_machine.row_formats.tables import text_at
-from spawn_workers.user_machine.running.connection import platform_api
+from spawn_workers.job_folder import JobFolder
+from spawn_workers.local_job.connection import platform_api
+from spawn_workers.results.formats.export import check_destination, read_rows
+from spawn_workers.results.formats.tables import text_at
+from spawn_workers.results.job_rows import JobRowsFile
+from spawn_workers.results.out_file import JobRows, OutFile
 
 ROWS = '{"b":1.50, "a":"é\u2028\\n"}\n{"c": {"d": ["é"]}, "b": -2, "e": true, "a": null}\n'.encode()
 

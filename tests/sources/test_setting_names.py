@@ -5,8 +5,8 @@ from contextvars import copy_context
 import pytest
 
 from spawn_workers.errors import JobError
+from spawn_workers.local_job.flags import as_flag
 from spawn_workers.setting_names import name_settings_with
-from spawn_workers.user_machine.flags import as_flag
 
 
 @pytest.mark.parametrize(

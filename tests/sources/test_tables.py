@@ -8,10 +8,10 @@ import openpyxl
 import pytest
 
 from spawn_workers.errors import JobError
-from spawn_workers.user_machine.job_folder.folder import JobFolder
-from spawn_workers.user_machine.result_file.out_file import JobRows, OutFile
-from spawn_workers.user_machine.row_formats import xlsx_rows
-from spawn_workers.user_machine.row_formats.export import read_rows
+from spawn_workers.job_folder import JobFolder
+from spawn_workers.results.formats import xlsx_rows
+from spawn_workers.results.formats.export import read_rows
+from spawn_workers.results.out_file import JobRows, OutFile
 
 TEXTS = ['true', '[2024]', '{"a":1}', '007', '1e5', '+44 20 7946', '=1+1', "'=1", '#N/A', ' a\r\n"b" ', '\x1b\0_x0041_']
 tables = pytest.mark.parametrize('name', ['rows.csv', 'rows.xlsx'])

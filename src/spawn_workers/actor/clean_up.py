@@ -6,15 +6,15 @@ from typing import Any
 from apify import Actor
 from apify._crypto import decrypt_input_secrets, load_private_key
 
-from ..api.bodies import parse_object
-from ..api.client import Api, path_segment
-from ..api.records import StoreRecords
-from ..api.runs import Run, section
-from ..coordinator.runs.orphans import abort_orphans
-from ..core.words import count_of
+from ..apify_api.bodies import parse_object
+from ..apify_api.client import Api, path_segment
+from ..apify_api.records import StoreRecords
+from ..apify_api.runs import Run, section
 from ..errors import JobError
-from ..inputs import Settings
+from ..ranges.runs.orphans import abort_orphans
 from ..setting_names import setting
+from ..settings import Settings
+from ..words import count_of
 from .own_run import open_api
 from .webhook import CLEAN_UP_FIELD
 

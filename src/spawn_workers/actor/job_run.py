@@ -7,14 +7,14 @@ from typing import Any
 from apify import Actor
 
 from .. import clock
-from ..api.client import Api
-from ..api.records import StoreRecords
+from ..apify_api.client import Api
+from ..apify_api.records import StoreRecords
 from ..environment import Display, JobEnvironment, OwnRun, Progress, UserFiles, api_link_headers
 from ..errors import JobError
-from ..inputs import Settings
-from ..job import refuse
 from ..main import run_job
+from ..ranges.job import refuse
 from ..reports.records import Summary
+from ..settings import Settings
 from .own_run import open_api, show_status
 from .redo_input import redo_input
 from .webhook import Webhook

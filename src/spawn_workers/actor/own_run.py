@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from apify import Actor, Event
 
-from ..api.client import Api
+from ..apify_api.client import Api
 from ..signals import exit_on_sigterm
 
 STATUS_CHARS_MAX = 500

@@ -1,8 +1,8 @@
 """A job's input in a form that a report can show."""
 
-from ..api.runs import Json
-from ..inputs import Settings
+from ..apify_api.runs import Json
 from ..reports.masking import masked
+from ..settings import Settings
 
 
 def redo_input(settings: Settings) -> Json:

@@ -7,8 +7,8 @@ from urllib.parse import urlencode
 
 from apify import Actor
 
-from ..api.client import Api, ApiError
-from ..api.runs import Json, section
+from ..apify_api.client import Api, ApiError
+from ..apify_api.runs import Json, section
 
 CLEAN_UP_FIELD = 'abortWorkersOf'
 """The input of a clean-up run: the job's `runId` and `inputKey`."""

@@ -5,12 +5,11 @@ from dataclasses import replace
 from statistics import median
 from typing import NamedTuple
 
-from ..api.runs import Json
-from ..checkpoint.journal import AttemptRecord
-from ..core.rules import MEMORY_MBYTES_MAX, Rules
-from ..environment import JobEnvironment
+from ..apify_api.room import MEMORY_MBYTES_MAX
+from ..apify_api.runs import Json
 from ..memory.advice import advise
 from ..memory.leaks import Curve, Finding, Point, assess
+from ..store.attempts import AttemptRecord
 
 FORMAT_VERSION = 1
 ATTEMPTS_MAX = 20
@@ -24,10 +23,6 @@ class Sizing(NamedTuple):
     batch_size: int | None = None
     most_mbytes: int = MEMORY_MBYTES_MAX
     is_pool: bool = False
-
-    @classmethod
-    def of(cls, rules: Rules, env: JobEnvironment) -> 'Sizing':
-        return cls(env.worker.is_local, rules.batch_size, rules.memory_ceiling_mbytes)
 
 
 def range_report(  # noqa: PLR0913, PLR0917

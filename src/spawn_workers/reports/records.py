@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict, field_validator
 from pydantic.alias_generators import to_camel
 
-from ..api.runs import Json
-from ..core.reasons import StopReason
+from ..apify_api.runs import Json
+from ..errors import StopReason
 from .masking import masked
 
 if TYPE_CHECKING:
-    from ..checkpoint.journal import AttemptRecord
+    from ..store.attempts import AttemptRecord
 
 FORMAT_VERSION = 1
 

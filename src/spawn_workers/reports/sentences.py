@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from textwrap import shorten
 
-from ..core.fields import Fields
-from ..core.tolerance import Tolerance
-from ..core.words import count_of
+from ..rows.fields import Fields
 from ..setting_names import setting
+from ..tolerance import Tolerance
+from ..words import count_of
 from .masking import mask_text
 from .records import Cause, ListRow, Status
 

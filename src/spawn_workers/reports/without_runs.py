@@ -4,12 +4,12 @@ import json
 import logging
 from typing import TYPE_CHECKING
 
-from ..api.bodies import JSON, to_json
+from ..apify_api.bodies import JSON, to_json
 from .publishing import HTML, best_effort
 from .records import Failures, Summary
 
 if TYPE_CHECKING:
-    from ..api.records import Records
+    from ..apify_api.records import Records
 
 logger = logging.getLogger(__name__)
 

@@ -3,3 +3,5 @@
 STORE = 'state/job.sqlite'
 RESULTS = 'results.jsonl'
 REJECTED_ROWS = 'rejected-rows.jsonl'
+CHECKPOINT = 'CHECKPOINT'
+"""The record from which a job on Apify is resumed."""

@@ -5,18 +5,17 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from ..api.bodies import item_to_json, parse_object
-from ..api.runs import Json
-from ..core.rules import FOUND_ITEMS_MAX, LEFT_OUT_MAX
+from ..apify_api.bodies import item_to_json, parse_object
+from ..apify_api.runs import Json
 from ..errors import JobError
-from ..items.links import read_links
-from ..items.names import name_at
+from ..rows.links import read_links
+from ..rows.names import name_at
 from ..runner.host_names import host_of
 from ..setting_names import setting
 from ..sources.deduplication import digest_of, unique_key
 from ..sources.rows import SkippedRow
 from .items import ItemTable, NewItem
-from .policy import Policy
+from .policy import FOUND_ITEMS_MAX, LEFT_OUT_MAX, Policy
 from .records import Facts, Item
 from .schema import LeftOut, State
 

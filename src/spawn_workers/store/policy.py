@@ -3,6 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+FOUND_ITEMS_MAX = 1_000_000
+"""How many items links may add where `maxTotalItems` is not set."""
+LEFT_OUT_MAX = 10_000_000
+
 
 @dataclass(frozen=True, kw_only=True)
 class Policy:

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from ..api.bodies import parse_object
-from ..items.names import name_at
+from ..apify_api.bodies import parse_object
 from ..memory.curves import Point
+from ..rows.names import name_at
 from ..runner.errors import Error
 from ..sources.rows import SkippedRow
 from .files import RESULTS, STORE

@@ -5,9 +5,9 @@ import sqlite3
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
-from ..api.bodies import BODY_BYTES_MAX, parse_object, to_json
-from ..api.runs import Json
-from ..items.names import FOLLOW, FOLLOW_KEY, data_of, lacking_field, value_at
+from ..apify_api.bodies import BODY_BYTES_MAX, parse_object, to_json
+from ..apify_api.runs import Json
+from ..rows.names import FOLLOW, FOLLOW_KEY, data_of, lacking_field, value_at
 from ..runner.errors import Error
 from .policy import Policy
 from .records import Item

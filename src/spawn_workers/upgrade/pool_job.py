@@ -4,21 +4,21 @@ from array import array
 from collections.abc import Iterator
 from itertools import islice
 
-from ..api import datasets
-from ..api.bodies import parse_object, to_json
-from ..api.client import Api, if_found
-from ..checkpoint.checkpoint import Checkpoint
-from ..core.ids import Ids
-from ..core.ledger import Entry
-from ..core.reasons import NO_ROWS
-from ..core.state import Attempt, Range
-from ..items.job_list import JobList
-from ..items.names import name_at
-from ..items.receipts import ReceiptScanner
-from ..items.spool import Spool
+from ..apify_api import datasets
+from ..apify_api.bodies import parse_object, to_json
+from ..apify_api.client import Api, if_found
+from ..ranges.checkpoint.checkpoint import Checkpoint
+from ..ranges.core.ledger import Entry
+from ..ranges.core.reasons import NO_ROWS
+from ..ranges.core.state import Attempt, Range
+from ..ranges.delivery.receipts import ReceiptScanner
+from ..ranges.job_list import JobList
+from ..ranges.spool import Spool
+from ..rows.names import name_at
 from ..runner.errors import Error, status_in
 from ..runner.host_names import host_of
 from ..sources import SkippedRow
+from ..store.ids import Ids
 from ..store.items import NewItem
 from ..store.records import Item, Run
 from ..store.schema import LeftOut, State

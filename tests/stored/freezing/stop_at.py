@@ -14,9 +14,10 @@ import os
 import signal
 import sys
 
-from spawn_workers import cli
 from spawn_workers.api import datasets
 from spawn_workers.coordinator.delivery.output_writer import OutputWriter
+
+from spawn_workers import cli
 
 moment, least_rows = sys.argv.pop(1), int(sys.argv.pop(1))
 real_push, real_append = OutputWriter.push, datasets.append

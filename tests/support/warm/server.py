@@ -11,15 +11,15 @@ import sys
 import tempfile
 from contextlib import suppress
 
-from spawn_workers import cli
+from spawn_workers.cli import __init__ as cli
 from spawn_workers.reports.page import document
 
 _IMPORTED_ON_DEMAND = (
     'jsonschema',
-    'spawn_workers.local',
-    'spawn_workers.user_machine.command_line.call',
-    'spawn_workers.user_machine.command_line.item',
-    'spawn_workers.user_machine.command_line.run',
+    'spawn_workers.emulator',
+    'spawn_workers.cli.call',
+    'spawn_workers.cli.item',
+    'spawn_workers.cli.run',
 )
 
 

@@ -15,12 +15,12 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
-from ...api.runs import number
-from ...checkpoint.journal import AttemptRecord
-from ...core.words import count_of, duration, usd
+from ...apify_api.runs import number
 from ...environment import Display
 from ...memory.curves import Curve
 from ...setting_names import setting
+from ...store.attempts import AttemptRecord
+from ...words import count_of, duration, usd
 from ..masking import mask_text
 from ..records import Failures, HostTable, Summary, WorkerError
 from .memory_chart import memory_chart

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ...api.runs import Json
-from ...checkpoint.journal import AttemptRecord
+from ...apify_api.runs import Json
 from ...memory.leaks import Curve, thin
+from ...store.attempts import AttemptRecord
 from .axes import Tick, ticks
 
 _POINTS_MAX = 48

@@ -1,6 +1,6 @@
 """Fills in the page of a job that runs on the pool."""
 
-from ...core.words import count_of
+from ...words import count_of
 from ..pool.failures import broken_by
 from ..pool.summary import count_retries, warnings
 from ..pool.view import View

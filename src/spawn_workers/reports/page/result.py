@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from ...api.bodies import parse_object
+from ...apify_api.bodies import parse_object
 from ..masking import masked
 
 FIELDS_MAX = 200

@@ -4,8 +4,8 @@ import heapq
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...checkpoint.journal import AttemptRecord
-from ...core.words import count_of
+from ...store.attempts import AttemptRecord
+from ...words import count_of
 from ..masking import mask_text
 
 ROWS_MAX = 2000

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ...core.words import count_of
+from ...words import count_of
 from ..records import Summary
 from .runs import Look
 

@@ -2,9 +2,9 @@
 
 from itertools import islice
 
-from ...core.words import count_of
 from ...pool.limits import Limits
 from ...store.queries import StoreReader
+from ...words import count_of
 from ..records import Failures, ItemCounts, ListRow, Summary
 from ..sentences import FIRST_ITEMS, about_skipped
 

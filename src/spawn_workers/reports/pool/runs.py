@@ -1,8 +1,8 @@
 """`OUTPUT`, and the memory report of each run."""
 
 from ... import clock
-from ...api.runs import Json
-from ...checkpoint.journal import AttemptRecord
+from ...apify_api.runs import Json
+from ...store.attempts import AttemptRecord
 from ..memory import range_report
 from .summary import SIZING
 from .view import View

@@ -3,10 +3,10 @@
 from collections import Counter
 
 from ... import clock
-from ...api.runs import Json
-from ...core.tolerance import Tolerance
-from ...core.words import count_of, duration
+from ...apify_api.runs import Json
 from ...environment import Progress, usable_cores
+from ...tolerance import Tolerance
+from ...words import count_of, duration
 from .. import sentences
 from ..masking import mask_text
 from ..memory import Sizing, job_findings

@@ -5,17 +5,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from ...checkpoint.journal import AttemptRecord
-from ...core.fields import Fields
-from ...core.words import count_of
 from ...environment import Display
-from ...inputs import Settings
-from ...items.fields import note_rows
 from ...memory.curves import Point, thin
 from ...memory.leaks import Finding, assess_job
 from ...pool.limits import Stop
+from ...rows.fields import Fields, note_rows
+from ...settings import Settings
+from ...store.attempts import AttemptRecord
 from ...store.queries import CauseCount, StoreReader
 from ...store.records import Facts, Run
+from ...words import count_of
 from ..records import HostCount, HostTable, ListRow
 from ..sentences import FIRST_ROWS, FIRST_ROWS_BYTES, HOSTS_SHOWN_MAX, NOT_DONE, SHORT_LIST_ITEMS
 

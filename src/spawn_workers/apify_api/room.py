@@ -1,0 +1,16 @@
+"""The room that an account has for workers."""
+
+from dataclasses import dataclass
+
+MEMORY_MBYTES_MAX = 32_768
+"""The most that one run can get."""
+
+
+@dataclass(frozen=True)
+class Room:
+    """What the account can give this job's workers, those running now included."""
+
+    mbytes: float = float('inf')
+    runs: float = float('inf')
+    mbytes_ever: float = float('inf')
+    """The memory that one worker could get if nothing else ran."""

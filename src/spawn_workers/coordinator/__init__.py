@@ -1,1 +1,0 @@
-"""Carries out the commands of the core through the Apify API."""

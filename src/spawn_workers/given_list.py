@@ -1,0 +1,86 @@
+"""Reads the user's list, from whichever source, in batches of bounded size."""
+
+import asyncio
+import itertools
+import logging
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Any, NamedTuple
+
+from .apify_api.bodies import item_to_json
+from .apify_api.runs import Json
+from .environment import UserFiles
+from .errors import JobError
+from .setting_names import setting
+from .settings import Settings
+from .sources import RecordReader, Request, SkippedRow, read_inline, read_link
+from .waiting import DaemonThreads
+
+SAMPLE_ROWS = 200
+BATCH_ENTRIES = 2000
+BATCH_BYTES = 1_000_000
+
+logger = logging.getLogger(__name__)
+
+Entry = Request | SkippedRow
+
+
+class Row(NamedTuple):
+    """An item of the user's list."""
+
+    item: Request
+    """As a reader understood it."""
+    body: bytes
+    """As the workers get it."""
+    number: int
+    line: int
+    """0 if the list is no file."""
+
+
+Batches = AsyncIterator[list[Row | SkippedRow]]
+
+
+def read_given_list(files: UserFiles, settings: Settings, notify: Callable[[str], None]) -> Batches:
+    """Read a list that is not a dataset of the API."""
+    options: dict[str, Any] = {'url_column': settings.url_column, 'plain': settings.plain_items, 'notify': notify}
+    if files.local_list:
+        return _batches(files.local_list(), has_lines=bool(settings.input_file))
+    if link := settings.input_file:
+        entries = read_link(link, headers=files.link_headers(link), encoding=settings.encoding, **options)
+        return _batches(entries, has_lines=True)
+    return _batches(read_inline(settings.input_urls or [], encoding=settings.encoding, **options), has_lines=False)
+
+
+def check_total_items(total: int, max_total_items: int | None) -> None:
+    if total > (max_total_items or total):
+        raise JobError(
+            f'{setting("maxTotalItems")} is how long links may make the list, which has {total:,} items already. '
+            'Raise it, or shorten the list.'
+        )
+
+
+def record_reader(sample: list[Json], settings: Settings) -> RecordReader | None:
+    """Return a reader that finds the item in each row of a dataset, or None if rows are passed on as they are."""
+    lacks_urls = settings.items_field and not any('url' in row for row in sample)
+    if not (sample and (settings.url_column or settings.plain_items or lacks_urls)):
+        return None
+    return RecordReader(
+        sample, source='the dataset', url_column=settings.url_column, plain=settings.plain_items, notify=logger.info
+    )
+
+
+async def _batches(entries: Iterator[Entry], *, has_lines: bool) -> Batches:
+    numbers = itertools.count()
+
+    def next_batch() -> list[Row | SkippedRow]:
+        batch, size = list[Row | SkippedRow](), 0
+        for entry in itertools.islice(entries, BATCH_ENTRIES):
+            if isinstance(entry, SkippedRow):
+                batch.append(entry)
+                continue
+            batch.append(row := Row(entry, item_to_json(entry), next(numbers), has_lines * getattr(entry, 'line', 0)))
+            if (size := size + len(row.body)) > BATCH_BYTES:
+                break
+        return batch
+
+    while batch := await asyncio.get_running_loop().run_in_executor(DaemonThreads(), next_batch):
+        yield batch

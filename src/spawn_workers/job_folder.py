@@ -1,0 +1,192 @@
+"""A job's folder: its records, its results, and its store or its checkpoint with the embedded platform's state."""
+
+import hashlib
+import re
+import shutil
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from .apify_api.bodies import parse_object
+from .apify_api.runs import Json
+from .errors import JobError
+from .store.files import CHECKPOINT, STORE
+
+RESULTS_WITH_OTHERS = 'results-with-others.jsonl'
+FAILED_ITEMS = 'failed-items.jsonl'
+ITEMS_WITHOUT_ROWS = 'items-without-rows.jsonl'
+MISSING_ITEMS = 'missing-items.jsonl'
+HELD_ROWS = 'held-rows.jsonl'
+MISSING_ITEM_FILES = (FAILED_ITEMS, ITEMS_WITHOUT_ROWS, MISSING_ITEMS)
+STATE_FILE_VERSION = 1
+FILES = 'files'
+LOGS = 'platform/logs'
+LOCK_WAIT_SECS = 0.05
+"""Longer than `is_locked` holds the lock."""
+
+_LOG_LINK = re.compile(r'(?<![\w/\\])platform/logs/\w+\.log')
+
+
+class StateFile(BaseModel):
+    """A small JSON file in a job's `state/`."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    format_version: int = STATE_FILE_VERSION
+
+
+N = TypeVar('N', bound=StateFile)
+
+
+@dataclass(frozen=True)
+class JobFolder:
+    """The files of one job. It also serves as the job's key-value store."""
+
+    path: Path
+
+    @classmethod
+    def create(cls, storage: Path, digest: str) -> Self:
+        """Make a new folder, named for the time and the job, that only this user can enter."""
+        now = datetime.now().astimezone()
+        path = jobs_path(storage) / f'{now:%Y%m%d-%H%M%S}-{digest}'
+        if cls(path).is_finished:  # The same job ended within this very second.
+            path = path.with_name(f'{now:%Y%m%d-%H%M%S.%f}-{digest}')
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (path / 'state').mkdir(exist_ok=True)
+        return cls(path)
+
+    @classmethod
+    def all_in(cls, storage: Path) -> list[Self]:
+        """Return the jobs' folders, oldest first."""
+        return [cls(state.parent) for state in sorted(jobs_path(storage).glob('*-*/state'))]
+
+    @property
+    def digest(self) -> str:
+        return self.path.name.rpartition('-')[2]
+
+    @property
+    def state(self) -> Path:
+        return self.path / 'state'
+
+    @property
+    def has_store(self) -> bool:
+        return (self.path / STORE).exists()
+
+    @property
+    def has_begun(self) -> bool:
+        return self.has_store or self.file(CHECKPOINT).exists()
+
+    @property
+    def saved_at(self) -> float:
+        """When the job last recorded its progress."""
+        return max(path.stat().st_mtime for path in (*self.path.glob(f'{STORE}*'), *self.state.glob(f'{CHECKPOINT}.*')))
+
+    @property
+    def is_finished(self) -> bool:
+        return (self.state / 'finished').exists()
+
+    def finish(self) -> None:
+        """Mark the job as finished, so that the same command starts a new one."""
+        (self.state / 'finished').touch()
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """Keep other processes out, until the block ends or this process dies."""
+        with closing(sqlite3.connect(self.state / 'lock', timeout=LOCK_WAIT_SECS)) as lock:
+            try:
+                lock.executescript('PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE')
+            except sqlite3.OperationalError:
+                message = f'This very job is running already, in {self.path}. Wait for it, or stop it.'
+                raise JobError(message) from None
+            yield
+
+    def is_locked(self) -> bool:
+        """Return whether a process is running this job. It writes nothing."""
+        if not (path := self.state / 'lock').exists():
+            return False
+        with closing(sqlite3.connect(f'{path.absolute().as_uri()}?mode=ro', uri=True, timeout=0)) as lock:
+            try:
+                lock.execute('PRAGMA user_version')
+            except sqlite3.OperationalError:
+                return True
+        return False
+
+    def remove_drafts(self) -> None:
+        """Delete the temporary files that a killed process has left."""
+        for place in (self.path, self.state, self.path / 'memory', self.state / 'items'):
+            for draft in place.glob('.*.part'):
+                draft.unlink()
+
+    def remove_checkpoint(self) -> None:
+        """Delete what a store has replaced. The logs stay."""
+        shutil.rmtree(self.state / 'items', ignore_errors=True)
+        for path in (*self.state.glob(f'{CHECKPOINT}*'), *(self.path / 'platform').glob('*')):
+            if path.is_file():
+                path.unlink()
+
+    def file(self, key: str) -> Path:
+        """Return the file of a record."""
+        if key == 'REPORT':
+            return self.path / 'REPORT.html'
+        if key.startswith(CHECKPOINT):
+            return self.state / f'{key}.json'
+        if key.startswith('MEMORY-REPORT'):
+            return self.path / 'memory' / f'{key}.json'
+        return self.path / f'{key}.json'
+
+    async def get(self, key: str) -> bytes | None:
+        return self.file(key).read_bytes() if self.file(key).exists() else None
+
+    async def put(self, key: str, body: bytes, content_type: str) -> None:  # noqa: ARG002
+        replace_file(self.file(key), body)
+
+    def summary(self) -> Json:
+        """Return the job's last summary, or nothing if it has none that can be read."""
+        with suppress(OSError):
+            return parse_object(self.file('SUMMARY').read_bytes())
+        return {}
+
+    def read_state_file(self, name: str, kind: type[N]) -> N | None:
+        if not (path := self.state / f'{name}.json').exists():
+            return None
+        try:
+            content = kind.model_validate_json(path.read_bytes())
+        except ValueError:
+            raise JobError(f'{path} is damaged. To start the job afresh, delete {self.path}') from None
+        if content.format_version > STATE_FILE_VERSION:
+            raise JobError(f'{self.path} is from a newer spawn-workers: go on with that version.')
+        return content
+
+    def write_state_file(self, name: str, content: StateFile) -> None:
+        replace_file(self.state / f'{name}.json', content.model_dump_json().encode())
+
+    def locate_logs(self, text: str, show: Callable[[Path], str]) -> str:
+        """Rewrite the links to runs' logs, which are relative to this folder, for a reader who is elsewhere."""
+        return _LOG_LINK.sub(lambda link: show(self.path / link[0]), text)
+
+
+def jobs_path(storage: Path) -> Path:
+    """Return where the jobs' folders are. `apify run` does not purge it."""
+    return storage.absolute() / 'spawn-workers'
+
+
+def replace_file(path: Path, body: bytes) -> None:
+    """Write a file so that a kill leaves the old one or the new one, never a part."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f'.{path.name}.part')
+    try:
+        draft.write_bytes(body)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def file_digest(path: Path) -> str:
+    with path.open('rb') as file:
+        return hashlib.file_digest(file, 'sha256').hexdigest()

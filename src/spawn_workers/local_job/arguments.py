@@ -1,0 +1,136 @@
+"""The arguments with which the command line or the Python API starts a job."""
+
+import json
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+from ..apify_api.runs import Json
+from ..errors import JobError
+from ..pool.launch import Launch
+from ..setting_names import setting, settings_list
+from ..settings import RECOMMENDED, Settings
+
+SAVED_VERSION = 1
+STANDARD_OUTPUT = Path('-')
+LIST_INPUTS = {'inputUrls', 'inputFile', 'inputUrlsDatasetId'}
+_WORKER_INPUTS = {'workerActorId', 'workerTaskId'}
+
+
+@dataclass(frozen=True)
+class JobArguments:
+    """The flags of the command line, or the keywords of the Python API."""
+
+    inputs: Json = field(default_factory=dict)
+    """Input fields, by their camelCase names. They override the file `input_path`, or else the recommended settings."""
+    input_path: Path | None = None
+    lists: tuple[str, ...] = ()
+    """Files and links, read one after the other."""
+    command: str | None = None
+    out: Path | None = None
+    storage: Path = Path('storage')
+    cwd: Path = field(default_factory=Path.cwd)
+    """Where a command runs, and where relative paths begin, even if the process moves on to another folder."""
+    each: str | None = None
+    function: Callable[..., Any] | None = None
+    head_start: Launch | None = None
+    """It has started a worker before the flags were read."""
+
+    @property
+    def out_file(self) -> Path | None:
+        """The result file, or None if there is none or the rows go to standard output."""
+        return None if self.out == STANDARD_OUTPUT else self.out
+
+    def settings(self) -> Settings:
+        """Return the Actor's input for this job. `inputFile` and `workerActorId` stand in for lists and a command."""
+        own = self._own_inputs()
+        if self.input_path:
+            base = _without_overridden(read_object(self.input_path, '--input'), own)
+        elif own.get('fireAndForget'):
+            base = {}
+        else:
+            base = RECOMMENDED | {'isolateFailures': own.get('outputMode') != 'shared'}
+        named_workers = 1 if any(map(self.inputs.get, _WORKER_INPUTS)) else 0
+        if self._count_commands_and_functions() + named_workers > 1:
+            raise JobError(
+                f'A job has one worker: keep one of {settings_list(["workerCommand", "workerEach", "workerActorId"])} '
+                f'and {setting("workerTaskId")}.'
+            )
+        if not self.input_path and not any(map(own.get, _WORKER_INPUTS)):
+            raise JobError(
+                f'No worker was given: set {settings_list(["workerActorId", "workerCommand", "workerEach"])} '
+                f'or {setting("workerTaskId")}.'
+            )
+        return Settings.parse(base | own)
+
+    def with_saved_flags(self, path: Path) -> Self:
+        """Return these arguments, completed with the flags that an earlier job saved."""
+        saved = read_object(path, '--saved-flags')
+        if saved.get('formatVersion') != SAVED_VERSION:
+            raise JobError(f'--saved-flags {path} was not saved by this version of spawn-workers.')
+        own = self._own_inputs()
+        return replace(
+            self,
+            inputs=_without_overridden(saved['inputs'], own) | self.inputs,
+            lists=tuple(saved['lists']) if LIST_INPUTS.isdisjoint(own) else self.lists,
+            command=saved['command'] if _WORKER_INPUTS.isdisjoint(own) else self.command,
+            each=saved.get('each') if _WORKER_INPUTS.isdisjoint(own) else self.each,
+        )
+
+    def worker_name(self) -> str | None:
+        """Return a function's or a command's name for the report. A command's other words may be secrets."""
+        if self.function:
+            return getattr(self.function, '__name__', 'a function')
+        if words := (self.command or self.each or '').split():
+            program = next((word for word in words if '=' not in word), 'a command')
+            files = [word for word in words[1:] if word != program and os.path.isfile(self.cwd / word)]  # noqa: PTH113 - a word may be too long for a path
+            return ' '.join(Path(word).name for word in [program, *files])
+        return None
+
+    def list_name(self) -> str | None:
+        """Return the names of the lists for the report."""
+        names = [name if '://' in name else Path(name).name for name in self.lists]
+        return ', '.join('standard input' if name == '-' else name for name in names) or None
+
+    def as_saved(self) -> bytes:
+        """Return the content of the file that `--saved-flags` reads."""
+        saved = {'formatVersion': SAVED_VERSION, 'inputs': self.inputs, 'lists': self.lists, 'command': self.command}
+        return json.dumps(saved | {'each': self.each}, indent=2).encode()
+
+    def _own_inputs(self) -> Json:
+        own = dict(self.inputs)
+        if self.lists:
+            own['inputFile'] = self.lists[0]
+        if self._count_commands_and_functions():
+            own['workerActorId'] = 'command'
+        return own
+
+    def _count_commands_and_functions(self) -> int:
+        """Return how many of `command`, `each` and `function` are given."""
+        return sum(worker is not None for worker in (self.command, self.each, self.function))
+
+
+def parse_input(text: str | bytes) -> Json:
+    """Parse a JSON object, or raise a `ValueError` that says what is wrong."""
+    try:
+        value: Any = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f'not valid JSON: {error}') from None
+    if not isinstance(value, dict):
+        raise ValueError('a JSON object is needed, such as {"key": 1}')  # noqa: TRY004
+    return value
+
+
+def read_object(path: Path, flag: str) -> Json:
+    try:
+        return parse_input(path.read_bytes())
+    except (ValueError, OSError) as error:
+        raise JobError(f'{flag} {path}: {error}') from None
+
+
+def _without_overridden(base: Json, own: Json) -> Json:
+    """Return `base` without its list if `own` has a list, and without its worker if `own` has a worker."""
+    overridden = {key for group in (LIST_INPUTS, _WORKER_INPUTS) if not group.isdisjoint(own) for key in group}
+    return {key: value for key, value in base.items() if key not in overridden}

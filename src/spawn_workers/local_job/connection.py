@@ -1,0 +1,96 @@
+"""Reaches the API on which a job's workers run: Apify's, or the embedded platform's."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.request import getproxies
+
+import impit
+from apify_client.http_clients import HttpClientAsync, HttpResponse
+
+from ..apify_api.client import Api
+from ..environment import console_link
+from ..errors import JobError
+from ..job_folder import FILES, JobFolder
+from ..reports.records import Summary
+from ..settings import Settings
+from .tokens import api_token, api_url
+from .worker import LocalWorker
+
+if TYPE_CHECKING:
+    from ..emulator import EmbeddedPlatform
+
+
+@dataclass(frozen=True)
+class Connection:
+    """An API, and the worker's name on it."""
+
+    api: Api
+    worker_actor_id: str | None
+    run_link: Callable[[str], str] = console_link
+    stored_in: Callable[[], list[Path]] = list
+    """Returns where the workers' own files and named datasets are."""
+    drop_copies: Callable[[Summary], None] = lambda _: None
+    """Deletes the platform's copies of the list and of the delivered rows, once the job has ended for good."""
+
+
+@asynccontextmanager
+async def connect(settings: Settings, worker: LocalWorker | None, folder: JobFolder) -> AsyncIterator[Connection]:
+    """Connect to Apify or, for a local worker, open the embedded platform for as long as the block lasts."""
+    token = api_token(settings)
+    if worker:
+        async with embedded_platform(folder) as platform:
+            yield Connection(
+                platform_api(platform, token),
+                _add_worker(platform, worker),
+                lambda run_id: platform.log_path(run_id).relative_to(folder.path).as_posix(),
+                platform.stored_in,
+                partial(_drop_copies, platform, settings),
+            )
+    elif token:
+        yield Connection(Api(api_url(), token), settings.worker_actor_id)
+    else:
+        raise JobError(
+            f'The worker "{settings.worker_task_id or settings.worker_actor_id}" is not a folder here, so it '
+            'would run on Apify, which needs a token: set APIFY_TOKEN, or use `apify login` with `apify run`. '
+            'A function is named as "file.py:name".'
+        )
+
+
+def _add_worker(platform: 'EmbeddedPlatform', worker: LocalWorker) -> str:
+    if worker.command is not None:
+        return platform.add_command(worker.command, worker.folder)
+    return platform.add_actor(worker.folder)
+
+
+def _drop_copies(platform: 'EmbeddedPlatform', settings: Settings, summary: Summary) -> None:
+    copies = {summary.input_dataset_id, summary.output_dataset_id}
+    if settings.items_field:  # Such a worker writes to its run's own dataset, which the job does not delete.
+        copies |= platform.datasets_of_successful_runs()
+    platform.drop_datasets(copies.difference(summary.kept_dataset_ids))
+
+
+def embedded_platform(folder: JobFolder) -> 'EmbeddedPlatform':
+    """Return the job's platform. Its named storages are beside the jobs' folders, where the next job finds them."""
+    from ..emulator import EmbeddedPlatform  # noqa: PLC0415 - a job on Apify need not wait for a web server's imports
+
+    path = folder.path
+    return EmbeddedPlatform(path / 'platform', shared_dir=path.parent / 'named', files_dir=path / FILES)
+
+
+def platform_api(platform: 'EmbeddedPlatform', secret: str | None = None) -> Api:
+    return Api(platform.url, platform.token, lag_secs=0, secrets=(secret,), http=partial(_DirectClient, platform.url))
+
+
+class _DirectClient(HttpClientAsync):
+    """Reaches a server on this machine whatever HTTP_PROXY says, by making the server its own proxy."""
+
+    def __init__(self, url: str, **options: Any) -> None:
+        super().__init__(**options)
+        self._client = impit.AsyncClient(proxy=url if 'http' in getproxies() else None)
+
+    async def send_request(self, **request: Any) -> HttpResponse:
+        return await self._client.request(**request)

@@ -1,0 +1,25 @@
+"""Explains a disk that refuses a job's files."""
+
+import errno
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ..errors import JobError
+from ..text import short_path
+from .job_view import JobView
+
+
+@contextmanager
+def explain_disk_errors(view: JobView) -> Iterator[None]:
+    """Turn a file's or a database's error into a `JobError` that says what to do."""
+    try:
+        yield
+    except (OSError, sqlite3.Error) as error:
+        folder = view.folder
+        place = getattr(error, 'filename', None) or (short_path(folder.path) if folder else "the job's folder")
+        reason = getattr(error, 'strerror', None) or error
+        then = 'The job has stopped and lost nothing. ' if folder and folder.has_begun else ''
+        if getattr(error, 'errno', None) in (errno.ENOSPC, errno.EDQUOT) or 'disk is full' in str(error):
+            raise JobError(f'The disk is full, at {place}. {then}Free some space, and run the same command.') from None
+        raise JobError(f'Cannot use {place}: {reason}. {then}Put that right, and run the same command.') from None

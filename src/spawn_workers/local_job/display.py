@@ -1,0 +1,29 @@
+"""Tells a job's reports what its worker, its list and its files are called on this machine."""
+
+from collections.abc import Callable
+
+from ..environment import Display
+from ..job_folder import HELD_ROWS
+from ..store.files import REJECTED_ROWS, RESULTS
+from ..text import short_path
+from .job_view import JobView
+from .next_steps import NextSteps, with_cd
+from .preparation import PreparedJob
+
+REPORT_SECS = 2
+
+
+def display_of(job: PreparedJob, view: JobView, steps: NextSteps, run_link: Callable[[str], str]) -> Display:
+    return Display(
+        show_progress=view.show_progress,
+        progress_secs=view.progress_secs,
+        report_secs=REPORT_SECS,
+        worker_name=job.arguments.worker_name(),
+        list_name=job.arguments.list_name(),
+        run_link=run_link,
+        rows_place=view.rows_place or (str(job.out.path) if job.out else RESULTS),
+        held_rows_place=short_path(job.folder.path / HELD_ROWS),
+        rejected_rows_place=short_path(job.folder.path / REJECTED_ROWS),
+        resume_command=with_cd(steps.resume, job.arguments.cwd) if view.shows_commands else None,
+        redo_command=with_cd(steps.redo, job.arguments.cwd) if view.shows_commands else None,
+    )

@@ -1,0 +1,132 @@
+"""Finds and reads a job's list on this machine: files, several links, or a dataset of `apify run`."""
+
+import filecmp
+import functools
+import logging
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..apify_api.runs import Json
+from ..errors import JobError
+from ..given_list import Entry
+from ..job_folder import MISSING_ITEM_FILES, JobFolder, file_digest
+from ..results.formats import json_rows
+from ..setting_names import setting
+from ..settings import Settings
+from ..sources import Item, check_size, read_inline, read_link, read_path
+from ..sources.rows import ERROR_FIELD
+from . import apify_storage as storage
+from .arguments import JobArguments
+
+logger = logging.getLogger(__name__)
+
+STANDARD_INPUT = '-'
+
+
+@dataclass(frozen=True)
+class LocalList:
+    """What the list is made of, and how to read it."""
+
+    parts: Sequence[Path | str]
+    """Files and links."""
+    read: Callable[[], Iterator[Entry]]
+
+    @property
+    def files(self) -> list[Path]:
+        return [part for part in self.parts if isinstance(part, Path)]
+
+    def digests(self) -> list[str]:
+        """Return what tells this list from another: each file's content, and each link."""
+        return [file_digest(part) if isinstance(part, Path) else part for part in self.parts]
+
+    def summary_of_redone_job(self, root: Path) -> Json | None:
+        """If the list is an earlier job's missing items, or a copy, return that job's summary: {} if unknown."""
+        for path in self.files:
+            if _is_in_job_folder(path):
+                return JobFolder(path.parent).summary()
+            for job in JobFolder.all_in(root):
+                missing = (file for name in MISSING_ITEM_FILES if (file := job.path / name).exists())
+                # If a job gave no rows, its missing items are its whole list, and running that is no redo.
+                if any(filecmp.cmp(path, file, shallow=False) for file in missing) and job.summary().get('rows'):
+                    return job.summary()
+        return {} if any(path.name in MISSING_ITEM_FILES for path in self.files) else None
+
+
+def is_link(name: str) -> bool:
+    return bool(re.match('https?://', name, re.IGNORECASE))
+
+
+def find_list(
+    names: Sequence[str],
+    settings: Settings,
+    arguments: JobArguments,
+    link_headers: Callable[[str], dict[str, str]],
+) -> LocalList | None:
+    """Return the list, unless it is one that a job on Apify could read by itself."""
+    if len(names) > 1 or (names and not is_link(names[0])):
+        parts = [name if is_link(name) else _file(name, arguments.cwd) for name in names]
+        return LocalList(parts, lambda: (entry for part in parts for entry in _read(part, settings, link_headers)))
+    if (name := settings.input_urls_dataset_id) and (
+        folder := storage.find_dataset(arguments.cwd / arguments.storage, name)
+    ):
+        return LocalList(storage.row_files(folder), lambda: storage.read_dataset(folder, settings))
+    return None
+
+
+def list_reader(
+    local_list: LocalList | None, settings: Settings, link_headers: Callable[[str], dict[str, str]]
+) -> Callable[[], Iterator[Entry]] | None:
+    """Return a function that reads the list on this machine, whatever its kind. A dataset of the API has none."""
+    if local_list:
+        return local_list.read
+    notify = functools.cache(logger.info)  # A list may be read twice.
+    options: dict[str, Any] = {'url_column': settings.url_column, 'plain': settings.plain_items, 'notify': notify}
+    if link := settings.input_file:
+        return lambda: read_link(link, headers=link_headers(link), encoding=settings.encoding, **options)
+    if urls := settings.input_urls:
+        return lambda: read_inline(urls, encoding=settings.encoding, **options)
+    return None
+
+
+def spool_standard_input(path: Path) -> None:
+    """Copy standard input to a file, since a list is read twice."""
+    with open(0, 'rb', buffering=0, closefd=False) as source, path.open('wb') as file:
+        while chunk := source.read(1 << 20):
+            file.write(chunk)
+            check_size(path)
+
+
+def _file(name: str, cwd: Path) -> Path:
+    path = cwd / Path(name).expanduser()
+    if not path.is_file():
+        raise JobError(f'The list "{name}" ({setting("inputFile")}) is not a file or an http(s) link.')
+    check_size(path)
+    return path
+
+
+def _read(part: Path | str, settings: Settings, link_headers: Callable[[str], dict[str, str]]) -> Iterator[Entry]:
+    column, plain, encoding = settings.url_column, settings.plain_items, settings.encoding
+    if isinstance(part, str):
+        headers = link_headers(part)
+        return read_link(part, url_column=column, plain=plain, encoding=encoding, notify=logger.info, headers=headers)
+    if _is_in_job_folder(part):
+        return _read_items(part)
+    return read_path(part, url_column=column, plain=plain, encoding=encoding, notify=logger.info)
+
+
+def _is_in_job_folder(path: Path) -> bool:
+    return path.name in MISSING_ITEM_FILES and (path.parent / 'state').is_dir()
+
+
+def _read_items(path: Path) -> Iterator[Entry]:
+    """Read a job's missing items unchanged, so that a worker gets them as it did before."""
+    for number, line in enumerate(json_rows.lines(path), 1):
+        try:
+            item = Item(json_rows.parse_row(line), path.name, number)
+        except ValueError:
+            raise JobError(f'Line {number} of {path} is not a JSON object. Mend or delete that line.') from None
+        item.pop(ERROR_FIELD, None)
+        yield item

@@ -1,0 +1,128 @@
+"""Runs a function or an `--each` command on the pool."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, closing
+from dataclasses import fields
+
+from .. import clock
+from ..errors import LoadError
+from ..job_folder import FILES, LOGS
+from ..pool.limits import Limits
+from ..pool.loop import run_pool
+from ..pool.machine import ThisMachine
+from ..pool.pool import Pool, code_warning
+from ..reports.pool.dry_run import dry_run_summary
+from ..reports.without_runs import write_plan
+from ..results.result import Result
+from ..settings import Settings
+from ..store.files import RESULTS, STORE
+from ..store.queries import StoreReader
+from ..store.records import Facts
+from ..store.schema import reporting_damage
+from ..waiting import unless_stopped
+from ..words import count_of
+from .display import REPORT_SECS, display_of
+from .ended_job import EndedJob
+from .job_view import JobView, mask_secrets_in_log
+from .next_steps import NextSteps, prepare_next_steps
+from .pool_reporter import PoolReporter
+from .pool_results import job_rows, write_missing_items
+from .pool_store import open_store
+from .preparation import PreparedJob
+from .tokens import secrets_of
+
+logger = logging.getLogger(__name__)
+
+
+@asynccontextmanager
+async def run_on_pool(job: PreparedJob, view: JobView) -> AsyncIterator[EndedJob]:
+    mask_secrets_in_log()
+    steps, is_new = prepare_next_steps(job.arguments, job.settings, job.folder), not job.folder.has_begun
+    try:
+        with reporting_damage():
+            ended = await (_plan if job.settings.dry_run else _run)(job, view, steps)
+    except LoadError:
+        if is_new:  # The job has not begun after all.
+            (job.folder.path / STORE).unlink(missing_ok=True)
+        raise
+    yield ended
+    if not ended.result.summary.can_resume:
+        job.folder.finish()
+
+
+async def _plan(job: PreparedJob, view: JobView, steps: NextSteps) -> EndedJob:
+    assert job.worker
+    assert job.worker.runner
+    async with unless_stopped(view.stop_requested):
+        if job.arguments.each is None:
+            await job.worker.runner.run_module('loading', job.arguments.cwd)
+        (await open_store(job, view)).close()
+    with closing(StoreReader(job.folder.path)) as reader:
+        summary, failures = dry_run_summary(reader, job.worker.runner.name, _limits(job.settings))
+    (job.folder.path / STORE).unlink()
+    await write_plan(job.folder, summary, failures)
+    return EndedJob(Result(summary, job.folder.path, None), True, steps, [], None)  # noqa: FBT003
+
+
+async def _run(job: PreparedJob, view: JobView, steps: NextSteps) -> EndedJob:
+    assert job.launch
+    assert job.worker
+    assert job.worker.runner
+    folder, name, results = job.folder, job.worker.runner.name, job.folder.path / RESULTS
+    async with unless_stopped(view.stop_requested):
+        store = await open_store(job, view)
+    with closing(store), closing(StoreReader(folder.path)) as reader:
+        _log_beginning(store.facts, name)
+        results.touch()
+        machine = ThisMachine(job.launch, name, folder.path / LOGS, folder.path / FILES, secrets_of(job.settings))
+        pool = Pool(store, _limits(job.settings), machine, clock.now())
+        display = display_of(job, view, steps, f'{LOGS}/{{}}.log'.format)
+        reporter = PoolReporter(
+            reader, pool, view, settings=job.settings, display=display, redact=store.policy.redact, worker_name=name
+        )
+        stop_requested, code = threading.Event(), job.worker.code_digest()
+
+        def run() -> None:
+            run_pool(pool, store, machine, stop_requested, lambda: view.feed.offer(results, store.facts.rows))
+
+        await _in_thread(run, reporter, view.stop_requested, stop_requested)
+        if job.arguments.each and code != job.worker.code_digest():
+            store.facts.warnings['code'] = code_warning("The command's script")
+            store.commit(clock.now())
+        view.feed.close(results)
+        with reader.snapshot():
+            write_missing_items(reader, folder)
+        summary, written = await reporter.publish(is_final=True), None
+        if job.out and job.notes and (summary.succeeded or summary.rows):
+            written = job.out.write(folder, job_rows(reader, folder, summary), job.notes)
+    stored_in = list(folder.path.glob(FILES))
+    return EndedJob(Result(summary, folder.path, results), True, steps, stored_in, written)  # noqa: FBT003
+
+
+async def _in_thread(
+    run: Callable[[], None], reporter: PoolReporter, asked_to_stop: asyncio.Event, stop: threading.Event
+) -> None:
+    """Run the pool in a thread of its own, report meanwhile, and never leave before it has ended."""
+    running, waiting = asyncio.ensure_future(asyncio.to_thread(run)), asyncio.ensure_future(asked_to_stop.wait())
+    waiting.add_done_callback(lambda _: stop.set())
+    try:
+        await reporter.watch(running, REPORT_SECS)
+    finally:
+        waiting.cancel()
+        await running
+
+
+def _log_beginning(facts: Facts, worker_name: str) -> None:
+    items = count_of(facts.total, 'item')
+    if facts.saved_at:
+        logger.info(f'Going on with the job: {facts.count("done"):,} of {items} are done.')
+    else:
+        logger.info(f'Giving {items} to {worker_name}.')
+
+
+def _limits(settings: Settings) -> Limits:
+    given = settings.model_dump(include={each.name for each in fields(Limits)}, exclude_none=True)
+    return Limits(**given, memory_mbytes=settings.worker_options.memory_mbytes or Limits.memory_mbytes)

@@ -1,0 +1,130 @@
+"""Shows a job on the pool while it runs, and writes its records."""
+
+import asyncio
+import logging
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from .. import clock
+from ..apify_api.bodies import JSON, to_json
+from ..environment import Progress
+from ..pool.pool import Pool
+from ..reports.pool.failures import failures
+from ..reports.pool.runs import memory_report, output
+from ..reports.pool.summary import progress, summary, warnings
+from ..reports.pool.view import RowSample, View
+from ..reports.publishing import HTML, WORK_SHARE, best_effort
+from ..reports.records import Summary
+from ..reports.sentences import WarningLog
+from ..store.files import RESULTS
+from ..store.queries import StoreReader
+from ..text import short_path
+from .job_view import JobView
+
+FIRST_SECS = 0.5
+"""A job that is over sooner writes its records only once."""
+SPEED_SECS = 30
+"""The time left is estimated from the items of so many seconds."""
+LIVE_MEMORY_REPORT_SECS = 300
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar('T')
+Record = tuple[str, bytes, str]
+
+
+class PoolReporter:
+    """It reads the store through a connection of its own, in a thread, so that the pool never waits for a report."""
+
+    def __init__(self, store: StoreReader, pool: Pool, view: JobView, **constants: Any) -> None:
+        """`constants` are the fields of `View` that do not change."""
+        assert view.folder
+        self._store, self._pool, self._folder, self._job_view = store, pool, view.folder, view
+        self._constants = constants
+        self._rows = RowSample(view.folder.path / RESULTS)
+        self._warnings = WarningLog(logger.warning)
+        self._speeds = deque[tuple[float, int]]()
+        self._reported_secs: dict[str, float] = {}
+        self._shown: Progress | None = None
+        self._has_written = False
+
+    async def watch(self, job: asyncio.Future[None], report_secs: float) -> None:
+        """Report until the job has ended."""
+        records_at, progress_at = 0.0, 0.0
+        await asyncio.wait([job], timeout=FIRST_SECS)
+        while not job.done():
+            now, work_began_at = clock.now(), time.perf_counter()
+            if self._pool.has_loaded and now >= progress_at:
+                with best_effort('The status'):
+                    current = await asyncio.to_thread(self._look, progress)
+                    if current != self._shown:
+                        self._shown = current
+                        await self._job_view.show_progress(current)
+                progress_at = now + max(
+                    self._job_view.progress_secs, (time.perf_counter() - work_began_at) / WORK_SHARE
+                )
+            if self._pool.has_loaded and now >= records_at:
+                with best_effort('The records'):
+                    await self.publish(is_final=False)
+                work_secs = time.perf_counter() - work_began_at if records_at else 0  # The first page loads templates.
+                records_at = now + max(report_secs, work_secs / WORK_SHARE)
+            await asyncio.wait([job], timeout=max(min(progress_at, records_at) - clock.now(), 0.05))
+
+    async def publish(self, *, is_final: bool) -> Summary:
+        """Write the records. The summary goes last, so that whoever sees a final one finds the rest final too."""
+        if not (is_final or self._has_written):
+            logger.info(f'The report is kept current in {short_path(self._folder.file("REPORT"))}')
+        self._has_written = True
+        current, records = await asyncio.to_thread(self._look, self._records, is_final=is_final)
+        for key, body, content_type in records:
+            await self._job_view.put_record(key, body, content_type)
+        return current
+
+    def _look(self, report: Callable[[View], T], *, is_final: bool = False) -> T:
+        with self._store.snapshot():
+            now, facts = clock.now(), self._store.facts
+            self._rows.read_up_to(facts.rows_bytes)
+            view = View(
+                store=self._store,
+                rows=self._rows,
+                now=now,
+                slept_secs=clock.wall() - now,
+                is_final=is_final,
+                stop=self._pool.stop,
+                delay=self._pool.delay,
+                secs_left=self._secs_left(now, facts.count('done', 'failed'), facts.count('waiting', 'running')),
+                **self._constants,
+            )
+            return report(view)
+
+    def _secs_left(self, now: float, finished: int, left: int) -> float | None:
+        speeds = self._speeds
+        speeds.append((now, finished))
+        while len(speeds) > 2 and speeds[1][0] < now - SPEED_SECS:
+            speeds.popleft()
+        since, finished_before = speeds[0]
+        return left * (now - since) / (finished - finished_before) if finished > finished_before else None
+
+    def _records(self, view: View) -> tuple[Summary, list[Record]]:
+        from ..reports.page.pool import page_of  # noqa: PLC0415 - its templates are slow to load
+
+        self._warnings.update(warnings(view), is_final=view.is_final)
+        current, missing = summary(view), failures(view)
+        records = [*self._memory_reports(view), ('OUTPUT', to_json(output(view)), JSON)]
+        records.append(('FAILURES', to_json(missing.as_json()), JSON))
+        with best_effort('REPORT'):
+            records.append(('REPORT', page_of(view, current, missing).encode(errors='replace'), HTML))
+        return current, [*records, ('SUMMARY', to_json(current.as_json()), JSON)]
+
+    def _memory_reports(self, view: View) -> Iterator[Record]:
+        """Yield the report of each run that has ended since the last call, or has grown much older."""
+        for run in view.run_records:
+            reported_secs = self._reported_secs.get(run.run_id, 0)
+            if reported_secs < math.inf and (
+                run.outcome or run.secs > max(LIVE_MEMORY_REPORT_SECS, 1.5 * reported_secs)
+            ):
+                self._reported_secs[run.run_id] = math.inf if run.outcome else run.secs
+                yield f'MEMORY-REPORT-{run.worker_id}', to_json(memory_report(view, run)), JSON

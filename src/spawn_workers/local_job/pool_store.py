@@ -1,0 +1,115 @@
+"""Opens the store of a job on the pool, and fills a new one with the list."""
+
+import asyncio
+import itertools
+import logging
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import fields
+from functools import partial
+
+from .. import clock
+from ..apify_api.redaction import redactor
+from ..environment import UserFiles
+from ..errors import JobError
+from ..given_list import BATCH_ENTRIES, Row, check_total_items, read_given_list
+from ..results.done_items import DoneItems
+from ..results.done_links import DoneLinks, open_links
+from ..results.earlier_result import EarlierResult
+from ..rows.names import has_fields
+from ..runner.host_names import host_of
+from ..settings import Settings
+from ..sources import Deduplicator, SkippedRow
+from ..store.policy import Policy
+from ..store.records import Facts
+from ..store.store import Store
+from .job_view import JobView
+from .preparation import PreparedJob
+from .tokens import secrets_of
+
+logger = logging.getLogger(__name__)
+
+
+async def open_store(job: PreparedJob, view: JobView) -> Store:
+    settings, folder, files = job.settings, job.folder, job.user_files(view)
+    same = settings.model_dump(include={each.name for each in fields(Policy)})
+    policy = Policy(**same, redact=redactor(*secrets_of(settings)))
+    earlier = await asyncio.to_thread(EarlierResult, files, settings) if settings.skip_done or files.notes else None
+    if folder.has_store:
+        store = Store.open(folder.path, policy)
+        await _know_done_links(store, earlier, settings)
+        return store
+    facts = Facts(began_at=clock.now(), name_field='text' if settings.plain_items else 'url')
+    facts.warnings = {warning: warning for warning in (*settings.warnings(), *settings.warnings_for_function())}
+    with closing(Store.draft(folder.path, facts, policy)) as draft:
+        if is_upgrade := folder.has_begun:
+            from .upgrading import fill_from_checkpoint  # noqa: PLC0415 - it needs the embedded platform
+
+            await fill_from_checkpoint(draft, folder, partial(_see_earlier_result, draft, earlier, files, settings))
+        else:
+            await _add_list(draft, files, settings, earlier)
+            await _see_earlier_result(draft, earlier, files, settings)
+            _take_up_open_links(draft, files, settings)
+        draft.publish()
+    if is_upgrade:
+        folder.remove_checkpoint()
+    store = Store.open(folder.path, policy)
+    store.frontier.is_done_earlier = draft.frontier.is_done_earlier
+    return store
+
+
+async def _see_earlier_result(
+    store: Store, earlier: EarlierResult | None, files: UserFiles, settings: Settings
+) -> None:
+    """Tell a new store which links and which `uniqueBy` values the result has already."""
+    await _know_done_links(store, earlier, settings)
+    for row in files.done_rows() if settings.unique_by else ():
+        if has_fields(row, settings.required_fields or ()):
+            store.sorter.is_first(row, None)
+
+
+async def _know_done_links(store: Store, earlier: EarlierResult | None, settings: Settings) -> None:
+    if earlier:
+        await (links := DoneLinks(earlier, store.facts.done_field, is_plain=settings.plain_items)).load()
+        store.frontier.is_done_earlier = links.has
+
+
+async def _add_list(store: Store, files: UserFiles, settings: Settings, earlier: EarlierResult | None) -> None:
+    """Add every entry, also those that are left out as duplicates or as done, so that `item` can tell of them."""
+    done = earlier and DoneItems(earlier, settings, sees_columns=True)
+    if done:
+        await done.load(None, read_given_list(files, settings, lambda _: None))
+        store.facts.done_field = done.field
+    seen = Deduplicator() if settings.deduplicate else None
+    host: Callable[[Row], str] = (
+        (lambda _: '') if settings.plain_items else lambda row: host_of(str(row.item.get('url')))
+    )
+    async for batch in read_given_list(files, settings, logger.info):
+        rows = [row for row in batch if isinstance(row, Row)]
+        for skipped in batch if len(rows) < len(batch) else ():
+            if isinstance(skipped, SkippedRow):
+                store.frontier.skip(skipped)
+        left_out = {row.number: 'duplicate' for row in rows if not seen.is_new(row.item)} if seen else {}
+        if done:
+            first = [row for row in rows if row.number not in left_out]
+            to_run = {row.number for row in done.without_done(first)}
+            left_out |= {row.number: 'done_earlier' for row in first if row.number not in to_run}
+        store.add([(row.body, host(row), row.line, left_out.get(row.number, 'waiting'), 0, None) for row in rows])
+    if seen:
+        logger.info(f'Dropped {store.facts.count("duplicate"):,} duplicates.')
+    _check_size(store, settings)
+
+
+def _take_up_open_links(store: Store, files: UserFiles, settings: Settings) -> None:
+    """Add the links that earlier crawls into the same result file have left open."""
+    if files.notes and settings.skip_done and not files.is_redo:
+        text_field = store.facts.name_field if settings.plain_items else None
+        links = open_links(files.notes, text_field, settings.max_depth)
+        while page := list(itertools.islice(links, BATCH_ENTRIES)):
+            store.frontier.add(page)
+
+
+def _check_size(store: Store, settings: Settings) -> None:
+    if not store.facts.next_id:
+        raise JobError('The list has no URLs, so there is nothing to give to the workers.')
+    check_total_items(store.facts.total, settings.max_total_items)

@@ -1,0 +1,165 @@
+"""Checks a job's worker, list and result file on this machine, and opens its folder."""
+
+import asyncio
+import logging
+import shutil
+from contextlib import AsyncExitStack, closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ..environment import UserFiles
+from ..errors import JobError
+from ..job_folder import JobFolder
+from ..pool.launch import Launch
+from ..results.formats import export
+from ..results.out_file import OutFile
+from ..results.out_notes import OutNotes
+from ..setting_names import setting
+from ..settings import Settings
+from ..store.policy import FOUND_ITEMS_MAX
+from ..text import short_path
+from ..waiting import unless_stopped
+from .arguments import JobArguments
+from .identity import Identity, open_job_folder
+from .job_view import JobView
+from .lists import STANDARD_INPUT, LocalList, find_list, list_reader, spool_standard_input
+from .runner_worker import RunnerWorker
+from .tokens import link_headers
+from .worker import LocalWorker, find_local_worker
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class PreparedJob:
+    """A job that is ready to run."""
+
+    arguments: JobArguments
+    settings: Settings
+    worker: LocalWorker | None
+    local_list: LocalList | None
+    out: OutFile | None
+    notes: OutNotes | None
+    is_redo: bool
+    folder: JobFolder
+    launch: Launch | None
+    """How the pool starts its workers, if the worker is a function or an `--each` command."""
+
+    def user_files(self, view: JobView) -> UserFiles:
+        out, settings = self.out, self.settings
+        done_rows = (lambda: export.read_rows(out.path)) if out else view.done_rows
+        return UserFiles(
+            local_list=list_reader(self.local_list, settings, link_headers(settings)),
+            link_headers=link_headers(settings),
+            done_rows=done_rows if settings.skip_done and done_rows else UserFiles.done_rows,
+            notes=self.notes if out and out.adds else None,
+            is_redo=self.is_redo,
+        )
+
+
+async def prepare(arguments: JobArguments, settings: Settings, view: JobView, stack: AsyncExitStack) -> PreparedJob:
+    """Return the job, whose folder and result file stay locked until `stack` closes."""
+    stop, storage = view.stop_requested, arguments.cwd / arguments.storage
+    scratch = Path(stack.enter_context(TemporaryDirectory()))
+    worker = find_local_worker(settings, arguments, scratch)
+    launch = (
+        stack.enter_context(closing(_launch(worker.runner, arguments, settings))) if worker and worker.runner else None
+    )
+    settings = settings.with_receipts() if launch else settings
+    if worker and settings.skip_done and not (arguments.out_file or view.done_rows):
+        raise JobError(
+            f'{setting("skipDone")} needs the rows of an earlier job: '
+            f'set {setting("outFile")} to the file that has them.'
+        )
+    if arguments.out and settings.fire_and_forget:
+        raise JobError(
+            f'{setting("outFile")} needs the job to wait for its rows: drop it, or {setting("fireAndForget")}.'
+        )
+
+    names = arguments.lists or tuple(filter(None, [settings.input_file]))
+    spool = scratch / 'standard input' if STANDARD_INPUT in names else None
+    if spool:
+        async with unless_stopped(stop):
+            await asyncio.to_thread(spool_standard_input, spool)
+    local_list = find_list(_with_spool(names, spool), settings, arguments, link_headers(settings))
+    if worker and (name := settings.input_urls_dataset_id) and not local_list:
+        place = arguments.storage / 'datasets'
+        raise JobError(f'{setting("inputUrlsDatasetId")} "{name}" was not found in {place}. Name a folder there.')
+
+    out = notes = redone = None
+    if arguments.out_file:
+        redone = local_list.summary_of_redone_job(storage) if local_list and names else None
+        if redone and redone.get('matchField') and settings.exactly_once and settings.matches_rows:
+            settings = settings.model_copy(update={'skip_done': True, 'match_field': redone['matchField']})
+        adds = settings.skip_done or redone is not None
+        unique_by, required = settings.unique_by or (), settings.required_fields or ()
+        out = OutFile(arguments.cwd / arguments.out_file, adds, settings.attach_item_as, unique_by, required)
+        out.check(
+            filter(
+                None, [*(local_list.files if local_list else ()), arguments.input_path, spool and Path('/dev/stdin')]
+            )
+        )
+
+    async with unless_stopped(stop):
+        identity = await asyncio.to_thread(Identity.of, settings, worker, local_list)
+    folder = _open_folder(storage, identity, settings, stack)
+    if out:
+        notes = await _lock_out_file(out, folder, settings, stop, stack)
+        if out.adds and _may_be_done_by_another_job(folder, notes):
+            logger.warning(
+                f'Another job has written {short_path(out.path)} since. A new job does what is still missing.'
+            )
+            folder.finish()
+            folder = stack.enter_context(open_job_folder(storage, identity))
+    if spool:  # The command that goes on with the job needs the list again.
+        kept = Path(shutil.move(spool, folder.state / spool.name))
+        arguments = replace(arguments, lists=_with_spool(names, short_path(kept, arguments.cwd)))
+        local_list = find_list(arguments.lists, settings, arguments, link_headers(settings))
+    return PreparedJob(arguments, settings, worker, local_list, out, notes, redone is not None, folder, launch)
+
+
+def _launch(worker: RunnerWorker, arguments: JobArguments, settings: Settings) -> Launch:
+    """Start the first worker, which imports the user's code while the list is read."""
+    launch = Launch(worker.python, worker.task, arguments.cwd)
+    if (early := arguments.head_start) and early.starts_as(launch):
+        return early
+    if not settings.dry_run:
+        launch.start_early()
+    return launch
+
+
+async def _lock_out_file(
+    out: OutFile, folder: JobFolder, settings: Settings, stop: asyncio.Event, stack: AsyncExitStack
+) -> OutNotes:
+    """Lock the result file, and return its notes as they then are."""
+    if not settings.dry_run:
+        await stack.enter_async_context(out.lock(stop))
+    out.draft(folder).unlink(missing_ok=True)
+    async with unless_stopped(stop):
+        notes = stack.enter_context(closing(await asyncio.to_thread(out.open_notes)))
+    notes.match_field = settings.named_match_field or notes.match_field
+    return notes
+
+
+def _open_folder(storage: Path, identity: Identity, settings: Settings, stack: AsyncExitStack) -> JobFolder:
+    """Open the job's folder. A job that met `maxTotalItems` is resumed only if the limit has been raised."""
+    folder = stack.enter_context(open_job_folder(storage, identity))
+    if (summary := folder.summary()).get('stoppedBy') == 'totalItems':
+        total = summary['items']['total']
+        default_limit = total - summary['itemsFound'] + FOUND_ITEMS_MAX
+        if (settings.max_total_items or default_limit) <= total:
+            folder.finish()
+            return stack.enter_context(open_job_folder(storage, identity))
+    return folder
+
+
+def _may_be_done_by_another_job(folder: JobFolder, notes: OutNotes) -> bool:
+    """Tell whether another job has written the result since this one stopped, and the rows name no item to check."""
+    if not folder.has_begun or folder.summary().get('matchField'):
+        return False
+    return notes.has_write_after(folder.path.name, folder.saved_at)
+
+
+def _with_spool(names: tuple[str, ...], spool: Path | str | None) -> tuple[str, ...]:
+    return tuple(str(spool) if name == STANDARD_INPUT else name for name in names)

@@ -1,0 +1,106 @@
+"""Runs an Actor, a task or a `--command` from this machine, and brings its results here."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from ..apify_api.client import Api
+from ..environment import JobEnvironment, WorkerFacts
+from ..main import run_job
+from ..ranges.checkpoint import checkpoint as checkpoints
+from ..ranges.checkpoint.format import Output
+from ..reports.records import Summary
+from ..results.job_rows import JobRowsFile, fetch_missing_items, fetch_other_rows
+from ..results.out_file import JobRows
+from ..results.result import Result
+from ..setting_names import setting
+from ..text import short_path
+from .apify_warnings import warn_of_left_runs, warn_of_new_build
+from .connection import Connection, connect
+from .display import display_of
+from .ended_job import EndedJob
+from .job_view import JobView, mask_secrets_in_log
+from .job_writer import JobWriter
+from .name_saver import fetching_names, read_and_save_names
+from .next_steps import NextSteps, prepare_next_steps
+from .preparation import PreparedJob
+
+logger = logging.getLogger(__name__)
+
+
+@asynccontextmanager
+async def run_on_ranges(job: PreparedJob, view: JobView) -> AsyncIterator[EndedJob]:
+    async with connect(job.settings, job.worker, job.folder) as connection:
+        mask_secrets_in_log()  # The embedded platform has been imported by now.
+        yield (ended := await _run(job, connection, view))
+        if not ended.result.summary.can_resume:
+            job.folder.finish()
+            connection.drop_copies(ended.result.summary)
+
+
+async def _run(job: PreparedJob, connection: Connection, view: JobView) -> EndedJob:
+    api, folder = connection.api, job.folder
+    settings = job.settings.model_copy(update={'worker_actor_id': connection.worker_actor_id})
+    if job.local_list and settings.input_file:  # The list's name may change when the job is resumed.
+        settings = settings.model_copy(update={'input_file': folder.digest})
+    if not settings.dry_run:
+        logger.info(f'The report is kept current in {short_path(folder.file("REPORT"))}')
+    if not job.worker:
+        storage = job.arguments.cwd / job.arguments.storage
+        await asyncio.gather(warn_of_left_runs(api, storage, folder), warn_of_new_build(api, folder))
+
+    steps, writer = prepare_next_steps(job.arguments, settings, folder), JobWriter(folder, view)
+    env = _environment(job, connection, view, writer, steps)
+    async with nullcontext() if settings.fire_and_forget else fetching_names(api, folder, view.stop_requested):
+        summary = await writer.wait_for_job(asyncio.create_task(run_job(env, settings)))
+
+    if job.arguments.command and '{}' in job.arguments.command.split() and not (summary.succeeded and summary.rows):
+        logger.warning(
+            f'{setting("workerCommand")} reads its items from standard input. '
+            f'To put each in the place of {{}}, use {setting("workerEach")}.'
+        )
+    await fetch_missing_items(api, folder, summary, requires_rows=job.settings.require_rows)
+    await fetch_other_rows(api, folder, summary)
+    rows = written = None
+    if summary.status != 'STARTED' and (checkpoint := await checkpoints.load(folder, with_journal=False)):
+        rows = await _own_rows(job, api, writer.results, checkpoint.output, summary)
+        view.feed.close(rows)
+        if job.out and job.notes and (summary.succeeded or summary.rows):
+            has_result = summary.rows or summary.duplicate_rows or checkpoint.state.traits.gives_receipts
+            finished = writer.finished_items.keys if has_result else ()
+            job_rows = JobRows(rows, summary.rows, summary.match_field, finished, writer.finished_items.links())
+            written = job.out.write(folder, job_rows, job.notes)
+    return EndedJob(Result(summary, folder.path, rows), bool(job.worker), steps, connection.stored_in(), written)
+
+
+def _environment(
+    job: PreparedJob, connection: Connection, view: JobView, writer: JobWriter, steps: NextSteps
+) -> JobEnvironment:
+    files = job.user_files(view)
+    if files.local_list and not job.settings.dry_run:
+        field = 'text' if job.settings.plain_items else 'url'
+        files = replace(files, local_list=partial(read_and_save_names, files.local_list, job.folder, field))
+    files = replace(files, keep_rows=writer.keep_rows, note_items=writer.finished_items.read if job.out else None)
+    display = display_of(job, view, steps, connection.run_link)
+    worker = WorkerFacts(
+        is_local=bool(job.worker),
+        reads_ranges=job.worker.reads_ranges() if job.worker else None,
+        rows_target='standard output, as JSON Lines' if job.worker and job.worker.command else None,
+    )
+    return JobEnvironment(
+        connection.api, writer, display, files=files, worker=worker, stop_requested=view.stop_requested
+    )
+
+
+async def _own_rows(job: PreparedJob, api: Api, results: JobRowsFile, output: Output, summary: Summary) -> Path:
+    """Return the file of the job's rows."""
+    if job.settings.output_dataset_id and not job.settings.exactly_once and not job.worker:
+        logger.warning(
+            'With shared output, rows that anything else wrote to the dataset during the job cannot be told from '
+            f"the job's own, and are in its result. Set {setting('outputMode')} to exactlyOnce to keep them out."
+        )
+    return await results.complete(api, output.dataset_id, output.rows_before, summary.rows)

@@ -1,0 +1,26 @@
+"""Runs one job from this machine, on the pool or on ranges."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from ..settings import Settings
+from .arguments import JobArguments
+from .disk_errors import explain_disk_errors
+from .ended_job import EndedJob
+from .job_view import JobView
+from .preparation import prepare
+
+
+@asynccontextmanager
+async def run_from_this_machine(arguments: JobArguments, settings: Settings, view: JobView) -> AsyncIterator[EndedJob]:
+    """Run a job. It counts as finished once the block has put its results where they belong."""
+    async with AsyncExitStack() as stack:
+        stack.enter_context(explain_disk_errors(view))
+        job = await prepare(arguments, settings, view, stack)
+        view.folder = job.folder
+        # Each executor is imported only by its own jobs: that of ranges takes longer than a small job on the pool.
+        if job.launch:
+            from .pool_job import run_on_pool as run  # noqa: PLC0415
+        else:
+            from .range_job import run_on_ranges as run  # noqa: PLC0415
+        yield await stack.enter_async_context(run(job, view))

@@ -1,0 +1,160 @@
+"""A function or a one-item command as the worker on this machine."""
+
+import asyncio
+import functools
+import hashlib
+import inspect
+import os
+import pickle
+import re
+import subprocess
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+from pathlib import Path, PurePath
+from types import CodeType, FunctionType, MethodType
+from typing import Any
+
+from ..errors import JobError
+from ..pool.launch import load_error_message
+from ..programs import FUNCTION_REFERENCE, check_command, users_python
+from ..runner.errors import crash_error
+from ..runner.schema import Task, command
+from ..setting_names import setting
+
+_INNER_SHELL = re.compile(r"""(?:\b(?:ba|da|z|k)?sh\s+(?:-\w+\s+)*-\w*c|\beval)\s+(?:'[^']*|"[^"]*)?\{\}""")
+
+
+@dataclass(frozen=True)
+class RunnerWorker:
+    """What the pool's workers are started with."""
+
+    task: Task
+    python: str
+    name: str
+    """What reports call the worker. It is never a command's text, which may hold a secret."""
+    identity: str
+    """What makes it the same worker when the job is resumed."""
+    code: str = ''
+    """Changes with the code of a function object."""
+
+    async def run_module(self, module: str, cwd: Path, *arguments: str) -> None:
+        """Run a module of the runner that loads the function. Raises `JobError` if that fails."""
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *command(self.python, module, self.task),
+                *arguments,
+                cwd=cwd,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+            )
+        except OSError as error:
+            raise JobError(f'{self.python} does not run: {error.strerror}. Mend that virtual environment.') from None
+        try:
+            _, errors = await process.communicate()
+        finally:
+            if process.returncode is None:
+                process.kill()
+        if process.returncode:
+            printed, ending = errors.decode(errors='replace'), crash_error(process.returncode)
+            raise JobError(load_error_message(self.name, self.python, printed, ending))
+
+
+def names_function(name: str) -> bool:
+    """Return whether a worker's name is that of a function, or of a Python file with the function left out."""
+    return bool(FUNCTION_REFERENCE.fullmatch(name)) or name.endswith('.py') or '.py:' in name
+
+
+def named_function(reference: str, cwd: Path) -> RunnerWorker:
+    """Return the worker for `file.py:name` or `package.module:name`."""
+    source, _, name = reference.rpartition(':')
+    if not FUNCTION_REFERENCE.fullmatch(reference):
+        source, name = reference.partition('.py:')[0].removesuffix('.py') + '.py', ''
+    path = cwd / os.path.expanduser(source)  # noqa: PTH111 - this one takes an unknown `~name` for a name
+    if source.endswith('.py') and not path.is_file():
+        raise JobError(f'The worker\'s file "{source}" does not exist in {cwd}.')
+    if not name:
+        names = re.findall(r'^(?:async )?def ([^\W_]\w*)', path.read_text(errors='replace'), re.MULTILINE)
+        choices = ' or '.join(f'"{source}:{each}"' for each in names[:5] or ['scrape'])
+        raise JobError(
+            f'Name the function that takes an item, as in {choices}. '
+            f'For a script that reads its items from standard input, set {setting("workerCommand")} to '
+            f'"python {source}".'
+        )
+    identity = f'{path.resolve()}:{name}' if source.endswith('.py') else reference
+    return RunnerWorker(Task(function=reference), users_python(cwd), f'{Path(source).name}:{name}', identity)
+
+
+def one_item_command(text: str, cwd: Path) -> RunnerWorker:
+    check_command(text, cwd)
+    if _INNER_SHELL.search(text):
+        raise JobError(
+            f'{setting("workerEach")} has {{}} in the code of an inner shell, which would run each item as code. '
+            """The command is run by a shell already. For another, pass the item on: `bash -c 'echo "$1"' bash {}`"""
+        )
+    return RunnerWorker(Task(each=text), sys.executable, 'command', f'each {text}')
+
+
+def function_object(function: Callable[..., Any], scratch: Path) -> RunnerWorker:
+    """Return the worker for a function of this process, which is pickled to a file in `scratch`."""
+    import cloudpickle  # noqa: PLC0415 - few jobs need it
+
+    inner = function.func if isinstance(function, functools.partial) else function
+    name = getattr(inner, '__name__', type(inner).__name__)
+    try:
+        (path := scratch / 'function.pickle').write_bytes(pickle.dumps(sys.path) + cloudpickle.dumps(function))
+    except Exception as error:  # noqa: BLE001 - an object may raise anything when it is pickled
+        raise JobError(
+            f'The function "{name}" cannot be sent to the workers\' processes: {error}. It uses a value from outside, '
+            'such as a connection, a lock or an open file. Make that inside the function, or put both in a module.'
+        ) from None
+    code = _digest(getattr(inner, '__code__', None))
+    # Two functions of one name are different workers if they use different values. Lambdas also differ by code.
+    values = hashlib.sha256(ascii([*_plain_values(function, set())]).encode()).hexdigest()
+    identity = [getattr(inner, '__module__', ''), name, values, code if name == '<lambda>' else '']
+    return RunnerWorker(Task(pickle=str(path)), sys.executable, name, repr(identity), code)
+
+
+def _plain_values(value: Any, seen: set[int]) -> Iterator[object]:
+    """Yield the numbers and texts that a function carries with it: in its closure, its globals or its object."""
+    if isinstance(value, str | int | float | date | Decimal | PurePath):
+        yield value
+    elif id(value) not in seen:
+        seen.add(id(value))
+        for part in _parts(value):
+            yield from _plain_values(part, seen)
+
+
+def _parts(value: Any) -> Iterable[Any]:
+    match value:
+        case dict():
+            return [*value, *value.values()]
+        case list() | tuple():
+            return value
+        case functools.partial():
+            return value.func, value.args, value.keywords
+        case MethodType():
+            return value.__func__, value.__self__
+        case FunctionType() if value.__module__ == '__main__' or '<locals>' in value.__qualname__:
+            used = inspect.getclosurevars(value).nonlocals.values()
+            names = sorted(_names_in(value.__code__) & value.__globals__.keys())
+            return *used, *map(value.__globals__.get, names), value.__defaults__, value.__kwdefaults__
+    return getattr(value, '__dict__', {}).values() if type(value).__module__ == '__main__' else ()
+
+
+def _names_in(code: CodeType) -> set[str]:
+    return set(code.co_names).union(*(_names_in(each) for each in code.co_consts if isinstance(each, CodeType)))
+
+
+def _digest(code: CodeType | None) -> str:
+    if not code:
+        return ''
+    constants = [
+        _digest(each) if isinstance(each, CodeType) else each
+        for each in code.co_consts
+        if not isinstance(each, frozenset)
+    ]
+    return hashlib.sha256(repr((code.co_code, code.co_names, constants)).encode(errors='replace')).hexdigest()

@@ -1,0 +1,216 @@
+"""Runs a job from a script or a notebook."""
+
+import asyncio
+import difflib
+import logging
+import os
+import sys
+import threading
+from collections.abc import Callable, Generator, Iterable, Mapping
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pydantic.alias_generators import to_camel
+
+from .errors import JobError
+from .local_job.arguments import STANDARD_OUTPUT, JobArguments
+from .local_job.flags import KEYWORDS, as_keyword
+from .local_job.job_view import JobView
+from .local_job.run import run_from_this_machine
+from .results.formats.json_rows import parse_row
+from .results.result import Result
+from .runner.schema import LOADING_VARIABLE
+from .setting_names import name_settings_with
+from .settings import Settings
+from .waiting import DaemonThreads
+
+logger = logging.getLogger(__name__)
+
+AnyPath = str | os.PathLike[str]
+Worker = Callable[..., Any] | AnyPath
+Urls = AnyPath | Iterable[str | Mapping[str, Any]]
+
+
+def run(  # noqa: PLR0913
+    *,
+    worker: Worker | None = None,
+    command: str | None = None,
+    each: str | None = None,
+    urls: Urls | None = None,
+    out: AnyPath | None = None,
+    storage: AnyPath = 'storage',
+    **inputs: Any,
+) -> Result:
+    """Run a job, and return its result once it has ended, whether it succeeded or not.
+
+    `KeyboardInterrupt` stops the job in good order first. The same call then goes on with it.
+
+    Args:
+        worker: A function that takes an item, or an Actor's folder, which run on this machine. An Actor's name runs
+            on Apify.
+        command: In place of `worker`, a command that reads items from standard input and prints JSON Lines.
+        each: In place of `worker`, a command that is run once for each item, which takes the place of `{}`.
+        urls: The items themselves, or the path or link of a list.
+        out: A `.jsonl`, `.json`, `.csv` or `.xlsx` file for the rows.
+        storage: Where jobs are kept.
+        **inputs: Any input of the Actor in snake_case, such as `worker_count`. They start from the recommended ones.
+
+    Raises:
+        JobError: The job was refused, or the disk is full.
+
+    """
+    job = _JobThread(_arguments(worker, command, each, urls, out, storage, inputs))
+    try:
+        job.start()
+        return job.ended.result()
+    finally:
+        job.stop()
+        wait([job.ended])
+
+
+async def run_async(  # noqa: PLR0913
+    *,
+    worker: Worker | None = None,
+    command: str | None = None,
+    each: str | None = None,
+    urls: Urls | None = None,
+    out: AnyPath | None = None,
+    storage: AnyPath = 'storage',
+    **inputs: Any,
+) -> Result:
+    """Do what `run` does, without blocking the event loop. Cancelling it stops the job in good order first."""
+    job = _JobThread(_arguments(worker, command, each, urls, out, storage, inputs))
+    job.start()
+    ended = asyncio.wrap_future(job.ended)
+    try:
+        return await asyncio.shield(ended)
+    finally:
+        job.stop()
+        await asyncio.wait([ended])
+
+
+def stream(  # noqa: PLR0913
+    *,
+    worker: Worker | None = None,
+    command: str | None = None,
+    each: str | None = None,
+    urls: Urls | None = None,
+    out: AnyPath | None = None,
+    storage: AnyPath = 'storage',
+    **inputs: Any,
+) -> Generator[dict[str, Any], None, None]:
+    """Do what `run` does, and yield the rows as they come. Leaving the loop stops the job in good order.
+
+    The same call then goes on with it, and yields the earlier rows first. Missing items are logged as a warning.
+
+    Raises:
+        JobError: The job was refused. Or, after its last row: it failed or was aborted.
+
+    """
+    job = _JobThread(_arguments(worker, command, each, urls, out, storage, inputs))
+    try:
+        job.start()
+        for lines in job.view.feed.batches():
+            yield from map(parse_row, lines)
+        summary = job.ended.result().summary
+    finally:
+        job.stop()
+        if not sys.is_finalizing():  # The job's thread is gone by then, and its workers end with this process.
+            wait([job.ended])
+    if not summary.succeeded:
+        raise JobError(job.view.for_terminal(summary.message))
+
+
+class _JobThread(threading.Thread):
+    """Runs a job on an event loop of its own, so that the caller's loop is left alone."""
+
+    def __init__(self, arguments: JobArguments) -> None:
+        super().__init__(name='spawn-workers', daemon=True)
+        self.ended: Future[Result] = Future()
+        self.ended.set_running_or_notify_cancel()
+        self._arguments, self.view = arguments, JobView(shows_commands=not arguments.function)
+        self._loop = asyncio.new_event_loop()
+        self._loop.set_default_executor(DaemonThreads())
+
+    def stop(self) -> None:
+        with suppress(RuntimeError):  # The job has ended.
+            self._loop.call_soon_threadsafe(self.view.stop_requested.set)
+
+    def run(self) -> None:
+        name_settings_with(as_keyword)
+        try:
+            with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+                result = runner.run(self._run_job())
+        except JobError as error:
+            self.ended.set_exception(JobError(self.view.for_terminal(str(error))))
+        except BaseException as error:  # noqa: BLE001 - the caller gets it
+            self.ended.set_exception(error)
+        else:
+            self.ended.set_result(result)
+        finally:
+            self.view.feed.close()
+
+    async def _run_job(self) -> Result:
+        async with run_from_this_machine(self._arguments, self._arguments.settings(), self.view) as ended:
+            if notice := ended.replacement_notice():
+                is_loss = not (ended.is_whole and ended.result.summary.rows)
+                logger.log(
+                    logging.WARNING if is_loss else logging.INFO, f'{self._arguments.out} was replaced. {notice}'
+                )
+            for label, remark in ended.written.remarks() if ended.written else ():
+                logger.warning(f'{label} in {self._arguments.out}: {remark}')
+            for place in ended.stored_in:
+                logger.info(f'What the workers stored is in {place}')
+            return ended.result
+
+
+def _arguments(  # noqa: PLR0913, PLR0917
+    worker: Worker | None,
+    command: str | None,
+    each: str | None,
+    urls: Urls | None,
+    out: AnyPath | None,
+    storage: AnyPath,
+    keywords: dict[str, Any],
+) -> JobArguments:
+    if LOADING_VARIABLE in os.environ:
+        raise JobError(
+            "The worker's module starts a job when it is imported. Put that under `if __name__ == '__main__':`"
+        )
+    if out is not None and Path(out) == STANDARD_OUTPUT:
+        raise JobError('out cannot be "-" here: use `spawn_workers.stream` for the rows as they come.')
+    inputs = {_alias(name): _as_json(value) for name, value in keywords.items() if value is not None}
+    if isinstance(options := inputs.get('workerOptions'), Mapping):
+        inputs['workerOptions'] = {to_camel(name): value for name, value in options.items()}
+    inputs |= {alias: [inputs[alias]] for alias in ('uniqueBy', 'requiredFields') if isinstance(inputs.get(alias), str)}
+    function = worker if callable(worker) else None
+    if isinstance(worker, Path):  # Made absolute, a path that does not exist is not taken for an Actor's name.
+        inputs['workerActorId'] = str(worker.expanduser().absolute())
+    elif worker is not None and not function:
+        inputs['workerActorId'] = worker
+    if isinstance(urls, str | os.PathLike):
+        inputs['inputFile'] = os.fspath(urls)
+    elif urls is not None:
+        inputs['inputUrls'] = list(urls) if isinstance(urls, Iterable) else urls
+    lists = (inputs.pop('inputFile'),) if isinstance(inputs.get('inputFile'), str) else ()
+    out_path = Path(out).expanduser() if out else None
+    return JobArguments(
+        inputs, None, lists, command, out_path, Path(storage).expanduser(), each=each, function=function
+    )
+
+
+def _alias(keyword: str) -> str:
+    if field := Settings.model_fields.get(keyword):
+        return field.alias or keyword
+    known = [*KEYWORDS.values(), 'command', 'each', 'out', 'storage']
+    matches = ['worker_count'] if keyword == 'workers' else difflib.get_close_matches(keyword, known, n=1)
+    hint = ''.join(f' Did you mean {match}?' for match in matches)
+    raise JobError(f'{keyword} is not a setting of a job.{hint}')
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return list(value) if isinstance(value, tuple) else value

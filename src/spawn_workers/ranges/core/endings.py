@@ -1,0 +1,125 @@
+"""Decides what follows from an attempt that has ended."""
+
+from ...setting_names import setting
+from ...store.ids import Ids
+from .events import Ending, Outcome
+from .ledger import FINISHED
+from .outcomes import Fate
+from .policies import Policies
+from .rules import Rules
+from .state import Attempt, Delivery, Range, State
+
+LATE_PROGRESS_SHARE = 0.7
+"""A run that timed out was still advancing if it made progress after this share of its time."""
+
+
+class RunEndHandler:
+    """Passes the end of each run to the policies that must know of it, and returns the attempt's outcome."""
+
+    def __init__(self, state: State, rules: Rules, policies: Policies) -> None:
+        self._state, self._rules, self._policies = state, rules, policies
+
+    def handle(self, range_: Range, attempt: Attempt, ending: Ending, now: float) -> Outcome:
+        state, policies = self._state, self._policies
+        range_.attempt = None
+        policies.budget.note_end(range_, attempt, ending, now)
+        policies.speed.note_end(range_, attempt, ending)
+        if range_.is_probe:
+            del state.ranges[range_.id]
+            if self._rules.exactly_once and state.ledger[range_.ids[0]].state not in FINISHED:
+                policies.held_rows.hold(range_, attempt, ending, now)
+            if attempt.abort != 'unwanted' and not ending.interrupted:
+                policies.health.note_probe(range_, attempt, ending, now)
+            return 'probe'
+        if ending.is_whole:
+            self._succeed(range_, attempt, ending, now)
+            return 'kept'
+        policies.memory.note_survival(attempt, ending.items_done or 0)
+        policies.held_rows.hold(range_, attempt, ending, now)
+        if not ending.has_receipts:
+            policies.health.note_early_end(range_, ending, now)
+        if outcome := self._outside_cause(range_, attempt, ending):
+            self._queue_rest(range_, attempt, ending)
+            return outcome
+        return self._fail(range_, attempt, ending, now)
+
+    def _succeed(self, range_: Range, attempt: Attempt, ending: Ending, now: float) -> None:
+        state, policies, run_id = self._state, self._policies, attempt.record_id
+        del state.ranges[range_.id]
+        policies.memory.note_success(range_, attempt)
+        if 2 * attempt.memory_mbytes <= policies.scaling.room.mbytes:
+            policies.sizing.note_spare_memory(range_)
+        policies.failures.note_success()
+        policies.health.note_success(range_, now)
+        policies.scaling.note_success()
+        if ending.has_receipts:
+            policies.receipts.close(range_, attempt, ending, now)
+            policies.budget.note_reached(run_id, len(attempt.settled) or range_.size)
+        elif attempt.dataset_id:
+            delivery = state.deliveries[run_id] = Delivery(
+                range_.ids, run_id, attempt.dataset_id, attempt.began_at, now
+            )
+            delivery.totals, delivery.blank, delivery.padding = ending.totals, attempt.blank, attempt.padding
+        else:
+            policies.ledger_updater.close_unread(range_.ids, attempt.blank, run_id, ending.totals, now)
+
+    def _outside_cause(self, range_: Range, attempt: Attempt, ending: Ending) -> Outcome | None:
+        """Return the outcome of a run that the job ended, or that met a limit which the next runs will stay within."""
+        rules, policies = self._rules, self._policies
+        abort = attempt.abort if ending.status != 'FAILED' else None
+        if ending.interrupted or abort == 'unwanted':
+            return 'stopped'
+        if abort == 'slow':
+            return 'outraced'
+        if abort == 'cost' or (ending.totals.limit == 'cost' and policies.budget.is_its_cap(attempt, ending)):
+            policies.budget.note_capped(range_, attempt, ending.items_done)
+            if not rules.may_rerun:
+                message = (
+                    f'A run reached its share of {setting("maxCostUsd")}: raise it, '
+                    f'or set {setting("outputMode")} to exactlyOnce.'
+                )
+                self._state.halt('budget', message)
+            return 'stopped'
+        if ending.out_of_memory:
+            will_fit = policies.memory.adjust_after_death(range_, attempt, ending, policies.scaling.room.mbytes_ever)
+        elif ending.totals.limit:
+            will_fit = policies.sizing.note_limit(range_, ending.items_done) and rules.may_rerun
+        else:
+            will_fit = self._was_too_long(range_, attempt, ending)
+        return 'resized' if will_fit else None
+
+    def _was_too_long(self, range_: Range, attempt: Attempt, ending: Ending) -> bool:
+        """Return whether a run was stopped, or timed out, only because its range was too long."""
+        rules = self._rules
+        if ending.status != 'TIMED-OUT':
+            return attempt.abort == 'long' and ending.status != 'FAILED'
+        was_advancing = len(attempt.points) > 1 and attempt.points[-1][0] > LATE_PROGRESS_SHARE * ending.secs
+        may_recut = rules.balanced and rules.may_rerun and range_.size >= 2 * rules.min_items
+        return not ending.interrupted and was_advancing and may_recut
+
+    def _queue_rest(self, range_: Range, attempt: Attempt, ending: Ending) -> None:
+        """Queue the items that a run left unfinished for a reason that was not theirs."""
+        state, rest = self._state, range_.ids
+        if fates := self._policies.held_rows.keep_finished_items(range_, attempt, ending.stats, has_crashed=False):
+            rest = rest.pick(fates, Fate.UNREACHED)
+        if attempt.abort == 'slow' or self._was_too_long(range_, attempt, ending):
+            del state.ranges[range_.id]
+            restarts_for_speed = range_.restarts_for_speed + (attempt.abort == 'slow')
+            for ids in rest.divide(max(1, min(attempt.parts, len(rest) // self._rules.min_items))):
+                state.add_range(ids, restarts_for_speed=restarts_for_speed, memory_mbytes=range_.memory_mbytes)
+        elif not rest:
+            del state.ranges[range_.id]
+        elif fates:  # The range keeps its last stretch, which needs no copy.
+            range_.ids = Ids.span(*rest.bounds[-2:])
+            state.put_back(rest.part(0, len(rest) - range_.size))
+
+    def _fail(self, range_: Range, attempt: Attempt, ending: Ending, now: float) -> Outcome:
+        state, policies = self._state, self._policies
+        outcome = policies.failures.handle(range_, attempt, ending, now)
+        if attempt.run_id and outcome != 'continued':
+            policies.scaling.note_failure(range_, attempt, now)
+        most = self._rules.max_failed_runs
+        if most and state.health.failed_runs >= most and (state.items_waiting or state.ranges):
+            message = f'The job stopped after {most:,} failed runs: fix the cause, or raise {setting("maxFailedRuns")}.'
+            state.halt('failedRuns', f'{message} {ending.description}')
+        return outcome

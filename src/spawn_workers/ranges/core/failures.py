@@ -1,0 +1,121 @@
+"""Decides what follows a failed run: going on, a retry, isolation, or giving up."""
+
+import itertools
+import random
+
+from ...store.ids import Ids
+from .events import Ending, Outcome
+from .health import FAILED_ALONE, HealthCheck
+from .held_rows import HeldRows
+from .ledger import ItemState
+from .outcomes import SUSPECTS_AHEAD, Fate, Mark, MatchStats, judge_early_end
+from .rules import Rules
+from .state import Attempt, Range, State
+
+BACKOFF_SECS = 2
+BACKOFF_SECS_MAX = 60
+BACKOFF_JITTER = 1.25
+ISOLATION_PARTS = 4
+"""A failing range is split in four, which needs as many runs as halving does, in half as many rounds."""
+
+NO_MEMORY = 'its run had too little memory'
+
+
+class FailurePolicy:
+    """Handles failed runs. Each remedy uses up a retry or makes the range smaller, so a job always ends."""
+
+    def __init__(self, state: State, rules: Rules, held_rows: HeldRows, health: HealthCheck) -> None:
+        self._state, self._rules, self._held_rows, self._health = state, rules, held_rows, health
+
+    def handle(self, range_: Range, attempt: Attempt, ending: Ending, now: float) -> Outcome:
+        """Decide for a range whose run failed in a way that may be its items' fault."""
+        state, stats = self._state, ending.stats
+        self._health.note_failure(attempt, ending, now)
+        # A worker that cannot get through one item with its memory says nothing about the items.
+        isolate = self._rules.may_isolate and (not ending.out_of_memory or state.limits.items_survived > 0)
+        if stats and (fates := self._held_rows.keep_finished_items(range_, attempt, stats, has_crashed=True)):
+            self._queue_rest(range_, fates, stats)
+            return 'continued'
+        if isolate and stats and (self._narrow_down(range_, stats) or self._set_suspects_apart(range_, stats)):
+            return 'split'
+        range_.failures += 1
+        parts = min(ISOLATION_PARTS, range_.size // self._least_items()) if isolate else 1
+        if range_.failures <= self._retries(range_, isolate=isolate, can_split=parts > 1):
+            backoff_secs = min(BACKOFF_SECS * 2 ** (range_.failures - 1), BACKOFF_SECS_MAX)
+            range_.ready_at = now + backoff_secs * random.Random(attempt.key).uniform(1, BACKOFF_JITTER)
+            return 'retried'
+        del state.ranges[range_.id]
+        if parts > 1:
+            for ids in self._split(range_, stats, parts):
+                state.add_range(ids, role='suspect', memory_mbytes=range_.memory_mbytes)
+            return 'split'
+        reason = NO_MEMORY if self._rules.may_isolate else ''
+        reason = FAILED_ALONE if isolate else reason
+        self._health.fail_provisionally(range_.ids, attempt.record_id, reason)
+        return 'failed'
+
+    def note_success(self) -> None:
+        """Queue the items again that failed for lack of memory, now that a run has got by with it."""
+        ledger = self._state.ledger
+        failed = ledger.group(ledger.find(ItemState.BLAMED, ItemState.FAILED), lambda entry: entry.reason)
+        self._state.put_back(failed.get(NO_MEMORY, Ids()))
+
+    def _split(self, range_: Range, stats: MatchStats | None, parts: int) -> list[Ids]:
+        """Split a range that keeps dying. Of a few suspects, those with a row are hardly at fault, so stay as one."""
+        if not (stats and 0 < stats.items < range_.size <= SUSPECTS_AHEAD * ISOLATION_PARTS):
+            return range_.ids.divide(parts)
+        others = range_.ids.pick(stats.marks, *set(Mark) - {Mark.HAS_ROW})
+        return [range_.ids.pick(stats.marks, Mark.HAS_ROW), *others.divide(parts)]
+
+    def _narrow_down(self, range_: Range, stats: MatchStats) -> bool:
+        """Split a range where its run died. The items before that run again together, and are narrowed no further."""
+        fates = judge_early_end(stats, has_crashed=True).fates
+        before = range_.ids.pick(fates, *set(Fate) - {Fate.SUSPECT, Fate.UNREACHED})
+        if not (Fate.FINISHED in fates and Fate.SUSPECT in fates) or range_.runs_without_progress:
+            return False
+        self._state.add_range(before, runs_without_progress=1, memory_mbytes=range_.memory_mbytes)
+        self._queue_rest(range_, fates, stats)
+        range_.role = 'work'
+        return True
+
+    def _queue_rest(self, range_: Range, fates: bytes, stats: MatchStats) -> None:
+        """Give the items that a crashed run was working on ranges of their own. The range keeps the unreached ones."""
+        state, ids, others = self._state, range_.ids, bytearray(fates)
+        for place in stats.crash_suspects:
+            others[place] = Fate.BLANK
+        groups = [
+            *(ids.part(place, place + 1) for place in stats.crash_suspects),
+            ids.pick(bytes(others), Fate.SUSPECT),
+        ]
+        for suspects in filter(None, groups):
+            state.add_range(suspects, role='suspect' if self._rules.may_isolate else 'work')
+        range_.ids = ids.pick(fates, Fate.UNREACHED)
+        if not range_.ids:
+            del state.ranges[range_.id]
+
+    def _least_items(self) -> int:
+        """Return the smallest range that can be run. Padding needs rows that name their items."""
+        return 1 if self._state.traits.match_field else self._rules.min_items
+
+    def _retries(self, range_: Range, *, isolate: bool, can_split: bool) -> int:
+        """Return how many retries a range gets. Before any retry has helped in this job, ranges are split instead."""
+        most, is_suspect = self._rules.max_retries, range_.role == 'suspect'
+        if not isolate or self._state.traits.is_flaky or not (can_split or is_suspect):
+            return most
+        return 0 if is_suspect and can_split else min(most, 1)
+
+    def _set_suspects_apart(self, range_: Range, stats: MatchStats) -> bool:
+        """Split off the suspects of a run that died early: the items that its log names, or else its first few."""
+        state, count = self._state, SUSPECTS_AHEAD * ISOLATION_PARTS**range_.runs_without_progress
+        with_rows = stats.marks.rfind(Mark.HAS_ROW) + 1
+        if range_.size <= ISOLATION_PARTS * count + with_rows:
+            return False
+        del state.ranges[range_.id]
+        crash_suspects = () if range_.runs_without_progress else stats.crash_suspects
+        suspects = [(place, place + 1) for place in crash_suspects] or [(0, with_rows + count)]
+        for span in itertools.pairwise(sorted({0, range_.size, *itertools.chain(*suspects)})):
+            part = state.add_range(range_.ids.part(*span), memory_mbytes=range_.memory_mbytes)
+            part.role, part.runs_without_progress = (
+                ('suspect', 0) if span in suspects else ('work', range_.runs_without_progress + 1)
+            )
+        return True

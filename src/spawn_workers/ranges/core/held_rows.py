@@ -1,0 +1,132 @@
+"""Holds the rows of runs that ended early, until each is delivered or a later run has taken its place."""
+
+from ...store.ids import Ids
+from .events import Ending
+from .ledger import FINISHED, ItemState
+from .ledger_updater import LedgerUpdater
+from .outcomes import Fate, Mark, MatchStats, judge_early_end
+from .rules import Rules
+from .state import Attempt, Delivery, Range, State
+
+_REPLACED = (ItemState.DONE, ItemState.INFERRED, ItemState.BLANK)
+_SETTLED = (*FINISHED, ItemState.BLANK, ItemState.NO_ROW, ItemState.ISOLATED)
+_UNREPLACED = tuple(state for state in ItemState if state not in _REPLACED)
+
+
+class HeldRows:
+    """Decides when held rows are delivered, and when they may go."""
+
+    def __init__(self, state: State, rules: Rules, ledger_updater: LedgerUpdater) -> None:
+        self._state, self._ledger, self._traits, self._rules = state, state.ledger, state.traits, rules
+        self._ledger_updater = ledger_updater
+        self._to_review = set(state.deliveries)
+        """The runs whose items may have been settled since the last look."""
+
+    @property
+    def keeps_finished_items(self) -> bool:
+        """Whether a run that ended now would keep the items that it has finished."""
+        return self._traits.gives_receipts or bool(self._rules.keep_partial_runs and self._traits.match_field)
+
+    # A run ends
+
+    def hold(self, range_: Range, attempt: Attempt, ending: Ending, now: float) -> None:
+        """Hold whatever rows a run that ended early may have written."""
+        stats, ids = ending.stats, range_.ids
+        if stats and ending.has_settled and not stats.strays:
+            ids = ids.part(0, stats.marks.rfind(Mark.HAS_ROW) + 1)
+        if ids and attempt.run_id and attempt.dataset_id and not ending.has_receipts:
+            held = Delivery(ids, attempt.run_id, attempt.dataset_id, attempt.began_at, now, 'held')
+            held.padding = attempt.padding
+            held.has_one_row_each = bool(stats and ending.has_settled and not stats.has_many_rows)
+            self._state.deliveries[held.run_id] = held
+
+    def keep_finished_items(
+        self, range_: Range, attempt: Attempt, stats: MatchStats | None, *, has_crashed: bool
+    ) -> bytes | None:
+        """Keep the items that a run finished before it ended early: by their receipts, or under `keepPartialRuns`.
+
+        Return each item's fate, or None if none is kept.
+        """
+        if not stats or (stats.has_many_rows and not attempt.settled):
+            return None
+        verdict = judge_early_end(stats, has_crashed=has_crashed)
+        finished, held = range_.ids.pick(verdict.fates, Fate.FINISHED), self._state.deliveries.get(attempt.record_id)
+        if not (finished and self.keeps_finished_items):
+            self._state.items_rerun += len(finished)
+            return None
+        self._ledger_updater.enter_unfinished(range_.ids, attempt.record_id, attempt.began_at, stats, verdict)
+        if held:
+            held.stage, held.wanted = 'partial', finished
+            self._ledger.update(finished, run_id=attempt.run_id)
+        self._ledger.update(range_.ids.pick(verdict.fates, Fate.BLANK), state=ItemState.BLANK)
+        range_.failures, range_.runs_without_progress, range_.role = 0, 0, 'work'
+        return verdict.fates
+
+    def note_later_run(self, later: Delivery, strays: int) -> None:
+        """Note the strays of a run that succeeded, which may replace the held strays of the same items."""
+        for held in self._state.held_rows_of(later.ids):
+            held.later_strays += strays
+
+    # Held rows are delivered
+
+    def close(self, held: Delivery, stats: MatchStats | None) -> None:
+        """Update the ledger after some held rows have been delivered."""
+        marks = stats.marks if stats and held.wanted else b''
+        with_rows = held.ids.pick(marks, Mark.HAS_ROW)
+        if held.stage == 'partial':
+            self._ledger.update(held.wanted, state=ItemState.AGAIN)
+            self._ledger.update(Ids.of(filter(with_rows.__contains__, held.wanted)), state=ItemState.INFERRED)
+            held.stage = 'held'
+        else:
+            self._ledger_updater.note_rows(held.ids, stats, held.wanted)
+            strays, is_settled = stats.strays if stats else held.rows_read, self._is_settled(held)
+            held.stage, held.rows_left = 'left', max(0, strays - held.later_strays) if is_settled else strays
+            # A stray may be the only row of an item whose last run gave none, however many the other items gave.
+            may_be_unique = strays and self._ledger.find(ItemState.NO_ROW, ItemState.ISOLATED, among=held.ids)
+            if (is_settled and not (held.rows_left or may_be_unique)) or not self._unreplaced(held):
+                del self._state.deliveries[held.run_id]
+        held.wanted, held.rows_read = Ids(), 0
+
+    def lose(self, held: Delivery) -> None:
+        """Run the items again whose held rows have been deleted."""
+        self._ledger.update(held.wanted if held.stage == 'partial' else Ids(), state=ItemState.AGAIN)
+
+    def reopen(self) -> None:
+        """Hold the rows again that were flushed only because the job stopped."""
+        for held in self._state.deliveries.values():
+            if held.stage == 'left' and not self._is_settled(held):
+                held.stage, held.was_flushed = 'held', True
+
+    # Reviewing
+
+    def note_change(self, ids: Ids | None = None) -> None:
+        """Note that these items, or any, may have been settled."""
+        deliveries = self._state.deliveries.values()
+        self._to_review |= {each.run_id for each in deliveries if ids is None or each.ids.overlaps(ids)}
+
+    def flush(self, *, is_over: bool) -> list[Delivery]:
+        """Deliver the held rows that no run will replace any more. Return the deliveries that have no row left."""
+        deliveries, spent = self._state.deliveries, []
+        due = [each for each in deliveries.values() if each.stage == 'flushing']
+        if is_over:
+            self._to_review |= {each.run_id for each in deliveries.values() if each.stage == 'held'}
+        for held in [each for each in reversed(deliveries.values()) if each.run_id in self._to_review]:
+            if held.is_due or any(held.ids.overlaps(each.ids) for each in due):
+                continue  # Rows are skipped by their count, which the delivery before this one may change.
+            self._to_review.discard(held.run_id)
+            wanted = self._unreplaced(held)
+            if not held.has_one_row_each and held.stage == 'held':  # A later run may have given fewer rows.
+                replaced = self._ledger.find(ItemState.DONE, among=held.ids)
+                wanted |= self._ledger.group(replaced, lambda entry: entry.rows > 0).get(True, Ids())
+            if not wanted or self._traits.gives_receipts:  # The rows are then those of unfinished items.
+                spent.append(deliveries.pop(held.run_id))
+            elif held.stage == 'held' and (is_over or self._is_settled(held)):
+                held.stage, held.wanted = 'flushing', wanted
+                due.append(held)
+        return spent
+
+    def _unreplaced(self, held: Delivery) -> Ids:
+        return self._ledger.find(*_UNREPLACED, among=held.ids)
+
+    def _is_settled(self, held: Delivery) -> bool:
+        return len(self._ledger.find(*_SETTLED, among=held.ids)) == len(held.ids)

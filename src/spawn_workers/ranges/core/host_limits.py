@@ -1,0 +1,70 @@
+"""Shares each host among the runs: `maxWorkersPerHost` by lanes, and `maxRequestsPerMinutePerHost` by shares.
+
+A lane is a stretch of the job's list, which was sorted so that no host lies in more lanes than it may have workers. A
+link that a worker finds joins a lane of its host. A range lies within one lane, and a lane has one run at a time.
+
+"""
+
+import bisect
+import itertools
+from collections.abc import Iterator
+
+from ...store.ids import Ids
+from .rules import Rules
+from .state import Attempt, Range, State
+
+Running = list[tuple[Range, Attempt]]
+
+
+class HostLimits:
+    """Tells which ranges may run beside the live ones, and on what share of a host's rate."""
+
+    def __init__(self, state: State, rules: Rules) -> None:
+        self._state, self._rules, self._stops = state, rules, rules.lane_stops
+        self._lanes = [Ids([span]) for span in itertools.pairwise((0, *self._stops))]
+        self._lanes += [Ids()] * (rules.lane_count - len(self._lanes))
+        found = Ids.span(state.list_size, state.total) if self._lanes else Ids()
+        for lane, ids in state.ledger.group(found, lambda entry: entry.lane).items():
+            self.add_to_lane(ids, lane)
+
+    def add_to_lane(self, ids: Ids, lane: int) -> None:
+        if self._lanes:
+            self._lanes[lane] |= ids
+
+    def lane_of(self, id_: int) -> int:
+        entry = self._state.ledger[id_]
+        return entry.lane if entry.depth else bisect.bisect_right(self._stops, id_)
+
+    def lane_ids(self, id_: int) -> Ids:
+        """Return the items in the lane of an item, or all items if the list has no lanes."""
+        return self._lanes[self.lane_of(id_)] if self._lanes else Ids.span(0, self._state.total)
+
+    def is_free(self, range_: Range, running: Running) -> bool:
+        """Return whether a range's lane has no run."""
+        return not self._stops or self.lane_of(range_.ids[0]) not in self._taken_lanes(running)
+
+    def free_lanes(self, running: Running) -> Iterator[Ids]:
+        taken = self._taken_lanes(running)
+        return (ids for lane, ids in enumerate(self._lanes) if lane not in taken)
+
+    def has_share(self, running: Running) -> bool:
+        """Return whether enough of a host's rate is left for another run."""
+        return bool(self._stops) or _free_share(running) * self._rules.worker_count > 0.999
+
+    def share(self, range_: Range, running: Running, slots: int) -> float:
+        """Return a new run's share of a host's rate. It goes by items, so that a last run gets the whole rate."""
+        rules = self._rules
+        if not rules.max_requests_per_minute_per_host:
+            return 0
+        if self._stops:
+            return 1 / min(rules.max_workers_per_host or 1, rules.lane_count)
+        free, queued = _free_share(running), max(self._state.items_queued, range_.size)
+        parts = max(rules.worker_count // slots, round(rules.worker_count * free * range_.size / queued))
+        return min(free, parts / rules.worker_count)
+
+    def _taken_lanes(self, running: Running) -> set[int]:
+        return {self.lane_of(range_.ids[0]) for range_, _ in running}
+
+
+def _free_share(running: Running) -> float:
+    return 1 - sum(attempt.host_share for _, attempt in running)

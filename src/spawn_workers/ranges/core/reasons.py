@@ -1,0 +1,47 @@
+"""Reads the reasons that workers give: their HTTP status, and what reasons of one kind have in common."""
+
+import functools
+
+from ...runner.errors import status_in
+from ...words import without_details
+
+SILENT = 'the worker gave no row and no reason'
+MAYBE_REDIRECTED = 'no row names it, but a few rows name no item, as after a redirect'
+UNFINISHED = 'its run ended before it was sure to be finished'
+UNREACHED = 'its run seems to have ended before it'
+NO_RECEIPT = 'its run succeeded, but gave no receipt for it'
+REFUSED = 'refused again and again'
+"""In receipts of version 1, a reason that begins like this is final."""
+MIXED = 'its rows could not be told from those of an item that got no receipt'
+NO_ROWS = 'the worker finished it without a row'
+
+# Why an item is unchecked, when its run succeeded.
+UNSEEN = 'the rows were not looked at'
+NAMELESS = 'the rows name no item'
+REDIRECTED = 'rows name other addresses, as after a redirect'
+PAGE_LIMIT = 'the worker met its page limit while it followed links'
+
+
+def lacks(field: str) -> str:
+    return f'its rows lack the required field "{field}"'
+
+
+@functools.lru_cache(maxsize=1000)
+def cause_of(reason: str) -> str:
+    """Return a reason without its details, such as URLs and ids, so that reasons of one kind are equal."""
+    if reason.startswith(REFUSED):
+        how, _, error = reason.partition(': ')
+        return f'{how}: {cause_of(error)}'
+    if status := status_in(reason):
+        return f'status {status}'
+    return without_details(reason)
+
+
+def is_gone(reason: str) -> bool:
+    """Return whether a reason says that the page does not exist."""
+    return cause_of(reason) in ('status 404', 'status 410')
+
+
+def is_final(reason: str) -> bool:
+    """Return whether no retry can help: the page does not exist, or the worker has tried it often enough."""
+    return reason.startswith(REFUSED) or is_gone(reason)

@@ -1,0 +1,113 @@
+"""Decides which runs to start, and with what share of the budget and the rates."""
+
+from collections import deque
+
+from ...setting_names import setting
+from .events import Command, StartRun
+from .host_limits import Running
+from .policies import Policies
+from .rules import Rules
+from .sizing import RangeCutter, even_range_count
+from .state import Attempt, Range, State
+
+
+class StartPlanner:
+    """Fills the free slots with ranges, as far as the account, the hosts, the budget and the health check allow."""
+
+    def __init__(self, state: State, rules: Rules, policies: Policies) -> None:
+        self._state, self._rules, self._policies = state, rules, policies
+        self.obstacle = ''
+        """Why items wait although fewer than `workerCount` workers run."""
+
+    def start_runs(self, slots: int, now: float) -> list[Command]:
+        """Begin an attempt for each range that may start now: probes first, then queued ranges, then new ones."""
+        state, policies = self._state, self._policies
+        running, starts = state.running(), list[Command]()
+        ready = [each for each in state.ranges.values() if not each.attempt and each.ready_at <= now]
+        queue = deque(sorted(ready, key=lambda each: not each.is_probe))
+        cutter: RangeCutter | None = None
+        self.obstacle, cap = '', 0
+        while queue or state.items_waiting:
+            range_ = queue.popleft() if queue else None
+            if range_ and not policies.hosts.is_free(range_, running):
+                continue
+            share = policies.scaling.request_share(running, self._workers_expected(slots))
+            if (obstacle := self._obstacle(range_, running, now)) is not None or share == 0:
+                self.obstacle = obstacle or self.obstacle
+                break
+            if not (offer := policies.budget.offer(slots)):
+                self._wait_for_money_or_stop()
+                break
+            cap = cap or policies.sizing.most_items(now)
+            most_items = max(self._rules.min_items, min(offer.items, cap))
+            if range_ and range_.size > most_items:
+                state.put_back(state.ranges.pop(range_.id).ids)
+                cutter = None
+                continue
+            if range_ is None:
+                cutter = cutter or policies.sizing.cutter(slots)
+                if not (range_ := self._cut_range(cutter, most_items, running)):
+                    break
+            cap_usd = policies.budget.grant(offer.usd, range_, slots)
+            host_share = policies.hosts.share(range_, running, slots)
+            running.append((range_, self._begin_attempt(range_, share, host_share, cap_usd, now)))
+            starts.append(StartRun(range_.id, range_.ids))
+        return starts
+
+    def _cut_range(self, cutter: RangeCutter, most_items: int, running: Running) -> Range | None:
+        """Make a range of waiting items, or return None if all of their lanes are taken.
+
+        With an empty dataset, a worker's id is always one more than its offset, as in `pocesar/spawn-workers`.
+        """
+        if self._rules.lane_stops:
+            ids = cutter.take_from(self._policies.hosts.free_lanes(running), most_items)
+            self.obstacle = (
+                self.obstacle if ids else f'their hosts have as many as {setting("maxWorkersPerHost")} allows'
+            )
+            return self._state.add_range(ids) if ids else None
+        ids = cutter.take(most_items)
+        if self._rules.empty_dataset and ids[0] + 1 not in self._state.ranges:
+            return self._state.ranges.setdefault(ids[0] + 1, Range(ids[0] + 1, ids))
+        return self._state.add_range(ids)
+
+    def _obstacle(self, range_: Range | None, running: Running, now: float) -> str | None:
+        policies = self._policies
+        if not (range_ and range_.is_probe) and policies.health.blocks_starts(len(running)):
+            return 'runs keep failing, so the worker is being checked'
+        if not policies.hosts.has_share(running):
+            return ''
+        return policies.scaling.obstacle(running, policies.memory.expected_mbytes(range_), now)
+
+    def _begin_attempt(
+        self, range_: Range, share: int | None, host_share: float, cap_usd: float | None, now: float
+    ) -> Attempt:
+        state, rules, memory = self._state, self._rules, self._policies.memory
+        state.attempts_made += 1
+        range_.attempt = attempt = Attempt(state.attempts_made, memory.expected_mbytes(range_), now)
+        attempt.raised_mbytes = memory.raised_mbytes(range_)
+        attempt.requests_per_minute, attempt.host_share, attempt.cost_cap_usd = share, host_share, cap_usd
+        if range_.size < rules.min_items and state.traits.match_field:
+            lane = self._policies.hosts.lane_ids(range_.ids[0])
+            others = dict.fromkeys(
+                [*filter(lane.__contains__, state.health.proven), *lane.part(0, 2 * rules.min_items)]
+            )
+            attempt.padding = [each for each in others if each not in range_.ids][: 2 * rules.min_items]
+        if rules.max_starts_per_minute:
+            state.next_start_at = now + 60 / rules.max_starts_per_minute
+        return attempt
+
+    def _workers_expected(self, slots: int) -> int:
+        """Return how many runs will share the request rate, with those that start once the worker proves healthy."""
+        room = self._policies.scaling.room
+        room_for = min(self._rules.worker_count, room.runs, room.mbytes / self._policies.memory.expected_mbytes())
+        return max(1, min(max(slots, int(room_for)), even_range_count(self._state.total, self._rules)))
+
+    def _wait_for_money_or_stop(self) -> None:
+        state = self._state
+        if state.running() or state.spending.pending_costs:
+            self.obstacle = f'{setting("maxCostUsd")} holds them back until the costs so far are known'
+        else:
+            state.halt(
+                'budget',
+                f'The job stopped at its budget of ${self._rules.max_cost_usd:g}: raise {setting("maxCostUsd")}.',
+            )

@@ -1,0 +1,165 @@
+"""Matches a run's rows, and what its log says, to its items."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+
+from ... import clock
+from ...apify_api import datasets
+from ...apify_api.bodies import parse_object
+from ...apify_api.client import Api, ApiError, if_found
+from ...rows.index import ItemIndex
+from ...rows.match_field import SAMPLE_ROWS, Search, find_field
+from ...settings import Settings
+from ...store.ids import Ids
+from ..core.events import FieldFound
+from ..core.ledger import ItemState
+from ..core.outcomes import Mark
+from ..core.state import Attempt, Range
+from ..dispatcher import Dispatcher
+from ..handover import Handover
+from ..job_list import JobList
+from ..runs import logs
+from .row_count import RowCount
+
+LIVE_SAMPLES_MAX = 3
+LIVE_SAMPLE_FROM_ITEMS = 3
+SCANS_AT_ONCE = 4
+SAMPLE_PAGES = 20
+"""Where a run's first rows leave a doubt, its rows are sampled at so many places."""
+CRASH_SUSPECTS_MAX = 3
+LAST_MESSAGES = 3
+
+logger = logging.getLogger(__name__)
+
+
+class Matcher:
+    """Finds the field in which rows name their items, and reads runs' rows with it."""
+
+    def __init__(self, api: Api, core: Dispatcher, job_list: JobList, handover: Handover, settings: Settings) -> None:
+        self.required, self._keeps_items = settings.required_fields or [], bool(settings.attach_item_as)
+        self._api, self._core, self._job_list, self._handover = api, core, job_list, handover
+        self.is_on = settings.matches_rows and core.rules.exactly_once and not core.rules.empty_dataset
+        self._live_samples, self._is_sampling = 0, False
+        self._scans = asyncio.Semaphore(SCANS_AT_ONCE)
+
+    @property
+    def field(self) -> str | None:
+        return self._core.state.traits.match_field
+
+    @property
+    def may_match(self) -> bool:
+        """Whether rows may name their items: a field is known, or no run has shown yet that they name nothing."""
+        return self.is_on and bool(self.field or not self._core.state.ledger.count(ItemState.UNCHECKED, ItemState.CUT))
+
+    async def open(self, ids: Ids, padding: Sequence[int]) -> tuple[ItemIndex, bytes]:
+        """Load some items into an index. Return it with a first mark for each item: silent or blank."""
+        index, marks = ItemIndex(), bytearray()
+        async for page in self._job_list.pages(ids):
+            names = [self._handover.name(row) for row in page]
+            index.add(names, page if self._keeps_items else ())
+            marks += bytes(Mark.BLANK if name is None else Mark.SILENT for name in names)
+        async for page in self._job_list.pages(Ids.of(sorted(padding))):
+            index.add_padding(map(self._handover.name, page))
+        return index, bytes(marks)
+
+    def new_count(self, index: ItemIndex, marks: bytes) -> RowCount:
+        return RowCount(index, marks, self.field, self.required)
+
+    # Finding the field
+
+    async def search(self, index: ItemIndex, dataset_id: str, first: list[bytes], row_count: int | None) -> Search:
+        """Look for the field in a run's first rows, unless it is known. `row_count` is the run's, if it is final."""
+        if self.field:
+            return Search(self.field, has_candidates=True)
+        rows = [parse_object(row) for row in first[:SAMPLE_ROWS]]
+        found = find_field(index, rows, row_count)
+        if found.has_candidates and not found.field and row_count and row_count > len(rows):
+            size = SAMPLE_ROWS // SAMPLE_PAGES
+            offsets = range(0, row_count, max(size, row_count // SAMPLE_PAGES))
+            rows = [parse_object(row) for offset in offsets for row in await self._api.read(dataset_id, offset, size)]
+            found = find_field(index, rows, row_count)
+        if found.field and not self.field:
+            self._core.tell(FieldFound(found.field))
+            logger.info(f'Rows are matched to items by their field "{found.field}".')
+        return found
+
+    async def sample_live_run(self, range_: Range, attempt: Attempt) -> None:
+        """Look for the field in the first rows of a live run, so that the core knows early what it could keep."""
+        is_due = (
+            attempt.items_done >= LIVE_SAMPLE_FROM_ITEMS * 10**self._live_samples
+            and self._live_samples < LIVE_SAMPLES_MAX
+        )
+        if self.field or not (self.may_match and is_due and attempt.dataset_id) or self._is_sampling:
+            return
+        self._is_sampling = True
+        try:
+            if first := await self._first_rows(attempt.dataset_id):
+                self._live_samples += 1
+                index, _ = await self.open(range_.ids, attempt.padding)
+                await self.search(index, attempt.dataset_id, first, None)
+        finally:
+            self._is_sampling = False
+
+    # Reading an ended run
+
+    async def scan(self, range_: Range, attempt: Attempt, settles_at: float | None) -> RowCount | None:
+        """Count the rows of an ended run, once they have settled or else at once. None means that they are gone."""
+        if not (dataset_id := attempt.dataset_id):
+            return None
+        while settles_at and clock.now() < settles_at:
+            if range_.is_probe and await self._first_rows(dataset_id):
+                break
+            await clock.sleep_until(min(settles_at, clock.now() + 0.5) if range_.is_probe else settles_at)
+        has_settled = settles_at is not None and clock.now() >= settles_at
+        async with self._scans:
+            try:
+                rows = await datasets.count(self._api, dataset_id, readable=not has_settled)
+                index, marks = await self.open(range_.ids, attempt.padding)
+                if rows and self.may_match and not (self.field or range_.is_probe):
+                    first = await anext(datasets.pages(self._api, dataset_id, 0, rows))
+                    await self.search(index, dataset_id, first, rows if has_settled else None)
+                return await self.count(self.new_count(index, marks), dataset_id, 0, rows)
+            except ApiError as error:
+                if error.status != 404:
+                    raise
+                return None
+
+    async def count(self, count: RowCount, dataset_id: str, start: int, stop: int) -> RowCount:
+        """Add some rows of a dataset to a count."""
+        async for page in datasets.pages(self._api, dataset_id, start, stop):
+            for first in range(0, len(page), SAMPLE_ROWS):
+                count.take([parse_object(row) for row in page[first : first + SAMPLE_ROWS]])
+        return count
+
+    def needs_log(self, count: RowCount, ids: Ids) -> bool:
+        """Return whether a run's rows leave it open if all of its items are finished."""
+        stats = count.stats()
+        is_continued = any(entry.rows for entry in self._core.state.ledger.entries(ids))
+        return Mark.SILENT in stats.marks or stats.has_many_rows or is_continued
+
+    def read_log(self, count: RowCount, lines: list[str], *, has_succeeded: bool) -> None:
+        """Note each log line that names an item.
+
+        If a run succeeded without a row, its last error counts for all items.
+        """
+        has_silent = Mark.SILENT in count.stats().marks
+        for message in logs.messages(lines):
+            if not message.is_routine and (has_silent or message.is_complaint):
+                for match in filter(None, count.index.find(message.names(plain=self._handover.has_plain_items))):
+                    count.note_line(match.places, message.reason, is_complaint=message.is_complaint)
+        stats = count.stats()
+        if has_succeeded and not (stats.strays or stats.reached_count) and (error := logs.last_error(lines)):
+            count.note_line(range(len(stats.marks)), error.reason, is_complaint=True)
+
+    def crash_suspects(self, count: RowCount, lines: list[str]) -> tuple[int, ...]:
+        """Return the items without a row that the last messages of a dead run's log name."""
+        plain = self._handover.has_plain_items
+        last = list(logs.messages(lines[-200:]))[-LAST_MESSAGES:]
+        matches = count.index.find([name for message in reversed(last) for name in message.names(plain=plain)])
+        places = dict.fromkeys(match.places[0] for match in matches if match)
+        return tuple(filter(count.lacks_row, places))[:CRASH_SUSPECTS_MAX]
+
+    async def _first_rows(self, dataset_id: str) -> list[bytes]:
+        """Return the first rows that can be read. A dataset that is gone has none."""
+        return await if_found(self._api.read(dataset_id, 0, SAMPLE_ROWS, 1_000_000)) or []

@@ -1,0 +1,147 @@
+"""Appends rows to the output, exactly once."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+from ... import clock
+from ...apify_api import datasets
+from ...environment import JobEnvironment
+from ...errors import JobError
+from ...results.earlier_result import earlier_rows
+from ...rows.fields import note_rows
+from ...rows.names import has_fields
+from ...settings import Settings
+from ..checkpoint.checkpoint import Checkpoint, Saver
+from ..checkpoint.format import Push
+from ..core.events import RowsCopied
+from ..dispatcher import Dispatcher
+from .link_follower import Findings, LinkFollower
+from .matcher import Matcher
+from .row_filter import Batch, RowFilter
+
+READS_AT_ONCE = 8
+"""How many runs are read together for one push."""
+
+
+class OutputWriter:
+    """Writes all rows to the output. Each push is recorded first, so that a later process can see if it landed."""
+
+    def __init__(  # noqa: PLR0913, PLR0917
+        self,
+        env: JobEnvironment,
+        settings: Settings,
+        checkpoint: Checkpoint,
+        saver: Saver,
+        core: Dispatcher,
+        matcher: Matcher,
+        follower: LinkFollower,
+    ) -> None:
+        self._env, self._api, self._saver, self._core = env, env.api, saver, core
+        self._output = checkpoint.output
+        self._matcher, self._follower, self._skips_done = matcher, follower, settings.skip_done
+        self.filter = RowFilter(checkpoint.output, settings)
+        self._began_at = clock.now()
+        self._lock, self._is_length_known = asyncio.Lock(), True
+
+    @asynccontextmanager
+    async def exclusive(self) -> AsyncIterator[None]:
+        """Keep other pushes out during the block.
+
+        Once one has failed, the output's length is unknown, so none may follow.
+        """
+        async with self._lock:
+            if not self._is_length_known:
+                raise JobError('The output could not be written.')
+            self._is_length_known = False
+            yield
+            self._is_length_known = True
+
+    # After a restart
+
+    async def recover(self, pick_again: Callable[[str, Push], Awaitable[Batch | None]]) -> None:
+        """Learn what the output holds, and finish the push that an earlier process may have left.
+
+        This must begin before any other push is asked for. `pick_again` returns a run's part of that push, or None
+        if the run's dataset has been deleted.
+        """
+        async with self.exclusive():
+            await self._index_output()
+            if parts := {run_id: await pick_again(run_id, push) for run_id, push in self._output.pushing.items()}:
+                await self._finish_push(parts)
+
+    async def _index_output(self) -> None:
+        api, output, field = self._api, self._output, self._matcher.field
+        if output.settles_at:
+            await clock.sleep_until(output.settles_at)
+            output.rows_before = output.length = await datasets.count(api, output.dataset_id)
+            output.settles_at = None
+        has_written = output.rows or output.pushing
+        if (has_written and (field or self.filter.is_unique)) or (self._skips_done and self.filter.is_unique):
+            await clock.sleep_until(self._began_at + api.settle_secs if has_written else 0)
+            first = 0 if self._skips_done else output.rows_before
+            file_rows = self._env.files.done_rows() if self._skips_done else iter(())
+            async for rows, place in earlier_rows(api, file_rows, output.dataset_id, first):
+                self.filter.index.add_earlier(
+                    [row for row in rows if has_fields(row, self._matcher.required)], field, place
+                )
+
+    async def _finish_push(self, parts: dict[str, Batch | None]) -> None:
+        api, output, has_lost_part = self._api, self._output, None in parts.values()
+        length, rows = output.length, output.rows
+        batches = {run_id: part for run_id, part in parts.items() if part}
+        if has_lost_part:  # Only the datasets themselves can show what landed, once they have settled.
+            await clock.sleep_until(self._began_at + api.settle_secs)
+        await self._append(batches, await self._find_new_items(batches), in_doubt=True)
+        if has_lost_part:
+            await asyncio.sleep(api.settle_secs)
+            output.length = await datasets.count(api, output.dataset_id)
+            output.rows = rows + output.length - length
+
+    # Writing
+
+    async def _find_new_items(self, batches: dict[str, Batch]) -> Findings:
+        if self._core.rules.empty_dataset:  # Its workers find their own work.
+            return Findings()
+        return await self._follower.find_new([links for batch in batches.values() for links in batch.links])
+
+    async def push(self, batches: dict[str, Batch]) -> None:
+        """Record and send the next rows of some runs. They must be picked and pushed within one `exclusive` block."""
+        output, bodies = self._output, [body for batch in batches.values() for body in batch.rows]
+        output.repeated_rows += sum(batch.repeats for batch in batches.values())
+        has_rejected = any(batch.rejected for batch in batches.values())
+        if has_rejected and not output.rejected_dataset_id:
+            output.rejected_dataset_id = await self._api.create_dataset()
+        findings = await self._find_new_items(batches)
+        note_rows(output.fields, bodies)
+        if bodies and self._env.files.keep_rows:
+            self._env.files.keep_rows(output.rows, bodies)
+        output.pushing = {
+            run_id: Push(
+                read=batch.read, copied=len(batch.rows), duplicates=batch.duplicates, rejected=len(batch.rejected)
+            )
+            for run_id, batch in batches.items()
+        }
+        if bodies or has_rejected or findings.items:
+            await self._saver.save()
+        await self._append(batches, findings, in_doubt=False)
+
+    async def _append(self, batches: dict[str, Batch], findings: Findings, *, in_doubt: bool) -> None:
+        output, bodies = self._output, [body for batch in batches.values() for body in batch.rows]
+        if output.rejected_dataset_id and (rejected := [body for batch in batches.values() for body in batch.rejected]):
+            await datasets.append(
+                self._api, output.rejected_dataset_id, output.rejected_rows, rejected, in_doubt=in_doubt
+            )
+        await self._follower.store(findings, in_doubt=in_doubt)
+        output.length = await datasets.append(self._api, output.dataset_id, output.length, bodies, in_doubt=in_doubt)
+        self._follower.commit(findings)
+        for run_id, push in output.pushing.items():
+            output.rows += push.copied
+            output.duplicate_rows += push.duplicates
+            output.rejected_rows += push.rejected
+            if run_id in self._core.state.deliveries:
+                self._core.tell(RowsCopied(run_id, push.read, push.copied))
+            elif receipts := run_id in batches and batches[run_id].receipts:
+                self._core.tell(replace(receipts, copied=push.copied))
+        output.pushing = {}

@@ -1,0 +1,160 @@
+"""Reads the dataset of one run by its receipts."""
+
+import asyncio
+import itertools
+from collections import defaultdict
+from dataclasses import replace
+
+from ... import clock
+from ...apify_api import datasets
+from ...apify_api.bodies import PAGE_BYTES
+from ...apify_api.client import Api, if_found
+from ...rows.index import ItemIndex
+from ...store.ids import Ids
+from ..core import reasons
+from ..core.events import ReceiptsRead
+from ..core.outcomes import Mark, MatchStats
+from ..core.state import Range
+from ..dispatcher import Dispatcher
+from .matcher import Matcher
+from .receipts import Receipt, ReceiptScanner
+from .row_count import RowCount
+
+PENDING_MAX = 20_000
+"""With so many receipts waiting for a push, a run is read no further."""
+
+ItemRows = list[tuple[int | str, list[bytes]]]
+"""Items as a `Receipt` names them, each with some of its rows."""
+
+
+class ReceiptReader:
+    """Scans a run's rows for receipts. It keeps no rows in memory, but reads them again when they are pushed."""
+
+    def __init__(self, api: Api, core: Dispatcher, matcher: Matcher, range_: Range, *, is_batched: bool) -> None:
+        state, requires_rows = core.state, core.rules.require_rows
+        assert range_.attempt
+        assert range_.attempt.dataset_id
+        self.range, self.attempt, self._dataset_id = range_, range_.attempt, range_.attempt.dataset_id
+        self._api, self._matcher, self.is_batched = api, matcher, is_batched
+        self.scanner = ReceiptScanner(
+            range_.size, self.attempt.settled, self.attempt.rows_read, matcher.required, requires_rows=requires_rows
+        )
+        if any(entry.rows for entry in state.ledger.entries(range_.ids)):
+            self.scanner.rows_delivered = lambda place: state.ledger[range_.ids[place]].rows
+        self.is_closed = False
+        """Nothing more is read: its dataset is gone, or its attempt is about to end."""
+        self._index: ItemIndex | None = None
+        self._page_rows = datasets.page_limit([])
+        self._scanning = asyncio.Lock()
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.scanner.pending) >= PENDING_MAX
+
+    @property
+    def rows_due(self) -> int:
+        """How many rows wait for a push."""
+        return 0 if self.is_closed else self.scanner.rows_ready - self.attempt.rows_read
+
+    async def index(self) -> ItemIndex:
+        """Return the index of the run's items, loading it on first use. Batched receipts need none."""
+        if not self._index:
+            self._index, _ = await self._matcher.open(self.range.ids, self.attempt.padding)
+        return self._index
+
+    def marks(self) -> bytes:
+        """Return a mark for each item, in which a settled item counts as having a row."""
+        marks = bytearray(self.range.size)
+        for start, stop in self.attempt.settled.spans():
+            marks[start:stop] = bytes([Mark.HAS_ROW]) * (stop - start)
+        for id_ in self.attempt.blank:
+            place = self.range.ids.place_of(id_)
+            marks[place] = marks[place] or Mark.BLANK
+        return bytes(marks)
+
+    async def stats(self, log: list[str], *, has_succeeded: bool) -> MatchStats:
+        """Return which items an ended run's receipts have settled, and what its log says of the others."""
+        marks, strays = self.marks(), self.attempt.stray_receipts
+        if Mark.SILENT not in marks or not log:
+            return MatchStats(marks, strays)
+        count = RowCount(await self.index(), marks, None)
+        self._matcher.read_log(count, log, has_succeeded=has_succeeded and not strays)
+        suspects = () if has_succeeded else self._matcher.crash_suspects(count, log)
+        return replace(count.stats(suspects), strays=strays)
+
+    async def scan(self) -> None:
+        """Look for receipts in the rows that can be read now, until enough wait for a push."""
+        async with self._scanning:
+            while not self.is_full:
+                limit = self._page_rows
+                page = await self._read(self.scanner.rows_scanned, limit)
+                await self._take(page)
+                if len(page) < limit and sum(map(len, page)) < PAGE_BYTES / 2:
+                    return
+
+    async def read_again(self, count: int) -> list[bytes]:
+        """Return the next rows, which an earlier process has begun to push, once their receipts have been scanned."""
+        first, rows = self.attempt.rows_read, list[bytes]()
+        async with self._scanning:
+            while self.scanner.rows_ready < first + count and not self.is_closed:
+                await self._take(await self._wait_and_read(self.scanner.rows_scanned, self._page_rows))
+        while len(rows) < count and not self.is_closed:
+            rows += await self._wait_and_read(first + len(rows), count - len(rows))
+        return rows
+
+    async def read_due(self, most_bytes: int) -> list[bytes]:
+        """Return the next of the rows that wait for a push."""
+        limit = min(self.rows_due, self._page_rows)
+        return await self._wait_and_read(self.attempt.rows_read, limit, most_bytes)
+
+    def split_by_receipts(self, page: list[bytes]) -> tuple[ItemRows, ReceiptsRead]:
+        """Return the next rows by their items, and the event to tell the core once they are in the output."""
+        start, pending = self.attempt.rows_read, self.scanner.pending
+        end = start + len(page)
+        begun = itertools.takewhile(lambda each: each.first < end or each.end <= end, pending)
+        rows: ItemRows = [
+            (item, page[max(0, first - start) : stop - start]) for item, first, stop, *_ in begun if stop > start
+        ]
+        whole = []
+        while pending and pending[0].end <= end:
+            whole.append(pending.popleft())
+        return rows, _event(self.range, len(page), whole)
+
+    async def _take(self, page: list[bytes]) -> None:
+        if self.is_batched:
+            self.scanner.take_batches(page)
+        elif page:
+            index = await self.index()
+            if self._matcher.may_match and not (self.attempt.rows_read or self.range.is_probe):
+                await self._matcher.search(index, self._dataset_id, page, None)  # A later `skipDone` needs the field.
+            self.scanner.take(page, index)
+
+    async def _wait_and_read(self, offset: int, limit: int, most_bytes: int = PAGE_BYTES) -> list[bytes]:
+        """Read rows that are known to exist."""
+        since = clock.now()
+        while not (page := await self._read(offset, limit, most_bytes)) and not self.is_closed:
+            await datasets.wait_for_rows(self._dataset_id, since)
+        return page
+
+    async def _read(self, offset: int, limit: int, most_bytes: int = PAGE_BYTES) -> list[bytes]:
+        page = None if self.is_closed else await if_found(self._api.read(self._dataset_id, offset, limit, most_bytes))
+        self.is_closed |= page is None
+        if self.is_closed or not page:
+            return []
+        self._page_rows = datasets.page_limit(page)
+        return page
+
+
+def _event(range_: Range, read: int, receipts: list[Receipt]) -> ReceiptsRead:
+    by_reason, rowless, last_errors, strays = defaultdict[tuple[str, bool], list[int]](list), [], 0, 0
+    for item, _, _, _, reason, is_final, has_rows in receipts:
+        if isinstance(item, str):
+            strays += 1
+            continue
+        by_reason[reason, is_final].append(item)
+        if not (has_rows or reason):
+            rowless.append(item)
+        last_errors = 0 if reason in ('', reasons.NO_ROWS, reasons.MIXED) else last_errors + (not is_final)
+    finished = Ids.of(sorted(by_reason.pop(('', False), ())))
+    given_up = tuple((*key, Ids.of(sorted(places))) for key, places in by_reason.items())
+    return ReceiptsRead(range_.id, read, 0, finished, given_up, last_errors, strays, Ids.of(sorted(rowless)))

@@ -1,0 +1,180 @@
+"""Finds the receipts among a run's rows, and the rows that each of them vouches for.
+
+Any worker may write `{"#done": ITEM}` or an error row after an item's rows. An Actor from `make-actor` writes one
+row for a whole batch, `{"#receipts": [[place, result], ...]}`, straight after the batch's rows and in their order. A
+result is the item's number of rows, or its error: `{"message": …, "isFinal": …}`, and in version 1 only the message.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from ...apify_api.bodies import parse_object
+from ...apify_api.runs import Json
+from ...rows.index import PADDING, ItemIndex, Match
+from ...rows.match_field import possible_names
+from ...rows.names import (
+    DONE,
+    DONE_KEY,
+    FOLLOW,
+    FOLLOW_KEY,
+    error_in,
+    has_no_data,
+    is_error_row,
+    lacking_field,
+    receipt_in,
+)
+from ...store.ids import Ids
+from ..core import reasons
+from .row_count import REASON_CHARS_MAX, Reasons, item_of_error
+
+BATCH = '#receipts'
+_BATCH_START = b'{"#receipts"'
+
+
+class Receipt(NamedTuple):
+    """What a receipt says of one item. Rows are known by their numbers in the run's dataset."""
+
+    item: int | str
+    """Its place in the run, or the name in a receipt that names no item."""
+    first: int
+    stop: int
+    """Its rows are `[first, stop)`."""
+    end: int
+    """The number of the row that follows the receipt."""
+    reason: str = ''
+    """Why it was given up."""
+    is_final: bool = False
+    has_rows: bool = True
+    """False if it gave nothing, or only links."""
+
+
+def has_receipt(rows: list[bytes]) -> bool:
+    return any(DONE_KEY in body and receipt_in(parse_object(body)) for body in rows)
+
+
+class ReceiptScanner:
+    """Reads a run's rows in order. Only an item's first receipt counts, since a worker may send a push twice."""
+
+    def __init__(
+        self, size: int, settled: Ids, rows_read: int, required: Sequence[str], *, requires_rows: bool
+    ) -> None:
+        self.pending = deque[Receipt]()
+        """The receipts whose rows are not all in the output yet."""
+        self.items, self.items_given_up = len(settled), 0
+        self.rows_ready = self._rows_read = rows_read
+        """How many rows there are up to the last receipt."""
+        self.rows_scanned = self._first = 0
+        self._first_row, self._last_place = b'', -1
+        """The row that came straight after the last receipt, and that receipt's item."""
+        self.has_repeats = False
+        """Rows have come with a second receipt for their item, and are left out."""
+        self.notes: Json = {}
+        """What the worker has said beside its batched receipts, such as `isWaiting` and `slowedHosts`."""
+        self._required, self._non_results = required, dict[int, str | None]()
+        """The rows since the last receipt that are no results: the field that each lacks, '' for links, or None."""
+        self.rows_delivered: Callable[[int], int] | None = None
+        """Returns how many of an item's rows the output has from an earlier run, if any item has some."""
+        self._has_receipt = bytearray(size)
+        for start, stop in settled.spans():
+            self._has_receipt[start:stop] = b'\1' * (stop - start)
+        self._requires_rows, self._reasons = requires_rows, Reasons()
+
+    def take_batches(self, page: list[bytes]) -> None:
+        """Scan the next rows of a worker that batches its receipts. Only the rows of receipts need to be parsed."""
+        self._note_non_results(page)
+        for number, body in enumerate(page, self.rows_scanned):
+            if body.startswith(_BATCH_START):
+                self.notes |= parse_object(body)
+                results = self.notes[BATCH] if number >= self._rows_read else []
+                first = number - sum(result for _, result in results if isinstance(result, int))
+                for place, result in results:
+                    count, error = (result, None) if isinstance(result, int) else (0, result)
+                    self._add(place, first, first + count, number + 1, error)
+                    first += count
+                self.rows_ready = max(self.rows_ready, number + 1)
+                self._first = number + 1
+        self._end_page(page)
+
+    def take(self, page: list[bytes], index: ItemIndex) -> None:
+        """Scan the next rows of any other worker."""
+        self._note_non_results(page)
+        for number, row, item in self._receipts_in(page, index):
+            if number >= self._rows_read and item != PADDING:
+                error = error_in(row) if is_error_row(row) else None
+                stop = number + (row.keys() != {DONE})
+                if not error and self._first < number and self._has_foreign_rows(item, page, index):
+                    error = reasons.MIXED
+                self._add(item, self._first, stop, number + 1, error)
+            self.rows_ready, self._first = max(self.rows_ready, number + 1), number + 1
+            self._last_place = item if isinstance(item, int) else self._last_place
+        if self.rows_scanned <= self._first < self.rows_scanned + len(page):
+            self._first_row = page[self._first - self.rows_scanned]
+        self._end_page(page)
+
+    def _has_foreign_rows(self, item: int | str, page: list[bytes], index: ItemIndex) -> bool:
+        """Return whether a receipt's rows begin with one that names an item that the worker has just passed over."""
+        if isinstance(item, str) or self._has_receipt.find(0, self._last_place + 1, item) < 0:
+            return False
+        row = page[self._first - self.rows_scanned] if self._first >= self.rows_scanned else self._first_row
+        named = {place for match in index.find(possible_names(parse_object(row))) if match for place in match.places}
+        return item not in named and any(
+            self._last_place < each < item and not self._has_receipt[each] for each in named
+        )
+
+    def _note_non_results(self, page: list[bytes]) -> None:
+        for number, body in enumerate(page, self.rows_scanned):
+            if self._required or FOLLOW_KEY in body:
+                row = parse_object(body)
+                if has_no_data(row):
+                    self._non_results[number] = '' if row.get(FOLLOW) else None
+                elif field := lacking_field(row, self._required):
+                    self._non_results[number] = field
+
+    def _end_page(self, page: list[bytes]) -> None:
+        self.rows_scanned += len(page)
+        self._non_results = {number: field for number, field in self._non_results.items() if number >= self._first}
+
+    def _receipts_in(self, page: list[bytes], index: ItemIndex) -> Iterator[tuple[int, Json, int | str]]:
+        """Yield each receipt's number, row and item. An error row that names no item tells of a link, and is none."""
+        rows = {number: parse_object(body) for number, body in enumerate(page, self.rows_scanned) if b'"#' in body}
+        names = [receipt_in(row) for row in rows.values()]
+        for (number, row), name, named in zip(rows.items(), names, index.find(names), strict=True):
+            if match := named or (is_error_row(row) and item_of_error(row, index)):
+                yield number, row, self._open_place(match)
+            elif name and not is_error_row(row):
+                yield number, row, name
+
+    def _open_place(self, match: Match) -> int:
+        """Return the first of the items with one name that has no receipt yet."""
+        return next((place for place in match.places if not self._has_receipt[place]), match.places[0])
+
+    def _reason_without_rows(self, first: int, stop: int) -> str:
+        """Return why an item without a result is unfinished, or '' if it is finished. Its rows are read either way."""
+        kinds = [self._non_results[number] for number in range(first, stop)]
+        if field := next(filter(None, kinds), None):
+            return reasons.lacks(field)
+        return reasons.NO_ROWS if self._requires_rows and '' not in kinds else ''
+
+    def _add(self, item: int | str, first: int, stop: int, end: int, error: Json | str | None) -> None:
+        if isinstance(error, dict):
+            reason, is_final = str(error['message']), bool(error['isFinal'])
+        else:
+            reason, is_final = error or '', bool(error and reasons.is_final(error))
+        has_rows = not all(map(self._non_results.__contains__, range(first, stop)))
+        if isinstance(item, int):
+            if self._has_receipt[item]:
+                self.has_repeats |= first < stop and not reason
+                return
+            self._has_receipt[item] = True
+            self.items += 1
+            if reason:
+                stop = first
+            elif not has_rows:
+                reason = self._reason_without_rows(first, stop)
+            if self.rows_delivered:
+                first = min(stop, first + self.rows_delivered(item))
+        if reason and reason != reasons.MIXED:
+            self.items_given_up += 1
+            reason = self._reasons.shared(reason[:REASON_CHARS_MAX])
+        self.pending.append(Receipt(item, first, stop, end, reason, is_final, has_rows))

@@ -1,0 +1,68 @@
+"""Finds the rows of a run that another run of the same item has put in the output."""
+
+import asyncio
+import json
+from array import array
+from collections import defaultdict
+
+from ...apify_api import datasets
+from ...apify_api.bodies import parse_object
+from ...apify_api.client import Api
+from ...apify_api.runs import Json
+from ...rows.index import PADDING
+from ...rows.names import is_error_row, repeats_among
+from ...scratch import ScratchDatabase
+from ..checkpoint.format import Output
+from ..core.ledger import ItemState, Ledger
+from ..core.state import Delivery
+from .row_count import RowCount
+
+
+class RerunFilter:
+    """Compares a run's rows with the output. The output is read only when an item with several rows is run again."""
+
+    def __init__(self, api: Api, output: Output, ledger: Ledger, attach_as: str | None) -> None:
+        self._api, self._output, self._ledger, self._attach_as = api, output, ledger, attach_as
+        self._database = ScratchDatabase('CREATE TABLE rows (content INTEGER PRIMARY KEY, place INTEGER)')
+        self._rows_read, self._reading = 0, asyncio.Lock()
+
+    def applies_to(self, delivery: Delivery) -> bool:
+        return any(entry.rows for entry in self._ledger.entries(delivery.wanted or delivery.ids))
+
+    async def find_repeats(self, delivery: Delivery, count: RowCount, row_count: int) -> set[int]:
+        """Return the numbers of the rows to leave out. `count` is a new one for the run."""
+        numbers, contents = defaultdict[int, list[int]](list), array('q')
+        async for page in datasets.pages(self._api, delivery.dataset_id, 0, row_count):
+            rows = [parse_object(body) for body in page]
+            for row, hit in zip(rows, count.take(rows), strict=True):
+                if hit and hit.match.places[0] != PADDING and not is_error_row(row):
+                    numbers[delivery.ids[hit.match.places[0]]].append(len(contents))
+                contents.append(self._content(row))
+        repeats = set[int]()
+        for id_, own in numbers.items():
+            entry = self._ledger[id_]
+            if len(own) <= entry.rows and (len(own) == 1 or entry.state == ItemState.DONE or delivery.was_flushed):
+                repeats.update(own)
+            elif entry.rows:
+                before = await self._read_output(delivery)
+                repeats.update(repeats_among(own, [self._has(contents[number], before) for number in own], entry.rows))
+        return repeats
+
+    async def _read_output(self, delivery: Delivery) -> int:
+        """Index the output up to where a delivery's own rows begin, and return that place."""
+        output = self._output
+        stop = output.first_rows.get(delivery.run_id, output.length)
+        async with self._reading:
+            self._rows_read = max(self._rows_read, output.rows_before)
+            async for page in datasets.pages(self._api, output.dataset_id, self._rows_read, stop):
+                rows = [(self._content(parse_object(body)), place) for place, body in enumerate(page, self._rows_read)]
+                self._database.executemany('INSERT OR IGNORE INTO rows VALUES (?, ?)', sorted(rows))
+                self._rows_read += len(page)
+        return stop
+
+    def _has(self, content: int, before: int) -> bool:
+        query = 'SELECT 1 FROM rows WHERE content = ? AND place < ?'
+        return bool(self._database.execute(query, [content, before]).fetchone())
+
+    def _content(self, row: Json) -> int:
+        return hash(json.dumps({key: value for key, value in row.items() if key != self._attach_as}, sort_keys=True))

@@ -1,0 +1,140 @@
+"""Counts a run's rows by the items that they name, and notes what the worker said of the others."""
+
+import re
+from array import array
+from collections import deque
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ...apify_api.runs import Json
+from ...rows.index import PADDING, ItemIndex, Match
+from ...rows.names import error_in, is_error_row, lacking_field, name_at, names_in
+from ..core.outcomes import LAST_ROWS, Mark, MatchStats
+from ..core.reasons import cause_of, is_final, lacks
+
+REASONS_MAX = 100
+"""Beyond so many different reasons in one run only their causes are kept, and beyond twice as many not even those."""
+REASON_CHARS_MAX = 1000
+_RAISED = re.compile(r'(\w+): .* (\([^()]+, line \d+\))')
+"""Matches an exception of the user's function, whose type and line are always kept."""
+
+
+class RowMatch(NamedTuple):
+    """A row that names an item."""
+
+    match: Match
+    number: int
+    """How many rows named that item before."""
+
+
+def item_of_error(row: Json, index: ItemIndex) -> Match | None:
+    """Return the item that an error row names, in whichever field."""
+    return next(filter(None, index.find([name for _, name in names_in(row)])), None)
+
+
+class Reasons:
+    """Keeps the different reasons of one run. Their number is bounded, since the ledger stores each."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, str] = {}
+
+    def shared(self, reason: str) -> str:
+        """Return the shared copy of a reason, or a shorter form of it once there are too many."""
+        if reason not in self._known and len(self._known) >= REASONS_MAX:
+            reason = cause_of(reason)
+        if reason not in self._known and len(self._known) >= 2 * REASONS_MAX and not is_final(reason):
+            raised = _RAISED.fullmatch(reason)
+            reason = f'{raised[1]}: … {raised[2]}' if raised else "another reason, in the run's log"
+        return self._known.setdefault(reason, reason)
+
+
+class RowCount:
+    """Collects what one run's rows and log say about each of its items."""
+
+    def __init__(self, index: ItemIndex, marks: bytes, field: str | None, required: Sequence[str] = ()) -> None:
+        self._required = required
+        self.index, self.field, self._marks = index, field, bytearray(marks)
+        self._rows = array('I', [0]) * len(marks)
+        self.rows_taken = self._strays = self._nameless = self._late_strays = 0
+        self._has_repeats = False
+        self._last = deque[list[int]](maxlen=LAST_ROWS)
+        self._lines: list[str] = []
+        self._reasons = Reasons()
+        self._routine_lines = {''}
+        """The lines that the worker also logs for items that have a row, and that so explain nothing."""
+        self._complained, self._given_up = set[int](), set[int]()
+
+    def take(self, rows: Sequence[Json]) -> list[RowMatch | None]:
+        """Count the next rows, and return the items that each names. An error row is a reason, and no result."""
+        names = [name_at(row, self.field) if self.field and not is_error_row(row) else None for row in rows]
+        hits: list[RowMatch | None] = []
+        self.rows_taken += len(rows)
+        for row, name, match in zip(rows, names, self.index.find(names), strict=True):
+            if is_error_row(row):
+                hits.append(self._take_error(row))
+            elif lacking := lacking_field(row, self._required):
+                places = filter(self.lacks_row, match.places if match else ())
+                self.note_line(list(places), lacks(lacking), is_complaint=True)
+                hits.append(None)
+            elif match:
+                hits.append(self._take_result(match))
+            else:
+                self._strays, self._late_strays = self._strays + 1, self._late_strays + 1
+                self._nameless += name is None
+                hits.append(None)
+        return hits
+
+    def note_line(self, places: Sequence[int], line: str, *, is_complaint: bool) -> None:
+        """Note what the worker said of some items. A complaint outweighs any other line."""
+        line = self._reasons.shared(line)
+        mark = Mark.SILENT if not is_complaint else Mark.GONE if is_final(line) else Mark.GAVE_UP
+        self._lines = self._lines or [''] * len(self._marks)
+        for place in places:
+            if self.lacks_row(place):
+                if is_complaint or self._marks[place] == Mark.SILENT:
+                    self._marks[place], self._lines[place] = mark, line
+            elif mark == Mark.GAVE_UP and place != PADDING:
+                self._complained.add(place)
+                self._lines[place] = line
+            else:
+                self._routine_lines.add(line)
+
+    def lacks_row(self, place: int) -> bool:
+        return place != PADDING and self._marks[place] not in (Mark.HAS_ROW, Mark.BLANK)
+
+    def stats(self, crash_suspects: tuple[int, ...] = ()) -> MatchStats:
+        return MatchStats(
+            marks=bytes(self._marks),
+            strays=self._strays,
+            nameless=self._nameless,
+            late_strays=self._late_strays,
+            has_repeats=self._has_repeats,
+            last=tuple(place for places in self._last for place in places),
+            crash_suspects=crash_suspects,
+            complained=self._with_rows(self._complained),
+            given_up=self._with_rows(self._given_up),
+            mentioned=max((at for at, line in enumerate(self._lines, 1) if line not in self._routine_lines), default=0),
+            rows=self._rows,
+            lines=self._lines,
+        )
+
+    def _with_rows(self, places: set[int]) -> frozenset[int]:
+        return frozenset(place for place in places if place != PADDING and self._rows[place])
+
+    def _take_result(self, match: Match) -> RowMatch:
+        if match.places[0] == PADDING:
+            return RowMatch(match, 0)
+        before = self._rows[match.places[0]]
+        for place in match.places:
+            self._marks[place], self._rows[place] = Mark.HAS_ROW, before + 1
+        self._has_repeats |= before >= len(match.places)
+        self._last.append(match.places)
+        self._late_strays = 0
+        return RowMatch(match, before)
+
+    def _take_error(self, row: Json) -> RowMatch | None:
+        if not (match := item_of_error(row, self.index)):
+            return None
+        self.note_line(match.places, reason := error_in(row)[:REASON_CHARS_MAX], is_complaint=True)
+        self._given_up.update(() if is_final(reason) else match.places)
+        return RowMatch(match, 0)

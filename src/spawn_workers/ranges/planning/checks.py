@@ -1,0 +1,175 @@
+"""Catches the mistakes in a worker and its input that would waste runs."""
+
+import json
+from collections.abc import Iterator
+
+from ... import clock
+from ...apify_api import input_schema
+from ...apify_api.bodies import to_json
+from ...apify_api.client import Api, ApiError
+from ...apify_api.runs import Json
+from ...environment import JobEnvironment
+from ...errors import JobError
+from ...setting_names import setting
+from ...settings import Settings
+from ...words import duration
+from ..handover import INPUT_BYTES_MAX
+from .worker import WorkerDetails
+
+_GRANTS = {'inputDatasetId': ['READ'], 'outputDatasetId': ['READ', 'WRITE']}
+_NAMED_STORAGES = {
+    'datasetName': 'its rows would go to that dataset, where they are not gathered. Drop it',
+    'keyValueStoreName': 'only the first run would crawl anything. Drop it',
+    'requestQueueName': "its runs would share that queue, and take each other's URLs. Drop it",
+}
+
+
+def check_worker(env: JobEnvironment, candidate: WorkerDetails, settings: Settings, user: Json) -> list[str]:
+    """Refuse a worker that would not do what the settings expect of it, and return warnings about lesser faults."""
+    worker = candidate.worker
+    if field := settings.items_field:
+        warnings = _check_any_actor(candidate, settings, field)
+    else:
+        warnings = _check_range_worker(env, candidate, user)
+    if env.own_run.has_limited_permissions and candidate.actor.get('actorPermissionLevel') == 'FULL_PERMISSIONS':
+        raise JobError(
+            f'spawn-workers has limited permissions, so it cannot start {worker.name}, which has full ones. '
+            "Give spawn-workers full permissions in the Actor's settings."
+        )
+    _check_rates(env, candidate, settings)
+    least_usd = max(worker.pricing.least_cap_usd, 2 * worker.pricing.start_usd)
+    if settings.max_cost_usd and settings.max_cost_usd < least_usd:
+        raise JobError(f'One run of {worker.name} needs a budget of ${least_usd:g}: raise {setting("maxCostUsd")}.')
+    cap_usd = settings.worker_options.max_total_charge_usd
+    first_row_usd = worker.pricing.start_usd + worker.pricing.row_usd
+    if cap_usd and cap_usd < first_row_usd - 1e-9:
+        raise JobError(
+            f'{worker.name} charges ${first_row_usd:g} for a start and one row: '
+            f'raise {setting("workerOptions.maxTotalChargeUsd")}.'
+        )
+    if (settings.batch_size or worker.min_items) < worker.min_items:
+        raise JobError(
+            f'{worker.name} takes {worker.min_items:,} items or more in a run: raise {setting("batchSize")}.'
+        )
+    if len(to_json(settings.worker_input)) > INPUT_BYTES_MAX:
+        raise JobError(f'{setting("workerInput")} is over 8 MB. Put its data in a storage, and pass the id.')
+    return [*warnings, *_option_warnings(env, candidate, settings)]
+
+
+def _check_rates(env: JobEnvironment, candidate: WorkerDetails, settings: Settings) -> None:
+    """Refuse a rate that the worker would not keep, and name what it can use."""
+    worker, takes_rate = candidate.worker, 'maxRequestsPerMinute' in input_schema.fields(candidate.schema)
+    others = (
+        f'Limit it with {setting("maxWorkersPerHost")} or {setting("workerCount")}. '
+        'A function or a one-item command can keep any rate.'
+    )
+    if settings.max_requests_per_minute_per_host and (
+        settings.items_field or 'maxRequestsPerMinutePerHost' not in worker.job_fields
+    ):
+        fix = f'It can keep {setting("maxRequestsPerMinute")}. {others}' if takes_rate else others
+        raise JobError(
+            f'This worker sends its own requests, so it cannot keep {setting("maxRequestsPerMinutePerHost")}. {fix}'
+        )
+    if settings.max_requests_per_minute and not takes_rate:
+        if env.worker.rows_target:  # It is a command, which has no input fields.
+            raise JobError(
+                f'The command sends its own requests, so it cannot keep {setting("maxRequestsPerMinute")}. {others}'
+            )
+        raise JobError(
+            f'{worker.name} has no input field "maxRequestsPerMinute", so it would ignore its share of the rate. '
+            f'Add the field to its input schema, or drop {setting("maxRequestsPerMinute")}. {others}'
+        )
+
+
+def _url_fields(candidate: WorkerDetails) -> str:
+    return ', '.join(input_schema.url_list_fields(candidate.schema))
+
+
+def _check_any_actor(candidate: WorkerDetails, settings: Settings, field: str) -> list[str]:
+    name, fields = candidate.worker.name, input_schema.fields(candidate.schema)
+    if candidate.schema and field not in fields:
+        raise JobError(
+            f'{setting("itemsField")} "{field}" is not in the input of {name}. '
+            f'Its fields for lists of URLs: {_url_fields(candidate) or "none found"}.'
+        )
+    given = (candidate.task_input or {}) | settings.worker_input
+    for key, harm in _NAMED_STORAGES.items():
+        if 'pageFunction' in fields and given.get(key):
+            fix = f', and set {setting("outputDatasetId")}' if key == 'datasetName' else ''
+            raise JobError(f'The input of {name} sets "{key}", so {harm}{fix}.')
+    return []
+
+
+def _check_range_worker(env: JobEnvironment, candidate: WorkerDetails, user: Json) -> list[str]:
+    """Check that a worker reads its range. A private one may do so without saying it in its schema."""
+    actor, lists, warnings = candidate.actor, _url_fields(candidate), []
+    is_foreign = actor.get('isPublic') and actor.get('userId') != user.get('id')
+    if 'offset' not in input_schema.fields(candidate.schema) and not env.worker.reads_ranges and (lists or is_foreign):
+        fix = f'Set {setting("itemsField")} to the field that takes its URLs: {lists or "none found"}.'
+        if is_foreign or env.worker.reads_ranges is False:
+            raise JobError(
+                f'{candidate.worker.name} was not written as a worker (its input has no offset), so every run would '
+                f'do the same work. {fix}'
+            )
+        warnings.append(
+            f'The input of {candidate.worker.name} has no offset. Unless it was written as a worker, every run will '
+            f'crawl its default site. {fix}'
+        )
+    if not env.worker.is_local and (grants := _missing_grants(candidate)):
+        raise JobError(grants)
+    return warnings
+
+
+def _missing_grants(candidate: WorkerDetails) -> str | None:
+    """Return what a limited worker must add to its schema, without which it cannot reach the datasets."""
+    if candidate.actor.get('actorPermissionLevel') != 'LIMITED_PERMISSIONS':
+        return None
+    fields, lines = input_schema.fields(candidate.schema), []
+    for name, needed in _GRANTS.items():
+        field = fields.get(name, {})
+        if field.get('resourceType') != 'dataset' or not set(needed) <= set(field.get('resourcePermissions') or []):
+            grant = {'type': 'string', 'resourceType': 'dataset', 'resourcePermissions': needed}
+            lines.append(f'  "{name}": {json.dumps({"title": name, "description": "Set by spawn-workers.", **grant})}')
+    if not lines:
+        return None
+    return (
+        f'With limited permissions, {candidate.worker.name} cannot use the datasets on Apify. If it was not written as '
+        f'a worker, set {setting("itemsField")}. Otherwise add this to "properties" in its input schema:\n'
+        + ',\n'.join(lines)
+    )
+
+
+def _option_warnings(env: JobEnvironment, candidate: WorkerDetails, settings: Settings) -> Iterator[str]:
+    options, most_mbytes = settings.worker_options, candidate.worker.max_memory_mbytes
+    if candidate.worker.batches_receipts:
+        yield from settings.warnings_for_function()
+    for name in sorted(settings.worker_fields().keys() - {'wantsReceipts', *candidate.worker.job_fields}):
+        needs = 'It needs a function, a one-item command, or an Actor whose input has that field.'
+        yield f'{setting(name)} was ignored. {needs}'
+    if most_mbytes and (options.memory_mbytes or 0) > most_mbytes:
+        yield f'{candidate.worker.name} takes {most_mbytes:,} MB at most, so its runs get that much.'
+    if env.own_run.timeout_at and options.timeout_secs is not None and not settings.fire_and_forget:
+        left_secs = env.own_run.timeout_at - clock.now()
+        if not 0 < options.timeout_secs <= left_secs:
+            yield (
+                f'{setting("workerOptions.timeoutSecs")} lets a worker outlast this job, '
+                f'which has {duration(left_secs)} left. '
+                "Drop it, or raise this run's timeout."
+            )
+
+
+async def check_input(api: Api, candidate: WorkerDetails, settings: Settings, added: Json) -> None:
+    """Refuse a job whose runs the platform would refuse. `added` is what the job puts on top of `workerInput`."""
+    run_input, name = settings.worker_input | added, candidate.worker.name
+    whole = (candidate.task_input or {}) | run_input
+    trusted = added.keys() | (whole.keys() - settings.worker_input.keys())
+    if candidate.schema and (problems := input_schema.problems(candidate.schema, whole, trusted=trusted)):
+        lists = _url_fields(candidate)
+        hint = f', or set {setting("itemsField")} ({lists})' if lists and 'offset' in added else ''
+        raise JobError(f'{name} would refuse its input: {"; ".join(problems)}. Correct {setting("workerInput")}{hint}.')
+    if candidate.task_input is None:  # A task's saved secrets are encrypted, and would not pass.
+        try:
+            await api.validate_input(candidate.actor['id'], candidate.worker.build, run_input)
+        except ApiError as error:
+            if error.status == 400:
+                raise JobError(f'{name} would refuse its input. {error}') from None

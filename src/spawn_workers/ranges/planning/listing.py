@@ -1,0 +1,273 @@
+"""Makes the job's list a dataset that workers can read, counts it, and decides how it is dealt."""
+
+import itertools
+import logging
+import random
+from array import array
+from collections.abc import AsyncIterator, Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from functools import partial
+
+from ... import clock
+from ...apify_api import datasets
+from ...apify_api.bodies import item_to_json, parse_object, to_json
+from ...apify_api.client import Api
+from ...apify_api.runs import Json, number
+from ...environment import JobEnvironment
+from ...errors import JobError
+from ...given_list import SAMPLE_ROWS, Batches, Row, read_given_list, record_reader
+from ...results.done_items import DoneItems
+from ...results.earlier_result import EarlierResult
+from ...setting_names import setting
+from ...settings import Settings
+from ...sources import Deduplicator, RecordReader, SkippedRow
+from ..checkpoint.format import ItemList, Worker
+from ..checkpoint.history import History
+from ..checkpoint.journal import PACKED_MAX, OriginsEntry, SkippedRowEntry, pack
+from ..core.deal import Deal
+from ..spool import Spool
+from .lanes import Lanes
+
+SAMPLE_BYTES = 500_000
+FIRST_STRETCH_ITEMS_LEAST = 100_000
+FIRST_HAND_ITEMS = 2000
+"""The first stretch of a user's dataset is short, since all of it is read before a worker can start."""
+STRETCH_BYTES_MAX = 100_000_000
+STRETCH_ITEMS_MAX = 1_000_000
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Listing:
+    """Where the job's items are, how many there are, and a sample of them."""
+
+    items: ItemList
+    total: int = 0
+    sample: list[Json] = field(default_factory=list)
+    is_upload: bool = False
+    host_warning: str | None = None
+
+
+def note_skipped(api: Api, history: History, row: SkippedRow) -> None:
+    source, text, reason = map(api.redact, (row.source, row.text, row.reason))
+    history.skip(SkippedRowEntry(source=source, line=row.line, text=text, reason=reason))
+
+
+async def count_readable(api: Api, dataset_id: str) -> int:
+    total = await datasets.count(api, dataset_id)
+    await datasets.wait_until_readable(api, dataset_id, total)
+    return total
+
+
+async def read_dataset(api: Api, dataset_id: str, total: int, reader: RecordReader | None, *, plain: bool) -> Batches:
+    """Read a dataset. Rows of plain items stay as they are, since their worker may know their fields."""
+    numbers = itertools.count()
+    async for page in datasets.pages(api, dataset_id, 0, total):
+        batch: list[Row | SkippedRow] = []
+        for body, index in zip(page, numbers, strict=False):
+            entry = reader.read(parse_object(body), index + 1) if reader else parse_object(body)
+            if isinstance(entry, SkippedRow):
+                batch.append(entry)
+            elif entry:
+                batch.append(Row(entry, item_to_json(entry) if reader and not plain else body, index, 0))
+        yield batch
+
+
+class Lister:
+    """Uses the user's dataset as it is where it can, and otherwise copies the list to a new one."""
+
+    def __init__(
+        self, env: JobEnvironment, settings: Settings, history: History, worker: Worker, *, hands: int
+    ) -> None:
+        self._env, self._api, self._settings, self._history = env, env.api, settings, history
+        self._hands, self._min_items = hands, worker.min_items
+        self._sees_columns = worker.batches_receipts
+        self._skips_done = settings.skip_done or env.files.notes is not None
+
+    async def prepare(self, output_id: str | None) -> Listing:
+        env, settings = self._env, self._settings
+        if env.files.local_list or not settings.input_urls_dataset_id:
+            text_field = 'text' if settings.plain_items else None
+            return await self._upload(partial(read_given_list, env.files, settings), output_id, text_field)
+
+        listing = await self._count(settings.input_urls_dataset_id)
+        reader = record_reader(listing.sample, settings)
+        text_field = listing.items.text_field = reader.column if reader and settings.plain_items else None
+        if listing.items.dataset_id == output_id:
+            raise JobError(
+                f'{setting("outputDatasetId")} is the input dataset, '
+                'whose rows would be taken for URLs. Choose another.'
+            )
+        is_changed = settings.deduplicate or self._skips_done or settings.max_workers_per_host
+        if not listing.total or not ((reader and not text_field) or is_changed):
+            self._deal_dataset(listing)
+            return listing
+        await self._settle(listing)
+        source = listing.items.dataset_id, listing.total, reader
+        return await self._upload(
+            lambda _: read_dataset(self._api, *source, plain=settings.plain_items), output_id, text_field
+        )
+
+    # The user's dataset
+
+    async def _count(self, name: str) -> Listing:
+        api = self._api
+        if not (dataset := await datasets.find(api, name)):
+            raise JobError(
+                f'{setting("inputUrlsDatasetId")} "{name}" was not found. '
+                'Give the id or name of a dataset in this account.'
+            )
+        listing = Listing(ItemList(dataset_id=dataset['id'], settles_at=clock.now() + api.settle_secs))
+        listing.total = await count_readable(api, dataset['id'])
+        if not listing.total or self._settings.fire_and_forget:  # For these, a later look would come too late.
+            await self._settle(listing)
+        rows = [parse_object(row) for row in await api.read(dataset['id'], 0, SAMPLE_ROWS, SAMPLE_BYTES)]
+        listing.sample = [row for row in rows if row]
+        clean = number(dataset.get('cleanItemCount'))
+        listing.items.has_blanks = not all(rows) or (
+            clean is not None and clean < (number(dataset.get('itemCount')) or 0)
+        )
+        listing.items.is_empty = not listing.total
+        return listing
+
+    async def _settle(self, listing: Listing) -> None:
+        if listing.items.settles_at:
+            await clock.sleep_until(listing.items.settles_at)
+            listing.total, listing.items.settles_at = await count_readable(self._api, listing.items.dataset_id), None
+
+    def _deal_dataset(self, listing: Listing) -> None:
+        """Plan the dealing of a dataset, in stretches that each fit on the disk and are about equally long."""
+        items, total = listing.items, listing.total
+        hands = min(self._hands, total // self._min_items)
+        if not 1 < hands < total:
+            return
+        row_bytes = len(to_json(listing.sample)) / max(1, len(listing.sample))
+        most = max(min(STRETCH_ITEMS_MAX, int(STRETCH_BYTES_MAX / row_bytes)), hands * self._min_items)
+        stops = [min(most, max(FIRST_STRETCH_ITEMS_LEAST, hands * max(FIRST_HAND_ITEMS, self._min_items)))]
+        if total < 1.5 * stops[0]:
+            stops = []
+        first = stops[0] if stops else 0
+        count = max(1, round((total - first) / most))
+        stops += [first + (total - first) * (place + 1) // count for place in range(count)]
+        items.hands, items.stretch_stops, items.seed = hands, tuple(stops), _seed()
+
+    # A new dataset
+
+    async def _upload(
+        self, read: Callable[[Callable[[str], None]], Batches], output_id: str | None, text_field: str | None
+    ) -> Listing:
+        """Copy the list, dealing it on the way. A dry run reads all of it too, but stores nothing."""
+        api, settings, done = self._api, self._settings, None
+        if self._skips_done:
+            done = DoneItems(EarlierResult(self._env.files, settings, api), settings, sees_columns=self._sees_columns)
+            await done.load(output_id, read(lambda _: None))
+        writer = None if settings.dry_run else datasets.Writer(api, await api.create_dataset())
+        items = ItemList(dataset_id=writer.dataset_id if writer else '(a new dataset)', text_field=text_field)
+        items.done_field = done.field if done else None
+        listing = Listing(items, is_upload=True)
+        try:
+            with Deduplicator() if settings.deduplicate else nullcontext() as seen:
+                batches = self._counted(read(logger.info), listing, seen, done)
+                await (self._write_lanes if settings.max_workers_per_host else self._write_dealt)(
+                    batches, listing, writer
+                )
+        except JobError:
+            if writer:
+                await api.delete_dataset(writer.dataset_id)
+            raise
+        if writer:
+            await datasets.wait_until_readable(api, items.dataset_id, listing.total)
+        if settings.deduplicate:
+            logger.info(f'Dropped {items.duplicates:,} duplicates.')
+        return listing
+
+    async def _counted(
+        self, batches: Batches, listing: Listing, seen: Deduplicator | None, done: DoneItems | None
+    ) -> AsyncIterator[list[Row]]:
+        """Yield the rows that become items, and count them."""
+        async for batch in batches:
+            rows = self._rows_to_run(batch, listing.items, seen, done)
+            listing.total += len(rows)
+            self._add_to_sample(listing, rows)
+            yield rows
+
+    async def _write_dealt(
+        self, batches: AsyncIterator[list[Row]], listing: Listing, writer: datasets.Writer | None
+    ) -> None:
+        origins, spool = list[tuple[int, int]](), Spool()
+        async for rows in batches:
+            origins += [(row.number, row.line) for row in rows]
+            self._note_origins(origins, listing.total, least=PACKED_MAX)
+            if writer and self._hands > 1:
+                spool.extend(row.body for row in rows)
+            elif writer:
+                await writer.add(row.body for row in rows)
+            if writer and (spool.size_bytes > STRETCH_BYTES_MAX or len(spool) >= STRETCH_ITEMS_MAX):
+                await self._write_stretch(spool, writer, listing.items)
+                spool = Spool()
+        self._note_origins(origins, listing.total, least=1)
+        if writer:
+            await self._write_stretch(spool, writer, listing.items)
+
+    async def _write_lanes(
+        self, batches: AsyncIterator[list[Row]], listing: Listing, writer: datasets.Writer | None
+    ) -> None:
+        """Write the list sorted into lanes. All of it is read first, since a host's share depends on its size."""
+        lanes, spool = Lanes(self._hands, self._settings.max_workers_per_host or 1), Spool()
+        numbers, lines = array('I'), array('I')
+        async for rows in batches:
+            lanes.add(str(row.item.get('url')) for row in rows)
+            spool.extend(row.body for row in rows if writer)
+            numbers.extend(row.number for row in rows)
+            lines.extend(row.line for row in rows)
+        listing.host_warning, listing.items.hands = lanes.warning(), self._hands
+        order, listing.items.lane_stops = lanes.sort(self._min_items)
+        for first in range(0, len(order), PACKED_MAX):
+            places = order[first : first + PACKED_MAX]
+            self._note_origins([(numbers[place], lines[place]) for place in places], first + len(places), least=1)
+            if writer:
+                await writer.add(map(spool.__getitem__, places))
+        if writer:
+            await writer.flush()
+
+    def _rows_to_run(
+        self, batch: list[Row | SkippedRow], items: ItemList, seen: Deduplicator | None, done: DoneItems | None
+    ) -> list[Row]:
+        rows = []
+        for row in batch:
+            if isinstance(row, SkippedRow):
+                note_skipped(self._api, self._history, row)
+            elif seen and not seen.is_new(row.item):
+                items.duplicates += 1
+            else:
+                rows.append(row)
+        new = done.without_done(rows) if done else rows
+        items.items_skipped += len(rows) - len(new)
+        return new
+
+    def _add_to_sample(self, listing: Listing, rows: list[Row]) -> None:
+        room = max(SAMPLE_ROWS // 10, self._min_items) - len(listing.sample)
+        listing.sample += [parse_object(row.body) for row in rows[: max(0, room)]]
+
+    def _note_origins(self, origins: list[tuple[int, int]], total: int, *, least: int) -> None:
+        if len(origins) >= least:
+            numbers, lines = zip(*origins, strict=True)
+            self._history.note(OriginsEntry(first=total - len(origins), numbers=pack(numbers), lines=pack(lines)))
+            origins.clear()
+
+    async def _write_stretch(self, spool: Spool, writer: datasets.Writer, items: ItemList) -> None:
+        """Write the spooled rows, dealt if they are enough to give every hand some."""
+        first = Deal(stops=items.stretch_stops).size
+        hands = items.hands if first else min(self._hands, len(spool) // self._min_items)
+        if first == writer.length and hands > 1 and len(spool) >= max(hands + 1, hands * self._min_items):
+            items.hands, items.stretch_stops = hands, (*items.stretch_stops, first + len(spool))
+            items.seed, items.dealt_dataset_id = items.seed or _seed(), items.dataset_id
+        deal = Deal(items.hands, items.stretch_stops, items.seed)
+        await writer.add(spool[deal.index(position) - first] for position in range(first, first + len(spool)))
+        await writer.flush()
+
+
+def _seed() -> int:
+    return random.getrandbits(32)

@@ -1,0 +1,71 @@
+"""The plan that a dry run shows."""
+
+import json
+
+from ...apify_api import input_schema
+from ...apify_api.bodies import to_json
+from ...environment import JobEnvironment
+from ...reports.masking import masked
+from ...reports.records import ItemCounts, Summary
+from ...reports.sentences import FIRST_ITEMS
+from ...setting_names import setting
+from ...settings import Settings
+from ...words import count_of
+from ..checkpoint.history import History
+from ..core.sizing import even_range_count
+from ..planning.plan import Plan
+from .failures import skipped_warnings
+
+
+def dry_run_summary(env: JobEnvironment, settings: Settings, plan: Plan, history: History, now: float) -> Summary:
+    worker, rules, listing, schema = plan.candidate.worker, plan.rules, plan.listing, plan.candidate.schema
+    total, workers = listing.total, min(plan.workers_at_once, plan.total)
+    ranges = None if rules.balanced or not plan.total else even_range_count(plan.total, rules)
+    timeouts = [rules.worker_timeout_secs]
+    if env.own_run.timeout_at and rules.stop_at and settings.worker_options.timeout_secs is None:
+        timeouts.append(int(env.own_run.timeout_at - now))
+    shown = dict(plan.first_input)
+    if 'outputDatasetId' in shown and shown['outputDatasetId'] != plan.output_id:
+        shown['outputDatasetId'] = '(a new dataset)'
+    secrets = {name for name, field in input_schema.fields(schema).items() if field.get('isSecret')}
+    limits = input_schema.limits(schema, (plan.candidate.task_input or {}) | settings.worker_input)
+    limits = {name: value for name, value in limits.items() if name != 'limit' or not plan.handover.reads_datasets}
+    details = {
+        'worker': worker.name,
+        'build': worker.build,
+        'ranges': ranges,
+        'workersAtOnce': workers,
+        'eachRun': {
+            'memoryMbytes': None if rules.sets_own_memory else rules.memory_mbytes,
+            'timeoutSecs': min(filter(None, timeouts), default=None),
+            'maxItems': settings.worker_options.max_items or worker.task_max_items,
+            'maxTotalChargeUsd': settings.worker_options.max_total_charge_usd or worker.task_cap_usd,
+            'mostItems': min(filter(None, (settings.batch_size, worker.max_items)), default=None),
+        },
+        'workerLimits': limits,
+        'maxCostUsd': settings.max_cost_usd,
+        'itemsCopied': total if plan.needs_copy else 0,
+        'firstItems': masked(
+            [plan.handover.name(to_json(row)) or row for row in listing.sample[:FIRST_ITEMS]], secrets
+        ),
+        'workerInput': masked(shown, secrets),
+    }
+    warnings = [*plan.warnings, *(text for _, text in skipped_warnings(history))]
+    if limits:
+        named = ', '.join(f'"{name}": {value:,}' for name, value in limits.items())
+        fix = f'{setting("workerInput")} can raise it.'
+        warnings.append(f'Each run of {worker.name} may stop at a limit of its own ({named}). {fix}')
+    split = count_of(ranges, 'range') if ranges else 'dealt ranges'
+    split = count_of(len(rules.lane_stops), 'lane') if rules.lane_stops else split
+    copy = f' Dealing copies the dataset, which costs {count_of(total, "write")}.' if plan.needs_copy else ''
+    return Summary(
+        status='PLANNED',
+        message=f'Nothing was started: {count_of(total, "item")} would go to {worker.name} in {split}, '
+        f'{count_of(workers, "worker")} at once.{copy}',
+        warnings=warnings,
+        items=ItemCounts(total=total, waiting=total),
+        items_skipped=listing.items.items_skipped,
+        duplicates=listing.items.duplicates,
+        skipped_rows=history.skipped_count,
+        plan=json.loads(env.api.redact(json.dumps(details))),
+    )

@@ -1,0 +1,109 @@
+"""Judges the runs' memory, tells the core of a leak, and writes each range's memory report."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from ... import clock
+from ...apify_api.bodies import JSON, parse_object, to_json
+from ...apify_api.runs import Json, number, section
+from ...environment import JobEnvironment
+from ...memory.leaks import Finding, Point, assess_job, thin
+from ...reports.memory import range_report
+from ...settings import Settings
+from ...store.attempts import AttemptRecord
+from ..checkpoint.history import History
+from ..checkpoint.journal import MemoryEntry
+from ..core.events import LeakFound
+from ..core.ledger import WITH_RESULT
+from ..dispatcher import Dispatcher
+from ..runs.live_run import LiveRun
+from ..runs.trace import Trace
+from .snapshot import sizing_of
+
+CURVE_POINTS_MAX = 48
+LIVE_CURVES_MAX = 40
+ALLOCATIONS_MAX = 5
+WRITES_PER_SEC_MAX = 120
+REPORT_LOCKS = 256
+REVIEW_SECS_LEAST = 5
+REVIEW_SECS_MOST = 60
+LIVE_REPORT_SECS = 300
+"""A run gets a report at this age, and again whenever it is half as old again."""
+
+
+class MemoryMonitor:
+    """Judges the memory curves of all the job's runs together."""
+
+    def __init__(
+        self, env: JobEnvironment, settings: Settings, history: History, core: Dispatcher, live: Mapping[str, LiveRun]
+    ) -> None:
+        self._env, self._records = env, env.records
+        self._threshold = settings.leak_threshold_mb_per_1k
+        self._history, self._core, self._live = history, core, live
+        self._writes = clock.Throttle(WRITES_PER_SEC_MAX)
+        self._writing: dict[int, asyncio.Lock] = {}
+        self._reported = {record.worker_id for record in history.attempts.values()} | set(core.state.ranges)
+        self._reported_secs: dict[str, float] = {}
+        self.finding: Finding = assess_job([], [], self._threshold)
+
+    def curves(self) -> dict[str, list[Point]]:
+        return self._history.curves | self._live_curves()
+
+    def assess(self) -> None:
+        ended, live = list(self._history.curves.values()), list(self._live_curves().values())
+        self.finding = assess_job(ended, live, self._threshold)
+
+    async def watch(self, write: Callable[[LiveRun], None]) -> None:
+        """Look for a leak for as long as the job runs. `write` asks for the report of a run that is still alive."""
+        began_at = clock.now()
+        while True:
+            await asyncio.sleep(min(max(REVIEW_SECS_LEAST, (clock.now() - began_at) / 20), REVIEW_SECS_MOST))
+            self.assess()
+            limit_mbytes = max((each.memory_mbytes for each in self._history.attempts.values()), default=0)
+            if self.finding.verdict == 'leak' and (items := self.finding.items_until(limit_mbytes)):
+                self._core.tell(LeakFound(items))
+            self._reported_secs = {run_id: self._reported_secs.get(run_id, 0) for run_id in self._live}
+            for run_id, live in self._live.items():
+                if live.age_secs > max(LIVE_REPORT_SECS, 1.5 * self._reported_secs[run_id]):
+                    self._reported_secs[run_id] = live.age_secs
+                    write(live)
+
+    def _live_curves(self) -> dict[str, list[Point]]:
+        """Return the live runs' curves. Rows are no measure of progress until it is known how many an item gives."""
+        trust_rows = self._core.state.ledger.count_standing(*WITH_RESULT) > 0
+        live = [each for each in self._live.values() if trust_rows or each.trace.source != 'rows']
+        curves = {each.run.id: each.trace.curves() for each in live[:LIVE_CURVES_MAX]}
+        return {run_id: thin(each[-1], CURVE_POINTS_MAX) for run_id, each in curves.items() if each}
+
+    async def report_ended(self, record: AttemptRecord, trace: Trace, probe: Json) -> None:
+        """Keep an ended run's curve for the job's verdict, and write the run's report."""
+        curves = [curve] if len(curve := _probe_curve(probe)) > 1 else trace.curves()
+        longest = max(curves, key=lambda each: each[-1].items, default=[])
+        listed = probe.get('allocations')
+        allocations = [section(each) for each in listed[:ALLOCATIONS_MAX]] if isinstance(listed, list) else []
+        record.peak_mb = max([record.peak_mb or 0, *(point.mb for each in curves for point in each)]) or None
+        entry = MemoryEntry(run_id=record.run_id, curve=[*thin(longest, CURVE_POINTS_MAX)], allocations=allocations)
+        await self.write_report(replace(record, allocations=allocations), curves, trace)
+        self._history.note(entry)
+
+    async def write_report(self, record: AttemptRecord, curves: list[list[Point]], trace: Trace) -> None:
+        """Add or replace this attempt in its range's report, which keeps the earlier ones."""
+        key = f'MEMORY-REPORT-{record.worker_id}'
+        async with self._writing.setdefault(record.worker_id % REPORT_LOCKS, asyncio.Lock()):
+            await self._writes.wait()
+            stored = await self._records.get(key) if record.worker_id in self._reported else None
+            self._reported.add(record.worker_id)
+            earlier = parse_object(stored or b'').get('attempts') or []
+            report = range_report(
+                record, curves, trace.samples, earlier, sizing_of(self._core.rules, self._env), self._threshold
+            )
+            await self._records.put(key, to_json(report), JSON)
+
+
+def _probe_curve(probe: Json) -> list[Point]:
+    samples = probe.get('samples')
+    if not isinstance(samples, list):
+        return []
+    whole = [each for each in samples if isinstance(each, list) and len(each) == 3 and None not in map(number, each)]
+    return [Point(*each) for each in whole] if any(each[1] for each in whole) else []

@@ -1,0 +1,53 @@
+"""A run that the job is waiting for."""
+
+from dataclasses import dataclass, field
+
+from ... import clock
+from ...apify_api.runs import Run
+from ...store.attempts import AttemptRecord
+from ..core.state import Attempt, Range
+from .logs import Count
+from .trace import Trace
+
+MESSAGE_CHARS_MAX = 300
+
+
+@dataclass
+class LiveRun:
+    """A run as it was last seen, with its attempt and its record."""
+
+    range: Range
+    attempt: Attempt
+    record: AttemptRecord
+    run: Run
+    item_count: int
+    """How many items it was given, without blank rows. That is 0 if the input dataset is empty."""
+    ended_unseen: bool = False
+    """It had ended before this process first looked."""
+    trace: Trace = field(default_factory=Trace)
+
+    @property
+    def age_secs(self) -> float:
+        return clock.now() - self.attempt.began_at
+
+    @property
+    def secs(self) -> float:
+        return self.run.secs or self.age_secs
+
+    @property
+    def was_stopped_by_plan(self) -> bool:
+        """Whether the job has aborted it for no fault of the run's."""
+        return self.run.status == 'ABORTED' and self.attempt.abort not in (None, 'stalled')
+
+    def note_run(self, run: Run) -> None:
+        self.run, record = run, self.record
+        self.trace.add_sample(self.age_secs, run)
+        record.status, record.exit_code, record.message = run.status, run.exit_code, run.message[:MESSAGE_CHARS_MAX]
+        record.secs, record.peak_mb, record.cpu_percent = self.secs, self.trace.peak_mb, run.cpu_percent
+        record.cost_usd, record.default_dataset_id = run.cost_usd, run.dataset_id
+        record.cap_usd = run.cap_usd or record.cap_usd  # Apify can set one that the job did not ask for.
+
+    def note_count(self, count: Count) -> None:
+        """Add a count. A log line can be many seconds old when it is read, and says so."""
+        began_at = self.run.began_at
+        self.trace.add_count(count.at - began_at if count.at and began_at else self.secs, count)

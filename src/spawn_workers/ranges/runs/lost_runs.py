@@ -1,0 +1,115 @@
+"""Finds the run of a start whose reply was lost."""
+
+import asyncio
+import json
+import math
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from ... import clock
+from ...apify_api.bodies import parse_object
+from ...apify_api.client import Api, ApiError
+from ...apify_api.runs import Json, Run
+from ..checkpoint.checkpoint import Checkpoint
+from ..handover import Handover
+from .markers import CLOCK_SKEW_SECS, MARKER_PREFIX, read_marker
+
+SAME_ITEMS_SKEW_SECS = 10
+EXAMINED_AT_ONCE = 20
+LARGE_INPUTS_AT_ONCE = 2
+
+_CANNOT_LIST_RUNS = (
+    'A start got no answer, and this run may not list runs to look for it, so its items were started again. If it did '
+    'make a run, that run is paid for too, and with shared output its rows are doubled. Give spawn-workers full '
+    'permissions to avoid this.'
+)
+
+
+@dataclass(frozen=True)
+class _UnclaimedRun:
+    """A run of the worker that no attempt has claimed."""
+
+    marker: str | None = None
+    identity: int | None = None
+    began_at: float = math.inf
+
+
+class LostRunFinder:
+    """Looks for a run by its attempt's marker.
+
+    If the input cannot take a marker, and the platform drops the User-Agent, a run with the very same items is taken.
+    """
+
+    def __init__(self, api: Api, checkpoint: Checkpoint, handover: Handover) -> None:
+        self._api, self._checkpoint, self._handover = api, checkpoint, handover
+        self._unclaimed: dict[str, _UnclaimedRun] = {}
+        self._lock = asyncio.Lock()
+        self._listed_at, self._listed_since = -math.inf, math.inf
+        self._markers_survive = handover.takes_marker
+
+    def note_own(self, run: Run) -> None:
+        self._markers_survive |= run.user_agent.startswith(MARKER_PREFIX)
+
+    async def find(self, marker: str, sent_at: float, expected_input: Callable[[], Awaitable[bytes]]) -> Run | None:
+        """Return the run of a start, or None if it made none or the job may not list runs."""
+        try:
+            return await self._find(marker, sent_at, expected_input)
+        except ApiError as error:
+            if not error.is_forbidden:
+                raise
+            self._checkpoint.header.warnings['lost-start'] = _CANNOT_LIST_RUNS
+            return None
+
+    async def _find(self, marker: str, sent_at: float, expected_input: Callable[[], Awaitable[bytes]]) -> Run | None:
+        look_at, certain_at = clock.now(), clock.now() + self._api.run_lag_secs
+        while True:
+            async with self._lock:  # After a restart many attempts ask at once, and one listing serves them all.
+                if self._listed_at < look_at or self._listed_since > sent_at:
+                    await self._list(sent_at)
+                run_id = self._marked(marker) or await self._with_same_items(sent_at, expected_input)
+                if run_id:
+                    self._unclaimed[run_id] = _UnclaimedRun()
+                elif self._listed_at >= certain_at:
+                    return None
+            if run_id:
+                return await self._api.run(run_id) or Run.parse({'id': run_id})
+            look_at = min(certain_at, clock.now() + 1)
+            await clock.sleep_until(look_at)
+
+    async def _list(self, sent_at: float) -> None:
+        asked_at, path = clock.now(), self._checkpoint.header.worker.path
+        since = min([sent_at, *(each.began_at for _, each in self._checkpoint.state.running() if not each.run_id)])
+        listed = {run.id async for run in self._api.runs_since(path, since - CLOCK_SKEW_SECS)}
+        new = sorted(listed - self._own_run_ids() - self._unclaimed.keys())
+        batch = EXAMINED_AT_ONCE if self._handover.reads_datasets else LARGE_INPUTS_AT_ONCE
+        for first in range(0, len(new), batch):
+            await asyncio.gather(*map(self._examine, new[first : first + batch]))
+        self._listed_at, self._listed_since = asked_at, since
+
+    async def _examine(self, run_id: str) -> None:
+        if run := await self._api.run(run_id):
+            marker, given = await read_marker(self._api, run)
+            self._unclaimed[run_id] = _UnclaimedRun(marker)
+            with suppress(TypeError):  # An input that this job cannot have sent.
+                self._unclaimed[run_id] = _UnclaimedRun(marker, self._identity(given), run.began_at or math.inf)
+
+    def _marked(self, marker: str) -> str | None:
+        return next((run_id for run_id, run in self._unclaimed.items() if run.marker == marker), None)
+
+    async def _with_same_items(self, sent_at: float, expected_input: Callable[[], Awaitable[bytes]]) -> str | None:
+        unmarked = {
+            run_id: run.identity
+            for run_id, run in self._unclaimed.items()
+            if run.identity and not run.marker and run.began_at >= sent_at - SAME_ITEMS_SKEW_SECS
+        }
+        if self._markers_survive or not unmarked:
+            return None
+        identity, own = self._identity(parse_object(await expected_input())), self._own_run_ids()
+        return next((run_id for run_id, other in unmarked.items() if other == identity and run_id not in own), None)
+
+    def _own_run_ids(self) -> set[str | None]:
+        return {*self._checkpoint.history.attempts, *(each.run_id for _, each in self._checkpoint.state.running())}
+
+    def _identity(self, given: Json) -> int:
+        return hash(json.dumps(self._handover.identity(given)))

@@ -1,0 +1,69 @@
+"""Collects what a job has finished and which links it has left open, for the notes beside its result file."""
+
+from array import array
+from collections.abc import AsyncIterator, Iterator, Sequence
+
+from ..apify_api.bodies import item_to_json
+from ..apify_api.runs import Json
+from ..environment import ItemResult
+from ..rows.names import line_name, name_at
+from ..scratch import ScratchDatabase
+from .done_links import link_note
+from .out_notes import LinkNote, item_key
+
+
+class FinishedItems:
+    """Keeps a key for each finished item. Where the list has a name twice, it is finished only if both items are."""
+
+    def __init__(self) -> None:
+        self.keys: Sequence[int] | None = None
+        """None unless all of the job's items have been read."""
+        self._finished, self._missing, self._partial = array('q'), set[int](), set[int]()
+        self._names = array('q')
+        """For each key in `_finished`, the key of its item's bare name."""
+        self._links = ScratchDatabase('CREATE TABLE links (item INTEGER, depth INTEGER, was_run INTEGER, request BLOB)')
+
+    async def read(self, items: AsyncIterator[tuple[Json, ItemResult]]) -> None:
+        async for item, result in items:
+            self.add(item, result)
+        self.close()
+
+    def add(self, item: Json, result: ItemResult) -> None:
+        if result.kind == 'finished' and len(item) == 1 and isinstance(url := item.get('url'), str):  # Most items.
+            self._finished.append(key := item_key(url))
+            self._names.append(key)
+            return
+        if result.depth:
+            key, request = item_key(link_note(item, has_rows=True)), item_to_json(item) if result.is_open else None
+            self._links.execute('INSERT INTO links VALUES (?, ?, ?, ?)', [key, result.depth, result.was_run, request])
+        name = name_at(item, 'url') or name_at(item, 'text')
+        if not name or (result.depth and result.kind == 'missing'):  # A link has no twin in the list.
+            return
+        keys = list(map(item_key, _note_names(name, item, result)))
+        if result.kind == 'partial':
+            self._partial.add(keys[0])
+        elif result.kind == 'missing':
+            self._missing.update(keys)
+        else:
+            self._finished.extend(keys)
+            self._names.extend(keys[:1] * len(keys))
+
+    def close(self) -> None:
+        """Work out `keys`, once every item has been added."""
+        if not (self._missing or self._partial):
+            self.keys = self._finished
+            return
+        pairs = zip(self._finished, self._names, strict=True)
+        self.keys = array('q', (key for key, name in pairs if key not in self._missing and name not in self._partial))
+
+    def links(self) -> Iterator[LinkNote]:
+        """Yield a note for each link that the job has found."""
+        yield from self._links.execute('SELECT * FROM links ORDER BY item')
+
+
+def _note_names(name: str, item: Json, result: ItemResult) -> list[str]:
+    """Return the names by which later jobs look an item up. A page that gave only links is not done for `skipDone`."""
+    if result.kind == 'links':
+        return [link_note(item, has_rows=False)]
+    names = list(dict.fromkeys([name, line_name(name, item)]))
+    return [*names, link_note(item, has_rows=True)] if result.kind == 'crawled' else names

@@ -1,0 +1,90 @@
+"""Lays rows out as a table's columns and cells, for CSV and xlsx, and reads them back."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from ...apify_api.runs import Json
+from ...rows.names import value_at
+from .json_rows import RowsToWrite, parse_row
+
+NESTING_MAX = 4
+"""How deep a setting such as `matchField` can reach into a cell that holds JSON."""
+
+
+class Table:
+    """Rows that are added under a table's columns. Their new fields become further columns."""
+
+    def __init__(self, old_columns: Sequence[str], rows: RowsToWrite) -> None:
+        self._rows = rows
+        own: dict[str, None] = {}
+        listed: dict[str, None] = {}
+        for row, item in self._rows_and_items():
+            own |= dict.fromkeys(row)
+            listed |= dict.fromkeys(item)
+        old = set(old_columns)
+        self._titles = {
+            name: long_name if (long_name := f'{rows.item_field}.{name}') in old or name in own else name
+            for name in listed
+        }
+        self.columns = [*old_columns, *(name for name in own | dict.fromkeys(self._titles.values()) if name not in old)]
+
+    def records(self) -> Iterator[list[Any]]:
+        """Yield each row's values, in the order of the columns."""
+        for row, item in self._rows_and_items():
+            values = {self._titles[name]: value for name, value in item.items()} | row
+            yield [values.get(name) for name in self.columns]
+
+    def _rows_and_items(self) -> Iterator[tuple[Json, Json]]:
+        field = self._rows.item_field
+        for row in map(parse_row, self._rows):
+            yield row, _item_columns(row.pop(field, None), field) if field else {}
+
+
+def cell_text(value: Any) -> str:
+    """Return a value as a cell shows it. Two values with the same text are the same to a table."""
+    if value is None or isinstance(value, str):
+        return value or ''
+    if isinstance(value, bool | dict | list):
+        return json.dumps(value, ensure_ascii=False)
+    return str(value)
+
+
+def as_row(columns: Sequence[str], cells: Sequence[str]) -> Json:
+    """Return a record as a row of texts. A cell that holds a JSON object also gives its fields, as `cell.field`."""
+    if any(cells[len(columns) :]):
+        raise ValueError('a row has more cells than the header')
+    row = {name: text for name, text in zip(columns, cells, strict=False) if text}
+    nested: Json = {}
+    for name, text in row.items():
+        if text.startswith('{'):
+            with suppress(ValueError, RecursionError):
+                nested |= _nested_fields(name, json.loads(text), NESTING_MAX)
+    return nested | row
+
+
+def text_at(row: Json, field: str, item_field: str | None) -> str:
+    """Return the text of a field, in a row that is yet to be written or that was read back."""
+    value = value_at(row, field)
+    if value is None and item_field and item_field not in row and field.startswith(f'{item_field}.'):
+        name = field.removeprefix(f'{item_field}.').removeprefix('userData.')
+        value = row.get(f'{item_field}.{name}', row.get(name))
+    return cell_text(value)
+
+
+def _nested_fields(name: str, value: Any, depth: int) -> Json:
+    fields: Json = {}
+    for key, inner in value.items() if depth and isinstance(value, dict) else ():
+        fields |= {f'{name}.{key}': cell_text(inner)} | _nested_fields(f'{name}.{key}', inner, depth - 1)
+    return fields
+
+
+def _item_columns(item: Any, field: str) -> Json:
+    """Return the list's own columns from an item that is attached to a row under `field`."""
+    if not isinstance(item, dict):
+        return {} if item is None else {field: item}
+    if not isinstance(user_data := item.get('userData'), dict):
+        return item
+    own = {name: value for name, value in item.items() if name != 'userData'}
+    return own | {f'userData.{name}' if name in own else name: value for name, value in user_data.items()}

@@ -1,0 +1,119 @@
+"""Brings a job's rows, and the items that it left undone, into its folder."""
+
+import logging
+import shutil
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from ..apify_api import datasets
+from ..apify_api.client import Api
+from ..job_folder import (
+    FAILED_ITEMS,
+    HELD_ROWS,
+    ITEMS_WITHOUT_ROWS,
+    MISSING_ITEM_FILES,
+    MISSING_ITEMS,
+    RESULTS_WITH_OTHERS,
+    JobFolder,
+)
+from ..reports.records import Summary
+from ..store.files import REJECTED_ROWS, RESULTS
+from ..words import count_of
+from .formats.json_rows import parse_row
+
+logger = logging.getLogger(__name__)
+
+
+class JobRowsFile:
+    """`results.jsonl`, which grows while the job runs. Line n holds the job's row n.
+
+    A row that the job has not seen is an empty line until the job ends and fetches it. That goes for the rows of a
+    `shared` output, and for those from before an upgrade.
+    """
+
+    def __init__(self, folder: JobFolder) -> None:
+        self.path = folder.path / RESULTS
+        self._marker = folder.state / 'rows-kept'
+        """Without this file, the rows are from the first release, may be another writer's, and are fetched again."""
+        self._count: int | None = None
+
+    def keep(self, rows_before: int, rows: list[bytes]) -> None:
+        """Store rows under their numbers, in place of all from `rows_before` on."""
+        count, self._count = self._count, None
+        if count != rows_before:
+            self._resize(rows_before)
+        with self.path.open('ab') as file:
+            file.writelines(row + b'\n' for row in rows)
+        self._count = rows_before + len(rows)
+
+    async def complete(self, api: Api, dataset_id: str, first: int, count: int) -> Path:
+        """Return a file of the job's `count` rows, having fetched those that were not kept. They begin at `first`."""
+        self._resize(count)
+        with self.path.open('rb') as file:
+            lacking = max((number for number, line in enumerate(file, 1) if line == b'\n'), default=0)
+        if not lacking:
+            return self.path
+
+        # The lacking rows lie in the output between `first` and the first row that was kept.
+        boundary = next(map(parse_row, self._rows_from(lacking)), None)
+        draft, fetched = self.path.with_name('.results.part'), 0
+        stop = max(first + count, await datasets.count(api, dataset_id))
+        with draft.open('wb') as file:
+            async for row in (row async for page in datasets.pages(api, dataset_id, first, stop) for row in page):
+                if boundary is not None and fetched >= lacking and parse_row(row) == boundary:
+                    break
+                file.write(row + b'\n')
+                fetched += 1
+            file.writelines(self._rows_from(lacking))
+        if fetched == lacking:
+            return draft.replace(self.path)
+        logger.warning(
+            f'Another writer added {count_of(fetched - lacking, "row")} to the output dataset. Its rows cannot be '
+            "told from this job's, so the result has them too."
+        )
+        return draft.replace(self.path.with_name(RESULTS_WITH_OTHERS))
+
+    def _rows_from(self, number: int) -> Iterator[bytes]:
+        with self.path.open('rb') as file:
+            yield from islice(file, number, None)
+
+    def _resize(self, count: int) -> None:
+        """Cut the file to so many whole lines, or fill it up with empty ones."""
+        with self.path.open('a+b') as file:
+            file.seek(0)
+            size = have = 0
+            for line in islice(file, count if self._marker.exists() else 0):
+                if line.endswith(b'\n'):
+                    size, have = size + len(line), have + 1
+            file.truncate(size)
+            file.write(b'\n' * (count - have))
+        self._marker.touch()
+
+
+async def fetch_missing_items(api: Api, folder: JobFolder, summary: Summary, *, requires_rows: bool) -> None:
+    """Write the files of failed items, of items without rows, and of both. With `requireRows`, the first has all."""
+    for name in MISSING_ITEM_FILES:
+        (folder.path / name).unlink(missing_ok=True)
+    sources = {FAILED_ITEMS: summary.failed_items_dataset_id, ITEMS_WITHOUT_ROWS: summary.items_without_rows_dataset_id}
+    for name, dataset_id in sources.items():
+        if dataset_id:
+            with (folder.path / name).open('w+b') as file, (folder.path / MISSING_ITEMS).open('ab') as both:
+                async for page in datasets.pages(api, dataset_id, 0, await datasets.count(api, dataset_id)):
+                    file.writelines(row + b'\n' for row in page)
+                if name == FAILED_ITEMS or not requires_rows:
+                    file.seek(0)
+                    shutil.copyfileobj(file, both)
+
+
+async def fetch_other_rows(api: Api, folder: JobFolder, summary: Summary) -> None:
+    """Write the rows that stay out of the output: the rejected rows, and all rows of each run that has held rows."""
+    for name, dataset_ids in (
+        (HELD_ROWS, summary.held_rows_dataset_ids),
+        (REJECTED_ROWS, [summary.rejected_rows_dataset_id]),
+    ):
+        (path := folder.path / name).unlink(missing_ok=True)
+        for dataset_id in filter(None, dataset_ids):
+            with path.open('ab') as file:
+                async for page in datasets.pages(api, dataset_id, 0, await datasets.count(api, dataset_id)):
+                    file.writelines(row + b'\n' for row in page)

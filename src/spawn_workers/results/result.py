@@ -1,0 +1,43 @@
+"""The result that the Python API returns for a job."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..apify_api.runs import Json
+from ..job_folder import FAILED_ITEMS, ITEMS_WITHOUT_ROWS, JobFolder
+from ..reports.records import Failures, Summary
+from .formats.json_rows import lines, parse_row
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a job gave. The rows and items are read from its folder, as often as wanted."""
+
+    summary: Summary
+    folder: Path
+    """The job's folder, with its report."""
+    rows_file: Path | None
+    """The job's own rows as JSON Lines. A job that only plans or starts workers has none."""
+
+    def rows(self) -> Iterator[Json]:
+        """Yield the rows that this job delivered."""
+        return _read(self.rows_file)
+
+    def failed_items(self) -> Iterator[Json]:
+        """Yield the items that failed or were never run, as they came in."""
+        return _read(self.folder / FAILED_ITEMS)
+
+    def items_without_rows(self) -> Iterator[Json]:
+        """Yield the items that were run and gave no row, as they came in."""
+        return _read(self.folder / ITEMS_WITHOUT_ROWS)
+
+    def failures(self) -> Failures:
+        """Return why items failed or gave no row."""
+        return Failures.model_validate(json.loads(JobFolder(self.folder).file('FAILURES').read_bytes()))
+
+
+def _read(path: Path | None) -> Iterator[Json]:
+    if path and path.exists():
+        yield from map(parse_row, lines(path))

@@ -1,0 +1,67 @@
+"""Counts how often each field of the output's rows is filled, and notices one that goes empty."""
+
+import random
+from dataclasses import dataclass, field
+
+from ..apify_api.bodies import parse_object
+from .names import is_filled
+
+SAMPLE_ROWS = 300
+SAMPLE_BYTES = 500_000
+"""At most so many bytes of a push are parsed."""
+FIELDS_MAX = 200
+NAME_CHARS_MAX = 100
+STREAK_ROWS = 40
+"""A field has gone empty if so many sampled rows in a row lack it, and as many came before."""
+NEARLY_ALWAYS = 0.9
+
+
+@dataclass
+class FieldCount:
+    """What the sampled rows show of one field."""
+
+    filled: float = 0
+    """In about how many of the job's rows it has a value."""
+    last_filled_at: float = 0
+    """About how many rows the job had when it last had one."""
+    last_filled_sample: int = 0
+    has_gone_empty: bool = False
+
+
+@dataclass
+class Fields:
+    """The fields of the output's rows, from a sample."""
+
+    rows: float = 0
+    samples: int = 0
+    counts: dict[str, FieldCount] = field(default_factory=dict)
+
+    def shares(self) -> dict[str, float]:
+        """Return, for each field, the share of the rows in which it is filled."""
+        return {name: round(count.filled / self.rows, 3) for name, count in self.counts.items()}
+
+
+def note_rows(fields: Fields, rows: list[bytes]) -> None:
+    """Add a sample of the next rows. It is random, since rows can repeat a pattern."""
+    if not rows:
+        return
+    size = max(1, min(len(rows), SAMPLE_ROWS, SAMPLE_BYTES * len(rows) // sum(map(len, rows))))
+    weight = len(rows) / size
+    for place in sorted(random.Random(fields.samples).sample(range(len(rows)), size)):
+        for name, value in parse_object(rows[place]).items():
+            has_room = len(fields.counts) < FIELDS_MAX and len(name) <= NAME_CHARS_MAX and name.isprintable()
+            if name not in fields.counts and has_room:
+                fields.counts[name] = FieldCount()
+            if (count := fields.counts.get(name)) and is_filled(value):
+                _check_streak(count, fields.samples)
+                count.filled += weight
+                count.last_filled_at, count.last_filled_sample = fields.rows + weight, fields.samples + 1
+        fields.rows, fields.samples = fields.rows + weight, fields.samples + 1
+    for count in fields.counts.values():
+        _check_streak(count, fields.samples)
+
+
+def _check_streak(count: FieldCount, samples: int) -> None:
+    is_long = samples - count.last_filled_sample >= STREAK_ROWS and count.last_filled_sample >= STREAK_ROWS
+    if is_long and count.filled >= NEARLY_ALWAYS * count.last_filled_at:
+        count.has_gone_empty = True

@@ -1,0 +1,344 @@
+"""The Actor's input. INPUT_SCHEMA.json shows the same fields in the Console, and the command line as flags."""
+
+import difflib
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal, Self
+
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+from pydantic.alias_generators import to_camel
+
+from .errors import JobError
+from .setting_names import setting, settings_list
+from .tolerance import Tolerance
+
+MEMORY_SIZES = [2**power for power in range(7, 16)]
+RECOMMENDED = {'splitStrategy': 'balanced', 'outputMode': 'exactlyOnce', 'maxRetries': 2, 'isolateFailures': True}
+WORKER_FIELDS = (
+    'wantsReceipts',
+    'concurrency',
+    'itemTimeoutSecs',
+    'itemField',
+    'maxOutageSecs',
+    'maxRequestsPerMinutePerHost',
+)
+"""The input fields that a worker gets only if its input schema declares them."""
+_OPTIONS_OF_OLD_SDKS = {'waitSecs', 'fetchOutput', 'contentType', 'disableBodyParser'}
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel, extra='allow', use_attribute_docstrings=True, allow_inf_nan=False, frozen=True
+    )
+
+    @model_validator(mode='before')
+    @classmethod
+    def _drop_blanks(cls, given: Any) -> Any:
+        """Treat null, '' and [] as not given. Parent Actors send null, and the Console leaves the others behind."""
+        if not isinstance(given, dict):
+            return given
+        stripped = {key: value.strip() if isinstance(value, str) else value for key, value in given.items()}
+        return {key: value for key, value in stripped.items() if value not in (None, '', [])}
+
+
+class WorkerOptions(_Model):
+    """The options of each worker run."""
+
+    memory_mbytes: int | None = Field(default=None, validation_alias=AliasChoices('memoryMbytes', 'memory'))
+    timeout_secs: int | None = Field(default=None, ge=0, validation_alias=AliasChoices('timeoutSecs', 'timeout'))
+    build: str | None = None
+    max_items: int | None = Field(default=None, ge=1)
+    max_total_charge_usd: float | None = Field(default=None, gt=0)
+    webhooks: list[dict[str, Any]] | None = Field(default=None, repr=False)
+    token: SecretStr | None = None
+
+
+class Settings(_Model):
+    """One job's input."""
+
+    input_urls: list[Any] | None = None
+    """URLs to process, or links to lists of them."""
+    input_file: str | None = None
+    """An uploaded or linked list: text, CSV, JSON, JSON Lines, xlsx, a sitemap, a feed or a shared Google Sheet."""
+    input_urls_dataset_id: str | None = None
+    """Id or name of a dataset of requests: url, and optionally method, payload, headers and userData."""
+    url_column: str | None = None
+    """The column or field that holds the URL. Needed only where several could."""
+    deduplicate: bool = False
+    """Drop repeated requests before splitting. The first of each is kept."""
+    plain_items: bool = False
+    """Items are any text, such as search terms or ids. urlColumn picks their column."""
+    encoding: str | None = None
+    """The encoding of a text list that has no byte-order mark, such as windows-1252 or cp949. Unset, it is UTF-8."""
+    skip_done: bool = False
+    """Leave out the items that have a row in the output already, and add to it."""
+
+    max_depth: int | None = Field(default=None, ge=0)
+    """How many links away from the list to go, where rows give links in #follow. Unset, there is no limit."""
+    max_total_items: int | None = Field(default=None, ge=1)
+    """How long links in #follow may make the list. Unset, they may add 1,000,000 items."""
+
+    worker_actor_id: str | None = None
+    """The Actor that does the work, as an id or user/name. On your own machine it can be a folder."""
+    worker_task_id: str | None = None
+    """A task to run in place of the Actor, as an id or user/name. It wins when both are given."""
+    items_field: str | None = None
+    """For an Actor that was not written as a worker: the field of its input that takes URLs, such as startUrls."""
+    worker_input: dict[str, Any] = Field(default={}, repr=False)
+    """Input that every worker gets."""
+    worker_options: WorkerOptions = WorkerOptions()
+    """Options of each run: memoryMbytes, timeoutSecs, build, maxItems, maxTotalChargeUsd and webhooks."""
+    worker_count: int = Field(default=2, ge=1, le=10_000)
+    """The most workers at once. Those that do not fit the account wait their turn."""
+    concurrency: int | None = Field(default=None, ge=1, le=10_000)
+    """Items at a time in each worker of a function or a one-item command. Unset, it is 1, or 20 for async."""
+    item_timeout_secs: float | None = Field(default=None, gt=0)
+    """A function or a one-item command is given up on an item after so long. Unset, it is 300."""
+    parent_run_id: str | None = None
+    """Passed on to every worker."""
+
+    output_dataset_id: str | None = None
+    """Id or name of the dataset for the results. A new name is created. Without it they go to this run's dataset."""
+    output_mode: Literal['shared', 'exactlyOnce'] = 'shared'
+    """With shared, workers write straight to the output. With exactlyOnce, only successful attempts reach it."""
+    max_retries: int = Field(default=0, ge=0, le=100)
+    """Further attempts for a range whose run failed. With shared output, a retry can double rows."""
+    isolate_failures: bool = False
+    """Split a range that keeps failing until the failing items stand alone. Needs exactlyOnce."""
+    tolerated_failed_items: int | None = Field(default=None, ge=0)
+    """The job still succeeds with this many failed items."""
+    tolerated_failed_percent: float | None = Field(default=None, ge=0, le=100)
+    """The same, as a share of the items. With neither, half may fail for a function, and none for other workers."""
+    abort_others: bool = True
+    """Abort the other workers when a range fails for good, beyond the tolerance."""
+    max_failed_runs: int | None = Field(default=None, ge=1)
+    """Stop the job, in good order, after so many failed runs."""
+    stall_secs: float | None = Field(default=None, gt=0)
+    """A run whose progress stands still for so long is stopped. Unset, it is learnt, and is 3 minutes at least."""
+    max_outage_secs: float = Field(default=1800, ge=0)
+    """How long to wait when a worker that was working fails on everything."""
+
+    match_field: str | None = None
+    """The field of a row that names its item, with dots for nesting. Unset, it is found. none turns matching off."""
+    require_rows: bool = False
+    """An item that still has no row after its retries is a failed item."""
+    keep_partial_runs: bool = False
+    """For a worker that gives one row for an item: a run that dies or is stopped keeps the items with a row."""
+    required_fields: list[str] | None = None
+    """Fields of a row. A row in which one is missing, null or empty is set aside, and is no row of its item."""
+    unique_by: list[str] | None = None
+    """Fields of a row. Only the first row with each combination of their values is delivered."""
+    attach_item_as: str | None = None
+    """Put each row's item, as it came in, under this field of the row."""
+
+    split_strategy: Literal['even', 'balanced'] = 'even'
+    """With even, each worker gets one equal range. With balanced, the list is dealt out like cards."""
+    batch_size: int | None = Field(default=None, ge=1)
+    """The most items in one range."""
+    min_workers: int = Field(default=1, ge=1)
+    """Never back off below this many workers, however many runs fail."""
+    desired_workers: int | None = Field(default=None, ge=1)
+    """Begin with this many workers, and add more as runs prove healthy."""
+    max_starts_per_minute: int | None = Field(default=None, ge=1)
+    """The most worker starts in a minute, evenly spaced."""
+    max_requests_per_minute: int | None = Field(default=None, ge=1)
+    """A request rate for the whole job. Each worker gets its share in an input field of the same name."""
+
+    max_requests_per_minute_per_host: float | None = Field(default=None, gt=0)
+    """The most items that the job begins on one host in a minute, evenly spaced. For a function or its Actor."""
+    max_workers_per_host: int | None = Field(default=None, ge=1)
+    """The most runs that hold items of one host at a time. Works with any worker."""
+    max_cost_usd: float | None = Field(default=None, gt=0)
+    """The most that all workers together may spend. The cost limit of this run does not cover them."""
+    dry_run: bool = False
+    """Make every check and show the plan, but start nothing."""
+
+    max_worker_memory_mbytes: int | None = Field(default=None, ge=128, le=32_768)
+    """A run that ran out of memory may be tried again with more, up to this."""
+    memory_sample_secs: float = Field(default=10, ge=0.1)
+    """Time between two memory samples of a run."""
+    leak_threshold_mb_per_1k: float = Field(default=50, ge=1, alias='leakThresholdMbPer1k')
+    """Memory growth per 1,000 items that counts as a leak. From 40% of it, the verdict is watch."""
+
+    fire_and_forget: bool = False
+    """Start the workers, write OUTPUT and exit without waiting."""
+    token: SecretStr | None = None
+    """API token of another account, to use for the workers and the datasets."""
+
+    @field_validator('required_fields', 'unique_by')
+    @classmethod
+    def _strip_field_names(cls, names: list[str] | None) -> list[str] | None:
+        return names and [name.strip() for name in names]
+
+    @classmethod
+    def parse(cls, given: Any) -> Self:
+        """Validate an input, or raise a `JobError` that names every field at fault."""
+        if not isinstance(given or {}, dict):
+            raise JobError('The input must be a JSON object, such as {"inputUrlsDatasetId": …, "workerActorId": …}.')
+        try:
+            settings = cls.model_validate(given or {})
+        except ValidationError as error:
+            problems = [f'{_location(item["loc"])}: {item["msg"]}.' for item in error.errors()]
+        else:
+            problems = [
+                *cls._missing(settings),
+                *cls._bad_values(settings),
+                *cls._output_conflicts(settings),
+                *cls._fire_and_forget_conflicts(settings),
+                *cls._host_conflicts(settings),
+            ]
+        if problems:
+            raise JobError(' '.join(problems))
+        return settings
+
+    @property
+    def exactly_once(self) -> bool:
+        return self.output_mode == 'exactlyOnce' or self.items_field is not None
+
+    @property
+    def tolerance(self) -> Tolerance:
+        return Tolerance(self.tolerated_failed_items, self.tolerated_failed_percent)
+
+    @property
+    def matches_rows(self) -> bool:
+        return (self.match_field or '').lower() != 'none'
+
+    @property
+    def named_match_field(self) -> str | None:
+        return self.match_field if self.matches_rows else None
+
+    @property
+    def other_token(self) -> str | None:
+        """The API token that the input gives, to be used in place of the run's own."""
+        secret = self.token or self.worker_options.token
+        return secret.get_secret_value() if secret else None
+
+    def with_receipts(self) -> Self:
+        """Return the settings for a worker that always gives receipts: `exactlyOnce`, if the job waits for it."""
+        return self if self.fire_and_forget else self.model_copy(update={'output_mode': 'exactlyOnce'})
+
+    def worker_fields(self) -> dict[str, object]:
+        """Return the first of the `WORKER_FIELDS`, which any kind of Actor may declare, if they are set."""
+        values = (self.exactly_once, self.concurrency, self.item_timeout_secs)
+        return {name: value for name, value in zip(WORKER_FIELDS, values, strict=False) if value is not None}
+
+    def warnings(self) -> Iterator[str]:
+        known = [field.alias or name for name, field in type(self).model_fields.items()]
+        for key in self.model_extra or {}:
+            hint = ''.join(f' Did you mean {match}?' for match in difflib.get_close_matches(key, known, n=1))
+            yield f'The input field {key} is unknown and was ignored.{hint}'
+        for key in sorted((self.worker_options.model_extra or {}).keys() - _OPTIONS_OF_OLD_SDKS):
+            yield f'{setting(f"workerOptions.{key}")} is unknown and was ignored.'
+
+    def warnings_for_function(self) -> Iterator[str]:
+        if self.worker_input:
+            name = setting('workerInput')
+            yield f'{name} does not reach a function or a one-item command. Use environment variables.'
+
+    def _missing(self) -> Iterator[str]:
+        sources = {
+            'inputUrls': self.input_urls,
+            'inputFile': self.input_file,
+            'inputUrlsDatasetId': self.input_urls_dataset_id,
+        }
+        given = [setting(name) for name, value in sources.items() if value]
+        if not given:
+            yield (
+                f'No URLs were given: set {setting("inputUrlsDatasetId")}, {setting("inputUrls")} '
+                f'or {setting("inputFile")}.'
+            )
+        if len(given) > 1:
+            yield f'A job takes one list, but {" and ".join(given)} are set: clear all but one.'
+        if not self.worker_actor_id and not self.worker_task_id:
+            yield f'No worker was given: set {setting("workerActorId")} or {setting("workerTaskId")}.'
+
+    def _bad_values(self) -> Iterator[str]:
+        if self.worker_options.memory_mbytes not in (None, *MEMORY_SIZES):
+            yield f'{setting("workerOptions.memoryMbytes")} must be a power of 2 from 128 to 32768, such as 1024.'
+        if (token := self.other_token) and not (token.isascii() and token.isprintable()):
+            yield f'{setting("token")} has characters that no API token has: copy it again from the Console.'
+        if not self.min_workers <= (self.desired_workers or self.worker_count) <= self.worker_count:
+            yield (
+                f'{setting("minWorkers")}, {setting("desiredWorkers")} and {setting("workerCount")} must be in rising '
+                'order: change one of them.'
+            )
+        for field, names in (('uniqueBy', self.unique_by), ('requiredFields', self.required_fields)):
+            if not all(names or ()):
+                yield f'{setting(field)} has a blank entry: give the name of a field, such as url.'
+
+    def _output_conflicts(self) -> Iterator[str]:
+        fix = f'set {setting("outputMode")} to exactlyOnce'
+        if self.isolate_failures and not self.exactly_once:
+            yield f'{setting("isolateFailures")} runs items again, which would double rows: {fix}.'
+        need_matching = {'requireRows': self.require_rows, 'attachItemAs': self.attach_item_as}
+        need_rows = need_matching | {
+            'matchField': self.named_match_field,
+            'uniqueBy': self.unique_by,
+            'requiredFields': self.required_fields,
+            'maxDepth': self.max_depth is not None,
+            'maxTotalItems': self.max_total_items,
+        }
+        if not self.exactly_once and (names := _those_set(need_rows)):
+            yield f'With shared output the job never sees the rows: {fix}, or drop {names}.'
+        if not self.matches_rows and (names := _those_set(need_matching | {'skipDone': self.skip_done})):
+            yield f'{setting("matchField")} is none, so no row is matched to its item: clear it, or drop {names}.'
+
+    def _fire_and_forget_conflicts(self) -> Iterator[str]:
+        if not self.fire_and_forget:
+            return
+        need_watching = {
+            f'{setting("outputMode")} exactlyOnce': self.output_mode == 'exactlyOnce',
+            f'{setting("splitStrategy")} balanced': self.split_strategy == 'balanced',
+            setting('maxRetries'): self.max_retries,
+            setting('isolateFailures'): self.isolate_failures,
+            setting('itemsField'): self.items_field,
+            setting('maxCostUsd'): self.max_cost_usd,
+            setting('maxWorkerMemoryMbytes'): self.max_worker_memory_mbytes,
+            setting('maxFailedRuns'): self.max_failed_runs,
+            setting('stallSecs'): self.stall_secs,
+            setting('desiredWorkers'): self.desired_workers not in (None, self.worker_count),
+        }
+        if names := ', '.join(name for name, is_set in need_watching.items() if is_set):
+            yield f'{setting("fireAndForget")} leaves nobody to watch the workers: turn it off, or drop {names}.'
+        if self.max_workers_per_host and self.batch_size:
+            yield (
+                f'With {setting("fireAndForget")}, nobody is left to start the ranges that wait for their host: '
+                f'drop {setting("batchSize")}.'
+            )
+
+    def _host_conflicts(self) -> Iterator[str]:
+        limits = {
+            'maxWorkersPerHost': self.max_workers_per_host,
+            'maxRequestsPerMinutePerHost': self.max_requests_per_minute_per_host,
+        }
+        if self.plain_items and (names := _those_set(limits)):
+            yield (
+                f'Plain items have no host: drop {names}, and use {setting("workerCount")} or '
+                f'{setting("maxRequestsPerMinute")}.'
+            )
+
+
+def is_path(name: str) -> bool:
+    """Return whether a worker's name is that of a folder, and not of an Actor on Apify."""
+    return bool(re.match(r'\.|/|~/|[A-Za-z]:[\\/]', name)) or '\\' in name or name.count('/') > 1
+
+
+def _those_set(values: Mapping[str, object]) -> str:
+    """Return the names of the settings that have a value, for a message."""
+    return settings_list(name for name, value in values.items() if value)
+
+
+def _location(path: Sequence[int | str]) -> str:
+    """Return the name of the setting, or of the part of it, at which validation failed."""
+    names = [part for part in path if isinstance(part, str)]
+    entries = ''.join(f', entry {part + 1}' for part in path if isinstance(part, int))
+    return setting('.'.join(names)) + entries if names else 'The input'

@@ -1,1 +1,0 @@
-"""The commands of `spawn-workers`, and what they print."""

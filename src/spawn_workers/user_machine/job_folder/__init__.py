@@ -1,1 +1,0 @@
-"""The folder in which a job keeps its checkpoint, its records and its rows."""

@@ -1,1 +1,0 @@
-"""Writes the file that `--out` names, and remembers which items it covers so that later jobs can add to it."""
