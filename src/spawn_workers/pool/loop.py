@@ -3,7 +3,7 @@
 import select
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Protocol
 
 from .. import clock
@@ -46,10 +46,10 @@ def run_pool(
         machine.close()
 
 
-def wait_for_pipes(processes: Iterable[WorkerProcess], others: Iterable[int], secs: float) -> list[int]:
-    """Sleep until a worker has written or can take more, or another pipe has data. Return the pipes that have data."""
+def wait_for_pipes(processes: Iterable[WorkerProcess], logs: Collection[int], secs: float) -> list[int]:
+    """Sleep until a worker has written or can take more, or a log has data. Return the logs that have data."""
     poll = select.poll()
-    for descriptor in others:
+    for descriptor in logs:
         poll.register(descriptor, select.POLLIN)
     for process in processes:
         poll.register(process.output, select.POLLIN)
@@ -58,4 +58,4 @@ def wait_for_pipes(processes: Iterable[WorkerProcess], others: Iterable[int], se
     events = poll.poll(max(0, secs) * 1000)
     if events and all(event == select.POLLHUP for _, event in events):
         time.sleep(0.001)  # A process has closed a pipe, and has not ended yet.
-    return [descriptor for descriptor, event in events if event & select.POLLIN]
+    return [descriptor for descriptor, event in events if descriptor in logs and event & select.POLLIN]
