@@ -11,7 +11,7 @@ import sys
 import tempfile
 from contextlib import suppress
 
-from spawn_workers.cli import __init__ as cli
+from spawn_workers import cli
 from spawn_workers.reports.page import document
 
 _IMPORTED_ON_DEMAND = (
