@@ -2,9 +2,10 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
 
 from .apify_api.runs import Json
 
@@ -12,19 +13,6 @@ if TYPE_CHECKING:  # These are slow to import, and not every user of this module
     from .apify_api.client import Api
     from .apify_api.records import Records
     from .sources import Request, SkippedRow
-
-ItemResultKind = Literal['missing', 'partial', 'finished', 'crawled', 'links']
-"""A `partial` item may have more rows. In a crawl, a finished page is `crawled`, or `links` if it gave no row."""
-
-
-class ItemResult(NamedTuple):
-    """What came of an item, for the notes of a result file."""
-
-    kind: ItemResultKind
-    depth: int
-    was_run: bool
-    is_open: bool
-    """It is a link that a later job should take up, since the page that has it may not be fetched again."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +63,8 @@ class OwnRun:
     memory_mbytes: int = 0
     """What it takes of the memory of the workers' account."""
     has_limited_permissions: bool = False
+    last_status: str = ''
+    """The status message that an earlier process of this run has left."""
 
 
 class ResultNotes(Protocol):
@@ -111,8 +101,6 @@ class UserFiles:
 
     After a restart, rows can come again under the same number. They then replace all from that number on.
     """
-    note_items: Callable[[AsyncIterator[tuple[Json, ItemResult]]], Awaitable[None]] | None = None
-    """At the job's end, takes each item with what came of it. A plain item has its text in the field `text`."""
 
 
 def usable_cores() -> int:
@@ -141,6 +129,8 @@ class JobEnvironment:
     """The account of the workers and datasets."""
     records: 'Records'
     display: Display
+    folder: Path | None = None
+    """Where the job's store lies, if it has a disk that lasts."""
     own_run: OwnRun = OwnRun()
     files: UserFiles = UserFiles()
     worker: WorkerFacts = WorkerFacts()

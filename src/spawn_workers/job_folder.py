@@ -1,4 +1,4 @@
-"""A job's folder: its records, its results, and its store or its checkpoint with the embedded platform's state."""
+"""A job's folder: its records, its results, its store, and any state of the embedded platform."""
 
 import hashlib
 import re
@@ -119,16 +119,15 @@ class JobFolder:
 
     def remove_drafts(self) -> None:
         """Delete the temporary files that a killed process has left."""
-        for place in (self.path, self.state, self.path / 'memory', self.state / 'items'):
+        for place in (self.path, self.state, self.path / 'memory'):
             for draft in place.glob('.*.part'):
                 draft.unlink()
 
     def remove_checkpoint(self) -> None:
-        """Delete what a store has replaced. The logs stay."""
+        """Delete the state of an earlier release, which a store has replaced."""
         shutil.rmtree(self.state / 'items', ignore_errors=True)
-        for path in (*self.state.glob(f'{CHECKPOINT}*'), *(self.path / 'platform').glob('*')):
-            if path.is_file():
-                path.unlink()
+        for path in self.state.glob(f'{CHECKPOINT}*'):
+            path.unlink()
 
     def file(self, key: str) -> Path:
         """Return the file of a record."""

@@ -117,7 +117,7 @@ class Settings(_Model):
     tolerated_failed_items: int | None = Field(default=None, ge=0)
     """The job still succeeds with this many failed items."""
     tolerated_failed_percent: float | None = Field(default=None, ge=0, le=100)
-    """The same, as a share of the items. With neither, half may fail for a function, and none for other workers."""
+    """The same, as a share of the items. With neither, half may fail, or none with requireRows."""
     abort_others: bool = True
     """Abort the other workers when a range fails for good, beyond the tolerance."""
     max_failed_runs: int | None = Field(default=None, ge=1)

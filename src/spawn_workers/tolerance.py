@@ -4,12 +4,18 @@ from typing import NamedTuple
 
 from .setting_names import setting
 
+DEFAULT_PERCENT = 50
+
 
 class Tolerance(NamedTuple):
     """`toleratedFailedItems` and `toleratedFailedPercent`. If both are set, the one that allows more counts."""
 
     items: int | None = None
     percent: float | None = None
+
+    def or_default(self, *, is_strict: bool) -> 'Tolerance':
+        """Return the tolerance that holds. A job `is_strict` under `requireRows`, or if a range has failed for good."""
+        return Tolerance(percent=DEFAULT_PERCENT) if self == Tolerance() and not is_strict else self
 
     def most_failed(self, total: int) -> int:
         return max(self.items or 0, int((self.percent or 0) * total / 100 + 1e-9))

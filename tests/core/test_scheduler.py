@@ -1,6 +1,7 @@
 """Events in, commands out."""
 
 import pytest
+from support.stores import new_state
 
 from spawn_workers.ranges.core.events import (
     AbortRun,
@@ -22,7 +23,6 @@ from spawn_workers.ranges.core.events import (
 )
 from spawn_workers.ranges.core.rules import Rules
 from spawn_workers.ranges.core.scheduler import Scheduler
-from spawn_workers.ranges.core.state import new_state
 from spawn_workers.tolerance import Tolerance
 
 SUCCESS, FAILURE = Ending('SUCCEEDED', 1, is_whole=True), Ending('FAILED', 1)
@@ -119,10 +119,10 @@ def test_items_are_done_only_once_their_rows_are_delivered():
     core = begin(20, worker_count=2, exactly_once=True)
     for start in start_all(core, 0):
         assert tell(core, RunEnded(start.worker_id, SUCCESS), 1) == [RecordOutcome('kept')]
-    assert core.state.ledger.count_standing('open') == 20
+    assert core.state.store.facts.count('running') == 20
     assert tell(core, Delivered('run-1'), 2) == [DropDataset('dataset-1')]
-    tell(core, RowsLost('run-2'), 2)
-    assert [core.state.ledger[id_].standing for id_ in range(20)] == ['unchecked'] * 10 + ['failed'] * 10
+    tell(core, RowsLost('run-2', 'deleted'), 2)
+    assert [state for (state,) in core.state.store.select('state')] == ['unchecked'] * 10 + ['failed'] * 10
 
 
 def test_a_run_that_is_seen_over_its_cost_limit_is_aborted():

@@ -41,13 +41,12 @@ def test_a_script_works_through_two_lists_and_every_item_is_accounted_for(cli, s
     live, [dead, crash] = items(*range(20), '$(touch${IFS}hacked)'), items('dead', 'crash')
     lists = '--urls', url_file([*live[:10], dead]), '--urls', url_file([crash, *live[10:]], 'more.txt')
     done = cli('run', *script, *lists, '--out', 'rows.jsonl')
-    assert (done.returncode, urls_in(tmp_path / 'rows.jsonl')) == (1, sorted(live))
+    assert (done.returncode, urls_in(tmp_path / 'rows.jsonl')) == (0, sorted(live))
     assert done.stdout.strip().startswith('Incomplete: 21 of 23 items gave rows')
-    assert '404' in said('No row', done.stdout)
+    assert '404' in done.stdout.partition('Failed')[2]
     assert dead in done.stdout and crash in done.stdout
-    assert urls_in(tmp_path / said('Rowless', done.stdout)) == [dead]
-    assert urls_in(tmp_path / said('Not done', done.stdout)) == [crash]
-    assert '--tolerated-failed-items' in done.stdout
+    assert urls_in(tmp_path / said('Not done', done.stdout)) == sorted([crash, dead])
+    assert '--tolerated-failed-percent' in done.stdout
     assert not (tmp_path / 'hacked').exists()
     assert not re.search('[\x00-\x09\x0b-\x1f\x7f-\x9f]', done.stdout + done.stderr)
     assert job_folder(tmp_path).stat().st_mode & 0o077 == 0

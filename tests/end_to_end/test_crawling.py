@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import sqlite3
+import sys
 from contextlib import closing
 
 import pytest
@@ -178,3 +179,29 @@ def test_a_page_that_keeps_failing_holds_up_no_other_link(cli, url_file, tmp_pat
     for _ in range(2):
         cli(*CRAWL, '--skip-done', '--max-total-items', 1, '--max-retries', 0)
     assert len(rows_in(tmp_path / 'rows.jsonl')) == 5
+
+
+LINKS_TO_DEAD_PAGES = {
+    'function': """
+def scrape(url):
+    if not url.endswith('/1'):
+        raise ValueError('no price')
+    return {'#follow': ['/2', '/3']}
+""",
+    'command': """
+import json, sys
+for url in sys.stdin.read().split():
+    rows = [{'#follow': ['/2', '/3'], '#done': url}] if url.endswith('/1') else [{'url': url, '#error': True}]
+    print(*map(json.dumps, rows), sep='\\n')
+""",
+}
+
+
+@pytest.mark.parametrize('kind', LINKS_TO_DEAD_PAGES)
+def test_a_crawl_whose_found_pages_all_fail_leaves_the_old_result_alone(kind, cli, url_file, record, tmp_path):
+    (tmp_path / 'shop.py').write_text(LINKS_TO_DEAD_PAGES[kind])
+    (tmp_path / 'rows.jsonl').write_text('{"n": "last night"}\n')
+    worker = ('--worker', 'shop.py:scrape') if kind == 'function' else ('--command', f'{sys.executable} shop.py')
+    urls = url_file(['https://shop.test/1'])
+    cli('run', *worker, '--urls', urls, '--out', 'rows.jsonl', '--max-retries', 0, '--tolerated-failed-items', 2)
+    assert (record('SUMMARY')['items']['failed'], rows_in(tmp_path / 'rows.jsonl')) == (2, [{'n': 'last night'}])

@@ -6,6 +6,7 @@ import json
 import os
 import pty
 import re
+import resource
 import signal
 import socket
 import sqlite3
@@ -120,7 +121,8 @@ def test_a_second_start_other_settings_and_a_damaged_checkpoint_name_the_folder(
     assert 'running already' in cli(*command).stderr
     stop(process, signal.SIGKILL, tmp_path)
     assert f'{folder.name} differs in --unique-by' in cli(*command, '--unique-by', 'url').stderr
-    (folder / 'state/CHECKPOINT.json').write_text('{"format_')
+    for path in folder.glob('state/job.sqlite*'):
+        path.write_text('not a database')
     done = cli(*command)
     assert (done.returncode, done.stderr.split()[-2:]) == (1, ['delete', str(folder.relative_to(tmp_path))])
 
@@ -146,7 +148,16 @@ def test_it_goes_on_after_an_outage(script, url_file, held, cli, record, tmp_pat
     assert (urls_in(tmp_path / 'rows.jsonl'), len(list(tmp_path.glob('storage/*/*-*')))) == (sorted(urls), 1)
 
 
-@pytest.mark.parametrize('full', ['results.jsonl', 'state/.CHECKPOINT.json.part', '.SUMMARY.json.part'])
+def test_a_store_that_cannot_be_written_ends_the_job_with_one_message(command, held, cli, tmp_path):
+    process = held(*command)
+    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (30_000, 30_000))
+    (tmp_path / 'hold').unlink()
+    _, errors = process.communicate(timeout=60)
+    assert (process.returncode, errors.count('run the same command'), 'Traceback' in errors) == (1, 1, False), errors
+    assert_finished(cli(*command), tmp_path)
+
+
+@pytest.mark.parametrize('full', ['results.jsonl', '.SUMMARY.json.part'])
 def test_a_full_disk_ends_the_job_with_one_message(full, command, held, cli, tmp_path):
     process, path = held(*command), job_folder(tmp_path) / full
     (link := tmp_path / 'link').symlink_to('/dev/full')

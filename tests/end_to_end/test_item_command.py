@@ -1,10 +1,8 @@
 """`spawn-workers item` on the folders of real jobs."""
 
 import asyncio
-import gzip
 import json
 import re
-import shutil
 import signal
 
 import pytest
@@ -12,8 +10,6 @@ from support.results import items, job_folder, said, visits
 from support.waiting import wait_until
 
 from spawn_workers.cli.item_story.search import Query
-from spawn_workers.job_folder import JobFolder
-from spawn_workers.upgrade import item_names
 
 FUNCTION = """
 def scrape(url):
@@ -50,7 +46,7 @@ def function(tmp_path):
 
 
 def contents(folder):
-    return {path: (path.stat().st_mtime_ns, path.is_file() and path.read_bytes()) for path in folder.rglob('*')}
+    return {path: path.is_file() and (path.stat().st_mtime_ns, path.read_bytes()) for path in folder.rglob('*')}
 
 
 def test_a_finished_job_tells_each_items_line_runs_and_rows(script, url_file, cli, story, tmp_path):
@@ -132,35 +128,12 @@ async def test_a_job_on_apify_whose_list_is_a_dataset(platform, client, quick_ac
     assert 'Log: https://console.apify.com/view/runs/' in output
 
 
-def test_a_folder_without_names_says_what_it_cannot_tell(script, url_file, cli, story, tmp_path):
-    urls = items(0, 1, 2, 'dead', 4)
-    cli('run', *script, '--urls', url_file(urls))
-    shutil.rmtree(job_folder(tmp_path) / 'state/items')
-    verdict, output = story(urls[3])
-    assert (verdict, said('From', output)) == ('Missing', 'line 4 of the list')
-    verdict, output = story(urls[1])
-    assert (verdict, 'Older versions' in output, said('Rows', output)[:5]) == ('Unknown', True, '1 row')
-
-
-def test_a_wrong_damaged_or_newer_folder_gets_one_message(script, url_file, cli, tmp_path):
+def test_a_wrong_or_damaged_folder_gets_one_message(script, url_file, cli, tmp_path):
     cli('run', *script, '--urls', url_file(items(0)))
     folder = job_folder(tmp_path)
     assert folder.name in cli('item', 'storage', 'x').stderr
-    for body, told in ((b'no gzip', 'is damaged'), (gzip.compress(json.dumps({'formatVersion': 2}).encode()), 'newer')):
-        (folder / 'state/items/list-0.json.gz').write_bytes(body)
-        assert told in cli('item', folder, 'x').stderr
-
-
-def test_names_are_appended_across_pages_and_restarts(tmp_path, monkeypatch):
-    monkeypatch.setattr(item_names, 'PAGE_ITEMS', 3)
-    names = item_names.ItemNames(JobFolder(tmp_path), 'links')
-    for part in ('ab', 'c', 'defgh'):
-        writer = item_names.NamesWriter(names)
-        for name in part:
-            writer.add(name)
-        writer.flush()
-    assert [page.names for page in names.pages()] == [[*'abc'], [*'def'], [*'gh']]
-    assert (names.count(), names.name_at(4), names.name_at(8)) == (8, 'e', None)
+    (folder / 'state/job.sqlite').write_text('not a database')
+    assert 'is damaged' in cli('item', folder, 'x').stderr
 
 
 @pytest.mark.parametrize(

@@ -153,12 +153,17 @@ async def test_the_failures_that_reveal_an_outage_get_no_receipt_of_their_own(ra
     assert len(shop.times) > 50
 
 
-async def test_a_host_that_is_given_up_fails_its_items_for_good(range_of, shop):
-    shop.answer = lambda *_: (429, {})
+@pytest.mark.parametrize('served', [0, 1])
+async def test_a_host_that_is_given_up_fails_its_items_for_good_only_if_the_run_has_had_a_success(
+    range_of, shop, served
+):
+    shop.answer = lambda *_: (200 if len(shop.times) <= served else 429, {})
     range_ = await range_of(FETCH, shop.urls(2500), maxOutageSecs=1)
     assert await range_.run() == 0
     results = await range_.results()
-    assert len(results) == 2500 and all(result['isFinal'] for result in results.values())
+    assert len(results) == 2500 and [each['isFinal'] for each in results.values() if each != 1] == [served] * (
+        2500 - served
+    )
     assert len(shop.times) < 10
 
 

@@ -78,5 +78,5 @@ def test_a_fault_of_our_own_in_loading_a_checkpoint_is_no_damage(spawn, tmp_path
     process = spawn(*job)
     wait_until((tmp_path / 'begun').exists)
     stop(process)
-    fault = "from spawn_workers.ranges.checkpoint import checkpoint\ncheckpoint._state = lambda _: {}['our own']"
+    fault = "from spawn_workers.ranges import checkpoint\ncheckpoint.State = lambda *_: {}['our own']"
     assert_not_taken_for_damage(run_patched(tmp_path, fault, *job))

@@ -52,10 +52,11 @@ def test_run_works_inside_a_running_loop_and_changes_nothing_global(script, tmp_
 async def test_the_result_accounts_for_every_item(script, tmp_path):
     urls = items(0, 1, 2, 'dead', 'crash')
     result = await spawn_workers.run_async(command=script[1], urls=iter(urls), out='rows.csv', worker_count=1)
-    assert (result.summary.status, result.summary.items_without_rows) == ('FAILED', 1)
-    assert 'tolerated_failed_items' in result.summary.message
+    assert (result.summary.status, result.summary.items_without_rows) == ('PARTIAL', 1)
+    assert 'tolerated_failed_percent' in result.summary.message
     assert sorted(row['url'] for row in result.rows()) == urls_in(tmp_path / 'rows.csv') == urls[:3]
-    assert [item['url'] for item in (*result.items_without_rows(), *result.failed_items())] == urls[3:]
+    assert [item['url'] for item in result.items_without_rows()] == urls[3:4]
+    assert [(item['url'], bool(item['#error'])) for item in result.failed_items()] == [(url, True) for url in urls[3:]]
     assert sum(cause.count for cause in result.failures().causes) == 2
 
 

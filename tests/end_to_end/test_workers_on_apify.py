@@ -1,6 +1,8 @@
 """The command line with an Actor's name and a token. An embedded platform stands in for Apify."""
 
 import asyncio
+import sqlite3
+from contextlib import closing
 
 import pytest
 from support.results import items, job_folder, urls_in, visits
@@ -51,8 +53,8 @@ async def test_runs_left_by_a_kill_are_told_of_and_taken_up_again(command, env, 
     folder, other = job_folder(tmp_path), ('run', '--worker', 'me/worker', '--input-urls', *items(9), '--dry-run')
     assert f'{folder.name} still has 1 run on Apify' in (await asyncio.to_thread(cli, *other, env=env)).stderr
 
-    checkpoint = folder / 'state/CHECKPOINT.json'  # The job now began on a build that is no longer the latest.
-    checkpoint.write_text(checkpoint.read_text().replace('"0.1.1"', '"0.1.0"'))
+    with closing(sqlite3.connect(folder / 'state/job.sqlite')) as db, db:  # Its build is now no longer the latest.
+        db.execute('UPDATE job SET executor = replace(executor, ?, ?)', ['"0.1.1"', '"0.1.0"'])
     (quick_actor / 'hold').unlink()
     done = await asyncio.to_thread(cli, *command, env=env)
     assert ('code has changed' in done.stderr, 'still has' in done.stderr) == (True, False)

@@ -29,7 +29,7 @@ def test_three_bad_items_in_a_thousand_cost_at_most_sixty_runs(seed):
 @pytest.mark.parametrize('bad', [0, 500, 999])
 def test_one_bad_url_spoils_nothing_else(bad):
     job = trial(1000, 4, Platform(Worker(poison={bad})), **RECOMMENDED).run()
-    assert (job.summary['status'], job.listed(), job.delivered()) == ('FAILED', [bad], all_but(1000, {bad}))
+    assert (job.summary['status'], job.listed(), job.delivered()) == ('PARTIAL', [bad], all_but(1000, {bad}))
 
 
 @pytest.mark.parametrize('workers', [1, 20])
@@ -129,12 +129,21 @@ def test_the_checkpoint_does_not_grow_with_items_or_runs():
     ('change', 'told'),
     [
         ({'format_version': 99}, 'newer spawn-workers'),
-        ({'state': None}, 'damaged'),
-        ({'fingerprint': 'x'}, 'another list'),
+        ({'head': None}, 'damaged'),
+        ({'log_pages': 3}, 'damaged'),
+        ({'log_tail': [['DROP TABLE nothing', [[]]]]}, 'damaged'),
+        ({'log_tail': [["ATTACH 'other.sqlite' AS other", None]]}, 'damaged'),
     ],
 )
 def test_a_checkpoint_that_is_not_this_jobs_is_refused(change, told):
     job = trial(4, 2).run()
     job.platform.records[OWN_STORE, 'CHECKPOINT'] = json.dumps(job.platform.record('CHECKPOINT') | change).encode()
     assert told in job.run().summary['message']
+    assert len(job.platform.runs) == 2
+
+
+def test_a_checkpoint_of_another_input_is_refused():
+    job = trial(4, 2).run()
+    job.given['deduplicate'] = True
+    assert 'another list' in job.run().summary['message']
     assert len(job.platform.runs) == 2

@@ -8,7 +8,7 @@ from simulation import world
 from simulation.driver import trial
 
 from spawn_workers.apify_api.bodies import to_json
-from spawn_workers.ranges.checkpoint.format import Fields
+from spawn_workers.ranges.header import Fields
 from spawn_workers.rows.fields import note_rows
 
 PRICE = ISOLATE | {'requiredFields': ['price']}

@@ -80,9 +80,12 @@ def test_items_without_a_row_are_retried_together_and_then_named_with_their_reas
     gone = [3, 47, 48, 120, 199]
     job = trial(200, 4, naming(gives_up=dead(*gone), writes_errors=writes_errors), **SAFE).run()
     summary, failures = job.summary, job.platform.record('FAILURES')
-    assert (summary['status'], summary['items']['done'], summary['itemsWithoutRows']) == ('SUCCEEDED', 200, 5)
-    assert summary['message'].startswith('Incomplete: 195 of 200 items gave rows, 5 gave none')
-    assert (job.without_rows(), job.listed(), len(output(job))) == (gone, [], 195)
+    assert (summary['status'], summary['items']['done'], summary['itemsWithoutRows']) == ('PARTIAL', 195, 5)
+    assert summary['message'].startswith('Incomplete: 195 of 200 items gave rows, 5 failed')
+    assert (job.without_rows(), job.listed(), len(output(job))) == (gone, gone, 195)
+    assert all(
+        '503' in json.loads(row)['#error'] for row in job.platform.datasets[summary['failedItemsDatasetId']].rows
+    )
     assert [tries(job, number) for number in gone] == [3] * 5
     assert len(job.platform.runs) <= 4 + 3
     assert [(each['number'], each['url']) for each in failures['itemsWithoutRows']] == [(n, url_of(n)) for n in gone]

@@ -211,7 +211,7 @@ def test_a_log_that_tells_of_a_full_heap_counts_as_out_of_memory():
 def test_every_run_gets_as_many_items_as_the_list_field_allows(strategy):
     platform = taking({'minItems': 5, 'maxItems': 30}, names=True, poison={50}, gives_up=lambda run, n: n == 9)
     job = trial(103, 2, platform, **ISOLATE, **INLINE, splitStrategy=strategy, toleratedFailedItems=1).run()
-    assert (job.listed(), job.without_rows(), job.delivered()) == ([50], [9], all_but(103, {9, 50}))
+    assert (job.listed(), job.without_rows(), job.delivered()) == ([9, 50], [9], all_but(103, {9, 50}))
     assert platform.calls['POST', 'actors', 'runs'] == len(platform.runs)
 
 
@@ -231,7 +231,11 @@ def test_a_refused_start_blames_items_only_if_it_names_their_field(field, stoppe
     job = trial(40, 2, taking({}), **ISOLATE, **INLINE)
     job.platform._check_items = check
     summary = job.run().summary
-    assert (summary['status'], summary['stoppedBy'], summary['items']['failed']) == ('FAILED', stopped_by, failed)
+    assert (summary['status'], summary['stoppedBy'], summary['items']['failed']) == (
+        'FAILED' if stopped_by else 'PARTIAL',
+        stopped_by,
+        failed,
+    )
     assert not job.left_alive
 
 

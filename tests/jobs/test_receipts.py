@@ -85,7 +85,7 @@ def test_a_long_stretch_of_bad_items_stops_few_runs():
 def test_a_host_that_begins_to_block_does_not_hold_up_the_rest_of_the_list():
     platform = giving('runner', 1, gives_up=lambda run, number: number < 800 and age(clock.now()) > 200)
     job = trial(2000, 2, platform, splitStrategy='balanced', **ISOLATE).run()
-    assert job.summary['status'] == 'SUCCEEDED' and job.delivered().keys() >= set(range(800, 2000))
+    assert job.summary['status'] == 'PARTIAL' and job.delivered().keys() >= set(range(800, 2000))
 
 
 def test_the_cause_is_shown_while_the_runs_go_on():

@@ -211,7 +211,7 @@ def test_on_an_abort_the_summary_is_written_before_the_items_are_listed():
 @pytest.mark.parametrize(('given', 'listed'), [(SAFE, []), (ISOLATE, [5])])
 def test_a_resurrection_tries_failed_ranges_again_but_not_isolated_items(given, listed):
     job = trial(40, 2, Platform(Worker(poison={5})), **given, abortOthers=False).run()
-    assert job.summary['status'] == 'FAILED'
+    assert job.summary['status'] == ('PARTIAL' if listed else 'FAILED')
     job.platform.worker.poison = set()
     assert (job.run().listed(), job.delivered(), tries(job, 30)) == (listed, all_but(40, listed), 1)
 

@@ -38,7 +38,7 @@ def test_a_job_of_format_2_goes_on(name):
     """Until the kill, the worker gave up on every tenth item too. Those were waiting for a retry."""
     dead = [7, 50, 51, 99]
     job = go_on(name, 120, names=True, poison={33}, gives_up=lambda run, number: number in dead)
-    assert (job.listed(), job.without_rows(), job.delivered()) == ([33], dead, all_but(120, {33, *dead}))
+    assert (job.listed(), job.without_rows(), job.delivered()) == (sorted([33, *dead]), dead, all_but(120, {33, *dead}))
     assert tries(job, 7) <= 3
 
 

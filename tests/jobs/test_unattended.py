@@ -209,7 +209,7 @@ def test_a_block_for_good_keeps_the_rows_and_sends_few_more_requests():
 
 def test_a_worker_that_skips_what_it_has_seen_is_in_no_outage():
     job = trial(100, 1, naming(skips_seen=True, gives_up=lambda run, number: number >= 90), **SAFE).run()
-    assert (job.summary['status'], job.without_rows()) == ('SUCCEEDED', list(range(90, 100)))
+    assert (job.summary['status'], job.without_rows()) == ('PARTIAL', list(range(90, 100)))
     assert not any('Paused' in message for message in job.messages)
 
 

@@ -1,6 +1,7 @@
 """Whole jobs on the simulated platform, with every page that they wrote."""
 
 import json
+from collections import Counter
 from contextvars import copy_context
 from dataclasses import replace
 from unittest import mock
@@ -56,8 +57,17 @@ def run(made):
 def page_with(made, records, **changes):
     """Return a finished job's page as if these had been its attempts, which is quicker than simulating thousands."""
     snapshot = replace(made.snapshot, **changes)
-    with mock.patch.object(snapshot.history, 'attempts', {record.run_id: record for record in records}):
+    with mock.patch.object(snapshot.checkpoint.attempts, 'records', {record.run_id: record for record in records}):
         return page.page_of(snapshot, summary(snapshot, is_final=True))
+
+
+def rewrite(made, ids, name, error, run_key=1):
+    """Have some items of a finished job be called so, and end with this error."""
+    store = made.store
+    store.facts.counts = Counter(store.facts.counts) - Counter(state for (state,) in store.select('state', among=ids))
+    store.facts.counts['running'] = len(ids)
+    store.update(ids, "state = 'running', request = :request", request=json.dumps({'url': name}).encode())
+    store.finish(ids, run_key, error)
 
 
 def many_runs(made, count, workers, outcomes=('kept',), **fields):

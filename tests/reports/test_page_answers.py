@@ -7,23 +7,23 @@ from dataclasses import replace
 
 import pytest
 from parsel import Selector
-from simulated_pages import CAREFUL, LOCAL, job, many_runs, page_with, run, text_of
+from simulated_pages import CAREFUL, LOCAL, job, many_runs, page_with, rewrite, run, text_of
 from simulation import world
-from simulation.loop import run_virtually
 from simulation.platform import OWN_STORE
 from simulation.world import Profile, Worker, url_of
+from support.stores import new_store
 
 from spawn_workers.environment import WorkerFacts
-from spawn_workers.ranges.checkpoint.journal import SkippedRowEntry
-from spawn_workers.ranges.core.ledger import ItemState
-from spawn_workers.ranges.core.state import new_state
-from spawn_workers.ranges.reporting import host_counter
+from spawn_workers.ranges.job_list import JobList
+from spawn_workers.ranges.reporting import missing_items
 from spawn_workers.ranges.reporting.log_monitor import errors_in
-from spawn_workers.ranges.reporting.snapshot import EmptyItem, Missing, NamedItem
 from spawn_workers.ranges.reporting.summary import load_of
 from spawn_workers.reports.masking import mask_text
+from spawn_workers.reports.missing import Missing
 from spawn_workers.reports.page import missing
 from spawn_workers.reports.worker_count import worker_count_advice
+from spawn_workers.runner.errors import Error
+from spawn_workers.sources import SkippedRow
 from spawn_workers.store.ids import Ids
 
 TIMES = '\N{MULTIPLICATION SIGN}'
@@ -59,7 +59,7 @@ def test_causes_appear_long_before_a_run_ends(receipts):
 def test_the_status_on_apify_does_not_wait_for_the_page():
     worker = every_fourth(profile=Profile((0, 2)), receipts='runner', gives_up=lambda run, number: number == 1500)
     made = run(job(2000, 1, worker, **CAREFUL))
-    assert 'Main cause: status 503' in next(message for message in made.messages if 'no row so far' in message)
+    assert 'Main cause: status 503' in next(message for message in made.messages if 'to be tried again' in message)
 
 
 @pytest.mark.parametrize(('worker', 'most'), [(every_fourth(), 5), (Worker(names=True), 0)])
@@ -100,47 +100,39 @@ def test_hosts_that_do_not_fit_are_counted_and_linked(monkeypatch):
     made = run(job(2400, 2, every_fourth(), **CAREFUL))
     assert (len(table_of(made.page, '#hosts')), made.failures['hostsLeftOut']) == (500, 1900)
     assert 'And 1,900 more hosts, with 100 missing items' in text_of(made.page, '#hosts')
-    assert Selector(made.page).css('#hosts a').attrib['href'].endswith(made.summary['itemsWithoutRowsDatasetId'])
+    assert Selector(made.page).css('#hosts a').attrib['href'].endswith(made.summary['failedItemsDatasetId'])
     assert 'and 595 more' in text_of(made.page, '.cause .note')
 
 
 @pytest.mark.parametrize(('worker', 'items_read'), [(Worker(names=True), 0), (every_fourth(), 900)])
 def test_a_long_list_is_read_once_for_its_hosts_and_only_after_trouble(worker, items_read, monkeypatch):
-    read, count = [], host_counter.HostCounter._count
+    read, count = [], JobList.read_hosts
 
     async def counting(counter, ids):
         read.extend(ids)
         await count(counter, ids)
 
-    monkeypatch.setattr(host_counter, 'SHORT_LIST_ITEMS', 100)
-    monkeypatch.setattr(host_counter, 'ITEMS_PER_REFRESH', 100)
-    monkeypatch.setattr(host_counter.HostCounter, '_count', counting)
+    monkeypatch.setattr(missing_items, 'SHORT_LIST_ITEMS', 100)
+    monkeypatch.setattr(missing_items, 'HOSTS_READ_AT_ONCE', 100)
+    monkeypatch.setattr(JobList, 'read_hosts', counting)
     run(job(900, 2, worker, batchSize=100, **CAREFUL))
     assert read == [*range(items_read)]
 
 
-def test_a_million_items_on_200_000_hosts_are_counted_in_little_memory(steady):
-    class Million:
-        has_plain_items = False
-
-        async def pages(self, ids):
-            for part in ids.divide(1000):
-                yield [b'{"url":"https://shop%d.test/%d"}' % (id_ % 200_000, id_) for id_ in part]
-
-    state = new_state(1_000_000)
-    state.ledger.update(Ids.span(0, 300_000), state=ItemState.NO_ROW, reason='status 403')
-    snapshot = replace(steady.snapshot, checkpoint=replace(steady.snapshot.checkpoint, state=state))
-    counter = host_counter.HostCounter(Million(), Million())
+def test_many_items_on_many_hosts_are_counted_in_little_memory():
+    store = new_store(200_000)
+    store.cache((None, f'shop{id_ % 40_000}.test', id_, id_) for id_ in range(200_000))
+    store.lease(refused := Ids.span(0, 60_000))
+    store.finish(refused, 1, Error('gave_up', 'status 403'))
     tracemalloc.start()
     try:
-        run_virtually(counter.refresh(snapshot, is_final=True), 0)
+        table = Missing(store.reader, str).hosts(is_stopped=False)
         peak_bytes = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    table = counter.latest
     assert (table.rows[0].items, table.rows[0].missing) == (5, 2)
-    assert (table.left_out, table.missing_left_out) == (199_500, 299_000)
-    assert peak_bytes < 15_000_000
+    assert (table.left_out, table.missing_left_out) == (39_500, 59_000)
+    assert peak_bytes < 1_000_000
 
 
 # What became of this URL?
@@ -172,7 +164,7 @@ def test_items_with_receipts_are_done_and_need_not_have_given_rows(crawl):
 
 def test_a_bad_link_is_not_called_a_line_of_the_list():
     made = run(job(2, 1, host=LOCAL))
-    made.snapshot.history.skip(SkippedRowEntry(source=url_of(1), line=0, text='mailto:x', reason='not a web address'))
+    made.store.skip(SkippedRow(url_of(1), 0, 'mailto:x', 'not a web address'))
     text = text_of(page_with(made, made.snapshot.runs), '#missing')
     assert '1 link skipped' in text
     assert f'A link on {url_of(1)}: not a web address. mailto:x' in text
@@ -181,9 +173,8 @@ def test_a_bad_link_is_not_called_a_line_of_the_list():
 def test_the_list_of_missing_items_is_bounded_and_says_what_it_leaves_out():
     made = run(job(3000, 1, every_fourth(), host=LOCAL, **CAREFUL))
     assert len(Selector(made.page).css('#missing-list li')) == 750
-    made.snapshot.state.ledger.update(Ids.span(0, 3000), state=ItemState.NO_ROW, reason='gone')
-    long = Missing(empty=[EmptyItem(NamedItem(number, '&' * 500, None), 'gone', 'a') for number in range(3000)])
-    page = page_with(made, made.snapshot.runs, missing=long)
+    rewrite(made, Ids.span(0, 3000), '&' * 500, Error('silent', 'gone'))
+    page = page_with(made, made.snapshot.runs)
     assert len(page) < 1.05 * missing.LIST_CHARS_MAX
     left_out = 3000 - len(Selector(page).css('#missing-list li'))
     assert f'{left_out:,} more do not fit on this page: all are in missing-items.jsonl' in text_of(page, '#missing')
@@ -226,7 +217,9 @@ def steady():
 def test_advice_on_more_workers_follows_the_measurements(steady, cpu_percent, slowed_hosts, rules, words):
     snapshot = steady.snapshot
     for record in snapshot.runs:
-        record.cpu_percent, record.slowed_hosts = cpu_percent, slowed_hosts
+        record.cpu_percent = cpu_percent
+    steady.store.db.execute('DELETE FROM slowed_hosts')
+    steady.store.note_slowed_hosts(slowed_hosts)
     host = replace(snapshot.env, worker=WorkerFacts(is_local=True, cores=2))
     advice = worker_count_advice(load_of(replace(snapshot, env=host, rules=replace(snapshot.rules, **rules))))
     assert words in advice if words else advice is None
@@ -326,7 +319,7 @@ def test_the_page_of_a_job_on_apify_has_its_costs_and_links_to_the_console():
     links = {link for link in Selector(page).css('a::attr(href)').getall() if not link.startswith('#')}
     assert {link.removeprefix('https://console.apify.com/') for link in links} == {
         *(f'view/runs/{each.id}' for each in made.platform.workers()),
-        *(f'storage/datasets/{summary[key]}' for key in ('outputDatasetId', 'itemsWithoutRowsDatasetId')),
+        *(f'storage/datasets/{summary[key]}' for key in ('outputDatasetId', 'failedItemsDatasetId')),
         f'storage/key-value-stores/{OWN_STORE}',
     }
     assert 'each further one brings its own CPU' in text_of(page, '#more-workers')

@@ -70,10 +70,10 @@ def test_what_was_not_measured_has_no_card_or_column(clean):
 
 
 def test_items_without_rows_are_not_green():
-    page = run(job(100, 2, replace(troubled(), poison=frozenset()), **CAREFUL)).page
-    assert text_of(page, '#verdict.warn h1') == 'The result is incomplete: 10 items gave no row'
-    assert bar_of(page) == [('good', 90), ('warn', 10)]
-    assert '90 gave rows !10 gave no row of 100 items' in text_of(page, '#verdict .legend')
+    page = run(job(100, 2, Worker(names=True, row_every=2), **CAREFUL)).page
+    assert text_of(page, '#verdict.warn h1') == 'The result is incomplete: 50 items gave no row'
+    assert bar_of(page) == [('good', 50), ('warn', 50)]
+    assert '50 gave rows !50 gave no row of 100 items' in text_of(page, '#verdict .legend')
 
 
 @pytest.mark.parametrize('worker', [Worker(gives_up=lambda run, number: number == 7), Worker(row_every=5)])
@@ -107,9 +107,16 @@ def test_the_cost_is_never_a_false_zero(clean, costs, shown):
 # The next step
 
 
-@pytest.mark.parametrize(('more', 'inputs'), [({}, 2), ({'requireRows': True, 'toleratedFailedItems': 20}, 1)])
+@pytest.mark.parametrize(('more', 'inputs'), [({}, 2), ({'requireRows': True, 'toleratedFailedItems': 60}, 1)])
 def test_the_inputs_on_the_page_add_exactly_what_is_missing(more, inputs):
-    first = job(None, 2, troubled(), inputUrls=[*map(url_of, range(100))], deduplicate=True, **CAREFUL | more)
+    first = job(
+        None,
+        2,
+        replace(troubled(), row_every=2),
+        inputUrls=[*map(url_of, range(100))],
+        deduplicate=True,
+        **CAREFUL | more,
+    )
     page, platform, summary = run(first).page, first.platform, first.summary
     links = Selector(page).css('#next a::attr(href), #rows a::attr(href)').getall()
     linked = {link.rpartition('/storage/datasets/')[2] for link in links}
@@ -176,13 +183,11 @@ def test_missing_items_are_grouped_by_cause_and_named_with_their_lines():
             yield Item({'url': url_of(number)}, 'urls.csv', number + 3)
 
     made = run(job(None, 2, troubled(), host=LOCAL | {'local_list': read}, inputFile='urls.csv', **CAREFUL))
-    crash, dead = (' '.join(card.xpath('string()').get().split()) for card in Selector(made.page).css('.cause'))
+    dead, crash = (' '.join(card.xpath('string()').get().split()) for card in Selector(made.page).css('.cause'))
     assert crash.startswith(
         '1 \N{MULTIPLICATION SIGN} crashed: boom Failed: 1 on shop.test https://shop.test/42 line 45'
     )
-    assert dead.startswith(
-        '10 \N{MULTIPLICATION SIGN} status 503 Gave no row: 10 on shop.test https://shop.test/5 line 8'
-    )
+    assert dead.startswith('10 \N{MULTIPLICATION SIGN} status 503 Failed: 10 on shop.test https://shop.test/5 line 8')
     assert Selector(made.page).css('#missing-list code::text').getall() == [*map(url_of, [42, *DEAD])]
     assert 'Line 2 of urls.csv: not a URL. n/a' in text_of(made.page, '#skipped')
     assert 'platform/logs' not in text_of(made.page, 'main'), 'an address in a message is a link'
@@ -196,8 +201,8 @@ def test_a_running_job_shows_one_figure_before_any_run_has_ended():
     made = run(job(600, 2, host=LOCAL, **CAREFUL))
     page, summary = next(each for each in made.pages if each[1].items_finished)
     assert (summary.status, summary.items.done) == ('RUNNING', 0)
-    assert text_of(page, '.headline.while-fresh p').startswith(f'{summary.items_finished} of 600 items done')
-    assert text_of(page, '#verdict .legend').startswith(f'✓{summary.items_finished} done')
+    assert text_of(page, '.headline.while-fresh p').startswith(f'{summary.items_finished} of 600 items tried, 0 done')
+    assert text_of(page, '#verdict .legend').startswith(f'✓{summary.items_finished} tried')
     assert 'Rows' not in text_of(page, '.tiles')
     assert LOCAL['resume_command'] in text_of(page, '#go-on')
     assert Selector(page).css('noscript meta[http-equiv=refresh]')

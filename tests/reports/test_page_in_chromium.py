@@ -10,14 +10,13 @@ import pytest
 from parsel import Selector
 from playwright.async_api import async_playwright, expect
 from pytest_asyncio import fixture
-from simulated_pages import CAREFUL, LOCAL, job, many_runs, page_with, run
+from simulated_pages import CAREFUL, LOCAL, job, many_runs, page_with, rewrite, run
 from simulation.world import Worker
 
 from spawn_workers.environment import WorkerFacts
-from spawn_workers.ranges.checkpoint.journal import SkippedRowEntry
-from spawn_workers.ranges.core.ledger import ItemState
-from spawn_workers.ranges.reporting.snapshot import EmptyItem, FailedAttempt, HostTable, Missing, NamedItem
-from spawn_workers.reports.records import HostCount
+from spawn_workers.reports.records import HostCount, HostTable
+from spawn_workers.runner.errors import Error
+from spawn_workers.sources import SkippedRow
 from spawn_workers.store.ids import Ids
 
 pytestmark = [pytest.mark.external, pytest.mark.asyncio(loop_scope='module')]
@@ -172,18 +171,15 @@ async def test_the_page_of_a_job_that_has_died_says_so_and_how_to_go_on(show, lo
 def hostile_page(local):
     text = f'{MARKUP} platform/logs/unknown.log {LONG_WORD}'
     records = many_runs(local, 3, 3, ['failed'], status='FAILED', reason=text, cause=MARKUP, log=[MARKUP, LONG_WORD])
-    failed = [FailedAttempt(record, 20, [NamedItem(0, text, 1)], is_scattered=False) for record in records]
-    missing = Missing(failed, [EmptyItem(NamedItem(number, text, 2), text, 'a') for number in range(5)])
     made = run(job(8, 1, host=LOCAL | {'rows_place': text, 'worker_name': text, 'list_name': text}))
     checkpoint = made.snapshot.checkpoint
     checkpoint.header.warnings['host'] = checkpoint.header.worker.name = text
-    checkpoint.history.skip(SkippedRowEntry(source=MARKUP, line=1, text=text, reason=MARKUP))
-    ledger = checkpoint.state.ledger
-    ledger.update(Ids.span(0, 5), state=ItemState.NO_ROW, reason=text)
-    ledger.update(Ids.span(5, 6), state=ItemState.FAILED, run_id=records[0].run_id)
+    made.store.skip(SkippedRow(MARKUP, 1, text, MARKUP))
+    rewrite(made, Ids.span(0, 5), text, Error('silent', text))
+    rewrite(made, Ids.span(5, 6), text, Error('run_failed', text), records[0].key)
     hosts = HostTable([HostCount(host=text, items=2, missing=1, main_cause=text, is_slowed=True)])
     first_rows = [json.dumps({text: text}).encode()]
-    return page_with(made, records, missing=missing, hosts=hosts, first_rows=first_rows)
+    return page_with(made, records, hosts=hosts, first_rows=first_rows)
 
 
 async def test_what_a_worker_or_a_list_wrote_stays_text(show, hostile_page):

@@ -2,6 +2,8 @@
 
 import math
 import random
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from unittest import mock
 
 from spawn_workers import clock
@@ -11,7 +13,7 @@ from spawn_workers.ranges.reporting import publisher
 
 from . import world
 from .driver import trial
-from .oracle import check, check_ledger, check_start
+from .oracle import check, check_start, check_store
 from .platform import Platform
 from .world import Profile, Worker, url_row
 
@@ -42,13 +44,17 @@ def check_seed(seed):
     def handle_and_validate(scheduler, event, now):
         commands = handle(scheduler, event, now)
         if not isinstance(event, RunSeen) and (not isinstance(event, Tick) or len(commands) > 1):
-            check_ledger(scheduler.state)
+            check_store(scheduler.state)
         return commands
 
     # The page has tests of its own, and would take most of the time.
     with mock.patch.object(Scheduler, 'handle', handle_and_validate), mock.patch.object(publisher, '_page'):
         publisher._page.return_value = b''
-        with mock.patch.object(world, 'HOSTS', 5 if job.given.get('maxWorkersPerHost') else 1):
+        hosts = 5 if job.given.get('maxWorkersPerHost') else 1
+        with mock.patch.object(world, 'HOSTS', hosts), TemporaryDirectory() as folder:
+            if seed % 11 < 3:
+                (Path(folder) / 'state').mkdir()
+                job.folder = Path(folder)
             job.run(seed)
             check(job, total)
     return job

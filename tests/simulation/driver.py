@@ -14,6 +14,8 @@ from spawn_workers.main import run_job
 from spawn_workers.ranges.coordinator import Coordinator
 from spawn_workers.ranges.job import refuse
 from spawn_workers.settings import Settings
+from spawn_workers.store.policy import Policy
+from spawn_workers.store.range_store import RangeStore
 
 from .loop import run_virtually
 from .platform import OWN_STORE, Platform, number_in
@@ -37,6 +39,7 @@ class Trial:
     messages: list = field(default_factory=list)
     lives: int = 0
     coordinators: list = field(default_factory=list)
+    folder: object = None  # Without one, the store is rebuilt from its log in each life.
     env_fields: dict = field(default_factory=dict)
 
     def run(self, seed=0):
@@ -60,15 +63,24 @@ class Trial:
     def without_rows(self):
         return self.listed('itemsWithoutRowsDatasetId')
 
+    @property
+    def store(self):
+        return RangeStore.open(self.folder, Policy()) if self.folder else self.coordinators[-1].core.state.store
+
     def work(self):
         """How many pages the workers handled."""
         return sum(run.done() for run in self.platform.workers())
 
     def story(self, number):
         """What the core was told about an item, in each life of the job."""
+        if self.folder:  # The stores of its lives are closed.
+            return [line for each in self.coordinators for line in each.core.story(number)]
         lives = [(each.core, each.job_list) for each in self.coordinators]
         ids = [
-            (core, id_) for core, items in lives for id_ in range(core.state.total) if items.origin(id_)[0] == number
+            (core, id_)
+            for core, items in lives
+            for id_ in range(core.state.store.facts.next_id)
+            if items.number(id_) == number
         ]
         return [line for core, id_ in ids for line in core.story(id_)]
 
@@ -114,7 +126,8 @@ class Trial:
             api,
             StoreRecords(api, OWN_STORE),
             Display(show, **self._env_part(Display)),
-            OwnRun(self.platform.own_dataset.id, timeout_at, 256),
+            self.folder,
+            OwnRun(self.platform.own_dataset.id, timeout_at, 256, last_status=''.join(self.messages[-1:])),
             UserFiles(**self._env_part(UserFiles)),
             WorkerFacts(**self._env_part(WorkerFacts)),
             stop_requested=stop,

@@ -3,10 +3,9 @@
 import itertools
 import json
 import math
-import re
 from collections import Counter
 
-from spawn_workers.ranges.core.ledger import ItemState
+from spawn_workers.ranges.reporting.progress import counts_in
 
 from .platform import number_in
 from .world import host_of, url_of
@@ -28,9 +27,15 @@ def check_start(job, run):
         assert sum(each.input['maxRequestsPerMinute'] for each in live) <= rate, 'the shares exceed the rate'
 
 
-def check_ledger(state):
+def check_store(state):
     held = sorted(id_ for ids in state.busy() for id_ in ids)
-    assert held == list(state.ledger.find(ItemState.BUSY)), 'an item is in two places, or in none'
+    store, facts = state.store, state.store.facts
+    assert held == list(store.in_states('running')), 'an item is in two places, or in none'
+    counts = Counter(state for (state,) in store.select('state', 'id >= 0'))
+    assert all(facts.count(name) == count for name, count in counts.items() if name != 'done_earlier')
+    assert facts.retries == len(store.find("queue = 'retry'"))
+    ready = state.stretches | state.scattered
+    assert not ready - store.ready() and len(store.ready()) == len(ready) + state.new_links, 'an item waits unseen'
 
 
 def check(job, total):
@@ -68,8 +73,11 @@ def check(job, total):
 def _check_links(job, listed):
     """Each link of a delivered row is an item once, or is left out by a limit. Return the numbers of the items."""
     summary, given, finds = job.summary, job.given, job.platform.worker.finds
-    found = job.platform.record('CHECKPOINT')['items']['found'] or {}
-    rows = job.platform.datasets[found['dataset_id']].rows if found.get('dataset_id') else []
+    rows = [
+        row
+        for state in ("state != 'limit'", "state = 'limit'")
+        for (row,) in job.store.select('request', f'depth AND {state}')
+    ]
     known = [*range(listed), *(number_in(row.decode()) for row in rows)]
     assert len(set(known)) == len(known), 'a link is stored twice'
     assert len(rows) == summary['itemsFound'] + summary['linksNotFollowed']
@@ -187,14 +195,14 @@ def _check_rejected(job):
 def _check_words(job):
     summary = job.summary
     lead = {True: 'Complete', False: 'Incomplete', None: 'Not fully checked'}[summary['isComplete']]
-    is_done_without_rows = job.platform.worker.receipts and summary['items']['done'] > (
-        summary['itemsWithoutRows'] or 0
+    is_done_without_rows = job.platform.worker.receipts and summary['items']['done'] > len(
+        set(job.without_rows()) - set(job.listed())
     )
     assert summary['message'].startswith(lead if summary['rows'] or is_done_without_rows else 'No rows')
     assert summary['isComplete'] is False or not (job.listed() or job.without_rows()), 'a known gap is not told'
     assert summary['matchField'] in (None, 'url'), 'a decoy was taken for the name'
-    counts = [int(found[1]) for message in job.messages if (found := re.match(r'(\d+) of', message))]
-    assert counts == sorted(counts) or job.lives > 1, 'the count of done items went down'
+    for counts in zip(*map(counts_in, job.messages), strict=True):
+        assert list(counts) == sorted(counts), 'the count of items went down'
 
 
 def _check_blame(job):

@@ -172,3 +172,16 @@ def test_the_folder_of_a_finished_job_tells_an_items_story(thaw, name, number, v
     assert done.stdout.strip().partition(':')[0] == verdict, done.stdout + done.stderr
     assert done.returncode == (verdict == 'Not in the job')
     assert [each for each in details if each not in done.stdout] == []
+
+
+def test_a_folder_without_names_says_what_it_cannot_tell(thaw):
+    """The first two releases kept none."""
+    job = thaw('function_finished')
+    (job.folder / 'state/items/list-0.json.gz').write_text('no gzip')
+    assert 'is damaged' in job.command('item', job.folder, 'x').stderr
+    shutil.rmtree(job.folder / 'state/items')
+    failed, done = (
+        job.command('item', job.folder, f'https://shop.test/p/{number}').stdout.strip() for number in (3, 7)
+    )
+    assert failed.startswith('Missing') and 'line 5 of the list' in failed
+    assert done.startswith('Unknown') and 'Older versions' in done and '3 rows' in done

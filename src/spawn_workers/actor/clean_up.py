@@ -14,6 +14,7 @@ from ..errors import JobError
 from ..ranges.runs.orphans import abort_orphans
 from ..setting_names import setting
 from ..settings import Settings
+from ..upgrade.head import read_head
 from ..words import count_of
 from .own_run import open_api
 from .webhook import CLEAN_UP_FIELD
@@ -38,7 +39,11 @@ async def clean_up(own_api: Api, given: Any) -> str:
     if settings.fire_and_forget:
         return f'The job {job.id} has {setting("fireAndForget")}, so its workers are left running.'
 
-    aborting = asyncio.create_task(abort_orphans(open_api(settings.other_token), records))
+    async def abort() -> int:
+        head = await read_head(records)
+        return await abort_orphans(open_api(settings.other_token), head) if head else 0
+
+    aborting = asyncio.create_task(abort())
     # Finding a run whose start was not recorded takes a while, in which the job can be resurrected.
     while not aborting.done():
         await asyncio.wait([aborting], timeout=_POLL_SECS)

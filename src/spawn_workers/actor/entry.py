@@ -13,7 +13,7 @@ from .webhook import asks_for_clean_up
 async def run_on_apify(stop_requested: asyncio.Event) -> tuple[str, bool]:
     """Run a job, or clean up after one. Return the closing message, and whether it succeeded."""
     own_api = open_api()
-    await follow_events(own_api, stop_requested)
+    last_status = await follow_events(own_api, stop_requested)
     try:
         given = await Actor.get_input()
     except (InvalidResponseBodyError, RecursionError):
@@ -26,7 +26,7 @@ async def run_on_apify(stop_requested: asyncio.Event) -> tuple[str, bool]:
         else:
             from .job_run import run_as_job  # noqa: PLC0415 - slow to import, and a clean-up is in a hurry
 
-            summary = await run_as_job(own_api, given, stop_requested)
+            summary = await run_as_job(own_api, given, stop_requested, last_status)
             message, succeeded = summary.message, summary.succeeded
     except JobError as error:
         message, succeeded = str(error), False

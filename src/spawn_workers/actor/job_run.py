@@ -28,7 +28,7 @@ _LIMITED_PERMISSIONS = (
 )
 
 
-async def run_as_job(own_api: Api, given: Any, stop_requested: asyncio.Event) -> Summary:
+async def run_as_job(own_api: Api, given: Any, stop_requested: asyncio.Event, last_status: str) -> Summary:
     """Run the job that the input describes, or record why it cannot begin."""
     config, webhook, logged_at = Actor.configuration, Webhook(own_api), clock.now()
     records = StoreRecords(own_api, config.default_key_value_store_id or '')
@@ -55,7 +55,7 @@ async def run_as_job(own_api: Api, given: Any, stop_requested: asyncio.Event) ->
             api=open_api(settings.other_token),
             records=records,
             display=Display(show_progress, redo_input=redo_input(settings)),
-            own_run=OwnRun(config.default_dataset_id, timeout_at, mbytes or 0, is_limited),
+            own_run=OwnRun(config.default_dataset_id, timeout_at, mbytes or 0, is_limited, last_status),
             files=UserFiles(
                 link_headers=api_link_headers(config.token, config.api_base_url, config.api_public_base_url)
             ),

@@ -17,8 +17,11 @@ def open_api(other_token: str | None = None) -> Api:
     return Api(config.api_base_url, other_token or config.token or '', secrets=(config.token, config.proxy_password))
 
 
-async def follow_events(api: Api, stop_requested: asyncio.Event) -> None:
-    """Listen for Apify's events: a graceful abort stops the job, and a migration leaves its workers running."""
+async def follow_events(api: Api, stop_requested: asyncio.Event) -> str:
+    """Listen for Apify's events: a graceful abort stops the job, and a migration leaves its workers running.
+
+    Return the run's status message, which an earlier process may have left.
+    """
 
     async def on_aborting() -> None:
         stop_requested.set()
@@ -30,6 +33,7 @@ async def follow_events(api: Api, stop_requested: asyncio.Event) -> None:
     Actor.on(Event.MIGRATING, on_migrating)
     if (run := await api.try_get_run(Actor.configuration.actor_run_id or '')) and run.status == 'ABORTING':
         stop_requested.set()  # The event came while the process was starting.
+    return run.message if run else ''
 
 
 async def show_status(message: str, stop_requested: asyncio.Event) -> None:

@@ -35,7 +35,8 @@ def print_final_output(ended: EndedJob, view: JobView, stream: TextIO) -> None:
 
 def _lines(ended: EndedJob, view: JobView) -> Iterator[Line]:
     result, summary = ended.result, ended.result.summary
-    for label, text in _causes(result.failures(), with_traceback=summary.status == 'FAILED'):
+    failures = result.failures()
+    for label, text in _causes(failures, with_traceback=summary.status == 'FAILED'):
         yield label, view.for_terminal(text)
     for label, name in (
         ('Not done', FAILED_ITEMS),
@@ -43,7 +44,7 @@ def _lines(ended: EndedJob, view: JobView) -> Iterator[Line]:
         ('Held', HELD_ROWS),
         ('Rejected', REJECTED_ROWS),
     ):
-        is_repeat = name == ITEMS_WITHOUT_ROWS and JobFolder(result.folder).has_store  # All of them have failed.
+        is_repeat = name == ITEMS_WITHOUT_ROWS and all(cause.is_failure for cause in failures.causes)
         if (result.folder / name).exists() and not is_repeat:
             yield label, short_path(result.folder / name)
     yield from _rows(ended)

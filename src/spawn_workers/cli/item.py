@@ -1,28 +1,60 @@
 """`spawn-workers item`: prints what became of one item of a job."""
 
+import json
 import sys
+from contextlib import closing
 from pathlib import Path
 
+from ..errors import DamagedCheckpointError, JobError
 from ..job_folder import JobFolder
 from ..reports.masking import mask_text
-from .item_story import from_store
-from .item_story.verdicts import Verdict
+from ..store.queries import StoreReader
+from ..store.schema import reporting_damage
+from ..text import short_path
+from .item_story.history import History, RangeHistory
+from .item_story.story import tell
+from .item_story.verdicts import Story, Verdict
 from .terminal import print_verdict
 
 _COLOURS: dict[Verdict, str] = {'Done': 'green', 'Done without a row': 'green', 'Missing': 'red'}
 
 
-async def show_item(folder: Path, text: str) -> int:
+async def show_item(path: Path, text: str) -> int:
     """Print the item's story, and return the exit status: 1 if the folder does not know the item."""
-    if (job := JobFolder(Path.cwd() / folder)).has_store:
-        stories = from_store.tell(job, text)
-    else:
-        from .item_story.stored_job import StoredJob  # noqa: PLC0415 - the checkpoint is slow to import
-        from .item_story.story import tell  # noqa: PLC0415
-
-        stories = tell(await StoredJob.open(folder), text)
+    try:
+        stories = await _stories(_job_folder(path), text)
+    except DamagedCheckpointError:
+        raise JobError(f"The job's saved state in {path} is damaged, so it tells nothing of any item.") from None
     for story in stories:
         lines = [(label, mask_text(line)) for label, line in story.lines]
         colour = _COLOURS.get(story.verdict, 'yellow')
         print_verdict(f'{story.verdict}:', colour, mask_text(story.name), lines, sys.stdout)
     return 1 if stories[0].verdict in ('Not in the job', 'Unknown') else 0
+
+
+def _job_folder(path: Path) -> JobFolder:
+    if (folder := JobFolder(path.absolute())).has_begun:
+        return folder
+    if folder.state.is_dir():
+        raise JobError(f'{path} has no items: its job has not read its list yet, or it is a dry run or a `call`.')
+    jobs = JobFolder.all_in(path) or JobFolder.all_in(path.absolute().parent)
+    hint = f'The latest is {short_path(jobs[-1].path)}' if jobs else 'Those are in storage/spawn-workers/.'
+    raise JobError(f"{path} is not a job's folder. {hint}")
+
+
+async def _stories(folder: JobFolder, text: str) -> list[Story]:
+    if not folder.has_store:
+        from ..upgrade.range_job import read_old_folder  # noqa: PLC0415 - it is slow to import
+
+        old = await read_old_folder(folder)
+        return tell(old.store.reader, folder, _history(old.store.reader, folder, old.head()), text)
+    with reporting_damage(), closing(StoreReader(folder.path)) as store, store.snapshot():
+        return tell(store, folder, _history(store, folder, store.executor()), text)
+
+
+def _history(store: StoreReader, folder: JobFolder, executor: str | None) -> History:
+    if not executor:
+        return History(store, folder)
+    head = json.loads(executor)
+    field = 'input' if head['header']['worker']['batches_receipts'] else head['state']['traits']['match_field']
+    return RangeHistory(store, folder, field)

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from ..apify_api.client import Api
@@ -10,8 +10,11 @@ from ..apify_api.runs import section
 from ..environment import console_link
 from ..errors import JobError
 from ..job_folder import JobFolder
-from ..ranges.checkpoint import checkpoint as checkpoints
+from ..ranges.checkpoint import Head
+from ..store.queries import StoreReader
+from ..store.schema import reporting_damage
 from ..text import short_path
+from ..upgrade.head import read_head
 from ..words import count_of
 
 logger = logging.getLogger(__name__)
@@ -32,9 +35,9 @@ async def warn_of_left_runs(api: Api, storage: Path, own: JobFolder) -> None:
 
 async def warn_of_new_build(api: Api, folder: JobFolder) -> None:
     """Warn if the Actor has been built again since this job began."""
-    if not (checkpoint := await checkpoints.load(folder, with_journal=False)):
+    if not (head := await _head_in(folder)):
         return
-    worker = checkpoint.header.worker
+    worker = head.header.worker
     builds = section(await api.try_get(worker.path), 'taggedBuilds')
     if builds and worker.build not in (section(build).get('buildNumber') for build in builds.values()):
         logger.warning(f"The worker's code has changed. This job goes on with the build it began with, {worker.build}.")
@@ -42,6 +45,13 @@ async def warn_of_new_build(api: Api, folder: JobFolder) -> None:
 
 async def _run_ids(folder: JobFolder) -> list[str]:
     with suppress(JobError, OSError), folder.lock():  # A job that is running, or is damaged, must not stop this one.
-        if checkpoint := await checkpoints.load(folder, with_journal=False):
-            return [attempt.run_id for _, attempt in checkpoint.state.running() if attempt.run_id]
+        if head := await _head_in(folder):
+            return [attempt.run_id for _, attempt in head.state.running() if attempt.run_id]
     return []
+
+
+async def _head_in(folder: JobFolder) -> Head | None:
+    if not folder.has_store:
+        return await read_head(folder)
+    with reporting_damage(), closing(StoreReader(folder.path)) as store:
+        return Head.model_validate_json(head) if (head := store.executor()) else None

@@ -5,9 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ..job_folder import JobFolder
-from ..ranges.checkpoint import KEY as CHECKPOINT
 from ..reports.records import Summary
-from ..results.finished_items import FinishedItems
 from ..results.job_rows import JobRowsFile
 from .job_view import JobView
 
@@ -17,7 +15,6 @@ class JobWriter:
 
     def __init__(self, folder: JobFolder, view: JobView) -> None:
         self.results = JobRowsFile(folder)
-        self.finished_items = FinishedItems()
         self._folder, self._view = folder, view
         self._failure: asyncio.Future[OSError] = asyncio.Future()
 
@@ -26,7 +23,7 @@ class JobWriter:
 
     async def put(self, key: str, body: bytes, content_type: str) -> None:
         with self._writing():
-            await (self._folder.put if key.startswith(CHECKPOINT) else self._view.put_record)(key, body, content_type)
+            await self._view.put_record(key, body, content_type)
 
     def keep_rows(self, rows_before: int, rows: list[bytes]) -> None:
         with self._writing():

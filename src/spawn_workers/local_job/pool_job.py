@@ -16,6 +16,7 @@ from ..pool.machine import ThisMachine
 from ..pool.pool import Pool, code_warning
 from ..reports.pool.dry_run import dry_run_summary
 from ..reports.without_runs import write_plan
+from ..results.from_store import is_worth_writing, job_rows, write_missing_items
 from ..results.result import Result
 from ..settings import Settings
 from ..store.files import RESULTS, STORE
@@ -29,7 +30,6 @@ from .ended_job import EndedJob
 from .job_view import JobView, mask_secrets_in_log
 from .next_steps import NextSteps, prepare_next_steps
 from .pool_reporter import PoolReporter
-from .pool_results import job_rows, write_missing_items
 from .pool_store import open_store
 from .preparation import PreparedJob
 from .tokens import secrets_of
@@ -94,10 +94,10 @@ async def _run(job: PreparedJob, view: JobView, steps: NextSteps) -> EndedJob:
             store.commit(clock.now())
         view.feed.close(results)
         with reader.snapshot():
-            write_missing_items(reader, folder)
+            write_missing_items(reader, folder, requires_rows=job.settings.require_rows)
         summary, written = await reporter.publish(is_final=True), None
-        if job.out and job.notes and (summary.succeeded or summary.rows):
-            written = job.out.write(folder, job_rows(reader, folder, summary), job.notes)
+        if job.out and job.notes and is_worth_writing(summary, adds=job.out.adds):
+            written = job.out.write(folder, job_rows(reader, results, summary), job.notes)
     stored_in = list(folder.path.glob(FILES))
     return EndedJob(Result(summary, folder.path, results), True, steps, stored_in, written)  # noqa: FBT003
 

@@ -3,16 +3,17 @@
 import asyncio
 import itertools
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import closing
-from dataclasses import fields
 from functools import partial
+from pathlib import Path
 
 from .. import clock
 from ..apify_api.redaction import redactor
 from ..environment import UserFiles
 from ..errors import JobError
 from ..given_list import BATCH_ENTRIES, Row, check_total_items, read_given_list
+from ..job_folder import JobFolder
 from ..results.done_items import DoneItems
 from ..results.done_links import DoneLinks, open_links
 from ..results.earlier_result import EarlierResult
@@ -32,8 +33,7 @@ logger = logging.getLogger(__name__)
 
 async def open_store(job: PreparedJob, view: JobView) -> Store:
     settings, folder, files = job.settings, job.folder, job.user_files(view)
-    same = settings.model_dump(include={each.name for each in fields(Policy)})
-    policy = Policy(**same, redact=redactor(*secrets_of(settings)))
+    policy = Policy.of(settings, redactor(*secrets_of(settings)))
     earlier = await asyncio.to_thread(EarlierResult, files, settings) if settings.skip_done or files.notes else None
     if folder.has_store:
         store = Store.open(folder.path, policy)
@@ -43,9 +43,7 @@ async def open_store(job: PreparedJob, view: JobView) -> Store:
     facts.warnings = {warning: warning for warning in (*settings.warnings(), *settings.warnings_for_function())}
     with closing(Store.draft(folder.path, facts, policy)) as draft:
         if is_upgrade := folder.has_begun:
-            from .upgrading import fill_from_checkpoint  # noqa: PLC0415 - it needs the embedded platform
-
-            await fill_from_checkpoint(draft, folder, partial(_see_earlier_result, draft, earlier, files, settings))
+            await _upgrade(draft, folder, partial(_see_earlier_result, draft, earlier, files, settings))
         else:
             await _add_list(draft, files, settings, earlier)
             await _see_earlier_result(draft, earlier, files, settings)
@@ -53,9 +51,19 @@ async def open_store(job: PreparedJob, view: JobView) -> Store:
         draft.publish()
     if is_upgrade:
         folder.remove_checkpoint()
+        for path in filter(Path.is_file, (folder.path / 'platform').glob('*')):  # Its logs stay.
+            path.unlink()
     store = Store.open(folder.path, policy)
     store.frontier.is_done_earlier = draft.frontier.is_done_earlier
     return store
+
+
+async def _upgrade(draft: Store, folder: JobFolder, see_result: Callable[[], Awaitable[None]]) -> None:
+    from ..upgrade.pool_job import import_pool_job  # noqa: PLC0415 - both are slow to import
+    from .connection import embedded_platform, platform_api  # noqa: PLC0415
+
+    async with embedded_platform(folder) as platform:
+        await import_pool_job(draft, folder, platform_api(platform), see_result)
 
 
 async def _see_earlier_result(

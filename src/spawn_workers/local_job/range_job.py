@@ -3,21 +3,22 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager, closing
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from ..apify_api.client import Api
 from ..environment import JobEnvironment, WorkerFacts
 from ..main import run_job
-from ..ranges.checkpoint import checkpoint as checkpoints
-from ..ranges.checkpoint.format import Output
+from ..ranges.checkpoint import Head
+from ..ranges.header import Output
 from ..reports.records import Summary
-from ..results.job_rows import JobRowsFile, fetch_missing_items, fetch_other_rows
-from ..results.out_file import JobRows
+from ..results.from_store import is_worth_writing, job_rows, write_missing_items
+from ..results.job_rows import JobRowsFile, fetch_other_rows
 from ..results.result import Result
 from ..setting_names import setting
+from ..store.queries import StoreReader
+from ..store.schema import reporting_damage
 from ..text import short_path
 from .apify_warnings import warn_of_left_runs, warn_of_new_build
 from .connection import Connection, connect
@@ -25,7 +26,6 @@ from .display import display_of
 from .ended_job import EndedJob
 from .job_view import JobView, mask_secrets_in_log
 from .job_writer import JobWriter
-from .name_saver import fetching_names, read_and_save_names
 from .next_steps import NextSteps, prepare_next_steps
 from .preparation import PreparedJob
 
@@ -55,36 +55,32 @@ async def _run(job: PreparedJob, connection: Connection, view: JobView) -> Ended
 
     steps, writer = prepare_next_steps(job.arguments, settings, folder), JobWriter(folder, view)
     env = _environment(job, connection, view, writer, steps)
-    async with nullcontext() if settings.fire_and_forget else fetching_names(api, folder, view.stop_requested):
+    with reporting_damage():
         summary = await writer.wait_for_job(asyncio.create_task(run_job(env, settings)))
+    if folder.has_store:
+        folder.remove_checkpoint()
 
     if job.arguments.command and '{}' in job.arguments.command.split() and not (summary.succeeded and summary.rows):
         logger.warning(
             f'{setting("workerCommand")} reads its items from standard input. '
             f'To put each in the place of {{}}, use {setting("workerEach")}.'
         )
-    await fetch_missing_items(api, folder, summary, requires_rows=job.settings.require_rows)
     await fetch_other_rows(api, folder, summary)
     rows = written = None
-    if summary.status != 'STARTED' and (checkpoint := await checkpoints.load(folder, with_journal=False)):
-        rows = await _own_rows(job, api, writer.results, checkpoint.output, summary)
-        view.feed.close(rows)
-        if job.out and job.notes and (summary.succeeded or summary.rows):
-            has_result = summary.rows or summary.duplicate_rows or checkpoint.state.traits.gives_receipts
-            finished = writer.finished_items.keys if has_result else ()
-            job_rows = JobRows(rows, summary.rows, summary.match_field, finished, writer.finished_items.links())
-            written = job.out.write(folder, job_rows, job.notes)
+    if summary.status != 'STARTED' and folder.has_store:
+        with closing(StoreReader(folder.path)) as store:
+            write_missing_items(store, folder, requires_rows=job.settings.require_rows)
+            output = Head.model_validate_json(store.executor() or '').header.output
+            view.feed.close(rows := await _own_rows(job, api, writer.results, output, summary))
+            if job.out and job.notes and is_worth_writing(summary, adds=job.out.adds):
+                written = job.out.write(folder, job_rows(store, rows, summary), job.notes)
     return EndedJob(Result(summary, folder.path, rows), bool(job.worker), steps, connection.stored_in(), written)
 
 
 def _environment(
     job: PreparedJob, connection: Connection, view: JobView, writer: JobWriter, steps: NextSteps
 ) -> JobEnvironment:
-    files = job.user_files(view)
-    if files.local_list and not job.settings.dry_run:
-        field = 'text' if job.settings.plain_items else 'url'
-        files = replace(files, local_list=partial(read_and_save_names, files.local_list, job.folder, field))
-    files = replace(files, keep_rows=writer.keep_rows, note_items=writer.finished_items.read if job.out else None)
+    files = replace(job.user_files(view), keep_rows=writer.keep_rows)
     display = display_of(job, view, steps, connection.run_link)
     worker = WorkerFacts(
         is_local=bool(job.worker),
@@ -92,7 +88,13 @@ def _environment(
         rows_target='standard output, as JSON Lines' if job.worker and job.worker.command else None,
     )
     return JobEnvironment(
-        connection.api, writer, display, files=files, worker=worker, stop_requested=view.stop_requested
+        connection.api,
+        writer,
+        display,
+        folder=job.folder.path,
+        files=files,
+        worker=worker,
+        stop_requested=view.stop_requested,
     )
 
 

@@ -10,7 +10,7 @@ from ..runner.host_names import host_of
 from ..runner.messages import name_in
 from ..store.policy import Policy
 from ..store.records import Facts, Item
-from ..store.schema import CACHE_KIB, ERROR_COLUMNS, INDEXES, TABLES
+from ..store.schema import ERROR_COLUMNS, INDEXES, TABLES, connect_temporary
 from ..store.work_queue import Kept, WorkQueue
 from .output import Result
 
@@ -25,8 +25,8 @@ class RangeQueue(WorkQueue):
     """A temporary database, which spills to disk. Rows pass through unchanged, and are in memory until taken."""
 
     def __init__(self, facts: Facts, policy: Policy) -> None:
-        db = sqlite3.connect('', isolation_level=None)
-        db.executescript(f'PRAGMA journal_mode = OFF; PRAGMA cache_size = -{CACHE_KIB}; {TABLES}')
+        db = connect_temporary(sqlite3.Connection)
+        db.executescript(TABLES)
         super().__init__(db, facts, policy)
         self._done: list[Result] = []
         self._done_bytes = 0
@@ -37,7 +37,7 @@ class RangeQueue(WorkQueue):
         for page in pages:
             entries = []
             for place, row in enumerate(page, self.facts.next_id):
-                state = 'no_row' if row == b'{}' else 'done_earlier' if has_receipt[place] else 'waiting'
+                state = 'blank' if row == b'{}' else 'done_earlier' if has_receipt[place] else 'waiting'
                 entries.append((row, host_of(self._name_in(row)), 0, state, 0, None))
             self.add(entries)
         for statement in INDEXES:
@@ -74,7 +74,11 @@ class RangeQueue(WorkQueue):
         is_hosts_fault = error.is_throttled or not failed_attempts
         if is_hosts_fault or error.kind in ('crash', 'timeout'):
             logger.error(f'{self._name_in(request)}: {error.reason}')
-        return json.dumps({'message': error.reason, 'isFinal': is_hosts_fault or error.is_gone}).encode()
+        # A run that has had no success gives a host up soon, so the job should try again later.
+        has_waited = self.facts.count('done') > 0 or (error.retry_after or 0) > self.policy.max_outage_secs
+        return json.dumps(
+            {'message': error.reason, 'isFinal': (is_hosts_fault and has_waited) or error.is_gone}
+        ).encode()
 
     def note_slowed_host(self, host: str) -> None:
         if host not in self.slowed_hosts and len(self.slowed_hosts) < SLOWED_HOSTS_MAX:

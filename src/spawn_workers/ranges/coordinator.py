@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import sqlite3
 from collections.abc import AsyncIterator, Coroutine, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any
@@ -14,8 +15,7 @@ from ..errors import JobError
 from ..reports.publishing import best_effort
 from ..reports.records import Summary
 from ..settings import Settings
-from .checkpoint.checkpoint import Checkpoint, Saver
-from .checkpoint.format import Push
+from .checkpoint import Checkpoint, Saver
 from .core.events import AbortRun, FieldFound, ReceiptsSeen, StartRun, StopAsked, Tick, WakeAt
 from .core.scheduler import Scheduler
 from .delivery.link_follower import LinkFollower
@@ -27,11 +27,11 @@ from .delivery.run_copier import RunCopier
 from .delivery.trash import Trash
 from .dispatcher import Dispatcher
 from .handover import handover_for
+from .header import Push
 from .job_list import JobList
 from .list_count import settle_count
 from .planning.plan import make_rules
 from .reporting import closing
-from .reporting.host_counter import HostCounter
 from .reporting.log_monitor import LogMonitor
 from .reporting.memory_monitor import MemoryMonitor
 from .reporting.missing_items import MissingItems
@@ -61,18 +61,18 @@ class Coordinator:
     """Runs a job for as long as this process lives. Each attempt has a task of its own."""
 
     def __init__(self, env: JobEnvironment, settings: Settings, checkpoint: Checkpoint, *, is_resumed: bool) -> None:
-        api, header, history = env.api, checkpoint.header, checkpoint.history
+        api, header = env.api, checkpoint.header
         self._env, self._settings, self._checkpoint = env, settings, checkpoint
         self._rules = rules = make_rules(env, settings, header.worker, header.items)
         self._saver = saver = Saver(env.records, checkpoint)
         self._handover = handover = handover_for(settings, header.worker, header.items)
         self._trash = Trash(api, checkpoint, saver, owns_datasets=handover.reads_datasets)
         self.core = core = Dispatcher(Scheduler(checkpoint.state, rules, clock.now()), self._trash.add)
-        self.job_list = job_list = JobList(api, header.items, history, is_resumed=is_resumed)
+        self.job_list = job_list = JobList(api, header.items, checkpoint.store, is_resumed=is_resumed)
         max_rows = settings.worker_options.max_items or header.worker.task_max_items
         matcher = Matcher(api, core, job_list, handover, settings)
         self._is_resumed = is_resumed
-        self._follower = follower = LinkFollower(env, settings, checkpoint, core, job_list, handover)
+        self._follower = follower = LinkFollower(env, settings, checkpoint, core, job_list)
         self._writer = writer = OutputWriter(env, settings, checkpoint, saver, core, matcher, follower)
         self._copier = RunCopier(api, checkpoint, core, matcher, writer)
         self._receipts = receipts = ReceiptMonitor(env, header, core, matcher, writer)
@@ -81,14 +81,14 @@ class Coordinator:
         )
         launcher = Launcher(env, settings, checkpoint, saver, core, job_list, handover)
         examiner = Examiner(api, core, matcher, receipts, max_rows, checkpoint.rows_per_item)
-        self._missing = missing = MissingItems(api, checkpoint, job_list, handover)
+        self._missing = MissingItems(api, checkpoint, job_list)
         store, link = RunStore(api), env.display.run_link
-        self._attempts = Attempts(core, history, job_list, launcher, poller, store, examiner, missing, link)
-        self._account = AccountMonitor(api, core, history, env.own_run.memory_mbytes)
-        self._memory = MemoryMonitor(env, settings, history, core, poller.live)
-        self._hosts, self._logs = HostCounter(job_list, handover), LogMonitor(env, checkpoint, poller.live)
+        self._attempts = Attempts(core, job_list, launcher, poller, store, examiner, link)
+        self._account = AccountMonitor(api, core, env.own_run.memory_mbytes)
+        self._memory = MemoryMonitor(env, settings.leak_threshold_mb_per_1k, core, poller.live)
+        self._logs = LogMonitor(env, checkpoint, poller.live)
         self._first_rows: list[bytes] = []
-        self._publisher = Publisher(env, self._snapshot, self._refresh)
+        self._publisher = Publisher(env, saver, self._snapshot, self._refresh)
         self._group = asyncio.TaskGroup()
         self._awaited: set[asyncio.Task[None]] = set()
         self._writing: asyncio.Task[None]
@@ -111,15 +111,18 @@ class Coordinator:
             self.core.tell(ReceiptsSeen())
         if not self._is_resumed:
             await self._follower.take_up_open_links()
-        async with self._group:
-            self._writing = self._spawn(self._deliver_rows())
-            background = [self._writing, *map(self._spawn, self._background_work())]
-            self._await(settle_count(self._env.api, self._checkpoint.header.items, self.core))
-            self._reattach()
-            self._run_commands()
-            yield
-            for task in [*background, *self._awaited]:
-                task.cancel()
+        try:
+            async with self._group:
+                self._writing = self._spawn(self._deliver_rows())
+                background = [self._writing, *map(self._spawn, self._background_work())]
+                self._await(settle_count(self._env.api, self._checkpoint.header.items, self.core))
+                self._reattach()
+                self._run_commands()
+                yield
+                for task in [*background, *self._awaited]:
+                    task.cancel()
+        except ExceptionGroup as errors:
+            raise _first(errors) from None
 
     async def wait_for_workers(self) -> None:
         """Keep workers going until every item is accounted for, or the job has stopped and its workers with it."""
@@ -152,6 +155,8 @@ class Coordinator:
         """Yield the background tasks that last as long as the job."""
         yield self._await_stop_request()
         yield self.job_list.copy(ahead=not self._rules.max_cost_usd)
+        if self._env.folder and self._rules.waits_for_runs:  # There, `item` needs no API.
+            yield self.job_list.fill()
         yield self._account.follow_room()
         if self._rules.max_cost_usd or self._rules.pricing.per_result:
             yield self._account.settle_costs()
@@ -184,8 +189,8 @@ class Coordinator:
     def _reattach(self) -> None:
         for range_, _ in self.core.state.running():
             self._await(self._run_attempt(range_.id, is_new=False))
-        for record in self._checkpoint.history.attempts.values():
-            if record.status and not record.has_memory_report:
+        for record in self._checkpoint.attempts.records.values():
+            if record.status and record.outcome and not record.has_memory_report:
                 self._report(self._memory.report_ended(record, Trace(), {}))
 
     # Tasks
@@ -221,6 +226,8 @@ class Coordinator:
             yield
         except* (JobError, OSError) as errors:
             self.core.tell(StopAsked('error', str(_first(errors))))
+        except* sqlite3.Error:  # The job's state may have been rolled back, so it ends as if killed.
+            raise
         except* Exception as errors:
             logger.exception('A fault in spawn-workers.')
             self.core.tell(StopAsked('error', f'A fault in spawn-workers stopped the job: {_first(errors)!r}'))
@@ -280,9 +287,9 @@ class Coordinator:
             return
         settles_at = clock.now() + api.settle_secs
         try:
-            await closing.list_missing(checkpoint, rules, self._missing)
-            if note_items := self._env.files.note_items:
-                await note_items(closing.item_results(checkpoint, rules, self.job_list))
+            await self._missing.copy(requires_rows=rules.require_rows)
+            if self._env.folder:
+                await self.job_list.fill()
             if not rules.exactly_once:
                 await closing.count_shared_rows(api, checkpoint, settles_at)
             if self._handover.reads_datasets:
@@ -304,10 +311,10 @@ class Coordinator:
         return bool(stop and stop.reason in ('user', 'timeout') and not (self._poller.live and self._may_abort))
 
     async def _refresh(self, *, is_final: bool) -> None:
-        if not self._rules.exactly_once and self.core.scheduler.has_work and self._checkpoint.history.attempts:
+        if not self._rules.exactly_once and self.core.scheduler.has_work and self._checkpoint.attempts.records:
             await closing.count_shared_rows(self._env.api, self._checkpoint)
-        await self._missing.refresh(requires_rows=self._rules.require_rows)
-        await self._hosts.refresh(self._snapshot(), is_final=is_final)
+        await self._missing.read_names(self._snapshot())
+        await self._missing.count_hosts(self._snapshot(), is_final=is_final)
         if not self._is_cut_short():
             self._first_rows = await closing.read_first_rows(self._env.api, self._checkpoint, self._first_rows)
 
@@ -327,12 +334,11 @@ class Coordinator:
             is_cut_short=self._is_cut_short(),
             finding=self._memory.finding,
             curves=self._memory.curves,
-            missing=self._missing.latest,
             logged_errors=self._logs.errors(),
-            hosts=self._hosts.latest,
+            hosts=self._missing.hosts,
             first_rows=self._first_rows,
         )
-        header.items_finished = snapshot.items_finished
+        header.items_finished, header.items_done = snapshot.items_tried, max(header.items_done, snapshot.items_done)
         return snapshot
 
 

@@ -10,8 +10,8 @@ from ..apify_api.runs import MARKER_KEY, Json
 from ..settings import Settings
 from ..sources import RecordReader, Request, SkippedRow
 from ..store.ids import Ids
-from .checkpoint.format import ItemList, Worker
 from .core.state import Attempt, Range
+from .header import ItemList, Worker
 from .job_list import JobList
 
 INPUT_BYTES_MAX = 8_000_000
@@ -175,7 +175,7 @@ class InlineHandover(_Handover):
                 item = self._read(parsed := parse_object(row))
                 if not isinstance(item, dict):
                     blank.append(range_.ids[size])
-                    if isinstance(item := self._read(parsed, job_list.origin(blank[-1])[0] + 1), SkippedRow):
+                    if isinstance(item := self._read(parsed, job_list.number(blank[-1]) + 1), SkippedRow):
                         skip(item)
                 elif (bytes_left := bytes_left - len(body := to_json(self._form(item))) - 1) >= 0:
                     bodies.append(body)

@@ -2,18 +2,19 @@
 
 import asyncio
 import itertools
-import json
-from collections.abc import AsyncIterator, Callable, Iterator
+import re
+from collections.abc import AsyncIterator, Callable
 
 from .. import clock
 from ..apify_api import datasets
-from ..apify_api.bodies import PAGE_BYTES
+from ..apify_api.bodies import PAGE_BYTES, parse_object
 from ..apify_api.client import Api
-from ..scratch import ScratchDatabase
+from ..rows.names import name_at
+from ..runner.host_names import host_of
 from ..store.ids import Ids, Span
-from .checkpoint.format import ItemList
-from .checkpoint.history import History
+from ..store.range_store import RangeStore
 from .core.deal import Deal
+from .header import ItemList
 from .spool import Spool
 
 SPOOLS_KEPT = 2
@@ -21,24 +22,29 @@ SINGLE_READS_MAX = 10
 """Up to so many dealt items are read one by one, instead of with their whole stretch."""
 GAP_ITEMS_MAX = 500
 """Scattered items that lie nearer than this are read in one go, with those between them."""
-SCATTERED_PAGE_ITEMS = 5000
+HOST_CHARS_MAX = 253
+_LEADING_URL = re.compile(rb'\{"url": ?"(https?://[\w.:-]+)[/"]')
+"""Most items begin like this, and need not be parsed."""
 
 
 def deal_of(items: ItemList) -> Deal:
     return Deal(items.hands, items.stretch_stops, items.seed)
 
 
-class JobList:
-    """Reads items from whichever dataset has them, and converts their ids to the numbers that users see."""
+def host_in(request: bytes) -> str:
+    url = found[1].decode() if (found := _LEADING_URL.match(request)) else name_at(parse_object(request), 'url')
+    return host_of(url or '')[:HOST_CHARS_MAX].encode(errors='replace').decode()
 
-    def __init__(self, api: Api, items: ItemList, history: History, *, is_resumed: bool) -> None:
-        self._api, self._items, self._history, self._deal = api, items, history, deal_of(items)
+
+class JobList:
+    """Reads items from the store or from their dataset, and converts their ids to the numbers that users see."""
+
+    def __init__(self, api: Api, items: ItemList, store: RangeStore, *, is_resumed: bool) -> None:
+        self._api, self._items, self._store, self._deal = api, items, store, deal_of(items)
         self._counts_settle_at = clock.now() + api.settle_secs if is_resumed else None
         self._spools: dict[Span, Spool] = {}
         self._spooling, self._copying = asyncio.Lock(), asyncio.Lock()
         self._copies: datasets.Writer | None = None
-        self._scattered = ScratchDatabase('CREATE TABLE items (id INTEGER PRIMARY KEY, body BLOB)')
-        """A cache of the items that were read one by one, which are slow to read again."""
         is_uploaded = items.dealt_dataset_id == items.dataset_id
         self._ready = self._deal.size if is_uploaded else 0
         """How much of the dealt dataset can be read."""
@@ -47,59 +53,57 @@ class JobList:
 
     # Numbers
 
-    def index(self, id_: int) -> int:
-        """Return an item's place in the job's list, before dealing."""
-        return self._deal.index(id_)
-
-    def origin(self, id_: int) -> tuple[int, int | None]:
-        """Return an item's number in the user's list, and its line if that is a file. Found items are numbered on."""
-        if (found := self._items.found) and id_ >= found.first_id:
-            return found.first_number + id_ - found.first_id, None
-        return self._history.origin(self.index(id_))
-
-    def rank(self, id_: int) -> int:
-        """Return a number by which items sort in the order of the user's list."""
-        return self.origin(id_)[0] if self._items.lane_stops else self.index(id_)
+    def number(self, id_: int) -> int:
+        """Return an item's place in the user's list. Links are numbered on."""
+        facts = self._store.facts
+        if id_ >= facts.list_size:
+            return id_ + facts.unlisted
+        return self._deal.index(id_) if (number := self._store.value('number', id_)) is None else int(number)
 
     def is_scattered(self, ids: Ids) -> bool:
         """Return whether these items may be anything but a stretch of the user's list."""
         if ids[0] < self._deal.size or self._items.lane_stops or not ids.is_stretch:
             return len(ids) > 1
-        return self.origin(ids[len(ids) - 1])[0] - self.origin(ids[0])[0] != len(ids) - 1
+        return self.number(ids[len(ids) - 1]) - self.number(ids[0]) != len(ids) - 1
 
     # Reading
 
     async def pages(self, ids: Ids) -> AsyncIterator[list[bytes]]:
         """Yield these items as they came in, in pages of bounded size."""
-        if ids.is_stretch:
+        if ids.is_stretch and ids.bounds[1] <= self._store.facts.list_size and not self._store.value('request', ids[0]):
             async for page in self._stretch_pages(*ids.bounds):
                 yield page
             return
-        for first in range(0, len(ids), SCATTERED_PAGE_ITEMS):
-            part = list(ids.part(first, first + SCATTERED_PAGE_ITEMS))
-            await self._keep_scattered(part)
+        await self.fill(ids)
+        while ids:
             page, size = [], 0
-            for id_ in part:
-                page += self._scattered.execute('SELECT body FROM items WHERE id = ?', [id_]).fetchone()
-                if (size := size + len(page[-1])) > PAGE_BYTES / 4 or id_ == part[-1]:
-                    yield page
-                    page, size = [], 0
+            for (request,) in self._store.select('request', among=ids.part(0, datasets.PAGE_ROWS_MAX)):
+                page.append(request)
+                if (size := size + len(request)) > PAGE_BYTES / 4:
+                    break
+            yield page
+            ids -= ids.part(0, len(page))
 
-    async def rows(self, ids: Ids) -> AsyncIterator[tuple[int, bytes]]:
-        """Yield each of these items with its id."""
-        remaining = iter(ids)
-        async for page in self.pages(ids):
-            for row, id_ in zip(page, remaining, strict=False):
-                yield id_, row
+    async def fill(self, ids: Ids | None = None) -> None:
+        """Have the store keep some items, or all. It has links from the start."""
+        await self._read_into_store('request', Ids.span(0, self._store.facts.list_size) if ids is None else ids)
 
-    async def _keep_scattered(self, ids: list[int]) -> None:
-        query = 'SELECT value FROM json_each(?) WHERE value NOT IN (SELECT id FROM items)'
-        wanted = {id_ for (id_,) in self._scattered.execute(query, [json.dumps(ids)])}
-        for start, stop in _covering(sorted(wanted)):
+    async def read_hosts(self, ids: Ids) -> None:
+        await self._read_into_store('host', ids)
+
+    async def _read_into_store(self, column: str, ids: Ids) -> None:
+        wanted = Ids() if self._items.is_empty else self._store.find(f'{column} IS NULL', among=ids)
+        for start, stop in _covering(wanted):
             numbers = itertools.count(start)
             async for page in self._stretch_pages(start, stop):
-                found = [(id_, row) for row, id_ in zip(page, numbers, strict=False) if id_ in wanted]
-                self._scattered.executemany('INSERT OR IGNORE INTO items VALUES (?, ?)', found)
+                self._store.cache(
+                    (row if column == 'request' else None, self._host_in(row), self._deal.index(id_), id_)
+                    for row, id_ in zip(page, numbers, strict=False)
+                    if id_ in wanted
+                )
+
+    def _host_in(self, request: bytes) -> str:
+        return '' if self._items.text_field else host_in(request)
 
     async def _stretch_pages(self, start: int, stop: int) -> AsyncIterator[list[bytes]]:
         while start < min(stop, self._deal.size):
@@ -107,19 +111,8 @@ class JobList:
             async for page in self._dealt_pages(start, min(stop, stretch[1]), stretch):
                 start += len(page)
                 yield page
-        while start < stop:
-            dataset_id, first, last = self._undealt_part(start, stop)
-            async for page in datasets.pages(self._api, dataset_id, first, last):
-                yield page
-            start += last - first
-
-    def _undealt_part(self, start: int, stop: int) -> tuple[str, int, int]:
-        """Return the dataset that has the first of some ids, and the offsets of all of them that it has."""
-        if not ((found := self._items.found) and found.dataset_id):
-            return self._items.dataset_id, start, stop
-        if start < found.first_id:
-            return self._items.dataset_id, start, min(stop, found.first_id)
-        return found.dataset_id, start - found.first_id, stop - found.first_id
+        async for page in datasets.pages(self._api, self._items.dataset_id, start, stop):
+            yield page
 
     async def _dealt_pages(self, start: int, stop: int, stretch: Span) -> AsyncIterator[list[bytes]]:
         api, items = self._api, self._items
@@ -156,12 +149,8 @@ class JobList:
     async def place(self, ids: Ids, gives_up: Callable[[], bool]) -> tuple[str, int]:
         """Return a dataset and the offset from which it has these items, once a worker can read them there."""
         items, (start, stop) = self._items, ids.bounds[:2]
-        if ids.is_stretch and start >= self._deal.size:
-            dataset_id, first, last = self._undealt_part(start, stop)
-            if last - first == len(ids):
-                if dataset_id != items.dataset_id:  # Found items may have been stored a moment ago.
-                    await datasets.wait_until_readable(self._api, dataset_id, last)
-                return dataset_id, first
+        if ids.is_stretch and self._deal.size <= start < stop <= self._store.facts.list_size:
+            return items.dataset_id, start
         if not ids.is_stretch or stop > self._deal.size:
             return await self._append_copies(ids)
         while self._ready < stop and not gives_up():
@@ -171,16 +160,15 @@ class JobList:
         return items.dealt_dataset_id or items.dataset_id, start
 
     async def _append_copies(self, ids: Ids) -> tuple[str, int]:
-        items = self._items
+        """Copy items to a dataset of this process's own, so that no push of an earlier one can shift the offsets."""
         async with self._copying:
-            if not items.copies_dataset_id:
-                items.copies_dataset_id = await self._api.create_dataset()
-                self._copies = datasets.Writer(self._api, items.copies_dataset_id)
-            writer = self._copies = self._copies or await self._writer(items.copies_dataset_id)
+            writer = self._copies or datasets.Writer(self._api, await self._api.create_dataset())
+            self._copies = None  # If a push fails, the dataset's length is unknown.
             offset = writer.length
             async for page in self.pages(ids):
                 await writer.add(page)
             await writer.flush()
+            self._copies = writer
         await datasets.wait_until_readable(self._api, writer.dataset_id, offset + len(ids))
         return writer.dataset_id, offset
 
@@ -220,10 +208,9 @@ class JobList:
         return datasets.Writer(self._api, dataset_id, await datasets.count(self._api, dataset_id))
 
 
-def _covering(ids: list[int]) -> Iterator[Span]:
-    """Yield few stretches that hold all of these ids."""
-    first = 0
-    for place, id_ in enumerate(ids):
-        if place + 1 == len(ids) or ids[place + 1] - id_ > GAP_ITEMS_MAX:
-            yield ids[first], id_ + 1
-            first = place + 1
+def _covering(ids: Ids) -> list[Span]:
+    """Return few stretches that hold all of these ids."""
+    spans: list[Span] = []
+    for start, stop in ids.spans():
+        spans.append((spans.pop()[0] if spans and start - spans[-1][1] < GAP_ITEMS_MAX else start, stop))
+    return spans

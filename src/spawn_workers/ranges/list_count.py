@@ -2,9 +2,9 @@
 
 from .. import clock
 from ..apify_api.client import Api
-from .checkpoint.format import ItemList
 from .core.events import ListCounted
 from .dispatcher import Dispatcher
+from .header import ItemList
 from .planning.listing import count_readable
 
 

@@ -1,6 +1,7 @@
 """What both executors keep to when they write their reports."""
 
 import logging
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -18,5 +19,7 @@ def best_effort(what: str) -> Iterator[None]:
     """Log an error instead of raising it: a report is not worth stopping a job for."""
     try:
         yield
+    except sqlite3.Error:  # The job's own state may not have been saved.
+        raise
     except Exception as error:
         logger.warning(f'{what} could not be written: {error}', exc_info=not isinstance(error, JobError | OSError))

@@ -1,32 +1,39 @@
 """Collects what a job has finished and which links it has left open, for the notes beside its result file."""
 
 from array import array
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
 
 from ..apify_api.bodies import item_to_json
 from ..apify_api.runs import Json
-from ..environment import ItemResult
 from ..rows.names import line_name, name_at
 from ..scratch import ScratchDatabase
 from .done_links import link_note
 from .out_notes import LinkNote, item_key
+
+ItemResultKind = Literal['missing', 'partial', 'finished', 'crawled', 'links']
+"""A `partial` item may have more rows. In a crawl, a finished page is `crawled`, or `links` if it gave no row."""
+
+
+class ItemResult(NamedTuple):
+    """What came of an item, for the notes of a result file."""
+
+    kind: ItemResultKind
+    depth: int
+    was_run: bool
+    is_open: bool
+    """It is a link that a later job should take up, since the page that has it may not be fetched again."""
 
 
 class FinishedItems:
     """Keeps a key for each finished item. Where the list has a name twice, it is finished only if both items are."""
 
     def __init__(self) -> None:
-        self.keys: Sequence[int] | None = None
-        """None unless all of the job's items have been read."""
+        self.keys: Sequence[int] = ()
         self._finished, self._missing, self._partial = array('q'), set[int](), set[int]()
         self._names = array('q')
         """For each key in `_finished`, the key of its item's bare name."""
         self._links = ScratchDatabase('CREATE TABLE links (item INTEGER, depth INTEGER, was_run INTEGER, request BLOB)')
-
-    async def read(self, items: AsyncIterator[tuple[Json, ItemResult]]) -> None:
-        async for item, result in items:
-            self.add(item, result)
-        self.close()
 
     def add(self, item: Json, result: ItemResult) -> None:
         if result.kind == 'finished' and len(item) == 1 and isinstance(url := item.get('url'), str):  # Most items.

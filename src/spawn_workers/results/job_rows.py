@@ -1,7 +1,6 @@
-"""Brings a job's rows, and the items that it left undone, into its folder."""
+"""Brings the rows of a job on ranges into its folder."""
 
 import logging
-import shutil
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -9,11 +8,7 @@ from pathlib import Path
 from ..apify_api import datasets
 from ..apify_api.client import Api
 from ..job_folder import (
-    FAILED_ITEMS,
     HELD_ROWS,
-    ITEMS_WITHOUT_ROWS,
-    MISSING_ITEM_FILES,
-    MISSING_ITEMS,
     RESULTS_WITH_OTHERS,
     JobFolder,
 )
@@ -89,21 +84,6 @@ class JobRowsFile:
             file.truncate(size)
             file.write(b'\n' * (count - have))
         self._marker.touch()
-
-
-async def fetch_missing_items(api: Api, folder: JobFolder, summary: Summary, *, requires_rows: bool) -> None:
-    """Write the files of failed items, of items without rows, and of both. With `requireRows`, the first has all."""
-    for name in MISSING_ITEM_FILES:
-        (folder.path / name).unlink(missing_ok=True)
-    sources = {FAILED_ITEMS: summary.failed_items_dataset_id, ITEMS_WITHOUT_ROWS: summary.items_without_rows_dataset_id}
-    for name, dataset_id in sources.items():
-        if dataset_id:
-            with (folder.path / name).open('w+b') as file, (folder.path / MISSING_ITEMS).open('ab') as both:
-                async for page in datasets.pages(api, dataset_id, 0, await datasets.count(api, dataset_id)):
-                    file.writelines(row + b'\n' for row in page)
-                if name == FAILED_ITEMS or not requires_rows:
-                    file.seek(0)
-                    shutil.copyfileobj(file, both)
 
 
 async def fetch_other_rows(api: Api, folder: JobFolder, summary: Summary) -> None:

@@ -50,8 +50,8 @@ class JobRows:
     path: Path
     count: int
     match_field: str | None = None
-    finished: Collection[int] | None = None
-    """The `item_key` of each item that the job has finished, or None if that is not known."""
+    finished: Collection[int] = ()
+    """The `item_key` of each item that the job has finished."""
     links: Iterable[LinkNote] = ()
 
 
@@ -150,7 +150,7 @@ class OutFile:
             if has_old and not self.adds and not is_ours:
                 kept_as = _back_up(target, folder)
             written = _Export(rows=rows.count, digest=file_digest(draft), rows_if_unwritten=new.first, kept_as=kept_as)
-            if may_lack_rows or rows.finished is None:  # Then only the rows themselves can tell what is done.
+            if may_lack_rows:  # Then only the rows themselves can tell what is done.
                 notes.add_write('', written.digest, (self._count_rows() if self.adds else 0) + added, (), rows.links)
             else:
                 unexplained = self._count_rows() if notes.unexplained_rows is None else notes.unexplained_rows

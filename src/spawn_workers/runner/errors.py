@@ -27,6 +27,16 @@ Kind = Literal[
     'no_rows',  # Under `requireRows`.
     'missing_fields',  # Under `requiredFields`.
     'host_down',  # The item was never tried, because its host was given up.
+    # The others arise only on ranges.
+    'gave_up',  # The worker said so, in a row or in its log.
+    'silent',  # The worker gave no row and no error.
+    'unreached',  # The same, at the end of a run that may have stopped short.
+    'unchecked',  # Its run succeeded, but nothing ties rows to it.
+    'cut_off',  # The same, in a run that is known to have left something out.
+    'redirected',  # The same, in a run whose rows name other addresses and are too few for all such items.
+    'run_failed',
+    'no_memory',  # Its run had too little.
+    'isolated',  # It failed in a run of its own, or cannot be run again without doubling rows.
 ]
 
 _HTTP_MODULES = {

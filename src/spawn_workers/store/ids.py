@@ -1,12 +1,21 @@
 """A set of item ids, stored as spans so that its size in memory depends on its gaps and not on its items."""
 
+import base64
 import bisect
+import functools
 import itertools
+import operator
 import re
+import struct
+import zlib
 from array import array
-from collections.abc import Iterable, Iterator
-from typing import Self
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Self, TypeVar
 
+from pydantic_core import core_schema
+
+K = TypeVar('K')
 Span = tuple[int, int]
 """`[start, stop)`"""
 
@@ -36,6 +45,29 @@ class Ids:
     def of(cls, rising: Iterable[int]) -> Self:
         return cls((id_, id_ + 1) for id_ in rising)
 
+    @classmethod
+    def group(cls, pairs: Iterable[tuple[int, K]]) -> dict[K, Self]:
+        """Group rising ids by the key that each comes with."""
+        groups = defaultdict[K, 'array[int]'](lambda: array('q'))
+        for id_, key in pairs:
+            groups[key].append(id_)
+        return {key: cls.of(ids) for key, ids in groups.items()}
+
+    @functools.cached_property
+    def packed(self) -> str:
+        """The set as short text."""
+        return pack(self.bounds) if self else ''
+
+    @classmethod
+    def unpack(cls, text: str) -> Self:
+        bounds = iter(unpack(text) if text else ())
+        return cls(zip(bounds, bounds, strict=True))
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: object) -> core_schema.CoreSchema:
+        as_text = core_schema.plain_serializer_function_ser_schema(operator.attrgetter('packed'))
+        return core_schema.no_info_after_validator_function(cls.unpack, core_schema.str_schema(), serialization=as_text)
+
     def __len__(self) -> int:
         return self._places[-1]
 
@@ -54,8 +86,28 @@ class Ids:
         return self._places[span] + id_ - self.bounds[2 * span]
 
     def __or__(self, other: 'Ids') -> 'Ids':
-        """Join two sets that have no id in common."""
-        return Ids(sorted([*self.spans(), *other.spans()]))
+        return self._combine(other, operator.or_)
+
+    def __sub__(self, other: 'Ids') -> 'Ids':
+        return self._combine(other, operator.gt)
+
+    def __and__(self, other: 'Ids') -> 'Ids':
+        return self - (self - other)
+
+    def _combine(self, other: 'Ids', keeps: Callable[[int, int], int]) -> 'Ids':
+        """Apply a rule to whether an id is in each set. The spans before and after the other set are only copied."""
+        if not other:
+            return self
+        own, theirs = self.bounds, other.bounds
+        first, last = bisect.bisect_left(own, theirs[0]) // 2 * 2, (bisect.bisect_right(own, theirs[-1]) + 1) // 2 * 2
+        result = Ids()
+        result.bounds = bounds = own[:first]
+        for id_ in sorted({*own[first:last], *theirs}):
+            if keeps(bisect.bisect_right(own, id_) % 2, bisect.bisect_right(theirs, id_) % 2) != len(bounds) % 2:
+                bounds.append(id_)
+        bounds += own[last:]
+        result._places.extend(itertools.accumulate(map(operator.sub, bounds[1::2], bounds[::2])))
+        return result
 
     def without(self, places: 'Ids') -> 'Ids':
         """Return the ids that are at none of these places."""
@@ -77,6 +129,12 @@ class Ids:
     def is_stretch(self) -> bool:
         """Whether the ids follow each other without a gap."""
         return len(self.bounds) == 2
+
+    def first_within(self, span: Span) -> Span | None:
+        """Return the first stretch of those ids that lie within a span."""
+        place = bisect.bisect_right(self.bounds, span[0]) // 2 * 2
+        start, stop = self.bounds[place : place + 2] or (span[1], span[1])
+        return (max(start, span[0]), min(stop, span[1])) if start < span[1] else None
 
     def overlaps(self, other: 'Ids') -> bool:
         few, many = sorted((self, other), key=lambda ids: len(ids.bounds))
@@ -107,3 +165,14 @@ class Ids:
 def _next_bound(ids: Ids, id_: int) -> float:
     place = bisect.bisect_right(ids.bounds, id_)
     return ids.bounds[place] if place < len(ids.bounds) else float('inf')
+
+
+def pack(numbers: Sequence[int]) -> str:
+    """Return numbers as short text: their differences as little-endian 64-bit integers, deflated, in base64."""
+    steps = struct.pack(f'<{len(numbers)}q', *map(operator.sub, numbers, itertools.chain([0], numbers)))
+    return base64.b64encode(zlib.compress(steps)).decode()
+
+
+def unpack(text: str) -> list[int]:
+    steps = zlib.decompress(base64.b64decode(text))
+    return list(itertools.accumulate(struct.unpack(f'<{len(steps) // 8}q', steps)))

@@ -61,7 +61,7 @@ class ItemTable:
         columns = ''.join(f', {name} = :{name}' for name in values)
         query = f"UPDATE items SET state = '{new}'{columns} WHERE +state = '{old}' AND {_AMONG_IDS}"  # noqa: S608
         cursor = self._db.execute(query, values | {'ids': json.dumps(ids)})
-        self._count(old, new, len(ids), cursor.rowcount)
+        self.count(old, new, len(ids), cursor.rowcount)
 
     def mark_done(self, items: Sequence[tuple[int, int, int, int]]) -> None:
         """Finish running items. Each tuple has an item's `rows_at`, `rows_bytes`, `has_data` and id."""
@@ -69,9 +69,9 @@ class ItemTable:
             UPDATE items SET state = 'done', error_id = NULL, rows_at = ?, rows_bytes = ?, has_data = ?
             WHERE id = ? AND state = 'running'
         """
-        self._count('running', 'done', len(items), self._db.executemany(query, items).rowcount)
+        self.count('running', 'done', len(items), self._db.executemany(query, items).rowcount)
 
-    def _count(self, old: State | LeftOut, new: State, wanted: int, moved: int) -> None:
+    def count(self, old: State | LeftOut, new: State | LeftOut, wanted: int, moved: int) -> None:
         assert new in MOVES[old], f'an item cannot go from {old} to {new}'
         assert moved == wanted, f'only {moved} of {wanted} items were {old}'
         counts = self._facts.counts

@@ -27,9 +27,13 @@ class Frontier:
 
     def __init__(self, db: sqlite3.Connection, facts: Facts, items: ItemTable, policy: Policy) -> None:
         self._db, self._facts, self._items, self._policy = db, facts, items, policy
-        self._text_field = None if facts.name_field == 'url' else facts.name_field
+        self._has_begun = False
         self.is_done_earlier: Callable[[Json], bool] = lambda _: False
         """Tells whether an earlier job has done a link."""
+
+    @property
+    def _text_field(self) -> str | None:
+        return None if self._facts.name_field == 'url' else self._facts.name_field
 
     def follow(self, page: Item, values: list[Any]) -> None:
         """Take the values of `#follow` in a page's rows."""
@@ -67,18 +71,19 @@ class Frontier:
             )
 
     def begin(self) -> None:
-        """Remember every item so far, when the job meets its first link."""
-        if not self._facts.is_crawl:
-            self._facts.is_crawl = True
+        """Remember every item so far, at the job's first link, or at the first since the store was built from a log."""
+        if not (self._has_begun or self._db.execute('SELECT 1 FROM seen_links').fetchone()):
             self._db.executemany('INSERT OR IGNORE INTO seen_links VALUES (?, ?)', self._digests())
+        self._has_begun = self._facts.is_crawl = True
 
-    def skip(self, row: SkippedRow) -> None:
-        """Record a link or a row of the list that is no item. Beyond a limit they are only counted."""
+    def skip(self, row: SkippedRow) -> bool:
+        """Record a link or a row of the list that is no item. Beyond a limit it is only counted: return False."""
         self._facts.skipped_rows += 1
         self._facts.skipped_links += not row.line
         if self._facts.skipped_rows <= SKIPPED_ROWS_MAX:
             source, text, reason = (self._policy.redact(each) for each in (row.source, row.text, row.reason))
             self._db.execute('INSERT INTO skipped_rows VALUES (?, ?, ?, ?)', [source, row.line, text, reason])
+        return self._facts.skipped_rows <= SKIPPED_ROWS_MAX
 
     def admit_left_out(self) -> None:
         """Make items of the links that the limits now allow, the nearest first."""
@@ -113,7 +118,9 @@ class Frontier:
     def _is_new(self, key: str, id_: int | None) -> bool:
         return self._db.execute('INSERT OR IGNORE INTO seen_links VALUES (?, ?)', [digest_of(key), id_]).rowcount == 1
 
-    def _digests(self) -> Iterator[tuple[bytes, int]]:
+    def _digests(self) -> Iterator[tuple[bytes, int | None]]:
+        for (text,) in self._db.execute('SELECT text FROM skipped_rows WHERE line = 0'):
+            yield digest_of(f'bad link {text}'), None
         for id_, request in self._db.execute('SELECT id, request FROM items'):
             yield digest_of(self._key_of(parse_object(request))), id_
 

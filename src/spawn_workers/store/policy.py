@@ -1,7 +1,8 @@
 """The settings by which the store judges an attempt."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Self
 
 FOUND_ITEMS_MAX = 1_000_000
 """How many items links may add where `maxTotalItems` is not set."""
@@ -22,3 +23,8 @@ class Policy:
     max_total_items: int | None = None
     redact: Callable[[str], str] = str
     """Takes the job's tokens out of a text that is stored for reports."""
+
+    @classmethod
+    def of(cls, settings: object, redact: Callable[[str], str]) -> Self:
+        same = {each.name: getattr(settings, each.name) for each in fields(cls) if each.name != 'redact'}
+        return cls(**same, redact=redact)

@@ -1,27 +1,42 @@
 """Reads a store as its last commit left it, for reports, for `item` and for the result's index file."""
 
 import sqlite3
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from ..apify_api.bodies import parse_object
+from ..apify_api.bodies import parse_object, to_json
 from ..memory.curves import Point
 from ..rows.names import name_at
 from ..runner.errors import Error
-from ..sources.rows import SkippedRow
+from ..sources.rows import ERROR_FIELD, SkippedRow
+from .attempts import AttemptRecord, Attempts
+from .errors import RUN_KINDS
 from .files import RESULTS, STORE
+from .ids import Ids
 from .records import Facts, Run
 from .schema import ERROR_COLUMNS, LeftOut, State, connect
 
-_WITH_ERRORS = 'items i INDEXED BY items_with_errors CROSS JOIN errors e ON e.id = i.error_id AND i.error_id NOT NULL'
+_WITH_ERRORS = """
+    items i INDEXED BY items_with_errors CROSS JOIN errors e ON e.id = i.error_id AND i.error_id NOT NULL
+    AND i.state IN ('waiting', 'running', 'failed', 'no_row') AND (i.row_count = 0 OR e.kind = 'isolated')
+"""
+"""The items that are missing, or will be unless a retry helps. One that has some of its rows is unchecked instead."""
+_IS_FINAL = "i.state IN ('failed', 'no_row')"
+_IS_OF_RUN = f'e.kind IN {RUN_KINDS}'
+_IS_PARTIAL = """
+    i.row_count > 0 AND i.state IN ('waiting', 'running', 'failed', 'no_row')
+    AND (i.state != 'failed' OR e.kind != 'isolated')
+"""
+_ITEMS = 'items i LEFT JOIN errors e ON e.id = i.error_id'
+_NO_ITEMS = "('duplicate', 'done_earlier', 'limit', 'blank')"
 _ENTRY = f"""
     SELECT i.id, i.request, i.state, i.line, i.depth, i.parent_id, i.run_id, i.rows_at, i.rows_bytes, i.has_data,
-        e.cause, {ERROR_COLUMNS}
+        ifnull(i.number, i.id + :unlisted) AS place, ifnull({_IS_PARTIAL}, 0), e.cause, {ERROR_COLUMNS}
 """
-_ALL_ENTRIES = f'{_ENTRY} FROM items i LEFT JOIN errors e ON e.id = i.error_id'
+_ALL_ENTRIES = f'{_ENTRY} FROM {_ITEMS}'
 
 
 class Entry(NamedTuple):
@@ -29,6 +44,7 @@ class Entry(NamedTuple):
 
     id: int
     request: bytes
+    """Empty if it has not been read from its dataset."""
     state: State | LeftOut
     line: int
     depth: int
@@ -37,9 +53,38 @@ class Entry(NamedTuple):
     rows_at: int | None
     rows_bytes: int | None
     has_data: bool
+    number: int
+    """Its place in the user's list, from 0. Links are numbered on."""
+    is_partial: bool
+    """It is not done, but the output has some of its rows."""
     cause: str | None
     error: Error | None
     """Its last error, unless it is done."""
+
+    @property
+    def is_without_rows(self) -> bool:
+        """Whether it was run to an end, in a run that did not fail, and gave no row."""
+        has_ended = self.state in ('failed', 'no_row') and not self.is_partial
+        return has_ended and not (self.error and self.error.kind in RUN_KINDS)
+
+    def is_failed_or_open(self, *, requires_rows: bool) -> bool:
+        states = ('waiting', 'running', 'failed', 'no_row' if requires_rows else '')
+        return self.state in states and not self.is_partial
+
+    def with_reason(self) -> bytes:
+        """Return the item as it came in, with the reason of its last error."""
+        return to_json(parse_object(self.request) | {ERROR_FIELD: self.error.reason}) if self.error else self.request
+
+
+class Outcome(NamedTuple):
+    """What a result's index file needs to know of an item."""
+
+    state: State | LeftOut
+    depth: int
+    was_run: bool
+    has_data: bool
+    http_status: int | None
+    is_partial: bool
 
 
 class CauseCount(NamedTuple):
@@ -48,7 +93,7 @@ class CauseCount(NamedTuple):
     cause: str
     size: int
     failed: int
-    """How many of them have failed for good."""
+    """How many of them will not be tried again."""
     error: Error
 
 
@@ -62,11 +107,11 @@ class HostTally(NamedTuple):
 
 
 class StoreReader:
-    """A connection of its own, which holds up no executor."""
+    """Unless it is given an executor's connection, it opens one of its own, which holds up no executor."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._db = folder, connect(folder / STORE)
-        self.facts = self._read_facts()
+    def __init__(self, folder: Path, db: sqlite3.Connection | None = None, facts: Facts | None = None) -> None:
+        self._folder, self._db = folder, db or connect(folder / STORE, sqlite3.Connection)
+        self.facts = facts or self._read_facts()
 
     def close(self) -> None:
         self._db.close()
@@ -84,38 +129,75 @@ class StoreReader:
     def _read_facts(self) -> Facts:
         return Facts.parse(self._db.execute('SELECT facts FROM job').fetchone()[0])
 
+    def executor(self) -> str | None:
+        """Return what ranges have in flight, as JSON, or None in a job on the pool."""
+        return self._db.execute('SELECT executor FROM job').fetchone()[0]  # type: ignore[no-any-return]
+
     # Items
 
     def name_in(self, request: bytes) -> str:
         return name_at(parse_object(request), self.facts.name_field) or ''
 
     def entry(self, id_: int) -> Entry:
-        return next(self._entries(f'{_ALL_ENTRIES} WHERE i.id = ?', id_))
+        return next(self._entries(f'{_ALL_ENTRIES} WHERE i.id = :id', id=id_))
 
     def entries(self, *states: State | LeftOut) -> Iterator[Entry]:
         """Yield the entries that have these states, in the list's order."""
-        return self._entries(f'{_ALL_ENTRIES} WHERE i.state IN ({", ".join("?" * len(states))}) ORDER BY i.id', *states)
+        return self._entries(f'{_ALL_ENTRIES} WHERE i.state IN ({", ".join(map(repr, states))}) ORDER BY place')
+
+    def missing_entries(self) -> Iterator[Entry]:
+        """Yield the items that are neither done nor unchecked, in the list's order."""
+        states: list[State] = ['waiting', 'running', 'failed', 'no_row']
+        return self.entries(*states) if self.facts.count(*states) else iter(())
 
     def entries_with_errors(self, limit: int, cause: str | None = None) -> Iterator[Entry]:
-        """Yield the first items that have failed for good or, of one cause, also those that wait for a retry."""
-        condition = "i.state = 'failed' AND ?1 IS NULL" if cause is None else 'e.cause = ?1'
-        return self._entries(f'{_ENTRY} FROM {_WITH_ERRORS} WHERE {condition} ORDER BY i.id LIMIT ?2', cause, limit)
+        """Yield the first items that were run to an end without a row or, of one cause, any that have it."""
+        condition = f'{_IS_FINAL} AND NOT {_IS_OF_RUN}' if cause is None else 'e.cause = :cause'
+        query = f'{_ENTRY} FROM {_WITH_ERRORS} WHERE {condition} ORDER BY i.id LIMIT :limit'
+        return self._entries(query, cause=cause, limit=limit)
+
+    def count_partial(self) -> Counter[str]:
+        """Return how many items that are not done have some of their rows in the output, by their state."""
+        query = f'SELECT i.state, count(*) FROM {_ITEMS} WHERE {_IS_PARTIAL} GROUP BY 1'  # noqa: S608
+        return Counter(dict(self._db.execute(query).fetchall()))
+
+    def count_by_kind(self) -> Counter[str]:
+        """Return how many items are missing for good, by the kind of their error."""
+        query = f'SELECT e.kind, count(*) FROM {_WITH_ERRORS} WHERE {_IS_FINAL} GROUP BY 1'  # noqa: S608
+        return Counter(dict(self._db.execute(query).fetchall()))
+
+    def doubts(self) -> list[tuple[str | None, str, int]]:
+        """Return the kind and the cause of the error of the unchecked and the partial items, with their count."""
+        query = f"""
+            SELECT e.kind, ifnull(e.cause, ''), count(*) AS size FROM {_ITEMS}
+            WHERE i.state = 'unchecked' OR {_IS_PARTIAL} GROUP BY 1, 2 ORDER BY size DESC
+        """  # noqa: S608
+        return self._db.execute(query).fetchall()
+
+    def of_failed_runs(self) -> dict[int, Ids]:
+        """Return the items that have failed with their run, by that run."""
+        query = f"SELECT i.id, i.run_id FROM {_WITH_ERRORS} WHERE i.state = 'failed' AND {_IS_OF_RUN} ORDER BY i.id"  # noqa: S608
+        return Ids.group(self._db.execute(query))
 
     def requests(self) -> sqlite3.Cursor:
         """Return the id and the request of every entry."""
-        return self._db.execute('SELECT id, request FROM items')
+        return self._db.execute('SELECT id, request FROM items WHERE request NOT NULL')
+
+    def count_unread(self) -> int:
+        return int(self._db.execute('SELECT count(*) FROM items WHERE ifnull(length(request), 0) = 0').fetchone()[0])
 
     def outcomes(self) -> sqlite3.Cursor:
-        """Return, for each item and left-out link: request, state, depth, was it run, `has_data`, HTTP status."""
-        return self._db.execute("""
-            SELECT i.request, i.state, i.depth, i.run_id NOT NULL, i.has_data, e.http_status
-            FROM items i LEFT JOIN errors e ON e.id = i.error_id WHERE i.state NOT IN ('duplicate', 'done_earlier')
-        """)
+        """Return, for each item and left-out link, its request and the fields of `Outcome`."""
+        return self._db.execute(f"""
+            SELECT i.request, i.state, i.depth, i.run_id NOT NULL, i.has_data, e.http_status,
+                ({_IS_PARTIAL}) OR e.kind IS 'cut_off'
+            FROM {_ITEMS} WHERE i.state NOT IN ('duplicate', 'done_earlier', 'blank') AND i.request NOT NULL
+        """)  # noqa: S608
 
-    def least_left_out_depth(self) -> int | None:
-        if not self.facts.count('limit'):
-            return None
-        return int(self._db.execute("SELECT min(depth) FROM items WHERE state = 'limit'").fetchone()[0])
+    def is_cut_by_total(self, max_depth: int | None) -> bool:
+        """Return whether `maxTotalItems` has left out a link that `maxDepth` allows."""
+        query = "SELECT 1 FROM items WHERE id >= ? AND state = 'limit' AND depth <= ifnull(?, depth)"
+        return bool(self.facts.count('limit') and self._db.execute(query, [self.facts.list_size, max_depth]).fetchone())
 
     def rows_of(self, entry: Entry) -> list[bytes]:
         if not (entry.rows_bytes and (path := self._folder / RESULTS).exists()):
@@ -127,16 +209,16 @@ class StoreReader:
     def skipped_rows(self) -> list[SkippedRow]:
         return [SkippedRow(*row) for row in self._db.execute('SELECT * FROM skipped_rows')]
 
-    def _entries(self, query: str, *values: object) -> Iterator[Entry]:
-        for row in self._db.execute(query, values):
-            yield Entry._make((*row[:11], Error._make(row[11:]) if row[11] else None))
+    def _entries(self, query: str, **values: object) -> Iterator[Entry]:
+        for id_, request, *row in self._db.execute(query, values | {'unlisted': self.facts.unlisted}):
+            yield Entry._make((id_, request or b'', *row[:11], Error._make(row[11:]) if row[11] else None))
 
     # Errors
 
     def causes(self) -> list[CauseCount]:
         """Return the causes of the items that have failed or wait for a retry, the commonest first."""
         query = f"""
-            SELECT e.cause, count(*) AS size, sum(i.state = 'failed'), {ERROR_COLUMNS} FROM {_WITH_ERRORS}
+            SELECT e.cause, count(*) AS size, sum({_IS_FINAL}), {ERROR_COLUMNS} FROM {_WITH_ERRORS}
             GROUP BY e.cause ORDER BY size DESC, e.cause
         """  # noqa: S608
         return [CauseCount(*row[:3], Error._make(row[3:])) for row in self._db.execute(query)]  # type: ignore[call-arg]
@@ -148,8 +230,10 @@ class StoreReader:
 
     def errors_of(self, id_: int) -> list[tuple[int | None, Error]]:
         """Return the run and the error of each failed attempt of an item, oldest first."""
-        query = f'SELECT e.run_id, {ERROR_COLUMNS} FROM errors e WHERE e.item_id = ? ORDER BY e.id'  # noqa: S608
-        return [(row[0], Error._make(row[1:])) for row in self._db.execute(query, [id_])]
+        among = "e.item_id = ? OR typeof(e.item_id) = 'text'"
+        query = f'SELECT e.item_id, e.run_id, {ERROR_COLUMNS} FROM errors e WHERE {among} ORDER BY e.id'  # noqa: S608
+        rows = self._db.execute(query, [id_])
+        return [(run_id, Error._make(row)) for ids, run_id, *row in rows if ids == id_ or id_ in Ids.unpack(ids)]
 
     def traceback_of(self, error: Error) -> str:
         """Return the traceback of the first error with the same signature that came with one."""
@@ -160,22 +244,23 @@ class StoreReader:
 
     def hosts(self, limit: int, *, counts_waiting: bool) -> list[HostTally]:
         """Return the hosts with the most missing items."""
-        query = """
-            SELECT host, count(*) AS size, sum(error_id IS NOT NULL OR (? AND state = 'waiting')) AS missing,
+        query = f"""
+            SELECT host, count(*) AS size,
+                sum(state NOT IN ('done', 'unchecked') AND row_count = 0 AND (error_id NOT NULL OR ?)) AS missing,
                 host IN slowed_hosts AS is_slowed
-            FROM items WHERE host != '' AND state NOT IN ('duplicate', 'done_earlier', 'limit')
+            FROM items WHERE host != '' AND state NOT IN {_NO_ITEMS}
             GROUP BY host ORDER BY missing DESC, is_slowed DESC, size DESC, min(id) LIMIT ?
-        """
+        """  # noqa: S608
         return list(map(HostTally._make, self._db.execute(query, [counts_waiting, limit])))
 
     def count_hosts(self) -> tuple[int, int]:
         """Return how many hosts there are, and how many items the largest has."""
-        query = """
+        query = f"""
             SELECT count(*), ifnull(max(size), 0) FROM (
                 SELECT count(*) AS size FROM items
-                WHERE host != '' AND state NOT IN ('duplicate', 'done_earlier', 'limit') GROUP BY host
+                WHERE host != '' AND state NOT IN {_NO_ITEMS} GROUP BY host
             )
-        """
+        """  # noqa: S608
         return self._db.execute(query).fetchone()  # type: ignore[no-any-return]
 
     def has_slowed_hosts(self) -> bool:
@@ -185,6 +270,10 @@ class StoreReader:
 
     def runs(self) -> list[Run]:
         return [Run.parse(text) for (text,) in self._db.execute('SELECT facts FROM runs ORDER BY id')]
+
+    def attempts(self) -> dict[str, AttemptRecord]:
+        """Return the runs of a job on ranges."""
+        return Attempts(self._db).records
 
     def curves(self) -> dict[int, list[Point]]:
         """Return each run's memory samples."""

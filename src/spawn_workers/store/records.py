@@ -51,6 +51,10 @@ class Facts(_Stored):
     """How many entries have each `State` and `LeftOut`."""
     listed_items: int = 0
     """How many of the items are from the list."""
+    unlisted: int = 0
+    """On ranges: how many entries of the list were left out before it was stored in a dataset."""
+    retries: int = 0
+    """On ranges: how many items wait in the queue of retries."""
     rows: int = 0
     rows_bytes: int = 0
     duplicate_rows: int = 0
@@ -72,7 +76,7 @@ class Facts(_Stored):
 
     @property
     def total(self) -> int:
-        return sum(self.counts.values()) - self.count('duplicate', 'done_earlier', 'limit')
+        return sum(self.counts.values()) - self.count('duplicate', 'done_earlier', 'limit', 'blank')
 
 
 @dataclass(kw_only=True)

@@ -66,6 +66,9 @@ class RowSorter:
         """Return whether a row has data, and the required fields."""
         return bool(data_of(body)) and not lacking_field(parse_object(body), self._policy.required_fields or ())
 
+    def forget_unique_rows(self) -> None:
+        self._db.execute('DELETE FROM unique_rows')
+
     def is_first(self, row: Json, item_id: int | None) -> bool:
         """Remember a row's values in the `uniqueBy` fields, and return whether no other row has had them."""
         values = [value_at(row, field) for field in self._policy.unique_by or ()]

@@ -4,38 +4,42 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 from ..errors import DamagedCheckpointError, JobError
+from .files import STORE
 
 FORMAT_VERSION = 1
 CACHE_KIB = 8000
 
+C = TypeVar('C', bound=sqlite3.Connection)
+
 State = Literal['waiting', 'running', 'done', 'failed', 'no_row', 'unchecked']
 """`failed` has an error. `no_row` and `unchecked` are for workers that give no receipts."""
 
-LeftOut = Literal['duplicate', 'done_earlier', 'limit']
+LeftOut = Literal['duplicate', 'done_earlier', 'limit', 'blank']
 """Why an entry of the list, or a link, has no state: it is not one of the job's items."""
 
-MOVES: dict[State | LeftOut, set[State]] = {
+MOVES: dict[State | LeftOut, set[State | LeftOut]] = {
     'limit': {'waiting'},  # A limit was raised, or a shorter path was found.
-    'waiting': {'running', 'failed'},  # It fails untried when its host is given up.
-    'running': {'waiting', 'done', 'failed', 'no_row', 'unchecked'},
+    'waiting': {'running', 'failed', 'no_row'},  # It ends here if its host is given up, or no retry would help.
+    'running': {'waiting', 'done', 'failed', 'no_row', 'unchecked', 'blank'},
     'done': {'waiting'},  # Only if its rows have vanished from their file.
-    'failed': {'waiting'},  # Its errors turn out to have been an outage.
+    'failed': {'waiting'},  # Its errors turn out to have been an outage, or its failed job is resumed.
     'no_row': set(),
-    'unchecked': {'waiting'},  # It was cut off, and its job is resumed.
+    'unchecked': set(),
 }
 """The legal changes of an item's state."""
 
 TABLES = f"""
 PRAGMA user_version = {FORMAT_VERSION};
-CREATE TABLE job (facts TEXT NOT NULL);  -- One row, with the JSON of `Facts`.
+CREATE TABLE job (facts TEXT NOT NULL, executor TEXT);  -- One row: the JSON of `Facts`, and of ranges' `Head`.
 CREATE TABLE items (
     id INTEGER PRIMARY KEY,  -- Its place in the user's list, from 0. Links are numbered on.
-    request BLOB NOT NULL,
-    host TEXT NOT NULL,
-    line INTEGER NOT NULL,  -- 0 if the list is no file.
+    number INTEGER,  -- That place, on ranges, where the id is its place in the dataset that workers read.
+    request BLOB,  -- On ranges, this and the host are NULL until they have been read from the dataset.
+    host TEXT,
+    line INTEGER NOT NULL DEFAULT 0,  -- 0 if the list is no file.
     state TEXT NOT NULL,  -- A `State` or a `LeftOut`.
     depth INTEGER NOT NULL DEFAULT 0,
     parent_id INTEGER,  -- The page on which it was found.
@@ -46,13 +50,17 @@ CREATE TABLE items (
     run_id INTEGER,  -- The run that has it, or had it last.
     rows_at INTEGER,  -- Where its rows begin in their file, and how many bytes they take.
     rows_bytes INTEGER,
+    row_count INTEGER NOT NULL DEFAULT 0,  -- How many of its rows are in the output, if another run could double them.
+    lane INTEGER,  -- The host partition of a link.
     has_data INTEGER  -- It gave a row, even if that was left out as a repeat.
 );
 CREATE TABLE errors (  -- The attempts that failed. The one that succeeded is in `items`.
-    id INTEGER PRIMARY KEY, item_id INTEGER, run_id INTEGER, at REAL, cause TEXT,
+    id INTEGER PRIMARY KEY,
+    item_id,  -- An item's id, or the packed `Ids` of several.
+    run_id INTEGER, at REAL, cause TEXT,
     kind TEXT, message TEXT, type TEXT, http_status INTEGER, retry_after REAL, file TEXT, line INTEGER, traceback TEXT
 );
-CREATE TABLE runs (id INTEGER PRIMARY KEY, facts TEXT NOT NULL);  -- The JSON of `Run`.
+CREATE TABLE runs (id INTEGER PRIMARY KEY, facts TEXT NOT NULL, api_run BLOB);  -- A `Run` or an `AttemptRecord`.
 CREATE TABLE samples (run_id INTEGER, secs REAL, items INTEGER, mb REAL, PRIMARY KEY (run_id, secs)) WITHOUT ROWID;
 CREATE TABLE skipped_rows (source TEXT, line INTEGER, text TEXT, reason TEXT);
 CREATE TABLE slowed_hosts (host TEXT PRIMARY KEY) WITHOUT ROWID;
@@ -66,16 +74,19 @@ INDEXES = (
     'CREATE INDEX items_by_host ON items (host)',
     'CREATE INDEX items_with_errors ON items (state) WHERE error_id IS NOT NULL',
 )
-"""They are made once the list is in, which is quicker."""
+"""Those of the pool. They are made once the list is in, which is quicker."""
+RANGE_INDEXES = """
+CREATE INDEX items_with_errors ON items (state, error_id) WHERE error_id IS NOT NULL;
+CREATE INDEX items_with_rows ON items (state) WHERE row_count > 0;
+"""
 ERROR_COLUMNS = 'e.kind, e.message, e.type, e.http_status, e.retry_after, e.file, e.line, e.traceback'
 """The fields of `Error`, in a query that calls their table `e`."""
 
 
-def connect(path: Path, *, is_new: bool = False) -> sqlite3.Connection:
+def connect(path: Path, factory: type[C], *, is_new: bool = False) -> C:
     """Open a store. Its connection may pass from thread to thread, and begins no transaction by itself."""
-    mode = 'rwc' if is_new else 'rw'
-    db = sqlite3.connect(f'{path.absolute().as_uri()}?mode={mode}', uri=True, check_same_thread=False)
-    db.isolation_level = None
+    uri = f'{path.absolute().as_uri()}?mode={"rwc" if is_new else "rw"}'
+    db = sqlite3.connect(uri, uri=True, check_same_thread=False, isolation_level=None, factory=factory)
     with ExitStack() as on_error, reporting_damage():
         on_error.callback(db.close)
         version = db.execute('PRAGMA user_version').fetchone()[0]
@@ -84,8 +95,34 @@ def connect(path: Path, *, is_new: bool = False) -> sqlite3.Connection:
         if not (version or is_new):
             raise DamagedCheckpointError(f'{path} is empty.')
         db.execute(f'PRAGMA cache_size = -{CACHE_KIB}')
+        db.execute('PRAGMA synchronous = NORMAL')  # A power cut may undo the last commits, but leaves the rest whole.
         on_error.pop_all()
     return db
+
+
+def connect_temporary(factory: type[C]) -> C:
+    """Open a database that spills to a file without a name, which goes when it is closed."""
+    db = sqlite3.connect('', isolation_level=None, factory=factory)
+    db.executescript(f'PRAGMA journal_mode = OFF; PRAGMA cache_size = -{CACHE_KIB}')
+    return db
+
+
+def connect_draft(folder: Path, factory: type[C]) -> C:
+    """Open a database that is no job's store until it is published, so that a kill leaves no half a list."""
+    (path := _draft_path(folder)).unlink(missing_ok=True)
+    db = connect(path, factory, is_new=True)
+    db.executescript('PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF')
+    return db
+
+
+def publish_draft(db: sqlite3.Connection, folder: Path) -> None:
+    db.executescript('PRAGMA journal_mode = WAL')
+    db.close()
+    _draft_path(folder).replace(folder / STORE)
+
+
+def _draft_path(folder: Path) -> Path:
+    return (folder / STORE).with_name('.job.sqlite.part')
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from .policy import Policy
 from .records import Facts, Item, Run
 from .row_files import RowFile
 from .rows import RowSorter, SortedRows
-from .schema import INDEXES, TABLES, connect
+from .schema import INDEXES, TABLES, connect, connect_draft, publish_draft
 from .work_queue import Kept, WorkQueue
 
 
@@ -31,11 +31,10 @@ class Store(WorkQueue):
 
     @classmethod
     def draft(cls, folder: Path, facts: Facts, policy: Policy) -> Self:
-        """Begin a store that takes the list. It is no job's store until `publish`, so a kill leaves no half a list."""
-        (path := _draft_path(folder)).unlink(missing_ok=True)
-        db = connect(path, is_new=True)
-        db.executescript(f'PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; {TABLES}')
-        db.execute('INSERT INTO job VALUES (?)', [facts.as_text()])
+        """Begin a store that takes the list. It is no job's store until `publish`."""
+        db = connect_draft(folder, sqlite3.Connection)
+        db.executescript(TABLES)
+        db.execute('INSERT INTO job (facts) VALUES (?)', [facts.as_text()])
         return cls(folder, db, facts, policy)
 
     def publish(self) -> None:
@@ -43,15 +42,12 @@ class Store(WorkQueue):
         for statement in INDEXES:
             self._db.execute(statement)
         self.commit(self.facts.saved_at)
-        self._db.executescript('PRAGMA journal_mode = WAL')
-        self.close()
-        _draft_path(self._folder).replace(self._folder / STORE)
+        publish_draft(self._db, self._folder)
 
     @classmethod
     def open(cls, folder: Path, policy: Policy) -> Self:
         """Open a store to run its job. What was running is waiting again, and the limits may have changed."""
-        db = connect(folder / STORE)
-        db.execute('PRAGMA synchronous = NORMAL')  # A power cut may undo the last commits, but leaves the rest whole.
+        db = connect(folder / STORE, sqlite3.Connection)
         store = cls(folder, db, Facts.parse(db.execute('SELECT facts FROM job').fetchone()[0]), policy)
         store._recover()
         return store
@@ -115,7 +111,3 @@ class Store(WorkQueue):
         self.rejected.write()
         self.facts.rows_bytes, self.facts.rejected_bytes = self.results.size_bytes, self.rejected.size_bytes
         super().commit(now)
-
-
-def _draft_path(folder: Path) -> Path:
-    return (folder / STORE).with_name('.job.sqlite.part')

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from ..runner.errors import Error
-from ..words import without_details
+from .errors import insert_error
 from .items import ItemTable
 from .policy import Policy
 from .records import Attempt, Facts, Item, Run
@@ -108,15 +108,7 @@ class WorkQueue(ABC):
 
     def note_error(self, item_id: int | None, error: Error, run_id: int | None, now: float) -> int | None:
         """Store an error, and return its id."""
-        redact = self.policy.redact
-        error = error._replace(
-            message=redact(error.message), file=redact(error.file), traceback=redact(error.traceback)
-        )
-        cause = f'status {error.http_status}' if error.http_status else without_details(error.reason)
-        if error.kind == 'host_down' and error.http_status:
-            cause = f'not tried, since its host kept answering with {cause}'
-        query = 'INSERT INTO errors VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)'
-        return self._db.execute(query, [item_id, run_id, now, cause, *error]).lastrowid
+        return insert_error(self._db, self.policy, error, item_id, run_id, now)
 
     # Runs and hosts
 
@@ -124,7 +116,7 @@ class WorkQueue(ABC):
         return int(self._db.execute('SELECT ifnull(max(id), 0) + 1 FROM runs').fetchone()[0])
 
     def save_run(self, run: Run) -> None:
-        self._db.execute('REPLACE INTO runs VALUES (?, ?)', [run.id, run.as_text()])
+        self._db.execute('REPLACE INTO runs (id, facts) VALUES (?, ?)', [run.id, run.as_text()])
 
     def add_sample(self, run: Run, mb: float) -> None:
         self._db.execute('REPLACE INTO samples VALUES (?, ?, ?, ?)', [run.id, round(run.secs, 2), run.items, mb])

@@ -1,108 +1,38 @@
-"""Keeps the URL or text of each item in the job's folder, so that `spawn-workers item` needs no platform."""
+"""Reads the names of items that an earlier release kept in a job's folder."""
 
 import gzip
 import itertools
 import json
 import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from ..apify_api.bodies import parse_object
 from ..errors import JobError
-from ..job_folder import JobFolder, replace_file
-
-FORMAT_VERSION = 1
-PAGE_ITEMS = 20_000
-
-Source = Literal['list', 'dataset', 'links']
-"""Where names come from, which decides what their positions mean.
-
-- `list`: the user's list as this machine read it, with the items that the job then skipped.
-- `dataset`: the job's dataset of items, if this machine has not read the list.
-- `links`: the links that workers have found, in the order of their ids.
-"""
 
 
-@dataclass
-class Page:
-    """Up to `PAGE_ITEMS` names, which are stored as one file."""
+def read_names(folder: Path, source: Literal['list', 'dataset', 'links']) -> list[tuple[str, int]]:
+    """Return the name and the line of each entry of a source, from the gzipped JSON in `state/items/`.
 
-    first: int
-    """The position of the first name."""
-    names: list[str] = field(default_factory=list)
-    lines: list[int] = field(default_factory=list)
-    """The line of each name in its file, or 0 if it is from no file."""
-
-
-@dataclass(frozen=True)
-class ItemNames:
-    """The names from one source, as gzipped JSON in `state/items/`. A page is replaced whole, so it is safe to read."""
-
-    folder: JobFolder
-    source: Source
-
-    def exists(self) -> bool:
-        return self._path(0).exists()
-
-    def pages(self) -> Iterator[Page]:
-        return map(self.page_at, range(0, self._page_count() * PAGE_ITEMS, PAGE_ITEMS))
-
-    def last_page(self) -> Page:
-        return self.page_at(max(0, self._page_count() - 1) * PAGE_ITEMS)
-
-    def count(self) -> int:
-        last = self.last_page()
-        return last.first + len(last.names)
-
-    def name_at(self, position: int) -> str | None:
-        page = self.page_at(position)
-        return page.names[position - page.first] if position - page.first < len(page.names) else None
-
-    def page_at(self, position: int) -> Page:
-        """Return the page for a position. It is empty if it has not been written."""
-        first, path = position - position % PAGE_ITEMS, self._path(position // PAGE_ITEMS)
-        if not path.exists():
-            return Page(first)
+    `list` is the user's list with the entries that the job skipped, `dataset` is the job's dataset of items if this
+    machine had not read the list, and `links` are in the order of their ids.
+    """
+    names: list[tuple[str, int]] = []
+    paths = (folder / 'state' / 'items' / f'{source}-{number}.json.gz' for number in itertools.count())
+    for path in itertools.takewhile(Path.exists, paths):
         try:
-            stored = json.loads(gzip.decompress(path.read_bytes()))
-            if stored['formatVersion'] > FORMAT_VERSION:
-                raise JobError(f'{self.folder.path} is from a newer spawn-workers: use that version.')
-            return Page(first, stored['names'], stored['lines'])
+            page = json.loads(gzip.decompress(path.read_bytes()))
+            names += zip(page['names'], page['lines'], strict=True)
         except (ValueError, KeyError, TypeError, EOFError, zlib.error, gzip.BadGzipFile):
             raise JobError(f'{path} is damaged, so the items cannot be looked up.') from None
-
-    def write(self, page: Page) -> None:
-        body = json.dumps({'formatVersion': FORMAT_VERSION, 'names': page.names, 'lines': page.lines})
-        replace_file(self._path(page.first // PAGE_ITEMS), gzip.compress(body.encode(), compresslevel=1))
-
-    def clear(self) -> None:
-        for number in reversed(range(self._page_count())):
-            self._path(number).unlink()
-
-    def _page_count(self) -> int:
-        return next(number for number in itertools.count() if not self._path(number).exists())
-
-    def _path(self, number: int) -> Path:
-        return self.folder.state / 'items' / f'{self.source}-{number}.json.gz'
+    return names
 
 
-class NamesWriter:
-    """Appends names to those that are stored."""
-
-    def __init__(self, names: ItemNames) -> None:
-        self._names, self._page = names, names.last_page()
-
-    @property
-    def count(self) -> int:
-        return self._page.first + len(self._page.names)
-
-    def add(self, name: str, line: int = 0) -> None:
-        if len(self._page.names) == PAGE_ITEMS:
-            self.flush()
-            self._page = Page(self.count)
-        self._page.names.append(name)
-        self._page.lines.append(line)
-
-    def flush(self) -> None:
-        self._names.write(self._page)
+def names_in_failures(folder: Path) -> dict[int, str]:
+    """Return the names in `FAILURES` by their numbers. The first two releases kept no others."""
+    path = folder / 'FAILURES.json'
+    record = parse_object(path.read_bytes()) if path.exists() else {}
+    names = {each['number']: each['url'] for each in record.get('itemsWithoutRows', []) if 'number' in each}
+    for each in record.get('ranges', []):
+        names.update(enumerate(each.get('urls', []), each['offset']))
+    return names

@@ -1,135 +1,91 @@
-"""Puts an item's story together: what became of it, where it came from, its runs and its rows."""
+"""Tells an item's story from its job's store: what became of it, where it came from, its runs and its rows."""
 
 from collections.abc import Iterator
 
-from ...job_folder import MISSING_ITEMS
-from ...ranges.core.ledger import ItemState
-from ...ranges.core.reasons import NO_ROWS
+from ...job_folder import MISSING_ITEMS, JobFolder
 from ...rows.names import name_at
-from ...sources import SkippedRow
+from ...store.errors import RUN_KINDS
+from ...store.queries import Entry, StoreReader
 from ...text import Line, short_path
 from ...words import count_of
-from .rows import row_lines
-from .runs import run_lines
+from . import verdicts
+from .history import History
 from .search import Query
-from .stored_job import Match, StoredJob
-from .verdicts import (
-    MATCHES_SHOWN,
-    Story,
-    Verdict,
-    as_duplicate,
-    found_on,
-    in_list,
-    left_out,
-    note_matching,
-    unknown_story,
-    unusable_story,
-    without_process,
-)
+from .verdicts import MATCHES_SHOWN, Story, Verdict
+
+BLOCK_ITEMS = 20_000
 
 
-def tell(job: StoredJob, text: str) -> list[Story]:
+def tell(store: StoreReader, folder: JobFolder, history: History, text: str) -> list[Story]:
     """Return the story of each item that has this URL or text, or else one that says why there is none."""
     query = Query(text)
-    matches, count = job.find(query, MATCHES_SHOWN)
-    if not matches:
-        return [_without_match(job, query)]
-    stories = [_story(job, match, is_first=match is matches[0]) for match in matches]
-    # Items that share a name share their rows, which are shown once.
-    last_of_each_name = {story.name: story for story in stories if story.verdict not in ('Skipped', 'Left out')}
-    for name, story in last_of_each_name.items():
-        story.lines.extend(row_lines(job, name))
-    note_matching(stories, text, count)
+    if not (matches := query.best_matches(_candidates(store, query))):
+        return [verdicts.unusable_story(query, store.skipped_rows()) or _without_match(store, folder, history, query)]
+    entries = sorted(((store.entry(id_), name) for id_, name in matches[:BLOCK_ITEMS]), key=lambda each: each[0].number)
+    stories = [_story(store, folder, history, *each) for each in entries[:MATCHES_SHOWN]]
+    verdicts.note_matching(stories, text, len(matches))
     return stories
 
 
-def _story(job: StoredJob, match: Match, *, is_first: bool) -> Story:
-    if match.id is None:
-        return Story('Skipped', match.name, [('Why', _why_skipped(job, is_first=is_first)), _origin(job, match)])
-    verdict, why = _fate(job, match.id)
-    lines = [('Why', why)] if why else []
-    if (reason := job.checkpoint.state.ledger[match.id].reason) and verdict not in ('Done', 'Done without a row'):
-        lines.append(('Reason', reason))
-    return Story(verdict, match.name, [*lines, _origin(job, match), *run_lines(job, match.id)])
+def _candidates(store: StoreReader, query: Query) -> Iterator[tuple[int, str]]:
+    requests = store.requests()
+    while block := requests.fetchmany(BLOCK_ITEMS):
+        for place in query.with_all_words([request.decode(errors='replace') for _, request in block]):
+            yield block[place][0], store.name_in(block[place][1])
 
 
-def _fate(job: StoredJob, id_: int) -> tuple[Verdict, str]:  # noqa: PLR0911 - one for each case
+def _story(store: StoreReader, folder: JobFolder, history: History, entry: Entry, name: str) -> Story:
+    verdict, why = _verdict(entry, folder)
+    lines: list[Line] = [('Why', why)] if why else []
+    lines += [('Reason', entry.error.reason)] if entry.error else []
+    if entry.depth:
+        page = None if entry.parent_id is None else store.name_in(store.entry(entry.parent_id).request)
+        lines.append(verdicts.found_on(page, entry.depth))
+    else:
+        lines.append(verdicts.in_list(entry.number, entry.line))
+    if verdict not in ('Skipped', 'Left out'):
+        lines += [*history.run_lines(entry), *history.row_lines(name, entry)]
+    return Story(verdict, name, lines)
+
+
+def _verdict(entry: Entry, folder: JobFolder) -> tuple[Verdict, str]:
     """Return what became of an item, and a sentence on it where the verdict does not say it all."""
-    entry = job.checkpoint.state.ledger[id_]
-    if entry.state == ItemState.LEFT_OUT:
-        return left_out()
-    if entry.standing == 'done':
-        return ('Done without a row', f'{NO_ROWS.capitalize()}.') if entry.reason == NO_ROWS else ('Done', '')
-    if entry.standing == 'partial':
-        return 'Unchecked', 'It has rows, which may not be all of them.'
-    if entry.standing == 'unchecked':
-        return 'Unchecked', 'Its run succeeded, but no row could be tied to it.'
-    if entry.standing == 'empty':
-        return 'Missing', 'It was run, and gave no row.'
-    if entry.standing == 'failed':
-        return 'Missing', 'Its runs failed.'
-    if entry.standing == 'blank':
-        return 'Skipped', 'Its row of the list is empty.'
-    return _fate_while_open(job, entry.state)
-
-
-def _fate_while_open(job: StoredJob, state: ItemState) -> tuple[Verdict, str]:
-    if job.folder.is_finished and job.folder.summary().get('status') == 'STARTED':
+    ended: dict[str, tuple[Verdict, str]] = {
+        'done': ('Done', '') if entry.has_data else ('Done without a row', 'The worker finished it without a row.'),
+        'failed': (
+            'Missing',
+            'Its runs failed.' if entry.error and entry.error.kind in RUN_KINDS else 'It has failed.',
+        ),
+        'no_row': ('Missing', 'It was run, and gave no row.'),
+        'unchecked': ('Unchecked', 'Its run succeeded, but no row could be tied to it.'),
+        'partial': ('Unchecked', 'It has rows, which may not be all of them.'),
+        'duplicate': ('Skipped', verdicts.as_duplicate()),
+        'done_earlier': ('Skipped', 'An earlier job has done it.'),
+        'blank': ('Skipped', 'Its row of the list is empty.'),
+        'limit': verdicts.left_out(),
+    }
+    is_partial = entry.is_partial or (entry.error and entry.error.kind == 'cut_off')
+    if found := ended.get('partial' if is_partial else entry.state):
+        return found
+    if folder.summary().get('status') == 'STARTED':
         return 'Unchecked', 'The job started its workers, and did not wait for them.'
-    if job.folder.is_finished or not job.is_running:
-        return without_process(job.folder)
-    if state == ItemState.BUSY:
-        return 'In progress', 'It has been given to a run, and the job has not taken its result yet.'
-    return 'Waiting', 'It waits for another try.' if state == ItemState.PARKED else 'It waits for a run.'
+    if not folder.is_locked():
+        return verdicts.without_process(folder)
+    if entry.state == 'running':
+        return 'In progress', 'A worker has it, and the job has not taken its result yet.'
+    return 'Waiting', 'It waits for another try.' if entry.error else 'It waits for a worker.'
 
 
-def _why_skipped(job: StoredJob, *, is_first: bool) -> str:
-    items = job.checkpoint.header.items
-    if not items.duplicates:
-        return 'An earlier job has done it.'
-    if not items.items_skipped or not is_first:
-        return as_duplicate()
-    return 'An earlier job has done it, or it repeats an earlier item that is spelt differently.'
-
-
-def _origin(job: StoredJob, match: Match) -> Line:
-    found = job.checkpoint.header.items.found
-    if match.id is None or not found or match.id < found.first_id:
-        return in_list(match.number, match.line)
-    parent = job.checkpoint.history.parent(match.id)
-    return found_on(None if parent is None else job.name_of(parent), job.checkpoint.state.ledger[match.id].depth)
-
-
-def _without_match(job: StoredJob, query: Query) -> Story:
-    skipped = (
-        SkippedRow(row.source, row.line, row.text, row.reason) for row in job.checkpoint.history.skipped.values()
-    )
-    if story := unusable_story(query, skipped):
-        return story
-    if unnamed := job.count_unnamed():
-        return _without_names(job, query, unnamed)
-    story = unknown_story(query, may_be_found=bool(job.checkpoint.header.items.found and not job.folder.is_finished))
-    story.lines.extend(_what_else_it_may_be(job))
-    return story
-
-
-def _without_names(job: StoredJob, query: Query, unnamed: int) -> Story:
-    """Tell what the rows and the list of missing items show, in a folder that does not name all its items."""
+def _without_match(store: StoreReader, folder: JobFolder, history: History, query: Query) -> Story:
+    """Tell what the rows and the list of missing items show, if the folder does not name all its items."""
+    if not (unnamed := store.count_unread()):
+        return verdicts.unknown_story(query, may_be_found=store.facts.is_crawl and not folder.is_finished)
     why = (
         f'The folder does not name {count_of(unnamed, "item")} of the job, so it cannot tell the line or the runs. '
-        'Older versions kept no names, and those from a dataset or from links take a moment to arrive.'
+        'Older versions kept no names, and those from a dataset take a moment to arrive.'
     )
-    field, path = job.checkpoint.header.items.text_field or 'url', job.folder.path / MISSING_ITEMS
-    if missing := query.rows_in(path, lambda item: [name_at(item, field)]):
-        name = missing[0][1]
-        return Story(
-            'Missing', name, [('Why', f'It is in {short_path(path)}'), ('Unknown', why), *row_lines(job, name)]
-        )
-    return Story('Unknown', query.text, [('Why', why), *row_lines(job, query.text)])
-
-
-def _what_else_it_may_be(job: StoredJob) -> Iterator[Line]:
-    items = job.checkpoint.header.items
-    if items.items_skipped and (items.found or not job.has_whole_list):
-        kind = 'links' if job.has_whole_list else 'items'
-        yield 'Unknown', f'The folder does not name the {kind} that were skipped because an earlier job had done them.'
+    path = folder.path / MISSING_ITEMS
+    for _, name in query.rows_in(path, lambda item: [name_at(item, store.facts.name_field)]):
+        lines = [('Why', f'It is in {short_path(path)}'), ('Unknown', why)]
+        return Story('Missing', name, [*lines, *history.row_lines(name, None)])
+    return Story('Unknown', query.text, [('Why', why), *history.row_lines(query.text, None)])

@@ -3,7 +3,6 @@
 from ...setting_names import setting
 from ...store.ids import Ids
 from .events import Ending, Outcome
-from .ledger import FINISHED
 from .outcomes import Fate
 from .policies import Policies
 from .rules import Rules
@@ -26,7 +25,7 @@ class RunEndHandler:
         policies.speed.note_end(range_, attempt, ending)
         if range_.is_probe:
             del state.ranges[range_.id]
-            if self._rules.exactly_once and state.ledger[range_.ids[0]].state not in FINISHED:
+            if self._rules.exactly_once and not state.store.in_states('done', 'unchecked', among=range_.ids):
                 policies.held_rows.hold(range_, attempt, ending, now)
             if attempt.abort != 'unwanted' and not ending.interrupted:
                 policies.health.note_probe(range_, attempt, ending, now)
@@ -55,13 +54,12 @@ class RunEndHandler:
         if ending.has_receipts:
             policies.receipts.close(range_, attempt, ending, now)
             policies.budget.note_reached(run_id, len(attempt.settled) or range_.size)
-        elif attempt.dataset_id:
-            delivery = state.deliveries[run_id] = Delivery(
-                range_.ids, run_id, attempt.dataset_id, attempt.began_at, now
-            )
-            delivery.totals, delivery.blank, delivery.padding = ending.totals, attempt.blank, attempt.padding
+            return
+        delivery = Delivery.of(range_.ids, attempt, now, totals=ending.totals, blank=attempt.blank)
+        if attempt.dataset_id:
+            state.deliveries[run_id] = delivery
         else:
-            policies.ledger_updater.close_unread(range_.ids, attempt.blank, run_id, ending.totals, now)
+            policies.verdicts.close_unread(delivery, now)
 
     def _outside_cause(self, range_: Range, attempt: Attempt, ending: Ending) -> Outcome | None:
         """Return the outcome of a run that the job ended, or that met a limit which the next runs will stay within."""

@@ -4,7 +4,7 @@ An attempt is named by `worker_id`, the id of its range, which has one attempt a
 """
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from ...apify_api.room import Room
 from ...errors import StopReason
@@ -25,6 +25,8 @@ class Ending:
     status: str
     secs: float
     description: str = ''
+    cause: str = ''
+    """Why its items fail, if they do, in words that other runs may share."""
     cost_usd: float | None = None
     items_done: int | None = None
     totals: CrawlerTotals = field(default_factory=CrawlerTotals)
@@ -76,19 +78,11 @@ class ListCounted:
     total: int
 
 
-class FoundGroup(NamedTuple):
-    """Some new items that have the same depth and lane."""
-
-    lane: int
-    depth: int
-    size: int
-
-
 @dataclass(frozen=True)
-class ItemsFound:
-    """New links have been stored. They get the next ids, in the order of these groups."""
+class LinksFound:
+    """The store has new links, which lie in these lanes."""
 
-    groups: tuple[FoundGroup, ...]
+    lanes: dict[int, Ids]
 
 
 @dataclass(frozen=True)
@@ -193,6 +187,7 @@ class RunSeen:
     """Its memory has climbed steadily, and is near the limit."""
     is_throttled: bool = False
     """It has had to wait for its hosts."""
+    items_failed: int = 0
     is_looping: bool = False
     """Its log grows, but only by errors and further tries."""
 
@@ -251,6 +246,7 @@ class RowsLost:
     """A run's dataset is gone before its rows were all copied."""
 
     run_id: str
+    reason: str
     stats: MatchStats | None = None
     """Of the rows that were copied, if they name their items."""
 
@@ -258,7 +254,7 @@ class RowsLost:
 AttemptEvent = RangeShortened | StartPrepared | RunStarted | NotStarted | RangeBlank | RunSeen | ReceiptsRead | RunEnded
 DeliveryEvent = RowsCopied | Delivered | RowsLost
 WorkerEvent = LeakFound | FieldFound | ReceiptsSeen
-JobEvent = Tick | StopAsked | Resumed | ListCounted | ItemsFound | AccountSeen | WorkerEvent | CostSettled
+JobEvent = Tick | StopAsked | Resumed | ListCounted | LinksFound | AccountSeen | WorkerEvent | CostSettled
 Event = JobEvent | AttemptEvent | DeliveryEvent
 
 

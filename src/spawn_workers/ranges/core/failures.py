@@ -3,11 +3,11 @@
 import itertools
 import random
 
+from ...runner.errors import Error, Kind
 from ...store.ids import Ids
 from .events import Ending, Outcome
-from .health import FAILED_ALONE, HealthCheck
+from .health import HealthCheck
 from .held_rows import HeldRows
-from .ledger import ItemState
 from .outcomes import SUSPECTS_AHEAD, Fate, Mark, MatchStats, judge_early_end
 from .rules import Rules
 from .state import Attempt, Range, State
@@ -17,8 +17,6 @@ BACKOFF_SECS_MAX = 60
 BACKOFF_JITTER = 1.25
 ISOLATION_PARTS = 4
 """A failing range is split in four, which needs as many runs as halving does, in half as many rounds."""
-
-NO_MEMORY = 'its run had too little memory'
 
 
 class FailurePolicy:
@@ -49,16 +47,14 @@ class FailurePolicy:
             for ids in self._split(range_, stats, parts):
                 state.add_range(ids, role='suspect', memory_mbytes=range_.memory_mbytes)
             return 'split'
-        reason = NO_MEMORY if self._rules.may_isolate else ''
-        reason = FAILED_ALONE if isolate else reason
-        self._health.fail_provisionally(range_.ids, attempt.record_id, reason)
+        kind: Kind = 'isolated' if isolate else 'no_memory' if self._rules.may_isolate else 'run_failed'
+        self._health.fail_provisionally(range_.ids, attempt.key, Error(kind, ending.cause))
         return 'failed'
 
     def note_success(self) -> None:
         """Queue the items again that failed for lack of memory, now that a run has got by with it."""
-        ledger = self._state.ledger
-        failed = ledger.group(ledger.find(ItemState.BLAMED, ItemState.FAILED), lambda entry: entry.reason)
-        self._state.put_back(failed.get(NO_MEMORY, Ids()))
+        if self._state.store.facts.count('failed'):
+            self._state.revive(self._state.store.failed_by('no_memory'))
 
     def _split(self, range_: Range, stats: MatchStats | None, parts: int) -> list[Ids]:
         """Split a range that keeps dying. Of a few suspects, those with a row are hardly at fault, so stay as one."""

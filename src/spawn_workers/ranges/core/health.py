@@ -2,11 +2,12 @@
 
 import math
 
+from ...runner.errors import Error
 from ...setting_names import setting
+from ...store.errors import RUN_KINDS
 from ...store.ids import Ids
 from ...words import duration
 from .events import Ending
-from .ledger import WITH_RESULT, ItemState
 from .outcomes import CrawlerTotals, Mark
 from .rules import Rules
 from .state import Attempt, Range, State
@@ -29,14 +30,12 @@ PROBE_PAUSE_SECS_MOST = 300
 PROBE_PAUSE_SHARE = 0.25
 """The pause before the next probe is this share of the outage so far."""
 
-FAILED_ALONE = 'it failed in a run of its own'
-
 
 class HealthCheck:
     """Checks that the worker works before any item is counted as failed."""
 
     def __init__(self, state: State, rules: Rules, now: float) -> None:
-        self._state, self._ledger, self._health, self._rules = state, state.ledger, state.health, rules
+        self._state, self._store, self._health, self._rules = state, state.store, state.health, rules
         self._last_success_at = self._last_error_at = self._rows_seen_at = self._recovered_at = -math.inf
         self._last_pause = (-1, now)
         """How many items had rows when the last outage began, and when that was."""
@@ -118,12 +117,13 @@ class HealthCheck:
 
     # Failed items
 
-    def fail_provisionally(self, ids: Ids, record_id: str, reason: str) -> None:
+    def fail_provisionally(self, ids: Ids, key: int, error: Error) -> None:
         """Mark items whose runs have failed.
 
         That is final once the worker is seen to work, or if it cannot be probed.
         """
-        self._ledger.update(ids, state=ItemState.BLAMED, reason=reason, run_id=record_id)
+        self._store.finish(ids, key, error)
+        self._state.unconfirmed |= ids
         if not self._can_probe:
             self._make_failures_final()
 
@@ -134,17 +134,17 @@ class HealthCheck:
         return self.is_in_doubt
 
     def _make_failures_final(self) -> None:
-        ledger, rules = self._ledger, self._rules
-        for reason, ids in ledger.group(ledger.find(ItemState.BLAMED), lambda entry: entry.reason).items():
-            ledger.update(ids, state=ItemState.ISOLATED if reason == FAILED_ALONE else ItemState.FAILED)
-            is_too_many = ledger.count(ItemState.FAILED, ItemState.ISOLATED) > rules.tolerance.most_failed(len(ledger))
-            if rules.abort_others and is_too_many and ledger.count(ItemState.FAILED):
-                self._state.halt('failure', self._health.last_failure)
+        state, store, rules = self._state, self._store, self._rules
+        is_due, state.unconfirmed = rules.abort_others and state.unconfirmed, Ids()
+        is_too_many = is_due and len(store.failed_by(*RUN_KINDS)) > rules.tolerance.most_failed(state.total)
+        if is_too_many and store.failed_by('run_failed', 'no_memory'):
+            state.halt('failure', self._health.last_failure)
 
     def undo_outage(self) -> None:
-        """Queue the items again that failed during an outage, and give them their tries back."""
-        self._state.put_back(self._ledger.find(ItemState.BLAMED))
-        self._ledger.update(self._ledger.find(ItemState.PARKED), state=ItemState.AGAIN, tries=0)
+        """Queue the items again that failed during an outage, and give them their retries back."""
+        self._state.revive(self._state.unconfirmed)
+        for ids in self._store.retries().values():
+            self._state.retry(ids, forgives=True)
         for range_ in self._state.owners():
             range_.failures = range_.runs_without_progress = 0
 
@@ -167,7 +167,7 @@ class HealthCheck:
                 del state.ranges[probe.id]
 
     def _pause(self, ending: Ending, now: float) -> None:
-        health, items = self._health, self._ledger.count_standing(*WITH_RESULT)
+        health, items = self._health, self._store.facts.count('done', 'unchecked')
         self.undo_outage()
         if health.stage != 'paused':
             self.outages += 1
@@ -193,9 +193,9 @@ class HealthCheck:
         if self._can_probe:
             # While items are being isolated, the runs that succeed show for free that the worker works.
             is_isolating = self._rules.may_isolate and has_work
-            if self.is_in_doubt or (self._ledger.count(ItemState.BLAMED) and not is_isolating):
+            if self.is_in_doubt or (state.unconfirmed and not is_isolating):
                 self._probe_proven(now)
-        elif self.is_in_doubt or self._ledger.count(ItemState.BLAMED):  # No item is left that could tell.
+        elif self.is_in_doubt or state.unconfirmed:  # No item is left that could tell.
             self._mark_healthy(now)
         elif has_work and self.blocks_starts(len(state.running())):
             if self._rules.may_isolate and health.failed_probes < UNTRIED_PROBES_MAX:
@@ -214,13 +214,13 @@ class HealthCheck:
         id_ = health.proven[int(health.failed_probes * GOLDEN_SHARE % 1 * len(health.proven))]
         # The items that worked last may share one blocking host. With receipts, any other item can be a probe too.
         if self._state.traits.gives_receipts and health.failed_probes % 2:
-            id_ = int((health.failed_probes + 1) // 2 * GOLDEN_SHARE % 1 * self._state.total_within_limits)
+            id_ = int((health.failed_probes + 1) // 2 * GOLDEN_SHARE % 1 * self._store.facts.list_size)
         self._state.add_range(Ids.of([id_]), role='probe', ready_at=now + pause_secs)
 
     def _probe_untried(self, now: float) -> None:
         state, tried = self._state, self._health.failed_probes
         for number in range(min(tried + 1, UNTRIED_PROBES_AT_ONCE, UNTRIED_PROBES_MAX - tried)):
-            id_ = int((tried + number + 1) * GOLDEN_SHARE % 1 * state.total_within_limits)
+            id_ = int((tried + number + 1) * GOLDEN_SHARE % 1 * self._store.facts.list_size)
             state.add_range(Ids.of([id_]), role='probe', ready_at=now + min(tried, 2 * PROBE_PAUSE_SECS_LEAST))
 
     def note_probe(self, probe: Range, attempt: Attempt, ending: Ending | None, now: float) -> None:

@@ -2,23 +2,20 @@
 
 from ...store.ids import Ids
 from .events import Ending
-from .ledger import FINISHED, ItemState
-from .ledger_updater import LedgerUpdater
 from .outcomes import Fate, Mark, MatchStats, judge_early_end
 from .rules import Rules
 from .state import Attempt, Delivery, Range, State
+from .verdicts import Verdicts
 
-_REPLACED = (ItemState.DONE, ItemState.INFERRED, ItemState.BLANK)
-_SETTLED = (*FINISHED, ItemState.BLANK, ItemState.NO_ROW, ItemState.ISOLATED)
-_UNREPLACED = tuple(state for state in ItemState if state not in _REPLACED)
+_UNREPLACED = "state NOT IN ('done', 'blank')"
 
 
 class HeldRows:
     """Decides when held rows are delivered, and when they may go."""
 
-    def __init__(self, state: State, rules: Rules, ledger_updater: LedgerUpdater) -> None:
-        self._state, self._ledger, self._traits, self._rules = state, state.ledger, state.traits, rules
-        self._ledger_updater = ledger_updater
+    def __init__(self, state: State, rules: Rules, verdicts: Verdicts) -> None:
+        self._state, self._store, self._traits, self._rules = state, state.store, state.traits, rules
+        self._verdicts = verdicts
         self._to_review = set(state.deliveries)
         """The runs whose items may have been settled since the last look."""
 
@@ -35,8 +32,7 @@ class HeldRows:
         if stats and ending.has_settled and not stats.strays:
             ids = ids.part(0, stats.marks.rfind(Mark.HAS_ROW) + 1)
         if ids and attempt.run_id and attempt.dataset_id and not ending.has_receipts:
-            held = Delivery(ids, attempt.run_id, attempt.dataset_id, attempt.began_at, now, 'held')
-            held.padding = attempt.padding
+            held = Delivery.of(ids, attempt, now, stage='held')
             held.has_one_row_each = bool(stats and ending.has_settled and not stats.has_many_rows)
             self._state.deliveries[held.run_id] = held
 
@@ -54,11 +50,9 @@ class HeldRows:
         if not (finished and self.keeps_finished_items):
             self._state.items_rerun += len(finished)
             return None
-        self._ledger_updater.enter_unfinished(range_.ids, attempt.record_id, attempt.began_at, stats, verdict)
+        self._verdicts.record_unfinished(range_.ids, attempt.key, attempt.began_at, stats, verdict)
         if held:
             held.stage, held.wanted = 'partial', finished
-            self._ledger.update(finished, run_id=attempt.run_id)
-        self._ledger.update(range_.ids.pick(verdict.fates, Fate.BLANK), state=ItemState.BLANK)
         range_.failures, range_.runs_without_progress, range_.role = 0, 0, 'work'
         return verdict.fates
 
@@ -70,26 +64,27 @@ class HeldRows:
     # Held rows are delivered
 
     def close(self, held: Delivery, stats: MatchStats | None) -> None:
-        """Update the ledger after some held rows have been delivered."""
+        """Update the store after some held rows have been delivered."""
         marks = stats.marks if stats and held.wanted else b''
         with_rows = held.ids.pick(marks, Mark.HAS_ROW)
         if held.stage == 'partial':
-            self._ledger.update(held.wanted, state=ItemState.AGAIN)
-            self._ledger.update(Ids.of(filter(with_rows.__contains__, held.wanted)), state=ItemState.INFERRED)
+            self._store.finish(kept := held.wanted & with_rows, held.key)
+            self._state.items_from_partial_runs += len(kept)
+            self._state.put_back(held.wanted - kept, held.key)
             held.stage = 'held'
         else:
-            self._ledger_updater.note_rows(held.ids, stats, held.wanted)
+            self._verdicts.note_rows(held.ids, stats, held.wanted)
             strays, is_settled = stats.strays if stats else held.rows_read, self._is_settled(held)
             held.stage, held.rows_left = 'left', max(0, strays - held.later_strays) if is_settled else strays
             # A stray may be the only row of an item whose last run gave none, however many the other items gave.
-            may_be_unique = strays and self._ledger.find(ItemState.NO_ROW, ItemState.ISOLATED, among=held.ids)
+            may_be_unique = strays and self._store.in_states('no_row', 'failed', among=held.ids)
             if (is_settled and not (held.rows_left or may_be_unique)) or not self._unreplaced(held):
                 del self._state.deliveries[held.run_id]
         held.wanted, held.rows_read = Ids(), 0
 
     def lose(self, held: Delivery) -> None:
         """Run the items again whose held rows have been deleted."""
-        self._ledger.update(held.wanted if held.stage == 'partial' else Ids(), state=ItemState.AGAIN)
+        self._state.put_back(held.wanted if held.stage == 'partial' else Ids(), held.key)
 
     def reopen(self) -> None:
         """Hold the rows again that were flushed only because the job stopped."""
@@ -116,8 +111,7 @@ class HeldRows:
             self._to_review.discard(held.run_id)
             wanted = self._unreplaced(held)
             if not held.has_one_row_each and held.stage == 'held':  # A later run may have given fewer rows.
-                replaced = self._ledger.find(ItemState.DONE, among=held.ids)
-                wanted |= self._ledger.group(replaced, lambda entry: entry.rows > 0).get(True, Ids())
+                wanted |= self._store.find("state = 'done' AND row_count > 0", among=held.ids)
             if not wanted or self._traits.gives_receipts:  # The rows are then those of unfinished items.
                 spent.append(deliveries.pop(held.run_id))
             elif held.stage == 'held' and (is_over or self._is_settled(held)):
@@ -126,7 +120,10 @@ class HeldRows:
         return spent
 
     def _unreplaced(self, held: Delivery) -> Ids:
-        return self._ledger.find(*_UNREPLACED, among=held.ids)
+        return self._store.find(_UNREPLACED, among=held.ids)
 
     def _is_settled(self, held: Delivery) -> bool:
-        return len(self._ledger.find(*_SETTLED, among=held.ids)) == len(held.ids)
+        """Return whether none of a run's items will be run again, even if the job is resumed."""
+        if any(self._store.select('1', "state IN ('waiting', 'running')", among=held.ids)):
+            return False
+        return not held.ids.overlaps(self._state.unconfirmed | self._store.failed_by('run_failed', 'no_memory'))

@@ -23,8 +23,9 @@ class HostLimits:
         self._state, self._rules, self._stops = state, rules, rules.lane_stops
         self._lanes = [Ids([span]) for span in itertools.pairwise((0, *self._stops))]
         self._lanes += [Ids()] * (rules.lane_count - len(self._lanes))
-        found = Ids.span(state.list_size, state.total) if self._lanes else Ids()
-        for lane, ids in state.ledger.group(found, lambda entry: entry.lane).items():
+        facts = state.store.facts
+        links = Ids.span(facts.list_size, facts.next_id if self._lanes else 0)
+        for lane, ids in Ids.group(state.store.select('id, lane', among=links)).items():
             self.add_to_lane(ids, lane)
 
     def add_to_lane(self, ids: Ids, lane: int) -> None:
@@ -32,12 +33,12 @@ class HostLimits:
             self._lanes[lane] |= ids
 
     def lane_of(self, id_: int) -> int:
-        entry = self._state.ledger[id_]
-        return entry.lane if entry.depth else bisect.bisect_right(self._stops, id_)
+        store = self._state.store
+        return int(store.value('lane', id_)) if id_ >= store.facts.list_size else bisect.bisect_right(self._stops, id_)
 
     def lane_ids(self, id_: int) -> Ids:
         """Return the items in the lane of an item, or all items if the list has no lanes."""
-        return self._lanes[self.lane_of(id_)] if self._lanes else Ids.span(0, self._state.total)
+        return self._lanes[self.lane_of(id_)] if self._lanes else Ids.span(0, self._state.store.facts.list_size)
 
     def is_free(self, range_: Range, running: Running) -> bool:
         """Return whether a range's lane has no run."""

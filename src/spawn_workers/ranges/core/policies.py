@@ -6,7 +6,6 @@ from .growth import ListGrowth
 from .health import HealthCheck
 from .held_rows import HeldRows
 from .host_limits import HostLimits
-from .ledger_updater import LedgerUpdater
 from .memory_policy import MemoryPolicy
 from .receipts import ReceiptHandler
 from .retries import RetryPolicy
@@ -15,6 +14,7 @@ from .scaling import Autoscaler
 from .sizing import RangeSizer
 from .speed import SpeedEstimator
 from .state import State
+from .verdicts import Verdicts
 
 
 class Policies:
@@ -23,13 +23,13 @@ class Policies:
     def __init__(self, state: State, rules: Rules, now: float) -> None:
         self.speed = SpeedEstimator(state, rules, now)
         self.health = HealthCheck(state, rules, now)
-        self.ledger_updater = LedgerUpdater(state, rules, self.health)
+        self.verdicts = Verdicts(state, rules, self.health)
         self.hosts = HostLimits(state, rules)
-        self.held_rows = HeldRows(state, rules, self.ledger_updater)
-        self.receipts = ReceiptHandler(state, self.ledger_updater, self.health)
+        self.held_rows = HeldRows(state, rules, self.verdicts)
+        self.receipts = ReceiptHandler(state, self.verdicts, self.health)
         self.sizing = RangeSizer(state, rules, self.speed, self.held_rows)
-        self.growth = ListGrowth(state, rules, self.speed, self.sizing, self.hosts)
-        self.retries = RetryPolicy(state, rules, self.health)
+        self.growth = ListGrowth(state, rules, self.speed, self.sizing)
+        self.retries = RetryPolicy(state, self.health)
         self.failures = FailurePolicy(state, rules, self.held_rows, self.health)
         self.memory = MemoryPolicy(state, rules)
         self.scaling = Autoscaler(state, rules)

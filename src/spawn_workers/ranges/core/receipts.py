@@ -1,14 +1,14 @@
-"""Enters in the ledger what a worker's receipts say. Nothing is inferred, and no row is held."""
+"""Records in the store what a worker's receipts say. Nothing is inferred, and no row is held."""
 
+from ...runner.errors import Error, status_in
 from ...store.ids import Ids
 from . import reasons
 from .events import Ending, ReceiptsRead
 from .failures import ISOLATION_PARTS
 from .health import HealthCheck
-from .ledger import ItemState
-from .ledger_updater import LedgerUpdater
 from .outcomes import Fate, judge_receipts
 from .state import Attempt, Delivery, Range, State
+from .verdicts import Verdicts
 
 LIVE_STREAK_ITEMS = 20
 """So many errors in a row stop a live run until the worker has been checked."""
@@ -17,19 +17,20 @@ LIVE_STREAK_ITEMS = 20
 class ReceiptHandler:
     """Settles the items that have receipts while their run goes on, and the others once it has succeeded."""
 
-    def __init__(self, state: State, ledger_updater: LedgerUpdater, health: HealthCheck) -> None:
-        self._state, self._ledger, self._ledger_updater, self._health = state, state.ledger, ledger_updater, health
+    def __init__(self, state: State, verdicts: Verdicts, health: HealthCheck) -> None:
+        self._state, self._store, self._verdicts, self._health = state, state.store, verdicts, health
         self._outages, self._streak_limit = 0, LIVE_STREAK_ITEMS
 
     def take(self, range_: Range, attempt: Attempt, event: ReceiptsRead, now: float) -> None:
-        """Enter the items of some receipts in the ledger, and tell the health check of any streak of errors."""
+        """Finish the items of some receipts, and tell the health check of any streak of errors."""
         attempt.rows_read += event.read
         attempt.rows_copied += event.copied
         attempt.stray_receipts += event.strays
         attempt.settled |= event.finished
         finished = range_.ids.at(event.finished)
-        self._ledger.update(finished, state=ItemState.DONE, reason='', is_error=False, run_id=attempt.run_id, rows=0)
-        self._ledger.update(range_.ids.at(event.rowless), reason=reasons.NO_ROWS)
+        attempt.receipts_done += len(finished)
+        self._store.finish(rowless := range_.ids.at(event.rowless), attempt.key, has_data=False)
+        self._store.finish(finished - rowless, attempt.key)
         has_first_tries = False
         for reason, is_final, places in event.given_up:
             attempt.settled |= places
@@ -37,11 +38,9 @@ class ReceiptHandler:
             if reason == reasons.MIXED:  # It runs again at once, and so without that item.
                 self._state.put_back(ids)
                 continue
-            has_first_tries |= any(not entry.tries for entry in self._ledger.entries(ids))
-            is_error = reason != reasons.NO_ROWS
-            self._ledger_updater.give_up(
-                ids, fate, attempt.began_at, reason=reason, is_error=is_error, run_id=attempt.run_id
-            )
+            has_first_tries |= any(self._store.select('1', 'failed_attempts = 0', among=ids))
+            error = Error('silent' if reason == reasons.NO_ROWS else 'gave_up', reason, http_status=status_in(reason))
+            self._verdicts.fail(ids, attempt.key, attempt.began_at, fate, error)
         attempt.error_streak = (0 if finished else attempt.error_streak) + event.last_errors * has_first_tries
         # In a pause, the receipts of a run that began earlier may be from before the outage.
         worked_at = attempt.began_at if self._state.health.stage == 'paused' else now
@@ -67,14 +66,10 @@ class ReceiptHandler:
         """Decide for the items that a run that succeeded gave no receipt for."""
         state, ids, run_id = self._state, range_.ids, attempt.record_id
         assert ending.stats
-        assert attempt.dataset_id
         # A run without any receipt may have stopped at its first item, or skipped them all. With each such run,
         # more of the first items are taken to have been tried.
         verdict = judge_receipts(ending.stats, ending.totals, head=ISOLATION_PARTS**range_.runs_without_progress)
-        self._ledger_updater.enter_unfinished(ids, run_id, attempt.began_at, ending.stats, verdict)
-        self._ledger.update(ids.pick(verdict.fates, Fate.BLANK), state=ItemState.BLANK)
-        unchecked = ids.pick(verdict.fates, Fate.UNCHECKED)
-        self._ledger.update(unchecked, state=ItemState.UNCHECKED, reason=verdict.reason, run_id=run_id)
+        self._verdicts.record_unfinished(ids, attempt.key, attempt.began_at, ending.stats, verdict)
         if (unreached := ids.pick(verdict.fates, Fate.UNREACHED)) and not ending.stats.reached_count:
             state.add_range(
                 unreached, runs_without_progress=range_.runs_without_progress + 1, memory_mbytes=range_.memory_mbytes
@@ -85,5 +80,5 @@ class ReceiptHandler:
             self._health.note_result(Ids(), errors, ended_at=now, now=now)
         if set(verdict.fates) <= {Fate.FINISHED, Fate.BLANK, Fate.UNCHECKED}:
             # Rows that follow the last receipt can be of no unfinished item, so they are delivered too.
-            last = state.deliveries[run_id] = Delivery(Ids(), run_id, attempt.dataset_id, attempt.began_at, now)
+            last = state.deliveries[run_id] = Delivery.of(Ids(), attempt, now)
             last.rows_read, last.rows_copied = attempt.rows_read, attempt.rows_copied

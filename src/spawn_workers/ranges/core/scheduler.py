@@ -2,6 +2,7 @@
 
 import math
 
+from ...runner.errors import Error, Kind
 from ...setting_names import setting
 from ...words import count_of
 from .endings import RunEndHandler
@@ -16,9 +17,9 @@ from .events import (
     DropDataset,
     Event,
     FieldFound,
-    ItemsFound,
     JobEvent,
     LeakFound,
+    LinksFound,
     ListCounted,
     NotStarted,
     RangeBlank,
@@ -38,7 +39,6 @@ from .events import (
     WakeAt,
     WorkerEvent,
 )
-from .ledger import IN_PROGRESS, ItemState
 from .policies import Policies
 from .rules import Rules
 from .starts import StartPlanner
@@ -95,13 +95,14 @@ class Scheduler:
     @property
     def _has_open_items(self) -> bool:
         state = self.state
-        return bool(state.ledger.count(*IN_PROGRESS, ItemState.FOUND) or state.ranges or not state.count_is_final)
+        is_open = state.store.facts.count('waiting', 'running') or state.unconfirmed
+        return bool(is_open or state.ranges or not state.count_is_final)
 
     @property
     def _is_drained(self) -> bool:
         """Whether nothing runs or waits in a job that has not stopped, so that only retries and held rows are left."""
         state = self.state
-        is_idle = not (state.items_waiting or state.ranges or state.ledger.count(ItemState.BUSY))
+        is_idle = not (state.items_waiting or state.ranges or state.store.facts.count('running'))
         has_more = not state.count_is_final or self._policies.growth.goes_before_retries
         return is_idle and not (has_more or state.stop or self._policies.health.is_in_doubt)
 
@@ -137,10 +138,11 @@ class Scheduler:
             case Resumed(after_ending, has_other_memory):
                 self._resume(now, after_ending=after_ending, has_other_memory=has_other_memory)
             case ListCounted(total) if not state.count_is_final:
-                state.ledger.grow(total)
+                state.enqueue(state.store.add_unread(total - state.store.facts.list_size))
                 state.count_is_final = True
-            case ItemsFound():
-                policies.growth.add(event)
+            case LinksFound(lanes):
+                for lane, ids in lanes.items():
+                    policies.hosts.add_to_lane(ids, lane)
             case AccountSeen(room, usage_left_usd):
                 policies.scaling.note_room(room)
                 if usage_left_usd is not None:
@@ -168,14 +170,14 @@ class Scheduler:
         if state.stop and (after_ending or state.stop.reason not in ('failure', 'failedRuns', 'outage')):
             state.stop = None
         self._policies.held_rows.reopen()
-        self._policies.growth.apply_limits()
+        state.store.frontier.admit_left_out()
         if not after_ending:
             return
         health.failure_streak = health.failed_probes = health.failed_runs = 0
         if health.stage == 'paused':
             self._policies.health.undo_outage()
             health.stage, health.since = 'checking', now
-        state.put_back(state.ledger.find(ItemState.BLAMED, ItemState.FAILED))
+        state.revive(state.unconfirmed | state.store.failed_by('run_failed', 'no_memory'))
         for range_ in state.owners():
             range_.failures = range_.runs_without_progress = 0
 
@@ -216,6 +218,7 @@ class Scheduler:
         policies = self._policies
         policies.speed.note_sample(range_, attempt, seen, now)
         attempt.is_throttled, attempt.is_looping = seen.is_throttled, seen.is_looping
+        attempt.items_failed = max(attempt.items_failed, seen.items_failed)
         policies.memory.note_survival(attempt, attempt.items_done)
         policies.budget.note_cost(attempt, seen.cost_usd, now - attempt.began_at)
         if seen.has_new_rows and not range_.is_probe:
@@ -234,7 +237,7 @@ class Scheduler:
             if range_.is_probe:
                 self._policies.health.note_probe(range_, attempt, None, now)
             else:
-                state.ledger.update(range_.ids, state=ItemState.BLANK)
+                state.store.drop_blanks(range_.ids)
             return
         if event.refused and not (event.lacks_memory and self._shorten(range_, attempt, now)):
             self._policies.scaling.note_refusal(now, lacks_memory=event.lacks_memory)
@@ -277,8 +280,8 @@ class Scheduler:
         del self.state.deliveries[delivery.run_id]
         policies.held_rows.note_later_run(delivery, stats.strays if stats else delivery.rows_read)
         if not stats:
-            policies.ledger_updater.close_unread(delivery.ids, delivery.blank, delivery.run_id, delivery.totals, now)
-        elif reached := policies.ledger_updater.close(delivery, stats, now).items_per_run:
+            policies.verdicts.close_unread(delivery, now)
+        elif reached := policies.verdicts.close(delivery, stats, now).items_per_run:
             policies.budget.note_reached(delivery.run_id, reached)
 
     def _lose(self, delivery: Delivery, event: RowsLost) -> None:
@@ -288,12 +291,12 @@ class Scheduler:
         them.
         """
         del self.state.deliveries[delivery.run_id]
-        self._policies.ledger_updater.note_rows(delivery.ids, event.stats, delivery.wanted or delivery.ids)
+        self._policies.verdicts.note_rows(delivery.ids, event.stats, delivery.wanted or delivery.ids)
         if delivery.stage != 'whole':
             self._policies.held_rows.lose(delivery)
             return
-        state = ItemState.ISOLATED if delivery.rows_copied and not event.stats else ItemState.FAILED
-        self.state.ledger.update(delivery.ids, state=state, reason='', run_id=delivery.run_id)
+        kind: Kind = 'isolated' if delivery.rows_copied and not event.stats else 'run_failed'
+        self.state.store.finish(delivery.ids, delivery.key, Error(kind, event.reason))
 
     # Deciding
 
@@ -317,7 +320,7 @@ class Scheduler:
         return commands
 
     def _review_items(self, now: float) -> None:
-        """Decide on the items that are parked or newly found, and on whether the worker needs a probe."""
+        """Decide on the items that wait for a retry or are newly found, and on whether the worker needs a probe."""
         state, policies = self.state, self._policies
         if self._is_drained and policies.retries.review(now):
             policies.held_rows.note_change()

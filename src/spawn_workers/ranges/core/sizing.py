@@ -1,12 +1,12 @@
 """Decides how large a range should be, and cuts it from the waiting items."""
 
 import heapq
+import itertools
 import math
 from collections.abc import Iterable
 
 from ...store.ids import Ids, Span
 from .held_rows import HeldRows
-from .ledger import ItemState
 from .rules import Rules
 from .speed import SpeedEstimator, fill_level
 from .state import Range, State
@@ -107,40 +107,32 @@ class RangeCutter:
     """Cuts ranges from the waiting items, beginning at the head of the list."""
 
     def __init__(self, state: State, rules: Rules, share: int) -> None:
-        self._state, self._ledger, self._rules, self._share = state, state.ledger, rules, share
+        self._state, self._rules, self._share = state, rules, share
         self._hands: list[tuple[int, Span]] = []
         """A heap of the hands that have waiting items, each with the offset of its first waiting item."""
-        self._again: Ids | None = None
 
     def take(self, most_items: int) -> Ids:
-        """Return the items of the next range, which are busy from now on."""
-        planned, rules = self._state.planned_total, self._rules
-        waiting = next(self._ledger.stretches(ItemState.WAITING), None)
+        """Lease the items of the next range."""
+        state, planned, rules = self._state, self._state.planned_total, self._rules
+        waiting = next(state.stretches.spans(), None)
         if waiting and waiting[0] < planned and not rules.balanced:
             count = even_range_count(planned, rules)
             number = ((waiting[0] + 1) * count - 1) // planned  # The equal range in which that item lies.
             ids = Ids.span(waiting[0], min(waiting[1], planned * (number + 1) // count))
         else:
-            ids = self._again = self._again or self._ledger.find(ItemState.AGAIN)
+            ids = state.scattered
             if waiting:
                 ids = Ids.span(*self._earliest_waiting(waiting[0]) if waiting[0] < rules.deal.size else waiting)
             if len(ids) > max(WHOLE_STRETCH_FACTOR * self._share, self._share + rules.min_items - 1):
                 ids = ids.part(0, self._share)
-        ids = self._first_piece(ids, most_items)
-        if self._again and not waiting:
-            self._again = self._again.part(len(ids))
-        self._ledger.update(ids, state=ItemState.BUSY)
-        return ids
+        return state.lease(self._first_piece(ids, most_items))
 
     def take_from(self, lanes: Iterable[Ids], most_items: int) -> Ids:
-        """Return the items of the next range from one of these lanes, or none if those have no waiting item."""
+        """Lease the items of the next range from one of these lanes, or none if those have no waiting item."""
         for lane in lanes:
-            waiting = self._ledger.find(ItemState.WAITING, among=lane)
-            if waiting and waiting[0] < self._state.planned_total:  # A stretch of the list is read without a copy.
-                waiting = Ids([next(waiting.spans())])
-            if ids := waiting or self._ledger.find(ItemState.AGAIN, among=lane):
-                self._ledger.update(ids := self._first_piece(ids, most_items), state=ItemState.BUSY)
-                return ids
+            stretch = Ids(itertools.islice((lane & self._state.stretches).spans(), 1))
+            if ids := stretch or self._state.scattered & lane:
+                return self._state.lease(self._first_piece(ids, most_items))
         return Ids()
 
     def _first_piece(self, ids: Ids, most_items: int) -> Ids:
@@ -166,4 +158,4 @@ class RangeCutter:
                 heapq.heappush(self._hands, (waiting[0] - hand[0], hand))
 
     def _waiting_in(self, hand: Span) -> Span | None:
-        return next(self._ledger.stretches(ItemState.WAITING, within=hand), None)
+        return self._state.stretches.first_within(hand)

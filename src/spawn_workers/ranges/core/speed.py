@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from statistics import median_low
 
 from .events import Ending, RunSeen
-from .ledger import ItemState
 from .rules import Rules
 from .state import Attempt, Point, Range, State
 
@@ -182,7 +181,7 @@ class SpeedEstimator:
         if not item_secs or any(self.silent_secs(*pair, item_secs) for pair in running):
             return None
         ends = [self.remaining_secs(*pair, item_secs, now) for pair in running]
-        queued = self._state.items_queued + self._state.ledger.count(ItemState.FOUND)
+        queued = self._state.items_queued + self._state.new_links
         queued_secs = queued * item_secs + max(0, queued / items_per_run - slots) * self.run_cost_secs
         return max([fill_level(ends, queued_secs, slots) + self.run_cost_secs if queued_secs else 0, *ends])
 

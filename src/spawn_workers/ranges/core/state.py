@@ -1,16 +1,12 @@
-"""The state of a job, which only `Scheduler.handle` changes.
+"""What a job has in flight and has learnt, beside its store. Only `Scheduler.handle` changes it."""
 
-The checkpoint stores all of it but the fields that are marked as estimates, which are learnt again after a restart.
-"""
-
-import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from ...errors import StopReason
 from ...store.ids import Ids
-from .ledger import ItemState, Ledger
+from ...store.range_store import RangeStore
 from .outcomes import CrawlerTotals
 
 STRETCH_ITEMS_LEAST = 50
@@ -53,14 +49,12 @@ class Attempt:
     """Its timeout was cut to the job's."""
     abort: AbortReason | None = None
     settled: Ids = field(default_factory=Ids)
-    """The places in its range of the items that receipts have settled. Those items are no longer busy."""
+    """The places in its range of the items that receipts have settled. Those items are no longer running."""
     rows_read: int = 0
     """How many of its rows have been read and delivered by their receipts."""
     rows_copied: int = 0
     stray_receipts: int = 0
     """How many of its receipts name no item."""
-
-    # Estimates
     parts: int = 2
     """Into how many ranges its unfinished items are split, if it is stopped for being too slow or too long."""
     points: list[Point] = field(default_factory=list)
@@ -70,6 +64,10 @@ class Attempt:
     seen_secs: float = 0
     """Its age when it was last looked at."""
     cost_usd: float = 0
+    items_failed: int = 0
+    """How many of the items in its last sample it had given up."""
+    receipts_done: int = 0
+    """How many of its settled items are done."""
     error_streak: int = 0
     """How many items it has given up since the last that worked."""
     is_looping: bool = False
@@ -126,6 +124,7 @@ class Delivery:
     """The rows of an ended run, from when it ends until each row is in the output or has been replaced."""
 
     ids: Ids
+    key: int
     run_id: str
     dataset_id: str
     began_at: float
@@ -152,13 +151,18 @@ class Delivery:
     has_one_row_each: bool = False
     """No item has a second row here, so any later row of an item replaces its own."""
 
+    @classmethod
+    def of(cls, ids: Ids, attempt: Attempt, now: float, **more: Any) -> Self:
+        dataset_id, padding = attempt.dataset_id or '', attempt.padding
+        return cls(ids, attempt.key, attempt.record_id, dataset_id, attempt.began_at, now, padding=padding, **more)
+
     @property
     def is_due(self) -> bool:
         return self.stage not in ('held', 'left')
 
     @property
     def holds_items(self) -> bool:
-        """Whether its items count as busy until it ends."""
+        """Whether its items count as running until it ends."""
         return self.stage in ('whole', 'partial')
 
 
@@ -240,10 +244,9 @@ class Spending:
 
 
 @dataclass
-class State:
-    """A job's progress."""
+class SavedState:
+    """The part of the state that is saved beside the store."""
 
-    ledger: Ledger
     planned_total: int
     """The size of the list when it was split. Items that turn up later have higher ids."""
     count_is_final: bool = True
@@ -255,6 +258,9 @@ class State:
     next_start_at: float = 0
     links_failed: int = 0
     """How many requests failed that were no items, but links that a worker followed by itself."""
+    unconfirmed: Ids = field(default_factory=Ids)
+    """The items whose runs have failed, until a probe or another run shows that the worker works."""
+    items_from_partial_runs: int = 0
     items_rerun: int = 0
     """How many items were run again that `keepPartialRuns` would have kept."""
     traits: WorkerTraits = field(default_factory=WorkerTraits)
@@ -262,29 +268,62 @@ class State:
     limits: Limits = field(default_factory=Limits)
     spending: Spending = field(default_factory=Spending)
 
+    def running(self) -> list[tuple[Range, Attempt]]:
+        """Return the attempts that hold a slot: those being started or aborted too."""
+        return [(range_, range_.attempt) for range_ in self.ranges.values() if range_.attempt]
+
+
+class State(SavedState):
+    """A job's progress, with its store and an index of the items there that are ready for a run."""
+
+    def __init__(self, saved: SavedState, store: RangeStore) -> None:
+        super().__init__(**vars(saved))
+        self.store = store
+        self.stretches = self.scattered = Ids()
+        """A stretch of the list is read where it lies. Scattered items and links are copied for their run."""
+        self.enqueue(store.ready() & Ids.span(0, store.facts.list_size))
+
     def add_range(self, ids: Ids, **more: Any) -> Range:
-        """Add a range. Its items must be busy already, unless it is a probe."""
+        """Add a range. Its items must be leased already, unless it is a probe."""
         self.ranges_made += 1
         made = self.ranges[self.ranges_made] = Range(self.ranges_made, ids, **more)
         return made
 
-    def put_back(self, ids: Ids) -> None:
-        """Return items to the queue.
+    def enqueue(self, ids: Ids) -> None:
+        """Let waiting items have runs. A long stretch stays together, and the rest is packed with other items."""
+        listed = ids - Ids.span(self.store.facts.list_size, self.store.facts.next_id)
+        long = (
+            listed
+            if ids.is_stretch
+            else Ids(span for span in listed.spans() if span[1] - span[0] >= STRETCH_ITEMS_LEAST)
+        )
+        self.stretches, self.scattered = self.stretches | long, self.scattered | (ids - long)
 
-        A long stretch stays together, and the rest is packed with other scattered items.
-        """
-        is_long = [ids.is_stretch or stop - start >= STRETCH_ITEMS_LEAST for start, stop in ids.spans()]
-        for state, wanted in ((ItemState.WAITING, True), (ItemState.AGAIN, False)):
-            spans = (span for span, long in zip(ids.spans(), is_long, strict=True) if long == wanted)
-            self.ledger.update(Ids(spans), state=state)
+    def lease(self, ids: Ids) -> Ids:
+        self.store.lease(ids)
+        self.stretches, self.scattered = self.stretches - ids, self.scattered - ids
+        return ids
+
+    def put_back(self, ids: Ids, run_key: int | None = None) -> None:
+        self.store.release(ids, run_key)
+        self.enqueue(ids)
+
+    def retry(self, ids: Ids, *, forgives: bool = False) -> None:
+        self.store.retry(ids, forgives=forgives)
+        self.scattered |= ids
+
+    def revive(self, ids: Ids) -> None:
+        """Queue items again whose runs have failed."""
+        self.store.move(ids, 'failed', 'waiting', error_id=None)
+        self.unconfirmed -= ids
+        self.enqueue(ids)
+
+    def release_links(self) -> None:
+        self.scattered |= self.store.ready(self.store.facts.list_size)
 
     def halt(self, reason: StopReason, message: str) -> None:
         """Stop the job, unless it is stopping already."""
         self.stop = self.stop or Stop(reason, message)
-
-    def running(self) -> list[tuple[Range, Attempt]]:
-        """Return the attempts that hold a slot: those being started or aborted too."""
-        return [(range_, range_.attempt) for range_ in self.ranges.values() if range_.attempt]
 
     def owners(self) -> Iterator[Range]:
         """Yield the ranges that hold items."""
@@ -302,7 +341,7 @@ class State:
 
     @property
     def total(self) -> int:
-        return len(self.ledger)
+        return self.store.facts.total
 
     @property
     def has_failed(self) -> bool:
@@ -310,19 +349,14 @@ class State:
         return self.stop is not None and self.stop.reason in ('failure', 'error', 'outage', 'failedRuns')
 
     @property
-    def list_size(self) -> int:
-        """How many ids the user's list has. Those of the links that workers have found come after them."""
-        return bisect.bisect_right(range(self.total), 0, key=lambda id_: self.ledger[id_].depth)
-
-    @property
-    def total_within_limits(self) -> int:
-        """How many ids there are, without the links that were left out, which are the last ones."""
-        return self.total - self.ledger.count(ItemState.LEFT_OUT)
-
-    @property
     def items_waiting(self) -> int:
         """The items that are ready for a range."""
-        return self.ledger.count(ItemState.WAITING, ItemState.AGAIN)
+        return len(self.stretches) + len(self.scattered)
+
+    @property
+    def new_links(self) -> int:
+        """The links that wait until they are worth a run."""
+        return self.store.facts.count('waiting') - self.store.facts.retries - self.items_waiting
 
     @property
     def items_queued(self) -> int:
@@ -334,9 +368,5 @@ class State:
         return [*(each.open_ids for each in self.owners()), *(each.wanted or each.ids for each in delivering)]
 
     def validate(self) -> None:
-        """Check that the ranges and the deliveries hold as many items as the ledger has down as busy."""
-        assert sum(map(len, self.busy())) == self.ledger.count(ItemState.BUSY), 'items are lost or held twice'
-
-
-def new_state(total: int, *, count_is_final: bool = True) -> State:
-    return State(Ledger(total), total, count_is_final)
+        """Check that the ranges and the deliveries hold as many items as the store has down as running."""
+        assert sum(map(len, self.busy())) == self.store.facts.count('running'), 'items are lost or held twice'

@@ -13,7 +13,6 @@ from ...rows.match_field import SAMPLE_ROWS, Search, find_field
 from ...settings import Settings
 from ...store.ids import Ids
 from ..core.events import FieldFound
-from ..core.ledger import ItemState
 from ..core.outcomes import Mark
 from ..core.state import Attempt, Range
 from ..dispatcher import Dispatcher
@@ -50,7 +49,7 @@ class Matcher:
     @property
     def may_match(self) -> bool:
         """Whether rows may name their items: a field is known, or no run has shown yet that they name nothing."""
-        return self.is_on and bool(self.field or not self._core.state.ledger.count(ItemState.UNCHECKED, ItemState.CUT))
+        return self.is_on and bool(self.field or not self._core.state.store.facts.count('unchecked'))
 
     async def open(self, ids: Ids, padding: Sequence[int]) -> tuple[ItemIndex, bytes]:
         """Load some items into an index. Return it with a first mark for each item: silent or blank."""
@@ -135,7 +134,7 @@ class Matcher:
     def needs_log(self, count: RowCount, ids: Ids) -> bool:
         """Return whether a run's rows leave it open if all of its items are finished."""
         stats = count.stats()
-        is_continued = any(entry.rows for entry in self._core.state.ledger.entries(ids))
+        is_continued = bool(self._core.state.store.row_counts(ids))
         return Mark.SILENT in stats.marks or stats.has_many_rows or is_continued
 
     def read_log(self, count: RowCount, lines: list[str], *, has_succeeded: bool) -> None:

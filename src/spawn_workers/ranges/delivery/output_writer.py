@@ -13,11 +13,11 @@ from ...results.earlier_result import earlier_rows
 from ...rows.fields import note_rows
 from ...rows.names import has_fields
 from ...settings import Settings
-from ..checkpoint.checkpoint import Checkpoint, Saver
-from ..checkpoint.format import Push
+from ..checkpoint import Checkpoint, Saver
 from ..core.events import RowsCopied
 from ..dispatcher import Dispatcher
-from .link_follower import Findings, LinkFollower
+from ..header import Push
+from .link_follower import LinkFollower
 from .matcher import Matcher
 from .row_filter import Batch, RowFilter
 
@@ -41,7 +41,7 @@ class OutputWriter:
         self._env, self._api, self._saver, self._core = env, env.api, saver, core
         self._output = checkpoint.output
         self._matcher, self._follower, self._skips_done = matcher, follower, settings.skip_done
-        self.filter = RowFilter(checkpoint.output, settings)
+        self.filter = RowFilter(checkpoint.output, settings, checkpoint.store.sorter)
         self._began_at = clock.now()
         self._lock, self._is_length_known = asyncio.Lock(), True
 
@@ -77,15 +77,17 @@ class OutputWriter:
             await clock.sleep_until(output.settles_at)
             output.rows_before = output.length = await datasets.count(api, output.dataset_id)
             output.settles_at = None
+        self.filter.sorter.forget_unique_rows()  # Those of a push that is in doubt may not be in the output.
         has_written = output.rows or output.pushing
         if (has_written and (field or self.filter.is_unique)) or (self._skips_done and self.filter.is_unique):
             await clock.sleep_until(self._began_at + api.settle_secs if has_written else 0)
             first = 0 if self._skips_done else output.rows_before
             file_rows = self._env.files.done_rows() if self._skips_done else iter(())
             async for rows, place in earlier_rows(api, file_rows, output.dataset_id, first):
-                self.filter.index.add_earlier(
-                    [row for row in rows if has_fields(row, self._matcher.required)], field, place
-                )
+                results = [row for row in rows if has_fields(row, self._matcher.required)]
+                self.filter.index.add_earlier(results, field, place)
+                for row in results if self.filter.is_unique else ():
+                    self.filter.sorter.is_first(row, None)
 
     async def _finish_push(self, parts: dict[str, Batch | None]) -> None:
         api, output, has_lost_part = self._api, self._output, None in parts.values()
@@ -93,7 +95,8 @@ class OutputWriter:
         batches = {run_id: part for run_id, part in parts.items() if part}
         if has_lost_part:  # Only the datasets themselves can show what landed, once they have settled.
             await clock.sleep_until(self._began_at + api.settle_secs)
-        await self._append(batches, await self._find_new_items(batches), in_doubt=True)
+        await self._follow_links(batches)
+        await self._append(batches, in_doubt=True)
         if has_lost_part:
             await asyncio.sleep(api.settle_secs)
             output.length = await datasets.count(api, output.dataset_id)
@@ -101,10 +104,8 @@ class OutputWriter:
 
     # Writing
 
-    async def _find_new_items(self, batches: dict[str, Batch]) -> Findings:
-        if self._core.rules.empty_dataset:  # Its workers find their own work.
-            return Findings()
-        return await self._follower.find_new([links for batch in batches.values() for links in batch.links])
+    async def _follow_links(self, batches: dict[str, Batch]) -> None:
+        await self._follower.follow([links for batch in batches.values() for links in batch.links])
 
     async def push(self, batches: dict[str, Batch]) -> None:
         """Record and send the next rows of some runs. They must be picked and pushed within one `exclusive` block."""
@@ -113,7 +114,7 @@ class OutputWriter:
         has_rejected = any(batch.rejected for batch in batches.values())
         if has_rejected and not output.rejected_dataset_id:
             output.rejected_dataset_id = await self._api.create_dataset()
-        findings = await self._find_new_items(batches)
+        await self._follow_links(batches)
         note_rows(output.fields, bodies)
         if bodies and self._env.files.keep_rows:
             self._env.files.keep_rows(output.rows, bodies)
@@ -123,19 +124,17 @@ class OutputWriter:
             )
             for run_id, batch in batches.items()
         }
-        if bodies or has_rejected or findings.items:
+        if bodies or has_rejected:
             await self._saver.save()
-        await self._append(batches, findings, in_doubt=False)
+        await self._append(batches, in_doubt=False)
 
-    async def _append(self, batches: dict[str, Batch], findings: Findings, *, in_doubt: bool) -> None:
+    async def _append(self, batches: dict[str, Batch], *, in_doubt: bool) -> None:
         output, bodies = self._output, [body for batch in batches.values() for body in batch.rows]
         if output.rejected_dataset_id and (rejected := [body for batch in batches.values() for body in batch.rejected]):
             await datasets.append(
                 self._api, output.rejected_dataset_id, output.rejected_rows, rejected, in_doubt=in_doubt
             )
-        await self._follower.store(findings, in_doubt=in_doubt)
         output.length = await datasets.append(self._api, output.dataset_id, output.length, bodies, in_doubt=in_doubt)
-        self._follower.commit(findings)
         for run_id, push in output.pushing.items():
             output.rows += push.copied
             output.duplicate_rows += push.duplicates

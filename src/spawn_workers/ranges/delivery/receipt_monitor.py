@@ -9,11 +9,10 @@ from ...apify_api.bodies import PAGE_BYTES
 from ...apify_api.client import if_found
 from ...environment import JobEnvironment
 from ...rows.match_field import SAMPLE_ROWS
-from ..checkpoint.format import Header, Push
 from ..core.events import ReceiptsSeen
-from ..core.ledger import FINISHED
 from ..core.state import Range
 from ..dispatcher import Dispatcher
+from ..header import Header, Push
 from ..runs.live_run import LiveRun
 from .matcher import Matcher
 from .output_writer import READS_AT_ONCE, OutputWriter
@@ -53,7 +52,7 @@ class ReceiptMonitor:
     def is_undecided(self) -> bool:
         """Whether it is still unknown if the worker gives receipts."""
         state, rules = self._core.state, self._core.rules
-        is_decided = state.traits.gives_receipts or state.ledger.count(*FINISHED)
+        is_decided = state.traits.gives_receipts or state.store.facts.count('done', 'unchecked')
         return rules.exactly_once and not (is_decided or rules.empty_dataset)
 
     def reader(self, live: LiveRun) -> ReceiptReader | None:

@@ -35,12 +35,12 @@ class ReceiptReader:
         assert range_.attempt
         assert range_.attempt.dataset_id
         self.range, self.attempt, self._dataset_id = range_, range_.attempt, range_.attempt.dataset_id
-        self._api, self._matcher, self.is_batched = api, matcher, is_batched
+        self._api, self._store, self._matcher, self.is_batched = api, state.store, matcher, is_batched
         self.scanner = ReceiptScanner(
             range_.size, self.attempt.settled, self.attempt.rows_read, matcher.required, requires_rows=requires_rows
         )
-        if any(entry.rows for entry in state.ledger.entries(range_.ids)):
-            self.scanner.rows_delivered = lambda place: state.ledger[range_.ids[place]].rows
+        if delivered := state.store.row_counts(range_.ids):
+            self.scanner.rows_delivered = lambda place: delivered[range_.ids[place]]
         self.is_closed = False
         """Nothing more is read: its dataset is gone, or its attempt is about to end."""
         self._index: ItemIndex | None = None
@@ -123,6 +123,7 @@ class ReceiptReader:
     async def _take(self, page: list[bytes]) -> None:
         if self.is_batched:
             self.scanner.take_batches(page)
+            self._store.note_slowed_hosts(self.scanner.notes.pop('slowedHosts', ()))
         elif page:
             index = await self.index()
             if self._matcher.may_match and not (self.attempt.rows_read or self.range.is_probe):

@@ -12,22 +12,22 @@ from ...apify_api.runs import Json
 from ...rows.index import PADDING
 from ...rows.names import is_error_row, repeats_among
 from ...scratch import ScratchDatabase
-from ..checkpoint.format import Output
-from ..core.ledger import ItemState, Ledger
+from ...store.range_store import RangeStore
 from ..core.state import Delivery
+from ..header import Output
 from .row_count import RowCount
 
 
 class RerunFilter:
     """Compares a run's rows with the output. The output is read only when an item with several rows is run again."""
 
-    def __init__(self, api: Api, output: Output, ledger: Ledger, attach_as: str | None) -> None:
-        self._api, self._output, self._ledger, self._attach_as = api, output, ledger, attach_as
+    def __init__(self, api: Api, output: Output, store: RangeStore, attach_as: str | None) -> None:
+        self._api, self._output, self._store, self._attach_as = api, output, store, attach_as
         self._database = ScratchDatabase('CREATE TABLE rows (content INTEGER PRIMARY KEY, place INTEGER)')
         self._rows_read, self._reading = 0, asyncio.Lock()
 
     def applies_to(self, delivery: Delivery) -> bool:
-        return any(entry.rows for entry in self._ledger.entries(delivery.wanted or delivery.ids))
+        return bool(self._store.row_counts(delivery.wanted or delivery.ids))
 
     async def find_repeats(self, delivery: Delivery, count: RowCount, row_count: int) -> set[int]:
         """Return the numbers of the rows to leave out. `count` is a new one for the run."""
@@ -38,14 +38,16 @@ class RerunFilter:
                 if hit and hit.match.places[0] != PADDING and not is_error_row(row):
                     numbers[delivery.ids[hit.match.places[0]]].append(len(contents))
                 contents.append(self._content(row))
-        repeats = set[int]()
+        repeats, delivered = set[int](), self._store.row_counts(delivery.ids)
+        done = self._store.in_states('done', among=delivery.ids)
         for id_, own in numbers.items():
-            entry = self._ledger[id_]
-            if len(own) <= entry.rows and (len(own) == 1 or entry.state == ItemState.DONE or delivery.was_flushed):
+            if len(own) <= delivered[id_] and (len(own) == 1 or id_ in done or delivery.was_flushed):
                 repeats.update(own)
-            elif entry.rows:
+            elif delivered[id_]:
                 before = await self._read_output(delivery)
-                repeats.update(repeats_among(own, [self._has(contents[number], before) for number in own], entry.rows))
+                repeats.update(
+                    repeats_among(own, [self._has(contents[number], before) for number in own], delivered[id_])
+                )
         return repeats
 
     async def _read_output(self, delivery: Delivery) -> int:

@@ -33,7 +33,7 @@ def item_of_error(row: Json, index: ItemIndex) -> Match | None:
 
 
 class Reasons:
-    """Keeps the different reasons of one run. Their number is bounded, since the ledger stores each."""
+    """Keeps the different reasons of one run. Their number is bounded, since the reports group by them."""
 
     def __init__(self) -> None:
         self._known: dict[str, str] = {}

@@ -13,11 +13,11 @@ from ...rows.names import FOLLOW, FOLLOW_KEY, data_of, has_no_data, is_error_row
 from ...settings import Settings
 from ...store.attempts import AttemptRecord
 from ...store.ids import Ids
-from ...store.rows import attach_item
-from ..checkpoint.format import Output
+from ...store.range_store import RangeStore
+from ...store.rows import RowSorter, attach_item
 from ..core.events import ReceiptsRead
-from ..core.ledger import Ledger
 from ..core.state import Delivery
+from ..header import Output
 from .output_index import OutputIndex, address_of
 from .receipt_reader import ItemRows
 from .row_count import RowCount, RowMatch
@@ -49,14 +49,15 @@ class Selection:
 
     delivery: Delivery
     count: RowCount
-    ledger: Ledger
+    store: RangeStore
     totals: Sequence[int] = ()
     """How many rows name each item in all, where items with one name must share them out."""
     repeats: Container[int] = ()
     """The numbers of the rows that another run of their item has put in the output."""
 
     def __post_init__(self) -> None:
-        self.is_rerun = any(entry.run_id for entry in self.ledger.entries(self.delivery.ids))
+        self.is_rerun = self.store.past(self.delivery.ids).was_run
+        self._delivered = self.store.row_counts(self.delivery.ids)
 
     def wants(self, number: int, row: Json, hit: RowMatch | None) -> bool:
         """Return False for an error row, a padding item's row, a repeat, or a row that must stay held."""
@@ -69,7 +70,7 @@ class Selection:
 
     def is_continued(self, hit: RowMatch | None) -> bool:
         """Return whether the output has earlier rows of a row's item."""
-        return bool(hit and self.ledger[self.delivery.ids[hit.match.places[0]]].rows)
+        return bool(hit and self._delivered[self.delivery.ids[hit.match.places[0]]])
 
     def owners(self, hit: RowMatch) -> list[int]:
         """Return the items to which a row belongs.
@@ -86,11 +87,12 @@ class Selection:
 class RowFilter:
     """Filters rows for the output. Every batch that it returns must be pushed, since it counts as delivered."""
 
-    def __init__(self, output: Output, settings: Settings) -> None:
+    def __init__(self, output: Output, settings: Settings, sorter: RowSorter) -> None:
         self._output, self.attach_as, self.is_unique = output, settings.attach_item_as, bool(settings.unique_by)
         self._required = settings.required_fields or []
         self._reads_rows = self.is_unique or bool(self._required)
-        self.index = OutputIndex(settings.unique_by or ())
+        self.index = OutputIndex()
+        self.sorter = sorter
 
     def pick(self, bodies: list[bytes], run: AttemptRecord, selection: Selection | None) -> Batch:
         """Return what goes to the output of a run's next rows. Without a selection, they are not matched."""
@@ -145,7 +147,7 @@ class RowFilter:
         return bool(earlier and earlier.run_id not in (None, run_id))
 
     def _add_new(self, pairs: list[Pair], batch: Batch) -> None:
-        are_new = self.index.are_new([row for _, row in pairs])
+        are_new = [not self.is_unique or self.sorter.is_first(row, None) for _, row in pairs]
         batch.duplicates += are_new.count(False)
         batch.rows += [body for (body, _), is_new in zip(pairs, are_new, strict=True) if is_new]
 

@@ -10,12 +10,11 @@ from ...apify_api.bodies import PAGE_BYTES
 from ...apify_api.client import Api, ApiError
 from ...rows.index import ItemIndex
 from ...rows.match_field import SAMPLE_ROWS
-from ..checkpoint.checkpoint import Checkpoint
-from ..checkpoint.format import Push
-from ..checkpoint.journal import UpdateEntry
+from ..checkpoint import Checkpoint
 from ..core.events import Delivered, ReceiptsSeen, RowsCopied, RowsLost
 from ..core.state import Delivery
 from ..dispatcher import Dispatcher
+from ..header import Push
 from ..runs import logs
 from .matcher import Matcher
 from .output_writer import READS_AT_ONCE, OutputWriter
@@ -25,6 +24,7 @@ from .row_count import RowCount
 from .row_filter import Batch, Selection
 
 CLOSINGS_AT_ONCE = 4
+DATASET_DELETED = 'the dataset of its run was deleted before its rows were all copied'
 SEARCH_ROWS_LEAST = 100
 """Fewer rows than this do not show that a run's rows are nameless, unless they are all that it has."""
 
@@ -48,8 +48,8 @@ class RunCopier:
         self, api: Api, checkpoint: Checkpoint, core: Dispatcher, matcher: Matcher, writer: OutputWriter
     ) -> None:
         self._api, self._core, self._matcher, self._writer = api, core, matcher, writer
-        self._checkpoint, self._output, self._history = checkpoint, checkpoint.output, checkpoint.history
-        self._reruns = RerunFilter(api, checkpoint.output, core.state.ledger, writer.filter.attach_as)
+        self._checkpoint, self._output, self._attempts = checkpoint, checkpoint.output, checkpoint.attempts
+        self._reruns = RerunFilter(api, checkpoint.output, checkpoint.store, writer.filter.attach_as)
         self._cursors: dict[str, _Cursor] = {}
         self._closings = asyncio.Semaphore(CLOSINGS_AT_ONCE)
         self._began_at = clock.now()
@@ -82,7 +82,7 @@ class RunCopier:
         first = delivery.rows_read
         async for page in datasets.pages(self._api, delivery.dataset_id, first, first + push.read):
             await self._select(cursor, page, is_enough=True)
-            part = self._writer.filter.pick(page, self._history.attempts[delivery.run_id], cursor.selection)
+            part = self._writer.filter.pick(page, self._attempts.records[delivery.run_id], cursor.selection)
             batch.rows += part.rows
             batch.links += part.links
             batch.rejected += part.rejected
@@ -143,7 +143,7 @@ class RunCopier:
             whole = matcher.new_count(*cursor.items)
             repeats, totals = await self._reruns.find_repeats(delivery, whole, final_count), whole.stats().rows
         count = await self._count(cursor, delivery.rows_read)
-        cursor.selection = Selection(delivery, count, self._core.state.ledger, totals or (), repeats)
+        cursor.selection = Selection(delivery, count, self._checkpoint.store, totals or (), repeats)
         return True
 
     async def _count(self, cursor: _Cursor, rows: int) -> RowCount:
@@ -163,7 +163,7 @@ class RunCopier:
             if count and delivery.stage == 'whole' and self._matcher.needs_log(count, delivery.ids):
                 lines = await self._api.log_tail(delivery.run_id, logs.LOG_BYTES_MAX)
                 self._matcher.read_log(count, lines, has_succeeded=True)
-        self._history.note(UpdateEntry(run_id=delivery.run_id, rows=delivery.rows_copied))
+        self._attempts.update(delivery.run_id, rows=delivery.rows_copied)
         self._forget(delivery)
         self._core.tell(Delivered(delivery.run_id, count.stats() if count and count.index.has_names else None))
 
@@ -175,9 +175,9 @@ class RunCopier:
             await self._matcher.count(count, output.dataset_id, first, output.length)
         if delivery.stage == 'whole':
             reason = f'The dataset of run {delivery.run_id} was deleted after {delivery.rows_copied} rows were copied.'
-            self._history.note(UpdateEntry(run_id=delivery.run_id, outcome='failed', reason=reason))
+            self._attempts.update(delivery.run_id, outcome='failed', reason=reason)
         self._forget(delivery)
-        self._core.tell(RowsLost(delivery.run_id, count.stats() if count else None))
+        self._core.tell(RowsLost(delivery.run_id, DATASET_DELETED, count.stats() if count else None))
 
     def _forget(self, delivery: Delivery) -> None:
         del self._cursors[delivery.run_id]
@@ -189,4 +189,4 @@ class RunCopier:
         if has_receipt(page):  # It came too late to be seen when the run ended.
             self._core.tell(ReceiptsSeen())
         self._output.first_rows.setdefault(cursor.delivery.run_id, self._output.length)
-        return self._writer.filter.pick(page, self._history.attempts[cursor.delivery.run_id], cursor.selection)
+        return self._writer.filter.pick(page, self._attempts.records[cursor.delivery.run_id], cursor.selection)

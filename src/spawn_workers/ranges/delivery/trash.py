@@ -4,7 +4,7 @@ import asyncio
 
 from ... import clock
 from ...apify_api.client import Api
-from ..checkpoint.checkpoint import Checkpoint, Saver
+from ..checkpoint import Checkpoint, Saver
 
 DELETES_AT_ONCE = 20
 PAUSE_SECS_LEAST = 5
@@ -19,7 +19,7 @@ class Trash:
         self._api, self._checkpoint, self._saver, self._owns_datasets = api, checkpoint, saver, owns_datasets
 
     def add(self, dataset_id: str) -> None:
-        if self._owns_datasets and dataset_id not in self._checkpoint.history.kept_dataset_ids:
+        if self._owns_datasets and dataset_id not in self._checkpoint.attempts.kept_dataset_ids:
             self._checkpoint.header.trash.append(dataset_id)
 
     async def empty(self) -> None:
@@ -34,10 +34,8 @@ class Trash:
 
     async def keep_empty(self) -> None:
         """Empty the trash now and then, which also keeps the checkpoint current between starts and pushes."""
-        header, unsaved = self._checkpoint.header, self._checkpoint.history.unsaved
-        began_at, stored = clock.now(), None
+        began_at = clock.now()
         while True:
             await asyncio.sleep(min(max(PAUSE_SECS_LEAST, PAUSE_SHARE * (clock.now() - began_at)), PAUSE_SECS_MOST))
-            if header.trash or stored != (header.journal_pages, len(unsaved)):
+            if self._checkpoint.header.trash or self._saver.has_news:
                 await self.empty()
-                stored = header.journal_pages, len(unsaved)

@@ -78,9 +78,9 @@ class GrowingLanes:
         self._per_host, self._lengths = per_host, [0] * lanes
         self._lanes_of_hosts: dict[int, tuple[int, ...]] = {}
 
-    def add(self, url: str, lane: int | None = None) -> int:
+    def add(self, name: str, lane: int | None = None) -> int:
         """Count an item in its lane, or in the one that is chosen for it, and return that lane."""
-        host = hash(host_of(url))
+        host = hash(name)
         lanes = self._lanes_of_hosts.get(host, ())
         if lane is None:
             allowed = lanes if len(lanes) >= self._per_host else range(len(self._lengths))

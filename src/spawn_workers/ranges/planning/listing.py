@@ -4,14 +4,14 @@ import itertools
 import logging
 import random
 from array import array
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 
 from ... import clock
 from ...apify_api import datasets
-from ...apify_api.bodies import item_to_json, parse_object, to_json
+from ...apify_api.bodies import PAGE_BYTES, item_to_json, parse_object, to_json
 from ...apify_api.client import Api
 from ...apify_api.runs import Json, number
 from ...environment import JobEnvironment
@@ -22,10 +22,11 @@ from ...results.earlier_result import EarlierResult
 from ...setting_names import setting
 from ...settings import Settings
 from ...sources import Deduplicator, RecordReader, SkippedRow
-from ..checkpoint.format import ItemList, Worker
-from ..checkpoint.history import History
-from ..checkpoint.journal import PACKED_MAX, OriginsEntry, SkippedRowEntry, pack
+from ...sources.rows import ERROR_FIELD
+from ...store.range_store import Listed, RangeStore
 from ..core.deal import Deal
+from ..header import ItemList, Worker
+from ..job_list import host_in
 from ..spool import Spool
 from .lanes import Lanes
 
@@ -35,6 +36,8 @@ FIRST_HAND_ITEMS = 2000
 """The first stretch of a user's dataset is short, since all of it is read before a worker can start."""
 STRETCH_BYTES_MAX = 100_000_000
 STRETCH_ITEMS_MAX = 1_000_000
+WRITTEN_AT_ONCE = 2000
+_ERROR_KEY = to_json(ERROR_FIELD)
 
 logger = logging.getLogger(__name__)
 
@@ -44,15 +47,23 @@ class Listing:
     """Where the job's items are, how many there are, and a sample of them."""
 
     items: ItemList
+    store: RangeStore
     total: int = 0
     sample: list[Json] = field(default_factory=list)
     is_upload: bool = False
     host_warning: str | None = None
 
 
-def note_skipped(api: Api, history: History, row: SkippedRow) -> None:
-    source, text, reason = map(api.redact, (row.source, row.text, row.reason))
-    history.skip(SkippedRowEntry(source=source, line=row.line, text=text, reason=reason))
+class _Rows:
+    """Entries of the list, on disk until they are written in another order."""
+
+    def __init__(self) -> None:
+        self.bodies, self.numbers, self.lines = Spool(), array('q'), array('q')
+
+    def extend(self, rows: list[Row]) -> None:
+        self.bodies.extend(row.body for row in rows)
+        self.numbers.extend(row.number for row in rows)
+        self.lines.extend(row.line for row in rows)
 
 
 async def count_readable(api: Api, dataset_id: str) -> int:
@@ -71,7 +82,9 @@ async def read_dataset(api: Api, dataset_id: str, total: int, reader: RecordRead
             if isinstance(entry, SkippedRow):
                 batch.append(entry)
             elif entry:
-                batch.append(Row(entry, item_to_json(entry) if reader and not plain else body, index, 0))
+                given = entry if reader and not plain else parse_object(body) if _ERROR_KEY in body else None
+                kept = item_to_json({key: given[key] for key in given if key != ERROR_FIELD}) if given else body
+                batch.append(Row(entry, kept, index, 0))
         yield batch
 
 
@@ -79,9 +92,9 @@ class Lister:
     """Uses the user's dataset as it is where it can, and otherwise copies the list to a new one."""
 
     def __init__(
-        self, env: JobEnvironment, settings: Settings, history: History, worker: Worker, *, hands: int
+        self, env: JobEnvironment, settings: Settings, store: RangeStore, worker: Worker, *, hands: int
     ) -> None:
-        self._env, self._api, self._settings, self._history = env, env.api, settings, history
+        self._env, self._api, self._settings, self._store = env, env.api, settings, store
         self._hands, self._min_items = hands, worker.min_items
         self._sees_columns = worker.batches_receipts
         self._skips_done = settings.skip_done or env.files.notes is not None
@@ -101,6 +114,7 @@ class Lister:
                 'whose rows would be taken for URLs. Choose another.'
             )
         is_changed = settings.deduplicate or self._skips_done or settings.max_workers_per_host
+        is_changed = is_changed or any(ERROR_FIELD in row for row in listing.sample)  # As in a list of failed items.
         if not listing.total or not ((reader and not text_field) or is_changed):
             self._deal_dataset(listing)
             return listing
@@ -119,7 +133,7 @@ class Lister:
                 f'{setting("inputUrlsDatasetId")} "{name}" was not found. '
                 'Give the id or name of a dataset in this account.'
             )
-        listing = Listing(ItemList(dataset_id=dataset['id'], settles_at=clock.now() + api.settle_secs))
+        listing = Listing(ItemList(dataset_id=dataset['id'], settles_at=clock.now() + api.settle_secs), self._store)
         listing.total = await count_readable(api, dataset['id'])
         if not listing.total or self._settings.fire_and_forget:  # For these, a later look would come too late.
             await self._settle(listing)
@@ -165,8 +179,8 @@ class Lister:
             await done.load(output_id, read(lambda _: None))
         writer = None if settings.dry_run else datasets.Writer(api, await api.create_dataset())
         items = ItemList(dataset_id=writer.dataset_id if writer else '(a new dataset)', text_field=text_field)
-        items.done_field = done.field if done else None
-        listing = Listing(items, is_upload=True)
+        self._store.facts.done_field = done.field if done else None
+        listing = Listing(items, self._store, is_upload=True)
         try:
             with Deduplicator() if settings.deduplicate else nullcontext() as seen:
                 batches = self._counted(read(logger.info), listing, seen, done)
@@ -180,7 +194,7 @@ class Lister:
         if writer:
             await datasets.wait_until_readable(api, items.dataset_id, listing.total)
         if settings.deduplicate:
-            logger.info(f'Dropped {items.duplicates:,} duplicates.')
+            logger.info(f'Dropped {self._store.facts.count("duplicate"):,} duplicates.')
         return listing
 
     async def _counted(
@@ -188,7 +202,7 @@ class Lister:
     ) -> AsyncIterator[list[Row]]:
         """Yield the rows that become items, and count them."""
         async for batch in batches:
-            rows = self._rows_to_run(batch, listing.items, seen, done)
+            rows = self._rows_to_run(batch, seen, done)
             listing.total += len(rows)
             self._add_to_sample(listing, rows)
             yield rows
@@ -196,76 +210,71 @@ class Lister:
     async def _write_dealt(
         self, batches: AsyncIterator[list[Row]], listing: Listing, writer: datasets.Writer | None
     ) -> None:
-        origins, spool = list[tuple[int, int]](), Spool()
+        spooled = _Rows()
         async for rows in batches:
-            origins += [(row.number, row.line) for row in rows]
-            self._note_origins(origins, listing.total, least=PACKED_MAX)
-            if writer and self._hands > 1:
-                spool.extend(row.body for row in rows)
-            elif writer:
-                await writer.add(row.body for row in rows)
-            if writer and (spool.size_bytes > STRETCH_BYTES_MAX or len(spool) >= STRETCH_ITEMS_MAX):
-                await self._write_stretch(spool, writer, listing.items)
-                spool = Spool()
-        self._note_origins(origins, listing.total, least=1)
+            spooled.extend(rows if writer else [])
+            if writer and (spooled.bodies.size_bytes > STRETCH_BYTES_MAX or len(spooled.bodies) >= STRETCH_ITEMS_MAX):
+                await self._write_stretch(spooled, writer, listing.items)
+                spooled = _Rows()
         if writer:
-            await self._write_stretch(spool, writer, listing.items)
+            await self._write_stretch(spooled, writer, listing.items)
 
     async def _write_lanes(
         self, batches: AsyncIterator[list[Row]], listing: Listing, writer: datasets.Writer | None
     ) -> None:
         """Write the list sorted into lanes. All of it is read first, since a host's share depends on its size."""
-        lanes, spool = Lanes(self._hands, self._settings.max_workers_per_host or 1), Spool()
-        numbers, lines = array('I'), array('I')
+        lanes, spooled = Lanes(self._hands, self._settings.max_workers_per_host or 1), _Rows()
         async for rows in batches:
             lanes.add(str(row.item.get('url')) for row in rows)
-            spool.extend(row.body for row in rows if writer)
-            numbers.extend(row.number for row in rows)
-            lines.extend(row.line for row in rows)
+            spooled.extend(rows if writer else [])
         listing.host_warning, listing.items.hands = lanes.warning(), self._hands
         order, listing.items.lane_stops = lanes.sort(self._min_items)
-        for first in range(0, len(order), PACKED_MAX):
-            places = order[first : first + PACKED_MAX]
-            self._note_origins([(numbers[place], lines[place]) for place in places], first + len(places), least=1)
-            if writer:
-                await writer.add(map(spool.__getitem__, places))
         if writer:
-            await writer.flush()
+            await self._write(spooled, iter(order), writer)
 
     def _rows_to_run(
-        self, batch: list[Row | SkippedRow], items: ItemList, seen: Deduplicator | None, done: DoneItems | None
+        self, batch: list[Row | SkippedRow], seen: Deduplicator | None, done: DoneItems | None
     ) -> list[Row]:
-        rows = []
+        """Return the rows that become items, and tell the store of the others."""
+        rows, duplicates = list[Row](), list[Row]()
         for row in batch:
             if isinstance(row, SkippedRow):
-                note_skipped(self._api, self._history, row)
-            elif seen and not seen.is_new(row.item):
-                items.duplicates += 1
+                self._store.frontier.skip(row)
             else:
-                rows.append(row)
+                (duplicates if seen and not seen.is_new(row.item) else rows).append(row)
         new = done.without_done(rows) if done else rows
-        items.items_skipped += len(rows) - len(new)
+        kept = {row.number for row in new} if done else None
+        self._store.add([Listed(row.number, row.line, row.body, '') for row in duplicates], 'duplicate')
+        earlier = [
+            Listed(row.number, row.line, row.body, '') for row in rows if kept is not None and row.number not in kept
+        ]
+        self._store.add(earlier, 'done_earlier')
         return new
 
     def _add_to_sample(self, listing: Listing, rows: list[Row]) -> None:
         room = max(SAMPLE_ROWS // 10, self._min_items) - len(listing.sample)
         listing.sample += [parse_object(row.body) for row in rows[: max(0, room)]]
 
-    def _note_origins(self, origins: list[tuple[int, int]], total: int, *, least: int) -> None:
-        if len(origins) >= least:
-            numbers, lines = zip(*origins, strict=True)
-            self._history.note(OriginsEntry(first=total - len(origins), numbers=pack(numbers), lines=pack(lines)))
-            origins.clear()
-
-    async def _write_stretch(self, spool: Spool, writer: datasets.Writer, items: ItemList) -> None:
-        """Write the spooled rows, dealt if they are enough to give every hand some."""
-        first = Deal(stops=items.stretch_stops).size
-        hands = items.hands if first else min(self._hands, len(spool) // self._min_items)
-        if first == writer.length and hands > 1 and len(spool) >= max(hands + 1, hands * self._min_items):
-            items.hands, items.stretch_stops = hands, (*items.stretch_stops, first + len(spool))
+    async def _write_stretch(self, rows: _Rows, writer: datasets.Writer, items: ItemList) -> None:
+        """Write the rows, dealt if they are enough to give every hand some."""
+        first, size = Deal(stops=items.stretch_stops).size, len(rows.bodies)
+        hands = items.hands if first else min(self._hands, size // self._min_items)
+        if first == writer.length and hands > 1 and size >= max(hands + 1, hands * self._min_items):
+            items.hands, items.stretch_stops = hands, (*items.stretch_stops, first + size)
             items.seed, items.dealt_dataset_id = items.seed or _seed(), items.dataset_id
         deal = Deal(items.hands, items.stretch_stops, items.seed)
-        await writer.add(spool[deal.index(position) - first] for position in range(first, first + len(spool)))
+        await self._write(rows, (deal.index(id_) - first for id_ in range(first, first + size)), writer)
+
+    async def _write(self, rows: _Rows, order: Iterator[int], writer: datasets.Writer) -> None:
+        """Write the rows to the dataset and to the store, in this order."""
+        has_hosts = self._store.folder and not self._settings.plain_items
+        step = max(1, min(WRITTEN_AT_ONCE, PAGE_BYTES * len(rows.bodies) // max(1, rows.bodies.size_bytes)))
+        while places := list(itertools.islice(order, step)):
+            bodies = [rows.bodies[place] for place in places]
+            hosts = map(host_in, bodies) if has_hosts else itertools.repeat('')
+            numbers, lines = map(rows.numbers.__getitem__, places), map(rows.lines.__getitem__, places)
+            self._store.add(list(map(Listed, numbers, lines, bodies, hosts)))
+            await writer.add(bodies)
         await writer.flush()
 
 

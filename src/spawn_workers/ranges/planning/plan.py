@@ -19,15 +19,17 @@ from ...given_list import check_total_items
 from ...runner.schema import ITEM_TIMEOUT_SECS
 from ...setting_names import setting
 from ...settings import Settings
+from ...store.policy import Policy
+from ...store.range_store import RangeStore
+from ...store.records import Facts
 from ...words import count_of
-from ..checkpoint.checkpoint import Checkpoint
-from ..checkpoint.format import Header, ItemList, Output, Worker
-from ..checkpoint.history import History
-from ..core.rules import Pricing, Rules
+from ..checkpoint import Checkpoint
+from ..core.rules import Rules
 from ..core.scaling import WORKERS_AT_ONCE_MAX
 from ..core.sizing import even_range_count
-from ..core.state import new_state
+from ..core.state import SavedState, State
 from ..handover import Handover, handover_for
+from ..header import Header, ItemList, Output, Worker
 from ..job_list import deal_of
 from .checks import check_input, check_worker
 from .listing import Lister, Listing
@@ -95,12 +97,15 @@ async def validate_input(env: JobEnvironment, settings: Settings, account: Accou
     return ValidatedInput(candidate, workers, await _find_output(env, settings, user.get('id')), warnings)
 
 
-async def count_items(env: JobEnvironment, settings: Settings, checked: ValidatedInput, history: History) -> Listing:
+async def count_items(env: JobEnvironment, settings: Settings, checked: ValidatedInput) -> Listing:
     """Count the list, after storing it in a dataset if it is not one."""
     is_shared_out = settings.split_strategy == 'balanced' or settings.max_workers_per_host
     hands = max(1, checked.workers_at_once) if is_shared_out else 1
-    lister = Lister(env, settings, history, checked.candidate.worker, hands=hands)
-    return await lister.prepare(checked.output_id)
+    folder, policy = None if settings.dry_run else env.folder, Policy.of(settings, env.api.redact)
+    store = RangeStore.draft(folder, Facts(began_at=clock.now()), policy)
+    listing = await Lister(env, settings, store, checked.candidate.worker, hands=hands).prepare(checked.output_id)
+    store.facts.name_field = listing.items.text_field or 'url'
+    return listing
 
 
 async def split_items(env: JobEnvironment, settings: Settings, checked: ValidatedInput, listing: Listing) -> Plan:
@@ -151,7 +156,7 @@ def make_rules(env: JobEnvironment, settings: Settings, worker: Worker, items: I
         deal=deal_of(items),
         lane_stops=items.lane_stops,
         lane_count=max(items.hands, len(items.lane_stops)) if items.lane_stops else 0,
-        pricing=Pricing(**worker.pricing.model_dump()),
+        pricing=worker.pricing,
         min_items=worker.min_items,
         max_items=worker.max_items,
         worker_timeout_secs=worker.timeout_secs if options.timeout_secs is None else options.timeout_secs,
@@ -168,7 +173,7 @@ def fingerprint(settings: Settings) -> str:
     return hashlib.sha256(to_json(sorted(values.items()))).hexdigest()[:16]
 
 
-async def begin(env: JobEnvironment, settings: Settings, plan: Plan, history: History) -> Checkpoint:
+async def begin(env: JobEnvironment, settings: Settings, plan: Plan) -> Checkpoint:
     """Open the output, and make the job's first checkpoint."""
     api, items = env.api, plan.listing.items
     name = settings.output_dataset_id
@@ -180,7 +185,6 @@ async def begin(env: JobEnvironment, settings: Settings, plan: Plan, history: Hi
     header = Header(
         job_id=secrets.token_hex(8),
         fingerprint=fingerprint(settings),
-        began_at=clock.now(),
         worker=plan.candidate.worker,
         items=items,
         output=Output(
@@ -192,7 +196,10 @@ async def begin(env: JobEnvironment, settings: Settings, plan: Plan, history: Hi
         warnings={warning: warning for warning in plan.warnings},
     )
     logger.info(f'Giving {count_of(plan.listing.total, "item")} to {header.worker.name}.')
-    return Checkpoint(header, new_state(plan.total, count_is_final=items.settles_at is None), history)
+    store = plan.listing.store
+    store.facts.began_at = clock.now()
+    store.add_unread(plan.total - store.facts.list_size)
+    return Checkpoint(header, State(SavedState(plan.total, items.settles_at is None), store)).publish()
 
 
 async def _find_output(env: JobEnvironment, settings: Settings, user_id: str | None) -> str | None:
@@ -215,7 +222,7 @@ async def _find_output(env: JobEnvironment, settings: Settings, user_id: str | N
 
 def _check_list(listing: Listing, handover: Handover, rules: Rules) -> None:
     total, items = listing.total, listing.items
-    if not total and not items.items_skipped and not (items.is_empty and handover.reads_datasets):
+    if not total and not listing.store.facts.count('done_earlier') and not (items.is_empty and handover.reads_datasets):
         raise JobError('The list has no URLs, so there is nothing to give to the workers.')
     if 0 < total < rules.min_items:
         raise JobError(f'The worker takes {rules.min_items:,} items or more in a run, and the list has {total:,}.')

@@ -4,7 +4,7 @@ import re
 
 from ... import clock
 from ...apify_api.runs import Json, moment, number, section
-from ..checkpoint.format import Prices
+from ..core.rules import Pricing
 
 START_EVENT = 'apify-actor-start'
 ROW_EVENT = 'apify-default-dataset-item'
@@ -12,7 +12,7 @@ ROW_EVENT = 'apify-default-dataset-item'
 _START_NAME = re.compile(r'start(ed|up)?($|[-_ ](?!url))', re.IGNORECASE)
 
 
-def read_prices(actor: Json, memory_mbytes: int, tier: str | None) -> Prices:
+def read_prices(actor: Json, memory_mbytes: int, tier: str | None) -> Pricing:
     """Return the prices that apply now. Where the account's tier is unknown, the highest are taken.
 
     They are a forecast, by which ranges are sized. If no event is marked as a row's, the cheapest is taken for it: a
@@ -21,7 +21,7 @@ def read_prices(actor: Json, memory_mbytes: int, tier: str | None) -> Prices:
     infos = [(moment(info.get('startedAt')) or 0, info) for info in map(section, actor.get('pricingInfos') or [])]
     _, info = max((each for each in infos if each[0] <= clock.wall()), key=lambda each: each[0], default=(0, Json()))
     if info.get('pricingModel') not in ('PRICE_PER_DATASET_ITEM', 'PAY_PER_EVENT'):
-        return Prices()
+        return Pricing()
     listed = section(info, 'pricingPerEvent', 'actorChargeEvents')
     events = {name: section(listed, name) for name in listed}
     prices = {
@@ -35,7 +35,7 @@ def read_prices(actor: Json, memory_mbytes: int, tier: str | None) -> Prices:
         if is_start_fee(name, events[name]):
             start_usd += prices.pop(name)
     primary_usd = sum(usd for name, usd in prices.items() if events[name].get('isPrimaryEvent'))
-    return Prices(
+    return Pricing(
         per_result=True,
         start_usd=start_usd,
         row_usd=row_usd + primary_usd or min(filter(None, prices.values()), default=0),

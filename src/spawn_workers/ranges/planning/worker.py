@@ -11,7 +11,7 @@ from ...errors import JobError
 from ...runner.schema import MARK_FIELD
 from ...setting_names import setting
 from ...settings import WORKER_FIELDS, Settings, is_path
-from ..checkpoint.format import Worker
+from ..header import Worker
 from .prices import read_prices
 
 DEFAULT_MEMORY_MBYTES = 1024

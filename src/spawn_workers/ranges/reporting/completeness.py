@@ -1,15 +1,13 @@
 """Says whether a job's result is complete, and what would check the items of which that is unknown."""
 
-from collections import Counter
-
 from ...setting_names import setting
 from ...words import count_of
 from ..core import reasons
-from ..core.growth import is_cut_by_total
-from ..core.ledger import ItemState
 from .snapshot import Snapshot
 
 _NAME_THEM = 'To check them, have the worker put the item that it was given in every row, as in a field "inputUrl".'
+_KNOWN_GAPS = ('cut_off', 'redirected', 'gave_up')
+"""An unchecked item with such an error is known to lack something."""
 _CHECKS = {
     reasons.NAMELESS: _NAME_THEM,
     reasons.REDIRECTED: _NAME_THEM,
@@ -19,22 +17,20 @@ _CHECKS = {
 
 def is_complete(snapshot: Snapshot) -> bool | None:
     """Return False if something is known to be missing, True if every item is known to be finished, or else None."""
-    ledger, rules = snapshot.state.ledger, snapshot.rules
-    if not rules.waits_for_runs:
+    if not snapshot.rules.waits_for_runs:
         return None
     gaps = (
-        ledger.count_standing('open', 'empty'),
-        ledger.count(ItemState.CUT),
-        snapshot.items_failed,
-        any(entry.is_error for entry in ledger.entries(ledger.find(ItemState.NO_ROW))),  # Given up after some rows.
+        snapshot.items_done < snapshot.items_total,
+        any(kind in _KNOWN_GAPS for kind, _, _ in snapshot.doubts),
         snapshot.items_unchecked and snapshot.checkpoint.output.rejected_rows,
         snapshot.held_rows,
         snapshot.unchecked_failed_requests,
-        is_cut_by_total(snapshot.state, rules),
+        snapshot.is_full,
     )
     if any(gaps):
         return False
-    return None if rules.empty_dataset or snapshot.items_unchecked or ledger.count(ItemState.INFERRED) else True
+    is_unsure = snapshot.rules.empty_dataset or snapshot.items_unchecked or snapshot.state.items_from_partial_runs
+    return None if is_unsure else True
 
 
 def lead(snapshot: Snapshot) -> str:
@@ -46,20 +42,17 @@ def lead(snapshot: Snapshot) -> str:
 
 def doubts(snapshot: Snapshot) -> str:
     """Return sentences on the items that are unchecked or inferred, each after a space."""
-    ledger, sentences = snapshot.state.ledger, []
+    sentences = []
     if unchecked := snapshot.items_unchecked:
-        counts = Counter[str]()
-        for entry, count in ledger.entries(ledger.find_standing('unchecked', 'partial')).items():
-            counts[reasons.cause_of(entry.reason)] += count
-        commonest = max(counts, key=counts.__getitem__, default='')
-        reason = reasons.PAGE_LIMIT if reasons.PAGE_LIMIT in counts else commonest
+        causes = [cause for _, cause, _ in snapshot.doubts]
+        reason = reasons.PAGE_LIMIT if reasons.PAGE_LIMIT in causes else causes[0]
         sentences.append(
             f'{count_of(unchecked, "item")} {"is" if unchecked == 1 else "are"} unchecked: {_why(snapshot, reason)}'
         )
     if failed := snapshot.unchecked_failed_requests:
         what = 'followed link' if snapshot.is_matched else 'request'
         sentences.append(f'The workers gave up on {count_of(failed, what)}.')
-    if inferred := ledger.count(ItemState.INFERRED):
+    if inferred := snapshot.state.items_from_partial_runs:
         kept = f'{count_of(inferred, "item")} came from runs that ended early, taking one row to finish an item'
         sentences.append(f'{kept} ({setting("keepPartialRuns")}).')
     return ''.join(f' {sentence}' for sentence in sentences)

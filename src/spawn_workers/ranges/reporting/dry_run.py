@@ -6,19 +6,19 @@ from ...apify_api import input_schema
 from ...apify_api.bodies import to_json
 from ...environment import JobEnvironment
 from ...reports.masking import masked
+from ...reports.missing import Missing
 from ...reports.records import ItemCounts, Summary
-from ...reports.sentences import FIRST_ITEMS
+from ...reports.sentences import FIRST_ITEMS, about_skipped
 from ...setting_names import setting
 from ...settings import Settings
 from ...words import count_of
-from ..checkpoint.history import History
 from ..core.sizing import even_range_count
 from ..planning.plan import Plan
-from .failures import skipped_warnings
 
 
-def dry_run_summary(env: JobEnvironment, settings: Settings, plan: Plan, history: History, now: float) -> Summary:
+def dry_run_summary(env: JobEnvironment, settings: Settings, plan: Plan, missing: Missing, now: float) -> Summary:
     worker, rules, listing, schema = plan.candidate.worker, plan.rules, plan.listing, plan.candidate.schema
+    facts = listing.store.facts
     total, workers = listing.total, min(plan.workers_at_once, plan.total)
     ranges = None if rules.balanced or not plan.total else even_range_count(plan.total, rules)
     timeouts = [rules.worker_timeout_secs]
@@ -50,7 +50,7 @@ def dry_run_summary(env: JobEnvironment, settings: Settings, plan: Plan, history
         ),
         'workerInput': masked(shown, secrets),
     }
-    warnings = [*plan.warnings, *(text for _, text in skipped_warnings(history))]
+    warnings = [*plan.warnings, *(text for _, text in about_skipped(missing.skipped_rows, facts.skipped_rows))]
     if limits:
         named = ', '.join(f'"{name}": {value:,}' for name, value in limits.items())
         fix = f'{setting("workerInput")} can raise it.'
@@ -64,8 +64,8 @@ def dry_run_summary(env: JobEnvironment, settings: Settings, plan: Plan, history
         f'{count_of(workers, "worker")} at once.{copy}',
         warnings=warnings,
         items=ItemCounts(total=total, waiting=total),
-        items_skipped=listing.items.items_skipped,
-        duplicates=listing.items.duplicates,
-        skipped_rows=history.skipped_count,
+        items_skipped=facts.count('done_earlier'),
+        duplicates=facts.count('duplicate'),
+        skipped_rows=facts.skipped_rows,
         plan=json.loads(env.api.redact(json.dumps(details))),
     )

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from ... import clock
 from ...environment import JobEnvironment
-from ..checkpoint.checkpoint import Checkpoint
+from ..checkpoint import Checkpoint
 from ..core.reasons import cause_of
 from ..runs import logs
 from ..runs.live_run import LiveRun
@@ -33,7 +33,7 @@ class LogMonitor:
         self._errors: dict[str, list[LoggedError]] = {}
 
     def errors(self) -> list[LoggedError]:
-        """Return the errors of the runs whose items are not in the ledger yet."""
+        """Return the errors of the runs whose items are not in the store yet."""
         if self._state.stop:
             return []
         open_runs = {attempt.run_id for _, attempt in self._state.running()}
@@ -59,7 +59,7 @@ class LogMonitor:
                     self._errors[run_id] = errors_in(lines)
 
     def _may_have_unreported_errors(self, live: LiveRun) -> bool:
-        if live.range.is_probe or live.record.is_retry:  # The ledger has these items' errors already.
+        if live.range.is_probe or live.record.is_retry:  # The store has these items' errors already.
             return False
         failed = live.trace.count.failed if live.trace.count else None
         if live.trace.source == 'receipts':  # A worker may give receipts for its successes alone.

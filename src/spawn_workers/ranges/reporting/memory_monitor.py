@@ -10,12 +10,8 @@ from ...apify_api.runs import Json, number, section
 from ...environment import JobEnvironment
 from ...memory.leaks import Finding, Point, assess_job, thin
 from ...reports.memory import range_report
-from ...settings import Settings
 from ...store.attempts import AttemptRecord
-from ..checkpoint.history import History
-from ..checkpoint.journal import MemoryEntry
 from ..core.events import LeakFound
-from ..core.ledger import WITH_RESULT
 from ..dispatcher import Dispatcher
 from ..runs.live_run import LiveRun
 from ..runs.trace import Trace
@@ -35,23 +31,21 @@ LIVE_REPORT_SECS = 300
 class MemoryMonitor:
     """Judges the memory curves of all the job's runs together."""
 
-    def __init__(
-        self, env: JobEnvironment, settings: Settings, history: History, core: Dispatcher, live: Mapping[str, LiveRun]
-    ) -> None:
+    def __init__(self, env: JobEnvironment, threshold: float, core: Dispatcher, live: Mapping[str, LiveRun]) -> None:
         self._env, self._records = env, env.records
-        self._threshold = settings.leak_threshold_mb_per_1k
-        self._history, self._core, self._live = history, core, live
+        self._threshold = threshold
+        self._attempts, self._core, self._live = core.state.store.attempts, core, live
         self._writes = clock.Throttle(WRITES_PER_SEC_MAX)
         self._writing: dict[int, asyncio.Lock] = {}
-        self._reported = {record.worker_id for record in history.attempts.values()} | set(core.state.ranges)
+        self._reported = {record.worker_id for record in self._attempts.records.values()} | set(core.state.ranges)
         self._reported_secs: dict[str, float] = {}
         self.finding: Finding = assess_job([], [], self._threshold)
 
     def curves(self) -> dict[str, list[Point]]:
-        return self._history.curves | self._live_curves()
+        return self._attempts.curves | self._live_curves()
 
     def assess(self) -> None:
-        ended, live = list(self._history.curves.values()), list(self._live_curves().values())
+        ended, live = list(self._attempts.curves.values()), list(self._live_curves().values())
         self.finding = assess_job(ended, live, self._threshold)
 
     async def watch(self, write: Callable[[LiveRun], None]) -> None:
@@ -60,7 +54,7 @@ class MemoryMonitor:
         while True:
             await asyncio.sleep(min(max(REVIEW_SECS_LEAST, (clock.now() - began_at) / 20), REVIEW_SECS_MOST))
             self.assess()
-            limit_mbytes = max((each.memory_mbytes for each in self._history.attempts.values()), default=0)
+            limit_mbytes = max((each.memory_mbytes for each in self._attempts.records.values()), default=0)
             if self.finding.verdict == 'leak' and (items := self.finding.items_until(limit_mbytes)):
                 self._core.tell(LeakFound(items))
             self._reported_secs = {run_id: self._reported_secs.get(run_id, 0) for run_id in self._live}
@@ -71,7 +65,7 @@ class MemoryMonitor:
 
     def _live_curves(self) -> dict[str, list[Point]]:
         """Return the live runs' curves. Rows are no measure of progress until it is known how many an item gives."""
-        trust_rows = self._core.state.ledger.count_standing(*WITH_RESULT) > 0
+        trust_rows = self._core.state.store.facts.count('done', 'unchecked') > 0
         live = [each for each in self._live.values() if trust_rows or each.trace.source != 'rows']
         curves = {each.run.id: each.trace.curves() for each in live[:LIVE_CURVES_MAX]}
         return {run_id: thin(each[-1], CURVE_POINTS_MAX) for run_id, each in curves.items() if each}
@@ -83,9 +77,9 @@ class MemoryMonitor:
         listed = probe.get('allocations')
         allocations = [section(each) for each in listed[:ALLOCATIONS_MAX]] if isinstance(listed, list) else []
         record.peak_mb = max([record.peak_mb or 0, *(point.mb for each in curves for point in each)]) or None
-        entry = MemoryEntry(run_id=record.run_id, curve=[*thin(longest, CURVE_POINTS_MAX)], allocations=allocations)
         await self.write_report(replace(record, allocations=allocations), curves, trace)
-        self._history.note(entry)
+        self._attempts.add_curve(record, thin(longest, CURVE_POINTS_MAX))
+        self._attempts.update(record.run_id, has_memory_report=True, allocations=allocations)
 
     async def write_report(self, record: AttemptRecord, curves: list[list[Point]], trace: Trace) -> None:
         """Add or replace this attempt in its range's report, which keeps the earlier ones."""

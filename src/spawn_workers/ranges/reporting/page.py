@@ -16,9 +16,7 @@ from ...reports.page.verdict import Share
 from ...reports.records import Summary, command_to_go_on
 from ...setting_names import setting
 from ...words import count_of
-from ..core.ledger import ItemState
-from .causes import worker_error
-from .failures import failures
+from .failures import failures, worker_error
 from .snapshot import Snapshot
 from .warnings import warnings
 
@@ -34,7 +32,7 @@ def page_of(snapshot: Snapshot, summary: Summary) -> str:
         display=env.display,
         is_local=env.worker.is_local,
         list_name=_list_name(snapshot),
-        began_at=snapshot.checkpoint.header.began_at,
+        began_at=snapshot.facts.began_at,
         now=snapshot.now,
         slept_secs=snapshot.slept_secs,
         runs=snapshot.runs,
@@ -58,7 +56,7 @@ def _list_name(snapshot: Snapshot) -> str:
         return snapshot.env.api.redact(name)
     if settings.input_urls_dataset_id:
         return f'dataset {settings.input_urls_dataset_id}'
-    size = snapshot.checkpoint.header.items.given_size(snapshot.state.total)
+    size = snapshot.facts.list_size + snapshot.facts.unlisted
     return f'a list of {count_of(size, "item")}'
 
 
@@ -74,14 +72,15 @@ def _shares(snapshot: Snapshot, summary: Summary) -> list[Share]:
     total, finished, failed = summary.items.total, summary.items_finished, summary.items.failed
     if not total or summary.status == 'STARTED' or summary.worker_error:
         return []
-    empty = snapshot.items_empty
+    empty, is_sure = snapshot.items_empty, snapshot.state.traits.gives_receipts or finished <= snapshot.items_done
     if summary.status == 'RUNNING':
         parts = [
-            Share(finished - empty, Look('live', '✓', 'done'), shown=finished),
-            Share(empty, Look('warn', '!', 'of them without a row')),
+            Share(finished, Look('live', '✓', 'done' if is_sure else 'tried')),
+            Share(empty, Look('warn', '!', 'without a row')),
         ]
+        finished += empty
     else:
-        named = snapshot.state.ledger.count_standing('done')
+        named = snapshot.facts.count('done')
         # An item with a receipt is done even if it has no row.
         parts = [
             Share(named, Look('good', '✓', 'done' if snapshot.state.traits.gives_receipts else 'gave rows')),
@@ -89,11 +88,11 @@ def _shares(snapshot: Snapshot, summary: Summary) -> list[Share]:
             Share(empty, Look('warn', '!', 'gave no row')),
         ]
     is_running = summary.status == 'RUNNING'
-    rest = total - finished - failed
-    parked = min(rest, snapshot.state.ledger.count(ItemState.PARKED)) if is_running else 0
+    rest = max(0, total - finished - failed)
+    parked = min(rest, snapshot.facts.retries) if is_running else 0
     parts += [
         Share(failed, Look('bad', '✕', 'failed')),
-        Share(parked, Look('warn', '↻', 'with no row so far')),
+        Share(parked, Look('warn', '↻', 'to be tried again')),
         Share(rest - parked, Look('idle', '', 'to go' if is_running else 'not done')),
     ]
     return [part for part in parts if part.size or (part is parts[0] and not snapshot.items_unchecked)]
@@ -105,8 +104,8 @@ def _next_step(snapshot: Snapshot, summary: Summary) -> NextStep:
         words for words, count in (('failed', items.failed), ('did not finish', items.waiting)) if count
     )
     lists = [(items.failed + items.waiting, not_done, summary.failed_items_dataset_id)]
-    if not snapshot.rules.require_rows:  # Or else they are among the failed ones.
-        lists.append((empty, 'gave no row', summary.items_without_rows_dataset_id))
+    if empty:  # Or else they are all among the failed ones.
+        lists.append((snapshot.items_without_rows, 'gave no row', summary.items_without_rows_dataset_id))
     may_double = not snapshot.rules.exactly_once and any(run.outcome not in ('kept', 'probe') for run in snapshot.runs)
     doubling = ''
     if may_double and summary.rows and not snapshot.settings.skip_done:
@@ -127,7 +126,8 @@ def _input(snapshot: Snapshot, dataset_id: str) -> tuple[list[str], list[str]]:
     if env.display.redo_input is None:
         return [], []
     changes: Json = {'inputUrlsDatasetId': dataset_id, 'outputDatasetId': header.output.dataset_id}
-    if header.items.found:  # Or else links would lead to the pages that the output has.
+    # Or else links would lead to the pages that the output has, and two redos would both run the items with errors.
+    if snapshot.facts.is_crawl or 0 < snapshot.items_empty < snapshot.items_without_rows:
         changes['skipDone'] = True
     if header.items.text_field not in (None, 'text'):  # The items are rows of the user's dataset, as they came in.
         changes['urlColumn'] = header.items.text_field

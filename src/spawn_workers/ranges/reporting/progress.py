@@ -1,23 +1,28 @@
 """The status message of a running job."""
 
+import re
+from collections import Counter
+
 from ...environment import Progress
 from ...reports.masking import mask_text
 from ...reports.sentences import SECS_LEFT_LEAST, SLOWED_DOWN, about_cause
 from ...words import count_of, duration, usd
-from ..core.ledger import WITH_RESULT, ItemState
-from .causes import count_causes, worker_error
+from .failures import worker_error
 from .snapshot import Snapshot
 
 
 def progress(snapshot: Snapshot) -> Progress:
-    state, finished, failed = snapshot.state, snapshot.items_finished, snapshot.items_failed
-    running, empty = state.running(), snapshot.items_empty
+    state, total, failed, empty = snapshot.state, snapshot.items_total, snapshot.items_failed, snapshot.items_empty
+    running, tried = state.running(), snapshot.items_tried
+    done = max(snapshot.items_done, snapshot.checkpoint.header.items_done)
     growing = ' and the list is growing' if snapshot.is_growing else ''
     about = 'at least' if growing else 'about'
-    done = f'{finished:,} of {count_of(snapshot.items_total, "item")} done{growing}'
-    parts = [] if snapshot.rules.empty_dataset else [done]
-    parts += [f'{empty:,} of them without a row'] if empty else []
-    parts += [f'{parked:,} with no row so far'] if (parked := state.ledger.count(ItemState.PARKED)) else []
+    # Only a receipt makes sure that an item of a live run will count as done.
+    is_sure = tried <= done or state.traits.gives_receipts
+    parts = [f'{max(tried, done):,} of {count_of(total, "item")} {"done" if is_sure else "tried"}{growing}']
+    parts = [] if snapshot.rules.empty_dataset else parts + [f'{done:,} done'] * (not is_sure)
+    parts += [f'{empty:,} without a row'] if empty else []
+    parts += [f'{retries:,} to be tried again'] if (retries := snapshot.facts.retries) else []
     parts += [f'{failed:,} failed'] if failed else []
     if logged := sum(error.size for error in snapshot.logged_errors):
         parts.append(f'{count_of(logged, "error")} in the logs so far')
@@ -29,16 +34,24 @@ def progress(snapshot: Snapshot) -> Progress:
         parts.append(f'{usd(projected)} projected {"so far" if growing else "in all"}')
     delay = '' if state.stop else _delay(snapshot)
     message = mask_text(f'{", ".join(parts)}.{delay}{_main_cause(snapshot)}')
-    return Progress(finished + failed, snapshot.items_total, message, failed + empty)
+    return Progress(min(total, tried + failed + empty), total, message, failed + empty)
+
+
+def counts_in(message: str) -> tuple[int, int]:
+    """Return how many items a status message has called tried, and how many done."""
+    found = re.match(r'(\d+) of \d+ items? (?:done|tried[^.]*? (\d+) done)', message.replace(',', ''))
+    return (int(found[1]), int(found[2] or found[1])) if found else (0, 0)
 
 
 def _main_cause(snapshot: Snapshot) -> str:
     """Return a sentence on the commonest reason why items are missing, after a space."""
-    counts, _ = count_causes(snapshot)
+    counts = Counter({each.cause: each.size for each in snapshot.missing.counts})
+    for logged in snapshot.logged_errors:
+        counts[logged.reason] += logged.size
     if error := worker_error(snapshot):
         lead, cause = 'The worker fails on everything so far', error.text
     elif counts:
-        lead, cause = 'Main cause', max(counts, key=counts.__getitem__).reason
+        lead, cause = 'Main cause', max(counts, key=counts.__getitem__)
     else:
         return ''
     return about_cause(lead, cause)
@@ -62,7 +75,7 @@ def _delay(snapshot: Snapshot) -> str:
 def projected_usd(snapshot: Snapshot) -> float | None:
     """Return what all the items would cost at the price of those whose runs have ended, and at least what is spent."""
     state, spending = snapshot.state, snapshot.state.spending
-    ended = state.ledger.count_standing(*WITH_RESULT, 'empty') + state.ledger.count(ItemState.PARKED)
+    ended = snapshot.items_done + snapshot.items_without_rows + snapshot.facts.retries
     ended += sum(len(each.wanted or each.ids) for each in state.deliveries.values() if each.holds_items)
     pricing = snapshot.rules.pricing
     unsettled = (

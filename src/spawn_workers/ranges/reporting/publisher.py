@@ -11,6 +11,7 @@ from ...environment import JobEnvironment
 from ...reports.publishing import HTML, WORK_SHARE, best_effort
 from ...reports.records import Summary
 from ...reports.sentences import WarningLog
+from ..checkpoint import Saver
 from .failures import failures
 from .progress import progress
 from .snapshot import Snapshot
@@ -31,9 +32,13 @@ class Publisher:
     """Writes the records and the status message. One that fails holds up neither the job nor the others."""
 
     def __init__(
-        self, env: JobEnvironment, snapshot: Callable[[], Snapshot], refresh: Callable[..., Awaitable[None]]
+        self,
+        env: JobEnvironment,
+        saver: Saver,
+        snapshot: Callable[[], Snapshot],
+        refresh: Callable[..., Awaitable[None]],
     ) -> None:
-        self._env, self._snapshot, self._refresh = env, snapshot, refresh
+        self._env, self._saver, self._snapshot, self._refresh = env, saver, snapshot, refresh
         self._warnings = WarningLog(logger.warning)
 
     async def keep_records(self) -> None:
@@ -64,6 +69,8 @@ class Publisher:
                 if (work_secs := time.process_time() - began_at) > SLOW_STATUS_SECS:
                     pause_secs = max(pause_secs, work_secs / WORK_SHARE)
                 if current != shown:
+                    if self._saver.is_free:  # No kill then takes back what was shown.
+                        await self._saver.save()
                     await self._env.display.show_progress(shown := current)
             for _ in range(max(1, round(pause_secs / FIRST_PAUSE_SECS)) if shown else 1):
                 await asyncio.sleep(FIRST_PAUSE_SECS)
@@ -80,12 +87,15 @@ class Publisher:
         current = summary(snapshot, is_final=is_final or snapshot.is_cut_short)
         if is_final:
             self._log_warnings(snapshot, is_final=True)
-        if with_page:
-            await asyncio.gather(
-                self._put('OUTPUT', snapshot.history.output_record, JSON),
-                self._put('FAILURES', lambda: to_json(failures(snapshot).as_json()), JSON),
-                self._put('REPORT', lambda: _page(snapshot, current), HTML),
-            )
+        records = {
+            'OUTPUT': (snapshot.checkpoint.attempts.output_record, JSON),
+            'FAILURES': (lambda: to_json(failures(snapshot).as_json()), JSON),
+            'REPORT': (lambda: _page(snapshot, current), HTML),
+        }
+        puts = [self._put(key, *record) for key, record in records.items() if with_page]
+        if self._saver.has_news and not is_final:  # No later summary then has fewer items done.
+            puts.append(self._saver.save())
+        await asyncio.gather(*puts)
         await self._put('SUMMARY', lambda: to_json(current.as_json()), JSON)
         return current
 

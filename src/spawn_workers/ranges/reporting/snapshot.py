@@ -1,66 +1,27 @@
 """A job at one moment. Every report is a function of this, and changes nothing."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from ...environment import JobEnvironment
 from ...memory.leaks import Curve, Finding
 from ...reports.memory import Sizing
+from ...reports.missing import Missing
 from ...reports.records import HostTable
 from ...settings import Settings
 from ...store.attempts import AttemptRecord
-from ...store.ids import Ids
-from ..checkpoint.checkpoint import Checkpoint
-from ..checkpoint.history import History
-from ..core.ledger import WITH_RESULT, ItemState, Standing
+from ...store.errors import RUN_KINDS
+from ...store.records import Facts
+from ..checkpoint import Checkpoint
 from ..core.rules import Rules
 from ..core.state import State
 
 
 def sizing_of(rules: Rules, env: JobEnvironment) -> Sizing:
     return Sizing(env.worker.is_local, rules.batch_size, rules.memory_ceiling_mbytes)
-
-
-class NamedItem(NamedTuple):
-    """An item as its user knows it."""
-
-    number: int
-    name: str
-    line: int | None
-    found_on: str | None = None
-    """The page whose link made it an item."""
-
-
-class EmptyItem(NamedTuple):
-    """An item that gave no row."""
-
-    item: NamedItem
-    reason: str
-    run_id: str
-
-
-class FailedAttempt(NamedTuple):
-    """The last attempt of items that failed."""
-
-    record: AttemptRecord
-    size: int
-    items: list[NamedItem]
-    """The first few, or as many as there is room for if they are scattered."""
-    is_scattered: bool
-    is_unfinished: bool = False
-    """The items would have been tried again, but the job stopped."""
-
-
-@dataclass(frozen=True)
-class Missing:
-    """The names of the items that failed or gave no row."""
-
-    failed: list[FailedAttempt] = field(default_factory=list)
-    empty: list[EmptyItem] = field(default_factory=list)
-    """The first 10,000."""
-    waiting: list[EmptyItem] = field(default_factory=list)
-    """The first few that have no row so far, and wait for another try."""
 
 
 class LoggedError(NamedTuple):
@@ -70,15 +31,6 @@ class LoggedError(NamedTuple):
     size: int
     urls: list[str]
     """The first few."""
-
-
-def rowless_items(state: State, *, requires_rows: bool) -> Ids:
-    """Return the items that gave no row. With `requireRows`, those that no row names are among them."""
-    return state.ledger.find_standing(*_rowless(state, requires_rows=requires_rows))
-
-
-def _rowless(state: State, *, requires_rows: bool) -> tuple[Standing, ...]:
-    return ('empty', 'unchecked') if requires_rows and state.traits.match_field else ('empty',)
 
 
 @dataclass(frozen=True)
@@ -103,7 +55,6 @@ class Snapshot:
     """The process is about to be killed."""
     finding: Finding
     curves: Callable[[], Mapping[str, Curve]]
-    missing: Missing
     logged_errors: list[LoggedError]
     hosts: HostTable
     first_rows: list[bytes]
@@ -113,84 +64,102 @@ class Snapshot:
         return self.checkpoint.state
 
     @property
-    def history(self) -> History:
-        return self.checkpoint.history
+    def facts(self) -> Facts:
+        return self.state.store.facts
 
-    @property
+    @cached_property
+    def missing(self) -> Missing:
+        return Missing(self.state.store.reader, self.env.api.redact)
+
+    @cached_property
     def runs(self) -> list[AttemptRecord]:
         """The attempts that made a run."""
-        return [record for record in self.history.attempts.values() if record.status]
+        return [record for record in self.checkpoint.attempts.records.values() if record.status]
 
-    @property
-    def slowed_hosts(self) -> set[str]:
-        return {host for run in self.history.attempts.values() for host in run.slowed_hosts}
+    @cached_property
+    def _partial(self) -> Counter[str]:
+        return self.missing.store.count_partial()
 
-    @property
-    def rowless_standings(self) -> tuple[Standing, ...]:
-        """The standings of the items that gave no row."""
-        return _rowless(self.state, requires_rows=self.rules.require_rows)
+    @cached_property
+    def by_kind(self) -> Counter[str]:
+        """The items that are missing for good, by the kind of their error."""
+        return self.missing.store.count_by_kind()
+
+    @cached_property
+    def doubts(self) -> list[tuple[str | None, str, int]]:
+        """The unchecked items, by the kind and the cause of their error."""
+        return self.missing.store.doubts() if self.items_unchecked else []
+
+    def _count(self, *states: str) -> int:
+        """Count the items in some states, but for those that are unchecked because they have some of their rows."""
+        return self.facts.count(*states) - sum(self._partial[state] for state in states)
 
     @property
     def items_total(self) -> int:
-        return self.state.total - self.state.ledger.count_standing('blank', 'left_out')
+        return self.facts.total
 
     @property
-    def items_found(self) -> int:
-        """The items that links have added to the list."""
-        return self.state.total_within_limits - self.state.list_size
-
-    @property
-    def is_growing(self) -> bool:
-        """Whether links may still add items."""
-        is_full = self.state.ledger.count(ItemState.LEFT_OUT) > 0
-        return bool(self.checkpoint.header.items.found and not (is_full or self.state.stop))
-
-    @property
-    def items_done(self) -> int:
-        return self.items_total - self.items_failed - self.state.ledger.count_standing('open')
+    def items_open(self) -> int:
+        return self._count('waiting', 'running')
 
     @property
     def items_failed(self) -> int:
-        rowless = self.rowless_standings if self.rules.require_rows else ()
-        return self.state.ledger.count_standing('failed', *rowless)
+        return self._count('failed', 'no_row') - self.items_empty
 
     @property
     def items_empty(self) -> int:
-        """The done items that gave no row."""
-        return 0 if self.rules.require_rows else self.state.ledger.count_standing('empty')
+        """The items that gave neither a row nor an error. Unless `requireRows` fails them, they are in `items.done`."""
+        return 0 if self.rules.require_rows else self._count('no_row')
+
+    @property
+    def items_without_rows(self) -> int:
+        """The items that were run to an end, in runs that did not fail, and gave no row."""
+        return sum(count for kind, count in self.by_kind.items() if kind not in RUN_KINDS)
 
     @property
     def items_unchecked(self) -> int:
-        return 0 if self.rules.empty_dataset else self.state.ledger.count_standing('unchecked', 'partial')
+        return 0 if self.rules.empty_dataset else self.facts.count('unchecked') + self._partial.total()
 
     @property
-    def items_finished(self) -> int:
-        """The items that are done, and those that runs have finished so far. It never goes down while the job runs."""
+    def items_done(self) -> int:
+        """The items that have given their result, as far as can be told."""
+        return self.facts.count('done', 'unchecked') + self._partial.total()
+
+    @property
+    def items_tried(self) -> int:
+        """The items that are done, and those that runs seem to have finished. It never goes down."""
         state = self.state
         delivering = sum(
-            len(each.wanted) or min(len(each.ids) - len(each.blank), each.totals.pages or len(each.ids))
+            len(each.wanted)
+            or min(len(each.ids) - len(each.blank), (each.totals.pages or len(each.ids)) - each.totals.pages_failed)
             for each in state.deliveries.values()
             if each.holds_items
         )
         working = (attempt for range_, attempt in state.running() if not range_.is_probe)
-        running = sum(max(0, attempt.items_done - len(attempt.settled)) for attempt in working)
-        finished = self.items_done - state.ledger.count_standing('partial') + state.ledger.count(ItemState.CUT)
-        finished = min(max(finished + delivering + running, self.items_done), self.items_total - self.items_failed)
-        return max(finished, self.checkpoint.header.items_finished)
+        running = sum(max(0, each.items_done - each.items_failed - each.receipts_done) for each in working)
+        tried = min(self.facts.count('done', 'unchecked') + max(0, delivering) + running, self.items_total)
+        return max(tried, self.items_done, self.checkpoint.header.items_finished)
+
+    @property
+    def is_growing(self) -> bool:
+        """Whether links may still add items."""
+        return self.facts.is_crawl and not (self.facts.count('limit') or self.state.stop)
+
+    @cached_property
+    def is_full(self) -> bool:
+        return self.missing.store.is_cut_by_total(self.rules.max_depth)
 
     @property
     def is_matched(self) -> bool:
         """Whether anything is known of which items gave rows."""
-        ledger, traits = self.state.ledger, self.state.traits
-        has_rowless_items = ledger.count_standing('empty') or ledger.count(ItemState.PARKED)
-        return bool(traits.match_field or traits.gives_receipts or has_rowless_items)
+        traits = self.state.traits
+        return bool(traits.match_field or traits.gives_receipts or self.facts.retries or self.items_without_rows)
 
     @property
     def has_result(self) -> bool:
         """Whether the job has rows, found its items done already, or has a receipt for an item that needs no row."""
-        header = self.checkpoint.header
-        has_receipt = self.state.traits.gives_receipts and self.state.ledger.count(ItemState.DONE)
-        return bool(header.output.rows or header.output.duplicate_rows or header.items.items_skipped or has_receipt)
+        output, has_receipt = self.checkpoint.output, self.state.traits.gives_receipts and self.facts.count('done')
+        return bool(output.rows or output.duplicate_rows or self.facts.count('done_earlier') or has_receipt)
 
     @property
     def field_shares(self) -> dict[str, float]:
@@ -205,6 +174,6 @@ class Snapshot:
     @property
     def unchecked_failed_requests(self) -> int:
         """The requests that workers gave up on, and that the job cannot tie to an item."""
-        if self.is_matched or not self.state.ledger.count_standing(*WITH_RESULT):
+        if self.is_matched or not self.items_done:
             return self.state.links_failed
         return sum(run.failed_requests or 0 for run in self.runs if run.outcome == 'kept')

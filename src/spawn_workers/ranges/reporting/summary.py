@@ -11,11 +11,8 @@ from ...reports.sentences import about_links, by_tolerance
 from ...reports.worker_count import Load, worker_count_advice
 from ...store.attempts import AttemptRecord
 from ...words import count_of, duration
-from ..core.growth import is_cut_by_total
-from ..core.ledger import UNFINISHED, ItemState
-from .causes import causes, count_causes, worker_error
 from .completeness import doubts, is_complete, lead
-from .failures import RANGES_MAX
+from .failures import RANGES_MAX, causes, failed_attempts, worker_error
 from .progress import progress, projected_usd
 from .snapshot import Snapshot, sizing_of
 from .warnings import warnings
@@ -23,11 +20,11 @@ from .warnings import warnings
 
 def summary(snapshot: Snapshot, *, is_final: bool) -> Summary:
     header, state, runs = snapshot.checkpoint.header, snapshot.state, snapshot.runs
-    output, done = header.output, snapshot.items_done
+    output, facts, done = header.output, snapshot.facts, snapshot.items_done + snapshot.items_empty
     status, message = _verdict(snapshot) if is_final else ('RUNNING', progress(snapshot).message)
     first_tries = [run for run in runs if run.outcome == 'kept' and not run.is_retry]
     failed_requests = [run.failed_requests for run in first_tries if run.failed_requests is not None]
-    kept = [failed.record.dataset_id for failed in snapshot.missing.failed]
+    kept = [failed.record.dataset_id for failed in failed_attempts(snapshot)]
     kept += [delivery.dataset_id for delivery in state.deliveries.values() if is_final]
     return Summary(
         status=status,
@@ -35,14 +32,14 @@ def summary(snapshot: Snapshot, *, is_final: bool) -> Summary:
         is_complete=is_complete(snapshot) if is_final else None,
         stopped_by=_stopped_by(snapshot, status),
         items=_items(snapshot, is_final=is_final),
-        items_finished=0 if header.items.is_empty else done if is_final else snapshot.items_finished,
+        items_finished=0 if header.items.is_empty else done if is_final else snapshot.items_tried,
         match_field=state.traits.match_field,
-        items_without_rows=state.ledger.count_standing('empty') if snapshot.is_matched else None,
+        items_without_rows=snapshot.items_without_rows if snapshot.is_matched else None,
         items_unchecked=snapshot.items_unchecked,
-        items_from_partial_runs=state.ledger.count(ItemState.INFERRED),
-        items_skipped=header.items.items_skipped,
-        items_found=snapshot.items_found,
-        links_not_followed=state.ledger.count(ItemState.LEFT_OUT),
+        items_from_partial_runs=state.items_from_partial_runs,
+        items_skipped=facts.count('done_earlier'),
+        items_found=facts.total - facts.listed_items,
+        links_not_followed=facts.count('limit'),
         rows=output.rows,
         rows_per_item=round(output.rows / done, 3) if done and not header.items.is_empty else None,
         duplicate_rows=output.duplicate_rows,
@@ -52,8 +49,8 @@ def summary(snapshot: Snapshot, *, is_final: bool) -> Summary:
         rejected_rows_dataset_id=output.rejected_dataset_id,
         fields=snapshot.field_shares,
         failed_requests=sum(failed_requests) if failed_requests else None,
-        duplicates=header.items.duplicates,
-        skipped_rows=snapshot.history.skipped_count,
+        duplicates=facts.count('duplicate'),
+        skipped_rows=facts.skipped_rows,
         input_dataset_id=header.items.dataset_id,
         output_dataset_id=output.dataset_id,
         failed_items_dataset_id=header.failed_items_dataset_id,
@@ -62,9 +59,9 @@ def summary(snapshot: Snapshot, *, is_final: bool) -> Summary:
         worker=WorkerName(name=header.worker.name, build=header.worker.build),
         runs=_run_counts(runs),
         time=Times(
-            started_at=clock.iso(header.began_at + snapshot.slept_secs),
+            started_at=clock.iso(snapshot.facts.began_at + snapshot.slept_secs),
             finished_at=clock.iso(snapshot.now + snapshot.slept_secs) if is_final else None,
-            secs=round(snapshot.now - header.began_at, 1),
+            secs=round(snapshot.now - snapshot.facts.began_at, 1),
         ),
         cost=_cost(snapshot, runs),
         memory=job_findings(runs, snapshot.finding, sizing_of(snapshot.rules, snapshot.env)),
@@ -77,7 +74,7 @@ def summary(snapshot: Snapshot, *, is_final: bool) -> Summary:
 def _stopped_by(snapshot: Snapshot, status: Status) -> StopReason | Literal['totalItems'] | None:
     if snapshot.state.stop and status in ('FAILED', 'ABORTED'):
         return snapshot.state.stop.reason
-    return 'totalItems' if status != 'RUNNING' and is_cut_by_total(snapshot.state, snapshot.rules) else None
+    return 'totalItems' if status != 'RUNNING' and snapshot.is_full else None
 
 
 def _is_discarded(run: AttemptRecord) -> bool:
@@ -113,8 +110,9 @@ def _cost(snapshot: Snapshot, runs: list[AttemptRecord]) -> Cost:
 def _items(snapshot: Snapshot, *, is_final: bool) -> ItemCounts:
     if snapshot.rules.empty_dataset:
         return ItemCounts()
-    state, total, done, failed = snapshot.state, snapshot.items_total, snapshot.items_done, snapshot.items_failed
-    running = max(0, total - done - failed - state.items_queued - state.ledger.count(ItemState.PARKED, ItemState.FOUND))
+    state, total, failed = snapshot.state, snapshot.items_total, snapshot.items_failed
+    done, queued = snapshot.items_done + snapshot.items_empty, state.items_queued - state.items_waiting
+    running = max(0, snapshot.items_open - snapshot.facts.count('waiting') - queued)
     if is_final and snapshot.rules.waits_for_runs:
         running = 0
     return ItemCounts(total=total, done=done, failed=failed, running=running, waiting=total - done - failed - running)
@@ -125,7 +123,7 @@ def _verdict(snapshot: Snapshot) -> tuple[Status, str]:
     if not (snapshot.rules.waits_for_runs or snapshot.state.stop):
         return 'STARTED', f'Started {count_of(len(snapshot.runs), "worker")}, without waiting for them.'
     status, how = _ending(snapshot)
-    skipped = snapshot.checkpoint.header.items.items_skipped
+    skipped = snapshot.facts.count('done_earlier')
     earlier = f' {count_of(skipped, "item")} had rows already.' if skipped else ''
     result = f'{lead(snapshot)}: {_tally(snapshot)}.{earlier}{_links(snapshot)}{_left_running(snapshot)}'
     if how.endswith('.'):
@@ -135,26 +133,23 @@ def _verdict(snapshot: Snapshot) -> tuple[Status, str]:
 
 def _links(snapshot: Snapshot) -> str:
     """Return sentences on what links have added to the list and what they have not, each after a space."""
-    skipped = snapshot.history.skipped.values()
-    from_list = sum(row.line > 0 for row in skipped)
-    return about_links(
-        found=snapshot.items_found,
-        unusable=snapshot.history.skipped_count - from_list if from_list < len(skipped) else 0,
-        left_out=snapshot.state.ledger.count(ItemState.LEFT_OUT),
-        is_full=is_cut_by_total(snapshot.state, snapshot.rules),
-    )
+    facts = snapshot.facts
+    found, left_out = facts.total - facts.listed_items, facts.count('limit')
+    return about_links(found=found, unusable=facts.skipped_links, left_out=left_out, is_full=snapshot.is_full)
 
 
 def load_of(snapshot: Snapshot) -> Load:
     state, runs, rules = snapshot.state, snapshot.runs, snapshot.rules
     return Load(
-        secs=snapshot.now - snapshot.checkpoint.header.began_at,
+        secs=snapshot.now - snapshot.facts.began_at,
         is_working=snapshot.has_result and state.health.stage == 'healthy',
         items_total=snapshot.items_total,
-        items_finished=snapshot.items_finished,
-        items_missing=count_causes(snapshot)[0].total() + snapshot.unchecked_failed_requests,
-        is_done=not state.ledger.count_standing('open'),
-        is_slowed=bool(snapshot.slowed_hosts),
+        items_finished=snapshot.items_tried + snapshot.items_empty + snapshot.items_failed,
+        items_missing=sum(each.size for each in snapshot.missing.counts)
+        + sum(each.size for each in snapshot.logged_errors)
+        + snapshot.unchecked_failed_requests,
+        is_done=not snapshot.items_open,
+        is_slowed=state.store.reader.has_slowed_hosts(),
         hosts=snapshot.hosts,
         run_secs=[run.secs for run in runs],
         cpu_secs=sum((run.cpu_percent or 0) / 100 * run.secs for run in runs),
@@ -176,18 +171,21 @@ def _left_running(snapshot: Snapshot) -> str:
 def _ending(snapshot: Snapshot) -> tuple[Status, str]:
     """Return the job's status, and a sentence on how it ended."""
     state, header, failed = snapshot.state, snapshot.checkpoint.header, snapshot.items_failed
-    came_too_late = state.stop and state.stop.reason == 'user' and not state.ledger.count(*UNFINISHED)
+    of_ranges = snapshot.by_kind['run_failed'] + snapshot.by_kind['no_memory']
+    came_too_late = (
+        state.stop and state.stop.reason == 'user' and not (snapshot.facts.count('waiting', 'running') or of_ranges)
+    )
     if state.stop and not came_too_late:
         return 'FAILED' if state.has_failed else 'ABORTED', state.stop.message
     if error := _error_of_every_request(snapshot):
         what = 'each' if snapshot.is_matched else 'the requests'
         return 'FAILED', f'No item gave a row, because {what} failed: {error}'
-    if state.ledger.count_standing('failed') and not snapshot.items_done:
+    if (of_ranges or snapshot.by_kind['isolated']) and not (snapshot.items_done or snapshot.items_empty):
         return 'FAILED', f'The worker failed on everything. {state.health.last_failure}'.strip()
     rows, runs = count_of(header.output.rows, 'row'), count_of(len(snapshot.runs), 'run')
-    result = f'{rows} in {duration(snapshot.now - header.began_at)} from {runs}.'
-    tolerance, total = snapshot.rules.tolerance, snapshot.items_total
-    return by_tolerance(tolerance, failed, total, result)
+    result = f'{rows} in {duration(snapshot.now - snapshot.facts.began_at)} from {runs}.'
+    tolerance = snapshot.rules.tolerance.or_default(is_strict=snapshot.rules.require_rows or of_ranges > 0)
+    return by_tolerance(tolerance, failed, snapshot.items_total + snapshot.facts.count('done_earlier'), result)
 
 
 def _tally(snapshot: Snapshot) -> str:
@@ -195,35 +193,23 @@ def _tally(snapshot: Snapshot) -> str:
     done, total, failed = snapshot.items_done, snapshot.items_total, snapshot.items_failed
     if snapshot.rules.empty_dataset:
         return f'{done:,} of {count_of(total, "worker")} finished'
-    ledger = snapshot.state.ledger
-    if not total and snapshot.checkpoint.header.items.items_skipped:
+    if not total and snapshot.facts.count('done_earlier'):
         return 'nothing was left to run'
-    empty, named = snapshot.items_empty, ledger.count_standing('done', 'partial')
-    has_failed_with_rows = any(entry.rows for entry in ledger.entries(ledger.find(ItemState.ISOLATED)))
     # An item with a receipt is done even if it has no row.
-    is_unsure = has_failed_with_rows or ledger.count(ItemState.CUT) or snapshot.state.traits.gives_receipts
-    if named + empty == done and snapshot.is_matched and not is_unsure:
-        parts = [f'{named:,} of {count_of(total, "item")} gave rows']
-        parts += [f'{empty:,} gave none'] if empty else []
-    else:
-        parts = [f'{done - empty:,} of {count_of(total, "item")} done']
-        parts += [f'{empty:,} gave no row'] if empty else []
+    gave_rows = snapshot.is_matched and not (snapshot.facts.count('unchecked') or snapshot.state.traits.gives_receipts)
+    parts = [f'{done:,} of {count_of(total, "item")} {"gave rows" if gave_rows else "done"}']
+    parts += [f'{snapshot.items_empty:,} gave {"none" if gave_rows else "no row"}'] if snapshot.items_empty else []
     parts += [f'{failed:,} failed'] if failed else []
     return ', '.join(parts)
 
 
 def _error_of_every_request(snapshot: Snapshot) -> str | None:
     """Return the worker's own error, if the output stayed empty although runs succeeded."""
-    ledger = snapshot.state.ledger
     if snapshot.has_result:
         return None
-    empty = ledger.entries(ledger.find_standing('empty'))
-    if 2 * sum(count for entry, count in empty.items() if entry.is_error) > empty.total():
-        reasons = Counter[str]()
-        for entry, count in empty.items():
-            reasons[entry.reason] += count
-        reason = snapshot.env.api.redact(max(reasons, key=reasons.__getitem__))
-        return f'{reason.rstrip(".")} ({"; ".join(cause.sentence for cause in causes(snapshot)[:3])}).'
+    if 2 * snapshot.by_kind['gave_up'] > snapshot.items_without_rows:
+        commonest = '; '.join(cause.sentence for cause in causes(snapshot)[:3])
+        return f'{snapshot.missing.counts[0].error.reason.rstrip(".")} ({commonest}).'
     kept = [run for run in snapshot.runs if run.outcome == 'kept']
     if kept and all(run.failed_requests and run.failed_requests >= (run.pages or 0) for run in kept):
         return next((run.reason for run in kept if run.reason), kept[0].message) or 'see the log of any run.'

@@ -2,13 +2,18 @@
 
 from ...reports.masking import mask_text
 from ...reports.memory import job_findings
-from ...reports.sentences import Warnings, about_fields, about_memory_kills, about_short_lives, about_unseen_links
+from ...reports.sentences import (
+    Warnings,
+    about_fields,
+    about_memory_kills,
+    about_short_lives,
+    about_skipped,
+    about_unseen_links,
+)
 from ...setting_names import setting
 from ...store.attempts import AttemptRecord
 from ...words import count_of, duration
-from ..core.ledger import ItemState
-from .causes import causes
-from .failures import skipped_warnings
+from .failures import causes
 from .snapshot import Snapshot, sizing_of
 
 SHORT_SHARE = 0.5
@@ -73,7 +78,7 @@ def _about_runs(snapshot: Snapshot, *, is_final: bool) -> Warnings:
             'rerun',
             f'{rerun}. If the worker never gives an item a second row, {setting("keepPartialRuns")} saves that.',
         )
-    isolated, judged = state.ledger.count(ItemState.ISOLATED), snapshot.items_done + snapshot.items_failed
+    isolated, judged = snapshot.by_kind['isolated'], snapshot.items_total - snapshot.items_open
     if isolated >= ISOLATED_ITEMS_LEAST and not is_final:
         more = count_of(round(len(runs) * (snapshot.items_total - judged) / judged), 'more run')
         so_far = (
@@ -87,7 +92,7 @@ def _about_runs(snapshot: Snapshot, *, is_final: bool) -> Warnings:
 
 def _about_items(snapshot: Snapshot) -> Warnings:
     state, output = snapshot.state, snapshot.checkpoint.output
-    yield from skipped_warnings(snapshot.history)
+    yield from about_skipped(snapshot.missing.skipped_rows, snapshot.facts.skipped_rows)
     if _may_have_skipped_links(snapshot):
         yield about_unseen_links()
     if snapshot.items_empty:
@@ -112,20 +117,20 @@ def _about_items(snapshot: Snapshot) -> Warnings:
 
 def _may_have_skipped_links(snapshot: Snapshot) -> bool:
     """Return whether a crawl has skipped pages by their rows alone, with no notes to say that their links were run."""
-    items, rules = snapshot.checkpoint.header.items, snapshot.rules
-    is_crawl = items.found or rules.max_depth is not None or rules.max_total_items
-    return bool(is_crawl and items.done_field and items.items_skipped)
+    facts, rules = snapshot.facts, snapshot.rules
+    is_crawl = facts.is_crawl or rules.max_depth is not None or rules.max_total_items
+    return bool(is_crawl and facts.done_field and facts.count('done_earlier'))
 
 
 def _about_rows(snapshot: Snapshot) -> Warnings:
     """Look at a finished job whose rows could not be matched, or that has none."""
-    settings, unmatched = snapshot.settings, snapshot.state.ledger.count(ItemState.UNCHECKED)
+    settings, unmatched = snapshot.settings, sum(size for kind, _, size in snapshot.doubts if kind == 'unchecked')
     kept = [run for run in snapshot.runs if run.outcome == 'kept']
     if kept and not snapshot.has_result:
         if not (snapshot.state.traits.gives_receipts or any(run.failed_requests for run in kept)):
             fix = f'The worker must write its rows to {snapshot.rows_target}.'
             yield 'rows', f'The output did not grow. {fix}{_quote(kept[0])}'
-    elif kept and unmatched and not (snapshot.rules.empty_dataset or snapshot.state.ledger.count(ItemState.DONE)):
+    elif kept and unmatched and not (snapshot.rules.empty_dataset or snapshot.facts.count('done')):
         if shortfall := _shortfall(snapshot, kept):
             yield 'rows', shortfall
         if settings.require_rows or settings.attach_item_as or settings.named_match_field:
@@ -147,7 +152,7 @@ def _shortfall(snapshot: Snapshot, kept: list[AttemptRecord]) -> str | None:
         return f'Only {count_of(rows, "row")} came of {count_of(done, "item")}.{_quote(worst)}'
     if worst.rows is None or worst.limit < SHORT_RUN_ITEMS_LEAST or output.duplicate_rows:
         return None
-    if worst.rows >= SHORT_SHARE * worst.limit * per_item or snapshot.state.ledger.count(ItemState.BLANK):
+    if worst.rows >= SHORT_SHARE * worst.limit * per_item or snapshot.facts.count('blank'):
         return None
     short = f'{count_of(worst.rows, "row")} for {count_of(worst.limit, "item")}'
     return f'Worker {worst.worker_id} gave only {short}, far fewer than the others.{_quote(worst)}'

@@ -7,8 +7,6 @@ from functools import partial
 from ... import clock
 from ...apify_api.account import AccountLimits, read_account
 from ...apify_api.client import Api
-from ..checkpoint.history import History
-from ..checkpoint.journal import UpdateEntry
 from ..core.events import AccountSeen, CostSettled
 from ..dispatcher import Dispatcher
 from .costs import Charges, final_charges
@@ -20,8 +18,8 @@ COST_CHECK_SECS = 0.5
 class AccountMonitor:
     """Tells the core what the account allows and what it has been charged."""
 
-    def __init__(self, api: Api, core: Dispatcher, history: History, own_mbytes: int) -> None:
-        self._api, self._core, self._history, self._own_mbytes = api, core, history, own_mbytes
+    def __init__(self, api: Api, core: Dispatcher, own_mbytes: int) -> None:
+        self._api, self._core, self._own_mbytes = api, core, own_mbytes
 
     def tell(self, account: AccountLimits, before: list[int] | None = None) -> None:
         """Tell the core of the account. `before` is the workers' memory when it was asked for."""
@@ -58,7 +56,7 @@ class AccountMonitor:
         state, pricing = self._core.state, self._core.rules.pricing
         pending = state.spending.pending_costs[run_id]
         await clock.sleep_until(pending.ended_at + self._api.run_lag_secs)
-        record = self._history.attempts.get(run_id)
+        record = state.store.attempts.records.get(run_id)
         rows = record.rows if record and record.rows is not None else pending.items * pending.succeeded
         cap_usd = (record and record.cap_usd) or math.inf
         charges = await final_charges(
@@ -71,4 +69,4 @@ class AccountMonitor:
         )
         cost_usd = charges.usd if charges else pending.cost_usd or None
         self._core.tell(CostSettled(run_id, cost_usd))
-        self._history.note(UpdateEntry(run_id=run_id, cost_usd=cost_usd))
+        state.store.attempts.update(run_id, cost_usd=cost_usd)

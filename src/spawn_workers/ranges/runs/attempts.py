@@ -1,19 +1,20 @@
 """Takes an attempt from its start to its record."""
 
 import logging
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
 from ...apify_api.runs import Run
 from ...reports.masking import mask_text
+from ...reports.missing import Missing
 from ...store.attempts import AttemptRecord
-from ..checkpoint.history import History
-from ..checkpoint.journal import AttemptEntry, MemoryEntry, pack_ids
+from ...store.ids import Ids
 from ..core.events import Ending, RecordOutcome, RunEnded
+from ..core.reasons import cause_of
 from ..core.state import Attempt, Range
 from ..dispatcher import Dispatcher
 from ..job_list import JobList
-from ..reporting.missing_items import MissingItems
 from .examiner import Examiner
 from .launcher import Launcher
 from .live_run import LiveRun
@@ -39,17 +40,15 @@ class Attempts:
     def __init__(  # noqa: PLR0913, PLR0917
         self,
         core: Dispatcher,
-        history: History,
         job_list: JobList,
         launcher: Launcher,
         poller: Poller,
         store: RunStore,
         examiner: Examiner,
-        missing: MissingItems,
         run_link: Callable[[str], str],
     ) -> None:
-        self._missing = missing
-        self._core, self._history, self._job_list, self._run_link = core, history, job_list, run_link
+        self._core, self._job_list, self._run_link = core, job_list, run_link
+        self._items, self._records = core.state.store, core.state.store.attempts
         self._launcher, self._poller, self._store, self._examiner = launcher, poller, store, examiner
 
     async def run_attempt(self, worker_id: int, *, is_new: bool) -> tuple[LiveRun, StoredRecords] | None:
@@ -61,57 +60,73 @@ class Attempts:
         if isinstance(run, Ending):
             record = self._record(range_, attempt)
             description = f'{record.label.capitalize()}: {run.description}'
-            self._finish(record, attempt, replace(run, description=description), None)
+            self._finish(record, attempt, replace(run, description=description, cause=cause_of(run.description)), None)
         if not isinstance(run, Run):
             return None
         item_count = 0 if self._core.rules.empty_dataset else range_.size - len(attempt.blank)
         live = LiveRun(range_, attempt, self._record(range_, attempt), run, item_count, run.ended and not is_new)
         live.note_run(run)
-        if not self._core.rules.waits_for_runs:  # Nobody waits for its end, so this is the entry that lasts.
-            self._history.note(AttemptEntry(record=live.record, run=run.raw))
-            self._history.note(MemoryEntry(run_id=run.id))
-        self._history.see(AttemptEntry(record=live.record, run=run.raw))
+        self._records.add(live.record, run.raw, is_final=not self._core.rules.waits_for_runs)
         await self._poller.wait(live)
         was_dropped = attempt.abort == 'unwanted' and live.run.status != 'SUCCEEDED'
         stored = StoredRecords() if was_dropped else await self._store.read(live.run)
         ending = await self._examiner.examine(live, stored)
         if ending.description:
-            name = f'Worker {worker_id} ({await self._missing.label(live.record)})'
-            ending = replace(ending, description=f'{name} {ending.description}: {self._run_link(run.id)}')
+            name = f'Worker {worker_id} ({await self._label(live.record)})'
+            description = f'{name} {ending.description}: {self._run_link(run.id)}'
+            ending = replace(ending, description=description, cause=failure_of(live.record, ending.description))
         self._finish(live.record, attempt, ending, live.run)
         return live, stored
 
+    async def _label(self, record: AttemptRecord) -> str:
+        """Return what to call an attempt's items: a single one by its URL or text, and its line."""
+        if record.limit > 1:
+            return record.label
+        await self._job_list.fill(Ids.of([record.position]))
+        entry = self._items.reader.entry(record.position)
+        if not (name := Missing(self._items.reader, self._items.policy.redact).name(entry)):
+            return record.label
+        return f'"{name}", line {entry.line:,}' if entry.line else f'"{name}", {record.label}'
+
     def _record(self, range_: Range, attempt: Attempt) -> AttemptRecord:
         return AttemptRecord(
+            key=attempt.key,
             run_id=attempt.record_id,
             worker_id=range_.id,
             position=range_.ids[0],
-            offset=self._job_list.origin(range_.ids[0])[0],
+            offset=self._job_list.number(range_.ids[0]),
             limit=range_.size,
-            ids=pack_ids(range_.ids),
+            ids=range_.ids.packed,
             is_scattered=self._job_list.is_scattered(range_.ids),
-            is_retry=any(entry.tries for entry in self._core.state.ledger.entries(range_.ids)),
+            is_retry=self._items.past(range_.ids).was_retried,
             began_at=attempt.began_at,
             memory_mbytes=attempt.memory_mbytes,
             cap_usd=self._launcher.cap_usd(attempt),
         )
 
     def _finish(self, record: AttemptRecord, attempt: Attempt, ending: Ending, run: Run | None) -> None:
-        """Give an ending to the core and the history in one step, so that a checkpoint has both or neither."""
+        """Give an ending to the core and the store in one step, so that a checkpoint has both or neither."""
         commands = self._core.tell(RunEnded(record.worker_id, ending))
         record.outcome = outcome = next(each.outcome for each in commands if isinstance(each, RecordOutcome))
         is_planned = attempt.abort in ('long', 'unwanted') and ending.status != 'FAILED'
         if outcome in ('kept', 'stopped', 'outraced') or is_planned or not ending.description:
             record.log, record.cause = [], None
         else:
-            record.reason = ending.description
+            record.reason, record.failure = ending.description, ending.cause
             self._log_failure(record)
         record.dataset_id = attempt.dataset_id if outcome == 'failed' else None
         if run or outcome == 'failed':
-            self._history.note(AttemptEntry(record=record, run=run.raw if run else None))
+            self._records.add(record, run.raw if run else None)
 
     def _log_failure(self, record: AttemptRecord) -> None:
         """Log a failure with its cause, or with the end of its log if no line stands out."""
         details = [record.cause] if record.cause else record.log[-LOG_LINES_SHOWN:]
         lines = [f'{record.reason}{_NEXT.get(record.outcome or "", "")}', *(f'    {line}' for line in details)]
         logger.log(logging.ERROR if record.outcome == 'failed' else logging.INFO, mask_text('\n'.join(lines)))
+
+
+def failure_of(record: AttemptRecord, how: str) -> str:
+    """Return why a run failed, without the advice and the figures in which runs differ."""
+    if record.out_of_memory or not record.cause or record.status != 'FAILED':
+        return cause_of(re.sub(r' \(.*\)$|(?<=stood still) for \d[^,]*', '', how))
+    return f'{"crashed" if record.limit == 1 else "in a run that crashed"}: {cause_of(record.cause)}'

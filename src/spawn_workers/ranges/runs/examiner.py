@@ -43,7 +43,7 @@ class Examiner:
         record, settles_at = live.record, clock.now() + self._api.settle_secs
         await self._receipts.look_at_end(live, settles_at, may_wait=may_wait_for_rows(live, self._core))
         if reader := await self._receipts.drain(live, settles_at):
-            record.rows, record.slowed_hosts = live.attempt.rows_copied, reader.scanner.notes.get('slowedHosts', [])
+            record.rows = live.attempt.rows_copied
         if live.run.status != 'SUCCEEDED':
             return await self._failures.examine(live, reader, settles_at)
         said = logs.crawlee_count([live.run.message])

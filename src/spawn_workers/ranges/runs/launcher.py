@@ -7,7 +7,6 @@ job looks for the run before it sends another.
 import asyncio
 import base64
 from contextlib import nullcontext
-from functools import partial
 
 from ... import clock
 from ...apify_api.bodies import to_json
@@ -15,13 +14,12 @@ from ...apify_api.client import ApiError
 from ...apify_api.runs import Json, Run
 from ...environment import JobEnvironment
 from ...settings import Settings
-from ..checkpoint.checkpoint import Checkpoint, Saver
+from ..checkpoint import Checkpoint, Saver
 from ..core.events import Ending, NotStarted, RangeBlank, RangeShortened, RunStarted, StartPrepared, StopAsked
 from ..core.state import Attempt, Range
 from ..dispatcher import Dispatcher
 from ..handover import Handover, RunInput
 from ..job_list import JobList
-from ..planning.listing import note_skipped
 from .lost_runs import LARGE_INPUTS_AT_ONCE, LostRunFinder
 from .markers import marker_of
 
@@ -114,7 +112,10 @@ class Launcher:
             return None
         path, sent_at = self._checkpoint.header.worker.path, clock.now()
         run = await self._api.start(path, given.body, self._run_options(attempt), self._marker(attempt))
-        return self._adopt(range_, run, sent_at)
+        self._adopt(range_, run, sent_at)
+        if self._saver.is_free:
+            await self._saver.save()
+        return run
 
     def _adopt(self, range_: Range, run: Run, sent_at: float | None) -> Run:
         self._lost_runs.note_own(run)
@@ -132,7 +133,7 @@ class Launcher:
             attempt,
             output_id=dataset_id or self._checkpoint.output.dataset_id,
             marker=self._marker(attempt),
-            skip=partial(note_skipped, self._api, self._checkpoint.history),
+            skip=self._checkpoint.store.skip,
         )
 
     def _timeout_secs(self) -> int | None:

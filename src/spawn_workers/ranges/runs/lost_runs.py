@@ -11,7 +11,7 @@ from ... import clock
 from ...apify_api.bodies import parse_object
 from ...apify_api.client import Api, ApiError
 from ...apify_api.runs import Json, Run
-from ..checkpoint.checkpoint import Checkpoint
+from ..checkpoint import Checkpoint
 from ..handover import Handover
 from .markers import CLOCK_SKEW_SECS, MARKER_PREFIX, read_marker
 
@@ -109,7 +109,7 @@ class LostRunFinder:
         return next((run_id for run_id, other in unmarked.items() if other == identity and run_id not in own), None)
 
     def _own_run_ids(self) -> set[str | None]:
-        return {*self._checkpoint.history.attempts, *(each.run_id for _, each in self._checkpoint.state.running())}
+        return {*self._checkpoint.attempts.records, *(each.run_id for _, each in self._checkpoint.state.running())}
 
     def _identity(self, given: Json) -> int:
         return hash(json.dumps(self._handover.identity(given)))

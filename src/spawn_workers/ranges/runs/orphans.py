@@ -4,20 +4,17 @@ import asyncio
 
 from ... import clock
 from ...apify_api.client import Api
-from ...apify_api.records import Records
-from ..checkpoint.checkpoint import load
+from ..checkpoint import Head
 from .markers import CLOCK_SKEW_SECS, marker_of, read_marker
 
 
-async def abort_orphans(api: Api, records: Records) -> int:
+async def abort_orphans(api: Api, head: Head) -> int:
     """Abort the runs that a job's checkpoint has in flight, and return how many there were. Nothing is written."""
-    if not (checkpoint := await load(records, with_journal=False)):
-        return 0
-    attempts = [attempt for _, attempt in checkpoint.state.running() if attempt.stage != 'planned']
+    attempts = [attempt for _, attempt in head.state.running() if attempt.stage != 'planned']
     run_ids = {attempt.run_id for attempt in attempts if attempt.run_id}
     await asyncio.gather(*map(api.abort, run_ids))
 
-    unseen = {marker_of(checkpoint.header.job_id, each.key) for each in attempts if not each.run_id}
+    unseen = {marker_of(head.header.job_id, each.key) for each in attempts if not each.run_id}
     examined, certain_at = set(run_ids), clock.now() + api.run_lag_secs
 
     async def examine(run_id: str) -> None:
@@ -29,7 +26,7 @@ async def abort_orphans(api: Api, records: Records) -> int:
 
     while unseen:
         is_last, since = clock.now() >= certain_at, min(each.began_at for each in attempts) - CLOCK_SKEW_SECS
-        listed = [run async for run in api.runs_since(checkpoint.header.worker.path, since)]
+        listed = [run async for run in api.runs_since(head.header.worker.path, since)]
         await asyncio.gather(*(examine(run.id) for run in listed if not run.ended and run.id not in examined))
         if is_last:
             break

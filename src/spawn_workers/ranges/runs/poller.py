@@ -119,6 +119,7 @@ class Poller:
                     has_new_signal,
                     is_filling,
                     is_throttled,
+                    int(count.failed or 0) if count else 0,
                     signals.is_looping,
                 )
             )
@@ -155,7 +156,6 @@ class Poller:
         if live.trace.source != 'receipts':  # What was counted before may have been rows.
             live.trace.source, live.trace.page_counts, live.trace.count, signals.results = 'receipts', [], None, 0
         await self._receipts.scan(reader)
-        live.record.slowed_hosts = reader.scanner.notes.get('slowedHosts', [])
         signals.note('rows', reader.scanner.rows_scanned)
         return Count(reader.scanner.items, failed=reader.scanner.items_given_up) if reader.scanner.items else None
 

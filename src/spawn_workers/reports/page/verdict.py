@@ -28,8 +28,6 @@ class Share(NamedTuple):
 
     size: int
     look: Look
-    shown: int | None = None
-    """The figure in the legend, where it covers the next part too."""
 
 
 class Freshness(NamedTuple):

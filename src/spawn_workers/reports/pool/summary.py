@@ -5,17 +5,15 @@ from collections import Counter
 from ... import clock
 from ...apify_api.runs import Json
 from ...environment import Progress, usable_cores
-from ...tolerance import Tolerance
 from ...words import count_of, duration
 from .. import sentences
 from ..masking import mask_text
 from ..memory import Sizing, job_findings
 from ..records import Cost, ItemCounts, RunCounts, Status, Summary, Times, WorkerName
 from ..worker_count import Load, worker_count_advice
-from .failures import broken_by, causes
+from .failures import broken_by
 from .view import View
 
-TOLERATED_PERCENT = 50
 SIZING = Sizing(is_pool=True)
 
 
@@ -82,7 +80,7 @@ def warnings(view: View) -> dict[str, str]:
     """Return the job's warnings, by topic."""
     facts, settings = view.facts, view.settings
     found = [*facts.warnings.items(), *_about_memory(view)]
-    found += sentences.about_skipped(view.skipped_rows, facts.skipped_rows)
+    found += sentences.about_skipped(view.missing.skipped_rows, facts.skipped_rows)
     is_crawl = facts.is_crawl or settings.max_depth is not None or settings.max_total_items
     if is_crawl and facts.done_field and facts.count('done_earlier'):
         found.append(sentences.about_unseen_links())
@@ -136,15 +134,13 @@ def _ending(view: View) -> tuple[Status, str]:
     facts, settings = view.facts, view.settings
     if view.stop:
         return 'ABORTED' if view.stop.reason == 'user' else 'FAILED', view.redact(view.stop.message)
-    tolerance = settings.tolerance
     if view.causes and not view.has_result:
-        commonest = '; '.join(each.sentence for each in causes(view, 3))
+        commonest = '; '.join(each.sentence for each in view.missing.causes(3))
         return (
             'FAILED',
             f'No item gave a row, because each failed: {view.causes[0].error.reason.rstrip(".")} ({commonest}).',
         )
-    if tolerance == Tolerance() and not settings.require_rows:
-        tolerance = Tolerance(percent=TOLERATED_PERCENT)
+    tolerance = settings.tolerance.or_default(is_strict=settings.require_rows)
     rows, runs = count_of(facts.rows, 'row'), count_of(len(view.runs), 'run')
     result = f'{rows} in {duration(view.now - facts.began_at)} from {runs}.'
     return sentences.by_tolerance(tolerance, facts.count('failed'), facts.total + facts.count('done_earlier'), result)

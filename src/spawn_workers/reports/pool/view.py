@@ -15,8 +15,9 @@ from ...store.attempts import AttemptRecord
 from ...store.queries import CauseCount, StoreReader
 from ...store.records import Facts, Run
 from ...words import count_of
-from ..records import HostCount, HostTable, ListRow
-from ..sentences import FIRST_ROWS, FIRST_ROWS_BYTES, HOSTS_SHOWN_MAX, NOT_DONE, SHORT_LIST_ITEMS
+from ..missing import Missing
+from ..records import HostTable
+from ..sentences import FIRST_ROWS, FIRST_ROWS_BYTES, SHORT_LIST_ITEMS
 
 CURVE_POINTS_MAX = 48
 SAMPLE_EVERY_BYTES = 2_000_000
@@ -87,16 +88,15 @@ class View:
     @cached_property
     def is_full(self) -> bool:
         """Whether `maxTotalItems` has left out a link that `maxDepth` allows."""
-        depth, max_depth = self.store.least_left_out_depth(), self.settings.max_depth
-        return depth is not None and (max_depth is None or depth <= max_depth)
+        return self.store.is_cut_by_total(self.settings.max_depth)
 
     @cached_property
+    def missing(self) -> Missing:
+        return Missing(self.store, self.redact)
+
+    @property
     def causes(self) -> list[CauseCount]:
-        return self.store.causes()
-
-    @cached_property
-    def skipped_rows(self) -> list[ListRow]:
-        return [ListRow(**vars(row)) for row in self.store.skipped_rows()]
+        return self.missing.counts
 
     @property
     def field_shares(self) -> dict[str, float]:
@@ -153,24 +153,5 @@ class View:
 
     @cached_property
     def hosts(self) -> HostTable:
-        store, is_stopped = self.store, bool(self.stop)
-        if self.facts.total > SHORT_LIST_ITEMS and not (self.causes or store.has_slowed_hosts()):
-            return HostTable()
-        tallies, (count, most_items) = store.hosts(HOSTS_SHOWN_MAX, counts_waiting=is_stopped), store.count_hosts()
-        main_causes = dict.fromkeys((each.host for each in tallies if each.missing), '')
-        for cause, host, _ in store.causes_by_host():
-            if main_causes.get(host) == '':
-                main_causes[host] = cause
-        rows = [
-            HostCount(
-                host=each.host,
-                items=each.items,
-                missing=each.missing,
-                main_cause=main_causes[each.host] or NOT_DONE if each.missing else None,
-                is_slowed=bool(each.is_slowed),
-            )
-            for each in tallies
-        ]
-        missing = self.facts.count('failed', 'waiting') if is_stopped else sum(each.size for each in self.causes)
-        others = max(0, missing - sum(row.missing for row in rows)) if count > len(rows) else 0
-        return HostTable(rows, left_out=count - len(rows), missing_left_out=others, most_items=most_items)
+        is_worth_reading = self.facts.total <= SHORT_LIST_ITEMS or self.causes or self.store.has_slowed_hosts()
+        return self.missing.hosts(is_stopped=bool(self.stop)) if is_worth_reading else HostTable()

@@ -10,10 +10,9 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
-from ...store.ids import Ids
-from ..core import reasons
-from ..core.deal import Deal
-from .journal import pack_ids, unpack
+from ..ranges.core import reasons
+from ..ranges.core.deal import Deal
+from ..store.ids import Ids, unpack
 
 Json = dict[str, Any]
 
@@ -131,7 +130,7 @@ class _Changes:
 
     def _add(self, ids: Ids, **values: Any) -> None:
         if ids:
-            self.entries.append({'kind': 'items', 'ids': pack_ids(ids), 'values': values})
+            self.entries.append({'kind': 'items', 'ids': (ids).packed, 'values': values})
 
 
 def _state(old: Json, positions: _Positions) -> Json:
@@ -167,10 +166,10 @@ def _range(old: Json, positions: _Positions) -> Json:
             'stage': 'started' if attempt['run_id'] else 'sent' if attempt['sent'] else 'planned',
             'source': positions.source(old['start']),
             'padding': positions.each(attempt['padding']),
-            'blank': pack_ids(ids.part(0, attempt['blank'])),
+            'blank': (ids.part(0, attempt['blank'])).packed,
         }
     return {key: old[key] for key in ('id', 'failures', 'ready_at', 'misses', 'recuts', 'memory_mbytes')} | {
-        'ids': pack_ids(ids),
+        'ids': (ids).packed,
         'role': 'probe' if old['is_probe'] else 'suspect' if old['is_suspect'] else 'work',
         'attempt': attempt,
     }
@@ -180,17 +179,17 @@ def _delivery(old: Json, positions: _Positions) -> Json:
     ids = positions.ids(old['start'], old['stop'])
     stage = 'whole' if old['row_limit'] is None else 'held' if old['hold'] == 'rows' else 'keeping'
     return {key: old[key] for key in ('run_id', 'dataset_id', 'ended_at', 'rows_read', 'rows_copied')} | {
-        'ids': pack_ids(ids),
+        'ids': (ids).packed,
         'began_at': old['ended_at'],
         'stage': stage,
-        'wanted': pack_ids(ids if stage == 'keeping' else Ids()),
+        'wanted': (ids if stage == 'keeping' else Ids()).packed,
         'totals': {
             'pages': old['pages'],
             'pages_failed': 0,
             'pages_known': None,
             'limit': 'pages' if old['met_limit'] else None,
         },
-        'blank': pack_ids(ids.part(0, old['blank'])),
+        'blank': (ids.part(0, old['blank'])).packed,
         'padding': positions.each(old['padding']),
         'later_strays': 0,
         'rows_left': 0,

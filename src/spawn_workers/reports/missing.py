@@ -1,0 +1,114 @@
+"""What `FAILURES` says of the missing items, whichever executor ran them."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..store.queries import CauseCount, Entry, StoreReader
+from .masking import mask_text
+from .records import Cause, Failures, HostCount, HostTable, ItemWithoutRows, ListRow
+from .sentences import (
+    CAUSE_HOSTS_MAX,
+    CAUSES_MAX,
+    EXAMPLES_MAX,
+    HOSTS_SHOWN_MAX,
+    MISSING_NAMED_MAX,
+    NAME_CHARS_MAX,
+    NOT_DONE,
+    TEXT_BYTES_MAX,
+    cause,
+)
+
+
+@dataclass(frozen=True)
+class Missing:
+    """The items of a store that have failed, gave no row, or wait for a retry."""
+
+    store: StoreReader
+    redact: Callable[[str], str]
+
+    @cached_property
+    def counts(self) -> list[CauseCount]:
+        return self.store.causes()
+
+    @cached_property
+    def skipped_rows(self) -> list[ListRow]:
+        return [ListRow(**vars(row)) for row in self.store.skipped_rows()]
+
+    def name(self, entry: Entry) -> str:
+        return mask_text(self.redact(self.store.name_in(entry.request)))[:NAME_CHARS_MAX]
+
+    def found_on(self, entry: Entry) -> str | None:
+        return None if entry.parent_id is None else self.name(self.store.entry(entry.parent_id))
+
+    def causes(self, most: int = CAUSES_MAX) -> list[Cause]:
+        """Return the commonest causes, with their hosts and examples."""
+        hosts = {each.cause: Counter[str | None]() for each in self.counts[:most]}
+        for reason, host, count in self.store.causes_by_host() if hosts else ():
+            if reason in hosts and (host is None or (host and len(hosts[reason]) < CAUSE_HOSTS_MAX)):
+                hosts[reason][host] = count
+        return [self._cause(each, hosts[each.cause]) for each in self.counts[:most]]
+
+    def _cause(self, counted: CauseCount, hosts: Counter[str | None]) -> Cause:
+        error, retries = counted.error, counted.size - counted.failed
+        names = list(map(self.name, self.store.entries_with_errors(EXAMPLES_MAX, counted.cause)))
+        traceback = self.store.traceback_of(error) if error.file and not error.http_status else ''
+        known = Counter({host: count for host, count in hosts.items() if host})
+        found = cause(counted.cause, counted.size, known, names, named=counted.size - hosts[None])
+        sentence = f'{found.sentence} ({retries:,} to be tried again)' if retries else found.sentence
+        return found.model_copy(
+            update={'is_provisional': bool(retries), 'sentence': sentence, 'traceback': mask_text(traceback) or None}
+        )
+
+    def record(
+        self, causes: list[Cause], hosts: HostTable, run_names: Mapping[int, str], without_rows: int
+    ) -> Failures:
+        """Return the record, but for its failed ranges. `without_rows` is how many items were run to an end in vain."""
+        named, size = [], 0
+        for entry in self.store.entries_with_errors(MISSING_NAMED_MAX if without_rows else 0):
+            assert entry.error
+            item = ItemWithoutRows(
+                number=entry.number,
+                url=self.name(entry),
+                line=entry.line or None,
+                reason=entry.error.reason,
+                run_id=run_names.get(entry.run_id or 0),
+                found_on=self.found_on(entry),
+            )
+            if (size := size + len(item.url) + len(item.found_on or '') + len(item.reason)) >= TEXT_BYTES_MAX:
+                break
+            named += [item] if entry.request else []
+        return Failures(
+            causes=causes[:CAUSES_MAX],
+            causes_left_out=max(0, max(len(causes), len(self.counts)) - CAUSES_MAX),
+            hosts=hosts.rows,
+            hosts_left_out=hosts.left_out,
+            items_without_rows=sorted(named, key=lambda item: item.number),
+            items_without_rows_left_out=without_rows - len(named),
+            skipped_rows=self.skipped_rows,
+            skipped_rows_left_out=self.store.facts.skipped_rows - len(self.skipped_rows),
+        )
+
+    def hosts(self, *, is_stopped: bool) -> HostTable:
+        """Return the hosts with the most missing items. It reads every item."""
+        store = self.store
+        tallies, (count, most_items) = store.hosts(HOSTS_SHOWN_MAX, counts_waiting=is_stopped), store.count_hosts()
+        main_causes = dict.fromkeys((each.host for each in tallies if each.missing), '')
+        for reason, host, _ in store.causes_by_host():
+            if main_causes.get(host) == '':
+                main_causes[host] = reason
+        rows = [
+            HostCount(
+                host=each.host,
+                items=each.items,
+                missing=each.missing,
+                main_cause=main_causes[each.host] or NOT_DONE if each.missing else None,
+                is_slowed=bool(each.is_slowed),
+            )
+            for each in tallies
+        ]
+        not_done = store.facts.total - store.facts.count('done', 'unchecked') - store.count_partial().total()
+        missing = not_done if is_stopped else sum(each.size for each in self.counts)
+        others = max(0, missing - sum(row.missing for row in rows)) if count > len(rows) else 0
+        return HostTable(rows, left_out=count - len(rows), missing_left_out=others, most_items=most_items)
