@@ -9,7 +9,7 @@ from simulation.driver import trial
 from simulation.platform import Platform
 from simulation.world import Profile, Worker
 
-from spawn_workers.ranges.reporting import publisher
+from spawn_workers.ranges.reporting import reporter
 
 STRETCHES = 200
 WARM_UP_SECS = 60
@@ -82,7 +82,7 @@ def measure(size: Size, shape: str, strategy: str, seed: int = 0) -> tuple[float
     )
     given = {'memorySampleSecs': 3600} if strategy == 'even' else {'splitStrategy': 'balanced'}
     job = trial(items, size.workers, platform, outputMode='exactlyOnce', maxRetries=2, **given)
-    with mock.patch.multiple(publisher.Publisher, keep_records=mock.AsyncMock(), keep_status=mock.AsyncMock()):
+    with mock.patch.multiple(reporter.Reporter, _keep_records=mock.AsyncMock(), _keep_status=mock.AsyncMock()):
         job.run(seed)
     assert job.summary['status'] == 'SUCCEEDED', job.summary['message']
     runs, least_secs = platform.workers(), size.startup_secs + size.share_secs

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spawn_workers.ranges.core.outcomes import Mark
+from spawn_workers.ranges.core.evidence import Mark
 from spawn_workers.ranges.delivery.row_count import RowCount
 from spawn_workers.rows.index import ItemIndex
 from spawn_workers.rows.match_field import find_field

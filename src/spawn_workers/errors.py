@@ -1,5 +1,6 @@
 """The errors that users see."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 
@@ -20,3 +21,11 @@ class AbortedError(JobError):
 
 
 StopReason = Literal['user', 'timeout', 'budget', 'usage', 'outage', 'failedRuns', 'failure', 'error']
+
+
+@dataclass(frozen=True)
+class Stop:
+    """Why a job ends with items left."""
+
+    reason: StopReason
+    message: str

@@ -8,9 +8,10 @@ from .environment import JobEnvironment
 from .ranges import checkpoint as checkpoints
 from .ranges.checkpoint import Checkpoint
 from .ranges.coordinator import Coordinator
-from .ranges.job import resume, show_plan
+from .ranges.job import Job
 from .ranges.planning.plan import begin, count_items, split_items, validate_input
 from .ranges.planning.worker import settings_for
+from .ranges.reporting.dry_run import show_plan
 from .reports.records import Summary
 from .settings import Settings
 from .store.files import STORE
@@ -35,11 +36,7 @@ async def run_job(env: JobEnvironment, settings: Settings) -> Summary:
         checkpoint = await begin(env, settings, plan)
 
     with closing(checkpoint.store):
-        coordinator = (
-            resume(env, settings, checkpoint)
-            if is_resumed
-            else Coordinator(env, settings, checkpoint, is_resumed=False)
-        )
+        coordinator = Coordinator(Job(env, settings, checkpoint, is_resumed=is_resumed), env, settings)
         async with coordinator.launch_workers(account):
             await coordinator.wait_for_workers()
         return await coordinator.write_summary_and_memory_reports()

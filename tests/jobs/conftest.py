@@ -4,7 +4,7 @@ import logging
 
 import pytest
 
-from spawn_workers.ranges.reporting import publisher
+from spawn_workers.ranges.reporting import reporter
 
 
 @pytest.fixture(autouse=True)
@@ -16,4 +16,4 @@ def _log_everything(caplog, monkeypatch):
 @pytest.fixture(autouse=True)
 def _no_page(monkeypatch):
     """The page has tests of its own, and would take most of the time."""
-    monkeypatch.setattr(publisher, '_page', lambda *_: b'')
+    monkeypatch.setattr(reporter, '_page', lambda *_: b'')

@@ -11,7 +11,7 @@ from simulation.platform import Platform
 from simulation.wire import Refusal
 from simulation.world import Profile, Worker, url_of
 
-from spawn_workers.ranges.reporting import publisher
+from spawn_workers.ranges.reporting import reporter
 from spawn_workers.settings import RECOMMENDED
 
 
@@ -141,14 +141,14 @@ def test_a_refused_report_never_fails_the_job(key, caplog):
 
 
 def test_one_exception_in_a_report_does_not_end_the_status_message(monkeypatch):
-    progress, faults = publisher.progress, [ValueError('odd')]
+    progress, faults = reporter.progress, [ValueError('odd')]
 
-    def fails_once(snapshot):
+    def fails_once(view):
         if faults:
             raise faults.pop()
-        return progress(snapshot)
+        return progress(view)
 
-    monkeypatch.setattr(publisher, 'progress', fails_once)
+    monkeypatch.setattr(reporter, 'progress', fails_once)
     job = trial(400, 2).run()
     assert is_whole(job, 400)
     assert any('2 workers running' in message for message in job.messages)
@@ -254,6 +254,6 @@ def test_a_failed_check_of_the_simulation_tells_the_items_story():
     [run] = [run for run in job.platform.workers() if 17 in run.items]
     rows = job.platform.own_dataset.rows
     rows[[row['n'] for row in output(job)].index(17)] = b'{}'
-    with pytest.raises(AssertionError, match=r'(?s)StartRun.*RunEnded.*Delivered.*item 17 is lost') as caught:
+    with pytest.raises(AssertionError, match=r'ended SUCCEEDED\nitem 17 is lost') as caught:
         oracle.check(job, 40)
-    assert [each for each in job.platform.runs if f"Delivered(run_id='{each}'" in str(caught.value)] == [run.id]
+    assert [each for each in job.platform.runs if f'{each} had it' in str(caught.value)] == [run.id]

@@ -12,8 +12,9 @@ from simulation.platform import OWN_STORE, Platform
 from simulation.world import Worker
 
 from spawn_workers.local_job.flags import as_flag
-from spawn_workers.ranges.reporting import page
-from spawn_workers.ranges.reporting.summary import summary
+from spawn_workers.reports import page
+from spawn_workers.reports.failures import failures
+from spawn_workers.reports.summary import summary
 from spawn_workers.setting_names import name_settings_with
 
 CAREFUL = {'outputMode': 'exactlyOnce', 'maxRetries': 1, 'isolateFailures': True, 'toleratedFailedItems': 5}
@@ -35,18 +36,18 @@ def job(items, workers, worker=None, host=None, **given):
 
 
 def run(made):
-    """Run a job. Its `pages` are what it wrote, each with its summary, and `snapshot` is its last."""
-    made.pages, page_of = [], page.page_of
+    """Run a job. Its `pages` are what it wrote, each with its summary, and `view` is its last."""
+    made.pages, page_of = [], page.job_page
 
-    def remember(snapshot, current):
-        made.snapshot = snapshot
-        made.pages.append((page_of(snapshot, current), current))
+    def remember(view, current, missing):
+        made.view = view
+        made.pages.append((page_of(view, current, missing), current))
         return made.pages[-1][0]
 
     context = copy_context()
     if made.env_fields.get('is_local'):
         context.run(name_settings_with, as_flag)
-    with mock.patch.object(page, 'page_of', remember):
+    with mock.patch.object(page, 'job_page', remember):
         context.run(made.run)
     made.failures = json.loads(made.platform.records[OWN_STORE, 'FAILURES'])
     made.page = made.platform.records[OWN_STORE, 'REPORT'].decode()
@@ -56,9 +57,9 @@ def run(made):
 
 def page_with(made, records, **changes):
     """Return a finished job's page as if these had been its attempts, which is quicker than simulating thousands."""
-    snapshot = replace(made.snapshot, **changes)
-    with mock.patch.object(snapshot.checkpoint.attempts, 'records', {record.run_id: record for record in records}):
-        return page.page_of(snapshot, summary(snapshot, is_final=True))
+    view = replace(made.view, **changes)
+    with mock.patch.object(made.store.attempts, 'records', {record.run_id: record for record in records}):
+        return page.job_page(view, summary(view), failures(view))
 
 
 def rewrite(made, ids, name, error, run_key=1):
@@ -72,7 +73,7 @@ def rewrite(made, ids, name, error, run_key=1):
 
 def many_runs(made, count, workers, outcomes=('kept',), **fields):
     """Return copies of a job's first run, of 20 to 60 s each, which take the outcomes in turn."""
-    first, records = made.snapshot.runs[0], []
+    first, records = made.view.runs[0], []
     free_at = [first.began_at] * workers
     for index in range(count):
         slot, secs = index % workers, 20 + index * 7919 % 4001 / 100

@@ -13,11 +13,9 @@ from simulation.platform import OWN_STORE
 from simulation.world import Profile, Worker, url_of
 from support.stores import new_store
 
-from spawn_workers.environment import WorkerFacts
 from spawn_workers.ranges.job_list import JobList
 from spawn_workers.ranges.reporting import missing_items
 from spawn_workers.ranges.reporting.log_monitor import errors_in
-from spawn_workers.ranges.reporting.summary import load_of
 from spawn_workers.reports.masking import mask_text
 from spawn_workers.reports.missing import Missing
 from spawn_workers.reports.page import missing
@@ -165,7 +163,7 @@ def test_items_with_receipts_are_done_and_need_not_have_given_rows(crawl):
 def test_a_bad_link_is_not_called_a_line_of_the_list():
     made = run(job(2, 1, host=LOCAL))
     made.store.skip(SkippedRow(url_of(1), 0, 'mailto:x', 'not a web address'))
-    text = text_of(page_with(made, made.snapshot.runs), '#missing')
+    text = text_of(page_with(made, made.view.runs), '#missing')
     assert '1 link skipped' in text
     assert f'A link on {url_of(1)}: not a web address. mailto:x' in text
 
@@ -174,7 +172,7 @@ def test_the_list_of_missing_items_is_bounded_and_says_what_it_leaves_out():
     made = run(job(3000, 1, every_fourth(), host=LOCAL, **CAREFUL))
     assert len(Selector(made.page).css('#missing-list li')) == 750
     rewrite(made, Ids.span(0, 3000), '&' * 500, Error('silent', 'gone'))
-    page = page_with(made, made.snapshot.runs)
+    page = page_with(made, made.view.runs)
     assert len(page) < 1.05 * missing.LIST_CHARS_MAX
     left_out = 3000 - len(Selector(page).css('#missing-list li'))
     assert f'{left_out:,} more do not fit on this page: all are in missing-items.jsonl' in text_of(page, '#missing')
@@ -188,7 +186,7 @@ def test_the_fields_and_the_first_rows_are_shown_short_and_masked():
     made.platform.has_prices = True
     assert table_of(run(made).page, '#fields')[:2] == [['n', '100%', '0', '1', '2'], ['price', '75%', '9', '', '9']]
     row = {'password': 'sesame', 'link': 'https://a.test/?api_key=sesame', 'text': 'x' * 999}
-    page = page_with(made, made.snapshot.runs, first_rows=[json.dumps(row).encode()])
+    page = page_with(made, made.view.runs, first_rows=[json.dumps(row).encode()])
     assert [row[-1] for row in table_of(page, '#fields')[:3]] == ['***', 'https://a.test/?api_key=***', 'x' * 80 + '…']
 
 
@@ -215,13 +213,12 @@ def steady():
     ],
 )
 def test_advice_on_more_workers_follows_the_measurements(steady, cpu_percent, slowed_hosts, rules, words):
-    snapshot = steady.snapshot
-    for record in snapshot.runs:
+    view = steady.view
+    for record in view.runs:
         record.cpu_percent = cpu_percent
     steady.store.db.execute('DELETE FROM slowed_hosts')
     steady.store.note_slowed_hosts(slowed_hosts)
-    host = replace(snapshot.env, worker=WorkerFacts(is_local=True, cores=2))
-    advice = worker_count_advice(load_of(replace(snapshot, env=host, rules=replace(snapshot.rules, **rules))))
+    advice = worker_count_advice(replace(view, cores=2, settings=view.settings.model_copy(update=rules)))
     assert words in advice if words else advice is None
 
 

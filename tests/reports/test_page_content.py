@@ -16,10 +16,9 @@ from simulation.driver import Trial
 from simulation.platform import OWN_STORE
 from simulation.world import Profile, Worker, url_of
 
-from spawn_workers.environment import WorkerFacts
 from spawn_workers.job_folder import MISSING_ITEMS
 from spawn_workers.memory.leaks import Point
-from spawn_workers.ranges.core.events import Outcome
+from spawn_workers.ranges.core.state import Outcome
 from spawn_workers.reports.page.axes import ticks, time_ticks
 from spawn_workers.reports.page.memory_chart import memory_chart
 from spawn_workers.reports.page.timeline import BARS_MAX, timeline
@@ -99,8 +98,8 @@ def test_a_job_that_waits_for_nothing_shows_no_bar(given, headline, sections):
     ('costs', 'shown'), [((1, 0.5), '$1.50'), ((1, None), 'at least $1.00'), ((0, None), 'Unknown')]
 )
 def test_the_cost_is_never_a_false_zero(clean, costs, shown):
-    records = [replace(record, cost_usd=usd) for record, usd in zip(clean.snapshot.runs, costs, strict=True)]
-    page = page_with(clean, records, env=replace(clean.snapshot.env, worker=WorkerFacts()))
+    records = [replace(record, cost_usd=usd) for record, usd in zip(clean.view.runs, costs, strict=True)]
+    page = page_with(clean, records, cores=None)
     assert text_of(page, '#cost dt + dd') == shown
 
 

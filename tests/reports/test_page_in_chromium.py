@@ -13,8 +13,7 @@ from pytest_asyncio import fixture
 from simulated_pages import CAREFUL, LOCAL, job, many_runs, page_with, rewrite, run
 from simulation.world import Worker
 
-from spawn_workers.environment import WorkerFacts
-from spawn_workers.reports.records import HostCount, HostTable
+from spawn_workers.reports.records import HostCount, HostTable, WorkerName
 from spawn_workers.runner.errors import Error
 from spawn_workers.sources import SkippedRow
 from spawn_workers.store.ids import Ids
@@ -153,7 +152,7 @@ async def test_the_search_finds_a_missing_item_and_survives_a_reload(show, block
 async def test_the_table_of_runs_keeps_its_last_column(show, local):
     fields = {'cause': 'ValueError: ' + 'no price ' * 30, 'limit': 100_000, 'is_scattered': True, 'cost_usd': 12.5}
     records = many_runs(local, 4, 2, ['resized', 'continued'], rows=1_000_000, **fields)
-    page = page_with(local, records, env=replace(local.snapshot.env, worker=WorkerFacts()))
+    page = page_with(local, records, cores=None)
     tab = await show(page, viewport={'width': 1280, 'height': 800})
     assert await tab.eval_on_selector('#table', 'table => table.scrollWidth <= table.clientWidth')
     assert await tab.is_visible('#by-cost')
@@ -172,14 +171,13 @@ def hostile_page(local):
     text = f'{MARKUP} platform/logs/unknown.log {LONG_WORD}'
     records = many_runs(local, 3, 3, ['failed'], status='FAILED', reason=text, cause=MARKUP, log=[MARKUP, LONG_WORD])
     made = run(job(8, 1, host=LOCAL | {'rows_place': text, 'worker_name': text, 'list_name': text}))
-    checkpoint = made.snapshot.checkpoint
-    checkpoint.header.warnings['host'] = checkpoint.header.worker.name = text
+    made.view.job.header.warnings['host'] = text
     made.store.skip(SkippedRow(MARKUP, 1, text, MARKUP))
     rewrite(made, Ids.span(0, 5), text, Error('silent', text))
     rewrite(made, Ids.span(5, 6), text, Error('run_failed', text), records[0].key)
     hosts = HostTable([HostCount(host=text, items=2, missing=1, main_cause=text, is_slowed=True)])
     first_rows = [json.dumps({text: text}).encode()]
-    return page_with(made, records, hosts=hosts, first_rows=first_rows)
+    return page_with(made, records, worker=WorkerName(name=text, build=''), host_table=hosts, first_rows=first_rows)
 
 
 async def test_what_a_worker_or_a_list_wrote_stays_text(show, hostile_page):

@@ -7,9 +7,8 @@ from tempfile import TemporaryDirectory
 from unittest import mock
 
 from spawn_workers import clock
-from spawn_workers.ranges.core.events import RunSeen, Tick
 from spawn_workers.ranges.core.scheduler import Scheduler
-from spawn_workers.ranges.reporting import publisher
+from spawn_workers.ranges.reporting import reporter
 
 from . import world
 from .driver import trial
@@ -39,17 +38,17 @@ class Dice(random.Random):
 
 def check_seed(seed):
     job, total = draw(seed)
-    handle = Scheduler.handle
+    decide = Scheduler.decide
 
-    def handle_and_validate(scheduler, event, now):
-        commands = handle(scheduler, event, now)
-        if not isinstance(event, RunSeen) and (not isinstance(event, Tick) or len(commands) > 1):
+    def decide_and_validate(scheduler, now):
+        has_news, orders = scheduler._wake_at == -math.inf, decide(scheduler, now)
+        if has_news or orders.starts or orders.aborts:
             check_store(scheduler.state)
-        return commands
+        return orders
 
     # The page has tests of its own, and would take most of the time.
-    with mock.patch.object(Scheduler, 'handle', handle_and_validate), mock.patch.object(publisher, '_page'):
-        publisher._page.return_value = b''
+    with mock.patch.object(Scheduler, 'decide', decide_and_validate), mock.patch.object(reporter, '_page'):
+        reporter._page.return_value = b''
         hosts = 5 if job.given.get('maxWorkersPerHost') else 1
         with mock.patch.object(world, 'HOSTS', hosts), TemporaryDirectory() as folder:
             if seed % 11 < 3:

@@ -11,8 +11,8 @@ from spawn_workers.apify_api.records import StoreRecords
 from spawn_workers.environment import Display, JobEnvironment, OwnRun, UserFiles, WorkerFacts
 from spawn_workers.errors import JobError
 from spawn_workers.main import run_job
-from spawn_workers.ranges.coordinator import Coordinator
-from spawn_workers.ranges.job import refuse
+from spawn_workers.ranges.job import Job
+from spawn_workers.reports.without_runs import refuse
 from spawn_workers.settings import Settings
 from spawn_workers.store.policy import Policy
 from spawn_workers.store.range_store import RangeStore
@@ -38,17 +38,17 @@ class Trial:
     summary: dict | None = None
     messages: list = field(default_factory=list)
     lives: int = 0
-    coordinators: list = field(default_factory=list)
+    jobs: list = field(default_factory=list)
     folder: object = None  # Without one, the store is rebuilt from its log in each life.
     env_fields: dict = field(default_factory=dict)
 
     def run(self, seed=0):
-        def remember(coordinator, *args, **more):
-            self.coordinators.append(coordinator)
-            make(coordinator, *args, **more)
+        def remember(job, *args, **more):
+            self.jobs.append(job)
+            make(job, *args, **more)
 
-        make = Coordinator.__init__
-        with mock.patch.object(Coordinator, '__init__', remember):
+        make = Job.__init__
+        with mock.patch.object(Job, '__init__', remember):
             run_virtually(self._drive(), seed)
         return self
 
@@ -65,24 +65,19 @@ class Trial:
 
     @property
     def store(self):
-        return RangeStore.open(self.folder, Policy()) if self.folder else self.coordinators[-1].core.state.store
+        return RangeStore.open(self.folder, Policy()) if self.folder else self.jobs[-1].store
 
     def work(self):
         """How many pages the workers handled."""
         return sum(run.done() for run in self.platform.workers())
 
     def story(self, number):
-        """What the core was told about an item, in each life of the job."""
-        if self.folder:  # The stores of its lives are closed.
-            return [line for each in self.coordinators for line in each.core.story(number)]
-        lives = [(each.core, each.job_list) for each in self.coordinators]
-        ids = [
-            (core, id_)
-            for core, items in lives
-            for id_ in range(core.state.store.facts.next_id)
-            if items.number(id_) == number
+        """What each run that was given an item did."""
+        runs = [run for run in self.platform.workers() if number in run.items]
+        return [
+            f'{run.id} had it at {run.items.index(number)} of {len(run.items)}, did {run.done()}, ended {run.status}'
+            for run in runs
         ]
-        return [line for core, id_ in ids for line in core.story(id_)]
 
     async def _drive(self):
         loop = self.platform.loop = asyncio.get_running_loop()

@@ -5,7 +5,7 @@ import json
 import math
 from collections import Counter
 
-from spawn_workers.ranges.reporting.progress import counts_in
+from spawn_workers.reports.progress import counts_in
 
 from .platform import number_in
 from .world import host_of, url_of

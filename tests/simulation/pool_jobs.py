@@ -11,7 +11,8 @@ from dataclasses import fields
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from spawn_workers.pool.limits import Limits, Stop
+from spawn_workers.errors import Stop
+from spawn_workers.pool.limits import Limits
 from spawn_workers.pool.pool import Pool
 from spawn_workers.runner.host_names import host_of
 from spawn_workers.store.files import RESULTS, STORE

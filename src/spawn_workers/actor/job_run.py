@@ -12,8 +12,8 @@ from ..apify_api.records import StoreRecords
 from ..environment import Display, JobEnvironment, OwnRun, Progress, UserFiles, api_link_headers
 from ..errors import JobError
 from ..main import run_job
-from ..ranges.job import refuse
 from ..reports.records import Summary
+from ..reports.without_runs import refuse
 from ..settings import Settings
 from .own_run import open_api, show_status
 from .redo_input import redo_input

@@ -162,3 +162,9 @@ class Writer:
     async def flush(self) -> None:
         rows, self._rows, self._bytes = self._rows, [], 0
         self.length = await append(self._api, self.dataset_id, self.length, rows)
+
+
+async def count_readable(api: Api, dataset_id: str) -> int:
+    total = await count(api, dataset_id)
+    await wait_until_readable(api, dataset_id, total)
+    return total

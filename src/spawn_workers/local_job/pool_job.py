@@ -15,6 +15,7 @@ from ..pool.loop import run_pool
 from ..pool.machine import ThisMachine
 from ..pool.pool import Pool, code_warning
 from ..reports.pool.dry_run import dry_run_summary
+from ..reports.records import WorkerName
 from ..reports.without_runs import write_plan
 from ..results.from_store import is_worth_writing, job_rows, write_missing_items
 from ..results.result import Result
@@ -80,8 +81,9 @@ async def _run(job: PreparedJob, view: JobView, steps: NextSteps) -> EndedJob:
         machine = ThisMachine(job.launch, name, folder.path / LOGS, folder.path / FILES, secrets_of(job.settings))
         pool = Pool(store, _limits(job.settings), machine, clock.now())
         display = display_of(job, view, steps, f'{LOGS}/{{}}.log'.format)
+        shown = {'worker': WorkerName(name=name, build=''), 'match_field': job.settings.named_match_field}
         reporter = PoolReporter(
-            reader, pool, view, settings=job.settings, display=display, redact=store.policy.redact, worker_name=name
+            reader, pool, view, settings=job.settings, display=display, redact=store.policy.redact, **shown
         )
         stop_requested, code = threading.Event(), job.worker.code_digest()
 

@@ -10,15 +10,18 @@ from typing import Any, TypeVar
 
 from .. import clock
 from ..apify_api.bodies import JSON, to_json
-from ..environment import Progress
+from ..environment import Progress, usable_cores
 from ..pool.pool import Pool
-from ..reports.pool.failures import failures
+from ..reports.failures import failures
+from ..reports.memory import Sizing
 from ..reports.pool.runs import memory_report, output
-from ..reports.pool.summary import progress, summary, warnings
-from ..reports.pool.view import RowSample, View
+from ..reports.pool.view import PoolView, RowSample
+from ..reports.progress import progress
 from ..reports.publishing import HTML, WORK_SHARE, best_effort
 from ..reports.records import Summary
-from ..reports.sentences import WarningLog
+from ..reports.summary import summary
+from ..reports.view import View
+from ..reports.warnings import WarningLog, warnings
 from ..store.files import RESULTS
 from ..store.queries import StoreReader
 from ..text import short_path
@@ -87,15 +90,20 @@ class PoolReporter:
         with self._store.snapshot():
             now, facts = clock.now(), self._store.facts
             self._rows.read_up_to(facts.rows_bytes)
-            view = View(
+            secs_left = self._secs_left(now, facts.count('done', 'failed'), facts.count('waiting', 'running'))
+            view = PoolView(
                 store=self._store,
-                rows=self._rows,
+                cores=usable_cores(),
+                sizing=Sizing(is_pool=True),
+                output=facts,
+                fields=self._rows.fields,
+                first_rows=self._rows.first_rows,
                 now=now,
                 slept_secs=clock.wall() - now,
                 is_final=is_final,
                 stop=self._pool.stop,
                 delay=self._pool.delay,
-                secs_left=self._secs_left(now, facts.count('done', 'failed'), facts.count('waiting', 'running')),
+                secs_left=None if self._pool.delay else secs_left,
                 **self._constants,
             )
             return report(view)
@@ -109,19 +117,19 @@ class PoolReporter:
         return left * (now - since) / (finished - finished_before) if finished > finished_before else None
 
     def _records(self, view: View) -> tuple[Summary, list[Record]]:
-        from ..reports.page.pool import page_of  # noqa: PLC0415 - its templates are slow to load
+        from ..reports.page import job_page  # noqa: PLC0415 - its templates are slow to load
 
         self._warnings.update(warnings(view), is_final=view.is_final)
         current, missing = summary(view), failures(view)
         records = [*self._memory_reports(view), ('OUTPUT', to_json(output(view)), JSON)]
         records.append(('FAILURES', to_json(missing.as_json()), JSON))
         with best_effort('REPORT'):
-            records.append(('REPORT', page_of(view, current, missing).encode(errors='replace'), HTML))
+            records.append(('REPORT', job_page(view, current, missing).encode(errors='replace'), HTML))
         return current, [*records, ('SUMMARY', to_json(current.as_json()), JSON)]
 
     def _memory_reports(self, view: View) -> Iterator[Record]:
         """Yield the report of each run that has ended since the last call, or has grown much older."""
-        for run in view.run_records:
+        for run in view.runs:
             reported_secs = self._reported_secs.get(run.run_id, 0)
             if reported_secs < math.inf and (
                 run.outcome or run.secs > max(LIVE_MEMORY_REPORT_SECS, 1.5 * reported_secs)

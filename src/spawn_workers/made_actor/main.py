@@ -7,9 +7,9 @@ from contextlib import closing
 from typing import Any
 
 from .. import clock
-from ..errors import JobError, LoadError
+from ..errors import JobError, LoadError, Stop
 from ..pool.grid import Grid
-from ..pool.limits import Limits, Stop
+from ..pool.limits import Limits
 from ..pool.loop import run_pool
 from ..pool.pool import Pool
 from ..runner.schema import Task

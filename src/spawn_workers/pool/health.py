@@ -2,6 +2,7 @@
 
 import logging
 
+from ..errors import Stop
 from ..runner.errors import Error
 from ..store.items import Backlog
 from ..store.records import Item
@@ -10,7 +11,7 @@ from ..words import duration
 from .function_check import SAMPLE_ITEMS, FunctionCheck
 from .host_heap import HostHeap
 from .hosts import LONG_RETRY_AFTERS_MAX, Host, Outage, spread
-from .limits import Limits, Stop
+from .limits import Limits
 
 PROBES_LEAST = 3
 SLOWED_HOSTS_LOGGED = 20

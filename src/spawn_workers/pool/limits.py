@@ -1,7 +1,6 @@
-"""The settings of a pool, and the reasons for which it stops early."""
+"""The settings of a pool."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
 
 from ..runner.schema import ITEM_TIMEOUT_SECS
 from ..usage import WORKER_MEMORY_MBYTES
@@ -26,10 +25,3 @@ class Limits:
     memory_sample_secs: float = 10
     grid: Grid | None = None
     """Set if the rates are this pool's shares of those of a job with other runs."""
-
-
-class Stop(NamedTuple):
-    """Why a job ends with items left."""
-
-    reason: Literal['user', 'outage', 'failedRuns', 'failure', 'error']
-    message: str

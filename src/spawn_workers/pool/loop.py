@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection, Iterable
 from typing import Protocol
 
 from .. import clock
+from ..errors import Stop
 from ..runner.process import WorkerProcess
 from ..store.work_queue import COMMIT_SECS, WorkQueue
-from .limits import Stop
 from .pool import Pool
 from .worker import Machine
 

@@ -5,14 +5,14 @@ import math
 from functools import partial
 from pathlib import PurePath
 
-from ..errors import LoadError
+from ..errors import LoadError, Stop
 from ..runner.errors import Error, timeout_error
 from ..runner.process import silence_secs_max
 from ..setting_names import setting
 from ..store.records import Attempt, Run
 from ..store.work_queue import WorkQueue
 from ..words import count_of, duration
-from .limits import Limits, Stop
+from .limits import Limits
 from .memory import MemoryGuard
 from .scheduler import Offer, Scheduler
 from .suspects import Suspects

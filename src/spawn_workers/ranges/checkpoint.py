@@ -22,14 +22,13 @@ from ..apify_api.records import Records
 from ..apify_api.runs import Json
 from ..errors import DamagedCheckpointError, JobError
 from ..store import change_log
-from ..store.attempts import Attempts
 from ..store.files import CHECKPOINT
 from ..store.policy import Policy
 from ..store.range_store import RangeStore
 from ..store.records import Facts
 from ..store.schema import connect_temporary, reporting_damage
 from .core.state import SavedState, State
-from .header import Header, Model, Output
+from .header import Header, Model
 
 FORMAT_VERSION = 6
 TAIL_BYTES_MAX = 30_000
@@ -75,14 +74,6 @@ class Checkpoint:
     def store(self) -> RangeStore:
         return self.state.store
 
-    @property
-    def attempts(self) -> Attempts:
-        return self.state.store.attempts
-
-    @property
-    def output(self) -> Output:
-        return self.header.output
-
     def head(self) -> str:
         self.state.validate()
         return Head.model_construct(header=self.header, state=self.state).model_dump_json()
@@ -91,13 +82,6 @@ class Checkpoint:
         """Make the draft of a store the job's own."""
         self.state.store = self.store.publish(self.head())
         return self
-
-    def rows_per_item(self) -> float:
-        """Return how many rows an item has given so far, or 1 while that is unknown."""
-        facts, output = self.store.facts, self.output
-        rows = output.rows + output.duplicate_rows - sum(each.rows_copied for each in self.state.due_deliveries())
-        items = facts.count('done', 'unchecked', 'no_row') + facts.retries
-        return rows / items if items and rows > 0 else 1
 
 
 def open_in_folder(folder: Path, policy: Policy) -> Checkpoint:

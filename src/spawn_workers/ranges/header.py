@@ -100,8 +100,6 @@ class Header(Model):
     output: Output
     failed_items_dataset_id: str | None = None
     empty_items_dataset_id: str | None = None
-    trash: list[str] = []
-    """Datasets to delete, once a checkpoint that does not need them is stored."""
     warnings: dict[str, str] = {}
     """By topic, those that cannot be worked out from the rest."""
     items_finished: int = 0

@@ -1,67 +1,89 @@
-"""The steps for a job that does not simply start: one that is resumed, one that is only planned, or a refused one."""
+"""A job on ranges, for as long as one process runs it."""
 
+import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Coroutine
+from typing import Any
 
 from .. import clock
-from ..apify_api.bodies import JSON, parse_object, to_json
-from ..apify_api.records import Records
+from ..apify_api import datasets
 from ..environment import JobEnvironment
-from ..errors import AbortedError, JobError
-from ..reports.missing import Missing
-from ..reports.publishing import best_effort
-from ..reports.records import Failures, HostTable, Status, Summary
-from ..reports.without_runs import write_plan, write_without_runs
+from ..errors import JobError
+from ..reports.progress import counts_in
 from ..settings import Settings
-from ..store.files import CHECKPOINT
 from ..words import count_of
-from .checkpoint import Checkpoint
-from .coordinator import Coordinator
-from .core.events import Resumed
-from .planning.plan import Plan, fingerprint
-from .reporting.dry_run import dry_run_summary
-from .reporting.progress import counts_in
+from .checkpoint import Checkpoint, Saver
+from .core.scheduler import Scheduler
+from .handover import handover_for
+from .job_list import JobList
+from .planning.plan import fingerprint, make_rules
+from .runs.live_run import LiveRun
 
+Work = Coroutine[Any, Any, None]
 logger = logging.getLogger(__name__)
 
 
-async def refuse(records: Records, error: JobError, redact: Callable[[str], str]) -> Summary:
-    """Record that a job could not begin. If it has run before, what it reported then is kept."""
-    status: Status = 'ABORTED' if isinstance(error, AbortedError) else 'FAILED'
-    summary = Summary(status=status, message=redact(str(error)))
-    with best_effort('SUMMARY'):
-        if await records.get(CHECKPOINT):
-            earlier = parse_object(await records.get('SUMMARY') or b'')
-            summary = Summary.model_validate(earlier | {'status': status, 'message': summary.message})
-            await records.put('SUMMARY', to_json(summary.as_json()), JSON)
-        else:
-            await write_without_runs(records, summary, Failures())
-    return summary
+class Job:
+    """What the parts that carry out a job have in common: its saved state, its core, its list and its live runs."""
 
+    def __init__(self, env: JobEnvironment, settings: Settings, checkpoint: Checkpoint, *, is_resumed: bool) -> None:
+        self.api, self.is_resumed = env.api, is_resumed
+        self.header, self.state, self.store = header, state, store = (
+            checkpoint.header,
+            checkpoint.state,
+            checkpoint.store,
+        )
+        self.rules = make_rules(env, settings, header.worker, header.items)
+        self.changed = asyncio.Event()
+        self.core = Scheduler(state, self.rules, clock.now(), self.changed.set)
+        self.saver = Saver(env.records, checkpoint)
+        self.items = JobList(env.api, header.items, store, is_resumed=is_resumed)
+        self.handover = handover_for(settings, header.worker, header.items)
+        self.live: dict[str, LiveRun] = {}
+        self.may_abort = True
+        if is_resumed:
+            self._resume(fingerprint(settings), env.own_run.last_status)
+        if not self.rules.empty_dataset:
+            state.traits.match_field = state.traits.match_field or settings.named_match_field
+            if header.worker.batches_receipts and self.rules.exactly_once:
+                self.core.note_receipts()
 
-async def show_plan(env: JobEnvironment, settings: Settings, plan: Plan) -> Summary:
-    """Log and record what a dry run would do."""
-    missing = Missing(plan.listing.store.reader, env.api.redact)
-    summary = dry_run_summary(env, settings, plan, missing, clock.now())
-    await write_plan(env.records, summary, missing.record([], HostTable(), {}, 0))
-    return summary
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether the process is about to be killed, perhaps before it can write its last summary."""
+        stop = self.state.stop
+        return bool(stop and stop.reason in ('user', 'timeout') and not (self.live and self.may_abort))
 
+    def rows_per_item(self) -> float:
+        """Return how many rows an item has given so far, or 1 while that is unknown."""
+        facts, output = self.store.facts, self.header.output
+        rows = output.rows + output.duplicate_rows - sum(each.rows_copied for each in self.state.due_deliveries())
+        items = facts.count('done', 'unchecked', 'no_row') + facts.retries
+        return rows / items if items and rows > 0 else 1
 
-def resume(env: JobEnvironment, settings: Settings, checkpoint: Checkpoint) -> Coordinator:
-    """Return a coordinator that goes on from a checkpoint."""
-    header, state = checkpoint.header, checkpoint.state
-    if header.fingerprint != fingerprint(settings):
-        raise JobError('This run began with another list, worker or output. Restore its input, or start a new run.')
-    coordinator = Coordinator(env, settings, checkpoint, is_resumed=True)
-    memory_mbytes = coordinator.core.rules.memory_mbytes
-    coordinator.core.tell(Resumed(header.has_ended, has_other_memory=memory_mbytes != header.worker.memory_mbytes))
-    tried, done = counts_in('' if header.has_ended else env.own_run.last_status)
-    header.items_finished, header.items_done = max(header.items_finished, tried), max(header.items_done, done)
-    header.worker.memory_mbytes, header.has_ended = memory_mbytes, False
-    header.failed_items_dataset_id = header.empty_items_dataset_id = None
-    for topic in ('closing', 'host'):
-        header.warnings.pop(topic, None)
-    done = max(header.items_done, state.store.facts.count('done', 'unchecked'))
-    live = f', without those of {count_of(len(state.running()), "open run")}' if state.running() else ''
-    logger.info(f'Going on with the job: {done:,} of {count_of(state.total, "item")} are done{live}.')
-    return coordinator
+    async def settle_count(self) -> None:
+        """Count the user's dataset again, since rows may still have been on their way when the job began."""
+        state, items = self.state, self.header.items
+        if not state.count_is_final:
+            await clock.sleep_until(items.settles_at or 0)
+            total = await datasets.count_readable(self.api, items.dataset_id)
+            state.enqueue(self.store.add_unread(0 if state.count_is_final else total - self.store.facts.list_size))
+            state.count_is_final = True
+            self.core.wake()
+
+    def _resume(self, fingerprint: str, last_status: str) -> None:
+        header, state, memory_mbytes = self.header, self.state, self.rules.memory_mbytes
+        if header.fingerprint != fingerprint:
+            raise JobError('This run began with another list, worker or output. Restore its input, or start a new run.')
+        has_other_memory = memory_mbytes != header.worker.memory_mbytes
+        self.core.resume(clock.now(), after_ending=header.has_ended, has_other_memory=has_other_memory)
+        header.worker.memory_mbytes = memory_mbytes
+        header.failed_items_dataset_id = header.empty_items_dataset_id = None
+        for topic in ('closing', 'host'):
+            header.warnings.pop(topic, None)
+        tried, done = counts_in('' if header.has_ended else last_status)
+        header.items_finished, header.items_done = max(header.items_finished, tried), max(header.items_done, done)
+        header.has_ended = False
+        done = max(header.items_done, self.store.facts.count('done', 'unchecked'))
+        live = f', without those of {count_of(len(state.running()), "open run")}' if state.running() else ''
+        logger.info(f'Going on with the job: {done:,} of {count_of(state.total, "item")} are done{live}.')

@@ -1,24 +1,25 @@
 """What `FAILURES` says of the missing items, whichever executor ran them."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 from ..store.queries import CauseCount, Entry, StoreReader
+from ..words import count_of
 from .masking import mask_text
 from .records import Cause, Failures, HostCount, HostTable, ItemWithoutRows, ListRow
-from .sentences import (
-    CAUSE_HOSTS_MAX,
-    CAUSES_MAX,
-    EXAMPLES_MAX,
-    HOSTS_SHOWN_MAX,
-    MISSING_NAMED_MAX,
-    NAME_CHARS_MAX,
-    NOT_DONE,
-    TEXT_BYTES_MAX,
-    cause,
-)
+
+CAUSES_MAX = 50
+CAUSE_HOSTS_MAX = 5
+EXAMPLES_MAX = 3
+HOSTS_SHOWN_MAX = 500
+SHORT_LIST_ITEMS = 10_000
+"""The hosts of a longer list are counted only once some item is missing, or some host is slowed down."""
+MISSING_NAMED_MAX = 10_000
+NAME_CHARS_MAX = 500
+TEXT_BYTES_MAX = 3_000_000
+NOT_DONE = 'not done when the job stopped'
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,16 @@ class Missing:
     @cached_property
     def skipped_rows(self) -> list[ListRow]:
         return [ListRow(**vars(row)) for row in self.store.skipped_rows()]
+
+    def about_skipped(self) -> Iterator[str]:
+        """Yield a warning if rows of the list, or links, were no items."""
+        for first in self.skipped_rows[:1]:
+            count = self.store.facts.skipped_rows
+            if first.line:
+                what = f'{count_of(count, "row")} without a URL, the first at line {first.line} of'
+            else:
+                what = f'{count_of(count, "link")} without a usable URL, the first on'
+            yield f'Skipped {what} {first.source}: {first.reason}. FAILURES lists them.'
 
     def name(self, entry: Entry) -> str:
         return mask_text(self.redact(self.store.name_in(entry.request)))[:NAME_CHARS_MAX]
@@ -112,3 +123,21 @@ class Missing:
         missing = not_done if is_stopped else sum(each.size for each in self.counts)
         others = max(0, missing - sum(row.missing for row in rows)) if count > len(rows) else 0
         return HostTable(rows, left_out=count - len(rows), missing_left_out=others, most_items=most_items)
+
+
+def cause(reason: str, count: int, hosts: Counter[str], names: list[str], *, named: int) -> Cause:
+    """Return a cause of failed items. The hosts and names are those of `named` of its items."""
+    where = ''
+    for host, hits in hosts.most_common(1):
+        if hits == count:
+            where = f', all on {host}' if count > 1 else f', on {host}'
+        elif 2 * hits > named:
+            where = f', most on {host}' if named == count else f', many on {host}'
+    return Cause(
+        reason=reason,
+        count=count,
+        is_failure=True,
+        hosts=dict(hosts.most_common(CAUSE_HOSTS_MAX)),
+        examples=[name for name in names if name][:EXAMPLES_MAX],
+        sentence=f'{count:,} \N{MULTIPLICATION SIGN} {reason}{where}',
+    )

@@ -1,5 +1,6 @@
 """The records `SUMMARY` and `FAILURES`. docs/reference.md explains each field."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -225,7 +226,24 @@ class WorkerError(NamedTuple):
     """The error of a worker that fails on everything, and a run that shows it."""
 
     text: str
-    run: 'AttemptRecord | None'
+    run: 'AttemptRecord | None' = None
+    cause: str = ''
+    """How that run ended, in words that the other runs share."""
+    traceback: str = ''
+
+
+class Redo(NamedTuple):
+    """Some missing items, and the input of a run that adds their rows to the same output."""
+
+    size: int
+    what: str
+    dataset_id: str | None = None
+    input_parts: Sequence[str] = ()
+    """The input as JSON, cut at each masked secret. Empty for a job on the user's machine."""
+    to_fill_in: Sequence[str] = ()
+    """The fields that are masked or left out."""
+    doubling: str = ''
+    """A warning that the redo would double some rows."""
 
 
 class ListRow(Record):

@@ -2,11 +2,14 @@
 
 import json
 import logging
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from ..apify_api.bodies import JSON, to_json
+from ..apify_api.bodies import JSON, parse_object, to_json
+from ..errors import AbortedError, JobError
+from ..store.files import CHECKPOINT
 from .publishing import HTML, best_effort
-from .records import Failures, Summary
+from .records import Failures, Status, Summary
 
 if TYPE_CHECKING:
     from ..apify_api.records import Records
@@ -19,6 +22,20 @@ async def write_plan(records: 'Records', summary: Summary, failures: Failures) -
         logger.warning(warning)
     logger.info(f'The plan: {json.dumps(summary.plan, indent=2, ensure_ascii=False)}')
     await write_without_runs(records, summary, failures)
+
+
+async def refuse(records: 'Records', error: JobError, redact: Callable[[str], str]) -> Summary:
+    """Record that a job could not begin. If it has run before, what it reported then is kept."""
+    status: Status = 'ABORTED' if isinstance(error, AbortedError) else 'FAILED'
+    summary = Summary(status=status, message=redact(str(error)))
+    with best_effort('SUMMARY'):
+        if await records.get(CHECKPOINT):
+            earlier = parse_object(await records.get('SUMMARY') or b'')
+            summary = Summary.model_validate(earlier | {'status': status, 'message': summary.message})
+            await records.put('SUMMARY', to_json(summary.as_json()), JSON)
+        else:
+            await write_without_runs(records, summary, Failures())
+    return summary
 
 
 async def write_without_runs(records: 'Records', summary: Summary, failures: Failures) -> None:

@@ -1,9 +1,7 @@
 """Says whether more workers would make the job faster, where the measurements show it."""
 
-from typing import NamedTuple
-
 from ..setting_names import setting
-from .records import HostTable
+from .view import View
 
 SECS_LEAST = 10
 """In a shorter job, starting up outweighs the work."""
@@ -17,68 +15,52 @@ APIFY_RUN_SECS_LEAST = 30
 """Shorter runs on Apify spend much of their time on starting, so more of them may gain nothing."""
 
 
-class Load(NamedTuple):
-    """What a job has done with its workers, and under which limits."""
-
-    secs: float
-    is_working: bool
-    items_total: int
-    items_finished: int
-    items_missing: int
-    is_done: bool
-    is_slowed: bool
-    hosts: HostTable
-    run_secs: list[float]
-    cpu_secs: float
-    cores: int | None
-    """Those that the workers share, or None on Apify."""
-    worker_count: int
-    rate: int | None
-    rate_per_host: float | None
-    has_other_limit: bool
-
-
-def worker_count_advice(load: Load) -> str | None:
+def worker_count_advice(view: View) -> str | None:
     """Return one sentence, or None if it would be a guess."""
-    if load.secs < SECS_LEAST or not load.is_working:
+    if view.secs < SECS_LEAST or not (view.has_result and view.is_healthy):
         return None
-    if limit := _limit_met(load):
+    finished = view.items_tried + view.items_empty + view.items_failed
+    cores_used = sum((run.cpu_percent or 0) / 100 * run.secs for run in view.runs) / view.secs
+    if limit := _limit_met(view, finished, cores_used):
         return f'More workers would not help: {limit}.'
-    if room := _room_for_more(load):
+    if room := _room_for_more(view, finished, cores_used):
         return f'More workers ({setting("workerCount")}) would probably help, if the sites can take it: {room}.'
     return None
 
 
-def _limit_met(load: Load) -> str | None:
+def _limit_met(view: View, finished: int, cores_used: float) -> str | None:
     """Return what holds the job back, if it is something other than the number of workers."""
-    hosts, rate = load.hosts, load.items_finished * 60 / load.secs
-    if load.rate and rate >= FULL_SHARE * load.rate:
-        return f'the job ran at {rate:,.0f} items a minute, and {setting("maxRequestsPerMinute")} is {load.rate:,}'
-    host_rate = hosts.most_items * 60 / load.secs if load.is_done else 0  # Until then its items are not all done.
-    if load.rate_per_host and host_rate >= FULL_SHARE * load.rate_per_host:
+    hosts, rate, most = view.hosts, finished * 60 / view.secs, view.settings.max_requests_per_minute
+    if most and rate >= FULL_SHARE * most:
+        return f'the job ran at {rate:,.0f} items a minute, and {setting("maxRequestsPerMinute")} is {most:,}'
+    host_rate = 0 if view.items_open else hosts.most_items * 60 / view.secs  # Until then its items are not all done.
+    if (per_host := view.settings.max_requests_per_minute_per_host) and host_rate >= FULL_SHARE * per_host:
         name = setting('maxRequestsPerMinutePerHost')
-        return f'the busiest host got {host_rate:,.0f} items a minute, and {name} is {load.rate_per_host:,g}'
+        return f'the busiest host got {host_rate:,.0f} items a minute, and {name} is {per_host:g}'
     if hosts.rows and not hosts.left_out and all(host.is_slowed for host in hosts.rows):
         who = hosts.rows[0].host if len(hosts.rows) == 1 else 'every host'
         return f'{who} asked for fewer requests, and was slowed down'
-    if load.cores and (used := load.cpu_secs / load.secs) >= FULL_SHARE * load.cores:
-        return f"the workers used {min(used, load.cores):.1f} of this machine's {load.cores} cores"
+    if view.cores and cores_used >= FULL_SHARE * view.cores:
+        return f"the workers used {min(cores_used, view.cores):.1f} of this machine's {view.cores} cores"
     return None
 
 
-def _room_for_more(load: Load) -> str | None:
+def _room_for_more(view: View, finished: int, cores_used: float) -> str | None:
     """Return the evidence that the number of workers is what holds the job back."""
-    has_limit = load.rate or load.rate_per_host or load.has_other_limit
-    busy_share = min(1, sum(load.run_secs) / load.secs / load.worker_count)
-    if has_limit or load.is_slowed or load.items_missing > MISSING_SHARE_MAX * load.items_finished:
+    settings, run_secs = view.settings, [run.secs for run in view.runs]
+    has_rate = settings.max_requests_per_minute or settings.max_requests_per_minute_per_host
+    has_limit = has_rate or settings.max_workers_per_host or settings.max_starts_per_minute
+    missing = sum(each.size for each in view.missing.counts) + sum(each.size for each in view.logged_errors)
+    missing += view.unplaced_failures
+    if has_limit or view.store.has_slowed_hosts() or missing > MISSING_SHARE_MAX * finished:
         return None
-    if busy_share < FULL_SHARE or load.items_total <= load.worker_count:
+    busy_share = min(1, sum(run_secs) / view.secs / settings.worker_count)
+    if busy_share < FULL_SHARE or view.facts.total <= settings.worker_count:
         return None
     busy = f'the workers had items for {busy_share:.0%} of the time'
-    if not load.cores:
-        long_secs = sum(secs for secs in load.run_secs if secs >= APIFY_RUN_SECS_LEAST)
-        are_long = long_secs >= FULL_SHARE * sum(load.run_secs)
+    if not view.cores:
+        are_long = sum(secs for secs in run_secs if secs >= APIFY_RUN_SECS_LEAST) >= FULL_SHARE * sum(run_secs)
         return f'{busy}, and on Apify each further one brings its own CPU' if are_long else None
-    if 0 < (used := load.cpu_secs / load.secs) <= SPARE_CPU_SHARE * load.cores:
-        return f"{busy}, but mostly waited, using {max(used, 0.1):.1f} of this machine's {load.cores} cores"
+    if 0 < cores_used <= SPARE_CPU_SHARE * view.cores:
+        return f"{busy}, but mostly waited, using {max(cores_used, 0.1):.1f} of this machine's {view.cores} cores"
     return None

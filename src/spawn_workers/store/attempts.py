@@ -69,6 +69,11 @@ class AttemptRecord:
     allocations: list[dict[str, Any]] = field(default_factory=list)
 
     @property
+    def is_discarded(self) -> bool:
+        """Whether it has ended, and nothing came of it."""
+        return self.outcome not in (None, 'kept') and not self.rows
+
+    @property
     def label(self) -> str:
         if self.limit == 1:
             return f'item {self.offset:,}'

@@ -13,6 +13,7 @@ from ..ranges.delivery.receipts import ReceiptScanner
 from ..ranges.job_list import JobList
 from ..ranges.spool import Spool
 from ..store.items import NewItem
+from ..store.policy import Policy
 from ..store.queries import Entry
 from ..store.records import Item, Run
 from ..store.store import Store
@@ -41,7 +42,7 @@ class _Importer:
 
     async def copy_rows(self) -> None:
         """Copy the rows that the checkpoint counts. Those of a push that was under way come from their runs again."""
-        store, output = self._store, self._old.output
+        store, output = self._store, self._old.header.output
         store.results.cut(0)
         store.rejected.cut(0)
         async for page in datasets.pages(self._api, output.dataset_id, 0, output.rows):
@@ -96,7 +97,7 @@ class _Importer:
         for row in self._reader.skipped_rows():
             store.frontier.skip(row)
         facts.skipped_rows = self._old.store.facts.skipped_rows
-        for id_, old in enumerate((each for each in self._old.attempts.records.values() if each.status), 1):
+        for id_, old in enumerate((each for each in self._old.store.attempts.records.values() if each.status), 1):
             run = Run(id=id_, name=old.run_id, began_at=old.began_at, secs=old.secs, memory_mbytes=old.memory_mbytes)
             run.status = 'SUCCEEDED' if old.status == 'SUCCEEDED' else 'FAILED' if old.status == 'FAILED' else 'ABORTED'
             run.items, run.rows, run.peak_mb, run.exit_code = old.limit, old.rows or 0, old.peak_mb or 0, old.exit_code
@@ -105,7 +106,7 @@ class _Importer:
     async def take_receipts(self, range_: Range, attempt: Attempt, dataset_id: str) -> None:
         """Take the items that a run had finished and the job had not delivered, or only in part."""
         store, rows = self._store, Spool()
-        scanner = ReceiptScanner(range_.size, attempt.settled, attempt.rows_read, (), requires_rows=False)
+        scanner = ReceiptScanner(range_.size, attempt.settled, attempt.rows_read, Policy())
         async for page in datasets.pages(self._api, dataset_id, 0, await if_found(self._api.count(dataset_id)) or 0):
             rows.extend(page)
             scanner.take_batches(page)

@@ -7,7 +7,7 @@ from ..ranges.checkpoint import Head
 
 _HEADER_KEYS = (
     *('job_id', 'fingerprint', 'worker', 'output', 'failed_items_dataset_id', 'empty_items_dataset_id'),
-    *('trash', 'warnings', 'items_finished', 'has_ended'),
+    *('warnings', 'items_finished', 'has_ended'),
 )
 _DROPPED = ('copies_dataset_id', 'duplicates', 'items_skipped', 'found', 'done_field')
 
@@ -20,7 +20,7 @@ def head_of(old: dict[str, Any], run_keys: Mapping[str, int]) -> Head:
     if worker.pop('is_runner', False):
         worker['batches_receipts'] = True
         worker['job_fields'] = [*worker['job_fields'], 'itemField', 'maxOutageSecs', 'maxRequestsPerMinutePerHost']
-    state = old['state']
+    state = old['state'] | {'trash': old.get('trash', [])}
     attempts = [range_['attempt'] for range_ in state['ranges'].values() if range_['attempt']]
     turns = sum(len(attempt['turns']) for attempt in attempts)  # How many were free is unknown, so none is assumed.
     for attempt in attempts:

@@ -35,7 +35,6 @@ async def run_demo() -> int:
         'batchSize': 60,  # An even split is sure to make runs long enough to show the leak.
         'splitStrategy': 'even',
         'maxRetries': 0,
-        'toleratedFailedItems': 1,
     }
     sys.stderr.write(
         f'Crawling {PRODUCTS} pages at {shop}. {len(DEAD_PRODUCTS)} are dead links, and one crashes the worker, '

@@ -8,7 +8,7 @@ because a run that reaches its limit is wasted.
 import math
 from typing import NamedTuple
 
-from .events import Ending
+from .evidence import Ending
 from .rules import Rules
 from .state import Attempt, PendingCost, Range, State
 

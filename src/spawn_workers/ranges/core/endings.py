@@ -1,12 +1,11 @@
-"""Decides what follows from an attempt that has ended."""
+"""Decides what follows from a run that has ended."""
 
 from ...setting_names import setting
 from ...store.ids import Ids
-from .events import Ending, Outcome
-from .outcomes import Fate
+from .evidence import Ending
 from .policies import Policies
 from .rules import Rules
-from .state import Attempt, Delivery, Range, State
+from .state import Attempt, Delivery, Outcome, Range, State
 
 LATE_PROGRESS_SHARE = 0.7
 """A run that timed out was still advancing if it made progress after this share of its time."""
@@ -98,16 +97,16 @@ class RunEndHandler:
     def _queue_rest(self, range_: Range, attempt: Attempt, ending: Ending) -> None:
         """Queue the items that a run left unfinished for a reason that was not theirs."""
         state, rest = self._state, range_.ids
-        if fates := self._policies.held_rows.keep_finished_items(range_, attempt, ending.stats, has_crashed=False):
-            rest = rest.pick(fates, Fate.UNREACHED)
+        if end := self._policies.held_rows.keep_finished_items(range_, attempt, ending.stats, has_crashed=False):
+            rest = rest.at(end.unreached)
         if attempt.abort == 'slow' or self._was_too_long(range_, attempt, ending):
             del state.ranges[range_.id]
             restarts_for_speed = range_.restarts_for_speed + (attempt.abort == 'slow')
             for ids in rest.divide(max(1, min(attempt.parts, len(rest) // self._rules.min_items))):
-                state.add_range(ids, restarts_for_speed=restarts_for_speed, memory_mbytes=range_.memory_mbytes)
+                state.split_off(range_, ids, restarts_for_speed=restarts_for_speed)
         elif not rest:
             del state.ranges[range_.id]
-        elif fates:  # The range keeps its last stretch, which needs no copy.
+        elif end:  # The range keeps its last stretch, which needs no copy.
             range_.ids = Ids.span(*rest.bounds[-2:])
             state.put_back(rest.part(0, len(rest) - range_.size))
 

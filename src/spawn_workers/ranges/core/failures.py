@@ -5,12 +5,12 @@ import random
 
 from ...runner.errors import Error, Kind
 from ...store.ids import Ids
-from .events import Ending, Outcome
+from .evidence import Ending, Mark, MatchStats
 from .health import HealthCheck
 from .held_rows import HeldRows
-from .outcomes import SUSPECTS_AHEAD, Fate, Mark, MatchStats, judge_early_end
 from .rules import Rules
-from .state import Attempt, Range, State
+from .silence import SUSPECTS_AHEAD, EarlyEnd, judge_early_end
+from .state import Attempt, Outcome, Range, State
 
 BACKOFF_SECS = 2
 BACKOFF_SECS_MAX = 60
@@ -31,8 +31,8 @@ class FailurePolicy:
         self._health.note_failure(attempt, ending, now)
         # A worker that cannot get through one item with its memory says nothing about the items.
         isolate = self._rules.may_isolate and (not ending.out_of_memory or state.limits.items_survived > 0)
-        if stats and (fates := self._held_rows.keep_finished_items(range_, attempt, stats, has_crashed=True)):
-            self._queue_rest(range_, fates, stats)
+        if stats and (end := self._held_rows.keep_finished_items(range_, attempt, stats, has_crashed=True)):
+            self._queue_rest(range_, end, stats)
             return 'continued'
         if isolate and stats and (self._narrow_down(range_, stats) or self._set_suspects_apart(range_, stats)):
             return 'split'
@@ -45,7 +45,7 @@ class FailurePolicy:
         del state.ranges[range_.id]
         if parts > 1:
             for ids in self._split(range_, stats, parts):
-                state.add_range(ids, role='suspect', memory_mbytes=range_.memory_mbytes)
+                state.split_off(range_, ids, role='suspect')
             return 'split'
         kind: Kind = 'isolated' if isolate else 'no_memory' if self._rules.may_isolate else 'run_failed'
         self._health.fail_provisionally(range_.ids, attempt.key, Error(kind, ending.cause))
@@ -65,27 +65,20 @@ class FailurePolicy:
 
     def _narrow_down(self, range_: Range, stats: MatchStats) -> bool:
         """Split a range where its run died. The items before that run again together, and are narrowed no further."""
-        fates = judge_early_end(stats, has_crashed=True).fates
-        before = range_.ids.pick(fates, *set(Fate) - {Fate.SUSPECT, Fate.UNREACHED})
-        if not (Fate.FINISHED in fates and Fate.SUSPECT in fates) or range_.runs_without_progress:
+        end = judge_early_end(stats, has_crashed=True)
+        if not (end.finished and end.suspects) or range_.runs_without_progress:
             return False
-        self._state.add_range(before, runs_without_progress=1, memory_mbytes=range_.memory_mbytes)
-        self._queue_rest(range_, fates, stats)
+        self._state.split_off(range_, range_.ids.without(end.suspects | end.unreached), runs_without_progress=1)
+        self._queue_rest(range_, end, stats)
         range_.role = 'work'
         return True
 
-    def _queue_rest(self, range_: Range, fates: bytes, stats: MatchStats) -> None:
+    def _queue_rest(self, range_: Range, end: EarlyEnd, stats: MatchStats) -> None:
         """Give the items that a crashed run was working on ranges of their own. The range keeps the unreached ones."""
-        state, ids, others = self._state, range_.ids, bytearray(fates)
-        for place in stats.crash_suspects:
-            others[place] = Fate.BLANK
-        groups = [
-            *(ids.part(place, place + 1) for place in stats.crash_suspects),
-            ids.pick(bytes(others), Fate.SUSPECT),
-        ]
-        for suspects in filter(None, groups):
-            state.add_range(suspects, role='suspect' if self._rules.may_isolate else 'work')
-        range_.ids = ids.pick(fates, Fate.UNREACHED)
+        state, named = self._state, [Ids.of([place]) for place in stats.crash_suspects]
+        for places in filter(None, [*named, end.suspects - Ids.of(sorted(stats.crash_suspects))]):
+            state.add_range(range_.ids.at(places), role='suspect' if self._rules.may_isolate else 'work')
+        range_.ids = range_.ids.at(end.unreached)
         if not range_.ids:
             del state.ranges[range_.id]
 
@@ -110,8 +103,8 @@ class FailurePolicy:
         crash_suspects = () if range_.runs_without_progress else stats.crash_suspects
         suspects = [(place, place + 1) for place in crash_suspects] or [(0, with_rows + count)]
         for span in itertools.pairwise(sorted({0, range_.size, *itertools.chain(*suspects)})):
-            part = state.add_range(range_.ids.part(*span), memory_mbytes=range_.memory_mbytes)
-            part.role, part.runs_without_progress = (
-                ('suspect', 0) if span in suspects else ('work', range_.runs_without_progress + 1)
-            )
+            if span in suspects:
+                state.split_off(range_, range_.ids.part(*span), role='suspect')
+            else:
+                state.split_off(range_, range_.ids.part(*span), runs_without_progress=range_.runs_without_progress + 1)
         return True

@@ -1,14 +1,14 @@
 """Tells bad items from a worker that is broken, or down for a while, by running probes on single items."""
 
 import math
+from collections.abc import Callable
 
 from ...runner.errors import Error
 from ...setting_names import setting
 from ...store.errors import RUN_KINDS
 from ...store.ids import Ids
 from ...words import duration
-from .events import Ending
-from .outcomes import CrawlerTotals, Mark
+from .evidence import Ending, Mark
 from .rules import Rules
 from .state import Attempt, Range, State
 
@@ -34,7 +34,8 @@ PROBE_PAUSE_SHARE = 0.25
 class HealthCheck:
     """Checks that the worker works before any item is counted as failed."""
 
-    def __init__(self, state: State, rules: Rules, now: float) -> None:
+    def __init__(self, state: State, rules: Rules, now: float, on_recovery: Callable[[float], None]) -> None:
+        self._on_recovery = on_recovery
         self._state, self._store, self._health, self._rules = state, state.store, state.health, rules
         self._last_success_at = self._last_error_at = self._rows_seen_at = self._recovered_at = -math.inf
         self._last_pause = (-1, now)
@@ -64,10 +65,6 @@ class HealthCheck:
         return self._health.stage == 'paused' or began_at < self._recovered_at
 
     # Evidence
-
-    def errors_in(self, totals: CrawlerTotals) -> int:
-        """Return how many requests of a run failed if that is most of them, and otherwise 0."""
-        return totals.pages_failed if 2 * totals.pages_failed > (totals.pages or 0) else 0
 
     def note_rows(self, now: float) -> None:
         """Note that a live run has new rows."""
@@ -140,7 +137,7 @@ class HealthCheck:
         if is_too_many and store.failed_by('run_failed', 'no_memory'):
             state.halt('failure', self._health.last_failure)
 
-    def undo_outage(self) -> None:
+    def _undo_outage(self) -> None:
         """Queue the items again that failed during an outage, and give them their retries back."""
         self._state.revive(self._state.unconfirmed)
         for ids in self._store.retries().values():
@@ -150,6 +147,17 @@ class HealthCheck:
 
     # Changes of stage
 
+    def begin_again(self, now: float) -> None:
+        """Forget the failures of a job that had ended, and that the user has started again."""
+        health = self._health
+        health.failure_streak = health.failed_probes = health.failed_runs = 0
+        if health.stage == 'paused':
+            self._undo_outage()
+            health.stage, health.since = 'checking', now
+        self._state.revive(self._state.unconfirmed | self._store.failed_by('run_failed', 'no_memory'))
+        for range_ in self._state.owners():
+            range_.failures = range_.runs_without_progress = 0
+
     def _begin_check(self, now: float) -> None:
         if self._can_probe and not self.is_in_doubt:
             self._health.stage, self._health.since = 'checking', now
@@ -158,6 +166,7 @@ class HealthCheck:
         state, health = self._state, self._health
         if health.stage == 'paused':
             self._recovered_at = now
+            self._on_recovery(now)
         health.stage, health.failure_streak, health.failed_probes = 'healthy', 0, 0
         self._make_failures_final()
         for probe in [each for each in state.ranges.values() if each.is_probe]:
@@ -168,7 +177,7 @@ class HealthCheck:
 
     def _pause(self, ending: Ending, now: float) -> None:
         health, items = self._health, self._store.facts.count('done', 'unchecked')
-        self.undo_outage()
+        self._undo_outage()
         if health.stage != 'paused':
             self.outages += 1
             if items != self._last_pause[0]:  # Where only a probe got through in between, it is the same outage.

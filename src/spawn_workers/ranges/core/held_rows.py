@@ -1,9 +1,9 @@
 """Holds the rows of runs that ended early, until each is delivered or a later run has taken its place."""
 
 from ...store.ids import Ids
-from .events import Ending
-from .outcomes import Fate, Mark, MatchStats, judge_early_end
+from .evidence import Ending, Mark, MatchStats
 from .rules import Rules
+from .silence import EarlyEnd, judge_early_end
 from .state import Attempt, Delivery, Range, State
 from .verdicts import Verdicts
 
@@ -38,23 +38,25 @@ class HeldRows:
 
     def keep_finished_items(
         self, range_: Range, attempt: Attempt, stats: MatchStats | None, *, has_crashed: bool
-    ) -> bytes | None:
+    ) -> EarlyEnd | None:
         """Keep the items that a run finished before it ended early: by their receipts, or under `keepPartialRuns`.
 
-        Return each item's fate, or None if none is kept.
+        Return None if none is kept.
         """
         if not stats or (stats.has_many_rows and not attempt.settled):
             return None
-        verdict = judge_early_end(stats, has_crashed=has_crashed)
-        finished, held = range_.ids.pick(verdict.fates, Fate.FINISHED), self._state.deliveries.get(attempt.record_id)
+        ids, end = range_.ids, judge_early_end(stats, has_crashed=has_crashed)
+        finished, held = ids.at(end.finished), self._state.deliveries.get(attempt.record_id)
         if not (finished and self.keeps_finished_items):
             self._state.items_rerun += len(finished)
             return None
-        self._verdicts.record_unfinished(range_.ids, attempt.key, attempt.began_at, stats, verdict)
+        others = Ids.span(0, len(ids)) - end.finished - end.suspects - end.unreached
+        self._verdicts.record_complaints(ids, attempt, stats, among=others)
+        self._verdicts.record_unfinished(ids, attempt, stats, others & stats.places(Mark.HAS_ROW), uses_retry=False)
         if held:
             held.stage, held.wanted = 'partial', finished
         range_.failures, range_.runs_without_progress, range_.role = 0, 0, 'work'
-        return verdict.fates
+        return end
 
     def note_later_run(self, later: Delivery, strays: int) -> None:
         """Note the strays of a run that succeeded, which may replace the held strays of the same items."""
@@ -82,10 +84,6 @@ class HeldRows:
                 del self._state.deliveries[held.run_id]
         held.wanted, held.rows_read = Ids(), 0
 
-    def lose(self, held: Delivery) -> None:
-        """Run the items again whose held rows have been deleted."""
-        self._state.put_back(held.wanted if held.stage == 'partial' else Ids(), held.key)
-
     def reopen(self) -> None:
         """Hold the rows again that were flushed only because the job stopped."""
         for held in self._state.deliveries.values():
@@ -99,9 +97,9 @@ class HeldRows:
         deliveries = self._state.deliveries.values()
         self._to_review |= {each.run_id for each in deliveries if ids is None or each.ids.overlaps(ids)}
 
-    def flush(self, *, is_over: bool) -> list[Delivery]:
-        """Deliver the held rows that no run will replace any more. Return the deliveries that have no row left."""
-        deliveries, spent = self._state.deliveries, []
+    def flush(self, *, is_over: bool) -> None:
+        """Deliver the held rows that no run will replace any more, and drop those that have been replaced."""
+        deliveries = self._state.deliveries
         due = [each for each in deliveries.values() if each.stage == 'flushing']
         if is_over:
             self._to_review |= {each.run_id for each in deliveries.values() if each.stage == 'held'}
@@ -113,11 +111,10 @@ class HeldRows:
             if not held.has_one_row_each and held.stage == 'held':  # A later run may have given fewer rows.
                 wanted |= self._store.find("state = 'done' AND row_count > 0", among=held.ids)
             if not wanted or self._traits.gives_receipts:  # The rows are then those of unfinished items.
-                spent.append(deliveries.pop(held.run_id))
+                self._state.trash.append(deliveries.pop(held.run_id).dataset_id)
             elif held.stage == 'held' and (is_over or self._is_settled(held)):
                 held.stage, held.wanted = 'flushing', wanted
                 due.append(held)
-        return spent
 
     def _unreplaced(self, held: Delivery) -> Ids:
         return self._store.find(_UNREPLACED, among=held.ids)

@@ -2,7 +2,7 @@
 
 import math
 
-from .events import Ending
+from .evidence import Ending
 from .rules import Rules
 from .state import Attempt, Range, State
 

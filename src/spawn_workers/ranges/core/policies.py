@@ -2,7 +2,6 @@
 
 from .budget import Budget
 from .failures import FailurePolicy
-from .growth import ListGrowth
 from .health import HealthCheck
 from .held_rows import HeldRows
 from .host_limits import HostLimits
@@ -22,15 +21,14 @@ class Policies:
 
     def __init__(self, state: State, rules: Rules, now: float) -> None:
         self.speed = SpeedEstimator(state, rules, now)
-        self.health = HealthCheck(state, rules, now)
+        self.scaling = Autoscaler(state, rules)
+        self.health = HealthCheck(state, rules, now, self.scaling.note_recovery)
         self.verdicts = Verdicts(state, rules, self.health)
         self.hosts = HostLimits(state, rules)
         self.held_rows = HeldRows(state, rules, self.verdicts)
         self.receipts = ReceiptHandler(state, self.verdicts, self.health)
         self.sizing = RangeSizer(state, rules, self.speed, self.held_rows)
-        self.growth = ListGrowth(state, rules, self.speed, self.sizing)
         self.retries = RetryPolicy(state, self.health)
         self.failures = FailurePolicy(state, rules, self.held_rows, self.health)
         self.memory = MemoryPolicy(state, rules)
-        self.scaling = Autoscaler(state, rules)
         self.budget = Budget(state, rules)

@@ -2,7 +2,7 @@
 
 import functools
 
-from ...runner.errors import status_in
+from ...runner.errors import GONE_STATUSES, status_in
 from ...words import without_details
 
 SILENT = 'the worker gave no row and no reason'
@@ -13,6 +13,7 @@ NO_RECEIPT = 'its run succeeded, but gave no receipt for it'
 REFUSED = 'refused again and again'
 """In receipts of version 1, a reason that begins like this is final."""
 MIXED = 'its rows could not be told from those of an item that got no receipt'
+DATASET_DELETED = 'the dataset of its run was deleted before its rows were all copied'
 NO_ROWS = 'the worker finished it without a row'
 
 # Why an item is unchecked, when its run succeeded.
@@ -37,11 +38,6 @@ def cause_of(reason: str) -> str:
     return without_details(reason)
 
 
-def is_gone(reason: str) -> bool:
-    """Return whether a reason says that the page does not exist."""
-    return cause_of(reason) in ('status 404', 'status 410')
-
-
 def is_final(reason: str) -> bool:
     """Return whether no retry can help: the page does not exist, or the worker has tried it often enough."""
-    return reason.startswith(REFUSED) or is_gone(reason)
+    return reason.startswith(REFUSED) or status_in(reason) in GONE_STATUSES

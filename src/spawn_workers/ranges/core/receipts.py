@@ -1,12 +1,11 @@
 """Records in the store what a worker's receipts say. Nothing is inferred, and no row is held."""
 
-from ...runner.errors import Error, status_in
+from ...runner.errors import Error
 from ...store.ids import Ids
 from . import reasons
-from .events import Ending, ReceiptsRead
+from .evidence import Ending, Mark, Receipts
 from .failures import ISOLATION_PARTS
 from .health import HealthCheck
-from .outcomes import Fate, judge_receipts
 from .state import Attempt, Delivery, Range, State
 from .verdicts import Verdicts
 
@@ -21,30 +20,24 @@ class ReceiptHandler:
         self._state, self._store, self._verdicts, self._health = state, state.store, verdicts, health
         self._outages, self._streak_limit = 0, LIVE_STREAK_ITEMS
 
-    def take(self, range_: Range, attempt: Attempt, event: ReceiptsRead, now: float) -> None:
+    def take(self, range_: Range, attempt: Attempt, receipts: Receipts, now: float) -> None:
         """Finish the items of some receipts, and tell the health check of any streak of errors."""
-        attempt.rows_read += event.read
-        attempt.rows_copied += event.copied
-        attempt.stray_receipts += event.strays
-        attempt.settled |= event.finished
-        finished = range_.ids.at(event.finished)
+        finished, rowless = range_.ids.at(receipts.finished), range_.ids.at(receipts.rowless)
+        attempt.settled |= receipts.finished | receipts.mixed
+        attempt.stray_receipts += receipts.strays
         attempt.receipts_done += len(finished)
-        self._store.finish(rowless := range_.ids.at(event.rowless), attempt.key, has_data=False)
+        self._store.finish(rowless, attempt.key, has_data=False)
         self._store.finish(finished - rowless, attempt.key)
+        self._state.put_back(range_.ids.at(receipts.mixed))  # They run again at once, and so without that item.
         has_first_tries = False
-        for reason, is_final, places in event.given_up:
+        for places, error, is_final in receipts.given_up:
             attempt.settled |= places
-            ids, fate = range_.ids.at(places), Fate.GIVEN_UP if is_final else Fate.MISSED
-            if reason == reasons.MIXED:  # It runs again at once, and so without that item.
-                self._state.put_back(ids)
-                continue
-            has_first_tries |= any(self._store.select('1', 'failed_attempts = 0', among=ids))
-            error = Error('silent' if reason == reasons.NO_ROWS else 'gave_up', reason, http_status=status_in(reason))
-            self._verdicts.fail(ids, attempt.key, attempt.began_at, fate, error)
-        attempt.error_streak = (0 if finished else attempt.error_streak) + event.last_errors * has_first_tries
+            has_first_tries |= any(self._store.select('1', 'failed_attempts = 0', among=range_.ids.at(places)))
+            self._verdicts.fail(range_.ids.at(places), attempt, error, is_final=is_final)
+        attempt.error_streak = (0 if finished else attempt.error_streak) + receipts.last_errors * has_first_tries
         # In a pause, the receipts of a run that began earlier may be from before the outage.
         worked_at = attempt.began_at if self._state.health.stage == 'paused' else now
-        errors = attempt.error_streak if self._calls_for_check(attempt) else min(event.last_errors, 1)
+        errors = attempt.error_streak if self._calls_for_check(attempt) else min(receipts.last_errors, 1)
         self._health.note_result(finished, errors, ended_at=worked_at, now=now)
 
     def _calls_for_check(self, attempt: Attempt) -> bool:
@@ -64,21 +57,25 @@ class ReceiptHandler:
 
     def close(self, range_: Range, attempt: Attempt, ending: Ending, now: float) -> None:
         """Decide for the items that a run that succeeded gave no receipt for."""
-        state, ids, run_id = self._state, range_.ids, attempt.record_id
-        assert ending.stats
-        # A run without any receipt may have stopped at its first item, or skipped them all. With each such run,
-        # more of the first items are taken to have been tried.
-        verdict = judge_receipts(ending.stats, ending.totals, head=ISOLATION_PARTS**range_.runs_without_progress)
-        self._verdicts.record_unfinished(ids, attempt.key, attempt.began_at, ending.stats, verdict)
-        if (unreached := ids.pick(verdict.fates, Fate.UNREACHED)) and not ending.stats.reached_count:
-            state.add_range(
-                unreached, runs_without_progress=range_.runs_without_progress + 1, memory_mbytes=range_.memory_mbytes
-            )
+        state, ids, stats = self._state, range_.ids, ending.stats
+        assert stats
+        silent, error = stats.places(Mark.SILENT), Error('unchecked', reasons.REDIRECTED)
+        is_explained, unreached = len(silent) <= stats.strays, Ids()
+        if not is_explained:
+            # A run without any receipt may have stopped at its first item, or skipped them all. With each such run,
+            # more of the first items are taken to have been tried.
+            reached = stats.reached_count or ISOLATION_PARTS**range_.runs_without_progress
+            unreached = silent if ending.totals.limit and stats.reached_count else silent - Ids.span(0, reached)
+            error = Error('silent', reasons.NO_RECEIPT)
+        self._verdicts.record_complaints(ids, attempt, stats)
+        self._verdicts.record_silent(ids, attempt, stats, silent - unreached, error)
+        if unreached and not stats.reached_count:
+            state.split_off(range_, ids.at(unreached), runs_without_progress=range_.runs_without_progress + 1)
         else:
-            state.put_back(unreached)
-        if errors := attempt.error_streak + ending.stats.last_errors:
+            state.put_back(ids.at(unreached))
+        if errors := attempt.error_streak + stats.last_errors:
             self._health.note_result(Ids(), errors, ended_at=now, now=now)
-        if set(verdict.fates) <= {Fate.FINISHED, Fate.BLANK, Fate.UNCHECKED}:
+        if is_explained and not stats.places(Mark.GAVE_UP, Mark.GONE):
             # Rows that follow the last receipt can be of no unfinished item, so they are delivered too.
-            last = state.deliveries[run_id] = Delivery.of(Ids(), attempt, now)
+            last = state.deliveries[attempt.record_id] = Delivery.of(Ids(), attempt, now)
             last.rows_read, last.rows_copied = attempt.rows_read, attempt.rows_copied

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass, field
 from statistics import median_low
 
-from .events import Ending, RunSeen
+from .evidence import Ending, Sample
 from .rules import Rules
 from .state import Attempt, Point, Range, State
 
@@ -52,7 +52,7 @@ class SpeedEstimator:
 
     # Measuring
 
-    def note_sample(self, range_: Range, attempt: Attempt, seen: RunSeen, now: float) -> None:
+    def note_sample(self, range_: Range, attempt: Attempt, seen: Sample, now: float) -> None:
         speeds, age_secs = self._speeds, now - attempt.began_at
         if seen.has_moved is None:
             return
@@ -154,6 +154,11 @@ class SpeedEstimator:
         learnt_secs = STALL_PAUSES * self._speeds.longest_pause_secs
         timeouts_secs = STALL_TIMEOUTS * self._rules.item_timeout_secs
         return self._rules.stall_secs or max(STALL_SECS_LEAST, learnt_secs, timeouts_secs)
+
+    def still_runs(self) -> dict[int, float]:
+        """Return the runs that show no progress but are left running: the seconds of each, by its range's id."""
+        still = {range_.id: self.still_secs(attempt) for range_, attempt in self._state.running() if not attempt.abort}
+        return {worker_id: secs for worker_id, secs in still.items() if secs > 1.5 * self.stall_secs()}
 
     def has_stalled(self, range_: Range, attempt: Attempt) -> bool:
         """Return whether a run has surely stalled. Where runs show no progress, only their length can tell."""

@@ -1,9 +1,10 @@
 """Decides which runs to start, and with what share of the budget and the rates."""
 
+import math
 from collections import deque
 
 from ...setting_names import setting
-from .events import Command, StartRun
+from ...words import count_of
 from .host_limits import Running
 from .policies import Policies
 from .rules import Rules
@@ -18,11 +19,41 @@ class StartPlanner:
         self._state, self._rules, self._policies = state, rules, policies
         self.obstacle = ''
         """Why items wait although fewer than `workerCount` workers run."""
+        self.links_due_at = math.inf
+        """When the links that wait get runs, however few they are."""
 
-    def start_runs(self, slots: int, now: float) -> list[Command]:
+    def release_links(self, now: float) -> None:
+        """Let the links that workers have found have runs, once they are worth a start-up."""
+        state, facts = self._state, self._state.store.facts
+        if not state.new_links:
+            return
+        if self._rules.max_depth is not None:
+            # A level waits for the one before it: the links of a row that names no item take their depth from its run.
+            is_due = facts.count('waiting', 'running') == state.new_links and not state.unconfirmed
+        else:
+            self.links_due_at = min(self.links_due_at, now + self._policies.speed.run_cost_secs)
+            is_enough = state.new_links >= self._policies.sizing.least_items()
+            is_due = is_enough or now >= self.links_due_at or not facts.count('running')
+        if is_due:
+            state.scattered |= state.store.ready(facts.list_size)
+            self.links_due_at = math.inf
+
+    def note_refusal(self, range_: Range, attempt: Attempt, now: float, *, lacks_memory: bool) -> None:
+        """Wait for room. If the worker asks for memory by its items, and no run will make room, try fewer items."""
+        is_own_choice = lacks_memory and self._rules.sets_own_memory and not attempt.raised_mbytes
+        if is_own_choice and not any(each.run_id for _, each in self._state.running()):
+            if self._policies.sizing.note_no_memory(range_):
+                return
+            if self._policies.scaling.has_waited_too_long(now):
+                asked = f'Even for {count_of(range_.size, "item")}, the worker asks for more memory'
+                fix = f'Set {setting("workerOptions.memoryMbytes")}.'
+                self._state.halt('error', f'{asked} than the account has free. {fix}')
+        self._policies.scaling.note_refusal(now, lacks_memory=lacks_memory)
+
+    def start_runs(self, slots: int, now: float) -> list[Range]:
         """Begin an attempt for each range that may start now: probes first, then queued ranges, then new ones."""
         state, policies = self._state, self._policies
-        running, starts = state.running(), list[Command]()
+        running, starts = state.running(), list[Range]()
         ready = [each for each in state.ranges.values() if not each.attempt and each.ready_at <= now]
         queue = deque(sorted(ready, key=lambda each: not each.is_probe))
         cutter: RangeCutter | None = None
@@ -51,7 +82,7 @@ class StartPlanner:
             cap_usd = policies.budget.grant(offer.usd, range_, slots)
             host_share = policies.hosts.share(range_, running, slots)
             running.append((range_, self._begin_attempt(range_, share, host_share, cap_usd, now)))
-            starts.append(StartRun(range_.id, range_.ids))
+            starts.append(range_)
         return starts
 
     def _cut_range(self, cutter: RangeCutter, most_items: int, running: Running) -> Range | None:

@@ -1,13 +1,13 @@
-"""What a job has in flight and has learnt, beside its store. Only `Scheduler.handle` changes it."""
+"""What a job has in flight and has learnt, beside its store."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
-from ...errors import StopReason
+from ...errors import Stop, StopReason
 from ...store.ids import Ids
 from ...store.range_store import RangeStore
-from .outcomes import CrawlerTotals
+from .evidence import CrawlerTotals
 
 STRETCH_ITEMS_LEAST = 50
 """A shorter stretch of items is packed together with others, since it is not worth a run of its own."""
@@ -15,6 +15,9 @@ STRETCH_ITEMS_LEAST = 50
 
 AbortReason = Literal['unwanted', 'cost', 'stalled', 'slow', 'long']
 """Why the job ends a run: it is not needed, costs too much, stands still, is too slow, or would last too long."""
+
+Outcome = Literal['kept', 'continued', 'retried', 'resized', 'split', 'failed', 'outraced', 'probe', 'stopped']
+"""What became of an attempt. With `continued`, its finished items are set aside and the rest goes on."""
 
 Point = tuple[float, int]
 """A run's age in seconds, and how many items it had finished by then."""
@@ -71,6 +74,7 @@ class Attempt:
     error_streak: int = 0
     """How many items it has given up since the last that worked."""
     is_looping: bool = False
+    """Its log grows, but only by errors and further tries."""
     is_throttled: bool = False
     """It has had to wait for its hosts, so its speed says nothing of its machine."""
 
@@ -167,14 +171,6 @@ class Delivery:
 
 
 @dataclass
-class Stop:
-    """Why a job is ending early."""
-
-    reason: StopReason
-    message: str
-
-
-@dataclass
 class WorkerTraits:
     """What the job has learnt about how the worker behaves."""
 
@@ -263,6 +259,8 @@ class SavedState:
     items_from_partial_runs: int = 0
     items_rerun: int = 0
     """How many items were run again that `keepPartialRuns` would have kept."""
+    trash: list[str] = field(default_factory=list)
+    """The datasets of runs whose rows are not needed any more."""
     traits: WorkerTraits = field(default_factory=WorkerTraits)
     health: Health = field(default_factory=Health)
     limits: Limits = field(default_factory=Limits)
@@ -288,6 +286,10 @@ class State(SavedState):
         self.ranges_made += 1
         made = self.ranges[self.ranges_made] = Range(self.ranges_made, ids, **more)
         return made
+
+    def split_off(self, parent: Range, ids: Ids, **more: Any) -> None:
+        """Give some items of a range one of their own, with the same memory."""
+        self.add_range(ids, memory_mbytes=parent.memory_mbytes, **more)
 
     def enqueue(self, ids: Ids) -> None:
         """Let waiting items have runs. A long stretch stays together, and the rest is packed with other items."""
@@ -318,9 +320,6 @@ class State(SavedState):
         self.unconfirmed -= ids
         self.enqueue(ids)
 
-    def release_links(self) -> None:
-        self.scattered |= self.store.ready(self.store.facts.list_size)
-
     def halt(self, reason: StopReason, message: str) -> None:
         """Stop the job, unless it is stopping already."""
         self.stop = self.stop or Stop(reason, message)
@@ -342,11 +341,6 @@ class State(SavedState):
     @property
     def total(self) -> int:
         return self.store.facts.total
-
-    @property
-    def has_failed(self) -> bool:
-        """Whether the job has stopped for a failure, and not for its user, its timeout or its money."""
-        return self.stop is not None and self.stop.reason in ('failure', 'error', 'outage', 'failedRuns')
 
     @property
     def items_waiting(self) -> int:

@@ -1,81 +1,105 @@
-"""Records in the store what became of the items of a run."""
+"""Finishes the items of a run that succeeded, and records those that any run has left unfinished."""
+
+from collections.abc import Iterable
 
 from ...runner.errors import Error, Kind, status_in
 from ...store.ids import Ids
 from . import reasons
+from .evidence import Mark, MatchStats
 from .health import HealthCheck
-from .outcomes import CrawlerTotals, Fate, Mark, MatchStats, Verdict, judge_success
 from .rules import Rules
-from .state import Delivery, State
+from .silence import CUT_OFF, judge_success
+from .state import Attempt, Delivery, State
 
 
 class Verdicts:
-    """Finishes a run's items by the verdict on it, and tells the health check how they went."""
+    """Writes the verdict on each item to the store, and tells the health check how the items went."""
 
     def __init__(self, state: State, rules: Rules, health: HealthCheck) -> None:
         self._state, self._store, self._rules, self._health = state, state.store, rules, health
 
-    def close_unread(self, delivery: Delivery, now: float) -> None:
+    def close_unread(self, run: Delivery, now: float) -> None:
         """Leave the items of a run unchecked, since the job does not read its rows."""
-        ids, totals = delivery.ids, delivery.totals
+        ids, totals = run.ids, run.totals
         is_cut = totals.limit is not None and max(totals.pages or 0, totals.pages_known or 0) > len(ids)
-        error = Error('cut_off', reasons.PAGE_LIMIT) if is_cut else Error('unchecked', reasons.UNSEEN)
-        self._store.finish(ids - delivery.blank, delivery.key, error)
-        self._store.drop_blanks(delivery.blank)
-        worked = Ids() if delivery.blank else ids
-        self._health.note_result(worked, self._health.errors_in(totals), ended_at=now, now=now)
+        self._store.finish(ids - run.blank, run.key, CUT_OFF if is_cut else Error('unchecked', reasons.UNSEEN))
+        self._store.drop_blanks(run.blank)
+        self._health.note_result(Ids() if run.blank else ids, totals.mass_failures, ended_at=now, now=now)
 
-    def close(self, delivery: Delivery, stats: MatchStats, now: float) -> Verdict:
-        """Judge a run whose rows are all in the output, and record the fate of each of its items."""
-        state, store, ids, key = self._state, self._store, delivery.ids, delivery.key
-        past = store.past(ids)
+    def close(self, run: Delivery, stats: MatchStats, now: float) -> int | None:
+        """Judge a run whose rows are all in the output. If a limit stopped it, return how many items it reached."""
+        state, store, ids, past = self._state, self._store, run.ids, self._store.past(run.ids)
         verdict = judge_success(
             stats,
-            delivery.totals,
+            run.totals,
             rows_name_items=store.facts.count('done') > 0,
             has_many_rows=stats.has_many_rows or past.has_rows,
             expects_limit=bool(state.limits.items_per_run) or past.seemed_unreached,
         )
-        store.finish(ids.pick(verdict.fates, Fate.FINISHED), key)
-        store.finish(ids.pick(verdict.fates, Fate.CUT), key, Error('cut_off', reasons.PAGE_LIMIT))
-        state.put_back(ids.pick(verdict.fates, Fate.UNREACHED), key)
-        self.record_unfinished(ids, key, delivery.began_at, stats, verdict)
-        is_rerun = past.has_rows or any(state.held_rows_of(ids))
-        self.note_rows(ids, stats, ids if is_rerun else ids.pick(verdict.fates, Fate.MISSED))
+        with_rows, unfinished = ids.pick(stats.marks, Mark.HAS_ROW), ids.at(verdict.unfinished)
+        store.finish(with_rows - unfinished, run.key, CUT_OFF if verdict.is_cut else None)
+        self.record_complaints(ids, run, stats, may_retry=verdict.may_retry)
+        self.record_unfinished(ids, run, stats, verdict.unfinished)
+        self.record_silent(ids, run, stats, stats.places(Mark.SILENT), verdict.silent)
+        self.note_rows(ids, stats, ids if past.has_rows or any(state.held_rows_of(ids)) else unfinished)
         if verdict.items_per_run:
             state.limits.items_per_run = max(state.limits.items_per_run or 0, verdict.items_per_run)
-        if state.traits.match_field and (delivery.totals.pages or 0) > len(ids):  # It has followed links.
-            named = len(ids) - stats.items + len(stats.complained)
-            state.links_failed += max(0, delivery.totals.pages_failed - named)
-        worked = ids.pick(stats.marks, Mark.HAS_ROW) or ids.pick(verdict.fates, Fate.UNCHECKED)
-        errors = self._last_errors(stats, delivery.totals)
-        self._health.note_result(
-            worked, min(errors, 1) if past.was_retried else errors, ended_at=delivery.ended_at, now=now
-        )
-        return verdict
+        if state.traits.match_field and (run.totals.pages or 0) > len(ids):  # It has followed links.
+            state.links_failed += max(0, run.totals.pages_failed - (len(ids) - stats.items + len(stats.complained)))
+        is_unchecked = verdict.silent and verdict.silent.kind == 'unchecked'
+        worked = with_rows or (ids.pick(stats.marks, Mark.SILENT) if is_unchecked else Ids())
+        errors = stats.last_errors if stats.items or stats.last_errors else run.totals.mass_failures
+        self._health.note_result(worked, min(errors, 1) if past.was_retried else errors, ended_at=run.ended_at, now=now)
+        return verdict.items_per_run
 
-    def record_unfinished(self, ids: Ids, key: int, began_at: float, stats: MatchStats, verdict: Verdict) -> None:
-        """Record the items that a run has reached and not finished, with what the worker said of each."""
-        self._store.drop_blanks(ids.pick(verdict.fates, Fate.BLANK))
-        self._leave_unchecked(ids.pick(verdict.fates, Fate.UNCHECKED), key, Error('unchecked', verdict.reason))
-        fates = (Fate.MISSED, Fate.GIVEN_UP, Fate.IN_DOUBT)
-        places = Ids.span(0, len(ids)).pick(verdict.fates, *fates)
-        outcomes = ((verdict.fates[place], *_why(place, stats, verdict)) for place in places)
-        for (fate, kind, reason), same in Ids.group(zip(ids.at(places), outcomes, strict=True)).items():
-            self.fail(same, key, began_at, Fate(fate), Error(kind, reason, http_status=status_in(reason)))
+    def record_complaints(
+        self, ids: Ids, run: Attempt | Delivery, stats: MatchStats, *, may_retry: bool = True, among: Ids | None = None
+    ) -> None:
+        """Record the items that the worker gave up, and drop the blank ones. `among` are the places to look at."""
+        among = Ids.span(0, len(ids)) if among is None else among
+        self._store.drop_blanks(ids.at(stats.places(Mark.BLANK) & among))
+        for mark in (Mark.GAVE_UP, Mark.GONE):
+            for line, same in _by_line(ids, stats, stats.places(mark) & among):
+                self.fail(same, run, _error('gave_up', line), is_final=mark == Mark.GONE or not may_retry)
 
-    def fail(self, ids: Ids, key: int, began_at: float, fate: Fate, error: Error) -> None:
-        """Queue unfinished items for a retry, unless their fate is final."""
-        store, is_final = self._store, fate == Fate.GIVEN_UP
-        uses_retry = fate == Fate.MISSED and not self._health.overlapped_outage(began_at)
-        if error.message != reasons.REDIRECTED:
-            store.finish(ids, key, error, is_final=is_final, uses_retry=uses_retry)
-            return
-        # Most of these do have a row, under another address. So they are all retried, and then not called missing.
-        spent = store.find(f'failed_attempts >= {self._rules.max_retries:d}', among=ids)
-        self._leave_unchecked(spent, key, error._replace(kind='redirected'))
-        store.finish(ids - spent, key, error, is_final=False, uses_retry=uses_retry)
-        self._state.retry(ids - spent)
+    def record_unfinished(
+        self, ids: Ids, run: Attempt | Delivery, stats: MatchStats, places: Ids, *, uses_retry: bool = True
+    ) -> None:
+        """Queue the items again that have rows, and may have more."""
+        given_up = places & Ids.of(sorted(stats.given_up))
+        groups: dict[Kind, Ids] = {'gave_up': given_up, 'silent': places - given_up}
+        for kind, some in groups.items():
+            for line, same in _by_line(ids, stats, some):
+                self.fail(same, run, _error(kind, line or reasons.UNFINISHED), uses_retry=uses_retry)
+
+    def record_silent(
+        self, ids: Ids, run: Attempt | Delivery, stats: MatchStats, places: Ids, error: Error | None
+    ) -> None:
+        """Record the items of which a run that succeeded says nothing. Without an error, it has not reached them."""
+        store, silent = self._store, ids.at(places)
+        if not error:
+            self._state.put_back(silent, run.key)
+        elif error.kind == 'cut_off':
+            store.finish(silent, run.key, error)
+        elif error.kind == 'unchecked':
+            self._leave_unchecked(silent, run.key, error)
+        elif error.kind == 'redirected':  # Most of these do have a row. So all are retried, and none is called missing.
+            spent = store.find(f'failed_attempts >= {self._rules.max_retries:d}', among=silent)
+            self._leave_unchecked(spent, run.key, error)
+            self.fail(silent - spent, run, error._replace(kind='silent'))
+            self._state.retry(silent - spent)
+        elif error.message == reasons.SILENT:  # Any line of the log that names such an item says more.
+            for line, same in _by_line(ids, stats, places):
+                self.fail(same, run, _error('silent', line) if line else error)
+        else:
+            self.fail(silent, run, error, uses_retry=error.kind != 'unreached')
+
+    def fail(
+        self, ids: Ids, run: Attempt | Delivery, error: Error, *, is_final: bool = False, uses_retry: bool = True
+    ) -> None:
+        """Queue items for a retry, unless their error is final. A run that has met an outage uses up none."""
+        uses_retry = uses_retry and not (is_final or self._health.overlapped_outage(run.began_at))
+        self._store.finish(ids, run.key, error, is_final=is_final, uses_retry=uses_retry)
 
     def note_rows(self, ids: Ids, stats: MatchStats | None, wanted: Ids) -> None:
         """Record how many rows some of a run's items have in the output."""
@@ -88,16 +112,12 @@ class Verdicts:
         error = error._replace(kind='silent') if is_unnamed and self._rules.require_rows else error
         self._store.finish(ids, key, error, has_data=not is_unnamed)
 
-    def _last_errors(self, stats: MatchStats, totals: CrawlerTotals) -> int:
-        return stats.last_errors if stats.items or stats.last_errors else self._health.errors_in(totals)
+
+def _by_line(ids: Ids, stats: MatchStats, places: Ids) -> Iterable[tuple[str, Ids]]:
+    """Group the items at some places by what the worker said of them."""
+    lines = (stats.lines[place] if stats.lines else '' for place in places)
+    return Ids.group(zip(ids.at(places), lines, strict=True)).items()
 
 
-def _why(place: int, stats: MatchStats, verdict: Verdict) -> tuple[Kind, str]:
-    """Return why an item is unfinished. Any line that names it is the reason, once it is known to have no row."""
-    line, mark = stats.lines[place] if stats.lines else '', stats.marks[place]
-    kind: Kind = 'gave_up' if mark in (Mark.GAVE_UP, Mark.GONE) or place in stats.given_up else 'silent'
-    if mark == Mark.HAS_ROW:
-        return kind, line or reasons.UNFINISHED
-    if line and (mark != Mark.SILENT or verdict.reason == reasons.SILENT):
-        return kind, line
-    return 'unreached' if verdict.reason == reasons.UNREACHED else kind, verdict.reason
+def _error(kind: Kind, line: str) -> Error:
+    return Error(kind, line, http_status=status_in(line))

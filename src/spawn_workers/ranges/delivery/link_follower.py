@@ -5,18 +5,14 @@ import itertools
 from collections.abc import Iterable, Sequence
 
 from ...apify_api.runs import Json
-from ...environment import JobEnvironment
+from ...environment import UserFiles
 from ...results.done_links import DoneLinks, open_links
 from ...results.earlier_result import EarlierResult
 from ...rows.links import Links, read_links
 from ...settings import Settings
 from ...sources import SkippedRow
 from ...store.ids import Ids
-from ..checkpoint import Checkpoint
-from ..core.events import LinksFound
-from ..dispatcher import Dispatcher
-from ..job_list import JobList
-from ..list_count import settle_count
+from ..job import Job
 from ..planning.lanes import GrowingLanes
 
 LINKS_AT_ONCE = 2000
@@ -26,17 +22,20 @@ LINKS_AT_ONCE = 2000
 class LinkFollower:
     """Gives links to the store before their pages are finished. A push that is repeated finds them known."""
 
-    def __init__(
-        self, env: JobEnvironment, settings: Settings, checkpoint: Checkpoint, core: Dispatcher, job_list: JobList
-    ) -> None:
-        self._env, self._settings, self._checkpoint, self._store = env, settings, checkpoint, checkpoint.store
-        self._items, self._core, self._job_list = checkpoint.header.items, core, job_list
+    def __init__(self, job: Job, files: UserFiles, settings: Settings) -> None:
+        self._job, self._store, self._items, self._files, self._settings = (
+            job,
+            job.store,
+            job.header.items,
+            files,
+            settings,
+        )
         self._has_begun, self._unpaused = False, 0
         self._lanes: GrowingLanes | None = None
 
     async def follow(self, rows: Sequence[Links]) -> None:
         """Take the links of some rows, each resolved against the page on which it was found."""
-        for links in rows if not self._core.rules.empty_dataset else ():  # Such workers find their own work.
+        for links in rows if not self._job.rules.empty_dataset else ():  # Such workers find their own work.
             await self._begin()
             entry = self._store.reader.entry(links.item_id)
             page = self._store.reader.name_in(entry.request) if links.is_item_known else links.row_url
@@ -45,8 +44,13 @@ class LinkFollower:
 
     async def take_up_open_links(self) -> None:
         """Add the links that earlier crawls into the same result file have left open. A new job does that first."""
-        files, rules = self._env.files, self._core.rules
-        if files.notes and self._settings.skip_done and rules.exactly_once and not files.is_redo:
+        files, rules = self._files, self._job.rules
+        if (
+            files.notes
+            and self._settings.skip_done
+            and rules.exactly_once
+            and not (files.is_redo or self._job.is_resumed)
+        ):
             await self._add(open_links(files.notes, self._items.text_field, rules.max_depth), None)
 
     async def _add(self, links: Iterable[tuple[Json | SkippedRow, int]], parent_id: int | None) -> None:
@@ -56,33 +60,33 @@ class LinkFollower:
             first = facts.next_id
             self._store.frontier.add(batch, parent_id)
             if facts.next_id > first:
-                self._core.tell(LinksFound(self._choose_lanes(Ids.span(first, facts.next_id))))
+                self._choose_lanes(Ids.span(first, facts.next_id))
+                self._job.core.wake()
             self._unpaused += len(batch)
             if self._unpaused >= LINKS_AT_ONCE:
                 self._unpaused = 0
                 await asyncio.sleep(0)
 
-    def _choose_lanes(self, ids: Ids) -> dict[int, Ids]:
-        if not self._lanes:
-            return {}
-        lanes = Ids.group((id_, self._lanes.add(host)) for id_, host in self._store.select('id, host', among=ids))
-        for lane, same in lanes.items():
-            self._store.update(same, 'lane = :lane', lane=lane)
-        return lanes
+    def _choose_lanes(self, ids: Ids) -> None:
+        if lanes := self._lanes:
+            chosen = Ids.group((id_, lanes.add(host)) for id_, host in self._store.select('id, host', among=ids))
+            for lane, same in chosen.items():
+                self._store.update(same, 'lane = :lane', lane=lane)
+                self._job.core.policies.hosts.add_to_lane(same, lane)
 
     async def _begin(self) -> None:
         """Read the whole list, when this process meets its first link."""
         if self._has_begun:
             return
-        store, rules, output = self._store, self._core.rules, self._checkpoint.output
-        await settle_count(self._env.api, self._items, self._core)
-        await self._job_list.fill()
+        store, rules, output = self._store, self._job.rules, self._job.header.output
+        await self._job.settle_count()
+        await self._job.items.fill()
         if rules.lane_count:
             self._lanes = GrowingLanes(rules.lane_count, rules.max_workers_per_host or 1)
             for id_, host in store.select('id, host', among=Ids.span(0, store.facts.next_id)):
-                self._lanes.add(host, self._core.scheduler.lane_of(id_))
-        if self._settings.skip_done or self._env.files.notes:
-            earlier = await asyncio.to_thread(EarlierResult, self._env.files, self._settings, self._env.api)
+                self._lanes.add(host, self._job.core.policies.hosts.lane_of(id_))
+        if self._settings.skip_done or self._files.notes:
+            earlier = await asyncio.to_thread(EarlierResult, self._files, self._settings, self._job.api)
             done = DoneLinks(earlier, store.facts.done_field, is_plain=bool(self._items.text_field))
             await done.load(output.dataset_id, output.rows_before)
             store.frontier.is_done_earlier = done.has

@@ -7,18 +7,15 @@ from collections.abc import Sequence
 from ... import clock
 from ...apify_api import datasets
 from ...apify_api.bodies import parse_object
-from ...apify_api.client import Api, ApiError, if_found
+from ...apify_api.client import ApiError, if_found
 from ...rows.index import ItemIndex
 from ...rows.match_field import SAMPLE_ROWS, Search, find_field
-from ...settings import Settings
 from ...store.ids import Ids
-from ..core.events import FieldFound
-from ..core.outcomes import Mark
+from ..core.evidence import Mark
 from ..core.state import Attempt, Range
-from ..dispatcher import Dispatcher
-from ..handover import Handover
-from ..job_list import JobList
+from ..job import Job
 from ..runs import logs
+from ..runs.live_run import LiveRun
 from .row_count import RowCount
 
 LIVE_SAMPLES_MAX = 3
@@ -35,35 +32,34 @@ logger = logging.getLogger(__name__)
 class Matcher:
     """Finds the field in which rows name their items, and reads runs' rows with it."""
 
-    def __init__(self, api: Api, core: Dispatcher, job_list: JobList, handover: Handover, settings: Settings) -> None:
-        self.required, self._keeps_items = settings.required_fields or [], bool(settings.attach_item_as)
-        self._api, self._core, self._job_list, self._handover = api, core, job_list, handover
-        self.is_on = settings.matches_rows and core.rules.exactly_once and not core.rules.empty_dataset
+    def __init__(self, job: Job, *, is_wanted: bool) -> None:
+        self._job, self._api, self._handover = job, job.api, job.handover
+        self.is_on = is_wanted and job.rules.exactly_once and not job.rules.empty_dataset
         self._live_samples, self._is_sampling = 0, False
         self._scans = asyncio.Semaphore(SCANS_AT_ONCE)
 
     @property
     def field(self) -> str | None:
-        return self._core.state.traits.match_field
+        return self._job.state.traits.match_field
 
     @property
     def may_match(self) -> bool:
         """Whether rows may name their items: a field is known, or no run has shown yet that they name nothing."""
-        return self.is_on and bool(self.field or not self._core.state.store.facts.count('unchecked'))
+        return self.is_on and bool(self.field or not self._job.store.facts.count('unchecked'))
 
     async def open(self, ids: Ids, padding: Sequence[int]) -> tuple[ItemIndex, bytes]:
         """Load some items into an index. Return it with a first mark for each item: silent or blank."""
         index, marks = ItemIndex(), bytearray()
-        async for page in self._job_list.pages(ids):
+        async for page in self._job.items.pages(ids):
             names = [self._handover.name(row) for row in page]
-            index.add(names, page if self._keeps_items else ())
+            index.add(names, page if self._job.store.policy.attach_item_as else ())
             marks += bytes(Mark.BLANK if name is None else Mark.SILENT for name in names)
-        async for page in self._job_list.pages(Ids.of(sorted(padding))):
+        async for page in self._job.items.pages(Ids.of(sorted(padding))):
             index.add_padding(map(self._handover.name, page))
         return index, bytes(marks)
 
     def new_count(self, index: ItemIndex, marks: bytes) -> RowCount:
-        return RowCount(index, marks, self.field, self.required)
+        return RowCount(index, marks, self.field, self._job.store.policy.required_fields or ())
 
     # Finding the field
 
@@ -79,7 +75,7 @@ class Matcher:
             rows = [parse_object(row) for offset in offsets for row in await self._api.read(dataset_id, offset, size)]
             found = find_field(index, rows, row_count)
         if found.field and not self.field:
-            self._core.tell(FieldFound(found.field))
+            self._job.state.traits.match_field = found.field
             logger.info(f'Rows are matched to items by their field "{found.field}".')
         return found
 
@@ -102,15 +98,16 @@ class Matcher:
 
     # Reading an ended run
 
-    async def scan(self, range_: Range, attempt: Attempt, settles_at: float | None) -> RowCount | None:
+    async def scan(self, live: LiveRun, *, waits: bool) -> RowCount | None:
         """Count the rows of an ended run, once they have settled or else at once. None means that they are gone."""
+        range_, attempt, settles_at = live.range, live.attempt, live.ended_at + self._api.settle_secs
         if not (dataset_id := attempt.dataset_id):
             return None
-        while settles_at and clock.now() < settles_at:
+        while waits and clock.now() < settles_at:
             if range_.is_probe and await self._first_rows(dataset_id):
                 break
             await clock.sleep_until(min(settles_at, clock.now() + 0.5) if range_.is_probe else settles_at)
-        has_settled = settles_at is not None and clock.now() >= settles_at
+        has_settled = waits and clock.now() >= settles_at
         async with self._scans:
             try:
                 rows = await datasets.count(self._api, dataset_id, readable=not has_settled)
@@ -134,7 +131,7 @@ class Matcher:
     def needs_log(self, count: RowCount, ids: Ids) -> bool:
         """Return whether a run's rows leave it open if all of its items are finished."""
         stats = count.stats()
-        is_continued = bool(self._core.state.store.row_counts(ids))
+        is_continued = bool(self._job.store.row_counts(ids))
         return Mark.SILENT in stats.marks or stats.has_many_rows or is_continued
 
     def read_log(self, count: RowCount, lines: list[str], *, has_succeeded: bool) -> None:

@@ -3,22 +3,17 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from dataclasses import replace
 
 from ... import clock
 from ...apify_api import datasets
-from ...environment import JobEnvironment
+from ...environment import UserFiles
 from ...errors import JobError
 from ...results.earlier_result import earlier_rows
 from ...rows.fields import note_rows
 from ...rows.names import has_fields
-from ...settings import Settings
-from ..checkpoint import Checkpoint, Saver
-from ..core.events import RowsCopied
-from ..dispatcher import Dispatcher
 from ..header import Push
+from ..job import Job
 from .link_follower import LinkFollower
-from .matcher import Matcher
 from .row_filter import Batch, RowFilter
 
 READS_AT_ONCE = 8
@@ -28,20 +23,10 @@ READS_AT_ONCE = 8
 class OutputWriter:
     """Writes all rows to the output. Each push is recorded first, so that a later process can see if it landed."""
 
-    def __init__(  # noqa: PLR0913, PLR0917
-        self,
-        env: JobEnvironment,
-        settings: Settings,
-        checkpoint: Checkpoint,
-        saver: Saver,
-        core: Dispatcher,
-        matcher: Matcher,
-        follower: LinkFollower,
-    ) -> None:
-        self._env, self._api, self._saver, self._core = env, env.api, saver, core
-        self._output = checkpoint.output
-        self._matcher, self._follower, self._skips_done = matcher, follower, settings.skip_done
-        self.filter = RowFilter(checkpoint.output, settings, checkpoint.store.sorter)
+    def __init__(self, job: Job, follower: LinkFollower, files: UserFiles, *, skips_done: bool) -> None:
+        self._job, self._api, self._output = job, job.api, job.header.output
+        self._follower, self._files, self._skips_done = follower, files, skips_done
+        self.filter = RowFilter(self._output, job.store)
         self._began_at = clock.now()
         self._lock, self._is_length_known = asyncio.Lock(), True
 
@@ -72,7 +57,7 @@ class OutputWriter:
                 await self._finish_push(parts)
 
     async def _index_output(self) -> None:
-        api, output, field = self._api, self._output, self._matcher.field
+        api, output, field = self._api, self._output, self._job.state.traits.match_field
         if output.settles_at:
             await clock.sleep_until(output.settles_at)
             output.rows_before = output.length = await datasets.count(api, output.dataset_id)
@@ -82,9 +67,9 @@ class OutputWriter:
         if (has_written and (field or self.filter.is_unique)) or (self._skips_done and self.filter.is_unique):
             await clock.sleep_until(self._began_at + api.settle_secs if has_written else 0)
             first = 0 if self._skips_done else output.rows_before
-            file_rows = self._env.files.done_rows() if self._skips_done else iter(())
+            file_rows = self._files.done_rows() if self._skips_done else iter(())
             async for rows, place in earlier_rows(api, file_rows, output.dataset_id, first):
-                results = [row for row in rows if has_fields(row, self._matcher.required)]
+                results = [row for row in rows if has_fields(row, self.filter.required)]
                 self.filter.index.add_earlier(results, field, place)
                 for row in results if self.filter.is_unique else ():
                     self.filter.sorter.is_first(row, None)
@@ -116,8 +101,8 @@ class OutputWriter:
             output.rejected_dataset_id = await self._api.create_dataset()
         await self._follow_links(batches)
         note_rows(output.fields, bodies)
-        if bodies and self._env.files.keep_rows:
-            self._env.files.keep_rows(output.rows, bodies)
+        if bodies and self._files.keep_rows:
+            self._files.keep_rows(output.rows, bodies)
         output.pushing = {
             run_id: Push(
                 read=batch.read, copied=len(batch.rows), duplicates=batch.duplicates, rejected=len(batch.rejected)
@@ -125,7 +110,7 @@ class OutputWriter:
             for run_id, batch in batches.items()
         }
         if bodies or has_rejected:
-            await self._saver.save()
+            await self._job.saver.save()
         await self._append(batches, in_doubt=False)
 
     async def _append(self, batches: dict[str, Batch], *, in_doubt: bool) -> None:
@@ -139,8 +124,9 @@ class OutputWriter:
             output.rows += push.copied
             output.duplicate_rows += push.duplicates
             output.rejected_rows += push.rejected
-            if run_id in self._core.state.deliveries:
-                self._core.tell(RowsCopied(run_id, push.read, push.copied))
+            if delivery := self._job.state.deliveries.get(run_id):
+                delivery.rows_read += push.read
+                delivery.rows_copied += push.copied
             elif receipts := run_id in batches and batches[run_id].receipts:
-                self._core.tell(replace(receipts, copied=push.copied))
+                self._job.core.take_receipts(receipts, clock.now(), read=push.read, copied=push.copied)
         output.pushing = {}

@@ -1,18 +1,15 @@
 """Finds out whether the worker gives receipts, and has the finished items of its runs delivered as they come."""
 
 import asyncio
-from collections.abc import Mapping
 
 from ... import clock
 from ...apify_api import datasets
 from ...apify_api.bodies import PAGE_BYTES
 from ...apify_api.client import if_found
-from ...environment import JobEnvironment
 from ...rows.match_field import SAMPLE_ROWS
-from ..core.events import ReceiptsSeen
 from ..core.state import Range
-from ..dispatcher import Dispatcher
-from ..header import Header, Push
+from ..header import Push
+from ..job import Job
 from ..runs.live_run import LiveRun
 from .matcher import Matcher
 from .output_writer import READS_AT_ONCE, OutputWriter
@@ -38,11 +35,9 @@ class ReceiptMonitor:
     A worker is taken to give them only once one has been seen, so a worker that gives none loses no row.
     """
 
-    def __init__(
-        self, env: JobEnvironment, header: Header, core: Dispatcher, matcher: Matcher, writer: OutputWriter
-    ) -> None:
-        self._api, self._header, self._core, self._matcher, self._writer = env.api, header, core, matcher, writer
-        self._push_secs = LOCAL_PUSH_SECS if env.worker.is_local else PUSH_SECS
+    def __init__(self, job: Job, matcher: Matcher, writer: OutputWriter, *, is_local: bool) -> None:
+        self._job, self._api, self._header, self._matcher, self._writer = job, job.api, job.header, matcher, writer
+        self._push_secs = LOCAL_PUSH_SECS if is_local else PUSH_SECS
         self._readers: dict[int, ReceiptReader] = {}
         self._scans = clock.Throttle(SCANS_PER_SEC_MAX // 10, 0.1)
         self._wake = asyncio.Event()
@@ -51,18 +46,17 @@ class ReceiptMonitor:
     @property
     def is_undecided(self) -> bool:
         """Whether it is still unknown if the worker gives receipts."""
-        state, rules = self._core.state, self._core.rules
+        state, rules = self._job.state, self._job.rules
         is_decided = state.traits.gives_receipts or state.store.facts.count('done', 'unchecked')
         return rules.exactly_once and not (is_decided or rules.empty_dataset)
 
     def reader(self, live: LiveRun) -> ReceiptReader | None:
         """Return the reader of a run, if the worker is known to give receipts."""
-        return self._reader_of(live.range) if self._core.state.traits.gives_receipts else None
+        return self._reader_of(live.range) if self._job.state.traits.gives_receipts else None
 
     def _reader_of(self, range_: Range) -> ReceiptReader:
         if range_.id not in self._readers:
-            batched = self._header.worker.batches_receipts
-            self._readers[range_.id] = ReceiptReader(self._api, self._core, self._matcher, range_, is_batched=batched)
+            self._readers[range_.id] = ReceiptReader(self._job, self._matcher, range_)
         return self._readers[range_.id]
 
     def _close(self, reader: ReceiptReader) -> None:
@@ -85,11 +79,12 @@ class ReceiptMonitor:
         if reader.is_full:
             self._wake.set()
 
-    async def keep_pushing(self, live: Mapping[str, LiveRun]) -> None:
+    async def keep_pushing(self) -> None:
         """Deliver what the live runs have finished, for as long as the job runs."""
         while True:
             await clock.wait_for(self._wake, self._push_secs)
-            readers = [reader for each in live.values() if not each.range.is_probe and (reader := self.reader(each))]
+            live = self._job.live.values()
+            readers = [reader for each in live if not each.range.is_probe and (reader := self.reader(each))]
             await asyncio.gather(*map(self.scan, readers))
             await self._push(readers)
 
@@ -141,14 +136,14 @@ class ReceiptMonitor:
 
     async def _wait_out_pause(self, until: float) -> None:
         """Keep an ended run's slot until its hosts' pause is over. Only receipts of version 1 name such a time."""
-        while clock.wall() < until and not self._core.state.stop:  # noqa: ASYNC110
+        while clock.wall() < until and not self._job.state.stop:  # noqa: ASYNC110
             await asyncio.sleep(0.5)
 
     async def _look(self, live: LiveRun, offset: int) -> int:
         """Look for a receipt in a page of a run's rows, and return how many rows that had."""
         page = await if_found(self._api.read(live.attempt.dataset_id or '', offset, SAMPLE_ROWS)) or []
         if has_receipt(page):
-            self._core.tell(ReceiptsSeen())
+            self._job.core.note_receipts()
         return len(page)
 
     # Pushing
@@ -176,7 +171,7 @@ class ReceiptMonitor:
 
     async def pick_again(self, run_id: str, push: Push) -> Batch | None:
         """Return a run's part of the push that an earlier process had begun, or None if its dataset is gone."""
-        [range_] = [range_ for range_, attempt in self._core.state.running() if attempt.run_id == run_id]
+        [range_] = [range_ for range_, attempt in self._job.state.running() if attempt.run_id == run_id]
         reader = self._reader_of(range_)
         page = await reader.read_again(push.read)
         return None if reader.is_closed else await self._pick(reader, page)

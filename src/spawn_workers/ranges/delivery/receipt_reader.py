@@ -8,14 +8,14 @@ from dataclasses import replace
 from ... import clock
 from ...apify_api import datasets
 from ...apify_api.bodies import PAGE_BYTES
-from ...apify_api.client import Api, if_found
+from ...apify_api.client import if_found
 from ...rows.index import ItemIndex
+from ...runner.errors import Error, status_in
 from ...store.ids import Ids
 from ..core import reasons
-from ..core.events import ReceiptsRead
-from ..core.outcomes import Mark, MatchStats
+from ..core.evidence import Mark, MatchStats, Receipts
 from ..core.state import Range
-from ..dispatcher import Dispatcher
+from ..job import Job
 from .matcher import Matcher
 from .receipts import Receipt, ReceiptScanner
 from .row_count import RowCount
@@ -30,16 +30,14 @@ ItemRows = list[tuple[int | str, list[bytes]]]
 class ReceiptReader:
     """Scans a run's rows for receipts. It keeps no rows in memory, but reads them again when they are pushed."""
 
-    def __init__(self, api: Api, core: Dispatcher, matcher: Matcher, range_: Range, *, is_batched: bool) -> None:
-        state, requires_rows = core.state, core.rules.require_rows
+    def __init__(self, job: Job, matcher: Matcher, range_: Range) -> None:
         assert range_.attempt
         assert range_.attempt.dataset_id
         self.range, self.attempt, self._dataset_id = range_, range_.attempt, range_.attempt.dataset_id
-        self._api, self._store, self._matcher, self.is_batched = api, state.store, matcher, is_batched
-        self.scanner = ReceiptScanner(
-            range_.size, self.attempt.settled, self.attempt.rows_read, matcher.required, requires_rows=requires_rows
-        )
-        if delivered := state.store.row_counts(range_.ids):
+        self._api, self._store, self._matcher = job.api, job.store, matcher
+        self.is_batched = job.header.worker.batches_receipts
+        self.scanner = ReceiptScanner(range_.size, self.attempt.settled, self.attempt.rows_read, job.store.policy)
+        if delivered := job.store.row_counts(range_.ids):
             self.scanner.rows_delivered = lambda place: delivered[range_.ids[place]]
         self.is_closed = False
         """Nothing more is read: its dataset is gone, or its attempt is about to end."""
@@ -107,8 +105,8 @@ class ReceiptReader:
         limit = min(self.rows_due, self._page_rows)
         return await self._wait_and_read(self.attempt.rows_read, limit, most_bytes)
 
-    def split_by_receipts(self, page: list[bytes]) -> tuple[ItemRows, ReceiptsRead]:
-        """Return the next rows by their items, and the event to tell the core once they are in the output."""
+    def split_by_receipts(self, page: list[bytes]) -> tuple[ItemRows, Receipts]:
+        """Return the next rows by their items, and what to tell the core once they are in the output."""
         start, pending = self.attempt.rows_read, self.scanner.pending
         end = start + len(page)
         begun = itertools.takewhile(lambda each: each.first < end or each.end <= end, pending)
@@ -118,7 +116,7 @@ class ReceiptReader:
         whole = []
         while pending and pending[0].end <= end:
             whole.append(pending.popleft())
-        return rows, _event(self.range, len(page), whole)
+        return rows, _gather(self.range.id, whole)
 
     async def _take(self, page: list[bytes]) -> None:
         if self.is_batched:
@@ -146,7 +144,7 @@ class ReceiptReader:
         return page
 
 
-def _event(range_: Range, read: int, receipts: list[Receipt]) -> ReceiptsRead:
+def _gather(worker_id: int, receipts: list[Receipt]) -> Receipts:
     by_reason, rowless, last_errors, strays = defaultdict[tuple[str, bool], list[int]](list), [], 0, 0
     for item, _, _, _, reason, is_final, has_rows in receipts:
         if isinstance(item, str):
@@ -156,6 +154,10 @@ def _event(range_: Range, read: int, receipts: list[Receipt]) -> ReceiptsRead:
         if not (has_rows or reason):
             rowless.append(item)
         last_errors = 0 if reason in ('', reasons.NO_ROWS, reasons.MIXED) else last_errors + (not is_final)
-    finished = Ids.of(sorted(by_reason.pop(('', False), ())))
-    given_up = tuple((*key, Ids.of(sorted(places))) for key, places in by_reason.items())
-    return ReceiptsRead(range_.id, read, 0, finished, given_up, last_errors, strays, Ids.of(sorted(rowless)))
+    groups = {key: Ids.of(sorted(places)) for key, places in by_reason.items()}
+    finished, mixed = groups.pop(('', False), Ids()), groups.pop((reasons.MIXED, False), Ids())
+    given_up = [
+        (places, Error('silent' if why == reasons.NO_ROWS else 'gave_up', why, http_status=status_in(why)), is_final)
+        for (why, is_final), places in groups.items()
+    ]
+    return Receipts(worker_id, finished, Ids.of(sorted(rowless)), mixed, given_up, last_errors, strays)

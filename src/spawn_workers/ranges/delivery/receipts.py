@@ -6,7 +6,7 @@ result is the item's number of rows, or its error: `{"message": …, "isFinal": 
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ...apify_api.bodies import parse_object
@@ -25,6 +25,7 @@ from ...rows.names import (
     receipt_in,
 )
 from ...store.ids import Ids
+from ...store.policy import Policy
 from ..core import reasons
 from .row_count import REASON_CHARS_MAX, Reasons, item_of_error
 
@@ -56,9 +57,7 @@ def has_receipt(rows: list[bytes]) -> bool:
 class ReceiptScanner:
     """Reads a run's rows in order. Only an item's first receipt counts, since a worker may send a push twice."""
 
-    def __init__(
-        self, size: int, settled: Ids, rows_read: int, required: Sequence[str], *, requires_rows: bool
-    ) -> None:
+    def __init__(self, size: int, settled: Ids, rows_read: int, policy: Policy) -> None:
         self.pending = deque[Receipt]()
         """The receipts whose rows are not all in the output yet."""
         self.items, self.items_given_up = len(settled), 0
@@ -71,14 +70,14 @@ class ReceiptScanner:
         """Rows have come with a second receipt for their item, and are left out."""
         self.notes: Json = {}
         """What the worker has said beside its batched receipts, such as `isWaiting` and `slowedHosts`."""
-        self._required, self._non_results = required, dict[int, str | None]()
+        self._required, self._non_results = policy.required_fields or (), dict[int, str | None]()
         """The rows since the last receipt that are no results: the field that each lacks, '' for links, or None."""
         self.rows_delivered: Callable[[int], int] | None = None
         """Returns how many of an item's rows the output has from an earlier run, if any item has some."""
         self._has_receipt = bytearray(size)
         for start, stop in settled.spans():
             self._has_receipt[start:stop] = b'\1' * (stop - start)
-        self._requires_rows, self._reasons = requires_rows, Reasons()
+        self._requires_rows, self._reasons = policy.require_rows, Reasons()
 
     def take_batches(self, page: list[bytes]) -> None:
         """Scan the next rows of a worker that batches its receipts. Only the rows of receipts need to be parsed."""

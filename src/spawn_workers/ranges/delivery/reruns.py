@@ -7,22 +7,21 @@ from collections import defaultdict
 
 from ...apify_api import datasets
 from ...apify_api.bodies import parse_object
-from ...apify_api.client import Api
 from ...apify_api.runs import Json
 from ...rows.index import PADDING
 from ...rows.names import is_error_row, repeats_among
 from ...scratch import ScratchDatabase
-from ...store.range_store import RangeStore
 from ..core.state import Delivery
-from ..header import Output
+from ..job import Job
 from .row_count import RowCount
 
 
 class RerunFilter:
     """Compares a run's rows with the output. The output is read only when an item with several rows is run again."""
 
-    def __init__(self, api: Api, output: Output, store: RangeStore, attach_as: str | None) -> None:
-        self._api, self._output, self._store, self._attach_as = api, output, store, attach_as
+    def __init__(self, job: Job) -> None:
+        self._api, self._output, self._store = job.api, job.header.output, job.store
+        self._attach_as = job.store.policy.attach_item_as
         self._database = ScratchDatabase('CREATE TABLE rows (content INTEGER PRIMARY KEY, place INTEGER)')
         self._rows_read, self._reading = 0, asyncio.Lock()
 

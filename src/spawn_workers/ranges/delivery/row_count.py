@@ -9,9 +9,11 @@ from typing import NamedTuple
 from ...apify_api.runs import Json
 from ...rows.index import PADDING, ItemIndex, Match
 from ...rows.names import error_in, is_error_row, lacking_field, name_at, names_in
-from ..core.outcomes import LAST_ROWS, Mark, MatchStats
+from ..core.evidence import Mark, MatchStats
 from ..core.reasons import cause_of, is_final, lacks
 
+LAST_ROWS = 4
+"""In a run that ended early, the items of so many last rows may have had more rows to come."""
 REASONS_MAX = 100
 """Beyond so many different reasons in one run only their causes are kept, and beyond twice as many not even those."""
 REASON_CHARS_MAX = 1000

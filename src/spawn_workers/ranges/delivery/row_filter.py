@@ -10,12 +10,11 @@ from ...rows.index import PADDING, ItemIndex
 from ...rows.links import Links
 from ...rows.match_field import SAMPLE_ROWS
 from ...rows.names import FOLLOW, FOLLOW_KEY, data_of, has_no_data, is_error_row, lacking_field, name_at
-from ...settings import Settings
 from ...store.attempts import AttemptRecord
 from ...store.ids import Ids
 from ...store.range_store import RangeStore
-from ...store.rows import RowSorter, attach_item
-from ..core.events import ReceiptsRead
+from ...store.rows import attach_item
+from ..core.evidence import Receipts
 from ..core.state import Delivery
 from ..header import Output
 from .output_index import OutputIndex, address_of
@@ -39,7 +38,7 @@ class Batch:
     """How many rows `uniqueBy` has left out."""
     repeats: int = 0
     """How many rows were kept although they repeat another."""
-    receipts: ReceiptsRead | None = None
+    receipts: Receipts | None = None
     """What their receipts say, if the run gives any."""
 
 
@@ -87,12 +86,13 @@ class Selection:
 class RowFilter:
     """Filters rows for the output. Every batch that it returns must be pushed, since it counts as delivered."""
 
-    def __init__(self, output: Output, settings: Settings, sorter: RowSorter) -> None:
-        self._output, self.attach_as, self.is_unique = output, settings.attach_item_as, bool(settings.unique_by)
-        self._required = settings.required_fields or []
-        self._reads_rows = self.is_unique or bool(self._required)
+    def __init__(self, output: Output, store: RangeStore) -> None:
+        policy = store.policy
+        self._output, self.attach_as, self.is_unique = output, policy.attach_item_as, bool(policy.unique_by)
+        self.required = policy.required_fields or ()
+        self._reads_rows = self.is_unique or bool(self.required)
         self.index = OutputIndex()
-        self.sorter = sorter
+        self.sorter = store.sorter
 
     def pick(self, bodies: list[bytes], run: AttemptRecord, selection: Selection | None) -> Batch:
         """Return what goes to the output of a run's next rows. Without a selection, they are not matched."""
@@ -105,12 +105,12 @@ class RowFilter:
             ]
             is_read_again = selection and selection.delivery.stage == 'partial'  # That happens when it is flushed.
             if not is_read_again:
-                batch.rejected += [body for body, row in pairs if lacking_field(row, self._required)]
+                batch.rejected += [body for body, row in pairs if lacking_field(row, self.required)]
             if selection:
                 pairs = self._by_items(pairs, run, selection, batch)
             else:
                 batch.links += [_unmatched_links(row, run, None) for _, row in pairs if FOLLOW in row]
-                pairs = [(body, row) for body, row in pairs if not lacking_field(row, self._required)]
+                pairs = [(body, row) for body, row in pairs if not lacking_field(row, self.required)]
             self._add_new([(kept, row) for body, row in pairs if (kept := data_of(body))], batch)
         if not self.is_unique:
             batch.repeats = max(batch.repeats, len(batch.rows) - len(set(batch.rows)))
@@ -130,7 +130,7 @@ class RowFilter:
             batch.links += _links_of_item(bodies, item, ids)
             for body in filter(None, map(data_of, bodies)):
                 row = parse_object(body) if items or self._reads_rows or b'"#error"' in body else {}
-                if lacking_field(row, self._required):
+                if lacking_field(row, self.required):
                     batch.rejected.append(body)
                 elif not is_error_row(row):
                     pairs.append(
@@ -167,7 +167,7 @@ class RowFilter:
             for _, row, hit in wanted
             if FOLLOW in row
         ]
-        wanted = [each for each in wanted if not (has_no_data(each[1]) or lacking_field(each[1], self._required))]
+        wanted = [each for each in wanted if not (has_no_data(each[1]) or lacking_field(each[1], self.required))]
         # With `uniqueBy` repeats need no counting, so only the rows that a second try could bring again are noted.
         addresses = [
             None if self.is_unique and hit and hit.match.is_exact else address_of(row, field) for _, row, hit in wanted

@@ -7,14 +7,12 @@ from dataclasses import dataclass
 from ... import clock
 from ...apify_api import datasets
 from ...apify_api.bodies import PAGE_BYTES
-from ...apify_api.client import Api, ApiError
+from ...apify_api.client import ApiError
 from ...rows.index import ItemIndex
 from ...rows.match_field import SAMPLE_ROWS
-from ..checkpoint import Checkpoint
-from ..core.events import Delivered, ReceiptsSeen, RowsCopied, RowsLost
 from ..core.state import Delivery
-from ..dispatcher import Dispatcher
 from ..header import Push
+from ..job import Job
 from ..runs import logs
 from .matcher import Matcher
 from .output_writer import READS_AT_ONCE, OutputWriter
@@ -24,7 +22,6 @@ from .row_count import RowCount
 from .row_filter import Batch, Selection
 
 CLOSINGS_AT_ONCE = 4
-DATASET_DELETED = 'the dataset of its run was deleted before its rows were all copied'
 SEARCH_ROWS_LEAST = 100
 """Fewer rows than this do not show that a run's rows are nameless, unless they are all that it has."""
 
@@ -44,12 +41,9 @@ class _Cursor:
 class RunCopier:
     """Reads the dataset of each due delivery, hands its rows to the writer, and tells the core what it found."""
 
-    def __init__(
-        self, api: Api, checkpoint: Checkpoint, core: Dispatcher, matcher: Matcher, writer: OutputWriter
-    ) -> None:
-        self._api, self._core, self._matcher, self._writer = api, core, matcher, writer
-        self._checkpoint, self._output, self._attempts = checkpoint, checkpoint.output, checkpoint.attempts
-        self._reruns = RerunFilter(api, checkpoint.output, checkpoint.store, writer.filter.attach_as)
+    def __init__(self, job: Job, matcher: Matcher, writer: OutputWriter) -> None:
+        self._job, self._api, self._matcher, self._writer = job, job.api, matcher, writer
+        self._output, self._attempts, self._reruns = job.header.output, job.store.attempts, RerunFilter(job)
         self._cursors: dict[str, _Cursor] = {}
         self._closings = asyncio.Semaphore(CLOSINGS_AT_ONCE)
         self._began_at = clock.now()
@@ -60,7 +54,7 @@ class RunCopier:
         async with asyncio.TaskGroup() as self._group:
             while True:
                 now = clock.now()
-                cursors = sorted(map(self._cursor, self._core.state.due_deliveries()), key=lambda each: each.due_at)
+                cursors = sorted(map(self._cursor, self._job.state.due_deliveries()), key=lambda each: each.due_at)
                 if due := [cursor for cursor in cursors[:READS_AT_ONCE] if cursor.due_at <= now]:
                     pages = await asyncio.gather(*(self._read(cursor, PAGE_BYTES // len(due)) for cursor in due))
                     found = [(cursor, page) for cursor, page in zip(due, pages, strict=True) if page]
@@ -100,7 +94,7 @@ class RunCopier:
             if cursor.final_count is None and clock.now() >= settles_at:
                 cursor.final_count = await api.count(delivery.dataset_id)
                 if is_only_counted:
-                    self._core.tell(RowsCopied(delivery.run_id, cursor.final_count - delivery.rows_read, 0))
+                    delivery.rows_read = cursor.final_count
             rows = [] if is_only_counted else await api.read(delivery.dataset_id, delivery.rows_read, limit, most_bytes)
             is_all = cursor.final_count is not None and delivery.rows_read + len(rows) >= cursor.final_count
             is_full = len(rows) >= min(SEARCH_ROWS_LEAST, len(delivery.ids)) or sum(map(len, rows)) > most_bytes / 2
@@ -118,7 +112,7 @@ class RunCopier:
         elif is_all:
             cursor.due_at = math.inf
             self._group.create_task(self._close(cursor))
-        elif cursor.final_count is None and delivery.rows_read >= len(delivery.ids) * self._checkpoint.rows_per_item():
+        elif cursor.final_count is None and delivery.rows_read >= len(delivery.ids) * self._job.rows_per_item():
             cursor.due_at = settles_at
         else:
             pause_secs = datasets.read_pause_secs(delivery.dataset_id, max(delivery.ended_at, self._began_at))
@@ -143,7 +137,7 @@ class RunCopier:
             whole = matcher.new_count(*cursor.items)
             repeats, totals = await self._reruns.find_repeats(delivery, whole, final_count), whole.stats().rows
         count = await self._count(cursor, delivery.rows_read)
-        cursor.selection = Selection(delivery, count, self._checkpoint.store, totals or (), repeats)
+        cursor.selection = Selection(delivery, count, self._job.store, totals or (), repeats)
         return True
 
     async def _count(self, cursor: _Cursor, rows: int) -> RowCount:
@@ -165,7 +159,7 @@ class RunCopier:
                 self._matcher.read_log(count, lines, has_succeeded=True)
         self._attempts.update(delivery.run_id, rows=delivery.rows_copied)
         self._forget(delivery)
-        self._core.tell(Delivered(delivery.run_id, count.stats() if count and count.index.has_names else None))
+        self._job.core.deliver(delivery, count.stats() if count and count.index.has_names else None, clock.now())
 
     async def _lose(self, cursor: _Cursor) -> None:
         """Tell the core of a dataset that has vanished, and of those of its rows that are in the output."""
@@ -177,7 +171,7 @@ class RunCopier:
             reason = f'The dataset of run {delivery.run_id} was deleted after {delivery.rows_copied} rows were copied.'
             self._attempts.update(delivery.run_id, outcome='failed', reason=reason)
         self._forget(delivery)
-        self._core.tell(RowsLost(delivery.run_id, DATASET_DELETED, count.stats() if count else None))
+        self._job.core.lose(delivery, count.stats() if count else None)
 
     def _forget(self, delivery: Delivery) -> None:
         del self._cursors[delivery.run_id]
@@ -187,6 +181,6 @@ class RunCopier:
 
     def _pick(self, cursor: _Cursor, page: list[bytes]) -> Batch:
         if has_receipt(page):  # It came too late to be seen when the run ended.
-            self._core.tell(ReceiptsSeen())
+            self._job.core.note_receipts()
         self._output.first_rows.setdefault(cursor.delivery.run_id, self._output.length)
         return self._writer.filter.pick(page, self._attempts.records[cursor.delivery.run_id], cursor.selection)

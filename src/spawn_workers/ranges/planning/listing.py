@@ -66,12 +66,6 @@ class _Rows:
         self.lines.extend(row.line for row in rows)
 
 
-async def count_readable(api: Api, dataset_id: str) -> int:
-    total = await datasets.count(api, dataset_id)
-    await datasets.wait_until_readable(api, dataset_id, total)
-    return total
-
-
 async def read_dataset(api: Api, dataset_id: str, total: int, reader: RecordReader | None, *, plain: bool) -> Batches:
     """Read a dataset. Rows of plain items stay as they are, since their worker may know their fields."""
     numbers = itertools.count()
@@ -134,7 +128,7 @@ class Lister:
                 'Give the id or name of a dataset in this account.'
             )
         listing = Listing(ItemList(dataset_id=dataset['id'], settles_at=clock.now() + api.settle_secs), self._store)
-        listing.total = await count_readable(api, dataset['id'])
+        listing.total = await datasets.count_readable(api, dataset['id'])
         if not listing.total or self._settings.fire_and_forget:  # For these, a later look would come too late.
             await self._settle(listing)
         rows = [parse_object(row) for row in await api.read(dataset['id'], 0, SAMPLE_ROWS, SAMPLE_BYTES)]
@@ -149,7 +143,10 @@ class Lister:
     async def _settle(self, listing: Listing) -> None:
         if listing.items.settles_at:
             await clock.sleep_until(listing.items.settles_at)
-            listing.total, listing.items.settles_at = await count_readable(self._api, listing.items.dataset_id), None
+            listing.total, listing.items.settles_at = (
+                await datasets.count_readable(self._api, listing.items.dataset_id),
+                None,
+            )
 
     def _deal_dataset(self, listing: Listing) -> None:
         """Plan the dealing of a dataset, in stretches that each fit on the disk and are about equally long."""

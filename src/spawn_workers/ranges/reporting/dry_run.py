@@ -2,13 +2,15 @@
 
 import json
 
+from ... import clock
 from ...apify_api import input_schema
 from ...apify_api.bodies import to_json
 from ...environment import JobEnvironment
 from ...reports.masking import masked
 from ...reports.missing import Missing
-from ...reports.records import ItemCounts, Summary
-from ...reports.sentences import FIRST_ITEMS, about_skipped
+from ...reports.records import HostTable, ItemCounts, Summary
+from ...reports.view import FIRST_ITEMS
+from ...reports.without_runs import write_plan
 from ...setting_names import setting
 from ...settings import Settings
 from ...words import count_of
@@ -16,14 +18,15 @@ from ..core.sizing import even_range_count
 from ..planning.plan import Plan
 
 
-def dry_run_summary(env: JobEnvironment, settings: Settings, plan: Plan, missing: Missing, now: float) -> Summary:
+async def show_plan(env: JobEnvironment, settings: Settings, plan: Plan) -> Summary:
+    """Log and record what the job would do."""
     worker, rules, listing, schema = plan.candidate.worker, plan.rules, plan.listing, plan.candidate.schema
-    facts = listing.store.facts
+    facts, missing = listing.store.facts, Missing(listing.store.reader, env.api.redact)
     total, workers = listing.total, min(plan.workers_at_once, plan.total)
     ranges = None if rules.balanced or not plan.total else even_range_count(plan.total, rules)
     timeouts = [rules.worker_timeout_secs]
     if env.own_run.timeout_at and rules.stop_at and settings.worker_options.timeout_secs is None:
-        timeouts.append(int(env.own_run.timeout_at - now))
+        timeouts.append(int(env.own_run.timeout_at - clock.now()))
     shown = dict(plan.first_input)
     if 'outputDatasetId' in shown and shown['outputDatasetId'] != plan.output_id:
         shown['outputDatasetId'] = '(a new dataset)'
@@ -50,7 +53,7 @@ def dry_run_summary(env: JobEnvironment, settings: Settings, plan: Plan, missing
         ),
         'workerInput': masked(shown, secrets),
     }
-    warnings = [*plan.warnings, *(text for _, text in about_skipped(missing.skipped_rows, facts.skipped_rows))]
+    warnings = [*plan.warnings, *missing.about_skipped()]
     if limits:
         named = ', '.join(f'"{name}": {value:,}' for name, value in limits.items())
         fix = f'{setting("workerInput")} can raise it.'
@@ -58,7 +61,7 @@ def dry_run_summary(env: JobEnvironment, settings: Settings, plan: Plan, missing
     split = count_of(ranges, 'range') if ranges else 'dealt ranges'
     split = count_of(len(rules.lane_stops), 'lane') if rules.lane_stops else split
     copy = f' Dealing copies the dataset, which costs {count_of(total, "write")}.' if plan.needs_copy else ''
-    return Summary(
+    summary = Summary(
         status='PLANNED',
         message=f'Nothing was started: {count_of(total, "item")} would go to {worker.name} in {split}, '
         f'{count_of(workers, "worker")} at once.{copy}',
@@ -69,3 +72,5 @@ def dry_run_summary(env: JobEnvironment, settings: Settings, plan: Plan, missing
         skipped_rows=facts.skipped_rows,
         plan=json.loads(env.api.redact(json.dumps(details))),
     )
+    await write_plan(env.records, summary, missing.record([], HostTable(), {}, 0))
+    return summary

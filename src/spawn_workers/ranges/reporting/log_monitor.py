@@ -2,15 +2,13 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Mapping
 
 from ... import clock
-from ...environment import JobEnvironment
-from ..checkpoint import Checkpoint
+from ...reports.view import Trouble
 from ..core.reasons import cause_of
+from ..job import Job
 from ..runs import logs
 from ..runs.live_run import LiveRun
-from .snapshot import LoggedError
 
 LOG_BYTES = 256_000
 """So much of the end of a log is searched."""
@@ -25,14 +23,14 @@ FIRST_READ_PAUSES = 3
 class LogMonitor:
     """Gives the reports a provisional count of errors. The core decides nothing by it."""
 
-    def __init__(self, env: JobEnvironment, checkpoint: Checkpoint, live: Mapping[str, LiveRun]) -> None:
-        self._api, self._state, self._live = env.api, checkpoint.state, live
-        self._pause_secs = LOCAL_PAUSE_SECS if env.worker.is_local else APIFY_PAUSE_SECS
-        self._age_growth = LOCAL_AGE_GROWTH if env.worker.is_local else APIFY_AGE_GROWTH
+    def __init__(self, job: Job, *, is_local: bool) -> None:
+        self._api, self._state, self._live = job.api, job.state, job.live
+        self._pause_secs = LOCAL_PAUSE_SECS if is_local else APIFY_PAUSE_SECS
+        self._age_growth = LOCAL_AGE_GROWTH if is_local else APIFY_AGE_GROWTH
         self._due_at: dict[str, float] = {}
-        self._errors: dict[str, list[LoggedError]] = {}
+        self._errors: dict[str, list[Trouble]] = {}
 
-    def errors(self) -> list[LoggedError]:
+    def errors(self) -> list[Trouble]:
         """Return the errors of the runs whose items are not in the store yet."""
         if self._state.stop:
             return []
@@ -67,7 +65,7 @@ class LogMonitor:
         return failed != 0 or logs.TROUBLE_MESSAGE in live.run.message
 
 
-def errors_in(lines: list[str]) -> list[LoggedError]:
+def errors_in(lines: list[str]) -> list[Trouble]:
     """Group a log's complaints by cause, the commonest first. A URL counts once, by the last complaint about it."""
     latest: dict[str | int, str] = {}
     for number, message in enumerate(logs.messages(lines)):
@@ -78,7 +76,7 @@ def errors_in(lines: list[str]) -> list[LoggedError]:
     for subject, cause in latest.items():
         by_cause[cause].append(subject)
     errors = [
-        LoggedError(cause, len(subjects), [url for url in subjects if isinstance(url, str)][:URLS_PER_CAUSE_MAX])
+        Trouble(cause, len(subjects), [url for url in subjects if isinstance(url, str)][:URLS_PER_CAUSE_MAX])
         for cause, subjects in by_cause.items()
     ]
     return sorted(errors, key=lambda error: -error.size)[:CAUSES_PER_RUN_MAX]

@@ -1,21 +1,18 @@
 """Judges the runs' memory, tells the core of a leak, and writes each range's memory report."""
 
 import asyncio
-from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from ... import clock
 from ...apify_api.bodies import JSON, parse_object, to_json
+from ...apify_api.records import Records
 from ...apify_api.runs import Json, number, section
-from ...environment import JobEnvironment
 from ...memory.leaks import Finding, Point, assess_job, thin
-from ...reports.memory import range_report
+from ...reports.memory import Sizing, range_report
+from ...reports.publishing import best_effort
 from ...store.attempts import AttemptRecord
-from ..core.events import LeakFound
-from ..dispatcher import Dispatcher
-from ..runs.live_run import LiveRun
+from ..job import Job
 from ..runs.trace import Trace
-from .snapshot import sizing_of
 
 CURVE_POINTS_MAX = 48
 LIVE_CURVES_MAX = 40
@@ -31,13 +28,12 @@ LIVE_REPORT_SECS = 300
 class MemoryMonitor:
     """Judges the memory curves of all the job's runs together."""
 
-    def __init__(self, env: JobEnvironment, threshold: float, core: Dispatcher, live: Mapping[str, LiveRun]) -> None:
-        self._env, self._records = env, env.records
-        self._threshold = threshold
-        self._attempts, self._core, self._live = core.state.store.attempts, core, live
+    def __init__(self, job: Job, records: Records, sizing: Sizing, threshold: float) -> None:
+        self._job, self._attempts, self._live = job, job.store.attempts, job.live
+        self._records, self._sizing, self._threshold = records, sizing, threshold
         self._writes = clock.Throttle(WRITES_PER_SEC_MAX)
         self._writing: dict[int, asyncio.Lock] = {}
-        self._reported = {record.worker_id for record in self._attempts.records.values()} | set(core.state.ranges)
+        self._reported = {record.worker_id for record in self._attempts.records.values()} | set(job.state.ranges)
         self._reported_secs: dict[str, float] = {}
         self.finding: Finding = assess_job([], [], self._threshold)
 
@@ -48,24 +44,27 @@ class MemoryMonitor:
         ended, live = list(self._attempts.curves.values()), list(self._live_curves().values())
         self.finding = assess_job(ended, live, self._threshold)
 
-    async def watch(self, write: Callable[[LiveRun], None]) -> None:
-        """Look for a leak for as long as the job runs. `write` asks for the report of a run that is still alive."""
+    async def watch(self) -> None:
+        """Write the reports that an earlier process has left, and look for a leak for as long as the job runs."""
+        for record in list(self._attempts.records.values()):
+            if record.status and record.outcome and not record.has_memory_report:
+                await self.report_ended(record, Trace(), {})
         began_at = clock.now()
         while True:
             await asyncio.sleep(min(max(REVIEW_SECS_LEAST, (clock.now() - began_at) / 20), REVIEW_SECS_MOST))
             self.assess()
             limit_mbytes = max((each.memory_mbytes for each in self._attempts.records.values()), default=0)
             if self.finding.verdict == 'leak' and (items := self.finding.items_until(limit_mbytes)):
-                self._core.tell(LeakFound(items))
+                self._job.core.policies.memory.note_leak(items)
             self._reported_secs = {run_id: self._reported_secs.get(run_id, 0) for run_id in self._live}
-            for run_id, live in self._live.items():
+            for run_id, live in list(self._live.items()):
                 if live.age_secs > max(LIVE_REPORT_SECS, 1.5 * self._reported_secs[run_id]):
                     self._reported_secs[run_id] = live.age_secs
-                    write(live)
+                    await self._write_report(live.record, live.trace.curves(), live.trace)
 
     def _live_curves(self) -> dict[str, list[Point]]:
         """Return the live runs' curves. Rows are no measure of progress until it is known how many an item gives."""
-        trust_rows = self._core.state.store.facts.count('done', 'unchecked') > 0
+        trust_rows = self._job.state.store.facts.count('done', 'unchecked') > 0
         live = [each for each in self._live.values() if trust_rows or each.trace.source != 'rows']
         curves = {each.run.id: each.trace.curves() for each in live[:LIVE_CURVES_MAX]}
         return {run_id: thin(each[-1], CURVE_POINTS_MAX) for run_id, each in curves.items() if each}
@@ -77,22 +76,21 @@ class MemoryMonitor:
         listed = probe.get('allocations')
         allocations = [section(each) for each in listed[:ALLOCATIONS_MAX]] if isinstance(listed, list) else []
         record.peak_mb = max([record.peak_mb or 0, *(point.mb for each in curves for point in each)]) or None
-        await self.write_report(replace(record, allocations=allocations), curves, trace)
+        await self._write_report(replace(record, allocations=allocations), curves, trace)
         self._attempts.add_curve(record, thin(longest, CURVE_POINTS_MAX))
         self._attempts.update(record.run_id, has_memory_report=True, allocations=allocations)
 
-    async def write_report(self, record: AttemptRecord, curves: list[list[Point]], trace: Trace) -> None:
+    async def _write_report(self, record: AttemptRecord, curves: list[list[Point]], trace: Trace) -> None:
         """Add or replace this attempt in its range's report, which keeps the earlier ones."""
         key = f'MEMORY-REPORT-{record.worker_id}'
-        async with self._writing.setdefault(record.worker_id % REPORT_LOCKS, asyncio.Lock()):
-            await self._writes.wait()
-            stored = await self._records.get(key) if record.worker_id in self._reported else None
-            self._reported.add(record.worker_id)
-            earlier = parse_object(stored or b'').get('attempts') or []
-            report = range_report(
-                record, curves, trace.samples, earlier, sizing_of(self._core.rules, self._env), self._threshold
-            )
-            await self._records.put(key, to_json(report), JSON)
+        with best_effort('A memory report'):
+            async with self._writing.setdefault(record.worker_id % REPORT_LOCKS, asyncio.Lock()):
+                await self._writes.wait()
+                stored = await self._records.get(key) if record.worker_id in self._reported else None
+                self._reported.add(record.worker_id)
+                earlier = parse_object(stored or b'').get('attempts') or []
+                report = range_report(record, curves, trace.samples, earlier, self._sizing, self._threshold)
+                await self._records.put(key, to_json(report), JSON)
 
 
 def _probe_curve(probe: Json) -> list[Point]:

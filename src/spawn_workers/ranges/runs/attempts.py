@@ -2,24 +2,26 @@
 
 import logging
 import re
-from collections.abc import Callable
 from dataclasses import replace
 
+from ... import clock
 from ...apify_api.runs import Run
+from ...environment import JobEnvironment
 from ...reports.masking import mask_text
 from ...reports.missing import Missing
+from ...settings import Settings
 from ...store.attempts import AttemptRecord
 from ...store.ids import Ids
-from ..core.events import Ending, RecordOutcome, RunEnded
+from ..core.evidence import Ending
 from ..core.reasons import cause_of
 from ..core.state import Attempt, Range
-from ..dispatcher import Dispatcher
-from ..job_list import JobList
+from ..delivery.courier import Courier
+from ..job import Job
 from .examiner import Examiner
 from .launcher import Launcher
 from .live_run import LiveRun
 from .poller import Poller
-from .run_store import RunStore, StoredRecords
+from .run_store import RunStore
 
 LOG_LINES_SHOWN = 3
 
@@ -37,23 +39,15 @@ logger = logging.getLogger(__name__)
 class Attempts:
     """Launches an attempt's run, waits for it, examines how it ended, and records that."""
 
-    def __init__(  # noqa: PLR0913, PLR0917
-        self,
-        core: Dispatcher,
-        job_list: JobList,
-        launcher: Launcher,
-        poller: Poller,
-        store: RunStore,
-        examiner: Examiner,
-        run_link: Callable[[str], str],
-    ) -> None:
-        self._core, self._job_list, self._run_link = core, job_list, run_link
-        self._items, self._records = core.state.store, core.state.store.attempts
-        self._launcher, self._poller, self._store, self._examiner = launcher, poller, store, examiner
+    def __init__(self, job: Job, courier: Courier, env: JobEnvironment, settings: Settings) -> None:
+        self._job, self._items, self._records, self._run_link = job, job.store, job.store.attempts, env.display.run_link
+        self._launcher = Launcher(job, settings.worker_options, env.own_run.timeout_at)
+        self._poller = Poller(job, courier, settings.memory_sample_secs)
+        self._examiner = Examiner(job, courier, settings.worker_options.max_items or job.header.worker.task_max_items)
+        self._store = RunStore(job.api)
 
-    async def run_attempt(self, worker_id: int, *, is_new: bool) -> tuple[LiveRun, StoredRecords] | None:
-        """Return once the attempt has ended, with its run if it had one."""
-        range_ = self._core.state.ranges[worker_id]
+    async def run(self, range_: Range, *, is_new: bool) -> LiveRun | None:
+        """Return once a range's attempt has ended, with its run if it had one."""
         attempt = range_.attempt
         assert attempt
         run = await (self._launcher.launch if is_new else self._launcher.recover)(range_, attempt)
@@ -63,26 +57,26 @@ class Attempts:
             self._finish(record, attempt, replace(run, description=description, cause=cause_of(run.description)), None)
         if not isinstance(run, Run):
             return None
-        item_count = 0 if self._core.rules.empty_dataset else range_.size - len(attempt.blank)
+        item_count = 0 if self._job.rules.empty_dataset else range_.size - len(attempt.blank)
         live = LiveRun(range_, attempt, self._record(range_, attempt), run, item_count, run.ended and not is_new)
         live.note_run(run)
-        self._records.add(live.record, run.raw, is_final=not self._core.rules.waits_for_runs)
+        self._records.add(live.record, run.raw, is_final=not self._job.rules.waits_for_runs)
         await self._poller.wait(live)
-        was_dropped = attempt.abort == 'unwanted' and live.run.status != 'SUCCEEDED'
-        stored = StoredRecords() if was_dropped else await self._store.read(live.run)
-        ending = await self._examiner.examine(live, stored)
+        if attempt.abort != 'unwanted' or live.run.status == 'SUCCEEDED':
+            live.stored = await self._store.read(live.run)
+        ending = await self._examiner.examine(live)
         if ending.description:
-            name = f'Worker {worker_id} ({await self._label(live.record)})'
+            name = f'Worker {range_.id} ({await self._label(live.record)})'
             description = f'{name} {ending.description}: {self._run_link(run.id)}'
             ending = replace(ending, description=description, cause=failure_of(live.record, ending.description))
         self._finish(live.record, attempt, ending, live.run)
-        return live, stored
+        return live
 
     async def _label(self, record: AttemptRecord) -> str:
         """Return what to call an attempt's items: a single one by its URL or text, and its line."""
         if record.limit > 1:
             return record.label
-        await self._job_list.fill(Ids.of([record.position]))
+        await self._job.items.fill(Ids.of([record.position]))
         entry = self._items.reader.entry(record.position)
         if not (name := Missing(self._items.reader, self._items.policy.redact).name(entry)):
             return record.label
@@ -94,10 +88,10 @@ class Attempts:
             run_id=attempt.record_id,
             worker_id=range_.id,
             position=range_.ids[0],
-            offset=self._job_list.number(range_.ids[0]),
+            offset=self._job.items.number(range_.ids[0]),
             limit=range_.size,
             ids=range_.ids.packed,
-            is_scattered=self._job_list.is_scattered(range_.ids),
+            is_scattered=self._job.items.is_scattered(range_.ids),
             is_retry=self._items.past(range_.ids).was_retried,
             began_at=attempt.began_at,
             memory_mbytes=attempt.memory_mbytes,
@@ -106,8 +100,7 @@ class Attempts:
 
     def _finish(self, record: AttemptRecord, attempt: Attempt, ending: Ending, run: Run | None) -> None:
         """Give an ending to the core and the store in one step, so that a checkpoint has both or neither."""
-        commands = self._core.tell(RunEnded(record.worker_id, ending))
-        record.outcome = outcome = next(each.outcome for each in commands if isinstance(each, RecordOutcome))
+        record.outcome = outcome = self._job.core.end(self._job.state.ranges[record.worker_id], ending, clock.now())
         is_planned = attempt.abort in ('long', 'unwanted') and ending.status != 'FAILED'
         if outcome in ('kept', 'stopped', 'outraced') or is_planned or not ending.description:
             record.log, record.cause = [], None

@@ -1,15 +1,19 @@
 """Reads what a run was charged, which the API shows only some time after the run has ended."""
 
 import asyncio
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 from ... import clock
 from ...apify_api.client import Api
 from ...apify_api.runs import Run, number, section
 from ..core.rules import Pricing
+from ..job import Job
 from ..planning.prices import is_start_fee
+from .live_run import LiveRun
 
 CHARGE_LAG_FACTOR = 12
 """A paid Actor's charges can be this many times later than a run's other figures: two minutes, on Apify."""
@@ -85,3 +89,23 @@ async def final_charges(  # noqa: PLR0913
         seen_usd = charges.usd
         await asyncio.sleep(api.run_lag_secs / 2)
     return None
+
+
+async def has_met_cap(job: Job, live: LiveRun, rows: int | None) -> bool:
+    """Return whether a run was charged all that its own cost limit allows. This waits for late charges."""
+    run, cap_usd, listed = live.run, live.record.cap_usd or math.inf, job.rules.pricing
+    has_succeeded = run.status == 'SUCCEEDED'
+    if has_succeeded and not live.may_stop_at_cap(listed):
+        return False
+    read = partial(Charges.of, rows=live.item_count * has_succeeded if rows is None else rows, listed=listed)
+    charges = read(run)
+    if has_succeeded or not (charges.reach_cap(cap_usd) or job.state.stop):
+        is_enough = partial(Charges.are_conclusive, cap_usd=cap_usd)
+        waiting = final_charges(
+            job.api, run.id, read, ended_at=live.ended_at, seen_usd=charges.usd, is_enough=is_enough
+        )
+        charges = await waiting or charges
+    live.record.cost_usd = charges.usd
+    if charges.usd is None:  # The API hides it, which leaves the run's status and the price list.
+        return not has_succeeded or listed.charge_usd((rows or 0) + 1) > cap_usd + 1e-9
+    return charges.reach_cap(cap_usd)

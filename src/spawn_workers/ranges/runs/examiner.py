@@ -1,53 +1,39 @@
 """Works out how a run ended from its log, rows and totals, since its status alone does not tell."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from ... import clock
-from ...apify_api.client import Api
 from ...setting_names import setting
 from ...words import count_of
-from ..core.events import Ending
-from ..core.outcomes import CrawlerTotals, Mark, is_whole, limit_met
+from ..core.evidence import CrawlerTotals, Ending, Limit, Mark
 from ..core.reasons import NO_ROWS
-from ..delivery.matcher import Matcher
-from ..delivery.receipt_monitor import ReceiptMonitor
+from ..delivery.courier import Courier
 from ..delivery.receipt_reader import ReceiptReader
-from ..dispatcher import Dispatcher
+from ..job import Job
 from . import logs
-from .cost_caps import CostCaps, cap_settings
-from .failed_runs import FailureExaminer, may_wait_for_rows
+from .costs import has_met_cap
+from .failed_runs import cap_settings, examine_failure, may_wait_for_rows
 from .live_run import LiveRun
-from .run_store import StoredRecords
 
 
 class Examiner:
     """Turns an ended run into an `Ending`, and fills in its record."""
 
-    def __init__(  # noqa: PLR0913, PLR0917
-        self,
-        api: Api,
-        core: Dispatcher,
-        matcher: Matcher,
-        receipts: ReceiptMonitor,
-        max_rows: int | None,
-        rows_per_item: Callable[[], float],
-    ) -> None:
-        self._api, self._core, self._matcher, self._receipts = api, core, matcher, receipts
-        self._max_rows, self._rows_per_item = max_rows, rows_per_item
-        self._caps = CostCaps(api, core)
-        self._failures = FailureExaminer(api, core, matcher, rows_per_item)
+    def __init__(self, job: Job, courier: Courier, max_rows: int | None) -> None:
+        self._job, self._api, self._matcher, self._receipts = job, job.api, courier.matcher, courier.receipts
+        self._max_rows = max_rows
 
-    async def examine(self, live: LiveRun, stored: StoredRecords) -> Ending:
+    async def examine(self, live: LiveRun) -> Ending:
         """Return the ending. Its description says how the run ended, to follow the run's name."""
-        record, settles_at = live.record, clock.now() + self._api.settle_secs
-        await self._receipts.look_at_end(live, settles_at, may_wait=may_wait_for_rows(live, self._core))
+        record, live.ended_at = live.record, clock.now()
+        settles_at = live.ended_at + self._api.settle_secs
+        await self._receipts.look_at_end(live, settles_at, may_wait=may_wait_for_rows(self._job, live))
         if reader := await self._receipts.drain(live, settles_at):
             record.rows = live.attempt.rows_copied
         if live.run.status != 'SUCCEEDED':
-            return await self._failures.examine(live, reader, settles_at)
+            return await examine_failure(self._job, self._matcher, live, reader)
         said = logs.crawlee_count([live.run.message])
-        final = said if said and said.is_final else stored.totals
+        final = said if said and said.is_final else live.stored.totals
         is_few = final is not None and final.pages < live.item_count
         lines = await self._api.log_tail(live.run.id) if live.attempt.dataset_id or is_few else []
         final = final or logs.final_count(lines)
@@ -55,102 +41,91 @@ class Examiner:
         record.pages, record.failed_requests = int(final.pages) if final else None, last.failed if last else None
         known = logs.known_pages(lines) or (live.trace.count and live.trace.count.total) or None
         totals = CrawlerTotals(record.pages, final.failed or 0 if final else 0, known)
+        ending = Ending('SUCCEEDED', live.secs, cap_usd=record.cap_usd, has_receipts=bool(reader))
         if live.range.is_probe:
-            return replace(await self._probe(live, reader, totals, lines, settles_at), has_receipts=bool(reader))
+            how = await self._fault_of_probe(live, reader, totals, lines)
+            totals = CrawlerTotals(limit='cost' if record.met_limit else None)
+            return replace(ending, description=how, totals=totals, cost_usd=record.cost_usd)
         if reader:
-            ending = await self._success_with_receipts(live, reader, totals, lines, settles_at)
+            ending = await self._with_receipts(live, replace(ending, totals=totals), lines, reader)
         else:
-            ending = await self._success(live, totals, lines, settles_at)
+            ending = await self._without_receipts(live, replace(ending, totals=totals), lines)
         live.trace.count, record.met_limit = last, ending.totals.limit is not None
         live.trace.close(live.secs, len(live.attempt.settled) or record.pages or live.range.size)
-        return ending
+        return replace(ending, cost_usd=record.cost_usd)
 
-    async def _probe(
-        self, live: LiveRun, reader: ReceiptReader | None, totals: CrawlerTotals, lines: list[str], settles_at: float
-    ) -> Ending:
-        """Return a probe's ending, which has a description if something went wrong with its item."""
-        ending = Ending('SUCCEEDED', live.secs, cost_usd=live.run.cost_usd)
+    async def _fault_of_probe(
+        self, live: LiveRun, reader: ReceiptReader | None, totals: CrawlerTotals, lines: list[str]
+    ) -> str:
+        """Return what went wrong with a probe's item, or ''."""
         if reader and reader.scanner.items:
             why = next((each.reason for each in reader.scanner.pending if each.reason not in ('', NO_ROWS)), '')
-            return replace(ending, description=why and f'gave no row ({self._api.redact(why)})')
-        if not (count := await self._matcher.scan(live.range, live.attempt, settles_at)):
-            return ending
-        if not count.rows_taken and self._caps.applies_to(live) and await self._caps.was_reached(live, 0, clock.now()):
-            how = f'gave no row within its cost limit of ${live.record.cap_usd:g} (raise {cap_settings()})'
-            return replace(ending, description=how, totals=CrawlerTotals(limit='cost'))
+            return why and f'gave no row ({self._api.redact(why)})'
+        if not (count := await self._matcher.scan(live, waits=True)):
+            return ''
+        if not count.rows_taken and await has_met_cap(self._job, live, 0):
+            live.record.met_limit = True
+            return f'gave no row within its cost limit of ${live.record.cap_usd:g} (raise {cap_settings()})'
         self._matcher.read_log(count, lines, has_succeeded=True)
         stats = count.stats()
         if stats.marks[0] in (Mark.GAVE_UP, Mark.GONE):
-            return replace(ending, description=f'gave no row ({self._api.redact(stats.lines[0])})')
-        has_failed = totals.pages_failed and not (stats.items or stats.strays)
-        return replace(ending, description='gave no row (its request failed)') if has_failed else ending
+            return f'gave no row ({self._api.redact(stats.lines[0])})'
+        return 'gave no row (its request failed)' if totals.pages_failed and not (stats.items or stats.strays) else ''
 
-    async def _success(self, live: LiveRun, totals: CrawlerTotals, lines: list[str], settles_at: float) -> Ending:
-        """Return the ending of a run that succeeded without receipts, with any limit at which it stopped."""
-        size, cap_usd, count, rows = live.item_count, live.record.cap_usd, None, None
-        is_paid_cap = self._caps.applies_to(live)
-        is_few = totals.pages is not None and totals.pages < size
-        if is_paid_cap or self._max_rows or (is_few and not self._matcher.field):
-            count = await self._matcher.scan(live.range, live.attempt, settles_at)
+    async def _without_receipts(self, live: LiveRun, ending: Ending, lines: list[str]) -> Ending:
+        """A limit of rows or cost can cut an item in two. A page limit leaves whole items out, if it shows which."""
+        size, pages, count, rows = live.item_count, ending.totals.pages, None, None
+        is_few = pages is not None and pages < size
+        if live.may_stop_at_cap(self._job.rules.pricing) or self._max_rows or (is_few and not self._matcher.field):
+            count = await self._matcher.scan(live, waits=True)
             rows = count.rows_taken if count else None
-        has_met_cap = is_paid_cap and await self._caps.was_reached(live, rows, settles_at - self._api.settle_secs)
-        ending = Ending('SUCCEEDED', live.secs, cost_usd=live.record.cost_usd, cap_usd=cap_usd)
         stats = count.stats() if count and count.field else None
-        per_item = max(self._rows_per_item(), 2 if stats and stats.has_many_rows else 0)
-        limit = limit_met(
-            totals,
-            # A crawler merges repeated items, and a worker with a row for each item has left none out.
-            items=count.index.count_names() if count and not count.field and (rows or 0) < size else 0,
-            says_so=logs.mentions_limit(lines),
-            has_all_rows_allowed=rows is not None and rows == self._max_rows and (rows != size or per_item > 1),
-            has_met_cost_cap=has_met_cap,
+        per_item = max(self._job.rows_per_item(), 2 if stats and stats.has_many_rows else 0)
+        # A crawler merges repeated items, and a worker with a row for each item has left none out.
+        items = count.index.count_names() if count and not count.field and (rows or 0) < size else 0
+        limit = await self._limit(
+            live, ending.totals, lines, rows, items, may_meet_max_rows=rows != size or per_item > 1
         )
-        totals = replace(totals, limit=limit)
-        if is_whole(totals, size, rows_name_items=bool(self._matcher.field)):
-            return replace(ending, totals=totals, is_whole=True)
-        items_done = totals.pages if limit == 'pages' else rows and int(rows / per_item)
-        how = _describe_limit(totals, cap_usd, rows, size)
-        items_done = items_done if (items_done or 0) <= size else None
-        return replace(ending, description=how, totals=totals, items_done=items_done, stats=stats, has_settled=True)
+        ending = replace(ending, totals=replace(ending.totals, limit=limit))
+        if not limit or (limit == 'pages' and (self._matcher.field or not is_few)):
+            return replace(ending, is_whole=True)
+        done = pages if limit == 'pages' else rows and int(rows / per_item)
+        how, done = _describe_limit(ending, rows, size), done if (done or 0) <= size else None
+        return replace(ending, description=how, items_done=done, stats=stats, has_settled=True)
 
-    async def _success_with_receipts(
-        self, live: LiveRun, reader: ReceiptReader, totals: CrawlerTotals, lines: list[str], settles_at: float
-    ) -> Ending:
-        """Return the ending of a run that succeeded with receipts, with any limit that stopped it."""
-        rows, cap_usd, limit = reader.scanner.rows_scanned, live.record.cap_usd, None
-        is_short = Mark.SILENT in reader.marks()
-        if is_short:
+    async def _with_receipts(self, live: LiveRun, ending: Ending, lines: list[str], reader: ReceiptReader) -> Ending:
+        rows = reader.scanner.rows_scanned
+        if Mark.SILENT in reader.marks():
             lines = await self._api.log_tail(live.run.id, logs.LOG_BYTES_MAX)
-        stats = await reader.stats(lines, has_succeeded=True)
-        if is_short:
-            ended_at = settles_at - self._api.settle_secs
-            limit = limit_met(
-                totals,
-                items=0,
-                says_so=logs.mentions_limit(lines),
-                has_all_rows_allowed=rows == self._max_rows,
-                has_met_cost_cap=self._caps.applies_to(live) and await self._caps.was_reached(live, rows, ended_at),
-            )
-        totals = replace(totals, limit=limit)
-        is_cut = limit in ('rows', 'cost')
-        return Ending(
-            'SUCCEEDED',
-            live.secs,
-            description=_describe_limit(totals, cap_usd, rows, live.item_count) if is_cut else '',
-            cost_usd=live.record.cost_usd,
-            items_done=stats.items,
-            totals=totals,
-            is_whole=not is_cut,
-            stats=stats,
-            cap_usd=cap_usd,
-            has_receipts=True,
-        )
+            limit = await self._limit(live, ending.totals, lines, rows, 0, may_meet_max_rows=True)
+            ending = replace(ending, totals=replace(ending.totals, limit=limit))
+        stats, is_cut = await reader.stats(lines, has_succeeded=True), ending.totals.limit in ('rows', 'cost')
+        how = _describe_limit(ending, rows, live.item_count) if is_cut else ''
+        return replace(ending, description=how, items_done=stats.items, is_whole=not is_cut, stats=stats)
+
+    async def _limit(  # noqa: PLR0913
+        self,
+        live: LiveRun,
+        totals: CrawlerTotals,
+        lines: list[str],
+        rows: int | None,
+        items: int,
+        *,
+        may_meet_max_rows: bool,
+    ) -> Limit | None:
+        """Return the limit at which a run that succeeded has stopped. It needed a page for each of so many items."""
+        if await has_met_cap(self._job, live, rows):
+            return 'cost'
+        if may_meet_max_rows and rows is not None and rows == self._max_rows:
+            return 'rows'
+        is_short = totals.pages is not None and totals.pages < max(items, totals.pages_known or 0)
+        return 'pages' if is_short or logs.mentions_limit(lines) else None
 
 
-def _describe_limit(totals: CrawlerTotals, cap_usd: float | None, rows: int | None, size: int) -> str:
+def _describe_limit(ending: Ending, rows: int | None, size: int) -> str:
     where, what = {
-        'cost': (f'at its cost limit of ${cap_usd or 0:g}', cap_settings()),
+        'cost': (f'at its cost limit of ${ending.cap_usd or 0:g}', cap_settings()),
         'rows': (f'after {count_of(rows or 0, "row")}', 'workerOptions.maxItems'),
-        'pages': (f'after {totals.pages or 0:,} of {count_of(size, "request")}', 'its limit'),
-    }[totals.limit or 'pages']
+        'pages': (f'after {ending.totals.pages or 0:,} of {count_of(size, "request")}', 'its limit'),
+    }[ending.totals.limit or 'pages']
     return f'stopped {where} (raise {what}, or set {setting("batchSize")})'

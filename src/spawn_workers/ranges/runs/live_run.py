@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from ... import clock
 from ...apify_api.runs import Run
 from ...store.attempts import AttemptRecord
+from ..core.rules import Pricing
 from ..core.state import Attempt, Range
 from .logs import Count
+from .run_store import StoredRecords
 from .trace import Trace
 
 MESSAGE_CHARS_MAX = 300
@@ -24,7 +26,10 @@ class LiveRun:
     """How many items it was given, without blank rows. That is 0 if the input dataset is empty."""
     ended_unseen: bool = False
     """It had ended before this process first looked."""
+    ended_at: float = 0
+    """When the job saw that it had ended."""
     trace: Trace = field(default_factory=Trace)
+    stored: StoredRecords = field(default_factory=StoredRecords)
 
     @property
     def age_secs(self) -> float:
@@ -38,6 +43,10 @@ class LiveRun:
     def was_stopped_by_plan(self) -> bool:
         """Whether the job has aborted it for no fault of the run's."""
         return self.run.status == 'ABORTED' and self.attempt.abort not in (None, 'stalled')
+
+    def may_stop_at_cap(self, pricing: Pricing) -> bool:
+        """Return whether it has a cost limit and pays for its rows, so that the limit could end it with success."""
+        return bool(self.record.cap_usd and (pricing.per_result or self.run.raw.get('chargedEventCounts')))
 
     def note_run(self, run: Run) -> None:
         self.run, record = run, self.record

@@ -9,10 +9,9 @@ from dataclasses import dataclass
 
 from ... import clock
 from ...apify_api.bodies import parse_object
-from ...apify_api.client import Api, ApiError
+from ...apify_api.client import ApiError
 from ...apify_api.runs import Json, Run
-from ..checkpoint import Checkpoint
-from ..handover import Handover
+from ..job import Job
 from .markers import CLOCK_SKEW_SECS, MARKER_PREFIX, read_marker
 
 SAME_ITEMS_SKEW_SECS = 10
@@ -41,12 +40,12 @@ class LostRunFinder:
     If the input cannot take a marker, and the platform drops the User-Agent, a run with the very same items is taken.
     """
 
-    def __init__(self, api: Api, checkpoint: Checkpoint, handover: Handover) -> None:
-        self._api, self._checkpoint, self._handover = api, checkpoint, handover
+    def __init__(self, job: Job) -> None:
+        self._job, self._api, self._handover = job, job.api, job.handover
         self._unclaimed: dict[str, _UnclaimedRun] = {}
         self._lock = asyncio.Lock()
         self._listed_at, self._listed_since = -math.inf, math.inf
-        self._markers_survive = handover.takes_marker
+        self._markers_survive = job.handover.takes_marker
 
     def note_own(self, run: Run) -> None:
         self._markers_survive |= run.user_agent.startswith(MARKER_PREFIX)
@@ -58,7 +57,7 @@ class LostRunFinder:
         except ApiError as error:
             if not error.is_forbidden:
                 raise
-            self._checkpoint.header.warnings['lost-start'] = _CANNOT_LIST_RUNS
+            self._job.header.warnings['lost-start'] = _CANNOT_LIST_RUNS
             return None
 
     async def _find(self, marker: str, sent_at: float, expected_input: Callable[[], Awaitable[bytes]]) -> Run | None:
@@ -78,8 +77,8 @@ class LostRunFinder:
             await clock.sleep_until(look_at)
 
     async def _list(self, sent_at: float) -> None:
-        asked_at, path = clock.now(), self._checkpoint.header.worker.path
-        since = min([sent_at, *(each.began_at for _, each in self._checkpoint.state.running() if not each.run_id)])
+        asked_at, path = clock.now(), self._job.header.worker.path
+        since = min([sent_at, *(each.began_at for _, each in self._job.state.running() if not each.run_id)])
         listed = {run.id async for run in self._api.runs_since(path, since - CLOCK_SKEW_SECS)}
         new = sorted(listed - self._own_run_ids() - self._unclaimed.keys())
         batch = EXAMINED_AT_ONCE if self._handover.reads_datasets else LARGE_INPUTS_AT_ONCE
@@ -109,7 +108,7 @@ class LostRunFinder:
         return next((run_id for run_id, other in unmarked.items() if other == identity and run_id not in own), None)
 
     def _own_run_ids(self) -> set[str | None]:
-        return {*self._checkpoint.attempts.records, *(each.run_id for _, each in self._checkpoint.state.running())}
+        return {*self._job.store.attempts.records, *(each.run_id for _, each in self._job.state.running())}
 
     def _identity(self, given: Json) -> int:
         return hash(json.dumps(self._handover.identity(given)))

@@ -1,17 +1,14 @@
 """Waits for a run to end, and samples its memory and progress meanwhile."""
 
 import asyncio
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from ... import clock
-from ...apify_api.client import Api
 from ...apify_api.runs import section
-from ..core.events import RunSeen
-from ..delivery.matcher import Matcher
-from ..delivery.receipt_monitor import ReceiptMonitor
+from ..core.evidence import Sample
+from ..delivery.courier import Courier
 from ..delivery.receipt_reader import ReceiptReader
-from ..dispatcher import Dispatcher
+from ..job import Job
 from .live_run import LiveRun
 from .logs import TROUBLE_MESSAGE, Count, crawlee_count, last_news
 from .run_store import read_saved_count
@@ -35,7 +32,6 @@ class _Signals:
     has_moved: bool | None = None
     results: float = 0
     """The most rows, or pages that succeeded, that it has shown."""
-    is_looping: bool = False
     log_due_secs: float = LOG_FROM_SECS
 
     def note(self, source: str, value: object) -> None:
@@ -46,31 +42,21 @@ class _Signals:
 class Poller:
     """Follows runs. One long poll tells of the end at once, and samples are separate calls that share a rate limit."""
 
-    def __init__(  # noqa: PLR0913, PLR0917
-        self,
-        api: Api,
-        core: Dispatcher,
-        matcher: Matcher,
-        receipts: ReceiptMonitor,
-        sample_secs: float,
-        rows_per_item: Callable[[], float],
-    ) -> None:
-        self._receipts = receipts
-        self._api, self._core, self._matcher, self._rows_per_item = api, core, matcher, rows_per_item
-        self._sample_secs = min(sample_secs, (core.rules.stall_secs or sample_secs * 4) / 4)
+    def __init__(self, job: Job, courier: Courier, sample_secs: float) -> None:
+        self._job, self._api, self._matcher, self._receipts = job, job.api, courier.matcher, courier.receipts
+        self._sample_secs = min(sample_secs, (job.rules.stall_secs or sample_secs * 4) / 4)
         self._samples = clock.Throttle(SAMPLES_PER_SEC_MAX)
-        self.live: dict[str, LiveRun] = {}
 
     async def wait(self, live: LiveRun) -> None:
         """Return when the run has ended."""
-        self.live[live.run.id] = live
+        self._job.live[live.run.id] = live
         try:
             async with asyncio.TaskGroup() as group:
                 sampler = group.create_task(self._sample(live))
                 await self._poll(live)
                 sampler.cancel()
         finally:
-            del self.live[live.run.id]
+            del self._job.live[live.run.id]
 
     async def _poll(self, live: LiveRun) -> None:
         missing_since = None
@@ -86,17 +72,13 @@ class Poller:
 
     async def _sample(self, live: LiveRun) -> None:
         """Sample a run until it ends, more often while it is young: short runs need a memory curve and a speed too."""
-        core, signals = self._core, _Signals()
+        job, attempt, signals = self._job, live.attempt, _Signals()
         while True:
-            pause_secs = max(0.25, live.age_secs / 10) if core.rules.balanced else max(1, live.age_secs / 2)
+            pause_secs = max(0.25, live.age_secs / 10) if job.rules.balanced else max(1, live.age_secs / 2)
             await asyncio.sleep(min(pause_secs, self._sample_secs))
             await self._samples.wait()
-            if (
-                live.attempt.abort
-                or not (run := await self._api.try_get_run(live.run.id))
-                or run.ended
-                or live.run.ended
-            ):
+            run = None if attempt.abort else await self._api.try_get_run(live.run.id)
+            if not run or run.ended or live.run.ended:
                 continue
             live.note_run(run)
             signals.has_moved = True if run.status == 'READY' else None  # It waits for a machine.
@@ -104,33 +86,24 @@ class Poller:
             if count := await self._count(live, signals):
                 live.note_count(count)
                 signals.results = max(results, count.pages - (count.failed or 0))
-            items = count.items(live.range.size) if count else None
-            has_new_rows, has_new_signal = 0 < results < signals.results, source not in (None, live.trace.source)
-            reader = self._receipts.reader(live)
-            is_throttled = bool(reader and reader.scanner.notes.get('isWaiting'))
-            is_filling = live.trace.is_filling(live.age_secs, live.attempt.memory_mbytes)
-            core.tell(
-                RunSeen(
-                    live.range.id,
-                    items,
-                    signals.has_moved,
-                    run.cost_usd,
-                    has_new_rows,
-                    has_new_signal,
-                    is_filling,
-                    is_throttled,
-                    int(count.failed or 0) if count else 0,
-                    signals.is_looping,
-                )
+            sample = Sample(
+                items_done=count.items(live.range.size) if count else None,
+                items_failed=int(count.failed or 0) if count else 0,
+                has_moved=signals.has_moved,
+                cost_usd=run.cost_usd,
+                has_new_rows=0 < results < signals.results,
+                has_new_signal=source not in (None, live.trace.source),
+                is_filling_memory=live.trace.is_filling(live.age_secs, attempt.memory_mbytes),
             )
+            job.core.sample(live.range, attempt, sample, clock.now())
             if count:
                 await self._receipts.sample_live_run(live, round(count.pages))
-            if items and core.rules.balanced and core.rules.keep_partial_runs and not core.state.traits.gives_receipts:
-                await self._matcher.sample_live_run(live.range, live.attempt)
+            if job.rules.balanced and job.rules.keep_partial_runs and not job.state.traits.gives_receipts:
+                await self._matcher.sample_live_run(live.range, attempt)
 
     async def _count(self, live: LiveRun, signals: _Signals) -> Count | None:
         """Read a run's progress from the source that first gave one. A count in its status message takes precedence."""
-        trace, rules = live.trace, self._core.rules
+        trace, rules = live.trace, self._job.rules
         if reader := self._receipts.reader(live):
             return await self._count_receipts(live, reader, signals)
         count = crawlee_count([live.run.message])
@@ -157,12 +130,13 @@ class Poller:
             live.trace.source, live.trace.page_counts, live.trace.count, signals.results = 'receipts', [], None, 0
         await self._receipts.scan(reader)
         signals.note('rows', reader.scanner.rows_scanned)
+        live.attempt.is_throttled = bool(reader.scanner.notes.get('isWaiting'))
         return Count(reader.scanner.items, failed=reader.scanner.items_given_up) if reader.scanner.items else None
 
     async def _count_without_status(self, live: LiveRun, signals: _Signals) -> Count | None:
         """Estimate a run's progress from its rows or its saved statistics, while its status message has no count."""
         last = live.trace.count or Count(0)
-        rows = None if self._rows_per_item() > 1 else await self._count_rows(live, signals)
+        rows = None if self._job.rows_per_item() > 1 else await self._count_rows(live, signals)
         found = replace(last, pages=rows.pages + (last.failed or 0)) if rows else None
         found = found or await read_saved_count(self._api, live.run)
         if not found or found.pages <= last.pages:
@@ -177,12 +151,12 @@ class Poller:
         if not isinstance(rows, int):
             return None
         signals.note('rows', rows)
-        return Count(rows / self._rows_per_item()) if rows else None
+        return Count(rows / self._job.rows_per_item()) if rows else None
 
     async def _count_in_log(self, live: LiveRun, signals: _Signals) -> Count | None:
         if live.age_secs < signals.log_due_secs:
             return None
-        most_secs = min(LOG_PAUSE_SECS_MOST, (self._core.rules.stall_secs or LOG_PAUSE_SECS_MOST * 3) / 3)
+        most_secs = min(LOG_PAUSE_SECS_MOST, (self._job.rules.stall_secs or LOG_PAUSE_SECS_MOST * 3) / 3)
         signals.log_due_secs = live.age_secs + min(LOG_PAUSE_SHARE * live.age_secs, most_secs)
         await self._samples.wait()
         lines = await self._api.log_tail(live.run.id)
@@ -191,5 +165,5 @@ class Poller:
             signals.values.setdefault('log', news := count.pages if count else last_news(lines))
             signals.note('log', news)
             has_grown = signals.values.setdefault('tail', lines[-1:]) != lines[-1:] or len(set(lines)) < len(lines)
-            signals.is_looping = has_grown and not (signals.has_moved or count)
+            live.attempt.is_looping = has_grown and not (signals.has_moved or count)
         return count

@@ -6,7 +6,7 @@ from typing import Literal
 
 from ...apify_api.runs import Run
 from ...memory.leaks import Point, thin
-from ..core.events import MemoryTrend
+from ..core.evidence import MemoryTrend
 from .logs import Count
 
 POINTS_MAX = 240

@@ -1,5 +1,5 @@
 """`REPORT`: the whole job on one page, which needs no network and is complete without its script."""
 
-from .document import JobPage, job_page, plain_page
+from .document import job_page, plain_page
 
-__all__ = ['JobPage', 'job_page', 'plain_page']
+__all__ = ['job_page', 'plain_page']

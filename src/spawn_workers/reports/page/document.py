@@ -5,9 +5,8 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -16,20 +15,19 @@ import jinja2
 from markupsafe import Markup
 
 from ...apify_api.runs import number
-from ...environment import Display
-from ...memory.curves import Curve
 from ...setting_names import setting
-from ...store.attempts import AttemptRecord
 from ...words import count_of, duration, usd
 from ..masking import mask_text
-from ..records import Failures, HostTable, Summary, WorkerError
+from ..records import Failures, Summary
+from ..view import View
+from ..warnings import warnings
 from .memory_chart import memory_chart
 from .missing import cause_cards, missing_list
-from .next_step import NextStep
-from .result import Result
+from .next_step import next_step
+from .result import result
 from .runs import LOOKS, look_of, run_table
 from .timeline import timeline
-from .verdict import Share, freshness, headline
+from .verdict import freshness, headline, shares
 
 TOPICS_WITH_A_CARD = ('leak', 'memory', 'empty', 'skipped')
 """Warnings that another part of the page gives in full."""
@@ -38,53 +36,38 @@ _FOLDER = Path(__file__).parent / 'templates'
 _SCRIPT = (_FOLDER / 'page.js').read_text(encoding='utf-8')
 
 
-@dataclass(frozen=True, kw_only=True)
-class JobPage:
-    """All that the page of a job shows."""
-
-    summary: Summary
-    failures: Failures
-    display: Display
-    is_local: bool
-    list_name: str
-    began_at: float
-    now: float
-    slept_secs: float
-    """What to add to a time of the job to get the time of day."""
-    runs: Sequence[AttemptRecord]
-    curves: Mapping[str, Curve]
-    hosts: HostTable
-    warnings: dict[str, str]
-    shares: list[Share]
-    next_step: NextStep
-    result: Result
-    is_growing: bool
-    worker_error: WorkerError | None
-    has_logged_errors: bool = False
-    record_link: Callable[[str], str] = '{}.json'.format
-
-
-def job_page(page: JobPage) -> str:
+def job_page(view: View, summary: Summary, failures: Failures) -> str:
     """Return the page of a job that has begun."""
-    summary, run_link, began_at, now = page.summary, page.display.run_link, page.began_at, page.now
-    runs, is_running = sorted(page.runs, key=lambda run: run.began_at), summary.status == 'RUNNING'
-    cards = [] if page.worker_error else cause_cards(page.failures, run_link)
-    named = len(page.failures.items_without_rows)
-    age = freshness(now + page.slept_secs, now - began_at, page.display.report_secs, len(runs), named)
+    display, run_link, began_at, now = view.display, view.display.run_link, view.facts.began_at, view.now
+    runs, named = sorted(view.runs, key=lambda run: run.began_at), len(failures.items_without_rows)
+    cards = [] if view.worker_error else cause_cards(failures, run_link)
+    age = freshness(now + view.slept_secs, view.secs, display.report_secs, len(runs), named)
     return _TEMPLATES.get_template('job.html').render(
-        vars(page),
-        warnings=[text for topic, text in page.warnings.items() if topic not in TOPICS_WITH_A_CARD],
+        summary=summary,
+        failures=failures,
+        display=display,
+        is_local=bool(view.cores),
+        list_name=view.redact(view.list_name),
+        began_at=began_at + view.slept_secs,
+        freshness=None if view.is_final else age,
         headline=headline(summary, runs_out_of_memory=sum(run.out_of_memory for run in runs)),
-        is_growing=page.is_growing and is_running,
-        linked=partial(_with_links, run_ids={run.run_id for run in runs}, run_link=run_link),
-        began_at=began_at + page.slept_secs,
-        freshness=age if is_running else None,
+        shares=shares(view, summary),
+        is_growing=view.is_growing,
+        warnings=[text for topic, text in warnings(view).items() if topic not in TOPICS_WITH_A_CARD],
+        worker_error=view.worker_error,
+        next_step=next_step(view, summary),
+        result=result(view.first_rows, view.field_shares, display.rows_place, view.redact),
         cards=cards,
-        missing_list=missing_list(page.failures, cards, run_link) if cards else None,
+        missing_list=missing_list(failures, cards, run_link) if cards else None,
+        hosts=view.hosts,
+        has_logged_errors=bool(view.logged_errors),
+        runs=runs,
         looks=Counter(map(look_of, runs)),
         timeline=timeline(runs, began_at, now),
-        chart=memory_chart(runs, page.curves, summary.memory or {}),
+        chart=memory_chart(runs, view.curves, summary.memory or {}),
         table=run_table(runs, began_at, now),
+        linked=partial(_with_links, run_ids={run.run_id for run in runs}, run_link=run_link),
+        record_link=view.record_link,
     )
 
 

@@ -3,19 +3,8 @@
 from typing import NamedTuple
 
 from ...setting_names import setting
-from ..records import Summary
-
-
-class Redo(NamedTuple):
-    """Some missing items, and the input of a run that adds their rows to the same output."""
-
-    size: int
-    what: str
-    dataset_id: str | None
-    input_parts: list[str]
-    """The input as JSON, cut at each masked secret. Empty for a job on the user's machine."""
-    to_fill_in: list[str]
-    """The fields that are masked or left out."""
+from ..records import Redo, Summary, command_to_go_on
+from ..view import View
 
 
 class NextStep(NamedTuple):
@@ -26,11 +15,15 @@ class NextStep(NamedTuple):
     before_resuming: str
     resume_command: str | None
     redos: list[Redo]
-    doubling: str
-    """A warning that a redo would double some rows, or ''."""
 
 
-def before_resuming(summary: Summary) -> str:
+def next_step(view: View, summary: Summary) -> NextStep:
+    command = view.display.resume_command and command_to_go_on(view.display.resume_command, summary)
+    is_on_apify = not view.cores and view.display.rows_place is None
+    return NextStep(is_on_apify, _before_resuming(summary), command, view.redos(summary))
+
+
+def _before_resuming(summary: Summary) -> str:
     return {
         'budget': f'First raise {setting("maxCostUsd")}, which counts what has been spent already.',
         'totalItems': f'The list is full. The other links are followed once {setting("maxTotalItems")} is higher.',

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ...words import count_of
 from ..records import Summary
+from ..view import View
 from .runs import Look
 
 APIFY_RELOAD_SECS = 30
@@ -76,3 +77,29 @@ def freshness(written_at: float, age_secs: float, report_secs: float | None, run
         return Freshness(written_at, report_secs, STALE_SECS_LEAST + 5 * report_secs + for_size)
     base_secs, share, most_secs = APIFY_STALE
     return Freshness(written_at, APIFY_RELOAD_SECS, base_secs + min(share * age_secs, most_secs))
+
+
+def shares(view: View, summary: Summary) -> list[Share]:
+    """Return the parts of the bar. Items that may be missing from the output are never green."""
+    total, finished, failed, empty = summary.items.total, summary.items_finished, summary.items.failed, view.items_empty
+    if not total or summary.status == 'STARTED' or summary.worker_error:
+        return []
+    if view.is_final:  # An item with a receipt is done even if it has no row.
+        parts = [
+            Share(named := view.facts.count('done'), Look('good', '✓', 'done' if view.has_receipts else 'gave rows')),
+            Share(finished - named - empty, Look('warn', '?', 'unchecked')),
+            Share(empty, Look('warn', '!', 'gave no row')),
+        ]
+    else:
+        parts = [
+            Share(finished, Look('live', '✓', 'done' if view.has_receipts or finished <= view.items_done else 'tried')),
+            Share(empty, Look('warn', '!', 'without a row')),
+        ]
+    rest = max(0, total - sum(part.size for part in parts) - failed)
+    retries = 0 if view.is_final else min(rest, view.items_to_retry)
+    parts += [
+        Share(failed, Look('bad', '✕', 'failed')),
+        Share(retries, Look('warn', '↻', 'to be tried again')),
+        Share(rest - retries, Look('idle', '', 'not done' if view.is_final else 'to go')),
+    ]
+    return [part for part in parts if part.size or (part is parts[0] and not view.items_unchecked)]

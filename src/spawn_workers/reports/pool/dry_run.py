@@ -5,12 +5,13 @@ from itertools import islice
 from ...pool.limits import Limits
 from ...store.queries import StoreReader
 from ...words import count_of
-from ..records import Failures, ItemCounts, ListRow, Summary
-from ..sentences import FIRST_ITEMS, about_skipped
+from ..missing import Missing
+from ..records import Failures, HostTable, ItemCounts, Summary
+from ..view import FIRST_ITEMS
 
 
 def dry_run_summary(store: StoreReader, worker_name: str, limits: Limits) -> tuple[Summary, Failures]:
-    facts, skipped = store.facts, [ListRow(**vars(row)) for row in store.skipped_rows()]
+    facts, missing = store.facts, Missing(store, str)
     workers = min(limits.worker_count, facts.total)
     plan = {
         'worker': worker_name,
@@ -22,11 +23,11 @@ def dry_run_summary(store: StoreReader, worker_name: str, limits: Limits) -> tup
         status='PLANNED',
         message=f'Nothing was started: {count_of(facts.total, "item")} would go to {worker_name}, '
         f'{count_of(workers, "worker")} at once.',
-        warnings=[*facts.warnings.values(), *(text for _, text in about_skipped(skipped, facts.skipped_rows))],
+        warnings=[*facts.warnings.values(), *missing.about_skipped()],
         items=ItemCounts(total=facts.total, waiting=facts.total),
         items_skipped=facts.count('done_earlier'),
         duplicates=facts.count('duplicate'),
         skipped_rows=facts.skipped_rows,
         plan=plan,
     )
-    return summary, Failures(skipped_rows=skipped, skipped_rows_left_out=facts.skipped_rows - len(skipped))
+    return summary, missing.record([], HostTable(), {}, 0)

@@ -4,18 +4,17 @@ from ... import clock
 from ...apify_api.runs import Json
 from ...store.attempts import AttemptRecord
 from ..memory import range_report
-from .summary import SIZING
-from .view import View
+from ..view import View
 
 
 def output(view: View) -> list[tuple[int, Json]]:
     """Return `[[workerId - 1, run], ...]`, with those fields of Apify's run object that a process has."""
-    return [(run.worker_id - 1, _run_object(run, view.slept_secs)) for run in view.run_records]
+    return [(run.worker_id - 1, _run_object(run, view.slept_secs)) for run in view.runs]
 
 
 def memory_report(view: View, run: AttemptRecord) -> Json:
-    curve = view.curves.get(run.run_id, [])
-    return range_report(run, [curve], curve, [], SIZING, view.settings.leak_threshold_mb_per_1k)
+    curve = list(view.curves.get(run.run_id, []))
+    return range_report(run, [curve], curve, [], view.sizing, view.settings.leak_threshold_mb_per_1k)
 
 
 def _run_object(run: AttemptRecord, slept_secs: float) -> Json:

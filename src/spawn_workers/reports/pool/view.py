@@ -1,24 +1,21 @@
-"""One commit of a job's store, with the figures that several reports need."""
+"""A job on the pool, as one commit of its store has it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-from ...environment import Display
 from ...memory.curves import Point, thin
 from ...memory.leaks import Finding, assess_job
-from ...pool.limits import Stop
 from ...rows.fields import Fields, note_rows
-from ...settings import Settings
 from ...store.attempts import AttemptRecord
-from ...store.queries import CauseCount, StoreReader
-from ...store.records import Facts, Run
+from ...store.records import Run
 from ...words import count_of
-from ..missing import Missing
-from ..records import HostTable
-from ..sentences import FIRST_ROWS, FIRST_ROWS_BYTES, SHORT_LIST_ITEMS
+from ..missing import SHORT_LIST_ITEMS
+from ..records import Cost, HostTable, Redo, Summary, WorkerError
+from ..view import BUGS, FIRST_ROWS, FIRST_ROWS_BYTES, View, Warnings
 
+NO_ROW_AT_ALL = "No item gave a row. A function's rows are what it returns or yields, and not what it prints."
 CURVE_POINTS_MAX = 48
 SAMPLE_EVERY_BYTES = 2_000_000
 
@@ -54,61 +51,21 @@ class PoolRun(AttemptRecord):
     def label(self) -> str:
         return count_of(self.limit, 'item')
 
-
-@dataclass(frozen=True, kw_only=True)
-class View:
-    """What the reports read."""
-
-    store: StoreReader
-    settings: Settings
-    display: Display
-    redact: Callable[[str], str]
-    worker_name: str
-    rows: RowSample
-    now: float
-    slept_secs: float
-    is_final: bool
-    stop: Stop | None
-    delay: str = ''
-    """A sentence on what holds the job up."""
-    secs_left: float | None = None
-
     @property
-    def facts(self) -> Facts:
-        return self.store.facts
+    def is_discarded(self) -> bool:
+        return False
 
-    @property
-    def has_result(self) -> bool:
-        return self.facts.count('done', 'done_earlier') > 0
 
-    @property
-    def is_growing(self) -> bool:
-        return self.facts.is_crawl and not (self.is_final or self.stop or self.facts.count('limit'))
+class PoolView(View):
+    """A worker process counts as a run."""
 
     @cached_property
-    def is_full(self) -> bool:
-        """Whether `maxTotalItems` has left out a link that `maxDepth` allows."""
-        return self.store.is_cut_by_total(self.settings.max_depth)
-
-    @cached_property
-    def missing(self) -> Missing:
-        return Missing(self.store, self.redact)
-
-    @property
-    def causes(self) -> list[CauseCount]:
-        return self.missing.counts
-
-    @property
-    def field_shares(self) -> dict[str, float]:
-        return {self.redact(name): share for name, share in self.rows.fields.shares().items()}
-
-    @cached_property
-    def runs(self) -> list[Run]:
+    def _processes(self) -> list[Run]:
         return self.store.runs()
 
     @cached_property
-    def run_records(self) -> list[AttemptRecord]:
-        return [self._record_of(run) for run in self.runs]
+    def runs(self) -> list[AttemptRecord]:
+        return [self._record_of(run) for run in self._processes]
 
     def _record_of(self, run: Run) -> AttemptRecord:
         outcomes = {
@@ -117,6 +74,7 @@ class View:
             'ABORTED': 'stopped',
         }
         return PoolRun(
+            key=run.id,
             run_id=run.name,
             worker_id=run.id,
             position=0,
@@ -140,11 +98,11 @@ class View:
     def curves(self) -> dict[str, list[Point]]:
         """By the name of the run."""
         curves = self.store.curves()
-        return {run.name: curves[run.id] for run in self.runs if run.id in curves}
+        return {run.name: curves[run.id] for run in self._processes if run.id in curves}
 
     @cached_property
     def finding(self) -> Finding:
-        live = {run.name for run in self.runs if run.status == 'RUNNING'}
+        live = {run.name for run in self._processes if run.status == 'RUNNING'}
         curves = {name: thin(curve, CURVE_POINTS_MAX) for name, curve in self.curves.items()}
         ended = [curve for name, curve in curves.items() if name not in live]
         return assess_job(
@@ -153,5 +111,35 @@ class View:
 
     @cached_property
     def hosts(self) -> HostTable:
-        is_worth_reading = self.facts.total <= SHORT_LIST_ITEMS or self.causes or self.store.has_slowed_hosts()
+        is_worth_reading = self.facts.total <= SHORT_LIST_ITEMS or self.missing.counts or self.store.has_slowed_hosts()
         return self.missing.hosts(is_stopped=bool(self.stop)) if is_worth_reading else HostTable()
+
+    @cached_property
+    def worker_error(self) -> WorkerError | None:
+        errors = [each.error for each in self.missing.counts]
+        if self.has_result or not (own := [error for error in errors if not error.may_be_outage]):
+            return None
+        is_broken = all(error.type in BUGS for error in errors) or (self.stop and self.stop.reason == 'failure')
+        return WorkerError(own[0].reason, traceback=self.store.traceback_of(own[0])) if is_broken else None
+
+    @property
+    def items_per_life(self) -> int | None:
+        return min((run.items for run in self._processes if run.was_replaced), default=None)
+
+    def own_warnings(self) -> Warnings:
+        facts = self.facts
+        yield from facts.warnings.items()
+        if (
+            self.is_final
+            and facts.count('done')
+            and not (facts.rows or facts.duplicate_rows or facts.count('done_earlier'))
+        ):
+            yield 'rows', NO_ROW_AT_ALL
+
+    def own_figures(self) -> dict[str, Any]:
+        free = Cost(usd=0, runs_of_unknown_cost=0, discarded_usd=0, projected_usd=None, max_usd=None, compute_units=0)
+        return {'cost': free}
+
+    def redos(self, summary: Summary) -> list[Redo]:
+        missing = summary.items.failed + summary.items.waiting
+        return [Redo(missing, 'are missing')] if missing and self.is_final else []

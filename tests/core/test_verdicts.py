@@ -1,22 +1,25 @@
 """What becomes of each item of a run, and what the reasons of workers have in common."""
 
 import pytest
+from support.stores import new_state
 
 from spawn_workers.ranges.core import reasons
-from spawn_workers.ranges.core.outcomes import CrawlerTotals, Fate, Mark, MatchStats, judge_early_end, judge_success
+from spawn_workers.ranges.core.evidence import CrawlerTotals, Ending, Mark, MatchStats
+from spawn_workers.ranges.core.rules import Rules
+from spawn_workers.ranges.core.scheduler import Scheduler
+from spawn_workers.ranges.core.silence import judge_early_end
 from spawn_workers.runner.errors import status_in
 
 MARKS = {'r': Mark.HAS_ROW, '.': Mark.SILENT, 'x': Mark.GAVE_UP, 'g': Mark.GONE, '_': Mark.BLANK}
-LETTERS = {
-    Fate.FINISHED: 'F',
-    Fate.UNCHECKED: '?',
-    Fate.CUT: 'C',
-    Fate.MISSED: 'M',
-    Fate.GIVEN_UP: 'G',
-    Fate.UNREACHED: 'U',
-    Fate.IN_DOUBT: 'D',
-    Fate.SUSPECT: 'S',
-    Fate.BLANK: '_',
+LETTERS = {  # By an item's state, whether it waits for a retry, and how many tries it has used up.
+    ('done', None, 0): 'F',
+    ('unchecked', None, 0): '?',
+    ('waiting', 'retry', 1): 'M',
+    ('waiting', None, 1): 'R',
+    ('failed', None, 0): 'G',
+    ('waiting', None, 0): 'U',
+    ('waiting', 'retry', 0): 'D',
+    ('blank', None, 0): '_',
 }
 
 
@@ -24,8 +27,17 @@ def stats(marks, **more):
     return MatchStats(bytes(MARKS[each] for each in marks), **more)
 
 
-def letters(verdict):
-    return ''.join(LETTERS[fate] for fate in verdict.fates)
+def letters_after_success(evidence, totals):
+    core = Scheduler(new_state(len(evidence.marks)), Rules(worker_count=1, exactly_once=True, max_retries=1), now=0)
+    [range_] = core.decide(0).starts
+    range_.attempt.dataset_id = 'dataset'
+    core.start(range_.attempt, 'run')
+    core.end(range_, Ending('SUCCEEDED', 1, totals=totals, is_whole=True), 1)
+    core.deliver(core.state.deliveries['run'], evidence, 1)
+    store = core.state.store
+    cut = [bool(entry.error and entry.error.kind == 'cut_off') for entry in map(store.reader.entry, range_.ids)]
+    rows = store.select('state, queue, failed_attempts')
+    return ''.join('C' if is_cut else LETTERS[row] for row, is_cut in zip(rows, cut, strict=True))
 
 
 @pytest.mark.parametrize(
@@ -33,7 +45,7 @@ def letters(verdict):
     [
         pytest.param(stats('r.xg_r'), CrawlerTotals(5), 'FMMG_F', id='only a 404 is final'),
         pytest.param(stats('r.r.', strays=2), CrawlerTotals(), 'F?F?', id='strays explain the gaps'),
-        pytest.param(stats('r.r..', strays=2), CrawlerTotals(), 'FMFMM', id='too few strays'),
+        pytest.param(stats('r.r..', strays=2), CrawlerTotals(), 'FRFRR', id='too few strays'),
         pytest.param(stats('..x.', strays=3, nameless=3), CrawlerTotals(), '??G?', id='rows name nothing'),
         pytest.param(stats('rrr...'), CrawlerTotals(3, limit='pages'), 'FFFUUU', id='a page limit'),
         pytest.param(stats('rrr', strays=5), CrawlerTotals(8, 0, 20, 'pages'), 'CCC', id='a page limit among links'),
@@ -50,16 +62,15 @@ def letters(verdict):
     ],
 )
 def test_a_run_that_succeeded(evidence, totals, fates):
-    assert (
-        letters(judge_success(evidence, totals, rows_name_items=False, has_many_rows=False, expects_limit=False))
-        == fates
-    )
+    assert letters_after_success(evidence, totals) == fates
 
 
-@pytest.mark.parametrize(('has_crashed', 'fates'), [(False, 'FUFMUUUUUUU'), (True, 'FSFMDDSSSUS')])
-def test_the_items_behind_the_last_rows_of_a_run_that_ended_early_are_not_finished(has_crashed, fates):
-    evidence = stats('r.rxrr.....', last=(4, 5), crash_suspects=(10,))
-    assert letters(judge_early_end(evidence, has_crashed=has_crashed)) == fates
+@pytest.mark.parametrize(
+    ('has_crashed', 'suspects', 'unreached'), [(False, [], [1, *range(4, 11)]), (True, [1, 6, 7, 8, 10], [9])]
+)
+def test_the_items_behind_the_last_rows_of_a_run_that_ended_early_are_not_finished(has_crashed, suspects, unreached):
+    end = judge_early_end(stats('r.rxrr.....', last=(4, 5), crash_suspects=(10,)), has_crashed=has_crashed)
+    assert list(map(list, end)) == [[0, 2], suspects, unreached]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,157 @@
+"""What the job has seen of a run, as frozen values. A run's items are known by their places in its range."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Literal, NamedTuple
+
+from ...runner.errors import Error
+from ...store.ids import Ids
+
+Limit = Literal['pages', 'rows', 'cost']
+MemoryTrend = Literal['climbing', 'high', 'low']
+"""How a run's memory went before it ran out: steadily up, level near the limit, or level far below it."""
+
+
+class Mark(IntEnum):
+    """What a run's rows and log say of an item."""
+
+    SILENT = 0
+    HAS_ROW = 1
+    GAVE_UP = 2
+    """The worker complained of it, and no row names it."""
+    GONE = 3
+    """The worker gave it up for a reason that no retry can cure, such as status 404."""
+    BLANK = 4
+
+
+@dataclass(frozen=True)
+class MatchStats:
+    """What a run's rows and log say about its items."""
+
+    marks: bytes = field(repr=False)
+    strays: int = 0
+    """The rows that name no item."""
+    nameless: int = 0
+    """The strays that name nothing at all."""
+    late_strays: int = 0
+    """The strays that came after the last row that names an item."""
+    has_repeats: bool = False
+    """An item has several rows."""
+    last: tuple[int, ...] = ()
+    """The items of the last rows."""
+    crash_suspects: tuple[int, ...] = ()
+    """The items without a row that the end of a dead run's log names."""
+    given_up: frozenset[int] = frozenset()
+    """The items that have rows, and an error row too."""
+    complained: frozenset[int] = frozenset()
+    """The items that have rows, although the worker complained of them."""
+    mentioned: int = 0
+    """The place after the last item that the log mentions in an unusual line, which shows that the run got there."""
+    rows: Sequence[int] = field(default=(), repr=False)
+    """How many rows name each item."""
+    lines: Sequence[str] = field(default=(), repr=False)
+    """What the worker said of each item, or ''. Empty if it named none."""
+
+    def places(self, *marks: Mark) -> Ids:
+        return Ids.span(0, len(self.marks)).pick(self.marks, *marks)
+
+    @property
+    def items(self) -> int:
+        """How many items have a row."""
+        return self.marks.count(Mark.HAS_ROW)
+
+    @property
+    def reached_count(self) -> int:
+        """The place after the last item that is known to have been reached."""
+        return len(self.marks.rstrip(bytes([Mark.SILENT, Mark.BLANK])))
+
+    @property
+    def has_many_rows(self) -> bool:
+        """Whether the rows are anything but one for each item that gave any."""
+        has_extra_rows = self.nameless > 0 or self.strays > self.marks.count(Mark.SILENT)
+        return self.has_repeats or (self.items > 0 and has_extra_rows)
+
+    @property
+    def last_errors(self) -> int:
+        """How many items the worker complained of after the last one that may have worked."""
+        worked = Mark.SILENT if self.strays and not self.items else Mark.HAS_ROW
+        return self.marks.count(Mark.GAVE_UP, self.marks.rfind(worked) + 1)
+
+
+@dataclass(frozen=True)
+class CrawlerTotals:
+    """The totals that a crawler reports when its run succeeds. None means that it reports none."""
+
+    pages: int | None = None
+    """The requests that it handled, the failed ones included."""
+    pages_failed: int = 0
+    pages_known: int | None = None
+    """The requests that it knew of, handled or not."""
+    limit: Limit | None = None
+    """The limit at which it stopped."""
+
+    @property
+    def mass_failures(self) -> int:
+        """How many requests failed if that is most of them, and otherwise 0."""
+        return self.pages_failed if 2 * self.pages_failed > (self.pages or 0) else 0
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A live run at one moment."""
+
+    items_done: int | None = None
+    items_failed: int = 0
+    has_moved: bool | None = None
+    """Whether it has shown any activity since the last sample, or None if that could not be told."""
+    cost_usd: float | None = None
+    has_new_rows: bool = False
+    has_new_signal: bool = False
+    """Its progress comes from another source than in the last sample."""
+    is_filling_memory: bool = False
+    """Its memory has climbed steadily, and is near the limit."""
+
+
+class Receipts(NamedTuple):
+    """What the receipts among some rows of a run say."""
+
+    worker_id: int
+    finished: Ids
+    rowless: Ids
+    """The finished items that gave nothing, or only links."""
+    mixed: Ids
+    """The items whose rows cannot be told from those of an item that got no receipt."""
+    given_up: list[tuple[Ids, Error, bool]]
+    """The items that the worker gave up, by their error and by whether that is final."""
+    last_errors: int
+    """How many of those came after the last finished item, and might work in another try."""
+    strays: int
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How a run ended."""
+
+    status: str
+    secs: float
+    description: str = ''
+    cause: str = ''
+    """Why its items fail, if they do, in words that other runs may share."""
+    cost_usd: float | None = None
+    cap_usd: float | None = None
+    """The cost limit that the run had."""
+    items_done: int | None = None
+    totals: CrawlerTotals = field(default_factory=CrawlerTotals)
+    is_whole: bool = False
+    """It succeeded, and its rows can be delivered as they are. Any other run counts as having ended early."""
+    out_of_memory: bool = False
+    memory_trend: MemoryTrend | None = None
+    interrupted: bool = False
+    """It ended because the coordinator did."""
+    stats: MatchStats | None = None
+    """What its rows say of its items. It is set if the run ended early and they name their items, or has receipts."""
+    has_settled: bool = False
+    """`stats` covers all of its rows, since its dataset had settled."""
+    has_receipts: bool = False
+    """Its rows were delivered by their receipts. In `stats`, each item with a receipt counts as having a row."""

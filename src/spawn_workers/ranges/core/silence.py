@@ -1,0 +1,113 @@
+"""Says what it means that a run gave no sign of some items. These are pure functions of the evidence."""
+
+import math
+from typing import NamedTuple
+
+from ...runner.errors import Error
+from ...store.ids import Ids
+from . import reasons
+from .evidence import CrawlerTotals, Mark, MatchStats
+
+SUSPECTS_AHEAD = 3
+"""A crashed run may have been working on so many items after its last row."""
+CHANCE_MAX = 1e-4
+"""A run's last items look unreached if chance would leave them all without a row more rarely than this."""
+CUT_OFF = Error('cut_off', reasons.PAGE_LIMIT)
+
+
+class Verdict(NamedTuple):
+    """The verdict on a run that succeeded."""
+
+    silent: Error | None
+    """The error of the items of which it says nothing. None means that it has not reached them."""
+    unfinished: Ids = Ids()
+    """The items that have rows, and may have more."""
+    is_cut: bool = False
+    """It met a limit among the links that it followed, so no item is known to be finished."""
+    may_retry: bool = True
+    items_per_run: int | None = None
+    """How many items it reached, if a limit kept it from the others."""
+
+
+class EarlyEnd(NamedTuple):
+    """The items of a run that ended early. The others have an error, or had the last rows before a crash."""
+
+    finished: Ids
+    """Without receipts this is only an inference."""
+    suspects: Ids
+    """The run may have had them in hand when it crashed."""
+    unreached: Ids
+
+
+def judge_success(
+    stats: MatchStats, totals: CrawlerTotals, *, rows_name_items: bool, has_many_rows: bool, expects_limit: bool
+) -> Verdict:
+    """Judge a run that succeeded.
+
+    Args:
+        stats: What its rows and log say.
+        totals: What it says of its pages.
+        rows_name_items: Rows of earlier runs have named their items.
+        has_many_rows: An item can have several rows, so its rows do not show that a complaint was overcome.
+        expects_limit: An earlier run has seemed to stop short.
+
+    """
+    marks, silent = stats.marks, stats.marks.count(Mark.SILENT)
+    size = len(marks) - marks.count(Mark.BLANK)
+    is_cut = totals.limit is not None and _followed_links(stats, totals, size)
+    if stats.strays and not (stats.items or rows_name_items):
+        # The worker may have got an item after it complained of it, so a second run could double rows.
+        is_cut |= totals.limit is not None and totals.pages is None
+        return Verdict(CUT_OFF if is_cut else Error('unchecked', reasons.NAMELESS), may_retry=False)
+
+    could_be_short = 0 < silent < size and (is_cut or (totals.pages or 0) < size)
+    looks_short = could_be_short and _has_unlikely_tail(stats)
+    error, reached = None, None
+    if (could_be_short and totals.limit) or (looks_short and (expects_limit or totals.pages is not None)):
+        reached = size - silent if is_cut else max(size - silent, totals.pages or 0)
+    elif looks_short:  # In a sorted list, a filter can leave such a tail too.
+        error = Error('unreached', reasons.UNREACHED)
+    else:
+        error = CUT_OFF if is_cut and silent <= stats.strays else _by_strays(stats, silent)
+    unfinished = stats.given_up | stats.complained if has_many_rows else stats.given_up
+    may_have_stopped = reached or looks_short or (expects_limit and Mark.SILENT in marks[stats.reached_count :])
+    if may_have_stopped and stats.has_repeats and not is_cut:  # It may have stopped between an item's pages.
+        unfinished |= set(stats.last)
+        reached = reached and max(1, reached - len(set(stats.last)))
+    return Verdict(error, Ids.of(sorted(unfinished)), is_cut, items_per_run=reached)
+
+
+def judge_early_end(stats: MatchStats, *, has_crashed: bool) -> EarlyEnd:
+    """Judge a run that died, was stopped, or met a limit of rows or cost."""
+    last, beyond = Ids.of(sorted(set(stats.last))), Ids.span(stats.reached_count + SUSPECTS_AHEAD, len(stats.marks))
+    finished, silent = stats.places(Mark.HAS_ROW) - last, stats.places(Mark.SILENT) - beyond
+    if not has_crashed:
+        return EarlyEnd(finished, Ids(), silent | last | beyond)
+    named = Ids.of(sorted(stats.crash_suspects))
+    return EarlyEnd(finished, silent | named, beyond - named)
+
+
+def _by_strays(stats: MatchStats, silent: int) -> Error:
+    """Return the error of items without a row, to which the rows that name no item may belong."""
+    addressed = stats.strays - stats.nameless
+    if silent <= stats.strays:
+        return Error('unchecked', reasons.REDIRECTED if addressed else reasons.NAMELESS)
+    if 2 * addressed > silent:
+        return Error('redirected', reasons.REDIRECTED)
+    return Error('silent', reasons.MAYBE_REDIRECTED if addressed else reasons.SILENT)
+
+
+def _followed_links(stats: MatchStats, totals: CrawlerTotals, size: int) -> bool:
+    """Return whether a run had more pages than items."""
+    reached = stats.reached_count if stats.items else size
+    if totals.pages is None:
+        return stats.strays - stats.nameless > stats.marks.count(Mark.SILENT, 0, reached) or stats.nameless > size
+    return totals.pages > reached or (totals.pages_known or 0) > size
+
+
+def _has_unlikely_tail(stats: MatchStats) -> bool:
+    """Return whether the run's last items lack a row more often than redirects or chance would explain."""
+    reached = max(stats.reached_count, stats.mentioned)
+    holes, tail = stats.marks.count(Mark.SILENT, 0, stats.reached_count), stats.marks.count(Mark.SILENT, reached)
+    miss_rate = (holes + 1) / (stats.reached_count + 2)
+    return tail > 2 * stats.late_strays and tail * math.log(miss_rate) < math.log(CHANCE_MAX)

@@ -1,0 +1,86 @@
+"""The status of a job that has ended, and a message that begins with whether its result is complete."""
+
+from collections.abc import Iterator
+
+from ..setting_names import setting
+from ..store.errors import SILENT_KINDS
+from ..words import count_of, duration
+from .failures import causes
+from .records import Status
+from .view import View
+
+_LEADS = {True: 'Complete', False: 'Incomplete', None: 'Not fully checked'}
+_FAILURES = ('failure', 'error', 'outage', 'failedRuns')
+"""A job that stops for one of these has failed. One that stops for its user, its timeout or its money has not."""
+
+
+def last_message(view: View) -> tuple[Status, str]:
+    if not (view.waits_for_runs or view.stop):
+        return 'STARTED', f'Started {count_of(len(view.runs), "worker")}, without waiting for them.'
+    status, how = _ending(view)
+    first = [f'{_LEADS[view.is_complete] if view.has_result else "No rows"}: {_tally(view)}.', *_about_list(view)]
+    # A sentence that ends in a link must stay at the end.
+    return status, ' '.join([*first, how, *view.remarks()] if how.endswith('.') else [*first, *view.remarks(), how])
+
+
+def _tally(view: View) -> str:
+    """Return what became of the items. An item is said to have given rows only if a row names it."""
+    done, total, failed = view.items_done, view.facts.total, view.items_failed
+    if not view.has_list:
+        return f'{done:,} of {count_of(total, "worker")} finished'
+    if not total and view.facts.count('done_earlier'):
+        return 'nothing was left to run'
+    gave_rows = view.is_matched and not (view.facts.count('unchecked') or view.has_receipts)
+    parts = [f'{done:,} of {count_of(total, "item")} {"gave rows" if gave_rows else "done"}']
+    parts += [f'{view.items_empty:,} gave {"none" if gave_rows else "no row"}'] if view.items_empty else []
+    parts += [f'{failed:,} failed'] if failed else []
+    return ', '.join(parts)
+
+
+def _about_list(view: View) -> Iterator[str]:
+    """Yield sentences on the items that were skipped, and on what links have added and what they have not."""
+    facts = view.facts
+    if skipped := facts.count('done_earlier'):
+        yield f'{count_of(skipped, "item")} had rows already.'
+    if found := facts.total - facts.listed_items:
+        yield f'Links added {count_of(found, "item")}.'
+    if facts.skipped_links:
+        yield f'Skipped {count_of(facts.skipped_links, "link")} without a usable URL.'
+    links = count_of(facts.count('limit'), 'link')
+    if view.is_full:
+        yield f'The list is full, which left out {links}: go on with a higher {setting("maxTotalItems")}.'
+    elif facts.count('limit'):
+        yield f'{setting("maxDepth")} left out {links}.'
+
+
+def _ending(view: View) -> tuple[Status, str]:
+    """Return the job's status, and a sentence on how it ended."""
+    stop, facts, failed = view.stop, view.facts, view.items_failed
+    of_ranges = view.by_kind['run_failed'] + view.by_kind['no_memory']
+    if stop and (stop.reason != 'user' or facts.count('waiting', 'running') or of_ranges):
+        return 'FAILED' if stop.reason in _FAILURES else 'ABORTED', view.redact(stop.message)
+    if error := _error_of_every_request(view):
+        return 'FAILED', f'No item gave a row, because {"each" if view.is_matched else "the requests"} failed: {error}'
+    if (of_ranges or view.by_kind['isolated']) and not (view.items_done or view.items_empty):
+        return 'FAILED', f'The worker failed on everything. {view.last_failure}'.strip()
+    result = f'{count_of(view.output.rows, "row")} in {duration(view.secs)} from {count_of(len(view.runs), "run")}.'
+    if not failed:
+        return 'SUCCEEDED', result
+    tolerance = view.settings.tolerance.or_default(is_strict=view.settings.require_rows or of_ranges > 0)
+    total = facts.total + facts.count('done_earlier')
+    if failed <= tolerance.most_failed(total):
+        return 'PARTIAL', f'That is within {tolerance.name(total)}. {result}'
+    return 'FAILED', f'That is more than {tolerance.name(total)}. {result}'
+
+
+def _error_of_every_request(view: View) -> str | None:
+    """Return the worker's own error, if the output stayed empty although runs succeeded."""
+    if view.has_result:
+        return None
+    if 2 * sum(view.by_kind[kind] for kind in SILENT_KINDS) < view.items_without_rows:
+        commonest = '; '.join(cause.sentence for cause in causes(view, 3)[:3])
+        return f'{view.missing.counts[0].error.reason.rstrip(".")} ({commonest}).'
+    kept = [run for run in view.runs if run.outcome == 'kept']
+    if kept and all(run.failed_requests and run.failed_requests >= (run.pages or 0) for run in kept):
+        return next((run.reason for run in kept if run.reason), kept[0].message) or 'see the log of any run.'
+    return None

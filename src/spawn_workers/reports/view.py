@@ -1,0 +1,261 @@
+"""A job at one moment. Every report is a function of this, whichever executor runs the job."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+from ..environment import Display
+from ..errors import Stop
+from ..memory.leaks import Curve, Finding
+from ..rows.fields import Fields
+from ..settings import Settings
+from ..store.attempts import AttemptRecord
+from ..store.errors import RUN_KINDS
+from ..store.queries import StoreReader
+from ..store.records import Facts
+from ..words import count_of
+from .memory import Sizing
+from .missing import Missing
+from .records import FailedRange, HostTable, Redo, Summary, WorkerError, WorkerName
+
+FIRST_ITEMS = 5
+FIRST_ROWS, FIRST_ROWS_BYTES = 3, 200_000
+BUGS = ('ModuleNotFoundError', 'ImportError', 'NameError', 'SyntaxError', 'IndentationError', 'UnboundLocalError')
+"""No page can cause these."""
+
+
+Warnings = Iterator[tuple[str, str]]
+"""Each with its topic."""
+
+
+class RowCounts(Protocol):
+    """How many rows are in the output, and how many `uniqueBy` and `requiredFields` have kept out."""
+
+    rows: int
+    duplicate_rows: int
+    rejected_rows: int
+
+
+class Trouble(NamedTuple):
+    """Items with one cause, which the store does not have."""
+
+    reason: str
+    size: int
+    names: list[str]
+    """Those of the first few."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class View(ABC):
+    """The defaults are those of a job that knows what has become of every item, as the pool does."""
+
+    store: StoreReader
+    settings: Settings
+    display: Display
+    redact: Callable[[str], str]
+    worker: WorkerName
+    cores: int | None
+    """How many cores the workers share, or None if they run on Apify."""
+    sizing: Sizing
+    output: RowCounts
+    fields: Fields
+    first_rows: list[bytes]
+    now: float
+    slept_secs: float
+    """What to add to a time of the job to get the time of day."""
+    is_final: bool
+    stop: Stop | None
+    delay: str = ''
+    """A sentence on what holds the job up."""
+    secs_left: float | None = None
+
+    has_list: bool = True
+    """False if the input dataset is empty, and each item stands for a worker."""
+    waits_for_runs: bool = True
+    has_receipts: bool = True
+    match_field: str | None = None
+    partial: Counter[str] = field(default_factory=Counter)
+    """The items that are not done but have some rows in the output, by their state. They count as unchecked."""
+    logged_errors: Sequence[Trouble] = ()
+    """From the logs of runs that have not ended."""
+    last_failure: str = ''
+
+    # What each executor knows in its own way
+
+    @property
+    @abstractmethod
+    def runs(self) -> list[AttemptRecord]: ...
+
+    @property
+    @abstractmethod
+    def curves(self) -> Mapping[str, Curve]:
+        """By the run's id."""
+
+    @property
+    @abstractmethod
+    def finding(self) -> Finding: ...
+
+    @property
+    @abstractmethod
+    def hosts(self) -> HostTable: ...
+
+    @property
+    @abstractmethod
+    def worker_error(self) -> WorkerError | None:
+        """The worker's error, if it fails on everything and the fault is not the items'."""
+
+    @property
+    @abstractmethod
+    def items_per_life(self) -> int | None:
+        """After how many items a run has filled its memory, if new runs take over then."""
+
+    @abstractmethod
+    def own_warnings(self) -> Warnings: ...
+
+    @abstractmethod
+    def own_figures(self) -> dict[str, Any]:
+        """Return the further fields of the summary."""
+
+    @abstractmethod
+    def redos(self, summary: Summary) -> list[Redo]: ...
+
+    # What ranges add
+
+    @property
+    def workers(self) -> tuple[int, str]:
+        """How many workers there are, and what they are doing."""
+        return sum(run.status == 'RUNNING' for run in self.runs), 'running'
+
+    @property
+    def items_running(self) -> int:
+        return self.facts.count('running')
+
+    @property
+    def items_tried(self) -> int:
+        """The items that are done, and those that runs seem to have finished."""
+        return self.items_done
+
+    @property
+    def most_items_done(self) -> int:
+        """The highest count that has been shown."""
+        return self.items_done
+
+    @property
+    def is_complete(self) -> bool | None:
+        """False if something is known to be missing, True if every item is known to be finished, or else None."""
+        return self.items_done == self.facts.total and not self.is_full
+
+    @property
+    def is_healthy(self) -> bool:
+        return not self.delay
+
+    @property
+    def list_name(self) -> str:
+        return self.display.list_name or f'a list of {count_of(self.facts.list_size + self.facts.unlisted, "item")}'
+
+    @property
+    def unplaced_failures(self) -> int:
+        """The requests that workers gave up on, and that cannot be tied to an item."""
+        return 0
+
+    @property
+    def projected_usd(self) -> float | None:
+        return None
+
+    def record_link(self, key: str) -> str:
+        """Return a link from the page to one of the job's JSON records."""
+        return f'{key}.json'
+
+    def remarks(self) -> Iterable[str]:
+        """Yield further sentences for the last message."""
+        return ()
+
+    def failed_ranges(self) -> tuple[list[FailedRange], int]:
+        """Return the first ranges that have failed, and how many are left out."""
+        return [], 0
+
+    def unfinished(self) -> Iterable[Trouble]:
+        """Yield the items whose runs had only failed when the job stopped."""
+        return ()
+
+    # Queries
+
+    @property
+    def facts(self) -> Facts:
+        return self.store.facts
+
+    @property
+    def secs(self) -> float:
+        return self.now - self.facts.began_at
+
+    @cached_property
+    def missing(self) -> Missing:
+        return Missing(self.store, self.redact)
+
+    @cached_property
+    def by_kind(self) -> Counter[str]:
+        """The items that are missing for good, by the kind of their error."""
+        return self.store.count_by_kind()
+
+    def _count(self, *states: str) -> int:
+        return self.facts.count(*states) - sum(self.partial[state] for state in states)
+
+    @property
+    def items_done(self) -> int:
+        """The items that have given their result, as far as can be told."""
+        return self.facts.count('done', 'unchecked') + self.partial.total()
+
+    @property
+    def items_open(self) -> int:
+        return self._count('waiting', 'running')
+
+    @property
+    def items_failed(self) -> int:
+        return self._count('failed', 'no_row') - self.items_empty
+
+    @property
+    def items_empty(self) -> int:
+        """The items that gave neither a row nor an error. Unless `requireRows` fails them, they are in `items.done`."""
+        return 0 if self.settings.require_rows else self._count('no_row')
+
+    @property
+    def items_to_retry(self) -> int:
+        return sum(each.size - each.failed for each in self.missing.counts)
+
+    @property
+    def items_without_rows(self) -> int:
+        """The items that were run to an end, in runs that did not fail, and gave no row."""
+        return sum(count for kind, count in self.by_kind.items() if kind not in RUN_KINDS)
+
+    @property
+    def items_unchecked(self) -> int:
+        return self.facts.count('unchecked') + self.partial.total() if self.has_list else 0
+
+    @property
+    def is_growing(self) -> bool:
+        """Whether links may still add items."""
+        return self.facts.is_crawl and not (self.is_final or self.stop or self.facts.count('limit'))
+
+    @cached_property
+    def is_full(self) -> bool:
+        """Whether `maxTotalItems` has left out a link that `maxDepth` allows."""
+        return self.store.is_cut_by_total(self.settings.max_depth)
+
+    @property
+    def is_matched(self) -> bool:
+        """Whether anything is known of which items gave rows."""
+        return bool(self.has_receipts or self.match_field or self.facts.retries or self.items_without_rows)
+
+    @property
+    def has_result(self) -> bool:
+        """Whether the job has rows, found its items done already, or has a receipt for an item that needs no row."""
+        has_receipt = self.has_receipts and self.facts.count('done')
+        return bool(self.output.rows or self.output.duplicate_rows or self.facts.count('done_earlier') or has_receipt)
+
+    @property
+    def field_shares(self) -> dict[str, float]:
+        """For each field of the rows, the share in which it is filled."""
+        return {self.redact(name): share for name, share in self.fields.shares().items()}
