@@ -41,6 +41,15 @@ class StateFile(BaseModel):
     format_version: int = STATE_FILE_VERSION
 
 
+class Origin(StateFile):
+    """What a folder's job was started with, as digests."""
+
+    parts: dict[str, str]
+    """Those of the list, of the worker, and of each setting that decides the rows."""
+    code: str | None
+    """That of a local worker's code. If it changes, the job is still the same, and warns of it."""
+
+
 N = TypeVar('N', bound=StateFile)
 
 
@@ -150,6 +159,9 @@ class JobFolder:
         with suppress(OSError):
             return parse_object(self.file('SUMMARY').read_bytes())
         return {}
+
+    def has_state_file(self, name: str) -> bool:
+        return (self.state / f'{name}.json').exists()
 
     def read_state_file(self, name: str, kind: type[N]) -> N | None:
         if not (path := self.state / f'{name}.json').exists():

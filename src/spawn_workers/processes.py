@@ -11,8 +11,6 @@ import psutil
 from .runner.schema import RUN_ID_VARIABLE
 from .usage import WORKER_MEMORY_MBYTES, Usage
 
-__all__ = ['WORKER_MEMORY_MBYTES', 'Usage', 'kill_leftovers', 'machine_memory_mbytes', 'measure']
-
 
 def machine_memory_mbytes() -> int:
     """Return the memory that all live runs may take: the free memory, but at least half of all there is.

@@ -1,5 +1,6 @@
 """Workers that find links, on the simulated platform."""
 
+import itertools
 import json
 
 import pytest
@@ -113,3 +114,16 @@ def test_a_job_whose_start_page_is_skipped_is_known_for_a_crawl_only_by_its_limi
     platform.dataset('results').add([json.dumps({'n': 0, 'url': url_of(0)}).encode()], 0)
     job = trial(1, 2, platform, outputDatasetId='results', skipDone=True, **ISOLATE, **limit).run()
     assert (job.work(), 'has not seen their links' in warned(job)) == (0, is_warned)
+
+
+@pytest.mark.parametrize('kind', ['actor', 'runner'])
+def test_no_checkpoint_has_a_page_done_without_the_links_that_were_all_it_gave(kind):
+    """The job is killed straight after each of its checkpoints in turn."""
+    for number in itertools.count(1):
+        job = trial(2, 2, crawler(tree(40, width=3), kind, row_every=1000), **ISOLATE)
+        job.dies_after_checkpoint = number
+        summary = job.run().summary
+        assert (summary['isComplete'], summary['items']['done']) == (True, 40), number
+        if job.lives == 1:
+            break
+    assert number > 5

@@ -171,6 +171,33 @@ def test_with_require_rows_they_are_failed_items(tolerated, status):
     assert (job.summary['status'], job.summary['items']['failed'], job.listed()) == (status, 2, [5, 30])
 
 
+@pytest.mark.parametrize(
+    ('bad', 'given', 'status'),
+    [
+        (1, {}, 'PARTIAL'),
+        (25, {}, 'PARTIAL'),
+        (26, {}, 'FAILED'),
+        (49, {}, 'FAILED'),
+        (1, {'requireRows': True}, 'FAILED'),
+        (49, {'toleratedFailedPercent': 98}, 'PARTIAL'),
+        (6, {'toleratedFailedPercent': 10}, 'FAILED'),
+    ],
+)
+@pytest.mark.parametrize('how', ['gives_up', 'poison'])
+def test_the_tolerance_decides_the_status_however_the_items_fail(how, bad, given, status):
+    numbers = frozenset(range(50 - bad, 50))
+    platform = naming(**{how: numbers if how == 'poison' else dead(*numbers)})
+    summary = trial(50, 2, platform, **ISOLATE, **given).run().summary
+    assert (summary['status'], summary['items']['done'], summary['items']['failed']) == (status, 50 - bad, bad)
+
+
+def test_a_job_on_the_failed_items_gives_the_worker_no_error_field():
+    first, platform = trial(40, 2, naming(gives_up=dead(5, 30)), **SAFE).run(), naming()
+    (failed := platform.dataset()).add(first.platform.datasets[first.summary['failedItemsDatasetId']].rows, 0)
+    job = trial(None, 1, platform, inputUrlsDatasetId=failed.id, attachItemAs='item', **SAFE).run()
+    assert [row['item'] for row in output(job)] == [{'url': url_of(5)}, {'url': url_of(30)}]
+
+
 @pytest.mark.parametrize(('given', 'writes_errors'), [(SAFE, True), (SAFE, False), ({}, False)])
 def test_a_job_whose_requests_all_fail_is_failed_with_the_workers_error(given, writes_errors):
     job = trial(20, 2, naming(gives_up=lambda *_: True, writes_errors=writes_errors), **given).run()

@@ -1,5 +1,7 @@
 """Workers that give receipts, on the simulated platform."""
 
+from collections import Counter
+
 import pytest
 from outcomes import ISOLATE, after_start, age, all_but, is_whole, output, tries, warned
 from simulation.driver import trial
@@ -156,3 +158,33 @@ def test_the_rows_of_an_item_that_got_no_receipt_do_not_pass_for_the_next_items(
     assert job.run().delivered() == all_but(5, {2} if always else (), rows=2)
     assert all(row['url'] == row['item']['url'] for row in output(job))
     assert (job.without_rows(), tries(job, 3)) == ([2] * always, 2)
+
+
+@pytest.mark.parametrize(('status', 'runs'), [(404, 1), (410, 1), (500, 3)])
+def test_an_error_row_is_retried_unless_its_page_is_gone(status, runs):
+    def on_start(run):
+        add = run.output.add
+        run.output.add = lambda rows, when: add([row.replace(b'code: 503', b'code: %d' % status) for row in rows], when)
+
+    job = trial(100, 2, giving('script', writes_errors=True, gives_up=lambda run, number: number == 7), **ISOLATE)
+    job.platform.on_start = on_start
+    assert (job.run().delivered(), job.listed(), tries(job, 7)) == (all_but(100, {7}), [7], runs)
+
+
+@pytest.mark.parametrize('kind', ['script', 'actor'])
+def test_the_rows_that_an_item_gave_before_it_failed_are_not_delivered(kind):
+    def gives_up(run, number):
+        return number == 7 or (number == 60 and run.ordinal <= 2)
+
+    job = trial(100, 2, giving(kind, pages=3, gives_up=gives_up), **ISOLATE).run()
+    assert (job.delivered(), job.listed()) == (all_but(100, {7}, rows=3), [7])
+
+
+def test_an_outage_uses_up_none_of_an_items_retries():
+    def gives_up(run, number):
+        """Each item fails once after the outage, which its one retry must be left for."""
+        return age(clock.now()) > 700 and tried.update([number]) is None and tried[number] == 1 and number % 5 == 0
+
+    tried, platform = Counter(), giving('runner', 1)
+    platform.worker.gives_up, platform.outage = gives_up, (100, 700, 'block')
+    assert is_whole(trial(600, 2, platform, outputMode='exactlyOnce', maxRetries=1).run(), 600)

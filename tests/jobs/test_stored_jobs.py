@@ -1,6 +1,9 @@
 """Jobs that earlier releases began. Each fixture has the records and datasets of one that was killed in full swing."""
 
 import json
+import sqlite3
+from contextlib import closing
+from dataclasses import fields
 from pathlib import Path
 
 import pytest
@@ -8,6 +11,11 @@ from outcomes import all_but, output, tries
 from simulation.driver import trial
 from simulation.platform import OWN_STORE, Platform
 from simulation.world import Dataset, Worker
+
+from spawn_workers.ranges import checkpoint
+from spawn_workers.store import schema
+from spawn_workers.store.attempts import AttemptRecord
+from spawn_workers.store.records import Run
 
 
 def load(name):
@@ -50,3 +58,15 @@ def test_a_job_of_format_5_finishes_the_push_of_which_a_part_was_stored(name, re
     assert sorted((row['n'], row['page']) for row in output(job)) == [(n, page) for n in range(120) for page in (0, 1)]
     assert output(job)[: len(before)] == before
     assert not any(tries(job, row['n']) for row in before)
+
+
+def test_a_change_to_what_is_saved_needs_a_new_format():
+    """If this fails, raise the format's version, and teach `upgrade/` the last one, with a stored job of it."""
+    head = checkpoint.Record.model_json_schema(mode='serialization')['$defs']
+    saved = {name: sorted(each['properties']) for name, each in head.items() if 'properties' in each}
+    saved |= {kind.__name__: sorted(each.name for each in fields(kind)) for kind in (AttemptRecord, Run)}
+    with closing(sqlite3.connect(':memory:')) as db:
+        db.executescript(schema.TABLES)
+        for (table,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
+            saved[table] = [column[1] for column in db.execute(f'PRAGMA table_info({table})')]
+    assert saved == load(f'fields_of_checkpoint_{checkpoint.FORMAT_VERSION}_and_store_{schema.FORMAT_VERSION}')

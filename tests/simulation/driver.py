@@ -31,6 +31,7 @@ class Trial:
     platform: Platform
     given: dict
     kills: list = field(default_factory=list)  # For each life, after how many steps of the event loop it dies.
+    dies_after_checkpoint: int = 0  # Or its first life ends as soon as it has stored so many.
     abort_after_secs: float | None = None
     timeout_secs: float | None = None
     resurrections: int = 0
@@ -109,9 +110,15 @@ class Trial:
                     task.cancel()
 
         async def send(request):
+            nonlocal steps_left
             if steps_left == 0:
                 raise asyncio.CancelledError
-            return await self.platform.send(request)
+            reply = await self.platform.send(request)
+            if request.method == 'PUT' and request.path.endswith('/CHECKPOINT'):
+                self.dies_after_checkpoint -= 1
+                if self.dies_after_checkpoint == 0:
+                    steps_left, loop.on_step = 1, step
+            return reply
 
         async def show(progress):
             self.messages.append(progress.message)

@@ -6,7 +6,7 @@ import pytest
 
 from spawn_workers.errors import JobError
 from spawn_workers.job_folder import JobFolder
-from spawn_workers.local_job.connection import platform_api
+from spawn_workers.local_job.on_ranges.connection import platform_api
 from spawn_workers.results.formats.export import check_destination, read_rows
 from spawn_workers.results.formats.tables import text_at
 from spawn_workers.results.job_rows import JobRowsFile
@@ -137,6 +137,14 @@ async def test_rows_from_before_an_upgrade_are_fetched_and_doubt_is_told(folder,
     results.keep(3, [row['d']])
     assert ''.join(each['n'] for each in read_rows(await results.complete(api, dataset_id, 1, 4))) == expected
     assert ('Another writer added 1 row' in caplog.text) == ('x' in expected)
+
+
+def test_a_last_row_that_a_kill_has_torn_is_not_kept(folder):
+    JobRowsFile(folder).keep(0, [b'{"n":0}', b'{"n":1}'])
+    results = JobRowsFile(folder)
+    results.path.write_bytes(results.path.read_bytes()[:-3])
+    results.keep(2, [b'{"n":2}'])
+    assert results.path.read_bytes() == b'{"n":0}\n\n{"n":2}\n'  # The empty line is fetched when the job ends.
 
 
 @pytest.mark.parametrize(

@@ -18,8 +18,8 @@ from ..apify_api.runs import Json
 from ..errors import JobError
 from ..job_folder import JobFolder
 from ..local_job.arguments import read_object
-from ..local_job.connection import embedded_platform, platform_api
 from ..local_job.disk_errors import explain_disk_errors
+from ..local_job.on_ranges.connection import embedded_platform, platform_api
 from ..local_job.process import PACKAGE
 from ..reports.masking import mask_text
 from ..results.job_rows import JobRowsFile

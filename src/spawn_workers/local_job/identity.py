@@ -7,12 +7,10 @@ import logging
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
 from ..errors import DamagedCheckpointError, JobError
-from ..job_folder import JobFolder, StateFile, jobs_path
+from ..job_folder import JobFolder, Origin, jobs_path
 from ..setting_names import settings_list
 from ..settings import Settings
 from ..text import short_path
@@ -31,61 +29,37 @@ _SETTINGS_THAT_SHAPE_ROWS = {
 }
 
 
-class _Origin(StateFile):
-    """What a folder's job was started with."""
+def origin_of(settings: Settings, worker: LocalWorker | None, local_list: LocalList | None) -> Origin:
+    """Return what makes a job the same job. Limits, the worker count, memory and the token do not."""
 
-    parts: dict[str, str]
-    code: str | None
+    def values(names: set[str]) -> dict[str, object]:
+        return settings.model_dump(mode='json', include=names, exclude_defaults=True, by_alias=True)
 
-
-@dataclass(frozen=True)
-class Identity:
-    """What makes a job the same job. Limits, the worker count, memory and the token do not."""
-
-    parts: dict[str, str]
-    """A digest of the list, of the worker, and of each setting that decides the rows."""
-    first_release_digest: str
-    """The name of the job's folder in the first release, where nearly every setting counted."""
-    code: str | None
-    """A digest of a local worker's code. If it changes, the job is still the same, and warns of it."""
-
-    @classmethod
-    def of(cls, settings: Settings, worker: LocalWorker | None, local_list: LocalList | None) -> Self:
-        def values(names: set[str]) -> dict[str, object]:
-            return settings.model_dump(mode='json', include=names, exclude_defaults=True, by_alias=True)
-
-        contents = local_list.digests() if local_list else []
-        parts = values(_SETTINGS_THAT_SHAPE_ROWS) | {
-            'list': contents if local_list else values(_LIST),
-            'worker': worker.identity if worker else values(_WORKER),
-        }
-        if build := settings.worker_options.build:
-            parts['workerOptions.build'] = build
-
-        ignored = {'max_cost_usd', 'token', 'max_failed_runs', 'stall_secs', 'max_outage_secs'}
-        counted = Settings.model_fields.keys() - ignored - ({'input_file'} if contents else set())
-        # This is how the first release named a folder.
-        old = [values(counted | set(settings.model_extra or ())), str(worker.folder if worker else None)]
-        files = b''.join(bytes.fromhex(each) for each in contents if ':' not in each)
-        digests = {name: _digest(value) for name, value in parts.items()}
-        return cls(digests, _digest(old, files), worker.code_digest() if worker else None)
+    parts = values(_SETTINGS_THAT_SHAPE_ROWS) | {
+        'list': local_list.digests() if local_list else values(_LIST),
+        'worker': worker.identity if worker else values(_WORKER),
+    }
+    if build := settings.worker_options.build:
+        parts['workerOptions.build'] = build
+    digests = {name: _digest(value) for name, value in parts.items()}
+    return Origin(parts=digests, code=worker.code_digest() if worker else None)
 
 
 @contextmanager
-def open_job_folder(storage: Path, identity: Identity) -> Iterator[JobFolder]:
-    """Lock the folder of the unfinished job with this identity, or a new one. A refused job leaves no folder."""
+def open_job_folder(storage: Path, origin: Origin) -> Iterator[JobFolder]:
+    """Lock the folder of the unfinished job with this origin, or a new one. A refused job leaves no folder."""
     places = [jobs_path(storage), *jobs_path(storage).parents]
     new_places = list(itertools.takewhile(lambda place: not place.exists(), places))
-    folder = _find(storage, identity) or JobFolder.create(storage, _digest(identity.parts))
+    folder = _find(storage, origin) or JobFolder.create(storage, _digest(origin.parts))
     with folder.lock():
         try:
             folder.path.chmod(0o700)
             folder.remove_drafts()
             if folder.has_begun:
                 logger.info(f'This job is unfinished. To start it afresh instead, delete {short_path(folder.path)}')
-                if (origin := folder.read_state_file('origin', _Origin)) and origin.code != identity.code:
+                if (first := folder.read_state_file('origin', Origin)) and first.code != origin.code:
                     logger.warning("The worker's code has changed. The rows so far came from the old code, and stay.")
-            folder.write_state_file('origin', _Origin(parts=identity.parts, code=identity.code))
+            folder.write_state_file('origin', origin)
             yield folder
         except DamagedCheckpointError:
             where = short_path(folder.path)
@@ -101,15 +75,15 @@ def open_job_folder(storage: Path, identity: Identity) -> Iterator[JobFolder]:
             raise
 
 
-def _find(storage: Path, identity: Identity) -> JobFolder | None:
+def _find(storage: Path, origin: Origin) -> JobFolder | None:
     similar = None
     for folder in JobFolder.all_in(storage):
         if folder.is_finished:
             continue
         parts = _parts(folder)
-        if parts == identity.parts or folder.digest in (_digest(identity.parts), identity.first_release_digest):
+        if parts == origin.parts or folder.digest == _digest(origin.parts):
             return folder
-        differing = {name for name, _ in parts.items() ^ identity.parts.items()}
+        differing = {name for name, _ in parts.items() ^ origin.parts.items()}
         if folder.has_begun and differing.isdisjoint({'list', 'worker', 'dryRun'}):
             similar = f'The unfinished one in {short_path(folder.path)} differs in {settings_list(sorted(differing))}.'
     if similar:
@@ -119,10 +93,10 @@ def _find(storage: Path, identity: Identity) -> JobFolder | None:
 
 def _parts(folder: JobFolder) -> dict[str, str]:
     with suppress(JobError, OSError):  # Another job's trouble must not stop this one.
-        if origin := folder.read_state_file('origin', _Origin):
+        if origin := folder.read_state_file('origin', Origin):
             return origin.parts
     return {}
 
 
-def _digest(value: object, more: bytes = b'') -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode() + more).hexdigest()[:12]
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]

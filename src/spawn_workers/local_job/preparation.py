@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from ..environment import UserFiles
 from ..errors import JobError
-from ..job_folder import JobFolder
+from ..job_folder import JobFolder, Origin
 from ..pool.launch import Launch
 from ..results.formats import export
 from ..results.out_file import OutFile
@@ -19,9 +19,10 @@ from ..setting_names import setting
 from ..settings import Settings
 from ..store.policy import FOUND_ITEMS_MAX
 from ..text import short_path
+from ..upgrade.first_folders import add_origin
 from ..waiting import unless_stopped
 from .arguments import JobArguments
-from .identity import Identity, open_job_folder
+from .identity import open_job_folder, origin_of
 from .job_view import JobView
 from .lists import STANDARD_INPUT, LocalList, find_list, list_reader, spool_standard_input
 from .runner_worker import RunnerWorker
@@ -102,8 +103,10 @@ async def prepare(arguments: JobArguments, settings: Settings, view: JobView, st
         )
 
     async with unless_stopped(stop):
-        identity = await asyncio.to_thread(Identity.of, settings, worker, local_list)
-    folder = _open_folder(storage, identity, settings, stack)
+        origin = await asyncio.to_thread(origin_of, settings, worker, local_list)
+        digests = local_list.digests if local_list else list
+        await asyncio.to_thread(add_origin, storage, origin, settings, worker.folder if worker else None, digests)
+    folder = _open_folder(storage, origin, settings, stack)
     if out:
         notes = await _lock_out_file(out, folder, settings, stop, stack)
         if out.adds and _may_be_done_by_another_job(folder, notes):
@@ -111,7 +114,7 @@ async def prepare(arguments: JobArguments, settings: Settings, view: JobView, st
                 f'Another job has written {short_path(out.path)} since. A new job does what is still missing.'
             )
             folder.finish()
-            folder = stack.enter_context(open_job_folder(storage, identity))
+            folder = stack.enter_context(open_job_folder(storage, origin))
     if spool:  # The command that goes on with the job needs the list again.
         kept = Path(shutil.move(spool, folder.state / spool.name))
         arguments = replace(arguments, lists=_with_spool(names, short_path(kept, arguments.cwd)))
@@ -142,15 +145,15 @@ async def _lock_out_file(
     return notes
 
 
-def _open_folder(storage: Path, identity: Identity, settings: Settings, stack: AsyncExitStack) -> JobFolder:
+def _open_folder(storage: Path, origin: Origin, settings: Settings, stack: AsyncExitStack) -> JobFolder:
     """Open the job's folder. A job that met `maxTotalItems` is resumed only if the limit has been raised."""
-    folder = stack.enter_context(open_job_folder(storage, identity))
+    folder = stack.enter_context(open_job_folder(storage, origin))
     if (summary := folder.summary()).get('stoppedBy') == 'totalItems':
         total = summary['items']['total']
         default_limit = total - summary['itemsFound'] + FOUND_ITEMS_MAX
         if (settings.max_total_items or default_limit) <= total:
             folder.finish()
-            return stack.enter_context(open_job_folder(storage, identity))
+            return stack.enter_context(open_job_folder(storage, origin))
     return folder
 
 

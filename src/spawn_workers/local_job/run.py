@@ -20,7 +20,7 @@ async def run_from_this_machine(arguments: JobArguments, settings: Settings, vie
         view.folder = job.folder
         # Each executor is imported only by its own jobs: that of ranges takes longer than a small job on the pool.
         if job.launch:
-            from .pool_job import run_on_pool as run  # noqa: PLC0415
+            from .on_pool.job import run_on_pool as run  # noqa: PLC0415
         else:
-            from .range_job import run_on_ranges as run  # noqa: PLC0415
+            from .on_ranges.job import run_on_ranges as run  # noqa: PLC0415
         yield await stack.enter_async_context(run(job, view))

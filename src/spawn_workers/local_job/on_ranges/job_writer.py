@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..job_folder import JobFolder
-from ..reports.records import Summary
-from ..results.job_rows import JobRowsFile
-from .job_view import JobView
+from ...job_folder import JobFolder
+from ...reports.records import Summary
+from ...results.job_rows import JobRowsFile
+from ..job_view import JobView
 
 
 class JobWriter:

@@ -8,24 +8,24 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from .. import clock
-from ..apify_api.bodies import JSON, to_json
-from ..environment import Progress, usable_cores
-from ..pool.pool import Pool
-from ..reports.failures import failures
-from ..reports.memory import Sizing
-from ..reports.pool.runs import memory_report, output
-from ..reports.pool.view import PoolView, RowSample
-from ..reports.progress import progress
-from ..reports.publishing import HTML, WORK_SHARE, best_effort
-from ..reports.records import Summary
-from ..reports.summary import summary
-from ..reports.view import View
-from ..reports.warnings import WarningLog, warnings
-from ..store.files import RESULTS
-from ..store.queries import StoreReader
-from ..text import short_path
-from .job_view import JobView
+from ... import clock
+from ...apify_api.bodies import JSON, to_json
+from ...environment import Progress, usable_cores
+from ...pool.pool import Pool
+from ...reports.failures import failures
+from ...reports.memory import Sizing
+from ...reports.pool.runs import memory_report, output
+from ...reports.pool.view import PoolView, RowSample
+from ...reports.progress import progress
+from ...reports.publishing import HTML, WORK_SHARE, best_effort
+from ...reports.records import Summary
+from ...reports.summary import summary
+from ...reports.view import View
+from ...reports.warnings import WarningLog, warnings
+from ...store.files import RESULTS
+from ...store.queries import StoreReader
+from ...text import short_path
+from ..job_view import JobView
 
 FIRST_SECS = 0.5
 """A job that is over sooner writes its records only once."""
@@ -117,7 +117,7 @@ class PoolReporter:
         return left * (now - since) / (finished - finished_before) if finished > finished_before else None
 
     def _records(self, view: View) -> tuple[Summary, list[Record]]:
-        from ..reports.page import job_page  # noqa: PLC0415 - its templates are slow to load
+        from ...reports.page import job_page  # noqa: PLC0415 - its templates are slow to load
 
         self._warnings.update(warnings(view), is_final=view.is_final)
         current, missing = summary(view), failures(view)

@@ -8,25 +8,25 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from .. import clock
-from ..apify_api.redaction import redactor
-from ..environment import UserFiles
-from ..errors import JobError
-from ..given_list import BATCH_ENTRIES, Row, check_total_items, read_given_list
-from ..job_folder import JobFolder
-from ..results.done_items import DoneItems
-from ..results.done_links import DoneLinks, open_links
-from ..results.earlier_result import EarlierResult
-from ..rows.names import has_fields
-from ..runner.host_names import host_of
-from ..settings import Settings
-from ..sources import Deduplicator, SkippedRow
-from ..store.policy import Policy
-from ..store.records import Facts
-from ..store.store import Store
-from .job_view import JobView
-from .preparation import PreparedJob
-from .tokens import secrets_of
+from ... import clock
+from ...apify_api.redaction import redactor
+from ...environment import UserFiles
+from ...errors import JobError
+from ...given_list import BATCH_ENTRIES, Row, check_total_items, read_given_list
+from ...job_folder import JobFolder
+from ...results.done_items import DoneItems
+from ...results.done_links import DoneLinks, open_links
+from ...results.earlier_result import EarlierResult
+from ...rows.names import has_fields
+from ...runner.host_names import host_of
+from ...settings import Settings
+from ...sources import Deduplicator, SkippedRow
+from ...store.policy import Policy
+from ...store.records import Facts
+from ...store.store import Store
+from ..job_view import JobView
+from ..preparation import PreparedJob
+from ..tokens import secrets_of
 
 logger = logging.getLogger(__name__)
 
@@ -59,8 +59,8 @@ async def open_store(job: PreparedJob, view: JobView) -> Store:
 
 
 async def _upgrade(draft: Store, folder: JobFolder, see_result: Callable[[], Awaitable[None]]) -> None:
-    from ..upgrade.pool_job import import_pool_job  # noqa: PLC0415 - both are slow to import
-    from .connection import embedded_platform, platform_api  # noqa: PLC0415
+    from ...upgrade.pool_job import import_pool_job  # noqa: PLC0415 - both are slow to import
+    from ..on_ranges.connection import embedded_platform, platform_api  # noqa: PLC0415
 
     async with embedded_platform(folder) as platform:
         await import_pool_job(draft, folder, platform_api(platform), see_result)

@@ -11,17 +11,17 @@ from urllib.request import getproxies
 import impit
 from apify_client.http_clients import HttpClientAsync, HttpResponse
 
-from ..apify_api.client import Api
-from ..environment import console_link
-from ..errors import JobError
-from ..job_folder import FILES, JobFolder
-from ..reports.records import Summary
-from ..settings import Settings
-from .tokens import api_token, api_url
-from .worker import LocalWorker
+from ...apify_api.client import Api
+from ...environment import console_link
+from ...errors import JobError
+from ...job_folder import FILES, JobFolder
+from ...reports.records import Summary
+from ...settings import Settings
+from ..tokens import api_token, api_url
+from ..worker import LocalWorker
 
 if TYPE_CHECKING:
-    from ..emulator import EmbeddedPlatform
+    from ...emulator import EmbeddedPlatform
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def _drop_copies(platform: 'EmbeddedPlatform', settings: Settings, summary: Summ
 
 def embedded_platform(folder: JobFolder) -> 'EmbeddedPlatform':
     """Return the job's platform. Its named storages are beside the jobs' folders, where the next job finds them."""
-    from ..emulator import EmbeddedPlatform  # noqa: PLC0415 - a job on Apify need not wait for a web server's imports
+    from ...emulator import EmbeddedPlatform  # noqa: PLC0415 - a job on Apify need not wait for a web server's imports
 
     path = folder.path
     return EmbeddedPlatform(path / 'platform', shared_dir=path.parent / 'named', files_dir=path / FILES)

@@ -5,17 +5,17 @@ import logging
 from contextlib import closing, suppress
 from pathlib import Path
 
-from ..apify_api.client import Api
-from ..apify_api.runs import section
-from ..environment import console_link
-from ..errors import JobError
-from ..job_folder import JobFolder
-from ..ranges.checkpoint import Head
-from ..store.queries import StoreReader
-from ..store.schema import reporting_damage
-from ..text import short_path
-from ..upgrade.head import read_head
-from ..words import count_of
+from ...apify_api.client import Api
+from ...apify_api.runs import section
+from ...environment import console_link
+from ...errors import JobError
+from ...job_folder import JobFolder
+from ...ranges.checkpoint import Head
+from ...store.queries import StoreReader
+from ...store.schema import reporting_damage
+from ...text import short_path
+from ...upgrade.head import read_head
+from ...words import count_of
 
 logger = logging.getLogger(__name__)
 

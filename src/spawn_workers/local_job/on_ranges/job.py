@@ -7,27 +7,27 @@ from contextlib import asynccontextmanager, closing
 from dataclasses import replace
 from pathlib import Path
 
-from ..apify_api.client import Api
-from ..environment import JobEnvironment, WorkerFacts
-from ..main import run_job
-from ..ranges.checkpoint import Head
-from ..ranges.header import Output
-from ..reports.records import Summary
-from ..results.from_store import is_worth_writing, job_rows, write_missing_items
-from ..results.job_rows import JobRowsFile, fetch_other_rows
-from ..results.result import Result
-from ..setting_names import setting
-from ..store.queries import StoreReader
-from ..store.schema import reporting_damage
-from ..text import short_path
+from ...apify_api.client import Api
+from ...environment import JobEnvironment, WorkerFacts
+from ...main import run_job
+from ...ranges.checkpoint import Head
+from ...ranges.header import Output
+from ...reports.records import Summary
+from ...results.from_store import is_worth_writing, job_rows, write_missing_items
+from ...results.job_rows import JobRowsFile, fetch_other_rows
+from ...results.result import Result
+from ...setting_names import setting
+from ...store.queries import StoreReader
+from ...store.schema import reporting_damage
+from ...text import short_path
+from ..display import display_of
+from ..ended_job import EndedJob
+from ..job_view import JobView, mask_secrets_in_log
+from ..next_steps import NextSteps, prepare_next_steps
+from ..preparation import PreparedJob
 from .apify_warnings import warn_of_left_runs, warn_of_new_build
 from .connection import Connection, connect
-from .display import display_of
-from .ended_job import EndedJob
-from .job_view import JobView, mask_secrets_in_log
 from .job_writer import JobWriter
-from .next_steps import NextSteps, prepare_next_steps
-from .preparation import PreparedJob
 
 logger = logging.getLogger(__name__)
 

@@ -7,33 +7,33 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing
 from dataclasses import fields
 
-from .. import clock
-from ..errors import LoadError
-from ..job_folder import FILES, LOGS
-from ..pool.limits import Limits
-from ..pool.loop import run_pool
-from ..pool.machine import ThisMachine
-from ..pool.pool import Pool, code_warning
-from ..reports.pool.dry_run import dry_run_summary
-from ..reports.records import WorkerName
-from ..reports.without_runs import write_plan
-from ..results.from_store import is_worth_writing, job_rows, write_missing_items
-from ..results.result import Result
-from ..settings import Settings
-from ..store.files import RESULTS, STORE
-from ..store.queries import StoreReader
-from ..store.records import Facts
-from ..store.schema import reporting_damage
-from ..waiting import unless_stopped
-from ..words import count_of
-from .display import REPORT_SECS, display_of
-from .ended_job import EndedJob
-from .job_view import JobView, mask_secrets_in_log
-from .next_steps import NextSteps, prepare_next_steps
-from .pool_reporter import PoolReporter
-from .pool_store import open_store
-from .preparation import PreparedJob
-from .tokens import secrets_of
+from ... import clock
+from ...errors import LoadError
+from ...job_folder import FILES, LOGS
+from ...pool.limits import Limits
+from ...pool.loop import run_pool
+from ...pool.machine import ThisMachine
+from ...pool.pool import Pool, code_warning
+from ...reports.pool.dry_run import dry_run_summary
+from ...reports.records import WorkerName
+from ...reports.without_runs import write_plan
+from ...results.from_store import is_worth_writing, job_rows, write_missing_items
+from ...results.result import Result
+from ...settings import Settings
+from ...store.files import RESULTS, STORE
+from ...store.queries import StoreReader
+from ...store.records import Facts
+from ...store.schema import reporting_damage
+from ...waiting import unless_stopped
+from ...words import count_of
+from ..display import REPORT_SECS, display_of
+from ..ended_job import EndedJob
+from ..job_view import JobView, mask_secrets_in_log
+from ..next_steps import NextSteps, prepare_next_steps
+from ..preparation import PreparedJob
+from ..tokens import secrets_of
+from .opening import open_store
+from .reporter import PoolReporter
 
 logger = logging.getLogger(__name__)
 

@@ -1,0 +1,1 @@
+"""A job on this machine whose worker is a function or an `--each` command."""
