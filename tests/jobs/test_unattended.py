@@ -74,6 +74,13 @@ def test_what_failed_for_good_in_an_outage_is_given_back(kind, names):
     assert is_whole(trial(200, 2, platform, outputMode='exactlyOnce', batchSize=20).run(), 200)
 
 
+def test_a_run_that_outlasts_an_outage_uses_up_no_retry_of_the_items_that_it_lost_to_it():
+    job = outage_job('block', 400, maxRetries=0, splitStrategy='even', stallSecs=5000)
+    job.platform.worker.slowdown = lambda run: 45 if run.ordinal == 1 else 1
+    assert is_whole(job.run(), 800)
+    assert age(job.platform.workers()[0].ended) > 550
+
+
 @pytest.mark.parametrize('kind', ['crash', 'block'])
 def test_a_job_stops_after_max_outage_secs_and_can_be_resumed(kind):
     job = outage_job(kind, 10_000, maxOutageSecs=100).run()
