@@ -1,7 +1,7 @@
 """A crawl of a million pages that are each linked ten times, on the simulated platform.
 
-The simulated datasets are kept on disk, as the real ones take none of the coordinator's memory. The time of the
-simulated workers is counted in.
+The simulated datasets are kept on disk, and the records not at all, since the real ones take none of the coordinator's
+memory. The time of the simulated workers is counted in.
 """
 
 import resource
@@ -10,6 +10,7 @@ import time
 from typing import Self
 from unittest import mock
 
+from scale import Sizes
 from simulation import world
 from simulation.driver import trial
 from simulation.platform import Platform
@@ -41,6 +42,7 @@ def main() -> None:
     worker = world.Worker(world.Profile((0, 0.05)), lambda _: 5, receipts='runner', finds=links, talks=False)
     with mock.patch('simulation.platform.Dataset', _Dataset):
         platform = Platform(worker, keeps_keys=False)
+        platform.records = Sizes()
         job = trial(1, 32, platform, splitStrategy='balanced', maxRetries=2).run()
     assert (job.summary['isComplete'], job.summary['rows'], job.work()) == (True, PAGES, PAGES)
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == 'darwin' else 2**10)

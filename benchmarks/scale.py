@@ -12,7 +12,7 @@ from simulation.platform import Platform
 from simulation.world import Profile, Worker
 
 
-class _Sizes(dict[tuple[str, str], bytes]):
+class Sizes(dict[tuple[str, str], bytes]):
     """A store that keeps only the size of each record, as the real one takes none of the coordinator's memory."""
 
     largest = 0
@@ -25,7 +25,7 @@ class _Sizes(dict[tuple[str, str], bytes]):
 def row(items: int, mode: str) -> str:
     logging.disable()
     platform = Platform(Worker(Profile((0, 0.02)), startup_secs=lambda _: 5, row_every=1000), keeps_keys=False)
-    platform.records = records = _Sizes()
+    platform.records = records = Sizes()
     job = trial(items, 250, platform, batchSize=1000, outputMode=mode).run()
     assert job.summary['status'] == 'SUCCEEDED'
     runs = len(platform.runs)

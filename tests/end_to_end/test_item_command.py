@@ -153,4 +153,8 @@ def test_a_wrong_or_damaged_folder_gets_one_message(script, url_file, cli, tmp_p
 def test_the_quick_tests_lose_no_match(typed, name, is_match, tmp_path):
     (path := tmp_path / 'rows.jsonl').write_text(json.dumps({'url': name}) + '\n\n{"url": "cut')
     query = Query(typed)
-    assert len(query.places_in([name])) == len(query.rows_in(path, lambda row: [row['url']])) == is_match
+    assert (
+        sum(query.matches(name) for _ in query.with_all_words([name]))
+        == len(query.rows_in(path, lambda row: [row['url']]))
+        == is_match
+    )

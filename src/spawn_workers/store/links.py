@@ -27,7 +27,7 @@ class Frontier:
 
     def __init__(self, db: sqlite3.Connection, facts: Facts, items: ItemTable, policy: Policy) -> None:
         self._db, self._facts, self._items, self._policy = db, facts, items, policy
-        self._has_begun = False
+        self._has_begun, self._seen = False, db.cursor()
         self.is_done_earlier: Callable[[Json], bool] = lambda _: False
         """Tells whether an earlier job has done a link."""
 
@@ -116,7 +116,7 @@ class Frontier:
                 paths.extend((child_id, depth + 1, id_) for (child_id,) in behind)
 
     def _is_new(self, key: str, id_: int | None) -> bool:
-        return self._db.execute('INSERT OR IGNORE INTO seen_links VALUES (?, ?)', [digest_of(key), id_]).rowcount == 1
+        return self._seen.execute('INSERT OR IGNORE INTO seen_links VALUES (?, ?)', [digest_of(key), id_]).rowcount == 1
 
     def _digests(self) -> Iterator[tuple[bytes, int | None]]:
         for (text,) in self._db.execute('SELECT text FROM skipped_rows WHERE line = 0'):

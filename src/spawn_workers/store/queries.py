@@ -169,8 +169,10 @@ class StoreReader:
     def doubts(self) -> list[tuple[str | None, str, int]]:
         """Return the kind and the cause of the error of the unchecked and the partial items, with their count."""
         query = f"""
-            SELECT e.kind, ifnull(e.cause, ''), count(*) AS size FROM {_ITEMS}
-            WHERE i.state = 'unchecked' OR {_IS_PARTIAL} GROUP BY 1, 2 ORDER BY size DESC
+            SELECT e.kind, ifnull(e.cause, ''), sum(items) AS size FROM (
+                SELECT error_id, count(*) AS items FROM items WHERE state = 'unchecked' AND error_id NOT NULL GROUP BY 1
+                UNION ALL SELECT i.error_id, count(*) FROM {_ITEMS} WHERE {_IS_PARTIAL} GROUP BY 1
+            ) LEFT JOIN errors e ON e.id = error_id GROUP BY 1, 2 ORDER BY size DESC
         """  # noqa: S608
         return self._db.execute(query).fetchall()
 

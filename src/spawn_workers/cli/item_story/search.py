@@ -49,10 +49,6 @@ class Query:
             return False
         return loose(name) in self._loose_forms
 
-    def places_in(self, names: list[str]) -> list[int]:
-        """Return the places of the names that match."""
-        return [place for place in self.with_all_words(names) if self.matches(names[place])]
-
     def rows_in(self, path: Path, names_of: Callable[[Json], Iterable[str | None]]) -> list[tuple[Json, str]]:
         """Return the best matches among the rows of a JSON Lines file, each with the name that matched."""
         if not path.exists():

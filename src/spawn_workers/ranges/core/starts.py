@@ -35,7 +35,7 @@ class StartPlanner:
             is_enough = state.new_links >= self._policies.sizing.least_items()
             is_due = is_enough or now >= self.links_due_at or not facts.count('running')
         if is_due:
-            state.scattered |= state.store.ready(facts.list_size)
+            state.release_links()
             self.links_due_at = math.inf
 
     def note_refusal(self, range_: Range, attempt: Attempt, now: float, *, lacks_memory: bool) -> None:

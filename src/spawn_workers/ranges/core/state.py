@@ -279,7 +279,9 @@ class State(SavedState):
         self.store = store
         self.stretches = self.scattered = Ids()
         """A stretch of the list is read where it lies. Scattered items and links are copied for their run."""
-        self.enqueue(store.ready() & Ids.span(0, store.facts.list_size))
+        facts, listed = store.facts, Ids.span(0, store.facts.list_size)
+        self.enqueue(listed if facts.count('waiting') - facts.retries == facts.next_id else store.ready() & listed)
+        self._first_unreleased = 0
 
     def add_range(self, ids: Ids, **more: Any) -> Range:
         """Add a range. Its items must be leased already, unless it is a probe."""
@@ -319,6 +321,14 @@ class State(SavedState):
         self.store.move(ids, 'failed', 'waiting', error_id=None)
         self.unconfirmed -= ids
         self.enqueue(ids)
+
+    def release_links(self) -> None:
+        """Let the new links have runs. An older one is among them only if a limit has let it in since."""
+        facts = self.store.facts
+        self.scattered |= self.store.ready(max(self._first_unreleased, facts.list_size))
+        if self.new_links:
+            self.scattered |= self.store.ready(facts.list_size)
+        self._first_unreleased = facts.next_id
 
     def halt(self, reason: StopReason, message: str) -> None:
         """Stop the job, unless it is stopping already."""
