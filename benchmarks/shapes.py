@@ -81,6 +81,7 @@ def measure(size: Size, shape: str, strategy: str, seed: int = 0) -> tuple[float
         worker_timeout_secs=int(3 * size.share_secs) if shape == 'hung run' else 0,
     )
     given = {'memorySampleSecs': 3600} if strategy == 'even' else {'splitStrategy': 'balanced'}
+    given |= {'keepPartialRuns': strategy == 'keeping'}
     job = trial(items, size.workers, platform, outputMode='exactlyOnce', maxRetries=2, **given)
     with mock.patch.multiple(reporter.Reporter, _keep_records=mock.AsyncMock(), _keep_status=mock.AsyncMock()):
         job.run(seed)

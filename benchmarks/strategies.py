@@ -6,7 +6,8 @@ from concurrent.futures import ProcessPoolExecutor
 
 from shapes import SHAPES, Size, measure
 
-STRATEGIES = ('even', 'balanced')
+STRATEGIES = ('even', 'balanced', 'keeping')
+"""The last is `balanced` with `keepPartialRuns`."""
 SIZES = (
     Size(workers=8, share_secs=3600, startup_secs=5, items_each=4000),
     Size(workers=32, share_secs=1800, startup_secs=15),
@@ -26,8 +27,10 @@ def main() -> None:
     for shape in SHAPES:
         cells = (' / '.join(f'{results[size, shape, each][0]:.2f}' for each in STRATEGIES) for size in SIZES)
         print(f'| {shape} | {" | ".join(cells)} |')
-    most = max(results[size, shape, 'balanced'][1] / results[size, shape, 'even'][1] for size, shape, _ in cases)
-    print(f'\nEach cell is even / balanced. balanced uses at most {most:.2f} times the compute of even.')
+    print(f'\nEach cell is {" / ".join(STRATEGIES)}.')
+    for each in STRATEGIES[1:]:
+        most = max(results[size, shape, each][1] / results[size, shape, 'even'][1] for size, shape, _ in cases)
+        print(f'{each} uses at most {most:.2f} times the compute of even.')
 
 
 if __name__ == '__main__':

@@ -213,3 +213,10 @@ def test_the_first_worker_of_a_million_items_starts_within_ten_seconds():
     with pytest.raises(SystemExit):  # The rest of the job would take long, and show nothing more.
         job.run()
     assert age(job.platform.workers()[0].began) <= 10
+
+
+def test_the_second_run_of_a_range_that_hung_is_shared_out_once_the_others_are_idle():
+    worker = Worker(Profile((0, 2)), names=True, hangs_after=lambda run: 500 if run.ordinal == 3 else None)
+    job = trial(8000, 8, Platform(worker), splitStrategy='balanced', outputMode='exactlyOnce', maxRetries=2).run()
+    assert is_whole(job, 8000)
+    assert job.summary['time']['secs'] < 1.25 * 2000

@@ -10,8 +10,8 @@ from .state import Attempt, Range, State
 
 MARGIN = 1.3
 """A slow run is stopped only if new runs are expected to be this many times quicker."""
-RESTARTS_MAX = 4
-"""The most restarts of a slow range. It is 1 if its rows cannot be kept."""
+RESTARTS_MAX = {False: 2, True: 4}
+"""The most restarts of a slow range, by whether its rows can be kept."""
 RUNS_REVIEWED = 8
 PATIENCE_SHARES = {False: 0.02, True: 0.8}
 """The share of its time limit after which a run that looks too long is stopped, by whether its rows can be kept."""
@@ -59,9 +59,9 @@ class StragglerPolicy:
         state, cost_secs = self._state, self._speed.run_cost_secs
         taken = len(state.ranges) + sum(attempt.parts - 1 for _, attempt in state.running() if attempt.abort == 'slow')
         idle = 0 if state.items_waiting else max(0, slots - taken)
-        restarts_max = RESTARTS_MAX if self._held_rows.keeps_finished_items else 1
+        restarts_max = RESTARTS_MAX[self._held_rows.keeps_finished_items]
         for stay_secs, range_, attempt in heapq.nlargest(RUNS_REVIEWED, ends, key=lambda end: end[0]):
-            is_ordinary = range_.role == 'work' and not (range_.failures or attempt.is_throttled)
+            is_ordinary = range_.role == 'work' and not attempt.is_throttled
             if attempt.abort or not is_ordinary or range_.restarts_for_speed >= restarts_max:
                 continue
             if not (work_secs := self._fresh_work_secs(range_, attempt, item_secs)):
