@@ -124,10 +124,34 @@ def test_an_item_of_which_the_worker_lost_a_page_and_said_so_is_tried_again(by_l
     assert (pages_in(job), job.summary['isComplete'], job.work()) == (every_page(30, 3), True, 31)
 
 
-def test_an_item_that_always_ends_in_an_error_row_keeps_its_rows_and_makes_the_result_incomplete():
+def test_an_item_that_always_ends_in_an_error_row_keeps_its_rows_and_has_failed():
     job = rows_by_script(trial(30, 1, naming(), **SAFE), lambda run, number: [0, None] if number == 7 else [0]).run()
-    assert (job.delivered(), job.summary['itemsUnchecked'], job.summary['isComplete']) == (all_but(30), 1, False)
-    assert 'may have more (status 503)' in job.summary['message']
+    assert (job.delivered(), job.listed(), job.summary['itemsUnchecked']) == (all_but(30), [7], 0)
+    assert (job.summary['status'], job.summary['items']['done']) == ('PARTIAL', 29)
+
+
+@pytest.mark.parametrize('page', ['', '?page=2', '/reviews/2?sort=new&lang=en'])
+@pytest.mark.parametrize('always', [False, True])
+def test_a_second_page_that_the_log_says_is_lost_is_never_called_complete(page, always):
+    """No item has a second row in the first run, so nothing but that line shows that one could."""
+
+    def pages_of(run, number):
+        is_lost = number == 7 and (always or run.ordinal == 1)
+        run.errors += [f'Gave up retrying <GET {url_of(7)}{page}>: 500 Internal Server Error'] * is_lost
+        return [0, 1] if number == 7 and not is_lost else [0]
+
+    job = rows_by_script(trial(30, 1, naming(talks=False), **SAFE), pages_of).run()
+    assert pages_in(job) == sorted(every_page(30, 1) + [(7, 1)] * (not always))
+    assert (job.summary['itemsUnchecked'], job.summary['isComplete'] is True) == (always, not always)
+
+
+def test_with_keep_partial_runs_a_row_shows_that_a_complaint_was_overcome():
+    def pages_of(run, number):
+        run.errors += [f'ERROR failed on {url_of(7)}'] * (number == 7)
+        return [0]
+
+    job = rows_by_script(trial(30, 1, naming(talks=False), keepPartialRuns=True, **SAFE), pages_of).run()
+    assert (job.work(), job.summary['itemsUnchecked']) == (30, 0)
 
 
 def test_the_item_in_which_a_script_met_its_own_limit_is_run_again():

@@ -123,3 +123,17 @@ def test_a_page_limit_is_told_from_the_limit_of_retries(line):
 
 def test_crawlees_tables_do_not_push_the_cause_out_of_the_last_lines():
     assert 'status code: 404' in logs.last_lines(CRAWLEE_PYTHON + CRAWLEE_PYTHON[-4:] * 5)[-1]
+
+
+@pytest.mark.parametrize(
+    ('url', 'parents'),
+    [
+        ('https://shop.test/p/4?page=2:', ['https://shop.test/p/4', 'https://shop.test/p']),
+        ('https://shop.test/item?id=4&page=2', ['https://shop.test/item?id=4', 'https://shop.test/item']),
+        ('https://shop.test/robots.txt', []),
+        ('https://shop.test/?page=2', []),
+        ('https://shop.test', []),
+    ],
+)
+def test_a_further_page_leads_back_to_its_item_but_not_to_the_home_page(url, parents):
+    assert logs.parents_of(url) == parents

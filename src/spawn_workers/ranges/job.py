@@ -86,4 +86,7 @@ class Job:
         header.has_ended = False
         done = max(header.items_done, self.store.facts.count('done', 'unchecked'))
         live = f', without those of {count_of(len(state.running()), "open run")}' if state.running() else ''
-        logger.info(f'Going on with the job: {done:,} of {count_of(state.total, "item")} are done{live}.')
+        unsure = self.store.reader.count_partial()
+        again = unsure['waiting'] + unsure['running']
+        more = f' {count_of(again, "item")} with rows may have more, and will run again.' if again else ''
+        logger.info(f'Going on with the job: {done:,} of {count_of(state.total, "item")} are done{live}.{more}')

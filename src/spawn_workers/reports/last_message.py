@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ..setting_names import setting
 from ..store.errors import SILENT_KINDS
+from ..tolerance import Tolerance
 from ..words import count_of, duration
 from .failures import causes
 from .records import Status
@@ -55,7 +56,7 @@ def _about_list(view: View) -> Iterator[str]:
 
 def _ending(view: View) -> tuple[Status, str]:
     """Return the job's status, and a sentence on how it ended."""
-    stop, facts, failed = view.stop, view.facts, view.items_failed
+    stop, facts = view.stop, view.facts
     of_ranges = view.by_kind['run_failed'] + view.by_kind['no_memory']
     if stop and (stop.reason != 'user' or facts.count('waiting', 'running') or of_ranges):
         return 'FAILED' if stop.reason in _FAILURES else 'ABORTED', view.redact(stop.message)
@@ -64,12 +65,17 @@ def _ending(view: View) -> tuple[Status, str]:
     if (of_ranges or view.by_kind['isolated']) and not (view.items_done or view.items_empty):
         return 'FAILED', f'The worker failed on everything. {view.last_failure}'.strip()
     result = f'{count_of(view.output.rows, "row")} in {duration(view.secs)} from {count_of(len(view.runs), "run")}.'
-    if not failed:
-        return 'SUCCEEDED', result
-    tolerance = view.settings.tolerance.or_default(is_strict=view.settings.require_rows or of_ranges > 0)
-    total = facts.total + facts.count('done_earlier')
+    return _by_tolerance(view, result, has_lost_ranges=of_ranges > 0) if view.items_failed else ('SUCCEEDED', result)
+
+
+def _by_tolerance(view: View, result: str, *, has_lost_ranges: bool) -> tuple[Status, str]:
+    tolerance = view.settings.tolerance.or_default(is_strict=view.settings.require_rows or has_lost_ranges)
+    failed, total = view.items_failed, view.facts.total + view.facts.count('done_earlier')
     if failed <= tolerance.most_failed(total):
         return 'PARTIAL', f'That is within {tolerance.name(total)}. {result}'
+    if tolerance == Tolerance():
+        why = f'With {setting("requireRows")}' if view.settings.require_rows else 'Once a range has failed for good'
+        return 'FAILED', f'{why}, no item may fail, unless {setting("toleratedFailedItems")} allows it. {result}'
     return 'FAILED', f'That is more than {tolerance.name(total)}. {result}'
 
 

@@ -15,14 +15,16 @@ SECS_LEFT_LEAST = 2
 
 def progress(view: View) -> Progress:
     total, failed, empty = view.facts.total, view.items_failed, view.items_empty
-    (workers, doing), tried, done = view.workers, view.items_tried, view.most_items_done
+    (workers, doing), tried = view.workers, view.items_tried
+    done = min(view.most_items_done, total - failed)  # An unchecked item can still fail when it is run again.
     growing = ' and the list is growing' if view.is_growing else ''
     # Only a receipt makes sure that an item of a live run will count as done.
     is_sure = tried <= done or view.has_receipts
-    parts = [f'{max(tried, done):,} of {count_of(total, "item")} {"done" if is_sure else "tried"}{growing}']
+    first = min(max(tried, done), total - failed) if is_sure else tried
+    parts = [f'{first:,} of {count_of(total, "item")} {"done" if is_sure else "tried"}{growing}']
     parts = parts + [f'{done:,} done'] * (not is_sure) if view.has_list else []
     parts += [f'{empty:,} without a row'] if empty else []
-    parts += [f'{retries:,} to be tried again'] if (retries := view.items_to_retry) else []
+    parts += [f'{retries:,} to be tried again'] if (retries := min(view.items_to_retry, total - failed - done)) else []
     parts += [f'{failed:,} failed'] if failed else []
     if logged := sum(error.size for error in view.logged_errors):
         parts.append(f'{count_of(logged, "error")} in the logs so far')

@@ -19,17 +19,16 @@ from .ids import Ids
 from .records import Facts, Run
 from .schema import ERROR_COLUMNS, LeftOut, State, connect
 
-_WITH_ERRORS = """
+_HAS_OWN_ERROR = "(e.kind IS 'gave_up' OR (e.kind IS 'isolated' AND i.state = 'failed'))"
+_IS_PARTIAL = f"i.row_count > 0 AND i.state IN ('waiting', 'running', 'failed', 'no_row') AND NOT {_HAS_OWN_ERROR}"
+"""An item that has some of its rows is unchecked, unless it has an error of its own."""
+_WITH_ERRORS = f"""
     items i INDEXED BY items_with_errors CROSS JOIN errors e ON e.id = i.error_id AND i.error_id NOT NULL
-    AND i.state IN ('waiting', 'running', 'failed', 'no_row') AND (i.row_count = 0 OR e.kind = 'isolated')
+    AND i.state IN ('waiting', 'running', 'failed', 'no_row') AND (i.row_count = 0 OR {_HAS_OWN_ERROR})
 """
-"""The items that are missing, or will be unless a retry helps. One that has some of its rows is unchecked instead."""
+"""The items that are missing, or will be unless a retry helps."""
 _IS_FINAL = "i.state IN ('failed', 'no_row')"
 _IS_OF_RUN = f'e.kind IN {RUN_KINDS}'
-_IS_PARTIAL = """
-    i.row_count > 0 AND i.state IN ('waiting', 'running', 'failed', 'no_row')
-    AND (i.state != 'failed' OR e.kind != 'isolated')
-"""
 _ITEMS = 'items i LEFT JOIN errors e ON e.id = i.error_id'
 _NO_ITEMS = "('duplicate', 'done_earlier', 'limit', 'blank')"
 _ENTRY = f"""
@@ -165,6 +164,10 @@ class StoreReader:
         """Return how many items are missing for good, by the kind of their error."""
         query = f'SELECT e.kind, count(*) FROM {_WITH_ERRORS} WHERE {_IS_FINAL} GROUP BY 1'  # noqa: S608
         return Counter(dict(self._db.execute(query).fetchall()))
+
+    def has_failed_items_with_rows(self) -> bool:
+        query = f"SELECT 1 FROM {_ITEMS} WHERE i.row_count > 0 AND i.state = 'failed' AND {_HAS_OWN_ERROR}"  # noqa: S608
+        return bool(self._db.execute(query).fetchone())
 
     def doubts(self) -> list[tuple[str | None, str, int]]:
         """Return the kind and the cause of the error of the unchecked and the partial items, with their count."""

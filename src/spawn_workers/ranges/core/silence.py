@@ -40,7 +40,7 @@ class EarlyEnd(NamedTuple):
 
 
 def judge_success(
-    stats: MatchStats, totals: CrawlerTotals, *, rows_name_items: bool, has_many_rows: bool, expects_limit: bool
+    stats: MatchStats, totals: CrawlerTotals, *, rows_name_items: bool, has_one_row: bool, expects_limit: bool
 ) -> Verdict:
     """Judge a run that succeeded.
 
@@ -48,7 +48,7 @@ def judge_success(
         stats: What its rows and log say.
         totals: What it says of its pages.
         rows_name_items: Rows of earlier runs have named their items.
-        has_many_rows: An item can have several rows, so its rows do not show that a complaint was overcome.
+        has_one_row: The user says that an item has one row, so that this shows that a complaint was overcome.
         expects_limit: An earlier run has seemed to stop short.
 
     """
@@ -69,7 +69,7 @@ def judge_success(
         error = Error('unreached', reasons.UNREACHED)
     else:
         error = CUT_OFF if is_cut and silent <= stats.strays else _by_strays(stats, silent)
-    unfinished = stats.given_up | stats.complained if has_many_rows else stats.given_up
+    unfinished = stats.given_up if has_one_row and not stats.has_many_rows else stats.given_up | stats.complained
     may_have_stopped = reached or looks_short or (expects_limit and Mark.SILENT in marks[stats.reached_count :])
     if may_have_stopped and stats.has_repeats and not is_cut:  # It may have stopped between an item's pages.
         unfinished |= set(stats.last)

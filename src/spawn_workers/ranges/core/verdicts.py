@@ -33,7 +33,7 @@ class Verdicts:
             stats,
             run.totals,
             rows_name_items=store.facts.count('done') > 0,
-            has_many_rows=stats.has_many_rows or past.has_rows,
+            has_one_row=self._rules.keep_partial_runs and not past.has_rows,
             expects_limit=bool(state.limits.items_per_run) or past.seemed_unreached,
         )
         with_rows, unfinished = ids.pick(stats.marks, Mark.HAS_ROW), ids.at(verdict.unfinished)

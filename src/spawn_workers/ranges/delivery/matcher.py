@@ -128,22 +128,22 @@ class Matcher:
                 count.take([parse_object(row) for row in page[first : first + SAMPLE_ROWS]])
         return count
 
-    def needs_log(self, count: RowCount, ids: Ids) -> bool:
-        """Return whether a run's rows leave it open if all of its items are finished."""
-        stats = count.stats()
-        is_continued = bool(self._job.store.row_counts(ids))
-        return Mark.SILENT in stats.marks or stats.has_many_rows or is_continued
-
     def read_log(self, count: RowCount, lines: list[str], *, has_succeeded: bool) -> None:
-        """Note each log line that names an item.
+        """Note each log line that names an item, or complains of a further page of one that has a row.
 
         If a run succeeded without a row, its last error counts for all items.
         """
         has_silent = Mark.SILENT in count.stats().marks
         for message in logs.messages(lines):
-            if not message.is_routine and (has_silent or message.is_complaint):
-                for match in filter(None, count.index.find(message.names(plain=self._handover.has_plain_items))):
-                    count.note_line(match.places, message.reason, is_complaint=message.is_complaint)
+            if message.is_routine or not (has_silent or message.is_complaint):
+                continue
+            names = message.names(plain=self._handover.has_plain_items)
+            places = [match.places for match in count.index.find(names) if match]
+            if names and message.is_complaint and not (places or self._handover.has_plain_items):
+                parent = next(filter(None, count.index.find(logs.parents_of(names[0]))), None)
+                places = [[place for place in parent.places if not count.lacks_row(place)]] if parent else []
+            for same in places:
+                count.note_line(same, message.reason, is_complaint=message.is_complaint)
         stats = count.stats()
         if has_succeeded and not (stats.strays or stats.reached_count) and (error := logs.last_error(lines)):
             count.note_line(range(len(stats.marks)), error.reason, is_complaint=True)

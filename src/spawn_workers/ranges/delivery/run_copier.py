@@ -154,7 +154,7 @@ class RunCopier:
         async with self._closings:
             if count and count.field != self._matcher.field:  # Another run has shown the field since.
                 count = await self._count(cursor, delivery.rows_read) if delivery.stage == 'whole' else None
-            if count and delivery.stage == 'whole' and self._matcher.needs_log(count, delivery.ids):
+            if count and delivery.stage == 'whole' and count.index.has_names:
                 lines = await self._api.log_tail(delivery.run_id, logs.LOG_BYTES_MAX)
                 self._matcher.read_log(count, lines, has_succeeded=True)
         self._attempts.update(delivery.run_id, rows=delivery.rows_copied)

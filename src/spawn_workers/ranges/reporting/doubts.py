@@ -9,7 +9,7 @@ from ..core import reasons
 from ..job import Job
 
 _NAME_THEM = 'To check them, have the worker put the item that it was given in every row, as in a field "inputUrl".'
-_KNOWN_GAPS = ('cut_off', 'redirected', 'gave_up')
+_KNOWN_GAPS = ('cut_off', 'redirected')
 """An unchecked item with such an error is known to lack something."""
 _CHECKS = {
     reasons.NAMELESS: _NAME_THEM,
@@ -46,9 +46,9 @@ def _why(view: View, reason: str) -> str:
     if reason in _CHECKS:
         return f'{reason}. {_CHECKS[reason]}'
     if reason in ('', reasons.UNFINISHED):
-        return 'their runs ended early, so they may have more rows.'
+        return 'a run that ended early gave rows, and there may be more.'
     if reason != reasons.UNSEEN:
-        return f'they have rows, but may have more ({view.redact(reason)}).'
+        return f'rows may be missing, since the worker said: {view.redact(reason).rstrip(".")}.'
     if not view.settings.exactly_once:
         fix = f'To check them, set {setting("outputMode")} to exactlyOnce.'
         return f'with shared output the job never sees the rows. {fix}'

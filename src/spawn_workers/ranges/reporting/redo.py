@@ -24,6 +24,8 @@ def redos(view: View, summary: Summary, text_field: str | None) -> list[Redo]:
     if may_double and summary.rows and not settings.skip_done:
         rows = 'Rows that unfinished runs wrote are in the output already'
         doubling = f'{rows}, and come again unless you set {setting("skipDone")}.'
+    elif view.display.redo_input is not None and view.store.has_failed_items_with_rows():
+        doubling = 'Some failed items have rows in the output already, which a redo gives again.'
     changes: Json = {'outputDatasetId': summary.output_dataset_id}
     # Or else links would lead to the pages that the output has, and two redos would both run the items with errors.
     if view.facts.is_crawl or 0 < view.items_empty < view.items_without_rows:

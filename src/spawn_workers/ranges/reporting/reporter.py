@@ -33,7 +33,7 @@ PAGE_PAUSES = (30, 0.25, 900)
 SLOW_STATUS_SECS = 0.3
 """A status that takes longer to work out, as with very many different errors, is held to `WORK_SHARE` too."""
 FIRST_PAUSE_SECS = 0.2
-SLOWED_DOWN = 'A host has asked for fewer requests, and is slowed down.'
+SLOWED_DOWN = 'Workers wait for a host that throttles or fails.'
 
 logger = logging.getLogger(__name__)
 

@@ -13,6 +13,7 @@ LAST_LINES = 10
 LINE_CHARS_MAX = 300
 REASON_CHARS_MAX = 400
 PHRASE_WORDS_MAX = 12
+PARENTS_MAX = 4
 TROUBLE_MESSAGE = 'Experiencing problems'
 """Crawlee for JavaScript says this in place of its count for as long as any request has failed lately."""
 
@@ -152,6 +153,14 @@ def messages(lines: list[str]) -> Iterator[Message]:
 
 def _continues(message: Message, line: str) -> bool:
     return line[:1].isspace() or (message.lines[0].startswith('Traceback') and message.lines[-1][:1].isspace())
+
+
+def parents_of(url: str) -> list[str]:
+    """Return the URLs of which this may be a further page, the longest first. A site's home page is not among them."""
+    address = url.rstrip(".,:;)]'")
+    path_at = address.find('/', address.find('//') + 2)
+    cuts = [found.start() for found in re.finditer('[/?&]', address) if found.start() > path_at + 1 > 0]
+    return [address[:cut] for cut in reversed(cuts[-PARENTS_MAX:])]
 
 
 def last_news(lines: list[str]) -> str:
