@@ -57,6 +57,7 @@ class Coordinator:
             async with self._group:
                 self._delivering = self._spawn(self._courier.run())
                 chores = [self._delivering, *map(self._spawn, self._chores())]
+                self._spawn(self._reporter.memory.catch_up())
                 self._await(job.settle_count())
                 for range_, _ in job.state.running():
                     self._await(self._run_attempt(range_, is_new=False))

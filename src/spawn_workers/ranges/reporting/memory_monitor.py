@@ -44,11 +44,14 @@ class MemoryMonitor:
         ended, live = list(self._attempts.curves.values()), list(self._live_curves().values())
         self.finding = assess_job(ended, live, self._threshold)
 
+    async def catch_up(self) -> None:
+        """Write the reports of the ended runs that an earlier process has not got to."""
+        records = self._attempts.records.values()
+        due = [record for record in records if record.status and record.outcome and not record.has_memory_report]
+        await asyncio.gather(*(self.report_ended(record, Trace(), {}) for record in due))
+
     async def watch(self) -> None:
-        """Write the reports that an earlier process has left, and look for a leak for as long as the job runs."""
-        for record in list(self._attempts.records.values()):
-            if record.status and record.outcome and not record.has_memory_report:
-                await self.report_ended(record, Trace(), {})
+        """Look for a leak for as long as the job runs, and report on the runs that last long."""
         began_at = clock.now()
         while True:
             await asyncio.sleep(min(max(REVIEW_SECS_LEAST, (clock.now() - began_at) / 20), REVIEW_SECS_MOST))
