@@ -1,5 +1,6 @@
 """Workers that give receipts, on the simulated platform."""
 
+import json
 from collections import Counter
 
 import pytest
@@ -9,6 +10,10 @@ from simulation.platform import Platform
 from simulation.world import Profile, Worker, url_of
 
 from spawn_workers import clock
+from spawn_workers.ranges.delivery.receipts import ReceiptScanner
+from spawn_workers.rows.index import ItemIndex
+from spawn_workers.store.ids import Ids
+from spawn_workers.store.policy import Policy
 
 KINDS = ('script', 'actor', 'runner')
 
@@ -188,3 +193,23 @@ def test_an_outage_uses_up_none_of_an_items_retries():
     tried, platform = Counter(), giving('runner', 1)
     platform.worker.gives_up, platform.outage = gives_up, (100, 700, 'block')
     assert is_whole(trial(600, 2, platform, outputMode='exactlyOnce', maxRetries=1).run(), 600)
+
+
+@pytest.mark.parametrize(
+    ('rows', 'is_mixed'),
+    [
+        ([{'url': url_of(1)}], True),
+        ([{'page': url_of(1)}, {'page': url_of(2)}], True),
+        ([{'page': url_of(0)}, {'#done': url_of(0)}, {'page': url_of(1)}], True),
+        ([{'category': url_of(1)}], False),
+        ([{'price': 1}, {'#done': url_of(0)}, {'category': url_of(1)}], False),
+    ],
+)
+@pytest.mark.parametrize('page_rows', [1, 10])
+def test_a_row_that_only_links_to_an_item_in_progress_belongs_to_its_receipt(rows, is_mixed, page_rows):
+    index, scanner = ItemIndex(), ReceiptScanner(3, Ids(), 0, Policy())
+    index.add([url_of(number) for number in range(3)], ())
+    bodies = [json.dumps(row).encode() for row in (*rows, {'#done': url_of(2)})]
+    for first in range(0, len(bodies), page_rows):
+        scanner.take(bodies[first : first + page_rows], index)
+    assert (scanner.pending[-1].item, bool(scanner.pending[-1].reason)) == (2, is_mixed)

@@ -60,9 +60,9 @@ def find_field(index: ItemIndex, rows: Sequence[Json], row_count: int | None) ->
     return Search(max(ranks, key=ranks.__getitem__, default=None), any(each.hits for each in candidates.values()))
 
 
-def possible_names(row: Json) -> list[str]:
+def possible_names(row: Json, *, in_usual_fields: bool = False) -> list[str]:
     """Return the values by which a row may name an item."""
-    pairs = names_in(row)
+    pairs = [(name, value) for name, value in names_in(row) if not in_usual_fields or _USUAL_NAME.search(name)]
     return [value for name, value in pairs if _NAME_OF_NUMBERS.fullmatch(name) or not _SMALL_NUMBER.fullmatch(value)]
 
 

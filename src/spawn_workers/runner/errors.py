@@ -29,6 +29,7 @@ Kind = Literal[
     'host_down',  # The item was never tried, because its host was given up.
     # The others arise only on ranges.
     'gave_up',  # The worker said so, in a row or in its log.
+    'broke_off',  # It said so in an error row, in a run that gave rows of the item too.
     'silent',  # The worker gave no row and no error.
     'unreached',  # The same, at the end of a run that may have stopped short.
     'unchecked',  # Its run succeeded, but nothing ties rows to it.

@@ -19,7 +19,7 @@ from .ids import Ids
 from .records import Facts, Run
 from .schema import ERROR_COLUMNS, LeftOut, State, connect
 
-_HAS_OWN_ERROR = "(e.kind IS 'gave_up' OR (e.kind IS 'isolated' AND i.state = 'failed'))"
+_HAS_OWN_ERROR = "(e.kind IS 'broke_off' OR (e.kind IS 'isolated' AND i.state = 'failed'))"
 _IS_PARTIAL = f"i.row_count > 0 AND i.state IN ('waiting', 'running', 'failed', 'no_row') AND NOT {_HAS_OWN_ERROR}"
 """An item that has some of its rows is unchecked, unless it has an error of its own."""
 _WITH_ERRORS = f"""

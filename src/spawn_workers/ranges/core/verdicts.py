@@ -67,7 +67,7 @@ class Verdicts:
     ) -> None:
         """Queue the items again that have rows, and may have more."""
         given_up = places & Ids.of(sorted(stats.given_up))
-        groups: dict[Kind, Ids] = {'gave_up': given_up, 'silent': places - given_up}
+        groups: dict[Kind, Ids] = {'broke_off': given_up, 'silent': places - given_up}
         for kind, some in groups.items():
             for line, same in _by_line(ids, stats, some):
                 self.fail(same, run, _error(kind, line or reasons.UNFINISHED), uses_retry=uses_retry)

@@ -64,8 +64,10 @@ class ReceiptScanner:
         self.rows_ready = self._rows_read = rows_read
         """How many rows there are up to the last receipt."""
         self.rows_scanned = self._first = 0
-        self._first_row, self._last_place = b'', -1
-        """The row that came straight after the last receipt, and that receipt's item."""
+        self._first_row = self._last_row = b''
+        """Of the pages so far: the row that came straight after the last receipt, and the last row."""
+        self._last_place, self._example = -1, (b'', -1)
+        """The last receipt's item. And the first row of the last item that had rows, with that item."""
         self.has_repeats = False
         """Rows have come with a second receipt for their item, and are left out."""
         self.notes: Json = {}
@@ -98,25 +100,41 @@ class ReceiptScanner:
     def take(self, page: list[bytes], index: ItemIndex) -> None:
         """Scan the next rows of any other worker."""
         self._note_non_results(page)
+        offset = self.rows_scanned
         for number, row, item in self._receipts_in(page, index):
             if number >= self._rows_read and item != PADDING:
                 error = error_in(row) if is_error_row(row) else None
                 stop = number + (row.keys() != {DONE})
-                if not error and self._first < number and self._has_foreign_rows(item, page, index):
-                    error = reasons.MIXED
+                if not error and self._first < number and isinstance(item, int):
+                    first_row = page[self._first - offset] if self._first >= offset else self._first_row
+                    last_row = page[number - 1 - offset] if number > offset else self._last_row
+                    if self._is_foreign(first_row, last_row, item, index):
+                        error = reasons.MIXED
+                    else:
+                        self._example = first_row, item
                 self._add(item, self._first, stop, number + 1, error)
             self.rows_ready, self._first = max(self.rows_ready, number + 1), number + 1
             self._last_place = item if isinstance(item, int) else self._last_place
-        if self.rows_scanned <= self._first < self.rows_scanned + len(page):
-            self._first_row = page[self._first - self.rows_scanned]
+        if offset <= self._first < offset + len(page):
+            self._first_row = page[self._first - offset]
+        self._last_row = page[-1]
         self._end_page(page)
 
-    def _has_foreign_rows(self, item: int | str, page: list[bytes], index: ItemIndex) -> bool:
-        """Return whether a receipt's rows begin with one that names an item that the worker has just passed over."""
-        if isinstance(item, str) or self._has_receipt.find(0, self._last_place + 1, item) < 0:
+    def _is_foreign(self, first_row: bytes, last_row: bytes, item: int, index: ItemIndex) -> bool:
+        """Return whether a receipt's first row names an item that the worker has just passed over.
+
+        A row may also link to a neighbour. So the field must have a usual name, or rows must name their own items.
+        """
+        if self._has_receipt.find(0, self._last_place + 1, item) < 0:
             return False
-        row = page[self._first - self.rows_scanned] if self._first >= self.rows_scanned else self._first_row
-        named = {place for match in index.find(possible_names(parse_object(row))) if match for place in match.places}
+
+        def named_in(row: bytes, *, in_usual_fields: bool = False) -> set[int]:
+            names = possible_names(parse_object(row), in_usual_fields=in_usual_fields)
+            return {place for match in index.find(names) if match for place in match.places}
+
+        example_row, example_item = self._example
+        names_own = example_item in named_in(example_row) or item in named_in(last_row)
+        named = named_in(first_row, in_usual_fields=not names_own)
         return item not in named and any(
             self._last_place < each < item and not self._has_receipt[each] for each in named
         )
