@@ -15,9 +15,10 @@ LEAST = {'inputUrlsDatasetId': 'urls', 'workerActorId': 'me/worker'}
 
 def test_the_form_and_the_model_have_the_same_fields():
     model = Settings.model_json_schema()['properties']
-    assert FORM.keys() == model.keys()
+    local = {name: SCHEMA['properties'][name] for name in ('setup', 'respectRobotsTxt', 'robotsUserAgent')}
+    assert FORM.keys() == model.keys() - local.keys()
     assert 'required' not in SCHEMA
-    for name, field in FORM.items():
+    for name, field in (FORM | local).items():
         ours = model[name] | model[name].get('anyOf', [{}])[0]
         ours['minimum'] = ours.get('minimum', ours.get('exclusiveMinimum'))
         field = field | {'enum': field.get('enumSuggestedValues')}  # noqa: PLW2901 - With `enum`, Apify refuses null.

@@ -11,14 +11,15 @@ from .errors import JobError
 if TYPE_CHECKING:
     from .python_api import run, run_async, stream
     from .results.result import Result
+    from .runner.context import Context
 
 __version__ = '0.2.0'
-__all__ = ['JobError', 'Result', 'run', 'run_async', 'stream']
+__all__ = ['Context', 'JobError', 'Result', 'run', 'run_async', 'stream']
 
 
 def __getattr__(name: str) -> Any:
     if name in __all__:
-        return getattr(import_module('.python_api', __name__), name)
+        return getattr(import_module('.runner.context' if name == 'Context' else '.python_api', __name__), name)
     raise AttributeError(f'module {__name__!r} has no attribute {name!r}')
 
 

@@ -78,6 +78,9 @@ class ResultNotes(Protocol):
     def has_finished(self, name: str) -> bool:
         """Tell whether one of those jobs finished the item with exactly this URL or text."""
 
+    def is_open(self, name: str) -> bool:
+        """Tell whether one of those jobs found the link that has this `link_note`, and did not finish it."""
+
     def open_links(self) -> Iterator[tuple[Json, int]]:
         """Yield each link that those jobs have found and not finished, with its depth, the longest waiting first."""
 

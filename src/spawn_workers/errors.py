@@ -13,7 +13,7 @@ class DamagedCheckpointError(JobError):
 
 
 class LoadError(JobError):
-    """No worker could import the user's code."""
+    """No worker could load the user's code, or that cannot take the list."""
 
 
 class AbortedError(JobError):

@@ -10,6 +10,7 @@ from .apify_api.bodies import item_to_json
 from .apify_api.runs import Json
 from .environment import UserFiles
 from .errors import JobError
+from .runner.messages import request_part
 from .setting_names import setting
 from .settings import Settings
 from .sources import RecordReader, Request, SkippedRow, read_inline, read_link
@@ -48,6 +49,14 @@ def read_given_list(files: UserFiles, settings: Settings, notify: Callable[[str]
         entries = read_link(link, headers=files.link_headers(link), encoding=settings.encoding, **options)
         return _batches(entries, has_lines=True)
     return _batches(read_inline(settings.input_urls or [], encoding=settings.encoding, **options), has_lines=False)
+
+
+def first_request(rows: list[Row]) -> str:
+    """Name the first of some rows that is more than a GET of its URL, or return ''."""
+    for row in rows:
+        if len(row.item) > 1 and (part := request_part(row.item)):
+            return f'{f"Line {row.line:,}" if row.line else f"Item {row.number + 1:,}"} of the list has {part}'
+    return ''
 
 
 def check_total_items(total: int, max_total_items: int | None) -> None:

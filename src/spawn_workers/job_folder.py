@@ -22,6 +22,7 @@ RESULTS_WITH_OTHERS = 'results-with-others.jsonl'
 FAILED_ITEMS = 'failed-items.jsonl'
 ITEMS_WITHOUT_ROWS = 'items-without-rows.jsonl'
 MISSING_ITEMS = 'missing-items.jsonl'
+LEFT_OUT_ITEMS = 'left-out.jsonl'
 HELD_ROWS = 'held-rows.jsonl'
 MISSING_ITEM_FILES = (FAILED_ITEMS, ITEMS_WITHOUT_ROWS, MISSING_ITEMS)
 STATE_FILE_VERSION = 1

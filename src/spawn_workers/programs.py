@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 
 from .errors import JobError
+from .runner.shell import shell
 
-SHELL = '/bin/sh'
 VENV_PYTHON = Path('.venv/Scripts/python.exe' if sys.platform == 'win32' else '.venv/bin/python')
 FUNCTION_REFERENCE = re.compile(r'(.+\.py|[^\W\d][\w.]*):[^\W\d][\w.]*')
 """Matches `file.py:name` and `package.module:name`."""
@@ -80,7 +80,12 @@ def _check_program(program: str, cwd: Path) -> None:
 def _shell(cwd: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
     try:
         return subprocess.run(  # noqa: S603
-            [SHELL, *arguments], cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True, errors='replace', check=False
+            [*shell(), *arguments],
+            cwd=cwd,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors='replace',
+            check=False,
         )
     except OSError as error:
-        raise JobError(f'A command needs {SHELL}, which did not start: {error.strerror}.') from None
+        raise JobError(f'A command needs {shell()[0]}, which did not start: {error.strerror}.') from None

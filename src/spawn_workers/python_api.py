@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Generator, Iterable, Mapping
 from concurrent.futures import Future, wait
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,13 @@ from pydantic.alias_generators import to_camel
 from .errors import JobError
 from .local_job.arguments import STANDARD_OUTPUT, JobArguments
 from .local_job.flags import KEYWORDS, as_keyword
-from .local_job.job_view import JobView
+from .local_job.lists import first_items, list_reader
+from .local_job.notebook import view_for_caller
+from .local_job.python_values import as_json, items_of
 from .local_job.run import run_from_this_machine
 from .results.formats.json_rows import parse_row
 from .results.result import Result
+from .results.table import GivenTable
 from .runner.schema import LOADING_VARIABLE
 from .setting_names import name_settings_with
 from .settings import Settings
@@ -30,7 +34,7 @@ logger = logging.getLogger(__name__)
 
 AnyPath = str | os.PathLike[str]
 Worker = Callable[..., Any] | AnyPath
-Urls = AnyPath | Iterable[str | Mapping[str, Any]]
+Urls = AnyPath | Iterable[Any]
 
 
 def run(  # noqa: PLR0913
@@ -52,16 +56,17 @@ def run(  # noqa: PLR0913
             on Apify.
         command: In place of `worker`, a command that reads items from standard input and prints JSON Lines.
         each: In place of `worker`, a command that is run once for each item, which takes the place of `{}`.
-        urls: The items themselves, or the path or link of a list.
+        urls: The items themselves, a table or column of pandas or Polars, or the path or link of a list.
         out: A `.jsonl`, `.json`, `.csv` or `.xlsx` file for the rows.
         storage: Where jobs are kept.
-        **inputs: Any input of the Actor in snake_case, such as `worker_count`. They start from the recommended ones.
+        **inputs: Any input of the Actor in snake_case, such as `max_retries`. They start from the recommended ones.
+            `workers`, `params`, `limit` and `verbose` are as their flags, and `setup` may be a function.
 
     Raises:
         JobError: The job was refused, or the disk is full.
 
     """
-    job = _JobThread(_arguments(worker, command, each, urls, out, storage, inputs))
+    job = _JobThread(*_arguments(worker, command, each, urls, out, storage, inputs))
     try:
         job.start()
         return job.ended.result()
@@ -81,7 +86,7 @@ async def run_async(  # noqa: PLR0913
     **inputs: Any,
 ) -> Result:
     """Do what `run` does, without blocking the event loop. Cancelling it stops the job in good order first."""
-    job = _JobThread(_arguments(worker, command, each, urls, out, storage, inputs))
+    job = _JobThread(*_arguments(worker, command, each, urls, out, storage, inputs))
     job.start()
     ended = asyncio.wrap_future(job.ended)
     try:
@@ -109,7 +114,7 @@ def stream(  # noqa: PLR0913
         JobError: The job was refused. Or, after its last row: it failed or was aborted.
 
     """
-    job = _JobThread(_arguments(worker, command, each, urls, out, storage, inputs))
+    job = _JobThread(*_arguments(worker, command, each, urls, out, storage, inputs))
     try:
         job.start()
         for lines in job.view.feed.batches():
@@ -126,11 +131,12 @@ def stream(  # noqa: PLR0913
 class _JobThread(threading.Thread):
     """Runs a job on an event loop of its own, so that the caller's loop is left alone."""
 
-    def __init__(self, arguments: JobArguments) -> None:
+    def __init__(self, arguments: JobArguments, table: Any) -> None:
         super().__init__(name='spawn-workers', daemon=True)
         self.ended: Future[Result] = Future()
         self.ended.set_running_or_notify_cancel()
-        self._arguments, self.view = arguments, JobView(shows_commands=not arguments.function)
+        self._arguments, self._table = arguments, table
+        self.view = view_for_caller(shows_commands=not (arguments.function or arguments.setup))
         self._loop = asyncio.new_event_loop()
         self._loop.set_default_executor(DaemonThreads())
 
@@ -144,6 +150,7 @@ class _JobThread(threading.Thread):
             with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
                 result = runner.run(self._run_job())
         except JobError as error:
+            self.view.show_bar(0, 1, 'The job was refused.')
             self.ended.set_exception(JobError(self.view.for_terminal(str(error))))
         except BaseException as error:  # noqa: BLE001 - the caller gets it
             self.ended.set_exception(error)
@@ -153,7 +160,10 @@ class _JobThread(threading.Thread):
             self.view.feed.close()
 
     async def _run_job(self) -> Result:
-        async with run_from_this_machine(self._arguments, self._arguments.settings(), self.view) as ended:
+        settings = self._arguments.settings()
+        async with run_from_this_machine(self._arguments, settings, self.view) as ended:
+            items = ended.result.summary.items
+            self.view.show_bar(items.done + items.failed, items.total, ended.result.summary.message)
             if notice := ended.replacement_notice():
                 is_loss = not (ended.is_whole and ended.result.summary.rows)
                 logger.log(
@@ -163,7 +173,11 @@ class _JobThread(threading.Thread):
                 logger.warning(f'{label} in {self._arguments.out}: {remark}')
             for place in ended.stored_in:
                 logger.info(f'What the workers stored is in {place}')
-            return ended.result
+            if self._table is None:
+                return ended.result
+            read = first_items(list_reader(None, settings, lambda _: {}), self._arguments.limit)
+            assert read
+            return replace(ended.result, given_table=GivenTable(self._table, read))
 
 
 def _arguments(  # noqa: PLR0913, PLR0917
@@ -174,17 +188,28 @@ def _arguments(  # noqa: PLR0913, PLR0917
     out: AnyPath | None,
     storage: AnyPath,
     keywords: dict[str, Any],
-) -> JobArguments:
+) -> tuple[JobArguments, Any]:
+    """Return the job's arguments, and the table that its list is from, if there is one."""
     if LOADING_VARIABLE in os.environ:
         raise JobError(
             "The worker's module starts a job when it is imported. Put that under `if __name__ == '__main__':`"
         )
     if out is not None and Path(out) == STANDARD_OUTPUT:
         raise JobError('out cannot be "-" here: use `spawn_workers.stream` for the rows as they come.')
+    own = {name: keywords.pop(name, None) for name in ('params', 'limit', 'verbose')}
+    setup, table = keywords.pop('setup') if callable(keywords.get('setup')) else None, None
+    if not isinstance(own['params'] or {}, Mapping):
+        raise JobError("params must be a dict, as in params={'day': 'monday'}.")
     inputs = {_alias(name): _as_json(value) for name, value in keywords.items() if value is not None}
+    if isinstance(inputs.get('workerInput'), Mapping):
+        inputs['workerInput'] = as_json(inputs['workerInput'])
     if isinstance(options := inputs.get('workerOptions'), Mapping):
         inputs['workerOptions'] = {to_camel(name): value for name, value in options.items()}
-    inputs |= {alias: [inputs[alias]] for alias in ('uniqueBy', 'requiredFields') if isinstance(inputs.get(alias), str)}
+    inputs |= {
+        alias: [inputs[alias]]
+        for alias in ('uniqueBy', 'requiredFields', 'allowedHosts')
+        if isinstance(inputs.get(alias), str)
+    }
     function = worker if callable(worker) else None
     if isinstance(worker, Path):  # Made absolute, a path that does not exist is not taken for an Actor's name.
         inputs['workerActorId'] = str(worker.expanduser().absolute())
@@ -193,19 +218,25 @@ def _arguments(  # noqa: PLR0913, PLR0917
     if isinstance(urls, str | os.PathLike):
         inputs['inputFile'] = os.fspath(urls)
     elif urls is not None:
-        inputs['inputUrls'] = list(urls) if isinstance(urls, Iterable) else urls
+        inputs['inputUrls'], table = items_of(urls) if _is_iterable(urls) else (urls, None)
     lists = (inputs.pop('inputFile'),) if isinstance(inputs.get('inputFile'), str) else ()
     out_path = Path(out).expanduser() if out else None
-    return JobArguments(
+    arguments = JobArguments(
         inputs, None, lists, command, out_path, Path(storage).expanduser(), each=each, function=function
     )
+    arguments = replace(arguments, setup=setup, limit=own['limit'], is_verbose=bool(own['verbose']))
+    return arguments.with_params(as_json(dict(own['params'] or {}))), table
+
+
+def _is_iterable(urls: object) -> bool:
+    return isinstance(urls, Iterable) or hasattr(urls, 'collect')
 
 
 def _alias(keyword: str) -> str:
-    if field := Settings.model_fields.get(keyword):
+    if field := Settings.model_fields.get('worker_count' if keyword == 'workers' else keyword):
         return field.alias or keyword
-    known = [*KEYWORDS.values(), 'command', 'each', 'out', 'storage']
-    matches = ['worker_count'] if keyword == 'workers' else difflib.get_close_matches(keyword, known, n=1)
+    known = [*KEYWORDS.values(), 'command', 'each', 'out', 'storage', 'workers', 'params', 'limit', 'verbose']
+    matches = difflib.get_close_matches(keyword, known, n=1)
     hint = ''.join(f' Did you mean {match}?' for match in matches)
     raise JobError(f'{keyword} is not a setting of a job.{hint}')
 

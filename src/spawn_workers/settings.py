@@ -19,6 +19,7 @@ from pydantic.alias_generators import to_camel
 
 from .errors import JobError
 from .setting_names import setting, settings_list
+from .sources.urls import host_in
 from .tolerance import Tolerance
 
 MEMORY_SIZES = [2**power for power in range(7, 16)]
@@ -86,6 +87,8 @@ class Settings(_Model):
     """How many links away from the list to go, where rows give links in #follow. Unset, there is no limit."""
     max_total_items: int | None = Field(default=None, ge=1)
     """How long links in #follow may make the list. Unset, they may add 1,000,000 items."""
+    allowed_hosts: list[str] | None = None
+    """Hosts that links may lead to beside those of the list, each with its subdomains. * is any host."""
 
     worker_actor_id: str | None = None
     """The Actor that does the work, as an id or user/name. On your own machine it can be a folder."""
@@ -94,7 +97,9 @@ class Settings(_Model):
     items_field: str | None = None
     """For an Actor that was not written as a worker: the field of its input that takes URLs, such as startUrls."""
     worker_input: dict[str, Any] = Field(default={}, repr=False)
-    """Input that every worker gets."""
+    """Input that every worker gets. A function has it in context.params."""
+    setup: str | None = None
+    """For a function: a generator, as file.py:name, that yields its context.resource and then closes it."""
     worker_options: WorkerOptions = WorkerOptions()
     """Options of each run: memoryMbytes, timeoutSecs, build, maxItems, maxTotalChargeUsd and webhooks."""
     worker_count: int = Field(default=2, ge=1, le=10_000)
@@ -155,6 +160,10 @@ class Settings(_Model):
 
     max_requests_per_minute_per_host: float | None = Field(default=None, gt=0)
     """The most items that the job begins on one host in a minute, evenly spaced. For a function or its Actor."""
+    respect_robots_txt: bool = False
+    """Leave out what robots.txt disallows, and keep its Crawl-delay. For a function or a one-item command."""
+    robots_user_agent: str | None = None
+    """The name whose rules in robots.txt apply. Unset, it is spawn-workers."""
     max_workers_per_host: int | None = Field(default=None, ge=1)
     """The most runs that hold items of one host at a time. Works with any worker."""
     max_cost_usd: float | None = Field(default=None, gt=0)
@@ -178,6 +187,16 @@ class Settings(_Model):
     @classmethod
     def _strip_field_names(cls, names: list[str] | None) -> list[str] | None:
         return names and [name.strip() for name in names]
+
+    @field_validator('allowed_hosts')
+    @classmethod
+    def _as_hosts(cls, given: list[str] | None) -> list[str] | None:
+        """Take hosts as people type them: with a scheme, a port, `www.` or `*.`, and several in one entry."""
+        names = [name for each in given or () for name in re.findall(r'[^\s,]+', each)]
+        hosts = {name: name if name == '*' else host_in(name.removeprefix('*').lstrip('.')) for name in names}
+        if bad := next((name for name, host in hosts.items() if not host), None):
+            raise ValueError(f'"{bad}" is no host. Give one such as shop.example, or * for any')
+        return list(dict.fromkeys(hosts.values())) or None
 
     @classmethod
     def parse(cls, given: Any) -> Self:
@@ -238,11 +257,6 @@ class Settings(_Model):
             yield f'The input field {key} is unknown and was ignored.{hint}'
         for key in sorted((self.worker_options.model_extra or {}).keys() - _OPTIONS_OF_OLD_SDKS):
             yield f'{setting(f"workerOptions.{key}")} is unknown and was ignored.'
-
-    def warnings_for_function(self) -> Iterator[str]:
-        if self.worker_input:
-            name = setting('workerInput')
-            yield f'{name} does not reach a function or a one-item command. Use environment variables.'
 
     def _missing(self) -> Iterator[str]:
         sources = {
@@ -320,6 +334,12 @@ class Settings(_Model):
             'maxWorkersPerHost': self.max_workers_per_host,
             'maxRequestsPerMinutePerHost': self.max_requests_per_minute_per_host,
         }
+        if self.robots_user_agent and not self.respect_robots_txt:
+            yield f'{setting("robotsUserAgent")} needs {setting("respectRobotsTxt")}: set that too.'
+        if not (self.robots_user_agent or '').isascii() or not (self.robots_user_agent or '').isprintable():
+            yield f'{setting("robotsUserAgent")} may have only ASCII letters, digits and signs, as in shop-bot.'
+        if self.plain_items and self.respect_robots_txt:
+            yield f'Plain items have no host: drop {setting("respectRobotsTxt")}.'
         if self.plain_items and (names := _those_set(limits)):
             yield (
                 f'Plain items have no host: drop {names}, and use {setting("workerCount")} or '

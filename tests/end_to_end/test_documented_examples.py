@@ -128,25 +128,27 @@ def test_a_function(examples, urls, site, tmp_path):
     assert sorted(json.loads(line)['input'] for line in printing.stdout.splitlines()) == urls
 
 
+@runs_examples('functions.md', 'Trying it out', 'The context', 'A browser or a client for each worker')
+def test_trying_out_and_the_context(examples, urls, site, tmp_path):
+    (tmp_path / 'pages.py').write_text("def measure(url): print('measuring', url)")
+    site.files[f'{site.title(examples.base_url)}/orders'] = b'{"has_more": false, "results": [{"id": 7}]}'
+    tried, limited, *_ = examples.run()
+    assert (tried.stdout.count('measuring'), limited.stderr.count('measuring')) == (2, 2)
+    assert [row['id'] for row in rows_in(tmp_path / 'orders.jsonl')] == [7]
+    assert site.visits_to([f'{examples.base_url}/orders'])[0].headers['x-key'] == 'demo'
+    assert inputs_in(tmp_path / 'shared.csv') == urls
+
+
 @runs_examples('commands.md', 'One item at a time: `--each`')
 def test_a_command_for_each_item(examples, urls, site, tmp_path):
     examples.run()
-    assert site.title(urls[0]) in (tmp_path / 'page-0').read_text()
+    assert site.title(urls[0]) in (tmp_path / '1.html').read_text()
 
 
-@runs_examples('commands.md', 'Many items at a time: `--command`', 'A pipe hides a crash')
-def test_a_script_and_pipes(examples, urls, dead_link, record, tmp_path):
+@runs_examples('commands.md', 'Many items at a time: `--command`')
+def test_a_script(examples, urls, dead_link, record, tmp_path):
     examples.run()
-    assert urls_in(tmp_path / 'rows.jsonl') == urls_in(tmp_path / 'piped.jsonl') == urls
-    assert rows_in(tmp_path / 'piped.jsonl')[0].keys() == {'url', 'size'}
-    assert (inputs_in(tmp_path / 'sizes.jsonl'), dead_links(record)) == (urls, [dead_link])
-
-
-def test_a_pipe_hides_a_failure_unless_bash_runs_it_with_pipefail(cli, dead_link, record):
-    cli('run', '--each', 'curl -fsS {} | wc -c', '--input-urls', dead_link)
-    assert record('SUMMARY')['isComplete']
-    cli('run', '--command', "bash -o pipefail -c 'false | cat'", '--input-urls', dead_link, '--max-retries', 0)
-    assert record('SUMMARY')['runs']['failed']
+    assert (urls_in(tmp_path / 'rows.jsonl'), dead_links(record)) == (urls, [dead_link])
 
 
 @runs_examples('commands.md', 'A Scrapy spider')
@@ -248,6 +250,12 @@ def test_the_python_api(examples, tmp_path):
     assert sorted(printed.split()) == ['SUCCEEDED', *[f'{base}/a'] * 2, *[f'{base}/b'] * 2]
 
 
+@runs_examples('python-api.md', 'Tables')
+def test_tables(examples, tmp_path):
+    printed = subprocess.check_output([sys.executable, '-c', examples.take('python')], cwd=tmp_path, text=True)
+    assert printed.split() == ['sku', 'link', 'length', 'error']
+
+
 @runs_examples('local-runs.md', 'What became of one item')
 def test_the_story_of_an_item(examples, cli, shell, tmp_path):
     line = examples.take('sh').strip()
@@ -294,7 +302,8 @@ def test_an_inline_list(examples, cli, site, tmp_path):
 @runs_examples('lists.md', 'Other columns')
 def test_the_columns_of_a_list(examples, cli, tmp_path):
     (tmp_path / 'list.csv').write_text(examples.take('csv'))
-    cli('run', '--each', 'echo', '--urls', 'list.csv', '--attach-item-as', 'item', '--out', 'rows.jsonl')
+    (tmp_path / 'w.py').write_text('def f(url, context): return {}')
+    cli('run', '--worker', 'w.py:f', '--urls', 'list.csv', '--attach-item-as', 'item', '--out', 'rows.jsonl')
     assert [row['item'] for row in rows_in(tmp_path / 'rows.jsonl')] == [json.loads(examples.take('json'))]
 
 

@@ -11,7 +11,7 @@ def test_an_import_that_hangs_is_reported_with_its_line(tmp_path):
     sooner = 'from spawn_workers.pool import pool\npool.LOAD_NOTICE_SECS, pool.LOAD_SECS_LEAST = 0.5, 3'
     done = run_patched(tmp_path, sooner, *job, '--item-timeout-secs', 1)
     assert done.returncode == 1
-    told = 'still being imported', 'cannot be loaded', 'threading.Event().wait()', 'import took over 3'
+    told = 'still being imported', 'cannot be loaded', 'threading.Event().wait()', 'setup took over 3'
     assert all(each in done.stderr for each in told), done.stderr
     assert not alive([call.pid for call in calls(tmp_path)])
 

@@ -76,7 +76,7 @@ def test_failed_runs_stop_the_job_at_their_limit(tmp_path):
 
 
 def test_an_import_that_never_ends_is_given_up(tmp_path):
-    with pytest.raises(LoadError, match='its import took over 5 min'):
+    with pytest.raises(LoadError, match='its import and setup took over 5 min'):
         Job(tmp_path, World(pages(5), load_secs=math.inf)).run()
 
 

@@ -94,7 +94,7 @@ both_ways = pytest.mark.parametrize('describe', [error_of, printed])
 @pytest.mark.parametrize('call', [*CLIENTS, *WRAPPERS])
 def test_a_refusal_is_seen_however_it_is_wrapped(call, status, describe, site):
     error = describe(raised_by(call, f'{site.url}/page?status={status}'))
-    assert (error.http_status, error.is_throttled, error.is_gone) == (status, True, False)
+    assert (error.http_status, error.is_throttled, error.is_final) == (status, True, False)
 
 
 def test_a_refusal_is_seen_in_a_context_that_tracebacks_leave_out(site):
@@ -105,24 +105,24 @@ def test_a_refusal_is_seen_in_a_context_that_tracebacks_leave_out(site):
 @pytest.mark.parametrize('call', CLIENTS)
 def test_a_page_that_is_gone_is_final(call, describe, site):
     error = describe(raised_by(call, f'{site.url}/page?status=410'))
-    assert (error.http_status, error.is_gone) == (410, True)
+    assert (error.http_status, error.is_final) == (410, True)
 
 
 @pytest.mark.parametrize('call', [in_cause, in_task_group])
 def test_a_page_that_is_gone_is_final_as_the_cause_of_an_error(call, site):
-    assert error_of(raised_by(call, f'{site.url}/page?status=404')).is_gone
+    assert error_of(raised_by(call, f'{site.url}/page?status=404')).is_final
 
 
 @both_ways
 @pytest.mark.parametrize('call', [in_context, in_nested_group])
 def test_a_404_that_was_only_being_handled_is_not_final(call, describe, site):
-    assert not describe(raised_by(call, f'{site.url}/page?status=404')).is_gone
+    assert not describe(raised_by(call, f'{site.url}/page?status=404')).is_final
 
 
 @both_ways
 def test_a_404_beside_another_error_in_a_group_is_not_final(describe, site):
     errors = [TimeoutError(), raised_by(fetch, f'{site.url}/page?status=404')]
-    assert not describe(ExceptionGroup('pages', errors)).is_gone
+    assert not describe(ExceptionGroup('pages', errors)).is_final
 
 
 @both_ways

@@ -8,8 +8,12 @@ from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
 
+import attrs
+import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, HttpUrl
 
 from spawn_workers.runner.errors import ItemError
 from spawn_workers.runner.rows import encode_rows, rows_of
@@ -29,6 +33,11 @@ class Point(NamedTuple):
     x: int
 
 
+@attrs.define
+class Shelf:
+    offer: Offer
+
+
 def reused():
     row = {}
     for row['n'] in range(2):
@@ -43,6 +52,25 @@ def reused():
         (Offer(Decimal('9.90'), date(2026, 1, 5)), [{'price': '9.90', 'day': '2026-01-05'}]),
         (Product(seen=datetime(2026, 1, 5, tzinfo=UTC)), [{'seen': '2026-01-05T00:00:00Z'}]),
         (Point(1), [{'x': 1}]),
+        (Shelf(Offer(Decimal(1), date(2026, 1, 5))), [{'offer': {'price': '1', 'day': '2026-01-05'}}]),
+        (pd.Series({'name': 'Boots', 'price': 30}), [{'name': 'Boots', 'price': 30}]),
+        (pd.DataFrame({'n': [1, 2], 'x': [0.5, None]}), [{'n': 1, 'x': 0.5}, {'n': 2, 'x': None}]),
+        (pd.DataFrame({'k': ['a'], 'n': [1]}).groupby('k').sum(), [{'k': 'a', 'n': 1}]),
+        (pd.DataFrame([[1, 2]], columns=['n', 'n']), [{'n': 1, 'n.1': 2}]),
+        ([pl.DataFrame({'day': [date(2026, 1, 5), None]})], [{'day': '2026-01-05'}, {'day': None}]),
+        (
+            {'a': pd.Series([1, 2]), 'b': pl.Series([3]), 'c': pd.DataFrame({0: [4]})},
+            [{'a': [1, 2], 'b': [3], 'c': [{'0': 4}]}],
+        ),
+        ({'a': [pd.NaT, pd.NA, np.datetime64('NaT', 'ns'), np.int8(1)]}, [{'a': [None, None, None, 1]}]),
+        (
+            {'a': [np.datetime64('2026-01-05T10:00', 'ns'), np.datetime64('2026-01-05')]},
+            [{'a': ['2026-01-05T10:00:00', '2026-01-05']}],
+        ),
+        (
+            {'a': np.array([90], 'timedelta64[s]'), 'b': HttpUrl('https://a.test/b')},
+            [{'a': [90], 'b': 'https://a.test/b'}],
+        ),
         ('text', [{'value': 'text'}]),
         (reused(), [{'n': 0}, {'n': 1}]),
         ({'a': [float('nan'), Path('b'), {1}, Enum('E', 'A').A]}, [{'a': [None, 'b', [1], 1]}]),

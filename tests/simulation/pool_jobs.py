@@ -22,7 +22,7 @@ from spawn_workers.store.queries import StoreReader
 from spawn_workers.store.records import Facts
 from spawn_workers.store.store import Store
 
-from .pool_world import BUG, RESET, Page, Site, World, status
+from .pool_world import BUG, RESET, Page, RobotsFiles, Site, World, status
 
 STEPS_MAX = 50_000
 
@@ -49,7 +49,8 @@ class Job:
         with closing(Store.open(self.folder, self._given(Policy))) as store:
             write_rejected = store.rejected.write
             store.rejected.write = lambda: world.may_kill() or write_rejected()  # After the rows, before the commit.
-            pool = Pool(store, self._given(Limits), world, world.now)
+            robots = RobotsFiles(world) if self.settings.get('respect_robots_txt') else None
+            pool = Pool(store, self._given(Limits), world, world.now, robots)
             for _ in range(STEPS_MAX):
                 if world.now >= stop_at:
                     pool.halt(Stop('user', 'stopped'), world.now)
@@ -118,6 +119,10 @@ def draw(seed):
             sites[host] = Site(limit=(chance.choice([2, 10]), chance.choice([1, 5]), chance.choice([0, 1, 5])))
         elif kind < 0.3:
             sites[host] = Site(outage=((at := chance.uniform(0, 3)), at + chance.uniform(0, 15), status(503)))
+    settings |= {'allowed_hosts': chance.choice([['*'], ['*'], None]), 'respect_robots_txt': chance.random() < 0.25}
+    for host in hosts if settings['respect_robots_txt'] else ():
+        rules = chance.choice([0, 0, 0.5]), chance.choice([0, 0, 0 if share else 1]), chance.choice([0, 2, 7])
+        sites.setdefault(host, Site()).robots = rules
     return World(pages, sites), urls[:3] if is_crawl else urls, settings
 
 
@@ -161,12 +166,17 @@ def _check_outcomes(job):
     bad = {url for url, page in pages.items() if page.fault and (page.faulty_calls > 1 or page.fault == status(404))}
     done, failed = job.entries('done'), job.entries('failed')
     bad -= {url for url in done if pages[url].faulty_calls == 1}  # Its one 404 was lost in a kill.
+    disallowed = {url for url in pages if job.world.sites.get(host_of(url), Site()).disallows(url)}
+    hosts = set(map(host_of, pages if job.settings['allowed_hosts'] else job.urls))
     depths, queue = dict.fromkeys(job.urls, 0), deque(job.urls)
     while queue:
-        if (url := queue.popleft()) not in bad and depths[url] < max_depth:
-            new = [link for link in pages[url].links if link not in depths]
+        if (url := queue.popleft()) not in bad | disallowed and depths[url] < max_depth:
+            new = [link for link in pages[url].links if link not in depths and host_of(link) in hosts]
             depths |= dict.fromkeys(new, depths[url] + 1)
             queue += new
+    assert job.entries('disallowed').keys() == depths.keys() & disallowed
+    assert disallowed.isdisjoint(call.url for call in job.world.calls)
+    depths = {url: depth for url, depth in depths.items() if url not in disallowed}
     assert failed.keys() == depths.keys() & bad
     assert done.keys() == depths.keys() - bad
     if max_depth < math.inf:
@@ -196,6 +206,9 @@ def _check_pace(job, *, has_restarted):
                     later.at - call.at >= gaps * 60 / job.settings[name] - 0.021
                     for gaps, later in enumerate(group[number + 1 : number + 6], 1)
                 )
+    for host, group in by_host.items():
+        delay_secs = job.world.sites.get(host, Site()).robots[0]
+        assert all(later.at - call.at >= delay_secs - 0.021 for call, later in itertools.pairwise(group))
     if has_restarted or any(call.fault in ('crash', 'freeze') for call in calls) or job.world.started > 5:
         return  # A call that was cut off has no end.
     for group in by_host.values() if (most := job.settings['max_workers_per_host']) else ():

@@ -6,9 +6,11 @@ from collections import Counter, deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from spawn_workers.pool.robots import Rules
 from spawn_workers.runner.errors import Error, timeout_error
 from spawn_workers.runner.host_names import host_of
-from spawn_workers.runner.process import Inbox, Loaded
+from spawn_workers.runner.process import Inbox
+from spawn_workers.runner.schema import Loaded
 from spawn_workers.usage import Usage
 
 BUG = Error('exception', "KeyError: 'price'", 'KeyError', file='shop.py', line=3)
@@ -37,7 +39,12 @@ class Site:
     """From when, until when, and its error."""
     limit: tuple | None = None
     """So many pages in so many seconds, and the `Retry-After` beyond that."""
+    robots: tuple = (0, 0, 0)
+    """Its robots.txt: a `Crawl-delay`, how many fetches of it fail, and every how many pages one is disallowed."""
     served: deque = field(default_factory=deque)
+
+    def disallows(self, url):
+        return bool(self.robots[2]) and int(url.rpartition('/')[2]) % self.robots[2] == 1
 
     def refusal(self, now):
         if self.outage[0] <= now < self.outage[1]:
@@ -103,21 +110,48 @@ class World:
         return error.message
 
 
+class RobotsFiles:
+    """A file's text is its host."""
+
+    def __init__(self, world):
+        self.world, self._due = world, {}
+
+    def fetch(self, origin):
+        assert origin not in self._due
+        self._due[origin] = self.world.now + 0.05
+
+    def fetched(self):
+        origins = [origin for origin, at in self._due.items() if at <= self.world.now]
+        for origin in origins:
+            del self._due[origin]
+        self.world.counts.update(origins)
+        return [
+            (origin, RESET if self.world.counts[origin] <= self._site(host_of(origin)).robots[1] else host_of(origin))
+            for origin in origins
+        ]
+
+    def parse(self, host):
+        return Rules(lambda url: not self._site(host).disallows(url), self._site(host).robots[0])
+
+    def _site(self, host):
+        return self.world.sites.get(host) or Site()
+
+
 class Process:
     def __init__(self, world, name):
         self.world, self.name, self.mb = world, name, 20
-        self.new_files = {}
+        self.new_files, self.teardown_error = {}, ''
         self.loaded, self.is_retiring, self._loaded_at = None, False, world.now + world.load_secs
         self._queue, self._running, self._returned, self._outcomes = deque(), {}, None, []
         self._concurrency, self._is_closed, self._is_frozen, self._exit_code = 0, False, False, None
 
-    def configure(self, concurrency, timeout_secs, _field):
-        self._concurrency, self.timeout_secs = concurrency, timeout_secs
+    def configure(self, options):
+        self._concurrency, self.timeout_secs = options.concurrency or 1, options.timeout_secs
 
     def send(self, items):
         self.world.may_kill()
         assert not self._is_closed
-        self._queue += [(id_, json.loads(request)['url']) for id_, request in items]
+        self._queue += [(id_, json.loads(request)['url']) for id_, _, request in items]
         self._begin()
 
     def recall(self):
@@ -150,7 +184,7 @@ class Process:
             return Inbox([], exit_code=self._exit_code)
         if self._is_frozen:
             return Inbox([], is_responsive=False)
-        self.loaded = self.loaded or (Loaded(is_async=False) if self.world.now >= self._loaded_at else None)
+        self.loaded = self.loaded or (Loaded(self._concurrency) if self.world.now >= self._loaded_at else None)
         outcomes = [self._end(id_) for id_, call in list(self._running.items()) if call.ends_at <= self.world.now]
         if self._exit_code is None:
             self._begin()

@@ -9,6 +9,7 @@ from pathlib import Path
 from ..errors import JobError
 from ..pool.launch import Launch
 from ..programs import FUNCTION_REFERENCE, users_python
+from ..runner.schema import Task
 
 GC_OBJECTS = 100_000
 """How many new objects start a garbage collection. Imports and pages of rows make many objects, and few cycles."""
@@ -29,11 +30,13 @@ def main() -> None:
 def _head_start(words: list[str]) -> Launch | None:
     """Start a worker if the flags plainly name a function. The job takes it over, or ends it if it needs another."""
     names = [value for flag, value in pairwise(words) if flag == '--worker']
+    setups = [value for flag, value in pairwise(words) if flag == '--setup']
     if words[:1] != ['run'] or len(names) != 1 or not {'-h', '--help', '--dry-run'}.isdisjoint(words):
         return None
     with suppress(JobError, OSError):  # The job says what is wrong.
         if FUNCTION_REFERENCE.fullmatch(names[0]):
-            launch = Launch(users_python(Path.cwd()), {'function': names[0]}, Path.cwd())
+            task = Task(function=names[0], setup=setups[-1]) if setups else Task(function=names[0])
+            launch = Launch(users_python(Path.cwd()), task, Path.cwd())
             launch.start_early()
             return launch
     return None

@@ -6,6 +6,7 @@ import io
 import os
 import sys
 from collections.abc import Callable, Coroutine
+from dataclasses import replace
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, get_args, get_origin
@@ -22,7 +23,7 @@ from ..text import escape_controls
 
 _EXAMPLES = """examples:
   spawn-workers run --worker scrape.py:scrape --urls urls.txt --concurrency 20 --out -
-  spawn-workers run --each 'curl -fsSO {}' --urls images.txt
+  spawn-workers run --each 'curl -fsSLg -o {#}.jpg {}' --urls images.txt --out images.csv
   spawn-workers run --command 'python scrape.py' --urls urls.txt --out results.jsonl
   spawn-workers run --worker ./my-actor --urls urls.csv --workers 4 --out results.csv --skip-done
   spawn-workers run --worker user/actor --urls urls.txt --items-field startUrls --max-cost-usd 5
@@ -51,9 +52,14 @@ _HELP = {  # These replace a field's description where that names input fields, 
     'plain_items': 'Items are any text, such as search terms or ids. --url-column picks their column.',
     'token': 'An API token. Prefer APIFY_TOKEN, which other users of this machine cannot see.',
 }
+_TRY_INPUTS = (
+    *('input_file', 'input_urls', 'url_column', 'plain_items', 'encoding'),
+    *('worker_actor_id', 'setup', 'worker_input', 'allowed_hosts', 'required_fields'),
+)
 _TYPES: dict[str, dict[str, Any]] = {
     'input_file': {'nargs': '+', 'action': 'extend', 'metavar': 'FILE'},
     'required_fields': {'nargs': '+', 'action': 'extend', 'metavar': 'FIELD'},
+    'allowed_hosts': {'nargs': '+', 'action': 'extend', 'metavar': 'HOST'},
     'unique_by': {'nargs': '+', 'action': 'extend', 'metavar': 'FIELD'},
 }
 
@@ -88,6 +94,14 @@ def _parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     _add_run_flags(run)
+    trial = commands.add_parser(
+        'try',
+        help='run a few items on the terminal, to debug a function',
+        description='Run a few items in one process, and show their prints, rows, links and tracebacks. '
+        'breakpoint() works. Nothing is retried or stored.',
+        allow_abbrev=False,
+    )
+    _add_try_flags(trial)
     item = commands.add_parser('item', help='tell what became of one item of a job: its runs, reasons and rows')
     item.set_defaults(start=_item)
     item.add_argument('folder', type=_path, metavar='JOB_FOLDER', help="The job's folder, in storage/spawn-workers/.")
@@ -124,17 +138,43 @@ def _add_run_flags(run: argparse.ArgumentParser) -> None:
     run.set_defaults(start=_run)
     help_text = 'A worker that reads its items from standard input, one a line, and prints its rows as JSON.'
     run.add_argument('--command', metavar='TEXT', help=help_text)
-    help_text = 'A command that is run once for each item, which takes the place of {}. Its output is the rows.'
-    run.add_argument('--each', metavar='TEXT', help=help_text)
+    _add_shared_flags(run, 'Take only the first N items of the list.')
+    run.add_argument('--verbose', action='store_true', help='Show what the workers print.')
     _add_path_flags(run, "The Actor's input as JSON. Flags override it.", ' - is standard output.')
     help_text = 'Flags that a job saved, to keep them out of the command that it printed.'
     run.add_argument('--saved-flags', type=_path, metavar='FILE', help=help_text)
     group = run.add_argument_group()
-    for name, field in Settings.model_fields.items():
+    for name in Settings.model_fields:
         group = run.add_argument_group(_SECTIONS[name]) if name in _SECTIONS else group
-        help_text = _HELP.get(name, field.description or '').replace('%', '%%')
-        kind = _TYPES.get(name) or _flag_type(field.annotation)
-        group.add_argument(*FLAGS[field.alias or name], dest=field.alias, help=help_text, **kind)
+        _add_input_flag(group, name)
+
+
+def _add_try_flags(trial: argparse.ArgumentParser) -> None:
+    trial.set_defaults(start=_try)
+    help_text = 'The function, as file.py:name or package.module:name.'
+    trial.add_argument('function', nargs='?', metavar='FUNCTION', help=help_text)
+    _add_shared_flags(trial, 'How many items to run. Unset, it is 5.')
+    help_text = 'Run the links too, up to so many away from the list. Unset, they are only shown.'
+    trial.add_argument('--max-depth', dest='maxDepth', type=int, metavar='N', help=help_text)
+    for name in _TRY_INPUTS:
+        _add_input_flag(trial, name)
+
+
+def _add_shared_flags(parser: argparse.ArgumentParser, limit_help: str) -> None:
+    help_text = 'A command that is run once for each item. {} is the item, {#} its number, and the output its rows.'
+    parser.add_argument('--each', metavar='TEXT', help=help_text)
+    help_text = (
+        'Set one key of --worker-input to a text. A function has it in context.params. Repeat the flag for more.'
+    )
+    parser.add_argument('--param', type=_param, action='append', default=[], metavar='KEY=VALUE', help=help_text)
+    parser.add_argument('--limit', type=int, metavar='N', help=limit_help)
+
+
+def _add_input_flag(group: argparse._ActionsContainer, name: str) -> None:
+    field = Settings.model_fields[name]
+    help_text = _HELP.get(name, field.description or '').replace('%', '%%')
+    kind = _TYPES.get(name) or _flag_type(field.annotation)
+    group.add_argument(*FLAGS[field.alias or name], dest=field.alias, help=help_text, **kind)
 
 
 def _flag_type(annotation: Any) -> dict[str, Any]:
@@ -160,6 +200,13 @@ def _json_object(text: str) -> dict[str, Any]:
         raise argparse.ArgumentTypeError(str(error)) from None
 
 
+def _param(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition('=')
+    if not (key.strip() and equals):
+        raise argparse.ArgumentTypeError('give a key and a value, as in --param day=monday')
+    return key.strip(), value
+
+
 def _path(text: str) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111 - this one takes an unknown `~name` for a name
 
@@ -170,14 +217,35 @@ def _path(text: str) -> Path:
 def _run(args: argparse.Namespace) -> Coroutine[Any, Any, int]:
     from .run import run_command  # noqa: PLC0415
 
+    arguments = replace(
+        _job_arguments(args),
+        input_path=args.input,
+        command=args.command,
+        out=args.out,
+        storage=args.storage,
+        is_verbose=args.verbose,
+        head_start=args.head_start,
+    )
+    arguments = arguments.with_saved_flags(args.saved_flags) if args.saved_flags else arguments
+    return run_command(arguments.with_params(dict(args.param)))
+
+
+def _try(args: argparse.Namespace) -> Coroutine[Any, Any, int]:
+    from .trial import run_trial  # noqa: PLC0415
+
+    args.workerActorId = args.function or args.workerActorId
+    if not (args.workerActorId or args.each):
+        raise JobError('Name the function, as in: spawn-workers try shop.py:scrape --urls urls.txt')
+    return run_trial(_job_arguments(args).with_params(dict(args.param)))
+
+
+def _job_arguments(args: argparse.Namespace) -> JobArguments:
+    """Return what `run` and `try` have in common."""
     inputs = {alias: value for alias, value in vars(args).items() if alias in FLAGS and value is not None}
     for alias in inputs.keys() & {'uniqueBy', 'requiredFields'}:
         inputs[alias] = [name for field in inputs[alias] for name in field.split(',')]
     lists = tuple(filter(None, map(str.strip, inputs.pop('inputFile', ()))))
-    arguments = JobArguments(
-        inputs, args.input, lists, args.command, args.out, args.storage, each=args.each, head_start=args.head_start
-    )
-    return run_command(arguments.with_saved_flags(args.saved_flags) if args.saved_flags else arguments)
+    return JobArguments(inputs, lists=lists, each=args.each, limit=args.limit)
 
 
 def _item(args: argparse.Namespace) -> Coroutine[Any, Any, int]:

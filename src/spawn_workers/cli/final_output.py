@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TextIO
 
-from ..job_folder import FAILED_ITEMS, HELD_ROWS, ITEMS_WITHOUT_ROWS, MISSING_ITEMS, JobFolder
+from ..job_folder import FAILED_ITEMS, HELD_ROWS, ITEMS_WITHOUT_ROWS, LEFT_OUT_ITEMS, MISSING_ITEMS, JobFolder
 from ..local_job.ended_job import EndedJob
 from ..local_job.job_view import JobView
 from ..reports.records import Failures, command_to_go_on
@@ -41,6 +41,7 @@ def _lines(ended: EndedJob, view: JobView) -> Iterator[Line]:
     for label, name in (
         ('Not done', FAILED_ITEMS),
         ('Rowless', ITEMS_WITHOUT_ROWS),
+        ('Left out', LEFT_OUT_ITEMS),
         ('Held', HELD_ROWS),
         ('Rejected', REJECTED_ROWS),
     ):

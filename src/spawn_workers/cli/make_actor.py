@@ -179,7 +179,7 @@ async def _try_copy(worker: RunnerWorker, reference: str, folder: Path) -> None:
     """Load the Actor's copy of the function, to find out whether it lacks a data file."""
     copy = RunnerWorker(Task(function=reference), worker.python, f'The copy of {worker.name}', '')
     try:
-        await copy.run_module('loading', folder / _CODE)
+        await copy.load(folder / _CODE)
     except JobError as error:
         raise JobError(f'{error}\nThe Actor is written. Put the files that it needs in {folder / _CODE}.') from None
     finally:

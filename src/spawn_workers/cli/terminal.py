@@ -83,6 +83,9 @@ class Terminal(JobView):
         else:
             self._errors.print(message)
 
+    def show_output(self, text: str) -> None:
+        self._errors.print(self.for_terminal(text))
+
     def _log(self, level: int, message: str) -> None:
         style = {logging.WARNING: 'yellow', logging.ERROR: 'red'}.get(level, 'dim')
         prefix = 'Warning: ' if level == logging.WARNING else ''

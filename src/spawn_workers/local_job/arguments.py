@@ -35,6 +35,11 @@ class JobArguments:
     """Where a command runs, and where relative paths begin, even if the process moves on to another folder."""
     each: str | None = None
     function: Callable[..., Any] | None = None
+    setup: Callable[..., Any] | None = None
+    """A setup that is given as an object, in place of the input's name of one."""
+    limit: int | None = None
+    """Only so many first items of the list are taken."""
+    is_verbose: bool = False
     head_start: Launch | None = None
     """It has started a worker before the flags were read."""
 
@@ -46,6 +51,8 @@ class JobArguments:
     def settings(self) -> Settings:
         """Return the Actor's input for this job. `inputFile` and `workerActorId` stand in for lists and a command."""
         own = self._own_inputs()
+        if self.limit is not None and (type(self.limit) is not int or self.limit < 1):
+            raise JobError(f'{setting("limit")} must be a whole number from 1 up.')
         if self.input_path:
             base = _without_overridden(read_object(self.input_path, '--input'), own)
         elif own.get('fireAndForget'):
@@ -78,6 +85,19 @@ class JobArguments:
             command=saved['command'] if _WORKER_INPUTS.isdisjoint(own) else self.command,
             each=saved.get('each') if _WORKER_INPUTS.isdisjoint(own) else self.each,
         )
+
+    def with_params(self, params: Json) -> Self:
+        """Return these arguments with some keys of `workerInput` set, and its others kept."""
+        if not params:
+            return self
+        base = (
+            self.inputs
+            if 'workerInput' in self.inputs or not self.input_path
+            else read_object(self.input_path, '--input')
+        )
+        if not isinstance(others := base.get('workerInput') or {}, dict):
+            raise JobError(f'{setting("workerInput")} must be a JSON object.')
+        return replace(self, inputs=self.inputs | {'workerInput': others | params})
 
     def worker_name(self) -> str | None:
         """Return a function's or a command's name for the report. A command's other words may be secrets."""

@@ -19,7 +19,13 @@ FLAGS = {
 KEYWORDS = {alias: name for name, alias in _ALIASES.items()} | {'workerActorId': 'worker', 'inputFile': 'urls'}
 """The keyword of `spawn_workers.run` for each input."""
 
-_LOCAL_ONLY = {'outFile': 'out', 'workerCommand': 'command', 'workerEach': 'each'}
+_LOCAL_ONLY = {
+    'outFile': 'out',
+    'workerCommand': 'command',
+    'workerEach': 'each',
+    'limit': 'limit',
+    'verbose': 'verbose',
+}
 """What messages call the settings that only this machine has."""
 
 

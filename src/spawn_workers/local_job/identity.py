@@ -29,7 +29,9 @@ _SETTINGS_THAT_SHAPE_ROWS = {
 }
 
 
-def origin_of(settings: Settings, worker: LocalWorker | None, local_list: LocalList | None) -> Origin:
+def origin_of(
+    settings: Settings, worker: LocalWorker | None, local_list: LocalList | None, limit: int | None
+) -> Origin:
     """Return what makes a job the same job. Limits, the worker count, memory and the token do not."""
 
     def values(names: set[str]) -> dict[str, object]:
@@ -39,6 +41,8 @@ def origin_of(settings: Settings, worker: LocalWorker | None, local_list: LocalL
         'list': local_list.digests() if local_list else values(_LIST),
         'worker': worker.identity if worker else values(_WORKER),
     }
+    if limit:
+        parts['limit'] = limit
     if build := settings.worker_options.build:
         parts['workerOptions.build'] = build
     digests = {name: _digest(value) for name, value in parts.items()}

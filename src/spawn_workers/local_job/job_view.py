@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import logging
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
@@ -54,6 +55,13 @@ class JobView:
     async def show_progress(self, progress: Progress) -> None:
         """Tell how far the job is."""
         logger.info(progress.message)
+
+    def show_bar(self, done: int, total: int, message: str) -> None:
+        """Show how far the job is in a notebook, which keeps the bar after the job's end."""
+
+    def show_output(self, text: str) -> None:
+        """Show lines that workers have printed."""
+        sys.stderr.write(f'{self.for_terminal(text)}\n')
 
     async def put_record(self, key: str, body: bytes, content_type: str) -> None:
         """Write a record to the job's folder, and show it. Only the page may fail to be written."""

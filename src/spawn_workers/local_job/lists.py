@@ -16,7 +16,7 @@ from ..job_folder import MISSING_ITEM_FILES, JobFolder, file_digest
 from ..results.formats import json_rows
 from ..setting_names import setting
 from ..settings import Settings
-from ..sources import Item, check_size, read_inline, read_link, read_path
+from ..sources import Item, SkippedRow, check_size, read_inline, read_link, read_path
 from ..sources.rows import ERROR_FIELD
 from . import apify_storage as storage
 from .arguments import JobArguments
@@ -89,6 +89,23 @@ def list_reader(
     if urls := settings.input_urls:
         return lambda: read_inline(urls, encoding=settings.encoding, **options)
     return None
+
+
+def first_items(read: Callable[[], Iterator[Entry]] | None, limit: int | None) -> Callable[[], Iterator[Entry]] | None:
+    """Return a reader that ends with a list's `limit`-th item."""
+    if not limit:
+        return read
+    if not read:
+        raise JobError(f'{setting("limit")} needs a list that is a file, a link or the items themselves.')
+
+    def read_first() -> Iterator[Entry]:
+        count = 0
+        for entry in read():
+            yield entry
+            if (count := count + (not isinstance(entry, SkippedRow))) == limit:
+                return
+
+    return read_first
 
 
 def spool_standard_input(path: Path) -> None:

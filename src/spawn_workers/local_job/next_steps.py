@@ -39,6 +39,7 @@ def prepare_next_steps(arguments: JobArguments, settings: Settings, folder: JobF
         worker = [*(word for flag, text in commands.items() if text for word in _flag(flag, text)), *_flags(others)]
         lists = _flags({alias: value for alias, value in arguments.inputs.items() if alias in LIST_INPUTS})
         lists += [word for name in arguments.lists for word in _flag('--urls', name)]
+    lists += ['--limit', str(arguments.limit)] if arguments.limit else []
     places = {'--input': arguments.input_path, '--out': arguments.out, '--storage': arguments.storage}
     rest = [
         word

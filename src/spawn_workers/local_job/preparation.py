@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from ..apify_api.runs import Json
 from ..environment import UserFiles
 from ..errors import JobError
 from ..job_folder import JobFolder, Origin
@@ -24,7 +25,7 @@ from ..waiting import unless_stopped
 from .arguments import JobArguments
 from .identity import open_job_folder, origin_of
 from .job_view import JobView
-from .lists import STANDARD_INPUT, LocalList, find_list, list_reader, spool_standard_input
+from .lists import STANDARD_INPUT, LocalList, find_list, first_items, list_reader, spool_standard_input
 from .runner_worker import RunnerWorker
 from .tokens import link_headers
 from .worker import LocalWorker, find_local_worker
@@ -51,7 +52,9 @@ class PreparedJob:
         out, settings = self.out, self.settings
         done_rows = (lambda: export.read_rows(out.path)) if out else view.done_rows
         return UserFiles(
-            local_list=list_reader(self.local_list, settings, link_headers(settings)),
+            local_list=first_items(
+                list_reader(self.local_list, settings, link_headers(settings)), self.arguments.limit
+            ),
             link_headers=link_headers(settings),
             done_rows=done_rows if settings.skip_done and done_rows else UserFiles.done_rows,
             notes=self.notes if out and out.adds else None,
@@ -88,11 +91,10 @@ async def prepare(arguments: JobArguments, settings: Settings, view: JobView, st
         place = arguments.storage / 'datasets'
         raise JobError(f'{setting("inputUrlsDatasetId")} "{name}" was not found in {place}. Name a folder there.')
 
-    out = notes = redone = None
+    out = notes = None
+    redone = local_list.summary_of_redone_job(storage) if local_list and names else None
+    settings = _for_redo(settings, redone or {}, has_out_file=bool(arguments.out_file))
     if arguments.out_file:
-        redone = local_list.summary_of_redone_job(storage) if local_list and names else None
-        if redone and redone.get('matchField') and settings.exactly_once and settings.matches_rows:
-            settings = settings.model_copy(update={'skip_done': True, 'match_field': redone['matchField']})
         adds = settings.skip_done or redone is not None
         unique_by, required = settings.unique_by or (), settings.required_fields or ()
         out = OutFile(arguments.cwd / arguments.out_file, adds, settings.attach_item_as, unique_by, required)
@@ -103,7 +105,7 @@ async def prepare(arguments: JobArguments, settings: Settings, view: JobView, st
         )
 
     async with unless_stopped(stop):
-        origin = await asyncio.to_thread(origin_of, settings, worker, local_list)
+        origin = await asyncio.to_thread(origin_of, settings, worker, local_list, arguments.limit)
         digests = local_list.digests if local_list else list
         await asyncio.to_thread(add_origin, storage, origin, settings, worker.folder if worker else None, digests)
     folder = _open_folder(storage, origin, settings, stack)
@@ -119,7 +121,17 @@ async def prepare(arguments: JobArguments, settings: Settings, view: JobView, st
         kept = Path(shutil.move(spool, folder.state / spool.name))
         arguments = replace(arguments, lists=_with_spool(names, short_path(kept, arguments.cwd)))
         local_list = find_list(arguments.lists, settings, arguments, link_headers(settings))
-    return PreparedJob(arguments, settings, worker, local_list, out, notes, redone is not None, folder, launch)
+    return PreparedJob(
+        arguments, settings, worker, local_list, out, notes, bool(out) and redone is not None, folder, launch
+    )
+
+
+def _for_redo(settings: Settings, summary: Json, *, has_out_file: bool) -> Settings:
+    """Carry over from a job whose missing items are the list what that list lacks, such as its other hosts."""
+    changes: Json = {'allowed_hosts': [*(settings.allowed_hosts or ()), *summary.get('listHosts', ())] or None}
+    if has_out_file and summary.get('matchField') and settings.exactly_once and settings.matches_rows:
+        changes |= {'skip_done': True, 'match_field': summary['matchField']}
+    return settings.model_copy(update=changes)
 
 
 def _launch(worker: RunnerWorker, arguments: JobArguments, settings: Settings) -> Launch:

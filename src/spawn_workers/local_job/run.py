@@ -1,14 +1,20 @@
 """Runs one job from this machine, on the pool or on ranges."""
 
+import logging
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 
+from ..job_folder import LOGS
+from ..setting_names import setting
 from ..settings import Settings
 from .arguments import JobArguments
 from .disk_errors import explain_disk_errors
 from .ended_job import EndedJob
 from .job_view import JobView
 from .preparation import prepare
+from .worker_output import showing_output
+
+logger = logging.getLogger(__name__)
 
 
 @asynccontextmanager
@@ -23,4 +29,8 @@ async def run_from_this_machine(arguments: JobArguments, settings: Settings, vie
             from .on_pool.job import run_on_pool as run  # noqa: PLC0415
         else:
             from .on_ranges.job import run_on_ranges as run  # noqa: PLC0415
-        yield await stack.enter_async_context(run(job, view))
+        if arguments.is_verbose and not job.worker:
+            logger.warning(f'{setting("verbose")} shows only workers on this machine. The report links to the logs.')
+        async with showing_output(job.folder.path / LOGS, view.show_output) if arguments.is_verbose else nullcontext():
+            ended = await stack.enter_async_context(run(job, view))
+        yield ended

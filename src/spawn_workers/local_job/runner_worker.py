@@ -10,10 +10,11 @@ import re
 import subprocess
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
 from pathlib import Path, PurePath
+from tempfile import NamedTemporaryFile
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
@@ -23,8 +24,7 @@ from ..programs import FUNCTION_REFERENCE, check_command, users_python
 from ..runner.errors import crash_error
 from ..runner.schema import Task, command
 from ..setting_names import setting
-
-_INNER_SHELL = re.compile(r"""(?:\b(?:ba|da|z|k)?sh\s+(?:-\w+\s+)*-\w*c|\beval)\s+(?:'[^']*|"[^"]*)?\{\}""")
+from .command_checks import check_placeholders
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,12 @@ class RunnerWorker:
     """What makes it the same worker when the job is resumed."""
     code: str = ''
     """Changes with the code of a function object."""
+
+    async def load(self, cwd: Path) -> bool:
+        """Check that the function can be loaded, and return whether it takes a context."""
+        with NamedTemporaryFile() as report:
+            await self.run_module('loading', cwd, report.name)
+            return report.read() == b'true'
 
     async def run_module(self, module: str, cwd: Path, *arguments: str) -> None:
         """Run a module of the runner that loads the function. Raises `JobError` if that fails."""
@@ -90,32 +96,58 @@ def named_function(reference: str, cwd: Path) -> RunnerWorker:
 
 def one_item_command(text: str, cwd: Path) -> RunnerWorker:
     check_command(text, cwd)
-    if _INNER_SHELL.search(text):
-        raise JobError(
-            f'{setting("workerEach")} has {{}} in the code of an inner shell, which would run each item as code. '
-            """The command is run by a shell already. For another, pass the item on: `bash -c 'echo "$1"' bash {}`"""
-        )
+    check_placeholders(text)
     return RunnerWorker(Task(each=text), sys.executable, 'command', f'each {text}')
 
 
-def function_object(function: Callable[..., Any], scratch: Path) -> RunnerWorker:
-    """Return the worker for a function of this process, which is pickled to a file in `scratch`."""
-    import cloudpickle  # noqa: PLC0415 - few jobs need it
+def with_setup(worker: RunnerWorker, reference: str | None, cwd: Path) -> RunnerWorker:
+    """Return a function's worker with the setup that is named as `file.py:name` or `package.module:name`."""
+    if not reference:
+        return worker
+    source = reference.rpartition(':')[0]
+    if not FUNCTION_REFERENCE.fullmatch(reference):
+        raise JobError(f'{setting("setup")} is "{reference}". Name a file and its function, as in shop.py:browser.')
+    if source.endswith('.py') and not (cwd / os.path.expanduser(source)).is_file():  # noqa: PTH111
+        raise JobError(f'{setting("setup")} names the file "{source}", which does not exist in {cwd}.')
+    return replace(worker, task=worker.task | Task(setup=reference))
 
-    inner = function.func if isinstance(function, functools.partial) else function
-    name = getattr(inner, '__name__', type(inner).__name__)
+
+def with_setup_object(worker: RunnerWorker, setup: Callable[..., Any] | None, scratch: Path) -> RunnerWorker:
+    """Return a named function's worker with a setup of this process. Only this Python is sure to unpickle that."""
+    if not setup:
+        return worker
+    return replace(worker, task=worker.task | Task(pickle=_pickle({'setup': setup}, scratch)), python=sys.executable)
+
+
+def _pickle(objects: dict[str, Any], scratch: Path) -> str:
+    """Pickle functions together, so that they go on sharing their globals, and return the file's path."""
+    from .pickling import dumps  # noqa: PLC0415 - few jobs need it
+
     try:
-        (path := scratch / 'function.pickle').write_bytes(pickle.dumps(sys.path) + cloudpickle.dumps(function))
+        (path := scratch / 'function.pickle').write_bytes(pickle.dumps(sys.path) + dumps(objects))
     except Exception as error:  # noqa: BLE001 - an object may raise anything when it is pickled
+        names = ' or '.join(f'"{_name_of(each)}"' for each in objects.values() if each)
         raise JobError(
-            f'The function "{name}" cannot be sent to the workers\' processes: {error}. It uses a value from outside, '
-            'such as a connection, a lock or an open file. Make that inside the function, or put both in a module.'
+            f"The function {names} cannot be sent to the workers' processes: {error}. It uses a value from outside, "
+            'such as a connection, a lock or an open file. Make that in a setup, or put both in a module.'
         ) from None
+    return str(path)
+
+
+def _name_of(function: Callable[..., Any]) -> str:
+    inner = function.func if isinstance(function, functools.partial) else function
+    return getattr(inner, '__name__', type(inner).__name__)
+
+
+def function_object(function: Callable[..., Any], setup: Callable[..., Any] | None, scratch: Path) -> RunnerWorker:
+    """Return the worker for a function of this process, which is pickled to a file in `scratch`."""
+    inner, name = function.func if isinstance(function, functools.partial) else function, _name_of(function)
+    path = _pickle({'function': function, 'setup': setup}, scratch)
     code = _digest(getattr(inner, '__code__', None))
     # Two functions of one name are different workers if they use different values. Lambdas also differ by code.
-    values = hashlib.sha256(ascii([*_plain_values(function, set())]).encode()).hexdigest()
+    values = hashlib.sha256(ascii([*_plain_values([function, setup], set())]).encode()).hexdigest()
     identity = [getattr(inner, '__module__', ''), name, values, code if name == '<lambda>' else '']
-    return RunnerWorker(Task(pickle=str(path)), sys.executable, name, repr(identity), code)
+    return RunnerWorker(Task(pickle=path), sys.executable, name, repr(identity), code)
 
 
 def _plain_values(value: Any, seen: set[int]) -> Iterator[object]:
@@ -129,7 +161,7 @@ def _plain_values(value: Any, seen: set[int]) -> Iterator[object]:
 
 
 def _parts(value: Any) -> Iterable[Any]:
-    match value:
+    match value := value.__wrapped__ if hasattr(type(value), 'cache_info') else value:
         case dict():
             return [*value, *value.values()]
         case list() | tuple():

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..errors import JobError
@@ -64,21 +64,27 @@ def find_local_worker(settings: Settings, arguments: JobArguments, scratch: Path
     """Return the worker, unless it is an Actor or task on Apify. The folder `scratch` must outlast the job."""
     name, cwd = settings.worker_actor_id or '', arguments.cwd
     path = cwd / os.path.expanduser(name)  # noqa: PTH111 - this one leaves Apify's `~name` alone
+    worker: LocalWorker | None
     if arguments.command is not None:
         worker = LocalWorker(cwd, arguments.command)
     elif arguments.each is not None:
         worker = LocalWorker(cwd, runner=runner_worker.one_item_command(arguments.each, cwd))
     elif arguments.function:
-        worker = LocalWorker(cwd, runner=runner_worker.function_object(arguments.function, scratch))
+        worker = LocalWorker(cwd, runner=runner_worker.function_object(arguments.function, arguments.setup, scratch))
     elif settings.worker_task_id:
-        return None
+        worker = None
     elif runner_worker.names_function(name) and not path.is_dir():
-        worker = LocalWorker(cwd, runner=runner_worker.named_function(name, cwd))
+        runner = runner_worker.named_function(name, cwd)
+        worker = LocalWorker(cwd, runner=runner_worker.with_setup_object(runner, arguments.setup, scratch))
     elif is_path(name) or path.is_dir():
         worker = LocalWorker(path.resolve())
     else:
-        return None
-    if settings.fire_and_forget:
+        worker = None
+    if settings.setup or arguments.setup:
+        if not (worker and worker.runner) or arguments.each is not None:
+            raise JobError(f'{setting("setup")} works only for a function: drop it.')
+        worker = replace(worker, runner=runner_worker.with_setup(worker.runner, settings.setup, cwd))
+    if worker and settings.fire_and_forget:
         raise JobError(
             f'A local worker ends when the job does, so {setting("fireAndForget")} cannot work: turn it off.'
         )

@@ -77,7 +77,7 @@ class RangeQueue(WorkQueue):
         # A run that has had no success gives a host up soon, so the job should try again later.
         has_waited = self.facts.count('done') > 0 or (error.retry_after or 0) > self.policy.max_outage_secs
         return json.dumps(
-            {'message': error.reason, 'isFinal': (is_hosts_fault and has_waited) or error.is_gone}
+            {'message': error.reason, 'isFinal': (is_hosts_fault and has_waited) or error.is_final}
         ).encode()
 
     def note_slowed_host(self, host: str) -> None:

@@ -93,7 +93,7 @@ class Health:
         if not (error or self._hosts.known or self._check or self._job.outage):
             return False
         probed, host = self.end(item, run_id), self._hosts.known.get(item.host)
-        if not error or error.is_gone:
+        if not error or error.is_final:
             self._check, self._served_at = self._check if error else None, now
             if host and (host in probed or not host.outage):  # An item that began before a pause does not end it.
                 self._note_served(host, now)
@@ -129,7 +129,7 @@ class Health:
         return any((host.outage or not only_if_paused) and item_id in host.failed_ids for host in hosts)
 
     def _note_failure(self, host: Host, item: Item, error: Error, now: float, *, is_probe: bool) -> None:
-        if not item.has_error:
+        if not item.errors:
             host.failed_ids.append(item.id)
         if not host.outage:
             if not (error.is_throttled or len(host.failed_ids) >= host.failures_to_pause):

@@ -16,12 +16,12 @@ HOSTS_TO_PAUSE_JOB = 100
 class HostHeap:
     """A host is known only while it has a limit or has failed, so a plain job keeps none."""
 
-    def __init__(self, limits: Limits, last_begun_at: float) -> None:
+    def __init__(self, limits: Limits, last_begun_at: float, *, obeys_robots: bool) -> None:
         """`last_begun_at` is the latest time at which an earlier process of the job can have begun an item, or 0."""
-        self._last_begun_at = limits.grid.started_at if limits.grid else last_begun_at
+        self.last_begun_at = limits.grid.started_at if limits.grid else last_begun_at
         self._grid, self._opened_at = limits.grid, 0.0
         self._delay_secs = 60 / (limits.max_requests_per_minute_per_host or math.inf)
-        self.limits_all = bool(self._delay_secs or limits.max_workers_per_host)
+        self.limits_all = bool(self._delay_secs or limits.max_workers_per_host or obeys_robots)
         self.job = self._new_host('', 60 / (limits.max_requests_per_minute or math.inf))
         self.job.failures_to_pause = HOSTS_TO_PAUSE_JOB
         self.known: dict[str, Host] = {}
@@ -29,7 +29,7 @@ class HostHeap:
         self._forgot_at = -math.inf
 
     def _new_host(self, name: str, delay_secs: float) -> Host:
-        not_before = self._last_begun_at + delay_secs if delay_secs and self._last_begun_at else 0
+        not_before = self.last_begun_at + delay_secs if delay_secs and self.last_begun_at else 0
         return Host(name, delay_secs, not_before, self._grid)
 
     def open(self, now: float) -> None:

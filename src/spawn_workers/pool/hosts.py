@@ -61,8 +61,8 @@ class Host:
 
     __slots__ = (
         '_delay_secs', '_grid', '_next_at', '_recovering_at', '_served_since_throttled', '_slow_secs', '_slowest_secs',
-        'failed_ids', 'failures_to_pause', 'given_up_on', 'is_queued', 'longest_outage_secs', 'name', 'outage',
-        'workers',
+        'failed_ids', 'failures_to_pause', 'given_up_on', 'is_held', 'is_queued', 'longest_outage_secs', 'name',
+        'outage', 'workers',
     )  # fmt: skip
 
     def __init__(self, name: str, delay_secs: float, not_before: float, grid: Grid | None) -> None:
@@ -77,6 +77,8 @@ class Host:
         self.given_up_on: Error | None = None
         self.longest_outage_secs = 0.0
         """Of those that it has come back from."""
+        self.is_held = False
+        """It waits for its robots.txt."""
         self.is_queued = False
         """The scheduler will look at it again, since it may have items set aside."""
         self.workers: dict[int, int] | None = None
@@ -85,6 +87,8 @@ class Host:
     @property
     def ready_at(self) -> float:
         """When its next item may begin."""
+        if self.is_held:
+            return math.inf
         if not (outage := self.outage):
             return self._next_at
         return math.inf if outage.probe_id is not None else max(self._next_at, outage.paused_until)
@@ -96,13 +100,18 @@ class Host:
 
     def is_idle(self, now: float) -> bool:
         """Return whether forgetting it would let no item begin too early."""
-        return not (self.is_queued or self.outage or self.workers or self._next_at > now)
+        return not (self.is_queued or self.is_held or self.outage or self.workers or self._next_at > now)
 
     def begin(self, item_id: int, now: float) -> None:
         slot_at = self._next_at if now - self._next_at < LATE_SECS_MAX else now
         self._next_at = self._slot_at(slot_at + max(self._delay_secs, self._slow_secs))
         if self.outage:
             self.outage.probe_id = item_id
+
+    def keep_delay(self, secs: float, last_request_at: float) -> None:
+        """Leave at least this long between its items, as its robots.txt asks."""
+        self._delay_secs = max(self._delay_secs, secs)
+        self._next_at = max(self._next_at, last_request_at + self._delay_secs)
 
     def note_cold_start(self, now: float) -> None:
         """Count the delay from the end of an item of a new worker, which may have set itself up before its request."""
@@ -173,4 +182,4 @@ class Host:
         """Return whether an error counts against it. After an outage, only an item that is new to it can do so."""
         if not (earlier := self.given_up_on) or self.outage:
             return True
-        return not item.has_error if earlier.may_be_outage else error.may_be_outage
+        return not item.errors if earlier.may_be_outage else error.may_be_outage

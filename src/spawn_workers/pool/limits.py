@@ -1,6 +1,7 @@
 """The settings of a pool."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from ..runner.schema import ITEM_TIMEOUT_SECS
 from ..usage import WORKER_MEMORY_MBYTES
@@ -13,6 +14,7 @@ class Limits:
 
     worker_count: int = 2
     concurrency: int | None = None
+    worker_input: dict[str, Any] = field(default_factory=dict, repr=False)
     item_timeout_secs: float = ITEM_TIMEOUT_SECS
     max_retries: int = 0
     max_failed_runs: int | None = None

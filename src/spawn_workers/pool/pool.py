@@ -7,24 +7,27 @@ from pathlib import PurePath
 
 from ..errors import LoadError, Stop
 from ..runner.errors import Error, timeout_error
+from ..runner.messages import unseen_request
 from ..runner.process import silence_secs_max
+from ..runner.schema import Options
 from ..setting_names import setting
-from ..store.records import Attempt, Run
+from ..store.records import Attempt, Facts, Run
 from ..store.work_queue import WorkQueue
 from ..words import count_of, duration
 from .limits import Limits
 from .memory import MemoryGuard
+from .robots import Robots, RobotsFiles
 from .scheduler import Offer, Scheduler
 from .suspects import Suspects
 from .worker import AHEAD_SECS, Machine, Worker
 
 WORKERS_MAX = 1000
 LOAD_NOTICE_SECS, LOAD_SECS_LEAST = 10, 60
-"""An import may take as long as an item, and at least the latter."""
+"""An import and a setup may take as long as an item, and at least the latter."""
 STOP_SECS = 2
 """When the job stops, the items in progress get this long to finish."""
 EXIT_SECS, HURRIED_EXIT_SECS = 30, 3
-"""How long a worker may take to end by itself, and how long once it has been interrupted or has a stuck thread."""
+"""How long a worker may take to end by itself, and how long once it has been interrupted, unless it has a teardown."""
 GATHER_SECS_MAX = 0.01
 
 logger = logging.getLogger(__name__)
@@ -33,13 +36,19 @@ logger = logging.getLogger(__name__)
 class Pool:
     """`step` takes in what the workers have sent, hands out what may begin, and says when to call it again."""
 
-    def __init__(self, store: WorkQueue, limits: Limits, machine: Machine, now: float) -> None:
+    def __init__(
+        self, store: WorkQueue, limits: Limits, machine: Machine, now: float, robots: RobotsFiles | None = None
+    ) -> None:
+        self._robots = Robots(store, robots) if robots else None
         self._store, self._limits, self._machine = store, limits, machine
-        self._scheduler, self._memory = Scheduler(store, limits), MemoryGuard(store, limits, machine, now)
+        self._scheduler, self._memory = Scheduler(store, limits, self._robots), MemoryGuard(store, limits, machine, now)
         self.health = self._scheduler.health
         self._workers_wanted = min(limits.worker_count, WORKERS_MAX)
         self._next_run_id, self._failed_runs = store.next_run_id(), 0
         self._suspects = Suspects()
+        self._options = Options(
+            limits.concurrency, limits.item_timeout_secs, store.facts.name_field, limits.worker_input
+        )
         self._load_notice_at = now + LOAD_NOTICE_SECS
         self.workers: list[Worker] = []
         self.has_loaded = False
@@ -81,6 +90,8 @@ class Pool:
         if self.has_work:
             self._start_workers(now)
             self._feed(now)
+        if not (self.has_work or self.stop):
+            self._store.add_last_items()
         for worker in self.workers:
             self._watch(worker, now)
         return min(self._scheduler.wake_at, self._memory.due_at)
@@ -102,14 +113,17 @@ class Pool:
             if not self._memory.has_room(self.workers if workers else []):
                 return
             name, process = self._machine.start()
+            process.configure(self._options)
             run = Run(id=0, name=name, began_at=now, memory_mbytes=self._memory.limit_mbytes)
             self.workers.append(Worker(process, run, now))
 
     def _note_loaded(self, worker: Worker) -> None:
-        loaded, facts, limits = worker.process.loaded, self._store.facts, self._limits
-        assert loaded
-        worker.concurrency, self.has_loaded = loaded.concurrency(limits.concurrency), True
-        worker.process.configure(worker.concurrency, limits.item_timeout_secs, facts.name_field)
+        assert worker.process.loaded
+        if not worker.process.loaded.takes_context:
+            check_without_context(
+                self._store.facts, has_params=bool(self._limits.worker_input and not worker.has_setup)
+            )
+        worker.concurrency, self.has_loaded = worker.process.loaded.concurrency, True
         worker.run.id, self._next_run_id = self._next_run_id, self._next_run_id + 1
         self._store.save_run(worker.run)
 
@@ -145,10 +159,17 @@ class Pool:
             return
         if self._suspects:
             self._suspects.restrict(offer, worker)
-        if items := self._scheduler.fill(offer, now):
+        items = self._scheduler.fill(offer, now)
+        if self._robots and (errors := self._robots.errors):
+            unread = [Attempt(item, [], errors[item.id]) for item in items if item.id in errors]
+            items = [item for item in items if item.id not in errors]
+            errors.clear()
+            self._finish(worker, unread, now)
+            self._scheduler.wake_at = now if unread else self._scheduler.wake_at
+        if items:
             worker.items.update({item.id: item for item in items})
             worker.cold_ids.update(() if worker.run.items else worker.items)
-            worker.process.send([item[:2] for item in items])
+            worker.process.send([(item.id, item.errors + 1, item.request) for item in items])
 
     # Listening
 
@@ -194,16 +215,18 @@ class Pool:
         elif worker.is_leaving and not worker.items:
             is_hurried = worker.has_timed_out or worker.process.is_retiring
             worker.interrupt_at = min(worker.interrupt_at, now + (HURRIED_EXIT_SECS if is_hurried else EXIT_SECS))
-        elif silence_secs > silence_secs_max(timeout_secs, min(worker.concurrency, len(worker.items))):
+        elif worker.kill_at == math.inf and silence_secs > silence_secs_max(
+            timeout_secs, min(worker.concurrency, len(worker.items))
+        ):
             worker.kill(timeout_error(timeout_secs, ', holding up its whole process'))
         if now >= worker.kill_at:
             worker.kill(None)
         elif now >= worker.interrupt_at and worker.kill_at == math.inf:
-            if worker.concurrency and not (self.stop or worker.has_timed_out):
+            if worker.concurrency and not (self.stop or worker.has_timed_out or worker.has_setup):
                 logger.warning(
                     f'A worker had not ended {EXIT_SECS} s after its last item, so its threads were cut off.'
                 )
-            worker.kill_at = now + HURRIED_EXIT_SECS
+            worker.kill_at = now + (EXIT_SECS if worker.has_setup else HURRIED_EXIT_SECS)
             worker.process.interrupt()
 
     def _watch_loading(self, worker: Worker, now: float) -> None:
@@ -213,7 +236,7 @@ class Pool:
             worker.leave()
         if not self.has_loaded and now >= self._load_notice_at:
             self._load_notice_at = math.inf
-            logger.warning(f"The worker's module is still being imported. It is given up after {duration(most_secs)}.")
+            logger.warning(f'The worker is still being imported or set up. It is given up after {duration(most_secs)}.')
 
     # Ending
 
@@ -225,6 +248,8 @@ class Pool:
         if not worker.concurrency:
             self._note_failed_load(worker, error, now)
             return
+        if worker.process.teardown_error:
+            self._store.facts.warnings['teardown'] = f'The teardown failed: {worker.process.teardown_error}.'
         suspects = worker.in_progress() if error else []
         if error and run.is_out_of_memory and (self._memory.raise_limit(worker) or (run.items and len(suspects) == 1)):
             suspects = []  # More memory, or a new worker without the leaks of this one, may be all that they need.
@@ -244,7 +269,7 @@ class Pool:
         """Go on with one worker less. The last one to fail stops the job."""
         if not self.has_work:
             return
-        took = f'its import took over {duration(worker.interrupt_at - worker.run.began_at)}'
+        took = f'its import and setup took over {duration(worker.interrupt_at - worker.run.began_at)}'
         message = self._machine.load_error(worker.run.name, error or Error('timeout', took))
         if any(not each.is_leaving for each in self.workers):
             self._workers_wanted = sum(not each.is_leaving for each in self.workers)
@@ -253,6 +278,15 @@ class Pool:
             raise LoadError(message)
         else:
             self.halt(Stop('error', message), now)
+
+
+def check_without_context(facts: Facts, *, has_params: bool) -> None:
+    """Refuse a list, and warn of parameters, that only a function with a context could see."""
+    if facts.needs_context:
+        raise LoadError(unseen_request(facts.needs_context))
+    if has_params:
+        name = setting('workerInput')
+        facts.warnings['params'] = f'{name} reaches only a function with a parameter named context, or its setup.'
 
 
 def code_warning(path: str) -> str:

@@ -1,20 +1,27 @@
 """Decides which items may begin now. It knows every host, and has no clock: it is told the time."""
 
+import logging
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ..store.records import Item
 from ..store.work_queue import WorkQueue
+from ..words import duration
 from .health import Health
 from .host_heap import HostHeap
 from .hosts import Host
 from .limits import Limits
+from .robots import FETCHES_MAX, Robots
 
 LOOK_AHEAD_ITEMS = 1000
 """So many items are set aside in one go, in search of one whose host is ready."""
+ROBOTS_POLL_SECS = 0.01
 UNSAVED_SECS = 1
 """How long after its last commit a killed job may still have begun an item."""
+NOTABLE_DELAY_SECS = 5
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -44,9 +51,11 @@ class Scheduler:
     So the items stay on disk, and memory holds only a heap of the hosts that have such a queue.
     """
 
-    def __init__(self, store: WorkQueue, limits: Limits) -> None:
-        self._store, self._workers_per_host = store, limits.max_workers_per_host
-        self._hosts = HostHeap(limits, store.facts.saved_at and store.facts.saved_at + UNSAVED_SECS)
+    def __init__(self, store: WorkQueue, limits: Limits, robots: Robots | None) -> None:
+        self._store, self._workers_per_host, self._robots = store, limits.max_workers_per_host, robots
+        self._hosts = HostHeap(
+            limits, store.facts.saved_at and store.facts.saved_at + UNSAVED_SECS, obeys_robots=bool(robots)
+        )
         self._job = self._hosts.job
         self.health = Health(store, limits, self._hosts)
         self.wake_at = math.inf
@@ -55,6 +64,7 @@ class Scheduler:
     def fill(self, offer: Offer, now: float) -> list[Item]:
         """Lease the items that a worker may have now."""
         self._hosts.open(now)
+        self._receive_robots(now)
         if self._job.is_paced or self.health.wants_sample:
             offer.ahead = 0
         taken_by_others = self._take_from_hosts(offer, now)
@@ -64,6 +74,8 @@ class Scheduler:
             self._wake_by(self._hosts.next_ready_at)
         for host in taken_by_others:
             self._hosts.push(host)
+        if self._robots and self._robots.pending:
+            self._wake_by(now + ROBOTS_POLL_SECS)
         return offer.items
 
     def release(self, items: list[Item], run_id: int) -> None:
@@ -100,6 +112,8 @@ class Scheduler:
             if (room_at := self._hosts.room_at(now)) > now or set_aside >= LOOK_AHEAD_ITEMS:
                 self._wake_by(room_at)
                 return
+            if self._robots and len(self._robots.pending) >= FETCHES_MAX:
+                return
             sampled = self.health.sample() if self.health.wants_sample and not set_aside else []
             if not (items := sampled or self._store.items.due(None, offer.room + set_aside, now)):
                 self._wake_by(self._store.items.next_due_at() or math.inf)
@@ -107,8 +121,8 @@ class Scheduler:
             set_aside += self._hand_out(items, offer, now)
 
     def _hand_out(self, items: list[Item], offer: Offer, now: float) -> int:
-        """Lease those of some items that may begin, and set aside those whose hosts are not ready. Count the latter."""
-        hosts, first, set_aside = self._hosts, len(offer.items), []
+        """Lease those of some items that may begin, and set aside those whose hosts are not ready. Count all others."""
+        hosts, first, set_aside, disallowed = self._hosts, len(offer.items), [], []
         if not (hosts.known or hosts.limits_all or self._job.is_paced or offer.accepts):
             offer.items += items
             items = []
@@ -116,7 +130,9 @@ class Scheduler:
             if not self._is_open(offer, now):
                 break
             host = hosts.host(item.host) if hosts.limits_all else hosts.known.get(item.host)
-            if host and (host.ready_at > now or not self._admits(host, offer)):
+            if host and not host.is_held and self._is_disallowed(item, host, now):
+                disallowed.append(item.id)
+            elif host and (host.ready_at > now or not self._admits(host, offer)):
                 set_aside.append(item)
                 hosts.push(host)
             elif offer.accepts and not offer.accepts(item):
@@ -125,7 +141,27 @@ class Scheduler:
                 self._begin(item, host, offer, now)
         self._store.lease(offer.items[first:], offer.run_id)
         self._store.set_aside(set_aside)
-        return len(set_aside)
+        self._store.leave_out_disallowed(disallowed)
+        return len(set_aside) + len(disallowed)
+
+    def _is_disallowed(self, item: Item, host: Host, now: float) -> bool:
+        """Apply robots.txt. While that is being fetched, the host is held."""
+        if not self._robots:
+            return False
+        kind, delay_secs = self._robots.judge(item, now)
+        host.is_held = kind == 'unknown'
+        if delay_secs:
+            host.keep_delay(delay_secs, self._hosts.last_begun_at)
+        return kind == 'disallowed'
+
+    def _receive_robots(self, now: float) -> None:
+        for name, delay_secs in self._robots.receive(now) if self._robots else ():
+            host = self._hosts.host(name)
+            host.is_held = False
+            host.keep_delay(delay_secs, now)
+            self._hosts.push(host)
+            if delay_secs >= NOTABLE_DELAY_SECS:
+                logger.info(f'The robots.txt of {name} asks for {duration(delay_secs)} between requests.')
 
     def _admits(self, host: Host, offer: Offer) -> bool:
         if host.is_paced and len(offer.items) >= offer.free:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from ..runner.errors import Error, crash_error
-from ..runner.process import Inbox, Loaded
+from ..runner.process import Inbox
+from ..runner.schema import Loaded, Options
 from ..store.records import Item, Run
 from ..usage import Usage
 
@@ -21,9 +22,10 @@ class Process(Protocol):
     loaded: Loaded | None
     is_retiring: bool
     new_files: dict[str, int]
+    teardown_error: str
 
-    def configure(self, concurrency: int, timeout_secs: float, field: str) -> None: ...
-    def send(self, items: Iterable[tuple[int, bytes]]) -> None: ...
+    def configure(self, options: Options) -> None: ...
+    def send(self, items: Iterable[tuple[int, int, bytes]]) -> None: ...
     def receive(self) -> Inbox: ...
     def recall(self) -> None: ...
     def close(self) -> None: ...
@@ -59,7 +61,7 @@ class Worker:
     items: dict[int, Item] = field(default_factory=dict)
     """In the order in which it begins them."""
     concurrency: int = 0
-    """0 until it has loaded the user's code."""
+    """0 until it has loaded the user's code and run its setup."""
     ahead: int = 0
     cold_ids: set[int] = field(default_factory=set)
     """The items that it was sent before it had finished any."""
@@ -83,6 +85,10 @@ class Worker:
     def free(self) -> int:
         """How many items it could begin now. It is negative if it has a queue."""
         return self.concurrency - len(self.items)
+
+    @property
+    def has_setup(self) -> bool:
+        return bool(self.process.loaded and self.process.loaded.has_setup)
 
     @property
     def takes_items(self) -> bool:

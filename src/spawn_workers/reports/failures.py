@@ -12,7 +12,8 @@ from .view import View
 def failures(view: View) -> Failures:
     run_names, (ranges, left_out) = {run.key: run.run_id for run in view.runs}, view.failed_ranges()
     record = view.missing.record(causes(view), view.hosts, run_names, view.items_without_rows)
-    return record.model_copy(update={'ranges': ranges, 'ranges_left_out': left_out})
+    pages = view.missing.left_out() if view.is_final else []
+    return record.model_copy(update={'ranges': ranges, 'ranges_left_out': left_out, 'left_out': pages})
 
 
 def causes(view: View, most: int = CAUSES_MAX) -> list[Cause]:

@@ -6,6 +6,7 @@ from ..setting_names import setting
 from ..store.errors import SILENT_KINDS
 from ..tolerance import Tolerance
 from ..words import count_of, duration
+from . import left_out
 from .failures import causes
 from .records import Status
 from .view import View
@@ -47,6 +48,7 @@ def _about_list(view: View) -> Iterator[str]:
         yield f'Links added {count_of(found, "item")}.'
     if facts.skipped_links:
         yield f'Skipped {count_of(facts.skipped_links, "link")} without a usable URL.'
+    yield from left_out.sentences(view.store)
     links = count_of(facts.count('limit'), 'link')
     if view.is_full:
         yield f'The list is full, which left out {links}: go on with a higher {setting("maxTotalItems")}.'

@@ -7,8 +7,9 @@ from functools import cached_property
 
 from ..store.queries import CauseCount, Entry, StoreReader
 from ..words import count_of
+from . import left_out
 from .masking import mask_text
-from .records import Cause, Failures, HostCount, HostTable, ItemWithoutRows, ListRow
+from .records import Cause, Failures, HostCount, HostTable, ItemWithoutRows, LeftOutPage, ListRow
 
 CAUSES_MAX = 50
 CAUSE_HOSTS_MAX = 5
@@ -52,6 +53,13 @@ class Missing:
 
     def found_on(self, entry: Entry) -> str | None:
         return None if entry.parent_id is None else self.name(self.store.entry(entry.parent_id))
+
+    def left_out(self) -> list[LeftOutPage]:
+        entries = left_out.entries(self.store, left_out.NAMED_MAX)
+        return [
+            LeftOutPage(url=self.name(each), reason=left_out.reason_of(each.state), found_on=self.found_on(each))
+            for each in entries
+        ]
 
     def causes(self, most: int = CAUSES_MAX) -> list[Cause]:
         """Return the commonest causes, with their hosts and examples."""

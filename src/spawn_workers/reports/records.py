@@ -43,6 +43,15 @@ class ItemCounts(Record):
     waiting: int = 0
 
 
+class LeftOutCounts(Record):
+    """How many pages were left out on purpose, by the reason."""
+
+    robots_txt: int = 0
+    other_hosts: int = 0
+    traps: int = 0
+    limits: int = 0
+
+
 class RunCounts(Record):
     """How many runs were started, and how they ended."""
 
@@ -99,6 +108,9 @@ class Summary(Record):
     items_skipped: int = 0
     items_found: int = 0
     links_not_followed: int = 0
+    left_out: LeftOutCounts = LeftOutCounts()
+    list_hosts: list[str] = []
+    """In a crawl, the first hosts of the list."""
     rows: int = 0
     rows_per_item: float | None = None
     duplicate_rows: int = 0
@@ -255,6 +267,14 @@ class ListRow(Record):
     reason: str
 
 
+class LeftOutPage(Record):
+    """An item of the list, or a link, that was not run and is no failure."""
+
+    url: str
+    reason: str
+    found_on: str | None
+
+
 class Failures(Record):
     """What failed, gave no row or was skipped, and why."""
 
@@ -269,3 +289,4 @@ class Failures(Record):
     items_without_rows_left_out: int = 0
     skipped_rows: list[ListRow] = []
     skipped_rows_left_out: int = 0
+    left_out: list[LeftOutPage] = []

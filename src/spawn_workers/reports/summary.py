@@ -3,10 +3,11 @@
 from collections import Counter
 
 from .. import clock
+from ..store.schema import LEFT_OUT_LINKS
 from .last_message import last_message
 from .memory import job_findings
 from .progress import progress
-from .records import ItemCounts, RunCounts, Summary, Times
+from .records import ItemCounts, LeftOutCounts, RunCounts, Summary, Times
 from .view import View
 from .warnings import warnings
 from .worker_count import worker_count_advice
@@ -30,7 +31,14 @@ def summary(view: View) -> Summary:
         items_unchecked=view.items_unchecked,
         items_skipped=facts.count('done_earlier'),
         items_found=facts.total - facts.listed_items,
-        links_not_followed=facts.count('limit'),
+        links_not_followed=facts.count(*LEFT_OUT_LINKS),
+        left_out=LeftOutCounts(
+            robots_txt=facts.count('disallowed'),
+            other_hosts=facts.count('other_host'),
+            traps=facts.count('trap'),
+            limits=facts.count('limit'),
+        ),
+        list_hosts=facts.hosts * facts.is_crawl,
         rows=output.rows,
         rows_per_item=round(output.rows / done, 3) if done else None,
         duplicate_rows=output.duplicate_rows,

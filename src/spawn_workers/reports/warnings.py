@@ -5,6 +5,7 @@ from collections.abc import Callable
 from ..setting_names import setting
 from ..words import count_of
 from .failures import causes
+from .left_out import trap_warnings
 from .masking import mask_text
 from .memory import job_findings
 from .view import View, Warnings
@@ -35,7 +36,13 @@ class WarningLog:
 
 def warnings(view: View) -> dict[str, str]:
     """Return the job's warnings, by topic."""
-    found = [*view.own_warnings(), *_about_memory(view), *_about_items(view), *_about_fields(view)]
+    found = [
+        *view.facts.warnings.items(),
+        *view.own_warnings(),
+        *_about_memory(view),
+        *_about_items(view),
+        *_about_fields(view),
+    ]
     return {topic: mask_text(view.redact(text)) for topic, text in found}
 
 
@@ -61,6 +68,7 @@ def _about_memory(view: View) -> Warnings:
 def _about_items(view: View) -> Warnings:
     facts, settings = view.facts, view.settings
     yield from (('skipped', text) for text in view.missing.about_skipped())
+    yield from trap_warnings(view.store) if view.is_final else ()
     is_crawl = facts.is_crawl or settings.max_depth is not None or settings.max_total_items
     if is_crawl and facts.done_field and facts.count('done_earlier'):  # No index file says that their links were run.
         unseen = f'{setting("skipDone")} left out pages that had rows, so this job has not seen their links'

@@ -11,6 +11,7 @@ from ..rows.match_field import find_field
 from ..rows.names import line_name, name_at, names_in
 from ..setting_names import setting
 from ..settings import Settings
+from .done_links import is_further_request, link_note
 from .earlier_result import EarlierResult
 
 _USUAL_FIELDS = {
@@ -76,6 +77,9 @@ class DoneItems:
                 'Rows of these items have been added to the file before. It has changed since, and its rows name no '
                 f'items, so they might be added twice. Choose another {setting("outFile")}.'
             )
+        for number, row in enumerate(rows):
+            if is_further_request(row.item, notes):
+                are_done[number] = bool(notes and notes.has_finished(link_note(row.item, has_rows=True)))
         return [row for row, is_done in zip(rows, are_done, strict=True) if not is_done]
 
     def _remembered_field(self, sample: list[Json]) -> str | None:

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 from ..apify_api.runs import Json
 from ..environment import ResultNotes
+from ..rows.links import shares_url
 from ..rows.names import name_at
+from ..runner.messages import NEXT_PAGE
 from ..sources import Deduplicator
 from ..sources.deduplication import unique_key
 from .earlier_result import EarlierResult
@@ -13,6 +15,15 @@ from .earlier_result import EarlierResult
 def link_note(request: Json, *, has_rows: bool) -> str:
     """Return the name by which a result file's notes know a crawled page, however a later link spells its URL."""
     return f'{"#rows" if has_rows else "#links"} {unique_key(request)}'
+
+
+def is_further_request(item: Json, notes: ResultNotes | None) -> bool:
+    """Return whether a crawl has found an item that shares its URL, so that rows with that URL say nothing of it."""
+    if not shares_url(item):
+        return False
+    return str(item.get('uniqueKey')).startswith(NEXT_PAGE) or bool(
+        notes and notes.is_open(link_note(item, has_rows=True))
+    )
 
 
 def open_links(notes: ResultNotes, text_field: str | None, max_depth: int | None) -> Iterator[tuple[Json, int]]:
@@ -37,7 +48,7 @@ class DoneLinks:
                     self._with_rows.is_new({self._key: name_at(row, self._field)})
 
     def has(self, request: Json) -> bool:
-        name = None if 'payload' in request else request[self._key]  # Requests with a body can share their URL.
+        name = None if shares_url(request) else request[self._key]
         if name and self._with_rows and self._with_rows.has({self._key: name}):
             return True
         if not (notes := self._earlier.notes) or notes.unexplained_rows is None:

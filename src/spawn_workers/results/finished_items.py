@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from ..apify_api.bodies import item_to_json
 from ..apify_api.runs import Json
+from ..rows.links import shares_url
 from ..rows.names import line_name, name_at
 from ..scratch import ScratchDatabase
 from .done_links import link_note
@@ -21,8 +22,8 @@ class ItemResult(NamedTuple):
     kind: ItemResultKind
     depth: int
     was_run: bool
-    is_open: bool
-    """It is a link that a later job should take up, since the page that has it may not be fetched again."""
+    is_gone: bool
+    """Its host has answered that it does not exist."""
 
 
 class FinishedItems:
@@ -41,7 +42,9 @@ class FinishedItems:
             self._names.append(key)
             return
         if result.depth:
-            key, request = item_key(link_note(item, has_rows=True)), item_to_json(item) if result.is_open else None
+            # A later job takes an open link up, since the page that has it may not be fetched again.
+            is_open = result.kind in ('partial', 'missing') and (shares_url(item) or not result.is_gone)
+            key, request = item_key(link_note(item, has_rows=True)), item_to_json(item) if is_open else None
             self._links.execute('INSERT INTO links VALUES (?, ?, ?, ?)', [key, result.depth, result.was_run, request])
         name = name_at(item, 'url') or name_at(item, 'text')
         if not name or (result.depth and result.kind == 'missing'):  # A link has no twin in the list.
@@ -73,4 +76,4 @@ def _note_names(name: str, item: Json, result: ItemResult) -> list[str]:
     if result.kind == 'links':
         return [link_note(item, has_rows=False)]
     names = list(dict.fromkeys([name, line_name(name, item)]))
-    return [*names, link_note(item, has_rows=True)] if result.kind == 'crawled' else names
+    return [*names, link_note(item, has_rows=True)] if result.kind == 'crawled' or shares_url(item) else names

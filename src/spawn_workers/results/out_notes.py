@@ -76,6 +76,9 @@ class OutNotes:
     def has_finished(self, name: str) -> bool:
         return self._has('finished WHERE item = ? AND write <= ?', item_key(name))
 
+    def is_open(self, name: str) -> bool:
+        return self._has('open_links WHERE item = ? AND write <= ?', item_key(name))
+
     def open_links(self) -> Iterator[tuple[Json, int]]:
         query = 'SELECT request, depth FROM open_links WHERE write <= ? ORDER BY write, depth'
         return ((parse_object(request), depth) for request, depth in self._db.execute(query, [self._last_write]))

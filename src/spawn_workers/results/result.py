@@ -2,13 +2,18 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from ..apify_api.runs import Json
+from ..errors import JobError
 from ..job_folder import FAILED_ITEMS, ITEMS_WITHOUT_ROWS, JobFolder
 from ..reports.records import Failures, Summary
+from ..store.queries import StoreReader
 from .formats.json_rows import lines, parse_row
+from .table import GivenTable, to_pandas
 
 
 @dataclass(frozen=True)
@@ -20,10 +25,18 @@ class Result:
     """The job's folder, with its report."""
     rows_file: Path | None
     """The job's own rows as JSON Lines. A job that only plans or starts workers has none."""
+    given_table: GivenTable | None = field(default=None, repr=False, compare=False)
 
     def rows(self) -> Iterator[Json]:
         """Yield the rows that this job delivered."""
         return _read(self.rows_file)
+
+    def to_pandas(self) -> Any:
+        """Return the rows in the list's order, beside its own columns. A missing item has one row, with an `error`."""
+        if not JobFolder(self.folder).has_store:
+            raise JobError('This job has run nothing, so it has no table.')
+        with closing(StoreReader(self.folder)) as store:
+            return to_pandas(store, self.rows_file, self.summary.match_field, self.given_table)
 
     def failed_items(self) -> Iterator[Json]:
         """Yield the items that failed or were never run, as they came in."""

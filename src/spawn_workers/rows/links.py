@@ -1,13 +1,18 @@
 """Turns the links in a row's `#follow` into items."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from ..runner.messages import REDIRECTED_TO
 from ..sources import Request, SkippedRow
 from ..sources.rows import excerpt, item_fields, without_secrets
-from ..sources.urls import full_url, join, why_not_url
+from ..sources.urls import full_url, join, trim, why_not_url
 
 NO_BASE = 'the link is relative, but its row names no item: give full URLs, or receipts'
+SEGMENT_REPEATS_MAX, NUMBER_REPEATS_MAX = 3, 10
+"""A path that has one segment more often is a trap. Numbers repeat in good paths too, as in `/2001/01/01/01`."""
 
 
 class Links(NamedTuple):
@@ -21,25 +26,61 @@ class Links(NamedTuple):
     """The address that the row names, which stands in for an unknown item."""
 
 
-def read_links(value: Any, page: str | None, text_field: str | None) -> Iterator[Request | SkippedRow]:
+@dataclass(frozen=True)
+class Redirect:
+    """The address at which a page was found."""
+
+    url: str
+
+
+Link = Request | SkippedRow | Redirect
+
+
+def read_links(values: Iterable[Any], page: str | None, text_field: str | None) -> Iterator[Link]:
     """Yield an item for each link, or the reason why it is none.
 
     Args:
-        value: A list of links, or a single one. A link is a URL or a request.
-        page: The address against which relative links are resolved.
+        values: Each is a list of links, or a single one. A link is a URL or a request.
+        page: The address against which relative links are resolved, until an entry says where it was redirected to.
         text_field: The field of an item's text, in a job of plain items.
 
     """
-    for link in value if isinstance(value, list) else [value]:
+    base = page
+    for link in (link for value in values for link in (value if isinstance(value, list) else [value])):
         if link is None:  # As `tag.get('href')` gives for an anchor without a target.
             continue
         fields = dict(link) if isinstance(link, dict) else {}
-        target = fields.pop('text' if text_field else 'url', None) if isinstance(link, dict) else link
-        if name := _text(target) if text_field else _url(target, page):
-            yield {text_field or 'url': name, **(fields and item_fields(fields, plain=bool(text_field)))}
+        if REDIRECTED_TO in fields:
+            if not text_field and (url := _url(fields[REDIRECTED_TO], page)):
+                base = url if '#' in url else url + _route_in(page or '')  # A browser keeps it through a redirect.
+                yield from [Redirect(base)] if base != _url('', page) else ()
+            continue
+        key = 'text' if text_field and 'text' in fields else 'url'
+        target = fields.pop(key, None) if isinstance(link, dict) else link
+        if name := _text(target) if text_field else _url(target, base):
+            yield {text_field or 'url': name, **(fields and _item_fields(fields, is_plain=bool(text_field)))}
         else:
-            reason = 'not text or a number' if text_field else _why_not(target, page)
+            reason = 'not text or a number' if text_field else _why_not(target, base)
             yield SkippedRow(page or 'a row', 0, excerpt(without_secrets(fields) if target is None else target), reason)
+
+
+def shares_url(item: Mapping[str, Any]) -> bool:
+    """Return whether other items may have the same URL or text, and not be repeats of this one."""
+    return len(item) > 1 and ('uniqueKey' in item or 'payload' in item or item.get('method', 'GET') != 'GET')
+
+
+def is_trap(link: Request) -> bool:
+    """Return whether a link's path repeats itself, as a relative link makes it do on a site that serves any path."""
+    segments = link['url'].partition('?')[0].split('/')[3:]
+    if len(segments) - len(set(segments)) < SEGMENT_REPEATS_MAX or 'uniqueKey' in link:
+        return False
+    counts = Counter(segments).items()
+    return any(count > (NUMBER_REPEATS_MAX if each.isdigit() else SEGMENT_REPEATS_MAX) for each, count in counts)
+
+
+def _item_fields(fields: dict[str, Any], *, is_plain: bool) -> dict[str, Any]:
+    key = {'uniqueKey': str(fields.pop('uniqueKey'))} if is_plain and 'uniqueKey' in fields else {}
+    return item_fields(fields, plain=is_plain) | key
 
 
 def _text(target: Any) -> str | None:
@@ -49,8 +90,15 @@ def _text(target: Any) -> str | None:
 def _url(target: Any, page: str | None) -> str | None:
     if not isinstance(target, str):
         return None
-    url = full_url(target) or (page and full_url(join(page, target.strip())))
-    return url.partition('#')[0] if url else None
+    url = full_url(join(page, trim(target)) if page else target)
+    url = url if page or not url else join(url, url)
+    return url.partition('#')[0] + _route_in(url) if url and '#' in url else url
+
+
+def _route_in(url: str) -> str:
+    """Return a fragment that is a view of a one-page app, as `#/cart` and `#!cart` are, and '' for any other."""
+    fragment = url.partition('#')[2]
+    return f'#{fragment}' if fragment.startswith(('/', '!')) and fragment.strip('/!') else ''
 
 
 def _why_not(target: Any, page: str | None) -> str:

@@ -4,13 +4,12 @@ import itertools
 import json
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Any
-
-from yarl import URL
+from urllib.parse import parse_qsl, unquote
 
 from ..apify_api.bodies import parse_object, to_json
 from ..apify_api.runs import Json
+from ..sources.urls import parts_of
 
 DEPTH_MAX = 4
 DONE = '#done'
@@ -26,13 +25,9 @@ def loose(name: str) -> str:
     """Return a name in a form that survives redirects: a URL is normalised, and loses its scheme and www."""
     if plain := _PLAIN_URL.fullmatch(name):
         return f'{plain[1].removeprefix("www.")}:{plain[2].rstrip("/")}?'
-    if name[:4].lower() == 'http':
-        with suppress(ValueError):
-            url = URL(name)
-            if host := url.raw_host:
-                port = '' if url.is_default_port() else url.port
-                query = sorted(url.query.items()) if url.raw_query_string else ''
-                return f'{host.removeprefix("www.")}:{port}{url.path.rstrip("/")}?{query}'
+    if name[:4].lower() == 'http' and (url := parts_of(name)) and url.hostname:
+        query = sorted(parse_qsl(url.search[1:], keep_blank_values=True)) or ''
+        return f'{url.hostname.removeprefix("www.")}:{url.port}{unquote(url.pathname).rstrip("/")}?{query}'
     return name.strip()
 
 

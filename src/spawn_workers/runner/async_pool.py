@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import signal
 import threading
 from collections.abc import AsyncIterator, Iterator
 from types import FrameType
@@ -10,13 +11,18 @@ from typing import Any
 
 from .calls import WATCH_SECS, Calls, Pipes
 from .loading import Interrupted, user_line
+from .messages import INTERRUPT
+from .resources import awaited
+
+CANCEL_SECS = 1
+"""After an interrupt, the items get so long to clean up before the teardown."""
 
 _thread = threading.local()
 
 
-def run_in_tasks(calls: Calls, pipes: Pipes, concurrency: int) -> None:
+def run_in_tasks(calls: Calls, pipes: Pipes) -> None:
     """Run the items until their pipe is closed."""
-    asyncio.run(_run(calls, pipes, concurrency))
+    asyncio.run(_run(calls, pipes))
 
 
 def wait_in_thread(result: Any) -> Any:
@@ -25,46 +31,81 @@ def wait_in_thread(result: Any) -> Any:
     return _thread.loop.run_until_complete(_awaited(result))
 
 
-async def _run(calls: Calls, pipes: Pipes, concurrency: int) -> None:  # noqa: C901 - callbacks of one loop
-    loop, has_ended = asyncio.get_running_loop(), asyncio.Event()
-    tasks: set[asyncio.Task[None]] = set()
-
-    def begin_items() -> None:
-        while len(tasks) < concurrency and not (pipes.waiting.empty() or has_ended.is_set()):
-            tasks.add(loop.create_task(work(pipes.waiting.get() or b'')))
-        if pipes.is_closed and not tasks:
-            has_ended.set()
-
-    async def work(line: bytes) -> None:
-        id_, name, data = calls.begin(line, task := asyncio.current_task())
-        try:
-            calls.finish(id_, name, await _awaited(calls.call(name, data)))
-        except Interrupted:
-            raise
-        except BaseException as error:  # noqa: BLE001 - whatever it is, it is the item's error
-            calls.fail(id_, error)
-        tasks.discard(task)
-        begin_items()
-
-    def read() -> None:
-        pipes.read()
-        if pipes.is_closed:
-            loop.remove_reader(pipes.incoming)
-        begin_items()
-
-    def watch() -> None:
-        loop.call_later(WATCH_SECS, watch)
-        for task in calls.time_out(lambda task: user_line(_frames(task.get_coro()))):
-            task.cancel()
-            tasks.discard(task)  # The user's code may swallow the cancellation.
-        begin_items()
-
-    loop.add_reader(pipes.incoming, read)
-    watch()
+async def _run(calls: Calls, pipes: Pipes) -> None:
     try:
-        await has_ended.wait()
-    finally:
-        has_ended.set()  # After an interrupt, no further item may begin.
+        resource = calls.make_resource()
+        value = resource and await awaited(resource.open())
+    except (Interrupted, asyncio.CancelledError):
+        raise
+    except BaseException as error:  # noqa: BLE001 - whatever it is, it is the setup's error
+        calls.fail_setup(error)
+        return
+    await _Tasks(calls, pipes, value).run()
+    try:
+        await awaited(resource and resource.close())
+    except Exception as error:  # noqa: BLE001 - the user's teardown
+        calls.fail_teardown(error)
+    signal.signal(INTERRUPT, _exit)  # A task of the user's may never end.
+
+
+def _exit(*_: object) -> None:
+    raise Interrupted
+
+
+class _Tasks:
+    def __init__(self, calls: Calls, pipes: Pipes, resource: Any) -> None:
+        self._calls, self._pipes, self._resource = calls, pipes, resource
+        self._loop, self._has_ended = asyncio.get_running_loop(), asyncio.Event()
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    async def run(self) -> None:
+        signal.signal(INTERRUPT, self._interrupt)
+        self._calls.note_ready(1)
+        self._loop.add_reader(self._pipes.incoming, self._read)
+        self._watch()
+        await self._has_ended.wait()
+        for task in self._tasks:
+            task.cancel()
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=CANCEL_SECS)
+
+    def _interrupt(self, *_: object) -> None:
+        """End the items, and leave the loop running for the teardown."""
+        self._calls.interrupt()
+        self._loop.call_soon_threadsafe(self._has_ended.set)
+        if not self._calls.has_setup or asyncio.current_task(self._loop) in self._tasks:  # It may block the loop.
+            raise Interrupted
+
+    def _begin_items(self) -> None:
+        calls, pipes, tasks = self._calls, self._pipes, self._tasks
+        while len(tasks) < calls.concurrency and not (pipes.waiting.empty() or calls.is_interrupted):
+            tasks.add(self._loop.create_task(self._work(pipes.waiting.get() or b'')))
+        if pipes.is_closed and not tasks:
+            self._has_ended.set()
+
+    async def _work(self, line: bytes) -> None:
+        if (calls := self._calls).is_interrupted:
+            return
+        call = calls.begin(line, task := asyncio.current_task(), self._resource)
+        try:
+            calls.finish(call, await _awaited(calls.call(call)))
+        except BaseException as error:  # noqa: BLE001 - whatever it is, it is the item's error
+            calls.fail(call, error)
+        self._tasks.discard(task)
+        self._begin_items()
+
+    def _read(self) -> None:
+        self._pipes.read()
+        if self._pipes.is_closed:
+            self._loop.remove_reader(self._pipes.incoming)
+        self._begin_items()
+
+    def _watch(self) -> None:
+        self._loop.call_later(WATCH_SECS, self._watch)
+        for task in self._calls.time_out(lambda task: user_line(_frames(task.get_coro()))):
+            task.cancel()
+            self._tasks.discard(task)  # The user's code may swallow the cancellation.
+        self._begin_items()
 
 
 async def _awaited(result: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import os
 import queue
@@ -13,10 +14,23 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from .context import Context
 from .errors import Error, ItemError, error_of, timeout_error
-from .loading import Function, user_files, user_line
-from .messages import IMPORTED, RECALL, RETURNED, ROW_SEPARATOR, name_in
+from .loading import Call, Function, is_runner_or_standard, user_files, user_line
+from .messages import (
+    IMPORTED,
+    LOADED,
+    NEEDS_CONTEXT,
+    RECALL,
+    RETURNED,
+    ROW_SEPARATOR,
+    TEARDOWN_FAILED,
+    name_in,
+    request_part,
+)
+from .resources import Resource, resource_of
 from .rows import encode_rows, rows_of
+from .schema import ASYNC_CONCURRENCY, Loaded, Options
 
 WATCH_SECS = 0.1
 READ_BYTES = 1 << 16
@@ -73,77 +87,129 @@ class Pipes:
 class Calls:
     """Tracks the items in progress, and reports each of them once: when it is finished, or when its time is up."""
 
-    def __init__(self, function: Function, pipes: Pipes, field: str, timeout_secs: float) -> None:
-        self._function, self._pipes, self._field, self._timeout_secs = function, pipes, field, timeout_secs
-        self.in_progress: dict[int, tuple[str, float, Any]] = {}
+    def __init__(self, function: Function, pipes: Pipes, options: Options) -> None:
+        self._function, self._pipes, self._options = function, pipes, options
+        self.concurrency = options.concurrency or (ASYNC_CONCURRENCY if function.is_async else 1)
+        self.has_setup = function.setup is not None
+        self.has_failed_setup = self.is_interrupted = False
+        self._in_progress: dict[int, tuple[str, float, Any]] = {}
         """Each item's URL or text, when it began, and the thread or task that runs it."""
         self._signatures: set[object] = set()
-        self._pid = os.getpid()
+        self._pid, self._ready = os.getpid(), itertools.count(1)
 
-    def begin(self, line: bytes, owner: Any) -> tuple[int, str, Any]:
-        """Record that an item begins. Return its id, its URL or text, and its `userData`."""
-        number, _, text = line.partition(b'\t')
+    # Setting up
+
+    def make_resource(self) -> Resource | None:
+        return None if self._function.setup is None else resource_of(self._function.setup, self._options.params)
+
+    def note_ready(self, wanted: int) -> None:
+        """Note that a thread or the loop can take items. Tell the parent once as many are ready as are wanted."""
+        if next(self._ready) == wanted:
+            self._pipes.report_imports()
+            loaded = Loaded(self.concurrency, self._function.takes_context, self.has_setup)
+            self._pipes.write(b'%s\t%s' % (LOADED, json.dumps(loaded).encode()))
+
+    def fail_setup(self, exception: BaseException) -> None:
+        is_first, self.has_failed_setup = not self.has_failed_setup, True
+        if is_first:
+            _print(f'The setup failed.\n{_traceback_of(exception)}')
+
+    def fail_teardown(self, exception: BaseException) -> None:
+        _print(f'ERROR The teardown failed.\n{_traceback_of(exception)}')
+        self._pipes.write(b'%s\t%s' % (TEARDOWN_FAILED, json.dumps(_described(exception).reason).encode()))
+
+    def interrupt(self) -> None:
+        """Forget the items in progress. Whatever they return or raise now is no outcome."""
+        self.is_interrupted = True
+        self._in_progress.clear()
+
+    # Items
+
+    def begin(self, line: bytes, owner: Any, resource: Any) -> Call:
+        """Record that an item begins."""
+        number, attempt, text = line.split(b'\t', 2)
         id_, (item, _) = int(number), _DECODER.raw_decode(text.decode(errors='replace').lstrip())
-        name = name_in(item, self._field)
-        self.in_progress[id_] = name, time.monotonic(), owner
-        return id_, name, item.get('userData')
+        name = name_in(item, self._options.field)
+        self._in_progress[id_] = name, time.monotonic(), owner
+        if not self._function.takes_context:
+            return id_, name, item, None
+        return id_, name, item, Context(item, name, int(attempt), self._options.params, resource)
 
-    def call(self, name: str, data: Any) -> Any:
+    def call(self, call: Call) -> Any:
+        _, name, item, context = call
         if not name:
-            raise ItemError(Error('bad_row', f'the item has no field "{self._field}"'))
-        return self._function.call(name, data)
+            raise ItemError(Error('bad_row', f'the item has no field "{self._options.field}"'))
+        if not context and len(item) > 1 and (part := request_part(item)):
+            raise ItemError(Error('final', f'it has {part}, which the worker cannot see: {NEEDS_CONTEXT}'))
+        return self._function.call(call)
 
-    def finish(self, id_: int, name: str, result: Any) -> bool:
+    def finish(self, call: Call, result: Any) -> bool:
         """Report what a call returned. Return False if its time was up already. It raises if a row is not JSON."""
+        id_, name, _, context = call
         rows = encode_rows(rows_of(result), name)
+        if context:
+            rows = context.with_links(rows)
         if os.getpid() != self._pid:
             _end_forked_helper(None)
         self._pipes.report_imports()
-        if is_in_time := self.in_progress.pop(id_, None) is not None:
+        if is_in_time := self._in_progress.pop(id_, None) is not None:
             self._pipes.write(b'%d\t%d\t%s' % (id_, len(rows), ROW_SEPARATOR.join(rows)))
         return is_in_time
 
-    def fail(self, id_: int, exception: BaseException) -> bool:
+    def fail(self, call: Call, exception: BaseException) -> bool:
         """Report what a call raised. Return False if its time was up already."""
         if os.getpid() != self._pid:
             _end_forked_helper(exception)
-        if not (call := self.in_progress.pop(id_, None)):
+        if not self._in_progress.pop(call[0], None):
             return False
-        file, line = user_line(traceback.walk_tb(exception.__traceback__))
-        error = error_of(exception)._replace(file=file, line=line)
+        error, is_trial = _described(exception), self._options.is_trial
         if error.is_throttled:
             self._pipes.give_back()  # They may be of the same host.
-        elif not isinstance(exception, ItemError) and error.signature not in self._signatures:
+        is_new = not error.is_throttled and error.signature not in self._signatures
+        if (is_new or is_trial) and not isinstance(exception, ItemError):
             self._signatures.add(error.signature)
-            error = error._replace(traceback=_traceback_of(exception))
-        self._report(id_, call[0], error)
+            error = error._replace(traceback=_traceback_of(exception)[0 if is_trial else -TRACEBACK_CHARS_MAX :])
+        self._report(call[0], call[1], error)
         return True
 
     def time_out(self, where: Callable[[Any], tuple[str, int]]) -> list[Any]:
         """Report the items that have timed out, and return their owners. `where` gives an owner's file and line."""
         self._pipes.write(b'')  # The heartbeat.
-        cutoff = time.monotonic() - self._timeout_secs - self._function.grace_secs
-        owners = []
-        for id_, (name, began_at, owner) in self.in_progress.copy().items():
-            if began_at < cutoff and self.in_progress.pop(id_, None) is not None:
+        timeout_secs, owners = self._options.timeout_secs, []
+        cutoff = time.monotonic() - timeout_secs - self._function.grace_secs
+        for id_, (name, began_at, owner) in self._in_progress.copy().items():
+            if began_at < cutoff and self._in_progress.pop(id_, None) is not None:
                 file, line = where(owner)
-                self._report(id_, name, timeout_error(self._timeout_secs)._replace(file=file, line=line))
+                self._report(id_, name, timeout_error(timeout_secs)._replace(file=file, line=line))
                 owners.append(owner)
         return owners
 
     def _report(self, id_: int, name: str, error: Error) -> None:
-        with suppress(OSError, ValueError):  # The user's code may have closed it.
-            sys.stderr.write(f'{"INFO" if error.is_throttled else "ERROR"} {name}: {error.reason}\n{error.traceback}')
+        if not self._options.is_trial:
+            _print(f'{"INFO" if error.is_throttled else "ERROR"} {name}: {error.reason}\n{error.traceback}')
         self._pipes.write(b'%d\t%s\t' % (id_, json.dumps(error).encode()))
+
+
+def _print(text: str) -> None:
+    with suppress(OSError, ValueError):  # The user's code may have closed it.
+        sys.stderr.write(text)
+
+
+def _described(exception: BaseException) -> Error:
+    file, line = user_line(traceback.walk_tb(exception.__traceback__))
+    return error_of(exception)._replace(file=file, line=line)
 
 
 def _traceback_of(exception: BaseException) -> str:
     """Return the traceback from the user's function on."""
-    frames, own = exception.__traceback__, os.path.dirname(__file__) + os.sep  # noqa: PTH120
-    while frames and frames.tb_frame.f_code.co_filename.startswith(own):
+    frames = exception.__traceback__
+    while frames and frames.tb_next and is_runner_or_standard(frames.tb_frame.f_code.co_filename):
         frames = frames.tb_next
-    text = ''.join(traceback.format_exception(type(exception), exception, frames))
-    return text[-TRACEBACK_CHARS_MAX:].encode(errors='backslashreplace').decode()
+    return (
+        ''.join(traceback.format_exception(type(exception), exception, frames))
+        .encode(errors='backslashreplace')
+        .decode()
+    )
 
 
 def _end_forked_helper(exception: BaseException | None) -> None:

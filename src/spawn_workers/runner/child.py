@@ -13,8 +13,8 @@ from contextlib import suppress
 
 from .calls import Calls, Pipes
 from .loading import Function, Interrupted, load
-from .messages import INTERRUPT, LOADED
-from .schema import Task
+from .messages import INTERRUPT
+from .schema import Options, Task
 from .thread_pool import run_in_threads
 
 COMMAND_GRACE_SECS = 5
@@ -23,35 +23,32 @@ COMMAND_GRACE_SECS = 5
 def main(task: Task, incoming: str, outgoing: str) -> None:
     for descriptor in (incoming, outgoing):
         os.set_inheritable(int(descriptor), False)  # noqa: FBT003
-    pipes, calls = Pipes(int(incoming), int(outgoing)), None
-
-    def interrupt(*_: object) -> None:
-        if calls:
-            calls.in_progress.clear()  # Whatever they return or raise now is no outcome.
-        raise Interrupted
-
-    signal.signal(INTERRUPT, interrupt)
+    pipes = Pipes(int(incoming), int(outgoing))
+    signal.signal(INTERRUPT, _interrupt)
     atexit.register(_flush_if_stuck)  # It is the first, so it runs after the user's own.
     function = None if 'each' in task else load(task)
-    pipes.report_imports()
-    pipes.write(b'%s\t%d' % (LOADED, bool(function and function.is_async)))
     while pipes.waiting.empty():
         pipes.read()
         if pipes.is_closed:
             return
-    concurrency, timeout_secs, field = json.loads(pipes.waiting.get() or b'')
-    function = function or _command(task['each'], timeout_secs)
-    calls = Calls(function, pipes, field, timeout_secs)
+    options = Options(*json.loads(pipes.waiting.get() or b''))
+    calls = Calls(function or _command(task['each'], options.timeout_secs), pipes, options)
     try:
-        if function.is_async:
+        if function and function.is_async:
             from .async_pool import run_in_tasks  # noqa: PLC0415 - asyncio is slow to import
 
-            run_in_tasks(calls, pipes, concurrency)
+            run_in_tasks(calls, pipes)
         else:
-            run_in_threads(calls, pipes, concurrency)
+            run_in_threads(calls, pipes)
     finally:
         signal.signal(INTERRUPT, lambda *_: _flush_files_and_exit())  # A thread of the user's may never end.
-        calls = None
+    if calls.has_failed_setup:
+        _flush_files()
+        os._exit(1)
+
+
+def _interrupt(*_: object) -> None:
+    raise Interrupted
 
 
 def _command(text: str, timeout_secs: float) -> Function:

@@ -2,66 +2,57 @@
 
 from __future__ import annotations
 
+import base64
 import json
 import os
 import re
 import signal
 import subprocess
 import sys
+import time
 from contextlib import closing, suppress
 from typing import Any
 
-from .errors import ItemError, command_error, timeout_error
+from .errors import Error, ItemError, command_error, timeout_error
 from .lifeline import Lifeline
+from .loading import Call
+from .messages import NUMBER_FIELD
+from .shell import computes, item_script, may_read_item_as_option, shell
 
-_VARIABLE = '${spawn_workers_item}'
-_IN_QUOTES = {'': f'"{_VARIABLE}"', '"': _VARIABLE, "'": f'\'"{_VARIABLE}"\''}
-_CLOSERS = {'$(': ')', '(': ')'}
+DRAIN_SECS = 0.25
+"""Once a command has exited, what it has started gets between this and twice as long to finish its output."""
+AS_OPTION = 'it begins with "-", so the command would read it as an option: put -- in front of {}'
+_CODE_IN_SUBSCRIPT = re.compile(r'\[.*(?:\$[({]|`)', re.DOTALL)
 _SPACE = re.compile(r'\s*')
-
-
-def shell_script(command: str) -> str:
-    """Return a script in which each `{}` is the text of the first argument. With no `{}`, that comes last.
-
-    The item is never part of the script, so nothing in it can be taken for code.
-    """
-    parts = []
-    opened = ['']  # The quotes and brackets that are open, innermost last.
-    tokens = iter(re.findall(r'\{\}|\$\(|.', command, re.DOTALL))
-    for token in tokens:
-        inside = opened[-1]
-        parts.append(_IN_QUOTES.get(inside, _IN_QUOTES['']) if token == '{}' else token)  # noqa: S105
-        if inside == "'":
-            if token == inside:
-                opened.pop()
-        elif token == '\\':  # noqa: S105
-            parts.append(next(tokens, ''))
-        elif token == _CLOSERS.get(inside, inside):
-            opened.pop()
-        elif token in ('$(', '`') or (inside != '"' and token in ('"', "'", '(')):
-            opened.append(token)
-    script = ''.join(parts)
-    script = script if _VARIABLE in script else f'{script.rstrip()} {_IN_QUOTES[""]}'
-    return f'spawn_workers_item=$1; shift; {script}'
 
 
 class Command:
     """A command, whose output is the item's rows."""
 
     def __init__(self, command: str, timeout_secs: float) -> None:
-        self._script, self._timeout_secs = shell_script(command), timeout_secs
+        self._arguments, self._timeout_secs = [*shell(), '-c', item_script(command), 'sh'], timeout_secs
+        self._may_read_option, self._computes = may_read_item_as_option(command), computes(command)
 
-    def run(self, item: str, _data: Any) -> list[Any]:
-        exit_code, output, errors = self._execute(item)
-        if errors:
+    def run(self, call: Call) -> list[Any]:
+        id_, name, item, _ = call
+        if self._may_read_option and name.startswith('-'):
+            raise ItemError(Error('final', AS_OPTION))
+        if self._computes and _CODE_IN_SUBSCRIPT.search(name):
+            raise ItemError(Error('final', "the shell's arithmetic could run a part of it as code"))
+        exit_code, output, printed = self._execute(name, str(item.get(NUMBER_FIELD, id_ + 1)))
+        if errors := printed.decode(errors='replace'):
             sys.stderr.write(f'{errors.rstrip()}\n')
         if exit_code:
             raise ItemError(command_error(exit_code, errors))
-        rows = _objects_in(output)
-        return [{'stdout': output}] if rows is None else rows
+        try:
+            text = output.decode()
+        except UnicodeDecodeError:
+            return [{'stdoutBase64': base64.b64encode(output).decode()}]
+        rows = _objects_in(text)
+        return [{'stdout': text}] if rows is None else rows
 
-    def _execute(self, item: str) -> tuple[int, str, str]:
-        arguments, pipe = ['/bin/sh', '-c', self._script, 'sh', item], subprocess.PIPE
+    def _execute(self, item: str, number: str) -> tuple[int, bytes, bytes]:
+        arguments, pipe = [*self._arguments, item, number], subprocess.PIPE
         with (
             closing(Lifeline()) as lifeline,
             subprocess.Popen(  # noqa: S603
@@ -70,14 +61,24 @@ class Command:
         ):
             lifeline.attach(process.pid)
             try:
-                output, errors = process.communicate(timeout=self._timeout_secs)
-            except BaseException as error:
+                output, errors = self._read(process)
+            except BaseException:
                 with suppress(OSError):
                     os.killpg(process.pid, signal.SIGKILL)
-                if isinstance(error, subprocess.TimeoutExpired):
-                    raise ItemError(timeout_error(self._timeout_secs)) from None
                 raise
-        return process.returncode, output.decode(errors='replace'), errors.decode(errors='replace')
+        return process.returncode, output, errors
+
+    def _read(self, process: subprocess.Popen[bytes]) -> tuple[bytes, bytes]:
+        """Return a command's output once it has exited, even if a helper of its own holds that open."""
+        deadline, has_exited = time.monotonic() + self._timeout_secs, False
+        while has_exited or time.monotonic() < deadline:
+            try:
+                return process.communicate(timeout=DRAIN_SECS)
+            except subprocess.TimeoutExpired as expired:  # noqa: PERF203
+                if has_exited:
+                    return expired.output or b'', expired.stderr or b''
+                has_exited = process.poll() is not None
+        raise ItemError(timeout_error(self._timeout_secs))
 
 
 def _objects_in(output: str) -> list[Any] | None:

@@ -13,6 +13,8 @@ from typing import Any, Literal, NamedTuple
 
 THROTTLING_STATUSES = (429, 503)
 GONE_STATUSES = (404, 410)
+FINAL_STATUSES = (*GONE_STATUSES, 400, 405, 411, 413, 414, 415, 422, 431, 451, 501)
+"""The same request would get them again. 401, 403 and 406 are not among them, since sites block with those."""
 MESSAGE_CHARS_MAX = 600
 WRAPPERS_MAX = 8
 """How deep an exception is searched for the one that it wraps."""
@@ -24,6 +26,7 @@ Kind = Literal[
     'exit',  # The command exited with a code other than 0, for another reason.
     'crash',  # The worker's process died.
     'bad_row',  # A row cannot be stored, or says `#error`.
+    'final',  # The function called `context.fail`, or the worker cannot be given the item.
     'no_rows',  # Under `requireRows`.
     'missing_fields',  # Under `requiredFields`.
     'host_down',  # The item was never tried, because its host was given up.
@@ -48,6 +51,10 @@ _NETWORK_TROUBLE = (
     r'(?:failed|unable) to connect|connection ?(?:refused|reset|error)|timed out|empty reply|unreachable'
     r'|(?:could not|unable to) resolve|name resolution|name or service not known|E(?:CONN[A-Z]+|NOTFOUND|TIMEDOUT)'
 )
+_EXPLANATION = (
+    r'(?!(?i:\w*warning|info|debug|note|hint|usage|location|length))[\w./-]+(?: \[\w+\])?: \S|\S.*\bERROR\b|ERROR\b'
+)
+"""A line such as `curl: (3) bad range` or `TypeError: …`. What follows it is often a caret, a stack or a version."""
 _PHRASES = '|'.join(f'{status.value} {status.phrase}' for status in HTTPStatus if status >= 400)
 _ADDRESS = r'https?://[^\s\'"<>]+|(?<![\w.])/[^\s\'")]*'
 _STATUS = (
@@ -79,9 +86,9 @@ class Error(NamedTuple):
         return self.retry_after is not None
 
     @property
-    def is_gone(self) -> bool:
-        """Whether the host has answered that the page does not exist."""
-        return self.http_status in GONE_STATUSES and not self.is_throttled
+    def is_final(self) -> bool:
+        """Whether no retry can cure it. It is the item's own, and says nothing against its host."""
+        return self.kind == 'final' or (self.http_status in FINAL_STATUSES and not self.is_throttled)
 
     @property
     def may_be_outage(self) -> bool:
@@ -99,8 +106,8 @@ class Error(NamedTuple):
         return f'{self.message} ({self.file}, line {self.line})' if self.file else self.message
 
 
-class ItemError(Exception):
-    """Fails an item with an error that is described already."""
+class ItemError(BaseException):
+    """Fails an item with an error that is described already. The user's `except Exception` lets it through."""
 
     def __init__(self, error: Error) -> None:
         super().__init__(error.message)
@@ -118,8 +125,10 @@ def crash_error(exit_code: int) -> Error:
 
 def error_of(exception: BaseException) -> Error:
     """Describe what a function raised, without importing any HTTP library."""
-    if isinstance(exception, ItemError):
-        return exception.error._replace(message=_one_line(exception.error.message))
+    members = exception.args[1] if type(exception).__name__ == 'BaseExceptionGroup' else ()  # Of a task group.
+    for each in (exception, *members):
+        if isinstance(each, ItemError):
+            return each.error._replace(message=_one_line(each.error.message))
     name, text = type(exception).__name__, _text_of(exception)
     status, retry_after = _reply_in(exception, WRAPPERS_MAX)
     kind: Kind = 'network' if _is_network_error(exception) else 'exception'
@@ -129,15 +138,18 @@ def error_of(exception: BaseException) -> Error:
 def command_error(exit_code: int, stderr: str) -> Error:
     """Describe a command that failed, from the end of its standard error."""
     lines = stderr.replace('\r', '\n').strip().splitlines()[-200:]
-    last_lines = ' '.join(lines[-2:])[-300:]
+    explaining = [line for line in lines if re.match(_EXPLANATION, line)][-1:]
+    last_lines = explaining[0][:300] if explaining else ' '.join(lines[-2:])[-300:]
     # In Python's tracebacks, the line of each exception of a chain follows indented ones.
     raised = [line for above, line in zip(lines, lines[1:]) if above[:1] == ' ' and line.lstrip('| ')[:1].isalpha()]
     raised = [line for line in raised if re.match(r'(?: +\| )?[\w.]+: ', line)]
-    status = next(filter(None, (status_in(line) for line in reversed(lines[-2:]) if line[:1] != ' ')), None)
+    status = next(
+        filter(None, (status_in(line) for line in reversed(explaining + lines[-2:]) if line[:1] != ' ')), None
+    )
     status = status or next((each for each in map(status_in, raised) if each in THROTTLING_STATUSES), None)
     how = f'exit code {exit_code}'
     message = f'{how}: {last_lines}' if last_lines else how
-    kind: Kind = 'network' if re.search(_NETWORK_TROUBLE, last_lines, re.IGNORECASE) else 'exit'
+    kind: Kind = 'network' if re.search(_NETWORK_TROUBLE, ' '.join(explaining + lines[-2:]), re.IGNORECASE) else 'exit'
     return Error(kind, message, how, status, 0 if status in THROTTLING_STATUSES else None)
 
 
@@ -200,11 +212,11 @@ def _own_reply(exception: BaseException) -> tuple[int | None, float | None]:
         if type(exception).__name__ == 'ResponseError':  # urllib3 keeps the status only in this text.
             status = status or status_in(_text_of(exception))
         if (retry_after := getattr(exception, 'retry_after', None)) is not None:
-            return status, _secs(retry_after)
-    return status, _secs(header) if status in THROTTLING_STATUSES else None
+            return status, secs_in(retry_after)
+    return status, secs_in(header) if status in THROTTLING_STATUSES else None
 
 
-def _secs(value: Any) -> float:
+def secs_in(value: Any) -> float:
     """Read seconds or a date, as a value or as the text of a header. Anything else is 0."""
     from email.utils import parsedate_to_datetime  # noqa: PLC0415 - slow to import, and rarely needed
 

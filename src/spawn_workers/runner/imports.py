@@ -62,7 +62,7 @@ def _origin(name: str) -> str | None:
 
 
 def _imports(node: ast.AST, package: str) -> Iterator[str]:
-    """Yield the modules that some code may import, and their parent packages. A script's main block does not count."""
+    """Yield the modules that some code may import, and their packages. Code that never runs does not count."""
     names = []
     if isinstance(node, ast.Import):
         names = [alias.name for alias in node.names]
@@ -72,10 +72,10 @@ def _imports(node: ast.AST, package: str) -> Iterator[str]:
             names = [f'{module}.{alias.name}' for alias in node.names]
     for parts in (name.split('.') for name in names):
         yield from ('.'.join(parts[: count + 1]) for count in range(len(parts)))
-    is_main_block = isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'"
-    if not is_main_block:
-        for child in ast.iter_child_nodes(node):
-            yield from _imports(child, package)
+    never_true = ("__name__ == '__main__'", 'TYPE_CHECKING', 'typing.TYPE_CHECKING')
+    is_skipped = isinstance(node, ast.If) and ast.unparse(node.test) in never_true
+    for child in node.orelse if isinstance(node, ast.If) and is_skipped else ast.iter_child_nodes(node):
+        yield from _imports(child, package)
 
 
 def _packages(imported: set[str]) -> dict[str, str]:

@@ -1,8 +1,9 @@
 """The lines that a worker process and its parent send each other.
 
-The parent sends the options as JSON, and then `id TAB item` for each item. The worker begins the items in that order.
-It answers `id TAB count TAB rows` when one is done, and `id TAB error TAB` when it has failed. Its empty lines are a
-heartbeat, which shows that it is not frozen. When the parent closes its end, the worker finishes what it has begun.
+The parent sends the options as JSON, and then `id TAB attempt TAB item` for each item. The worker begins the items in
+that order. It answers `id TAB count TAB rows` when one is done, and `id TAB error TAB` when it has failed. Its empty
+lines are a heartbeat, which shows that it is not frozen. When the parent closes its end, the worker finishes what it
+has begun.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ import signal
 from typing import Any
 
 LOADED = b'loaded'
-"""From the worker: it has imported the user's code. 1 follows if its function is async, and else 0."""
+"""From the worker: it has imported the user's code and run its setup. The JSON of `Loaded` follows."""
 IMPORTED = b'imported'
 """From the worker: JSON follows, with a checksum for each of the user's own modules that it has newly imported."""
 RECALL = b'recall'
@@ -20,9 +21,31 @@ RETURNED = b'returned'
 """From the worker: it gives back the items whose ids follow, as JSON."""
 RETIRING = b'retiring'
 """From the worker: it is about to exit so that it can be replaced. Its unfinished items are not to blame."""
+TEARDOWN_FAILED = b'teardown'
+"""From the worker: the reason follows, as JSON."""
 ROW_SEPARATOR = b'\x1e'
 INTERRUPT = signal.SIGUSR2
 """This signal makes a worker drop its items in progress, and exit as a script does."""
+
+REDIRECTED_TO = '#redirectedTo'
+"""An entry of `#follow` with this key is no link, but the address at which the page was found."""
+NEXT_PAGE = 'next page '
+"""The `uniqueKey` of an item from `context.next_page` begins like this."""
+NUMBER_FIELD = '#number'
+"""For a command with `{#}`, an item has its number in this field, so that it keeps it in a redo."""
+NEEDS_CONTEXT = 'only a function with a parameter named context can, in context.request'
+
+
+def unseen_request(which: str) -> str:
+    """Return why a list is refused. `which` names its first item that has a method, a payload or headers."""
+    return f'{which}, which this worker cannot see: {NEEDS_CONTEXT}. If that column means something else, rename it.'
+
+
+def request_part(item: Any) -> str | None:
+    """Return what an item has that a plain GET of its URL would leave out."""
+    if item.get('method') not in (None, '', 'GET'):
+        return f'the method {item["method"]}'
+    return 'a payload' if item.get('payload') else 'headers' if item.get('headers') else None
 
 
 def name_in(item: Any, field: str) -> str:

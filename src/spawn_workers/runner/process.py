@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, Optional
 
 from .errors import Error
 from .lifeline import Lifeline
-from .messages import IMPORTED, INTERRUPT, LOADED, RECALL, RETIRING, RETURNED, ROW_SEPARATOR
-from .schema import ASYNC_CONCURRENCY, Task, command
+from .messages import IMPORTED, INTERRUPT, LOADED, RECALL, RETIRING, RETURNED, ROW_SEPARATOR, TEARDOWN_FAILED
+from .schema import Loaded, Options, Task, command
 
 PIPE_BYTES = 1 << 18
 FREEZE_SHARE = 0.1
@@ -23,15 +23,6 @@ FREEZE_GRACE_SECS = 1
 
 Outcome = tuple[int, list[bytes], Optional[Error]]
 """An item's id, its rows, and its error if it failed."""
-
-
-class Loaded(NamedTuple):
-    """What a worker says once it has imported the user's code."""
-
-    is_async: bool
-
-    def concurrency(self, wanted: int | None) -> int:
-        return wanted or (ASYNC_CONCURRENCY if self.is_async else 1)
 
 
 class Inbox(NamedTuple):
@@ -57,6 +48,7 @@ class WorkerProcess:
     def __init__(self, python: str, task: Task, **popen_options: Any) -> None:
         self.loaded: Loaded | None = None
         self.is_retiring = False
+        self.teardown_error = ''
         self.new_files: dict[str, int] = {}
         """A checksum of each of the user's own modules, by its path, until the parent clears it."""
         self._unsent, self._unread = bytearray(), bytearray()
@@ -88,11 +80,12 @@ class WorkerProcess:
     def has_unsent(self) -> bool:
         return bool(self._unsent)
 
-    def configure(self, concurrency: int, timeout_secs: float, field: str) -> None:
-        self._send(json.dumps([concurrency, timeout_secs, field]).encode() + b'\n')
+    def configure(self, options: Options) -> None:
+        self._send(json.dumps(options).encode() + b'\n')
 
-    def send(self, items: Iterable[tuple[int, bytes]]) -> None:
-        self._send(b''.join([b'%d\t%s\n' % item for item in items]))
+    def send(self, items: Iterable[tuple[int, int, bytes]]) -> None:
+        """Send items, each as its id, the number of the attempt, and its request."""
+        self._send(b''.join([b'%d\t%d\t%s\n' % item for item in items]))
 
     def recall(self) -> None:
         """Ask for the items that have not begun."""
@@ -149,11 +142,13 @@ class WorkerProcess:
             elif kind == RETURNED:
                 returned = (returned or []) + json.loads(rest)
             elif kind == LOADED:
-                self.loaded = Loaded(is_async=rest == b'1')
+                self.loaded = Loaded(*json.loads(rest))
             elif kind == IMPORTED:
                 self.new_files.update(json.loads(rest))
             elif kind == RETIRING:
                 self.is_retiring = True
+            elif kind == TEARDOWN_FAILED:
+                self.teardown_error = json.loads(rest)
         return Inbox(outcomes, returned)
 
     def _send(self, data: bytes) -> None:

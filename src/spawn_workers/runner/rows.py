@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
-import os
-from collections.abc import Iterable, Iterator, KeysView, Mapping, ValuesView
-from datetime import date, time, timedelta
-from enum import Enum
-from typing import Any
+from collections.abc import Iterable, Iterator, ValuesView
+from typing import Any, NoReturn
 
 from .errors import Error, ItemError
+from .values import is_table, plainer, records_of
 
 ROW_BYTES_MAX = 9_000_000
 """A little less than Apify accepts in one request."""
 _COLLECTION_TYPES = (list, tuple, set, frozenset, Iterator, ValuesView)
-_TEXT_TYPES = ('Decimal', 'UUID', 'Fraction', 'URL', 'Url', 'IPv4Address', 'IPv6Address')
 
 
 def rows_of(result: Any) -> Iterable[Any]:
@@ -27,9 +23,14 @@ def rows_of(result: Any) -> Iterable[Any]:
 
 def encode_rows(rows: Iterable[Any], name: str) -> list[bytes]:
     """Return rows as JSON. Each is encoded as it comes, since a generator may yield one object again and again."""
-    return [
-        _encode(_with_input(row if isinstance(row, dict) else _fields(row), name)) for row in rows if row is not None
-    ]
+    encoded = []
+    for row in rows:
+        if isinstance(row, dict):
+            encoded.append(_encode(_with_input(row, name)))
+        elif row is not None:
+            fields = records_of(row) if is_table(type(row)) else [_fields(row)]
+            encoded += [_encode(_with_input(each, name)) for each in fields]
+    return encoded
 
 
 def _with_input(row: dict[str, Any], name: str) -> dict[str, Any]:
@@ -48,10 +49,7 @@ def _fields(row: Any) -> dict[str, Any]:
 def _encode(row: dict[str, Any]) -> bytes:
     if row.get('#error') is True:
         raise _bad_row(str(row.get('error') or 'an error row'))
-    text = _ENCODER.encode(row)  # Only once, since that uses up any iterator in the row.
-    if 'NaN' in text or 'Infinity' in text:  # JSON has neither.
-        text = _ENCODER.encode(json.loads(text, parse_constant=lambda _: None))
-    if len(body := text.encode(errors='backslashreplace')) > ROW_BYTES_MAX:
+    if len(body := to_json(row).encode(errors='backslashreplace')) > ROW_BYTES_MAX:
         raise _bad_row(f'a row has more than {ROW_BYTES_MAX:,} bytes: store its content in a file')
     return body
 
@@ -60,29 +58,21 @@ def _bad_row(message: str) -> ItemError:
     return ItemError(Error('bad_row', message))
 
 
+def to_json(value: Any) -> str:
+    text = _ENCODER.encode(value)  # Only once, since that uses up any iterator in the value.
+    if 'NaN' in text or 'Infinity' in text:  # JSON has neither.
+        return _ENCODER.encode(json.loads(text, parse_constant=lambda _: None))
+    return text
+
+
 def _plain(value: Any) -> Any:
-    """Convert a value that JSON has no type for, such as a date or a dataclass."""
-    for applies, convert in _CONVERSIONS:
-        if applies(value):
-            return convert(value)
+    return plainer(value, _refuse)
+
+
+def _refuse(value: Any) -> NoReturn:
     raise _bad_row(
         f'a row holds a value of type {type(value).__name__}, which JSON cannot: convert it to text or a dict'
     )
 
 
-_CONVERSIONS: tuple[tuple[Any, Any], ...] = (
-    (lambda value: isinstance(value, (date, time)), lambda value: value.isoformat()),
-    (lambda value: isinstance(value, timedelta), timedelta.total_seconds),
-    (lambda value: isinstance(value, Enum), lambda value: value.value),
-    (lambda value: isinstance(value, os.PathLike) or type(value).__name__ in _TEXT_TYPES, str),
-    (lambda value: isinstance(value, Mapping), dict),
-    (lambda value: isinstance(value, (set, frozenset, Iterator, KeysView, ValuesView, range)), list),
-    (
-        dataclasses.is_dataclass,
-        lambda value: {each.name: getattr(value, each.name) for each in dataclasses.fields(value)},
-    ),
-    (lambda value: hasattr(type(value), 'model_dump'), lambda value: value.model_dump(mode='json')),  # pydantic
-    (lambda value: hasattr(type(value), '__fields__'), lambda value: value.dict()),  # pydantic 1
-    (lambda value: hasattr(type(value), 'tolist'), lambda value: value.tolist()),  # NumPy
-)
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(',', ':'), default=_plain)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 ITEM_TIMEOUT_SECS = 300
 ASYNC_CONCURRENCY = 20
@@ -17,14 +17,36 @@ LOADING_VARIABLE = 'SPAWN_WORKERS_LOADING'
 
 
 class Task(TypedDict, total=False):
-    """What the runner does with each item. It has `function`, `pickle` or `each`."""
+    """What the runner does with each item. It has a function, by name or in `pickle`, or `each`."""
 
     function: str
     """`file.py:name` or `package.module:name`."""
+    setup: str
+    """The same."""
     pickle: str
-    """A file that holds a module search path and a function, one pickle after the other."""
+    """A file with two pickles: a module search path, and a dict with the objects `function` and `setup`."""
     each: str
     """A shell command."""
+
+
+class Options(NamedTuple):
+    """What a worker is told once it has been started."""
+
+    concurrency: int | None
+    timeout_secs: float
+    field: str
+    """The field of an item that has its URL or text."""
+    params: dict[str, Any]
+    is_trial: bool = False
+    """Every error comes with its whole traceback, and none is printed."""
+
+
+class Loaded(NamedTuple):
+    """What a worker says once it can take items."""
+
+    concurrency: int
+    takes_context: bool = False
+    has_setup: bool = False
 
 
 def command(python: str, module: str, task: Task) -> list[str]:

@@ -2,34 +2,45 @@
 
 from __future__ import annotations
 
+import gc
 import select
 import signal
 import sys
 import threading
 import time
 import traceback
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import suppress
+from types import FrameType
 from typing import Any
 
 from .calls import WATCH_SECS, Calls, Pipes
 from .loading import Interrupted, user_line
 from .messages import INTERRUPT, RETIRING
+from .resources import Resource
+
+STOP_THREADS_SECS = 1
+"""A thread that has not left its item so long after an interrupt has its resource closed by the main thread."""
 
 
-def run_in_threads(calls: Calls, pipes: Pipes, concurrency: int) -> None:
+def run_in_threads(calls: Calls, pipes: Pipes) -> None:
     """Run the items until their pipe is closed.
 
     One at a time, they run in the main thread, as in a script: SQLite and `signal` need that.
     """
     threads = _Threads(calls, pipes)
-    if concurrency == 1:
+    signal.signal(INTERRUPT, threads.interrupt)
+    if calls.concurrency == 1:
         watcher = _start(lambda: threads.watch(threads.retire))
         threads.work()
         watcher.join()
-    else:
-        for _ in range(concurrency):
+        return
+    try:
+        for _ in range(calls.concurrency):
             threads.start_worker()
         threads.watch(threads.replace)
+    finally:
+        threads.close_resources()
 
 
 class _WorkerThread(threading.Thread):
@@ -52,27 +63,80 @@ class _Threads:
         self._calls, self._pipes = calls, pipes
         self._workers: dict[int | None, threading.Thread] = {}
         self._has_ended = threading.Event()
+        self._resources: dict[int, Resource] = {}
+        """By the thread's id. Whoever takes one out closes it."""
+        self._closing: set[int] = set()
 
     def start_worker(self) -> None:
         thread = _start(self.work)
         self._workers[thread.ident] = thread
 
     def work(self) -> None:
-        """Run one item after another, until there is none or one has timed out."""
-        calls, waiting, thread_id = self._calls, self._pipes.waiting, threading.get_ident()
-        while line := waiting.get():
-            id_, name, data = calls.begin(line, thread_id)
+        """Set up, run items until there is none or one has timed out, and tear down."""
+        thread_id, value = threading.get_ident(), None
+        try:
             try:
-                is_in_time = calls.finish(id_, name, _wait_for(calls.call(name, data)))
+                if resource := self._calls.make_resource():
+                    value, self._resources[thread_id] = _wait_for(resource.open()), resource
+            except Interrupted:
+                raise
+            except BaseException as error:  # noqa: BLE001 - whatever it is, it is the setup's error
+                self._calls.fail_setup(error)
+                self._has_ended.set()
+                return
+            self._calls.note_ready(self._calls.concurrency)
+            self._run_items(thread_id, value)
+        finally:
+            self._close(thread_id)
+            if threading.current_thread() is threading.main_thread():
+                self._has_ended.set()
+
+    def _run_items(self, thread_id: int, resource: Any) -> None:
+        calls, waiting = self._calls, self._pipes.waiting
+        while (line := waiting.get()) and not calls.is_interrupted:
+            call = calls.begin(line, thread_id, resource)
+            try:
+                is_in_time = calls.finish(call, _wait_for(calls.call(call)))
             except Interrupted:
                 raise
             except BaseException as error:  # noqa: BLE001 - whatever it is, it is the item's error
-                is_in_time = calls.fail(id_, error)
+                is_in_time = calls.fail(call, error)
             if not is_in_time:
                 return
         waiting.put(None)  # For the next thread.
-        if threading.current_thread() is threading.main_thread():
-            self._has_ended.set()
+
+    def _close(self, thread_id: int) -> None:
+        self._closing.add(closer := threading.get_ident())
+        try:
+            if resource := self._resources.pop(thread_id, None):
+                _wait_for(resource.close())
+        except Exception as error:  # noqa: BLE001 - the user's teardown
+            self._calls.fail_teardown(error)
+        finally:
+            self._closing.discard(closer)
+
+    def interrupt(self, *_: object) -> None:
+        """Drop the items in progress. A teardown is left to finish."""
+        self._calls.interrupt()
+        if not (self._calls.has_setup and threading.get_ident() in self._closing):
+            raise Interrupted
+
+    def close_resources(self) -> None:
+        """See to it that every thread's teardown has run: in that thread, unless it is stuck."""
+        if not self._calls.has_setup:
+            return
+        signal.signal(INTERRUPT, lambda *_: None)
+        self._calls.interrupt()
+        self._pipes.waiting.put(None)
+        for thread_id in self._resources.keys() - self._closing:
+            _end_thread(thread_id)
+        deadline = time.monotonic() + STOP_THREADS_SECS
+        while self._resources and time.monotonic() < deadline:
+            time.sleep(0.01)
+        for thread_id in list(self._resources):
+            self._close(thread_id)
+        while self._closing:
+            time.sleep(0.01)
 
     def watch(self, on_timeout: Callable[[int], None]) -> None:
         """Read the pipe and time items out, until the last one has ended."""
@@ -91,12 +155,14 @@ class _Threads:
                     on_timeout(thread_id)
 
     def replace(self, thread_id: int) -> None:
-        """Start a thread in place of one that timed out, which ends as soon as it runs Python code again."""
-        import ctypes  # noqa: PLC0415 - rarely needed
-
-        ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread_id), ctypes.py_object(SystemExit))
+        """Replace a thread that has timed out. If it has a resource, a new process does, once the others are done."""
+        _end_thread(thread_id)
         del self._workers[thread_id]
-        self.start_worker()
+        if not self._calls.has_setup:
+            self.start_worker()
+            return
+        self._pipes.give_back()
+        self._pipes.write(RETIRING)
 
     def retire(self, thread_id: int) -> None:
         """End the process, since its main thread cannot be replaced."""
@@ -106,7 +172,7 @@ class _Threads:
         signal.pthread_kill(thread_id, INTERRUPT)
 
     def _wait_for_workers(self) -> None:
-        if not self._workers:  # The main thread does the work.
+        if self._calls.concurrency == 1:  # The main thread does the work.
             self._has_ended.wait(WATCH_SECS)
         elif thread := next(filter(threading.Thread.is_alive, self._workers.values()), None):
             thread.join(WATCH_SECS)
@@ -115,9 +181,20 @@ class _Threads:
 
 
 def _start(target: Callable[[], None]) -> threading.Thread:
-    thread = _WorkerThread(target=target, daemon=True)
+    def run() -> None:
+        with suppress(Interrupted):
+            target()
+
+    thread = _WorkerThread(target=run, daemon=True)
     thread.start()
     return thread
+
+
+def _end_thread(thread_id: int) -> None:
+    """Have a thread leave its item as soon as it runs Python code again."""
+    import ctypes  # noqa: PLC0415 - rarely needed
+
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread_id), ctypes.py_object(Interrupted))
 
 
 def _wait_for(result: Any) -> Any:
@@ -130,5 +207,16 @@ def _wait_for(result: Any) -> Any:
 
 
 def _line_of(thread_id: int) -> tuple[str, int]:
-    frame = sys._current_frames().get(thread_id)  # noqa: SLF001
-    return user_line(reversed(list(traceback.walk_stack(frame)))) if frame else ('', 0)
+    """Return where a thread waits. Playwright waits in a greenlet of its own, whose stack lacks the user's code."""
+    for innermost in _innermost_frames(thread_id):
+        stack = list(traceback.walk_stack(innermost))
+        loops = (frame for frame, _ in stack if frame.f_code is _Threads._run_items.__code__)  # noqa: SLF001
+        if any(frame.f_locals['thread_id'] == thread_id for frame in loops):
+            return user_line(reversed(stack))
+    return '', 0
+
+
+def _innermost_frames(thread_id: int) -> Iterator[FrameType]:
+    yield from filter(None, [sys._current_frames().get(thread_id)])  # noqa: SLF001
+    if module := sys.modules.get('greenlet'):
+        yield from filter(None, (each.gr_frame for each in gc.get_objects() if type(each) is module.greenlet))

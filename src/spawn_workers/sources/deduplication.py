@@ -6,17 +6,21 @@ import sqlite3
 from collections.abc import Mapping
 from hashlib import blake2b
 from typing import Any, Self
-from urllib.parse import parse_qsl, quote, unquote_to_bytes, urlencode, urlsplit, urlunsplit
+from urllib.parse import parse_qsl, quote, unquote_to_bytes, urlencode
 
 from ..errors import JobError
 from ..scratch import ScratchDatabase
 from .limits import SCRATCH_BYTES_MAX, SCRATCH_CACHE_KIB
+from .urls import parts_of
 
 _DIGEST_BYTES = 12  # Among ten million requests, two share a digest in fewer than one job in 10^15.
 _SCHEMA = 'CREATE TABLE seen (digest BLOB PRIMARY KEY) WITHOUT ROWID'
-_PLAIN_URL = re.compile(r'https?://[a-z0-9.-]{1,63}(?<!\.)(?::(?!80\b|443\b)\d+)?(?:/[\w./~-]*)?', re.ASCII)
+_PLAIN_URL = re.compile(r'https?://[a-z0-9.-]{1,63}(?<!\.)(?::(?!80\b|443\b)\d+)?(?:/(?!\.)[\w.~-]*+)*+', re.ASCII)
 """A URL with nothing to normalise but a last slash. Most are, and parsing them takes several times as long."""
-_DEFAULT_PORTS = {'http': ':80', 'https': ':443'}
+_SESSION_ID = r'(?i:jsessionid|phpsessid|aspsessionid\w*|cfid|cftoken|oscsid|zenid)'
+"""Only names that mean nothing else. `sid` may be a story's, and `session_id` a conference's."""
+_SESSION_IN_PATH = re.compile(rf';{_SESSION_ID}=[^/;]*|/\(S\(\w{{24}}\)\)')
+_IGNORED = re.compile(rf'utm_.*|{_SESSION_ID}', re.DOTALL)
 
 
 class Deduplicator:
@@ -64,19 +68,18 @@ def digest_of(key: str) -> bytes:
 
 
 def _normalize(url: str) -> str:
-    """Return one spelling for all the URLs of a page. Letter case counts, except in the scheme and the host."""
+    """Return one spelling for all the URLs of a page. Index files hold digests of it, so it must stay as it is."""
     if _PLAIN_URL.fullmatch(url):
         return url.removesuffix('/')
-    try:
-        parts = urlsplit(url.strip())
-        user, at, host = parts.netloc.rpartition('@')
-        host = host.lower().removesuffix(_DEFAULT_PORTS.get(parts.scheme, '')).encode('idna').decode()
-        path = '/'.join(quote(unquote_to_bytes(part), safe='') for part in parts.path.removesuffix('/').split('/'))
-        pairs = parse_qsl(parts.query, keep_blank_values=True, errors='surrogateescape')
-        query = urlencode(sorted(pair for pair in pairs if not pair[0].startswith('utm_')), errors='surrogateescape')
-    except ValueError:
+    if not ((parts := parts_of(url)) and parts.protocol in ('http:', 'https:')):
         return url
-    return urlunsplit((parts.scheme, user + at + host, path, query, parts.fragment))
+    path = _SESSION_IN_PATH.sub('', parts.pathname).removesuffix('/')
+    path = '/'.join(quote(unquote_to_bytes(part), safe='') for part in path.split('/'))
+    pairs = parse_qsl(parts.search[1:], keep_blank_values=True, errors='surrogateescape')
+    query = urlencode(sorted(pair for pair in pairs if not _IGNORED.fullmatch(pair[0])), errors='surrogateescape')
+    origin = parts.href[: parts.href.index('/', len('https://'))]
+    fragment = url.strip().partition('#')[2]
+    return origin + path + (query and f'?{query}') + (fragment and f'#{fragment}')
 
 
 def _text(value: Any) -> str:

@@ -6,14 +6,15 @@ from base64 import b64encode
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from http.cookiejar import CookieJar
-from urllib.parse import SplitResult, parse_qsl, unquote, urlencode, urlsplit
+from urllib.parse import parse_qsl, unquote, urlencode
 
 import impit
+from ada_url import URL
 
 from ..errors import JobError
 from .limits import REDIRECTS_MAX, SILENCE_SECS_MAX, check_bytes
 from .rows import excerpt
-from .urls import full_url, join, why_not_url
+from .urls import full_url, join, parts_of, why_not_url
 
 SHEETS_HOST = 'docs.google.com'
 
@@ -25,22 +26,20 @@ class Link:
     """A link to a list. Any part of it but the host and the file's name may be a secret, and is never shown."""
 
     def __init__(self, url: str) -> None:
-        try:
-            parts = urlsplit(full_url(url) or '')
-        except ValueError:
-            parts = urlsplit('')
-        if not parts.hostname:
+        if not (parts := parts_of(full_url(url) or '')):
             raise JobError(f'The link to the list cannot be used ({why_not_url(url)}).')
-        self.file_name = unquote(parts.path.rpartition('/')[2].partition(';')[0])
+        path = parts.pathname
+        self.file_name = unquote(path.rpartition('/')[2].partition(';')[0])
         self.name = excerpt(f'{parts.hostname}/…/{self.file_name}')
-        self._is_sheet = parts.hostname == SHEETS_HOST and parts.path.startswith('/spreadsheets/')
+        self._is_sheet = parts.hostname == SHEETS_HOST and path.startswith('/spreadsheets/')
         if self._is_sheet:
             self.file_name = 'sheet.csv'
-            self.name = f'Google Sheet {parts.path.partition("/d/")[2].removeprefix("e/")[:8]}…'
-            parts = _sheet_as_csv(parts)
-        login, _, host = parts.netloc.rpartition('@')
-        self._login = {'Authorization': f'Basic {b64encode(unquote(login).encode()).decode()}'} if login else {}
-        self.url = parts._replace(netloc=host).geturl()
+            self.name = f'Google Sheet {path.partition("/d/")[2].removeprefix("e/")[:8]}…'
+            _make_csv_link(parts)
+        login = unquote(f'{parts.username}:{parts.password}')
+        self._login = {'Authorization': f'Basic {b64encode(login.encode()).decode()}'} if login != ':' else {}
+        parts.username = parts.password = ''
+        self.url = parts.href
 
     @contextmanager
     def open(self, headers: Mapping[str, str]) -> Iterator[Callable[[], bytes]]:
@@ -86,13 +85,11 @@ class Link:
         return JobError(f'{self.name} cannot be downloaded: {cause}.')
 
 
-def _sheet_as_csv(parts: SplitResult) -> SplitResult:
+def _make_csv_link(parts: URL) -> None:
     """Turn a link that opens a Google Sheet into the link that downloads the same tab as CSV."""
-    if not (sheet := _SHEET_PATH.fullmatch(parts.path)):
-        return parts
-    is_published, sheet_id = sheet.groups()
-    given = dict(parse_qsl(f'{parts.query}&{parts.fragment.replace("?", "&")}'))
-    kept = {key: given[key] for key in ('gid', 'resourcekey') if key in given}
-    if is_published:
-        return parts._replace(path=f'/spreadsheets/d/e/{sheet_id}/pub', query=urlencode({'output': 'csv'} | kept))
-    return parts._replace(path=f'/spreadsheets/d/{sheet_id}/export', query=urlencode({'format': 'csv'} | kept))
+    if sheet := _SHEET_PATH.fullmatch(parts.pathname):
+        is_published, sheet_id = sheet.groups()
+        given = dict(parse_qsl(f'{parts.search[1:]}&{parts.hash[1:].replace("?", "&")}'))
+        kept = {key: given[key] for key in ('gid', 'resourcekey') if key in given}
+        parts.pathname = f'/spreadsheets/d/e/{sheet_id}/pub' if is_published else f'/spreadsheets/d/{sheet_id}/export'
+        parts.search = urlencode({'output' if is_published else 'format': 'csv'} | kept)

@@ -1,11 +1,12 @@
-"""Decides what counts as a URL."""
+"""Decides what counts as a URL, and resolves one."""
 
 import re
 from functools import lru_cache
 from typing import Any
-from urllib.parse import urljoin
 
-from pydantic import AnyHttpUrl
+from ada_url import URL, idna_to_unicode, join_url
+
+from ..runner.host_names import host_of
 
 _UNUSABLE = r'\s\x00-\x1f\x7f\ud800-\udfff'
 _LABEL = rf'[^{_UNUSABLE}!-,./:-@\[-^`{{-~]++'  # Of ASCII punctuation, only "-" and "_".
@@ -23,9 +24,6 @@ _NAME_ENDING = re.compile(
 _SCHEME = re.compile(r'[a-z]+(?::/|//)', re.IGNORECASE)
 _GAP = re.compile(r'[\s,;|"]+')
 _GAP_BEFORE_URL = re.compile(r'(?<![\s,;|"])"?[\s,;|]++"?(?=https?://)', re.IGNORECASE)
-_PLAIN_ORIGIN = re.compile(r'https?://[\w.:-]++(?![^/?#])', re.ASCII)
-_PLAIN_PATH = re.compile(r'(?:/[\w~%-][\w.~%-]*+)++/?(?:\?[\w.~%&=+-]++)?', re.ASCII)
-"""A link with nothing to resolve but its origin. Most are, and `urljoin` takes several times as long."""
 _INVISIBLE = '\ufeff\u200b\u200e\u200f\u2060'
 
 
@@ -63,22 +61,32 @@ def as_url(value: Any) -> str | None:
 
 
 def join(base: str, address: str) -> str:
-    """Resolve an address that may be relative. A malformed one is returned as it is."""
-    if _PLAIN_PATH.fullmatch(address) and (origin := _PLAIN_ORIGIN.match(base)):
-        return origin[0] + address
+    """Resolve an address that may be relative, and spell it as browsers do. A malformed one is returned as it is."""
     try:
-        return urljoin(base, address)
+        return join_url(base, address)
     except ValueError:
         return address
 
 
+def parts_of(url: str) -> URL | None:
+    """Parse a URL by the standard that browsers follow."""
+    try:
+        return URL(url)
+    except ValueError:
+        return None
+
+
+def host_in(text: str) -> str:
+    """Return the host of a URL or a bare address, as links to it have it. For any other text, return ''."""
+    url = full_url(text) or full_url(f'https://{text}')
+    return host_of(join(url, '')) if url else ''
+
+
 @lru_cache(maxsize=256)
 def _is_valid_origin(origin: str) -> bool:
-    """Tell whether the host and port are valid by the URL standard, which crawlers enforce."""
-    try:
-        return AnyHttpUrl(origin).port != 0
-    except ValueError:
-        return False
+    """Tell whether the host and port are valid. Crawlers enforce the URL standard, and refuse broken punycode."""
+    parts = parts_of(origin)
+    return parts is not None and parts.port != '0' and 'xn--' not in idna_to_unicode(parts.hostname)
 
 
 def split_urls(line: str) -> list[str]:

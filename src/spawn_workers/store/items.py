@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from .records import Facts, Item
 from .schema import MOVES, LeftOut, State
 
-_ITEM = 'SELECT id, request, host, failed_attempts, error_id IS NOT NULL FROM items'
+_ITEM = 'SELECT id, request, host, failed_attempts, errors FROM items'
 _AMONG_IDS = 'id IN (SELECT value FROM json_each(:ids))'
 _DUE = f"{_ITEM} WHERE state = 'waiting' AND queue IS ? AND due_at <= ? ORDER BY due_at, id LIMIT ?"
 
@@ -56,7 +56,7 @@ class ItemTable:
         for state, count in Counter(item[3] for item in items).items():
             counts[state] = counts.get(state, 0) + count
 
-    def move(self, ids: Collection[int], old: State | LeftOut, new: State, **values: object) -> None:
+    def move(self, ids: Collection[int], old: State | LeftOut, new: State | LeftOut, **values: object) -> None:
         """Change the state of items, and set the same values for them all."""
         columns = ''.join(f', {name} = :{name}' for name in values)
         query = f"UPDATE items SET state = '{new}'{columns} WHERE +state = '{old}' AND {_AMONG_IDS}"  # noqa: S608

@@ -1,80 +1,85 @@
-"""Makes items of the links that workers find, once each, within `maxDepth` and `maxTotalItems`."""
+"""Makes items of the links that workers find, once each, on the allowed hosts and within the limits."""
 
 import sqlite3
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..apify_api.bodies import item_to_json, parse_object
 from ..apify_api.runs import Json
 from ..errors import JobError
-from ..rows.links import read_links
+from ..rows.links import Link, Redirect, is_trap, read_links, shares_url
 from ..rows.names import name_at
 from ..runner.host_names import host_of
 from ..setting_names import setting
-from ..sources.deduplication import digest_of, unique_key
-from ..sources.rows import SkippedRow
+from ..sources.rows import SkippedRow, excerpt
 from .items import ItemTable, NewItem
 from .policy import FOUND_ITEMS_MAX, LEFT_OUT_MAX, Policy
 from .records import Facts, Item
-from .schema import LeftOut, State
+from .schema import LEFT_OUT_LINKS, LeftOut, State
+from .seen_links import SeenLinks, other_spelling
 
 SKIPPED_ROWS_MAX = 10_000
 
 
 class Frontier:
-    """A link may begin as soon as it is found. Under `maxDepth`, a shorter path that is found later corrects depths."""
+    """A link may begin as soon as it is found. Under `maxDepth`, a shorter path that is found later corrects depths.
+
+    A link that differs from an item only by a last slash is its *twin*, and is fetched only if that item gives nothing.
+    """
 
     def __init__(self, db: sqlite3.Connection, facts: Facts, items: ItemTable, policy: Policy) -> None:
         self._db, self._facts, self._items, self._policy = db, facts, items, policy
-        self._has_begun, self._seen = False, db.cursor()
+        self._seen = SeenLinks(db, facts, policy.allowed_hosts or ())
+        self._first_unchecked_twin = 0
         self.is_done_earlier: Callable[[Json], bool] = lambda _: False
         """Tells whether an earlier job has done a link."""
 
-    @property
-    def _text_field(self) -> str | None:
-        return None if self._facts.name_field == 'url' else self._facts.name_field
-
-    def follow(self, page: Item, values: list[Any]) -> None:
-        """Take the values of `#follow` in a page's rows."""
-        depth = self._db.execute('SELECT depth FROM items WHERE id = ?', [page.id]).fetchone()[0] + 1
+    def read(self, page: Item, values: list[Any]) -> list[Link]:
+        """Return the links in the values of `#follow` in a page's rows."""
         name = name_at(parse_object(page.request), self._facts.name_field)
-        self.add(((link, depth) for value in values for link in read_links(value, name, self._text_field)), page.id)
+        return list(read_links(values, name, self._facts.text_field))
 
-    def add(self, links: Iterable[tuple[Json | SkippedRow, int]], parent_id: int | None = None) -> None:
+    def follow(self, page: Item, links: list[Link]) -> None:
+        depth = self._value('depth', page.id) + 1
+        self.add([(link, depth) for link in links], page.id)
+
+    def add(self, links: Sequence[tuple[Link, int]], parent_id: int | None = None) -> None:
         """Take links, each with its depth."""
         self.begin()
-        facts, new, old = self._facts, list[NewItem](), list[tuple[int, int]]()
-        room = self._room()
+        facts, seen, new, old = self._facts, self._seen, list[NewItem](), list[tuple[int, int]]()
+        room, has_depths = self._room(), self._policy.max_depth is not None and parent_id is not None
+        if parent_id is not None:
+            links = self._without_redirect(links, parent_id)
+            self._note_dropped_cursor(links, parent_id)
         for link, depth in links:
             if isinstance(link, SkippedRow):
-                if self._is_new(f'bad link {link.text}', None):
+                if seen.add_bad_link(link.text):
                     self.skip(link)
-            elif self._is_new(key := self._key_of(link), facts.next_id + len(new)):
-                state = self._state_of(link, depth, room)
-                room -= state == 'waiting'
-                host = '' if self._text_field else host_of(link['url'])
-                new.append(NewItem(item_to_json(link), host, 0, state, depth, parent_id))
-            elif self._policy.max_depth is not None and parent_id is not None:
-                query = 'SELECT item_id FROM seen_links WHERE digest = ?'
-                old.append((self._db.execute(query, [digest_of(key)]).fetchone()[0], depth))
+            elif isinstance(link, dict):
+                if is_new := seen.add(key := seen.key_of(link), facts.next_id + len(new)):
+                    is_twin = seen.share_with_other_spelling(key)
+                    state = 'twin' if is_twin else self._state_of(link, depth, room)
+                    room -= state == 'waiting'
+                    new.append(self._new_item(link, state, depth, parent_id))
+                if has_depths and (not is_new or new[-1].state == 'twin'):
+                    old.append((seen.item_of(key) or 0, depth))
         first_id = facts.next_id
         self._items.insert(new)
-        if self._policy.max_depth is not None and parent_id is not None:
+        if has_depths and parent_id is not None:
             ids = [*range(first_id, facts.next_id), *(id_ for id_, _ in old)]
             self._db.executemany('INSERT OR IGNORE INTO links VALUES (?, ?)', [(parent_id, id_) for id_ in ids])
             self._shorten_paths(deque((id_, depth, parent_id) for id_, depth in old))
-        if facts.count('limit') > LEFT_OUT_MAX:
+        if facts.count(*LEFT_OUT_LINKS) > LEFT_OUT_MAX:
             raise JobError(
-                f'The limits have left out over {LEFT_OUT_MAX:,} links. Give fewer links in #follow, or raise '
+                f'Over {LEFT_OUT_MAX:,} links have been left out. Give fewer links, or raise '
                 f'{setting("maxDepth")} or {setting("maxTotalItems")}.'
             )
 
     def begin(self) -> None:
-        """Remember every item so far, at the job's first link, or at the first since the store was built from a log."""
-        if not (self._has_begun or self._db.execute('SELECT 1 FROM seen_links').fetchone()):
-            self._db.executemany('INSERT OR IGNORE INTO seen_links VALUES (?, ?)', self._digests())
-        self._has_begun = self._facts.is_crawl = True
+        """Note that the job is a crawl."""
+        self._seen.fill()
+        self._facts.is_crawl = True
 
     def skip(self, row: SkippedRow) -> bool:
         """Record a link or a row of the list that is no item. Beyond a limit it is only counted: return False."""
@@ -85,18 +90,103 @@ class Frontier:
             self._db.execute('INSERT INTO skipped_rows VALUES (?, ?, ?, ?)', [source, row.line, text, reason])
         return self._facts.skipped_rows <= SKIPPED_ROWS_MAX
 
+    # Links that were left out
+
     def admit_left_out(self) -> None:
-        """Make items of the links that the limits now allow, the nearest first."""
+        """Make items of the links that the settings now allow, the nearest first."""
+        if self._facts.count('other_host') and self._policy.allowed_hosts:
+            links = self._db.execute("SELECT id, host FROM items WHERE state = 'other_host'")
+            self._items.move([id_ for id_, host in links if self._seen.is_named(host or '')], 'other_host', 'limit')
         if self._facts.count('limit'):
             condition = "state = 'limit' AND depth <= ifnull(?, depth) ORDER BY depth, id LIMIT ?"
             self._items.move(self._items.ids(condition, self._policy.max_depth, self._room()), 'limit', 'waiting')
+
+    def admit_twins(self) -> None:
+        """Once no item is open: make items of the twins of those that have failed, or gave neither a row nor a link."""
+        first_id, self._first_unchecked_twin = self._first_unchecked_twin, self._facts.next_id
+        if not self._facts.count('twin') or first_id == self._facts.next_id:
+            return
+        self.begin()
+        seen, query = self._seen, "SELECT id, request, depth FROM items WHERE id >= ? AND state = 'twin'"
+        candidates = []
+        for id_, request, depth in self._db.execute(query, [first_id]):
+            owner = seen.item_of(key := seen.key_of(link := parse_object(request)))
+            gave_no_row = "state IN ('failed', 'no_row', 'disallowed') OR (state = 'done' AND NOT has_data)"
+            if owner is not None and owner == seen.item_of(other_spelling(key)) and self._value(gave_no_row, owner):
+                candidates.append((owner, id_, link, depth))
+        query = "SELECT DISTINCT parent_id FROM items WHERE id > ? AND state NOT IN ('twin', 'redirect')"
+        parents = {id_ for (id_,) in self._db.execute(query, [min(candidates)[0]])} if candidates else set()
+        for owner, id_, link, depth in candidates:
+            if owner not in parents or self._value('state', owner) != 'done':
+                seen.assign(seen.key_of(link), id_)
+                self._items.move([id_], 'twin', self._state_of(link, depth, self._room()))
+
+    # Redirects
+
+    def has_page_elsewhere(self, page: Item, url: str) -> bool:
+        """Return whether another item gives the rows of the address to which a page was redirected.
+
+        Two items of the list each give their own, as they do if the list repeats a URL.
+        """
+        self.begin()
+        if shares_url(parse_object(page.request)):
+            return False
+        owner, is_link = self._seen.item_near({'url': url}), self._value('depth', page.id) > 0
+        if owner is None:
+            return is_link and self.is_done_earlier({'url': url})
+        return owner != page.id and self._gives_rows(owner) and (is_link or self._value('depth', owner) > 0)
+
+    def _without_redirect(self, links: Sequence[tuple[Link, int]], page_id: int) -> Sequence[tuple[Link, int]]:
+        """Take a redirect that a worker has followed, or one to the page's twin that it gives as the only link."""
+        first, seen = links[0][0] if links else None, self._seen
+        if isinstance(first, Redirect):
+            if not shares_url(self._request(page_id)):
+                self._count_as_seen({'url': first.url}, page_id)
+        elif isinstance(first, dict) and all(link == first for link, _ in links):
+            key, own_key = seen.key_of(first), seen.key_of(self._request(page_id))
+            if key == other_spelling(own_key) and seen.item_of(key) in (None, page_id):
+                depth = self._value('depth', page_id)
+                seen.assign(key, self._facts.next_id)
+                self._items.insert([self._new_item(first, self._state_of(first, depth, self._room()), depth, page_id)])
+                return []
+        return links
+
+    def _count_as_seen(self, link: Json, page_id: int) -> None:
+        key, owner = self._seen.key_of(link), self._seen.item_near(link)
+        if owner in (None, page_id) or not self._gives_rows(owner or 0):
+            self._items.move(self._items.ids("id = ? AND state = 'limit'", owner), 'limit', 'redirect')
+            self._seen.assign(key, page_id)
+            self._items.insert([self._new_item(link, 'redirect', self._value('depth', page_id) + 1, page_id)])
+
+    def _gives_rows(self, id_: int) -> bool:
+        has_rows = "state = 'done' AND ifnull(rows_bytes, 1) > 0"
+        return bool(self._value(f"state IN ('waiting', 'running', 'done_earlier') OR ({has_rows})", id_))
+
+    def _note_dropped_cursor(self, links: Sequence[tuple[Link, int]], page_id: int) -> None:
+        """Warn of a link to its own page with other `userData`, which is dropped like any repeat."""
+        with_data = [link for link, _ in links if isinstance(link, dict) and link.get('userData')]
+        if with_data and 'cursor' not in self._facts.warnings:
+            page, field = self._request(page_id), self._facts.name_field
+            for link in (each for each in with_data if each[field] == page.get(field)):
+                if link['userData'] != page.get('userData') and self._seen.key_of(link) == self._seen.key_of(page):
+                    self._facts.warnings['cursor'] = (
+                        f'{excerpt(link[field])} links to itself with other userData, and that link was dropped as a '
+                        'repeat. For a further page, call context.next_page(…), or give the link a uniqueKey.'
+                    )
+
+    # Deciding
 
     def _room(self) -> int:
         facts = self._facts
         return max(0, (self._policy.max_total_items or facts.listed_items + FOUND_ITEMS_MAX) - facts.total)
 
     def _state_of(self, link: Json, depth: int, room: int) -> State | LeftOut:
-        if self.is_done_earlier(self._as_request(link)):
+        if not self._facts.text_field:
+            if not self._seen.allows(host_of(link['url'])):
+                return 'other_host'
+            if is_trap(link):
+                return 'trap'
+        if self.is_done_earlier(self._seen.as_request(link)):
             return 'done_earlier'
         return 'waiting' if self._allows(depth, room) else 'limit'
 
@@ -115,18 +205,12 @@ class Frontier:
                 behind = execute('SELECT item_id FROM links WHERE parent_id = ?', [id_])
                 paths.extend((child_id, depth + 1, id_) for (child_id,) in behind)
 
-    def _is_new(self, key: str, id_: int | None) -> bool:
-        return self._seen.execute('INSERT OR IGNORE INTO seen_links VALUES (?, ?)', [digest_of(key), id_]).rowcount == 1
+    def _new_item(self, link: Json, state: State | LeftOut, depth: int, parent_id: int | None) -> NewItem:
+        host = '' if self._facts.text_field else host_of(link['url'])
+        return NewItem(item_to_json(link), host, 0, state, depth, parent_id)
 
-    def _digests(self) -> Iterator[tuple[bytes, int | None]]:
-        for (text,) in self._db.execute('SELECT text FROM skipped_rows WHERE line = 0'):
-            yield digest_of(f'bad link {text}'), None
-        for id_, request in self._db.execute('SELECT id, request FROM items'):
-            yield digest_of(self._key_of(parse_object(request))), id_
+    def _request(self, id_: int) -> Json:
+        return parse_object(self._value('request', id_))
 
-    def _key_of(self, link: Json) -> str:
-        return unique_key(self._as_request(link)) or ''
-
-    def _as_request(self, link: Json) -> Json:
-        """Return a link in the form that `unique_key` knows, whatever field the list has its text in."""
-        return {'text': name_at(link, self._text_field)} if self._text_field else link
+    def _value(self, expression: str, id_: int) -> Any:
+        return self._db.execute(f'SELECT {expression} FROM items WHERE id = ?', [id_]).fetchone()[0]  # noqa: S608

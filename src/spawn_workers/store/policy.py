@@ -21,6 +21,7 @@ class Policy:
     attach_item_as: str | None = None
     max_depth: int | None = None
     max_total_items: int | None = None
+    allowed_hosts: Sequence[str] | None = None
     redact: Callable[[str], str] = str
     """Takes the job's tokens out of a text that is stored for reports."""
 

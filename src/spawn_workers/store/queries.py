@@ -17,7 +17,7 @@ from .errors import RUN_KINDS
 from .files import RESULTS, STORE
 from .ids import Ids
 from .records import Facts, Run
-from .schema import ERROR_COLUMNS, LeftOut, State, connect
+from .schema import ERROR_COLUMNS, STATES, LeftOut, State, connect
 
 _HAS_OWN_ERROR = "(e.kind IS 'broke_off' OR (e.kind IS 'isolated' AND i.state = 'failed'))"
 _IS_PARTIAL = f"i.row_count > 0 AND i.state IN ('waiting', 'running', 'failed', 'no_row') AND NOT {_HAS_OWN_ERROR}"
@@ -30,7 +30,6 @@ _WITH_ERRORS = f"""
 _IS_FINAL = "i.state IN ('failed', 'no_row')"
 _IS_OF_RUN = f'e.kind IN {RUN_KINDS}'
 _ITEMS = 'items i LEFT JOIN errors e ON e.id = i.error_id'
-_NO_ITEMS = "('duplicate', 'done_earlier', 'limit', 'blank')"
 _ENTRY = f"""
     SELECT i.id, i.request, i.state, i.line, i.depth, i.parent_id, i.run_id, i.rows_at, i.rows_bytes, i.has_data,
         ifnull(i.number, i.id + :unlisted) AS place, ifnull({_IS_PARTIAL}, 0), e.cause, {ERROR_COLUMNS}
@@ -109,7 +108,8 @@ class StoreReader:
     """Unless it is given an executor's connection, it opens one of its own, which holds up no executor."""
 
     def __init__(self, folder: Path, db: sqlite3.Connection | None = None, facts: Facts | None = None) -> None:
-        self._folder, self._db = folder, db or connect(folder / STORE, sqlite3.Connection)
+        self._db = db or connect(folder / STORE, sqlite3.Connection)
+        self.results_path = folder / RESULTS
         self.facts = facts or self._read_facts()
 
     def close(self) -> None:
@@ -143,6 +143,10 @@ class StoreReader:
     def entries(self, *states: State | LeftOut) -> Iterator[Entry]:
         """Yield the entries that have these states, in the list's order."""
         return self._entries(f'{_ALL_ENTRIES} WHERE i.state IN ({", ".join(map(repr, states))}) ORDER BY place')
+
+    def left_out_entries(self, state: LeftOut, limit: int = -1) -> Iterator[Entry]:
+        query = f'{_ALL_ENTRIES} WHERE i.id >= 0 AND i.state = :state ORDER BY i.id LIMIT :limit'
+        return self._entries(query, state=state, limit=limit) if self.facts.count(state) else iter(())
 
     def missing_entries(self) -> Iterator[Entry]:
         """Yield the items that are neither done nor unchecked, in the list's order."""
@@ -192,11 +196,17 @@ class StoreReader:
         return int(self._db.execute('SELECT count(*) FROM items WHERE ifnull(length(request), 0) = 0').fetchone()[0])
 
     def outcomes(self) -> sqlite3.Cursor:
-        """Return, for each item and left-out link, its request and the fields of `Outcome`."""
+        """Return, for each item and left-out link, its request and the fields of `Outcome`.
+
+        The address to which a page was redirected has the outcome of that page.
+        """
         return self._db.execute(f"""
-            SELECT i.request, i.state, i.depth, i.run_id NOT NULL, i.has_data, e.http_status,
+            SELECT i.request, ifnull(page.state, i.state), i.depth, i.run_id NOT NULL,
+                ifnull(page.has_data, i.has_data), e.http_status,
                 ({_IS_PARTIAL}) OR e.kind IS 'cut_off'
-            FROM {_ITEMS} WHERE i.state NOT IN ('duplicate', 'done_earlier', 'blank') AND i.request NOT NULL
+            FROM {_ITEMS} LEFT JOIN items page ON i.state = 'redirect' AND page.id = i.parent_id
+            WHERE i.state NOT IN ('duplicate', 'done_earlier', 'blank', 'twin', 'trap') AND i.request NOT NULL
+                AND (i.state != 'redirect' OR page.state = 'done')
         """)  # noqa: S608
 
     def is_cut_by_total(self, max_depth: int | None) -> bool:
@@ -205,7 +215,7 @@ class StoreReader:
         return bool(self.facts.count('limit') and self._db.execute(query, [self.facts.list_size, max_depth]).fetchone())
 
     def rows_of(self, entry: Entry) -> list[bytes]:
-        if not (entry.rows_bytes and (path := self._folder / RESULTS).exists()):
+        if not (entry.rows_bytes and (path := self.results_path).exists()):
             return []
         with path.open('rb') as file:
             file.seek(entry.rows_at or 0)
@@ -253,7 +263,7 @@ class StoreReader:
             SELECT host, count(*) AS size,
                 sum(state NOT IN ('done', 'unchecked') AND row_count = 0 AND (error_id NOT NULL OR ?)) AS missing,
                 host IN slowed_hosts AS is_slowed
-            FROM items WHERE host != '' AND state NOT IN {_NO_ITEMS}
+            FROM items WHERE host != '' AND state IN {STATES}
             GROUP BY host ORDER BY missing DESC, is_slowed DESC, size DESC, min(id) LIMIT ?
         """  # noqa: S608
         return list(map(HostTally._make, self._db.execute(query, [counts_waiting, limit])))
@@ -263,7 +273,7 @@ class StoreReader:
         query = f"""
             SELECT count(*), ifnull(max(size), 0) FROM (
                 SELECT count(*) AS size FROM items
-                WHERE host != '' AND state NOT IN {_NO_ITEMS} GROUP BY host
+                WHERE host != '' AND state IN {STATES} GROUP BY host
             )
         """  # noqa: S608
         return self._db.execute(query).fetchone()  # type: ignore[no-any-return]

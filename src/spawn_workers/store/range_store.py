@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from ..apify_api.bodies import parse_object
 from ..runner.errors import Error, Kind
+from ..runner.host_names import host_of
 from ..sources.rows import SkippedRow
 from .attempts import Attempts
 from .change_log import LoggingConnection
@@ -17,7 +19,7 @@ from .items import ItemTable
 from .links import Frontier
 from .policy import Policy
 from .queries import StoreReader
-from .records import Facts
+from .records import HOSTS_NAMED_MAX, Facts
 from .rows import RowSorter
 from .schema import RANGE_INDEXES, TABLES, LeftOut, State, connect, connect_draft, connect_temporary, publish_draft
 
@@ -118,6 +120,8 @@ class RangeStore:
         elif state == 'waiting':
             query = "INSERT INTO items (id, state, number, line) VALUES (?, 'waiting', ?, ?)"
             self.db.executemany(query, [(id_, *each[:2]) for id_, each in enumerate(entries, first)])
+        for entry in entries if state == 'done_earlier' and len(self.facts.hosts) < HOSTS_NAMED_MAX else ():
+            self.facts.note_host(host_of(str(parse_object(entry.request or b'{}').get('url'))))
         self._count_listed(len(entries), state)
 
     def _count_listed(self, count: int, state: State | LeftOut) -> None:

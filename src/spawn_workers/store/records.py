@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Self
 
 from ..runner.errors import Error
+from .schema import STATES
+
+HOSTS_NAMED_MAX = 100
 
 
 class Item(NamedTuple):
@@ -14,8 +17,8 @@ class Item(NamedTuple):
     request: bytes
     host: str
     failed_attempts: int
-    has_error: bool
-    """An earlier attempt has failed, whether or not that counted."""
+    errors: int
+    """How many earlier attempts have failed, whether or not they counted."""
 
 
 class Attempt(NamedTuple):
@@ -64,6 +67,12 @@ class Facts(_Stored):
     skipped_links: int = 0
     """How many of `skipped_rows` are links."""
     is_crawl: bool = False
+    hosts: list[str] = field(default_factory=list)
+    """The first hosts of a crawl's list. Links may lead to them even if their entries are not stored."""
+    repeated_pages: int = 0
+    """How many pages were redirected to one whose rows another item gives."""
+    needs_context: str = ''
+    """Names the first item of the list that has a method, a payload or headers."""
     done_field: str | None = None
     """The field by which `skipDone` has matched earlier rows that no index file explains."""
     code_files: dict[str, int] = field(default_factory=dict)
@@ -76,7 +85,16 @@ class Facts(_Stored):
 
     @property
     def total(self) -> int:
-        return sum(self.counts.values()) - self.count('duplicate', 'done_earlier', 'limit', 'blank')
+        return self.count(*STATES)
+
+    @property
+    def text_field(self) -> str | None:
+        """The field of an item's text, in a job of plain items."""
+        return None if self.name_field == 'url' else self.name_field
+
+    def note_host(self, host: str) -> None:
+        if host and len(self.hosts) < HOSTS_NAMED_MAX and host not in self.hosts:
+            self.hosts.append(host)
 
 
 @dataclass(kw_only=True)

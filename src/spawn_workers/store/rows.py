@@ -1,7 +1,8 @@
-"""Sorts the rows of an attempt into results, rejected rows and links."""
+"""Sorts the rows of an attempt into results and rejected rows, and finds its links."""
 
 import json
 import sqlite3
+from collections.abc import Iterable
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from ..apify_api.bodies import BODY_BYTES_MAX, parse_object, to_json
 from ..apify_api.runs import Json
 from ..rows.names import FOLLOW, FOLLOW_KEY, data_of, lacking_field, value_at
 from ..runner.errors import Error
+from ..runner.messages import REDIRECTED_TO
 from .policy import Policy
 from .records import Item
 
@@ -20,8 +22,6 @@ class SortedRows(NamedTuple):
 
     results: list[bytes]
     rejected: list[bytes]
-    links: list[Any]
-    """The value of each `#follow`."""
     duplicates: int
     """How many results `uniqueBy` has left out."""
     error: Error | None
@@ -41,9 +41,8 @@ class RowSorter:
             return not (rows or self._policy.require_rows)
         return b'"#' not in (rows[0] if len(rows) == 1 else b''.join(rows))
 
-    def sort(self, item: Item, rows: list[bytes]) -> SortedRows:
+    def sort(self, item: Item, rows: list[bytes], *, has_links: bool) -> SortedRows:
         results, rejected, duplicates, lacking = [], [], 0, None
-        links = [row[FOLLOW] for body in rows if FOLLOW_KEY in body and FOLLOW in (row := parse_object(body))]
         for body in filter(None, map(data_of, rows)):
             row = parse_object(body) if self._parses_rows else {}
             if field := lacking_field(row, self._policy.required_fields or ()):
@@ -58,9 +57,9 @@ class RowSorter:
         error = None
         if lacking and not (results or duplicates):
             error = Error('missing_fields', f'its rows lack the required field "{lacking}"')
-        elif self._policy.require_rows and not (results or duplicates or any(links)):
+        elif self._policy.require_rows and not (results or duplicates or has_links):
             error = NO_ROWS
-        return SortedRows(results, rejected, links, duplicates, error)
+        return SortedRows(results, rejected, duplicates, error)
 
     def is_result(self, body: bytes) -> bool:
         """Return whether a row has data, and the required fields."""
@@ -76,6 +75,17 @@ class RowSorter:
             return True
         digest = blake2b(json.dumps(values, sort_keys=True).encode(), digest_size=16).digest()
         return self._db.execute('INSERT OR IGNORE INTO unique_rows VALUES (?, ?)', [digest, item_id]).rowcount == 1
+
+
+def links_in(rows: Iterable[bytes]) -> list[Any]:
+    """Return the value of each `#follow`."""
+    return [row[FOLLOW] for body in rows if FOLLOW_KEY in body and FOLLOW in (row := parse_object(body))]
+
+
+def has_links(value: Any) -> bool:
+    """Return whether the value of a `#follow` has anything but a redirect."""
+    entries = value if isinstance(value, list) else [value]
+    return any(each and not (isinstance(each, dict) and REDIRECTED_TO in each) for each in entries)
 
 
 def attach_item(body: bytes, row: Json, field: str, item: bytes) -> bytes:

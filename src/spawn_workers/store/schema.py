@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal, TypeVar, get_args
 
 from ..errors import DamagedCheckpointError, JobError
 from .files import STORE
@@ -17,12 +17,25 @@ C = TypeVar('C', bound=sqlite3.Connection)
 State = Literal['waiting', 'running', 'done', 'failed', 'no_row', 'unchecked']
 """`failed` has an error. `no_row` and `unchecked` are for workers that give no receipts."""
 
-LeftOut = Literal['duplicate', 'done_earlier', 'limit', 'blank']
-"""Why an entry of the list, or a link, has no state: it is not one of the job's items."""
+STATES: tuple[State, ...] = get_args(State)
+
+LeftOut = Literal['duplicate', 'done_earlier', 'blank', 'limit', 'other_host', 'trap', 'disallowed', 'twin', 'redirect']
+"""Why an entry of the list, or a link, has no state: it is not one of the job's items.
+
+A `twin` differs from an item only by a last slash, and a `redirect` is the address at which its parent was found.
+"""
+LEFT_OUT_LINKS: tuple[LeftOut, ...] = ('limit', 'other_host', 'trap')
 
 MOVES: dict[State | LeftOut, set[State | LeftOut]] = {
-    'limit': {'waiting'},  # A limit was raised, or a shorter path was found.
-    'waiting': {'running', 'failed', 'no_row'},  # It ends here if its host is given up, or no retry would help.
+    'limit': {'waiting', 'redirect'},  # A limit was raised, or a shorter path was found.
+    'other_host': {'limit'},
+    'twin': {'waiting', 'done_earlier', *LEFT_OUT_LINKS},
+    'waiting': {
+        'running',
+        'failed',
+        'no_row',
+        'disallowed',
+    },  # It ends here if its host is given up, or no retry would help.
     'running': {'waiting', 'done', 'failed', 'no_row', 'unchecked', 'blank'},
     'done': {'waiting'},  # Only if its rows have vanished from their file.
     'failed': {'waiting'},  # Its errors turn out to have been an outage, or its failed job is resumed.
@@ -46,6 +59,7 @@ CREATE TABLE items (
     queue TEXT,  -- NULL, or the name of the queue in which an executor has set it aside.
     due_at REAL NOT NULL DEFAULT 0,
     failed_attempts INTEGER NOT NULL DEFAULT 0,  -- Those that have used up a retry.
+    errors INTEGER NOT NULL DEFAULT 0,  -- On the pool: all its attempts that have failed.
     error_id INTEGER,  -- Its last error, until it is done.
     run_id INTEGER,  -- The run that has it, or had it last.
     rows_at INTEGER,  -- Where its rows begin in their file, and how many bytes they take.
@@ -63,6 +77,7 @@ CREATE TABLE errors (  -- The attempts that failed. The one that succeeded is in
 CREATE TABLE runs (id INTEGER PRIMARY KEY, facts TEXT NOT NULL, api_run BLOB);  -- A `Run` or an `AttemptRecord`.
 CREATE TABLE samples (run_id INTEGER, secs REAL, items INTEGER, mb REAL, PRIMARY KEY (run_id, secs)) WITHOUT ROWID;
 CREATE TABLE skipped_rows (source TEXT, line INTEGER, text TEXT, reason TEXT);
+CREATE TABLE robots (origin TEXT PRIMARY KEY, at REAL, text TEXT);
 CREATE TABLE slowed_hosts (host TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE seen_links (digest BLOB PRIMARY KEY, item_id INTEGER) WITHOUT ROWID;  -- Filled at the first link.
 -- Kept only where depth is limited, to correct depths when a shorter path is found.

@@ -5,13 +5,16 @@ import sqlite3
 from pathlib import Path
 from typing import Self
 
+from ..rows.links import Redirect
+from ..rows.names import data_of
 from ..runner.errors import Error
 from .files import REJECTED_ROWS, RESULTS, STORE
 from .links import Frontier
 from .policy import Policy
+from .queries import StoreReader
 from .records import Facts, Item, Run
 from .row_files import RowFile
-from .rows import RowSorter, SortedRows
+from .rows import RowSorter, SortedRows, has_links, links_in
 from .schema import INDEXES, TABLES, connect, connect_draft, publish_draft
 from .work_queue import Kept, WorkQueue
 
@@ -80,12 +83,16 @@ class Store(WorkQueue):
         self.results.cut(size_bytes)
         facts.rows = self.results.count_rows()
 
+    def reader(self) -> StoreReader:
+        """Return a reader that shares this connection."""
+        return StoreReader(self._folder, self._db, self.facts)
+
     # Rows
 
     def _keep(self, item: Item, rows: list[bytes]) -> Kept | Error:
         has_data = bool(rows)
         if not self.sorter.keeps_unchanged(rows):
-            rows, _, _, duplicates, error = self.take_rows(item, rows)
+            rows, _, duplicates, error = self.take_rows(item, rows)
             if error:
                 return error
             has_data = bool(rows or duplicates)
@@ -93,14 +100,27 @@ class Store(WorkQueue):
         return self.results.size_bytes, self.results.add(rows), int(has_data), item.id
 
     def take_rows(self, item: Item, rows: list[bytes]) -> SortedRows:
-        """Sort an attempt's rows. Set aside the rejected ones, and follow the links, whatever becomes of the item."""
-        sorted_ = self.sorter.sort(item, rows)
+        """Sort an attempt's rows, and set aside the rejected ones. Follow its links if it has succeeded after all.
+
+        Otherwise only the links on rejected rows are followed: they may be those of a page that lists others.
+        """
+        links = self.frontier.read(item, values) if (values := links_in(rows)) else []
+        if links and isinstance(links[0], Redirect) and self.frontier.has_page_elsewhere(item, links[0].url):
+            sorted_ = SortedRows([], [], sum(data_of(row) is not None for row in rows), None)
+            self.facts.repeated_pages += 1
+        else:
+            sorted_ = self.sorter.sort(item, rows, has_links=any(map(has_links, values)))
         self.rejected.add(sorted_.rejected)
         self.facts.rejected_rows += len(sorted_.rejected)
         self.facts.duplicate_rows += sorted_.duplicates
-        if sorted_.links:
-            self.frontier.follow(item, sorted_.links)
+        if sorted_.error and values:
+            links = self.frontier.read(item, values := links_in(filter(data_of, rows)))
+        if values:
+            self.frontier.follow(item, links)
         return sorted_
+
+    def add_last_items(self) -> None:
+        self.frontier.admit_twins()
 
     @property
     def _uncommitted_bytes(self) -> int:

@@ -48,6 +48,14 @@ class WorkQueue(ABC):
         self.items.insert(items)
         self.facts.list_size, self.facts.listed_items = self.facts.next_id, self.facts.total
 
+    def add_last_items(self) -> None:  # noqa: B027
+        """Add whatever had to wait until no item was open."""
+
+    def leave_out_disallowed(self, ids: list[int]) -> None:
+        if ids:
+            self.items.move(ids, 'waiting', 'disallowed', error_id=None)
+            self.facts.listed_items -= sum(id_ < self.facts.list_size for id_ in ids)
+
     def lease(self, items: Sequence[Item], run_id: int) -> None:
         """Give a run some of the waiting items, which `items` has found."""
         if items:
@@ -81,12 +89,12 @@ class WorkQueue(ABC):
     def _fail(self, item: Item, error: Error, run_id: int, now: float, *, is_counted: bool) -> None:
         """Record an error, and decide whether and when the item is tried again."""
         policy, failed_attempts = self.policy, item.failed_attempts + is_counted
-        is_final = error.is_gone or failed_attempts > policy.max_retries
+        is_final = error.is_final or failed_attempts > policy.max_retries
         is_final |= (error.retry_after or 0) > policy.max_outage_secs
         wait_secs = min(RETRY_SECS_FIRST * 2 ** min(item.failed_attempts, 10), RETRY_SECS_MAX) if is_counted else 0
         wait_secs = max(wait_secs, error.retry_after or 0)
         values = {'error_id': self.note_error(item.id, error, run_id, now), 'failed_attempts': failed_attempts}
-        due = {'queue': None, 'due_at': now + wait_secs}
+        due = {'queue': None, 'due_at': now + wait_secs, 'errors': item.errors + 1}
         self.items.move([item.id], 'running', 'failed' if is_final else 'waiting', **values, **due)
 
     def forgive(self, ids: list[int]) -> None:
@@ -133,6 +141,15 @@ class WorkQueue(ABC):
 
     def note_slowed_host(self, host: str) -> None:
         self._db.execute('INSERT OR IGNORE INTO slowed_hosts VALUES (?)', [host])
+
+    def save_robots(self, origin: str, now: float, text: str) -> None:
+        self._db.execute('REPLACE INTO robots VALUES (?, ?, ?)', [origin, now, text])
+
+    def robots_fetched_at(self, origin: str) -> float | None:
+        return self._db.execute('SELECT max(at) FROM robots WHERE origin = ?', [origin]).fetchone()[0]  # type: ignore[no-any-return]
+
+    def robots_text(self, origin: str) -> str:
+        return str(self._db.execute('SELECT text FROM robots WHERE origin = ?', [origin]).fetchone()[0])
 
     # Committing
 

@@ -115,7 +115,7 @@ class _Importer:
             if reason:
                 continue
             entry = self._reader.entry(range_.ids[place])
-            item = Item(entry.number, entry.request, '', 0, has_error=False)
+            item = Item(entry.number, entry.request, '', 0, 0)
             delivered = [rows[number] for number in range(first, min(stop, attempt.rows_read))]
             had_results = any(store.sorter.is_result(row) for row in delivered)
             rows_at = 0 if delivered else store.results.size_bytes

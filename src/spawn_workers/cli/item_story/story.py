@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ...job_folder import MISSING_ITEMS, JobFolder
+from ...reports import left_out
 from ...rows.names import name_at
 from ...store.errors import RUN_KINDS
 from ...store.queries import Entry, StoreReader
@@ -62,8 +63,12 @@ def _verdict(entry: Entry, folder: JobFolder) -> tuple[Verdict, str]:
         'duplicate': ('Skipped', verdicts.as_duplicate()),
         'done_earlier': ('Skipped', 'An earlier job has done it.'),
         'blank': ('Skipped', 'Its row of the list is empty.'),
-        'limit': verdicts.left_out(),
+        'twin': ('Skipped', 'It differs from another item only by a last slash.'),
+        'redirect': ('Skipped', 'The page on which it was found redirects to it, and stands for it.'),
+        **{kind: ('Left out', f'It was not run, because {left_out.reason_of(kind)}.') for kind in left_out.KINDS},
     }
+    if entry.state == 'done' and entry.has_data and entry.rows_bytes == 0:
+        return 'Done', 'Its rows repeat those of another item, and were left out.'
     is_partial = entry.is_partial or (entry.error and entry.error.kind == 'cut_off')
     if found := ended.get('partial' if is_partial else entry.state):
         return found

@@ -64,10 +64,6 @@ def unknown_story(query: Query, *, may_be_found: bool) -> Story:
     return Story('Not in the job', query.text, lines)
 
 
-def left_out() -> tuple[Verdict, str]:
-    return 'Left out', f'It is a link beyond {setting("maxDepth")} or {setting("maxTotalItems")}.'
-
-
 def without_process(folder: JobFolder) -> tuple[Verdict, str]:
     """Return what has become of an unfinished item of a job that is not running."""
     if folder.is_finished:

@@ -3,7 +3,8 @@
 import os
 from pathlib import Path
 
-from ...programs import SHELL, check_command
+from ...programs import check_command
+from ...runner.shell import script, shell
 from .registry import Actor
 
 _SCHEMA = {
@@ -26,7 +27,7 @@ def command_actor(command: str, cwd: Path) -> Actor:
         kind='command',
         identity=b'\0'.join([bytes(cwd), os.fsencode(command)]),
         name='command',  # Not the command's text, which may hold a secret: names appear in reports.
-        command=[SHELL, '-c', '--', command],
+        command=[*shell(), '-c', script(command), 'sh'],
         cwd=cwd,
         schema=_SCHEMA,
     )

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import threading
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, closing
+from contextlib import AbstractContextManager, asynccontextmanager, closing, nullcontext
 from dataclasses import fields
 
 from ... import clock
@@ -13,7 +13,8 @@ from ...job_folder import FILES, LOGS
 from ...pool.limits import Limits
 from ...pool.loop import run_pool
 from ...pool.machine import ThisMachine
-from ...pool.pool import Pool, code_warning
+from ...pool.pool import Pool, check_without_context, code_warning
+from ...pool.robots import RobotsFiles
 from ...reports.pool.dry_run import dry_run_summary
 from ...reports.records import WorkerName
 from ...reports.without_runs import write_plan
@@ -58,10 +59,11 @@ async def _plan(job: PreparedJob, view: JobView, steps: NextSteps) -> EndedJob:
     assert job.worker
     assert job.worker.runner
     async with unless_stopped(view.stop_requested):
-        if job.arguments.each is None:
-            await job.worker.runner.run_module('loading', job.arguments.cwd)
+        takes_context = job.arguments.each is None and await job.worker.runner.load(job.arguments.cwd)
         (await open_store(job, view)).close()
     with closing(StoreReader(job.folder.path)) as reader:
+        if not takes_context:
+            check_without_context(reader.facts, has_params=bool(job.settings.worker_input and not job.settings.setup))
         summary, failures = dry_run_summary(reader, job.worker.runner.name, _limits(job.settings))
     (job.folder.path / STORE).unlink()
     await write_plan(job.folder, summary, failures)
@@ -75,11 +77,11 @@ async def _run(job: PreparedJob, view: JobView, steps: NextSteps) -> EndedJob:
     folder, name, results = job.folder, job.worker.runner.name, job.folder.path / RESULTS
     async with unless_stopped(view.stop_requested):
         store = await open_store(job, view)
-    with closing(store), closing(StoreReader(folder.path)) as reader:
+    with closing(store), closing(StoreReader(folder.path)) as reader, _robots_files(job.settings) as robots:
         _log_beginning(store.facts, name)
         results.touch()
         machine = ThisMachine(job.launch, name, folder.path / LOGS, folder.path / FILES, secrets_of(job.settings))
-        pool = Pool(store, _limits(job.settings), machine, clock.now())
+        pool = Pool(store, _limits(job.settings), machine, clock.now(), robots)
         display = display_of(job, view, steps, f'{LOGS}/{{}}.log'.format)
         shown = {'worker': WorkerName(name=name, build=''), 'match_field': job.settings.named_match_field}
         reporter = PoolReporter(
@@ -115,6 +117,14 @@ async def _in_thread(
     finally:
         waiting.cancel()
         await running
+
+
+def _robots_files(settings: Settings) -> AbstractContextManager[RobotsFiles | None]:
+    if not settings.respect_robots_txt:
+        return nullcontext()
+    from .robots_files import HttpRobotsFiles  # noqa: PLC0415 - the HTTP client is slow to import
+
+    return closing(HttpRobotsFiles(settings.robots_user_agent))
 
 
 def _log_beginning(facts: Facts, worker_name: str) -> None:

@@ -9,16 +9,19 @@ from functools import partial
 from pathlib import Path
 
 from ... import clock
+from ...apify_api.bodies import item_to_json
 from ...apify_api.redaction import redactor
 from ...environment import UserFiles
 from ...errors import JobError
-from ...given_list import BATCH_ENTRIES, Row, check_total_items, read_given_list
+from ...given_list import BATCH_ENTRIES, Row, check_total_items, first_request, read_given_list
 from ...job_folder import JobFolder
 from ...results.done_items import DoneItems
 from ...results.done_links import DoneLinks, open_links
 from ...results.earlier_result import EarlierResult
 from ...rows.names import has_fields
 from ...runner.host_names import host_of
+from ...runner.messages import NUMBER_FIELD
+from ...runner.shell import NUMBER
 from ...settings import Settings
 from ...sources import Deduplicator, SkippedRow
 from ...store.policy import Policy
@@ -39,13 +42,11 @@ async def open_store(job: PreparedJob, view: JobView) -> Store:
         store = Store.open(folder.path, policy)
         await _know_done_links(store, earlier, settings)
         return store
-    facts = Facts(began_at=clock.now(), name_field='text' if settings.plain_items else 'url')
-    facts.warnings = {warning: warning for warning in (*settings.warnings(), *settings.warnings_for_function())}
-    with closing(Store.draft(folder.path, facts, policy)) as draft:
+    with closing(Store.draft(folder.path, new_facts(settings), policy)) as draft:
         if is_upgrade := folder.has_begun:
             await _upgrade(draft, folder, partial(_see_earlier_result, draft, earlier, files, settings))
         else:
-            await _add_list(draft, files, settings, earlier)
+            await add_list(draft, files, settings, earlier, is_numbered=NUMBER in (job.arguments.each or ''))
             await _see_earlier_result(draft, earlier, files, settings)
             _take_up_open_links(draft, files, settings)
         draft.publish()
@@ -56,6 +57,11 @@ async def open_store(job: PreparedJob, view: JobView) -> Store:
     store = Store.open(folder.path, policy)
     store.frontier.is_done_earlier = draft.frontier.is_done_earlier
     return store
+
+
+def new_facts(settings: Settings) -> Facts:
+    warnings = {warning: warning for warning in settings.warnings()}
+    return Facts(began_at=clock.now(), name_field='text' if settings.plain_items else 'url', warnings=warnings)
 
 
 async def _upgrade(draft: Store, folder: JobFolder, see_result: Callable[[], Awaitable[None]]) -> None:
@@ -82,7 +88,9 @@ async def _know_done_links(store: Store, earlier: EarlierResult | None, settings
         store.frontier.is_done_earlier = links.has
 
 
-async def _add_list(store: Store, files: UserFiles, settings: Settings, earlier: EarlierResult | None) -> None:
+async def add_list(
+    store: Store, files: UserFiles, settings: Settings, earlier: EarlierResult | None, *, is_numbered: bool = False
+) -> None:
     """Add every entry, also those that are left out as duplicates or as done, so that `item` can tell of them."""
     done = earlier and DoneItems(earlier, settings, sees_columns=True)
     if done:
@@ -102,10 +110,18 @@ async def _add_list(store: Store, files: UserFiles, settings: Settings, earlier:
             first = [row for row in rows if row.number not in left_out]
             to_run = {row.number for row in done.without_done(first)}
             left_out |= {row.number: 'done_earlier' for row in first if row.number not in to_run}
+        store.facts.needs_context = store.facts.needs_context or first_request(rows)
+        rows = list(map(_numbered, rows)) if is_numbered else rows
         store.add([(row.body, host(row), row.line, left_out.get(row.number, 'waiting'), 0, None) for row in rows])
     if seen:
         logger.info(f'Dropped {store.facts.count("duplicate"):,} duplicates.')
     _check_size(store, settings)
+
+
+def _numbered(row: Row) -> Row:
+    """Give an item its number for good, so that a redo's `{#}` names no file of another item."""
+    number = row.item.get(NUMBER_FIELD) or row.item.get('userData', {}).get(NUMBER_FIELD) or row.number + 1
+    return row._replace(body=item_to_json(row.item | {NUMBER_FIELD: number}))
 
 
 def _take_up_open_links(store: Store, files: UserFiles, settings: Settings) -> None:

@@ -2,7 +2,7 @@
 
 import functools
 
-from ...runner.errors import GONE_STATUSES, status_in
+from ...runner.errors import FINAL_STATUSES, GONE_STATUSES, status_in
 from ...words import without_details
 
 SILENT = 'the worker gave no row and no reason'
@@ -39,5 +39,10 @@ def cause_of(reason: str) -> str:
 
 
 def is_final(reason: str) -> bool:
-    """Return whether no retry can help: the page does not exist, or the worker has tried it often enough."""
+    """Return whether no retry can help: its status is final, or the worker has tried it often enough."""
+    return reason.startswith(REFUSED) or status_in(reason) in FINAL_STATUSES
+
+
+def hides_no_rows(reason: str) -> bool:
+    """Return whether an item that has rows may be whole despite this error. A pager often ends on a 404."""
     return reason.startswith(REFUSED) or status_in(reason) in GONE_STATUSES

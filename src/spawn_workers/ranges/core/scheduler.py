@@ -213,6 +213,9 @@ class Scheduler:
 
     def decide(self, now: float) -> Orders:
         state, policies = self.state, self.policies
+        if not (state.stop or self._has_open_items):
+            state.store.frontier.admit_twins()
+            self._wake_at = -math.inf if state.new_links else self._wake_at
         if now < self._wake_at:
             return Orders([], [], self._wake_at)
         if now >= self._review_at:

@@ -4,13 +4,11 @@ import asyncio
 import itertools
 from collections.abc import Iterable, Sequence
 
-from ...apify_api.runs import Json
 from ...environment import UserFiles
 from ...results.done_links import DoneLinks, open_links
 from ...results.earlier_result import EarlierResult
-from ...rows.links import Links, read_links
+from ...rows.links import Link, Links, read_links
 from ...settings import Settings
-from ...sources import SkippedRow
 from ...store.ids import Ids
 from ..job import Job
 from ..planning.lanes import GrowingLanes
@@ -35,11 +33,13 @@ class LinkFollower:
 
     async def follow(self, rows: Sequence[Links]) -> None:
         """Take the links of some rows, each resolved against the page on which it was found."""
-        for links in rows if not self._job.rules.empty_dataset else ():  # Such workers find their own work.
+        pages = itertools.groupby(rows, lambda links: links[1:])
+        for _, (links, *more) in pages if not self._job.rules.empty_dataset else ():  # Those find their own work.
             await self._begin()
             entry = self._store.reader.entry(links.item_id)
             page = self._store.reader.name_in(entry.request) if links.is_item_known else links.row_url
-            found = ((link, entry.depth + 1) for link in read_links(links.value, page, self._items.text_field))
+            values = [each.value for each in (links, *more)]
+            found = ((link, entry.depth + 1) for link in read_links(values, page, self._items.text_field))
             await self._add(found, entry.id if links.is_item_known else None)
 
     async def take_up_open_links(self) -> None:
@@ -53,7 +53,7 @@ class LinkFollower:
         ):
             await self._add(open_links(files.notes, self._items.text_field, rules.max_depth), None)
 
-    async def _add(self, links: Iterable[tuple[Json | SkippedRow, int]], parent_id: int | None) -> None:
+    async def _add(self, links: Iterable[tuple[Link, int]], parent_id: int | None) -> None:
         links, facts = iter(links), self._store.facts
         while batch := list(itertools.islice(links, LINKS_AT_ONCE)):
             await self._begin()

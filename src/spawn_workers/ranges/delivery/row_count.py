@@ -10,7 +10,7 @@ from ...apify_api.runs import Json
 from ...rows.index import PADDING, ItemIndex, Match
 from ...rows.names import error_in, is_error_row, lacking_field, name_at, names_in
 from ..core.evidence import Mark, MatchStats
-from ..core.reasons import cause_of, is_final, lacks
+from ..core.reasons import cause_of, hides_no_rows, is_final, lacks
 
 LAST_ROWS = 4
 """In a run that ended early, the items of so many last rows may have had more rows to come."""
@@ -95,7 +95,7 @@ class RowCount:
             if self.lacks_row(place):
                 if is_complaint or self._marks[place] == Mark.SILENT:
                     self._marks[place], self._lines[place] = mark, line
-            elif mark == Mark.GAVE_UP and place != PADDING:
+            elif is_complaint and place != PADDING and not hides_no_rows(line):
                 self._complained.add(place)
                 self._lines[place] = line
             else:
@@ -138,5 +138,5 @@ class RowCount:
         if not (match := item_of_error(row, self.index)):
             return None
         self.note_line(match.places, reason := error_in(row)[:REASON_CHARS_MAX], is_complaint=True)
-        self._given_up.update(() if is_final(reason) else match.places)
+        self._given_up.update(() if hides_no_rows(reason) else match.places)
         return RowMatch(match, 0)

@@ -57,7 +57,14 @@ def check_worker(env: JobEnvironment, candidate: WorkerDetails, settings: Settin
 
 
 def _check_rates(env: JobEnvironment, candidate: WorkerDetails, settings: Settings) -> None:
-    """Refuse a rate that the worker would not keep, and name what it can use."""
+    """Refuse a rate or a rule that the worker would not keep, and name what it can use."""
+    if settings.respect_robots_txt:
+        raise JobError(
+            f'{setting("respectRobotsTxt")} works only for a function or a one-item command on your own machine. '
+            "Drop it, and have this worker obey robots.txt by itself, as Scrapy's and Crawlee's options do."
+        )
+    if settings.setup:
+        raise JobError(f'{setting("setup")} works only for a function on your own machine: drop it.')
     worker, takes_rate = candidate.worker, 'maxRequestsPerMinute' in input_schema.fields(candidate.schema)
     others = (
         f'Limit it with {setting("maxWorkersPerHost")} or {setting("workerCount")}. '
@@ -141,8 +148,8 @@ def _missing_grants(candidate: WorkerDetails) -> str | None:
 
 def _option_warnings(env: JobEnvironment, candidate: WorkerDetails, settings: Settings) -> Iterator[str]:
     options, most_mbytes = settings.worker_options, candidate.worker.max_memory_mbytes
-    if candidate.worker.batches_receipts:
-        yield from settings.warnings_for_function()
+    if candidate.worker.batches_receipts and settings.worker_input:
+        yield f'{setting("workerInput")} does not reach the function of a made Actor. Use environment variables.'
     for name in sorted(settings.worker_fields().keys() - {'wantsReceipts', *candidate.worker.job_fields}):
         needs = 'It needs a function, a one-item command, or an Actor whose input has that field.'
         yield f'{setting(name)} was ignored. {needs}'

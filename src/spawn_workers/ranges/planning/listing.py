@@ -16,9 +16,10 @@ from ...apify_api.client import Api
 from ...apify_api.runs import Json, number
 from ...environment import JobEnvironment
 from ...errors import JobError
-from ...given_list import SAMPLE_ROWS, Batches, Row, read_given_list, record_reader
+from ...given_list import SAMPLE_ROWS, Batches, Row, first_request, read_given_list, record_reader
 from ...results.done_items import DoneItems
 from ...results.earlier_result import EarlierResult
+from ...runner.messages import unseen_request
 from ...setting_names import setting
 from ...settings import Settings
 from ...sources import Deduplicator, RecordReader, SkippedRow
@@ -239,6 +240,8 @@ class Lister:
                 self._store.frontier.skip(row)
             else:
                 (duplicates if seen and not seen.is_new(row.item) else rows).append(row)
+        if self._env.worker.rows_target and (which := first_request(rows)):  # A command gets only the URLs.
+            raise JobError(unseen_request(which))
         new = done.without_done(rows) if done else rows
         kept = {row.number for row in new} if done else None
         self._store.add([Listed(row.number, row.line, row.body, '') for row in duplicates], 'duplicate')

@@ -14,6 +14,7 @@ from ...words import count_of
 from ..missing import SHORT_LIST_ITEMS
 from ..records import Cost, HostTable, Redo, Summary, WorkerError
 from ..view import BUGS, FIRST_ROWS, FIRST_ROWS_BYTES, View, Warnings
+from .repeated_addresses import repeat_warnings
 
 NO_ROW_AT_ALL = "No item gave a row. A function's rows are what it returns or yields, and not what it prints."
 CURVE_POINTS_MAX = 48
@@ -128,7 +129,8 @@ class PoolView(View):
 
     def own_warnings(self) -> Warnings:
         facts = self.facts
-        yield from facts.warnings.items()
+        if self.is_final and facts.is_crawl and facts.rows:
+            yield from repeat_warnings(self.store.results_path)
         if (
             self.is_final
             and facts.count('done')

@@ -1,0 +1,35 @@
+"""Reads what a caller of the Python API gives as `urls`: any iterable, or a table or column of pandas or Polars."""
+
+import json
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from ..runner.values import is_of, is_table, plainer, records_of, with_index_as_column
+
+
+class GivenItems(NamedTuple):
+    """The entries of a list as JSON has them, and the table that they are from."""
+
+    entries: list[Any]
+    table: Any = None
+
+
+def items_of(urls: Iterable[Any]) -> GivenItems:
+    given: Any = urls.collect() if is_of(type(urls), ('polars',), 'LazyFrame') else urls  # type: ignore[attr-defined]
+    if is_of(type(given), ('pandas', 'polars'), 'Series'):
+        table = given.to_frame() if given.name else given.to_frame('url')
+        return GivenItems(as_json(list(given)), _snapshot(table))
+    if is_table(type(given)):
+        return GivenItems(as_json(records_of(given)), _snapshot(given))
+    entries = list(given)
+    return GivenItems(entries if all(type(each) is str for each in entries) else as_json(entries))
+
+
+def as_json(value: Any) -> Any:
+    """Convert values as those of rows are. An empty cell becomes None, and a value of an unknown type its text."""
+    text = json.dumps(value, default=lambda each: plainer(each, str), skipkeys=True)
+    return json.loads(text, parse_constant=lambda _: None)
+
+
+def _snapshot(table: Any) -> Any:
+    return table.clone() if hasattr(table, 'to_dicts') else with_index_as_column(table).copy()

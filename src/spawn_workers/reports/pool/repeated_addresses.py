@@ -1,0 +1,29 @@
+"""Notices that a crawl has given the rows of one address twice, as it does if a site redirects and nobody says so."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from ...setting_names import setting
+from ...words import count_of
+
+ROWS_MAX = 100_000
+"""So many first rows are looked at."""
+_INPUT = re.compile(rb'"input":"([^"]*)"')
+_ADDRESS = re.compile(rb'"((?i:(?:final|loaded|canonical|page|response)?_?url|address))":"(https?://[^"]+)"')
+
+
+def repeat_warnings(results: Path) -> Iterator[tuple[str, str]]:
+    pages: dict[int, int] = {}
+    count, example = 0, (b'', b'')
+    with results.open('rb') as file:
+        for row in itertools.islice(file, ROWS_MAX):
+            if (address := _ADDRESS.search(row)) and (page := _INPUT.search(row)):
+                is_repeat = pages.setdefault(hash(address.groups()), hash(page[1])) != hash(page[1])
+                count, example = count + is_repeat, (address[1], address[2]) if is_repeat else example
+    if count:
+        field, url = (each.decode(errors='replace') for each in example)
+        repeat = f'{count_of(count, "row")} had the same "{field}" as a row of another page, as after a redirect'
+        fix = f'Call context.redirected_to with the final address, or set {setting("uniqueBy")} to {field}'
+        yield 'addresses', f'{repeat}. {fix}. One is {url[:200]}'
