@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -13,12 +12,11 @@ if TYPE_CHECKING:
 
 
 class StatusError(Exception):
-    """The job reads `status` and `retry_after`: it does not retry a 404, and pauses the host after a 429."""
+    """The job reads the `response`: it does not retry a 404, and pauses the host after a 429."""
 
     def __init__(self, response: Response) -> None:
         super().__init__(f'status {response.status}')
-        self.status = response.status
-        self.retry_after = response.headers.get('retry-after') if response.status in (429, 503) else None
+        self.response = response
 
 
 def chromium(params: dict[str, Any]) -> Iterator[Browser]:
@@ -30,8 +28,6 @@ def chromium(params: dict[str, Any]) -> Iterator[Browser]:
 
 
 def scrape(url: str, context: Context) -> dict[str, Any]:
-    if not context.resource.is_connected():
-        os._exit(1)  # The browser has crashed. The job replaces a worker that ends, and runs its item again.
     with context.resource.new_context() as session:  # No cookies or storage pass from item to item.
         session.set_default_timeout(15_000)
         page = session.new_page()

@@ -20,7 +20,7 @@ from .local_job.arguments import STANDARD_OUTPUT, JobArguments
 from .local_job.flags import KEYWORDS, as_keyword
 from .local_job.lists import first_items, list_reader
 from .local_job.notebook import view_for_caller
-from .local_job.python_values import as_json, items_of
+from .local_job.python_values import as_params, items_of
 from .local_job.run import run_from_this_machine
 from .results.formats.json_rows import parse_row
 from .results.result import Result
@@ -198,11 +198,9 @@ def _arguments(  # noqa: PLR0913, PLR0917
         raise JobError('out cannot be "-" here: use `spawn_workers.stream` for the rows as they come.')
     own = {name: keywords.pop(name, None) for name in ('params', 'limit', 'verbose')}
     setup, table = keywords.pop('setup') if callable(keywords.get('setup')) else None, None
-    if not isinstance(own['params'] or {}, Mapping):
-        raise JobError("params must be a dict, as in params={'day': 'monday'}.")
     inputs = {_alias(name): _as_json(value) for name, value in keywords.items() if value is not None}
     if isinstance(inputs.get('workerInput'), Mapping):
-        inputs['workerInput'] = as_json(inputs['workerInput'])
+        inputs['workerInput'] = as_params(inputs['workerInput'], 'worker_input')
     if isinstance(options := inputs.get('workerOptions'), Mapping):
         inputs['workerOptions'] = {to_camel(name): value for name, value in options.items()}
     inputs |= {
@@ -225,7 +223,7 @@ def _arguments(  # noqa: PLR0913, PLR0917
         inputs, None, lists, command, out_path, Path(storage).expanduser(), each=each, function=function
     )
     arguments = replace(arguments, setup=setup, limit=own['limit'], is_verbose=bool(own['verbose']))
-    return arguments.with_params(as_json(dict(own['params'] or {}))), table
+    return arguments.with_params(as_params(own['params'] or {}, 'params')), table
 
 
 def _is_iterable(urls: object) -> bool:

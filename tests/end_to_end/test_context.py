@@ -95,7 +95,8 @@ def test_a_redo_goes_on_from_the_page_that_failed(item, cli, shell, tmp_path):
     """
     redo = said('Redo', cli(*function_job(tmp_path, code, [item])).stdout)
     (tmp_path / 'mended').touch()
-    shell(redo), shell(redo)
+    assert 'next_page got the same keys twice' in shell(redo).stderr
+    shell(redo)
     assert [row['page'] for row in rows_in(tmp_path / 'out.jsonl')] == [0, 1, 2, 3]
     assert called(tmp_path) == [0, 1, 2, 2, 3]
 
@@ -189,6 +190,39 @@ def test_a_setup_that_fails_stops_the_job_with_its_traceback(kind, spawn, tmp_pa
     errors = process.communicate(timeout=120)[1]
     assert process.returncode == 1 and 'The setup failed' in errors and "yield {}['browser']" in errors
     assert set(called(tmp_path)) == {'open'} and len(called(tmp_path)) <= 4
+
+
+@pytest.mark.parametrize('concurrency', [1, 2])
+def test_a_setup_that_outlasts_the_job_is_torn_down(concurrency, cli, tmp_path):
+    code = f"""
+        note('import')
+        is_first = json.loads(open('calls.jsonl').readline())[2] == os.getpid()
+        def setup():
+            note('open')
+            is_first or (wait_for('done'), time.sleep(1))
+            yield
+            note('close')
+        def f(item):
+            while open('calls.jsonl').read().count('open') < {2 * concurrency}: time.sleep(0.02)
+            open('done', 'w')
+    """
+    cli(*function_job(tmp_path, code, ['a', 'b']), *SETUP, '--concurrency', concurrency)
+    assert lives(tmp_path) == (2 * concurrency, 2 * concurrency)
+
+
+@pytest.mark.parametrize(('kind', 'concurrency'), [('def', 1), ('def', 3), ('async def', 3)])
+def test_a_worker_whose_resource_has_died_is_replaced(kind, concurrency, cli, tmp_path):
+    code = f"""
+        def setup():
+            with open('calls.jsonl', 'a') as file:
+                yield file
+        {kind} f(item, context):
+            note(item)
+            item == '3' and is_first_call(item) and context.resource.close()
+            return context.resource.tell()
+    """
+    cli(*function_job(tmp_path, code, range(30)), *SETUP, '--workers', 1, '--concurrency', concurrency)
+    assert (len(delivered(tmp_path)), len({call.pid for call in calls(tmp_path)})) == (30, 2)
 
 
 def test_a_teardown_that_fails_is_a_warning(cli, tmp_path):

@@ -90,6 +90,11 @@ def test_a_setup_params_a_limit_and_a_cached_helper_reach_the_function():
     assert list(result.rows()) == [{'input': A, 'got': ['browser', {'day': '2026-01-05'}, 3, 7]}]
 
 
+def test_a_parameter_that_json_cannot_hold_is_refused():
+    with pytest.raises(spawn_workers.JobError, match=r'params must be a dict.*type object'):
+        spawn_workers.run(worker=len, params={'client': object()}, urls=[A])
+
+
 @pytest.mark.external
 def test_a_notebook_shows_a_bar_over_the_items(tmp_path):
     from jupyter_client.manager import run_kernel  # noqa: PLC0415 - slow to import

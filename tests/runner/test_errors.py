@@ -2,6 +2,7 @@
 
 import asyncio
 import traceback
+from types import SimpleNamespace
 from urllib.request import ProxyHandler, build_opener
 
 import aiohttp
@@ -142,3 +143,9 @@ def test_a_status_in_a_line_of_source_is_no_refusal():
         return page['status'] == 429 or page['HTTP 429 Too Many Requests']
 
     assert printed(raised_by(check, {})).http_status is None
+
+
+def test_retry_after_is_found_among_headers_in_lower_case():
+    error = RuntimeError()
+    error.response = SimpleNamespace(status=429, headers={'retry-after': '4'})
+    assert error_of(error).retry_after == 4

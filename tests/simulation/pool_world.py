@@ -140,7 +140,7 @@ class RobotsFiles:
 class Process:
     def __init__(self, world, name):
         self.world, self.name, self.mb = world, name, 20
-        self.new_files, self.teardown_error = {}, ''
+        self.new_files, self.teardown_error, self.has_setup = {}, '', False
         self.loaded, self.is_retiring, self._loaded_at = None, False, world.now + world.load_secs
         self._queue, self._running, self._returned, self._outcomes = deque(), {}, None, []
         self._concurrency, self._is_closed, self._is_frozen, self._exit_code = 0, False, False, None

@@ -1,6 +1,9 @@
 """Links are resolved and compared as browsers do."""
 
+import random
+
 import pytest
+from ada_url import join_url
 
 from spawn_workers.rows.links import is_trap, read_links
 from spawn_workers.sources.deduplication import unique_key
@@ -24,6 +27,14 @@ PAGE = 'https://shop.test/web/http://old.test/a/b?c=1'
 )
 def test_a_link_is_resolved_as_in_a_browser(link, url):
     assert list(read_links([link], PAGE, None)) == [{'url': url}]
+
+
+def test_the_shortcut_for_plain_links_agrees_with_the_parser():
+    chance, parts = random.Random(1), ['/', '/', '/', 'a', 'b-1', '.', '..', '?', 'x=1', '&', '%2e', '%2F', '~', "'"]
+    for _ in range(20_000):
+        page = chance.choice([PAGE, 'HTTP://me:pw@Bücher.test:80?a'])
+        link = '/a' * chance.randrange(2) + '/' * chance.randrange(2) + ''.join(chance.choices(parts, k=4))
+        assert link.startswith('//') or list(read_links([link], page, None)) == [{'url': join_url(page, link)}]
 
 
 @pytest.mark.parametrize(

@@ -76,7 +76,7 @@ class _Trial:
             if (await self._receive()).exit_code is not None:
                 raise JobError('The function could not be loaded or set up.')
         if not loaded.takes_context:
-            check_without_context(facts, has_params=bool(self._settings.worker_input and not loaded.has_setup))
+            check_without_context(facts, has_params=bool(self._settings.worker_input and not self._process.has_setup))
         while self._run.items < limit and (items := store.items.due(None, 1, 0)):
             if not await self._try(items[0]):
                 break

@@ -1,9 +1,10 @@
 """Reads what a caller of the Python API gives as `urls`: any iterable, or a table or column of pandas or Polars."""
 
 import json
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, NoReturn
 
+from ..errors import JobError
 from ..runner.values import is_of, is_table, plainer, records_of, with_index_as_column
 
 
@@ -25,10 +26,22 @@ def items_of(urls: Iterable[Any]) -> GivenItems:
     return GivenItems(entries if all(type(each) is str for each in entries) else as_json(entries))
 
 
-def as_json(value: Any) -> Any:
-    """Convert values as those of rows are. An empty cell becomes None, and a value of an unknown type its text."""
-    text = json.dumps(value, default=lambda each: plainer(each, str), skipkeys=True)
+def as_json(value: Any, unknown: Callable[[Any], Any] = str) -> Any:
+    """Convert values as those of rows are, so that an empty cell becomes None. `unknown` converts any others."""
+    text = json.dumps(value, default=lambda each: plainer(each, unknown), skipkeys=unknown is str)
     return json.loads(text, parse_constant=lambda _: None)
+
+
+def as_params(given: object, name: str) -> dict[str, Any]:
+    """Return the keys of a worker's input as JSON has them."""
+
+    def refuse(value: object) -> NoReturn:
+        raise TypeError(f'it has a value of type {type(value).__name__}')
+
+    try:
+        return dict(as_json({**given}, refuse))  # type: ignore[dict-item]
+    except (TypeError, ValueError, RecursionError) as error:
+        raise JobError(f"{name} must be a dict that JSON can hold, such as {{'day': 'monday'}}: {error}.") from None
 
 
 def _snapshot(table: Any) -> Any:

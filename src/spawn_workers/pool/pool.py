@@ -121,7 +121,7 @@ class Pool:
         assert worker.process.loaded
         if not worker.process.loaded.takes_context:
             check_without_context(
-                self._store.facts, has_params=bool(self._limits.worker_input and not worker.has_setup)
+                self._store.facts, has_params=bool(self._limits.worker_input and not worker.process.has_setup)
             )
         worker.concurrency, self.has_loaded = worker.process.loaded.concurrency, True
         worker.run.id, self._next_run_id = self._next_run_id, self._next_run_id + 1
@@ -222,17 +222,18 @@ class Pool:
         if now >= worker.kill_at:
             worker.kill(None)
         elif now >= worker.interrupt_at and worker.kill_at == math.inf:
-            if worker.concurrency and not (self.stop or worker.has_timed_out or worker.has_setup):
+            if worker.concurrency and not (self.stop or worker.has_timed_out or worker.process.has_setup):
                 logger.warning(
                     f'A worker had not ended {EXIT_SECS} s after its last item, so its threads were cut off.'
                 )
-            worker.kill_at = now + (EXIT_SECS if worker.has_setup else HURRIED_EXIT_SECS)
+            worker.kill_at = now + (EXIT_SECS if worker.process.has_setup else HURRIED_EXIT_SECS)
             worker.process.interrupt()
 
     def _watch_loading(self, worker: Worker, now: float) -> None:
         most_secs = max(self._limits.item_timeout_secs, LOAD_SECS_LEAST)
         if worker.is_leaving or now >= worker.run.began_at + most_secs:
-            worker.interrupt_at = min(worker.interrupt_at, now)
+            may_finish = worker.is_leaving and worker.process.has_setup  # Or else it could not tear down.
+            worker.interrupt_at = min(worker.interrupt_at, now + EXIT_SECS * may_finish)
             worker.leave()
         if not self.has_loaded and now >= self._load_notice_at:
             self._load_notice_at = math.inf
@@ -245,11 +246,11 @@ class Pool:
         run = worker.run
         self.workers.remove(worker)
         self._machine.end(run.name)
+        if worker.process.teardown_error:
+            self._store.facts.warnings['teardown'] = f'The teardown failed: {worker.process.teardown_error}.'
         if not worker.concurrency:
             self._note_failed_load(worker, error, now)
             return
-        if worker.process.teardown_error:
-            self._store.facts.warnings['teardown'] = f'The teardown failed: {worker.process.teardown_error}.'
         suspects = worker.in_progress() if error else []
         if error and run.is_out_of_memory and (self._memory.raise_limit(worker) or (run.items and len(suspects) == 1)):
             suspects = []  # More memory, or a new worker without the leaks of this one, may be all that they need.

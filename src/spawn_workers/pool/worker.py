@@ -21,6 +21,7 @@ class Process(Protocol):
 
     loaded: Loaded | None
     is_retiring: bool
+    has_setup: bool
     new_files: dict[str, int]
     teardown_error: str
 
@@ -85,10 +86,6 @@ class Worker:
     def free(self) -> int:
         """How many items it could begin now. It is negative if it has a queue."""
         return self.concurrency - len(self.items)
-
-    @property
-    def has_setup(self) -> bool:
-        return bool(self.process.loaded and self.process.loaded.has_setup)
 
     @property
     def takes_items(self) -> bool:

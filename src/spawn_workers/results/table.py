@@ -115,21 +115,25 @@ def _beside_table(
 ) -> tuple[list[_Line], list[str | None], Any]:
     """Put in the table's rows that were no items. Return the lines, their names, and the table's cells for each."""
     table = given.table if isinstance(given.table, pd.DataFrame) else pd.DataFrame(given.table.to_dict(as_series=False))
-    read = list(given.read())
-    items = [each for each in read if isinstance(each, Item)]
-    named = [
-        (
-            line._replace(position=items[line.entry.number].line - 1) if line.entry and not line.entry.depth else line,
-            name,
+    positions, first, named = [], '', list[tuple[_Line, str | None]]()
+    for each in given.read():
+        if isinstance(each, Item):
+            positions.append(each.line - 1)
+            first = first or str(each.get('url') or each.get('text'))
+        elif isinstance(each, SkippedRow):
+            named.append((_Line(None, {}, each.reason, each.line - 1), None))
+    for line, name in zip(lines, names, strict=True):
+        named.append(
+            (
+                line._replace(position=positions[line.entry.number]) if line.entry and not line.entry.depth else line,
+                name,
+            )
         )
-        for line, name in zip(lines, names, strict=True)
-    ]
-    named += [(_Line(None, {}, each.reason, each.line - 1), None) for each in read if isinstance(each, SkippedRow)]
     named.sort(key=lambda each: len(table) if each[0].position is None else each[0].position)
+    cells = table.iloc[positions[0]]
     positions = [-1 if line.position is None else line.position for line, _ in named]
     own = table.reset_index(drop=True).reindex(positions).reset_index(drop=True)
     if found := [place for place, (line, _) in enumerate(named) if line.entry and line.position is None]:
-        first, cells = items[0].get('url') or items[0].get('text'), table.iloc[items[0].line - 1]
         column = next((name for name, cell in cells.items() if first in (str(cell), as_url(cell))), 'url')
         own[column] = own[column].astype(object) if column in own else None
         own.loc[found, column] = [named[place][1] for place in found]

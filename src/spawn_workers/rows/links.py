@@ -1,5 +1,6 @@
 """Turns the links in a row's `#follow` into items."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from ..sources.urls import full_url, join, trim, why_not_url
 NO_BASE = 'the link is relative, but its row names no item: give full URLs, or receipts'
 SEGMENT_REPEATS_MAX, NUMBER_REPEATS_MAX = 3, 10
 """A path that has one segment more often is a trap. Numbers repeat in good paths too, as in `/2001/01/01/01`."""
+_PLAIN_PATH = re.compile(r'(?:/[\w~-][\w.~-]*+)++/?(?:\?[\w.~%&=+-]++)?', re.ASCII)
+"""A link with nothing to resolve but its origin. Most are, and parsing them takes several times as long."""
 
 
 class Links(NamedTuple):
@@ -45,14 +48,18 @@ def read_links(values: Iterable[Any], page: str | None, text_field: str | None) 
         text_field: The field of an item's text, in a job of plain items.
 
     """
-    base = page
+    base, origin = page, None if text_field else _origin_of(page)
     for link in (link for value in values for link in (value if isinstance(value, list) else [value])):
         if link is None:  # As `tag.get('href')` gives for an anchor without a target.
+            continue
+        if origin and type(link) is str and _PLAIN_PATH.fullmatch(path := link.removeprefix(origin)):
+            yield {'url': origin + path}
             continue
         fields = dict(link) if isinstance(link, dict) else {}
         if REDIRECTED_TO in fields:
             if not text_field and (url := _url(fields[REDIRECTED_TO], page)):
                 base = url if '#' in url else url + _route_in(page or '')  # A browser keeps it through a redirect.
+                origin = _origin_of(base)
                 yield from [Redirect(base)] if base != _url('', page) else ()
             continue
         key = 'text' if text_field and 'text' in fields else 'url'
@@ -93,6 +100,11 @@ def _url(target: Any, page: str | None) -> str | None:
     url = full_url(join(page, trim(target)) if page else target)
     url = url if page or not url else join(url, url)
     return url.partition('#')[0] + _route_in(url) if url and '#' in url else url
+
+
+def _origin_of(page: str | None) -> str | None:
+    root = page and _url('/', page)
+    return root[:-1] if root else None
 
 
 def _route_in(url: str) -> str:

@@ -22,13 +22,15 @@ from .messages import (
     LOADED,
     NEEDS_CONTEXT,
     RECALL,
+    RETIRING,
     RETURNED,
     ROW_SEPARATOR,
+    SETTING_UP,
     TEARDOWN_FAILED,
     name_in,
     request_part,
 )
-from .resources import Resource, resource_of
+from .resources import Resource, has_died, resource_of
 from .rows import encode_rows, rows_of
 from .schema import ASYNC_CONCURRENCY, Loaded, Options
 
@@ -67,6 +69,11 @@ class Pipes:
             self.waiting.put(None)
         self.write(b'%s\t%s' % (RETURNED, json.dumps(ids).encode()))
 
+    def retire(self) -> None:
+        """Ask to be replaced."""
+        self.give_back()
+        self.write(RETIRING)
+
     def report_imports(self) -> None:
         """Tell the parent which code runs here, so that it notices an edit. A function may import some of it late."""
         if len(sys.modules) != len(self._modules):
@@ -100,13 +107,16 @@ class Calls:
     # Setting up
 
     def make_resource(self) -> Resource | None:
-        return None if self._function.setup is None else resource_of(self._function.setup, self._options.params)
+        if self._function.setup is None:
+            return None
+        self._pipes.write(SETTING_UP)
+        return resource_of(self._function.setup, self._options.params)
 
     def note_ready(self, wanted: int) -> None:
         """Note that a thread or the loop can take items. Tell the parent once as many are ready as are wanted."""
         if next(self._ready) == wanted:
             self._pipes.report_imports()
-            loaded = Loaded(self.concurrency, self._function.takes_context, self.has_setup)
+            loaded = Loaded(self.concurrency, self._function.takes_context)
             self._pipes.write(b'%s\t%s' % (LOADED, json.dumps(loaded).encode()))
 
     def fail_setup(self, exception: BaseException) -> None:
@@ -114,9 +124,9 @@ class Calls:
         if is_first:
             _print(f'The setup failed.\n{_traceback_of(exception)}')
 
-    def fail_teardown(self, exception: BaseException) -> None:
+    def fail_teardown(self, exception: BaseException, reason: str = '') -> None:
         _print(f'ERROR The teardown failed.\n{_traceback_of(exception)}')
-        self._pipes.write(b'%s\t%s' % (TEARDOWN_FAILED, json.dumps(_described(exception).reason).encode()))
+        self._pipes.write(b'%s\t%s' % (TEARDOWN_FAILED, json.dumps(reason or _described(exception).reason).encode()))
 
     def interrupt(self) -> None:
         """Forget the items in progress. Whatever they return or raise now is no outcome."""
@@ -163,7 +173,9 @@ class Calls:
         if not self._in_progress.pop(call[0], None):
             return False
         error, is_trial = _described(exception), self._options.is_trial
-        if error.is_throttled:
+        if call[3] and has_died(call[3].resource):
+            self._pipes.retire()
+        elif error.is_throttled:
             self._pipes.give_back()  # They may be of the same host.
         is_new = not error.is_throttled and error.signature not in self._signatures
         if (is_new or is_trial) and not isinstance(exception, ItemError):

@@ -21,7 +21,7 @@ from .shell import computes, item_script, may_read_item_as_option, shell
 
 DRAIN_SECS = 0.25
 """Once a command has exited, what it has started gets between this and twice as long to finish its output."""
-AS_OPTION = 'it begins with "-", so the command would read it as an option: put -- in front of {}'
+AS_OPTION = 'it begins with "-", so the command would read it as an option: put -- in front of {}, or write --name={}'
 _CODE_IN_SUBSCRIPT = re.compile(r'\[.*(?:\$[({]|`)', re.DOTALL)
 _SPACE = re.compile(r'\s*')
 

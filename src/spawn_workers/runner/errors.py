@@ -207,7 +207,8 @@ def _own_reply(exception: BaseException) -> tuple[int | None, float | None]:
         for reply in () if isinstance(exception, SystemExit) else (getattr(exception, 'response', None), exception):
             values = (getattr(reply, name, None) for name in ('status_code', 'status', 'code'))
             if status := next((int(each) for each in values if isinstance(each, int) and 400 <= each < 600), None):
-                header = (getattr(reply, 'headers', None) or {}).get('Retry-After')
+                headers = getattr(reply, 'headers', None) or {}
+                header = headers.get('Retry-After') or headers.get('retry-after')
                 break
         if type(exception).__name__ == 'ResponseError':  # urllib3 keeps the status only in this text.
             status = status or status_in(_text_of(exception))

@@ -13,6 +13,8 @@ from typing import Any
 
 LOADED = b'loaded'
 """From the worker: it has imported the user's code and run its setup. The JSON of `Loaded` follows."""
+SETTING_UP = b'setup'
+"""From the worker: it begins the user's setup, so it needs time for a teardown before it ends."""
 IMPORTED = b'imported'
 """From the worker: JSON follows, with a checksum for each of the user's own modules that it has newly imported."""
 RECALL = b'recall'
@@ -20,7 +22,7 @@ RECALL = b'recall'
 RETURNED = b'returned'
 """From the worker: it gives back the items whose ids follow, as JSON."""
 RETIRING = b'retiring'
-"""From the worker: it is about to exit so that it can be replaced. Its unfinished items are not to blame."""
+"""From the worker: it asks to be replaced, and may exit at once. Its unfinished items are not to blame."""
 TEARDOWN_FAILED = b'teardown'
 """From the worker: the reason follows, as JSON."""
 ROW_SEPARATOR = b'\x1e'

@@ -13,7 +13,17 @@ from typing import Any, NamedTuple, Optional
 
 from .errors import Error
 from .lifeline import Lifeline
-from .messages import IMPORTED, INTERRUPT, LOADED, RECALL, RETIRING, RETURNED, ROW_SEPARATOR, TEARDOWN_FAILED
+from .messages import (
+    IMPORTED,
+    INTERRUPT,
+    LOADED,
+    RECALL,
+    RETIRING,
+    RETURNED,
+    ROW_SEPARATOR,
+    SETTING_UP,
+    TEARDOWN_FAILED,
+)
 from .schema import Loaded, Options, Task, command
 
 PIPE_BYTES = 1 << 18
@@ -47,7 +57,7 @@ class WorkerProcess:
 
     def __init__(self, python: str, task: Task, **popen_options: Any) -> None:
         self.loaded: Loaded | None = None
-        self.is_retiring = False
+        self.is_retiring = self.has_setup = False
         self.teardown_error = ''
         self.new_files: dict[str, int] = {}
         """A checksum of each of the user's own modules, by its path, until the parent clears it."""
@@ -147,6 +157,8 @@ class WorkerProcess:
                 self.new_files.update(json.loads(rest))
             elif kind == RETIRING:
                 self.is_retiring = True
+            elif kind == SETTING_UP:
+                self.has_setup = True
             elif kind == TEARDOWN_FAILED:
                 self.teardown_error = json.loads(rest)
         return Inbox(outcomes, returned)

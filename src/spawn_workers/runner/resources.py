@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -30,6 +31,16 @@ def resource_of(setup: Callable[..., Any], params: dict[str, Any]) -> Resource:
     if hasattr(made, '__enter__'):
         return Resource(made.__enter__, partial(made.__exit__, None, None, None))
     return Resource(lambda: made, lambda: None)
+
+
+def has_died(value: Any) -> bool:
+    """Return whether a resource says that it is closed, as browsers, HTTP clients and database connections do."""
+    for name, when_dead in (('is_connected', False), ('is_closed', True), ('closed', True)):
+        with suppress(Exception):
+            state = getattr(value, name)
+            if not inspect.iscoroutinefunction(state) and (state() if callable(state) else state) is when_dead:
+                return True
+    return False
 
 
 def _takes_params(setup: Callable[..., Any]) -> bool:

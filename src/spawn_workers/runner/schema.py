@@ -46,7 +46,6 @@ class Loaded(NamedTuple):
 
     concurrency: int
     takes_context: bool = False
-    has_setup: bool = False
 
 
 def command(python: str, module: str, task: Task) -> list[str]:

@@ -14,6 +14,8 @@ _CLOSERS = {'$(': ')', '(': ')'}
 _TOKEN = re.compile(r'\$\{#\}|\{#?\}|\$\(|&&|\|\||.', re.DOTALL)
 _SEPARATORS = ('&&', '||', ';', '\n')
 _EARLY_READER = re.compile(r'\s*(?:\S*/)?(?:head|[ef]?grep|rg|sed|[gm]?awk|dd)\b')
+_BACKGROUND = re.compile(r'(?<![<>|])&(?!>)')
+_COMMAND_START = re.compile(r'(?:^|[;&|({`\n]|\b(?:if|elif|then|else|while|until|do))\s*\Z')
 _PRELUDE = 'set -o pipefail; spawn_workers_cut_off() { set -- $?; [ $1 = 141 ] || return $1; }; '
 
 
@@ -70,19 +72,32 @@ def script(command: str) -> str:
     A writer that is cut off exits in its own way: curl with 23, Python with 1. So a `cat` goes in front of a reader
     that may stop early. If that happens, `cat` dies of SIGPIPE, and its 141 becomes the pipe's code and is forgiven.
     """
+    if re.search(r'(?<!<)<<(?!<)', command):  # The text of a here-document must not be touched.
+        return _PRELUDE + command
     parts, pipes = list[str](), set[tuple[str, ...]]()
+    negations: dict[tuple[str, ...], int] = {}
+
+    def end_pipe(opened: tuple[str, ...]) -> None:
+        negation = negations.pop(opened, None)
+        if opened in pipes:
+            pipes.remove(opened)
+            parts.append(' || spawn_workers_cut_off ' if negation is None else ' || spawn_workers_cut_off; } ')
+            if negation is not None:
+                parts[negation] = '! {'
+
     for token in tokens(command):
         text, at, opened = token
-        if opened in pipes and (text in _SEPARATORS or text == _CLOSERS.get(opened[-1], opened[-1])):
-            if not ''.join(parts).rstrip().endswith('|'):  # A pipe may go on in the next line.
-                pipes.remove(opened)
-                parts.append(' || spawn_workers_cut_off ')
+        if text in _SEPARATORS or text == _CLOSERS.get(opened[-1], opened[-1]) or _BACKGROUND.match(command, at):
+            if not command[:at].rstrip().endswith('|'):  # A pipe may go on in the next line.
+                end_pipe(opened)
         elif text == '|' and not token.is_quoted and _EARLY_READER.match(command, at + 1):
             pipes.add(opened)
             parts.append('| cat ')
+        elif text == '!' and command[at + 1 : at + 2] == ' ' and _COMMAND_START.search(command, 0, at):
+            negations[opened] = len(parts)
         parts.append(text)
-    has_here_document = re.search(r'(?<!<)<<(?!<)', command)
-    return _PRELUDE + (command if has_here_document else ''.join(parts) + ' || spawn_workers_cut_off' * bool(pipes))
+    end_pipe(('',))
+    return _PRELUDE + ''.join(parts)
 
 
 def may_read_item_as_option(command: str) -> bool:

@@ -16,11 +16,12 @@ from typing import Any
 
 from .calls import WATCH_SECS, Calls, Pipes
 from .loading import Interrupted, user_line
-from .messages import INTERRUPT, RETIRING
+from .messages import INTERRUPT
 from .resources import Resource
 
 STOP_THREADS_SECS = 1
 """A thread that has not left its item so long after an interrupt has its resource closed by the main thread."""
+STUCK = 'a thread was stuck in its item, and its resource cannot be closed from another. What it had started was killed'
 
 
 def run_in_threads(calls: Calls, pipes: Pipes) -> None:
@@ -61,7 +62,7 @@ class _WorkerThread(threading.Thread):
 class _Threads:
     def __init__(self, calls: Calls, pipes: Pipes) -> None:
         self._calls, self._pipes = calls, pipes
-        self._workers: dict[int | None, threading.Thread] = {}
+        self._workers: dict[int, threading.Thread] = {}
         self._has_ended = threading.Event()
         self._resources: dict[int, Resource] = {}
         """By the thread's id. Whoever takes one out closes it."""
@@ -69,7 +70,7 @@ class _Threads:
 
     def start_worker(self) -> None:
         thread = _start(self.work)
-        self._workers[thread.ident] = thread
+        self._workers[thread.ident or 0] = thread
 
     def work(self) -> None:
         """Set up, run items until there is none or one has timed out, and tear down."""
@@ -111,7 +112,7 @@ class _Threads:
             if resource := self._resources.pop(thread_id, None):
                 _wait_for(resource.close())
         except Exception as error:  # noqa: BLE001 - the user's teardown
-            self._calls.fail_teardown(error)
+            self._calls.fail_teardown(error, '' if closer == thread_id else STUCK)
         finally:
             self._closing.discard(closer)
 
@@ -128,10 +129,11 @@ class _Threads:
         signal.signal(INTERRUPT, lambda *_: None)
         self._calls.interrupt()
         self._pipes.waiting.put(None)
-        for thread_id in self._resources.keys() - self._closing:
+        busy = {id_: each for id_, each in self._workers.items() if each.is_alive() and id_ not in self._closing}
+        for thread_id in busy:
             _end_thread(thread_id)
         deadline = time.monotonic() + STOP_THREADS_SECS
-        while self._resources and time.monotonic() < deadline:
+        while (self._resources or any(map(threading.Thread.is_alive, busy.values()))) and time.monotonic() < deadline:
             time.sleep(0.01)
         for thread_id in list(self._resources):
             self._close(thread_id)
@@ -161,13 +163,11 @@ class _Threads:
         if not self._calls.has_setup:
             self.start_worker()
             return
-        self._pipes.give_back()
-        self._pipes.write(RETIRING)
+        self._pipes.retire()
 
     def retire(self, thread_id: int) -> None:
         """End the process, since its main thread cannot be replaced."""
-        self._pipes.give_back()
-        self._pipes.write(RETIRING)
+        self._pipes.retire()
         self._has_ended.set()
         signal.pthread_kill(thread_id, INTERRUPT)
 

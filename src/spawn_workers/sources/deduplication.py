@@ -60,14 +60,14 @@ def unique_key(item: Mapping[str, Any]) -> str | None:
     if not isinstance(url, str) or not url.strip():
         return None
     method, payload = str(item.get('method') or 'GET').upper(), item.get('payload') or ''
-    return _normalize(url) if method == 'GET' and not payload else _text([method, _text(payload), _normalize(url)])
+    return normalize(url) if method == 'GET' and not payload else _text([method, _text(payload), normalize(url)])
 
 
 def digest_of(key: str) -> bytes:
     return blake2b(key.encode(errors='surrogatepass'), digest_size=_DIGEST_BYTES).digest()
 
 
-def _normalize(url: str) -> str:
+def normalize(url: str) -> str:
     """Return one spelling for all the URLs of a page. Index files hold digests of it, so it must stay as it is."""
     if _PLAIN_URL.fullmatch(url):
         return url.removesuffix('/')

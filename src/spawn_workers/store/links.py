@@ -11,6 +11,7 @@ from ..errors import JobError
 from ..rows.links import Link, Redirect, is_trap, read_links, shares_url
 from ..rows.names import name_at
 from ..runner.host_names import host_of
+from ..runner.messages import NEXT_PAGE
 from ..setting_names import setting
 from ..sources.rows import SkippedRow, excerpt
 from .items import ItemTable, NewItem
@@ -163,16 +164,22 @@ class Frontier:
         return bool(self._value(f"state IN ('waiting', 'running', 'done_earlier') OR ({has_rows})", id_))
 
     def _note_dropped_cursor(self, links: Sequence[tuple[Link, int]], page_id: int) -> None:
-        """Warn of a link to its own page with other `userData`, which is dropped like any repeat."""
+        """Warn of a link that was meant as its own page's next one, and is dropped like any repeat."""
         with_data = [link for link, _ in links if isinstance(link, dict) and link.get('userData')]
-        if with_data and 'cursor' not in self._facts.warnings:
-            page, field = self._request(page_id), self._facts.name_field
-            for link in (each for each in with_data if each[field] == page.get(field)):
-                if link['userData'] != page.get('userData') and self._seen.key_of(link) == self._seen.key_of(page):
-                    self._facts.warnings['cursor'] = (
-                        f'{excerpt(link[field])} links to itself with other userData, and that link was dropped as a '
-                        'repeat. For a further page, call context.next_page(…), or give the link a uniqueKey.'
-                    )
+        if not with_data or 'cursor' in self._facts.warnings:
+            return
+        page, field, key_of = self._request(page_id), self._facts.name_field, self._seen.key_of
+        for link in (each for each in with_data if each[field] == page.get(field) and key_of(each) == key_of(page)):
+            if str(link.get('uniqueKey')).startswith(NEXT_PAGE):
+                self._facts.warnings['cursor'] = (
+                    f'The paging of {excerpt(link[field])} has ended, since next_page got the same keys twice. '
+                    'If such a cursor gives new rows each time, pass a page number too.'
+                )
+            elif link['userData'] != page.get('userData'):
+                self._facts.warnings['cursor'] = (
+                    f'{excerpt(link[field])} links to itself with other userData, and that link was dropped as a '
+                    'repeat. For a further page, call context.next_page(…), or give the link a uniqueKey.'
+                )
 
     # Deciding
 

@@ -9,10 +9,11 @@ from ..apify_api.runs import Json
 from ..rows.links import shares_url
 from ..rows.names import name_at
 from ..runner.host_names import host_of
-from ..sources.deduplication import digest_of, unique_key
+from ..sources.deduplication import digest_of, normalize, unique_key
 from ..sources.urls import host_in
 from .records import Facts
 
+RECENT_KEYS_MAX, RECENT_CHARS_MAX = 10_000, 300
 _SLASH = '\n/'
 _INSERT = 'INSERT OR IGNORE INTO seen_links VALUES (?, ?)'
 
@@ -28,6 +29,7 @@ class SeenLinks:
     def __init__(self, db: sqlite3.Connection, facts: Facts, allowed_hosts: Sequence[str]) -> None:
         self._db, self._cursor, self._facts = db, db.cursor(), facts
         self._named_hosts, self._is_filled = set(allowed_hosts), False
+        self._recent: set[str] = set()
         self.allows: Callable[[str], bool] = functools.lru_cache(maxsize=1000)(self._allows)
         """Tells whether links may lead to a host."""
 
@@ -62,14 +64,20 @@ class SeenLinks:
 
     def key_of(self, link: Json) -> str:
         """Return what a link shares with its repeats. A last slash counts here, unlike in `unique_key`."""
-        key = unique_key(self.as_request(link)) or ''
-        if '/' not in (url := str(link.get('url'))) or self._facts.text_field or shares_url(link):
-            return key
+        if self._facts.text_field or shares_url(link) or not isinstance(url := link.get('url'), str):
+            return unique_key(self.as_request(link)) or ''
+        key = normalize(url)
         path = url.partition('#')[0].partition('?')[0]
         return key + _SLASH if path.endswith('/') and path.count('/') > 3 else key
 
     def add(self, key: str, item_id: int | None) -> bool:
         """Remember a key, and return whether it is new."""
+        if key in self._recent:  # A site's menu is on every page.
+            return False
+        if len(self._recent) >= RECENT_KEYS_MAX:
+            self._recent.clear()
+        if len(key) <= RECENT_CHARS_MAX:
+            self._recent.add(key)
         return self._cursor.execute(_INSERT, [digest_of(key), item_id]).rowcount == 1
 
     def add_bad_link(self, text: str) -> bool:

@@ -10,6 +10,7 @@ from protego import Protego
 
 from ...pool.robots import Rules
 from ...runner.errors import Error, error_of
+from ...sources.urls import join
 
 USER_AGENT = 'spawn-workers'
 BYTES_MAX = 512_000
@@ -24,7 +25,7 @@ class StatusError(Exception):
 
     def __init__(self, response: impit.Response) -> None:
         super().__init__(f'status {response.status_code}')
-        self.status_code, self.headers = response.status_code, {'Retry-After': response.headers.get('retry-after')}
+        self.response = response
 
 
 class HttpRobotsFiles:
@@ -47,7 +48,7 @@ class HttpRobotsFiles:
     def parse(self, text: str) -> Rules:
         rules, name = Protego.parse(text), self._user_agent
         delay_secs = rules.crawl_delay(name) or 0
-        return Rules(lambda url: rules.can_fetch(url, name), delay_secs if 0 < delay_secs < math.inf else 0)
+        return Rules(lambda url: rules.can_fetch(join(url, url), name), delay_secs if 0 < delay_secs < math.inf else 0)
 
     def close(self) -> None:
         with suppress(queue.Empty):
