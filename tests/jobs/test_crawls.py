@@ -127,3 +127,17 @@ def test_no_checkpoint_has_a_page_done_without_the_links_that_were_all_it_gave(k
         if job.lives == 1:
             break
     assert number > 5
+
+
+def test_the_twin_of_a_dead_page_is_run_after_a_migration_too():
+    for number in itertools.count(1):
+        platform = crawler(lambda page: [1, 2, '1/', '2/'] * (page == 0), gives_up=lambda run, page: page == 2)
+        platform.worker.receipt_error = {'message': 'status 404', 'isFinal': True}
+        job = trial(1, 1, platform, batchSize=1, **ISOLATE)
+        job.dies_after_checkpoint = number
+        job.run()
+        missing = [item['url'] for item in platform.record('FAILURES')['itemsWithoutRows']]
+        assert (missing, job.delivered()) == ([url_of(2), url_of('2/')], all_but(2)), number
+        if job.lives == 1:
+            break
+    assert number > 5

@@ -22,7 +22,7 @@ OWN_STORE = 'own-store'
 
 
 def number_in(text):
-    return int(re.search(r'(\d+)(?:"|$)', text)[1])
+    return int(re.search(r'(\d+)/?(?:"|$)', text)[1])
 
 
 def _as_list(rows):

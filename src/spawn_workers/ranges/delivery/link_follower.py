@@ -45,6 +45,8 @@ class LinkFollower:
     async def take_up_open_links(self) -> None:
         """Add the links that earlier crawls into the same result file have left open. A new job does that first."""
         files, rules = self._files, self._job.rules
+        if self._store.facts.count('twin'):  # The core will compare them with the list, which must be at hand.
+            await self._begin()
         if (
             files.notes
             and self._settings.skip_done
