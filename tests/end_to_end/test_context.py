@@ -101,6 +101,22 @@ def test_a_redo_goes_on_from_the_page_that_failed(item, cli, shell, tmp_path):
     assert called(tmp_path) == [0, 1, 2, 2, 3]
 
 
+def test_further_pages_reach_a_file_that_has_been_edited(cli, tmp_path):
+    code = """
+        def f(item, context):
+            page = context.user_data.get('page', 0)
+            page == 1 and not os.path.exists('mended') and context.fail('broken')
+            page < 2 and context.next_page(page=page + 1)
+            context.redirected_to('/v2/api')
+            return {'page': page, 'name': 'typo'}
+    """
+    cli(*(job := function_job(tmp_path, code, ['http://127.0.0.1/api'])))
+    (tmp_path / 'out.jsonl').write_text((tmp_path / 'out.jsonl').read_text().replace('typo', 'fixed'))
+    (tmp_path / 'mended').touch()
+    cli(*job, '--skip-done')
+    assert [row['page'] for row in rows_in(tmp_path / 'out.jsonl')] == [0, 1, 2]
+
+
 def test_a_redo_sends_the_post_that_failed_beside_others_to_its_url(cli, shell, tmp_path):
     code = """
         def f(item, context):

@@ -116,6 +116,47 @@ def test_a_page_gives_its_rows_once_whatever_its_addresses(links, crawl, record,
     assert record('SUMMARY')['isComplete'] and not record('SUMMARY')['warnings']
 
 
+def test_a_redo_gives_no_second_row_of_a_page_that_it_is_redirected_to(crawl, shell, tmp_path):
+    done = crawl({'/': ['/new', '/old', '/docs', '/docs/'], '/old': None, '/docs': None, '/docs/': None})
+    (tmp_path / 'site.json').write_text(json.dumps({'/old': '/new', '/docs': '/docs/'}))
+    shell(said('Redo', done.stdout))
+    assert pages_in(tmp_path) == ['/', '/docs/', '/new']
+
+
+def test_a_redirect_that_only_adds_a_session_id_is_followed_once(cli, tmp_path):
+    code = """
+        def f(url, context):
+            note(url.partition('=')[0])
+            context.follow(f'?PHPSESSID={time.time()}')
+            return {} if url.endswith('/row') or '/a?' in url else None
+    """
+    cli(*function_job(tmp_path, code, [f'{HOME}/a', f'{HOME}/b', f'{HOME}/row']))
+    assert fetched(tmp_path) == ['/a', '/a?PHPSESSID', '/b', '/b?PHPSESSID', '/row']
+
+
+def test_a_listing_is_not_fetched_in_both_spellings(cli, tmp_path):
+    code = "def f(url, context): note(url); context.follow(['/docs', '/docs/', '/docs/a'][: 2 + ('docs' in url)])"
+    cli(*function_job(tmp_path, code, [f'{HOME}/']))
+    assert fetched(tmp_path) == ['/', '/docs', '/docs/a']
+
+
+def test_a_page_that_a_redirect_has_reached_is_not_beyond_a_limit(crawl, record):
+    crawl({'/': ['/old', '/new'], '/old': '/new'}, '--max-total-items', 2)
+    assert (record('SUMMARY')['isComplete'], record('SUMMARY')['rows']) == (True, 2)
+
+
+def test_the_views_of_an_app_stay_apart_through_a_redirect(crawl, tmp_path):
+    crawl({'/': ['/app#/a', '/app#/b'], '/app#/a': '/v2', '/app#/b': '/v2'})
+    assert pages_in(tmp_path) == ['/', '/v2', '/v2']
+
+
+def test_a_crawl_that_goes_on_with_more_hosts_takes_up_their_links(crawl, tmp_path):
+    site = {'/': ['https://other.test/', '/a', '/b']}
+    crawl(site, '--max-total-items', 2)
+    assert 'Going on' in crawl(site, '--max-total-items', 9, '--allowed-hosts', 'other.test').stderr
+    assert fetched(tmp_path) == ['/', '/a', '/b', 'https://other.test/']
+
+
 def test_a_later_crawl_knows_both_addresses(crawl, tmp_path):
     site = {'/old': '/new', '/older': '/new', '/one': ['/old'], '/two': ['/new', '/older']}
     crawl(site, '--skip-done', start=['/one'])

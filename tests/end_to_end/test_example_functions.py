@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import signal
+import socket
 import sys
 from collections import Counter
 from itertools import pairwise
@@ -150,6 +151,16 @@ def test_the_browser_renders_pages_and_tells_statuses(readme, chromium, url_file
     assert all('status 404' in reason for reason in failed.values())
     assert ended_browsers(tmp_path) == record('SUMMARY')['runs']['started'] <= 2
     assert 'teardown' not in output
+
+
+@pytest.mark.external
+def test_a_page_that_hangs_is_reported_with_the_examples_own_line(readme, chromium, url_file, record):
+    pages = {'/a': [rendered('a')], '/data/a': [as_json(name='a', price='9.50')]}
+    with socket.create_server(('127.0.0.1', 0)) as silent, Server(pages) as site:
+        url_file([f'{site.url}/a', f'http://127.0.0.1:{silent.getsockname()[1]}/'])
+        readme('run', 'browser.py', site, flags=[*chromium, '--item-timeout-secs', '10', '--max-retries', '0'])
+    [hung] = record('FAILURES')['itemsWithoutRows']
+    assert 'timed out after 10 s (browser.py, line' in hung['reason']
 
 
 @pytest.mark.external

@@ -7,7 +7,7 @@ from datetime import date
 import pandas as pd
 import polars as pl
 import pytest
-from support.results import items
+from support.results import items, rows_in
 
 import spawn_workers
 
@@ -61,6 +61,25 @@ def test_a_table_comes_back_in_its_order_with_its_own_columns(library):
 def test_the_kinds_of_list(urls, column):
     table = spawn_workers.run(worker=lambda url: {'url': url, 'last': url[-1]}, urls=urls).to_pandas()
     assert (list(table[column]), list(table['last']), 'input' in table) == ([A, B], ['a', 'b'], False)
+
+
+@pytest.mark.parametrize('library', [pd, pl])
+def test_further_pages_stand_beside_their_item_and_long_numbers_stay_exact(library):
+    def scrape(url, context):
+        if url == A and 'page' not in context.user_data:
+            context.next_page(page=2), context.follow(FOUND)
+        return {'id': 2**60 + 1} if url == A else {}
+
+    table = library.DataFrame({'url': [A, B], 'sku': [2**60 + 3, 5]})
+    got = records(spawn_workers.run(worker=scrape, urls=table).to_pandas())
+    first = (A, 2**60 + 3, 2**60 + 1)
+    assert [(row['url'], row['sku'], row['id']) for row in got] == [first, first, (B, 5, None), (FOUND, None, None)]
+
+
+def test_a_new_empty_cell_makes_no_new_items_of_the_others(tmp_path):
+    for table in ({'url': [A, A], 'n': [1, 2]}, {'url': [A, A, B], 'n': [1, 2, None]}):
+        spawn_workers.run(worker=lambda url, row: row, urls=pd.DataFrame(table), out='rows.jsonl', skip_done=True)
+    assert len(rows_in(tmp_path / 'rows.jsonl')) == 3
 
 
 def test_rows_of_a_command_are_joined_by_the_field_that_names_their_item():

@@ -5,9 +5,12 @@ import json
 
 import pytest
 from outcomes import ISOLATE, all_but, is_whole, output, tries, warned
+from simulation import world
 from simulation.driver import trial
 from simulation.platform import Platform
 from simulation.world import Profile, Worker, url_of
+
+from spawn_workers.ranges.reporting import reporter
 
 KINDS = (None, 'actor', 'runner')
 
@@ -141,3 +144,15 @@ def test_the_twin_of_a_dead_page_is_run_after_a_migration_too():
         if job.lives == 1:
             break
     assert number > 5
+
+
+def test_links_may_lead_to_the_host_of_an_entry_that_was_done_earlier(monkeypatch):
+    monkeypatch.setattr(world, 'HOSTS', 2)  # Every third page is on one host, and the first others on a second.
+    platform = crawler(lambda number: [3] * (number == 1), 'actor', gives_up=lambda run, number: number == 3)
+    platform.dataset('results').add([json.dumps({'n': 0, 'url': url_of(0)}).encode()], 0)
+    job = trial(2, 2, platform, outputDatasetId='results', skipDone=True, **ISOLATE)
+    job.env_fields, views = {'redo_input': job.given}, []
+    monkeypatch.setattr(reporter, '_page', lambda view, summary, _: views.append(view.redos(summary)) or b'')
+    job.run()
+    assert tries(job, 3) and sorted(job.summary['linkHosts']) == ['shop0.test', 'shop1.test']
+    assert json.loads(views[-1][0].input_parts[0])['allowedHosts'] == job.summary['linkHosts']

@@ -132,12 +132,13 @@ def test_an_item_that_always_ends_in_an_error_row_keeps_its_rows_and_has_failed(
 
 @pytest.mark.parametrize('page', ['', '?page=2', '/reviews/2?sort=new&lang=en'])
 @pytest.mark.parametrize('always', [False, True])
-def test_a_second_page_that_the_log_says_is_lost_is_never_called_complete(page, always):
+@pytest.mark.parametrize('status', ['500 Internal Server Error', '400 Bad Request'])
+def test_a_second_page_that_the_log_says_is_lost_is_never_called_complete(page, always, status):
     """No item has a second row in the first run, so nothing but that line shows that one could."""
 
     def pages_of(run, number):
         is_lost = number == 7 and (always or run.ordinal == 1)
-        run.errors += [f'Gave up retrying <GET {url_of(7)}{page}>: 500 Internal Server Error'] * is_lost
+        run.errors += [f'Gave up retrying <GET {url_of(7)}{page}>: {status}'] * is_lost
         return [0, 1] if number == 7 and not is_lost else [0]
 
     job = rows_by_script(trial(30, 1, naming(talks=False), **SAFE), pages_of).run()

@@ -71,6 +71,7 @@ def reused():
             {'a': np.array([90], 'timedelta64[s]'), 'b': HttpUrl('https://a.test/b')},
             [{'a': [90], 'b': 'https://a.test/b'}],
         ),
+        ({'a': [{np.int64(1): {date(2026, 1, 5): Decimal(2)}}]}, [{'a': [{'1': {'2026-01-05': '2'}}]}]),
         ('text', [{'value': 'text'}]),
         (reused(), [{'n': 0}, {'n': 1}]),
         ({'a': [float('nan'), Path('b'), {1}, Enum('E', 'A').A]}, [{'a': [None, 'b', [1], 1]}]),

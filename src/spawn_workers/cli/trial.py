@@ -6,9 +6,10 @@ import math
 import os
 import sys
 import time
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import BinaryIO
 
 from ..apify_api.bodies import parse_object
 from ..apify_api.redaction import redactor
@@ -57,16 +58,28 @@ async def run_trial(arguments: JobArguments) -> int:
         policy = Policy.of(settings, redactor(*secrets_of(settings)))
         with closing(Store.draft(scratch, new_facts(settings), policy)) as store:
             await add_list(store, UserFiles(local_list=first_items(read, limit)), settings, None)
-            with closing(_Trial(store, worker.runner, settings)) as trial:
+            with closing(_Trial(store, worker.runner, settings, reads_list=STANDARD_INPUT in arguments.lists)) as trial:
                 await trial.run(limit)
             return int(store.facts.count('failed') > 0)
 
 
+def _keyboard() -> AbstractContextManager[BinaryIO | None]:
+    """Open the terminal, for the debugger of a trial whose standard input was its list."""
+    try:
+        return Path('/dev/tty').open('rb')
+    except OSError:
+        return nullcontext()
+
+
 class _Trial:
-    def __init__(self, store: Store, worker: RunnerWorker, settings: Settings) -> None:
+    def __init__(self, store: Store, worker: RunnerWorker, settings: Settings, *, reads_list: bool) -> None:
         self._store, self._reader, self._settings = store, store.reader(), settings
         self._output, self._run = console(sys.stdout), Run(id=1, name='try', began_at=0, memory_mbytes=0)
-        self._process = WorkerProcess(worker.python, worker.task, env=os.environ | {'PYTHONUNBUFFERED': '1'})
+        with _keyboard() as keyboard:
+            variables = os.environ | {'PYTHONUNBUFFERED': '1'}
+            self._process = WorkerProcess(
+                worker.python, worker.task, env=variables, stdin=keyboard if reads_list else None
+            )
         timeout_secs = ITEM_TIMEOUT_SECS if 'each' in worker.task else math.inf  # A function may wait in the debugger.
         self._process.configure(Options(1, timeout_secs, store.facts.name_field, settings.worker_input, is_trial=True))
 
@@ -82,6 +95,8 @@ class _Trial:
                 break
         for warning in facts.warnings.values():
             self._print(f'Warning: {warning}', 'yellow')
+        if left := facts.count('waiting'):
+            self._print(f'\n{count_of(left, "item")} not tried. --limit sets how many are.')
         tally = f'{facts.count("done"):,} done, {facts.count("failed"):,} failed, {count_of(facts.rows, "row")}'
         self._print(f'\nTried {count_of(self._run.items, "item")}: {tally}. Nothing was stored.', 'bold')
 
@@ -101,13 +116,15 @@ class _Trial:
         for row in self._reader.rows_of(entry):
             self._print(f'  Row: {json.dumps(parse_object(row), ensure_ascii=False)}')
         self._show_links(first_link, skipped)
+        if error and error.type == 'BdbQuit':
+            return False
         if entry.error:
             self._print(f'{entry.error.traceback}  Failed: {entry.error.reason}', 'red')
         else:
             self._print(
                 f'  Done in {time.monotonic() - began_at:.2f} s{"" if entry.has_data else ", no row"}.', 'green'
             )
-        return inbox.exit_code is None and not (error and error.type == 'BdbQuit')
+        return inbox.exit_code is None
 
     def _show_links(self, first_id: int, first_skipped: int) -> None:
         """Show the links that are new to the trial."""

@@ -128,7 +128,7 @@ async def prepare(arguments: JobArguments, settings: Settings, view: JobView, st
 
 def _for_redo(settings: Settings, summary: Json, *, has_out_file: bool) -> Settings:
     """Carry over from a job whose missing items are the list what that list lacks, such as its other hosts."""
-    changes: Json = {'allowed_hosts': [*(settings.allowed_hosts or ()), *summary.get('listHosts', ())] or None}
+    changes: Json = {'allowed_hosts': [*(settings.allowed_hosts or ()), *summary.get('linkHosts', ())] or None}
     if has_out_file and summary.get('matchField') and settings.exactly_once and settings.matches_rows:
         changes |= {'skip_done': True, 'match_field': summary['matchField']}
     return settings.model_copy(update=changes)

@@ -21,7 +21,14 @@ def items_of(urls: Iterable[Any]) -> GivenItems:
         table = given.to_frame() if given.name else given.to_frame('url')
         return GivenItems(as_json(list(given)), _snapshot(table))
     if is_table(type(given)):
-        return GivenItems(as_json(records_of(given)), _snapshot(given))
+        records = as_json(records_of(given))
+        for (
+            record
+        ) in records:  # One empty cell turns a whole column of pandas to floats, which must not make new items.
+            record.update(
+                {name: int(cell) for name, cell in record.items() if type(cell) is float and cell.is_integer()}
+            )
+        return GivenItems(records, _snapshot(given))
     entries = list(given)
     return GivenItems(entries if all(type(each) is str for each in entries) else as_json(entries))
 

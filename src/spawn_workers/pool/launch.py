@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ..errors import JobError
 from ..runner.errors import Error, crash_error
 from ..runner.process import WorkerProcess
-from ..runner.schema import RUN_ID_VARIABLE, Task
+from ..runner.schema import RUN_ID_VARIABLE, SETUP_FAILED, Task
 
 TRACEBACK_LINES = 40
 
@@ -92,4 +92,6 @@ def load_error_message(worker_name: str, python: str, printed: str, error: Error
     lines = printed.splitlines()[-TRACEBACK_LINES:]
     if not lines or error != crash_error(1):
         lines.append(f'{error.message[0].upper()}{error.message[1:]}.')
+    if SETUP_FAILED in printed:
+        return '\n'.join([f'{SETUP_FAILED[:-1]} for {worker_name}:', *(line for line in lines if line != SETUP_FAILED)])
     return '\n'.join([f'{worker_name} cannot be loaded by {python}:', *lines])

@@ -109,8 +109,8 @@ class Summary(Record):
     items_found: int = 0
     links_not_followed: int = 0
     left_out: LeftOutCounts = LeftOutCounts()
-    list_hosts: list[str] = []
-    """In a crawl, the first hosts of the list."""
+    link_hosts: list[str] = []
+    """In a crawl, `allowedHosts` and the first hosts of the list."""
     rows: int = 0
     rows_per_item: float | None = None
     duplicate_rows: int = 0

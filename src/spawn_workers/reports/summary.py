@@ -38,7 +38,7 @@ def summary(view: View) -> Summary:
             traps=facts.count('trap'),
             limits=facts.count('limit'),
         ),
-        list_hosts=facts.hosts * facts.is_crawl,
+        link_hosts=list(dict.fromkeys([*(view.settings.allowed_hosts or ()), *facts.hosts * facts.is_crawl])),
         rows=output.rows,
         rows_per_item=round(output.rows / done, 3) if done else None,
         duplicate_rows=output.duplicate_rows,

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 from ..apify_api.runs import Json
 from ..environment import ResultNotes
-from ..rows.links import shares_url
+from ..rows.links import is_next_page, shares_url
 from ..rows.names import name_at
-from ..runner.messages import NEXT_PAGE
 from ..sources import Deduplicator
 from ..sources.deduplication import unique_key
 from .earlier_result import EarlierResult
@@ -21,9 +20,7 @@ def is_further_request(item: Json, notes: ResultNotes | None) -> bool:
     """Return whether a crawl has found an item that shares its URL, so that rows with that URL say nothing of it."""
     if not shares_url(item):
         return False
-    return str(item.get('uniqueKey')).startswith(NEXT_PAGE) or bool(
-        notes and notes.is_open(link_note(item, has_rows=True))
-    )
+    return is_next_page(item) or bool(notes and notes.is_open(link_note(item, has_rows=True)))
 
 
 def open_links(notes: ResultNotes, text_field: str | None, max_depth: int | None) -> Iterator[tuple[Json, int]]:

@@ -31,6 +31,8 @@ class FinishedItems:
 
     def __init__(self) -> None:
         self.keys: Sequence[int] = ()
+        self.shared_names: set[int] = set()
+        """The hashes of the URLs that further pages, or other requests, share."""
         self._finished, self._missing, self._partial = array('q'), set[int](), set[int]()
         self._names = array('q')
         """For each key in `_finished`, the key of its item's bare name."""
@@ -49,6 +51,8 @@ class FinishedItems:
         name = name_at(item, 'url') or name_at(item, 'text')
         if not name or (result.depth and result.kind == 'missing'):  # A link has no twin in the list.
             return
+        if shares_url(item):
+            self.shared_names.add(hash(name))
         keys = list(map(item_key, _note_names(name, item, result)))
         if result.kind == 'partial':
             self._partial.add(keys[0])

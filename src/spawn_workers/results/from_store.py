@@ -64,4 +64,4 @@ def job_rows(store: StoreReader, rows: Path, summary: Summary) -> JobRows:
             }
         finished.add(item, result_of(row[1:]))
     finished.close()
-    return JobRows(rows, summary.rows, summary.match_field, finished.keys, finished.links())
+    return JobRows(rows, summary.rows, summary.match_field, finished.keys, finished.links(), finished.shared_names)

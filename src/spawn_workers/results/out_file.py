@@ -21,7 +21,7 @@ from ..words import count_of
 from .formats import export, json_rows
 from .formats.json_rows import RowsToWrite
 from .out_notes import LinkNote, OutNotes, item_key
-from .repeats import find_lost, find_repeats
+from .repeats import Known, find_lost, find_repeats
 
 logger = logging.getLogger(__name__)
 
@@ -53,6 +53,7 @@ class JobRows:
     finished: Collection[int] = ()
     """The `item_key` of each item that the job has finished."""
     links: Iterable[LinkNote] = ()
+    shared_names: Collection[int] = ()
 
 
 @dataclass(frozen=True)
@@ -142,7 +143,12 @@ class OutFile:
         if may_lack_rows and field:
             new = replace(new, again=find_lost(self.path, new, field))
         if self.adds:
-            new = replace(new, left_out=find_repeats(self.path, new, field, self.unique_by, notes.has_finished))
+            new = replace(
+                new,
+                left_out=find_repeats(
+                    self.path, new, field, self.unique_by, Known(notes.has_finished, rows.shared_names)
+                ),
+            )
         added = rows.count - new.first + len(new.again) - len(new.left_out)
         kept_as = last.kept_as
         try:

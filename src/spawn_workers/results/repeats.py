@@ -2,9 +2,10 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from ..apify_api.runs import Json
 from ..rows.names import has_fields, name_at, repeats_among, value_at
@@ -16,19 +17,27 @@ _ItemKey = tuple[str, int]
 """The name in a row, and a hash of the list's columns that are attached to it."""
 
 
+class Known(NamedTuple):
+    """What is known of the names in rows."""
+
+    is_finished: Callable[[str], bool]
+    shared: Collection[int]
+    """The hashes of the URLs under which the job has run further pages, whose rows the file's do not stand for."""
+
+
 def find_repeats(
-    path: Path, rows: RowsToWrite, match_field: str | None, unique_by: Sequence[str], is_finished: Callable[[str], bool]
+    path: Path, rows: RowsToWrite, match_field: str | None, unique_by: Sequence[str], known: Known
 ) -> set[int]:
     """Return the numbers of the rows that another job has put in the file, by their names or their unique values."""
     if not export.has_content(path):
         return set()
-    repeats = _by_name(path, rows, match_field, is_finished) if match_field else set()
+    repeats = _by_name(path, rows, match_field, known) if match_field else set()
     if unique_by:
         repeats |= _by_values(path, rows, unique_by)
     return repeats
 
 
-def _by_name(path: Path, rows: RowsToWrite, field: str, is_finished: Callable[[str], bool]) -> set[int]:
+def _by_name(path: Path, rows: RowsToWrite, field: str, known: Known) -> set[int]:
     """Find repeats by the item that rows name. All rows of a finished item are repeats, and others are compared."""
     fields, columns = _fields_of(rows)
 
@@ -42,18 +51,23 @@ def _by_name(path: Path, rows: RowsToWrite, field: str, is_finished: Callable[[s
     for number, line in rows.numbered():
         numbers[item_of(parse_row(line))].append(number)
     for each in set(map(item_of, _earlier(rows))) & numbers.keys():
-        if not is_finished(each[0]):  # The job itself has left out the rows that it added before it was stopped.
+        if not known.is_finished(each[0]):  # The job itself has left out the rows that it added before it was stopped.
             del numbers[each]
     counts, contents = Counter[_ItemKey](), set[int]()
     for row in _valid_rows(path, rows.required):
         if (each := item_of(row))[0] and each in numbers:
             counts[each] += 1
             contents.add(content(row))
-    known = {number for number, line in rows.numbered() if content(parse_row(line)) in contents} if contents else ()
+    equal = {number for number, line in rows.numbered() if content(parse_row(line)) in contents} if contents else ()
     repeats = set[int]()
     for each, count in counts.items():
         own = numbers[each]
-        repeats.update(own if is_finished(each[0]) else repeats_among(own, [number in known for number in own], count))
+        if hash(each[0]) in known.shared:
+            repeats.update(number for number in own if number in equal)
+        else:
+            repeats.update(
+                own if known.is_finished(each[0]) else repeats_among(own, [number in equal for number in own], count)
+            )
     return repeats
 
 

@@ -1,5 +1,6 @@
 """Joins a job's rows to its list, as a pandas table."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from ..apify_api.runs import Json
 from ..errors import JobError
 from ..reports import left_out
 from ..rows.index import ItemIndex
+from ..rows.links import is_next_page
 from ..rows.names import name_at
 from ..sources import Item, Request, SkippedRow
 from ..sources.urls import as_url
@@ -19,6 +21,7 @@ from ..store.schema import STATES
 from .formats.json_rows import parse_row
 
 ERROR = 'error'
+EXACT_FLOAT_MAX = 2**53
 
 
 @dataclass(frozen=True)
@@ -35,10 +38,11 @@ class _Line(NamedTuple):
     """A row of the table to be."""
 
     entry: Entry | None
+    name: str | None
     row: Json
     error: str | None = None
     position: int | None = None
-    """In the given table."""
+    """That of its item in the list, or of the item whose further page it is. None for any other link."""
 
 
 def to_pandas(store: StoreReader, rows_file: Path | None, match_field: str | None, given: GivenTable | None) -> Any:
@@ -47,32 +51,49 @@ def to_pandas(store: StoreReader, rows_file: Path | None, match_field: str | Non
     except ImportError:
         raise JobError('to_pandas needs pandas: run pip install pandas') from None
 
-    lines = list(_lines(store, rows_file, match_field))
-    names = [line.entry and store.name_in(line.entry.request) for line in lines]
+    lines, name_field = list(_lines(store, rows_file, match_field)), store.facts.name_field
     if given:
-        lines, names, own = _beside_table(pd, lines, names, given)
+        lines, own = _beside_table(pd, lines, given)
     else:
-        items = (parse_object(line.entry.request) if line.entry else {} for line in lines)
-        own = pd.DataFrame([item.get('userData') or {} for item in items], index=range(len(lines)))
-        own = own.rename(columns={store.facts.name_field: f'{store.facts.name_field}_list'})
-        own.insert(0, store.facts.name_field, names)
-    scraped = pd.DataFrame([line.row for line in lines], index=own.index)
+        lines.sort(key=_order)
+        own = _frame(pd, [(line.entry and parse_object(line.entry.request).get('userData')) or {} for line in lines])
+        own = own.rename(columns={name_field: f'{name_field}_list'})
+        own.insert(0, name_field, [line.name for line in lines])
+    scraped = _frame(pd, [line.row for line in lines])
     for field in [field for field in scraped.columns if field == 'input' or field in own.columns]:
-        if all(line.row.get(field, name) == name for line, name in zip(lines, names, strict=True)):
+        if all(line.row.get(field, line.name) == line.name for line in lines):
             del scraped[field]
     own = own.rename(columns={ERROR: f'{ERROR}_list'})
     scraped = scraped.rename(columns={name: f'{name}_scraped' for name in (*own.columns, ERROR)})
     return pd.concat([own, scraped], axis=1).assign(**{ERROR: pd.Series([line.error for line in lines], dtype=object)})
 
 
+def _frame(pd: Any, rows: list[Json]) -> Any:
+    """Return rows as a table. pandas makes floats of whole numbers with gaps, which would round a long id."""
+    frame = pd.DataFrame(rows, index=range(len(rows)))
+    for name in frame.columns:
+        if frame[name].dtype.kind == 'f' and frame[name].abs().max() >= EXACT_FLOAT_MAX:
+            frame[name] = pd.Series([row.get(name) for row in rows], dtype=object)
+    return frame
+
+
+def _order(line: _Line) -> float:
+    return math.inf if line.position is None else line.position
+
+
 def _lines(store: StoreReader, rows_file: Path | None, match_field: str | None) -> Iterator[_Line]:
-    """Yield the rows in the order of their items. Those that cannot be tied to one come last."""
-    entries = list(store.entries(*STATES, 'disallowed'))
+    """Yield the rows of each item, and then those that cannot be tied to one."""
+    entries, positions = list(store.entries(*STATES, 'disallowed')), dict[int | None, int]()
     rows = _rows_by_item(store, entries, rows_file, match_field)
     for place, entry in enumerate(entries):
-        error = _error_of(entry)
-        yield from (_Line(entry, row, error) for row in rows.get(place) or [{}] * bool(error or not entry.depth))
-    yield from (_Line(None, row) for row in rows.get(None, ()))
+        if entry.parent_id is None and not entry.depth:
+            positions[entry.id] = entry.number
+        elif entry.parent_id in positions and is_next_page(parse_object(entry.request)):
+            positions[entry.id] = positions[entry.parent_id]
+        name, error = store.name_in(entry.request), _error_of(entry)
+        for row in rows.get(place) or [{}] * bool(error or not entry.depth):
+            yield _Line(entry, name, row, error, positions.get(entry.id))
+    yield from (_Line(None, None, row) for row in rows.get(None, ()))
 
 
 def _error_of(entry: Entry) -> str | None:
@@ -110,31 +131,25 @@ def _read(path: Path | None) -> Iterable[bytes]:
             yield from file
 
 
-def _beside_table(
-    pd: Any, lines: list[_Line], names: list[str | None], given: GivenTable
-) -> tuple[list[_Line], list[str | None], Any]:
-    """Put in the table's rows that were no items. Return the lines, their names, and the table's cells for each."""
-    table = given.table if isinstance(given.table, pd.DataFrame) else pd.DataFrame(given.table.to_dict(as_series=False))
-    positions, first, named = [], '', list[tuple[_Line, str | None]]()
+def _beside_table(pd: Any, lines: list[_Line], given: GivenTable) -> tuple[list[_Line], Any]:
+    """Put in the table's rows that were no items. Return all lines in order, and the table's cells for each."""
+    table = given.table if isinstance(given.table, pd.DataFrame) else _frame(pd, given.table.to_dicts())
+    positions, first, unusable = [], '', []
     for each in given.read():
         if isinstance(each, Item):
             positions.append(each.line - 1)
             first = first or str(each.get('url') or each.get('text'))
         elif isinstance(each, SkippedRow):
-            named.append((_Line(None, {}, each.reason, each.line - 1), None))
-    for line, name in zip(lines, names, strict=True):
-        named.append(
-            (
-                line._replace(position=positions[line.entry.number]) if line.entry and not line.entry.depth else line,
-                name,
-            )
-        )
-    named.sort(key=lambda each: len(table) if each[0].position is None else each[0].position)
-    cells = table.iloc[positions[0]]
-    positions = [-1 if line.position is None else line.position for line, _ in named]
-    own = table.reset_index(drop=True).reindex(positions).reset_index(drop=True)
-    if found := [place for place, (line, _) in enumerate(named) if line.entry and line.position is None]:
-        column = next((name for name, cell in cells.items() if first in (str(cell), as_url(cell))), 'url')
+            unusable.append(_Line(None, None, {}, each.reason, each.line - 1))
+    lines = [line if line.position is None else line._replace(position=positions[line.position]) for line in lines]
+    lines = sorted(lines + unusable, key=_order)
+    wanted = [-1 if line.position is None else line.position for line in lines]
+    if -1 in wanted:  # The cells of links are empty, and pandas would make floats of whole numbers.
+        table = table.astype({name: 'Int64' for name, kind in table.dtypes.items() if kind == 'int64'})
+    own = table.reset_index(drop=True).reindex(wanted).reset_index(drop=True)
+    if found := [place for place, line in enumerate(lines) if line.entry and line.position is None]:
+        cells = table.iloc[positions[0]].items()
+        column = next((name for name, cell in cells if first in (str(cell), as_url(cell))), 'url')
         own[column] = own[column].astype(object) if column in own else None
-        own.loc[found, column] = [named[place][1] for place in found]
-    return [line for line, _ in named], [name for _, name in named], own
+        own.loc[found, column] = [lines[place].name for place in found]
+    return lines, own

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..runner.messages import REDIRECTED_TO
+from ..runner.messages import NEXT_PAGE, REDIRECTED_TO
 from ..sources import Request, SkippedRow
 from ..sources.rows import excerpt, item_fields, without_secrets
 from ..sources.urls import full_url, join, trim, why_not_url
@@ -74,6 +74,10 @@ def read_links(values: Iterable[Any], page: str | None, text_field: str | None) 
 def shares_url(item: Mapping[str, Any]) -> bool:
     """Return whether other items may have the same URL or text, and not be repeats of this one."""
     return len(item) > 1 and ('uniqueKey' in item or 'payload' in item or item.get('method', 'GET') != 'GET')
+
+
+def is_next_page(item: Mapping[str, Any]) -> bool:
+    return str(item.get('uniqueKey')).startswith(NEXT_PAGE)
 
 
 def is_trap(link: Request) -> bool:

@@ -32,7 +32,7 @@ from .messages import (
 )
 from .resources import Resource, has_died, resource_of
 from .rows import encode_rows, rows_of
-from .schema import ASYNC_CONCURRENCY, Loaded, Options
+from .schema import ASYNC_CONCURRENCY, SETUP_FAILED, Loaded, Options
 
 WATCH_SECS = 0.1
 READ_BYTES = 1 << 16
@@ -122,7 +122,7 @@ class Calls:
     def fail_setup(self, exception: BaseException) -> None:
         is_first, self.has_failed_setup = not self.has_failed_setup, True
         if is_first:
-            _print(f'The setup failed.\n{_traceback_of(exception)}')
+            _print(f'{SETUP_FAILED}\n{_traceback_of(exception)}')
 
     def fail_teardown(self, exception: BaseException, reason: str = '') -> None:
         _print(f'ERROR The teardown failed.\n{_traceback_of(exception)}')

@@ -130,6 +130,7 @@ def error_of(exception: BaseException) -> Error:
         if isinstance(each, ItemError):
             return each.error._replace(message=_one_line(each.error.message))
     name, text = type(exception).__name__, _text_of(exception)
+    text = 'breakpoint() works only under `spawn-workers try`' if name == 'BdbQuit' else text
     status, retry_after = _reply_in(exception, WRAPPERS_MAX)
     kind: Kind = 'network' if _is_network_error(exception) else 'exception'
     return Error(kind, _one_line(f'{name}: {text}' if text else name), name, status, retry_after)

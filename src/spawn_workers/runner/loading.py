@@ -60,10 +60,14 @@ def load(task: Task) -> Function:
         frames = [
             each for each in traceback.extract_tb(error.__traceback__) if not _is_runner_or_importer(each.filename)
         ]
+        if isinstance(error, Interrupted):
+            own = [each for each in frames if not is_library(each.filename)] or frames
+            sys.stderr.write(
+                ''.join(['The job did not wait for the import, which had got to:\n', *traceback.format_list(own)])
+            )
+            raise
         lines = ['Traceback (most recent call last):\n', *traceback.format_list(frames)] if frames else []
         sys.stderr.write(''.join([*lines, *traceback.format_exception_only(type(error), error)]))
-        if isinstance(error, Interrupted):
-            raise
         os._exit(1)
     finally:
         del os.environ[LOADING_VARIABLE]

@@ -59,10 +59,27 @@ def _bad_row(message: str) -> ItemError:
 
 
 def to_json(value: Any) -> str:
-    text = _ENCODER.encode(value)  # Only once, since that uses up any iterator in the value.
+    try:
+        text = _ENCODER.encode(value)  # Only once, since that uses up any iterator in the value.
+    except TypeError as error:
+        if not str(error).startswith('keys must be'):
+            raise
+        text = _ENCODER.encode(_with_plain_keys(value))
     if 'NaN' in text or 'Infinity' in text:  # JSON has neither.
         return _ENCODER.encode(json.loads(text, parse_constant=lambda _: None))
     return text
+
+
+def _with_plain_keys(value: Any) -> Any:
+    """Convert keys such as dates and NumPy's numbers."""
+    if isinstance(value, Iterator):  # The first try may have used it up.
+        raise _bad_row('a row has both an iterator and a key that is not text: convert one of them')
+    if isinstance(value, dict):
+        keys = (key if isinstance(key, (str, int, float, type(None))) else plainer(key, str) for key in value)
+        return dict(zip(keys, map(_with_plain_keys, value.values())))
+    if isinstance(value, (list, tuple)):
+        return list(map(_with_plain_keys, value))
+    return value if isinstance(value, (str, int, float, type(None))) else _with_plain_keys(_plain(value))
 
 
 def _plain(value: Any) -> Any:

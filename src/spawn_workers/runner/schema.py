@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypedDict
 
 ITEM_TIMEOUT_SECS = 300
 ASYNC_CONCURRENCY = 20
+SETUP_FAILED = 'The setup failed.'
 MARK_FIELD = 'spawnWorkersRunner'
 """A job recognises a made Actor by this field in a worker's input schema. Its default is the receipts' version."""
 RUN_ID_VARIABLE = 'SPAWN_WORKERS_RUN_ID'

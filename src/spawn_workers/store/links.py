@@ -8,10 +8,9 @@ from typing import Any
 from ..apify_api.bodies import item_to_json, parse_object
 from ..apify_api.runs import Json
 from ..errors import JobError
-from ..rows.links import Link, Redirect, is_trap, read_links, shares_url
+from ..rows.links import Link, Redirect, is_next_page, is_trap, read_links, shares_url
 from ..rows.names import name_at
 from ..runner.host_names import host_of
-from ..runner.messages import NEXT_PAGE
 from ..setting_names import setting
 from ..sources.rows import SkippedRow, excerpt
 from .items import ItemTable, NewItem
@@ -35,23 +34,26 @@ class Frontier:
         self._first_unchecked_twin = 0
         self.is_done_earlier: Callable[[Json], bool] = lambda _: False
         """Tells whether an earlier job has done a link."""
+        self.list_has_links = False
+        """The list is what a crawl has left missing."""
 
     def read(self, page: Item, values: list[Any]) -> list[Link]:
         """Return the links in the values of `#follow` in a page's rows."""
         name = name_at(parse_object(page.request), self._facts.name_field)
         return list(read_links(values, name, self._facts.text_field))
 
-    def follow(self, page: Item, links: list[Link]) -> None:
+    def follow(self, page: Item, links: list[Link], *, gave_rows: bool) -> None:
         depth = self._value('depth', page.id) + 1
-        self.add([(link, depth) for link in links], page.id)
+        self.add([(link, depth) for link in links], page.id, gave_rows=gave_rows)
 
-    def add(self, links: Sequence[tuple[Link, int]], parent_id: int | None = None) -> None:
+    def add(self, links: Sequence[tuple[Link, int]], parent_id: int | None = None, *, gave_rows: bool = False) -> None:
         """Take links, each with its depth."""
-        self.begin()
+        self._seen.fill()
+        self._facts.is_crawl |= len(links) != 1 or not isinstance(links[0][0], Redirect)
         facts, seen, new, old = self._facts, self._seen, list[NewItem](), list[tuple[int, int]]()
         room, has_depths = self._room(), self._policy.max_depth is not None and parent_id is not None
         if parent_id is not None:
-            links = self._without_redirect(links, parent_id)
+            links = self._without_redirect(links, parent_id, gave_rows=gave_rows)
             self._note_dropped_cursor(links, parent_id)
         for link, depth in links:
             if isinstance(link, SkippedRow):
@@ -129,28 +131,44 @@ class Frontier:
 
         Two items of the list each give their own, as they do if the list repeats a URL.
         """
-        self.begin()
+        self._seen.fill()
         if shares_url(parse_object(page.request)):
             return False
-        owner, is_link = self._seen.item_near({'url': url}), self._value('depth', page.id) > 0
+        owner, is_link = self._seen.item_near({'url': url}), self.list_has_links or self._value('depth', page.id) > 0
         if owner is None:
             return is_link and self.is_done_earlier({'url': url})
         return owner != page.id and self._gives_rows(owner) and (is_link or self._value('depth', owner) > 0)
 
-    def _without_redirect(self, links: Sequence[tuple[Link, int]], page_id: int) -> Sequence[tuple[Link, int]]:
-        """Take a redirect that a worker has followed, or one to the page's twin that it gives as the only link."""
-        first, seen = links[0][0] if links else None, self._seen
+    def _without_redirect(
+        self, links: Sequence[tuple[Link, int]], page_id: int, *, gave_rows: bool
+    ) -> Sequence[tuple[Link, int]]:
+        """Take a redirect that a worker has followed, or one that it gives as the page's only link."""
+        first = links[0][0] if links else None
         if isinstance(first, Redirect):
             if not shares_url(self._request(page_id)):
                 self._count_as_seen({'url': first.url}, page_id)
-        elif isinstance(first, dict) and all(link == first for link, _ in links):
-            key, own_key = seen.key_of(first), seen.key_of(self._request(page_id))
-            if key == other_spelling(own_key) and seen.item_of(key) in (None, page_id):
-                depth = self._value('depth', page_id)
-                seen.assign(key, self._facts.next_id)
-                self._items.insert([self._new_item(first, self._state_of(first, depth, self._room()), depth, page_id)])
-                return []
+        elif (
+            isinstance(first, dict)
+            and all(link == first for link, _ in links)
+            and self._respells(first, page_id, gave_rows=gave_rows)
+        ):
+            depth = self._value('depth', page_id)
+            self._seen.assign(self._seen.key_of(first), self._facts.next_id)
+            self._items.insert([self._new_item(first, self._state_of(first, depth, self._room()), depth, page_id)])
+            return []
         return links
+
+    def _respells(self, link: Json, page_id: int, *, gave_rows: bool) -> bool:
+        """Return whether a link is its page's twin, or else the first other spelling of a page that gave no row."""
+        seen, page = self._seen, self._request(page_id)
+        key, own_key = seen.key_of(link), seen.key_of(page)
+        if key not in (own_key, other_spelling(own_key)) or seen.item_of(key) not in (None, page_id):
+            return False
+        if key != own_key:
+            return True
+        parent_id = self._value('parent_id', page_id)
+        is_respelt = parent_id is not None and seen.key_of(self._request(parent_id)) == key  # A session id never ends.
+        return not (gave_rows or is_respelt or shares_url(link)) and link.get('url') != page.get('url')
 
     def _count_as_seen(self, link: Json, page_id: int) -> None:
         key, owner = self._seen.key_of(link), self._seen.item_near(link)
@@ -170,7 +188,7 @@ class Frontier:
             return
         page, field, key_of = self._request(page_id), self._facts.name_field, self._seen.key_of
         for link in (each for each in with_data if each[field] == page.get(field) and key_of(each) == key_of(page)):
-            if str(link.get('uniqueKey')).startswith(NEXT_PAGE):
+            if is_next_page(link):
                 self._facts.warnings['cursor'] = (
                     f'The paging of {excerpt(link[field])} has ended, since next_page got the same keys twice. '
                     'If such a cursor gives new rows each time, pass a page number too.'

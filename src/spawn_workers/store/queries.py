@@ -206,7 +206,7 @@ class StoreReader:
                 ({_IS_PARTIAL}) OR e.kind IS 'cut_off'
             FROM {_ITEMS} LEFT JOIN items page ON i.state = 'redirect' AND page.id = i.parent_id
             WHERE i.state NOT IN ('duplicate', 'done_earlier', 'blank', 'twin', 'trap') AND i.request NOT NULL
-                AND (i.state != 'redirect' OR page.state = 'done')
+                AND (i.state != 'redirect' OR (page.state = 'done' AND {self.facts.is_crawl}))
         """)  # noqa: S608
 
     def is_cut_by_total(self, max_depth: int | None) -> bool:

@@ -15,6 +15,7 @@ from .records import Facts
 
 RECENT_KEYS_MAX, RECENT_CHARS_MAX = 10_000, 300
 _SLASH = '\n/'
+_REPLACE = 'REPLACE INTO seen_links VALUES (?, ?)'
 _INSERT = 'INSERT OR IGNORE INTO seen_links VALUES (?, ?)'
 
 
@@ -36,7 +37,7 @@ class SeenLinks:
     def fill(self) -> None:
         """Remember every item so far, unless that has been done since the store was made or built from a log."""
         if not (self._is_filled or self._db.execute('SELECT 1 FROM seen_links').fetchone()):
-            self._db.executemany(_INSERT, self._digests())
+            self._db.executemany(_REPLACE, self._digests())
             query = "SELECT id, request, state, parent_id FROM items WHERE state IN ('twin', 'redirect') ORDER BY id"
             for id_, request, state, parent_id in self._db.execute(query):
                 if self.add(key := self.key_of(parse_object(request)), parent_id if state == 'redirect' else id_):
@@ -46,7 +47,8 @@ class SeenLinks:
     def _digests(self) -> Iterator[tuple[bytes, int | None]]:
         for (text,) in self._db.execute('SELECT text FROM skipped_rows WHERE line = 0'):
             yield digest_of(f'bad link {text}'), None
-        last_host, query = '', "SELECT id, request, depth FROM items WHERE state NOT IN ('twin', 'redirect')"
+        query = "SELECT id, request, depth FROM items WHERE state NOT IN ('twin', 'redirect', 'duplicate') ORDER BY id"
+        last_host = ''
         for id_, request, depth in self._db.execute(query):
             yield digest_of(self.key_of(item := parse_object(request))), id_
             if not depth and (host := host_of(url := str(item.get('url')))) != last_host:
@@ -84,7 +86,7 @@ class SeenLinks:
         return self.add(f'bad link {text}', None)
 
     def assign(self, key: str, item_id: int) -> None:
-        self._cursor.execute('REPLACE INTO seen_links VALUES (?, ?)', [digest_of(key), item_id])
+        self._cursor.execute(_REPLACE, [digest_of(key), item_id])
 
     def share_with_other_spelling(self, key: str) -> bool:
         """If the other spelling has an item, have that stand for this key too, and return True."""

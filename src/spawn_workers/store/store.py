@@ -116,7 +116,7 @@ class Store(WorkQueue):
         if sorted_.error and values:
             links = self.frontier.read(item, values := links_in(filter(data_of, rows)))
         if values:
-            self.frontier.follow(item, links)
+            self.frontier.follow(item, links, gave_rows=bool(sorted_.results or sorted_.duplicates))
         return sorted_
 
     def add_last_items(self) -> None:

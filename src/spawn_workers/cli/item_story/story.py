@@ -39,7 +39,7 @@ def _story(store: StoreReader, folder: JobFolder, history: History, entry: Entry
     verdict, why = _verdict(entry, folder)
     lines: list[Line] = [('Why', why)] if why else []
     lines += [('Reason', entry.error.reason)] if entry.error else []
-    if entry.depth:
+    if entry.depth or entry.parent_id is not None:
         page = None if entry.parent_id is None else store.name_in(store.entry(entry.parent_id).request)
         lines.append(verdicts.found_on(page, entry.depth))
     else:

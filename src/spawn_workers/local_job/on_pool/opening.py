@@ -41,7 +41,7 @@ async def open_store(job: PreparedJob, view: JobView) -> Store:
     if folder.has_store:
         store = Store.open(folder.path, policy)
         await _know_done_links(store, earlier, settings)
-        return store
+        return _for_list(store, job)
     with closing(Store.draft(folder.path, new_facts(settings), policy)) as draft:
         if is_upgrade := folder.has_begun:
             await _upgrade(draft, folder, partial(_see_earlier_result, draft, earlier, files, settings))
@@ -56,6 +56,12 @@ async def open_store(job: PreparedJob, view: JobView) -> Store:
             path.unlink()
     store = Store.open(folder.path, policy)
     store.frontier.is_done_earlier = draft.frontier.is_done_earlier
+    return _for_list(store, job)
+
+
+def _for_list(store: Store, job: PreparedJob) -> Store:
+    """The redo of a crawl is known by the hosts that it has taken over."""
+    store.frontier.list_has_links = job.is_redo and bool(job.settings.allowed_hosts)
     return store
 
 

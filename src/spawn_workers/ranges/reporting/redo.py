@@ -30,8 +30,8 @@ def redos(view: View, summary: Summary, text_field: str | None) -> list[Redo]:
     # Or else links would lead to the pages that the output has, and two redos would both run the items with errors.
     if view.facts.is_crawl or 0 < view.items_empty < view.items_without_rows:
         changes['skipDone'] = True
-    if summary.list_hosts:  # The missing items may be on fewer hosts than the list was.
-        changes['allowedHosts'] = list(dict.fromkeys([*(settings.allowed_hosts or ()), *summary.list_hosts]))
+    if summary.link_hosts:  # The missing items may be on fewer hosts than the list was.
+        changes['allowedHosts'] = summary.link_hosts
     if text_field not in (None, 'text'):  # The items are rows of the user's dataset, as they came in.
         changes['urlColumn'] = text_field
     return [
