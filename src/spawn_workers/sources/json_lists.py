@@ -18,7 +18,7 @@ from .limits import NAMES_SHOWN_MAX, NESTING_MAX, ROW_CHARS_MAX, SAMPLE_CHARS, S
 from .lines import COMMENT_SIGNS, content_lines, whole_lines
 from .options import Options
 from .records import all_fields, read_values
-from .rows import Row, SkippedRow, excerpt, request_key
+from .rows import NOT_JSON, Row, SkippedRow, excerpt, request_key
 from .urls import as_url, bare_url, full_url, trim
 
 _JSON_START = re.compile(r"""\{\s*(?:["'}/]|\w+\s*:|$)|\[\s*(?:["'{\[\]/]|null|$|-?[\d.]+\s*(?:,|\]?$))""")
@@ -132,7 +132,7 @@ def _line_values(pieces: Iterable[str], source: str) -> Iterator[tuple[int, Any]
     for number, line in enumerate(map(trim, whole_lines(pieces, source)), 1):
         if line and (not line.startswith(COMMENT_SIGNS) or as_url(line)):
             if isinstance(value := _parse(line), ValueError):
-                reason = f'not valid JSON: {getattr(value, "msg", value)}'
+                reason = f'{NOT_JSON}: {getattr(value, "msg", value)}'
                 value = line if as_url(line) else SkippedRow(source, number, excerpt(line), reason)
             yield number, value
 

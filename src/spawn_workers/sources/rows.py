@@ -1,13 +1,14 @@
 """Turns a row of a list into an item, or into a `SkippedRow` that says why it is not one."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from .limits import NESTING_MAX
 from .options import Options
-from .urls import bare_url, full_url, is_blank, trim, why_not_url
+from .urls import NOT_URL, URL_MISSING, as_url, bare_url, full_url, is_blank, trim, why_not_url
 
 Request = dict[str, Any]
 """`url`, and optionally `method`, `payload`, `headers`, `userData` and `uniqueKey`. Old SDKs refuse any other key."""
@@ -15,7 +16,15 @@ Request = dict[str, Any]
 TEXT_CHARS_MAX = 200
 ERROR_FIELD = '#error'
 """A list of missing items has each one's reason here. It is no part of the item."""
+MAY_BE_HEADER = 'it may be a header: if not, put https:// in front'
+ABOVE_HEADER = 'the row is above the header'
+NOT_JSON = 'not valid JSON'
 
+_ITEM_MISSING = 'the item is missing'
+_LIKE_ADDRESS = re.compile(
+    r':/|//\w|^\W*(?:https?\b|www\b)|^\S*\w(?:\.+\w|:\d|/\w\w+/)\S*$|^[./]*/\w|^=\w', re.IGNORECASE
+)
+"""An address however it is misspelt, a path, or a formula that was never calculated."""
 _METHODS = frozenset({'GET', 'HEAD', 'POST', 'PUT', 'PATCH', 'DELETE', 'OPTIONS', 'TRACE', 'CONNECT'})
 _REQUEST_KEYS = {key.lower(): key for key in ('method', 'payload', 'headers', 'userData', 'uniqueKey')}
 
@@ -40,6 +49,16 @@ class SkippedRow:
     text: str
     reason: str
 
+    @property
+    def is_unread(self) -> bool:
+        """Whether this line of the list was meant as an item, unlike a heading or a row with an empty cell."""
+        if not self.line or self.reason in {URL_MISSING, _ITEM_MISSING, MAY_BE_HEADER}:
+            return False
+        if self.reason.startswith(NOT_JSON) and not {*'{}["'}.isdisjoint(self.text):
+            return True
+        may_be_heading = self.reason.startswith((NOT_URL, NOT_JSON, ABOVE_HEADER))
+        return not may_be_heading or bool(_LIKE_ADDRESS.search(self.text) or as_url(self.text.partition(' ')[0]))
+
 
 Row = Item | SkippedRow
 
@@ -49,7 +68,7 @@ def make_row(value: Any, others: Mapping[str, Any], source: str, line: int, opti
     if options.plain:
         if not is_blank(value) and isinstance(value, str | int | float) and not isinstance(value, bool):
             return Item({'text': str(value), **item_fields(others, plain=True)}, source, line)
-        reason = 'the item is missing' if is_blank(value) else 'not text or a number'
+        reason = _ITEM_MISSING if is_blank(value) else 'not text or a number'
     elif url := _repaired_url(value, source, line, options):
         return Item({'url': url, **item_fields(others, plain=False)} if others else {'url': url}, source, line)
     else:

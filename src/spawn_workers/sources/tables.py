@@ -12,7 +12,7 @@ from .columns import ColumnStats, NoItemsError, choose_column, is_wanted, names_
 from .headers import Cells, Sample, by_column, count_filled, find_header
 from .limits import COLUMNS_MAX, peek
 from .options import Options
-from .rows import Row, SkippedRow, excerpt, make_row, without_secrets
+from .rows import ABOVE_HEADER, MAY_BE_HEADER, Row, SkippedRow, excerpt, make_row, without_secrets
 from .urls import as_url, bare_url, full_url
 
 Rows = Iterable[tuple[int, Cells]]
@@ -62,7 +62,7 @@ def read_table(rows: Rows, source: str, options: Options, *, items_may_have_sepa
 
     may_be_domain = width == 1 and bare_url(column.name) and (column.is_dotted or not suggests_urls(column.name))
     if may_be_domain and not options.is_table and not options.url_column:
-        yield SkippedRow(source, sample[start - 1][0], column.name, 'it may be a header: if not, put https:// in front')
+        yield SkippedRow(source, sample[start - 1][0], column.name, MAY_BE_HEADER)
     yield from _items_above_header(islice(rows, start), header, index, source, options)
     for line, cells in rows:
         value = cells[index] if index < len(cells) else ''
@@ -92,7 +92,7 @@ def _items_above_header(rows: Rows, header: Cells, index: int, source: str, opti
             continue
         is_like_item = count_filled(cells) >= count_filled(header) if options.plain else full_url(cells[index])
         if is_like_item:
-            yield SkippedRow(source, line, excerpt(cells[index]), 'the row is above the header')
+            yield SkippedRow(source, line, excerpt(cells[index]), ABOVE_HEADER)
 
 
 def _filled_rows(rows: Rows, source: str) -> Iterator[tuple[int, Cells]]:

@@ -8,6 +8,9 @@ from ada_url import URL, idna_to_unicode, join_url
 
 from ..runner.host_names import host_of
 
+URL_MISSING = 'the URL is missing'
+NOT_URL = 'not a valid http:// or https:// URL'
+
 _UNUSABLE = r'\s\x00-\x1f\x7f\ud800-\udfff'
 _LABEL = rf'[^{_UNUSABLE}!-,./:-@\[-^`{{-~]++'  # Of ASCII punctuation, only "-" and "_".
 _HOST = rf'(?:{_LABEL}(?:\.{_LABEL})*+\.?|\[[0-9a-f:.]+\])'
@@ -110,7 +113,7 @@ def resembles_url(value: Any) -> bool:
 
 def why_not_url(value: Any) -> str:
     if is_blank(value):
-        return 'the URL is missing'
+        return URL_MISSING
     text = trim(value) if isinstance(value, str) else ''
     if _URL.fullmatch(text):
         return "the URL's host or port is not valid"
@@ -119,4 +122,4 @@ def why_not_url(value: Any) -> str:
     is_like_host = '.' in text and ' ' not in text and '@' not in text and not has_scheme(text)
     if is_like_host and full_url(f'https://{text}'):
         return 'not a URL or a domain: if it is an address, add http:// or https:// in front'
-    return 'not a valid http:// or https:// URL'
+    return NOT_URL
