@@ -1,1 +1,1 @@
-"""Reads and writes rows as JSON Lines, JSON, CSV and xlsx."""
+"""Reads and writes rows as JSON Lines, JSON, CSV, xlsx and Parquet."""

@@ -1,13 +1,14 @@
 """Writes rows as CSV that a spreadsheet opens safely, and reads them back."""
 
-import codecs
 import csv
+import io
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from ...apify_api.runs import Json
+from .changes import Changes
 from .json_rows import RowsToWrite
 from .tables import Table, as_row, cell_text
 
@@ -24,29 +25,33 @@ def read(path: Path) -> Iterator[Json]:
     return (as_row(columns, cells) for cells, _ in records)
 
 
-def write(file: BinaryIO, old: Path | None, rows: RowsToWrite) -> int:
-    """Write the records of `old` as they are, and then the rows. Return how many of their cells had to be escaped."""
+def write(file: BinaryIO, old: Path | None, rows: RowsToWrite) -> Changes:
+    """Write the records of `old` as they are, and then the rows."""
     records = _records(old) if old else iter(())
     table, escaped = Table(next(records, ([], ''))[0], rows), 0
-    file.write(codecs.BOM_UTF8)  # Without it, Excel reads the file in a legacy encoding.
-    output = codecs.getwriter('utf-8')(file, 'replace')
-    writer = csv.writer(output, quoting=csv.QUOTE_NONNUMERIC)
 
-    def cell(value: Any) -> str | float:
+    def cell(value: Any) -> Any:
         nonlocal escaped
-        if isinstance(value, int | float) and not isinstance(value, bool):
+        if type(value) in (int, float):
             return value
         if not _FORMULA.match(text := cell_text(value)):
             return text
         escaped += 1
         return f"'{text}"
 
+    output = io.TextIOWrapper(file, 'utf-8', 'replace', newline='')
+    output.write('\ufeff')  # Without a byte-order mark, Excel reads the file in a legacy encoding.
+    writer = csv.writer(output, quoting=csv.QUOTE_NONNUMERIC)
     if table.columns:
         writer.writerow(map(cell, table.columns))
     for cells, text in records:
-        output.write(text + ',""' * (len(table.columns) - len(cells)) + '\r\n')
-    writer.writerows(map(cell, values) for values in table.records())
-    return escaped
+        if not (rows.drops and rows.drops(as_row(table.columns, cells))):
+            output.write(text + ',""' * (len(table.columns) - len(cells)) + '\r\n')
+    for values in table.records():
+        # Most cells begin with a letter or a digit, as no formula does.
+        writer.writerow([value if type(value) is str and value[:1].isalnum() else cell(value) for value in values])
+    output.detach()
+    return Changes(escaped_cells=escaped)
 
 
 def _records(path: Path) -> Iterator[tuple[list[str], str]]:

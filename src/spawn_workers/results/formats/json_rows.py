@@ -1,13 +1,17 @@
-"""Reads and writes rows as JSON Lines or as a JSON array. A row is copied byte for byte."""
+"""Reads and writes rows as JSON Lines, gzipped or not, or as a JSON array. A row is copied byte for byte."""
 
+import gzip
+import io
 import mmap
 import re
-import shutil
+import zlib
 from codecs import BOM_UTF8
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
+
+from pydantic_core import from_json
 
 from ...apify_api.json_reader import STRING_PATTERN, read_object
 from ...apify_api.runs import Json
@@ -15,29 +19,25 @@ from ...apify_api.runs import Json
 _NEXT_PUNCTUATION = re.compile(rb'(?:[^"\[\]{},]++|%s)*+([\[\]{},])' % STRING_PATTERN.encode())
 """Matches up to the next bracket or comma that is not in a string."""
 
+_GZIP_LEVEL = 6
+"""As the `gzip` command has it. Python's default of 9 is much slower, for a file that is barely smaller."""
+
 
 @dataclass(frozen=True)
 class RowsToWrite:
-    """The rows of a JSON Lines file that go to a result: those from `first` on, plus `again`, minus `left_out`."""
+    """The rows of a JSON Lines file, all of which go to a result."""
 
     path: Path
-    first: int = 0
     item_field: str | None = None
     """Where each row has its item, which a table spreads over columns."""
-    again: Collection[int] = ()
-    """The numbers of earlier rows that go too."""
-    left_out: Collection[int] = ()
-    """The numbers of rows that the result has already."""
-    required: Sequence[str] = ()
-    """The fields that a row of the result must have to count as the same as one of these."""
+    drops: Callable[[Json], bool] | None = None
+    """Tells which rows of the file that is added to are left out. It gets each once, as `read_rows` gives it."""
 
     def __iter__(self) -> Iterator[bytes]:
-        return (row for _, row in self.numbered())
+        return lines(self.path)
 
-    def numbered(self) -> Iterator[tuple[int, bytes]]:
-        for number, row in enumerate(lines(self.path)):
-            if (number >= self.first or number in self.again) and number not in self.left_out:
-                yield number, row
+    def keeps(self, old_row: bytes) -> bool:
+        return not (self.drops and self.drops(parse_row(old_row)))
 
 
 def parse_row(line: bytes) -> Json:
@@ -45,22 +45,29 @@ def parse_row(line: bytes) -> Json:
 
     A row that is nested too deeply for Python has its outer levels, and all of its text in the field `#json`.
     """
-    return read_object(line, full_text_field='#json')
+    try:
+        row = from_json(line)
+    except ValueError:  # The fast parser also refuses lone surrogates, deep nesting and very long integers.
+        row = None
+    return row if isinstance(row, dict) else read_object(line, full_text_field='#json')
 
 
 def lines(path: Path) -> Iterator[bytes]:
     """Yield the lines of a JSON Lines file that are not blank."""
-    with path.open('rb') as file:
-        yield from (row for line in file if (row := line.removeprefix(BOM_UTF8).strip()))
+    return filter(None, map(_bare, _whole_lines(path)))
 
 
-def write_lines(file: BinaryIO, old: Path | None, rows: Iterable[bytes]) -> None:
-    if old:
-        with old.open('rb') as source:
-            shutil.copyfileobj(source, file)
-            source.seek(-1, 2)
-            file.write(b'' if source.read() == b'\n' else b'\n')
+def write_lines(file: BinaryIO, old: Path | None, rows: RowsToWrite) -> None:
+    for line in _whole_lines(old) if old else ():
+        if not (rows.drops and (row := _bare(line))) or rows.keeps(row):
+            file.write(line if line.endswith(b'\n') else line + b'\n')
     file.writelines(row + b'\n' for row in rows)
+
+
+def write_gzipped_lines(file: BinaryIO, old: Path | None, rows: RowsToWrite) -> None:
+    # Without a name and a time in the header, the same rows give the same file.
+    with gzip.GzipFile('', 'wb', _GZIP_LEVEL, file, mtime=0) as packed, io.BufferedWriter(packed) as buffered:
+        write_lines(buffered, old, rows)
 
 
 def elements(path: Path) -> Iterator[bytes]:
@@ -84,11 +91,23 @@ def elements(path: Path) -> Iterator[bytes]:
             raise ValueError('it is not one whole JSON array')
 
 
-def write_array(file: BinaryIO, old: Path | None, rows: Iterable[bytes]) -> None:
+def write_array(file: BinaryIO, old: Path | None, rows: RowsToWrite) -> None:
     file.write(b'[')
     separator = b'\n'
-    for part in (elements(old) if old else (), rows):
+    for part in (filter(rows.keeps, elements(old)) if old else (), rows):
         for row in part:
             file.write(separator + row)
             separator = b',\n'
     file.write(b'\n]\n')
+
+
+def _whole_lines(path: Path) -> Iterator[bytes]:
+    try:
+        with io.BufferedReader(gzip.GzipFile(path)) if path.suffix.lower() == '.gz' else path.open('rb') as file:
+            yield from file
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise ValueError('it is damaged, or is not a gzip file') from None
+
+
+def _bare(line: bytes) -> bytes:
+    return line.removeprefix(BOM_UTF8).strip()

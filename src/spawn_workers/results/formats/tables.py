@@ -1,7 +1,8 @@
-"""Lays rows out as a table's columns and cells, for CSV and xlsx, and reads them back."""
+"""Lays rows out as a table's columns and cells, for CSV, xlsx and Parquet, and reads them back."""
 
 import json
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -12,42 +13,58 @@ from .json_rows import RowsToWrite, parse_row
 NESTING_MAX = 4
 """How deep a setting such as `matchField` can reach into a cell that holds JSON."""
 
+_WHOLE_FLOAT = re.compile(r'-?[0-9]+\.0')
+_to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
+
 
 class Table:
     """Rows that are added under a table's columns. Their new fields become further columns."""
 
-    def __init__(self, old_columns: Sequence[str], rows: RowsToWrite) -> None:
+    def __init__(self, old_columns: Sequence[str], rows: RowsToWrite, spell: Callable[[str], str] = str) -> None:
+        """`spell` gives a field's name as the format can hold it."""
         self._rows = rows
-        own: dict[str, None] = {}
-        listed: dict[str, None] = {}
-        for row, item in self._rows_and_items():
-            own |= dict.fromkeys(row)
-            listed |= dict.fromkeys(item)
+        own, listed = self._fields()
         old = set(old_columns)
         self._titles = {
             name: long_name if (long_name := f'{rows.item_field}.{name}') in old or name in own else name
             for name in listed
         }
-        self.columns = [*old_columns, *(name for name in own | dict.fromkeys(self._titles.values()) if name not in old)]
+        names = {spell(name): name for name in (*own, *self._titles.values())}
+        self.columns = [*old_columns, *(column for column in names if column not in old)]
+        self._names = [names.get(column, column) for column in self.columns]
 
     def records(self) -> Iterator[list[Any]]:
         """Yield each row's values, in the order of the columns."""
-        for row, item in self._rows_and_items():
-            values = {self._titles[name]: value for name, value in item.items()} | row
-            yield [values.get(name) for name in self.columns]
+        return map(self.record, self._rows)
 
-    def _rows_and_items(self) -> Iterator[tuple[Json, Json]]:
-        field = self._rows.item_field
-        for row in map(parse_row, self._rows):
-            yield row, _item_columns(row.pop(field, None), field) if field else {}
+    def record(self, line: bytes) -> list[Any]:
+        row, item = self._row_and_item(line)
+        if item:
+            row = {self._titles[name]: value for name, value in item.items()} | row
+        return list(map(row.get, self._names))
+
+    def _fields(self) -> tuple[Json, Json]:
+        """Return the fields of the rows and those of their items, as keys in the order of their first use."""
+        own: Json = {}
+        listed: Json = {}
+        for row, item in map(self._row_and_item, self._rows):
+            if not row.keys() <= own.keys():
+                own |= dict.fromkeys(row)
+            if item:
+                listed |= dict.fromkeys(item)
+        return own, listed
+
+    def _row_and_item(self, line: bytes) -> tuple[Json, Json]:
+        row, field = parse_row(line), self._rows.item_field
+        return row, _item_columns(row.pop(field, None), field) if field else {}
 
 
 def cell_text(value: Any) -> str:
-    """Return a value as a cell shows it. Two values with the same text are the same to a table."""
+    """Return a value as a cell shows it."""
     if value is None or isinstance(value, str):
         return value or ''
     if isinstance(value, bool | dict | list):
-        return json.dumps(value, ensure_ascii=False)
+        return _to_json(value)
     return str(value)
 
 
@@ -71,6 +88,12 @@ def text_at(row: Json, field: str, item_field: str | None) -> str:
         name = field.removeprefix(f'{item_field}.').removeprefix('userData.')
         value = row.get(f'{item_field}.{name}', row.get(name))
     return cell_text(value)
+
+
+def comparable_at(row: Json, field: str, item_field: str | None) -> str:
+    """Return a field's text, which is equal for values that a table cannot tell apart, such as 7, 7.0 and "7"."""
+    text = text_at(row, field, item_field)
+    return text.removesuffix('.0') if _WHOLE_FLOAT.fullmatch(text) else text
 
 
 def _nested_fields(name: str, value: Any, depth: int) -> Json:

@@ -1,85 +1,119 @@
-"""Writes rows as an Excel sheet in which text stays text, and reads them back."""
+"""Writes rows as an Excel sheet in which text stays text."""
 
 import itertools
 import re
-from collections.abc import Iterator
-from contextlib import closing
+import traceback
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import date, datetime, time, timedelta
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
-from zipfile import BadZipFile
+from zipfile import ZipFile
 
-from ...apify_api.runs import Json
+from xlsxwriter import Workbook
+from xlsxwriter.exceptions import FileCreateError
+from xlsxwriter.utility import xl_rowcol_to_cell
+from xlsxwriter.worksheet import Worksheet
+
+from .changes import Changes
 from .json_rows import RowsToWrite
 from .tables import Table, as_row, cell_text
+from .xlsx_reading import NUMBER_MAX, records
 
 ROWS_MAX = 1_048_576
 COLUMNS_MAX = 16_384
 CELL_CHARS_MAX = 32_767
-NUMBER_MAX = 10**15
-"""Excel keeps 15 digits, so a greater number is written as text."""
+"""Excel counts UTF-16 units, so an emoji takes two."""
+CUT_MARK = '… [cut]'
+
+_TIME_FORMATS = {datetime: 'yyyy-mm-dd h:mm:ss', date: 'yyyy-mm-dd', time: 'h:mm:ss', timedelta: '[h]:mm:ss'}
+"""For cells that the user has put into the old sheet."""
 
 # A workbook spells what XML cannot hold as `_x001B_`, and so has to spell out text that looks like that too.
 _UNWRITABLE = re.compile('[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})')
-_ESCAPED = re.compile('_x([0-9A-Fa-f]{4})_')
 
 
-def read(path: Path) -> Iterator[Json]:
-    records = (list(map(cell_text, values)) for values in _records(path))
-    columns = next(records, [])
-    return (as_row(columns, cells) for cells in records)
+class _Sheet(Worksheet):  # type: ignore[misc]
+    @staticmethod
+    def _escape_control_characters(text: str | int) -> str | int:
+        """The library's own method fails at a lone surrogate, and garbles text such as `_x0041_x0042_`."""
+        if not isinstance(text, str) or (text.isprintable() and '_x' not in text):
+            return text
+        return _UNWRITABLE.sub(lambda match: f'_x{ord(match[0]):04X}_', text)
 
 
-def write(file: BinaryIO, old: Path | None, rows: RowsToWrite) -> None:
-    """Write the records of `old`, and then the rows. Raises `ValueError` past a sheet's limits."""
-    from openpyxl import Workbook  # noqa: PLC0415 - it is slow to import
-    from openpyxl.cell import WriteOnlyCell  # noqa: PLC0415
+class _ExactFloat(float):
+    """A number that is written with all its digits. The library asks for 16, and a float can need 17."""
 
-    records = _records(old) if old else iter(())
-    table = Table(list(map(cell_text, next(records, []))), rows)
+    def __format__(self, _: str) -> str:
+        return repr(self)
+
+
+def write(file: BinaryIO, old: Path | None, rows: RowsToWrite) -> Changes:
+    """Write the records of `old`, and then the rows. Raises `ValueError` if a sheet has too few rows or columns."""
+    kept = records(old) if old else iter(())
+    table = Table(list(map(cell_text, next(kept, []))), rows)
     if len(table.columns) > COLUMNS_MAX:
         raise ValueError(f'the rows have {len(table.columns):,} fields, and a sheet holds {COLUMNS_MAX:,} columns')
-    book = Workbook(write_only=True)
-    sheet = book.create_sheet('Rows')
-    sheet.freeze_panes = 'A2'
-
-    def cell(column: str, value: Any) -> Any:
-        if not isinstance(value, str | int | float | dict | list) or isinstance(value, bool):
-            return value
-        text = _UNWRITABLE.sub(lambda match: f'_x{ord(match[0]):04X}_', cell_text(value))
-        if len(text.encode('utf-16-le')) > 2 * CELL_CHARS_MAX:
-            raise ValueError(f'a value of "{column[:100]}" is longer than the {CELL_CHARS_MAX:,} characters of a cell')
-        made = WriteOnlyCell(sheet, text)
-        # Left to guess the type, openpyxl would make `=1+1` a formula and `#N/A` an error.
-        made.data_type = 'n' if isinstance(value, int | float) and abs(value) < NUMBER_MAX else 's'
-        return made
-
-    try:
-        for number, values in enumerate(itertools.chain([table.columns], records, table.records()), 1):
-            if number > ROWS_MAX:
-                raise ValueError(f'a sheet holds {ROWS_MAX - 1:,} rows under its header')
-            sheet.append(list(map(cell, table.columns, values)))
-    finally:
-        book.save(file)  # Only this removes the sheet's temporary file.
+    if drops := rows.drops:
+        kept = (values for values in kept if not drops(as_row(table.columns, list(map(cell_text, values)))))
+    with _workbook(file) as book:
+        return Changes(cut_cells=_fill(book, table.columns, itertools.chain([table.columns], kept, table.records())))
 
 
-def _records(path: Path) -> Iterator[list[Any]]:
-    """Yield the values of each record that is not blank. Raises `ValueError` if a copy of them would lose any work."""
-    from openpyxl import load_workbook  # noqa: PLC0415
+def _fill(book: Workbook, columns: Sequence[str], lines: Iterable[Sequence[Any]]) -> list[str]:
+    """Put the lines into a new sheet, and return the cells that were cut."""
+    sheet = book.add_worksheet('Rows', _Sheet)
+    sheet.freeze_panes(1, 0)
+    time_formats = {kind: book.add_format({'num_format': code}) for kind, code in _TIME_FORMATS.items()}
+    cut_cells = []
+    for row, values in enumerate(lines):
+        if row >= ROWS_MAX:
+            raise ValueError(f'a sheet holds {ROWS_MAX - 1:,} rows under its header')
+        for column, value in enumerate(values):
+            kind = type(value)
+            if kind is bool:
+                sheet.write_boolean(row, column, value)
+            elif kind in (int, float) and abs(value) < NUMBER_MAX:
+                sheet.write_number(row, column, value if kind is int else _ExactFloat(value))
+            elif kind in time_formats:
+                sheet.write_datetime(row, column, value, time_formats[kind])
+            elif text := value if kind is str else cell_text(value):
+                if len(text) > CELL_CHARS_MAX // 2 and (cut := _cut(text)):
+                    text = cut
+                    title = columns[column][:100] if column < len(columns) else ''
+                    cut_cells.append(f'{xl_rowcol_to_cell(row, column)} ({title})')
+                sheet.write_string(row, column, text)
+    return cut_cells
 
-    try:
-        with path.open('rb') as file, closing(load_workbook(file, read_only=True)) as book:
-            if len(book.sheetnames) != 1:
-                raise ValueError('it has several sheets, and only one would be kept')
-            sheet: Any = book.worksheets[0]
-            sheet.reset_dimensions()  # Some programs state them wrongly.
-            for cells in sheet.iter_rows():
-                if any(cell.data_type == 'f' for cell in cells):
-                    raise ValueError('it has formulas, which would not be kept')
-                if any(cell.value is not None for cell in cells):
-                    yield [_unescaped(cell.value) for cell in cells]
-    except (BadZipFile, LookupError, SyntaxError):
-        raise ValueError('it is not an xlsx workbook') from None
+
+def _cut(text: str) -> str | None:
+    """Return as much of a text as a cell holds, with a mark at its end, or None if all of it fits."""
+    units = text[: CELL_CHARS_MAX + 1].encode('utf-16-le', 'surrogatepass')
+    if len(units) <= 2 * CELL_CHARS_MAX:
+        return None
+    return units[: 2 * (CELL_CHARS_MAX - len(CUT_MARK))].decode('utf-16-le', 'ignore') + CUT_MARK
 
 
-def _unescaped(value: Any) -> Any:
-    return _ESCAPED.sub(lambda match: chr(int(match[1], 16)), value) if isinstance(value, str) else value
+@contextmanager
+def _workbook(file: BinaryIO) -> Iterator[Workbook]:
+    """Yield a workbook that keeps its rows on disk, and save it unless the block fails."""
+    with TemporaryDirectory() as folder:
+        book = Workbook(file, {'constant_memory': True, 'tmpdir': folder, 'use_zip64': True})
+        try:
+            yield book
+            book.close()
+        except BaseException as error:  # noqa: BLE001 - it is raised again, unwrapped
+            cause = error.args[0] if isinstance(error, FileCreateError) else error
+            _close_leftovers(book, cause)
+            raise cause from None
+
+
+def _close_leftovers(book: Workbook, error: BaseException) -> None:
+    """Close the files that the library leaves open when it fails. They would print errors once they are collected."""
+    variables = (value for frame, _ in traceback.walk_tb(error.__traceback__) for value in frame.f_locals.values())
+    archives = [value for value in variables if isinstance(value, ZipFile)]
+    for file in (*archives, *(file for sheet in book.worksheets() for file in (sheet.fh, sheet.row_data_fh))):
+        with suppress(OSError, ValueError):
+            file.close()

@@ -1,0 +1,165 @@
+"""Writes rows as Parquet, one row group at a time, and reads them back."""
+
+import itertools
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ...apify_api.json_reader import value_at
+from ...apify_api.runs import Json
+from .json_rows import RowsToWrite
+from .parquet_types import ColumnType
+from .tables import Table
+
+GROUP_BYTES = 2**23
+"""How much JSON goes into one row group."""
+
+_BYTES_OF_A_CELL = 8
+"""What a cell takes in memory even if it is empty."""
+_OLD_ROWS_AT_ONCE = 2**15
+_JSON_MARK = {b'spawn-workers': b'json'}
+"""The metadata of a column that holds each value as JSON text."""
+_PLACEHOLDER = pa.field('#empty', pa.null())
+"""The column of a file whose rows have no field. Parquet cannot count rows without a column."""
+_DECODER = json.JSONDecoder()
+_to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
+
+_Group = Mapping[str, Sequence[Any]]
+"""The values of some rows, by column."""
+
+
+def read(path: Path) -> Iterator[Json]:
+    for batch in _old_batches(path):
+        yield from _rows_of(batch)
+
+
+def write(file: BinaryIO, old: Path | None, rows: RowsToWrite) -> None:
+    """Write the rows of `old`, and then the new ones. An old column keeps its type if the new values have it too."""
+    try:
+        _write(file, old, rows)
+    except pa.ArrowException as error:
+        raise ValueError(str(error).partition('\n')[0]) from None
+
+
+def _write(file: BinaryIO, old: Path | None, rows: RowsToWrite) -> None:
+    old_fields = _fields_of(old) if old else {}
+    table = Table(list(old_fields), rows, lambda name: _utf8(name).decode())
+    types = _column_types(table.columns, _new_groups(table, rows))
+    changed = [name for name, field in old_fields.items() if not _holds(field, types[name])]
+    if old and changed:  # The old values go first, so that a struct's fields keep their order.
+        old_groups = ({name: _values_of(batch, name) for name in changed} for batch in _old_batches(old))
+        types |= _column_types(changed, itertools.chain(old_groups, _new_groups(table, rows)))
+    kept = {name: field.with_nullable(nullable=True) for name, field in old_fields.items() if name not in changed}
+    schema = pa.schema([kept.get(name) or _field(name, types[name]) for name in types] or [_PLACEHOLDER])
+    with pq.ParquetWriter(file, schema, compression='zstd') as writer:
+        for batch in _old_batches(old) if old else ():
+            left = batch.filter([not rows.drops(row) for row in _rows_of(batch)]) if rows.drops else batch
+            if left.num_rows:
+                arrays = [left[field.name] if field.name in kept else _converted(left, field) for field in schema]
+                writer.write_batch(pa.record_batch(arrays, schema=schema))
+        for group in _new_groups(table, rows):
+            writer.write_batch(pa.record_batch([_array(group[field.name], field) for field in schema], schema=schema))
+
+
+def _new_groups(table: Table, rows: RowsToWrite) -> Iterator[_Group]:
+    names = table.columns or [_PLACEHOLDER.name]
+    records, size = [], 0
+    for line in rows:
+        records.append(table.record(line) or [None])
+        if (size := size + len(line) + _BYTES_OF_A_CELL * len(names)) >= GROUP_BYTES:
+            yield dict(zip(names, zip(*records, strict=True), strict=True))
+            records, size = [], 0
+    if records:
+        yield dict(zip(names, zip(*records, strict=True), strict=True))
+
+
+def _column_types(names: Sequence[str], groups: Iterable[_Group]) -> dict[str, ColumnType]:
+    types = {name: ColumnType() for name in names}
+    for group in groups:
+        for name, column_type in types.items():
+            column_type.add(group[name])
+    return types
+
+
+def _holds(field: pa.Field, new: ColumnType) -> bool:
+    return _is_json(field) or new.arrow_type() in (field.type, pa.null())
+
+
+def _is_json(field: pa.Field) -> bool:
+    return _JSON_MARK.items() <= (field.metadata or {}).items()
+
+
+def _field(name: str, column_type: ColumnType) -> pa.Field:
+    if (arrow_type := column_type.arrow_type()) is None:
+        return pa.field(name, pa.string(), metadata=_JSON_MARK)
+    return pa.field(name, arrow_type)
+
+
+def _array(values: Sequence[Any], field: pa.Field) -> pa.Array:
+    if values.count(None) == len(values):
+        return pa.nulls(len(values), field.type)
+    if _is_json(field):
+        values = [None if value is None else _utf8(_to_json(value)) for value in values]
+    return pa.array(values, field.type)
+
+
+def _converted(batch: pa.RecordBatch, field: pa.Field) -> pa.Array:
+    is_old = field.name in batch.schema.names
+    return _array(_values_of(batch, field.name), field) if is_old else pa.nulls(batch.num_rows, field.type)
+
+
+def _utf8(text: str) -> bytes:
+    r"""Encode text, with a lone surrogate spelt as JSON spells it, such as `\ud800`."""
+    return text.encode(errors='backslashreplace')
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[pq.ParquetFile]:
+    with path.open('rb') as file:
+        try:
+            yield pq.ParquetFile(file)
+        except (pa.ArrowException, OSError) as error:
+            if getattr(error, 'errno', None):
+                raise
+            raise ValueError('it is damaged, or is not a Parquet file') from None
+
+
+def _fields_of(path: Path) -> dict[str, pa.Field]:
+    with _opened(path) as source:
+        return {field.name: field for field in source.schema_arrow if field != _PLACEHOLDER}
+
+
+def _old_batches(path: Path) -> Iterator[pa.RecordBatch]:
+    with _opened(path) as source:
+        if len(set(names := source.schema_arrow.names)) < len(names):
+            raise ValueError('two of its columns have the same name')
+        for group in range(source.num_row_groups):  # Left to itself, the library joins groups, however long their rows.
+            yield from source.iter_batches(_OLD_ROWS_AT_ONCE, [group], use_threads=False)
+
+
+def _rows_of(batch: pa.RecordBatch) -> Iterator[Json]:
+    names = batch.schema.names
+    for values in zip(*(_values_of(batch, name) for name in names), strict=True):
+        yield {name: value for name, value in zip(names, values, strict=True) if value is not None}
+
+
+def _values_of(batch: pa.RecordBatch, name: str) -> list[Any]:
+    field = batch.schema.field(name)
+    values: list[Any] = batch[name].to_pylist()
+    if _is_json(field):
+        return [text and value_at(text, 0, _DECODER)[0] for text in values]
+    return values if field.type in (pa.string(), pa.int64(), pa.float64()) else list(map(_plain, values))
+
+
+def _plain(value: Any) -> Any:
+    """Return a value without the empty fields that a struct adds. What JSON lacks, such as a date, becomes text."""
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, dict):
+        return {key: _plain(inner) for key, inner in value.items() if inner is not None}
+    return list(map(_plain, value)) if isinstance(value, list | tuple) else str(value)
