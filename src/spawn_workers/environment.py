@@ -5,7 +5,7 @@ import os
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from .apify_api.runs import Json
 
@@ -30,6 +30,14 @@ def console_link(run_id: str) -> str:
     return f'https://console.apify.com/view/runs/{run_id}'
 
 
+class Resumed(NamedTuple):
+    """What a job on the user's machine had when this process took it up."""
+
+    rows: int = 0
+    paused_secs: float = 0
+    """Of all its pauses."""
+
+
 @dataclass(frozen=True)
 class Display:
     """How a job is shown to its user."""
@@ -50,6 +58,7 @@ class Display:
     rejected_rows_place: str | None = None
     redo_command: str | None = None
     resume_command: str | None = None
+    resumed: Resumed = Resumed()  # noqa: RUF009
     redo_input: Json | None = None
     """The user's input without its secrets."""
 
@@ -67,22 +76,35 @@ class OwnRun:
     """The status message that an earlier process of this run has left."""
 
 
-class ResultNotes(Protocol):
+class ResultIndex(Protocol):
     """What a result file remembers of the jobs that wrote it."""
 
-    match_field: str | None
-    """The field in which its rows name their items. A job that works it out sets it, to have it remembered."""
-    unexplained_rows: int | None
-    """How many of its first rows no job wrote. None if the file has changed since: the notes are then a hint."""
+    rows_gone: int
+    """How many rows the file has lost that cannot be tied to their items."""
 
-    def has_finished(self, name: str) -> bool:
-        """Tell whether one of those jobs finished the item with exactly this URL or text."""
+    @property
+    def needs_field(self) -> bool:
+        """Whether the file has rows of which the index knows nothing, not even the field that names their items."""
 
-    def is_open(self, name: str) -> bool:
-        """Tell whether one of those jobs found the link that has this `link_note`, and did not finish it."""
+    def compare(self, field: str) -> None:
+        """Have each such row finish the item that it names exactly in this field."""
+
+    def has_finished(self, name: str, *notes: str) -> bool:
+        """Tell whether the item with exactly this URL or text is finished, and has all its rows.
+
+        With `notes`, such as a `link_note`, look it up by those, since other items may have its name.
+        """
+
+    def has_lost(self, name: str) -> bool:
+        """Tell whether the file has fewer rows of this name than it should."""
+
+    def has_note(self, note: str) -> bool: ...
+
+    def is_open(self, note: str) -> bool:
+        """Tell whether a job found the link that has this `link_note`, and did not finish it."""
 
     def open_links(self) -> Iterator[tuple[Json, int]]:
-        """Yield each link that those jobs have found and not finished, with its depth, the longest waiting first."""
+        """Yield each found page that lacks rows, with its depth, the longest waiting first."""
 
 
 @dataclass(frozen=True)
@@ -95,8 +117,8 @@ class UserFiles:
     """The headers with which to download `inputFile`."""
     done_rows: Callable[[], Iterator[Json]] = lambda: iter(())
     """Rows on this machine that count as being in the output already, for `skipDone`."""
-    notes: ResultNotes | None = None
-    """The notes of the file that the job adds to. Its finished items are left out, even without `skipDone`."""
+    index: ResultIndex | None = None
+    """The index of the file that the job adds to. Its finished items are left out, even without `skipDone`."""
     is_redo: bool = False
     """The list is what an earlier job left undone."""
     keep_rows: Callable[[int, list[bytes]], None] | None = None

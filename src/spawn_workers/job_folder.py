@@ -49,6 +49,16 @@ class Origin(StateFile):
     """Those of the list, of the worker, and of each setting that decides the rows."""
     code: str | None
     """That of a local worker's code. If it changes, the job is still the same, and warns of it."""
+    item_field: str | None = None
+    """`attachItemAs`, which `export` needs."""
+
+
+class History(StateFile):
+    """What tells whether a job may be resumed, and how long it has been paused."""
+
+    list_digest: str | None = None
+    """Of a list behind a link, as the job read it."""
+    paused_secs: float = 0
 
 
 N = TypeVar('N', bound=StateFile)
@@ -95,7 +105,12 @@ class JobFolder:
     @property
     def saved_at(self) -> float:
         """When the job last recorded its progress."""
-        return max(path.stat().st_mtime for path in (*self.path.glob(f'{STORE}*'), *self.state.glob(f'{CHECKPOINT}.*')))
+        return max(path.stat().st_mtime for path in self.saved_files())
+
+    def saved_files(self) -> list[Path]:
+        """Return the files that change as the job records its progress. A mere reader makes an empty `-wal` too."""
+        files = (*self.path.glob(STORE), *self.path.glob(f'{STORE}-wal'), *self.state.glob(f'{CHECKPOINT}.*'))
+        return [path for path in files if path.stat().st_size or path.name[-4:] != '-wal']
 
     @property
     def is_finished(self) -> bool:
@@ -132,6 +147,8 @@ class JobFolder:
         for place in (self.path, self.state, self.path / 'memory'):
             for draft in place.glob('.*.part'):
                 draft.unlink()
+        for scratch in self.state.glob('.*.rows'):
+            shutil.rmtree(scratch)
 
     def remove_checkpoint(self) -> None:
         """Delete the state of an earlier release, which a store has replaced."""

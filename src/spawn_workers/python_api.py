@@ -57,10 +57,10 @@ def run(  # noqa: PLR0913
         command: In place of `worker`, a command that reads items from standard input and prints JSON Lines.
         each: In place of `worker`, a command that is run once for each item, which takes the place of `{}`.
         urls: The items themselves, a table or column of pandas or Polars, or the path or link of a list.
-        out: A `.jsonl`, `.json`, `.csv` or `.xlsx` file for the rows.
+        out: A `.jsonl`, `.json`, `.csv`, `.xlsx` or `.parquet` file for the rows.
         storage: Where jobs are kept.
         **inputs: Any input of the Actor in snake_case, such as `max_retries`. They start from the recommended ones.
-            `workers`, `params`, `limit` and `verbose` are as their flags, and `setup` may be a function.
+            `workers`, `params`, `limit`, `verbose` and `fresh` are as their flags, and `setup` may be a function.
 
     Raises:
         JobError: The job was refused, or the disk is full.
@@ -196,7 +196,7 @@ def _arguments(  # noqa: PLR0913, PLR0917
         )
     if out is not None and Path(out) == STANDARD_OUTPUT:
         raise JobError('out cannot be "-" here: use `spawn_workers.stream` for the rows as they come.')
-    own = {name: keywords.pop(name, None) for name in ('params', 'limit', 'verbose')}
+    own = {name: keywords.pop(name, None) for name in ('params', 'limit', 'verbose', 'fresh')}
     setup, table = keywords.pop('setup') if callable(keywords.get('setup')) else None, None
     inputs = {_alias(name): _as_json(value) for name, value in keywords.items() if value is not None}
     if isinstance(inputs.get('workerInput'), Mapping):
@@ -222,7 +222,9 @@ def _arguments(  # noqa: PLR0913, PLR0917
     arguments = JobArguments(
         inputs, None, lists, command, out_path, Path(storage).expanduser(), each=each, function=function
     )
-    arguments = replace(arguments, setup=setup, limit=own['limit'], is_verbose=bool(own['verbose']))
+    arguments = replace(
+        arguments, setup=setup, limit=own['limit'], is_verbose=bool(own['verbose']), is_fresh=bool(own['fresh'])
+    )
     return arguments.with_params(as_params(own['params'] or {}, 'params')), table
 
 
@@ -233,7 +235,7 @@ def _is_iterable(urls: object) -> bool:
 def _alias(keyword: str) -> str:
     if field := Settings.model_fields.get('worker_count' if keyword == 'workers' else keyword):
         return field.alias or keyword
-    known = [*KEYWORDS.values(), 'command', 'each', 'out', 'storage', 'workers', 'params', 'limit', 'verbose']
+    known = [*KEYWORDS.values(), 'command', 'each', 'out', 'storage', 'workers', 'params', 'limit', 'verbose', 'fresh']
     matches = difflib.get_close_matches(keyword, known, n=1)
     hint = ''.join(f' Did you mean {match}?' for match in matches)
     raise JobError(f'{keyword} is not a setting of a job.{hint}')

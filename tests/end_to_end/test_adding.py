@@ -1,6 +1,7 @@
 """A result file that is added to, job after job, has each item's rows once."""
 
 import asyncio
+import re
 import shlex
 import shutil
 import signal
@@ -98,7 +99,7 @@ for url in sys.stdin.read().split():
     command = *flags(items('a', 'b', 'c'), out=out), '--skip-done', '--workers', 1, '--max-retries', 0
     assert cli(*command).stdout.split()[0] == 'Incomplete:'
     (tmp_path / 'mended').touch()
-    assert said('Rows', cli(*command).stdout).endswith('(1 added)')
+    assert 'run again' in said('Renewed', cli(*command).stdout)
     assert seen(tmp_path / out) == [item + page for item in 'abc' for page in '123']
 
 
@@ -130,12 +131,12 @@ def test_a_redo_adds_its_rows_once_though_a_twin_has_a_row(rows, cli, shell, fla
 
     with (tmp_path / 'rows.jsonl').open('a') as file:
         file.write('{"seen": "(by hand)"}\n')
-    assert shell(said('Redo', done.stdout)).returncode == (rows == 'nameless')
+    assert shell(said('Redo', done.stdout)).returncode == 0
     assert seen(tmp_path / 'rows.jsonl') == ['a', 'a', 'b', 'by hand', 'c', 'moved']
 
 
 @pytest.mark.parametrize('change', ['deleted', 'edited', 'restored', 'moved alone'])
-def test_the_notes_never_stand_in_for_rows_that_are_gone(change, night, tmp_path):
+def test_the_index_never_stands_in_for_rows_that_are_gone(change, night, tmp_path):
     path, words = tmp_path / 'rows.jsonl', ['a', 'b', 'c', 'd', 'e', 'moved']
     night(items('a', 'b', 'c', 'd', 'moved'))
     backup = path.read_text()
@@ -152,11 +153,12 @@ def test_the_notes_never_stand_in_for_rows_that_are_gone(change, night, tmp_path
     assert seen(path) == words
 
 
-def test_nameless_rows_that_were_edited_are_a_question(night, cli, flags, tmp_path):
+def test_lost_rows_that_name_no_item_leave_the_result_in_doubt(night, tmp_path):
     night(items('a', 'b'), rows='nameless')
     (tmp_path / 'rows.jsonl').write_text('{"seen": "(a)"}\n')
-    assert 'Set --match-field' in cli(*flags(items('a', 'b'), 'nameless'), '--skip-done').stderr
-    assert len(visits(tmp_path)) == 2
+    for words in ('abc', 'abcd'):
+        assert re.search('Not fully checked: .* has lost 1 row whose', night(items(*words), rows='nameless').stdout)
+    assert (len(visits(tmp_path)), seen(tmp_path / 'rows.jsonl')) == (4, ['a', 'c', 'd'])
 
 
 def test_an_item_without_a_row_is_not_taken_for_done_in_a_job_too_small_to_match(night, cli, flags, tmp_path):
@@ -193,21 +195,22 @@ def test_a_stopped_job_that_another_has_overtaken_adds_only_the_rest(rows, how, 
 
 
 @pytest.mark.parametrize('problem', ['damaged', 'newer'])
-def test_notes_that_cannot_be_read_are_named_before_any_start(problem, cli, flags, tmp_path):
-    with closing(sqlite3.connect(notes := tmp_path / 'rows.jsonl.spawn-workers')) as database:
-        database.execute('PRAGMA user_version = 3')
+def test_an_index_that_cannot_be_read_is_named_before_any_start(problem, cli, flags, tmp_path):
+    with closing(sqlite3.connect(index := tmp_path / 'rows.jsonl.spawn-workers')) as database:
+        database.execute('PRAGMA user_version = 4')
     if problem == 'damaged':
-        notes.write_text('x' * 200)
+        index.write_text('x' * 200)
     errors = cli(*flags(items('a')), '--skip-done').stderr
-    assert (notes.name in errors, problem in errors, visits(tmp_path)) == (True, True, [])
+    assert (index.name in errors, problem in errors, visits(tmp_path)) == (True, True, [])
 
 
-def test_rows_that_no_sheet_holds_go_to_another_file_without_being_run_again(cli, flags, tmp_path):
-    command = flags(items('a', 'b'), out='rows.xlsx')
-    done = cli(*command, env={'PAD': '40000'})
-    assert (done.returncode, 'another --out' in done.stderr, (tmp_path / 'rows.xlsx').exists()) == (1, True, False)
-    assert cli(*command, '--out', 'rows.csv').returncode == 0
-    assert (seen(tmp_path / 'rows.csv'), len(visits(tmp_path))) == (['a', 'b'], 2)
+def test_a_cell_that_no_sheet_holds_is_cut_and_can_be_exported_whole(cli, flags, tmp_path):
+    done = cli(*flags(items('a', 'b', 'c', 'd'), out='rows.xlsx'), env={'PAD': '40000'})
+    assert (done.returncode, seen(tmp_path / 'rows.xlsx')) == (0, list('abcd')) and '(pad)' in said('Cut', done.stdout)
+    assert cli('export', job_folder(tmp_path), 'rows.csv').returncode == 0
+    assert [(row['seen'], len(row['pad'])) for row in read_rows(tmp_path / 'rows.csv')] == [
+        (f'({each})', 40000) for each in 'abcd'
+    ]
 
 
 ACTOR = """

@@ -117,6 +117,20 @@ def test_further_pages_reach_a_file_that_has_been_edited(cli, tmp_path):
     assert [row['page'] for row in rows_in(tmp_path / 'out.jsonl')] == [0, 1, 2]
 
 
+def test_a_redo_adds_a_further_page_to_a_file_without_an_index(cli, shell, tmp_path):
+    code = """
+        def f(item, context):
+            context.user_data or context.next_page(page=2)
+            context.user_data and not os.path.exists('mended') and context.fail('broken')
+            return context.user_data
+    """
+    redo = said('Redo', cli(*function_job(tmp_path, code, ['http://127.0.0.1/api'])).stdout)
+    (tmp_path / 'out.jsonl.spawn-workers').unlink()
+    (tmp_path / 'mended').touch()
+    shell(f'{redo} --skip-done')
+    assert [row.get('page') for row in rows_in(tmp_path / 'out.jsonl')] == [None, 2]
+
+
 def test_a_redo_sends_the_post_that_failed_beside_others_to_its_url(cli, shell, tmp_path):
     code = """
         def f(item, context):

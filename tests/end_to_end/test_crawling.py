@@ -3,9 +3,7 @@
 import json
 import re
 import shlex
-import sqlite3
 import sys
-from contextlib import closing
 
 import pytest
 from support.results import job_folder, rows_in
@@ -66,11 +64,11 @@ def test_a_nightly_crawl_fetches_only_new_products(cli, shop, record, tmp_path):
     shop.put('c/a', '../p/1?utm_source=news ../p/4')
     assert cli(*CRAWL, '--skip-done').returncode == 0
     assert (shop.take_hits(), products(tmp_path)) == (['', 'c/a', 'c/b', 'p/4'], ['1', '2', '3', '4'])
-    assert 'has not seen their links' not in str(record('SUMMARY')['warnings'])
+    assert record('SUMMARY')['isComplete'] is None and 'did not look at finished pages' in record('SUMMARY')['message']
 
     (tmp_path / 'rows.jsonl.spawn-workers').unlink()
     cli(*CRAWL, '--skip-done')
-    assert 'has not seen their links' in str(record('SUMMARY')['warnings'])
+    assert (record('SUMMARY')['isComplete'], products(tmp_path)) == (None, ['1', '2', '3', '4'])
 
 
 def test_a_redo_follows_links_and_fetches_nothing_again(cli, shell, shop, record, tmp_path):
@@ -137,7 +135,7 @@ def test_skip_done_takes_up_the_links_that_a_crawl_left_open(limit, early_rows, 
         assert record('SUMMARY')['isComplete'] is False
         cli(*CRAWL, '--skip-done')
     assert sorted(row['n'] for row in rows_in(tmp_path / 'rows.jsonl')) == list(range(1, 16))
-    assert record('SUMMARY')['isComplete']
+    assert (record('SUMMARY')['isComplete'], record('SUMMARY')['items']['failed']) == (None, 0)
 
 
 def test_an_empty_list_of_links_is_no_row_and_a_malformed_one_is_told(cli, url_file, record, tmp_path):
@@ -147,16 +145,6 @@ def test_an_empty_list_of_links_is_no_row_and_a_malformed_one_is_told(cli, url_f
     done = cli(*CRAWL, '--require-rows')
     assert [item['url'] for item in record('FAILURES')['itemsWithoutRows']] == ['https://shop.test/captcha1']
     assert 'Skipped 1 link' in done.stdout and 'a link must be a URL' in done.stderr
-
-
-def test_notes_of_format_1_are_migrated(cli, url_file, record, tmp_path):
-    (tmp_path / 'shop.py').write_text('def scrape(url):\n    return {"n": 1} if url.endswith("a") else None')
-    url_file(['https://shop.test/a', 'https://shop.test/b'])
-    cli(*CRAWL)
-    with closing(sqlite3.connect(tmp_path / 'rows.jsonl.spawn-workers')) as notes:
-        notes.executescript('DROP TABLE open_links; PRAGMA user_version = 1')
-    cli(*CRAWL, '--skip-done')
-    assert record('SUMMARY')['itemsSkipped'] == 2
 
 
 def test_a_redo_keeps_to_the_depth(cli, shell, url_file, tmp_path):

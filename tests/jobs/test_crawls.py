@@ -108,7 +108,7 @@ def test_skip_done_leaves_out_the_links_that_the_output_has():
     platform.dataset('results').add(rows, 0)
     job = trial(1, 2, platform, outputDatasetId='results', skipDone=True, **ISOLATE).run()
     assert (job.delivered(), job.work(), job.summary['itemsSkipped']) == (all_but(100), 60, 40)
-    assert 'has not seen their links' in warned(job)
+    assert job.summary['isComplete'] is None and 'did not look at finished pages' in job.summary['message']
 
 
 @pytest.mark.parametrize(('limit', 'is_warned'), [({'maxTotalItems': 500}, True), ({}, False)])
@@ -116,7 +116,7 @@ def test_a_job_whose_start_page_is_skipped_is_known_for_a_crawl_only_by_its_limi
     platform = crawler(tree(100), 'actor')
     platform.dataset('results').add([json.dumps({'n': 0, 'url': url_of(0)}).encode()], 0)
     job = trial(1, 2, platform, outputDatasetId='results', skipDone=True, **ISOLATE, **limit).run()
-    assert (job.work(), 'has not seen their links' in warned(job)) == (0, is_warned)
+    assert (job.work(), job.summary['isComplete'] is None) == (0, is_warned)
 
 
 @pytest.mark.parametrize('kind', ['actor', 'runner'])

@@ -22,8 +22,9 @@ from ..local_job.disk_errors import explain_disk_errors
 from ..local_job.on_ranges.connection import embedded_platform, platform_api
 from ..local_job.process import PACKAGE
 from ..reports.masking import mask_text
+from ..results.job_result import JobResult
 from ..results.job_rows import JobRowsFile
-from ..results.out_file import JobRows, OutFile
+from ..results.out_file import OutFile
 from ..text import Line, escape_controls, short_path
 from ..words import count_of
 from .run import set_up_process
@@ -79,8 +80,8 @@ async def run_call(call: Call) -> int:
             lines.append(('Rows', short_path(out.path if out else rows)))
         if out and (succeeded or count):
             async with out.lock(asyncio.Event()):
-                with closing(out.open_notes()) as notes:
-                    written = out.write(folder, JobRows(rows, count), notes)
+                with closing(out.open_index()) as index:
+                    written = out.write(folder, JobResult(rows, count), index)
             lines += written.remarks()
             if kept := written.replaced:
                 lines.append(('Replaced', f'What {short_path(out.path)} held before is kept in {short_path(kept)}'))

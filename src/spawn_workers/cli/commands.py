@@ -52,6 +52,7 @@ _HELP = {  # These replace a field's description where that names input fields, 
     'plain_items': 'Items are any text, such as search terms or ids. --url-column picks their column.',
     'token': 'An API token. Prefer APIFY_TOKEN, which other users of this machine cannot see.',
 }
+_OUT_HELP = 'A .jsonl, .jsonl.gz, .json, .csv, .xlsx or .parquet file for the rows.'
 _TRY_INPUTS = (
     *('input_file', 'input_urls', 'url_column', 'plain_items', 'encoding'),
     *('worker_actor_id', 'setup', 'worker_input', 'allowed_hosts', 'required_fields'),
@@ -106,6 +107,10 @@ def _parser() -> argparse.ArgumentParser:
     item.set_defaults(start=_item)
     item.add_argument('folder', type=_path, metavar='JOB_FOLDER', help="The job's folder, in storage/spawn-workers/.")
     item.add_argument('item', metavar='ITEM', help='Its URL or text. If none is spelt so, it is matched loosely.')
+    export = commands.add_parser('export', help="write a job's rows to another file, or in another format")
+    export.set_defaults(start=_export)
+    export.add_argument('folder', type=_path, metavar='JOB_FOLDER', help="The job's folder, in storage/spawn-workers/.")
+    export.add_argument('file', type=_path, metavar='FILE', help=_OUT_HELP)
     call = commands.add_parser('call', help='run a parent Actor, which calls spawn-workers', allow_abbrev=False)
     _add_call_flags(call)
     make = commands.add_parser('make-actor', help='write an Actor around a function, for `apify push`')
@@ -117,9 +122,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def _add_path_flags(parser: argparse.ArgumentParser, input_help: str, out_help: str = '') -> None:
     parser.add_argument('--input', type=_path, metavar='FILE', help=input_help)
-    parser.add_argument(
-        '--out', type=_path, metavar='FILE', help=f'A .jsonl, .json, .csv or .xlsx file for the rows.{out_help}'
-    )
+    parser.add_argument('--out', type=_path, metavar='FILE', help=_OUT_HELP + out_help)
     parser.add_argument(
         '--storage', type=_path, default=JobArguments.storage, metavar='DIR', help='Where jobs are kept.'
     )
@@ -139,6 +142,7 @@ def _add_run_flags(run: argparse.ArgumentParser) -> None:
     help_text = 'A worker that reads its items from standard input, one a line, and prints its rows as JSON.'
     run.add_argument('--command', metavar='TEXT', help=help_text)
     _add_shared_flags(run, 'Take only the first N items of the list.')
+    run.add_argument('--fresh', action='store_true', help='Start a new job, even if a stopped one could be resumed.')
     run.add_argument('--verbose', action='store_true', help='Show what the workers print.')
     _add_path_flags(run, "The Actor's input as JSON. Flags override it.", ' - is standard output.')
     help_text = 'Flags that a job saved, to keep them out of the command that it printed.'
@@ -224,6 +228,7 @@ def _run(args: argparse.Namespace) -> Coroutine[Any, Any, int]:
         out=args.out,
         storage=args.storage,
         is_verbose=args.verbose,
+        is_fresh=args.fresh,
         head_start=args.head_start,
     )
     arguments = arguments.with_saved_flags(args.saved_flags) if args.saved_flags else arguments
@@ -252,6 +257,13 @@ def _item(args: argparse.Namespace) -> Coroutine[Any, Any, int]:
     from .item import show_item  # noqa: PLC0415
 
     return show_item(args.folder, args.item)
+
+
+def _export(args: argparse.Namespace) -> Coroutine[Any, Any, int]:
+    from ..job_folder import JobFolder  # noqa: PLC0415
+    from .export import export_rows  # noqa: PLC0415
+
+    return export_rows(JobFolder(args.folder.absolute()), args.file.absolute())
 
 
 def _call(args: argparse.Namespace) -> Coroutine[Any, Any, int]:

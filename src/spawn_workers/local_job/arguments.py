@@ -40,6 +40,8 @@ class JobArguments:
     limit: int | None = None
     """Only so many first items of the list are taken."""
     is_verbose: bool = False
+    is_fresh: bool = False
+    """Start a new job, even if a stopped one could be resumed."""
     head_start: Launch | None = None
     """It has started a worker before the flags were read."""
 

@@ -24,6 +24,7 @@ def display_of(job: PreparedJob, view: JobView, steps: NextSteps, run_link: Call
         rows_place=view.rows_place or (str(job.out.path) if job.out else RESULTS),
         held_rows_place=short_path(job.folder.path / HELD_ROWS),
         rejected_rows_place=short_path(job.folder.path / REJECTED_ROWS),
+        resumed=job.resumed,
         resume_command=with_cd(steps.resume, job.arguments.cwd) if view.shows_commands else None,
         redo_command=with_cd(steps.redo, job.arguments.cwd) if view.shows_commands else None,
     )

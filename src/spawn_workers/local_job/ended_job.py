@@ -29,6 +29,8 @@ class EndedJob:
         if not (self.written and self.written.replaced):
             return None
         kept = f'What the file held before is kept in {short_path(self.written.replaced)}'
+        if self.written.added is not None:
+            return kept
         if not self.result.summary.rows:
             return f'The new result is empty. {kept}'
         return kept if self.is_whole else f'The new result is partial. {kept}'

@@ -25,6 +25,7 @@ _LOCAL_ONLY = {
     'workerEach': 'each',
     'limit': 'limit',
     'verbose': 'verbose',
+    'fresh': 'fresh',
 }
 """What messages call the settings that only this machine has."""
 

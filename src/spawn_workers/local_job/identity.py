@@ -5,15 +5,16 @@ import itertools
 import json
 import logging
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..errors import DamagedCheckpointError, JobError
 from ..job_folder import JobFolder, Origin, jobs_path
-from ..setting_names import settings_list
+from ..setting_names import setting, settings_list
 from ..settings import Settings
 from ..text import short_path
+from .arguments import JobArguments
 from .lists import LocalList
 from .worker import LocalWorker
 
@@ -30,7 +31,7 @@ _SETTINGS_THAT_SHAPE_ROWS = {
 
 
 def origin_of(
-    settings: Settings, worker: LocalWorker | None, local_list: LocalList | None, limit: int | None
+    settings: Settings, worker: LocalWorker | None, local_list: LocalList | None, arguments: JobArguments
 ) -> Origin:
     """Return what makes a job the same job. Limits, the worker count, memory and the token do not."""
 
@@ -41,12 +42,13 @@ def origin_of(
         'list': local_list.digests() if local_list else values(_LIST),
         'worker': worker.identity if worker else values(_WORKER),
     }
-    if limit:
-        parts['limit'] = limit
+    parts['outFile'] = str((arguments.cwd / arguments.out_file).resolve()) if arguments.out_file else None
+    if arguments.limit:
+        parts['limit'] = arguments.limit
     if build := settings.worker_options.build:
         parts['workerOptions.build'] = build
     digests = {name: _digest(value) for name, value in parts.items()}
-    return Origin(parts=digests, code=worker.code_digest() if worker else None)
+    return Origin(parts=digests, code=worker.code_digest() if worker else None, item_field=settings.attach_item_as)
 
 
 @contextmanager
@@ -60,7 +62,9 @@ def open_job_folder(storage: Path, origin: Origin) -> Iterator[JobFolder]:
             folder.path.chmod(0o700)
             folder.remove_drafts()
             if folder.has_begun:
-                logger.info(f'This job is unfinished. To start it afresh instead, delete {short_path(folder.path)}')
+                logger.info(
+                    f'This job is unfinished, in {short_path(folder.path)}. {setting("fresh")} starts a new one.'
+                )
                 if (first := folder.read_state_file('origin', Origin)) and first.code != origin.code:
                     logger.warning("The worker's code has changed. The rows so far came from the old code, and stay.")
             folder.write_state_file('origin', origin)
@@ -79,20 +83,32 @@ def open_job_folder(storage: Path, origin: Origin) -> Iterator[JobFolder]:
             raise
 
 
-def _find(storage: Path, origin: Origin) -> JobFolder | None:
+def drop_unfinished(storage: Path, origin: Origin, is_stale: Callable[[JobFolder], bool]) -> None:
+    """Mark the stopped jobs of an origin as finished, if they are stale, so that the command starts a new one."""
+    while (folder := _find(storage, origin, warns=False)) and is_stale(folder):
+        with folder.lock():
+            folder.finish()
+
+
+def _find(storage: Path, origin: Origin, *, warns: bool = True) -> JobFolder | None:
     similar = None
     for folder in JobFolder.all_in(storage):
         if folder.is_finished:
             continue
         parts = _parts(folder)
-        if parts == origin.parts or folder.digest == _digest(origin.parts):
+        wanted = origin.parts if 'outFile' in parts else _without_out_file(origin.parts)  # As releases noted it.
+        if parts == wanted or folder.digest == _digest(wanted if parts else origin.parts):
             return folder
-        differing = {name for name, _ in parts.items() ^ origin.parts.items()}
-        if folder.has_begun and differing.isdisjoint({'list', 'worker', 'dryRun'}):
+        differing = {name for name, _ in parts.items() ^ wanted.items()}
+        if folder.has_begun and differing.isdisjoint({'list', 'worker', 'dryRun', 'outFile'}):
             similar = f'The unfinished one in {short_path(folder.path)} differs in {settings_list(sorted(differing))}.'
-    if similar:
+    if similar and warns:
         logger.warning(f'This is a new job, which starts from nothing. {similar}')
     return None
+
+
+def _without_out_file(parts: dict[str, str]) -> dict[str, str]:
+    return {name: value for name, value in parts.items() if name != 'outFile'}
 
 
 def _parts(folder: JobFolder) -> dict[str, str]:

@@ -49,7 +49,7 @@ def prepare_next_steps(arguments: JobArguments, settings: Settings, folder: JobF
     ]
     resume, redo = (shlex.join([_program(), 'run', *worker, *each, *rest]) for each in (lists, missing))
     if settings.max_depth is not None and arguments.out_file:
-        # As a list, missing pages would be at depth 0. The notes of the result file know their real depths.
+        # As a list, missing pages would be at depth 0. The index of the result file knows their real depths.
         redo = resume if settings.skip_done else f'{resume} --skip-done'
     return NextSteps(resume, redo)
 

@@ -5,17 +5,17 @@ import logging
 import shutil
 from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ..apify_api.runs import Json
-from ..environment import UserFiles
+from ..environment import Resumed, UserFiles
 from ..errors import JobError
 from ..job_folder import JobFolder, Origin
 from ..pool.launch import Launch
-from ..results.formats import export
+from ..results.index_file import IndexFile
 from ..results.out_file import OutFile
-from ..results.out_notes import OutNotes
 from ..setting_names import setting
 from ..settings import Settings
 from ..store.policy import FOUND_ITEMS_MAX
@@ -23,9 +23,10 @@ from ..text import short_path
 from ..upgrade.first_folders import add_origin
 from ..waiting import unless_stopped
 from .arguments import JobArguments
-from .identity import open_job_folder, origin_of
+from .identity import drop_unfinished, open_job_folder, origin_of
 from .job_view import JobView
 from .lists import STANDARD_INPUT, LocalList, find_list, first_items, list_reader, spool_standard_input
+from .resumption import Reader, has_other_list, is_behind_link, note_list, note_resumption, noting_digest
 from .runner_worker import RunnerWorker
 from .tokens import link_headers
 from .worker import LocalWorker, find_local_worker
@@ -42,22 +43,23 @@ class PreparedJob:
     worker: LocalWorker | None
     local_list: LocalList | None
     out: OutFile | None
-    notes: OutNotes | None
+    index: IndexFile | None
     is_redo: bool
     folder: JobFolder
     launch: Launch | None
     """How the pool starts its workers, if the worker is a function or an `--each` command."""
+    resumed: Resumed
 
     def user_files(self, view: JobView) -> UserFiles:
-        out, settings = self.out, self.settings
-        done_rows = (lambda: export.read_rows(out.path)) if out else view.done_rows
+        out, settings, read = self.out, self.settings, _reader(self.local_list, self.settings, self.arguments)
+        if read and is_behind_link(self.local_list, settings):
+            read = noting_digest(read, partial(note_list, self.folder))
+        done_rows = self.index.rows if self.index else view.done_rows
         return UserFiles(
-            local_list=first_items(
-                list_reader(self.local_list, settings, link_headers(settings)), self.arguments.limit
-            ),
+            local_list=read,
             link_headers=link_headers(settings),
             done_rows=done_rows if settings.skip_done and done_rows else UserFiles.done_rows,
-            notes=self.notes if out and out.adds else None,
+            index=self.index if out and out.adds else None,
             is_redo=self.is_redo,
         )
 
@@ -91,7 +93,7 @@ async def prepare(arguments: JobArguments, settings: Settings, view: JobView, st
         place = arguments.storage / 'datasets'
         raise JobError(f'{setting("inputUrlsDatasetId")} "{name}" was not found in {place}. Name a folder there.')
 
-    out = notes = None
+    out = index = None
     redone = local_list.summary_of_redone_job(storage) if local_list and names else None
     settings = _for_redo(settings, redone or {}, has_out_file=bool(arguments.out_file))
     if arguments.out_file:
@@ -105,13 +107,14 @@ async def prepare(arguments: JobArguments, settings: Settings, view: JobView, st
         )
 
     async with unless_stopped(stop):
-        origin = await asyncio.to_thread(origin_of, settings, worker, local_list, arguments.limit)
+        origin = await asyncio.to_thread(origin_of, settings, worker, local_list, arguments)
         digests = local_list.digests if local_list else list
         await asyncio.to_thread(add_origin, storage, origin, settings, worker.folder if worker else None, digests)
+        await asyncio.to_thread(_drop_stale_jobs, storage, origin, arguments, settings, local_list)
     folder = _open_folder(storage, origin, settings, stack)
     if out:
-        notes = await _lock_out_file(out, folder, settings, stop, stack)
-        if out.adds and _may_be_done_by_another_job(folder, notes):
+        index = await _lock_out_file(out, folder, settings, stop, stack)
+        if out.adds and _may_be_done_by_another_job(folder, index):
             logger.warning(
                 f'Another job has written {short_path(out.path)} since. A new job does what is still missing.'
             )
@@ -122,8 +125,30 @@ async def prepare(arguments: JobArguments, settings: Settings, view: JobView, st
         arguments = replace(arguments, lists=_with_spool(names, short_path(kept, arguments.cwd)))
         local_list = find_list(arguments.lists, settings, arguments, link_headers(settings))
     return PreparedJob(
-        arguments, settings, worker, local_list, out, notes, bool(out) and redone is not None, folder, launch
+        arguments,
+        settings,
+        worker,
+        local_list,
+        out,
+        index,
+        bool(out) and redone is not None,
+        folder,
+        launch,
+        note_resumption(folder),
     )
+
+
+def _reader(local_list: LocalList | None, settings: Settings, arguments: JobArguments) -> Reader | None:
+    return first_items(list_reader(local_list, settings, link_headers(settings)), arguments.limit)
+
+
+def _drop_stale_jobs(
+    storage: Path, origin: Origin, arguments: JobArguments, settings: Settings, local_list: LocalList | None
+) -> None:
+    if arguments.is_fresh:
+        drop_unfinished(storage, origin, lambda _: True)
+    elif is_behind_link(local_list, settings) and (read := _reader(local_list, settings, arguments)):
+        drop_unfinished(storage, origin, partial(has_other_list, read=read))
 
 
 def _for_redo(settings: Settings, summary: Json, *, has_out_file: bool) -> Settings:
@@ -146,15 +171,13 @@ def _launch(worker: RunnerWorker, arguments: JobArguments, settings: Settings) -
 
 async def _lock_out_file(
     out: OutFile, folder: JobFolder, settings: Settings, stop: asyncio.Event, stack: AsyncExitStack
-) -> OutNotes:
-    """Lock the result file, and return its notes as they then are."""
+) -> IndexFile:
+    """Lock the result file, and return its index as it then is."""
     if not settings.dry_run:
         await stack.enter_async_context(out.lock(stop))
     out.draft(folder).unlink(missing_ok=True)
     async with unless_stopped(stop):
-        notes = stack.enter_context(closing(await asyncio.to_thread(out.open_notes)))
-    notes.match_field = settings.named_match_field or notes.match_field
-    return notes
+        return stack.enter_context(closing(await asyncio.to_thread(out.open_index, settings.named_match_field)))
 
 
 def _open_folder(storage: Path, origin: Origin, settings: Settings, stack: AsyncExitStack) -> JobFolder:
@@ -169,11 +192,11 @@ def _open_folder(storage: Path, origin: Origin, settings: Settings, stack: Async
     return folder
 
 
-def _may_be_done_by_another_job(folder: JobFolder, notes: OutNotes) -> bool:
+def _may_be_done_by_another_job(folder: JobFolder, index: IndexFile) -> bool:
     """Tell whether another job has written the result since this one stopped, and the rows name no item to check."""
     if not folder.has_begun or folder.summary().get('matchField'):
         return False
-    return notes.has_write_after(folder.path.name, folder.saved_at)
+    return index.has_write_after(folder.path.name, folder.saved_at)
 
 
 def _with_spool(names: tuple[str, ...], spool: Path | str | None) -> tuple[str, ...]:

@@ -20,7 +20,11 @@ def last_message(view: View) -> tuple[Status, str]:
     if not (view.waits_for_runs or view.stop):
         return 'STARTED', f'Started {count_of(len(view.runs), "worker")}, without waiting for them.'
     status, how = _ending(view)
-    first = [f'{_LEADS[view.is_complete] if view.has_result else "No rows"}: {_tally(view)}.', *_about_list(view)]
+    first = [
+        f'{_LEADS[view.is_complete] if view.has_result else "No rows"}: {_tally(view)}.',
+        *_about_list(view),
+        *_about_resumption(view),
+    ]
     # A sentence that ends in a link must stay at the end.
     return status, ' '.join([*first, how, *view.remarks()] if how.endswith('.') else [*first, *view.remarks(), how])
 
@@ -44,6 +48,12 @@ def _about_list(view: View) -> Iterator[str]:
     facts = view.facts
     if skipped := facts.count('done_earlier'):
         yield f'{count_of(skipped, "item")} had rows already.'
+    if view.has_unseen_links:
+        yield f'{setting("skipDone")} did not look at finished pages again, so any new links on them are unseen.'
+    if facts.rows_gone:
+        yield f'The result file has lost {count_of(facts.rows_gone, "row")} whose item is not known.'
+    if facts.unread_lines:
+        yield f'{count_of(facts.unread_lines, "line")} of the list could not be read.'
     if found := facts.total - facts.listed_items:
         yield f'Links added {count_of(found, "item")}.'
     if facts.skipped_links:
@@ -56,6 +66,12 @@ def _about_list(view: View) -> Iterator[str]:
         yield f'{setting("maxDepth")} left out {links}.'
 
 
+def _about_resumption(view: View) -> Iterator[str]:
+    if rows := view.display.resumed.rows:
+        age = duration(view.secs)
+        yield f'Of its rows, {rows:,} {"is" if rows == 1 else "are"} from earlier, up to {age} old.'
+
+
 def _ending(view: View) -> tuple[Status, str]:
     """Return the job's status, and a sentence on how it ended."""
     stop, facts = view.stop, view.facts
@@ -66,7 +82,9 @@ def _ending(view: View) -> tuple[Status, str]:
         return 'FAILED', f'No item gave a row, because {"each" if view.is_matched else "the requests"} failed: {error}'
     if (of_ranges or view.by_kind['isolated']) and not (view.items_done or view.items_empty):
         return 'FAILED', f'The worker failed on everything. {view.last_failure}'.strip()
-    result = f'{count_of(view.output.rows, "row")} in {duration(view.secs)} from {count_of(len(view.runs), "run")}.'
+    result = (
+        f'{count_of(view.output.rows, "row")} in {duration(view.working_secs)} from {count_of(len(view.runs), "run")}.'
+    )
     return _by_tolerance(view, result, has_lost_ranges=of_ranges > 0) if view.items_failed else ('SUCCEEDED', result)
 
 

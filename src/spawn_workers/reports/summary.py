@@ -51,7 +51,7 @@ def summary(view: View) -> Summary:
         time=Times(
             started_at=clock.iso(facts.began_at + view.slept_secs),
             finished_at=clock.iso(view.now + view.slept_secs) if view.is_final else None,
-            secs=round(view.secs, 1),
+            secs=round(view.working_secs, 1),
         ),
         memory=job_findings(view.runs, view.finding, view.sizing),
         worker_error=view.worker_error and view.worker_error.text,

@@ -146,7 +146,18 @@ class View(ABC):
     @property
     def is_complete(self) -> bool | None:
         """False if something is known to be missing, True if every item is known to be finished, or else None."""
-        return self.items_done == self.facts.total and not self.is_full
+        if self.items_done < self.facts.total or self.is_full or self.facts.unread_lines:
+            return False
+        return None if self.has_unseen_links or self.facts.rows_gone else True
+
+    @property
+    def has_unseen_links(self) -> bool:
+        """Whether a crawl has skipped finished pages, which may have new links. A redo does not look for those."""
+        facts, settings = self.facts, self.settings
+        is_crawl = (
+            facts.is_crawl or facts.has_skipped_crawled or settings.max_depth is not None or settings.max_total_items
+        )
+        return bool(is_crawl and facts.count('done_earlier') and not facts.is_redo)
 
     @property
     def is_healthy(self) -> bool:
@@ -190,6 +201,11 @@ class View(ABC):
     @property
     def secs(self) -> float:
         return self.now - self.facts.began_at
+
+    @property
+    def working_secs(self) -> float:
+        """The job's time, without the pauses between its stops and resumptions."""
+        return max(0, self.secs - self.display.resumed.paused_secs)
 
     @cached_property
     def missing(self) -> Missing:

@@ -66,13 +66,8 @@ def _about_memory(view: View) -> Warnings:
 
 
 def _about_items(view: View) -> Warnings:
-    facts, settings = view.facts, view.settings
     yield from (('skipped', text) for text in view.missing.about_skipped())
     yield from trap_warnings(view.store) if view.is_final else ()
-    is_crawl = facts.is_crawl or settings.max_depth is not None or settings.max_total_items
-    if is_crawl and facts.done_field and facts.count('done_earlier'):  # No index file says that their links were run.
-        unseen = f'{setting("skipDone")} left out pages that had rows, so this job has not seen their links'
-        yield 'links', f'{unseen}. If an earlier crawl left pages out, go on with that job, or redo it.'
     if view.items_empty:
         yield 'empty', f'{count_of(view.items_empty, "item")} gave no row{commonest_causes(view, is_failure=False)}.'
 

@@ -1,16 +1,22 @@
 """Finds the items of a list that are done already, for `skipDone` and for a redo."""
 
+import itertools
 import logging
 import re
+from array import array
+from collections.abc import Callable
+from contextlib import aclosing
 
 from ..apify_api.runs import Json
 from ..errors import JobError
 from ..given_list import Batches, Row
 from ..rows.index import ItemIndex
+from ..rows.links import shares_url
 from ..rows.match_field import find_field
 from ..rows.names import line_name, name_at, names_in
 from ..setting_names import setting
 from ..settings import Settings
+from ..store.records import Facts
 from .done_links import is_further_request, link_note
 from .earlier_result import EarlierResult
 
@@ -20,75 +26,90 @@ _USUAL_FIELDS = {
 }
 """What workers call the field that has a row's URL or text, from the surest name to the least sure."""
 
+CRAWL_CHECKS = 1000
+"""So many finished items are looked at, to see whether they were pages of a crawl."""
+
 logger = logging.getLogger(__name__)
 
 
 class DoneItems:
-    """Tells which items are done, from a result file's notes and from the earlier rows that no notes explain."""
+    """Tells which items are done: from a result file's index, and from the rows of an output dataset."""
 
     def __init__(self, earlier: EarlierResult, settings: Settings, *, sees_columns: bool) -> None:
-        self._settings, self._earlier = settings, earlier
-        self._notes = self._earlier.notes
+        self._settings, self._earlier, self._file = settings, earlier, earlier.index
         self.field: str | None = None
-        """The field in which the earlier rows name their items, if there are such rows."""
+        """The field in which the earlier rows name their items, if there are such rows without an index."""
         self._key = 'text' if settings.plain_items else 'url'
         self._tells_lines_apart = sees_columns or bool(settings.attach_item_as)
         """Lines of the list that share a URL can give different rows, by their other columns."""
-        self._index, self._has_row = ItemIndex(), bytearray()
+        self._index, self._has_row, self._shared = ItemIndex(), bytearray(), set[int]()
+        self._checks_left, self._has_skipped_crawled = CRAWL_CHECKS, False
 
-    async def load(self, output_id: str | None, batches: Batches) -> None:
+    def note_in(self, facts: Facts) -> None:
+        """Tell a new store what the earlier rows leave in doubt, once the list has been read."""
+        facts.done_field, facts.has_skipped_crawled = self.field, self._has_skipped_crawled
+        facts.rows_gone = self._file.rows_gone if self._file else 0
+        facts.is_redo = self._earlier.is_redo
+
+    async def load(self, output_id: str | None, read: Callable[[], Batches]) -> None:
         """Match the earlier rows to the list, or refuse if it is in doubt which of their fields names the items."""
+        if self._file and self._tells_lines_apart:
+            await self._find_shared_names(read())
         if not self._settings.skip_done:
             return
         await self._earlier.wait_for_counts(output_id)
-        sample = await anext(self._earlier.pages(output_id), None)
-        if not (sample or (self._notes and self._tells_lines_apart)):
+        if not (sample := await anext(self._earlier.pages(output_id), None)):
             return
-        has_names = False
-        async for batch in batches:
-            names = [name_at(row.item, self._key) or '' for row in batch if isinstance(row, Row)]
-            self._index.add(names)
-            self._has_row += bytes(len(names))
-            has_names = has_names or any(names)
-        if not (sample and self._has_row):
+        async for batch in read():
+            self._index.add([name_at(row.item, self._key) or '' for row in batch if isinstance(row, Row)])
+        self._has_row = bytearray(self._index.size)
+        if not self._index.size:
             return
-        given = self._settings.named_match_field or self._remembered_field(sample)
-        usual = self._usual_field(sample)
-        if not (has_names and (field := given or usual or find_field(self._index, sample, len(sample)).field)):
+        given, usual = self._settings.named_match_field, self._usual_field(sample)
+        field = given or usual or (self._index.has_names and find_field(self._index, sample, len(sample)).field)
+        if not (field and self._index.has_names):
             raise _doubt_error('no field of the rows so far names an item')
         await self._mark(output_id, field)
         if not given:
             await self._confirm(output_id, field, is_usual=bool(usual))
+        if self._file and self._file.needs_field:  # From here on, only its index speaks for the file.
+            self._file.compare(field)
+            self._has_row = bytearray(self._index.size)
+            await self._mark(output_id, field)
         self.field = field
-        if self._notes:
-            self._notes.match_field = field
         logger.info(f'Items that the field "{field}" of an earlier row names are left out.')
 
     def without_done(self, rows: list[Row]) -> list[Row]:
-        names, notes = [name_at(row.item, self._key) for row in rows], self._notes
-        matches = self._index.find(names) if self._index.size else [None] * len(rows)
-        are_done = [bool(match and self._has_row[match.places[0]]) for match in matches]
-        if notes and notes.unexplained_rows is not None:
-            for number, (row, name, match) in enumerate(zip(rows, names, matches, strict=True)):
-                is_shared = self._tells_lines_apart and match and len(match.places) > 1
-                are_done[number] |= notes.has_finished(line_name(name or '', row.item) if is_shared else name or '')
-        elif notes and not self._settings.skip_done and any(notes.has_finished(name or '') for name in names):
-            raise JobError(
-                'Rows of these items have been added to the file before. It has changed since, and its rows name no '
-                f'items, so they might be added twice. Choose another {setting("outFile")}.'
-            )
-        for number, row in enumerate(rows):
-            if is_further_request(row.item, notes):
-                are_done[number] = bool(notes and notes.has_finished(link_note(row.item, has_rows=True)))
-        return [row for row, is_done in zip(rows, are_done, strict=True) if not is_done]
+        names = [name_at(row.item, self._key) for row in rows]
+        matches = self._index.find(names) if any(self._has_row) else [None] * len(rows)
+        return [
+            row
+            for row, name, match in zip(rows, names, matches, strict=True)
+            if not self._is_done(row.item, name or '', has_row=bool(match and self._has_row[match.places[0]]))
+        ]
 
-    def _remembered_field(self, sample: list[Json]) -> str | None:
-        """Return the field of the notes. If the file has changed, it must still name items that they know."""
-        if not (self._notes and (field := self._notes.match_field)):
-            return None
-        names = [name for row in sample if (name := name_at(row, field))]
-        is_current = self._notes.unexplained_rows is not None
-        return field if any(is_current or self._notes.has_finished(name) for name in names) else None
+    def _is_done(self, item: Json, name: str, *, has_row: bool) -> bool:
+        file = self._file
+        if is_further_request(item, file):
+            return bool(file and file.has_note(link_note(item, has_rows=True)) and not file.has_lost(name))
+        if not file:
+            return has_row
+        is_done = file.has_finished(name, *[line_name(name, item)] if hash(name) in self._shared else ())
+        if is_done and self._checks_left and not shares_url(item):
+            self._checks_left -= 1
+            self._has_skipped_crawled |= file.has_note(link_note(item, has_rows=True))
+        return is_done or has_row
+
+    async def _find_shared_names(self, batches: Batches) -> None:
+        """Find the names that several lines have. A list whose start has no other columns is not read on."""
+        hashes = array('q')
+        async with aclosing(batches):  # type: ignore[type-var]
+            async for batch in batches:
+                rows = [row for row in batch if isinstance(row, Row)]
+                if not hashes and rows and not any('userData' in row.item for row in rows):
+                    return
+                hashes.extend(hash(name_at(row.item, self._key) or '') for row in rows)
+        self._shared = {one for one, other in itertools.pairwise(sorted(hashes)) if one == other}
 
     def _usual_field(self, sample: list[Json]) -> str | None:
         """Return the field whose name suggests that it holds the item.
@@ -106,15 +127,15 @@ class DoneItems:
 
     async def _mark(self, output_id: str | None, field: str) -> None:
         """Mark the items that this field names. A redo's items lacked a row, so a near match is another item's."""
-        has_field = False
+        has_field = None
         async for rows in self._earlier.pages(output_id):
             names = [name_at(row, field) for row in rows]
-            has_field = has_field or any(names)
+            has_field = bool(has_field or any(names))
             for match in filter(None, self._index.find(names)):
                 if (match.is_exact or not self._earlier.is_redo) and not self._has_row[match.places[0]]:
                     for place in match.places:
                         self._has_row[place] = True
-        if not has_field:
+        if has_field is False:
             raise _doubt_error(f'no row so far has the field "{field}"')
 
     async def _confirm(self, output_id: str | None, field: str, *, is_usual: bool) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..apify_api.runs import Json
-from ..environment import ResultNotes
+from ..environment import ResultIndex
 from ..rows.links import is_next_page, shares_url
 from ..rows.names import name_at
 from ..sources import Deduplicator
@@ -12,21 +12,26 @@ from .earlier_result import EarlierResult
 
 
 def link_note(request: Json, *, has_rows: bool) -> str:
-    """Return the name by which a result file's notes know a crawled page, however a later link spells its URL."""
+    """Return the name by which a result file's index knows a crawled page, however a later link spells its URL."""
     return f'{"#rows" if has_rows else "#links"} {unique_key(request)}'
 
 
-def is_further_request(item: Json, notes: ResultNotes | None) -> bool:
+def row_note(request: Json) -> str:
+    """Return the same for a page that only a row of the file tells of."""
+    return f'#named {unique_key(request)}'
+
+
+def is_further_request(item: Json, index: ResultIndex | None) -> bool:
     """Return whether a crawl has found an item that shares its URL, so that rows with that URL say nothing of it."""
     if not shares_url(item):
         return False
-    return is_next_page(item) or bool(notes and notes.is_open(link_note(item, has_rows=True)))
+    return is_next_page(item) or bool(index and index.is_open(link_note(item, has_rows=True)))
 
 
-def open_links(notes: ResultNotes, text_field: str | None, max_depth: int | None) -> Iterator[tuple[Json, int]]:
+def open_links(index: ResultIndex, text_field: str | None, max_depth: int | None) -> Iterator[tuple[Json, int]]:
     """Yield the links that earlier crawls have left open and that this one may take up, each with its depth."""
     key = 'text' if text_field else 'url'
-    for item, depth in notes.open_links():
+    for item, depth in index.open_links():
         if key in item and (max_depth is None or depth <= max_depth):
             yield item | {text_field or key: item[key]}, depth
 
@@ -39,16 +44,21 @@ class DoneLinks:
         self._with_rows = Deduplicator() if done_field else None
 
     async def load(self, output_id: str | None = None, rows_before: int | None = None) -> None:
+        if self._field and (index := self._earlier.index) and index.needs_field:  # The job is resumed.
+            index.compare(self._field)
         if self._with_rows and self._field:
             async for rows in self._earlier.pages(output_id, rows_before):
                 for row in rows:
                     self._with_rows.is_new({self._key: name_at(row, self._field)})
 
     def has(self, request: Json) -> bool:
-        name = None if shares_url(request) else request[self._key]
-        if name and self._with_rows and self._with_rows.has({self._key: name}):
+        name, index, is_shared = request[self._key], self._earlier.index, shares_url(request)
+        if not is_shared and self._with_rows and self._with_rows.has({self._key: name}):
             return True
-        if not (notes := self._earlier.notes) or notes.unexplained_rows is None:
-            return False
-        names = [name, link_note(request, has_rows=True), self._earlier.is_redo and link_note(request, has_rows=False)]
-        return any(notes.has_finished(each) for each in names if each)
+        notes = [link_note(request, has_rows=True), *[link_note(request, has_rows=False)] * self._earlier.is_redo]
+        if is_shared:
+            return bool(index and any(map(index.has_note, notes)) and not index.has_lost(name))
+        return bool(index and index.has_finished(name, name, row_note(request), *notes))
+
+    def has_lost(self, request: Json) -> bool:
+        return bool((index := self._earlier.index) and index.has_lost(request[self._key]))

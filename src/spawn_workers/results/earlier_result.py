@@ -33,15 +33,12 @@ async def earlier_rows(
 
 
 class EarlierResult:
-    """A result file's notes on the items that earlier jobs have finished, and the rows that no notes explain."""
+    """A result file's index, and the rows that have none: those of a dataset, or of a file that no job has written."""
 
     def __init__(self, files: UserFiles, settings: Settings, api: 'Api | None' = None) -> None:
         self._api, self._file_rows = api, files.done_rows
-        self.is_redo = files.is_redo
+        self.is_redo, self.index = files.is_redo, files.index
         self._required = settings.required_fields or []
-        self.notes = files.notes
-        if self._required and not all(has_fields(row, self._required) for row in self._file_rows()):
-            self.notes = None  # They call items finished whose rows do not count any more.
 
     async def wait_for_counts(self, output_id: str | None) -> None:
         """Wait until the output's count has the rows that were written a moment ago."""
@@ -49,7 +46,7 @@ class EarlierResult:
 
     async def pages(self, output_id: str | None, stop: int | None = None) -> AsyncIterator[list[Json]]:
         """Yield the rows that only their own fields can tie to items."""
-        file_rows = itertools.islice(self._file_rows(), self.notes.unexplained_rows if self.notes else None)
+        file_rows = iter(()) if self.index and not self.index.needs_field else self._file_rows()
         async for rows, _ in earlier_rows(self._api, file_rows, output_id, stop=stop):
             if results := [row for row in rows if not is_error_row(row) and has_fields(row, self._required)]:
                 yield results

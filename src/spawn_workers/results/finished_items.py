@@ -1,4 +1,4 @@
-"""Collects what a job has finished and which links it has left open, for the notes beside its result file."""
+"""Collects what a job has finished and which links it has left open, for the index beside its result file."""
 
 from array import array
 from collections.abc import Iterator, Sequence
@@ -10,14 +10,14 @@ from ..rows.links import shares_url
 from ..rows.names import line_name, name_at
 from ..scratch import ScratchDatabase
 from .done_links import link_note
-from .out_notes import LinkNote, item_key
+from .index_file import LinkNote, item_key
 
 ItemResultKind = Literal['missing', 'partial', 'finished', 'crawled', 'links']
 """A `partial` item may have more rows. In a crawl, a finished page is `crawled`, or `links` if it gave no row."""
 
 
 class ItemResult(NamedTuple):
-    """What came of an item, for the notes of a result file."""
+    """What came of an item, for the index of a result file."""
 
     kind: ItemResultKind
     depth: int
@@ -31,18 +31,17 @@ class FinishedItems:
 
     def __init__(self) -> None:
         self.keys: Sequence[int] = ()
-        self.shared_names: set[int] = set()
-        """The hashes of the URLs that further pages, or other requests, share."""
         self._finished, self._missing, self._partial = array('q'), set[int](), set[int]()
         self._names = array('q')
         """For each key in `_finished`, the key of its item's bare name."""
         self._links = ScratchDatabase('CREATE TABLE links (item INTEGER, depth INTEGER, was_run INTEGER, request BLOB)')
 
+    def add_key(self, key: int) -> None:
+        """Note a finished item that is nothing but a URL."""
+        self._finished.append(key)
+        self._names.append(key)
+
     def add(self, item: Json, result: ItemResult) -> None:
-        if result.kind == 'finished' and len(item) == 1 and isinstance(url := item.get('url'), str):  # Most items.
-            self._finished.append(key := item_key(url))
-            self._names.append(key)
-            return
         if result.depth:
             # A later job takes an open link up, since the page that has it may not be fetched again.
             is_open = result.kind in ('partial', 'missing') and (shares_url(item) or not result.is_gone)
@@ -51,8 +50,6 @@ class FinishedItems:
         name = name_at(item, 'url') or name_at(item, 'text')
         if not name or (result.depth and result.kind == 'missing'):  # A link has no twin in the list.
             return
-        if shares_url(item):
-            self.shared_names.add(hash(name))
         keys = list(map(item_key, _note_names(name, item, result)))
         if result.kind == 'partial':
             self._partial.add(keys[0])

@@ -3,25 +3,29 @@
 import asyncio
 import itertools
 import logging
+import shlex
 import shutil
-from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Sequence
-from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, asynccontextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from filelock import AsyncFileLock, Timeout
 
 from ..errors import JobError
 from ..job_folder import JobFolder, StateFile, file_digest
-from ..rows.names import name_at
 from ..setting_names import setting
 from ..text import short_path
 from ..waiting import unless_stopped
 from ..words import count_of
-from .formats import export, json_rows
+from .formats import export
 from .formats.json_rows import RowsToWrite
-from .out_notes import LinkNote, OutNotes, item_key
-from .repeats import Known, find_lost, find_repeats
+from .index_file import IndexFile
+from .job_result import JobResult
+from .merging import Merge, UniqueBy, merge
+
+CELLS_NAMED = 10
 
 logger = logging.getLogger(__name__)
 
@@ -29,31 +33,18 @@ logger = logging.getLogger(__name__)
 class _Export(StateFile):
     """What a job has written to one file, however often it was resumed."""
 
-    rows: int = 0
-    """How many of the job's rows are in the file."""
     digest: str = ''
     """The file's digest, as the job left it."""
-    rows_if_unwritten: int | None = None
-    """Set just before the draft replaces the file. It stands for `rows` if the process died before that happened."""
     kept_as: str | None = None
     """The name, in the job's folder, of the copy of what the file held before."""
+    rows: int = 0
+    """How many of the job's rows are in the file, if its index does not say."""
+    rows_if_unwritten: int | None = None
+    """Earlier releases set it just before a write. It stands for `rows` if they died before the file changed."""
 
 
 class _Exports(StateFile):
     files: dict[str, _Export] = {}  # noqa: RUF012
-
-
-@dataclass(frozen=True)
-class JobRows:
-    """A job's rows, and what is known of its items."""
-
-    path: Path
-    count: int
-    match_field: str | None = None
-    finished: Collection[int] = ()
-    """The `item_key` of each item that the job has finished."""
-    links: Iterable[LinkNote] = ()
-    shared_names: Collection[int] = ()
 
 
 @dataclass(frozen=True)
@@ -65,17 +56,29 @@ class WriteOutcome:
     """How many rows the file has gained, or None if it was written anew."""
     repeats: int
     """How many rows were not added, since the file had them."""
-    escaped_cells: int
+    changes: export.Changes
+    has_renewed: bool
+    """Rows of items that were run again have taken the place of their old ones."""
     replaced: Path | None
     """A copy of what the file held before."""
 
     def remarks(self) -> Iterator[tuple[str, str]]:
         """Yield what the user must know of how the file differs from the job's rows, each with a label."""
-        repeats, cells = count_of(self.repeats, 'row'), count_of(self.escaped_cells, 'cell')
+        repeats, cells = count_of(self.repeats, 'row'), count_of(self.changes.escaped_cells, 'cell')
         if self.repeats:
             yield 'Left out', f"{repeats} whose item, address or unique fields the file had. The job's folder has all."
-        if self.escaped_cells:
+        if self.changes.escaped_cells:
             yield 'Guarded', f"{cells} got a ' in front, so as not to run as a formula. An .xlsx result needs none."
+        if cut := self.changes.cut_cells:
+            which = ', '.join(cut[:CELLS_NAMED]) + (
+                f' and {len(cut) - CELLS_NAMED:,} more' if len(cut) > CELLS_NAMED else ''
+            )
+            yield (
+                'Cut',
+                f"{count_of(len(cut), 'cell')} too long for a sheet: {which}. The job's folder has all the text.",
+            )
+        if self.has_renewed:
+            yield 'Renewed', 'The file lacked rows of some items. Those were run again, and have their new rows only.'
 
 
 @dataclass(frozen=True)
@@ -114,77 +117,65 @@ class OutFile:
             path.unlink(missing_ok=True)  # The library sees that, and a job that waits makes a new one.
             await lock.release()
 
-    def open_notes(self) -> OutNotes:
-        """Return the file's notes, or refuse a file that rows cannot be added to."""
-        notes = OutNotes(self.path.resolve())
-        if self.adds and notes.unexplained_rows is None:
-            self._count_rows()
-        return notes
+    def open_index(self, match_field: str | None = None) -> IndexFile:
+        """Return the file's index, or refuse a file that rows cannot be added to."""
+        index = IndexFile(self.path.resolve(), self.item_field, self.required, adds=self.adds)
+        with ExitStack() as on_error:
+            on_error.callback(index.close)
+            if self.adds:
+                index.compare(match_field)
+            on_error.pop_all()
+        return index
 
     def draft(self, folder: JobFolder) -> Path:
         """Return the temporary file, whose name is fixed so that the job, once resumed, can remove it."""
         return self.path.resolve().with_name(f'.spawn-workers-{folder.digest}.tmp')
 
-    def write(self, folder: JobFolder, rows: JobRows, notes: OutNotes) -> WriteOutcome:
+    def write(self, folder: JobFolder, result: JobResult, index: IndexFile) -> WriteOutcome:
         """Put the job's rows in the file, in one step."""
-        target, draft = self.path.resolve(), self.draft(folder)
-        exports = folder.read_state_file('exports', _Exports) or _Exports()
-        last, has_old = exports.files.get(str(target), _Export()), export.has_content(target)
-        is_ours = has_old and file_digest(target) == last.digest
-        first = last.rows
-        if last.rows_if_unwritten is not None and not is_ours:  # The last write never took place.
-            first = last.rows_if_unwritten
-        new = RowsToWrite(rows.path, first if self.adds and has_old else 0, self.item_field, required=self.required)
-        notes.refresh()  # The user may have changed the file while the job ran.
-        if not self.adds:
-            notes.forget()
-        field = notes.match_field = notes.match_field or rows.match_field
-        may_lack_rows = new.first > 0 and not notes.has_write_of(folder.path.name)
-        if may_lack_rows and field:
-            new = replace(new, again=find_lost(self.path, new, field))
-        if self.adds:
-            new = replace(
-                new,
-                left_out=find_repeats(
-                    self.path, new, field, self.unique_by, Known(notes.has_finished, rows.shared_names)
-                ),
-            )
-        added = rows.count - new.first + len(new.again) - len(new.left_out)
-        kept_as = last.kept_as
+        draft = self.draft(folder)
         try:
-            escaped = export.write_draft(draft, self.path, new, add=self.adds)
-            if has_old and not self.adds and not is_ours:
-                kept_as = _back_up(target, folder)
-            written = _Export(rows=rows.count, digest=file_digest(draft), rows_if_unwritten=new.first, kept_as=kept_as)
-            if may_lack_rows:  # Then only the rows themselves can tell what is done.
-                notes.add_write('', written.digest, (self._count_rows() if self.adds else 0) + added, (), rows.links)
-            else:
-                unexplained = self._count_rows() if notes.unexplained_rows is None else notes.unexplained_rows
-                finished = _confirmed(rows, rows.finished, field)
-                notes.add_write(folder.path.name, written.digest, unexplained, finished, rows.links)
-            exports.files[str(target)] = written
-            folder.write_state_file('exports', exports)
-            draft.replace(target)
+            with TemporaryDirectory(prefix='.', suffix='.rows', dir=folder.state) as scratch:
+                return self._write(folder, result, index, draft, Path(scratch, 'rows.jsonl'))
+        except JobError as error:
+            command = shlex.join(['spawn-workers', 'export', short_path(folder.path)])
+            raise JobError(
+                f'{error} The rows are in {short_path(result.path)}. To write them elsewhere: {command} FILE'
+            ) from None
         finally:
             draft.unlink(missing_ok=True)
-        written.rows_if_unwritten = None
+
+    def _write(self, folder: JobFolder, result: JobResult, index: IndexFile, draft: Path, rows: Path) -> WriteOutcome:
+        target, job = self.path.resolve(), folder.path.name
+        exports = folder.read_state_file('exports', _Exports) or _Exports()
+        last, has_old = exports.files.get(str(target), _Export()), export.has_content(target)
+        if self.adds:  # The user may have changed the file while the job ran.
+            index.compare(index.match_field or result.done_field or result.naming_field)
+        index.match_field = index.match_field or result.naming_field
+        is_ours = has_old and file_digest(target) == last.digest
+        rows_before = last.rows if is_ours or last.rows_if_unwritten is None else last.rows_if_unwritten
+        first, write = index.rows_written_by(job, rows_before), index.begin_write(job, result.count)
+        with rows.open('wb') as file:
+            index.add_rows(result.write_in_order(file, index, first), write)
+        merged = Merge(result.count, 0, None)
+        if self.adds and has_old:
+            merged = merge(index, write, self.path, rows, UniqueBy(self.unique_by, self.required, self.item_field))
+        changes = export.write_draft(draft, self.path, RowsToWrite(rows, self.item_field, merged.drops), add=self.adds)
+        kept_as = last.kept_as
+        if has_old and (merged.drops or not self.adds) and not is_ours:
+            kept_as = _back_up(target, folder)
+        try:
+            digest = index.end_write(write, draft, result.finished.keys, result.finished.links())
+        except OSError as error:
+            raise JobError(f'Cannot write the index of {short_path(self.path)}: {error.strerror}.') from None
+        exports.files[str(target)] = _Export(digest=digest, kept_as=kept_as, rows=result.count)
         folder.write_state_file('exports', exports)
+        draft.replace(target)
+        left_out = max(0, merged.left_out - first)  # Its own earlier rows are no news.
         replaced = folder.path / kept_as if kept_as else None
-        return WriteOutcome(self.path, added if self.adds else None, len(new.left_out), escaped, replaced)
-
-    def _count_rows(self) -> int:
-        return sum(1 for _ in export.read_rows(self.path))
-
-
-def _confirmed(rows: JobRows, finished: Collection[int], field: str | None) -> Collection[int]:
-    """Return the finished items, without those that have no row by the file's matching field.
-
-    A job of a few items may not find the field by itself, and then takes an item without a row for finished.
-    """
-    if rows.match_field or not field:
-        return finished
-    named = {item_key(name_at(json_rows.parse_row(row), field) or '') for row in json_rows.lines(rows.path)}
-    return named if named <= set(finished) else finished
+        return WriteOutcome(
+            self.path, merged.added if self.adds else None, left_out, changes, bool(merged.drops), replaced
+        )
 
 
 def _back_up(path: Path, folder: JobFolder) -> str:

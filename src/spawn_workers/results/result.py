@@ -33,7 +33,7 @@ class Result:
 
     def to_pandas(self) -> Any:
         """Return the rows in the list's order, beside its own columns. A missing item has one row, with an `error`."""
-        if not JobFolder(self.folder).has_store:
+        if not self.rows_file:
             raise JobError('This job has run nothing, so it has no table.')
         with closing(StoreReader(self.folder)) as store:
             return to_pandas(store, self.rows_file, self.summary.match_field, self.given_table)

@@ -1,8 +1,8 @@
 """Joins a job's rows to its list, as a pandas table."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,14 +11,13 @@ from ..apify_api.bodies import parse_object
 from ..apify_api.runs import Json
 from ..errors import JobError
 from ..reports import left_out
-from ..rows.index import ItemIndex
 from ..rows.links import is_next_page
-from ..rows.names import name_at
 from ..sources import Item, Request, SkippedRow
 from ..sources.urls import as_url
 from ..store.queries import Entry, StoreReader
 from ..store.schema import STATES
 from .formats.json_rows import parse_row
+from .item_rows import RowsByItem
 
 ERROR = 'error'
 EXACT_FLOAT_MAX = 2**53
@@ -45,13 +44,14 @@ class _Line(NamedTuple):
     """That of its item in the list, or of the item whose further page it is. None for any other link."""
 
 
-def to_pandas(store: StoreReader, rows_file: Path | None, match_field: str | None, given: GivenTable | None) -> Any:
+def to_pandas(store: StoreReader, rows_file: Path, match_field: str | None, given: GivenTable | None) -> Any:
     try:
         import pandas as pd  # noqa: PLC0415 - only this needs it
     except ImportError:
         raise JobError('to_pandas needs pandas: run pip install pandas') from None
 
-    lines, name_field = list(_lines(store, rows_file, match_field)), store.facts.name_field
+    with closing(RowsByItem(store, rows_file, match_field or 'input')) as rows:
+        lines, name_field = list(_lines(store, rows)), store.facts.name_field
     if given:
         lines, own = _beside_table(pd, lines, given)
     else:
@@ -81,19 +81,19 @@ def _order(line: _Line) -> float:
     return math.inf if line.position is None else line.position
 
 
-def _lines(store: StoreReader, rows_file: Path | None, match_field: str | None) -> Iterator[_Line]:
+def _lines(store: StoreReader, rows: RowsByItem) -> Iterator[_Line]:
     """Yield the rows of each item, and then those that cannot be tied to one."""
-    entries, positions = list(store.entries(*STATES, 'disallowed')), dict[int | None, int]()
-    rows = _rows_by_item(store, entries, rows_file, match_field)
-    for place, entry in enumerate(entries):
+    positions: dict[int | None, int] = {}
+    for entry in store.entries(*STATES, 'disallowed'):
         if entry.parent_id is None and not entry.depth:
             positions[entry.id] = entry.number
         elif entry.parent_id in positions and is_next_page(parse_object(entry.request)):
             positions[entry.id] = positions[entry.parent_id]
         name, error = store.name_in(entry.request), _error_of(entry)
-        for row in rows.get(place) or [{}] * bool(error or not entry.depth):
+        own = list(map(parse_row, rows.of(entry.id, entry.rows_at, entry.rows_bytes).splitlines()))
+        for row in own or [{}] * bool(error or not entry.depth):
             yield _Line(entry, name, row, error, positions.get(entry.id))
-    yield from (_Line(None, None, row) for row in rows.get(None, ()))
+    yield from (_Line(None, None, parse_row(line)) for line in rows.without_item())
 
 
 def _error_of(entry: Entry) -> str | None:
@@ -102,33 +102,6 @@ def _error_of(entry: Entry) -> str | None:
     if entry.state in ('done', 'unchecked'):
         return None
     return entry.error.reason if entry.error else 'the job stopped before it was run'
-
-
-def _rows_by_item(
-    store: StoreReader, entries: list[Entry], rows_file: Path | None, match_field: str | None
-) -> dict[int | None, list[Json]]:
-    """The pool knows where each item's rows lie. Other rows are tied to items by the field that names them."""
-    starts = {each.rows_at: place for place, each in enumerate(entries) if each.rows_bytes and each.run_id is not None}
-    rows, others = defaultdict[int | None, list[Json]](list), list[Json]()
-    place, position, stop = 0, 0, 0
-    for line in _read(rows_file):
-        if position in starts:
-            stop = position + (entries[place := starts[position]].rows_bytes or 0)
-        (rows[place] if position < stop else others).append(parse_row(line))
-        position += len(line)
-    if others:
-        (index := ItemIndex()).add([store.name_in(each.request) for each in entries])
-        for row, match in zip(
-            others, index.find([name_at(row, match_field or 'input') for row in others]), strict=True
-        ):
-            rows[match.places[0] if match else None].append(row)
-    return rows
-
-
-def _read(path: Path | None) -> Iterable[bytes]:
-    if path and path.exists():
-        with path.open('rb') as file:
-            yield from file
 
 
 def _beside_table(pd: Any, lines: list[_Line], given: GivenTable) -> tuple[list[_Line], Any]:

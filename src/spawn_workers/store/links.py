@@ -34,6 +34,8 @@ class Frontier:
         self._first_unchecked_twin = 0
         self.is_done_earlier: Callable[[Json], bool] = lambda _: False
         """Tells whether an earlier job has done a link."""
+        self.is_run_again: Callable[[Json], bool] = lambda _: False
+        """Tells whether an earlier job has done a page, whose rows have been lost since."""
         self.list_has_links = False
         """The list is what a crawl has left missing."""
 
@@ -87,6 +89,7 @@ class Frontier:
     def skip(self, row: SkippedRow) -> bool:
         """Record a link or a row of the list that is no item. Beyond a limit it is only counted: return False."""
         self._facts.skipped_rows += 1
+        self._facts.unread_lines += row.is_unread
         self._facts.skipped_links += not row.line
         if self._facts.skipped_rows <= SKIPPED_ROWS_MAX:
             source, text, reason = (self._policy.redact(each) for each in (row.source, row.text, row.reason))
@@ -136,7 +139,7 @@ class Frontier:
             return False
         owner, is_link = self._seen.item_near({'url': url}), self.list_has_links or self._value('depth', page.id) > 0
         if owner is None:
-            return is_link and self.is_done_earlier({'url': url})
+            return is_link and self.is_done_earlier({'url': url}) and not self.is_run_again(parse_object(page.request))
         return owner != page.id and self._gives_rows(owner) and (is_link or self._value('depth', owner) > 0)
 
     def _without_redirect(

@@ -196,18 +196,28 @@ class StoreReader:
         return int(self._db.execute('SELECT count(*) FROM items WHERE ifnull(length(request), 0) = 0').fetchone()[0])
 
     def outcomes(self) -> sqlite3.Cursor:
-        """Return, for each item and left-out link, its request and the fields of `Outcome`.
+        """Return, for each item and left-out link, its id, its request, where its rows lie, and `Outcome`.
 
         The address to which a page was redirected has the outcome of that page.
         """
-        return self._db.execute(f"""
-            SELECT i.request, ifnull(page.state, i.state), i.depth, i.run_id NOT NULL,
-                ifnull(page.has_data, i.has_data), e.http_status,
-                ({_IS_PARTIAL}) OR e.kind IS 'cut_off'
+        query = f"""
+            SELECT i.id, i.request, i.rows_at, i.rows_bytes, ifnull(page.state, i.state), i.depth, i.run_id NOT NULL,
+                ifnull(page.has_data, i.has_data), e.http_status, ({_IS_PARTIAL}) OR e.kind IS 'cut_off'
             FROM {_ITEMS} LEFT JOIN items page ON i.state = 'redirect' AND page.id = i.parent_id
             WHERE i.state NOT IN ('duplicate', 'done_earlier', 'blank', 'twin', 'trap') AND i.request NOT NULL
-                AND (i.state != 'redirect' OR (page.state = 'done' AND {self.facts.is_crawl}))
-        """)  # noqa: S608
+                AND (i.state != 'redirect' OR (page.state = 'done' AND :is_crawl))
+            ORDER BY {'i.id' if self.executor() is None else 'ifnull(i.number, i.id + :unlisted)'}
+        """  # noqa: S608
+        return self._db.execute(query, {'unlisted': self.facts.unlisted, 'is_crawl': self.facts.is_crawl})
+
+    def has_row_places(self) -> bool:
+        """Return whether it is known where each item's rows lie, as on the pool, unless the job was imported."""
+        query = "SELECT 1 FROM items WHERE state = 'done' AND run_id IS NULL"
+        return not (self.executor() or self._db.execute(query).fetchone())
+
+    def items_with_possible_rows(self) -> sqlite3.Cursor:
+        """Return the id and the request of every item."""
+        return self._db.execute(f'SELECT id, request FROM items WHERE request NOT NULL AND state IN {STATES}')  # noqa: S608
 
     def is_cut_by_total(self, max_depth: int | None) -> bool:
         """Return whether `maxTotalItems` has left out a link that `maxDepth` allows."""

@@ -75,6 +75,13 @@ class Facts(_Stored):
     """Names the first item of the list that has a method, a payload or headers."""
     done_field: str | None = None
     """The field by which `skipDone` has matched earlier rows that no index file explains."""
+    has_skipped_crawled: bool = False
+    """`skipDone` has left out an item of the list that an earlier job crawled."""
+    is_redo: bool = False
+    rows_gone: int = 0
+    """How many rows the result file has lost that cannot be tied to their items."""
+    unread_lines: int = 0
+    """How many of `skipped_rows` were meant as items."""
     code_files: dict[str, int] = field(default_factory=dict)
     """A checksum of each of the user's modules, as the first worker to import it found it."""
     warnings: dict[str, str] = field(default_factory=dict)

@@ -18,7 +18,7 @@ from ...pool.robots import RobotsFiles
 from ...reports.pool.dry_run import dry_run_summary
 from ...reports.records import WorkerName
 from ...reports.without_runs import write_plan
-from ...results.from_store import is_worth_writing, job_rows, write_missing_items
+from ...results.from_store import is_worth_writing, job_result, write_missing_items
 from ...results.result import Result
 from ...settings import Settings
 from ...store.files import RESULTS, STORE
@@ -100,8 +100,8 @@ async def _run(job: PreparedJob, view: JobView, steps: NextSteps) -> EndedJob:
         with reader.snapshot():
             write_missing_items(reader, folder, requires_rows=job.settings.require_rows)
         summary, written = await reporter.publish(is_final=True), None
-        if job.out and job.notes and is_worth_writing(summary, adds=job.out.adds):
-            written = job.out.write(folder, job_rows(reader, results, summary), job.notes)
+        if job.out and job.index and is_worth_writing(summary, adds=job.out.adds):
+            written = job.out.write(folder, job_result(reader, results, summary), job.index)
     stored_in = list(folder.path.glob(FILES))
     return EndedJob(Result(summary, folder.path, results), True, steps, stored_in, written)  # noqa: FBT003
 

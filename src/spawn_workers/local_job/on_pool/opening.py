@@ -1,6 +1,5 @@
 """Opens the store of a job on the pool, and fills a new one with the list."""
 
-import asyncio
 import itertools
 import logging
 from collections.abc import Awaitable, Callable
@@ -37,7 +36,7 @@ logger = logging.getLogger(__name__)
 async def open_store(job: PreparedJob, view: JobView) -> Store:
     settings, folder, files = job.settings, job.folder, job.user_files(view)
     policy = Policy.of(settings, redactor(*secrets_of(settings)))
-    earlier = await asyncio.to_thread(EarlierResult, files, settings) if settings.skip_done or files.notes else None
+    earlier = EarlierResult(files, settings) if settings.skip_done or files.index else None
     if folder.has_store:
         store = Store.open(folder.path, policy)
         await _know_done_links(store, earlier, settings)
@@ -56,6 +55,7 @@ async def open_store(job: PreparedJob, view: JobView) -> Store:
             path.unlink()
     store = Store.open(folder.path, policy)
     store.frontier.is_done_earlier = draft.frontier.is_done_earlier
+    store.frontier.is_run_again = draft.frontier.is_run_again
     return _for_list(store, job)
 
 
@@ -91,7 +91,7 @@ async def _see_earlier_result(
 async def _know_done_links(store: Store, earlier: EarlierResult | None, settings: Settings) -> None:
     if earlier:
         await (links := DoneLinks(earlier, store.facts.done_field, is_plain=settings.plain_items)).load()
-        store.frontier.is_done_earlier = links.has
+        store.frontier.is_done_earlier, store.frontier.is_run_again = links.has, links.has_lost
 
 
 async def add_list(
@@ -100,8 +100,7 @@ async def add_list(
     """Add every entry, also those that are left out as duplicates or as done, so that `item` can tell of them."""
     done = earlier and DoneItems(earlier, settings, sees_columns=True)
     if done:
-        await done.load(None, read_given_list(files, settings, lambda _: None))
-        store.facts.done_field = done.field
+        await done.load(None, partial(read_given_list, files, settings, lambda _: None))
     seen = Deduplicator() if settings.deduplicate else None
     host: Callable[[Row], str] = (
         (lambda _: '') if settings.plain_items else lambda row: host_of(str(row.item.get('url')))
@@ -119,6 +118,8 @@ async def add_list(
         store.facts.needs_context = store.facts.needs_context or first_request(rows)
         rows = list(map(_numbered, rows)) if is_numbered else rows
         store.add([(row.body, host(row), row.line, left_out.get(row.number, 'waiting'), 0, None) for row in rows])
+    if done:
+        done.note_in(store.facts)
     if seen:
         logger.info(f'Dropped {store.facts.count("duplicate"):,} duplicates.')
     _check_size(store, settings)
@@ -132,9 +133,9 @@ def _numbered(row: Row) -> Row:
 
 def _take_up_open_links(store: Store, files: UserFiles, settings: Settings) -> None:
     """Add the links that earlier crawls into the same result file have left open."""
-    if files.notes and settings.skip_done and not files.is_redo:
+    if files.index and settings.skip_done and not files.is_redo:
         text_field = store.facts.name_field if settings.plain_items else None
-        links = open_links(files.notes, text_field, settings.max_depth)
+        links = open_links(files.index, text_field, settings.max_depth)
         while page := list(itertools.islice(links, BATCH_ENTRIES)):
             store.frontier.add(page)
 

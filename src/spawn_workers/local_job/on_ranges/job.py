@@ -13,7 +13,7 @@ from ...main import run_job
 from ...ranges.checkpoint import Head
 from ...ranges.header import Output
 from ...reports.records import Summary
-from ...results.from_store import is_worth_writing, job_rows, write_missing_items
+from ...results.from_store import is_worth_writing, job_result, write_missing_items
 from ...results.job_rows import JobRowsFile, fetch_other_rows
 from ...results.result import Result
 from ...setting_names import setting
@@ -72,8 +72,8 @@ async def _run(job: PreparedJob, connection: Connection, view: JobView) -> Ended
             write_missing_items(store, folder, requires_rows=job.settings.require_rows)
             output = Head.model_validate_json(store.executor() or '').header.output
             view.feed.close(rows := await _own_rows(job, api, writer.results, output, summary))
-            if job.out and job.notes and is_worth_writing(summary, adds=job.out.adds):
-                written = job.out.write(folder, job_rows(store, rows, summary), job.notes)
+            if job.out and job.index and is_worth_writing(summary, adds=job.out.adds):
+                written = job.out.write(folder, job_result(store, rows, summary), job.index)
     return EndedJob(Result(summary, folder.path, rows), bool(job.worker), steps, connection.stored_in(), written)
 
 

@@ -48,12 +48,12 @@ class LinkFollower:
         if self._store.facts.count('twin'):  # The core will compare them with the list, which must be at hand.
             await self._begin()
         if (
-            files.notes
+            files.index
             and self._settings.skip_done
             and rules.exactly_once
             and not (files.is_redo or self._job.is_resumed)
         ):
-            await self._add(open_links(files.notes, self._items.text_field, rules.max_depth), None)
+            await self._add(open_links(files.index, self._items.text_field, rules.max_depth), None)
 
     async def _add(self, links: Iterable[tuple[Link, int]], parent_id: int | None) -> None:
         links, facts = iter(links), self._store.facts
@@ -87,8 +87,8 @@ class LinkFollower:
             self._lanes = GrowingLanes(rules.lane_count, rules.max_workers_per_host or 1)
             for id_, host in store.select('id, host', among=Ids.span(0, store.facts.next_id)):
                 self._lanes.add(host, self._job.core.policies.hosts.lane_of(id_))
-        if self._settings.skip_done or self._files.notes:
-            earlier = await asyncio.to_thread(EarlierResult, self._files, self._settings, self._job.api)
+        if self._settings.skip_done or self._files.index:
+            earlier = EarlierResult(self._files, self._settings, self._job.api)
             done = DoneLinks(earlier, store.facts.done_field, is_plain=bool(self._items.text_field))
             await done.load(output.dataset_id, output.rows_before)
             store.frontier.is_done_earlier = done.has

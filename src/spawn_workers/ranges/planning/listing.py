@@ -92,7 +92,7 @@ class Lister:
         self._env, self._api, self._settings, self._store = env, env.api, settings, store
         self._hands, self._min_items = hands, worker.min_items
         self._sees_columns = worker.batches_receipts
-        self._skips_done = settings.skip_done or env.files.notes is not None
+        self._skips_done = settings.skip_done or env.files.index is not None
 
     async def prepare(self, output_id: str | None) -> Listing:
         env, settings = self._env, self._settings
@@ -174,10 +174,9 @@ class Lister:
         api, settings, done = self._api, self._settings, None
         if self._skips_done:
             done = DoneItems(EarlierResult(self._env.files, settings, api), settings, sees_columns=self._sees_columns)
-            await done.load(output_id, read(lambda _: None))
+            await done.load(output_id, partial(read, lambda _: None))
         writer = None if settings.dry_run else datasets.Writer(api, await api.create_dataset())
         items = ItemList(dataset_id=writer.dataset_id if writer else '(a new dataset)', text_field=text_field)
-        self._store.facts.done_field = done.field if done else None
         listing = Listing(items, self._store, is_upload=True)
         try:
             with Deduplicator() if settings.deduplicate else nullcontext() as seen:
@@ -189,6 +188,8 @@ class Lister:
             if writer:
                 await api.delete_dataset(writer.dataset_id)
             raise
+        if done:
+            done.note_in(self._store.facts)
         if writer:
             await datasets.wait_until_readable(api, items.dataset_id, listing.total)
         if settings.deduplicate:

@@ -102,9 +102,13 @@ class RangeView(View):
     def is_complete(self) -> bool | None:
         if not self.waits_for_runs:
             return None
-        if not super().is_complete or self.held_rows or self.unplaced_failures or has_known_gap(self):
+        if super().is_complete is False or self.held_rows or self.unplaced_failures or has_known_gap(self):
             return False
-        return None if self.items_unchecked or self.job.state.items_from_partial_runs or not self.has_list else True
+        return (
+            None
+            if self.items_unchecked or self.job.state.items_from_partial_runs or not self.has_list
+            else super().is_complete
+        )
 
     @property
     def is_healthy(self) -> bool:

@@ -1,0 +1,352 @@
+"""The index beside a result file: which items are finished, how many rows each has, and which links are open.
+
+A row's *label* is a digest of its value in the field that names items. Counting labels shows which rows an edit has
+removed. The index is worked on as a private copy, which replaces the file in one step.
+"""
+
+import hashlib
+import itertools
+import json
+import os
+import shutil
+import sqlite3
+import time
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from ..apify_api.bodies import item_to_json, parse_object
+from ..apify_api.runs import Json
+from ..errors import JobError
+from ..job_folder import file_digest
+from ..rows.names import has_fields, is_error_row
+from ..setting_names import setting
+from ..text import short_path
+from .done_links import link_note, row_note
+from .formats import export
+from .formats.tables import text_at
+
+FORMAT_VERSION = 3
+SUFFIX = '.spawn-workers'
+SORTED_KEYS_MAX = 100_000
+"""Keys go in fastest in their order, and so many are sorted at a time."""
+WHOLE, SHORT, PARTIAL = range(3)
+"""An item has all its rows, has lost some to an edit, or never had them all."""
+
+
+def item_key(name: str) -> int:
+    """Return a digest of an item's URL or text, which is all that the index keeps of an entry of the list."""
+    digest = hashlib.blake2b(name.strip().encode(errors='surrogatepass'), digest_size=8).digest()
+    return int.from_bytes(digest, signed=True)
+
+
+NO_LABEL = item_key('')
+
+_TABLES = """
+CREATE TABLE IF NOT EXISTS writes (
+    id INTEGER PRIMARY KEY, job TEXT, at REAL, digest TEXT, match_field TEXT, unexplained_rows INT
+);
+CREATE TABLE IF NOT EXISTS finished (item INTEGER PRIMARY KEY, write INTEGER);
+CREATE TABLE IF NOT EXISTS open_links (item INTEGER PRIMARY KEY, depth INTEGER, request BLOB, write INTEGER);
+ALTER TABLE writes ADD job_rows INT;  -- How many rows its job had. NULL if `rows` does not cover the file.
+ALTER TABLE writes ADD rows_gone INT;
+CREATE TABLE rows (label INT, count INT, item INT, name INT, state INT, depth INT, request BLOB, write INT);
+"""
+"""Makes a new index, or migrates one of format 1 or 2."""
+_TEMPORARY_TABLES = """
+CREATE TEMP TABLE lost (name INTEGER PRIMARY KEY);
+CREATE TEMP TABLE found (label INTEGER PRIMARY KEY, total INT, good INT, first INT, text TEXT);
+"""
+_DEFICITS = f"""
+CREATE TEMP TABLE deficits AS
+SELECT label, sum(count) - ifnull(total, 0) AS rows, label = {NO_LABEL} OR min(name) IS NOT max(name)
+    OR count(name) < count(*) AS is_shared
+FROM rows LEFT JOIN found USING (label) GROUP BY label HAVING rows > 0 OR NOT max(good)
+"""  # noqa: S608
+"""The labels of which the file has too few rows, or none that counts. A shared one is no single item's."""
+
+LinkNote = tuple[int, int, bool, bytes | None]
+"""A found link's key and depth, whether it was run, and its request if it is still open."""
+
+
+class RowsNote(NamedTuple):
+    """Neighbouring rows of one item with one label."""
+
+    label: int
+    size: int
+    item: int | None
+    """The key that tells the item from all others, if the rows' item is known."""
+    name: int | None
+    """The key of its URL or text, if it has no other rows."""
+    state: int
+    depth: int
+    request: bytes | None
+    """Only a found page has one, since no list could give it again."""
+
+
+class IndexFile:
+    """The index of one result. It implements `ResultIndex`.
+
+    Each write is noted with the digest that the result then has, before the result changes. So after a kill, or when a
+    backup is put back, the digest tells which writes the file has. If none fits, its rows are counted.
+    """
+
+    def __init__(self, result: Path, item_field: str | None, required: Sequence[str], *, adds: bool) -> None:
+        self._result, self._path = result, result.with_name(result.name + SUFFIX)
+        self._item_field, self._required = item_field, required
+        self._folder = TemporaryDirectory()
+        self._copy = Path(self._folder.name, 'index')
+        self.match_field: str | None = None
+        self.rows_gone = 0
+        self._digest, self._has_counts, self._has_lost = '', True, False
+        try:
+            self.db = self._open(keeps_old=adds and export.has_content(result))
+        except BaseException:
+            self._folder.cleanup()
+            raise
+
+    def close(self) -> None:
+        self.db.close()
+        self._folder.cleanup()
+
+    # What it knows
+
+    @property
+    def needs_field(self) -> bool:
+        return bool(self._digest) and not self._has_counts
+
+    def has_finished(self, name: str, *notes: str) -> bool:
+        key = item_key(name)
+        keys = [~key, *map(item_key, notes)] if notes else [key]
+        return any(self._has('finished WHERE item = ?', each) for each in keys) and not self._is_lost(key)
+
+    def has_lost(self, name: str) -> bool:
+        return self._is_lost(item_key(name))
+
+    def is_open(self, note: str) -> bool:
+        return self._has('open_links WHERE item = ?', item_key(note))
+
+    def has_note(self, note: str) -> bool:
+        return self._has('finished WHERE item = ?', item_key(note))
+
+    def open_links(self) -> Iterator[tuple[Json, int]]:
+        lost = f'SELECT request, depth FROM rows WHERE state != {WHOLE} AND request NOT NULL'  # noqa: S608
+        links = (
+            self.db.execute(each) for each in (lost, 'SELECT request, depth FROM open_links ORDER BY write, depth')
+        )
+        return ((parse_object(request), depth) for request, depth in itertools.chain.from_iterable(links))
+
+    def rows(self) -> Iterator[Json]:
+        """Yield the file's rows, but for those of the items that are to be run again."""
+        labels = {label for (label,) in self.db.execute(f'SELECT label FROM rows WHERE state != {WHOLE}')}  # noqa: S608
+        return (row for row in export.read_rows(self._result) if not labels or self.label_of(row) not in labels)
+
+    def label_of(self, row: Json) -> int:
+        return item_key(self._name_in(row))
+
+    def rows_written_by(self, job: str, if_unknown: int) -> int:
+        """Return how many rows a job had at its last write that the file has."""
+        found = self.db.execute('SELECT job_rows FROM writes WHERE job = ? ORDER BY id DESC', [job]).fetchone()
+        return 0 if not found else if_unknown if found[0] is None else int(found[0])
+
+    def has_write_after(self, job: str, at: float) -> bool:
+        """Tell whether another job than this has written the result since that time."""
+        return self._has("writes WHERE job NOT IN (?, '') AND at > ?", job, at)
+
+    def _has(self, rows: str, *values: object) -> bool:
+        return bool(self.db.execute(f'SELECT 1 FROM {rows} LIMIT 1', values).fetchall())  # noqa: S608
+
+    def _is_lost(self, key: int) -> bool:
+        return self._has_lost and self._has('lost WHERE name = ?', key)
+
+    def _name_in(self, row: Json) -> str:
+        return text_at(row, self.match_field, self._item_field) if self.match_field else ''
+
+    # Comparing it with the file
+
+    def compare(self, field: str | None = None) -> None:
+        """Bring the index in line with the file as it is now. `field` names the rows' items from now on."""
+        digest = file_digest(self._result) if export.has_content(self._result) else ''
+        if digest == self._digest and field in (None, self.match_field) and (self._has_counts or not field):
+            return
+        query = 'SELECT id, match_field, unexplained_rows, job_rows, rows_gone, digest FROM writes'
+        write = self.db.execute(f'{query} ORDER BY digest = ? DESC, id DESC', [digest]).fetchone() if digest else None
+        id_, known_field, unexplained, job_rows, self.rows_gone, known_digest = write or (0, None, 0, None, 0, '')
+        is_latest = not self._forget_after(id_) and known_digest == digest
+        self._digest, self.match_field = digest, field or known_field
+        self._has_counts = not digest or (job_rows is not None and self.match_field == known_field)
+        if not self._has_counts:
+            self._adopt_file(unexplained if known_digest == digest else None, is_indexed=bool(write))
+        elif digest and (self._required or not is_latest):
+            self._count_rows()
+            self._adopt_rows(finished_before=None)
+            self._mark_short_items()
+        self._note_lost()
+
+    def _forget_after(self, write: int) -> bool:
+        for table in ('finished', 'open_links', 'rows') if self._has('writes WHERE id > ?', write) else ():
+            self.db.execute(f'DELETE FROM {table} WHERE write > ?', [write])  # noqa: S608
+        return self.db.execute('DELETE FROM writes WHERE id > ?', [write]).rowcount > 0
+
+    def _adopt_file(self, unexplained_rows: int | None, *, is_indexed: bool) -> None:
+        """Count the rows of a file that has no counts by this field. If it has changed, only its rows count."""
+        if not self.match_field and is_indexed and any('input' in row for row in itertools.islice(self.rows(), 1)):
+            self.match_field = 'input'
+        if not (self.match_field or unexplained_rows == 0):
+            self._count_rows()  # That refuses a file which cannot be added to.
+            return
+        self.db.execute('DELETE FROM rows')
+        self._count_rows()
+        self._adopt_rows(unexplained_rows)
+        self._mark_short_items()
+        self._has_counts = True
+
+    def _count_rows(self) -> None:
+        query = """
+            INSERT INTO found VALUES (?, 1, ?, ?, ?)
+            ON CONFLICT DO UPDATE SET total = total + 1, good = good + excluded.good
+        """
+        self.db.execute('DELETE FROM found')
+        rows = (
+            (
+                item_key(name := self._name_in(row)),
+                not is_error_row(row) and has_fields(row, self._required),
+                at,
+                name.encode(errors='replace'),
+            )
+            for at, row in enumerate(export.read_rows(self._result))
+        )
+        while part := sorted(itertools.islice(rows, SORTED_KEYS_MAX // 5)):
+            self.db.executemany(query, part)
+
+    def _adopt_rows(self, finished_before: int | None) -> None:
+        """Take in the rows that the index does not know. Each finishes the item that it names exactly.
+
+        With `finished_before`, only the rows before that one do: the index already has the items of the others.
+        """
+        write, keys = self._note_write('', self._digest, 0), array('q')
+        self.add_rows(self._unknown_rows(finished_before, keys, was_indexed=write > 1), write)
+        if not self._has_counts and finished_before is None:
+            self.db.execute('DELETE FROM finished')
+        self._add_finished(keys, write)
+
+    def _unknown_rows(
+        self, finished_before: int | None, keys: 'array[int]', *, was_indexed: bool
+    ) -> Iterator[RowsNote]:
+        """Yield a note for each label that has none, and add the keys of the items that they finish."""
+        query = 'SELECT label, total, first, text FROM found WHERE label NOT IN (SELECT label FROM rows)'
+        for label, total, first, text in self.db.execute(query):
+            request = {'url': text.decode()}
+            if label == NO_LABEL:
+                yield from () if self._has_counts else [RowsNote(label, total, None, None, WHOLE, 0, None)]
+                continue
+            if finished_before is None or first < finished_before:
+                keys.extend((label, ~label, item_key(row_note(request))))  # `~label` stands for all lines of a URL.
+            elif not self._has('finished WHERE item = ?', label):
+                name = None if self.match_field == 'input' else label  # A function's item is never there in part.
+                yield RowsNote(label, total, name, name, PARTIAL if name else WHOLE, 0, None)
+                continue
+            is_page = was_indexed and not self._has_counts and self.has_note(link_note(request, has_rows=True))
+            yield RowsNote(label, total, label, label, WHOLE, is_page, item_to_json(request) if is_page else None)
+
+    def _mark_short_items(self) -> None:
+        db = self.db
+        db.executescript(f'DROP TABLE IF EXISTS deficits; {_DEFICITS}')
+        has_names = self._has(f'found WHERE label != {NO_LABEL}')
+        if not has_names and self._has('found') and self._has(f'deficits WHERE label != {NO_LABEL}'):
+            raise JobError(
+                f'No row of {short_path(self._result)} has the field "{self.match_field}" any more, so none can be '
+                f'tied to its item. Put it back, set {setting("matchField")} to its new name, or choose another file.'
+            )
+        is_short = 'label IN (SELECT label FROM deficits WHERE NOT is_shared)'
+        db.execute(f'UPDATE rows SET state = ({is_short}) WHERE state != {PARTIAL} AND state != ({is_short})')  # noqa: S608
+        self.rows_gone = int(db.execute('SELECT total(max(rows, 0)) FROM deficits WHERE is_shared').fetchone()[0])
+        db.execute('UPDATE writes SET rows_gone = ? WHERE id = (SELECT max(id) FROM writes)', [self.rows_gone])
+
+    def _note_lost(self) -> None:
+        self.db.execute('DELETE FROM lost')
+        query = f'INSERT OR IGNORE INTO lost SELECT name FROM rows WHERE state != {WHOLE} AND name NOT NULL'  # noqa: S608
+        self._has_lost = self.db.execute(query).rowcount > 0
+        self.rows_gone = self.rows_gone or 0
+
+    # Writing
+
+    def begin_write(self, job: str, job_rows: int) -> int:
+        write = self._note_write(job, '', job_rows)
+        if self.needs_field:  # The next job must look at the file's rows so far again.
+            query = 'UPDATE writes SET job_rows = NULL, unexplained_rows = (SELECT sum(total) FROM found) WHERE id = ?'
+            self.db.execute(query, [write])
+        return write
+
+    def _note_write(self, job: str, digest: str, job_rows: int) -> int:
+        values = job, time.time(), digest, self.match_field, job_rows, self.rows_gone
+        return self.db.execute('INSERT INTO writes VALUES (NULL, ?, ?, ?, ?, 0, ?, ?)', values).lastrowid or 0
+
+    def add_rows(self, notes: Iterable[tuple[object, ...]], write: int) -> None:
+        self.db.executemany(f'INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?, ?, {write})', notes)  # noqa: S608
+
+    def _add_finished(self, keys: Iterable[int], write: int) -> None:
+        keys = iter(keys)
+        while part := sorted(itertools.islice(keys, SORTED_KEYS_MAX)):
+            self.db.execute(
+                'INSERT OR IGNORE INTO finished SELECT value, ? FROM json_each(?)', [write, json.dumps(part)]
+            )
+
+    def end_write(self, write: int, draft: Path, finished: Iterable[int], links: Iterable[LinkNote]) -> str:
+        """Publish the index for the result that `draft` is about to become, and return that one's digest."""
+        db, digest = self.db, file_digest(draft)
+        for key, depth, was_run, request in links:
+            if was_run or not request:  # One that has failed goes to the back, so that it holds up no other.
+                db.execute('DELETE FROM open_links WHERE item = ?', [key])
+            if request:
+                db.execute('INSERT OR IGNORE INTO open_links VALUES (?, ?, ?, ?)', [key, depth, request, write])
+        self._add_finished(finished, write)
+        db.execute('UPDATE writes SET digest = ?, at = ? WHERE id = ?', [digest, time.time(), write])
+        db.commit()
+        _replace(self._path, self._copy, draft.with_suffix('.index'), draft.stat())
+        return digest
+
+    def _open(self, *, keeps_old: bool) -> sqlite3.Connection:
+        if self._path.exists():
+            self._check_version()
+            if keeps_old:
+                shutil.copyfile(self._path, self._copy)
+        db = sqlite3.connect(self._copy, check_same_thread=False)  # It is opened in a thread.
+        db.executescript('PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -8000')
+        if db.execute('PRAGMA user_version').fetchone()[0] < FORMAT_VERSION:
+            db.executescript(f'{_TABLES} PRAGMA user_version = {FORMAT_VERSION}')
+        db.executescript(_TEMPORARY_TABLES)
+        return db
+
+    def _check_version(self) -> None:
+        """Opening the file itself also rolls back a write of an earlier release that was killed."""
+        problem = 'is from a newer spawn-workers. Use that version, or delete the file'
+        try:
+            with closing(sqlite3.connect(self._path)) as db:
+                if db.execute('PRAGMA user_version').fetchone()[0] <= FORMAT_VERSION:
+                    return
+        except sqlite3.OperationalError:
+            raise
+        except sqlite3.DatabaseError:
+            problem = 'is damaged. Delete it, and the rows alone will tell which items are done'
+        raise JobError(f'{short_path(self._path)} {problem}.')
+
+
+def _replace(path: Path, source: Path, draft: Path, result: os.stat_result) -> None:
+    """Put a copy in a file's place. The index holds URLs, so it is never more readable than its result."""
+    try:
+        draft.unlink(missing_ok=True)
+        with (
+            open(draft, 'xb', opener=lambda name, flags: os.open(name, flags, 0o600)) as file,
+            source.open('rb') as old,
+        ):
+            shutil.copyfileobj(old, file)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.chmod(result.st_mode & 0o666 | 0o600)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

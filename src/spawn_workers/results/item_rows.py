@@ -1,0 +1,62 @@
+"""Reads a job's rows item by item, in the order of the list, with found pages after it."""
+
+import itertools
+import os
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from ..rows.index import ItemIndex
+from ..rows.names import name_at
+from ..scratch import ScratchDatabase
+from ..store.queries import StoreReader
+from .formats.json_rows import parse_row
+
+BATCH_ROWS = 2000
+
+
+class RowsByItem:
+    """The pool knows where each item's rows lie. Other rows are tied to items by the field that names them."""
+
+    def __init__(self, store: StoreReader | None, path: Path, match_field: str | None) -> None:
+        self._store = store
+        self._file = path.open('rb')
+        self._places: ScratchDatabase | None = None
+        if not (store and store.has_row_places()):
+            self._places = ScratchDatabase('CREATE TABLE places (id INT, at INT, size INT, number INT)')
+            self._places.executemany('INSERT INTO places VALUES (?, ?, ?, ?)', self._match(match_field))
+            self._places.execute('CREATE INDEX by_id ON places (id)')
+
+    def close(self) -> None:
+        self._file.close()
+
+    def of(self, id_: int, rows_at: int | None, rows_bytes: int | None) -> bytes:
+        """Return an item's rows, as lines."""
+        if not self._places:
+            return os.pread(self._file.fileno(), rows_bytes, rows_at or 0) if rows_bytes else b''
+        return b''.join(
+            self._read(*each) for each in self._places.execute('SELECT at, size FROM places WHERE id = ?', [id_])
+        )
+
+    def without_item(self, first: int = 0) -> Iterator[bytes]:
+        """Yield the lines that name no item, from the job's row of this number on."""
+        query = 'SELECT at, size FROM places WHERE id IS NULL AND number >= ?'
+        return itertools.starmap(self._read, self._places.execute(query, [first]) if self._places else ())
+
+    def _read(self, at: int, size: int) -> bytes:
+        return os.pread(self._file.fileno(), size, at).rstrip(b'\n') + b'\n'
+
+    def _match(self, field: str | None) -> Iterator[tuple[int | None, int, int, int]]:
+        index, ids = ItemIndex(), list[int]()
+        if self._store and field:
+            with closing(self._store.items_with_possible_rows()) as items:
+                while batch := items.fetchmany(BATCH_ROWS):
+                    index.add([self._store.name_in(request) for _, request in batch])
+                    ids += [id_ for id_, _ in batch]
+        at, numbers = 0, itertools.count()
+        while lines := list(itertools.islice(self._file, BATCH_ROWS)):
+            names = [name_at(parse_row(line), field) if ids and field and line.strip() else None for line in lines]
+            for line, match in zip(lines, index.find(names), strict=True):
+                if line.strip():
+                    yield ids[match.places[0]] if match else None, at, len(line), next(numbers)
+                at += len(line)

@@ -1,0 +1,103 @@
+"""What a job has for a result file: its rows in order, and what the file's index must know of each item."""
+
+import functools
+import itertools
+import re
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from ..apify_api.bodies import item_to_json, parse_object
+from ..apify_api.runs import Json
+from ..rows.links import is_next_page, shares_url
+from ..rows.names import line_name, name_at
+from ..runner.errors import GONE_STATUSES
+from ..store.queries import Outcome, StoreReader
+from .done_links import link_note
+from .finished_items import FinishedItems, ItemResult, ItemResultKind
+from .formats.json_rows import parse_row
+from .index_file import PARTIAL, WHOLE, IndexFile, RowsNote, item_key
+from .item_rows import RowsByItem
+
+_BARE_URL = re.compile(rb'\{"url":"([^"\\]+)"\}')
+
+
+@dataclass
+class JobResult:
+    """Without a store, as for a parent Actor, the rows have no items."""
+
+    path: Path
+    count: int
+    store: StoreReader | None = None
+    match_field: str | None = None
+    has_result: bool = True
+    """If not, unchecked items are in doubt."""
+    finished: FinishedItems = field(default_factory=FinishedItems)
+    """It is complete once `write_in_order` has ended."""
+
+    @property
+    def done_field(self) -> str | None:
+        """The field by which the job has matched the rows of a file without an index."""
+        return self.store.facts.done_field if self.store else None
+
+    @property
+    def naming_field(self) -> str | None:
+        """The field in which the rows name their items, if any does."""
+        return self.match_field or ('input' if self.store and not self.store.executor() else None)
+
+    def write_in_order(self, file: BinaryIO, index: IndexFile, first_without_item: int) -> Iterator[tuple[Any, ...]]:
+        """Write the rows as JSON Lines, and yield the fields of a `RowsNote` for each stretch of them."""
+        with closing(RowsByItem(self.store, self.path, self.naming_field or index.match_field)) as rows:
+            yield from self._items(file, rows, index) if self.store else ()
+            lines = rows.without_item(first_without_item)
+            for label, same in itertools.groupby(lines, _labeller(index)):
+                yield RowsNote(label, sum(bool(file.write(line)) for line in same), None, None, WHOLE, 0, None)
+        self.finished.close()
+
+    def _items(self, file: BinaryIO, rows: RowsByItem, index: IndexFile) -> Iterator[tuple[Any, ...]]:
+        assert self.store
+        name_field, finished, label_of = self.store.facts.name_field, self.finished, _labeller(index)
+        result_of, is_by_input = functools.cache(self._result_of), index.match_field == self.naming_field == 'input'
+        needs_row = bool(index.match_field and not self.naming_field)  # A job of a few items may not find the field.
+        for id_, request, rows_at, rows_bytes, *outcome in self.store.outcomes():
+            result, lines = result_of(*outcome), rows.of(id_, rows_at, rows_bytes)
+            file.write(lines)
+            count = lines.count(b'\n')
+            url = _BARE_URL.fullmatch(request) if is_by_input and result.kind == 'finished' else None
+            if url and lines.count(b'{"input":"%s"' % url[1]) == count:  # Most items need no parsing.
+                finished.add_key(key := item_key(url[1].decode()))
+                yield from [(key, count, key, key, WHOLE, 0, None)] if count else ()
+                continue
+            item = parse_object(request)
+            if name_field not in ('url', 'text'):
+                kept = item.keys() & {'userData', 'uniqueKey'}
+                item = {key: item[key] for key in kept} | {'text': name_at(item, name_field)}
+            is_in_doubt = needs_row and not count and result.kind == 'finished' and not any(rows.without_item())
+            finished.add(item, result._replace(kind='missing') if is_in_doubt else result)
+            yield from _notes(item, result, list(map(label_of, lines.splitlines())))
+
+    def _result_of(self, *values: Any) -> ItemResult:
+        assert self.store
+        outcome = Outcome._make(values)
+        kind: ItemResultKind = 'partial' if outcome.is_partial else 'missing'
+        if outcome.state in ('done', 'unchecked') and self.has_result and not outcome.is_partial:
+            kind = ('crawled' if outcome.has_data else 'links') if self.store.facts.is_crawl else 'finished'
+        return ItemResult(kind, outcome.depth, bool(outcome.was_run), outcome.http_status in GONE_STATUSES)
+
+
+def _labeller(index: IndexFile) -> Callable[[bytes], int]:
+    return lambda line: index.label_of(parse_row(line) if index.match_field else {})
+
+
+def _notes(item: Json, result: ItemResult, labels: list[int]) -> Iterator[RowsNote]:
+    if not labels:
+        return
+    name = name_at(item, 'url') or name_at(item, 'text') or ''
+    key = item_key(link_note(item, has_rows=True) if shares_url(item) else line_name(name, item))
+    name_key = item_key(name) if len(set(labels)) == 1 else None
+    state = PARTIAL if result.kind in ('partial', 'missing') else WHOLE
+    request = item_to_json(item) if result.depth or is_next_page(item) else None
+    for label, same in itertools.groupby(labels):
+        yield RowsNote(label, len(list(same)), key, name_key, state, result.depth, request)

@@ -1,0 +1,108 @@
+"""Decides which of a job's rows a result file gains, and which of its own rows they replace."""
+
+import itertools
+import json
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ..apify_api.runs import Json
+from ..rows.names import has_fields, value_at
+from .formats import export
+from .formats.json_rows import parse_row
+from .formats.tables import text_at
+from .index_file import NO_LABEL, PARTIAL, WHOLE, IndexFile
+
+_PLAN = f"""
+CREATE TEMP TABLE new AS SELECT rowid AS id, * FROM rows WHERE write = {{write}};
+CREATE INDEX temp.new_items ON new (item);
+CREATE INDEX temp.new_names ON new (name);
+CREATE TEMP TABLE old AS SELECT rowid AS id, * FROM rows WHERE write < {{write}} AND label IN (
+    SELECT label FROM rows WHERE write < {{write}}
+        AND (item IN (SELECT item FROM new) OR name IN (SELECT name FROM new) OR label IN (SELECT label FROM new))
+);
+CREATE TEMP TABLE replaced AS SELECT label FROM old GROUP BY label
+HAVING label != {NO_LABEL} AND count(name) = count(*) AND min(name) = max(name)
+    AND max(state != {WHOLE} OR item NOT IN (SELECT item FROM finished))
+    AND (
+        min(EXISTS (
+            SELECT 1 FROM new WHERE new.item = old.item AND (new.state != {PARTIAL} OR new.count > old.count)
+        ))
+        OR (count(*) = 1 AND max(state != {WHOLE} AND name IN (SELECT name FROM new WHERE state != {PARTIAL})))
+    );
+CREATE TEMP TABLE left_out AS SELECT id FROM new WHERE CASE
+    WHEN item IS NULL THEN label != {NO_LABEL} AND label IN (
+        SELECT label FROM old JOIN writes ON writes.id = write
+        WHERE job != (SELECT job FROM writes WHERE id = {{write}}) AND label NOT IN replaced
+    )
+    WHEN ifnull(name IN (SELECT name FROM old WHERE label IN replaced), 0) THEN 0
+    ELSE item IN (SELECT item FROM old) OR item IN (SELECT item FROM finished)
+        OR ((request IS NULL OR item = name) AND ~name IN (SELECT item FROM finished))
+END;
+DELETE FROM rows WHERE write < {{write}} AND label IN replaced;
+"""  # noqa: S608
+"""A label's rows are replaced if they are not whole, and the job has run every item that has them.
+
+The job's rows of any other item that the file has are left out. So are rows without an item whose label it has.
+"""
+
+
+class UniqueBy(NamedTuple):
+    """The settings by which a row repeats another."""
+
+    fields: Sequence[str]
+    required: Sequence[str]
+    item_field: str | None
+
+
+class Merge(NamedTuple):
+    """What adding a job's rows does to a file."""
+
+    added: int
+    left_out: int
+    drops: Callable[[Json], bool] | None
+    """Tells the old rows that are replaced."""
+
+
+def merge(index: IndexFile, write: int, result: Path, rows: Path, unique: UniqueBy) -> Merge:
+    """Leave in `rows`, which the index has under `write`, only those that the result is to gain."""
+    db = index.db
+    db.executescript(_PLAN.format(write=write))
+    replaced = {label for (label,) in db.execute('SELECT label FROM replaced')}
+    drops = (lambda row: index.label_of(row) in replaced) if replaced else None
+    is_repeat = _repeat_finder(result, rows, unique, drops)
+    added, left_out, kept = 0, 0, rows.with_suffix('.kept')
+    with rows.open('rb') as source, kept.open('wb') as file:
+        for id_, count, is_left_out in db.execute('SELECT id, count, id IN left_out FROM new ORDER BY id'):
+            lines = [line for line in itertools.islice(source, count) if not (is_left_out or is_repeat(line))]
+            file.writelines(lines)
+            added, left_out = added + len(lines), left_out + count - len(lines)
+            if len(lines) < count:
+                db.execute('UPDATE rows SET count = ? WHERE rowid = ?', [len(lines), id_])
+    db.execute('DELETE FROM rows WHERE write = ? AND count = 0', [write])
+    kept.replace(rows)
+    return Merge(added, left_out, drops)
+
+
+def _repeat_finder(
+    result: Path, rows: Path, unique: UniqueBy, drops: Callable[[Json], bool] | None
+) -> Callable[[bytes], bool]:
+    """Return what tells whether the result keeps a row with the same values in the `uniqueBy` fields."""
+    if not unique.fields:
+        return lambda _: False
+    is_table = export.is_table(result)
+
+    def values(row: Json) -> int | None:
+        found = [
+            text_at(row, each, unique.item_field) or None if is_table else value_at(row, each) for each in unique.fields
+        ]
+        return None if found.count(None) == len(found) else hash(json.dumps(found, sort_keys=True))
+
+    def kept_rows() -> Iterator[Json]:
+        return (
+            row for row in export.read_rows(result) if has_fields(row, unique.required) and not (drops and drops(row))
+        )
+
+    with rows.open('rb') as file:
+        known = {values(parse_row(line)) for line in file}.intersection(map(values, kept_rows())) - {None}
+    return lambda line: bool(known) and values(parse_row(line)) in known

@@ -1,0 +1,178 @@
+"""A result's index stays the truth through edits, and a result is in the list's order."""
+
+import json
+import shutil
+import sqlite3
+import stat
+from contextlib import closing
+
+import pytest
+from function_jobs import called, function_job
+from support.results import job_folder, rows_in, said
+
+from spawn_workers.results.formats.export import read_rows
+
+HOME = 'https://shop.test'
+THREE_ROWS = "def f(url): note(url); return [{'k': k, 'at': time.time()} for k in range(3)]"
+TREE = """
+def f(url, context):
+    note(url)
+    n = int(url.rpartition('/')[2])
+    n == 2 and os.path.exists('down') and context.fail('down')
+    n == 5 and context.redirected_to('/new/5')
+    context.follow(f'/{k}' for k in (2 * n + 1, 2 * n + 2) if k < 7)
+    return {'n': n}
+"""
+
+
+@pytest.fixture
+def night(cli, tmp_path):
+    def run(code, paths, *flags):
+        (tmp_path / 'calls.jsonl').unlink(missing_ok=True)
+        done = cli(*function_job(tmp_path, code, [f'{HOME}/{each}' for each in paths]), '--skip-done', *flags)
+        return done, sorted(url.removeprefix(f'{HOME}/') for url in called(tmp_path))
+
+    return run
+
+
+@pytest.fixture
+def edit(tmp_path):
+    def rewrite(change):
+        path = tmp_path / 'out.jsonl'
+        path.write_text(''.join(f'{json.dumps(row)}\n' for row in change(rows_in(path))))
+
+    return rewrite
+
+
+def values(folder, field, name='out.jsonl'):
+    return [row[field] for row in read_rows(folder / name)]
+
+
+@pytest.mark.parametrize('own_input', ['url', f"'{HOME}/app#/c'", "url + '+'"])
+def test_a_sort_changes_nothing(own_input, night, edit, tmp_path):
+    code = f"def f(url): note(url); return None if url.endswith('none') else {{'input': {own_input}, 'n': 1}}"
+    night(code, ['app#/a', 'app#/b', 'none'])
+    edit(lambda rows: [row | {'n': 2} for row in reversed(rows)])
+    done, run = night(code, ['app#/a', 'app#/b', 'none', 'app#/c', 'app#/a+'])
+    assert (run, values(tmp_path, 'n'), done.stdout.split()[0]) == (['app#/a+', 'app#/c'], [2, 2, 1, 1], 'Complete:')
+
+
+@pytest.mark.parametrize('name', ['out.jsonl', 'out.csv'])
+def test_an_item_that_has_lost_a_row_gets_all_of_them_anew(name, night, tmp_path):
+    night(THREE_ROWS, 'abc', '--out', name)
+    lines = (tmp_path / name).read_bytes().splitlines(keepends=True)
+    (tmp_path / name).write_bytes(b''.join(lines[:-2]))
+    assert night(THREE_ROWS, 'd', '--out', name)[1] == ['d']  # The loss is remembered until the item is in a list.
+    done, run = night(THREE_ROWS, 'abcd', '--out', name)
+    assert (run, [url[-1] for url in values(tmp_path, 'input', name)]) == (['c'], list('aaabbbdddccc'))
+    assert 'replaced' in said('Replaced', done.stdout) and night(THREE_ROWS, 'abcd', '--out', name)[1] == []
+
+
+def test_an_item_that_fails_when_it_is_run_again_keeps_what_it_has(night, edit, tmp_path):
+    night(THREE_ROWS, 'ab')
+    edit(lambda rows: rows[:-1])
+    night("def f(url): assert url[-1] != 'b'; return {'k': 9}", 'abc', '--max-retries', 0)
+    assert values(tmp_path, 'k') == [0, 1, 2, 0, 1, 9]
+    assert night(THREE_ROWS, 'abc')[1] == ['b'] and values(tmp_path, 'k') == [0, 1, 2, 9, 0, 1, 2]
+
+
+def test_unique_rows_and_required_fields_do_not_count_the_rows_that_are_replaced(night, edit, tmp_path):
+    code = "def f(url): note(url); return [{'id': url + k, 'price': os.path.exists('mended') or None} for k in 'xy']"
+    night(code, 'ab', '--unique-by', 'id')
+    edit(lambda rows: [row | {'price': 5} for row in rows[:1]] + rows[2:])
+    (tmp_path / 'mended').touch()
+    assert night(code, 'ab', '--unique-by', 'id', '--required-fields', 'price')[1] == ['a', 'b']
+    assert values(tmp_path, 'price') == [True] * 4
+
+
+def test_a_crawl_keeps_its_failed_pages_and_redoes_a_deleted_one(night, edit, tmp_path):
+    (tmp_path / 'down').touch()
+    night(TREE, '0')
+    (tmp_path / 'down').unlink()
+    edit(lambda rows: rows[::-1])
+    assert night(TREE, '0')[1] == ['2', '5', '6']
+    edit(lambda rows: [row for row in rows if row['n'] != 5])
+    assert night(TREE, '0')[1] == ['5'] and sorted(values(tmp_path, 'n')) == list(range(7))
+
+
+def test_the_pages_of_a_cursor_are_renewed_together(night, edit, tmp_path):
+    code = """
+        def f(url, context):
+            note(url)
+            (page := context.user_data.get('page', 0)) < 2 and context.next_page(page=page + 1)
+            return {'page': page}
+    """
+    night(code, 'ab', '--workers', 1)
+    edit(lambda rows: [row for row in rows if (row['input'][-1], row['page']) != ('a', 1)])
+    assert night(code, 'ab')[1] == ['a'] * 3
+    assert sorted(values(tmp_path, 'page')) == [0, 0, 1, 1, 2, 2] and night(code, 'ab')[1] == []
+
+
+def test_without_an_index_only_an_exact_name_counts(night, tmp_path):
+    night(THREE_ROWS, ['a', 'b/', 'c#/1'])
+    (tmp_path / 'out.jsonl.spawn-workers').unlink()
+    assert night(THREE_ROWS, ['a', 'b', 'c#/2'])[1] == ['b', 'c#/2']
+    assert night(THREE_ROWS, ['a', 'b', 'b/', 'c#/1'])[1] == []
+
+
+def test_a_file_whose_naming_field_is_gone_is_refused_until_that_is_named(night, edit):
+    night(THREE_ROWS, 'ab')
+    edit(lambda rows: [{'link': row.pop('input'), **row} for row in rows])
+    done, run = night(THREE_ROWS, 'abc')
+    assert (done.returncode, run) == (1, []) and 'has the field "input" any more' in done.stderr
+    assert night(THREE_ROWS, 'abc', '--match-field', 'link')[1] == ['c']
+
+
+@pytest.mark.parametrize('version', [1, 2])
+def test_an_older_index_is_migrated_and_then_notices_a_lost_row(version, night, edit, tmp_path):
+    code = TREE.replace("return {'n': n}", "return None if n == 6 else {'n': n}")
+    night(code, '0')
+    with closing(sqlite3.connect(tmp_path / 'out.jsonl.spawn-workers')) as index:
+        index.executescript(f"""
+            DROP TABLE rows; ALTER TABLE writes DROP job_rows; ALTER TABLE writes DROP rows_gone;
+            {'DROP TABLE open_links;' * (version == 1)} PRAGMA user_version = {version}
+        """)
+    assert night(code, '01')[1] == []
+    edit(lambda rows: [row for row in rows if row['n'] != 3])
+    assert night(code, '0')[1] == ['3']
+
+
+def test_the_index_is_no_more_readable_than_its_result(night, tmp_path):
+    night(THREE_ROWS, 'a')
+    (tmp_path / 'out.jsonl').chmod(0o640)
+    night(THREE_ROWS, 'b')
+    assert [stat.S_IMODE(path.stat().st_mode) for path in tmp_path.glob('out.jsonl*')] == [0o640] * 2
+
+
+@pytest.mark.parametrize(
+    'worker', [('--worker', 'w.py:f', '--concurrency', 9), ('--command', 'tac | sed \'s/.*/{"input": "&"}/\'')]
+)
+def test_the_file_and_its_export_are_in_the_order_of_the_list(worker, cli, tmp_path):
+    urls = [f'{HOME}/{number}' for number in range(40)]
+    _, _, _, *flags = function_job(tmp_path, 'def f(url): time.sleep(0.01 * (int(url[-1]) % 4)); return {}', urls)
+    cli('run', *worker, *flags, '--attach-item-as', 'item')
+    assert values(tmp_path, 'input') == urls
+    assert 'Written: 40 rows' in cli('export', job_folder(tmp_path), 'again.csv').stdout
+    assert values(tmp_path, 'url', 'again.csv') == urls
+    assert 'nothing was left' in cli('run', *worker, *flags, '--out', 'again.csv', '--skip-done').stdout
+
+
+def test_export_refuses_what_is_no_job_and_the_jobs_own_files(cli, tmp_path):
+    cli(*function_job(tmp_path, THREE_ROWS, ['a']))
+    assert "Give a job's folder" in cli('export', '.', 'rows.csv').stderr
+    assert 'would overwrite' in cli('export', job_folder(tmp_path), job_folder(tmp_path) / 'results.jsonl').stderr
+    shutil.copy(tmp_path / 'list.txt', tmp_path / 'old.csv')
+    assert 'replaced.csv' in said('Replaced', cli('export', job_folder(tmp_path), 'old.csv').stdout)
+
+
+@pytest.mark.parametrize(
+    ('name', 'extra', 'is_complete'),
+    [('list.jsonl', '{"url": "https://shop.test/c",}', False), ('list.txt', '# Later\n\nMore shops', True)],
+)
+def test_a_list_with_a_line_that_could_not_be_read_is_incomplete(name, extra, is_complete, cli, record, tmp_path):
+    function_job(tmp_path, THREE_ROWS, ['a'])
+    lines = [json.dumps({'url': url}) if 'json' in name else url for url in (f'{HOME}/a', f'{HOME}/b')]
+    (tmp_path / name).write_text('\n'.join([*lines, extra]))
+    done = cli('run', '--worker', 'w.py:f', '--urls', name)
+    assert (done.returncode, record('SUMMARY')['isComplete']) == (0, is_complete)
+    assert ('1 line of the list could not be read' in done.stdout) != is_complete
