@@ -40,6 +40,11 @@ def test_a_skipped_row_names_the_link_without_its_secrets(server):
         ((200, {'Content-Length': '9999'}, LIST), 'cut short'),
         ((200, {'Transfer-Encoding': 'chunked'}, b'%x\r\n%s\r\n' % (len(LIST), LIST)), 'cut short'),
         ((200, {'Content-Encoding': 'gzip'}, gzip.compress(LIST)[:-9]), 'cut short'),
+        ((200, {'Content-Encoding': 'gzip'}, (gzip.compress(LIST) * 2)[:-9]), 'cut short'),
+        ((200, {'Content-Encoding': 'gzip', 'Content-Length': '9999'}, gzip.compress(LIST)), 'cut short'),
+        ((200, {'Content-Encoding': 'gzip'}, gzip.compress(LIST) + LIST), 'damaged'),
+        ((200, {'Content-Encoding': 'br'}, b'packed'), 'packing it as br'),
+        ((200, {'Content-Length': '9999, 9999'}, LIST), 'cut short'),
         ((200, {'Content-Length': str(limits.LIST_BYTES_MAX + 1)}, b''), 'larger than'),
         ((200, {}, b'\n<html><a href="https://a.test">'), 'web page'),
         ((403, {}, b''), 'answered 403'),
@@ -137,12 +142,24 @@ def test_redirects_end(server):
     assert len(server.seen) == 11
 
 
-def test_joined_gzip_files_are_all_read_unless_they_are_a_content_encoding(server):
-    joined = gzip.compress(f'{A}\n'.encode()) + gzip.compress(f'{B}\n'.encode())
-    length = {'Content-Length': str(len(joined))}
-    server.answers = [(200, length, joined), (200, length | {'Content-Encoding': 'gzip'}, joined)]
+@pytest.mark.parametrize('coding', ['identity', 'gzip', 'GZIP', 'x-gzip'])
+@pytest.mark.parametrize('framing', ['length', 'chunks', 'close'])
+def test_every_member_of_a_gzip_body_is_read(server, coding, framing):
+    members = [gzip.compress(part) for part in (LIST[:5], b'', LIST[5:], LIST * 5000)]
+    body, headers = b''.join(members), {'Content-Encoding': coding}
+    if framing == 'length':
+        headers['Content-Length'] = str(len(body))
+    elif framing == 'chunks':
+        headers['Transfer-Encoding'] = 'chunked'
+        body = b''.join(b'%x\r\n%s\r\n' % (len(part), part) for part in [*members, b''])
+    server.answers = [(200, headers, body)]
+    assert fetch(server.url) == REQUESTS * 5001
+
+
+def test_a_redirect_may_have_letters_that_are_not_escaped(server):
+    server.answers = [(302, {'Location': '/my é%2F?a=1'.encode().decode('latin-1')}, b''), (200, {}, LIST)]
     assert fetch(server.url) == REQUESTS
-    assert fetch(server.url) == REQUESTS[:1]
+    assert server.seen[1][0] == '/my%20%C3%A9%2F?a=1'
 
 
 def test_a_sheet_with_an_ambiguous_comma_is_asked_about(server, monkeypatch):

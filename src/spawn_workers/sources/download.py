@@ -1,25 +1,29 @@
 """Opens a link as a stream of bytes."""
 
-import asyncio
 import re
+import ssl
 from base64 import b64encode
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
-from http.cookiejar import CookieJar
-from urllib.parse import parse_qsl, unquote, urlencode
+from collections.abc import Generator, Mapping
+from contextlib import closing
+from functools import cache
+from gzip import BadGzipFile, GzipFile
+from http.client import HTTPException, HTTPResponse, IncompleteRead
+from string import punctuation
+from urllib import request
+from urllib.parse import parse_qsl, quote, unquote, urlencode
 
-import impit
+import certifi
 from ada_url import URL
 
 from ..errors import JobError
-from .limits import REDIRECTS_MAX, SILENCE_SECS_MAX, check_bytes
+from .limits import CHUNK_BYTES, REDIRECTS_MAX, SILENCE_SECS_MAX, check_bytes
 from .rows import excerpt
 from .urls import full_url, join, parts_of, why_not_url
 
 SHEETS_HOST = 'docs.google.com'
 
 _SHEET_PATH = re.compile(r'/spreadsheets(?:/u/\d+)?/d/(e/)?([\w-]+)(?:/(?:edit|view|preview|htmlview|pubhtml|$).*)?')
-_HEADERS = {'User-Agent': 'spawn-workers', 'Accept-Encoding': 'identity'}
+_HEADERS = {'User-Agent': 'spawn-workers', 'Accept': '*/*', 'Accept-Encoding': 'identity'}
 
 
 class Link:
@@ -41,32 +45,45 @@ class Link:
         parts.username = parts.password = ''
         self.url = parts.href
 
-    @contextmanager
-    def open(self, headers: Mapping[str, str]) -> Iterator[Callable[[], bytes]]:
-        """Yield a function that returns the next chunk of the body.
-
-        A failure becomes a `JobError`. It leaves out the HTTP client's message, which quotes the link.
-        """
-        chunks = self._chunks({**self._login, **headers})
+    def chunks(self, headers: Mapping[str, str]) -> Generator[bytes, None, None]:
+        """Yield the body. A failure becomes a `JobError`, without the HTTP client's message, which quotes the link."""
         try:
-            with closing(asyncio.new_event_loop()) as loop:  # The blocking client has only a total timeout.
-                yield lambda: loop.run_until_complete(asyncio.wait_for(anext(chunks, b''), SILENCE_SECS_MAX))
-        except TimeoutError:
-            raise self._failure(f'the server was silent for {SILENCE_SECS_MAX} s. Try again later') from None
-        except (impit.HTTPError, impit.StreamError, impit.InvalidURL) as error:
-            cause = f'it was out of reach or cut short ({type(error).__name__})'
+            with closing(self._get({**self._login, **headers})) as reply:
+                self._check(reply)
+                body = GzipFile(fileobj=reply) if _coding(reply) == 'gzip' else reply
+                while chunk := body.read(CHUNK_BYTES):
+                    yield chunk
+                if reply.length:
+                    raise IncompleteRead(b'')
+        except BadGzipFile:
+            raise self._failure('its gzip data is damaged. Give the list as a file') from None
+        except (OSError, HTTPException, ValueError) as error:
+            if isinstance(reason := getattr(error, 'reason', error), TimeoutError):
+                raise self._failure(f'the server was silent for {SILENCE_SECS_MAX} s. Try again later') from None
+            cause = (
+                f'it was out of reach or cut short ({type(reason if isinstance(reason, OSError) else error).__name__})'
+            )
             raise self._failure(f'{cause}. Check the link and try again, or give the list as a file') from None
 
-    async def _chunks(self, headers: dict[str, str]) -> AsyncIterator[bytes]:
+    def _get(self, headers: dict[str, str]) -> HTTPResponse:
+        """Follow the redirects. The client is urllib, since impit unpacks gzip unasked, and only its first member."""
         if not all(value.isprintable() for value in headers.values()):
             raise self._failure('the token has a line break. Copy it again')
-        client, url = impit.AsyncClient(headers=_HEADERS, cookie_jar=CookieJar(), timeout=None), self.url
-        for _ in range(REDIRECTS_MAX + 1):  # The client's own redirects would leak the link as the Referer.
-            reply = await client.request('GET', url, headers=headers, stream=True)
-            if reply.status_code // 100 != 3 or 'location' not in reply.headers:
+        client, url = request.OpenerDirector(), self.url  # The usual opener would take file: and ftp: links too.
+        for handler in (request.ProxyHandler, request.HTTPCookieProcessor, request.HTTPHandler, request.UnknownHandler):
+            client.add_handler(handler())
+        client.add_handler(request.HTTPSHandler(context=_tls_context()))
+        for _ in range(REDIRECTS_MAX + 1):
+            get = request.Request(url, headers=_HEADERS | headers)  # noqa: S310
+            reply: HTTPResponse = client.open(get, timeout=SILENCE_SECS_MAX)
+            if reply.status // 100 != 3 or 'location' not in reply.headers:
                 break
-            url, headers = join(url, reply.headers['location']), {}
-        status = reply.status_code
+            reply.close()
+            url, headers = join(url, quote(reply.headers['location'], punctuation, 'latin-1')), {}
+        return reply
+
+    def _check(self, reply: HTTPResponse) -> None:
+        status = reply.status
         is_web_page = status == 200 and reply.headers.get('content-type', '').startswith('text/html')
         if self._is_sheet and (is_web_page or status in {401, 403, 404}):
             raise JobError(
@@ -76,13 +93,26 @@ class Link:
         if status >= 300:
             fix = 'Try again later' if status == 429 or status >= 500 else 'Give a direct link that is public'
             raise self._failure(f'the server answered {status}. {fix}')
-        check_bytes(int(reply.headers.get('content-length', '0').partition(',')[0]), self.name)
-        async for chunk in reply.aiter_bytes():
-            if chunk:
-                yield chunk
+        if _coding(reply) in {'br', 'deflate', 'zstd'}:
+            raise self._failure(f'the server insists on packing it as {_coding(reply)}. Give the list as a file')
+        if not reply.chunked and 'content-length' in reply.headers:  # A proxy may have repeated it.
+            reply.length = int(reply.headers['content-length'].partition(',')[0])
+        check_bytes(reply.length or 0, self.name)
 
     def _failure(self, cause: str) -> JobError:
         return JobError(f'{self.name} cannot be downloaded: {cause}.')
+
+
+def _coding(reply: HTTPResponse) -> str:
+    return reply.headers.get('content-encoding', '').strip().lower()
+
+
+@cache
+def _tls_context() -> ssl.SSLContext:
+    """Trust the system's authorities and Mozilla's, since Python on macOS may come with none."""
+    context = ssl.create_default_context()
+    context.load_verify_locations(certifi.where())
+    return context
 
 
 def _make_csv_link(parts: URL) -> None:

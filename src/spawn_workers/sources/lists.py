@@ -1,6 +1,7 @@
 """Reads a list that is given as a file, as a link, or as inline entries."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
@@ -50,8 +51,8 @@ def _read_file(path: Path, source: str, options: Options) -> _Rows:
 
 
 def _download(link: 'Link', headers: Mapping[str, str], options: Options) -> _Rows:
-    with link.open(headers) as read:
-        for row in read_stream(read, link.name, link.file_name, options):
+    with closing(link.chunks(headers)) as chunks:
+        for row in read_stream(lambda: next(chunks, b''), link.name, link.file_name, options):
             yield SitemapLink(join(link.url, row.url)) if isinstance(row, SitemapLink) else row
 
 
