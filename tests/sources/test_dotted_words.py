@@ -106,9 +106,10 @@ def test_the_start_urls_of_an_actor_input_beat_its_domains(read, order):
     assert urls(read(json.dumps(dict(order([('domains', ['b.test']), ('startUrls', [{'url': A}])]))))) == [A]
 
 
-def test_a_long_array_of_dotted_words_is_a_question(read):
+def test_a_long_array_of_domains_is_a_question_and_one_of_names_is_not(read):
     with pytest.raises(JobError, match=r'several lists.*Set urlColumn'):
-        read(json.dumps({'users': ['jo.bloggs'] * 1001, 'pages': [A]}))
+        read(json.dumps({'top': ['a.test'] * 1001, 'pages': [A]}))
+    assert urls(read(json.dumps({'users': ['jo.bloggs'] * 1001, 'pages': [A]}))) == [A]
 
 
 def test_a_record_with_a_domain_is_not_taken_for_its_tags(read):

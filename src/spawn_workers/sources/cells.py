@@ -142,7 +142,11 @@ def _judge_split_lines(rows: _Rows, url_rows: _Rows, separator: str, options: Op
 
 def _rows_above_urls(rows: _Rows) -> _Rows:
     """Return the rows above the first URL that has a slash. A bare domain could still be the name of a column."""
-    return list(takewhile(lambda row: not any('/' in cell and resembles_url(cell) for cell in row.cells), rows))
+
+    def is_url(cell: str) -> bool:
+        return '/' in cell and resembles_url(cell) and (' ' not in cell or not suggests_urls(cell.rpartition(' ')[2]))
+
+    return list(takewhile(lambda row: not any(map(is_url, row.cells)), rows))
 
 
 def _possible_headers(rows: _Rows, width: int, separator: str, options: Options) -> list[str]:

@@ -6,6 +6,7 @@ A dotted word is text such as `example.com` or `john.smith`, which may or may no
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -14,7 +15,7 @@ from ..setting_names import setting
 from .limits import NAMES_SHOWN_MAX, SAMPLE_ROWS
 from .options import Options
 from .rows import excerpt, request_key
-from .urls import bare_url, full_url, has_scheme, is_blank, trim
+from .urls import bare_url, full_url, has_scheme, is_blank, is_domain, trim
 
 _URL_NAME = re.compile(r'(?:url|uri|link|href|site|page|domain)s?$', re.IGNORECASE)
 _SITE_NAME = re.compile(
@@ -53,13 +54,28 @@ class ColumnStats:
         with_www = sum(isinstance(value, str) and trim(value)[:4].lower() == 'www.' for value in values)
         self.is_site = names_site(name) or 0 < self.addresses <= 10 * with_www
         """Whether it holds websites, going by its header or by a tenth of its addresses beginning with `www.`."""
-        self.rank = self._rank(values)
+        self._values = values
 
-    def _rank(self, values: Sequence[Any]) -> UrlRank:
-        has_any_scheme = any(map(has_scheme, values))
-        filled = sum(not is_blank(value) for value in values)
-        is_mostly_addresses = 2 * self.addresses >= filled
+    @cached_property
+    def has_domains(self) -> bool:
+        """Whether its dotted words are domains: most of them by their endings, or any below a header that says so."""
+        domains = sum(1 for value in self._values if bare_url(value) and is_domain(value))
+        is_named = names_site(self.name) or suggests_urls(self.name)
+        return domains > 0 and (is_named or (3 * domains > 2 * self.dotted_words and 2 * domains > self._filled))
+
+    @cached_property
+    def _filled(self) -> int:
+        return sum(not is_blank(value) for value in self._values)
+
+    @cached_property
+    def rank(self) -> UrlRank:
+        # A link counts however it is spelt, or a column of flawless ones would win over the list.
+        links = sum(isinstance(value, str) and '://' in value.strip().partition(' ')[0] for value in self._values)
+        is_mostly_addresses = 2 * self.addresses >= self._filled
+        has_any_scheme = any(map(has_scheme, self._values))
         if (self.addresses or has_any_scheme) and (is_mostly_addresses or suggests_urls(self.name)):
+            return UrlRank.URL_LIST
+        if 2 * links >= self._filled > 0 or links > max(1, self._filled / 10):
             return UrlRank.URL_LIST
         if self.full_urls:
             return UrlRank.STRAY_URL
@@ -69,7 +85,7 @@ class ColumnStats:
         """Tell whether this column's full URLs are surely the list, rather than the other column's dotted words."""
         if self.is_dotted or not other.is_dotted:
             return False
-        return self.addresses >= other.addresses and (self.is_site or not other.is_site)
+        return self.addresses >= other.addresses and (self.is_site or not (other.is_site or other.has_domains))
 
 
 def plain_items_hint() -> str:
@@ -111,19 +127,20 @@ def choose_column(columns: Mapping[str, Sequence[Any]], source: str, options: Op
         names = [name for name in filled if request_key(name) != 'userData' and not name.startswith('#')] or filled
     else:
         counted = [ColumnStats(name, values) for name, values in columns.items()]
-        names = [counted[index].name for index in url_columns(counted)]
+        likely = [counted[index] for index in url_columns(counted)]
+        are_names = all(each.dotted_words and not each.full_urls and not each.has_domains for each in likely)
+        names = [] if are_names else [each.name for each in likely]
     if len(names) > 1:
         problem = 'several columns' if options.plain else 'URLs in several columns'
-        may_be_words = not options.plain and not any(each.full_urls or each.is_site for each in counted)
-        error = NoItemsError if may_be_words else JobError
-        raise error(f'{source} has {problem}: {quoted(names)}. Set {setting("urlColumn")} to the one to use.')
+        raise JobError(f'{source} has {problem}: {quoted(names)}. Set {setting("urlColumn")} to the one to use.')
     if names:
         return names[0]
     if options.plain:
         raise NoItemsError(f'{source} has no items. Put one in each row.')
     raise NoItemsError(
         f'{source} has no URLs, or none in its first {SAMPLE_ROWS:,} rows. '
-        f'Give each row a URL or a domain, in a column of its own. {plain_items_hint()}'
+        f'Give each row a URL or a domain, in a column of its own. If a column has domains, '
+        f'set {setting("urlColumn")} to its name or number. {plain_items_hint()}'
     )
 
 

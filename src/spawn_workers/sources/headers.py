@@ -10,7 +10,7 @@ from ..setting_names import setting
 from .columns import ColumnStats, is_item_name, is_wanted, suggests_urls, url_columns
 from .options import Options
 from .rows import excerpt
-from .urls import as_url, bare_url, full_url, has_scheme, resembles_url
+from .urls import SITE_LABEL, as_url, bare_url, full_url, has_scheme, resembles_url
 
 Cells = Sequence[Any]
 """Trimmed values. An empty cell is an empty string."""
@@ -32,7 +32,9 @@ def find_header(sample: Sample, source: str, options: Options) -> tuple[int, Cel
     if options.plain:
         return _plain_header(rows, name, source, options)
     for at, cells in enumerate(rows):
-        if not any(map(full_url, cells)) and any(is_wanted(cell, name) for cell in cells):
+        if not any(full_url(cell) and ' ' not in cell for cell in cells) and any(
+            is_wanted(cell, name) for cell in cells
+        ):
             # Below a URL it is a header only if that URL is part of a title, which is narrower than the table.
             if all(count_filled(above) < count_filled(cells) for above in rows[:at] if any(map(resembles_url, above))):
                 return at + 1, cells
@@ -57,9 +59,11 @@ def _header_above_urls(sample: Sample) -> tuple[int, Cells]:
         names_urls = any(map(suggests_urls, urls.cells_of(cells)))
         # Rows that begin with # may be comments. They rank below the others, and the last of them ranks highest.
         order = at if str(cells[0]).startswith('#') else first_url_at
-        return names_urls, min(count_filled(cells), len(first_url_row)), order, empty_rows_above
+        return names_urls, min(count_filled(cells) + (cells[0] == ''), len(first_url_row)), order, empty_rows_above
 
     at = max(range(first_url_at), key=header_score)
+    if not count_filled(rows[at][: urls.indexes[0] + 1]):  # As pandas saves its index.
+        return at + 1, rows[at]
     if count_filled(rows[at]) == 1 and count_filled(first_url_row) > 1:  # There are only titles.
         return first_url_at, []
     return (at + 1, rows[at]) if urls.cells_of(rows[at]) else (at, [])
@@ -91,14 +95,20 @@ class _UrlColumns:
         """Tell whether a cell is a title or a column's name, rather than a URL.
 
         A dotted word such as `product.link` needs one sign of being a name, or two if it ends as domains do.
+        So does an address with words after it, such as `example.com/blog Landing Page`.
         """
-        if row_at >= _TITLE_ROWS_MAX or not bare_url(cell) or not (word := _DOTTED_WORD.fullmatch(cell)):
+        is_spaced = resembles_url(cell) and ' ' in cell
+        word = bare_url(cell) and _DOTTED_WORD.fullmatch(cell)
+        if row_at >= _TITLE_ROWS_MAX or not (word or is_spaced):
             return not resembles_url(cell)
         signs = [
-            any(stats.dotted_words == 1 and stats.full_urls > 0 for stats in self._stats),  # The rest are full URLs.
-            suggests_urls(cell) or bool(_FIELD_NAME.search(cell)),
+            bool(bare_url(cell)) and any(stats.dotted_words == 1 and stats.full_urls for stats in self._stats),
+            suggests_urls(cell.split()[-1]) or bool(word and _FIELD_NAME.search(cell)),
             _has_names(self._rows[row_at:], self.indexes),
+            bool(SITE_LABEL.match(cell)),
         ]
+        if not word:
+            return sum(signs) >= 2
         ending = word[1]
         others_end_so = sum(str(value).endswith(f'.{ending}') for value in self._values) > 1
         ends_like_domain = others_end_so or _COMMON_ENDING.fullmatch(ending)
@@ -130,7 +140,7 @@ def _plain_header(rows: Sequence[Cells], name: str | None, source: str, options:
             (1, rows[0]),
         )
     first = [cell for cell in rows[0] if cell != '']
-    if any(map(is_item_name, first)):
+    if any(map(is_item_name, first)) or (options.column_number == 1 and rows[0][0] == ''):
         return 1, rows[0]
     if not options.column_number:
         names = [cell for cells in rows[:_TITLE_ROWS_MAX] for cell in cells if is_item_name(cell)]

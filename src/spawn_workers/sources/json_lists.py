@@ -19,7 +19,7 @@ from .lines import COMMENT_SIGNS, content_lines, whole_lines
 from .options import Options
 from .records import all_fields, read_values
 from .rows import NOT_JSON, Row, SkippedRow, excerpt, request_key
-from .urls import as_url, bare_url, full_url, trim
+from .urls import as_url, bare_url, full_url, is_domain, trim
 
 _JSON_START = re.compile(r"""\{\s*(?:["'}/]|\w+\s*:|$)|\[\s*(?:["'{\[\]/]|null|$|-?[\d.]+\s*(?:,|\]?$))""")
 _BRACKETED_NUMBER = re.compile(r'\s*\[[\d.]+\]\s*')
@@ -96,10 +96,11 @@ def _wraps_items(value: Any, options: Options, *, domains: bool) -> bool:
 def _are_items(entries: Sequence[Any], options: Options, *, domains: bool = True) -> bool:
     """Tell whether an array may be the list: it has a full URL or, with `domains`, is at least half bare domains."""
 
-    def count(is_url: Callable[[Any], str | None]) -> int:
+    def count(is_url: Callable[[Any], object]) -> int:
         return sum(any(map(is_url, _values(entry, options))) for entry in entries)
 
-    return options.plain or count(full_url) > 0 or (domains and 2 * count(bare_url) >= len(entries))
+    is_bare = bare_url if options.url_column else is_domain
+    return options.plain or count(full_url) > 0 or (domains and 2 * count(is_bare) >= len(entries))
 
 
 def _values(entry: Any, options: Options) -> list[Any]:
@@ -152,7 +153,9 @@ def _read_document(pieces: Iterable[str], source: str, options: Options) -> Iter
         chosen = True
         if path:
             options.notice(f'{source}: took the list "{excerpt(path)}".')
-        yield from read_values(values, source, replace(options, url_column=None) if is_named else options)
+        yield from read_values(
+            values, source, replace(options, url_column=None) if is_named else options, 'url' if is_named else path
+        )
     if found and not chosen:
         fix = f'Set {setting("urlColumn")} to one of: {quoted(found)}.'
         raise JobError(f'{source} has no list or field "{wanted}". {fix}')

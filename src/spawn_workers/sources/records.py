@@ -30,15 +30,17 @@ class RecordReader:
         return _read_record(record, self.column, self._source, line, self._options)
 
 
-def read_values(values: Iterable[tuple[int, Any]], source: str, options: Options) -> Iterator[Row]:
+def read_values(values: Iterable[tuple[int, Any]], source: str, options: Options, name: str = '') -> Iterator[Row]:
     """Read numbered JSON values, each a record or an item by itself. A `SkippedRow` among them is passed on."""
     sample, values = peek(values)
     field = options.url_column or options.key
     if records := [value for _, value in sample if _is_record(value) and value]:
         lone_urls = [] if options.plain else [{field: value} for _, value in sample if full_url(value)]
         field = _choose_field(records + lone_urls, source, options)
-    elif not options.plain and (texts := [value for _, value in sample if isinstance(value, str) and value]):
-        choose_column({'': texts}, source, Options())  # Raises for a list of words, even if one is like a domain.
+    elif not (options.plain or options.column_number) and (
+        texts := [value for _, value in sample if isinstance(value, str) and value]
+    ):
+        choose_column({name: texts}, source, Options())  # Raises for a list of words, even if one is like a domain.
 
     for line, value in values:
         if isinstance(value, SkippedRow):

@@ -13,7 +13,7 @@ from .headers import Cells, Sample, by_column, count_filled, find_header
 from .limits import COLUMNS_MAX, peek
 from .options import Options
 from .rows import ABOVE_HEADER, MAY_BE_HEADER, Row, SkippedRow, excerpt, make_row, without_secrets
-from .urls import as_url, bare_url, full_url
+from .urls import as_url, full_url
 
 Rows = Iterable[tuple[int, Cells]]
 Sheets = dict[str, Callable[[], Rows]]
@@ -60,7 +60,7 @@ def read_table(rows: Rows, source: str, options: Options, *, items_may_have_sepa
         title = f'the column "{excerpt(column.name)}"' if any(header[index : index + 1]) else f'column {index + 1}'
         options.notice(f'{source}: took {title}.')
 
-    may_be_domain = width == 1 and bare_url(column.name) and (column.is_dotted or not suggests_urls(column.name))
+    may_be_domain = width == 1 and as_url(column.name) and (column.is_dotted or not suggests_urls(column.name))
     if may_be_domain and not options.is_table and not options.url_column:
         yield SkippedRow(source, sample[start - 1][0], column.name, MAY_BE_HEADER)
     yield from _items_above_header(islice(rows, start), header, index, source, options)

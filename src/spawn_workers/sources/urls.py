@@ -1,7 +1,7 @@
 """Decides what counts as a URL, and resolves one."""
 
 import re
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 from ada_url import URL, idna_to_unicode, join_url
@@ -10,6 +10,8 @@ from ..runner.host_names import host_of
 
 URL_MISSING = 'the URL is missing'
 NOT_URL = 'not a valid http:// or https:// URL'
+SITE_LABEL = re.compile(r'\S+/:?\s')
+"""The start of a header that names a site, such as `example.com/ Landing Page`."""
 
 _UNUSABLE = r'\s\x00-\x1f\x7f\ud800-\udfff'
 _LABEL = rf'[^{_UNUSABLE}!-,./:-@\[-^`{{-~]++'  # Of ASCII punctuation, only "-" and "_".
@@ -18,7 +20,7 @@ _URL = re.compile(
     rf'(https?://(?:[^{_UNUSABLE}/?#@,;|]*@)?{_HOST}(?::\d+)?)(?:[/?#](?:[^{_UNUSABLE}]++| (?!https?://))*+)?',
     re.IGNORECASE,
 )
-_BARE = re.compile(r'(?://)?(?:[\w-]++\.)++([^\W\d_]{2,}|xn--[\w-]+)(?::\d+)?(?:[/?#].*)?')
+_BARE = re.compile(r'(?://)?(?:[\w-]++\.)++([^\W\d_]{2,}|xn--[\w-]+)(?::\d+)?(?!\S*/:?\s)(?:[/?#].*)?')
 _NAME_ENDING = re.compile(
     r'csv|docx?|gif|html?|jpe?g|js|json|pdf|php|png|pptx?|svg|txt|webp|xlsx?|xml|zip'  # Endings of file names,
     r'|.*(?:url|uri|href|hostname|homepage|source|address)s?|.*domain',  # and of field names.
@@ -56,6 +58,23 @@ def bare_url(value: Any) -> str | None:
     if isinstance(value, str) and (match := _BARE.fullmatch(trim(value))) and not _NAME_ENDING.fullmatch(match[1]):
         return full_url(f'https://{match[0].removeprefix("//")}')
     return None
+
+
+def is_domain(value: Any) -> bool:
+    """Tell whether a dotted word is a domain by itself, as `john.smith`, `setup.py` and `Acme.Inc` are not."""
+    if not (match := isinstance(value, str) and _BARE.fullmatch(trim(value))):
+        return False
+    ending = match[1].lower() if value.isupper() else match[1]
+    return '/' in value or match[0].lower().startswith('www.') or ending.startswith('xn--') or ending in _endings()
+
+
+@cache
+def _endings() -> set[str]:
+    """Return the top-level domains, with the reserved ones and without those that more often end a file's name."""
+    from tldextract import TLDExtract  # noqa: PLC0415 - Most jobs never need it.
+
+    public = {suffix.rpartition('.')[2] for suffix in TLDExtract(suffix_list_urls=(), cache_dir=None).tlds}
+    return public - {'md', 'mov', 'py', 'sh'} | {'example', 'internal', 'invalid', 'local', 'localhost', 'test'}
 
 
 def as_url(value: Any) -> str | None:
