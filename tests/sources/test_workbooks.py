@@ -1,14 +1,39 @@
 import datetime as dt
 import io
+import subprocess
+import sys
 import zipfile
 
 import openpyxl
 import pytest
+import xlsxwriter
 
 from spawn_workers.errors import JobError
 from spawn_workers.sources import limits
+from spawn_workers.sources import workbook as reader
 
 A, B = 'https://a.test/x', 'https://b.test/y'
+
+
+@pytest.fixture(autouse=True, params=['loaded', 'streamed'])
+def way(request, monkeypatch):
+    """Every test holds for a workbook that is too large to load, too."""
+    if request.param == 'streamed':
+        monkeypatch.setattr(limits, 'LOADED_BYTES_MAX', 0)
+    return request.param
+
+
+def written(cells, **options):
+    """A workbook as Excel saves it. Each cell has a place, and a value with its number format or a value alone."""
+    with xlsxwriter.Workbook(buffer := io.BytesIO(), options) as book:
+        sheet = book.add_worksheet()
+        for place, cell in cells.items():
+            value, code = cell if isinstance(cell, tuple) else (cell, 'General')
+            if isinstance(value, list):
+                sheet.write_url(place, value[0], string=value[1])
+            else:
+                sheet.write(place, value, book.add_format({'num_format': code}))
+    return buffer.getvalue()
 
 
 def workbook(**sheets):
@@ -59,6 +84,59 @@ def test_cells_keep_their_types_below_a_title(read):
     request, skipped = read(saved(workbook(S=rows)))
     assert request == {'url': A, 'userData': {'n': 2.5, 'ok': True, 'day': '2024-03-01'}}
     assert (skipped.source, skipped.line) == ('list', 5)
+
+
+@pytest.mark.parametrize('options', [{}, {'date_1904': True}, {'constant_memory': True}])
+def test_a_usual_workbook_is_loaded_and_gives_the_same_values(read, way, monkeypatch, options):
+    if way == 'loaded':
+        monkeypatch.delattr(reader._Workbook, '_streamed_rows')
+    values = [
+        (7, 7),
+        (2.5, 2.5),
+        (False, False),
+        (' a\rb_x0041_ ', 'a\rb_x0041_'),
+        ('=1-1', 0),
+        ((dt.date(2024, 3, 1), 'd.m.yyyy'), '2024-03-01'),
+        ((dt.datetime.fromisoformat('2024-03-01 12:30'), 'd.m.yyyy h:mm'), '2024-03-01 12:30:00'),
+        ((dt.time(12, 30), 'h:mm'), '12:30:00'),
+        ([B, 'shown'], 'shown'),
+    ]
+    cells = {'B3': 'url', 'C3': 'n'}
+    for line, (value, _) in enumerate(values, 4):
+        cells |= {f'B{line}': [f'{A}#part', 'Open'], f'C{line}': value}
+    rows = read(written(cells, **options))
+    assert repr(rows) == repr([{'url': f'{A}#part', 'userData': {'n': value}} for _, value in values])
+    assert rows[0].line == 4
+
+
+@pytest.mark.parametrize('code', ['d.m.yyyy', '[h]:mm'])
+@pytest.mark.parametrize('number', [-1e300, 1e300, -(10**14), 10**14])
+def test_a_date_that_no_calendar_has_stays_a_number(read, code, number):
+    assert read(written({'A1': A, 'B1': (number, code)})) == [{'url': A, 'userData': {'column2': number}}]
+
+
+def test_an_error_and_a_long_number_keep_their_text(read):
+    assert read(saved(workbook(S=[['url'], [A], ['#N/A']])))[1].text == '#N/A'
+    with zipfile.ZipFile(io.BytesIO(written({'A1': 'id', 'A2': 77}))) as archive:
+        parts = {name: archive.read(name).replace(b'>77<', b'>%d<' % (10**18 + 1)) for name in archive.namelist()}
+    assert read(zipped(parts), plain=True) == [{'text': str(10**18 + 1)}]
+
+
+@pytest.mark.parametrize(
+    'cells',
+    [{'XFD1048576': 'stray'}, {'GR100000': 'stray'}, {f'B{line}': 'x' * 30_000 for line in range(2, 10_000)}],
+    ids=['corner', 'sparse', 'repeated'],
+)
+def test_a_small_workbook_takes_little_memory(tmp_path, cells):
+    (path := tmp_path / 'list').write_bytes(written({'A1': A, **cells}))
+    code = f"""
+import contextlib, pathlib, psutil, spawn_workers.errors, spawn_workers.sources
+with contextlib.suppress(spawn_workers.errors.JobError):
+    for row in spawn_workers.sources.read_path(pathlib.Path({str(path)!r})):
+        print(psutil.Process().memory_info().rss)
+"""
+    done = subprocess.run([sys.executable, '-c', code], capture_output=True, check=True)
+    assert max(map(int, done.stdout.split())) < 150e6
 
 
 def test_hyperlinks_and_their_formulas(read):
