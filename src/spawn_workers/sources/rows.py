@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from .limits import NESTING_MAX
@@ -97,6 +98,7 @@ def excerpt(value: Any) -> str:
     return text.encode(errors='replace').decode()
 
 
+@lru_cache(maxsize=1024)
 def request_key(name: str) -> str | None:
     """Return the part of a request that a column belongs to: `userData` for `user_data` and for `userData/label`."""
     return _REQUEST_KEYS.get(name.partition('/')[0].strip().lower().replace('_', '').replace(' ', ''))

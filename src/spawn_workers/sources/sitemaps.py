@@ -51,8 +51,8 @@ def read_sitemap(stream: IO[bytes], source: str, options: Options) -> Iterator[R
     try:
         for line, entry in read_elements(stream, is_entry):
             if entry_name in {'item', 'entry'}:
-                yield make_row(_address(entry, 'link') or _permanent_link(entry), {}, source, line, feed_options)
-            elif (address := _address(entry, 'loc')) and entry_name == 'sitemap':
+                yield make_row(_page_link(entry) or _permanent_link(entry), {}, source, line, feed_options)
+            elif (address := _location(entry)) and entry_name == 'sitemap':
                 yield SitemapLink(address)
             else:
                 yield make_row(address, {}, source, line, options)
@@ -65,10 +65,22 @@ def read_sitemap(stream: IO[bytes], source: str, options: Options) -> Iterator[R
         ) from None
 
 
-def _address(entry: Element, name: str) -> str:
-    """Return the address of the entry's own page, and not that of an image, a translation or an attachment."""
-    links = entry.iterchildren(entry.tag.removesuffix(name_of(entry)) + name)
-    for child in sorted(links, key=lambda link: 'html' not in link.get('type', 'html').lower()):
+def _children(entry: Element, name: str) -> Iterator[Element]:
+    """Return those in the entry's own namespace, and not those of an image or a translation."""
+    tag = entry.tag
+    children: Iterator[Element] = entry.iterchildren(tag[: tag.rfind('}') + 1] + name)
+    return children
+
+
+def _location(entry: Element) -> str:
+    for child in _children(entry, 'loc'):
+        return trim(child.text or '')
+    return ''
+
+
+def _page_link(entry: Element) -> str:
+    """Return the address of the entry's own page, and not that of an attachment."""
+    for child in sorted(_children(entry, 'link'), key=lambda link: 'html' not in link.get('type', 'html').lower()):
         if child.get('rel', 'alternate') == 'alternate':
             href = child.get('href')
             return join(child.base or '', trim(href)) if href else trim(child.text or '')
