@@ -85,3 +85,12 @@ def test_a_second_sheet_is_not_thrown_away(write, path):
         book.add_worksheet().hide()
     with pytest.raises(JobError, match='several sheets'):
         write(path, [{'n': 1}])
+
+
+def test_a_stray_value_in_the_far_corner_is_refused_and_does_not_fill_the_memory(path):
+    with Workbook(path) as book:
+        sheet = book.add_worksheet()
+        sheet.write('A1', 'n')
+        sheet.write('XFD1048576', 'x')
+    with pytest.raises(JobError, match='too many cells'):
+        list(read_rows(path))

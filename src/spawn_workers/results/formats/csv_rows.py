@@ -1,22 +1,24 @@
 """Writes rows as CSV that a spreadsheet opens safely, and reads them back."""
 
+import codecs
 import csv
-import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from ...apify_api.runs import Json
 from .changes import Changes
 from .json_rows import RowsToWrite
-from .tables import Table, as_row, cell_text
+from .tables import Table, as_row, cell_text, cell_texts
 
 CELL_CHARS_MAX = 2**25
 """The longest cell that is read, which is well over the size limit of a row."""
 
 # Excel takes full-width signs too. Text with apostrophes of its own before a formula gets one more, to read back whole.
 _FORMULA = re.compile(r"(?!-[0-9]+(?:\.[0-9]+)?\Z)'*(?:[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])")
+_SUSPECT_START = re.compile(r"\0[\s'=+\-@\uff1d\uff0b\uff0d\uff20]")
+"""In cells that each follow a NUL, the start of one that `_FORMULA` might match."""
 
 
 def read(path: Path) -> Iterator[Json]:
@@ -28,30 +30,49 @@ def read(path: Path) -> Iterator[Json]:
 def write(file: BinaryIO, old: Path | None, rows: RowsToWrite) -> Changes:
     """Write the records of `old` as they are, and then the rows."""
     records = _records(old) if old else iter(())
-    table, escaped = Table(next(records, ([], ''))[0], rows), 0
+    table, spelling = Table(next(records, ([], ''))[0], rows), _Spelling()
 
-    def cell(value: Any) -> Any:
-        nonlocal escaped
-        if type(value) in (int, float):
-            return value
-        if not _FORMULA.match(text := cell_text(value)):
-            return text
-        escaped += 1
-        return f"'{text}"
+    def write_record(text: str) -> None:
+        file.write(f'{text}\r\n'.encode(errors='replace'))
 
-    output = io.TextIOWrapper(file, 'utf-8', 'replace', newline='')
-    output.write('\ufeff')  # Without a byte-order mark, Excel reads the file in a legacy encoding.
-    writer = csv.writer(output, quoting=csv.QUOTE_NONNUMERIC)
+    file.write(codecs.BOM_UTF8)  # Without it, Excel reads the file in a legacy encoding.
     if table.columns:
-        writer.writerow(map(cell, table.columns))
-    for cells, text in records:
-        if not (rows.drops and rows.drops(as_row(table.columns, cells))):
-            output.write(text + ',""' * (len(table.columns) - len(cells)) + '\r\n')
-    for values in table.records():
-        # Most cells begin with a letter or a digit, as no formula does.
-        writer.writerow([value if type(value) is str and value[:1].isalnum() else cell(value) for value in values])
-    output.detach()
-    return Changes(escaped_cells=escaped)
+        write_record(','.join(map(spelling.cell, table.columns)))
+        for cells, text in records:
+            if not (rows.drops and rows.drops(as_row(table.columns, cells))):
+                write_record(text + ',""' * (len(table.columns) - len(cells)))
+        for batch in table.batches():
+            write_record('\r\n'.join(map(','.join, zip(*map(spelling.column, batch), strict=True))))
+    return Changes(escaped_cells=spelling.escaped)
+
+
+class _Spelling:
+    """Spells values as `csv.QUOTE_NONNUMERIC` does, and guards formulas. Whole columns go much faster."""
+
+    def __init__(self) -> None:
+        self.escaped = 0
+
+    def column(self, values: Sequence[Any]) -> list[str]:
+        kinds = set(map(type, values))
+        if kinds <= {int, float}:
+            return list(map(repr, values))
+        if kinds.isdisjoint((int, float)):
+            text = '\0'.join(values if kinds == {str} else cell_texts(values))
+            if text.count('\0') == len(values) - 1 and not _SUSPECT_START.search(f'\0{text}'):
+                return _quoted(text).replace('\0', '"\0"').split('\0')
+        return list(map(self.cell, values))
+
+    def cell(self, value: Any) -> str:
+        if type(value) in (int, float):
+            return repr(value)
+        if not _FORMULA.match(text := cell_text(value)):
+            return _quoted(text)
+        self.escaped += 1
+        return _quoted(f"'{text}")
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
 
 
 def _records(path: Path) -> Iterator[tuple[list[str], str]]:

@@ -36,6 +36,16 @@ class RowsToWrite:
     def __iter__(self) -> Iterator[bytes]:
         return lines(self.path)
 
+    def batches(self, size: int) -> Iterator[list[Json]]:
+        """Yield the parsed rows, about `size` bytes of them at a time."""
+        with self.path.open('rb') as file:
+            while batch := file.readlines(size):
+                try:
+                    rows = from_json(b'[%b]' % b','.join(batch), cache_strings='keys')
+                except ValueError:
+                    rows = [parse_row(row) for line in batch if (row := _bare(line))]
+                yield rows
+
     def keeps(self, old_row: bytes) -> bool:
         return not (self.drops and self.drops(parse_row(old_row)))
 

@@ -14,13 +14,11 @@ from ...apify_api.json_reader import value_at
 from ...apify_api.runs import Json
 from .json_rows import RowsToWrite
 from .parquet_types import ColumnType
-from .tables import Table
+from .tables import BATCH_BYTES, Table
 
-GROUP_BYTES = 2**23
+GROUP_BYTES = 2**22
 """How much JSON goes into one row group."""
 
-_BYTES_OF_A_CELL = 8
-"""What a cell takes in memory even if it is empty."""
 _OLD_ROWS_AT_ONCE = 2**15
 _JSON_MARK = {b'spawn-workers': b'json'}
 """The metadata of a column that holds each value as JSON text."""
@@ -49,11 +47,11 @@ def write(file: BinaryIO, old: Path | None, rows: RowsToWrite) -> None:
 def _write(file: BinaryIO, old: Path | None, rows: RowsToWrite) -> None:
     old_fields = _fields_of(old) if old else {}
     table = Table(list(old_fields), rows, lambda name: _utf8(name).decode())
-    types = _column_types(table.columns, _new_groups(table, rows))
+    types = _column_types(table.columns, _new_groups(table))
     changed = [name for name, field in old_fields.items() if not _holds(field, types[name])]
     if old and changed:  # The old values go first, so that a struct's fields keep their order.
         old_groups = ({name: _values_of(batch, name) for name in changed} for batch in _old_batches(old))
-        types |= _column_types(changed, itertools.chain(old_groups, _new_groups(table, rows)))
+        types |= _column_types(changed, itertools.chain(old_groups, _new_groups(table)))
     kept = {name: field.with_nullable(nullable=True) for name, field in old_fields.items() if name not in changed}
     schema = pa.schema([kept.get(name) or _field(name, types[name]) for name in types] or [_PLACEHOLDER])
     with pq.ParquetWriter(file, schema, compression='zstd') as writer:
@@ -62,20 +60,13 @@ def _write(file: BinaryIO, old: Path | None, rows: RowsToWrite) -> None:
             if left.num_rows:
                 arrays = [left[field.name] if field.name in kept else _converted(left, field) for field in schema]
                 writer.write_batch(pa.record_batch(arrays, schema=schema))
-        for group in _new_groups(table, rows):
+        for group in _new_groups(table, GROUP_BYTES):
             writer.write_batch(pa.record_batch([_array(group[field.name], field) for field in schema], schema=schema))
 
 
-def _new_groups(table: Table, rows: RowsToWrite) -> Iterator[_Group]:
+def _new_groups(table: Table, size: int = BATCH_BYTES) -> Iterator[_Group]:
     names = table.columns or [_PLACEHOLDER.name]
-    records, size = [], 0
-    for line in rows:
-        records.append(table.record(line) or [None])
-        if (size := size + len(line) + _BYTES_OF_A_CELL * len(names)) >= GROUP_BYTES:
-            yield dict(zip(names, zip(*records, strict=True), strict=True))
-            records, size = [], 0
-    if records:
-        yield dict(zip(names, zip(*records, strict=True), strict=True))
+    return (dict(zip(names, batch, strict=True)) for batch in table.batches(size))
 
 
 def _column_types(names: Sequence[str], groups: Iterable[_Group]) -> dict[str, ColumnType]:
@@ -101,7 +92,7 @@ def _field(name: str, column_type: ColumnType) -> pa.Field:
 
 
 def _array(values: Sequence[Any], field: pa.Field) -> pa.Array:
-    if values.count(None) == len(values):
+    if all(value is None for value in values):
         return pa.nulls(len(values), field.type)
     if _is_json(field):
         values = [None if value is None else _utf8(_to_json(value)) for value in values]

@@ -1,5 +1,6 @@
 """Lays rows out as a table's columns and cells, for CSV, xlsx and Parquet, and reads them back."""
 
+import itertools
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -8,11 +9,16 @@ from typing import Any
 
 from ...apify_api.runs import Json
 from ...rows.names import value_at
-from .json_rows import RowsToWrite, parse_row
+from .json_rows import RowsToWrite
 
 NESTING_MAX = 4
 """How deep a setting such as `matchField` can reach into a cell that holds JSON."""
 
+BATCH_BYTES = 2**17
+"""How much JSON is laid out at a time."""
+
+_BYTES_OF_A_CELL = 8
+"""What a cell takes in memory even if it is empty."""
 _WHOLE_FLOAT = re.compile(r'-?[0-9]+\.0')
 _to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
@@ -33,30 +39,33 @@ class Table:
         self.columns = [*old_columns, *(column for column in names if column not in old)]
         self._names = [names.get(column, column) for column in self.columns]
 
-    def records(self) -> Iterator[list[Any]]:
-        """Yield each row's values, in the order of the columns."""
-        return map(self.record, self._rows)
-
-    def record(self, line: bytes) -> list[Any]:
-        row, item = self._row_and_item(line)
-        if item:
-            row = {self._titles[name]: value for name, value in item.items()} | row
-        return list(map(row.get, self._names))
+    def batches(self, size: int = BATCH_BYTES) -> Iterator[list[list[Any]]]:
+        """Yield some rows at a time, as the values of each column. A table without columns gives one of None."""
+        step = size // (_BYTES_OF_A_CELL * len(self.columns) + 1) + 1
+        for batch in self._rows.batches(size):
+            for start in range(0, len(batch), step):
+                rows = batch[start : start + step]
+                if self._rows.item_field:
+                    rows = [self._titled(item) | row for row, item in zip(rows, self._take_items(rows), strict=True)]
+                yield [[row.get(name) for row in rows] for name in self._names] or [[None] * len(rows)]
 
     def _fields(self) -> tuple[Json, Json]:
         """Return the fields of the rows and those of their items, as keys in the order of their first use."""
         own: Json = {}
         listed: Json = {}
-        for row, item in map(self._row_and_item, self._rows):
-            if not row.keys() <= own.keys():
-                own |= dict.fromkeys(row)
-            if item:
-                listed |= dict.fromkeys(item)
+        for rows in self._rows.batches(BATCH_BYTES):
+            for fields, found in ((listed, self._take_items(rows)), (own, rows)):
+                if not set().union(*found) <= fields.keys():
+                    fields.update(dict.fromkeys(itertools.chain.from_iterable(found)))
         return own, listed
 
-    def _row_and_item(self, line: bytes) -> tuple[Json, Json]:
-        row, field = parse_row(line), self._rows.item_field
-        return row, _item_columns(row.pop(field, None), field) if field else {}
+    def _take_items(self, rows: list[Json]) -> list[Json]:
+        """Remove each row's item, and return the list's own columns from it."""
+        field = self._rows.item_field
+        return [_item_columns(row.pop(field, None), field) for row in rows] if field else []
+
+    def _titled(self, item: Json) -> Json:
+        return {self._titles[name]: value for name, value in item.items()}
 
 
 def cell_text(value: Any) -> str:
@@ -66,6 +75,16 @@ def cell_text(value: Any) -> str:
     if isinstance(value, bool | dict | list):
         return _to_json(value)
     return str(value)
+
+
+def cell_texts(values: Sequence[Any]) -> list[str]:
+    """Return `cell_text` of each value. Nested ones are encoded in one call, which is much faster."""
+    if set(map(type, values)) <= {list, dict}:
+        parted = itertools.chain.from_iterable(zip(values, itertools.repeat('\0')))
+        texts = _to_json(list(parted)[:-1])[1:-1].split(', "\\u0000", ')
+        if len(texts) == len(values):  # Otherwise a value has the separator in it.
+            return texts
+    return list(map(cell_text, values))
 
 
 def as_row(columns: Sequence[str], cells: Sequence[str]) -> Json:

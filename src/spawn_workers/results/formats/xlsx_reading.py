@@ -52,7 +52,9 @@ def _only_sheet(path: Path) -> CalamineSheet:
                     if _has_formula(part):
                         raise ValueError('it has formulas, which would not be kept')
             return book.get_sheet_by_index(0, load_merged_cells=False)
-    except (BadZipFile, CalamineError, EOFError, RuntimeError, zlib.error):
+    except (BadZipFile, CalamineError, EOFError, RuntimeError, zlib.error) as error:
+        if 'limit exceeded' in str(error):
+            raise ValueError('its rows and columns span too many cells') from None
         raise ValueError('it is not an xlsx workbook') from None
 
 

@@ -58,8 +58,9 @@ def write(file: BinaryIO, old: Path | None, rows: RowsToWrite) -> Changes:
         raise ValueError(f'the rows have {len(table.columns):,} fields, and a sheet holds {COLUMNS_MAX:,} columns')
     if drops := rows.drops:
         kept = (values for values in kept if not drops(as_row(table.columns, list(map(cell_text, values)))))
+    new = itertools.chain.from_iterable(zip(*batch, strict=True) for batch in table.batches())
     with _workbook(file) as book:
-        return Changes(cut_cells=_fill(book, table.columns, itertools.chain([table.columns], kept, table.records())))
+        return Changes(cut_cells=_fill(book, table.columns, itertools.chain([table.columns], kept, new)))
 
 
 def _fill(book: Workbook, columns: Sequence[str], lines: Iterable[Sequence[Any]]) -> list[str]:
