@@ -14,7 +14,7 @@ from ...apify_api.json_reader import value_at
 from ...apify_api.runs import Json
 from .json_rows import RowsToWrite
 from .parquet_types import ColumnType
-from .tables import BATCH_BYTES, Table
+from .tables import Table
 
 GROUP_BYTES = 2**22
 """How much JSON goes into one row group."""
@@ -64,7 +64,7 @@ def _write(file: BinaryIO, old: Path | None, rows: RowsToWrite) -> None:
             writer.write_batch(pa.record_batch([_array(group[field.name], field) for field in schema], schema=schema))
 
 
-def _new_groups(table: Table, size: int = BATCH_BYTES) -> Iterator[_Group]:
+def _new_groups(table: Table, size: int | None = None) -> Iterator[_Group]:
     names = table.columns or [_PLACEHOLDER.name]
     return (dict(zip(names, batch, strict=True)) for batch in table.batches(size))
 

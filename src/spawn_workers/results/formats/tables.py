@@ -14,9 +14,8 @@ from .json_rows import RowsToWrite
 NESTING_MAX = 4
 """How deep a setting such as `matchField` can reach into a cell that holds JSON."""
 
-BATCH_BYTES = 2**17
-"""How much JSON is laid out at a time."""
-
+_BATCH_BYTES_MIN, _BATCH_BYTES_A_COLUMN, _BATCH_BYTES_MAX = 2**14, 2**10, 2**22
+"""How much JSON is laid out at a time. A small batch stays in the CPU's cache, but pays for each column."""
 _BYTES_OF_A_CELL = 8
 """What a cell takes in memory even if it is empty."""
 _WHOLE_FLOAT = re.compile(r'-?[0-9]+\.0')
@@ -39,8 +38,9 @@ class Table:
         self.columns = [*old_columns, *(column for column in names if column not in old)]
         self._names = [names.get(column, column) for column in self.columns]
 
-    def batches(self, size: int = BATCH_BYTES) -> Iterator[list[list[Any]]]:
+    def batches(self, size: int | None = None) -> Iterator[list[list[Any]]]:
         """Yield some rows at a time, as the values of each column. A table without columns gives one of None."""
+        size = size or min(_BATCH_BYTES_MIN + _BATCH_BYTES_A_COLUMN * len(self.columns), _BATCH_BYTES_MAX)
         step = size // (_BYTES_OF_A_CELL * len(self.columns) + 1) + 1
         for batch in self._rows.batches(size):
             for start in range(0, len(batch), step):
@@ -53,7 +53,7 @@ class Table:
         """Return the fields of the rows and those of their items, as keys in the order of their first use."""
         own: Json = {}
         listed: Json = {}
-        for rows in self._rows.batches(BATCH_BYTES):
+        for rows in self._rows.batches(_BATCH_BYTES_MIN):
             for fields, found in ((listed, self._take_items(rows)), (own, rows)):
                 if not set().union(*found) <= fields.keys():
                     fields.update(dict.fromkeys(itertools.chain.from_iterable(found)))
