@@ -1,5 +1,6 @@
 import csv
 import json
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -9,8 +10,9 @@ from spawn_workers.job_folder import JobFolder
 from spawn_workers.local_job.on_ranges.connection import platform_api
 from spawn_workers.results.formats.export import check_destination, read_rows
 from spawn_workers.results.formats.tables import text_at
+from spawn_workers.results.job_result import JobResult
 from spawn_workers.results.job_rows import JobRowsFile
-from spawn_workers.results.out_file import JobRows, OutFile
+from spawn_workers.results.out_file import OutFile
 
 ROWS = '{"b":1.50, "a":"é\u2028\\n"}\n{"c": {"d": ["é"]}, "b": -2, "e": true, "a": null}\n'.encode()
 
@@ -25,7 +27,8 @@ def export(tmp_path, folder):
     def write(name, content, match_field=None, **options):
         (source := folder.path / 'rows').write_bytes(content)
         out = OutFile(tmp_path / name, **options)
-        out.write(folder, JobRows(source, content.count(b'\n'), match_field), out.open_notes())
+        with closing(out.open_index()) as index:
+            out.write(folder, JobResult(source, content.count(b'\n'), match_field=match_field), index)
         return tmp_path / name
 
     return write
@@ -112,18 +115,20 @@ def dies_at(path):
         ('a.csv', b'url\na,b'),
         ('a.csv', b'"url";"sku"\n'),
         ('a.xlsx', b'url'),
+        ('a.parquet', b'url'),
+        ('a.jsonl.gz', b'{}'),
     ],
 )
 def test_a_file_that_cannot_be_added_to_is_refused_before_the_job(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(JobError, match='cannot be added'):
-        OutFile(tmp_path / name, adds=True).open_notes()
+        OutFile(tmp_path / name, adds=True).open_index()
 
 
-def test_a_failed_export_leaves_the_old_file_and_nothing_else(tmp_path, folder):
-    (path := tmp_path / 'out.csv').write_text('old')
-    with pytest.raises(FileNotFoundError):
-        OutFile(path).write(folder, JobRows(tmp_path / 'absent', 1), OutFile(path).open_notes())
+def test_a_failed_export_leaves_the_old_file_and_nothing_else(tmp_path, export):
+    (tmp_path / 'out.xlsx').write_text('old')
+    with pytest.raises(JobError, match='16,384 columns'):
+        export('out.xlsx', json.dumps(dict.fromkeys(range(16_385))).encode() + b'\n')
     assert [file.read_text() for file in tmp_path.iterdir() if file.is_file()] == ['old']
 
 
