@@ -74,6 +74,7 @@ NAMES = [
     ['john.smith', 'mary.jones', 'bo.miller'],
     ['john.smith', 'anna.li', 'tom.brown', 'bo.wu'],
     ['John.Smith'],
+    ['john.smith/notes', 'docs.old/a.txt'],
     ['setup.py', 'README.md', 'run.sh'],
     ['song.flac', 'backup.tar.gz', 'notes.odt'],
     ['Acme.Inc', 'Globex.Ltd', 'St.Louis'],
@@ -103,7 +104,7 @@ def test_a_list_of_names_is_refused(read, names, save):
         read(save(names))
 
 
-@pytest.mark.parametrize('domain', ['a.agency', 'a.co.za', 'A.COM', 'пример.рф', 'a.xn--p1ai', 'www.a.corp', 'a.md/x'])
+@pytest.mark.parametrize('domain', ['a.agency', 'a.co.za', 'A.COM', 'пример.рф', 'a.xn--p1ai', 'www.a.corp', 'a.de/X'])
 def test_any_real_ending_makes_a_domain(read, domain):
     assert read(domain) == [{'url': f'https://{domain}'}]
 
@@ -137,6 +138,11 @@ def test_a_header_that_names_a_site_is_no_item(table, name, is_given):
         right = [{'url': url, 'userData': {other: '7'}} for url in (A, B)]
         assert table([[other, name], ['7', A], ['7', B]], **options) == right
         assert table([[name, other], [A, '7'], [B, '7']], **options) == right
+
+
+def test_a_header_that_names_a_site_may_be_in_any_language(table):
+    rows = table([['https://rival.test/ Zielseite', 'Volumen'], [A, '7']])
+    assert rows == [{'url': A, 'userData': {'Volumen': '7'}}]
 
 
 def test_two_sites_in_a_header_are_a_question(table):

@@ -15,7 +15,7 @@ from ..setting_names import setting
 from .columns import is_item_name, is_wanted, suggests_urls
 from .limits import ROW_CHARS_MAX
 from .options import Options
-from .urls import as_url, full_url, has_scheme, resembles_url, split_urls, trim
+from .urls import SITE_LABEL, as_url, full_url, has_scheme, resembles_url, split_urls, trim
 
 SEPARATORS = '\t;,|'
 NEARLY_ALL_SHARE = 0.8
@@ -144,7 +144,8 @@ def _rows_above_urls(rows: _Rows) -> _Rows:
     """Return the rows above the first URL that has a slash. A bare domain could still be the name of a column."""
 
     def is_url(cell: str) -> bool:
-        return '/' in cell and resembles_url(cell) and (' ' not in cell or not suggests_urls(cell.rpartition(' ')[2]))
+        is_name = ' ' in cell and (SITE_LABEL.match(cell) or suggests_urls(cell.rpartition(' ')[2]))
+        return '/' in cell and resembles_url(cell) and not is_name
 
     return list(takewhile(lambda row: not any(map(is_url, row.cells)), rows))
 

@@ -64,8 +64,8 @@ def is_domain(value: Any) -> bool:
     """Tell whether a dotted word is a domain by itself, as `john.smith`, `setup.py` and `Acme.Inc` are not."""
     if not (match := isinstance(value, str) and _BARE.fullmatch(trim(value))):
         return False
-    ending = match[1].lower() if value.isupper() else match[1]
-    return '/' in value or match[0].lower().startswith('www.') or ending.startswith('xn--') or ending in _endings()
+    ending = match[1].lower() if match[0].partition('/')[0].isupper() else match[1]
+    return match[0].lower().startswith('www.') or ending.startswith('xn--') or ending in _endings()
 
 
 @cache
