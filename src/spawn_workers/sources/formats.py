@@ -34,7 +34,7 @@ def read_stream(read: Callable[[], bytes], source: str, name: str, options: Opti
     head = content.peek()[:_HEAD_BYTES]
     start, codec = decode_start(head, options.encoding)
     if head.startswith(b'PK\x03\x04'):
-        from .workbook import read_workbook  # noqa: PLC0415 - openpyxl is slow to import.
+        from .workbook import read_workbook  # noqa: PLC0415 - Most jobs never need it.
 
         return read_workbook(content, source, replace(options, is_table=True))
     if head.startswith(_DOCUMENT_STARTS):

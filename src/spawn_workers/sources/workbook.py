@@ -4,6 +4,8 @@ calamine is fast, but holds a sheet as a full grid with a copy of each text, and
 So it gets the sheets that are known to fit. Any other is streamed, with its texts in a scratch database.
 """
 
+# ruff: noqa: PLC0415 - openpyxl is slow to import, and a sheet that calamine reads seldom needs it.
+
 import io
 import posixpath
 import re
@@ -12,17 +14,13 @@ import zlib
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from decimal import Decimal
-from functools import lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial, reduce
 from itertools import islice
 from string import ascii_uppercase
 from tempfile import TemporaryFile
 from typing import IO, Any
 from zipfile import BadZipFile, ZipFile
 
-from openpyxl.styles.numbers import BUILTIN_FORMATS, is_date_format
-from openpyxl.utils.cell import column_index_from_string, range_boundaries
-from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_excel
-from openpyxl.utils.escape import unescape
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
 
 from ..errors import JobError
@@ -92,10 +90,8 @@ class _Workbook:
         self._plain = plain
         self._archive = archive
         self._scratch = scratch
-        self._epoch = WINDOWS_EPOCH
-        self._date_styles: set[str] = set()
-        self._padded_styles: dict[str, int] = {}
-        self._texts_part = ''
+        self._counts_from_1904 = False
+        self._texts_part = self._styles_part = ''
         self._has_stored_texts = False
         self._loaded = lru_cache(1)(self._load)
         self.sheets: Sheets = {}
@@ -106,10 +102,10 @@ class _Workbook:
             if kind == 'sharedStrings':
                 self._texts_part = parts[key]
             elif kind == 'styles':
-                self._read_styles(parts[key])
+                self._styles_part = parts[key]
         for element in self._elements('xl/workbook.xml', 'workbookPr', 'sheet'):
             if element.get('date1904') in {'1', 'true'}:
-                self._epoch = MAC_EPOCH
+                self._counts_from_1904 = True
             if name_of(element) == 'sheet' and element.get('state', 'visible') == 'visible':
                 name = element.get('name', '')
                 self.sheets[name] = partial(self._rows, name, parts[_relation_id(element)])
@@ -137,9 +133,9 @@ class _Workbook:
         )
         if not places or not is_usual or any(pattern.search(xml) for pattern in _LOST_ON_CALAMINE):
             return False
-        if self._date_styles and self._date_styles & set(map(bytes.decode, _STYLE_OF_ODD_NUMBER.findall(xml))):
+        if any(style.decode() in self._date_styles for style in set(_STYLE_OF_ODD_NUMBER.findall(xml))):
             return False  # calamine crashes on some dates that no calendar has.
-        width = max(map(column_index_from_string, set(places.translate(None, b'0123456789').decode().split())))
+        width = max(map(_column_number, set(places.translate(None, b'0123456789').decode().split())))
         height = max(map(int, places.translate(None, ascii_uppercase.encode()).split()))
         sizes = list(map(len, self._archive.read(self._texts_part).split(b'<si')[1:])) if self._texts_part else []
         if max(numbers, default=-1) >= len(sizes):
@@ -189,7 +185,7 @@ class _Workbook:
             column = chars = 0
             for cell in row.iterchildren('{*}c'):
                 letters = cell.get('r', '').rstrip('0123456789')
-                column = column_index_from_string(letters) if letters else column + 1
+                column = _column_number(letters) if letters else column + 1
                 if self._plain:
                     value = _as_text(self._value(cell), self._padded_styles.get(cell.get('s', ''), 0))
                 else:
@@ -223,23 +219,39 @@ class _Workbook:
             return trim(raw)
         number = int(raw) if raw.lstrip('-').isdecimal() else _simple(float(raw))
         if cell.get('s') in self._date_styles:
+            from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_excel
+
             with suppress(OverflowError, ValueError):  # A number that no calendar has stays a number.
-                return _simple(from_excel(number, self._epoch))
+                return _simple(from_excel(number, MAC_EPOCH if self._counts_from_1904 else WINDOWS_EPOCH))
         return number
 
-    def _read_styles(self, part: str) -> None:
-        formats = {str(key): code for key, code in BUILTIN_FORMATS.items()}
+    @cached_property
+    def _formats(self) -> dict[str, str]:
+        """The number format of each style."""
+        from openpyxl.styles.numbers import BUILTIN_FORMATS
+
+        if not (part := self._styles_part):
+            return {}
+        codes = {str(key): code for key, code in BUILTIN_FORMATS.items()}
         for element in self._elements(part, 'numFmt', inside='numFmts'):
-            formats[element.attrib['numFmtId']] = element.attrib['formatCode']
-        for at, element in enumerate(islice(self._elements(part, 'xf', inside='cellXfs'), _STYLES_MAX)):
-            code = formats.get(element.get('numFmtId', '0'), '')[:_FORMAT_CHARS_MAX]
-            if is_date_format(code):
-                self._date_styles.add(str(at))
-            elif set(code) == {'0'}:
-                self._padded_styles[str(at)] = len(code)
+            codes[element.attrib['numFmtId']] = element.attrib['formatCode']
+        styles = enumerate(islice(self._elements(part, 'xf', inside='cellXfs'), _STYLES_MAX))
+        return {str(at): codes.get(style.get('numFmtId', '0'), '')[:_FORMAT_CHARS_MAX] for at, style in styles}
+
+    @cached_property
+    def _date_styles(self) -> set[str]:
+        from openpyxl.styles.numbers import is_date_format
+
+        return {style for style, code in self._formats.items() if is_date_format(code)}
+
+    @cached_property
+    def _padded_styles(self) -> dict[str, int]:
+        return {style: len(code) for style, code in self._formats.items() if set(code) == {'0'} and len(code) > 1}
 
     def _load_links(self, part: str) -> bool:
         """Store a sheet's links and return whether it has any. They follow the cells, so this is an extra pass."""
+        from openpyxl.utils.cell import range_boundaries
+
         self._scratch.executescript('DELETE FROM targets; DELETE FROM links')
         targets = ((key, target) for key, kind, target in self._relations(part) if kind == 'hyperlink')
         if self._scratch.executemany('INSERT OR IGNORE INTO targets VALUES (?, ?)', targets).rowcount < 1:
@@ -268,6 +280,13 @@ class _Workbook:
 
         with self._archive.open(part) as stream:
             yield from (element for _, element in read_elements(stream, is_wanted))
+
+
+@cache
+def _column_number(letters: str) -> int:
+    if not re.fullmatch('[A-Za-z]{1,3}', letters):
+        raise ValueError(letters)
+    return reduce(lambda number, letter: 26 * number + ascii_uppercase.index(letter) + 1, letters.upper(), 0)
 
 
 def _simple(value: Any) -> Any:
@@ -302,7 +321,11 @@ def _child_text(element: Element, name: str) -> str:
 def _text(element: Element) -> str:
     """Return plain and formatted text, without phonetic guides."""
     text = ''.join(run.text or '' for run in element.iter('{*}t') if name_of(run.getparent()) != 'rPh')
-    return trim(unescape(text) if '_x' in text else text)
+    if '_x' in text:
+        from openpyxl.utils.escape import unescape
+
+        text = unescape(text)
+    return trim(text)
 
 
 def _relation_id(element: Element) -> str:
