@@ -7,8 +7,9 @@ import stat
 from contextlib import closing
 
 import pytest
-from function_jobs import called, function_job
+from function_jobs import called, function_job, stop
 from support.results import job_folder, rows_in, said
+from support.waiting import wait_until
 
 from spawn_workers.results.formats.export import read_rows
 
@@ -129,7 +130,8 @@ def test_an_older_index_is_migrated_and_then_notices_a_lost_row(version, night, 
     night(code, '0')
     with closing(sqlite3.connect(tmp_path / 'out.jsonl.spawn-workers')) as index:
         index.executescript(f"""
-            DROP TABLE rows; ALTER TABLE writes DROP job_rows; ALTER TABLE writes DROP rows_gone;
+            DROP TABLE rows; DROP TABLE past_rows; DROP TABLE past_open_links;
+            ALTER TABLE writes DROP job_rows; ALTER TABLE writes DROP rows_gone;
             {'DROP TABLE open_links;' * (version == 1)} PRAGMA user_version = {version}
         """)
     assert night(code, '01')[1] == []
@@ -176,3 +178,62 @@ def test_a_list_with_a_line_that_could_not_be_read_is_incomplete(name, extra, is
     done = cli('run', '--worker', 'w.py:f', '--urls', name)
     assert (done.returncode, record('SUMMARY')['isComplete']) == (0, is_complete)
     assert ('1 line of the list could not be read' in done.stdout) != is_complete
+
+
+def test_a_backup_that_is_put_back_reopens_its_links(night, tmp_path):
+    (tmp_path / 'down').touch()
+    night(TREE, '0')
+    backup = (tmp_path / 'out.jsonl').read_bytes()
+    (tmp_path / 'down').unlink()
+    night(TREE, '0')
+    (tmp_path / 'out.jsonl').write_bytes(backup)
+    assert night(TREE, '0')[1] == ['2', '5', '6']
+
+
+def test_a_backup_knows_its_own_lines_after_their_url_was_renewed(cli, edit, tmp_path):
+    def run(skus):
+        (tmp_path / 'list.csv').write_text('\n'.join(['url,sku', *(f'{HOME}/a,{sku}' for sku in skus)]))
+        return cli('run', '--worker', 'w.py:f', '--urls', 'list.csv', '--out', 'out.jsonl', '--skip-done')
+
+    function_job(tmp_path, 'def f(url, line): return line', ['a'])
+    run('AB')
+    backup = (tmp_path / 'out.jsonl').read_bytes()
+    run('ABC')
+    edit(lambda rows: rows[1:])
+    assert 'still lacks rows of 1 URL' in said('Lacking', run('AC').stdout)
+    run('ABC')
+    (tmp_path / 'out.jsonl').write_bytes(backup)
+    run('ABC')
+    assert values(tmp_path, 'sku') == ['A', 'B', 'C']
+
+
+@pytest.mark.parametrize('is_deleted', [True, False])
+def test_a_stopped_job_does_not_go_on_past_rows_that_were_lost_in_its_pause(is_deleted, night, edit, spawn, tmp_path):
+    code = "def f(url): note(url); url[-1] == 'z' and wait_for('go'); return {}"
+    night(code, 'ab')
+    process = spawn(*function_job(tmp_path, code, [f'{HOME}/{each}' for each in 'abcz']), '--skip-done')
+    wait_until(lambda: f'{HOME}/z' in called(tmp_path))
+    stop(process)
+    (tmp_path / 'out.jsonl').unlink() if is_deleted else edit(lambda rows: rows[1:])
+    (tmp_path / 'go').touch()
+    night(code, 'abcz')
+    assert sorted(url[-1] for url in values(tmp_path, 'input')) == list('abcz')
+
+
+def test_items_that_a_command_passed_over_in_silence_are_not_finished(cli, tmp_path):
+    _, _, _, *flags = function_job(tmp_path, '', [f'{HOME}/{each}' for each in 'abcdefgh'])
+    rows = """sed 's/.*/{"url": "&"}/;p'"""
+    cli('run', '--command', f'{{ grep "/[ab]$" || true; }} | {rows}', *flags, '--skip-done', '--workers', 1)
+    cli('run', '--command', rows, *flags, '--skip-done')
+    assert [url[-1] for url in values(tmp_path, 'url')] == sorted('abcdefgh' * 2)
+
+
+def test_a_stopped_job_puts_back_its_own_rows(night, edit, spawn, tmp_path):
+    code = "def f(url): note(url); url[-1] == 'z' and wait_for('go'); return [{'k': 0}, {'k': 1}]"
+    process = spawn(*function_job(tmp_path, code, [f'{HOME}/{each}' for each in 'abz']), '--skip-done', '--workers', 1)
+    wait_until(lambda: f'{HOME}/z' in called(tmp_path))
+    stop(process)
+    edit(lambda rows: rows[1:])
+    (tmp_path / 'go').touch()
+    assert night(code, 'abz')[1] == ['z']
+    assert sorted(url[-1] for url in values(tmp_path, 'input')) == list('aabbzz')

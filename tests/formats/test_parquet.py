@@ -1,4 +1,4 @@
-"""Parquet has real types where they keep every value, and JSON text where they do not."""
+"""Parquet has real types where they keep every value, and text where they do not."""
 
 import json
 from datetime import date
@@ -78,9 +78,14 @@ def test_a_column_has_the_type_of_all_its_values(values, expected, write_column,
         [{str(key): 1 for key in range(start, start + 600)} for start in (0, 600)],
     ],
 )
-def test_values_that_no_type_holds_become_json_text(values, write_column, path):
-    assert [text and json.loads(text) for text in write_column(values).to_pylist()] == values
-    assert [row.get('a') for row in read_rows(path)] == values
+def test_values_that_no_type_holds_become_text(values, write_column, path):
+    assert write_column(values).to_pylist() == list(map(as_text, values))
+
+
+def as_text(value):
+    """Text stays as it is, so that a reader sees no quotes and a column that is saved again does not change."""
+    text = value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text and text.encode(errors='backslashreplace').decode()
 
 
 @settings(max_examples=60, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -89,7 +94,10 @@ def test_any_rows_are_read_back_after_any_adding(write, path, jobs):
     path.unlink(missing_ok=True)
     for rows in jobs:
         write(path, rows)
-    assert list(read_rows(path)) == [row for rows in jobs for row in rows]
+    for got, row in zip(read_rows(path), (row for rows in jobs for row in rows), strict=True):
+        is_text = {name: isinstance(got[name], str) and not isinstance(value, str) for name, value in row.items()}
+        read = {name: json.loads(value) if is_text[name] else value for name, value in got.items()}
+        assert read == row
 
 
 def test_a_field_of_only_the_last_row_group_is_a_column(write, path, monkeypatch):

@@ -20,7 +20,7 @@ def to_json(value: Any) -> bytes:
     return json.dumps(value, ensure_ascii=False, separators=(',', ':')).encode(errors='backslashreplace')
 
 
-def item_to_json(item: Json) -> bytes:
+def item_to_json(item: Any) -> bytes:
     """Do what `to_json` does, several times faster. Numbers may be spelt otherwise, so it is not for digests."""
     try:
         return pydantic_core.to_json(item)

@@ -17,6 +17,8 @@ from ..text import short_path
 from ..words import count_of
 from .terminal import print_verdict
 
+KILLED = 'Incomplete: it was killed before its end. These are its rows so far.'
+
 
 async def export_rows(folder: JobFolder, target: Path) -> int:
     """Write the file and its index as the job would have, and return the exit status."""
@@ -35,7 +37,10 @@ async def export_rows(folder: JobFolder, target: Path) -> int:
         async with out.lock(asyncio.Event()):
             index = stack.enter_context(closing(out.open_index()))
             written = out.write(folder, JobResult(rows, count, store, summary.get('matchField'), has_result), index)
-    lines = [('Job', summary.get('message') or 'It has no summary.'), *written.remarks()]
+    lines = [
+        ('Job', summary['message'] if summary.get('status', 'RUNNING') != 'RUNNING' else KILLED),
+        *written.remarks(),
+    ]
     if written.replaced:
         lines.append(('Replaced', f'What the file held before is kept in {short_path(written.replaced)}'))
     print_verdict('Written:', 'green', f'{count_of(count, "row")} in {short_path(out.path)}.', lines, sys.stdout)

@@ -26,7 +26,15 @@ from .arguments import JobArguments
 from .identity import drop_unfinished, open_job_folder, origin_of
 from .job_view import JobView
 from .lists import STANDARD_INPUT, LocalList, find_list, first_items, list_reader, spool_standard_input
-from .resumption import Reader, has_other_list, is_behind_link, note_list, note_resumption, noting_digest
+from .resumption import (
+    Reader,
+    has_lost_skipped_items,
+    has_other_list,
+    is_behind_link,
+    note_list,
+    note_resumption,
+    noting_digest,
+)
 from .runner_worker import RunnerWorker
 from .tokens import link_headers
 from .worker import LocalWorker, find_local_worker
@@ -114,9 +122,9 @@ async def prepare(arguments: JobArguments, settings: Settings, view: JobView, st
     folder = _open_folder(storage, origin, settings, stack)
     if out:
         index = await _lock_out_file(out, folder, settings, stop, stack)
-        if out.adds and _may_be_done_by_another_job(folder, index):
+        if out.adds and (change := await asyncio.to_thread(_change_in_pause, folder, index, settings)):
             logger.warning(
-                f'Another job has written {short_path(out.path)} since. A new job does what is still missing.'
+                f'{short_path(out.path)} {change} since this job stopped. A new job does what is still missing.'
             )
             folder.finish()
             folder = stack.enter_context(open_job_folder(storage, origin))
@@ -192,11 +200,13 @@ def _open_folder(storage: Path, origin: Origin, settings: Settings, stack: Async
     return folder
 
 
-def _may_be_done_by_another_job(folder: JobFolder, index: IndexFile) -> bool:
-    """Tell whether another job has written the result since this one stopped, and the rows name no item to check."""
-    if not folder.has_begun or folder.summary().get('matchField'):
-        return False
-    return index.has_write_after(folder.path.name, folder.saved_at)
+def _change_in_pause(folder: JobFolder, index: IndexFile, settings: Settings) -> str:
+    """Say what has happened to the result that a stopped job cannot make up for, or return ''."""
+    if not folder.has_begun:
+        return ''
+    if not folder.summary().get('matchField') and index.has_write_after(folder.path.name, folder.saved_at):
+        return 'was written by another job'  # The rows name no item to check.
+    return 'has lost rows' if not settings.output_dataset_id and has_lost_skipped_items(folder, index) else ''
 
 
 def _with_spool(names: tuple[str, ...], spool: Path | str | None) -> tuple[str, ...]:

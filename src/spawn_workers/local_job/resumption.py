@@ -12,6 +12,8 @@ from ..environment import Resumed
 from ..errors import DamagedCheckpointError, JobError
 from ..given_list import Entry
 from ..job_folder import History, JobFolder
+from ..results.done_links import link_note, row_note
+from ..results.index_file import IndexFile
 from ..settings import Settings
 from ..sources.records import LINK_KEY
 from ..store.queries import StoreReader
@@ -66,6 +68,22 @@ def has_other_list(folder: JobFolder, read: Reader) -> bool:
     if digests != [known]:
         logger.warning(f'The list has changed, so this is a new job. The stopped one is in {short_path(folder.path)}')
     return digests != [known]
+
+
+def has_lost_skipped_items(folder: JobFolder, index: IndexFile) -> bool:
+    """Return whether the result file lacks an item that a stopped job has skipped because the file had it."""
+    if not folder.has_store:
+        return False
+    with reporting_damage(), closing(StoreReader(folder.path)) as store:
+        if index.needs_field and store.facts.done_field:
+            index.compare(store.facts.done_field)
+        for entry in () if index.needs_field else store.entries('done_earlier'):
+            name, item = store.name_in(entry.request), parse_object(entry.request)
+            if name and not index.has_finished(name):
+                notes = row_note(item), link_note(item, has_rows=True), link_note(item, has_rows=False)
+                if not index.has_finished(name, *notes):
+                    return True
+    return False
 
 
 def note_resumption(folder: JobFolder) -> Resumed:

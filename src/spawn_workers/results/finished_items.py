@@ -36,10 +36,13 @@ class FinishedItems:
         """For each key in `_finished`, the key of its item's bare name."""
         self._links = ScratchDatabase('CREATE TABLE links (item INTEGER, depth INTEGER, was_run INTEGER, request BLOB)')
 
-    def add_key(self, key: int) -> None:
-        """Note a finished item that is nothing but a URL."""
-        self._finished.append(key)
-        self._names.append(key)
+    def add_line(self, name: int, line: int) -> None:
+        """Note a finished entry of the list, by the keys of its name and of its `line_name`."""
+        self._finished.append(name)
+        self._names.append(name)
+        if line != name:
+            self._finished.append(line)
+            self._names.append(name)
 
     def add(self, item: Json, result: ItemResult) -> None:
         if result.depth:

@@ -51,11 +51,22 @@ CREATE TABLE IF NOT EXISTS writes (
 );
 CREATE TABLE IF NOT EXISTS finished (item INTEGER PRIMARY KEY, write INTEGER);
 CREATE TABLE IF NOT EXISTS open_links (item INTEGER PRIMARY KEY, depth INTEGER, request BLOB, write INTEGER);
-ALTER TABLE writes ADD job_rows INT;  -- How many rows its job had. NULL if `rows` does not cover the file.
-ALTER TABLE writes ADD rows_gone INT;
+ALTER TABLE writes ADD job_rows INT;  -- How many rows its job had.
+ALTER TABLE writes ADD rows_gone INT;  -- NULL if `rows` does not cover the file.
 CREATE TABLE rows (label INT, count INT, item INT, name INT, state INT, depth INT, request BLOB, write INT);
+CREATE TABLE past_rows AS SELECT *, 0 AS until FROM rows;  -- What a write has removed, which a backup still has.
+CREATE TABLE past_open_links AS SELECT *, 0 AS until FROM open_links LIMIT 0;
 """
 """Makes a new index, or migrates one of format 1 or 2."""
+_COLUMNS = {
+    'rows': 'label, count, item, name, state, depth, request, write',
+    'open_links': 'item, depth, request, write',
+}
+_KEEP_PAST = """
+CREATE TEMP TRIGGER keep_{table} BEFORE DELETE ON {table} WHEN old.write < (SELECT max(id) FROM writes) BEGIN
+    INSERT INTO past_{table} SELECT *, (SELECT max(id) FROM writes) FROM {table} WHERE rowid = old.rowid;
+END;
+"""
 _TEMPORARY_TABLES = """
 CREATE TEMP TABLE lost (name INTEGER PRIMARY KEY);
 CREATE TEMP TABLE found (label INTEGER PRIMARY KEY, total INT, good INT, first INT, text TEXT);
@@ -83,8 +94,8 @@ class RowsNote(NamedTuple):
     """The key of its URL or text, if it has no other rows."""
     state: int
     depth: int
-    request: bytes | None
-    """Only a found page has one, since no list could give it again."""
+    request: bytes | int | None
+    """Only a found page has one, since no list could give it again. 0 is None, and binds much faster."""
 
 
 class IndexFile:
@@ -147,10 +158,10 @@ class IndexFile:
     def label_of(self, row: Json) -> int:
         return item_key(self._name_in(row))
 
-    def rows_written_by(self, job: str, if_unknown: int) -> int:
+    def rows_written_by(self, job: str, before_format_3: int) -> int:
         """Return how many rows a job had at its last write that the file has."""
         found = self.db.execute('SELECT job_rows FROM writes WHERE job = ? ORDER BY id DESC', [job]).fetchone()
-        return 0 if not found else if_unknown if found[0] is None else int(found[0])
+        return 0 if not found else before_format_3 if found[0] is None else int(found[0])
 
     def has_write_after(self, job: str, at: float) -> bool:
         """Tell whether another job than this has written the result since that time."""
@@ -172,12 +183,12 @@ class IndexFile:
         digest = file_digest(self._result) if export.has_content(self._result) else ''
         if digest == self._digest and field in (None, self.match_field) and (self._has_counts or not field):
             return
-        query = 'SELECT id, match_field, unexplained_rows, job_rows, rows_gone, digest FROM writes'
+        query = 'SELECT id, match_field, unexplained_rows, rows_gone, digest FROM writes'
         write = self.db.execute(f'{query} ORDER BY digest = ? DESC, id DESC', [digest]).fetchone() if digest else None
-        id_, known_field, unexplained, job_rows, self.rows_gone, known_digest = write or (0, None, 0, None, 0, '')
+        id_, known_field, unexplained, rows_gone, known_digest = write or (0, None, 0, None, '')
         is_latest = not self._forget_after(id_) and known_digest == digest
-        self._digest, self.match_field = digest, field or known_field
-        self._has_counts = not digest or (job_rows is not None and self.match_field == known_field)
+        self._digest, self.match_field, self.rows_gone = digest, field or known_field, rows_gone or 0
+        self._has_counts = not digest or (rows_gone is not None and self.match_field == known_field)
         if not self._has_counts:
             self._adopt_file(unexplained if known_digest == digest else None, is_indexed=bool(write))
         elif digest and (self._required or not is_latest):
@@ -187,9 +198,17 @@ class IndexFile:
         self._note_lost()
 
     def _forget_after(self, write: int) -> bool:
-        for table in ('finished', 'open_links', 'rows') if self._has('writes WHERE id > ?', write) else ():
+        """Undo the later writes, and return whether there were any."""
+        if not self._has('writes WHERE id > ?', write):
+            return False
+        for table in ('finished', *_COLUMNS):
             self.db.execute(f'DELETE FROM {table} WHERE write > ?', [write])  # noqa: S608
-        return self.db.execute('DELETE FROM writes WHERE id > ?', [write]).rowcount > 0
+        for table, columns in _COLUMNS.items():
+            query = f'REPLACE INTO {table} SELECT {columns} FROM past_{table} WHERE write <= ?1 AND until > ?1'  # noqa: S608
+            self.db.execute(query, [write])
+            self.db.execute(f'DELETE FROM past_{table} WHERE until > ?', [write])  # noqa: S608
+        self.db.execute('DELETE FROM writes WHERE id > ?', [write])
+        return True
 
     def _adopt_file(self, unexplained_rows: int | None, *, is_indexed: bool) -> None:
         """Count the rows of a file that has no counts by this field. If it has changed, only its rows count."""
@@ -270,14 +289,13 @@ class IndexFile:
         self.db.execute('DELETE FROM lost')
         query = f'INSERT OR IGNORE INTO lost SELECT name FROM rows WHERE state != {WHOLE} AND name NOT NULL'  # noqa: S608
         self._has_lost = self.db.execute(query).rowcount > 0
-        self.rows_gone = self.rows_gone or 0
 
     # Writing
 
     def begin_write(self, job: str, job_rows: int) -> int:
         write = self._note_write(job, '', job_rows)
         if self.needs_field:  # The next job must look at the file's rows so far again.
-            query = 'UPDATE writes SET job_rows = NULL, unexplained_rows = (SELECT sum(total) FROM found) WHERE id = ?'
+            query = 'UPDATE writes SET rows_gone = NULL, unexplained_rows = (SELECT sum(total) FROM found) WHERE id = ?'
             self.db.execute(query, [write])
         return write
 
@@ -286,7 +304,7 @@ class IndexFile:
         return self.db.execute('INSERT INTO writes VALUES (NULL, ?, ?, ?, ?, 0, ?, ?)', values).lastrowid or 0
 
     def add_rows(self, notes: Iterable[tuple[object, ...]], write: int) -> None:
-        self.db.executemany(f'INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?, ?, {write})', notes)  # noqa: S608
+        self.db.executemany(f'INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?, nullif(?, 0), {write})', notes)  # noqa: S608
 
     def _add_finished(self, keys: Iterable[int], write: int) -> None:
         keys = iter(keys)
@@ -318,7 +336,7 @@ class IndexFile:
         db.executescript('PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -8000')
         if db.execute('PRAGMA user_version').fetchone()[0] < FORMAT_VERSION:
             db.executescript(f'{_TABLES} PRAGMA user_version = {FORMAT_VERSION}')
-        db.executescript(_TEMPORARY_TABLES)
+        db.executescript(_TEMPORARY_TABLES + ''.join(_KEEP_PAST.format(table=table) for table in _COLUMNS))
         return db
 
     def _check_version(self) -> None:

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import re
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -17,11 +16,11 @@ from ..runner.errors import GONE_STATUSES
 from ..store.queries import Outcome, StoreReader
 from .done_links import link_note
 from .finished_items import FinishedItems, ItemResult, ItemResultKind
-from .formats.json_rows import parse_row
+from .formats.json_rows import lines, parse_row
 from .index_file import PARTIAL, WHOLE, IndexFile, RowsNote, item_key
 from .item_rows import RowsByItem
 
-_BARE_URL = re.compile(rb'\{"url":"([^"\\]+)"\}')
+USUAL_FIELDS, FEW_ROWS_MAX = ('input', 'inputUrl', 'url'), 10_000
 
 
 @dataclass
@@ -47,12 +46,24 @@ class JobResult:
         """The field in which the rows name their items, if any does."""
         return self.match_field or ('input' if self.store and not self.store.executor() else None)
 
+    def usual_field(self) -> str | None:
+        """Return a usual field in which every row names an item exactly, if the job had too few rows to be sure of it.
+
+        Its unchecked items that no row names must not count as finished.
+        """
+        if not (self.store and self.store.facts.count('unchecked') and self.count <= FEW_ROWS_MAX):
+            return None
+        rows = list(map(parse_row, lines(self.path)))
+        names = {name: [name_at(row, name) for row in rows] for name in USUAL_FIELDS}
+        wanted = {each for values in names.values() for each in values}
+        found = wanted.intersection(self.store.name_in(request) for _, request in self.store.items_with_possible_rows())
+        return next((name for name, values in names.items() if values and found.issuperset(values)), None)
+
     def write_in_order(self, file: BinaryIO, index: IndexFile, first_without_item: int) -> Iterator[tuple[Any, ...]]:
         """Write the rows as JSON Lines, and yield the fields of a `RowsNote` for each stretch of them."""
         with closing(RowsByItem(self.store, self.path, self.naming_field or index.match_field)) as rows:
             yield from self._items(file, rows, index) if self.store else ()
-            lines = rows.without_item(first_without_item)
-            for label, same in itertools.groupby(lines, _labeller(index)):
+            for label, same in itertools.groupby(rows.without_item(first_without_item), _labeller(index)):
                 yield RowsNote(label, sum(bool(file.write(line)) for line in same), None, None, WHOLE, 0, None)
         self.finished.close()
 
@@ -60,27 +71,30 @@ class JobResult:
         assert self.store
         name_field, finished, label_of = self.store.facts.name_field, self.finished, _labeller(index)
         result_of, is_by_input = functools.cache(self._result_of), index.match_field == self.naming_field == 'input'
+        simple = {name_field, 'userData'}
         needs_row = bool(index.match_field and not self.naming_field)  # A job of a few items may not find the field.
-        for id_, request, rows_at, rows_bytes, *outcome in self.store.outcomes():
-            result, lines = result_of(*outcome), rows.of(id_, rows_at, rows_bytes)
-            file.write(lines)
-            count = lines.count(b'\n')
-            url = _BARE_URL.fullmatch(request) if is_by_input and result.kind == 'finished' else None
-            if url and lines.count(b'{"input":"%s"' % url[1]) == count:  # Most items need no parsing.
-                finished.add_key(key := item_key(url[1].decode()))
-                yield from [(key, count, key, key, WHOLE, 0, None)] if count else ()
-                continue
+        for id_, request, rows_at, rows_bytes, outcome in self.store.outcomes():
+            result, own = result_of(outcome), rows.of(id_, rows_at, rows_bytes)
+            file.write(own)
+            count = own.count(b'\n')
             item = parse_object(request)
+            name = item.get(name_field) if is_by_input and result.kind == 'finished' and item.keys() <= simple else None
+            if name and own.count(b'{"input":%s' % item_to_json(name)) == count:  # Most rows need no parsing.
+                key = item_key(name)
+                finished.add_line(key, line := item_key(line_name(name, item)) if len(item) > 1 else key)
+                if count:
+                    yield key, count, line, key, WHOLE, 0, 0
+                continue
             if name_field not in ('url', 'text'):
                 kept = item.keys() & {'userData', 'uniqueKey'}
                 item = {key: item[key] for key in kept} | {'text': name_at(item, name_field)}
             is_in_doubt = needs_row and not count and result.kind == 'finished' and not any(rows.without_item())
             finished.add(item, result._replace(kind='missing') if is_in_doubt else result)
-            yield from _notes(item, result, list(map(label_of, lines.splitlines())))
+            yield from _notes(item, result, list(map(label_of, own.splitlines())))
 
-    def _result_of(self, *values: Any) -> ItemResult:
+    def _result_of(self, text: str | None) -> ItemResult:
         assert self.store
-        outcome = Outcome._make(values)
+        outcome = Outcome.parse(text)
         kind: ItemResultKind = 'partial' if outcome.is_partial else 'missing'
         if outcome.state in ('done', 'unchecked') and self.has_result and not outcome.is_partial:
             kind = ('crawled' if outcome.has_data else 'links') if self.store.facts.is_crawl else 'finished'

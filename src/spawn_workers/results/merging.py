@@ -10,8 +10,8 @@ from ..apify_api.runs import Json
 from ..rows.names import has_fields, value_at
 from .formats import export
 from .formats.json_rows import parse_row
-from .formats.tables import text_at
-from .index_file import NO_LABEL, PARTIAL, WHOLE, IndexFile
+from .formats.tables import comparable_at
+from .index_file import NO_LABEL, PARTIAL, SHORT, WHOLE, IndexFile
 
 _PLAN = f"""
 CREATE TEMP TABLE new AS SELECT rowid AS id, * FROM rows WHERE write = {{write}};
@@ -62,6 +62,8 @@ class Merge(NamedTuple):
     left_out: int
     drops: Callable[[Json], bool] | None
     """Tells the old rows that are replaced."""
+    still_short: int = 0
+    """How many URLs were run again and still lack rows, since not all the items that share them were."""
 
 
 def merge(index: IndexFile, write: int, result: Path, rows: Path, unique: UniqueBy) -> Merge:
@@ -81,7 +83,8 @@ def merge(index: IndexFile, write: int, result: Path, rows: Path, unique: Unique
                 db.execute('UPDATE rows SET count = ? WHERE rowid = ?', [len(lines), id_])
     db.execute('DELETE FROM rows WHERE write = ? AND count = 0', [write])
     kept.replace(rows)
-    return Merge(added, left_out, drops)
+    query = f'SELECT count(DISTINCT label) FROM old WHERE state = {SHORT} AND label NOT IN replaced'  # noqa: S608
+    return Merge(added, left_out, drops, db.execute(query).fetchone()[0])
 
 
 def _repeat_finder(
@@ -94,7 +97,8 @@ def _repeat_finder(
 
     def values(row: Json) -> int | None:
         found = [
-            text_at(row, each, unique.item_field) or None if is_table else value_at(row, each) for each in unique.fields
+            comparable_at(row, each, unique.item_field) or None if is_table else value_at(row, each)
+            for each in unique.fields
         ]
         return None if found.count(None) == len(found) else hash(json.dumps(found, sort_keys=True))
 

@@ -38,7 +38,7 @@ class _Export(StateFile):
     kept_as: str | None = None
     """The name, in the job's folder, of the copy of what the file held before."""
     rows: int = 0
-    """How many of the job's rows are in the file, if its index does not say."""
+    """How many of the job's rows are in the file, as an earlier release has noted it."""
     rows_if_unwritten: int | None = None
     """Earlier releases set it just before a write. It stands for `rows` if they died before the file changed."""
 
@@ -57,6 +57,7 @@ class WriteOutcome:
     repeats: int
     """How many rows were not added, since the file had them."""
     changes: export.Changes
+    still_short: int
     has_renewed: bool
     """Rows of items that were run again have taken the place of their old ones."""
     replaced: Path | None
@@ -76,6 +77,12 @@ class WriteOutcome:
             yield (
                 'Cut',
                 f"{count_of(len(cut), 'cell')} too long for a sheet: {which}. The job's folder has all the text.",
+            )
+        if self.still_short:
+            urls, again = count_of(self.still_short, 'URL'), f'Run the whole list with {setting("skipDone")}.'
+            yield (
+                'Lacking',
+                f'The file still lacks rows of {urls}, whose lines or pages are renewed only together. {again}',
             )
         if self.has_renewed:
             yield 'Renewed', 'The file lacked rows of some items. Those were run again, and have their new rows only.'
@@ -149,13 +156,14 @@ class OutFile:
         target, job = self.path.resolve(), folder.path.name
         exports = folder.read_state_file('exports', _Exports) or _Exports()
         last, has_old = exports.files.get(str(target), _Export()), export.has_content(target)
+        field = index.match_field or result.done_field or result.naming_field or result.usual_field()
         if self.adds:  # The user may have changed the file while the job ran.
-            index.compare(index.match_field or result.done_field or result.naming_field)
-        index.match_field = index.match_field or result.naming_field
+            index.compare(field)
+        index.match_field = index.match_field or field
         is_ours = has_old and file_digest(target) == last.digest
         rows_before = last.rows if is_ours or last.rows_if_unwritten is None else last.rows_if_unwritten
         first, write = index.rows_written_by(job, rows_before), index.begin_write(job, result.count)
-        with rows.open('wb') as file:
+        with rows.open('wb', buffering=1 << 18) as file:
             index.add_rows(result.write_in_order(file, index, first), write)
         merged = Merge(result.count, 0, None)
         if self.adds and has_old:
@@ -168,20 +176,26 @@ class OutFile:
             digest = index.end_write(write, draft, result.finished.keys, result.finished.links())
         except OSError as error:
             raise JobError(f'Cannot write the index of {short_path(self.path)}: {error.strerror}.') from None
-        exports.files[str(target)] = _Export(digest=digest, kept_as=kept_as, rows=result.count)
+        exports.files[str(target)] = _Export(digest=digest, kept_as=kept_as, rows=rows_before)
         folder.write_state_file('exports', exports)
         draft.replace(target)
         left_out = max(0, merged.left_out - first)  # Its own earlier rows are no news.
         replaced = folder.path / kept_as if kept_as else None
         return WriteOutcome(
-            self.path, merged.added if self.adds else None, left_out, changes, bool(merged.drops), replaced
+            self.path,
+            merged.added if self.adds else None,
+            left_out,
+            changes,
+            merged.still_short,
+            bool(merged.drops),
+            replaced,
         )
 
 
 def _back_up(path: Path, folder: JobFolder) -> str:
     """Copy a file that is about to be replaced to the job's folder, and return the copy's name."""
     stems = itertools.chain(['replaced'], (f'replaced-{number}' for number in itertools.count(2)))
-    names = (stem + path.suffix for stem in stems)
+    names = (stem + export.suffix_of(path) for stem in stems)
     name = next(name for name in names if not (folder.path / name).exists())
     draft = folder.path / f'.{name}.part'
     shutil.copyfile(path, draft)

@@ -17,6 +17,7 @@ DONE_KEY = to_json(DONE)
 FOLLOW = '#follow'
 FOLLOW_KEY = to_json(FOLLOW)
 
+_sorted_json = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 _PLAIN_URL = re.compile(r'https?://([a-z0-9.-]+)((?:/(?!\.)[\w.~-]*)*)', re.ASCII)
 """A URL with nothing to normalise. Parsing these too would add a third to the time of matching."""
 
@@ -81,7 +82,7 @@ def names_in(row: Json, prefix: str = '') -> Iterator[tuple[str, str]]:
 
 def line_name(name: str, item: Json) -> str:
     """Return an item's name with its columns, which tells apart the lines of a list that share a URL."""
-    return f'{name}\n{json.dumps(item["userData"], sort_keys=True)}' if 'userData' in item else name
+    return f'{name}\n{_sorted_json(item["userData"])}' if 'userData' in item else name
 
 
 def is_error_row(row: Json) -> bool:

@@ -1,5 +1,6 @@
 """Reads a store as its last commit left it, for reports, for `item` and for the result's index file."""
 
+import json
 import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -83,6 +84,11 @@ class Outcome(NamedTuple):
     has_data: bool
     http_status: int | None
     is_partial: bool
+
+    @classmethod
+    def parse(cls, text: str | None) -> 'Outcome':
+        """None stands for the usual one, which is much quicker to read."""
+        return cls._make(json.loads(text) if text else ('done', 0, True, True, None, False))
 
 
 class CauseCount(NamedTuple):
@@ -196,13 +202,19 @@ class StoreReader:
         return int(self._db.execute('SELECT count(*) FROM items WHERE ifnull(length(request), 0) = 0').fetchone()[0])
 
     def outcomes(self) -> sqlite3.Cursor:
-        """Return, for each item and left-out link, its id, its request, where its rows lie, and `Outcome`.
+        """Return, for each item and left-out link, its id, its request, where its rows lie, and a text for `Outcome`.
 
         The address to which a page was redirected has the outcome of that page.
         """
         query = f"""
-            SELECT i.id, i.request, i.rows_at, i.rows_bytes, ifnull(page.state, i.state), i.depth, i.run_id NOT NULL,
-                ifnull(page.has_data, i.has_data), e.http_status, ({_IS_PARTIAL}) OR e.kind IS 'cut_off'
+            SELECT i.id, i.request, i.rows_at, i.rows_bytes, iif(
+                i.state = 'done' AND i.depth = 0 AND i.has_data AND i.error_id IS NULL AND i.run_id NOT NULL,
+                NULL,
+                json_array(
+                    ifnull(page.state, i.state), i.depth, i.run_id NOT NULL, ifnull(page.has_data, i.has_data),
+                    e.http_status, ({_IS_PARTIAL}) OR e.kind IS 'cut_off'
+                )
+            )
             FROM {_ITEMS} LEFT JOIN items page ON i.state = 'redirect' AND page.id = i.parent_id
             WHERE i.state NOT IN ('duplicate', 'done_earlier', 'blank', 'twin', 'trap') AND i.request NOT NULL
                 AND (i.state != 'redirect' OR (page.state = 'done' AND :is_crawl))

@@ -10,7 +10,6 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ...apify_api.json_reader import value_at
 from ...apify_api.runs import Json
 from .json_rows import RowsToWrite
 from .parquet_types import ColumnType
@@ -20,11 +19,8 @@ GROUP_BYTES = 2**22
 """How much JSON goes into one row group."""
 
 _OLD_ROWS_AT_ONCE = 2**15
-_JSON_MARK = {b'spawn-workers': b'json'}
-"""The metadata of a column that holds each value as JSON text."""
 _PLACEHOLDER = pa.field('#empty', pa.null())
 """The column of a file whose rows have no field. Parquet cannot count rows without a column."""
-_DECODER = json.JSONDecoder()
 _to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
 _Group = Mapping[str, Sequence[Any]]
@@ -78,24 +74,19 @@ def _column_types(names: Sequence[str], groups: Iterable[_Group]) -> dict[str, C
 
 
 def _holds(field: pa.Field, new: ColumnType) -> bool:
-    return _is_json(field) or new.arrow_type() in (field.type, pa.null())
-
-
-def _is_json(field: pa.Field) -> bool:
-    return _JSON_MARK.items() <= (field.metadata or {}).items()
+    return field.type == pa.string() or new.arrow_type() in (field.type, pa.null())
 
 
 def _field(name: str, column_type: ColumnType) -> pa.Field:
-    if (arrow_type := column_type.arrow_type()) is None:
-        return pa.field(name, pa.string(), metadata=_JSON_MARK)
-    return pa.field(name, arrow_type)
+    """A column whose values have no common type is text."""
+    return pa.field(name, pa.string() if (arrow_type := column_type.arrow_type()) is None else arrow_type)
 
 
 def _array(values: Sequence[Any], field: pa.Field) -> pa.Array:
     if all(value is None for value in values):
         return pa.nulls(len(values), field.type)
-    if _is_json(field):
-        values = [None if value is None else _utf8(_to_json(value)) for value in values]
+    if field.type == pa.string():
+        values = [None if each is None else _utf8(each if type(each) is str else _to_json(each)) for each in values]
     return pa.array(values, field.type)
 
 
@@ -142,8 +133,6 @@ def _rows_of(batch: pa.RecordBatch) -> Iterator[Json]:
 def _values_of(batch: pa.RecordBatch, name: str) -> list[Any]:
     field = batch.schema.field(name)
     values: list[Any] = batch[name].to_pylist()
-    if _is_json(field):
-        return [text and value_at(text, 0, _DECODER)[0] for text in values]
     return values if field.type in (pa.string(), pa.int64(), pa.float64()) else list(map(_plain, values))
 
 

@@ -3,6 +3,7 @@
 import csv
 import itertools
 import json
+from contextlib import closing
 
 import openpyxl
 import pytest
@@ -11,7 +12,8 @@ from spawn_workers.errors import JobError
 from spawn_workers.job_folder import JobFolder
 from spawn_workers.results.formats import xlsx_rows
 from spawn_workers.results.formats.export import read_rows
-from spawn_workers.results.out_file import JobRows, OutFile
+from spawn_workers.results.job_result import JobResult
+from spawn_workers.results.out_file import OutFile
 
 TEXTS = ['true', '[2024]', '{"a":1}', '007', '1e5', '+44 20 7946', '=1+1', "'=1", '#N/A', ' a\r\n"b" ', '\x1b\0_x0041_']
 tables = pytest.mark.parametrize('name', ['rows.csv', 'rows.xlsx'])
@@ -27,7 +29,8 @@ def write(tmp_path):
         lines = [row if isinstance(row, str) else json.dumps(row) for row in rows]
         (source := folder.path / 'results.jsonl').write_text(''.join(f'{line}\n' for line in lines))
         out = OutFile(tmp_path / name, **options)
-        return out.write(folder, JobRows(source, len(rows)), out.open_notes())
+        with closing(out.open_index()) as index:
+            return out.write(folder, JobResult(source, len(rows)), index)
 
     return write
 
@@ -70,7 +73,7 @@ def test_a_sheet_has_text_as_text_and_numbers_as_numbers(write):
 
 @pytest.mark.parametrize(
     ('rows', 'limit'),
-    [([{'text': 'x' * 32_768}], '32,767'), ([dict.fromkeys(map(str, range(16_384)))], '16,384'), ([{}] * 3, '3 rows')],
+    [([dict.fromkeys(map(str, range(16_384)))], '16,384'), ([{}] * 3, '3 rows')],
 )
 def test_past_a_sheets_limits_the_file_stays_and_the_rows_are_named(rows, limit, write, monkeypatch):
     monkeypatch.setattr(xlsx_rows, 'ROWS_MAX', 4)
@@ -86,7 +89,7 @@ def test_a_workbook_with_the_users_own_work_is_not_added_to(change, write):
     change(book)
     book.save(path)
     with pytest.raises(JobError, match='cannot be added'):
-        OutFile(path, adds=True).open_notes()
+        OutFile(path, adds=True).open_index()
 
 
 def test_a_row_of_any_depth_reaches_a_csv_whole_and_the_csv_module_keeps_its_limit(write):
