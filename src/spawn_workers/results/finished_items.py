@@ -10,7 +10,7 @@ from ..rows.links import shares_url
 from ..rows.names import line_name, name_at
 from ..scratch import ScratchDatabase
 from .done_links import link_note
-from .index_file import LinkNote, item_key
+from .index_format import LinkNote, item_key
 
 ItemResultKind = Literal['missing', 'partial', 'finished', 'crawled', 'links']
 """A `partial` item may have more rows. In a crawl, a finished page is `crawled`, or `links` if it gave no row."""

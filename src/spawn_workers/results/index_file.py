@@ -4,19 +4,13 @@ A row's *label* is a digest of its value in the field that names items. Counting
 removed. The index is worked on as a private copy, which replaces the file in one step.
 """
 
-import hashlib
 import itertools
 import json
-import os
-import shutil
-import sqlite3
 import time
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
 
 from ..apify_api.bodies import item_to_json, parse_object
 from ..apify_api.runs import Json
@@ -28,49 +22,10 @@ from ..text import short_path
 from .done_links import link_note, row_note
 from .formats import export
 from .formats.tables import text_at
+from .index_format import COLUMNS, NO_LABEL, PARTIAL, SUFFIX, WHOLE, LinkNote, RowsNote, item_key, open_copy, publish
 
-FORMAT_VERSION = 3
-SUFFIX = '.spawn-workers'
 SORTED_KEYS_MAX = 100_000
 """Keys go in fastest in their order, and so many are sorted at a time."""
-WHOLE, SHORT, PARTIAL = range(3)
-"""An item has all its rows, has lost some to an edit, or never had them all."""
-
-
-def item_key(name: str) -> int:
-    """Return a digest of an item's URL or text, which is all that the index keeps of an entry of the list."""
-    digest = hashlib.blake2b(name.strip().encode(errors='surrogatepass'), digest_size=8).digest()
-    return int.from_bytes(digest, signed=True)
-
-
-NO_LABEL = item_key('')
-
-_TABLES = """
-CREATE TABLE IF NOT EXISTS writes (
-    id INTEGER PRIMARY KEY, job TEXT, at REAL, digest TEXT, match_field TEXT, unexplained_rows INT
-);
-CREATE TABLE IF NOT EXISTS finished (item INTEGER PRIMARY KEY, write INTEGER);
-CREATE TABLE IF NOT EXISTS open_links (item INTEGER PRIMARY KEY, depth INTEGER, request BLOB, write INTEGER);
-ALTER TABLE writes ADD job_rows INT;  -- How many rows its job had.
-ALTER TABLE writes ADD rows_gone INT;  -- NULL if `rows` does not cover the file.
-CREATE TABLE rows (label INT, count INT, item INT, name INT, state INT, depth INT, request BLOB, write INT);
-CREATE TABLE past_rows AS SELECT *, 0 AS until FROM rows;  -- What a write has removed, which a backup still has.
-CREATE TABLE past_open_links AS SELECT *, 0 AS until FROM open_links LIMIT 0;
-"""
-"""Makes a new index, or migrates one of format 1 or 2."""
-_COLUMNS = {
-    'rows': 'label, count, item, name, state, depth, request, write',
-    'open_links': 'item, depth, request, write',
-}
-_KEEP_PAST = """
-CREATE TEMP TRIGGER keep_{table} BEFORE DELETE ON {table} WHEN old.write < (SELECT max(id) FROM writes) BEGIN
-    INSERT INTO past_{table} SELECT *, (SELECT max(id) FROM writes) FROM {table} WHERE rowid = old.rowid;
-END;
-"""
-_TEMPORARY_TABLES = """
-CREATE TEMP TABLE lost (name INTEGER PRIMARY KEY);
-CREATE TEMP TABLE found (label INTEGER PRIMARY KEY, total INT, good INT, first INT, text TEXT);
-"""
 _DEFICITS = f"""
 CREATE TEMP TABLE deficits AS
 SELECT label, sum(count) - ifnull(total, 0) AS rows, label = {NO_LABEL} OR min(name) IS NOT max(name)
@@ -78,24 +33,6 @@ SELECT label, sum(count) - ifnull(total, 0) AS rows, label = {NO_LABEL} OR min(n
 FROM rows LEFT JOIN found USING (label) GROUP BY label HAVING rows > 0 OR NOT max(good)
 """  # noqa: S608
 """The labels of which the file has too few rows, or none that counts. A shared one is no single item's."""
-
-LinkNote = tuple[int, int, bool, bytes | None]
-"""A found link's key and depth, whether it was run, and its request if it is still open."""
-
-
-class RowsNote(NamedTuple):
-    """Neighbouring rows of one item with one label."""
-
-    label: int
-    size: int
-    item: int | None
-    """The key that tells the item from all others, if the rows' item is known."""
-    name: int | None
-    """The key of its URL or text, if it has no other rows."""
-    state: int
-    depth: int
-    request: bytes | int | None
-    """Only a found page has one, since no list could give it again. 0 is None, and binds much faster."""
 
 
 class IndexFile:
@@ -114,7 +51,7 @@ class IndexFile:
         self.rows_gone = 0
         self._digest, self._has_counts, self._has_lost = '', True, False
         try:
-            self.db = self._open(keeps_old=adds and export.has_content(result))
+            self.db = open_copy(self._path, self._copy, keeps_old=adds and export.has_content(result))
         except BaseException:
             self._folder.cleanup()
             raise
@@ -201,9 +138,9 @@ class IndexFile:
         """Undo the later writes, and return whether there were any."""
         if not self._has('writes WHERE id > ?', write):
             return False
-        for table in ('finished', *_COLUMNS):
+        for table in ('finished', *COLUMNS):
             self.db.execute(f'DELETE FROM {table} WHERE write > ?', [write])  # noqa: S608
-        for table, columns in _COLUMNS.items():
+        for table, columns in COLUMNS.items():
             query = f'REPLACE INTO {table} SELECT {columns} FROM past_{table} WHERE write <= ?1 AND until > ?1'  # noqa: S608
             self.db.execute(query, [write])
             self.db.execute(f'DELETE FROM past_{table} WHERE until > ?', [write])  # noqa: S608
@@ -324,47 +261,5 @@ class IndexFile:
         self._add_finished(finished, write)
         db.execute('UPDATE writes SET digest = ?, at = ? WHERE id = ?', [digest, time.time(), write])
         db.commit()
-        _replace(self._path, self._copy, draft.with_suffix('.index'), draft.stat())
+        publish(self._path, self._copy, draft.with_suffix('.index'), draft.stat())
         return digest
-
-    def _open(self, *, keeps_old: bool) -> sqlite3.Connection:
-        if self._path.exists():
-            self._check_version()
-            if keeps_old:
-                shutil.copyfile(self._path, self._copy)
-        db = sqlite3.connect(self._copy, check_same_thread=False)  # It is opened in a thread.
-        db.executescript('PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -8000')
-        if db.execute('PRAGMA user_version').fetchone()[0] < FORMAT_VERSION:
-            db.executescript(f'{_TABLES} PRAGMA user_version = {FORMAT_VERSION}')
-        db.executescript(_TEMPORARY_TABLES + ''.join(_KEEP_PAST.format(table=table) for table in _COLUMNS))
-        return db
-
-    def _check_version(self) -> None:
-        """Opening the file itself also rolls back a write of an earlier release that was killed."""
-        problem = 'is from a newer spawn-workers. Use that version, or delete the file'
-        try:
-            with closing(sqlite3.connect(self._path)) as db:
-                if db.execute('PRAGMA user_version').fetchone()[0] <= FORMAT_VERSION:
-                    return
-        except sqlite3.OperationalError:
-            raise
-        except sqlite3.DatabaseError:
-            problem = 'is damaged. Delete it, and the rows alone will tell which items are done'
-        raise JobError(f'{short_path(self._path)} {problem}.')
-
-
-def _replace(path: Path, source: Path, draft: Path, result: os.stat_result) -> None:
-    """Put a copy in a file's place. The index holds URLs, so it is never more readable than its result."""
-    try:
-        draft.unlink(missing_ok=True)
-        with (
-            open(draft, 'xb', opener=lambda name, flags: os.open(name, flags, 0o600)) as file,
-            source.open('rb') as old,
-        ):
-            shutil.copyfileobj(old, file)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.chmod(result.st_mode & 0o666 | 0o600)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

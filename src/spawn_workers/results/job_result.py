@@ -17,7 +17,8 @@ from ..store.queries import Outcome, StoreReader
 from .done_links import link_note
 from .finished_items import FinishedItems, ItemResult, ItemResultKind
 from .formats.json_rows import lines, parse_row
-from .index_file import PARTIAL, WHOLE, IndexFile, RowsNote, item_key
+from .index_file import IndexFile
+from .index_format import PARTIAL, WHOLE, RowsNote, item_key
 from .item_rows import RowsByItem
 
 USUAL_FIELDS, FEW_ROWS_MAX = ('input', 'inputUrl', 'url'), 10_000

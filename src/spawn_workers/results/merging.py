@@ -11,7 +11,8 @@ from ..rows.names import has_fields, value_at
 from .formats import export
 from .formats.json_rows import parse_row
 from .formats.tables import comparable_at
-from .index_file import NO_LABEL, PARTIAL, SHORT, WHOLE, IndexFile
+from .index_file import IndexFile
+from .index_format import NO_LABEL, PARTIAL, SHORT, WHOLE
 
 _PLAN = f"""
 CREATE TEMP TABLE new AS SELECT rowid AS id, * FROM rows WHERE write = {{write}};

@@ -1,0 +1,116 @@
+"""The tables and keys of a result's index, and how its file is opened and replaced."""
+
+import hashlib
+import os
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from ..errors import JobError
+from ..text import short_path
+
+FORMAT_VERSION = 3
+SUFFIX = '.spawn-workers'
+WHOLE, SHORT, PARTIAL = range(3)
+"""An item has all its rows, has lost some to an edit, or never had them all."""
+
+
+def item_key(name: str) -> int:
+    """Return a digest of an item's URL or text, which is all that the index keeps of an entry of the list."""
+    digest = hashlib.blake2b(name.strip().encode(errors='surrogatepass'), digest_size=8).digest()
+    return int.from_bytes(digest, signed=True)
+
+
+NO_LABEL = item_key('')
+
+_TABLES = """
+CREATE TABLE IF NOT EXISTS writes (
+    id INTEGER PRIMARY KEY, job TEXT, at REAL, digest TEXT, match_field TEXT, unexplained_rows INT
+);
+CREATE TABLE IF NOT EXISTS finished (item INTEGER PRIMARY KEY, write INTEGER);
+CREATE TABLE IF NOT EXISTS open_links (item INTEGER PRIMARY KEY, depth INTEGER, request BLOB, write INTEGER);
+ALTER TABLE writes ADD job_rows INT;  -- How many rows its job had.
+ALTER TABLE writes ADD rows_gone INT;  -- NULL if `rows` does not cover the file.
+CREATE TABLE rows (label INT, count INT, item INT, name INT, state INT, depth INT, request BLOB, write INT);
+CREATE TABLE past_rows AS SELECT *, 0 AS until FROM rows;  -- What a write has removed, which a backup still has.
+CREATE TABLE past_open_links AS SELECT *, 0 AS until FROM open_links LIMIT 0;
+"""
+"""Makes a new index, or migrates one of format 1 or 2."""
+COLUMNS = {
+    'rows': 'label, count, item, name, state, depth, request, write',
+    'open_links': 'item, depth, request, write',
+}
+_KEEP_PAST = """
+CREATE TEMP TRIGGER keep_{table} BEFORE DELETE ON {table} WHEN old.write < (SELECT max(id) FROM writes) BEGIN
+    INSERT INTO past_{table} SELECT *, (SELECT max(id) FROM writes) FROM {table} WHERE rowid = old.rowid;
+END;
+"""
+_TEMPORARY_TABLES = """
+CREATE TEMP TABLE lost (name INTEGER PRIMARY KEY);
+CREATE TEMP TABLE found (label INTEGER PRIMARY KEY, total INT, good INT, first INT, text TEXT);
+"""
+
+LinkNote = tuple[int, int, bool, bytes | None]
+"""A found link's key and depth, whether it was run, and its request if it is still open."""
+
+
+class RowsNote(NamedTuple):
+    """Neighbouring rows of one item with one label."""
+
+    label: int
+    size: int
+    item: int | None
+    """The key that tells the item from all others, if the rows' item is known."""
+    name: int | None
+    """The key of its URL or text, if it has no other rows."""
+    state: int
+    depth: int
+    request: bytes | int | None
+    """Only a found page has one, since no list could give it again. 0 is None, and binds much faster."""
+
+
+def open_copy(path: Path, copy: Path, *, keeps_old: bool) -> sqlite3.Connection:
+    """Open a private copy of an index in the present format, or else an empty one."""
+    if path.exists():
+        _check_version(path)
+        if keeps_old:
+            shutil.copyfile(path, copy)
+    db = sqlite3.connect(copy, check_same_thread=False)  # It is opened in a thread.
+    db.executescript('PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -8000')
+    if db.execute('PRAGMA user_version').fetchone()[0] < FORMAT_VERSION:
+        db.executescript(f'{_TABLES} PRAGMA user_version = {FORMAT_VERSION}')
+    db.executescript(_TEMPORARY_TABLES + ''.join(_KEEP_PAST.format(table=table) for table in COLUMNS))
+    return db
+
+
+def _check_version(path: Path) -> None:
+    """Opening the file itself also rolls back a write of an earlier release that was killed."""
+    problem = 'is from a newer spawn-workers. Use that version, or delete the file'
+    try:
+        with closing(sqlite3.connect(path)) as db:
+            if db.execute('PRAGMA user_version').fetchone()[0] <= FORMAT_VERSION:
+                return
+    except sqlite3.OperationalError:
+        raise
+    except sqlite3.DatabaseError:
+        problem = 'is damaged. Delete it, and the rows alone will tell which items are done'
+    raise JobError(f'{short_path(path)} {problem}.')
+
+
+def publish(path: Path, copy: Path, draft: Path, result: os.stat_result) -> None:
+    """Put a copy in the index's place. It holds URLs, so it is never more readable than its result."""
+    try:
+        draft.unlink(missing_ok=True)
+        with (
+            open(draft, 'xb', opener=lambda name, flags: os.open(name, flags, 0o600)) as file,
+            copy.open('rb') as source,
+        ):
+            shutil.copyfileobj(source, file)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.chmod(result.st_mode & 0o666 | 0o600)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
