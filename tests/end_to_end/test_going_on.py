@@ -169,6 +169,17 @@ def test_a_full_disk_ends_the_job_with_one_message(full, command, held, cli, tmp
     assert_finished(cli(*command), tmp_path)
 
 
+def test_a_full_disk_of_the_result_names_that_file(command, held, cli, tmp_path):
+    process = held(*command)
+    (tmp_path / f'.spawn-workers-{job_folder(tmp_path).name.rpartition("-")[2]}.tmp').symlink_to('/dev/full')
+    (tmp_path / 'hold').unlink()
+    _, errors = process.communicate(timeout=60)
+    assert (process.returncode, 'rows.jsonl: the disk is full' in errors, 'Traceback' in errors) == (1, True, False), (
+        errors
+    )
+    assert_finished(cli(*command), tmp_path)
+
+
 @pytest.mark.parametrize('source', ['link', 'standard input'])
 def test_ctrl_c_ends_the_wait_for_a_list_that_does_not_come(source, spawn, script, tmp_path):
     with socket.create_server(('127.0.0.1', 0)) as silent:

@@ -155,3 +155,15 @@ def test_two_sites_in_a_header_are_a_question(table):
 )
 def test_a_first_url_with_a_space_is_an_item(table, first):
     assert [row['url'].count('%20') for row in table([[first], [A], [B]])] == [1, 0, 0]
+
+
+@pytest.mark.parametrize('line', ['127.0.0.1:81/p/9', 'htp://a.test/z', 'https:/a.test/z', 'a..test/z'])
+def test_a_misspelt_first_address_is_read_as_it_is_further_down(table, line):
+    first, *_ = table([[line], [A], [B]])
+    *_, last = table([[A], [B], [line]])
+    assert first == last or (first.text, first.reason, first.is_unread) == (last.text, last.reason, True)
+
+
+@pytest.mark.parametrize('name', ['request/url', 'offers/items/0/link'])
+def test_a_flattened_field_is_a_header(table, name):
+    assert table([[name], [A], [B]]) == [{'url': A}, {'url': B}]
