@@ -56,6 +56,17 @@ def test_an_item_that_always_dies_on_its_second_page_fails_and_its_first_row_is_
     assert (job.listed(), job.delivered()) == ([70], all_but(200))
 
 
+def test_an_item_that_a_stop_has_counted_as_done_stays_so_and_is_named_if_its_next_runs_die():
+    job = trial(200, 1, naming(), **ISOLATE)
+    job.abort_after_secs = 12
+    assert job.run().delivered()[20] == 1
+    job.abort_after_secs, job.platform.worker.poison = None, {20}
+    summary = job.run().summary
+    assert (summary['items']['done'], summary['itemsUnchecked'], summary['isComplete']) == (200, 1, False)
+    assert f'Among them: {url_of(20)}.' in summary['message']
+    assert job.delivered() == all_but(200)
+
+
 @pytest.mark.parametrize('names', [True, False])
 def test_a_dataset_that_vanishes_in_mid_delivery_doubles_no_row_when_the_job_goes_on(names):
     job = trial(3000, 1, Platform(Worker(names=names)), **SAFE)
@@ -128,6 +139,14 @@ def test_an_item_that_always_ends_in_an_error_row_keeps_its_rows_and_has_failed(
     job = rows_by_script(trial(30, 1, naming(), **SAFE), lambda run, number: [0, None] if number == 7 else [0]).run()
     assert (job.delivered(), job.listed(), job.summary['itemsUnchecked']) == (all_but(30), [7], 0)
     assert (job.summary['status'], job.summary['items']['done']) == ('PARTIAL', 29)
+
+
+def test_an_item_that_broke_off_has_failed_even_if_its_last_try_gives_only_the_error():
+    def pages_of(run, number):
+        return [0] if number != 7 else [0, None] if run.ordinal == 1 else [None]
+
+    job = rows_by_script(trial(30, 1, naming(), **SAFE), pages_of).run()
+    assert (job.delivered(), job.listed(), job.summary['items']['done']) == (all_but(30), [7], 29)
 
 
 @pytest.mark.parametrize('page', ['', '?page=2', '/reviews/2?sort=new&lang=en'])

@@ -203,6 +203,8 @@ def _check_words(job):
     assert summary['matchField'] in (None, 'url'), 'a decoy was taken for the name'
     for counts in zip(*map(counts_in, job.messages), strict=True):
         assert list(counts) == sorted(counts), 'the count of items went down'
+    counts = job.platform.done_counts
+    assert counts == sorted(counts), 'the count of done items went down in the summary'
 
 
 def _check_blame(job):

@@ -71,6 +71,7 @@ class Platform:
 
     def __post_init__(self):
         self.datasets, self.records, self.runs, self.live = {}, {}, {}, []
+        self.done_counts = []  # Of each summary that was written.
         self.calls, self.refused_starts, self.on_start = Counter(), 0, lambda run: None
         self.has_blanks, self.seen = set(), set()
         self._ids, self.rows_pushed, self.loop = 0, 0, None
@@ -317,6 +318,7 @@ class Platform:
             return {'items': [{'key': key} for store, key in self.records if store == store_id]}
         if request.method == 'PUT':
             self.records[store_id, key] = request.body
+            self.done_counts += [json.loads(request.body)['items']['done']] if key == 'SUMMARY' else []
         if key == 'SDK_CRAWLER_STATISTICS_0' and self.worker.tells_of_trouble:
             return next(run for run in self.runs.values() if run.store_id == store_id).saved_statistics()
         if (store_id, key) not in self.records:

@@ -16,7 +16,7 @@ SECS_LEFT_LEAST = 2
 def progress(view: View) -> Progress:
     total, failed, empty = view.facts.total, view.items_failed, view.items_empty
     (workers, doing), tried = view.workers, view.items_tried
-    done = min(view.most_items_done, total - failed)  # An unchecked item can still fail when it is run again.
+    done = min(view.most_items_done, total - failed)
     growing = ' and the list is growing' if view.is_growing else ''
     # Only a receipt makes sure that an item of a live run will count as done.
     is_sure = tried <= done or view.has_receipts

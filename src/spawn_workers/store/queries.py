@@ -20,12 +20,12 @@ from .ids import Ids
 from .records import Facts, Run
 from .schema import ERROR_COLUMNS, STATES, LeftOut, State, connect
 
-_HAS_OWN_ERROR = "(e.kind IS 'broke_off' OR (e.kind IS 'isolated' AND i.state = 'failed'))"
-_IS_PARTIAL = f"i.row_count > 0 AND i.state IN ('waiting', 'running', 'failed', 'no_row') AND NOT {_HAS_OWN_ERROR}"
-"""An item that has some of its rows is unchecked, unless it has an error of its own."""
+_IS_NOT_DONE = "i.state IN ('waiting', 'running', 'failed', 'no_row')"
+_IS_PARTIAL = f'i.row_count > 0 AND i.is_partial AND {_IS_NOT_DONE}'
+"""Such an item is reported as unchecked."""
 _WITH_ERRORS = f"""
     items i INDEXED BY items_with_errors CROSS JOIN errors e ON e.id = i.error_id AND i.error_id NOT NULL
-    AND i.state IN ('waiting', 'running', 'failed', 'no_row') AND (i.row_count = 0 OR {_HAS_OWN_ERROR})
+    AND {_IS_NOT_DONE} AND NOT i.is_partial
 """
 """The items that are missing, or will be unless a retry helps."""
 _IS_FINAL = "i.state IN ('failed', 'no_row')"
@@ -33,7 +33,7 @@ _IS_OF_RUN = f'e.kind IN {RUN_KINDS}'
 _ITEMS = 'items i LEFT JOIN errors e ON e.id = i.error_id'
 _ENTRY = f"""
     SELECT i.id, i.request, i.state, i.line, i.depth, i.parent_id, i.run_id, i.rows_at, i.rows_bytes, i.has_data,
-        ifnull(i.number, i.id + :unlisted) AS place, ifnull({_IS_PARTIAL}, 0), e.cause, {ERROR_COLUMNS}
+        ifnull(i.number, i.id + :unlisted) AS place, {_IS_PARTIAL}, e.cause, {ERROR_COLUMNS}
 """
 _ALL_ENTRIES = f'{_ENTRY} FROM {_ITEMS}'
 
@@ -167,8 +167,13 @@ class StoreReader:
 
     def count_partial(self) -> Counter[str]:
         """Return how many items that are not done have some of their rows in the output, by their state."""
-        query = f'SELECT i.state, count(*) FROM {_ITEMS} WHERE {_IS_PARTIAL} GROUP BY 1'  # noqa: S608
+        query = f'SELECT i.state, count(*) FROM items i WHERE {_IS_PARTIAL} GROUP BY 1'  # noqa: S608
         return Counter(dict(self._db.execute(query).fetchall()))
+
+    def partial_with_error(self, cause: str, limit: int) -> Iterator[Entry]:
+        """Yield the first items that have some of their rows, and whose last error has this cause."""
+        query = f'{_ALL_ENTRIES} WHERE {_IS_PARTIAL} AND e.cause = :cause LIMIT :limit'
+        return self._entries(query, cause=cause, limit=limit)
 
     def count_by_kind(self) -> Counter[str]:
         """Return how many items are missing for good, by the kind of their error."""
@@ -176,7 +181,7 @@ class StoreReader:
         return Counter(dict(self._db.execute(query).fetchall()))
 
     def has_failed_items_with_rows(self) -> bool:
-        query = f"SELECT 1 FROM {_ITEMS} WHERE i.row_count > 0 AND i.state = 'failed' AND {_HAS_OWN_ERROR}"  # noqa: S608
+        query = "SELECT 1 FROM items WHERE row_count > 0 AND state = 'failed' AND NOT is_partial"
         return bool(self._db.execute(query).fetchone())
 
     def doubts(self) -> list[tuple[str | None, str, int]]:
@@ -184,7 +189,7 @@ class StoreReader:
         query = f"""
             SELECT e.kind, ifnull(e.cause, ''), sum(items) AS size FROM (
                 SELECT error_id, count(*) AS items FROM items WHERE state = 'unchecked' AND error_id NOT NULL GROUP BY 1
-                UNION ALL SELECT i.error_id, count(*) FROM {_ITEMS} WHERE {_IS_PARTIAL} GROUP BY 1
+                UNION ALL SELECT i.error_id, count(*) FROM items i WHERE {_IS_PARTIAL} GROUP BY 1
             ) LEFT JOIN errors e ON e.id = error_id GROUP BY 1, 2 ORDER BY size DESC
         """  # noqa: S608
         return self._db.execute(query).fetchall()
@@ -283,7 +288,7 @@ class StoreReader:
         """Return the hosts with the most missing items."""
         query = f"""
             SELECT host, count(*) AS size,
-                sum(state NOT IN ('done', 'unchecked') AND row_count = 0 AND (error_id NOT NULL OR ?)) AS missing,
+                sum(state NOT IN ('done', 'unchecked') AND NOT is_partial AND (error_id NOT NULL OR ?)) AS missing,
                 host IN slowed_hosts AS is_slowed
             FROM items WHERE host != '' AND state IN {STATES}
             GROUP BY host ORDER BY missing DESC, is_slowed DESC, size DESC, min(id) LIMIT ?

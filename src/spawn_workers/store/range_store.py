@@ -197,12 +197,16 @@ class RangeStore:
         self.move(ids - silent, 'waiting', 'failed')
 
     def note_rows(self, counts: Iterable[tuple[int, int]]) -> None:
-        """Record how many rows of each item the output has at least, so that no other run's rows double them."""
+        """Record how many rows of each item the output has at least, so that no other run's rows double them.
+
+        From then on an item counts as done, whatever its later runs do, unless it has failed by itself already.
+        """
+        is_partial = f'iif(row_count, is_partial, NOT ifnull({_has_kind("broke_off", "isolated")}, 0))'
         by_count = defaultdict[int, list[int]](list)
         for id_, count in counts:
             by_count[count].append(id_)
         for count, ids in by_count.items():
-            self.update(Ids.of(ids), 'row_count = max(row_count, :count)', count=count)
+            self.update(Ids.of(ids), f'row_count = max(row_count, :count), is_partial = {is_partial}', count=count)
 
     def move(self, ids: Ids, old: State, new: State | LeftOut, **values: object) -> None:
         columns = ''.join(f', {name} = :{name}' for name in values)

@@ -65,6 +65,7 @@ CREATE TABLE items (
     rows_at INTEGER,  -- Where its rows begin in their file, and how many bytes they take.
     rows_bytes INTEGER,
     row_count INTEGER NOT NULL DEFAULT 0,  -- How many of its rows are in the output, if another run could double them.
+    is_partial INTEGER NOT NULL DEFAULT 0,  -- It had no error of its own when those came, so it stays unchecked.
     lane INTEGER,  -- The host partition of a link.
     has_data INTEGER  -- It gave a row, even if that was left out as a repeat.
 );

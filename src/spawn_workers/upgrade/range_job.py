@@ -182,6 +182,7 @@ class _Importer:
             'has_data': not is_unnamed if state == 'unchecked' else item.reason != reasons.NO_ROWS,
             'failed_attempts': item.tries,
             'row_count': item.rows,
+            'is_partial': bool(item.rows) and item.state != 'ISOLATED',
             'run_id': run_key,
             'depth': item.depth,
             'lane': item.lane,

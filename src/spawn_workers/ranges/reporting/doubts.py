@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ...reports.missing import EXAMPLES_MAX
 from ...reports.view import View
 from ...setting_names import setting
 from ...words import count_of
@@ -9,7 +10,7 @@ from ..core import reasons
 from ..job import Job
 
 _NAME_THEM = 'To check them, have the worker put the item that it was given in every row, as in a field "inputUrl".'
-_KNOWN_GAPS = ('cut_off', 'redirected', 'gave_up')
+_KNOWN_GAPS = ('cut_off', 'redirected', 'gave_up', 'broke_off', 'isolated')
 """An unchecked item with such an error is known to lack something."""
 _CHECKS = {
     reasons.NAMELESS: _NAME_THEM,
@@ -34,6 +35,8 @@ def doubts(view: View, job: Job) -> Iterator[str]:
         causes = [cause for _, cause, _ in view.store.doubts()]
         reason = reasons.PAGE_LIMIT if reasons.PAGE_LIMIT in causes else causes[0]
         yield f'{count_of(unchecked, "item")} {"is" if unchecked == 1 else "are"} unchecked: {_why(view, reason)}'
+        if names := [view.missing.name(each) for each in view.store.partial_with_error(reason, EXAMPLES_MAX)]:
+            yield f'Among them: {", ".join(names)}.'
     if failed := view.unplaced_failures:
         yield f'The workers gave up on {count_of(failed, "followed link" if view.is_matched else "request")}.'
     if inferred := job.state.items_from_partial_runs:
