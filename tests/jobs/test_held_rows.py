@@ -141,6 +141,11 @@ def test_an_item_that_always_ends_in_an_error_row_keeps_its_rows_and_has_failed(
     assert (job.summary['status'], job.summary['items']['done']) == ('PARTIAL', 29)
 
 
+def test_if_every_item_ends_in_an_error_row_their_rows_are_delivered_in_the_end():
+    job = rows_by_script(trial(30, 2, naming(), **SAFE), lambda run, number: [0, None]).run()
+    assert (job.delivered(), job.listed(), job.summary['status']) == (all_but(30), [*range(30)], 'FAILED')
+
+
 def test_an_item_that_broke_off_has_failed_even_if_its_last_try_gives_only_the_error():
     def pages_of(run, number):
         return [0] if number != 7 else [0, None] if run.ordinal == 1 else [None]

@@ -185,6 +185,22 @@ def test_the_rows_that_an_item_gave_before_it_failed_are_not_delivered(kind):
     assert (job.delivered(), job.listed()) == (all_but(100, {7}, rows=3), [7])
 
 
+@pytest.mark.parametrize('names', [True, False])
+@pytest.mark.parametrize('batch', [1, 10])
+@pytest.mark.parametrize('kind', ['script', 'actor'])
+def test_nor_are_they_if_the_first_runs_fail_before_any_receipt(kind, batch, names):
+    platform = giving(kind, pages=3, names=names, gives_up=lambda run, number: number < 10)
+    job = trial(40, 1, platform, **ISOLATE, batchSize=batch, splitStrategy='even').run()
+    assert (job.delivered(), job.listed()) == (all_but(40, range(10), rows=3), [*range(10)])
+    assert job.summary['heldRows'] == 0
+
+
+def test_nor_are_they_if_the_first_item_kills_its_runs_before_any_receipt():
+    platform = giving('script', pages=3, names=True, crashes_after=lambda run: 2 if 0 in run.items else None)
+    job = trial(6, 1, platform, **ISOLATE, batchSize=1, splitStrategy='even', matchField='url').run()
+    assert (job.delivered(), job.listed()) == (all_but(6, {0}, rows=3), [0])
+
+
 def test_an_outage_uses_up_none_of_an_items_retries():
     def gives_up(run, number):
         """Each item fails once after the outage, which its one retry must be left for."""
@@ -212,4 +228,4 @@ def test_a_row_that_only_links_to_an_item_in_progress_belongs_to_its_receipt(row
     bodies = [json.dumps(row).encode() for row in (*rows, {'#done': url_of(2)})]
     for first in range(0, len(bodies), page_rows):
         scanner.take(bodies[first : first + page_rows], index)
-    assert (scanner.pending[-1].item, bool(scanner.pending[-1].reason)) == (2, is_mixed)
+    assert (scanner.pending[-1].item, bool(scanner.pending[-1].error)) == (2, is_mixed)

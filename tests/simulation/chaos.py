@@ -140,6 +140,7 @@ def _find_links(dice, job, total):
     width = dice.choice([3, 12])
     job.platform.worker.finds = lambda number: [(width * number + step) % total for step in range(2 * width)]
     job.given |= {'maxDepth': dice.maybe(0.3, 1, 2), 'maxTotalItems': dice.maybe(0.3, total // 2)}
+    job.given['allowedHosts'] = ['*']  # A short list may not have all the hosts.
 
 
 def _turn_errors_into_captchas(worker):

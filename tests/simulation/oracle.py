@@ -145,7 +145,7 @@ def _check_receipts(job):
     assert all(row['item']['url'] == url_of(row['n']) for row in rows if 'item' in row), 'a row has another item'
     counts, missing = Counter((row['n'], row.get('page', 0)) for row in rows), {*job.listed(), *job.without_rows()}
     assert max(counts.values(), default=1) == 1, 'a row is doubled'
-    if _has_rows_before_any_receipt(job):
+    if _has_ended_before_any_receipt(job):
         return
     assert (summary['itemsUnchecked'], summary['itemsFromPartialRuns'], summary['heldRows']) == (0, 0, 0)
     assert summary['isComplete'] is not None
@@ -161,12 +161,9 @@ def _check_receipts(job):
         _fail(job, number, 'has a receipt, but its rows were not delivered')
 
 
-def _has_rows_before_any_receipt(job):
-    """A run ended within its first item, before any run with a receipt had ended."""
-    runs = job.platform.workers()
-    first_at = min((run.ended for run in runs if run.has_receipt and not run.has_vanished), default=math.inf)
-    is_known = job.platform.worker.receipts == 'runner'
-    return not is_known and any(run.rows and not run.has_receipt and run.ended <= first_at for run in runs)
+def _has_ended_before_any_receipt(job):
+    """The job stopped or ended with rows, and with nothing to show that its worker gives receipts."""
+    return any(each.state.stop or each is job.jobs[-1] for each in job.jobs if not each.state.traits.gives_receipts)
 
 
 def _check_rows_kept(job, delivered):

@@ -26,7 +26,7 @@ def test_the_log_builds_the_same_items_and_errors_again():
     store.items.insert([NewItem('{"url": "https://shop.test/žluť"}'.encode(), 'shop.test', depth=1, parent_id=3)])
     store.lease(Ids.span(0, 900))
     store.finish(Ids.of(range(0, 600, 3)), 1)
-    store.finish(Ids.of(range(1, 600, 3)), 1, Error('gave_up', "it's gone"), is_final=False, uses_retry=True)
+    store.finish(Ids.of(range(1, 600, 3)), 1, Error('gave_up', "it's gone"), uses_retry=True)
     store.finish(Ids.span(600, 700), 2, Error('unchecked', 'no name'))
     store.release(Ids.span(700, 900), 2)
     db = replayed(store.db.changes)
@@ -56,7 +56,7 @@ def test_an_item_cannot_be_finished_twice():
 def test_an_item_that_is_given_up_has_failed_only_if_its_error_is_known(kind, state):
     store, ids = new_store(1), Ids.of([0])
     store.lease(ids)
-    store.finish(ids, 1, Error(kind, 'why'), is_final=False, uses_retry=True)
+    store.finish(ids, 1, Error(kind, 'why'), uses_retry=True)
     assert list(store.retries()[None]) == [0]
     store.give_up(ids)
     assert (store.value('state', 0), store.facts.retries) == (state, 0)

@@ -26,7 +26,7 @@ Kind = Literal[
     'exit',  # The command exited with a code other than 0, for another reason.
     'crash',  # The worker's process died.
     'bad_row',  # A row cannot be stored, or says `#error`.
-    'final',  # The function called `context.fail`, or the worker cannot be given the item.
+    'final',  # No retry may follow: the worker said so, cannot be given the item, or could double its rows.
     'no_rows',  # Under `requireRows`.
     'missing_fields',  # Under `requiredFields`.
     'host_down',  # The item was never tried, because its host was given up.

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from typing import Self
 
+from ..runner.errors import Error
+
 FOUND_ITEMS_MAX = 1_000_000
 """How many items links may add where `maxTotalItems` is not set."""
 LEFT_OUT_MAX = 10_000_000
@@ -24,6 +26,11 @@ class Policy:
     allowed_hosts: Sequence[str] | None = None
     redact: Callable[[str], str] = str
     """Takes the job's tokens out of a text that is stored for reports."""
+
+    def allows_retry(self, failed_attempts: int, error: Error | None = None) -> bool:
+        """Return whether an item is tried again after so many failed attempts, the last with this error."""
+        is_curable = not (error and (error.is_final or (error.retry_after or 0) > self.max_outage_secs))
+        return is_curable and failed_attempts <= self.max_retries
 
     @classmethod
     def of(cls, settings: object, redact: Callable[[str], str]) -> Self:

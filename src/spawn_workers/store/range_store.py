@@ -12,7 +12,7 @@ from ..runner.host_names import host_of
 from ..sources.rows import SkippedRow
 from .attempts import Attempts
 from .change_log import LoggingConnection
-from .errors import SILENT_KINDS, UNCHECKED_KINDS, insert_error
+from .errors import RUN_KINDS, SILENT_KINDS, UNCHECKED_KINDS, insert_error
 from .files import STORE
 from .ids import Ids
 from .items import ItemTable
@@ -153,29 +153,26 @@ class RangeStore:
         """Take back items that were not run to an end."""
         self.move(ids, 'running', 'waiting', **({'run_id': run_key} if run_key else {}))
 
-    def finish(  # noqa: PLR0913
-        self,
-        ids: Ids,
-        run_key: int,
-        error: Error | None = None,
-        *,
-        is_final: bool = True,
-        uses_retry: bool = False,
-        has_data: bool = True,
+    def finish(
+        self, ids: Ids, run_key: int, error: Error | None = None, *, uses_retry: bool = False, has_data: bool = True
     ) -> None:
-        """Record what came of some items. Those whose error is not final wait in the queue of retries."""
+        """Record what came of some items. If another try may cure their error, they wait in the queue of retries.
+
+        They do so even with no retry left, since their errors may yet turn out to have been an outage.
+        """
         if not ids:
             return
         if not error:
             self.move(ids, 'running', 'done', run_id=run_key, error_id=None, has_data=has_data)
             return
-        if uses_retry:
-            self.update(ids, 'failed_attempts = failed_attempts + 1')
         error_id = insert_error(self.db, self.policy, error, ids.packed, run_key, 0)
         values = {'run_id': run_key, 'error_id': error_id, 'has_data': has_data}
-        if is_final:
-            self.move(ids, 'running', _last_state(error.kind), **values)
+        if error.kind in UNCHECKED_KINDS:
+            self.move(ids, 'running', 'unchecked', **values)
+        elif error.kind in ('final', *RUN_KINDS):
+            self.move(ids, 'running', 'failed', **values)
         else:
+            self.update(ids if uses_retry else Ids(), 'failed_attempts = failed_attempts + 1')
             self.move(ids, 'running', 'waiting', queue='retry', **values)
             self.facts.retries += len(ids)
 
@@ -248,11 +245,12 @@ class RangeStore:
 
     def retries(self) -> dict[str | None, Ids]:
         """Return the queue of retries by cause. Items that have no retry left are under None."""
-        has_retry, cause = (
-            f'failed_attempts <= {self.policy.max_retries:d}',
-            'SELECT cause FROM errors WHERE id = error_id',
-        )
-        return Ids.group(self.select(f'id, iif({has_retry}, ({cause}), NULL)', _WAITS_FOR_RETRY))
+        rows = self.select('id, failed_attempts, (SELECT cause FROM errors WHERE id = error_id)', _WAITS_FOR_RETRY)
+        return Ids.group((id_, cause if self.policy.allows_retry(count) else None) for id_, count, cause in rows)
+
+    def on_last_try(self, ids: Ids) -> Ids:
+        rows = self.select('id, failed_attempts', among=ids)
+        return Ids.of(id_ for id_, count in rows if not self.policy.allows_retry(count + 1))
 
     def has_known_error(self, ids: Ids) -> bool:
         return any(self.select('1', f'NOT {_has_kind(*SILENT_KINDS)}', among=ids))
@@ -268,10 +266,6 @@ class RangeStore:
 
     def value(self, column: str, id_: int) -> Any:
         return self.db.execute(f'SELECT {column} FROM items WHERE id = ?', [id_]).fetchone()[0]  # noqa: S608
-
-
-def _last_state(kind: Kind) -> State:
-    return 'unchecked' if kind in UNCHECKED_KINDS else 'no_row' if kind in SILENT_KINDS else 'failed'
 
 
 def _has_kind(*kinds: Kind) -> str:

@@ -1,10 +1,11 @@
-"""Sorts the rows of an attempt into results and rejected rows, and finds its links."""
+"""Sorts rows into results and rejected rows, for either executor, and finds their links."""
 
 import json
 import sqlite3
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from hashlib import blake2b
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..apify_api.bodies import BODY_BYTES_MAX, parse_object, to_json
 from ..apify_api.runs import Json
@@ -12,24 +13,39 @@ from ..rows.names import FOLLOW, FOLLOW_KEY, data_of, lacking_field, value_at
 from ..runner.errors import Error
 from ..runner.messages import REDIRECTED_TO
 from .policy import Policy
-from .records import Item
 
 NO_ROWS = Error('no_rows', 'the worker finished it without a row')
 
 
-class SortedRows(NamedTuple):
-    """The rows of one attempt."""
+@dataclass
+class SortedRows:
+    """Rows by where they go."""
 
-    results: list[bytes]
-    rejected: list[bytes]
-    duplicates: int
+    results: list[bytes] = field(default_factory=list)
+    rejected: list[bytes] = field(default_factory=list)
+    duplicates: int = 0
     """How many results `uniqueBy` has left out."""
-    error: Error | None
-    """Why the attempt has failed after all."""
+    lacking: str | None = None
+    """The first required field that a rejected row lacks."""
+
+    @property
+    def has_results(self) -> bool:
+        return bool(self.results or self.duplicates)
+
+
+def error_without_results(policy: Policy, lacking: str | None, *, has_links: bool) -> Error | None:
+    """Return why an item that the worker has finished without a result has failed after all, if it has."""
+    if lacking:
+        return Error('missing_fields', lacks(lacking))
+    return NO_ROWS if policy.require_rows and not has_links else None
+
+
+def lacks(name: str) -> str:
+    return f'its rows lack the required field "{name}"'
 
 
 class RowSorter:
-    """Applies `requiredFields`, `requireRows`, `attachItemAs` and `uniqueBy`."""
+    """Applies `requiredFields`, `attachItemAs` and `uniqueBy`."""
 
     def __init__(self, db: sqlite3.Connection, policy: Policy) -> None:
         self._db, self._policy = db, policy
@@ -41,25 +57,23 @@ class RowSorter:
             return not (rows or self._policy.require_rows)
         return b'"#' not in (rows[0] if len(rows) == 1 else b''.join(rows))
 
-    def sort(self, item: Item, rows: list[bytes], *, has_links: bool) -> SortedRows:
-        results, rejected, duplicates, lacking = [], [], 0, None
-        for body in filter(None, map(data_of, rows)):
-            row = parse_object(body) if self._parses_rows else {}
-            if field := lacking_field(row, self._policy.required_fields or ()):
-                rejected.append(body)
-                lacking = lacking or field
+    def sort(self, rows: Iterable[bytes], into: SortedRows, request: bytes | None, item_id: int | None = None) -> None:
+        """Sort rows, without their receipts and links. `request` is their item, if that is known."""
+        policy, bodies = self._policy, filter(None, map(data_of, rows))
+        if not self._parses_rows:
+            into.results += bodies
+            return
+        for body in bodies:
+            row = parse_object(body)
+            if lacking := lacking_field(row, policy.required_fields or ()):
+                into.rejected.append(body)
+                into.lacking = into.lacking or lacking
                 continue
-            kept = attach_item(body, row, name, item.request) if (name := self._policy.attach_item_as) else body
-            if self.is_first(row, item.id):
-                results.append(kept)
+            kept = _attach(body, row, policy.attach_item_as, request) if policy.attach_item_as and request else body
+            if self.is_first(row, item_id):
+                into.results.append(kept)
             else:
-                duplicates += 1
-        error = None
-        if lacking and not (results or duplicates):
-            error = Error('missing_fields', f'its rows lack the required field "{lacking}"')
-        elif self._policy.require_rows and not (results or duplicates or has_links):
-            error = NO_ROWS
-        return SortedRows(results, rejected, duplicates, error)
+                into.duplicates += 1
 
     def is_result(self, body: bytes) -> bool:
         """Return whether a row has data, and the required fields."""
@@ -70,7 +84,7 @@ class RowSorter:
 
     def is_first(self, row: Json, item_id: int | None) -> bool:
         """Remember a row's values in the `uniqueBy` fields, and return whether no other row has had them."""
-        values = [value_at(row, field) for field in self._policy.unique_by or ()]
+        values = [value_at(row, name) for name in self._policy.unique_by or ()]
         if values.count(None) == len(values):
             return True
         digest = blake2b(json.dumps(values, sort_keys=True).encode(), digest_size=16).digest()
@@ -88,9 +102,9 @@ def has_links(value: Any) -> bool:
     return any(each and not (isinstance(each, dict) and REDIRECTED_TO in each) for each in entries)
 
 
-def attach_item(body: bytes, row: Json, field: str, item: bytes) -> bytes:
+def _attach(body: bytes, row: Json, name: str, item: bytes) -> bytes:
     """Add an item to a row and to its bytes, whose rest stays as the worker wrote it. A row may have no room for it."""
-    if len(body) + len(item) + len(field) > BODY_BYTES_MAX:
+    if len(body) + len(item) + len(name) > BODY_BYTES_MAX:
         return body
-    is_replaced, row[field] = field in row, parse_object(item)
-    return to_json(row) if is_replaced else b'%s,%s:%s}' % (body.rstrip()[:-1], to_json(field), item)
+    is_replaced, row[name] = name in row, parse_object(item)
+    return to_json(row) if is_replaced else b'%s,%s:%s}' % (body.rstrip()[:-1], to_json(name), item)

@@ -14,7 +14,7 @@ from .policy import Policy
 from .queries import StoreReader
 from .records import Facts, Item, Run
 from .row_files import RowFile
-from .rows import RowSorter, SortedRows, has_links, links_in
+from .rows import RowSorter, SortedRows, error_without_results, has_links, links_in
 from .schema import INDEXES, TABLES, connect, connect_draft, publish_draft
 from .work_queue import Kept, WorkQueue
 
@@ -92,32 +92,35 @@ class Store(WorkQueue):
     def _keep(self, item: Item, rows: list[bytes]) -> Kept | Error:
         has_data = bool(rows)
         if not self.sorter.keeps_unchanged(rows):
-            rows, _, duplicates, error = self.take_rows(item, rows)
+            sorted_, error = self.take_rows(item, rows)
             if error:
                 return error
-            has_data = bool(rows or duplicates)
+            rows, has_data = sorted_.results, sorted_.has_results
         self.facts.rows += len(rows)
         return self.results.size_bytes, self.results.add(rows), int(has_data), item.id
 
-    def take_rows(self, item: Item, rows: list[bytes]) -> SortedRows:
+    def take_rows(self, item: Item, rows: list[bytes]) -> tuple[SortedRows, Error | None]:
         """Sort an attempt's rows, and set aside the rejected ones. Follow its links if it has succeeded after all.
 
         Otherwise only the links on rejected rows are followed: they may be those of a page that lists others.
         """
         links = self.frontier.read(item, values) if (values := links_in(rows)) else []
+        sorted_, error = SortedRows(), None
         if links and isinstance(links[0], Redirect) and self.frontier.has_page_elsewhere(item, links[0].url):
-            sorted_ = SortedRows([], [], sum(data_of(row) is not None for row in rows), None)
+            sorted_.duplicates = sum(data_of(row) is not None for row in rows)
             self.facts.repeated_pages += 1
         else:
-            sorted_ = self.sorter.sort(item, rows, has_links=any(map(has_links, values)))
+            self.sorter.sort(rows, sorted_, item.request, item.id)
+            if not sorted_.has_results:
+                error = error_without_results(self.policy, sorted_.lacking, has_links=any(map(has_links, values)))
         self.rejected.add(sorted_.rejected)
         self.facts.rejected_rows += len(sorted_.rejected)
         self.facts.duplicate_rows += sorted_.duplicates
-        if sorted_.error and values:
+        if error and values:
             links = self.frontier.read(item, values := links_in(filter(data_of, rows)))
         if values:
-            self.frontier.follow(item, links, gave_rows=bool(sorted_.results or sorted_.duplicates))
-        return sorted_
+            self.frontier.follow(item, links, gave_rows=sorted_.has_results)
+        return sorted_, error
 
     def add_last_items(self) -> None:
         self.frontier.admit_twins()

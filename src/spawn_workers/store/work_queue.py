@@ -88,9 +88,8 @@ class WorkQueue(ABC):
 
     def _fail(self, item: Item, error: Error, run_id: int, now: float, *, is_counted: bool) -> None:
         """Record an error, and decide whether and when the item is tried again."""
-        policy, failed_attempts = self.policy, item.failed_attempts + is_counted
-        is_final = error.is_final or failed_attempts > policy.max_retries
-        is_final |= (error.retry_after or 0) > policy.max_outage_secs
+        failed_attempts = item.failed_attempts + is_counted
+        is_final = not self.policy.allows_retry(failed_attempts, error)
         wait_secs = min(RETRY_SECS_FIRST * 2 ** min(item.failed_attempts, 10), RETRY_SECS_MAX) if is_counted else 0
         wait_secs = max(wait_secs, error.retry_after or 0)
         values = {'error_id': self.note_error(item.id, error, run_id, now), 'failed_attempts': failed_attempts}

@@ -110,18 +110,18 @@ class _Importer:
         async for page in datasets.pages(self._api, dataset_id, 0, await if_found(self._api.count(dataset_id)) or 0):
             rows.extend(page)
             scanner.take_batches(page)
-        for place, first, stop, _, reason, *_ in scanner.pending:
+        for place, first, stop, _, error, _ in scanner.pending:
             assert isinstance(place, int)
-            if reason:
+            if error:
                 continue
             entry = self._reader.entry(range_.ids[place])
             item = Item(entry.number, entry.request, '', 0, 0)
             delivered = [rows[number] for number in range(first, min(stop, attempt.rows_read))]
             had_results = any(store.sorter.is_result(row) for row in delivered)
             rows_at = 0 if delivered else store.results.size_bytes
-            sorted_ = store.take_rows(item, [rows[number] for number in range(first + len(delivered), stop)])
-            if had_results or not sorted_.error:
+            sorted_, failure = store.take_rows(item, [rows[number] for number in range(first + len(delivered), stop)])
+            if had_results or not failure:
                 store.results.add(sorted_.results)
                 store.facts.rows += len(sorted_.results)
-                has_data = bool(had_results or sorted_.results or sorted_.duplicates)
+                has_data = had_results or sorted_.has_results
                 self._mark_done(item.id, rows_at, store.results.size_bytes - rows_at, has_data=has_data)

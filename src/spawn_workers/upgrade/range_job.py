@@ -16,7 +16,7 @@ from ..ranges.core import reasons
 from ..ranges.job_list import deal_of, host_in
 from ..ranges.runs.attempts import failure_of
 from ..ranges.spool import Spool
-from ..runner.errors import Error, Kind, status_in
+from ..runner.errors import Error, Kind
 from ..sources import SkippedRow
 from ..store.attempts import AttemptRecord
 from ..store.errors import insert_error
@@ -25,6 +25,7 @@ from ..store.items import NewItem
 from ..store.policy import Policy
 from ..store.range_store import Listed, RangeStore
 from ..store.records import Facts
+from ..store.rows import NO_ROWS
 from ..store.schema import LeftOut, State
 from .item_names import names_in_failures, read_names
 from .old_job import OldItem, OldJob
@@ -179,7 +180,7 @@ class _Importer:
             'state': state,
             'queue': 'retry' if item.state == 'PARKED' else None,
             'error_id': error and insert_error(store.db, store.policy, error, ids.packed, run_key, 0),
-            'has_data': not is_unnamed if state == 'unchecked' else item.reason != reasons.NO_ROWS,
+            'has_data': not is_unnamed if state == 'unchecked' else item.reason != NO_ROWS.message,
             'failed_attempts': item.tries,
             'row_count': item.rows,
             'is_partial': bool(item.rows) and item.state != 'ISOLATED',
@@ -203,5 +204,5 @@ class _Importer:
         if item.state == 'UNCHECKED':
             return Error('unchecked', item.reason)
         if item.state in ('PARKED', 'NO_ROW') or (item.is_error and _STATES.get(item.state) != 'done'):
-            return Error('gave_up' if item.is_error else 'silent', item.reason, http_status=status_in(item.reason))
+            return reasons.error_of('gave_up' if item.is_error else 'silent', item.reason)
         return None

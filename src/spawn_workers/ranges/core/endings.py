@@ -54,6 +54,10 @@ class RunEndHandler:
             policies.receipts.close(range_, attempt, ending, now)
             policies.budget.note_reached(run_id, len(attempt.settled) or range_.size)
             return
+        if ending.stats:  # It gave up on all its items, and its error rows may yet turn out to be receipts.
+            policies.held_rows.hold(range_, attempt, ending, now)
+            policies.verdicts.close_failed(range_.ids, attempt, ending.stats, now)
+            return
         delivery = Delivery.of(range_.ids, attempt, now, totals=ending.totals, blank=attempt.blank)
         if attempt.dataset_id:
             state.deliveries[run_id] = delivery

@@ -73,6 +73,12 @@ class MatchStats:
         return self.has_repeats or (self.items > 0 and has_extra_rows)
 
     @property
+    def has_only_rows_of_failed_items(self) -> bool:
+        """Whether the run has rows, although it gave up on every item."""
+        has_rows = self.items + self.strays > 0
+        return has_rows and Mark.SILENT not in self.marks and self.items == len(self.given_up)
+
+    @property
     def last_errors(self) -> int:
         """How many items the worker complained of after the last one that may have worked."""
         worked = Mark.SILENT if self.strays and not self.items else Mark.HAS_ROW
@@ -122,8 +128,8 @@ class Receipts(NamedTuple):
     """The finished items that gave nothing, or only links."""
     mixed: Ids
     """The items whose rows cannot be told from those of an item that got no receipt."""
-    given_up: list[tuple[Ids, Error, bool]]
-    """The items that the worker gave up, by their error and by whether that is final."""
+    given_up: dict[Error, Ids]
+    """The items that the worker gave up, by their error."""
     last_errors: int
     """How many of those came after the last finished item, and might work in another try."""
     strays: int
@@ -150,7 +156,7 @@ class Ending:
     interrupted: bool = False
     """It ended because the coordinator did."""
     stats: MatchStats | None = None
-    """What its rows say of its items. It is set if the run ended early and they name their items, or has receipts."""
+    """What its rows say of its items. It is None if they name none, and if they are yet to be read in a delivery."""
     has_settled: bool = False
     """`stats` covers all of its rows, since its dataset had settled."""
     has_receipts: bool = False

@@ -99,6 +99,8 @@ class HeldRows:
 
     def flush(self, *, is_over: bool) -> None:
         """Deliver the held rows that no run will replace any more, and drop those that have been replaced."""
+        if not (is_over or self._state.is_worker_known):
+            return
         deliveries = self._state.deliveries
         due = [each for each in deliveries.values() if each.stage == 'flushing']
         if is_over:

@@ -2,7 +2,7 @@
 
 import functools
 
-from ...runner.errors import FINAL_STATUSES, GONE_STATUSES, status_in
+from ...runner.errors import FINAL_STATUSES, GONE_STATUSES, Error, Kind, status_in
 from ...words import without_details
 
 SILENT = 'the worker gave no row and no reason'
@@ -12,19 +12,13 @@ UNREACHED = 'its run seems to have ended before it'
 NO_RECEIPT = 'its run succeeded, but gave no receipt for it'
 REFUSED = 'refused again and again'
 """In receipts of version 1, a reason that begins like this is final."""
-MIXED = 'its rows could not be told from those of an item that got no receipt'
 DATASET_DELETED = 'the dataset of its run was deleted before its rows were all copied'
-NO_ROWS = 'the worker finished it without a row'
 
 # Why an item is unchecked, when its run succeeded.
 UNSEEN = 'the rows were not looked at'
 NAMELESS = 'the rows name no item'
 REDIRECTED = 'rows name other addresses, as after a redirect'
 PAGE_LIMIT = 'the worker met its page limit while it followed links'
-
-
-def lacks(field: str) -> str:
-    return f'its rows lack the required field "{field}"'
 
 
 @functools.lru_cache(maxsize=1000)
@@ -41,6 +35,10 @@ def cause_of(reason: str) -> str:
 def is_final(reason: str) -> bool:
     """Return whether no retry can help: its status is final, or the worker has tried it often enough."""
     return reason.startswith(REFUSED) or status_in(reason) in FINAL_STATUSES
+
+
+def error_of(kind: Kind, reason: str) -> Error:
+    return Error(kind, reason, http_status=status_in(reason))
 
 
 def hides_no_rows(reason: str) -> bool:

@@ -30,10 +30,10 @@ class ReceiptHandler:
         self._store.finish(finished - rowless, attempt.key)
         self._state.put_back(range_.ids.at(receipts.mixed))  # They run again at once, and so without that item.
         has_first_tries = False
-        for places, error, is_final in receipts.given_up:
+        for error, places in receipts.given_up.items():
             attempt.settled |= places
             has_first_tries |= any(self._store.select('1', 'failed_attempts = 0', among=range_.ids.at(places)))
-            self._verdicts.fail(range_.ids.at(places), attempt, error, is_final=is_final)
+            self._verdicts.fail(range_.ids.at(places), attempt, error)
         attempt.error_streak = (0 if finished else attempt.error_streak) + receipts.last_errors * has_first_tries
         # In a pause, the receipts of a run that began earlier may be from before the outage.
         worked_at = attempt.began_at if self._state.health.stage == 'paused' else now

@@ -353,6 +353,11 @@ class State(SavedState):
         return self.store.facts.total
 
     @property
+    def is_worker_known(self) -> bool:
+        """Whether a receipt, or an item that was finished without one, has shown which kind of worker this is."""
+        return self.traits.gives_receipts or self.store.facts.count('done', 'unchecked') > 0
+
+    @property
     def items_waiting(self) -> int:
         """The items that are ready for a range."""
         return len(self.stretches) + len(self.scattered)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ...runner.errors import Error, Kind, status_in
+from ...runner.errors import Error, Kind
 from ...store.ids import Ids
 from . import reasons
 from .evidence import Mark, MatchStats
@@ -52,6 +52,12 @@ class Verdicts:
         self._health.note_result(worked, min(errors, 1) if past.was_retried else errors, ended_at=run.ended_at, now=now)
         return verdict.items_per_run
 
+    def close_failed(self, ids: Ids, run: Attempt, stats: MatchStats, now: float) -> None:
+        """Record the items of a run that gave up on them all."""
+        self.record_complaints(ids, run, stats)
+        self.record_unfinished(ids, run, stats, stats.places(Mark.HAS_ROW))
+        self._health.note_result(Ids(), 1, ended_at=now, now=now)
+
     def record_complaints(
         self, ids: Ids, run: Attempt | Delivery, stats: MatchStats, *, may_retry: bool = True, among: Ids | None = None
     ) -> None:
@@ -60,7 +66,7 @@ class Verdicts:
         self._store.drop_blanks(ids.at(stats.places(Mark.BLANK) & among))
         for mark in (Mark.GAVE_UP, Mark.GONE):
             for line, same in _by_line(ids, stats, stats.places(mark) & among):
-                self.fail(same, run, _error('gave_up', line), is_final=mark == Mark.GONE or not may_retry)
+                self.fail(same, run, reasons.error_of('gave_up' if may_retry and mark != Mark.GONE else 'final', line))
 
     def record_unfinished(
         self, ids: Ids, run: Attempt | Delivery, stats: MatchStats, places: Ids, *, uses_retry: bool = True
@@ -70,7 +76,7 @@ class Verdicts:
         groups: dict[Kind, Ids] = {'broke_off': given_up, 'silent': places - given_up}
         for kind, some in groups.items():
             for line, same in _by_line(ids, stats, some):
-                self.fail(same, run, _error(kind, line or reasons.UNFINISHED), uses_retry=uses_retry)
+                self.fail(same, run, reasons.error_of(kind, line or reasons.UNFINISHED), uses_retry=uses_retry)
 
     def record_silent(
         self, ids: Ids, run: Attempt | Delivery, stats: MatchStats, places: Ids, error: Error | None
@@ -84,22 +90,21 @@ class Verdicts:
         elif error.kind == 'unchecked':
             self._leave_unchecked(silent, run.key, error)
         elif error.kind == 'redirected':  # Most of these do have a row. So all are retried, and none is called missing.
-            spent = store.find(f'failed_attempts >= {self._rules.max_retries:d}', among=silent)
+            spent = store.on_last_try(silent)
             self._leave_unchecked(spent, run.key, error)
             self.fail(silent - spent, run, error._replace(kind='silent'))
             self._state.retry(silent - spent)
         elif error.message == reasons.SILENT:  # Any line of the log that names such an item says more.
             for line, same in _by_line(ids, stats, places):
-                self.fail(same, run, _error('silent', line) if line else error)
+                self.fail(same, run, reasons.error_of('silent', line) if line else error)
         else:
             self.fail(silent, run, error, uses_retry=error.kind != 'unreached')
 
-    def fail(
-        self, ids: Ids, run: Attempt | Delivery, error: Error, *, is_final: bool = False, uses_retry: bool = True
-    ) -> None:
-        """Queue items for a retry, unless their error is final. A run that has met an outage uses up none."""
-        uses_retry = uses_retry and not (is_final or self._health.overlapped_outage(run.began_at))
-        self._store.finish(ids, run.key, error, is_final=is_final, uses_retry=uses_retry)
+    def fail(self, ids: Ids, run: Attempt | Delivery, error: Error, *, uses_retry: bool = True) -> None:
+        """Record a failed attempt of some items. A run that has met an outage uses up no retry."""
+        self._store.finish(
+            ids, run.key, error, uses_retry=uses_retry and not self._health.overlapped_outage(run.began_at)
+        )
 
     def note_rows(self, ids: Ids, stats: MatchStats | None, wanted: Ids) -> None:
         """Record how many rows some of a run's items have in the output."""
@@ -109,7 +114,7 @@ class Verdicts:
     def _leave_unchecked(self, ids: Ids, key: int, error: Error) -> None:
         """Where other rows name their items, these have none that does, which is not enough for `requireRows`."""
         is_unnamed = bool(self._state.traits.match_field)
-        error = error._replace(kind='silent') if is_unnamed and self._rules.require_rows else error
+        error = error._replace(kind='final') if is_unnamed and self._rules.require_rows else error
         self._store.finish(ids, key, error, has_data=not is_unnamed)
 
 
@@ -117,7 +122,3 @@ def _by_line(ids: Ids, stats: MatchStats, places: Ids) -> Iterable[tuple[str, Id
     """Group the items at some places by what the worker said of them."""
     lines = (stats.lines[place] if stats.lines else '' for place in places)
     return Ids.group(zip(ids.at(places), lines, strict=True)).items()
-
-
-def _error(kind: Kind, line: str) -> Error:
-    return Error(kind, line, http_status=status_in(line))

@@ -58,21 +58,22 @@ class OutputWriter:
 
     async def _index_output(self) -> None:
         api, output, field = self._api, self._output, self._job.state.traits.match_field
+        sorter, policy = self._job.store.sorter, self._job.store.policy
         if output.settles_at:
             await clock.sleep_until(output.settles_at)
             output.rows_before = output.length = await datasets.count(api, output.dataset_id)
             output.settles_at = None
-        self.filter.sorter.forget_unique_rows()  # Those of a push that is in doubt may not be in the output.
+        sorter.forget_unique_rows()  # Those of a push that is in doubt may not be in the output.
         has_written = output.rows or output.pushing
-        if (has_written and (field or self.filter.is_unique)) or (self._skips_done and self.filter.is_unique):
+        if (has_written and (field or policy.unique_by)) or (self._skips_done and policy.unique_by):
             await clock.sleep_until(self._began_at + api.settle_secs if has_written else 0)
             first = 0 if self._skips_done else output.rows_before
             file_rows = self._files.done_rows() if self._skips_done else iter(())
             async for rows, place in earlier_rows(api, file_rows, output.dataset_id, first):
-                results = [row for row in rows if has_fields(row, self.filter.required)]
+                results = [row for row in rows if has_fields(row, policy.required_fields or ())]
                 self.filter.index.add_earlier(results, field, place)
-                for row in results if self.filter.is_unique else ():
-                    self.filter.sorter.is_first(row, None)
+                for row in results if policy.unique_by else ():
+                    sorter.is_first(row, None)
 
     async def _finish_push(self, parts: dict[str, Batch | None]) -> None:
         api, output, has_lost_part = self._api, self._output, None in parts.values()
@@ -94,7 +95,7 @@ class OutputWriter:
 
     async def push(self, batches: dict[str, Batch]) -> None:
         """Record and send the next rows of some runs. They must be picked and pushed within one `exclusive` block."""
-        output, bodies = self._output, [body for batch in batches.values() for body in batch.rows]
+        output, bodies = self._output, [body for batch in batches.values() for body in batch.results]
         output.repeated_rows += sum(batch.repeats for batch in batches.values())
         has_rejected = any(batch.rejected for batch in batches.values())
         if has_rejected and not output.rejected_dataset_id:
@@ -105,7 +106,7 @@ class OutputWriter:
             self._files.keep_rows(output.rows, bodies)
         output.pushing = {
             run_id: Push(
-                read=batch.read, copied=len(batch.rows), duplicates=batch.duplicates, rejected=len(batch.rejected)
+                read=batch.read, copied=len(batch.results), duplicates=batch.duplicates, rejected=len(batch.rejected)
             )
             for run_id, batch in batches.items()
         }
@@ -114,7 +115,7 @@ class OutputWriter:
         await self._append(batches, in_doubt=False)
 
     async def _append(self, batches: dict[str, Batch], *, in_doubt: bool) -> None:
-        output, bodies = self._output, [body for batch in batches.values() for body in batch.rows]
+        output, bodies = self._output, [body for batch in batches.values() for body in batch.results]
         if output.rejected_dataset_id and (rejected := [body for batch in batches.values() for body in batch.rejected]):
             await datasets.append(
                 self._api, output.rejected_dataset_id, output.rejected_rows, rejected, in_doubt=in_doubt

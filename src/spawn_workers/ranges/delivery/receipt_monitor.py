@@ -4,9 +4,10 @@ import asyncio
 
 from ... import clock
 from ...apify_api import datasets
-from ...apify_api.bodies import PAGE_BYTES
+from ...apify_api.bodies import PAGE_BYTES, parse_object
 from ...apify_api.client import if_found
 from ...rows.match_field import SAMPLE_ROWS
+from ...rows.names import is_error_row
 from ..core.state import Range
 from ..header import Push
 from ..job import Job
@@ -46,9 +47,8 @@ class ReceiptMonitor:
     @property
     def is_undecided(self) -> bool:
         """Whether it is still unknown if the worker gives receipts."""
-        state, rules = self._job.state, self._job.rules
-        is_decided = state.traits.gives_receipts or state.store.facts.count('done', 'unchecked')
-        return rules.exactly_once and not (is_decided or rules.empty_dataset)
+        rules = self._job.rules
+        return rules.exactly_once and not (self._job.state.is_worker_known or rules.empty_dataset)
 
     def reader(self, live: LiveRun) -> ReceiptReader | None:
         """Return the reader of a run, if the worker is known to give receipts."""
@@ -144,6 +144,8 @@ class ReceiptMonitor:
         page = await if_found(self._api.read(live.attempt.dataset_id or '', offset, SAMPLE_ROWS)) or []
         if has_receipt(page):
             self._job.core.note_receipts()
+        if page:
+            live.has_late_error_row = any(is_error_row(parse_object(body)) for body in page[-LAGGING_ROWS_MAX:])
         return len(page)
 
     # Pushing
@@ -163,7 +165,7 @@ class ReceiptMonitor:
                 await self._writer.push(batches)
 
     async def _pick(self, reader: ReceiptReader, page: list[bytes]) -> Batch:
-        items = await reader.index() if self._writer.filter.attach_as else None
+        items = await reader.index() if self._job.store.policy.attach_item_as else None
         rows, receipts = reader.split_by_receipts(page)
         batch = self._writer.filter.pick_by_receipts(rows, reader.range.ids, reader.attempt.record_id, items)
         batch.read, batch.receipts = len(page), receipts

@@ -10,14 +10,14 @@ from ...apify_api import datasets
 from ...apify_api.bodies import PAGE_BYTES
 from ...apify_api.client import if_found
 from ...rows.index import ItemIndex
-from ...runner.errors import Error, status_in
+from ...runner.errors import Error
 from ...store.ids import Ids
-from ..core import reasons
+from ...store.rows import NO_ROWS
 from ..core.evidence import Mark, MatchStats, Receipts
 from ..core.state import Range
 from ..job import Job
 from .matcher import Matcher
-from .receipts import Receipt, ReceiptScanner
+from .receipts import MIXED, Receipt, ReceiptScanner
 from .row_count import RowCount
 
 PENDING_MAX = 20_000
@@ -145,19 +145,15 @@ class ReceiptReader:
 
 
 def _gather(worker_id: int, receipts: list[Receipt]) -> Receipts:
-    by_reason, rowless, last_errors, strays = defaultdict[tuple[str, bool], list[int]](list), [], 0, 0
-    for item, _, _, _, reason, is_final, has_rows in receipts:
+    by_error, rowless, last_errors, strays = defaultdict[Error | None, list[int]](list), [], 0, 0
+    for item, _, _, _, error, has_rows in receipts:
         if isinstance(item, str):
             strays += 1
             continue
-        by_reason[reason, is_final].append(item)
-        if not (has_rows or reason):
+        by_error[error].append(item)
+        if not (has_rows or error):
             rowless.append(item)
-        last_errors = 0 if reason in ('', reasons.NO_ROWS, reasons.MIXED) else last_errors + (not is_final)
-    groups = {key: Ids.of(sorted(places)) for key, places in by_reason.items()}
-    finished, mixed = groups.pop(('', False), Ids()), groups.pop((reasons.MIXED, False), Ids())
-    given_up = [
-        (places, Error('silent' if why == reasons.NO_ROWS else 'gave_up', why, http_status=status_in(why)), is_final)
-        for (why, is_final), places in groups.items()
-    ]
+        last_errors = last_errors + (error.kind != 'final') if error and error not in (NO_ROWS, MIXED) else 0
+    finished, mixed = (Ids.of(sorted(by_error.pop(error, ()))) for error in (None, MIXED))
+    given_up = {error: Ids.of(sorted(places)) for error, places in by_error.items() if error}
     return Receipts(worker_id, finished, Ids.of(sorted(rowless)), mixed, given_up, last_errors, strays)

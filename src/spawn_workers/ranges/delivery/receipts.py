@@ -24,13 +24,16 @@ from ...rows.names import (
     lacking_field,
     receipt_in,
 )
+from ...runner.errors import Error
 from ...store.ids import Ids
 from ...store.policy import Policy
+from ...store.rows import error_without_results
 from ..core import reasons
 from .row_count import REASON_CHARS_MAX, Reasons, item_of_error
 
 BATCH = '#receipts'
 _BATCH_START = b'{"#receipts"'
+MIXED = Error('silent', 'its rows could not be told from those of an item that got no receipt')
 
 
 class Receipt(NamedTuple):
@@ -43,9 +46,7 @@ class Receipt(NamedTuple):
     """Its rows are `[first, stop)`."""
     end: int
     """The number of the row that follows the receipt."""
-    reason: str = ''
-    """Why it was given up."""
-    is_final: bool = False
+    error: Error | None = None
     has_rows: bool = True
     """False if it gave nothing, or only links."""
 
@@ -72,14 +73,14 @@ class ReceiptScanner:
         """Rows have come with a second receipt for their item, and are left out."""
         self.notes: Json = {}
         """What the worker has said beside its batched receipts, such as `isWaiting` and `slowedHosts`."""
-        self._required, self._non_results = policy.required_fields or (), dict[int, str | None]()
+        self._policy, self._non_results = policy, dict[int, str | None]()
         """The rows since the last receipt that are no results: the field that each lacks, '' for links, or None."""
         self.rows_delivered: Callable[[int], int] | None = None
         """Returns how many of an item's rows the output has from an earlier run, if any item has some."""
         self._has_receipt = bytearray(size)
         for start, stop in settled.spans():
             self._has_receipt[start:stop] = b'\1' * (stop - start)
-        self._requires_rows, self._reasons = policy.require_rows, Reasons()
+        self._reasons = Reasons()
 
     def take_batches(self, page: list[bytes]) -> None:
         """Scan the next rows of a worker that batches its receipts. Only the rows of receipts need to be parsed."""
@@ -90,7 +91,7 @@ class ReceiptScanner:
                 results = self.notes[BATCH] if number >= self._rows_read else []
                 first = number - sum(result for _, result in results if isinstance(result, int))
                 for place, result in results:
-                    count, error = (result, None) if isinstance(result, int) else (0, result)
+                    count, error = (result, None) if isinstance(result, int) else (0, self._error(result))
                     self._add(place, first, first + count, number + 1, error)
                     first += count
                 self.rows_ready = max(self.rows_ready, number + 1)
@@ -103,13 +104,13 @@ class ReceiptScanner:
         offset = self.rows_scanned
         for number, row, item in self._receipts_in(page, index):
             if number >= self._rows_read and item != PADDING:
-                error = error_in(row) if is_error_row(row) else None
+                error = self._error(error_in(row)) if is_error_row(row) else None
                 stop = number + (row.keys() != {DONE})
                 if not error and self._first < number and isinstance(item, int):
                     first_row = page[self._first - offset] if self._first >= offset else self._first_row
                     last_row = page[number - 1 - offset] if number > offset else self._last_row
                     if self._is_foreign(first_row, last_row, item, index):
-                        error = reasons.MIXED
+                        error = MIXED
                     else:
                         self._example = first_row, item
                 self._add(item, self._first, stop, number + 1, error)
@@ -140,12 +141,13 @@ class ReceiptScanner:
         )
 
     def _note_non_results(self, page: list[bytes]) -> None:
+        required = self._policy.required_fields or ()
         for number, body in enumerate(page, self.rows_scanned):
-            if self._required or FOLLOW_KEY in body:
+            if required or FOLLOW_KEY in body:
                 row = parse_object(body)
                 if has_no_data(row):
                     self._non_results[number] = '' if row.get(FOLLOW) else None
-                elif field := lacking_field(row, self._required):
+                elif field := lacking_field(row, required):
                     self._non_results[number] = field
 
     def _end_page(self, page: list[bytes]) -> None:
@@ -166,32 +168,29 @@ class ReceiptScanner:
         """Return the first of the items with one name that has no receipt yet."""
         return next((place for place in match.places if not self._has_receipt[place]), match.places[0])
 
-    def _reason_without_rows(self, first: int, stop: int) -> str:
-        """Return why an item without a result is unfinished, or '' if it is finished. Its rows are read either way."""
-        kinds = [self._non_results[number] for number in range(first, stop)]
-        if field := next(filter(None, kinds), None):
-            return reasons.lacks(field)
-        return reasons.NO_ROWS if self._requires_rows and '' not in kinds else ''
+    def _error(self, said: Json | str) -> Error:
+        """Read the error of a receipt or of an error row."""
+        reason, is_final = (
+            (said, reasons.is_final(said)) if isinstance(said, str) else (said['message'], said['isFinal'])
+        )
+        return reasons.error_of(
+            'final' if is_final else 'gave_up', self._reasons.shared(str(reason)[:REASON_CHARS_MAX])
+        )
 
-    def _add(self, item: int | str, first: int, stop: int, end: int, error: Json | str | None) -> None:
-        if isinstance(error, dict):
-            reason, is_final = str(error['message']), bool(error['isFinal'])
-        else:
-            reason, is_final = error or '', bool(error and reasons.is_final(error))
+    def _add(self, item: int | str, first: int, stop: int, end: int, error: Error | None) -> None:
         has_rows = not all(map(self._non_results.__contains__, range(first, stop)))
         if isinstance(item, int):
             if self._has_receipt[item]:
-                self.has_repeats |= first < stop and not reason
+                self.has_repeats |= first < stop and not error
                 return
             self._has_receipt[item] = True
             self.items += 1
-            if reason:
+            if error:
                 stop = first
-            elif not has_rows:
-                reason = self._reason_without_rows(first, stop)
+            elif not has_rows:  # Its rows are still read, for their links and to be set aside.
+                kinds = [self._non_results[number] for number in range(first, stop)]
+                error = error_without_results(self._policy, next(filter(None, kinds), None), has_links='' in kinds)
             if self.rows_delivered:
                 first = min(stop, first + self.rows_delivered(item))
-        if reason and reason != reasons.MIXED:
-            self.items_given_up += 1
-            reason = self._reasons.shared(reason[:REASON_CHARS_MAX])
-        self.pending.append(Receipt(item, first, stop, end, reason, is_final, has_rows))
+        self.items_given_up += error not in (None, MIXED)
+        self.pending.append(Receipt(item, first, stop, end, error, has_rows))

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from ...apify_api.runs import Json
 from ...rows.index import PADDING, ItemIndex, Match
 from ...rows.names import error_in, is_error_row, lacking_field, name_at, names_in
+from ...store.rows import lacks
 from ..core.evidence import Mark, MatchStats
-from ..core.reasons import cause_of, hides_no_rows, is_final, lacks
+from ..core.reasons import cause_of, hides_no_rows, is_final
 
 LAST_ROWS = 4
 """In a run that ended early, the items of so many last rows may have had more rows to come."""
@@ -54,8 +55,7 @@ class RowCount:
     """Collects what one run's rows and log say about each of its items."""
 
     def __init__(self, index: ItemIndex, marks: bytes, field: str | None, required: Sequence[str] = ()) -> None:
-        self._required = required
-        self.index, self.field, self._marks = index, field, bytearray(marks)
+        self.index, self.field, self.required, self._marks = index, field, required, bytearray(marks)
         self._rows = array('I', [0]) * len(marks)
         self.rows_taken = self._strays = self._nameless = self._late_strays = 0
         self._has_repeats = False
@@ -74,7 +74,7 @@ class RowCount:
         for row, name, match in zip(rows, names, self.index.find(names), strict=True):
             if is_error_row(row):
                 hits.append(self._take_error(row))
-            elif lacking := lacking_field(row, self._required):
+            elif lacking := lacking_field(row, self.required):
                 places = filter(self.lacks_row, match.places if match else ())
                 self.note_line(list(places), lacks(lacking), is_complaint=True)
                 hits.append(None)

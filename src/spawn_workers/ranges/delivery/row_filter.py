@@ -1,4 +1,4 @@
-"""Picks the rows of a run that go to the output, and attaches their items."""
+"""Picks the rows of a run that go to the output, and gives them to the store's sorter with their items."""
 
 import itertools
 from collections.abc import Container, Sequence
@@ -9,11 +9,11 @@ from ...apify_api.runs import Json
 from ...rows.index import PADDING, ItemIndex
 from ...rows.links import Links
 from ...rows.match_field import SAMPLE_ROWS
-from ...rows.names import FOLLOW, FOLLOW_KEY, data_of, has_no_data, is_error_row, lacking_field, name_at
+from ...rows.names import FOLLOW, FOLLOW_KEY, has_no_data, is_error_row, lacking_field, name_at
 from ...store.attempts import AttemptRecord
 from ...store.ids import Ids
 from ...store.range_store import RangeStore
-from ...store.rows import attach_item
+from ...store.rows import SortedRows
 from ..core.evidence import Receipts
 from ..core.state import Delivery
 from ..header import Output
@@ -21,21 +21,13 @@ from .output_index import OutputIndex, address_of
 from .receipt_reader import ItemRows
 from .row_count import RowCount, RowMatch
 
-Pair = tuple[bytes, Json]
-"""A row as the worker wrote it, and parsed."""
-
 
 @dataclass
-class Batch:
+class Batch(SortedRows):
     """The result of filtering some rows of a run."""
 
     read: int = 0
-    rows: list[bytes] = field(default_factory=list)
-    rejected: list[bytes] = field(default_factory=list)
-    """The rows that `requiredFields` has set aside."""
     links: list[Links] = field(default_factory=list)
-    duplicates: int = 0
-    """How many rows `uniqueBy` has left out."""
     repeats: int = 0
     """How many rows were kept although they repeat another."""
     receipts: Receipts | None = None
@@ -61,8 +53,9 @@ class Selection:
     def wants(self, number: int, row: Json, hit: RowMatch | None) -> bool:
         """Return False for an error row, a padding item's row, a repeat, or a row that must stay held."""
         delivery = self.delivery
-        if not hit:
-            return delivery.stage == 'whole'
+        if not hit:  # A row that lacks a required field is set aside, which a `partial` delivery leaves to the flush.
+            is_rejected = delivery.stage == 'flushing' and lacking_field(row, self.count.required)
+            return delivery.stage == 'whole' or bool(is_rejected)
         if hit.match.places[0] == PADDING or is_error_row(row) or number in self.repeats:
             return False
         return delivery.stage == 'whole' or delivery.ids[hit.match.places[0]] in delivery.wanted
@@ -87,77 +80,46 @@ class RowFilter:
     """Filters rows for the output. Every batch that it returns must be pushed, since it counts as delivered."""
 
     def __init__(self, output: Output, store: RangeStore) -> None:
-        policy = store.policy
-        self._output, self.attach_as, self.is_unique = output, policy.attach_item_as, bool(policy.unique_by)
-        self.required = policy.required_fields or ()
-        self._reads_rows = self.is_unique or bool(self.required)
+        self._output, self._sorter, policy = output, store.sorter, store.policy
+        self._attaches, self._is_unique = bool(policy.attach_item_as), bool(policy.unique_by)
         self.index = OutputIndex()
-        self.sorter = store.sorter
 
     def pick(self, bodies: list[bytes], run: AttemptRecord, selection: Selection | None) -> Batch:
         """Return what goes to the output of a run's next rows. Without a selection, they are not matched."""
-        batch = Batch(len(bodies))
-        for first in range(0, len(bodies), SAMPLE_ROWS):
-            part = bodies[first : first + SAMPLE_ROWS]
-            pairs = [
-                (body, parse_object(body) if selection or self._reads_rows or FOLLOW_KEY in body else {})
-                for body in part
-            ]
-            is_read_again = selection and selection.delivery.stage == 'partial'  # That happens when it is flushed.
-            if not is_read_again:
-                batch.rejected += [body for body, row in pairs if lacking_field(row, self.required)]
-            if selection:
-                pairs = self._by_items(pairs, run, selection, batch)
-            else:
-                batch.links += [_unmatched_links(row, run, None) for _, row in pairs if FOLLOW in row]
-                pairs = [(body, row) for body, row in pairs if not lacking_field(row, self.required)]
-            self._add_new([(kept, row) for body, row in pairs if (kept := data_of(body))], batch)
-        if not self.is_unique:
-            batch.repeats = max(batch.repeats, len(batch.rows) - len(set(batch.rows)))
+        batch = Batch(read=len(bodies))
+        if selection:
+            for first in range(0, len(bodies), SAMPLE_ROWS):
+                self._pick_by_items(bodies[first : first + SAMPLE_ROWS], run, selection, batch)
+        else:
+            batch.links = [_unmatched_links(row, run, None) for row in _rows_with_links(bodies)]
+            self._sorter.sort(bodies, batch, None)
+        if not self._is_unique:
+            batch.repeats = max(batch.repeats, len(batch.results) - len(set(batch.results)))
         return batch
 
     def pick_by_receipts(self, rows: ItemRows, ids: Ids, run_id: str, items: ItemIndex | None) -> Batch:
         """Return what goes to the output of rows that have a receipt. `items` are the run's, if they are attached."""
-        batch, pairs = Batch(), list[Pair]()
-        batch.rows = [body for _, bodies in rows for body in bodies]
-        has_strays = any(isinstance(item, str) for item, _ in rows)
-        if not (items or self._reads_rows or has_strays or any(b'"#' in body for body in batch.rows)):
-            return batch
-        batch.rows = []
-        for item, bodies in rows:
+        batch, bodies = Batch(), [body for _, own in rows for body in own]
+        if self._sorter.keeps_unchanged(bodies) and not any(isinstance(item, str) for item, _ in rows):
+            return Batch(bodies)
+        for item, own in rows:
             if isinstance(item, str) and self._is_from_another_run(item, run_id):
                 continue
-            batch.links += _links_of_item(bodies, item, ids)
-            for body in filter(None, map(data_of, bodies)):
-                row = parse_object(body) if items or self._reads_rows or b'"#error"' in body else {}
-                if lacking_field(row, self.required):
-                    batch.rejected.append(body)
-                elif not is_error_row(row):
-                    pairs.append(
-                        self._attach(body, row, items.body(item)) if items and isinstance(item, int) else (body, row)
-                    )
-            if len(pairs) >= SAMPLE_ROWS:
-                self._add_new(pairs, batch)
-                pairs = []
-        self._add_new(pairs, batch)
+            batch.links += _links_of_item(own, item, ids)
+            results = (body for body in own if not (b'"#error"' in body and is_error_row(parse_object(body))))
+            self._sorter.sort(results, batch, items.body(item) if items and isinstance(item, int) else None)
         return batch
 
     def _is_from_another_run(self, address: str, run_id: str) -> bool:
         [earlier] = self.index.add_addresses([address], self._output.length, run_id)
         return bool(earlier and earlier.run_id not in (None, run_id))
 
-    def _add_new(self, pairs: list[Pair], batch: Batch) -> None:
-        are_new = [not self.is_unique or self.sorter.is_first(row, None) for _, row in pairs]
-        batch.duplicates += are_new.count(False)
-        batch.rows += [body for (body, _), is_new in zip(pairs, are_new, strict=True) if is_new]
-
-    def _by_items(self, pairs: list[Pair], run: AttemptRecord, selection: Selection, batch: Batch) -> list[Pair]:
-        run_id, field = selection.delivery.run_id, selection.count.field
-        numbers = itertools.count(selection.count.rows_taken)
-        hits = selection.count.take([row for _, row in pairs])
+    def _pick_by_items(self, bodies: list[bytes], run: AttemptRecord, selection: Selection, batch: Batch) -> None:
+        count, run_id, rows = selection.count, selection.delivery.run_id, list(map(parse_object, bodies))
+        field, numbers = count.field, itertools.count(count.rows_taken)
         wanted = [
             (body, row, hit)
-            for (body, row), hit, number in zip(pairs, hits, numbers, strict=False)
+            for body, row, hit, number in zip(bodies, rows, count.take(rows), numbers, strict=False)
             if selection.wants(number, row, hit)
         ]
         batch.links += [
@@ -167,13 +129,9 @@ class RowFilter:
             for _, row, hit in wanted
             if FOLLOW in row
         ]
-        wanted = [each for each in wanted if not (has_no_data(each[1]) or lacking_field(each[1], self.required))]
-        # With `uniqueBy` repeats need no counting, so only the rows that a second try could bring again are noted.
-        addresses = [
-            None if self.is_unique and hit and hit.match.is_exact else address_of(row, field) for _, row, hit in wanted
-        ]
-        first_place, kept = self._output.first_rows.get(run_id, self._output.length), []
-        for (body, row, hit), earlier in zip(
+        addresses = [self._address(row, hit, count) for _, row, hit in wanted]
+        first_place, kept = self._output.first_rows.get(run_id, self._output.length), list[bytes]()
+        for (body, _, hit), earlier in zip(
             wanted, self.index.add_addresses(addresses, self._output.length, run_id), strict=True
         ):
             if earlier and not selection.is_continued(hit):
@@ -181,22 +139,29 @@ class RowFilter:
                 if is_older and field and selection.is_rerun and not (hit and hit.match.is_exact):
                     continue
                 is_repeat = is_older or earlier.run_id not in (None, run_id)
-                batch.repeats += is_repeat and not (self.is_unique or (hit and self.attach_as))
-            if hit and self.attach_as:
-                kept += [self._attach(body, row, selection.count.index.body(place)) for place in selection.owners(hit)]
-            else:
-                kept.append((body, row))
-        return kept
+                batch.repeats += is_repeat and not (self._is_unique or (hit and self._attaches))
+            if not self._attaches:
+                kept.append(body)
+                continue
+            for request in map(count.index.body, selection.owners(hit)) if hit else [None]:
+                self._sorter.sort([body], batch, request)
+        self._sorter.sort(kept, batch, None)
 
-    def _attach(self, body: bytes, row: Json, item: bytes) -> Pair:
-        assert self.attach_as
-        longer = dict(row)
-        return attach_item(body, longer, self.attach_as, item), longer
+    def _address(self, row: Json, hit: RowMatch | None, count: RowCount) -> str | None:
+        """Return a result's key in the index. With `uniqueBy`, only rows that a retry could bring again need one."""
+        is_no_result = has_no_data(row) or lacking_field(row, count.required)
+        return (
+            None if is_no_result or (self._is_unique and hit and hit.match.is_exact) else address_of(row, count.field)
+        )
+
+
+def _rows_with_links(bodies: list[bytes]) -> list[Json]:
+    return [row for body in bodies if FOLLOW_KEY in body and FOLLOW in (row := parse_object(body))]
 
 
 def _links_of_item(bodies: list[bytes], item: int | str, ids: Ids) -> list[Links]:
     """Return the links in the rows of one receipt. `item` is a place in `ids`, or a name that is no item's."""
-    rows = [row for body in bodies if FOLLOW_KEY in body and FOLLOW in (row := parse_object(body))]
+    rows = _rows_with_links(bodies)
     if isinstance(item, str):
         return [Links(row[FOLLOW], ids[0], is_item_known=False, row_url=item) for row in rows]
     return [Links(row[FOLLOW], ids[item], is_item_known=True) for row in rows]

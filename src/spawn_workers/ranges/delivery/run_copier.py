@@ -77,7 +77,7 @@ class RunCopier:
         async for page in datasets.pages(self._api, delivery.dataset_id, first, first + push.read):
             await self._select(cursor, page, is_enough=True)
             part = self._writer.filter.pick(page, self._attempts.records[delivery.run_id], cursor.selection)
-            batch.rows += part.rows
+            batch.results += part.results
             batch.links += part.links
             batch.rejected += part.rejected
         return batch
@@ -130,7 +130,7 @@ class RunCopier:
         if not matcher.field and (not is_enough or (found.has_candidates and final_count is None)):
             return False
         totals, repeats = None, set[int]()
-        shares_rows = self._writer.filter.attach_as and index.has_duplicate_names()
+        shares_rows = self._job.store.policy.attach_item_as and index.has_duplicate_names()
         if matcher.field and (shares_rows or self._reruns.applies_to(delivery)):
             if final_count is None:
                 return False

@@ -10,7 +10,7 @@ from ..core import reasons
 from ..job import Job
 
 _NAME_THEM = 'To check them, have the worker put the item that it was given in every row, as in a field "inputUrl".'
-_KNOWN_GAPS = ('cut_off', 'redirected', 'gave_up', 'broke_off', 'isolated')
+_KNOWN_GAPS = ('cut_off', 'redirected', 'gave_up', 'final', 'missing_fields', 'broke_off', 'isolated')
 """An unchecked item with such an error is known to lack something."""
 _CHECKS = {
     reasons.NAMELESS: _NAME_THEM,

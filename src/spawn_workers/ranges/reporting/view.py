@@ -57,7 +57,7 @@ class RangeView(View):
         if self.has_result or self.job.state.health.proven:
             return None
         if any(run.status == 'SUCCEEDED' for run in self.runs):
-            errors = {each.error.reason for each in self.missing.counts if each.error.kind == 'gave_up'}
+            errors = {each.error.reason for each in self.missing.counts if each.error.kind in ('gave_up', 'final')}
             return WorkerError(min(errors)) if errors and all(map(_BUG.search, errors)) else None
         crashes = [run for run in self.runs if run.status == 'FAILED' and run.reason and not run.out_of_memory]
         has_given_up = self.stop.reason == 'failure' if self.stop else not self.items_open

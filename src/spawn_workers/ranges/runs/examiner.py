@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from ... import clock
 from ...setting_names import setting
+from ...store.rows import NO_ROWS
 from ...words import count_of
-from ..core.evidence import CrawlerTotals, Ending, Limit, Mark
-from ..core.reasons import NO_ROWS
+from ..core.evidence import CrawlerTotals, Ending, Limit, Mark, MatchStats
 from ..delivery.courier import Courier
 from ..delivery.receipt_reader import ReceiptReader
 from ..job import Job
@@ -59,7 +59,9 @@ class Examiner:
     ) -> str:
         """Return what went wrong with a probe's item, or ''."""
         if reader and reader.scanner.items:
-            why = next((each.reason for each in reader.scanner.pending if each.reason not in ('', NO_ROWS)), '')
+            why = next(
+                (each.error.reason for each in reader.scanner.pending if each.error and each.error != NO_ROWS), ''
+            )
             return why and f'gave no row ({self._api.redact(why)})'
         if not (count := await self._matcher.scan(live, waits=True)):
             return ''
@@ -88,10 +90,15 @@ class Examiner:
         )
         ending = replace(ending, totals=replace(ending.totals, limit=limit))
         if not limit or (limit == 'pages' and (self._matcher.field or not is_few)):
-            return replace(ending, is_whole=True)
+            return replace(ending, is_whole=True, stats=await self._stats_if_all_failed(live), has_settled=True)
         done = pages if limit == 'pages' else rows and int(rows / per_item)
         how, done = _describe_limit(ending, rows, size), done if (done or 0) <= size else None
         return replace(ending, description=how, items_done=done, stats=stats, has_settled=True)
+
+    async def _stats_if_all_failed(self, live: LiveRun) -> MatchStats | None:
+        """A worker with receipts writes no `#done` in a run whose items all fail, so such a run's rows are held."""
+        count = await self._matcher.scan(live, waits=True) if live.has_late_error_row else None
+        return stats if count and (stats := count.stats()).has_only_rows_of_failed_items else None
 
     async def _with_receipts(self, live: LiveRun, ending: Ending, lines: list[str], reader: ReceiptReader) -> Ending:
         rows = reader.scanner.rows_scanned

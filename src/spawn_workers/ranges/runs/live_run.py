@@ -28,6 +28,8 @@ class LiveRun:
     """It had ended before this process first looked."""
     ended_at: float = 0
     """When the job saw that it had ended."""
+    has_late_error_row: bool = False
+    """One of its last rows is an error row. That is noted only while the job looks for a first receipt."""
     trace: Trace = field(default_factory=Trace)
     stored: StoredRecords = field(default_factory=StoredRecords)
 
