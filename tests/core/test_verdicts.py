@@ -5,9 +5,9 @@ from support.stores import new_state
 
 from spawn_workers.ranges.core import reasons
 from spawn_workers.ranges.core.evidence import CrawlerTotals, Ending, Mark, MatchStats
+from spawn_workers.ranges.core.outcomes.silence import judge_early_end
 from spawn_workers.ranges.core.rules import Rules
 from spawn_workers.ranges.core.scheduler import Scheduler
-from spawn_workers.ranges.core.silence import judge_early_end
 from spawn_workers.runner.errors import status_in
 
 MARKS = {'r': Mark.HAS_ROW, '.': Mark.SILENT, 'x': Mark.GAVE_UP, 'g': Mark.GONE, '_': Mark.BLANK}

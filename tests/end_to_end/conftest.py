@@ -42,7 +42,7 @@ def warm_process():
 @pytest.fixture
 def constants():
     """What `cli` sets in the product, by dotted name, to shorten its waits. A test may add to it or clear it."""
-    return {'spawn_workers.ranges.core.failures.BACKOFF_SECS': 0.1}
+    return {'spawn_workers.ranges.core.outcomes.failures.BACKOFF_SECS': 0.1}
 
 
 @pytest.fixture

@@ -233,6 +233,15 @@ def test_memory_that_was_raised_as_advised_counts_after_a_resurrection():
     assert is_whole(job.run(), 40)
 
 
+def test_a_leak_is_outlived_after_a_resurrection_with_other_memory():
+    job = trial(6000, 2, Platform(Worker(leak_mb=1.5)), **SAFE, splitStrategy='balanced')
+    job.abort_after_secs = 5
+    job.run()
+    job.abort_after_secs, job.given['workerOptions'] = None, {'memoryMbytes': 2048}
+    assert is_whole(job.run(), 6000)
+    assert sum(run.exit_code == 137 for run in job.platform.workers()) <= 2
+
+
 def test_a_budget_that_was_raised_counts_after_a_resurrection():
     job = trial(200, 2, Platform(row_usd=0.01), **SAFE, maxCostUsd=1).run()
     assert job.summary['stoppedBy'] == 'budget'

@@ -18,7 +18,7 @@ from simulation.world import Profile, Worker, url_of
 
 from spawn_workers.job_folder import MISSING_ITEMS
 from spawn_workers.memory.leaks import Point
-from spawn_workers.ranges.core.state import Outcome
+from spawn_workers.ranges.core.work import Outcome
 from spawn_workers.reports.page.axes import ticks, time_ticks
 from spawn_workers.reports.page.memory_chart import memory_chart
 from spawn_workers.reports.page.timeline import BARS_MAX, timeline

@@ -14,7 +14,7 @@ from ..errors import JobError
 from ..reports.publishing import best_effort
 from ..reports.records import Summary
 from ..settings import Settings
-from .core.state import Range
+from .core.work import Range
 from .delivery.courier import Courier
 from .job import Job, Work
 from .reporting.reporter import Reporter
@@ -38,7 +38,7 @@ class Coordinator:
         self.job, self._env = job, env
         self._account = AccountMonitor(job, env.own_run.memory_mbytes)
         self._courier = Courier(job, env, settings)
-        self._attempts = Attempts(job, self._courier, env, settings)
+        self._attempts = Attempts(job, self._courier, env, settings.worker_options, settings.memory_sample_secs)
         self._reporter = Reporter(job, env, settings)
         self._group = asyncio.TaskGroup()
         self._awaited: set[asyncio.Task[None]] = set()

@@ -10,7 +10,7 @@ from ..apify_api.runs import MARKER_KEY, Json
 from ..settings import Settings
 from ..sources import RecordReader, Request, SkippedRow
 from ..store.ids import Ids
-from .core.state import Attempt, Range
+from .core.work import Attempt, Range
 from .header import ItemList, Worker
 from .job_list import JobList
 

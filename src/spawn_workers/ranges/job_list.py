@@ -13,7 +13,7 @@ from ..rows.names import name_at
 from ..runner.host_names import host_of
 from ..store.ids import Ids, Span
 from ..store.range_store import RangeStore
-from .core.deal import Deal
+from .core.starts.deal import Deal
 from .header import ItemList
 from .spool import Spool
 

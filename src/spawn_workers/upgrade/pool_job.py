@@ -8,7 +8,7 @@ from ..apify_api.bodies import parse_object
 from ..apify_api.client import Api, if_found
 from ..job_folder import JobFolder
 from ..ranges.checkpoint import Checkpoint
-from ..ranges.core.state import Attempt, Range
+from ..ranges.core.work import Attempt, Range
 from ..ranges.delivery.receipts import ReceiptScanner
 from ..ranges.job_list import JobList
 from ..ranges.spool import Spool

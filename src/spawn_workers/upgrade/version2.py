@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any
 
 from ..ranges.core import reasons
-from ..ranges.core.deal import Deal
+from ..ranges.core.starts.deal import Deal
 from ..store.ids import Ids, unpack
 
 Json = dict[str, Any]

@@ -5,7 +5,8 @@ from ...store.ids import Ids
 from .evidence import Ending
 from .policies import Policies
 from .rules import Rules
-from .state import Attempt, Delivery, Outcome, Range, State
+from .state import State
+from .work import Attempt, Delivery, Outcome, Range
 
 LATE_PROGRESS_SHARE = 0.7
 """A run that timed out was still advancing if it made progress after this share of its time."""

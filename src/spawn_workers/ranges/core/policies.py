@@ -1,34 +1,40 @@
 """Builds the core's policies."""
 
-from .budget import Budget
-from .failures import FailurePolicy
-from .health import HealthCheck
-from .held_rows import HeldRows
-from .host_limits import HostLimits
-from .memory_policy import MemoryPolicy
-from .receipts import ReceiptHandler
-from .retries import RetryPolicy
+from .capacity.budget import Budget
+from .capacity.memory import MemoryPolicy
+from .capacity.scaling import Autoscaler
+from .capacity.sizing import RangeSizer
+from .capacity.speed import SpeedEstimator
+from .capacity.stragglers import StragglerPolicy
+from .outcomes.failures import FailurePolicy
+from .outcomes.health import HealthCheck
+from .outcomes.held_rows import HeldRows
+from .outcomes.receipts import ReceiptHandler
+from .outcomes.retries import RetryPolicy
+from .outcomes.verdicts import Verdicts
 from .rules import Rules
-from .scaling import Autoscaler
-from .sizing import RangeSizer
-from .speed import SpeedEstimator
+from .starts.host_limits import HostLimits
 from .state import State
-from .verdicts import Verdicts
 
 
 class Policies:
-    """Holds the policies, each of which makes one kind of decision about the same state."""
+    """Holds the policies. Those of `capacity` get the state only as a `Load`, and the part of it that they learn."""
 
     def __init__(self, state: State, rules: Rules, now: float) -> None:
-        self.speed = SpeedEstimator(state, rules, now)
+        traits, keeps = state.traits, rules.keep_partial_runs
+        self.speed = SpeedEstimator(
+            state, traits, now, stall_secs=rules.stall_secs, item_timeout_secs=rules.item_timeout_secs
+        )
+        self.sizing = RangeSizer(state, state.limits, traits, rules, self.speed)
+        self.stragglers = StragglerPolicy(state, rules, self.speed, self.sizing)
         self.scaling = Autoscaler(state, rules)
-        self.health = HealthCheck(state, rules, now, self.scaling.note_recovery)
-        self.verdicts = Verdicts(state, rules, self.health)
+        self.memory = MemoryPolicy(state.limits, rules)
+        self.budget = Budget(state, state.spending, rules.max_cost_usd, rules.pricing)
         self.hosts = HostLimits(state, rules)
-        self.held_rows = HeldRows(state, rules, self.verdicts)
+
+        self.health = HealthCheck(state, rules, now, self.scaling.note_recovery)
+        self.verdicts = Verdicts(state, self.health, keep_partial_runs=keeps)
+        self.held_rows = HeldRows(state, self.verdicts, keep_partial_runs=keeps)
         self.receipts = ReceiptHandler(state, self.verdicts, self.health)
-        self.sizing = RangeSizer(state, rules, self.speed, self.held_rows)
         self.retries = RetryPolicy(state, self.health)
         self.failures = FailurePolicy(state, rules, self.held_rows, self.health)
-        self.memory = MemoryPolicy(state, rules)
-        self.budget = Budget(state, rules)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from ...apify_api.room import MEMORY_MBYTES_MAX
 from ...tolerance import Tolerance
-from .deal import Deal
+from .starts.deal import Deal
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,6 @@ class Rules:
     max_retries: int = 0
     isolate_failures: bool = False
     keep_partial_runs: bool = False
-    require_rows: bool = False
     tolerance: Tolerance = Tolerance()  # noqa: RUF009 - a tuple
     abort_others: bool = True
     max_failed_runs: int | None = None

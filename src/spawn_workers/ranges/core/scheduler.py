@@ -11,9 +11,9 @@ from .endings import RunEndHandler
 from .evidence import Ending, MatchStats, Receipts, Sample
 from .policies import Policies
 from .rules import Rules
-from .starts import StartPlanner
-from .state import Attempt, Delivery, Limits, Outcome, Range, State
-from .stragglers import StragglerPolicy
+from .starts.planner import StartPlanner
+from .state import State
+from .work import Attempt, Delivery, Outcome, Range
 
 REVIEW_SECS_LEAST = 0.2
 REVIEW_SECS_MOST = 10
@@ -36,7 +36,6 @@ class Scheduler:
         self.policies = policies = Policies(state, rules, now)
         self.starts = StartPlanner(state, rules, policies)
         self._endings = RunEndHandler(state, rules, policies)
-        self._stragglers = StragglerPolicy(state, rules, policies.speed, policies.sizing, policies.held_rows)
         self._began_at = self._review_at = self._wake_at = now
         self._aborted: set[str] = set()
 
@@ -91,7 +90,7 @@ class Scheduler:
         """Take over from an earlier process. If the job had ended, this is a request to redo what is left."""
         state = self.state
         if has_other_memory:
-            state.limits = Limits(items_per_run=state.limits.items_per_run)
+            state.limits.forget_memory()
         if state.stop and (after_ending or state.stop.reason not in ('failure', 'failedRuns', 'outage')):
             state.stop = None
         self.policies.held_rows.reopen()
@@ -264,4 +263,4 @@ class Scheduler:
             state.halt('usage', "The job stopped before the account's monthly usage ran out: raise it under Billing.")
         else:
             self.policies.scaling.review(now)
-            self._stragglers.review(self._slots, now)
+            self.policies.stragglers.review(self._slots, now)

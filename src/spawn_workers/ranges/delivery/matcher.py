@@ -12,7 +12,7 @@ from ...rows.index import ItemIndex
 from ...rows.match_field import SAMPLE_ROWS, Search, find_field
 from ...store.ids import Ids
 from ..core.evidence import Mark
-from ..core.state import Attempt, Range
+from ..core.work import Attempt, Range
 from ..job import Job
 from ..runs import logs
 from ..runs.live_run import LiveRun

@@ -8,7 +8,7 @@ from ...apify_api.bodies import PAGE_BYTES, parse_object
 from ...apify_api.client import if_found
 from ...rows.match_field import SAMPLE_ROWS
 from ...rows.names import is_error_row
-from ..core.state import Range
+from ..core.work import Range
 from ..header import Push
 from ..job import Job
 from ..runs.live_run import LiveRun

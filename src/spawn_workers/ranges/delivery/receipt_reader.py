@@ -14,7 +14,7 @@ from ...runner.errors import Error
 from ...store.ids import Ids
 from ...store.rows import NO_ROWS
 from ..core.evidence import Mark, MatchStats, Receipts
-from ..core.state import Range
+from ..core.work import Range
 from ..job import Job
 from .matcher import Matcher
 from .receipts import MIXED, Receipt, ReceiptScanner

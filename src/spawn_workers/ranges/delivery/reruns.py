@@ -11,7 +11,7 @@ from ...apify_api.runs import Json
 from ...rows.index import PADDING
 from ...rows.names import is_error_row, repeats_among
 from ...scratch import ScratchDatabase
-from ..core.state import Delivery
+from ..core.work import Delivery
 from ..job import Job
 from .row_count import RowCount
 

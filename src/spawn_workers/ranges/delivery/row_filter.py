@@ -15,7 +15,7 @@ from ...store.ids import Ids
 from ...store.range_store import RangeStore
 from ...store.rows import SortedRows
 from ..core.evidence import Receipts
-from ..core.state import Delivery
+from ..core.work import Delivery
 from ..header import Output
 from .output_index import OutputIndex, address_of
 from .receipt_reader import ItemRows

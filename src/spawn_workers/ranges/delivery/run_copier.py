@@ -10,7 +10,7 @@ from ...apify_api.bodies import PAGE_BYTES
 from ...apify_api.client import ApiError
 from ...rows.index import ItemIndex
 from ...rows.match_field import SAMPLE_ROWS
-from ..core.state import Delivery
+from ..core.work import Delivery
 from ..header import Push
 from ..job import Job
 from ..runs import logs

@@ -28,7 +28,7 @@ def check_worker(env: JobEnvironment, candidate: WorkerDetails, settings: Settin
     """Refuse a worker that would not do what the settings expect of it, and return warnings about lesser faults."""
     worker = candidate.worker
     if field := settings.items_field:
-        warnings = _check_any_actor(candidate, settings, field)
+        warnings = _check_any_actor(candidate, settings.worker_input, field)
     else:
         warnings = _check_range_worker(env, candidate, user)
     if env.own_run.has_limited_permissions and candidate.actor.get('actorPermissionLevel') == 'FULL_PERMISSIONS':
@@ -92,14 +92,14 @@ def _url_fields(candidate: WorkerDetails) -> str:
     return ', '.join(input_schema.url_list_fields(candidate.schema))
 
 
-def _check_any_actor(candidate: WorkerDetails, settings: Settings, field: str) -> list[str]:
+def _check_any_actor(candidate: WorkerDetails, worker_input: Json, field: str) -> list[str]:
     name, fields = candidate.worker.name, input_schema.fields(candidate.schema)
     if candidate.schema and field not in fields:
         raise JobError(
             f'{setting("itemsField")} "{field}" is not in the input of {name}. '
             f'Its fields for lists of URLs: {_url_fields(candidate) or "none found"}.'
         )
-    given = (candidate.task_input or {}) | settings.worker_input
+    given = (candidate.task_input or {}) | worker_input
     for key, harm in _NAMED_STORAGES.items():
         if 'pageFunction' in fields and given.get(key):
             fix = f', and set {setting("outputDatasetId")}' if key == 'datasetName' else ''
@@ -165,11 +165,11 @@ def _option_warnings(env: JobEnvironment, candidate: WorkerDetails, settings: Se
             )
 
 
-async def check_input(api: Api, candidate: WorkerDetails, settings: Settings, added: Json) -> None:
+async def check_input(api: Api, candidate: WorkerDetails, worker_input: Json, added: Json) -> None:
     """Refuse a job whose runs the platform would refuse. `added` is what the job puts on top of `workerInput`."""
-    run_input, name = settings.worker_input | added, candidate.worker.name
+    run_input, name = worker_input | added, candidate.worker.name
     whole = (candidate.task_input or {}) | run_input
-    trusted = added.keys() | (whole.keys() - settings.worker_input.keys())
+    trusted = added.keys() | (whole.keys() - worker_input.keys())
     if candidate.schema and (problems := input_schema.problems(candidate.schema, whole, trusted=trusted)):
         lists = _url_fields(candidate)
         hint = f', or set {setting("itemsField")} ({lists})' if lists and 'offset' in added else ''

@@ -25,7 +25,7 @@ from ...settings import Settings
 from ...sources import Deduplicator, RecordReader, SkippedRow
 from ...sources.rows import ERROR_FIELD
 from ...store.range_store import Listed, RangeStore
-from ..core.deal import Deal
+from ..core.starts.deal import Deal
 from ..header import ItemList, Worker
 from ..job_list import host_in
 from ..spool import Spool

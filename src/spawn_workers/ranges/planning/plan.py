@@ -11,6 +11,7 @@ from ... import clock
 from ...apify_api import datasets
 from ...apify_api.account import AccountLimits
 from ...apify_api.bodies import to_json
+from ...apify_api.client import Api
 from ...apify_api.room import MEMORY_MBYTES_MAX
 from ...apify_api.runs import Json, section
 from ...environment import JobEnvironment
@@ -24,9 +25,9 @@ from ...store.range_store import RangeStore
 from ...store.records import Facts
 from ...words import count_of
 from ..checkpoint import Checkpoint
+from ..core.capacity.scaling import WORKERS_AT_ONCE_MAX
+from ..core.capacity.sizing import even_range_count
 from ..core.rules import Rules
-from ..core.scaling import WORKERS_AT_ONCE_MAX
-from ..core.sizing import even_range_count
 from ..core.state import SavedState, State
 from ..handover import Handover, handover_for
 from ..header import Header, ItemList, Output, Worker
@@ -94,7 +95,12 @@ async def validate_input(env: JobEnvironment, settings: Settings, account: Accou
         account.check(env.own_run.memory_mbytes, worker.memory_mbytes)
         room = account.room(env.own_run.memory_mbytes)
         workers = int(max(0, min(workers, room.runs, room.mbytes / worker.memory_mbytes)))
-    return ValidatedInput(candidate, workers, await _find_output(env, settings, user.get('id')), warnings)
+    if name := settings.output_dataset_id:
+        output_id = await _find_output(api, name)
+    elif (output_id := env.own_run.dataset_id) and settings.other_token:  # Another account cannot write to it.
+        dataset = await api.try_get(f'datasets/{output_id}', tries=4)
+        output_id = output_id if dataset and dataset.get('userId') == user.get('id') else None
+    return ValidatedInput(candidate, workers, output_id, warnings)
 
 
 async def count_items(env: JobEnvironment, settings: Settings, checked: ValidatedInput) -> Listing:
@@ -129,7 +135,7 @@ async def split_items(env: JobEnvironment, settings: Settings, checked: Validate
             f'These keys of {setting("workerInput")} are overwritten for each worker: {", ".join(clashes)}.'
         )
     if listing.total or listing.items.is_empty:
-        await check_input(env.api, candidate, settings, added)
+        await check_input(env.api, candidate, settings.worker_input, added)
     first_input = settings.worker_input | added
     return Plan(candidate, checked.workers_at_once, output_id, warnings, listing, handover, rules, first_input)
 
@@ -202,22 +208,17 @@ async def begin(env: JobEnvironment, settings: Settings, plan: Plan) -> Checkpoi
     return Checkpoint(header, State(SavedState(plan.total, items.settles_at is None), store)).publish()
 
 
-async def _find_output(env: JobEnvironment, settings: Settings, user_id: str | None) -> str | None:
-    if name := settings.output_dataset_id:
-        if dataset := await datasets.find(env.api, name):
-            return str(dataset['id'])
-        looks_like_id = re.fullmatch('(?=.*[a-z])(?=.*[A-Z])[A-Za-z0-9]{17}', name)
-        if looks_like_id or not re.fullmatch('[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?', name.lstrip('~')):
-            raise JobError(
-                f'{setting("outputDatasetId")} "{name}" was not found. '
-                'Give the id of a dataset in this account, or a name of up '
-                'to 63 letters, digits and inner hyphens.'
-            )
-        return None
-    if env.own_run.dataset_id and settings.other_token:  # Another account cannot write to this run's dataset.
-        dataset = await env.api.try_get(f'datasets/{env.own_run.dataset_id}', tries=4)
-        return env.own_run.dataset_id if dataset and dataset.get('userId') == user_id else None
-    return env.own_run.dataset_id
+async def _find_output(api: Api, name: str) -> str | None:
+    """Return the id of a dataset, or None if one of this name can be created."""
+    if dataset := await datasets.find(api, name):
+        return str(dataset['id'])
+    looks_like_id = re.fullmatch('(?=.*[a-z])(?=.*[A-Z])[A-Za-z0-9]{17}', name)
+    if looks_like_id or not re.fullmatch('[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?', name.lstrip('~')):
+        raise JobError(
+            f'{setting("outputDatasetId")} "{name}" was not found. Give the id of a dataset in this account, '
+            'or a name of up to 63 letters, digits and inner hyphens.'
+        )
+    return None
 
 
 def _check_list(listing: Listing, handover: Handover, rules: Rules) -> None:

@@ -14,7 +14,7 @@ from ...reports.without_runs import write_plan
 from ...setting_names import setting
 from ...settings import Settings
 from ...words import count_of
-from ..core.sizing import even_range_count
+from ..core.capacity.sizing import even_range_count
 from ..planning.plan import Plan
 
 

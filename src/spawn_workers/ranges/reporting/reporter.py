@@ -56,7 +56,7 @@ class Reporter:
     async def close(self, account: AccountMonitor) -> None:
         """Do what is left once no worker runs: list the missing items, count the rows, and get the final costs."""
         job, rules, settles_at = self._job, self._job.rules, clock.now() + self._job.api.settle_secs
-        await self._missing.copy(requires_rows=rules.require_rows)
+        await self._missing.copy(requires_rows=self._settings.require_rows)
         if self._env.folder:
             await job.items.fill()
         if not rules.exactly_once:

@@ -9,12 +9,12 @@ from ...apify_api.runs import Run
 from ...environment import JobEnvironment
 from ...reports.masking import mask_text
 from ...reports.missing import Missing
-from ...settings import Settings
+from ...settings import WorkerOptions
 from ...store.attempts import AttemptRecord
 from ...store.ids import Ids
 from ..core.evidence import Ending
 from ..core.reasons import cause_of
-from ..core.state import Attempt, Range
+from ..core.work import Attempt, Range
 from ..delivery.courier import Courier
 from ..job import Job
 from .examiner import Examiner
@@ -39,11 +39,13 @@ logger = logging.getLogger(__name__)
 class Attempts:
     """Launches an attempt's run, waits for it, examines how it ended, and records that."""
 
-    def __init__(self, job: Job, courier: Courier, env: JobEnvironment, settings: Settings) -> None:
+    def __init__(
+        self, job: Job, courier: Courier, env: JobEnvironment, options: WorkerOptions, sample_secs: float
+    ) -> None:
         self._job, self._items, self._records, self._run_link = job, job.store, job.store.attempts, env.display.run_link
-        self._launcher = Launcher(job, settings.worker_options, env.own_run.timeout_at)
-        self._poller = Poller(job, courier, settings.memory_sample_secs)
-        self._examiner = Examiner(job, courier, settings.worker_options.max_items or job.header.worker.task_max_items)
+        self._launcher = Launcher(job, options, env.own_run.timeout_at)
+        self._poller = Poller(job, courier, sample_secs)
+        self._examiner = Examiner(job, courier, options.max_items or job.header.worker.task_max_items)
         self._store = RunStore(job.api)
 
     async def run(self, range_: Range, *, is_new: bool) -> LiveRun | None:

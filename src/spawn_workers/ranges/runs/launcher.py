@@ -14,7 +14,7 @@ from ...apify_api.client import ApiError
 from ...apify_api.runs import Json, Run
 from ...settings import WorkerOptions
 from ..core.evidence import Ending
-from ..core.state import Attempt, Range
+from ..core.work import Attempt, Range
 from ..handover import RunInput
 from ..job import Job
 from .lost_runs import LARGE_INPUTS_AT_ONCE, LostRunFinder

@@ -6,7 +6,7 @@ from ... import clock
 from ...apify_api.runs import Run
 from ...store.attempts import AttemptRecord
 from ..core.rules import Pricing
-from ..core.state import Attempt, Range
+from ..core.work import Attempt, Range
 from .logs import Count
 from .run_store import StoredRecords
 from .trace import Trace

@@ -1,12 +1,13 @@
 """Records in the store what a worker's receipts say. Nothing is inferred, and no row is held."""
 
-from ...runner.errors import Error
-from ...store.ids import Ids
-from . import reasons
-from .evidence import Ending, Mark, Receipts
+from ....runner.errors import Error
+from ....store.ids import Ids
+from .. import reasons
+from ..evidence import Ending, Mark, Receipts
+from ..state import State
+from ..work import Attempt, Delivery, Range
 from .failures import ISOLATION_PARTS
 from .health import HealthCheck
-from .state import Attempt, Delivery, Range, State
 from .verdicts import Verdicts
 
 LIVE_STREAK_ITEMS = 20

@@ -9,11 +9,10 @@ import bisect
 import itertools
 from collections.abc import Iterator
 
-from ...store.ids import Ids
-from .rules import Rules
-from .state import Attempt, Range, State
-
-Running = list[tuple[Range, Attempt]]
+from ....store.ids import Ids
+from ..rules import Rules
+from ..state import State
+from ..work import Range, Running
 
 
 class HostLimits:

@@ -1,10 +1,10 @@
 """Holds the rows of runs that ended early, until each is delivered or a later run has taken its place."""
 
-from ...store.ids import Ids
-from .evidence import Ending, Mark, MatchStats
-from .rules import Rules
+from ....store.ids import Ids
+from ..evidence import Ending, Mark, MatchStats
+from ..state import State
+from ..work import Attempt, Delivery, Range
 from .silence import EarlyEnd, judge_early_end
-from .state import Attempt, Delivery, Range, State
 from .verdicts import Verdicts
 
 _UNREPLACED = "state NOT IN ('done', 'blank')"
@@ -13,16 +13,11 @@ _UNREPLACED = "state NOT IN ('done', 'blank')"
 class HeldRows:
     """Decides when held rows are delivered, and when they may go."""
 
-    def __init__(self, state: State, rules: Rules, verdicts: Verdicts) -> None:
-        self._state, self._store, self._traits, self._rules = state, state.store, state.traits, rules
-        self._verdicts = verdicts
+    def __init__(self, state: State, verdicts: Verdicts, *, keep_partial_runs: bool) -> None:
+        self._state, self._store, self._traits = state, state.store, state.traits
+        self._verdicts, self._keep_partial_runs = verdicts, keep_partial_runs
         self._to_review = set(state.deliveries)
         """The runs whose items may have been settled since the last look."""
-
-    @property
-    def keeps_finished_items(self) -> bool:
-        """Whether a run that ended now would keep the items that it has finished."""
-        return self._traits.gives_receipts or bool(self._rules.keep_partial_runs and self._traits.match_field)
 
     # A run ends
 
@@ -47,7 +42,7 @@ class HeldRows:
             return None
         ids, end = range_.ids, judge_early_end(stats, has_crashed=has_crashed)
         finished, held = ids.at(end.finished), self._state.deliveries.get(attempt.record_id)
-        if not (finished and self.keeps_finished_items):
+        if not (finished and self._traits.keeps_finished_items(keep_partial_runs=self._keep_partial_runs)):
             self._state.items_rerun += len(finished)
             return None
         others = Ids.span(0, len(ids)) - end.finished - end.suspects - end.unreached

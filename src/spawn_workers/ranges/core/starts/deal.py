@@ -11,7 +11,7 @@ import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ...store.ids import Span
+from ....store.ids import Span
 
 _MASK = 2**64 - 1
 

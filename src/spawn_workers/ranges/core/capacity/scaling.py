@@ -3,10 +3,9 @@
 import math
 from collections import deque
 
-from ...apify_api.room import Room
-from ...setting_names import setting
-from .rules import Rules
-from .state import Attempt, Range, State
+from ....apify_api.room import Room
+from ..rules import Rules
+from ..work import Attempt, Load, Range, Running
 
 WORKERS_AT_ONCE_MAX = 1000
 """Each run holds a connection open. The largest Apify plan allows 256."""
@@ -20,8 +19,8 @@ REGROWTH = 0.34
 class Autoscaler:
     """Sets the number of slots. None of this is saved: after a restart it is learnt again within a few starts."""
 
-    def __init__(self, state: State, rules: Rules) -> None:
-        self._state, self._rules = state, rules
+    def __init__(self, load: Load, rules: Rules) -> None:
+        self._load, self._rules = load, rules
         self.room = Room()
         self._ceiling: float = FIRST_STARTS
         """How many runs the API is expected to accept. It grows while starts succeed."""
@@ -42,7 +41,7 @@ class Autoscaler:
         room = min(self.room.runs, self.room.mbytes / memory_mbytes, self._ceiling if self._refusals else math.inf)
         return max(1, int(min(self._target, room)))
 
-    def obstacle(self, running: list[tuple[Range, Attempt]], memory_mbytes: int, now: float) -> str | None:
+    def obstacle(self, running: Running, memory_mbytes: int, now: float) -> str | None:
         """Return why no worker of this size can start now: '' if that needs no explaining, None if one can."""
         count = len(running)
         if count >= int(self._target):
@@ -56,7 +55,7 @@ class Autoscaler:
                 return self._refusal
             if self._started() < count:
                 return ''
-        return f'{setting("maxStartsPerMinute")} spaces the starts' if now < self._state.next_start_at else None
+        return None
 
     # The account
 
@@ -89,7 +88,7 @@ class Autoscaler:
         return now - self._refused_since >= (PAUSE_SECS_MAX / 2 if is_alone else self._rules.max_outage_secs)
 
     def _started(self) -> int:
-        return sum(attempt.run_id is not None for _, attempt in self._state.running())
+        return sum(attempt.run_id is not None for _, attempt in self._load.running())
 
     # Health
 
@@ -103,7 +102,7 @@ class Autoscaler:
             return
         self._remember(range_.id)
         self._changed_at, self._failed_after_secs = now, now - attempt.began_at
-        in_use = min(self._target, len(self._state.running()) + len(self._recent))
+        in_use = min(self._target, len(self._load.running()) + len(self._recent))
         if len(set(self._recent) - {None}) >= max(2, in_use / 2):
             self._cut(in_use / 2, now)
 
@@ -121,7 +120,7 @@ class Autoscaler:
         """Add a worker for each run that has lived well past the age at which others failed."""
         proof_secs = max(PROOF_SECS, 2 * self._failed_after_secs)
         if self._target < self._most and now - self._changed_at >= proof_secs:
-            running = self._state.running()
+            running = self._load.running()
             if proven := sum(bool(each.run_id) and now - each.began_at >= proof_secs for _, each in running):
                 self._grow(proven)
                 self._changed_at = now
@@ -136,7 +135,7 @@ class Autoscaler:
 
     # The request rate
 
-    def request_share(self, running: list[tuple[Range, Attempt]], workers: int) -> int | None:
+    def request_share(self, running: Running, workers: int) -> int | None:
         """Return a new worker's requests a minute, out of those not given to others. 0 means that it must wait."""
         if not (rate := self._rules.max_requests_per_minute):
             return None

@@ -3,14 +3,15 @@
 import math
 from collections.abc import Callable
 
-from ...runner.errors import Error
-from ...setting_names import setting
-from ...store.errors import RUN_KINDS
-from ...store.ids import Ids
-from ...words import duration
-from .evidence import Ending, Mark
-from .rules import Rules
-from .state import Attempt, Range, State
+from ....runner.errors import Error
+from ....setting_names import setting
+from ....store.errors import RUN_KINDS
+from ....store.ids import Ids
+from ....words import duration
+from ..evidence import Ending, Mark
+from ..rules import Rules
+from ..state import State
+from ..work import Attempt, Range
 
 SPARE_STARTS = 36
 """A worker that has never worked is given up after so many failed starts more than `workerCount`."""

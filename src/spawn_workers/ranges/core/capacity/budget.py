@@ -8,9 +8,10 @@ because a run that reaches its limit is wasted.
 import math
 from typing import NamedTuple
 
-from .evidence import Ending
-from .rules import Rules
-from .state import Attempt, PendingCost, Range, State
+from ..evidence import Ending
+from ..learnt import PendingCost, Spending
+from ..rules import Pricing
+from ..work import Attempt, Load, Range
 
 PILOTS = 4
 PILOT_ITEMS = 20
@@ -32,9 +33,9 @@ class Offer(NamedTuple):
 class Budget:
     """Gives each run a cost limit, and learns what an item costs."""
 
-    def __init__(self, state: State, rules: Rules) -> None:
-        self._state, self._spending, self._rules = state, state.spending, rules
-        self._cap_usd = rules.max_cost_usd or math.inf
+    def __init__(self, load: Load, spending: Spending, max_cost_usd: float | None, pricing: Pricing) -> None:
+        self._load, self._spending, self._pricing = load, spending, pricing
+        self._cap_usd = max_cost_usd or math.inf
         self._usage_left_usd = self._gb_sec_usd = 0.0
         self._allowance_usd = math.inf
 
@@ -42,10 +43,10 @@ class Budget:
 
     def offer(self, slots: int) -> Offer | None:
         """Return the most money and items for the next run, or None if there is not enough."""
-        spending, state, pricing = self._spending, self._state, self._rules.pricing
+        spending, load, pricing = self._spending, self._load, self._pricing
         if self._cap_usd == math.inf:
-            return Offer(math.inf, state.total)
-        held = [attempt.cost_cap_usd or 0 for _, attempt in state.running()]
+            return Offer(math.inf, load.total)
+        held = [attempt.cost_cap_usd or 0 for _, attempt in load.running()]
         held += [pending.cap_usd for pending in spending.pending_costs.values()]
         left_usd = self._cap_usd - spending.spent_usd
         free_usd = left_usd - sum(held)
@@ -59,16 +60,16 @@ class Budget:
         if free_usd < least_usd:
             return None
         if spending.item_usd is None and spending.hidden:
-            return Offer(free_usd, state.total)
+            return Offer(free_usd, load.total)
         if spending.item_usd is None:  # Until a cost is final, a few small runs are all that is risked.
             affordable = (least_usd - pricing.start_usd) / MARGIN / pricing.row_usd if pricing.row_usd else math.inf
             return Offer(least_usd, max(1, int(min(PILOT_ITEMS, affordable)))) if len(held) < PILOTS else None
         usd = min(free_usd, max(left_usd / slots, CAP_FACTOR * least_usd))
-        return Offer(usd, max(1, int(min(state.total, usd / MARGIN / max(spending.item_usd, 1e-12)))))
+        return Offer(usd, max(1, int(min(load.total, usd / MARGIN / max(spending.item_usd, 1e-12)))))
 
     def grant(self, offered_usd: float, range_: Range, slots: int) -> float | None:
         """Return the cost limit for a range: generous, but leaving money for the next ones."""
-        spending, state = self._spending, self._state
+        spending, load = self._spending, self._load
         if offered_usd == math.inf:
             return None
         if spending.item_usd is not None:
@@ -76,10 +77,10 @@ class Budget:
                 CAP_FACTOR * spending.item_usd * range_.size, (self._cap_usd - spending.spent_usd) / slots / CAP_FACTOR
             )
         elif spending.hidden:
-            wanted_usd = offered_usd * range_.size / max(range_.size, state.items_queued)
+            wanted_usd = offered_usd * range_.size / max(range_.size, load.items_queued)
         else:
             wanted_usd = offered_usd
-        return min(offered_usd, max(wanted_usd, self._rules.pricing.least_cap_usd, 2 * spending.too_little_usd))
+        return min(offered_usd, max(wanted_usd, self._pricing.least_cap_usd, 2 * spending.too_little_usd))
 
     # Learning
 
@@ -104,7 +105,7 @@ class Budget:
     def note_end(self, range_: Range, attempt: Attempt, ending: Ending, now: float) -> None:
         spending, cap_usd, cost_usd = self._spending, attempt.cost_cap_usd or 0, ending.cost_usd or 0
         self.note_cost(attempt, ending.cost_usd, ending.secs)
-        if not attempt.run_id or (self._cap_usd == math.inf and not self._rules.pricing.per_result):
+        if not attempt.run_id or (self._cap_usd == math.inf and not self._pricing.per_result):
             spending.spent_usd += cost_usd
         elif ending.status == 'VANISHED':  # Nobody can tell what it cost after it was last seen.
             spending.spent_usd += max(cost_usd, cap_usd)
@@ -141,7 +142,7 @@ class Budget:
         spending = self._spending
         live_usd = sum(
             max(attempt.cost_usd, (moment - attempt.began_at) * attempt.memory_mbytes / 1024 * self._gb_sec_usd)
-            for _, attempt in self._state.running()
+            for _, attempt in self._load.running()
         )
         return spending.spent_usd + sum(pending.cost_usd for pending in spending.pending_costs.values()) + live_usd
 

@@ -3,14 +3,15 @@
 import itertools
 import random
 
-from ...runner.errors import Error, Kind
-from ...store.ids import Ids
-from .evidence import Ending, Mark, MatchStats
+from ....runner.errors import Error, Kind
+from ....store.ids import Ids
+from ..evidence import Ending, Mark, MatchStats
+from ..rules import Rules
+from ..state import State
+from ..work import Attempt, Outcome, Range
 from .health import HealthCheck
 from .held_rows import HeldRows
-from .rules import Rules
 from .silence import SUSPECTS_AHEAD, EarlyEnd, judge_early_end
-from .state import Attempt, Outcome, Range, State
 
 BACKOFF_SECS = 2
 BACKOFF_SECS_MAX = 60

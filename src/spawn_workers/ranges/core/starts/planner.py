@@ -3,13 +3,14 @@
 import math
 from collections import deque
 
-from ...setting_names import setting
-from ...words import count_of
-from .host_limits import Running
-from .policies import Policies
-from .rules import Rules
-from .sizing import RangeCutter, even_range_count
-from .state import Attempt, Range, State
+from ....setting_names import setting
+from ....words import count_of
+from ..capacity.sizing import even_range_count
+from ..policies import Policies
+from ..rules import Rules
+from ..state import State
+from ..work import Attempt, Range, Running
+from .cutter import RangeCutter
 
 
 class StartPlanner:
@@ -76,7 +77,7 @@ class StartPlanner:
                 cutter = None
                 continue
             if range_ is None:
-                cutter = cutter or policies.sizing.cutter(slots)
+                cutter = cutter or RangeCutter(state, self._rules, policies.sizing.share(slots))
                 if not (range_ := self._cut_range(cutter, most_items, running)):
                     break
             cap_usd = policies.budget.grant(offer.usd, range_, slots)
@@ -107,7 +108,9 @@ class StartPlanner:
             return 'runs keep failing, so the worker is being checked'
         if not policies.hosts.has_share(running):
             return ''
-        return policies.scaling.obstacle(running, policies.memory.expected_mbytes(range_), now)
+        obstacle = policies.scaling.obstacle(running, policies.memory.expected_mbytes(range_), now)
+        is_early = obstacle is None and now < self._state.next_start_at
+        return f'{setting("maxStartsPerMinute")} spaces the starts' if is_early else obstacle
 
     def _begin_attempt(
         self, range_: Range, share: int | None, host_share: float, cap_usd: float | None, now: float

@@ -3,10 +3,10 @@
 import math
 from typing import NamedTuple
 
-from ...runner.errors import Error
-from ...store.ids import Ids
-from . import reasons
-from .evidence import CrawlerTotals, Mark, MatchStats
+from ....runner.errors import Error
+from ....store.ids import Ids
+from .. import reasons
+from ..evidence import CrawlerTotals, Mark, MatchStats
 
 SUSPECTS_AHEAD = 3
 """A crashed run may have been working on so many items after its last row."""

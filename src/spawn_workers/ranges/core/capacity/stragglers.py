@@ -2,11 +2,10 @@
 
 import heapq
 
-from .held_rows import HeldRows
-from .rules import Rules
+from ..rules import Rules
+from ..work import Attempt, Load, Range
 from .sizing import RangeSizer
 from .speed import SpeedEstimator, fill_level
-from .state import Attempt, Range, State
 
 MARGIN = 1.3
 """A slow run is stopped only if new runs are expected to be this many times quicker."""
@@ -20,14 +19,12 @@ PATIENCE_SHARES = {False: 0.02, True: 0.8}
 class StragglerPolicy:
     """Reviews the live runs, and marks those that should be aborted."""
 
-    def __init__(
-        self, state: State, rules: Rules, speed: SpeedEstimator, sizing: RangeSizer, held_rows: HeldRows
-    ) -> None:
-        self._state, self._rules, self._speed, self._sizing, self._held_rows = state, rules, speed, sizing, held_rows
+    def __init__(self, load: Load, rules: Rules, speed: SpeedEstimator, sizing: RangeSizer) -> None:
+        self._load, self._rules, self._speed, self._sizing = load, rules, speed, sizing
 
     def review(self, slots: int, now: float) -> None:
         rules, speed = self._rules, self._speed
-        live = [pair for pair in self._state.running() if pair[1].run_id and not pair[1].abort]
+        live = [pair for pair in self._load.running() if pair[1].run_id and not pair[1].abort]
         for range_, attempt in live:
             if rules.may_rerun and speed.has_stalled(range_, attempt):
                 attempt.abort = 'stalled'
@@ -44,7 +41,7 @@ class StragglerPolicy:
             self._speed_up(ends, slots, item_secs)
 
     def _is_too_long(self, range_: Range, attempt: Attempt, remaining_secs: float, now: float) -> bool:
-        patience, age_secs = PATIENCE_SHARES[self._held_rows.keeps_finished_items], now - attempt.began_at
+        patience, age_secs = PATIENCE_SHARES[self._sizing.keeps_finished_items], now - attempt.began_at
         limit_secs = self._sizing.limit_secs(attempt.began_at)
         item_secs = self._speed.item_secs(attempt)
         return (
@@ -56,10 +53,10 @@ class StragglerPolicy:
 
     def _speed_up(self, ends: list[tuple[float, Range, Attempt]], slots: int, item_secs: float) -> None:
         """Stop the runs that would end last, if new runs would finish their items well sooner."""
-        state, cost_secs = self._state, self._speed.run_cost_secs
-        taken = len(state.ranges) + sum(attempt.parts - 1 for _, attempt in state.running() if attempt.abort == 'slow')
-        idle = 0 if state.items_waiting else max(0, slots - taken)
-        restarts_max = RESTARTS_MAX[self._held_rows.keeps_finished_items]
+        load, cost_secs = self._load, self._speed.run_cost_secs
+        taken = load.range_count + sum(attempt.parts - 1 for _, attempt in load.running() if attempt.abort == 'slow')
+        idle = 0 if load.items_waiting else max(0, slots - taken)
+        restarts_max = RESTARTS_MAX[self._sizing.keeps_finished_items]
         for stay_secs, range_, attempt in heapq.nlargest(RUNS_REVIEWED, ends, key=lambda end: end[0]):
             is_ordinary = range_.role == 'work' and not attempt.is_throttled
             if attempt.abort or not is_ordinary or range_.restarts_for_speed >= restarts_max:
@@ -86,4 +83,4 @@ class StragglerPolicy:
             item_secs = recent_secs / speed.slowness(range_, attempt)
         else:
             return None
-        return item_secs * (items_left if self._held_rows.keeps_finished_items else range_.size)
+        return item_secs * (items_left if self._sizing.keeps_finished_items else range_.size)

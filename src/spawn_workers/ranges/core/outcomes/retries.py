@@ -1,8 +1,8 @@
 """Retries unfinished items, or gives them up, by their causes."""
 
-from ...store.ids import Ids
+from ....store.ids import Ids
+from ..state import State
 from .health import HealthCheck
-from .state import State
 
 SAMPLE_LEAST = 50
 SAMPLE_MOST = 1000

@@ -2,9 +2,10 @@
 
 import math
 
-from .evidence import Ending
-from .rules import Rules
-from .state import Attempt, Range, State
+from ..evidence import Ending
+from ..learnt import Limits
+from ..rules import Rules
+from ..work import Attempt, Range
 
 LIFE_SHARE = 0.7
 """After a leak has killed a run, ranges get this share of the items that it had finished."""
@@ -20,8 +21,8 @@ SAME_LIFE_FACTOR = 1.25
 class MemoryPolicy:
     """Learns, once for the job, how much memory a run needs and how many items it survives."""
 
-    def __init__(self, state: State, rules: Rules) -> None:
-        self._limits, self._rules = state.limits, rules
+    def __init__(self, limits: Limits, rules: Rules) -> None:
+        self._limits, self._rules = limits, rules
         self._usual_mbytes = rules.memory_mbytes
         """What a run gets if it asks for nothing."""
 

@@ -5,9 +5,9 @@ import math
 from dataclasses import dataclass, field
 from statistics import median_low
 
-from .evidence import Ending, Sample
-from .rules import Rules
-from .state import Attempt, Point, Range, State
+from ..evidence import Ending, Sample
+from ..learnt import WorkerTraits
+from ..work import Attempt, Load, Point, Range
 
 POINTS_KEPT = 5
 POINTS_FOR_SPEED = 3
@@ -41,9 +41,11 @@ class _Speeds:
 class SpeedEstimator:
     """Measures the speed of runs. Dealt runs that begin together have equal work, so they can be compared."""
 
-    def __init__(self, state: State, rules: Rules, now: float) -> None:
-        self._state, self._traits, self._speeds, self._rules = state, state.traits, _Speeds(), rules
-        self._began_at = now
+    def __init__(
+        self, load: Load, traits: WorkerTraits, now: float, *, stall_secs: float | None, item_timeout_secs: float
+    ) -> None:
+        self._load, self._traits, self._speeds, self._began_at = load, traits, _Speeds(), now
+        self._stall_secs, self._item_timeout_secs = stall_secs, item_timeout_secs
 
     @property
     def run_cost_secs(self) -> float:
@@ -102,7 +104,7 @@ class SpeedEstimator:
 
     def usual_item_secs(self) -> float | None:
         """Return the seconds an item of the live runs, or else of the last that ended."""
-        live = [secs for _, attempt in self._state.running() if (secs := self.item_secs(attempt))]
+        live = [secs for _, attempt in self._load.running() if (secs := self.item_secs(attempt))]
         known = live if len(live) > 2 else live + [secs for _, secs in self._speeds.ended[-3:]]
         return median_low(known) if known else None
 
@@ -121,7 +123,7 @@ class SpeedEstimator:
         ]
         takes += [
             _age_at(peer.points, items) - _age_at(peer.points, first_items)
-            for each, peer in self._state.running()
+            for each, peer in self._load.running()
             if not each.restarts_for_speed
             and self.item_secs(peer)
             and abs(peer.began_at - attempt.began_at) <= window_secs
@@ -152,12 +154,12 @@ class SpeedEstimator:
     def stall_secs(self) -> float:
         """Return for how long a run may stand still. One that waits for an item's timeout has not stalled."""
         learnt_secs = STALL_PAUSES * self._speeds.longest_pause_secs
-        timeouts_secs = STALL_TIMEOUTS * self._rules.item_timeout_secs
-        return self._rules.stall_secs or max(STALL_SECS_LEAST, learnt_secs, timeouts_secs)
+        timeouts_secs = STALL_TIMEOUTS * self._item_timeout_secs
+        return self._stall_secs or max(STALL_SECS_LEAST, learnt_secs, timeouts_secs)
 
     def still_runs(self) -> dict[int, float]:
         """Return the runs that show no progress but are left running: the seconds of each, by its range's id."""
-        still = {range_.id: self.still_secs(attempt) for range_, attempt in self._state.running() if not attempt.abort}
+        still = {range_.id: self.still_secs(attempt) for range_, attempt in self._load.running() if not attempt.abort}
         return {worker_id: secs for worker_id, secs in still.items() if secs > 1.5 * self.stall_secs()}
 
     def has_stalled(self, range_: Range, attempt: Attempt) -> bool:
@@ -165,10 +167,10 @@ class SpeedEstimator:
         still_secs = self.still_secs(attempt)
         if still_secs < self.stall_secs():
             return False
-        if self._traits.shows_progress or (self._rules.stall_secs and (attempt.points or attempt.is_looping)):
+        if self._traits.shows_progress or (self._stall_secs and (attempt.points or attempt.is_looping)):
             return True
         expected_secs = self.run_cost_secs + range_.size * (self.usual_item_secs() or math.inf)
-        return still_secs > (2 if self._rules.stall_secs else STALL_PAUSES) * expected_secs
+        return still_secs > (2 if self._stall_secs else STALL_PAUSES) * expected_secs
 
     # Time left
 
@@ -182,11 +184,11 @@ class SpeedEstimator:
 
     def secs_left(self, slots: int, items_per_run: int, now: float) -> float | None:
         """Return the job's time left, or None if it is unknown, as it is while a run stands still."""
-        item_secs, running = self.usual_item_secs(), self._state.running()
+        item_secs, running = self.usual_item_secs(), self._load.running()
         if not item_secs or any(self.silent_secs(*pair, item_secs) for pair in running):
             return None
         ends = [self.remaining_secs(*pair, item_secs, now) for pair in running]
-        queued = self._state.items_queued + self._state.new_links
+        queued = self._load.items_queued + self._load.new_links
         queued_secs = queued * item_secs + max(0, queued / items_per_run - slots) * self.run_cost_secs
         return max([fill_level(ends, queued_secs, slots) + self.run_cost_secs if queued_secs else 0, *ends])
 

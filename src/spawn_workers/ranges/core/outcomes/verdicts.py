@@ -2,21 +2,21 @@
 
 from collections.abc import Iterable
 
-from ...runner.errors import Error, Kind
-from ...store.ids import Ids
-from . import reasons
-from .evidence import Mark, MatchStats
+from ....runner.errors import Error, Kind
+from ....store.ids import Ids
+from .. import reasons
+from ..evidence import Mark, MatchStats
+from ..state import State
+from ..work import Attempt, Delivery
 from .health import HealthCheck
-from .rules import Rules
 from .silence import CUT_OFF, judge_success
-from .state import Attempt, Delivery, State
 
 
 class Verdicts:
     """Writes the verdict on each item to the store, and tells the health check how the items went."""
 
-    def __init__(self, state: State, rules: Rules, health: HealthCheck) -> None:
-        self._state, self._store, self._rules, self._health = state, state.store, rules, health
+    def __init__(self, state: State, health: HealthCheck, *, keep_partial_runs: bool) -> None:
+        self._state, self._store, self._health, self._keep_partial_runs = state, state.store, health, keep_partial_runs
 
     def close_unread(self, run: Delivery, now: float) -> None:
         """Leave the items of a run unchecked, since the job does not read its rows."""
@@ -33,7 +33,7 @@ class Verdicts:
             stats,
             run.totals,
             rows_name_items=store.facts.count('done') > 0,
-            has_one_row=self._rules.keep_partial_runs and not past.has_rows,
+            has_one_row=self._keep_partial_runs and not past.has_rows,
             expects_limit=bool(state.limits.items_per_run) or past.seemed_unreached,
         )
         with_rows, unfinished = ids.pick(stats.marks, Mark.HAS_ROW), ids.at(verdict.unfinished)
@@ -114,7 +114,7 @@ class Verdicts:
     def _leave_unchecked(self, ids: Ids, key: int, error: Error) -> None:
         """Where other rows name their items, these have none that does, which is not enough for `requireRows`."""
         is_unnamed = bool(self._state.traits.match_field)
-        error = error._replace(kind='final') if is_unnamed and self._rules.require_rows else error
+        error = error._replace(kind='final') if is_unnamed and self._store.policy.require_rows else error
         self._store.finish(ids, key, error, has_data=not is_unnamed)
 
 

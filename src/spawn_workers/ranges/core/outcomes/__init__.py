@@ -1,0 +1,1 @@
+"""The rules for what becomes of the items of a run."""

@@ -1,0 +1,1 @@
+"""Turns waiting items into ranges, and begins their attempts."""
