@@ -28,7 +28,8 @@ def stats(marks, **more):
 
 
 def letters_after_success(evidence, totals):
-    core = Scheduler(new_state(len(evidence.marks)), Rules(worker_count=1, exactly_once=True, max_retries=1), now=0)
+    state = new_state(len(evidence.marks), max_retries=1)
+    core = Scheduler(state, Rules(worker_count=1, exactly_once=True, max_retries=1), now=0)
     [range_] = core.decide(0).starts
     range_.attempt.dataset_id = 'dataset'
     core.start(range_.attempt, 'run')
