@@ -67,10 +67,10 @@ def test_a_run_that_succeeded(evidence, totals, fates):
 
 
 @pytest.mark.parametrize(
-    ('has_crashed', 'suspects', 'unreached'), [(False, [], [1, *range(4, 11)]), (True, [1, 6, 7, 8, 10], [9])]
+    ('has_crashed', 'suspects', 'unreached'), [(False, [], [1, *range(4, 11)]), (True, [1, 6, 7, 8], [9, 10])]
 )
 def test_the_items_behind_the_last_rows_of_a_run_that_ended_early_are_not_finished(has_crashed, suspects, unreached):
-    end = judge_early_end(stats('r.rxrr.....', last=(4, 5), crash_suspects=(10,)), has_crashed=has_crashed)
+    end = judge_early_end(stats('r.rxrr.....', last=(4, 5)), has_crashed=has_crashed)
     assert list(map(list, end)) == [[0, 2], suspects, unreached]
 
 

@@ -348,14 +348,6 @@ def test_an_item_with_several_rows_is_never_delivered_in_part():
     assert job.delivered() == all_but(100, rows=3)
 
 
-def test_an_item_that_the_end_of_the_log_names_is_tried_apart():
-    platform = naming(poison={70})
-    platform.on_start = lambda run: 70 in run.items and run.errors.append(f'ERROR Cannot parse {url_of(70)}')
-    job = trial(200, 2, platform, **ISOLATE, toleratedFailedItems=1).run()
-    assert job.listed() == [70]
-    assert [len(run.items) for run in platform.workers() if 70 in run.items][:2] == [100, 1]
-
-
 # Shaping the output
 
 

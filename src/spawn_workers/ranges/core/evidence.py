@@ -40,8 +40,6 @@ class MatchStats:
     """An item has several rows."""
     last: tuple[int, ...] = ()
     """The items of the last rows."""
-    crash_suspects: tuple[int, ...] = ()
-    """The items without a row that the end of a dead run's log names."""
     given_up: frozenset[int] = frozenset()
     """The items that have rows, and an error row too."""
     complained: frozenset[int] = frozenset()

@@ -23,8 +23,6 @@ LIVE_SAMPLE_FROM_ITEMS = 3
 SCANS_AT_ONCE = 4
 SAMPLE_PAGES = 20
 """Where a run's first rows leave a doubt, its rows are sampled at so many places."""
-CRASH_SUSPECTS_MAX = 3
-LAST_MESSAGES = 3
 
 logger = logging.getLogger(__name__)
 
@@ -147,14 +145,6 @@ class Matcher:
         stats = count.stats()
         if has_succeeded and not (stats.strays or stats.reached_count) and (error := logs.last_error(lines)):
             count.note_line(range(len(stats.marks)), error.reason, is_complaint=True)
-
-    def crash_suspects(self, count: RowCount, lines: list[str]) -> tuple[int, ...]:
-        """Return the items without a row that the last messages of a dead run's log name."""
-        plain = self._handover.has_plain_items
-        last = list(logs.messages(lines[-200:]))[-LAST_MESSAGES:]
-        matches = count.index.find([name for message in reversed(last) for name in message.names(plain=plain)])
-        places = dict.fromkeys(match.places[0] for match in matches if match)
-        return tuple(filter(count.lacks_row, places))[:CRASH_SUSPECTS_MAX]
 
     async def _first_rows(self, dataset_id: str) -> list[bytes]:
         """Return the first rows that can be read. A dataset that is gone has none."""

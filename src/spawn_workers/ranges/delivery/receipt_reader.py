@@ -77,8 +77,7 @@ class ReceiptReader:
             return MatchStats(marks, strays)
         count = RowCount(await self.index(), marks, None)
         self._matcher.read_log(count, log, has_succeeded=has_succeeded and not strays)
-        suspects = () if has_succeeded else self._matcher.crash_suspects(count, log)
-        return replace(count.stats(suspects), strays=strays)
+        return replace(count.stats(), strays=strays)
 
     async def scan(self) -> None:
         """Look for receipts in the rows that can be read now, until enough wait for a push."""

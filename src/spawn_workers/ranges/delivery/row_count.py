@@ -104,7 +104,7 @@ class RowCount:
     def lacks_row(self, place: int) -> bool:
         return place != PADDING and self._marks[place] not in (Mark.HAS_ROW, Mark.BLANK)
 
-    def stats(self, crash_suspects: tuple[int, ...] = ()) -> MatchStats:
+    def stats(self) -> MatchStats:
         return MatchStats(
             marks=bytes(self._marks),
             strays=self._strays,
@@ -112,7 +112,6 @@ class RowCount:
             late_strays=self._late_strays,
             has_repeats=self._has_repeats,
             last=tuple(place for places in self._last for place in places),
-            crash_suspects=crash_suspects,
             complained=self._with_rows(self._complained),
             given_up=self._with_rows(self._given_up),
             mentioned=max((at for at, line in enumerate(self._lines, 1) if line not in self._routine_lines), default=0),

@@ -51,7 +51,7 @@ async def examine_failure(job: Job, matcher: Matcher, live: LiveRun, reader: Rec
         count = await matcher.scan(live, waits=has_settled)
     if count and count.field:
         matcher.read_log(count, lines, has_succeeded=False)
-        stats = count.stats(matcher.crash_suspects(count, lines))
+        stats = count.stats()
     ending = Ending(
         run.status,
         live.secs,

@@ -1,6 +1,5 @@
 """Decides what follows a failed run: going on, a retry, isolation, or giving up."""
 
-import itertools
 import random
 
 from ....runner.errors import Error, Kind
@@ -33,7 +32,7 @@ class FailurePolicy:
         # A worker that cannot get through one item with its memory says nothing about the items.
         isolate = self._rules.may_isolate and (not ending.out_of_memory or state.limits.items_survived > 0)
         if stats and (end := self._held_rows.keep_finished_items(range_, attempt, stats, has_crashed=True)):
-            self._queue_rest(range_, end, stats)
+            self._queue_rest(range_, end)
             return 'continued'
         if isolate and stats and (self._narrow_down(range_, stats) or self._set_suspects_apart(range_, stats)):
             return 'split'
@@ -70,15 +69,15 @@ class FailurePolicy:
         if not (end.finished and end.suspects) or range_.runs_without_progress:
             return False
         self._state.split_off(range_, range_.ids.without(end.suspects | end.unreached), runs_without_progress=1)
-        self._queue_rest(range_, end, stats)
+        self._queue_rest(range_, end)
         range_.role = 'work'
         return True
 
-    def _queue_rest(self, range_: Range, end: EarlyEnd, stats: MatchStats) -> None:
-        """Give the items that a crashed run was working on ranges of their own. The range keeps the unreached ones."""
-        state, named = self._state, [Ids.of([place]) for place in stats.crash_suspects]
-        for places in filter(None, [*named, end.suspects - Ids.of(sorted(stats.crash_suspects))]):
-            state.add_range(range_.ids.at(places), role='suspect' if self._rules.may_isolate else 'work')
+    def _queue_rest(self, range_: Range, end: EarlyEnd) -> None:
+        """Give the items that a crashed run was working on a range of their own. The range keeps the unreached ones."""
+        state = self._state
+        if end.suspects:
+            state.add_range(range_.ids.at(end.suspects), role='suspect' if self._rules.may_isolate else 'work')
         range_.ids = range_.ids.at(end.unreached)
         if not range_.ids:
             del state.ranges[range_.id]
@@ -95,17 +94,13 @@ class FailurePolicy:
         return 0 if is_suspect and can_split else min(most, 1)
 
     def _set_suspects_apart(self, range_: Range, stats: MatchStats) -> bool:
-        """Split off the suspects of a run that died early: the items that its log names, or else its first few."""
+        """Split off the first items of a run that died before it was known to have finished any."""
         state, count = self._state, SUSPECTS_AHEAD * ISOLATION_PARTS**range_.runs_without_progress
         with_rows = stats.marks.rfind(Mark.HAS_ROW) + 1
         if range_.size <= ISOLATION_PARTS * count + with_rows:
             return False
         del state.ranges[range_.id]
-        crash_suspects = () if range_.runs_without_progress else stats.crash_suspects
-        suspects = [(place, place + 1) for place in crash_suspects] or [(0, with_rows + count)]
-        for span in itertools.pairwise(sorted({0, range_.size, *itertools.chain(*suspects)})):
-            if span in suspects:
-                state.split_off(range_, range_.ids.part(*span), role='suspect')
-            else:
-                state.split_off(range_, range_.ids.part(*span), runs_without_progress=range_.runs_without_progress + 1)
+        state.split_off(range_, range_.ids.part(0, with_rows + count), role='suspect')
+        rest = range_.ids.part(with_rows + count)
+        state.split_off(range_, rest, runs_without_progress=range_.runs_without_progress + 1)
         return True

@@ -81,10 +81,7 @@ def judge_early_end(stats: MatchStats, *, has_crashed: bool) -> EarlyEnd:
     """Judge a run that died, was stopped, or met a limit of rows or cost."""
     last, beyond = Ids.of(sorted(set(stats.last))), Ids.span(stats.reached_count + SUSPECTS_AHEAD, len(stats.marks))
     finished, silent = stats.places(Mark.HAS_ROW) - last, stats.places(Mark.SILENT) - beyond
-    if not has_crashed:
-        return EarlyEnd(finished, Ids(), silent | last | beyond)
-    named = Ids.of(sorted(stats.crash_suspects))
-    return EarlyEnd(finished, silent | named, beyond - named)
+    return EarlyEnd(finished, silent, beyond) if has_crashed else EarlyEnd(finished, Ids(), silent | last | beyond)
 
 
 def _by_strays(stats: MatchStats, silent: int) -> Error:
