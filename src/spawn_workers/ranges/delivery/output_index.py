@@ -1,7 +1,7 @@
 """Remembers the rows that the output has, on disk, so that none is delivered a second time."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ...apify_api.runs import Json
@@ -26,15 +26,21 @@ class Earlier(NamedTuple):
 
 
 class OutputIndex:
-    """Indexes the output's rows by their addresses. It is rebuilt after a restart."""
+    """Indexes the output's rows by their addresses, and by their content where that is needed.
+
+    Its keys are hashes that hold only in this process, so it is no part of the store, and is rebuilt after a restart.
+    """
 
     def __init__(self) -> None:
         self._database = ScratchDatabase('CREATE TABLE names (key INTEGER PRIMARY KEY, place INTEGER, run TEXT)')
 
-    def add_earlier(self, rows: Sequence[Json], field: str | None, place: int) -> None:
-        """Add rows that the output had when this process began, the first at `place`."""
-        values = sorted((hash(address_of(row, field)), each) for each, row in enumerate(rows, place) if field)
+    def add_earlier(self, keys: Iterable[int], place: int) -> None:
+        """Add the keys of rows that are in the output, the first at `place`."""
+        values = sorted((key, each) for each, key in enumerate(keys, place))
         self._database.executemany('INSERT OR IGNORE INTO names VALUES (?, ?, NULL)', values)
+
+    def has(self, key: int, before: int) -> bool:
+        return bool(self._database.execute('SELECT 1 FROM names WHERE key = ? AND place < ?', [key, before]).fetchone())
 
     def add_addresses(self, addresses: Sequence[str | None], place: int, run_id: str) -> list[Earlier | None]:
         """Add the addresses of a run's rows, and return for each the row that had it before."""

@@ -14,6 +14,7 @@ from ...rows.names import has_fields
 from ..header import Push
 from ..job import Job
 from .link_follower import LinkFollower
+from .output_index import address_of
 from .row_filter import Batch, RowFilter
 
 READS_AT_ONCE = 8
@@ -71,7 +72,7 @@ class OutputWriter:
             file_rows = self._files.done_rows() if self._skips_done else iter(())
             async for rows, place in earlier_rows(api, file_rows, output.dataset_id, first):
                 results = [row for row in rows if has_fields(row, policy.required_fields or ())]
-                self.filter.index.add_earlier(results, field, place)
+                self.filter.index.add_earlier((hash(address_of(row, field)) for row in results if field), place)
                 for row in results if policy.unique_by else ():
                     sorter.is_first(row, None)
 

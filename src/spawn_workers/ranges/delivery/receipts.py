@@ -52,7 +52,7 @@ class Receipt(NamedTuple):
 
 
 def has_receipt(rows: list[bytes]) -> bool:
-    return any(DONE_KEY in body and receipt_in(parse_object(body)) for body in rows)
+    return DONE_KEY in b''.join(rows) and any(DONE_KEY in body and receipt_in(parse_object(body)) for body in rows)
 
 
 class ReceiptScanner:

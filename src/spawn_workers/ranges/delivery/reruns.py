@@ -10,19 +10,18 @@ from ...apify_api.bodies import parse_object
 from ...apify_api.runs import Json
 from ...rows.index import PADDING
 from ...rows.names import is_error_row, repeats_among
-from ...scratch import ScratchDatabase
 from ..core.work import Delivery
 from ..job import Job
+from .output_index import OutputIndex
 from .row_count import RowCount
 
 
 class RerunFilter:
     """Compares a run's rows with the output. The output is read only when an item with several rows is run again."""
 
-    def __init__(self, job: Job) -> None:
-        self._api, self._output, self._store = job.api, job.header.output, job.store
+    def __init__(self, job: Job, index: OutputIndex) -> None:
+        self._api, self._output, self._store, self._index = job.api, job.header.output, job.store, index
         self._attach_as = job.store.policy.attach_item_as
-        self._database = ScratchDatabase('CREATE TABLE rows (content INTEGER PRIMARY KEY, place INTEGER)')
         self._rows_read, self._reading = 0, asyncio.Lock()
 
     def applies_to(self, delivery: Delivery) -> bool:
@@ -45,7 +44,7 @@ class RerunFilter:
             elif delivered[id_]:
                 before = await self._read_output(delivery)
                 repeats.update(
-                    repeats_among(own, [self._has(contents[number], before) for number in own], delivered[id_])
+                    repeats_among(own, [self._index.has(contents[number], before) for number in own], delivered[id_])
                 )
         return repeats
 
@@ -56,14 +55,9 @@ class RerunFilter:
         async with self._reading:
             self._rows_read = max(self._rows_read, output.rows_before)
             async for page in datasets.pages(self._api, output.dataset_id, self._rows_read, stop):
-                rows = [(self._content(parse_object(body)), place) for place, body in enumerate(page, self._rows_read)]
-                self._database.executemany('INSERT OR IGNORE INTO rows VALUES (?, ?)', sorted(rows))
+                self._index.add_earlier((self._content(parse_object(body)) for body in page), self._rows_read)
                 self._rows_read += len(page)
         return stop
-
-    def _has(self, content: int, before: int) -> bool:
-        query = 'SELECT 1 FROM rows WHERE content = ? AND place < ?'
-        return bool(self._database.execute(query, [content, before]).fetchone())
 
     def _content(self, row: Json) -> int:
         return hash(json.dumps({key: value for key, value in row.items() if key != self._attach_as}, sort_keys=True))

@@ -90,6 +90,8 @@ class RowFilter:
         if selection:
             for first in range(0, len(bodies), SAMPLE_ROWS):
                 self._pick_by_items(bodies[first : first + SAMPLE_ROWS], run, selection, batch)
+        elif self._sorter.keeps_unchanged(bodies):
+            batch.results = bodies
         else:
             batch.links = [_unmatched_links(row, run, None) for row in _rows_with_links(bodies)]
             self._sorter.sort(bodies, batch, None)

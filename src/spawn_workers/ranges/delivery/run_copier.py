@@ -43,7 +43,8 @@ class RunCopier:
 
     def __init__(self, job: Job, matcher: Matcher, writer: OutputWriter) -> None:
         self._job, self._api, self._matcher, self._writer = job, job.api, matcher, writer
-        self._output, self._attempts, self._reruns = job.header.output, job.store.attempts, RerunFilter(job)
+        self._output, self._attempts = job.header.output, job.store.attempts
+        self._reruns = RerunFilter(job, writer.filter.index)
         self._cursors: dict[str, _Cursor] = {}
         self._closings = asyncio.Semaphore(CLOSINGS_AT_ONCE)
         self._began_at = clock.now()
