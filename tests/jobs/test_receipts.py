@@ -197,7 +197,9 @@ def test_nor_are_they_if_the_first_runs_fail_before_any_receipt(kind, batch, nam
 
 def test_nor_are_they_if_the_first_item_kills_its_runs_before_any_receipt():
     platform = giving('script', pages=3, names=True, crashes_after=lambda run: 2 if 0 in run.items else None)
-    job = trial(6, 1, platform, **ISOLATE, batchSize=1, splitStrategy='even', matchField='url').run()
+    job = trial(
+        6, 1, platform, **ISOLATE | {'maxRetries': 0}, batchSize=1, splitStrategy='even', matchField='url'
+    ).run()
     assert (job.delivered(), job.listed()) == (all_but(6, {0}, rows=3), [0])
 
 
