@@ -14,7 +14,6 @@ POINTS_FOR_SPEED = 3
 ENDED_KEPT = 16
 ITEMS_FOR_SPEED = 5
 RUN_COST_SECS_LEAST = 1
-WARM_UP_SECS_MAX = 60
 SILENCE_FACTOR = 4
 """A run that has been silent for some time is expected to stay so for this many times as long."""
 STATUS_SECS = 10
@@ -31,8 +30,6 @@ class _Speeds:
     """What has been measured of the worker's speed. It is learnt again after a restart."""
 
     startup_secs: float | None = None
-    warm_up_secs: float = 0
-    """The time that a run loses after its start-up, while it has not reached full speed."""
     ended: list[tuple[float, float]] = field(default_factory=list)
     """For the last runs that ended: when each began, and its seconds an item."""
     longest_pause_secs: float = 0
@@ -49,8 +46,8 @@ class SpeedEstimator:
 
     @property
     def run_cost_secs(self) -> float:
-        """The time that a new run loses to starting and warming up."""
-        return max(RUN_COST_SECS_LEAST, (self._speeds.startup_secs or 0) + self._speeds.warm_up_secs)
+        """The time that a new run loses before its first item is done."""
+        return max(RUN_COST_SECS_LEAST, self._speeds.startup_secs or 0)
 
     # Measuring
 
@@ -80,9 +77,6 @@ class SpeedEstimator:
         if ending.is_whole and not ending.totals.limit:
             self._bound_startup(attempt, ending.secs)
             working_secs = max(ending.secs - (speeds.startup_secs or 0), ending.secs / 10)
-            if item_secs and len(attempt.points) == POINTS_KEPT:
-                lost_secs = working_secs - range_.size * _slope(attempt.points[1], attempt.points[-1])
-                speeds.warm_up_secs += (min(max(lost_secs, 0), WARM_UP_SECS_MAX) - speeds.warm_up_secs) / 2
             item_secs = item_secs or (working_secs / range_.size if range_.size >= ITEMS_FOR_SPEED else None)
         elif attempt.abort != 'long' and ending.status != 'TIMED-OUT':
             return
