@@ -2,7 +2,7 @@ import json
 import random
 
 import pytest
-from outcomes import ISOLATE, SAFE, all_but
+from outcomes import ISOLATE, SAFE, all_but, is_whole, naming
 from simulation.driver import trial
 from simulation.platform import OWN_STORE, Platform
 from simulation.wire import Refusal
@@ -147,3 +147,22 @@ def test_a_checkpoint_of_another_input_is_refused():
     job.given['deduplicate'] = True
     assert 'another list' in job.run().summary['message']
     assert len(job.platform.runs) == 2
+
+
+def test_a_worker_that_dies_without_a_row_on_any_bad_item_is_not_called_broken():
+    """It writes its rows at its end, so no run of several items shows that it works."""
+    bad = range(5, 640, 20)
+    platform = Platform(Worker(talks=False, crashes_after=lambda run: 0 if set(bad) & set(run.items) else None))
+    job = trial(640, 2, platform, **ISOLATE).run()
+    assert (job.summary['status'], job.listed(), job.delivered()) == ('PARTIAL', list(bad), all_but(640, bad))
+
+
+def test_a_worker_that_dies_at_random_has_few_of_its_items_blamed():
+    platform = naming(crashes_after=lambda run: 0 if random.Random(7 * run.ordinal).random() < 0.5 else None)
+    assert len(trial(300, 4, platform, **RECOMMENDED, batchSize=10).run().listed()) <= 6
+
+
+def test_a_leak_that_kills_runs_before_their_memory_was_sampled_is_outlived():
+    platform = naming(0.0005, leak_mb=3, startup_secs=lambda run: 0.1)
+    assert is_whole(trial(6000, 2, platform, **RECOMMENDED | {'maxWorkerMemoryMbytes': None}).run(), 6000)
+    assert sum(run.exit_code == 137 for run in platform.workers()) <= 6
