@@ -164,6 +164,15 @@ def test_a_misspelt_first_address_is_read_as_it_is_further_down(table, line):
     assert first == last or (first.text, first.reason, first.is_unread) == (last.text, last.reason, True)
 
 
+def test_a_misspelt_first_address_beside_other_cells_is_no_header(table):
+    first, *others = table([['a..test/z', 'red'], [A, 'green'], [B, 'blue']])
+    assert (first.text, first.is_unread, len(others)) == ('a..test/z', True, 2)
+
+
+def test_a_name_that_is_like_an_address_is_a_header_beside_another_name(table):
+    assert table([['og:image/0', 'sku'], [A, 'x']]) == [{'url': A, 'userData': {'sku': 'x'}}]
+
+
 @pytest.mark.parametrize('name', ['request/url', 'offers/items/0/link'])
 def test_a_flattened_field_is_a_header(table, name):
     assert table([[name], [A], [B]]) == [{'url': A}, {'url': B}]

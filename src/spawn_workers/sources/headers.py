@@ -22,6 +22,7 @@ _TITLE_ROWS_MAX = 10
 _DOTTED_WORD = re.compile(r'(?!www\.)[\w.-]+\.(?!(?:com|org|net|edu|gov|test|example)$)([\w-]+)', re.IGNORECASE)
 _COMMON_ENDING = re.compile(r'\w\w|app|biz|dev|info|online|shop|site|store|xyz', re.IGNORECASE)
 _FIELD_NAME = re.compile(r'^(?:url|link|page)s?\.|name$', re.IGNORECASE)
+_HOST_AND_PATH = re.compile(r'[^\s/]*[.:][^\s/]*/\S*')
 _LABEL = re.compile(r'[^\W\d]+(?:[ -][^\W\d]+)?')
 
 
@@ -96,11 +97,13 @@ class _UrlColumns:
 
         A dotted word such as `product.link` needs one sign of being a name, or two if it ends as domains do.
         So does an address with words after it, such as `example.com/blog Landing Page`.
+        A misspelt address is a name only beside another name.
         """
         is_spaced = resembles_url(cell) and ' ' in cell
         word = bare_url(cell) and _DOTTED_WORD.fullmatch(cell)
         if row_at >= _TITLE_ROWS_MAX or not (word or is_spaced):
-            return not resembles_url(cell)
+            is_misspelt = _HOST_AND_PATH.fullmatch(str(cell)) and not _has_names(self._rows[row_at:], self.indexes)
+            return not (resembles_url(cell) or is_misspelt)
         signs = [
             bool(bare_url(cell)) and any(stats.dotted_words == 1 and stats.full_urls for stats in self._stats),
             suggests_urls(cell.split()[-1]) or bool(word and _FIELD_NAME.search(cell)),

@@ -1,6 +1,5 @@
 """Reads rows of cells, from text or from the sheets of a workbook."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
@@ -21,7 +20,6 @@ Sheets = dict[str, Callable[[], Rows]]
 """How to read each sheet from its start, by its name."""
 
 _MUCH_LONGER_TIMES = 10
-_HOST_AND_PATH = re.compile(r'[^\s/]*[.:][^\s/]*/\S*')
 
 
 class Hyperlink(str):
@@ -65,9 +63,6 @@ def read_table(rows: Rows, source: str, options: Options, *, items_may_have_sepa
     may_be_domain = width == 1 and as_url(column.name) and (column.is_dotted or not suggests_urls(column.name))
     if may_be_domain and not options.is_table and not options.url_column:
         yield SkippedRow(source, sample[start - 1][0], column.name, MAY_BE_HEADER)
-    elif width == 1 and _HOST_AND_PATH.fullmatch(column.name) and not is_wanted(column.name, options.url_column):
-        start -= 1  # No column has such a name. It is a line of the list, however it is misspelt.
-        header = []
     yield from _items_above_header(islice(rows, start), header, index, source, options)
     for line, cells in rows:
         value = cells[index] if index < len(cells) else ''
