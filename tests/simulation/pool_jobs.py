@@ -51,6 +51,7 @@ class Job:
             store.rejected.write = lambda: world.may_kill() or write_rejected()  # After the rows, before the commit.
             robots = RobotsFiles(world) if self.settings.get('respect_robots_txt') else None
             pool = Pool(store, self._given(Limits), world, world.now, robots)
+            pool.on_drained = store.frontier.admit_twins
             for _ in range(STEPS_MAX):
                 if world.now >= stop_at:
                     pool.halt(Stop('user', 'stopped'), world.now)

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Callable
 from functools import partial
 from pathlib import PurePath
 
@@ -56,6 +57,8 @@ class Pool:
         self.stop: Stop | None = None
         self.delay = ''
         """A sentence on what holds the job up, as of the last commit."""
+        self.on_drained: Callable[[], None] | None = None
+        """Is called when no item is open, before the workers leave. It may add more."""
 
     @property
     def has_work(self) -> bool:
@@ -90,8 +93,8 @@ class Pool:
         if self.has_work:
             self._start_workers(now)
             self._feed(now)
-        if not (self.has_work or self.stop):
-            self._store.add_last_items()
+        if self.on_drained and not (self.has_work or self.stop):
+            self.on_drained()
         for worker in self.workers:
             self._watch(worker, now)
         return min(self._scheduler.wake_at, self._memory.due_at)

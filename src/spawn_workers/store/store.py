@@ -122,9 +122,6 @@ class Store(WorkQueue):
             self.frontier.follow(item, links, gave_rows=sorted_.has_results)
         return sorted_, error
 
-    def add_last_items(self) -> None:
-        self.frontier.admit_twins()
-
     @property
     def _uncommitted_bytes(self) -> int:
         return self.results.unwritten_bytes

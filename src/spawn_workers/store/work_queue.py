@@ -48,9 +48,6 @@ class WorkQueue(ABC):
         self.items.insert(items)
         self.facts.list_size, self.facts.listed_items = self.facts.next_id, self.facts.total
 
-    def add_last_items(self) -> None:  # noqa: B027
-        """Add whatever had to wait until no item was open."""
-
     def leave_out_disallowed(self, ids: list[int]) -> None:
         if ids:
             self.items.move(ids, 'waiting', 'disallowed', error_id=None)

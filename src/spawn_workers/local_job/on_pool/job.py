@@ -82,6 +82,7 @@ async def _run(job: PreparedJob, view: JobView, steps: NextSteps) -> EndedJob:
         results.touch()
         machine = ThisMachine(job.launch, name, folder.path / LOGS, folder.path / FILES, secrets_of(job.settings))
         pool = Pool(store, _limits(job.settings), machine, clock.now(), robots)
+        pool.on_drained = store.frontier.admit_twins
         display = display_of(job, view, steps, f'{LOGS}/{{}}.log'.format)
         shown = {'worker': WorkerName(name=name, build=''), 'match_field': job.settings.named_match_field}
         reporter = PoolReporter(
