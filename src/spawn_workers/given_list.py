@@ -86,8 +86,9 @@ async def _batches(entries: Iterator[Entry], *, has_lines: bool) -> Batches:
             if isinstance(entry, SkippedRow):
                 batch.append(entry)
                 continue
-            batch.append(row := Row(entry, item_to_json(entry), next(numbers), has_lines * getattr(entry, 'line', 0)))
-            if (size := size + len(row.body)) > BATCH_BYTES:
+            body = item_to_json({**entry})  # A subclass of dict takes several times as long.
+            batch.append(Row(entry, body, next(numbers), has_lines * getattr(entry, 'line', 0)))
+            if (size := size + len(body)) > BATCH_BYTES:
                 break
         return batch
 

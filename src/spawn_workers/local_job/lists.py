@@ -6,6 +6,7 @@ import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -68,7 +69,7 @@ def find_list(
     """Return the list, unless it is one that a job on Apify could read by itself."""
     if len(names) > 1 or (names and not is_link(names[0])):
         parts = [name if is_link(name) else _file(name, arguments.cwd) for name in names]
-        return LocalList(parts, lambda: (entry for part in parts for entry in _read(part, settings, link_headers)))
+        return LocalList(parts, lambda: chain.from_iterable(_read(part, settings, link_headers) for part in parts))
     if (name := settings.input_urls_dataset_id) and (
         folder := storage.find_dataset(arguments.cwd / arguments.storage, name)
     ):

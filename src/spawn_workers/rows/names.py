@@ -18,7 +18,7 @@ FOLLOW = '#follow'
 FOLLOW_KEY = to_json(FOLLOW)
 
 _sorted_json = json.JSONEncoder(sort_keys=True, check_circular=False).encode
-_PLAIN_URL = re.compile(r'https?://([a-z0-9.-]+)((?:/(?!\.)[\w.~-]*)*)', re.ASCII)
+_PLAIN_URL = re.compile(r'https?://([a-z0-9.-]++)((?:/(?!\.)[\w.~-]*+)*+)', re.ASCII)
 """A URL with nothing to normalise. Parsing these too would add a third to the time of matching."""
 
 
@@ -66,7 +66,7 @@ def has_fields(row: Json, required: Sequence[str]) -> bool:
 
 
 def name_at(row: Json, field: str) -> str | None:
-    return _as_name(value_at(row, field))
+    return name if (name := row.get(field)) and type(name) is str else _as_name(value_at(row, field))
 
 
 def names_in(row: Json, prefix: str = '') -> Iterator[tuple[str, str]]:

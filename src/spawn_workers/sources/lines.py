@@ -52,8 +52,8 @@ def read_pieces(stream: IO[bytes], source: str, codec: str) -> Iterator[str]:
             empty_lines = empty_lines + 1 if piece.isspace() else 0
             if empty_lines > EMPTY_LINES_MAX:
                 raise JobError(f'{source} has more than {EMPTY_LINES_MAX:,} empty lines in a row. Remove them.')
-            yield '\n' if _CODE_FENCE.fullmatch(piece) else piece.removeprefix('\ufeff')
-            number += piece.endswith('\n')
+            yield '\n' if '`' in piece and _CODE_FENCE.fullmatch(piece) else piece.removeprefix('\ufeff')
+            number += piece[-1] == '\n'
     except UnicodeError as error:
         if isinstance(error, UnicodeDecodeError):
             number += error.object[: error.start].decode(codec, 'replace').count('\n')

@@ -36,7 +36,7 @@ class Item(dict[str, Any]):
     __slots__ = ('line', 'source')
 
     def __init__(self, fields: Any = (), source: str = '', line: int = 0) -> None:
-        super().__init__(fields)
+        self.update(fields)
         self.source = source
         self.line = line
 
@@ -70,7 +70,9 @@ def make_row(value: Any, others: Mapping[str, Any], source: str, line: int, opti
         if not is_blank(value) and isinstance(value, str | int | float) and not isinstance(value, bool):
             return Item({'text': str(value), **item_fields(others, plain=True)}, source, line)
         reason = _ITEM_MISSING if is_blank(value) else 'not text or a number'
-    elif url := _repaired_url(value, source, line, options):
+    elif url := full_url(value) or _bare_url(value, source, line, options):
+        if '%20' in url and ' ' in trim(value):
+            options.notice(f'{source}: wrote spaces in URLs as %20, first on line {line}.', topic='space')
         return Item({'url': url, **item_fields(others, plain=False)} if others else {'url': url}, source, line)
     else:
         reason = why_not_url(value)
@@ -82,11 +84,9 @@ def without_secrets(fields: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if request_key(name) not in {'headers', 'payload'}}
 
 
-def _repaired_url(value: Any, source: str, line: int, options: Options) -> str | None:
-    if not (url := full_url(value)) and options.takes_domains and (url := bare_url(value)):
+def _bare_url(value: Any, source: str, line: int, options: Options) -> str | None:
+    if url := bare_url(value) if options.takes_domains else None:
         options.notice(f'{source}: put https:// in front of bare domains, first on line {line}.', topic='bare')
-    if url and '%20' in url and ' ' in trim(value):
-        options.notice(f'{source}: wrote spaces in URLs as %20, first on line {line}.', topic='space')
     return url
 
 

@@ -65,22 +65,24 @@ def read_sitemap(stream: IO[bytes], source: str, options: Options) -> Iterator[R
         ) from None
 
 
-def _children(entry: Element, name: str) -> Iterator[Element]:
-    """Return those in the entry's own namespace, and not those of an image or a translation."""
-    tag = entry.tag
-    children: Iterator[Element] = entry.iterchildren(tag[: tag.rfind('}') + 1] + name)
-    return children
+def _tag_in(entry: Element, name: str) -> str:
+    """Return a child's tag in the entry's own namespace, and not in that of an image or a translation."""
+    tag: str = entry.tag
+    return tag[: tag.rfind('}') + 1] + name
 
 
 def _location(entry: Element) -> str:
-    for child in _children(entry, 'loc'):
-        return trim(child.text or '')
+    tag = _tag_in(entry, 'loc')
+    for child in entry[:]:  # lxml makes a list much faster than an iterator.
+        if child.tag == tag:
+            return trim(child.text or '')
     return ''
 
 
 def _page_link(entry: Element) -> str:
     """Return the address of the entry's own page, and not that of an attachment."""
-    for child in sorted(_children(entry, 'link'), key=lambda link: 'html' not in link.get('type', 'html').lower()):
+    links = entry.iterchildren(_tag_in(entry, 'link'))
+    for child in sorted(links, key=lambda link: 'html' not in link.get('type', 'html').lower()):
         if child.get('rel', 'alternate') == 'alternate':
             href = child.get('href')
             return join(child.base or '', trim(href)) if href else trim(child.text or '')

@@ -74,11 +74,10 @@ def read_table(rows: Rows, source: str, options: Options, *, items_may_have_sepa
             continue
         if len(cells) > len(names):
             names = _column_names(header, len(cells))
-        others = {
-            names[at]: cell.shown if isinstance(cell, Hyperlink) else cell
-            for at, cell in enumerate(cells)
-            if at != index and cell != ''
-        }
+        others = {}
+        for at, cell in enumerate(cells):
+            if at != index and cell != '':
+                others[names[at]] = cell.shown if isinstance(cell, Hyperlink) else cell
         row = make_row(value, others, source, line, options)
         if value == '' and isinstance(row, SkippedRow):
             row = replace(row, text=excerpt(', '.join(map(str, without_secrets(others).values()))))
@@ -99,7 +98,7 @@ def _filled_rows(rows: Rows, source: str) -> Iterator[tuple[int, Cells]]:
     for line, cells in rows:
         if len(cells) > COLUMNS_MAX:
             raise JobError(f'{source}, line {line}: more than {COLUMNS_MAX:,} columns. Give each item its own row.')
-        if count_filled(cells):
+        if any(cells) or count_filled(cells):
             yield line, cells
 
 

@@ -77,22 +77,22 @@ def _without_comment(line: str) -> str:
 
 
 def _unquote(line: str) -> str:
-    text = trim(line)
-    quoted = text.startswith('"') and _QUOTED.fullmatch(text)
+    quoted = '"' in (text := trim(line)) and _QUOTED.fullmatch(text)
     return trim(quoted[1].replace('""', '"')) if quoted else text
 
 
 def _url_lines(lines: Lines, source: str, options: Options, *, has_notes: bool) -> Iterator[tuple[int, Cells]]:
     for number, line in lines:
         urls = split_urls(text := _unquote(_without_comment(line)))
-        if text.startswith('#'):
+        if text[:1] == '#':
             options.notice(COMMENT_NOTICE.format(source, number), topic='comment')
         elif has_notes and len(urls[0].split()) > 1 and not trim(line).startswith('"'):
             yield number, text.split(maxsplit=1)
         else:
             if len(urls) > 1:
                 options.notice(f'{source}: took several URLs from one line, first on line {number}.', topic='joined')
-            yield from ((number, [url]) for url in urls)
+            for url in urls:
+                yield number, [url]
 
 
 def _read_cells(lines: Lines, separator: str, source: str, options: Options) -> Iterator[Row]:

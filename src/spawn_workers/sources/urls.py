@@ -43,13 +43,8 @@ def is_blank(value: Any) -> bool:
 
 def full_url(value: Any) -> str | None:
     """Return the value as a URL if it is a usable one with http:// or https://. Only its spaces are encoded."""
-    if (
-        isinstance(value, str)
-        and (match := _URL.fullmatch(trim(value)))
-        and len(match[1]) < 2048
-        and _is_valid_origin(match[1])
-    ):
-        return match[0].replace(' ', '%20')
+    if isinstance(value, str) and (match := _URL.fullmatch(text := trim(value))):
+        return text.replace(' ', '%20') if len(origin := match[1]) < 2048 and _is_valid_origin(origin) else None
     return None
 
 
