@@ -2,13 +2,14 @@
 
 import itertools
 import os
+from array import array
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
 from ..rows.index import ItemIndex
 from ..rows.names import name_at
-from ..scratch import ScratchDatabase
+from ..scratch import ScratchDatabase, execute_for
 from ..store.queries import StoreReader
 from .formats.json_rows import parse_row
 
@@ -24,35 +25,35 @@ class RowsByItem:
         self._places: ScratchDatabase | None = None
         if not (store and store.has_row_places()):
             self._places = ScratchDatabase('CREATE TABLE places (id INT, at INT, size INT, number INT)')
-            self._places.executemany('INSERT INTO places VALUES (?, ?, ?, ?)', self._match(match_field))
-            self._places.execute('CREATE INDEX by_id ON places (id)')
+            execute_for(self._places, 'INSERT INTO places VALUES {}', self._match(match_field))
+            self._places.execute('CREATE INDEX by_id ON places (id, at, size)')
 
     def close(self) -> None:
         self._file.close()
 
     def of(self, id_: int, rows_at: int | None, rows_bytes: int | None) -> bytes:
         """Return an item's rows, as lines."""
-        if not self._places:
-            return os.pread(self._file.fileno(), rows_bytes, rows_at or 0) if rows_bytes else b''
-        return b''.join(
-            self._read(*each) for each in self._places.execute('SELECT at, size FROM places WHERE id = ?', [id_])
-        )
+        if self._places:
+            places = self._places.execute('SELECT at, size FROM places WHERE id = ? ORDER BY at', (id_,))
+            return b''.join(itertools.starmap(self._read, places))
+        self._file.seek(rows_at or 0)  # Most often they are in the buffer, right behind those of the item before.
+        return self._file.read(rows_bytes or 0)
 
     def without_item(self, first: int = 0) -> Iterator[bytes]:
         """Yield the lines that name no item, from the job's row of this number on."""
-        query = 'SELECT at, size FROM places WHERE id IS NULL AND number >= ?'
+        query = 'SELECT at, size FROM places WHERE id IS NULL AND number >= ? ORDER BY at'
         return itertools.starmap(self._read, self._places.execute(query, [first]) if self._places else ())
 
     def _read(self, at: int, size: int) -> bytes:
         return os.pread(self._file.fileno(), size, at).rstrip(b'\n') + b'\n'
 
     def _match(self, field: str | None) -> Iterator[tuple[int | None, int, int, int]]:
-        index, ids = ItemIndex(), list[int]()
+        index, ids = ItemIndex(), array('q')
         if self._store and field:
             with closing(self._store.items_with_possible_rows()) as items:
                 while batch := items.fetchmany(BATCH_ROWS):
                     index.add([self._store.name_in(request) for _, request in batch])
-                    ids += [id_ for id_, _ in batch]
+                    ids.extend(id_ for id_, _ in batch)
         at, numbers = 0, itertools.count()
         while lines := list(itertools.islice(self._file, BATCH_ROWS)):
             names = [name_at(parse_row(line), field) if ids and field and line.strip() else None for line in lines]

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ..scratch import ScratchDatabase
+from ..scratch import ScratchDatabase, execute_for
 from .names import loose
 
 PADDING = -1
@@ -68,4 +68,4 @@ class ItemIndex:
 
     def _insert(self, items: Iterable[tuple[int, str]]) -> None:
         keys = sorted((hash(loose(name)), place, hash(name)) for place, name in items)
-        self._database.executemany('INSERT OR IGNORE INTO items VALUES (?, ?, ?)', keys)
+        execute_for(self._database, 'INSERT OR IGNORE INTO items VALUES {}', keys)

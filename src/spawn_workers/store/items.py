@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
+from ..scratch import execute_for
 from .records import Facts, Item
 from .schema import MOVES, LeftOut, State
 
@@ -66,10 +67,11 @@ class ItemTable:
     def mark_done(self, items: Sequence[tuple[int, int, int, int]]) -> None:
         """Finish running items. Each tuple has an item's `rows_at`, `rows_bytes`, `has_data` and id."""
         query = """
-            UPDATE items SET state = 'done', error_id = NULL, rows_at = ?, rows_bytes = ?, has_data = ?
-            WHERE id = ? AND state = 'running'
+            UPDATE items SET state = 'done', error_id = NULL,
+                rows_at = column1, rows_bytes = column2, has_data = column3
+            FROM (VALUES {}) WHERE id = column4 AND +state = 'running'
         """
-        self.count('running', 'done', len(items), self._db.executemany(query, items).rowcount)
+        self.count('running', 'done', len(items), execute_for(self._db, query, items))
 
     def count(self, old: State | LeftOut, new: State | LeftOut, wanted: int, moved: int) -> None:
         assert new in MOVES[old], f'an item cannot go from {old} to {new}'

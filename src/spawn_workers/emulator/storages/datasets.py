@@ -9,6 +9,7 @@ from contextlib import closing
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from ...scratch import execute_for
 from ..protocol import CALLER, NO_LIMIT, ApiError, Json, invalid, query_flag, query_integer, query_list
 from .base import StorageCollection
 from .database import Storage
@@ -32,10 +33,8 @@ class Datasets(StorageCollection):
 
     def append(self, reference: str, rows: list[PushedRow]) -> None:
         with self.editing(reference) as dataset:
-            dataset.db.executemany(
-                'INSERT INTO items VALUES (?, ?, ?)',
-                ((dataset.id, position, row.text) for position, row in enumerate(rows, dataset.total_count)),
-            )
+            values = ((dataset.id, position, row.text) for position, row in enumerate(rows, dataset.total_count))
+            execute_for(dataset.db, 'INSERT INTO items VALUES {}', values)
             dataset.touch(total=len(rows), clean=sum(row.is_clean for row in rows))
             if dataset.is_shared:
                 self._copies.append_rows(dataset, (row.text for row in rows))

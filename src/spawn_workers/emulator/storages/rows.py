@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 from ...apify_api.json_reader import STRING_PATTERN, value_at
 from ..protocol import MEBIBYTE
@@ -25,7 +25,8 @@ DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=_refus
 _LENIENT_DECODER = json.JSONDecoder(parse_int=str, parse_float=str)
 
 
-class PushedRow(NamedTuple):
+@dataclass(slots=True)
+class PushedRow:
     """A row on its way into a dataset."""
 
     text: str
