@@ -7,10 +7,9 @@ from typing import Literal, NamedTuple
 from ..apify_api.bodies import item_to_json
 from ..apify_api.runs import Json
 from ..rows.links import shares_url
-from ..rows.names import line_name, name_at
 from ..scratch import ScratchDatabase
 from .done_links import link_note
-from .index_format import LinkNote, item_key
+from .index_format import NO_LABEL, LinkNote, item_key
 
 ItemResultKind = Literal['missing', 'partial', 'finished', 'crawled', 'links']
 """A `partial` item may have more rows. In a crawl, a finished page is `crawled`, or `links` if it gave no row."""
@@ -36,31 +35,27 @@ class FinishedItems:
         """For each key in `_finished`, the key of its item's bare name."""
         self._links = ScratchDatabase('CREATE TABLE links (item INTEGER, depth INTEGER, was_run INTEGER, request BLOB)')
 
-    def add_line(self, name: int, line: int) -> None:
-        """Note a finished entry of the list, by the keys of its name and of its `line_name`."""
-        self._finished.append(name)
-        self._names.append(name)
-        if line != name:
-            self._finished.append(line)
-            self._names.append(name)
-
-    def add(self, item: Json, result: ItemResult) -> None:
+    def add(self, item: Json, result: ItemResult, name: int, line: int) -> None:
+        """Note what came of an item. `name` and `line` are the keys of its URL or text, and of its `line_name`."""
         if result.depth:
             # A later job takes an open link up, since the page that has it may not be fetched again.
             is_open = result.kind in ('partial', 'missing') and (shares_url(item) or not result.is_gone)
             key, request = item_key(link_note(item, has_rows=True)), item_to_json(item) if is_open else None
             self._links.execute('INSERT INTO links VALUES (?, ?, ?, ?)', [key, result.depth, result.was_run, request])
-        name = name_at(item, 'url') or name_at(item, 'text')
-        if not name or (result.depth and result.kind == 'missing'):  # A link has no twin in the list.
+        if name == NO_LABEL or (result.depth and result.kind == 'missing'):  # A link has no twin in the list.
             return
-        keys = list(map(item_key, _note_names(name, item, result)))
+        keys = [name] if line == name else [name, line]
+        if result.kind == 'links':  # A page that gave only links is not done for `skipDone`.
+            keys = [item_key(link_note(item, has_rows=False))]
+        elif result.kind == 'crawled' or shares_url(item):
+            keys.append(item_key(link_note(item, has_rows=True)))
         if result.kind == 'partial':
             self._partial.add(keys[0])
         elif result.kind == 'missing':
             self._missing.update(keys)
         else:
-            self._finished.extend(keys)
-            self._names.extend(keys[:1] * len(keys))
+            self._finished.fromlist(keys)
+            self._names.fromlist([keys[0]] * len(keys))
 
     def close(self) -> None:
         """Work out `keys`, once every item has been added."""
@@ -73,11 +68,3 @@ class FinishedItems:
     def links(self) -> Iterator[LinkNote]:
         """Yield a note for each link that the job has found."""
         yield from self._links.execute('SELECT * FROM links ORDER BY item')
-
-
-def _note_names(name: str, item: Json, result: ItemResult) -> list[str]:
-    """Return the names by which later jobs look an item up. A page that gave only links is not done for `skipDone`."""
-    if result.kind == 'links':
-        return [link_note(item, has_rows=False)]
-    names = list(dict.fromkeys([name, line_name(name, item)]))
-    return [*names, link_note(item, has_rows=True)] if result.kind == 'crawled' or shares_url(item) else names

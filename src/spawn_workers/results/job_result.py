@@ -64,34 +64,32 @@ class JobResult:
         """Write the rows as JSON Lines, and yield the fields of a `RowsNote` for each stretch of them."""
         with closing(RowsByItem(self.store, self.path, self.naming_field or index.match_field)) as rows:
             yield from self._items(file, rows, index) if self.store else ()
-            for label, same in itertools.groupby(rows.without_item(first_without_item), _labeller(index)):
-                yield RowsNote(label, sum(bool(file.write(line)) for line in same), None, None, WHOLE, 0, None)
+            for name, same in itertools.groupby(rows.without_item(first_without_item), _namer(index)):
+                yield RowsNote(item_key(name), sum(bool(file.write(line)) for line in same), None, None, WHOLE, 0, None)
         self.finished.close()
 
     def _items(self, file: BinaryIO, rows: RowsByItem, index: IndexFile) -> Iterator[tuple[Any, ...]]:
         assert self.store
-        name_field, finished, label_of = self.store.facts.name_field, self.finished, _labeller(index)
-        result_of, is_by_input = functools.cache(self._result_of), index.match_field == self.naming_field == 'input'
-        simple = {name_field, 'userData'}
+        name_field, result_of = self.store.facts.name_field, functools.cache(self._result_of)
+        is_by_input, name_in = index.match_field == self.naming_field == 'input', _namer(index)
         needs_row = bool(index.match_field and not self.naming_field)  # A job of a few items may not find the field.
         for id_, request, rows_at, rows_bytes, outcome in self.store.outcomes():
-            result, own = result_of(outcome), rows.of(id_, rows_at, rows_bytes)
+            item, result, own = parse_object(request), result_of(outcome), rows.of(id_, rows_at, rows_bytes)
             file.write(own)
-            count = own.count(b'\n')
-            item = parse_object(request)
-            name = item.get(name_field) if is_by_input and result.kind == 'finished' and item.keys() <= simple else None
-            if name and own.count(b'{"input":%s' % item_to_json(name)) == count:  # Most rows need no parsing.
-                key = item_key(name)
-                finished.add_line(key, line := item_key(line_name(name, item)) if len(item) > 1 else key)
-                if count:
-                    yield key, count, line, key, WHOLE, 0, 0
-                continue
             if name_field not in ('url', 'text'):
                 kept = item.keys() & {'userData', 'uniqueKey'}
                 item = {key: item[key] for key in kept} | {'text': name_at(item, name_field)}
-            is_in_doubt = needs_row and not count and result.kind == 'finished' and not any(rows.without_item())
-            finished.add(item, result._replace(kind='missing') if is_in_doubt else result)
-            yield from _notes(item, result, list(map(label_of, own.splitlines())))
+            name = name_at(item, 'url') or name_at(item, 'text') or ''
+            key = item_key(name)
+            line = item_key(line_name(name, item)) if 'userData' in item else key
+            is_in_doubt = needs_row and not own and result.kind == 'finished' and not any(rows.without_item())
+            self.finished.add(item, result._replace(kind='missing') if is_in_doubt else result, key, line)
+            start = b'{"input":' + item_to_json(name) if is_by_input else b'\n'  # Such a row needs no parsing.
+            labels = [
+                key if row.startswith(start) or (text := name_in(row)) == name else item_key(text)
+                for row in own.splitlines()
+            ]
+            yield from _notes(item, result, labels, key, line) if labels else ()
 
     def _result_of(self, text: str | None) -> ItemResult:
         assert self.store
@@ -102,17 +100,14 @@ class JobResult:
         return ItemResult(kind, outcome.depth, bool(outcome.was_run), outcome.http_status in GONE_STATUSES)
 
 
-def _labeller(index: IndexFile) -> Callable[[bytes], int]:
-    return lambda line: index.label_of(parse_row(line) if index.match_field else {})
+def _namer(index: IndexFile) -> Callable[[bytes], str]:
+    return lambda line: index.name_in(parse_row(line)) if index.match_field else ''
 
 
-def _notes(item: Json, result: ItemResult, labels: list[int]) -> Iterator[RowsNote]:
-    if not labels:
-        return
-    name = name_at(item, 'url') or name_at(item, 'text') or ''
-    key = item_key(link_note(item, has_rows=True) if shares_url(item) else line_name(name, item))
-    name_key = item_key(name) if len(set(labels)) == 1 else None
+def _notes(item: Json, result: ItemResult, labels: list[int], name: int, line: int) -> list[tuple[Any, ...]]:
+    key = item_key(link_note(item, has_rows=True)) if shares_url(item) else line
     state = PARTIAL if result.kind in ('partial', 'missing') else WHOLE
-    request = item_to_json(item) if result.depth or is_next_page(item) else None
-    for label, same in itertools.groupby(labels):
-        yield RowsNote(label, len(list(same)), key, name_key, state, result.depth, request)
+    request = item_to_json(item) if result.depth or is_next_page(item) else 0
+    if labels.count(labels[0]) == len(labels):
+        return [(labels[0], len(labels), key, name, state, result.depth, request)]
+    return [(label, len([*same]), key, None, state, result.depth, request) for label, same in itertools.groupby(labels)]
