@@ -10,7 +10,7 @@ from contextlib import aclosing
 from ..apify_api.runs import Json
 from ..errors import JobError
 from ..given_list import Batches, Row
-from ..rows.index import ItemIndex
+from ..rows.index import ItemIndex, Match
 from ..rows.links import shares_url
 from ..rows.match_field import find_field
 from ..rows.names import line_name, name_at, names_in
@@ -80,21 +80,22 @@ class DoneItems:
         logger.info(f'Items that the field "{field}" of an earlier row names are left out.')
 
     def without_done(self, rows: list[Row]) -> list[Row]:
-        names = [name_at(row.item, self._key) for row in rows]
+        names = [name_at(row.item, self._key) or '' for row in rows]
         matches = self._index.find(names) if any(self._has_row) else [None] * len(rows)
         return [
             row
             for row, name, match in zip(rows, names, matches, strict=True)
-            if not self._is_done(row.item, name or '', has_row=bool(match and self._has_row[match.places[0]]))
+            if not self._is_done(row.item, name, match)
         ]
 
-    def _is_done(self, item: Json, name: str, *, has_row: bool) -> bool:
-        file = self._file
-        if is_further_request(item, file):
+    def _is_done(self, item: Json, name: str, match: Match | None) -> bool:
+        file, has_row = self._file, match is not None and self._has_row[match.places[0]] > 0
+        if shares_url(item) and is_further_request(item, file):
             return bool(file and file.has_note(link_note(item, has_rows=True)) and not file.has_lost(name))
         if not file:
             return has_row
-        is_done = file.has_finished(name, *[line_name(name, item)] if hash(name) in self._shared else ())
+        is_shared = hash(name) in self._shared
+        is_done = file.has_finished(name, line_name(name, item)) if is_shared else file.has_finished(name)
         if is_done and self._checks_left and not shares_url(item):
             self._checks_left -= 1
             self._has_skipped_crawled |= file.has_note(link_note(item, has_rows=True))

@@ -22,9 +22,7 @@ def row_note(request: Json) -> str:
 
 
 def is_further_request(item: Json, index: ResultIndex | None) -> bool:
-    """Return whether a crawl has found an item that shares its URL, so that rows with that URL say nothing of it."""
-    if not shares_url(item):
-        return False
+    """Return whether a crawl has found an item that shares its URL. Then rows with that URL say nothing of it."""
     return is_next_page(item) or bool(index and index.is_open(link_note(item, has_rows=True)))
 
 

@@ -4,6 +4,7 @@ A row's *label* is a digest of its value in the field that names items. Counting
 removed. The index is worked on as a private copy, which replaces the file in one step.
 """
 
+import bisect
 import itertools
 import json
 import time
@@ -17,6 +18,7 @@ from ..apify_api.runs import Json
 from ..errors import JobError
 from ..job_folder import file_digest
 from ..rows.names import has_fields, is_error_row
+from ..scratch import execute_for
 from ..setting_names import setting
 from ..text import short_path
 from .done_links import link_note, row_note
@@ -26,11 +28,16 @@ from .index_format import COLUMNS, NO_LABEL, PARTIAL, SUFFIX, WHOLE, LinkNote, R
 
 SORTED_KEYS_MAX = 100_000
 """Keys go in fastest in their order, and so many are sorted at a time."""
+_CHANGED = """
+INSERT INTO changed SELECT label, sum(count) AS noted, count(at) AS total, max(is_good), min(at) FROM (
+    SELECT label, count, NULL AS is_good, NULL AS at FROM rows UNION ALL SELECT label, NULL, is_good, rowid FROM found
+) GROUP BY label HAVING noted IS NOT total OR NOT max(is_good)
+"""
 _DEFICITS = f"""
 CREATE TEMP TABLE deficits AS
-SELECT label, sum(count) - ifnull(total, 0) AS rows, label = {NO_LABEL} OR min(name) IS NOT max(name)
+SELECT label, sum(count) - total AS rows, label = {NO_LABEL} OR min(name) IS NOT max(name)
     OR count(name) < count(*) AS is_shared
-FROM rows LEFT JOIN found USING (label) GROUP BY label HAVING rows > 0 OR NOT max(good)
+FROM rows CROSS JOIN changed USING (label) GROUP BY label HAVING rows > 0 OR NOT is_good
 """  # noqa: S608
 """The labels of which the file has too few rows, or none that counts. A shared one is no single item's."""
 
@@ -50,6 +57,8 @@ class IndexFile:
         self.match_field: str | None = None
         self.rows_gone = 0
         self._digest, self._has_counts, self._has_lost = '', True, False
+        self._finished: array[int] | None = None
+        """The keys in the table `finished`, in order. Looking each up on disk takes four times as long."""
         try:
             self.db = open_copy(self._path, self._copy, keeps_old=adds and export.has_content(result))
         except BaseException:
@@ -68,8 +77,8 @@ class IndexFile:
 
     def has_finished(self, name: str, *notes: str) -> bool:
         key = item_key(name)
-        keys = [~key, *map(item_key, notes)] if notes else [key]
-        return any(self._has('finished WHERE item = ?', each) for each in keys) and not self._is_lost(key)
+        is_known = self._has_key(~key) or any(map(self.has_note, notes)) if notes else self._has_key(key)
+        return is_known and not self._is_lost(key)
 
     def has_lost(self, name: str) -> bool:
         return self._is_lost(item_key(name))
@@ -78,7 +87,7 @@ class IndexFile:
         return self._has('open_links WHERE item = ?', item_key(note))
 
     def has_note(self, note: str) -> bool:
-        return self._has('finished WHERE item = ?', item_key(note))
+        return self._has_key(item_key(note))
 
     def open_links(self) -> Iterator[tuple[Json, int]]:
         lost = f'SELECT request, depth FROM rows WHERE state != {WHOLE} AND request NOT NULL'  # noqa: S608
@@ -93,7 +102,10 @@ class IndexFile:
         return (row for row in export.read_rows(self._result) if not labels or self.label_of(row) not in labels)
 
     def label_of(self, row: Json) -> int:
-        return item_key(self._name_in(row))
+        return item_key(self.name_in(row))
+
+    def name_in(self, row: Json) -> str:
+        return text_at(row, self.match_field, self._item_field) if self.match_field else ''
 
     def rows_written_by(self, job: str, before_format_3: int) -> int:
         """Return how many rows a job had at its last write that the file has."""
@@ -110,8 +122,11 @@ class IndexFile:
     def _is_lost(self, key: int) -> bool:
         return self._has_lost and self._has('lost WHERE name = ?', key)
 
-    def _name_in(self, row: Json) -> str:
-        return text_at(row, self.match_field, self._item_field) if self.match_field else ''
+    def _has_key(self, key: int) -> bool:
+        if (keys := self._finished) is None:
+            rows = self.db.execute('SELECT item FROM finished ORDER BY item')
+            keys = self._finished = array('q', itertools.chain.from_iterable(rows))
+        return (at := bisect.bisect(keys, key)) > 0 and keys[at - 1] == key
 
     # Comparing it with the file
 
@@ -138,6 +153,7 @@ class IndexFile:
         """Undo the later writes, and return whether there were any."""
         if not self._has('writes WHERE id > ?', write):
             return False
+        self._finished = None
         for table in ('finished', *COLUMNS):
             self.db.execute(f'DELETE FROM {table} WHERE write > ?', [write])  # noqa: S608
         for table, columns in COLUMNS.items():
@@ -161,22 +177,13 @@ class IndexFile:
         self._has_counts = True
 
     def _count_rows(self) -> None:
-        query = """
-            INSERT INTO found VALUES (?, 1, ?, ?, ?)
-            ON CONFLICT DO UPDATE SET total = total + 1, good = good + excluded.good
-        """
-        self.db.execute('DELETE FROM found')
-        rows = (
-            (
-                item_key(name := self._name_in(row)),
-                not is_error_row(row) and has_fields(row, self._required),
-                at,
-                name.encode(errors='replace'),
-            )
-            for at, row in enumerate(export.read_rows(self._result))
-        )
-        while part := sorted(itertools.islice(rows, SORTED_KEYS_MAX // 5)):
-            self.db.executemany(query, part)
+        def found(row: Json) -> tuple[int, int, bytearray]:
+            is_good = not is_error_row(row) and has_fields(row, self._required)
+            return item_key(name := self.name_in(row)), 1 if is_good else 0, bytearray(name, 'utf-8', 'replace')
+
+        self.db.executescript('DELETE FROM found; DELETE FROM changed')
+        execute_for(self.db, 'INSERT INTO found VALUES {}', map(found, export.read_rows(self._result)))
+        self.db.execute(_CHANGED)
 
     def _adopt_rows(self, finished_before: int | None) -> None:
         """Take in the rows that the index does not know. Each finishes the item that it names exactly.
@@ -193,7 +200,7 @@ class IndexFile:
         self, finished_before: int | None, keys: 'array[int]', *, was_indexed: bool
     ) -> Iterator[RowsNote]:
         """Yield a note for each label that has none, and add the keys of the items that they finish."""
-        query = 'SELECT label, total, first, text FROM found WHERE label NOT IN (SELECT label FROM rows)'
+        query = 'SELECT c.label, total, first - 1, text FROM changed c JOIN found f ON f.rowid = first AND noted ISNULL'
         for label, total, first, text in self.db.execute(query):
             request = {'url': text.decode()}
             if label == NO_LABEL:
@@ -201,7 +208,7 @@ class IndexFile:
                 continue
             if finished_before is None or first < finished_before:
                 keys.extend((label, ~label, item_key(row_note(request))))  # `~label` stands for all lines of a URL.
-            elif not self._has('finished WHERE item = ?', label):
+            elif not self._has_key(label):
                 name = None if self.match_field == 'input' else label  # A function's item is never there in part.
                 yield RowsNote(label, total, name, name, PARTIAL if name else WHOLE, 0, None)
                 continue
@@ -232,7 +239,7 @@ class IndexFile:
     def begin_write(self, job: str, job_rows: int) -> int:
         write = self._note_write(job, '', job_rows)
         if self.needs_field:  # The next job must look at the file's rows so far again.
-            query = 'UPDATE writes SET rows_gone = NULL, unexplained_rows = (SELECT sum(total) FROM found) WHERE id = ?'
+            query = 'UPDATE writes SET rows_gone = NULL, unexplained_rows = (SELECT count(*) FROM found) WHERE id = ?'
             self.db.execute(query, [write])
         return write
 
@@ -241,10 +248,11 @@ class IndexFile:
         return self.db.execute('INSERT INTO writes VALUES (NULL, ?, ?, ?, ?, 0, ?, ?)', values).lastrowid or 0
 
     def add_rows(self, notes: Iterable[tuple[object, ...]], write: int) -> None:
-        self.db.executemany(f'INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?, nullif(?, 0), {write})', notes)  # noqa: S608
+        columns = f'column1, column2, column3, column4, column5, column6, nullif(column7, 0), {write}'
+        execute_for(self.db, f'INSERT INTO rows SELECT {columns} FROM (VALUES {{}})', notes)  # noqa: S608
 
     def _add_finished(self, keys: Iterable[int], write: int) -> None:
-        keys = iter(keys)
+        keys, self._finished = iter(keys), None
         while part := sorted(itertools.islice(keys, SORTED_KEYS_MAX)):
             self.db.execute(
                 'INSERT OR IGNORE INTO finished SELECT value, ? FROM json_each(?)', [write, json.dumps(part)]

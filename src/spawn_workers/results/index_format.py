@@ -15,12 +15,13 @@ FORMAT_VERSION = 3
 SUFFIX = '.spawn-workers'
 WHOLE, SHORT, PARTIAL = range(3)
 """An item has all its rows, has lost some to an edit, or never had them all."""
+_DIGEST = hashlib.blake2b(digest_size=8)
 
 
 def item_key(name: str) -> int:
     """Return a digest of an item's URL or text, which is all that the index keeps of an entry of the list."""
-    digest = hashlib.blake2b(name.strip().encode(errors='surrogatepass'), digest_size=8).digest()
-    return int.from_bytes(digest, signed=True)
+    (digest := _DIGEST.copy()).update(name.strip().encode('utf-8', 'surrogatepass'))
+    return int.from_bytes(digest.digest(), signed=True)
 
 
 NO_LABEL = item_key('')
@@ -49,7 +50,9 @@ END;
 """
 _TEMPORARY_TABLES = """
 CREATE TEMP TABLE lost (name INTEGER PRIMARY KEY);
-CREATE TEMP TABLE found (label INTEGER PRIMARY KEY, total INT, good INT, first INT, text TEXT);
+CREATE TEMP TABLE found (label INT, is_good INT, text BLOB);  -- The file's rows, in order.
+-- The labels of which the file has another number of rows than the index, or none that counts.
+CREATE TEMP TABLE changed (label INTEGER PRIMARY KEY, noted INT, total INT, is_good INT, first INT);
 """
 
 LinkNote = tuple[int, int, bool, bytes | None]

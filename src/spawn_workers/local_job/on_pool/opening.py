@@ -102,9 +102,6 @@ async def add_list(
     if done:
         await done.load(None, partial(read_given_list, files, settings, lambda _: None))
     seen = Deduplicator() if settings.deduplicate else None
-    host: Callable[[Row], str] = (
-        (lambda _: '') if settings.plain_items else lambda row: host_of(str(row.item.get('url')))
-    )
     async for batch in read_given_list(files, settings, logger.info):
         rows = [row for row in batch if isinstance(row, Row)]
         for skipped in batch if len(rows) < len(batch) else ():
@@ -117,12 +114,18 @@ async def add_list(
             left_out |= {row.number: 'done_earlier' for row in first if row.number not in to_run}
         store.facts.needs_context = store.facts.needs_context or first_request(rows)
         rows = list(map(_numbered, rows)) if is_numbered else rows
-        store.add([(row.body, host(row), row.line, left_out.get(row.number, 'waiting'), 0, None) for row in rows])
+        store.add([_entry(row, left_out.get(row.number), is_plain=settings.plain_items) for row in rows])
     if done:
         done.note_in(store.facts)
     if seen:
         logger.info(f'Dropped {store.facts.count("duplicate"):,} duplicates.')
     _check_size(store, settings)
+
+
+def _entry(row: Row, left_out: str | None, *, is_plain: bool) -> tuple[object, ...]:
+    """Return the fields of a `NewItem`. What is left out gets no host, so that no count by host has to read it."""
+    host = '' if left_out or is_plain else host_of(str(row.item.get('url')))
+    return row.body, host, row.line, left_out or 'waiting', 0, None
 
 
 def _numbered(row: Row) -> Row:
