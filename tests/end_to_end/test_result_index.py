@@ -12,6 +12,7 @@ from support.results import job_folder, rows_in, said
 from support.waiting import wait_until
 
 from spawn_workers.results.formats.export import read_rows
+from spawn_workers.results.index_format import item_key
 
 HOME = 'https://shop.test'
 THREE_ROWS = "def f(url): note(url); return [{'k': k, 'at': time.time()} for k in range(3)]"
@@ -47,6 +48,15 @@ def edit(tmp_path):
 
 def values(folder, field, name='out.jsonl'):
     return [row[field] for row in read_rows(folder / name)]
+
+
+def downgrade(folder, version, statements):
+    with closing(sqlite3.connect(folder / 'out.jsonl.spawn-workers')) as index:
+        index.executescript(f"""
+            DROP TABLE rows; DROP TABLE past_rows; DROP TABLE past_open_links;
+            ALTER TABLE writes DROP job_rows; ALTER TABLE writes DROP rows_gone;
+            {statements} PRAGMA user_version = {version}
+        """)
 
 
 @pytest.mark.parametrize('own_input', ['url', f"'{HOME}/app#/c'", "url + '+'"])
@@ -128,12 +138,7 @@ def test_a_file_whose_naming_field_is_gone_is_refused_until_that_is_named(night,
 def test_an_older_index_is_migrated_and_then_notices_a_lost_row(version, night, edit, tmp_path):
     code = TREE.replace("return {'n': n}", "return None if n == 6 else {'n': n}")
     night(code, '0')
-    with closing(sqlite3.connect(tmp_path / 'out.jsonl.spawn-workers')) as index:
-        index.executescript(f"""
-            DROP TABLE rows; DROP TABLE past_rows; DROP TABLE past_open_links;
-            ALTER TABLE writes DROP job_rows; ALTER TABLE writes DROP rows_gone;
-            {'DROP TABLE open_links;' * (version == 1)} PRAGMA user_version = {version}
-        """)
+    downgrade(tmp_path, version, 'DROP TABLE open_links;' * (version == 1))
     assert night(code, '01')[1] == []
     edit(lambda rows: [row for row in rows if row['n'] != 3])
     assert night(code, '0')[1] == ['3']
@@ -205,6 +210,54 @@ def test_a_backup_knows_its_own_lines_after_their_url_was_renewed(cli, edit, tmp
     (tmp_path / 'out.jsonl').write_bytes(backup)
     run('ABC')
     assert values(tmp_path, 'sku') == ['A', 'B', 'C']
+
+
+@pytest.mark.parametrize(
+    'worker',
+    [
+        ('--worker', 'w.py:f'),
+        ('--command', 'sed \'s/.*/{"input": "&"}/\'', '--batch-size', 1),
+    ],
+)
+def test_a_file_that_still_lacks_rows_of_a_shared_url_is_not_complete(worker, cli, edit, tmp_path):
+    def run(skus):
+        (tmp_path / 'list.csv').write_text('\n'.join(['url,sku', *(f'{HOME}/a,{sku}' for sku in skus)]))
+        shutil.rmtree(tmp_path / 'storage', ignore_errors=True)
+        flags = '--urls', 'list.csv', '--out', 'out.jsonl', '--skip-done', '--attach-item-as', 'item'
+        printed = cli('run', *worker, *flags).stdout
+        summary = json.loads((job_folder(tmp_path) / 'SUMMARY.json').read_text())
+        return (
+            printed.split(':')[0].strip(),
+            'Lacking' in printed,
+            summary['isComplete'],
+            len(values(tmp_path, 'input')),
+        )
+
+    function_job(tmp_path, 'def f(url, context): return {}', ['a'])
+    run('ABC')
+    edit(lambda rows: rows[1:])
+    assert run('AC') == ('Not fully checked', True, None, 2)
+    if '--worker' in worker:
+        assert 'is not fully checked' in (job_folder(tmp_path) / 'REPORT.html').read_text()
+    assert run('ABC') == ('Complete', False, True, 3)
+    assert [item['userData']['sku'] for item in values(tmp_path, 'item')] == list('ABC')
+
+
+@pytest.mark.parametrize('index', ['present', 'older', 'none'])
+def test_a_new_payload_for_a_known_url_is_a_new_item_if_the_index_can_tell(index, cli, tmp_path):
+    def run(payloads):
+        (tmp_path / 'list.csv').write_text('\n'.join(['url,method,payload', *(f'{HOME}/a,POST,{p}' for p in payloads)]))
+        cli('run', '--worker', 'w.py:f', '--urls', 'list.csv', '--out', 'out.jsonl', '--skip-done')
+        return ''.join(values(tmp_path, 'p'))
+
+    function_job(tmp_path, "def f(url, context): note(url); return {'p': context.request.payload}", ['a'])
+    run('AB')
+    if index == 'none':
+        (tmp_path / 'out.jsonl.spawn-workers').unlink()
+    elif index == 'older':  # That knew a request only by its URL.
+        downgrade(tmp_path, 2, f'DELETE FROM finished WHERE item != {item_key(f"{HOME}/a")};')
+    assert [run('ABC'), run('D'), run('ABCD')] == (['ABC', 'ABCD', 'ABCD'] if index == 'present' else ['AB'] * 3)
+    assert len(called(tmp_path)) == (4 if index == 'present' else 2)
 
 
 @pytest.mark.parametrize('is_deleted', [True, False])

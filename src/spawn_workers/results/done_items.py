@@ -11,13 +11,13 @@ from ..apify_api.runs import Json
 from ..errors import JobError
 from ..given_list import Batches, Row
 from ..rows.index import ItemIndex, Match
-from ..rows.links import shares_url
+from ..rows.links import is_next_page, shares_url
 from ..rows.match_field import find_field
 from ..rows.names import line_name, name_at, names_in
 from ..setting_names import setting
 from ..settings import Settings
 from ..store.records import Facts
-from .done_links import is_further_request, link_note
+from .done_links import link_note, row_note
 from .earlier_result import EarlierResult
 
 _USUAL_FIELDS = {
@@ -90,13 +90,16 @@ class DoneItems:
 
     def _is_done(self, item: Json, name: str, match: Match | None) -> bool:
         file, has_row = self._file, match is not None and self._has_row[match.places[0]] > 0
-        if shares_url(item) and is_further_request(item, file):
-            return bool(file and file.has_note(link_note(item, has_rows=True)) and not file.has_lost(name))
         if not file:
-            return has_row
+            return has_row and not is_next_page(item)
+        note = link_note(item, has_rows=True) if shares_url(item) else ''
+        if note and (is_next_page(item) or file.is_open(note)):  # A crawl found it, so rows of its URL say nothing.
+            return file.has_note(note) and not file.has_lost(name)
         is_shared = hash(name) in self._shared
         is_done = file.has_finished(name, line_name(name, item)) if is_shared else file.has_finished(name)
-        if is_done and self._checks_left and not shares_url(item):
+        if is_done and note:  # Another payload makes another item, unless only a row tells of the URL.
+            is_done = file.has_note(note) or file.has_note(row_note({'url': name}))
+        elif is_done and self._checks_left:
             self._checks_left -= 1
             self._has_skipped_crawled |= file.has_note(link_note(item, has_rows=True))
         return is_done or has_row

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ..apify_api.runs import Json
 from ..environment import ResultIndex
-from ..rows.links import is_next_page, shares_url
+from ..rows.links import shares_url
 from ..rows.names import name_at
 from ..sources import Deduplicator
 from ..sources.deduplication import unique_key
@@ -19,11 +19,6 @@ def link_note(request: Json, *, has_rows: bool) -> str:
 def row_note(request: Json) -> str:
     """Return the same for a page that only a row of the file tells of."""
     return f'#named {unique_key(request)}'
-
-
-def is_further_request(item: Json, index: ResultIndex | None) -> bool:
-    """Return whether a crawl has found an item that shares its URL. Then rows with that URL say nothing of it."""
-    return is_next_page(item) or bool(index and index.is_open(link_note(item, has_rows=True)))
 
 
 def open_links(index: ResultIndex, text_field: str | None, max_depth: int | None) -> Iterator[tuple[Json, int]]:

@@ -51,7 +51,7 @@ class IndexFile:
 
     def __init__(self, result: Path, item_field: str | None, required: Sequence[str], *, adds: bool) -> None:
         self._result, self._path = result, result.with_name(result.name + SUFFIX)
-        self._item_field, self._required = item_field, required
+        self.item_field, self._required = item_field, required
         self._folder = TemporaryDirectory()
         self._copy = Path(self._folder.name, 'index')
         self.match_field: str | None = None
@@ -105,7 +105,7 @@ class IndexFile:
         return item_key(self.name_in(row))
 
     def name_in(self, row: Json) -> str:
-        return text_at(row, self.match_field, self._item_field) if self.match_field else ''
+        return text_at(row, self.match_field, self.item_field) if self.match_field else ''
 
     def rows_written_by(self, job: str, before_format_3: int) -> int:
         """Return how many rows a job had at its last write that the file has."""
@@ -207,11 +207,12 @@ class IndexFile:
                 yield from () if self._has_counts else [RowsNote(label, total, None, None, WHOLE, 0, None)]
                 continue
             if finished_before is None or first < finished_before:
-                keys.extend((label, ~label, item_key(row_note(request))))  # `~label` stands for all lines of a URL.
+                keys.extend((label, ~label))  # `~label` stands for all lines of a URL.
             elif not self._has_key(label):
                 name = None if self.match_field == 'input' else label  # A function's item is never there in part.
                 yield RowsNote(label, total, name, name, PARTIAL if name else WHOLE, 0, None)
                 continue
+            keys.append(item_key(row_note(request)))
             is_page = was_indexed and not self._has_counts and self.has_note(link_note(request, has_rows=True))
             yield RowsNote(label, total, label, label, WHOLE, is_page, item_to_json(request) if is_page else None)
 

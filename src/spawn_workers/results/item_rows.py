@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
+from ..apify_api.bodies import item_to_json, parse_object
 from ..rows.index import ItemIndex
 from ..rows.names import name_at
 from ..scratch import ScratchDatabase, execute_for
@@ -19,8 +20,8 @@ BATCH_ROWS = 2000
 class RowsByItem:
     """The pool knows where each item's rows lie. Other rows are tied to items by the field that names them."""
 
-    def __init__(self, store: StoreReader | None, path: Path, match_field: str | None) -> None:
-        self._store = store
+    def __init__(self, store: StoreReader | None, path: Path, match_field: str | None, item_field: str = '') -> None:
+        self._store, self._item_field = store, item_field
         self._file = path.open('rb')
         self._places: ScratchDatabase | None = None
         if not (store and store.has_row_places()):
@@ -48,16 +49,23 @@ class RowsByItem:
         return os.pread(self._file.fileno(), size, at).rstrip(b'\n') + b'\n'
 
     def _match(self, field: str | None) -> Iterator[tuple[int | None, int, int, int]]:
-        index, ids = ItemIndex(), array('q')
+        index, ids, digests = ItemIndex(), array('q'), array('q')
         if self._store and field:
-            with closing(self._store.items_with_possible_rows()) as items:
-                while batch := items.fetchmany(BATCH_ROWS):
-                    index.add([self._store.name_in(request) for _, request in batch])
+            with closing(self._store.items_with_possible_rows()) as found:
+                while batch := found.fetchmany(BATCH_ROWS):
+                    items = [parse_object(request) for _, request in batch]
+                    index.add([name_at(item, self._store.facts.name_field) for item in items])
                     ids.extend(id_ for id_, _ in batch)
+                    digests.extend(map(hash, map(item_to_json, items if self._item_field else ())))
         at, numbers = 0, itertools.count()
         while lines := list(itertools.islice(self._file, BATCH_ROWS)):
             names = [name_at(parse_row(line), field) if ids and field and line.strip() else None for line in lines]
-            for line, match in zip(lines, index.find(names), strict=True):
+            namesakes: dict[str | None, dict[int, int]] = {}
+            for line, name, match in zip(lines, names, index.find(names), strict=True):
+                id_ = ids[match.places[0]] if match else None
+                if match and len(match.places) > 1 and self._item_field:  # The attached item tells which one it is.
+                    namesakes[name] = namesakes.get(name) or {digests[each]: ids[each] for each in match.places[::-1]}
+                    id_ = namesakes[name].get(hash(item_to_json(parse_row(line).get(self._item_field))), id_)
                 if line.strip():
-                    yield ids[match.places[0]] if match else None, at, len(line), next(numbers)
+                    yield id_, at, len(line), next(numbers)
                 at += len(line)

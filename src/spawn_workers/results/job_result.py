@@ -62,7 +62,8 @@ class JobResult:
 
     def write_in_order(self, file: BinaryIO, index: IndexFile, first_without_item: int) -> Iterator[tuple[Any, ...]]:
         """Write the rows as JSON Lines, and yield the fields of a `RowsNote` for each stretch of them."""
-        with closing(RowsByItem(self.store, self.path, self.naming_field or index.match_field)) as rows:
+        match_field = self.naming_field or index.match_field
+        with closing(RowsByItem(self.store, self.path, match_field, index.item_field or '')) as rows:
             yield from self._items(file, rows, index) if self.store else ()
             for name, same in itertools.groupby(rows.without_item(first_without_item), _namer(index)):
                 yield RowsNote(item_key(name), sum(bool(file.write(line)) for line in same), None, None, WHOLE, 0, None)

@@ -15,6 +15,7 @@ from filelock import AsyncFileLock, Timeout
 
 from ..errors import JobError
 from ..job_folder import JobFolder, StateFile, file_digest
+from ..reports.records import Summary
 from ..setting_names import setting
 from ..text import short_path
 from ..waiting import unless_stopped
@@ -62,6 +63,13 @@ class WriteOutcome:
     """Rows of items that were run again have taken the place of their old ones."""
     replaced: Path | None
     """A copy of what the file held before."""
+
+    def amend(self, summary: Summary) -> Summary:
+        """Take back a job's claim to be complete, if the file still lacks rows of URLs that the job has run again."""
+        if not (self.still_short and summary.is_complete):
+            return summary
+        message = f'Not fully checked: {summary.message.partition(": ")[2]} The result file still lacks rows.'
+        return summary.model_copy(update={'is_complete': None, 'message': message})
 
     def remarks(self) -> Iterator[tuple[str, str]]:
         """Yield what the user must know of how the file differs from the job's rows, each with a label."""

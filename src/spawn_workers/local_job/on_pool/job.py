@@ -103,6 +103,8 @@ async def _run(job: PreparedJob, view: JobView, steps: NextSteps) -> EndedJob:
         summary, written = await reporter.publish(is_final=True), None
         if job.out and job.index and is_worth_writing(summary, adds=job.out.adds):
             written = job.out.write(folder, job_result(reader, results, summary), job.index)
+            if written.still_short:
+                summary = await reporter.publish(is_final=True, amend=written.amend)
     stored_in = list(folder.path.glob(FILES))
     return EndedJob(Result(summary, folder.path, results), True, steps, stored_in, written)  # noqa: FBT003
 

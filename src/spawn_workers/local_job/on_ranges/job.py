@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, closing
 from dataclasses import replace
 from pathlib import Path
 
+from ...apify_api.bodies import JSON, to_json
 from ...apify_api.client import Api
 from ...environment import JobEnvironment, WorkerFacts
 from ...main import run_job
@@ -74,6 +75,9 @@ async def _run(job: PreparedJob, connection: Connection, view: JobView) -> Ended
             view.feed.close(rows := await _own_rows(job, api, writer.results, output, summary))
             if job.out and job.index and is_worth_writing(summary, adds=job.out.adds):
                 written = job.out.write(folder, job_result(store, rows, summary), job.index)
+                if written.still_short:
+                    summary = written.amend(summary)
+                    await view.put_record('SUMMARY', to_json(summary.as_json()), JSON)
     return EndedJob(Result(summary, folder.path, rows), bool(job.worker), steps, connection.stored_in(), written)
 
 
