@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import logging
 from collections.abc import AsyncIterator, Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .apify_api.bodies import item_to_json
 from .apify_api.runs import Json
@@ -14,6 +14,7 @@ from .runner.messages import request_part
 from .setting_names import setting
 from .settings import Settings
 from .sources import RecordReader, Request, SkippedRow, read_inline, read_link
+from .sources.options import ReadSettings
 from .waiting import DaemonThreads
 
 SAMPLE_ROWS = 200
@@ -42,13 +43,21 @@ Batches = AsyncIterator[list[Row | SkippedRow]]
 
 def read_given_list(files: UserFiles, settings: Settings, notify: Callable[[str], None]) -> Batches:
     """Read a list that is not a dataset of the API."""
-    options: dict[str, Any] = {'url_column': settings.url_column, 'plain': settings.plain_items, 'notify': notify}
-    if files.local_list:
-        return _batches(files.local_list(), has_lines=bool(settings.input_file))
+    entries = files.local_list() if files.local_list else read_input(settings, files.link_headers, notify)
+    return _batches(entries, has_lines=bool(settings.input_file))
+
+
+def read_input(
+    settings: Settings, link_headers: Callable[[str], dict[str, str]], notify: Callable[[str], None]
+) -> Iterator[Entry]:
+    """Read the link or the entries that the input itself has."""
     if link := settings.input_file:
-        entries = read_link(link, headers=files.link_headers(link), encoding=settings.encoding, **options)
-        return _batches(entries, has_lines=True)
-    return _batches(read_inline(settings.input_urls or [], encoding=settings.encoding, **options), has_lines=False)
+        return read_link(link, headers=link_headers(link), **read_settings(settings, notify))
+    return read_inline(settings.input_urls or [], **read_settings(settings, notify))
+
+
+def read_settings(given: Settings, notify: Callable[[str], None]) -> ReadSettings:
+    return {'url_column': given.url_column, 'plain': given.plain_items, 'encoding': given.encoding, 'notify': notify}
 
 
 def first_request(rows: list[Row]) -> str:
@@ -72,9 +81,7 @@ def record_reader(sample: list[Json], settings: Settings) -> RecordReader | None
     lacks_urls = settings.items_field and not any('url' in row for row in sample)
     if not (sample and (settings.url_column or settings.plain_items or lacks_urls)):
         return None
-    return RecordReader(
-        sample, source='the dataset', url_column=settings.url_column, plain=settings.plain_items, notify=logger.info
-    )
+    return RecordReader(sample, source='the dataset', **read_settings(settings, logger.info))
 
 
 async def _batches(entries: Iterator[Entry], *, has_lines: bool) -> Batches:

@@ -1,23 +1,22 @@
 """Finds and reads a job's list on this machine: files, several links, or a dataset of `apify run`."""
 
 import filecmp
-import functools
 import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from ..apify_api.runs import Json
 from ..errors import JobError
-from ..given_list import Entry
+from ..given_list import Entry, read_input, read_settings
 from ..job_folder import MISSING_ITEM_FILES, JobFolder, file_digest
 from ..results.formats import json_rows
 from ..setting_names import setting
 from ..settings import Settings
-from ..sources import Item, SkippedRow, check_size, read_inline, read_link, read_path
+from ..sources import Item, SkippedRow, check_size, read_link, read_path
 from ..sources.rows import ERROR_FIELD
 from . import apify_storage as storage
 from .arguments import JobArguments
@@ -83,13 +82,8 @@ def list_reader(
     """Return a function that reads the list on this machine, whatever its kind. A dataset of the API has none."""
     if local_list:
         return local_list.read
-    notify = functools.cache(logger.info)  # A list may be read twice.
-    options: dict[str, Any] = {'url_column': settings.url_column, 'plain': settings.plain_items, 'notify': notify}
-    if link := settings.input_file:
-        return lambda: read_link(link, headers=link_headers(link), encoding=settings.encoding, **options)
-    if urls := settings.input_urls:
-        return lambda: read_inline(urls, encoding=settings.encoding, **options)
-    return None
+    notify = cache(logger.info)  # A list may be read twice.
+    return partial(read_input, settings, link_headers, notify) if settings.input_file or settings.input_urls else None
 
 
 def first_items(read: Callable[[], Iterator[Entry]] | None, limit: int | None) -> Callable[[], Iterator[Entry]] | None:
@@ -126,13 +120,10 @@ def _file(name: str, cwd: Path) -> Path:
 
 
 def _read(part: Path | str, settings: Settings, link_headers: Callable[[str], dict[str, str]]) -> Iterator[Entry]:
-    column, plain, encoding = settings.url_column, settings.plain_items, settings.encoding
+    options = read_settings(settings, logger.info)
     if isinstance(part, str):
-        headers = link_headers(part)
-        return read_link(part, url_column=column, plain=plain, encoding=encoding, notify=logger.info, headers=headers)
-    if _is_in_job_folder(part):
-        return _read_items(part)
-    return read_path(part, url_column=column, plain=plain, encoding=encoding, notify=logger.info)
+        return read_link(part, headers=link_headers(part), **options)
+    return _read_items(part) if _is_in_job_folder(part) else read_path(part, **options)
 
 
 def _is_in_job_folder(path: Path) -> bool:
