@@ -6,7 +6,6 @@ removed. The index is worked on as a private copy, which replaces the file in on
 
 import bisect
 import itertools
-import json
 import time
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
@@ -255,9 +254,7 @@ class IndexFile:
     def _add_finished(self, keys: Iterable[int], write: int) -> None:
         keys, self._finished = iter(keys), None
         while part := sorted(itertools.islice(keys, SORTED_KEYS_MAX)):
-            self.db.execute(
-                'INSERT OR IGNORE INTO finished SELECT value, ? FROM json_each(?)', [write, json.dumps(part)]
-            )
+            execute_for(self.db, 'INSERT OR IGNORE INTO finished VALUES {}', zip(part, itertools.repeat(write)))
 
     def end_write(self, write: int, draft: Path, finished: Iterable[int], links: Iterable[LinkNote]) -> str:
         """Publish the index for the result that `draft` is about to become, and return that one's digest."""
