@@ -57,7 +57,7 @@ class IndexFile:
         self.rows_gone = 0
         self._digest, self._has_counts, self._has_lost = '', True, False
         self._finished: array[int] | None = None
-        """The keys in the table `finished`, in order. Looking each up on disk takes four times as long."""
+        """The keys in the table `finished`, in order. A query for each would take several times as long."""
         try:
             self.db = open_copy(self._path, self._copy, keeps_old=adds and export.has_content(result))
         except BaseException:

@@ -174,7 +174,7 @@ class OutFile:
         with rows.open('wb', buffering=1 << 18) as file:
             index.add_rows(result.write_in_order(file, index, first), write)
         merged = Merge(result.count, 0, None)
-        if self.adds and has_old:
+        if self.adds and has_old and result.count:
             merged = merge(index, write, self.path, rows, UniqueBy(self.unique_by, self.required, self.item_field))
         changes = export.write_draft(draft, self.path, RowsToWrite(rows, self.item_field, merged.drops), add=self.adds)
         kept_as = last.kept_as
