@@ -1,7 +1,7 @@
 """Collects what a job has finished and which links it has left open, for the index beside its result file."""
 
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from ..apify_api.bodies import item_to_json
@@ -29,7 +29,6 @@ class FinishedItems:
     """Keeps a key for each finished item. Where the list has a name twice, it is finished only if both items are."""
 
     def __init__(self) -> None:
-        self.keys: Sequence[int] = ()
         self._finished, self._missing, self._partial = array('q'), set[int](), set[int]()
         self._names = array('q')
         """For each key in `_finished`, the key of its item's bare name."""
@@ -57,13 +56,10 @@ class FinishedItems:
             self._finished.fromlist(keys)
             self._names.fromlist([keys[0]] * len(keys))
 
-    def close(self) -> None:
-        """Work out `keys`, once every item has been added."""
-        if not (self._missing or self._partial):
-            self.keys = self._finished
-            return
+    def keys(self) -> Iterator[int]:
+        """Yield the keys of what is finished, once every item has been added."""
         pairs = zip(self._finished, self._names, strict=True)
-        self.keys = array('q', (key for key, name in pairs if key not in self._missing and name not in self._partial))
+        return (key for key, name in pairs if key not in self._missing and name not in self._partial)
 
     def links(self) -> Iterator[LinkNote]:
         """Yield a note for each link that the job has found."""

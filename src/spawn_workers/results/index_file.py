@@ -90,9 +90,7 @@ class IndexFile:
 
     def open_links(self) -> Iterator[tuple[Json, int]]:
         lost = f'SELECT request, depth FROM rows WHERE state != {WHOLE} AND request NOT NULL'  # noqa: S608
-        links = (
-            self.db.execute(each) for each in (lost, 'SELECT request, depth FROM open_links ORDER BY write, depth')
-        )
+        links = map(self.db.execute, (lost, 'SELECT request, depth FROM open_links ORDER BY write, depth'))
         return ((parse_object(request), depth) for request, depth in itertools.chain.from_iterable(links))
 
     def rows(self) -> Iterator[Json]:

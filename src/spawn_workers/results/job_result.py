@@ -67,7 +67,6 @@ class JobResult:
             yield from self._items(file, rows, index) if self.store else ()
             for name, same in itertools.groupby(rows.without_item(first_without_item), _namer(index)):
                 yield RowsNote(item_key(name), sum(bool(file.write(line)) for line in same), None, None, WHOLE, 0, None)
-        self.finished.close()
 
     def _items(self, file: BinaryIO, rows: RowsByItem, index: IndexFile) -> Iterator[tuple[Any, ...]]:
         assert self.store

@@ -7,11 +7,7 @@ from pathlib import Path
 
 from ..apify_api import datasets
 from ..apify_api.client import Api
-from ..job_folder import (
-    HELD_ROWS,
-    RESULTS_WITH_OTHERS,
-    JobFolder,
-)
+from ..job_folder import HELD_ROWS, RESULTS_WITH_OTHERS, JobFolder
 from ..reports.records import Summary
 from ..store.files import REJECTED_ROWS, RESULTS
 from ..words import count_of

@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -103,11 +103,7 @@ def _repeat_finder(
         ]
         return None if found.count(None) == len(found) else hash(json.dumps(found, sort_keys=True))
 
-    def kept_rows() -> Iterator[Json]:
-        return (
-            row for row in export.read_rows(result) if has_fields(row, unique.required) and not (drops and drops(row))
-        )
-
+    kept = (row for row in export.read_rows(result) if has_fields(row, unique.required) and not (drops and drops(row)))
     with rows.open('rb') as file:
-        known = {values(parse_row(line)) for line in file}.intersection(map(values, kept_rows())) - {None}
+        known = {values(parse_row(line)) for line in file}.intersection(map(values, kept)) - {None}
     return lambda line: bool(known) and values(parse_row(line)) in known

@@ -22,6 +22,7 @@ from ..waiting import unless_stopped
 from ..words import count_of
 from .formats import export
 from .formats.json_rows import RowsToWrite
+from .formats.tables import Changes
 from .index_file import IndexFile
 from .job_result import JobResult
 from .merging import Merge, UniqueBy, merge
@@ -57,7 +58,7 @@ class WriteOutcome:
     """How many rows the file has gained, or None if it was written anew."""
     repeats: int
     """How many rows were not added, since the file had them."""
-    changes: export.Changes
+    changes: Changes
     still_short: int
     has_renewed: bool
     """Rows of items that were run again have taken the place of their old ones."""
@@ -181,23 +182,15 @@ class OutFile:
         if has_old and (merged.drops or not self.adds) and not is_ours:
             kept_as = _back_up(target, folder)
         try:
-            digest = index.end_write(write, draft, result.finished.keys, result.finished.links())
+            digest = index.end_write(write, draft, result.finished.keys(), result.finished.links())
         except OSError as error:
             raise JobError(f'Cannot write the index of {short_path(self.path)}: {error.strerror}.') from None
         exports.files[str(target)] = _Export(digest=digest, kept_as=kept_as, rows=rows_before)
         folder.write_state_file('exports', exports)
         draft.replace(target)
         left_out = max(0, merged.left_out - first)  # Its own earlier rows are no news.
-        replaced = folder.path / kept_as if kept_as else None
-        return WriteOutcome(
-            self.path,
-            merged.added if self.adds else None,
-            left_out,
-            changes,
-            merged.still_short,
-            bool(merged.drops),
-            replaced,
-        )
+        added, replaced = merged.added if self.adds else None, folder.path / kept_as if kept_as else None
+        return WriteOutcome(self.path, added, left_out, changes, merged.still_short, bool(merged.drops), replaced)
 
 
 def _back_up(path: Path, folder: JobFolder) -> str:

@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from ...apify_api.runs import Json
-from .changes import Changes
 from .json_rows import RowsToWrite
-from .tables import Table, as_row, cell_text, cell_texts
+from .tables import Changes, Table, as_row, cell_text, cell_texts
 
 CELL_CHARS_MAX = 2**25
 """The longest cell that is read, which is well over the size limit of a row."""

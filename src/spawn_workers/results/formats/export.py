@@ -14,8 +14,8 @@ from ...apify_api.runs import Json
 from ...errors import JobError
 from ...text import short_path
 from . import csv_rows, json_rows
-from .changes import Changes as Changes  # noqa: PLC0414 - callers get it from here
 from .json_rows import RowsToWrite, parse_row
+from .tables import Changes
 
 
 @dataclass(frozen=True)

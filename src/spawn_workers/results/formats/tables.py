@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...apify_api.runs import Json
 from ...rows.names import value_at
@@ -20,6 +20,15 @@ _BYTES_OF_A_CELL = 8
 """What a cell takes in memory even if it is empty."""
 _WHOLE_FLOAT = re.compile(r'-?[0-9]+\.0')
 _to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
+
+
+class Changes(NamedTuple):
+    """How a file's cells differ from the rows' values."""
+
+    escaped_cells: int = 0
+    """How many cells got an apostrophe, so that a spreadsheet does not take them for formulas."""
+    cut_cells: Sequence[str] = ()
+    """Each cell that was too long, as in `B17 (description)`."""
 
 
 class Table:

@@ -16,9 +16,8 @@ from xlsxwriter.exceptions import FileCreateError
 from xlsxwriter.utility import xl_rowcol_to_cell
 from xlsxwriter.worksheet import Worksheet
 
-from .changes import Changes
 from .json_rows import RowsToWrite
-from .tables import Table, as_row, cell_text
+from .tables import Changes, Table, as_row, cell_text
 from .xlsx_reading import NUMBER_MAX, records
 
 ROWS_MAX = 1_048_576
