@@ -13,6 +13,7 @@ from typing import BinaryIO
 
 from ..apify_api.bodies import parse_object
 from ..apify_api.redaction import redactor
+from ..apify_api.runs import Json
 from ..environment import UserFiles
 from ..errors import JobError
 from ..local_job.arguments import JobArguments
@@ -28,7 +29,6 @@ from ..reports.masking import mask_text
 from ..runner.errors import crash_error
 from ..runner.process import Inbox, WorkerProcess
 from ..runner.schema import ITEM_TIMEOUT_SECS, Options
-from ..settings import Settings
 from ..store.files import STORE
 from ..store.policy import Policy
 from ..store.records import Attempt, Item, Run
@@ -53,12 +53,14 @@ async def run_trial(arguments: JobArguments) -> int:
         if STANDARD_INPUT in arguments.lists:
             spool_standard_input(scratch / 'list')
         names = [str(scratch / 'list') if each == STANDARD_INPUT else each for each in arguments.lists]
-        headers = link_headers(settings)
+        headers = link_headers(settings.other_token)
         read = list_reader(find_list(names, settings, arguments, headers), settings, headers)
-        policy = Policy.of(settings, redactor(*secrets_of(settings)))
+        policy = Policy.of(settings, redactor(*secrets_of(settings.other_token)))
         with closing(Store.draft(scratch, new_facts(settings), policy)) as store:
             await add_list(store, UserFiles(local_list=first_items(read, limit)), settings, None)
-            with closing(_Trial(store, worker.runner, settings, reads_list=STANDARD_INPUT in arguments.lists)) as trial:
+            with closing(
+                _Trial(store, worker.runner, settings.worker_input, reads_list=STANDARD_INPUT in arguments.lists)
+            ) as trial:
                 await trial.run(limit)
             return int(store.facts.count('failed') > 0)
 
@@ -72,8 +74,8 @@ def _keyboard() -> AbstractContextManager[BinaryIO | None]:
 
 
 class _Trial:
-    def __init__(self, store: Store, worker: RunnerWorker, settings: Settings, *, reads_list: bool) -> None:
-        self._store, self._reader, self._settings = store, store.reader(), settings
+    def __init__(self, store: Store, worker: RunnerWorker, params: Json, *, reads_list: bool) -> None:
+        self._store, self._reader, self._params = store, store.reader(), params
         self._output, self._run = console(sys.stdout), Run(id=1, name='try', began_at=0, memory_mbytes=0)
         with _keyboard() as keyboard:
             variables = os.environ | {'PYTHONUNBUFFERED': '1'}
@@ -81,7 +83,7 @@ class _Trial:
                 worker.python, worker.task, env=variables, stdin=keyboard if reads_list else None
             )
         timeout_secs = ITEM_TIMEOUT_SECS if 'each' in worker.task else math.inf  # A function may wait in the debugger.
-        self._process.configure(Options(1, timeout_secs, store.facts.name_field, settings.worker_input, is_trial=True))
+        self._process.configure(Options(1, timeout_secs, store.facts.name_field, params, is_trial=True))
 
     async def run(self, limit: int) -> None:
         store, facts = self._store, self._store.facts
@@ -89,7 +91,7 @@ class _Trial:
             if (await self._receive()).exit_code is not None:
                 raise JobError('The function could not be loaded or set up.')
         if not loaded.takes_context:
-            check_without_context(facts, has_params=bool(self._settings.worker_input and not self._process.has_setup))
+            check_without_context(facts, has_params=bool(self._params and not self._process.has_setup))
         while self._run.items < limit and (items := store.items.due(None, 1, 0)):
             if not await self._try(items[0]):
                 break

@@ -63,7 +63,7 @@ async def run_in_storage(stop_requested: asyncio.Event) -> tuple[str, bool]:
         handler.addFilter(view)
     try:
         settings = Settings.parse(await Actor.get_input())
-        output = _output_name(root, settings)
+        output = _output_name(root, settings.output_dataset_id or 'default', settings.input_urls_dataset_id or '')
         view.set_output(root, output)
         async with run_from_this_machine(JobArguments(storage=root), settings, view) as ended:
             summary = await _copy_to_datasets(root, output, ended)
@@ -75,11 +75,10 @@ async def run_in_storage(stop_requested: asyncio.Event) -> tuple[str, bool]:
     return view.for_terminal(summary['message']), Summary.model_validate(summary).succeeded
 
 
-def _output_name(root: Path, settings: Settings) -> str:
+def _output_name(root: Path, given: str, input_name: str) -> str:
     """Return the name of the local dataset for the rows, with only the characters that the SDK allows."""
-    given = settings.output_dataset_id or 'default'
     folder = storage.find_dataset(root, given)
-    if folder and folder == storage.find_dataset(root, settings.input_urls_dataset_id or ''):
+    if folder and folder == storage.find_dataset(root, input_name):
         raise JobError(
             f'The rows would go to the input dataset, "{folder.name}": set {setting("outputDatasetId")} to another.'
         )

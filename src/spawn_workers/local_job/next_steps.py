@@ -11,7 +11,6 @@ from typing import Any
 
 from ..apify_api.runs import Json
 from ..job_folder import MISSING_ITEMS, JobFolder, replace_file
-from ..settings import Settings
 from ..text import short_path
 from .arguments import LIST_INPUTS, JobArguments
 from .flags import FLAGS
@@ -26,7 +25,9 @@ class NextSteps:
     redo: str
 
 
-def prepare_next_steps(arguments: JobArguments, settings: Settings, folder: JobFolder) -> NextSteps:
+def prepare_next_steps(
+    arguments: JobArguments, folder: JobFolder, *, max_depth: int | None, skip_done: bool
+) -> NextSteps:
     """Make the commands. If any flag may hold a secret, the flags are saved in the job's folder, but never a token."""
     arguments = replace(arguments, inputs=_without_tokens(arguments.inputs))
     missing = ['--urls', short_path(folder.path / MISSING_ITEMS, arguments.cwd)]
@@ -48,9 +49,9 @@ def prepare_next_steps(arguments: JobArguments, settings: Settings, folder: JobF
         for word in _flag(flag, str(path))
     ]
     resume, redo = (shlex.join([_program(), 'run', *worker, *each, *rest]) for each in (lists, missing))
-    if settings.max_depth is not None and arguments.out_file:
+    if max_depth is not None and arguments.out_file:
         # As a list, missing pages would be at depth 0. The index of the result file knows their real depths.
-        redo = resume if settings.skip_done else f'{resume} --skip-done'
+        redo = resume if skip_done else f'{resume} --skip-done'
     return NextSteps(resume, redo)
 
 

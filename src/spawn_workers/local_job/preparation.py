@@ -26,6 +26,7 @@ from .arguments import JobArguments
 from .identity import drop_unfinished, open_job_folder, origin_of
 from .job_view import JobView
 from .lists import STANDARD_INPUT, LocalList, find_list, first_items, list_reader, spool_standard_input
+from .next_steps import NextSteps, prepare_next_steps
 from .resumption import (
     Reader,
     has_lost_skipped_items,
@@ -58,6 +59,12 @@ class PreparedJob:
     """How the pool starts its workers, if the worker is a function or an `--each` command."""
     resumed: Resumed
 
+    def next_steps(self) -> NextSteps:
+        settings = self.settings
+        return prepare_next_steps(
+            self.arguments, self.folder, max_depth=settings.max_depth, skip_done=settings.skip_done
+        )
+
     def user_files(self, view: JobView) -> UserFiles:
         out, settings, read = self.out, self.settings, _reader(self.local_list, self.settings, self.arguments)
         if read and is_behind_link(self.local_list, settings):
@@ -65,7 +72,7 @@ class PreparedJob:
         done_rows = self.index.rows if self.index else view.done_rows
         return UserFiles(
             local_list=read,
-            link_headers=link_headers(settings),
+            link_headers=link_headers(settings.other_token),
             done_rows=done_rows if settings.skip_done and done_rows else UserFiles.done_rows,
             index=self.index if out and out.adds else None,
             is_redo=self.is_redo,
@@ -78,7 +85,9 @@ async def prepare(arguments: JobArguments, settings: Settings, view: JobView, st
     scratch = Path(stack.enter_context(TemporaryDirectory()))
     worker = find_local_worker(settings, arguments, scratch)
     launch = (
-        stack.enter_context(closing(_launch(worker.runner, arguments, settings))) if worker and worker.runner else None
+        stack.enter_context(closing(_launch(worker.runner, arguments, is_dry_run=settings.dry_run)))
+        if worker and worker.runner
+        else None
     )
     settings = settings.with_receipts() if launch else settings
     if worker and settings.skip_done and not (arguments.out_file or view.done_rows):
@@ -96,7 +105,7 @@ async def prepare(arguments: JobArguments, settings: Settings, view: JobView, st
     if spool:
         async with unless_stopped(stop):
             await asyncio.to_thread(spool_standard_input, spool)
-    local_list = find_list(_with_spool(names, spool), settings, arguments, link_headers(settings))
+    local_list = find_list(_with_spool(names, spool), settings, arguments, link_headers(settings.other_token))
     if worker and (name := settings.input_urls_dataset_id) and not local_list:
         place = arguments.storage / 'datasets'
         raise JobError(f'{setting("inputUrlsDatasetId")} "{name}" was not found in {place}. Name a folder there.')
@@ -119,10 +128,14 @@ async def prepare(arguments: JobArguments, settings: Settings, view: JobView, st
         digests = local_list.digests if local_list else list
         await asyncio.to_thread(add_origin, storage, origin, settings, worker.folder if worker else None, digests)
         await asyncio.to_thread(_drop_stale_jobs, storage, origin, arguments, settings, local_list)
-    folder = _open_folder(storage, origin, settings, stack)
+    folder = _open_folder(storage, origin, settings.max_total_items, stack)
     if out:
-        index = await _lock_out_file(out, folder, settings, stop, stack)
-        if out.adds and (change := await asyncio.to_thread(_change_in_pause, folder, index, settings)):
+        if not settings.dry_run:
+            await stack.enter_async_context(out.lock(stop))
+        index = stack.enter_context(closing(await _open_index(out, folder, settings.named_match_field, stop)))
+        if out.adds and (
+            change := await asyncio.to_thread(_change_in_pause, folder, index, settings.output_dataset_id)
+        ):
             logger.warning(
                 f'{short_path(out.path)} {change} since this job stopped. A new job does what is still missing.'
             )
@@ -131,7 +144,7 @@ async def prepare(arguments: JobArguments, settings: Settings, view: JobView, st
     if spool:  # The command that goes on with the job needs the list again.
         kept = Path(shutil.move(spool, folder.state / spool.name))
         arguments = replace(arguments, lists=_with_spool(names, short_path(kept, arguments.cwd)))
-        local_list = find_list(arguments.lists, settings, arguments, link_headers(settings))
+        local_list = find_list(arguments.lists, settings, arguments, link_headers(settings.other_token))
     return PreparedJob(
         arguments,
         settings,
@@ -147,7 +160,7 @@ async def prepare(arguments: JobArguments, settings: Settings, view: JobView, st
 
 
 def _reader(local_list: LocalList | None, settings: Settings, arguments: JobArguments) -> Reader | None:
-    return first_items(list_reader(local_list, settings, link_headers(settings)), arguments.limit)
+    return first_items(list_reader(local_list, settings, link_headers(settings.other_token)), arguments.limit)
 
 
 def _drop_stale_jobs(
@@ -167,46 +180,41 @@ def _for_redo(settings: Settings, summary: Json, *, has_out_file: bool) -> Setti
     return settings.model_copy(update=changes)
 
 
-def _launch(worker: RunnerWorker, arguments: JobArguments, settings: Settings) -> Launch:
+def _launch(worker: RunnerWorker, arguments: JobArguments, *, is_dry_run: bool) -> Launch:
     """Start the first worker, which imports the user's code while the list is read."""
     launch = Launch(worker.python, worker.task, arguments.cwd)
     if (early := arguments.head_start) and early.starts_as(launch):
         return early
-    if not settings.dry_run:
+    if not is_dry_run:
         launch.start_early()
     return launch
 
 
-async def _lock_out_file(
-    out: OutFile, folder: JobFolder, settings: Settings, stop: asyncio.Event, stack: AsyncExitStack
-) -> IndexFile:
-    """Lock the result file, and return its index as it then is."""
-    if not settings.dry_run:
-        await stack.enter_async_context(out.lock(stop))
+async def _open_index(out: OutFile, folder: JobFolder, match_field: str | None, stop: asyncio.Event) -> IndexFile:
     out.draft(folder).unlink(missing_ok=True)
     async with unless_stopped(stop):
-        return stack.enter_context(closing(await asyncio.to_thread(out.open_index, settings.named_match_field)))
+        return await asyncio.to_thread(out.open_index, match_field)
 
 
-def _open_folder(storage: Path, origin: Origin, settings: Settings, stack: AsyncExitStack) -> JobFolder:
+def _open_folder(storage: Path, origin: Origin, max_total_items: int | None, stack: AsyncExitStack) -> JobFolder:
     """Open the job's folder. A job that met `maxTotalItems` is resumed only if the limit has been raised."""
     folder = stack.enter_context(open_job_folder(storage, origin))
     if (summary := folder.summary()).get('stoppedBy') == 'totalItems':
         total = summary['items']['total']
         default_limit = total - summary['itemsFound'] + FOUND_ITEMS_MAX
-        if (settings.max_total_items or default_limit) <= total:
+        if (max_total_items or default_limit) <= total:
             folder.finish()
             return stack.enter_context(open_job_folder(storage, origin))
     return folder
 
 
-def _change_in_pause(folder: JobFolder, index: IndexFile, settings: Settings) -> str:
+def _change_in_pause(folder: JobFolder, index: IndexFile, output_dataset_id: str | None) -> str:
     """Say what has happened to the result that a stopped job cannot make up for, or return ''."""
     if not folder.has_begun:
         return ''
     if not folder.summary().get('matchField') and index.has_write_after(folder.path.name, folder.saved_at):
         return 'was written by another job'  # The rows name no item to check.
-    return 'has lost rows' if not settings.output_dataset_id and has_lost_skipped_items(folder, index) else ''
+    return 'has lost rows' if not output_dataset_id and has_lost_skipped_items(folder, index) else ''
 
 
 def _with_spool(names: tuple[str, ...], spool: Path | str | None) -> tuple[str, ...]:

@@ -22,9 +22,8 @@ def items_of(urls: Iterable[Any]) -> GivenItems:
         return GivenItems(as_json(list(given)), _snapshot(table))
     if is_table(type(given)):
         records = as_json(records_of(given))
-        for (
-            record
-        ) in records:  # One empty cell turns a whole column of pandas to floats, which must not make new items.
+        # One empty cell turns a whole column of pandas to floats, which must not make new items.
+        for record in records:
             record.update(
                 {name: int(cell) for name, cell in record.items() if type(cell) is float and cell.is_integer()}
             )

@@ -37,7 +37,7 @@ class Coordinator:
     def __init__(self, job: Job, env: JobEnvironment, settings: Settings) -> None:
         self.job, self._env = job, env
         self._account = AccountMonitor(job, env.own_run.memory_mbytes)
-        self._courier = Courier(job, env, settings)
+        self._courier = Courier(job, env, matches_rows=settings.matches_rows, skips_done=settings.skip_done)
         self._attempts = Attempts(job, self._courier, env, settings.worker_options, settings.memory_sample_secs)
         self._reporter = Reporter(job, env, settings)
         self._group = asyncio.TaskGroup()

@@ -1,7 +1,7 @@
 """Reads what earlier jobs have put in this job's output or result file."""
 
 import itertools
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from .. import clock
@@ -10,7 +10,6 @@ from ..apify_api.runs import Json
 from ..environment import UserFiles
 from ..rows.match_field import SAMPLE_ROWS
 from ..rows.names import has_fields, is_error_row
-from ..settings import Settings
 
 if TYPE_CHECKING:
     from ..apify_api.client import Api
@@ -35,10 +34,10 @@ async def earlier_rows(
 class EarlierResult:
     """A result file's index, and the rows that have none: those of a dataset, or of a file that no job has written."""
 
-    def __init__(self, files: UserFiles, settings: Settings, api: 'Api | None' = None) -> None:
+    def __init__(self, files: UserFiles, required: Sequence[str] | None, api: 'Api | None' = None) -> None:
         self._api, self._file_rows = api, files.done_rows
         self.is_redo, self.index = files.is_redo, files.index
-        self._required = settings.required_fields or []
+        self._required = required or ()
 
     async def wait_for_counts(self, output_id: str | None) -> None:
         """Wait until the output's count has the rows that were written a moment ago."""

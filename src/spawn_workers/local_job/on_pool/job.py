@@ -30,7 +30,7 @@ from ...words import count_of
 from ..display import REPORT_SECS, display_of
 from ..ended_job import EndedJob
 from ..job_view import JobView, mask_secrets_in_log
-from ..next_steps import NextSteps, prepare_next_steps
+from ..next_steps import NextSteps
 from ..preparation import PreparedJob
 from ..tokens import secrets_of
 from .opening import open_store
@@ -42,7 +42,7 @@ logger = logging.getLogger(__name__)
 @asynccontextmanager
 async def run_on_pool(job: PreparedJob, view: JobView) -> AsyncIterator[EndedJob]:
     mask_secrets_in_log()
-    steps, is_new = prepare_next_steps(job.arguments, job.settings, job.folder), not job.folder.has_begun
+    steps, is_new = job.next_steps(), not job.folder.has_begun
     try:
         with reporting_damage():
             ended = await (_plan if job.settings.dry_run else _run)(job, view, steps)
@@ -80,7 +80,9 @@ async def _run(job: PreparedJob, view: JobView, steps: NextSteps) -> EndedJob:
     with closing(store), closing(StoreReader(folder.path)) as reader, _robots_files(job.settings) as robots:
         _log_beginning(store.facts, name)
         results.touch()
-        machine = ThisMachine(job.launch, name, folder.path / LOGS, folder.path / FILES, secrets_of(job.settings))
+        machine = ThisMachine(
+            job.launch, name, folder.path / LOGS, folder.path / FILES, secrets_of(job.settings.other_token)
+        )
         pool = Pool(store, _limits(job.settings), machine, clock.now(), robots)
         pool.on_drained = store.frontier.admit_twins
         display = display_of(job, view, steps, f'{LOGS}/{{}}.log'.format)

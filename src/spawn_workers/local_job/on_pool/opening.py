@@ -35,11 +35,11 @@ logger = logging.getLogger(__name__)
 
 async def open_store(job: PreparedJob, view: JobView) -> Store:
     settings, folder, files = job.settings, job.folder, job.user_files(view)
-    policy = Policy.of(settings, redactor(*secrets_of(settings)))
-    earlier = EarlierResult(files, settings) if settings.skip_done or files.index else None
+    policy = Policy.of(settings, redactor(*secrets_of(settings.other_token)))
+    earlier = EarlierResult(files, settings.required_fields) if settings.skip_done or files.index else None
     if folder.has_store:
         store = Store.open(folder.path, policy)
-        await _know_done_links(store, earlier, settings)
+        await _know_done_links(store, earlier)
         return _for_list(store, job)
     with closing(Store.draft(folder.path, new_facts(settings), policy)) as draft:
         if is_upgrade := folder.has_begun:
@@ -82,15 +82,15 @@ async def _see_earlier_result(
     store: Store, earlier: EarlierResult | None, files: UserFiles, settings: Settings
 ) -> None:
     """Tell a new store which links and which `uniqueBy` values the result has already."""
-    await _know_done_links(store, earlier, settings)
+    await _know_done_links(store, earlier)
     for row in files.done_rows() if settings.unique_by else ():
         if has_fields(row, settings.required_fields or ()):
             store.sorter.is_first(row, None)
 
 
-async def _know_done_links(store: Store, earlier: EarlierResult | None, settings: Settings) -> None:
+async def _know_done_links(store: Store, earlier: EarlierResult | None) -> None:
     if earlier:
-        await (links := DoneLinks(earlier, store.facts.done_field, is_plain=settings.plain_items)).load()
+        await (links := DoneLinks(earlier, store.facts.done_field, is_plain=bool(store.facts.text_field))).load()
         store.frontier.is_done_earlier, store.frontier.is_run_again = links.has, links.has_lost
 
 
@@ -119,7 +119,7 @@ async def add_list(
         done.note_in(store.facts)
     if seen:
         logger.info(f'Dropped {store.facts.count("duplicate"):,} duplicates.')
-    _check_size(store, settings)
+    _check_size(store)
 
 
 def _entry(row: Row, left_out: str | None, *, is_plain: bool) -> tuple[object, ...]:
@@ -143,7 +143,7 @@ def _take_up_open_links(store: Store, files: UserFiles, settings: Settings) -> N
             store.frontier.add(page)
 
 
-def _check_size(store: Store, settings: Settings) -> None:
+def _check_size(store: Store) -> None:
     if not store.facts.next_id:
         raise JobError('The list has no URLs, so there is nothing to give to the workers.')
-    check_total_items(store.facts.total, settings.max_total_items)
+    check_total_items(store.facts.total, store.policy.max_total_items)

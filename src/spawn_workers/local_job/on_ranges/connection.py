@@ -40,7 +40,7 @@ class Connection:
 @asynccontextmanager
 async def connect(settings: Settings, worker: LocalWorker | None, folder: JobFolder) -> AsyncIterator[Connection]:
     """Connect to Apify or, for a local worker, open the embedded platform for as long as the block lasts."""
-    token = api_token(settings)
+    token = api_token(settings.other_token)
     if worker:
         async with embedded_platform(folder) as platform:
             yield Connection(
@@ -48,7 +48,7 @@ async def connect(settings: Settings, worker: LocalWorker | None, folder: JobFol
                 _add_worker(platform, worker),
                 lambda run_id: platform.log_path(run_id).relative_to(folder.path).as_posix(),
                 platform.stored_in,
-                partial(_drop_copies, platform, settings),
+                partial(_drop_copies, platform, settings.items_field),
             )
     elif token:
         yield Connection(Api(api_url(), token), settings.worker_actor_id)
@@ -66,9 +66,9 @@ def _add_worker(platform: 'EmbeddedPlatform', worker: LocalWorker) -> str:
     return platform.add_actor(worker.folder)
 
 
-def _drop_copies(platform: 'EmbeddedPlatform', settings: Settings, summary: Summary) -> None:
+def _drop_copies(platform: 'EmbeddedPlatform', items_field: str | None, summary: Summary) -> None:
     copies = {summary.input_dataset_id, summary.output_dataset_id}
-    if settings.items_field:  # Such a worker writes to its run's own dataset, which the job does not delete.
+    if items_field:  # Such a worker writes to its run's own dataset, which the job does not delete.
         copies |= platform.datasets_of_successful_runs()
     platform.drop_datasets(copies.difference(summary.kept_dataset_ids))
 

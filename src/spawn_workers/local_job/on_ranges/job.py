@@ -24,7 +24,7 @@ from ...text import short_path
 from ..display import display_of
 from ..ended_job import EndedJob
 from ..job_view import JobView, mask_secrets_in_log
-from ..next_steps import NextSteps, prepare_next_steps
+from ..next_steps import NextSteps
 from ..preparation import PreparedJob
 from .apify_warnings import warn_of_left_runs, warn_of_new_build
 from .connection import Connection, connect
@@ -54,7 +54,7 @@ async def _run(job: PreparedJob, connection: Connection, view: JobView) -> Ended
         storage = job.arguments.cwd / job.arguments.storage
         await asyncio.gather(warn_of_left_runs(api, storage, folder), warn_of_new_build(api, folder))
 
-    steps, writer = prepare_next_steps(job.arguments, settings, folder), JobWriter(folder, view)
+    steps, writer = job.next_steps(), JobWriter(folder, view)
     env = _environment(job, connection, view, writer, steps)
     with reporting_damage():
         summary = await writer.wait_for_job(asyncio.create_task(run_job(env, settings)))

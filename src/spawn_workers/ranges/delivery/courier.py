@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from ... import clock
 from ...apify_api.client import if_found
 from ...environment import JobEnvironment
-from ...settings import Settings
 from ..header import Push
 from ..job import Job, Work
 from .link_follower import LinkFollower
@@ -25,11 +24,11 @@ PAUSE_SHARE = 0.05
 class Courier:
     """Rows with receipts are delivered while their run goes on, and others once it has ended."""
 
-    def __init__(self, job: Job, env: JobEnvironment, settings: Settings) -> None:
+    def __init__(self, job: Job, env: JobEnvironment, *, matches_rows: bool, skips_done: bool) -> None:
         self._job = job
-        self.matcher = Matcher(job, is_wanted=settings.matches_rows)
-        self.links = LinkFollower(job, env.files, settings)
-        self._writer = OutputWriter(job, self.links, env.files, skips_done=settings.skip_done)
+        self.matcher = Matcher(job, is_wanted=matches_rows)
+        self.links = LinkFollower(job, env.files, skips_done=skips_done)
+        self._writer = OutputWriter(job, self.links, env.files, skips_done=skips_done)
         self._copier = RunCopier(job, self.matcher, self._writer)
         self.receipts = ReceiptMonitor(job, self.matcher, self._writer, is_local=env.worker.is_local)
         self.wake = self._copier.wake

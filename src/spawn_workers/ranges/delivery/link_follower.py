@@ -8,7 +8,6 @@ from ...environment import UserFiles
 from ...results.done_links import DoneLinks, open_links
 from ...results.earlier_result import EarlierResult
 from ...rows.links import Link, Links, read_links
-from ...settings import Settings
 from ...store.ids import Ids
 from ..job import Job
 from ..planning.lanes import GrowingLanes
@@ -20,14 +19,9 @@ LINKS_AT_ONCE = 2000
 class LinkFollower:
     """Gives links to the store before their pages are finished. A push that is repeated finds them known."""
 
-    def __init__(self, job: Job, files: UserFiles, settings: Settings) -> None:
-        self._job, self._store, self._items, self._files, self._settings = (
-            job,
-            job.store,
-            job.header.items,
-            files,
-            settings,
-        )
+    def __init__(self, job: Job, files: UserFiles, *, skips_done: bool) -> None:
+        self._job, self._store, self._items = job, job.store, job.header.items
+        self._files, self._skips_done = files, skips_done
         self._has_begun, self._unpaused = False, 0
         self._lanes: GrowingLanes | None = None
 
@@ -47,12 +41,7 @@ class LinkFollower:
         files, rules = self._files, self._job.rules
         if self._store.facts.count('twin'):  # The core will compare them with the list, which must be at hand.
             await self._begin()
-        if (
-            files.index
-            and self._settings.skip_done
-            and rules.exactly_once
-            and not (files.is_redo or self._job.is_resumed)
-        ):
+        if files.index and self._skips_done and rules.exactly_once and not (files.is_redo or self._job.is_resumed):
             await self._add(open_links(files.index, self._items.text_field, rules.max_depth), None)
 
     async def _add(self, links: Iterable[tuple[Link, int]], parent_id: int | None) -> None:
@@ -87,8 +76,8 @@ class LinkFollower:
             self._lanes = GrowingLanes(rules.lane_count, rules.max_workers_per_host or 1)
             for id_, host in store.select('id, host', among=Ids.span(0, store.facts.next_id)):
                 self._lanes.add(host, self._job.core.policies.hosts.lane_of(id_))
-        if self._settings.skip_done or self._files.index:
-            earlier = EarlierResult(self._files, self._settings, self._job.api)
+        if self._skips_done or self._files.index:
+            earlier = EarlierResult(self._files, store.policy.required_fields, self._job.api)
             done = DoneLinks(earlier, store.facts.done_field, is_plain=bool(self._items.text_field))
             await done.load(output.dataset_id, output.rows_before)
             store.frontier.is_done_earlier = done.has

@@ -173,7 +173,9 @@ class Lister:
         """Copy the list, dealing it on the way. A dry run reads all of it too, but stores nothing."""
         api, settings, done = self._api, self._settings, None
         if self._skips_done:
-            done = DoneItems(EarlierResult(self._env.files, settings, api), settings, sees_columns=self._sees_columns)
+            done = DoneItems(
+                EarlierResult(self._env.files, settings.required_fields, api), settings, sees_columns=self._sees_columns
+            )
             await done.load(output_id, partial(read, lambda _: None))
         writer = None if settings.dry_run else datasets.Writer(api, await api.create_dataset())
         items = ItemList(dataset_id=writer.dataset_id if writer else '(a new dataset)', text_field=text_field)
