@@ -7,7 +7,7 @@ from .apify_api.account import read_account
 from .environment import JobEnvironment
 from .ranges import checkpoint as checkpoints
 from .ranges.checkpoint import Checkpoint
-from .ranges.coordinator import Coordinator
+from .ranges.coordinator import Coordinator, WriteResult
 from .ranges.job import Job
 from .ranges.planning.plan import begin, count_items, split_items, validate_input
 from .ranges.planning.worker import settings_for
@@ -19,7 +19,7 @@ from .store.policy import Policy
 from .waiting import unless_stopped
 
 
-async def run_job(env: JobEnvironment, settings: Settings) -> Summary:
+async def run_job(env: JobEnvironment, settings: Settings, write_result: WriteResult | None = None) -> Summary:
     """Run a job, or go on with one that was saved. Raises `JobError` only if the job cannot begin."""
     checkpoint, account = await asyncio.gather(_load(env, settings), read_account(env.api, tries=4))
     is_resumed = checkpoint is not None
@@ -39,7 +39,7 @@ async def run_job(env: JobEnvironment, settings: Settings) -> Summary:
         coordinator = Coordinator(Job(env, settings, checkpoint, is_resumed=is_resumed), env, settings)
         async with coordinator.launch_workers(account):
             await coordinator.wait_for_workers()
-        return await coordinator.write_summary_and_memory_reports()
+        return await coordinator.write_summary_and_memory_reports(write_result)
 
 
 async def _load(env: JobEnvironment, settings: Settings) -> Checkpoint | None:

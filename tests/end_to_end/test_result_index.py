@@ -237,8 +237,7 @@ def test_a_file_that_still_lacks_rows_of_a_shared_url_is_not_complete(worker, cl
     run('ABC')
     edit(lambda rows: rows[1:])
     assert run('AC') == ('Not fully checked', True, None, 2)
-    if '--worker' in worker:
-        assert 'is not fully checked' in (job_folder(tmp_path) / 'REPORT.html').read_text()
+    assert 'is not fully checked' in (job_folder(tmp_path) / 'REPORT.html').read_text()
     assert run('ABC') == ('Complete', False, True, 3)
     assert [item['userData']['sku'] for item in values(tmp_path, 'item')] == list('ABC')
 
@@ -247,8 +246,11 @@ def test_a_file_that_still_lacks_rows_of_a_shared_url_is_not_complete(worker, cl
 def test_a_new_payload_for_a_known_url_is_a_new_item_if_the_index_can_tell(index, cli, tmp_path):
     def run(payloads):
         (tmp_path / 'list.csv').write_text('\n'.join(['url,method,payload', *(f'{HOME}/a,POST,{p}' for p in payloads)]))
-        cli('run', '--worker', 'w.py:f', '--urls', 'list.csv', '--out', 'out.jsonl', '--skip-done')
+        printed = cli('run', '--worker', 'w.py:f', '--urls', 'list.csv', '--out', 'out.jsonl', '--skip-done').stdout
+        verdicts.append(printed.split(':')[0].strip())
         return ''.join(values(tmp_path, 'p'))
+
+    verdicts = []
 
     function_job(tmp_path, "def f(url, context): note(url); return {'p': context.request.payload}", ['a'])
     run('AB')
@@ -258,6 +260,34 @@ def test_a_new_payload_for_a_known_url_is_a_new_item_if_the_index_can_tell(index
         downgrade(tmp_path, 2, f'DELETE FROM finished WHERE item != {item_key(f"{HOME}/a")};')
     assert [run('ABC'), run('D'), run('ABCD')] == (['ABC', 'ABCD', 'ABCD'] if index == 'present' else ['AB'] * 3)
     assert len(called(tmp_path)) == (4 if index == 'present' else 2)
+    assert verdicts[1] == verdicts[3] == ('Complete' if index == 'present' else 'Not fully checked')
+
+
+def test_rows_of_a_shared_url_are_renewed_although_one_of_its_lines_has_lost_its_row(cli, edit, tmp_path):
+    function_job(
+        tmp_path, "def f(url, columns): return None if columns['sku'] in open('gone').read() else columns", ['a']
+    )
+    (tmp_path / 'list.csv').write_text('\n'.join(['url,sku', *(f'{HOME}/a,{sku}' for sku in 'ABC')]))
+    for gone in ('', 'B'):
+        (tmp_path / 'gone').write_text(gone)
+        printed = cli('run', '--worker', 'w.py:f', '--urls', 'list.csv', '--out', 'out.jsonl', '--skip-done').stdout
+        kept = values(tmp_path, 'sku')
+        edit(lambda rows: rows[1:])
+    assert (printed.split(':')[0].strip(), kept) == ('Complete', ['A', 'C'])
+
+
+def test_renewing_one_request_of_an_actor_keeps_the_rows_of_the_others_to_its_url(cli, edit, tmp_path):
+    def run(payloads):
+        (tmp_path / 'list.csv').write_text('\n'.join(['url,method,payload', *(f'{HOME}/a,POST,{p}' for p in payloads)]))
+        flags = '--out', 'out.jsonl', '--skip-done', '--match-field', 'input'
+        return cli('run', '--worker', './actor', '--urls', 'list.csv', *flags).stdout.split(':')[0].strip()
+
+    function_job(tmp_path, "def f(url, context): return {'p': context.request.payload}", ['a'])
+    cli('make-actor', 'w.py:f', './actor')
+    run('ABC')
+    edit(lambda rows: [row for row in rows if row['p'] != 'A'])
+    assert (run('A'), sorted(values(tmp_path, 'p'))) == ('Not fully checked', ['B', 'C'])
+    assert (run('ABC'), sorted(values(tmp_path, 'p'))) == ('Complete', ['A', 'B', 'C'])
 
 
 @pytest.mark.parametrize('is_deleted', [True, False])

@@ -50,3 +50,20 @@ def test_a_link_to_another_item_is_a_question_before_any_start(rows):
 def test_match_field_settles_the_question():
     rows = [{'url': url_of(n), 'next': url_of(n + 1)} for n in range(10)]
     assert never_run(run_after(rows, matchField='url')) == list(range(10))
+
+
+def run_list(items, rows):
+    job = trial(None, 1, naming(), **SAFE, inputUrls=items, outputDatasetId='all', skipDone=True)
+    job.platform.dataset('all').add([json.dumps({'url': url}).encode() for url in rows], 0)
+    return job.run().summary
+
+
+def test_a_row_of_one_route_does_not_stand_for_another():
+    page = url_of(1)
+    summary = run_list([f'{page}#/a', f'{page}#/b', f'{url_of(2)}#top'], [f'{page}#/a', f'{url_of(2)}/'])
+    assert (summary['itemsSkipped'], summary['items']['total']) == (2, 1)
+
+
+def test_requests_that_share_the_url_of_a_row_are_skipped_without_a_claim_to_be_complete():
+    summary = run_list([{'url': url_of(1), 'method': 'POST', 'payload': each} for each in 'ab'], [url_of(1)])
+    assert (summary['itemsSkipped'], summary['isComplete']) == (2, None)

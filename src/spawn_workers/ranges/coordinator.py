@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import sqlite3
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
 from .. import clock
@@ -22,6 +22,9 @@ from .runs.account_monitor import AccountMonitor
 from .runs.attempts import Attempts
 
 SAVE_BEFORE_ABORT_SECS = 2
+
+WriteResult = Callable[[Summary], Awaitable[Summary]]
+"""Gets the last summary once the job has been saved, and returns it, or one that claims less."""
 
 _CANNOT_ABORT = (
     'This run may not abort its workers, so those that it wanted to stop run on, and are paid for. '
@@ -76,7 +79,7 @@ class Coordinator:
                 return
             await clock.wait_for(self.job.changed, wake_at - clock.now())
 
-    async def write_summary_and_memory_reports(self) -> Summary:
+    async def write_summary_and_memory_reports(self, write_result: WriteResult | None) -> Summary:
         """Write the final records. Each run's own memory report was written when it ended."""
         job, stop = self.job, self.job.state.stop
         try:
@@ -91,6 +94,8 @@ class Coordinator:
             await self._courier.empty_trash()
             job.header.has_ended = True
             await job.saver.save()
+        if write_result and (amended := await write_result(summary)) is not summary:
+            return await self._reporter.publish(is_final=True, amended=amended)
         return summary
 
     def _is_winding_down(self) -> bool:

@@ -48,6 +48,8 @@ def _about_list(view: View) -> Iterator[str]:
     facts = view.facts
     if skipped := facts.count('done_earlier'):
         yield f'{count_of(skipped, "item")} had rows already.'
+    if facts.skipped_namesakes:
+        yield f'{facts.skipped_namesakes:,} of them share their URL with other lines, whose rows those may be.'
     if view.has_unseen_links:
         yield f'{setting("skipDone")} did not look at finished pages again, so any new links on them are unseen.'
     if facts.rows_gone:

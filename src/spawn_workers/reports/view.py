@@ -148,7 +148,7 @@ class View(ABC):
         """False if something is known to be missing, True if every item is known to be finished, or else None."""
         if self.items_done < self.facts.total or self.is_full or self.facts.unread_lines:
             return False
-        return None if self.has_unseen_links or self.facts.rows_gone else True
+        return None if self.has_unseen_links or self.facts.rows_gone or self.facts.skipped_namesakes else True
 
     @property
     def has_unseen_links(self) -> bool:

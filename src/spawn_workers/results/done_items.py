@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import aclosing
 
 from ..apify_api.runs import Json
+from ..environment import ResultIndex
 from ..errors import JobError
 from ..given_list import Batches, Row
 from ..rows.index import ItemIndex, Match
@@ -43,17 +44,17 @@ class DoneItems:
         self._tells_lines_apart = sees_columns or bool(settings.attach_item_as)
         """Lines of the list that share a URL can give different rows, by their other columns."""
         self._index, self._has_row, self._shared = ItemIndex(), bytearray(), set[int]()
-        self._checks_left, self._has_skipped_crawled = CRAWL_CHECKS, False
+        self._checks_left, self._has_skipped_crawled, self._namesakes = CRAWL_CHECKS, False, 0
 
     def note_in(self, facts: Facts) -> None:
         """Tell a new store what the earlier rows leave in doubt, once the list has been read."""
         facts.done_field, facts.has_skipped_crawled = self.field, self._has_skipped_crawled
         facts.rows_gone = self._file.rows_gone if self._file else 0
-        facts.is_redo = self._earlier.is_redo
+        facts.is_redo, facts.skipped_namesakes = self._earlier.is_redo, self._namesakes
 
     async def load(self, output_id: str | None, read: Callable[[], Batches]) -> None:
         """Match the earlier rows to the list, or refuse if it is in doubt which of their fields names the items."""
-        if self._file and self._tells_lines_apart:
+        if self._file:
             await self._find_shared_names(read())
         if not self._settings.skip_done:
             return
@@ -89,28 +90,39 @@ class DoneItems:
         ]
 
     def _is_done(self, item: Json, name: str, match: Match | None) -> bool:
-        file, has_row = self._file, match is not None and self._has_row[match.places[0]] > 0
-        if not file:
-            return has_row and not is_next_page(item)
+        if self._file and self._is_in_file(self._file, item, name):
+            return True
+        if not (match and self._has_row[match.places[0]]) or is_next_page(item):
+            return False
+        self._namesakes += len(match.places) > 1 and self._has_own_rows(item)
+        return True
+
+    def _is_in_file(self, file: ResultIndex, item: Json, name: str) -> bool:
         note = link_note(item, has_rows=True) if shares_url(item) else ''
         if note and (is_next_page(item) or file.is_open(note)):  # A crawl found it, so rows of its URL say nothing.
             return file.has_note(note) and not file.has_lost(name)
-        is_shared = hash(name) in self._shared
-        is_done = file.has_finished(name, line_name(name, item)) if is_shared else file.has_finished(name)
-        if is_done and note:  # Another payload makes another item, unless only a row tells of the URL.
-            is_done = file.has_note(note) or file.has_note(row_note({'url': name}))
-        elif is_done and self._checks_left:
+        line = (line_name(name, item) if self._tells_lines_apart else name) if hash(name) in self._shared else ''
+        if not (file.has_finished(name, line) if line else file.has_finished(name)):
+            return False
+        if note and not (file.has_note(note) or file.has_note(row_note({'url': name}))):
+            return False  # Another payload makes another item, unless only a row tells of the URL.
+        if not note and self._checks_left:
             self._checks_left -= 1
             self._has_skipped_crawled |= file.has_note(link_note(item, has_rows=True))
-        return is_done or has_row
+        self._namesakes += bool(line) and self._has_own_rows(item) and not file.has_note(note or line)
+        return True
+
+    def _has_own_rows(self, item: Json) -> bool:
+        """Return whether an item may give other rows than a line with the same URL."""
+        return shares_url(item) or (self._tells_lines_apart and 'userData' in item)
 
     async def _find_shared_names(self, batches: Batches) -> None:
-        """Find the names that several lines have. A list whose start has no other columns is not read on."""
+        """Find the names that several lines have. A list whose start has only bare URLs is not read on."""
         hashes = array('q')
         async with aclosing(batches):  # type: ignore[type-var]
             async for batch in batches:
                 rows = [row for row in batch if isinstance(row, Row)]
-                if not hashes and rows and not any('userData' in row.item for row in rows):
+                if not hashes and rows and not any(self._has_own_rows(row.item) for row in rows):
                     return
                 hashes.extend(hash(name_at(row.item, self._key) or '') for row in rows)
         self._shared = {one for one, other in itertools.pairwise(sorted(hashes)) if one == other}

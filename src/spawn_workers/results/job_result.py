@@ -89,7 +89,11 @@ class JobResult:
                 key if row.startswith(start) or (text := name_in(row)) == name else item_key(text)
                 for row in own.splitlines()
             ]
-            yield from _notes(item, result, labels, key, line) if labels else ()
+            if labels:
+                yield from _notes(item, result, labels, key, line)
+            elif result.kind in ('finished', 'crawled') and (line != key or shares_url(item)):
+                # The rows of its URL may be its own too, so they are renewed only if it is run again as well.
+                yield RowsNote(key, 0, *_notes(item, result, [key], key, line)[0][2:])
 
     def _result_of(self, text: str | None) -> ItemResult:
         assert self.store

@@ -25,6 +25,7 @@ CREATE TEMP TABLE old AS SELECT rowid AS id, * FROM rows WHERE write < {{write}}
 CREATE TEMP TABLE replaced AS SELECT label FROM old GROUP BY label
 HAVING label != {NO_LABEL} AND count(name) = count(*) AND min(name) = max(name)
     AND max(state != {WHOLE} OR item NOT IN (SELECT item FROM finished))
+    AND max(item IN (SELECT item FROM new WHERE count) OR name IN (SELECT name FROM new WHERE count))
     AND (
         min(EXISTS (
             SELECT 1 FROM new WHERE new.item = old.item AND (new.state != {PARTIAL} OR new.count > old.count)
@@ -42,7 +43,7 @@ CREATE TEMP TABLE left_out AS SELECT id FROM new WHERE CASE
 END;
 DELETE FROM rows WHERE write < {{write}} AND label IN replaced;
 """  # noqa: S608
-"""A label's rows are replaced if they are not whole, and the job has run every item that has them.
+"""A label's rows are replaced if they are not whole, and the job has run every item that may have them, and got some.
 
 The job's rows of any other item that the file has are left out. So are rows without an item whose label it has.
 """
@@ -80,9 +81,10 @@ def merge(index: IndexFile, write: int, result: Path, rows: Path, unique: Unique
             lines = [line for line in itertools.islice(source, count) if not (is_left_out or is_repeat(line))]
             file.writelines(lines)
             added, left_out = added + len(lines), left_out + count - len(lines)
-            if len(lines) < count:
+            if is_left_out or (count and not lines):
+                db.execute('DELETE FROM rows WHERE rowid = ?', [id_])
+            elif len(lines) < count:
                 db.execute('UPDATE rows SET count = ? WHERE rowid = ?', [len(lines), id_])
-    db.execute('DELETE FROM rows WHERE write = ? AND count = 0', [write])
     kept.replace(rows)
     query = f'SELECT count(DISTINCT label) FROM old WHERE state = {SHORT} AND label NOT IN replaced'  # noqa: S608
     return Merge(added, left_out, drops, db.execute(query).fetchone()[0])

@@ -9,10 +9,11 @@ from typing import Any
 
 from ..apify_api.runs import Json
 from ..errors import JobError
-from ..job_folder import FAILED_ITEMS, ITEMS_WITHOUT_ROWS, JobFolder
+from ..job_folder import FAILED_ITEMS, ITEMS_WITHOUT_ROWS, JobFolder, Origin
 from ..reports.records import Failures, Summary
 from ..store.queries import StoreReader
 from .formats.json_rows import lines, parse_row
+from .item_rows import RowsByItem
 from .table import GivenTable, to_pandas
 
 
@@ -35,8 +36,12 @@ class Result:
         """Return the rows in the list's order, beside its own columns. A missing item has one row, with an `error`."""
         if not self.rows_file:
             raise JobError('This job has run nothing, so it has no table.')
-        with closing(StoreReader(self.folder)) as store:
-            return to_pandas(store, self.rows_file, self.summary.match_field, self.given_table)
+        origin, naming = JobFolder(self.folder).read_state_file('origin', Origin), self.summary.match_field or 'input'
+        with (
+            closing(StoreReader(self.folder)) as store,
+            closing(RowsByItem(store, self.rows_file, naming, (origin and origin.item_field) or '')) as rows,
+        ):
+            return to_pandas(store, rows, self.given_table)
 
     def failed_items(self) -> Iterator[Json]:
         """Yield the items that failed or were never run, as they came in."""

@@ -2,9 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..apify_api.bodies import parse_object
@@ -44,14 +42,13 @@ class _Line(NamedTuple):
     """That of its item in the list, or of the item whose further page it is. None for any other link."""
 
 
-def to_pandas(store: StoreReader, rows_file: Path, match_field: str | None, given: GivenTable | None) -> Any:
+def to_pandas(store: StoreReader, rows: RowsByItem, given: GivenTable | None) -> Any:
     try:
         import pandas as pd  # noqa: PLC0415 - only this needs it
     except ImportError:
         raise JobError('to_pandas needs pandas: run pip install pandas') from None
 
-    with closing(RowsByItem(store, rows_file, match_field or 'input')) as rows:
-        lines, name_field = list(_lines(store, rows)), store.facts.name_field
+    lines, name_field = list(_lines(store, rows)), store.facts.name_field
     if given:
         lines, own = _beside_table(pd, lines, given)
     else:

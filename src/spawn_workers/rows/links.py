@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ..runner.messages import NEXT_PAGE, REDIRECTED_TO
 from ..sources import Request, SkippedRow
 from ..sources.rows import excerpt, item_fields, without_secrets
-from ..sources.urls import full_url, join, trim, why_not_url
+from ..sources.urls import full_url, join, route_in, trim, why_not_url
 
 NO_BASE = 'the link is relative, but its row names no item: give full URLs, or receipts'
 SEGMENT_REPEATS_MAX, NUMBER_REPEATS_MAX = 3, 10
@@ -58,7 +58,7 @@ def read_links(values: Iterable[Any], page: str | None, text_field: str | None) 
         fields = dict(link) if isinstance(link, dict) else {}
         if REDIRECTED_TO in fields:
             if not text_field and (url := _url(fields[REDIRECTED_TO], page)):
-                base = url if '#' in url else url + _route_in(page or '')  # A browser keeps it through a redirect.
+                base = url if '#' in url else url + route_in(page or '')  # A browser keeps it through a redirect.
                 origin = _origin_of(base)
                 yield from [Redirect(base)] if base != _url('', page) else ()
             continue
@@ -103,18 +103,12 @@ def _url(target: Any, page: str | None) -> str | None:
         return None
     url = full_url(join(page, trim(target)) if page else target)
     url = url if page or not url else join(url, url)
-    return url.partition('#')[0] + _route_in(url) if url and '#' in url else url
+    return url.partition('#')[0] + route_in(url) if url and '#' in url else url
 
 
 def _origin_of(page: str | None) -> str | None:
     root = page and _url('/', page)
     return root[:-1] if root else None
-
-
-def _route_in(url: str) -> str:
-    """Return a fragment that is a view of a one-page app, as `#/cart` and `#!cart` are, and '' for any other."""
-    fragment = url.partition('#')[2]
-    return f'#{fragment}' if fragment.startswith(('/', '!')) and fragment.strip('/!') else ''
 
 
 def _why_not(target: Any, page: str | None) -> str:

@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, unquote
 
 from ..apify_api.bodies import parse_object, to_json
 from ..apify_api.runs import Json
-from ..sources.urls import parts_of
+from ..sources.urls import parts_of, route_in
 
 DEPTH_MAX = 4
 DONE = '#done'
@@ -28,7 +28,9 @@ def loose(name: str) -> str:
         return f'{plain[1].removeprefix("www.")}:{plain[2].rstrip("/")}?'
     if name[:4].lower() == 'http' and (url := parts_of(name)) and url.hostname:
         query = sorted(parse_qsl(url.search[1:], keep_blank_values=True)) or ''
-        return f'{url.hostname.removeprefix("www.")}:{url.port}{unquote(url.pathname).rstrip("/")}?{query}'
+        return (
+            f'{url.hostname.removeprefix("www.")}:{url.port}{unquote(url.pathname).rstrip("/")}?{query}{route_in(name)}'
+        )
     return name.strip()
 
 

@@ -77,6 +77,8 @@ class Facts(_Stored):
     """The field by which `skipDone` has matched earlier rows that no index file explains."""
     has_skipped_crawled: bool = False
     """`skipDone` has left out an item of the list that an earlier job crawled."""
+    skipped_namesakes: int = 0
+    """How many items `skipDone` has left out for a row of their URL, which may be that of another line."""
     is_redo: bool = False
     rows_gone: int = 0
     """How many rows the result file has lost that cannot be tied to their items."""

@@ -7,7 +7,6 @@ from contextlib import asynccontextmanager, closing
 from dataclasses import replace
 from pathlib import Path
 
-from ...apify_api.bodies import JSON, to_json
 from ...apify_api.client import Api
 from ...environment import JobEnvironment, WorkerFacts
 from ...main import run_job
@@ -16,6 +15,7 @@ from ...ranges.header import Output
 from ...reports.records import Summary
 from ...results.from_store import is_worth_writing, job_result, write_missing_items
 from ...results.job_rows import JobRowsFile, fetch_other_rows
+from ...results.out_file import WriteOutcome
 from ...results.result import Result
 from ...setting_names import setting
 from ...store.queries import StoreReader
@@ -56,8 +56,24 @@ async def _run(job: PreparedJob, connection: Connection, view: JobView) -> Ended
 
     steps, writer = job.next_steps(), JobWriter(folder, view)
     env = _environment(job, connection, view, writer, steps)
+    rows: Path | None = None
+    written: WriteOutcome | None = None
+
+    async def write_result(summary: Summary) -> Summary:
+        nonlocal rows, written
+        await fetch_other_rows(api, folder, summary)
+        if summary.status == 'STARTED':
+            return summary
+        with closing(StoreReader(folder.path)) as store:
+            write_missing_items(store, folder, requires_rows=job.settings.require_rows)
+            output = Head.model_validate_json(store.executor() or '').header.output
+            view.feed.close(rows := await _own_rows(job, api, writer.results, output, summary))
+            if job.out and job.index and is_worth_writing(summary, adds=job.out.adds):
+                written = job.out.write(folder, job_result(store, rows, summary), job.index)
+        return written.amend(summary) if written else summary
+
     with reporting_damage():
-        summary = await writer.wait_for_job(asyncio.create_task(run_job(env, settings)))
+        summary = await writer.wait_for_job(asyncio.create_task(run_job(env, settings, write_result)))
     if folder.has_store:
         folder.remove_checkpoint()
 
@@ -66,18 +82,6 @@ async def _run(job: PreparedJob, connection: Connection, view: JobView) -> Ended
             f'{setting("workerCommand")} reads its items from standard input. '
             f'To put each in the place of {{}}, use {setting("workerEach")}.'
         )
-    await fetch_other_rows(api, folder, summary)
-    rows = written = None
-    if summary.status != 'STARTED' and folder.has_store:
-        with closing(StoreReader(folder.path)) as store:
-            write_missing_items(store, folder, requires_rows=job.settings.require_rows)
-            output = Head.model_validate_json(store.executor() or '').header.output
-            view.feed.close(rows := await _own_rows(job, api, writer.results, output, summary))
-            if job.out and job.index and is_worth_writing(summary, adds=job.out.adds):
-                written = job.out.write(folder, job_result(store, rows, summary), job.index)
-                if written.still_short:
-                    summary = written.amend(summary)
-                    await view.put_record('SUMMARY', to_json(summary.as_json()), JSON)
     return EndedJob(Result(summary, folder.path, rows), bool(job.worker), steps, connection.stored_in(), written)
 
 

@@ -68,7 +68,7 @@ class Reporter:
             await account.settle_costs(until_none=True)
         await closing.read_final_costs(job)
 
-    async def publish(self, *, is_final: bool, with_page: bool = True) -> Summary:
+    async def publish(self, *, is_final: bool, with_page: bool = True, amended: Summary | None = None) -> Summary:
         """Write the records. The summary goes last, so that whoever sees a final one finds the rest final too."""
         job = self._job
         if with_page:
@@ -77,7 +77,7 @@ class Reporter:
         if is_final:
             self.memory.assess()
         view = self._view(is_final=is_final or job.is_cut_short)
-        current = summary(view)
+        current = amended or summary(view)
         if is_final:
             self._warnings.update(warnings(view), is_final=True)
         records = {
