@@ -98,6 +98,9 @@ class ResultIndex(Protocol):
     def has_lost(self, name: str) -> bool:
         """Tell whether the file has fewer rows of this name than it should."""
 
+    def is_shared(self, name: str) -> bool:
+        """Tell whether several items of earlier jobs had this name."""
+
     def has_note(self, note: str) -> bool: ...
 
     def is_open(self, note: str) -> bool:

@@ -320,3 +320,27 @@ def test_a_stopped_job_puts_back_its_own_rows(night, edit, spawn, tmp_path):
     (tmp_path / 'go').touch()
     assert night(code, 'abz')[1] == ['z']
     assert sorted(url[-1] for url in values(tmp_path, 'input')) == list('aabbzz')
+
+
+def test_a_new_line_of_a_url_that_was_shared_is_run_although_it_comes_alone(cli, tmp_path):
+    function_job(tmp_path, 'def f(url, columns): return columns', ['a'])
+    for skus in ('AB', 'C', 'A'):
+        (tmp_path / 'list.csv').write_text('\n'.join(['url,sku', *(f'{HOME}/a,{sku}' for sku in skus)]))
+        cli('run', '--worker', 'w.py:f', '--urls', 'list.csv', '--out', 'out.jsonl', '--skip-done')
+    assert values(tmp_path, 'sku') == ['A', 'B', 'C']
+
+
+def test_rows_get_their_lines_attached_if_their_run_has_only_one_url(cli, tmp_path):
+    (tmp_path / 'list.csv').write_text('\n'.join(['url,sku', *(f'{HOME}/a,{sku}' for sku in 'ABC')]))
+    flags = '--urls', 'list.csv', '--out', 'out.jsonl', '--workers', 1, '--attach-item-as', 'item'
+    cli('run', '--command', 'sed \'s/.*/{"url": "&"}/\'', *flags)
+    assert [item['userData']['sku'] for item in values(tmp_path, 'item')] == list('ABC')
+
+
+def test_a_file_that_was_cut_within_a_row_is_refused_with_that_rows_number(cli, tmp_path):
+    function_job(tmp_path, 'def f(url): return {}', 'abc')
+    flags = 'run', '--worker', 'w.py:f', '--urls', 'list.csv', '--out', 'out.jsonl', '--skip-done'
+    (tmp_path / 'list.csv').write_text('\n'.join(f'{HOME}/{name}' for name in 'abc'))
+    cli(*flags)
+    (tmp_path / 'out.jsonl').write_bytes((tmp_path / 'out.jsonl').read_bytes()[:-5])
+    assert 'Mend its row 3,' in cli(*flags).stderr

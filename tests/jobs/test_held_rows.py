@@ -84,13 +84,13 @@ def test_an_error_row_that_names_no_item_is_delivered_once_however_many_tries_wr
     assert (output(job.run()).count(row), tries(job, 7)) == (1, 3)
 
 
-def rows_by_script(job, pages_of, *, is_timed=False):
+def rows_by_script(job, pages_of, *, is_timed=False, status=503):
     """Let each run write these pages of each item, in this order. None stands for an error row."""
 
     def on_start(run):
         def rows_of(number):
             for page in pages_of(run, number):
-                row = {'#error': True, 'error': 'status 503'} if page is None else {'n': number, 'page': page}
+                row = {'#error': True, 'error': f'status {status}'} if page is None else {'n': number, 'page': page}
                 yield json.dumps(row | {'url': url_of(number)} | {'at': run.ordinal * is_timed}).encode()
 
         add = run.output.add
@@ -135,10 +135,26 @@ def test_an_item_of_which_the_worker_lost_a_page_and_said_so_is_tried_again(by_l
     assert (pages_in(job), job.summary['isComplete'], job.work()) == (every_page(30, 3), True, 31)
 
 
-def test_an_item_that_always_ends_in_an_error_row_keeps_its_rows_and_has_failed():
-    job = rows_by_script(trial(30, 1, naming(), **SAFE), lambda run, number: [0, None] if number == 7 else [0]).run()
+@pytest.mark.parametrize('status', [503, 404])
+def test_an_item_that_always_ends_in_an_error_row_keeps_its_rows_and_has_failed(status):
+    job = trial(30, 1, naming(), **SAFE)
+    rows_by_script(job, lambda run, number: [0, None] if number == 7 else [0], status=status).run()
+    assert f'status {status}' in job.platform.record('FAILURES')['itemsWithoutRows'][0]['reason']
     assert (job.delivered(), job.listed(), job.summary['itemsUnchecked']) == (all_but(30), [7], 0)
     assert (job.summary['status'], job.summary['items']['done']) == ('PARTIAL', 29)
+
+
+@pytest.mark.parametrize('recovers', [True, False])
+def test_a_stop_counts_no_item_as_done_that_has_an_error_row(recovers):
+    def pages_of(run, number):
+        return [0, None] if number == 7 and (run.ordinal == 1 or not recovers) else [1, 0] if number == 7 else [0]
+
+    job = rows_by_script(trial(200, 1, naming(), **SAFE), pages_of, is_timed=True)
+    job.abort_after_secs = 12
+    assert 7 in job.run().listed() and 7 not in job.delivered() and 8 in job.delivered()
+    job.abort_after_secs = None
+    assert job.run().listed() == [7] * (not recovers)
+    assert pages_in(job) == sorted(every_page(200, 1) + [(7, 1)] * recovers)
 
 
 def test_if_every_item_ends_in_an_error_row_their_rows_are_delivered_in_the_end():

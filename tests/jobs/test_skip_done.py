@@ -67,3 +67,9 @@ def test_a_row_of_one_route_does_not_stand_for_another():
 def test_requests_that_share_the_url_of_a_row_are_skipped_without_a_claim_to_be_complete():
     summary = run_list([{'url': url_of(1), 'method': 'POST', 'payload': each} for each in 'ab'], [url_of(1)])
     assert (summary['itemsSkipped'], summary['isComplete']) == (2, None)
+
+
+def test_a_last_item_that_kills_its_runs_does_not_fail_a_job_whose_other_items_are_done():
+    job = trial(6, 1, naming(poison={5}), **SAFE, isolateFailures=True, outputDatasetId='all', skipDone=True)
+    job.platform.dataset('all').add([json.dumps({'url': url_of(n)}).encode() for n in range(5)], 0)
+    assert job.run().summary['status'] == 'PARTIAL'

@@ -69,6 +69,7 @@ def rewrite(made, ids, name, error, run_key=1):
     store.facts.counts['running'] = len(ids)
     store.update(ids, "state = 'running', request = :request", request=json.dumps({'url': name}).encode())
     store.finish(ids, run_key, error)
+    store.give_up(store.find("queue = 'retry'", among=ids))
 
 
 def many_runs(made, count, workers, outcomes=('kept',), **fields):

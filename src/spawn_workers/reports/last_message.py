@@ -82,7 +82,9 @@ def _ending(view: View) -> tuple[Status, str]:
         return 'FAILED' if stop.reason in _FAILURES else 'ABORTED', view.redact(stop.message)
     if error := _error_of_every_request(view):
         return 'FAILED', f'No item gave a row, because {"each" if view.is_matched else "the requests"} failed: {error}'
-    if (of_ranges or view.by_kind['isolated']) and not (view.items_done or view.items_empty):
+    if (of_ranges or view.by_kind['isolated']) and not (
+        view.items_done or view.items_empty or facts.count('done_earlier')
+    ):
         return 'FAILED', f'The worker failed on everything. {view.last_failure}'.strip()
     result = (
         f'{count_of(view.output.rows, "row")} in {duration(view.working_secs)} from {count_of(len(view.runs), "run")}.'

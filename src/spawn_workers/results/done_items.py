@@ -101,7 +101,8 @@ class DoneItems:
         note = link_note(item, has_rows=True) if shares_url(item) else ''
         if note and (is_next_page(item) or file.is_open(note)):  # A crawl found it, so rows of its URL say nothing.
             return file.has_note(note) and not file.has_lost(name)
-        line = (line_name(name, item) if self._tells_lines_apart else name) if hash(name) in self._shared else ''
+        is_shared = hash(name) in self._shared or (self._has_own_rows(item) and file.is_shared(name))
+        line = (line_name(name, item) if self._tells_lines_apart else name) if is_shared else ''
         if not (file.has_finished(name, line) if line else file.has_finished(name)):
             return False
         if note and not (file.has_note(note) or file.has_note(row_note({'url': name}))):

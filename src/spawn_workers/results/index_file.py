@@ -5,6 +5,7 @@ removed. The index is worked on as a private copy, which replaces the file in on
 """
 
 import bisect
+import functools
 import itertools
 import time
 from array import array
@@ -81,6 +82,15 @@ class IndexFile:
 
     def has_lost(self, name: str) -> bool:
         return self._is_lost(item_key(name))
+
+    def is_shared(self, name: str) -> bool:
+        return bool(self._shared_names) and item_key(name) in self._shared_names
+
+    @functools.cached_property
+    def _shared_names(self) -> set[int]:
+        return {
+            name for (name,) in self.db.execute('SELECT name FROM rows GROUP BY name HAVING min(item) != max(item)')
+        }
 
     def is_open(self, note: str) -> bool:
         return self._has('open_links WHERE item = ?', item_key(note))

@@ -88,11 +88,8 @@ class WriteOutcome:
                 f"{count_of(len(cut), 'cell')} too long for a sheet: {which}. The job's folder has all the text.",
             )
         if self.still_short:
-            urls, again = count_of(self.still_short, 'URL'), f'Run the whole list with {setting("skipDone")}.'
-            yield (
-                'Lacking',
-                f'The file still lacks rows of {urls}, whose lines or pages are renewed only together. {again}',
-            )
+            urls, when = count_of(self.still_short, 'URL'), 'once one job has finished all its lines and pages'
+            yield 'Lacking', f'The file still lacks rows of {urls}. {setting("skipDone")} renews each {when}.'
         if self.has_renewed:
             yield 'Renewed', 'The file lacked rows of some items. Those were run again, and have their new rows only.'
 

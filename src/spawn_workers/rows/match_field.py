@@ -52,10 +52,11 @@ def find_field(index: ItemIndex, rows: Sequence[Json], row_count: int | None) ->
         if match and match.places[0] != PADDING:
             candidate.hits.append((len(candidate.values), match.places[0]))
         candidate.values.append(value)
+    items = index.count_names()
     ranks = {
         name: (len({place for _, place in each.hits}), bool(_INPUT_NAME.search(name)), name == 'url', len(each.hits))
         for name, each in candidates.items()
-        if each.hits and _is_name(name, each, len(rows), index.size, row_count)
+        if each.hits and _is_name(name, each, len(rows), items, row_count)
     }
     return Search(max(ranks, key=ranks.__getitem__, default=None), any(each.hits for each in candidates.values()))
 

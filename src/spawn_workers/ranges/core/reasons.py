@@ -42,5 +42,5 @@ def error_of(kind: Kind, reason: str) -> Error:
 
 
 def hides_no_rows(reason: str) -> bool:
-    """Return whether an item that has rows may be whole despite this error. A pager often ends on a 404."""
+    """Return whether an item that has rows may be whole despite this line of the log. A pager often ends on a 404."""
     return reason.startswith(REFUSED) or status_in(reason) in GONE_STATUSES

@@ -135,6 +135,8 @@ class Delivery:
     """
     wanted: Ids = field(default_factory=Ids)
     """The items whose rows are delivered by `partial` or `flushing`."""
+    given_up: Ids = field(default_factory=Ids)
+    """The items whose held rows come with an error row."""
     totals: CrawlerTotals = field(default_factory=CrawlerTotals)
     blank: Ids = field(default_factory=Ids)
     padding: list[int] = field(default_factory=list)

@@ -137,5 +137,8 @@ class RowCount:
         if not (match := item_of_error(row, self.index)):
             return None
         self.note_line(match.places, reason := error_in(row)[:REASON_CHARS_MAX], is_complaint=True)
-        self._given_up.update(() if hides_no_rows(reason) else match.places)
+        for place in match.places:  # Unlike a line of the log, an error row counts whatever its status is.
+            if place != PADDING:
+                self._given_up.add(place)
+                self._lines[place] = self._reasons.shared(reason)
         return RowMatch(match, 0)

@@ -78,12 +78,15 @@ def is_table(path: Path) -> bool:
 
 def read_rows(path: Path) -> Iterator[Json]:
     """Yield the rows of a result file. One that does not exist has none."""
+    count = 0
     try:
-        if has_content(path):
-            yield from _format_of(path).read(path)
+        for row in _format_of(path).read(path) if has_content(path) else ():
+            count += 1
+            yield row
     except ValueError as error:
+        fix = f'Mend its row {count + 1:,}' if count else 'Mend it'
         raise JobError(
-            f'Rows cannot be added to {short_path(path)}: {_cause(error)}. Mend it, or choose another file.'
+            f'Rows cannot be added to {short_path(path)}: {_cause(error)}. {fix}, or choose another file.'
         ) from None
 
 

@@ -29,6 +29,7 @@ class HeldRows:
         if ids and attempt.run_id and attempt.dataset_id and not ending.has_receipts:
             held = Delivery.of(ids, attempt, now, stage='held')
             held.has_one_row_each = bool(stats and ending.has_settled and not stats.has_many_rows)
+            held.given_up = range_.ids.at(Ids.of(sorted(stats.given_up if stats else ())))
             self._state.deliveries[held.run_id] = held
 
     def keep_finished_items(
@@ -110,7 +111,9 @@ class HeldRows:
             if not wanted or self._traits.gives_receipts:  # The rows are then those of unfinished items.
                 self._state.trash.append(deliveries.pop(held.run_id).dataset_id)
             elif held.stage == 'held' and (is_over or self._is_settled(held)):
-                held.stage, held.wanted = 'flushing', wanted
+                # An item that has failed and is still to be tried must not come to count as done by these rows.
+                held.wanted = wanted - self._store.in_states('waiting', 'running', among=held.given_up)
+                held.stage = 'flushing'
                 due.append(held)
 
     def _unreplaced(self, held: Delivery) -> Ids:
