@@ -67,7 +67,7 @@ class PreparedJob:
 
     def user_files(self, view: JobView) -> UserFiles:
         out, settings, read = self.out, self.settings, _reader(self.local_list, self.settings, self.arguments)
-        if read and is_behind_link(self.local_list, settings):
+        if read and is_behind_link(self.local_list, settings.input_file, settings.input_urls):
             read = noting_digest(read, partial(note_list, self.folder))
         done_rows = self.index.rows if self.index else view.done_rows
         return UserFiles(
@@ -168,7 +168,9 @@ def _drop_stale_jobs(
 ) -> None:
     if arguments.is_fresh:
         drop_unfinished(storage, origin, lambda _: True)
-    elif is_behind_link(local_list, settings) and (read := _reader(local_list, settings, arguments)):
+    elif is_behind_link(local_list, settings.input_file, settings.input_urls) and (
+        read := _reader(local_list, settings, arguments)
+    ):
         drop_unfinished(storage, origin, partial(has_other_list, read=read))
 
 

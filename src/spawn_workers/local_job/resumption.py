@@ -2,7 +2,7 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from hashlib import blake2b
 
@@ -14,7 +14,6 @@ from ..given_list import Entry
 from ..job_folder import History, JobFolder
 from ..results.done_links import link_note, row_note
 from ..results.index_file import IndexFile
-from ..settings import Settings
 from ..sources.records import LINK_KEY
 from ..store.queries import StoreReader
 from ..store.schema import reporting_damage
@@ -26,12 +25,10 @@ Reader = Callable[[], Iterator[Entry]]
 logger = logging.getLogger(__name__)
 
 
-def is_behind_link(local_list: LocalList | None, settings: Settings) -> bool:
+def is_behind_link(local_list: LocalList | None, input_file: str | None, input_urls: Sequence[object] | None) -> bool:
     if local_list:
         return len(local_list.files) < len(local_list.parts)
-    return bool(
-        settings.input_file or any(isinstance(each, dict) and LINK_KEY in each for each in settings.input_urls or ())
-    )
+    return bool(input_file or any(isinstance(each, dict) and LINK_KEY in each for each in input_urls or ()))
 
 
 def noting_digest(read: Reader, note: Callable[[str], None]) -> Reader:

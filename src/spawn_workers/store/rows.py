@@ -91,9 +91,13 @@ class RowSorter:
         return self._db.execute('INSERT OR IGNORE INTO unique_rows VALUES (?, ?)', [digest, item_id]).rowcount == 1
 
 
+def rows_with_links(rows: Iterable[bytes]) -> list[Json]:
+    return [row for body in rows if FOLLOW_KEY in body and FOLLOW in (row := parse_object(body))]
+
+
 def links_in(rows: Iterable[bytes]) -> list[Any]:
     """Return the value of each `#follow`."""
-    return [row[FOLLOW] for body in rows if FOLLOW_KEY in body and FOLLOW in (row := parse_object(body))]
+    return [row[FOLLOW] for row in rows_with_links(rows)]
 
 
 def has_links(value: Any) -> bool:

@@ -77,7 +77,8 @@ async def _run(job: PreparedJob, view: JobView, steps: NextSteps) -> EndedJob:
     folder, name, results = job.folder, job.worker.runner.name, job.folder.path / RESULTS
     async with unless_stopped(view.stop_requested):
         store = await open_store(job, view)
-    with closing(store), closing(StoreReader(folder.path)) as reader, _robots_files(job.settings) as robots:
+    files = _robots_files(job.settings.robots_user_agent) if job.settings.respect_robots_txt else nullcontext()
+    with closing(store), closing(StoreReader(folder.path)) as reader, files as robots:
         _log_beginning(store.facts, name)
         results.touch()
         machine = ThisMachine(
@@ -105,8 +106,8 @@ async def _run(job: PreparedJob, view: JobView, steps: NextSteps) -> EndedJob:
         summary, written = await reporter.publish(is_final=True), None
         if job.out and job.index and is_worth_writing(summary, adds=job.out.adds):
             written = job.out.write(folder, job_result(reader, results, summary), job.index)
-            if written.still_short:
-                summary = await reporter.publish(is_final=True, amend=written.amend)
+            if (amended := written.amend(summary)) is not summary:
+                summary = await reporter.publish(is_final=True, amended=amended)
     stored_in = list(folder.path.glob(FILES))
     return EndedJob(Result(summary, folder.path, results), True, steps, stored_in, written)  # noqa: FBT003
 
@@ -124,12 +125,10 @@ async def _in_thread(
         await running
 
 
-def _robots_files(settings: Settings) -> AbstractContextManager[RobotsFiles | None]:
-    if not settings.respect_robots_txt:
-        return nullcontext()
+def _robots_files(user_agent: str | None) -> AbstractContextManager[RobotsFiles | None]:
     from .robots_files import HttpRobotsFiles  # noqa: PLC0415 - the HTTP client is slow to import
 
-    return closing(HttpRobotsFiles(settings.robots_user_agent))
+    return closing(HttpRobotsFiles(user_agent))
 
 
 def _log_beginning(facts: Facts, worker_name: str) -> None:

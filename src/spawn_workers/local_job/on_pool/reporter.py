@@ -77,12 +77,12 @@ class PoolReporter:
                 records_at = now + max(report_secs, work_secs / WORK_SHARE)
             await asyncio.wait([job], timeout=max(min(progress_at, records_at) - clock.now(), 0.05))
 
-    async def publish(self, *, is_final: bool, amend: Callable[[Summary], Summary] = lambda same: same) -> Summary:
+    async def publish(self, *, is_final: bool, amended: Summary | None = None) -> Summary:
         """Write the records. The summary goes last, so that whoever sees a final one finds the rest final too."""
         if not (is_final or self._has_written):
             logger.info(f'The report is kept current in {short_path(self._folder.file("REPORT"))}')
         self._has_written = True
-        current, records = await asyncio.to_thread(self._look, partial(self._records, amend), is_final=is_final)
+        current, records = await asyncio.to_thread(self._look, partial(self._records, amended), is_final=is_final)
         for key, body, content_type in records:
             await self._job_view.put_record(key, body, content_type)
         return current
@@ -117,11 +117,11 @@ class PoolReporter:
         since, finished_before = speeds[0]
         return left * (now - since) / (finished - finished_before) if finished > finished_before else None
 
-    def _records(self, amend: Callable[[Summary], Summary], view: View) -> tuple[Summary, list[Record]]:
+    def _records(self, amended: Summary | None, view: View) -> tuple[Summary, list[Record]]:
         from ...reports.page import job_page  # noqa: PLC0415 - its templates are slow to load
 
         self._warnings.update(warnings(view), is_final=view.is_final)
-        current, missing = amend(summary(view)), failures(view)
+        current, missing = amended or summary(view), failures(view)
         records = [*self._memory_reports(view), ('OUTPUT', to_json(output(view)), JSON)]
         records.append(('FAILURES', to_json(missing.as_json()), JSON))
         with best_effort('REPORT'):

@@ -9,11 +9,11 @@ from ...apify_api.runs import Json
 from ...rows.index import PADDING, ItemIndex
 from ...rows.links import Links
 from ...rows.match_field import SAMPLE_ROWS
-from ...rows.names import FOLLOW, FOLLOW_KEY, has_no_data, is_error_row, lacking_field, name_at
+from ...rows.names import FOLLOW, has_no_data, is_error_row, lacking_field, name_at
 from ...store.attempts import AttemptRecord
 from ...store.ids import Ids
 from ...store.range_store import RangeStore
-from ...store.rows import SortedRows
+from ...store.rows import SortedRows, rows_with_links
 from ..core.evidence import Receipts
 from ..core.work import Delivery
 from ..header import Output
@@ -93,7 +93,7 @@ class RowFilter:
         elif self._sorter.keeps_unchanged(bodies):
             batch.results = bodies
         else:
-            batch.links = [_unmatched_links(row, run, None) for row in _rows_with_links(bodies)]
+            batch.links = [_unmatched_links(row, run, None) for row in rows_with_links(bodies)]
             self._sorter.sort(bodies, batch, None)
         if not self._is_unique:
             batch.repeats = max(batch.repeats, len(batch.results) - len(set(batch.results)))
@@ -157,13 +157,9 @@ class RowFilter:
         )
 
 
-def _rows_with_links(bodies: list[bytes]) -> list[Json]:
-    return [row for body in bodies if FOLLOW_KEY in body and FOLLOW in (row := parse_object(body))]
-
-
 def _links_of_item(bodies: list[bytes], item: int | str, ids: Ids) -> list[Links]:
     """Return the links in the rows of one receipt. `item` is a place in `ids`, or a name that is no item's."""
-    rows = _rows_with_links(bodies)
+    rows = rows_with_links(bodies)
     if isinstance(item, str):
         return [Links(row[FOLLOW], ids[0], is_item_known=False, row_url=item) for row in rows]
     return [Links(row[FOLLOW], ids[item], is_item_known=True) for row in rows]
