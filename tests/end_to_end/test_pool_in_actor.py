@@ -187,12 +187,13 @@ async def test_a_failure_is_told_while_the_run_lives_and_a_moved_run_repeats_not
     """
     range_, folder = await range_of(code, 'abcde'), tmp_path / 'made/function'
 
-    async def has_three():
-        return len(await range_.results()) == 3
+    async def is_at_d():
+        return len(await range_.results()) == 3 and 'd' in called(folder)
 
     process = range_.start()
-    await eventually(has_three)
+    await eventually(is_at_d)
     process.kill()
+    await asyncio.to_thread(process.communicate, timeout=60)  # The log ends once the worker's process has gone too.
     (folder / 'moved').touch()
     assert await range_.run() == 0
     assert sorted(await range_.results()) == [0, 1, 2, 3, 4]
