@@ -117,6 +117,7 @@ def _parser() -> argparse.ArgumentParser:
     make.set_defaults(start=_make_actor)
     make.add_argument('function', help='The function, as file.py:name or package.module:name.')
     make.add_argument('folder', type=_path, help='A new folder for the Actor, or one that this command has written.')
+    _add_input_flag(make, 'setup')
     return parser
 
 
@@ -275,7 +276,7 @@ def _call(args: argparse.Namespace) -> Coroutine[Any, Any, int]:
 def _make_actor(args: argparse.Namespace) -> Coroutine[Any, Any, int]:
     from .make_actor import make_actor  # noqa: PLC0415
 
-    return make_actor(args.function, args.folder)
+    return make_actor(args.function, args.setup, args.folder)
 
 
 def _demo(_: argparse.Namespace) -> Coroutine[Any, Any, int]:

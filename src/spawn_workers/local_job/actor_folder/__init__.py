@@ -1,0 +1,1 @@
+"""Writes the folder of an Actor around a function."""
