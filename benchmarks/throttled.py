@@ -16,10 +16,9 @@ import psutil
 sys.path.insert(0, str(Path(__file__).parents[1] / 'tests'))
 
 from actor.served import OwnRun, Served
+from jobs.outcomes import RECOMMENDED
 from simulation.platform import Platform
 from simulation.world import Worker
-
-from spawn_workers.settings import RECOMMENDED
 
 MBYTES_A_CORE = 4096
 PERIOD_SECS = 0.1

@@ -3,40 +3,34 @@ from pathlib import Path
 
 import pytest
 
-from spawn_workers.apify_api import input_schema
 from spawn_workers.errors import JobError
-from spawn_workers.settings import RECOMMENDED, Settings
+from spawn_workers.settings import Settings
 
 ROOT = Path(__file__).parents[1]
 SCHEMA = json.loads((ROOT / 'INPUT_SCHEMA.json').read_text())
-FORM = {name: field for name, field in SCHEMA['properties'].items() if field.get('editor') != 'hidden'}
+FORM = {name: field for name, field in SCHEMA['properties'].items() if name != 'abortWorkersOf'}
 LEAST = {'inputUrlsDatasetId': 'urls', 'workerActorId': 'me/worker'}
 
 
 def test_the_form_and_the_model_have_the_same_fields():
     model = Settings.model_json_schema()['properties']
-    local = {name: SCHEMA['properties'][name] for name in ('setup', 'respectRobotsTxt', 'robotsUserAgent')}
-    assert FORM.keys() == model.keys() - local.keys()
+    assert FORM.keys() == model.keys()
     assert 'required' not in SCHEMA
-    for name, field in (FORM | local).items():
+    for name, field in FORM.items():
         ours = model[name] | model[name].get('anyOf', [{}])[0]
-        ours['minimum'] = ours.get('minimum', ours.get('exclusiveMinimum'))
-        field = field | {'enum': field.get('enumSuggestedValues')}  # noqa: PLW2901 - With `enum`, Apify refuses null.
-        keys = ['description', 'minimum', 'maximum', 'enum'] + ['default'] * (name != 'workerOptions')
-        assert [field.get(key) for key in keys] == [ours.get(key) for key in keys], name
+        assert [field.get(key) for key in ('minimum', 'maximum')] == [ours.get(key) for key in ('minimum', 'maximum')]
+        assert 'exclusiveMinimum' not in ours, f'The form cannot express the limit of {name}.'
+        assert set(field.get('enumSuggestedValues', ())) == set(ours.get('enum', ()))  # With `enum`, null is refused.
         assert (field['type'], field['nullable']) == (ours.get('type', 'object'), True), name
+        if name in ('splitStrategy', 'outputMode', 'maxRetries', 'isolateFailures'):
+            assert not field.keys() & {'default', 'prefill'}, f'Apify would fill in {name} for every kind of call.'
+        elif name not in ('workerOptions', 'secretWorkerInput'):
+            assert field.get('default') == ours.get('default'), name
 
 
-def test_the_prefill_is_a_whole_job_with_the_recommended_settings():
-    prefill = {name: field['prefill'] for name, field in FORM.items() if 'prefill' in field}
-    assert RECOMMENDED.items() <= prefill.items()
-    assert 'maxFailedRuns' in prefill
-    assert not input_schema.problems(SCHEMA, prefill)
-    assert not list(Settings.parse(prefill).warnings())
-
-
-def test_the_form_opens_with_five_fields():
-    assert ['sectionCaption' in field for field in FORM.values()].index(True) == 5
+def test_the_form_opens_with_twelve_fields():
+    shown = [field for field in FORM.values() if field.get('editor') != 'hidden']
+    assert ['sectionCaption' in field for field in shown].index(True) == 12
 
 
 def test_null_and_blank_mean_not_given():
@@ -58,7 +52,9 @@ def test_a_misspelt_field_is_pointed_out():
         (LEAST | {'inputFile': 'https://lists.test/a'}, 'inputFile and inputUrlsDatasetId are set'),
         (LEAST | {'outputMode': 'once'}, "outputMode: Input should be 'shared' or 'exactlyOnce'"),
         (LEAST | {'workerOptions': {'memory': 1000}}, 'power of 2'),
-        (LEAST | {'isolateFailures': True}, 'set outputMode to exactlyOnce'),
+        (LEAST | {'isolateFailures': True, 'outputMode': 'shared'}, 'set outputMode to exactlyOnce'),
+        (LEAST | {'inputItems': ['tea']}, 'inputItems and inputUrlsDatasetId are set'),
+        (LEAST | {'fireAndForget': True, 'uniqueBy': ['id']}, 'turn it off, or drop uniqueBy'),
         (LEAST | {'minWorkers': 3}, 'rising order'),
         (LEAST | {'fireAndForget': True, 'maxRetries': 1}, 'or drop maxRetries'),
         (LEAST | {'uniqueBy': ['id', 7]}, 'uniqueBy, entry 2: Input should be a valid string'),

@@ -59,8 +59,8 @@ class Display:
     redo_command: str | None = None
     resume_command: str | None = None
     resumed: Resumed = Resumed()  # noqa: RUF009
-    redo_input: Json | None = None
-    """The user's input without its secrets."""
+    shows_redo_input: bool = False
+    """A redo is shown as the Actor's input."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,8 @@ class OwnRun:
     has_limited_permissions: bool = False
     last_status: str = ''
     """The status message that an earlier process of this run has left."""
+    show_missing: Callable[[Iterator[Json]], Awaitable[None]] | None = None
+    """Takes the missing items, with their errors, for the run's own table of them."""
 
 
 class ResultIndex(Protocol):

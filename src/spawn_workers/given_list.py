@@ -78,7 +78,7 @@ def check_total_items(total: int, max_total_items: int | None) -> None:
 
 def record_reader(sample: list[Json], settings: Settings) -> RecordReader | None:
     """Return a reader that finds the item in each row of a dataset, or None if rows are passed on as they are."""
-    lacks_urls = settings.items_field and not any('url' in row for row in sample)
+    lacks_urls = settings.named_items_field and not any('url' in row for row in sample)
     if not (sample and (settings.url_column or settings.plain_items or lacks_urls)):
         return None
     return RecordReader(sample, source='the dataset', **read_settings(settings, logger.info))

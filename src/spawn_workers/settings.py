@@ -17,13 +17,15 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
+from .apify_api.redaction import secret_texts
 from .errors import JobError
 from .setting_names import setting, settings_list
 from .sources.urls import host_in
 from .tolerance import Tolerance
 
 MEMORY_SIZES = [2**power for power in range(7, 16)]
-RECOMMENDED = {'splitStrategy': 'balanced', 'outputMode': 'exactlyOnce', 'maxRetries': 2, 'isolateFailures': True}
+RETRIES = 2
+NONE = 'none'
 WORKER_FIELDS = (
     'wantsReceipts',
     'concurrency',
@@ -31,6 +33,8 @@ WORKER_FIELDS = (
     'itemField',
     'maxOutageSecs',
     'maxRequestsPerMinutePerHost',
+    'secretParams',
+    'pageFunction',
 )
 """The input fields that a worker gets only if its input schema declares them."""
 _OPTIONS_OF_OLD_SDKS = {'waitSecs', 'fetchOutput', 'contentType', 'disableBodyParser'}
@@ -64,10 +68,16 @@ class WorkerOptions(_Model):
 
 
 class Settings(_Model):
-    """One job's input."""
+    """One job's input.
+
+    Output mode, retries, isolation and split begin as `pocesar/spawn-workers` has them. Unless the job turns out to be
+    a call of that Actor's kind, `with_recommended` gives them their defaults.
+    """
 
     input_urls: list[Any] | None = None
     """URLs to process, or links to lists of them."""
+    input_items: list[str] | None = None
+    """Plain text in place of URLs, such as search terms or ids."""
     input_file: str | None = None
     """An uploaded or linked list: text, CSV, JSON, JSON Lines, xlsx, a sitemap, a feed or a shared Google Sheet."""
     input_urls_dataset_id: str | None = None
@@ -95,9 +105,11 @@ class Settings(_Model):
     worker_task_id: str | None = None
     """A task to run in place of the Actor, as an id or user/name. It wins when both are given."""
     items_field: str | None = None
-    """For an Actor that was not written as a worker: the field of its input that takes URLs, such as startUrls."""
+    """The field of the Actor's input that takes the items. Unset, it is found. none gives it offset and limit."""
     worker_input: dict[str, Any] = Field(default={}, repr=False)
     """Input that every worker gets. A function has it in context.params."""
+    secret_worker_input: dict[str, Any] = Field(default={}, repr=False)
+    """More input for every worker, such as cookies or a key, which is kept out of logs and reports."""
     setup: str | None = None
     """For a function: a generator, as file.py:name, that yields its context.resource and then closes it."""
     worker_options: WorkerOptions = WorkerOptions()
@@ -106,7 +118,7 @@ class Settings(_Model):
     """The most workers at once. Those that do not fit the account wait their turn."""
     concurrency: int | None = Field(default=None, ge=1, le=10_000)
     """Items at a time in each worker of a function or a one-item command. Unset, it is 1, or 20 for async."""
-    item_timeout_secs: float | None = Field(default=None, gt=0)
+    item_timeout_secs: float | None = Field(default=None, ge=0.001)
     """A function or a one-item command is given up on an item after so long. Unset, it is 300."""
     parent_run_id: str | None = None
     """Passed on to every worker."""
@@ -114,11 +126,11 @@ class Settings(_Model):
     output_dataset_id: str | None = None
     """Id or name of the dataset for the results. A new name is created. Without it they go to this run's dataset."""
     output_mode: Literal['shared', 'exactlyOnce'] = 'shared'
-    """With shared, workers write straight to the output. With exactlyOnce, only successful attempts reach it."""
+    """With exactlyOnce, the default, only successful attempts reach the output. With shared, workers write to it."""
     max_retries: int = Field(default=0, ge=0, le=100)
-    """Further attempts for a range whose run failed. With shared output, a retry can double rows."""
+    """Further attempts for what has failed. Unset, it is 2, or 0 with shared output, where a retry can double rows."""
     isolate_failures: bool = False
-    """Split a range that keeps failing until the failing items stand alone. Needs exactlyOnce."""
+    """Split a range that keeps failing until the failing items stand alone. Unset, it is on with exactlyOnce."""
     tolerated_failed_items: int | None = Field(default=None, ge=0)
     """The job still succeeds with this many failed items."""
     tolerated_failed_percent: float | None = Field(default=None, ge=0, le=100)
@@ -127,7 +139,7 @@ class Settings(_Model):
     """Abort the other workers when a range fails for good, beyond the tolerance."""
     max_failed_runs: int | None = Field(default=None, ge=1)
     """Stop the job, in good order, after so many failed runs."""
-    stall_secs: float | None = Field(default=None, gt=0)
+    stall_secs: float | None = Field(default=None, ge=0.001)
     """A run whose progress stands still for so long is stopped. Unset, it is learnt, and is 3 minutes at least."""
     max_outage_secs: float = Field(default=1800, ge=0)
     """How long to wait when a worker that was working fails on everything."""
@@ -146,7 +158,7 @@ class Settings(_Model):
     """Put each row's item, as it came in, under this field of the row."""
 
     split_strategy: Literal['even', 'balanced'] = 'even'
-    """With even, each worker gets one equal range. With balanced, the list is dealt out like cards."""
+    """With balanced, the default, the list is shuffled and shared out. With even, each worker gets one equal range."""
     batch_size: int | None = Field(default=None, ge=1)
     """The most items in one range."""
     min_workers: int = Field(default=1, ge=1)
@@ -158,7 +170,7 @@ class Settings(_Model):
     max_requests_per_minute: int | None = Field(default=None, ge=1)
     """A request rate for the whole job. Each worker gets its share in an input field of the same name."""
 
-    max_requests_per_minute_per_host: float | None = Field(default=None, gt=0)
+    max_requests_per_minute_per_host: float | None = Field(default=None, ge=0.001)
     """The most items that the job begins on one host in a minute, evenly spaced. For a function or its Actor."""
     respect_robots_txt: bool = False
     """Leave out what robots.txt disallows, and keep its Crawl-delay. For a function or a one-item command."""
@@ -166,8 +178,8 @@ class Settings(_Model):
     """The name whose rules in robots.txt apply. Unset, it is spawn-workers."""
     max_workers_per_host: int | None = Field(default=None, ge=1)
     """The most runs that hold items of one host at a time. Works with any worker."""
-    max_cost_usd: float | None = Field(default=None, gt=0)
-    """The most that all workers together may spend. The cost limit of this run does not cover them."""
+    max_cost_usd: float | None = Field(default=None, ge=0.0001)
+    """The most that all workers together may spend. On Apify, unset, it is the cost limit of the job's own run."""
     dry_run: bool = False
     """Make every check and show the plan, but start nothing."""
 
@@ -188,6 +200,11 @@ class Settings(_Model):
     def _strip_field_names(cls, names: list[str] | None) -> list[str] | None:
         return names and [name.strip() for name in names]
 
+    @field_validator('items_field')
+    @classmethod
+    def _none_in_any_case(cls, name: str) -> str:
+        return NONE if name.lower() == NONE else name
+
     @field_validator('allowed_hosts')
     @classmethod
     def _as_hosts(cls, given: list[str] | None) -> list[str] | None:
@@ -206,22 +223,43 @@ class Settings(_Model):
         try:
             settings = cls.model_validate(given or {})
         except ValidationError as error:
-            problems = [f'{_location(item["loc"])}: {item["msg"]}.' for item in error.errors()]
-        else:
-            problems = [
-                *cls._missing(settings),
-                *cls._bad_values(settings),
-                *cls._output_conflicts(settings),
-                *cls._fire_and_forget_conflicts(settings),
-                *cls._host_conflicts(settings),
-            ]
-        if problems:
+            raise JobError(' '.join(f'{_location(item["loc"])}: {item["msg"]}.' for item in error.errors())) from None
+        problems = [*cls._missing(settings), *cls._bad_values(settings)]
+        if items := settings.input_items:
+            settings = settings.model_copy(update={'input_items': None, 'input_urls': items, 'plain_items': True})
+        if problems := [*problems, *settings.with_recommended().conflicts()]:
             raise JobError(' '.join(problems))
         return settings
 
+    def with_recommended(self) -> Self:
+        """Return the settings with the recommended ones in place of those that are not set, as far as they can work."""
+        if self.fire_and_forget:
+            return self
+        recommended: dict[str, Any] = {'split_strategy': 'balanced'}
+        if self.exactly_once or 'output_mode' not in self.model_fields_set:
+            recommended |= {'output_mode': 'exactlyOnce', 'max_retries': RETRIES, 'isolate_failures': True}
+        return self.model_copy(update={name: recommended[name] for name in recommended.keys() - self.model_fields_set})
+
+    def conflicts(self) -> list[str]:
+        """Return a sentence for each pair of settings that cannot go together."""
+        return [*self._output_conflicts(), *self._fire_and_forget_conflicts(), *self._host_conflicts()]
+
+    @property
+    def named_items_field(self) -> str | None:
+        return None if self.items_field == NONE else self.items_field
+
     @property
     def exactly_once(self) -> bool:
-        return self.output_mode == 'exactlyOnce' or self.items_field is not None
+        return not self.fire_and_forget and (self.output_mode == 'exactlyOnce' or self.named_items_field is not None)
+
+    @property
+    def whole_worker_input(self) -> dict[str, Any]:
+        return self.worker_input | self.secret_worker_input
+
+    @property
+    def secrets(self) -> list[str]:
+        """The texts of the input that must reach no log or record. One that is part of another comes after it."""
+        return sorted({*filter(None, [self.other_token]), *secret_texts(self.secret_worker_input)}, key=len)[::-1]
 
     @property
     def tolerance(self) -> Tolerance:
@@ -229,7 +267,7 @@ class Settings(_Model):
 
     @property
     def matches_rows(self) -> bool:
-        return (self.match_field or '').lower() != 'none'
+        return (self.match_field or '').lower() != NONE
 
     @property
     def named_match_field(self) -> str | None:
@@ -261,6 +299,7 @@ class Settings(_Model):
     def _missing(self) -> Iterator[str]:
         sources = {
             'inputUrls': self.input_urls,
+            'inputItems': self.input_items,
             'inputFile': self.input_file,
             'inputUrlsDatasetId': self.input_urls_dataset_id,
         }
@@ -291,7 +330,7 @@ class Settings(_Model):
 
     def _output_conflicts(self) -> Iterator[str]:
         fix = f'set {setting("outputMode")} to exactlyOnce'
-        if self.isolate_failures and not self.exactly_once:
+        if self.isolate_failures and not (self.exactly_once or self.fire_and_forget):
             yield f'{setting("isolateFailures")} runs items again, which would double rows: {fix}.'
         need_matching = {'requireRows': self.require_rows, 'attachItemAs': self.attach_item_as}
         need_rows = need_matching | {
@@ -302,7 +341,10 @@ class Settings(_Model):
             'maxTotalItems': self.max_total_items,
         }
         if not self.exactly_once and (names := _those_set(need_rows)):
-            yield f'With shared output the job never sees the rows: {fix}, or drop {names}.'
+            if self.fire_and_forget:
+                yield f'With {setting("fireAndForget")} the job never sees the rows: turn it off, or drop {names}.'
+            else:
+                yield f'With shared output the job never sees the rows: {fix}, or drop {names}.'
         if not self.matches_rows and (names := _those_set(need_matching | {'skipDone': self.skip_done})):
             yield f'{setting("matchField")} is none, so no row is matched to its item: clear it, or drop {names}.'
 
@@ -314,15 +356,18 @@ class Settings(_Model):
             f'{setting("splitStrategy")} balanced': self.split_strategy == 'balanced',
             setting('maxRetries'): self.max_retries,
             setting('isolateFailures'): self.isolate_failures,
-            setting('itemsField'): self.items_field,
             setting('maxCostUsd'): self.max_cost_usd,
             setting('maxWorkerMemoryMbytes'): self.max_worker_memory_mbytes,
-            setting('maxFailedRuns'): self.max_failed_runs,
             setting('stallSecs'): self.stall_secs,
             setting('desiredWorkers'): self.desired_workers not in (None, self.worker_count),
         }
         if names := ', '.join(name for name, is_set in need_watching.items() if is_set):
             yield f'{setting("fireAndForget")} leaves nobody to watch the workers: turn it off, or drop {names}.'
+        if self.named_items_field and self.output_dataset_id:
+            yield (
+                f'With {setting("fireAndForget")}, nobody copies the rows from the datasets of this Actor: '
+                f'turn it off, or drop {setting("outputDatasetId")}.'
+            )
         if self.max_workers_per_host and self.batch_size:
             yield (
                 f'With {setting("fireAndForget")}, nobody is left to start the ranges that wait for their host: '

@@ -24,6 +24,7 @@ class OwnRun:
     status: str = 'RUNNING'
     resurrections: int = 0
     message: str | None = None
+    options: dict = field(default_factory=dict)
     process: asyncio.subprocess.Process | None = None
     sockets: list = field(default_factory=list)
 
@@ -49,7 +50,7 @@ class OwnRun:
             'startedAt': clock.iso(0),
             'meta': {'origin': 'API'},
             'stats': {'resurrectCount': self.resurrections},
-            'options': {'build': 'latest', 'timeoutSecs': 0, 'memoryMbytes': 256, 'diskMbytes': 512},
+            'options': {'build': 'latest', 'timeoutSecs': 0, 'memoryMbytes': 256, 'diskMbytes': 512} | self.options,
         }
 
 
@@ -146,6 +147,9 @@ class Served:
                 run.message = json.loads(body)['statusMessage'] if body else run.message
                 times = dict.fromkeys(('createdAt', 'modifiedAt', 'accessedAt'), clock.iso(0))
                 return web.json_response({'data': run.as_json() | times})
+            if run and rest == ['abort', '']:
+                run.status = 'ABORTED'
+                return web.json_response({'data': run.as_json()})
             sent = Request.of(request.method, request.path_qs, request.headers, body)
             return web.Response(body=await self.platform.send(sent), content_type='application/json')
         except Refusal as error:

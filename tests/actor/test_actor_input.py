@@ -1,6 +1,6 @@
 from spawn_workers.actor.own_run import as_status
-from spawn_workers.actor.redo_input import redo_input
 from spawn_workers.actor.webhook import asks_for_clean_up
+from spawn_workers.ranges.reporting.redo import shown_input
 from spawn_workers.settings import Settings
 
 
@@ -10,6 +10,8 @@ def test_the_input_for_a_redo_keeps_the_job_and_loses_the_secrets():
         'workerActorId': 'me/worker',
         'workerCount': 2,
         'maxRetries': 3,
+        'outputMode': 'shared',
+        'secretWorkerInput': {'login': 's3cret'},
         'token': 's3cret',
         'tokn': 's3cret',
         'workerOptions': {'memory': 512, 'token': 's3cret', 'tokn': 's3cret', 'webhooks': [{'requestUrl': 's3cret'}]},
@@ -20,10 +22,12 @@ def test_the_input_for_a_redo_keeps_the_job_and_loses_the_secrets():
             'logins': [{'Password': 's3cret', 'note': 'use apify_api_s3cret'}],
         },
     }
-    assert redo_input(Settings.parse(given)) == {
+    assert shown_input(Settings.parse(given)) == {
         'inputFile': 'https://***@lists.test/a.csv?page=2&access_token=***#top',
         'workerActorId': 'me/worker',
         'maxRetries': 3,
+        'outputMode': 'shared',
+        'secretWorkerInput': {'login': '***'},
         'workerOptions': {'memoryMbytes': 512},
         'workerInput': {
             'author': 'me@shop.test',

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import json
 import signal
+from pathlib import Path
 
 import pytest
 from actor.served import RUN_TOKEN, Served
@@ -11,7 +12,7 @@ from apify._crypto import public_encrypt
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from simulation.platform import Platform
-from simulation.world import Worker
+from simulation.world import Profile, Run, Worker
 from support.waiting import eventually
 
 OTHER_TOKEN = 'token-of-another-account'
@@ -65,11 +66,13 @@ async def test_a_hard_abort_stops_the_workers_of_that_job_alone(apify):
     assert hooks_at_start == [2], run.log
     run.status = 'ABORTED'
     [clean_up] = apify.fire(run)
-    assert await (await apify.start(clean_up)).exit_code() == 0
+    assert (await (await apify.start(clean_up)).exit_code(), clean_up.status) == (1, 'ABORTED')
 
     await eventually(lambda: apify.platform.live == others)
     assert clean_up.message == f'Sent an abort to 1 worker of the job {run.id}.'
-    assert {token for _, path, token in apify.calls if path.endswith('/abort')} == {OTHER_TOKEN}
+    assert {token for _, path, token in apify.calls if path.endswith('/abort') and clean_up.id not in path} == {
+        OTHER_TOKEN
+    }
     assert len(apify.webhooks) == 2
     told = json.dumps(apify.webhooks) + run.log + clean_up.log
     assert not any(secret in told for secret in (RUN_TOKEN, OTHER_TOKEN, 'ENCRYPTED'))
@@ -96,7 +99,7 @@ async def test_one_webhook_lasts_through_migrations_and_resurrections_until_an_o
     [too_late] = apify.fire(run)
     run.resurrections += 1
     await start(apify, run)
-    assert await (await apify.start(too_late)).exit_code() == 0
+    assert await (await apify.start(too_late)).exit_code() == 1
     assert 'is running' in too_late.message
     await eventually(lambda: asked() == 3)
     assert [hook.get('fired') for hook in apify.webhooks.values()] == [True, None]
@@ -164,5 +167,56 @@ async def test_a_job_that_is_resurrected_during_the_clean_up_keeps_its_workers(a
 
     apify.platform.send = resurrect_meanwhile
     [clean_up] = apify.fire(run)
-    assert await (await apify.start(clean_up)).exit_code() == 0
+    assert await (await apify.start(clean_up)).exit_code() == 1
     assert ('is running' in clean_up.message, len(apify.platform.live)) == (True, 2)
+
+
+@pytest.mark.parametrize(
+    ('options', 'more', 'budget'),
+    [({}, {}, 3), ({}, {'maxCostUsd': 7}, 7), ({'isMaxTotalChargeUsdSetByUser': False}, {}, None)],
+)
+async def test_a_cost_limit_that_the_user_has_set_on_the_run_is_the_default_budget(apify, options, more, budget):
+    run = job(apify, dryRun=True, **more)
+    apify.variables['ACTOR_MAX_TOTAL_CHARGE_USD'], run.options = '3', options
+    assert await (await apify.start(run)).exit_code() == 0
+    assert apify.record(run, 'SUMMARY')['plan']['maxCostUsd'] == budget
+
+
+async def test_workers_that_nobody_waits_for_each_get_a_share_of_the_cost_limit(apify):
+    run = job(apify, fireAndForget=True)
+    run.options = {'maxTotalChargeUsd': 3}
+    assert await (await apify.start(run)).exit_code() == 0
+    assert [each['options']['maxTotalChargeUsd'] for _, each in apify.record(run, 'OUTPUT')] == [1.5, 1.5]
+
+
+async def test_the_missing_items_are_in_their_table_and_a_resurrection_marks_the_old_ones(apify):
+    table = apify.platform.dataset()
+    apify.platform.worker.profile, apify.platform.worker.poison = Profile((0, 0)), {1}
+    apify.variables['ACTOR_STORAGES_JSON'] = json.dumps({'datasets': {'missing': table.id}})
+    run = job(apify, workerInput={'quick': True}, workerCount=4, abortOthers=False)
+    assert await (await apify.start(run)).exit_code() == 1
+    [row] = map(json.loads, table.rows)
+    assert (row['item'], row['status'], row['error'].startswith('crashed: ')) == ('https://shop.test/1', 'failed', True)
+
+    apify.platform.worker.poison, run.resurrections = set(), 1
+    assert await (await apify.start(run)).exit_code() == 0
+    assert [json.loads(each)['status'] for each in table.rows] == ['failed', 'note']
+
+
+async def test_secrets_reach_the_workers_and_no_record_that_the_console_lists(apify, monkeypatch):
+    def tell_all(run):
+        return f'Failed at https://me:pa55word@shop.test/1 with {json.dumps(run.input)}'
+
+    monkeypatch.setattr(Run, 'status_message', tell_all)
+    secrets = {'mode': 'hunter"1', 'cookies': [{'name': 'sid', 'value': 'hunter2', 'domain': 'shop.test'}]}
+    apify.platform.worker.profile, apify.platform.worker.poison = Profile((0, 0)), {1}
+    apify.platform.worker.fields = {'cookies': {'isSecret': True}}
+    run = job(apify, workerInput={'quick': True, 'mode': 1}, secretWorkerInput=secrets)
+    assert await (await apify.start(run)).exit_code() == 1
+    assert all(secrets.items() <= worker.input.items() for worker in apify.platform.workers())
+    records = {key: body.decode() for (store, key), body in apify.platform.records.items() if store == run.id}
+    assert 'https://***@shop.test/1' in records['OUTPUT'] and 'does not mark mode as secret' in run.log
+    assert [key for key, text in records.items() if 'hunter' in text] == ['INPUT'] and 'hunter' not in run.log
+    stores = json.loads((Path(__file__).parents[2] / '.actor/key_value_store_schema.json').read_text())
+    listed = tuple(each.get('key') or each['keyPrefix'] for each in stores['collections'].values())
+    assert not [key for key, text in records.items() if key.startswith(listed) and 'pa55word' in text]

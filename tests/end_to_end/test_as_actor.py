@@ -28,7 +28,20 @@ def write(path, value):
 
 def test_the_schemas_pass_the_real_validator(apify_cli):
     done = subprocess.run([apify_cli, 'validate-schema'], cwd=ROOT, capture_output=True, text=True, check=True)
-    assert (done.stdout + done.stderr).count('is valid') == 4
+    assert (done.stdout + done.stderr).count('is valid') == 3  # It does not look into `storages.datasets`.
+    definition = json.loads((ROOT / '.actor/actor.json').read_text())
+    datasets = [
+        json.loads((ROOT / '.actor' / name).read_text()) for name in definition['storages']['datasets'].values()
+    ]
+    script = """
+        const { getActorSchemaValidator, getDatasetSchemaValidator } = require('@apify/json_schemas');
+        const [definition, datasets] = JSON.parse(require('fs').readFileSync(0));
+        console.log(getActorSchemaValidator()(definition), datasets.every((each) => getDatasetSchemaValidator()(each)));
+    """
+    told = subprocess.check_output(
+        ['node', '-e', script], input=json.dumps([definition, datasets]), cwd=apify_cli.parents[2], text=True
+    )
+    assert told.split() == ['true', 'true']
 
 
 @pytest.mark.parametrize('output', [None, 'results'])

@@ -57,10 +57,10 @@ def test_a_script_works_through_two_lists_and_every_item_is_accounted_for(cli, s
     assert not any(link.startswith(('/', 'file:')) for link in links)
 
 
-def test_an_actor_that_would_crawl_its_own_urls_is_told_which_flag_to_add(cli, url_file, tmp_path):
+def test_an_actor_with_two_fields_for_urls_is_told_which_flag_to_add(cli, url_file, tmp_path):
     (tmp_path / 'main.py').touch()
     field = {'title': 'URLs', 'description': '', 'type': 'array', 'editor': 'requestListSources'}
-    (tmp_path / 'INPUT_SCHEMA.json').write_text(json.dumps({'properties': {'startUrls': field}}))
+    (tmp_path / 'INPUT_SCHEMA.json').write_text(json.dumps({'properties': {'startUrls': field, 'shops': field}}))
     done = cli('run', '--worker', '.', '--urls', url_file(items(1)), '--dry-run')
     assert (done.returncode, '--items-field' in done.stderr, 'startUrls' in done.stderr) == (1, True, True)
 
@@ -123,6 +123,7 @@ def test_an_input_file_means_what_it_would_on_apify(cli, python_worker, tmp_path
     given = {
         'inputUrls': [{'url': f'http://127.0.0.1/{index}'} for index in range(9)],
         'workerActorId': str(python_worker),
+        'splitStrategy': 'even',
     }
     (tmp_path / 'INPUT.json').write_text(json.dumps(given))
     done = cli('run', '--input', 'INPUT.json', '--workers', 3, '--dry-run')

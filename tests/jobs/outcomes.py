@@ -8,6 +8,7 @@ from simulation.world import Profile, Worker
 
 SAFE = {'outputMode': 'exactlyOnce', 'maxRetries': 2}
 ISOLATE = SAFE | {'isolateFailures': True}
+RECOMMENDED = ISOLATE | {'splitStrategy': 'balanced'}
 
 
 def naming(item_secs=0.1, **habits):

@@ -151,7 +151,7 @@ def test_links_may_lead_to_the_host_of_an_entry_that_was_done_earlier(monkeypatc
     platform = crawler(lambda number: [3] * (number == 1), 'actor', gives_up=lambda run, number: number == 3)
     platform.dataset('results').add([json.dumps({'n': 0, 'url': url_of(0)}).encode()], 0)
     job = trial(2, 2, platform, outputDatasetId='results', skipDone=True, **ISOLATE)
-    job.env_fields, views = {'redo_input': job.given}, []
+    job.env_fields, views = {'shows_redo_input': True}, []
     monkeypatch.setattr(reporter, '_page', lambda view, summary, _: views.append(view.redos(summary)) or b'')
     job.run()
     assert tries(job, 3) and sorted(job.summary['linkHosts']) == ['shop0.test', 'shop1.test']

@@ -2,14 +2,13 @@ import json
 import random
 
 import pytest
-from outcomes import ISOLATE, SAFE, all_but, is_whole, naming
+from outcomes import ISOLATE, RECOMMENDED, SAFE, all_but, is_whole, naming
 from simulation.driver import trial
 from simulation.platform import OWN_STORE, Platform
 from simulation.wire import Refusal
 from simulation.world import Profile, Worker
 
 from spawn_workers import clock
-from spawn_workers.settings import RECOMMENDED
 
 
 @pytest.mark.parametrize('seed', range(3))

@@ -5,12 +5,10 @@ import random
 import statistics
 
 import pytest
-from outcomes import ISOLATE, SAFE, all_but, is_whole, naming, output, tries, warned
+from outcomes import ISOLATE, RECOMMENDED, SAFE, all_but, is_whole, naming, output, tries, warned
 from simulation.driver import trial
 from simulation.platform import Platform
 from simulation.world import Worker, url_of
-
-from spawn_workers.settings import RECOMMENDED
 
 
 def rewrite_rows(job, change):

@@ -1,13 +1,11 @@
 """A freshly pushed Actor may start limited Actors and read their results, and little else."""
 
 import pytest
-from outcomes import is_whole, warned
+from outcomes import RECOMMENDED, is_whole, warned
 from simulation.driver import trial
 from simulation.platform import Platform
 from simulation.wire import Refusal
 from simulation.world import Profile, Worker
-
-from spawn_workers.settings import RECOMMENDED
 
 FORBIDDEN = ('GET users/.*', 'GET actors/.*/runs', 'POST .*/abort')
 

@@ -1,14 +1,13 @@
 """Prices, budgets, and the limits that an Actor sets for itself."""
 
 import pytest
-from outcomes import ISOLATE, SAFE, all_but, is_whole, naming, warned
+from outcomes import ISOLATE, RECOMMENDED, SAFE, all_but, is_whole, naming, warned
 from simulation.driver import trial
 from simulation.platform import Platform
 from simulation.wire import Refusal
 from simulation.world import Profile, Worker, url_row
 
 from spawn_workers.ranges.planning.prices import read_prices
-from spawn_workers.settings import RECOMMENDED
 
 TIERS = {'FREE': {'tieredEventPriceUsd': 0.005}, 'GOLD': {'tieredEventPriceUsd': 0.002}}
 INLINE = {'itemsField': 'startUrls'}
@@ -25,7 +24,17 @@ def test_a_start_fee_is_told_from_the_tiered_price_of_a_row(start, start_usd, ti
     now = {'pricingModel': 'PAY_PER_EVENT', 'pricingPerEvent': {'actorChargeEvents': events}}
     later = {'pricingModel': 'FREE', 'startedAt': '2999-01-01T00:00:00Z'}
     prices = read_prices({'pricingInfos': [now, later]}, 4096, tier)
-    assert (prices.start_usd, prices.row_usd) == (start_usd, row_usd)
+    assert (prices.start_usd, prices.row_usd, prices.is_upper_bound) == (start_usd, row_usd, tier is None)
+
+
+def test_a_forecast_at_the_dearest_tier_is_called_an_upper_bound():
+    info = {
+        'pricingModel': 'PAY_PER_EVENT',
+        'pricingPerEvent': {'actorChargeEvents': {'a': {'eventTieredPricingUsd': TIERS}}},
+    }
+    job = trial(2000, 2, Platform(Worker(names=True), actor={'pricingInfos': [info]}), **SAFE, batchSize=200).run()
+    assert any('projected in all (an upper bound)' in message for message in job.messages)
+    assert job.summary['cost']['isProjectionUpperBound']
 
 
 @pytest.mark.parametrize('fee', [{'actor-start': {'isOneTimeEvent': False}}, {'actorStart': {}}, {'setup': {}}])

@@ -33,7 +33,10 @@ def store_actor(**more):
         ({'account_runs': 1}, {}, 'allows one concurrent run'),
         ({'actor': LIMITED}, {}, '"resourcePermissions": ["READ", "WRITE"]'),
         ({'actor': PAID}, {'maxCostUsd': 1}, 'needs a budget of $2'),
-        ({'actor': STORE, 'worker': store_actor()}, {}, 'Set itemsField to the field that takes its URLs: startUrls'),
+        ({'actor': STORE}, {}, 'Set itemsField to the field of worker that takes the URLs: none was found'),
+        ({}, {'isolateFailures': True}, 'set outputMode to exactlyOnce'),
+        ({}, {'workerOptions': {'token': 's3cret'}}, 'Put that in the field token'),
+        ({'actor': STORE, 'worker': store_actor()}, {'fireAndForget': True, 'outputDatasetId': 'a'}, 'nobody copies'),
         ({'worker': store_actor()}, {'itemsField': 'urls'}, 'Its fields for lists of URLs: startUrls'),
         ({'worker': store_actor(strict=True)}, {}, 'or set itemsField (startUrls)'),
         (
@@ -91,7 +94,7 @@ def test_deduplication_leaves_the_dataset_alone():
 
 def test_any_actor_gets_the_items_and_none_of_the_worker_keys():
     platform = Platform(store_actor(strict=True, fields={'limit': {}}), actor=STORE | LIMITED)
-    job = trial(0, 2, platform, itemsField='startUrls', workerInput={'limit': 7})
+    job = trial(0, 2, platform, itemsField='startUrls', workerInput={'limit': 7}, splitStrategy='even')
     rows = [b'{"link":"https://shop.test/%d","name":"n"}' % index for index in range(4)]
     platform.datasets[job.given['inputUrlsDatasetId']].add(rows, 0)
     assert job.run().delivered() == dict.fromkeys(range(4), 1)

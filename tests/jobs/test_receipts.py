@@ -138,7 +138,7 @@ def test_a_leaking_run_is_replaced_before_it_dies():
 def test_a_runner_that_waits_for_a_slow_item_has_not_stalled():
     platform = giving('runner')
     platform.worker.profile = Profile((50, 0.5), (1, 290), (0, 0.5))
-    job = trial(100, 1, platform).run()
+    job = trial(100, 1, platform, splitStrategy='even').run()
     assert is_whole(job, 100) and len(platform.workers()) == 1
 
 

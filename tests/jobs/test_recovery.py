@@ -4,7 +4,7 @@ import asyncio
 import json
 
 import pytest
-from outcomes import ISOLATE, SAFE, after_start, age, all_but, is_whole, naming, output, tries, warned
+from outcomes import ISOLATE, RECOMMENDED, SAFE, after_start, age, all_but, is_whole, naming, output, tries, warned
 from simulation import oracle
 from simulation.driver import trial
 from simulation.platform import Platform
@@ -12,7 +12,6 @@ from simulation.wire import Refusal
 from simulation.world import Profile, Worker, url_of
 
 from spawn_workers.ranges.reporting import reporter
-from spawn_workers.settings import RECOMMENDED
 
 
 def test_a_retry_with_shared_output_doubles_rows_and_says_so():

@@ -6,14 +6,13 @@ import re
 import time
 
 import pytest
-from outcomes import ISOLATE, SAFE, age, all_but, is_whole, naming, tries, warned
+from outcomes import ISOLATE, RECOMMENDED, SAFE, age, all_but, is_whole, naming, tries, warned
 from simulation.driver import trial
 from simulation.platform import Platform
 from simulation.wire import Refusal
 from simulation.world import Profile, Worker, url_of
 
 from spawn_workers import clock
-from spawn_workers.settings import RECOMMENDED
 
 
 @pytest.mark.parametrize('names', [True, False])

@@ -31,7 +31,7 @@ LOCAL = {
 def job(items, workers, worker=None, host=None, **given):
     """Return a job that has not run yet. Without `host` it is on Apify."""
     made = trial(items, workers, Platform(worker or Worker(names=True)), **given)
-    made.env_fields = host or {'redo_input': made.given}
+    made.env_fields = host or {'shows_redo_input': True}
     return made
 
 

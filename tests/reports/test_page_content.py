@@ -139,8 +139,6 @@ def test_a_column_is_named_again_only_if_the_missing_items_still_have_it():
 
 def test_what_was_masked_or_left_out_is_pointed_out():
     made = job(50, 2, troubled(), workerInput={'logins': [{'password': 'sesame'}], 'depth': 2}, token='tok', **CAREFUL)
-    shown = {name: value for name, value in made.given.items() if name != 'token'}
-    made.env_fields = {'redo_input': shown | {'workerInput': {'logins': [{'password': '***'}], 'depth': 2}}}
     page = run(made).page
     assert 'leaves out: workerInput.logins.password, token.' in text_of(page, '#redo-1')
     assert text_of(page, '#redo-1 mark') == '***'
@@ -181,7 +179,8 @@ def test_missing_items_are_grouped_by_cause_and_named_with_their_lines():
         for number in range(100):
             yield Item({'url': url_of(number)}, 'urls.csv', number + 3)
 
-    made = run(job(None, 2, troubled(), host=LOCAL | {'local_list': read}, inputFile='urls.csv', **CAREFUL))
+    given = CAREFUL | {'inputFile': 'urls.csv', 'splitStrategy': 'even'}
+    made = run(job(None, 2, troubled(), host=LOCAL | {'local_list': read}, **given))
     dead, crash = (' '.join(card.xpath('string()').get().split()) for card in Selector(made.page).css('.cause'))
     assert crash.startswith(
         '1 \N{MULTIPLICATION SIGN} crashed: boom Failed: 1 on shop.test https://shop.test/42 line 45'

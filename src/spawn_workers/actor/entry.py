@@ -6,14 +6,14 @@ from apify import Actor
 from apify_client.errors import InvalidResponseBodyError
 
 from ..errors import JobError
-from .own_run import as_status, follow_events, open_api
+from .own_run import abort_own_run, as_status, follow_events, open_api
 from .webhook import asks_for_clean_up
 
 
 async def run_on_apify(stop_requested: asyncio.Event) -> tuple[str, bool]:
     """Run a job, or clean up after one. Return the closing message, and whether it succeeded."""
     own_api = open_api()
-    last_status = await follow_events(own_api, stop_requested)
+    own_run = await follow_events(own_api, stop_requested)
     try:
         given = await Actor.get_input()
     except (InvalidResponseBodyError, RecursionError):
@@ -22,11 +22,12 @@ async def run_on_apify(stop_requested: asyncio.Event) -> tuple[str, bool]:
         if asks_for_clean_up(given):
             from .clean_up import clean_up  # noqa: PLC0415
 
-            message, succeeded = await clean_up(own_api, given), True
+            message, succeeded = await clean_up(own_api, given), False
+            await abort_own_run(own_api, message)
         else:
             from .job_run import run_as_job  # noqa: PLC0415 - slow to import, and a clean-up is in a hurry
 
-            summary = await run_as_job(own_api, given, stop_requested, last_status)
+            summary = await run_as_job(own_api, given, stop_requested, own_run)
             message, succeeded = summary.message, summary.succeeded
     except JobError as error:
         message, succeeded = str(error), False

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from functools import partial
 from typing import Any
 
 from apify import Actor
@@ -9,14 +10,16 @@ from apify import Actor
 from .. import clock
 from ..apify_api.client import Api
 from ..apify_api.records import StoreRecords
+from ..apify_api.runs import Run
 from ..environment import Display, JobEnvironment, OwnRun, Progress, UserFiles, api_link_headers
 from ..errors import JobError
 from ..main import run_job
 from ..reports.records import Summary
 from ..reports.without_runs import refuse
+from ..setting_names import setting
 from ..settings import Settings
-from .own_run import open_api, show_status
-from .redo_input import redo_input
+from .missing_table import ALIAS, write_missing_table
+from .own_run import open_api, show_status, users_cost_limit
 from .webhook import Webhook
 
 logger = logging.getLogger(__name__)
@@ -28,7 +31,7 @@ _LIMITED_PERMISSIONS = (
 )
 
 
-async def run_as_job(own_api: Api, given: Any, stop_requested: asyncio.Event, last_status: str) -> Summary:
+async def run_as_job(own_api: Api, given: Any, stop_requested: asyncio.Event, run: Run | None) -> Summary:
     """Run the job that the input describes, or record why it cannot begin."""
     config, webhook, logged_at = Actor.configuration, Webhook(own_api), clock.now()
     records = StoreRecords(own_api, config.default_key_value_store_id or '')
@@ -45,17 +48,27 @@ async def run_as_job(own_api: Api, given: Any, stop_requested: asyncio.Event, la
         permissions_warning = _LIMITED_PERMISSIONS if is_limited else None
         return ' '.join(filter(None, [permissions_warning, webhook_warning])) or None
 
+    api = own_api
     try:
-        settings = Settings.parse(given)
+        settings = _within(Settings.parse(given), users_cost_limit(run))
+        api = open_api(settings.other_token, settings.secrets)
+        table_id = config.actor_storages['datasets'].get(ALIAS) if config.actor_storages else None
         is_own_account = settings.other_token in (None, config.token)
         is_limited = config.actor_permission_level == 'LIMITED_PERMISSIONS' and is_own_account
         timeout_at = config.timeout_at.timestamp() if config.timeout_at else None
         mbytes = config.memory_mbytes if is_own_account else 0
         env = JobEnvironment(
-            api=open_api(settings.other_token),
+            api=api,
             records=records,
-            display=Display(show_progress, redo_input=redo_input(settings)),
-            own_run=OwnRun(config.default_dataset_id, timeout_at, mbytes or 0, is_limited, last_status),
+            display=Display(show_progress, shows_redo_input=True),
+            own_run=OwnRun(
+                dataset_id=config.default_dataset_id,
+                timeout_at=timeout_at,
+                memory_mbytes=mbytes or 0,
+                has_limited_permissions=is_limited,
+                last_status=run.message if run else '',
+                show_missing=partial(write_missing_table, own_api, table_id) if table_id else None,
+            ),
             files=UserFiles(
                 link_headers=api_link_headers(config.token, config.api_base_url, config.api_public_base_url)
             ),
@@ -64,7 +77,24 @@ async def run_as_job(own_api: Api, given: Any, stop_requested: asyncio.Event, la
         )
         summary = await run_job(env, settings)
     except JobError as error:  # Workers may be running, so the webhook is not deleted.
-        return await refuse(records, error, own_api.redact)
+        return await refuse(records, error, api.redact)
     if not summary.runs.running:
         await webhook.delete()
     return summary
+
+
+def _within(settings: Settings, limit_usd: float | None) -> Settings:
+    """Return the settings with the run's cost limit as the budget, unless they have one."""
+    options = settings.worker_options
+    if not limit_usd or settings.max_cost_usd:
+        return settings
+    logger.info(
+        f'The cost limit of this run, ${limit_usd:g}, is the budget of its workers too. '
+        f'{setting("maxCostUsd")} sets another.'
+    )
+    if not settings.fire_and_forget:
+        return settings.model_copy(update={'max_cost_usd': limit_usd})
+    share_usd = min(limit_usd / settings.worker_count, options.max_total_charge_usd or limit_usd)  # Nobody will add up.
+    return settings.model_copy(
+        update={'worker_options': options.model_copy(update={'max_total_charge_usd': share_usd})}
+    )

@@ -11,6 +11,10 @@ Schema = dict[str, Any]
 
 _LIMIT_NAME = re.compile(r'max.*(request|page|item|result|crawled|url)|limit$', re.IGNORECASE)
 _OTHER_KIND_OF_LIMIT = re.compile(r'retr|minute|concurr|depth|secs|scroll|rate', re.IGNORECASE)
+_URL_LIST_NAME = re.compile(r'(url|link)s?[_-]?(list|to[_-]?[a-z]+)?$', re.IGNORECASE)
+_OTHER_KIND_OF_URL = re.compile(
+    r'proxy|webhook|callback|exclu|includ|ignor|block|skip|deny|allow|pseudo', re.IGNORECASE
+)
 
 
 def fields(schema: Schema | None) -> dict[str, Schema]:
@@ -34,13 +38,25 @@ def problems(schema: Schema, value: dict[str, Any], *, trusted: Container[str] =
 
 
 def url_list_fields(schema: Schema | None) -> list[str]:
-    """Return the fields that look as if they take a list of URLs."""
+    """Return the fields that take the URLs to scrape, and not such as those of proxies or of pages to leave out."""
     return [
         name
         for name, field in fields(schema).items()
-        if field.get('editor') == 'requestListSources'
-        or (field.get('type') == 'array' and any(word in name.lower() for word in ('url', 'link')))
+        if (
+            field.get('editor') == 'requestListSources'
+            or (field.get('type') == 'array' and _URL_LIST_NAME.search(name))
+        )
+        and not _OTHER_KIND_OF_URL.search(name)
     ]
+
+
+def text_list_fields(schema: Schema | None) -> list[str]:
+    """Return the fields that take a list of texts."""
+    return [name for name, field in fields(schema).items() if field.get('type') == 'array' and wants_strings(field)]
+
+
+def secret_fields(schema: Schema | None) -> set[str]:
+    return {name for name, field in fields(schema).items() if field.get('isSecret')}
 
 
 def limits(schema: Schema | None, given: dict[str, Any]) -> dict[str, int]:

@@ -26,11 +26,10 @@ _EXAMPLES = """examples:
   spawn-workers run --each 'curl -fsSLg -o {#}.jpg {}' --urls images.txt --out images.csv
   spawn-workers run --command 'python scrape.py' --urls urls.txt --out results.jsonl
   spawn-workers run --worker ./my-actor --urls urls.csv --workers 4 --out results.csv --skip-done
-  spawn-workers run --worker user/actor --urls urls.txt --items-field startUrls --max-cost-usd 5
+  spawn-workers run --worker user/actor --urls urls.txt --max-cost-usd 5
   spawn-workers run --input INPUT.json --dry-run
 
 A function, a command or a folder runs on this machine. An Actor or task runs on Apify, with APIFY_TOKEN.
-Flags start from balanced, exactlyOnce, 2 retries and --isolate-failures; --input starts from the Actor's defaults.
 After Ctrl-C or a crash, the same command goes on where it stopped.
 Exit status: 0 on success, 1 if the job was refused, failed or was aborted, 2 for wrong flags."""
 

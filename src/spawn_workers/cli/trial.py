@@ -55,11 +55,11 @@ async def run_trial(arguments: JobArguments) -> int:
         names = [str(scratch / 'list') if each == STANDARD_INPUT else each for each in arguments.lists]
         headers = link_headers(settings.other_token)
         read = list_reader(find_list(names, settings, arguments, headers), settings, headers)
-        policy = Policy.of(settings, redactor(*secrets_of(settings.other_token)))
+        policy = Policy.of(settings, redactor(*secrets_of(settings)))
         with closing(Store.draft(scratch, new_facts(settings), policy)) as store:
             await add_list(store, UserFiles(local_list=first_items(read, limit)), settings, None)
             with closing(
-                _Trial(store, worker.runner, settings.worker_input, reads_list=STANDARD_INPUT in arguments.lists)
+                _Trial(store, worker.runner, settings.whole_worker_input, reads_list=STANDARD_INPUT in arguments.lists)
             ) as trial:
                 await trial.run(limit)
             return int(store.facts.count('failed') > 0)

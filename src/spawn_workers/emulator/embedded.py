@@ -7,7 +7,7 @@ import re
 import secrets
 import socket
 import sqlite3
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, closing, suppress
 from pathlib import Path
 from typing import Self
@@ -47,13 +47,14 @@ class EmbeddedPlatform:
     url: str
     """Like `http://127.0.0.1:PORT`, without `/v2`. Set on entering the block."""
 
-    def __init__(
+    def __init__(  # noqa: PLR0913
         self,
         state_dir: Path,
         *,
         memory_mbytes: int | None = None,
         shared_dir: Path | None = None,
         files_dir: Path | None = None,
+        hidden: Sequence[str] = (),
         on_warning: Callable[[str], None] = logger.warning,
     ) -> None:
         """Prepare a platform.
@@ -65,6 +66,7 @@ class EmbeddedPlatform:
                 once. By default, `named` in `state_dir`.
             files_dir: Where the records that runs put in other stores appear as files. By default, `files` in
                 `state_dir`.
+            hidden: Secrets in the runs' inputs, which must not reach the disk or a log.
             on_warning: Is called once with each distinct warning for the user.
 
         """
@@ -73,6 +75,7 @@ class EmbeddedPlatform:
         self._shared_dir = (shared_dir or state_dir / 'named').absolute()
         self._files_dir = (files_dir or state_dir / 'files').absolute()
         self._memory_mbytes = memory_mbytes or machine_memory_mbytes()
+        self._hidden = hidden
         self._warn = functools.cache(on_warning)
         self._actors = ActorRegistry()
         self._copies = FileCopies(self._files_dir, self._shared_dir, self._warn)
@@ -84,7 +87,7 @@ class EmbeddedPlatform:
             self.url = f'http://127.0.0.1:{listener.getsockname()[1]}'
             proxy = await stack.enter_async_context(DirectProxy(self._warn))
             environments = EnvironmentBuilder(self.url, proxy, self._files_dir)
-            self._runs = RunManager(databases, self._state_dir, self._copies, environments, self._warn)
+            self._runs = RunManager(databases, self._state_dir, self._copies, environments, self._warn, self._hidden)
             stack.push_async_callback(self._runs.close)  # For a run that starts while the server is closing.
 
             # No access log: old clients put the token in the URL.

@@ -11,11 +11,11 @@ from ..apify_api.runs import Json
 from ..errors import JobError
 from ..pool.launch import Launch
 from ..setting_names import setting, settings_list
-from ..settings import RECOMMENDED, Settings
+from ..settings import Settings
 
 SAVED_VERSION = 1
 STANDARD_OUTPUT = Path('-')
-LIST_INPUTS = {'inputUrls', 'inputFile', 'inputUrlsDatasetId'}
+LIST_INPUTS = {'inputUrls', 'inputItems', 'inputFile', 'inputUrlsDatasetId'}
 _WORKER_INPUTS = {'workerActorId', 'workerTaskId'}
 
 
@@ -24,7 +24,7 @@ class JobArguments:
     """The flags of the command line, or the keywords of the Python API."""
 
     inputs: Json = field(default_factory=dict)
-    """Input fields, by their camelCase names. They override the file `input_path`, or else the recommended settings."""
+    """Input fields, by their camelCase names. They override the file `input_path`."""
     input_path: Path | None = None
     lists: tuple[str, ...] = ()
     """Files and links, read one after the other."""
@@ -55,12 +55,7 @@ class JobArguments:
         own = self._own_inputs()
         if self.limit is not None and (type(self.limit) is not int or self.limit < 1):
             raise JobError(f'{setting("limit")} must be a whole number from 1 up.')
-        if self.input_path:
-            base = _without_overridden(read_object(self.input_path, '--input'), own)
-        elif own.get('fireAndForget'):
-            base = {}
-        else:
-            base = RECOMMENDED | {'isolateFailures': own.get('outputMode') != 'shared'}
+        base = _without_overridden(read_object(self.input_path, '--input'), own) if self.input_path else {}
         named_workers = 1 if any(map(self.inputs.get, _WORKER_INPUTS)) else 0
         if self._count_commands_and_functions() + named_workers > 1:
             raise JobError(
@@ -72,7 +67,8 @@ class JobArguments:
                 f'No worker was given: set {settings_list(["workerActorId", "workerCommand", "workerEach"])} '
                 f'or {setting("workerTaskId")}.'
             )
-        return Settings.parse(base | own)
+        settings = Settings.parse(base | own)
+        return settings if self.input_path else settings.with_recommended()  # Flags are no call of the original's.
 
     def with_saved_flags(self, path: Path) -> Self:
         """Return these arguments, completed with the flags that an earlier job saved."""

@@ -28,8 +28,10 @@ class NextSteps:
 def prepare_next_steps(
     arguments: JobArguments, folder: JobFolder, *, max_depth: int | None, skip_done: bool
 ) -> NextSteps:
-    """Make the commands. If any flag may hold a secret, the flags are saved in the job's folder, but never a token."""
-    arguments = replace(arguments, inputs=_without_tokens(arguments.inputs))
+    """Make the commands. Flags that may hold a secret are saved in the job's folder, and known secrets nowhere."""
+    # Without the variable, the command is refused, and does not go on without the secrets.
+    secrets = ' --secret-worker-input "$SECRET_WORKER_INPUT"' if arguments.inputs.get('secretWorkerInput') else ''
+    arguments = replace(arguments, inputs=_without_secrets(arguments.inputs))
     missing = ['--urls', short_path(folder.path / MISSING_ITEMS, arguments.cwd)]
     if _may_be_secret(arguments):
         replace_file(saved := folder.state / 'flags.json', arguments.as_saved())
@@ -48,7 +50,7 @@ def prepare_next_steps(
         if path not in (None, JobArguments.storage)
         for word in _flag(flag, str(path))
     ]
-    resume, redo = (shlex.join([_program(), 'run', *worker, *each, *rest]) for each in (lists, missing))
+    resume, redo = (shlex.join([_program(), 'run', *worker, *each, *rest]) + secrets for each in (lists, missing))
     if max_depth is not None and arguments.out_file:
         # As a list, missing pages would be at depth 0. The index of the result file knows their real depths.
         redo = resume if skip_done else f'{resume} --skip-done'
@@ -60,8 +62,12 @@ def with_cd(command: str, cwd: Path) -> str:
     return f'cd {shlex.quote(str(cwd))} && {command}'
 
 
-def _without_tokens(inputs: Json) -> Json:
-    inputs = {alias: value for alias, value in inputs.items() if alias != 'token' and value is not None}
+def _without_secrets(inputs: Json) -> Json:
+    inputs = {
+        alias: value
+        for alias, value in inputs.items()
+        if alias not in ('token', 'secretWorkerInput') and value is not None
+    }
     if options := inputs.get('workerOptions'):
         inputs['workerOptions'] = {name: value for name, value in options.items() if name != 'token'}
     return inputs
@@ -73,6 +79,7 @@ def _may_be_secret(arguments: JobArguments) -> bool:
     return bool(
         arguments.inputs.get('workerInput')
         or arguments.inputs.get('inputUrls')
+        or arguments.inputs.get('inputItems')
         or arguments.inputs.get('workerOptions', {}).get('webhooks')
         or any(map(is_link, arguments.lists))
         or '=' in program

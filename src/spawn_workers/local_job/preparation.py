@@ -89,7 +89,7 @@ async def prepare(arguments: JobArguments, settings: Settings, view: JobView, st
         if worker and worker.runner
         else None
     )
-    settings = settings.with_receipts() if launch else settings
+    settings = settings.with_receipts().with_recommended() if launch else settings
     if worker and settings.skip_done and not (arguments.out_file or view.done_rows):
         raise JobError(
             f'{setting("skipDone")} needs the rows of an earlier job: '
@@ -177,7 +177,12 @@ def _drop_stale_jobs(
 def _for_redo(settings: Settings, summary: Json, *, has_out_file: bool) -> Settings:
     """Carry over from a job whose missing items are the list what that list lacks, such as its other hosts."""
     changes: Json = {'allowed_hosts': [*(settings.allowed_hosts or ()), *summary.get('linkHosts', ())] or None}
-    if has_out_file and summary.get('matchField') and settings.exactly_once and settings.matches_rows:
+    if (
+        has_out_file
+        and summary.get('matchField')
+        and settings.with_recommended().exactly_once
+        and settings.matches_rows
+    ):
         changes |= {'skip_done': True, 'match_field': summary['matchField']}
     return settings.model_copy(update=changes)
 

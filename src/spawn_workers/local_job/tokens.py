@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 
 from ..environment import api_link_headers
+from ..settings import Settings
 
 
 def link_headers(other_token: str | None) -> Callable[[str], dict[str, str]]:
@@ -18,6 +19,6 @@ def api_token(other_token: str | None) -> str | None:
     return other_token or os.environ.get('APIFY_TOKEN', '').strip() or None
 
 
-def secrets_of(other_token: str | None) -> list[str]:
+def secrets_of(settings: Settings) -> list[str]:
     """Return what must reach no log or report of a function, which gets the user's environment."""
-    return list(filter(None, [api_token(other_token), os.environ.get('APIFY_PROXY_PASSWORD')]))
+    return list(filter(None, [api_token(None), os.environ.get('APIFY_PROXY_PASSWORD'), *settings.secrets]))

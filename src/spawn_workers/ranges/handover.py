@@ -52,7 +52,11 @@ class _Handover:
 
     def _common_input(self, attempt: Attempt) -> Json:
         rate = {'maxRequestsPerMinute': attempt.requests_per_minute} if attempt.requests_per_minute else {}
-        return self._settings.worker_input | self.declared_fields() | rate
+        return self.given_input() | self.declared_fields() | rate
+
+    def given_input(self) -> Json:
+        """Return the part of each run's input that the user wrote."""
+        return self._settings.worker_input | secret_input(self._settings, self._worker)
 
     def declared_fields(self) -> Json:
         """Return the settings that the worker has asked for in its input schema."""
@@ -206,7 +210,13 @@ class InlineHandover(_Handover):
 Handover = RangeHandover | InlineHandover
 
 
+def secret_input(settings: Settings, worker: Worker) -> Json:
+    """Return `secretWorkerInput` as a worker gets it. A made Actor has one encrypted field for all of it."""
+    secrets = settings.secret_worker_input
+    return {'secretParams': secrets} if secrets and 'secretParams' in worker.job_fields else secrets
+
+
 def handover_for(settings: Settings, worker: Worker, items: ItemList) -> Handover:
-    if settings.items_field:
-        return InlineHandover(settings, worker, items, settings.items_field)
+    if field := settings.named_items_field:
+        return InlineHandover(settings, worker, items, field)
     return RangeHandover(settings, worker, items)

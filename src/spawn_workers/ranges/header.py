@@ -36,6 +36,10 @@ class Worker(Model):
     """Those of `WORKER_FIELDS` that its input schema has."""
     batches_receipts: bool = False
     """Its schema says that it gives receipts, one row for a batch of items."""
+    found_items_field: str | None = None
+    """The field for URLs in its schema, if the user named none."""
+    has_original_defaults: bool = True
+    """The job is a call of the kind that `pocesar/spawn-workers` took, or an earlier release began it."""
 
 
 class ItemList(Model):

@@ -18,7 +18,10 @@ _FAILURES = ('failure', 'error', 'outage', 'failedRuns')
 
 def last_message(view: View) -> tuple[Status, str]:
     if not (view.waits_for_runs or view.stop):
-        return 'STARTED', f'Started {count_of(len(view.runs), "worker")}, without waiting for them.'
+        where = " Their rows go to their own runs' datasets, which OUTPUT names." * bool(
+            view.settings.named_items_field
+        )
+        return 'STARTED', f'Started {count_of(len(view.runs), "worker")}, without waiting for them.{where}'
     status, how = _ending(view)
     first = [
         f'{_LEADS[view.is_complete] if view.has_result else "No rows"}: {_tally(view)}.',

@@ -32,7 +32,8 @@ def progress(view: View) -> Progress:
     if workers and not view.stop and (view.secs_left or 0) >= SECS_LEFT_LEAST:
         parts.append(f'{"at least" if growing else "about"} {duration(view.secs_left or 0)} left')
     if projected := view.projected_usd:
-        parts.append(f'{usd(projected)} projected {"so far" if growing else "in all"}')
+        bound = ' (an upper bound)' if view.is_projection_upper_bound else ''
+        parts.append(f'{usd(projected)} projected {"so far" if growing else "in all"}{bound}')
     message = ' '.join(filter(None, [f'{", ".join(parts)}.', '' if view.stop else view.delay, _main_cause(view)]))
     return Progress(min(total, tried + failed + empty), total, mask_text(view.redact(message)), failed + empty)
 

@@ -85,6 +85,7 @@ class Cost(Record):
     runs_of_unknown_cost: int
     discarded_usd: float | None
     projected_usd: float | None
+    is_projection_upper_bound: bool = False
     max_usd: float | None
     compute_units: float
 

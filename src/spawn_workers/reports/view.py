@@ -176,6 +176,10 @@ class View(ABC):
     def projected_usd(self) -> float | None:
         return None
 
+    @property
+    def is_projection_upper_bound(self) -> bool:
+        return False
+
     def record_link(self, key: str) -> str:
         """Return a link from the page to one of the job's JSON records."""
         return f'{key}.json'

@@ -27,7 +27,10 @@ def add_origin(
         mode='json', include=counted | set(settings.model_extra or ()), exclude_defaults=True, by_alias=True
     )
     files = b''.join(bytes.fromhex(each) for each in digests if ':' not in each)
-    name = hashlib.sha256(json.dumps([values, str(worker_folder)], sort_keys=True).encode() + files).hexdigest()[:12]
+    names = {  # Its flags gave shared output two retries too.
+        hashlib.sha256(json.dumps([each, str(worker_folder)], sort_keys=True).encode() + files).hexdigest()[:12]
+        for each in (values, {'maxRetries': 2} | values)
+    }
     for folder in folders:
-        if folder.digest == name:
+        if folder.digest in names:
             folder.write_state_file('origin', origin)

@@ -5,7 +5,7 @@ import json
 import secrets
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -39,6 +39,7 @@ class RunServices:
     environments: EnvironmentBuilder
     release_locks: Callable[[str], None]
     warn: Warn
+    hidden: Sequence[str]
 
 
 class LiveRun:
@@ -54,6 +55,7 @@ class LiveRun:
         self._environment = services.environments.for_run(actor, record, self.token)
         secret_values = [
             *map(self._environment.get, ('APIFY_TOKEN', PROXY_PASSWORD)),
+            *services.hidden,
             self.token,
             services.environments.proxy.password,
         ]

@@ -6,6 +6,7 @@ import os
 import secrets
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -30,8 +31,14 @@ _OVERLOADED_PERCENT_PER_CORE = 85
 class RunManager:
     """Holds all runs. Live ones are in `live`, and are saved every second. Ended ones are only in the database."""
 
-    def __init__(
-        self, databases: Databases, state_dir: Path, copies: FileCopies, environments: EnvironmentBuilder, warn: Warn
+    def __init__(  # noqa: PLR0913, PLR0917
+        self,
+        databases: Databases,
+        state_dir: Path,
+        copies: FileCopies,
+        environments: EnvironmentBuilder,
+        warn: Warn,
+        hidden: Sequence[str],
     ) -> None:
         self.live: dict[str, LiveRun] = {}
         self.peak_mbytes = defaultdict[str, float](float)
@@ -41,7 +48,7 @@ class RunManager:
         self.datasets, self.stores, self.queues = Datasets(*parts), KeyValueStores(*parts), RequestQueues(*parts)
         self._db = databases.own
         self._logs_dir = state_dir / 'logs'
-        self._services = RunServices(self.datasets, self.disk, environments, self.queues.release_locks, warn)
+        self._services = RunServices(self.datasets, self.disk, environments, self.queues.release_locks, warn, hidden)
         self._tasks: set[asyncio.Task[None]] = set()
         with suppress(ApiError), self.disk.writing():  # A full disk is reported by the job's first API call.
             self._logs_dir.mkdir(exist_ok=True)
@@ -81,7 +88,7 @@ class RunManager:
                 'defaultRequestQueueId': self.queues.create(self._db, run_id=run_id).id,
             }
             if run_input:
-                self.stores.write(store, 'INPUT', run_input, content_type)
+                self.stores.write_input(store, run_input, content_type, self._services.hidden)
             self._write(record)
         self.live[run_id] = run = LiveRun(actor, record, run_input, self.log_path(run_id), self._services)
         task = asyncio.create_task(self._execute(run))

@@ -1,10 +1,13 @@
 """Key-value stores."""
 
 import re
+from collections.abc import Sequence
+from functools import cached_property
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from ...apify_api.redaction import redactor
 from ..protocol import CALLER, ApiError, Json, invalid, not_found, query_integer, reply
 from . import signatures
 from .base import StorageCollection
@@ -22,10 +25,20 @@ class KeyValueStores(StorageCollection):
     table = 'records'
     run_field = 'defaultKeyValueStoreId'
 
+    @cached_property
+    def _inputs(self) -> dict[str, bytes]:
+        return {}
+
     def write(self, store: Storage, key: str, value: bytes, content_type: str) -> None:
         """Set a record within the caller's transaction."""
         store.db.execute('INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)', (store.id, key, content_type, value))
         store.touch()
+
+    def write_input(self, store: Storage, value: bytes, content_type: str, hidden: Sequence[str]) -> None:
+        """Set a run's `INPUT`. With secrets, the disk gets it masked, and only memory has it whole."""
+        if hidden:
+            self._inputs[store.id], value = value, redactor(*hidden)(value.decode(errors='replace')).encode()
+        self.write(store, 'INPUT', value, content_type)
 
     def _content_routes(self) -> list[tuple[str, str, Handler]]:
         return [
@@ -53,7 +66,8 @@ class KeyValueStores(StorageCollection):
         ).fetchone()
         if not record:
             raise not_found('Record')
-        return web.Response(body=record['value'], headers={'Content-Type': record['content_type']})
+        whole = self._inputs.get(store.id) if request.match_info['key'] == 'INPUT' else None
+        return web.Response(body=whole or record['value'], headers={'Content-Type': record['content_type']})
 
     async def _put_record(self, request: web.Request) -> web.Response:
         key, value = request.match_info['key'], await request.read()

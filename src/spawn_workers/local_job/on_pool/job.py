@@ -63,7 +63,9 @@ async def _plan(job: PreparedJob, view: JobView, steps: NextSteps) -> EndedJob:
         (await open_store(job, view)).close()
     with closing(StoreReader(job.folder.path)) as reader:
         if not takes_context:
-            check_without_context(reader.facts, has_params=bool(job.settings.worker_input and not job.settings.setup))
+            check_without_context(
+                reader.facts, has_params=bool(job.settings.whole_worker_input and not job.settings.setup)
+            )
         summary, failures = dry_run_summary(reader, job.worker.runner.name, _limits(job.settings))
     (job.folder.path / STORE).unlink()
     await write_plan(job.folder, summary, failures)
@@ -81,9 +83,7 @@ async def _run(job: PreparedJob, view: JobView, steps: NextSteps) -> EndedJob:
     with closing(store), closing(StoreReader(folder.path)) as reader, files as robots:
         _log_beginning(store.facts, name)
         results.touch()
-        machine = ThisMachine(
-            job.launch, name, folder.path / LOGS, folder.path / FILES, secrets_of(job.settings.other_token)
-        )
+        machine = ThisMachine(job.launch, name, folder.path / LOGS, folder.path / FILES, secrets_of(job.settings))
         pool = Pool(store, _limits(job.settings), machine, clock.now(), robots)
         pool.on_drained = store.frontier.admit_twins
         display = display_of(job, view, steps, f'{LOGS}/{{}}.log'.format)
@@ -141,4 +141,5 @@ def _log_beginning(facts: Facts, worker_name: str) -> None:
 
 def _limits(settings: Settings) -> Limits:
     given = settings.model_dump(include={each.name for each in fields(Limits)}, exclude_none=True)
+    given['worker_input'] = settings.whole_worker_input
     return Limits(**given, memory_mbytes=settings.worker_options.memory_mbytes or Limits.memory_mbytes)

@@ -35,7 +35,7 @@ logger = logging.getLogger(__name__)
 
 async def open_store(job: PreparedJob, view: JobView) -> Store:
     settings, folder, files = job.settings, job.folder, job.user_files(view)
-    policy = Policy.of(settings, redactor(*secrets_of(settings.other_token)))
+    policy = Policy.of(settings, redactor(*secrets_of(settings)))
     earlier = EarlierResult(files, settings.required_fields) if settings.skip_done or files.index else None
     if folder.has_store:
         store = Store.open(folder.path, policy)

@@ -1,6 +1,6 @@
 """Reaches the API on which a job's workers run: Apify's, or the embedded platform's."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -33,7 +33,7 @@ class Connection:
     run_link: Callable[[str], str] = console_link
     stored_in: Callable[[], list[Path]] = list
     """Returns where the workers' own files and named datasets are."""
-    drop_copies: Callable[[Summary], None] = lambda _: None
+    drop_copies: Callable[[Summary, Settings], None] = lambda *_: None
     """Deletes the platform's copies of the list and of the delivered rows, once the job has ended for good."""
 
 
@@ -42,16 +42,16 @@ async def connect(settings: Settings, worker: LocalWorker | None, folder: JobFol
     """Connect to Apify or, for a local worker, open the embedded platform for as long as the block lasts."""
     token = api_token(settings.other_token)
     if worker:
-        async with embedded_platform(folder) as platform:
+        async with embedded_platform(folder, settings.secrets) as platform:
             yield Connection(
-                platform_api(platform, token),
+                platform_api(platform, token, *settings.secrets),
                 _add_worker(platform, worker),
                 lambda run_id: platform.log_path(run_id).relative_to(folder.path).as_posix(),
                 platform.stored_in,
-                partial(_drop_copies, platform, settings.items_field),
+                partial(_drop_copies, platform),
             )
     elif token:
-        yield Connection(Api(api_url(), token), settings.worker_actor_id)
+        yield Connection(Api(api_url(), token, secrets=tuple(settings.secrets)), settings.worker_actor_id)
     else:
         raise JobError(
             f'The worker "{settings.worker_task_id or settings.worker_actor_id}" is not a folder here, so it '
@@ -66,23 +66,23 @@ def _add_worker(platform: 'EmbeddedPlatform', worker: LocalWorker) -> str:
     return platform.add_actor(worker.folder)
 
 
-def _drop_copies(platform: 'EmbeddedPlatform', items_field: str | None, summary: Summary) -> None:
+def _drop_copies(platform: 'EmbeddedPlatform', summary: Summary, settings: Settings) -> None:
     copies = {summary.input_dataset_id, summary.output_dataset_id}
-    if items_field:  # Such a worker writes to its run's own dataset, which the job does not delete.
+    if settings.named_items_field:  # Such a worker writes to its run's own dataset, which the job does not delete.
         copies |= platform.datasets_of_successful_runs()
     platform.drop_datasets(copies.difference(summary.kept_dataset_ids))
 
 
-def embedded_platform(folder: JobFolder) -> 'EmbeddedPlatform':
+def embedded_platform(folder: JobFolder, secrets: Sequence[str] = ()) -> 'EmbeddedPlatform':
     """Return the job's platform. Its named storages are beside the jobs' folders, where the next job finds them."""
     from ...emulator import EmbeddedPlatform  # noqa: PLC0415 - a job on Apify need not wait for a web server's imports
 
     path = folder.path
-    return EmbeddedPlatform(path / 'platform', shared_dir=path.parent / 'named', files_dir=path / FILES)
+    return EmbeddedPlatform(path / 'platform', shared_dir=path.parent / 'named', files_dir=path / FILES, hidden=secrets)
 
 
-def platform_api(platform: 'EmbeddedPlatform', secret: str | None = None) -> Api:
-    return Api(platform.url, platform.token, lag_secs=0, secrets=(secret,), http=partial(_DirectClient, platform.url))
+def platform_api(platform: 'EmbeddedPlatform', *secrets: str | None) -> Api:
+    return Api(platform.url, platform.token, lag_secs=0, secrets=secrets, http=partial(_DirectClient, platform.url))
 
 
 class _DirectClient(HttpClientAsync):

@@ -7,17 +7,17 @@ from contextlib import asynccontextmanager, closing
 from dataclasses import replace
 from pathlib import Path
 
-from ...apify_api.client import Api
 from ...environment import JobEnvironment, WorkerFacts
 from ...main import run_job
 from ...ranges.checkpoint import Head
-from ...ranges.header import Output
+from ...ranges.planning.worker import settings_for
 from ...reports.records import Summary
 from ...results.from_store import is_worth_writing, job_result, write_missing_items
-from ...results.job_rows import JobRowsFile, fetch_other_rows
+from ...results.job_rows import fetch_other_rows
 from ...results.out_file import WriteOutcome
 from ...results.result import Result
 from ...setting_names import setting
+from ...settings import Settings
 from ...store.queries import StoreReader
 from ...store.schema import reporting_damage
 from ...text import short_path
@@ -30,6 +30,11 @@ from .apify_warnings import warn_of_left_runs, warn_of_new_build
 from .connection import Connection, connect
 from .job_writer import JobWriter
 
+_OTHERS_ROWS = (
+    "With shared output, rows that anything else wrote to the dataset during the job cannot be told from the job's "
+    'own, and are in its result.'
+)
+
 logger = logging.getLogger(__name__)
 
 
@@ -37,13 +42,15 @@ logger = logging.getLogger(__name__)
 async def run_on_ranges(job: PreparedJob, view: JobView) -> AsyncIterator[EndedJob]:
     async with connect(job.settings, job.worker, job.folder) as connection:
         mask_secrets_in_log()  # The embedded platform has been imported by now.
-        yield (ended := await _run(job, connection, view))
+        ended, settings = await _run(job, connection, view)
+        yield ended
         if not ended.result.summary.can_resume:
             job.folder.finish()
-            connection.drop_copies(ended.result.summary)
+            connection.drop_copies(ended.result.summary, settings)
 
 
-async def _run(job: PreparedJob, connection: Connection, view: JobView) -> EndedJob:
+async def _run(job: PreparedJob, connection: Connection, view: JobView) -> tuple[EndedJob, Settings]:
+    """Return the job, and its settings as they turned out for its worker."""
     api, folder = connection.api, job.folder
     settings = job.settings.model_copy(update={'worker_actor_id': connection.worker_actor_id})
     if job.local_list and settings.input_file:  # The list's name may change when the job is resumed.
@@ -60,14 +67,18 @@ async def _run(job: PreparedJob, connection: Connection, view: JobView) -> Ended
     written: WriteOutcome | None = None
 
     async def write_result(summary: Summary) -> Summary:
-        nonlocal rows, written
+        nonlocal rows, written, settings
         await fetch_other_rows(api, folder, summary)
         if summary.status == 'STARTED':
             return summary
         with closing(StoreReader(folder.path)) as store:
             write_missing_items(store, folder, requires_rows=job.settings.require_rows)
-            output = Head.model_validate_json(store.executor() or '').header.output
-            view.feed.close(rows := await _own_rows(job, api, writer.results, output, summary))
+            header = Head.model_validate_json(store.executor() or '').header
+            settings, output = settings_for(header.worker, settings), header.output
+            if settings.output_dataset_id and not settings.exactly_once and not job.worker:
+                logger.warning(f'{_OTHERS_ROWS} Set {setting("outputMode")} to exactlyOnce to keep them out.')
+            rows = await writer.results.complete(api, output.dataset_id, output.rows_before, summary.rows)
+            view.feed.close(rows)
             if job.out and job.index and is_worth_writing(summary, adds=job.out.adds):
                 written = job.out.write(folder, job_result(store, rows, summary), job.index)
         return written.amend(summary) if written else summary
@@ -82,7 +93,8 @@ async def _run(job: PreparedJob, connection: Connection, view: JobView) -> Ended
             f'{setting("workerCommand")} reads its items from standard input. '
             f'To put each in the place of {{}}, use {setting("workerEach")}.'
         )
-    return EndedJob(Result(summary, folder.path, rows), bool(job.worker), steps, connection.stored_in(), written)
+    result = Result(summary, folder.path, rows)
+    return EndedJob(result, bool(job.worker), steps, connection.stored_in(), written), settings
 
 
 def _environment(
@@ -104,13 +116,3 @@ def _environment(
         worker=worker,
         stop_requested=view.stop_requested,
     )
-
-
-async def _own_rows(job: PreparedJob, api: Api, results: JobRowsFile, output: Output, summary: Summary) -> Path:
-    """Return the file of the job's rows."""
-    if job.settings.output_dataset_id and not job.settings.exactly_once and not job.worker:
-        logger.warning(
-            'With shared output, rows that anything else wrote to the dataset during the job cannot be told from '
-            f"the job's own, and are in its result. Set {setting('outputMode')} to exactlyOnce to keep them out."
-        )
-    return await results.complete(api, output.dataset_id, output.rows_before, summary.rows)

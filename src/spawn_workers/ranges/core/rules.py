@@ -17,6 +17,8 @@ class Pricing:
     row_usd: float = 0
     least_cap_usd: float = 0
     """The lowest cost limit that a run may be given."""
+    is_upper_bound: bool = False
+    """The prices differ by tier, and these are the dearest, since the account's tier is unknown."""
 
     def charge_usd(self, rows: float) -> float:
         """Return what a run with so many rows is charged."""

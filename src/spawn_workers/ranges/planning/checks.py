@@ -13,7 +13,7 @@ from ...errors import JobError
 from ...setting_names import setting
 from ...settings import Settings
 from ...words import duration
-from ..handover import INPUT_BYTES_MAX
+from ..handover import INPUT_BYTES_MAX, secret_input
 from .worker import WorkerDetails
 
 _GRANTS = {'inputDatasetId': ['READ'], 'outputDatasetId': ['READ', 'WRITE']}
@@ -24,36 +24,39 @@ _NAMED_STORAGES = {
 }
 
 
-def check_worker(env: JobEnvironment, candidate: WorkerDetails, settings: Settings, user: Json) -> list[str]:
+def check_worker(env: JobEnvironment, candidate: WorkerDetails, settings: Settings) -> list[str]:
     """Refuse a worker that would not do what the settings expect of it, and return warnings about lesser faults."""
     worker = candidate.worker
-    if field := settings.items_field:
-        warnings = _check_any_actor(candidate, settings.worker_input, field)
-    else:
-        warnings = _check_range_worker(env, candidate, user)
+    if field := settings.named_items_field:
+        _check_any_actor(candidate, settings.whole_worker_input, field)
+    elif not env.worker.is_local and (grants := _missing_grants(candidate)):
+        raise JobError(grants)
     if env.own_run.has_limited_permissions and candidate.actor.get('actorPermissionLevel') == 'FULL_PERMISSIONS':
         raise JobError(
             f'spawn-workers has limited permissions, so it cannot start {worker.name}, which has full ones. '
             "Give spawn-workers full permissions in the Actor's settings."
         )
     _check_rates(env, candidate, settings)
+    about = 'up to ' if worker.pricing.is_upper_bound else ''
     least_usd = max(worker.pricing.least_cap_usd, 2 * worker.pricing.start_usd)
     if settings.max_cost_usd and settings.max_cost_usd < least_usd:
-        raise JobError(f'One run of {worker.name} needs a budget of ${least_usd:g}: raise {setting("maxCostUsd")}.')
+        raise JobError(
+            f'One run of {worker.name} needs a budget of {about}${least_usd:g}: raise {setting("maxCostUsd")}.'
+        )
     cap_usd = settings.worker_options.max_total_charge_usd
     first_row_usd = worker.pricing.start_usd + worker.pricing.row_usd
     if cap_usd and cap_usd < first_row_usd - 1e-9:
         raise JobError(
-            f'{worker.name} charges ${first_row_usd:g} for a start and one row: '
+            f'{worker.name} charges {about}${first_row_usd:g} for a start and one row: '
             f'raise {setting("workerOptions.maxTotalChargeUsd")}.'
         )
     if (settings.batch_size or worker.min_items) < worker.min_items:
         raise JobError(
             f'{worker.name} takes {worker.min_items:,} items or more in a run: raise {setting("batchSize")}.'
         )
-    if len(to_json(settings.worker_input)) > INPUT_BYTES_MAX:
+    if len(to_json(settings.whole_worker_input)) > INPUT_BYTES_MAX:
         raise JobError(f'{setting("workerInput")} is over 8 MB. Put its data in a storage, and pass the id.')
-    return [*warnings, *_option_warnings(env, candidate, settings)]
+    return [*_option_warnings(env, candidate, settings)]
 
 
 def _check_rates(env: JobEnvironment, candidate: WorkerDetails, settings: Settings) -> None:
@@ -71,7 +74,7 @@ def _check_rates(env: JobEnvironment, candidate: WorkerDetails, settings: Settin
         'A function or a one-item command can keep any rate.'
     )
     if settings.max_requests_per_minute_per_host and (
-        settings.items_field or 'maxRequestsPerMinutePerHost' not in worker.job_fields
+        settings.named_items_field or 'maxRequestsPerMinutePerHost' not in worker.job_fields
     ):
         fix = f'It can keep {setting("maxRequestsPerMinute")}. {others}' if takes_rate else others
         raise JobError(
@@ -92,7 +95,7 @@ def _url_fields(candidate: WorkerDetails) -> str:
     return ', '.join(input_schema.url_list_fields(candidate.schema))
 
 
-def _check_any_actor(candidate: WorkerDetails, worker_input: Json, field: str) -> list[str]:
+def _check_any_actor(candidate: WorkerDetails, worker_input: Json, field: str) -> None:
     name, fields = candidate.worker.name, input_schema.fields(candidate.schema)
     if candidate.schema and field not in fields:
         raise JobError(
@@ -104,27 +107,6 @@ def _check_any_actor(candidate: WorkerDetails, worker_input: Json, field: str) -
         if 'pageFunction' in fields and given.get(key):
             fix = f', and set {setting("outputDatasetId")}' if key == 'datasetName' else ''
             raise JobError(f'The input of {name} sets "{key}", so {harm}{fix}.')
-    return []
-
-
-def _check_range_worker(env: JobEnvironment, candidate: WorkerDetails, user: Json) -> list[str]:
-    """Check that a worker reads its range. A private one may do so without saying it in its schema."""
-    actor, lists, warnings = candidate.actor, _url_fields(candidate), []
-    is_foreign = actor.get('isPublic') and actor.get('userId') != user.get('id')
-    if 'offset' not in input_schema.fields(candidate.schema) and not env.worker.reads_ranges and (lists or is_foreign):
-        fix = f'Set {setting("itemsField")} to the field that takes its URLs: {lists or "none found"}.'
-        if is_foreign or env.worker.reads_ranges is False:
-            raise JobError(
-                f'{candidate.worker.name} was not written as a worker (its input has no offset), so every run would '
-                f'do the same work. {fix}'
-            )
-        warnings.append(
-            f'The input of {candidate.worker.name} has no offset. Unless it was written as a worker, every run will '
-            f'crawl its default site. {fix}'
-        )
-    if not env.worker.is_local and (grants := _missing_grants(candidate)):
-        raise JobError(grants)
-    return warnings
 
 
 def _missing_grants(candidate: WorkerDetails) -> str | None:
@@ -153,6 +135,12 @@ def _option_warnings(env: JobEnvironment, candidate: WorkerDetails, settings: Se
     for name in sorted(settings.worker_fields().keys() - {'wantsReceipts', *candidate.worker.job_fields}):
         needs = 'It needs a function, a one-item command, or an Actor whose input has that field.'
         yield f'{setting(name)} was ignored. {needs}'
+    in_clear = secret_input(settings, candidate.worker).keys() - input_schema.secret_fields(candidate.schema)
+    if in_clear and not env.worker.is_local:
+        yield (
+            f'{candidate.worker.name} does not mark {", ".join(sorted(in_clear))} as secret in its input schema, '
+            'so Apify stores the value in clear in the input of its runs.'
+        )
     if most_mbytes and (options.memory_mbytes or 0) > most_mbytes:
         yield f'{candidate.worker.name} takes {most_mbytes:,} MB at most, so its runs get that much.'
     if env.own_run.timeout_at and options.timeout_secs is not None and not settings.fire_and_forget:

@@ -34,7 +34,7 @@ from ..header import Header, ItemList, Output, Worker
 from ..job_list import deal_of
 from .checks import check_input, check_worker
 from .listing import Lister, Listing
-from .worker import WorkerDetails, find_worker
+from .worker import WorkerDetails, find_worker, settings_for
 
 RANGES_MAX = 50_000
 STOP_SHARE = 0.1
@@ -86,10 +86,18 @@ class Plan(ValidatedInput):
 async def validate_input(env: JobEnvironment, settings: Settings, account: AccountLimits | None) -> ValidatedInput:
     """Look up the worker and the output, and refuse a job that they or the account could not carry out."""
     api = env.api
+    if settings.worker_options.token and env.own_run.dataset_id:
+        raise JobError(
+            f'Apify stores {setting("workerOptions")} in clear, so it may hold no token. '
+            f'Put that in the field {setting("token")}, which is encrypted.'
+        )
     user = section(await api.try_get('users/me', tries=4))
-    candidate = await find_worker(api, settings, user)
+    candidate = await find_worker(api, settings, user, env.worker)
     worker = candidate.worker
-    warnings = [*settings.warnings(), *candidate.warnings, *check_worker(env, candidate, settings, user)]
+    settings = settings_for(worker, settings)
+    if conflicts := settings.conflicts():
+        raise JobError(' '.join(conflicts))
+    warnings = [*settings.warnings(), *candidate.warnings, *check_worker(env, candidate, settings)]
     workers = min(settings.worker_count, settings.max_requests_per_minute or WORKERS_AT_ONCE_MAX, WORKERS_AT_ONCE_MAX)
     if account:
         account.check(env.own_run.memory_mbytes, worker.memory_mbytes)
@@ -130,13 +138,13 @@ async def split_items(env: JobEnvironment, settings: Settings, checked: Validate
     added = handover.declared_fields() | handover.example(listing.sample, size, shared_id or listing.items.dataset_id)
     if rate := settings.max_requests_per_minute:
         added['maxRequestsPerMinute'] = max(1, rate // settings.worker_count)
-    if clashes := sorted(added.keys() & settings.worker_input.keys()):
+    if clashes := sorted(added.keys() & handover.given_input().keys()):
         warnings.append(
             f'These keys of {setting("workerInput")} are overwritten for each worker: {", ".join(clashes)}.'
         )
     if listing.total or listing.items.is_empty:
-        await check_input(env.api, candidate, settings.worker_input, added)
-    first_input = settings.worker_input | added
+        await check_input(env.api, candidate, handover.given_input(), added)
+    first_input = handover.given_input() | added
     return Plan(candidate, checked.workers_at_once, output_id, warnings, listing, handover, rules, first_input)
 
 
@@ -236,7 +244,8 @@ def _check_list(listing: Listing, handover: Handover, rules: Rules) -> None:
             f'Raise it to {least:,} or more.'
         )
     if not rules.waits_for_runs and ranges > rules.worker_count:
+        larger = f', or raise {setting("batchSize")}' if rules.batch_size else ''
         raise JobError(
-            f'With {setting("fireAndForget")}, nobody is left to start the ranges that '
-            f'{setting("batchSize")} makes wait. Drop one of them.'
+            f'With {setting("fireAndForget")}, nobody is left to start the ranges that wait, and there are {ranges:,}. '
+            f'Turn it off, or allow as many in {setting("workerCount")}{larger}.'
         )

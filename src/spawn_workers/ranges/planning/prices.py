@@ -35,11 +35,13 @@ def read_prices(actor: Json, memory_mbytes: int, tier: str | None) -> Pricing:
         if is_start_fee(name, events[name]):
             start_usd += prices.pop(name)
     primary_usd = sum(usd for name, usd in prices.items() if events[name].get('isPrimaryEvent'))
+    tiers = [section(info, 'tieredPricing'), *(section(event, 'eventTieredPricingUsd') for event in events.values())]
     return Pricing(
         per_result=True,
         start_usd=start_usd,
         row_usd=row_usd + primary_usd or min(filter(None, prices.values()), default=0),
         least_cap_usd=number(info.get('minimalMaxTotalChargeUsd')) or 0,
+        is_upper_bound=any(len(each) > 1 and tier not in each for each in tiers),
     )
 
 

@@ -1,20 +1,24 @@
 """Looks up the worker, and pins its build."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ...apify_api import input_schema
 from ...apify_api.client import Api, ApiError, path_segment
 from ...apify_api.input_schema import Schema
 from ...apify_api.runs import Json, number, section
+from ...environment import WorkerFacts
 from ...errors import JobError
 from ...runner.schema import MARK_FIELD
 from ...setting_names import setting
-from ...settings import WORKER_FIELDS, Settings, is_path
+from ...settings import NONE, WORKER_FIELDS, Settings, is_path
 from ..header import Worker
 from .prices import read_prices
 
 DEFAULT_MEMORY_MBYTES = 1024
+EXAMPLE_MARK = '// An example, for the Actors that take a pageFunction.'
+"""The form's prefilled `pageFunction` begins with this. It would only be in the way of another Actor."""
 
 _UNCHECKED = (
     'This run may not read the worker, so its input, its limits and its prices are not checked, and its build is not '
@@ -33,7 +37,7 @@ class WorkerDetails:
     warnings: list[str]
 
 
-async def find_worker(api: Api, settings: Settings, user: Json) -> WorkerDetails:
+async def find_worker(api: Api, settings: Settings, user: Json, facts: WorkerFacts) -> WorkerDetails:
     task: Json = {}
     if settings.worker_task_id:
         try:
@@ -57,14 +61,24 @@ async def find_worker(api: Api, settings: Settings, user: Json) -> WorkerDetails
     build, definition = await _pin_build(api, actor, options.build or defaults.get('build') or 'latest')
     schema = section(definition, 'input') or None
     fields = input_schema.fields(schema)
-    parent, items = fields.get('parentRunId', {}), fields.get(settings.items_field or '', {})
+    worker_name, found_field = api.redact(str((task or actor).get('name') or path)), None
+    if not (settings.items_field or facts.reads_ranges or fields.keys() & {'offset', 'isWorker'}):
+        is_foreign = bool(actor.get('isPublic') and actor.get('userId') != user.get('id'))
+        is_private = not is_foreign if task else not actor.get('isPublic')
+        # Callers of the original give a dataset, and their own workers seldom declare the `offset` that they read.
+        if settings.input_urls_dataset_id and is_private and facts.reads_ranges is None:
+            warnings += _doubt_ranges(worker_name, schema)
+        else:
+            found_field = _find_items_field(worker_name, schema, is_plain=settings.plain_items, is_foreign=is_foreign)
+    items_field = found_field or settings.named_items_field
+    parent, items = fields.get('parentRunId', {}), fields.get(items_field or '', {})
     own_memory = None if 'memoryMbytes' in saved else definition.get('defaultMemoryMbytes')
     most_mbytes = _whole(definition.get('maxMemoryMbytes'))
     memory_mbytes = options.memory_mbytes or _whole(own_memory) or _whole(defaults.get('memoryMbytes'))
     memory_mbytes = min(filter(None, (memory_mbytes or DEFAULT_MEMORY_MBYTES, most_mbytes)))
     own_timeout_secs = _whole(defaults.get('timeoutSecs')) or 0
     worker = Worker(
-        name=api.redact(str((task or actor).get('name') or path)),
+        name=worker_name,
         path=path,
         build=build,
         memory_mbytes=memory_mbytes,
@@ -82,12 +96,44 @@ async def find_worker(api: Api, settings: Settings, user: Json) -> WorkerDetails
         task_max_items=_whole(defaults.get('maxItems')),
         job_fields=[name for name in WORKER_FIELDS if name in fields],
         batches_receipts=MARK_FIELD in fields,
+        found_items_field=found_field,
+        has_original_defaults=bool(settings.input_urls_dataset_id)
+        and not (items_field or facts.rows_target or MARK_FIELD in fields),
     )
     return WorkerDetails(worker, actor, schema, await api.task_input(task['id']) if task else None, warnings)
 
 
 def settings_for(worker: Worker, settings: Settings) -> Settings:
-    return settings.with_receipts() if worker.batches_receipts else settings
+    """Return the settings with all that depends on the worker filled in."""
+    changes: Json = {'items_field': settings.items_field or worker.found_items_field}
+    given = settings.worker_input
+    if 'pageFunction' not in worker.job_fields and str(given.get('pageFunction')).startswith(EXAMPLE_MARK):
+        changes['worker_input'] = {key: value for key, value in given.items() if key != 'pageFunction'}
+    settings = settings.model_copy(update=changes)
+    settings = settings.with_receipts() if worker.batches_receipts else settings
+    return settings if worker.has_original_defaults else settings.with_recommended()
+
+
+def _find_items_field(name: str, schema: Schema | None, *, is_plain: bool, is_foreign: bool) -> str | None:
+    """Return the only field for URLs, or None for an Actor of the user's own that has no field for such a list."""
+    lists = input_schema.url_list_fields(schema)
+    if len(lists) == 1 and not is_plain:
+        return lists[0]
+    lists = (is_plain and input_schema.text_list_fields(schema)) or lists
+    if lists or is_foreign:
+        raise JobError(
+            f'Set {setting("itemsField")} to the field of {name} that takes the {"items" if is_plain else "URLs"}: '
+            f'{", ".join(lists) or "none was found"}. If the Actor reads offset and limit, set it to "{NONE}".'
+        )
+    return None
+
+
+def _doubt_ranges(name: str, schema: Schema | None) -> Iterator[str]:
+    if lists := input_schema.url_list_fields(schema):
+        yield (
+            f'The input of {name} has no offset. Unless it was written as a worker, every run will crawl its default '
+            f'site. Set {setting("itemsField")} to the field that takes its URLs: {", ".join(lists)}.'
+        )
 
 
 def _whole(value: object) -> int | None:

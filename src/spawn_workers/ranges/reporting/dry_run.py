@@ -30,7 +30,7 @@ async def show_plan(env: JobEnvironment, settings: Settings, plan: Plan) -> Summ
     shown = dict(plan.first_input)
     if 'outputDatasetId' in shown and shown['outputDatasetId'] != plan.output_id:
         shown['outputDatasetId'] = '(a new dataset)'
-    secrets = {name for name, field in input_schema.fields(schema).items() if field.get('isSecret')}
+    secrets = input_schema.secret_fields(schema) | settings.secret_worker_input.keys()
     limits = input_schema.limits(schema, (plan.candidate.task_input or {}) | settings.worker_input)
     limits = {name: value for name, value in limits.items() if name != 'limit' or not plan.handover.reads_datasets}
     details = {

@@ -1,11 +1,13 @@
 """Reads what the reports need of the missing items, and copies those to datasets that can be a job's input."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from ...apify_api import datasets
-from ...reports.missing import CAUSES_MAX, EXAMPLES_MAX, MISSING_NAMED_MAX, SHORT_LIST_ITEMS
+from ...apify_api.runs import Json
+from ...reports.masking import mask_text
+from ...reports.missing import CAUSES_MAX, EXAMPLES_MAX, MISSING_NAMED_MAX, NOT_DONE, SHORT_LIST_ITEMS, Missing
 from ...reports.records import HostTable
 from ...store.ids import Ids
 from ...store.queries import Entry
@@ -14,6 +16,7 @@ from .view import RangeView
 
 HOSTS_READ_AT_ONCE = 100_000
 """While the job runs, the hosts of so many more items are read for each page."""
+_STATUSES = {'failed': 'failed', 'no_row': 'no row'}
 
 
 class MissingItems:
@@ -56,6 +59,18 @@ class MissingItems:
                 lambda each: each.is_failed_or_open(requires_rows=requires_rows)
             )
             header.empty_items_dataset_id = await self._copy(lambda each: each.is_without_rows)
+
+    def table_rows(self) -> Iterator[Json]:
+        """Yield each missing item with its error, for a person to read. Call `copy` first, which reads the items."""
+        reader = self._store.reader
+        missing = Missing(reader, self._api.redact)
+        for entry in () if self._header.items.is_empty else reader.missing_entries():
+            yield {
+                'item': missing.name(entry),
+                'status': _STATUSES.get(entry.state, 'not finished'),
+                'error': mask_text(entry.error.reason) if entry.error else NOT_DONE,
+                'line': entry.line or None,
+            }
 
     async def _copy(self, is_wanted: Callable[[Entry], bool]) -> str | None:
         entries = filter(is_wanted, self._store.reader.missing_entries())

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...apify_api.runs import Json
-from ...reports.masking import MASK
+from ...reports.masking import MASK, masked
 from ...reports.records import Redo, Summary
 from ...reports.view import View
 from ...setting_names import setting
+from ...settings import Settings
 
 INPUT_CHARS_MAX = 100_000
 LIST_FIELDS = ('inputUrls', 'inputFile', 'inputUrlsDatasetId', 'urlColumn', 'encoding', 'deduplicate')
+_RECOMMENDED = {'split_strategy', 'output_mode', 'max_retries', 'isolate_failures'}
 
 
 def redos(view: View, summary: Summary, text_field: str | None) -> list[Redo]:
@@ -24,7 +26,7 @@ def redos(view: View, summary: Summary, text_field: str | None) -> list[Redo]:
     if may_double and summary.rows and not settings.skip_done:
         rows = 'Rows that unfinished runs wrote are in the output already'
         doubling = f'{rows}, and come again unless you set {setting("skipDone")}.'
-    elif view.display.redo_input is not None and view.store.has_failed_items_with_rows():
+    elif view.display.shows_redo_input and view.store.has_failed_items_with_rows():
         doubling = 'Some failed items have rows in the output already, which a redo gives again.'
     changes: Json = {'outputDatasetId': summary.output_dataset_id}
     # Or else links would lead to the pages that the output has, and two redos would both run the items with errors.
@@ -43,15 +45,29 @@ def redos(view: View, summary: Summary, text_field: str | None) -> list[Redo]:
 
 def _input(view: View, changes: Json) -> tuple[list[str], list[str]]:
     """Return the job's input with some changes, and the fields to fill in."""
-    if view.display.redo_input is None:
+    if not view.display.shows_redo_input:
         return [], []
-    kept = {name: value for name, value in view.display.redo_input.items() if name not in (*LIST_FIELDS, *changes)}
+    kept = {name: value for name, value in shown_input(view.settings).items() if name not in (*LIST_FIELDS, *changes)}
     given = changes | {name: value for name, value in kept.items() if value != {}}
     if len(json.dumps(given)) > INPUT_CHARS_MAX:
         given['workerInput'] = MASK
     left_out = {'token': view.settings.other_token, 'workerOptions.webhooks': view.settings.worker_options.webhooks}
     to_fill_in = [*dict.fromkeys(_masked_fields(given)), *(name for name, value in left_out.items() if value)]
     return view.redact(json.dumps(given, ensure_ascii=False)).split(MASK), to_fill_in
+
+
+def shown_input(settings: Settings) -> Json:
+    """Return the input without tokens and webhooks, and with secrets masked.
+
+    It spells out the recommended settings, which a job on a dataset might not get by itself.
+    """
+    options = {'token', 'webhooks', *(settings.worker_options.model_extra or {})}
+    left_out: Json = dict.fromkeys(['token', *(settings.model_extra or {})], True) | {'worker_options': options}
+    given = settings.model_dump(by_alias=True, exclude_defaults=True, exclude=left_out)
+    given |= settings.model_dump(by_alias=True, include=_RECOMMENDED & settings.model_fields_set)
+    if settings.secret_worker_input:
+        given['secretWorkerInput'] = dict.fromkeys(settings.secret_worker_input, MASK)
+    return {name: masked(value) for name, value in given.items()}
 
 
 def _masked_fields(value: Any, path: str = '') -> Iterator[str]:

@@ -1,7 +1,9 @@
 """Keeps the status message and the records current while a job runs, and writes them a last time."""
 
 import asyncio
+import json
 import logging
+import re
 import time
 from collections.abc import Callable, Iterator
 
@@ -10,6 +12,7 @@ from ...apify_api.bodies import JSON, to_json
 from ...apify_api.records import StoreRecords
 from ...environment import JobEnvironment
 from ...reports.failures import failures
+from ...reports.masking import mask_text
 from ...reports.memory import Sizing
 from ...reports.progress import progress
 from ...reports.publishing import HTML, WORK_SHARE, best_effort
@@ -34,6 +37,7 @@ SLOW_STATUS_SECS = 0.3
 """A status that takes longer to work out, as with very many different errors, is held to `WORK_SHARE` too."""
 FIRST_PAUSE_SECS = 0.2
 SLOWED_DOWN = 'Workers wait for a host that throttles or fails.'
+_STATUS_MESSAGE = re.compile(rb'(?<="statusMessage":)"(?:[^"\\]|\\.)*"')
 
 logger = logging.getLogger(__name__)
 
@@ -57,6 +61,8 @@ class Reporter:
         """Do what is left once no worker runs: list the missing items, count the rows, and get the final costs."""
         job, rules, settles_at = self._job, self._job.rules, clock.now() + self._job.api.settle_secs
         await self._missing.copy(requires_rows=self._settings.require_rows)
+        if show_missing := self._env.own_run.show_missing:
+            await show_missing(self._missing.table_rows())
         if self._env.folder:
             await job.items.fill()
         if not rules.exactly_once:
@@ -81,7 +87,7 @@ class Reporter:
         if is_final:
             self._warnings.update(warnings(view), is_final=True)
         records = {
-            'OUTPUT': (job.store.attempts.output_record, JSON),
+            'OUTPUT': (lambda: _with_masked_messages(job.store.attempts.output_record()), JSON),
             'FAILURES': (lambda: to_json(failures(view).as_json()), JSON),
             'REPORT': (lambda: _page(view, current, failures(view)), HTML),
         }
@@ -200,6 +206,11 @@ def _delay(job: Job, now: float) -> str:
         return f'Others wait: {job.core.starts.obstacle}.'
     has_rate = rules.max_requests_per_minute or rules.max_requests_per_minute_per_host
     return SLOWED_DOWN if not has_rate and any(attempt.is_throttled for _, attempt in state.running()) else ''
+
+
+def _with_masked_messages(runs: bytes) -> bytes:
+    """Mask the status messages in runs as JSON. A worker's message may quote a URL with its login."""
+    return _STATUS_MESSAGE.sub(lambda found: to_json(mask_text(json.loads(found[0]))), runs)
 
 
 def _pause(pauses: tuple[float, float, float], age_secs: float) -> float:

@@ -149,6 +149,10 @@ class RangeView(View):
             return None
         return round(max(spent_usd * self.facts.total / ended, sum(run.cost_usd or 0 for run in self.runs)), 6)
 
+    @property
+    def is_projection_upper_bound(self) -> bool:
+        return self.job.rules.pricing.is_upper_bound
+
     @cached_property
     def failed_attempts(self) -> list[FailedAttempt]:
         return failed_attempts(self.job)
@@ -204,6 +208,7 @@ class RangeView(View):
             runs_of_unknown_cost=len(runs) - len(costs),
             discarded_usd=round(sum(run.cost_usd or 0 for run in runs if run.is_discarded), 6) if is_known else None,
             projected_usd=self.projected_usd,
+            is_projection_upper_bound=self.is_projection_upper_bound,
             max_usd=self.job.rules.max_cost_usd,
             compute_units=round(sum(run.secs * run.memory_mbytes for run in runs) / 1024 / 3600, 6),
         )
