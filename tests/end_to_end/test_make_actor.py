@@ -1,10 +1,15 @@
 """`make-actor` writes an Actor that runs here, and that Apify's tools take."""
 
+import gzip
 import json
+import os
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from importlib import metadata
 
+import brotli
 import pytest
 from support.results import rows_in
 
@@ -34,9 +39,9 @@ def actor(cli, tmp_path):
 
 def test_it_has_the_modules_and_their_packages_and_nothing_else(actor, apify_cli):
     copied = {path.relative_to(actor / 'function').as_posix() for path in (actor / 'function').rglob('*.*')}
-    assert copied == {'shop/__init__.py', 'shop/pages.py', 'shop/prices.py', 'lazy.py'}
+    assert copied == {'shop/__init__.py', 'shop/pages.py', 'shop/prices.py', 'lazy.py', 'README.md'}
     wanted = [f'{name}=={metadata.version(name)}' for name in ('lxml', 'yarl')]
-    assert (actor / 'requirements.txt').read_text().split() == wanted
+    assert (actor / 'requirements.txt').read_text().splitlines()[:-1] == wanted
     subprocess.run([apify_cli, 'validate-schema'], cwd=actor, check=True, capture_output=True)
 
 
@@ -88,5 +93,135 @@ def test_a_key_and_a_foreign_folder_are_refused(actor, cli, tmp_path):
     assert 'not written by make-actor' in cli('make-actor', 'shop.pages:scrape', 'shop').stderr
     (tmp_path / 'lazy.py').write_text("\nAPI_KEY = 'a1b2c3d4e5f6'")
     errors = cli('make-actor', 'shop.pages:scrape', 'other').stderr
-    assert 'Line 2 of lazy.py' in errors and 'a1b2' not in errors
+    assert 'line 2 of lazy.py' in errors and 'a1b2' not in errors
     assert not (tmp_path / 'other').exists()
+    (tmp_path / 'lazy.py').write_text("API_KEY = 'a1b2c3d4e5f6'  # pragma: allowlist secret")
+    told = cli('make-actor', 'shop.pages:scrape', 'other').stdout.strip()
+    assert told.startswith('Written: other is an Actor') and 'it can miss some' in told
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob('*') if path.is_file()}
+
+
+def test_the_same_sources_give_the_same_bytes(actor, spawn, tmp_path):
+    first = contents(actor)
+    for folder, seed in ((actor, '1'), (tmp_path / 'elsewhere/My Actor', '2')):
+        process = spawn('make-actor', 'shop/pages.py:scrape', folder, env={'PYTHONHASHSEED': seed})
+        process.communicate(timeout=120)
+        assert contents(folder) == first
+
+
+def test_a_playwright_function_gets_the_browsers_of_its_version(actor, cli, tmp_path):
+    assert 'playwright' not in (actor / 'Dockerfile').read_text()
+    (tmp_path / 'lazy.py').write_text('from playwright.sync_api import sync_playwright')
+    for folder in ('new', actor, actor):
+        assert cli('make-actor', 'shop.pages:scrape', folder).returncode == 0
+        steps = [line for line in (tmp_path / folder / 'Dockerfile').read_text().splitlines() if line[:1].isalpha()]
+        assert steps[0] == f'FROM apify/actor-python-playwright:3.{sys.version_info.minor}'
+        assert steps[2:4] == ['RUN pip install --no-cache-dir -r requirements.txt', 'RUN python -m playwright install']
+        assert len(steps) == 7
+        assert f'playwright=={metadata.version("playwright")}\n' in (tmp_path / folder / 'requirements.txt').read_text()
+    assert json.loads((tmp_path / 'new/.actor/actor.json').read_text())['defaultMemoryMbytes'] == 2048
+
+
+class Account(BaseHTTPRequestHandler):
+    """Has every Actor already, so that apify-cli looks for no template. It keeps what a push uploads."""
+
+    def do_GET(self):
+        body = self.rfile.read(int(self.headers.get('Content-Length', 0)))
+        if self.command == 'PUT':
+            unpack = {'br': brotli.decompress, 'gzip': gzip.decompress}.get(self.headers['Content-Encoding'], bytes)
+            self.server.files = {each['name']: each['content'] for each in json.loads(unpack(body))['sourceFiles']}
+        data = {'id': 'id', 'username': 'me', 'name': 'actor', 'status': 'SUCCEEDED', 'buildNumber': '0.1.1'}
+        data |= {'modifiedAt': '2020-01-01T00:00:00Z', 'taggedBuilds': {'latest': {'buildId': 'id'}}}
+        self.send_response(200)
+        self.send_header('Content-Type', 'application/json')
+        self.end_headers()
+        self.wfile.write(json.dumps({'data': data}).encode())
+
+    def do_PUT(self):
+        self.do_GET()
+
+    def do_POST(self):
+        self.do_GET()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def push(apify_cli, tmp_path):
+    """Pushes a folder with the real apify-cli, and returns the files that arrive."""
+    with HTTPServer(('127.0.0.1', 0), Account) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        logins = os.environ['__APIFY_INTERNAL_TEST_AUTH_PATH__']
+        env = os.environ | {
+            'APIFY_CLIENT_BASE_URL': f'http://127.0.0.1:{server.server_port}',
+            '__APIFY_INTERNAL_TEST_AUTH_PATH__': f'{logins}/{tmp_path.name}',
+        }
+
+        def push_folder(folder):
+            for words in (['login', '--token', 'token'], ['push']):
+                options = {'cwd': folder, 'env': env, 'stdin': subprocess.DEVNULL, 'timeout': 120}
+                subprocess.run([apify_cli, *words], check=True, **options)
+            return server.files
+
+        yield push_folder
+        server.shutdown()
+
+
+@pytest.mark.parametrize('has_git', [False, True])
+def test_a_push_uploads_every_module_whatever_git_ignores(has_git, push, cli, tmp_path):
+    for name in ('storage', 'lib'):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / '__init__.py').touch()
+    (tmp_path / 'w.py').write_text('import lib, storage\ndef f(url): pass')
+    (tmp_path / '.gitignore').write_text('lib/\nstore/\n*.txt\n')
+    assert cli('make-actor', 'w.py:f', 'actor').returncode == 0
+    written = set(map(str, contents(actor := tmp_path / 'actor')))
+    for name in ('storage/datasets/default/000000001.json', '.env', 'function/.env', 'src/__pycache__/a.pyc'):
+        (actor / name).parent.mkdir(parents=True, exist_ok=True)
+        (actor / name).touch()
+    if has_git:
+        subprocess.run(['git', 'init', '-q'], cwd=tmp_path, check=True)
+        assert subprocess.call(['git', 'check-ignore', 'actor/function/storage/__init__.py'], cwd=tmp_path) == 1
+    assert push(actor).keys() == written >= {'function/storage/__init__.py', 'function/lib/__init__.py'}
+
+
+def test_a_function_in_an_installed_package_is_pushed_with_its_folder(push, cli, tmp_path):
+    assert cli('make-actor', 'w3lib.url:canonicalize_url', 'actor').returncode == 0
+    files = push(tmp_path / 'actor')
+    assert [name for name in files if name.startswith('function/')] == ['function/README.md']
+    assert files['requirements.txt'].startswith(f'w3lib=={metadata.version("w3lib")}\n')
+
+
+def test_a_second_time_mends_the_gitignore_of_an_earlier_release(actor, cli):
+    (actor / '.gitignore').write_text('.env\nstorage\nown\n')
+    assert cli('make-actor', 'shop.pages:scrape', actor).returncode == 0
+    assert (actor / '.gitignore').read_text() == '.env\n/storage\nown\n'
+
+
+def test_a_job_gives_the_setup_and_the_function_its_params(cli, url_file, tmp_path):
+    (tmp_path / 'w.py').write_text('def f(url, context): return {"made": context.resource, **context.params}')
+    (tmp_path / 'tools.py').write_text('def tool(params):\n    yield params["colour"]\n    open("closed", "w")')
+    assert cli('make-actor', 'w.py:f', 'actor', '--setup', 'tools.py:tool').returncode == 0
+    for name in ('w.py', 'tools.py'):
+        (tmp_path / name).unlink()
+    job = 'run', '--worker', './actor', '--urls', url_file([url := 'http://127.0.0.1/1']), '--out', 'out.jsonl'
+    given = json.dumps({'params': {'limit': 5}, 'secretParams': {'key': 'k'}})
+    done = cli(*job, '--param', 'colour=red', '--worker-input', given)
+    assert (done.returncode, 'Warning' in done.stderr) == (0, False)
+    assert rows_in(tmp_path / 'out.jsonl') == [{'input': url, 'made': 'red', 'colour': 'red', 'limit': 5, 'key': 'k'}]
+    assert (tmp_path / 'actor/function/closed').exists()
+
+
+def test_a_job_refuses_what_would_not_reach_the_function(actor, cli, url_file):
+    job = 'run', '--worker', actor, '--urls', url_file(['http://127.0.0.1/1']), '--dry-run'
+    assert 'sets "limit", which is a field of my-actor itself' in cli(*job, '--param', 'limit=5').stderr
+    assert 'drop --items-field' in cli(*job, '--items-field', 'startUrls').stderr
+    schema = json.loads((path := actor / '.actor/input_schema.json').read_text())
+    del schema['properties']['params']
+    path.write_text(json.dumps(schema))
+    done = cli(*job, '--param', 'colour=red')
+    assert done.returncode == 0 and 'which an earlier release made' in done.stdout + done.stderr

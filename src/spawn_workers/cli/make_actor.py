@@ -7,6 +7,8 @@ from pathlib import Path
 from ..local_job.actor_folder.writing import write_actor
 from .terminal import print_verdict
 
+_EXAMPLE_INPUT = '{"startUrls": [{"url": "https://example.com"}]}'
+
 
 async def make_actor(reference: str, setup: str | None, folder: Path) -> int:
     """Write the folder, and return the exit status."""
@@ -15,8 +17,10 @@ async def make_actor(reference: str, setup: str | None, folder: Path) -> int:
     lines = [
         ('Modules', ', '.join(written.modules) or 'none'),
         ('Packages', ', '.join(written.packages) or 'none'),
+        ('Secrets', 'A scan of the copied code found none, but it can miss some. Look before you publish.'),
         ('Try it', f'spawn-workers run --worker {place} --urls urls.txt'),
+        ('Or alone', f'cd {place} && apify run --input {shlex.quote(_EXAMPLE_INPUT)}'),
         ('Deploy', f'cd {place} && apify push'),
     ]
-    print_verdict('Written:', 'green', f'{folder} has no data files, environment or secrets.', lines, sys.stdout)
+    print_verdict('Written:', 'green', f'{folder} is an Actor that calls {reference}.', lines, sys.stdout)
     return 0

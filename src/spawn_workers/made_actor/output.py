@@ -1,39 +1,27 @@
-"""The run's output: in each push some items' rows, and then one row with their receipts."""
+"""Gathers results into batches, and stores those without holding up the pool."""
 
 import itertools
-import json
+import logging
 import os
-import sys
 import threading
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
-from .api import PUSH_BYTES, Api, ApiError
+from ..errors import JobError
+from .api import PUSH_BYTES
+from .temporary_queue import Result
 
 PUSH_ITEMS_MAX = 10_000
+LOCAL_PUSH_SECS = 0.25
 
-
-class Result(NamedTuple):
-    """The result of one item."""
-
-    place: int
-    receipt: bytes
-    """As JSON: its number of rows, or its error's `message` and `isFinal`."""
-    rows: list[bytes]
-
-
-def places_with_receipts(api: Api, dataset_id: str) -> Iterator[int]:
-    """Yield the items that have a receipt already, as they do when Apify has moved the run to another machine."""
-    for row in api.rows(dataset_id):
-        if row.startswith(b'{"#receipts"'):
-            yield from (place for place, _ in json.loads(row)['#receipts'])
+logger = logging.getLogger(__name__)
 
 
 class Output:
-    """Pushes results in batches, from a thread of its own."""
+    """Calls `push` with each batch and its notes, from a thread of its own. If that fails, the run fails."""
 
-    def __init__(self, api: Api, dataset_id: str, *, wants_receipts: bool) -> None:
-        self._api, self._dataset_id, self._wants_receipts = api, dataset_id, wants_receipts
+    def __init__(self, push: Callable[[list[Result], dict[str, Any]], None], every_secs: float) -> None:
+        self._push, self._every_secs = push, every_secs
         self._results: list[Result] = []
         self._notes: dict[str, Any] = {}
         self._bytes, self._is_closed = 0, False
@@ -51,7 +39,7 @@ class Output:
                 self._changed.notify_all()
 
     def note(self, **fields: Any) -> None:
-        """Add fields to the next row of receipts, which is then written even if no item has finished."""
+        """Add notes to the next push, which is then made even if no item has finished."""
         with self._changed:
             self._notes.update(fields)
 
@@ -69,18 +57,14 @@ class Output:
         is_last = False
         while not is_last:
             with self._changed:
-                self._changed.wait_for(lambda: self._is_closed or self._is_full(), self._api.push_secs)
+                self._changed.wait_for(lambda: self._is_closed or self._is_full(), self._every_secs)
                 results, self._results, self._bytes, is_last = self._results, [], 0, self._is_closed
                 notes, self._notes = self._notes, {}
                 self._changed.notify_all()
-            rows = [row for result in results for row in result.rows]
-            if (results or notes) and self._wants_receipts:
-                receipts = b','.join(b'[%d,%s]' % result[:2] for result in results)
-                more_fields = b',' + json.dumps(notes).encode()[1:-1] if notes else b''
-                rows.append(b'{"#receipts":[%s]%s}' % (receipts, more_fields))
             try:
-                if rows:
-                    self._api.push(self._dataset_id, rows)
-            except ApiError as error:
-                sys.stderr.write(f'ERROR {error}\n')
+                if results or notes:
+                    self._push(results, notes)
+            except Exception as error:
+                is_bug = not isinstance(error, JobError | OSError)
+                logger.log(logging.ERROR, f'Rows could not be stored. {error}', exc_info=is_bug)
                 os._exit(1)

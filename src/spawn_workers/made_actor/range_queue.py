@@ -2,17 +2,15 @@
 
 import json
 import logging
-import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 
 from ..runner.errors import Error
 from ..runner.host_names import host_of
 from ..runner.messages import name_in
 from ..store.policy import Policy
-from ..store.records import Facts, Item
-from ..store.schema import ERROR_COLUMNS, INDEXES, TABLES, connect_temporary
-from ..store.work_queue import Kept, WorkQueue
-from .output import Result
+from ..store.records import Facts
+from ..store.schema import ERROR_COLUMNS
+from .temporary_queue import Result, TemporaryQueue
 
 SLOWED_HOSTS_MAX = 50
 FAILURES_AT_ONCE = 2000
@@ -21,15 +19,11 @@ FAILURES_AT_ONCE = 2000
 logger = logging.getLogger(__name__)
 
 
-class RangeQueue(WorkQueue):
-    """A temporary database, which spills to disk. Rows pass through unchanged, and are in memory until taken."""
+class RangeQueue(TemporaryQueue):
+    """Rows pass through unchanged, with their links."""
 
     def __init__(self, facts: Facts, policy: Policy) -> None:
-        db = connect_temporary(sqlite3.Connection)
-        db.executescript(TABLES)
-        super().__init__(db, facts, policy)
-        self._done: list[Result] = []
-        self._done_bytes = 0
+        super().__init__(facts, policy)
         self.slowed_hosts: list[str] = []
 
     def fill(self, pages: Iterable[list[bytes]], has_receipt: bytearray) -> None:
@@ -40,13 +34,7 @@ class RangeQueue(WorkQueue):
                 state = 'blank' if row == b'{}' else 'done_earlier' if has_receipt[place] else 'waiting'
                 entries.append((row, host_of(self._name_in(row)), 0, state, 0, None))
             self.add(entries)
-        for statement in INDEXES:
-            self._db.execute(statement)
-
-    def take_done(self) -> list[Result]:
-        """Return the items that have succeeded since the last call."""
-        done, self._done, self._done_bytes = self._done, [], 0
-        return done
+        self.make_indexes()
 
     def take_failed(self, should_hold: Callable[[int, str, float], bool]) -> Iterator[list[Result]]:
         """Remove and yield the failed items, so that the end of an outage cannot bring them back for a second receipt.
@@ -62,7 +50,7 @@ class RangeQueue(WorkQueue):
         while page := self._db.execute(query, [last_id, FAILURES_AT_ONCE]).fetchall():
             last_id = page[-1][0]
             results = [
-                Result(id_, self._give_up(request, Error._make(error), failed_attempts), [])
+                Result(id_, request, [], self._give_up(request, Error._make(error), failed_attempts))
                 for id_, host, at, request, failed_attempts, *error in page
                 if not should_hold(id_, host, at)
             ]
@@ -83,16 +71,6 @@ class RangeQueue(WorkQueue):
     def note_slowed_host(self, host: str) -> None:
         if host not in self.slowed_hosts and len(self.slowed_hosts) < SLOWED_HOSTS_MAX:
             self.slowed_hosts.append(host)
-
-    def _keep(self, item: Item, rows: list[bytes]) -> Kept:
-        self._done.append(Result(item.id, b'%d' % len(rows), rows))
-        self._done_bytes += sum(map(len, rows))
-        self.facts.rows += len(rows)
-        return 0, 0, int(bool(rows)), item.id
-
-    @property
-    def _uncommitted_bytes(self) -> int:
-        return self._done_bytes
 
     def _name_in(self, request: bytes) -> str:
         return name_in(json.loads(request.decode(errors='replace')), self.facts.name_field)

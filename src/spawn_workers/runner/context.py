@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
+import zlib
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple, NoReturn
@@ -13,6 +15,11 @@ from .messages import NEXT_PAGE, REDIRECTED_TO
 from .rows import to_json
 
 LINKS_IN_A_ROW = 500
+PROXIES_VARIABLE = 'SPAWN_WORKERS_PROXIES'
+"""A made Actor gives its worker the addresses of the proxies in this variable, as JSON."""
+SESSION = '{session}'
+"""Stands for a new session in such an address."""
+_PROXIES: list[str] = json.loads(os.environ.pop(PROXIES_VARIABLE, '[]'))
 
 
 class Request(NamedTuple):
@@ -23,6 +30,11 @@ class Request(NamedTuple):
     method: str
     headers: dict[str, str]
     payload: str | None
+
+
+def _proxy_url(name: str, attempt: int) -> str:
+    address = _PROXIES[(zlib.crc32(name.encode(errors='replace')) + attempt) % len(_PROXIES)]
+    return address.replace(SESSION, os.urandom(10).hex())
 
 
 class Context:
@@ -40,8 +52,8 @@ class Context:
         """1, and one more after each error of this item."""
         self.resource = resource
         """What the setup has yielded, or None."""
-        self.proxy_url: str | None = None
-        """The job provides no proxy, so this is None."""
+        self.proxy_url: str | None = _proxy_url(name, attempt) if _PROXIES else None
+        """In a made Actor with a proxy input: a new session of Apify Proxy, or the next of the user's own proxies."""
 
     @property
     def request(self) -> Request:

@@ -27,6 +27,8 @@ _NAMED_STORAGES = {
 def check_worker(env: JobEnvironment, candidate: WorkerDetails, settings: Settings) -> list[str]:
     """Refuse a worker that would not do what the settings expect of it, and return warnings about lesser faults."""
     worker = candidate.worker
+    if _takes_params(candidate):
+        _check_made_actor(candidate, settings)
     if field := settings.named_items_field:
         _check_any_actor(candidate, settings.whole_worker_input, field)
     elif not env.worker.is_local and (grants := _missing_grants(candidate)):
@@ -67,7 +69,10 @@ def _check_rates(env: JobEnvironment, candidate: WorkerDetails, settings: Settin
             "Drop it, and have this worker obey robots.txt by itself, as Scrapy's and Crawlee's options do."
         )
     if settings.setup:
-        raise JobError(f'{setting("setup")} works only for a function on your own machine: drop it.')
+        raise JobError(
+            f'{setting("setup")} works only for a function: drop it. A made Actor has the setup that '
+            '`make-actor --setup` gave it.'
+        )
     worker, takes_rate = candidate.worker, 'maxRequestsPerMinute' in input_schema.fields(candidate.schema)
     others = (
         f'Limit it with {setting("maxWorkersPerHost")} or {setting("workerCount")}. '
@@ -91,7 +96,25 @@ def _check_rates(env: JobEnvironment, candidate: WorkerDetails, settings: Settin
         )
 
 
+def _takes_params(candidate: WorkerDetails) -> bool:
+    """Return whether the worker is a made Actor whose function gets `workerInput`, unlike those of earlier releases."""
+    return candidate.worker.batches_receipts and 'params' in input_schema.fields(candidate.schema)
+
+
+def _check_made_actor(candidate: WorkerDetails, settings: Settings) -> None:
+    name, passed_on = candidate.worker.name, {'params', 'secretParams', 'proxyConfiguration'}
+    if settings.named_items_field:
+        raise JobError(f'{name} is a made Actor, which takes ranges and gives receipts: drop {setting("itemsField")}.')
+    if own := sorted(settings.worker_input.keys() & input_schema.fields(candidate.schema).keys() - passed_on):
+        raise JobError(
+            f'{setting("workerInput")} sets "{own[0]}", which is a field of {name} itself, so its function would not '
+            f'get it. Rename it, or nest it as {{"params": {{"{own[0]}": …}}}}.'
+        )
+
+
 def _url_fields(candidate: WorkerDetails) -> str:
+    if candidate.worker.batches_receipts:
+        return ''
     return ', '.join(input_schema.url_list_fields(candidate.schema))
 
 
@@ -130,8 +153,11 @@ def _missing_grants(candidate: WorkerDetails) -> str | None:
 
 def _option_warnings(env: JobEnvironment, candidate: WorkerDetails, settings: Settings) -> Iterator[str]:
     options, most_mbytes = settings.worker_options, candidate.worker.max_memory_mbytes
-    if candidate.worker.batches_receipts and settings.worker_input:
-        yield f'{setting("workerInput")} does not reach the function of a made Actor. Use environment variables.'
+    if candidate.worker.batches_receipts and settings.worker_input and not _takes_params(candidate):
+        yield (
+            f'{setting("workerInput")} does not reach the function of {candidate.worker.name}, which an earlier '
+            'release made. Run `make-actor` again.'
+        )
     for name in sorted(settings.worker_fields().keys() - {'wantsReceipts', *candidate.worker.job_fields}):
         needs = 'It needs a function, a one-item command, or an Actor whose input has that field.'
         yield f'{setting(name)} was ignored. {needs}'

@@ -1,4 +1,4 @@
-"""Passes on to the run's output what the pool has finished, and whether it waits."""
+"""Passes on to a range's output what the pool has finished, and whether it waits."""
 
 import math
 
@@ -12,7 +12,7 @@ HOLD_SECS = 30
 """A failure that no success has followed is held back this long, in case it is the start of an outage."""
 
 
-class Reporter:
+class RangeReporter:
     """An item gets one receipt, so a failure gets none while the pool may still forgive it and run the item again."""
 
     def __init__(self, queue: RangeQueue, pool: Pool, output: Output) -> None:
