@@ -15,6 +15,7 @@ from ... import clock
 from ...errors import JobError, Stop
 from ...pool.loop import run_pool
 from ...pool.pool import Pool
+from ...setting_names import setting
 from ...store.policy import Policy
 from ...store.records import Facts
 from ...tolerance import Tolerance
@@ -120,7 +121,7 @@ def _verdict(facts: Facts, stop: Stop | None, tolerated_percent: float, rows: in
     is_beyond = failed > tolerance.most_failed(facts.total)
     left_out = {
         'limit': 'not followed, because of maxLinks',
-        'other_host': 'to other sites not followed: see allowedHosts',
+        'other_host': f'to other sites not followed: see {setting("allowedHosts")}',
     }
     sentences = [
         f'{_counts(facts)}. The dataset has {count_of(rows, "row")}.',
