@@ -10,8 +10,8 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from function_jobs import called, delivered, function_job, reasons
-from support.waiting import eventually
+from function_jobs import called, calls, delivered, function_job, reasons
+from support.waiting import alive, eventually
 
 FETCH = 'from urllib.request import urlopen\ndef f(url): return {"status": urlopen(url).status}'
 
@@ -193,7 +193,7 @@ async def test_a_failure_is_told_while_the_run_lives_and_a_moved_run_repeats_not
     process = range_.start()
     await eventually(is_at_d)
     process.kill()
-    await asyncio.to_thread(process.communicate, timeout=60)  # The log ends once the worker's process has gone too.
+    await eventually(lambda: not alive([process.pid, calls(folder)[-1].pid]))
     (folder / 'moved').touch()
     assert await range_.run() == 0
     assert sorted(await range_.results()) == [0, 1, 2, 3, 4]
