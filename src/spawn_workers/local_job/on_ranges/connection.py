@@ -1,5 +1,6 @@
 """Reaches the API on which a job's workers run: Apify's, or the embedded platform's."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from ...errors import JobError
 from ...job_folder import FILES, JobFolder
 from ...reports.records import Summary
 from ...settings import Settings
-from ..tokens import api_token, api_url
+from ..tokens import HOW_TO_LOG_IN, api_token, api_url, given_token
 from ..worker import LocalWorker
 
 if TYPE_CHECKING:
@@ -40,23 +41,21 @@ class Connection:
 @asynccontextmanager
 async def connect(settings: Settings, worker: LocalWorker | None, folder: JobFolder) -> AsyncIterator[Connection]:
     """Connect to Apify or, for a local worker, open the embedded platform for as long as the block lasts."""
-    token = api_token(settings.other_token)
     if worker:
         async with embedded_platform(folder, settings.secrets) as platform:
             yield Connection(
-                platform_api(platform, token, *settings.secrets),
+                platform_api(platform, given_token(settings.other_token), *settings.secrets),
                 _add_worker(platform, worker),
                 lambda run_id: platform.log_path(run_id).relative_to(folder.path).as_posix(),
                 platform.stored_in,
                 partial(_drop_copies, platform),
             )
-    elif token:
+    elif token := await asyncio.to_thread(api_token, settings.other_token):
         yield Connection(Api(api_url(), token, secrets=tuple(settings.secrets)), settings.worker_actor_id)
     else:
         raise JobError(
             f'The worker "{settings.worker_task_id or settings.worker_actor_id}" is not a folder here, so it '
-            'would run on Apify, which needs a token: set APIFY_TOKEN, or use `apify login` with `apify run`. '
-            'A function is named as "file.py:name".'
+            f'would run on Apify, which needs a token: {HOW_TO_LOG_IN}. A function is named as "file.py:name".'
         )
 
 
