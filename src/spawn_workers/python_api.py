@@ -20,6 +20,7 @@ from .local_job.arguments import STANDARD_OUTPUT, JobArguments
 from .local_job.flags import KEYWORDS, as_keyword
 from .local_job.lists import first_items, list_reader
 from .local_job.notebook import view_for_caller
+from .local_job.on_apify.references import by_name
 from .local_job.python_values import as_params, items_of
 from .local_job.run import run_from_this_machine
 from .results.formats.json_rows import parse_row
@@ -35,6 +36,8 @@ logger = logging.getLogger(__name__)
 AnyPath = str | os.PathLike[str]
 Worker = Callable[..., Any] | AnyPath
 Urls = AnyPath | Iterable[Any]
+
+_OWN_KEYWORDS = ('params', 'limit', 'verbose', 'fresh', 'on_apify', 'env', 'include')
 
 
 def run(  # noqa: PLR0913
@@ -60,7 +63,8 @@ def run(  # noqa: PLR0913
         out: A `.jsonl`, `.json`, `.csv`, `.xlsx` or `.parquet` file for the rows.
         storage: Where jobs are kept.
         **inputs: Any input of the Actor in snake_case, such as `max_retries`. They start from the recommended ones.
-            `workers`, `params`, `limit`, `verbose` and `fresh` are as their flags, and `setup` may be a function.
+            `workers`, `params`, `limit`, `verbose`, `fresh`, `on_apify`, `env` and `include` are as their flags, and
+            `setup` may be a function.
 
     Raises:
         JobError: The job was refused, or the disk is full.
@@ -196,7 +200,9 @@ def _arguments(  # noqa: PLR0913, PLR0917
         )
     if out is not None and Path(out) == STANDARD_OUTPUT:
         raise JobError('out cannot be "-" here: use `spawn_workers.stream` for the rows as they come.')
-    own = {name: keywords.pop(name, None) for name in ('params', 'limit', 'verbose', 'fresh')}
+    own = {name: keywords.pop(name, None) for name in _OWN_KEYWORDS}
+    if own['on_apify']:
+        worker, keywords['setup'] = by_name(worker, 'worker'), by_name(keywords.get('setup'), 'setup')
     setup, table = keywords.pop('setup') if callable(keywords.get('setup')) else None, None
     inputs = {_alias(name): _as_json(value) for name, value in keywords.items() if value is not None}
     if isinstance(inputs.get('workerInput'), Mapping):
@@ -223,9 +229,25 @@ def _arguments(  # noqa: PLR0913, PLR0917
         inputs, None, lists, command, out_path, Path(storage).expanduser(), each=each, function=function
     )
     arguments = replace(
-        arguments, setup=setup, limit=own['limit'], is_verbose=bool(own['verbose']), is_fresh=bool(own['fresh'])
+        arguments,
+        setup=setup,
+        limit=own['limit'],
+        is_verbose=bool(own['verbose']),
+        is_fresh=bool(own['fresh']),
+        is_on_apify=bool(own['on_apify']),
+        env_names=_names(own['env'], 'env', "['API_KEY']"),
+        includes=tuple(Path(name).expanduser() for name in _names(own['include'], 'include', "['brands.csv']")),
     )
     return arguments.with_params(as_params(own['params'] or {}, 'params')), table
+
+
+def _names(given: Any, keyword: str, example: str) -> tuple[str, ...]:
+    """Return one name or several as a tuple. A dict is refused, since its values would be ignored."""
+    is_several = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
+    names = tuple(map(_as_json, given if is_several else () if given is None else [given]))
+    if not all(isinstance(name, str) for name in names):
+        raise JobError(f'{keyword} must be a list of names, such as {example}.')
+    return names
 
 
 def _is_iterable(urls: object) -> bool:
@@ -235,7 +257,7 @@ def _is_iterable(urls: object) -> bool:
 def _alias(keyword: str) -> str:
     if field := Settings.model_fields.get('worker_count' if keyword == 'workers' else keyword):
         return field.alias or keyword
-    known = [*KEYWORDS.values(), 'command', 'each', 'out', 'storage', 'workers', 'params', 'limit', 'verbose', 'fresh']
+    known = [*KEYWORDS.values(), 'command', 'each', 'out', 'storage', 'workers', *_OWN_KEYWORDS]
     matches = difflib.get_close_matches(keyword, known, n=1)
     hint = ''.join(f' Did you mean {match}?' for match in matches)
     raise JobError(f'{keyword} is not a setting of a job.{hint}')

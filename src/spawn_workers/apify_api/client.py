@@ -26,6 +26,7 @@ from .bodies import JSON, PAGE_BYTES, parse_object, to_json
 from .redaction import ESCAPES, redactor
 from .runs import Json, Run, number, section
 
+LAG_SECS = 5
 OUTAGE_SECS_MAX = 3600
 FIRST_CONTACT_SECS_MAX = 10
 TIMEOUT = timedelta(seconds=45)
@@ -88,7 +89,7 @@ class Api:
         url: str,
         token: str,
         *,
-        lag_secs: float = 5,
+        lag_secs: float = LAG_SECS,
         secrets: tuple[str | None, ...] = (),
         http: Callable[..., HttpClientAsync] = ImpitHttpClientAsync,
     ) -> None:
@@ -150,9 +151,11 @@ class Api:
     async def abort(self, run_id: str) -> None:
         await if_found(self.call('POST', f'actor-runs/{run_id}/abort'))
 
-    async def log_tail(self, run_id: str, most_bytes: int = 64_000) -> list[str]:
+    async def log_tail(self, id_: str, most_bytes: int = 64_000, *, kind: str = 'actor-runs') -> list[str]:
+        """Return the last lines of a run's log, or of a build's if `kind` is `actor-builds`."""
+
         async def read() -> bytearray:
-            url, tail = f'{self._url}/v2/actor-runs/{run_id}/log', bytearray()
+            url, tail = f'{self._url}/v2/{kind}/{id_}/log', bytearray()
             async with aclosing(await self._http.call(method='GET', url=url, stream=True, timeout=LONG_TIMEOUT)) as log:
                 async for chunk in log.aiter_bytes():
                     tail += chunk

@@ -27,6 +27,10 @@ def section(value: Any, *path: str) -> Json:
     return value if isinstance(value, dict) else {}
 
 
+def has_ended(run_or_build: Json) -> bool:
+    return run_or_build.get('status') in _ENDED
+
+
 def moment(value: Any) -> float | None:
     """Return an ISO date as a Unix timestamp, or None if the value is no date."""
     try:

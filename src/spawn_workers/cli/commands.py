@@ -23,13 +23,15 @@ from ..text import escape_controls
 
 _EXAMPLES = """examples:
   spawn-workers run --worker scrape.py:scrape --urls urls.txt --concurrency 20 --out -
+  spawn-workers run --worker scrape.py:scrape --urls urls.txt --on-apify --workers 50 --max-cost-usd 5
   spawn-workers run --each 'curl -fsSLg -o {#}.jpg {}' --urls images.txt --out images.csv
   spawn-workers run --command 'python scrape.py' --urls urls.txt --out results.jsonl
   spawn-workers run --worker ./my-actor --urls urls.csv --workers 4 --out results.csv --skip-done
   spawn-workers run --worker user/actor --urls urls.txt --max-cost-usd 5
   spawn-workers run --input INPUT.json --dry-run
 
-A function, a command or a folder runs on this machine. An Actor or task runs on Apify, with APIFY_TOKEN.
+A function, a command or a folder runs on this machine, and a function with --on-apify on Apify.
+An Actor or task runs on Apify. That needs APIFY_TOKEN or `apify login`.
 After Ctrl-C or a crash, the same command goes on where it stopped.
 Exit status: 0 on success, 1 if the job was refused, failed or was aborted, 2 for wrong flags."""
 
@@ -147,10 +149,20 @@ def _add_run_flags(run: argparse.ArgumentParser) -> None:
     _add_path_flags(run, "The Actor's input as JSON. Flags override it.", ' - is standard output.')
     help_text = 'Flags that a job saved, to keep them out of the command that it printed.'
     run.add_argument('--saved-flags', type=_path, metavar='FILE', help=help_text)
+    _add_on_apify_flags(run.add_argument_group('a function on Apify'))
     group = run.add_argument_group()
     for name in Settings.model_fields:
         group = run.add_argument_group(_SECTIONS[name]) if name in _SECTIONS else group
         _add_input_flag(group, name)
+
+
+def _add_on_apify_flags(group: argparse._ActionsContainer) -> None:
+    help_text = 'Make an Actor of the function, build it on Apify if it has changed, and run the job there.'
+    group.add_argument('--on-apify', action='store_true', help=help_text)
+    help_text = 'Environment variables that the function gets there, as secrets. No other is sent.'
+    group.add_argument('--env', nargs='+', action='extend', default=[], metavar='NAME', help=help_text)
+    help_text = 'Data files or folders that the function reads. Its own modules go along by themselves.'
+    group.add_argument('--include', type=_path, nargs='+', action='extend', default=[], metavar='PATH', help=help_text)
 
 
 def _add_try_flags(trial: argparse.ArgumentParser) -> None:
@@ -229,6 +241,9 @@ def _run(args: argparse.Namespace) -> Coroutine[Any, Any, int]:
         storage=args.storage,
         is_verbose=args.verbose,
         is_fresh=args.fresh,
+        is_on_apify=args.on_apify,
+        env_names=tuple(args.env),
+        includes=tuple(args.include),
         head_start=args.head_start,
     )
     arguments = arguments.with_saved_flags(args.saved_flags) if args.saved_flags else arguments

@@ -42,6 +42,12 @@ class JobArguments:
     is_verbose: bool = False
     is_fresh: bool = False
     """Start a new job, even if a stopped one could be resumed."""
+    is_on_apify: bool = False
+    """Make an Actor of the function, and run the job on Apify."""
+    env_names: tuple[str, ...] = ()
+    """The environment variables that the function gets on Apify."""
+    includes: tuple[Path, ...] = ()
+    """The data files and folders that the function gets on Apify."""
     head_start: Launch | None = None
     """It has started a worker before the flags were read."""
 

@@ -26,6 +26,9 @@ _LOCAL_ONLY = {
     'limit': 'limit',
     'verbose': 'verbose',
     'fresh': 'fresh',
+    'onApify': 'on_apify',
+    'env': 'env',
+    'include': 'include',
 }
 """What messages call the settings that only this machine has."""
 
@@ -33,7 +36,7 @@ _LOCAL_ONLY = {
 def as_flag(field: str) -> str:
     """Return the flag of an input field, such as `--batch-size` for `batchSize`."""
     name, _, option = field.partition('.')
-    flag = f'--{_LOCAL_ONLY[name]}' if name in _LOCAL_ONLY else FLAGS.get(name, [name])[0]
+    flag = f'--{_LOCAL_ONLY[name].replace("_", "-")}' if name in _LOCAL_ONLY else FLAGS.get(name, [name])[0]
     return f'{option} in {flag}' if option else flag
 
 

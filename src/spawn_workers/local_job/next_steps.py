@@ -50,6 +50,8 @@ def prepare_next_steps(
         if path not in (None, JobArguments.storage)
         for word in _flag(flag, str(path))
     ]
+    if arguments.is_on_apify:
+        rest += ['--on-apify', *_flag('--env', [*arguments.env_names]), *_flag('--include', [*arguments.includes])]
     resume, redo = (shlex.join([_program(), 'run', *worker, *each, *rest]) + secrets for each in (lists, missing))
     if max_depth is not None and arguments.out_file:
         # As a list, missing pages would be at depth 0. The index of the result file knows their real depths.

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 from ..apify_api.runs import Json
 from ..environment import Resumed, UserFiles
@@ -40,6 +41,9 @@ from .runner_worker import RunnerWorker
 from .tokens import link_headers
 from .worker import LocalWorker, find_local_worker
 
+if TYPE_CHECKING:
+    from .on_apify.function_actor import FunctionActor
+
 logger = logging.getLogger(__name__)
 
 
@@ -58,6 +62,8 @@ class PreparedJob:
     launch: Launch | None
     """How the pool starts its workers, if the worker is a function or an `--each` command."""
     resumed: Resumed
+    function_actor: 'FunctionActor | None'
+    """What is uploaded, if the worker is a function that runs on Apify."""
 
     def next_steps(self) -> NextSteps:
         settings = self.settings
@@ -83,14 +89,17 @@ async def prepare(arguments: JobArguments, settings: Settings, view: JobView, st
     """Return the job, whose folder and result file stay locked until `stack` closes."""
     stop, storage = view.stop_requested, arguments.cwd / arguments.storage
     scratch = Path(stack.enter_context(TemporaryDirectory()))
-    worker = find_local_worker(settings, arguments, scratch)
+    actor = await _function_actor(arguments, settings, scratch, stop)
+    settings = actor.as_worker_of(settings) if actor else settings
+    worker = None if actor else find_local_worker(settings, arguments, scratch)
     launch = (
         stack.enter_context(closing(_launch(worker.runner, arguments, is_dry_run=settings.dry_run)))
         if worker and worker.runner
         else None
     )
-    settings = settings.with_receipts().with_recommended() if launch else settings
-    if worker and settings.skip_done and not (arguments.out_file or view.done_rows):
+    settings = settings.with_receipts().with_recommended() if launch or actor else settings
+    has_new_output = worker or (actor and not settings.output_dataset_id)
+    if has_new_output and settings.skip_done and not (arguments.out_file or view.done_rows):
         raise JobError(
             f'{setting("skipDone")} needs the rows of an earlier job: '
             f'set {setting("outFile")} to the file that has them.'
@@ -156,7 +165,24 @@ async def prepare(arguments: JobArguments, settings: Settings, view: JobView, st
         folder,
         launch,
         note_resumption(folder),
+        actor,
     )
+
+
+async def _function_actor(
+    arguments: JobArguments, settings: Settings, scratch: Path, stop: asyncio.Event
+) -> 'FunctionActor | None':
+    if not arguments.is_on_apify:
+        if arguments.env_names or arguments.includes:
+            name = setting('env' if arguments.env_names else 'include')
+            raise JobError(f'{name} works only with {setting("onApify")}: add that, or drop it.')
+        return None
+    if arguments.head_start:
+        arguments.head_start.close()
+    from .on_apify.function_actor import make_function_actor  # noqa: PLC0415 - a local job needs none of it
+
+    async with unless_stopped(stop):
+        return await make_function_actor(arguments, settings, scratch)
 
 
 def _reader(local_list: LocalList | None, settings: Settings, arguments: JobArguments) -> Reader | None:

@@ -37,19 +37,22 @@ class RunnerWorker:
     code: str = ''
     """Changes with the code of a function object."""
 
-    async def load(self, cwd: Path) -> bool:
+    async def load(self, cwd: Path, variables: dict[str, str] | None = None) -> bool:
         """Check that the function can be loaded, and return whether it takes a context."""
         with NamedTemporaryFile() as report:
-            await self.run_module('loading', cwd, report.name)
+            await self.run_module('loading', cwd, report.name, variables=variables)
             return report.read() == b'true'
 
-    async def run_module(self, module: str, cwd: Path, *arguments: str) -> None:
+    async def run_module(
+        self, module: str, cwd: Path, *arguments: str, variables: dict[str, str] | None = None
+    ) -> None:
         """Run a module of the runner that loads the function. Raises `JobError` if that fails."""
         try:
             process = await asyncio.create_subprocess_exec(
                 *command(self.python, module, self.task),
                 *arguments,
                 cwd=cwd,
+                env=variables,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,

@@ -12,7 +12,7 @@ from urllib.request import getproxies
 import impit
 from apify_client.http_clients import HttpClientAsync, HttpResponse
 
-from ...apify_api.client import Api
+from ...apify_api.client import LAG_SECS, Api
 from ...environment import console_link
 from ...errors import JobError
 from ...job_folder import FILES, JobFolder
@@ -39,7 +39,9 @@ class Connection:
 
 
 @asynccontextmanager
-async def connect(settings: Settings, worker: LocalWorker | None, folder: JobFolder) -> AsyncIterator[Connection]:
+async def connect(
+    settings: Settings, worker: LocalWorker | None, folder: JobFolder, secrets: tuple[str, ...] = ()
+) -> AsyncIterator[Connection]:
     """Connect to Apify or, for a local worker, open the embedded platform for as long as the block lasts."""
     if worker:
         async with embedded_platform(folder, settings.secrets) as platform:
@@ -51,7 +53,8 @@ async def connect(settings: Settings, worker: LocalWorker | None, folder: JobFol
                 partial(_drop_copies, platform),
             )
     elif token := await asyncio.to_thread(api_token, settings.other_token):
-        yield Connection(Api(api_url(), token, secrets=tuple(settings.secrets)), settings.worker_actor_id)
+        api = Api(api_url(), token, lag_secs=LAG_SECS, secrets=(*secrets, *settings.secrets))
+        yield Connection(api, settings.worker_actor_id)
     else:
         raise JobError(
             f'The worker "{settings.worker_task_id or settings.worker_actor_id}" is not a folder here, so it '

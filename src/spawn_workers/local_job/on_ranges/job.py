@@ -40,7 +40,8 @@ logger = logging.getLogger(__name__)
 
 @asynccontextmanager
 async def run_on_ranges(job: PreparedJob, view: JobView) -> AsyncIterator[EndedJob]:
-    async with connect(job.settings, job.worker, job.folder) as connection:
+    secrets = job.function_actor.masked_texts if job.function_actor else ()
+    async with connect(job.settings, job.worker, job.folder, secrets) as connection:
         mask_secrets_in_log()  # The embedded platform has been imported by now.
         ended, settings = await _run(job, connection, view)
         yield ended
@@ -80,11 +81,20 @@ async def _run(job: PreparedJob, connection: Connection, view: JobView) -> tuple
             rows = await writer.results.complete(api, output.dataset_id, output.rows_before, summary.rows)
             view.feed.close(rows)
             if job.out and job.index and is_worth_writing(summary, adds=job.out.adds):
-                written = job.out.write(folder, job_result(store, rows, summary), job.index)
+                result = job_result(store, rows, summary)
+                if job.function_actor:  # Its rows name their items, so they can be put in the list's order.
+                    result = replace(result, match_field=result.match_field or 'input')
+                written = job.out.write(folder, result, job.index)
         return written.amend(summary) if written else summary
 
+    if job.function_actor:
+        from ..on_apify.job import run_function_job  # noqa: PLC0415 - its scanner for keys is slow to import
+
+        running = run_function_job(job.function_actor, env, settings, write_result)
+    else:
+        running = run_job(env, settings, write_result)
     with reporting_damage():
-        summary = await writer.wait_for_job(asyncio.create_task(run_job(env, settings, write_result)))
+        summary = await writer.wait_for_job(asyncio.create_task(running))
     if folder.has_store:
         folder.remove_checkpoint()
 
