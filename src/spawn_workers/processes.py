@@ -12,16 +12,16 @@ from .runner.schema import RUN_ID_VARIABLE
 from .usage import WORKER_MEMORY_MBYTES, Usage
 
 
-def machine_memory_mbytes() -> int:
-    """Return the memory that all live runs may take: the free memory, but at least half of all there is.
+def machine_memory_mbytes(held_bytes: int = 0) -> int:
+    """Return the memory that all live runs may take: what is free or held by them, but at least half of all.
 
     A busy machine reports little as free, yet makes room when asked. There is
     always room for one worker of the default size.
     """
     machine = psutil.virtual_memory()
-    room_bytes = max(machine.available, machine.total // 2)
+    room_bytes = max(machine.available + held_bytes, machine.total // 2)
     if container := proclimits.get_memory_budget():
-        room_bytes = min(room_bytes, max(container.available, container.limit // 2))
+        room_bytes = min(room_bytes, max(container.available + held_bytes, container.limit // 2))
     return max(room_bytes // 2**20, WORKER_MEMORY_MBYTES)
 
 

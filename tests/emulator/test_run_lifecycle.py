@@ -164,8 +164,7 @@ async def test_a_program_answers_to_any_users_name_and_may_add_a_webhook(platfor
     assert (await as_run.webhook(webhook.id).get(), warnings) == (None, [])
 
 
-async def test_a_start_that_does_not_fit_is_refused_until_a_run_ends(client, puppet, monkeypatch):
-    monkeypatch.setattr(live_run, '_STARTUP_RESERVE_DECAY', 1)  # Otherwise 128 MB are free again within 12 ms.
+async def test_a_start_that_does_not_fit_is_refused_until_a_run_ends(client, puppet):
     big = await puppet.start(run_input={'stay': True}, memory_mbytes=8192)
     limits = await client.user().limits()
     assert (limits.limits.max_actor_memory_gbytes, limits.current.actor_memory_gbytes) == (8, 8)

@@ -161,33 +161,6 @@ def test_a_job_that_is_killed_keeps_what_its_runs_had_finished(spawn, cli, flags
     assert len(visits(tmp_path)) <= 202
 
 
-def test_a_leaking_function_is_replaced_before_it_is_killed(cli, flags, record, tmp_path):
-    code = """
-        kept = []
-        def f(item):
-            time.sleep(0.015)
-            kept.append(os.urandom(500_000))
-            return {}
-    """
-    cli(*flags(code, range(2400)), '--worker-options', '{"memoryMbytes": 512}')
-    summary = record('SUMMARY')
-    assert inputs(tmp_path) == dict.fromkeys(map(str, range(2400)), 1)
-    assert (summary['memory']['verdict'], summary['runs']['failed']) == ('leak', 0)
-
-
-def test_more_light_workers_run_than_their_limits_would_allow(cli, flags, tmp_path):
-    code = """
-        def f(item):
-            visit(item)
-            while len(open('visits').readlines()) < 8:
-                time.sleep(0.1)
-    """
-    half_mbytes = min(2 ** (psutil.virtual_memory().total // 2**20 // 4).bit_length(), 32_768)
-    options = '--workers', 8, '--item-timeout-secs', 120, '--worker-options', f'{{"memoryMbytes": {half_mbytes}}}'
-    assert cli(*flags(code, range(8)), *options).stdout.startswith('\nComplete')
-    assert len(visits(tmp_path)) == 8
-
-
 def test_a_reader_gets_rows_while_the_job_runs_and_stops_it_by_leaving(spawn, cli, flags, record, tmp_path):
     job = *flags("def f(item): return time.sleep(0 if os.path.exists('go') else 0.2) or {}", range(600)), '--out', '-'
     process = spawn(*job)

@@ -52,24 +52,6 @@ def test_a_few_slow_items_are_spread_over_the_workers(tmp_path):
     assert list(Counter(call.worker for call in world.calls).values()) == [2] * 4
 
 
-def test_a_leaking_worker_is_replaced_in_time_and_no_item_is_run_twice(tmp_path):
-    job = Job(tmp_path, World(pages(1000, leaks_mb=10)), concurrency=4).run()
-    assert set(calls_of(job).values()) == {1}
-    assert 10 <= job.world.started <= 16
-
-
-def test_a_worker_that_is_large_from_its_first_item_on_is_kept(tmp_path):
-    world = World(pages(500))
-    world.pages['https://shop.test/p/0'].leaks_mb = 850
-    assert Job(tmp_path, world, worker_count=1).run().world.started == 1
-
-
-def test_no_more_workers_start_than_the_machine_has_memory_for(tmp_path):
-    world = World(pages(40, secs=5))
-    world.memory_mbytes, world.measure = 3000, lambda names: {}
-    assert Job(tmp_path, world, worker_count=8).run().world.started == 2
-
-
 def test_failed_runs_stop_the_job_at_their_limit(tmp_path):
     job = Job(tmp_path, World(pages(50, fault='crash')), worker_count=1, max_failed_runs=3).run()
     assert (job.stop.reason, len(job.world.calls)) == ('failedRuns', 3)

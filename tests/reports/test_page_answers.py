@@ -287,7 +287,8 @@ def test_runs_that_ran_out_of_memory_get_no_green_headline():
 
 def test_runs_that_are_too_short_to_judge_get_one_line():
     page = run(job(20, 2, host=LOCAL, **CAREFUL)).page
-    assert text_of(page, '#verdict p#memory') == 'The runs are too short to judge how much memory the worker needs.'
+    assert text_of(page, '#verdict p#memory').startswith('The runs are too short to judge how much memory the worker')
+    assert 'For a verdict' in text_of(page, '#verdict p#memory')
     assert not Selector(page).css('section#memory, .curves')
 
 

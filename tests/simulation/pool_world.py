@@ -31,6 +31,8 @@ class Page:
     """An error, or `crash`, `freeze` or `hang`."""
     faulty_calls: float = math.inf
     leaks_mb: float = 0
+    holds_mb: float = 0
+    """What its call takes, bit by bit, and frees at its end."""
 
 
 @dataclass
@@ -74,6 +76,7 @@ class World:
         self.pages, self.sites, self.load_secs = pages, sites or {}, load_secs
         self.now = self.began_at = 1000.0
         self.calls, self.counts, self.live, self.started = [], Counter(), {}, 0
+        self.peak_mb = 0
         self.may_kill = lambda: None
         """Is called wherever the job touches a worker."""
 
@@ -90,6 +93,7 @@ class World:
     def advance(self, until):
         """Move on to the next moment at which a worker has something to say, but not beyond `until`."""
         self.now = max(self.now, min([until, *(each.next_event_at() for each in self.live.values())]))
+        self.peak_mb = max(self.peak_mb, sum(each.usage().memory_bytes for each in self.live.values()) / 2**20)
 
     def times(self, host):
         return [call.at - self.began_at for call in self.calls if host_of(call.url) == host]
@@ -101,7 +105,7 @@ class World:
         return process.name, process
 
     def measure(self, names):
-        return {name: Usage(int(self.live[name].mb * 2**20), 0) for name in names}
+        return {name: self.live[name].usage() for name in names}
 
     def end(self, name):
         del self.live[name]
@@ -144,6 +148,11 @@ class Process:
         self.loaded, self.is_retiring, self._loaded_at = None, False, world.now + world.load_secs
         self._queue, self._running, self._returned, self._outcomes = deque(), {}, None, []
         self._concurrency, self._is_closed, self._is_frozen, self._exit_code = 0, False, False, None
+
+    def usage(self):
+        calls, pages, now = self._running.values(), self.world.pages, self.world.now
+        held_mb = sum(pages[call.url].holds_mb * (now - call.at) / (call.ends_at - call.at) for call in calls)
+        return Usage(int((self.mb + held_mb) * 2**20) if self._exit_code is None else 0, 0)
 
     def configure(self, options):
         self._concurrency, self.timeout_secs = options.concurrency or 1, options.timeout_secs

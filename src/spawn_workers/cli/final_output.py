@@ -54,7 +54,7 @@ def _lines(ended: EndedJob, view: JobView) -> Iterator[Line]:
         yield 'Cost', 'unknown' if summary.cost.usd is None else usd(summary.cost.usd)
     for place in ended.stored_in:
         yield 'Stored', short_path(place)
-    if (memory := summary.memory) and (memory['peakMb'] or 0) >= 1:
+    if (memory := summary.memory) and memory['peakMb'] and memory['verdict'] != 'unknown':
         yield 'Memory', f'{memory["verdict"]}, peak {memory["peakMb"]:,.0f} of {memory["limitMbytes"]:,} MB'
     yield 'Report', short_path(JobFolder(result.folder).file('REPORT'))
     if view.shows_commands:

@@ -1,10 +1,10 @@
 """The settings of a pool."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..runner.schema import ITEM_TIMEOUT_SECS
-from ..usage import WORKER_MEMORY_MBYTES
 from .grid import Grid
 
 
@@ -22,8 +22,13 @@ class Limits:
     max_requests_per_minute: float | None = None
     max_requests_per_minute_per_host: float | None = None
     max_workers_per_host: int | None = None
-    memory_mbytes: int = WORKER_MEMORY_MBYTES
+    memory_mbytes: int | None = None
     max_worker_memory_mbytes: int | None = None
     memory_sample_secs: float = 10
     grid: Grid | None = None
     """Set if the rates are this pool's shares of those of a job with other runs."""
+
+    @property
+    def most_memory_mbytes(self) -> float:
+        """The most that the user allows one worker."""
+        return max(self.max_worker_memory_mbytes or 0, self.memory_mbytes or 0) or math.inf

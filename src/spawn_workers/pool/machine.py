@@ -1,7 +1,6 @@
 """Starts, measures and ends a pool's workers on the user's machine."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from pathlib import Path
 
 from ..processes import kill_leftovers, machine_memory_mbytes, measure
@@ -24,10 +23,7 @@ class ThisMachine:
         self._logs_by_pipe: dict[int, WorkerLog] = {}
         self._names: list[str] = []
         logs.mkdir(parents=True, exist_ok=True)
-
-    @cached_property
-    def memory_mbytes(self) -> int:
-        return machine_memory_mbytes()
+        self.memory_mbytes = self._first_mbytes = machine_memory_mbytes()
 
     def start(self) -> tuple[str, Process]:
         started = self._launch.take()
@@ -37,6 +33,8 @@ class ThisMachine:
 
     def measure(self, names: Sequence[str]) -> Mapping[str, Usage]:
         usages = measure([self._live[name].process.pid for name in names], counts_roots=True)
+        held_bytes = sum(each.memory_bytes for each in usages.values())
+        self.memory_mbytes = min(self._first_mbytes, machine_memory_mbytes(held_bytes))  # Other programs may grow.
         return {name: usages[pid] for name in names if (pid := self._live[name].process.pid) in usages}
 
     def end(self, name: str) -> None:

@@ -16,7 +16,7 @@ from ..store.records import Attempt, Facts, Run
 from ..store.work_queue import WorkQueue
 from ..words import count_of, duration
 from .limits import Limits
-from .memory import MemoryGuard
+from .memory import OUT_OF_MEMORY, MemoryGuard
 from .robots import Robots, RobotsFiles
 from .scheduler import Offer, Scheduler
 from .suspects import Suspects
@@ -88,7 +88,7 @@ class Pool:
         if now >= self._memory.due_at:
             for worker in self._memory.sample(self.workers, now):
                 worker.run.is_out_of_memory = True
-                worker.kill(Error('crash', f'it ran out of memory ({worker.run.memory_mbytes:,} MB)', 'out of memory'))
+                worker.kill(Error('crash', f'it ran out of memory ({worker.run.memory_mbytes:,} MB)', OUT_OF_MEMORY))
         self._scheduler.wake_at = math.inf
         if self.has_work:
             self._start_workers(now)
@@ -225,7 +225,8 @@ class Pool:
         if now >= worker.kill_at:
             worker.kill(None)
         elif now >= worker.interrupt_at and worker.kill_at == math.inf:
-            if worker.concurrency and not (self.stop or worker.has_timed_out or worker.process.has_setup):
+            is_expected = self.stop or worker.is_surplus or worker.has_timed_out or worker.process.has_setup
+            if worker.concurrency and not is_expected:
                 logger.warning(
                     f'A worker had not ended {EXIT_SECS} s after its last item, so its threads were cut off.'
                 )
@@ -255,13 +256,14 @@ class Pool:
             self._note_failed_load(worker, error, now)
             return
         suspects = worker.in_progress() if error else []
-        if error and run.is_out_of_memory and (self._memory.raise_limit(worker) or (run.items and len(suspects) == 1)):
+        may_have_leaked = run.items and run.memory_mbytes <= self._memory.limit_mbytes
+        if run.is_out_of_memory and (may_have_leaked if len(suspects) == 1 else self._memory.raise_limit(worker)):
             suspects = []  # More memory, or a new worker without the leaks of this one, may be all that they need.
         self._suspects.accuse(suspects)
         if error and len(suspects) == 1:
             self._finish(worker, [Attempt(worker.items.pop(suspects[0].id), [], error)], now)
         self._scheduler.release(list(worker.items.values()), run.id)
-        run.status = 'FAILED' if error else 'ABORTED' if self.stop else 'SUCCEEDED'
+        run.status = 'FAILED' if error else 'ABORTED' if self.stop or worker.is_surplus else 'SUCCEEDED'
         run.secs, run.exit_code, run.reason = now - run.began_at, exit_code, error.message if error else ''
         self._store.save_run(run)
         self._failed_runs += bool(error)

@@ -69,6 +69,8 @@ class Worker:
     is_recalled: bool = False
     is_leaving: bool = False
     """It gets no more items, and will exit."""
+    is_surplus: bool = False
+    """It leaves because the machine is short of memory."""
     interrupt_at: float = math.inf
     kill_at: float = math.inf
     is_killed: bool = False

@@ -10,7 +10,7 @@ _HEADROOM_FACTOR = 1.5
 
 
 class MemoryLimit:
-    """Limits the memory of all live runs together. Unlike on Apify, a run counts by what it uses, not by its limit."""
+    """Limits the memory of all live runs together. Unlike on Apify, a run of the default size counts by its use."""
 
     def __init__(self, runs: RunManager, total_mbytes: int, warn: Warn) -> None:
         self.total_mbytes = total_mbytes
@@ -29,9 +29,11 @@ class MemoryLimit:
         if live and is_lasting and not self._has_warned:
             self._has_warned = True
             worker_count = sum(run.actor is actor for run in live)
+            each = f'uses up to {self._runs.peak_mbytes[actor.id]:,.0f} MB'
+            each = each if memory_mbytes == actor.default_memory_mbytes else f'has {memory_mbytes:,} MB reserved'
             self._warn(
-                f'Fewer workers run than {setting("workerCount")} asks for: {worker_count:,} at once. Each uses up to '
-                f'{self._runs.peak_mbytes[actor.id]:,.0f} MB, and this machine has {self.total_mbytes:,} MB for them.'
+                f'Fewer workers run than {setting("workerCount")} asks for: {worker_count:,} at once. Each {each}, '
+                f'and this machine has {self.total_mbytes:,} MB for them.'
             )
         raise ApiError(
             402,
@@ -41,5 +43,7 @@ class MemoryLimit:
         )
 
     def _expected_mbytes(self, run: LiveRun) -> float:
-        """Estimate what a run needs from the most that any run of its Actor has used."""
+        """Return a run's limit if that was chosen, or else an estimate from the most that its Actor's runs used."""
+        if run.memory_mbytes != run.actor.default_memory_mbytes:
+            return run.memory_mbytes
         return min(run.memory_mbytes, _HEADROOM_FACTOR * self._runs.peak_mbytes[run.actor.id])

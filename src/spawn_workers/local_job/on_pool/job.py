@@ -5,7 +5,7 @@ import logging
 import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractContextManager, asynccontextmanager, closing, nullcontext
-from dataclasses import fields
+from dataclasses import fields, replace
 
 from ... import clock
 from ...errors import LoadError
@@ -13,6 +13,7 @@ from ...job_folder import FILES, LOGS
 from ...pool.limits import Limits
 from ...pool.loop import run_pool
 from ...pool.machine import ThisMachine
+from ...pool.memory import OUT_OF_MEMORY
 from ...pool.pool import Pool, check_without_context, code_warning
 from ...pool.robots import RobotsFiles
 from ...reports.pool.dry_run import dry_run_summary
@@ -20,7 +21,7 @@ from ...reports.records import WorkerName
 from ...reports.without_runs import write_plan
 from ...results.from_store import is_worth_writing, job_result, write_missing_items
 from ...results.result import Result
-from ...settings import Settings
+from ...settings import MEMORY_SIZES, Settings
 from ...store.files import RESULTS, STORE
 from ...store.queries import StoreReader
 from ...store.records import Facts
@@ -29,12 +30,15 @@ from ...waiting import unless_stopped
 from ...words import count_of
 from ..display import REPORT_SECS, display_of
 from ..ended_job import EndedJob
+from ..flags import as_flag
 from ..job_view import JobView, mask_secrets_in_log
 from ..next_steps import NextSteps
 from ..preparation import PreparedJob
 from ..tokens import secrets_of
 from .opening import open_store
 from .reporter import PoolReporter
+
+_LOG_LINK = f'{LOGS}/{{}}.log'.format
 
 logger = logging.getLogger(__name__)
 
@@ -86,11 +90,9 @@ async def _run(job: PreparedJob, view: JobView, steps: NextSteps) -> EndedJob:
         machine = ThisMachine(job.launch, name, folder.path / LOGS, folder.path / FILES, secrets_of(job.settings))
         pool = Pool(store, _limits(job.settings), machine, clock.now(), robots)
         pool.on_drained = store.frontier.admit_twins
-        display = display_of(job, view, steps, f'{LOGS}/{{}}.log'.format)
+        display = display_of(job, view, steps, _LOG_LINK)
         shown = {'worker': WorkerName(name=name, build=''), 'match_field': job.settings.named_match_field}
-        reporter = PoolReporter(
-            reader, pool, view, settings=job.settings, display=display, redact=store.policy.redact, **shown
-        )
+        reporter = PoolReporter(reader, pool, view, display, settings=job.settings, redact=store.policy.redact, **shown)
         stop_requested, code = threading.Event(), job.worker.code_digest()
 
         def run() -> None:
@@ -103,6 +105,8 @@ async def _run(job: PreparedJob, view: JobView, steps: NextSteps) -> EndedJob:
         view.feed.close(results)
         with reader.snapshot():
             write_missing_items(reader, folder, requires_rows=job.settings.require_rows)
+            steps = _with_more_memory(steps, reader, job.settings, machine.memory_mbytes)
+        reporter.display = display_of(job, view, steps, _LOG_LINK)
         summary, written = await reporter.publish(is_final=True), None
         if job.out and job.index and is_worth_writing(summary, adds=job.out.adds):
             written = job.out.write(folder, job_result(reader, results, summary), job.index)
@@ -125,6 +129,15 @@ async def _in_thread(
         await running
 
 
+def _with_more_memory(steps: NextSteps, store: StoreReader, settings: Settings, machine_mbytes: int) -> NextSteps:
+    """Let the redo use the machine's memory, if items have failed for the user's own limit."""
+    most_mbytes = min(machine_mbytes, MEMORY_SIZES[-1])
+    is_limited = _limits(settings).most_memory_mbytes < most_mbytes
+    if is_limited and any(each.error.type == OUT_OF_MEMORY for each in store.causes()):
+        return replace(steps, redo=f'{steps.redo} {as_flag("maxWorkerMemoryMbytes")} {most_mbytes}')
+    return steps
+
+
 def _robots_files(user_agent: str | None) -> AbstractContextManager[RobotsFiles | None]:
     from .robots_files import HttpRobotsFiles  # noqa: PLC0415 - the HTTP client is slow to import
 
@@ -142,4 +155,4 @@ def _log_beginning(facts: Facts, worker_name: str) -> None:
 def _limits(settings: Settings) -> Limits:
     given = settings.model_dump(include={each.name for each in fields(Limits)}, exclude_none=True)
     given['worker_input'] = settings.whole_worker_input
-    return Limits(**given, memory_mbytes=settings.worker_options.memory_mbytes or Limits.memory_mbytes)
+    return Limits(**given, memory_mbytes=settings.worker_options.memory_mbytes)

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from ... import clock
 from ...apify_api.bodies import JSON, to_json
-from ...environment import Progress, usable_cores
+from ...environment import Display, Progress, usable_cores
 from ...pool.pool import Pool
 from ...reports.failures import failures
 from ...reports.memory import Sizing
@@ -43,11 +43,11 @@ Record = tuple[str, bytes, str]
 class PoolReporter:
     """It reads the store through a connection of its own, in a thread, so that the pool never waits for a report."""
 
-    def __init__(self, store: StoreReader, pool: Pool, view: JobView, **constants: Any) -> None:
+    def __init__(self, store: StoreReader, pool: Pool, view: JobView, display: Display, **constants: Any) -> None:
         """`constants` are the fields of `View` that do not change."""
         assert view.folder
         self._store, self._pool, self._folder, self._job_view = store, pool, view.folder, view
-        self._constants = constants
+        self.display, self._constants = display, constants
         self._rows = RowSample(view.folder.path / RESULTS)
         self._warnings = WarningLog(logger.warning)
         self._speeds = deque[tuple[float, int]]()
@@ -94,6 +94,7 @@ class PoolReporter:
             secs_left = self._secs_left(now, facts.count('done', 'failed'), facts.count('waiting', 'running'))
             view = PoolView(
                 store=self._store,
+                display=self.display,
                 cores=usable_cores(),
                 sizing=Sizing(is_pool=True),
                 output=facts,

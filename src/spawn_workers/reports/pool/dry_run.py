@@ -4,6 +4,7 @@ from itertools import islice
 
 from ...pool.limits import Limits
 from ...store.queries import StoreReader
+from ...usage import WORKER_MEMORY_MBYTES
 from ...words import count_of
 from ..missing import Missing
 from ..records import Failures, HostTable, ItemCounts, Summary
@@ -16,7 +17,7 @@ def dry_run_summary(store: StoreReader, worker_name: str, limits: Limits) -> tup
     plan = {
         'worker': worker_name,
         'workersAtOnce': workers,
-        'eachRun': {'memoryMbytes': limits.memory_mbytes},
+        'eachRun': {'memoryMbytes': limits.memory_mbytes or WORKER_MEMORY_MBYTES},
         'firstItems': [store.name_in(entry.request) for entry in islice(store.entries('waiting'), FIRST_ITEMS)],
     }
     summary = Summary(
