@@ -1,7 +1,7 @@
 """Measures the processes of workers on this machine, and finds those that they have left behind."""
 
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from contextlib import suppress
 
@@ -25,31 +25,38 @@ def machine_memory_mbytes(held_bytes: int = 0) -> int:
     return max(room_bytes // 2**20, WORKER_MEMORY_MBYTES)
 
 
-def measure(root_pids: list[int], *, counts_roots: bool = False) -> dict[int, Usage]:
-    """Sample the processes below each root, from one pass over the process table. It blocks."""
-    children = defaultdict(list)
-    for pid in psutil.pids():
-        with suppress(psutil.Error):
-            process = psutil.Process(pid)
-            children[process.ppid()].append(process)
+class ProcessTable:
+    """Measures process trees. It remembers each process's parent, since asking for them all takes most of the time."""
 
-    samples = {}
-    for root_pid in root_pids:
-        memory_bytes, cpu_secs = 0, 0.0
-        waiting = children.pop(root_pid, [])
-        if counts_roots:
+    def __init__(self) -> None:
+        self._parents: dict[int, int] = {}
+
+    def measure(self, root_pids: list[int], *, counts_roots: bool = False) -> dict[int, Usage]:
+        """Sample the processes below each root. It blocks."""
+        children, samples = self._children(), {}
+        for root_pid in root_pids:
+            sizes, cpu_secs = Counter[str](), 0.0
+            waiting = [root_pid] if counts_roots else children.pop(root_pid, [])
+            while waiting:
+                waiting += children.pop(pid := waiting.pop(), [])
+                with suppress(psutil.Error):
+                    process = psutil.Process(pid)
+                    times = process.cpu_times()
+                    cpu_secs += times.user + times.system + times.children_user + times.children_system
+                    sizes['' if pid == root_pid else process.name()] += _memory_bytes(process)
+            if memory_bytes := sizes.total():
+                del sizes['']
+                samples[root_pid] = Usage(memory_bytes, cpu_secs, sizes)
+        return samples
+
+    def _children(self) -> dict[int, list[int]]:
+        known, self._parents, children = self._parents, {}, defaultdict(list)
+        for pid in (pids := set(psutil.pids())):
             with suppress(psutil.Error):
-                waiting.append(psutil.Process(root_pid))
-        while waiting:
-            process = waiting.pop()
-            waiting += children.pop(process.pid, [])
-            with suppress(psutil.Error):
-                times = process.cpu_times()
-                cpu_secs += times.user + times.system + times.children_user + times.children_system
-                memory_bytes += _memory_bytes(process)
-        if memory_bytes:
-            samples[root_pid] = Usage(memory_bytes, cpu_secs)
-    return samples
+                parent = known.get(pid)
+                parent = self._parents[pid] = parent if parent in pids else psutil.Process(pid).ppid()
+                children[parent].append(pid)
+        return children
 
 
 def _memory_bytes(process: psutil.Process) -> int:

@@ -57,7 +57,6 @@ def test_the_default_memory_follows_the_input(apify_cli):
     [
         ROOT,
         *sorted(each.parent for each in ROOT.glob('examples/*/Dockerfile')),
-        ROOT / 'src/spawn_workers/cli/demo/worker',
     ],
 )
 def test_a_push_tags_the_build_that_a_run_looks_for(folder):

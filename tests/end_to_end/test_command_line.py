@@ -135,11 +135,12 @@ def test_help_has_a_flag_for_every_input(cli):
     assert {f'--{name.replace("_", "-")}' for name in Settings.model_fields} <= flags
 
 
-@pytest.mark.external
 def test_the_demo_isolates_its_page_and_finds_its_leak(cli, tmp_path, record):
     done = cli('demo')
     summary = record('SUMMARY')
-    assert (done.returncode, summary['status'], summary['rows']) == (0, 'PARTIAL', 296), done.stderr
-    assert summary['memory']['verdict'] == 'leak'
-    assert all(f'/products/{number}\n' in done.stdout for number in (17, 61, 140, 263))
+    assert (done.returncode, summary['status'], summary['rows']) == (0, 'PARTIAL', 1496), done.stderr
+    assert (summary['memory']['verdict'], summary['memory']['peakMb'] < 400) == ('leak', True)
+    line = int(re.search(r'shop\.py, line (\d+) keeps \d+ KB for each page', done.stdout)[1])
+    assert 'The leak' in (tmp_path / 'spawn-workers-demo/shop.py').read_text().splitlines()[line - 1]
+    assert all(f'/products/{number}\n' in done.stdout for number in (17, 61, 640, 1263))
     assert (tmp_path / re.search(r'Report +(\S+)', done.stdout)[1]).read_text().startswith('<!')

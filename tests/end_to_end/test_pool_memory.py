@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from function_jobs import delivered, function_job
 
 
@@ -9,13 +10,13 @@ def test_a_leaking_function_is_replaced_before_it_is_killed(cli, record, tmp_pat
     code = """
         kept = []
         def f(item):
-            time.sleep(0.015)
+            time.sleep(0.01)
             kept.append(os.urandom(500_000))
             return {}
     """
-    cli(*function_job(tmp_path, code, range(2400)), '--worker-options', '{"memoryMbytes": 512}')
+    cli(*function_job(tmp_path, code, range(600)), '--worker-options', '{"memoryMbytes": 128}')
     summary = record('SUMMARY')
-    assert delivered(tmp_path) == sorted(map(str, range(2400)))
+    assert delivered(tmp_path) == sorted(map(str, range(600)))
     assert (summary['memory']['verdict'], summary['runs']['failed']) == ('leak', 0)
 
 
@@ -38,3 +39,54 @@ def test_a_short_job_speaks_of_memory_only_on_its_page(cli, tmp_path):
     done = cli(*function_job(tmp_path, 'def f(item): return time.sleep(0.3) or {}', range(6)))
     assert not re.search(r'(?i)\bmemory\b', done.stdout + done.stderr)
     assert 'For a verdict' in next(tmp_path.glob('storage/*/*/REPORT.html')).read_text()
+
+
+def line_of(folder, text):
+    return next(number for number, line in enumerate((folder / 'w.py').read_text().splitlines(), 1) if text in line)
+
+
+@pytest.mark.parametrize(
+    ('kind', 'wait', 'concurrency'), [('', 'time.sleep(0.004)', 1), ('async ', 'await asyncio.sleep(0.04)', 10)]
+)
+def test_the_line_that_leaks_is_named_and_not_a_full_cache_or_garbage(cli, record, tmp_path, kind, wait, concurrency):
+    code = f"""
+        import collections, copy
+        kept, cache = [], collections.deque(maxlen=60)
+        {kind}def f(item):
+            page = [bytearray(b'x' * 100_000)]
+            cache.append(b'x' * (300_000 + len(item)))
+            {wait}
+            kept.append(copy.deepcopy(page))
+            return {{}}
+    """
+    done = cli(*function_job(tmp_path, code, range(700)), '--workers', 1, '--concurrency', concurrency)
+    memory, line = record('SUMMARY')['memory'], line_of(tmp_path, 'kept.append')
+    assert memory['leakSites'] == [{'file': 'w.py', 'line': line, 'kbPerItem': pytest.approx(98, abs=10)}]
+    assert memory['verdict'] == record('memory/MEMORY-REPORT-1')['verdict'] == 'leak'
+    page = next(tmp_path.glob('storage/*/*/REPORT.html')).read_text()
+    assert all(f'w.py, line {line} keeps' in text for text in (done.stdout, done.stderr, page))
+    assert delivered(tmp_path) == sorted(map(str, range(700)))
+
+
+@pytest.mark.parametrize(
+    ('leak', 'cause'),
+    [
+        ('ctypes.memset(libc.malloc(200_000), 1, 200_000)', 'Native memory'),
+        ("child.stdin.write(b'x' * 200_000)", 'The child process tail keeps'),
+    ],
+)
+def test_memory_outside_the_heap_is_named(cli, record, tmp_path, leak, cause):
+    code = f"""
+        import ctypes, subprocess
+        libc = ctypes.CDLL(None)
+        libc.malloc.restype = ctypes.c_size_t
+        child = subprocess.Popen(['tail'], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
+        def f(item):
+            time.sleep(0.004)
+            {leak}
+            return {{}}
+    """
+    cli(*function_job(tmp_path, code, range(500)), '--workers', 1)
+    memory = record('SUMMARY')['memory']
+    assert (memory['verdict'], memory['leakSites']) == ('leak', [])
+    assert [each[: len(cause)] for each in memory['leakCauses']] == [cause]

@@ -10,7 +10,7 @@ from spawn_workers.pool.robots import Rules
 from spawn_workers.runner.errors import Error, timeout_error
 from spawn_workers.runner.host_names import host_of
 from spawn_workers.runner.process import Inbox
-from spawn_workers.runner.schema import Loaded
+from spawn_workers.runner.schema import Allocations, Loaded
 from spawn_workers.usage import Usage
 
 BUG = Error('exception', "KeyError: 'price'", 'KeyError', file='shop.py', line=3)
@@ -31,6 +31,8 @@ class Page:
     """An error, or `crash`, `freeze` or `hang`."""
     faulty_calls: float = math.inf
     leaks_mb: float = 0
+    leaks_in: str = 'heap'
+    """Or `native`, or the name of a child process."""
     holds_mb: float = 0
     """What its call takes, bit by bit, and frees at its end."""
 
@@ -76,7 +78,7 @@ class World:
         self.pages, self.sites, self.load_secs = pages, sites or {}, load_secs
         self.now = self.began_at = 1000.0
         self.calls, self.counts, self.live, self.started = [], Counter(), {}, 0
-        self.peak_mb = 0
+        self.peak_mb = self.traced_calls = 0
         self.may_kill = lambda: None
         """Is called wherever the job touches a worker."""
 
@@ -143,7 +145,8 @@ class RobotsFiles:
 
 class Process:
     def __init__(self, world, name):
-        self.world, self.name, self.mb = world, name, 20
+        self.world, self.name, self.leaked_mb = world, name, Counter()
+        self._traced_from_mb = self._allocations = None
         self.new_files, self.teardown_error, self.has_setup = {}, '', False
         self.loaded, self.is_retiring, self._loaded_at = None, False, world.now + world.load_secs
         self._queue, self._running, self._returned, self._outcomes = deque(), {}, None, []
@@ -152,7 +155,19 @@ class Process:
     def usage(self):
         calls, pages, now = self._running.values(), self.world.pages, self.world.now
         held_mb = sum(pages[call.url].holds_mb * (now - call.at) / (call.ends_at - call.at) for call in calls)
-        return Usage(int((self.mb + held_mb) * 2**20) if self._exit_code is None else 0, 0)
+        children = {name: int(mb * 2**20) for name, mb in self.leaked_mb.items() if name not in ('heap', 'native')}
+        return Usage(int((20 + self.leaked_mb.total() + held_mb) * 2**20) * (self._exit_code is None), 0, children)
+
+    def trace(self):
+        if self._traced_from_mb is None:
+            self._traced_from_mb = self.leaked_mb['heap']
+        if not self._is_frozen:
+            self._allocations = Allocations(
+                [('shop.py', 14, (self.leaked_mb['heap'] - self._traced_from_mb) * 2**20)], 0
+            )
+
+    def stop_tracing(self):
+        self._traced_from_mb = None
 
     def configure(self, options):
         self._concurrency, self.timeout_secs = options.concurrency or 1, options.timeout_secs
@@ -179,7 +194,7 @@ class Process:
         self._exit_code = self._exit_code or -9
 
     def next_event_at(self):
-        if self._exit_code is not None or self._returned is not None:
+        if self._exit_code is not None or self._returned is not None or self._allocations:
             return 0
         if self._is_frozen:
             return math.inf
@@ -200,18 +215,20 @@ class Process:
         if self._is_closed and not self._running:
             self._exit_code = self._exit_code or 0
         returned, self._returned = self._returned, None
-        return Inbox(list(filter(None, outcomes)), returned)
+        allocations, self._allocations = self._allocations, None
+        return Inbox(list(filter(None, outcomes)), returned, allocations=allocations)
 
     def _begin(self):
         while self._queue and len(self._running) < self._concurrency and not self._is_frozen:
             id_, url = self._queue.popleft()
             self._running[id_] = call = self.world.call(url, self)
             self._is_frozen = call.fault == 'freeze'
+            self.world.traced_calls += self._traced_from_mb is not None
 
     def _end(self, id_):
         call = self._running.pop(id_)
         page, fault = self.world.pages[call.url], call.fault
-        self.mb += page.leaks_mb
+        self.leaked_mb[page.leaks_in] += page.leaks_mb
         if fault == 'crash':
             self._exit_code = -11
             return None

@@ -56,6 +56,7 @@ def _lines(ended: EndedJob, view: JobView) -> Iterator[Line]:
         yield 'Stored', short_path(place)
     if (memory := summary.memory) and memory['peakMb'] and memory['verdict'] != 'unknown':
         yield 'Memory', f'{memory["verdict"]}, peak {memory["peakMb"]:,.0f} of {memory["limitMbytes"]:,} MB'
+        yield from (('', f'  {cause}') for cause in memory.get('leakCauses', ()))
     yield 'Report', short_path(JobFolder(result.folder).file('REPORT'))
     if view.shows_commands:
         yield from _next_step(ended)

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from heapq import nlargest
 from statistics import median, quantiles
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ..setting_names import setting
 from .curves import Curve, Point, split_at_restarts, split_at_steps, thin
 from .growth import WARM_UP_MB_MAX, estimate
 
-__all__ = ['WATCH_SHARE', 'Curve', 'Finding', 'Point', 'Verdict', 'assess', 'assess_job', 'thin']
+__all__ = ['WATCH_SHARE', 'Curve', 'Finding', 'LeakSite', 'Point', 'Verdict', 'assess', 'assess_job', 'thin']
 
 Verdict = Literal['stable', 'watch', 'leak', 'unknown']
 
@@ -36,6 +36,14 @@ _RUNS_JUDGED_ALONE_MAX = 12
 _LEAKING_RUNS_SHARE = 0.2
 
 
+class LeakSite(NamedTuple):
+    """A line of the user's that keeps memory."""
+
+    file: str
+    line: int
+    kb_per_item: float
+
+
 @dataclass(frozen=True)
 class Finding:
     """What some curves say about a worker. The figures are `None` when the verdict is `unknown`."""
@@ -45,6 +53,9 @@ class Finding:
     base_mb: float | None
     """The fitted line's memory at 0 items, at the level of the sawtooth's peaks."""
     reason: str
+    sites: tuple[LeakSite, ...] = ()
+    causes: tuple[str, ...] = ()
+    """A sentence for each line or process that keeps memory, the largest first."""
 
     def items_until(self, limit_mb: float) -> int | None:
         """Return after how many items the worker hits the limit, or `None` unless the verdict is `watch` or `leak`."""

@@ -25,6 +25,7 @@ class Limits:
     memory_mbytes: int | None = None
     max_worker_memory_mbytes: int | None = None
     memory_sample_secs: float = 10
+    leak_threshold_mb_per_1k: float = 50
     grid: Grid | None = None
     """Set if the rates are this pool's shares of those of a job with other runs."""
 

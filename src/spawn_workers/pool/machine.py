@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ..processes import kill_leftovers, machine_memory_mbytes, measure
+from ..processes import ProcessTable, kill_leftovers, machine_memory_mbytes
 from ..runner.errors import Error
 from ..usage import Usage
 from .launch import Launch, Started, load_error_message
@@ -22,6 +22,7 @@ class ThisMachine:
         self._live: dict[str, Started] = {}
         self._logs_by_pipe: dict[int, WorkerLog] = {}
         self._names: list[str] = []
+        self._processes, self._held_bytes = ProcessTable(), dict[str, int]()
         logs.mkdir(parents=True, exist_ok=True)
         self.memory_mbytes = self._first_mbytes = machine_memory_mbytes()
 
@@ -32,13 +33,16 @@ class ThisMachine:
         return started.name, started.process
 
     def measure(self, names: Sequence[str]) -> Mapping[str, Usage]:
-        usages = measure([self._live[name].process.pid for name in names], counts_roots=True)
-        held_bytes = sum(each.memory_bytes for each in usages.values())
-        self.memory_mbytes = min(self._first_mbytes, machine_memory_mbytes(held_bytes))  # Other programs may grow.
-        return {name: usages[pid] for name in names if (pid := self._live[name].process.pid) in usages}
+        by_pid = self._processes.measure([self._live[name].process.pid for name in names], counts_roots=True)
+        usages = {name: by_pid[pid] for name in names if (pid := self._live[name].process.pid) in by_pid}
+        self._held_bytes |= {name: each.memory_bytes for name, each in usages.items()}
+        now_mbytes = machine_memory_mbytes(sum(self._held_bytes.values()))  # Other programs may have grown.
+        self.memory_mbytes = min(self._first_mbytes, now_mbytes)
+        return usages
 
     def end(self, name: str) -> None:
         started = self._live.pop(name)
+        self._held_bytes.pop(name, None)
         if started.process.reap():  # What it has started in sessions of their own, such as a browser, is still there.
             kill_leftovers([name])
         else:

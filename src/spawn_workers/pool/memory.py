@@ -7,14 +7,13 @@ from collections.abc import Iterator, Sequence
 from ..setting_names import setting
 from ..store.work_queue import WorkQueue
 from ..usage import WORKER_MEMORY_MBYTES, Usage
+from .leaks import LeakFinder
 from .limits import Limits
 from .worker import Machine, Worker
 
 SAMPLE_SECS_MIN, SAMPLE_SECS_FIRST, SAMPLE_SECS_MAX = 0.05, 0.25, 1
 SAMPLES_TO_LIMIT = 8
 """Memory that grows is sampled this often on its way to a worker's limit, or to the machine's."""
-SAMPLE_SPACING = 1.02
-"""A sample is stored once the run is so many times as old as at the last, which keeps a long run's curve short."""
 REPLACE_SHARE = 0.75
 HEADROOM = 1.5
 """A worker is expected to need this many times the most that it has used."""
@@ -37,6 +36,7 @@ class MemoryGuard:
         self.limit_mbytes = limits.memory_mbytes or WORKER_MEMORY_MBYTES
         """What a new worker gets."""
         self.due_at, self._sampled_at = now + SAMPLE_SECS_FIRST, now
+        self.leaks = LeakFinder(store, machine, limits.leak_threshold_mb_per_1k)
         self._peak_mb = 0.0
         self._has_warned = False
 
@@ -95,9 +95,7 @@ class MemoryGuard:
             run.memory_mbytes = min(2 * run.memory_mbytes, most_mbytes)  # One item needs it, so fewer would not help.
         if not worker.takes_items:
             return
-        if run.secs >= SAMPLE_SPACING * worker.last_sample_secs:
-            worker.last_sample_secs = run.secs
-            self._store.add_sample(run, round(mb, 1))
+        self.leaks.note(worker, usage, now)
         self._store.save_run(run)
         if worker.base_mb is None:
             worker.base_mb = mb if run.items else None

@@ -13,7 +13,7 @@ from ..runner.process import silence_secs_max
 from ..runner.schema import Options
 from ..setting_names import setting
 from ..store.records import Attempt, Facts, Run
-from ..store.work_queue import WorkQueue
+from ..store.work_queue import Judge, WorkQueue
 from ..words import count_of, duration
 from .limits import Limits
 from .memory import OUT_OF_MEMORY, MemoryGuard
@@ -43,7 +43,7 @@ class Pool:
         self._robots = Robots(store, robots) if robots else None
         self._store, self._limits, self._machine = store, limits, machine
         self._scheduler, self._memory = Scheduler(store, limits, self._robots), MemoryGuard(store, limits, machine, now)
-        self.health = self._scheduler.health
+        self.health, self._leaks = self._scheduler.health, self._memory.leaks
         self._workers_wanted = min(limits.worker_count, WORKERS_MAX)
         self._next_run_id, self._failed_runs = store.next_run_id(), 0
         self._suspects = Suspects()
@@ -91,6 +91,7 @@ class Pool:
                 worker.kill(Error('crash', f'it ran out of memory ({worker.run.memory_mbytes:,} MB)', OUT_OF_MEMORY))
         self._scheduler.wake_at = math.inf
         if self.has_work:
+            self._leaks.step(self.workers, now)
             self._start_workers(now)
             self._feed(now)
         if self.on_drained and not (self.has_work or self.stop):
@@ -139,7 +140,7 @@ class Pool:
 
     def _feed(self, now: float) -> None:
         """Fill the free slots of all workers first, and only then their queues."""
-        health, workers = self.health, [each for each in self.workers if each.takes_items]
+        health, workers = self.health, [each for each in self.workers if each.takes_items and not each.is_paused]
         should_recall, health.should_recall = health.should_recall, False
         workers.sort(key=lambda each: len(each.items))
         for index, worker in enumerate(workers):
@@ -193,6 +194,8 @@ class Pool:
         if inbox.returned is not None:
             worker.is_recalled = False
             self._scheduler.release([worker.items.pop(id_) for id_ in inbox.returned], worker.run.id)
+        if inbox.allocations:
+            self._leaks.receive(worker, inbox.allocations)
         if worker.process.is_retiring:
             worker.leave()
         if inbox.exit_code is not None:
@@ -204,7 +207,8 @@ class Pool:
             if item.id in worker.cold_ids:
                 worker.cold_ids.remove(item.id)
                 self.health.note_cold_start(item, now)
-        self._store.finish(attempts, worker.run, now, partial(self.health.judge, worker.run.id, now))
+        judge: Judge = partial(self.health.judge, worker.run.id, now)
+        self._store.finish(attempts, worker.run, now, _lenient(judge) if self._leaks.is_tracing(worker) else judge)
         if worker.run.errors > errors_before:
             worker.has_timed_out |= any(each.error and each.error.kind == 'timeout' for each in attempts)
 
@@ -249,6 +253,7 @@ class Pool:
         """Take back the items of a worker that has ended. With an `error`, those in progress may be its cause."""
         run = worker.run
         self.workers.remove(worker)
+        worker.is_leaving = True
         self._machine.end(run.name)
         if worker.process.teardown_error:
             self._store.facts.warnings['teardown'] = f'The teardown failed: {worker.process.teardown_error}.'
@@ -284,6 +289,11 @@ class Pool:
             raise LoadError(message)
         else:
             self.halt(Stop('error', message), now)
+
+
+def _lenient(judge: Judge) -> Judge:
+    """Return a judge for items that the pool's own trials may have failed. Such a first error uses no retry."""
+    return lambda item, error: judge(item, error) and bool(item.errors or not (error and error.may_be_outage))
 
 
 def check_without_context(facts: Facts, *, has_params: bool) -> None:

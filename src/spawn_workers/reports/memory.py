@@ -32,8 +32,9 @@ def range_report(  # noqa: PLR0913, PLR0917
     earlier: list[Json],
     sizing: Sizing,
     leak_threshold: float,
+    finding: Finding | None = None,
 ) -> Json:
-    """Return `MEMORY-REPORT-<workerId>`. Samples whose progress is unknown have null items."""
+    """Return `MEMORY-REPORT-<workerId>`. Samples of unknown progress have null items. The pool has its `finding`."""
     points = {point.secs: point for curve in curves for point in curve}
     has_probe = bool(points) and points.keys().isdisjoint(sample.secs for sample in samples)
     stored = [each for each in earlier if each['runId'] == record.run_id]
@@ -44,7 +45,7 @@ def range_report(  # noqa: PLR0913, PLR0917
     own: Json = {'runId': record.run_id, 'status': record.status, 'memoryMbytes': record.memory_mbytes}
     own |= {'peakMb': record.peak_mb, 'samples': ordered[:: len(ordered) // SAMPLES_MAX + 1]}
     attempts = [*(each for each in earlier if each not in stored), own][-ATTEMPTS_MAX:]
-    finding = assess([_curve(each['samples']) for each in attempts], leak_threshold)
+    finding = finding or assess([_curve(each['samples']) for each in attempts], leak_threshold)
     peak_mb = max((each['peakMb'] or 0 for each in attempts), default=0) or None
     return {
         'formatVersion': FORMAT_VERSION,
@@ -89,6 +90,8 @@ def job_findings(all_runs: Sequence[AttemptRecord], finding: Finding, sizing: Si
         'recommendedMemoryMbytes': advice.recommended_mbytes if advice else None,
         'savingShare': advice.saving_share if advice else None,
         'advice': advice.text if advice else None,
+        'leakSites': [{'file': file, 'line': line, 'kbPerItem': kb} for file, line, kb in finding.sites],
+        'leakCauses': list(finding.causes),
         'allocations': max((run.allocations for run in runs), key=_grown_mb, default=[]),
     }
 

@@ -15,7 +15,10 @@ FIELDS_SHOWN = 10
 
 EARLY_NOTICES = dict.fromkeys(
     ('skipped', 'requests', 'empty', 'held', 'repeats', 'life', 'memory', 'rejected', 'errors'), ''
-) | {'leak': "Memory leak: the worker's memory grows with its items. The report has the figures and the advice."}
+) | {
+    'leak': "Memory leak: the worker's memory grows with its items. The report has the figures and the advice.",
+    'growth': "A worker's memory keeps growing, as with a leak or a large cache. The report says what keeps it.",
+}
 """The warnings whose figures change while the job runs, each with what is logged meanwhile, if anything."""
 
 
@@ -57,7 +60,8 @@ def commonest_causes(view: View, *, is_failure: bool) -> str:
 def _about_memory(view: View) -> Warnings:
     if view.finding.verdict == 'leak':
         findings = job_findings(view.runs, view.finding, view.sizing)
-        yield 'leak', f'Memory leak: {findings["advice"] or findings["reason"]}'
+        text = ' '.join(['Memory leak:', *view.finding.causes[:1], findings['advice'] or findings['reason']])
+        yield 'growth' if view.sizing.is_pool else 'leak', text
     elif view.items_per_life:
         fills = f'A run fills its memory in about {count_of(view.items_per_life, "item")}, so new runs take over'
         yield 'life', f'{fills}. Look for a leak, or raise {setting("workerOptions.memoryMbytes")}.'

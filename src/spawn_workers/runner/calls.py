@@ -12,7 +12,7 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .context import Context
 from .errors import Error, ItemError, error_of, timeout_error
@@ -26,15 +26,21 @@ from .messages import (
     RETURNED,
     ROW_SEPARATOR,
     SETTING_UP,
+    STOP_TRACING,
     TEARDOWN_FAILED,
+    TRACE,
     name_in,
     request_part,
 )
 from .resources import Resource, has_died, resource_of
 from .rows import encode_rows, rows_of
-from .schema import ASYNC_CONCURRENCY, SETUP_FAILED, Loaded, Options
+from .schema import ASYNC_CONCURRENCY, SETUP_FAILED, Allocations, Loaded, Options
+
+if TYPE_CHECKING:
+    from .allocations import AllocationTracer
 
 WATCH_SECS = 0.1
+TRACED_LINES_MAX = 100
 READ_BYTES = 1 << 16
 TRACEBACK_CHARS_MAX = 4000
 
@@ -51,6 +57,7 @@ class Pipes:
         self.is_closed = False
         self._unread = bytearray()
         self._modules: dict[str, Any] = {}
+        self._tracer: AllocationTracer | None = None
 
     def read(self) -> None:
         """Queue the lines that have arrived. It blocks if there are none."""
@@ -59,7 +66,24 @@ class Pipes:
         if b'\n' in chunk:
             *lines, self._unread[:] = bytes(self._unread).split(b'\n')
             for line in lines:
-                self.give_back() if line == RECALL else self.waiting.put(line)
+                self._obey(line) if line[:1].isalpha() else self.waiting.put(line)
+
+    def _obey(self, line: bytes) -> None:
+        if line == RECALL:
+            self.give_back()
+        elif line == TRACE:
+            self._report_allocations()
+        elif line == STOP_TRACING and self._tracer:
+            self._tracer.stop()
+            self._tracer = None
+
+    def _report_allocations(self) -> None:
+        from .allocations import AllocationTracer  # noqa: PLC0415 - only a worker that grows needs it
+
+        tracer = self._tracer = self._tracer or AllocationTracer()
+        overhead_bytes = tracer.overhead_bytes
+        lines = [(*line, size) for line, size in tracer.grown_bytes().most_common(TRACED_LINES_MAX)]
+        self.write(b'%s\t%s' % (TRACE, json.dumps(Allocations(lines, overhead_bytes)).encode()))
 
     def give_back(self) -> None:
         ids = []

@@ -21,6 +21,9 @@ RECALL = b'recall'
 """From the parent: give back the items that have not begun."""
 RETURNED = b'returned'
 """From the worker: it gives back the items whose ids follow, as JSON."""
+TRACE = b'trace'
+"""From the parent: trace allocations, and say what is held. From the worker: the JSON of `Allocations` follows."""
+STOP_TRACING = b'untrace'
 RETIRING = b'retiring'
 """From the worker: it asks to be replaced, and may exit at once. Its unfinished items are not to blame."""
 TEARDOWN_FAILED = b'teardown'

@@ -22,9 +22,11 @@ from .messages import (
     RETURNED,
     ROW_SEPARATOR,
     SETTING_UP,
+    STOP_TRACING,
     TEARDOWN_FAILED,
+    TRACE,
 )
-from .schema import Loaded, Options, Task, command
+from .schema import Allocations, Loaded, Options, Task, command
 
 PIPE_BYTES = 1 << 18
 FREEZE_SHARE = 0.1
@@ -44,6 +46,7 @@ class Inbox(NamedTuple):
     is_responsive: bool = True
     exit_code: int | None = None
     """Set once it has ended and all that it wrote has been read."""
+    allocations: Allocations | None = None
 
 
 def silence_secs_max(timeout_secs: float, items_in_progress: int) -> float:
@@ -101,6 +104,13 @@ class WorkerProcess:
         """Ask for the items that have not begun."""
         self._send(RECALL + b'\n')
 
+    def trace(self) -> None:
+        """Ask what its heap has kept since the first such call."""
+        self._send(TRACE + b'\n')
+
+    def stop_tracing(self) -> None:
+        self._send(STOP_TRACING + b'\n')
+
     def close(self) -> None:
         """Let the worker finish its items and end by itself."""
         self._is_closing = True
@@ -143,6 +153,7 @@ class WorkerProcess:
     def _parse(self, lines: list[bytes]) -> Inbox:
         outcomes: list[Outcome] = []
         returned: list[int] | None = None
+        allocations = None
         for line in lines:
             kind, _, rest = line.partition(b'\t')
             if kind.isdigit():
@@ -151,6 +162,8 @@ class WorkerProcess:
                 outcomes.append((int(kind), rows.split(ROW_SEPARATOR) if rows else [], error))
             elif kind == RETURNED:
                 returned = (returned or []) + json.loads(rest)
+            elif kind == TRACE:
+                allocations = Allocations(*json.loads(rest))
             elif kind == LOADED:
                 self.loaded = Loaded(*json.loads(rest))
             elif kind == IMPORTED:
@@ -161,7 +174,7 @@ class WorkerProcess:
                 self.has_setup = True
             elif kind == TEARDOWN_FAILED:
                 self.teardown_error = json.loads(rest)
-        return Inbox(outcomes, returned)
+        return Inbox(outcomes, returned, allocations=allocations)
 
     def _send(self, data: bytes) -> None:
         if self.input < 0:

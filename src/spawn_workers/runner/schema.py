@@ -49,6 +49,15 @@ class Loaded(NamedTuple):
     takes_context: bool = False
 
 
+class Allocations(NamedTuple):
+    """What a worker says when its heap is looked at."""
+
+    lines: list[tuple[str, int, int]]
+    """The files and lines that hold the most bytes since the trace began, with those bytes."""
+    overhead_bytes: int
+    """What the trace itself takes."""
+
+
 def command(python: str, module: str, task: Task) -> list[str]:
     """Return the command that starts one of the runner's modules."""
     return [python, str(Path(__file__).parent), module, json.dumps(task)]

@@ -129,3 +129,11 @@ class Run(_Stored):
     is_out_of_memory: bool = False
     was_replaced: bool = False
     """It neared its memory limit, and made way in good order."""
+    judged_items: int = 0
+    """Its items when its growth was last measured."""
+    growth: dict[str, float] = field(default_factory=dict)
+    """MB for 1,000 items, for its own process under '' and for its children by their names."""
+    growth_noise: float = 0
+    """The fastest growth that its samples could hide."""
+    kept_bytes: list[tuple[str, int, int]] | None = None
+    """If it was traced: the files and lines that keep memory, each with its bytes for an item."""

@@ -5,13 +5,15 @@ import logging
 import time
 import tracemalloc
 from contextlib import suppress
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import psutil
 from apify import Actor
 
 from ..memory.leaks import Point, Verdict, assess, thin
-from ._allocations import AllocationTracer
+
+if TYPE_CHECKING:
+    from ..runner.allocations import AllocationTracer
 
 logger = logging.getLogger(__name__)
 
@@ -19,6 +21,9 @@ _RECORD_KEY = 'MEMORY-PROBE'
 _SAMPLES_MAX = 240
 _SAMPLE_SECS_MIN, _SAMPLE_SECS_MAX = 0.25, 10
 _WRITE_SECS = 5
+_FRAMES = 8  # It traces for the whole run, and each frame costs time.
+_LINES_MAX = 5
+_GROWTH_MB_MIN = 0.1
 
 
 class MemoryProbe:
@@ -49,7 +54,10 @@ class MemoryProbe:
         self._started = time.monotonic()
 
     async def __aenter__(self) -> Self:
-        self._tracer = AllocationTracer() if self._trace_allocations else None
+        if self._trace_allocations:
+            from ..runner.allocations import AllocationTracer  # noqa: PLC0415 - few workers need it
+
+            self._tracer = AllocationTracer(_FRAMES)
         self._started = time.monotonic()
         self._tasks = [
             asyncio.create_task(self._sample_periodically()),
@@ -63,7 +71,7 @@ class MemoryProbe:
             task.cancel()
         self._sample()
         if self._tracer:
-            self._grown_mb = self._tracer.grown_mb()
+            self._grown_mb = _grown_mb(self._tracer)
             self._tracer.stop()
             self._tracer = None
         await asyncio.wait(self._tasks)
@@ -87,7 +95,7 @@ class MemoryProbe:
         if not self._has_warned and (finding := assess([self._samples], self._threshold)).verdict == 'leak':
             self._has_warned = True
             if self._tracer:
-                self._grown_mb = self._tracer.grown_mb()
+                self._grown_mb = _grown_mb(self._tracer)
             lines = ''.join(f'\n  {line} grew by {mb} MB' for line, mb in self._grown_mb.items())
             logger.warning(f'Memory leak after {self._pages:,} pages. {finding.reason}{lines}')
 
@@ -114,6 +122,12 @@ class MemoryProbe:
             await asyncio.wait_for(Actor.set_value(_RECORD_KEY, record), _WRITE_SECS)
         except Exception:  # There is no Actor, or the API failed: neither is the worker's problem.
             logger.debug(f'{_RECORD_KEY} was not written.', exc_info=True)
+
+
+def _grown_mb(tracer: 'AllocationTracer') -> dict[str, float]:
+    """Return the lines that hold the most new memory, largest first."""
+    grown = {f'{file}:{line}': size / 2**20 for (file, line), size in tracer.grown_bytes().most_common(_LINES_MAX)}
+    return {line: round(mb, 1) for line, mb in grown.items() if mb >= _GROWTH_MB_MIN}
 
 
 def _tree_rss_mb() -> float:

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import shutil
 import socket
 import sys
 from pathlib import Path
@@ -11,10 +12,10 @@ from aiohttp import web
 from ...local_job.arguments import JobArguments
 from ..run import run_command
 
-PRODUCTS = 300
+PRODUCTS = 1500
 BROKEN_PRODUCT = 61
-DEAD_PRODUCTS = (17, 140, 263)
-PAGE_SECS = 0.4
+DEAD_PRODUCTS = (17, 640, 1263)
+PAGE_SECS = 0.04
 FOLDER = Path('spawn-workers-demo')
 
 _KINDS = ('kettle', 'lamp', 'rucksack', 'teapot', 'umbrella', 'notebook')
@@ -30,17 +31,16 @@ async def run_demo() -> int:
     shop = f'http://127.0.0.1:{listener.getsockname()[1]}'
     given = {
         'inputUrls': [f'{shop}/products/{number}' for number in range(1, PRODUCTS + 1)],
-        'workerActorId': str(Path(__file__).parent / 'worker'),
-        'workerCount': 4,
-        'batchSize': 60,  # An even split is sure to make runs long enough to show the leak.
-        'splitStrategy': 'even',
+        'workerActorId': f'{FOLDER / "shop.py"}:scrape',
+        'concurrency': 5,
         'maxRetries': 0,
     }
     sys.stderr.write(
-        f'Crawling {PRODUCTS} pages at {shop}. {len(DEAD_PRODUCTS)} are dead links, and one crashes the worker, '
-        'which also leaks memory.\n'
+        f'Scraping {PRODUCTS:,} pages at {shop} with {FOLDER / "shop.py"}. {len(DEAD_PRODUCTS)} are dead links, '
+        'and one crashes the scraper, which also leaks memory.\n'
     )
     FOLDER.mkdir(exist_ok=True)  # noqa: ASYNC240
+    shutil.copy(Path(__file__).with_name('shop.py'), FOLDER)
     try:
         await web.SockSite(runner, listener).start()
         return await run_command(JobArguments(given, out=FOLDER / 'products.csv', storage=FOLDER), shows_commands=False)

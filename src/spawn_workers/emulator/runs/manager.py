@@ -11,7 +11,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from ...processes import kill_leftovers, measure
+from ...processes import ProcessTable, kill_leftovers
 from ..actors.registry import BUILD_NUMBER, Actor
 from ..protocol import MEBIBYTE, USER_ID, ApiError, Json, Warn, new_id, not_found, timestamp
 from ..storages.database import Databases, transaction
@@ -46,7 +46,7 @@ class RunManager:
         self.disk = DiskGuard(state_dir, on_full=self._kill_all)
         parts = (databases, copies, secrets.token_hex(16))
         self.datasets, self.stores, self.queues = Datasets(*parts), KeyValueStores(*parts), RequestQueues(*parts)
-        self._db = databases.own
+        self._db, self._processes = databases.own, ProcessTable()
         self._logs_dir = state_dir / 'logs'
         self._services = RunServices(self.datasets, self.disk, environments, self.queues.release_locks, warn, hidden)
         self._tasks: set[asyncio.Task[None]] = set()
@@ -177,7 +177,7 @@ class RunManager:
 
     async def _sample(self) -> None:
         if by_pid := {run.pid: run for run in self.live.values() if run.pid}:
-            for pid, sample in (await asyncio.to_thread(measure, list(by_pid))).items():
+            for pid, sample in (await asyncio.to_thread(self._processes.measure, list(by_pid))).items():
                 if not (run := by_pid[pid]).ended.is_set():
                     run.record_sample(sample)
                     self.peak_mbytes[run.actor.id] = max(self.peak_mbytes[run.actor.id], sample.memory_bytes / MEBIBYTE)

@@ -21,7 +21,6 @@ from ...reports.progress import progress
 from ...reports.publishing import HTML, WORK_SHARE, best_effort
 from ...reports.records import Summary
 from ...reports.summary import summary
-from ...reports.view import View
 from ...reports.warnings import WarningLog, warnings
 from ...store.files import RESULTS
 from ...store.queries import StoreReader
@@ -87,7 +86,7 @@ class PoolReporter:
             await self._job_view.put_record(key, body, content_type)
         return current
 
-    def _look(self, report: Callable[[View], T], *, is_final: bool = False) -> T:
+    def _look(self, report: Callable[[PoolView], T], *, is_final: bool = False) -> T:
         with self._store.snapshot():
             now, facts = clock.now(), self._store.facts
             self._rows.read_up_to(facts.rows_bytes)
@@ -118,7 +117,7 @@ class PoolReporter:
         since, finished_before = speeds[0]
         return left * (now - since) / (finished - finished_before) if finished > finished_before else None
 
-    def _records(self, amended: Summary | None, view: View) -> tuple[Summary, list[Record]]:
+    def _records(self, amended: Summary | None, view: PoolView) -> tuple[Summary, list[Record]]:
         from ...reports.page import job_page  # noqa: PLC0415 - its templates are slow to load
 
         self._warnings.update(warnings(view), is_final=view.is_final)
@@ -129,7 +128,7 @@ class PoolReporter:
             records.append(('REPORT', job_page(view, current, missing).encode(errors='replace'), HTML))
         return current, [*records, ('SUMMARY', to_json(current.as_json()), JSON)]
 
-    def _memory_reports(self, view: View) -> Iterator[Record]:
+    def _memory_reports(self, view: PoolView) -> Iterator[Record]:
         """Yield the report of each run that has ended since the last call, or has grown much older."""
         for run in view.runs:
             reported_secs = self._reported_secs.get(run.run_id, 0)

@@ -29,7 +29,7 @@ from .runs import LOOKS, look_of, run_table
 from .timeline import timeline
 from .verdict import freshness, headline, shares
 
-TOPICS_WITH_A_CARD = ('leak', 'memory', 'empty', 'skipped')
+TOPICS_WITH_A_CARD = ('leak', 'growth', 'memory', 'empty', 'skipped')
 """Warnings that another part of the page gives in full."""
 
 _FOLDER = Path(__file__).parent / 'templates'

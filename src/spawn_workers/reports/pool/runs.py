@@ -5,6 +5,7 @@ from ...apify_api.runs import Json
 from ...store.attempts import AttemptRecord
 from ..memory import range_report
 from ..view import View
+from .view import PoolView
 
 
 def output(view: View) -> list[tuple[int, Json]]:
@@ -12,9 +13,10 @@ def output(view: View) -> list[tuple[int, Json]]:
     return [(run.worker_id - 1, _run_object(run, view.slept_secs)) for run in view.runs]
 
 
-def memory_report(view: View, run: AttemptRecord) -> Json:
+def memory_report(view: PoolView, run: AttemptRecord) -> Json:
     curve = list(view.curves.get(run.run_id, []))
-    return range_report(run, [curve], curve, [], view.sizing, view.settings.leak_threshold_mb_per_1k)
+    threshold = view.settings.leak_threshold_mb_per_1k
+    return range_report(run, [curve], curve, [], view.sizing, threshold, view.finding_of(run.run_id))
 
 
 def _run_object(run: AttemptRecord, slept_secs: float) -> Json:

@@ -5,8 +5,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ...memory.curves import Point, thin
-from ...memory.leaks import Finding, assess_job
+from ...memory.curves import Point
+from ...memory.leaks import Finding
 from ...rows.fields import Fields, note_rows
 from ...store.attempts import AttemptRecord
 from ...store.records import Run
@@ -14,10 +14,10 @@ from ...words import count_of
 from ..missing import SHORT_LIST_ITEMS
 from ..records import Cost, HostTable, Redo, Summary, WorkerError
 from ..view import BUGS, FIRST_ROWS, FIRST_ROWS_BYTES, View, Warnings
+from .leaks import finding_of, telling_run
 from .repeated_addresses import repeat_warnings
 
 NO_ROW_AT_ALL = "No item gave a row. A function's rows are what it returns or yields, and not what it prints."
-CURVE_POINTS_MAX = 48
 SAMPLE_EVERY_BYTES = 2_000_000
 
 
@@ -103,12 +103,14 @@ class PoolView(View):
 
     @cached_property
     def finding(self) -> Finding:
-        live = {run.name for run in self._processes if run.status == 'RUNNING'}
-        curves = {name: thin(curve, CURVE_POINTS_MAX) for name, curve in self.curves.items()}
-        ended = [curve for name, curve in curves.items() if name not in live]
-        return assess_job(
-            ended, [curves[name] for name in live & curves.keys()], self.settings.leak_threshold_mb_per_1k
-        )
+        return self._finding_of(telling_run(self._processes, self.settings.leak_threshold_mb_per_1k))
+
+    def finding_of(self, run_id: str) -> Finding:
+        return self._finding_of(next(run for run in self._processes if run.name == run_id))
+
+    def _finding_of(self, run: Run | None) -> Finding:
+        curve, noun = self.curves.get(run.name, []) if run else [], 'item' if self.facts.text_field else 'page'
+        return finding_of(run, curve, self._processes, self.settings.leak_threshold_mb_per_1k, noun)
 
     @cached_property
     def hosts(self) -> HostTable:
