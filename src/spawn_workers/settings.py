@@ -118,6 +118,8 @@ class Settings(_Model):
     """The most workers at once. Those that do not fit the account wait their turn."""
     concurrency: int | None = Field(default=None, ge=1, le=10_000)
     """Items at a time in each worker of a function or a one-item command. Unset, it is 1, or 20 for async."""
+    max_concurrency: int | None = Field(default=None, ge=1, le=10_000)
+    """The job finds the best concurrency by itself, up to this. For a function or a one-item command."""
     item_timeout_secs: float | None = Field(default=None, ge=0.001)
     """A function or a one-item command is given up on an item after so long. Unset, it is 300."""
     parent_run_id: str | None = None
@@ -324,6 +326,8 @@ class Settings(_Model):
                 f'{setting("minWorkers")}, {setting("desiredWorkers")} and {setting("workerCount")} must be in rising '
                 'order: change one of them.'
             )
+        if self.max_concurrency and (self.concurrency or 1) > self.max_concurrency:
+            yield f'{setting("maxConcurrency")} is below {setting("concurrency")}, where the job starts: raise it.'
         for field, names in (('uniqueBy', self.unique_by), ('requiredFields', self.required_fields)):
             if not all(names or ()):
                 yield f'{setting(field)} has a blank entry: give the name of a field, such as url.'
