@@ -121,6 +121,7 @@ def draw(seed):
         elif kind < 0.3:
             sites[host] = Site(outage=((at := chance.uniform(0, 3)), at + chance.uniform(0, 15), status(503)))
     settings |= {'allowed_hosts': chance.choice([['*'], ['*'], None]), 'respect_robots_txt': chance.random() < 0.25}
+    settings['max_concurrency'] = random.Random(seed + 0.5).choice([None, None, 40])
     for host in hosts if settings['respect_robots_txt'] else ():
         rules = chance.choice([0, 0, 0.5]), chance.choice([0, 0, 0 if share else 1]), chance.choice([0, 2, 7])
         sites.setdefault(host, Site()).robots = rules

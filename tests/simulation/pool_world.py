@@ -147,6 +147,7 @@ class Process:
     def __init__(self, world, name):
         self.world, self.name, self.leaked_mb = world, name, Counter()
         self._traced_from_mb = self._allocations = None
+        self.is_growing, self.cpu_secs = False, 0
         self.new_files, self.teardown_error, self.has_setup = {}, '', False
         self.loaded, self.is_retiring, self._loaded_at = None, False, world.now + world.load_secs
         self._queue, self._running, self._returned, self._outcomes = deque(), {}, None, []
@@ -156,7 +157,12 @@ class Process:
         calls, pages, now = self._running.values(), self.world.pages, self.world.now
         held_mb = sum(pages[call.url].holds_mb * (now - call.at) / (call.ends_at - call.at) for call in calls)
         children = {name: int(mb * 2**20) for name, mb in self.leaked_mb.items() if name not in ('heap', 'native')}
-        return Usage(int((20 + self.leaked_mb.total() + held_mb) * 2**20) * (self._exit_code is None), 0, children)
+        return Usage(
+            int((20 + self.leaked_mb.total() + held_mb) * 2**20) * (self._exit_code is None), self.cpu_secs, children
+        )
+
+    def grow(self, concurrency):
+        self._concurrency, self.is_growing = concurrency, True
 
     def trace(self):
         if self._traced_from_mb is None:
@@ -198,7 +204,7 @@ class Process:
             return 0
         if self._is_frozen:
             return math.inf
-        if not self.loaded:
+        if not self.loaded or self.is_growing:
             return self._loaded_at
         return min((call.ends_at for call in self._running.values()), default=0 if self._is_closed else math.inf)
 
@@ -208,7 +214,8 @@ class Process:
             return Inbox([], exit_code=self._exit_code)
         if self._is_frozen:
             return Inbox([], is_responsive=False)
-        self.loaded = self.loaded or (Loaded(self._concurrency) if self.world.now >= self._loaded_at else None)
+        self.loaded = Loaded(self._concurrency) if self.world.now >= self._loaded_at else None
+        self.is_growing = False
         outcomes = [self._end(id_) for id_, call in list(self._running.items()) if call.ends_at <= self.world.now]
         if self._exit_code is None:
             self._begin()

@@ -54,6 +54,8 @@ def _lines(ended: EndedJob, view: JobView) -> Iterator[Line]:
         yield 'Cost', 'unknown' if summary.cost.usd is None else usd(summary.cost.usd)
     for place in ended.stored_in:
         yield 'Stored', short_path(place)
+    if summary.concurrency:
+        yield 'Speed', summary.concurrency.message
     if (memory := summary.memory) and memory['peakMb'] and memory['verdict'] != 'unknown':
         yield 'Memory', f'{memory["verdict"]}, peak {memory["peakMb"]:,.0f} of {memory["limitMbytes"]:,} MB'
         yield from (('', f'  {cause}') for cause in memory.get('leakCauses', ()))

@@ -14,6 +14,9 @@ class Limits:
 
     worker_count: int = 2
     concurrency: int | None = None
+    max_concurrency: int | None = None
+    cores: int = 1
+    """How many the workers share."""
     worker_input: dict[str, Any] = field(default_factory=dict, repr=False)
     item_timeout_secs: float = ITEM_TIMEOUT_SECS
     max_retries: int = 0

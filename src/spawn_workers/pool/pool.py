@@ -18,6 +18,7 @@ from ..words import count_of, duration
 from .limits import Limits
 from .memory import OUT_OF_MEMORY, MemoryGuard
 from .robots import Robots, RobotsFiles
+from .scaling import Scaling
 from .scheduler import Offer, Scheduler
 from .suspects import Suspects
 from .worker import AHEAD_SECS, Machine, Worker
@@ -47,8 +48,13 @@ class Pool:
         self._workers_wanted = min(limits.worker_count, WORKERS_MAX)
         self._next_run_id, self._failed_runs = store.next_run_id(), 0
         self._suspects = Suspects()
+        self._scaling: Scaling | None = None
         self._options = Options(
-            limits.concurrency, limits.item_timeout_secs, store.facts.name_field, limits.worker_input
+            limits.concurrency,
+            limits.item_timeout_secs,
+            store.facts.name_field,
+            limits.worker_input,
+            limits.max_concurrency,
         )
         self._load_notice_at = now + LOAD_NOTICE_SECS
         self.workers: list[Worker] = []
@@ -94,6 +100,8 @@ class Pool:
             self._leaks.step(self.workers, now)
             self._start_workers(now)
             self._feed(now)
+            while self._scaling and self._scaling.step(now, waits_for_hosts=self.waits_for_hosts):
+                self._feed(now)
         if self.on_drained and not (self.has_work or self.stop):
             self.on_drained()
         for worker in self.workers:
@@ -127,7 +135,12 @@ class Pool:
             check_without_context(
                 self._store.facts, has_params=bool(self._limits.worker_input and not worker.process.has_setup)
             )
-        worker.concurrency, self.has_loaded = worker.process.loaded.concurrency, True
+        facts, worker.concurrency = self._store.facts, worker.process.loaded.concurrency
+        if not self.has_loaded:
+            facts.concurrency, facts.concurrency_held_by = worker.concurrency, ''
+            if self._limits.max_concurrency:
+                self._scaling = Scaling(facts, self._limits, self._machine, self.workers, worker.concurrency)
+        worker.slots, self.has_loaded = worker.concurrency, True
         worker.run.id, self._next_run_id = self._next_run_id, self._next_run_id + 1
         self._store.save_run(worker.run)
 
@@ -149,7 +162,7 @@ class Pool:
                 share = math.ceil(self._store.facts.count('waiting') / (len(workers) - index))
                 self._send(worker, min(worker.free, share), 0, now)
         for worker in workers:
-            ahead = 0 if worker.is_recalled or should_recall else worker.ahead
+            ahead = 0 if worker.is_recalled or should_recall or worker.slots < worker.concurrency else worker.ahead
             if worker.free > 0 or (ahead and -worker.free <= ahead // 2):  # A queue is topped up in large batches.
                 self._send(worker, max(0, worker.free), ahead + min(0, worker.free), now)
         has_idle = any(each.free > 0 for each in workers)
@@ -208,7 +221,11 @@ class Pool:
                 worker.cold_ids.remove(item.id)
                 self.health.note_cold_start(item, now)
         judge: Judge = partial(self.health.judge, worker.run.id, now)
-        self._store.finish(attempts, worker.run, now, _lenient(judge) if self._leaks.is_tracing(worker) else judge)
+        if self._leaks.is_tracing(worker) or (self._scaling and self._scaling.has_grown(worker)):
+            judge = _lenient(judge)
+        self._store.finish(attempts, worker.run, now, judge)
+        if self._scaling:
+            self._scaling.count(attempts)
         if worker.run.errors > errors_before:
             worker.has_timed_out |= any(each.error and each.error.kind == 'timeout' for each in attempts)
 
@@ -260,6 +277,8 @@ class Pool:
         if not worker.concurrency:
             self._note_failed_load(worker, error, now)
             return
+        if self._scaling:
+            self._scaling.note_end(worker)
         suspects = worker.in_progress() if error else []
         may_have_leaked = run.items and run.memory_mbytes <= self._memory.limit_mbytes
         if run.is_out_of_memory and (may_have_leaked if len(suspects) == 1 else self._memory.raise_limit(worker)):

@@ -21,6 +21,7 @@ class Process(Protocol):
 
     loaded: Loaded | None
     is_retiring: bool
+    is_growing: bool
     has_setup: bool
     new_files: dict[str, int]
     teardown_error: str
@@ -29,6 +30,7 @@ class Process(Protocol):
     def send(self, items: Iterable[tuple[int, int, bytes]]) -> None: ...
     def receive(self) -> Inbox: ...
     def recall(self) -> None: ...
+    def grow(self, concurrency: int) -> None: ...
     def trace(self) -> None: ...
     def stop_tracing(self) -> None: ...
     def close(self) -> None: ...
@@ -64,7 +66,9 @@ class Worker:
     items: dict[int, Item] = field(default_factory=dict)
     """In the order in which it begins them."""
     concurrency: int = 0
-    """0 until it has loaded the user's code and run its setup."""
+    """How many of its items it may have begun. 0 until it has loaded the user's code and run its setup."""
+    slots: int = 0
+    """How many items the pool wants it to have in progress. With fewer than it can run, none is sent ahead."""
     ahead: int = 0
     cold_ids: set[int] = field(default_factory=set)
     """The items that it was sent before it had finished any."""
@@ -95,7 +99,7 @@ class Worker:
     @property
     def free(self) -> int:
         """How many items it could begin now. It is negative if it has a queue."""
-        return self.concurrency - len(self.items)
+        return self.slots - len(self.items)
 
     @property
     def takes_items(self) -> bool:
@@ -114,8 +118,19 @@ class Worker:
     def in_progress(self) -> list[Item]:
         return list(self.items.values())[: self.concurrency]
 
+    def set_slots(self, count: int) -> bool:
+        """Use so many slots, as soon as it has them. Return False if it has failed to make those last asked for."""
+        assert self.process.loaded
+        ready = self.process.loaded.concurrency
+        self.slots = min(count, ready)
+        if count > self.concurrency == ready:
+            self.concurrency = count
+            self.samples.clear()  # More items at a time take more memory, which is no leak.
+            self.process.grow(count)
+        return ready == self.concurrency or self.process.is_growing
+
     def recall(self) -> None:
-        if self.free < 0 and not self.is_recalled:
+        if len(self.items) > self.concurrency and not self.is_recalled:
             self.is_recalled = True
             self.process.recall()
 

@@ -90,6 +90,14 @@ class Cost(Record):
     compute_units: float
 
 
+class Concurrency(Record):
+    """The items at a time in each of a pool's workers, and what keeps them from being more."""
+
+    per_worker: int
+    held_by: str | None
+    message: str
+
+
 class Summary(Record):
     """A job in figures and in a sentence."""
 
@@ -136,6 +144,7 @@ class Summary(Record):
     memory: Json | None = None
     worker_error: str | None = None
     """The error of a worker that fails on everything."""
+    concurrency: Concurrency | None = None
     worker_count_advice: str | None = None
     warnings: list[str] = []
     plan: Json | None = None

@@ -17,15 +17,26 @@ APIFY_RUN_SECS_LEAST = 30
 
 def worker_count_advice(view: View) -> str | None:
     """Return one sentence, or None if it would be a guess."""
-    if view.secs < SECS_LEAST or not (view.has_result and view.is_healthy):
-        return None
-    finished = view.items_tried + view.items_empty + view.items_failed
-    cores_used = sum((run.cpu_percent or 0) / 100 * run.secs for run in view.runs) / view.secs
-    if limit := _limit_met(view, finished, cores_used):
+    limit, room = _evidence(view)
+    if limit:
         return f'More workers would not help: {limit}.'
-    if room := _room_for_more(view, finished, cores_used):
+    if room and view.facts.concurrency_held_by in ('', 'maxConcurrency', 'memory'):
         return f'More workers ({setting("workerCount")}) would probably help, if the sites can take it: {room}.'
     return None
+
+
+def has_room_for_more(view: View) -> bool:
+    """Return whether more items at a time would probably make the job faster."""
+    limit, room = _evidence(view)
+    return bool(room and not limit)
+
+
+def _evidence(view: View) -> tuple[str | None, str | None]:
+    if view.secs < SECS_LEAST or not (view.has_result and view.is_healthy):
+        return None, None
+    finished = view.items_tried + view.items_empty + view.items_failed
+    cores_used = sum((run.cpu_percent or 0) / 100 * run.secs for run in view.runs) / view.secs
+    return _limit_met(view, finished, cores_used), _room_for_more(view, finished, cores_used)
 
 
 def _limit_met(view: View, finished: int, cores_used: float) -> str | None:

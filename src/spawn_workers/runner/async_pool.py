@@ -60,7 +60,8 @@ class _Tasks:
 
     async def run(self) -> None:
         signal.signal(INTERRUPT, self._interrupt)
-        self._calls.note_ready(1)
+        self._calls.report_ready(self._calls.concurrency)
+        self._pipes.on_grow = self._calls.report_ready
         self._loop.add_reader(self._pipes.incoming, self._read)
         self._watch()
         await self._has_ended.wait()

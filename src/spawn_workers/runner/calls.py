@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import json
 import os
 import queue
@@ -18,6 +17,7 @@ from .context import Context
 from .errors import Error, ItemError, error_of, timeout_error
 from .loading import Call, Function, is_runner_or_standard, user_files, user_line
 from .messages import (
+    GROW,
     IMPORTED,
     LOADED,
     NEEDS_CONTEXT,
@@ -55,6 +55,7 @@ class Pipes:
         self.waiting: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         """None tells the threads that no more come."""
         self.is_closed = False
+        self.on_grow: Callable[[int], None] | None = None
         self._unread = bytearray()
         self._modules: dict[str, Any] = {}
         self._tracer: AllocationTracer | None = None
@@ -71,6 +72,8 @@ class Pipes:
     def _obey(self, line: bytes) -> None:
         if line == RECALL:
             self.give_back()
+        elif line.startswith(GROW) and self.on_grow:
+            self.on_grow(int(line[len(GROW) :]))
         elif line == TRACE:
             self._report_allocations()
         elif line == STOP_TRACING and self._tracer:
@@ -120,13 +123,16 @@ class Calls:
 
     def __init__(self, function: Function, pipes: Pipes, options: Options) -> None:
         self._function, self._pipes, self._options = function, pipes, options
-        self.concurrency = options.concurrency or (ASYNC_CONCURRENCY if function.is_async else 1)
+        usual = min(ASYNC_CONCURRENCY if function.is_async else 1, options.max_concurrency or ASYNC_CONCURRENCY)
+        self.concurrency = options.concurrency or usual
+        self.is_alone = (options.max_concurrency or self.concurrency) == 1
+        """It never has two items in progress."""
         self.has_setup = function.setup is not None
         self.has_failed_setup = self.is_interrupted = False
         self._in_progress: dict[int, tuple[str, float, Any]] = {}
         """Each item's URL or text, when it began, and the thread or task that runs it."""
         self._signatures: set[object] = set()
-        self._pid, self._ready = os.getpid(), itertools.count(1)
+        self._pid = os.getpid()
 
     # Setting up
 
@@ -136,17 +142,19 @@ class Calls:
         self._pipes.write(SETTING_UP)
         return resource_of(self._function.setup, self._options.params)
 
-    def note_ready(self, wanted: int) -> None:
-        """Note that a thread or the loop can take items. Tell the parent once as many are ready as are wanted."""
-        if next(self._ready) == wanted:
-            self._pipes.report_imports()
-            loaded = Loaded(self.concurrency, self._function.takes_context)
-            self._pipes.write(b'%s\t%s' % (LOADED, json.dumps(loaded).encode()))
+    def report_ready(self, concurrency: int) -> None:
+        """Tell the parent that so many items can run at a time."""
+        self.concurrency = concurrency
+        self._pipes.report_imports()
+        self._pipes.write(b'%s\t%s' % (LOADED, json.dumps(Loaded(concurrency, self._function.takes_context)).encode()))
 
     def fail_setup(self, exception: BaseException) -> None:
         is_first, self.has_failed_setup = not self.has_failed_setup, True
         if is_first:
             _print(f'{SETUP_FAILED}\n{_traceback_of(exception)}')
+
+    def fail_growth(self, exception: BaseException) -> None:
+        _print(f'ERROR A further thread could not be started or set up.\n{_traceback_of(exception)}')
 
     def fail_teardown(self, exception: BaseException, reason: str = '') -> None:
         _print(f'ERROR The teardown failed.\n{_traceback_of(exception)}')

@@ -21,6 +21,8 @@ RECALL = b'recall'
 """From the parent: give back the items that have not begun."""
 RETURNED = b'returned'
 """From the worker: it gives back the items whose ids follow, as JSON."""
+GROW = b'grow'
+"""From the parent: run as many items at a time as follows. The worker answers with `LOADED` again."""
 TRACE = b'trace'
 """From the parent: trace allocations, and say what is held. From the worker: the JSON of `Allocations` follows."""
 STOP_TRACING = b'untrace'

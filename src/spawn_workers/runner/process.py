@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, Optional
 from .errors import Error
 from .lifeline import Lifeline
 from .messages import (
+    GROW,
     IMPORTED,
     INTERRUPT,
     LOADED,
@@ -60,7 +61,7 @@ class WorkerProcess:
 
     def __init__(self, python: str, task: Task, **popen_options: Any) -> None:
         self.loaded: Loaded | None = None
-        self.is_retiring = self.has_setup = False
+        self.is_retiring = self.is_growing = self.has_setup = False
         self.teardown_error = ''
         self.new_files: dict[str, int] = {}
         """A checksum of each of the user's own modules, by its path, until the parent clears it."""
@@ -103,6 +104,11 @@ class WorkerProcess:
     def recall(self) -> None:
         """Ask for the items that have not begun."""
         self._send(RECALL + b'\n')
+
+    def grow(self, concurrency: int) -> None:
+        """Ask it to run more items at a time. `loaded` says how many it can, once it is no longer growing."""
+        self.is_growing = True
+        self._send(b'%s\t%d\n' % (GROW, concurrency))
 
     def trace(self) -> None:
         """Ask what its heap has kept since the first such call."""
@@ -165,7 +171,7 @@ class WorkerProcess:
             elif kind == TRACE:
                 allocations = Allocations(*json.loads(rest))
             elif kind == LOADED:
-                self.loaded = Loaded(*json.loads(rest))
+                self.loaded, self.is_growing = Loaded(*json.loads(rest)), False
             elif kind == IMPORTED:
                 self.new_files.update(json.loads(rest))
             elif kind == RETIRING:

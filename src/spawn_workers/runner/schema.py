@@ -38,6 +38,8 @@ class Options(NamedTuple):
     field: str
     """The field of an item that has its URL or text."""
     params: dict[str, Any]
+    max_concurrency: int | None = None
+    """Set if the parent may ask for more items at a time later."""
     is_trial: bool = False
     """Every error comes with its whole traceback, and none is printed."""
 

@@ -12,7 +12,7 @@ import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import suppress
 from types import FrameType
-from typing import Any
+from typing import Any, Optional
 
 from .calls import WATCH_SECS, Calls, Pipes
 from .loading import Interrupted, user_line
@@ -31,14 +31,14 @@ def run_in_threads(calls: Calls, pipes: Pipes) -> None:
     """
     threads = _Threads(calls, pipes)
     signal.signal(INTERRUPT, threads.interrupt)
-    if calls.concurrency == 1:
+    if calls.is_alone:
         watcher = _start(lambda: threads.watch(threads.retire))
-        threads.work()
+        threads.work(lambda error: calls.report_ready(1) if error is None else threads.fail_setup(error))
         watcher.join()
         return
     try:
-        for _ in range(calls.concurrency):
-            threads.start_worker()
+        pipes.on_grow = threads.grow
+        threads.grow(calls.concurrency)
         threads.watch(threads.replace)
     finally:
         threads.close_resources()
@@ -67,12 +67,40 @@ class _Threads:
         self._resources: dict[int, Resource] = {}
         """By the thread's id. Whoever takes one out closes it."""
         self._closing: set[int] = set()
+        self._ready_count = 0
 
-    def start_worker(self) -> None:
-        thread = _start(self.work)
-        self._workers[thread.ident or 0] = thread
+    def grow(self, count: int) -> None:
+        """Start threads until there are so many. If the first have been set up, the worker does without the others."""
+        had, errors, lock = self._ready_count, list[Optional[BaseException]](), threading.Lock()
 
-    def work(self) -> None:
+        def on_ready(error: BaseException | None) -> None:
+            if error is not None and not had:
+                self.fail_setup(error)
+                return
+            if error is not None:
+                self._calls.fail_growth(error)
+            with lock:
+                errors.append(error)
+                if had + len(errors) == count:
+                    self._ready_count = had + errors.count(None)
+                    self._calls.report_ready(self._ready_count)
+
+        for _ in range(count - had):
+            self._start_worker(on_ready)
+
+    def fail_setup(self, error: BaseException) -> None:
+        self._calls.fail_setup(error)
+        self._has_ended.set()
+
+    def _start_worker(self, on_ready: Callable[[BaseException | None], None]) -> None:
+        try:
+            thread = _start(lambda: self.work(on_ready))
+        except RuntimeError as error:  # The system allows no more threads.
+            on_ready(error)
+        else:
+            self._workers[thread.ident or 0] = thread
+
+    def work(self, on_ready: Callable[[BaseException | None], None]) -> None:
         """Set up, run items until there is none or one has timed out, and tear down."""
         thread_id, value = threading.get_ident(), None
         try:
@@ -82,10 +110,9 @@ class _Threads:
             except Interrupted:
                 raise
             except BaseException as error:  # noqa: BLE001 - whatever it is, it is the setup's error
-                self._calls.fail_setup(error)
-                self._has_ended.set()
+                on_ready(error)
                 return
-            self._calls.note_ready(self._calls.concurrency)
+            on_ready(None)
             self._run_items(thread_id, value)
         finally:
             self._close(thread_id)
@@ -161,7 +188,7 @@ class _Threads:
         _end_thread(thread_id)
         del self._workers[thread_id]
         if not self._calls.has_setup:
-            self.start_worker()
+            self._start_worker(lambda error: None if error is None else self._pipes.retire())
             return
         self._pipes.retire()
 
@@ -172,7 +199,7 @@ class _Threads:
         signal.pthread_kill(thread_id, INTERRUPT)
 
     def _wait_for_workers(self) -> None:
-        if self._calls.concurrency == 1:  # The main thread does the work.
+        if self._calls.is_alone:  # The main thread does the work.
             self._has_ended.wait(WATCH_SECS)
         elif thread := next(filter(threading.Thread.is_alive, self._workers.values()), None):
             thread.join(WATCH_SECS)

@@ -86,6 +86,10 @@ class Facts(_Stored):
     """How many of `skipped_rows` were meant as items."""
     code_files: dict[str, int] = field(default_factory=dict)
     """A checksum of each of the user's modules, as the first worker to import it found it."""
+    concurrency: int = 0
+    """On the pool: the items at a time in each worker."""
+    concurrency_held_by: str = ''
+    """Under `maxConcurrency`: why that is not higher."""
     warnings: dict[str, str] = field(default_factory=dict)
     """By topic."""
 

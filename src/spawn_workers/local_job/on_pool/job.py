@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, asynccontextmanager, closing, nul
 from dataclasses import fields, replace
 
 from ... import clock
+from ...environment import usable_cores
 from ...errors import LoadError
 from ...job_folder import FILES, LOGS
 from ...pool.limits import Limits
@@ -155,4 +156,4 @@ def _log_beginning(facts: Facts, worker_name: str) -> None:
 def _limits(settings: Settings) -> Limits:
     given = settings.model_dump(include={each.name for each in fields(Limits)}, exclude_none=True)
     given['worker_input'] = settings.whole_worker_input
-    return Limits(**given, memory_mbytes=settings.worker_options.memory_mbytes)
+    return Limits(**given, memory_mbytes=settings.worker_options.memory_mbytes, cores=usable_cores())

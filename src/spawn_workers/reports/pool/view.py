@@ -14,6 +14,7 @@ from ...words import count_of
 from ..missing import SHORT_LIST_ITEMS
 from ..records import Cost, HostTable, Redo, Summary, WorkerError
 from ..view import BUGS, FIRST_ROWS, FIRST_ROWS_BYTES, View, Warnings
+from .concurrency import concurrency_of
 from .leaks import finding_of, telling_run
 from .repeated_addresses import repeat_warnings
 
@@ -142,7 +143,7 @@ class PoolView(View):
 
     def own_figures(self) -> dict[str, Any]:
         free = Cost(usd=0, runs_of_unknown_cost=0, discarded_usd=0, projected_usd=None, max_usd=None, compute_units=0)
-        return {'cost': free}
+        return {'cost': free, 'concurrency': concurrency_of(self)}
 
     def redos(self, summary: Summary) -> list[Redo]:
         missing = summary.items.failed + summary.items.waiting
