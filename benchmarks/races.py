@@ -2,16 +2,12 @@
 
 import asyncio
 import json
-import socket
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from multiprocessing import Process
 from pathlib import Path
 from typing import NamedTuple
 
 from aiohttp import web
-from whole_commands import compare, job
+from whole_commands import compare, job, serving
 
 AT_ONCE = 40
 LATENCY_SECS = 0.02
@@ -103,31 +99,16 @@ def html_of(race: Race, path: str) -> str:
     return f'<nav>{"".join(f"<a href={link!r}>Next</a>" for link in links)}</nav><ul>{REVIEWS}</ul>'
 
 
-@contextmanager
-def shop(race: Race) -> Iterator[str]:
-    async def serve() -> None:
-        async def answer(request: web.BaseRequest) -> web.Response:
-            await asyncio.sleep(LATENCY_SECS)
-            return web.Response(text=html_of(race, request.path), content_type='text/html')
-
-        await (runner := web.ServerRunner(web.Server(answer, access_log=None))).setup()
-        await web.SockSite(runner, listener).start()
-        await asyncio.Event().wait()
-
-    with socket.create_server(('127.0.0.1', 0)) as listener:
-        (server := Process(target=lambda: asyncio.run(serve()), daemon=True)).start()
-        try:
-            yield f'http://127.0.0.1:{listener.getsockname()[1]}'
-        finally:
-            server.kill()
-
-
 def run(race: Race) -> str:
     def has_each_product_once(path: Path) -> bool:
         names = [json.loads(line)['name'] for line in path.read_text().splitlines()]
         return len(names) == len(set(names)) == race.aisles * race.listings * race.products
 
-    with shop(race) as site:
+    async def answer(request: web.BaseRequest) -> web.Response:
+        await asyncio.sleep(LATENCY_SECS)
+        return web.Response(text=html_of(race, request.path), content_type='text/html')
+
+    with serving(answer) as site:
         urls = [f'{site}/'] if race.is_crawl else [f'{site}/tea/{number}' for number in range(race.products)]
         own, scrapy, script = (
             each.secs for each in compare(COMMANDS, FILES | {'urls.txt': '\n'.join(urls)}, has_each_product_once)

@@ -7,7 +7,20 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / 'tests'))  # The simulated platform and the loopback site.
 
-BENCHMARKS = ('strategies', 'scale', 'crawl', 'matching', 'real_job', 'pool', 'races', 'ways', 'leaks', 'throttled')
+BENCHMARKS = (
+    'strategies',
+    'scale',
+    'crawl',
+    'matching',
+    'real_job',
+    'pool',
+    'races',
+    'ways',
+    'tuning',
+    'leak_sites',
+    'leaks',
+    'throttled',
+)
 
 if __name__ == '__main__':
     logging.disable()

@@ -1,13 +1,19 @@
 """Times whole commands, each in a folder of its own."""
 
+import asyncio
 import os
+import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from multiprocessing import Process
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
+
+from aiohttp import web
 
 ROUNDS = 3
 PROGRAM = str(Path(sys.executable).with_name('spawn-workers'))
@@ -28,6 +34,23 @@ class Figures(NamedTuple):
     cpu_secs: float
     peak_mb: float
     """Of its largest process."""
+
+
+@contextmanager
+def serving(answer: Callable[[web.BaseRequest], Awaitable[web.Response]]) -> Iterator[str]:
+    """Serve a site on loopback from a process of its own, and yield its address."""
+
+    async def serve() -> None:
+        await (runner := web.ServerRunner(web.Server(answer, access_log=None))).setup()
+        await web.SockSite(runner, listener, backlog=1024).start()
+        await asyncio.Event().wait()
+
+    with socket.create_server(('127.0.0.1', 0)) as listener:
+        (server := Process(target=lambda: asyncio.run(serve()), daemon=True)).start()
+        try:
+            yield f'http://127.0.0.1:{listener.getsockname()[1]}'
+        finally:
+            server.kill()
 
 
 def job(*flags: str) -> list[str]:
