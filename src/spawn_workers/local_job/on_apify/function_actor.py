@@ -82,7 +82,7 @@ async def make_function_actor(arguments: JobArguments, settings: Settings, scrat
     code = [content for name, content in files.items() if name.startswith(f'{_CODE}/') and name.endswith('.py')]
     if names := ' '.join(variables_left_behind(code, secrets)):
         logger.warning(
-            f'The code reads variables that are set here, and will not be on Apify. {setting("env")} sends them: {names}'
+            f'The code reads variables that are set here but not on Apify. {setting("env")} sends them: {names}'
         )
     if not takes_context:
         check_without_context(facts := Facts(began_at=0), has_params=bool(settings.worker_input and not settings.setup))

@@ -10,6 +10,7 @@ from pathlib import Path
 from ...environment import JobEnvironment, WorkerFacts
 from ...main import run_job
 from ...ranges.checkpoint import Head
+from ...ranges.coordinator import WriteResult
 from ...ranges.planning.worker import settings_for
 from ...reports.records import Summary
 from ...results.from_store import is_worth_writing, job_result, write_missing_items
@@ -87,14 +88,8 @@ async def _run(job: PreparedJob, connection: Connection, view: JobView) -> tuple
                 written = job.out.write(folder, result, job.index)
         return written.amend(summary) if written else summary
 
-    if job.function_actor:
-        from ..on_apify.job import run_function_job  # noqa: PLC0415 - its scanner for keys is slow to import
-
-        running = run_function_job(job.function_actor, env, settings, write_result)
-    else:
-        running = run_job(env, settings, write_result)
     with reporting_damage():
-        summary = await writer.wait_for_job(asyncio.create_task(running))
+        summary = await writer.wait_for_job(asyncio.create_task(_run_job(job, env, settings, write_result)))
     if folder.has_store:
         folder.remove_checkpoint()
 
@@ -105,6 +100,14 @@ async def _run(job: PreparedJob, connection: Connection, view: JobView) -> tuple
         )
     result = Result(summary, folder.path, rows)
     return EndedJob(result, bool(job.worker), steps, connection.stored_in(), written), settings
+
+
+async def _run_job(job: PreparedJob, env: JobEnvironment, settings: Settings, write_result: WriteResult) -> Summary:
+    if not job.function_actor:
+        return await run_job(env, settings, write_result)
+    from ..on_apify.job import run_function_job  # noqa: PLC0415 - its scanner for keys is slow to import
+
+    return await run_function_job(job.function_actor, env, settings, write_result)
 
 
 def _environment(
