@@ -5,6 +5,10 @@ from dataclasses import dataclass, field
 
 WORKER_MEMORY_MBYTES = 1024
 """The limit of a worker for which none is set."""
+HEADROOM = 1.5
+"""A worker without a chosen limit is expected to need this many times the most that it has used."""
+FULL_SHARE = 0.9
+"""From this share of the machine's memory on, the workers that do not fit are stopped at once."""
 
 
 @dataclass(frozen=True)

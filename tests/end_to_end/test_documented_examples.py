@@ -23,6 +23,7 @@ from spawn_workers.settings import Settings
 NOT_RUN = {
     ('README.md', 'Try it'): 'They install the project and start these tests, as CI does. The demo has its own test.',
     ('architecture.md', 'Tests'): 'They start the simulation, which is a test itself, and takes long on many seeds.',
+    ('on-apify.md', 'A function on Apify'): 'It needs an API that builds, so `test_function_on_apify.py` runs it.',
 }
 """The sections whose examples no test runs, each with the reason."""
 
@@ -120,12 +121,19 @@ async def test_the_three_kinds_of_worker(examples, scraper_on_apify, urls, site,
     assert urls_in(tmp_path / 'local.jsonl') == urls_in(tmp_path / 'remote.csv') == urls
 
 
-@runs_examples('functions.md', 'A first job', 'The same function on Apify')
+@runs_examples('functions.md', 'A first job')
 def test_a_function(examples, urls, site, tmp_path):
     _, printing, *_ = examples.run()
-    assert site.hit_counts(urls) == [3] * 3
+    assert site.hit_counts(urls) == [2] * 3
     assert inputs_in(tmp_path / 'sizes.csv') == urls
     assert sorted(json.loads(line)['input'] for line in printing.stdout.splitlines()) == urls
+
+
+@runs_examples('made-actors.md', 'An Actor from a function')
+def test_a_made_actor(examples, urls, tmp_path):
+    (tmp_path / 'pages.py').write_text('def measure(url): return {}')
+    examples.run()
+    assert inputs_in(tmp_path / 'sizes.csv') == urls
 
 
 @runs_examples('functions.md', 'Trying it out', 'The context', 'A browser or a client for each worker')

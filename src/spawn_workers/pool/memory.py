@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from ..setting_names import setting
 from ..store.work_queue import WorkQueue
-from ..usage import WORKER_MEMORY_MBYTES, Usage
+from ..usage import FULL_SHARE, HEADROOM, WORKER_MEMORY_MBYTES, Usage
 from .leaks import LeakFinder
 from .limits import Limits
 from .worker import Machine, Worker
@@ -15,10 +15,6 @@ SAMPLE_SECS_MIN, SAMPLE_SECS_FIRST, SAMPLE_SECS_MAX = 0.05, 0.25, 1
 SAMPLES_TO_LIMIT = 8
 """Memory that grows is sampled this often on its way to a worker's limit, or to the machine's."""
 REPLACE_SHARE = 0.75
-HEADROOM = 1.5
-"""A worker is expected to need this many times the most that it has used."""
-FULL_SHARE = 0.9
-"""From this share of the machine's memory on, a surplus worker may not finish its items."""
 OUT_OF_MEMORY = 'out of memory'
 """The `type` of the error of an item whose worker went over its limit."""
 

@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 
 from ..store.records import Attempt, Facts
+from ..usage import HEADROOM
 from .limits import Limits
-from .memory import HEADROOM, REPLACE_SHARE
+from .memory import REPLACE_SHARE
 from .tuner import Activity, Pressure, Tuner
 from .worker import Machine, Worker
 

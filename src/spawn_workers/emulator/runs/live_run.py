@@ -48,6 +48,7 @@ class LiveRun:
     def __init__(self, actor: Actor, record: Json, run_input: bytes, log_path: Path, services: RunServices) -> None:
         self.actor = actor
         self.record = record
+        self.is_memory_chosen = False
         self.token = secrets.token_urlsafe(24)
         self.ended = asyncio.Event()
         self.listeners: list[asyncio.Queue[Json]] = []
@@ -81,6 +82,10 @@ class LiveRun:
     @property
     def memory_mbytes(self) -> int:
         return int(self.record['options']['memoryMbytes'])
+
+    @property
+    def used_mbytes(self) -> float:
+        return float(self.record['stats'].get('memCurrentBytes', 0) / MEBIBYTE)
 
     @property
     def startup_reserve_mbytes(self) -> float:
@@ -119,10 +124,12 @@ class LiveRun:
         self._process.kill()
         return True
 
-    def abort(self, *, gracefully: bool = False) -> None:
+    def abort(self, *, gracefully: bool = False, message: str = '') -> None:
         """Stop the run. As on Apify, this does nothing to a run that is already being stopped."""
-        if not self._stop('ABORTED', 'The run was aborted.', interim_status='ABORTING'):
+        if not self._stop('ABORTED', message or 'The run was aborted.', interim_status='ABORTING'):
             return
+        if message:
+            self.record.update(statusMessage=message, isStatusMessageTerminal=True)
         if gracefully:
             for queue in self.listeners:
                 _announce_abort(queue)

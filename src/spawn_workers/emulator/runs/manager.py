@@ -6,7 +6,7 @@ import os
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -43,6 +43,7 @@ class RunManager:
         self.live: dict[str, LiveRun] = {}
         self.peak_mbytes = defaultdict[str, float](float)
         """For each Actor, the most memory that one of its runs has used."""
+        self.on_sampled: Callable[[], None] = lambda: None
         self.disk = DiskGuard(state_dir, on_full=self._kill_all)
         parts = (databases, copies, secrets.token_hex(16))
         self.datasets, self.stores, self.queues = Datasets(*parts), KeyValueStores(*parts), RequestQueues(*parts)
@@ -181,6 +182,7 @@ class RunManager:
                 if not (run := by_pid[pid]).ended.is_set():
                     run.record_sample(sample)
                     self.peak_mbytes[run.actor.id] = max(self.peak_mbytes[run.actor.id], sample.memory_bytes / MEBIBYTE)
+            self.on_sampled()
 
     def _report(self) -> None:
         # Only the CPU use of the runs counts. Counting the load of other programs

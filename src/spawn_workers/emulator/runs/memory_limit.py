@@ -1,24 +1,25 @@
-"""Decides whether this machine has enough memory to start another run."""
+"""Keeps the runs together within this machine's memory."""
 
+from ...apify_api.runs import MACHINE_FULL
 from ...setting_names import setting
+from ...usage import FULL_SHARE, HEADROOM
 from ..actors.registry import Actor
 from ..protocol import ApiError, Warn
 from .live_run import LiveRun
 from .manager import RunManager
 
-_HEADROOM_FACTOR = 1.5
-
 
 class MemoryLimit:
-    """Limits the memory of all live runs together. Unlike on Apify, a run of the default size counts by its use."""
+    """Refuses or stops runs that do not fit. Unlike on Apify, a run counts by its use unless its size was chosen."""
 
     def __init__(self, runs: RunManager, total_mbytes: int, warn: Warn) -> None:
         self.total_mbytes = total_mbytes
         self._runs = runs
         self._warn = warn
         self._has_warned = False
+        runs.on_sampled = self._stop_surplus
 
-    def require_room(self, actor: Actor, memory_mbytes: int) -> None:
+    def require_room(self, actor: Actor, memory_mbytes: int, *, is_chosen: bool) -> None:
         """Raise `ApiError` unless a new run with this memory limit fits beside the live runs."""
         live = self._runs.live.values()
         reserved_mbytes = sum(max(self._expected_mbytes(run), run.startup_reserve_mbytes) for run in live)
@@ -30,7 +31,7 @@ class MemoryLimit:
             self._has_warned = True
             worker_count = sum(run.actor is actor for run in live)
             each = f'uses up to {self._runs.peak_mbytes[actor.id]:,.0f} MB'
-            each = each if memory_mbytes == actor.default_memory_mbytes else f'has {memory_mbytes:,} MB reserved'
+            each = f'has {memory_mbytes:,} MB reserved' if is_chosen else each
             self._warn(
                 f'Fewer workers run than {setting("workerCount")} asks for: {worker_count:,} at once. Each {each}, '
                 f'and this machine has {self.total_mbytes:,} MB for them.'
@@ -42,8 +43,17 @@ class MemoryLimit:
             f'which {reserved_mbytes:.0f} MB are taken. Give each run less memory, or start fewer at once.',
         )
 
+    def _stop_surplus(self) -> None:
+        """Abort the newest runs while all together fill the machine. The oldest stays, so the job always goes on."""
+        runs = [run for run in self._runs.live.values() if run.record['status'] == 'RUNNING']
+        used_mbytes = sum(run.used_mbytes for run in runs)
+        for run in reversed(runs[1:]):
+            if used_mbytes > FULL_SHARE * self.total_mbytes and not run.is_memory_chosen:
+                used_mbytes -= run.used_mbytes
+                run.abort(message=MACHINE_FULL)
+
     def _expected_mbytes(self, run: LiveRun) -> float:
         """Return a run's limit if that was chosen, or else an estimate from the most that its Actor's runs used."""
-        if run.memory_mbytes != run.actor.default_memory_mbytes:
+        if run.is_memory_chosen:
             return run.memory_mbytes
-        return min(run.memory_mbytes, _HEADROOM_FACTOR * self._runs.peak_mbytes[run.actor.id])
+        return min(run.memory_mbytes, HEADROOM * self._runs.peak_mbytes[run.actor.id])

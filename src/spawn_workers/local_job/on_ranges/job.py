@@ -93,11 +93,7 @@ async def _run(job: PreparedJob, connection: Connection, view: JobView) -> tuple
     if folder.has_store:
         folder.remove_checkpoint()
 
-    if job.arguments.command and '{}' in job.arguments.command.split() and not (summary.succeeded and summary.rows):
-        logger.warning(
-            f'{setting("workerCommand")} reads its items from standard input. '
-            f'To put each in the place of {{}}, use {setting("workerEach")}.'
-        )
+    _warn_of_placeholder(job.arguments.command, summary)
     result = Result(summary, folder.path, rows)
     return EndedJob(result, bool(job.worker), steps, connection.stored_in(), written), settings
 
@@ -108,6 +104,14 @@ async def _run_job(job: PreparedJob, env: JobEnvironment, settings: Settings, wr
     from ..on_apify.job import run_function_job  # noqa: PLC0415 - its scanner for keys is slow to import
 
     return await run_function_job(job.function_actor, env, settings, write_result)
+
+
+def _warn_of_placeholder(command: str | None, summary: Summary) -> None:
+    if command and '{}' in command.split() and not (summary.succeeded and summary.rows):
+        logger.warning(
+            f'{setting("workerCommand")} reads its items from standard input. '
+            f'To put each in the place of {{}}, use {setting("workerEach")}.'
+        )
 
 
 def _environment(

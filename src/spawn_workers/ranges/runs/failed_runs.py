@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ...apify_api.runs import MACHINE_FULL
 from ...setting_names import setting
 from ...words import duration
 from ..core.evidence import CrawlerTotals, Ending
@@ -35,7 +36,8 @@ def cap_settings() -> str:
 async def examine_failure(job: Job, matcher: Matcher, live: LiveRun, reader: ReceiptReader | None) -> Ending:
     run, attempt, record, state = live.run, live.attempt, live.record, job.state
     was_aborted_with_job = run.status == 'ABORTED' and live.ended_unseen and not attempt.abort
-    interrupted = was_aborted_with_job or (run.status == 'TIMED-OUT' and attempt.ends_with_job)
+    was_surplus = run.message == MACHINE_FULL and job.rules.may_rerun
+    interrupted = was_aborted_with_job or was_surplus or (run.status == 'TIMED-OUT' and attempt.ends_with_job)
     is_log_wanted = not live.was_stopped_by_plan or (matcher.may_match and not state.stop)
     lines = await job.api.log_tail(run.id, logs.LOG_BYTES_MAX) if is_log_wanted else []
     record.log, record.cause = logs.last_lines(lines), None if attempt.abort else logs.explain(lines)

@@ -1,9 +1,10 @@
 """The memory of real worker processes."""
 
 import re
+import sys
 
 import pytest
-from function_jobs import delivered, function_job
+from function_jobs import delivered, function_job, list_flags
 
 
 def test_a_leaking_function_is_replaced_before_it_is_killed(cli, record, tmp_path):
@@ -90,3 +91,30 @@ def test_memory_outside_the_heap_is_named(cli, record, tmp_path, leak, cause):
     memory = record('SUMMARY')['memory']
     assert (memory['verdict'], memory['leakSites']) == ('leak', [])
     assert [each[: len(cause)] for each in memory['leakCauses']] == [cause]
+
+
+SMALL_MACHINE = """import psutil
+real = psutil.virtual_memory
+psutil.virtual_memory = lambda: real()._replace(total=1280 << 20, available=1280 << 20)
+"""
+LATE_SCRIPT = """import json, os, sys, time
+for line in sys.stdin:
+    open(f'began-{line.strip()}', 'w').close()
+    while sum(name.startswith('began-') for name in os.listdir()) < 5:
+        time.sleep(0.05)
+    held = b'x' * (300 << 20)
+    time.sleep(4)
+    print(json.dumps({'input': line.strip()}))
+"""
+
+
+def test_scripts_that_take_their_memory_late_are_stopped_and_run_again(spawn, record, tmp_path):
+    (tmp_path / 'small').mkdir()
+    (tmp_path / 'small' / 'sitecustomize.py').write_text(SMALL_MACHINE)
+    (tmp_path / 'late.py').write_text(LATE_SCRIPT)
+    flags = '--command', f'{sys.executable} -S late.py', '--workers', 5, '--max-retries', 0, '--batch-size', 1
+    process = spawn('run', *flags, *list_flags(tmp_path, 'abcde'), env={'PYTHONPATH': str(tmp_path / 'small')})
+    process.communicate(timeout=300)
+    runs = record('SUMMARY')['runs']
+    assert (process.returncode, delivered(tmp_path)) == (0, list('abcde'))
+    assert runs['failed'] == 0 < runs['aborted']
