@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from apify_client import ApifyClientAsync
 from support.node import npm_install
+from support.pushing import pushing
 from support.site import Site
 from xdist import is_xdist_worker
 
@@ -97,6 +98,12 @@ def puppet_worker() -> Path:
 def apify_cli() -> Path:
     """The `apify` executable."""
     return npm_install(ROOT / 'tests/node') / 'node_modules/.bin/apify'
+
+
+@pytest.fixture
+def push(apify_cli, tmp_path):
+    with pushing(apify_cli, tmp_path.name) as push_folder:
+        yield push_folder
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """The image's packages, and the memory that Apify gives it."""
 
 import json
+import shutil
 import subprocess
 import tomllib
 from importlib import metadata
@@ -28,6 +29,15 @@ def test_the_image_pins_what_the_package_needs():
                 applies = not further.marker or any(further.marker.evaluate(IMAGE | {'extra': one}) for one in extras)
                 if applies and further not in needed:
                     needed.append(further)
+
+
+def test_a_push_uploads_the_store_page_and_what_the_image_needs(push, tmp_path):
+    ignored = shutil.ignore_patterns('.venv', '.git', 'node_modules', '.*_cache', '.hypothesis', 'storage')
+    files = push(shutil.copytree(ROOT, tmp_path / 'clone', ignore=ignored))
+    source = {path for path in ROOT.glob('src/spawn_workers/**/*') if path.is_file() and path.suffix != '.pyc'}
+    others = 'Dockerfile', '.dockerignore', 'requirements.txt', 'INPUT_SCHEMA.json', 'LICENSE'
+    assert {ROOT / name for name in files} == {*source, *ROOT.glob('.actor/*'), *map(ROOT.joinpath, others)}
+    assert sum(len(content.encode()) for content in files.values()) < 3 * 2**20
 
 
 def test_the_default_memory_follows_the_input(apify_cli):

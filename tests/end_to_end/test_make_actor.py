@@ -1,15 +1,10 @@
 """`make-actor` writes an Actor that runs here, and that Apify's tools take."""
 
-import gzip
 import json
-import os
 import subprocess
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from importlib import metadata
 
-import brotli
 import pytest
 from support.results import rows_in
 
@@ -123,52 +118,6 @@ def test_a_playwright_function_gets_the_browsers_of_its_version(actor, cli, tmp_
         assert len(steps) == 7
         assert f'playwright=={metadata.version("playwright")}\n' in (tmp_path / folder / 'requirements.txt').read_text()
     assert json.loads((tmp_path / 'new/.actor/actor.json').read_text())['defaultMemoryMbytes'] == 2048
-
-
-class Account(BaseHTTPRequestHandler):
-    """Has every Actor already, so that apify-cli looks for no template. It keeps what a push uploads."""
-
-    def do_GET(self):
-        body = self.rfile.read(int(self.headers.get('Content-Length', 0)))
-        if self.command == 'PUT':
-            unpack = {'br': brotli.decompress, 'gzip': gzip.decompress}.get(self.headers['Content-Encoding'], bytes)
-            self.server.files = {each['name']: each['content'] for each in json.loads(unpack(body))['sourceFiles']}
-        data = {'id': 'id', 'username': 'me', 'name': 'actor', 'status': 'SUCCEEDED', 'buildNumber': '0.1.1'}
-        data |= {'modifiedAt': '2020-01-01T00:00:00Z', 'taggedBuilds': {'latest': {'buildId': 'id'}}}
-        self.send_response(200)
-        self.send_header('Content-Type', 'application/json')
-        self.end_headers()
-        self.wfile.write(json.dumps({'data': data}).encode())
-
-    def do_PUT(self):
-        self.do_GET()
-
-    def do_POST(self):
-        self.do_GET()
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def push(apify_cli, tmp_path):
-    """Pushes a folder with the real apify-cli, and returns the files that arrive."""
-    with HTTPServer(('127.0.0.1', 0), Account) as server:
-        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
-        logins = os.environ['__APIFY_INTERNAL_TEST_AUTH_PATH__']
-        env = os.environ | {
-            'APIFY_CLIENT_BASE_URL': f'http://127.0.0.1:{server.server_port}',
-            '__APIFY_INTERNAL_TEST_AUTH_PATH__': f'{logins}/{tmp_path.name}',
-        }
-
-        def push_folder(folder):
-            for words in (['login', '--token', 'token'], ['push']):
-                options = {'cwd': folder, 'env': env, 'stdin': subprocess.DEVNULL, 'timeout': 120}
-                subprocess.run([apify_cli, *words], check=True, **options)
-            return server.files
-
-        yield push_folder
-        server.shutdown()
 
 
 @pytest.mark.parametrize('has_git', [False, True])

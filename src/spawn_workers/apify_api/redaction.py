@@ -19,7 +19,8 @@ _ABOUT_A_COOKIE = {'name', 'domain', 'path', 'url', 'sameSite'}
 
 def redactor(*secrets: str | None) -> Callable[[str], str]:
     """Return a function that also hides these secrets."""
-    pattern = re.compile('|'.join([_TOKENS.pattern, *map(re.escape, filter(None, secrets))]))
+    longest_first = sorted(set(filter(None, secrets)), key=len, reverse=True)  # One may be a part of another.
+    pattern = re.compile('|'.join([_TOKENS.pattern, *map(re.escape, longest_first)]))
     return lambda text: pattern.sub('***', ESCAPES.sub('', text))
 
 

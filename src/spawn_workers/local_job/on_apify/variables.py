@@ -3,13 +3,10 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
-from urllib.parse import quote
 
+from ...apify_api.redaction import secret_texts
 from ...errors import JobError
 from ...setting_names import setting
-
-MASKED_CHARS_MIN = 4
-"""A shorter value, such as 1, is part of too many other texts to be masked."""
 
 _SET_BY_APIFY = re.compile('(?:APIFY|ACTOR)_.*')
 _READ_IN_CODE = re.compile(rb"""(?:environ\[|environ\.get\(|getenv\()\s*["'](\w+)""")
@@ -34,10 +31,8 @@ def read_secrets(names: Iterable[str]) -> dict[str, str]:
 
 
 def texts_to_mask(secrets: Mapping[str, str]) -> tuple[str, ...]:
-    """Return the values and their lines, also as a URL has them. The longest come first, since they may hold others."""
-    texts = {text.strip() for value in secrets.values() for text in (value, *value.splitlines())}
-    texts |= {quote(text, safe='', errors='replace') for text in texts}
-    return tuple(sorted((text for text in texts if len(text) >= MASKED_CHARS_MIN), key=len, reverse=True))
+    lines = [line.strip() for value in secrets.values() for line in value.splitlines()]
+    return tuple(secret_texts([*secrets.values(), *lines]))
 
 
 def variables_left_behind(modules: Iterable[bytes], secrets: Mapping[str, str]) -> list[str]:

@@ -12,10 +12,13 @@ from hashlib import blake2b
 from itertools import count, takewhile
 from typing import Any
 
+from ...errors import JobError
 from ..api import PAUSES_SECS, UnansweredError, batches, json_list
 from ..temporary_queue import Result
 from .queue import StandaloneQueue, item_key
 from .storage import Storage
+
+FORMAT_VERSION = 1
 
 
 class ProgressLog:
@@ -30,6 +33,8 @@ class ProgressLog:
         for body in takewhile(bool, (storage.record(f'PROGRESS-{number}') for number in count(1))):
             queue.mark_done([key for key, *_ in last['items']])
             last, self._pages = json.loads(body or b''), self._pages + 1
+            if last['formatVersion'] > FORMAT_VERSION:
+                raise JobError('A later build of this Actor began this run. Resurrect it with that build.')
             queue.follow(last['links'])
         self.rows: int = last['rowsBefore']
         """The length of the dataset."""
@@ -50,7 +55,8 @@ class ProgressLog:
         self._append([row for own in rows for row in own])
 
     def _write_page(self, items: list[Any], links: bytes) -> None:
-        page = b'{"rowsBefore":%d,"items":%s,"links":%s}' % (self.rows, json.dumps(items).encode(), links)
+        head = json.dumps({'formatVersion': FORMAT_VERSION, 'rowsBefore': self.rows, 'items': items}).encode()
+        page = b'%s, "links": %s}' % (head[:-1], links)
         self._storage.set_record(f'PROGRESS-{self._pages}', page)
 
     def _settle(self, page: dict[str, Any]) -> None:
