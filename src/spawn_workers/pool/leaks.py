@@ -81,8 +81,9 @@ class LeakFinder:
         if not _is_due(worker):
             return
         run, samples = worker.run, worker.samples
-        run.secs = now - run.began_at
-        self._store.add_sample(run, round(usage.memory_bytes / 2**20, 1))
+        mb = round(usage.memory_bytes / 2**20, 1)
+        run.secs, run.peak_mb = now - run.began_at, max(run.peak_mb, mb)
+        self._store.add_sample(run, mb)
         sizes = {OWN: usage.memory_bytes - sum(usage.children_bytes.values()), **usage.children_bytes}
         samples[:] = [*samples[1 - WINDOW_SAMPLES :], (run.items, sizes)]
         if len(samples) < SAMPLES_MIN:
