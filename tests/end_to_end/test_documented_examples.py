@@ -129,6 +129,13 @@ def test_a_function(examples, urls, site, tmp_path):
     assert sorted(json.loads(line)['input'] for line in printing.stdout.splitlines()) == urls
 
 
+@runs_examples('functions.md', 'Going faster')
+def test_finding_the_concurrency(examples, urls, record, tmp_path):
+    (tmp_path / 'pages.py').write_text('def measure(url): return {}')
+    examples.run()
+    assert (inputs_in(tmp_path / 'sizes.csv'), record('SUMMARY')['concurrency']['perWorker'] >= 1) == (urls, True)
+
+
 @runs_examples('made-actors.md', 'An Actor from a function')
 def test_a_made_actor(examples, urls, tmp_path):
     (tmp_path / 'pages.py').write_text('def measure(url): return {}')
