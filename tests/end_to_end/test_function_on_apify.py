@@ -144,24 +144,39 @@ async def test_a_build_is_made_only_for_code_that_has_none(apify, run, tmp_path)
     assert (len(apify.actors), apify.starts) == (1, ['0.1.1', '0.1.1', '0.1.2', '0.1.1'])
 
 
+async def test_a_page_that_keeps_failing_has_no_finished_page_called_again(run, tmp_path):
+    code = f"""
+def scrape(url):
+    with open({str(tmp_path / 'calls')!r}, 'a') as calls:
+        calls.write(url[-1])
+    return {{'inverse': 1 / (url[-1] != '1')}}
+"""
+    write(tmp_path, {'scrape.py': code})
+    await run('--max-retries', 1)
+    assert sorted((tmp_path / 'calls').read_text()) == list('0112')
+
+
 async def test_only_named_variables_are_sent_and_their_values_are_shown_nowhere(apify, run, shell, tmp_path):
     code = """
-import os, sys
+import os, sys, urllib.parse
 
 def scrape(url):
     key = os.environ.get('SHOP_KEY', '-')
     print('using', key, file=sys.stderr)
     if url.endswith('1') and key.endswith('old'):
-        raise PermissionError(f'{key} has expired')
+        raise PermissionError(f'{urllib.parse.quote_plus(key)} has expired')
     return {'key': key[-3:], 'other': os.environ.get('OTHER_KEY')}
 """
     write(tmp_path, {'scrape.py': code})
-    old, new = 'hunter-old', 'hunter-new'
+    old, new = 'hunter/a =old', 'hunter-new'
     first = await run('--env', 'SHOP_KEY', '--max-retries', 0, env={'SHOP_KEY': old, 'OTHER_KEY': 'private'})
     version = apify.builds[0]['version']
-    assert version['envVars'] == [{'name': 'SHOP_KEY', 'value': old, 'isSecret': True}]
+    sent = {'SHOP_KEY': old, 'SPAWN_WORKERS_MASKED': 'SHOP_KEY'}
+    assert version['envVars'] == [{'name': name, 'value': value, 'isSecret': True} for name, value in sent.items()]
     assert version['applyEnvVarsToBuild'] is False
     assert '*** has expired' in first.stdout
+    logs = ''.join(path.read_text() for path in apify.folder.parent.rglob('*.log'))
+    assert ('using ***' in logs, 'hunter' in logs) == (True, False)
     assert '--env sends them: OTHER_KEY\n' in first.stderr
 
     redo = await asyncio.to_thread(shell, f'SHOP_KEY={new} {said("Redo", first.stdout)}')
@@ -436,7 +451,7 @@ async def test_a_function_of_a_module_goes_to_apify_from_python(apify, tmp_path,
     keywords = {'on_apify': True, 'include': Path('brand.txt'), 'env': 'SHOP_KEY'}
     result = await spawn_workers.run_async(worker=function, urls=URLS[:1], **keywords)
     assert (result.summary.is_complete, list(result.rows())) == (True, [{'input': URLS[0], 'brand': 'B'}])
-    assert [each['name'] for each in apify.builds[0]['version']['envVars']] == ['SHOP_KEY']
+    assert [each['name'] for each in apify.builds[0]['version']['envVars']][:1] == ['SHOP_KEY']
 
 
 def test_python_values_that_cannot_be_uploaded_are_refused():

@@ -23,6 +23,7 @@ def advice(**changes):
     ('changes', 'mbytes', 'share', 'words'),
     [
         ({}, 512, 0.875, 'save $7.00'),
+        ({'limit_mbytes': 256, 'peak_mb': 1400, 'ran_out': True}, 2048, -7, 'ran out of memory at 256'),
         ({'cost_usd': None}, 512, 0.875, 'save 88%'),
         ({'cost_usd': 0}, 512, 0.875, 'save 88%'),
         ({'cost_usd': 0.004}, 512, 0.875, 'save $0.0035'),

@@ -57,6 +57,16 @@ def test_growth_outside_the_heap_is_told_apart(tmp_path, place, cause):
     assert [each[: len(cause)] for each in finding.causes] == [cause]
 
 
+@pytest.mark.parametrize(('count', 'verdict'), [(500, 'stable'), (4000, 'leak')])
+def test_the_heap_of_playwrights_driver_may_warm_up(tmp_path, count, verdict):
+    assert judged(tmp_path, count, lambda _: 0.1, leaks_in='node-MainThread')[0].verdict == verdict
+
+
+def test_a_line_is_named_although_the_list_runs_out_during_its_trace(tmp_path):
+    finding, traced = judged(tmp_path, 385, lambda _: 0.05)
+    assert (finding.sites[0].line, traced < 40) == (14, True)
+
+
 @pytest.mark.parametrize(
     ('cached', 'mb', 'count', 'is_traced'),
     [

@@ -28,7 +28,7 @@ class Refusal(Exception):  # noqa: N818
 
 class BuildingApi:
     def __init__(self, platform, folder):
-        self._platform, self._folder, self.url = platform, folder, None
+        self._platform, self.folder, self.url = platform, folder, None
         self.actors, self.builds, self.calls = {}, [], []
         self.starts = []
         """The build that each start has asked for."""
@@ -176,7 +176,7 @@ class BuildingApi:
         return _reply(_shown(build), models.BuildResponse)
 
     def _finish(self, build):
-        folder, version = self._folder / build['id'], build['version']
+        folder, version = self.folder / build['id'], build['version']
         for file in version['sourceFiles']:
             (path := folder / file['name']).parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(

@@ -1,9 +1,9 @@
 """Takes secrets and a terminal's escape sequences out of the text of a worker or a user."""
 
-import json
 import re
 from collections.abc import Callable, Iterator
-from urllib.parse import quote
+
+from ..runner.secrets import spellings
 
 _TOKENS = re.compile(r'apify_(?:api|proxy)_\w+')
 ESCAPES = re.compile(
@@ -36,5 +36,4 @@ def secret_texts(value: object) -> Iterator[str]:
         yield from _SECRET_WORD.findall(str(value))
     elif isinstance(value, str) and len(value) >= SECRET_CHARS_LEAST:
         for part in {value, *_SECRET_WORD.findall(value)}:
-            escaped = json.dumps(part)[1:-1], json.dumps(part, ensure_ascii=False)[1:-1]
-            yield from {part, *escaped, quote(part, safe='', errors='replace')}
+            yield from spellings(part)

@@ -4,8 +4,12 @@ import json
 import re
 from collections.abc import Iterator
 from typing import Any
-from urllib.parse import quote, quote_plus, unquote
+from urllib.parse import unquote
 
+from ..runner.secrets import spellings
+
+MASKED_NAMES_VARIABLE = 'SPAWN_WORKERS_MASKED'
+"""Names the environment variables that `--env` has sent, with spaces between them."""
 SECRET_CHARS_MIN = 6
 """A shorter value would be found in ordinary words and numbers."""
 RANDOM_CHARS_MIN = 16
@@ -18,15 +22,14 @@ class Mask:
 
     def __init__(self, secrets: Any = None, proxy_passwords: frozenset[str] = frozenset()) -> None:
         """`secrets` is any JSON value. Each text in it is a secret."""
-        spellings = {
+        spelt = {
             spelling
             for secret in _texts_in([secrets, *proxy_passwords, *map(unquote, proxy_passwords)])
-            for line in secret.encode(errors='replace').decode().splitlines()  # The log is masked line by line.
-            for spelling in (line, line.removeprefix('Bearer '), quote(line), quote(line, ''), quote_plus(line))
-            for spelling in (spelling, json.dumps(spelling)[1:-1], repr(spelling)[1:-1])
+            for line in secret.splitlines()  # The log is masked line by line.
+            for spelling in spellings(line) | spellings(line.removeprefix('Bearer '))
             if len(spelling) >= SECRET_CHARS_MIN
         }
-        self._secrets = sorted(spellings, key=len, reverse=True)
+        self._secrets = sorted(spelt, key=len, reverse=True)
         in_rows = [json.dumps(each, ensure_ascii=False)[1:-1].encode() for each in proxy_passwords]
         self._in_rows = [
             (each, b'***') if len(each) >= RANDOM_CHARS_MIN else (b':%s@' % each, b':***@') for each in in_rows

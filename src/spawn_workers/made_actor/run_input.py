@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from ..errors import JobError
 from ..pool.limits import Limits
 from .input_schema import FIELDS
-from .mask import Mask
+from .mask import MASKED_NAMES_VARIABLE, Mask
 from .proxy import FIELD as PROXY_FIELD
 from .proxy import proxy_addresses
 
@@ -41,7 +41,8 @@ class RunInput:
         choices = (secrets.pop(PROXY_FIELD, None), params.pop(PROXY_FIELD, None), fields.pop(PROXY_FIELD, None))
         proxies = proxy_addresses(next(filter(None, choices), {}))
         passwords = frozenset(password for each in proxies if (password := urlsplit(each).password))
-        return cls(fields, params | secrets, proxies, Mask([secrets, os.environ.get('APIFY_TOKEN')], passwords))
+        variables = map(os.environ.get, ['APIFY_TOKEN', *os.environ.get(MASKED_NAMES_VARIABLE, '').split()])
+        return cls(fields, params | secrets, proxies, Mask([secrets, *variables], passwords))
 
     def limits(self) -> Limits:
         return Limits(

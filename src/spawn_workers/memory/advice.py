@@ -101,7 +101,8 @@ def _shorter_runs_help(finding: Finding, limit_mbytes: int, batch_size: int | No
 def _size_needed(finding: Finding, limit_mbytes: int, peak_mb: float, *, ran_out: bool) -> tuple[int, str]:
     """Return the size that the worker's memory use calls for, and a sentence that says why."""
     if ran_out:
-        return _size_for(limit_mbytes * 2), f'The worker ran out of memory at {limit_mbytes:,} MB.'
+        needed_mb = max(limit_mbytes * 2, peak_mb * _HEADROOM)  # A local worker can pass its limit between two samples.
+        return _size_for(needed_mb), f'The worker ran out of memory at {limit_mbytes:,} MB.'
     if finding.verdict == 'leak':
         return _size_for(limit_mbytes * 2), _describe_leak(finding, limit_mbytes)
     return _size_for(peak_mb * _HEADROOM), f'Memory peaked at {peak_mb:,.0f} of {limit_mbytes:,} MB.'

@@ -30,6 +30,8 @@ TURNOVER_TIMES = 1.5
 """While the heap seems to grow so much faster than the process, a full cache is swapping untraced entries for new."""
 DRAIN_SECS = 2
 """A look waits this long for the items in progress, whose memory would count as kept."""
+NODE_WARM_UP_MB = 300
+"""A healthy Node.js process, such as Playwright's driver, lets its heap grow for hundreds of pages."""
 OWN = ''
 """Stands for the worker's own process among the names of its children."""
 
@@ -65,8 +67,9 @@ class LeakFinder:
         return bool(self._trace and self._trace.worker is worker)
 
     def step(self, workers: Sequence[Worker], now: float) -> None:
-        """Sample the oldest worker if that is due. The others are measured often enough for their limits."""
-        oldest = next((each for each in workers if each.takes_items), None)
+        """Sample the oldest worker that no trace has slowed. The others are measured often enough for their limits."""
+        working = (each for each in workers if each.takes_items)
+        oldest = min(working, key=lambda each: bool(each.traced_until_items), default=None)
         if oldest and _is_due(oldest) and now >= self._sampled_at + SAMPLE_SECS_MIN:
             self._sampled_at = now
             for usage in self._machine.measure([oldest.run.name]).values():
@@ -93,7 +96,7 @@ class LeakFinder:
             is_distorted = name == OWN and items[0] <= worker.traced_until_items
             known = (worker.rate_before_trace, worker.trace_overhead_mb) if is_distorted else ()
             growths[name] = growth_of(items, [each.get(name, 0) / 2**20 for _, each in samples], *known)
-        run.growth = {name: round(each.rate, 2) for name, each in growths.items() if each.rate}
+        run.growth = {name: round(each.rate, 2) for name, each in growths.items() if _counts(name, each.rate, run)}
         run.growth_noise, run.judged_items = round(max(each.noise for each in growths.values()), 2), run.items
         self._store.save_run(run)
         is_own = run.growth.get(OWN, 0) >= self._rate_min / 2
@@ -124,6 +127,14 @@ class LeakFinder:
                 trace.is_asked = True
                 worker.process.trace()
 
+    def finish_trace(self) -> None:
+        """Take a second look if the list has run out before it was due, since faster workers took the items."""
+        if not (trace := self._trace) or len(trace.looks) != 1 or trace.is_asked:
+            return
+        if trace.worker.takes_items and trace.worker.run.items >= trace.looks[0][0] + STEP_ITEMS_MIN:
+            trace.is_asked = True
+            trace.worker.process.trace()
+
     def receive(self, worker: Worker, allocations: Allocations) -> None:
         """Take a look at the heap. A line leaks if it has kept more in each of the last steps."""
         if not (trace := self._trace) or trace.worker is not worker:
@@ -151,6 +162,11 @@ class LeakFinder:
         worker.process.stop_tracing()
         if len(trace.looks) > STEPS_MIN or worker.has_timed_out:
             self._suspect, self._next_trace_items = None, TRACE_SPACING * worker.run.items
+
+
+def _counts(process_name: str, rate: float, run: Run) -> bool:
+    is_node = process_name.startswith(('node', 'MainThread'))  # Node.js 24 gives its process the name of that thread.
+    return rate * run.items > 1000 * NODE_WARM_UP_MB * is_node
 
 
 def _is_due(worker: Worker) -> bool:

@@ -104,6 +104,8 @@ class Pool:
                 self._feed(now)
         if self.on_drained and not (self.has_work or self.stop):
             self.on_drained()
+        if not (self.has_work or self.stop):
+            self._leaks.finish_trace()
         for worker in self.workers:
             self._watch(worker, now)
         return min(self._scheduler.wake_at, self._memory.due_at)

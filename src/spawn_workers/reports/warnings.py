@@ -17,7 +17,7 @@ EARLY_NOTICES = dict.fromkeys(
     ('skipped', 'requests', 'empty', 'held', 'repeats', 'life', 'memory', 'rejected', 'errors'), ''
 ) | {
     'leak': "Memory leak: the worker's memory grows with its items. The report has the figures and the advice.",
-    'growth': "A worker's memory keeps growing, as with a leak or a large cache. The report says what keeps it.",
+    'growth': "A worker's memory keeps growing, as with a leak or a large cache. The job looks for what keeps it.",
 }
 """The warnings whose figures change while the job runs, each with what is logged meanwhile, if anything."""
 

@@ -35,7 +35,7 @@ async def build_actor(api: Api, actor: FunctionActor, found: Json | None) -> str
         found = check_is_ours(await builds.create_actor(api, actor.name, fields))
     if not (build := await builds.find_live_build(api, found, actor.tag)):
         logger.info(f'Uploading {count_of(len(actor.files), "file")} to {found.get("username")}/{actor.name}.')
-        await builds.upload_source(api, found, actor.files, actor.secrets, actor.tag)
+        await builds.upload_source(api, found, actor.files, actor.variables, actor.tag)
         build = await builds.start_build(api, found)
     name = f'build {build.get("buildNumber")}'
     link = f'https://console.apify.com/actors/{found["id"]}#/builds/{build.get("buildNumber")}'

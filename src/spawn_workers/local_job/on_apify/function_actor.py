@@ -14,6 +14,7 @@ from ...apify_api.redaction import redactor
 from ...apify_api.runs import Json
 from ...errors import JobError
 from ...job_folder import replace_file
+from ...made_actor.mask import MASKED_NAMES_VARIABLE
 from ...pool.pool import check_without_context
 from ...runner.schema import MARK_FIELD
 from ...setting_names import setting
@@ -51,6 +52,11 @@ class FunctionActor:
     def definition(self) -> Json:
         """The content of `actor.json` with the input schema in place of its path, as a build has it."""
         return {**json.loads(self.files[_DEFINITION]), 'input': json.loads(self.files[_SCHEMA])}
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """The secrets, and their names, by which the Actor masks them in its log."""
+        return self.secrets | {MASKED_NAMES_VARIABLE: ' '.join(self.secrets)} if self.secrets else {}
 
     @property
     def masked_texts(self) -> tuple[str, ...]:

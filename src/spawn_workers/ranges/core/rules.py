@@ -73,6 +73,8 @@ class Rules:
     """0 means none."""
     item_timeout_secs: float = 0
     """After so long the worker gives an item up by itself. 0 means that it may never."""
+    detects_outages: bool = False
+    """The worker has a circuit breaker of its own, so a few failed items call for no probe."""
     stop_at: float | None = None
     """When to stop, so as to end in good order before the job's own timeout."""
 

@@ -174,6 +174,7 @@ def make_rules(env: JobEnvironment, settings: Settings, worker: Worker, items: I
         min_items=worker.min_items,
         max_items=worker.max_items,
         worker_timeout_secs=worker.timeout_secs if options.timeout_secs is None else options.timeout_secs,
+        detects_outages=worker.batches_receipts,
         item_timeout_secs=(settings.item_timeout_secs or ITEM_TIMEOUT_SECS)
         if 'itemTimeoutSecs' in worker.job_fields
         else 0,

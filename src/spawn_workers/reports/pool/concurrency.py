@@ -7,6 +7,7 @@ from ..view import View
 from ..worker_count import SPARE_CPU_SHARE, has_room_for_more
 
 SUGGESTED_TIMES, SUGGESTED_LEAST, CONCURRENCY_MAX = 5, 50, 10_000
+_LEADS = {'': 'Reached at least', 'hostLimits': 'Ran fewer than', 'items': 'Ran fewer than'}
 
 
 def concurrency_of(view: View) -> Concurrency | None:
@@ -24,7 +25,8 @@ def concurrency_of(view: View) -> Concurrency | None:
             'items': 'too few items were waiting to fill more',
             'maxConcurrency': f'{setting("maxConcurrency")} allows no more',
         }[facts.concurrency_held_by]
-        message = f'Settled on {count_of(facts.concurrency, "item")} at a time in each worker: {why}.'
+        lead = _LEADS.get(facts.concurrency_held_by, 'Settled on')
+        message = f'{lead} {count_of(facts.concurrency, "item")} at a time in each worker: {why}.'
         return Concurrency(per_worker=facts.concurrency, held_by=facts.concurrency_held_by or None, message=message)
     cpu_secs = sum((run.cpu_percent or 0) / 100 * run.secs for run in view.runs)
     if cpu_secs > SPARE_CPU_SHARE * sum(run.secs for run in view.runs) or not has_room_for_more(view):

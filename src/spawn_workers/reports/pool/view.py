@@ -128,7 +128,8 @@ class PoolView(View):
 
     @property
     def items_per_life(self) -> int | None:
-        return min((run.items for run in self._processes if run.was_replaced), default=None)
+        lives = [run.items for run in self._processes if run.was_replaced and not run.is_out_of_memory]
+        return min(lives) if len(lives) > 1 else None  # One large item can fill one worker.
 
     def own_warnings(self) -> Warnings:
         facts = self.facts

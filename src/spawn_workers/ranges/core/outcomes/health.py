@@ -127,7 +127,7 @@ class HealthCheck:
 
     def check_before_giving_up(self, now: float) -> bool:
         """Ask for a probe, unless the worker has worked since its last error. Return whether one is awaited."""
-        if self._last_success_at <= self._last_error_at:
+        if self._last_success_at <= self._last_error_at and not self._rules.detects_outages:
             self._begin_check(now)
         return self.is_in_doubt
 
