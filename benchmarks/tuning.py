@@ -1,4 +1,4 @@
-"""Times `maxConcurrency` beside the best fixed concurrency and Crawlee's autoscaling, on jobs of about a minute."""
+"""Times `maxConcurrency` beside the best fixed concurrency and Crawlee's autoscaling."""
 
 import asyncio
 import random
