@@ -10,7 +10,6 @@ from aiohttp import web
 from whole_commands import compare, job, serving
 
 AT_ONCE = 40
-LATENCY_SECS = 0.02
 REVIEWS = '<li class="review"><i>A reader</i> <q>Brews quickly, and keeps its taste for an hour.</q></li>' * 120
 
 
@@ -23,10 +22,12 @@ class Race(NamedTuple):
     products: int
     """On each listing."""
     is_crawl: bool
+    latency_secs: float = 0.02
 
 
 RACES = (
     Race('A list of 20,000 pages', 1, 1, 20_000, is_crawl=False),
+    Race('The same list, answered in 5 ms', 1, 1, 20_000, is_crawl=False, latency_secs=0.005),
     Race('A shop of 10,500 pages, from its home page', 10, 50, 20, is_crawl=True),
     Race('A chain of 200 listings', 1, 200, 1, is_crawl=True),
     Race('Three URLs', 1, 1, 3, is_crawl=False),
@@ -105,7 +106,7 @@ def run(race: Race) -> str:
         return len(names) == len(set(names)) == race.aisles * race.listings * race.products
 
     async def answer(request: web.BaseRequest) -> web.Response:
-        await asyncio.sleep(LATENCY_SECS)
+        await asyncio.sleep(race.latency_secs)
         return web.Response(text=html_of(race, request.path), content_type='text/html')
 
     with serving(answer) as site:
