@@ -133,7 +133,8 @@ def test_a_function(examples, urls, site, tmp_path):
 def test_finding_the_concurrency(examples, urls, record, tmp_path):
     (tmp_path / 'pages.py').write_text('def measure(url): return {}')
     examples.run()
-    assert (inputs_in(tmp_path / 'sizes.csv'), record('SUMMARY')['concurrency']['perWorker'] >= 1) == (urls, True)
+    assert inputs_in(tmp_path / 'sizes.csv') == urls
+    assert 'too short to find a limit' in record('SUMMARY')['concurrency']['message']
 
 
 @runs_examples('made-actors.md', 'An Actor from a function')

@@ -451,7 +451,7 @@ async def test_a_function_of_a_module_goes_to_apify_from_python(apify, tmp_path,
     keywords = {'on_apify': True, 'include': Path('brand.txt'), 'env': 'SHOP_KEY'}
     result = await spawn_workers.run_async(worker=function, urls=URLS[:1], **keywords)
     assert (result.summary.is_complete, list(result.rows())) == (True, [{'input': URLS[0], 'brand': 'B'}])
-    assert [each['name'] for each in apify.builds[0]['version']['envVars']][:1] == ['SHOP_KEY']
+    assert [each['name'] for each in apify.builds[0]['version']['envVars']] == ['SHOP_KEY', 'SPAWN_WORKERS_MASKED']
 
 
 def test_python_values_that_cannot_be_uploaded_are_refused():

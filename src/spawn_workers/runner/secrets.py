@@ -5,8 +5,6 @@ from __future__ import annotations
 import json
 from urllib.parse import quote, quote_plus
 
-MASK = '***'
-
 
 def spellings(secret: str) -> set[str]:
     """Return a secret as it is, as a URL has it, and as JSON or Python writes it between quotes."""
