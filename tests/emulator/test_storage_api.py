@@ -180,7 +180,8 @@ async def test_a_signed_link_opens_one_thing_for_reading_without_a_token(platfor
     record, items = await store.get_record_public_url('open'), await dataset.create_items_public_url()
     listed = (await store.list_keys()).items[0].record_public_url
     keys = await store.create_keys_public_url(expires_in=timedelta(hours=1))
-    expired = await dataset.create_items_public_url(expires_in=timedelta(seconds=-1))
+    expired = await dataset.create_items_public_url(expires_in=timedelta(milliseconds=1))
+    await asyncio.sleep(0.01)
 
     async with aiohttp.ClientSession() as stranger:
         assert [(await stranger.get(str(url))).status for url in (record, items, listed, keys)] == [200] * 4
