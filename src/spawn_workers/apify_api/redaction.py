@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 
-from ..runner.secrets import spellings
+from ..runner.secrets import MASK, mask_headers, spellings
 
 _TOKENS = re.compile(r'apify_(?:api|proxy)_\w+')
 ESCAPES = re.compile(
@@ -18,10 +18,10 @@ _ABOUT_A_COOKIE = {'name', 'domain', 'path', 'url', 'sameSite'}
 
 
 def redactor(*secrets: str | None) -> Callable[[str], str]:
-    """Return a function that also hides these secrets."""
+    """Return a function that also hides these secrets, and any in HTTP headers."""
     longest_first = sorted(set(filter(None, secrets)), key=len, reverse=True)  # One may be a part of another.
     pattern = re.compile('|'.join([_TOKENS.pattern, *map(re.escape, longest_first)]))
-    return lambda text: pattern.sub('***', ESCAPES.sub('', text))
+    return lambda text: mask_headers(pattern.sub(MASK, ESCAPES.sub('', text)))
 
 
 def secret_texts(value: object) -> Iterator[str]:

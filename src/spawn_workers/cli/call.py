@@ -25,6 +25,7 @@ from ..reports.masking import mask_text
 from ..results.job_result import JobResult
 from ..results.job_rows import JobRowsFile
 from ..results.out_file import OutFile
+from ..runner.secrets import environment_secrets
 from ..text import Line, escape_controls, short_path
 from ..words import count_of
 from .run import set_up_process
@@ -58,7 +59,7 @@ async def run_call(call: Call) -> int:
     with explain_disk_errors(terminal):
         terminal.folder = folder = JobFolder.create(call.storage, f'call{os.getpid()}')
         folder.finish()  # A call that was stopped is never resumed.
-        async with embedded_platform(folder) as platform:
+        async with embedded_platform(folder, environment_secrets()) as platform:
             api = platform_api(platform)
             try:
                 own_id = platform.add_program('*/spawn-workers', [sys.executable, '-m', PACKAGE])

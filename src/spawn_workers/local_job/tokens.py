@@ -9,6 +9,7 @@ from pathlib import Path
 from ..apify_api.bodies import parse_object
 from ..environment import api_link_headers
 from ..errors import JobError
+from ..runner.secrets import environment_secrets
 from ..settings import Settings
 
 HOW_TO_LOG_IN = 'set APIFY_TOKEN, or run `apify login`'
@@ -37,8 +38,9 @@ def given_token(other_token: str | None) -> str | None:
 
 
 def secrets_of(settings: Settings) -> list[str]:
-    """Return what must reach no log or report of a function, which gets the user's environment."""
-    return list(filter(None, [given_token(None), os.environ.get('APIFY_PROXY_PASSWORD'), *settings.secrets]))
+    """Return what must reach no log or report, the longest first. A worker here gets the user's environment."""
+    given = filter(None, [given_token(None), os.environ.get('APIFY_PROXY_PASSWORD'), *settings.secrets])
+    return sorted({*given, *environment_secrets()}, key=len, reverse=True)
 
 
 def _login_token() -> str | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
-from ..runner.secrets import spellings
+from ..runner.secrets import mask_headers, spellings
 
 MASKED_NAMES_VARIABLE = 'SPAWN_WORKERS_MASKED'
 """Names the environment variables that `--env` has sent, with spaces between them."""
@@ -14,7 +14,7 @@ SECRET_CHARS_MIN = 6
 """A shorter value would be found in ordinary words and numbers."""
 RANDOM_CHARS_MIN = 16
 """A password of this length is not part of a row by chance."""
-_LOGIN = re.compile(r'(://[^\s/:@]*:)[^\s/?#]+(?=@)|(Authorization\W{1,9}Basic )[\w+/=]+', re.IGNORECASE)
+_LOGIN = re.compile(r'(://[^\s/:@]*:)[^\s/?#]+(?=@)')
 
 
 class Mask:
@@ -39,7 +39,7 @@ class Mask:
         """Mask a line of the log, or an error. A password in any URL is masked too."""
         for secret in self._secrets:
             text = _without_cut(secret, text.replace(secret, '***'))
-        return _LOGIN.sub(r'\1\2***', text)
+        return mask_headers(_LOGIN.sub(r'\1***', text))
 
     def rows(self, rows: list[bytes]) -> list[bytes]:
         """Mask the proxy's password, which an error in a row may quote. Other secrets may be the user's data."""

@@ -4,7 +4,8 @@ import re
 from collections.abc import Container
 from typing import Any
 
-MASK = '***'
+from ..runner.secrets import MASK, mask_headers
+
 _NAMES = 'token|secret|passw|passphrase|api.?key|private.?key|authori[sz]|cookie|credential|signature'
 _SHORT_NAMES = 'key|access.?key|auth|pwd|pass|sig'
 """These name a secret only as the whole name of a URL's parameter."""
@@ -22,8 +23,8 @@ _SECRET_IN_TEXT = re.compile(
 
 
 def mask_text(text: str) -> str:
-    """Return text without the logins of its URLs, their parameters that are named like secrets, and Apify tokens."""
-    return _SECRET_IN_TEXT.sub(rf'\g<name>{MASK}', text)
+    """Return text without Apify tokens, secret headers, and the logins and secret parameters of its URLs."""
+    return mask_headers(_SECRET_IN_TEXT.sub(rf'\g<name>{MASK}', text))
 
 
 def masked(value: Any, secret_fields: Container[str] = (), name: str = '') -> Any:

@@ -35,6 +35,7 @@ from .messages import (
 from .resources import Resource, has_died, resource_of
 from .rows import encode_rows, rows_of
 from .schema import ASYNC_CONCURRENCY, SETUP_FAILED, Allocations, Loaded, Options
+from .secrets import mask_secrets
 
 if TYPE_CHECKING:
     from .allocations import AllocationTracer
@@ -249,11 +250,8 @@ def _traceback_of(exception: BaseException) -> str:
     frames = exception.__traceback__
     while frames and frames.tb_next and is_runner_or_standard(frames.tb_frame.f_code.co_filename):
         frames = frames.tb_next
-    return (
-        ''.join(traceback.format_exception(type(exception), exception, frames))
-        .encode(errors='backslashreplace')
-        .decode()
-    )
+    text = ''.join(traceback.format_exception(type(exception), exception, frames))
+    return mask_secrets(text).encode(errors='backslashreplace').decode()
 
 
 def _end_forked_helper(exception: BaseException | None) -> None:

@@ -11,6 +11,8 @@ from datetime import datetime, timedelta, timezone
 from http import HTTPStatus
 from typing import Any, Literal, NamedTuple
 
+from .secrets import mask_secrets
+
 THROTTLING_STATUSES = (429, 503)
 GONE_STATUSES = (404, 410)
 FINAL_STATUSES = (*GONE_STATUSES, 400, 405, 411, 413, 414, 415, 422, 431, 451, 501)
@@ -138,7 +140,7 @@ def error_of(exception: BaseException) -> Error:
 
 def command_error(exit_code: int, stderr: str) -> Error:
     """Describe a command that failed, from the end of its standard error."""
-    lines = stderr.replace('\r', '\n').strip().splitlines()[-200:]
+    lines = mask_secrets(stderr).replace('\r', '\n').strip().splitlines()[-200:]
     explaining = [line for line in lines if re.match(_EXPLANATION, line)][-1:]
     last_lines = explaining[0][:300] if explaining else ' '.join(lines[-2:])[-300:]
     # In Python's tracebacks, the line of each exception of a chain follows indented ones.
@@ -161,7 +163,8 @@ def status_in(text: str) -> int | None:
 
 
 def _one_line(text: str) -> str:
-    return ' '.join(text.split())[:MESSAGE_CHARS_MAX].encode(errors='backslashreplace').decode()
+    """Mask a message before it is cut, since a part of a secret could not be found afterwards."""
+    return ' '.join(mask_secrets(text).split())[:MESSAGE_CHARS_MAX].encode(errors='backslashreplace').decode()
 
 
 def _text_of(exception: BaseException) -> str:

@@ -20,6 +20,7 @@ from typing import Any, NamedTuple, Optional
 
 from .context import Context
 from .schema import LOADING_VARIABLE, Task
+from .secrets import mask_secrets
 
 _STANDARD_LIBRARY = sysconfig.get_path('stdlib') + os.sep
 _RUNNER = str(Path(__file__).parent) + os.sep
@@ -67,7 +68,7 @@ def load(task: Task) -> Function:
             )
             raise
         lines = ['Traceback (most recent call last):\n', *traceback.format_list(frames)] if frames else []
-        sys.stderr.write(''.join([*lines, *traceback.format_exception_only(type(error), error)]))
+        sys.stderr.write(mask_secrets(''.join([*lines, *traceback.format_exception_only(type(error), error)])))
         os._exit(1)
     finally:
         del os.environ[LOADING_VARIABLE]

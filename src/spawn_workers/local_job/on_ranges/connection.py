@@ -18,7 +18,7 @@ from ...errors import JobError
 from ...job_folder import FILES, JobFolder
 from ...reports.records import Summary
 from ...settings import Settings
-from ..tokens import HOW_TO_LOG_IN, api_token, api_url, given_token
+from ..tokens import HOW_TO_LOG_IN, api_token, api_url, secrets_of
 from ..worker import LocalWorker
 
 if TYPE_CHECKING:
@@ -44,16 +44,16 @@ async def connect(
 ) -> AsyncIterator[Connection]:
     """Connect to Apify or, for a local worker, open the embedded platform for as long as the block lasts."""
     if worker:
-        async with embedded_platform(folder, settings.secrets) as platform:
+        async with embedded_platform(folder, secrets_of(settings)) as platform:
             yield Connection(
-                platform_api(platform, given_token(settings.other_token), *settings.secrets),
+                platform_api(platform, *secrets_of(settings)),
                 _add_worker(platform, worker),
                 lambda run_id: platform.log_path(run_id).relative_to(folder.path).as_posix(),
                 platform.stored_in,
                 partial(_drop_copies, platform),
             )
     elif token := await asyncio.to_thread(api_token, settings.other_token):
-        api = Api(api_url(), token, lag_secs=LAG_SECS, secrets=(*secrets, *settings.secrets))
+        api = Api(api_url(), token, lag_secs=LAG_SECS, secrets=(*secrets, *secrets_of(settings)))
         yield Connection(api, settings.worker_actor_id)
     else:
         raise JobError(
