@@ -22,6 +22,8 @@ class Progress:
     items_done: int
     items_total: int
     message: str
+    brief: str
+    """The message's most important parts first, for a line that may be cut."""
     items_missing: int = 0
     """How many of `items_done` failed or gave no row."""
 
@@ -58,6 +60,7 @@ class Display:
     rejected_rows_place: str | None = None
     redo_command: str | None = None
     resume_command: str | None = None
+    item_command: str | None = None
     resumed: Resumed = Resumed()  # noqa: RUF009
     shows_redo_input: bool = False
     """A redo is shown as the Actor's input."""

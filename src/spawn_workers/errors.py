@@ -20,6 +20,9 @@ class AbortedError(JobError):
     """The user stopped the job while it was being prepared."""
 
 
+LAST_ERROR = 'The last error: '
+"""What follows this at the end of a job's message is among its causes too, so a terminal that lists those cuts it."""
+
 StopReason = Literal['user', 'timeout', 'budget', 'usage', 'outage', 'failedRuns', 'failure', 'error']
 
 

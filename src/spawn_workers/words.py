@@ -7,6 +7,7 @@ _DETAILS = re.compile(
     r'|(?<![\w.])/[^\s\'")]*'  # Paths.
     r'|(?<=host=\')[^\']*|(?<=port=)\d+|[\w.-]+\.\w+:\d+|\b\d+(?:\.\d+){3}\b(?:\', \d+)?'  # Hosts and ports.
     r'|\b0x[0-9a-f]+|\b[0-9a-f]{12,}\b|\b\d+\.\d+|\b\d{4,}\b'  # Addresses in memory, ids and times.
+    r'|(?<=\W\')[\w-]*\d[\w-]*(?=\')'  # Quoted keys and codes.
 )
 
 

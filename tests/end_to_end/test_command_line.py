@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support.results import items, job_folder, rows_in, said, urls_in, visits
 
-from spawn_workers.settings import Settings
+from spawn_workers.local_job.flags import FLAGS
 
 
 @pytest.mark.parametrize('worker', ['python_worker', 'js_worker', 'legacy_worker'])
@@ -19,8 +19,8 @@ def test_unmodified_workers_crawl_every_page_once(worker, request, cli, url_file
     assert urls_in(tmp_path / 'rows.jsonl') == sorted(urls)
     assert site.hit_counts(urls) == [1] * 40
     assert done.stdout.split()[:2] == ['Complete:', '40']
-    assert '0 of 40 items done, 2 workers' in done.stderr
-    assert '0 of 40 items done, 2 workers' not in done.stdout
+    assert '0 of 40 items done, 40 left, 2 workers' in done.stderr
+    assert '0 of 40 items done, 40 left, 2 workers' not in done.stdout
     assert 'workers running' not in done.stdout
     assert record('memory/MEMORY-REPORT-2')['peakMb'] > 30
 
@@ -45,7 +45,7 @@ def test_a_script_works_through_two_lists_and_every_item_is_accounted_for(cli, s
     assert done.stdout.strip().startswith('Incomplete: 21 of 23 items gave rows')
     assert '404' in done.stdout.partition('Failed')[2]
     assert dead in done.stdout and crash in done.stdout
-    assert urls_in(tmp_path / said('Not done', done.stdout)) == sorted([crash, dead])
+    assert urls_in(tmp_path / said('Missing', done.stdout)) == sorted([crash, dead])
     assert '--tolerated-failed-percent' in done.stdout
     assert not (tmp_path / 'hacked').exists()
     assert not re.search('[\x00-\x09\x0b-\x1f\x7f-\x9f]', done.stdout + done.stderr)
@@ -130,9 +130,11 @@ def test_an_input_file_means_what_it_would_on_apify(cli, python_worker, tmp_path
     assert (done.returncode, done.stdout.split()[0], record('SUMMARY')['plan']['ranges']) == (0, 'PLANNED', 3)
 
 
-def test_help_has_a_flag_for_every_input(cli):
-    flags = set(re.findall(r'--[a-z1-]+', cli('run', '--help').stdout))
-    assert {f'--{name.replace("_", "-")}' for name in Settings.model_fields} <= flags
+def test_the_help_is_short_and_the_long_help_has_a_flag_for_every_input(cli):
+    short, long = (cli('run', flag, env={'COLUMNS': '80'}).stdout for flag in ('--help', '--help-all'))
+    assert (len(re.findall('^  --', short, re.MULTILINE)), len(short.splitlines()) < 55) == (17, True)
+    assert {flags[0] for flags in FLAGS.values()} <= set(re.findall('^  (--[a-z1-]+)', long, re.MULTILINE))
+    assert long.index('--max-depth') < long.index('only for an Actor') < long.index('--batch-size')
 
 
 def test_the_demo_isolates_its_page_and_finds_its_leak(cli, tmp_path, record):
@@ -142,5 +144,11 @@ def test_the_demo_isolates_its_page_and_finds_its_leak(cli, tmp_path, record):
     assert (summary['memory']['verdict'], summary['memory']['peakMb'] < 400) == ('leak', True)
     line = int(re.search(r'shop\.py, line (\d+) keeps \d+ KB for each page', done.stdout)[1])
     assert 'The leak' in (tmp_path / 'spawn-workers-demo/shop.py').read_text().splitlines()[line - 1]
-    assert all(f'/products/{number}\n' in done.stdout for number in (17, 61, 640, 1263))
+    assert all(f'/products/{number}\n' in done.stdout for number in (17, 61))
+    assert [url.rpartition('/')[2] for url in urls_in(tmp_path / said('Missing', done.stdout))] == [
+        '1263',
+        '17',
+        '61',
+        '640',
+    ]
     assert (tmp_path / re.search(r'Report +(\S+)', done.stdout)[1]).read_text().startswith('<!')

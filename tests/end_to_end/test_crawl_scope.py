@@ -153,7 +153,7 @@ def test_the_views_of_an_app_stay_apart_through_a_redirect(crawl, tmp_path):
 def test_a_crawl_that_goes_on_with_more_hosts_takes_up_their_links(crawl, tmp_path):
     site = {'/': ['https://other.test/', '/a', '/b']}
     crawl(site, '--max-total-items', 2)
-    assert 'Going on' in crawl(site, '--max-total-items', 9, '--allowed-hosts', 'other.test').stderr
+    assert 'Resuming' in crawl(site, '--max-total-items', 9, '--allowed-hosts', 'other.test').stderr
     assert fetched(tmp_path) == ['/', '/a', '/b', 'https://other.test/']
 
 

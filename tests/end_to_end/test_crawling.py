@@ -85,8 +85,8 @@ def test_a_full_list_goes_on_only_with_a_higher_limit(cli, shell, shop, record, 
     for _ in range(2):
         done = cli(*CRAWL, '--max-total-items', 4)
         assert (done.returncode, len(shop.take_hits()), record('SUMMARY')['isComplete']) == (0, 4, False)
-    [go_on] = re.findall(r'Go on +(.*)', done.stdout)
-    assert shell(go_on).returncode == 0
+    [resume] = re.findall(r'Resume +(.*)', done.stdout)
+    assert shell(resume).returncode == 0
     assert (len(shop.take_hits()), products(tmp_path), record('SUMMARY')['isComplete']) == (2, ['1', '2', '3'], True)
 
 

@@ -359,7 +359,7 @@ async def test_the_printed_command_resumes_the_job_with_todays_key(key, apify, s
     output, folder = await ended(process), job_folder(tmp_path)
 
     (held / 'hold').unlink()
-    done = await asyncio.to_thread(shell, f'SHOP_KEY={key} {said("Go on", output)}')
+    done = await asyncio.to_thread(shell, f'SHOP_KEY={key} {said("Resume", output)}')
     assert 'Complete:' in done.stdout, done.stderr
     rows = [(row['input'], row['key']) for row in rows_in(tmp_path / 'rows.jsonl')]
     assert rows == list(zip(urls, ['a', key[-1], key[-1]], strict=True))

@@ -5,7 +5,7 @@ import sys
 import time
 
 import pytest
-from parsel import Selector
+from support.results import report_text
 
 FUNCTION = """
 import os, time
@@ -27,11 +27,6 @@ for url in map(str.strip, sys.stdin):
 """
 
 
-def text_of(folder, css):
-    pages = [path.read_text() for path in folder.glob('storage/spawn-workers/*/REPORT.html')]
-    return ' '.join(' '.join(Selector(''.join(pages) or '<p>').css(css).xpath('string()').getall()).split())
-
-
 @pytest.mark.parametrize(
     ('code', 'flags', 'name'),
     [
@@ -47,16 +42,16 @@ def test_a_cause_shows_while_the_only_run_goes_on(spawn, site, url_file, tmp_pat
     urls = url_file([*urls, f'{site.url}/last'])
     process = spawn('run', *flags, '--urls', urls, '--workers', 1, '--split-strategy', 'even')
     deadline = time.monotonic() + 60
-    while not re.fullmatch('10 . status 403 so far', text_of(tmp_path, '.cause h3')):
+    while not re.fullmatch('10 . status 403 so far', report_text(tmp_path, '.cause h3')):
         assert time.monotonic() < deadline
         time.sleep(0.2)
-    assert f'{name} on urls.txt' in text_of(tmp_path, 'header')
+    assert f'{name} on urls.txt' in report_text(tmp_path, 'header')
     terminal = ''
     while 'Main cause: status 403' not in terminal:
         terminal += process.stderr.readline() or pytest.fail(terminal)
     (tmp_path / 'hold').unlink()
     terminal += ''.join(process.communicate(timeout=120))
-    assert 'sesame' not in terminal + text_of(tmp_path, 'html')
+    assert 'sesame' not in terminal + report_text(tmp_path, 'html')
     assert next(tmp_path.glob('storage/*/*/missing-items.jsonl')).read_text().count('api_key=sesame') == 10
 
 
@@ -74,15 +69,15 @@ def test_a_host_that_asks_for_fewer_requests_is_named(cli, url_file, tmp_path, r
     assert cli('run', '--worker', 'shop.py:scrape', '--urls', url_file(urls), '--workers', 1).returncode == 0
     hosts = [(host['host'], host['isSlowed']) for host in record('FAILURES')['hosts']]
     assert hosts == [('busy.test', True), ('calm.test', False)]
-    assert 'was slowed down' in text_of(tmp_path, '#hosts')
+    assert 'was slowed down' in report_text(tmp_path, '#hosts')
 
 
 def test_an_import_that_fails_inside_a_function_is_the_workers_fault(cli, url_file, tmp_path):
     (tmp_path / 'shop.py').write_text('def scrape(url):\n    import no_such_module\n')
     urls = url_file([f'https://shop.test/{number}' for number in range(3)])
     assert cli('run', '--worker', 'shop.py:scrape', '--urls', urls, '--max-retries', 0).returncode == 1
-    assert "No module named 'no_such_module'" in text_of(tmp_path, '#fix')
-    assert 'Redo' not in text_of(tmp_path, '#next')
+    assert "No module named 'no_such_module'" in report_text(tmp_path, '#fix')
+    assert 'Redo' not in report_text(tmp_path, '#next')
 
 
 def test_a_broken_worker_is_not_offered_a_redo(cli, url_file, tmp_path):

@@ -78,7 +78,7 @@ def test_a_function_that_always_raises_stops_early_with_its_traceback(cli, recor
     assert (done.returncode, record('SUMMARY')['status']) == (1, 'FAILED')
     assert len(calls(tmp_path)) < 200
     assert {urls.index(url) // 500 for url in called(tmp_path)} == set(range(6))
-    assert all(each in done.stdout for each in ('Traceback', 'in price_in', "return page['price']", 'KeyError'))
+    assert all(each in done.stdout for each in ('File "w.py"', 'in price_in', "return page['price']", 'KeyError'))
 
 
 def test_only_an_items_own_404_or_410_makes_it_final(job, cli, record, tmp_path):

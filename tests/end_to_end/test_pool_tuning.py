@@ -2,7 +2,7 @@
 
 import pytest
 from function_jobs import called, delivered, function_job, list_flags, run_patched
-from support.results import rows_in
+from support.results import report_text, rows_in
 
 ITEMS = sorted(map(str, range(300)))
 PLAIN = """
@@ -33,7 +33,7 @@ def test_threads_are_added_each_with_its_own_setup_and_teardown(cli, record, tmp
     message = record('SUMMARY')['concurrency']['message']
     assert message.startswith('Settled on')
     assert message in done.stdout
-    assert message in next(tmp_path.glob('storage/*/*/REPORT.html')).read_text()
+    assert message in report_text(tmp_path, '#concurrency')
 
 
 def test_a_worker_does_without_the_threads_whose_setup_fails(cli, record, tmp_path):

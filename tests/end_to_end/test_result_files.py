@@ -1,10 +1,7 @@
 """`--out` never destroys a result."""
 
-import html
-import re
-
 import pytest
-from support.results import items, job_folder, rows_in, said, urls_in, visits
+from support.results import items, job_folder, report_text, rows_in, said, urls_in, visits
 
 
 @pytest.mark.parametrize('name', ['rows.jsonl', 'rows.json', 'rows.csv'])
@@ -20,9 +17,9 @@ def test_the_redo_command_adds_what_was_missing_once(cli, shell, script, tmp_pat
     (tmp_path / 'list.csv').write_text('Page,sku\n' + ''.join(f'{url},0{at}\n' for at, url in enumerate(urls)))
     flags = '--urls', 'list.csv', '--url-column', 'Page', '--attach-item-as', 'item', '--out', "shop's rows.csv"
     done = cli('run', *script, *flags)
-    report = (job_folder(tmp_path) / 'REPORT.html').read_text()
-    [command] = map(html.unescape, re.findall(r'<pre>(cd [^<]*)<', report))
-    assert command.endswith(said('Redo', done.stdout))
+    command, folder = report_text(tmp_path, '#next pre'), job_folder(tmp_path)
+    assert command == f'spawn-workers redo {folder}'
+    assert said('Redo', done.stdout) == f'spawn-workers redo {folder.relative_to(tmp_path)}'
 
     (tmp_path / 'mended').touch()
     assert [shell(command, cwd=tmp_path.parent).returncode for _ in range(2)] == [0, 0]
@@ -33,7 +30,7 @@ def test_the_redo_command_adds_what_was_missing_once(cli, shell, script, tmp_pat
 def test_a_copy_of_the_failed_items_adds_too(cli, script, url_file, tmp_path):
     urls = items(0, 1, 'crash')
     done = cli('run', *script, '--urls', url_file(urls), '--out', 'rows.jsonl')
-    (tmp_path / 'again.jsonl').write_bytes((tmp_path / said('Not done', done.stdout)).read_bytes())
+    (tmp_path / 'again.jsonl').write_bytes((tmp_path / said('Missing', done.stdout)).read_bytes())
     (tmp_path / 'mended').touch()
     done = cli('run', *script, '--urls', 'again.jsonl', '--out', 'rows.jsonl')
     assert (said('Rows', done.stdout), urls_in(tmp_path / 'rows.jsonl')) == ('rows.jsonl (1 added)', urls)

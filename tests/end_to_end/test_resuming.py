@@ -74,19 +74,19 @@ def test_after_a_kill_it_goes_on_with_other_limits_and_tells_of_new_code(command
     assert not [path.name for path in tmp_path.rglob('.*')]
 
 
-def test_ctrl_c_keeps_the_replaced_file_and_prints_a_command_without_secrets(script, held, shell, tmp_path):
+def test_ctrl_c_keeps_the_replaced_file_and_prints_a_command_without_secrets(script, held, shell, record, tmp_path):
     (tmp_path / 'rows.jsonl').write_text('{"url": "from before"}\n')
     flags = '--urls', '-', '--out', 'rows.jsonl', '--worker-input', '{"password": "hush1"}', '--token', 'hush2'
     output = stop(held('run', *script, *flags, *ONE_BY_ONE, given='\n'.join(URLS)), signal.SIGINT, tmp_path)
-    assert (output.split()[0], said('Status', output)) == ('Incomplete:', 'ABORTED')
+    assert (output.split()[0], record('SUMMARY')['status']) == ('Incomplete:', 'ABORTED')
     assert urls_in(tmp_path / 'rows.jsonl') == URLS[:4]
     kept = tmp_path / said('Replaced', output).removeprefix('The new result is partial.').split()[-1]
     report = html.unescape((job_folder(tmp_path) / 'REPORT.html').read_text())
-    assert said('Go on', output) in report
+    assert f'spawn-workers resume {job_folder(tmp_path)}' in report
     assert 'hush' not in output + report
     assert not any(b'hush2' in path.read_bytes() for path in tmp_path.rglob('*') if path.is_file())
 
-    done = shell(said('Go on', output))
+    done = shell(said('Resume', output))
     assert_finished(done, tmp_path)
     assert urls_in(kept) == ['from before']
     assert 'code has changed' not in done.stderr
@@ -130,7 +130,7 @@ def test_a_second_start_other_settings_and_a_damaged_checkpoint_name_the_folder(
 def test_it_goes_on_after_too_many_failed_runs(script, url_file, cli, tmp_path):
     urls = items(0, 1, 'crash', 3)
     command = 'run', *script, '--urls', url_file(urls), '--out', 'rows.jsonl', '--max-failed-runs', 1, *ONE_BY_ONE
-    assert '--max-failed-runs' in said('Go on', cli(*command).stdout)
+    assert said('Resume', cli(*command).stdout).startswith('spawn-workers resume storage/')
     (tmp_path / 'mended').touch()
     assert cli(*command).returncode == 0
     assert (urls_in(tmp_path / 'rows.jsonl'), visits(tmp_path).count(urls[0])) == (sorted(urls), 1)

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from function_jobs import list_flags
-from support.results import rows_in
+from support.results import job_folder, rows_in, said
 
 SECRET = 'Kx7"WmSecret'
 FUNCTION = """
@@ -43,10 +43,7 @@ def test_the_worker_gets_it_and_no_file_does(worker, cli, tmp_path, record):
     assert 'WmSecret' not in done.stdout + done.stderr
     assert not [path for path in tmp_path.rglob('*') if path.is_file() and b'WmSecret' in path.read_bytes()]
 
-    [redo] = (
-        line[line.index('spawn-workers run') :]
-        for line in (done.stdout + done.stderr).splitlines()
-        if 'missing-items.jsonl --out' in line
-    )
+    redo = said('Redo', done.stdout)
+    assert 'give --secret-worker-input again' in cli('redo', job_folder(tmp_path)).stderr
     words = subprocess.check_output(f'printf "%s\\n" {redo}', shell=True, text=True).splitlines()
     assert 'argument --secret-worker-input: not valid JSON' in cli(*words[1:]).stderr

@@ -11,6 +11,6 @@ def test_no_escape_reaches_the_terminal():
 
 @pytest.mark.parametrize(('done', 'missing', 'is_full'), [(10**6, 0, True), (10**6, 1, False), (10**6 - 1, 0, False)])
 def test_the_bar_is_all_green_only_when_every_item_gave_rows(done, missing, is_full):
-    drawn = bar(Progress(done, 10**6, '', missing))
+    drawn = bar(Progress(done, 10**6, '', '', missing))
     green = sum(span.end - span.start for span in drawn.spans if span.style == 'green')
     assert (len(drawn), green == BAR_WIDTH) == (BAR_WIDTH, is_full)

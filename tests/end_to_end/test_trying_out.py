@@ -66,11 +66,11 @@ def test_a_stopped_job_with_a_limit_is_not_that_of_the_whole_list(cli, spawn, sh
     process = spawn(*job, '--limit', 2)
     wait_until(lambda: called(tmp_path))
     process.terminate()
-    resume = said('Go on', process.communicate(timeout=120)[0])
+    resume = said('Resume', process.communicate(timeout=120)[0])
     (tmp_path / 'go').touch()
     cli(*job)
     assert delivered(tmp_path) == URLS
-    assert 'Going on' in shell(resume).stderr and delivered(tmp_path) == URLS[:2]
+    assert 'Resuming' in shell(resume).stderr and delivered(tmp_path) == URLS[:2]
 
 
 def test_an_item_keeps_its_number_in_a_redo(cli, shell, tmp_path):

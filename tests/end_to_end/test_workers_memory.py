@@ -66,7 +66,7 @@ def test_the_line_that_leaks_is_named_and_not_a_full_cache_or_garbage(cli, recor
     assert memory['verdict'] == record('memory/MEMORY-REPORT-1')['verdict'] == 'leak'
     assert memory['peakMb'] >= max(each['mb'] for each in record('memory/MEMORY-REPORT-1')['samples'])
     page = next(tmp_path.glob('storage/*/*/REPORT.html')).read_text()
-    assert all(f'w.py, line {line} keeps' in text for text in (done.stdout, done.stderr, page))
+    assert all(f'w.py, line {line} keeps' in text for text in (done.stdout, page))
     assert delivered(tmp_path) == sorted(map(str, range(700)))
 
 

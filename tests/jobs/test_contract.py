@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 
 import pytest
 from simulation.driver import trial
@@ -141,9 +142,10 @@ def test_rows_that_fall_short_and_failed_requests_are_told():
 
 def test_the_status_shows_progress_time_and_projected_cost():
     job = trial(4000, 2, Platform(Worker(Profile((0, 0.05)))), batchSize=500).run()
-    assert any('of 4,000 items done, 2 workers running, about' in each and 'projected' in each for each in job.messages)
+    wanted = r'of 4,000 items done, [\d,]+ left, 2 workers running, [\d.]+/s, about .* to go, .* projected'
+    assert any(re.search(wanted, each) for each in job.messages)
 
 
 def test_a_single_item_that_fails_is_logged_by_its_url(caplog):
     trial(3, 3, Platform(Worker(poison={1}))).run()
-    assert 'Worker 2 ("https://shop.test/1", item 1) ended FAILED' in caplog.text
+    assert 'Range 2 ("https://shop.test/1", item 1) ended FAILED' in caplog.text

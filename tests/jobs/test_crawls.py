@@ -86,7 +86,7 @@ def test_a_missing_item_names_its_page():
 
 def test_the_total_is_shown_as_growing():
     job = trial(1, 2, crawler(tree(2000), item_secs=0.5), **ISOLATE).run()
-    assert any('the list is growing' in message and 'at least' in message for message in job.messages)
+    assert any('left so far' in message and 'at least' in message for message in job.messages)
 
 
 def test_links_count_as_rows_of_their_item_but_need_no_required_field():

@@ -71,7 +71,7 @@ def test_a_captcha_starts_a_pause(receipts):
     platform = naming(1, receipts=receipts)
     platform.has_prices, platform.outage = True, (200, 1500, 'captcha')
     job = trial(2000, 2, platform, **PRICE).run()
-    assert is_whole(job, 2000) and any('Paused' in message for message in job.messages)
+    assert is_whole(job, 2000) and any('Waiting up to' in message for message in job.messages)
     assert job.work() < (2250 if receipts else 3700)
 
 

@@ -43,7 +43,7 @@ def test_a_still_run_that_may_not_be_stopped_gets_a_warning_and_no_time_left(wor
     job.abort_after_secs = 120
     assert max(run.secs() for run in job.run().platform.workers()) > 115
     assert f'is left running because {why}' in caplog.text
-    assert 'left' not in [message for message in job.messages if 'running' in message][-1]
+    assert 'to go' not in [message for message in job.messages if 'running' in message][-1]
 
 
 def outage_job(kind, until, names=True, **given):
@@ -55,7 +55,7 @@ def outage_job(kind, until, names=True, **given):
 def test_a_job_pauses_for_an_outage_and_no_item_is_blamed(kind, names):
     job = outage_job(kind, 400, names, maxRetries=0).run()
     assert is_whole(job, 800)
-    assert any('Paused' in message for message in job.messages)
+    assert any('Waiting up to' in message for message in job.messages)
     probes = [run for run in job.platform.workers() if 100 < age(run.began) < 400]
     pauses = [later.began - run.began for run, later in itertools.pairwise(probes)]
     assert {len(run.items) for run in probes} == {1}
@@ -216,7 +216,7 @@ def test_a_block_for_good_keeps_the_rows_and_sends_few_more_requests():
 def test_a_worker_that_skips_what_it_has_seen_is_in_no_outage():
     job = trial(100, 1, naming(skips_seen=True, gives_up=lambda run, number: number >= 90), **SAFE).run()
     assert (job.summary['status'], job.without_rows()) == ('PARTIAL', list(range(90, 100)))
-    assert not any('Paused' in message for message in job.messages)
+    assert not any('Waiting up to' in message for message in job.messages)
 
 
 @pytest.mark.parametrize('first_dead', [0, 300])

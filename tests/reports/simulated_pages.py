@@ -23,8 +23,9 @@ LOCAL = {
     'report_secs': 2,
     'run_link': 'platform/logs/{}.log'.format,
     'rows_place': '/home/ann/rows.csv',
-    'redo_command': 'spawn-workers run --worker ./shop --urls job/missing-items.jsonl --out rows.csv',
-    'resume_command': 'spawn-workers run --worker ./shop --urls urls.csv --out rows.csv',
+    'redo_command': 'spawn-workers redo /home/ann/job',
+    'resume_command': 'spawn-workers resume /home/ann/job',
+    'item_command': 'spawn-workers item /home/ann/job URL',
 }
 
 

@@ -57,11 +57,11 @@ def test_causes_appear_long_before_a_run_ends(receipts):
 def test_the_status_on_apify_does_not_wait_for_the_page():
     worker = every_fourth(profile=Profile((0, 2)), receipts='runner', gives_up=lambda run, number: number == 1500)
     made = run(job(2000, 1, worker, **CAREFUL))
-    assert 'Main cause: status 503' in next(message for message in made.messages if 'to be tried again' in message)
+    assert 'Main cause: status 503' in next(message for message in made.messages if 'to retry' in message)
 
 
-@pytest.mark.parametrize(('worker', 'most'), [(every_fourth(), 5), (Worker(names=True), 0)])
-def test_a_live_log_is_read_rarely_on_apify_and_only_if_it_may_have_errors(worker, most, monkeypatch):
+@pytest.mark.parametrize(('worker', 'most'), [(every_fourth(), 5), (Worker(names=True), 5)])
+def test_a_live_log_is_read_rarely_on_apify(worker, most, monkeypatch):
     given = CAREFUL | {'maxRetries': 0}
     with_monitor = run(job(1000, 1, replace(worker, profile=Profile((0, 3))), **given))
     monkeypatch.setattr('spawn_workers.ranges.reporting.log_monitor.FIRST_READ_PAUSES', 10**6)
@@ -69,10 +69,13 @@ def test_a_live_log_is_read_rarely_on_apify_and_only_if_it_may_have_errors(worke
     assert log_reads(with_monitor) - log_reads(without) == most
 
 
-def test_a_url_counts_once_in_a_log_and_a_retry_not_at_all():
+def test_a_url_counts_once_in_a_log_even_if_it_will_be_retried():
     lines = [f'http://a.test/{number % 3}: HTTP Error 403: Forbidden' for number in range(6)]
-    [error] = errors_in([*lines, 'WARN Retrying http://a.test/9 after status code 500', 'INFO Crawled 3/9 pages'])
+    error, retried = errors_in(
+        [*lines, 'WARN Retrying http://a.test/9 after status code 500', 'INFO Crawled 3/9 pages']
+    )
     assert error == ('status 403', 3, [f'http://a.test/{number}' for number in range(3)])
+    assert retried == ('status 500', 1, ['http://a.test/9'])
 
 
 # Which sites are the trouble?
@@ -88,7 +91,14 @@ def test_a_blocked_host_is_told_from_a_flaky_one(monkeypatch):
         ['shop2.test', '60 of 150', 'status 503'],
         ['shop0.test', '0 of 150', ''],
     ]
-    host = {'host': 'shop2.test', 'items': 150, 'missing': 60, 'mainCause': 'status 503', 'isSlowed': False}
+    host = {
+        'host': 'shop2.test',
+        'items': 150,
+        'missing': 60,
+        'errors': 0,
+        'mainCause': 'status 503',
+        'isSlowed': False,
+    }
     assert made.failures['hosts'][1] == host
 
 
@@ -150,7 +160,7 @@ def crawl():
 def test_a_crawl_shows_what_it_found_and_where(crawl):
     assert text_of(crawl.page, '#links') == 'Found as links60 60 links not followed'
     assert f'{url_of(20)} found on {url_of(9)}' in text_of(crawl.page, '.cause')
-    assert 'spawn-workers item JOB_FOLDER URL' in text_of(crawl.page, '#missing')
+    assert LOCAL['item_command'] in text_of(crawl.page, '#missing')
     assert any('the list is still growing' in text_of(page, '.legend') for page, _ in crawl.pages)
     assert 'growing' not in text_of(crawl.page, '.legend')
     assert crawl.failures['hosts'][0]['items'] == 61
@@ -184,10 +194,13 @@ def test_the_list_of_missing_items_is_bounded_and_says_what_it_leaves_out():
 def test_the_fields_and_the_first_rows_are_shown_short_and_masked():
     made = job(100, 1, Worker(names=True, stamps=False, captcha=lambda run, number: number % 4 == 1), **CAREFUL)
     made.platform.has_prices = True
-    assert table_of(run(made).page, '#fields')[:2] == [['n', '100%', '0', '1', '2'], ['price', '75%', '9', '', '9']]
+    assert table_of(run(made).page, '#fields')[:2] == [
+        ['price', '75% often empty', '9', '', '9'],
+        ['n', '100%', '0', '1', '2'],
+    ]
     row = {'password': 'sesame', 'link': 'https://a.test/?api_key=sesame', 'text': 'x' * 999}
     page = page_with(made, made.view.runs, first_rows=[json.dumps(row).encode()])
-    assert [row[-1] for row in table_of(page, '#fields')[:3]] == ['***', 'https://a.test/?api_key=***', 'x' * 80 + '…']
+    assert [row[-1] for row in table_of(page, '#fields')[1:4]] == ['***', 'https://a.test/?api_key=***', 'x' * 80 + '…']
 
 
 # Would more workers help?

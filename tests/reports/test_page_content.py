@@ -161,13 +161,13 @@ def test_a_local_job_without_a_command_links_the_missing_items():
 def test_an_interrupted_job_says_how_to_go_on(host, way):
     made = job(400, 2, host=host, batchSize=50, **CAREFUL)
     made.abort_after_secs = 12
-    assert way in text_of(run(made).page, '#go-on')
+    assert way in text_of(run(made).page, '#resume')
     assert [tone for tone, _ in bar_of(made.page)] == ['good', 'warn', 'idle']
 
 
 def test_a_job_that_met_its_budget_says_to_raise_it_first():
     page = run(job(4000, 2, host=LOCAL, maxCostUsd=0.005, batchSize=200, **CAREFUL)).page
-    assert 'First raise --max-cost-usd' in text_of(page, '#go-on')
+    assert 'First raise --max-cost-usd' in text_of(page, '#resume')
 
 
 # What is missing
@@ -199,10 +199,10 @@ def test_a_running_job_shows_one_figure_before_any_run_has_ended():
     made = run(job(600, 2, host=LOCAL, **CAREFUL))
     page, summary = next(each for each in made.pages if each[1].items_finished)
     assert (summary.status, summary.items.done) == ('RUNNING', 0)
-    assert text_of(page, '.headline.while-fresh p').startswith(f'{summary.items_finished} of 600 items tried, 0 done')
-    assert text_of(page, '#verdict .legend').startswith(f'✓{summary.items_finished} tried')
+    assert text_of(page, '.headline.while-fresh p').startswith(f'{summary.items_finished} of 600 items tried (0 done)')
+    assert text_of(page, '#verdict .legend').startswith(f'✓0 done ?{summary.items_finished} tried')
     assert 'Rows' not in text_of(page, '.tiles')
-    assert LOCAL['resume_command'] in text_of(page, '#go-on')
+    assert LOCAL['resume_command'] in text_of(page, '#resume')
     assert Selector(page).css('noscript meta[http-equiv=refresh]')
 
 
@@ -286,8 +286,8 @@ def test_the_worst_huge_job_stays_small_and_still_names_its_slowest_run(clean):
     page = page_with(clean, records)
     assert len(page.encode()) < 6_000_000
     assert f'{20_000 - BARS_MAX:,} runs left out' in page
-    assert text_of(page, '#slowest').startswith('The slowest: Worker 20000 (15 min)')
-    assert 'Worker 20000' in text_of(page, 'tbody')
+    assert text_of(page, '#slowest').startswith('The slowest: Range 20000 (15 min)')
+    assert 'Range 20000' in text_of(page, 'tbody')
 
 
 def test_axes_have_round_labels():

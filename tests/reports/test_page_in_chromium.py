@@ -1,9 +1,7 @@
 """The page as a real browser shows it."""
 
 import json
-import os
 import re
-import shutil
 from dataclasses import replace
 
 import pytest
@@ -12,6 +10,7 @@ from playwright.async_api import async_playwright, expect
 from pytest_asyncio import fixture
 from simulated_pages import CAREFUL, LOCAL, job, many_runs, page_with, rewrite, run
 from simulation.world import Worker
+from support.browser import QUIET, chromium_path
 
 from spawn_workers.reports.records import HostCount, HostTable, WorkerName
 from spawn_workers.runner.errors import Error
@@ -20,17 +19,14 @@ from spawn_workers.store.ids import Ids
 
 pytestmark = [pytest.mark.external, pytest.mark.asyncio(loop_scope='module')]
 
-QUIET = '--disable-background-networking --disable-component-update --disable-sync --no-first-run --disable-quic'
 MARKUP = '</pre>"\'><img src="x.png"><script>document.title="taken"</script><a href="x.html">x</a>'
 LONG_WORD = 'https://shop.test/' + 'x' * 400
 
 
 @fixture(scope='module', loop_scope='module')
 async def browser():
-    if not (path := shutil.which('chromium')):
-        (pytest.fail if os.environ.get('CI') else pytest.skip)('chromium is not on PATH')
     async with async_playwright() as playwright:
-        yield await playwright.chromium.launch(executable_path=path, args=QUIET.split())
+        yield await playwright.chromium.launch(executable_path=chromium_path(), args=QUIET)
 
 
 @fixture(loop_scope='module')
@@ -77,7 +73,7 @@ async def test_a_job_is_explained_in_order_without_the_script(show, local):
         'missing': 'https://shop.test/700',
         'result': '100%',
         'timeline': 'Failed for good',
-        'runs': 'The slowest: Worker',
+        'runs': 'The slowest: Range',
     }
     assert Selector(local.page).css('section::attr(id)').getall() == list(expected)
     for name, text in expected.items():
@@ -95,10 +91,11 @@ async def test_the_command_is_copied_as_it_stands(show, local):
 async def test_a_running_page_renews_itself_and_keeps_the_readers_place(show, local):
     tab = await show(running_page(local, 30), viewport={'width': 1000, 'height': 500})
     assert 'died' not in await tab.inner_text('body')
-    await tab.click('#go-on summary')
+    await tab.click('#resume summary')
     await tab.click('#by-worker button')
     await tab.click('#by-worker button')
     await tab.evaluate('document.getElementById("table").scrollTop = 90')
+    await tab.evaluate('document.getElementById("runs").scrollIntoView()')
     place = '[document.getElementById("runs").getBoundingClientRect().top, document.getElementById("table").scrollTop]'
     before = await tab.evaluate(place)
     show.file.write_text(local.pages[-2][0], encoding='utf-8')
@@ -114,7 +111,7 @@ async def test_a_running_page_renews_itself_and_keeps_the_readers_place(show, lo
         await tab.clock.run_for(250)
     assert await tab.is_visible('.cause.bad'), 'a card has appeared above the reader'
     assert await tab.evaluate(place) == pytest.approx(before, abs=1)
-    assert await tab.is_visible('#go-on pre')
+    assert await tab.is_visible('#resume pre')
     workers = [int(text.split()[1]) for text in await tab.locator('#runs tbody a').all_inner_texts()]
     assert workers == sorted(workers, reverse=True)
 
@@ -204,9 +201,9 @@ async def test_a_thousand_runs_fit_the_window_and_the_slowest_stands_out(show, l
         assert len(boxes) == await tab.locator('#runs tbody tr').count() == 1000
         assert all(box['width'] >= 2 and box['height'] >= 1 and box['right'] <= width for box in boxes)
         assert max(box['bottom'] for box in boxes) - min(box['top'] for box in boxes) < 700
-    assert (await tab.get_attribute('.bar.slowest', 'title')).startswith('Worker 778,')
+    assert (await tab.get_attribute('.bar.slowest', 'title')).startswith('Range 778,')
     await tab.click('#by-time button')
-    assert await tab.inner_text('#runs tbody a') == await tab.inner_text('#slowest a') == 'Worker 778'
+    assert await tab.inner_text('#runs tbody a') == await tab.inner_text('#slowest a') == 'Range 778'
 
 
 @pytest.mark.parametrize('scheme', ['light', 'dark'])

@@ -4,6 +4,8 @@ import csv
 import json
 import re
 
+from parsel import Selector
+
 
 def rows_in(path):
     if path.suffix == '.csv':
@@ -30,6 +32,12 @@ def visits(folder):
 def said(label, output):
     """The text beside a label of the closing summary."""
     return re.search(rf'^  {label} +(.*)', output, re.MULTILINE)[1]
+
+
+def report_text(folder, css):
+    """The text of a part of the reports of all jobs in a folder."""
+    pages = [path.read_text() for path in folder.glob('storage/spawn-workers/*/REPORT.html')]
+    return ' '.join(' '.join(Selector(''.join(pages) or '<p>').css(css).xpath('string()').getall()).split())
 
 
 def job_folder(folder):

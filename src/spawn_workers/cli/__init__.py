@@ -31,7 +31,7 @@ def _head_start(words: list[str]) -> Launch | None:
     """Start a worker if the flags plainly name a function. The job takes it over, or ends it if it needs another."""
     names = [value for flag, value in pairwise(words) if flag == '--worker']
     setups = [value for flag, value in pairwise(words) if flag == '--setup']
-    if words[:1] != ['run'] or len(names) != 1 or not {'-h', '--help', '--dry-run'}.isdisjoint(words):
+    if words[:1] != ['run'] or len(names) != 1 or not {'-h', '--help', '--help-all', '--dry-run'}.isdisjoint(words):
         return None
     with suppress(JobError, OSError):  # The job says what is wrong.
         if FUNCTION_REFERENCE.fullmatch(names[0]):

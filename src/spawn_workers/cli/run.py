@@ -9,14 +9,14 @@ from ..local_job.process import raise_open_files_limit
 from ..local_job.run import run_from_this_machine
 from ..signals import stop_on_signals
 from ..waiting import DaemonThreads
-from .final_output import print_final_output
+from .final_output import needs_attention, print_final_output
 from .terminal import Terminal
 
 
-async def run_command(arguments: JobArguments, *, shows_commands: bool = True) -> int:
+async def run_command(arguments: JobArguments, *, shows_commands: bool = True, is_quiet: bool = False) -> int:
     """Run a job in the terminal, and return the exit status."""
     terminal = set_up_process()
-    terminal.shows_commands = shows_commands
+    terminal.shows_commands, terminal.is_quiet, terminal.is_verbose = shows_commands, is_quiet, arguments.is_verbose
     prints_rows = arguments.out == STANDARD_OUTPUT
     printing = asyncio.create_task(_print_rows(terminal) if prints_rows else asyncio.sleep(0))
     try:
@@ -29,7 +29,8 @@ async def run_command(arguments: JobArguments, *, shows_commands: bool = True) -
     finally:
         terminal.feed.close()
     await printing
-    print_final_output(ended, terminal, sys.stderr if prints_rows else sys.stdout)
+    if not is_quiet or needs_attention(ended):
+        print_final_output(ended, terminal, sys.stderr if prints_rows else sys.stdout)
     return 0 if ended.result.summary.succeeded else 1
 
 

@@ -17,6 +17,8 @@ from ..local_job.process import PACKAGE
 from ..text import Line, escape_controls
 
 BAR_WIDTH = 20
+BAR_COLUMNS_LEAST = 100
+"""A narrower terminal needs its whole line for the words."""
 
 
 class _HangupSafeStream:
@@ -52,9 +54,10 @@ def print_verdict(lead: str, colour: str, message: str, lines: Iterable[Line], s
 
 
 class Terminal(JobView):
-    """Shows a live bar on a terminal, and a line now and then in a file or pipe."""
+    """Shows one live line on a terminal, and a line now and then in a file or pipe."""
 
     def __init__(self) -> None:
+        self.is_quiet = self.is_verbose = False
         self._errors = console(sys.stderr)
         self._live = Live(console=self._errors, transient=True, auto_refresh=False, redirect_stdout=False)
         super().__init__()
@@ -64,10 +67,12 @@ class Terminal(JobView):
         """Take over the package's log, and keep the bar on the screen unless rows are printed there."""
         handler = logging.Handler()
         handler.emit = lambda record: self._log(record.levelno, handler.format(record))  # type: ignore[method-assign]
+        # The live line has the main cause, and the final output gives each once.
+        handler.addFilter(lambda record: self.is_verbose or not getattr(record, 'is_in_final_output', False))
         logger = logging.getLogger(PACKAGE)
         logger.handlers, logger.propagate = [handler], False
-        logger.setLevel(logging.INFO)
-        if self._errors.is_terminal and with_bar:
+        logger.setLevel(logging.WARNING if self.is_quiet else logging.INFO)
+        if self._errors.is_terminal and with_bar and not self.is_quiet:
             self.progress_secs = 0.5
             self._live.update(Text('Preparing the job.', 'dim'))
             self._live.start(refresh=True)
@@ -77,11 +82,13 @@ class Terminal(JobView):
             self._live.stop()
 
     async def show_progress(self, progress: Progress) -> None:
-        message = self.for_terminal(progress.message)
         if self._live.is_started:
-            self._live.update(Text.assemble(bar(progress), ' ', message), refresh=True)
-        else:
-            self._errors.print(message)
+            lead: list[Text | str] = [bar(progress), ' '] if self._errors.width >= BAR_COLUMNS_LEAST else []
+            line = Text.assemble(*lead, self.for_terminal(progress.brief))
+            line.truncate(self._errors.width - 1, overflow='ellipsis')
+            self._live.update(line, refresh=True)
+        elif not self.is_quiet:
+            self._errors.print(self.for_terminal(progress.message))
 
     def show_output(self, text: str) -> None:
         self._errors.print(self.for_terminal(text))

@@ -107,5 +107,5 @@ async def _copy_to_datasets(root: Path, output: str, ended: EndedJob) -> Json:
     for place in ended.stored_in:
         logger.info(f'What the workers stored is in {short_path(place)}')
     if result.summary.can_resume:
-        logger.info('Run the same input again to go on.')
+        logger.info('Run the same input again to resume.')
     return summary

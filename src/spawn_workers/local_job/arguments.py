@@ -13,7 +13,6 @@ from ..pool.launch import Launch
 from ..setting_names import setting, settings_list
 from ..settings import Settings
 
-SAVED_VERSION = 1
 STANDARD_OUTPUT = Path('-')
 LIST_INPUTS = {'inputUrls', 'inputItems', 'inputFile', 'inputUrlsDatasetId'}
 _WORKER_INPUTS = {'workerActorId', 'workerTaskId'}
@@ -42,6 +41,8 @@ class JobArguments:
     is_verbose: bool = False
     is_fresh: bool = False
     """Start a new job, even if a stopped one could be resumed."""
+    must_resume: Path | None = None
+    """The folder of the job that `resume` names. No other job may start."""
     is_on_apify: bool = False
     """Make an Actor of the function, and run the job on Apify."""
     env_names: tuple[str, ...] = ()
@@ -76,18 +77,15 @@ class JobArguments:
         settings = Settings.parse(base | own)
         return settings if self.input_path else settings.with_recommended()  # Flags are no call of the original's.
 
-    def with_saved_flags(self, path: Path) -> Self:
-        """Return these arguments, completed with the flags that an earlier job saved."""
-        saved = read_object(path, '--saved-flags')
-        if saved.get('formatVersion') != SAVED_VERSION:
-            raise JobError(f'--saved-flags {path} was not saved by this version of spawn-workers.')
+    def over(self, base: 'JobArguments') -> Self:
+        """Return these arguments, with the worker, the list and the inputs of `base` where they have none."""
         own = self._own_inputs()
         return replace(
             self,
-            inputs=_without_overridden(saved['inputs'], own) | self.inputs,
-            lists=tuple(saved['lists']) if LIST_INPUTS.isdisjoint(own) else self.lists,
-            command=saved['command'] if _WORKER_INPUTS.isdisjoint(own) else self.command,
-            each=saved.get('each') if _WORKER_INPUTS.isdisjoint(own) else self.each,
+            inputs=_without_overridden(base.inputs, own) | self.inputs,
+            lists=base.lists if LIST_INPUTS.isdisjoint(own) else self.lists,
+            command=base.command if _WORKER_INPUTS.isdisjoint(own) else self.command,
+            each=base.each if _WORKER_INPUTS.isdisjoint(own) else self.each,
         )
 
     def with_params(self, params: Json) -> Self:
@@ -117,11 +115,6 @@ class JobArguments:
         """Return the names of the lists for the report."""
         names = [name if '://' in name else Path(name).name for name in self.lists]
         return ', '.join('standard input' if name == '-' else name for name in names) or None
-
-    def as_saved(self) -> bytes:
-        """Return the content of the file that `--saved-flags` reads."""
-        saved = {'formatVersion': SAVED_VERSION, 'inputs': self.inputs, 'lists': self.lists, 'command': self.command}
-        return json.dumps(saved | {'each': self.each}, indent=2).encode()
 
     def _own_inputs(self) -> Json:
         own = dict(self.inputs)

@@ -1,19 +1,21 @@
 """Tells a job's reports what its worker, its list and its files are called on this machine."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from ..environment import Display
 from ..job_folder import HELD_ROWS
 from ..store.files import REJECTED_ROWS, RESULTS
 from ..text import short_path
 from .job_view import JobView
-from .next_steps import NextSteps, with_cd
+from .next_steps import NextSteps
 from .preparation import PreparedJob
 
 REPORT_SECS = 2
 
 
 def display_of(job: PreparedJob, view: JobView, steps: NextSteps, run_link: Callable[[str], str]) -> Display:
+    steps = replace(steps, is_absolute=True)
     return Display(
         show_progress=view.show_progress,
         progress_secs=view.progress_secs,
@@ -25,6 +27,7 @@ def display_of(job: PreparedJob, view: JobView, steps: NextSteps, run_link: Call
         held_rows_place=short_path(job.folder.path / HELD_ROWS),
         rejected_rows_place=short_path(job.folder.path / REJECTED_ROWS),
         resumed=job.resumed,
-        resume_command=with_cd(steps.resume, job.arguments.cwd) if view.shows_commands else None,
-        redo_command=with_cd(steps.redo, job.arguments.cwd) if view.shows_commands else None,
+        resume_command=steps.resume if view.shows_commands else None,
+        redo_command=steps.redo if view.shows_commands else None,
+        item_command=steps.item,
     )

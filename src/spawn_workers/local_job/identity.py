@@ -83,6 +83,14 @@ def open_job_folder(storage: Path, origin: Origin) -> Iterator[JobFolder]:
             raise
 
 
+def check_is_same_job(folder: JobFolder, origin: Origin) -> None:
+    if differing := {name for name, _ in _parts(folder).items() ^ origin.parts.items()}:
+        raise JobError(
+            f'The job in {short_path(folder.path)} began with another {settings_list(sorted(differing))}. '
+            'Restore that, or start a new job with `spawn-workers run`.'
+        )
+
+
 def drop_unfinished(storage: Path, origin: Origin, is_stale: Callable[[JobFolder], bool]) -> None:
     """Mark the stopped jobs of an origin as finished, if they are stale, so that the command starts a new one."""
     while (folder := _find(storage, origin, warns=False)) and is_stale(folder):

@@ -3,7 +3,9 @@
 import filecmp
 import logging
 import re
+import sqlite3
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import chain
@@ -18,6 +20,7 @@ from ..setting_names import setting
 from ..settings import Settings
 from ..sources import Item, SkippedRow, check_size, read_link, read_path
 from ..sources.rows import ERROR_FIELD
+from ..store.queries import StoreReader
 from . import apify_storage as storage
 from .arguments import JobArguments
 
@@ -131,11 +134,20 @@ def _is_in_job_folder(path: Path) -> bool:
 
 
 def _read_items(path: Path) -> Iterator[Entry]:
-    """Read a job's missing items unchanged, so that a worker gets them as it did before."""
+    """Read a job's missing items unchanged, so that a worker gets them as before, with their lines in its list."""
+    first_lines = _lines_in_first_list(JobFolder(path.parent))
     for number, line in enumerate(json_rows.lines(path), 1):
         try:
-            item = Item(json_rows.parse_row(line), path.name, number)
+            first_line = next((place for body, place in first_lines if body == line), 0)
+            item = Item(json_rows.parse_row(line), path.name, first_line)
         except ValueError:
             raise JobError(f'Line {number} of {path} is not a JSON object. Mend or delete that line.') from None
         item.pop(ERROR_FIELD, None)
         yield item
+
+
+def _lines_in_first_list(folder: JobFolder) -> Iterator[tuple[bytes, int]]:
+    """Yield each missing item of a job as its file has it, with its line in the user's list."""
+    if folder.has_store:
+        with suppress(JobError, sqlite3.Error), closing(StoreReader(folder.path)) as store:
+            yield from ((entry.with_reason(), entry.line) for entry in store.missing_entries() if entry.request)

@@ -24,10 +24,10 @@ from ..text import short_path
 from ..upgrade.first_folders import add_origin
 from ..waiting import unless_stopped
 from .arguments import JobArguments
-from .identity import drop_unfinished, open_job_folder, origin_of
+from .identity import check_is_same_job, drop_unfinished, open_job_folder, origin_of
 from .job_view import JobView
 from .lists import STANDARD_INPUT, LocalList, find_list, first_items, list_reader, spool_standard_input
-from .next_steps import NextSteps, prepare_next_steps
+from .next_steps import NextSteps
 from .resumption import (
     Reader,
     has_lost_skipped_items,
@@ -66,10 +66,7 @@ class PreparedJob:
     """What is uploaded, if the worker is a function that runs on Apify."""
 
     def next_steps(self) -> NextSteps:
-        settings = self.settings
-        return prepare_next_steps(
-            self.arguments, self.folder, max_depth=settings.max_depth, skip_done=settings.skip_done
-        )
+        return NextSteps(self.folder.path, needs_secret_input=bool(self.arguments.inputs.get('secretWorkerInput')))
 
     def user_files(self, view: JobView) -> UserFiles:
         out, settings, read = self.out, self.settings, _reader(self.local_list, self.settings, self.arguments)
@@ -192,6 +189,8 @@ def _reader(local_list: LocalList | None, settings: Settings, arguments: JobArgu
 def _drop_stale_jobs(
     storage: Path, origin: Origin, arguments: JobArguments, settings: Settings, local_list: LocalList | None
 ) -> None:
+    if arguments.must_resume:
+        check_is_same_job(JobFolder(arguments.must_resume), origin)
     if arguments.is_fresh:
         drop_unfinished(storage, origin, lambda _: True)
     elif is_behind_link(local_list, settings.input_file, settings.input_urls) and (

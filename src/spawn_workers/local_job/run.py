@@ -12,6 +12,7 @@ from .disk_errors import explain_disk_errors
 from .ended_job import EndedJob
 from .job_view import JobView
 from .preparation import prepare
+from .saved_flags import save_flags
 from .worker_output import showing_output
 
 logger = logging.getLogger(__name__)
@@ -24,6 +25,8 @@ async def run_from_this_machine(arguments: JobArguments, settings: Settings, vie
         stack.enter_context(explain_disk_errors(view))
         job = await prepare(arguments, settings, view, stack)
         view.folder = job.folder
+        if view.shows_commands:
+            save_flags(job.arguments, job.folder)
         # Each executor is imported only by its own jobs: that of ranges takes longer than a small job on the pool.
         if job.launch:
             from .on_pool.job import run_on_pool as run  # noqa: PLC0415

@@ -1,13 +1,15 @@
 """Learns from each attempt whether the trouble is the item's, its host's, the network's or the function's."""
 
 import logging
+import math
 
-from ..errors import Stop
+from ..errors import LAST_ERROR, Stop
 from ..runner.errors import Error
+from ..setting_names import setting
 from ..store.items import Backlog
 from ..store.records import Item
 from ..store.work_queue import WorkQueue
-from ..words import duration
+from ..words import count_of, duration
 from .function_check import SAMPLE_ITEMS, FunctionCheck
 from .host_heap import HostHeap
 from .hosts import LONG_RETRY_AFTERS_MAX, Host, Outage, spread
@@ -15,6 +17,7 @@ from .limits import Limits
 
 PROBES_LEAST = 3
 SLOWED_HOSTS_LOGGED = 20
+PAUSED_HOSTS_NAMED = 3
 
 logger = logging.getLogger(__name__)
 
@@ -29,12 +32,12 @@ class Health:
         self._sample: tuple[Backlog, int] | None = None
         self._served_at = 0.0
         self._expired: list[Host] = []
-        self._last_paused: Host | None = None
+        self._paused: dict[str, Host] = {}
         self._slowed_hosts: set[str] = set()
         self.should_recall = False
         """A host has just been paused, so the items that were sent ahead must not begin."""
         for name, item_id, at, error in store.pauses():
-            host = self._last_paused = hosts.host(name)
+            host = self._paused[name] = hosts.host(name)
             host.outage = Outage(at, error, item_id, paused_until=at + (error.retry_after or 0))
 
     # Choosing items to test with
@@ -135,7 +138,7 @@ class Health:
             if not (error.is_throttled or len(host.failed_ids) >= host.failures_to_pause):
                 return
             host.outage = Outage(now, error, item.id)
-            self.should_recall, self._last_paused = True, host
+            self.should_recall, self._paused[host.name] = True, host
         elif not (is_probe or error.is_throttled):
             return
         outage, asked_secs = host.outage, error.retry_after or 0
@@ -176,19 +179,29 @@ class Health:
             if error.may_be_outage and not error.is_throttled and backlog.untried and is_everything:
                 self._forgive(host)
                 failed = f'Everything has failed for {duration(now - outage.began_at)}, as in an outage or a block'
-                return Stop('outage', f'{failed}. The last error: {error.reason.rstrip(".")}.')
+                return Stop('outage', f'{failed}. {LAST_ERROR}{error.reason.rstrip(".")}.')
             if error.may_be_outage and host is not self._job:
                 self._store.give_up_host(host.name, error, outage.began_at, now)
             host.give_up()
         return None
 
-    def delay(self, now: float) -> str:
-        """Return a sentence on what holds the job up, if anything does."""
-        host = self._job if self._job.outage else self._last_paused
-        if not (host and (outage := host.outage) and max(now, outage.paused_until) - outage.began_at >= 1):
-            return ''
+    def wait(self, now: float) -> str:
+        """Return a few sentences on the hosts whose items wait for the end of an outage, if there are any."""
+        self._paused = {name: host for name, host in self._paused.items() if host.outage and host is not self._job}
+        with_items = (host for host in self._paused.values() if host.is_queued or host.ready_at == math.inf)
+        outages = [
+            (host, outage)
+            for host in ([self._job] if self._job.outage else with_items)
+            if (outage := host.outage) and max(now, outage.paused_until) - outage.began_at >= 1
+        ]
+        sentences = [self._describe_wait(host, outage, now) for host, outage in outages[:PAUSED_HOSTS_NAMED]]
+        if (more := len(outages) - PAUSED_HOSTS_NAMED) > 0:
+            sentences.append(f'Waiting for {count_of(more, "more host")}.')
+        return ' '.join([*sentences, f'{setting("maxOutageSecs")} limits the wait.']) if sentences else ''
+
+    def _describe_wait(self, host: Host, outage: Outage, now: float) -> str:
         who, error = 'every host' if host is self._job else host.name or 'the site', outage.error
         how = f'status {error.http_status}' if error.http_status else error.type or error.message
         last_at = outage.began_at + host.patience_secs(self._max_outage_secs) if outage.backlog else 0
-        left = duration(max(last_at, outage.paused_until, now) - now)
-        return f'Paused: {who} fails with {how}, and is tried again {"for up to" if last_at else "in"} {left}.'
+        left = duration(max(last_at, outage.paused_until, now + 1) - now)
+        return f'Waiting {"up to " if last_at else ""}{left} for {who} ({how}).'

@@ -63,6 +63,10 @@ class HostHeap:
     def next_ready_at(self) -> float:
         return self._heap[0][0] if self._heap else math.inf
 
+    @property
+    def next_name(self) -> str:
+        return self._heap[0][1]
+
     def room_at(self, now: float) -> float:
         """Return from when on there may be room for further hosts, after forgetting idle ones if need be."""
         if len(self.known) >= HOSTS_MAX and now >= self._forgot_at + FORGET_EVERY_SECS:

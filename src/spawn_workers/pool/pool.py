@@ -21,6 +21,7 @@ from .robots import Robots, RobotsFiles
 from .scaling import Scaling
 from .scheduler import Offer, Scheduler
 from .suspects import Suspects
+from .throughput import Throughput
 from .worker import AHEAD_SECS, Machine, Worker
 
 WORKERS_MAX = 1000
@@ -61,8 +62,9 @@ class Pool:
         self.has_loaded = False
         """A worker has imported the user's code."""
         self.stop: Stop | None = None
-        self.delay = ''
-        """A sentence on what holds the job up, as of the last commit."""
+        self.wait, self.is_in_outage = '', False
+        """Sentences on what the job waits for, and whether that is a host that fails, as of the last commit."""
+        self._throughput = Throughput(store.facts, now)
         self.on_drained: Callable[[], None] | None = None
         """Is called when no item is open, before the workers leave. It may add more."""
 
@@ -111,8 +113,11 @@ class Pool:
         return min(self._scheduler.wake_at, self._memory.due_at)
 
     def commit(self, now: float) -> None:
+        self._throughput.record(now, is_last=self.has_ended)
         self._store.commit(now)
-        self.delay = '' if self.stop else self.health.delay(now)
+        outage = self.health.wait(now) if self.has_work else ''
+        is_idle = self.has_work and not self._store.facts.count('running')
+        self.wait, self.is_in_outage = outage or (self._scheduler.wait(now) if is_idle else ''), bool(outage)
 
     def gather_secs(self) -> float:
         """Return how long outcomes may pile up before any worker's queue runs low. That saves many small steps."""
@@ -226,6 +231,7 @@ class Pool:
         if self._leaks.is_tracing(worker) or (self._scaling and self._scaling.has_grown(worker)):
             judge = _lenient(judge)
         self._store.finish(attempts, worker.run, now, judge)
+        self._throughput.errors += worker.run.errors - errors_before
         if self._scaling:
             self._scaling.count(attempts)
         if worker.run.errors > errors_before:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from ..setting_names import setting
 from ..store.records import Item
 from ..store.work_queue import WorkQueue
 from ..words import duration
@@ -20,6 +21,7 @@ ROBOTS_POLL_SECS = 0.01
 UNSAVED_SECS = 1
 """How long after its last commit a killed job may still have begun an item."""
 NOTABLE_DELAY_SECS = 5
+NOTABLE_WAIT_SECS = 1.5
 
 logger = logging.getLogger(__name__)
 
@@ -83,6 +85,16 @@ class Scheduler:
         self._store.release([item.id for item in items])
         for item in items:
             self.health.end(item, run_id)
+
+    def wait(self, now: float) -> str:
+        """Return a sentence on why no item may begin for a while, other than an outage."""
+        if not NOTABLE_WAIT_SECS <= (secs := self.wake_at - now) < math.inf:
+            return ''
+        if self.wake_at == self._job.ready_at:
+            return f'Waiting {duration(secs)} for {setting("maxRequestsPerMinute")}.'
+        if self.wake_at == self._hosts.next_ready_at:
+            return f'Waiting {duration(secs)} for the next time slot of {self._hosts.next_name or "the site"}.'
+        return f'Waiting {duration(secs)} for the next retry.'
 
     def _wake_by(self, moment: float) -> None:
         self.wake_at = min(self.wake_at, moment)

@@ -89,4 +89,4 @@ class Job:
         unsure = self.store.reader.count_partial()
         again = unsure['waiting'] + unsure['running']
         more = f' {count_of(again, "item")} with rows may have more, and will run again.' if again else ''
-        logger.info(f'Going on with the job: {done:,} of {count_of(state.total, "item")} are done{live}.{more}')
+        logger.info(f'Resuming the job: {done:,} of {count_of(state.total, "item")} are done{live}.{more}')

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ..errors import LAST_ERROR
 from ..setting_names import setting
 from ..store.errors import SILENT_KINDS
 from ..tolerance import Tolerance
@@ -28,8 +29,8 @@ def last_message(view: View) -> tuple[Status, str]:
         *_about_list(view),
         *_about_resumption(view),
     ]
-    # A sentence that ends in a link must stay at the end.
-    return status, ' '.join([*first, how, *view.remarks()] if how.endswith('.') else [*first, *view.remarks(), how])
+    how, lead, error = how.partition(f' {LAST_ERROR}')
+    return status, ' '.join([*first, how, *view.remarks()]) + (lead + error if error else '')
 
 
 def _tally(view: View) -> str:
@@ -66,7 +67,7 @@ def _about_list(view: View) -> Iterator[str]:
     yield from left_out.sentences(view.store)
     links = count_of(facts.count('limit'), 'link')
     if view.is_full:
-        yield f'The list is full, which left out {links}: go on with a higher {setting("maxTotalItems")}.'
+        yield f'The list is full, which left out {links}: resume with a higher {setting("maxTotalItems")}.'
     elif facts.count('limit'):
         yield f'{setting("maxDepth")} left out {links}.'
 
@@ -84,14 +85,15 @@ def _ending(view: View) -> tuple[Status, str]:
     if stop and (stop.reason != 'user' or facts.count('waiting', 'running') or of_ranges):
         return 'FAILED' if stop.reason in _FAILURES else 'ABORTED', view.redact(stop.message)
     if error := _error_of_every_request(view):
-        return 'FAILED', f'No item gave a row, because {"each" if view.is_matched else "the requests"} failed: {error}'
+        return (
+            'FAILED',
+            f'No item gave a row, because {"each" if view.is_matched else "the requests"} failed. {LAST_ERROR}{error}',
+        )
     if (of_ranges or view.by_kind['isolated']) and not (
         view.items_done or view.items_empty or facts.count('done_earlier')
     ):
-        return 'FAILED', f'The worker failed on everything. {view.last_failure}'.strip()
-    result = (
-        f'{count_of(view.output.rows, "row")} in {duration(view.working_secs)} from {count_of(len(view.runs), "run")}.'
-    )
+        return 'FAILED', f'The worker failed on everything. {LAST_ERROR}{view.last_failure}'
+    result = f'{count_of(view.output.rows, "row")} in {duration(view.working_secs)}.'
     return _by_tolerance(view, result, has_lost_ranges=of_ranges > 0) if view.items_failed else ('SUCCEEDED', result)
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 from ..store.queries import CauseCount, Entry, StoreReader
 from ..words import count_of
@@ -33,6 +34,10 @@ class Missing:
     @cached_property
     def counts(self) -> list[CauseCount]:
         return self.store.causes()
+
+    @cached_property
+    def _labels(self) -> dict[str, str]:
+        return {each.cause: each.label for each in self.counts}
 
     @cached_property
     def skipped_rows(self) -> list[ListRow]:
@@ -74,7 +79,7 @@ class Missing:
         names = list(map(self.name, self.store.entries_with_errors(EXAMPLES_MAX, counted.cause)))
         traceback = self.store.traceback_of(error) if error.file and not error.http_status else ''
         known = Counter({host: count for host, count in hosts.items() if host})
-        found = cause(counted.cause, counted.size, known, names, named=counted.size - hosts[None])
+        found = cause(counted.label, counted.size, known, names, named=counted.size - hosts[None])
         sentence = f'{found.sentence} ({retries:,} to be tried again)' if retries else found.sentence
         return found.model_copy(
             update={'is_provisional': bool(retries), 'sentence': sentence, 'traceback': mask_text(traceback) or None}
@@ -92,6 +97,7 @@ class Missing:
                 url=self.name(entry),
                 line=entry.line or None,
                 reason=entry.error.reason,
+                cause=self._labels.get(entry.cause or ''),
                 run_id=run_names.get(entry.run_id or 0),
                 found_on=self.found_on(entry),
             )
@@ -113,16 +119,18 @@ class Missing:
         """Return the hosts with the most missing items. It reads every item."""
         store = self.store
         tallies, (count, most_items) = store.hosts(HOSTS_SHOWN_MAX, counts_waiting=is_stopped), store.count_hosts()
-        main_causes = dict.fromkeys((each.host for each in tallies if each.missing), '')
-        for reason, host, _ in store.causes_by_host():
+        main_causes = dict.fromkeys((each.host for each in tallies if each.missing or each.errors), '')
+        has_recovered = any(each.errors and not each.missing for each in tallies)
+        for reason, host, *_ in chain(store.causes_by_host(), store.errors_by_host() if has_recovered else ()):
             if main_causes.get(host) == '':
-                main_causes[host] = reason
+                main_causes[host] = self._labels.get(reason, reason)
         rows = [
             HostCount(
                 host=each.host,
                 items=each.items,
                 missing=each.missing,
-                main_cause=main_causes[each.host] or NOT_DONE if each.missing else None,
+                errors=each.errors,
+                main_cause=main_causes.get(each.host) or (NOT_DONE if each.missing else None),
                 is_slowed=bool(each.is_slowed),
             )
             for each in tallies

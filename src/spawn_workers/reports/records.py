@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 from pydantic.alias_generators import to_camel
 
 from ..apify_api.runs import Json
@@ -164,8 +164,8 @@ class Summary(Record):
         return self.model_dump(by_alias=True, exclude=absent)
 
 
-def command_to_go_on(command: str, summary: Summary) -> str:
-    """Return the command that goes on with a job. If its list is full, that needs a higher limit."""
+def command_to_resume(command: str, summary: Summary) -> str:
+    """Return the command that resumes a job. If its list is full, that needs a higher limit."""
     return f'{command} --max-total-items {10 * summary.items.total}' if summary.stopped_by == 'totalItems' else command
 
 
@@ -180,6 +180,8 @@ class FailedRange(Record):
     reason: str | None
     cause: str | None = None
     """The line of the log that explains it best."""
+    failure: str | None = Field(default=None, exclude=True)
+    """The `reason` of its entry in `causes`."""
     log: list[str] | None
     run_id: str | None
     link: str | None
@@ -199,6 +201,8 @@ class ItemWithoutRows(Record):
     """Its URL, or the text of a plain item."""
     line: int | None
     reason: str
+    cause: str | None = Field(default=None, exclude=True)
+    """The `reason` of its entry in `causes`."""
     run_id: str | None
     found_on: str | None = None
 
@@ -226,6 +230,8 @@ class HostCount(Record):
     host: str
     items: int
     missing: int
+    errors: int = 0
+    """On the pool: the attempts that have failed, whether or not a retry has helped."""
     main_cause: str | None
     is_slowed: bool
     """It asked for fewer requests."""

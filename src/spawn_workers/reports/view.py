@@ -68,8 +68,9 @@ class View(ABC):
     """What to add to a time of the job to get the time of day."""
     is_final: bool
     stop: Stop | None
-    delay: str = ''
-    """A sentence on what holds the job up."""
+    wait: str = ''
+    """Sentences on what the job waits for."""
+    items_per_sec: float | None = None
     secs_left: float | None = None
 
     has_list: bool = True
@@ -113,6 +114,10 @@ class View(ABC):
         """After how many items a run has filled its memory, if new runs take over then."""
 
     @abstractmethod
+    def failures_by_run(self) -> Mapping[int, int]:
+        """Return how many attempts at items have failed in each run, by its key."""
+
+    @abstractmethod
     def own_warnings(self) -> Warnings: ...
 
     @abstractmethod
@@ -125,9 +130,9 @@ class View(ABC):
     # What ranges add
 
     @property
-    def workers(self) -> tuple[int, str]:
-        """How many workers there are, and what they are doing."""
-        return sum(run.status == 'RUNNING' for run in self.runs), 'running'
+    def workers(self) -> tuple[int, str] | None:
+        """How many runs there are, and what they are doing."""
+        return None
 
     @property
     def items_running(self) -> int:
@@ -161,7 +166,7 @@ class View(ABC):
 
     @property
     def is_healthy(self) -> bool:
-        return not self.delay
+        return not self.wait
 
     @property
     def list_name(self) -> str:

@@ -1,6 +1,6 @@
 """Notices what is going wrong in a job that has not failed."""
 
-from collections.abc import Callable
+import logging
 
 from ..setting_names import setting
 from ..words import count_of
@@ -20,13 +20,15 @@ EARLY_NOTICES = dict.fromkeys(
     'growth': "A worker's memory keeps growing, as with a leak or a large cache. The job looks for what keeps it.",
 }
 """The warnings whose figures change while the job runs, each with what is logged meanwhile, if anything."""
+IN_FINAL_OUTPUT = ('empty', 'leak', 'growth')
+"""The terminal's last lines say what these say."""
 
 
 class WarningLog:
     """Logs each warning once. One whose figures still change is logged at the end, after any early notice."""
 
-    def __init__(self, log: Callable[[str], None]) -> None:
-        self._log, self._logged = log, set[str]()
+    def __init__(self, logger: logging.Logger) -> None:
+        self._logger, self._logged = logger, set[str]()
 
     def update(self, warnings: dict[str, str], *, is_final: bool) -> None:
         for topic, text in warnings.items():
@@ -34,7 +36,7 @@ class WarningLog:
             key, shown = (f'early {topic}', EARLY_NOTICES[topic]) if is_early else (topic, text)
             if shown and key not in self._logged:
                 self._logged.add(key)
-                self._log(shown)
+                self._logger.warning(shown, extra={'is_in_final_output': is_final and topic in IN_FINAL_OUTPUT})
 
 
 def warnings(view: View) -> dict[str, str]:

@@ -1,15 +1,20 @@
 """Counts how often each field of the output's rows is filled, and notices one that goes empty."""
 
 import random
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from ..apify_api.bodies import parse_object
-from .names import is_filled
+from ..apify_api.runs import Json
+from .names import DEPTH_MAX, is_filled
 
 SAMPLE_ROWS = 300
 SAMPLE_BYTES = 500_000
 """At most so many bytes of a push are parsed."""
 FIELDS_MAX = 200
+NESTED_FIELDS_MAX = 100
+"""From so many fields on, no nested one is added, since an object's keys may be data."""
 NAME_CHARS_MAX = 100
 STREAK_ROWS = 40
 """A field has gone empty if so many sampled rows in a row lack it, and as many came before."""
@@ -48,9 +53,9 @@ def note_rows(fields: Fields, rows: list[bytes]) -> None:
     size = max(1, min(len(rows), SAMPLE_ROWS, SAMPLE_BYTES * len(rows) // sum(map(len, rows))))
     weight = len(rows) / size
     for place in sorted(random.Random(fields.samples).sample(range(len(rows)), size)):
-        for name, value in parse_object(rows[place]).items():
-            has_room = len(fields.counts) < FIELDS_MAX and len(name) <= NAME_CHARS_MAX and name.isprintable()
-            if name not in fields.counts and has_room:
+        for name, value in flattened(parse_object(rows[place])):
+            most = NESTED_FIELDS_MAX if '.' in name else FIELDS_MAX
+            if name not in fields.counts and len(fields.counts) < most and _is_showable(name):
                 fields.counts[name] = FieldCount()
             if (count := fields.counts.get(name)) and is_filled(value):
                 _check_streak(count, fields.samples)
@@ -59,6 +64,18 @@ def note_rows(fields: Fields, rows: list[bytes]) -> None:
         fields.rows, fields.samples = fields.rows + weight, fields.samples + 1
     for count in fields.counts.values():
         _check_streak(count, fields.samples)
+
+
+def flattened(row: Json, prefix: str = '') -> Iterator[tuple[str, Any]]:
+    """Yield each field of a row with its value, and after an object its own fields, as in `offer.price`."""
+    for key, value in row.items():
+        yield prefix + key, value
+        if isinstance(value, dict) and len(value) <= NESTED_FIELDS_MAX and prefix.count('.') + 1 < DEPTH_MAX:
+            yield from flattened(value, f'{prefix}{key}.')
+
+
+def _is_showable(name: str) -> bool:
+    return len(name) <= NAME_CHARS_MAX and name.isprintable()
 
 
 def _check_streak(count: FieldCount, samples: int) -> None:

@@ -45,7 +45,7 @@ def value_at(row: Json, field: str) -> Any:
 
 
 def is_filled(value: Any) -> bool:
-    return value is not None and value != ''
+    return value not in (None, '', [], {})
 
 
 def lacking_field(row: Json, required: Sequence[str]) -> str | None:
@@ -57,6 +57,7 @@ def lacking_field(row: Json, required: Sequence[str]) -> str | None:
 
 def has_fields(row: Json, required: Sequence[str]) -> bool:
     """Return whether a row of an earlier result has the required fields. A table has nested values as JSON text."""
+    row = row | {field: None for field in required if row.get(field) in ('[]', '{}')}
     if not lacking_field(row, required):
         return True
     nested = {

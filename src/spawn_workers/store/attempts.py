@@ -74,6 +74,10 @@ class AttemptRecord:
         return self.outcome not in (None, 'kept') and not self.rows
 
     @property
+    def name(self) -> str:
+        return f'Range {self.worker_id}'
+
+    @property
     def label(self) -> str:
         if self.limit == 1:
             return f'item {self.offset:,}'

@@ -13,8 +13,9 @@ from ..memory.curves import Point
 from ..rows.names import name_at
 from ..runner.errors import Error
 from ..sources.rows import ERROR_FIELD, SkippedRow
+from ..words import without_details
 from .attempts import AttemptRecord, Attempts
-from .errors import RUN_KINDS
+from .errors import RUN_KINDS, SILENT_KINDS, UNCHECKED_KINDS
 from .files import RESULTS, STORE
 from .ids import Ids
 from .records import Facts, Run
@@ -95,6 +96,8 @@ class CauseCount(NamedTuple):
     """The items whose last errors are alike."""
 
     cause: str
+    label: str
+    """The cause, with the message if the errors have the same one."""
     size: int
     failed: int
     """How many of them will not be tried again."""
@@ -107,6 +110,8 @@ class HostTally(NamedTuple):
     host: str
     items: int
     missing: int
+    errors: int
+    """On the pool: the attempts that have failed, whether or not a retry has helped."""
     is_slowed: bool
 
 
@@ -260,10 +265,30 @@ class StoreReader:
     def causes(self) -> list[CauseCount]:
         """Return the causes of the items that have failed or wait for a retry, the commonest first."""
         query = f"""
-            SELECT e.cause, count(*) AS size, sum({_IS_FINAL}), {ERROR_COLUMNS} FROM {_WITH_ERRORS}
-            GROUP BY e.cause ORDER BY size DESC, e.cause
+            SELECT e.cause, min(e.message), max(e.message), count(*) AS size, sum({_IS_FINAL}), {ERROR_COLUMNS}
+            FROM {_WITH_ERRORS} GROUP BY e.cause ORDER BY size DESC, e.cause
         """  # noqa: S608
-        return [CauseCount(*row[:3], Error._make(row[3:])) for row in self._db.execute(query)]  # type: ignore[call-arg]
+        counts = []
+        for cause, first, last, size, failed, *row in self._db.execute(query):
+            error = Error._make(row)
+            is_alike = not error.http_status and without_details(first) == without_details(last)
+            counts.append(CauseCount(cause, without_details(error.reason) if is_alike else cause, size, failed, error))
+        return counts
+
+    def count_errors_by_run(self) -> Counter[int]:
+        """Return, for each run on ranges, how many of its items the worker has given up."""
+        of_worker = f'kind NOT IN {(*SILENT_KINDS, *UNCHECKED_KINDS, *RUN_KINDS)}'
+        query = f"SELECT run_id, count(*) FROM errors WHERE {of_worker} AND typeof(item_id) = 'integer' GROUP BY 1"  # noqa: S608
+        counts = Counter(dict(self._db.execute(query).fetchall()))
+        query = f"SELECT run_id, item_id FROM errors WHERE {of_worker} AND typeof(item_id) = 'text'"  # noqa: S608
+        for run_id, ids in self._db.execute(query):
+            counts[run_id] += len(Ids.unpack(ids))
+        return counts
+
+    def errors_by_host(self) -> sqlite3.Cursor:
+        """Return a cause and a host for the failed attempts on the pool, the commonest first."""
+        query = 'SELECT e.cause, i.host FROM errors e CROSS JOIN items i ON i.id = e.item_id GROUP BY 1, 2'
+        return self._db.execute(f'{query} ORDER BY count(*) DESC')
 
     def causes_by_host(self) -> sqlite3.Cursor:
         """Return a cause, a host and the count of their items, the greatest counts first."""
@@ -289,9 +314,9 @@ class StoreReader:
         query = f"""
             SELECT host, count(*) AS size,
                 sum(state NOT IN ('done', 'unchecked') AND NOT is_partial AND (error_id NOT NULL OR ?)) AS missing,
-                host IN slowed_hosts AS is_slowed
+                sum(errors) AS failures, host IN slowed_hosts AS is_slowed
             FROM items WHERE host != '' AND state IN {STATES}
-            GROUP BY host ORDER BY missing DESC, is_slowed DESC, size DESC, min(id) LIMIT ?
+            GROUP BY host ORDER BY missing DESC, failures DESC, is_slowed DESC, size DESC, min(id) LIMIT ?
         """  # noqa: S608
         return list(map(HostTally._make, self._db.execute(query, [counts_waiting, limit])))
 

@@ -90,6 +90,8 @@ class Facts(_Stored):
     """On the pool: the items at a time in each worker."""
     concurrency_held_by: str = ''
     """Under `maxConcurrency`: why that is not higher."""
+    throughput: list[tuple[float, int, int]] = field(default_factory=list)
+    """On the pool: times, each with the items that were done and the attempts that had failed until then."""
     warnings: dict[str, str] = field(default_factory=dict)
     """By topic."""
 

@@ -11,9 +11,10 @@ from typing import TypeVar
 from urllib.parse import unquote
 
 from ...apify_api.runs import Json
-from ...reports.masking import MASK, mask_text
+from ...reports.masking import mask_text
 from ...results.formats.json_rows import parse_row
 from ...rows.names import loose
+from ...runner.secrets import MASK
 
 T = TypeVar('T')
 BLOCK_CHARS = 1_000_000

@@ -135,7 +135,7 @@ def _with_more_memory(steps: NextSteps, store: StoreReader, settings: Settings, 
     most_mbytes = min(machine_mbytes, MEMORY_SIZES[-1])
     is_limited = _limits(settings).most_memory_mbytes < most_mbytes
     if is_limited and any(each.error.type == OUT_OF_MEMORY for each in store.causes()):
-        return replace(steps, redo=f'{steps.redo} {as_flag("maxWorkerMemoryMbytes")} {most_mbytes}')
+        return replace(steps, redo_flags=f'{as_flag("maxWorkerMemoryMbytes")} {most_mbytes}')
     return steps
 
 
@@ -148,7 +148,7 @@ def _robots_files(user_agent: str | None) -> AbstractContextManager[RobotsFiles 
 def _log_beginning(facts: Facts, worker_name: str) -> None:
     items = count_of(facts.total, 'item')
     if facts.saved_at:
-        logger.info(f'Going on with the job: {facts.count("done"):,} of {items} are done.')
+        logger.info(f'Resuming the job: {facts.count("done"):,} of {items} are done.')
     else:
         logger.info(f'Giving {items} to {worker_name}.')
 

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import math
 import time
-from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, TypeVar
@@ -17,7 +16,7 @@ from ...reports.failures import failures
 from ...reports.memory import Sizing
 from ...reports.pool.runs import memory_report, output
 from ...reports.pool.view import PoolView, RowSample
-from ...reports.progress import progress
+from ...reports.progress import Speedometer, progress
 from ...reports.publishing import HTML, WORK_SHARE, best_effort
 from ...reports.records import Summary
 from ...reports.summary import summary
@@ -29,8 +28,6 @@ from ..job_view import JobView
 
 FIRST_SECS = 0.5
 """A job that is over sooner writes its records only once."""
-SPEED_SECS = 30
-"""The time left is estimated from the items of so many seconds."""
 LIVE_MEMORY_REPORT_SECS = 300
 
 logger = logging.getLogger(__name__)
@@ -48,8 +45,8 @@ class PoolReporter:
         self._store, self._pool, self._folder, self._job_view = store, pool, view.folder, view
         self.display, self._constants = display, constants
         self._rows = RowSample(view.folder.path / RESULTS)
-        self._warnings = WarningLog(logger.warning)
-        self._speeds = deque[tuple[float, int]]()
+        self._warnings = WarningLog(logger)
+        self._speedometer = Speedometer()
         self._reported_secs: dict[str, float] = {}
         self._shown: Progress | None = None
         self._has_written = False
@@ -90,7 +87,8 @@ class PoolReporter:
         with self._store.snapshot():
             now, facts = clock.now(), self._store.facts
             self._rows.read_up_to(facts.rows_bytes)
-            secs_left = self._secs_left(now, facts.count('done', 'failed'), facts.count('waiting', 'running'))
+            is_held_up = self._pool.is_in_outage
+            speed = self._speedometer.read(now, facts.count('done', 'failed'), is_held_up=is_held_up)
             view = PoolView(
                 store=self._store,
                 display=self.display,
@@ -103,19 +101,12 @@ class PoolReporter:
                 slept_secs=clock.wall() - now,
                 is_final=is_final,
                 stop=self._pool.stop,
-                delay=self._pool.delay,
-                secs_left=None if self._pool.delay else secs_left,
+                wait=self._pool.wait,
+                items_per_sec=speed,
+                secs_left=facts.count('waiting', 'running') / speed if speed and not is_held_up else None,
                 **self._constants,
             )
             return report(view)
-
-    def _secs_left(self, now: float, finished: int, left: int) -> float | None:
-        speeds = self._speeds
-        speeds.append((now, finished))
-        while len(speeds) > 2 and speeds[1][0] < now - SPEED_SECS:
-            speeds.popleft()
-        since, finished_before = speeds[0]
-        return left * (now - since) / (finished - finished_before) if finished > finished_before else None
 
     def _records(self, amended: Summary | None, view: PoolView) -> tuple[Summary, list[Record]]:
         from ...reports.page import job_page  # noqa: PLC0415 - its templates are slow to load

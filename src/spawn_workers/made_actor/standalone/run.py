@@ -97,7 +97,7 @@ def _run(pool: Pool, queue: StandaloneQueue, machine: ActorMachine, output: Outp
             pool.halt(Stop('timeout', "The run's time was up. Resurrect it to do the rest."), queue.facts.saved_at)
         if queue.facts.saved_at >= status_at:
             status_at = queue.facts.saved_at + STATUS_SECS
-            output.note(status=f'{_counts(queue.facts)}. {pool.delay}'.strip())
+            output.note(status=f'{_counts(queue.facts)}. {pool.wait}'.strip())
 
     with closing(output):
         run_pool(pool, queue, machine, stop_requested, report)

@@ -1,7 +1,9 @@
 """Decides what follows from a run that has ended."""
 
+from ...errors import LAST_ERROR
 from ...setting_names import setting
 from ...store.ids import Ids
+from ...words import count_of
 from .evidence import Ending
 from .policies import Policies
 from .rules import Rules
@@ -122,6 +124,7 @@ class RunEndHandler:
             policies.scaling.note_failure(range_, attempt, now)
         most = self._rules.max_failed_runs
         if most and state.health.failed_runs >= most and (state.items_waiting or state.ranges):
-            message = f'The job stopped after {most:,} failed runs: fix the cause, or raise {setting("maxFailedRuns")}.'
-            state.halt('failedRuns', f'{message} {ending.description}')
+            failed = count_of(most, 'failed run')
+            message = f'The job stopped after {failed}: fix the cause, or raise {setting("maxFailedRuns")}.'
+            state.halt('failedRuns', f'{message} {LAST_ERROR}{ending.description}')
         return outcome

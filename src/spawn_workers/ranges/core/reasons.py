@@ -7,7 +7,7 @@ from ...words import without_details
 
 SILENT = 'the worker gave no row and no reason'
 MAYBE_REDIRECTED = 'no row names it, but a few rows name no item, as after a redirect'
-UNFINISHED = 'its run ended before it was sure to be finished'
+UNFINISHED = 'its run ended early, so it may have more rows'
 UNREACHED = 'its run seems to have ended before it'
 NO_RECEIPT = 'its run succeeded, but gave no receipt for it'
 REFUSED = 'refused again and again'

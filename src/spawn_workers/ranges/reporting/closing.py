@@ -46,7 +46,7 @@ async def check_default_dataset(job: Job) -> None:
     record = next((each for each in job.store.attempts.records.values() if each.outcome == 'kept'), None)
     if record and section(await job.api.try_get(f'datasets/{record.default_dataset_id}', tries=3)).get('itemCount'):
         job.header.warnings['default-dataset'] = (
-            f'Worker {record.worker_id} wrote rows to its own default dataset, which is not gathered. Make it open '
+            f'{record.name} wrote rows to its own default dataset, which is not gathered. Make it open '
             f'the dataset in its input field "outputDatasetId" and push there, or set {setting("itemsField")}.'
         )
 

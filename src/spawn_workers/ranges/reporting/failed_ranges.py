@@ -67,6 +67,7 @@ def _ranges(failed: FailedAttempt, missing: Missing, run_link: Callable[[str], s
             exit_code=record.exit_code,
             reason=record.reason,
             cause=record.cause,
+            failure=record.failure,
             log=[] if place else record.log,
             run_id=record.run_id if record.status else None,
             link=run_link(record.run_id) if record.status else None,

@@ -59,18 +59,19 @@ class LogMonitor:
     def _may_have_unreported_errors(self, live: LiveRun) -> bool:
         if live.range.is_probe or live.record.is_retry:  # The store has these items' errors already.
             return False
-        failed = live.trace.count.failed if live.trace.count else None
-        if live.trace.source == 'receipts':  # A worker may give receipts for its successes alone.
-            return not failed
-        return failed != 0 or logs.TROUBLE_MESSAGE in live.run.message
+        # A worker may give receipts for its successes alone. Crawlee counts a failure only after its last retry.
+        return not (live.trace.source == 'receipts' and live.trace.count and live.trace.count.failed)
 
 
 def errors_in(lines: list[str]) -> list[Trouble]:
-    """Group a log's complaints by cause, the commonest first. A URL counts once, by the last complaint about it."""
+    """Group a log's errors by cause, the commonest first. A URL counts once, by its last error.
+
+    Those that the worker will retry count too, since Crawlee retries only after all its other pages.
+    """
     latest: dict[str | int, str] = {}
     for number, message in enumerate(logs.messages(lines)):
-        if message.is_complaint:
-            urls = message.names(plain=False)
+        urls = message.names(plain=False) if message.tells_of_error else []
+        if urls or message.is_complaint:
             latest[urls[0].rstrip(".,:;)]'") if urls else number] = cause_of(message.reason)
     by_cause = defaultdict[str, list[str | int]](list)
     for subject, cause in latest.items():

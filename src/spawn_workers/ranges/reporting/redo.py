@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...apify_api.runs import Json
-from ...reports.masking import MASK, masked
+from ...reports.masking import masked
 from ...reports.records import Redo, Summary
 from ...reports.view import View
+from ...runner.secrets import MASK
 from ...setting_names import setting
 from ...settings import Settings
 

@@ -14,12 +14,13 @@ from ...environment import JobEnvironment
 from ...reports.failures import failures
 from ...reports.masking import mask_text
 from ...reports.memory import Sizing
-from ...reports.progress import progress
+from ...reports.progress import Speedometer, progress
 from ...reports.publishing import HTML, WORK_SHARE, best_effort
 from ...reports.records import Failures, Summary, WorkerName
 from ...reports.summary import summary
 from ...reports.view import View
 from ...reports.warnings import WarningLog, warnings
+from ...setting_names import setting
 from ...settings import Settings
 from ...words import duration
 from ..job import Job, Work
@@ -50,7 +51,8 @@ class Reporter:
         self._sizing = Sizing(env.worker.is_local, job.rules.batch_size, job.rules.memory_ceiling_mbytes)
         self.memory = MemoryMonitor(job, env.records, self._sizing, settings.leak_threshold_mb_per_1k)
         self._logs, self._missing = LogMonitor(job, is_local=env.worker.is_local), MissingItems(job)
-        self._warnings, self._first_rows = WarningLog(logger.warning), list[bytes]()
+        self._warnings, self._first_rows = WarningLog(logger), list[bytes]()
+        self._speedometer = Speedometer()
 
     def chores(self) -> Iterator[Work]:
         yield from (self.memory.watch(), self._logs.watch(), self._keep_status(), self._keep_records())
@@ -172,7 +174,8 @@ class Reporter:
             slept_secs=clock.wall() - now,
             is_final=is_final,
             stop=job.state.stop,
-            delay=_delay(job, now),
+            wait=_wait(job, now),
+            items_per_sec=self._speedometer.read(now, header.items_finished),
             secs_left=job.core.secs_left(now),
             has_list=not job.rules.empty_dataset,
             waits_for_runs=job.rules.waits_for_runs,
@@ -193,15 +196,17 @@ class Reporter:
         return view
 
 
-def _delay(job: Job, now: float) -> str:
-    """Return a sentence on what holds the job up."""
-    state, rules = job.state, job.rules
+def _wait(job: Job, now: float) -> str:
+    """Return sentences on what the job waits for."""
+    state, rules, limit = job.state, job.rules, f'{setting("maxOutageSecs")} limits the wait.'
     if state.health.stage == 'paused':
         left_secs = max(0, state.health.since + rules.max_outage_secs - now)
         return (
-            'Paused: the worker fails even on items that worked before, as in an outage or a block. '
-            f'One is tried now and then, for up to {duration(left_secs)} more.'
+            f'Waiting up to {duration(left_secs)} for the worker, which fails even on items that worked before, '
+            f'as in an outage or a block. {limit}'
         )
+    if wait := next((live.wait for live in job.live.values() if live.wait and live.attempt.is_throttled), None):
+        return f'{wait}. {limit}'
     if job.core.starts.obstacle:
         return f'Others wait: {job.core.starts.obstacle}.'
     has_rate = rules.max_requests_per_minute or rules.max_requests_per_minute_per_host

@@ -170,6 +170,9 @@ class RangeView(View):
         on_apify = self.store_id and f'https://console.apify.com/storage/key-value-stores/{self.store_id}'
         return on_apify or super().record_link(key)
 
+    def failures_by_run(self) -> Mapping[int, int]:
+        return self.store.count_errors_by_run()
+
     def remarks(self) -> Iterator[str]:
         return doubts(self, self.job)
 

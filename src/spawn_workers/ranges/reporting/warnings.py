@@ -32,7 +32,7 @@ def _about_time(view: View, job: Job) -> Warnings:
         yield 'timeout', f'The job needs about {duration(secs_left)} more, but has {has} until its timeout. {fix}'
     for worker_id, secs in list(job.core.policies.speed.still_runs().items())[:1]:
         why = 'the worker has never shown any' if job.rules.may_rerun else 'running it again would double its rows'
-        still = f'Worker {worker_id} has shown no progress for {duration(secs)}, and is left running because {why}.'
+        still = f'Range {worker_id} has shown no progress for {duration(secs)}, and is left running because {why}.'
         yield 'still', f'{still} Abort it, or set {setting("workerOptions.timeoutSecs")}.'
 
 
@@ -113,7 +113,7 @@ def _shortfall(view: View, kept: list[AttemptRecord]) -> str | None:
     if worst.rows >= SHORT_SHARE * worst.limit * per_item or view.facts.count('blank'):
         return None
     short = f'{count_of(worst.rows, "row")} for {count_of(worst.limit, "item")}'
-    return f'Worker {worst.worker_id} gave only {short}, far fewer than the others.{_quote(worst)}'
+    return f'{worst.name} gave only {short}, far fewer than the others.{_quote(worst)}'
 
 
 def _naming_fix(view: View) -> str:
@@ -123,4 +123,4 @@ def _naming_fix(view: View) -> str:
 
 
 def _quote(run: AttemptRecord) -> str:
-    return f' Worker {run.worker_id} said: "{run.message}"' if run.message else ''
+    return f' {run.name} said: "{run.message}"' if run.message else ''

@@ -30,7 +30,7 @@ _NEXT = {
     'split': ' (will be split)',
     'resized': ' (will be resized to fit)',
     'probe': ' (this was only a test of the worker)',
-    'continued': ' (the rest will go on)',
+    'continued': ' (another run takes the rest)',
 }
 
 logger = logging.getLogger(__name__)
@@ -68,7 +68,7 @@ class Attempts:
             live.stored = await self._store.read(live.run)
         ending = await self._examiner.examine(live)
         if ending.description:
-            name = f'Worker {range_.id} ({await self._label(live.record)})'
+            name = f'{live.record.name} ({await self._label(live.record)})'
             description = f'{name} {ending.description}: {self._run_link(run.id)}'
             ending = replace(ending, description=description, cause=failure_of(live.record, ending.description))
         self._finish(live.record, attempt, ending, live.run)
@@ -117,7 +117,8 @@ class Attempts:
         """Log a failure with its cause, or with the end of its log if no line stands out."""
         details = [record.cause] if record.cause else record.log[-LOG_LINES_SHOWN:]
         lines = [f'{record.reason}{_NEXT.get(record.outcome or "", "")}', *(f'    {line}' for line in details)]
-        logger.log(logging.ERROR if record.outcome == 'failed' else logging.INFO, mask_text('\n'.join(lines)))
+        level = logging.ERROR if record.outcome == 'failed' else logging.INFO
+        logger.log(level, mask_text('\n'.join(lines)), extra={'is_in_final_output': True})
 
 
 def failure_of(record: AttemptRecord, how: str) -> str:

@@ -35,10 +35,13 @@ class Examiner:
         said = logs.crawlee_count([live.run.message])
         final = said if said and said.is_final else live.stored.totals
         is_few = final is not None and final.pages < live.item_count
-        lines = await self._api.log_tail(live.run.id) if live.attempt.dataset_id or is_few else []
+        has_stale_count = not final and (logs.TROUBLE_MESSAGE in live.run.message or (said and said.failed))
+        lines = await self._api.log_tail(live.run.id) if live.attempt.dataset_id or is_few or has_stale_count else []
         final = final or logs.final_count(lines)
         last = final or said or live.trace.count
         record.pages, record.failed_requests = int(final.pages) if final else None, last.failed if last else None
+        if reader and reader.scanner.items_given_up:  # The last count may be older than the last receipts.
+            record.failed_requests = max(record.failed_requests or 0, reader.scanner.items_given_up)
         known = logs.known_pages(lines) or (live.trace.count and live.trace.count.total) or None
         totals = CrawlerTotals(record.pages, final.failed or 0 if final else 0, known)
         ending = Ending('SUCCEEDED', live.secs, cap_usd=record.cap_usd, has_receipts=bool(reader))

@@ -30,6 +30,8 @@ class LiveRun:
     """When the job saw that it had ended."""
     has_late_error_row: bool = False
     """One of its last rows is an error row. That is noted only while the job looks for a first receipt."""
+    wait: str = ''
+    """The sentence in which a made Actor has last said which host it waits for."""
     trace: Trace = field(default_factory=Trace)
     stored: StoredRecords = field(default_factory=StoredRecords)
 

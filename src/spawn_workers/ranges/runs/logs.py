@@ -108,11 +108,15 @@ class Message:
         return bool(_ROUTINE.search(self.lines[0]) or _FINISHED.search(self.lines[0]))
 
     @property
+    def tells_of_error(self) -> bool:
+        """Whether it says that something has failed, even if the worker will try that again."""
+        words = _URL.sub('…', self.lines[0])
+        return self.is_error or (not self.is_routine and bool(_TROUBLE.search(words) or status_in(words)))
+
+    @property
     def is_complaint(self) -> bool:
         """Whether it says that the worker has given up on something."""
-        words = _URL.sub('…', self.lines[0])
-        is_trouble = not self.is_routine and bool(_TROUBLE.search(words) or status_in(words))
-        return (self.is_error or is_trouble) and not _RETRYING.search(words)
+        return self.tells_of_error and not _RETRYING.search(_URL.sub('…', self.lines[0]))
 
     @property
     def key_line(self) -> str:

@@ -9,7 +9,7 @@ from ..core.evidence import Sample
 from ..delivery.courier import Courier
 from ..delivery.receipt_reader import ReceiptReader
 from ..job import Job
-from .live_run import LiveRun
+from .live_run import MESSAGE_CHARS_MAX, LiveRun
 from .logs import TROUBLE_MESSAGE, Count, crawlee_count, last_news
 from .run_store import read_saved_count
 
@@ -131,6 +131,7 @@ class Poller:
         await self._receipts.scan(reader)
         signals.note('rows', reader.scanner.rows_scanned)
         live.attempt.is_throttled = bool(reader.scanner.notes.get('isWaiting'))
+        live.wait = str(reader.scanner.notes.get('waitsFor', '')).partition('. ')[0][:MESSAGE_CHARS_MAX]
         return Count(reader.scanner.items, failed=reader.scanner.items_given_up) if reader.scanner.items else None
 
     async def _count_without_status(self, live: LiveRun, signals: _Signals) -> Count | None:

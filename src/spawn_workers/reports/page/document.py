@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import jinja2
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from ...apify_api.runs import number
 from ...setting_names import setting
@@ -25,13 +25,15 @@ from .memory_chart import memory_chart
 from .missing import cause_cards, missing_list
 from .next_step import next_step
 from .result import result
-from .runs import LOOKS, look_of, run_table
+from .runs import LOOKS, look_of, run_table, with_failures
+from .throughput_chart import throughput_chart
 from .timeline import timeline
 from .verdict import freshness, headline, shares
 
 TOPICS_WITH_A_CARD = ('leak', 'growth', 'memory', 'empty', 'skipped')
 """Warnings that another part of the page gives in full."""
 
+_FLAG = re.compile(r'(?<![^\s(])--[a-z][a-z0-9-]+')
 _FOLDER = Path(__file__).parent / 'templates'
 _SCRIPT = (_FOLDER / 'page.js').read_text(encoding='utf-8')
 
@@ -39,7 +41,8 @@ _SCRIPT = (_FOLDER / 'page.js').read_text(encoding='utf-8')
 def job_page(view: View, summary: Summary, failures: Failures) -> str:
     """Return the page of a job that has begun."""
     display, run_link, began_at, now = view.display, view.display.run_link, view.facts.began_at, view.now
-    runs, named = sorted(view.runs, key=lambda run: run.began_at), len(failures.items_without_rows)
+    failed, named, is_pool = view.failures_by_run(), len(failures.items_without_rows), view.sizing.is_pool
+    runs = [with_failures(run, failed.get(run.key, 0)) for run in sorted(view.runs, key=lambda run: run.began_at)]
     cards = [] if view.worker_error else cause_cards(failures, run_link)
     age = freshness(now + view.slept_secs, view.secs, display.report_secs, len(runs), named)
     return _TEMPLATES.get_template('job.html').render(
@@ -52,6 +55,7 @@ def job_page(view: View, summary: Summary, failures: Failures) -> str:
         freshness=None if view.is_final else age,
         headline=headline(summary, runs_out_of_memory=sum(run.out_of_memory for run in runs)),
         shares=shares(view, summary),
+        wait='' if view.is_final or view.stop else view.wait,
         is_growing=view.is_growing,
         warnings=[text for topic, text in warnings(view).items() if topic not in TOPICS_WITH_A_CARD],
         worker_error=view.worker_error,
@@ -63,7 +67,9 @@ def job_page(view: View, summary: Summary, failures: Failures) -> str:
         has_logged_errors=bool(view.logged_errors),
         runs=runs,
         looks=Counter(map(look_of, runs)),
-        timeline=timeline(runs, began_at, now),
+        is_pool=is_pool,
+        timeline=None if is_pool else timeline(runs, began_at, now),
+        throughput=throughput_chart(view.facts.throughput),
         chart=memory_chart(runs, view.curves, summary.memory or {}),
         table=run_table(runs, began_at, now),
         linked=partial(_with_links, run_ids={run.run_id for run in runs}, run_link=run_link),
@@ -74,15 +80,20 @@ def job_page(view: View, summary: Summary, failures: Failures) -> str:
 def plain_page(summary: Summary, failures: Failures) -> str:
     """Return the page of a dry run, or of a job that was refused."""
     plan = summary.plan and json.dumps(summary.plan, indent=2, ensure_ascii=False)
-    parts = {'headline': headline(summary), 'warnings': summary.warnings, 'plan': plan, 'cards': []}
+    parts = {'headline': headline(summary), 'warnings': summary.warnings, 'plan': plan, 'cards': [], 'wait': ''}
     return _TEMPLATES.get_template('page.html').render(
-        parts, summary=summary, failures=failures, linked=str, record_link=None
+        parts, summary=summary, failures=failures, linked=_with_whole_flags, record_link=None
     )
 
 
-def _without_secrets(value: object) -> object:
+def _printed(value: object) -> object:
     """Mask whatever text a template prints. Markup is made of text that has been masked already."""
     return mask_text(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _with_whole_flags(html: str) -> Markup:
+    """Escape a text unless it is markup, and keep a line from breaking at the hyphens of a flag."""
+    return Markup(_FLAG.sub(r'<span class="flag">\g<0></span>', str(escape(_printed(html)))))  # noqa: S704
 
 
 def _with_links(text: str, run_ids: set[str], run_link: Callable[[str], str]) -> Markup:
@@ -93,7 +104,7 @@ def _with_links(text: str, run_ids: set[str], run_link: Callable[[str], str]) ->
         if found[2] in run_ids:
             html += text[done : found.start()] + Markup(' (<a href="{}">log</a>)').format(found[1])
             done = found.end()
-    return html + text[done:]
+    return _with_whole_flags(html + text[done:])
 
 
 def _figure(value: object) -> str:
@@ -118,7 +129,7 @@ _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(_FOLDER),
     bytecode_cache=_bytecode_cache(),
     autoescape=True,
-    finalize=_without_secrets,
+    finalize=_printed,
     auto_reload=False,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
@@ -131,6 +142,7 @@ _TEMPLATES.filters |= {
     'figure': _figure,
     'mb': '{:,.0f}'.format,
     'utc': _utc,
+    'flags': _with_whole_flags,
 }
 _TEMPLATES.globals |= {
     'LOOKS': LOOKS,

@@ -17,7 +17,7 @@ class Line(NamedTuple):
     """A run's curve. Coordinates are in percent of the chart, from its top left."""
 
     points: list[tuple[float, float]]
-    worker_id: int | None
+    name: str
     ran_out: bool
 
     @property
@@ -62,12 +62,12 @@ def memory_chart(runs: Sequence[AttemptRecord], curves: Mapping[str, Curve], fin
         return 100 * items / end_items, 100 - 100 * mb / end_mb
 
     lines = [
-        Line([place(items, mb) for _, items, mb in points], run.worker_id, run.out_of_memory) for run, points in sampled
+        Line([place(items, mb) for _, items, mb in points], run.name, run.out_of_memory) for run, points in sampled
     ]
     trend = None
     if limit and items_until and (growth := findings.get('growthMbPer1kItems')):
         ends = [place(items, limit - (items_until - items) * growth / 1000) for items in (0, min(reach, items_until))]
-        trend = Line(ends, None, ran_out=False)
+        trend = Line(ends, '', ran_out=False)
     return Chart(
         lines=sorted(lines, key=lambda line: line.ran_out),
         trend=trend,

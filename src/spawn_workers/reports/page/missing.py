@@ -23,6 +23,8 @@ class Entry(NamedTuple):
     reason: str = ''
     link: str | None = None
     found_on: str | None = None
+    cause: str = ''
+    """The heading of its card, so that a search for that finds it."""
 
 
 class Card(NamedTuple):
@@ -64,17 +66,17 @@ def missing_list(failures: Failures, cards: list[Card], run_link: Callable[[str]
     entries, chars = [], 0
     for entry in _entries(failures, run_link):
         reason = entry.reason if len(entry.reason) <= REASON_CHARS_MAX else f'{entry.reason[:REASON_CHARS_MAX]}…'
-        chars += MARKUP_CHARS + len(html.escape(f'{entry.name}{reason}{entry.link}{entry.found_on}'))
+        chars += MARKUP_CHARS + len(html.escape(f'{entry.name}{reason}{entry.link}{entry.found_on}{entry.cause}'))
         if chars > LIST_CHARS_MAX:
             break
-        entries.append(entry._replace(reason=reason))
+        entries.append(entry._replace(reason=reason, cause='' if entry.cause in reason else entry.cause))
     return MissingList(entries, count - len(entries))
 
 
 def _entries(failures: Failures, run_link: Callable[[str], str]) -> Iterator[Entry]:
     for each in failures.ranges:
         name, reason = each.urls[0] if each.urls else '', each.cause or each.reason or ''
-        yield Entry(name, each.offset, each.limit, each.line, reason, each.link, each.found_on)
+        yield Entry(name, each.offset, each.limit, each.line, reason, each.link, each.found_on, each.failure or '')
     for item in failures.items_without_rows:
         link = run_link(item.run_id) if item.run_id else None
-        yield Entry(item.url, item.number, 1, item.line, item.reason, link, item.found_on)
+        yield Entry(item.url, item.number, 1, item.line, item.reason, link, item.found_on, item.cause or '')

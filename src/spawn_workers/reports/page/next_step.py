@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ...setting_names import setting
-from ..records import Redo, Summary, command_to_go_on
+from ..records import Redo, Summary, command_to_resume
 from ..view import View
 
 
@@ -18,7 +18,7 @@ class NextStep(NamedTuple):
 
 
 def next_step(view: View, summary: Summary) -> NextStep:
-    command = view.display.resume_command and command_to_go_on(view.display.resume_command, summary)
+    command = view.display.resume_command and command_to_resume(view.display.resume_command, summary)
     is_on_apify = not view.cores and view.display.rows_place is None
     return NextStep(is_on_apify, _before_resuming(summary), command, view.redos(summary))
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from ...apify_api.bodies import parse_object
+from ...rows.fields import NEARLY_ALWAYS, flattened
 from ..masking import masked
 
 FIELDS_MAX = 200
@@ -22,6 +23,10 @@ class Field(NamedTuple):
     values: list[str]
     """One for each of the first rows."""
 
+    @property
+    def is_often_empty(self) -> bool:
+        return self.filled_share is not None and self.filled_share < NEARLY_ALWAYS
+
 
 class Result(NamedTuple):
     """What the page's section of that name shows."""
@@ -36,9 +41,9 @@ class Result(NamedTuple):
 def result(
     first_rows: list[bytes], shares: dict[str, float], place: str | None, redact: Callable[[str], str]
 ) -> Result:
-    rows = [parse_object(row) for row in first_rows]
-    rows = [{redact(name): masked(value, name=name) for name, value in row.items()} for row in rows]
+    rows = [{redact(name): value for name, value in flattened(masked(parse_object(row)))} for row in first_rows]
     names = list(dict.fromkeys([*(name for row in rows for name in row), *shares]))
+    names.sort(key=lambda name: min(shares.get(name, 1), NEARLY_ALWAYS))  # The emptiest first, and the rest in order.
     fields = [
         Field(_cut(name), shares.get(name), [_cut(redact(_as_text(row.get(name)))) for row in rows])
         for name in names[:FIELDS_MAX]

@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from ...store.attempts import AttemptRecord
@@ -27,9 +28,10 @@ class Look(NamedTuple):
 
 LOOKS = {
     'failed': Look('bad', '✕', 'Failed for good'),
+    'in_vain': Look('bad', '✕', 'Every item failed'),
     None: Look('live', '▸', 'Running'),
     'split': Look('warn', '÷', 'Failed, then split up'),
-    'continued': Look('warn', '→', 'Died, and the rest went on'),
+    'continued': Look('warn', '→', 'Died, and another took over'),
     'retried': Look('warn', '↻', 'Failed, then retried'),
     'resized': Look('warn', '↔', 'Too large for a run, so resized'),
     'replaced': Look('warn', '↻', 'Filled its memory, so a new run took over'),
@@ -65,6 +67,14 @@ class RunTable(NamedTuple):
     @property
     def straggler_ids(self) -> list[str]:
         return [row.run.run_id for row in self.slowest if row.secs > STRAGGLER_TIMES * self.usual_secs]
+
+
+def with_failures(run: AttemptRecord, failures: int) -> AttemptRecord:
+    """Return a run with the count of its failed items. If those are all, it is no success, whatever its status."""
+    if not (failures := max(failures, run.failed_requests or 0)):
+        return run
+    is_in_vain = run.outcome == 'kept' and failures >= run.limit and not run.rows
+    return replace(run, failed_requests=failures, outcome='in_vain' if is_in_vain else run.outcome)
 
 
 def look_of(run: AttemptRecord) -> Look:

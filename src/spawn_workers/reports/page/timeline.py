@@ -109,7 +109,7 @@ def _merge_successes(stretches: list[_Stretch]) -> list[_Stretch]:
 def _bar(stretch: _Stretch, end_secs: float) -> Bar:
     run, look, secs = stretch.run, look_of(stretch.run), stretch.stop_secs - stretch.start_secs
     is_one = stretch.runs == 1
-    label = f'Worker {run.worker_id}, {run.label}' if is_one else f'{stretch.runs:,} runs'
+    label = f'{run.name}, {run.label}' if is_one else f'{stretch.runs:,} runs'
     return Bar(
         row=stretch.row,
         left=round(100 * stretch.start_secs / end_secs, 3),

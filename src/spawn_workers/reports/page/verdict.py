@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from ...words import count_of
+from ..progress import live_counts
 from ..records import Summary
 from ..view import View
 from .runs import Look
@@ -81,25 +82,26 @@ def freshness(written_at: float, age_secs: float, report_secs: float | None, run
 
 def shares(view: View, summary: Summary) -> list[Share]:
     """Return the parts of the bar. Items that may be missing from the output are never green."""
-    total, finished, failed, empty = summary.items.total, summary.items_finished, summary.items.failed, view.items_empty
+    total, failed, empty = summary.items.total, summary.items.failed, view.items_empty
     if not total or summary.status == 'STARTED' or summary.worker_error:
         return []
     if view.is_final:  # An item with a receipt is done even if it has no row.
-        parts = [
-            Share(named := view.facts.count('done'), Look('good', '✓', 'done' if view.has_receipts else 'gave rows')),
-            Share(finished - named - empty, Look('warn', '?', 'unchecked')),
-            Share(empty, Look('warn', '!', 'gave no row')),
-        ]
+        done, retrying = view.facts.count('done'), 0
+        first = Share(done, Look('good', '✓', 'done' if view.has_receipts else 'gave rows'))
+        unsure = Share(summary.items_finished - done - empty, Look('warn', '?', 'unchecked'))
     else:
-        parts = [
-            Share(finished, Look('live', '✓', 'done' if view.has_receipts or finished <= view.items_done else 'tried')),
-            Share(empty, Look('warn', '!', 'without a row')),
-        ]
-    rest = max(0, total - sum(part.size for part in parts) - failed)
-    retries = 0 if view.is_final else min(rest, view.items_to_retry)
-    parts += [
+        counts = live_counts(view)
+        first, retrying = Share(counts.done, Look('live', '✓', 'done')), counts.retrying
+        unsure = Share(counts.unconfirmed, Look('live', '?', 'tried, in runs that have not ended'))
+    parts = [
+        first,
+        unsure,
+        Share(empty, Look('warn', '!', 'gave no row')),
         Share(failed, Look('bad', '✕', 'failed')),
-        Share(retries, Look('warn', '↻', 'to be tried again')),
-        Share(rest - retries, Look('idle', '', 'not done' if view.is_final else 'to go')),
+        Share(retrying, Look('warn', '↻', 'to retry')),
     ]
-    return [part for part in parts if part.size or (part is parts[0] and not view.items_unchecked)]
+    parts += [
+        Share(total - sum(part.size for part in parts), Look('idle', '', 'not done' if view.is_final else 'left')),
+        Share(summary.left_out.limits, Look('warn' if view.is_full else 'idle', '…', 'found, but beyond a limit')),
+    ]
+    return [part for part in parts if part.size > 0 or (part is first and not view.items_unchecked)]

@@ -50,6 +50,10 @@ class PoolRun(AttemptRecord):
     """A worker process, as the page and the memory reports take a run."""
 
     @property
+    def name(self) -> str:
+        return f'Process {self.worker_id}'
+
+    @property
     def label(self) -> str:
         return count_of(self.limit, 'item')
 
@@ -115,7 +119,8 @@ class PoolView(View):
 
     @cached_property
     def hosts(self) -> HostTable:
-        is_worth_reading = self.facts.total <= SHORT_LIST_ITEMS or self.missing.counts or self.store.has_slowed_hosts()
+        has_errors = self.missing.counts or any(run.errors for run in self._processes)
+        is_worth_reading = self.facts.total <= SHORT_LIST_ITEMS or has_errors
         return self.missing.hosts(is_stopped=bool(self.stop)) if is_worth_reading else HostTable()
 
     @cached_property
@@ -130,6 +135,9 @@ class PoolView(View):
     def items_per_life(self) -> int | None:
         lives = [run.items for run in self._processes if run.was_replaced and not run.is_out_of_memory]
         return min(lives) if len(lives) > 1 else None  # One large item can fill one worker.
+
+    def failures_by_run(self) -> dict[int, int]:
+        return {run.id: run.errors for run in self._processes}
 
     def own_warnings(self) -> Warnings:
         facts = self.facts

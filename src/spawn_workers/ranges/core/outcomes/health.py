@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 
+from ....errors import LAST_ERROR
 from ....runner.errors import Error
 from ....setting_names import setting
 from ....store.errors import RUN_KINDS
@@ -136,7 +137,7 @@ class HealthCheck:
         is_due, state.unconfirmed = rules.abort_others and state.unconfirmed, Ids()
         is_too_many = is_due and len(store.failed_by(*RUN_KINDS)) > rules.tolerance.most_failed(state.total)
         if is_too_many and store.failed_by('run_failed', 'no_memory'):
-            state.halt('failure', self._health.last_failure)
+            state.halt('failure', f'A range has failed for good. {LAST_ERROR}{self._health.last_failure}')
 
     def _undo_outage(self) -> None:
         """Queue the items again that failed during an outage, and give them their retries back."""
@@ -188,8 +189,8 @@ class HealthCheck:
             self._state.halt(
                 'outage',
                 f'For {duration(now - health.since)} the worker has failed even on items that worked before. '
-                f'Go on once the site is back, or raise {setting("maxOutageSecs")}. '
-                f'{ending.description or health.last_failure}',
+                f'Resume once the site is back, or raise {setting("maxOutageSecs")}. '
+                f'{LAST_ERROR}{ending.description or health.last_failure}',
             )
 
     # Probes
@@ -213,7 +214,7 @@ class HealthCheck:
             elif not state.running():
                 runs = health.failure_streak + health.failed_probes
                 message = f'The worker fails on everything ({runs} runs in a row), so fix it first.'
-                state.halt('failure', f'{message} {health.last_failure}')
+                state.halt('failure', f'{message} {LAST_ERROR}{health.last_failure}')
 
     def _probe_proven(self, now: float) -> None:
         health, pause_secs = self._health, 0.0

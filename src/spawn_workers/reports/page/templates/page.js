@@ -39,7 +39,7 @@ function search() {
   const words = byId('search').value.toLowerCase().split(/\s+/).filter(Boolean);
   const items = all('#missing-list li');
   for (const item of items) {
-    const text = item.textContent.toLowerCase();
+    const text = `${item.textContent} ${item.dataset.cause ?? ''}`.toLowerCase();
     item.hidden = !words.every((word) => text.includes(word));
   }
   const count = items.filter((item) => !item.hidden).length, total = items.length.toLocaleString('en');
@@ -81,7 +81,7 @@ function keepCurrent({ writtenAt, reloadSecs, staleSecs }) {
     document.body.classList.add('stale');
     document.title = 'This page is old · spawn-workers';
     byId('verdict').className = 'warn';
-    byId('go-on').open = true;
+    byId('resume').open = true;
   }
   let dueAt = performance.now() + 1000 * (isStale ? Math.max(10, reloadSecs) : reloadSecs);
   let isPressed = false, selectedAt = 0;
