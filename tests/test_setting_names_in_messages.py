@@ -10,8 +10,8 @@ import pytest
 import spawn_workers
 from spawn_workers.errors import JobError
 from spawn_workers.local_job.flags import FLAGS, as_flag, as_keyword
-from spawn_workers.setting_names import name_settings_with
 from spawn_workers.settings import Settings
+from spawn_workers.wording.setting_names import name_settings_with
 
 SOURCE = Path(spawn_workers.__file__).parent
 FIELDS = [name for name in (*FLAGS, 'outFile', 'workerCommand', 'workerEach') if not name.islower()]

@@ -5,7 +5,7 @@ import logging
 
 from apify import Actor
 
-from .signals import stop_on_signals
+from .machine.signals import stop_on_signals
 
 
 async def main() -> None:

@@ -11,11 +11,11 @@ from .apify_api.runs import Json
 from .environment import UserFiles
 from .errors import JobError
 from .runner.messages import request_part
-from .setting_names import setting
 from .settings import Settings
 from .sources import RecordReader, Request, SkippedRow, read_inline, read_link
 from .sources.options import ReadSettings
 from .waiting import DaemonThreads
+from .wording.setting_names import setting
 
 SAMPLE_ROWS = 200
 BATCH_ENTRIES = 2000

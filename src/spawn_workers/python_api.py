@@ -19,17 +19,17 @@ from .errors import JobError
 from .local_job.arguments import STANDARD_OUTPUT, JobArguments
 from .local_job.flags import KEYWORDS, as_keyword
 from .local_job.lists import first_items, list_reader
-from .local_job.notebook import view_for_caller
 from .local_job.on_apify.references import by_name
 from .local_job.python_values import as_params, items_of
 from .local_job.run import run_from_this_machine
+from .local_job.views.notebook import view_for_caller
 from .results.formats.json_rows import parse_row
 from .results.result import Result
 from .results.table import GivenTable
 from .runner.schema import LOADING_VARIABLE
-from .setting_names import name_settings_with
 from .settings import Settings
 from .waiting import DaemonThreads
+from .wording.setting_names import name_settings_with
 
 logger = logging.getLogger(__name__)
 

@@ -19,9 +19,9 @@ from pydantic.alias_generators import to_camel
 
 from .apify_api.redaction import secret_texts
 from .errors import JobError
-from .setting_names import setting, settings_list
 from .sources.urls import host_in
 from .tolerance import Tolerance
+from .wording.setting_names import setting, settings_list
 
 MEMORY_SIZES = [2**power for power in range(7, 16)]
 RETRIES = 2

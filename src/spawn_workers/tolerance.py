@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from .setting_names import setting
+from .wording.setting_names import setting
 
 DEFAULT_PERCENT = 50
 

@@ -9,7 +9,7 @@ from support.stores import new_state
 
 from spawn_workers.ranges.core.rules import Rules
 from spawn_workers.ranges.core.starts.cutter import RangeCutter
-from spawn_workers.ranges.core.starts.deal import Deal
+from spawn_workers.ranges.core.starts.shuffle import Deal
 
 seeded = settings(derandomize=True, max_examples=60, deadline=None, database=None)
 stops = st.lists(st.integers(1, 150), min_size=1, max_size=3).map(lambda sizes: tuple(itertools.accumulate(sizes)))

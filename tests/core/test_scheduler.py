@@ -3,7 +3,7 @@
 import pytest
 from support.stores import new_state
 
-from spawn_workers.apify_api.room import Room
+from spawn_workers.apify_api.capacity import Room
 from spawn_workers.ranges.core.evidence import Ending, Sample
 from spawn_workers.ranges.core.rules import Rules
 from spawn_workers.ranges.core.scheduler import Scheduler

@@ -22,7 +22,7 @@ from support.waiting import alive, eventually
 from spawn_workers.emulator import EmbeddedPlatform
 from spawn_workers.emulator.runs import live_run, run_log
 from spawn_workers.errors import JobError
-from spawn_workers.processes import machine_memory_mbytes
+from spawn_workers.machine.processes import machine_memory_mbytes
 
 linux_only = pytest.mark.skipif(sys.platform != 'linux', reason='needs Linux')
 

@@ -2,7 +2,7 @@ import pytest
 
 from spawn_workers.cli.terminal import BAR_WIDTH, bar
 from spawn_workers.environment import Progress
-from spawn_workers.text import escape_controls
+from spawn_workers.wording.text import escape_controls
 
 
 def test_no_escape_reaches_the_terminal():

@@ -14,7 +14,7 @@ from function_jobs import function_job, rows_so_far, stop
 from support.results import job_folder, rows_in
 from support.waiting import wait_until
 
-from spawn_workers.local_job.runner_worker import function_object
+from spawn_workers.local_job.workers.runner_worker import function_object
 
 CODE = "def f(item): item[-1] == 'z' and wait_for('go'); return {'day': open('day').read()}"
 

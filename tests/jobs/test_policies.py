@@ -101,7 +101,7 @@ def test_starts_are_spread_and_the_rate_is_shared():
 
 
 def test_calls_and_records_stay_bounded_with_many_runs(monkeypatch):
-    monkeypatch.setattr('spawn_workers.store.attempts.RECORD_BYTES_MAX', 200_000)
+    monkeypatch.setattr('spawn_workers.store.on_ranges.attempts.RECORD_BYTES_MAX', 200_000)
     job = trial(
         700_000, 250, Platform(Worker(Profile((0, 1e-4)), lambda run: 0.5, row_every=10**9)), batchSize=1000
     ).run()

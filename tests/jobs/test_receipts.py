@@ -12,7 +12,7 @@ from simulation.world import Profile, Worker, url_of
 from spawn_workers import clock
 from spawn_workers.ranges.delivery.receipts import ReceiptScanner
 from spawn_workers.rows.index import ItemIndex
-from spawn_workers.store.ids import Ids
+from spawn_workers.store.on_ranges.ids import Ids
 from spawn_workers.store.policy import Policy
 
 KINDS = ('script', 'actor', 'runner')

@@ -14,7 +14,7 @@ from simulation.world import Dataset, Worker
 
 from spawn_workers.ranges import checkpoint
 from spawn_workers.store import schema
-from spawn_workers.store.attempts import AttemptRecord
+from spawn_workers.store.on_ranges.attempts import AttemptRecord
 from spawn_workers.store.records import Run
 
 

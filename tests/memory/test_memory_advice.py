@@ -6,7 +6,7 @@ import pytest
 from spawn_workers.local_job.flags import as_flag, as_keyword
 from spawn_workers.memory.advice import advise
 from spawn_workers.memory.leaks import Finding
-from spawn_workers.setting_names import name_settings_with
+from spawn_workers.wording.setting_names import name_settings_with
 
 STABLE = Finding('stable', 1, 300, '')
 UNKNOWN = Finding('unknown', None, None, '')

@@ -6,7 +6,7 @@ import pytest
 from simulation.pool_jobs import Job
 from simulation.pool_world import Page, World
 
-from spawn_workers.pool.grid import Grid
+from spawn_workers.pool.scheduling.time_slots import Grid
 
 
 def times_of_run(folder, worker_id, rate, load_secs, page_secs=0.05):

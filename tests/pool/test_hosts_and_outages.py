@@ -8,7 +8,7 @@ import pytest
 from simulation.pool_jobs import Job
 from simulation.pool_world import BUG, RESET, Page, Site, World, status
 
-from spawn_workers.pool import host_heap
+from spawn_workers.pool.scheduling import host_heap
 
 
 def pages(count, host='shop.test', **page):

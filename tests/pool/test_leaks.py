@@ -7,7 +7,7 @@ import pytest
 from simulation.pool_jobs import Job
 from simulation.pool_world import Page, World
 
-from spawn_workers.pool.growth import growth_of
+from spawn_workers.pool.memory.growth import growth_of
 from spawn_workers.reports.pool.leaks import finding_of, telling_run
 from spawn_workers.store.queries import StoreReader
 

@@ -15,7 +15,7 @@ from spawn_workers.local_job.flags import as_flag
 from spawn_workers.reports import page
 from spawn_workers.reports.failures import failures
 from spawn_workers.reports.summary import summary
-from spawn_workers.setting_names import name_settings_with
+from spawn_workers.wording.setting_names import name_settings_with
 
 CAREFUL = {'outputMode': 'exactlyOnce', 'maxRetries': 1, 'isolateFailures': True, 'toleratedFailedItems': 5}
 LOCAL = {

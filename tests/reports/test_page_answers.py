@@ -22,7 +22,7 @@ from spawn_workers.reports.page import missing
 from spawn_workers.reports.worker_count import worker_count_advice
 from spawn_workers.runner.errors import Error
 from spawn_workers.sources import SkippedRow
-from spawn_workers.store.ids import Ids
+from spawn_workers.store.on_ranges.ids import Ids
 
 TIMES = '\N{MULTIPLICATION SIGN}'
 

@@ -24,7 +24,7 @@ from spawn_workers.reports.page.memory_chart import memory_chart
 from spawn_workers.reports.page.timeline import BARS_MAX, timeline
 from spawn_workers.sources import SkippedRow
 from spawn_workers.sources.rows import Item
-from spawn_workers.store.attempts import AttemptRecord
+from spawn_workers.store.on_ranges.attempts import AttemptRecord
 
 OUTCOMES = (*get_args(Outcome), None)
 DEAD = range(5, 100, 10)

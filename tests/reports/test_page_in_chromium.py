@@ -15,7 +15,7 @@ from support.browser import QUIET, chromium_path
 from spawn_workers.reports.records import HostCount, HostTable, WorkerName
 from spawn_workers.runner.errors import Error
 from spawn_workers.sources import SkippedRow
-from spawn_workers.store.ids import Ids
+from spawn_workers.store.on_ranges.ids import Ids
 
 pytestmark = [pytest.mark.external, pytest.mark.asyncio(loop_scope='module')]
 

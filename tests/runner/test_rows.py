@@ -15,8 +15,8 @@ import polars as pl
 import pytest
 from pydantic import BaseModel, HttpUrl
 
+from spawn_workers.runner.calling.rows import encode_rows, rows_of
 from spawn_workers.runner.errors import ItemError
-from spawn_workers.runner.rows import encode_rows, rows_of
 
 
 @dataclass

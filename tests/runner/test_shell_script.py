@@ -9,7 +9,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from spawn_workers.errors import JobError
-from spawn_workers.local_job.command_checks import check_placeholders
+from spawn_workers.local_job.workers.command_checks import check_placeholders
 from spawn_workers.runner.commands import Command
 from spawn_workers.runner.errors import ItemError
 from spawn_workers.runner.shell import item_script, shell

@@ -14,8 +14,8 @@ from spawn_workers.main import run_job
 from spawn_workers.ranges.job import Job
 from spawn_workers.reports.without_runs import refuse
 from spawn_workers.settings import Settings
+from spawn_workers.store.on_ranges.range_store import RangeStore
 from spawn_workers.store.policy import Policy
-from spawn_workers.store.range_store import RangeStore
 
 from .loop import run_virtually
 from .platform import OWN_STORE, Platform, number_in

@@ -6,12 +6,12 @@ from collections import Counter, deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from spawn_workers.pool.robots import Rules
+from spawn_workers.machine.usage import Usage
+from spawn_workers.pool.scheduling.robots import Rules
 from spawn_workers.runner.errors import Error, timeout_error
 from spawn_workers.runner.host_names import host_of
 from spawn_workers.runner.process import Inbox
 from spawn_workers.runner.schema import Allocations, Loaded
-from spawn_workers.usage import Usage
 
 BUG = Error('exception', "KeyError: 'price'", 'KeyError', file='shop.py', line=3)
 RESET = Error('network', 'ConnectionResetError', 'ConnectionResetError')

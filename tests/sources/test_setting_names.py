@@ -6,7 +6,7 @@ import pytest
 
 from spawn_workers.errors import JobError
 from spawn_workers.local_job.flags import as_flag
-from spawn_workers.setting_names import name_settings_with
+from spawn_workers.wording.setting_names import name_settings_with
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,8 @@ import gzip
 import pytest
 
 from spawn_workers.errors import JobError
-from spawn_workers.sources import SkippedRow, check_size, limits, lines, read_path
+from spawn_workers.sources import SkippedRow, check_size, limits, read_path
+from spawn_workers.sources.formats import lines
 
 A, B = 'https://a.test/x', 'https://b.test/y'
 PLAIN = [{'url': A}, {'url': B}]

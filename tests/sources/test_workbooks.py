@@ -10,7 +10,7 @@ import xlsxwriter
 
 from spawn_workers.errors import JobError
 from spawn_workers.sources import limits
-from spawn_workers.sources import workbook as reader
+from spawn_workers.sources.formats import workbook as reader
 
 A, B = 'https://a.test/x', 'https://b.test/y'
 

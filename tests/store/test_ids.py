@@ -3,7 +3,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spawn_workers.store.ids import Ids, pack, unpack
+from spawn_workers.store.on_ranges.ids import Ids, pack, unpack
 
 seeded = settings(derandomize=True, max_examples=200, deadline=None, database=None)
 id_lists = st.sets(st.integers(0, 39)).map(sorted)

@@ -7,10 +7,10 @@ from support.stores import new_store
 
 from spawn_workers.errors import DamagedCheckpointError
 from spawn_workers.runner.errors import Error
-from spawn_workers.store import change_log
-from spawn_workers.store.ids import Ids
 from spawn_workers.store.items import NewItem
-from spawn_workers.store.range_store import Listed
+from spawn_workers.store.on_ranges import change_log
+from spawn_workers.store.on_ranges.ids import Ids
+from spawn_workers.store.on_ranges.range_store import Listed
 from spawn_workers.store.schema import connect_temporary
 
 

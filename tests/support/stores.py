@@ -1,8 +1,8 @@
 """The store and the state of a job on ranges, for tests that need no platform."""
 
 from spawn_workers.ranges.core.state import SavedState, State
+from spawn_workers.store.on_ranges.range_store import RangeStore
 from spawn_workers.store.policy import Policy
-from spawn_workers.store.range_store import RangeStore
 from spawn_workers.store.records import Facts
 
 

@@ -12,10 +12,10 @@ from ..apify_api.records import StoreRecords
 from ..apify_api.runs import Run, section
 from ..errors import JobError
 from ..ranges.runs.orphans import abort_orphans
-from ..setting_names import setting
 from ..settings import Settings
 from ..upgrade.head import read_head
-from ..words import count_of
+from ..wording.setting_names import setting
+from ..wording.words import count_of
 from .own_run import open_api
 from .webhook import CLEAN_UP_FIELD
 

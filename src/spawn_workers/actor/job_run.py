@@ -16,8 +16,8 @@ from ..errors import JobError
 from ..main import run_job
 from ..reports.records import Summary
 from ..reports.without_runs import refuse
-from ..setting_names import setting
 from ..settings import Settings
+from ..wording.setting_names import setting
 from .missing_table import ALIAS, write_missing_table
 from .own_run import open_api, show_status, users_cost_limit
 from .webhook import Webhook

@@ -8,7 +8,7 @@ from apify import Actor, Event
 
 from ..apify_api.client import Api
 from ..apify_api.runs import Run, number, section
-from ..signals import exit_on_sigterm
+from ..machine.signals import exit_on_sigterm
 
 STATUS_CHARS_MAX = 500
 

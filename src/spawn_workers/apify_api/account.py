@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 from ..errors import JobError
-from ..setting_names import setting
+from ..wording.setting_names import setting
+from .capacity import Room
 from .client import Api
-from .room import Room
 from .runs import number, section
 
 

@@ -21,7 +21,7 @@ from apify_client.http_compressors import GzipHttpCompressor
 
 from .. import clock
 from ..errors import JobError
-from ..setting_names import setting
+from ..wording.setting_names import setting
 from .bodies import JSON, PAGE_BYTES, parse_object, to_json
 from .redaction import ESCAPES, redactor
 from .runs import Json, Run, number, section

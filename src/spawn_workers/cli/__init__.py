@@ -7,8 +7,8 @@ from itertools import pairwise
 from pathlib import Path
 
 from ..errors import JobError
+from ..machine.programs import FUNCTION_REFERENCE, users_python
 from ..pool.launch import Launch
-from ..programs import FUNCTION_REFERENCE, users_python
 from ..runner.schema import Task
 
 GC_OBJECTS = 100_000

@@ -26,8 +26,8 @@ from ..results.job_result import JobResult
 from ..results.job_rows import JobRowsFile
 from ..results.out_file import OutFile
 from ..runner.secrets import environment_secrets
-from ..text import Line, escape_controls, short_path
-from ..words import count_of
+from ..wording.text import Line, escape_controls, short_path
+from ..wording.words import count_of
 from .run import set_up_process
 from .terminal import Terminal, console, print_verdict
 

@@ -13,8 +13,8 @@ from ..errors import JobError
 from ..local_job.flags import as_flag
 from ..pool.launch import Launch
 from ..reports.masking import mask_text
-from ..setting_names import name_settings_with
-from ..text import escape_controls
+from ..wording.setting_names import name_settings_with
+from ..wording.text import escape_controls
 from .flag_help import COMMON, EXAMPLES, FILE_FORMATS, GROUPS
 from .flags import add_flag, add_job_flags, job_arguments, path
 
@@ -114,7 +114,7 @@ def _add_call_flags(call: argparse.ArgumentParser) -> None:
 
 
 def _run(args: argparse.Namespace) -> Action:
-    from ..local_job.saved_flags import with_saved_flags  # noqa: PLC0415
+    from ..local_job.resuming.saved_flags import with_saved_flags  # noqa: PLC0415
     from .run import run_command  # noqa: PLC0415
 
     arguments = with_saved_flags(job_arguments(args), args.saved_flags) if args.saved_flags else job_arguments(args)
@@ -123,7 +123,7 @@ def _run(args: argparse.Namespace) -> Action:
 
 def _run_again(args: argparse.Namespace) -> Action:
     from ..job_folder import JobFolder  # noqa: PLC0415
-    from ..local_job.saved_flags import to_redo, to_resume  # noqa: PLC0415
+    from ..local_job.resuming.saved_flags import to_redo, to_resume  # noqa: PLC0415
     from .run import run_command  # noqa: PLC0415
 
     restore = to_resume if args.action == 'resume' else to_redo

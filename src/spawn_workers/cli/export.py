@@ -13,8 +13,8 @@ from ..results.out_file import OutFile
 from ..store.files import RESULTS
 from ..store.queries import StoreReader
 from ..store.schema import reporting_damage
-from ..text import short_path
-from ..words import count_of
+from ..wording.text import short_path
+from ..wording.words import count_of
 from .terminal import print_verdict
 
 KILLED = 'Incomplete: it was killed before its end. These are its rows so far.'

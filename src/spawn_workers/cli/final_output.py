@@ -8,11 +8,11 @@ from typing import TextIO
 from ..errors import LAST_ERROR
 from ..job_folder import HELD_ROWS, LEFT_OUT_ITEMS, MISSING_ITEMS, JobFolder
 from ..local_job.ended_job import EndedJob
-from ..local_job.job_view import JobView
+from ..local_job.views.job_view import JobView
 from ..reports.records import Cause, Failures, command_to_resume
 from ..store.files import REJECTED_ROWS
-from ..text import Line, short_path
-from ..words import count_of, usd
+from ..wording.text import Line, short_path
+from ..wording.words import count_of, usd
 from .terminal import print_verdict
 
 CAUSES_SHOWN = 5

@@ -10,10 +10,10 @@ from ..job_folder import JobFolder
 from ..reports.masking import mask_text
 from ..store.queries import StoreReader
 from ..store.schema import reporting_damage
-from ..text import short_path
+from ..wording.text import short_path
 from .item_story.history import History, RangeHistory
+from .item_story.statuses import Story, Verdict
 from .item_story.story import tell
-from .item_story.verdicts import Story, Verdict
 from .terminal import print_verdict
 
 _COLOURS: dict[Verdict, str] = {'Done': 'green', 'Done without a row': 'green', 'Missing': 'red'}

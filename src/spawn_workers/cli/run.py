@@ -7,7 +7,7 @@ from ..errors import JobError
 from ..local_job.arguments import STANDARD_OUTPUT, JobArguments
 from ..local_job.process import raise_open_files_limit
 from ..local_job.run import run_from_this_machine
-from ..signals import stop_on_signals
+from ..machine.signals import stop_on_signals
 from ..waiting import DaemonThreads
 from .final_output import needs_attention, print_final_output
 from .terminal import Terminal

@@ -12,9 +12,9 @@ from rich.live import Live
 from rich.text import Text
 
 from ..environment import Progress
-from ..local_job.job_view import JobView
 from ..local_job.process import PACKAGE
-from ..text import Line, escape_controls
+from ..local_job.views.job_view import JobView
+from ..wording.text import Line, escape_controls
 
 BAR_WIDTH = 20
 BAR_COLUMNS_LEAST = 100

@@ -19,9 +19,9 @@ from ..errors import JobError
 from ..local_job.arguments import JobArguments
 from ..local_job.lists import STANDARD_INPUT, find_list, first_items, list_reader, spool_standard_input
 from ..local_job.on_pool.opening import add_list, new_facts
-from ..local_job.runner_worker import RunnerWorker
 from ..local_job.tokens import link_headers, secrets_of
-from ..local_job.worker import find_local_worker
+from ..local_job.workers.local_worker import find_local_worker
+from ..local_job.workers.runner_worker import RunnerWorker
 from ..pool.loop import wait_for_pipes
 from ..pool.pool import EXIT_SECS, check_without_context
 from ..reports import left_out
@@ -33,8 +33,8 @@ from ..store.files import STORE
 from ..store.policy import Policy
 from ..store.records import Attempt, Item, Run
 from ..store.store import Store
-from ..text import escape_controls
-from ..words import count_of
+from ..wording.text import escape_controls
+from ..wording.words import count_of
 from .terminal import console
 
 ITEMS = 5

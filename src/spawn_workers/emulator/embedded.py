@@ -14,7 +14,7 @@ from typing import Self
 
 from aiohttp import web
 
-from ..processes import machine_memory_mbytes
+from ..machine.processes import machine_memory_mbytes
 from .actors.commands import command_actor
 from .actors.folders import ActorFolder
 from .actors.registry import Actor, ActorRegistry

@@ -13,16 +13,16 @@ from ..apify_api.runs import Json
 from ..errors import JobError
 from ..job_folder import FAILED_ITEMS, ITEMS_WITHOUT_ROWS, JobFolder
 from ..reports.records import Summary
-from ..setting_names import setting
 from ..settings import Settings
-from ..text import short_path
 from ..waiting import DaemonThreads
+from ..wording.setting_names import setting
+from ..wording.text import short_path
 from . import apify_storage as storage
 from .arguments import JobArguments
 from .ended_job import EndedJob
-from .job_view import JobView
 from .process import PACKAGE, raise_open_files_limit
 from .run import run_from_this_machine
+from .views.job_view import JobView
 
 _RECORD_OR_LIST_LINK = re.compile(r'(?<= href=")(?=[\w-]+\.jsonl?")')
 """Matches where the page's link to a file of the job's folder begins. A copy of the page needs the full path there."""

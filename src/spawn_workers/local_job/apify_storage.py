@@ -11,9 +11,9 @@ from ..errors import JobError
 from ..given_list import SAMPLE_ROWS, Entry, record_reader
 from ..job_folder import replace_file
 from ..results.formats.json_rows import parse_row
-from ..setting_names import setting
 from ..settings import Settings
 from ..sources import Item
+from ..wording.setting_names import setting
 
 METADATA = '__metadata__.json'
 

@@ -10,8 +10,8 @@ from typing import Any, Self
 from ..apify_api.runs import Json
 from ..errors import JobError
 from ..pool.launch import Launch
-from ..setting_names import setting, settings_list
 from ..settings import Settings
+from ..wording.setting_names import setting, settings_list
 
 STANDARD_OUTPUT = Path('-')
 LIST_INPUTS = {'inputUrls', 'inputItems', 'inputFile', 'inputUrlsDatasetId'}

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ..errors import JobError
-from ..text import short_path
-from .job_view import JobView
+from ..wording.text import short_path
+from .views.job_view import JobView
 
 
 @contextmanager

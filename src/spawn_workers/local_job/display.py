@@ -6,10 +6,10 @@ from dataclasses import replace
 from ..environment import Display
 from ..job_folder import HELD_ROWS
 from ..store.files import REJECTED_ROWS, RESULTS
-from ..text import short_path
-from .job_view import JobView
-from .next_steps import NextSteps
+from ..wording.text import short_path
 from .preparation import PreparedJob
+from .resuming.next_steps import NextSteps
+from .views.job_view import JobView
 
 REPORT_SECS = 2
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from ..results.out_file import WriteOutcome
 from ..results.result import Result
-from ..text import short_path
-from .next_steps import NextSteps
+from ..wording.text import short_path
+from .resuming.next_steps import NextSteps
 
 
 @dataclass(frozen=True)

@@ -16,11 +16,11 @@ from ..errors import JobError
 from ..given_list import Entry, read_input, read_settings
 from ..job_folder import MISSING_ITEM_FILES, JobFolder, file_digest
 from ..results.formats import json_rows
-from ..setting_names import setting
 from ..settings import Settings
 from ..sources import Item, SkippedRow, check_size, read_link, read_path
 from ..sources.rows import ERROR_FIELD
 from ..store.queries import StoreReader
+from ..wording.setting_names import setting
 from . import apify_storage as storage
 from .arguments import JobArguments
 

@@ -17,18 +17,15 @@ from ..job_folder import JobFolder, Origin
 from ..pool.launch import Launch
 from ..results.index_file import IndexFile
 from ..results.out_file import OutFile
-from ..setting_names import setting
 from ..settings import Settings
 from ..store.policy import FOUND_ITEMS_MAX
-from ..text import short_path
 from ..upgrade.first_folders import add_origin
 from ..waiting import unless_stopped
+from ..wording.setting_names import setting
+from ..wording.text import short_path
 from .arguments import JobArguments
-from .identity import check_is_same_job, drop_unfinished, open_job_folder, origin_of
-from .job_view import JobView
 from .lists import STANDARD_INPUT, LocalList, find_list, first_items, list_reader, spool_standard_input
-from .next_steps import NextSteps
-from .resumption import (
+from .resuming.history import (
     Reader,
     has_lost_skipped_items,
     has_other_list,
@@ -37,9 +34,12 @@ from .resumption import (
     note_resumption,
     noting_digest,
 )
-from .runner_worker import RunnerWorker
+from .resuming.identity import check_is_same_job, drop_unfinished, open_job_folder, origin_of
+from .resuming.next_steps import NextSteps
 from .tokens import link_headers
-from .worker import LocalWorker, find_local_worker
+from .views.job_view import JobView
+from .workers.local_worker import LocalWorker, find_local_worker
+from .workers.runner_worker import RunnerWorker
 
 if TYPE_CHECKING:
     from .on_apify.function_actor import FunctionActor

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, NoReturn
 
 from ..errors import JobError
-from ..runner.values import is_of, is_table, plainer, records_of, with_index_as_column
+from ..runner.calling.values import is_of, is_table, plainer, records_of, with_index_as_column
 
 
 class GivenItems(NamedTuple):

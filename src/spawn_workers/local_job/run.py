@@ -5,15 +5,15 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 
 from ..job_folder import LOGS
-from ..setting_names import setting
 from ..settings import Settings
+from ..wording.setting_names import setting
 from .arguments import JobArguments
 from .disk_errors import explain_disk_errors
 from .ended_job import EndedJob
-from .job_view import JobView
 from .preparation import prepare
-from .saved_flags import save_flags
-from .worker_output import showing_output
+from .resuming.saved_flags import save_flags
+from .views.job_view import JobView
+from .views.worker_output import showing_output
 
 logger = logging.getLogger(__name__)
 

@@ -9,12 +9,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..errors import JobError
+from ..machine.usage import WORKER_MEMORY_MBYTES, Usage
 from ..pool.loop import wait_for_pipes
 from ..runner.context import PROXIES_VARIABLE
 from ..runner.errors import Error
 from ..runner.process import Inbox, WorkerProcess
 from ..runner.schema import Task
-from ..usage import WORKER_MEMORY_MBYTES, Usage
 from .run_input import RunInput
 
 LAST_LINES_SECS = 5

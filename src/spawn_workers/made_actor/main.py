@@ -8,7 +8,7 @@ from pathlib import Path
 from .. import clock
 from ..errors import JobError, LoadError
 from ..runner.schema import Task
-from ..setting_names import name_settings_with
+from ..wording.setting_names import name_settings_with
 from .api import STORE_VARIABLE, Api
 from .machine import ActorMachine
 from .mask import Mask

@@ -10,9 +10,9 @@ from typing import Any
 
 from .. import clock
 from ..errors import JobError
-from ..pool.grid import Grid
 from ..pool.loop import run_pool
 from ..pool.pool import Pool
+from ..pool.scheduling.time_slots import Grid
 from ..store.policy import Policy
 from ..store.records import Facts
 from .api import Api

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 
-from ..setting_names import setting, setting_with_value
+from ..wording.setting_names import setting, setting_with_value
 from .leaks import Finding
 
 _SIZES_MBYTES = [1 << power for power in range(7, 16)]

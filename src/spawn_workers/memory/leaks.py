@@ -6,7 +6,7 @@ from heapq import nlargest
 from statistics import median, quantiles
 from typing import Literal, NamedTuple
 
-from ..setting_names import setting
+from ..wording.setting_names import setting
 from .curves import Curve, Point, split_at_restarts, split_at_steps, thin
 from .growth import WARM_UP_MB_MAX, estimate
 

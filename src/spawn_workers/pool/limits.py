@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..runner.schema import ITEM_TIMEOUT_SECS
-from .grid import Grid
+from .scheduling.time_slots import Grid
 
 
 @dataclass(frozen=True, kw_only=True)

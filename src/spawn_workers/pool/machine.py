@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ..processes import ProcessTable, kill_leftovers, machine_memory_mbytes
+from ..machine.processes import ProcessTable, kill_leftovers, machine_memory_mbytes
+from ..machine.usage import Usage
 from ..runner.errors import Error
-from ..usage import Usage
 from .launch import Launch, Started, load_error_message
 from .loop import wait_for_pipes
 from .worker import Process

@@ -11,15 +11,15 @@ from ..runner.errors import Error, timeout_error
 from ..runner.messages import unseen_request
 from ..runner.process import silence_secs_max
 from ..runner.schema import Options
-from ..setting_names import setting
 from ..store.records import Attempt, Facts, Run
 from ..store.work_queue import Judge, WorkQueue
-from ..words import count_of, duration
+from ..wording.setting_names import setting
+from ..wording.words import count_of, duration
 from .limits import Limits
-from .memory import OUT_OF_MEMORY, MemoryGuard
-from .robots import Robots, RobotsFiles
+from .memory.guard import OUT_OF_MEMORY, MemoryGuard
 from .scaling import Scaling
-from .scheduler import Offer, Scheduler
+from .scheduling.robots import Robots, RobotsFiles
+from .scheduling.scheduler import Offer, Scheduler
 from .suspects import Suspects
 from .throughput import Throughput
 from .worker import AHEAD_SECS, Machine, Worker

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 
+from ..machine.usage import HEADROOM
 from ..store.records import Attempt, Facts
-from ..usage import HEADROOM
 from .limits import Limits
-from .memory import REPLACE_SHARE
+from .memory.guard import REPLACE_SHARE
 from .tuner import Activity, Pressure, Tuner
 from .worker import Machine, Worker
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 
 from ..store.records import Attempt, Item
-from .scheduler import Offer
+from .scheduling.scheduler import Offer
 from .worker import Worker
 
 GROUPS = 8

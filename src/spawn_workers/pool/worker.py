@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from ..machine.usage import Usage
 from ..runner.errors import Error, crash_error
 from ..runner.process import Inbox
 from ..runner.schema import Loaded, Options
 from ..store.records import Item, Run
-from ..usage import Usage
 
 AHEAD_SECS = 0.04
 """A worker is sent in advance as many items as it finishes in this time."""

@@ -21,10 +21,10 @@ from ..apify_api.bodies import JSON, PAGE_BYTES
 from ..apify_api.records import Records
 from ..apify_api.runs import Json
 from ..errors import DamagedCheckpointError, JobError
-from ..store import change_log
 from ..store.files import CHECKPOINT
+from ..store.on_ranges import change_log
+from ..store.on_ranges.range_store import RangeStore
 from ..store.policy import Policy
-from ..store.range_store import RangeStore
 from ..store.records import Facts
 from ..store.schema import connect_temporary, reporting_damage
 from .core.state import SavedState, State

@@ -15,7 +15,7 @@ from ..reports.publishing import best_effort
 from ..reports.records import Summary
 from ..settings import Settings
 from .core.work import Range
-from .delivery.courier import Courier
+from .delivery.deliverer import Courier
 from .job import Job, Work
 from .reporting.reporter import Reporter
 from .runs.account_monitor import AccountMonitor

@@ -11,10 +11,10 @@ from ..environment import JobEnvironment
 from ..errors import JobError
 from ..reports.progress import counts_in
 from ..settings import Settings
-from ..words import count_of
+from ..wording.words import count_of
 from .checkpoint import Checkpoint, Saver
 from .core.scheduler import Scheduler
-from .handover import handover_for
+from .input_mode import handover_for
 from .job_list import JobList
 from .planning.plan import fingerprint, make_rules
 from .runs.live_run import LiveRun

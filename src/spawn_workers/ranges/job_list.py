@@ -11,9 +11,9 @@ from ..apify_api.bodies import PAGE_BYTES, parse_object
 from ..apify_api.client import Api
 from ..rows.names import name_at
 from ..runner.host_names import host_of
-from ..store.ids import Ids, Span
-from ..store.range_store import RangeStore
-from .core.starts.deal import Deal
+from ..store.on_ranges.ids import Ids, Span
+from ..store.on_ranges.range_store import RangeStore
+from .core.starts.shuffle import Deal
 from .header import ItemList
 from .spool import Spool
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from ..errors import LAST_ERROR
-from ..setting_names import setting
 from ..store.errors import SILENT_KINDS
 from ..tolerance import Tolerance
-from ..words import count_of, duration
+from ..wording.setting_names import setting
+from ..wording.words import count_of, duration
 from . import left_out
 from .failures import causes
 from .records import Status

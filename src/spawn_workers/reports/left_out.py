@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Iterator
 
 from ..runner.host_names import host_of
-from ..setting_names import setting
 from ..store.queries import Entry, StoreReader
 from ..store.schema import LeftOut
-from ..words import count_of
+from ..wording.setting_names import setting
+from ..wording.words import count_of
 
 KINDS: tuple[LeftOut, ...] = ('disallowed', 'trap', 'other_host', 'limit')
 NAMED_MAX = 1000

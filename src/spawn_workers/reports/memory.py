@@ -5,11 +5,11 @@ from dataclasses import replace
 from statistics import median
 from typing import NamedTuple
 
-from ..apify_api.room import MEMORY_MBYTES_MAX
+from ..apify_api.capacity import MEMORY_MBYTES_MAX
 from ..apify_api.runs import Json
 from ..memory.advice import advise
 from ..memory.leaks import Curve, Finding, Point, assess
-from ..store.attempts import AttemptRecord
+from ..store.on_ranges.attempts import AttemptRecord
 
 FORMAT_VERSION = 1
 ATTEMPTS_MAX = 20

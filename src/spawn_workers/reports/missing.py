@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import chain
 
 from ..store.queries import CauseCount, Entry, StoreReader
-from ..words import count_of
+from ..wording.words import count_of
 from . import left_out
 from .masking import mask_text
 from .records import Cause, Failures, HostCount, HostTable, ItemWithoutRows, LeftOutPage, ListRow

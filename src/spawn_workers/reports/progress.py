@@ -6,7 +6,7 @@ from textwrap import shorten
 from typing import NamedTuple
 
 from ..environment import Progress
-from ..words import count_of, duration, usd
+from ..wording.words import count_of, duration, usd
 from .masking import mask_text
 from .view import View
 

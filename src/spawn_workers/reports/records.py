@@ -12,7 +12,7 @@ from ..errors import StopReason
 from .masking import masked
 
 if TYPE_CHECKING:
-    from ..store.attempts import AttemptRecord
+    from ..store.on_ranges.attempts import AttemptRecord
 
 FORMAT_VERSION = 1
 

@@ -12,11 +12,11 @@ from ..errors import Stop
 from ..memory.leaks import Curve, Finding
 from ..rows.fields import Fields
 from ..settings import Settings
-from ..store.attempts import AttemptRecord
 from ..store.errors import RUN_KINDS
+from ..store.on_ranges.attempts import AttemptRecord
 from ..store.queries import StoreReader
 from ..store.records import Facts
-from ..words import count_of
+from ..wording.words import count_of
 from .memory import Sizing
 from .missing import Missing
 from .records import FailedRange, HostTable, Redo, Summary, WorkerError, WorkerName

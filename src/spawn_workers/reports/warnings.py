@@ -2,8 +2,8 @@
 
 import logging
 
-from ..setting_names import setting
-from ..words import count_of
+from ..wording.setting_names import setting
+from ..wording.words import count_of
 from .failures import causes
 from .left_out import trap_warnings
 from .masking import mask_text

@@ -1,6 +1,6 @@
 """Says whether more workers would make the job faster, where the measurements show it."""
 
-from ..setting_names import setting
+from ..wording.setting_names import setting
 from .view import View
 
 SECS_LEAST = 10

@@ -15,9 +15,9 @@ from ..rows.index import ItemIndex, Match
 from ..rows.links import is_next_page, shares_url
 from ..rows.match_field import find_field
 from ..rows.names import line_name, name_at, names_in
-from ..setting_names import setting
 from ..settings import Settings
 from ..store.records import Facts
+from ..wording.setting_names import setting
 from .done_links import link_note, row_note
 from .earlier_result import EarlierResult
 

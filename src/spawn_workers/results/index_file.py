@@ -19,8 +19,8 @@ from ..errors import JobError
 from ..job_folder import file_digest
 from ..rows.names import has_fields, is_error_row
 from ..scratch import execute_for
-from ..setting_names import setting
-from ..text import short_path
+from ..wording.setting_names import setting
+from ..wording.text import short_path
 from .done_links import link_note, row_note
 from .formats import export
 from .formats.tables import text_at

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import JobError
-from ..text import short_path
+from ..wording.text import short_path
 
 FORMAT_VERSION = 3
 SUFFIX = '.spawn-workers'

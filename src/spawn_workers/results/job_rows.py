@@ -10,7 +10,7 @@ from ..apify_api.client import Api
 from ..job_folder import HELD_ROWS, RESULTS_WITH_OTHERS, JobFolder
 from ..reports.records import Summary
 from ..store.files import REJECTED_ROWS, RESULTS
-from ..words import count_of
+from ..wording.words import count_of
 from .formats.json_rows import parse_row
 
 logger = logging.getLogger(__name__)

@@ -16,10 +16,10 @@ from filelock import AsyncFileLock, Timeout
 from ..errors import JobError
 from ..job_folder import JobFolder, StateFile, file_digest
 from ..reports.records import Summary
-from ..setting_names import setting
-from ..text import short_path
 from ..waiting import unless_stopped
-from ..words import count_of
+from ..wording.setting_names import setting
+from ..wording.text import short_path
+from ..wording.words import count_of
 from .formats import export
 from .formats.json_rows import RowsToWrite
 from .formats.tables import Changes

@@ -11,11 +11,11 @@ import signal
 import threading
 from contextlib import suppress
 
-from .calls import Calls, Pipes
+from .calling.calls import Calls, Pipes
+from .calling.thread_pool import run_in_threads
 from .loading import Function, Interrupted, load
 from .messages import INTERRUPT
 from .schema import Options, Task
-from .thread_pool import run_in_threads
 
 COMMAND_GRACE_SECS = 5
 
@@ -35,7 +35,7 @@ def main(task: Task, incoming: str, outgoing: str) -> None:
     calls = Calls(function or _command(task['each'], options.timeout_secs), pipes, options)
     try:
         if function and function.is_async:
-            from .async_pool import run_in_tasks  # noqa: PLC0415 - asyncio is slow to import
+            from .calling.async_pool import run_in_tasks  # noqa: PLC0415 - asyncio is slow to import
 
             run_in_tasks(calls, pipes)
         else:

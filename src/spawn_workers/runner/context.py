@@ -10,9 +10,9 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple, NoReturn
 
+from .calling.rows import to_json
 from .errors import Error, ItemError, secs_in
 from .messages import NEXT_PAGE, REDIRECTED_TO
-from .rows import to_json
 
 LINKS_IN_A_ROW = 500
 PROXIES_VARIABLE = 'SPAWN_WORKERS_PROXIES'

@@ -11,7 +11,7 @@ from itertools import islice
 from typing import Any
 
 from ..errors import JobError
-from ..setting_names import setting
+from ..wording.setting_names import setting
 from .limits import NAMES_SHOWN_MAX, SAMPLE_ROWS
 from .options import Options
 from .rows import excerpt, request_key

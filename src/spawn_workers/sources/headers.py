@@ -6,7 +6,7 @@ from itertools import zip_longest
 from typing import Any
 
 from ..errors import JobError
-from ..setting_names import setting
+from ..wording.setting_names import setting
 from .columns import ColumnStats, is_item_name, is_wanted, suggests_urls, url_columns
 from .options import Options
 from .rows import excerpt

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from ..errors import JobError
-from ..setting_names import setting
+from ..wording.setting_names import setting
 from .columns import plain_items_hint
-from .formats import read_stream
+from .formats.detection import read_stream
+from .formats.sitemaps import SitemapLink
 from .limits import CHUNK_BYTES, SITEMAP_INDEX_LEVELS_MAX, SITEMAP_LINKS_CHARS_MAX, SITEMAPS_MAX, check_size
 from .options import Options, ReadSettings
 from .records import LINK_KEY, all_fields, read_values
 from .rows import Item, Row, item_fields
-from .sitemaps import SitemapLink
 from .urls import join
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Unpack
 
-from ..setting_names import setting
+from ..wording.setting_names import setting
 from .columns import ColumnStats, UrlRank, choose_column, is_wanted
 from .limits import peek
 from .options import Options, ReadSettings

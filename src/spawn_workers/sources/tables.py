@@ -7,7 +7,7 @@ from statistics import mode
 from typing import Any
 
 from ..errors import JobError
-from ..setting_names import setting
+from ..wording.setting_names import setting
 from .columns import ColumnStats, NoItemsError, choose_column, is_wanted, names_site, quoted, suggests_urls
 from .headers import Cells, Sample, by_column, count_filled, find_header
 from .limits import COLUMNS_MAX, peek

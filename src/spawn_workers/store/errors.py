@@ -4,7 +4,7 @@ import re
 import sqlite3
 
 from ..runner.errors import Error, Kind
-from ..words import without_details
+from ..wording.words import without_details
 from .policy import Policy
 
 SILENT_KINDS: tuple[Kind, ...] = ('silent', 'unreached')

@@ -11,8 +11,8 @@ from ..errors import JobError
 from ..rows.links import Link, Redirect, is_next_page, is_trap, read_links, shares_url
 from ..rows.names import name_at
 from ..runner.host_names import host_of
-from ..setting_names import setting
 from ..sources.rows import SkippedRow, excerpt
+from ..wording.setting_names import setting
 from .items import ItemTable, NewItem
 from .policy import FOUND_ITEMS_MAX, LEFT_OUT_MAX, Policy
 from .records import Facts, Item

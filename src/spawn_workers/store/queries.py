@@ -13,11 +13,11 @@ from ..memory.curves import Point
 from ..rows.names import name_at
 from ..runner.errors import Error
 from ..sources.rows import ERROR_FIELD, SkippedRow
-from ..words import without_details
-from .attempts import AttemptRecord, Attempts
+from ..wording.words import without_details
 from .errors import RUN_KINDS, SILENT_KINDS, UNCHECKED_KINDS
 from .files import RESULTS, STORE
-from .ids import Ids
+from .on_ranges.attempts import AttemptRecord, Attempts
+from .on_ranges.ids import Ids
 from .records import Facts, Run
 from .schema import ERROR_COLUMNS, STATES, LeftOut, State, connect
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from ..apify_api.records import Records
 from ..apify_api.runs import Json
 from ..store.files import CHECKPOINT
-from ..store.ids import Ids, unpack
+from ..store.on_ranges.ids import Ids, unpack
 from . import version1, version2, version3, version4
 
 PAGES_READ_AT_ONCE = 10

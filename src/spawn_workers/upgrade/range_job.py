@@ -18,12 +18,12 @@ from ..ranges.runs.attempts import failure_of
 from ..ranges.spool import Spool
 from ..runner.errors import Error, Kind
 from ..sources import SkippedRow
-from ..store.attempts import AttemptRecord
 from ..store.errors import insert_error
-from ..store.ids import Ids
 from ..store.items import NewItem
+from ..store.on_ranges.attempts import AttemptRecord
+from ..store.on_ranges.ids import Ids
+from ..store.on_ranges.range_store import Listed, RangeStore
 from ..store.policy import Policy
-from ..store.range_store import Listed, RangeStore
 from ..store.records import Facts
 from ..store.rows import NO_ROWS
 from ..store.schema import LeftOut, State

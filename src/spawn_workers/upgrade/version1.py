@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic.alias_generators import to_snake
 
-from ..store.ids import Ids
+from ..store.on_ranges.ids import Ids
 
 Json = dict[str, Any]
 

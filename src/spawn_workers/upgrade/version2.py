@@ -11,8 +11,8 @@ from functools import cache
 from typing import Any
 
 from ..ranges.core import reasons
-from ..ranges.core.starts.deal import Deal
-from ..store.ids import Ids, unpack
+from ..ranges.core.starts.shuffle import Deal
+from ..store.on_ranges.ids import Ids, unpack
 
 Json = dict[str, Any]
 

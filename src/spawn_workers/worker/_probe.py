@@ -13,7 +13,7 @@ from apify import Actor
 from ..memory.leaks import Point, Verdict, assess, thin
 
 if TYPE_CHECKING:
-    from ..runner.allocations import AllocationTracer
+    from ..runner.calling.allocations import AllocationTracer
 
 logger = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ class MemoryProbe:
 
     async def __aenter__(self) -> Self:
         if self._trace_allocations:
-            from ..runner.allocations import AllocationTracer  # noqa: PLC0415 - few workers need it
+            from ..runner.calling.allocations import AllocationTracer  # noqa: PLC0415 - few workers need it
 
             self._tracer = AllocationTracer(_FRAMES)
         self._started = time.monotonic()

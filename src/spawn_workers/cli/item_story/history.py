@@ -8,14 +8,14 @@ from ...environment import console_link
 from ...job_folder import LOGS, RESULTS_WITH_OTHERS, JobFolder
 from ...results.formats.json_rows import parse_row
 from ...rows.names import name_at, names_in
-from ...store.attempts import AttemptRecord
 from ...store.errors import RUN_KINDS
 from ...store.files import REJECTED_ROWS, RESULTS
-from ...store.ids import Ids
+from ...store.on_ranges.attempts import AttemptRecord
+from ...store.on_ranges.ids import Ids
 from ...store.queries import Entry, StoreReader
-from ...text import Line, short_path
-from ...words import count_of, duration
-from . import verdicts
+from ...wording.text import Line, short_path
+from ...wording.words import count_of, duration
+from . import statuses as verdicts
 from .search import Query
 
 _OUTCOMES = {

@@ -7,12 +7,12 @@ from ...reports import left_out
 from ...rows.names import name_at
 from ...store.errors import RUN_KINDS
 from ...store.queries import Entry, StoreReader
-from ...text import Line, short_path
-from ...words import count_of
-from . import verdicts
+from ...wording.text import Line, short_path
+from ...wording.words import count_of
+from . import statuses as verdicts
 from .history import History
 from .search import Query
-from .verdicts import MATCHES_SHOWN, Story, Verdict
+from .statuses import MATCHES_SHOWN, Story, Verdict
 
 BLOCK_ITEMS = 20_000
 

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from ...programs import check_command
+from ...machine.programs import check_command
 from ...runner.shell import script, shell
 from .registry import Actor
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ...errors import JobError
-from ...programs import VENV_PYTHON, users_python
+from ...machine.programs import VENV_PYTHON, users_python
 from ..protocol import Json
 from .json_files import read_object
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Self
 
 from ...errors import JobError
-from ...usage import WORKER_MEMORY_MBYTES
+from ...machine.usage import WORKER_MEMORY_MBYTES
 from ..protocol import Json
 from .entry_points import find_command
 from .json_files import read_object

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ...apify_api import input_schema
-from ...usage import WORKER_MEMORY_MBYTES
+from ...machine.usage import WORKER_MEMORY_MBYTES
 from ..protocol import ID_LENGTH, ApiError, Json, not_found
 
 BUILD_NUMBER = '0.1.1'

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ...usage import Usage
+from ...machine.usage import Usage
 from ..actors.registry import Actor
 from ..protocol import MEBIBYTE, ApiError, Json, Warn, timestamp
 from ..storages.datasets import Datasets

@@ -11,7 +11,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from ...processes import ProcessTable, kill_leftovers
+from ...machine.processes import ProcessTable, kill_leftovers
 from ..actors.registry import BUILD_NUMBER, Actor
 from ..protocol import MEBIBYTE, USER_ID, ApiError, Json, Warn, new_id, not_found, timestamp
 from ..storages.database import Databases, transaction

@@ -1,8 +1,8 @@
 """Keeps the runs together within this machine's memory."""
 
 from ...apify_api.runs import MACHINE_FULL
-from ...setting_names import setting
-from ...usage import FULL_SHARE, HEADROOM
+from ...machine.usage import FULL_SHARE, HEADROOM
+from ...wording.setting_names import setting
 from ..actors.registry import Actor
 from ..protocol import ApiError, Warn
 from .live_run import LiveRun

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from ...processes import kill_leftovers
+from ...machine.processes import kill_leftovers
 from ..actors.registry import Actor
 from . import reaper
 

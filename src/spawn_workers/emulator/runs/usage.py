@@ -1,6 +1,6 @@
 """Turns the samples of a run into the figures that the API gives."""
 
-from ...usage import Usage
+from ...machine.usage import Usage
 from ..protocol import Json
 
 _CPU_WINDOW_SECS = 0.1

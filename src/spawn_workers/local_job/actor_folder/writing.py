@@ -12,7 +12,7 @@ from ...made_actor.input_schema import input_schema
 from ...made_actor.own_files import own_files
 from ...runner.schema import MARK_FIELD, Task
 from ..arguments import read_object
-from ..runner_worker import RunnerWorker, named_function, names_function, with_setup
+from ..workers.runner_worker import RunnerWorker, named_function, names_function, with_setup
 from .dockerfile import PYTHON_MINOR_MIN, dockerfile
 from .key_scan import check_for_keys
 from .packages import Package, Packages, choose_packages

@@ -7,7 +7,7 @@ from ...apify_api import builds
 from ...apify_api.client import Api
 from ...apify_api.runs import Json, number
 from ...errors import JobError
-from ...words import count_of, usd
+from ...wording.words import count_of, usd
 from .function_actor import FunctionActor
 from .planned_api import RUN_OPTIONS
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from ...apify_api.builds import SOURCE_BYTES_MAX, source_file
 from ...errors import JobError
 from ...job_folder import jobs_path
-from ...setting_names import setting
-from ...text import short_path
+from ...wording.setting_names import setting
+from ...wording.text import short_path
 from ..actor_folder.key_scan import lines_with_keys
 from ..arguments import JobArguments
 

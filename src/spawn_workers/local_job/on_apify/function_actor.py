@@ -17,13 +17,13 @@ from ...job_folder import replace_file
 from ...made_actor.mask import MASKED_NAMES_VARIABLE
 from ...pool.pool import check_without_context
 from ...runner.schema import MARK_FIELD
-from ...setting_names import setting
 from ...settings import Settings
 from ...store.records import Facts
+from ...wording.setting_names import setting
 from ..actor_folder.writing import write_actor
 from ..arguments import JobArguments
-from ..runner_worker import RunnerWorker, named_function, names_function, with_setup
 from ..tokens import HOW_TO_LOG_IN, api_token
+from ..workers.runner_worker import RunnerWorker, named_function, names_function, with_setup
 from .data_files import check_upload_size, find_data_files
 from .variables import read_secrets, texts_to_mask, variables_as_on_apify, variables_left_behind
 

@@ -19,12 +19,12 @@ from ...ranges.planning.plan import count_items, split_items, validate_input
 from ...ranges.planning.worker import settings_for
 from ...reports.records import Summary
 from ...runner.messages import unseen_request
-from ...setting_names import setting
 from ...settings import Settings
 from ...store.files import STORE
 from ...store.policy import Policy
 from ...waiting import unless_stopped
-from ..resumption import Reader
+from ...wording.setting_names import setting
+from ..resuming.history import Reader
 from .building import build_actor, check_is_ours
 from .function_actor import FunctionActor
 from .planned_api import NEW_BUILD, PlannedApi

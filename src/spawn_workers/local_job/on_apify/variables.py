@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from ...apify_api.redaction import secret_texts
 from ...errors import JobError
-from ...setting_names import setting
+from ...wording.setting_names import setting
 
 _SET_BY_APIFY = re.compile('(?:APIFY|ACTOR)_.*')
 _READ_IN_CODE = re.compile(rb"""(?:environ\[|environ\.get\(|getenv\()\s*["'](\w+)""")

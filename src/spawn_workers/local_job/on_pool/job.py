@@ -14,9 +14,9 @@ from ...job_folder import FILES, LOGS
 from ...pool.limits import Limits
 from ...pool.loop import run_pool
 from ...pool.machine import ThisMachine
-from ...pool.memory import OUT_OF_MEMORY
+from ...pool.memory.guard import OUT_OF_MEMORY
 from ...pool.pool import Pool, check_without_context, code_warning
-from ...pool.robots import RobotsFiles
+from ...pool.scheduling.robots import RobotsFiles
 from ...reports.pool.dry_run import dry_run_summary
 from ...reports.records import WorkerName
 from ...reports.without_runs import write_plan
@@ -28,14 +28,14 @@ from ...store.queries import StoreReader
 from ...store.records import Facts
 from ...store.schema import reporting_damage
 from ...waiting import unless_stopped
-from ...words import count_of
+from ...wording.words import count_of
 from ..display import REPORT_SECS, display_of
 from ..ended_job import EndedJob
 from ..flags import as_flag
-from ..job_view import JobView, mask_secrets_in_log
-from ..next_steps import NextSteps
 from ..preparation import PreparedJob
+from ..resuming.next_steps import NextSteps
 from ..tokens import secrets_of
+from ..views.job_view import JobView, mask_secrets_in_log
 from .opening import open_store
 from .reporter import PoolReporter
 

@@ -26,9 +26,9 @@ from ...sources import Deduplicator, SkippedRow
 from ...store.policy import Policy
 from ...store.records import Facts
 from ...store.store import Store
-from ..job_view import JobView
 from ..preparation import PreparedJob
 from ..tokens import secrets_of
+from ..views.job_view import JobView
 
 logger = logging.getLogger(__name__)
 

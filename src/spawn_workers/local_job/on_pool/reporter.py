@@ -23,8 +23,8 @@ from ...reports.summary import summary
 from ...reports.warnings import WarningLog, warnings
 from ...store.files import RESULTS
 from ...store.queries import StoreReader
-from ...text import short_path
-from ..job_view import JobView
+from ...wording.text import short_path
+from ..views.job_view import JobView
 
 FIRST_SECS = 0.5
 """A job that is over sooner writes its records only once."""

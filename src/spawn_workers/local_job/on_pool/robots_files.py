@@ -8,7 +8,7 @@ from contextlib import suppress
 import impit
 from protego import Protego
 
-from ...pool.robots import Rules
+from ...pool.scheduling.robots import Rules
 from ...runner.errors import Error, error_of
 from ...sources.urls import join
 

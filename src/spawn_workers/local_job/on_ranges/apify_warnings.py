@@ -13,9 +13,9 @@ from ...job_folder import JobFolder
 from ...ranges.checkpoint import Head
 from ...store.queries import StoreReader
 from ...store.schema import reporting_damage
-from ...text import short_path
 from ...upgrade.head import read_head
-from ...words import count_of
+from ...wording.text import short_path
+from ...wording.words import count_of
 
 logger = logging.getLogger(__name__)
 

@@ -19,7 +19,7 @@ from ...job_folder import FILES, JobFolder
 from ...reports.records import Summary
 from ...settings import Settings
 from ..tokens import HOW_TO_LOG_IN, api_token, api_url, secrets_of
-from ..worker import LocalWorker
+from ..workers.local_worker import LocalWorker
 
 if TYPE_CHECKING:
     from ...emulator import EmbeddedPlatform

@@ -17,16 +17,16 @@ from ...results.from_store import is_worth_writing, job_result, write_missing_it
 from ...results.job_rows import fetch_other_rows
 from ...results.out_file import WriteOutcome
 from ...results.result import Result
-from ...setting_names import setting
 from ...settings import Settings
 from ...store.queries import StoreReader
 from ...store.schema import reporting_damage
-from ...text import short_path
+from ...wording.setting_names import setting
+from ...wording.text import short_path
 from ..display import display_of
 from ..ended_job import EndedJob
-from ..job_view import JobView, mask_secrets_in_log
-from ..next_steps import NextSteps
 from ..preparation import PreparedJob
+from ..resuming.next_steps import NextSteps
+from ..views.job_view import JobView, mask_secrets_in_log
 from .apify_warnings import warn_of_left_runs, warn_of_new_build
 from .connection import Connection, connect
 from .job_writer import JobWriter

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from ...job_folder import JobFolder
 from ...reports.records import Summary
 from ...results.job_rows import JobRowsFile
-from ..job_view import JobView
+from ..views.job_view import JobView
 
 
 class JobWriter:

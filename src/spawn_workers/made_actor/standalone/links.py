@@ -6,8 +6,8 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
+from ...runner.calling.rows import to_json
 from ...runner.messages import REDIRECTED_TO
-from ...runner.rows import to_json
 from .start_items import Request, is_url, request_of
 
 _FOLLOW = '#follow'

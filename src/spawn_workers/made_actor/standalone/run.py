@@ -15,11 +15,11 @@ from ... import clock
 from ...errors import JobError, Stop
 from ...pool.loop import run_pool
 from ...pool.pool import Pool
-from ...setting_names import setting
 from ...store.policy import Policy
 from ...store.records import Facts
 from ...tolerance import Tolerance
-from ...words import count_of
+from ...wording.setting_names import setting
+from ...wording.words import count_of
 from ..api import batches, json_list
 from ..machine import ActorMachine
 from ..mask import Mask

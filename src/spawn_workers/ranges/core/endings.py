@@ -1,9 +1,9 @@
 """Decides what follows from a run that has ended."""
 
 from ...errors import LAST_ERROR
-from ...setting_names import setting
-from ...store.ids import Ids
-from ...words import count_of
+from ...store.on_ranges.ids import Ids
+from ...wording.setting_names import setting
+from ...wording.words import count_of
 from .evidence import Ending
 from .policies import Policies
 from .rules import Rules

@@ -6,7 +6,7 @@ from enum import IntEnum
 from typing import Literal, NamedTuple
 
 from ...runner.errors import Error
-from ...store.ids import Ids
+from ...store.on_ranges.ids import Ids
 
 Limit = Literal['pages', 'rows', 'cost']
 MemoryTrend = Literal['climbing', 'high', 'low']

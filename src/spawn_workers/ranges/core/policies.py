@@ -9,9 +9,9 @@ from .capacity.stragglers import StragglerPolicy
 from .outcomes.failures import FailurePolicy
 from .outcomes.health import HealthCheck
 from .outcomes.held_rows import HeldRows
+from .outcomes.item_outcomes import Verdicts
 from .outcomes.receipts import ReceiptHandler
 from .outcomes.retries import RetryPolicy
-from .outcomes.verdicts import Verdicts
 from .rules import Rules
 from .starts.host_limits import HostLimits
 from .state import State

@@ -3,7 +3,7 @@
 import functools
 
 from ...runner.errors import FINAL_STATUSES, GONE_STATUSES, Error, Kind, status_in
-from ...words import without_details
+from ...wording.words import without_details
 
 SILENT = 'the worker gave no row and no reason'
 MAYBE_REDIRECTED = 'no row names it, but a few rows name no item, as after a redirect'

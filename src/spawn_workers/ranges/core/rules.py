@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from ...apify_api.room import MEMORY_MBYTES_MAX
+from ...apify_api.capacity import MEMORY_MBYTES_MAX
 from ...tolerance import Tolerance
-from .starts.deal import Deal
+from .starts.shuffle import Deal
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...errors import Stop, StopReason
-from ...store.ids import Ids
-from ...store.range_store import RangeStore
+from ...store.on_ranges.ids import Ids
+from ...store.on_ranges.range_store import RangeStore
 from .learnt import Health, Limits, Spending, WorkerTraits
 from .work import Delivery, Range, Running
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, Self
 
-from ...store.ids import Ids
+from ...store.on_ranges.ids import Ids
 from .evidence import CrawlerTotals
 
 AbortReason = Literal['unwanted', 'cost', 'stalled', 'slow', 'long']

@@ -8,9 +8,9 @@ from ...environment import UserFiles
 from ...results.done_links import DoneLinks, open_links
 from ...results.earlier_result import EarlierResult
 from ...rows.links import Link, Links, read_links
-from ...store.ids import Ids
+from ...store.on_ranges.ids import Ids
 from ..job import Job
-from ..planning.lanes import GrowingLanes
+from ..planning.host_partitions import GrowingLanes
 
 LINKS_AT_ONCE = 2000
 """After so many links, other tasks get a turn."""

@@ -10,7 +10,7 @@ from ...apify_api.bodies import parse_object
 from ...apify_api.client import ApiError, if_found
 from ...rows.index import ItemIndex
 from ...rows.match_field import SAMPLE_ROWS, Search, find_field
-from ...store.ids import Ids
+from ...store.on_ranges.ids import Ids
 from ..core.evidence import Mark
 from ..core.work import Attempt, Range
 from ..job import Job

@@ -11,7 +11,7 @@ from ...apify_api.bodies import PAGE_BYTES
 from ...apify_api.client import if_found
 from ...rows.index import ItemIndex
 from ...runner.errors import Error
-from ...store.ids import Ids
+from ...store.on_ranges.ids import Ids
 from ...store.rows import NO_ROWS
 from ..core.evidence import Mark, MatchStats, Receipts
 from ..core.work import Range

@@ -25,7 +25,7 @@ from ...rows.names import (
     receipt_in,
 )
 from ...runner.errors import Error
-from ...store.ids import Ids
+from ...store.on_ranges.ids import Ids
 from ...store.policy import Policy
 from ...store.rows import error_without_results
 from ..core import reasons

@@ -10,9 +10,9 @@ from ...rows.index import PADDING, ItemIndex
 from ...rows.links import Links
 from ...rows.match_field import SAMPLE_ROWS
 from ...rows.names import FOLLOW, has_no_data, is_error_row, lacking_field, name_at
-from ...store.attempts import AttemptRecord
-from ...store.ids import Ids
-from ...store.range_store import RangeStore
+from ...store.on_ranges.attempts import AttemptRecord
+from ...store.on_ranges.ids import Ids
+from ...store.on_ranges.range_store import RangeStore
 from ...store.rows import SortedRows, rows_with_links
 from ..core.evidence import Receipts
 from ..core.work import Delivery

@@ -10,10 +10,10 @@ from ...apify_api.client import Api, ApiError
 from ...apify_api.runs import Json
 from ...environment import JobEnvironment
 from ...errors import JobError
-from ...setting_names import setting
 from ...settings import Settings
-from ...words import duration
-from ..handover import INPUT_BYTES_MAX, secret_input
+from ...wording.setting_names import setting
+from ...wording.words import duration
+from ..input_mode import INPUT_BYTES_MAX, secret_input
 from .worker import WorkerDetails
 
 _GRANTS = {'inputDatasetId': ['READ'], 'outputDatasetId': ['READ', 'WRITE']}

@@ -20,16 +20,16 @@ from ...given_list import SAMPLE_ROWS, Batches, Row, first_request, read_given_l
 from ...results.done_items import DoneItems
 from ...results.earlier_result import EarlierResult
 from ...runner.messages import unseen_request
-from ...setting_names import setting
 from ...settings import Settings
 from ...sources import Deduplicator, RecordReader, SkippedRow
 from ...sources.rows import ERROR_FIELD
-from ...store.range_store import Listed, RangeStore
-from ..core.starts.deal import Deal
+from ...store.on_ranges.range_store import Listed, RangeStore
+from ...wording.setting_names import setting
+from ..core.starts.shuffle import Deal
 from ..header import ItemList, Worker
 from ..job_list import host_in
 from ..spool import Spool
-from .lanes import Lanes
+from .host_partitions import Lanes
 
 SAMPLE_BYTES = 500_000
 FIRST_STRETCH_ITEMS_LEAST = 100_000

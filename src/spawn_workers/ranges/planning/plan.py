@@ -11,26 +11,26 @@ from ... import clock
 from ...apify_api import datasets
 from ...apify_api.account import AccountLimits
 from ...apify_api.bodies import to_json
+from ...apify_api.capacity import MEMORY_MBYTES_MAX
 from ...apify_api.client import Api
-from ...apify_api.room import MEMORY_MBYTES_MAX
 from ...apify_api.runs import Json, section
 from ...environment import JobEnvironment
 from ...errors import JobError
 from ...given_list import check_total_items
 from ...runner.schema import ITEM_TIMEOUT_SECS
-from ...setting_names import setting
 from ...settings import Settings
+from ...store.on_ranges.range_store import RangeStore
 from ...store.policy import Policy
-from ...store.range_store import RangeStore
 from ...store.records import Facts
-from ...words import count_of
+from ...wording.setting_names import setting
+from ...wording.words import count_of
 from ..checkpoint import Checkpoint
 from ..core.capacity.scaling import WORKERS_AT_ONCE_MAX
 from ..core.capacity.sizing import even_range_count
 from ..core.rules import Rules
 from ..core.state import SavedState, State
-from ..handover import Handover, handover_for
 from ..header import Header, ItemList, Output, Worker
+from ..input_mode import Handover, handover_for
 from ..job_list import deal_of
 from .checks import check_input, check_worker
 from .listing import Lister, Listing

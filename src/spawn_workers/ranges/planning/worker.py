@@ -11,8 +11,8 @@ from ...apify_api.runs import Json, number, section
 from ...environment import WorkerFacts
 from ...errors import JobError
 from ...runner.schema import MARK_FIELD
-from ...setting_names import setting
 from ...settings import NONE, WORKER_FIELDS, Settings, is_path
+from ...wording.setting_names import setting
 from ..header import Worker
 from .prices import read_prices
 

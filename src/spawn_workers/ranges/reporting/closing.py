@@ -7,10 +7,10 @@ from ...apify_api import datasets
 from ...apify_api.client import ApiError, if_found
 from ...apify_api.runs import number, section
 from ...reports.view import FIRST_ROWS, FIRST_ROWS_BYTES
-from ...setting_names import setting
+from ...wording.setting_names import setting
 from ..job import Job
 from ..runs import logs
-from ..runs.markers import CLOCK_SKEW_SECS
+from ..runs.idempotency_keys import CLOCK_SKEW_SECS
 
 
 async def count_shared_rows(job: Job, settles_at: float | None = None) -> None:

@@ -11,9 +11,9 @@ from ...reports.missing import Missing
 from ...reports.records import HostTable, ItemCounts, Summary
 from ...reports.view import FIRST_ITEMS
 from ...reports.without_runs import write_plan
-from ...setting_names import setting
 from ...settings import Settings
-from ...words import count_of
+from ...wording.setting_names import setting
+from ...wording.words import count_of
 from ..core.capacity.sizing import even_range_count
 from ..planning.plan import Plan
 

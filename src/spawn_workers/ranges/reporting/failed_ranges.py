@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from ...reports.missing import EXAMPLES_MAX, Missing
 from ...reports.records import FailedRange
-from ...store.attempts import AttemptRecord
-from ...store.ids import Ids
+from ...store.on_ranges.attempts import AttemptRecord
+from ...store.on_ranges.ids import Ids
 from ..job import Job
 
 RANGES_MAX = 2000

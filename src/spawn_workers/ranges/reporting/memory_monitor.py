@@ -10,7 +10,7 @@ from ...apify_api.runs import Json, number, section
 from ...memory.leaks import Finding, Point, assess_job, thin
 from ...reports.memory import Sizing, range_report
 from ...reports.publishing import best_effort
-from ...store.attempts import AttemptRecord
+from ...store.on_ranges.attempts import AttemptRecord
 from ..job import Job
 from ..runs.trace import Trace
 

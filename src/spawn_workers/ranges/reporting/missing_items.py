@@ -9,7 +9,7 @@ from ...apify_api.runs import Json
 from ...reports.masking import mask_text
 from ...reports.missing import CAUSES_MAX, EXAMPLES_MAX, MISSING_NAMED_MAX, NOT_DONE, SHORT_LIST_ITEMS, Missing
 from ...reports.records import HostTable
-from ...store.ids import Ids
+from ...store.on_ranges.ids import Ids
 from ...store.queries import Entry
 from ..job import Job
 from .view import RangeView

@@ -9,8 +9,8 @@ from ...reports.masking import masked
 from ...reports.records import Redo, Summary
 from ...reports.view import View
 from ...runner.secrets import MASK
-from ...setting_names import setting
 from ...settings import Settings
+from ...wording.setting_names import setting
 
 INPUT_CHARS_MAX = 100_000
 LIST_FIELDS = ('inputUrls', 'inputFile', 'inputUrlsDatasetId', 'urlColumn', 'encoding', 'deduplicate')

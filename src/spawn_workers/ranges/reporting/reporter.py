@@ -20,9 +20,9 @@ from ...reports.records import Failures, Summary, WorkerName
 from ...reports.summary import summary
 from ...reports.view import View
 from ...reports.warnings import WarningLog, warnings
-from ...setting_names import setting
 from ...settings import Settings
-from ...words import duration
+from ...wording.setting_names import setting
+from ...wording.words import duration
 from ..job import Job, Work
 from ..runs.account_monitor import AccountMonitor
 from . import closing

@@ -9,13 +9,13 @@ from typing import Any
 from ...memory.leaks import Curve, Finding
 from ...reports.records import Cost, FailedRange, HostTable, Redo, Summary, WorkerError
 from ...reports.view import BUGS, Trouble, View, Warnings
-from ...store.attempts import AttemptRecord
+from ...store.on_ranges.attempts import AttemptRecord
 from ..core.reasons import cause_of
 from ..job import Job
-from .doubts import doubts, has_known_gap
 from .failed_ranges import RANGES_MAX, FailedAttempt, failed_attempts, failed_ranges
 from .memory_monitor import MemoryMonitor
 from .redo import redos
+from .unchecked_items import doubts, has_known_gap
 from .warnings import warnings
 
 CRASHES_LEAST = 5

@@ -2,9 +2,9 @@
 
 from ...reports.view import View, Warnings
 from ...reports.warnings import commonest_causes
-from ...setting_names import setting
-from ...store.attempts import AttemptRecord
-from ...words import count_of, duration
+from ...store.on_ranges.attempts import AttemptRecord
+from ...wording.setting_names import setting
+from ...wording.words import count_of, duration
 from ..job import Job
 
 SHORT_SHARE = 0.5

@@ -10,12 +10,12 @@ from ...environment import JobEnvironment
 from ...reports.masking import mask_text
 from ...reports.missing import Missing
 from ...settings import WorkerOptions
-from ...store.attempts import AttemptRecord
-from ...store.ids import Ids
+from ...store.on_ranges.attempts import AttemptRecord
+from ...store.on_ranges.ids import Ids
 from ..core.evidence import Ending
 from ..core.reasons import cause_of
 from ..core.work import Attempt, Range
-from ..delivery.courier import Courier
+from ..delivery.deliverer import Courier
 from ..job import Job
 from .examiner import Examiner
 from .launcher import Launcher

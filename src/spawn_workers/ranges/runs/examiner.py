@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from ... import clock
-from ...setting_names import setting
 from ...store.rows import NO_ROWS
-from ...words import count_of
+from ...wording.setting_names import setting
+from ...wording.words import count_of
 from ..core.evidence import CrawlerTotals, Ending, Limit, Mark, MatchStats
-from ..delivery.courier import Courier
+from ..delivery.deliverer import Courier
 from ..delivery.receipt_reader import ReceiptReader
 from ..job import Job
 from . import logs

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from ...apify_api.runs import MACHINE_FULL
-from ...setting_names import setting
-from ...words import duration
+from ...wording.setting_names import setting
+from ...wording.words import duration
 from ..core.evidence import CrawlerTotals, Ending
 from ..delivery.matcher import Matcher
 from ..delivery.receipt_reader import ReceiptReader

@@ -15,10 +15,10 @@ from ...apify_api.runs import Json, Run
 from ...settings import WorkerOptions
 from ..core.evidence import Ending
 from ..core.work import Attempt, Range
-from ..handover import RunInput
+from ..input_mode import RunInput
 from ..job import Job
+from .idempotency_keys import marker_of
 from .lost_runs import LARGE_INPUTS_AT_ONCE, LostRunFinder
-from .markers import marker_of
 
 NO_MEMORY = 'actor-memory-limit-exceeded'
 NO_ROOM = {NO_MEMORY, 'concurrent-runs-limit-exceeded'}

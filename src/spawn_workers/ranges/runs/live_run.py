@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from ... import clock
 from ...apify_api.runs import Run
-from ...store.attempts import AttemptRecord
+from ...store.on_ranges.attempts import AttemptRecord
 from ..core.rules import Pricing
 from ..core.work import Attempt, Range
 from .logs import Count

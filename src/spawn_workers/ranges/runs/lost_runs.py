@@ -12,7 +12,7 @@ from ...apify_api.bodies import parse_object
 from ...apify_api.client import ApiError
 from ...apify_api.runs import Json, Run
 from ..job import Job
-from .markers import CLOCK_SKEW_SECS, MARKER_PREFIX, read_marker
+from .idempotency_keys import CLOCK_SKEW_SECS, MARKER_PREFIX, read_marker
 
 SAME_ITEMS_SKEW_SECS = 10
 EXAMINED_AT_ONCE = 20

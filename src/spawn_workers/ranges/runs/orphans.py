@@ -5,7 +5,7 @@ import asyncio
 from ... import clock
 from ...apify_api.client import Api
 from ..checkpoint import Head
-from .markers import CLOCK_SKEW_SECS, marker_of, read_marker
+from .idempotency_keys import CLOCK_SKEW_SECS, marker_of, read_marker
 
 
 async def abort_orphans(api: Api, head: Head) -> int:

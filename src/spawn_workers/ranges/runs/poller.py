@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from ... import clock
 from ...apify_api.runs import section
 from ..core.evidence import Sample
-from ..delivery.courier import Courier
+from ..delivery.deliverer import Courier
 from ..delivery.receipt_reader import ReceiptReader
 from ..job import Job
 from .live_run import MESSAGE_CHARS_MAX, LiveRun

@@ -15,8 +15,8 @@ import jinja2
 from markupsafe import Markup, escape
 
 from ...apify_api.runs import number
-from ...setting_names import setting
-from ...words import count_of, duration, usd
+from ...wording.setting_names import setting
+from ...wording.words import count_of, duration, usd
 from ..masking import mask_text
 from ..records import Failures, Summary
 from ..view import View

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ...apify_api.runs import Json
 from ...memory.leaks import Curve, thin
-from ...store.attempts import AttemptRecord
+from ...store.on_ranges.attempts import AttemptRecord
 from .axes import Tick, ticks
 
 _POINTS_MAX = 48

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ...setting_names import setting
+from ...wording.setting_names import setting
 from ..records import Redo, Summary, command_to_resume
 from ..view import View
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ...store.attempts import AttemptRecord
-from ...words import count_of
+from ...store.on_ranges.attempts import AttemptRecord
+from ...wording.words import count_of
 from ..masking import mask_text
 
 ROWS_MAX = 2000

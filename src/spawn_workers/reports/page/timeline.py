@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ...store.attempts import AttemptRecord
-from ...words import duration
+from ...store.on_ranges.attempts import AttemptRecord
+from ...wording.words import duration
 from .axes import Tick, time_ticks
 from .runs import URGENCY, Look, look_of, secs_of
 

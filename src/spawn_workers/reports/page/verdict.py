@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ...words import count_of
+from ...wording.words import count_of
 from ..progress import live_counts
 from ..records import Summary
 from ..view import View

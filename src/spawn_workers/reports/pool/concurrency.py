@@ -1,7 +1,7 @@
 """Says which concurrency the pool has settled on and why, or that it should be allowed to look for one."""
 
-from ...setting_names import setting
-from ...words import count_of
+from ...wording.setting_names import setting
+from ...wording.words import count_of
 from ..records import Concurrency
 from ..view import View
 from ..worker_count import SPARE_CPU_SHARE, has_room_for_more

@@ -2,10 +2,10 @@
 
 from itertools import islice
 
+from ...machine.usage import WORKER_MEMORY_MBYTES
 from ...pool.limits import Limits
 from ...store.queries import StoreReader
-from ...usage import WORKER_MEMORY_MBYTES
-from ...words import count_of
+from ...wording.words import count_of
 from ..missing import Missing
 from ..records import Failures, HostTable, ItemCounts, Summary
 from ..view import FIRST_ITEMS

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from ...memory.growth import WARM_UP_MB_MAX
 from ...memory.leaks import WATCH_SHARE, Curve, Finding, LeakSite, Verdict
-from ...pool.growth import SAMPLES_MIN
-from ...pool.leaks import LEAK_SHARE, OWN, VERDICT_ITEMS, looks_like_leak
+from ...pool.memory.growth import SAMPLES_MIN
+from ...pool.memory.leaks import LEAK_SHARE, OWN, VERDICT_ITEMS, looks_like_leak
 from ...store.records import Run
 
 SITES_MAX = 5

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from ...setting_names import setting
-from ...words import count_of
+from ...wording.setting_names import setting
+from ...wording.words import count_of
 
 ROWS_MAX = 100_000
 """So many first rows are looked at."""

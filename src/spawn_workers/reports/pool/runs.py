@@ -2,7 +2,7 @@
 
 from ... import clock
 from ...apify_api.runs import Json
-from ...store.attempts import AttemptRecord
+from ...store.on_ranges.attempts import AttemptRecord
 from ..memory import range_report
 from ..view import View
 from .view import PoolView

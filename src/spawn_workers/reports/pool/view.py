@@ -8,9 +8,9 @@ from typing import Any
 from ...memory.curves import Point
 from ...memory.leaks import Finding
 from ...rows.fields import Fields, note_rows
-from ...store.attempts import AttemptRecord
+from ...store.on_ranges.attempts import AttemptRecord
 from ...store.records import Run
-from ...words import count_of
+from ...wording.words import count_of
 from ..missing import SHORT_LIST_ITEMS
 from ..records import Cost, HostTable, Redo, Summary, WorkerError
 from ..view import BUGS, FIRST_ROWS, FIRST_ROWS_BYTES, View, Warnings

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 
 from ...apify_api.runs import Json
 from ...errors import JobError
-from ...text import short_path
+from ...wording.text import short_path
 from . import csv_rows, json_rows
 from .json_rows import RowsToWrite, parse_row
 from .tables import Changes

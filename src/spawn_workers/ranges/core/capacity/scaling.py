@@ -3,7 +3,7 @@
 import math
 from collections import deque
 
-from ....apify_api.room import Room
+from ....apify_api.capacity import Room
 from ..rules import Rules
 from ..work import Attempt, Load, Range, Running
 

@@ -3,7 +3,7 @@
 import random
 
 from ....runner.errors import Error, Kind
-from ....store.ids import Ids
+from ....store.on_ranges.ids import Ids
 from ..evidence import Ending, Mark, MatchStats
 from ..rules import Rules
 from ..state import State

@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 from ....errors import LAST_ERROR
 from ....runner.errors import Error
-from ....setting_names import setting
 from ....store.errors import RUN_KINDS
-from ....store.ids import Ids
-from ....words import duration
+from ....store.on_ranges.ids import Ids
+from ....wording.setting_names import setting
+from ....wording.words import duration
 from ..evidence import Ending, Mark
 from ..rules import Rules
 from ..state import State

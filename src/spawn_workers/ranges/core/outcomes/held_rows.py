@@ -1,11 +1,11 @@
 """Holds the rows of runs that ended early, until each is delivered or a later run has taken its place."""
 
-from ....store.ids import Ids
+from ....store.on_ranges.ids import Ids
 from ..evidence import Ending, Mark, MatchStats
 from ..state import State
 from ..work import Attempt, Delivery, Range
+from .item_outcomes import Verdicts
 from .silence import EarlyEnd, judge_early_end
-from .verdicts import Verdicts
 
 _UNREPLACED = "state NOT IN ('done', 'blank')"
 

@@ -1,14 +1,14 @@
 """Records in the store what a worker's receipts say. Nothing is inferred, and no row is held."""
 
 from ....runner.errors import Error
-from ....store.ids import Ids
+from ....store.on_ranges.ids import Ids
 from .. import reasons
 from ..evidence import Ending, Mark, Receipts
 from ..state import State
 from ..work import Attempt, Delivery, Range
 from .failures import ISOLATION_PARTS
 from .health import HealthCheck
-from .verdicts import Verdicts
+from .item_outcomes import Verdicts
 
 LIVE_STREAK_ITEMS = 20
 """So many errors in a row stop a live run until the worker has been checked."""

@@ -1,6 +1,6 @@
 """Retries unfinished items, or gives them up, by their causes."""
 
-from ....store.ids import Ids
+from ....store.on_ranges.ids import Ids
 from ..state import State
 from .health import HealthCheck
 

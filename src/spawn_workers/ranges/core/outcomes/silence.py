@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from ....runner.errors import Error
-from ....store.ids import Ids
+from ....store.on_ranges.ids import Ids
 from .. import reasons
 from ..evidence import CrawlerTotals, Mark, MatchStats
 

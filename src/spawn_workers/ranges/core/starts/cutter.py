@@ -5,7 +5,7 @@ import itertools
 import math
 from collections.abc import Iterable
 
-from ....store.ids import Ids, Span
+from ....store.on_ranges.ids import Ids, Span
 from ..capacity.sizing import even_range_count
 from ..rules import Rules
 from ..state import State

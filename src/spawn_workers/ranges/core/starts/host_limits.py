@@ -9,7 +9,7 @@ import bisect
 import itertools
 from collections.abc import Iterator
 
-from ....store.ids import Ids
+from ....store.on_ranges.ids import Ids
 from ..rules import Rules
 from ..state import State
 from ..work import Range, Running

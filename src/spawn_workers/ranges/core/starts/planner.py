@@ -3,8 +3,8 @@
 import math
 from collections import deque
 
-from ....setting_names import setting
-from ....words import count_of
+from ....wording.setting_names import setting
+from ....wording.words import count_of
 from ..capacity.sizing import even_range_count
 from ..policies import Policies
 from ..rules import Rules

@@ -1,0 +1,1 @@
+"""Shows a running job to its user."""

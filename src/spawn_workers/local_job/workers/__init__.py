@@ -1,0 +1,1 @@
+"""Finds and checks a worker that runs on this machine."""

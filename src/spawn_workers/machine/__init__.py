@@ -1,0 +1,1 @@
+"""The processes, programs and signals of this machine."""

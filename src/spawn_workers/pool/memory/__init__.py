@@ -1,0 +1,1 @@
+"""Keeps the workers within their memory, and finds their leaks."""

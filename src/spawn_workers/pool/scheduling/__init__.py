@@ -1,0 +1,1 @@
+"""Decides which items may begin: by rates, robots.txt and circuit breakers."""

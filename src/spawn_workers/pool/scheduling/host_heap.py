@@ -1,0 +1,75 @@
+"""The hosts that the job has to remember, and a heap of those that have items waiting for them."""
+
+import heapq
+import math
+
+from ..limits import Limits
+from .hosts import Host
+
+HOSTS_MAX = 50_000
+"""While so many hosts wait for their time, no further one is begun. That bounds the memory."""
+FORGET_EVERY_SECS = 0.25
+HOSTS_TO_PAUSE_JOB = 100
+"""When so many different hosts fail in a row, the trouble is on this side."""
+
+
+class HostHeap:
+    """A host is known only while it has a limit or has failed, so a plain job keeps none."""
+
+    def __init__(self, limits: Limits, last_begun_at: float, *, obeys_robots: bool) -> None:
+        """`last_begun_at` is the latest time at which an earlier process of the job can have begun an item, or 0."""
+        self.last_begun_at = limits.grid.started_at if limits.grid else last_begun_at
+        self._grid, self._opened_at = limits.grid, 0.0
+        self._delay_secs = 60 / (limits.max_requests_per_minute_per_host or math.inf)
+        self.limits_all = bool(self._delay_secs or limits.max_workers_per_host or obeys_robots)
+        self.job = self._new_host('', 60 / (limits.max_requests_per_minute or math.inf))
+        self.job.failures_to_pause = HOSTS_TO_PAUSE_JOB
+        self.known: dict[str, Host] = {}
+        self._heap: list[tuple[float, str]] = []
+        self._forgot_at = -math.inf
+
+    def _new_host(self, name: str, delay_secs: float) -> Host:
+        not_before = self.last_begun_at + delay_secs if delay_secs and self.last_begun_at else 0
+        return Host(name, delay_secs, not_before, self._grid)
+
+    def open(self, now: float) -> None:
+        """Note when the first item could begin. Runs that load at the same time then still wait for their own slots."""
+        if not self._opened_at:
+            self._opened_at = now
+            self.job.join_grid(now)
+
+    def host(self, name: str) -> Host:
+        if not (host := self.known.get(name)):
+            host = self.known[name] = self._new_host(name, self._delay_secs)
+            host.join_grid(self._opened_at)
+        return host
+
+    def push(self, host: Host) -> None:
+        """Have a host looked at when it is ready. While its probe runs that is unknown, and the probe's end does it."""
+        if not host.is_queued and host.ready_at < math.inf and host is not self.job:
+            host.is_queued = True
+            heapq.heappush(self._heap, (host.ready_at, host.name))
+
+    def pop_ready(self, now: float) -> Host | None:
+        while self._heap and self._heap[0][0] <= now:
+            host = self.known[heapq.heappop(self._heap)[1]]
+            host.is_queued = False
+            if host.ready_at <= now:
+                return host
+            self.push(host)  # It was paused after it had been pushed.
+        return None
+
+    @property
+    def next_ready_at(self) -> float:
+        return self._heap[0][0] if self._heap else math.inf
+
+    @property
+    def next_name(self) -> str:
+        return self._heap[0][1]
+
+    def room_at(self, now: float) -> float:
+        """Return from when on there may be room for further hosts, after forgetting idle ones if need be."""
+        if len(self.known) >= HOSTS_MAX and now >= self._forgot_at + FORGET_EVERY_SECS:
+            self._forgot_at = now
+            self.known = {name: host for name, host in self.known.items() if not host.is_idle(now)}
+        return self._forgot_at + FORGET_EVERY_SECS if len(self.known) >= HOSTS_MAX else now

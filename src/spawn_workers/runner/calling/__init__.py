@@ -1,0 +1,1 @@
+"""Calls the user's function in threads or tasks, and turns its results into rows."""

@@ -1,0 +1,1 @@
+"""Formats counts, paths and the names of settings for messages."""
