@@ -11,25 +11,25 @@ from simulation.world import Profile, Worker
 
 from spawn_workers.ranges.reporting import reporter
 
-STRETCHES = 200
+CHUNKS = 200
 WARM_UP_SECS = 60
 
 
 def _slow_tenth(first: int) -> Callable[[random.Random], list[float]]:
-    return lambda _: [10 if first <= index < first + STRETCHES // 10 else 1 for index in range(STRETCHES)]
+    return lambda _: [10 if first <= index < first + CHUNKS // 10 else 1 for index in range(CHUNKS)]
 
 
 def _even(_: random.Random) -> list[float]:
-    return [1] * STRETCHES
+    return [1] * CHUNKS
 
 
 SHAPES: dict[str, Callable[[random.Random], list[float]]] = {
     'even': _even,
     'slow head': _slow_tenth(0),
     'slow middle': lambda dice: _slow_tenth(dice.randrange(20, 160))(dice),
-    'slow tail': _slow_tenth(STRETCHES * 9 // 10),
-    'slow patches': lambda dice: [10 if dice.random() < 0.1 else 1 for _ in range(STRETCHES)],
-    'rising': lambda _: [1 + index / 20 for index in range(STRETCHES)],
+    'slow tail': _slow_tenth(CHUNKS * 9 // 10),
+    'slow patches': lambda dice: [10 if dice.random() < 0.1 else 1 for _ in range(CHUNKS)],
+    'rising': lambda _: [1 + index / 20 for index in range(CHUNKS)],
     'slow machine': _even,
     'mixed machines': _even,
     'hung run': _even,
@@ -55,10 +55,10 @@ def measure(size: Size, shape: str, strategy: str, seed: int = 0) -> tuple[float
     """Return time and compute as multiples of the least possible, and the number of runs."""
     dice = random.Random(f'{shape} {seed}')
     items, weights = size.workers * size.items_each, SHAPES[shape](dice)
-    item_secs = size.share_secs / size.items_each / (sum(weights) / STRETCHES)
+    item_secs = size.share_secs / size.items_each / (sum(weights) / CHUNKS)
     unlucky = dice.randint(2, size.workers)
     worker = Worker(
-        Profile(*((items // STRETCHES, weight * item_secs) for weight in weights)),
+        Profile(*((items // CHUNKS, weight * item_secs) for weight in weights)),
         startup_secs=lambda _: size.startup_secs * dice.uniform(0.8, 1.2),
         talks=size.talks,
         status_secs=size.status_secs,

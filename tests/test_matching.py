@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spawn_workers.ranges.core.evidence import Mark
+from spawn_workers.ranges.core.evidence import Evidence
 from spawn_workers.ranges.delivery.row_count import RowCount
 from spawn_workers.rows.index import ItemIndex
 from spawn_workers.rows.match_field import find_field
-from spawn_workers.rows.names import loose
+from spawn_workers.rows.names import normalised
 
 URLS = [f'https://shop.test/p?id={number}' for number in range(40)]
 IDS = [str(number) for number in range(1, 41)]
@@ -53,7 +53,7 @@ def test_another_query_path_or_port_is_another_item(name):
 @settings(derandomize=True, deadline=None, database=None)
 @given(st.from_regex(r'https?://(www\.)?[a-c0-9-]{1,3}\.test(/[aB0_.~-]{0,3}){0,3}', fullmatch=True))
 def test_the_short_cut_for_plain_urls_agrees_with_the_library(url):
-    assert loose(url) == loose(f'{url}#top')
+    assert normalised(url) == normalised(f'{url}#top')
 
 
 def test_an_exact_match_wins_over_a_loose_one():
@@ -87,4 +87,4 @@ def test_an_error_row_is_a_reason_and_no_result():
     count = RowCount(index_of(URLS[:3]), bytes(3), 'url')
     count.take([{'url': URLS[0]}, {'#error': True, 'url': URLS[1], 'error': 'captcha'}])
     stats = count.stats()
-    assert (list(stats.marks), stats.lines[1]) == ([Mark.HAS_ROW, Mark.GAVE_UP, Mark.SILENT], 'captcha')
+    assert (list(stats.evidence), stats.lines[1]) == ([Evidence.HAS_ROW, Evidence.GAVE_UP, Evidence.SILENT], 'captcha')

@@ -97,7 +97,7 @@ class ResultIndex(Protocol):
     def has_finished(self, name: str, *notes: str) -> bool:
         """Tell whether the item with exactly this URL or text is finished, and has all its rows.
 
-        With `notes`, such as a `link_note`, look it up by those, since other items may have its name.
+        With `notes`, such as a `link_key`, look it up by those, since other items may have its name.
         """
 
     def has_lost(self, name: str) -> bool:
@@ -106,12 +106,12 @@ class ResultIndex(Protocol):
     def is_shared(self, name: str) -> bool:
         """Tell whether several items of earlier jobs had this name."""
 
-    def has_note(self, note: str) -> bool: ...
+    def has_key(self, note: str) -> bool: ...
 
     def is_open(self, note: str) -> bool:
-        """Tell whether a job found the link that has this `link_note`, and did not finish it."""
+        """Tell whether a job found the link that has this `link_key`, and did not finish it."""
 
-    def open_links(self) -> Iterator[tuple[Json, int]]:
+    def frontier_links(self) -> Iterator[tuple[Json, int]]:
         """Yield each found page that lacks rows, with its depth, the longest waiting first."""
 
 

@@ -142,11 +142,11 @@ class JobFolder:
                 return True
         return False
 
-    def remove_drafts(self) -> None:
+    def remove_temporary_files(self) -> None:
         """Delete the temporary files that a killed process has left."""
         for place in (self.path, self.state, self.path / 'memory'):
-            for draft in place.glob('.*.part'):
-                draft.unlink()
+            for temporary in place.glob('.*.part'):
+                temporary.unlink()
         for scratch in self.state.glob('.*.rows'):
             shutil.rmtree(scratch)
 
@@ -208,12 +208,12 @@ def jobs_path(storage: Path) -> Path:
 def replace_file(path: Path, body: bytes) -> None:
     """Write a file so that a kill leaves the old one or the new one, never a part."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f'.{path.name}.part')
+    temporary = path.with_name(f'.{path.name}.part')
     try:
-        draft.write_bytes(body)
-        draft.replace(path)
+        temporary.write_bytes(body)
+        temporary.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def file_digest(path: Path) -> str:

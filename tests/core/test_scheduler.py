@@ -3,7 +3,7 @@
 import pytest
 from support.stores import new_state
 
-from spawn_workers.apify_api.capacity import Room
+from spawn_workers.apify_api.capacity import Capacity
 from spawn_workers.ranges.core.evidence import Ending, Sample
 from spawn_workers.ranges.core.rules import Rules
 from spawn_workers.ranges.core.scheduler import Scheduler
@@ -12,9 +12,9 @@ from spawn_workers.tolerance import Tolerance
 SUCCESS, FAILURE = Ending('SUCCEEDED', 1, is_whole=True), Ending('FAILED', 1)
 
 
-def begin(total, room=None, **rules):
+def begin(total, capacity=None, **rules):
     core = Scheduler(new_state(total), Rules(**rules), now=0)
-    core.policies.scaling.note_room(room or Room())
+    core.policies.scaling.on_capacity(capacity or Capacity())
     return core
 
 
@@ -65,7 +65,7 @@ def test_a_refused_start_uses_up_no_retry():
 
 
 def test_workers_wait_for_room_and_the_reason_is_told():
-    core = begin(80, Room(mbytes=3500), worker_count=8)
+    core = begin(80, Capacity(mbytes=3500), worker_count=8)
     first, *others = start_all(core, 0)
     assert len(others) == 2
     assert '1024 MB' in core.starts.obstacle
@@ -113,6 +113,6 @@ def test_a_run_that_is_seen_over_its_cost_limit_is_aborted():
 @pytest.mark.parametrize('balanced', [True, False])
 def test_a_leak_verdict_shortens_the_ranges_of_a_balanced_job(balanced):
     core = begin(1000, worker_count=1, exactly_once=True, balanced=balanced)
-    core.policies.memory.note_leak(items_until_limit=100)
+    core.policies.memory.on_leak(items_until_limit=100)
     [range_] = orders(core, 0)
     assert (range_.size < 100) == balanced

@@ -84,7 +84,7 @@ def test_final_errors_are_not_retried_and_pause_no_host(cli, record, tmp_path):
 
 
 @pytest.mark.parametrize('item', ['tea', 'http://127.0.0.1/api'])
-def test_a_redo_goes_on_from_the_page_that_failed(item, cli, shell, tmp_path):
+def test_a_redo_resumes_from_the_page_that_failed(item, cli, shell, tmp_path):
     code = """
         def f(item, context):
             note(page := context.user_data.get('page', 0))

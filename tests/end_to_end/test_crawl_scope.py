@@ -150,7 +150,7 @@ def test_the_views_of_an_app_stay_apart_through_a_redirect(crawl, tmp_path):
     assert pages_in(tmp_path) == ['/', '/v2', '/v2']
 
 
-def test_a_crawl_that_goes_on_with_more_hosts_takes_up_their_links(crawl, tmp_path):
+def test_a_crawl_that_resumes_with_more_hosts_takes_up_their_links(crawl, tmp_path):
     site = {'/': ['https://other.test/', '/a', '/b']}
     crawl(site, '--max-total-items', 2)
     assert 'Resuming' in crawl(site, '--max-total-items', 9, '--allowed-hosts', 'other.test').stderr

@@ -81,7 +81,7 @@ def test_a_redo_follows_links_and_fetches_nothing_again(cli, shell, shop, record
     assert (shop.take_hits(), products(tmp_path)) == (['c/b', 'p/3'], ['1', '2', '3'])
 
 
-def test_a_full_list_goes_on_only_with_a_higher_limit(cli, shell, shop, record, tmp_path):
+def test_a_full_list_resumes_only_with_a_higher_limit(cli, shell, shop, record, tmp_path):
     for _ in range(2):
         done = cli(*CRAWL, '--max-total-items', 4)
         assert (done.returncode, len(shop.take_hits()), record('SUMMARY')['isComplete']) == (0, 4, False)

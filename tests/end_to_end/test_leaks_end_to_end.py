@@ -18,7 +18,7 @@ def verdict(cli, record, worker, urls_file, worker_input, *flags):
     done = cli('run', '--worker', WORKERS / worker, '--urls', urls_file, *options, *flags)
     assert done.returncode == 0, done.stderr
     found = record('SUMMARY')['memory']['verdict']
-    assert ('Memory leak' in done.stderr) == (found == 'leak')
+    assert ('Memory leak' in done.stdout) == (found == 'leak')
     return found
 
 

@@ -35,7 +35,7 @@ for url in map(str.strip, sys.stdin):
     ],
     ids=['function', 'command'],
 )
-def test_a_cause_shows_while_the_only_run_goes_on(spawn, site, url_file, tmp_path, code, flags, name):
+def test_a_cause_shows_while_the_only_run_resumes(spawn, site, url_file, tmp_path, code, flags, name):
     (tmp_path / 'shop.py').write_text(code)
     (tmp_path / 'hold').touch()
     urls = [f'{url}?api_key=sesame&status={200 if at % 4 else 403}' for at, url in enumerate(site.urls(40))]

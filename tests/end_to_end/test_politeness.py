@@ -27,7 +27,7 @@ def job(tmp_path, url_file):
 
 
 @pytest.mark.parametrize('library', [*FETCHING, 'curl'])
-def test_a_host_that_refuses_is_given_up_and_the_others_go_on(library, cli, job, site, record):
+def test_a_host_that_refuses_is_given_up_and_the_others_resume(library, cli, job, site, record):
     refusing = [f'{url}?status=429'.replace('127.0.0.1', 'localhost') for url in site.urls(200)]
     flags = job(FETCHING.get(library, ''), [*refusing, *site.urls(20)])
     if library == 'curl':

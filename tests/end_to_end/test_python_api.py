@@ -60,7 +60,7 @@ async def test_the_result_accounts_for_every_item(script, tmp_path):
     assert sum(cause.count for cause in result.failures().causes) == 2
 
 
-async def test_cancelling_stops_the_job_and_the_same_call_goes_on(quick_actor):
+async def test_cancelling_stops_the_job_and_the_same_call_resumes(quick_actor):
     (quick_actor / 'hold').touch()
     urls = items(0, 'slow')
     given = {'worker': quick_actor, 'urls': urls, 'worker_count': 1, 'split_strategy': 'even', 'batch_size': 1}

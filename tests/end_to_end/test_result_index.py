@@ -291,7 +291,7 @@ def test_renewing_one_request_of_an_actor_keeps_the_rows_of_the_others_to_its_ur
 
 
 @pytest.mark.parametrize('is_deleted', [True, False])
-def test_a_stopped_job_does_not_go_on_past_rows_that_were_lost_in_its_pause(is_deleted, night, edit, spawn, tmp_path):
+def test_a_stopped_job_does_not_resume_past_rows_that_were_lost_in_its_pause(is_deleted, night, edit, spawn, tmp_path):
     code = "def f(url): note(url); url[-1] == 'z' and wait_for('go'); return {}"
     night(code, 'ab')
     process = spawn(*function_job(tmp_path, code, [f'{HOME}/{each}' for each in 'abcz']), '--skip-done')

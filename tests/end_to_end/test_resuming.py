@@ -62,10 +62,10 @@ def assert_finished(done, folder):
     assert [visits(folder).count(url) for url in URLS[:4]] == [1] * 4
 
 
-def test_after_a_kill_it_goes_on_with_other_limits_and_tells_of_new_code(command, held, cli, tmp_path):
+def test_after_a_kill_it_resumes_with_other_limits_and_tells_of_new_code(command, held, cli, tmp_path):
     stop(held(*command), signal.SIGKILL, tmp_path)
-    draft = tmp_path / f'.spawn-workers-{job_folder(tmp_path).name.rpartition("-")[2]}.tmp'
-    draft.touch()
+    temporary = tmp_path / f'.spawn-workers-{job_folder(tmp_path).name.rpartition("-")[2]}.tmp'
+    temporary.touch()
     with (tmp_path / 'scrape.py').open('a') as file:
         file.write('# Mended.\n')
     done = cli(*command, '--workers', 6, '--worker-options', '{"memoryMbytes": 256}', '--max-failed-runs', 9)
@@ -127,7 +127,7 @@ def test_a_second_start_other_settings_and_a_damaged_checkpoint_name_the_folder(
     assert (done.returncode, done.stderr.split()[-2:]) == (1, ['delete', str(folder.relative_to(tmp_path))])
 
 
-def test_it_goes_on_after_too_many_failed_runs(script, url_file, cli, tmp_path):
+def test_it_resumes_after_too_many_failed_runs(script, url_file, cli, tmp_path):
     urls = items(0, 1, 'crash', 3)
     command = 'run', *script, '--urls', url_file(urls), '--out', 'rows.jsonl', '--max-failed-runs', 1, *ONE_BY_ONE
     assert said('Resume', cli(*command).stdout).startswith('spawn-workers resume storage/')
@@ -136,7 +136,7 @@ def test_it_goes_on_after_too_many_failed_runs(script, url_file, cli, tmp_path):
     assert (urls_in(tmp_path / 'rows.jsonl'), visits(tmp_path).count(urls[0])) == (sorted(urls), 1)
 
 
-def test_it_goes_on_after_an_outage(script, url_file, held, cli, record, tmp_path):
+def test_it_resumes_after_an_outage(script, url_file, held, cli, record, tmp_path):
     urls = URLS + items(*range(6, 12))
     command = 'run', *script, '--urls', url_file(urls), '--out', 'rows.jsonl', *ONE_BY_ONE
     process = held(*command, '--max-outage-secs', 0.1)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from spawn_workers.results.formats.export import write_draft
+from spawn_workers.results.formats.export import write_temporary
 from spawn_workers.results.formats.json_rows import RowsToWrite
 
 
@@ -13,8 +13,8 @@ def write(tmp_path):
     def write(path, rows, **options):
         lines = [row if isinstance(row, str) else json.dumps(row) for row in rows]
         (source := tmp_path / 'source').write_text(''.join(f'{line}\n' for line in lines))
-        changes = write_draft(draft := tmp_path / 'draft', path, RowsToWrite(source, **options), add=True)
-        draft.replace(path)
+        changes = write_temporary(temporary := tmp_path / 'draft', path, RowsToWrite(source, **options), add=True)
+        temporary.replace(path)
         return changes
 
     return write

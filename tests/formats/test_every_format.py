@@ -26,7 +26,7 @@ from spawn_workers.results.formats import export, json_rows
 for room in (100, 3000, 6500, 20_000):
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, resource.RLIM_INFINITY))
     try:
-        export.write_draft(Path('draft'), Path(sys.argv[1]), json_rows.RowsToWrite(Path('source')), add=False)
+        export.write_temporary(Path('draft'), Path(sys.argv[1]), json_rows.RowsToWrite(Path('source')), add=False)
     except JobError as error:
         print(error)
     gc.collect()

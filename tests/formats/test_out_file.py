@@ -87,7 +87,7 @@ def texts(rows):
 
 
 @pytest.mark.parametrize('meanwhile', [b'', b'{"url": "b"}\n{"url": "a", "n": 1}\n'])
-def test_a_job_that_goes_on_adds_what_a_changed_file_lacks(export, meanwhile):
+def test_a_job_that_resumes_adds_what_a_changed_file_lacks(export, meanwhile):
     rows = [b'{"url": "a", "n": 1}\n', b'{"url": "b"}\n', b'{"url": "a", "n": 2}\n']
     export('out.jsonl', b''.join(rows[:2]), 'url', adds=True).write_bytes(meanwhile)
     path = export('out.jsonl', b''.join(rows), 'url', adds=True)

@@ -41,7 +41,7 @@ def test_a_kill_loses_no_link_and_doubles_none(kind, steps):
     assert is_whole(job.run(), 400) and job.work() == 400
 
 
-def test_links_go_to_idle_workers_while_their_run_goes_on():
+def test_links_go_to_idle_workers_while_their_run_resumes():
     platform = crawler(lambda number: range(1, 200) if number == 0 else (), item_secs=1)
     platform.worker.profile = Profile((1, 1), (1, 250), (0, 1))
     job = trial(2, 4, platform, batchSize=200, **ISOLATE).run()
@@ -65,7 +65,7 @@ def test_the_depth_of_a_page_is_that_of_its_shortest_path():
     assert is_whole(job, 5) and (job.summary['linksNotFollowed'], job.summary['isComplete']) == (1, True)
 
 
-def test_a_full_list_is_incomplete_and_a_higher_limit_goes_on():
+def test_a_full_list_is_incomplete_and_a_higher_limit_resumes():
     job = trial(1, 2, crawler(tree(500)), maxTotalItems=100, **ISOLATE).run()
     assert (len(job.delivered()), job.summary['isComplete'], job.summary['stoppedBy']) == (100, False, 'totalItems')
     assert 'higher maxTotalItems' in job.summary['message']

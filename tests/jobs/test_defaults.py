@@ -65,7 +65,7 @@ def test_only_fields_for_the_pages_to_scrape_count():
     assert url_list_fields({'properties': dict.fromkeys(wanted + others, TEXTS)}) == wanted
 
 
-def test_search_terms_go_only_to_the_field_that_is_named():
+def test_search_terms_resumely_to_the_field_that_is_named():
     def job(**given):
         worker = Worker(inline='queries', fields={'queries': TEXTS, 'startUrls': {'editor': 'requestListSources'}})
         return trial(None, 1, Platform(worker), inputItems=['tea 0', 'tea 1'], **given).run()

@@ -25,7 +25,7 @@ def test_an_item_whose_second_page_was_cut_off_is_run_again():
     assert job.delivered() == all_but(200) | {40: 2}
 
 
-def test_a_stop_delivers_held_rows_as_unchecked_and_going_on_skips_as_many():
+def test_a_stop_delivers_held_rows_as_unchecked_and_resuming_skips_as_many():
     job = trial(100, 1, naming(pages=2), **SAFE)
     job.abort_after_secs = 16
     summary, rows = job.run().summary, job.delivered()
@@ -68,7 +68,7 @@ def test_an_item_that_a_stop_has_counted_as_done_stays_so_and_is_named_if_its_ne
 
 
 @pytest.mark.parametrize('names', [True, False])
-def test_a_dataset_that_vanishes_in_mid_delivery_doubles_no_row_when_the_job_goes_on(names):
+def test_a_dataset_that_vanishes_in_mid_delivery_doubles_no_row_when_the_job_resumes(names):
     job = trial(3000, 1, Platform(Worker(names=names)), **SAFE)
     platform, push = job.platform, job.platform._push
     platform._push = lambda *rows: (push(*rows), platform.datasets.pop(platform.workers()[0].output.id, None))

@@ -9,7 +9,7 @@ from simulation.driver import trial
 
 from spawn_workers.apify_api.bodies import to_json
 from spawn_workers.ranges.header import Fields
-from spawn_workers.rows.fields import note_rows
+from spawn_workers.rows.fields import record_rows
 
 PRICE = ISOLATE | {'requiredFields': ['price']}
 
@@ -96,5 +96,5 @@ def test_a_field_that_goes_empty_gets_a_warning_and_an_optional_one_none(captcha
 
 
 def test_a_field_that_is_rare_or_comes_late_has_not_gone_empty():
-    note_rows(fields := Fields(), [to_json({'rare': n % 90 == 0 or None, 'late': n > 150 or ''}) for n in range(300)])
+    record_rows(fields := Fields(), [to_json({'rare': n % 90 == 0 or None, 'late': n > 150 or ''}) for n in range(300)])
     assert not any(count.has_gone_empty for count in fields.counts.values())

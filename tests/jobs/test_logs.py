@@ -58,7 +58,7 @@ cleaning up
     ],
 )
 def test_a_complaint_names_its_page_and_gives_a_reason_without_the_address(lines, told):
-    complaints = [message for message in logs.messages(lines) if message.is_complaint]
+    complaints = [message for message in logs.messages(lines) if message.is_logged_error]
     [reason] = [message.reason for message in complaints if URL in message.names(plain=False)]
     assert told in reason
     assert 'shop.test' not in reason
@@ -70,7 +70,7 @@ def test_a_complaint_names_its_page_and_gives_a_reason_without_the_address(lines
 
 def test_crawlees_counts_are_no_complaints():
     lines = [CRAWLEE_JS[-1], 'INFO  CheerioCrawler: Finished! Total 40 requests: 38 succeeded, 2 failed.']
-    assert [message.is_complaint for message in logs.messages(lines)] == [False, False]
+    assert [message.is_logged_error for message in logs.messages(lines)] == [False, False]
 
 
 def test_a_plain_item_is_found_in_a_complaint():

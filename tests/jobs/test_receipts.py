@@ -95,7 +95,7 @@ def test_a_host_that_begins_to_block_does_not_hold_up_the_rest_of_the_list():
     assert job.summary['status'] == 'PARTIAL' and job.delivered().keys() >= set(range(800, 2000))
 
 
-def test_the_cause_is_shown_while_the_runs_go_on():
+def test_the_cause_is_shown_while_the_runs_resume():
     job = trial(1000, 2, giving('runner', 1, gives_up=lambda run, number: number % 4 == 1), **ISOLATE).run()
     first = next(message for message in job.messages if 'Main cause: status 503' in message)
     assert int(first.split()[0]) < 500

@@ -36,13 +36,13 @@ def go_on(name, total, **habits):
 
 
 @pytest.mark.parametrize(('name', 'total'), [('v1', 120), ('v1_balanced', 400)])
-def test_a_job_of_format_1_goes_on(name, total):
+def test_a_job_of_format_1_resumes(name, total):
     job = go_on(name, total, poison={3})
     assert (job.summary['status'], job.listed(), job.delivered()) == ('PARTIAL', [3], all_but(total, {3}))
 
 
 @pytest.mark.parametrize('name', ['v2_piles', 'v2_pile_in_delivery', 'v2_held_rows'])
-def test_a_job_of_format_2_goes_on(name):
+def test_a_job_of_format_2_resumes(name):
     """Until the kill, the worker gave up on every tenth item too. Those were waiting for a retry."""
     dead = [7, 50, 51, 99]
     job = go_on(name, 120, names=True, poison={33}, gives_up=lambda run, number: number in dead)

@@ -221,7 +221,7 @@ def test_a_worker_that_skips_what_it_has_seen_is_in_no_outage():
 
 @pytest.mark.parametrize('first_dead', [0, 300])
 @pytest.mark.parametrize('given', [{}, RECOMMENDED])
-def test_progress_goes_on_while_crawlee_tells_of_problems_instead(given, first_dead):
+def test_progress_resumes_while_crawlee_tells_of_problems_instead(given, first_dead):
     def is_dead(run, number):
         return number % 20 == 0 and number % 2000 >= first_dead
 

@@ -47,7 +47,7 @@ def test_a_bounded_queue_is_stable_and_the_probe_leaves_no_trace(tmp_path):
 def test_the_import_loads_none_of_the_coordinator(tmp_path):
     loaded = python('-c', 'import sys, spawn_workers.worker; print(*sys.modules)', cwd=tmp_path).stdout.split()
     packages = {name.split('.')[1] for name in loaded if name.startswith('spawn_workers.')}
-    assert packages <= {'worker', 'memory', 'errors', 'setting_names'}
+    assert packages <= {'worker', 'memory', 'errors', 'wording'}
 
 
 async def test_the_record_stays_small_and_spans_the_run(records):

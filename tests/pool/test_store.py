@@ -22,7 +22,7 @@ def test_rejected_rows_that_no_commit_counts_are_cut_off(tmp_path):
     assert sorted(rejected) == job.urls
 
 
-def test_a_job_that_goes_on_with_a_greater_depth_takes_up_the_links_it_left_out(tmp_path):
+def test_a_job_that_resumes_with_a_greater_depth_takes_up_the_links_it_left_out(tmp_path):
     chain = pages(4)
     for page, link in zip(chain.values(), list(chain)[1:], strict=False):
         page.links = [link]

@@ -230,7 +230,7 @@ def test_advice_on_more_workers_follows_the_measurements(steady, cpu_percent, sl
     for record in view.runs:
         record.cpu_percent = cpu_percent
     steady.store.db.execute('DELETE FROM slowed_hosts')
-    steady.store.note_slowed_hosts(slowed_hosts)
+    steady.store.mark_slowed(slowed_hosts)
     advice = worker_count_advice(replace(view, cores=2, settings=view.settings.model_copy(update=rules)))
     assert words in advice if words else advice is None
 

@@ -158,7 +158,7 @@ def test_a_local_job_without_a_command_links_the_missing_items():
 
 
 @pytest.mark.parametrize(('host', 'way'), [(LOCAL, LOCAL['resume_command']), (None, 'choose Resurrect')])
-def test_an_interrupted_job_says_how_to_go_on(host, way):
+def test_an_interrupted_job_says_how_to_resume(host, way):
     made = job(400, 2, host=host, batchSize=50, **CAREFUL)
     made.abort_after_secs = 12
     assert way in text_of(run(made).page, '#resume')

@@ -156,7 +156,7 @@ async def test_the_table_of_runs_keeps_its_last_column(show, local):
 
 
 @pytest.mark.parametrize(('age_secs', 'is_old'), [(0, False), (300, True)])
-async def test_the_page_of_a_job_that_has_died_says_so_and_how_to_go_on(show, local, age_secs, is_old):
+async def test_the_page_of_a_job_that_has_died_says_so_and_how_to_resume(show, local, age_secs, is_old):
     tab = await show(running_page(local, 8), age_secs=age_secs)
     text = await tab.inner_text('body')
     assert ('This page is old' in text, LOCAL['resume_command'] in text) == (is_old, is_old)

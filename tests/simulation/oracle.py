@@ -34,7 +34,7 @@ def check_store(state):
     counts = Counter(state for (state,) in store.select('state', 'id >= 0'))
     assert all(facts.count(name) == count for name, count in counts.items() if name != 'done_earlier')
     assert facts.retries == len(store.find("queue = 'retry'"))
-    ready = state.stretches | state.scattered
+    ready = state.chunks | state.scattered
     assert not ready - store.ready() and len(store.ready()) == len(ready) + state.new_links, 'an item waits unseen'
 
 
@@ -163,7 +163,9 @@ def _check_receipts(job):
 
 def _has_ended_before_any_receipt(job):
     """The job stopped or ended with rows, and with nothing to show that its worker gives receipts."""
-    return any(each.state.stop or each is job.jobs[-1] for each in job.jobs if not each.state.traits.gives_receipts)
+    return any(
+        each.state.stop or each is job.jobs[-1] for each in job.jobs if not each.state.capabilities.gives_receipts
+    )
 
 
 def _check_rows_kept(job, delivered):

@@ -36,9 +36,9 @@ class Job:
         self.folder, self.world, self.urls = folder, world, list(world.pages) if urls is None else urls
         self.settings = {'max_retries': 2} | settings
         (folder / 'state').mkdir()
-        with closing(Store.draft(folder, Facts(began_at=world.now), self._given(Policy))) as draft:
-            draft.add([NewItem(json.dumps({'url': url}).encode(), host_of(url)) for url in self.urls])
-            draft.publish()
+        with closing(Store.create_unpublished(folder, Facts(began_at=world.now), self._given(Policy))) as unpublished:
+            unpublished.add([NewItem(json.dumps({'url': url}).encode(), host_of(url)) for url in self.urls])
+            unpublished.publish()
 
     def _given(self, kind):
         return kind(**{each.name: self.settings[each.name] for each in fields(kind) if each.name in self.settings})

@@ -48,10 +48,10 @@ class Dataset:
 class Profile:
     """Seconds an item along the list, as stretches of (items, seconds an item). The last goes on for ever."""
 
-    def __init__(self, *stretches):
-        self._rates = [rate for _, rate in stretches]
-        self._firsts = [0, *itertools.accumulate(items for items, _ in stretches[:-1])]
-        self._totals = [0, *itertools.accumulate(items * rate for items, rate in stretches[:-1])]
+    def __init__(self, *chunks):
+        self._rates = [rate for _, rate in chunks]
+        self._firsts = [0, *itertools.accumulate(items for items, _ in chunks[:-1])]
+        self._totals = [0, *itertools.accumulate(items * rate for items, rate in chunks[:-1])]
 
     def secs_of(self, number):
         return self._rates[bisect.bisect_right(self._firsts, number) - 1]
@@ -159,10 +159,10 @@ class Run:
 
     def _plan_times(self, worker):
         """Time each page until the run's fate, and return when and how it ends."""
-        room = max(0, int((self.memory - worker.base_mb) / (worker.leak_mb or 1e-12)))
+        capacity = max(0, int((self.memory - worker.base_mb) / (worker.leak_mb or 1e-12)))
         fates = [
             (min(self.known, worker.page_limit or math.inf), 'SUCCEEDED', 0),
-            (room, 'FAILED', 137),
+            (capacity, 'FAILED', 137),
             (worker.crashes_after(self), 'FAILED', 1),
             (worker.hangs_after(self), 'HUNG', None),
         ]

@@ -80,7 +80,7 @@ def test_a_killed_crawl_keeps_to_its_depth_and_keeps_the_links_that_it_left_out(
     assert job.calls() == list(range(21, 85))
 
 
-def test_an_interrupted_job_goes_on_adding_unique_rows_that_have_their_fields(thaw):
+def test_an_interrupted_job_resumes_adding_unique_rows_that_have_their_fields(thaw):
     """An earlier job did the items up to 5. Item n has the sku n // 2 % 25, and the skus 7 and 17 have no price."""
     job = thaw('adding_interrupted')
     before = job.out.read_bytes()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..errors import JobError
 from ..wording.setting_names import setting
-from .capacity import Room
+from .capacity import Capacity
 from .client import Api
 from .runs import number, section
 
@@ -25,12 +25,12 @@ class AccountLimits:
     Only a refused start then shows that memory is full.
     """
 
-    def room(self, own_mbytes: int, workers_mbytes: int = 0, workers: int = 0) -> Room:
+    def capacity(self, own_mbytes: int, workers_mbytes: int = 0, workers: int = 0) -> Capacity:
         """Return the memory and the runs that the job's workers may take, after the account's other runs."""
         others_mbytes = max(own_mbytes, self.mbytes_used - workers_mbytes)
         own_runs = 1 if own_mbytes else 0
         other_runs = max(own_runs, self.runs_used - workers)
-        return Room(
+        return Capacity(
             math.inf if self.admits_by_use else self.mbytes - others_mbytes,
             self.runs - other_runs,
             self.mbytes - own_mbytes,

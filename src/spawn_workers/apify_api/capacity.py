@@ -7,7 +7,7 @@ MEMORY_MBYTES_MAX = 32_768
 
 
 @dataclass(frozen=True)
-class Room:
+class Capacity:
     """What the account can give this job's workers, those running now included."""
 
     mbytes: float = float('inf')

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 Json = dict[str, Any]
 
-MARKER_KEY = 'spawnWorkersAttempt'
+IDEMPOTENCY_FIELD = 'spawnWorkersAttempt'
 """The key of a run's input that says which attempt it is."""
 MACHINE_FULL = "The run was stopped, since the runs together filled this machine's memory."
 """The status message with which the emulator aborts a run that is not at fault. Apify never does that."""

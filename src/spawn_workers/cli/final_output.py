@@ -82,8 +82,9 @@ def _files(ended: EndedJob) -> Iterator[Line]:
     if summary.concurrency:
         yield 'Speed', summary.concurrency.message
     if (memory := summary.memory) and memory['verdict'] == 'leak':
-        lines = [*memory.get('leakCauses', ()), memory['advice'] or memory['reason']]
-        yield from (('' if number else 'Leak', line) for number, line in enumerate(lines))
+        first, *others = *memory.get('leakCauses', ()), memory['advice'] or memory['reason']
+        yield 'Warning', f'Memory leak: {first}'
+        yield from (('', line) for line in others)
     yield 'Report', short_path(JobFolder(result.folder).file('REPORT'))
 
 

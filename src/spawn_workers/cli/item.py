@@ -56,5 +56,5 @@ def _history(store: StoreReader, folder: JobFolder, executor: str | None) -> His
     if not executor:
         return History(store, folder)
     head = json.loads(executor)
-    field = 'input' if head['header']['worker']['batches_receipts'] else head['state']['traits']['match_field']
+    field = 'input' if head['header']['worker']['batches_receipts'] else head['state']['capabilities']['match_field']
     return RangeHistory(store, folder, field)

@@ -56,7 +56,7 @@ async def run_trial(arguments: JobArguments) -> int:
         headers = link_headers(settings.other_token)
         read = list_reader(find_list(names, settings, arguments, headers), settings, headers)
         policy = Policy.of(settings, redactor(*secrets_of(settings)))
-        with closing(Store.draft(scratch, new_facts(settings), policy)) as store:
+        with closing(Store.create_unpublished(scratch, new_facts(settings), policy)) as store:
             await add_list(store, UserFiles(local_list=first_items(read, limit)), settings, None)
             with closing(
                 _Trial(store, worker.runner, settings.whole_worker_input, reads_list=STANDARD_INPUT in arguments.lists)

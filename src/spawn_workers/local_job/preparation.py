@@ -30,9 +30,9 @@ from .resuming.history import (
     has_lost_skipped_items,
     has_other_list,
     is_behind_link,
-    note_list,
-    note_resumption,
-    noting_digest,
+    record_resumption,
+    save_list_digest,
+    with_digest,
 )
 from .resuming.identity import check_is_same_job, drop_unfinished, open_job_folder, origin_of
 from .resuming.next_steps import NextSteps
@@ -71,7 +71,7 @@ class PreparedJob:
     def user_files(self, view: JobView) -> UserFiles:
         out, settings, read = self.out, self.settings, _reader(self.local_list, self.settings, self.arguments)
         if read and is_behind_link(self.local_list, settings.input_file, settings.input_urls):
-            read = noting_digest(read, partial(note_list, self.folder))
+            read = with_digest(read, partial(save_list_digest, self.folder))
         done_rows = self.index.rows if self.index else view.done_rows
         return UserFiles(
             local_list=read,
@@ -161,7 +161,7 @@ async def prepare(arguments: JobArguments, settings: Settings, view: JobView, st
         bool(out) and redone is not None,
         folder,
         launch,
-        note_resumption(folder),
+        record_resumption(folder),
         actor,
     )
 
@@ -223,7 +223,7 @@ def _launch(worker: RunnerWorker, arguments: JobArguments, *, is_dry_run: bool) 
 
 
 async def _open_index(out: OutFile, folder: JobFolder, match_field: str | None, stop: asyncio.Event) -> IndexFile:
-    out.draft(folder).unlink(missing_ok=True)
+    out.temporary(folder).unlink(missing_ok=True)
     async with unless_stopped(stop):
         return await asyncio.to_thread(out.open_index, match_field)
 

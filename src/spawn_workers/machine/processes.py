@@ -19,10 +19,10 @@ def machine_memory_mbytes(held_bytes: int = 0) -> int:
     always room for one worker of the default size.
     """
     machine = psutil.virtual_memory()
-    room_bytes = max(machine.available + held_bytes, machine.total // 2)
+    free_bytes = max(machine.available + held_bytes, machine.total // 2)
     if container := proclimits.get_memory_budget():
-        room_bytes = min(room_bytes, max(container.available + held_bytes, container.limit // 2))
-    return max(room_bytes // 2**20, WORKER_MEMORY_MBYTES)
+        free_bytes = min(free_bytes, max(container.available + held_bytes, container.limit // 2))
+    return max(free_bytes // 2**20, WORKER_MEMORY_MBYTES)
 
 
 class ProcessTable:

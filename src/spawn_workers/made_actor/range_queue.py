@@ -68,7 +68,7 @@ class RangeQueue(TemporaryQueue):
             {'message': error.reason, 'isFinal': (is_hosts_fault and has_waited) or error.is_final}
         ).encode()
 
-    def note_slowed_host(self, host: str) -> None:
+    def mark_slowed(self, host: str) -> None:
         if host not in self.slowed_hosts and len(self.slowed_hosts) < SLOWED_HOSTS_MAX:
             self.slowed_hosts.append(host)
 

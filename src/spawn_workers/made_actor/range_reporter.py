@@ -37,4 +37,4 @@ class RangeReporter:
 
     def _should_hold(self, item_id: int, host: str, failed_at: float) -> bool:
         is_old = self._queue.facts.saved_at >= failed_at + HOLD_SECS
-        return not self._pool.has_ended and self._pool.health.may_forgive(item_id, host, only_if_paused=is_old)
+        return not self._pool.has_ended and self._pool.health.may_restore_retries(item_id, host, only_if_paused=is_old)

@@ -12,7 +12,7 @@ from .. import clock
 from ..errors import JobError
 from ..pool.loop import run_pool
 from ..pool.pool import Pool
-from ..pool.scheduling.time_slots import Grid
+from ..pool.scheduling.time_slots import TimeSlots
 from ..store.policy import Policy
 from ..store.records import Facts
 from .api import Api
@@ -33,7 +33,7 @@ def run_range(api: Api, given: RunInput, machine: ActorMachine, started_at: floa
         return
     if absent := [name for name in ('outputDatasetId', 'offset', 'limit') if name not in fields]:
         raise JobError(f'The input has inputDatasetId, but no {absent[0]}. Give startUrls instead, or start a job.')
-    limits = replace(given.limits(), grid=Grid(fields.get('workerId', 0), started_at))
+    limits = replace(given.limits(), time_slots=TimeSlots(fields.get('workerId', 0), started_at))
     has_receipt = bytearray(fields['limit'])
     for place in _places_with_receipts(api, fields['outputDatasetId']) if fields.get('wantsReceipts') else ():
         has_receipt[place] = True

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..runner.schema import ITEM_TIMEOUT_SECS
-from .scheduling.time_slots import Grid
+from .scheduling.time_slots import TimeSlots
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +29,7 @@ class Limits:
     max_worker_memory_mbytes: int | None = None
     memory_sample_secs: float = 10
     leak_threshold_mb_per_1k: float = 50
-    grid: Grid | None = None
+    time_slots: TimeSlots | None = None
     """Set if the rates are this pool's shares of those of a job with other runs."""
 
     @property

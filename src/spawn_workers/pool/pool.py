@@ -129,14 +129,14 @@ class Pool:
     def _start_workers(self, now: float) -> None:
         wanted = min(self._workers_wanted, self._store.facts.count('waiting', 'running'))
         while len(workers := [each for each in self.workers if each.holds_slot]) < wanted:
-            if not self._memory.has_room(self.workers if workers else []):
+            if not self._memory.has_capacity(self.workers if workers else []):
                 return
             name, process = self._machine.start()
             process.configure(self._options)
             run = Run(id=0, name=name, began_at=now, memory_mbytes=self._memory.limit_mbytes)
             self.workers.append(Worker(process, run, now))
 
-    def _note_loaded(self, worker: Worker) -> None:
+    def _on_loaded(self, worker: Worker) -> None:
         assert worker.process.loaded
         if not worker.process.loaded.takes_context:
             check_without_context(
@@ -179,7 +179,7 @@ class Pool:
 
     def _send(self, worker: Worker, free: int, ahead: int, now: float) -> None:
         offer = Offer(worker.run.id, free, max(0, ahead))
-        if offer.room <= 0 or not self._store.facts.count('waiting'):
+        if offer.capacity <= 0 or not self._store.facts.count('waiting'):
             return
         if self._suspects:
             self._suspects.restrict(offer, worker)
@@ -202,7 +202,7 @@ class Pool:
         if inbox.is_responsive:
             worker.heard_at = now
         if worker.process.loaded and not (worker.concurrency or worker.is_leaving):
-            self._note_loaded(worker)
+            self._on_loaded(worker)
         if worker.concurrency:
             self._check_code(worker.process.new_files)
         if inbox.outcomes:
@@ -210,7 +210,7 @@ class Pool:
             attempts = [Attempt(take(id_), rows, error) for id_, rows, error in inbox.outcomes]
             self._finish(worker, attempts, now)
             if self._suspects:
-                self._suspects.acquit(attempts)
+                self._suspects.clear(attempts)
         if inbox.returned is not None:
             worker.is_recalled = False
             self._scheduler.release([worker.items.pop(id_) for id_ in inbox.returned], worker.run.id)
@@ -219,14 +219,14 @@ class Pool:
         if worker.process.is_retiring:
             worker.leave()
         if inbox.exit_code is not None:
-            self._bury(worker, inbox.exit_code, worker.cause_of_exit(inbox.exit_code), now)
+            self._on_exit(worker, inbox.exit_code, worker.cause_of_exit(inbox.exit_code), now)
 
     def _finish(self, worker: Worker, attempts: list[Attempt], now: float) -> None:
         errors_before = worker.run.errors
         for item, *_ in attempts if worker.cold_ids else ():
             if item.id in worker.cold_ids:
                 worker.cold_ids.remove(item.id)
-                self.health.note_cold_start(item, now)
+                self.health.on_cold_start(item, now)
         judge: Judge = partial(self.health.judge, worker.run.id, now)
         if self._leaks.is_tracing(worker) or (self._scaling and self._scaling.has_grown(worker)):
             judge = _lenient(judge)
@@ -274,7 +274,7 @@ class Pool:
 
     # Ending
 
-    def _bury(self, worker: Worker, exit_code: int, error: Error | None, now: float) -> None:
+    def _on_exit(self, worker: Worker, exit_code: int, error: Error | None, now: float) -> None:
         """Take back the items of a worker that has ended. With an `error`, those in progress may be its cause."""
         run = worker.run
         self.workers.remove(worker)
@@ -283,15 +283,15 @@ class Pool:
         if worker.process.teardown_error:
             self._store.facts.warnings['teardown'] = f'The teardown failed: {worker.process.teardown_error}.'
         if not worker.concurrency:
-            self._note_failed_load(worker, error, now)
+            self._on_failed_load(worker, error, now)
             return
         if self._scaling:
-            self._scaling.note_end(worker)
+            self._scaling.on_end(worker)
         suspects = worker.in_progress() if error else []
         may_have_leaked = run.items and run.memory_mbytes <= self._memory.limit_mbytes
         if run.is_out_of_memory and (may_have_leaked if len(suspects) == 1 else self._memory.raise_limit(worker)):
             suspects = []  # More memory, or a new worker without the leaks of this one, may be all that they need.
-        self._suspects.accuse(suspects)
+        self._suspects.suspect(suspects)
         if error and len(suspects) == 1:
             self._finish(worker, [Attempt(worker.items.pop(suspects[0].id), [], error)], now)
         self._scheduler.release(list(worker.items.values()), run.id)
@@ -303,7 +303,7 @@ class Pool:
             failed = f'{count_of(self._failed_runs, "run")} failed, which is the limit of {setting("maxFailedRuns")}.'
             self.halt(Stop('failedRuns', failed), now)
 
-    def _note_failed_load(self, worker: Worker, error: Error | None, now: float) -> None:
+    def _on_failed_load(self, worker: Worker, error: Error | None, now: float) -> None:
         """Go on with one worker less. The last one to fail stops the job."""
         if not self.has_work:
             return

@@ -32,7 +32,7 @@ class Scaling:
         errors = sum(1 for each in attempts if each.error and not each.error.is_final)
         self._done, self._errors = self._done + len(attempts) - errors, self._errors + errors
 
-    def note_end(self, worker: Worker) -> None:
+    def on_end(self, worker: Worker) -> None:
         """Back off if a worker has ended for lack of memory, unless a leak explains that."""
         if worker.run.is_out_of_memory or ((worker.run.was_replaced or worker.is_surplus) and not worker.run.growth):
             self._tuner.back_off('memory', worker.slots)
@@ -61,7 +61,7 @@ class Scaling:
         mbs = {name: each.memory_bytes / 2**20 for name, each in usages.items()}
         self._least_mb = min(self._least_mb, *mbs.values())
         share_mb = math.inf if self._limits.memory_mbytes else self._machine.memory_mbytes / len(workers) / HEADROOM
-        room = max(  # A worker that leaks is soon replaced, so the one with the most room counts.
+        capacity = max(  # A worker that leaks is soon replaced, so the one with the most room counts.
             (min(REPLACE_SHARE * workers[name].run.memory_mbytes, share_mb) - self._least_mb)
             / max(mb - self._least_mb, 1)
             for name, mb in mbs.items()
@@ -73,4 +73,4 @@ class Scaling:
             cores = self._limits.cores if has_children else min(self._limits.cores, len(workers))  # Python fills one.
             self._is_cpu_full = cpu_secs >= CPU_FULL_SHARE * cores * (self._now - since)
             self._cpu_secs = self._now, {name: each.cpu_secs for name, each in usages.items()}
-        return Pressure(room, self._is_cpu_full)
+        return Pressure(capacity, self._is_cpu_full)

@@ -19,10 +19,10 @@ class Suspects:
     def __bool__(self) -> bool:
         return bool(self._group_sizes)
 
-    def accuse(self, items: list[Item]) -> None:
+    def suspect(self, items: list[Item]) -> None:
         self._group_sizes |= dict.fromkeys((item.id for item in items), math.ceil(len(items) / GROUPS))
 
-    def acquit(self, attempts: Iterable[Attempt]) -> None:
+    def clear(self, attempts: Iterable[Attempt]) -> None:
         """Take attempts that have ended with their worker alive."""
         for attempt in attempts:
             self._group_sizes.pop(attempt.item.id, None)

@@ -35,7 +35,7 @@ class Activity(NamedTuple):
 class Pressure(NamedTuple):
     """What the machine can still take."""
 
-    memory_room: float
+    memory_capacity: float
     """How many times the present concurrency would fit in memory."""
     is_cpu_full: bool
 
@@ -149,7 +149,7 @@ class Tuner:
         if not self._is_up:
             level, reason = max(self._least, int(self.settled / step)), self.held_by
         elif self.settled < self._most:
-            fitting = int(self.settled * min(LARGE_STEP, self._pressure().memory_room))
+            fitting = int(self.settled * min(LARGE_STEP, self._pressure().memory_capacity))
             level, reason = max(self.settled, min(math.ceil(self.settled * step), self._most, fitting)), 'memory'
         else:
             level, reason = self.settled, 'maxConcurrency'

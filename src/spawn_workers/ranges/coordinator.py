@@ -15,7 +15,7 @@ from ..reports.publishing import best_effort
 from ..reports.records import Summary
 from ..settings import Settings
 from .core.work import Range
-from .delivery.deliverer import Courier
+from .delivery.deliverer import Deliverer
 from .job import Job, Work
 from .reporting.reporter import Reporter
 from .runs.account_monitor import AccountMonitor
@@ -40,8 +40,8 @@ class Coordinator:
     def __init__(self, job: Job, env: JobEnvironment, settings: Settings) -> None:
         self.job, self._env = job, env
         self._account = AccountMonitor(job, env.own_run.memory_mbytes)
-        self._courier = Courier(job, env, matches_rows=settings.matches_rows, skips_done=settings.skip_done)
-        self._attempts = Attempts(job, self._courier, env, settings.worker_options, settings.memory_sample_secs)
+        self._deliverer = Deliverer(job, env, matches_rows=settings.matches_rows, skips_done=settings.skip_done)
+        self._attempts = Attempts(job, self._deliverer, env, settings.worker_options, settings.memory_sample_secs)
         self._reporter = Reporter(job, env, settings)
         self._group = asyncio.TaskGroup()
         self._awaited: set[asyncio.Task[None]] = set()
@@ -55,18 +55,18 @@ class Coordinator:
             job.header.warnings['host'] = warning
         if account:
             self._account.tell(account)
-        await self._courier.links.take_up_open_links()
+        await self._deliverer.links.add_frontier_links()
         try:
             async with self._group:
-                self._delivering = self._spawn(self._courier.run())
-                chores = [self._delivering, *map(self._spawn, self._chores())]
+                self._delivering = self._spawn(self._deliverer.run())
+                background_tasks = [self._delivering, *map(self._spawn, self._background_tasks())]
                 self._spawn(self._reporter.memory.catch_up())
                 self._await(job.settle_count())
                 for range_, _ in job.state.running():
                     self._await(self._run_attempt(range_, is_new=False))
                 self._carry_out_orders()
                 yield
-                for task in [*chores, *self._awaited]:
+                for task in [*background_tasks, *self._awaited]:
                     task.cancel()
         except ExceptionGroup as errors:
             raise _first(errors) from None
@@ -91,7 +91,7 @@ class Coordinator:
                 job.header.warnings['closing'] = warning
         summary = await self._reporter.publish(is_final=True)
         with best_effort('The last checkpoint'):
-            await self._courier.empty_trash()
+            await self._deliverer.empty_trash()
             job.header.has_ended = True
             await job.saver.save()
         if write_result and (amended := await write_result(summary)) is not summary:
@@ -103,15 +103,15 @@ class Coordinator:
         waits_for_runs = self._awaited and (self.job.may_abort or not self.job.is_cut_short)
         return bool(waits_for_runs or (self.job.state.due_deliveries() and not self._delivering.done()))
 
-    def _chores(self) -> Iterator[Work]:
+    def _background_tasks(self) -> Iterator[Work]:
         """Yield the work that lasts as long as the job."""
         job = self.job
         yield self._await_stop_request()
         yield job.items.copy(ahead=not job.rules.max_cost_usd)
         if self._env.folder and job.rules.waits_for_runs:  # There, `item` needs no API.
             yield job.items.fill()
-        for part in (self._account, self._courier, self._reporter):
-            yield from part.chores()
+        for part in (self._account, self._deliverer, self._reporter):
+            yield from part.background_tasks()
 
     def _carry_out_orders(self) -> float:
         """Carry out what the core decides now, and return when to ask it again."""
@@ -123,7 +123,7 @@ class Coordinator:
             for run_id in aborts:
                 self._spawn(self._abort(run_id))
         if self.job.state.deliveries:
-            self._courier.wake.set()
+            self._deliverer.wake.set()
         return wake_at
 
     # Tasks

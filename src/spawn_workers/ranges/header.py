@@ -53,13 +53,13 @@ class ItemList(Model):
     has_blanks: bool = False
     text_field: str | None = None
     """The field with a plain item's text."""
-    hands: int = 1
+    shards: int = 1
     """Into how many parts the list was dealt, or how many lanes it may have."""
-    stretch_stops: tuple[int, ...] = ()
+    chunk_stops: tuple[int, ...] = ()
     seed: int = 0
-    lane_stops: tuple[int, ...] = ()
+    partition_stops: tuple[int, ...] = ()
     """Where each lane ends, if the list was sorted by host in place of being dealt."""
-    dealt_dataset_id: str | None = None
+    shuffled_dataset_id: str | None = None
     """The list in dealt order: `dataset_id` itself, a copy, or None if no run needs one."""
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..apify_api.bodies import parse_object, to_json
 from ..apify_api.client import ApiError
-from ..apify_api.runs import MARKER_KEY, Json
+from ..apify_api.runs import IDEMPOTENCY_FIELD, Json
 from ..settings import Settings
 from ..sources import RecordReader, Request, SkippedRow
 from ..store.on_ranges.ids import Ids
@@ -31,7 +31,7 @@ class RunInput:
     """The dataset and the offset at which the worker reads its items."""
 
 
-class _Handover:
+class _InputMode:
     def __init__(self, settings: Settings, worker: Worker, items: ItemList) -> None:
         self._settings, self._worker, self._items = settings, worker, items
         column = items.text_field or 'url'
@@ -66,14 +66,14 @@ class _Handover:
         return {name: value for name, value in fields.items() if value is not None and name in self._worker.job_fields}
 
 
-class RangeHandover(_Handover):
+class OffsetMode(_InputMode):
     """Hands over a range as `offset` and `limit` of a dataset. The worker writes to the dataset that it is given."""
 
     reads_datasets = True
     rows_target = 'the dataset in its input field "outputDatasetId"'
 
     @property
-    def takes_marker(self) -> bool:
+    def takes_idempotency_key(self) -> bool:
         return self._worker.takes_unknown_keys
 
     def name(self, row: bytes) -> str | None:
@@ -94,7 +94,7 @@ class RangeHandover(_Handover):
         attempt: Attempt,
         *,
         output_id: str,
-        marker: str,
+        idempotency_key: str,
         skip: Callable[[SkippedRow], None],  # noqa: ARG002
     ) -> RunInput:
         source = attempt.source or await job_list.place(range_.ids, lambda: bool(attempt.abort))
@@ -107,8 +107,8 @@ class RangeHandover(_Handover):
         given = self._declared({'itemField': self._items.text_field, 'maxOutageSecs': self._settings.max_outage_secs})
         given |= self._common_input(attempt) | self._declared({'maxRequestsPerMinutePerHost': rate or None})
         given |= self._fields(range_.id, source, range_.size, output_id)
-        if self.takes_marker:
-            given[MARKER_KEY] = marker
+        if self.takes_idempotency_key:
+            given[IDEMPOTENCY_FIELD] = idempotency_key
         return RunInput(to_json(given) if len(blank) < range_.size else b'', range_.size, blank, source)
 
     def _fields(self, worker_id: int, place: tuple[str, int], size: int, output_id: str) -> Json:
@@ -136,12 +136,12 @@ class RangeHandover(_Handover):
         return False
 
 
-class InlineHandover(_Handover):
+class InlineMode(_InputMode):
     """Hands over a range in one of the Actor's own input fields. The Actor writes to its default dataset."""
 
     reads_datasets = False
     rows_target = 'its default dataset'
-    takes_marker = False
+    takes_idempotency_key = False
     """An Actor that was not written as a worker gets no key that its user did not give."""
 
     def __init__(self, settings: Settings, worker: Worker, items: ItemList, field: str) -> None:
@@ -167,7 +167,7 @@ class InlineHandover(_Handover):
         attempt: Attempt,
         *,
         output_id: str,  # noqa: ARG002
-        marker: str,  # noqa: ARG002
+        idempotency_key: str,  # noqa: ARG002
         skip: Callable[[SkippedRow], None],
     ) -> RunInput:
         """Return an input with the range's items, or with as many as fit."""
@@ -207,7 +207,7 @@ class InlineHandover(_Handover):
         return error.status == 400 and self._field in str(error)
 
 
-Handover = RangeHandover | InlineHandover
+InputMode = OffsetMode | InlineMode
 
 
 def secret_input(settings: Settings, worker: Worker) -> Json:
@@ -216,7 +216,7 @@ def secret_input(settings: Settings, worker: Worker) -> Json:
     return {'secretParams': secrets} if secrets and 'secretParams' in worker.job_fields else secrets
 
 
-def handover_for(settings: Settings, worker: Worker, items: ItemList) -> Handover:
+def input_mode_for(settings: Settings, worker: Worker, items: ItemList) -> InputMode:
     if field := settings.named_items_field:
-        return InlineHandover(settings, worker, items, field)
-    return RangeHandover(settings, worker, items)
+        return InlineMode(settings, worker, items, field)
+    return OffsetMode(settings, worker, items)

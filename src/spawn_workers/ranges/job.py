@@ -14,7 +14,7 @@ from ..settings import Settings
 from ..wording.words import count_of
 from .checkpoint import Checkpoint, Saver
 from .core.scheduler import Scheduler
-from .input_mode import handover_for
+from .input_mode import input_mode_for
 from .job_list import JobList
 from .planning.plan import fingerprint, make_rules
 from .runs.live_run import LiveRun
@@ -38,15 +38,15 @@ class Job:
         self.core = Scheduler(state, self.rules, clock.now(), self.changed.set)
         self.saver = Saver(env.records, checkpoint)
         self.items = JobList(env.api, header.items, store, is_resumed=is_resumed)
-        self.handover = handover_for(settings, header.worker, header.items)
+        self.input_mode = input_mode_for(settings, header.worker, header.items)
         self.live: dict[str, LiveRun] = {}
         self.may_abort = True
         if is_resumed:
             self._resume(fingerprint(settings), env.own_run.last_status)
         if not self.rules.empty_dataset:
-            state.traits.match_field = state.traits.match_field or settings.named_match_field
+            state.capabilities.match_field = state.capabilities.match_field or settings.named_match_field
             if header.worker.batches_receipts and self.rules.exactly_once:
-                self.core.note_receipts()
+                self.core.on_receipts()
 
     @property
     def is_cut_short(self) -> bool:

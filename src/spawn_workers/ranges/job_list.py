@@ -13,7 +13,7 @@ from ..rows.names import name_at
 from ..runner.host_names import host_of
 from ..store.on_ranges.ids import Ids, Span
 from ..store.on_ranges.range_store import RangeStore
-from .core.starts.shuffle import Deal
+from .core.starts.shuffle import Shuffle
 from .header import ItemList
 from .spool import Spool
 
@@ -27,8 +27,8 @@ _LEADING_URL = re.compile(rb'\{"url": ?"(https?://[\w.:-]+)[/"]')
 """Most items begin like this, and need not be parsed."""
 
 
-def deal_of(items: ItemList) -> Deal:
-    return Deal(items.hands, items.stretch_stops, items.seed)
+def shuffle_of(items: ItemList) -> Shuffle:
+    return Shuffle(items.shards, items.chunk_stops, items.seed)
 
 
 def host_in(request: bytes) -> str:
@@ -40,13 +40,13 @@ class JobList:
     """Reads items from the store or from their dataset, and converts their ids to the numbers that users see."""
 
     def __init__(self, api: Api, items: ItemList, store: RangeStore, *, is_resumed: bool) -> None:
-        self._api, self._items, self._store, self._deal = api, items, store, deal_of(items)
+        self._api, self._items, self._store, self._shuffle = api, items, store, shuffle_of(items)
         self._counts_settle_at = clock.now() + api.settle_secs if is_resumed else None
         self._spools: dict[Span, Spool] = {}
         self._spooling, self._copying = asyncio.Lock(), asyncio.Lock()
         self._copies: datasets.Writer | None = None
-        is_uploaded = items.dealt_dataset_id == items.dataset_id
-        self._ready = self._deal.size if is_uploaded else 0
+        is_uploaded = items.shuffled_dataset_id == items.dataset_id
+        self._ready = self._shuffle.size if is_uploaded else 0
         """How much of the dealt dataset can be read."""
         self._wanted = 0
         self._wanted_more = asyncio.Event()
@@ -58,11 +58,11 @@ class JobList:
         facts = self._store.facts
         if id_ >= facts.list_size:
             return id_ + facts.unlisted
-        return self._deal.index(id_) if (number := self._store.value('number', id_)) is None else int(number)
+        return self._shuffle.index(id_) if (number := self._store.value('number', id_)) is None else int(number)
 
     def is_scattered(self, ids: Ids) -> bool:
         """Return whether these items may be anything but a stretch of the user's list."""
-        if ids[0] < self._deal.size or self._items.lane_stops or not ids.is_stretch:
+        if ids[0] < self._shuffle.size or self._items.partition_stops or not ids.is_chunk:
             return len(ids) > 1
         return self.number(ids[len(ids) - 1]) - self.number(ids[0]) != len(ids) - 1
 
@@ -70,8 +70,8 @@ class JobList:
 
     async def pages(self, ids: Ids) -> AsyncIterator[list[bytes]]:
         """Yield these items as they came in, in pages of bounded size."""
-        if ids.is_stretch and ids.bounds[1] <= self._store.facts.list_size and not self._store.value('request', ids[0]):
-            async for page in self._stretch_pages(*ids.bounds):
+        if ids.is_chunk and ids.bounds[1] <= self._store.facts.list_size and not self._store.value('request', ids[0]):
+            async for page in self._chunk_pages(*ids.bounds):
                 yield page
             return
         await self.fill(ids)
@@ -95,9 +95,9 @@ class JobList:
         wanted = Ids() if self._items.is_empty else self._store.find(f'{column} IS NULL', among=ids)
         for start, stop in _covering(wanted):
             numbers = itertools.count(start)
-            async for page in self._stretch_pages(start, stop):
+            async for page in self._chunk_pages(start, stop):
                 self._store.cache(
-                    (row if column == 'request' else None, self._host_in(row), self._deal.index(id_), id_)
+                    (row if column == 'request' else None, self._host_in(row), self._shuffle.index(id_), id_)
                     for row, id_ in zip(page, numbers, strict=False)
                     if id_ in wanted
                 )
@@ -105,59 +105,59 @@ class JobList:
     def _host_in(self, request: bytes) -> str:
         return '' if self._items.text_field else host_in(request)
 
-    async def _stretch_pages(self, start: int, stop: int) -> AsyncIterator[list[bytes]]:
-        while start < min(stop, self._deal.size):
-            stretch = self._deal.stretch(start)
-            async for page in self._dealt_pages(start, min(stop, stretch[1]), stretch):
+    async def _chunk_pages(self, start: int, stop: int) -> AsyncIterator[list[bytes]]:
+        while start < min(stop, self._shuffle.size):
+            chunk = self._shuffle.chunk(start)
+            async for page in self._shuffled_pages(start, min(stop, chunk[1]), chunk):
                 start += len(page)
                 yield page
         async for page in datasets.pages(self._api, self._items.dataset_id, start, stop):
             yield page
 
-    async def _dealt_pages(self, start: int, stop: int, stretch: Span) -> AsyncIterator[list[bytes]]:
+    async def _shuffled_pages(self, start: int, stop: int, chunk: Span) -> AsyncIterator[list[bytes]]:
         api, items = self._api, self._items
-        if stretch not in self._spools and stop <= self._ready:
-            async for page in datasets.pages(api, items.dealt_dataset_id or items.dataset_id, start, stop):
+        if chunk not in self._spools and stop <= self._ready:
+            async for page in datasets.pages(api, items.shuffled_dataset_id or items.dataset_id, start, stop):
                 yield page
-        elif stretch not in self._spools and stop - start <= SINGLE_READS_MAX:
-            for index in map(self._deal.index, range(start, stop)):
+        elif chunk not in self._spools and stop - start <= SINGLE_READS_MAX:
+            for index in map(self._shuffle.index, range(start, stop)):
                 async for page in datasets.pages(api, items.dataset_id, index, index + 1):
                     yield page
         else:
-            spool, page, size = await self._spool(stretch), [], 0
+            spool, page, size = await self._spool(chunk), [], 0
             for id_ in range(start, stop):
-                page.append(spool[self._deal.index(id_) - stretch[0]])
+                page.append(spool[self._shuffle.index(id_) - chunk[0]])
                 size += len(page[-1])
                 if size > PAGE_BYTES / 4 or id_ + 1 == stop:
                     yield page
                     page, size = [], 0
                     await asyncio.sleep(0)
 
-    async def _spool(self, stretch: Span) -> Spool:
-        if stretch in self._spools:
-            return self._spools[stretch]
+    async def _spool(self, chunk: Span) -> Spool:
+        if chunk in self._spools:
+            return self._spools[chunk]
         async with self._spooling:
-            if stretch not in self._spools:
+            if chunk not in self._spools:
                 spool = Spool()
-                async for page in datasets.pages(self._api, self._items.dataset_id, *stretch):
+                async for page in datasets.pages(self._api, self._items.dataset_id, *chunk):
                     spool.extend(page)
-                self._spools = dict([*self._spools.items(), (stretch, spool)][-SPOOLS_KEPT:])
-            return self._spools[stretch]
+                self._spools = dict([*self._spools.items(), (chunk, spool)][-SPOOLS_KEPT:])
+            return self._spools[chunk]
 
     # Placing items for a worker
 
     async def place(self, ids: Ids, gives_up: Callable[[], bool]) -> tuple[str, int]:
         """Return a dataset and the offset from which it has these items, once a worker can read them there."""
         items, (start, stop) = self._items, ids.bounds[:2]
-        if ids.is_stretch and self._deal.size <= start < stop <= self._store.facts.list_size:
+        if ids.is_chunk and self._shuffle.size <= start < stop <= self._store.facts.list_size:
             return items.dataset_id, start
-        if not ids.is_stretch or stop > self._deal.size:
+        if not ids.is_chunk or stop > self._shuffle.size:
             return await self._append_copies(ids)
         while self._ready < stop and not gives_up():
             self._want(stop)
-            await asyncio.sleep(0.02 if stop <= self._deal.stops[0] else 0.5)
+            await asyncio.sleep(0.02 if stop <= self._shuffle.stops[0] else 0.5)
         self._want(stop)
-        return items.dealt_dataset_id or items.dataset_id, start
+        return items.shuffled_dataset_id or items.dataset_id, start
 
     async def _append_copies(self, ids: Ids) -> tuple[str, int]:
         """Copy items to a dataset of this process's own, so that no push of an earlier one can shift the offsets."""
@@ -179,24 +179,24 @@ class JobList:
 
     async def copy(self, *, ahead: bool) -> None:
         """Make the dealt copy, a stretch at a time as runs come to need it. With `ahead`, stay one stretch ahead."""
-        deal, dataset_id = self._deal, self._items.dealt_dataset_id
-        if not dataset_id or self._ready >= deal.size:
+        shuffle, dataset_id = self._shuffle, self._items.shuffled_dataset_id
+        if not dataset_id or self._ready >= shuffle.size:
             return
         writer = await self._writer(dataset_id)
         async with asyncio.TaskGroup() as group:
-            group.create_task(self._note_readable(dataset_id, writer.length))
-            while writer.length < deal.size:
-                first, stop = deal.stretch(writer.length)
-                needed_from = deal.stretch(first - 1)[0] if ahead and first else first
+            group.create_task(self._record_readable(dataset_id, writer.length))
+            while writer.length < shuffle.size:
+                first, stop = shuffle.chunk(writer.length)
+                needed_from = shuffle.chunk(first - 1)[0] if ahead and first else first
                 while self._wanted <= needed_from:
                     await clock.wait_for(self._wanted_more, 3600)
                 await self._spool((first, stop))
-                async for page in self._dealt_pages(writer.length, stop, (first, stop)):
+                async for page in self._shuffled_pages(writer.length, stop, (first, stop)):
                     await writer.add(page)
                     await writer.flush()
-                    group.create_task(self._note_readable(dataset_id, writer.length))
+                    group.create_task(self._record_readable(dataset_id, writer.length))
 
-    async def _note_readable(self, dataset_id: str, length: int) -> None:
+    async def _record_readable(self, dataset_id: str, length: int) -> None:
         await datasets.wait_until_readable(self._api, dataset_id, length)
         self._ready = max(self._ready, length)
 

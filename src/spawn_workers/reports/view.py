@@ -39,7 +39,7 @@ class RowCounts(Protocol):
     rejected_rows: int
 
 
-class Trouble(NamedTuple):
+class ErrorGroup(NamedTuple):
     """Items with one cause, which the store does not have."""
 
     reason: str
@@ -80,7 +80,7 @@ class View(ABC):
     match_field: str | None = None
     partial: Counter[str] = field(default_factory=Counter)
     """The items that are not done but have some rows in the output, by their state. They count as unchecked."""
-    logged_errors: Sequence[Trouble] = ()
+    logged_errors: Sequence[ErrorGroup] = ()
     """From the logs of runs that have not ended."""
     last_failure: str = ''
 
@@ -197,7 +197,7 @@ class View(ABC):
         """Return the first ranges that have failed, and how many are left out."""
         return [], 0
 
-    def unfinished(self) -> Iterable[Trouble]:
+    def unfinished(self) -> Iterable[ErrorGroup]:
         """Yield the items whose runs had only failed when the job stopped."""
         return ()
 

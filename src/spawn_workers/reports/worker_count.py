@@ -17,18 +17,18 @@ APIFY_RUN_SECS_LEAST = 30
 
 def worker_count_advice(view: View) -> str | None:
     """Return one sentence, or None if it would be a guess."""
-    limit, room = _evidence(view)
+    limit, capacity = _evidence(view)
     if limit:
         return f'More workers would not help: {limit}.'
-    if room and view.facts.concurrency_held_by in ('', 'maxConcurrency', 'memory'):
-        return f'More workers ({setting("workerCount")}) would probably help, if the sites can take it: {room}.'
+    if capacity and view.facts.concurrency_held_by in ('', 'maxConcurrency', 'memory'):
+        return f'More workers ({setting("workerCount")}) would probably help, if the sites can take it: {capacity}.'
     return None
 
 
-def has_room_for_more(view: View) -> bool:
+def has_spare_capacity(view: View) -> bool:
     """Return whether more items at a time would probably make the job faster."""
-    limit, room = _evidence(view)
-    return bool(room and not limit)
+    limit, capacity = _evidence(view)
+    return bool(capacity and not limit)
 
 
 def _evidence(view: View) -> tuple[str | None, str | None]:
@@ -36,7 +36,7 @@ def _evidence(view: View) -> tuple[str | None, str | None]:
         return None, None
     finished = view.items_tried + view.items_empty + view.items_failed
     cores_used = sum((run.cpu_percent or 0) / 100 * run.secs for run in view.runs) / view.secs
-    return _limit_met(view, finished, cores_used), _room_for_more(view, finished, cores_used)
+    return _limit_met(view, finished, cores_used), _spare_capacity(view, finished, cores_used)
 
 
 def _limit_met(view: View, finished: int, cores_used: float) -> str | None:
@@ -56,7 +56,7 @@ def _limit_met(view: View, finished: int, cores_used: float) -> str | None:
     return None
 
 
-def _room_for_more(view: View, finished: int, cores_used: float) -> str | None:
+def _spare_capacity(view: View, finished: int, cores_used: float) -> str | None:
     """Return the evidence that the number of workers is what holds the job back."""
     settings, run_secs = view.settings, [run.secs for run in view.runs]
     has_rate = settings.max_requests_per_minute or settings.max_requests_per_minute_per_host

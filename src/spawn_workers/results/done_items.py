@@ -18,7 +18,7 @@ from ..rows.names import line_name, name_at, names_in
 from ..settings import Settings
 from ..store.records import Facts
 from ..wording.setting_names import setting
-from .done_links import link_note, row_note
+from .done_links import link_key, row_key
 from .earlier_result import EarlierResult
 
 _USUAL_FIELDS = {
@@ -46,7 +46,7 @@ class DoneItems:
         self._index, self._has_row, self._shared = ItemIndex(), bytearray(), set[int]()
         self._checks_left, self._has_skipped_crawled, self._namesakes = CRAWL_CHECKS, False, 0
 
-    def note_in(self, facts: Facts) -> None:
+    def record_in(self, facts: Facts) -> None:
         """Tell a new store what the earlier rows leave in doubt, once the list has been read."""
         facts.done_field, facts.has_skipped_crawled = self.field, self._has_skipped_crawled
         facts.rows_gone = self._file.rows_gone if self._file else 0
@@ -98,19 +98,19 @@ class DoneItems:
         return True
 
     def _is_in_file(self, file: ResultIndex, item: Json, name: str) -> bool:
-        note = link_note(item, has_rows=True) if shares_url(item) else ''
+        note = link_key(item, has_rows=True) if shares_url(item) else ''
         if note and (is_next_page(item) or file.is_open(note)):  # A crawl found it, so rows of its URL say nothing.
-            return file.has_note(note) and not file.has_lost(name)
+            return file.has_key(note) and not file.has_lost(name)
         is_shared = hash(name) in self._shared or (self._has_own_rows(item) and file.is_shared(name))
         line = (line_name(name, item) if self._tells_lines_apart else name) if is_shared else ''
         if not (file.has_finished(name, line) if line else file.has_finished(name)):
             return False
-        if note and not (file.has_note(note) or file.has_note(row_note({'url': name}))):
+        if note and not (file.has_key(note) or file.has_key(row_key({'url': name}))):
             return False  # Another payload makes another item, unless only a row tells of the URL.
         if not note and self._checks_left:
             self._checks_left -= 1
-            self._has_skipped_crawled |= file.has_note(link_note(item, has_rows=True))
-        self._namesakes += bool(line) and self._has_own_rows(item) and not file.has_note(note or line)
+            self._has_skipped_crawled |= file.has_key(link_key(item, has_rows=True))
+        self._namesakes += bool(line) and self._has_own_rows(item) and not file.has_key(note or line)
         return True
 
     def _has_own_rows(self, item: Json) -> bool:

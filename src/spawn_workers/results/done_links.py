@@ -11,20 +11,20 @@ from ..sources.deduplication import unique_key
 from .earlier_result import EarlierResult
 
 
-def link_note(request: Json, *, has_rows: bool) -> str:
+def link_key(request: Json, *, has_rows: bool) -> str:
     """Return the name by which a result file's index knows a crawled page, however a later link spells its URL."""
     return f'{"#rows" if has_rows else "#links"} {unique_key(request)}'
 
 
-def row_note(request: Json) -> str:
+def row_key(request: Json) -> str:
     """Return the same for a page that only a row of the file tells of."""
     return f'#named {unique_key(request)}'
 
 
-def open_links(index: ResultIndex, text_field: str | None, max_depth: int | None) -> Iterator[tuple[Json, int]]:
+def frontier_links(index: ResultIndex, text_field: str | None, max_depth: int | None) -> Iterator[tuple[Json, int]]:
     """Yield the links that earlier crawls have left open and that this one may take up, each with its depth."""
     key = 'text' if text_field else 'url'
-    for item, depth in index.open_links():
+    for item, depth in index.frontier_links():
         if key in item and (max_depth is None or depth <= max_depth):
             yield item | {text_field or key: item[key]}, depth
 
@@ -48,10 +48,10 @@ class DoneLinks:
         name, index, is_shared = request[self._key], self._earlier.index, shares_url(request)
         if not is_shared and self._with_rows and self._with_rows.has({self._key: name}):
             return True
-        notes = [link_note(request, has_rows=True), *[link_note(request, has_rows=False)] * self._earlier.is_redo]
+        notes = [link_key(request, has_rows=True), *[link_key(request, has_rows=False)] * self._earlier.is_redo]
         if is_shared:
-            return bool(index and any(map(index.has_note, notes)) and not index.has_lost(name))
-        return bool(index and index.has_finished(name, name, row_note(request), *notes))
+            return bool(index and any(map(index.has_key, notes)) and not index.has_lost(name))
+        return bool(index and index.has_finished(name, name, row_key(request), *notes))
 
     def has_lost(self, request: Json) -> bool:
         return bool((index := self._earlier.index) and index.has_lost(request[self._key]))

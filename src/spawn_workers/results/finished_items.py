@@ -8,8 +8,8 @@ from ..apify_api.bodies import item_to_json
 from ..apify_api.runs import Json
 from ..rows.links import shares_url
 from ..scratch import ScratchDatabase
-from .done_links import link_note
-from .index_format import NO_LABEL, LinkNote, item_key
+from .done_links import link_key
+from .index_format import NO_LABEL, LinkKey, item_key
 
 ItemResultKind = Literal['missing', 'partial', 'finished', 'crawled', 'links']
 """A `partial` item may have more rows. In a crawl, a finished page is `crawled`, or `links` if it gave no row."""
@@ -39,15 +39,15 @@ class FinishedItems:
         if result.depth:
             # A later job takes an open link up, since the page that has it may not be fetched again.
             is_open = result.kind in ('partial', 'missing') and (shares_url(item) or not result.is_gone)
-            key, request = item_key(link_note(item, has_rows=True)), item_to_json(item) if is_open else None
+            key, request = item_key(link_key(item, has_rows=True)), item_to_json(item) if is_open else None
             self._links.execute('INSERT INTO links VALUES (?, ?, ?, ?)', [key, result.depth, result.was_run, request])
         if name == NO_LABEL or (result.depth and result.kind == 'missing'):  # A link has no twin in the list.
             return
         keys = [name] if line == name else [name, line]
         if result.kind == 'links':  # A page that gave only links is not done for `skipDone`.
-            keys = [item_key(link_note(item, has_rows=False))]
+            keys = [item_key(link_key(item, has_rows=False))]
         elif result.kind == 'crawled' or shares_url(item):
-            keys.append(item_key(link_note(item, has_rows=True)))
+            keys.append(item_key(link_key(item, has_rows=True)))
         if result.kind == 'partial':
             self._partial.add(keys[0])
         elif result.kind == 'missing':
@@ -61,6 +61,6 @@ class FinishedItems:
         pairs = zip(self._finished, self._names, strict=True)
         return (key for key, name in pairs if key not in self._missing and name not in self._partial)
 
-    def links(self) -> Iterator[LinkNote]:
+    def links(self) -> Iterator[LinkKey]:
         """Yield a note for each link that the job has found."""
         yield from self._links.execute('SELECT * FROM links ORDER BY item')

@@ -21,10 +21,10 @@ from ..rows.names import has_fields, is_error_row
 from ..scratch import execute_for
 from ..wording.setting_names import setting
 from ..wording.text import short_path
-from .done_links import link_note, row_note
+from .done_links import link_key, row_key
 from .formats import export
 from .formats.tables import text_at
-from .index_format import COLUMNS, NO_LABEL, PARTIAL, SUFFIX, WHOLE, LinkNote, RowsNote, item_key, open_copy, publish
+from .index_format import COLUMNS, NO_LABEL, PARTIAL, SUFFIX, WHOLE, LinkKey, RowsKey, item_key, open_copy, publish
 
 SORTED_KEYS_MAX = 100_000
 """Keys go in fastest in their order, and so many are sorted at a time."""
@@ -77,7 +77,7 @@ class IndexFile:
 
     def has_finished(self, name: str, *notes: str) -> bool:
         key = item_key(name)
-        is_known = self._has_key(~key) or any(map(self.has_note, notes)) if notes else self._has_key(key)
+        is_known = self._has_key(~key) or any(map(self.has_key, notes)) if notes else self._has_key(key)
         return is_known and not self._is_lost(key)
 
     def has_lost(self, name: str) -> bool:
@@ -95,10 +95,10 @@ class IndexFile:
     def is_open(self, note: str) -> bool:
         return self._has('open_links WHERE item = ?', item_key(note))
 
-    def has_note(self, note: str) -> bool:
+    def has_key(self, note: str) -> bool:
         return self._has_key(item_key(note))
 
-    def open_links(self) -> Iterator[tuple[Json, int]]:
+    def frontier_links(self) -> Iterator[tuple[Json, int]]:
         lost = f'SELECT request, depth FROM rows WHERE state != {WHOLE} AND request NOT NULL'  # noqa: S608
         links = map(self.db.execute, (lost, 'SELECT request, depth FROM open_links ORDER BY write, depth'))
         return ((parse_object(request), depth) for request, depth in itertools.chain.from_iterable(links))
@@ -154,7 +154,7 @@ class IndexFile:
             self._count_rows()
             self._adopt_rows(finished_before=None)
             self._mark_short_items()
-        self._note_lost()
+        self._record_lost()
 
     def _forget_after(self, write: int) -> bool:
         """Undo the later writes, and return whether there were any."""
@@ -197,31 +197,29 @@ class IndexFile:
 
         With `finished_before`, only the rows before that one do: the index already has the items of the others.
         """
-        write, keys = self._note_write('', self._digest, 0), array('q')
+        write, keys = self._record_write('', self._digest, 0), array('q')
         self.add_rows(self._unknown_rows(finished_before, keys, was_indexed=write > 1), write)
         if not self._has_counts and finished_before is None:
             self.db.execute('DELETE FROM finished')
         self._add_finished(keys, write)
 
-    def _unknown_rows(
-        self, finished_before: int | None, keys: 'array[int]', *, was_indexed: bool
-    ) -> Iterator[RowsNote]:
+    def _unknown_rows(self, finished_before: int | None, keys: 'array[int]', *, was_indexed: bool) -> Iterator[RowsKey]:
         """Yield a note for each label that has none, and add the keys of the items that they finish."""
         query = 'SELECT c.label, total, first - 1, text FROM changed c JOIN found f ON f.rowid = first AND noted ISNULL'
         for label, total, first, text in self.db.execute(query):
             request = {'url': text.decode()}
             if label == NO_LABEL:
-                yield from () if self._has_counts else [RowsNote(label, total, None, None, WHOLE, 0, None)]
+                yield from () if self._has_counts else [RowsKey(label, total, None, None, WHOLE, 0, None)]
                 continue
             if finished_before is None or first < finished_before:
                 keys.extend((label, ~label))  # `~label` stands for all lines of a URL.
             elif not self._has_key(label):
                 name = None if self.match_field == 'input' else label  # A function's item is never there in part.
-                yield RowsNote(label, total, name, name, PARTIAL if name else WHOLE, 0, None)
+                yield RowsKey(label, total, name, name, PARTIAL if name else WHOLE, 0, None)
                 continue
-            keys.append(item_key(row_note(request)))
-            is_page = was_indexed and not self._has_counts and self.has_note(link_note(request, has_rows=True))
-            yield RowsNote(label, total, label, label, WHOLE, is_page, item_to_json(request) if is_page else None)
+            keys.append(item_key(row_key(request)))
+            is_page = was_indexed and not self._has_counts and self.has_key(link_key(request, has_rows=True))
+            yield RowsKey(label, total, label, label, WHOLE, is_page, item_to_json(request) if is_page else None)
 
     def _mark_short_items(self) -> None:
         db = self.db
@@ -237,7 +235,7 @@ class IndexFile:
         self.rows_gone = int(db.execute('SELECT total(max(rows, 0)) FROM deficits WHERE is_shared').fetchone()[0])
         db.execute('UPDATE writes SET rows_gone = ? WHERE id = (SELECT max(id) FROM writes)', [self.rows_gone])
 
-    def _note_lost(self) -> None:
+    def _record_lost(self) -> None:
         self.db.execute('DELETE FROM lost')
         query = f'INSERT OR IGNORE INTO lost SELECT name FROM rows WHERE state != {WHOLE} AND name NOT NULL'  # noqa: S608
         self._has_lost = self.db.execute(query).rowcount > 0
@@ -245,13 +243,13 @@ class IndexFile:
     # Writing
 
     def begin_write(self, job: str, job_rows: int) -> int:
-        write = self._note_write(job, '', job_rows)
+        write = self._record_write(job, '', job_rows)
         if self.needs_field:  # The next job must look at the file's rows so far again.
             query = 'UPDATE writes SET rows_gone = NULL, unexplained_rows = (SELECT count(*) FROM found) WHERE id = ?'
             self.db.execute(query, [write])
         return write
 
-    def _note_write(self, job: str, digest: str, job_rows: int) -> int:
+    def _record_write(self, job: str, digest: str, job_rows: int) -> int:
         values = job, time.time(), digest, self.match_field, job_rows, self.rows_gone
         return self.db.execute('INSERT INTO writes VALUES (NULL, ?, ?, ?, ?, 0, ?, ?)', values).lastrowid or 0
 
@@ -264,9 +262,9 @@ class IndexFile:
         while part := sorted(itertools.islice(keys, SORTED_KEYS_MAX)):
             execute_for(self.db, 'INSERT OR IGNORE INTO finished VALUES {}', zip(part, itertools.repeat(write)))
 
-    def end_write(self, write: int, draft: Path, finished: Iterable[int], links: Iterable[LinkNote]) -> str:
-        """Publish the index for the result that `draft` is about to become, and return that one's digest."""
-        db, digest = self.db, file_digest(draft)
+    def end_write(self, write: int, temporary: Path, finished: Iterable[int], links: Iterable[LinkKey]) -> str:
+        """Publish the index for the result that `temporary` is about to become, and return that one's digest."""
+        db, digest = self.db, file_digest(temporary)
         for key, depth, was_run, request in links:
             if was_run or not request:  # One that has failed goes to the back, so that it holds up no other.
                 db.execute('DELETE FROM open_links WHERE item = ?', [key])
@@ -275,5 +273,5 @@ class IndexFile:
         self._add_finished(finished, write)
         db.execute('UPDATE writes SET digest = ?, at = ? WHERE id = ?', [digest, time.time(), write])
         db.commit()
-        publish(self._path, self._copy, draft.with_suffix('.index'), draft.stat())
+        publish(self._path, self._copy, temporary.with_suffix('.index'), temporary.stat())
         return digest

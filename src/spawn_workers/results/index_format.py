@@ -55,11 +55,11 @@ CREATE TEMP TABLE found (label INT, is_good INT, text BLOB);  -- The file's rows
 CREATE TEMP TABLE changed (label INTEGER PRIMARY KEY, noted INT, total INT, is_good INT, first INT);
 """
 
-LinkNote = tuple[int, int, bool, bytes | None]
+LinkKey = tuple[int, int, bool, bytes | None]
 """A found link's key and depth, whether it was run, and its request if it is still open."""
 
 
-class RowsNote(NamedTuple):
+class RowsKey(NamedTuple):
     """Neighbouring rows of one item with one label."""
 
     label: int
@@ -102,18 +102,18 @@ def _check_version(path: Path) -> None:
     raise JobError(f'{short_path(path)} {problem}.')
 
 
-def publish(path: Path, copy: Path, draft: Path, result: os.stat_result) -> None:
+def publish(path: Path, copy: Path, temporary: Path, result: os.stat_result) -> None:
     """Put a copy in the index's place. It holds URLs, so it is never more readable than its result."""
     try:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
         with (
-            open(draft, 'xb', opener=lambda name, flags: os.open(name, flags, 0o600)) as file,
+            open(temporary, 'xb', opener=lambda name, flags: os.open(name, flags, 0o600)) as file,
             copy.open('rb') as source,
         ):
             shutil.copyfileobj(source, file)
             file.flush()
             os.fsync(file.fileno())
-        draft.chmod(result.st_mode & 0o666 | 0o600)
-        draft.replace(path)
+        temporary.chmod(result.st_mode & 0o666 | 0o600)
+        temporary.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)

@@ -14,11 +14,11 @@ from ..rows.links import is_next_page, shares_url
 from ..rows.names import line_name, name_at
 from ..runner.errors import GONE_STATUSES
 from ..store.queries import Outcome, StoreReader
-from .done_links import link_note
+from .done_links import link_key
 from .finished_items import FinishedItems, ItemResult, ItemResultKind
 from .formats.json_rows import lines, parse_row
 from .index_file import IndexFile
-from .index_format import PARTIAL, WHOLE, RowsNote, item_key
+from .index_format import PARTIAL, WHOLE, RowsKey, item_key
 from .item_rows import RowsByItem
 
 USUAL_FIELDS, FEW_ROWS_MAX = ('input', 'inputUrl', 'url'), 10_000
@@ -61,12 +61,12 @@ class JobResult:
         return next((name for name, values in names.items() if values and found.issuperset(values)), None)
 
     def write_in_order(self, file: BinaryIO, index: IndexFile, first_without_item: int) -> Iterator[tuple[Any, ...]]:
-        """Write the rows as JSON Lines, and yield the fields of a `RowsNote` for each stretch of them."""
+        """Write the rows as JSON Lines, and yield the fields of a `RowsKey` for each stretch of them."""
         match_field = self.naming_field or index.match_field
         with closing(RowsByItem(self.store, self.path, match_field, index.item_field or '')) as rows:
             yield from self._items(file, rows, index) if self.store else ()
             for name, same in itertools.groupby(rows.without_item(first_without_item), _namer(index)):
-                yield RowsNote(item_key(name), sum(bool(file.write(line)) for line in same), None, None, WHOLE, 0, None)
+                yield RowsKey(item_key(name), sum(bool(file.write(line)) for line in same), None, None, WHOLE, 0, None)
 
     def _items(self, file: BinaryIO, rows: RowsByItem, index: IndexFile) -> Iterator[tuple[Any, ...]]:
         assert self.store
@@ -93,7 +93,7 @@ class JobResult:
                 yield from _notes(item, result, labels, key, line)
             elif result.kind in ('finished', 'crawled') and (line != key or shares_url(item)):
                 # The rows of its URL may be its own too, so they are renewed only if it is run again as well.
-                yield RowsNote(key, 0, *_notes(item, result, [key], key, line)[0][2:])
+                yield RowsKey(key, 0, *_notes(item, result, [key], key, line)[0][2:])
 
     def _result_of(self, text: str | None) -> ItemResult:
         assert self.store
@@ -109,7 +109,7 @@ def _namer(index: IndexFile) -> Callable[[bytes], str]:
 
 
 def _notes(item: Json, result: ItemResult, labels: list[int], name: int, line: int) -> list[tuple[Any, ...]]:
-    key = item_key(link_note(item, has_rows=True)) if shares_url(item) else line
+    key = item_key(link_key(item, has_rows=True)) if shares_url(item) else line
     state = PARTIAL if result.kind in ('partial', 'missing') else WHOLE
     request = item_to_json(item) if result.depth or is_next_page(item) else 0
     if labels.count(labels[0]) == len(labels):

@@ -48,9 +48,9 @@ class JobRowsFile:
 
         # The lacking rows lie in the output between `first` and the first row that was kept.
         boundary = next(map(parse_row, self._rows_from(lacking)), None)
-        draft, fetched = self.path.with_name('.results.part'), 0
+        temporary, fetched = self.path.with_name('.results.part'), 0
         stop = max(first + count, await datasets.count(api, dataset_id))
-        with draft.open('wb') as file:
+        with temporary.open('wb') as file:
             async for row in (row async for page in datasets.pages(api, dataset_id, first, stop) for row in page):
                 if boundary is not None and fetched >= lacking and parse_row(row) == boundary:
                     break
@@ -58,12 +58,12 @@ class JobRowsFile:
                 fetched += 1
             file.writelines(self._rows_from(lacking))
         if fetched == lacking:
-            return draft.replace(self.path)
+            return temporary.replace(self.path)
         logger.warning(
             f'Another writer added {count_of(fetched - lacking, "row")} to the output dataset. Its rows cannot be '
             "told from this job's, so the result has them too."
         )
-        return draft.replace(self.path.with_name(RESULTS_WITH_OTHERS))
+        return temporary.replace(self.path.with_name(RESULTS_WITH_OTHERS))
 
     def _rows_from(self, number: int) -> Iterator[bytes]:
         with self.path.open('rb') as file:

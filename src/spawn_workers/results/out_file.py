@@ -140,25 +140,27 @@ class OutFile:
             on_error.pop_all()
         return index
 
-    def draft(self, folder: JobFolder) -> Path:
+    def temporary(self, folder: JobFolder) -> Path:
         """Return the temporary file, whose name is fixed so that the job, once resumed, can remove it."""
         return self.path.resolve().with_name(f'.spawn-workers-{folder.digest}.tmp')
 
     def write(self, folder: JobFolder, result: JobResult, index: IndexFile) -> WriteOutcome:
         """Put the job's rows in the file, in one step."""
-        draft = self.draft(folder)
+        temporary = self.temporary(folder)
         try:
             with TemporaryDirectory(prefix='.', suffix='.rows', dir=folder.state) as scratch:
-                return self._write(folder, result, index, draft, Path(scratch, 'rows.jsonl'))
+                return self._write(folder, result, index, temporary, Path(scratch, 'rows.jsonl'))
         except JobError as error:
             command = shlex.join(['spawn-workers', 'export', short_path(folder.path)])
             raise JobError(
                 f'{error} The rows are in {short_path(result.path)}. To write them elsewhere: {command} FILE'
             ) from None
         finally:
-            draft.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
 
-    def _write(self, folder: JobFolder, result: JobResult, index: IndexFile, draft: Path, rows: Path) -> WriteOutcome:
+    def _write(
+        self, folder: JobFolder, result: JobResult, index: IndexFile, temporary: Path, rows: Path
+    ) -> WriteOutcome:
         target, job = self.path.resolve(), folder.path.name
         exports = folder.read_state_file('exports', _Exports) or _Exports()
         last, has_old = exports.files.get(str(target), _Export()), export.has_content(target)
@@ -174,17 +176,19 @@ class OutFile:
         merged = Merge(result.count, 0, None)
         if self.adds and has_old and result.count:
             merged = merge(index, write, self.path, rows, UniqueBy(self.unique_by, self.required, self.item_field))
-        changes = export.write_draft(draft, self.path, RowsToWrite(rows, self.item_field, merged.drops), add=self.adds)
+        changes = export.write_temporary(
+            temporary, self.path, RowsToWrite(rows, self.item_field, merged.drops), add=self.adds
+        )
         kept_as = last.kept_as
         if has_old and (merged.drops or not self.adds) and not is_ours:
             kept_as = _back_up(target, folder)
         try:
-            digest = index.end_write(write, draft, result.finished.keys(), result.finished.links())
+            digest = index.end_write(write, temporary, result.finished.keys(), result.finished.links())
         except OSError as error:
             raise JobError(f'Cannot write the index of {short_path(self.path)}: {error.strerror}.') from None
         exports.files[str(target)] = _Export(digest=digest, kept_as=kept_as, rows=rows_before)
         folder.write_state_file('exports', exports)
-        draft.replace(target)
+        temporary.replace(target)
         left_out = max(0, merged.left_out - first)  # Its own earlier rows are no news.
         added, replaced = merged.added if self.adds else None, folder.path / kept_as if kept_as else None
         return WriteOutcome(self.path, added, left_out, changes, merged.still_short, bool(merged.drops), replaced)
@@ -195,7 +199,7 @@ def _back_up(path: Path, folder: JobFolder) -> str:
     stems = itertools.chain(['replaced'], (f'replaced-{number}' for number in itertools.count(2)))
     names = (stem + export.suffix_of(path) for stem in stems)
     name = next(name for name in names if not (folder.path / name).exists())
-    draft = folder.path / f'.{name}.part'
-    shutil.copyfile(path, draft)
-    draft.replace(folder.path / name)
+    temporary = folder.path / f'.{name}.part'
+    shutil.copyfile(path, temporary)
+    temporary.replace(folder.path / name)
     return name

@@ -46,7 +46,7 @@ class Fields:
         return {name: round(count.filled / self.rows, 3) for name, count in self.counts.items()}
 
 
-def note_rows(fields: Fields, rows: list[bytes]) -> None:
+def record_rows(fields: Fields, rows: list[bytes]) -> None:
     """Add a sample of the next rows. It is random, since rows can repeat a pattern."""
     if not rows:
         return

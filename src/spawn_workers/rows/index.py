@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ..scratch import ScratchDatabase, execute_for
-from .names import loose
+from .names import normalised
 
 PADDING = -1
 """The place of an item that only filled an input."""
@@ -53,7 +53,7 @@ class ItemIndex:
 
     def find(self, names: Sequence[str | None]) -> list[Match | None]:
         """Return the items that each name stands for: those spelt just so, or else those spelt nearly so."""
-        keys = {name: hash(loose(name)) for name in set(names) if name}
+        keys = {name: hash(normalised(name)) for name in set(names) if name}
         found = defaultdict[int, list[tuple[int, int]]](list)
         query = 'SELECT loose, place, exact FROM items WHERE loose IN (SELECT value FROM json_each(?))'
         for key, place, exact in self._database.execute(query, [json.dumps(list(keys.values()))]):
@@ -67,5 +67,5 @@ class ItemIndex:
         return [matches.get(name) for name in names]
 
     def _insert(self, items: Iterable[tuple[int, str]]) -> None:
-        keys = sorted((hash(loose(name)), place, hash(name)) for place, name in items)
+        keys = sorted((hash(normalised(name)), place, hash(name)) for place, name in items)
         execute_for(self._database, 'INSERT OR IGNORE INTO items VALUES {}', keys)

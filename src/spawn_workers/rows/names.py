@@ -22,7 +22,7 @@ _PLAIN_URL = re.compile(r'https?://([a-z0-9.-]++)((?:/(?!\.)[\w.~-]*+)*+)', re.A
 """A URL with nothing to normalise. Parsing these too would add a third to the time of matching."""
 
 
-def loose(name: str) -> str:
+def normalised(name: str) -> str:
     """Return a name in a form that survives redirects: a URL is normalised, and loses its scheme and www."""
     if plain := _PLAIN_URL.fullmatch(name):
         return f'{plain[1].removeprefix("www.")}:{plain[2].rstrip("/")}?'

@@ -53,10 +53,10 @@ class Frontier:
         self._seen.fill()
         self._facts.is_crawl |= len(links) != 1 or not isinstance(links[0][0], Redirect)
         facts, seen, new, old = self._facts, self._seen, list[NewItem](), list[tuple[int, int]]()
-        room, has_depths = self._room(), self._policy.max_depth is not None and parent_id is not None
+        room, has_depths = self._capacity(), self._policy.max_depth is not None and parent_id is not None
         if parent_id is not None:
             links = self._without_redirect(links, parent_id, gave_rows=gave_rows)
-            self._note_dropped_cursor(links, parent_id)
+            self._warn_of_dropped_cursor(links, parent_id)
         for link, depth in links:
             if isinstance(link, SkippedRow):
                 if seen.add_bad_link(link.text):
@@ -105,7 +105,7 @@ class Frontier:
             self._items.move([id_ for id_, host in links if self._seen.is_named(host or '')], 'other_host', 'limit')
         if self._facts.count('limit'):
             condition = "state = 'limit' AND depth <= ifnull(?, depth) ORDER BY depth, id LIMIT ?"
-            self._items.move(self._items.ids(condition, self._policy.max_depth, self._room()), 'limit', 'waiting')
+            self._items.move(self._items.ids(condition, self._policy.max_depth, self._capacity()), 'limit', 'waiting')
 
     def admit_twins(self) -> None:
         """Once no item is open: make items of the twins of those that have failed, or gave neither a row nor a link."""
@@ -125,7 +125,7 @@ class Frontier:
         for owner, id_, link, depth in candidates:
             if owner not in parents or self._value('state', owner) != 'done':
                 seen.assign(seen.key_of(link), id_)
-                self._items.move([id_], 'twin', self._state_of(link, depth, self._room()))
+                self._items.move([id_], 'twin', self._state_of(link, depth, self._capacity()))
 
     # Redirects
 
@@ -157,7 +157,7 @@ class Frontier:
         ):
             depth = self._value('depth', page_id)
             self._seen.assign(self._seen.key_of(first), self._facts.next_id)
-            self._items.insert([self._new_item(first, self._state_of(first, depth, self._room()), depth, page_id)])
+            self._items.insert([self._new_item(first, self._state_of(first, depth, self._capacity()), depth, page_id)])
             return []
         return links
 
@@ -184,7 +184,7 @@ class Frontier:
         has_rows = "state = 'done' AND ifnull(rows_bytes, 1) > 0"
         return bool(self._value(f"state IN ('waiting', 'running', 'done_earlier') OR ({has_rows})", id_))
 
-    def _note_dropped_cursor(self, links: Sequence[tuple[Link, int]], page_id: int) -> None:
+    def _warn_of_dropped_cursor(self, links: Sequence[tuple[Link, int]], page_id: int) -> None:
         """Warn of a link that was meant as its own page's next one, and is dropped like any repeat."""
         with_data = [link for link, _ in links if isinstance(link, dict) and link.get('userData')]
         if not with_data or 'cursor' in self._facts.warnings:
@@ -204,7 +204,7 @@ class Frontier:
 
     # Deciding
 
-    def _room(self) -> int:
+    def _capacity(self) -> int:
         facts = self._facts
         return max(0, (self._policy.max_total_items or facts.listed_items + FOUND_ITEMS_MAX) - facts.total)
 
@@ -228,7 +228,7 @@ class Frontier:
             id_, depth, parent_id = paths.popleft()
             query = 'UPDATE items SET depth = ?1, parent_id = ?2 WHERE id = ?3 AND depth > ?1'
             if execute(query, [depth, parent_id, id_]).rowcount:
-                if self._allows(depth, self._room()):
+                if self._allows(depth, self._capacity()):
                     self._items.move(self._items.ids("id = ? AND state = 'limit'", id_), 'limit', 'waiting')
                 behind = execute('SELECT item_id FROM links WHERE parent_id = ?', [id_])
                 paths.extend((child_id, depth + 1, id_) for (child_id,) in behind)

@@ -107,7 +107,7 @@ class Facts(_Stored):
         """The field of an item's text, in a job of plain items."""
         return None if self.name_field == 'url' else self.name_field
 
-    def note_host(self, host: str) -> None:
+    def add_host(self, host: str) -> None:
         if host and len(self.hosts) < HOSTS_NAMED_MAX and host not in self.hosts:
             self.hosts.append(host)
 

@@ -66,7 +66,7 @@ CREATE TABLE items (
     rows_bytes INTEGER,
     row_count INTEGER NOT NULL DEFAULT 0,  -- How many of its rows are in the output, if another run could double them.
     is_partial INTEGER NOT NULL DEFAULT 0,  -- It had no error of its own when those came, so it stays unchecked.
-    lane INTEGER,  -- The host partition of a link.
+    host_partition INTEGER,  -- Of a link, if the workers on a host are limited.
     has_data INTEGER  -- It gave a row, even if that was left out as a repeat.
 );
 CREATE TABLE errors (  -- The attempts that failed. The one that succeeded is in `items`.
@@ -123,21 +123,21 @@ def connect_temporary(factory: type[C]) -> C:
     return db
 
 
-def connect_draft(folder: Path, factory: type[C]) -> C:
+def connect_unpublished(folder: Path, factory: type[C]) -> C:
     """Open a database that is no job's store until it is published, so that a kill leaves no half a list."""
-    (path := _draft_path(folder)).unlink(missing_ok=True)
+    (path := _temporary_path(folder)).unlink(missing_ok=True)
     db = connect(path, factory, is_new=True)
     db.executescript('PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF')
     return db
 
 
-def publish_draft(db: sqlite3.Connection, folder: Path) -> None:
+def publish_store(db: sqlite3.Connection, folder: Path) -> None:
     db.executescript('PRAGMA journal_mode = WAL')
     db.close()
-    _draft_path(folder).replace(folder / STORE)
+    _temporary_path(folder).replace(folder / STORE)
 
 
-def _draft_path(folder: Path) -> Path:
+def _temporary_path(folder: Path) -> Path:
     return (folder / STORE).with_name('.job.sqlite.part')
 
 

@@ -53,7 +53,7 @@ class SeenLinks:
             yield digest_of(self.key_of(item := parse_object(request))), id_
             if not depth and (host := host_of(url := str(item.get('url')))) != last_host:
                 last_host = host
-                self._facts.note_host(host := host_in(url) or host)
+                self._facts.add_host(host := host_in(url) or host)
                 yield digest_of(f'host {host}'), None
 
     # Pages

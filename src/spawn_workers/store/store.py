@@ -15,7 +15,7 @@ from .queries import StoreReader
 from .records import Facts, Item, Run
 from .row_files import RowFile
 from .rows import RowSorter, SortedRows, error_without_results, has_links, links_in
-from .schema import INDEXES, TABLES, connect, connect_draft, publish_draft
+from .schema import INDEXES, TABLES, connect, connect_unpublished, publish_store
 from .work_queue import Kept, WorkQueue
 
 
@@ -33,9 +33,9 @@ class Store(WorkQueue):
     # Beginning and resuming
 
     @classmethod
-    def draft(cls, folder: Path, facts: Facts, policy: Policy) -> Self:
+    def create_unpublished(cls, folder: Path, facts: Facts, policy: Policy) -> Self:
         """Begin a store that takes the list. It is no job's store until `publish`."""
-        db = connect_draft(folder, sqlite3.Connection)
+        db = connect_unpublished(folder, sqlite3.Connection)
         db.executescript(TABLES)
         db.execute('INSERT INTO job (facts) VALUES (?)', [facts.as_text()])
         return cls(folder, db, facts, policy)
@@ -45,7 +45,7 @@ class Store(WorkQueue):
         for statement in INDEXES:
             self._db.execute(statement)
         self.commit(self.facts.saved_at)
-        publish_draft(self._db, self._folder)
+        publish_store(self._db, self._folder)
 
     @classmethod
     def open(cls, folder: Path, policy: Policy) -> Self:

@@ -89,11 +89,11 @@ class WorkQueue(ABC):
         is_final = not self.policy.allows_retry(failed_attempts, error)
         wait_secs = min(RETRY_SECS_FIRST * 2 ** min(item.failed_attempts, 10), RETRY_SECS_MAX) if is_counted else 0
         wait_secs = max(wait_secs, error.retry_after or 0)
-        values = {'error_id': self.note_error(item.id, error, run_id, now), 'failed_attempts': failed_attempts}
+        values = {'error_id': self.add_error(item.id, error, run_id, now), 'failed_attempts': failed_attempts}
         due = {'queue': None, 'due_at': now + wait_secs, 'errors': item.errors + 1}
         self.items.move([item.id], 'running', 'failed' if is_final else 'waiting', **values, **due)
 
-    def forgive(self, ids: list[int]) -> None:
+    def restore_retries(self, ids: list[int]) -> None:
         """Give items their retries back, since they failed in an outage."""
         among, listed = 'id IN (SELECT value FROM json_each(?))', json.dumps(ids)
         self.items.move(self.items.ids(f"+state = 'failed' AND {among}", listed), 'failed', 'waiting')
@@ -108,9 +108,9 @@ class WorkQueue(ABC):
         if untried := self.items.ids(f'{waiting} AND error_id IS NULL', host):
             message = f'not tried, since its host kept failing: {last_error.reason}'
             error = Error('host_down', message, http_status=last_error.http_status)
-            self.items.move(untried, 'waiting', 'failed', error_id=self.note_error(None, error, None, now))
+            self.items.move(untried, 'waiting', 'failed', error_id=self.add_error(None, error, None, now))
 
-    def note_error(self, item_id: int | None, error: Error, run_id: int | None, now: float) -> int | None:
+    def add_error(self, item_id: int | None, error: Error, run_id: int | None, now: float) -> int | None:
         """Store an error, and return its id."""
         return insert_error(self._db, self.policy, error, item_id, run_id, now)
 
@@ -135,7 +135,7 @@ class WorkQueue(ABC):
         for _, host, id_, at, *error in self._db.execute(query, [self.facts.saved_at, self.policy.max_outage_secs]):
             yield host, id_, at, Error._make(error)
 
-    def note_slowed_host(self, host: str) -> None:
+    def mark_slowed(self, host: str) -> None:
         self._db.execute('INSERT OR IGNORE INTO slowed_hosts VALUES (?)', [host])
 
     def save_robots(self, origin: str, now: float, text: str) -> None:

@@ -37,6 +37,7 @@ class OldItem(NamedTuple):
     rows: int = 0
     depth: int = 0
     lane: int = 0
+    """The host partition, under the name that old journals have for it."""
 
 
 class OldJob:

@@ -84,7 +84,7 @@ class _Importer:
         if entry.state == 'done':  # Which of the rows so far are its own was not recorded.
             self._mark_done(entry.number, 0, store.results.size_bytes, has_data=entry.has_data)
         elif entry.state in ('failed', 'no_row') and entry.error:
-            error_id = store.note_error(entry.number, entry.error._replace(kind='exception'), None, 0)
+            error_id = store.add_error(entry.number, entry.error._replace(kind='exception'), None, 0)
             store.items.move([entry.number], 'waiting', 'failed', error_id=error_id)
 
     def _mark_done(self, id_: int, rows_at: int, rows_bytes: int, *, has_data: bool) -> None:

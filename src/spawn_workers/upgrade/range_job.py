@@ -13,7 +13,7 @@ from ..job_folder import JobFolder
 from ..memory.curves import Point
 from ..ranges.checkpoint import Checkpoint, Head, read_record, reading_saved_job
 from ..ranges.core import reasons
-from ..ranges.job_list import deal_of, host_in
+from ..ranges.job_list import host_in, shuffle_of
 from ..ranges.runs.attempts import failure_of
 from ..ranges.spool import Spool
 from ..runner.errors import Error, Kind
@@ -69,14 +69,16 @@ async def read_old_folder(folder: JobFolder) -> Checkpoint:
     importer.store.db.changes = None
     listed, stored, links = (read_names(folder.path, source) for source in ('list', 'dataset', 'links'))
     items, failed, facts = importer.old.record['items'], names_in_failures(folder.path), importer.store.facts
-    is_dealt = items.get('dealt_dataset_id') == items['dataset_id']
+    is_shuffled = items.get('dealt_dataset_id') == items['dataset_id']
 
     def request(names: Sequence[tuple[str, int]], place: int, number: int) -> bytes | None:
         name = names[place][0] if place < len(names) else failed.get(number)
         return to_json({facts.name_field: name}) if name else None
 
     return importer.fill(
-        lambda id_, index, number: request(listed or stored, number if listed else id_ if is_dealt else index, number),
+        lambda id_, index, number: request(
+            listed or stored, number if listed else id_ if is_shuffled else index, number
+        ),
         lambda place: request(links, place, facts.list_size + facts.unlisted + place),
         listed,
     )
@@ -96,7 +98,7 @@ class _Importer:
             items = old.record['items']
             facts = Facts(began_at=old.record['began_at'], name_field=items.get('text_field') or 'url')
             facts.done_field, facts.is_crawl = items.get('done_field'), bool(items.get('found'))
-            return cls(old, RangeStore.draft(folder, facts, policy))
+            return cls(old, RangeStore.create_unpublished(folder, facts, policy))
 
     def fill(
         self,
@@ -133,15 +135,15 @@ class _Importer:
                 record.failure = failure_of(record, _HOW_IT_ENDED.sub(r'\1', record.reason))
             self.store.attempts.add(record, self.old.api_runs[run_id])
             self.store.attempts.add_curve(record, list(map(Point._make, self.old.curves.get(run_id, ()))))
-            self.store.note_slowed_hosts(values.get('slowed_hosts', ()))
+            self.store.mark_slowed(values.get('slowed_hosts', ()))
         return keys
 
     def _add_list(self, head: Head, request_of: Callable[[int, int, int], bytes | None]) -> None:
-        old, deal = self.old, deal_of(head.header.items)
+        old, shuffle = self.old, shuffle_of(head.header.items)
         for first in range(0, self._list_size, BATCH_ITEMS):
             entries = []
             for id_ in range(first, min(first + BATCH_ITEMS, self._list_size)):
-                index = deal.index(id_)
+                index = shuffle.index(id_)
                 number, line = (old.numbers[index], old.lines[index]) if old.numbers else (index, 0)
                 entries.append(Listed(number, line, request_of(id_, index, number), None))
             self.store.add(entries)
@@ -186,7 +188,7 @@ class _Importer:
             'is_partial': bool(item.rows) and item.state != 'ISOLATED',
             'run_id': run_key,
             'depth': item.depth,
-            'lane': item.lane,
+            'host_partition': item.lane,
         }
         store.update(ids, ', '.join(f'{name} = :{name}' for name in values), **values)
         facts.counts['waiting'] -= len(ids)

@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any
 
 from ..ranges.core import reasons
-from ..ranges.core.starts.shuffle import Deal
+from ..ranges.core.starts.shuffle import Shuffle
 from ..store.on_ranges.ids import Ids, unpack
 
 Json = dict[str, Any]
@@ -59,7 +59,7 @@ class _Positions:
 
     def __init__(self, items: Json, journal: list[Json] | None) -> None:
         self._items, self._has_journal = dict(items), journal is not None
-        self._deal = Deal(items.get('hands', 1), tuple(items.get('stretch_stops', ())), items.get('seed', 0))
+        self._shuffle = Shuffle(items.get('hands', 1), tuple(items.get('stretch_stops', ())), items.get('seed', 0))
         self._piled = sorted((each for each in journal or () if each['kind'] == 'leftovers'), key=lambda e: e['first'])
         self._unpack = cache(unpack)
 
@@ -67,7 +67,7 @@ class _Positions:
         """Return the id of an item on a pile, why it was left over, and by which run."""
         entry = self._piled[bisect.bisect_right(self._piled, position, key=lambda each: each['first']) - 1]
         index, reason = (self._unpack(entry[key])[position - entry['first']] for key in ('indexes', 'reason_ids'))
-        return self._deal.id_of(index), entry['reasons'][reason], entry['run_id']
+        return self._shuffle.id_of(index), entry['reasons'][reason], entry['run_id']
 
     def each(self, positions: Iterable[int]) -> list[int]:
         return [self.piled(each)[0] if each >= _PILE_SIZE and self._has_journal else each for each in positions]
@@ -79,7 +79,7 @@ class _Positions:
         items, offset = self._items, position % _PILE_SIZE
         if position >= _PILE_SIZE:
             return items['piles'][str(position - offset)], offset
-        return (position < self._deal.size and items.get('dealt_dataset_id')) or items['dataset_id'], position
+        return (position < self._shuffle.size and items.get('dealt_dataset_id')) or items['dataset_id'], position
 
 
 class _Changes:

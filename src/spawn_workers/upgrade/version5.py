@@ -10,12 +10,20 @@ _HEADER_KEYS = (
     *('warnings', 'items_finished', 'has_ended'),
 )
 _DROPPED = ('copies_dataset_id', 'duplicates', 'items_skipped', 'found', 'done_field')
+_RENAMED = {
+    'hands': 'shards',
+    'stretch_stops': 'chunk_stops',
+    'lane_stops': 'partition_stops',
+    'dealt_dataset_id': 'shuffled_dataset_id',
+    'stray_receipts': 'unmatched_receipts',
+    'later_strays': 'later_unmatched_rows',
+}
 
 
 def head_of(old: dict[str, Any], run_keys: Mapping[str, int]) -> Head:
     """`run_keys` has the id in the store of each run that has ended."""
     header = {key: old[key] for key in _HEADER_KEYS if key in old}
-    header['items'] = {key: value for key, value in old['items'].items() if key not in _DROPPED}
+    header['items'] = _todays(old['items'], *_DROPPED)
     worker = header['worker'] = dict(header['worker'])
     if worker.pop('is_runner', False):
         worker['batches_receipts'] = True
@@ -34,14 +42,17 @@ def head_of(old: dict[str, Any], run_keys: Mapping[str, int]) -> Head:
 
 
 def _known(state: dict[str, Any]) -> dict[str, Any]:
-    def without(values: dict[str, Any], *keys: str) -> dict[str, Any]:
-        return {key: value for key, value in values.items() if key not in keys}
-
     ranges = {
-        id_: without(each, 'refused_since') | {'attempt': each['attempt'] and without(each['attempt'], 'turns')}
+        id_: _todays(each, 'refused_since') | {'attempt': each['attempt'] and _todays(each['attempt'], 'turns')}
         for id_, each in state['ranges'].items()
     }
-    return without(state, 'total') | {
+    return _todays(state, 'total', 'traits') | {
         'ranges': ranges,
-        'traits': without(state['traits'], 'single_rows', 'has_many_rows'),
+        'deliveries': {run_id: _todays(each) for run_id, each in state['deliveries'].items()},
+        'capabilities': _todays(state['traits'], 'single_rows', 'has_many_rows'),
     }
+
+
+def _todays(values: dict[str, Any], *dropped: str) -> dict[str, Any]:
+    """Return some fields under today's names, without those that are gone."""
+    return {_RENAMED.get(key, key): value for key, value in values.items() if key not in dropped}

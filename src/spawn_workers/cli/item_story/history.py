@@ -15,7 +15,7 @@ from ...store.on_ranges.ids import Ids
 from ...store.queries import Entry, StoreReader
 from ...wording.text import Line, short_path
 from ...wording.words import count_of, duration
-from . import statuses as verdicts
+from . import statuses
 from .search import Query
 
 _OUTCOMES = {
@@ -79,9 +79,9 @@ class History:
         return [row for row, spelling in found if spelling == name or field != 'input']
 
     def _first_rows(self, rows: list[Json], rejected: list[Json]) -> Iterator[Line]:
-        yield from verdicts.first_rows(rows)
+        yield from statuses.first_rows(rows)
         if rejected:
-            yield verdicts.rejected(len(rejected), self._folder)
+            yield statuses.rejected(len(rejected), self._folder)
 
 
 class RangeHistory(History):

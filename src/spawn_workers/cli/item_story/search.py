@@ -13,7 +13,7 @@ from urllib.parse import unquote
 from ...apify_api.runs import Json
 from ...reports.masking import mask_text
 from ...results.formats.json_rows import parse_row
-from ...rows.names import loose
+from ...rows.names import normalised
 from ...runner.secrets import MASK
 
 T = TypeVar('T')
@@ -30,7 +30,7 @@ class Query:
         self.text = text
         lacks_scheme = '://' not in text and '.' in text.partition('/')[0]
         url = f'https://{text}' if lacks_scheme else text
-        self._loose_forms = {loose(text), loose(url)}
+        self._normalised_forms = {normalised(text), normalised(url)}
         self._url_words = _words_of_url(url)
         words = _WORD.findall(text) if '://' not in url else self._url_words or []
         # The last word is often the rarest, so it is tried first.
@@ -48,7 +48,7 @@ class Query:
         words = _words_of_url(name)
         if words is not None and self._url_words is not None and sorted(words) != sorted(self._url_words):
             return False
-        return loose(name) in self._loose_forms
+        return normalised(name) in self._normalised_forms
 
     def rows_in(self, path: Path, names_of: Callable[[Json], Iterable[str | None]]) -> list[tuple[Json, str]]:
         """Return the best matches among the rows of a JSON Lines file, each with the name that matched."""

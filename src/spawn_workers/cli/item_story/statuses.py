@@ -42,7 +42,7 @@ class Story:
     lines: list[Line]
 
 
-def note_matching(stories: list[Story], text: str, count: int) -> None:
+def add_match_remark(stories: list[Story], text: str, count: int) -> None:
     """Add to the stories of the first of `count` matches that they match only loosely, or that there are more."""
     if stories[0].name != text:
         stories[0].lines.insert(0, ('Match', f'No item is exactly "{text}".'))

@@ -9,7 +9,7 @@ from ...store.errors import RUN_KINDS
 from ...store.queries import Entry, StoreReader
 from ...wording.text import Line, short_path
 from ...wording.words import count_of
-from . import statuses as verdicts
+from . import statuses
 from .history import History
 from .search import Query
 from .statuses import MATCHES_SHOWN, Story, Verdict
@@ -21,10 +21,10 @@ def tell(store: StoreReader, folder: JobFolder, history: History, text: str) -> 
     """Return the story of each item that has this URL or text, or else one that says why there is none."""
     query = Query(text)
     if not (matches := query.best_matches(_candidates(store, query))):
-        return [verdicts.unusable_story(query, store.skipped_rows()) or _without_match(store, folder, history, query)]
+        return [statuses.unusable_story(query, store.skipped_rows()) or _without_match(store, folder, history, query)]
     entries = sorted(((store.entry(id_), name) for id_, name in matches[:BLOCK_ITEMS]), key=lambda each: each[0].number)
     stories = [_story(store, folder, history, *each) for each in entries[:MATCHES_SHOWN]]
-    verdicts.note_matching(stories, text, len(matches))
+    statuses.add_match_remark(stories, text, len(matches))
     return stories
 
 
@@ -41,9 +41,9 @@ def _story(store: StoreReader, folder: JobFolder, history: History, entry: Entry
     lines += [('Reason', entry.error.reason)] if entry.error else []
     if entry.depth or entry.parent_id is not None:
         page = None if entry.parent_id is None else store.name_in(store.entry(entry.parent_id).request)
-        lines.append(verdicts.found_on(page, entry.depth))
+        lines.append(statuses.found_on(page, entry.depth))
     else:
-        lines.append(verdicts.in_list(entry.number, entry.line))
+        lines.append(statuses.in_list(entry.number, entry.line))
     if verdict not in ('Skipped', 'Left out'):
         lines += [*history.run_lines(entry), *history.row_lines(name, entry)]
     return Story(verdict, name, lines)
@@ -60,7 +60,7 @@ def _verdict(entry: Entry, folder: JobFolder) -> tuple[Verdict, str]:
         'no_row': ('Missing', 'It was run, and gave no row.'),
         'unchecked': ('Unchecked', 'Its run succeeded, but no row could be tied to it.'),
         'partial': ('Unchecked', 'It has rows, which may not be all of them.'),
-        'duplicate': ('Skipped', verdicts.as_duplicate()),
+        'duplicate': ('Skipped', statuses.as_duplicate()),
         'done_earlier': ('Skipped', 'An earlier job has done it.'),
         'blank': ('Skipped', 'Its row of the list is empty.'),
         'twin': ('Skipped', 'It differs from another item only by a last slash.'),
@@ -75,7 +75,7 @@ def _verdict(entry: Entry, folder: JobFolder) -> tuple[Verdict, str]:
     if folder.summary().get('status') == 'STARTED':
         return 'Unchecked', 'The job started its workers, and did not wait for them.'
     if not folder.is_locked():
-        return verdicts.without_process(folder)
+        return statuses.without_process(folder)
     if entry.state == 'running':
         return 'In progress', 'A worker has it, and the job has not taken its result yet.'
     return 'Waiting', 'It waits for another try.' if entry.error else 'It waits for a worker.'
@@ -84,7 +84,7 @@ def _verdict(entry: Entry, folder: JobFolder) -> tuple[Verdict, str]:
 def _without_match(store: StoreReader, folder: JobFolder, history: History, query: Query) -> Story:
     """Tell what the rows and the list of missing items show, if the folder does not name all its items."""
     if not (unnamed := store.count_unread()):
-        return verdicts.unknown_story(query, may_be_found=store.facts.is_crawl and not folder.is_finished)
+        return statuses.unknown_story(query, may_be_found=store.facts.is_crawl and not folder.is_finished)
     why = (
         f'The folder does not name {count_of(unnamed, "item")} of the job, so it cannot tell the line or the runs. '
         'Older versions kept no names, and those from a dataset take a moment to arrive.'

@@ -19,7 +19,7 @@ class MemoryLimit:
         self._has_warned = False
         runs.on_sampled = self._stop_surplus
 
-    def require_room(self, actor: Actor, memory_mbytes: int, *, is_chosen: bool) -> None:
+    def require_space(self, actor: Actor, memory_mbytes: int, *, is_chosen: bool) -> None:
         """Raise `ApiError` unless a new run with this memory limit fits beside the live runs."""
         live = self._runs.live.values()
         reserved_mbytes = sum(max(self._expected_mbytes(run), run.startup_reserve_mbytes) for run in live)

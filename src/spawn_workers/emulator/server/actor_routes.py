@@ -115,7 +115,7 @@ class ActorRoutes:
         query_number(request, 'waitForFinish')  # A bad value is refused before the run exists.
         run_input, content_type = await self._accepted_input(request, actor)
         is_chosen = 'memory' in request.query
-        self._memory_limit.require_room(actor, options['memoryMbytes'], is_chosen=is_chosen)
+        self._memory_limit.require_space(actor, options['memoryMbytes'], is_chosen=is_chosen)
         meta = {'origin': 'ACTOR' if request[CALLER] else 'API', 'userAgent': request.headers.get('User-Agent')}
         record = self._runs.start(actor, run_input, content_type, options=options, meta=meta)
         self._runs.live[record['id']].is_memory_chosen = is_chosen

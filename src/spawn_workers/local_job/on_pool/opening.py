@@ -15,7 +15,7 @@ from ...errors import JobError
 from ...given_list import BATCH_ENTRIES, Row, check_total_items, first_request, read_given_list
 from ...job_folder import JobFolder
 from ...results.done_items import DoneItems
-from ...results.done_links import DoneLinks, open_links
+from ...results.done_links import DoneLinks, frontier_links
 from ...results.earlier_result import EarlierResult
 from ...rows.names import has_fields
 from ...runner.host_names import host_of
@@ -41,21 +41,21 @@ async def open_store(job: PreparedJob, view: JobView) -> Store:
         store = Store.open(folder.path, policy)
         await _know_done_links(store, earlier)
         return _for_list(store, job)
-    with closing(Store.draft(folder.path, new_facts(settings), policy)) as draft:
+    with closing(Store.create_unpublished(folder.path, new_facts(settings), policy)) as unpublished:
         if is_upgrade := folder.has_begun:
-            await _upgrade(draft, folder, partial(_see_earlier_result, draft, earlier, files, settings))
+            await _upgrade(unpublished, folder, partial(_see_earlier_result, unpublished, earlier, files, settings))
         else:
-            await add_list(draft, files, settings, earlier, is_numbered=NUMBER in (job.arguments.each or ''))
-            await _see_earlier_result(draft, earlier, files, settings)
-            _take_up_open_links(draft, files, settings)
-        draft.publish()
+            await add_list(unpublished, files, settings, earlier, is_numbered=NUMBER in (job.arguments.each or ''))
+            await _see_earlier_result(unpublished, earlier, files, settings)
+            _add_frontier_links(unpublished, files, settings)
+        unpublished.publish()
     if is_upgrade:
         folder.remove_checkpoint()
         for path in filter(Path.is_file, (folder.path / 'platform').glob('*')):  # Its logs stay.
             path.unlink()
     store = Store.open(folder.path, policy)
-    store.frontier.is_done_earlier = draft.frontier.is_done_earlier
-    store.frontier.is_run_again = draft.frontier.is_run_again
+    store.frontier.is_done_earlier = unpublished.frontier.is_done_earlier
+    store.frontier.is_run_again = unpublished.frontier.is_run_again
     return _for_list(store, job)
 
 
@@ -70,12 +70,12 @@ def new_facts(settings: Settings) -> Facts:
     return Facts(began_at=clock.now(), name_field='text' if settings.plain_items else 'url', warnings=warnings)
 
 
-async def _upgrade(draft: Store, folder: JobFolder, see_result: Callable[[], Awaitable[None]]) -> None:
+async def _upgrade(unpublished: Store, folder: JobFolder, see_result: Callable[[], Awaitable[None]]) -> None:
     from ...upgrade.pool_job import import_pool_job  # noqa: PLC0415 - both are slow to import
     from ..on_ranges.connection import embedded_platform, platform_api  # noqa: PLC0415
 
     async with embedded_platform(folder) as platform:
-        await import_pool_job(draft, folder, platform_api(platform), see_result)
+        await import_pool_job(unpublished, folder, platform_api(platform), see_result)
 
 
 async def _see_earlier_result(
@@ -116,7 +116,7 @@ async def add_list(
         rows = list(map(_numbered, rows)) if is_numbered else rows
         store.add([_entry(row, left_out.get(row.number), is_plain=settings.plain_items) for row in rows])
     if done:
-        done.note_in(store.facts)
+        done.record_in(store.facts)
     if seen:
         logger.info(f'Dropped {store.facts.count("duplicate"):,} duplicates.')
     _check_size(store)
@@ -134,11 +134,11 @@ def _numbered(row: Row) -> Row:
     return row._replace(body=item_to_json(row.item | {NUMBER_FIELD: number}))
 
 
-def _take_up_open_links(store: Store, files: UserFiles, settings: Settings) -> None:
+def _add_frontier_links(store: Store, files: UserFiles, settings: Settings) -> None:
     """Add the links that earlier crawls into the same result file have left open."""
     if files.index and settings.skip_done and not files.is_redo:
         text_field = store.facts.name_field if settings.plain_items else None
-        links = open_links(files.index, text_field, settings.max_depth)
+        links = frontier_links(files.index, text_field, settings.max_depth)
         while page := list(itertools.islice(links, BATCH_ENTRIES)):
             store.frontier.add(page)
 

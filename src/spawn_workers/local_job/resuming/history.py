@@ -12,7 +12,7 @@ from ...environment import Resumed
 from ...errors import DamagedCheckpointError, JobError
 from ...given_list import Entry
 from ...job_folder import History, JobFolder
-from ...results.done_links import link_note, row_note
+from ...results.done_links import link_key, row_key
 from ...results.index_file import IndexFile
 from ...sources.records import LINK_KEY
 from ...store.queries import StoreReader
@@ -31,10 +31,10 @@ def is_behind_link(local_list: LocalList | None, input_file: str | None, input_u
     return bool(input_file or any(isinstance(each, dict) and LINK_KEY in each for each in input_urls or ()))
 
 
-def noting_digest(read: Reader, note: Callable[[str], None]) -> Reader:
+def with_digest(read: Reader, note: Callable[[str], None]) -> Reader:
     """Return a reader that tells the list's digest at its end. The order does not count, as sitemaps shuffle."""
 
-    def read_and_note() -> Iterator[Entry]:
+    def read_and_digest() -> Iterator[Entry]:
         total = 0
         for entry in read():
             total += (
@@ -43,10 +43,10 @@ def noting_digest(read: Reader, note: Callable[[str], None]) -> Reader:
             yield entry
         note(f'{total:x}')
 
-    return read_and_note
+    return read_and_digest
 
 
-def note_list(folder: JobFolder, digest: str) -> None:
+def save_list_digest(folder: JobFolder, digest: str) -> None:
     history = _history(folder)
     history.list_digest = digest
     folder.write_state_file('history', history)
@@ -58,7 +58,7 @@ def has_other_list(folder: JobFolder, read: Reader) -> bool:
         return False
     digests: list[str] = []
     try:
-        deque(noting_digest(read, digests.append)(), maxlen=0)
+        deque(with_digest(read, digests.append)(), maxlen=0)
     except JobError as error:
         logger.warning(f'The job goes on with the list as it was, since that cannot be read now. {error}')
         return False
@@ -77,13 +77,13 @@ def has_lost_skipped_items(folder: JobFolder, index: IndexFile) -> bool:
         for entry in () if index.needs_field else store.entries('done_earlier'):
             name, item = store.name_in(entry.request), parse_object(entry.request)
             if name and not index.has_finished(name):
-                notes = row_note(item), link_note(item, has_rows=True), link_note(item, has_rows=False)
+                notes = row_key(item), link_key(item, has_rows=True), link_key(item, has_rows=False)
                 if not index.has_finished(name, *notes):
                     return True
     return False
 
 
-def note_resumption(folder: JobFolder) -> Resumed:
+def record_resumption(folder: JobFolder) -> Resumed:
     if not folder.has_begun:
         return Resumed()
     history, rows = _history(folder), int(folder.summary().get('rows') or 0)

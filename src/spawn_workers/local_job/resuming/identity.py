@@ -60,7 +60,7 @@ def open_job_folder(storage: Path, origin: Origin) -> Iterator[JobFolder]:
     with folder.lock():
         try:
             folder.path.chmod(0o700)
-            folder.remove_drafts()
+            folder.remove_temporary_files()
             if folder.has_begun:
                 logger.info(
                     f'This job is unfinished, in {short_path(folder.path)}. {setting("fresh")} starts a new one.'

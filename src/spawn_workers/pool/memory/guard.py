@@ -36,7 +36,7 @@ class MemoryGuard:
         self._peak_mb = 0.0
         self._has_warned = False
 
-    def has_room(self, workers: Sequence[Worker]) -> bool:
+    def has_capacity(self, workers: Sequence[Worker]) -> bool:
         """Return whether another worker fits. Any of them may come to use as much as the largest has."""
         claims_mb = [self._claim_mb(each, self._peak_mb) for each in workers]
         if not workers or sum(claims_mb) + max(self.limit_mbytes, *claims_mb) <= self._machine.memory_mbytes:

@@ -87,9 +87,9 @@ class Health:
                 probed.append(each)
         return probed
 
-    def note_cold_start(self, item: Item, now: float) -> None:
+    def on_cold_start(self, item: Item, now: float) -> None:
         for host in filter(None, (self._hosts.known.get(item.host), self._job)):
-            host.note_cold_start(now)
+            host.on_cold_start(now)
 
     def judge(self, run_id: int, now: float, item: Item, error: Error | None) -> bool:
         """Learn from an attempt, and return whether a failure is the item's own."""
@@ -99,8 +99,8 @@ class Health:
         if not error or error.is_final:
             self._check, self._served_at = self._check if error else None, now
             if host and (host in probed or not host.outage):  # An item that began before a pause does not end it.
-                self._note_served(host, now)
-            self._note_served(self._job, now)
+                self._on_served(host, now)
+            self._on_served(self._job, now)
             return True
         if self._check and not (error.may_be_outage or probed):
             self._check.note(item, error)
@@ -109,29 +109,29 @@ class Health:
         if host in probed and not error.is_throttled and len(host.failed_ids) < host.failures_to_pause:
             host.end_outage(now)  # It had only throttled, and that is over. The error is another matter.
             probed.remove(host)
-        if not (probed or host.is_to_blame(item, error)):
+        if not (probed or host.counts_error(item, error)):
             return True
-        is_new_host = not (host.failed_ids or host.outage or error.is_throttled) and self._job.is_to_blame(item, error)
+        is_new_host = not (host.failed_ids or host.outage or error.is_throttled) and self._job.counts_error(item, error)
         if is_new_host or self._job in probed:
-            self._note_failure(self._job, item, error, now, is_probe=self._job in probed)
-        self._note_failure(host, item, error, now, is_probe=host in probed)
+            self._on_failure(self._job, item, error, now, is_probe=self._job in probed)
+        self._on_failure(host, item, error, now, is_probe=host in probed)
         return not (probed or error.is_throttled)
 
-    def _note_served(self, host: Host, now: float) -> None:
-        self._forgive(host)
-        host.note_served(now)
+    def _on_served(self, host: Host, now: float) -> None:
+        self._restore_retries(host)
+        host.on_served(now)
 
-    def _forgive(self, host: Host) -> None:
+    def _restore_retries(self, host: Host) -> None:
         """Undo the failures by which an outage was noticed."""
         if host.outage and host.outage.error.may_be_outage and len(host.failed_ids) >= host.failures_to_pause:
-            self._store.forgive(host.failed_ids)
+            self._store.restore_retries(host.failed_ids)
 
-    def may_forgive(self, item_id: int, host_name: str, *, only_if_paused: bool) -> bool:
+    def may_restore_retries(self, item_id: int, host_name: str, *, only_if_paused: bool) -> bool:
         """Return whether an item's failure may yet turn out to have been part of an outage."""
         hosts = filter(None, (self._hosts.known.get(host_name), self._job))
         return any((host.outage or not only_if_paused) and item_id in host.failed_ids for host in hosts)
 
-    def _note_failure(self, host: Host, item: Item, error: Error, now: float, *, is_probe: bool) -> None:
+    def _on_failure(self, host: Host, item: Item, error: Error, now: float, *, is_probe: bool) -> None:
         if not item.errors:
             host.failed_ids.append(item.id)
         if not host.outage:
@@ -151,8 +151,8 @@ class Health:
                 outage.backlog = self._store.items.backlog(self._name_of(host))
                 outage.at_stake = outage.backlog.untried + len(host.failed_ids)
         if error.is_throttled and host is not self._job:
-            host.note_throttled()
-            self._note_slowed(host)
+            host.on_throttled()
+            self._log_slowed(host)
         patience_secs = host.patience_secs(self._max_outage_secs)
         host.pause(now, patience_secs, asked_secs)
         # A probe that hangs may outlast the patience alone, and be a bad page all the same.
@@ -161,8 +161,8 @@ class Health:
             self._expired.append(host)
         self._hosts.push(host)
 
-    def _note_slowed(self, host: Host) -> None:
-        self._store.note_slowed_host(host.name)
+    def _log_slowed(self, host: Host) -> None:
+        self._store.mark_slowed(host.name)
         if host.name not in self._slowed_hosts and len(self._slowed_hosts) < SLOWED_HOSTS_LOGGED:
             self._slowed_hosts.add(host.name)
             logger.info(f'{host.name or "The site"} asks for fewer requests, and is slowed down.')
@@ -177,7 +177,7 @@ class Health:
             error, backlog = outage.error, self._store.items.backlog(self._name_of(host))
             is_everything = host is self._job or (backlog.has_done and self._served_at <= outage.began_at)
             if error.may_be_outage and not error.is_throttled and backlog.untried and is_everything:
-                self._forgive(host)
+                self._restore_retries(host)
                 failed = f'Everything has failed for {duration(now - outage.began_at)}, as in an outage or a block'
                 return Stop('outage', f'{failed}. {LAST_ERROR}{error.reason.rstrip(".")}.')
             if error.may_be_outage and host is not self._job:

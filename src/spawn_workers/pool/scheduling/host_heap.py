@@ -18,8 +18,8 @@ class HostHeap:
 
     def __init__(self, limits: Limits, last_begun_at: float, *, obeys_robots: bool) -> None:
         """`last_begun_at` is the latest time at which an earlier process of the job can have begun an item, or 0."""
-        self.last_begun_at = limits.grid.started_at if limits.grid else last_begun_at
-        self._grid, self._opened_at = limits.grid, 0.0
+        self.last_begun_at = limits.time_slots.started_at if limits.time_slots else last_begun_at
+        self._time_slots, self._opened_at = limits.time_slots, 0.0
         self._delay_secs = 60 / (limits.max_requests_per_minute_per_host or math.inf)
         self.limits_all = bool(self._delay_secs or limits.max_workers_per_host or obeys_robots)
         self.job = self._new_host('', 60 / (limits.max_requests_per_minute or math.inf))
@@ -30,18 +30,18 @@ class HostHeap:
 
     def _new_host(self, name: str, delay_secs: float) -> Host:
         not_before = self.last_begun_at + delay_secs if delay_secs and self.last_begun_at else 0
-        return Host(name, delay_secs, not_before, self._grid)
+        return Host(name, delay_secs, not_before, self._time_slots)
 
     def open(self, now: float) -> None:
         """Note when the first item could begin. Runs that load at the same time then still wait for their own slots."""
         if not self._opened_at:
             self._opened_at = now
-            self.job.join_grid(now)
+            self.job.align_to_slot(now)
 
     def host(self, name: str) -> Host:
         if not (host := self.known.get(name)):
             host = self.known[name] = self._new_host(name, self._delay_secs)
-            host.join_grid(self._opened_at)
+            host.align_to_slot(self._opened_at)
         return host
 
     def push(self, host: Host) -> None:
@@ -67,7 +67,7 @@ class HostHeap:
     def next_name(self) -> str:
         return self._heap[0][1]
 
-    def room_at(self, now: float) -> float:
+    def capacity_at(self, now: float) -> float:
         """Return from when on there may be room for further hosts, after forgetting idle ones if need be."""
         if len(self.known) >= HOSTS_MAX and now >= self._forgot_at + FORGET_EVERY_SECS:
             self._forgot_at = now

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ...runner.errors import Error
 from ...store.items import Backlog
 from ...store.records import Item
-from .time_slots import Grid
+from .time_slots import TimeSlots
 
 LATE_SECS_MAX = 0.02
 """An item may begin this late without delaying the next, so that a high rate is reached."""
@@ -60,14 +60,14 @@ class Host:
     """The job as a whole has one too, for its own rate and for an outage of the network."""
 
     __slots__ = (
-        '_delay_secs', '_grid', '_next_at', '_recovering_at', '_served_since_throttled', '_slow_secs', '_slowest_secs',
-        'failed_ids', 'failures_to_pause', 'given_up_on', 'is_held', 'is_queued', 'longest_outage_secs', 'name',
-        'outage', 'workers',
+        '_delay_secs', '_next_at', '_recovering_at', '_served_since_throttled', '_slow_secs', '_slowest_secs',
+        '_time_slots', 'failed_ids', 'failures_to_pause', 'given_up_on', 'is_held', 'is_queued', 'longest_outage_secs',
+        'name', 'outage', 'workers',
     )  # fmt: skip
 
-    def __init__(self, name: str, delay_secs: float, not_before: float, grid: Grid | None) -> None:
+    def __init__(self, name: str, delay_secs: float, not_before: float, time_slots: TimeSlots | None) -> None:
         self.name, self._delay_secs, self._next_at = name, delay_secs, not_before
-        self._grid = grid if delay_secs else None
+        self._time_slots = time_slots if delay_secs else None
         self._slow_secs = self._slowest_secs = self._recovering_at = 0.0
         self._served_since_throttled = SLOW_DOWN_WITHIN_ITEMS
         self.failed_ids: list[int] = []
@@ -113,24 +113,24 @@ class Host:
         self._delay_secs = max(self._delay_secs, secs)
         self._next_at = max(self._next_at, last_request_at + self._delay_secs)
 
-    def note_cold_start(self, now: float) -> None:
+    def on_cold_start(self, now: float) -> None:
         """Count the delay from the end of an item of a new worker, which may have set itself up before its request."""
         self._next_at = max(self._next_at, self._slot_at(now + self._delay_secs))
 
-    def join_grid(self, moment: float) -> None:
+    def align_to_slot(self, moment: float) -> None:
         """Have its first item begin exactly in a slot, from a moment on."""
-        if self._grid:
-            self._next_at = self._grid.slot_at(max(self._next_at, moment), self.name, self._delay_secs, 0)
+        if self._time_slots:
+            self._next_at = self._time_slots.slot_at(max(self._next_at, moment), self.name, self._delay_secs, 0)
 
     def _slot_at(self, moment: float) -> float:
-        return self._grid.slot_at(moment, self.name, self._delay_secs) if self._grid else moment
+        return self._time_slots.slot_at(moment, self.name, self._delay_secs) if self._time_slots else moment
 
     def end_outage(self, now: float) -> None:
         assert self.outage
         self.longest_outage_secs = max(self.longest_outage_secs, now - self.outage.began_at)
         self.outage, self._recovering_at, self._slowest_secs = None, now, self._slow_secs
 
-    def note_served(self, now: float) -> None:
+    def on_served(self, now: float) -> None:
         """End an outage, or speed up."""
         if outage := self.outage:
             if not outage.error.is_throttled and now - outage.began_at < FALSE_ALARM_SECS:
@@ -144,7 +144,7 @@ class Host:
             self._slow_secs = self._slowest_secs * math.exp(-(min(age, 10) ** 4))
             self._slow_secs *= self._slow_secs >= SLOW_SECS_MIN
 
-    def note_throttled(self) -> None:
+    def on_throttled(self) -> None:
         """Slow down, once in each outage."""
         assert self.outage
         if self._served_since_throttled < SLOW_DOWN_WITHIN_ITEMS and not self.outage.has_slowed:
@@ -178,7 +178,7 @@ class Host:
         assert self.outage
         self.given_up_on, self.outage, self.failed_ids = self.outage.error, None, []
 
-    def is_to_blame(self, item: Item, error: Error) -> bool:
+    def counts_error(self, item: Item, error: Error) -> bool:
         """Return whether an error counts against it. After an outage, only an item that is new to it can do so."""
         if not (earlier := self.given_up_on) or self.outage:
             return True

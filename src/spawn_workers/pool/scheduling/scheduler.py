@@ -40,7 +40,7 @@ class Offer:
     items: list[Item] = field(default_factory=list)
 
     @property
-    def room(self) -> int:
+    def capacity(self) -> int:
         return self.free + self.ahead - len(self.items)
 
     def end(self) -> None:
@@ -72,7 +72,7 @@ class Scheduler:
         taken_by_others = self._take_from_hosts(offer, now)
         self._take_from_main_queue(offer, now)
         taken_by_others += self._take_from_hosts(offer, now)  # Those that have just been pushed, and are ready.
-        if offer.room > 0 and self._job.ready_at <= now:
+        if offer.capacity > 0 and self._job.ready_at <= now:
             self._wake_by(self._hosts.next_ready_at)
         for host in taken_by_others:
             self._hosts.push(host)
@@ -100,7 +100,7 @@ class Scheduler:
         self.wake_at = min(self.wake_at, moment)
 
     def _is_open(self, offer: Offer, now: float) -> bool:
-        if offer.room <= 0:
+        if offer.capacity <= 0:
             return False
         if (ready_at := self._job.ready_at) > now:
             self._wake_by(ready_at)
@@ -110,7 +110,7 @@ class Scheduler:
         """Take items that were set aside. Return the hosts that are ready, but not for this worker."""
         passed_over = []
         while self._is_open(offer, now) and (host := self._hosts.pop_ready(now)):
-            count = 1 if host.is_paced or self._job.is_paced else offer.room
+            count = 1 if host.is_paced or self._job.is_paced else offer.capacity
             if not self._admits(host, offer):
                 passed_over.append(host)
             elif items := self.health.probe(host) if host.outage else self._store.items.due(host.name, count, now):
@@ -121,13 +121,13 @@ class Scheduler:
     def _take_from_main_queue(self, offer: Offer, now: float) -> None:
         set_aside = 0
         while self._is_open(offer, now):
-            if (room_at := self._hosts.room_at(now)) > now or set_aside >= LOOK_AHEAD_ITEMS:
-                self._wake_by(room_at)
+            if (capacity_at := self._hosts.capacity_at(now)) > now or set_aside >= LOOK_AHEAD_ITEMS:
+                self._wake_by(capacity_at)
                 return
             if self._robots and len(self._robots.pending) >= FETCHES_MAX:
                 return
             sampled = self.health.sample() if self.health.wants_sample and not set_aside else []
-            if not (items := sampled or self._store.items.due(None, offer.room + set_aside, now)):
+            if not (items := sampled or self._store.items.due(None, offer.capacity + set_aside, now)):
                 self._wake_by(self._store.items.next_due_at() or math.inf)
                 return
             set_aside += self._hand_out(items, offer, now)

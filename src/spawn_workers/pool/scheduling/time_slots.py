@@ -9,7 +9,7 @@ DRIFT_SHARE_MAX = 0.25
 """Items that begin late may shift a host's slots by this share of its delay. Beyond it, one slot is given up."""
 
 
-class Grid(NamedTuple):
+class TimeSlots(NamedTuple):
     """One run's time slots."""
 
     worker_id: int

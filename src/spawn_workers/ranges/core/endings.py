@@ -23,22 +23,22 @@ class RunEndHandler:
     def handle(self, range_: Range, attempt: Attempt, ending: Ending, now: float) -> Outcome:
         state, policies = self._state, self._policies
         range_.attempt = None
-        policies.budget.note_end(range_, attempt, ending, now)
-        policies.speed.note_end(range_, attempt, ending)
+        policies.budget.on_end(range_, attempt, ending, now)
+        policies.speed.on_end(range_, attempt, ending)
         if range_.is_probe:
             del state.ranges[range_.id]
             if self._rules.exactly_once and not state.store.in_states('done', 'unchecked', among=range_.ids):
                 policies.held_rows.hold(range_, attempt, ending, now)
             if attempt.abort != 'unwanted' and not ending.interrupted:
-                policies.health.note_probe(range_, attempt, ending, now)
+                policies.health.on_probe(range_, attempt, ending, now)
             return 'probe'
         if ending.is_whole:
             self._succeed(range_, attempt, ending, now)
             return 'kept'
-        policies.memory.note_survival(attempt, ending.items_done or 0)
+        policies.memory.on_survival(attempt, ending.items_done or 0)
         policies.held_rows.hold(range_, attempt, ending, now)
         if not ending.has_receipts:
-            policies.health.note_early_end(range_, ending, now)
+            policies.health.on_early_end(range_, ending, now)
         if outcome := self._outside_cause(range_, attempt, ending):
             self._queue_rest(range_, attempt, ending)
             return outcome
@@ -47,25 +47,25 @@ class RunEndHandler:
     def _succeed(self, range_: Range, attempt: Attempt, ending: Ending, now: float) -> None:
         state, policies, run_id = self._state, self._policies, attempt.record_id
         del state.ranges[range_.id]
-        policies.memory.note_success(range_, attempt)
-        if 2 * attempt.memory_mbytes <= policies.scaling.room.mbytes:
-            policies.sizing.note_spare_memory(range_)
-        policies.failures.note_success()
-        policies.health.note_success(range_, now)
-        policies.scaling.note_success()
+        policies.memory.on_success(range_, attempt)
+        if 2 * attempt.memory_mbytes <= policies.scaling.capacity.mbytes:
+            policies.sizing.on_spare_memory(range_)
+        policies.failures.on_success()
+        policies.health.on_success(range_, now)
+        policies.scaling.on_success()
         if ending.has_receipts:
             policies.receipts.close(range_, attempt, ending, now)
-            policies.budget.note_reached(run_id, len(attempt.settled) or range_.size)
+            policies.budget.on_reached(run_id, len(attempt.settled) or range_.size)
             return
         if ending.stats:  # It gave up on all its items, and its error rows may yet turn out to be receipts.
             policies.held_rows.hold(range_, attempt, ending, now)
-            policies.verdicts.close_failed(range_.ids, attempt, ending.stats, now)
+            policies.item_outcomes.close_failed(range_.ids, attempt, ending.stats, now)
             return
         delivery = Delivery.of(range_.ids, attempt, now, totals=ending.totals, blank=attempt.blank)
         if attempt.dataset_id:
             state.deliveries[run_id] = delivery
         else:
-            policies.verdicts.close_unread(delivery, now)
+            policies.item_outcomes.close_unread(delivery, now)
 
     def _outside_cause(self, range_: Range, attempt: Attempt, ending: Ending) -> Outcome | None:
         """Return the outcome of a run that the job ended, or that met a limit which the next runs will stay within."""
@@ -76,7 +76,7 @@ class RunEndHandler:
         if abort == 'slow':
             return 'outraced'
         if abort == 'cost' or (ending.totals.limit == 'cost' and policies.budget.is_its_cap(attempt, ending)):
-            policies.budget.note_capped(range_, attempt, ending.items_done)
+            policies.budget.on_capped(range_, attempt, ending.items_done)
             if not rules.may_rerun:
                 message = (
                     f'A run reached its share of {setting("maxCostUsd")}: raise it, '
@@ -85,9 +85,11 @@ class RunEndHandler:
                 self._state.halt('budget', message)
             return 'stopped'
         if ending.out_of_memory:
-            will_fit = policies.memory.adjust_after_death(range_, attempt, ending, policies.scaling.room.mbytes_ever)
+            will_fit = policies.memory.adjust_after_death(
+                range_, attempt, ending, policies.scaling.capacity.mbytes_ever
+            )
         elif ending.totals.limit:
-            will_fit = policies.sizing.note_limit(range_, ending.items_done) and rules.may_rerun
+            will_fit = policies.sizing.on_limit(range_, ending.items_done) and rules.may_rerun
         else:
             will_fit = self._was_too_long(range_, attempt, ending)
         return 'resized' if will_fit else None
@@ -121,7 +123,7 @@ class RunEndHandler:
         state, policies = self._state, self._policies
         outcome = policies.failures.handle(range_, attempt, ending, now)
         if attempt.run_id and outcome != 'continued':
-            policies.scaling.note_failure(range_, attempt, now)
+            policies.scaling.on_failure(range_, attempt, now)
         most = self._rules.max_failed_runs
         if most and state.health.failed_runs >= most and (state.items_waiting or state.ranges):
             failed = count_of(most, 'failed run')

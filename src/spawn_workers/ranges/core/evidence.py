@@ -13,7 +13,7 @@ MemoryTrend = Literal['climbing', 'high', 'low']
 """How a run's memory went before it ran out: steadily up, level near the limit, or level far below it."""
 
 
-class Mark(IntEnum):
+class Evidence(IntEnum):
     """What a run's rows and log say of an item."""
 
     SILENT = 0
@@ -29,12 +29,12 @@ class Mark(IntEnum):
 class MatchStats:
     """What a run's rows and log say about its items."""
 
-    marks: bytes = field(repr=False)
-    strays: int = 0
+    evidence: bytes = field(repr=False)
+    unmatched_rows: int = 0
     """The rows that name no item."""
     nameless: int = 0
     """The strays that name nothing at all."""
-    late_strays: int = 0
+    late_unmatched_rows: int = 0
     """The strays that came after the last row that names an item."""
     has_repeats: bool = False
     """An item has several rows."""
@@ -51,36 +51,36 @@ class MatchStats:
     lines: Sequence[str] = field(default=(), repr=False)
     """What the worker said of each item, or ''. Empty if it named none."""
 
-    def places(self, *marks: Mark) -> Ids:
-        return Ids.span(0, len(self.marks)).pick(self.marks, *marks)
+    def places(self, *evidence: Evidence) -> Ids:
+        return Ids.span(0, len(self.evidence)).pick(self.evidence, *evidence)
 
     @property
     def items(self) -> int:
         """How many items have a row."""
-        return self.marks.count(Mark.HAS_ROW)
+        return self.evidence.count(Evidence.HAS_ROW)
 
     @property
     def reached_count(self) -> int:
         """The place after the last item that is known to have been reached."""
-        return len(self.marks.rstrip(bytes([Mark.SILENT, Mark.BLANK])))
+        return len(self.evidence.rstrip(bytes([Evidence.SILENT, Evidence.BLANK])))
 
     @property
     def has_many_rows(self) -> bool:
         """Whether the rows are anything but one for each item that gave any."""
-        has_extra_rows = self.nameless > 0 or self.strays > self.marks.count(Mark.SILENT)
+        has_extra_rows = self.nameless > 0 or self.unmatched_rows > self.evidence.count(Evidence.SILENT)
         return self.has_repeats or (self.items > 0 and has_extra_rows)
 
     @property
     def has_only_rows_of_failed_items(self) -> bool:
         """Whether the run has rows, although it gave up on every item."""
-        has_rows = self.items + self.strays > 0
-        return has_rows and Mark.SILENT not in self.marks and self.items == len(self.given_up)
+        has_rows = self.items + self.unmatched_rows > 0
+        return has_rows and Evidence.SILENT not in self.evidence and self.items == len(self.given_up)
 
     @property
     def last_errors(self) -> int:
         """How many items the worker complained of after the last one that may have worked."""
-        worked = Mark.SILENT if self.strays and not self.items else Mark.HAS_ROW
-        return self.marks.count(Mark.GAVE_UP, self.marks.rfind(worked) + 1)
+        worked = Evidence.SILENT if self.unmatched_rows and not self.items else Evidence.HAS_ROW
+        return self.evidence.count(Evidence.GAVE_UP, self.evidence.rfind(worked) + 1)
 
 
 @dataclass(frozen=True)
@@ -130,7 +130,7 @@ class Receipts(NamedTuple):
     """The items that the worker gave up, by their error."""
     last_errors: int
     """How many of those came after the last finished item, and might work in another try."""
-    strays: int
+    unmatched_rows: int
 
 
 @dataclass(frozen=True)

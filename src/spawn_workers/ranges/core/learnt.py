@@ -5,7 +5,7 @@ from typing import Literal
 
 
 @dataclass
-class WorkerTraits:
+class WorkerCapabilities:
     """What the job has learnt about how the worker behaves."""
 
     match_field: str | None = None

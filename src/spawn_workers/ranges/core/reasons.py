@@ -10,7 +10,7 @@ MAYBE_REDIRECTED = 'no row names it, but a few rows name no item, as after a red
 UNFINISHED = 'its run ended early, so it may have more rows'
 UNREACHED = 'its run seems to have ended before it'
 NO_RECEIPT = 'its run succeeded, but gave no receipt for it'
-REFUSED = 'refused again and again'
+THROTTLED = 'refused again and again'
 """In receipts of version 1, a reason that begins like this is final."""
 DATASET_DELETED = 'the dataset of its run was deleted before its rows were all copied'
 
@@ -24,7 +24,7 @@ PAGE_LIMIT = 'the worker met its page limit while it followed links'
 @functools.lru_cache(maxsize=1000)
 def cause_of(reason: str) -> str:
     """Return a reason without its details, such as URLs and ids, so that reasons of one kind are equal."""
-    if reason.startswith(REFUSED):
+    if reason.startswith(THROTTLED):
         how, _, error = reason.partition(': ')
         return f'{how}: {cause_of(error)}'
     if status := status_in(reason):
@@ -34,7 +34,7 @@ def cause_of(reason: str) -> str:
 
 def is_final(reason: str) -> bool:
     """Return whether no retry can help: its status is final, or the worker has tried it often enough."""
-    return reason.startswith(REFUSED) or status_in(reason) in FINAL_STATUSES
+    return reason.startswith(THROTTLED) or status_in(reason) in FINAL_STATUSES
 
 
 def error_of(kind: Kind, reason: str) -> Error:
@@ -43,4 +43,4 @@ def error_of(kind: Kind, reason: str) -> Error:
 
 def hides_no_rows(reason: str) -> bool:
     """Return whether an item that has rows may be whole despite this line of the log. A pager often ends on a 404."""
-    return reason.startswith(REFUSED) or status_in(reason) in GONE_STATUSES
+    return reason.startswith(THROTTLED) or status_in(reason) in GONE_STATUSES

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from ...apify_api.capacity import MEMORY_MBYTES_MAX
 from ...tolerance import Tolerance
-from .starts.shuffle import Deal
+from .starts.shuffle import Shuffle
 
 
 @dataclass(frozen=True)
@@ -56,10 +56,10 @@ class Rules:
 
     waits_for_runs: bool = True
     """False for a job that ends as soon as its runs have started."""
-    deal: Deal = field(default_factory=Deal)
-    lane_stops: tuple[int, ...] = ()
+    shuffle: Shuffle = field(default_factory=Shuffle)
+    partition_stops: tuple[int, ...] = ()
     """Where each lane ends, if the list was sorted for `max_workers_per_host`."""
-    lane_count: int = 0
+    partition_count: int = 0
     """How many lanes there are. Those that the list does not fill are for the links that workers find."""
     pricing: Pricing = Pricing()
     min_items: int = 1

@@ -98,18 +98,18 @@ class Scheduler:
         if after_ending:
             self.policies.health.begin_again(now)
 
-    def note_receipts(self) -> None:
+    def on_receipts(self) -> None:
         """Note that the worker gives receipts."""
-        self.state.traits.gives_receipts = True
-        self.policies.held_rows.note_change()
+        self.state.capabilities.gives_receipts = True
+        self.policies.held_rows.on_change()
         self.wake()
 
     # A run
 
     def start(self, attempt: Attempt, run_id: str, memory_mbytes: int | None = None) -> None:
         attempt.stage, attempt.run_id = 'started', run_id
-        self.policies.memory.note_start(attempt, memory_mbytes or attempt.memory_mbytes)
-        self.policies.scaling.note_start()
+        self.policies.memory.on_start(attempt, memory_mbytes or attempt.memory_mbytes)
+        self.policies.scaling.on_start()
         self.wake()
 
     def cancel(self, range_: Range, now: float, *, is_blank: bool = False) -> None:
@@ -120,7 +120,7 @@ class Scheduler:
         if is_blank or (range_.is_probe and attempt.abort):
             del state.ranges[range_.id]
         if is_blank and range_.is_probe:
-            self.policies.health.note_probe(range_, attempt, None, now)
+            self.policies.health.on_probe(range_, attempt, None, now)
         elif is_blank:
             state.store.drop_blanks(range_.ids)
         self.wake()
@@ -130,24 +130,24 @@ class Scheduler:
         attempt = range_.attempt
         assert attempt
         self.cancel(range_, now)
-        self.starts.note_refusal(range_, attempt, now, lacks_memory=lacks_memory)
+        self.starts.on_refusal(range_, attempt, now, lacks_memory=lacks_memory)
 
     def sample(self, range_: Range, attempt: Attempt, seen: Sample, now: float) -> None:
         policies = self.policies
-        policies.speed.note_sample(range_, attempt, seen, now)
+        policies.speed.on_sample(range_, attempt, seen, now)
         attempt.items_failed = max(attempt.items_failed, seen.items_failed)
-        policies.memory.note_survival(attempt, attempt.items_done)
-        policies.budget.note_cost(attempt, seen.cost_usd, now - attempt.began_at)
+        policies.memory.on_survival(attempt, attempt.items_done)
+        policies.budget.on_cost(attempt, seen.cost_usd, now - attempt.began_at)
         if seen.has_new_rows and not range_.is_probe:
-            policies.health.note_rows(now)
+            policies.health.record_rows(now)
         if attempt.abort:
             return
         if attempt.cost_usd > (attempt.cost_cap_usd or math.inf):
             attempt.abort = 'cost'
         elif (
             seen.is_filling_memory
-            and self.state.traits.gives_receipts
-            and policies.memory.note_filling(range_, attempt)
+            and self.state.capabilities.gives_receipts
+            and policies.memory.on_filling(range_, attempt)
         ):
             attempt.abort = 'long'
         if attempt.abort:
@@ -167,7 +167,7 @@ class Scheduler:
         assert attempt
         self._aborted.discard(attempt.run_id or '')
         outcome = self._endings.handle(range_, attempt, ending, now)
-        self.policies.held_rows.note_change(range_.ids)
+        self.policies.held_rows.on_change(range_.ids)
         if attempt.dataset_id and outcome != 'failed' and attempt.run_id not in self.state.deliveries:
             self.state.trash.append(attempt.dataset_id)
         self.wake()
@@ -178,14 +178,14 @@ class Scheduler:
     def deliver(self, delivery: Delivery, stats: MatchStats | None, now: float) -> None:
         """Note that all the wanted rows of a run are in the output. `stats` is None if they were not matched."""
         state, policies = self.state, self.policies
-        policies.held_rows.note_change(delivery.ids)
+        policies.held_rows.on_change(delivery.ids)
         if delivery.stage == 'whole':
             del state.deliveries[delivery.run_id]
-            policies.held_rows.note_later_run(delivery, stats.strays if stats else delivery.rows_read)
+            policies.held_rows.on_later_run(delivery, stats.unmatched_rows if stats else delivery.rows_read)
             if not stats:
-                policies.verdicts.close_unread(delivery, now)
-            elif reached := policies.verdicts.close(delivery, stats, now):
-                policies.budget.note_reached(delivery.run_id, reached)
+                policies.item_outcomes.close_unread(delivery, now)
+            elif reached := policies.item_outcomes.close(delivery, stats, now):
+                policies.budget.on_reached(delivery.run_id, reached)
         else:
             policies.held_rows.close(delivery, stats)
         if delivery.run_id not in state.deliveries:
@@ -199,8 +199,8 @@ class Scheduler:
         them.
         """
         del self.state.deliveries[delivery.run_id]
-        self.policies.held_rows.note_change(delivery.ids)
-        self.policies.verdicts.note_rows(delivery.ids, stats, delivery.wanted or delivery.ids)
+        self.policies.held_rows.on_change(delivery.ids)
+        self.policies.item_outcomes.record_rows(delivery.ids, stats, delivery.wanted or delivery.ids)
         if delivery.stage == 'whole':
             kind: Kind = 'isolated' if delivery.rows_copied and not stats else 'run_failed'
             self.state.store.finish(delivery.ids, delivery.key, Error(kind, reasons.DATASET_DELETED))
@@ -221,7 +221,7 @@ class Scheduler:
             self._review(now)
         if self.rules.waits_for_runs and not state.stop:
             if self._is_drained and policies.retries.review(now):
-                policies.held_rows.note_change()
+                policies.held_rows.on_change()
             self.starts.release_links(now)
             policies.health.review(now)
         starts = [] if state.stop else self.starts.start_runs(self._slots, now)

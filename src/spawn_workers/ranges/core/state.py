@@ -7,10 +7,10 @@ from typing import Any
 from ...errors import Stop, StopReason
 from ...store.on_ranges.ids import Ids
 from ...store.on_ranges.range_store import RangeStore
-from .learnt import Health, Limits, Spending, WorkerTraits
+from .learnt import Health, Limits, Spending, WorkerCapabilities
 from .work import Delivery, Range, Running
 
-STRETCH_ITEMS_LEAST = 50
+CHUNK_ITEMS_LEAST = 50
 """A shorter stretch of items is packed together with others, since it is not worth a run of its own."""
 
 
@@ -36,7 +36,7 @@ class SavedState:
     """How many items were run again that `keepPartialRuns` would have kept."""
     trash: list[str] = field(default_factory=list)
     """The datasets of runs whose rows are not needed any more."""
-    traits: WorkerTraits = field(default_factory=WorkerTraits)
+    capabilities: WorkerCapabilities = field(default_factory=WorkerCapabilities)
     health: Health = field(default_factory=Health)
     limits: Limits = field(default_factory=Limits)
     spending: Spending = field(default_factory=Spending)
@@ -52,7 +52,7 @@ class State(SavedState):
     def __init__(self, saved: SavedState, store: RangeStore) -> None:
         super().__init__(**vars(saved))
         self.store = store
-        self.stretches = self.scattered = Ids()
+        self.chunks = self.scattered = Ids()
         """A stretch of the list is read where it lies. Scattered items and links are copied for their run."""
         facts, listed = store.facts, Ids.span(0, store.facts.list_size)
         self.enqueue(listed if facts.count('waiting') - facts.retries == facts.next_id else store.ready() & listed)
@@ -72,23 +72,21 @@ class State(SavedState):
         """Let waiting items have runs. A long stretch stays together, and the rest is packed with other items."""
         listed = ids - Ids.span(self.store.facts.list_size, self.store.facts.next_id)
         long = (
-            listed
-            if ids.is_stretch
-            else Ids(span for span in listed.spans() if span[1] - span[0] >= STRETCH_ITEMS_LEAST)
+            listed if ids.is_chunk else Ids(span for span in listed.spans() if span[1] - span[0] >= CHUNK_ITEMS_LEAST)
         )
-        self.stretches, self.scattered = self.stretches | long, self.scattered | (ids - long)
+        self.chunks, self.scattered = self.chunks | long, self.scattered | (ids - long)
 
     def lease(self, ids: Ids) -> Ids:
         self.store.lease(ids)
-        self.stretches, self.scattered = self.stretches - ids, self.scattered - ids
+        self.chunks, self.scattered = self.chunks - ids, self.scattered - ids
         return ids
 
     def put_back(self, ids: Ids, run_key: int | None = None) -> None:
         self.store.release(ids, run_key)
         self.enqueue(ids)
 
-    def retry(self, ids: Ids, *, forgives: bool = False) -> None:
-        self.store.retry(ids, forgives=forgives)
+    def retry(self, ids: Ids, *, restores_retries: bool = False) -> None:
+        self.store.retry(ids, restores_retries=restores_retries)
         self.scattered |= ids
 
     def revive(self, ids: Ids) -> None:
@@ -134,12 +132,12 @@ class State(SavedState):
     @property
     def is_worker_known(self) -> bool:
         """Whether a receipt, or an item that was finished without one, has shown which kind of worker this is."""
-        return self.traits.gives_receipts or self.store.facts.count('done', 'unchecked') > 0
+        return self.capabilities.gives_receipts or self.store.facts.count('done', 'unchecked') > 0
 
     @property
     def items_waiting(self) -> int:
         """The items that are ready for a range."""
-        return len(self.stretches) + len(self.scattered)
+        return len(self.chunks) + len(self.scattered)
 
     @property
     def new_links(self) -> int:

@@ -49,7 +49,7 @@ class Attempt:
     rows_read: int = 0
     """How many of its rows have been read and delivered by their receipts."""
     rows_copied: int = 0
-    stray_receipts: int = 0
+    unmatched_receipts: int = 0
     """How many of its receipts name no item."""
     parts: int = 2
     """Into how many ranges its unfinished items are split, if it is stopped for being too slow or too long."""
@@ -142,7 +142,7 @@ class Delivery:
     padding: list[int] = field(default_factory=list)
     rows_read: int = 0
     rows_copied: int = 0
-    later_strays: int = 0
+    later_unmatched_rows: int = 0
     """How many strays the later runs of the same items have given."""
     rows_left: int = 0
     """How many strays stay out of the output."""

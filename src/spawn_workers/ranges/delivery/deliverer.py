@@ -21,7 +21,7 @@ PAUSE_SECS_MOST = 60
 PAUSE_SHARE = 0.05
 
 
-class Courier:
+class Deliverer:
     """Rows with receipts are delivered while their run goes on, and others once it has ended."""
 
     def __init__(self, job: Job, env: JobEnvironment, *, matches_rows: bool, skips_done: bool) -> None:
@@ -38,7 +38,7 @@ class Courier:
             await self._writer.recover(self._pick_again)
             await self._copier.run()
 
-    def chores(self) -> Iterator[Work]:
+    def background_tasks(self) -> Iterator[Work]:
         if self._job.rules.exactly_once:
             yield self.receipts.keep_pushing()
         yield self._keep_trash_empty()
@@ -49,7 +49,7 @@ class Courier:
         count = len(trash)
         await job.saver.save()
         while batch := trash[: min(count, DELETES_AT_ONCE)]:
-            wanted = job.store.attempts.kept_dataset_ids if job.handover.reads_datasets else batch
+            wanted = job.store.attempts.kept_dataset_ids if job.input_mode.reads_datasets else batch
             await asyncio.gather(*(job.api.delete_dataset(each) for each in batch if each not in wanted))
             del trash[: len(batch)]
             count -= len(batch)

@@ -5,12 +5,12 @@ import itertools
 from collections.abc import Iterable, Sequence
 
 from ...environment import UserFiles
-from ...results.done_links import DoneLinks, open_links
+from ...results.done_links import DoneLinks, frontier_links
 from ...results.earlier_result import EarlierResult
 from ...rows.links import Link, Links, read_links
 from ...store.on_ranges.ids import Ids
 from ..job import Job
-from ..planning.host_partitions import GrowingLanes
+from ..planning.host_partitions import GrowingPartitions
 
 LINKS_AT_ONCE = 2000
 """After so many links, other tasks get a turn."""
@@ -23,7 +23,7 @@ class LinkFollower:
         self._job, self._store, self._items = job, job.store, job.header.items
         self._files, self._skips_done = files, skips_done
         self._has_begun, self._unpaused = False, 0
-        self._lanes: GrowingLanes | None = None
+        self._partitions: GrowingPartitions | None = None
 
     async def follow(self, rows: Sequence[Links]) -> None:
         """Take the links of some rows, each resolved against the page on which it was found."""
@@ -36,13 +36,13 @@ class LinkFollower:
             found = ((link, entry.depth + 1) for link in read_links(values, page, self._items.text_field))
             await self._add(found, entry.id if links.is_item_known else None)
 
-    async def take_up_open_links(self) -> None:
+    async def add_frontier_links(self) -> None:
         """Add the links that earlier crawls into the same result file have left open. A new job does that first."""
         files, rules = self._files, self._job.rules
         if self._store.facts.count('twin'):  # The core will compare them with the list, which must be at hand.
             await self._begin()
         if files.index and self._skips_done and rules.exactly_once and not (files.is_redo or self._job.is_resumed):
-            await self._add(open_links(files.index, self._items.text_field, rules.max_depth), None)
+            await self._add(frontier_links(files.index, self._items.text_field, rules.max_depth), None)
 
     async def _add(self, links: Iterable[tuple[Link, int]], parent_id: int | None) -> None:
         links, facts = iter(links), self._store.facts
@@ -51,19 +51,19 @@ class LinkFollower:
             first = facts.next_id
             self._store.frontier.add(batch, parent_id)
             if facts.next_id > first:
-                self._choose_lanes(Ids.span(first, facts.next_id))
+                self._choose_partitions(Ids.span(first, facts.next_id))
                 self._job.core.wake()
             self._unpaused += len(batch)
             if self._unpaused >= LINKS_AT_ONCE:
                 self._unpaused = 0
                 await asyncio.sleep(0)
 
-    def _choose_lanes(self, ids: Ids) -> None:
-        if lanes := self._lanes:
-            chosen = Ids.group((id_, lanes.add(host)) for id_, host in self._store.select('id, host', among=ids))
-            for lane, same in chosen.items():
-                self._store.update(same, 'lane = :lane', lane=lane)
-                self._job.core.policies.hosts.add_to_lane(same, lane)
+    def _choose_partitions(self, ids: Ids) -> None:
+        if partitions := self._partitions:
+            chosen = Ids.group((id_, partitions.add(host)) for id_, host in self._store.select('id, host', among=ids))
+            for partition, same in chosen.items():
+                self._store.update(same, 'host_partition = :partition', partition=partition)
+                self._job.core.policies.hosts.add_to_partition(same, partition)
 
     async def _begin(self) -> None:
         """Read the whole list, when this process meets its first link."""
@@ -72,10 +72,10 @@ class LinkFollower:
         store, rules, output = self._store, self._job.rules, self._job.header.output
         await self._job.settle_count()
         await self._job.items.fill()
-        if rules.lane_count:
-            self._lanes = GrowingLanes(rules.lane_count, rules.max_workers_per_host or 1)
+        if rules.partition_count:
+            self._partitions = GrowingPartitions(rules.partition_count, rules.max_workers_per_host or 1)
             for id_, host in store.select('id, host', among=Ids.span(0, store.facts.next_id)):
-                self._lanes.add(host, self._job.core.policies.hosts.lane_of(id_))
+                self._partitions.add(host, self._job.core.policies.hosts.partition_of(id_))
         if self._skips_done or self._files.index:
             earlier = EarlierResult(self._files, store.policy.required_fields, self._job.api)
             done = DoneLinks(earlier, store.facts.done_field, is_plain=bool(self._items.text_field))

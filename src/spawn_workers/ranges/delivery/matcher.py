@@ -11,7 +11,7 @@ from ...apify_api.client import ApiError, if_found
 from ...rows.index import ItemIndex
 from ...rows.match_field import SAMPLE_ROWS, Search, find_field
 from ...store.on_ranges.ids import Ids
-from ..core.evidence import Mark
+from ..core.evidence import Evidence
 from ..core.work import Attempt, Range
 from ..job import Job
 from ..runs import logs
@@ -31,14 +31,14 @@ class Matcher:
     """Finds the field in which rows name their items, and reads runs' rows with it."""
 
     def __init__(self, job: Job, *, is_wanted: bool) -> None:
-        self._job, self._api, self._handover = job, job.api, job.handover
+        self._job, self._api, self._input_mode = job, job.api, job.input_mode
         self.is_on = is_wanted and job.rules.exactly_once and not job.rules.empty_dataset
         self._live_samples, self._is_sampling = 0, False
         self._scans = asyncio.Semaphore(SCANS_AT_ONCE)
 
     @property
     def field(self) -> str | None:
-        return self._job.state.traits.match_field
+        return self._job.state.capabilities.match_field
 
     @property
     def may_match(self) -> bool:
@@ -47,17 +47,17 @@ class Matcher:
 
     async def open(self, ids: Ids, padding: Sequence[int]) -> tuple[ItemIndex, bytes]:
         """Load some items into an index. Return it with a first mark for each item: silent or blank."""
-        index, marks = ItemIndex(), bytearray()
+        index, evidence = ItemIndex(), bytearray()
         async for page in self._job.items.pages(ids):
-            names = [self._handover.name(row) for row in page]
+            names = [self._input_mode.name(row) for row in page]
             index.add(names, page if self._job.store.policy.attach_item_as else ())
-            marks += bytes(Mark.BLANK if name is None else Mark.SILENT for name in names)
+            evidence += bytes(Evidence.BLANK if name is None else Evidence.SILENT for name in names)
         async for page in self._job.items.pages(Ids.of(sorted(padding))):
-            index.add_padding(map(self._handover.name, page))
-        return index, bytes(marks)
+            index.add_padding(map(self._input_mode.name, page))
+        return index, bytes(evidence)
 
-    def new_count(self, index: ItemIndex, marks: bytes) -> RowCount:
-        return RowCount(index, marks, self.field, self._job.store.policy.required_fields or ())
+    def new_count(self, index: ItemIndex, evidence: bytes) -> RowCount:
+        return RowCount(index, evidence, self.field, self._job.store.policy.required_fields or ())
 
     # Finding the field
 
@@ -73,7 +73,7 @@ class Matcher:
             rows = [parse_object(row) for offset in offsets for row in await self._api.read(dataset_id, offset, size)]
             found = find_field(index, rows, row_count)
         if found.field and not self.field:
-            self._job.state.traits.match_field = found.field
+            self._job.state.capabilities.match_field = found.field
             logger.info(f'Rows are matched to items by their field "{found.field}".')
         return found
 
@@ -109,11 +109,11 @@ class Matcher:
         async with self._scans:
             try:
                 rows = await datasets.count(self._api, dataset_id, readable=not has_settled)
-                index, marks = await self.open(range_.ids, attempt.padding)
+                index, evidence = await self.open(range_.ids, attempt.padding)
                 if rows and self.may_match and not (self.field or range_.is_probe):
                     first = await anext(datasets.pages(self._api, dataset_id, 0, rows))
                     await self.search(index, dataset_id, first, rows if has_settled else None)
-                return await self.count(self.new_count(index, marks), dataset_id, 0, rows)
+                return await self.count(self.new_count(index, evidence), dataset_id, 0, rows)
             except ApiError as error:
                 if error.status != 404:
                     raise
@@ -131,20 +131,20 @@ class Matcher:
 
         If a run succeeded without a row, its last error counts for all items.
         """
-        has_silent = Mark.SILENT in count.stats().marks
+        has_silent = Evidence.SILENT in count.stats().evidence
         for message in logs.messages(lines):
-            if message.is_routine or not (has_silent or message.is_complaint):
+            if message.is_routine or not (has_silent or message.is_logged_error):
                 continue
-            names = message.names(plain=self._handover.has_plain_items)
+            names = message.names(plain=self._input_mode.has_plain_items)
             places = [match.places for match in count.index.find(names) if match]
-            if names and message.is_complaint and not (places or self._handover.has_plain_items):
+            if names and message.is_logged_error and not (places or self._input_mode.has_plain_items):
                 parent = next(filter(None, count.index.find(logs.parents_of(names[0]))), None)
                 places = [[place for place in parent.places if not count.lacks_row(place)]] if parent else []
             for same in places:
-                count.note_line(same, message.reason, is_complaint=message.is_complaint)
+                count.add_log_line(same, message.reason, is_logged_error=message.is_logged_error)
         stats = count.stats()
-        if has_succeeded and not (stats.strays or stats.reached_count) and (error := logs.last_error(lines)):
-            count.note_line(range(len(stats.marks)), error.reason, is_complaint=True)
+        if has_succeeded and not (stats.unmatched_rows or stats.reached_count) and (error := logs.last_error(lines)):
+            count.add_log_line(range(len(stats.evidence)), error.reason, is_logged_error=True)
 
     async def _first_rows(self, dataset_id: str) -> list[bytes]:
         """Return the first rows that can be read. A dataset that is gone has none."""

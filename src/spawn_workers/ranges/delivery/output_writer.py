@@ -9,7 +9,7 @@ from ...apify_api import datasets
 from ...environment import UserFiles
 from ...errors import JobError
 from ...results.earlier_result import earlier_rows
-from ...rows.fields import note_rows
+from ...rows.fields import record_rows
 from ...rows.names import has_fields
 from ..header import Push
 from ..job import Job
@@ -58,7 +58,7 @@ class OutputWriter:
                 await self._finish_push(parts)
 
     async def _index_output(self) -> None:
-        api, output, field = self._api, self._output, self._job.state.traits.match_field
+        api, output, field = self._api, self._output, self._job.state.capabilities.match_field
         sorter, policy = self._job.store.sorter, self._job.store.policy
         if output.settles_at:
             await clock.sleep_until(output.settles_at)
@@ -102,7 +102,7 @@ class OutputWriter:
         if has_rejected and not output.rejected_dataset_id:
             output.rejected_dataset_id = await self._api.create_dataset()
         await self._follow_links(batches)
-        note_rows(output.fields, bodies)
+        record_rows(output.fields, bodies)
         if bodies and self._files.keep_rows:
             self._files.keep_rows(output.rows, bodies)
         output.pushing = {

@@ -52,7 +52,7 @@ class ReceiptMonitor:
 
     def reader(self, live: LiveRun) -> ReceiptReader | None:
         """Return the reader of a run, if the worker is known to give receipts."""
-        return self._reader_of(live.range) if self._job.state.traits.gives_receipts else None
+        return self._reader_of(live.range) if self._job.state.capabilities.gives_receipts else None
 
     def _reader_of(self, range_: Range) -> ReceiptReader:
         if range_.id not in self._readers:
@@ -143,7 +143,7 @@ class ReceiptMonitor:
         """Look for a receipt in a page of a run's rows, and return how many rows that had."""
         page = await if_found(self._api.read(live.attempt.dataset_id or '', offset, SAMPLE_ROWS)) or []
         if has_receipt(page):
-            self._job.core.note_receipts()
+            self._job.core.on_receipts()
         if page:
             live.has_late_error_row = any(is_error_row(parse_object(body)) for body in page[-LAGGING_ROWS_MAX:])
         return len(page)

@@ -13,7 +13,7 @@ from ...rows.index import ItemIndex
 from ...runner.errors import Error
 from ...store.on_ranges.ids import Ids
 from ...store.rows import NO_ROWS
-from ..core.evidence import Mark, MatchStats, Receipts
+from ..core.evidence import Evidence, MatchStats, Receipts
 from ..core.work import Range
 from ..job import Job
 from .matcher import Matcher
@@ -60,24 +60,24 @@ class ReceiptReader:
             self._index, _ = await self._matcher.open(self.range.ids, self.attempt.padding)
         return self._index
 
-    def marks(self) -> bytes:
+    def evidence(self) -> bytes:
         """Return a mark for each item, in which a settled item counts as having a row."""
-        marks = bytearray(self.range.size)
+        evidence = bytearray(self.range.size)
         for start, stop in self.attempt.settled.spans():
-            marks[start:stop] = bytes([Mark.HAS_ROW]) * (stop - start)
+            evidence[start:stop] = bytes([Evidence.HAS_ROW]) * (stop - start)
         for id_ in self.attempt.blank:
             place = self.range.ids.place_of(id_)
-            marks[place] = marks[place] or Mark.BLANK
-        return bytes(marks)
+            evidence[place] = evidence[place] or Evidence.BLANK
+        return bytes(evidence)
 
     async def stats(self, log: list[str], *, has_succeeded: bool) -> MatchStats:
         """Return which items an ended run's receipts have settled, and what its log says of the others."""
-        marks, strays = self.marks(), self.attempt.stray_receipts
-        if Mark.SILENT not in marks or not log:
-            return MatchStats(marks, strays)
-        count = RowCount(await self.index(), marks, None)
-        self._matcher.read_log(count, log, has_succeeded=has_succeeded and not strays)
-        return replace(count.stats(), strays=strays)
+        evidence, unmatched_rows = self.evidence(), self.attempt.unmatched_receipts
+        if Evidence.SILENT not in evidence or not log:
+            return MatchStats(evidence, unmatched_rows)
+        count = RowCount(await self.index(), evidence, None)
+        self._matcher.read_log(count, log, has_succeeded=has_succeeded and not unmatched_rows)
+        return replace(count.stats(), unmatched_rows=unmatched_rows)
 
     async def scan(self) -> None:
         """Look for receipts in the rows that can be read now, until enough wait for a push."""
@@ -120,7 +120,7 @@ class ReceiptReader:
     async def _take(self, page: list[bytes]) -> None:
         if self.is_batched:
             self.scanner.take_batches(page)
-            self._store.note_slowed_hosts(self.scanner.notes.pop('slowedHosts', ()))
+            self._store.mark_slowed(self.scanner.notes.pop('slowedHosts', ()))
         elif page:
             index = await self.index()
             if self._matcher.may_match and not (self.attempt.rows_read or self.range.is_probe):
@@ -144,10 +144,10 @@ class ReceiptReader:
 
 
 def _gather(worker_id: int, receipts: list[Receipt]) -> Receipts:
-    by_error, rowless, last_errors, strays = defaultdict[Error | None, list[int]](list), [], 0, 0
+    by_error, rowless, last_errors, unmatched_rows = defaultdict[Error | None, list[int]](list), [], 0, 0
     for item, _, _, _, error, has_rows in receipts:
         if isinstance(item, str):
-            strays += 1
+            unmatched_rows += 1
             continue
         by_error[error].append(item)
         if not (has_rows or error):
@@ -155,4 +155,4 @@ def _gather(worker_id: int, receipts: list[Receipt]) -> Receipts:
         last_errors = last_errors + (error.kind != 'final') if error and error not in (NO_ROWS, MIXED) else 0
     finished, mixed = (Ids.of(sorted(by_error.pop(error, ()))) for error in (None, MIXED))
     given_up = {error: Ids.of(sorted(places)) for error, places in by_error.items() if error}
-    return Receipts(worker_id, finished, Ids.of(sorted(rowless)), mixed, given_up, last_errors, strays)
+    return Receipts(worker_id, finished, Ids.of(sorted(rowless)), mixed, given_up, last_errors, unmatched_rows)

@@ -84,7 +84,7 @@ class ReceiptScanner:
 
     def take_batches(self, page: list[bytes]) -> None:
         """Scan the next rows of a worker that batches its receipts. Only the rows of receipts need to be parsed."""
-        self._note_non_results(page)
+        self._record_non_results(page)
         for number, body in enumerate(page, self.rows_scanned):
             if body.startswith(_BATCH_START):
                 self.notes |= parse_object(body)
@@ -100,7 +100,7 @@ class ReceiptScanner:
 
     def take(self, page: list[bytes], index: ItemIndex) -> None:
         """Scan the next rows of any other worker."""
-        self._note_non_results(page)
+        self._record_non_results(page)
         offset = self.rows_scanned
         for number, row, item in self._receipts_in(page, index):
             if number >= self._rows_read and item != PADDING:
@@ -140,7 +140,7 @@ class ReceiptScanner:
             self._last_place < each < item and not self._has_receipt[each] for each in named
         )
 
-    def _note_non_results(self, page: list[bytes]) -> None:
+    def _record_non_results(self, page: list[bytes]) -> None:
         required = self._policy.required_fields or ()
         for number, body in enumerate(page, self.rows_scanned):
             if required or FOLLOW_KEY in body:

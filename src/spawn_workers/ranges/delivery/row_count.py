@@ -10,7 +10,7 @@ from ...apify_api.runs import Json
 from ...rows.index import PADDING, ItemIndex, Match
 from ...rows.names import error_in, is_error_row, lacking_field, name_at, names_in
 from ...store.rows import lacks
-from ..core.evidence import Mark, MatchStats
+from ..core.evidence import Evidence, MatchStats
 from ..core.reasons import cause_of, hides_no_rows, is_final
 
 LAST_ROWS = 4
@@ -54,10 +54,10 @@ class Reasons:
 class RowCount:
     """Collects what one run's rows and log say about each of its items."""
 
-    def __init__(self, index: ItemIndex, marks: bytes, field: str | None, required: Sequence[str] = ()) -> None:
-        self.index, self.field, self.required, self._marks = index, field, required, bytearray(marks)
-        self._rows = array('I', [0]) * len(marks)
-        self.rows_taken = self._strays = self._nameless = self._late_strays = 0
+    def __init__(self, index: ItemIndex, evidence: bytes, field: str | None, required: Sequence[str] = ()) -> None:
+        self.index, self.field, self.required, self._evidence = index, field, required, bytearray(evidence)
+        self._rows = array('I', [0]) * len(evidence)
+        self.rows_taken = self._unmatched_rows = self._nameless = self._late_unmatched_rows = 0
         self._has_repeats = False
         self._last = deque[list[int]](maxlen=LAST_ROWS)
         self._lines: list[str] = []
@@ -76,40 +76,43 @@ class RowCount:
                 hits.append(self._take_error(row))
             elif lacking := lacking_field(row, self.required):
                 places = filter(self.lacks_row, match.places if match else ())
-                self.note_line(list(places), lacks(lacking), is_complaint=True)
+                self.add_log_line(list(places), lacks(lacking), is_logged_error=True)
                 hits.append(None)
             elif match:
                 hits.append(self._take_result(match))
             else:
-                self._strays, self._late_strays = self._strays + 1, self._late_strays + 1
+                self._unmatched_rows, self._late_unmatched_rows = (
+                    self._unmatched_rows + 1,
+                    self._late_unmatched_rows + 1,
+                )
                 self._nameless += name is None
                 hits.append(None)
         return hits
 
-    def note_line(self, places: Sequence[int], line: str, *, is_complaint: bool) -> None:
+    def add_log_line(self, places: Sequence[int], line: str, *, is_logged_error: bool) -> None:
         """Note what the worker said of some items. A complaint outweighs any other line."""
         line = self._reasons.shared(line)
-        mark = Mark.SILENT if not is_complaint else Mark.GONE if is_final(line) else Mark.GAVE_UP
-        self._lines = self._lines or [''] * len(self._marks)
+        mark = Evidence.SILENT if not is_logged_error else Evidence.GONE if is_final(line) else Evidence.GAVE_UP
+        self._lines = self._lines or [''] * len(self._evidence)
         for place in places:
             if self.lacks_row(place):
-                if is_complaint or self._marks[place] == Mark.SILENT:
-                    self._marks[place], self._lines[place] = mark, line
-            elif is_complaint and place != PADDING and not hides_no_rows(line):
+                if is_logged_error or self._evidence[place] == Evidence.SILENT:
+                    self._evidence[place], self._lines[place] = mark, line
+            elif is_logged_error and place != PADDING and not hides_no_rows(line):
                 self._complained.add(place)
                 self._lines[place] = line
             else:
                 self._routine_lines.add(line)
 
     def lacks_row(self, place: int) -> bool:
-        return place != PADDING and self._marks[place] not in (Mark.HAS_ROW, Mark.BLANK)
+        return place != PADDING and self._evidence[place] not in (Evidence.HAS_ROW, Evidence.BLANK)
 
     def stats(self) -> MatchStats:
         return MatchStats(
-            marks=bytes(self._marks),
-            strays=self._strays,
+            evidence=bytes(self._evidence),
+            unmatched_rows=self._unmatched_rows,
             nameless=self._nameless,
-            late_strays=self._late_strays,
+            late_unmatched_rows=self._late_unmatched_rows,
             has_repeats=self._has_repeats,
             last=tuple(place for places in self._last for place in places),
             complained=self._with_rows(self._complained),
@@ -127,16 +130,16 @@ class RowCount:
             return RowMatch(match, 0)
         before = self._rows[match.places[0]]
         for place in match.places:
-            self._marks[place], self._rows[place] = Mark.HAS_ROW, before + 1
+            self._evidence[place], self._rows[place] = Evidence.HAS_ROW, before + 1
         self._has_repeats |= before >= len(match.places)
         self._last.append(match.places)
-        self._late_strays = 0
+        self._late_unmatched_rows = 0
         return RowMatch(match, before)
 
     def _take_error(self, row: Json) -> RowMatch | None:
         if not (match := item_of_error(row, self.index)):
             return None
-        self.note_line(match.places, reason := error_in(row)[:REASON_CHARS_MAX], is_complaint=True)
+        self.add_log_line(match.places, reason := error_in(row)[:REASON_CHARS_MAX], is_logged_error=True)
         for place in match.places:  # Unlike a line of the log, an error row counts whatever its status is.
             if place != PADDING:
                 self._given_up.add(place)

@@ -182,6 +182,6 @@ class RunCopier:
 
     def _pick(self, cursor: _Cursor, page: list[bytes]) -> Batch:
         if has_receipt(page):  # It came too late to be seen when the run ended.
-            self._job.core.note_receipts()
+            self._job.core.on_receipts()
         self._output.first_rows.setdefault(cursor.delivery.run_id, self._output.length)
         return self._writer.filter.pick(page, self._attempts.records[cursor.delivery.run_id], cursor.selection)

@@ -12,14 +12,14 @@ DECIDING_FACTOR = 1.25
 """A host decides the job's time if its lanes are so many times longer than even ones would be."""
 
 
-class Lanes:
+class Partitions:
     """Sorts a list into lanes, given its URLs in order.
 
     It keeps four bytes for each item, and a number for each host.
     """
 
-    def __init__(self, lanes: int, per_host: int) -> None:
-        self._lanes, self._per_host = lanes, min(per_host, lanes)
+    def __init__(self, partitions: int, per_host: int) -> None:
+        self._partitions, self._per_host = partitions, min(per_host, partitions)
         self._numbers: dict[int, int] = {}
         self._hosts, self._counts = array('I'), array('I')
         self._largest = (0, '')
@@ -36,7 +36,7 @@ class Lanes:
     def warning(self) -> str | None:
         """Return a warning if one host has so many items that it will decide the job's time."""
         (count, host), total = self._largest, len(self._hosts)
-        if count / self._per_host <= max(1, DECIDING_FACTOR * total / self._lanes):
+        if count / self._per_host <= max(1, DECIDING_FACTOR * total / self._partitions):
             return None
         return (
             f'{host} has {count:,} of the {total:,} items, and {setting("maxWorkersPerHost")} gives it '
@@ -49,17 +49,17 @@ class Lanes:
         The largest hosts are placed first, each in equal parts on the shortest lanes. A lane keeps the list's order.
         """
         self._numbers.clear()
-        counts, shortest = self._counts, [(0, lane) for lane in range(self._lanes)]
-        firsts, lanes_of_hosts = array('I', [0]) * len(counts), array('H')
+        counts, shortest = self._counts, [(0, partition) for partition in range(self._partitions)]
+        firsts, partitions_of_hosts = array('I', [0]) * len(counts), array('H')
         for host in sorted(range(len(counts)), key=counts.__getitem__, reverse=True):
-            chosen, firsts[host] = [heapq.heappop(shortest) for _ in range(self._parts(host))], len(lanes_of_hosts)
-            for part, (length, lane) in enumerate(chosen):
-                heapq.heappush(shortest, (length + len(range(part, counts[host], len(chosen))), lane))
-                lanes_of_hosts.append(lane)
-        members, dealt = [array('I') for _ in range(self._lanes)], array('I', [0]) * len(counts)
+            chosen, firsts[host] = [heapq.heappop(shortest) for _ in range(self._parts(host))], len(partitions_of_hosts)
+            for part, (length, partition) in enumerate(chosen):
+                heapq.heappush(shortest, (length + len(range(part, counts[host], len(chosen))), partition))
+                partitions_of_hosts.append(partition)
+        members, shuffled = [array('I') for _ in range(self._partitions)], array('I', [0]) * len(counts)
         for place, host in enumerate(self._hosts):
-            members[lanes_of_hosts[firsts[host] + dealt[host] % self._parts(host)]].append(place)
-            dealt[host] += 1
+            members[partitions_of_hosts[firsts[host] + shuffled[host] % self._parts(host)]].append(place)
+            shuffled[host] += 1
         order, stops = array('I'), [0]
         for places in members:  # A lane that is too short for a run joins its neighbour.
             order += places
@@ -71,21 +71,21 @@ class Lanes:
         return min(self._per_host, self._counts[host])
 
 
-class GrowingLanes:
+class GrowingPartitions:
     """Chooses a lane for each link that is found: the shortest that its host may lie in."""
 
-    def __init__(self, lanes: int, per_host: int) -> None:
-        self._per_host, self._lengths = per_host, [0] * lanes
-        self._lanes_of_hosts: dict[int, tuple[int, ...]] = {}
+    def __init__(self, partitions: int, per_host: int) -> None:
+        self._per_host, self._lengths = per_host, [0] * partitions
+        self._partitions_of_hosts: dict[int, tuple[int, ...]] = {}
 
-    def add(self, name: str, lane: int | None = None) -> int:
+    def add(self, name: str, partition: int | None = None) -> int:
         """Count an item in its lane, or in the one that is chosen for it, and return that lane."""
         host = hash(name)
-        lanes = self._lanes_of_hosts.get(host, ())
-        if lane is None:
-            allowed = lanes if len(lanes) >= self._per_host else range(len(self._lengths))
-            lane = min(sorted(allowed), key=self._lengths.__getitem__)
-        if lane not in lanes:
-            self._lanes_of_hosts[host] = (*lanes, lane)
-        self._lengths[lane] += 1
-        return lane
+        partitions = self._partitions_of_hosts.get(host, ())
+        if partition is None:
+            allowed = partitions if len(partitions) >= self._per_host else range(len(self._lengths))
+            partition = min(sorted(allowed), key=self._lengths.__getitem__)
+        if partition not in partitions:
+            self._partitions_of_hosts[host] = (*partitions, partition)
+        self._lengths[partition] += 1
+        return partition

@@ -25,18 +25,18 @@ from ...sources import Deduplicator, RecordReader, SkippedRow
 from ...sources.rows import ERROR_FIELD
 from ...store.on_ranges.range_store import Listed, RangeStore
 from ...wording.setting_names import setting
-from ..core.starts.shuffle import Deal
+from ..core.starts.shuffle import Shuffle
 from ..header import ItemList, Worker
 from ..job_list import host_in
 from ..spool import Spool
-from .host_partitions import Lanes
+from .host_partitions import Partitions
 
 SAMPLE_BYTES = 500_000
-FIRST_STRETCH_ITEMS_LEAST = 100_000
-FIRST_HAND_ITEMS = 2000
+FIRST_CHUNK_ITEMS_LEAST = 100_000
+FIRST_SHARD_ITEMS = 2000
 """The first stretch of a user's dataset is short, since all of it is read before a worker can start."""
-STRETCH_BYTES_MAX = 100_000_000
-STRETCH_ITEMS_MAX = 1_000_000
+CHUNK_BYTES_MAX = 100_000_000
+CHUNK_ITEMS_MAX = 1_000_000
 WRITTEN_AT_ONCE = 2000
 _ERROR_KEY = to_json(ERROR_FIELD)
 
@@ -87,10 +87,10 @@ class Lister:
     """Uses the user's dataset as it is where it can, and otherwise copies the list to a new one."""
 
     def __init__(
-        self, env: JobEnvironment, settings: Settings, store: RangeStore, worker: Worker, *, hands: int
+        self, env: JobEnvironment, settings: Settings, store: RangeStore, worker: Worker, *, shards: int
     ) -> None:
         self._env, self._api, self._settings, self._store = env, env.api, settings, store
-        self._hands, self._min_items = hands, worker.min_items
+        self._shards, self._min_items = shards, worker.min_items
         self._sees_columns = worker.batches_receipts
         self._skips_done = settings.skip_done or env.files.index is not None
 
@@ -111,7 +111,7 @@ class Lister:
         is_changed = settings.deduplicate or self._skips_done or settings.max_workers_per_host
         is_changed = is_changed or any(ERROR_FIELD in row for row in listing.sample)  # As in a list of failed items.
         if not listing.total or not ((reader and not text_field) or is_changed):
-            self._deal_dataset(listing)
+            self._shuffle_dataset(listing)
             return listing
         await self._settle(listing)
         source = listing.items.dataset_id, listing.total, reader
@@ -149,21 +149,21 @@ class Lister:
                 None,
             )
 
-    def _deal_dataset(self, listing: Listing) -> None:
+    def _shuffle_dataset(self, listing: Listing) -> None:
         """Plan the dealing of a dataset, in stretches that each fit on the disk and are about equally long."""
         items, total = listing.items, listing.total
-        hands = min(self._hands, total // self._min_items)
-        if not 1 < hands < total:
+        shards = min(self._shards, total // self._min_items)
+        if not 1 < shards < total:
             return
         row_bytes = len(to_json(listing.sample)) / max(1, len(listing.sample))
-        most = max(min(STRETCH_ITEMS_MAX, int(STRETCH_BYTES_MAX / row_bytes)), hands * self._min_items)
-        stops = [min(most, max(FIRST_STRETCH_ITEMS_LEAST, hands * max(FIRST_HAND_ITEMS, self._min_items)))]
+        most = max(min(CHUNK_ITEMS_MAX, int(CHUNK_BYTES_MAX / row_bytes)), shards * self._min_items)
+        stops = [min(most, max(FIRST_CHUNK_ITEMS_LEAST, shards * max(FIRST_SHARD_ITEMS, self._min_items)))]
         if total < 1.5 * stops[0]:
             stops = []
         first = stops[0] if stops else 0
         count = max(1, round((total - first) / most))
         stops += [first + (total - first) * (place + 1) // count for place in range(count)]
-        items.hands, items.stretch_stops, items.seed = hands, tuple(stops), _seed()
+        items.shards, items.chunk_stops, items.seed = shards, tuple(stops), _seed()
 
     # A new dataset
 
@@ -183,7 +183,7 @@ class Lister:
         try:
             with Deduplicator() if settings.deduplicate else nullcontext() as seen:
                 batches = self._counted(read(logger.info), listing, seen, done)
-                await (self._write_lanes if settings.max_workers_per_host else self._write_dealt)(
+                await (self._write_partitions if settings.max_workers_per_host else self._write_shuffled)(
                     batches, listing, writer
                 )
         except JobError:
@@ -191,7 +191,7 @@ class Lister:
                 await api.delete_dataset(writer.dataset_id)
             raise
         if done:
-            done.note_in(self._store.facts)
+            done.record_in(self._store.facts)
         if writer:
             await datasets.wait_until_readable(api, items.dataset_id, listing.total)
         if settings.deduplicate:
@@ -208,28 +208,28 @@ class Lister:
             self._add_to_sample(listing, rows)
             yield rows
 
-    async def _write_dealt(
+    async def _write_shuffled(
         self, batches: AsyncIterator[list[Row]], listing: Listing, writer: datasets.Writer | None
     ) -> None:
         spooled = _Rows()
         async for rows in batches:
             spooled.extend(rows if writer else [])
-            if writer and (spooled.bodies.size_bytes > STRETCH_BYTES_MAX or len(spooled.bodies) >= STRETCH_ITEMS_MAX):
-                await self._write_stretch(spooled, writer, listing.items)
+            if writer and (spooled.bodies.size_bytes > CHUNK_BYTES_MAX or len(spooled.bodies) >= CHUNK_ITEMS_MAX):
+                await self._write_chunk(spooled, writer, listing.items)
                 spooled = _Rows()
         if writer:
-            await self._write_stretch(spooled, writer, listing.items)
+            await self._write_chunk(spooled, writer, listing.items)
 
-    async def _write_lanes(
+    async def _write_partitions(
         self, batches: AsyncIterator[list[Row]], listing: Listing, writer: datasets.Writer | None
     ) -> None:
         """Write the list sorted into lanes. All of it is read first, since a host's share depends on its size."""
-        lanes, spooled = Lanes(self._hands, self._settings.max_workers_per_host or 1), _Rows()
+        partitions, spooled = Partitions(self._shards, self._settings.max_workers_per_host or 1), _Rows()
         async for rows in batches:
-            lanes.add(str(row.item.get('url')) for row in rows)
+            partitions.add(str(row.item.get('url')) for row in rows)
             spooled.extend(rows if writer else [])
-        listing.host_warning, listing.items.hands = lanes.warning(), self._hands
-        order, listing.items.lane_stops = lanes.sort(self._min_items)
+        listing.host_warning, listing.items.shards = partitions.warning(), self._shards
+        order, listing.items.partition_stops = partitions.sort(self._min_items)
         if writer:
             await self._write(spooled, iter(order), writer)
 
@@ -255,18 +255,18 @@ class Lister:
         return new
 
     def _add_to_sample(self, listing: Listing, rows: list[Row]) -> None:
-        room = max(SAMPLE_ROWS // 10, self._min_items) - len(listing.sample)
-        listing.sample += [parse_object(row.body) for row in rows[: max(0, room)]]
+        capacity = max(SAMPLE_ROWS // 10, self._min_items) - len(listing.sample)
+        listing.sample += [parse_object(row.body) for row in rows[: max(0, capacity)]]
 
-    async def _write_stretch(self, rows: _Rows, writer: datasets.Writer, items: ItemList) -> None:
+    async def _write_chunk(self, rows: _Rows, writer: datasets.Writer, items: ItemList) -> None:
         """Write the rows, dealt if they are enough to give every hand some."""
-        first, size = Deal(stops=items.stretch_stops).size, len(rows.bodies)
-        hands = items.hands if first else min(self._hands, size // self._min_items)
-        if first == writer.length and hands > 1 and size >= max(hands + 1, hands * self._min_items):
-            items.hands, items.stretch_stops = hands, (*items.stretch_stops, first + size)
-            items.seed, items.dealt_dataset_id = items.seed or _seed(), items.dataset_id
-        deal = Deal(items.hands, items.stretch_stops, items.seed)
-        await self._write(rows, (deal.index(id_) - first for id_ in range(first, first + size)), writer)
+        first, size = Shuffle(stops=items.chunk_stops).size, len(rows.bodies)
+        shards = items.shards if first else min(self._shards, size // self._min_items)
+        if first == writer.length and shards > 1 and size >= max(shards + 1, shards * self._min_items):
+            items.shards, items.chunk_stops = shards, (*items.chunk_stops, first + size)
+            items.seed, items.shuffled_dataset_id = items.seed or _seed(), items.dataset_id
+        shuffle = Shuffle(items.shards, items.chunk_stops, items.seed)
+        await self._write(rows, (shuffle.index(id_) - first for id_ in range(first, first + size)), writer)
 
     async def _write(self, rows: _Rows, order: Iterator[int], writer: datasets.Writer) -> None:
         """Write the rows to the dataset and to the store, in this order."""

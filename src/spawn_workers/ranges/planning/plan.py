@@ -30,8 +30,8 @@ from ..core.capacity.sizing import even_range_count
 from ..core.rules import Rules
 from ..core.state import SavedState, State
 from ..header import Header, ItemList, Output, Worker
-from ..input_mode import Handover, handover_for
-from ..job_list import deal_of
+from ..input_mode import InputMode, input_mode_for
+from ..job_list import shuffle_of
 from .checks import check_input, check_worker
 from .listing import Lister, Listing
 from .worker import WorkerDetails, find_worker, settings_for
@@ -68,7 +68,7 @@ class Plan(ValidatedInput):
     """A job that has passed every check, with its list."""
 
     listing: Listing
-    handover: Handover
+    input_mode: InputMode
     rules: Rules
     first_input: Json
 
@@ -80,7 +80,7 @@ class Plan(ValidatedInput):
     @property
     def needs_copy(self) -> bool:
         """Whether the user's dataset is copied in order to deal it."""
-        return bool(self.rules.deal.size) and not self.listing.is_upload and self.handover.reads_datasets
+        return bool(self.rules.shuffle.size) and not self.listing.is_upload and self.input_mode.reads_datasets
 
 
 async def validate_input(env: JobEnvironment, settings: Settings, account: AccountLimits | None) -> ValidatedInput:
@@ -101,8 +101,8 @@ async def validate_input(env: JobEnvironment, settings: Settings, account: Accou
     workers = min(settings.worker_count, settings.max_requests_per_minute or WORKERS_AT_ONCE_MAX, WORKERS_AT_ONCE_MAX)
     if account:
         account.check(env.own_run.memory_mbytes, worker.memory_mbytes)
-        room = account.room(env.own_run.memory_mbytes)
-        workers = int(max(0, min(workers, room.runs, room.mbytes / worker.memory_mbytes)))
+        capacity = account.capacity(env.own_run.memory_mbytes)
+        workers = int(max(0, min(workers, capacity.runs, capacity.mbytes / worker.memory_mbytes)))
     if name := settings.output_dataset_id:
         output_id = await _find_output(api, name)
     elif (output_id := env.own_run.dataset_id) and settings.other_token:  # Another account cannot write to it.
@@ -114,10 +114,10 @@ async def validate_input(env: JobEnvironment, settings: Settings, account: Accou
 async def count_items(env: JobEnvironment, settings: Settings, checked: ValidatedInput) -> Listing:
     """Count the list, after storing it in a dataset if it is not one."""
     is_shared_out = settings.split_strategy == 'balanced' or settings.max_workers_per_host
-    hands = max(1, checked.workers_at_once) if is_shared_out else 1
+    shards = max(1, checked.workers_at_once) if is_shared_out else 1
     folder, policy = None if settings.dry_run else env.folder, Policy.of(settings, env.api.redact)
-    store = RangeStore.draft(folder, Facts(began_at=clock.now()), policy)
-    listing = await Lister(env, settings, store, checked.candidate.worker, hands=hands).prepare(checked.output_id)
+    store = RangeStore.create_unpublished(folder, Facts(began_at=clock.now()), policy)
+    listing = await Lister(env, settings, store, checked.candidate.worker, shards=shards).prepare(checked.output_id)
     store.facts.name_field = listing.items.text_field or 'url'
     return listing
 
@@ -127,25 +127,27 @@ async def split_items(env: JobEnvironment, settings: Settings, checked: Validate
     candidate, output_id, warnings = checked.candidate, checked.output_id, [*checked.warnings]
     worker = candidate.worker
     rules = make_rules(env, settings, worker, listing.items)
-    handover = handover_for(settings, worker, listing.items)
-    _check_list(listing, handover, rules)
+    input_mode = input_mode_for(settings, worker, listing.items)
+    _check_list(listing, input_mode, rules)
     warnings += filter(None, [listing.host_warning])
     if listing.items.is_empty:
         warnings.append('The input dataset is empty, so the workers start with emptyDataset: true.')
 
     size = listing.total // even_range_count(listing.total, rules) if listing.total else 1
     shared_id = None if settings.exactly_once else output_id
-    added = handover.declared_fields() | handover.example(listing.sample, size, shared_id or listing.items.dataset_id)
+    added = input_mode.declared_fields() | input_mode.example(
+        listing.sample, size, shared_id or listing.items.dataset_id
+    )
     if rate := settings.max_requests_per_minute:
         added['maxRequestsPerMinute'] = max(1, rate // settings.worker_count)
-    if clashes := sorted(added.keys() & handover.given_input().keys()):
+    if clashes := sorted(added.keys() & input_mode.given_input().keys()):
         warnings.append(
             f'These keys of {setting("workerInput")} are overwritten for each worker: {", ".join(clashes)}.'
         )
     if listing.total or listing.items.is_empty:
-        await check_input(env.api, candidate, handover.given_input(), added)
-    first_input = handover.given_input() | added
-    return Plan(candidate, checked.workers_at_once, output_id, warnings, listing, handover, rules, first_input)
+        await check_input(env.api, candidate, input_mode.given_input(), added)
+    first_input = input_mode.given_input() | added
+    return Plan(candidate, checked.workers_at_once, output_id, warnings, listing, input_mode, rules, first_input)
 
 
 def make_rules(env: JobEnvironment, settings: Settings, worker: Worker, items: ItemList) -> Rules:
@@ -167,9 +169,9 @@ def make_rules(env: JobEnvironment, settings: Settings, worker: Worker, items: I
         exactly_once=settings.exactly_once,
         empty_dataset=items.is_empty,
         waits_for_runs=not settings.fire_and_forget,
-        deal=deal_of(items),
-        lane_stops=items.lane_stops,
-        lane_count=max(items.hands, len(items.lane_stops)) if items.lane_stops else 0,
+        shuffle=shuffle_of(items),
+        partition_stops=items.partition_stops,
+        partition_count=max(items.shards, len(items.partition_stops)) if items.partition_stops else 0,
         pricing=worker.pricing,
         min_items=worker.min_items,
         max_items=worker.max_items,
@@ -196,7 +198,7 @@ async def begin(env: JobEnvironment, settings: Settings, plan: Plan) -> Checkpoi
     rows = await datasets.count(api, output_id) if plan.output_id else 0
     may_lag = plan.output_id and settings.exactly_once and (rows or name) and not settings.skip_done
     if plan.needs_copy:
-        items.dealt_dataset_id = await api.create_dataset()
+        items.shuffled_dataset_id = await api.create_dataset()
     header = Header(
         job_id=secrets.token_hex(8),
         fingerprint=fingerprint(settings),
@@ -230,9 +232,13 @@ async def _find_output(api: Api, name: str) -> str | None:
     return None
 
 
-def _check_list(listing: Listing, handover: Handover, rules: Rules) -> None:
+def _check_list(listing: Listing, input_mode: InputMode, rules: Rules) -> None:
     total, items = listing.total, listing.items
-    if not total and not listing.store.facts.count('done_earlier') and not (items.is_empty and handover.reads_datasets):
+    if (
+        not total
+        and not listing.store.facts.count('done_earlier')
+        and not (items.is_empty and input_mode.reads_datasets)
+    ):
         raise JobError('The list has no URLs, so there is nothing to give to the workers.')
     if 0 < total < rules.min_items:
         raise JobError(f'The worker takes {rules.min_items:,} items or more in a run, and the list has {total:,}.')

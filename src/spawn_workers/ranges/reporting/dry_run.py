@@ -32,7 +32,7 @@ async def show_plan(env: JobEnvironment, settings: Settings, plan: Plan) -> Summ
         shown['outputDatasetId'] = '(a new dataset)'
     secrets = input_schema.secret_fields(schema) | settings.secret_worker_input.keys()
     limits = input_schema.limits(schema, (plan.candidate.task_input or {}) | settings.worker_input)
-    limits = {name: value for name, value in limits.items() if name != 'limit' or not plan.handover.reads_datasets}
+    limits = {name: value for name, value in limits.items() if name != 'limit' or not plan.input_mode.reads_datasets}
     details = {
         'worker': worker.name,
         'build': worker.build,
@@ -49,7 +49,7 @@ async def show_plan(env: JobEnvironment, settings: Settings, plan: Plan) -> Summ
         'maxCostUsd': settings.max_cost_usd,
         'itemsCopied': total if plan.needs_copy else 0,
         'firstItems': masked(
-            [plan.handover.name(to_json(row)) or row for row in listing.sample[:FIRST_ITEMS]], secrets
+            [plan.input_mode.name(to_json(row)) or row for row in listing.sample[:FIRST_ITEMS]], secrets
         ),
         'workerInput': masked(shown, secrets),
     }
@@ -59,7 +59,7 @@ async def show_plan(env: JobEnvironment, settings: Settings, plan: Plan) -> Summ
         fix = f'{setting("workerInput")} can raise it.'
         warnings.append(f'Each run of {worker.name} may stop at a limit of its own ({named}). {fix}')
     split = count_of(ranges, 'range') if ranges else 'dealt ranges'
-    split = count_of(len(rules.lane_stops), 'lane') if rules.lane_stops else split
+    split = count_of(len(rules.partition_stops), 'host partition') if rules.partition_stops else split
     copy = f' Dealing copies the dataset, which costs {count_of(total, "write")}.' if plan.needs_copy else ''
     summary = Summary(
         status='PLANNED',

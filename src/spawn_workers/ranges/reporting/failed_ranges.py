@@ -36,11 +36,11 @@ def failed_attempts(job: Job) -> list[FailedAttempt]:
         found.append(
             (record, state.store.find("state = 'running' AND row_count = 0", among=stopped[worker_id].ids), True)
         )
-    attempts, room = [], 0 if job.rules.empty_dataset else RANGES_MAX
+    attempts, capacity = [], 0 if job.rules.empty_dataset else RANGES_MAX
     for record, ids, is_unfinished in sorted(found, key=lambda each: each[0].offset):
-        is_scattered = len(ids) > 1 and (record.is_scattered or not ids.is_stretch)
-        named = ids.part(0, room if is_scattered else min(room, EXAMPLES_MAX))
-        room -= len(named) if is_scattered else min(room, 1)
+        is_scattered = len(ids) > 1 and (record.is_scattered or not ids.is_chunk)
+        named = ids.part(0, capacity if is_scattered else min(capacity, EXAMPLES_MAX))
+        capacity -= len(named) if is_scattered else min(capacity, 1)
         attempts += [FailedAttempt(record, len(ids), named, is_scattered, is_unfinished)] if ids else []
     return attempts
 

@@ -4,7 +4,7 @@ import asyncio
 from collections import defaultdict
 
 from ... import clock
-from ...reports.view import Trouble
+from ...reports.view import ErrorGroup
 from ..core.reasons import cause_of
 from ..job import Job
 from ..runs import logs
@@ -28,9 +28,9 @@ class LogMonitor:
         self._pause_secs = LOCAL_PAUSE_SECS if is_local else APIFY_PAUSE_SECS
         self._age_growth = LOCAL_AGE_GROWTH if is_local else APIFY_AGE_GROWTH
         self._due_at: dict[str, float] = {}
-        self._errors: dict[str, list[Trouble]] = {}
+        self._errors: dict[str, list[ErrorGroup]] = {}
 
-    def errors(self) -> list[Trouble]:
+    def errors(self) -> list[ErrorGroup]:
         """Return the errors of the runs whose items are not in the store yet."""
         if self._state.stop:
             return []
@@ -63,7 +63,7 @@ class LogMonitor:
         return not (live.trace.source == 'receipts' and live.trace.count and live.trace.count.failed)
 
 
-def errors_in(lines: list[str]) -> list[Trouble]:
+def errors_in(lines: list[str]) -> list[ErrorGroup]:
     """Group a log's errors by cause, the commonest first. A URL counts once, by its last error.
 
     Those that the worker will retry count too, since Crawlee retries only after all its other pages.
@@ -71,13 +71,13 @@ def errors_in(lines: list[str]) -> list[Trouble]:
     latest: dict[str | int, str] = {}
     for number, message in enumerate(logs.messages(lines)):
         urls = message.names(plain=False) if message.tells_of_error else []
-        if urls or message.is_complaint:
+        if urls or message.is_logged_error:
             latest[urls[0].rstrip(".,:;)]'") if urls else number] = cause_of(message.reason)
     by_cause = defaultdict[str, list[str | int]](list)
     for subject, cause in latest.items():
         by_cause[cause].append(subject)
     errors = [
-        Trouble(cause, len(subjects), [url for url in subjects if isinstance(url, str)][:URLS_PER_CAUSE_MAX])
+        ErrorGroup(cause, len(subjects), [url for url in subjects if isinstance(url, str)][:URLS_PER_CAUSE_MAX])
         for cause, subjects in by_cause.items()
     ]
     return sorted(errors, key=lambda error: -error.size)[:CAUSES_PER_RUN_MAX]

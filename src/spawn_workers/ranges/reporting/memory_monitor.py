@@ -58,7 +58,7 @@ class MemoryMonitor:
             self.assess()
             limit_mbytes = max((each.memory_mbytes for each in self._attempts.records.values()), default=0)
             if self.finding.verdict == 'leak' and (items := self.finding.items_until(limit_mbytes)):
-                self._job.core.policies.memory.note_leak(items)
+                self._job.core.policies.memory.on_leak(items)
             self._reported_secs = {run_id: self._reported_secs.get(run_id, 0) for run_id in self._live}
             for run_id, live in list(self._live.items()):
                 if live.age_secs > max(LIVE_REPORT_SECS, 1.5 * self._reported_secs[run_id]):

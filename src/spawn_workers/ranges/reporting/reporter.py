@@ -54,9 +54,9 @@ class Reporter:
         self._warnings, self._first_rows = WarningLog(logger), list[bytes]()
         self._speedometer = Speedometer()
 
-    def chores(self) -> Iterator[Work]:
+    def background_tasks(self) -> Iterator[Work]:
         yield from (self.memory.watch(), self._logs.watch(), self._keep_status(), self._keep_records())
-        if self._job.handover.reads_datasets:
+        if self._job.input_mode.reads_datasets:
             yield self._check_first_success()
 
     async def close(self, account: AccountMonitor) -> None:
@@ -69,7 +69,7 @@ class Reporter:
             await job.items.fill()
         if not rules.exactly_once:
             await closing.count_shared_rows(job, settles_at)
-        if job.handover.reads_datasets:
+        if job.input_mode.reads_datasets:
             await closing.check_default_dataset(job)
         await closing.explain_empty_output(job)
         if rules.pricing.per_result and not job.is_cut_short:
@@ -179,8 +179,8 @@ class Reporter:
             secs_left=job.core.secs_left(now),
             has_list=not job.rules.empty_dataset,
             waits_for_runs=job.rules.waits_for_runs,
-            has_receipts=job.state.traits.gives_receipts,
-            match_field=job.state.traits.match_field,
+            has_receipts=job.state.capabilities.gives_receipts,
+            match_field=job.state.capabilities.match_field,
             partial=job.store.reader.count_partial(),
             logged_errors=self._logs.errors(),
             last_failure=job.state.health.last_failure,
@@ -190,7 +190,7 @@ class Reporter:
             job=job,
             memory=self.memory,
             host_table=self._missing.hosts,
-            rows_target=env.worker.rows_target or job.handover.rows_target,
+            rows_target=env.worker.rows_target or job.input_mode.rows_target,
         )
         header.items_finished, header.items_done = view.items_tried, view.most_items_done
         return view

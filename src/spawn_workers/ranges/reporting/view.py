@@ -8,7 +8,7 @@ from typing import Any
 
 from ...memory.leaks import Curve, Finding
 from ...reports.records import Cost, FailedRange, HostTable, Redo, Summary, WorkerError
-from ...reports.view import BUGS, Trouble, View, Warnings
+from ...reports.view import BUGS, ErrorGroup, View, Warnings
 from ...store.on_ranges.attempts import AttemptRecord
 from ..core.reasons import cause_of
 from ..job import Job
@@ -160,11 +160,11 @@ class RangeView(View):
     def failed_ranges(self) -> tuple[list[FailedRange], int]:
         return failed_ranges(self.failed_attempts, self.missing, self.display.run_link)
 
-    def unfinished(self) -> Iterator[Trouble]:
+    def unfinished(self) -> Iterator[ErrorGroup]:
         for failed in self.failed_attempts if self.stop else ():
             if failed.is_unfinished:
                 names = [self.missing.name(self.store.entry(id_)) for id_ in failed.named]
-                yield Trouble(failed.record.failure or 'failed', failed.size, names)
+                yield ErrorGroup(failed.record.failure or 'failed', failed.size, names)
 
     def record_link(self, key: str) -> str:
         on_apify = self.store_id and f'https://console.apify.com/storage/key-value-stores/{self.store_id}'

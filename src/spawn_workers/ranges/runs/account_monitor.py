@@ -20,20 +20,20 @@ class AccountMonitor:
     def __init__(self, job: Job, own_mbytes: int) -> None:
         self._job, self._api, self._policies, self._own_mbytes = job, job.api, job.core.policies, own_mbytes
 
-    def chores(self) -> Iterator[Work]:
-        yield self._follow_room()
+    def background_tasks(self) -> Iterator[Work]:
+        yield self._follow_capacity()
         if self._job.rules.max_cost_usd or self._job.rules.pricing.per_result:
             yield self.settle_costs()
 
     def tell(self, account: AccountLimits, before: list[int] | None = None) -> None:
         """Tell the core of the account. `before` is the workers' memory when it was asked for."""
         ours = max(before or [], self._workers_mbytes(), key=len)
-        self._policies.scaling.note_room(account.room(self._own_mbytes, sum(ours), len(ours)))
+        self._policies.scaling.on_capacity(account.capacity(self._own_mbytes, sum(ours), len(ours)))
         if account.usage_left_usd is not None:
-            self._policies.budget.note_usage_left(account.usage_left_usd, clock.now())
+            self._policies.budget.on_usage_left(account.usage_left_usd, clock.now())
         self._job.core.wake()
 
-    async def _follow_room(self) -> None:
+    async def _follow_capacity(self) -> None:
         """Read the account's limits now and then, and sooner while items wait for room."""
         starts, waits = self._job.core.starts, 0
         while True:

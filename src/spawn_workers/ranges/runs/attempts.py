@@ -15,7 +15,7 @@ from ...store.on_ranges.ids import Ids
 from ..core.evidence import Ending
 from ..core.reasons import cause_of
 from ..core.work import Attempt, Range
-from ..delivery.deliverer import Courier
+from ..delivery.deliverer import Deliverer
 from ..job import Job
 from .examiner import Examiner
 from .launcher import Launcher
@@ -40,12 +40,12 @@ class Attempts:
     """Launches an attempt's run, waits for it, examines how it ended, and records that."""
 
     def __init__(
-        self, job: Job, courier: Courier, env: JobEnvironment, options: WorkerOptions, sample_secs: float
+        self, job: Job, deliverer: Deliverer, env: JobEnvironment, options: WorkerOptions, sample_secs: float
     ) -> None:
         self._job, self._items, self._records, self._run_link = job, job.store, job.store.attempts, env.display.run_link
         self._launcher = Launcher(job, options, env.own_run.timeout_at)
-        self._poller = Poller(job, courier, sample_secs)
-        self._examiner = Examiner(job, courier, options.max_items or job.header.worker.task_max_items)
+        self._poller = Poller(job, deliverer, sample_secs)
+        self._examiner = Examiner(job, deliverer, options.max_items or job.header.worker.task_max_items)
         self._store = RunStore(job.api)
 
     async def run(self, range_: Range, *, is_new: bool) -> LiveRun | None:
@@ -61,7 +61,7 @@ class Attempts:
             return None
         item_count = 0 if self._job.rules.empty_dataset else range_.size - len(attempt.blank)
         live = LiveRun(range_, attempt, self._record(range_, attempt), run, item_count, run.ended and not is_new)
-        live.note_run(run)
+        live.update(run)
         self._records.add(live.record, run.raw, is_final=not self._job.rules.waits_for_runs)
         await self._poller.wait(live)
         if attempt.abort != 'unwanted' or live.run.status == 'SUCCEEDED':

@@ -6,8 +6,8 @@ from ... import clock
 from ...store.rows import NO_ROWS
 from ...wording.setting_names import setting
 from ...wording.words import count_of
-from ..core.evidence import CrawlerTotals, Ending, Limit, Mark, MatchStats
-from ..delivery.deliverer import Courier
+from ..core.evidence import CrawlerTotals, Ending, Evidence, Limit, MatchStats
+from ..delivery.deliverer import Deliverer
 from ..delivery.receipt_reader import ReceiptReader
 from ..job import Job
 from . import logs
@@ -19,8 +19,8 @@ from .live_run import LiveRun
 class Examiner:
     """Turns an ended run into an `Ending`, and fills in its record."""
 
-    def __init__(self, job: Job, courier: Courier, max_rows: int | None) -> None:
-        self._job, self._api, self._matcher, self._receipts = job, job.api, courier.matcher, courier.receipts
+    def __init__(self, job: Job, deliverer: Deliverer, max_rows: int | None) -> None:
+        self._job, self._api, self._matcher, self._receipts = job, job.api, deliverer.matcher, deliverer.receipts
         self._max_rows = max_rows
 
     async def examine(self, live: LiveRun) -> Ending:
@@ -35,7 +35,7 @@ class Examiner:
         said = logs.crawlee_count([live.run.message])
         final = said if said and said.is_final else live.stored.totals
         is_few = final is not None and final.pages < live.item_count
-        has_stale_count = not final and (logs.TROUBLE_MESSAGE in live.run.message or (said and said.failed))
+        has_stale_count = not final and (logs.PROBLEMS_MESSAGE in live.run.message or (said and said.failed))
         lines = await self._api.log_tail(live.run.id) if live.attempt.dataset_id or is_few or has_stale_count else []
         final = final or logs.final_count(lines)
         last = final or said or live.trace.count
@@ -73,9 +73,13 @@ class Examiner:
             return f'gave no row within its cost limit of ${live.record.cap_usd:g} (raise {cap_settings()})'
         self._matcher.read_log(count, lines, has_succeeded=True)
         stats = count.stats()
-        if stats.marks[0] in (Mark.GAVE_UP, Mark.GONE):
+        if stats.evidence[0] in (Evidence.GAVE_UP, Evidence.GONE):
             return f'gave no row ({self._api.redact(stats.lines[0])})'
-        return 'gave no row (its request failed)' if totals.pages_failed and not (stats.items or stats.strays) else ''
+        return (
+            'gave no row (its request failed)'
+            if totals.pages_failed and not (stats.items or stats.unmatched_rows)
+            else ''
+        )
 
     async def _without_receipts(self, live: LiveRun, ending: Ending, lines: list[str]) -> Ending:
         """A limit of rows or cost can cut an item in two. A page limit leaves whole items out, if it shows which."""
@@ -105,7 +109,7 @@ class Examiner:
 
     async def _with_receipts(self, live: LiveRun, ending: Ending, lines: list[str], reader: ReceiptReader) -> Ending:
         rows = reader.scanner.rows_scanned
-        if Mark.SILENT in reader.marks():
+        if Evidence.SILENT in reader.evidence():
             lines = await self._api.log_tail(live.run.id, logs.LOG_BYTES_MAX)
             limit = await self._limit(live, ending.totals, lines, rows, 0, may_meet_max_rows=True)
             ending = replace(ending, totals=replace(ending.totals, limit=limit))

@@ -24,7 +24,7 @@ def may_wait_for_rows(job: Job, live: LiveRun) -> bool:
     They are not if the job stopped the run, or if a whole round of runs has died without a row that names its item.
     """
     state = job.state
-    is_rowless = not state.traits.match_field and state.health.failure_streak >= job.rules.worker_count
+    is_rowless = not state.capabilities.match_field and state.health.failure_streak >= job.rules.worker_count
     return live.run.status == 'SUCCEEDED' or not (live.was_stopped_by_plan or state.stop or is_rowless)
 
 
@@ -87,7 +87,7 @@ def _items_done(live: LiveRun, lines: list[str], count: RowCount | None, rows_pe
     elif count and live.record.out_of_memory and not any(each and each.pages for each in counts):
         counts.append(logs.Count(count.rows_taken / rows_per_item))
     if best := max(filter(None, [*counts, live.trace.count]), key=lambda each: each.pages, default=None):
-        live.note_count(best)
+        live.add_count(best)
         return max(best.items(live.range.size), stats.items if stats else 0)
     return stats.items if stats and stats.items else None
 

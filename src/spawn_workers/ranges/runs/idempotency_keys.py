@@ -2,20 +2,20 @@
 
 from ...apify_api.bodies import parse_object
 from ...apify_api.client import Api
-from ...apify_api.runs import MARKER_KEY, Json, Run
+from ...apify_api.runs import IDEMPOTENCY_FIELD, Json, Run
 
-MARKER_PREFIX = 'spawn-workers/'
+IDEMPOTENCY_PREFIX = 'spawn-workers/'
 CLOCK_SKEW_SECS = 120
 """How far Apify's clock may be from this one, when runs are listed from a time on."""
 
 
-def marker_of(job_id: str, attempt_key: int) -> str:
-    return f'{MARKER_PREFIX}{job_id}-{attempt_key}'
+def idempotency_key_of(job_id: str, attempt_key: int) -> str:
+    return f'{IDEMPOTENCY_PREFIX}{job_id}-{attempt_key}'
 
 
-async def read_marker(api: Api, run: Run) -> tuple[str, Json]:
+async def read_idempotency_key(api: Api, run: Run) -> tuple[str, Json]:
     """Return a run's marker or else its User-Agent, and its input if that had to be read."""
-    if run.user_agent.startswith(MARKER_PREFIX) or not run.store_id:
+    if run.user_agent.startswith(IDEMPOTENCY_PREFIX) or not run.store_id:
         return run.user_agent, {}
     given = parse_object(await api.record(run.store_id, 'INPUT') or b'')
-    return str(given.get(MARKER_KEY) or run.user_agent), given
+    return str(given.get(IDEMPOTENCY_FIELD) or run.user_agent), given

@@ -17,11 +17,11 @@ from ..core.evidence import Ending
 from ..core.work import Attempt, Range
 from ..input_mode import RunInput
 from ..job import Job
-from .idempotency_keys import marker_of
+from .idempotency_keys import idempotency_key_of
 from .lost_runs import LARGE_INPUTS_AT_ONCE, LostRunFinder
 
 NO_MEMORY = 'actor-memory-limit-exceeded'
-NO_ROOM = {NO_MEMORY, 'concurrent-runs-limit-exceeded'}
+NO_CAPACITY = {NO_MEMORY, 'concurrent-runs-limit-exceeded'}
 LARGE_INPUT_ITEMS = 300
 STARTS_PER_SEC_MAX = 300
 NEW_DATASETS_PER_SEC_MAX = 50
@@ -31,7 +31,7 @@ class Launcher:
     """Turns an attempt into a run, or tells the core that none came of it."""
 
     def __init__(self, job: Job, options: WorkerOptions, timeout_at: float | None) -> None:
-        self._job, self._api, self._core, self._handover = job, job.api, job.core, job.handover
+        self._job, self._api, self._core, self._input_mode = job, job.api, job.core, job.input_mode
         self._options, self._timeout_at, self._lost_runs = options, timeout_at, LostRunFinder(job)
         per_minute = job.rules.max_starts_per_minute
         self._starts = clock.Throttle(1, 60 / per_minute) if per_minute else clock.Throttle(STARTS_PER_SEC_MAX)
@@ -42,15 +42,15 @@ class Launcher:
         """Return the attempt's run, or how it failed without one. None means that the core has been told the rest."""
         try:
             # Only a few inputs of megabytes are held in memory at once.
-            is_large = not self._handover.reads_datasets and range_.size > LARGE_INPUT_ITEMS
+            is_large = not self._input_mode.reads_datasets and range_.size > LARGE_INPUT_ITEMS
             async with self._large_inputs if is_large else nullcontext():
                 return await self._send(range_, attempt)
         except ApiError as error:
             if attempt.stage == 'sent' and error.in_doubt:
                 return await self.recover(range_, attempt)
-            if attempt.stage == 'sent' and self._handover.is_about_items(error):
+            if attempt.stage == 'sent' and self._input_mode.is_about_items(error):
                 return Ending('FAILED', 0, f'The worker refused its items: {error}')
-            if error.status == 429 or error.kind in NO_ROOM:
+            if error.status == 429 or error.kind in NO_CAPACITY:
                 self._core.refuse(range_, clock.now(), lacks_memory=error.kind == NO_MEMORY)
             else:
                 self._core.stop('error', f'A worker could not be started: {error}')
@@ -78,7 +78,7 @@ class Launcher:
 
     async def _send(self, range_: Range, attempt: Attempt) -> Run | Ending | None:
         job, dataset_id = self._job, None
-        if self._handover.reads_datasets and (job.rules.exactly_once or range_.is_probe):
+        if self._input_mode.reads_datasets and (job.rules.exactly_once or range_.is_probe):
             await self._new_datasets.wait()
             dataset_id = await self._api.create_dataset()
         given = await self._input(range_, attempt, dataset_id)
@@ -104,23 +104,23 @@ class Launcher:
         return await self._adopt(attempt, run)
 
     async def _adopt(self, attempt: Attempt, run: Run) -> Run:
-        self._lost_runs.note_own(run)
-        attempt.dataset_id = attempt.dataset_id if self._handover.reads_datasets else run.dataset_id
+        self._lost_runs.add_own(run)
+        attempt.dataset_id = attempt.dataset_id if self._input_mode.reads_datasets else run.dataset_id
         self._core.start(attempt, run.id, run.limit_mbytes)
         if self._job.saver.is_free:
             await self._job.saver.save()
         return run
 
     def _marker(self, attempt: Attempt) -> str:
-        return marker_of(self._job.header.job_id, attempt.key)
+        return idempotency_key_of(self._job.header.job_id, attempt.key)
 
     async def _input(self, range_: Range, attempt: Attempt, dataset_id: str | None) -> RunInput:
-        return await self._handover.run_input(
+        return await self._input_mode.run_input(
             self._job.items,
             range_,
             attempt,
             output_id=dataset_id or self._job.header.output.dataset_id,
-            marker=self._marker(attempt),
+            idempotency_key=self._marker(attempt),
             skip=self._job.store.skip,
         )
 

@@ -52,7 +52,7 @@ class LiveRun:
         """Return whether it has a cost limit and pays for its rows, so that the limit could end it with success."""
         return bool(self.record.cap_usd and (pricing.per_result or self.run.raw.get('chargedEventCounts')))
 
-    def note_run(self, run: Run) -> None:
+    def update(self, run: Run) -> None:
         self.run, record = run, self.record
         self.trace.add_sample(self.age_secs, run)
         record.status, record.exit_code, record.message = run.status, run.exit_code, run.message[:MESSAGE_CHARS_MAX]
@@ -60,7 +60,7 @@ class LiveRun:
         record.cost_usd, record.default_dataset_id = run.cost_usd, run.dataset_id
         record.cap_usd = run.cap_usd or record.cap_usd  # Apify can set one that the job did not ask for.
 
-    def note_count(self, count: Count) -> None:
+    def add_count(self, count: Count) -> None:
         """Add a count. A log line can be many seconds old when it is read, and says so."""
         began_at = self.run.began_at
         self.trace.add_count(count.at - began_at if count.at and began_at else self.secs, count)

@@ -14,7 +14,7 @@ LINE_CHARS_MAX = 300
 REASON_CHARS_MAX = 400
 PHRASE_WORDS_MAX = 12
 PARENTS_MAX = 4
-TROUBLE_MESSAGE = 'Experiencing problems'
+PROBLEMS_MESSAGE = 'Experiencing problems'
 """Crawlee for JavaScript says this in place of its count for as long as any request has failed lately."""
 
 _CRAWLED = re.compile(r'Crawled (\d{1,12})(?:/(\d{1,12}))? pages, (\d{1,12}) failed')
@@ -114,7 +114,7 @@ class Message:
         return self.is_error or (not self.is_routine and bool(_TROUBLE.search(words) or status_in(words)))
 
     @property
-    def is_complaint(self) -> bool:
+    def is_logged_error(self) -> bool:
         """Whether it says that the worker has given up on something."""
         return self.tells_of_error and not _RETRYING.search(_URL.sub('…', self.lines[0]))
 

@@ -5,7 +5,7 @@ import asyncio
 from ... import clock
 from ...apify_api.client import Api
 from ..checkpoint import Head
-from .idempotency_keys import CLOCK_SKEW_SECS, marker_of, read_marker
+from .idempotency_keys import CLOCK_SKEW_SECS, idempotency_key_of, read_idempotency_key
 
 
 async def abort_orphans(api: Api, head: Head) -> int:
@@ -14,13 +14,13 @@ async def abort_orphans(api: Api, head: Head) -> int:
     run_ids = {attempt.run_id for attempt in attempts if attempt.run_id}
     await asyncio.gather(*map(api.abort, run_ids))
 
-    unseen = {marker_of(head.header.job_id, each.key) for each in attempts if not each.run_id}
+    unseen = {idempotency_key_of(head.header.job_id, each.key) for each in attempts if not each.run_id}
     examined, certain_at = set(run_ids), clock.now() + api.run_lag_secs
 
     async def examine(run_id: str) -> None:
         examined.add(run_id)
-        if (run := await api.run(run_id)) and (marker := (await read_marker(api, run))[0]) in unseen:
-            unseen.remove(marker)
+        if (run := await api.run(run_id)) and (idempotency_key := (await read_idempotency_key(api, run))[0]) in unseen:
+            unseen.remove(idempotency_key)
             run_ids.add(run_id)
             await api.abort(run_id)
 

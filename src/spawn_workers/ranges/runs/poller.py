@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from ... import clock
 from ...apify_api.runs import section
 from ..core.evidence import Sample
-from ..delivery.deliverer import Courier
+from ..delivery.deliverer import Deliverer
 from ..delivery.receipt_reader import ReceiptReader
 from ..job import Job
 from .live_run import MESSAGE_CHARS_MAX, LiveRun
-from .logs import TROUBLE_MESSAGE, Count, crawlee_count, last_news
+from .logs import PROBLEMS_MESSAGE, Count, crawlee_count, last_news
 from .run_store import read_saved_count
 
 SAMPLES_PER_SEC_MAX = 30
@@ -42,8 +42,8 @@ class _Signals:
 class Poller:
     """Follows runs. One long poll tells of the end at once, and samples are separate calls that share a rate limit."""
 
-    def __init__(self, job: Job, courier: Courier, sample_secs: float) -> None:
-        self._job, self._api, self._matcher, self._receipts = job, job.api, courier.matcher, courier.receipts
+    def __init__(self, job: Job, deliverer: Deliverer, sample_secs: float) -> None:
+        self._job, self._api, self._matcher, self._receipts = job, job.api, deliverer.matcher, deliverer.receipts
         self._sample_secs = min(sample_secs, (job.rules.stall_secs or sample_secs * 4) / 4)
         self._samples = clock.Throttle(SAMPLES_PER_SEC_MAX)
 
@@ -64,9 +64,9 @@ class Poller:
             asked_at = clock.now()
             if run := await self._api.run(live.run.id, wait_secs=LONG_POLL_SECS):
                 missing_since = None
-                live.note_run(run)
+                live.update(run)
             elif asked_at - (missing_since := missing_since or asked_at) >= self._api.run_lag_secs:
-                live.note_run(live.run.vanished())
+                live.update(live.run.vanished())
             if not live.run.ended:
                 await clock.sleep_until(asked_at + 1)
 
@@ -80,11 +80,11 @@ class Poller:
             run = None if attempt.abort else await self._api.try_get_run(live.run.id)
             if not run or run.ended or live.run.ended:
                 continue
-            live.note_run(run)
+            live.update(run)
             signals.has_moved = True if run.status == 'READY' else None  # It waits for a machine.
             results, source = signals.results, live.trace.source
             if count := await self._count(live, signals):
-                live.note_count(count)
+                live.add_count(count)
                 signals.results = max(results, count.pages - (count.failed or 0))
             sample = Sample(
                 items_done=count.items(live.range.size) if count else None,
@@ -98,7 +98,7 @@ class Poller:
             job.core.sample(live.range, attempt, sample, clock.now())
             if count:
                 await self._receipts.sample_live_run(live, round(count.pages))
-            if job.rules.balanced and job.rules.keep_partial_runs and not job.state.traits.gives_receipts:
+            if job.rules.balanced and job.rules.keep_partial_runs and not job.state.capabilities.gives_receipts:
                 await self._matcher.sample_live_run(live.range, attempt)
 
     async def _count(self, live: LiveRun, signals: _Signals) -> Count | None:
@@ -121,7 +121,7 @@ class Poller:
                 )
                 if found and trace.source in (None, source):
                     count, trace.source = found, 'rows' if source == 'rows' else 'log'
-        if not count and TROUBLE_MESSAGE in live.run.message:
+        if not count and PROBLEMS_MESSAGE in live.run.message:
             return await self._count_without_status(live, signals)
         return count
 

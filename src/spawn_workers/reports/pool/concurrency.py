@@ -4,7 +4,7 @@ from ...wording.setting_names import setting
 from ...wording.words import count_of
 from ..records import Concurrency
 from ..view import View
-from ..worker_count import SPARE_CPU_SHARE, has_room_for_more
+from ..worker_count import SPARE_CPU_SHARE, has_spare_capacity
 
 SUGGESTED_TIMES, SUGGESTED_LEAST, CONCURRENCY_MAX = 5, 50, 10_000
 _LEADS = {'': 'Reached at least', 'hostLimits': 'Ran fewer than', 'items': 'Ran fewer than'}
@@ -29,7 +29,7 @@ def concurrency_of(view: View) -> Concurrency | None:
         message = f'{lead} {count_of(facts.concurrency, "item")} at a time in each worker: {why}.'
         return Concurrency(per_worker=facts.concurrency, held_by=facts.concurrency_held_by or None, message=message)
     cpu_secs = sum((run.cpu_percent or 0) / 100 * run.secs for run in view.runs)
-    if cpu_secs > SPARE_CPU_SHARE * sum(run.secs for run in view.runs) or not has_room_for_more(view):
+    if cpu_secs > SPARE_CPU_SHARE * sum(run.secs for run in view.runs) or not has_spare_capacity(view):
         return None
     most = min(max(SUGGESTED_TIMES * facts.concurrency, SUGGESTED_LEAST), CONCURRENCY_MAX)
     message = (

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...memory.curves import Point
 from ...memory.leaks import Finding
-from ...rows.fields import Fields, note_rows
+from ...rows.fields import Fields, record_rows
 from ...store.on_ranges.attempts import AttemptRecord
 from ...store.records import Run
 from ...wording.words import count_of
@@ -39,7 +39,7 @@ class RowSample:
             while (left := size_bytes - file.tell()) > 0 and (
                 rows := file.readlines(min(left - 1, SAMPLE_EVERY_BYTES))
             ):
-                note_rows(self.fields, rows)
+                record_rows(self.fields, rows)
                 self.first_rows += [
                     row for row in rows[: FIRST_ROWS - len(self.first_rows)] if len(row) < FIRST_ROWS_BYTES
                 ]

@@ -90,27 +90,27 @@ def read_rows(path: Path) -> Iterator[Json]:
         ) from None
 
 
-def write_draft(draft: Path, path: Path, rows: RowsToWrite, *, add: bool) -> Changes:
-    """Write to `draft` what `path` is to become: these rows, after its own if they are added.
+def write_temporary(temporary: Path, path: Path, rows: RowsToWrite, *, add: bool) -> Changes:
+    """Write to `temporary` what `path` is to become: these rows, after its own if they are added.
 
     If that fails, no draft is left.
     """
     try:
-        return _write_or_remove(draft, path, rows, add=add)
+        return _write_or_remove(temporary, path, rows, add=add)
     except (OSError, ValueError) as error:
         raise JobError(f'Cannot write {short_path(path)}: {_cause(error)}.') from None
 
 
-def _write_or_remove(draft: Path, path: Path, rows: RowsToWrite, *, add: bool) -> Changes:
+def _write_or_remove(temporary: Path, path: Path, rows: RowsToWrite, *, add: bool) -> Changes:
     try:
-        with draft.open('wb') as file:
+        with temporary.open('wb') as file:
             if path.exists():
-                draft.chmod(path.stat().st_mode)
+                temporary.chmod(path.stat().st_mode)
             changes = _format_of(path).write(file, path if add and has_content(path) else None, rows)
             file.flush()
             os.fsync(file.fileno())
     except BaseException:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
         raise
     return changes or Changes()
 

@@ -126,7 +126,7 @@ class Ids:
         return zip(bounds, bounds, strict=True)
 
     @property
-    def is_stretch(self) -> bool:
+    def is_chunk(self) -> bool:
         """Whether the ids follow each other without a gap."""
         return len(self.bounds) == 2
 
@@ -144,9 +144,9 @@ class Ids:
         """Return the ids from one place up to another, as a slice would."""
         return Ids(self._between(first, len(self) if last is None else min(last, len(self))))
 
-    def pick(self, marks: bytes, *wanted: int) -> 'Ids':
-        """Return the ids whose byte in `marks` is one of the wanted values. `marks` has one byte for each place."""
-        streaks = re.finditer(b'[%s]+' % re.escape(bytes(wanted)), marks)
+    def pick(self, evidence: bytes, *wanted: int) -> 'Ids':
+        """Return the ids whose byte in `evidence`, which has one for each id, is among the wanted values."""
+        streaks = re.finditer(b'[%s]+' % re.escape(bytes(wanted)), evidence)
         return Ids(span for streak in streaks for span in self._between(*streak.span()))
 
     def divide(self, parts: int) -> 'list[Ids]':

@@ -18,7 +18,16 @@ from ..policy import Policy
 from ..queries import StoreReader
 from ..records import HOSTS_NAMED_MAX, Facts
 from ..rows import RowSorter
-from ..schema import RANGE_INDEXES, TABLES, LeftOut, State, connect, connect_draft, connect_temporary, publish_draft
+from ..schema import (
+    RANGE_INDEXES,
+    TABLES,
+    LeftOut,
+    State,
+    connect,
+    connect_temporary,
+    connect_unpublished,
+    publish_store,
+)
 from .attempts import Attempts
 from .change_log import LoggingConnection
 from .ids import Ids
@@ -64,9 +73,9 @@ class RangeStore:
     # Beginning and resuming
 
     @classmethod
-    def draft(cls, folder: Path | None, facts: Facts, policy: Policy) -> Self:
+    def create_unpublished(cls, folder: Path | None, facts: Facts, policy: Policy) -> Self:
         """Begin a store: in a job's folder, or else in a temporary file, with a log of its changes."""
-        db = connect_draft(folder, LoggingConnection) if folder else connect_temporary(LoggingConnection)
+        db = connect_unpublished(folder, LoggingConnection) if folder else connect_temporary(LoggingConnection)
         db.changes = None if folder else []
         db.create(TABLES + RANGE_INDEXES + _FIRST_ROW)
         return cls(db, facts, policy, folder)
@@ -76,7 +85,7 @@ class RangeStore:
         if not self.folder:
             return self
         self.commit(executor)
-        publish_draft(self.db, self.folder)
+        publish_store(self.db, self.folder)
         return self.open(self.folder, self.policy)
 
     @classmethod
@@ -121,7 +130,7 @@ class RangeStore:
             query = "INSERT INTO items (id, state, number, line) VALUES (?, 'waiting', ?, ?)"
             self.db.executemany(query, [(id_, *each[:2]) for id_, each in enumerate(entries, first)])
         for entry in entries if state == 'done_earlier' and len(self.facts.hosts) < HOSTS_NAMED_MAX else ():
-            self.facts.note_host(host_of(str(parse_object(entry.request or b'{}').get('url'))))
+            self.facts.add_host(host_of(str(parse_object(entry.request or b'{}').get('url'))))
         self._count_listed(len(entries), state)
 
     def _count_listed(self, count: int, state: State | LeftOut) -> None:
@@ -181,9 +190,9 @@ class RangeStore:
         self.move(ids, 'running', 'blank')
         self.facts.listed_items -= len(ids)
 
-    def retry(self, ids: Ids, *, forgives: bool = False) -> None:
-        """Take items out of the queue of retries. With `forgives`, they get their retries back."""
-        self.update(ids, 'queue = NULL, failed_attempts = 0' if forgives else 'queue = NULL')
+    def retry(self, ids: Ids, *, restores_retries: bool = False) -> None:
+        """Take items out of the queue of retries. With `restores_retries`, they get their retries back."""
+        self.update(ids, 'queue = NULL, failed_attempts = 0' if restores_retries else 'queue = NULL')
         self.facts.retries -= len(ids)
 
     def give_up(self, ids: Ids) -> None:
@@ -193,7 +202,7 @@ class RangeStore:
         self.move(silent, 'waiting', 'no_row')
         self.move(ids - silent, 'waiting', 'failed')
 
-    def note_rows(self, counts: Iterable[tuple[int, int]]) -> None:
+    def record_rows(self, counts: Iterable[tuple[int, int]]) -> None:
         """Record how many rows of each item the output has at least, so that no other run's rows double them.
 
         From then on an item counts as done, whatever its later runs do, unless it has failed by itself already.
@@ -217,7 +226,7 @@ class RangeStore:
             for among, bounds in _conditions(ids)
         )
 
-    def note_slowed_hosts(self, hosts: Iterable[str]) -> None:
+    def mark_slowed(self, hosts: Iterable[str]) -> None:
         for host in hosts:
             self.db.execute('INSERT OR IGNORE INTO slowed_hosts VALUES (?)', [host])
 

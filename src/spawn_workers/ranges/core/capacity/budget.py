@@ -84,7 +84,7 @@ class Budget:
 
     # Learning
 
-    def note_cost(self, attempt: Attempt, cost_usd: float | None, secs: float) -> None:
+    def on_cost(self, attempt: Attempt, cost_usd: float | None, secs: float) -> None:
         if cost_usd and secs > 0:
             attempt.cost_usd = cost_usd
             seen = cost_usd / (secs * attempt.memory_mbytes / 1024)
@@ -95,16 +95,16 @@ class Budget:
         cap_usd = attempt.cost_cap_usd  # It was rounded when it was sent.
         return cap_usd is not None and (ending.cap_usd or cap_usd) >= cap_usd - 1e-6
 
-    def note_capped(self, range_: Range, attempt: Attempt, items_done: int | None) -> None:
+    def on_capped(self, range_: Range, attempt: Attempt, items_done: int | None) -> None:
         spending, cap_usd = self._spending, attempt.cost_cap_usd or 0
         items = min(items_done or math.inf, range_.size if items_done else range_.size / 4)
         spending.item_usd = max(spending.item_usd or 0, cap_usd / max(1, items))
         if items <= 1:
             spending.too_little_usd = max(spending.too_little_usd, cap_usd)
 
-    def note_end(self, range_: Range, attempt: Attempt, ending: Ending, now: float) -> None:
+    def on_end(self, range_: Range, attempt: Attempt, ending: Ending, now: float) -> None:
         spending, cap_usd, cost_usd = self._spending, attempt.cost_cap_usd or 0, ending.cost_usd or 0
-        self.note_cost(attempt, ending.cost_usd, ending.secs)
+        self.on_cost(attempt, ending.cost_usd, ending.secs)
         if not attempt.run_id or (self._cap_usd == math.inf and not self._pricing.per_result):
             spending.spent_usd += cost_usd
         elif ending.status == 'VANISHED':  # Nobody can tell what it cost after it was last seen.
@@ -112,7 +112,7 @@ class Budget:
         else:
             spending.pending_costs[attempt.run_id] = PendingCost(range_.size, cost_usd, cap_usd, now, ending.is_whole)
 
-    def note_reached(self, run_id: str, items: int) -> None:
+    def on_reached(self, run_id: str, items: int) -> None:
         """Note how many items a run reached before it stopped short, so that its cost is divided among those."""
         if pending := self._spending.pending_costs.get(run_id):
             pending.items = items
@@ -129,7 +129,7 @@ class Budget:
 
     # The account's monthly usage
 
-    def note_usage_left(self, usd: float, now: float) -> None:
+    def on_usage_left(self, usd: float, now: float) -> None:
         """Set the allowance. The account's figure lags, so it raises the allowance only when it has itself risen."""
         allowance_usd = self._spent_by(now) + usd * (1 - USAGE_KEPT_SHARE)
         self._allowance_usd = allowance_usd if usd > self._usage_left_usd else min(self._allowance_usd, allowance_usd)

@@ -34,30 +34,30 @@ class MemoryPolicy:
     def expected_mbytes(self, range_: Range | None = None) -> int:
         return self.raised_mbytes(range_) or self._usual_mbytes
 
-    def note_start(self, attempt: Attempt, memory_mbytes: int) -> None:
+    def on_start(self, attempt: Attempt, memory_mbytes: int) -> None:
         if attempt.raised_mbytes is None:
             self._usual_mbytes = memory_mbytes
         elif memory_mbytes < attempt.raised_mbytes:
             self._limits.memory_ceiling_mbytes = memory_mbytes
         attempt.memory_mbytes = memory_mbytes
 
-    def note_survival(self, attempt: Attempt, items: int) -> None:
+    def on_survival(self, attempt: Attempt, items: int) -> None:
         limits = self._limits
         if attempt.raised_mbytes in (None, limits.memory_mbytes):
             limits.items_survived = max(limits.items_survived, items)
 
-    def note_success(self, range_: Range, attempt: Attempt) -> None:
-        self.note_survival(attempt, range_.size)
+    def on_success(self, range_: Range, attempt: Attempt) -> None:
+        self.on_survival(attempt, range_.size)
         if self._limits.items_per_life:
             self._limits.items_per_life = max(self._limits.items_per_life, int(range_.size * LIFE_SHARE))
 
-    def note_leak(self, items_until_limit: int) -> None:
+    def on_leak(self, items_until_limit: int) -> None:
         """Shorten the ranges before a run has to die of a leak."""
         limits = self._limits
         if self._rules.balanced and not limits.items_per_life:
             limits.items_per_life = max(int(items_until_limit * FORECAST_SHARE), limits.items_survived, 1)
 
-    def note_filling(self, range_: Range, attempt: Attempt) -> bool:
+    def on_filling(self, range_: Range, attempt: Attempt) -> bool:
         """Note a live run whose leak has nearly filled its memory. Return whether a new run should take over."""
         limits, done = self._limits, attempt.items_done
         if not max(RANGE_ITEMS_LEAST, self._rules.min_items) <= done < FORECAST_SHARE * range_.size:
@@ -65,13 +65,13 @@ class MemoryPolicy:
         limits.items_per_life = min(done, limits.items_per_life or done)
         return True
 
-    def adjust_after_death(self, range_: Range, attempt: Attempt, ending: Ending, room_mbytes: float) -> bool:
+    def adjust_after_death(self, range_: Range, attempt: Attempt, ending: Ending, capacity_mbytes: float) -> bool:
         """Give the next try more memory or fewer items. Return False if neither can help."""
         limits, rules, done = self._limits, self._rules, ending.items_done
         if (self.raised_mbytes(range_) or 0) > max(attempt.raised_mbytes or 0, attempt.memory_mbytes):
             return True  # The memory has been raised since this run began.
         doubled = attempt.memory_mbytes * 2
-        ceilings = rules.max_worker_memory_mbytes or 0, room_mbytes, limits.memory_ceiling_mbytes or math.inf
+        ceilings = rules.max_worker_memory_mbytes or 0, capacity_mbytes, limits.memory_ceiling_mbytes or math.inf
         may_raise, is_leak = doubled <= min(ceilings), self._is_leak(range_, ending)
         if may_raise and not (is_leak and (done or 0) >= LEAK_ITEMS_LEAST):
             is_the_worker = is_leak or ending.memory_trend == 'high' or not limits.items_survived

@@ -3,7 +3,7 @@
 import math
 from collections import deque
 
-from ....apify_api.capacity import Room
+from ....apify_api.capacity import Capacity
 from ..rules import Rules
 from ..work import Attempt, Load, Range, Running
 
@@ -21,7 +21,7 @@ class Autoscaler:
 
     def __init__(self, load: Load, rules: Rules) -> None:
         self._load, self._rules = load, rules
-        self.room = Room()
+        self.capacity = Capacity()
         self._ceiling: float = FIRST_STARTS
         """How many runs the API is expected to accept. It grows while starts succeed."""
         self._refusals = 0
@@ -38,17 +38,19 @@ class Autoscaler:
 
     def slots(self, memory_mbytes: int) -> int:
         """Return how many workers can be counted on."""
-        room = min(self.room.runs, self.room.mbytes / memory_mbytes, self._ceiling if self._refusals else math.inf)
-        return max(1, int(min(self._target, room)))
+        capacity = min(
+            self.capacity.runs, self.capacity.mbytes / memory_mbytes, self._ceiling if self._refusals else math.inf
+        )
+        return max(1, int(min(self._target, capacity)))
 
     def obstacle(self, running: Running, memory_mbytes: int, now: float) -> str | None:
         """Return why no worker of this size can start now: '' if that needs no explaining, None if one can."""
         count = len(running)
         if count >= int(self._target):
             return '' if count >= self._most else 'more start as the runs prove healthy'
-        if count + 1 > self.room.runs:
+        if count + 1 > self.capacity.runs:
             return "the account's limit of concurrent runs is reached"
-        if sum(attempt.memory_mbytes for _, attempt in running) + memory_mbytes > self.room.mbytes:
+        if sum(attempt.memory_mbytes for _, attempt in running) + memory_mbytes > self.capacity.mbytes:
             return f'the account has no {memory_mbytes} MB free'
         if count >= self._ceiling:  # Beyond it, starts go one at a time.
             if now < self.paused_until:
@@ -59,19 +61,19 @@ class Autoscaler:
 
     # The account
 
-    def note_room(self, room: Room) -> None:
-        self.room = room
+    def on_capacity(self, capacity: Capacity) -> None:
+        self.capacity = capacity
         if not self._refusals:
             self._ceiling = math.inf
 
-    def note_start(self) -> None:
+    def on_start(self) -> None:
         self._refused_since = math.inf
         if self._started() > self._ceiling:
             self._refusals = 0
         if not self._refusals:
             self._ceiling = max(self._ceiling + 1, self._started())
 
-    def note_refusal(self, now: float, *, lacks_memory: bool) -> None:
+    def on_refusal(self, now: float, *, lacks_memory: bool) -> None:
         self._refusal = (
             'no memory is free for more' if lacks_memory else 'the API refused a start, and is asked again shortly'
         )
@@ -84,7 +86,7 @@ class Autoscaler:
     def has_waited_too_long(self, now: float) -> bool:
         """Note that the smallest possible run was refused, and return whether to stop waiting for memory."""
         self._refused_since = min(self._refused_since, now)
-        is_alone = self.room.mbytes_ever <= self.room.mbytes < math.inf
+        is_alone = self.capacity.mbytes_ever <= self.capacity.mbytes < math.inf
         return now - self._refused_since >= (PAUSE_SECS_MAX / 2 if is_alone else self._rules.max_outage_secs)
 
     def _started(self) -> int:
@@ -92,11 +94,11 @@ class Autoscaler:
 
     # Health
 
-    def note_success(self) -> None:
+    def on_success(self) -> None:
         self._remember(None)
         self._grow(1)
 
-    def note_failure(self, range_: Range, attempt: Attempt, now: float) -> None:
+    def on_failure(self, range_: Range, attempt: Attempt, now: float) -> None:
         """Halve the workers when half of the recent runs failed, each on a range of its own."""
         if range_.role == 'suspect' or attempt.began_at <= self._cut_at:
             return
@@ -106,7 +108,7 @@ class Autoscaler:
         if len(set(self._recent) - {None}) >= max(2, in_use / 2):
             self._cut(in_use / 2, now)
 
-    def note_recovery(self, now: float) -> None:
+    def on_recovery(self, now: float) -> None:
         """Go on with half of the workers after an outage, which their number may have caused."""
         self._changed_at = now
         self._cut(min(max(self._target, self._rules.desired_workers or self._most), self._most / 2), now)

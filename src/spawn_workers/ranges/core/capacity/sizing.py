@@ -2,7 +2,7 @@
 
 import math
 
-from ..learnt import Limits, WorkerTraits
+from ..learnt import Limits, WorkerCapabilities
 from ..rules import Rules
 from ..work import Load, Range
 from .speed import SpeedEstimator, fill_level
@@ -26,14 +26,22 @@ def even_range_count(total: int, rules: Rules) -> int:
 class RangeSizer:
     """Sizes ranges so that all slots end together, within every limit that a run has."""
 
-    def __init__(self, load: Load, limits: Limits, traits: WorkerTraits, rules: Rules, speed: SpeedEstimator) -> None:
-        self._load, self._limits, self._traits, self._rules, self._speed = load, limits, traits, rules, speed
+    def __init__(
+        self, load: Load, limits: Limits, capabilities: WorkerCapabilities, rules: Rules, speed: SpeedEstimator
+    ) -> None:
+        self._load, self._limits, self._capabilities, self._rules, self._speed = (
+            load,
+            limits,
+            capabilities,
+            rules,
+            speed,
+        )
         self._items_in_memory: int | None = None
         """How many items a run may get, if the worker asks for memory by its items and the account has refused some."""
 
     @property
     def keeps_finished_items(self) -> bool:
-        return self._traits.keeps_finished_items(keep_partial_runs=self._rules.keep_partial_runs)
+        return self._capabilities.keeps_finished_items(keep_partial_runs=self._rules.keep_partial_runs)
 
     def most_items(self, now: float) -> int:
         """Return the cap on a run's items: the least that the settings, time, memory and a page limit allow."""
@@ -48,20 +56,20 @@ class RangeSizer:
         )
         return 1 if rules.empty_dataset else min(filter(None, known), default=self._load.total)
 
-    def note_limit(self, range_: Range, items_done: int | None) -> bool:
+    def on_limit(self, range_: Range, items_done: int | None) -> bool:
         """Learn from a run that stopped at a limit. Return whether a shorter range can be run."""
         limits, items = self._limits, min(range_.size // 2 if items_done is None else items_done, range_.size - 1)
         if items >= self._rules.min_items:
             limits.items_per_run = min(items, limits.items_per_run or items)
         return items >= self._rules.min_items
 
-    def note_no_memory(self, range_: Range) -> bool:
+    def on_no_memory(self, range_: Range) -> bool:
         """Learn from a range that asked for more memory than there is. Return whether a shorter one can be tried."""
         items = max(range_.size // 2, self._rules.min_items)
         self._items_in_memory = min(items, self._items_in_memory or items)
         return items < range_.size
 
-    def note_spare_memory(self, range_: Range) -> None:
+    def on_spare_memory(self, range_: Range) -> None:
         """Let ranges grow again after a run that left room for twice its memory: others may have held it before."""
         if self._items_in_memory:
             self._items_in_memory = max(self._items_in_memory, 2 * range_.size)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from statistics import median_low
 
 from ..evidence import Ending, Sample
-from ..learnt import WorkerTraits
+from ..learnt import WorkerCapabilities
 from ..work import Attempt, Load, Point, Range
 
 POINTS_KEPT = 5
@@ -39,9 +39,15 @@ class SpeedEstimator:
     """Measures the speed of runs. Dealt runs that begin together have equal work, so they can be compared."""
 
     def __init__(
-        self, load: Load, traits: WorkerTraits, now: float, *, stall_secs: float | None, item_timeout_secs: float
+        self,
+        load: Load,
+        capabilities: WorkerCapabilities,
+        now: float,
+        *,
+        stall_secs: float | None,
+        item_timeout_secs: float,
     ) -> None:
-        self._load, self._traits, self._speeds, self._began_at = load, traits, _Speeds(), now
+        self._load, self._capabilities, self._speeds, self._began_at = load, capabilities, _Speeds(), now
         self._stall_secs, self._item_timeout_secs = stall_secs, item_timeout_secs
 
     @property
@@ -51,14 +57,14 @@ class SpeedEstimator:
 
     # Measuring
 
-    def note_sample(self, range_: Range, attempt: Attempt, seen: Sample, now: float) -> None:
+    def on_sample(self, range_: Range, attempt: Attempt, seen: Sample, now: float) -> None:
         speeds, age_secs = self._speeds, now - attempt.began_at
         if seen.has_moved is None:
             return
         if seen.has_new_signal:  # It has another delay than the last, and may come as rarely as it has so far.
             speeds.longest_pause_secs = max(speeds.longest_pause_secs, min(age_secs, STATUS_SECS))
             del attempt.points[1:]
-            if self._traits.gives_receipts:  # The first point may have counted rows.
+            if self._capabilities.gives_receipts:  # The first point may have counted rows.
                 attempt.points.clear()
         if seen.has_moved:
             since_secs = attempt.active_secs or speeds.startup_secs or attempt.seen_secs
@@ -66,12 +72,12 @@ class SpeedEstimator:
             attempt.active_secs = age_secs
         attempt.seen_secs = age_secs
         if (items := min(seen.items_done or 0, range_.size)) > attempt.items_done:
-            self._traits.shows_progress |= bool(attempt.points) and items < range_.size
+            self._capabilities.shows_progress |= bool(attempt.points) and items < range_.size
             attempt.points.append((age_secs, items))
             del attempt.points[1 : 1 - POINTS_KEPT]
             self._bound_startup(attempt, age_secs)
 
-    def note_end(self, range_: Range, attempt: Attempt, ending: Ending) -> None:
+    def on_end(self, range_: Range, attempt: Attempt, ending: Ending) -> None:
         """Learn from a run that succeeded, or that was only too long."""
         speeds, item_secs = self._speeds, self.item_secs(attempt)
         if ending.is_whole and not ending.totals.limit:
@@ -142,7 +148,7 @@ class SpeedEstimator:
     def silent_secs(self, range_: Range, attempt: Attempt, item_secs: float) -> float:
         """Return for how long a run has stood still beyond what is usual for this worker."""
         pause_secs = max(self._speeds.longest_pause_secs, item_secs)
-        usual_secs = pause_secs if self._traits.shows_progress else range_.size * item_secs
+        usual_secs = pause_secs if self._capabilities.shows_progress else range_.size * item_secs
         return max(0, self.still_secs(attempt) - 2 * usual_secs - self.run_cost_secs)
 
     def stall_secs(self) -> float:
@@ -161,7 +167,7 @@ class SpeedEstimator:
         still_secs = self.still_secs(attempt)
         if still_secs < self.stall_secs():
             return False
-        if self._traits.shows_progress or (self._stall_secs and (attempt.points or attempt.is_looping)):
+        if self._capabilities.shows_progress or (self._stall_secs and (attempt.points or attempt.is_looping)):
             return True
         expected_secs = self.run_cost_secs + range_.size * (self.usual_item_secs() or math.inf)
         return still_secs > (2 if self._stall_secs else STALL_PAUSES) * expected_secs

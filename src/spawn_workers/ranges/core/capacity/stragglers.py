@@ -36,7 +36,7 @@ class StragglerPolicy:
                 attempt.abort = 'long'
         # Time is bought with start-ups and discarded work, which is too dear under a budget or a price per result.
         # Under a limit for each host, the hosts set the pace.
-        is_limited = rules.lane_stops or rules.max_requests_per_minute_per_host
+        is_limited = rules.partition_stops or rules.max_requests_per_minute_per_host
         if not (rules.max_cost_usd or rules.pricing.per_result or is_limited):
             self._speed_up(ends, slots, item_secs)
 

@@ -4,7 +4,7 @@ import random
 
 from ....runner.errors import Error, Kind
 from ....store.on_ranges.ids import Ids
-from ..evidence import Ending, Mark, MatchStats
+from ..evidence import Ending, Evidence, MatchStats
 from ..rules import Rules
 from ..state import State
 from ..work import Attempt, Outcome, Range
@@ -28,7 +28,7 @@ class FailurePolicy:
     def handle(self, range_: Range, attempt: Attempt, ending: Ending, now: float) -> Outcome:
         """Decide for a range whose run failed in a way that may be its items' fault."""
         state, stats = self._state, ending.stats
-        self._health.note_failure(attempt, ending, now)
+        self._health.on_failure(attempt, ending, now)
         # A worker that cannot get through one item with its memory says nothing about the items.
         isolate = self._rules.may_isolate and (not ending.out_of_memory or state.limits.items_survived > 0)
         if stats and (end := self._held_rows.keep_finished_items(range_, attempt, stats, has_crashed=True)):
@@ -51,7 +51,7 @@ class FailurePolicy:
         self._health.fail_provisionally(range_.ids, attempt.key, Error(kind, ending.cause))
         return 'failed'
 
-    def note_success(self) -> None:
+    def on_success(self) -> None:
         """Queue the items again that failed for lack of memory, now that a run has got by with it."""
         if self._state.store.facts.count('failed'):
             self._state.revive(self._state.store.failed_by('no_memory'))
@@ -60,8 +60,8 @@ class FailurePolicy:
         """Split a range that keeps dying. Of a few suspects, those with a row are hardly at fault, so stay as one."""
         if not (stats and 0 < stats.items < range_.size <= SUSPECTS_AHEAD * ISOLATION_PARTS):
             return range_.ids.divide(parts)
-        others = range_.ids.pick(stats.marks, *set(Mark) - {Mark.HAS_ROW})
-        return [range_.ids.pick(stats.marks, Mark.HAS_ROW), *others.divide(parts)]
+        others = range_.ids.pick(stats.evidence, *set(Evidence) - {Evidence.HAS_ROW})
+        return [range_.ids.pick(stats.evidence, Evidence.HAS_ROW), *others.divide(parts)]
 
     def _narrow_down(self, range_: Range, stats: MatchStats) -> bool:
         """Split a range where its run died. The items before that run again together, and are narrowed no further."""
@@ -84,19 +84,19 @@ class FailurePolicy:
 
     def _least_items(self) -> int:
         """Return the smallest range that can be run. Padding needs rows that name their items."""
-        return 1 if self._state.traits.match_field else self._rules.min_items
+        return 1 if self._state.capabilities.match_field else self._rules.min_items
 
     def _retries(self, range_: Range, *, isolate: bool, can_split: bool) -> int:
         """Return how many retries a range gets. Before any retry has helped in this job, ranges are split instead."""
         most, is_suspect = self._rules.max_retries, range_.role == 'suspect'
-        if not isolate or self._state.traits.is_flaky or not (can_split or is_suspect):
+        if not isolate or self._state.capabilities.is_flaky or not (can_split or is_suspect):
             return most
         return 0 if is_suspect and can_split else min(most, 1)
 
     def _set_suspects_apart(self, range_: Range, stats: MatchStats) -> bool:
         """Split off the first items of a run that died before it was known to have finished any."""
         state, count = self._state, SUSPECTS_AHEAD * ISOLATION_PARTS**range_.runs_without_progress
-        with_rows = stats.marks.rfind(Mark.HAS_ROW) + 1
+        with_rows = stats.evidence.rfind(Evidence.HAS_ROW) + 1
         if range_.size <= ISOLATION_PARTS * count + with_rows:
             return False
         del state.ranges[range_.id]

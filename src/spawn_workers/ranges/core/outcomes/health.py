@@ -9,7 +9,7 @@ from ....store.errors import RUN_KINDS
 from ....store.on_ranges.ids import Ids
 from ....wording.setting_names import setting
 from ....wording.words import duration
-from ..evidence import Ending, Mark
+from ..evidence import Ending, Evidence
 from ..rules import Rules
 from ..state import State
 from ..work import Attempt, Range
@@ -68,19 +68,19 @@ class HealthCheck:
 
     # Evidence
 
-    def note_rows(self, now: float) -> None:
+    def record_rows(self, now: float) -> None:
         """Note that a live run has new rows."""
         self._rows_seen_at = now
 
-    def note_success(self, range_: Range, now: float) -> None:
+    def on_success(self, range_: Range, now: float) -> None:
         """Note a run that succeeded. During a check that proves nothing, since a blocked run succeeds too."""
-        self._state.traits.is_flaky |= range_.failures > 0
+        self._state.capabilities.is_flaky |= range_.failures > 0
         if not self.is_in_doubt:
             self._mark_healthy(now)
 
-    def note_result(self, worked: Ids, last_errors: int, *, ended_at: float, now: float) -> None:
+    def on_result(self, worked: Ids, last_errors: int, *, ended_at: float, now: float) -> None:
         """Note the items that worked in a run, and how many items failed after the last of them."""
-        self._note_proven(worked)
+        self._record_proven(worked)
         if last_errors:
             self._last_error_at = max(self._last_error_at, ended_at)
         if last_errors >= STREAK_ITEMS:
@@ -89,17 +89,17 @@ class HealthCheck:
             self._last_success_at = ended_at
             self._mark_healthy(now)
 
-    def note_early_end(self, range_: Range, ending: Ending, now: float) -> None:
+    def on_early_end(self, range_: Range, ending: Ending, now: float) -> None:
         """Note the items that worked in a run that ended early, and the errors that came after them."""
         stats = ending.stats
         items = stats.items if stats else ending.items_done or 0
         if STREAK_ITEMS <= items < range_.size:  # A worker that dies only after its last item would fail any probe.
-            worked = range_.ids.pick(stats.marks, Mark.HAS_ROW) if stats else range_.ids
-            self._note_proven(worked.part(0, items // 2))
+            worked = range_.ids.pick(stats.evidence, Evidence.HAS_ROW) if stats else range_.ids
+            self._record_proven(worked.part(0, items // 2))
         if stats and stats.last_errors:
-            self.note_result(Ids(), stats.last_errors, ended_at=now, now=now)
+            self.on_result(Ids(), stats.last_errors, ended_at=now, now=now)
 
-    def note_failure(self, attempt: Attempt, ending: Ending, now: float) -> None:
+    def on_failure(self, attempt: Attempt, ending: Ending, now: float) -> None:
         health, self._last_error_at = self._health, now
         health.failure_streak += 1
         health.failed_runs += attempt.run_id is not None
@@ -107,12 +107,12 @@ class HealthCheck:
         if health.failure_streak >= min(self._rules.worker_count + 2, STREAK_RUNS_MAX):
             self._begin_check(now)
 
-    def _note_proven(self, worked: Ids) -> None:
+    def _record_proven(self, worked: Ids) -> None:
         """Keep some of the latest items that worked. One stays while it is probed, so that its probe still counts."""
-        room, proven = max(PROVEN_MAX, 2 * self._rules.min_items), self._health.proven
+        capacity, proven = max(PROVEN_MAX, 2 * self._rules.min_items), self._health.proven
         probed = [each.ids[0] for each in self._state.ranges.values() if each.is_probe and each.ids[0] in proven]
-        spread = [part[0] for part in worked.divide(room // 2)]
-        self._health.proven = [*dict.fromkeys([*probed, *spread, *proven])][:room]
+        spread = [part[0] for part in worked.divide(capacity // 2)]
+        self._health.proven = [*dict.fromkeys([*probed, *spread, *proven])][:capacity]
 
     # Failed items
 
@@ -143,7 +143,7 @@ class HealthCheck:
         """Queue the items again that failed during an outage, and give them their retries back."""
         self._state.revive(self._state.unconfirmed)
         for ids in self._store.retries().values():
-            self._state.retry(ids, forgives=True)
+            self._state.retry(ids, restores_retries=True)
         for range_ in self._state.owners():
             range_.failures = range_.runs_without_progress = 0
 
@@ -224,7 +224,7 @@ class HealthCheck:
             pause_secs = min(pause_secs, self._rules.max_outage_secs - outage_secs)
         id_ = health.proven[int(health.failed_probes * GOLDEN_SHARE % 1 * len(health.proven))]
         # The items that worked last may share one blocking host. With receipts, any other item can be a probe too.
-        if self._state.traits.gives_receipts and health.failed_probes % 2:
+        if self._state.capabilities.gives_receipts and health.failed_probes % 2:
             id_ = int((health.failed_probes + 1) // 2 * GOLDEN_SHARE % 1 * self._store.facts.list_size)
         self._state.add_range(Ids.of([id_]), role='probe', ready_at=now + pause_secs)
 
@@ -234,12 +234,12 @@ class HealthCheck:
             id_ = int((tried + number + 1) * GOLDEN_SHARE % 1 * self._store.facts.list_size)
             state.add_range(Ids.of([id_]), role='probe', ready_at=now + min(tried, 2 * PROBE_PAUSE_SECS_LEAST))
 
-    def note_probe(self, probe: Range, attempt: Attempt, ending: Ending | None, now: float) -> None:
+    def on_probe(self, probe: Range, attempt: Attempt, ending: Ending | None, now: float) -> None:
         """Handle a probe's ending, which is None if its item was blank.
 
         A probe that gives neither a row nor an error has passed, since the worker may skip what it has seen before.
         """
-        health, has_receipts = self._health, self._state.traits.gives_receipts
+        health, has_receipts = self._health, self._state.capabilities.gives_receipts
         is_known_good = self._can_probe and (probe.ids[0] in health.proven or has_receipts)
         if not ending and self._can_probe and probe.ids[0] in health.proven:
             health.proven.remove(probe.ids[0])

@@ -1,10 +1,10 @@
 """Holds the rows of runs that ended early, until each is delivered or a later run has taken its place."""
 
 from ....store.on_ranges.ids import Ids
-from ..evidence import Ending, Mark, MatchStats
+from ..evidence import Ending, Evidence, MatchStats
 from ..state import State
 from ..work import Attempt, Delivery, Range
-from .item_outcomes import Verdicts
+from .item_outcomes import ItemOutcomes
 from .silence import EarlyEnd, judge_early_end
 
 _UNREPLACED = "state NOT IN ('done', 'blank')"
@@ -13,9 +13,9 @@ _UNREPLACED = "state NOT IN ('done', 'blank')"
 class HeldRows:
     """Decides when held rows are delivered, and when they may go."""
 
-    def __init__(self, state: State, verdicts: Verdicts, *, keep_partial_runs: bool) -> None:
-        self._state, self._store, self._traits = state, state.store, state.traits
-        self._verdicts, self._keep_partial_runs = verdicts, keep_partial_runs
+    def __init__(self, state: State, item_outcomes: ItemOutcomes, *, keep_partial_runs: bool) -> None:
+        self._state, self._store, self._capabilities = state, state.store, state.capabilities
+        self._item_outcomes, self._keep_partial_runs = item_outcomes, keep_partial_runs
         self._to_review = set(state.deliveries)
         """The runs whose items may have been settled since the last look."""
 
@@ -24,8 +24,8 @@ class HeldRows:
     def hold(self, range_: Range, attempt: Attempt, ending: Ending, now: float) -> None:
         """Hold whatever rows a run that ended early may have written."""
         stats, ids = ending.stats, range_.ids
-        if stats and ending.has_settled and not stats.strays:
-            ids = ids.part(0, stats.marks.rfind(Mark.HAS_ROW) + 1)
+        if stats and ending.has_settled and not stats.unmatched_rows:
+            ids = ids.part(0, stats.evidence.rfind(Evidence.HAS_ROW) + 1)
         if ids and attempt.run_id and attempt.dataset_id and not ending.has_receipts:
             held = Delivery.of(ids, attempt, now, stage='held')
             held.has_one_row_each = bool(stats and ending.has_settled and not stats.has_many_rows)
@@ -43,39 +43,44 @@ class HeldRows:
             return None
         ids, end = range_.ids, judge_early_end(stats, has_crashed=has_crashed)
         finished, held = ids.at(end.finished), self._state.deliveries.get(attempt.record_id)
-        if not (finished and self._traits.keeps_finished_items(keep_partial_runs=self._keep_partial_runs)):
+        if not (finished and self._capabilities.keeps_finished_items(keep_partial_runs=self._keep_partial_runs)):
             self._state.items_rerun += len(finished)
             return None
         others = Ids.span(0, len(ids)) - end.finished - end.suspects - end.unreached
-        self._verdicts.record_complaints(ids, attempt, stats, among=others)
-        self._verdicts.record_unfinished(ids, attempt, stats, others & stats.places(Mark.HAS_ROW), uses_retry=False)
+        self._item_outcomes.record_logged_errors(ids, attempt, stats, among=others)
+        self._item_outcomes.record_unfinished(
+            ids, attempt, stats, others & stats.places(Evidence.HAS_ROW), uses_retry=False
+        )
         if held:
             held.stage, held.wanted = 'partial', finished
         range_.failures, range_.runs_without_progress, range_.role = 0, 0, 'work'
         return end
 
-    def note_later_run(self, later: Delivery, strays: int) -> None:
+    def on_later_run(self, later: Delivery, unmatched_rows: int) -> None:
         """Note the strays of a run that succeeded, which may replace the held strays of the same items."""
         for held in self._state.held_rows_of(later.ids):
-            held.later_strays += strays
+            held.later_unmatched_rows += unmatched_rows
 
     # Held rows are delivered
 
     def close(self, held: Delivery, stats: MatchStats | None) -> None:
         """Update the store after some held rows have been delivered."""
-        marks = stats.marks if stats and held.wanted else b''
-        with_rows = held.ids.pick(marks, Mark.HAS_ROW)
+        evidence = stats.evidence if stats and held.wanted else b''
+        with_rows = held.ids.pick(evidence, Evidence.HAS_ROW)
         if held.stage == 'partial':
             self._store.finish(kept := held.wanted & with_rows, held.key)
             self._state.items_from_partial_runs += len(kept)
             self._state.put_back(held.wanted - kept, held.key)
             held.stage = 'held'
         else:
-            self._verdicts.note_rows(held.ids, stats, held.wanted)
-            strays, is_settled = stats.strays if stats else held.rows_read, self._is_settled(held)
-            held.stage, held.rows_left = 'left', max(0, strays - held.later_strays) if is_settled else strays
+            self._item_outcomes.record_rows(held.ids, stats, held.wanted)
+            unmatched_rows, is_settled = stats.unmatched_rows if stats else held.rows_read, self._is_settled(held)
+            held.stage, held.rows_left = (
+                'left',
+                max(0, unmatched_rows - held.later_unmatched_rows) if is_settled else unmatched_rows,
+            )
             # A stray may be the only row of an item whose last run gave none, however many the other items gave.
-            may_be_unique = strays and self._store.in_states('no_row', 'failed', among=held.ids)
+            may_be_unique = unmatched_rows and self._store.in_states('no_row', 'failed', among=held.ids)
             if (is_settled and not (held.rows_left or may_be_unique)) or not self._unreplaced(held):
                 del self._state.deliveries[held.run_id]
         held.wanted, held.rows_read = Ids(), 0
@@ -88,7 +93,7 @@ class HeldRows:
 
     # Reviewing
 
-    def note_change(self, ids: Ids | None = None) -> None:
+    def on_change(self, ids: Ids | None = None) -> None:
         """Note that these items, or any, may have been settled."""
         deliveries = self._state.deliveries.values()
         self._to_review |= {each.run_id for each in deliveries if ids is None or each.ids.overlaps(ids)}
@@ -108,7 +113,7 @@ class HeldRows:
             wanted = self._unreplaced(held)
             if not held.has_one_row_each and held.stage == 'held':  # A later run may have given fewer rows.
                 wanted |= self._store.find("state = 'done' AND row_count > 0", among=held.ids)
-            if not wanted or self._traits.gives_receipts:  # The rows are then those of unfinished items.
+            if not wanted or self._capabilities.gives_receipts:  # The rows are then those of unfinished items.
                 self._state.trash.append(deliveries.pop(held.run_id).dataset_id)
             elif held.stage == 'held' and (is_over or self._is_settled(held)):
                 # An item that has failed and is still to be tried must not come to count as done by these rows.

@@ -5,14 +5,14 @@ from collections.abc import Iterable
 from ....runner.errors import Error, Kind
 from ....store.on_ranges.ids import Ids
 from .. import reasons
-from ..evidence import Mark, MatchStats
+from ..evidence import Evidence, MatchStats
 from ..state import State
 from ..work import Attempt, Delivery
 from .health import HealthCheck
 from .silence import CUT_OFF, judge_success
 
 
-class Verdicts:
+class ItemOutcomes:
     """Writes the verdict on each item to the store, and tells the health check how the items went."""
 
     def __init__(self, state: State, health: HealthCheck, *, keep_partial_runs: bool) -> None:
@@ -24,7 +24,7 @@ class Verdicts:
         is_cut = totals.limit is not None and max(totals.pages or 0, totals.pages_known or 0) > len(ids)
         self._store.finish(ids - run.blank, run.key, CUT_OFF if is_cut else Error('unchecked', reasons.UNSEEN))
         self._store.drop_blanks(run.blank)
-        self._health.note_result(Ids() if run.blank else ids, totals.mass_failures, ended_at=now, now=now)
+        self._health.on_result(Ids() if run.blank else ids, totals.mass_failures, ended_at=now, now=now)
 
     def close(self, run: Delivery, stats: MatchStats, now: float) -> int | None:
         """Judge a run whose rows are all in the output. If a limit stopped it, return how many items it reached."""
@@ -36,37 +36,39 @@ class Verdicts:
             has_one_row=self._keep_partial_runs and not past.has_rows,
             expects_limit=bool(state.limits.items_per_run) or past.seemed_unreached,
         )
-        with_rows, unfinished = ids.pick(stats.marks, Mark.HAS_ROW), ids.at(verdict.unfinished)
+        with_rows, unfinished = ids.pick(stats.evidence, Evidence.HAS_ROW), ids.at(verdict.unfinished)
         store.finish(with_rows - unfinished, run.key, CUT_OFF if verdict.is_cut else None)
-        self.record_complaints(ids, run, stats, may_retry=verdict.may_retry)
+        self.record_logged_errors(ids, run, stats, may_retry=verdict.may_retry)
         self.record_unfinished(ids, run, stats, verdict.unfinished)
-        self.record_silent(ids, run, stats, stats.places(Mark.SILENT), verdict.silent)
-        self.note_rows(ids, stats, ids if past.has_rows or any(state.held_rows_of(ids)) else unfinished)
+        self.record_silent(ids, run, stats, stats.places(Evidence.SILENT), verdict.silent)
+        self.record_rows(ids, stats, ids if past.has_rows or any(state.held_rows_of(ids)) else unfinished)
         if verdict.items_per_run:
             state.limits.items_per_run = max(state.limits.items_per_run or 0, verdict.items_per_run)
-        if state.traits.match_field and (run.totals.pages or 0) > len(ids):  # It has followed links.
+        if state.capabilities.match_field and (run.totals.pages or 0) > len(ids):  # It has followed links.
             state.links_failed += max(0, run.totals.pages_failed - (len(ids) - stats.items + len(stats.complained)))
         is_unchecked = verdict.silent and verdict.silent.kind == 'unchecked'
-        worked = with_rows or (ids.pick(stats.marks, Mark.SILENT) if is_unchecked else Ids())
+        worked = with_rows or (ids.pick(stats.evidence, Evidence.SILENT) if is_unchecked else Ids())
         errors = stats.last_errors if stats.items or stats.last_errors else run.totals.mass_failures
-        self._health.note_result(worked, min(errors, 1) if past.was_retried else errors, ended_at=run.ended_at, now=now)
+        self._health.on_result(worked, min(errors, 1) if past.was_retried else errors, ended_at=run.ended_at, now=now)
         return verdict.items_per_run
 
     def close_failed(self, ids: Ids, run: Attempt, stats: MatchStats, now: float) -> None:
         """Record the items of a run that gave up on them all."""
-        self.record_complaints(ids, run, stats)
-        self.record_unfinished(ids, run, stats, stats.places(Mark.HAS_ROW))
-        self._health.note_result(Ids(), 1, ended_at=now, now=now)
+        self.record_logged_errors(ids, run, stats)
+        self.record_unfinished(ids, run, stats, stats.places(Evidence.HAS_ROW))
+        self._health.on_result(Ids(), 1, ended_at=now, now=now)
 
-    def record_complaints(
+    def record_logged_errors(
         self, ids: Ids, run: Attempt | Delivery, stats: MatchStats, *, may_retry: bool = True, among: Ids | None = None
     ) -> None:
         """Record the items that the worker gave up, and drop the blank ones. `among` are the places to look at."""
         among = Ids.span(0, len(ids)) if among is None else among
-        self._store.drop_blanks(ids.at(stats.places(Mark.BLANK) & among))
-        for mark in (Mark.GAVE_UP, Mark.GONE):
+        self._store.drop_blanks(ids.at(stats.places(Evidence.BLANK) & among))
+        for mark in (Evidence.GAVE_UP, Evidence.GONE):
             for line, same in _by_line(ids, stats, stats.places(mark) & among):
-                self.fail(same, run, reasons.error_of('gave_up' if may_retry and mark != Mark.GONE else 'final', line))
+                self.fail(
+                    same, run, reasons.error_of('gave_up' if may_retry and mark != Evidence.GONE else 'final', line)
+                )
 
     def record_unfinished(
         self, ids: Ids, run: Attempt | Delivery, stats: MatchStats, places: Ids, *, uses_retry: bool = True
@@ -106,14 +108,14 @@ class Verdicts:
             ids, run.key, error, uses_retry=uses_retry and not self._health.overlapped_outage(run.began_at)
         )
 
-    def note_rows(self, ids: Ids, stats: MatchStats | None, wanted: Ids) -> None:
+    def record_rows(self, ids: Ids, stats: MatchStats | None, wanted: Ids) -> None:
         """Record how many rows some of a run's items have in the output."""
         counts = zip(ids, stats.rows if stats and wanted else (), strict=False)
-        self._store.note_rows((id_, rows) for id_, rows in counts if rows and id_ in wanted)
+        self._store.record_rows((id_, rows) for id_, rows in counts if rows and id_ in wanted)
 
     def _leave_unchecked(self, ids: Ids, key: int, error: Error) -> None:
         """Where other rows name their items, these have none that does, which is not enough for `requireRows`."""
-        is_unnamed = bool(self._state.traits.match_field)
+        is_unnamed = bool(self._state.capabilities.match_field)
         error = error._replace(kind='final') if is_unnamed and self._store.policy.require_rows else error
         self._store.finish(ids, key, error, has_data=not is_unnamed)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ....runner.errors import Error
 from ....store.on_ranges.ids import Ids
 from .. import reasons
-from ..evidence import CrawlerTotals, Mark, MatchStats
+from ..evidence import CrawlerTotals, Evidence, MatchStats
 
 SUSPECTS_AHEAD = 3
 """A crashed run may have been working on so many items after its last row."""
@@ -52,10 +52,10 @@ def judge_success(
         expects_limit: An earlier run has seemed to stop short.
 
     """
-    marks, silent = stats.marks, stats.marks.count(Mark.SILENT)
-    size = len(marks) - marks.count(Mark.BLANK)
+    evidence, silent = stats.evidence, stats.evidence.count(Evidence.SILENT)
+    size = len(evidence) - evidence.count(Evidence.BLANK)
     is_cut = totals.limit is not None and _followed_links(stats, totals, size)
-    if stats.strays and not (stats.items or rows_name_items):
+    if stats.unmatched_rows and not (stats.items or rows_name_items):
         # The worker may have got an item after it complained of it, so a second run could double rows.
         is_cut |= totals.limit is not None and totals.pages is None
         return Verdict(CUT_OFF if is_cut else Error('unchecked', reasons.NAMELESS), may_retry=False)
@@ -68,9 +68,9 @@ def judge_success(
     elif looks_short:  # In a sorted list, a filter can leave such a tail too.
         error = Error('unreached', reasons.UNREACHED)
     else:
-        error = CUT_OFF if is_cut and silent <= stats.strays else _by_strays(stats, silent)
+        error = CUT_OFF if is_cut and silent <= stats.unmatched_rows else _by_unmatched_rows(stats, silent)
     unfinished = stats.given_up if has_one_row and not stats.has_many_rows else stats.given_up | stats.complained
-    may_have_stopped = reached or looks_short or (expects_limit and Mark.SILENT in marks[stats.reached_count :])
+    may_have_stopped = reached or looks_short or (expects_limit and Evidence.SILENT in evidence[stats.reached_count :])
     if may_have_stopped and stats.has_repeats and not is_cut:  # It may have stopped between an item's pages.
         unfinished |= set(stats.last)
         reached = reached and max(1, reached - len(set(stats.last)))
@@ -79,15 +79,15 @@ def judge_success(
 
 def judge_early_end(stats: MatchStats, *, has_crashed: bool) -> EarlyEnd:
     """Judge a run that died, was stopped, or met a limit of rows or cost."""
-    last, beyond = Ids.of(sorted(set(stats.last))), Ids.span(stats.reached_count + SUSPECTS_AHEAD, len(stats.marks))
-    finished, silent = stats.places(Mark.HAS_ROW) - last, stats.places(Mark.SILENT) - beyond
+    last, beyond = Ids.of(sorted(set(stats.last))), Ids.span(stats.reached_count + SUSPECTS_AHEAD, len(stats.evidence))
+    finished, silent = stats.places(Evidence.HAS_ROW) - last, stats.places(Evidence.SILENT) - beyond
     return EarlyEnd(finished, silent, beyond) if has_crashed else EarlyEnd(finished, Ids(), silent | last | beyond)
 
 
-def _by_strays(stats: MatchStats, silent: int) -> Error:
+def _by_unmatched_rows(stats: MatchStats, silent: int) -> Error:
     """Return the error of items without a row, to which the rows that name no item may belong."""
-    addressed = stats.strays - stats.nameless
-    if silent <= stats.strays:
+    addressed = stats.unmatched_rows - stats.nameless
+    if silent <= stats.unmatched_rows:
         return Error('unchecked', reasons.REDIRECTED if addressed else reasons.NAMELESS)
     if 2 * addressed > silent:
         return Error('redirected', reasons.REDIRECTED)
@@ -98,13 +98,19 @@ def _followed_links(stats: MatchStats, totals: CrawlerTotals, size: int) -> bool
     """Return whether a run had more pages than items."""
     reached = stats.reached_count if stats.items else size
     if totals.pages is None:
-        return stats.strays - stats.nameless > stats.marks.count(Mark.SILENT, 0, reached) or stats.nameless > size
+        return (
+            stats.unmatched_rows - stats.nameless > stats.evidence.count(Evidence.SILENT, 0, reached)
+            or stats.nameless > size
+        )
     return totals.pages > reached or (totals.pages_known or 0) > size
 
 
 def _has_unlikely_tail(stats: MatchStats) -> bool:
     """Return whether the run's last items lack a row more often than redirects or chance would explain."""
     reached = max(stats.reached_count, stats.mentioned)
-    holes, tail = stats.marks.count(Mark.SILENT, 0, stats.reached_count), stats.marks.count(Mark.SILENT, reached)
+    holes, tail = (
+        stats.evidence.count(Evidence.SILENT, 0, stats.reached_count),
+        stats.evidence.count(Evidence.SILENT, reached),
+    )
     miss_rate = (holes + 1) / (stats.reached_count + 2)
-    return tail > 2 * stats.late_strays and tail * math.log(miss_rate) < math.log(CHANCE_MAX)
+    return tail > 2 * stats.late_unmatched_rows and tail * math.log(miss_rate) < math.log(CHANCE_MAX)

@@ -10,7 +10,7 @@ from ..capacity.sizing import even_range_count
 from ..rules import Rules
 from ..state import State
 
-WHOLE_STRETCH_FACTOR = 1.25
+WHOLE_CHUNK_FACTOR = 1.25
 """A stretch within this factor of the wanted size is taken whole, since a further piece would cost a start-up."""
 
 
@@ -19,13 +19,13 @@ class RangeCutter:
 
     def __init__(self, state: State, rules: Rules, share: int) -> None:
         self._state, self._rules, self._share = state, rules, share
-        self._hands: list[tuple[int, Span]] = []
+        self._shards: list[tuple[int, Span]] = []
         """A heap of the hands that have waiting items, each with the offset of its first waiting item."""
 
     def take(self, most_items: int) -> Ids:
         """Lease the items of the next range."""
         state, planned, rules = self._state, self._state.planned_total, self._rules
-        waiting = next(state.stretches.spans(), None)
+        waiting = next(state.chunks.spans(), None)
         if waiting and waiting[0] < planned and not rules.balanced:
             count = even_range_count(planned, rules)
             number = ((waiting[0] + 1) * count - 1) // planned  # The equal range in which that item lies.
@@ -33,16 +33,16 @@ class RangeCutter:
         else:
             ids = state.scattered
             if waiting:
-                ids = Ids.span(*self._earliest_waiting(waiting[0]) if waiting[0] < rules.deal.size else waiting)
-            if len(ids) > max(WHOLE_STRETCH_FACTOR * self._share, self._share + rules.min_items - 1):
+                ids = Ids.span(*self._earliest_waiting(waiting[0]) if waiting[0] < rules.shuffle.size else waiting)
+            if len(ids) > max(WHOLE_CHUNK_FACTOR * self._share, self._share + rules.min_items - 1):
                 ids = ids.part(0, self._share)
         return state.lease(self._first_piece(ids, most_items))
 
-    def take_from(self, lanes: Iterable[Ids], most_items: int) -> Ids:
+    def take_from(self, partitions: Iterable[Ids], most_items: int) -> Ids:
         """Lease the items of the next range from one of these lanes, or none if those have no waiting item."""
-        for lane in lanes:
-            stretch = Ids(itertools.islice((lane & self._state.stretches).spans(), 1))
-            if ids := stretch or self._state.scattered & lane:
+        for partition in partitions:
+            chunk = Ids(itertools.islice((partition & self._state.chunks).spans(), 1))
+            if ids := chunk or self._state.scattered & partition:
                 return self._state.lease(self._first_piece(ids, most_items))
         return Ids()
 
@@ -53,20 +53,20 @@ class RangeCutter:
 
     def _earliest_waiting(self, first_waiting: int) -> Span:
         """Return the waiting part of a hand that lies nearest to the head of the list."""
-        deal = self._rules.deal
+        shuffle = self._rules.shuffle
         while True:
-            if not self._hands:
-                hands = deal.hands_of(deal.stretch(first_waiting))
-                self._hands = sorted(
-                    (waiting[0] - hand[0], hand) for hand in hands if (waiting := self._waiting_in(hand))
+            if not self._shards:
+                shards = shuffle.shards_of(shuffle.chunk(first_waiting))
+                self._shards = sorted(
+                    (waiting[0] - shard[0], shard) for shard in shards if (waiting := self._waiting_in(shard))
                 )
-            depth, hand = self._hands[0]
-            waiting = self._waiting_in(hand)
-            if waiting and waiting[0] - hand[0] == depth:
+            depth, shard = self._shards[0]
+            waiting = self._waiting_in(shard)
+            if waiting and waiting[0] - shard[0] == depth:
                 return waiting
-            heapq.heappop(self._hands)
+            heapq.heappop(self._shards)
             if waiting:
-                heapq.heappush(self._hands, (waiting[0] - hand[0], hand))
+                heapq.heappush(self._shards, (waiting[0] - shard[0], shard))
 
-    def _waiting_in(self, hand: Span) -> Span | None:
-        return self._state.stretches.first_within(hand)
+    def _waiting_in(self, shard: Span) -> Span | None:
+        return self._state.chunks.first_within(shard)

@@ -19,33 +19,41 @@ class HostLimits:
     """Tells which ranges may run beside the live ones, and on what share of a host's rate."""
 
     def __init__(self, state: State, rules: Rules) -> None:
-        self._state, self._rules, self._stops = state, rules, rules.lane_stops
-        self._lanes = [Ids([span]) for span in itertools.pairwise((0, *self._stops))]
-        self._lanes += [Ids()] * (rules.lane_count - len(self._lanes))
+        self._state, self._rules, self._stops = state, rules, rules.partition_stops
+        self._partitions = [Ids([span]) for span in itertools.pairwise((0, *self._stops))]
+        self._partitions += [Ids()] * (rules.partition_count - len(self._partitions))
         facts = state.store.facts
-        links = Ids.span(facts.list_size, facts.next_id if self._lanes else 0)
-        for lane, ids in Ids.group(state.store.select('id, lane', among=links)).items():
-            self.add_to_lane(ids, lane)
+        links = Ids.span(facts.list_size, facts.next_id if self._partitions else 0)
+        for partition, ids in Ids.group(state.store.select('id, host_partition', among=links)).items():
+            self.add_to_partition(ids, partition)
 
-    def add_to_lane(self, ids: Ids, lane: int) -> None:
-        if self._lanes:
-            self._lanes[lane] |= ids
+    def add_to_partition(self, ids: Ids, partition: int) -> None:
+        if self._partitions:
+            self._partitions[partition] |= ids
 
-    def lane_of(self, id_: int) -> int:
+    def partition_of(self, id_: int) -> int:
         store = self._state.store
-        return int(store.value('lane', id_)) if id_ >= store.facts.list_size else bisect.bisect_right(self._stops, id_)
+        return (
+            int(store.value('host_partition', id_))
+            if id_ >= store.facts.list_size
+            else bisect.bisect_right(self._stops, id_)
+        )
 
-    def lane_ids(self, id_: int) -> Ids:
+    def partition_ids(self, id_: int) -> Ids:
         """Return the items in the lane of an item, or all items if the list has no lanes."""
-        return self._lanes[self.lane_of(id_)] if self._lanes else Ids.span(0, self._state.store.facts.list_size)
+        return (
+            self._partitions[self.partition_of(id_)]
+            if self._partitions
+            else Ids.span(0, self._state.store.facts.list_size)
+        )
 
     def is_free(self, range_: Range, running: Running) -> bool:
         """Return whether a range's lane has no run."""
-        return not self._stops or self.lane_of(range_.ids[0]) not in self._taken_lanes(running)
+        return not self._stops or self.partition_of(range_.ids[0]) not in self._taken_partitions(running)
 
-    def free_lanes(self, running: Running) -> Iterator[Ids]:
-        taken = self._taken_lanes(running)
-        return (ids for lane, ids in enumerate(self._lanes) if lane not in taken)
+    def free_partitions(self, running: Running) -> Iterator[Ids]:
+        taken = self._taken_partitions(running)
+        return (ids for partition, ids in enumerate(self._partitions) if partition not in taken)
 
     def has_share(self, running: Running) -> bool:
         """Return whether enough of a host's rate is left for another run."""
@@ -57,13 +65,13 @@ class HostLimits:
         if not rules.max_requests_per_minute_per_host:
             return 0
         if self._stops:
-            return 1 / min(rules.max_workers_per_host or 1, rules.lane_count)
+            return 1 / min(rules.max_workers_per_host or 1, rules.partition_count)
         free, queued = _free_share(running), max(self._state.items_queued, range_.size)
         parts = max(rules.worker_count // slots, round(rules.worker_count * free * range_.size / queued))
         return min(free, parts / rules.worker_count)
 
-    def _taken_lanes(self, running: Running) -> set[int]:
-        return {self.lane_of(range_.ids[0]) for range_, _ in running}
+    def _taken_partitions(self, running: Running) -> set[int]:
+        return {self.partition_of(range_.ids[0]) for range_, _ in running}
 
 
 def _free_share(running: Running) -> float:

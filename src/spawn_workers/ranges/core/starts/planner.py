@@ -39,17 +39,17 @@ class StartPlanner:
             state.release_links()
             self.links_due_at = math.inf
 
-    def note_refusal(self, range_: Range, attempt: Attempt, now: float, *, lacks_memory: bool) -> None:
+    def on_refusal(self, range_: Range, attempt: Attempt, now: float, *, lacks_memory: bool) -> None:
         """Wait for room. If the worker asks for memory by its items, and no run will make room, try fewer items."""
         is_own_choice = lacks_memory and self._rules.sets_own_memory and not attempt.raised_mbytes
         if is_own_choice and not any(each.run_id for _, each in self._state.running()):
-            if self._policies.sizing.note_no_memory(range_):
+            if self._policies.sizing.on_no_memory(range_):
                 return
             if self._policies.scaling.has_waited_too_long(now):
                 asked = f'Even for {count_of(range_.size, "item")}, the worker asks for more memory'
                 fix = f'Set {setting("workerOptions.memoryMbytes")}.'
                 self._state.halt('error', f'{asked} than the account has free. {fix}')
-        self._policies.scaling.note_refusal(now, lacks_memory=lacks_memory)
+        self._policies.scaling.on_refusal(now, lacks_memory=lacks_memory)
 
     def start_runs(self, slots: int, now: float) -> list[Range]:
         """Begin an attempt for each range that may start now: probes first, then queued ranges, then new ones."""
@@ -91,8 +91,8 @@ class StartPlanner:
 
         With an empty dataset, a worker's id is always one more than its offset, as in `pocesar/spawn-workers`.
         """
-        if self._rules.lane_stops:
-            ids = cutter.take_from(self._policies.hosts.free_lanes(running), most_items)
+        if self._rules.partition_stops:
+            ids = cutter.take_from(self._policies.hosts.free_partitions(running), most_items)
             self.obstacle = (
                 self.obstacle if ids else f'their hosts have as many as {setting("maxWorkersPerHost")} allows'
             )
@@ -120,10 +120,10 @@ class StartPlanner:
         range_.attempt = attempt = Attempt(state.attempts_made, memory.expected_mbytes(range_), now)
         attempt.raised_mbytes = memory.raised_mbytes(range_)
         attempt.requests_per_minute, attempt.host_share, attempt.cost_cap_usd = share, host_share, cap_usd
-        if range_.size < rules.min_items and state.traits.match_field:
-            lane = self._policies.hosts.lane_ids(range_.ids[0])
+        if range_.size < rules.min_items and state.capabilities.match_field:
+            partition = self._policies.hosts.partition_ids(range_.ids[0])
             others = dict.fromkeys(
-                [*filter(lane.__contains__, state.health.proven), *lane.part(0, 2 * rules.min_items)]
+                [*filter(partition.__contains__, state.health.proven), *partition.part(0, 2 * rules.min_items)]
             )
             attempt.padding = [each for each in others if each not in range_.ids][: 2 * rules.min_items]
         if rules.max_starts_per_minute:
@@ -132,9 +132,11 @@ class StartPlanner:
 
     def _workers_expected(self, slots: int) -> int:
         """Return how many runs will share the request rate, with those that start once the worker proves healthy."""
-        room = self._policies.scaling.room
-        room_for = min(self._rules.worker_count, room.runs, room.mbytes / self._policies.memory.expected_mbytes())
-        return max(1, min(max(slots, int(room_for)), even_range_count(self._state.total, self._rules)))
+        capacity = self._policies.scaling.capacity
+        capacity_for = min(
+            self._rules.worker_count, capacity.runs, capacity.mbytes / self._policies.memory.expected_mbytes()
+        )
+        return max(1, min(max(slots, int(capacity_for)), even_range_count(self._state.total, self._rules)))
 
     def _wait_for_money_or_stop(self) -> None:
         state = self._state

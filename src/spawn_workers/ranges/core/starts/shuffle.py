@@ -17,10 +17,10 @@ _MASK = 2**64 - 1
 
 
 @dataclass(frozen=True)
-class Deal:
+class Shuffle:
     """The order in which a job hands out its list. Ids beyond the last stretch keep the list's order."""
 
-    hands: int = 1
+    shards: int = 1
     stops: tuple[int, ...] = ()
     """Where each stretch ends."""
     seed: int = 0
@@ -29,40 +29,40 @@ class Deal:
     def size(self) -> int:
         return self.stops[-1] if self.stops else 0
 
-    def stretch(self, id_: int) -> Span:
+    def chunk(self, id_: int) -> Span:
         """Return the stretch that holds a dealt item."""
         place = bisect.bisect_right(self.stops, id_)
         return self.stops[place - 1] if place else 0, self.stops[place]
 
-    def hands_of(self, stretch: Span) -> Iterator[Span]:
-        start, stop = stretch
-        rounds, extra = divmod(stop - start, self.hands)
-        for hand in range(min(self.hands, stop - start)):
-            first = start + hand * rounds + min(hand, extra)
-            yield first, first + rounds + (hand < extra)
+    def shards_of(self, chunk: Span) -> Iterator[Span]:
+        start, stop = chunk
+        rounds, extra = divmod(stop - start, self.shards)
+        for shard in range(min(self.shards, stop - start)):
+            first = start + shard * rounds + min(shard, extra)
+            yield first, first + rounds + (shard < extra)
 
     def index(self, id_: int) -> int:
         """Return where in the list an item came from."""
         if id_ >= self.size:
             return id_
-        start, stop = self.stretch(id_)
-        rounds, extra = divmod(stop - start, self.hands)
-        in_long_hands = extra * (rounds + 1)
-        if id_ - start < in_long_hands:
-            hand, round_ = divmod(id_ - start, rounds + 1)
+        start, stop = self.chunk(id_)
+        rounds, extra = divmod(stop - start, self.shards)
+        in_long_shards = extra * (rounds + 1)
+        if id_ - start < in_long_shards:
+            shard, round_ = divmod(id_ - start, rounds + 1)
         else:
-            hand, round_ = divmod(id_ - start - extra, rounds)
-        first = start + round_ * self.hands
-        return first + (hand if round_ == rounds else (hand + _mix(self.seed + first)) % self.hands)
+            shard, round_ = divmod(id_ - start - extra, rounds)
+        first = start + round_ * self.shards
+        return first + (shard if round_ == rounds else (shard + _mix(self.seed + first)) % self.shards)
 
     def id_of(self, index: int) -> int:
         """Return the id that the item at this place in the list is dealt to."""
         if index >= self.size:
             return index
-        start, stop = self.stretch(index)
-        (rounds, extra), (round_, hand) = divmod(stop - start, self.hands), divmod(index - start, self.hands)
-        hand = hand if round_ == rounds else (hand - _mix(self.seed + index - hand)) % self.hands
-        return start + hand * rounds + min(hand, extra) + round_
+        start, stop = self.chunk(index)
+        (rounds, extra), (round_, shard) = divmod(stop - start, self.shards), divmod(index - start, self.shards)
+        shard = shard if round_ == rounds else (shard - _mix(self.seed + index - shard)) % self.shards
+        return start + shard * rounds + min(shard, extra) + round_
 
 
 def _mix(number: int) -> int:

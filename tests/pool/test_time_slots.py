@@ -6,14 +6,14 @@ import pytest
 from simulation.pool_jobs import Job
 from simulation.pool_world import Page, World
 
-from spawn_workers.pool.scheduling.time_slots import Grid
+from spawn_workers.pool.scheduling.time_slots import TimeSlots
 
 
 def times_of_run(folder, worker_id, rate, load_secs, page_secs=0.05):
     folder.mkdir()
     world = World({f'https://shop.test/p/{number}': Page(page_secs) for number in range(10)})
     world.load_secs = load_secs
-    Job(folder, world, worker_count=1, grid=Grid(worker_id, world.now), **{rate: 15}).run()
+    Job(folder, world, worker_count=1, time_slots=TimeSlots(worker_id, world.now), **{rate: 15}).run()
     return world.times('shop.test')
 
 

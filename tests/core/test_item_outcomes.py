@@ -4,13 +4,13 @@ import pytest
 from support.stores import new_state
 
 from spawn_workers.ranges.core import reasons
-from spawn_workers.ranges.core.evidence import CrawlerTotals, Ending, Mark, MatchStats
+from spawn_workers.ranges.core.evidence import CrawlerTotals, Ending, Evidence, MatchStats
 from spawn_workers.ranges.core.outcomes.silence import judge_early_end
 from spawn_workers.ranges.core.rules import Rules
 from spawn_workers.ranges.core.scheduler import Scheduler
 from spawn_workers.runner.errors import status_in
 
-MARKS = {'r': Mark.HAS_ROW, '.': Mark.SILENT, 'x': Mark.GAVE_UP, 'g': Mark.GONE, '_': Mark.BLANK}
+MARKS = {'r': Evidence.HAS_ROW, '.': Evidence.SILENT, 'x': Evidence.GAVE_UP, 'g': Evidence.GONE, '_': Evidence.BLANK}
 LETTERS = {  # By an item's state, whether it waits for a retry, and how many tries it has used up.
     ('done', None, 0): 'F',
     ('unchecked', None, 0): '?',
@@ -23,12 +23,12 @@ LETTERS = {  # By an item's state, whether it waits for a retry, and how many tr
 }
 
 
-def stats(marks, **more):
-    return MatchStats(bytes(MARKS[each] for each in marks), **more)
+def stats(evidence, **more):
+    return MatchStats(bytes(MARKS[each] for each in evidence), **more)
 
 
 def letters_after_success(evidence, totals):
-    state = new_state(len(evidence.marks), max_retries=1)
+    state = new_state(len(evidence.evidence), max_retries=1)
     core = Scheduler(state, Rules(worker_count=1, exactly_once=True, max_retries=1), now=0)
     [range_] = core.decide(0).starts
     range_.attempt.dataset_id = 'dataset'
@@ -45,17 +45,19 @@ def letters_after_success(evidence, totals):
     ('evidence', 'totals', 'fates'),
     [
         pytest.param(stats('r.xg_r'), CrawlerTotals(5), 'FMMG_F', id='only a 404 is final'),
-        pytest.param(stats('r.r.', strays=2), CrawlerTotals(), 'F?F?', id='strays explain the gaps'),
-        pytest.param(stats('r.r..', strays=2), CrawlerTotals(), 'FRFRR', id='too few strays'),
-        pytest.param(stats('..x.', strays=3, nameless=3), CrawlerTotals(), '??G?', id='rows name nothing'),
+        pytest.param(stats('r.r.', unmatched_rows=2), CrawlerTotals(), 'F?F?', id='strays explain the gaps'),
+        pytest.param(stats('r.r..', unmatched_rows=2), CrawlerTotals(), 'FRFRR', id='too few strays'),
+        pytest.param(stats('..x.', unmatched_rows=3, nameless=3), CrawlerTotals(), '??G?', id='rows name nothing'),
         pytest.param(stats('rrr...'), CrawlerTotals(3, limit='pages'), 'FFFUUU', id='a page limit'),
-        pytest.param(stats('rrr', strays=5), CrawlerTotals(8, 0, 20, 'pages'), 'CCC', id='a page limit among links'),
+        pytest.param(
+            stats('rrr', unmatched_rows=5), CrawlerTotals(8, 0, 20, 'pages'), 'CCC', id='a page limit among links'
+        ),
         pytest.param(
             stats('r' * 9 + '.' * 9), CrawlerTotals(), 'F' * 9 + 'D' * 9, id='a tail that a filter could leave'
         ),
         pytest.param(stats('r' * 9 + '.' * 9), CrawlerTotals(18), 'F' * 9 + 'M' * 9, id='a tail that was reached'),
         pytest.param(
-            stats('r' * 9 + '.' * 9, strays=1, nameless=1, late_strays=1),
+            stats('r' * 9 + '.' * 9, unmatched_rows=1, nameless=1, late_unmatched_rows=1),
             CrawlerTotals(),
             'F' * 9 + 'D' * 9,
             id='a last row of statistics',

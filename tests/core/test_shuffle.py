@@ -9,19 +9,19 @@ from support.stores import new_state
 
 from spawn_workers.ranges.core.rules import Rules
 from spawn_workers.ranges.core.starts.cutter import RangeCutter
-from spawn_workers.ranges.core.starts.shuffle import Deal
+from spawn_workers.ranges.core.starts.shuffle import Shuffle
 
 seeded = settings(derandomize=True, max_examples=60, deadline=None, database=None)
 stops = st.lists(st.integers(1, 150), min_size=1, max_size=3).map(lambda sizes: tuple(itertools.accumulate(sizes)))
-deals = st.builds(Deal, st.integers(1, 40), stops, st.integers(0, 2**32))
+deals = st.builds(Shuffle, st.integers(1, 40), stops, st.integers(0, 2**32))
 
 
-def stretches(deal):
-    return itertools.pairwise((0, *deal.stops))
+def chunks(shuffle):
+    return itertools.pairwise((0, *shuffle.stops))
 
 
-def hands(deal, stretch):
-    return [[deal.index(position) for position in range(*hand)] for hand in deal.hands_of(stretch)]
+def shards(shuffle, chunk):
+    return [[shuffle.index(position) for position in range(*shard)] for shard in shuffle.shards_of(chunk)]
 
 
 def cut_all(total, rules, share, most_items):
@@ -35,25 +35,25 @@ def cut_all(total, rules, share, most_items):
 
 @seeded
 @given(deals)
-def test_a_deal_gives_out_each_item_once_in_equal_hands_that_keep_the_lists_order(deal):
-    for stretch in stretches(deal):
-        dealt = hands(deal, stretch)
-        assert sorted(itertools.chain(*dealt)) == list(range(*stretch))
-        assert max(map(len, dealt)) - min(map(len, dealt)) <= 1
-        assert all(hand == sorted(hand) for hand in dealt)
-    assert deal.index(deal.size + 3) == deal.size + 3
-    assert all(deal.id_of(deal.index(id_)) == id_ for id_ in range(deal.size + 3))
+def test_a_deal_gives_out_each_item_once_in_equal_hands_that_keep_the_lists_order(shuffle):
+    for chunk in chunks(shuffle):
+        shuffled = shards(shuffle, chunk)
+        assert sorted(itertools.chain(*shuffled)) == list(range(*chunk))
+        assert max(map(len, shuffled)) - min(map(len, shuffled)) <= 1
+        assert all(shard == sorted(shard) for shard in shuffled)
+    assert shuffle.index(shuffle.size + 3) == shuffle.size + 3
+    assert all(shuffle.id_of(shuffle.index(id_)) == id_ for id_ in range(shuffle.size + 3))
 
 
 @pytest.mark.parametrize('period', [2, 4, 8, 16])
 @pytest.mark.parametrize('seed', [0, 77])
 def test_hands_are_fair_on_a_list_with_a_period(period, seed):
-    for hand in hands(Deal(8, (16_000,), seed), (0, 16_000)):
-        assert sum(index % period == 0 for index in hand) == pytest.approx(2000 / period, rel=0.25)
+    for shard in shards(Shuffle(8, (16_000,), seed), (0, 16_000)):
+        assert sum(index % period == 0 for index in shard) == pytest.approx(2000 / period, rel=0.25)
 
 
 def test_the_deal_that_stored_jobs_depend_on_is_unchanged():
-    assert [Deal(3, (8, 14), 5).index(position) for position in range(14)] == [
+    assert [Shuffle(3, (8, 14), 5).index(position) for position in range(14)] == [
         0,
         4,
         6,
@@ -69,7 +69,7 @@ def test_the_deal_that_stored_jobs_depend_on_is_unchanged():
         8,
         12,
     ]
-    large = Deal(250, (10**6, 10**7), 2**32 - 1)
+    large = Shuffle(250, (10**6, 10**7), 2**32 - 1)
     assert [large.index(position) for position in (0, 4000, 999_999, 7_654_321)] == [44, 45, 999_799, 8_580_323]
 
 
@@ -86,12 +86,12 @@ def test_an_even_split_covers_the_list_in_sizes_within_one(total, workers, batch
 
 @seeded
 @given(deals, st.integers(1, 200), st.integers(1, 200))
-def test_balanced_cuts_cover_the_list_head_first_and_each_lies_in_one_hand(deal, share, most_items):
-    spans = cut_all(deal.size, Rules(deal.hands, balanced=True, deal=deal), share, most_items)
-    assert sorted(position for span in spans for position in range(*span)) == list(range(deal.size))
+def test_balanced_cuts_cover_the_list_head_first_and_each_lies_in_one_hand(shuffle, share, most_items):
+    spans = cut_all(shuffle.size, Rules(shuffle.shards, balanced=True, shuffle=shuffle), share, most_items)
+    assert sorted(position for span in spans for position in range(*span)) == list(range(shuffle.size))
     depths = []
     for start, stop in spans:
-        [hand] = [hand for hand in deal.hands_of(deal.stretch(start)) if hand[0] <= start < hand[1]]
-        assert stop <= min(hand[1], start + most_items)
-        depths.append((deal.stretch(start), start - hand[0]))
+        [shard] = [shard for shard in shuffle.shards_of(shuffle.chunk(start)) if shard[0] <= start < shard[1]]
+        assert stop <= min(shard[1], start + most_items)
+        depths.append((shuffle.chunk(start), start - shard[0]))
     assert depths == sorted(depths)
