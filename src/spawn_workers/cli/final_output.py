@@ -82,7 +82,7 @@ def _files(ended: EndedJob) -> Iterator[Line]:
     if summary.concurrency:
         yield 'Speed', summary.concurrency.message
     if (memory := summary.memory) and memory['verdict'] == 'leak':
-        first, *others = *memory.get('leakCauses', ()), memory['advice'] or memory['reason']
+        first, *others = [*memory.get('leakCauses', ()), memory['advice'] or memory['reason']]
         yield 'Warning', f'Memory leak: {first}'
         yield from (('', line) for line in others)
     yield 'Report', short_path(JobFolder(result.folder).file('REPORT'))
