@@ -31,7 +31,7 @@ async def scripted():
 async def test_a_start_or_a_push_is_sent_once(status, scripted):
     api, replies, requests = scripted
     for call in (
-        api.start('actors/a', b'{}', {}, 'marker'),
+        api.start('actors/a', b'{}', {}, 'idempotency-key'),
         api.push('d', [b'{"n":1.0}', b'{"#big":12345678901234567890}']),
     ):
         replies.append(status and web.Response(status=status))
@@ -39,7 +39,7 @@ async def test_a_start_or_a_push_is_sent_once(status, scripted):
             await call
         assert caught.value.in_doubt
     (_, headers, _), (_, _, body) = requests
-    assert headers['User-Agent'] == 'marker'
+    assert headers['User-Agent'] == 'idempotency-key'
     assert body == b'[{"n":1.0},{"#big":12345678901234567890}]'
 
 
@@ -49,12 +49,12 @@ async def test_a_read_is_repeated_until_its_reply_is_whole(scripted):
     assert await api.read('d', 0, 10) == [b'{"n":1}', b'{}', b'{"n":2}']
 
 
-@pytest.mark.parametrize(('most_bytes', 'count'), [(1_000_000, 3), (10, 1)])
-async def test_a_read_stops_at_its_size_but_gives_at_least_a_row(most_bytes, count, scripted):
+@pytest.mark.parametrize(('bytes_max', 'count'), [(1_000_000, 3), (10, 1)])
+async def test_a_read_stops_at_its_size_but_gives_at_least_a_row(bytes_max, count, scripted):
     api, replies, _ = scripted
     row = b'{"text":"%s"}' % (b'x' * 300_000)
     replies.append(web.Response(body=(row + b'\n') * 40))
-    assert await api.read('d', 0, 40, most_bytes) == [row] * count
+    assert await api.read('d', 0, 40, bytes_max) == [row] * count
 
 
 async def test_tokens_are_masked_in_logs_messages_and_errors(scripted):

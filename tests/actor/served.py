@@ -60,7 +60,8 @@ class Served:
     def __init__(self, platform):
         self.platform, self.url, self.variables = platform, None, {}
         self.own_runs, self.webhooks, self.refuses_webhooks = {}, {}, False
-        self.calls, self.workflow_keys = [], set()
+        self.workflow_keys = set()
+        self.calls = []
         """Each request's method, path and token."""
 
     @asynccontextmanager

@@ -74,8 +74,8 @@ async def test_a_hard_abort_stops_the_workers_of_that_job_alone(apify):
         OTHER_TOKEN
     }
     assert len(apify.webhooks) == 2
-    told = json.dumps(apify.webhooks) + run.log + clean_up.log
-    assert not any(secret in told for secret in (RUN_TOKEN, OTHER_TOKEN, 'ENCRYPTED'))
+    text = json.dumps(apify.webhooks) + run.log + clean_up.log
+    assert not any(secret in text for secret in (RUN_TOKEN, OTHER_TOKEN, 'ENCRYPTED'))
 
 
 async def test_one_webhook_lasts_through_migrations_and_resurrections_until_an_orderly_end(apify):
@@ -124,9 +124,9 @@ async def test_limited_permissions_and_a_refused_webhook_are_warnings(apify):
     assert await run.exit_code() == 0
     summary = apify.record(run, 'SUMMARY')
     assert (summary['status'], run.message) == ('SUCCEEDED', summary['message'])
-    for told in ('A hard abort', 'This run has limited permissions'):
-        assert any(told in warning for warning in summary['warnings'])
-        assert told in run.log
+    for text in ('A hard abort', 'This run has limited permissions'):
+        assert any(text in warning for warning in summary['warnings'])
+        assert text in run.log
 
 
 @pytest.mark.parametrize(
@@ -145,13 +145,13 @@ async def test_a_job_that_watches_no_workers_makes_no_webhook_and_loads_nothing_
 
 
 @pytest.mark.parametrize(
-    ('given', 'told'),
+    ('given', 'text'),
     [(b'urls.txt', 'must be a JSON object'), ({'abortWorkersOf': {'runId': 'gone'}}, 'abortWorkersOf.runId names no')],
 )
-async def test_bad_input_fails_the_run_with_a_status_message(apify, given, told):
+async def test_bad_input_fails_the_run_with_a_status_message(apify, given, text):
     run = await apify.start(apify.add_run(given))
     assert await run.exit_code() == 1
-    assert told in run.message and told in run.log
+    assert text in run.message and text in run.log
 
 
 async def test_a_job_that_is_resurrected_during_the_clean_up_keeps_its_workers(apify):
@@ -204,10 +204,10 @@ async def test_the_missing_items_are_in_their_table_and_a_resurrection_marks_the
 
 
 async def test_secrets_reach_the_workers_and_no_record_that_the_console_lists(apify, monkeypatch):
-    def tell_all(run):
+    def leaky_message(run):
         return f'Failed at https://me:pa55word@shop.test/1 with {json.dumps(run.input)}'
 
-    monkeypatch.setattr(Run, 'status_message', tell_all)
+    monkeypatch.setattr(Run, 'status_message', leaky_message)
     secrets = {'mode': 'hunter"1', 'cookies': [{'name': 'sid', 'value': 'hunter2', 'domain': 'shop.test'}]}
     apify.platform.worker.profile, apify.platform.worker.poison = Profile((0, 0)), {1}
     apify.platform.worker.fields = {'cookies': {'isSecret': True}}

@@ -19,7 +19,7 @@ from ..reports.without_runs import refuse
 from ..settings import Settings
 from ..wording.setting_names import setting
 from .missing_table import ALIAS, write_missing_table
-from .own_run import open_api, show_status, users_cost_limit
+from .own_run import cost_limit_set_by_user, open_api, show_status
 from .webhook import Webhook
 
 logger = logging.getLogger(__name__)
@@ -50,7 +50,7 @@ async def run_as_job(own_api: Api, given: Any, stop_requested: asyncio.Event, ru
 
     api = own_api
     try:
-        settings = _within(Settings.parse(given), users_cost_limit(run))
+        settings = _with_default_budget(Settings.parse(given), cost_limit_set_by_user(run))
         api = open_api(settings.other_token, settings.secrets)
         table_id = config.actor_storages['datasets'].get(ALIAS) if config.actor_storages else None
         is_own_account = settings.other_token in (None, config.token)
@@ -83,7 +83,7 @@ async def run_as_job(own_api: Api, given: Any, stop_requested: asyncio.Event, ru
     return summary
 
 
-def _within(settings: Settings, limit_usd: float | None) -> Settings:
+def _with_default_budget(settings: Settings, limit_usd: float | None) -> Settings:
     """Return the settings with the run's cost limit as the budget, unless they have one."""
     options = settings.worker_options
     if not limit_usd or settings.max_cost_usd:
@@ -94,7 +94,7 @@ def _within(settings: Settings, limit_usd: float | None) -> Settings:
     )
     if not settings.fire_and_forget:
         return settings.model_copy(update={'max_cost_usd': limit_usd})
-    share_usd = min(limit_usd / settings.worker_count, options.max_total_charge_usd or limit_usd)  # Nobody will add up.
-    return settings.model_copy(
-        update={'worker_options': options.model_copy(update={'max_total_charge_usd': share_usd})}
-    )
+    # No coordinator stays to add up the costs, so each worker is capped at its share.
+    share_usd = min(limit_usd / settings.worker_count, options.max_total_charge_usd or limit_usd)
+    capped = options.model_copy(update={'max_total_charge_usd': share_usd})
+    return settings.model_copy(update={'worker_options': capped})

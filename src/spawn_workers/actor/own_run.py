@@ -20,14 +20,14 @@ def open_api(other_token: str | None = None, secrets: Iterable[str] = ()) -> Api
     return Api(config.api_base_url, token, secrets=(config.token, config.proxy_password, *secrets))
 
 
-def users_cost_limit(run: Run | None) -> float | None:
+def cost_limit_set_by_user(run: Run | None) -> float | None:
     """Return the cost limit that the user has set on this run. Apify may set one of its own, which is no budget."""
     if section(run and run.raw, 'options').get('isMaxTotalChargeUsdSetByUser') is False:
         return None
     return number(float(Actor.configuration.max_total_charge_usd or 0)) or (run.cap_usd if run else None)
 
 
-async def follow_events(api: Api, stop_requested: asyncio.Event) -> Run | None:
+async def listen_for_events(api: Api, stop_requested: asyncio.Event) -> Run | None:
     """Listen for Apify's events: a graceful abort stops the job, and a migration leaves its workers running.
 
     Return the run, if the API shows it.
@@ -54,7 +54,7 @@ async def show_status(message: str, stop_requested: asyncio.Event) -> None:
 
 
 async def abort_own_run(api: Api, message: str) -> None:
-    """End this run as aborted, which sets off neither the integrations of a success nor the alerts of a failure."""
+    """End this run as aborted, which triggers neither the integrations of a success nor the alerts of a failure."""
     Actor.log.info(message)
     with suppress(Exception):
         await Actor.set_status_message(as_status(message), is_terminal=True)

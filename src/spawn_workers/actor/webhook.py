@@ -1,4 +1,4 @@
-"""The webhook that has a job's workers aborted when the job's own run is killed."""
+"""The webhook that starts a clean-up run when a job's own run is killed and cannot abort its workers."""
 
 import json
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ _TRIES = 4
 
 
 def asks_for_clean_up(given: Any) -> bool:
-    """Tell whether this is the input of a clean-up run.
+    """Return whether this is the input of a clean-up run.
 
     An input that also names a worker is a job: its user may have begun with a copy of a clean-up run's input.
     """

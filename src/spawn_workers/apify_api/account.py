@@ -20,7 +20,7 @@ class AccountLimits:
     runs_used: float
     usage_left_usd: float | None
     admits_by_use: bool = False
-    """Whether a start depends on the memory that runs really use, as on the embedded platform.
+    """Whether a start depends on the memory that runs really use, as on the emulator.
 
     Only a refused start then shows that memory is full.
     """

@@ -21,7 +21,7 @@ def to_json(value: Any) -> bytes:
 
 
 def item_to_json(item: Any) -> bytes:
-    """Do what `to_json` does, several times faster. Numbers may be spelt otherwise, so it is not for digests."""
+    """Return compact JSON several times faster than `to_json`. Numbers may be formatted otherwise: do not hash it."""
     try:
         return pydantic_core.to_json(item)
     except ValueError:

@@ -1,6 +1,6 @@
 """Creates an Actor, uploads its source, and builds it.
 
-A create or a build has no idempotency key. So each is sent once, and looked for before it is sent again.
+A create or a build has no idempotency key. So each is sent once, and only sent again if no result of it is found.
 """
 
 import asyncio

@@ -1,9 +1,9 @@
-"""The room that an account has for workers."""
+"""An account's capacity for workers."""
 
 from dataclasses import dataclass
 
 MEMORY_MBYTES_MAX = 32_768
-"""The most that one run can get."""
+"""The most memory that one run can get."""
 
 
 @dataclass(frozen=True)

@@ -27,12 +27,15 @@ from .redaction import ESCAPES, redactor
 from .runs import Json, Run, number, section
 
 LAG_SECS = 5
+"""How late Apify's counts may be. The search for the rows of a push with no reply relies on this bound."""
 OUTAGE_SECS_MAX = 3600
 FIRST_CONTACT_SECS_MAX = 10
+"""How long a call is retried if the API has never answered."""
 TIMEOUT = timedelta(seconds=45)
 LONG_TIMEOUT = timedelta(seconds=120)
 """For a long poll, and for a reply that is read as a stream."""
 LOG_LINE_CHARS_MAX = 2500
+_RUNS_PER_PAGE = 1000
 
 _FIXES: dict[str | int, str] = {
     401: 'The token is not valid: copy it again from Settings > API & Integrations in the Console.',
@@ -57,7 +60,7 @@ class ApiError(JobError):
 
     @property
     def in_doubt(self) -> bool:
-        """Whether the request may have taken effect all the same."""
+        """Whether the request may have taken effect despite the error."""
         return self.status in (0, 408) or self.status >= 500
 
     @property
@@ -138,20 +141,20 @@ class Api:
     async def runs_since(self, path: str, moment: float) -> AsyncIterator[Run]:
         """Yield the runs of an Actor or task, newest first, with the few fields that a list has."""
         since = clock.iso(moment)
-        for offset in itertools.count(0, 1000):
-            page = await self.get(f'{path}/runs', desc=True, offset=offset, limit=1000, startedAfter=since)
+        for offset in itertools.count(0, _RUNS_PER_PAGE):
+            page = await self.get(f'{path}/runs', desc=True, offset=offset, limit=_RUNS_PER_PAGE, startedAfter=since)
             items = (page or {}).get('items') or []
             for item in filter(lambda each: 'id' in section(each), items):
                 if str(item.get('startedAt')) < since:  # A task's list has no date filter.
                     return
                 yield Run.parse(item)
-            if len(items) < 1000:
+            if len(items) < _RUNS_PER_PAGE:
                 return
 
     async def abort(self, run_id: str) -> None:
         await if_found(self.call('POST', f'actor-runs/{run_id}/abort'))
 
-    async def log_tail(self, id_: str, most_bytes: int = 64_000, *, kind: str = 'actor-runs') -> list[str]:
+    async def log_tail(self, id_: str, bytes_max: int = 64_000, *, kind: str = 'actor-runs') -> list[str]:
         """Return the last lines of a run's log, or of a build's if `kind` is `actor-builds`."""
 
         async def read() -> bytearray:
@@ -159,10 +162,11 @@ class Api:
             async with aclosing(await self._http.call(method='GET', url=url, stream=True, timeout=LONG_TIMEOUT)) as log:
                 async for chunk in log.aiter_bytes():
                     tail += chunk
-                    del tail[:-most_bytes]
+                    del tail[:-bytes_max]
             return tail
 
-        lines = (await _none_on_error(self._with_retries(read, tries=3)) or b'').decode(errors='replace').splitlines()
+        body = await _none_on_error(self._with_retries(read, tries=3)) or b''
+        lines = body.decode(errors='replace').splitlines()
         return [clean[:LOG_LINE_CHARS_MAX] for line in lines if (clean := self.redact(line)).strip()]
 
     async def validate_input(self, actor_id: str, build: str | None, run_input: Json) -> None:
@@ -191,13 +195,13 @@ class Api:
         """Return the count that the API reports, which lags."""
         return int(number((await self.call('GET', f'datasets/{dataset_id}')).get('itemCount')) or 0)
 
-    async def read(self, dataset_id: str, offset: int, limit: int, most_bytes: int = PAGE_BYTES) -> list[bytes]:
+    async def read(self, dataset_id: str, offset: int, limit: int, bytes_max: int = PAGE_BYTES) -> list[bytes]:
         """Return rows as they are stored: at most `limit`, and fewer where they are large or cannot be read yet."""
 
         async def read() -> list[bytes]:
             dataset = self._client.dataset(dataset_id)
             async with dataset.stream_items(item_format='jsonl', offset=offset, limit=limit, timeout=LONG_TIMEOUT) as r:
-                return await _first_rows(r, most_bytes)
+                return await _first_rows(r, bytes_max)
 
         return await self._with_retries(read)
 
@@ -226,8 +230,9 @@ class Api:
     async def _send(
         self, method: str, path: str, params: Json, body: bytes | None = None, headers: Json | None = None
     ) -> HttpResponse:
-        headers = {'Content-Type': JSON} | (headers or {}) if body else None
-        url, timeout = f'{self._url}/v2/{path}', LONG_TIMEOUT if params.get('waitForFinish') else TIMEOUT
+        headers = ({'Content-Type': JSON} | (headers or {})) if body else None
+        url = f'{self._url}/v2/{path}'
+        timeout = LONG_TIMEOUT if params.get('waitForFinish') else TIMEOUT
         return await self._http.call(method=method, url=url, params=params, data=body, headers=headers, timeout=timeout)
 
     async def _send_and_parse(
@@ -246,24 +251,26 @@ class Api:
         return Run.parse(raw)
 
     async def _with_retries(self, send: Callable[[], Awaitable[T]], tries: int | None = None) -> T:
-        """Send a request, and retry it with backoff until it succeeds, fails for good, or runs out of tries or time."""
+        """Retry a request with backoff until it succeeds, fails permanently, or is out of tries or time."""
         began, failures = clock.now(), 0
         while True:
             try:
                 result = await send()
             except ApifyApiError as error:
                 message = self.redact(str(error.message))[:500] if error.type else 'The API sent an error'
-                problem, self._has_answered = ApiError(error.status_code, str(error.type or 'no type'), message), True
+                api_error = ApiError(error.status_code, str(error.type or 'no type'), message)
+                self._has_answered = True
             except (impit.HTTPError, impit.StreamError, TimeoutError) as error:
-                problem = ApiError(0, type(error).__name__, f'The API at {self._url} gave no answer')
+                api_error = ApiError(0, type(error).__name__, f'The API at {self._url} gave no answer')
             except (ValueError, KeyError):
-                problem, self._has_answered = ApiError(0, 'unreadable-reply', "The API's reply could not be read"), True
+                api_error = ApiError(0, 'unreadable-reply', "The API's reply could not be read")
+                self._has_answered = True
             else:
                 self._has_answered = True
                 return result
             retry_secs_max = OUTAGE_SECS_MAX if self._has_answered else FIRST_CONTACT_SECS_MAX
-            if not problem.is_retryable or failures + 1 == tries or clock.now() - began > retry_secs_max:
-                raise problem
+            if not api_error.is_retryable or failures + 1 == tries or clock.now() - began > retry_secs_max:
+                raise api_error
             await clock.back_off(failures)
             failures += 1
 
@@ -284,18 +291,18 @@ async def _none_on_error(call: Awaitable[T]) -> T | None:
     return None
 
 
-async def _first_rows(reply: HttpResponse, most_bytes: int) -> list[bytes]:
-    """Return the first JSON lines of a reply: as many as fit in `most_bytes`, and at least one."""
+async def _first_rows(reply: HttpResponse, bytes_max: int) -> list[bytes]:
+    """Return the first JSON lines of a reply: as many as fit in `bytes_max`, and at least one."""
     body = bytearray()
     async for chunk in reply.aiter_bytes():
         body += chunk
-        if len(body) > most_bytes and b'\n' in chunk:
-            last_break = body.rfind(b'\n', 0, most_bytes)
+        if len(body) > bytes_max and b'\n' in chunk:
+            last_break = body.rfind(b'\n', 0, bytes_max)
             if last_break < 0:  # The first row alone is over the limit.
                 last_break = body.find(b'\n')
             del body[last_break + 1 :]
             break
     rows = [row for row in bytes(body).splitlines() if row]
     if rows and not body.endswith(b'\n'):
-        json.loads(rows[-1])  # A reply that was cut short must not pass for a row.
+        json.loads(rows[-1])  # Raises if the reply was truncated within a row.
     return rows

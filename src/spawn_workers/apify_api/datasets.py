@@ -16,10 +16,11 @@ from .runs import Json
 
 PAGE_ROWS_MAX = 20_000
 READ_LAG_SECS_MAX = 600
+_FIRST_PAGE_ROWS = 1000
 
 
 async def find(api: Api, name: str) -> Json | None:
-    """Return a dataset by id or name. It is never created."""
+    """Return a dataset by id or name, without creating it."""
     if re.search('[/~]', name):  # The name has its owner in front.
         return await api.get(f'datasets/{path_segment(name)}')
     if re.fullmatch('[A-Za-z0-9]{17}', name) and (by_id := await api.get(f'datasets/{name}')):
@@ -64,9 +65,12 @@ def read_pause_secs(dataset_id: str, since: float) -> float:
     return min(max(waited_secs / 3, 0.05), 5)
 
 
-def page_limit(rows: list[bytes], most_bytes: int = PAGE_BYTES) -> int:
+def page_limit(rows: list[bytes]) -> int:
     """Return how many rows like these to ask for, so that the API prepares little that is not read."""
-    return max(1, min(PAGE_ROWS_MAX, most_bytes * len(rows) // sum(map(len, rows)))) if rows else 1000
+    if not rows:
+        return _FIRST_PAGE_ROWS
+    rows_per_page = PAGE_BYTES * len(rows) // sum(map(len, rows))
+    return max(1, min(PAGE_ROWS_MAX, rows_per_page))
 
 
 async def pages(api: Api, dataset_id: str, start: int, stop: int) -> AsyncIterator[list[bytes]]:
@@ -88,14 +92,14 @@ async def append(api: Api, dataset_id: str, length: int, rows: list[bytes], *, i
     With `in_doubt`, an earlier process may have pushed them already.
     """
     began, failures = clock.now(), 0
-    missing, seen = rows, length
+    missing, new_length = rows, length
     while True:
         if in_doubt:
-            missing, seen = await _missing(api, dataset_id, length, rows)
+            missing, new_length = await _missing(api, dataset_id, length, rows)
         try:
             while batch := _first_page(missing):
                 await api.push(dataset_id, batch)
-                missing, seen = missing[len(batch) :], seen + len(batch)
+                missing, new_length = missing[len(batch) :], new_length + len(batch)
         except ApiError as error:
             if not error.is_retryable or clock.now() - began > OUTAGE_SECS_MAX:
                 raise
@@ -103,7 +107,7 @@ async def append(api: Api, dataset_id: str, length: int, rows: list[bytes], *, i
             await clock.back_off(failures)
             failures += 1
         else:
-            return seen
+            return new_length
 
 
 def _first_page(rows: list[bytes]) -> list[bytes]:
@@ -114,7 +118,7 @@ def _first_page(rows: list[bytes]) -> list[bytes]:
 async def _missing(api: Api, dataset_id: str, length: int, rows: list[bytes]) -> tuple[list[bytes], int]:
     """Return the rows that are not stored after a push whose outcome is unknown, and the dataset's length.
 
-    Rows are compared, not just counted, since a push may have landed in part or beside another writer's.
+    Rows are compared, not just counted, since a push may have been stored in part, or among another writer's.
     """
     keys = [_fingerprint(row) for row in rows]
     wanted, settled_at = Counter(keys), clock.now() + api.settle_secs
@@ -135,7 +139,7 @@ async def _missing(api: Api, dataset_id: str, length: int, rows: list[bytes]) ->
 
 
 def _fingerprint(row: bytes) -> int:
-    """Return a hash of a row that does not depend on how its JSON is written, which the platform may change."""
+    """Return a hash of a row that does not depend on how its JSON is written, which Apify may change."""
     try:
         return hash(json.dumps(json.loads(row, parse_int=float), sort_keys=True))
     except (ValueError, RecursionError):
@@ -165,6 +169,7 @@ class Writer:
 
 
 async def count_readable(api: Api, dataset_id: str) -> int:
+    """Count the rows, and wait until all of them can be read."""
     total = await count(api, dataset_id)
     await wait_until_readable(api, dataset_id, total)
     return total

@@ -22,9 +22,9 @@ def fields(schema: Schema | None) -> dict[str, Schema]:
 
 
 def problems(schema: Schema, value: dict[str, Any], *, trusted: Container[str] = ()) -> list[str]:
-    """Return the reasons why the platform would refuse this input. The values of `trusted` fields are not checked.
+    """Return the reasons why Apify would refuse this input. The values of `trusted` fields are not checked.
 
-    The sentences never quote a value, which could be a secret.
+    The reasons never quote a value, which could be a secret.
     """
     from jsonschema import Draft7Validator, SchemaError  # noqa: PLC0415 - slow to import, and a resumed job needs none
 
@@ -32,13 +32,13 @@ def problems(schema: Schema, value: dict[str, Any], *, trusted: Container[str] =
     try:
         Draft7Validator.check_schema(standard)
     except SchemaError:
-        return []  # Such as a pattern that only JavaScript reads. The platform has the last word anyway.
+        return []  # Such as a pattern that only JavaScript reads. Apify validates the input anyway.
     errors = Draft7Validator(standard).iter_errors(value)
     return [_describe(error) for error in errors if not (error.absolute_path and error.absolute_path[0] in trusted)]
 
 
 def url_list_fields(schema: Schema | None) -> list[str]:
-    """Return the fields that take the URLs to scrape, and not such as those of proxies or of pages to leave out."""
+    """Return the fields that take the URLs to scrape, but not those for other URLs, such as proxies or exclusions."""
     return [
         name
         for name, field in fields(schema).items()
@@ -51,7 +51,7 @@ def url_list_fields(schema: Schema | None) -> list[str]:
 
 
 def text_list_fields(schema: Schema | None) -> list[str]:
-    """Return the fields that take a list of texts."""
+    """Return the fields that take a list of strings."""
     return [name for name, field in fields(schema).items() if field.get('type') == 'array' and wants_strings(field)]
 
 
@@ -70,7 +70,7 @@ def limits(schema: Schema | None, given: dict[str, Any]) -> dict[str, int]:
 
 
 def wants_strings(field: Schema) -> bool:
-    """Tell whether a list field takes plain URLs rather than requests."""
+    """Return whether a list field takes plain URLs rather than requests."""
     if field.get('editor') == 'requestListSources':
         return False
     example = field.get('prefill') or field.get('default') or field.get('example') or [None]

@@ -23,8 +23,8 @@ _DECODER = json.JSONDecoder(parse_int=lambda text: int(text) if len(text) <= _DI
 def read_object(body: bytes, *, full_text_field: str | None = None) -> Json:
     """Parse a JSON object, or raise `ValueError`.
 
-    An object that is nested too deeply for Python keeps its outer levels, with None in place of the deeper ones. It
-    also gets its whole text in `full_text_field`, if that is given.
+    An object that is nested too deeply for Python keeps its outer levels, with None in place of the deeper ones. The
+    object also gets its whole text in `full_text_field`, if that is given.
     """
     text = body.decode(json.detect_encoding(body), 'surrogatepass')
     if not text.lstrip().startswith('{'):

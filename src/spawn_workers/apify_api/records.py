@@ -7,7 +7,7 @@ from .client import Api
 
 
 class Records(Protocol):
-    """The job's key-value store."""
+    """Reads and writes a job's records, wherever they are stored."""
 
     async def get(self, key: str) -> bytes | None: ...
 

@@ -8,12 +8,12 @@ from typing import Any, Self
 Json = dict[str, Any]
 
 IDEMPOTENCY_FIELD = 'spawnWorkersAttempt'
-"""The key of a run's input that says which attempt it is."""
+"""The field of a run's input that holds the idempotency key of its attempt."""
 MACHINE_FULL = "The run was stopped, since the runs together filled this machine's memory."
 """The status message with which the emulator aborts a run that is not at fault. Apify never does that."""
 
-_LIVE = {'READY', 'RUNNING', 'TIMING-OUT', 'ABORTING'}
-_ENDED = {'SUCCEEDED', 'FAILED', 'TIMED-OUT', 'ABORTED'}
+LIVE_STATUSES = {'READY', 'RUNNING', 'TIMING-OUT', 'ABORTING'}
+_ENDED_STATUSES = {'SUCCEEDED', 'FAILED', 'TIMED-OUT', 'ABORTED'}
 _RESTART_COUNTERS = ('migrationCount', 'rebootCount', 'restartCount', 'resurrectCount')
 
 
@@ -30,7 +30,7 @@ def section(value: Any, *path: str) -> Json:
 
 
 def has_ended(run_or_build: Json) -> bool:
-    return run_or_build.get('status') in _ENDED
+    return run_or_build.get('status') in _ENDED_STATUSES
 
 
 def moment(value: Any) -> float | None:
@@ -62,7 +62,7 @@ class Run:
     store_id: str | None
     user_agent: str
     raw: Json
-    """The run object as the API gave it, which goes to `OUTPUT`."""
+    """The run object as the API gave it, which is saved in `OUTPUT`."""
 
     @classmethod
     def parse(cls, raw: Json) -> Self:
@@ -70,7 +70,7 @@ class Run:
         began, ended = moment(raw.get('startedAt')), moment(raw.get('finishedAt'))
         code = number(raw.get('exitCode'))
         status = str(raw.get('status'))
-        if status not in _LIVE | _ENDED and ended:
+        if status not in LIVE_STATUSES | _ENDED_STATUSES and ended:
             status = 'SUCCEEDED' if code == 0 else 'FAILED'
         return cls(
             id=raw['id'],
@@ -94,7 +94,7 @@ class Run:
 
     @property
     def ended(self) -> bool:
-        return self.status in _ENDED or self.status == 'VANISHED'
+        return self.status in _ENDED_STATUSES or self.status == 'VANISHED'
 
     def vanished(self) -> Self:
         """Return a copy with the status `VANISHED`, for a run that the API no longer knows."""
