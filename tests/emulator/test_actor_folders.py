@@ -1,4 +1,4 @@
-"""What the platform makes of a folder: its command, its memory, its input, and what it lacks."""
+"""What the emulator makes of a folder: its command, its memory, its input, and what it lacks."""
 
 import json
 import sys
@@ -153,9 +153,9 @@ async def test_the_schema_fills_defaults_and_refuses_bad_input(platform, client,
 
     for bad in ({}, {'shop': 7}, ['north']):
         for call in (actor.validate_input, actor.start):
-            with pytest.raises(ApifyApiError) as refusal:
+            with pytest.raises(ApifyApiError) as caught:
                 await call(run_input=bad)
-            assert (refusal.value.status_code, refusal.value.type) == (400, 'invalid-input')
+            assert (caught.value.status_code, caught.value.type) == (400, 'invalid-input')
     assert (await actor.runs().list()).total == 0
 
     assert await actor.validate_input({'shop': 'south', 'depth': None})

@@ -36,7 +36,7 @@ Actor.main(async () => {
 
 @pytest.fixture
 def _nothing_at_apifys_address(monkeypatch):
-    """Keep an SDK on loopback even if the platform failed to redirect it."""
+    """Keep an SDK on loopback even if the emulator failed to redirect it."""
     with socket.socket() as nobody:
         nobody.bind(('127.0.0.1', 0))
         port = nobody.getsockname()[1]

@@ -47,7 +47,7 @@ def test_what_is_no_number_becomes_null():
 @pytest.mark.parametrize('size', [1, 1000])
 @pytest.mark.parametrize('later', [LINES, INDENTED, json.dumps([A, B], indent=2) + '\n'])
 @pytest.mark.parametrize('text', ['[INFO] got {"n": 1}', "{'n': 1}", '"open', '{', '{"body": "{"n": 1}"}'])
-def test_stray_text_is_no_row_and_swallows_none(text, later, size):
+def test_other_text_is_no_row_and_swallows_none(text, later, size):
     assert read(f'{text}\n{later}', size) == ([A, B], f'{text}\n')
 
 

@@ -1,4 +1,4 @@
-"""Unmodified workers on three SDKs, and a parent, on the embedded platform."""
+"""Unmodified workers on three SDKs, and a parent, on the emulator."""
 
 import asyncio
 import json

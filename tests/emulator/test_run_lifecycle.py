@@ -26,7 +26,7 @@ from spawn_workers.machine.processes import machine_memory_mbytes
 
 linux_only = pytest.mark.skipif(sys.platform != 'linux', reason='needs Linux')
 
-FAMILY = {'children': True, 'stay': True}
+WITH_CHILDREN = {'children': True, 'stay': True}
 
 
 @pytest.fixture
@@ -55,7 +55,7 @@ async def test_the_exit_code_decides_the_status_and_children_do_not_stay(client,
 
 
 async def test_abort_kills_every_process(client, puppet):
-    started = await puppet.start(run_input=FAMILY)
+    started = await puppet.start(run_input=WITH_CHILDREN)
     pids = (await ready(client, started))['pids']
     run = client.run(started.id)
     assert sorted(pids) == alive(pids)
@@ -109,7 +109,7 @@ async def test_memory_is_limited_over_the_whole_tree(client, puppet):
 
 
 async def test_a_run_ends_when_its_reaper_is_killed(client, puppet):
-    started = await puppet.start(run_input=FAMILY)
+    started = await puppet.start(run_input=WITH_CHILDREN)
     pids = (await ready(client, started))['pids']
 
     psutil.Process(pids[0]).parent().kill()
@@ -170,9 +170,9 @@ async def test_a_start_that_does_not_fit_is_refused_until_a_run_ends(client, pup
     assert (limits.limits.max_actor_memory_gbytes, limits.current.actor_memory_gbytes) == (8, 8)
     assert limits.current.active_actor_job_count == 1
 
-    with pytest.raises(ApifyApiError) as refusal:
+    with pytest.raises(ApifyApiError) as caught:
         await puppet.start(run_input={}, memory_mbytes=128)
-    assert (refusal.value.status_code, refusal.value.type) == (402, 'actor-memory-limit-exceeded')
+    assert (caught.value.status_code, caught.value.type) == (402, 'actor-memory-limit-exceeded')
 
     await client.run(big.id).abort()
     await client.run(big.id).wait_for_finish()
@@ -180,14 +180,16 @@ async def test_a_start_that_does_not_fit_is_refused_until_a_run_ends(client, pup
 
 
 @pytest.mark.parametrize(
-    ('free_gb', 'container_gb', 'room_gb'), [(12, None, 12), (0.25, None, 8), (12, 4, 2), (12, 0.5, 1)]
+    ('free_gb', 'container_gb', 'capacity_gb'), [(12, None, 12), (0.25, None, 8), (12, 4, 2), (12, 0.5, 1)]
 )
-def test_room_on_an_idle_machine_a_busy_one_and_in_a_container(monkeypatch, free_gb, container_gb, room_gb):
+def test_memory_capacity_on_an_idle_machine_a_busy_one_and_in_a_container(
+    monkeypatch, free_gb, container_gb, capacity_gb
+):
     container = container_gb and SimpleNamespace(limit=container_gb * 2**30, available=0)
     monkeypatch.setattr('psutil.virtual_memory', lambda: SimpleNamespace(total=16 * 2**30, available=free_gb * 2**30))
     monkeypatch.setattr('proclimits.get_memory_budget', lambda: container)
 
-    assert machine_memory_mbytes() == room_gb * 1024
+    assert machine_memory_mbytes() == capacity_gb * 1024
 
 
 @pytest.mark.parametrize('memory_mbytes', [64, 1000, 65536])
@@ -199,8 +201,8 @@ async def test_memory_must_be_a_size_that_apify_has(puppet, memory_mbytes):
 @pytest.mark.filterwarnings('ignore:User-Agent')
 async def test_runs_are_listed_with_their_options_and_user_agent(platform, client, puppet):
     first = await puppet.start(run_input={}, wait_for_finish=30)
-    marked = ApifyClientAsync(platform.token, api_url=platform.url, headers={'User-Agent': 'attempt-7'})
-    second = await marked.actor(first.act_id).start(run_input={'stay': True}, max_items=5, build='0.1.1')
+    with_user_agent = ApifyClientAsync(platform.token, api_url=platform.url, headers={'User-Agent': 'attempt-7'})
+    second = await with_user_agent.actor(first.act_id).start(run_input={'stay': True}, max_items=5, build='0.1.1')
     await client.run(second.id).update(status_message='Halfway')
 
     assert [run.id for run in (await puppet.runs().list(desc=True)).items] == [second.id, first.id]
@@ -281,7 +283,7 @@ async def test_closing_aborts_live_runs_and_reopening_brings_everything_back(tmp
     async with EmbeddedPlatform(tmp_path) as first:
         client, actor_id = connect(first), first.add_actor(puppet_worker)
         done = await client.actor(actor_id).start(run_input={'say': ['hello']}, wait_for_finish=30)
-        live = await client.actor(actor_id).start(run_input=FAMILY)
+        live = await client.actor(actor_id).start(run_input=WITH_CHILDREN)
         pids = (await ready(client, live))['pids']
     assert alive(pids) == []
 
@@ -324,10 +326,10 @@ async def platform_in_a_process(state_dir, folder):
         await host.wait()
 
 
-@pytest.mark.parametrize('blow', [signal.SIGKILL, signal.SIGINT])
-async def test_the_death_of_the_platform_leaves_no_process_and_loses_no_write(tmp_path, puppet_worker, blow):
+@pytest.mark.parametrize('signal_number', [signal.SIGKILL, signal.SIGINT])
+async def test_the_death_of_the_emulator_leaves_no_process_and_loses_no_write(tmp_path, puppet_worker, signal_number):
     async with platform_in_a_process(tmp_path, puppet_worker) as (host, client, actor_id):
-        run = await client.actor(actor_id).start(run_input=FAMILY)
+        run = await client.actor(actor_id).start(run_input=WITH_CHILDREN)
         pids = (await ready(client, run))['pids']
         assert os.getsid(pids[0]) != os.getsid(host.pid)
         with pytest.raises(JobError, match='Another job is using'):
@@ -335,7 +337,7 @@ async def test_the_death_of_the_platform_leaves_no_process_and_loses_no_write(tm
         await client.dataset(run.default_dataset_id).push_items([{'n': 1}, {'n': 2}])
         reaper_pid = psutil.Process(pids[0]).ppid()
 
-        os.killpg(host.pid, blow)
+        os.killpg(host.pid, signal_number)
 
         await host.wait()
         await eventually(lambda: not alive([*pids, reaper_pid]))
@@ -349,14 +351,14 @@ async def test_the_death_of_the_platform_leaves_no_process_and_loses_no_write(tm
 
 
 @linux_only
-async def test_workers_die_when_the_platform_and_the_reaper_are_killed_at_once(tmp_path, puppet_worker):
+async def test_workers_die_when_the_emulator_and_the_reaper_are_killed_at_once(tmp_path, puppet_worker):
     async with platform_in_a_process(tmp_path, puppet_worker) as (host, client, actor_id):
-        pids = (await ready(client, await client.actor(actor_id).start(run_input=FAMILY)))['pids']
+        pids = (await ready(client, await client.actor(actor_id).start(run_input=WITH_CHILDREN)))['pids']
         supervisors = [host.pid, psutil.Process(pids[0]).ppid()]
 
-        for blow in (signal.SIGSTOP, signal.SIGKILL):  # Neither gets to see the other die.
+        for signal_number in (signal.SIGSTOP, signal.SIGKILL):  # Neither gets to see the other die.
             for pid in supervisors:
-                os.kill(pid, blow)
+                os.kill(pid, signal_number)
 
         await eventually(lambda: not alive(pids[:2]))
 

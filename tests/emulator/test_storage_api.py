@@ -48,10 +48,10 @@ def request_for(number: int) -> dict:
 @pytest.mark.parametrize('token', ['', 'wrong', 'žeton'])
 async def test_every_route_needs_the_token(platform, dataset, token):
     paths = [items_path(dataset), '/v2/users/me', '/v2/actor-runs', '/v2/logs/x', '/events/x', '/unknown']
-    async with aiohttp.ClientSession(platform.url) as stranger:
+    async with aiohttp.ClientSession(platform.url) as anonymous:
         for path in paths:
-            assert (await stranger.get(path, params={'token': token})).status == 401
-        push = await stranger.post(items_path(dataset), json={}, headers={'Authorization': f'Bearer {token}'})
+            assert (await anonymous.get(path, params={'token': token})).status == 401
+        push = await anonymous.post(items_path(dataset), json={}, headers={'Authorization': f'Bearer {token}'})
         assert push.status == 401
     assert (await dataset.get()).item_count == 0
 
@@ -126,10 +126,10 @@ async def test_a_bad_push_stores_nothing(http, dataset, body):
 
 async def test_the_size_limit_applies_after_decompression(dataset):
     await dataset.push_items([{'text': 'x' * 8_000_000}])
-    with pytest.raises(ApifyApiError) as refusal:
+    with pytest.raises(ApifyApiError) as caught:
         await dataset.push_items([{'text': 'x' * 10_000_000}])
 
-    assert refusal.value.type == 'request-too-large'
+    assert caught.value.type == 'request-too-large'
     assert (await dataset.get()).item_count == 1
 
 
@@ -183,11 +183,11 @@ async def test_a_signed_link_opens_one_thing_for_reading_without_a_token(platfor
     expired = await dataset.create_items_public_url(expires_in=timedelta(milliseconds=1))
     await asyncio.sleep(0.01)
 
-    async with aiohttp.ClientSession() as stranger:
-        assert [(await stranger.get(str(url))).status for url in (record, items, listed, keys)] == [200] * 4
+    async with aiohttp.ClientSession() as anonymous:
+        assert [(await anonymous.get(str(url))).status for url in (record, items, listed, keys)] == [200] * 4
         for url in (record.replace('/open', '/closed'), items.replace('/items', ''), expired, f'{record}x'):
-            assert (await stranger.get(url)).status == 401
-        assert (await stranger.put(record, data='other')).status == 401
+            assert (await anonymous.get(url)).status == 401
+        assert (await anonymous.put(record, data='other')).status == 401
 
 
 async def test_concurrent_pushes_stay_whole_and_long_reads_miss_nothing(dataset):

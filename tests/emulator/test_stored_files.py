@@ -15,7 +15,7 @@ from spawn_workers.emulator import EmbeddedPlatform
 
 @pytest.fixture
 def job(tmp_path, puppet_worker):
-    """Open a platform with one live run, and give clients for that run and for the owner."""
+    """Start an emulator with one live run, and give clients for that run and for the owner."""
 
     @asynccontextmanager
     async def job(name: str):

@@ -1,4 +1,4 @@
-"""A loopback server that speaks the Apify API and runs Actor folders and commands as processes."""
+"""The emulator: a loopback server that speaks the Apify API and runs Actor folders and commands as processes."""
 
 from .embedded import EmbeddedPlatform
 

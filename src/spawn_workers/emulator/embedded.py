@@ -1,4 +1,4 @@
-"""Opens and closes the embedded platform."""
+"""Starts and stops the emulator."""
 
 import functools
 import logging
@@ -41,7 +41,7 @@ class EmbeddedPlatform:
     """The Apify API on 127.0.0.1, for as long as the `async with` block lasts.
 
     Leaving the block aborts the live runs and waits until their processes are gone. Opening the same `state_dir` again
-    brings back all runs and storages.
+    restores all runs and storages. The emulator is no sandbox: a run has the user's files and network.
     """
 
     url: str
@@ -57,17 +57,17 @@ class EmbeddedPlatform:
         hidden: Sequence[str] = (),
         on_warning: Callable[[str], None] = logger.warning,
     ) -> None:
-        """Prepare a platform.
+        """Prepare an emulator.
 
         Args:
-            state_dir: Where runs, storages and logs are kept. Only one platform can have it open.
+            state_dir: Where runs, storages and logs are kept. Only one emulator can have it open.
             memory_mbytes: The memory that all live runs may take. By default, what the machine can give.
-            shared_dir: Where the named storages that runs create are kept. Several platforms can have it open at
+            shared_dir: Where the named storages that runs create are kept. Several emulators can have it open at
                 once. By default, `named` in `state_dir`.
-            files_dir: Where the records that runs put in other stores appear as files. By default, `files` in
+            files_dir: Where the records that runs put in unnamed stores appear as files. By default, `files` in
                 `state_dir`.
             hidden: Secrets in the runs' inputs, which must not reach the disk or a log.
-            on_warning: Is called once with each distinct warning for the user.
+            on_warning: Called once with each distinct warning for the user.
 
         """
         self.token = secrets.token_urlsafe(24)
@@ -75,7 +75,7 @@ class EmbeddedPlatform:
         self._shared_dir = (shared_dir or state_dir / 'named').absolute()
         self._files_dir = (files_dir or state_dir / 'files').absolute()
         self._memory_mbytes = memory_mbytes or machine_memory_mbytes()
-        self._hidden = hidden
+        self._input_secrets = hidden
         self._warn = functools.cache(on_warning)
         self._actors = ActorRegistry()
         self._copies = FileCopies(self._files_dir, self._shared_dir, self._warn)
@@ -87,7 +87,9 @@ class EmbeddedPlatform:
             self.url = f'http://127.0.0.1:{listener.getsockname()[1]}'
             proxy = await stack.enter_async_context(DirectProxy(self._warn))
             environments = EnvironmentBuilder(self.url, proxy, self._files_dir)
-            self._runs = RunManager(databases, self._state_dir, self._copies, environments, self._warn, self._hidden)
+            self._runs = RunManager(
+                databases, self._state_dir, self._copies, environments, self._warn, self._input_secrets
+            )
             stack.push_async_callback(self._runs.close)  # For a run that starts while the server is closing.
 
             # No access log: old clients put the token in the URL.
@@ -95,7 +97,7 @@ class EmbeddedPlatform:
             await runner.setup()
             stack.push_async_callback(runner.cleanup)
             await web.SockSite(runner, listener, backlog=_BACKLOG).start()
-            stack.push_async_callback(self._runs.close)  # Runs first, to answer requests that wait for a run.
+            stack.push_async_callback(self._runs.close)  # Called first, to answer requests that wait for a run.
             self._stack = stack.pop_all()
         return self
 

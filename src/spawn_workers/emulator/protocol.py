@@ -25,7 +25,7 @@ RUN_PATH = '/v2/{via:actor-runs|(?:acts|actors)/[^/]+/runs}/{run}'
 """The route of a run: `/actor-runs/ID`, or the same under its Actor."""
 
 CALLER = web.RequestKey[str | None]('caller')
-"""The id of the run that sent a request, or None for the platform's owner: the job that opened it."""
+"""The id of the run that sent a request, or None for the job that started the emulator."""
 
 RUN = web.RequestKey[Json]('run')
 """The run that a request's path names."""
@@ -46,8 +46,8 @@ class ApiError(Exception):
         return web.json_response({'error': {'type': self.kind, 'message': str(self)}}, status=self.status)
 
 
-def not_found(what: str) -> ApiError:
-    return ApiError(404, 'record-not-found', f'{what} was not found.')
+def not_found(noun: str) -> ApiError:
+    return ApiError(404, 'record-not-found', f'{noun} was not found.')
 
 
 def unauthorized() -> ApiError:
@@ -94,13 +94,14 @@ def query_list(request: web.Request, name: str) -> list[str]:
     return [part for value in request.query.getall(name, []) for part in value.split(',') if part]
 
 
-def page_of(request: web.Request, everything: list[T], describe: Callable[[T], Json]) -> Json:
+def page_of(request: web.Request, entries: list[T], describe: Callable[[T], Json]) -> Json:
     """Return the page of a list that the request asks for."""
     offset, desc = query_integer(request, 'offset'), query_flag(request, 'desc')
     limit = min(query_integer(request, 'limit') or _PAGE_ITEMS_MAX, _PAGE_ITEMS_MAX)
-    items = [describe(each) for each in everything[:: -1 if desc else 1][offset : offset + limit]]
+    ordered = entries[::-1] if desc else entries
+    items = [describe(each) for each in ordered[offset : offset + limit]]
     return {
-        'total': len(everything),
+        'total': len(entries),
         'offset': offset,
         'limit': limit,
         'desc': desc,

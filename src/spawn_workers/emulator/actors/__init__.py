@@ -1,1 +1,1 @@
-"""Turns Actor folders and shell commands into Actors that the platform can start."""
+"""Turns Actor folders and shell commands into Actors that the emulator can start."""

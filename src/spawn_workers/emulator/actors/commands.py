@@ -20,7 +20,7 @@ _SCHEMA = {
 
 
 def command_actor(command: str, cwd: Path) -> Actor:
-    """Return the Actor that runs `command` in `cwd`. Raises `JobError` if the command plainly could not start."""
+    """Return the Actor that runs `command` in `cwd`. Raises `JobError` if the command cannot start."""
     cwd = cwd.expanduser().resolve()
     check_command(command, cwd)
     return Actor(

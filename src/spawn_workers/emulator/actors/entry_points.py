@@ -28,7 +28,7 @@ print(*(name for name in sys.argv[1:] if not any(True for _ in metadata.distribu
 
 
 def find_command(folder: Path) -> list[str]:
-    """Return the command to run in `folder`. Raises `JobError` if there is none, or if it plainly could not start."""
+    """Return the command to run in `folder`. Raises `JobError` if there is none, or if it cannot start."""
     if (folder / 'package.json').is_file():
         return _node_command(folder, read_object(folder / 'package.json'))
     if entry := _python_entry(folder):
@@ -69,7 +69,7 @@ def _node_command(folder: Path, package: Json) -> list[str]:
     missing = [
         name
         for name in package.get('dependencies') or {}
-        if not any((place / 'node_modules' / name).exists() for place in (folder, *folder.parents))
+        if not any((root / 'node_modules' / name).exists() for root in (folder, *folder.parents))
     ]
     if missing:
         raise JobError(f'{folder} needs {", ".join(missing)}. Run: {_in_folder(folder, "npm install")}')
@@ -86,7 +86,7 @@ def _python_entry(folder: Path) -> list[str] | None:
 
 
 def _interpreter(folder: Path) -> str:
-    """Return a Python that has the folder's requirements: the folder's own if it has one, else this or the user's."""
+    """Return a Python with the folder's requirements: that of its `.venv`, else the running one or the user's."""
     if (folder / VENV_PYTHON).exists():
         return _checked_python(str(folder / VENV_PYTHON), folder, has_venv=True)
     try:

@@ -62,4 +62,4 @@ def _find_schema(folder: Path, definition: Json) -> Json | None:
     if isinstance(declared, str):
         return read_object(folder / '.actor' / declared)
     names = ('INPUT_SCHEMA.json', 'input_schema.json')
-    return _first_object(*(place / name for place in (folder / '.actor', folder) for name in names))
+    return _first_object(*(parent / name for parent in (folder / '.actor', folder) for name in names))

@@ -1,4 +1,4 @@
-"""Describes the Actors that the platform can start, and finds them by id or name."""
+"""Describes the Actors that the emulator can start, and finds them by id or name."""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -15,17 +15,17 @@ MEMORY_MBYTES_CHOICES = (128, 256, 512, 1024, 2048, 4096, 8192, 16384, 32768)
 
 @dataclass(frozen=True, kw_only=True)
 class Actor:
-    """A program that the platform can start. It has a single build."""
+    """A program that the emulator can start, with a single build."""
 
     kind: Literal['folder', 'program', 'command']
-    """How it gets its input and stores its rows.
+    """How the Actor gets its input and stores its rows.
 
     A `folder` is an Actor folder, and a `program` is a local replacement for an Actor on Apify. Both use the API. A
     `command` knows nothing of Apify: it reads items from standard input and prints rows.
     """
 
     identity: bytes
-    """What the id is made from, so that it is the same when the state is reopened."""
+    """The bytes that the id is hashed from, so that the id is the same when the state is reopened."""
 
     name: str
     command: list[str]
@@ -57,7 +57,7 @@ class Actor:
 
 
 class ActorRegistry:
-    """Holds the Actors that were added to the platform."""
+    """Holds the Actors that were added to the emulator."""
 
     def __init__(self) -> None:
         self.by_id: dict[str, Actor] = {}

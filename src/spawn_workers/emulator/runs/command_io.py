@@ -37,21 +37,21 @@ class CommandIo:
                 file.writelines(f'{item}\n'.encode(errors='replace') for item in map(self._input_line, rows) if item)
                 await asyncio.sleep(0)
 
-    def take_output(self, chunk: bytes) -> None:
-        """Push the rows that this piece of standard output completes, and log any other text."""
+    def feed_output(self, chunk: bytes) -> None:
+        """Push the rows that this chunk of standard output completes, and log any other text."""
         self._handle_output(self._stream.feed(chunk))
 
     def count_stored_rows(self) -> int:
         """Return how many rows wait in Crawlee's default dataset."""
         return 0 if self._has_printed_rows else self._storage.count_rows()
 
-    async def finish(self, *, may_be_cut: bool) -> None:
+    async def finish(self, *, has_failed: bool) -> None:
         """Handle the end of the output. If no row was printed, push the rows of Crawlee's default dataset.
 
-        Those are not pushed earlier, because a script may store its rows and then print them, which would double them.
-        `may_be_cut` says that the command failed, so that half a row at the end is no reason for a warning.
+        Those are not pushed earlier, because a script may store its rows and then print them, which gives duplicates.
+        If the command `has_failed`, a truncated last row gives no warning.
         """
-        self._handle_output(self._stream.feed(b'', is_last=True), may_be_cut=may_be_cut)
+        self._handle_output(self._stream.feed(b'', is_last=True), has_failed=has_failed)
         self._log.write(self._lines.rest())
         self._stream, self._lines = JsonStream(), LineSplitter(LINE_BYTES_MAX)
         files = [] if self._has_printed_rows else self._storage.row_files()
@@ -62,12 +62,12 @@ class CommandIo:
                 path.unlink()
             await asyncio.sleep(0)
 
-    def _handle_output(self, output: ParsedOutput, *, may_be_cut: bool = False) -> None:
+    def _handle_output(self, output: ParsedOutput, *, has_failed: bool = False) -> None:
         self._has_printed_rows = self._has_printed_rows or bool(output.rows)
         lines = self._push(output)
-        is_crawlee = self._storage.path.exists()  # In JavaScript it logs to standard output.
+        is_crawlee = self._storage.path.exists()  # Crawlee for JavaScript logs to standard output.
         has_other_text = any(0 < len(line) <= LINE_BYTES_MAX for line in lines)
-        if has_other_text and not may_be_cut and not is_crawlee:
+        if has_other_text and not has_failed and not is_crawlee:
             self._warn(
                 "The command printed text that is not a JSON object. Such text goes to its run's log, not to the "
                 'results. Print each row as JSON in UTF-8, and send other text to standard error.'

@@ -16,7 +16,7 @@ class CrawleeStorage:
         return dict.fromkeys(('CRAWLEE_STORAGE_DIR', 'APIFY_LOCAL_STORAGE_DIR'), str(self.path))
 
     def count_rows(self) -> int:
-        """Return how many rows the default dataset has. Only the files that are new are looked at."""
+        """Return how many rows the default dataset has. Only new files are checked."""
         while (self._dataset / f'{self._rows_seen + 1:09}.json').exists():
             self._rows_seen += 1
         return self._rows_seen

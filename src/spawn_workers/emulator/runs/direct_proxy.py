@@ -64,11 +64,11 @@ class DirectProxy:
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(writer), suppress(OSError, ValueError, EOFError, asyncio.LimitOverrunError):
-            start_line, *headers = (await reader.readuntil(b'\r\n\r\n')).decode('latin-1').split('\r\n')[:-2]
+            start_line, *headers = await _read_head(reader)
             if start_line.startswith(f'GET {_STATUS_PATH}'):  # The SDK's status check, sent directly or relayed by us.
                 self._warn(_WARNING)
                 writer.write(_reply('200 OK', _STATUS, 'Content-Type: application/json'))
-            elif not any(map(self._is_our_password, headers)):
+            elif not any(map(self._has_password, headers)):
                 text = 'This proxy stands in for Apify Proxy. To use a password of your own, set APIFY_PROXY_PASSWORD.'
                 writer.write(
                     _reply('407 Proxy Authentication Required', text, 'Proxy-Authenticate: Basic realm="local"')
@@ -77,7 +77,7 @@ class DirectProxy:
                 self._warn(_WARNING)
                 await _relay(start_line, headers, reader, writer)
 
-    def _is_our_password(self, header: str) -> bool:
+    def _has_password(self, header: str) -> bool:
         if _header_name(header) != 'proxy-authorization':
             return False
         given = base64.b64decode(header.rsplit(maxsplit=1)[-1]).partition(b':')[2]
@@ -106,9 +106,15 @@ async def _relay(
         else:
             path = target.partition(url.netloc)[2]
             site_writer.write(_closing_head(f'{method} {"" if path.startswith("/") else "/"}{path} {version}', headers))
-            start_line, *headers = (await site_reader.readuntil(b'\r\n\r\n')).decode('latin-1').split('\r\n')[:-2]
+            start_line, *headers = await _read_head(site_reader)
             writer.write(_closing_head(start_line, headers))
         await _copy(site_reader, writer)
+
+
+async def _read_head(reader: asyncio.StreamReader) -> list[str]:
+    """Return the start line and the header lines of a request or reply."""
+    head = await reader.readuntil(b'\r\n\r\n')
+    return head.decode('latin-1').split('\r\n')[:-2]
 
 
 async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

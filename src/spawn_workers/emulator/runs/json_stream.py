@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from ..storages.rows import ROW_BYTES_MAX, PushedRow, printed_row_at
 
 # What may stand between two rows: an array's punctuation, a byte-order mark, and the separator of `jq --seq`.
-_GAP = re.compile(r'([ \t]*)([ \t\r\[\],\x1e\ufeff]*)')
+_SEPARATOR = re.compile(r'([ \t]*)([ \t\r\[\],\x1e\ufeff]*)')
 _LINE_WITH_A_VALUE = re.compile(r'^([ \t]*)[\[{]', re.MULTILINE)
 
 
 @dataclass
 class ParsedOutput:
-    """The rows and the other text in one piece of the output."""
+    """The rows and the other text in one chunk of the output."""
 
     rows: list[PushedRow] = field(default_factory=list)
     text: list[str] = field(default_factory=list)
@@ -32,30 +32,30 @@ class JsonStream:
         self._is_in_text = False
         """Whether the current line has turned out not to be a row."""
         self._broken_indent: int | None = None
-        """The indentation of a value that broke off. Objects that are indented further are its parts, not rows."""
+        """The indentation of a truncated value. Objects that are indented further are its parts, not rows."""
 
     def feed(self, chunk: bytes, *, is_last: bool = False) -> ParsedOutput:
         text, output = self._rest + self._decoder.decode(chunk, is_last), ParsedOutput()
         position = 0
-        while position < len(text) and (end := self._take(text, position, output, is_last=is_last)) is not None:
+        while position < len(text) and (end := self._consume(text, position, output, is_last=is_last)) is not None:
             position = end
         self._rest = text[position:]
         return output
 
-    def _take(self, text: str, position: int, output: ParsedOutput, *, is_last: bool) -> int | None:
-        """Take the row or the text at `position`, and return where it ends, or None if more has to come first."""
+    def _consume(self, text: str, position: int, output: ParsedOutput, *, is_last: bool) -> int | None:
+        """Consume the row or text at `position`, and return where it ends, or None if more input is needed."""
         if self._is_in_text:
             end = text.find('\n', position) + 1
             output.text.append(text[position : end or None])
             self._is_in_text = not end
             return end or len(text)
 
-        gap = _GAP.match(text, position)
-        assert gap
-        start, indent = gap.end(), len(gap[1])
+        separator = _SEPARATOR.match(text, position)
+        assert separator
+        start, indent = separator.end(), len(separator[1])
         if start == len(text):
             return None
-        begins_value = text[gap.end(1)] in '[{'
+        begins_value = text[separator.end(1)] in '[{'
         if begins_value and self._broken_indent is not None and indent <= self._broken_indent:
             self._broken_indent = None
         if text[start] == '\n':
@@ -63,21 +63,22 @@ class JsonStream:
         if text[start] != '{' or self._broken_indent is not None:
             self._is_in_text = True
             return position
-        return self._take_object(text, gap, output, is_last=is_last)
+        return self._consume_object(text, separator, output, is_last=is_last)
 
-    def _take_object(self, text: str, gap: re.Match[str], output: ParsedOutput, *, is_last: bool) -> int | None:
-        position, start = gap.span()
+    def _consume_object(
+        self, text: str, separator: re.Match[str], output: ParsedOutput, *, is_last: bool
+    ) -> int | None:
+        position, start = separator.span()
         try:
             row, end = printed_row_at(text, start)
         except ValueError as error:
             error_position = error.pos if isinstance(error, json.JSONDecodeError) and error.doc is text else len(text)
-            if (
-                text.find('\n', error_position) < 0 and not is_last
-            ):  # No token spans lines, so only a whole line can be wrong.
+            # No token spans lines, so an error in an unfinished line may only mean that more is to come.
+            if not is_last and text.find('\n', error_position) < 0:
                 if len(text) - start <= ROW_BYTES_MAX:
                     return None
                 output.has_long_row = True
-            return self._skip_broken(text, range(position, error_position), len(gap[1]), output)
+            return self._skip_broken(text, range(position, error_position), len(separator[1]), output)
         self._add_row(row, output)
         return end + 1 if text.startswith('\n', end) else end
 
@@ -90,8 +91,8 @@ class JsonStream:
         output.text.append(f'{row.text}\n')
 
     def _skip_broken(self, text: str, valid: range, indent: int, output: ParsedOutput) -> int:
-        """Skip a value that is valid JSON only within the positions `valid`, and return where to read on."""
-        start = _row_after_cut(text, valid, indent)
+        """Skip a value that is valid JSON only within the positions `valid`, and return where to continue."""
+        start = _row_after_truncated(text, valid, indent)
         if start is not None:
             output.text.append(f'{text[valid.start : start].rstrip()}\n')
             return start
@@ -101,8 +102,8 @@ class JsonStream:
         return valid.start
 
 
-def _row_after_cut(text: str, valid: range, indent: int) -> int | None:
-    """Return the start of a whole row that was printed right after a value that was cut off, on the same line."""
+def _row_after_truncated(text: str, valid: range, indent: int) -> int | None:
+    """Return the start of a whole row that was printed right after a truncated value, on the same line."""
     # The parser fails within two characters of where such a row begins.
     start = text.find('{"', max(valid.start + 1, valid.stop - 2), valid.stop + 2)
     line_end = text.find('\n', valid.stop)

@@ -32,14 +32,14 @@ _STARTUP_RESERVE_DECAY = 0.25
 
 @dataclass(frozen=True)
 class RunServices:
-    """The parts of the platform that a run uses."""
+    """The parts of the emulator that a run uses."""
 
     datasets: Datasets
     disk: DiskGuard
     environments: EnvironmentBuilder
     release_locks: Callable[[str], None]
     warn: Warn
-    hidden: Sequence[str]
+    input_secrets: Sequence[str]
 
 
 class LiveRun:
@@ -48,7 +48,8 @@ class LiveRun:
     def __init__(self, actor: Actor, record: Json, run_input: bytes, log_path: Path, services: RunServices) -> None:
         self.actor = actor
         self.record = record
-        self.is_memory_chosen = False
+        self.is_memory_explicit = False
+        """Whether the start request set the memory limit, rather than the Actor's default."""
         self.token = secrets.token_urlsafe(24)
         self.ended = asyncio.Event()
         self.listeners: list[asyncio.Queue[Json]] = []
@@ -56,7 +57,7 @@ class LiveRun:
         self._environment = services.environments.for_run(actor, record, self.token)
         secret_values = [
             *map(self._environment.get, ('APIFY_TOKEN', PROXY_PASSWORD)),
-            *services.hidden,
+            *services.input_secrets,
             self.token,
             services.environments.proxy.password,
         ]
@@ -73,7 +74,7 @@ class LiveRun:
         self._timers: list[asyncio.TimerHandle] = []
         self._is_killed = False
         self._final_status: str | None = None
-        """The final status, once the platform has decided to stop the run. It then ignores the exit code."""
+        """The final status, once the emulator has decided to stop the run. The exit code is then ignored."""
 
     @property
     def pid(self) -> int | None:
@@ -120,7 +121,7 @@ class LiveRun:
             return False
         self._will_reboot = True
         self.record['stats']['rebootCount'] = self.record['stats'].get('rebootCount', 0) + 1
-        self.log.note('The run is being rebooted.')
+        self.log.write_message('The run is being rebooted.')
         self._process.kill()
         return True
 
@@ -143,9 +144,9 @@ class LiveRun:
             self._process.kill()
 
     def record_sample(self, sample: Usage) -> None:
-        """Take a sample into the run's statistics, and enforce its memory limit."""
+        """Add a sample to the run's statistics, and enforce its memory limit."""
         limit_bytes = self.memory_mbytes * MEBIBYTE
-        # A container cannot go over its limit, so neither do the figures.
+        # A container cannot go over its limit, so neither do the statistics.
         self._usage.add(replace(sample, memory_bytes=min(sample.memory_bytes, limit_bytes)), self._age_secs())
         self._update_stats()
         if self._io and not self._final_status and (count := self._io.count_stored_rows()):
@@ -164,7 +165,7 @@ class LiveRun:
         return queue
 
     def send_system_info(self, *, is_cpu_overloaded: bool) -> None:
-        data = {**self._usage.figures, 'isCpuOverloaded': is_cpu_overloaded, 'createdAt': timestamp()}
+        data = {**self._usage.stats, 'isCpuOverloaded': is_cpu_overloaded, 'createdAt': timestamp()}
         for queue in self.listeners:
             if queue.qsize() < _UNSENT_EVENTS_MAX:
                 queue.put_nowait(_event('systemInfo', data))
@@ -175,7 +176,7 @@ class LiveRun:
         def on_output(fd: int, chunk: bytes) -> None:
             if self._io and fd == 1:
                 with self._storing_rows():
-                    self._io.take_output(chunk)
+                    self._io.feed_output(chunk)
             else:
                 self.log.write(lines.feed(chunk))
 
@@ -188,7 +189,7 @@ class LiveRun:
         self.log.write(lines.rest())
         if self._io:
             with self._storing_rows():
-                await self._io.finish(may_be_cut=code != 0)
+                await self._io.finish(has_failed=code != 0)
             if not self.record.get('isStatusMessageTerminal'):
                 self.record.pop('statusMessage', None)
         return code
@@ -200,7 +201,7 @@ class LiveRun:
             with self._services.disk.writing():
                 yield
         except (ApiError, OSError, sqlite3.Error) as error:
-            self._stop('FAILED', f'Its rows could not be stored: {error}')
+            self._stop('FAILED', f'The rows could not be stored: {error}')
             self.kill()
 
     def _time_out(self) -> None:
@@ -216,7 +217,7 @@ class LiveRun:
         self.record['status'] = interim_status or self.record['status']
         if final_status != 'ABORTED':
             self.record.update(statusMessage=reason, isStatusMessageTerminal=True)
-        self.log.note(reason)
+        self.log.write_message(reason)
         return True
 
     def _finish(self, exit_code: int | None) -> None:
@@ -233,7 +234,7 @@ class LiveRun:
     def _update_stats(self) -> None:
         age_secs = self._age_secs()
         self.record['stats'].update(
-            self._usage.figures,
+            self._usage.stats,
             runTimeSecs=round(age_secs, 3),
             durationMillis=round(age_secs * 1000),
             computeUnits=self.memory_mbytes / 1024 * age_secs / 3600,

@@ -6,11 +6,12 @@ import os
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 
+from ...apify_api.runs import LIVE_STATUSES
 from ...machine.processes import ProcessTable, kill_leftovers
 from ..actors.registry import BUILD_NUMBER, Actor
 from ..protocol import MEBIBYTE, USER_ID, ApiError, Json, Warn, new_id, not_found, timestamp
@@ -38,7 +39,7 @@ class RunManager:
         copies: FileCopies,
         environments: EnvironmentBuilder,
         warn: Warn,
-        hidden: Sequence[str],
+        input_secrets: Sequence[str],
     ) -> None:
         self.live: dict[str, LiveRun] = {}
         self.peak_mbytes = defaultdict[str, float](float)
@@ -49,7 +50,8 @@ class RunManager:
         self.datasets, self.stores, self.queues = Datasets(*parts), KeyValueStores(*parts), RequestQueues(*parts)
         self._db, self._processes = databases.own, ProcessTable()
         self._logs_dir = state_dir / 'logs'
-        self._services = RunServices(self.datasets, self.disk, environments, self.queues.release_locks, warn, hidden)
+        release_locks = self.queues.release_locks
+        self._services = RunServices(self.datasets, self.disk, environments, release_locks, warn, input_secrets)
         self._tasks: set[asyncio.Task[None]] = set()
         with suppress(ApiError), self.disk.writing():  # A full disk is reported by the job's first API call.
             self._logs_dir.mkdir(exist_ok=True)
@@ -89,7 +91,7 @@ class RunManager:
                 'defaultRequestQueueId': self.queues.create(self._db, run_id=run_id).id,
             }
             if run_input:
-                self.stores.write_input(store, run_input, content_type, self._services.hidden)
+                self.stores.write_input(store, run_input, content_type, self._services.input_secrets)
             self._write(record)
         self.live[run_id] = run = LiveRun(actor, record, run_input, self.log_path(run_id), self._services)
         task = asyncio.create_task(self._execute(run))
@@ -106,7 +108,12 @@ class RunManager:
         raise not_found('Actor run')
 
     def ids(
-        self, *, statuses: list[str], actor_id: str | None = None, since: str | None = None, until: str | None = None
+        self,
+        *,
+        statuses: Collection[str],
+        actor_id: str | None = None,
+        since: str | None = None,
+        until: str | None = None,
     ) -> list[str]:
         """Return the runs that pass every filter given, oldest first."""
         rows = self._db.execute(
@@ -151,8 +158,8 @@ class RunManager:
             run.ended.set()
 
     def _abort_interrupted(self) -> None:
-        """Mark the runs that an earlier platform process left live as aborted, at the time they were last seen."""
-        run_ids = self.ids(statuses=['READY', 'RUNNING', 'ABORTING', 'TIMING-OUT'])
+        """Mark the runs that an earlier emulator process left live as aborted, at the time they were last seen."""
+        run_ids = self.ids(statuses=LIVE_STATUSES)
         kill_leftovers(run_ids)
         for run_id in run_ids:
             self.log_path(run_id).with_suffix(ITEMS_SUFFIX).unlink(missing_ok=True)
@@ -169,7 +176,7 @@ class RunManager:
             began = time.monotonic()
             with suppress(OSError):  # Such as too many open files, which must not switch the memory limit off for good.
                 await self._sample()
-            # The memory maps of browsers are slow to read. Sampling slows down to take a tenth of the time.
+            # The memory maps of browsers are slow to read. The pause keeps sampling to a tenth of the time.
             pause_secs = min(max(9 * (time.monotonic() - began), _SAMPLE_SECS), _REPORT_SECS)
             if self.live and began - reported_at >= _REPORT_SECS:
                 reported_at = began

@@ -10,7 +10,7 @@ from .manager import RunManager
 
 
 class MemoryLimit:
-    """Refuses or stops runs that do not fit. Unlike on Apify, a run counts by its use unless its size was chosen."""
+    """Refuses or stops runs that do not fit. A run counts by its use, or by its limit if that is explicit."""
 
     def __init__(self, runs: RunManager, total_mbytes: int, warn: Warn) -> None:
         self.total_mbytes = total_mbytes
@@ -19,7 +19,7 @@ class MemoryLimit:
         self._has_warned = False
         runs.on_sampled = self._stop_surplus
 
-    def require_space(self, actor: Actor, memory_mbytes: int, *, is_chosen: bool) -> None:
+    def check_capacity(self, actor: Actor, memory_mbytes: int, *, is_memory_explicit: bool) -> None:
         """Raise `ApiError` unless a new run with this memory limit fits beside the live runs."""
         live = self._runs.live.values()
         reserved_mbytes = sum(max(self._expected_mbytes(run), run.startup_reserve_mbytes) for run in live)
@@ -30,8 +30,8 @@ class MemoryLimit:
         if live and is_lasting and not self._has_warned:
             self._has_warned = True
             worker_count = sum(run.actor is actor for run in live)
-            each = f'uses up to {self._runs.peak_mbytes[actor.id]:,.0f} MB'
-            each = f'has {memory_mbytes:,} MB reserved' if is_chosen else each
+            peak_mbytes = self._runs.peak_mbytes[actor.id]
+            each = f'has {memory_mbytes:,} MB reserved' if is_memory_explicit else f'uses up to {peak_mbytes:,.0f} MB'
             self._warn(
                 f'Fewer workers run than {setting("workerCount")} asks for: {worker_count:,} at once. Each {each}, '
                 f'and this machine has {self.total_mbytes:,} MB for them.'
@@ -44,16 +44,16 @@ class MemoryLimit:
         )
 
     def _stop_surplus(self) -> None:
-        """Abort the newest runs while all together fill the machine. The oldest stays, so the job always goes on."""
+        """Abort the newest runs while all together fill the machine. The oldest stays, so the job progresses."""
         runs = [run for run in self._runs.live.values() if run.record['status'] == 'RUNNING']
         used_mbytes = sum(run.used_mbytes for run in runs)
         for run in reversed(runs[1:]):
-            if used_mbytes > FULL_SHARE * self.total_mbytes and not run.is_memory_chosen:
+            if used_mbytes > FULL_SHARE * self.total_mbytes and not run.is_memory_explicit:
                 used_mbytes -= run.used_mbytes
                 run.abort(message=MACHINE_FULL)
 
     def _expected_mbytes(self, run: LiveRun) -> float:
-        """Return a run's limit if that was chosen, or else an estimate from the most that its Actor's runs used."""
-        if run.is_memory_chosen:
+        """Return a run's limit if that is explicit, or else an estimate from the peak of its Actor's runs."""
+        if run.is_memory_explicit:
             return run.memory_mbytes
         return min(run.memory_mbytes, HEADROOM * self._runs.peak_mbytes[run.actor.id])

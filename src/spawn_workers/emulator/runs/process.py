@@ -31,7 +31,7 @@ class RunProcess(asyncio.SubprocessProtocol):
     async def start(
         cls, actor: Actor, environment: dict[str, str], stdin: Path | None, on_output: Callable[[int, bytes], None]
     ) -> Self:
-        """Start the Actor. `on_output` gets a file descriptor and bytes. Only a command has its stderr (2) apart."""
+        """Start the Actor. `on_output` gets a file descriptor and bytes. Only a command's stderr is separate."""
         process = cls(on_output)
         process._transport, _ = await asyncio.get_running_loop().subprocess_exec(
             lambda: process,

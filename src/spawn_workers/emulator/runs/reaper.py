@@ -1,10 +1,10 @@
 """The parent process of one run: `python -P reaper.py STDIN_FILE COMMAND...`.
 
-It runs the command, and exits with its exit code once every process that the command started is gone. When its own
-stdin is closed, it kills them all. The platform holds the other end of that pipe, so this happens both on an abort and
-when the platform dies.
+The reaper runs the command, and exits with its exit code once every process that the command started is gone. When
+its own stdin is closed, it kills them all. The emulator holds the other end of that pipe, so this happens both on an
+abort and when the emulator dies.
 
-There is one for each run, so it imports little, and nothing from its package.
+Each run has its own reaper, so this module imports little, and nothing from its package.
 """
 
 import contextlib
@@ -39,8 +39,8 @@ def main(stdin_file: str, command: list[str]) -> int:
         sys.stderr.write(f'ACTOR: Cannot start {command[0]}: {error.strerror}.\n')
         return 127
 
-    told_to_stop = threading.Event()
-    threading.Thread(target=_kill_at_end_of_stdin, args=[told_to_stop], daemon=True).start()
+    stop_requested = threading.Event()
+    threading.Thread(target=_kill_at_end_of_stdin, args=[stop_requested], daemon=True).start()
     signal.signal(signal.SIGTERM, lambda *_: _kill_descendants())
 
     code = _wait(worker)
@@ -48,7 +48,7 @@ def main(stdin_file: str, command: list[str]) -> int:
         if not (killed := _kill_descendants()):
             break
         psutil.wait_procs(killed, timeout=0.1)
-    if told_to_stop.is_set() and sys.platform != 'win32':
+    if stop_requested.is_set() and sys.platform != 'win32':
         os.killpg(os.getpid(), signal.SIGKILL)  # Where orphans are not adopted, the group still holds most of them.
     return shell_exit_code(code)
 
@@ -56,8 +56,8 @@ def main(stdin_file: str, command: list[str]) -> int:
 def _kill_group_on_death() -> int:
     """Have the kernel kill our process group when this process dies, and return the descriptor that does it.
 
-    It is the reading end of a pipe that signals its owner when the last writer closes, and only this process can write.
-    The worker must inherit it, since it works only while some process has it open.
+    The descriptor is the reading end of a pipe that signals its owner when the last writer closes, and only this
+    process can write. The worker must inherit it, since it works only while some process has it open.
     """
     import fcntl  # noqa: PLC0415 - Windows has none
 
@@ -76,9 +76,9 @@ def _wait(worker: subprocess.Popen[bytes]) -> int:
     return worker.wait()
 
 
-def _kill_at_end_of_stdin(told_to_stop: threading.Event) -> None:
+def _kill_at_end_of_stdin(stop_requested: threading.Event) -> None:
     os.read(0, 1)
-    told_to_stop.set()
+    stop_requested.set()
     _kill_descendants()
 
 

@@ -5,15 +5,16 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from ...apify_api.redaction import CONTROL_SEQUENCE_PATTERN
 from ..protocol import MEBIBYTE, ApiError, timestamp
 from ..storages.disk import DiskGuard
 
 LOG_BYTES_MAX = 10 * MEBIBYTE
 LINE_BYTES_MAX = MEBIBYTE
 
+# Narrower than `ESCAPES`, which drops the rest of a line after an unterminated code: the log must keep that text.
 _TERMINAL_CODE = re.compile(
-    r'(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]'  # Colours and cursor moves.
-    r'|\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)'  # Titles, links and the clipboard.
+    CONTROL_SEQUENCE_PATTERN + r'|\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)'  # Titles, links and the clipboard.
     r'|[\x00-\x08\x0b-\x1f\x7f-\x9f]'
 )
 
@@ -53,8 +54,8 @@ class RunLog:
         """Make the file, so that a link to it leads somewhere even if the run prints nothing."""
         self._path.touch()
 
-    def note(self, message: str) -> None:
-        """Write a message from the platform, as opposed to the Actor's output."""
+    def write_message(self, message: str) -> None:
+        """Write a message from the emulator, as opposed to the Actor's output."""
         self.write([f'ACTOR: {message}'.encode(errors='replace')])
 
     def write(self, lines: list[bytes]) -> None:

@@ -114,11 +114,11 @@ class ActorRoutes:
         options = _run_options(request, actor)
         query_number(request, 'waitForFinish')  # A bad value is refused before the run exists.
         run_input, content_type = await self._accepted_input(request, actor)
-        is_chosen = 'memory' in request.query
-        self._memory_limit.require_space(actor, options['memoryMbytes'], is_chosen=is_chosen)
+        is_memory_explicit = 'memory' in request.query
+        self._memory_limit.check_capacity(actor, options['memoryMbytes'], is_memory_explicit=is_memory_explicit)
         meta = {'origin': 'ACTOR' if request[CALLER] else 'API', 'userAgent': request.headers.get('User-Agent')}
         record = self._runs.start(actor, run_input, content_type, options=options, meta=meta)
-        self._runs.live[record['id']].is_memory_chosen = is_chosen
+        self._runs.live[record['id']].is_memory_explicit = is_memory_explicit
         return reply(await self._run_routes.after_waiting(request, record['id']), status=201)
 
     async def _task_not_found(self, _request: web.Request) -> web.Response:

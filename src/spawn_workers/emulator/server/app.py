@@ -14,7 +14,7 @@ from ..storages.database import is_busy
 from ..storages.rows import ROW_BYTES_MAX
 
 _BODY_BYTES_MAX = ROW_BYTES_MAX + MEBIBYTE // 4
-"""The largest row fits with an array around it."""
+"""Large enough for the largest row inside an array."""
 _SIGNED_PATH_ENDS = ('/{storage}/items', '/{storage}/keys', '/{storage}/records/{key}')
 
 
@@ -51,7 +51,7 @@ def _is_signed_read(request: web.Request) -> bool:
 
 
 def _caller(request: web.Request, runs: RunManager, owner_token: str) -> str | None:
-    """Return the id of the run whose token the request has, or None if it has the token of the platform's owner.
+    """Return the id of the run whose token the request has, or None if it has the job's own token.
 
     A run's token gives full access too, but only until the run ends.
     """
@@ -72,9 +72,7 @@ async def _send_errors(request: web.Request, handler: Handler) -> web.StreamResp
         api_error = error
     except (web.HTTPNotFound, web.HTTPMethodNotAllowed):
         # Not 404, which a client would take to mean that the resource does not exist.
-        api_error = ApiError(
-            400, 'not-supported', f'The embedded platform does not support {request.method} {request.path}.'
-        )
+        api_error = ApiError(400, 'not-supported', f'The emulator does not support {request.method} {request.path}.')
     except web.HTTPRequestEntityTooLarge:
         api_error = ApiError(413, 'request-too-large', f'A body may have {_BODY_BYTES_MAX} bytes at most.')
     except JobError as error:  # The shared storages could not be opened.
@@ -84,7 +82,7 @@ async def _send_errors(request: web.Request, handler: Handler) -> web.StreamResp
             raise
         api_error = ApiError(429, 'rate-limit-exceeded', 'Another job is writing to the named storages.')
     except ConnectionError:
-        # The client was killed in mid-request, or a streamed reply cannot be completed and must not look whole.
+        # The client was killed in mid-request, or a streamed reply cannot be completed and must not look complete.
         if request.transport:
             request.transport.abort()
         return web.Response(status=500)

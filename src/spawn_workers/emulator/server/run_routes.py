@@ -1,4 +1,4 @@
-"""The routes that list, read, follow and stop runs."""
+"""The routes that list, read and stop runs, and stream their logs and events."""
 
 import asyncio
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""The routes that describe the platform's only user, whose limits are those of this machine."""
+"""The routes that describe the emulator's only user, whose limits are those of this machine."""
 
 from aiohttp import web
 

@@ -23,8 +23,8 @@ class WebhookRoutes:
         if (run := self._runs.live.get(request[CALLER] or '')) and run.actor.kind == 'folder':
             self._warn(f'{run.actor.name} adds a webhook, and webhooks are not sent on this machine.')
         webhook_id, now = new_id(), timestamp()
-        made = {'id': webhook_id, 'userId': USER_ID, 'createdAt': now, 'modifiedAt': now}
-        self._by_id[webhook_id] = {'ignoreSslErrors': False, 'doNotRetry': False, **given, **made}
+        generated = {'id': webhook_id, 'userId': USER_ID, 'createdAt': now, 'modifiedAt': now}
+        self._by_id[webhook_id] = {'ignoreSslErrors': False, 'doNotRetry': False, **given, **generated}
         return reply(self._by_id[webhook_id], status=201)
 
     async def _get(self, request: web.Request) -> web.Response:

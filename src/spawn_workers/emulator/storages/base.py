@@ -48,7 +48,7 @@ class StorageCollection(ABC):
 
     noun: ClassVar[str]
     table: ClassVar[str]
-    """The table of its contents."""
+    """The SQL table that holds the storages' contents."""
 
     run_field: ClassVar[str]
     """The field of a run object that has the id of its default storage of this kind."""
@@ -87,7 +87,7 @@ class StorageCollection(ABC):
 
     @contextmanager
     def editing(self, reference: str) -> Iterator[Storage]:
-        """Open a transaction and yield the storage. It is read again inside, where no other job can change it."""
+        """Open a transaction and yield the storage, read again inside it, where no other job can change it."""
         with transaction(self.find(reference).db):
             yield self.find(reference)
 
@@ -147,12 +147,10 @@ class StorageCollection(ABC):
         }
 
     async def _list(self, request: web.Request) -> web.Response:
-        found = sorted(
-            self._select('(name IS NOT NULL OR ?)', query_flag(request, 'unnamed')), key=lambda s: s.created_at
-        )
-        return reply(
-            page_of(request, found, lambda storage: self._describe(request, storage) | {'name': storage.name or ''})
-        )
+        found = self._select('(name IS NOT NULL OR ?)', query_flag(request, 'unnamed'))
+        oldest_first = sorted(found, key=lambda storage: storage.created_at)
+        page = page_of(request, oldest_first, lambda each: self._describe(request, each) | {'name': each.name or ''})
+        return reply(page)
 
     async def _get_or_create(self, request: web.Request) -> web.Response:
         name = _checked_name(request.query.get('name') or None)

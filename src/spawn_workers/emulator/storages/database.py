@@ -83,7 +83,7 @@ class Storage:
     clean_count: int
     handled_count: int
     run_id: str | None
-    """The run whose default storage it is."""
+    """The run that has this storage as a default one."""
 
     client_key: str | None
     """For a request queue, the key of its first client."""
@@ -114,13 +114,13 @@ class Databases:
     def __init__(self, state_dir: Path, shared_dir: Path) -> None:
         self._shared_dir = shared_dir
         self._shared: sqlite3.Connection | None = None
-        with ExitStack() as on_failure:
+        with ExitStack() as cleanup:
             with _as_job_error(state_dir):
                 self.own = _open(state_dir, is_shared=False)
-            on_failure.callback(self.close)
+            cleanup.callback(self.close)
             with _as_job_error(shared_dir):
                 list(self.existing())  # If the shared one cannot be used, say so before any run.
-            on_failure.pop_all()
+            cleanup.pop_all()
 
     def shared(self) -> sqlite3.Connection:
         self._shared = self._shared or _open(self._shared_dir, is_shared=True)
@@ -138,7 +138,7 @@ class Databases:
 
 @contextmanager
 def transaction(db: sqlite3.Connection) -> Iterator[None]:
-    """Keep other writers out for the block, and commit it whole or not at all. It joins a transaction that is open."""
+    """Run the block in a write transaction, or as a part of the transaction that is already open."""
     if db.in_transaction:
         yield
         return
@@ -164,10 +164,10 @@ def _as_job_error(folder: Path) -> Iterator[None]:
 def _open(folder: Path, *, is_shared: bool) -> sqlite3.Connection:
     """Open or create a database. Unless it is shared, it stays locked until it is closed or this process ends."""
     try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with ExitStack() as on_failure:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # Private, since it holds the runs' inputs in clear.
+        with ExitStack() as cleanup:
             db = sqlite3.connect(folder / _FILE_NAME, timeout=_SHARED_WAIT_SECS if is_shared else 0)
-            on_failure.callback(db.close)
+            cleanup.callback(db.close)
             if not is_shared:
                 db.executescript('PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT;')
             _migrate(db, folder)
@@ -175,7 +175,7 @@ def _open(folder: Path, *, is_shared: bool) -> sqlite3.Connection:
             db.executescript('PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON;')
             db.execute('PRAGMA secure_delete = FAST')  # Debian's build would write every deleted page again.
             db.row_factory = sqlite3.Row
-            on_failure.pop_all()
+            cleanup.pop_all()
     except (OSError, sqlite3.Error) as error:
         if is_disk_full(error) or is_busy(error):
             raise

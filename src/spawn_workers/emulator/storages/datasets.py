@@ -1,4 +1,4 @@
-"""Stores datasets. A push is stored whole or not at all, and a read is streamed."""
+"""Stores datasets. A push is atomic, and a read is streamed."""
 
 import asyncio
 import itertools
@@ -67,9 +67,8 @@ class Datasets(StorageCollection):
         }
 
     def _copy_contents(self, storage: Storage) -> None:
-        self._copies.append_rows(
-            storage, itertools.chain.from_iterable(self.chunks(storage, range(storage.total_count)))
-        )
+        chunks = self.chunks(storage, range(storage.total_count))
+        self._copies.append_rows(storage, itertools.chain.from_iterable(chunks))
 
     async def _push(self, request: web.Request) -> web.Response:
         try:
@@ -86,15 +85,12 @@ class Datasets(StorageCollection):
         dataset = self._requested_storage(request)
         format_name = request.query.get('format', 'json')
         if format_name not in _CONTENT_TYPES:
-            raise invalid('The embedded platform serves items as json, jsonl or csv.')
+            raise invalid('The emulator serves items as json, jsonl or csv.')
         for option in _UNSUPPORTED_OPTIONS:
             if request.query.get(option, '').lower() not in ('', '0', 'false'):
-                raise invalid(f'The embedded platform does not support "{option}".')
-        offset, limit, desc = (
-            query_integer(request, 'offset'),
-            query_integer(request, 'limit') or NO_LIMIT,
-            query_flag(request, 'desc'),
-        )
+                raise invalid(f'The emulator does not support "{option}".')
+        offset, limit = query_integer(request, 'offset'), query_integer(request, 'limit') or NO_LIMIT
+        desc = query_flag(request, 'desc')
         positions = range(dataset.total_count)[:: -1 if desc else 1][offset : offset + limit]
         texts = self._formatted(request, format_name, dataset, positions)
 

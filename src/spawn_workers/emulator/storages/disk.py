@@ -24,7 +24,7 @@ def disk_full_message(path: Path) -> str:
 
 
 class DiskGuard:
-    """Remembers that the disk has been full, since a worker that lost a write must not go on and succeed."""
+    """Remembers that the disk has been full, since a worker that lost a write must not continue and succeed."""
 
     def __init__(self, path: Path, on_full: Callable[[], None]) -> None:
         self.failure: str | None = None
@@ -32,13 +32,13 @@ class DiskGuard:
         self._on_full = on_full
 
     def check(self) -> None:
-        """Raise the error if the disk has been full. Its status is one that no client retries."""
+        """Raise `ApiError` if the disk has been full, with an HTTP status that no client retries."""
         if self.failure:
             raise ApiError(424, 'disk-full', self.failure) from None
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Raise `ApiError` in place of an error in the block that means a full disk."""
+        """Turn an error in the block that means a full disk into `ApiError`."""
         try:
             yield
         except (OSError, sqlite3.Error) as error:

@@ -34,12 +34,12 @@ class FileCopies:
         if not key.startswith(_INTERNAL_KEY_PREFIXES):
             with self._changing(store) as folder:
                 folder.mkdir(parents=True, exist_ok=True)
-                temporary = folder / '~draft'  # No key has a tilde.
+                temporary_file = folder / '~draft'  # No key has a tilde.
                 try:
-                    temporary.write_bytes(value)
-                    temporary.replace(folder / _file_name(key, content_type))
+                    temporary_file.write_bytes(value)
+                    temporary_file.replace(folder / _file_name(key, content_type))
                 finally:
-                    temporary.unlink(missing_ok=True)
+                    temporary_file.unlink(missing_ok=True)
 
     def delete_record(self, store: Storage, key: str, content_type: str) -> None:
         with self._changing(store) as folder:

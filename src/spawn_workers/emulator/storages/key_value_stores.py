@@ -26,7 +26,7 @@ class KeyValueStores(StorageCollection):
     run_field = 'defaultKeyValueStoreId'
 
     @cached_property
-    def _inputs(self) -> dict[str, bytes]:
+    def _unmasked_inputs(self) -> dict[str, bytes]:
         return {}
 
     def write(self, store: Storage, key: str, value: bytes, content_type: str) -> None:
@@ -34,10 +34,11 @@ class KeyValueStores(StorageCollection):
         store.db.execute('INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)', (store.id, key, content_type, value))
         store.touch()
 
-    def write_input(self, store: Storage, value: bytes, content_type: str, hidden: Sequence[str]) -> None:
-        """Set a run's `INPUT`. With secrets, the disk gets it masked, and only memory has it whole."""
-        if hidden:
-            self._inputs[store.id], value = value, redactor(*hidden)(value.decode(errors='replace')).encode()
+    def write_input(self, store: Storage, value: bytes, content_type: str, secrets: Sequence[str]) -> None:
+        """Set a run's `INPUT`. With secrets, the disk gets it masked, and the original stays in memory."""
+        if secrets:
+            self._unmasked_inputs[store.id] = value
+            value = redactor(*secrets)(value.decode(errors='replace')).encode()
         self.write(store, 'INPUT', value, content_type)
 
     def _content_routes(self) -> list[tuple[str, str, Handler]]:
@@ -66,8 +67,8 @@ class KeyValueStores(StorageCollection):
         ).fetchone()
         if not record:
             raise not_found('Record')
-        whole = self._inputs.get(store.id) if request.match_info['key'] == 'INPUT' else None
-        return web.Response(body=whole or record['value'], headers={'Content-Type': record['content_type']})
+        unmasked = self._unmasked_inputs.get(store.id) if request.match_info['key'] == 'INPUT' else None
+        return web.Response(body=unmasked or record['value'], headers={'Content-Type': record['content_type']})
 
     async def _put_record(self, request: web.Request) -> web.Response:
         key, value = request.match_info['key'], await request.read()
@@ -94,7 +95,7 @@ class KeyValueStores(StorageCollection):
 
     async def _list_keys(self, request: web.Request) -> web.Response:
         if 'collection' in request.query:
-            raise invalid('The embedded platform does not support "collection".')
+            raise invalid('The emulator does not support "collection".')
         store, after = self._requested_storage(request), request.query.get('exclusiveStartKey')
         limit = min(query_integer(request, 'limit') or _KEYS_PER_PAGE, _KEYS_PER_PAGE)
         found = store.db.execute(

@@ -51,7 +51,7 @@ class RequestQueues(StorageCollection):
         super().__init__(databases, copies, secret)
         self._last_position = 0
         self._stats: Counter[tuple[str, str]] = Counter()
-        """The counters since the platform was opened, by queue id and counter name."""
+        """The counters since the emulator started, by queue id and counter name."""
 
     def release_locks(self, run_id: str) -> None:
         """Free what a run had locked. If the shared database cannot be written to now, its locks expire instead."""
@@ -63,7 +63,7 @@ class RequestQueues(StorageCollection):
 
     def _content_routes(self) -> list[tuple[str, str, Handler]]:
         return [
-            ('GET', '/head', self._head),
+            ('GET', '/head', self._get_head),
             ('POST', '/head/lock', self._lock_head),
             ('GET', '/requests', self._list_requests),
             ('POST', '/requests', self._add),
@@ -88,7 +88,7 @@ class RequestQueues(StorageCollection):
 
     @contextmanager
     def _using(self, request: web.Request) -> Iterator[Storage]:
-        """Yield the queue within a transaction, and note its client. A call without a key counts as a new client."""
+        """Yield the queue in a transaction, and record its client. A call without a key counts as a new client."""
         key = request.query.get('clientKey', '')
         with self.editing(self._reference(request)) as queue:
             if queue.had_multiple_clients or (key and key == queue.client_key):
@@ -190,7 +190,7 @@ class RequestQueues(StorageCollection):
         cursor = rows[limit - 1]['id'] if len(rows) > limit else None
         return reply({'items': [json.loads(row['json']) for row in rows[:limit]], 'limit': limit, 'nextCursor': cursor})
 
-    async def _head(self, request: web.Request) -> web.Response:
+    async def _get_head(self, request: web.Request) -> web.Response:
         with self._using(request) as queue:
             head = _head(request, queue)
         self._stats[queue.id, 'headItemReadCount'] += len(head['items'])
@@ -241,7 +241,7 @@ class RequestQueues(StorageCollection):
 
 
 def _request_id(unique_key: str) -> str:
-    """Return the id that Apify would give. The Python SDK works it out for itself, so no other will do."""
+    """Return the id that Apify would give. The Python SDK computes the same id itself, and relies on it."""
     digest = hashlib.sha256(unique_key.encode(errors='replace')).digest()
     return re.sub('[+/=]', '', base64.b64encode(digest).decode())[:15]
 

@@ -36,7 +36,7 @@ def as_csv(read: Callable[[], Chunks], *, order: list[str], delimiter: str, has_
     found: set[str] = set()
     for texts in read():
         found.update(*map(_cells, texts))
-        yield ''  # Lets other requests in.
+        yield ''  # Lets the server handle other requests.
     ranks = {field: rank for rank, field in enumerate(order)}
     columns = sorted(found, key=lambda name: (ranks.get(name, ranks.get(name.partition('/')[0], 0)), name))
     if has_header and columns:
@@ -48,15 +48,15 @@ def as_csv(read: Callable[[], Chunks], *, order: list[str], delimiter: str, has_
 def _cells(row: str) -> dict[str, str]:
     """Return a row's values by column. A nested value has a column such as `offers/0/price`."""
     try:
-        waiting: list[tuple[str, Any]] = list(DECODER.decode(row).items())
-    except RecursionError:  # Too deep to spread over columns, so each field keeps its JSON text.
+        stack: list[tuple[str, Any]] = list(DECODER.decode(row).items())
+    except RecursionError:  # Too deep to flatten, so each field keeps its JSON text.
         return dict(fields_of(row))
     cells = {}
-    while waiting:
-        name, value = waiting.pop()
+    while stack:
+        name, value = stack.pop()
         if isinstance(value, dict | list):
             parts = value.items() if isinstance(value, dict) else enumerate(value)
-            waiting += [(f'{name}/{key}', part) for key, part in parts]
+            stack += [(f'{name}/{key}', part) for key, part in parts]
         else:
             cells[name] = json.dumps(value) if isinstance(value, bool) else value or ''
     return cells

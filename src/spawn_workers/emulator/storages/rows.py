@@ -30,10 +30,10 @@ class PushedRow:
     """A row on its way into a dataset."""
 
     text: str
-    """Its JSON, on one line."""
+    """The row's JSON, on one line."""
 
     is_clean: bool
-    """Whether it has a field that is not hidden."""
+    """Whether the row has a field that is not hidden, as those that begin with `#` are."""
 
 
 def split_push(body: str) -> list[PushedRow]:
@@ -80,7 +80,8 @@ def _row_at(text: str, start: int) -> tuple[PushedRow, int]:
     if not text.startswith('{', start):
         raise ValueError('an item is not an object')
     value, end = value_at(text, start, DECODER)
-    return _pushed_row(text[start:end], value), end if text.startswith(',', end) else _skip_space(text, end)
+    next_token = end if text.startswith(',', end) else _skip_space(text, end)  # The check saves a regex match a row.
+    return _pushed_row(text[start:end], value), next_token
 
 
 def _pushed_row(text: str, value: dict[str, Any]) -> PushedRow:
