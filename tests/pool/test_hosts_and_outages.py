@@ -21,7 +21,7 @@ def with_fault(all_pages, part, fault):
     return all_pages
 
 
-def gaps(times):
+def delays(times):
     return [later - earlier for earlier, later in itertools.pairwise(times)]
 
 
@@ -42,20 +42,23 @@ def test_a_rate_holds_for_links_retries_and_a_restart(tmp_path):
     job = Job(tmp_path, world := World(chain), list(chain)[:1], max_requests_per_minute_per_host=12)
     assert job.run(stop_after=21).stop.reason == 'user'
     assert len(job.run().entries('done')) == 6
-    assert min(gaps(world.times('shop.test'))) >= 5
+    assert min(delays(world.times('shop.test'))) >= 5
 
 
 def test_many_small_hosts_each_get_their_whole_rate(run):
     hosts = [f'shop{number}.test' for number in range(200)]
     all_pages = {url: page for host in hosts for url, page in pages(5, host, secs=0.001).items()}
     job = run(all_pages, concurrency=4, max_requests_per_minute_per_host=120)
-    assert all(0.48 <= gap <= 0.55 for host in hosts for gap in gaps(job.world.times(host)))
+    assert all(0.48 <= delay <= 0.55 for host in hosts for delay in delays(job.world.times(host)))
 
 
 def test_the_first_request_of_a_new_worker_may_be_late(run):
     all_pages = pages(3, secs=0.1)
     next(iter(all_pages.values())).secs = 4  # It starts a browser first.
-    assert gaps(run(all_pages, worker_count=1, max_requests_per_minute_per_host=12).world.times('shop.test')) == [9, 5]
+    assert delays(run(all_pages, worker_count=1, max_requests_per_minute_per_host=12).world.times('shop.test')) == [
+        9,
+        5,
+    ]
 
 
 def test_memory_holds_only_so_many_hosts_and_forgets_no_rate(run, monkeypatch):
@@ -63,11 +66,11 @@ def test_memory_holds_only_so_many_hosts_and_forgets_no_rate(run, monkeypatch):
     hosts = [f'shop{number}.test' for number in range(60)]
     all_pages = {f'https://{host}/{page}': Page() for page in range(2) for host in hosts}
     job = run(all_pages, max_requests_per_minute_per_host=6)
-    assert all(gaps(job.world.times(host))[0] >= 9.98 for host in hosts)
+    assert all(delays(job.world.times(host))[0] >= 9.98 for host in hosts)
     assert sum(call.at - job.world.began_at < 10 for call in job.world.calls) == 10
 
 
-def test_a_slow_host_gets_its_turns_beside_quick_items(run):
+def test_a_slow_host_gets_its_time_slots_beside_quick_items(run):
     all_pages = pages(12, 'slow.test', secs=0.001) | pages(8000, secs=0.001)
     job = run(all_pages, {'slow.test': Site(outage=(0, 0.5, status(429)))})
     assert sum(at < max(job.world.times('shop.test')) for at in job.world.times('slow.test')) >= 8
@@ -85,7 +88,7 @@ def test_items_that_were_sent_ahead_do_not_begin_once_their_host_is_paused(run):
     assert sum(bool(call.fault) for call in job.world.calls) <= 6
 
 
-def test_a_limit_is_found_with_few_refusals(run):
+def test_a_limit_is_found_with_few_throttled_requests(run):
     job = run(pages(600), {'shop.test': Site(limit=(5, 1, 1))}, worker_count=4, concurrency=8)
     assert len(job.entries('done')) == 600
     assert sum(bool(call.fault) for call in job.world.calls) < 70
@@ -100,7 +103,7 @@ def test_a_host_that_has_never_served_gets_half_a_minute(run):
 
 
 @pytest.mark.parametrize('error', [status(503), status(403), RESET, BUG], ids=str)
-def test_an_outage_is_waited_out_with_few_requests_and_no_item_is_blamed(run, error):
+def test_an_outage_is_waited_out_with_few_requests_and_no_item_fails(run, error):
     job = run(
         pages(5000),
         {'shop.test': Site(outage=(3, 600, error))},
@@ -156,7 +159,7 @@ def test_a_long_retry_after_on_every_page_gives_the_host_up(run):
 
 
 @pytest.mark.parametrize('part', [slice(300), slice(300, 600), slice(950, None)], ids=str)
-def test_a_stretch_of_pages_that_raise_costs_only_those(run, part):
+def test_a_contiguous_range_of_pages_that_raise_costs_only_those(run, part):
     job = run(with_fault(pages(1000), part, BUG))
     assert job.entries('failed').keys() == set(job.urls[part]) and not job.stop
     assert job.secs < 100
@@ -184,7 +187,7 @@ def test_a_resumed_job_keeps_to_retry_after(tmp_path):
     assert max(world.times('shop.test')) < 60
 
 
-def test_stretches_of_bad_pages_stop_pausing_a_host_that_works(run):
+def test_clusters_of_bad_pages_stop_pausing_a_host_that_works(run):
     all_pages = pages(2000)
     for first in range(100, 2000, 100):
         with_fault(all_pages, slice(first, first + 15), status(500))

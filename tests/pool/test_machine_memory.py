@@ -44,7 +44,7 @@ def test_a_limit_that_the_user_has_set_is_reserved(tmp_path, limit, workers, cap
 
 
 @pytest.mark.parametrize(('mbytes', 'workers', 'holds_mb'), [(2048, 8, 400), (4096, 30, 700), (8192, 12, 3000)])
-def test_workers_that_take_their_memory_late_are_stopped_and_their_items_not_blamed(
+def test_workers_that_take_their_memory_late_are_stopped_and_their_items_not_suspected(
     tmp_path, mbytes, workers, holds_mb
 ):
     world = machine(mbytes, 4 * workers, secs=20)

@@ -17,7 +17,7 @@ def times_of_run(folder, worker_id, rate, load_secs, page_secs=0.05):
     return world.times('shop.test')
 
 
-def gaps(times):
+def delays(times):
     return [later - earlier for earlier, later in itertools.pairwise(sorted(times))]
 
 
@@ -27,5 +27,5 @@ def test_runs_that_start_together_wait_one_interval_and_never_send_together(rate
     runs = [times_of_run(tmp_path / str(id_), id_, rate, load_secs, page_secs) for id_ in range(1, 5)]
     for times in runs:
         assert 4 <= times[0] <= max(4, load_secs) + 4.1
-        assert min(gaps(times)) > 3.97 and max(gaps(times)[1:]) < 4.03
-    assert min(gaps(itertools.chain(*runs))) > 0.5
+        assert min(delays(times)) > 3.97 and max(delays(times)[1:]) < 4.03
+    assert min(delays(itertools.chain(*runs))) > 0.5

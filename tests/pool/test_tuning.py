@@ -12,29 +12,29 @@ from spawn_workers.store.queries import StoreReader
 
 
 class Shop(World):
-    """Serves `desks(share of the list)` pages at once and queues the others, or fails them with `overload`."""
+    """Serves `capacity(share of the list)` pages at once and queues the others, or fails them with `overload`."""
 
-    def __init__(self, count, desks, secs, *, spread=0, overload=None, cpu_secs=0, holds_mb=0, seed=0):
+    def __init__(self, count, capacity, secs, *, spread=0, overload=None, cpu_secs=0, holds_mb=0, seed=0):
         super().__init__({f'https://shop.test/p/{number}': Page(holds_mb=holds_mb) for number in range(count)})
-        self.desks, self.secs, self.spread, self.overload, self.cpu_secs = desks, secs, spread, overload, cpu_secs
+        self.capacity, self.secs, self.spread, self.overload, self.cpu_secs = capacity, secs, spread, overload, cpu_secs
         self.chance, self.free_at, self.least_secs = random.Random(seed), [], 0
 
     def call(self, url, worker):
         share = int(url.rpartition('/')[2]) / len(self.pages)
-        desks, secs, begins_at = self.desks(share), self.secs(share), self.now
+        capacity, secs, begins_at = self.capacity(share), self.secs(share), self.now
         secs *= self.chance.lognormvariate(-(self.spread**2) / 2, self.spread)
         while self.free_at and self.free_at[0] <= self.now:
             heapq.heappop(self.free_at)
-        if self.overload and len(self.free_at) >= desks:
+        if self.overload and len(self.free_at) >= capacity:
             self.calls.append(Call(url, self.now, self.now + 0.02, worker.name, self.overload))
             return self.calls[-1]
-        while len(self.free_at) >= desks:
+        while len(self.free_at) >= capacity:
             begins_at = heapq.heappop(self.free_at)
         heapq.heappush(self.free_at, ends_at := begins_at + secs)
         if self.cpu_secs:  # The worker's one core comes next.
             ends_at = worker.core_free_at = max(ends_at, getattr(worker, 'core_free_at', 0)) + self.cpu_secs
             worker.cpu_secs += self.cpu_secs
-        self.least_secs += secs / desks
+        self.least_secs += secs / capacity
         self.calls.append(Call(url, self.now, ends_at, worker.name, None))
         return self.calls[-1]
 
@@ -53,7 +53,7 @@ def tuned(folder, shop, **settings):
 
 
 @pytest.mark.parametrize(
-    ('desks', 'secs', 'count', 'spread'),
+    ('capacity', 'secs', 'count', 'spread'),
     [
         (40, 0.2, 4000, 0),
         (6, 0.05, 3000, 0.5),
@@ -63,20 +63,22 @@ def tuned(folder, shop, **settings):
         (100, 1, 6000, 0),
     ],
 )
-def test_it_settles_near_what_a_site_serves_at_once(tmp_path, desks, secs, count, spread):
-    shop = Shop(count, lambda _: desks, lambda _: secs, spread=spread)
+def test_it_settles_near_what_a_site_serves_at_once(tmp_path, capacity, secs, count, spread):
+    shop = Shop(count, lambda _: capacity, lambda _: secs, spread=spread)
     took_secs, level, held_by = tuned(tmp_path, shop)
     assert took_secs < 1.3 * shop.least_secs
-    assert (0.7 <= 2 * level / desks <= 2, held_by) == (True, 'noGain')
+    assert (0.7 <= 2 * level / capacity <= 2, held_by) == (True, 'noGain')
 
 
-@pytest.mark.parametrize(('desks', 'secs'), [(8, 0.2), (120, 0.8)], ids=['fewer desks', 'more and slower ones'])
-def test_it_follows_a_site_that_gets_slower_both_ways(tmp_path, desks, secs):
+@pytest.mark.parametrize(
+    ('capacity', 'secs'), [(8, 0.2), (120, 0.8)], ids=['less capacity', 'more capacity and slower pages']
+)
+def test_it_follows_a_site_that_gets_slower_both_ways(tmp_path, capacity, secs):
     shop = Shop(
-        8000, lambda share: 30 if share < 0.5 else desks, lambda share: 0.2 if share < 0.5 else secs, spread=0.3
+        8000, lambda share: 30 if share < 0.5 else capacity, lambda share: 0.2 if share < 0.5 else secs, spread=0.3
     )
     assert tuned(tmp_path, shop)[0] < 1.3 * shop.least_secs
-    assert (0.7 < shop.at_once(0.45) / 30 < 2, 0.7 < shop.at_once(0.95) / desks < 2) == (True, True)
+    assert (0.7 < shop.at_once(0.45) / 30 < 2, 0.7 < shop.at_once(0.95) / capacity < 2) == (True, True)
 
 
 def test_a_full_core_holds_it_down(tmp_path):
@@ -117,7 +119,7 @@ def test_it_keeps_to_the_rate_of_a_host(tmp_path):
     assert (75 <= took_secs < 1.3 * 75, level <= 16, held_by) == (True, True, 'hostLimits')
 
 
-def test_it_stays_between_the_concurrency_and_the_most(tmp_path):
+def test_it_stays_between_concurrency_and_max_concurrency(tmp_path):
     shop = Shop(3000, lambda share: 2 if share < 0.3 else 9999, lambda _: 0.1)
     assert tuned(tmp_path, shop, concurrency=5, max_concurrency=12)[1:] == (12, 'maxConcurrency')
     assert shop.at_once(0.25) > 9.5

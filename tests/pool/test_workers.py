@@ -1,4 +1,4 @@
-"""How the real pool feeds, replaces and blames simulated workers."""
+"""How the real pool feeds and replaces simulated workers, and finds the items that crash them."""
 
 import math
 from collections import Counter
@@ -62,7 +62,7 @@ def test_an_import_that_never_ends_is_given_up(tmp_path):
         Job(tmp_path, World(pages(5), load_secs=math.inf)).run()
 
 
-def test_a_stop_keeps_what_ends_soon_and_blames_nothing(tmp_path):
+def test_a_stop_keeps_what_ends_soon_and_fails_nothing(tmp_path):
     world = World(pages(10, secs=1))
     world.pages['https://shop.test/p/1'].secs = 100
     job = Job(tmp_path, world, max_retries=0).run(stop_after=0.5)

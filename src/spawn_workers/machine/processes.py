@@ -15,8 +15,7 @@ from .usage import WORKER_MEMORY_MBYTES, Usage
 def machine_memory_mbytes(held_bytes: int = 0) -> int:
     """Return the memory that all live runs may take: what is free or held by them, but at least half of all.
 
-    A busy machine reports little as free, yet makes room when asked. There is
-    always room for one worker of the default size.
+    A busy machine reports little as free, yet frees more on demand. One worker of the default size always fits.
     """
     machine = psutil.virtual_memory()
     free_bytes = max(machine.available + held_bytes, machine.total // 2)
@@ -26,13 +25,13 @@ def machine_memory_mbytes(held_bytes: int = 0) -> int:
 
 
 class ProcessTable:
-    """Measures process trees. It remembers each process's parent, since asking for them all takes most of the time."""
+    """Measures process trees. Each process's parent is cached, since looking them all up takes most of the time."""
 
     def __init__(self) -> None:
         self._parents: dict[int, int] = {}
 
     def measure(self, root_pids: list[int], *, counts_roots: bool = False) -> dict[int, Usage]:
-        """Sample the processes below each root. It blocks."""
+        """Sample the processes below each root. This call blocks."""
         children, samples = self._children(), {}
         for root_pid in root_pids:
             sizes, cpu_secs = Counter[str](), 0.0

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 
 def stop_on_signals(stop_requested: asyncio.Event) -> None:
-    """Make Ctrl-C, SIGTERM and SIGHUP stop the job in good order. A second Ctrl-C or SIGTERM ends the process."""
+    """Make Ctrl-C, SIGTERM and SIGHUP stop the job gracefully. A second Ctrl-C or SIGTERM ends the process."""
     loop = asyncio.get_running_loop()
 
     def request_stop(number: int, _: object) -> None:
@@ -18,7 +18,7 @@ def stop_on_signals(stop_requested: asyncio.Event) -> None:
 
     signal.signal(signal.SIGINT, request_stop)
     signal.signal(signal.SIGTERM, request_stop)
-    if sys.platform != 'win32' and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup asks to go on.
+    if sys.platform != 'win32' and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # Not under nohup.
         signal.signal(signal.SIGHUP, request_stop)
 
 

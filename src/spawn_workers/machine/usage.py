@@ -19,4 +19,4 @@ class Usage:
     cpu_secs: float
     """The CPU time used so far, including that of processes that have ended."""
     children_bytes: Mapping[str, int] = field(default_factory=dict)
-    """The part of the memory that the processes below the root have, by their names."""
+    """The memory of the processes below the root, by their names."""

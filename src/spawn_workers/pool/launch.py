@@ -1,4 +1,4 @@
-"""Starts worker processes. It imports little, so that the first can load the user's code while the job loads itself."""
+"""Starts worker processes. This module imports little, so the first worker can start while the job still loads."""
 
 import os
 import shutil
@@ -22,12 +22,12 @@ class Started(NamedTuple):
     name: str
     process: WorkerProcess
     log: int
-    """The pipe with its standard output and error."""
+    """The pipe with the worker's standard output and error."""
     storage: str
     """A private folder for Crawlee, so that workers share no queue and purge nothing of the user's."""
 
     def close(self, files: Path | None = None) -> None:
-        """Release what an ended worker had, and move what it has stored into `files`."""
+        """Close an ended worker's log pipe, and move what Crawlee has stored into `files`."""
         os.close(self.log)
         with suppress(FileNotFoundError):
             if files and os.listdir(self.storage):  # noqa: PTH208
@@ -80,7 +80,7 @@ class Launch:
         except OSError as error:
             os.close(log)
             shutil.rmtree(storage)
-            raise JobError(f'{self.python} does not run: {error.strerror}. Mend that virtual environment.') from None
+            raise JobError(f'{self.python} does not run: {error.strerror}. Repair that virtual environment.') from None
         finally:
             os.close(output)
         os.set_blocking(log, False)

@@ -16,7 +16,7 @@ class Limits:
     concurrency: int | None = None
     max_concurrency: int | None = None
     cores: int = 1
-    """How many the workers share."""
+    """The CPU cores that the workers share."""
     worker_input: dict[str, Any] = field(default_factory=dict, repr=False)
     item_timeout_secs: float = ITEM_TIMEOUT_SECS
     max_retries: int = 0

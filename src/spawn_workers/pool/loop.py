@@ -27,7 +27,7 @@ class RealMachine(Machine, Protocol):
 def run_pool(
     pool: Pool, store: WorkQueue, machine: RealMachine, stop_requested: threading.Event, on_commit: Callable[[], None]
 ) -> None:
-    """Run the job to its end, or until it is asked to stop. It blocks."""
+    """Run the job to its end, or until a stop is requested. This call blocks."""
     try:
         while True:
             now = clock.now()

@@ -13,7 +13,7 @@ from .worker_log import WorkerLog
 
 
 class ThisMachine:
-    """It implements `RealMachine`."""
+    """The `RealMachine` of a job that runs on the user's machine."""
 
     def __init__(self, launch: Launch, worker_name: str, logs: Path, files: Path, secrets: Sequence[str]) -> None:
         """`logs` and `files` are the folders for what the workers print, and for what Crawlee stores in them."""
@@ -21,10 +21,10 @@ class ThisMachine:
         self._launch, self._worker_name, self._logs = launch, worker_name, logs
         self._live: dict[str, Started] = {}
         self._logs_by_pipe: dict[int, WorkerLog] = {}
-        self._names: list[str] = []
+        self._ended_names: list[str] = []
         self._processes, self._held_bytes = ProcessTable(), dict[str, int]()
         logs.mkdir(parents=True, exist_ok=True)
-        self.memory_mbytes = self._first_mbytes = machine_memory_mbytes()
+        self.memory_mbytes = self._initial_mbytes = machine_memory_mbytes()
 
     def start(self) -> tuple[str, Process]:
         started = self._launch.take()
@@ -37,16 +37,16 @@ class ThisMachine:
         usages = {name: by_pid[pid] for name in names if (pid := self._live[name].process.pid) in by_pid}
         self._held_bytes |= {name: each.memory_bytes for name, each in usages.items()}
         now_mbytes = machine_memory_mbytes(sum(self._held_bytes.values()))  # Other programs may have grown.
-        self.memory_mbytes = min(self._first_mbytes, now_mbytes)
+        self.memory_mbytes = min(self._initial_mbytes, now_mbytes)
         return usages
 
     def end(self, name: str) -> None:
         started = self._live.pop(name)
         self._held_bytes.pop(name, None)
-        if started.process.reap():  # What it has started in sessions of their own, such as a browser, is still there.
+        if started.process.reap():  # A failed worker may leave children in other sessions, such as a browser.
             kill_leftovers([name])
         else:
-            self._names.append(name)
+            self._ended_names.append(name)
         if log := self._logs_by_pipe.pop(started.log, None):
             log.finish()
         started.close(self._files)
@@ -58,7 +58,7 @@ class ThisMachine:
     def close(self) -> None:
         for name in list(self._live):
             self.end(name)
-        kill_leftovers(self._names)
+        kill_leftovers(self._ended_names)
 
     def wait(self, secs: float) -> None:
         """Sleep until a worker has written or can take more, and copy what the workers have printed to their logs."""

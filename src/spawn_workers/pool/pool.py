@@ -1,4 +1,4 @@
-"""Keeps the workers alive and busy. It has no clock and never blocks, so that seeded tests can drive it."""
+"""Keeps the workers alive and busy. The pool has no clock and never blocks, so that seeded tests can drive it."""
 
 import logging
 import math
@@ -12,7 +12,7 @@ from ..runner.messages import unseen_request
 from ..runner.process import silence_secs_max
 from ..runner.schema import Options
 from ..store.records import Attempt, Facts, Run
-from ..store.work_queue import Judge, WorkQueue
+from ..store.work_queue import OnAttempt, WorkQueue
 from ..wording.setting_names import setting
 from ..wording.words import count_of, duration
 from .limits import Limits
@@ -25,19 +25,20 @@ from .throughput import Throughput
 from .worker import AHEAD_SECS, Machine, Worker
 
 WORKERS_MAX = 1000
-LOAD_NOTICE_SECS, LOAD_SECS_LEAST = 10, 60
-"""An import and a setup may take as long as an item, and at least the latter."""
+LOAD_NOTICE_SECS = 10
+LOAD_SECS_LEAST = 60
+"""An import and a setup may take as long as an item's timeout, and at least this long."""
 STOP_SECS = 2
 """When the job stops, the items in progress get this long to finish."""
 EXIT_SECS, HURRIED_EXIT_SECS = 30, 3
-"""How long a worker may take to end by itself, and how long once it has been interrupted, unless it has a teardown."""
+"""How long a worker may take to exit: by itself, and after an interrupt if it has no teardown to run."""
 GATHER_SECS_MAX = 0.01
 
 logger = logging.getLogger(__name__)
 
 
 class Pool:
-    """`step` takes in what the workers have sent, hands out what may begin, and says when to call it again."""
+    """`step` reads what the workers have sent, assigns the items that may begin, and says when to call it again."""
 
     def __init__(
         self, store: WorkQueue, limits: Limits, machine: Machine, now: float, robots: RobotsFiles | None = None
@@ -66,7 +67,7 @@ class Pool:
         """Sentences on what the job waits for, and whether that is a host that fails, as of the last commit."""
         self._throughput = Throughput(store.facts, now)
         self.on_drained: Callable[[], None] | None = None
-        """Is called when no item is open, before the workers leave. It may add more."""
+        """Called when no item is waiting or running, before the workers exit. The callback may add items."""
 
     @property
     def has_work(self) -> bool:
@@ -78,20 +79,20 @@ class Pool:
 
     @property
     def waits_for_hosts(self) -> bool:
-        """Whether the last step left a worker with room, for items that may not begin yet."""
+        """Whether the last step left a worker's slot empty because no item may begin yet."""
         return self._scheduler.wake_at < math.inf
 
     def halt(self, stop: Stop, now: float) -> None:
-        """Stop in good order, unless the job has ended by itself."""
+        """Stop gracefully, unless the job has ended by itself."""
         self.stop = stop if self.has_work else self.stop
         for worker in self.workers:
             worker.interrupt_at = min(worker.interrupt_at, now + STOP_SECS)
 
     def step(self, now: float) -> float:
-        """Return the latest time for the next step. Whatever comes from a worker calls for one too."""
+        """Advance the pool, and return the latest time for the next step. Output from a worker calls for one too."""
         for worker in self.workers[:]:
             self._receive(worker, now)
-        if self.has_work and (stop := self.health.conclude(now)):
+        if self.has_work and (stop := self.health.expire_outages(now)):
             self.halt(stop, now)
         if now >= self._memory.due_at:
             for worker in self._memory.sample(self.workers, now):
@@ -115,20 +116,21 @@ class Pool:
     def commit(self, now: float) -> None:
         self._throughput.record(now, is_last=self.has_ended)
         self._store.commit(now)
-        outage = self.health.wait(now) if self.has_work else ''
+        outage = self.health.describe_waits(now) if self.has_work else ''
         is_idle = self.has_work and not self._store.facts.count('running')
-        self.wait, self.is_in_outage = outage or (self._scheduler.wait(now) if is_idle else ''), bool(outage)
+        self.wait, self.is_in_outage = outage or (self._scheduler.describe_wait(now) if is_idle else ''), bool(outage)
 
     def gather_secs(self) -> float:
         """Return how long outcomes may pile up before any worker's queue runs low. That saves many small steps."""
-        lasts = (-each.free * AHEAD_SECS / each.ahead if each.ahead else 0 for each in self.workers)
-        return min(max(0, min(lasts, default=0) / 2), GATHER_SECS_MAX)
+        queue_secs = (-each.free * AHEAD_SECS / each.ahead if each.ahead else 0 for each in self.workers)
+        shortest_secs = max(0, min(queue_secs, default=0))
+        return min(shortest_secs / 2, GATHER_SECS_MAX)
 
     # Starting and feeding
 
     def _start_workers(self, now: float) -> None:
         wanted = min(self._workers_wanted, self._store.facts.count('waiting', 'running'))
-        while len(workers := [each for each in self.workers if each.holds_slot]) < wanted:
+        while len(workers := [each for each in self.workers if each.counts_as_worker]) < wanted:
             if not self._memory.has_capacity(self.workers if workers else []):
                 return
             name, process = self._machine.start()
@@ -169,7 +171,8 @@ class Pool:
                 share = math.ceil(self._store.facts.count('waiting') / (len(workers) - index))
                 self._send(worker, min(worker.free, share), 0, now)
         for worker in workers:
-            ahead = 0 if worker.is_recalled or should_recall or worker.slots < worker.concurrency else worker.ahead
+            must_drain = worker.is_recalled or should_recall or worker.slots < worker.concurrency
+            ahead = 0 if must_drain else worker.ahead
             if worker.free > 0 or (ahead and -worker.free <= ahead // 2):  # A queue is topped up in large batches.
                 self._send(worker, max(0, worker.free), ahead + min(0, worker.free), now)
         has_idle = any(each.free > 0 for each in workers)
@@ -185,17 +188,17 @@ class Pool:
             self._suspects.restrict(offer, worker)
         items = self._scheduler.fill(offer, now)
         if self._robots and (errors := self._robots.errors):
-            unread = [Attempt(item, [], errors[item.id]) for item in items if item.id in errors]
+            failed = [Attempt(item, [], errors[item.id]) for item in items if item.id in errors]
             items = [item for item in items if item.id not in errors]
             errors.clear()
-            self._finish(worker, unread, now)
-            self._scheduler.wake_at = now if unread else self._scheduler.wake_at
+            self._finish(worker, failed, now)
+            self._scheduler.wake_at = now if failed else self._scheduler.wake_at
         if items:
             worker.items.update({item.id: item for item in items})
             worker.cold_ids.update(() if worker.run.items else worker.items)
             worker.process.send([(item.id, item.errors + 1, item.request) for item in items])
 
-    # Listening
+    # Receiving
 
     def _receive(self, worker: Worker, now: float) -> None:
         inbox = worker.process.receive()
@@ -227,10 +230,10 @@ class Pool:
             if item.id in worker.cold_ids:
                 worker.cold_ids.remove(item.id)
                 self.health.on_cold_start(item, now)
-        judge: Judge = partial(self.health.judge, worker.run.id, now)
+        on_attempt: OnAttempt = partial(self.health.on_attempt, worker.run.id, now)
         if self._leaks.is_tracing(worker) or (self._scaling and self._scaling.has_grown(worker)):
-            judge = _lenient(judge)
-        self._store.finish(attempts, worker.run, now, judge)
+            on_attempt = _lenient(on_attempt)
+        self._store.finish(attempts, worker.run, now, on_attempt)
         self._throughput.errors += worker.run.errors - errors_before
         if self._scaling:
             self._scaling.count(attempts)
@@ -238,7 +241,7 @@ class Pool:
             worker.has_timed_out |= any(each.error and each.error.kind == 'timeout' for each in attempts)
 
     def _watch(self, worker: Worker, now: float) -> None:
-        """Deal with a worker that has no more work, or that takes too long to load, to answer or to end."""
+        """Stop a worker that has no more work, or that takes too long to load, to answer or to exit."""
         timeout_secs, silence_secs = self._limits.item_timeout_secs, now - worker.heard_at
         if not self.has_work:
             worker.leave()
@@ -263,14 +266,14 @@ class Pool:
             worker.process.interrupt()
 
     def _watch_loading(self, worker: Worker, now: float) -> None:
-        most_secs = max(self._limits.item_timeout_secs, LOAD_SECS_LEAST)
-        if worker.is_leaving or now >= worker.run.began_at + most_secs:
+        secs_max = max(self._limits.item_timeout_secs, LOAD_SECS_LEAST)
+        if worker.is_leaving or now >= worker.run.began_at + secs_max:
             may_finish = worker.is_leaving and worker.process.has_setup  # Or else it could not tear down.
             worker.interrupt_at = min(worker.interrupt_at, now + EXIT_SECS * may_finish)
             worker.leave()
         if not self.has_loaded and now >= self._load_notice_at:
             self._load_notice_at = math.inf
-            logger.warning(f'The worker is still being imported or set up. It is given up after {duration(most_secs)}.')
+            logger.warning(f'The worker is still being imported or set up. It is given up after {duration(secs_max)}.')
 
     # Ending
 
@@ -304,7 +307,7 @@ class Pool:
             self.halt(Stop('failedRuns', failed), now)
 
     def _on_failed_load(self, worker: Worker, error: Error | None, now: float) -> None:
-        """Go on with one worker less. The last one to fail stops the job."""
+        """Continue with one worker less. The last one to fail stops the job."""
         if not self.has_work:
             return
         took = f'its import and setup took over {duration(worker.interrupt_at - worker.run.began_at)}'
@@ -318,9 +321,9 @@ class Pool:
             self.halt(Stop('error', message), now)
 
 
-def _lenient(judge: Judge) -> Judge:
-    """Return a judge for items that the pool's own trials may have failed. Such a first error uses no retry."""
-    return lambda item, error: judge(item, error) and bool(item.errors or not (error and error.may_be_outage))
+def _lenient(on_attempt: OnAttempt) -> OnAttempt:
+    """Wrap `on_attempt` for items that a trace or a concurrency trial may have failed: a first error uses no retry."""
+    return lambda item, error: on_attempt(item, error) and bool(item.errors or not (error and error.may_be_outage))
 
 
 def check_without_context(facts: Facts, *, has_params: bool) -> None:

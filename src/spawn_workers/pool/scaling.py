@@ -16,13 +16,13 @@ CPU_SECS_MIN = 0.2
 
 
 class Scaling:
-    """It exists only under `maxConcurrency`, from when the first worker has said where it starts."""
+    """Runs the tuner under `maxConcurrency`, from when the first worker has reported its concurrency."""
 
     def __init__(self, facts: Facts, limits: Limits, machine: Machine, workers: Sequence[Worker], start: int) -> None:
         self._facts, self._limits, self._machine, self._workers = facts, limits, machine, workers
         self._tuner = Tuner(start, limits.concurrency or 1, limits.max_concurrency or start, self._pressure)
         self._start, self._done, self._errors, self._now = start, 0, 0, 0.0
-        self._least_mb, self._is_cpu_full = math.inf, False
+        self._baseline_mb, self._is_cpu_full = math.inf, False
         self._cpu_secs: tuple[float, dict[str, float]] = (-math.inf, {})
 
     def has_grown(self, worker: Worker) -> bool:
@@ -38,7 +38,7 @@ class Scaling:
             self._tuner.back_off('memory', worker.slots)
 
     def step(self, now: float, *, waits_for_hosts: bool) -> bool:
-        """Call it once the workers have been fed. Return whether their slots have changed, which calls for another."""
+        """Run the tuner after the workers are fed. Return whether their slots changed, so they need feeding again."""
         if not (self._facts.is_crawl or self._facts.count('waiting')):  # The last items say nothing about the rate.
             return False
         self._now, tuner, workers = now, self._tuner, [each for each in self._workers if each.takes_items]
@@ -54,23 +54,23 @@ class Scaling:
         return sum(each.slots for each in workers) != slots
 
     def _pressure(self) -> Pressure:
-        """Measure the workers now. What they hold beyond the least that any has held is taken to be their items'."""
+        """Measure the workers. Memory above the smallest footprint seen so far is attributed to their items."""
         workers = {each.run.name: each for each in self._workers if each.takes_items}
         if not (usages := self._machine.measure(list(workers))):
             return Pressure(math.inf, is_cpu_full=False)
         mbs = {name: each.memory_bytes / 2**20 for name, each in usages.items()}
-        self._least_mb = min(self._least_mb, *mbs.values())
+        self._baseline_mb = min(self._baseline_mb, *mbs.values())
         share_mb = math.inf if self._limits.memory_mbytes else self._machine.memory_mbytes / len(workers) / HEADROOM
-        capacity = max(  # A worker that leaks is soon replaced, so the one with the most room counts.
-            (min(REPLACE_SHARE * workers[name].run.memory_mbytes, share_mb) - self._least_mb)
-            / max(mb - self._least_mb, 1)
+        memory_factor = max(  # A worker that leaks is soon replaced, so the one with the most free memory counts.
+            (min(REPLACE_SHARE * workers[name].run.memory_mbytes, share_mb) - self._baseline_mb)
+            / max(mb - self._baseline_mb, 1)
             for name, mb in mbs.items()
         )
         since, before = self._cpu_secs
         if self._now - since >= CPU_SECS_MIN:
             cpu_secs = sum(each.cpu_secs - before.get(name, each.cpu_secs) for name, each in usages.items())
             has_children = any(each.children_bytes for each in usages.values())
-            cores = self._limits.cores if has_children else min(self._limits.cores, len(workers))  # Python fills one.
+            cores = self._limits.cores if has_children else min(self._limits.cores, len(workers))  # The GIL.
             self._is_cpu_full = cpu_secs >= CPU_FULL_SHARE * cores * (self._now - since)
             self._cpu_secs = self._now, {name: each.cpu_secs for name, each in usages.items()}
-        return Pressure(capacity, self._is_cpu_full)
+        return Pressure(memory_factor, self._is_cpu_full)

@@ -23,18 +23,18 @@ class Suspects:
         self._group_sizes |= dict.fromkeys((item.id for item in items), math.ceil(len(items) / GROUPS))
 
     def clear(self, attempts: Iterable[Attempt]) -> None:
-        """Take attempts that have ended with their worker alive."""
+        """Stop suspecting the items whose attempts have ended with their worker alive."""
         for attempt in attempts:
             self._group_sizes.pop(attempt.item.id, None)
 
     def restrict(self, offer: Offer, worker: Worker) -> None:
         """Make an offer refuse any item that would leave a suspect in too large a group."""
         sizes = self._group_sizes
-        most = min((sizes[id_] for id_ in sizes.keys() & worker.items.keys()), default=math.inf)
+        group_size_max = min((sizes[id_] for id_ in sizes.keys() & worker.items.keys()), default=math.inf)
 
         def accepts(item: Item) -> bool:
-            nonlocal most
-            most = min(most, sizes.get(item.id, math.inf))
-            return len(worker.items) + len(offer.items) < most
+            nonlocal group_size_max
+            group_size_max = min(group_size_max, sizes.get(item.id, math.inf))
+            return len(worker.items) + len(offer.items) < group_size_max
 
         offer.accepts = accepts

@@ -3,7 +3,7 @@
 from ..store.records import Facts
 
 POINTS_MAX = 120
-STEP_SECS_LEAST = 0.25
+STEP_SECS_MIN = 0.25
 
 
 class Throughput:
@@ -18,7 +18,7 @@ class Throughput:
 
     def record(self, now: float, *, is_last: bool) -> None:
         points, secs = self._points, round(now - self._began_at, 2)
-        step_secs = max(STEP_SECS_LEAST, points[-1][0] / len(points))
+        step_secs = max(STEP_SECS_MIN, points[-1][0] / len(points))
         if secs - points[-1][0] >= step_secs or (is_last and secs > points[-1][0]):
             points.append((secs, self._facts.count('done'), self.errors))
         if len(points) > POINTS_MAX:

@@ -1,4 +1,4 @@
-"""Finds the least concurrency that gives the best rate, by trying a step and keeping it if it pays. It has no clock."""
+"""Finds the lowest concurrency that gives the best rate, by trying a step and keeping it if the rate improves."""
 
 import math
 from collections.abc import Callable
@@ -10,9 +10,9 @@ ELASTICITY = 0.3
 LARGE_STEP, SMALL_STEP = 2, math.sqrt(2)
 ROUND_SECS_MIN = 0.15
 WINDOW_SECS, WINDOW_ITEMS, WINDOW_ROUNDS_MIN, WINDOW_ROUNDS_MAX = 0.5, 100, 2, 8
-"""A measurement is whole after so long and so many items. In a round, each slot finishes one item."""
+"""A measurement is complete after this time and this many items. In a round, each slot finishes one item."""
 REST_WINDOWS_MAX = 8
-"""The rest between two trials doubles with each that fails, up to this."""
+"""The pause between two trials, in windows, doubles with each trial that fails, up to this."""
 CHANGE_MIN = 0.2
 CLEAR_DEVIATIONS = 2.5
 IDLE_SHARE_MAX = 0.25
@@ -24,7 +24,7 @@ class Activity(NamedTuple):
     """The workers at one moment."""
 
     slots: int
-    """How many items they may have in progress, or 0 while that is changing."""
+    """How many items the workers may have in progress, or 0 while that is changing."""
     busy: int
     done: int
     errors: int
@@ -35,7 +35,7 @@ class Activity(NamedTuple):
 class Pressure(NamedTuple):
     """What the machine can still take."""
 
-    memory_capacity: float
+    memory_factor: float
     """How many times the present concurrency would fit in memory."""
     is_cpu_full: bool
 
@@ -57,7 +57,7 @@ class _Window:
         return self.done + self.errors
 
     @property
-    def is_whole(self) -> bool:
+    def is_complete(self) -> bool:
         items = min(max(WINDOW_ITEMS, WINDOW_ROUNDS_MIN * self.slots), WINDOW_ROUNDS_MAX * self.slots)
         return self.secs >= WINDOW_SECS and self.attempts >= items
 
@@ -73,16 +73,16 @@ class _Window:
 
 
 class Tuner:
-    """Steps go on in one direction while they pay. After one that does not, it rests, and then tries the other way."""
+    """Steps in one direction while the rate improves. After a failed trial, pauses and then tries the other way."""
 
-    def __init__(self, start: int, least: int, most: int, pressure: Callable[[], Pressure]) -> None:
+    def __init__(self, start: int, level_min: int, level_max: int, pressure: Callable[[], Pressure]) -> None:
         self.level = self.settled = start
         """The concurrency of each worker now, and the same apart from a trial."""
         self.held_by: HeldBy = ''
-        self._least, self._most, self._pressure = least, most, pressure
+        self._level_min, self._level_max, self._pressure = level_min, level_max, pressure
         self._base: _Window | None = None
         """The last measurement at the settled concurrency."""
-        self._window, self._judge_at, self._to_skip = _Window(start, 0), 0, 0
+        self._window, self._evaluate_at, self._to_skip = _Window(start, 0), 0, 0
         self._last: tuple[float, Activity] | None = None
         self._is_up = self._is_ramp = True
         self._rest_windows = self._rest_left = 0
@@ -95,65 +95,69 @@ class Tuner:
         elif self._to_skip > 0:
             self._to_skip -= done + errors
         else:
-            window.secs, window.done, window.errors = (
-                window.secs + now - then,
-                window.done + done,
-                window.errors + errors,
-            )
+            window.secs = window.secs + now - then
+            window.done += done
+            window.errors += errors
             window.idle_secs += (now - then) * max(0, 1 - before.busy / window.slots)
             window.host_secs += (now - then) * before.waits_for_hosts
-            if window.attempts >= self._judge_at:  # Items may end in waves, so only whole rounds show the rate.
-                self._judge_at = (window.attempts // window.slots + 1) * window.slots
+            if window.attempts >= self._evaluate_at:  # Items may end in waves, so only whole rounds show the rate.
+                self._evaluate_at = (window.attempts // window.slots + 1) * window.slots
                 if window.secs >= ROUND_SECS_MIN:
-                    self._judge(window)
+                    self._evaluate(window)
 
     def back_off(self, reason: HeldBy, level: int) -> None:
         """Go to half of a concurrency that has done harm."""
-        self._base, self._is_up, self.settled = None, True, max(self._least, min(self.settled, level // 2))
+        self._base, self._is_up, self.settled = None, True, max(self._level_min, min(self.settled, level // 2))
         self._rest(reason)
 
-    def _judge(self, window: _Window) -> None:
+    def _evaluate(self, window: _Window) -> None:
         base, is_trial = self._base, self.level != self.settled
         if base and self.level >= self.settled and window.fails_more_than(base):
-            self._reject('errors') if is_trial else self.back_off('errors', self.level)
+            if is_trial:
+                self._reject('errors')
+            else:
+                self.back_off('errors', self.level)
         elif window.idle_secs > IDLE_SHARE_MAX * window.secs:
-            if window.is_whole:  # The slots are not the limit, so more of them would tell nothing.
+            if window.is_complete:  # The slots are not the limit, so more of them would tell nothing.
                 self._base, self.settled, self._is_up = window, self.level, True
                 self.held_by = 'hostLimits' if 2 * window.host_secs > window.secs else self.held_by or 'items'
                 self._begin_window(window.slots)
         elif base and is_trial:
-            self._judge_trial(window, base)
-        elif window.is_whole or self._is_ramp:
+            self._evaluate_trial(window, base)
+        elif window.is_complete or self._is_ramp:
             gain, deviation = window.gain_over(base or window)
             self._base, self._rest_left = window, self._rest_left - 1
             self._begin_window(window.slots)
-            if abs(gain) > max(CHANGE_MIN, CLEAR_DEVIATIONS * deviation):  # The site has changed, so it begins anew.
+            if abs(gain) > max(CHANGE_MIN, CLEAR_DEVIATIONS * deviation):  # The site has changed, so start over.
                 self._is_up, self._is_ramp, self._rest_windows, self._rest_left = True, True, 0, 0
             elif self._rest_left <= 0:
                 self._try(LARGE_STEP if self._is_ramp else SMALL_STEP)
 
-    def _judge_trial(self, window: _Window, base: _Window) -> None:
+    def _evaluate_trial(self, window: _Window, base: _Window) -> None:
         gain, deviation = window.gain_over(base)
         gain -= ELASTICITY * math.log(window.level / base.level)
-        if not (abs(gain) > deviation or window.is_whole or (self._is_ramp and gain > 0)):
+        if not (abs(gain) > deviation or window.is_complete or (self._is_ramp and gain > 0)):
             return
         is_cpu_full = self._is_up and self._pressure().is_cpu_full
         if gain > (deviation if is_cpu_full else 0):
             step = SMALL_STEP if self._rest_windows else LARGE_STEP  # One small step that pays may have been the last.
             self._base, self.settled, self._rest_windows = window, self.level, 0
             self._try(step)
-        elif gain < -deviation or window.is_whole:
+        elif gain < -deviation or window.is_complete:
             self._reject('cpu' if is_cpu_full else 'noGain' if self._is_up else self.held_by)
 
     def _try(self, step: float) -> None:
         if not self._is_up:
-            level, reason = max(self._least, int(self.settled / step)), self.held_by
-        elif self.settled < self._most:
-            fitting = int(self.settled * min(LARGE_STEP, self._pressure().memory_capacity))
-            level, reason = max(self.settled, min(math.ceil(self.settled * step), self._most, fitting)), 'memory'
+            level, reason = max(self._level_min, int(self.settled / step)), self.held_by
+        elif self.settled < self._level_max:
+            fitting = int(self.settled * min(LARGE_STEP, self._pressure().memory_factor))
+            level, reason = max(self.settled, min(math.ceil(self.settled * step), self._level_max, fitting)), 'memory'
         else:
             level, reason = self.settled, 'maxConcurrency'
-        self._reject(reason) if level == self.settled else self._move_to(level)
+        if level == self.settled:
+            self._reject(reason)
+        else:
+            self._move_to(level)
 
     def _reject(self, reason: HeldBy) -> None:
         self._is_up = not self._is_up
@@ -170,4 +174,4 @@ class Tuner:
         self._begin_window(self._window.slots)
 
     def _begin_window(self, slots: int) -> None:
-        self._window, self._judge_at = _Window(self.level, slots), slots
+        self._window, self._evaluate_at = _Window(self.level, slots), slots

@@ -64,33 +64,34 @@ class Worker:
     run: Run
     heard_at: float
     items: dict[int, Item] = field(default_factory=dict)
-    """In the order in which it begins them."""
+    """The unanswered items, in the order in which the worker begins them."""
     concurrency: int = 0
-    """How many of its items it may have begun. 0 until it has loaded the user's code and run its setup."""
+    """How many items the worker may have begun. 0 until it has loaded the user's code and run its setup."""
     slots: int = 0
-    """How many items the pool wants it to have in progress. With fewer than it can run, none is sent ahead."""
+    """How many items the pool wants in progress. While this is below `concurrency`, none is sent ahead."""
     ahead: int = 0
+    """How many items to queue in the worker beyond its slots."""
     cold_ids: set[int] = field(default_factory=set)
-    """The items that it was sent before it had finished any."""
+    """The items that were sent before the worker had finished any."""
     is_recalled: bool = False
     is_leaving: bool = False
-    """It gets no more items, and will exit."""
+    """The worker gets no more items, and will exit."""
     is_surplus: bool = False
-    """It leaves because the machine is short of memory."""
+    """The worker exits because the machine is short of memory."""
     interrupt_at: float = math.inf
     kill_at: float = math.inf
     is_killed: bool = False
     killed_for: Error | None = None
-    """What its items in progress are suspected of, if the pool has killed it."""
+    """If the pool has killed the worker: the error of which its items in progress are suspected."""
     has_timed_out: bool = False
-    """One of its threads or tasks may never end."""
+    """An item has timed out, so one of the worker's threads or tasks may never end."""
     base_mb: float | None = None
-    """Its memory after its first items."""
+    """The worker's memory after its first items."""
     last_mb: float = 0
     samples: list[tuple[int, dict[str, int]]] = field(default_factory=list)
-    """The latest counts of its items, each with the bytes of its processes by their names."""
+    """The latest memory samples: the finished items, and the bytes of each process by its name."""
     is_paused: bool = False
-    """It gets no items until its heap has been looked at."""
+    """The worker gets no items until a snapshot of its heap has been taken."""
     traced_until_items: float = 0
     rate_before_trace: float = 0
     trace_overhead_mb: float = 0
@@ -98,7 +99,7 @@ class Worker:
 
     @property
     def free(self) -> int:
-        """How many items it could begin now. It is negative if it has a queue."""
+        """How many items the worker could begin now. Negative if it has a queue."""
         return self.slots - len(self.items)
 
     @property
@@ -106,20 +107,20 @@ class Worker:
         return bool(self.concurrency) and not self.is_leaving
 
     @property
-    def holds_slot(self) -> bool:
-        """Whether it counts towards `workerCount`. One that only has to exit does not, unless it failed to load."""
+    def counts_as_worker(self) -> bool:
+        """Whether the worker counts towards `workerCount`. One that only has to exit does not, if it ever loaded."""
         return bool(self.items or not self.is_leaving or not self.concurrency)
 
     @property
     def is_slow(self) -> bool:
-        """Whether its queue is much longer than its present speed calls for."""
+        """Whether the worker's queue is much longer than its present speed calls for."""
         return -self.free > 2 * self.ahead
 
     def in_progress(self) -> list[Item]:
         return list(self.items.values())[: self.concurrency]
 
     def set_slots(self, count: int) -> bool:
-        """Use so many slots, as soon as it has them. Return False if it has failed to make those last asked for."""
+        """Use `count` slots as soon as the worker has them. Return False if it failed to make those last requested."""
         assert self.process.loaded
         ready = self.process.loaded.concurrency
         self.slots = min(count, ready)
@@ -135,7 +136,7 @@ class Worker:
             self.process.recall()
 
     def leave(self) -> None:
-        """Let it finish the items that it has begun, and exit."""
+        """Let the worker finish the items that it has begun, and exit."""
         if not self.is_leaving:
             self.is_leaving = True
             self.recall()
@@ -147,14 +148,14 @@ class Worker:
             self.process.kill()
 
     def cause_of_exit(self, exit_code: int) -> Error | None:
-        """Return what has ended its process, or None if it was meant to end."""
+        """Return what has ended the process, or None if the exit was planned."""
         if self.is_killed:
             return self.killed_for
         is_planned = self.process.is_retiring or self.kill_at < math.inf or (self.is_leaving and not self.items)
         return None if is_planned else crash_error(exit_code)
 
     def update_ahead(self, now: float) -> None:
-        """Estimate how many items to send in advance, so that it never waits for the pool. Only successes count."""
+        """Estimate how many items to send ahead, so that the worker never waits for the pool. Only successes count."""
         since, done_before = self._window
         if (secs := now - since) >= AHEAD_SECS:
             done = self.run.items - self.run.errors

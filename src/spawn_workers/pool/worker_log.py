@@ -10,7 +10,7 @@ LOG_READ_BYTES = 1 << 16
 
 
 class WorkerLog:
-    """A long log loses its start."""
+    """One worker's log file. Beyond `LOG_BYTES_MAX`, the start is dropped."""
 
     def __init__(self, pipe: int, path: Path, secrets: Sequence[str]) -> None:
         self._pipe, self._path, self._secrets = pipe, path, [os.fsencode(each) for each in secrets]
@@ -27,8 +27,8 @@ class WorkerLog:
         text = self._held + chunk
         for secret in self._secrets:
             text = text.replace(secret, b'***')
-        starts = (size for each in self._secrets for size in range(len(each)) if text.endswith(each[:size]))
-        cut = len(text) - max(starts, default=0)
+        prefix_sizes = (size for each in self._secrets for size in range(len(each)) if text.endswith(each[:size]))
+        cut = len(text) - max(prefix_sizes, default=0)
         self._append(text[:cut])
         self._held = text[cut:]
         return bool(chunk)

@@ -5,10 +5,10 @@ from itertools import accumulate, pairwise
 from statistics import median, quantiles
 from typing import NamedTuple
 
-STRETCHES = 5
-SAMPLES_MIN = STRETCHES + 1
+SEGMENTS = 5
+SAMPLES_MIN = SEGMENTS + 1
 UNEVEN_TIMES = 1.5
-"""The growth is at most this many times that of the median stretch. The rest came in steps."""
+"""The growth is at most this many times that of the median segment. The rest came in steps."""
 LEVEL_SAMPLES = 4
 """Memory has levelled off if so many of the last samples, or more, fall clearly short of half its growth."""
 NOISE_MB_MIN = 3
@@ -17,10 +17,10 @@ NOISE_TIMES = 3
 
 
 class Growth(NamedTuple):
-    """In MB for 1,000 items."""
+    """A process's memory growth, in MB for 1,000 items."""
 
     rate: float
-    """It is 0 unless it stands out from the noise."""
+    """0 unless the growth stands out from the noise."""
     noise: float
     """The fastest growth that could be hidden in the samples."""
 
@@ -31,7 +31,7 @@ def growth_of(items: Sequence[int], mbs: Sequence[float], known_rate: float = 0,
     Args:
         items: The finished items at each sample, rising.
         mbs: The memory at each sample.
-        known_rate: The growth before a trace has distorted the samples. It stands unless they have levelled off.
+        known_rate: The growth before a trace distorted the samples, which is kept unless they have levelled off.
         overhead_mb: What that trace has added to them.
 
     """
@@ -42,7 +42,7 @@ def growth_of(items: Sequence[int], mbs: Sequence[float], known_rate: float = 0,
 
     garbage_mb = quantiles([mb - trough for mb, trough in zip(mbs, troughs, strict=True)], method='inclusive')[-1]
     noise_mb = max(NOISE_MB_MIN, NOISE_TIMES * garbage_mb)
-    edges = [round(last * number / STRETCHES) for number in range(STRETCHES + 1)]
+    edges = [round(last * number / SEGMENTS) for number in range(SEGMENTS + 1)]
     rate = known_rate or min(slope(0, last), UNEVEN_TIMES * median(slope(*each) for each in pairwise(edges)))
     levelled = [
         slope(start, last)
@@ -50,4 +50,5 @@ def growth_of(items: Sequence[int], mbs: Sequence[float], known_rate: float = 0,
         if (rate / 2 - slope(start, last)) * (items[last] - items[start]) / 1000 > noise_mb + overhead_mb
     ]
     rate, noise = min(levelled, default=rate), 1000 * noise_mb / (items[last] - items[0])
-    return Growth(rate if rate >= min(noise, known_rate or noise) else 0, noise)
+    rate_min = min(noise, known_rate or noise)
+    return Growth(rate if rate >= rate_min else 0, noise)

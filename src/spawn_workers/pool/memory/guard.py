@@ -15,6 +15,7 @@ SAMPLE_SECS_MIN, SAMPLE_SECS_FIRST, SAMPLE_SECS_MAX = 0.05, 0.25, 1
 SAMPLES_TO_LIMIT = 8
 """Memory that grows is sampled this often on its way to a worker's limit, or to the machine's."""
 REPLACE_SHARE = 0.75
+"""A worker that grows is replaced at this share of its limit, while it can still finish its items."""
 OUT_OF_MEMORY = 'out of memory'
 """The `type` of the error of an item whose worker went over its limit."""
 
@@ -30,7 +31,7 @@ class MemoryGuard:
     def __init__(self, store: WorkQueue, limits: Limits, machine: Machine, now: float) -> None:
         self._store, self._limits, self._machine = store, limits, machine
         self.limit_mbytes = limits.memory_mbytes or WORKER_MEMORY_MBYTES
-        """What a new worker gets."""
+        """The memory limit of a new worker."""
         self.due_at, self._sampled_at = now + SAMPLE_SECS_FIRST, now
         self.leaks = LeakFinder(store, machine, limits.leak_threshold_mb_per_1k)
         self._peak_mb = 0.0
@@ -43,13 +44,13 @@ class MemoryGuard:
             return True
         if all(each.takes_items and each.last_mb for each in workers) and not self._has_warned:
             self._has_warned = True
-            each = (
+            need = (
                 f'has {self.limit_mbytes:,} MB reserved'
                 if self._limits.memory_mbytes
                 else f'uses up to {self._peak_mb:,.0f} MB'
             )
             logger.warning(
-                f'Fewer workers run than {setting("workerCount")} asks for: {len(workers):,} at once. Each {each}, '
+                f'Fewer workers run than {setting("workerCount")} asks for: {len(workers):,} at once. Each {need}, '
                 f'and this machine has {self._machine.memory_mbytes:,} MB for them.'
             )
         return False
@@ -60,9 +61,9 @@ class MemoryGuard:
         return max(min(worker.run.memory_mbytes, HEADROOM * peak_mb), worker.last_mb / FULL_SHARE)
 
     def raise_limit(self, worker: Worker) -> bool:
-        """Give new workers more than one that has run out of memory, if that is allowed. Return whether it is."""
-        most_mbytes = min(self._limits.max_worker_memory_mbytes or 0, self._machine.memory_mbytes)
-        self.limit_mbytes = max(self.limit_mbytes, min(2 * worker.run.memory_mbytes, most_mbytes))
+        """Give new workers a higher limit than one that ran out of memory. Return False if that is not allowed."""
+        mbytes_max = min(self._limits.max_worker_memory_mbytes or 0, self._machine.memory_mbytes)
+        self.limit_mbytes = max(self.limit_mbytes, min(2 * worker.run.memory_mbytes, mbytes_max))
         return self.limit_mbytes > worker.run.memory_mbytes
 
     def sample(self, workers: Sequence[Worker], now: float) -> Iterator[Worker]:
@@ -70,28 +71,28 @@ class MemoryGuard:
         usages, before = self._machine.measure([each.run.name for each in workers]), [each.last_mb for each in workers]
         for worker in workers:
             if usage := usages.get(worker.run.name):
-                self._note(worker, usage, now)
+                self._record(worker, usage, now)
                 if worker.last_mb > worker.run.memory_mbytes:
                     yield worker
         self._shed(workers, now)
         trends = [(mb, each.last_mb, each.run.memory_mbytes) for mb, each in zip(before, workers, strict=True)]
         trends.append((sum(before), sum(each.last_mb for each in workers), self._machine.memory_mbytes))
-        samples_left = min(((most - mb) / (mb - old) for old, mb, most in trends if mb > old), default=math.inf)
+        samples_left = min(((limit - mb) / (mb - old) for old, mb, limit in trends if mb > old), default=math.inf)
         secs = max(now - self._sampled_at, SAMPLE_SECS_MIN) * samples_left / SAMPLES_TO_LIMIT
         self.due_at = now + min(max(secs, SAMPLE_SECS_MIN), SAMPLE_SECS_MAX, self._limits.memory_sample_secs)
         self._sampled_at = now
 
-    def _note(self, worker: Worker, usage: Usage, now: float) -> None:
+    def _record(self, worker: Worker, usage: Usage, now: float) -> None:
         run, mb = worker.run, usage.memory_bytes / 2**20
         worker.last_mb, self._peak_mb = mb, max(self._peak_mb, mb)
         run.secs, run.cpu_secs = now - run.began_at, max(run.cpu_secs, usage.cpu_secs)
         run.peak_mb = round(max(run.peak_mb, mb), 1)
-        most_mbytes = int(min(self._limits.most_memory_mbytes, self._machine.memory_mbytes))
-        while run.memory_mbytes < min(mb, most_mbytes) and len(worker.in_progress()) <= 1:
-            run.memory_mbytes = min(2 * run.memory_mbytes, most_mbytes)  # One item needs it, so fewer would not help.
+        mbytes_max = int(min(self._limits.most_memory_mbytes, self._machine.memory_mbytes))
+        while run.memory_mbytes < min(mb, mbytes_max) and len(worker.in_progress()) <= 1:
+            run.memory_mbytes = min(2 * run.memory_mbytes, mbytes_max)  # One item needs it, so fewer would not help.
         if not worker.takes_items:
             return
-        self.leaks.note(worker, usage, now)
+        self.leaks.sample(worker, usage, now)
         self._store.save_run(run)
         if worker.base_mb is None:
             worker.base_mb = mb if run.items else None

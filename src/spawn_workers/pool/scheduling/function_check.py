@@ -16,24 +16,24 @@ class FunctionCheck:
     def __init__(self, max_retries: int) -> None:
         self._retries_wanted = SAMPLE_RETRIES if max_retries else 0
         self._failures = Counter[object]()
-        self._retries = self._most = 0
+        self._retries = self._commonest_count = 0
 
     @property
     def wants_sample(self) -> bool:
-        return self._most >= FAILURES_TO_SAMPLE
+        return self._commonest_count >= FAILURES_TO_SAMPLE
 
     @property
     def wants_retry(self) -> bool:
-        return self._most >= SAMPLE_ITEMS
+        return self._commonest_count >= SAMPLE_ITEMS
 
     @property
     def is_broken(self) -> bool:
         return self.wants_retry and self._retries >= self._retries_wanted
 
-    def note(self, item: Item, error: Error) -> None:
-        """Take an error that no outage explains."""
+    def record(self, item: Item, error: Error) -> None:
+        """Count an error that no outage explains."""
         if item.failed_attempts:
             self._retries += 1
         else:
             self._failures[error.signature] += 1
-            self._most = max(self._most, self._failures[error.signature])
+            self._commonest_count = max(self._commonest_count, self._failures[error.signature])

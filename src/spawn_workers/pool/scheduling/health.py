@@ -1,4 +1,4 @@
-"""Learns from each attempt whether the trouble is the item's, its host's, the network's or the function's."""
+"""Infers from each attempt whether a failure is the item's, its host's, the network's or the function's."""
 
 import logging
 import math
@@ -13,9 +13,9 @@ from ...wording.words import count_of, duration
 from ..limits import Limits
 from .function_check import SAMPLE_ITEMS, FunctionCheck
 from .host_heap import HostHeap
-from .hosts import LONG_RETRY_AFTERS_MAX, Host, Outage, spread
+from .hosts import LONG_RETRY_AFTERS_MAX, Host, Outage, sample_id
 
-PROBES_LEAST = 3
+PROBES_MIN = 3
 SLOWED_HOSTS_LOGGED = 20
 PAUSED_HOSTS_NAMED = 3
 
@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 
 class Health:
-    """Opens and closes the circuit breakers. It tests a host only with waiting items, never with finished ones."""
+    """Opens and closes the circuit breakers. A host is probed only with waiting items, never with finished ones."""
 
     def __init__(self, store: WorkQueue, limits: Limits, hosts: HostHeap) -> None:
         self._store, self._hosts, self._job = store, hosts, hosts.job
@@ -40,7 +40,7 @@ class Health:
             host = self._paused[name] = hosts.host(name)
             host.outage = Outage(at, error, item_id, paused_until=at + (error.retry_after or 0))
 
-    # Choosing items to test with
+    # Choosing items to probe with
 
     @property
     def wants_sample(self) -> bool:
@@ -53,17 +53,15 @@ class Health:
         backlog, number = self._sample or (self._store.items.backlog(None), 1)
         self._sample = backlog, number + 1
         items = self._store.items
-        return (
-            items.least_tried_retry(None)
-            if self._check.wants_retry
-            else items.untried_near(spread(backlog, number), None)
-        )
+        if self._check.wants_retry:
+            return items.least_tried_retry(None)
+        return items.untried_near(sample_id(backlog, number), None)
 
     def probe(self, host: Host) -> list[Item]:
         """Return an item with which to try a host. Every other one is a retry, since a page may fail only once."""
         outage, items, name = host.outage, self._store.items, self._name_of(host)
         assert outage
-        id_ = spread(outage.backlog, outage.probes) if outage.backlog else outage.first_id
+        id_ = sample_id(outage.backlog, outage.probes) if outage.backlog else outage.first_id
         if outage.probes % 2:
             return items.least_tried_retry(name) or items.untried_near(id_, name)
         return items.untried_near(id_, name) or items.least_tried_retry(name)
@@ -71,10 +69,10 @@ class Health:
     def _name_of(self, host: Host) -> str | None:
         return None if host is self._job else host.name
 
-    # Learning
+    # Recording attempts
 
-    def end(self, item: Item, run_id: int) -> list[Host]:
-        """Note that a run no longer has an item. Return the hosts whose probe it was."""
+    def release(self, item: Item, run_id: int) -> list[Host]:
+        """Record that a run no longer has an item. Return the hosts whose probe it was."""
         host, probed = self._hosts.known.get(item.host), []
         if host and (workers := host.workers):
             workers[run_id] -= 1
@@ -91,11 +89,11 @@ class Health:
         for host in filter(None, (self._hosts.known.get(item.host), self._job)):
             host.on_cold_start(now)
 
-    def judge(self, run_id: int, now: float, item: Item, error: Error | None) -> bool:
-        """Learn from an attempt, and return whether a failure is the item's own."""
+    def on_attempt(self, run_id: int, now: float, item: Item, error: Error | None) -> bool:
+        """Update the circuit breakers with an attempt, and return whether a failure is the item's own."""
         if not (error or self._hosts.known or self._check or self._job.outage):
             return False
-        probed, host = self.end(item, run_id), self._hosts.known.get(item.host)
+        probed, host = self.release(item, run_id), self._hosts.known.get(item.host)
         if not error or error.is_final:
             self._check, self._served_at = self._check if error else None, now
             if host and (host in probed or not host.outage):  # An item that began before a pause does not end it.
@@ -103,11 +101,11 @@ class Health:
             self._on_served(self._job, now)
             return True
         if self._check and not (error.may_be_outage or probed):
-            self._check.note(item, error)
+            self._check.record(item, error)
             return True
         host = self._hosts.host(item.host)
         if host in probed and not error.is_throttled and len(host.failed_ids) < host.failures_to_pause:
-            host.end_outage(now)  # It had only throttled, and that is over. The error is another matter.
+            host.end_outage(now)  # The host had only throttled, and has stopped. This error is unrelated.
             probed.remove(host)
         if not (probed or host.counts_error(item, error)):
             return True
@@ -149,14 +147,14 @@ class Health:
             outage.probes += 1
             if not outage.backlog:
                 outage.backlog = self._store.items.backlog(self._name_of(host))
-                outage.at_stake = outage.backlog.untried + len(host.failed_ids)
+                outage.items_affected = outage.backlog.untried + len(host.failed_ids)
         if error.is_throttled and host is not self._job:
             host.on_throttled()
             self._log_slowed(host)
-        patience_secs = host.patience_secs(self._max_outage_secs)
-        host.pause(now, patience_secs, asked_secs)
-        # A probe that hangs may outlast the patience alone, and be a bad page all the same.
-        wait_secs = patience_secs if outage.probes >= PROBES_LEAST or asked_secs else self._max_outage_secs
+        give_up_secs = host.give_up_secs(self._max_outage_secs)
+        host.pause(now, give_up_secs, asked_secs)
+        # A probe that hangs may alone outlast `give_up_secs`, and still be just a bad page.
+        wait_secs = give_up_secs if outage.probes >= PROBES_MIN or asked_secs else self._max_outage_secs
         if is_probe and (now - outage.began_at >= wait_secs or outage.long_retry_afters >= LONG_RETRY_AFTERS_MAX):
             self._expired.append(host)
         self._hosts.push(host)
@@ -167,7 +165,7 @@ class Health:
             self._slowed_hosts.add(host.name)
             logger.info(f'{host.name or "The site"} asks for fewer requests, and is slowed down.')
 
-    def conclude(self, now: float) -> Stop | None:
+    def expire_outages(self, now: float) -> Stop | None:
         """End the outages that have lasted too long, once their last probes are stored. Return any reason to stop."""
         if self._check and self._check.is_broken:
             return Stop('failure', f'{SAMPLE_ITEMS} items from all over the list failed in the same way.')
@@ -185,7 +183,7 @@ class Health:
             host.give_up()
         return None
 
-    def wait(self, now: float) -> str:
+    def describe_waits(self, now: float) -> str:
         """Return a few sentences on the hosts whose items wait for the end of an outage, if there are any."""
         self._paused = {name: host for name, host in self._paused.items() if host.outage and host is not self._job}
         with_items = (host for host in self._paused.values() if host.is_queued or host.ready_at == math.inf)
@@ -202,6 +200,6 @@ class Health:
     def _describe_wait(self, host: Host, outage: Outage, now: float) -> str:
         who, error = 'every host' if host is self._job else host.name or 'the site', outage.error
         how = f'status {error.http_status}' if error.http_status else error.type or error.message
-        last_at = outage.began_at + host.patience_secs(self._max_outage_secs) if outage.backlog else 0
+        last_at = outage.began_at + host.give_up_secs(self._max_outage_secs) if outage.backlog else 0
         left = duration(max(last_at, outage.paused_until, now + 1) - now)
         return f'Waiting {"up to " if last_at else ""}{left} for {who} ({how}).'

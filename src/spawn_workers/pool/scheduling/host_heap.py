@@ -7,14 +7,14 @@ from ..limits import Limits
 from .hosts import Host
 
 HOSTS_MAX = 50_000
-"""While so many hosts wait for their time, no further one is begun. That bounds the memory."""
+"""While this many hosts wait for their time slots, no further host is begun. That bounds the memory."""
 FORGET_EVERY_SECS = 0.25
 HOSTS_TO_PAUSE_JOB = 100
-"""When so many different hosts fail in a row, the trouble is on this side."""
+"""When this many different hosts fail in a row, the fault is in our own network."""
 
 
 class HostHeap:
-    """A host is known only while it has a limit or has failed, so a plain job keeps none."""
+    """Remembers a host only while it has a limit or has failed, so a plain job keeps none."""
 
     def __init__(self, limits: Limits, last_begun_at: float, *, obeys_robots: bool) -> None:
         """`last_begun_at` is the latest time at which an earlier process of the job can have begun an item, or 0."""
@@ -33,7 +33,7 @@ class HostHeap:
         return Host(name, delay_secs, not_before, self._time_slots)
 
     def open(self, now: float) -> None:
-        """Note when the first item could begin. Runs that load at the same time then still wait for their own slots."""
+        """Record when the first item could begin, so that runs that load together still wait for their own slots."""
         if not self._opened_at:
             self._opened_at = now
             self.job.align_to_slot(now)
@@ -45,7 +45,7 @@ class HostHeap:
         return host
 
     def push(self, host: Host) -> None:
-        """Have a host looked at when it is ready. While its probe runs that is unknown, and the probe's end does it."""
+        """Queue a host for when it is ready. That time is unknown while a probe runs, so the probe's end queues it."""
         if not host.is_queued and host.ready_at < math.inf and host is not self.job:
             host.is_queued = True
             heapq.heappush(self._heap, (host.ready_at, host.name))
@@ -67,8 +67,8 @@ class HostHeap:
     def next_name(self) -> str:
         return self._heap[0][1]
 
-    def capacity_at(self, now: float) -> float:
-        """Return from when on there may be room for further hosts, after forgetting idle ones if need be."""
+    def next_host_fits_at(self, now: float) -> float:
+        """Return the earliest time at which a further host may fit, after forgetting idle ones if need be."""
         if len(self.known) >= HOSTS_MAX and now >= self._forgot_at + FORGET_EVERY_SECS:
             self._forgot_at = now
             self.known = {name: host for name, host in self.known.items() if not host.is_idle(now)}

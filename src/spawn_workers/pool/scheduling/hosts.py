@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from ...runner.errors import Error
 from ...store.items import Backlog
 from ...store.records import Item
-from .time_slots import TimeSlots
+from .time_slots import GOLDEN_STRIDE, TimeSlots
 
 LATE_SECS_MAX = 0.02
 """An item may begin this late without delaying the next, so that a high rate is reached."""
 
 FAILURES_TO_PAUSE = 10
-"""So many first attempts must fail in a row. After each false alarm, it takes twice as many."""
+"""A host is paused when this many first attempts fail in a row. Each false alarm doubles its number."""
 FALSE_ALARM_SECS = 10
 PAUSE_SHARE = 0.2
 """The pause before a probe, as a share of the outage so far."""
@@ -20,11 +20,9 @@ PAUSE_SECS_MIN, THROTTLED_PAUSE_SECS_MIN, PAUSE_SECS_MAX = 0.1, 0.5, 300
 UNPROVEN_SECS = 30
 """The longest outage of a host that has never served a page."""
 THROTTLED_SECS_PER_ITEM, OUTAGE_SECS_PER_ITEM, EXCEPTION_SECS_PER_ITEM = 30, 2, 0.2
-"""How long each item at stake is worth waiting for, by how surely the error is the host's and will pass."""
+"""How long each affected item is worth waiting for, by how surely the error is the host's and will pass."""
 LONG_RETRY_AFTERS_MAX = 5
-"""After so many items in a row with a `Retry-After` beyond `maxOutageSecs`, it is the host's answer to all."""
-PROBE_STRIDE = 0.618034
-"""With the golden ratio, any number of probes is spread evenly over the waiting items."""
+"""A host is given up after this many probes in a row with a `Retry-After` beyond `maxOutageSecs`."""
 
 SLOW_DOWN_WITHIN_ITEMS = 20
 """A host is slowed down if it throttles twice within so many served items. Once, it may be that page's fault."""
@@ -34,9 +32,9 @@ RECOVERY_SECS, RECOVERY_DELAYS = 12, 4
 """The delay then shrinks, slowly at first: to about a third after so many seconds or delays, whichever is longer."""
 
 
-def spread(backlog: Backlog, number: int) -> int:
+def sample_id(backlog: Backlog, number: int) -> int:
     """Return the id near which the n-th item of a sample is taken."""
-    return backlog.first_id + int(number * PROBE_STRIDE % 1 * (backlog.last_id - backlog.first_id + 1))
+    return backlog.first_id + int(number * GOLDEN_STRIDE % 1 * (backlog.last_id - backlog.first_id + 1))
 
 
 @dataclass(slots=True)
@@ -52,17 +50,18 @@ class Outage:
     long_retry_afters: int = 0
     has_slowed: bool = False
     backlog: Backlog | None = None
-    at_stake: int = 0
-    """The items when the first probe had failed, and how many were untried or had just had their first error."""
+    """The host's items when the first probe had failed."""
+    items_affected: int = 0
+    """How many items were then untried, or had just had their first error."""
 
 
 class Host:
-    """The job as a whole has one too, for its own rate and for an outage of the network."""
+    """A host's delay and circuit breaker. The whole job has one too, for its own rate and for network outages."""
 
     __slots__ = (
         '_delay_secs', '_next_at', '_recovering_at', '_served_since_throttled', '_slow_secs', '_slowest_secs',
-        '_time_slots', 'failed_ids', 'failures_to_pause', 'given_up_on', 'is_held', 'is_queued', 'longest_outage_secs',
-        'name', 'outage', 'workers',
+        '_time_slots', 'awaits_robots', 'failed_ids', 'failures_to_pause', 'given_up_on', 'is_queued',
+        'longest_outage_secs', 'name', 'outage', 'workers',
     )  # fmt: skip
 
     def __init__(self, name: str, delay_secs: float, not_before: float, time_slots: TimeSlots | None) -> None:
@@ -71,23 +70,22 @@ class Host:
         self._slow_secs = self._slowest_secs = self._recovering_at = 0.0
         self._served_since_throttled = SLOW_DOWN_WITHIN_ITEMS
         self.failed_ids: list[int] = []
-        """The items that have had their first error since its last success."""
+        """The items that have had their first error since the host's last success."""
         self.failures_to_pause = FAILURES_TO_PAUSE
         self.outage: Outage | None = None
         self.given_up_on: Error | None = None
         self.longest_outage_secs = 0.0
-        """Of those that it has come back from."""
-        self.is_held = False
-        """It waits for its robots.txt."""
+        """The longest outage from which the host has recovered."""
+        self.awaits_robots = False
         self.is_queued = False
-        """The scheduler will look at it again, since it may have items set aside."""
+        """The host is in the scheduler's heap, since items may be set aside for it."""
         self.workers: dict[int, int] | None = None
-        """How many of its items each run has, under `maxWorkersPerHost`."""
+        """How many of the host's items each run has, under `maxWorkersPerHost`."""
 
     @property
     def ready_at(self) -> float:
-        """When its next item may begin."""
-        if self.is_held:
+        """When the host's next item may begin."""
+        if self.awaits_robots:
             return math.inf
         if not (outage := self.outage):
             return self._next_at
@@ -95,12 +93,12 @@ class Host:
 
     @property
     def is_paced(self) -> bool:
-        """Whether its items must begin one by one, at the moment when they are handed out."""
+        """Whether the host's items must begin one by one, at the moment when they are assigned."""
         return bool(self._delay_secs or self._slow_secs or self.outage)
 
     def is_idle(self, now: float) -> bool:
-        """Return whether forgetting it would let no item begin too early."""
-        return not (self.is_queued or self.is_held or self.outage or self.workers or self._next_at > now)
+        """Return whether forgetting the host would let no item begin too early."""
+        return not (self.is_queued or self.awaits_robots or self.outage or self.workers or self._next_at > now)
 
     def begin(self, item_id: int, now: float) -> None:
         slot_at = self._next_at if now - self._next_at < LATE_SECS_MAX else now
@@ -109,7 +107,7 @@ class Host:
             self.outage.probe_id = item_id
 
     def keep_delay(self, secs: float, last_request_at: float) -> None:
-        """Leave at least this long between its items, as its robots.txt asks."""
+        """Leave at least this long between the host's items, as its robots.txt asks."""
         self._delay_secs = max(self._delay_secs, secs)
         self._next_at = max(self._next_at, last_request_at + self._delay_secs)
 
@@ -118,7 +116,7 @@ class Host:
         self._next_at = max(self._next_at, self._slot_at(now + self._delay_secs))
 
     def align_to_slot(self, moment: float) -> None:
-        """Have its first item begin exactly in a slot, from a moment on."""
+        """Make the host's first item begin exactly in a time slot, from a moment on."""
         if self._time_slots:
             self._next_at = self._time_slots.slot_at(max(self._next_at, moment), self.name, self._delay_secs, 0)
 
@@ -142,7 +140,8 @@ class Host:
         if self._slow_secs:
             age = (now - self._recovering_at) / max(RECOVERY_SECS, RECOVERY_DELAYS * self._slowest_secs)
             self._slow_secs = self._slowest_secs * math.exp(-(min(age, 10) ** 4))
-            self._slow_secs *= self._slow_secs >= SLOW_SECS_MIN
+            if self._slow_secs < SLOW_SECS_MIN:
+                self._slow_secs = 0
 
     def on_throttled(self) -> None:
         """Slow down, once in each outage."""
@@ -152,34 +151,34 @@ class Host:
             self._slow_secs = min(SLOW_GROWTH * self._slow_secs or SLOW_SECS_FIRST, SLOW_SECS_MAX)
         self._served_since_throttled = 0
 
-    def pause(self, now: float, patience_secs: float, asked_secs: float) -> None:
+    def pause(self, now: float, give_up_secs: float, asked_secs: float) -> None:
         outage = self.outage
         assert outage
-        least_secs = THROTTLED_PAUSE_SECS_MIN if outage.error.is_throttled and not asked_secs else PAUSE_SECS_MIN
-        backoff_secs = min(max(PAUSE_SHARE * (now - outage.began_at), least_secs), PAUSE_SECS_MAX)
-        last_probe_at = max(outage.began_at + patience_secs, now + least_secs)
+        pause_secs_min = THROTTLED_PAUSE_SECS_MIN if outage.error.is_throttled and not asked_secs else PAUSE_SECS_MIN
+        backoff_secs = min(max(PAUSE_SHARE * (now - outage.began_at), pause_secs_min), PAUSE_SECS_MAX)
+        last_probe_at = max(outage.began_at + give_up_secs, now + pause_secs_min)
         outage.paused_until = max(outage.paused_until, now + asked_secs, min(now + backoff_secs, last_probe_at))
 
-    def patience_secs(self, max_outage_secs: float) -> float:
-        """Return how long its outage is waited out."""
+    def give_up_secs(self, max_outage_secs: float) -> float:
+        """Return after how long the present outage is given up."""
         outage = self.outage
         assert outage
         if not (backlog := outage.backlog):
             return max_outage_secs
-        error, at_stake = outage.error, max(1, outage.at_stake)
+        error, items_affected = outage.error, max(1, outage.items_affected)
         secs_per_item = OUTAGE_SECS_PER_ITEM if error.may_be_outage else EXCEPTION_SECS_PER_ITEM
-        secs = at_stake * (THROTTLED_SECS_PER_ITEM if error.is_throttled else secs_per_item)
+        secs = items_affected * (THROTTLED_SECS_PER_ITEM if error.is_throttled else secs_per_item)
         if not backlog.has_done:
             secs = min(secs, UNPROVEN_SECS if error.may_be_outage else 0)
         return min(max(secs, 2 * self.longest_outage_secs), max_outage_secs)
 
     def give_up(self) -> None:
-        """End an outage that has lasted too long. Until the next success, errors like its own are the items' fault."""
+        """End an outage that has lasted too long. Until the next success, such errors are the items' fault."""
         assert self.outage
         self.given_up_on, self.outage, self.failed_ids = self.outage.error, None, []
 
     def counts_error(self, item: Item, error: Error) -> bool:
-        """Return whether an error counts against it. After an outage, only an item that is new to it can do so."""
+        """Return whether an error counts against the host. After `give_up`, only a new item or kind of error does."""
         if not (earlier := self.given_up_on) or self.outage:
             return True
         return not item.errors if earlier.may_be_outage else error.may_be_outage

@@ -13,10 +13,10 @@ from ...store.work_queue import WorkQueue
 
 KEEP_SECS = 24 * 3600
 FAILURE_SECS = 0.5
-"""From its first use on, a failure to fetch the file fails the site's items for so long. Then it is fetched again."""
+"""After a failed fetch, the site's items fail for this long from the first one. Then the file is fetched again."""
 PARSED_MAX = 500
 FETCHES_MAX = 1000
-"""While so many files are asked for, no further item is looked at."""
+"""While this many files are being fetched, no further item is considered."""
 
 _ORIGIN = re.compile(r'([a-z]+://)(?:[^/?#]*@)?([^/?#]*)', re.IGNORECASE)
 
@@ -39,7 +39,7 @@ class RobotsFiles(Protocol):
     def parse(self, text: str) -> Rules: ...
 
 
-class Verdict(NamedTuple):
+class Permission(NamedTuple):
     """What may happen to an item now."""
 
     kind: Literal['allowed', 'disallowed', 'unknown']
@@ -47,7 +47,7 @@ class Verdict(NamedTuple):
 
 
 class Robots:
-    """No item begins before its site's file has been read. If that cannot be, the item fails with that error."""
+    """Holds each item back until its site's file has been read. If the fetch fails, the item fails with that error."""
 
     def __init__(self, store: WorkQueue, files: RobotsFiles) -> None:
         self._store, self._files = store, files
@@ -55,41 +55,40 @@ class Robots:
         self.pending: dict[str, str] = {}
         """The origins whose files are on their way, each with its host."""
         self._failures: dict[str, tuple[Error, float]] = {}
+        """The error of each origin whose fetch has failed, and when it expires."""
         self.errors: dict[int, Error] = {}
-        """The items that were allowed only so that they can fail, as an attempt does."""
+        """The errors of the items that were allowed only to be failed, so that the usual retries apply."""
 
-    def judge(self, item: Item, now: float) -> Verdict:
+    def check(self, item: Item, now: float) -> Permission:
         url = str(json.loads(item.request).get('url'))
         origin = ''.join(found.groups()).lower() if (found := _ORIGIN.match(url)) else ''
         self.errors.pop(item.id, None)
         if failure := self._failures.get(origin):
-            if now <= failure[1]:
-                self._failures[origin], self.errors[item.id] = (
-                    (failure[0], min(failure[1], now + FAILURE_SECS)),
-                    failure[0],
-                )
-                return Verdict('allowed')
+            error, expires_at = failure
+            if now <= expires_at:
+                self._failures[origin] = error, min(expires_at, now + FAILURE_SECS)
+                self.errors[item.id] = error
+                return Permission('allowed')
             del self._failures[origin]
         fetched_at = self._store.robots_fetched_at(origin)
         if fetched_at is not None and now - fetched_at < KEEP_SECS:
             rules = self._rules(origin, fetched_at)
-            return Verdict('allowed' if rules.allows(url) else 'disallowed', rules.delay_secs)
+            return Permission('allowed' if rules.allows(url) else 'disallowed', rules.delay_secs)
         if origin not in self.pending:
             self.pending[origin] = item.host
             self._files.fetch(origin)
-        return Verdict('unknown')
+        return Permission('unknown')
 
     def receive(self, now: float) -> list[tuple[str, float]]:
-        """Take in the files that have come. Return their hosts, each with its `Crawl-delay`."""
+        """Store the files that have been fetched. Return their hosts, each with its `Crawl-delay`."""
         hosts = []
         for origin, answer in self._files.fetched():
             if isinstance(answer, Error):
-                self._failures[origin] = answer, math.inf
+                self._failures[origin], delay_secs = (answer, math.inf), 0.0
             else:
                 self._store.save_robots(origin, now, answer)
-            hosts.append(
-                (self.pending.pop(origin), 0 if isinstance(answer, Error) else self._rules(origin, now).delay_secs)
-            )
+                delay_secs = self._rules(origin, now).delay_secs
+            hosts.append((self.pending.pop(origin), delay_secs))
         return hosts
 
     def _read(self, origin: str, _fetched_at: float) -> Rules:

@@ -1,4 +1,4 @@
-"""Decides which items may begin now. It knows every host, and has no clock: it is told the time."""
+"""Decides which items may begin now. The scheduler knows every host, and is told the time."""
 
 import logging
 import math
@@ -16,7 +16,7 @@ from .hosts import Host
 from .robots import FETCHES_MAX, Robots
 
 LOOK_AHEAD_ITEMS = 1000
-"""So many items are set aside in one go, in search of one whose host is ready."""
+"""At most this many items are set aside at once, in search of one whose host is ready."""
 ROBOTS_POLL_SECS = 0.01
 UNSAVED_SECS = 1
 """How long after its last commit a killed job may still have begun an item."""
@@ -28,22 +28,22 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class Offer:
-    """A worker's room for items, and those that it has been given."""
+    """A worker's capacity for items, and the items that have been assigned to it."""
 
     run_id: int
     free: int
-    """How many it can begin at once."""
+    """How many items the worker can begin at once."""
     ahead: int = 0
-    """How many more it may be sent in advance."""
+    """How many more may be sent ahead."""
     accepts: Callable[[Item], bool] | None = None
-    """Once it refuses an item, it takes no more."""
+    """A filter. The offer is closed at the first item that it rejects."""
     items: list[Item] = field(default_factory=list)
 
     @property
     def capacity(self) -> int:
         return self.free + self.ahead - len(self.items)
 
-    def end(self) -> None:
+    def close(self) -> None:
         self.free, self.ahead = len(self.items), 0
 
 
@@ -84,9 +84,9 @@ class Scheduler:
         """Take back items that were not run to an end."""
         self._store.release([item.id for item in items])
         for item in items:
-            self.health.end(item, run_id)
+            self.health.release(item, run_id)
 
-    def wait(self, now: float) -> str:
+    def describe_wait(self, now: float) -> str:
         """Return a sentence on why no item may begin for a while, other than an outage."""
         if not NOTABLE_WAIT_SECS <= (secs := self.wake_at - now) < math.inf:
             return ''
@@ -114,15 +114,15 @@ class Scheduler:
             if not self._admits(host, offer):
                 passed_over.append(host)
             elif items := self.health.probe(host) if host.outage else self._store.items.due(host.name, count, now):
-                self._hand_out(items, offer, now)
+                self._assign(items, offer, now)
                 self._hosts.push(host)
         return passed_over
 
     def _take_from_main_queue(self, offer: Offer, now: float) -> None:
         set_aside = 0
         while self._is_open(offer, now):
-            if (capacity_at := self._hosts.capacity_at(now)) > now or set_aside >= LOOK_AHEAD_ITEMS:
-                self._wake_by(capacity_at)
+            if (fits_at := self._hosts.next_host_fits_at(now)) > now or set_aside >= LOOK_AHEAD_ITEMS:
+                self._wake_by(fits_at)
                 return
             if self._robots and len(self._robots.pending) >= FETCHES_MAX:
                 return
@@ -130,10 +130,10 @@ class Scheduler:
             if not (items := sampled or self._store.items.due(None, offer.capacity + set_aside, now)):
                 self._wake_by(self._store.items.next_due_at() or math.inf)
                 return
-            set_aside += self._hand_out(items, offer, now)
+            set_aside += self._assign(items, offer, now)
 
-    def _hand_out(self, items: list[Item], offer: Offer, now: float) -> int:
-        """Lease those of some items that may begin, and set aside those whose hosts are not ready. Count all others."""
+    def _assign(self, items: list[Item], offer: Offer, now: float) -> int:
+        """Lease the items that may begin, and set aside those of unready hosts. Count those set aside or disallowed."""
         hosts, first, set_aside, disallowed = self._hosts, len(offer.items), [], []
         if not (hosts.known or hosts.limits_all or self._job.is_paced or offer.accepts):
             offer.items += items
@@ -142,13 +142,13 @@ class Scheduler:
             if not self._is_open(offer, now):
                 break
             host = hosts.host(item.host) if hosts.limits_all else hosts.known.get(item.host)
-            if host and not host.is_held and self._is_disallowed(item, host, now):
+            if host and not host.awaits_robots and self._is_disallowed(item, host, now):
                 disallowed.append(item.id)
             elif host and (host.ready_at > now or not self._admits(host, offer)):
                 set_aside.append(item)
                 hosts.push(host)
             elif offer.accepts and not offer.accepts(item):
-                offer.end()
+                offer.close()
             else:
                 self._begin(item, host, offer, now)
         self._store.lease(offer.items[first:], offer.run_id)
@@ -157,11 +157,11 @@ class Scheduler:
         return len(set_aside) + len(disallowed)
 
     def _is_disallowed(self, item: Item, host: Host, now: float) -> bool:
-        """Apply robots.txt. While that is being fetched, the host is held."""
+        """Apply robots.txt. While the file is being fetched, the host's items wait."""
         if not self._robots:
             return False
-        kind, delay_secs = self._robots.judge(item, now)
-        host.is_held = kind == 'unknown'
+        kind, delay_secs = self._robots.check(item, now)
+        host.awaits_robots = kind == 'unknown'
         if delay_secs:
             host.keep_delay(delay_secs, self._hosts.last_begun_at)
         return kind == 'disallowed'
@@ -169,7 +169,7 @@ class Scheduler:
     def _receive_robots(self, now: float) -> None:
         for name, delay_secs in self._robots.receive(now) if self._robots else ():
             host = self._hosts.host(name)
-            host.is_held = False
+            host.awaits_robots = False
             host.keep_delay(delay_secs, now)
             self._hosts.push(host)
             if delay_secs >= NOTABLE_DELAY_SECS:
@@ -177,10 +177,10 @@ class Scheduler:
 
     def _admits(self, host: Host, offer: Offer) -> bool:
         if host.is_paced and len(offer.items) >= offer.free:
-            offer.end()  # The worker's queue must run empty, or this host would never find a free slot.
+            offer.close()  # The worker's queue must run empty, or this host would never find a free slot.
             return False
-        workers, most = host.workers or {}, self._workers_per_host
-        return not most or offer.run_id in workers or len(workers) < most
+        workers, limit = host.workers or {}, self._workers_per_host
+        return not limit or offer.run_id in workers or len(workers) < limit
 
     def _begin(self, item: Item, host: Host | None, offer: Offer, now: float) -> None:
         offer.items.append(item)

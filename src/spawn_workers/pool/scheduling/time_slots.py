@@ -3,10 +3,10 @@
 import zlib
 from typing import NamedTuple
 
-PHASE_STRIDE = 0.618034
-"""With the golden ratio, the phases of any number of runs are spread evenly."""
+GOLDEN_STRIDE = 0.618034
+"""Multiples of the golden ratio, modulo 1, are spread evenly however many there are."""
 DRIFT_SHARE_MAX = 0.25
-"""Items that begin late may shift a host's slots by this share of its delay. Beyond it, one slot is given up."""
+"""Items that begin late may shift a host's slots by this share of its delay. Beyond it, one slot is skipped."""
 
 
 class TimeSlots(NamedTuple):
@@ -18,6 +18,6 @@ class TimeSlots(NamedTuple):
 
     def slot_at(self, moment: float, host: str, delay_secs: float, drift_share: float = DRIFT_SHARE_MAX) -> float:
         """Return a host's first slot from a moment on. Each host has an offset, so that not all are due at once."""
-        phase = self.worker_id * PHASE_STRIDE + zlib.crc32(host.encode()) / 2**32
+        phase = self.worker_id * GOLDEN_STRIDE + zlib.crc32(host.encode()) / 2**32
         late_secs = (moment - phase * delay_secs) % delay_secs
         return moment if late_secs <= drift_share * delay_secs else moment - late_secs + delay_secs
