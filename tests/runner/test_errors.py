@@ -93,12 +93,12 @@ both_ways = pytest.mark.parametrize('describe', [error_of, printed])
 @both_ways
 @pytest.mark.parametrize('status', [429, 503])
 @pytest.mark.parametrize('call', [*CLIENTS, *WRAPPERS])
-def test_a_refusal_is_seen_however_it_is_wrapped(call, status, describe, site):
+def test_throttling_is_seen_however_it_is_wrapped(call, status, describe, site):
     error = describe(raised_by(call, f'{site.url}/page?status={status}'))
     assert (error.http_status, error.is_throttled, error.is_final) == (status, True, False)
 
 
-def test_a_refusal_is_seen_in_a_context_that_tracebacks_leave_out(site):
+def test_throttling_is_seen_in_a_context_that_tracebacks_leave_out(site):
     assert error_of(raised_by(in_hidden_context, f'{site.url}/page?status=429')).is_throttled
 
 
@@ -138,7 +138,7 @@ def test_a_number_in_the_address_of_a_timeout_is_no_status(path, describe, site)
         assert (error.http_status, error.is_throttled) == (None, False)
 
 
-def test_a_status_in_a_line_of_source_is_no_refusal():
+def test_a_status_in_a_line_of_source_is_not_throttling():
     def check(page):
         return page['status'] == 429 or page['HTTP 429 Too Many Requests']
 

@@ -13,7 +13,7 @@ id_lists = st.sets(st.integers(0, 39)).map(sorted)
 @given(id_lists, id_lists, st.integers(0, 40), st.integers(0, 40))
 def test_ids_agree_with_a_sorted_list(numbers, others, first, last):
     ids = Ids.of(numbers)
-    assert list(ids) == [ids[place] for place in range(len(ids))] == [n for n in range(41) if n in ids] == numbers
+    assert list(ids) == [ids[index] for index in range(len(ids))] == [n for n in range(41) if n in ids] == numbers
     assert list(ids.part(first, last)) == numbers[first:last]
     assert list(ids.pick(bytes(n % 3 for n in numbers), 0, 2)) == [n for n in numbers if n % 3 != 1]
     assert ids.overlaps(Ids.of(others)) == bool(set(numbers) & set(others))

@@ -1,4 +1,4 @@
-"""The worker process, which runs the user's code. It ends as a script does: files are flushed, and threads finish."""
+"""The worker process, which runs the user's code and exits as a script does: files are flushed, and threads finish."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from contextlib import suppress
 
 from .calling.calls import Calls, Pipes
 from .calling.thread_pool import run_in_threads
-from .loading import Function, Interrupted, load
+from .loading import Function, Interrupted, load, raise_interrupted
 from .messages import INTERRUPT
 from .schema import Options, Task
 
@@ -24,8 +24,8 @@ def main(task: Task, incoming: str, outgoing: str) -> None:
     for descriptor in (incoming, outgoing):
         os.set_inheritable(int(descriptor), False)  # noqa: FBT003
     pipes = Pipes(int(incoming), int(outgoing))
-    signal.signal(INTERRUPT, _interrupt)
-    atexit.register(_flush_if_stuck)  # It is the first, so it runs after the user's own.
+    signal.signal(INTERRUPT, raise_interrupted)
+    atexit.register(_flush_if_stuck)  # Registered first, so it runs after the user's own handlers.
     function = None if 'each' in task else load(task)
     while pipes.waiting.empty():
         pipes.read()
@@ -45,10 +45,6 @@ def main(task: Task, incoming: str, outgoing: str) -> None:
     if calls.has_failed_setup:
         _flush_files()
         os._exit(1)
-
-
-def _interrupt(*_: object) -> None:
-    raise Interrupted
 
 
 def _command(text: str, timeout_secs: float) -> Function:

@@ -17,10 +17,10 @@ from .errors import Error, ItemError, command_error, timeout_error
 from .lifeline import Lifeline
 from .loading import Call
 from .messages import NUMBER_FIELD
-from .shell import computes, item_script, may_read_item_as_option, shell
+from .shell import has_arithmetic, item_script, may_read_item_as_option, shell
 
 DRAIN_SECS = 0.25
-"""Once a command has exited, what it has started gets between this and twice as long to finish its output."""
+"""Once a command has exited, its child processes get between this and twice as long to finish their output."""
 AS_OPTION = 'it begins with "-", so the command would read it as an option: put -- in front of {}, or write --name={}'
 _CODE_IN_SUBSCRIPT = re.compile(r'\[.*(?:\$[({]|`)', re.DOTALL)
 _SPACE = re.compile(r'\s*')
@@ -31,13 +31,13 @@ class Command:
 
     def __init__(self, command: str, timeout_secs: float) -> None:
         self._arguments, self._timeout_secs = [*shell(), '-c', item_script(command), 'sh'], timeout_secs
-        self._may_read_option, self._computes = may_read_item_as_option(command), computes(command)
+        self._may_read_option, self._has_arithmetic = may_read_item_as_option(command), has_arithmetic(command)
 
     def run(self, call: Call) -> list[Any]:
         id_, name, item, _ = call
         if self._may_read_option and name.startswith('-'):
             raise ItemError(Error('final', AS_OPTION))
-        if self._computes and _CODE_IN_SUBSCRIPT.search(name):
+        if self._has_arithmetic and _CODE_IN_SUBSCRIPT.search(name):
             raise ItemError(Error('final', "the shell's arithmetic could run a part of it as code"))
         exit_code, output, printed = self._execute(name, str(item.get(NUMBER_FIELD, id_ + 1)))
         if errors := printed.decode(errors='replace'):

@@ -14,11 +14,11 @@ from .calling.rows import to_json
 from .errors import Error, ItemError, secs_in
 from .messages import NEXT_PAGE, REDIRECTED_TO
 
-LINKS_IN_A_ROW = 500
+LINKS_PER_ROW = 500
 PROXIES_VARIABLE = 'SPAWN_WORKERS_PROXIES'
 """A made Actor gives its worker the addresses of the proxies in this variable, as JSON."""
 SESSION = '{session}'
-"""Stands for a new session in such an address."""
+"""The placeholder for a new session in a proxy's address."""
 _PROXIES: list[str] = json.loads(os.environ.pop(PROXIES_VARIABLE, '[]'))
 
 
@@ -26,7 +26,7 @@ class Request(NamedTuple):
     """What the list, or a link, says is to be sent."""
 
     url: str
-    """The text, if the item is a plain one."""
+    """The URL, or the text of a plain item."""
     method: str
     headers: dict[str, str]
     payload: str | None
@@ -38,7 +38,7 @@ def _proxy_url(name: str, attempt: int) -> str:
 
 
 class Context:
-    """One attempt at one item. Its links count only if the function returns."""
+    """One attempt at one item. The links that it adds count only if the function returns."""
 
     __slots__ = ('_item', '_links', '_name', '_redirect', 'attempt', 'params', 'proxy_url', 'resource', 'user_data')
 
@@ -70,7 +70,7 @@ class Context:
         headers: Mapping[str, str] | None = None,
         unique_key: str | None = None,
     ) -> None:
-        """Add a link to the job, unless that has it already.
+        """Add a link to the job, unless the job has it already.
 
         Args:
             link: A URL, which may be relative, or several. None is ignored.
@@ -78,7 +78,7 @@ class Context:
             method: GET, or POST if there is a payload.
             payload: Text, or a value that becomes JSON text.
             headers: Those of this item are not passed on.
-            unique_key: What tells the link from others, in place of its URL, method and payload.
+            unique_key: What identifies the link, in place of its URL, method and payload.
 
         """
         fields = {
@@ -119,5 +119,5 @@ class Context:
     def with_links(self, rows: list[bytes]) -> list[bytes]:
         """For the runner: put rows with the links in front of the function's own."""
         links = [to_json({REDIRECTED_TO: self._redirect}), *self._links] if self._redirect else self._links
-        parts = (','.join(links[start : start + LINKS_IN_A_ROW]) for start in range(0, len(links), LINKS_IN_A_ROW))
+        parts = (','.join(links[start : start + LINKS_PER_ROW]) for start in range(0, len(links), LINKS_PER_ROW))
         return [*(f'{{"#follow":[{part}]}}'.encode(errors='backslashreplace') for part in parts), *rows]

@@ -16,7 +16,7 @@ from .secrets import mask_secrets
 THROTTLING_STATUSES = (429, 503)
 GONE_STATUSES = (404, 410)
 FINAL_STATUSES = (*GONE_STATUSES, 400, 405, 411, 413, 414, 415, 422, 431, 451, 501)
-"""The same request would get them again. 401, 403 and 406 are not among them, since sites block with those."""
+"""Statuses that a retry would get again. 401, 403 and 406 are not among them, since sites block with those."""
 MESSAGE_CHARS_MAX = 600
 WRAPPERS_MAX = 8
 """How deep an exception is searched for the one that it wraps."""
@@ -49,7 +49,7 @@ _HTTP_MODULES = {
     *('socket', 'ssl', 'http', 'urllib', 'urllib3', 'requests', 'httpx', 'httpcore', 'aiohttp', 'curl_cffi', 'impit'),
     *('playwright', 'selenium'),
 }
-_NETWORK_TROUBLE = (
+_NETWORK_FAILURE = (
     r'(?:failed|unable) to connect|connection ?(?:refused|reset|error)|timed out|empty reply|unreachable'
     r'|(?:could not|unable to) resolve|name resolution|name or service not known|E(?:CONN[A-Z]+|NOTFOUND|TIMEDOUT)'
 )
@@ -79,9 +79,9 @@ class Error(NamedTuple):
     """The seconds that the host has asked to wait: 0 if it gave no length, and None if it did not throttle."""
     file: str = ''
     line: int = 0
-    """Where in the user's code it happened, if that is known."""
+    """Where in the user's code the error happened, if that is known."""
     traceback: str = ''
-    """A worker sends it only with its first error of each signature."""
+    """Sent only with a worker's first error of each signature."""
 
     @property
     def is_throttled(self) -> bool:
@@ -89,17 +89,17 @@ class Error(NamedTuple):
 
     @property
     def is_final(self) -> bool:
-        """Whether no retry can cure it. It is the item's own, and says nothing against its host."""
+        """Whether no retry can help. Such an error is the item's own, and says nothing against its host."""
         return self.kind == 'final' or (self.http_status in FINAL_STATUSES and not self.is_throttled)
 
     @property
     def may_be_outage(self) -> bool:
-        """Whether it is what a host that is down or blocks us would cause, and not a fault in the user's code."""
+        """Whether a host that is down or blocks us would cause this error, as opposed to a bug in the user's code."""
         return bool(self.http_status) or self.is_throttled or self.kind in ('network', 'timeout', 'missing_fields')
 
     @property
     def signature(self) -> tuple[str, str, str, int]:
-        """What errors have in common that are the same mistake."""
+        """The fields that errors from the same mistake have in common."""
         return self.kind, self.type, self.file, self.line
 
     @property
@@ -133,7 +133,7 @@ def error_of(exception: BaseException) -> Error:
             return each.error._replace(message=_one_line(each.error.message))
     name, text = type(exception).__name__, _text_of(exception)
     text = 'breakpoint() works only under `spawn-workers try`' if name == 'BdbQuit' else text
-    status, retry_after = _reply_in(exception, WRAPPERS_MAX)
+    status, retry_after = _status_and_pause_in(exception, WRAPPERS_MAX)
     kind: Kind = 'network' if _is_network_error(exception) else 'exception'
     return Error(kind, _one_line(f'{name}: {text}' if text else name), name, status, retry_after)
 
@@ -146,13 +146,12 @@ def command_error(exit_code: int, stderr: str) -> Error:
     # In Python's tracebacks, the line of each exception of a chain follows indented ones.
     raised = [line for above, line in zip(lines, lines[1:]) if above[:1] == ' ' and line.lstrip('| ')[:1].isalpha()]
     raised = [line for line in raised if re.match(r'(?: +\| )?[\w.]+: ', line)]
-    status = next(
-        filter(None, (status_in(line) for line in reversed(explaining + lines[-2:]) if line[:1] != ' ')), None
-    )
+    candidates = explaining + lines[-2:]
+    status = next(filter(None, (status_in(line) for line in reversed(candidates) if line[:1] != ' ')), None)
     status = status or next((each for each in map(status_in, raised) if each in THROTTLING_STATUSES), None)
     how = f'exit code {exit_code}'
     message = f'{how}: {last_lines}' if last_lines else how
-    kind: Kind = 'network' if re.search(_NETWORK_TROUBLE, ' '.join(explaining + lines[-2:]), re.IGNORECASE) else 'exit'
+    kind: Kind = 'network' if re.search(_NETWORK_FAILURE, ' '.join(candidates), re.IGNORECASE) else 'exit'
     return Error(kind, message, how, status, 0 if status in THROTTLING_STATUSES else None)
 
 
@@ -183,14 +182,14 @@ def _is_network_error(exception: BaseException | None) -> bool:
     return False
 
 
-def _reply_in(exception: BaseException, depth: int) -> tuple[int | None, float | None]:
+def _status_and_pause_in(exception: BaseException, depth: int) -> tuple[int | None, float | None]:
     """Return the HTTP status and the pause in an exception, or in those that it wraps."""
-    if (own := _own_reply(exception)) != (None, None) or not depth:
+    if (own := _own_status_and_pause(exception)) != (None, None) or not depth:
         return own
-    replies = {_reply_in(each, depth - 1) for each in set(_wrapped_by(exception))}
+    replies = {_status_and_pause_in(each, depth - 1) for each in set(_wrapped_by(exception))}
     if (handled := exception.__context__) and handled is not exception.__cause__:
-        # It may have nothing to do with this one, so it cannot make an item final unless it is quoted.
-        reply = _reply_in(handled, depth - 1)
+        # An exception that was only being handled may be unrelated, so it makes an item final only if it is quoted.
+        reply = _status_and_pause_in(handled, depth - 1)
         if reply[1] is not None or (_text_of(handled) or '\0') in _text_of(exception):
             replies.add(reply)
     if throttled := [reply for reply in replies if reply[1] is not None]:
@@ -205,7 +204,7 @@ def _wrapped_by(exception: BaseException) -> Iterator[BaseException]:
         yield from (each for each in inner if isinstance(each, BaseException))
 
 
-def _own_reply(exception: BaseException) -> tuple[int | None, float | None]:
+def _own_status_and_pause(exception: BaseException) -> tuple[int | None, float | None]:
     status, header = None, None
     with suppress(Exception):
         for reply in () if isinstance(exception, SystemExit) else (getattr(exception, 'response', None), exception):

@@ -1,6 +1,6 @@
 """Finds what a function needs: the user's own modules, and the installed packages that those import.
 
-`make-actor` runs it in the user's Python. It is not copied into the Actor.
+`make-actor` runs this module in the user's Python, and does not copy it into the Actor.
 """
 
 from __future__ import annotations

@@ -9,7 +9,7 @@ import sys
 class Lifeline:
     """Has Linux kill a process group when this process dies, however stuck the group is.
 
-    It is a pipe that signals the group when its last writer closes. The group's leader must inherit `descriptor`.
+    A pipe signals the group when its last writer closes. The group's leader must inherit `descriptor`.
     """
 
     def __init__(self) -> None:
@@ -24,7 +24,7 @@ class Lifeline:
             fcntl.fcntl(self.descriptor, fcntl.F_SETFL, os.O_ASYNC)
 
     def close(self) -> None:
-        """Let go of the group, without killing it."""
+        """Detach from the group, without killing it."""
         fcntl.fcntl(self.descriptor, fcntl.F_SETFL, 0)
         os.close(self.descriptor)
         os.close(self._writer)

@@ -1,4 +1,4 @@
-"""Loads the user's function. Run by itself, it only checks that this works."""
+"""Loads the user's function. Run by itself, this module only checks that the function loads."""
 
 from __future__ import annotations
 
@@ -28,6 +28,11 @@ _RUNNER = str(Path(__file__).parent) + os.sep
 
 class Interrupted(SystemExit):
     """The worker has been told to exit now."""
+
+
+def raise_interrupted(*_: object) -> None:
+    """The handler of the `INTERRUPT` signal while there is nothing to clean up."""
+    raise Interrupted
 
 
 Call = tuple[int, str, dict[str, Any], Optional[Context]]
@@ -157,7 +162,7 @@ def _adapt(function: Any, setup: Any) -> Function:
     """
     for role, value in (('worker', function), ('setup', setup or print)):
         if not callable(value):
-            raise TypeError(f'the {role} is a {type(value).__name__}, and no function.')
+            raise TypeError(f'the {role} is a {type(value).__name__}, not a function.')
     kinds = (function, type(function).__call__)
     is_async = any(inspect.iscoroutinefunction(each) or inspect.isasyncgenfunction(each) for each in kinds)
     try:
@@ -182,19 +187,19 @@ def _adapt(function: Any, setup: Any) -> Function:
 def _with_context(
     function: Any, signature: inspect.Signature, positional: list[inspect.Parameter]
 ) -> Callable[[Call], Any]:
-    """Return the call of a function that has a parameter `context`, wherever that stands."""
+    """Return the call of a function that has a parameter `context`, at any position."""
     others = [each for each in positional if each.name != 'context']
     count = 2 if any(_wants_data(others)) else min(len(others), 1)
-    place = next((place for place, each in enumerate(positional[: count + 1]) if each.name == 'context'), None)
-    _check_call(signature, count + (place is not None), {'context': None} if place is None else {})
+    index = next((at for at, each in enumerate(positional[: count + 1]) if each.name == 'context'), None)
+    _check_call(signature, count + (index is not None), {'context': None} if index is None else {})
 
     def call(call: Call) -> Any:
         _, name, _, context = call
         assert context
         values: list[Any] = [name, context.user_data][:count]
-        if place is None:
+        if index is None:
             return function(*values, context=context)
-        values.insert(place, context)
+        values.insert(index, context)
         return function(*values)
 
     return call

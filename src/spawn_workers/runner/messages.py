@@ -18,16 +18,16 @@ SETTING_UP = b'setup'
 IMPORTED = b'imported'
 """From the worker: JSON follows, with a checksum for each of the user's own modules that it has newly imported."""
 RECALL = b'recall'
-"""From the parent: give back the items that have not begun."""
+"""From the parent: return the items that have not begun."""
 RETURNED = b'returned'
-"""From the worker: it gives back the items whose ids follow, as JSON."""
+"""From the worker: it returns the items whose ids follow, as JSON."""
 GROW = b'grow'
-"""From the parent: run as many items at a time as follows. The worker answers with `LOADED` again."""
+"""From the parent: raise the concurrency to the number that follows. The worker answers with `LOADED` again."""
 TRACE = b'trace'
 """From the parent: trace allocations, and say what is held. From the worker: the JSON of `Allocations` follows."""
 STOP_TRACING = b'untrace'
 RETIRING = b'retiring'
-"""From the worker: it asks to be replaced, and may exit at once. Its unfinished items are not to blame."""
+"""From the worker: it asks to be replaced, and may exit at once. Its unfinished items are not suspected."""
 TEARDOWN_FAILED = b'teardown'
 """From the worker: the reason follows, as JSON."""
 ROW_SEPARATOR = b'\x1e'
@@ -35,7 +35,7 @@ INTERRUPT = signal.SIGUSR2
 """This signal makes a worker drop its items in progress, and exit as a script does."""
 
 REDIRECTED_TO = '#redirectedTo'
-"""An entry of `#follow` with this key is no link, but the address at which the page was found."""
+"""An entry of `#follow` with this key is not a link, but the address at which the page was found."""
 NEXT_PAGE = 'next page '
 """The `uniqueKey` of an item from `context.next_page` begins like this."""
 NUMBER_FIELD = '#number'

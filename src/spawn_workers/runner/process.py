@@ -39,14 +39,14 @@ Outcome = tuple[int, list[bytes], Optional[Error]]
 
 
 class Inbox(NamedTuple):
-    """What has come from a worker since the last look."""
+    """What a worker has sent since the last `receive`."""
 
     outcomes: list[Outcome]
     returned: list[int] | None = None
-    """The items that it has given back, if it has answered a recall."""
+    """The ids of the items that the worker has returned, if it has answered a recall."""
     is_responsive: bool = True
     exit_code: int | None = None
-    """Set once it has ended and all that it wrote has been read."""
+    """Set once the worker has exited and all its output has been read."""
     allocations: Allocations | None = None
 
 
@@ -68,12 +68,12 @@ class WorkerProcess:
         self._unsent, self._unread = bytearray(), bytearray()
         self._is_closing = False
         self._lifeline = Lifeline()
-        (their_input, self.input), (self.output, their_output) = os.pipe(), os.pipe()
-        """The pipes to it and from it. Each is -1 once it is closed."""
+        (child_input, self.input), (self.output, child_output) = os.pipe(), os.pipe()
+        """The pipes to and from the worker. Each is -1 once it is closed."""
         try:
             self._process = subprocess.Popen(  # noqa: S603
-                [*command(python, 'child', task), str(their_input), str(their_output)],
-                pass_fds=(their_input, their_output, self._lifeline.descriptor),
+                [*command(python, 'child', task), str(child_input), str(child_output)],
+                pass_fds=(child_input, child_output, self._lifeline.descriptor),
                 start_new_session=True,  # Out of reach of Ctrl-C, and what it starts can be killed with it.
                 **popen_options,
             )
@@ -81,8 +81,8 @@ class WorkerProcess:
             self._close_pipes()
             raise
         finally:
-            os.close(their_input)
-            os.close(their_output)
+            os.close(child_input)
+            os.close(child_output)
         self.pid = self._process.pid
         self._lifeline.attach(self.pid)
         for descriptor in (self.input, self.output):
@@ -106,12 +106,12 @@ class WorkerProcess:
         self._send(RECALL + b'\n')
 
     def grow(self, concurrency: int) -> None:
-        """Ask it to run more items at a time. `loaded` says how many it can, once it is no longer growing."""
+        """Ask the worker to run more items at a time. `loaded` says how many it can, once `is_growing` is False."""
         self.is_growing = True
         self._send(b'%s\t%d\n' % (GROW, concurrency))
 
     def trace(self) -> None:
-        """Ask what its heap has kept since the first such call."""
+        """Ask what the worker's heap has kept since the first such call."""
         self._send(TRACE + b'\n')
 
     def stop_tracing(self) -> None:
@@ -132,7 +132,7 @@ class WorkerProcess:
                 os.killpg(self.pid, signal.SIGKILL)
 
     def reap(self) -> int:
-        """Kill what is left of it, and return its exit code."""
+        """Kill what is left of the worker's process group, and return the exit code."""
         if self.output >= 0:
             self.kill()
             self._close_pipes()

@@ -18,12 +18,12 @@ LOADING_VARIABLE = 'SPAWN_WORKERS_LOADING'
 
 
 class Task(TypedDict, total=False):
-    """What the runner does with each item. It has a function, by name or in `pickle`, or `each`."""
+    """What the runner calls for each item: a function, by name or in `pickle`, or the command in `each`."""
 
     function: str
     """`file.py:name` or `package.module:name`."""
     setup: str
-    """The same."""
+    """The setup, named in the same way."""
     pickle: str
     """A file with two pickles: a module search path, and a dict with the objects `function` and `setup`."""
     each: str
@@ -41,7 +41,7 @@ class Options(NamedTuple):
     max_concurrency: int | None = None
     """Set if the parent may ask for more items at a time later."""
     is_trial: bool = False
-    """Every error comes with its whole traceback, and none is printed."""
+    """Under `try`: every error comes with its whole traceback, and none is printed."""
 
 
 class Loaded(NamedTuple):
@@ -52,12 +52,12 @@ class Loaded(NamedTuple):
 
 
 class Allocations(NamedTuple):
-    """What a worker says when its heap is looked at."""
+    """A snapshot of a worker's heap."""
 
     lines: list[tuple[str, int, int]]
     """The files and lines that hold the most bytes since the trace began, with those bytes."""
     overhead_bytes: int
-    """What the trace itself takes."""
+    """The memory that the trace itself takes."""
 
 
 def command(python: str, module: str, task: Task) -> list[str]:

@@ -9,7 +9,7 @@ import re
 from urllib.parse import quote, quote_plus
 
 MASK = '***'
-SECRET_CHARS_LEAST = 8
+SECRET_CHARS_MIN = 8
 """A shorter value of an environment variable, such as `true`, would be found in ordinary text."""
 
 _VARIABLE_NAME = (
@@ -43,7 +43,7 @@ def _secrets_among(variables: tuple[tuple[str, str], ...]) -> list[str]:
     values = [value for name, value in variables if re.search(_VARIABLE_NAME, name) and not _is_path(value)]
     # A log is masked line by line, and an error may quote a token without its "Bearer ".
     parts = {part.strip() for value in values for line in value.splitlines() for part in (line, line.split(' ')[-1])}
-    spelt = {spelling for part in parts if len(part) >= SECRET_CHARS_LEAST for spelling in spellings(part)}
+    spelt = {spelling for part in parts if len(part) >= SECRET_CHARS_MIN for spelling in spellings(part)}
     return sorted(spelt, key=len, reverse=True)
 
 
@@ -57,7 +57,7 @@ def mask_headers(text: str) -> str:
 
 
 def mask_secrets(text: str) -> str:
-    """Mask such headers, and the secrets of this process's environment, to which a `.env` file may have added."""
+    """Mask credential headers, and the secrets of this process's environment, to which a `.env` file may have added."""
     for secret in environment_secrets():
         text = text.replace(secret, MASK)
     return mask_headers(text)

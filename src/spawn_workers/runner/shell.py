@@ -25,7 +25,7 @@ class Token(NamedTuple):
     text: str
     at: int
     opened: tuple[str, ...]
-    """The quotes and brackets that it stands in, innermost last."""
+    """The quotes and brackets around the token, innermost last."""
 
     @property
     def is_quoted(self) -> bool:
@@ -33,7 +33,7 @@ class Token(NamedTuple):
 
 
 def shell() -> list[str]:
-    """Return the program that runs scripts. Debian's `sh` lacks `pipefail`, and systems without bash have it there."""
+    """Return the program that runs scripts: bash if there is one, since Debian's `sh` lacks `pipefail`."""
     return [bash, '--norc'] if (bash := shutil.which('bash') or shutil.which('/bin/bash')) else ['/bin/sh']
 
 
@@ -88,7 +88,7 @@ def script(command: str) -> str:
     for token in tokens(command):
         text, at, opened = token
         if text in _SEPARATORS or text == _CLOSERS.get(opened[-1], opened[-1]) or _BACKGROUND.match(command, at):
-            if not command[:at].rstrip().endswith('|'):  # A pipe may go on in the next line.
+            if not command[:at].rstrip().endswith('|'):  # A pipe may continue in the next line.
                 end_pipe(opened)
         elif text == '|' and not token.is_quoted and _EARLY_READER.match(command, at + 1):
             pipes.add(opened)
@@ -107,15 +107,15 @@ def may_read_item_as_option(command: str) -> bool:
         if token.text == ITEM and re.search(r'[^<>\s]\s+["\']*$', words) and ' -- ' not in words:
             return True
         is_new_command = token.text in (*_SEPARATORS, '|') and not token.is_quoted
-        words = '' if is_new_command or token.text == '$(' else words + _outside(token)
+        words = '' if is_new_command or token.text == '$(' else words + _mask_quoted_space(token)
     return False
 
 
-def computes(command: str) -> bool:
+def has_arithmetic(command: str) -> bool:
     """Return whether a command has arithmetic, in which bash runs the code in a value such as `a[$(code)]`."""
     return bool(re.search(r'\(\(|\$\[|\b(?:let|declare|typeset)\s|\[\[|\$\{\w+(?:\[|:[^-=?+])', command))
 
 
-def _outside(token: Token) -> str:
-    """Return a token, but no blank for one in quotes, which begins no word."""
+def _mask_quoted_space(token: Token) -> str:
+    """Return a token's text, with `_` for a space in quotes, which begins no word."""
     return '_' if token.is_quoted and token.text.isspace() else token.text

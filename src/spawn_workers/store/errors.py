@@ -8,10 +8,10 @@ from ..wording.words import without_details
 from .policy import Policy
 
 SILENT_KINDS: tuple[Kind, ...] = ('silent', 'unreached')
-"""The worker gave neither a row nor an error."""
+"""The kinds of error for which the worker gave neither a row nor a reason."""
 UNCHECKED_KINDS: tuple[Kind, ...] = ('unchecked', 'cut_off', 'redirected')
 RUN_KINDS: tuple[Kind, ...] = ('run_failed', 'no_memory', 'isolated')
-"""The item's run failed."""
+"""The kinds of error for which the item's whole run failed."""
 
 _EXCEPTION = re.compile(r'(?P<type>\w+): .* (?P<line>\([^()]+, line \d+\))')
 

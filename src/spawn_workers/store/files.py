@@ -1,4 +1,4 @@
-"""Where a store's files lie in the job's folder."""
+"""Where a store's files are in the job's folder."""
 
 STORE = 'state/job.sqlite'
 RESULTS = 'results.jsonl'

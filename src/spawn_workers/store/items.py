@@ -32,7 +32,7 @@ class Backlog(NamedTuple):
     untried: int
     first_id: int
     last_id: int
-    """The waiting items lie between these."""
+    """The ids of the waiting items lie between `first_id` and `last_id`."""
     has_done: bool
 
 
@@ -92,8 +92,8 @@ class ItemTable:
 
     def untried_near(self, id_: int, host: str | None) -> list[Item]:
         """Return the first untried item of a host or of all, from an id on or else before it, whatever its queue."""
-        for place in ('id >= :id ORDER BY id', 'id < :id ORDER BY id DESC'):
-            if found := self._first(f"error_id IS NULL AND +state = 'waiting' AND {place}", host, id_):
+        for side in ('id >= :id ORDER BY id', 'id < :id ORDER BY id DESC'):
+            if found := self._first(f"error_id IS NULL AND +state = 'waiting' AND {side}", host, id_):
                 return found
         return []
 
@@ -107,7 +107,7 @@ class ItemTable:
         return list(map(Item._make, self._db.execute(query, {'id': id_, 'host': host})))
 
     def backlog(self, host: str | None) -> Backlog:
-        """Survey the items of a host, or all. It reads each of them."""
+        """Summarise the items of a host, or of all. The query reads each of them."""
         query = f"""
             SELECT total(state = 'waiting' AND error_id IS NULL), min(iif(state = 'waiting', id, NULL)),
                 max(iif(state = 'waiting', id, NULL)), max(state = 'done')

@@ -1,4 +1,4 @@
-"""The settings by which the store judges an attempt."""
+"""The settings by which the store decides on retries, rows and links."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
@@ -28,7 +28,7 @@ class Policy:
     """Takes the job's tokens out of a text that is stored for reports."""
 
     def allows_retry(self, failed_attempts: int, error: Error | None = None) -> bool:
-        """Return whether an item is tried again after so many failed attempts, the last with this error."""
+        """Return whether an item is tried again after `failed_attempts` attempts, the last with this error."""
         is_curable = not (error and (error.is_final or (error.retry_after or 0) > self.max_outage_secs))
         return is_curable and failed_attempts <= self.max_retries
 

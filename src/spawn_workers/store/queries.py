@@ -34,7 +34,7 @@ _IS_OF_RUN = f'e.kind IN {RUN_KINDS}'
 _ITEMS = 'items i LEFT JOIN errors e ON e.id = i.error_id'
 _ENTRY = f"""
     SELECT i.id, i.request, i.state, i.line, i.depth, i.parent_id, i.run_id, i.rows_at, i.rows_bytes, i.has_data,
-        ifnull(i.number, i.id + :unlisted) AS place, {_IS_PARTIAL}, e.cause, {ERROR_COLUMNS}
+        ifnull(i.number, i.id + :unlisted) AS list_index, {_IS_PARTIAL}, e.cause, {ERROR_COLUMNS}
 """
 _ALL_ENTRIES = f'{_ENTRY} FROM {_ITEMS}'
 
@@ -44,7 +44,7 @@ class Entry(NamedTuple):
 
     id: int
     request: bytes
-    """Empty if it has not been read from its dataset."""
+    """Empty if the entry has not been read from its dataset."""
     state: State | LeftOut
     line: int
     depth: int
@@ -54,16 +54,16 @@ class Entry(NamedTuple):
     rows_bytes: int | None
     has_data: bool
     number: int
-    """Its place in the user's list, from 0. Links are numbered on."""
+    """The entry's index in the user's list, from 0. Links continue the numbering."""
     is_partial: bool
-    """It is not done, but the output has some of its rows."""
+    """The item is not done, but the output has some of its rows."""
     cause: str | None
     error: Error | None
-    """Its last error, unless it is done."""
+    """The item's last error, unless it is done."""
 
     @property
     def is_without_rows(self) -> bool:
-        """Whether it was run to an end, in a run that did not fail, and gave no row."""
+        """Whether the item was run to an end, in a run that did not fail, and gave no row."""
         has_ended = self.state in ('failed', 'no_row') and not self.is_partial
         return has_ended and not (self.error and self.error.kind in RUN_KINDS)
 
@@ -88,7 +88,7 @@ class Outcome(NamedTuple):
 
     @classmethod
     def parse(cls, text: str | None) -> 'Outcome':
-        """None stands for the usual one, which is much quicker to read."""
+        """Read a text from `StoreReader.outcomes`. None stands for the usual outcome, which is much quicker to read."""
         return cls._make(json.loads(text) if text else ('done', 0, True, True, None, False))
 
 
@@ -100,7 +100,7 @@ class CauseCount(NamedTuple):
     """The cause, with the message if the errors have the same one."""
     size: int
     failed: int
-    """How many of them will not be tried again."""
+    """How many of the items will not be tried again."""
     error: Error
 
 
@@ -116,28 +116,25 @@ class HostTally(NamedTuple):
 
 
 class StoreReader:
-    """Unless it is given an executor's connection, it opens one of its own, which holds up no executor."""
+    """The queries of reports. Without an executor's connection, a reader opens its own, which blocks no executor."""
 
     def __init__(self, folder: Path, db: sqlite3.Connection | None = None, facts: Facts | None = None) -> None:
         self._db = db or connect(folder / STORE, sqlite3.Connection)
         self.results_path = folder / RESULTS
-        self.facts = facts or self._read_facts()
+        self.facts = facts or Facts.read(self._db)
 
     def close(self) -> None:
         self._db.close()
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
-        """Have `facts` and every query in the block see the same commit."""
+        """Make `facts` and every query in the block see the same commit."""
         self._db.execute('BEGIN')
         try:
-            self.facts = self._read_facts()
+            self.facts = Facts.read(self._db)
             yield
         finally:
             self._db.execute('ROLLBACK')
-
-    def _read_facts(self) -> Facts:
-        return Facts.parse(self._db.execute('SELECT facts FROM job').fetchone()[0])
 
     def executor(self) -> str | None:
         """Return what ranges have in flight, as JSON, or None in a job on the pool."""
@@ -153,7 +150,7 @@ class StoreReader:
 
     def entries(self, *states: State | LeftOut) -> Iterator[Entry]:
         """Yield the entries that have these states, in the list's order."""
-        return self._entries(f'{_ALL_ENTRIES} WHERE i.state IN ({", ".join(map(repr, states))}) ORDER BY place')
+        return self._entries(f'{_ALL_ENTRIES} WHERE i.state IN ({", ".join(map(repr, states))}) ORDER BY list_index')
 
     def left_out_entries(self, state: LeftOut, limit: int = -1) -> Iterator[Entry]:
         query = f'{_ALL_ENTRIES} WHERE i.id >= 0 AND i.state = :state ORDER BY i.id LIMIT :limit'
@@ -233,7 +230,7 @@ class StoreReader:
         return self._db.execute(query, {'unlisted': self.facts.unlisted, 'is_crawl': self.facts.is_crawl})
 
     def has_row_places(self) -> bool:
-        """Return whether it is known where each item's rows lie, as on the pool, unless the job was imported."""
+        """Return whether each item's offset in the file of rows is known: on the pool, unless the job was imported."""
         query = "SELECT 1 FROM items WHERE state = 'done' AND run_id IS NULL"
         return not (self.executor() or self._db.execute(query).fetchone())
 

@@ -1,6 +1,7 @@
 """The values that go into the store and come out of it."""
 
 import json
+import sqlite3
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Self
 
@@ -22,7 +23,7 @@ class Item(NamedTuple):
 
 
 class Attempt(NamedTuple):
-    """What came of running an item."""
+    """The outcome of running an item once."""
 
     item: Item
     rows: list[bytes]
@@ -41,7 +42,7 @@ class _Stored:
 
 @dataclass(kw_only=True)
 class Facts(_Stored):
-    """What the store knows of the job as a whole. It is saved with each commit."""
+    """What the store knows of the job as a whole, saved with each commit."""
 
     began_at: float
     saved_at: float = 0
@@ -89,11 +90,15 @@ class Facts(_Stored):
     concurrency: int = 0
     """On the pool: the items at a time in each worker."""
     concurrency_held_by: str = ''
-    """Under `maxConcurrency`: why that is not higher."""
+    """Under `maxConcurrency`: why the concurrency is not higher."""
     throughput: list[tuple[float, int, int]] = field(default_factory=list)
     """On the pool: times, each with the items that were done and the attempts that had failed until then."""
     warnings: dict[str, str] = field(default_factory=dict)
-    """By topic."""
+    """The warnings for the report, by topic."""
+
+    @classmethod
+    def read(cls, db: sqlite3.Connection) -> Self:
+        return cls.parse(db.execute('SELECT facts FROM job').fetchone()[0])
 
     def count(self, *states: str) -> int:
         return sum(self.counts.get(state, 0) for state in states)
@@ -117,16 +122,16 @@ class Run(_Stored):
     """One start of a worker."""
 
     id: int
-    """Its `workerId`, from 1."""
+    """The run's `workerId`, from 1."""
     name: str
     began_at: float
     secs: float = 0
     status: Literal['RUNNING', 'SUCCEEDED', 'FAILED', 'ABORTED'] = 'RUNNING'
     exit_code: int | None = None
     reason: str = ''
-    """Why it ended early."""
+    """Why the run ended early."""
     items: int = 0
-    """How many attempts it has ended."""
+    """How many attempts the run has finished."""
     errors: int = 0
     rows: int = 0
     memory_mbytes: int
@@ -134,12 +139,12 @@ class Run(_Stored):
     cpu_secs: float = 0
     is_out_of_memory: bool = False
     was_replaced: bool = False
-    """It neared its memory limit, and made way in good order."""
+    """The worker neared its memory limit, and was replaced gracefully."""
     judged_items: int = 0
-    """Its items when its growth was last measured."""
+    """The value of `items` when the growth was last measured."""
     growth: dict[str, float] = field(default_factory=dict)
-    """MB for 1,000 items, for its own process under '' and for its children by their names."""
+    """Memory growth in MB for 1,000 items: the worker's own under '', and its children's by their names."""
     growth_noise: float = 0
-    """The fastest growth that its samples could hide."""
+    """The fastest growth that the samples could hide."""
     kept_bytes: list[tuple[str, int, int]] | None = None
-    """If it was traced: the files and lines that keep memory, each with its bytes for an item."""
+    """If the worker was traced: the files and lines that keep memory, each with its bytes for an item."""

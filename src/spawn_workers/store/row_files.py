@@ -4,7 +4,7 @@ from pathlib import Path
 
 
 class RowFile:
-    """Rows are written just before the commit that counts them, so a kill can leave only a tail that is cut off."""
+    """Rows are written just before the commit that counts them, so a kill can leave only a tail to cut off."""
 
     def __init__(self, path: Path, size_bytes: int) -> None:
         self.path, self.size_bytes = path, size_bytes

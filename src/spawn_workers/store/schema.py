@@ -30,12 +30,7 @@ MOVES: dict[State | LeftOut, set[State | LeftOut]] = {
     'limit': {'waiting', 'redirect'},  # A limit was raised, or a shorter path was found.
     'other_host': {'limit'},
     'twin': {'waiting', 'done_earlier', *LEFT_OUT_LINKS},
-    'waiting': {
-        'running',
-        'failed',
-        'no_row',
-        'disallowed',
-    },  # It ends here if its host is given up, or no retry would help.
+    'waiting': {'running', 'failed', 'no_row', 'disallowed'},  # Its host may be given up, or no retry would help.
     'running': {'waiting', 'done', 'failed', 'no_row', 'unchecked', 'blank'},
     'done': {'waiting'},  # Only if its rows have vanished from their file.
     'failed': {'waiting'},  # Its errors turn out to have been an outage, or its failed job is resumed.
@@ -48,11 +43,11 @@ TABLES = f"""
 PRAGMA user_version = {FORMAT_VERSION};
 CREATE TABLE job (facts TEXT NOT NULL, executor TEXT);  -- One row: the JSON of `Facts`, and of ranges' `Head`.
 CREATE TABLE items (
-    id INTEGER PRIMARY KEY,  -- Its place in the user's list, from 0. Links are numbered on.
-    number INTEGER,  -- That place, on ranges, where the id is its place in the dataset that workers read.
+    id INTEGER PRIMARY KEY,  -- Its index in the user's list, from 0. Links continue the numbering.
+    number INTEGER,  -- That index, on ranges, where the id is its offset in the dataset that workers read.
     request BLOB,  -- On ranges, this and the host are NULL until they have been read from the dataset.
     host TEXT,
-    line INTEGER NOT NULL DEFAULT 0,  -- 0 if the list is no file.
+    line INTEGER NOT NULL DEFAULT 0,  -- 0 if the list is not a file.
     state TEXT NOT NULL,  -- A `State` or a `LeftOut`.
     depth INTEGER NOT NULL DEFAULT 0,
     parent_id INTEGER,  -- The page on which it was found.
@@ -90,7 +85,7 @@ INDEXES = (
     'CREATE INDEX items_by_host ON items (host)',
     'CREATE INDEX items_with_errors ON items (state) WHERE error_id IS NOT NULL',
 )
-"""Those of the pool. They are made once the list is in, which is quicker."""
+"""The pool's indexes. They are created after the list is inserted, which is quicker."""
 RANGE_INDEXES = """
 CREATE INDEX items_with_errors ON items (state, error_id) WHERE error_id IS NOT NULL;
 CREATE INDEX items_with_rows ON items (state) WHERE row_count > 0;
@@ -124,7 +119,7 @@ def connect_temporary(factory: type[C]) -> C:
 
 
 def connect_unpublished(folder: Path, factory: type[C]) -> C:
-    """Open a database that is no job's store until it is published, so that a kill leaves no half a list."""
+    """Open a new store in a temporary file, which `publish_store` renames, so that a kill leaves no partial list."""
     (path := _temporary_path(folder)).unlink(missing_ok=True)
     db = connect(path, factory, is_new=True)
     db.executescript('PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF')

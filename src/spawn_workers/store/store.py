@@ -20,7 +20,7 @@ from .work_queue import Kept, WorkQueue
 
 
 class Store(WorkQueue):
-    """After a kill, the store is as its last commit left it."""
+    """The pool's store on the user's machine. After a kill, it is as its last commit left it."""
 
     def __init__(self, folder: Path, db: sqlite3.Connection, facts: Facts, policy: Policy) -> None:
         super().__init__(db, facts, policy)
@@ -30,18 +30,18 @@ class Store(WorkQueue):
         self.results = RowFile(folder / RESULTS, facts.rows_bytes)
         self.rejected = RowFile(folder / REJECTED_ROWS, facts.rejected_bytes)
 
-    # Beginning and resuming
+    # Creating and resuming
 
     @classmethod
     def create_unpublished(cls, folder: Path, facts: Facts, policy: Policy) -> Self:
-        """Begin a store that takes the list. It is no job's store until `publish`."""
+        """Create a store in a temporary file, to be filled with the list. `publish` makes it the job's store."""
         db = connect_unpublished(folder, sqlite3.Connection)
         db.executescript(TABLES)
         db.execute('INSERT INTO job (facts) VALUES (?)', [facts.as_text()])
         return cls(folder, db, facts, policy)
 
     def publish(self) -> None:
-        """Close a draft, and make it the job's store."""
+        """Close the temporary file, and rename it to the job's store."""
         for statement in INDEXES:
             self._db.execute(statement)
         self.commit(self.facts.saved_at)
@@ -51,7 +51,7 @@ class Store(WorkQueue):
     def open(cls, folder: Path, policy: Policy) -> Self:
         """Open a store to run its job. What was running is waiting again, and the limits may have changed."""
         db = connect(folder / STORE, sqlite3.Connection)
-        store = cls(folder, db, Facts.parse(db.execute('SELECT facts FROM job').fetchone()[0]), policy)
+        store = cls(folder, db, Facts.read(db), policy)
         store._recover()
         return store
 

@@ -18,8 +18,8 @@ COMMIT_BYTES = 4_000_000
 RETRY_SECS_FIRST = 1.0
 RETRY_SECS_MAX = 60
 
-Judge = Callable[[Item, Error | None], bool]
-"""Is told of each attempt, and returns whether a failure is the item's own. One that is not uses no retry."""
+OnAttempt = Callable[[Item, Error | None], bool]
+"""A callback for each attempt, which returns whether a failure is the item's own. Any other uses no retry."""
 Kept = tuple[int, int, int, int]
 """A done item's `rows_at`, `rows_bytes`, `has_data` and id."""
 
@@ -65,20 +65,20 @@ class WorkQueue(ABC):
             self._db.execute('UPDATE items SET queue = host WHERE id IN (SELECT value FROM json_each(?))', [ids])
 
     def release(self, ids: list[int]) -> None:
-        """Take back items that were not run to an end. They keep their places."""
+        """Take back items that were not run to an end. They keep their positions in the queue."""
         if ids:
             self.items.move(ids, 'running', 'waiting', queue=None)
 
-    def finish(self, attempts: Iterable[Attempt], run: Run, now: float, judge: Judge) -> None:
-        """Record what came of some items. Their outcomes, rows and links are committed together."""
+    def finish(self, attempts: Iterable[Attempt], run: Run, now: float, on_attempt: OnAttempt) -> None:
+        """Record the outcomes of some attempts, which are committed together with their rows and links."""
         done, rows_before = [], self.facts.rows
         for item, rows, error in attempts:
             run.items += 1
             if isinstance(outcome := error or self._keep(item, rows), Error):
                 run.errors += 1
-                self._fail(item, outcome, run.id, now, is_counted=judge(item, outcome))
+                self._fail(item, outcome, run.id, now, is_counted=on_attempt(item, outcome))
             else:
-                judge(item, None)
+                on_attempt(item, None)
                 done.append(outcome)
         run.rows += self.facts.rows - rows_before
         self.items.mark_done(done)
@@ -100,10 +100,10 @@ class WorkQueue(ABC):
         self._db.execute(f"UPDATE items SET failed_attempts = 0 WHERE +state = 'waiting' AND {among}", [listed])  # noqa: S608
 
     def give_up_host(self, host: str, last_error: Error, since: float, now: float) -> None:
-        """Fail the untried items of a host, and those that have met its outage. The others still get their retries."""
+        """Fail the untried items of a host, and those that failed in its outage. The others still get their retries."""
         waiting = "host = ? AND +state = 'waiting'"
-        met_it = 'EXISTS (SELECT 1 FROM errors WHERE id = error_id AND at >= ? AND kind = ? AND http_status IS ?)'
-        ids = self.items.ids(f'{waiting} AND {met_it}', host, since, last_error.kind, last_error.http_status)
+        in_outage = 'EXISTS (SELECT 1 FROM errors WHERE id = error_id AND at >= ? AND kind = ? AND http_status IS ?)'
+        ids = self.items.ids(f'{waiting} AND {in_outage}', host, since, last_error.kind, last_error.http_status)
         self.items.move(ids, 'waiting', 'failed')
         if untried := self.items.ids(f'{waiting} AND error_id IS NULL', host):
             message = f'not tried, since its host kept failing: {last_error.reason}'

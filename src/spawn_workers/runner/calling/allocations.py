@@ -22,7 +22,7 @@ class AllocationTracer:
         self._at_start = _bytes_by_line()
 
     def grown_bytes(self) -> Counter[tuple[str, int]]:
-        """Return the new memory that each file's line holds. It is empty if other code has stopped the trace."""
+        """Return the new memory that each source line holds, or nothing if other code has stopped the trace."""
         return _bytes_by_line() - self._at_start if tracemalloc.is_tracing() else Counter()
 
     @property

@@ -9,13 +9,13 @@ from collections.abc import AsyncIterator, Iterator
 from types import FrameType
 from typing import Any
 
-from ..loading import Interrupted, user_line
+from ..loading import Interrupted, raise_interrupted, user_line
 from ..messages import INTERRUPT
 from .calls import WATCH_SECS, Calls, Pipes
 from .resources import awaited
 
 CANCEL_SECS = 1
-"""After an interrupt, the items get so long to clean up before the teardown."""
+"""After an interrupt, the items get this long to clean up before the teardown."""
 
 _thread = threading.local()
 
@@ -28,7 +28,7 @@ def run_in_tasks(calls: Calls, pipes: Pipes) -> None:
 def wait_in_thread(result: Any) -> Any:
     """Await a result on this thread's own event loop, which is kept so that the user's clients stay usable."""
     _thread.loop = getattr(_thread, 'loop', None) or asyncio.new_event_loop()
-    return _thread.loop.run_until_complete(_awaited(result))
+    return _thread.loop.run_until_complete(_result_of(result))
 
 
 async def _run(calls: Calls, pipes: Pipes) -> None:
@@ -45,11 +45,7 @@ async def _run(calls: Calls, pipes: Pipes) -> None:
         await awaited(resource and resource.close())
     except Exception as error:  # noqa: BLE001 - the user's teardown
         calls.fail_teardown(error)
-    signal.signal(INTERRUPT, _exit)  # A task of the user's may never end.
-
-
-def _exit(*_: object) -> None:
-    raise Interrupted
+    signal.signal(INTERRUPT, raise_interrupted)  # A task of the user's may never end.
 
 
 class _Tasks:
@@ -74,7 +70,7 @@ class _Tasks:
         """End the items, and leave the loop running for the teardown."""
         self._calls.interrupt()
         self._loop.call_soon_threadsafe(self._has_ended.set)
-        if not self._calls.has_setup or asyncio.current_task(self._loop) in self._tasks:  # It may block the loop.
+        if not self._calls.has_setup or asyncio.current_task(self._loop) in self._tasks:  # An item may block the loop.
             raise Interrupted
 
     def _begin_items(self) -> None:
@@ -89,7 +85,7 @@ class _Tasks:
             return
         call = calls.begin(line, task := asyncio.current_task(), self._resource)
         try:
-            calls.finish(call, await _awaited(calls.call(call)))
+            calls.finish(call, await _result_of(calls.call(call)))
         except BaseException as error:  # noqa: BLE001 - whatever it is, it is the item's error
             calls.fail(call, error)
         self._tasks.discard(task)
@@ -109,7 +105,7 @@ class _Tasks:
         self._begin_items()
 
 
-async def _awaited(result: Any) -> Any:
+async def _result_of(result: Any) -> Any:
     if not isinstance(result, AsyncIterator):
         result = await result
     return [row async for row in result] if isinstance(result, AsyncIterator) else result

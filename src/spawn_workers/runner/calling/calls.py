@@ -54,7 +54,7 @@ class Pipes:
     def __init__(self, incoming: int, outgoing: int) -> None:
         self.incoming, self._outgoing, self._writing = incoming, outgoing, threading.Lock()
         self.waiting: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        """None tells the threads that no more come."""
+        """The lines of the items that have not begun. None tells the threads that no more will come."""
         self.is_closed = False
         self.on_grow: Callable[[int], None] | None = None
         self._unread = bytearray()
@@ -62,17 +62,20 @@ class Pipes:
         self._tracer: AllocationTracer | None = None
 
     def read(self) -> None:
-        """Queue the lines that have arrived. It blocks if there are none."""
+        """Queue the lines that have arrived, or block until some do."""
         self._unread += (chunk := os.read(self.incoming, READ_BYTES))
         self.is_closed = not chunk
         if b'\n' in chunk:
             *lines, self._unread[:] = bytes(self._unread).split(b'\n')
             for line in lines:
-                self._obey(line) if line[:1].isalpha() else self.waiting.put(line)
+                if line[:1].isalpha():
+                    self._handle_command(line)
+                else:
+                    self.waiting.put(line)
 
-    def _obey(self, line: bytes) -> None:
+    def _handle_command(self, line: bytes) -> None:
         if line == RECALL:
-            self.give_back()
+            self.return_waiting()
         elif line.startswith(GROW) and self.on_grow:
             self.on_grow(int(line[len(GROW) :]))
         elif line == TRACE:
@@ -87,19 +90,19 @@ class Pipes:
         tracer = self._tracer = self._tracer or AllocationTracer()
         overhead_bytes = tracer.overhead_bytes
         lines = [(*line, size) for line, size in tracer.grown_bytes().most_common(TRACED_LINES_MAX)]
-        self.write(b'%s\t%s' % (TRACE, json.dumps(Allocations(lines, overhead_bytes)).encode()))
+        self.send(TRACE, Allocations(lines, overhead_bytes))
 
-    def give_back(self) -> None:
+    def return_waiting(self) -> None:
         ids = []
         with suppress(queue.Empty):
             while line := self.waiting.get_nowait():
                 ids.append(int(line.partition(b'\t')[0]))
             self.waiting.put(None)
-        self.write(b'%s\t%s' % (RETURNED, json.dumps(ids).encode()))
+        self.send(RETURNED, ids)
 
     def retire(self) -> None:
         """Ask to be replaced."""
-        self.give_back()
+        self.return_waiting()
         self.write(RETIRING)
 
     def report_imports(self) -> None:
@@ -107,7 +110,10 @@ class Pipes:
         if len(sys.modules) != len(self._modules):
             known, self._modules = self._modules, sys.modules.copy()
             if files := user_files(self._modules[name] for name in self._modules.keys() - known.keys()):
-                self.write(b'%s\t%s' % (IMPORTED, json.dumps(files).encode()))
+                self.send(IMPORTED, files)
+
+    def send(self, kind: bytes, value: object) -> None:
+        self.write(b'%s\t%s' % (kind, json.dumps(value).encode()))
 
     def write(self, line: bytes) -> None:
         line += b'\n'
@@ -120,14 +126,14 @@ class Pipes:
 
 
 class Calls:
-    """Tracks the items in progress, and reports each of them once: when it is finished, or when its time is up."""
+    """Tracks the items in progress, and reports each of them once: when it is finished, or when it times out."""
 
     def __init__(self, function: Function, pipes: Pipes, options: Options) -> None:
         self._function, self._pipes, self._options = function, pipes, options
         usual = min(ASYNC_CONCURRENCY if function.is_async else 1, options.max_concurrency or ASYNC_CONCURRENCY)
         self.concurrency = options.concurrency or usual
-        self.is_alone = (options.max_concurrency or self.concurrency) == 1
-        """It never has two items in progress."""
+        self.is_serial = (options.max_concurrency or self.concurrency) == 1
+        """The worker never has two items in progress."""
         self.has_setup = function.setup is not None
         self.has_failed_setup = self.is_interrupted = False
         self._in_progress: dict[int, tuple[str, float, Any]] = {}
@@ -144,10 +150,10 @@ class Calls:
         return resource_of(self._function.setup, self._options.params)
 
     def report_ready(self, concurrency: int) -> None:
-        """Tell the parent that so many items can run at a time."""
+        """Tell the parent that `concurrency` items can run at a time."""
         self.concurrency = concurrency
         self._pipes.report_imports()
-        self._pipes.write(b'%s\t%s' % (LOADED, json.dumps(Loaded(concurrency, self._function.takes_context)).encode()))
+        self._pipes.send(LOADED, Loaded(concurrency, self._function.takes_context))
 
     def fail_setup(self, exception: BaseException) -> None:
         is_first, self.has_failed_setup = not self.has_failed_setup, True
@@ -159,10 +165,10 @@ class Calls:
 
     def fail_teardown(self, exception: BaseException, reason: str = '') -> None:
         _print(f'ERROR The teardown failed.\n{_traceback_of(exception)}')
-        self._pipes.write(b'%s\t%s' % (TEARDOWN_FAILED, json.dumps(reason or _described(exception).reason).encode()))
+        self._pipes.send(TEARDOWN_FAILED, reason or _described(exception).reason)
 
     def interrupt(self) -> None:
-        """Forget the items in progress. Whatever they return or raise now is no outcome."""
+        """Forget the items in progress. Whatever they return or raise now is ignored."""
         self.is_interrupted = True
         self._in_progress.clear()
 
@@ -187,7 +193,7 @@ class Calls:
         return self._function.call(call)
 
     def finish(self, call: Call, result: Any) -> bool:
-        """Report what a call returned. Return False if its time was up already. It raises if a row is not JSON."""
+        """Report what a call returned. Return False if it had timed out, and raise if a row is not JSON."""
         id_, name, _, context = call
         rows = encode_rows(rows_of(result), name)
         if context:
@@ -200,21 +206,22 @@ class Calls:
         return is_in_time
 
     def fail(self, call: Call, exception: BaseException) -> bool:
-        """Report what a call raised. Return False if its time was up already."""
+        """Report what a call raised. Return False if it had timed out."""
         if os.getpid() != self._pid:
             _end_forked_helper(exception)
-        if not self._in_progress.pop(call[0], None):
+        id_, name, _, context = call
+        if not self._in_progress.pop(id_, None):
             return False
         error, is_trial = _described(exception), self._options.is_trial
-        if call[3] and has_died(call[3].resource):
+        if context and has_died(context.resource):
             self._pipes.retire()
         elif error.is_throttled:
-            self._pipes.give_back()  # They may be of the same host.
+            self._pipes.return_waiting()  # The waiting items may be of the same host.
         is_new = not error.is_throttled and error.signature not in self._signatures
         if (is_new or is_trial) and not isinstance(exception, ItemError):
             self._signatures.add(error.signature)
             error = error._replace(traceback=_traceback_of(exception)[0 if is_trial else -TRACEBACK_CHARS_MAX :])
-        self._report(call[0], call[1], error)
+        self._report(id_, name, error)
         return True
 
     def time_out(self, where: Callable[[Any], tuple[str, int]]) -> list[Any]:
@@ -255,7 +262,7 @@ def _traceback_of(exception: BaseException) -> str:
 
 
 def _end_forked_helper(exception: BaseException | None) -> None:
-    """End a process that the user's function has forked, and that has left that function. It has no item."""
+    """End a process that the user's function has forked, and that has left the function. Only the worker may report."""
     code = exception.code if isinstance(exception, SystemExit) else exception
     if isinstance(code, BaseException):
         sys.stderr.write(_traceback_of(code))

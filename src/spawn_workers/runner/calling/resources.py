@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 
 class Resource(NamedTuple):
-    """What a setup has made. Both parts may have to be awaited."""
+    """How to open and close what a setup has made. Both results may have to be awaited."""
 
     open: Callable[[], Any]
     close: Callable[[], Any]
@@ -19,7 +19,7 @@ class Resource(NamedTuple):
 def resource_of(setup: Callable[..., Any], params: dict[str, Any]) -> Resource:
     """Call a setup: a generator, or a function that returns a context manager or a value. Any may be async.
 
-    The teardown is never handed an exception, so the code after a `yield` runs without a `finally`.
+    The teardown is never given an exception, so the code after a `yield` runs without a `finally`.
     """
     made = setup(params=dict(params)) if _takes_params(setup) else setup()
     if inspect.isgenerator(made):

@@ -88,7 +88,7 @@ def _plain(value: Any) -> Any:
 
 def _refuse(value: Any) -> NoReturn:
     raise _bad_row(
-        f'a row holds a value of type {type(value).__name__}, which JSON cannot: convert it to text or a dict'
+        f'a row has a value of type {type(value).__name__}, which JSON cannot hold: convert it to text or a dict'
     )
 
 

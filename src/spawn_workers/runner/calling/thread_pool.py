@@ -20,18 +20,18 @@ from .calls import WATCH_SECS, Calls, Pipes
 from .resources import Resource
 
 STOP_THREADS_SECS = 1
-"""A thread that has not left its item so long after an interrupt has its resource closed by the main thread."""
+"""A thread that is still in its item this long after an interrupt has its resource closed by the main thread."""
 STUCK = 'a thread was stuck in its item, and its resource cannot be closed from another. What it had started was killed'
 
 
 def run_in_threads(calls: Calls, pipes: Pipes) -> None:
     """Run the items until their pipe is closed.
 
-    One at a time, they run in the main thread, as in a script: SQLite and `signal` need that.
+    With a concurrency of 1, the items run in the main thread, as in a script: SQLite and `signal` need that.
     """
     threads = _Threads(calls, pipes)
     signal.signal(INTERRUPT, threads.interrupt)
-    if calls.is_alone:
+    if calls.is_serial:
         watcher = _start(lambda: threads.watch(threads.retire))
         threads.work(lambda error: calls.report_ready(1) if error is None else threads.fail_setup(error))
         watcher.join()
@@ -45,7 +45,7 @@ def run_in_threads(calls: Calls, pipes: Pipes) -> None:
 
 
 class _WorkerThread(threading.Thread):
-    """A daemon, since it may hang for ever. The threads that it starts are none, so they finish as in a script."""
+    """A daemon, since it may hang for ever. The threads that it starts are not daemons, so they finish as usual."""
 
     _is_running = False
 
@@ -55,7 +55,7 @@ class _WorkerThread(threading.Thread):
 
     @property
     def daemon(self) -> bool:  # type: ignore[override]
-        """What a new thread inherits from this one. Python has decided by then not to wait for this one."""
+        """The flag that a new thread inherits. By then Python has decided not to wait for this thread."""
         return not (self._is_running and threading.current_thread() is self)
 
 
@@ -65,27 +65,27 @@ class _Threads:
         self._workers: dict[int, threading.Thread] = {}
         self._has_ended = threading.Event()
         self._resources: dict[int, Resource] = {}
-        """By the thread's id. Whoever takes one out closes it."""
+        """The open resources, by their thread's id. Whoever takes one out closes it."""
         self._closing: set[int] = set()
         self._ready_count = 0
 
     def grow(self, count: int) -> None:
-        """Start threads until there are so many. If the first have been set up, the worker does without the others."""
-        had, errors, lock = self._ready_count, list[Optional[BaseException]](), threading.Lock()
+        """Start threads until there are `count`. Only a failure among the first threads fails the worker's setup."""
+        ready_before, errors, lock = self._ready_count, list[Optional[BaseException]](), threading.Lock()
 
         def on_ready(error: BaseException | None) -> None:
-            if error is not None and not had:
+            if error is not None and not ready_before:
                 self.fail_setup(error)
                 return
             if error is not None:
                 self._calls.fail_growth(error)
             with lock:
                 errors.append(error)
-                if had + len(errors) == count:
-                    self._ready_count = had + errors.count(None)
+                if ready_before + len(errors) == count:
+                    self._ready_count = ready_before + errors.count(None)
                     self._calls.report_ready(self._ready_count)
 
-        for _ in range(count - had):
+        for _ in range(count - ready_before):
             self._start_worker(on_ready)
 
     def fail_setup(self, error: BaseException) -> None:
@@ -150,7 +150,7 @@ class _Threads:
             raise Interrupted
 
     def close_resources(self) -> None:
-        """See to it that every thread's teardown has run: in that thread, unless it is stuck."""
+        """Make sure that every thread's teardown has run: in that thread, unless it is stuck."""
         if not self._calls.has_setup:
             return
         signal.signal(INTERRUPT, lambda *_: None)
@@ -187,10 +187,10 @@ class _Threads:
         """Replace a thread that has timed out. If it has a resource, a new process does, once the others are done."""
         _end_thread(thread_id)
         del self._workers[thread_id]
-        if not self._calls.has_setup:
+        if self._calls.has_setup:
+            self._pipes.retire()
+        else:
             self._start_worker(lambda error: None if error is None else self._pipes.retire())
-            return
-        self._pipes.retire()
 
     def retire(self, thread_id: int) -> None:
         """End the process, since its main thread cannot be replaced."""
@@ -199,7 +199,7 @@ class _Threads:
         signal.pthread_kill(thread_id, INTERRUPT)
 
     def _wait_for_workers(self) -> None:
-        if self._calls.is_alone:  # The main thread does the work.
+        if self._calls.is_serial:  # The main thread does the work.
             self._has_ended.wait(WATCH_SECS)
         elif thread := next(filter(threading.Thread.is_alive, self._workers.values()), None):
             thread.join(WATCH_SECS)
@@ -218,7 +218,7 @@ def _start(target: Callable[[], None]) -> threading.Thread:
 
 
 def _end_thread(thread_id: int) -> None:
-    """Have a thread leave its item as soon as it runs Python code again."""
+    """Make a thread leave its item as soon as it runs Python code again."""
     import ctypes  # noqa: PLC0415 - rarely needed
 
     ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread_id), ctypes.py_object(Interrupted))

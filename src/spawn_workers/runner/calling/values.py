@@ -1,4 +1,4 @@
-"""Converts the values for which JSON has no type. It knows libraries by their classes' names, and imports none."""
+"""Converts the values for which JSON has no type. Libraries are recognised by their class names, and not imported."""
 
 from __future__ import annotations
 
@@ -53,13 +53,13 @@ def _names(labels: Iterable[Any]) -> list[str]:
 
 
 def _series(series: Any) -> Any:
-    """A pandas Series with labels is a dict, and one that only numbers its values is a list."""
+    """Convert a pandas Series to a dict if it has labels, and to a list if it only numbers its values."""
     labels, values = list(series.index), series.tolist()
     return values if labels == list(range(len(labels))) else dict(zip(_names(labels), values))
 
 
 def _array(value: Any) -> Any:
-    """NumPy gives a number for a time that is finer than Python's."""
+    """Convert a NumPy value. Times become microseconds first, since finer ones would come out as numbers."""
     if getattr(value, 'dtype', None) is not None and (unit := value.dtype.str[1:])[:1] in 'Mm' and 's]' in unit:
         value = value.astype(f'{unit[0]}8[us]')
     return value.tolist()

@@ -10,6 +10,8 @@ from ...apify_api.runs import Json
 from ...memory.curves import Point
 
 RECORD_BYTES_MAX = 8_000_000
+_ENTRY_BYTES = 10
+"""What the brackets and the number around a run add to the record OUTPUT."""
 LOGS_MAX = 1000
 CURVES_MAX = 100
 _RUN_FIELDS_BY_BREVITY = (
@@ -24,22 +26,22 @@ class AttemptRecord:
     """What is remembered of an attempt."""
 
     key: int = 0
-    """Its id in the store."""
+    """The record's id in the store."""
     run_id: str
     worker_id: int
     position: int
-    """The id of its first item."""
+    """The id of the run's first item."""
     offset: int
-    """The number of its first item in the user's list."""
+    """The index of that item in the user's list."""
     limit: int
     ids: str = ''
-    """The packed ids of all its items. It is empty in some runs that were imported."""
+    """The packed ids of all the run's items. Empty in some runs that were imported."""
     is_scattered: bool = False
-    """Its items are no neighbours in the user's list."""
+    """The run's items are not contiguous in the user's list."""
     is_retry: bool = False
-    """An earlier run that succeeded gave its items no row."""
+    """An earlier run that succeeded gave these items no row."""
     status: str | None = None
-    """None if it made no run."""
+    """The run's status, or None if the attempt started no run."""
     exit_code: int | None = None
     message: str = ''
     began_at: float = 0
@@ -52,15 +54,15 @@ class AttemptRecord:
     default_dataset_id: str | None = None
     outcome: str | None = None
     reason: str | None = None
-    """A sentence on how it failed."""
+    """A sentence on how the run failed."""
     cause: str | None = None
-    """The line of its log that explains the failure best."""
+    """The line of the run's log that explains the failure best."""
     failure: str | None = None
     """The failure in words that other runs may share."""
     log: list[str] = field(default_factory=list)
     out_of_memory: bool = False
     dataset_id: str | None = None
-    """Its rows, kept because its items failed for good."""
+    """The dataset of the run's rows, kept because its items failed for good."""
     rows: int | None = None
     pages: int | None = None
     failed_requests: int | None = None
@@ -70,7 +72,7 @@ class AttemptRecord:
 
     @property
     def is_discarded(self) -> bool:
-        """Whether it has ended, and nothing came of it."""
+        """Whether the run has ended, and delivered nothing."""
         return self.outcome not in (None, 'kept') and not self.rows
 
     @property
@@ -95,7 +97,7 @@ class Attempts:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
         self.records: dict[str, AttemptRecord] = {}
-        """By the run's id."""
+        """The records, by their run's id."""
         self.curves: dict[str, list[Point]] = {}
         """The memory curves that reach furthest."""
         self.kept_dataset_ids: set[str | None] = set()
@@ -160,13 +162,13 @@ class Attempts:
 
     def _keep_run(self, worker_id: int, run: Json) -> None:
         body = self._brief(run)
-        self._last_runs_bytes += len(body) + 10 - len(self._last_runs.get(worker_id, b''))
-        self._last_runs_bytes -= 10 * (worker_id in self._last_runs)
+        earlier = self._last_runs.get(worker_id)
+        self._last_runs_bytes += len(body) - len(earlier) if earlier else len(body) + _ENTRY_BYTES
         self._last_runs[worker_id] = body
         if self._last_runs_bytes > RECORD_BYTES_MAX and self._brevity + 1 < len(_RUN_FIELDS_BY_BREVITY):
             self._brevity += 1
             self._last_runs = {id_: self._brief(json.loads(each)) for id_, each in self._last_runs.items()}
-            self._last_runs_bytes = sum(len(each) + 10 for each in self._last_runs.values())
+            self._last_runs_bytes = sum(len(each) + _ENTRY_BYTES for each in self._last_runs.values())
 
     def _brief(self, run: Json) -> bytes:
         kept = _RUN_FIELDS_BY_BREVITY[self._brevity]

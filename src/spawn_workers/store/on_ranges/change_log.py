@@ -13,17 +13,17 @@ from typing import Any
 
 from ...errors import DamagedCheckpointError
 
-ROWS_IN_A_CHANGE = 2000
+ROWS_PER_CHANGE = 2000
 _BYTES = '#bytes'
 _CHANGE = re.compile(r'\s*(?:UPDATE|[A-Z ]+ INTO) (?:items|errors|runs|samples|skipped_rows|slowed_hosts|links)\b')
-"""The other tables can be worked out again."""
+"""Matches the statements that are logged. The other tables can be rebuilt from these."""
 
 
 class LoggingConnection(sqlite3.Connection):
     """Logs what goes through `execute` and `executemany`. What is only a cache goes through a `cursor`."""
 
     changes: list[bytes] | None = None
-    """Those that have not been stored yet, or None if the database's own file lasts."""
+    """The changes that have not been stored yet, or None if the database's own file is durable."""
 
     def create(self, script: str) -> None:
         self.executescript(script)
@@ -32,7 +32,7 @@ class LoggingConnection(sqlite3.Connection):
     def execute(self, sql: str, parameters: Any = (), /) -> sqlite3.Cursor:
         if not _is_change(sql):
             return super().execute(sql, parameters)
-        self._check()
+        self._check_transaction()
         if (cursor := super().execute(sql, parameters)).rowcount:
             self._log(sql, [parameters])
         return cursor
@@ -40,9 +40,9 @@ class LoggingConnection(sqlite3.Connection):
     def executemany(self, sql: str, parameters: Iterable[Any], /) -> sqlite3.Cursor:
         if not _is_change(sql):
             return super().executemany(sql, parameters)
-        self._check()
+        self._check_transaction()
         cursor, rows = self.cursor(), iter(parameters)
-        while batch := list(itertools.islice(rows, ROWS_IN_A_CHANGE)):
+        while batch := list(itertools.islice(rows, ROWS_PER_CHANGE)):
             cursor.executemany(sql, batch)
             self._log(sql, batch)
         return cursor
@@ -58,7 +58,7 @@ class LoggingConnection(sqlite3.Connection):
                     raise
                 raise DamagedCheckpointError(f"The job's log of changes is damaged: {error}.") from None
 
-    def _check(self) -> None:
+    def _check_transaction(self) -> None:
         if not self.in_transaction:  # A full disk has rolled it back, and this change alone must not last.
             raise sqlite3.OperationalError('an earlier write has failed')
 

@@ -21,21 +21,22 @@ Span = tuple[int, int]
 
 
 class Ids:
-    """Item ids in rising order. An id's place is its number within the set. The set never changes."""
+    """An immutable set of item ids in rising order. An id's index is its position within the set."""
 
     def __init__(self, spans: Iterable[Span] = ()) -> None:
         """Join spans that are given in rising order."""
         self.bounds = array('q')
         """The start and the stop of each span, in turn."""
-        self._places = array('q', [0])
+        self._first_indexes = array('q', [0])
+        """The index of each span's first id, and then the size of the set."""
         for start, stop in spans:
             if self.bounds and start == self.bounds[-1]:
                 self.bounds[-1] = stop
-                self._places[-1] += stop - start
+                self._first_indexes[-1] += stop - start
             elif start < stop:
                 assert not self.bounds or start > self.bounds[-1], f'{start} is out of order'
                 self.bounds.extend((start, stop))
-                self._places.append(self._places[-1] + stop - start)
+                self._first_indexes.append(self._first_indexes[-1] + stop - start)
 
     @classmethod
     def span(cls, start: int, stop: int) -> Self:
@@ -69,7 +70,7 @@ class Ids:
         return core_schema.no_info_after_validator_function(cls.unpack, core_schema.str_schema(), serialization=as_text)
 
     def __len__(self) -> int:
-        return self._places[-1]
+        return self._first_indexes[-1]
 
     def __iter__(self) -> Iterator[int]:
         return itertools.chain.from_iterable(itertools.starmap(range, self.spans()))
@@ -77,13 +78,13 @@ class Ids:
     def __contains__(self, id_: int) -> bool:
         return bisect.bisect_right(self.bounds, id_) % 2 == 1
 
-    def __getitem__(self, place: int) -> int:
-        span = bisect.bisect_right(self._places, place) - 1
-        return self.bounds[2 * span] + place - self._places[span]
+    def __getitem__(self, index: int) -> int:
+        span = bisect.bisect_right(self._first_indexes, index) - 1
+        return self.bounds[2 * span] + index - self._first_indexes[span]
 
     def place_of(self, id_: int) -> int:
         span = bisect.bisect_right(self.bounds, id_) // 2
-        return self._places[span] + id_ - self.bounds[2 * span]
+        return self._first_indexes[span] + id_ - self.bounds[2 * span]
 
     def __or__(self, other: 'Ids') -> 'Ids':
         return self._combine(other, operator.or_)
@@ -106,17 +107,17 @@ class Ids:
             if keeps(bisect.bisect_right(own, id_) % 2, bisect.bisect_right(theirs, id_) % 2) != len(bounds) % 2:
                 bounds.append(id_)
         bounds += own[last:]
-        result._places.extend(itertools.accumulate(map(operator.sub, bounds[1::2], bounds[::2])))
+        result._first_indexes.extend(itertools.accumulate(map(operator.sub, bounds[1::2], bounds[::2])))
         return result
 
-    def without(self, places: 'Ids') -> 'Ids':
-        """Return the ids that are at none of these places."""
-        bounds = iter([0, *places.bounds, len(self)])
+    def without(self, indexes: 'Ids') -> 'Ids':
+        """Return the ids that are at none of these indexes."""
+        bounds = iter([0, *indexes.bounds, len(self)])
         return Ids(span for gap in zip(bounds, bounds, strict=True) for span in self._between(*gap))
 
-    def at(self, places: 'Ids') -> 'Ids':
-        """Return the ids that are at these places."""
-        return Ids(span for each in places.spans() for span in self._between(*each))
+    def at(self, indexes: 'Ids') -> 'Ids':
+        """Return the ids that are at these indexes."""
+        return Ids(span for each in indexes.spans() for span in self._between(*each))
 
     def __repr__(self) -> str:
         return f'Ids({list(itertools.islice(self.spans(), 5))}, size={len(self)})'
@@ -131,9 +132,9 @@ class Ids:
         return len(self.bounds) == 2
 
     def first_within(self, span: Span) -> Span | None:
-        """Return the first stretch of those ids that lie within a span."""
-        place = bisect.bisect_right(self.bounds, span[0]) // 2 * 2
-        start, stop = self.bounds[place : place + 2] or (span[1], span[1])
+        """Return the first contiguous range of the ids that lie within a span."""
+        index = bisect.bisect_right(self.bounds, span[0]) // 2 * 2
+        start, stop = self.bounds[index : index + 2] or (span[1], span[1])
         return (max(start, span[0]), min(stop, span[1])) if start < span[1] else None
 
     def overlaps(self, other: 'Ids') -> bool:
@@ -141,30 +142,31 @@ class Ids:
         return any(start in many or _next_bound(many, start) < stop for start, stop in few.spans())
 
     def part(self, first: int, last: int | None = None) -> 'Ids':
-        """Return the ids from one place up to another, as a slice would."""
+        """Return the ids from one index up to another, as a slice would."""
         return Ids(self._between(first, len(self) if last is None else min(last, len(self))))
 
-    def pick(self, evidence: bytes, *wanted: int) -> 'Ids':
-        """Return the ids whose byte in `evidence`, which has one for each id, is among the wanted values."""
-        streaks = re.finditer(b'[%s]+' % re.escape(bytes(wanted)), evidence)
+    def pick(self, codes: bytes, *wanted: int) -> 'Ids':
+        """Return the ids whose byte in `codes`, which has one for each id, is among the wanted values."""
+        streaks = re.finditer(b'[%s]+' % re.escape(bytes(wanted)), codes)
         return Ids(span for streak in streaks for span in self._between(*streak.span()))
 
     def divide(self, parts: int) -> 'list[Ids]':
-        """Cut the set into at most so many parts, whose sizes are within one of each other."""
+        """Cut the set into at most `parts` sets, whose sizes are within one of each other."""
         parts = min(parts, len(self))
         return [self.part(len(self) * number // parts, len(self) * (number + 1) // parts) for number in range(parts)]
 
     def _between(self, first: int, last: int) -> Iterator[Span]:
-        span = bisect.bisect_right(self._places, first) - 1
+        span = bisect.bisect_right(self._first_indexes, first) - 1
         while first < last:
-            start, size = self.bounds[2 * span] + first - self._places[span], min(last, self._places[span + 1]) - first
+            start = self.bounds[2 * span] + first - self._first_indexes[span]
+            size = min(last, self._first_indexes[span + 1]) - first
             yield start, start + size
             first, span = first + size, span + 1
 
 
 def _next_bound(ids: Ids, id_: int) -> float:
-    place = bisect.bisect_right(ids.bounds, id_)
-    return ids.bounds[place] if place < len(ids.bounds) else float('inf')
+    index = bisect.bisect_right(ids.bounds, id_)
+    return ids.bounds[index] if index < len(ids.bounds) else float('inf')
 
 
 def pack(numbers: Sequence[int]) -> str:

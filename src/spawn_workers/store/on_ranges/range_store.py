@@ -32,7 +32,7 @@ from .attempts import Attempts
 from .change_log import LoggingConnection
 from .ids import Ids
 
-SPAN_ITEMS_LEAST = 32
+SPAN_ITEMS_MIN = 32
 """Shorter spans of ids are listed together in one statement."""
 LISTED_IDS_MAX = 20_000
 _FIRST_ROW = 'INSERT INTO job (facts) VALUES (0)'
@@ -54,12 +54,12 @@ class Past(NamedTuple):
     was_run: bool
     was_retried: bool
     has_rows: bool
-    """The output has rows of it, which another run could double."""
+    """The output has rows of one of the items, which another run could duplicate."""
     seemed_unreached: bool
 
 
 class RangeStore:
-    """An item's id is its offset in the dataset that workers read, and links are numbered on."""
+    """The store of a job on ranges. An item's id is its offset in the dataset that workers read, and links follow."""
 
     def __init__(self, db: LoggingConnection, facts: Facts, policy: Policy, folder: Path | None) -> None:
         self.db, self.facts, self.policy, self.folder = db, facts, policy, folder
@@ -70,18 +70,18 @@ class RangeStore:
         if not db.in_transaction:
             db.execute('BEGIN')
 
-    # Beginning and resuming
+    # Creating and resuming
 
     @classmethod
     def create_unpublished(cls, folder: Path | None, facts: Facts, policy: Policy) -> Self:
-        """Begin a store: in a job's folder, or else in a temporary file, with a log of its changes."""
+        """Create a store in a temporary file: in a job's folder until `publish`, or else with a log of its changes."""
         db = connect_unpublished(folder, LoggingConnection) if folder else connect_temporary(LoggingConnection)
         db.changes = None if folder else []
         db.create(TABLES + RANGE_INDEXES + _FIRST_ROW)
         return cls(db, facts, policy, folder)
 
     def publish(self, executor: str) -> 'RangeStore':
-        """Make a draft the job's store."""
+        """Rename the temporary file to the job's store, and open that. A store without a folder stays as it is."""
         if not self.folder:
             return self
         self.commit(executor)
@@ -91,10 +91,10 @@ class RangeStore:
     @classmethod
     def open(cls, folder: Path, policy: Policy) -> Self:
         db = connect(folder / STORE, LoggingConnection)
-        return cls(db, Facts.parse(db.execute('SELECT facts FROM job').fetchone()[0]), policy, folder)
+        return cls(db, Facts.read(db), policy, folder)
 
     def commit(self, executor: str) -> None:
-        """Make the changes last, in a job's folder. `executor` is what else is needed to resume."""
+        """Commit the changes, if the store is in a job's folder. `executor` is what else is needed to resume."""
         self.attempts.write()
         if self.folder and self.db.in_transaction:
             self.db.execute('UPDATE job SET facts = ?, executor = ?', [self.facts.as_text(), executor])
@@ -103,7 +103,7 @@ class RangeStore:
             self.db.execute('BEGIN')
 
     def close(self) -> None:
-        """Let go of the store's file, and drop what has not been committed. A temporary one goes with this object."""
+        """Close the store's file, and drop what has not been committed. A temporary one goes with this object."""
         if self.folder:
             self.db.close()
 
@@ -121,7 +121,7 @@ class RangeStore:
         return Ids.span(first, stop)
 
     def add(self, entries: Sequence[Listed], state: State | LeftOut = 'waiting') -> None:
-        """Append entries of the list. Those that are left out have no place in the dataset, and get negative ids."""
+        """Append entries of the list. Those that are left out are not in the dataset, and get negative ids."""
         first = self.facts.next_id if state == 'waiting' else -self.facts.unlisted - len(entries)
         if self.db.changes is None:
             query = 'INSERT INTO items (id, state, number, line, request, host) VALUES (?, ?, ?, ?, ?, ?)'
@@ -143,7 +143,7 @@ class RangeStore:
             facts.unlisted += count
 
     def skip(self, row: SkippedRow) -> None:
-        """Record a row of the list that is no item, once, however many runs meet it."""
+        """Record a row of the list that is not an item, once, however many runs meet it."""
         row = SkippedRow(self.policy.redact(row.source), row.line, *map(self.policy.redact, (row.text, row.reason)))
         if row not in self._skipped:
             self._skipped.update([row] if self.frontier.skip(row) else ())
@@ -165,7 +165,7 @@ class RangeStore:
     def finish(
         self, ids: Ids, run_key: int, error: Error | None = None, *, uses_retry: bool = False, has_data: bool = True
     ) -> None:
-        """Record what came of some items. If another try may cure their error, they wait in the queue of retries.
+        """Record the outcome of some items. If another try may cure their error, they wait in the queue of retries.
 
         They do so even with no retry left, since their errors may yet turn out to have been an outage.
         """
@@ -230,7 +230,7 @@ class RangeStore:
         for host in hosts:
             self.db.execute('INSERT OR IGNORE INTO slowed_hosts VALUES (?)', [host])
 
-    # Questions
+    # Queries
 
     def select(self, columns: str, condition: str = '1', *, among: Ids | None = None) -> Iterator[Any]:
         """Yield some columns of the items that meet a condition, in the order of their ids."""
@@ -246,7 +246,7 @@ class RangeStore:
         return self.find(f'state IN ({", ".join(map(repr, states))})', among=among)
 
     def ready(self, first: int = 0) -> Ids:
-        """Return the items from an id on that wait for a run, and not for their turn to be retried."""
+        """Return the items from an id on that wait for a run, and are not awaiting a retry."""
         return self.find("state = 'waiting' AND queue IS NULL", among=Ids.span(first, self.facts.next_id))
 
     def failed_by(self, *kinds: Kind) -> Ids:
@@ -285,7 +285,7 @@ def _conditions(ids: Ids) -> Iterator[tuple[str, dict[str, object]]]:
     """Yield conditions, with their parameters, that cover some ids in rising order."""
     listed: list[int] = []
     for start, stop in (*ids.spans(), (0, 0)):
-        is_short = 0 < stop - start < SPAN_ITEMS_LEAST
+        is_short = 0 < stop - start < SPAN_ITEMS_MIN
         if listed and (not is_short or len(listed) >= LISTED_IDS_MAX):
             yield 'id IN (SELECT value FROM json_each(:ids))', {'ids': json.dumps(listed, separators=(',', ':'))}
             listed = []
