@@ -30,12 +30,13 @@ class Row(NamedTuple):
     """An item of the user's list."""
 
     item: Request
-    """As a reader understood it."""
+    """The parsed item."""
     body: bytes
-    """As the workers get it."""
+    """The item as JSON, as the workers get it."""
     number: int
+    """The item's index in the list."""
     line: int
-    """0 if the list is no file."""
+    """The line in the file, or 0 if the list is no file."""
 
 
 Batches = AsyncIterator[list[Row | SkippedRow]]
@@ -50,7 +51,7 @@ def read_given_list(files: UserFiles, settings: Settings, notify: Callable[[str]
 def read_input(
     settings: Settings, link_headers: Callable[[str], dict[str, str]], notify: Callable[[str], None]
 ) -> Iterator[Entry]:
-    """Read the link or the entries that the input itself has."""
+    """Read the list in `inputFile` or `inputUrls`."""
     if link := settings.input_file:
         return read_link(link, headers=link_headers(link), **read_settings(settings, notify))
     return read_inline(settings.input_urls or [], **read_settings(settings, notify))
@@ -61,15 +62,16 @@ def read_settings(given: Settings, notify: Callable[[str], None]) -> ReadSetting
 
 
 def first_request(rows: list[Row]) -> str:
-    """Name the first of some rows that is more than a GET of its URL, or return ''."""
+    """Describe the first row that is more than a GET of its URL, or return ''."""
     for row in rows:
         if len(row.item) > 1 and (part := request_part(row.item)):
-            return f'{f"Line {row.line:,}" if row.line else f"Item {row.number + 1:,}"} of the list has {part}'
+            where = f'Line {row.line:,}' if row.line else f'Item {row.number + 1:,}'
+            return f'{where} of the list has {part}'
     return ''
 
 
 def check_total_items(total: int, max_total_items: int | None) -> None:
-    if total > (max_total_items or total):
+    if max_total_items and total > max_total_items:
         raise JobError(
             f'{setting("maxTotalItems")} is how long links may make the list, which has {total:,} items already. '
             'Raise it, or shorten the list.'
@@ -94,7 +96,7 @@ async def _batches(entries: Iterator[Entry], *, has_lines: bool) -> Batches:
                 batch.append(entry)
                 continue
             body = item_to_json({**entry})  # A subclass of dict takes several times as long.
-            batch.append(Row(entry, body, next(numbers), has_lines * getattr(entry, 'line', 0)))
+            batch.append(Row(entry, body, next(numbers), getattr(entry, 'line', 0) if has_lines else 0))
             if (size := size + len(body)) > BATCH_BYTES:
                 break
         return batch

@@ -83,13 +83,13 @@ def test_full_urls_beat_dotted_words_in_records():
         f'a.test,\nb.test,{B}\nc.test,x\nd.test,{B}',
     ],
 )
-def test_any_other_doubt_between_columns_is_a_question(read, text):
+def test_any_other_ambiguity_between_columns_is_a_question(read, text):
     with pytest.raises(JobError, match=r'several columns.*Set urlColumn'):
         read(text)
     assert urls(read(text, url_column='1'))[:2] == HOMES
 
 
-def test_a_stray_link_does_not_compete_with_a_column_of_sites(read):
+def test_a_single_link_does_not_compete_with_a_column_of_sites(read):
     assert urls(read(f'Domain,Notes\na.test,{B}\nb.test,new\nc.test,old'))[:2] == HOMES
 
 

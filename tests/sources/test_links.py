@@ -43,7 +43,7 @@ def test_a_skipped_row_names_the_link_without_its_secrets(server):
         ((200, {'Content-Encoding': 'gzip'}, (gzip.compress(LIST) * 2)[:-9]), 'cut short'),
         ((200, {'Content-Encoding': 'gzip', 'Content-Length': '9999'}, gzip.compress(LIST)), 'cut short'),
         ((200, {'Content-Encoding': 'gzip'}, gzip.compress(LIST) + LIST), 'damaged'),
-        ((200, {'Content-Encoding': 'br'}, b'packed'), 'packing it as br'),
+        ((200, {'Content-Encoding': 'br'}, b'packed'), 'its br compression is not supported'),
         ((200, {'Content-Length': '9999, 9999'}, LIST), 'cut short'),
         ((200, {'Content-Length': str(limits.LIST_BYTES_MAX + 1)}, b''), 'larger than'),
         ((200, {}, b'\n<html><a href="https://a.test">'), 'web page'),
@@ -123,7 +123,7 @@ def test_an_inline_list_needs_a_url():
 
 def test_a_silent_server_is_given_up(monkeypatch):
     monkeypatch.setenv('no_proxy', '127.0.0.1')
-    monkeypatch.setattr(download, 'SILENCE_SECS_MAX', 0.05)
+    monkeypatch.setattr(download, 'READ_TIMEOUT_SECS', 0.05)
     with socket.create_server(('127.0.0.1', 0)) as silent, pytest.raises(JobError, match='was silent'):
         fetch(f'http://127.0.0.1:{silent.getsockname()[1]}/list')
 

@@ -343,13 +343,13 @@ def test_the_size_limit_holds_for_what_is_unpacked(read, monkeypatch):
 def test_a_quoted_cell_that_takes_in_rows_is_a_question(read, notices, separator, order, between):
     rows = [('name', 'url'), ('Ann', A), ('"Big TV', A), *[('Bo', B)] * between, ('TV 24"', B)]
     text = '\n'.join(separator.join(order(row)) for row in rows)
-    doubt = f'line 3: a quoted cell joins {between + 2} lines that look like rows'
-    with pytest.raises(JobError, match=f'{doubt}.*set urlColumn to {2 if order is list else 1}'):
+    warning = f'line 3: a quoted cell joins {between + 2} lines that look like rows'
+    with pytest.raises(JobError, match=f'{warning}.*set urlColumn to {2 if order is list else 1}'):
         read(text)
     for plain in (False, True):
         notices.clear()
         assert len(read(text, url_column='url', plain=plain)) == 2
-        assert any(doubt in notice for notice in notices)
+        assert any(warning in notice for notice in notices)
 
 
 @pytest.mark.parametrize('note', ['1 Main St, Brno\n2 High St, Zlín', f'See\n{B}\n{B}', f'See\n{B},too\nand\nmore'])

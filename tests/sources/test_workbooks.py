@@ -16,7 +16,7 @@ A, B = 'https://a.test/x', 'https://b.test/y'
 
 
 @pytest.fixture(autouse=True, params=['loaded', 'streamed'])
-def way(request, monkeypatch):
+def read_mode(request, monkeypatch):
     """Every test holds for a workbook that is too large to load, too."""
     if request.param == 'streamed':
         monkeypatch.setattr(limits, 'LOADED_BYTES_MAX', 0)
@@ -24,15 +24,15 @@ def way(request, monkeypatch):
 
 
 def written(cells, **options):
-    """A workbook as Excel saves it. Each cell has a place, and a value with its number format or a value alone."""
+    """A workbook as Excel saves it. Each cell has an address, and a value with its number format or a value alone."""
     with xlsxwriter.Workbook(buffer := io.BytesIO(), options) as book:
         sheet = book.add_worksheet()
-        for place, cell in cells.items():
+        for address, cell in cells.items():
             value, code = cell if isinstance(cell, tuple) else (cell, 'General')
             if isinstance(value, list):
-                sheet.write_url(place, value[0], string=value[1])
+                sheet.write_url(address, value[0], string=value[1])
             else:
-                sheet.write(place, value, book.add_format({'num_format': code}))
+                sheet.write(address, value, book.add_format({'num_format': code}))
     return buffer.getvalue()
 
 
@@ -87,8 +87,8 @@ def test_cells_keep_their_types_below_a_title(read):
 
 
 @pytest.mark.parametrize('options', [{}, {'date_1904': True}, {'constant_memory': True}])
-def test_a_usual_workbook_is_loaded_and_gives_the_same_values(read, way, monkeypatch, options):
-    if way == 'loaded':
+def test_a_usual_workbook_is_loaded_and_gives_the_same_values(read, read_mode, monkeypatch, options):
+    if read_mode == 'loaded':
         monkeypatch.delattr(reader._Workbook, '_streamed_rows')
     values = [
         (7, 7),
@@ -209,7 +209,7 @@ def test_refusals_name_the_cause(read, make, message):
 def test_dotted_words_on_another_sheet_are_no_domains(read, notices, order, header, own):
     sheets = dict(order([('Pages', own), ('Users', [*header, ['jo.bloggs'], ['al.smith']])]))
     assert read(saved(workbook(**sheets))) == [{'url': A}]
-    assert notices[-1].startswith('list: left out dotted words or URLs, 2 in all, on the sheets "Users".')
+    assert notices[-1].startswith('list: left out URLs or possible domains, 2 in all, on the sheets "Users".')
 
 
 @pytest.mark.parametrize('first', [A, 'a.test/x'])
@@ -218,7 +218,7 @@ def test_domains_under_the_lists_own_header_are_read_on_every_sheet(read, first)
 
 
 @pytest.mark.parametrize(('one', 'two'), [([['a.test/x']], [['b.test/y']]), ([[A]], [['Domain'], ['b.test/y']])])
-def test_any_other_doubt_between_sheets_is_a_question(read, one, two):
+def test_any_other_ambiguity_between_sheets_is_a_question(read, one, two):
     content = saved(workbook(One=one, Two=two))
     with pytest.raises(JobError, match=r'several sheets, "One", "Two"\. Set urlColumn'):
         read(content)

@@ -1,6 +1,7 @@
 """Decides which column or field holds the items.
 
-A dotted word is text such as `example.com` or `john.smith`, which may or may not be a domain.
+A wrong column would run the whole job on the wrong items, so an ambiguous list raises an error that names the setting
+to use. A dotted word is text such as `example.com` or `john.smith`, which may or may not be a domain.
 """
 
 import re
@@ -37,7 +38,8 @@ class UrlRank(IntEnum):
 
     NO_URLS = 0
     MISTYPED_URL = 1
-    STRAY_URL = 2  # As among notes.
+    FEW_URLS = 2
+    """One link, or up to one in ten filled cells, as in a column of notes. These do not compete with a list."""
     URL_LIST = 3
 
 
@@ -50,18 +52,22 @@ class ColumnStats:
         self.dotted_words = sum(1 for value in values if bare_url(value))
         self.addresses = self.full_urls + self.dotted_words
         self.is_dotted = self.dotted_words > self.full_urls
-        """Whether it holds mostly dotted words, which may be domains, user names or anything else."""
+        """Whether the column holds mostly dotted words, which may be domains, user names or anything else."""
         with_www = sum(isinstance(value, str) and trim(value)[:4].lower() == 'www.' for value in values)
         self.is_site = names_site(name) or 0 < self.addresses <= 10 * with_www
-        """Whether it holds websites, going by its header or by a tenth of its addresses beginning with `www.`."""
+        """Whether the header names a site, or a tenth of the addresses begin with `www.`, which fits any language."""
         self._values = values
 
     @cached_property
     def has_domains(self) -> bool:
-        """Whether its dotted words are domains: most of them by their endings, or any below a header that says so."""
+        """Whether the dotted words are domains, and not the likes of `john.smith`, `setup.py` or `Acme.Inc`.
+
+        A few names end like a domain by chance, so most of the column must. Under a header such as `Website`, one will.
+        """
         domains = sum(1 for value in self._values if bare_url(value) and is_domain(value))
         is_named = names_site(self.name) or suggests_urls(self.name)
-        return domains > 0 and (is_named or (3 * domains > 2 * self.dotted_words and 2 * domains > self._filled))
+        is_mostly_domains = 3 * domains > 2 * self.dotted_words and 2 * domains > self._filled
+        return domains > 0 and (is_named or is_mostly_domains)
 
     @cached_property
     def _filled(self) -> int:
@@ -78,11 +84,14 @@ class ColumnStats:
         if 2 * links >= self._filled > 0 or links > max(1, self._filled / 10):
             return UrlRank.URL_LIST
         if self.full_urls:
-            return UrlRank.STRAY_URL
+            return UrlRank.FEW_URLS
         return UrlRank.MISTYPED_URL if has_any_scheme else UrlRank.NO_URLS
 
     def clearly_beats(self, other: 'ColumnStats') -> bool:
-        """Tell whether this column's full URLs are surely the list, rather than the other column's dotted words."""
+        """Tell whether this column's full URLs are surely the list, rather than the other column's dotted words.
+
+        `profile_url` beats `username`, but `Logo` does not beat a `Website` of bare domains, nor a fuller column.
+        """
         if self.is_dotted or not other.is_dotted:
             return False
         return self.addresses >= other.addresses and (self.is_site or not (other.is_site or other.has_domains))
@@ -108,7 +117,7 @@ def is_item_name(name: str) -> bool:
 
 
 def suggests_urls(name: Any) -> bool:
-    """Tell whether a column's name ends like that of a column of URLs."""
+    """Tell whether a header ends in a word such as `url` or `link`. With a slash, it may be a URL itself."""
     return isinstance(name, str) and '/' not in name and bool(_URL_NAME.search(trim(name)))
 
 
@@ -126,10 +135,10 @@ def choose_column(columns: Mapping[str, Sequence[Any]], source: str, options: Op
         filled = [name for name, values in columns.items() if not all(map(is_blank, values))]
         names = [name for name in filled if request_key(name) != 'userData' and not name.startswith('#')] or filled
     else:
-        counted = [ColumnStats(name, values) for name, values in columns.items()]
-        likely = [counted[index] for index in url_columns(counted)]
-        are_names = all(each.dotted_words and not each.full_urls and not each.has_domains for each in likely)
-        names = [] if are_names else [each.name for each in likely]
+        stats = [ColumnStats(name, values) for name, values in columns.items()]
+        likely = [stats[index] for index in url_columns(stats)]
+        are_only_words = all(each.dotted_words and not each.full_urls and not each.has_domains for each in likely)
+        names = [] if are_only_words else [each.name for each in likely]
     if len(names) > 1:
         problem = 'several columns' if options.plain else 'URLs in several columns'
         raise JobError(f'{source} has {problem}: {quoted(names)}. Set {setting("urlColumn")} to the one to use.')
@@ -149,13 +158,13 @@ def url_columns(columns: Sequence[ColumnStats]) -> list[int]:
     best_rank = max((column.rank for column in columns), default=UrlRank.NO_URLS)
     if best_rank == UrlRank.NO_URLS:
         return []
-    candidates = [at for at, column in enumerate(columns) if column.rank == best_rank]
-    if all(columns[at].is_dotted and not columns[at].is_site for at in candidates):
+    candidates = [index for index, column in enumerate(columns) if column.rank == best_rank]
+    if all(columns[index].is_dotted and not columns[index].is_site for index in candidates):
         # These dotted words may be no domains, so any column with a full URL is as likely.
-        candidates = [at for at, column in enumerate(columns) if column.rank == best_rank or column.full_urls]
-    for at in candidates:
-        if all(columns[at].clearly_beats(columns[other]) for other in candidates if other != at):
-            return [at]
+        candidates = [index for index, column in enumerate(columns) if column.rank == best_rank or column.full_urls]
+    for index in candidates:
+        if all(columns[index].clearly_beats(columns[other]) for other in candidates if other != index):
+            return [index]
     return candidates
 
 

@@ -18,7 +18,7 @@ _SCHEMA = 'CREATE TABLE seen (digest BLOB PRIMARY KEY) WITHOUT ROWID'
 _PLAIN_URL = re.compile(r'https?://[a-z0-9.-]{1,63}(?<!\.)(?::(?!80\b|443\b)\d+)?(?:/(?!\.)[\w.~-]*+)*+', re.ASCII)
 """A URL with nothing to normalise but a last slash. Most are, and parsing them takes several times as long."""
 _SESSION_ID = r'(?i:jsessionid|phpsessid|aspsessionid\w*|cfid|cftoken|oscsid|zenid)'
-"""Only names that mean nothing else. `sid` may be a story's, and `session_id` a conference's."""
+"""Only names that mean nothing else. `sid` may be the id of an article, and `session_id` that of a talk."""
 _SESSION_IN_PATH = re.compile(rf';{_SESSION_ID}=[^/;]*|/\(S\(\w{{24}}\)\)')
 _IGNORED = re.compile(rf'utm_.*|{_SESSION_ID}', re.DOTALL)
 
@@ -68,7 +68,10 @@ def digest_of(key: str) -> bytes:
 
 
 def normalize(url: str) -> str:
-    """Return one spelling for all the URLs of a page. Index files hold digests of it, so it must stay as it is."""
+    """Return one spelling for all the URLs of a page. Index files hold digests of it, so it must stay as it is.
+
+    The letter case of the path and query is kept, since short links differ in nothing else.
+    """
     if _PLAIN_URL.fullmatch(url):
         return url.removesuffix('/')
     if not ((parts := parts_of(url)) and parts.protocol in ('http:', 'https:')):

@@ -16,7 +16,7 @@ import certifi
 from ada_url import URL
 
 from ..errors import JobError
-from .limits import CHUNK_BYTES, REDIRECTS_MAX, SILENCE_SECS_MAX, check_bytes
+from .limits import CHUNK_BYTES, READ_TIMEOUT_SECS, REDIRECTS_MAX, check_bytes
 from .rows import excerpt
 from .urls import full_url, join, parts_of, why_not_url
 
@@ -50,23 +50,25 @@ class Link:
         try:
             with closing(self._get({**self._login, **headers})) as reply:
                 self._check(reply)
-                body = GzipFile(fileobj=reply) if _coding(reply) == 'gzip' else reply
+                body = GzipFile(fileobj=reply) if _content_encoding(reply) == 'gzip' else reply
                 while chunk := body.read(CHUNK_BYTES):
                     yield chunk
-                if reply.length:
+                if reply.length:  # Bytes are still due, and a truncated list would lose items silently.
                     raise IncompleteRead(b'')
         except BadGzipFile:
             raise self._failure('its gzip data is damaged. Give the list as a file') from None
         except (OSError, HTTPException, ValueError) as error:
             if isinstance(reason := getattr(error, 'reason', error), TimeoutError):
-                raise self._failure(f'the server was silent for {SILENCE_SECS_MAX} s. Try again later') from None
-            cause = (
-                f'it was out of reach or cut short ({type(reason if isinstance(reason, OSError) else error).__name__})'
-            )
+                raise self._failure(f'the server was silent for {READ_TIMEOUT_SECS} s. Try again later') from None
+            error_name = type(reason if isinstance(reason, OSError) else error).__name__
+            cause = f'it was out of reach or cut short ({error_name})'
             raise self._failure(f'{cause}. Check the link and try again, or give the list as a file') from None
 
     def _get(self, headers: dict[str, str]) -> HTTPResponse:
-        """Follow the redirects. The client is urllib, since impit unpacks gzip unasked, and only its first member."""
+        """Follow the redirects, without `headers`, which may hold a token or a password.
+
+        The client is urllib, since impit unpacks gzip unasked, and only its first member.
+        """
         if not all(value.isprintable() for value in headers.values()):
             raise self._failure('the token has a line break. Copy it again')
         client, url = request.OpenerDirector(), self.url  # The usual opener would take file: and ftp: links too.
@@ -75,7 +77,7 @@ class Link:
         client.add_handler(request.HTTPSHandler(context=_tls_context()))
         for _ in range(REDIRECTS_MAX + 1):
             get = request.Request(url, headers=_HEADERS | headers)  # noqa: S310
-            reply: HTTPResponse = client.open(get, timeout=SILENCE_SECS_MAX)
+            reply: HTTPResponse = client.open(get, timeout=READ_TIMEOUT_SECS)
             if reply.status // 100 != 3 or 'location' not in reply.headers:
                 break
             reply.close()
@@ -93,8 +95,8 @@ class Link:
         if status >= 300:
             fix = 'Try again later' if status == 429 or status >= 500 else 'Give a direct link that is public'
             raise self._failure(f'the server answered {status}. {fix}')
-        if _coding(reply) in {'br', 'deflate', 'zstd'}:
-            raise self._failure(f'the server insists on packing it as {_coding(reply)}. Give the list as a file')
+        if _content_encoding(reply) in {'br', 'deflate', 'zstd'}:
+            raise self._failure(f'its {_content_encoding(reply)} compression is not supported. Give the list as a file')
         if not reply.chunked and 'content-length' in reply.headers:  # A proxy may have repeated it.
             reply.length = int(reply.headers['content-length'].partition(',')[0])
         check_bytes(reply.length or 0, self.name)
@@ -103,7 +105,7 @@ class Link:
         return JobError(f'{self.name} cannot be downloaded: {cause}.')
 
 
-def _coding(reply: HTTPResponse) -> str:
+def _content_encoding(reply: HTTPResponse) -> str:
     return reply.headers.get('content-encoding', '').strip().lower()
 
 

@@ -1,4 +1,7 @@
-"""Finds a table's header."""
+"""Finds a table's header, which is optional and may have titles above it.
+
+A header that is taken for an item wastes one request, but an item that is taken for a header is lost.
+"""
 
 import re
 from collections.abc import Sequence
@@ -19,11 +22,13 @@ Sample = Sequence[tuple[int, Cells]]
 """The first rows that are not empty, with their lines."""
 
 _TITLE_ROWS_MAX = 10
-_DOTTED_WORD = re.compile(r'(?!www\.)[\w.-]+\.(?!(?:com|org|net|edu|gov|test|example)$)([\w-]+)', re.IGNORECASE)
+_DOTTED_NAME = re.compile(r'(?!www\.)[\w.-]+\.(?!(?:com|org|net|edu|gov|test|example)$)([\w-]+)', re.IGNORECASE)
+"""A dotted word that may be a header, as `company.website`. One with `www.`, a path or an ending like `.com` is not."""
 _COMMON_ENDING = re.compile(r'\w\w|app|biz|dev|info|online|shop|site|store|xyz', re.IGNORECASE)
 _FIELD_NAME = re.compile(r'^(?:url|link|page)s?\.|name$', re.IGNORECASE)
 _HOST_AND_PATH = re.compile(r'[^\s/]*[.:][^\s/]*/\S*')
-_LABEL = re.compile(r'[^\W\d]+(?:[ -][^\W\d]+)?')
+"""An address that may be misspelt, such as `a..test/z` or `https:/a.test/z`."""
+_ONE_OR_TWO_WORDS = re.compile(r'[^\W\d]+(?:[ -][^\W\d]+)?')
 
 
 def find_header(sample: Sample, source: str, options: Options) -> tuple[int, Cells]:
@@ -33,9 +38,8 @@ def find_header(sample: Sample, source: str, options: Options) -> tuple[int, Cel
     if options.plain:
         return _plain_header(rows, name, source, options)
     for at, cells in enumerate(rows):
-        if not any(full_url(cell) and ' ' not in cell for cell in cells) and any(
-            is_wanted(cell, name) for cell in cells
-        ):
+        has_url = any(full_url(cell) and ' ' not in cell for cell in cells)
+        if not has_url and any(is_wanted(cell, name) for cell in cells):
             # Below a URL it is a header only if that URL is part of a title, which is narrower than the table.
             if all(count_filled(above) < count_filled(cells) for above in rows[:at] if any(map(resembles_url, above))):
                 return at + 1, cells
@@ -60,10 +64,11 @@ def _header_above_urls(sample: Sample) -> tuple[int, Cells]:
         names_urls = any(map(suggests_urls, urls.cells_of(cells)))
         # Rows that begin with # may be comments. They rank below the others, and the last of them ranks highest.
         order = at if str(cells[0]).startswith('#') else first_url_at
-        return names_urls, min(count_filled(cells) + (cells[0] == ''), len(first_url_row)), order, empty_rows_above
+        width = count_filled(cells) + (cells[0] == '')  # The first cell may be empty, as above an index.
+        return names_urls, min(width, len(first_url_row)), order, empty_rows_above
 
     at = max(range(first_url_at), key=header_score)
-    if not count_filled(rows[at][: urls.indexes[0] + 1]):  # As pandas saves its index.
+    if not count_filled(rows[at][: urls.indexes[0] + 1]):  # pandas saves an index without a name: `,price,name`.
         return at + 1, rows[at]
     if count_filled(rows[at]) == 1 and count_filled(first_url_row) > 1:  # There are only titles.
         return first_url_at, []
@@ -96,16 +101,17 @@ class _UrlColumns:
         """Tell whether a cell is a title or a column's name, rather than a URL.
 
         A dotted word such as `product.link` needs one sign of being a name, or two if it ends as domains do.
-        So does an address with words after it, such as `example.com/blog Landing Page`.
-        A misspelt address is a name only beside another name.
+        An address with words after it, such as `example.com/blog Landing Page` from an SEO tool, needs two.
+        A misspelt address is a name only beside another name, so that a broken first item is reported.
         """
         is_spaced = resembles_url(cell) and ' ' in cell
-        word = bare_url(cell) and _DOTTED_WORD.fullmatch(cell)
+        word = bare_url(cell) and _DOTTED_NAME.fullmatch(cell)
         if row_at >= _TITLE_ROWS_MAX or not (word or is_spaced):
             is_misspelt = _HOST_AND_PATH.fullmatch(str(cell)) and not _has_names(self._rows[row_at:], self.indexes)
             return not (resembles_url(cell) or is_misspelt)
+        has_only_full_urls_below = any(stats.dotted_words == 1 and stats.full_urls for stats in self._stats)
         signs = [
-            bool(bare_url(cell)) and any(stats.dotted_words == 1 and stats.full_urls for stats in self._stats),
+            bool(bare_url(cell)) and has_only_full_urls_below,
             suggests_urls(cell.split()[-1]) or bool(word and _FIELD_NAME.search(cell)),
             _has_names(self._rows[row_at:], self.indexes),
             bool(SITE_LABEL.match(cell)),
@@ -113,8 +119,8 @@ class _UrlColumns:
         if not word:
             return sum(signs) >= 2
         ending = word[1]
-        others_end_so = sum(str(value).endswith(f'.{ending}') for value in self._values) > 1
-        ends_like_domain = others_end_so or _COMMON_ENDING.fullmatch(ending)
+        others_share_ending = sum(str(value).endswith(f'.{ending}') for value in self._values) > 1
+        ends_like_domain = others_share_ending or _COMMON_ENDING.fullmatch(ending)
         return sum(signs) >= (2 if ends_like_domain else 1)
 
 
@@ -136,7 +142,10 @@ def _has_names(rows: Sequence[Cells], url_indexes: Sequence[int]) -> bool:
 
 
 def _plain_header(rows: Sequence[Cells], name: str | None, source: str, options: Options) -> tuple[int, Cells]:
-    """Find the header by a column's name, since any text could be an item."""
+    """Find the header of plain items by a known column name, since any text could be an item.
+
+    A first row of one or two other words may be either, so the user has to decide.
+    """
     if name:
         return next(
             ((at + 1, cells) for at, cells in enumerate(rows) if any(is_wanted(cell, name) for cell in cells)),
@@ -147,7 +156,7 @@ def _plain_header(rows: Sequence[Cells], name: str | None, source: str, options:
         return 1, rows[0]
     if not options.column_number:
         names = [cell for cells in rows[:_TITLE_ROWS_MAX] for cell in cells if is_item_name(cell)]
-        if not names and all(map(_LABEL.fullmatch, first)):
+        if not names and all(map(_ONE_OR_TWO_WORDS.fullmatch, first)):
             names = first
         if names and len(first) > 1:
             return 1, rows[0]  # The user will have to choose a column, and is shown these names.

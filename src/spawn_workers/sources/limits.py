@@ -1,4 +1,4 @@
-"""States how large a list may be, and how much of it is looked at to learn its layout."""
+"""States how large a list may be, and how much of it is sampled to detect its layout."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -11,21 +11,25 @@ from ..errors import JobError
 T = TypeVar('T')
 
 LIST_BYTES_MAX = 5_000_000_000
+"""Once unpacked. That is 10,000,000 rows of 500 bytes."""
 ROW_CHARS_MAX = 2_000_000
 COLUMNS_MAX = 20_000
 EMPTY_LINES_MAX = 2_000_000
 NESTING_MAX = 100
 COMPRESSION_RATIO_MAX = 200
 UNPACKED_BYTES_ALLOWED = 20_000_000
+"""The ratio stops a decompression bomb. Up to this size, any ratio is harmless."""
 WORKBOOK_BYTES_MAX = 100_000_000
 WORKBOOK_UNPACKED_BYTES_MAX = 1_000_000_000
 LOADED_BYTES_MAX = 40_000_000
+"""The largest workbook that is loaded into memory: about 200,000 rows of three cells. Streaming is much slower."""
 SCRATCH_BYTES_MAX = 400_000_000
+"""Temporary disk for a workbook's texts, and again for deduplication, where it holds about 20,000,000 items."""
 SCRATCH_CACHE_KIB = 16_384
 SITEMAP_INDEX_LEVELS_MAX = 5
 SITEMAPS_MAX = 50_000
 SITEMAP_LINKS_CHARS_MAX = 10_000_000
-SILENCE_SECS_MAX = 60
+READ_TIMEOUT_SECS = 60
 REDIRECTS_MAX = 10
 
 SAMPLE_ROWS = 1_000

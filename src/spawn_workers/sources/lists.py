@@ -69,7 +69,10 @@ def _read_link(url: str, headers: Mapping[str, str], options: Options) -> Iterat
 
 
 def _with_sitemaps(rows: _Rows, source: str, options: Options, seen: set[int], level: int = 1) -> Iterator[Row]:
-    """Pass a list's rows on, and then those of the sitemaps that it names. `seen` has the hashes of their links."""
+    """Yield a list's rows, and then those of the sitemaps that it names. `seen` has the hashes of their links.
+
+    One sitemap that cannot be read refuses the whole list, so that a job never succeeds on part of a site.
+    """
     urls, chars = [], 0
     for row in rows:
         if not isinstance(row, SitemapLink):
@@ -98,10 +101,10 @@ def _read_entries(entries: Sequence[Any], source: str, options: Options) -> Iter
                 yield from _read_linked(entry, options)
         else:
             values = list(group)
-            # Beside links, `url_column` is meant for the linked tables, and entries keep their usual field.
+            # Beside links, `url_column` is meant for the linked tables, and entries keep their default field.
             fields = {name for _, entry in values if isinstance(entry, Mapping) for name, _ in all_fields(entry)}
-            is_usual = not fields.isdisjoint({options.key, 'url'}) and options.url_column not in fields
-            yield from read_values(values, source, replace(options, url_column=None) if is_usual else options)
+            has_default_field = not fields.isdisjoint({options.key, 'url'}) and options.url_column not in fields
+            yield from read_values(values, source, replace(options, url_column=None) if has_default_field else options)
 
 
 def _is_link(entry: Any) -> bool:
@@ -111,16 +114,16 @@ def _is_link(entry: Any) -> bool:
 def _read_linked(entry: Mapping[str, Any], options: Options) -> Iterator[Row]:
     """Read the list that an entry links to. The entry's other fields are defaults for each of its items."""
     keys = ['userData'] if options.plain else ['method', 'payload', 'headers', 'userData']
-    shared = item_fields({key: entry.get(key) for key in keys}, plain=options.plain)
+    defaults = item_fields({key: entry.get(key) for key in keys}, plain=options.plain)
     for row in _read_link(str(entry[LINK_KEY]), {}, options):
         if isinstance(row, Item):
-            for key, value in shared.items():
+            for key, value in defaults.items():
                 row[key] = value | row.get(key, {}) if isinstance(value, dict) else row.get(key, value)
         yield row
 
 
 def _require_item(rows: Iterable[Row], source: str, options: Options) -> Iterator[Row]:
-    """Pass the rows on, and raise a `JobError` at the end if none of them was an item."""
+    """Yield the rows, and raise a `JobError` at the end if none of them was an item."""
     rows = iter(rows)
     first = None
     for row in rows:

@@ -20,7 +20,7 @@ class ReadSettings(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Options:
-    """The settings of one reading, which covers a list and every list that it links to."""
+    """The settings for reading one list, and every list that it links to. See `ReadSettings`."""
 
     url_column: str | None = None
     plain: bool = False

@@ -18,7 +18,7 @@ class RecordReader:
     """Turns records into items, having found their field in a sample of the first ones."""
 
     column: str
-    """The field that was taken."""
+    """The field that holds the items."""
 
     def __init__(self, sample: Sequence[Mapping[str, Any]], *, source: str, **settings: Unpack[ReadSettings]) -> None:
         self._source = source
@@ -31,15 +31,17 @@ class RecordReader:
 
 
 def read_values(values: Iterable[tuple[int, Any]], source: str, options: Options, name: str = '') -> Iterator[Row]:
-    """Read numbered JSON values, each a record or an item by itself. A `SkippedRow` among them is passed on."""
+    """Read numbered JSON values, each a record or an item by itself. A `SkippedRow` among them is passed on.
+
+    `name` is that of their array, which counts as a header.
+    """
     sample, values = peek(values)
     field = options.url_column or options.key
+    texts = [value for _, value in sample if isinstance(value, str) and value]
     if records := [value for _, value in sample if _is_record(value) and value]:
         lone_urls = [] if options.plain else [{field: value} for _, value in sample if full_url(value)]
         field = _choose_field(records + lone_urls, source, options)
-    elif not (options.plain or options.column_number) and (
-        texts := [value for _, value in sample if isinstance(value, str) and value]
-    ):
+    elif texts and not (options.plain or options.column_number):
         choose_column({name: texts}, source, Options())  # Raises for a list of words, even if one is like a domain.
 
     for line, value in values:

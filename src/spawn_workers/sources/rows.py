@@ -16,7 +16,7 @@ Request = dict[str, Any]
 
 TEXT_CHARS_MAX = 200
 ERROR_FIELD = '#error'
-"""A list of missing items has each one's reason here. It is no part of the item."""
+"""The field with the reason in a list of missing items. It is ignored, so that such a list can be run again."""
 MAY_BE_HEADER = 'it may be a header: if not, put https:// in front'
 ABOVE_HEADER = 'the row is above the header'
 NOT_JSON = 'not valid JSON'
@@ -31,7 +31,7 @@ _REQUEST_KEYS = {key.lower(): key for key in ('method', 'payload', 'headers', 'u
 
 
 class Item(dict[str, Any]):
-    """A request, or a plain item with `text` and optionally `userData`, that knows where in the list it stood."""
+    """A request, or a plain item with `text` and optionally `userData`, with its source and line."""
 
     __slots__ = ('line', 'source')
 
@@ -52,7 +52,7 @@ class SkippedRow:
 
     @property
     def is_unread(self) -> bool:
-        """Whether this line of the list was meant as an item, unlike a heading or a row with an empty cell."""
+        """Whether this line was meant as an item, which makes the job incomplete. A heading or a blank was not."""
         if not self.line or self.reason in {URL_MISSING, _ITEM_MISSING, MAY_BE_HEADER}:
             return False
         if self.reason.startswith(NOT_JSON) and not {*'{}["'}.isdisjoint(self.text):
@@ -85,7 +85,8 @@ def without_secrets(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _bare_url(value: Any, source: str, line: int, options: Options) -> str | None:
-    if url := bare_url(value) if options.takes_domains else None:
+    url = bare_url(value) if options.takes_domains else None
+    if url:
         options.notice(f'{source}: put https:// in front of bare domains, first on line {line}.', topic='bare')
     return url
 
@@ -105,7 +106,10 @@ def request_key(name: str) -> str | None:
 
 
 def item_fields(fields: Mapping[str, Any], *, plain: bool) -> dict[str, Any]:
-    """Sort a row's other fields into the parts of an item. What fits none of them goes to `userData`."""
+    """Sort a row's other fields into the parts of an item. What fits none of them goes to `userData`.
+
+    Names such as `headers/Accept` are nested again, since Apify's CSV export of a dataset flattens them so.
+    """
     item: dict[str, Any] = {}
     extras: dict[str, Any] = {}
     flattened: dict[str, Any] = {}

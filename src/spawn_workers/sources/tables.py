@@ -19,7 +19,8 @@ Rows = Iterable[tuple[int, Cells]]
 Sheets = dict[str, Callable[[], Rows]]
 """How to read each sheet from its start, by its name."""
 
-_MUCH_LONGER_TIMES = 10
+_MUCH_LONGER_FACTOR = 10
+"""A sheet with this many times more dotted words than the list has addresses may be the real list."""
 
 
 class Hyperlink(str):
@@ -34,7 +35,7 @@ class Hyperlink(str):
 
 
 def _find_layout(sample: Sample, source: str, options: Options) -> tuple[int, Cells, int, ColumnStats]:
-    """Return how many rows come before the data, the header, and the index and summary of the items' column."""
+    """Return how many rows come before the data, the header, and the index and stats of the items' column."""
     if not sample:
         raise NoItemsError(f'{source} is empty. Put one {"item" if options.plain else "URL"} in each row.')
     start, header = find_header(sample, source, options)
@@ -61,7 +62,7 @@ def read_table(rows: Rows, source: str, options: Options, *, items_may_have_sepa
         options.notice(f'{source}: took {title}.')
 
     may_be_domain = width == 1 and as_url(column.name) and (column.is_dotted or not suggests_urls(column.name))
-    if may_be_domain and not options.is_table and not options.url_column:
+    if may_be_domain and not options.is_table and not options.url_column:  # The header may have been the first item.
         yield SkippedRow(source, sample[start - 1][0], column.name, MAY_BE_HEADER)
     yield from _items_above_header(islice(rows, start), header, index, source, options)
     for line, cells in rows:
@@ -129,6 +130,7 @@ def read_sheets(sheets: Sheets, source: str, options: Options) -> Iterator[Row]:
         raise JobError(f'{source} has text on several sheets. {_sheets_fix()}')
 
     main = set(columns) if options.plain or options.column_number else _main_sheets(columns, source, options)
+    # Any other sheet gives only its full URLs, and is left out if it has dotted words alone.
     taken = [name for name, column in columns.items() if name in main or column.full_urls or not column.dotted_words]
     for name in taken:
         yield from read_table(sheets[name](), titles[name], replace(options, takes_domains=name in main))
@@ -143,7 +145,7 @@ def _report_left_out(sheets: Sheets, source: str, options: Options) -> None:
     if empty := [name for name, count in counts.items() if not count]:
         options.notice(f'{source}: left out the sheets that have no items: {quoted(empty)}.')
     if total := sum(counts.values()):
-        left_out = f'dotted words or URLs, {total:,} in all, on the sheets {quoted(filter(counts.get, counts))}'
+        left_out = f'URLs or possible domains, {total:,} in all, on the sheets {quoted(filter(counts.get, counts))}'
         options.notice(
             f'{source}: left out {left_out}. To read them, give their column the same header as the list, '
             f'or set {setting("urlColumn")} to its number.'
@@ -153,7 +155,8 @@ def _report_left_out(sheets: Sheets, source: str, options: Options) -> None:
 def _main_sheets(columns: Mapping[str, ColumnStats], source: str, options: Options) -> set[str]:
     """Return the sheet that is likeliest to be the list, and those with the same header.
 
-    Only on these does a dotted word count as a domain. Raise a `JobError` if another sheet is as likely.
+    Only on these does a dotted word count as a domain, since another sheet may hold user names or file names.
+    Raise a `JobError` if another sheet is as likely.
     """
 
     def is_named(column: ColumnStats) -> bool:
@@ -169,10 +172,10 @@ def _main_sheets(columns: Mapping[str, ColumnStats], source: str, options: Optio
     main_addresses = sum(columns[name].addresses for name in main)
     may_be_words = best.is_dotted and not is_named(best) and not names_site(best.name)
     for other in (each for name, each in columns.items() if name not in main and each.is_dotted):
-        is_much_longer = other.dotted_words >= _MUCH_LONGER_TIMES * main_addresses
+        is_much_longer = other.dotted_words >= _MUCH_LONGER_FACTOR * main_addresses
         is_as_likely = other.is_site and not best.clearly_beats(other)
         if may_be_words or is_much_longer or is_as_likely:
-            raise JobError(f'{source} has URLs or dotted words on several sheets, {quoted(columns)}. {_sheets_fix()}')
+            raise JobError(f'{source} may have URLs or domains on several sheets, {quoted(columns)}. {_sheets_fix()}')
     return main
 
 

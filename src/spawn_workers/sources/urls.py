@@ -20,20 +20,20 @@ _URL = re.compile(
     rf'(https?://(?:[^{_UNUSABLE}/?#@,;|]*@)?{_HOST}(?::\d+)?)(?:[/?#](?:[^{_UNUSABLE}]++| (?!https?://))*+)?',
     re.IGNORECASE,
 )
-_BARE = re.compile(r'(?://)?(?:[\w-]++\.)++([^\W\d_]{2,}|xn--[\w-]+)(?::\d+)?(?!\S*/:?\s)(?:[/?#].*)?')
+_DOMAIN = re.compile(r'(?://)?(?:[\w-]++\.)++([^\W\d_]{2,}|xn--[\w-]+)(?::\d+)?(?!\S*/:?\s)(?:[/?#].*)?')
 _NAME_ENDING = re.compile(
     r'csv|docx?|gif|html?|jpe?g|js|json|pdf|php|png|pptx?|svg|txt|webp|xlsx?|xml|zip'  # Endings of file names,
     r'|.*(?:url|uri|href|hostname|homepage|source|address)s?|.*domain',  # and of field names.
     re.IGNORECASE,
 )
 _SCHEME = re.compile(r'[a-z]+(?::/|//)', re.IGNORECASE)
-_GAP = re.compile(r'[\s,;|"]+')
-_GAP_BEFORE_URL = re.compile(r'(?<![\s,;|"])"?[\s,;|]++"?(?=https?://)', re.IGNORECASE)
+_SEPARATOR = re.compile(r'[\s,;|"]+')
+_SEPARATOR_BEFORE_URL = re.compile(r'(?<![\s,;|"])"?[\s,;|]++"?(?=https?://)', re.IGNORECASE)
 _INVISIBLE = '\ufeff\u200b\u200e\u200f\u2060'
 
 
 def trim(text: str) -> str:
-    """Remove the blanks and invisible marks that copying and pasting leaves around a value."""
+    """Remove the blanks and invisible characters that copying and pasting leaves around a value."""
     return text.strip() if text.isascii() else text.strip().strip(_INVISIBLE).strip()
 
 
@@ -49,22 +49,25 @@ def full_url(value: Any) -> str | None:
 
 
 def bare_url(value: Any) -> str | None:
-    """Return the value as an https URL if it is a domain, with or without a path."""
-    if isinstance(value, str) and (match := _BARE.fullmatch(trim(value))) and not _NAME_ENDING.fullmatch(match[1]):
+    """Return the value as an https URL if it may be a domain, with or without a path.
+
+    An IP address is none, and nor is a word that ends like a file or a field, such as `report.pdf` or `og.url`.
+    """
+    if isinstance(value, str) and (match := _DOMAIN.fullmatch(trim(value))) and not _NAME_ENDING.fullmatch(match[1]):
         return full_url(f'https://{match[0].removeprefix("//")}')
     return None
 
 
 def is_domain(value: Any) -> bool:
     """Tell whether a dotted word is a domain by itself, as `john.smith`, `setup.py` and `Acme.Inc` are not."""
-    if not (match := isinstance(value, str) and _BARE.fullmatch(trim(value))):
+    if not (match := isinstance(value, str) and _DOMAIN.fullmatch(trim(value))):
         return False
-    ending = match[1].lower() if match[0].partition('/')[0].isupper() else match[1]
-    return match[0].lower().startswith('www.') or ending.startswith('xn--') or ending in _endings()
+    ending = match[1].lower() if match[0].partition('/')[0].isupper() else match[1]  # Mixed case matches no ending.
+    return match[0].lower().startswith('www.') or ending.startswith('xn--') or ending in _top_level_domains()
 
 
 @cache
-def _endings() -> set[str]:
+def _top_level_domains() -> set[str]:
     """Return the top-level domains, with the reserved ones and without those that more often end a file's name."""
     from tldextract import TLDExtract  # noqa: PLC0415 - Most jobs never need it.
 
@@ -110,8 +113,8 @@ def split_urls(line: str) -> list[str]:
     """Split a line that consists of several URLs. Any other line, such as a URL with one in its query, stays whole."""
     if line.count('://') == 1:
         return [line]
-    gap = _GAP_BEFORE_URL if '/' in line else _GAP
-    parts = gap.split(line.strip('",;| '))
+    separator = _SEPARATOR_BEFORE_URL if '/' in line else _SEPARATOR
+    parts = separator.split(line.strip('",;| '))
     return parts if len(parts) > 1 and all(part.count('://') < 2 and as_url(part) for part in parts) else [line]
 
 

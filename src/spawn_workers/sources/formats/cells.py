@@ -19,6 +19,7 @@ from ..urls import SITE_LABEL, as_url, full_url, has_scheme, resembles_url, spli
 
 SEPARATORS = '\t;,|'
 NEARLY_ALL_SHARE = 0.8
+"""The share of the lines from which a pattern counts as the file's layout. A few lines may be irregular."""
 COMMENT_NOTICE = '{}: left out comments, which begin with #, first on line {}.'
 
 Lines = Iterable[tuple[int, str]]
@@ -38,8 +39,8 @@ class _SampleRow(NamedTuple):
 _Rows = list[_SampleRow]
 
 
-class _Verdict(IntEnum):
-    """How sure it is that a character separates the cells. The character with the highest verdict is taken."""
+class _Certainty(IntEnum):
+    """How sure it is that a character separates the cells. The most certain character is taken."""
 
     NO = 0
     UNCLEAR = 1
@@ -51,15 +52,16 @@ class _Verdict(IntEnum):
 def find_separator(sample: Sequence[str], source: str, options: Options) -> str | None:
     """Return the character that separates the cells, or None if each line is one item.
 
-    An item can contain any of these characters, so it is not enough that one occurs.
+    An item can contain any of these characters, so it is not enough that one occurs: without a header,
+    `https://example.com/a,b` may be one URL or two cells.
     """
-    judge = _judge_plain if options.plain else _judge
-    judged = {each: judge(_try_split(sample, each, options), each, options) for each in SEPARATORS}
-    separator = max(judged, key=judged.__getitem__)
-    verdict, _ = judged[separator]
-    if verdict == _Verdict.UNCLEAR and not options.column_number:
+    score = _score_for_plain_items if options.plain else _score_for_urls
+    scores = {each: score(_try_split(sample, each, options), each, options) for each in SEPARATORS}
+    separator = max(scores, key=scores.__getitem__)
+    certainty, _ = scores[separator]
+    if certainty == _Certainty.UNCLEAR and not options.column_number:
         raise ambiguous_separator_error(f'"{separator}"', source)
-    return separator if verdict else None
+    return separator if certainty else None
 
 
 def ambiguous_separator_error(separator: str, source: str) -> JobError:
@@ -85,20 +87,20 @@ def _usual_width(rows: _Rows) -> tuple[int, float]:
     return width, count / (len(rows) or 1)
 
 
-def _judge_plain(rows: _Rows, _separator: str, options: Options) -> tuple[_Verdict, float]:
-    """Judge a separator for plain items: by the header, or without one by whether it splits most rows."""
+def _score_for_plain_items(rows: _Rows, _separator: str, options: Options) -> tuple[_Certainty, float]:
+    """Score a separator for plain items: by the header, or without one by whether it splits most rows."""
     width, share = _usual_width(rows)
     if options.url_column and not options.column_number:
         headers = [cells for cells, _ in rows if _has_name(cells, options)]
     else:
         headers = [cells for cells, _ in rows[:1] if any(map(is_item_name, cells))]
     if headers:
-        return _Verdict.BESIDE_NAME if len(headers[0]) > 1 else _Verdict.NO, share
-    return _Verdict.YES if width > 1 else _Verdict.NO, share
+        return _Certainty.BESIDE_NAME if len(headers[0]) > 1 else _Certainty.NO, share
+    return _Certainty.YES if width > 1 else _Certainty.NO, share
 
 
-def _judge(rows: _Rows, separator: str, options: Options) -> tuple[_Verdict, float]:
-    """Judge a separator for a list of URLs. Also return the share of rows of the usual width, which breaks a tie."""
+def _score_for_urls(rows: _Rows, separator: str, options: Options) -> tuple[_Certainty, float]:
+    """Score a separator for a list of URLs. Also return the share of rows of the usual width, which breaks a tie."""
     url_rows = [row for row in rows if any(map(as_url, row.cells))]
     url_rows = url_rows or [row for row in rows if any(map(has_scheme, row.cells))]
     width, share = _usual_width(url_rows)
@@ -106,38 +108,39 @@ def _judge(rows: _Rows, separator: str, options: Options) -> tuple[_Verdict, flo
     ending_in_separator = [row for row in url_rows if len(row.cells) > 1 and not any(row.cells[1:])]
 
     if len(wanted_header) > 1:
-        return _Verdict.BESIDE_NAME, share
+        return _Certainty.BESIDE_NAME, share
     if 2 * len(ending_in_separator) > len(url_rows):
-        return _Verdict.YES, share
+        return _Certainty.YES, share
     if wanted_header or width == 1:
-        return _Verdict.NO, share
-    return _judge_split_lines(rows, url_rows, separator, options), share
+        return _Certainty.NO, share
+    return _score_split_lines(rows, url_rows, separator, options), share
 
 
-def _judge_split_lines(rows: _Rows, url_rows: _Rows, separator: str, options: Options) -> _Verdict:
-    """Judge a separator that splits most lines with a URL, where no header names the wanted column."""
+def _score_split_lines(rows: _Rows, url_rows: _Rows, separator: str, options: Options) -> _Certainty:
+    """Score a separator that splits most lines with a URL, where no header names the wanted column."""
     width, share = _usual_width(url_rows)
     split = [row for row in url_rows if len(row.cells) > 1]
     headers = _possible_headers(rows, width, separator, options)
     if not headers:
+        # `https://example.com/a (old, but good)` is a URL with a note, and a line of several URLs is no table either.
         are_notes = all(f'{separator} ' in line and ' ' in cells[0] and has_scheme(line) for cells, line in split)
         may_be_uneven = len(url_rows) == 1 or share < 1
         are_several_urls = may_be_uneven and all(len(split_urls(row.line)) > 1 for row in split)
         if are_notes or (are_several_urls and not options.url_column):
-            return _Verdict.NO
+            return _Certainty.NO
 
     unlikely_urls = sum(_is_unlikely_url(cells, line) for cells, line in split)
     has_quotes = any(row.line.startswith('"') or f'{separator}"' in row.line for row in split)
     if headers and share > 0.5:
-        are_like_prose = all(f'{separator} ' in line for line in headers)
+        are_like_prose = all(f'{separator} ' in line for line in headers)  # Such a line may be a title.
         looks_like_table = options.is_table or unlikely_urls or has_quotes
-        return _Verdict.UNCLEAR if are_like_prose and not looks_like_table else _Verdict.SPLITS_HEADER
+        return _Certainty.UNCLEAR if are_like_prose and not looks_like_table else _Certainty.SPLITS_HEADER
     if 2 * unlikely_urls > len(url_rows) or (share >= NEARLY_ALL_SHARE and has_quotes):
-        return _Verdict.YES
+        return _Certainty.YES
 
     is_regular = share >= NEARLY_ALL_SHARE or (options.column_number and 2 * len(split) > len(url_rows))
     expects_columns = options.column_number or (options.is_table and as_url(rows[0].line))
-    return _Verdict.UNCLEAR if is_regular and (unlikely_urls or expects_columns) else _Verdict.NO
+    return _Certainty.UNCLEAR if is_regular and (unlikely_urls or expects_columns) else _Certainty.NO
 
 
 def _rows_above_urls(rows: _Rows) -> _Rows:
@@ -174,7 +177,10 @@ def _is_unlikely_url(cells: list[str], line: str) -> bool:
 
 
 def _is_comment(line: str, separator: str, options: Options) -> bool:
-    """Tell a comment from a header or a row that begins with #, such as `# 1 best seller,https://…`."""
+    """Tell a comment from a header or a row that begins with #, such as `# 1 best seller,https://…`.
+
+    A comment is a row that was commented out, has no separator, or reads like a sentence: `# later, perhaps`.
+    """
     first, *others = cells = line.lstrip('# ').replace('"', '').split(separator)
     if full_url(first):
         return True
@@ -212,7 +218,7 @@ def split_rows(
     try:
         with ExitStack() as long_row:
             for cells in parse(feed_lines()):
-                if is_strict and len(row_lines) > 1:  # A stray quote swallows the rows below it.
+                if is_strict and len(row_lines) > 1:
                     next(parse(row_lines, strict=True))
                     rows = [line.replace('"', '').split(separator) for line in row_lines if trim(line)]
                     _check_multiline_row(rows, cells, width, f'{source}, line {first_line}', options)
@@ -223,9 +229,10 @@ def split_rows(
         raise JobError(f'{source}, line {first_line}: a double quote opens a cell and never ends. Close it.') from None
 
 
-def _check_multiline_row(lines: list[list[str]], cells: list[str], width: int, place: str, options: Options) -> None:
+def _check_multiline_row(lines: list[list[str]], cells: list[str], width: int, where: str, options: Options) -> None:
     """Warn or raise if a quoted cell joins lines that mostly look like rows of the table.
 
+    Two unrelated quotes, as in `"Big TV` and a later `TV 24"`, would swallow all the rows between them.
     `lines` are the row's lines, split without regard to quotes, and `cells` is the row as it was parsed.
     """
     rows = [row for row in lines if len(row) in {width, len(cells)} - {1}]
@@ -234,7 +241,7 @@ def _check_multiline_row(lines: list[list[str]], cells: list[str], width: int, p
         at for row in (cells, lines[0]) for at, cell in enumerate(row, 1) if url_counts[at] > 1 and as_url(cell)
     ]
     if 2 * len(rows) > len(lines) and (url_columns or options.plain):
-        text = f'{place}: a quoted cell joins {len(rows):,} lines that look like rows. If they are, remove the quotes.'
+        text = f'{where}: a quoted cell joins {len(rows):,} lines that look like rows. If they are, remove the quotes.'
         if not options.plain and not options.url_column:
             raise JobError(f'{text} If they belong to the cell, set {setting("urlColumn")} to {url_columns[0]}.')
         options.notice(f'{text} Later cells like it are not reported.', topic='multiline')

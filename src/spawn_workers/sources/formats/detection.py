@@ -1,4 +1,4 @@
-"""Unpacks a list's bytes, tells the format from them, and hands them to the reader of that format."""
+"""Unpacks a list's bytes, detects the format from them, and passes them to the reader of that format."""
 
 import gzip
 import io

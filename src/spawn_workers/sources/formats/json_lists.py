@@ -24,7 +24,7 @@ from .lines import COMMENT_SIGNS, content_lines, whole_lines
 _JSON_START = re.compile(r"""\{\s*(?:["'}/]|\w+\s*:|$)|\[\s*(?:["'{\[\]/]|null|$|-?[\d.]+\s*(?:,|\]?$))""")
 _BRACKETED_NUMBER = re.compile(r'\s*\[[\d.]+\]\s*')
 _FILTER_FIELD = re.compile(r'glob|pseudo|exclude|(?:allow|block|includ)\w*domain', re.IGNORECASE)
-"""In an Actor's input these only look like lists of URLs."""
+"""The filters of an Actor's input, such as `globs` and `allowedDomains`, which only look like lists of URLs."""
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*+"?|[][{}]')
 _DEPTH_CHANGES = {'start_map': 1, 'start_array': 1, '{': 1, '[': 1, 'end_map': -1, 'end_array': -1, '}': -1, ']': -1}
 _FEED_CHARS = 16_384
@@ -51,8 +51,8 @@ def _is_document(sample: Sequence[str], source: str, options: Options) -> bool:
     try:
         list(_array_entries(rest, source))
     except JobError:
-        is_partial = len(sample) == SAMPLE_ROWS or sum(len(repr(piece)) for piece in sample) > SAMPLE_CHARS
-        if is_partial and next(rest, None) is None:  # The parser failed only because the sample ended.
+        is_truncated = len(sample) == SAMPLE_ROWS or sum(len(repr(piece)) for piece in sample) > SAMPLE_CHARS
+        if is_truncated and next(rest, None) is None:  # The parser failed only because the sample ended.
             return True
         options.notice(f'{source} begins like JSON but is not valid JSON, so it is read as text.')
         return False
@@ -87,6 +87,7 @@ def _is_json_lines(lines: Sequence[str], options: Options) -> bool:
 
 
 def _wraps_items(value: Any, options: Options, *, domains: bool) -> bool:
+    """Tell whether the value is, or has at any depth, an array that may be the list."""
     if isinstance(value, dict):
         children = (child for name, child in value.items() if request_key(name) != 'userData')
         return any(_wraps_items(child, options, domains=domains) for child in children)
@@ -153,9 +154,10 @@ def _read_document(pieces: Iterable[str], source: str, options: Options) -> Iter
         chosen = True
         if path:
             options.notice(f'{source}: took the list "{excerpt(path)}".')
-        yield from read_values(
-            values, source, replace(options, url_column=None) if is_named else options, 'url' if is_named else path
-        )
+        if is_named:  # `url_column` names the array, and so no field of its entries.
+            yield from read_values(values, source, replace(options, url_column=None), 'url')
+        else:
+            yield from read_values(values, source, options, path)
     if found and not chosen:
         fix = f'Set {setting("urlColumn")} to one of: {quoted(found)}.'
         raise JobError(f'{source} has no list or field "{wanted}". {fix}')
@@ -172,7 +174,8 @@ def _names(path: str, sample: Sequence[Any]) -> set[str]:
 def _candidates(entries: Iterable[tuple[str, int, Any]], options: Options) -> Iterator[Array]:
     """Yield the arrays that may be the list.
 
-    A short array of dotted words is deferred to the end, and is yielded only if no likelier array was found.
+    An array of dotted words is deferred to the end, and is yielded only if no likelier array was found. The document
+    is read once, so only an array that fits in the sample can be deferred.
     """
     deferred_sites: list[Array] = []
     deferred_words: list[Array] = []
@@ -219,12 +222,12 @@ def _array_entries(pieces: Iterable[str], source: str) -> Iterator[tuple[str, in
 
     try:
         for kind, value in ijson.basic_parse(ijson.from_iter(parts()), allow_comments=True):
-            before = depth
+            depth_before = depth
             if depth or kind == 'start_array':
                 depth += _DEPTH_CHANGES.get(kind, 0)
-            if before <= 1:
+            if depth_before <= 1:
                 builder, first_line, held_chars = ijson.ObjectBuilder(), line, 0
-            if before and depth:
+            if depth_before and depth:
                 builder.event(kind, _finite(value) if isinstance(value, Decimal) else value)
                 if depth == 1:
                     yield '.'.join(keys), first_line, builder.value

@@ -15,7 +15,7 @@ from ..urls import trim
 
 COMMENT_SIGNS = ('//', '#')
 
-_CODE_FENCE = re.compile(r'\ufeff?```\w*\s*')  # It comes along with a list that is copied from a chat.
+_CODE_FENCE = re.compile(r'\ufeff?```\w*\s*')  # A list that is copied from a chat comes in a code fence.
 
 
 def encoding_fix() -> str:
@@ -26,6 +26,7 @@ def decode_start(head: bytes, name: str | None) -> tuple[str, str]:
     """Decode a file's first bytes, and return the text and the codec.
 
     A byte-order mark decides the codec. Without one, `name` is looked up as browsers do, and then as Python does.
+    The codec is never guessed, since a wrong guess would change items silently.
     """
     name = name or 'utf-8'
     try:
@@ -69,7 +70,7 @@ def content_lines(lines: Iterable[str]) -> list[str]:
 
 
 def whole_lines(pieces: Iterable[str], source: str) -> Iterator[str]:
-    """Pass the pieces on, and refuse one that is part of a line over the limit."""
+    """Yield the pieces, and refuse one that is part of a line over the limit."""
     for number, line in enumerate(pieces, 1):
         if len(line) > ROW_CHARS_MAX:
             limit = f'{ROW_CHARS_MAX:,} characters'

@@ -49,14 +49,15 @@ def read_text(lines: Iterable[str], source: str, options: Options) -> Iterator[R
 def _has_notes(lines: Sequence[str], source: str, options: Options) -> bool:
     """Tell whether a space separates each URL from a note, or belongs to the URL.
 
-    Notes are possible if every URL is followed by a space, or nearly every one by a number. Raise a `JobError` if
-    neither the header nor the options decide it.
+    Notes are possible if every URL is followed by a space, or nearly every one by a number such as a status or a date.
+    They are certain if no such line can be one URL, as with `https://example.com [200]`. Otherwise the header or the
+    options must decide, or a `JobError` is raised.
     """
     above = list(takewhile(lambda line: not as_url(line.partition(' ')[0]), lines))
     below = [line for line in lines if as_url(line.partition(' ')[0].strip('"'))]
     spaced = [line for line in below if ' ' in split_urls(line)[0] and line[0] != '"']
-    numbered = sum(not any(map(str.isalpha, line.partition(' ')[2])) for line in spaced)
-    is_regular = len(spaced) == len(below) or numbered >= NEARLY_ALL_SHARE * len(below) or options.column_number
+    with_number = sum(not any(map(str.isalpha, line.partition(' ')[2])) for line in spaced)
+    is_regular = len(spaced) == len(below) or with_number >= NEARLY_ALL_SHARE * len(below) or options.column_number
     if 2 * len(spaced) <= len(below) or not is_regular:
         return False
     if any(is_wanted(line, options.url_column) for line in above):

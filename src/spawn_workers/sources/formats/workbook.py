@@ -27,7 +27,6 @@ from ...errors import JobError
 from ...scratch import ScratchDatabase
 from .. import limits
 from ..headers import Cells
-from ..limits import SCRATCH_BYTES_MAX, SCRATCH_CACHE_KIB
 from ..options import Options
 from ..rows import Row
 from ..tables import Hyperlink, Sheets, read_sheets
@@ -40,9 +39,9 @@ _GRID_CELL_BYTES = 32
 _HYPERLINK_FORMULA = re.compile(r'\s*HYPERLINK\(\s*"((?:[^"]|"")*+)"\s*[,;)]', re.IGNORECASE)
 _CELL = re.compile(rb'c(?<=[<:]c)[\s>]')
 _USUAL_CELL = re.compile(rb'<c r="([A-Z]{1,3}\d{1,7})"')
-_TEXT_NUMBER = re.compile(rb' t="s"><v>(\d+)<')
-_STYLE_OF_ODD_NUMBER = re.compile(rb' s="(\d+)"(?: t="n")?>(?:<f[^>]*>(?:[^<]*</f>)?)?<v>(?:-|\d{7}|[\d.]+[eE])')
-_LOST_ON_CALAMINE = (  # Links in formulas, formulas that were never calculated, and numbers too long for a float.
+_TEXT_ID = re.compile(rb' t="s"><v>(\d+)<')
+_STYLE_OF_EXTREME_NUMBER = re.compile(rb' s="(\d+)"(?: t="n")?>(?:<f[^>]*>(?:[^<]*</f>)?)?<v>(?:-|\d{7}|[\d.]+[eE])')
+_LOST_BY_CALAMINE = (  # Links in formulas, formulas that were never calculated, and numbers too long for a float.
     re.compile(rb'\((?<=(?i:HYPERLINK)\()'),
     re.compile(rb'<(?:/f>|f [^>]*/>)(?!<v>[^<])'),
     re.compile(rb'<v>-?\d{16}'),
@@ -58,7 +57,7 @@ _SCHEMA = """
 def read_workbook(stream: io.BufferedIOBase, source: str, options: Options) -> Iterator[Row]:
     """Read every visible sheet that has items. A zip file is read from its end, so it is copied to disk first."""
     too_large = JobError(f'{source} is too large for a workbook. Save the sheet as "CSV UTF-8", which may be larger.')
-    scratch = ScratchDatabase(_SCHEMA, cache_kib=SCRATCH_CACHE_KIB, bytes_max=SCRATCH_BYTES_MAX)
+    scratch = ScratchDatabase(_SCHEMA, cache_kib=limits.SCRATCH_CACHE_KIB, bytes_max=limits.SCRATCH_BYTES_MAX)
     with TemporaryFile() as file, closing(scratch):
         while chunk := stream.read(limits.CHUNK_BYTES):
             file.write(chunk)
@@ -125,22 +124,22 @@ class _Workbook:
 
     def _fits(self, xml: bytes) -> bool:
         """Tell whether a sheet is written in the usual way, and is small even as a grid with its texts filled in."""
-        places = b' '.join(_USUAL_CELL.findall(xml))
-        numbers = list(map(int, _TEXT_NUMBER.findall(xml)))
-        is_usual = (len(_CELL.findall(xml)), xml.count(b'"s"') + xml.count(b"='s'")) == (
-            places.count(b' ') + 1,
-            len(numbers),
-        )
-        if not places or not is_usual or any(pattern.search(xml) for pattern in _LOST_ON_CALAMINE):
+        addresses = b' '.join(_USUAL_CELL.findall(xml))
+        text_ids = list(map(int, _TEXT_ID.findall(xml)))
+        found_all_cells = len(_CELL.findall(xml)) == addresses.count(b' ') + 1
+        found_all_texts = xml.count(b'"s"') + xml.count(b"='s'") == len(text_ids)
+        if not (addresses and found_all_cells and found_all_texts):
             return False
-        if any(style.decode() in self._date_styles for style in set(_STYLE_OF_ODD_NUMBER.findall(xml))):
+        if any(pattern.search(xml) for pattern in _LOST_BY_CALAMINE):
+            return False
+        if any(style.decode() in self._date_styles for style in set(_STYLE_OF_EXTREME_NUMBER.findall(xml))):
             return False  # calamine crashes on some dates that no calendar has.
-        width = max(map(_column_number, set(places.translate(None, b'0123456789').decode().split())))
-        height = max(map(int, places.translate(None, ascii_uppercase.encode()).split()))
+        width = max(map(_column_number, set(addresses.translate(None, b'0123456789').decode().split())))
+        height = max(map(int, addresses.translate(None, ascii_uppercase.encode()).split()))
         sizes = list(map(len, self._archive.read(self._texts_part).split(b'<si')[1:])) if self._texts_part else []
-        if max(numbers, default=-1) >= len(sizes):
+        if max(text_ids, default=-1) >= len(sizes):
             return False
-        return width * height * _GRID_CELL_BYTES + sum(map(sizes.__getitem__, numbers)) <= limits.LOADED_BYTES_MAX
+        return width * height * _GRID_CELL_BYTES + sum(map(sizes.__getitem__, text_ids)) <= limits.LOADED_BYTES_MAX
 
     def _loaded_rows(self, sheet: CalamineSheet) -> Iterator[tuple[int, Cells]]:
         if not sheet.start:
@@ -163,12 +162,12 @@ class _Workbook:
             while cells and cells[-1] == '':
                 cells.pop()
             for at in linked_columns.intersection(range(len(cells))) if linked_columns else ():
-                cells[at] = _linked(cells[at], self._target(at + 1, number))
+                cells[at] = _linked(cells[at], self._link_target(at + 1, number))
             if len(repr(cells)) > limits.ROW_CHARS_MAX:
                 raise OverflowError
             yield number, list(map(_as_text, cells)) if self._plain else cells
 
-    def _target(self, column: int, row: int) -> str:
+    def _link_target(self, column: int, row: int) -> str:
         link = self._scratch.execute(_LINK_QUERY, (column, row)).fetchone()
         return link[1] if link and row <= link[0] else ''
 
@@ -189,7 +188,7 @@ class _Workbook:
                 if self._plain:
                     value = _as_text(self._value(cell), self._padded_styles.get(cell.get('s', ''), 0))
                 else:
-                    value = self._linked_value(cell, self._target(column, number) if has_links else '')
+                    value = self._linked_value(cell, self._link_target(column, number) if has_links else '')
                 if value != '':
                     cells += [''] * (column - 1 - len(cells)) + [value]
                     chars += len(repr(value))  # Cells share their texts, so the file's size is no bound.
@@ -246,6 +245,7 @@ class _Workbook:
 
     @cached_property
     def _padded_styles(self) -> dict[str, int]:
+        """The number of digits of each style with a format such as 00000, whose zeros a plain item keeps."""
         return {style: len(code) for style, code in self._formats.items() if set(code) == {'0'} and len(code) > 1}
 
     def _load_links(self, part: str) -> bool:
