@@ -13,8 +13,8 @@ def write(tmp_path):
     def write(path, rows, **options):
         lines = [row if isinstance(row, str) else json.dumps(row) for row in rows]
         (source := tmp_path / 'source').write_text(''.join(f'{line}\n' for line in lines))
-        changes = write_temporary(temporary := tmp_path / 'draft', path, RowsToWrite(source, **options), add=True)
-        temporary.replace(path)
+        changes = write_temporary(temp_path := tmp_path / 'temp', path, RowsToWrite(source, **options), add=True)
+        temp_path.replace(path)
         return changes
 
     return write

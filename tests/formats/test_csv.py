@@ -15,7 +15,7 @@ KINDS = [TEXTS, NESTED, st.integers() | st.floats(), st.booleans(), TEXTS | st.n
 COLUMNS = st.one_of([st.lists(kind, min_size=3, max_size=3) for kind in (*KINDS, st.one_of(KINDS))])
 
 
-def guarded(value):
+def escaped(value):
     if type(value) in (int, float):
         return value
     return f"'{text}" if csv_rows._FORMULA.match(text := cell_text(value)) else text
@@ -28,6 +28,6 @@ def test_cells_are_spelt_as_the_csv_module_spells_them(write, tmp_path, a, b):
     records = list(zip(a, b, strict=True))
     changes = write(path, [{'a': first, 'b': second} for first, second in records])
     writer = csv.writer(expected := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerows(map(guarded, record) for record in ['ab', *records])
+    writer.writerows(map(escaped, record) for record in ['ab', *records])
     assert path.read_bytes().decode('utf-8-sig') == expected.getvalue()
-    assert changes.escaped_cells == sum(guarded(value) != value for value in a + b if isinstance(value, str))
+    assert changes.escaped_cells == sum(escaped(value) != value for value in a + b if isinstance(value, str))

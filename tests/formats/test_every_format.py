@@ -18,7 +18,7 @@ from spawn_workers.results.formats.tables import comparable_at
 
 TABLES = ['rows.csv', 'rows.xlsx', 'rows.parquet']
 NAMES = ['rows.jsonl', 'rows.NDJSON.GZ', 'rows.json', *TABLES]
-WRITE_WITH_LITTLE_ROOM = """
+WRITE_WITH_LITTLE_SPACE = """
 import gc, resource, sys
 from pathlib import Path
 from spawn_workers.errors import JobError
@@ -26,7 +26,7 @@ from spawn_workers.results.formats import export, json_rows
 for room in (100, 3000, 6500, 20_000):
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, resource.RLIM_INFINITY))
     try:
-        export.write_temporary(Path('draft'), Path(sys.argv[1]), json_rows.RowsToWrite(Path('source')), add=False)
+        export.write_temporary(Path('temp'), Path(sys.argv[1]), json_rows.RowsToWrite(Path('source')), add=False)
     except JobError as error:
         print(error)
     gc.collect()
@@ -99,10 +99,10 @@ def test_a_damaged_file_is_refused(name, damage, write, tmp_path):
 
 
 @pytest.mark.parametrize('name', NAMES)
-def test_a_disk_without_room_gives_one_sentence_and_leaves_nothing(name, tmp_path):
+def test_a_disk_without_space_gives_one_sentence_and_leaves_nothing(name, tmp_path):
     (tmp_path / 'source').write_text(''.join(json.dumps({'a': os.urandom(50).hex()}) + '\n' for _ in range(1000)))
     done = subprocess.run(
-        [sys.executable, '-B', '-X', 'dev', '-c', WRITE_WITH_LITTLE_ROOM, name],
+        [sys.executable, '-B', '-X', 'dev', '-c', WRITE_WITH_LITTLE_SPACE, name],
         cwd=tmp_path,
         env=os.environ | {'TMPDIR': str(tmp_path)},
         capture_output=True,
@@ -117,7 +117,7 @@ def test_a_disk_without_room_gives_one_sentence_and_leaves_nothing(name, tmp_pat
 @pytest.mark.filterwarnings('error')
 @pytest.mark.parametrize('name', NAMES)
 def test_a_full_disk_is_named(name, write, tmp_path):
-    (tmp_path / 'draft').symlink_to('/dev/full')
+    (tmp_path / 'temp').symlink_to('/dev/full')
     with pytest.raises(JobError, match=rf'^Cannot write \S*{name}: the disk is full\.$'):
         write(tmp_path / name, [{'a': os.urandom(50).hex()} for _ in range(1000)])
     assert [file.name for file in tmp_path.iterdir()] == ['source']

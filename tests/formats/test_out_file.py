@@ -67,7 +67,7 @@ def test_an_attached_item_becomes_the_lists_own_columns(export):
 @pytest.mark.parametrize(
     ('name', 'old'), [('a.jsonl', '{"n": 0}'), ('a.json', '[\n {\n  "n": 0\n }\n]'), ('a.csv', 'n\n0')]
 )
-def test_rows_are_added_once_over_a_jobs_lives(export, tmp_path, monkeypatch, name, old):
+def test_rows_are_added_once_however_often_a_job_resumes(export, tmp_path, monkeypatch, name, old):
     rows = [{'n': 0}, {'n': 1, 'id': '007'}, {'n': 2, 'text': 'a,"\r\n]', 'more': {'a': [1]}}, {'n': 3}]
 
     def add(count):
@@ -133,7 +133,9 @@ def test_a_failed_export_leaves_the_old_file_and_nothing_else(tmp_path, export):
 
 
 @pytest.mark.parametrize(('output', 'expected'), [('xabcxd', 'abcd'), ('xaxbcd', 'axbcd')])
-async def test_rows_from_before_an_upgrade_are_fetched_and_doubt_is_told(folder, platform, caplog, output, expected):
+async def test_rows_from_before_an_upgrade_are_fetched_and_foreign_rows_are_reported(
+    folder, platform, caplog, output, expected
+):
     api, results = platform_api(platform), JobRowsFile(folder)
     row = {name: b'{"n":"%s"}' % name.encode() for name in 'abcdx'}
     await api.push(dataset_id := await api.create_dataset(), [row[name] for name in output])

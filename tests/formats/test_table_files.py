@@ -53,10 +53,10 @@ def test_unique_by_knows_a_value_of_an_earlier_job(name, value, write):
     options = {'adds': True, 'unique_by': ['id', 'more.n', 'item.userData.sku'], 'item_field': 'item'}
     write(name, rows[:1], **options)
     written = write(name, rows, **options)
-    assert (written.added, written.repeats, len(list(read_rows(written.path)))) == (1, 1, 2)
+    assert (written.added, written.duplicates, len(list(read_rows(written.path)))) == (1, 1, 2)
 
 
-def test_only_a_csv_is_guarded_and_it_says_so(write):
+def test_only_a_csv_is_escaped_and_it_says_so(write):
     rows = [{'phone': '+44 20', 'n': -1}, {'phone': '@home'}]
     assert ['2 cells' in text for _, text in write('rows.csv', rows).remarks()] == [True]
     assert not list(write('rows.xlsx', rows).remarks())

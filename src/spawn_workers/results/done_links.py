@@ -17,12 +17,12 @@ def link_key(request: Json, *, has_rows: bool) -> str:
 
 
 def row_key(request: Json) -> str:
-    """Return the same for a page that only a row of the file tells of."""
+    """Return the name by which a result file's index knows a page that it has seen only in a row."""
     return f'#named {unique_key(request)}'
 
 
 def frontier_links(index: ResultIndex, text_field: str | None, max_depth: int | None) -> Iterator[tuple[Json, int]]:
-    """Yield the links that earlier crawls have left open and that this one may take up, each with its depth."""
+    """Yield the frontier of earlier crawls, as far as this one may follow it, each link with its depth."""
     key = 'text' if text_field else 'url'
     for item, depth in index.frontier_links():
         if key in item and (max_depth is None or depth <= max_depth):
@@ -30,7 +30,11 @@ def frontier_links(index: ResultIndex, text_field: str | None, max_depth: int | 
 
 
 class DoneLinks:
-    """A page is done if it has given rows. For a redo, so is one that gave only links, since those were followed."""
+    """Tells which found links are done, which they are once their page has given rows.
+
+    A page that gave only links is fetched again, since it may list new pages. A redo wants only the missing pages, so
+    there it is done too.
+    """
 
     def __init__(self, earlier: EarlierResult, done_field: str | None, *, is_plain: bool) -> None:
         self._earlier, self._field, self._key = earlier, done_field, 'text' if is_plain else 'url'
@@ -48,10 +52,12 @@ class DoneLinks:
         name, index, is_shared = request[self._key], self._earlier.index, shares_url(request)
         if not is_shared and self._with_rows and self._with_rows.has({self._key: name}):
             return True
-        notes = [link_key(request, has_rows=True), *[link_key(request, has_rows=False)] * self._earlier.is_redo]
+        keys = [link_key(request, has_rows=True)]
+        if self._earlier.is_redo:
+            keys.append(link_key(request, has_rows=False))
         if is_shared:
-            return bool(index and any(map(index.has_key, notes)) and not index.has_lost(name))
-        return bool(index and index.has_finished(name, name, row_key(request), *notes))
+            return bool(index and any(map(index.has_key, keys)) and not index.has_lost(name))
+        return bool(index and index.has_finished(name, name, row_key(request), *keys))
 
     def has_lost(self, request: Json) -> bool:
         return bool((index := self._earlier.index) and index.has_lost(request[self._key]))

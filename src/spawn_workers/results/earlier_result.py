@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 async def earlier_rows(
     api: 'Api | None', file_rows: Iterator[Json], output_id: str | None, first: int = 0, stop: int | None = None
 ) -> AsyncIterator[tuple[list[Json], int]]:
-    """Yield a result file's rows, and then the output's from `first` on. A page comes with its place in the output."""
+    """Yield pages of a result file's rows, and then of the output's from `first` on.
+
+    Each comes with its offset in the output, which is negative for the file's.
+    """
     while page := list(itertools.islice(file_rows, SAMPLE_ROWS)):
         yield page, -len(page)
     if api and output_id:
@@ -41,10 +44,10 @@ class EarlierResult:
 
     async def wait_for_counts(self, output_id: str | None) -> None:
         """Wait until the output's count has the rows that were written a moment ago."""
-        await clock.sleep_until(clock.now() + self._api.settle_secs if self._api and output_id else 0)
+        await clock.sleep_until((clock.now() + self._api.settle_secs) if self._api and output_id else 0)
 
     async def pages(self, output_id: str | None, stop: int | None = None) -> AsyncIterator[list[Json]]:
-        """Yield the rows that only their own fields can tie to items."""
+        """Yield the rows that no index covers, and that can be matched to items only by their fields."""
         file_rows = iter(()) if self.index and not self.index.needs_field else self._file_rows()
         async for rows, _ in earlier_rows(self._api, file_rows, output_id, stop=stop):
             if results := [row for row in rows if not is_error_row(row) and has_fields(row, self._required)]:

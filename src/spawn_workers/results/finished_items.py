@@ -1,4 +1,4 @@
-"""Collects what a job has finished and which links it has left open, for the index beside its result file."""
+"""Collects a job's finished items and its frontier, for the index beside its result file."""
 
 from array import array
 from collections.abc import Iterator
@@ -9,20 +9,20 @@ from ..apify_api.runs import Json
 from ..rows.links import shares_url
 from ..scratch import ScratchDatabase
 from .done_links import link_key
-from .index_format import NO_LABEL, LinkKey, item_key
+from .index_format import NO_LABEL, LinkEntry, item_key
 
 ItemResultKind = Literal['missing', 'partial', 'finished', 'crawled', 'links']
 """A `partial` item may have more rows. In a crawl, a finished page is `crawled`, or `links` if it gave no row."""
 
 
 class ItemResult(NamedTuple):
-    """What came of an item, for the index of a result file."""
+    """The outcome of an item, for the index of a result file."""
 
     kind: ItemResultKind
     depth: int
     was_run: bool
     is_gone: bool
-    """Its host has answered that it does not exist."""
+    """The site answered 404 or 410, so a later crawl need not try the link again."""
 
 
 class FinishedItems:
@@ -35,13 +35,14 @@ class FinishedItems:
         self._links = ScratchDatabase('CREATE TABLE links (item INTEGER, depth INTEGER, was_run INTEGER, request BLOB)')
 
     def add(self, item: Json, result: ItemResult, name: int, line: int) -> None:
-        """Note what came of an item. `name` and `line` are the keys of its URL or text, and of its `line_name`."""
+        """Record an item's outcome. `name` and `line` are the keys of its URL or text, and of its `line_name`."""
         if result.depth:
-            # A later job takes an open link up, since the page that has it may not be fetched again.
-            is_open = result.kind in ('partial', 'missing') and (shares_url(item) or not result.is_gone)
-            key, request = item_key(link_key(item, has_rows=True)), item_to_json(item) if is_open else None
+            # An unfinished link stays in the frontier, since the page that has it may not be fetched again.
+            is_frontier = result.kind in ('partial', 'missing') and (shares_url(item) or not result.is_gone)
+            key, request = item_key(link_key(item, has_rows=True)), item_to_json(item) if is_frontier else None
             self._links.execute('INSERT INTO links VALUES (?, ?, ?, ?)', [key, result.depth, result.was_run, request])
-        if name == NO_LABEL or (result.depth and result.kind == 'missing'):  # A link has no twin in the list.
+        # A missing link is no duplicate of an item in the list, so it must not undo a finished one.
+        if name == NO_LABEL or (result.depth and result.kind == 'missing'):
             return
         keys = [name] if line == name else [name, line]
         if result.kind == 'links':  # A page that gave only links is not done for `skipDone`.
@@ -61,6 +62,6 @@ class FinishedItems:
         pairs = zip(self._finished, self._names, strict=True)
         return (key for key, name in pairs if key not in self._missing and name not in self._partial)
 
-    def links(self) -> Iterator[LinkKey]:
-        """Yield a note for each link that the job has found."""
+    def links(self) -> Iterator[LinkEntry]:
+        """Yield an entry for each link that the job has found."""
         yield from self._links.execute('SELECT * FROM links ORDER BY item')

@@ -15,7 +15,7 @@ from .job_result import JobResult
 
 
 def write_missing_items(store: StoreReader, folder: JobFolder, *, requires_rows: bool) -> None:
-    """List the items that have no row, as they came in and with their reasons. A file with none is left out."""
+    """List the items that have no row, as they came in and with their reasons. No file is left empty."""
     for name in (*MISSING_ITEM_FILES, LEFT_OUT_ITEMS):
         (folder.path / name).unlink(missing_ok=True)
     with ExitStack() as stack:

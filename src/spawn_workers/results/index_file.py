@@ -1,7 +1,8 @@
-"""The index beside a result file: which items are finished, how many rows each has, and which links are open.
+"""The index beside a result file: which items are finished, how many rows each has, and a crawl's frontier.
 
 A row's *label* is a digest of its value in the field that names items. Counting labels shows which rows an edit has
-removed. The index is worked on as a private copy, which replaces the file in one step.
+removed, so the user may sort the file, edit other cells or add rows. An item that has lost rows is run again. The index
+is worked on as a private copy, which replaces the file atomically.
 """
 
 import bisect
@@ -24,14 +25,14 @@ from ..wording.text import short_path
 from .done_links import link_key, row_key
 from .formats import export
 from .formats.tables import text_at
-from .index_format import COLUMNS, NO_LABEL, PARTIAL, SUFFIX, WHOLE, LinkKey, RowsKey, item_key, open_copy, publish
+from .index_format import COLUMNS, NO_LABEL, PARTIAL, SUFFIX, WHOLE, LinkEntry, RowsEntry, item_key, open_copy, publish
 
 SORTED_KEYS_MAX = 100_000
-"""Keys go in fastest in their order, and so many are sorted at a time."""
+"""How many keys are sorted at a time. SQLite inserts keys fastest in their order."""
 _CHANGED = """
-INSERT INTO changed SELECT label, sum(count) AS noted, count(at) AS total, max(is_good), min(at) FROM (
+INSERT INTO changed SELECT label, sum(count) AS known, count(at) AS total, max(is_good), min(at) FROM (
     SELECT label, count, NULL AS is_good, NULL AS at FROM rows UNION ALL SELECT label, NULL, is_good, rowid FROM found
-) GROUP BY label HAVING noted IS NOT total OR NOT max(is_good)
+) GROUP BY label HAVING known IS NOT total OR NOT max(is_good)
 """
 _DEFICITS = f"""
 CREATE TEMP TABLE deficits AS
@@ -43,15 +44,15 @@ FROM rows CROSS JOIN changed USING (label) GROUP BY label HAVING rows > 0 OR NOT
 
 
 class IndexFile:
-    """The index of one result. It implements `ResultIndex`.
+    """The index of one result, which implements `ResultIndex`.
 
-    Each write is noted with the digest that the result then has, before the result changes. So after a kill, or when a
-    backup is put back, the digest tells which writes the file has. If none fits, its rows are counted.
+    Each write is recorded with the digest that the result then has, before the result changes. So after a kill, or when
+    a backup is put back, the digest tells which writes the file has. If none fits, its rows are counted.
     """
 
     def __init__(self, result: Path, item_field: str | None, required: Sequence[str], *, adds: bool) -> None:
         self._result, self._path = result, result.with_name(result.name + SUFFIX)
-        self.item_field, self._required = item_field, required
+        self.item_field, self.required = item_field, required
         self._folder = TemporaryDirectory()
         self._copy = Path(self._folder.name, 'index')
         self.match_field: str | None = None
@@ -69,15 +70,16 @@ class IndexFile:
         self.db.close()
         self._folder.cleanup()
 
-    # What it knows
+    # Lookups
 
     @property
     def needs_field(self) -> bool:
         return bool(self._digest) and not self._has_counts
 
-    def has_finished(self, name: str, *notes: str) -> bool:
+    def has_finished(self, name: str, *other_keys: str) -> bool:
         key = item_key(name)
-        is_known = self._has_key(~key) or any(map(self.has_key, notes)) if notes else self._has_key(key)
+        # `~key` finishes every item with this name.
+        is_known = (self._has_key(~key) or any(map(self.has_key, other_keys))) if other_keys else self._has_key(key)
         return is_known and not self._is_lost(key)
 
     def has_lost(self, name: str) -> bool:
@@ -92,11 +94,11 @@ class IndexFile:
             name for (name,) in self.db.execute('SELECT name FROM rows GROUP BY name HAVING min(item) != max(item)')
         }
 
-    def is_open(self, note: str) -> bool:
-        return self._has('open_links WHERE item = ?', item_key(note))
+    def is_open(self, key: str) -> bool:
+        return self._has('open_links WHERE item = ?', item_key(key))
 
-    def has_key(self, note: str) -> bool:
-        return self._has_key(item_key(note))
+    def has_key(self, key: str) -> bool:
+        return self._has_key(item_key(key))
 
     def frontier_links(self) -> Iterator[tuple[Json, int]]:
         lost = f'SELECT request, depth FROM rows WHERE state != {WHOLE} AND request NOT NULL'  # noqa: S608
@@ -104,7 +106,7 @@ class IndexFile:
         return ((parse_object(request), depth) for request, depth in itertools.chain.from_iterable(links))
 
     def rows(self) -> Iterator[Json]:
-        """Yield the file's rows, but for those of the items that are to be run again."""
+        """Yield the file's rows, except those of the items that are to be run again."""
         labels = {label for (label,) in self.db.execute(f'SELECT label FROM rows WHERE state != {WHOLE}')}  # noqa: S608
         return (row for row in export.read_rows(self._result) if not labels or self.label_of(row) not in labels)
 
@@ -115,9 +117,11 @@ class IndexFile:
         return text_at(row, self.match_field, self.item_field) if self.match_field else ''
 
     def rows_written_by(self, job: str, before_format_3: int) -> int:
-        """Return how many rows a job had at its last write that the file has."""
+        """Return how many rows a job had at its last write to the file. An index before format 3 lacks the count."""
         found = self.db.execute('SELECT job_rows FROM writes WHERE job = ? ORDER BY id DESC', [job]).fetchone()
-        return 0 if not found else before_format_3 if found[0] is None else int(found[0])
+        if not found:
+            return 0
+        return before_format_3 if found[0] is None else int(found[0])
 
     def has_write_after(self, job: str, at: float) -> bool:
         """Tell whether another job than this has written the result since that time."""
@@ -135,7 +139,7 @@ class IndexFile:
             keys = self._finished = array('q', itertools.chain.from_iterable(rows))
         return (at := bisect.bisect(keys, key)) > 0 and keys[at - 1] == key
 
-    # Comparing it with the file
+    # Comparing the index with the file
 
     def compare(self, field: str | None = None) -> None:
         """Bring the index in line with the file as it is now. `field` names the rows' items from now on."""
@@ -145,18 +149,18 @@ class IndexFile:
         query = 'SELECT id, match_field, unexplained_rows, rows_gone, digest FROM writes'
         write = self.db.execute(f'{query} ORDER BY digest = ? DESC, id DESC', [digest]).fetchone() if digest else None
         id_, known_field, unexplained, rows_gone, known_digest = write or (0, None, 0, None, '')
-        is_latest = not self._forget_after(id_) and known_digest == digest
+        is_latest = not self._undo_writes_after(id_) and known_digest == digest
         self._digest, self.match_field, self.rows_gone = digest, field or known_field, rows_gone or 0
         self._has_counts = not digest or (rows_gone is not None and self.match_field == known_field)
         if not self._has_counts:
             self._adopt_file(unexplained if known_digest == digest else None, is_indexed=bool(write))
-        elif digest and (self._required or not is_latest):
+        elif digest and (self.required or not is_latest):
             self._count_rows()
             self._adopt_rows(finished_before=None)
-            self._mark_short_items()
+            self._flag_short_items()
         self._record_lost()
 
-    def _forget_after(self, write: int) -> bool:
+    def _undo_writes_after(self, write: int) -> bool:
         """Undo the later writes, and return whether there were any."""
         if not self._has('writes WHERE id > ?', write):
             return False
@@ -180,12 +184,12 @@ class IndexFile:
         self.db.execute('DELETE FROM rows')
         self._count_rows()
         self._adopt_rows(unexplained_rows)
-        self._mark_short_items()
+        self._flag_short_items()
         self._has_counts = True
 
     def _count_rows(self) -> None:
         def found(row: Json) -> tuple[int, int, bytearray]:
-            is_good = not is_error_row(row) and has_fields(row, self._required)
+            is_good = not is_error_row(row) and has_fields(row, self.required)
             return item_key(name := self.name_in(row)), 1 if is_good else 0, bytearray(name, 'utf-8', 'replace')
 
         self.db.executescript('DELETE FROM found; DELETE FROM changed')
@@ -193,35 +197,37 @@ class IndexFile:
         self.db.execute(_CHANGED)
 
     def _adopt_rows(self, finished_before: int | None) -> None:
-        """Take in the rows that the index does not know. Each finishes the item that it names exactly.
+        """Index the file's unknown rows. Each finishes the item that it names exactly.
 
         With `finished_before`, only the rows before that one do: the index already has the items of the others.
         """
         write, keys = self._record_write('', self._digest, 0), array('q')
-        self.add_rows(self._unknown_rows(finished_before, keys, was_indexed=write > 1), write)
+        self.add_rows(self._new_entries(finished_before, keys, was_indexed=write > 1), write)
         if not self._has_counts and finished_before is None:
             self.db.execute('DELETE FROM finished')
         self._add_finished(keys, write)
 
-    def _unknown_rows(self, finished_before: int | None, keys: 'array[int]', *, was_indexed: bool) -> Iterator[RowsKey]:
-        """Yield a note for each label that has none, and add the keys of the items that they finish."""
-        query = 'SELECT c.label, total, first - 1, text FROM changed c JOIN found f ON f.rowid = first AND noted ISNULL'
+    def _new_entries(
+        self, finished_before: int | None, keys: 'array[int]', *, was_indexed: bool
+    ) -> Iterator[RowsEntry]:
+        """Yield an entry for each label that has none, and add the keys of the items that they finish."""
+        query = 'SELECT c.label, total, first - 1, text FROM changed c JOIN found f ON f.rowid = first AND known ISNULL'
         for label, total, first, text in self.db.execute(query):
             request = {'url': text.decode()}
             if label == NO_LABEL:
-                yield from () if self._has_counts else [RowsKey(label, total, None, None, WHOLE, 0, None)]
+                yield from () if self._has_counts else [RowsEntry(label, total, None, None, WHOLE, 0, None)]
                 continue
             if finished_before is None or first < finished_before:
                 keys.extend((label, ~label))  # `~label` stands for all lines of a URL.
             elif not self._has_key(label):
                 name = None if self.match_field == 'input' else label  # A function's item is never there in part.
-                yield RowsKey(label, total, name, name, PARTIAL if name else WHOLE, 0, None)
+                yield RowsEntry(label, total, name, name, PARTIAL if name else WHOLE, 0, None)
                 continue
             keys.append(item_key(row_key(request)))
             is_page = was_indexed and not self._has_counts and self.has_key(link_key(request, has_rows=True))
-            yield RowsKey(label, total, label, label, WHOLE, is_page, item_to_json(request) if is_page else None)
+            yield RowsEntry(label, total, label, label, WHOLE, is_page, item_to_json(request) if is_page else None)
 
-    def _mark_short_items(self) -> None:
+    def _flag_short_items(self) -> None:
         db = self.db
         db.executescript(f'DROP TABLE IF EXISTS deficits; {_DEFICITS}')
         has_names = self._has(f'found WHERE label != {NO_LABEL}')
@@ -253,25 +259,25 @@ class IndexFile:
         values = job, time.time(), digest, self.match_field, job_rows, self.rows_gone
         return self.db.execute('INSERT INTO writes VALUES (NULL, ?, ?, ?, ?, 0, ?, ?)', values).lastrowid or 0
 
-    def add_rows(self, notes: Iterable[tuple[object, ...]], write: int) -> None:
+    def add_rows(self, entries: Iterable[tuple[object, ...]], write: int) -> None:
         columns = f'column1, column2, column3, column4, column5, column6, nullif(column7, 0), {write}'
-        execute_for(self.db, f'INSERT INTO rows SELECT {columns} FROM (VALUES {{}})', notes)  # noqa: S608
+        execute_for(self.db, f'INSERT INTO rows SELECT {columns} FROM (VALUES {{}})', entries)  # noqa: S608
 
     def _add_finished(self, keys: Iterable[int], write: int) -> None:
         keys, self._finished = iter(keys), None
         while part := sorted(itertools.islice(keys, SORTED_KEYS_MAX)):
             execute_for(self.db, 'INSERT OR IGNORE INTO finished VALUES {}', zip(part, itertools.repeat(write)))
 
-    def end_write(self, write: int, temporary: Path, finished: Iterable[int], links: Iterable[LinkKey]) -> str:
-        """Publish the index for the result that `temporary` is about to become, and return that one's digest."""
-        db, digest = self.db, file_digest(temporary)
+    def end_write(self, write: int, temp_path: Path, finished: Iterable[int], links: Iterable[LinkEntry]) -> str:
+        """Publish the index for `temp_path`, which is about to replace the result, and return that file's digest."""
+        db, digest = self.db, file_digest(temp_path)
         for key, depth, was_run, request in links:
-            if was_run or not request:  # One that has failed goes to the back, so that it holds up no other.
+            if was_run or not request:  # A failed link goes to the back, so that it holds up no other.
                 db.execute('DELETE FROM open_links WHERE item = ?', [key])
             if request:
                 db.execute('INSERT OR IGNORE INTO open_links VALUES (?, ?, ?, ?)', [key, depth, request, write])
         self._add_finished(finished, write)
         db.execute('UPDATE writes SET digest = ?, at = ? WHERE id = ?', [digest, time.time(), write])
         db.commit()
-        publish(self._path, self._copy, temporary.with_suffix('.index'), temporary.stat())
+        publish(self._path, self._copy, temp_path.with_suffix('.index'), temp_path.stat())
         return digest

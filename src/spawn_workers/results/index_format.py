@@ -14,7 +14,7 @@ from ..wording.text import short_path
 FORMAT_VERSION = 3
 SUFFIX = '.spawn-workers'
 WHOLE, SHORT, PARTIAL = range(3)
-"""An item has all its rows, has lost some to an edit, or never had them all."""
+"""The stored `state`: an item has all its rows, has lost some to an edit, or never had them all."""
 _DIGEST = hashlib.blake2b(digest_size=8)
 
 
@@ -52,26 +52,26 @@ _TEMPORARY_TABLES = """
 CREATE TEMP TABLE lost (name INTEGER PRIMARY KEY);
 CREATE TEMP TABLE found (label INT, is_good INT, text BLOB);  -- The file's rows, in order.
 -- The labels of which the file has another number of rows than the index, or none that counts.
-CREATE TEMP TABLE changed (label INTEGER PRIMARY KEY, noted INT, total INT, is_good INT, first INT);
+CREATE TEMP TABLE changed (label INTEGER PRIMARY KEY, known INT, total INT, is_good INT, first INT);
 """
 
-LinkKey = tuple[int, int, bool, bytes | None]
-"""A found link's key and depth, whether it was run, and its request if it is still open."""
+LinkEntry = tuple[int, int, bool, bytes | None]
+"""A found link's key and depth, whether it was run, and its request if it stays in the frontier."""
 
 
-class RowsKey(NamedTuple):
-    """Neighbouring rows of one item with one label."""
+class RowsEntry(NamedTuple):
+    """A record of the table `rows`: consecutive rows of one item with one label."""
 
     label: int
     size: int
     item: int | None
     """The key that tells the item from all others, if the rows' item is known."""
     name: int | None
-    """The key of its URL or text, if it has no other rows."""
+    """The key of the item's URL or text, if all the item's rows have this label."""
     state: int
     depth: int
     request: bytes | int | None
-    """Only a found page has one, since no list could give it again. 0 is None, and binds much faster."""
+    """The request of a found page, which no list could give again. 0 stands for None, and binds much faster."""
 
 
 def open_copy(path: Path, copy: Path, *, keeps_old: bool) -> sqlite3.Connection:
@@ -89,7 +89,7 @@ def open_copy(path: Path, copy: Path, *, keeps_old: bool) -> sqlite3.Connection:
 
 
 def _check_version(path: Path) -> None:
-    """Opening the file itself also rolls back a write of an earlier release that was killed."""
+    """Refuse a newer or damaged index. Opening it also rolls back the write of an earlier release that was killed."""
     problem = 'is from a newer spawn-workers. Use that version, or delete the file'
     try:
         with closing(sqlite3.connect(path)) as db:
@@ -102,18 +102,18 @@ def _check_version(path: Path) -> None:
     raise JobError(f'{short_path(path)} {problem}.')
 
 
-def publish(path: Path, copy: Path, temporary: Path, result: os.stat_result) -> None:
-    """Put a copy in the index's place. It holds URLs, so it is never more readable than its result."""
+def publish(path: Path, copy: Path, temp_path: Path, result_stat: os.stat_result) -> None:
+    """Replace the index with its working copy. An index holds URLs, so it is never more readable than its result."""
     try:
-        temporary.unlink(missing_ok=True)
+        temp_path.unlink(missing_ok=True)
         with (
-            open(temporary, 'xb', opener=lambda name, flags: os.open(name, flags, 0o600)) as file,
+            open(temp_path, 'xb', opener=lambda name, flags: os.open(name, flags, 0o600)) as file,
             copy.open('rb') as source,
         ):
             shutil.copyfileobj(source, file)
             file.flush()
             os.fsync(file.fileno())
-        temporary.chmod(result.st_mode & 0o666 | 0o600)
-        temporary.replace(path)
+        temp_path.chmod(result_stat.st_mode & 0o666 | 0o600)
+        temp_path.replace(path)
     finally:
-        temporary.unlink(missing_ok=True)
+        temp_path.unlink(missing_ok=True)

@@ -18,37 +18,38 @@ BATCH_ROWS = 2000
 
 
 class RowsByItem:
-    """The pool knows where each item's rows lie. Other rows are tied to items by the field that names them."""
+    """Finds each item's rows in a JSON Lines file: by the offsets that the pool stored, or else by the match field."""
 
     def __init__(self, store: StoreReader | None, path: Path, match_field: str | None, item_field: str = '') -> None:
         self._store, self._item_field = store, item_field
         self._file = path.open('rb')
-        self._places: ScratchDatabase | None = None
+        self._offsets: ScratchDatabase | None = None
         if not (store and store.has_row_places()):
-            self._places = ScratchDatabase('CREATE TABLE places (id INT, at INT, size INT, number INT)')
-            execute_for(self._places, 'INSERT INTO places VALUES {}', self._match(match_field))
-            self._places.execute('CREATE INDEX by_id ON places (id, at, size)')
+            self._offsets = ScratchDatabase('CREATE TABLE offsets (id INT, at INT, size INT, number INT)')
+            execute_for(self._offsets, 'INSERT INTO offsets VALUES {}', self._match(match_field))
+            self._offsets.execute('CREATE INDEX by_id ON offsets (id, at, size)')
 
     def close(self) -> None:
         self._file.close()
 
     def of(self, id_: int, rows_at: int | None, rows_bytes: int | None) -> bytes:
         """Return an item's rows, as lines."""
-        if self._places:
-            places = self._places.execute('SELECT at, size FROM places WHERE id = ? ORDER BY at', (id_,))
-            return b''.join(itertools.starmap(self._read, places))
+        if self._offsets:
+            offsets = self._offsets.execute('SELECT at, size FROM offsets WHERE id = ? ORDER BY at', (id_,))
+            return b''.join(itertools.starmap(self._read, offsets))
         self._file.seek(rows_at or 0)  # Most often they are in the buffer, right behind those of the item before.
         return self._file.read(rows_bytes or 0)
 
     def without_item(self, first: int = 0) -> Iterator[bytes]:
         """Yield the lines that name no item, from the job's row of this number on."""
-        query = 'SELECT at, size FROM places WHERE id IS NULL AND number >= ? ORDER BY at'
-        return itertools.starmap(self._read, self._places.execute(query, [first]) if self._places else ())
+        query = 'SELECT at, size FROM offsets WHERE id IS NULL AND number >= ? ORDER BY at'
+        return itertools.starmap(self._read, self._offsets.execute(query, [first]) if self._offsets else ())
 
     def _read(self, at: int, size: int) -> bytes:
         return os.pread(self._file.fileno(), size, at).rstrip(b'\n') + b'\n'
 
     def _match(self, field: str | None) -> Iterator[tuple[int | None, int, int, int]]:
+        """Yield the item's id, the offset, the size and the number of each row."""
         index, ids, digests = ItemIndex(), array('q'), array('q')
         if self._store and field:
             with closing(self._store.items_with_possible_rows()) as found:
@@ -60,12 +61,13 @@ class RowsByItem:
         at, numbers = 0, itertools.count()
         while lines := list(itertools.islice(self._file, BATCH_ROWS)):
             names = [name_at(parse_row(line), field) if ids and field and line.strip() else None for line in lines]
-            namesakes: dict[str | None, dict[int, int]] = {}
+            ids_by_digest: dict[str | None, dict[int, int]] = {}
             for line, name, match in zip(lines, names, index.find(names), strict=True):
                 id_ = ids[match.places[0]] if match else None
                 if match and len(match.places) > 1 and self._item_field:  # The attached item tells which one it is.
-                    namesakes[name] = namesakes.get(name) or {digests[each]: ids[each] for each in match.places[::-1]}
-                    id_ = namesakes[name].get(hash(item_to_json(parse_row(line).get(self._item_field))), id_)
+                    if name not in ids_by_digest:
+                        ids_by_digest[name] = {digests[each]: ids[each] for each in match.places[::-1]}
+                    id_ = ids_by_digest[name].get(hash(item_to_json(parse_row(line).get(self._item_field))), id_)
                 if line.strip():
                     yield id_, at, len(line), next(numbers)
                 at += len(line)

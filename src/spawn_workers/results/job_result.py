@@ -18,24 +18,25 @@ from .done_links import link_key
 from .finished_items import FinishedItems, ItemResult, ItemResultKind
 from .formats.json_rows import lines, parse_row
 from .index_file import IndexFile
-from .index_format import PARTIAL, WHOLE, RowsKey, item_key
+from .index_format import PARTIAL, WHOLE, RowsEntry, item_key
 from .item_rows import RowsByItem
 
-USUAL_FIELDS, FEW_ROWS_MAX = ('input', 'inputUrl', 'url'), 10_000
+USUAL_FIELDS = ('input', 'inputUrl', 'url')
+FEW_ROWS_MAX = 10_000
 
 
 @dataclass
 class JobResult:
-    """Without a store, as for a parent Actor, the rows have no items."""
+    """A job's rows, and its store. Without a store, as for a parent Actor, the rows have no items."""
 
     path: Path
     count: int
     store: StoreReader | None = None
     match_field: str | None = None
     has_result: bool = True
-    """If not, unchecked items are in doubt."""
+    """Whether the job gave a row or finished an item. If not, its unchecked items do not count as finished."""
     finished: FinishedItems = field(default_factory=FinishedItems)
-    """It is complete once `write_in_order` has ended."""
+    """The finished items, which are complete once `write_in_order` has ended."""
 
     @property
     def done_field(self) -> str | None:
@@ -50,7 +51,7 @@ class JobResult:
     def usual_field(self) -> str | None:
         """Return a usual field in which every row names an item exactly, if the job had too few rows to be sure of it.
 
-        Its unchecked items that no row names must not count as finished.
+        With that field, the unchecked items that no row names do not count as finished.
         """
         if not (self.store and self.store.facts.count('unchecked') and self.count <= FEW_ROWS_MAX):
             return None
@@ -61,20 +62,23 @@ class JobResult:
         return next((name for name, values in names.items() if values and found.issuperset(values)), None)
 
     def write_in_order(self, file: BinaryIO, index: IndexFile, first_without_item: int) -> Iterator[tuple[Any, ...]]:
-        """Write the rows as JSON Lines, and yield the fields of a `RowsKey` for each stretch of them."""
+        """Write the rows as JSON Lines, and yield the fields of a `RowsEntry` for each group with one label."""
         match_field = self.naming_field or index.match_field
         with closing(RowsByItem(self.store, self.path, match_field, index.item_field or '')) as rows:
-            yield from self._items(file, rows, index) if self.store else ()
-            for name, same in itertools.groupby(rows.without_item(first_without_item), _namer(index)):
-                yield RowsKey(item_key(name), sum(bool(file.write(line)) for line in same), None, None, WHOLE, 0, None)
+            yield from self._write_items(file, rows, index) if self.store else ()
+            for name, same in itertools.groupby(rows.without_item(first_without_item), _name_reader(index)):
+                count = sum(bool(file.write(line)) for line in same)
+                yield RowsEntry(item_key(name), count, None, None, WHOLE, 0, None)
 
-    def _items(self, file: BinaryIO, rows: RowsByItem, index: IndexFile) -> Iterator[tuple[Any, ...]]:
+    def _write_items(self, file: BinaryIO, rows: RowsByItem, index: IndexFile) -> Iterator[tuple[Any, ...]]:
         assert self.store
-        name_field, result_of = self.store.facts.name_field, functools.cache(self._result_of)
-        is_by_input, name_in = index.match_field == self.naming_field == 'input', _namer(index)
+        name_field, name_in = self.store.facts.name_field, _name_reader(index)
+        result_of = functools.cache(self._result_of)
+        is_by_input = index.match_field == self.naming_field == 'input'
         needs_row = bool(index.match_field and not self.naming_field)  # A job of a few items may not find the field.
         for id_, request, rows_at, rows_bytes, outcome in self.store.outcomes():
-            item, result, own = parse_object(request), result_of(outcome), rows.of(id_, rows_at, rows_bytes)
+            item, result = parse_object(request), result_of(outcome)
+            own = rows.of(id_, rows_at, rows_bytes)
             file.write(own)
             if name_field not in ('url', 'text'):
                 kept = item.keys() & {'userData', 'uniqueKey'}
@@ -82,18 +86,19 @@ class JobResult:
             name = name_at(item, 'url') or name_at(item, 'text') or ''
             key = item_key(name)
             line = item_key(line_name(name, item)) if 'userData' in item else key
-            is_in_doubt = needs_row and not own and result.kind == 'finished' and not any(rows.without_item())
-            self.finished.add(item, result._replace(kind='missing') if is_in_doubt else result, key, line)
-            start = b'{"input":' + item_to_json(name) if is_by_input else b'\n'  # Such a row needs no parsing.
+            is_unconfirmed = needs_row and not own and result.kind == 'finished' and not any(rows.without_item())
+            self.finished.add(item, result._replace(kind='missing') if is_unconfirmed else result, key, line)
+            # A row with this prefix needs no parsing. No row begins with a line break.
+            prefix = b'{"input":' + item_to_json(name) if is_by_input else b'\n'
             labels = [
-                key if row.startswith(start) or (text := name_in(row)) == name else item_key(text)
+                key if row.startswith(prefix) or (text := name_in(row)) == name else item_key(text)
                 for row in own.splitlines()
             ]
             if labels:
-                yield from _notes(item, result, labels, key, line)
+                yield from _entries(item, result, labels, key, line)
             elif result.kind in ('finished', 'crawled') and (line != key or shares_url(item)):
-                # The rows of its URL may be its own too, so they are renewed only if it is run again as well.
-                yield RowsKey(key, 0, *_notes(item, result, [key], key, line)[0][2:])
+                # The rows of its URL may be its own too, so they are replaced only if it is run again as well.
+                yield RowsEntry(key, 0, *_entries(item, result, [key], key, line)[0][2:])
 
     def _result_of(self, text: str | None) -> ItemResult:
         assert self.store
@@ -104,11 +109,12 @@ class JobResult:
         return ItemResult(kind, outcome.depth, bool(outcome.was_run), outcome.http_status in GONE_STATUSES)
 
 
-def _namer(index: IndexFile) -> Callable[[bytes], str]:
+def _name_reader(index: IndexFile) -> Callable[[bytes], str]:
     return lambda line: index.name_in(parse_row(line)) if index.match_field else ''
 
 
-def _notes(item: Json, result: ItemResult, labels: list[int], name: int, line: int) -> list[tuple[Any, ...]]:
+def _entries(item: Json, result: ItemResult, labels: list[int], name: int, line: int) -> list[tuple[Any, ...]]:
+    """Return the fields of each `RowsEntry` of an item, given the label of each of its rows."""
     key = item_key(link_key(item, has_rows=True)) if shares_url(item) else line
     state = PARTIAL if result.kind in ('partial', 'missing') else WHOLE
     request = item_to_json(item) if result.depth or is_next_page(item) else 0

@@ -25,7 +25,7 @@ class JobRowsFile:
 
     def __init__(self, folder: JobFolder) -> None:
         self.path = folder.path / RESULTS
-        self._marker = folder.state / 'rows-kept'
+        self._flag_file = folder.state / 'rows-kept'
         """Without this file, the rows are from the first release, may be another writer's, and are fetched again."""
         self._count: int | None = None
 
@@ -42,44 +42,44 @@ class JobRowsFile:
         """Return a file of the job's `count` rows, having fetched those that were not kept. They begin at `first`."""
         self._resize(count)
         with self.path.open('rb') as file:
-            lacking = max((number for number, line in enumerate(file, 1) if line == b'\n'), default=0)
-        if not lacking:
+            missing = max((number for number, line in enumerate(file, 1) if line == b'\n'), default=0)
+        if not missing:
             return self.path
 
-        # The lacking rows lie in the output between `first` and the first row that was kept.
-        boundary = next(map(parse_row, self._rows_from(lacking)), None)
-        temporary, fetched = self.path.with_name('.results.part'), 0
+        # The missing rows lie in the output between `first` and the first row that was kept.
+        boundary = next(map(parse_row, self._rows_from(missing)), None)
+        temp_path, fetched = self.path.with_name('.results.part'), 0
         stop = max(first + count, await datasets.count(api, dataset_id))
-        with temporary.open('wb') as file:
+        with temp_path.open('wb') as file:
             async for row in (row async for page in datasets.pages(api, dataset_id, first, stop) for row in page):
-                if boundary is not None and fetched >= lacking and parse_row(row) == boundary:
+                if boundary is not None and fetched >= missing and parse_row(row) == boundary:
                     break
                 file.write(row + b'\n')
                 fetched += 1
-            file.writelines(self._rows_from(lacking))
-        if fetched == lacking:
-            return temporary.replace(self.path)
+            file.writelines(self._rows_from(missing))
+        if fetched == missing:
+            return temp_path.replace(self.path)
         logger.warning(
-            f'Another writer added {count_of(fetched - lacking, "row")} to the output dataset. Its rows cannot be '
+            f'Another writer added {count_of(fetched - missing, "row")} to the output dataset. Its rows cannot be '
             "told from this job's, so the result has them too."
         )
-        return temporary.replace(self.path.with_name(RESULTS_WITH_OTHERS))
+        return temp_path.replace(self.path.with_name(RESULTS_WITH_OTHERS))
 
     def _rows_from(self, number: int) -> Iterator[bytes]:
         with self.path.open('rb') as file:
             yield from islice(file, number, None)
 
     def _resize(self, count: int) -> None:
-        """Cut the file to so many whole lines, or fill it up with empty ones."""
+        """Truncate the file to `count` whole lines, or pad it with empty ones."""
         with self.path.open('a+b') as file:
             file.seek(0)
             size = have = 0
-            for line in islice(file, count if self._marker.exists() else 0):
+            for line in islice(file, count if self._flag_file.exists() else 0):
                 if line.endswith(b'\n'):
                     size, have = size + len(line), have + 1
             file.truncate(size)
             file.write(b'\n' * (count - have))
-        self._marker.touch()
+        self._flag_file.touch()
 
 
 async def fetch_other_rows(api: Api, folder: JobFolder, summary: Summary) -> None:

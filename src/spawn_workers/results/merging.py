@@ -45,16 +45,9 @@ DELETE FROM rows WHERE write < {{write}} AND label IN replaced;
 """  # noqa: S608
 """A label's rows are replaced if they are not whole, and the job has run every item that may have them, and got some.
 
+Items that share a URL cannot be told apart in the file, so their rows are replaced only together.
 The job's rows of any other item that the file has are left out. So are rows without an item whose label it has.
 """
-
-
-class UniqueBy(NamedTuple):
-    """The settings by which a row repeats another."""
-
-    fields: Sequence[str]
-    required: Sequence[str]
-    item_field: str | None
 
 
 class Merge(NamedTuple):
@@ -63,22 +56,22 @@ class Merge(NamedTuple):
     added: int
     left_out: int
     drops: Callable[[Json], bool] | None
-    """Tells the old rows that are replaced."""
+    """Tests whether an old row is replaced."""
     still_short: int = 0
     """How many URLs were run again and still lack rows, since not all the items that share them were."""
 
 
-def merge(index: IndexFile, write: int, result: Path, rows: Path, unique: UniqueBy) -> Merge:
+def merge(index: IndexFile, write: int, result: Path, rows: Path, unique_by: Sequence[str]) -> Merge:
     """Leave in `rows`, which the index has under `write`, only those that the result is to gain."""
     db = index.db
     db.executescript(_PLAN.format(write=write))
     replaced = {label for (label,) in db.execute('SELECT label FROM replaced')}
     drops = (lambda row: index.label_of(row) in replaced) if replaced else None
-    is_repeat = _repeat_finder(result, rows, unique, drops)
+    is_duplicate = _duplicate_finder(index, result, rows, unique_by, drops)
     added, left_out, kept = 0, 0, rows.with_suffix('.kept')
     with rows.open('rb') as source, kept.open('wb') as file:
         for id_, count, is_left_out in db.execute('SELECT id, count, id IN left_out FROM new ORDER BY id'):
-            lines = [line for line in itertools.islice(source, count) if not (is_left_out or is_repeat(line))]
+            lines = [line for line in itertools.islice(source, count) if not (is_left_out or is_duplicate(line))]
             file.writelines(lines)
             added, left_out = added + len(lines), left_out + count - len(lines)
             if is_left_out or (count and not lines):
@@ -90,22 +83,22 @@ def merge(index: IndexFile, write: int, result: Path, rows: Path, unique: Unique
     return Merge(added, left_out, drops, db.execute(query).fetchone()[0])
 
 
-def _repeat_finder(
-    result: Path, rows: Path, unique: UniqueBy, drops: Callable[[Json], bool] | None
+def _duplicate_finder(
+    index: IndexFile, result: Path, rows: Path, unique_by: Sequence[str], drops: Callable[[Json], bool] | None
 ) -> Callable[[bytes], bool]:
-    """Return what tells whether the result keeps a row with the same values in the `uniqueBy` fields."""
-    if not unique.fields:
+    """Return a test for whether the result keeps a row with the same values in the `uniqueBy` fields."""
+    if not unique_by:
         return lambda _: False
     is_table = export.is_table(result)
 
-    def values(row: Json) -> int | None:
+    def digest(row: Json) -> int | None:
         found = [
-            comparable_at(row, each, unique.item_field) or None if is_table else value_at(row, each)
-            for each in unique.fields
+            (comparable_at(row, each, index.item_field) or None) if is_table else value_at(row, each)
+            for each in unique_by
         ]
         return None if found.count(None) == len(found) else hash(json.dumps(found, sort_keys=True))
 
-    kept = (row for row in export.read_rows(result) if has_fields(row, unique.required) and not (drops and drops(row)))
+    kept = (row for row in export.read_rows(result) if has_fields(row, index.required) and not (drops and drops(row)))
     with rows.open('rb') as file:
-        known = {values(parse_row(line)) for line in file}.intersection(map(values, kept)) - {None}
-    return lambda line: bool(known) and values(parse_row(line)) in known
+        known = {digest(parse_row(line)) for line in file}.intersection(map(digest, kept)) - {None}
+    return lambda line: bool(known) and digest(parse_row(line)) in known

@@ -25,7 +25,7 @@ from .formats.json_rows import RowsToWrite
 from .formats.tables import Changes
 from .index_file import IndexFile
 from .job_result import JobResult
-from .merging import Merge, UniqueBy, merge
+from .merging import Merge, merge
 
 CELLS_NAMED = 10
 
@@ -40,9 +40,9 @@ class _Export(StateFile):
     kept_as: str | None = None
     """The name, in the job's folder, of the copy of what the file held before."""
     rows: int = 0
-    """How many of the job's rows are in the file, as an earlier release has noted it."""
+    """How many of the job's rows are in the file, as an earlier release recorded it."""
     rows_if_unwritten: int | None = None
-    """Earlier releases set it just before a write. It stands for `rows` if they died before the file changed."""
+    """What earlier releases recorded just before a write, to stand for `rows` if they died before the file changed."""
 
 
 class _Exports(StateFile):
@@ -56,12 +56,12 @@ class WriteOutcome:
     path: Path
     added: int | None
     """How many rows the file has gained, or None if it was written anew."""
-    repeats: int
+    duplicates: int
     """How many rows were not added, since the file had them."""
     changes: Changes
     still_short: int
-    has_renewed: bool
-    """Rows of items that were run again have taken the place of their old ones."""
+    has_replaced_rows: bool
+    """Whether the rows of items that were run again have replaced their old ones."""
     replaced: Path | None
     """A copy of what the file held before."""
 
@@ -74,23 +74,19 @@ class WriteOutcome:
 
     def remarks(self) -> Iterator[tuple[str, str]]:
         """Yield what the user must know of how the file differs from the job's rows, each with a label."""
-        repeats, cells = count_of(self.repeats, 'row'), count_of(self.changes.escaped_cells, 'cell')
-        if self.repeats:
-            yield 'Left out', f"{repeats} whose item, address or unique fields the file had. The job's folder has all."
+        rows, cells = count_of(self.duplicates, 'row'), count_of(self.changes.escaped_cells, 'cell')
+        if self.duplicates:
+            yield 'Left out', f"{rows} whose item, address or unique fields the file had. The job's folder has all."
         if self.changes.escaped_cells:
-            yield 'Guarded', f"{cells} got a ' in front, so as not to run as a formula. An .xlsx result needs none."
+            yield 'Escaped', f"{cells} got a ' in front, so as not to run as a formula. An .xlsx result needs none."
         if cut := self.changes.cut_cells:
-            which = ', '.join(cut[:CELLS_NAMED]) + (
-                f' and {len(cut) - CELLS_NAMED:,} more' if len(cut) > CELLS_NAMED else ''
-            )
-            yield (
-                'Cut',
-                f"{count_of(len(cut), 'cell')} too long for a sheet: {which}. The job's folder has all the text.",
-            )
+            more = f' and {len(cut) - CELLS_NAMED:,} more' if len(cut) > CELLS_NAMED else ''
+            count, which = count_of(len(cut), 'cell'), ', '.join(cut[:CELLS_NAMED]) + more
+            yield 'Cut', f"{count} too long for a sheet: {which}. The job's folder has all the text."
         if self.still_short:
-            urls, when = count_of(self.still_short, 'URL'), 'once one job has finished all its lines and pages'
-            yield 'Lacking', f'The file still lacks rows of {urls}. {setting("skipDone")} renews each {when}.'
-        if self.has_renewed:
+            urls, when = count_of(self.still_short, 'URL'), 'once one job has run all lines and pages of a URL'
+            yield 'Lacking', f'The file still lacks rows of {urls}. {setting("skipDone")} replaces them {when}.'
+        if self.has_replaced_rows:
             yield 'Renewed', 'The file lacked rows of some items. Those were run again, and have their new rows only.'
 
 
@@ -145,21 +141,21 @@ class OutFile:
         return self.path.resolve().with_name(f'.spawn-workers-{folder.digest}.tmp')
 
     def write(self, folder: JobFolder, result: JobResult, index: IndexFile) -> WriteOutcome:
-        """Put the job's rows in the file, in one step."""
-        temporary = self.temporary(folder)
+        """Put the job's rows in the file, atomically."""
+        temp_path = self.temporary(folder)
         try:
             with TemporaryDirectory(prefix='.', suffix='.rows', dir=folder.state) as scratch:
-                return self._write(folder, result, index, temporary, Path(scratch, 'rows.jsonl'))
+                return self._write(folder, result, index, temp_path, Path(scratch, 'rows.jsonl'))
         except JobError as error:
             command = shlex.join(['spawn-workers', 'export', short_path(folder.path)])
             raise JobError(
                 f'{error} The rows are in {short_path(result.path)}. To write them elsewhere: {command} FILE'
             ) from None
         finally:
-            temporary.unlink(missing_ok=True)
+            temp_path.unlink(missing_ok=True)
 
     def _write(
-        self, folder: JobFolder, result: JobResult, index: IndexFile, temporary: Path, rows: Path
+        self, folder: JobFolder, result: JobResult, index: IndexFile, temp_path: Path, rows: Path
     ) -> WriteOutcome:
         target, job = self.path.resolve(), folder.path.name
         exports = folder.read_state_file('exports', _Exports) or _Exports()
@@ -170,27 +166,29 @@ class OutFile:
         index.match_field = index.match_field or field
         is_ours = has_old and file_digest(target) == last.digest
         rows_before = last.rows if is_ours or last.rows_if_unwritten is None else last.rows_if_unwritten
-        first, write = index.rows_written_by(job, rows_before), index.begin_write(job, result.count)
+        already_written = index.rows_written_by(job, rows_before)
+        write = index.begin_write(job, result.count)
         with rows.open('wb', buffering=1 << 18) as file:
-            index.add_rows(result.write_in_order(file, index, first), write)
+            index.add_rows(result.write_in_order(file, index, already_written), write)
         merged = Merge(result.count, 0, None)
         if self.adds and has_old and result.count:
-            merged = merge(index, write, self.path, rows, UniqueBy(self.unique_by, self.required, self.item_field))
+            merged = merge(index, write, self.path, rows, self.unique_by)
         changes = export.write_temporary(
-            temporary, self.path, RowsToWrite(rows, self.item_field, merged.drops), add=self.adds
+            temp_path, self.path, RowsToWrite(rows, self.item_field, merged.drops), add=self.adds
         )
         kept_as = last.kept_as
         if has_old and (merged.drops or not self.adds) and not is_ours:
             kept_as = _back_up(target, folder)
         try:
-            digest = index.end_write(write, temporary, result.finished.keys(), result.finished.links())
+            digest = index.end_write(write, temp_path, result.finished.keys(), result.finished.links())
         except OSError as error:
             raise JobError(f'Cannot write the index of {short_path(self.path)}: {error.strerror}.') from None
         exports.files[str(target)] = _Export(digest=digest, kept_as=kept_as, rows=rows_before)
         folder.write_state_file('exports', exports)
-        temporary.replace(target)
-        left_out = max(0, merged.left_out - first)  # Its own earlier rows are no news.
-        added, replaced = merged.added if self.adds else None, folder.path / kept_as if kept_as else None
+        temp_path.replace(target)
+        left_out = max(0, merged.left_out - already_written)  # The job's own earlier rows are no duplicates.
+        added = merged.added if self.adds else None
+        replaced = folder.path / kept_as if kept_as else None
         return WriteOutcome(self.path, added, left_out, changes, merged.still_short, bool(merged.drops), replaced)
 
 
@@ -199,7 +197,7 @@ def _back_up(path: Path, folder: JobFolder) -> str:
     stems = itertools.chain(['replaced'], (f'replaced-{number}' for number in itertools.count(2)))
     names = (stem + export.suffix_of(path) for stem in stems)
     name = next(name for name in names if not (folder.path / name).exists())
-    temporary = folder.path / f'.{name}.part'
-    shutil.copyfile(path, temporary)
-    temporary.replace(folder.path / name)
+    temp_path = folder.path / f'.{name}.part'
+    shutil.copyfile(path, temp_path)
+    temp_path.replace(folder.path / name)
     return name

@@ -26,20 +26,20 @@ class GivenTable:
     """A list that was given as a table, whose columns keep their names and types in the result."""
 
     table: Any
-    """Of pandas or Polars."""
+    """A data frame of pandas or Polars."""
     read: Callable[[], Iterator[Request | SkippedRow]]
-    """Reads it as the job did."""
+    """Reads the table as the job did."""
 
 
 class _Line(NamedTuple):
-    """A row of the table to be."""
+    """A row of the resulting table."""
 
     entry: Entry | None
     name: str | None
     row: Json
     error: str | None = None
     position: int | None = None
-    """That of its item in the list, or of the item whose further page it is. None for any other link."""
+    """The index in the list of the row's item, or of the item whose next page it is. None for any other link."""
 
 
 def to_pandas(store: StoreReader, rows: RowsByItem, given: GivenTable | None) -> Any:
@@ -66,7 +66,7 @@ def to_pandas(store: StoreReader, rows: RowsByItem, given: GivenTable | None) ->
 
 
 def _frame(pd: Any, rows: list[Json]) -> Any:
-    """Return rows as a table. pandas makes floats of whole numbers with gaps, which would round a long id."""
+    """Return rows as a table. pandas makes floats of whole numbers with missing values, which would round a long id."""
     frame = pd.DataFrame(rows, index=range(len(rows)))
     for name in frame.columns:
         if frame[name].dtype.kind == 'f' and frame[name].abs().max() >= EXACT_FLOAT_MAX:
@@ -79,7 +79,7 @@ def _order(line: _Line) -> float:
 
 
 def _lines(store: StoreReader, rows: RowsByItem) -> Iterator[_Line]:
-    """Yield the rows of each item, and then those that cannot be tied to one."""
+    """Yield the rows of each item, and then those that cannot be matched to one."""
     positions: dict[int | None, int] = {}
     for entry in store.entries(*STATES, 'disallowed'):
         if entry.parent_id is None and not entry.depth:
@@ -88,7 +88,8 @@ def _lines(store: StoreReader, rows: RowsByItem) -> Iterator[_Line]:
             positions[entry.id] = positions[entry.parent_id]
         name, error = store.name_in(entry.request), _error_of(entry)
         own = list(map(parse_row, rows.of(entry.id, entry.rows_at, entry.rows_bytes).splitlines()))
-        for row in own or [{}] * bool(error or not entry.depth):
+        needs_empty_row = not own and (error or not entry.depth)
+        for row in [{}] if needs_empty_row else own:
             yield _Line(entry, name, row, error, positions.get(entry.id))
     yield from (_Line(None, None, parse_row(line)) for line in rows.without_item())
 
@@ -102,24 +103,24 @@ def _error_of(entry: Entry) -> str | None:
 
 
 def _beside_table(pd: Any, lines: list[_Line], given: GivenTable) -> tuple[list[_Line], Any]:
-    """Put in the table's rows that were no items. Return all lines in order, and the table's cells for each."""
+    """Add the table's skipped rows. Return all lines in order, and the table's cells for each."""
     table = given.table if isinstance(given.table, pd.DataFrame) else _frame(pd, given.table.to_dicts())
-    positions, first, unusable = [], '', []
+    positions, first, skipped = [], '', []
     for each in given.read():
         if isinstance(each, Item):
             positions.append(each.line - 1)
             first = first or str(each.get('url') or each.get('text'))
         elif isinstance(each, SkippedRow):
-            unusable.append(_Line(None, None, {}, each.reason, each.line - 1))
+            skipped.append(_Line(None, None, {}, each.reason, each.line - 1))
     lines = [line if line.position is None else line._replace(position=positions[line.position]) for line in lines]
-    lines = sorted(lines + unusable, key=_order)
+    lines = sorted(lines + skipped, key=_order)
     wanted = [-1 if line.position is None else line.position for line in lines]
     if -1 in wanted:  # The cells of links are empty, and pandas would make floats of whole numbers.
         table = table.astype({name: 'Int64' for name, kind in table.dtypes.items() if kind == 'int64'})
     own = table.reset_index(drop=True).reindex(wanted).reset_index(drop=True)
-    if found := [place for place, line in enumerate(lines) if line.entry and line.position is None]:
+    if found := [index for index, line in enumerate(lines) if line.entry and line.position is None]:
         cells = table.iloc[positions[0]].items()
         column = next((name for name, cell in cells if first in (str(cell), as_url(cell))), 'url')
         own[column] = own[column].astype(object) if column in own else None
-        own.loc[found, column] = [lines[place].name for place in found]
+        own.loc[found, column] = [lines[index].name for index in found]
     return lines, own

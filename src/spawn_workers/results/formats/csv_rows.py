@@ -16,7 +16,7 @@ CELL_CHARS_MAX = 2**25
 
 # Excel takes full-width signs too. Text with apostrophes of its own before a formula gets one more, to read back whole.
 _FORMULA = re.compile(r"(?!-[0-9]+(?:\.[0-9]+)?\Z)'*(?:[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])")
-_SUSPECT_START = re.compile(r"\0[\s'=+\-@\uff1d\uff0b\uff0d\uff20]")
+_POSSIBLE_FORMULA = re.compile(r"\0[\s'=+\-@\uff1d\uff0b\uff0d\uff20]")
 """In cells that each follow a NUL, the start of one that `_FORMULA` might match."""
 
 
@@ -29,24 +29,24 @@ def read(path: Path) -> Iterator[Json]:
 def write(file: BinaryIO, old: Path | None, rows: RowsToWrite) -> Changes:
     """Write the records of `old` as they are, and then the rows."""
     records = _records(old) if old else iter(())
-    table, spelling = Table(next(records, ([], ''))[0], rows), _Spelling()
+    table, formatter = Table(next(records, ([], ''))[0], rows), _CellFormatter()
 
     def write_record(text: str) -> None:
         file.write(f'{text}\r\n'.encode(errors='replace'))
 
     file.write(codecs.BOM_UTF8)  # Without it, Excel reads the file in a legacy encoding.
     if table.columns:
-        write_record(','.join(map(spelling.cell, table.columns)))
+        write_record(','.join(map(formatter.cell, table.columns)))
         for cells, text in records:
             if not (rows.drops and rows.drops(as_row(table.columns, cells))):
                 write_record(text + ',""' * (len(table.columns) - len(cells)))
         for batch in table.batches():
-            write_record('\r\n'.join(map(','.join, zip(*map(spelling.column, batch), strict=True))))
-    return Changes(escaped_cells=spelling.escaped)
+            write_record('\r\n'.join(map(','.join, zip(*map(formatter.column, batch), strict=True))))
+    return Changes(escaped_cells=formatter.escaped)
 
 
-class _Spelling:
-    """Spells values as `csv.QUOTE_NONNUMERIC` does, and guards formulas. Whole columns go much faster."""
+class _CellFormatter:
+    """Formats values as `csv.QUOTE_NONNUMERIC` does, and escapes formulas. Whole columns go much faster."""
 
     def __init__(self) -> None:
         self.escaped = 0
@@ -57,7 +57,7 @@ class _Spelling:
             return list(map(repr, values))
         if kinds.isdisjoint((int, float)):
             text = '\0'.join(values if kinds == {str} else cell_texts(values))
-            if text.count('\0') == len(values) - 1 and not _SUSPECT_START.search(f'\0{text}'):
+            if text.count('\0') == len(values) - 1 and not _POSSIBLE_FORMULA.search(f'\0{text}'):
                 return _quoted(text).replace('\0', '"\0"').split('\0')
         return list(map(self.cell, values))
 

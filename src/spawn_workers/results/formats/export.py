@@ -65,7 +65,7 @@ def check_destination(path: Path) -> None:
             raise JobError(f'Cannot write {name}: its folder does not exist. Create it first.')
         TemporaryFile(dir=path.resolve().parent).close()
     except OSError as error:
-        raise JobError(f'Cannot write {name}: {error.strerror}. Choose another place.') from None
+        raise JobError(f'Cannot write {name}: {error.strerror}. Choose another folder.') from None
 
 
 def has_content(path: Path) -> bool:
@@ -84,33 +84,33 @@ def read_rows(path: Path) -> Iterator[Json]:
             count += 1
             yield row
     except ValueError as error:
-        fix = f'Mend its row {count + 1:,}' if count else 'Mend it'
+        fix = f'Fix its row {count + 1:,}' if count else 'Fix it'
         raise JobError(
             f'Rows cannot be added to {short_path(path)}: {_cause(error)}. {fix}, or choose another file.'
         ) from None
 
 
-def write_temporary(temporary: Path, path: Path, rows: RowsToWrite, *, add: bool) -> Changes:
-    """Write to `temporary` what `path` is to become: these rows, after its own if they are added.
+def write_temporary(temp_path: Path, path: Path, rows: RowsToWrite, *, add: bool) -> Changes:
+    """Write to `temp_path` what `path` is to become: these rows, after its own if they are added.
 
-    If that fails, no draft is left.
+    If that fails, `temp_path` is removed.
     """
     try:
-        return _write_or_remove(temporary, path, rows, add=add)
+        return _write_or_remove(temp_path, path, rows, add=add)
     except (OSError, ValueError) as error:
         raise JobError(f'Cannot write {short_path(path)}: {_cause(error)}.') from None
 
 
-def _write_or_remove(temporary: Path, path: Path, rows: RowsToWrite, *, add: bool) -> Changes:
+def _write_or_remove(temp_path: Path, path: Path, rows: RowsToWrite, *, add: bool) -> Changes:
     try:
-        with temporary.open('wb') as file:
+        with temp_path.open('wb') as file:
             if path.exists():
-                temporary.chmod(path.stat().st_mode)
+                temp_path.chmod(path.stat().st_mode)
             changes = _format_of(path).write(file, path if add and has_content(path) else None, rows)
             file.flush()
             os.fsync(file.fileno())
     except BaseException:
-        temporary.unlink(missing_ok=True)
+        temp_path.unlink(missing_ok=True)
         raise
     return changes or Changes()
 

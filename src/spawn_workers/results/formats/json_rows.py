@@ -20,7 +20,7 @@ _NEXT_PUNCTUATION = re.compile(rb'(?:[^"\[\]{},]++|%s)*+([\[\]{},])' % STRING_PA
 """Matches up to the next bracket or comma that is not in a string."""
 
 _GZIP_LEVEL = 6
-"""As the `gzip` command has it. Python's default of 9 is much slower, for a file that is barely smaller."""
+"""The default of the `gzip` command. Python's default of 9 is much slower, for a file that is barely smaller."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class RowsToWrite:
     item_field: str | None = None
     """Where each row has its item, which a table spreads over columns."""
     drops: Callable[[Json], bool] | None = None
-    """Tells which rows of the file that is added to are left out. It gets each once, as `read_rows` gives it."""
+    """Tests whether an old row of the result is left out. Called once for each, as `read_rows` gives it."""
 
     def __iter__(self) -> Iterator[bytes]:
         return lines(self.path)
@@ -43,7 +43,7 @@ class RowsToWrite:
                 try:
                     rows = from_json(b'[%b]' % b','.join(batch), cache_strings='keys')
                 except ValueError:
-                    rows = [parse_row(row) for line in batch if (row := _bare(line))]
+                    rows = [parse_row(row) for line in batch if (row := _stripped(line))]
                 yield rows
 
     def keeps(self, old_row: bytes) -> bool:
@@ -64,12 +64,12 @@ def parse_row(line: bytes) -> Json:
 
 def lines(path: Path) -> Iterator[bytes]:
     """Yield the lines of a JSON Lines file that are not blank."""
-    return filter(None, map(_bare, _whole_lines(path)))
+    return filter(None, map(_stripped, _whole_lines(path)))
 
 
 def write_lines(file: BinaryIO, old: Path | None, rows: RowsToWrite) -> None:
     for line in _whole_lines(old) if old else ():
-        if not (rows.drops and (row := _bare(line))) or rows.keeps(row):
+        if not (rows.drops and (row := _stripped(line))) or rows.keeps(row):
             file.write(line if line.endswith(b'\n') else line + b'\n')
     file.writelines(row + b'\n' for row in rows)
 
@@ -119,5 +119,5 @@ def _whole_lines(path: Path) -> Iterator[bytes]:
         raise ValueError('it is damaged, or is not a gzip file') from None
 
 
-def _bare(line: bytes) -> bytes:
+def _stripped(line: bytes) -> bytes:
     return line.removeprefix(BOM_UTF8).strip()

@@ -1,7 +1,6 @@
 """Writes rows as Parquet, one row group at a time, and reads them back."""
 
 import itertools
-import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +12,7 @@ import pyarrow.parquet as pq
 from ...apify_api.runs import Json
 from .json_rows import RowsToWrite
 from .parquet_types import ColumnType
-from .tables import Table
+from .tables import Table, json_text
 
 GROUP_BYTES = 2**22
 """How much JSON goes into one row group."""
@@ -21,7 +20,6 @@ GROUP_BYTES = 2**22
 _OLD_ROWS_AT_ONCE = 2**15
 _PLACEHOLDER = pa.field('#empty', pa.null())
 """The column of a file whose rows have no field. Parquet cannot count rows without a column."""
-_to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
 _Group = Mapping[str, Sequence[Any]]
 """The values of some rows, by column."""
@@ -78,7 +76,7 @@ def _holds(field: pa.Field, new: ColumnType) -> bool:
 
 
 def _field(name: str, column_type: ColumnType) -> pa.Field:
-    """A column whose values have no common type is text."""
+    """Return a column's field, which is text if its values have no common type."""
     return pa.field(name, pa.string() if (arrow_type := column_type.arrow_type()) is None else arrow_type)
 
 
@@ -86,7 +84,7 @@ def _array(values: Sequence[Any], field: pa.Field) -> pa.Array:
     if all(value is None for value in values):
         return pa.nulls(len(values), field.type)
     if field.type == pa.string():
-        values = [None if each is None else _utf8(each if type(each) is str else _to_json(each)) for each in values]
+        values = [None if each is None else _utf8(each if type(each) is str else json_text(each)) for each in values]
     return pa.array(values, field.type)
 
 

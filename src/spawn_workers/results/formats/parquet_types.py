@@ -44,14 +44,14 @@ class ColumnType:
 
 
 class _Shape:
-    """What has been seen at one place in a column: at its top, among a list's elements, or in an object's field."""
+    """What has been seen at one path in a column: at its top, among a list's elements, or in an object's field."""
 
-    def __init__(self, depth: int, places: 'itertools.count[int]') -> None:
-        if depth > DEPTH_MAX or next(places) > FIELDS_MAX:
+    def __init__(self, depth: int, field_counter: 'itertools.count[int]') -> None:
+        if depth > DEPTH_MAX or next(field_counter) > FIELDS_MAX:
             raise _NoTypeError
         self._kinds: set[type] = set()
         self._largest_int = 0
-        self._inner: dict[str | None, _Shape] = defaultdict(lambda: _Shape(depth + 1, places))
+        self._inner: dict[str | None, _Shape] = defaultdict(lambda: _Shape(depth + 1, field_counter))
         """By an object's keys. A list's elements are under None."""
 
     def add(self, values: Iterable[Any]) -> None:

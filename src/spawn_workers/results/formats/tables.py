@@ -14,12 +14,12 @@ from .json_rows import RowsToWrite
 NESTING_MAX = 4
 """How deep a setting such as `matchField` can reach into a cell that holds JSON."""
 
-_BATCH_BYTES_MIN, _BATCH_BYTES_A_COLUMN, _BATCH_BYTES_MAX = 2**14, 2**10, 2**22
+_BATCH_BYTES_MIN, _BATCH_BYTES_PER_COLUMN, _BATCH_BYTES_MAX = 2**14, 2**10, 2**22
 """How much JSON is laid out at a time. A small batch stays in the CPU's cache, but pays for each column."""
-_BYTES_OF_A_CELL = 8
+_BYTES_PER_CELL = 8
 """What a cell takes in memory even if it is empty."""
 _WHOLE_FLOAT = re.compile(r'-?[0-9]+\.0')
-_to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
+json_text = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
 
 class Changes(NamedTuple):
@@ -34,23 +34,23 @@ class Changes(NamedTuple):
 class Table:
     """Rows that are added under a table's columns. Their new fields become further columns."""
 
-    def __init__(self, old_columns: Sequence[str], rows: RowsToWrite, spell: Callable[[str], str] = str) -> None:
-        """`spell` gives a field's name as the format can hold it."""
+    def __init__(self, old_columns: Sequence[str], rows: RowsToWrite, encode_name: Callable[[str], str] = str) -> None:
+        """`encode_name` returns a field's name as the format can hold it."""
         self._rows = rows
-        own, listed = self._fields()
+        own, item_fields = self._fields()
         old = set(old_columns)
         self._titles = {
             name: long_name if (long_name := f'{rows.item_field}.{name}') in old or name in own else name
-            for name in listed
+            for name in item_fields
         }
-        names = {spell(name): name for name in (*own, *self._titles.values())}
+        names = {encode_name(name): name for name in (*own, *self._titles.values())}
         self.columns = [*old_columns, *(column for column in names if column not in old)]
         self._names = [names.get(column, column) for column in self.columns]
 
     def batches(self, size: int | None = None) -> Iterator[list[list[Any]]]:
         """Yield some rows at a time, as the values of each column. A table without columns gives one of None."""
-        size = size or min(_BATCH_BYTES_MIN + _BATCH_BYTES_A_COLUMN * len(self.columns), _BATCH_BYTES_MAX)
-        step = size // (_BYTES_OF_A_CELL * len(self.columns) + 1) + 1
+        size = size or min(_BATCH_BYTES_MIN + _BATCH_BYTES_PER_COLUMN * len(self.columns), _BATCH_BYTES_MAX)
+        step = size // (_BYTES_PER_CELL * len(self.columns) + 1) + 1
         for batch in self._rows.batches(size):
             for start in range(0, len(batch), step):
                 rows = batch[start : start + step]
@@ -61,12 +61,12 @@ class Table:
     def _fields(self) -> tuple[Json, Json]:
         """Return the fields of the rows and those of their items, as keys in the order of their first use."""
         own: Json = {}
-        listed: Json = {}
+        item_fields: Json = {}
         for rows in self._rows.batches(_BATCH_BYTES_MIN):
-            for fields, found in ((listed, self._take_items(rows)), (own, rows)):
+            for fields, found in ((item_fields, self._take_items(rows)), (own, rows)):
                 if not set().union(*found) <= fields.keys():
                     fields.update(dict.fromkeys(itertools.chain.from_iterable(found)))
-        return own, listed
+        return own, item_fields
 
     def _take_items(self, rows: list[Json]) -> list[Json]:
         """Remove each row's item, and return the list's own columns from it."""
@@ -82,15 +82,15 @@ def cell_text(value: Any) -> str:
     if value is None or isinstance(value, str):
         return value or ''
     if isinstance(value, bool | dict | list):
-        return _to_json(value)
+        return json_text(value)
     return str(value)
 
 
 def cell_texts(values: Sequence[Any]) -> list[str]:
     """Return `cell_text` of each value. Nested ones are encoded in one call, which is much faster."""
     if set(map(type, values)) <= {list, dict}:
-        parted = itertools.chain.from_iterable(zip(values, itertools.repeat('\0')))
-        texts = _to_json(list(parted)[:-1])[1:-1].split(', "\\u0000", ')
+        separated = itertools.chain.from_iterable(zip(values, itertools.repeat('\0')))
+        texts = json_text(list(separated)[:-1])[1:-1].split(', "\\u0000", ')
         if len(texts) == len(values):  # Otherwise a value has the separator in it.
             return texts
     return list(map(cell_text, values))

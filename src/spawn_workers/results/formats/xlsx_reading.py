@@ -1,4 +1,4 @@
-"""Reads the sheet of an xlsx result, or refuses a workbook that a copy of its values would not do justice to."""
+"""Reads the sheet of an xlsx result, or refuses a workbook that would lose formulas or sheets if it were rewritten."""
 
 import re
 import zlib

@@ -89,7 +89,7 @@ def _fill(book: Workbook, columns: Sequence[str], lines: Iterable[Sequence[Any]]
 
 
 def _cut(text: str) -> str | None:
-    """Return as much of a text as a cell holds, with a mark at its end, or None if all of it fits."""
+    """Return as much of a text as a cell holds, ending in `CUT_MARK`, or None if all of it fits."""
     units = text[: CELL_CHARS_MAX + 1].encode('utf-16-le', 'surrogatepass')
     if len(units) <= 2 * CELL_CHARS_MAX:
         return None
