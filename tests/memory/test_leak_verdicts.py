@@ -96,10 +96,10 @@ def test_a_straight_rise_is_a_leak_sooner_once_no_longer_run_is_to_come():
     assert (assess_job([], runs, 50).verdict, assess_job(runs, [], 50).verdict) == ('watch', 'leak')
 
 
-@pytest.mark.parametrize('recounted', [False, True])
-def test_a_leak_is_found_across_a_restart(recounted):
+@pytest.mark.parametrize('count_was_reset', [False, True])
+def test_a_leak_is_found_across_a_restart(count_was_reset):
     points = curve(lambda n: crawler(120)(n % 3000), 5900, samples=60)
-    if recounted:
+    if count_was_reset:
         points = [point._replace(items=point.items % 3000) for point in points]
     finding = assess([points], 50)
     assert finding.verdict == 'leak'
@@ -127,7 +127,7 @@ def test_the_threshold_moves_the_verdict(threshold, verdict):
     ],
     ids=['no curve', 'no sample', 'two samples', 'short', 'no progress', 'stalled'],
 )
-def test_thin_evidence_is_unknown(curves):
+def test_too_few_samples_give_unknown(curves):
     finding = assess(curves, 50)
     assert (finding.verdict, finding.growth_mb_per_1k, finding.items_until(1024)) == ('unknown', None, None)
     assert 'For a verdict' in finding.reason or 'larger batchSize' in finding.reason

@@ -14,15 +14,15 @@ INPUT = {'offset': 5, 'limit': 10, 'inputDatasetId': 'in', 'outputDatasetId': 'o
 
 
 class Dataset:
-    """Its first reads fail, or give at most so many rows, as `mishaps` says."""
+    """A dataset whose first reads each raise an exception of `faults`, or give at most that many rows."""
 
-    def __init__(self, rows, mishaps=()):
-        self.rows, self.mishaps, self.reads = rows, list(mishaps), []
+    def __init__(self, rows, faults=()):
+        self.rows, self.faults, self.reads = rows, list(faults), []
 
     async def get_data(self, *, offset, limit):
         self.reads.append((offset, limit))
         await asyncio.sleep(0)
-        most = self.mishaps.pop(0) if self.mishaps else limit
+        most = self.faults.pop(0) if self.faults else limit
         if isinstance(most, Exception):
             raise most
         return SimpleNamespace(items=self.rows[offset : offset + min(limit, most)])

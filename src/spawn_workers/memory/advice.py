@@ -1,13 +1,13 @@
 """Recommend a memory size and a run length for a worker, and say what they would cost or save."""
 
 from dataclasses import dataclass
-from functools import partial
 
 from ..wording.setting_names import setting, setting_with_value
+from ..wording.words import usd
 from .leaks import Finding
 
 _SIZES_MBYTES = [1 << power for power in range(7, 16)]
-_MBYTES_PER_CORE = 4096
+_MBYTES_PER_CORE = 4096  # Apify gives CPU in proportion to memory, so a smaller size must also cover the CPU use.
 _HEADROOM = 1.3
 _CPU_BUSY_SHARE = 0.7  # An average above this share of the CPU allowance means that bursts are being throttled.
 
@@ -17,9 +17,9 @@ class Advice:
     """A memory size for the worker as it is today, with the reasons."""
 
     recommended_mbytes: int | None
-    """`None` when evidence is lacking."""
+    """`None` if the measurements support no size."""
     saving_share: float
-    """The share of the memory, and so of the bill on Apify, that this size saves. Negative when more is needed."""
+    """The share of memory saved, and so of the bill on Apify if run time stays the same. Negative if more is needed."""
     text: str
 
 
@@ -35,7 +35,7 @@ def advise(  # noqa: PLR0913
     all_crashed: bool = False,
     batch_size: int | None = None,
     longest_run_items: int | None = None,
-    most_mbytes: int = _SIZES_MBYTES[-1],
+    max_mbytes: int = _SIZES_MBYTES[-1],
     is_pool: bool = False,
 ) -> Advice:
     """Say which memory size and batch size to set. Only a worker whose memory has levelled off is told to shrink.
@@ -51,14 +51,16 @@ def advise(  # noqa: PLR0913
         all_crashed: Whether none of them succeeded, so that the peak may be far from what the worker needs.
         batch_size: The job's `batchSize`.
         longest_run_items: The most items that a run finished.
-        most_mbytes: The most memory that the worker's Actor allows.
+        max_mbytes: The most memory that the worker's Actor allows.
         is_pool: Whether the job replaces workers that fill their memory, so that `batchSize` does not apply.
 
     """
     is_leak = finding.verdict == 'leak'
-    run_length_advice = partial(_batch_size_advice, finding, batch_size=batch_size)
-    if is_pool:
-        run_length_advice = partial(_replacement_advice, is_replaced=is_leak and not ran_out)
+    pool_advice = ' The job replaces it before then.' if is_leak and not ran_out else ''
+
+    def run_length_advice(mbytes: int) -> str:
+        return pool_advice if is_pool else _batch_size_advice(finding, mbytes, batch_size)
+
     if not (peak_mb or ran_out or is_leak):
         return Advice(None, 0, 'No memory use was measured, so no size can be recommended.')
 
@@ -77,13 +79,13 @@ def advise(  # noqa: PLR0913
         cpu_size = min(_size_for_cpu(cpu_percent or 0), limit_mbytes)
         if cpu_size > size and not is_local:
             size = cpu_size
-            text += f' Memory buys CPU, and the worker uses {cpu_percent:.0f}% of a core.'
+            text += f' Apify gives CPU in proportion to memory, and the worker uses {cpu_percent:.0f}% of a core.'
 
-    is_capped = ran_out or size > most_mbytes
-    size = min(size, max(most_mbytes, limit_mbytes))
+    is_capped = ran_out or size > max_mbytes
+    size = min(size, max(max_mbytes, limit_mbytes))
     saving_share = 1 - size / limit_mbytes
     if size == limit_mbytes:
-        text += ' No larger size is allowed, so only the worker can make room.' if is_capped else ' That size suits it.'
+        text += ' No larger size is allowed, so the worker must use less.' if is_capped else ' That size suits it.'
     elif is_local:
         text += _resize_locally(size, saving_share, longest_run_items)
     else:
@@ -154,10 +156,6 @@ def _batch_size_advice(finding: Finding, mbytes: int, batch_size: int | None) ->
     return f' {when}, set {setting("batchSize")} to {items} or less, so that a run fits in {mbytes:,} MB.'
 
 
-def _replacement_advice(_mbytes: int, *, is_replaced: bool) -> str:
-    return ' The job replaces it before then.' if is_replaced else ''
-
-
 def _items_that_fit(finding: Finding, mbytes: int) -> int:
     """Return how many items leave a growing worker its headroom, rounded down to two significant digits."""
     headroom = _HEADROOM if finding.verdict == 'leak' else _HEADROOM**2  # Unproven growth is also measured roughly.
@@ -175,7 +173,4 @@ def _size_for_cpu(cpu_percent: float) -> int:
 
 
 def _amount(share: float, cost_usd: float | None) -> str:
-    if not cost_usd:
-        return f'{share:.0%} of the compute cost'
-    usd = share * cost_usd
-    return f'${usd:,.{2 if usd >= 0.1 else 4}f} on a job like this'
+    return f'{usd(share * cost_usd)} on a job like this' if cost_usd else f'{share:.0%} of the compute cost'

@@ -1,4 +1,4 @@
-"""Memory curves: thin them for storage, and cut them into the stretches in which a process grew or did not."""
+"""Memory curves: thin them for storage, and split them at restarts and at one-off steps."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -43,7 +43,7 @@ def split_at_restarts(curve: Curve) -> Iterator[Curve]:
     """Split a run's curve into one curve for each process that it had, each with its items counted from 0.
 
     A restart shows as a count that goes back, or as one fall in memory that is much deeper than any other. Garbage
-    collection gives many falls of a like depth.
+    collection gives many falls of similar depth.
     """
     points = _without_shutdown(curve)
     previous = points[:1] + points
@@ -53,11 +53,11 @@ def split_at_restarts(curve: Curve) -> Iterator[Curve]:
     process: list[Point] = []
     origin = 0.0
     for before, point, fall in zip(previous, points, falls, strict=False):
-        recounted = point.items < before.items / 2
-        if recounted or fall > max(before.mb * _RESTART_FALL_SHARE, usual_fall * _OUTLIER_TIMES):
+        count_was_reset = point.items < before.items / 2
+        if count_was_reset or fall > max(before.mb * _RESTART_FALL_SHARE, usual_fall * _OUTLIER_TIMES):
             if process:
                 yield process
-            process, origin = [], 0 if recounted else point.items
+            process, origin = [], 0 if count_was_reset else point.items
         if point.items > origin:
             process.append(Point(point.secs, point.items - origin, point.mb))
     if process:
@@ -72,10 +72,10 @@ def split_at_steps(processes: Sequence[Curve]) -> list[Curve]:
     jumps = [[mb - usual_slope * items for items, mb in process] for process in rises]
     step_mb = max(_STEP_MB_MIN, _STEP_JUMP_TIMES * median([abs(jump) for process in jumps for jump in process] or [0]))
     parts: list[Curve] = []
-    for process, its_jumps in zip(processes, jumps, strict=True):
-        next_largest = sorted([0, *map(abs, its_jumps)])[-2]
-        is_step = max(its_jumps) > max(step_mb, next_largest * _OUTLIER_TIMES)
-        cut = its_jumps.index(max(its_jumps)) + 1 if is_step else 0
+    for process, process_jumps in zip(processes, jumps, strict=True):
+        next_largest = sorted([0, *map(abs, process_jumps)])[-2]
+        is_step = max(process_jumps) > max(step_mb, next_largest * _OUTLIER_TIMES)
+        cut = process_jumps.index(max(process_jumps)) + 1 if is_step else 0
         parts += [process[:cut], process[cut:]]
     return [part for part in parts if len(part) > 1]
 
@@ -91,6 +91,6 @@ def _without_shutdown(curve: Curve) -> list[Point]:
 
 
 def _troughs(process: Curve) -> Curve:
-    """Return the lowest sample of each short stretch, which leaves out garbage that is waiting to be collected."""
+    """Return the lowest sample of each short chunk, which leaves out garbage that is waiting to be collected."""
     size = math.ceil(len(process) / _TROUGHS_MAX)
     return [min(process[start : start + size], key=attrgetter('mb')) for start in range(0, len(process), size)]

@@ -30,11 +30,11 @@ _GROWING_DENSITY = 1.25  # Up to the threshold. Beyond it, every doubling of the
 # How far the samples are trusted.
 _NOISE_MB_MIN = 1.0
 _MISFIT_SHARE = 0.005  # Of the whole rise: no shape is exact.
-_STRETCHES = 4  # Of the longest run. Errors within one share a tooth of the sawtooth, so they do not cancel out.
+_CHUNKS = 4  # Of the longest run. Errors within one share a tooth of the sawtooth, so they do not cancel out.
 _SHARED_ERROR_TIMES = 2  # The fit has absorbed some of them.
 _STEADY_ERROR_SHARE = 0.07  # Of the variance that the line explains.
 _FEW_SAMPLES = 5
-_TAIL_FREEDOM = 6  # Of Student's t distribution, which forgives a stray sample.
+_TAIL_FREEDOM = 6  # Of Student's t distribution, which tolerates an outlier.
 
 
 @dataclass(frozen=True)
@@ -80,18 +80,18 @@ class _WarmUp(NamedTuple):
         return self.residual_squares * mb * (2 * self.ideal_mb - mb)
 
     def sizes(self, variance: float) -> tuple[list[float], float]:
-        """Return evenly spaced sizes within three standard errors of the best, and the gap between them."""
+        """Return evenly spaced sizes within three standard errors of the best, and their spacing."""
         margin = 3 * math.sqrt(variance / self.residual_squares)
         low, high = max(self.best_mb - margin, 0), min(self.best_mb + margin, self.mb_max)
-        gap = (high - low) / _SIZES_TRIED
-        return [low + (index + 0.5) * gap for index in range(_SIZES_TRIED)], gap
+        spacing = (high - low) / _SIZES_TRIED
+        return [low + (index + 0.5) * spacing for index in range(_SIZES_TRIED)], spacing
 
 
 def estimate(parts: Sequence[Curve], longest_items: float, threshold_mb_per_1k: float) -> Growth | None:
     """Estimate the growth that all parts share, or return `None` if the samples are too few for a slope.
 
     Args:
-        parts: Stretches of curves without a restart or a step.
+        parts: Contiguous parts of curves without a restart or a step.
         longest_items: The items of the longest run.
         threshold_mb_per_1k: The growth that is a leak.
 
@@ -119,21 +119,23 @@ def estimate(parts: Sequence[Curve], longest_items: float, threshold_mb_per_1k: 
     best_mb, best_gain = best.best_mb, best.gain(best.best_mb)
     errors = [error - best_mb * residual for error, residual in zip(errors, best.residuals, strict=True)]
     variance = _variance(errors, [point.items / longest_items for part in parts for point in part], degrees_of_freedom)
-    variance += (_MISFIT_SHARE * slope * longest_items / 1000) ** 2 * len(errors) / _STRETCHES
+    variance += (_MISFIT_SHARE * slope * longest_items / 1000) ** 2 * len(errors) / _CHUNKS
 
     rate_error = math.sqrt(variance / spread)
     rates, healthy, growing = [], [], []
     for warm_up in warm_ups:
-        sizes_mb, gap_mb = warm_up.sizes(variance)
-        share = gap_mb / warm_up.mb_max
-        healthy_error = math.hypot(rate_error, _HEALTHY_SPREAD * threshold_mb_per_1k, gap_mb * warm_up.slope_per_mb / 2)
+        sizes_mb, step_mb = warm_up.sizes(variance)
+        share = step_mb / warm_up.mb_max
+        healthy_error = math.hypot(
+            rate_error, _HEALTHY_SPREAD * threshold_mb_per_1k, step_mb * warm_up.slope_per_mb / 2
+        )
         for mb in sizes_mb:
             rate, misfit = slope - mb * warm_up.slope_per_mb, max(best_gain - warm_up.gain(mb), 0) / variance
             rates.append(rate)
             healthy.append(share * _likelihood(misfit + (rate / healthy_error) ** 2) / healthy_error)
             likelihood = share * _likelihood(misfit) * _GROWING_DENSITY / max(rate, threshold_mb_per_1k)
             growing.append(likelihood if rate > 0 else 0)
-    if best_gain > variance:  # Otherwise no warm-up is to be seen, and the line's own slope stands.
+    if best_gain > variance:  # Otherwise the samples show no warm-up, and the line's own slope is used.
         slope = fmean(rates, list(map(add, healthy, growing)))
     return Growth(max(slope, 0), steady_rate, rate_error, sum(healthy), list(zip(rates, growing, strict=True)))
 
@@ -149,11 +151,11 @@ def _shapes(parts: Sequence[Curve], longest_items: float) -> Iterator[tuple[list
         yield _centred([[-math.exp(-_HEAP_DECAY * each) for each in part] for part in progress]), mb_max
 
 
-def _variance(errors: list[float], places: list[float], degrees_of_freedom: int) -> float:
-    """Return the variance of a sample, raised where errors at nearby places, from 0 to 1, have the same sign."""
+def _variance(errors: list[float], positions: list[float], degrees_of_freedom: int) -> float:
+    """Return the variance of a sample, raised where errors at nearby positions, from 0 to 1, have the same sign."""
     sums: dict[int, float] = defaultdict(float)
-    for error, place in zip(errors, places, strict=True):
-        sums[min(int(place * _STRETCHES), _STRETCHES - 1)] += error
+    for error, position in zip(errors, positions, strict=True):
+        sums[min(int(position * _CHUNKS), _CHUNKS - 1)] += error
     squares = max(_dot(errors, errors), _SHARED_ERROR_TIMES * sum(total**2 for total in sums.values()))
     return max(squares / max(degrees_of_freedom - 1, 1), _NOISE_MB_MIN**2) * (1 + _FEW_SAMPLES / degrees_of_freedom)
 

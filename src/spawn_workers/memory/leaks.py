@@ -1,4 +1,4 @@
-"""Judge whether a worker leaks, given its memory against the items that it has finished."""
+"""Decide whether a worker leaks, given its memory against the items that it has finished."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ WATCH_SHARE = 0.4
 """The share of the leak threshold from which growth deserves a look."""
 
 # The odds of growth against none that each verdict needs.
-_LEAK_ODDS = 25  # A running worker is judged again and again, which gives chance many tries.
+_LEAK_ODDS = 25  # A running worker is assessed again and again, which raises the chance of a false alarm.
 _ENDED_LEAK_ODDS = 7
 _WATCH_ODDS = 2
 _STABLE_ODDS_MAX = 1 / 40
@@ -32,12 +32,12 @@ _SHORT_RUN_ITEMS = 450  # In fewer items, a rise of the size of a warm-up is no 
 _HIDDEN_MB_MAX = 20  # A leak can fill this much of a heap's free space before it shows.
 _STEADY_RISE_MB = 40  # A steady rise of this size is reported, whatever the odds.
 _VERDICT_ITEMS = 2000  # Runs of this length usually get a verdict.
-_RUNS_JUDGED_ALONE_MAX = 12
+_RUNS_ASSESSED_ALONE_MAX = 12
 _LEAKING_RUNS_SHARE = 0.2
 
 
 class LeakSite(NamedTuple):
-    """A line of the user's that keeps memory."""
+    """A line of the user's code that keeps memory."""
 
     file: str
     line: int
@@ -65,17 +65,17 @@ class Finding:
 
 
 def assess(curves: Sequence[Curve], threshold_mb_per_1k: float) -> Finding:
-    """Judge one worker from the curves of any number of its processes."""
+    """Assess one worker from the curves of any number of its processes."""
     return _assess(curves, threshold_mb_per_1k, _LEAK_ODDS)
 
 
 def assess_job(ended: Sequence[Curve], live: Sequence[Curve], threshold_mb_per_1k: float) -> Finding:
-    """Judge a job by all its runs together.
+    """Assess a job by all its runs together.
 
-    Only some pages may leak, so the job also leaks if enough of its longest runs do when they are judged alone.
+    Only some pages may leak, so the job also leaks if enough of its longest runs do when they are assessed alone.
     """
     curves = nlargest(_CURVES_MAX, filter(None, [*ended, *live]), key=lambda curve: curve[-1].items)
-    long_runs = [curve for curve in curves[:_RUNS_JUDGED_ALONE_MAX] if curve[-1].items >= curves[0][-1].items / 2]
+    long_runs = [curve for curve in curves[:_RUNS_ASSESSED_ALONE_MAX] if curve[-1].items >= curves[0][-1].items / 2]
     leak_odds = _ENDED_LEAK_ODDS if any(curve in ended for curve in long_runs) else _LEAK_ODDS
     finding = _assess(curves, threshold_mb_per_1k, leak_odds)
     if finding.verdict == 'leak' or len(curves) < 2:
@@ -105,8 +105,9 @@ def _assess(curves: Sequence[Curve], threshold: float, leak_odds: float) -> Find
 
     rate, watch_from = growth.rate, threshold * WATCH_SHARE
     warm_up_mb = max(WARM_UP_MB_MAX, median(process[0].mb for process in processes))
-    may_be_warm_up = longest_items < _SHORT_RUN_ITEMS and rate * longest_items / 1000 < warm_up_mb
-    is_start_up = longest_items < _START_UP_ITEMS and rate * longest_items / 1000 < _STEADY_RISE_MB
+    rise_mb = rate * longest_items / 1000
+    may_be_warm_up = longest_items < _SHORT_RUN_ITEMS and rise_mb < warm_up_mb
+    is_start_up = longest_items < _START_UP_ITEMS and rise_mb < _STEADY_RISE_MB
     may_hide_leak = threshold * longest_items / 1000 <= _HIDDEN_MB_MAX
 
     verdict: Verdict
@@ -134,6 +135,6 @@ def _assess(curves: Sequence[Curve], threshold: float, leak_odds: float) -> Find
     elif rate >= threshold:
         reason = f'{grows}, and the runs are too short to tell whether that is a leak or a warm-up.'
     else:
-        reason = f'{grows} after warming up, which is short of a leak but deserves a look.'
+        reason = f'{grows} after warming up, which is below the leak threshold, but worth watching.'
     levels = [point.mb - rate * point.items / 1000 for process in processes for point in process]
     return Finding(verdict, round(rate, 2), round(quantiles(levels, n=20, method='inclusive')[-1], 1), reason)

@@ -21,6 +21,6 @@ class WorkerInput(BaseModel):
     empty_dataset: bool = False
     """The job has no list, and the worker finds its work elsewhere."""
     wants_receipts: bool = False
-    """Whether the job wants a receipt for each finished item. It is set only if the input schema has this field."""
+    """Whether the job wants a receipt for each finished item. Set only if the input schema has this field."""
     max_requests_per_minute: float | None = Field(default=None, gt=0)
     """This worker's share of the job's rate limit."""

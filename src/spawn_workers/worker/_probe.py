@@ -21,7 +21,7 @@ _RECORD_KEY = 'MEMORY-PROBE'
 _SAMPLES_MAX = 240
 _SAMPLE_SECS_MIN, _SAMPLE_SECS_MAX = 0.25, 10
 _WRITE_SECS = 5
-_FRAMES = 8  # It traces for the whole run, and each frame costs time.
+_FRAMES = 8  # The probe traces for the whole run, and each frame costs time.
 _LINES_MAX = 5
 _GROWTH_MB_MIN = 0.1
 
@@ -131,7 +131,7 @@ def _grown_mb(tracer: 'AllocationTracer') -> dict[str, float]:
 
 
 def _tree_rss_mb() -> float:
-    size = -tracemalloc.get_tracemalloc_memory()  # The tracing is not the worker's doing.
+    size = -tracemalloc.get_tracemalloc_memory()  # The tracer's own memory is not the worker's.
     this = psutil.Process()
     for process in (this, *this.children(recursive=True)):
         with suppress(psutil.Error):  # A child can end at any moment.
