@@ -78,7 +78,7 @@ def test_a_url_counts_once_in_a_log_even_if_it_will_be_retried():
     assert retried == ('status 500', 1, ['http://a.test/9'])
 
 
-# Which sites are the trouble?
+# Which sites are failing?
 
 
 def test_a_blocked_host_is_told_from_a_flaky_one(monkeypatch):
@@ -113,7 +113,7 @@ def test_hosts_that_do_not_fit_are_counted_and_linked(monkeypatch):
 
 
 @pytest.mark.parametrize(('worker', 'items_read'), [(Worker(names=True), 0), (every_fourth(), 900)])
-def test_a_long_list_is_read_once_for_its_hosts_and_only_after_trouble(worker, items_read, monkeypatch):
+def test_a_long_list_is_read_once_for_its_hosts_and_only_after_a_failure(worker, items_read, monkeypatch):
     read, count = [], JobList.read_hosts
 
     async def counting(counter, ids):
@@ -130,8 +130,8 @@ def test_a_long_list_is_read_once_for_its_hosts_and_only_after_trouble(worker, i
 def test_many_items_on_many_hosts_are_counted_in_little_memory():
     store = new_store(200_000)
     store.cache((None, f'shop{id_ % 40_000}.test', id_, id_) for id_ in range(200_000))
-    store.lease(refused := Ids.span(0, 60_000))
-    store.finish(refused, 1, Error('gave_up', 'status 403'))
+    store.lease(blocked := Ids.span(0, 60_000))
+    store.finish(blocked, 1, Error('gave_up', 'status 403'))
     tracemalloc.start()
     try:
         table = Missing(store.reader, str).hosts(is_stopped=False)
@@ -288,7 +288,7 @@ def test_a_cause_names_the_host_of_a_url_with_another_at_sign(url, monkeypatch):
     assert run(made).failures['causes'][0]['hosts'] == {'shop.test': 10}
 
 
-# The verdict
+# The headline
 
 
 def test_runs_that_ran_out_of_memory_get_no_green_headline():
@@ -306,7 +306,7 @@ def test_runs_that_are_too_short_to_judge_get_one_line():
 
 
 @pytest.mark.parametrize('given', [CAREFUL, {}])
-def test_a_broken_worker_is_to_be_fixed_and_no_item_is_blamed(given):
+def test_a_broken_worker_is_to_be_fixed_and_no_item_is_suspected(given):
     made = run(job(200, 2, Worker(names=True, crashes_after=lambda run: 0), host=LOCAL, **given))
     assert text_of(made.page, 'h1') == 'The worker fails on everything'
     assert text_of(made.page, '#next h3') == 'Fix the worker, and then start the job again'

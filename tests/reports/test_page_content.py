@@ -30,7 +30,7 @@ OUTCOMES = (*get_args(Outcome), None)
 DEAD = range(5, 100, 10)
 
 
-def troubled(**fields):
+def failing_worker(**fields):
     return Worker(names=True, poison=frozenset({42}), gives_up=lambda run, number: number in DEAD, **fields)
 
 
@@ -48,7 +48,7 @@ def clean():
     return run(job(40, 2, host=LOCAL, **CAREFUL))
 
 
-# The verdict
+# The headline
 
 
 def test_a_clean_job_says_where_its_rows_are_and_has_nothing_empty(clean):
@@ -76,7 +76,7 @@ def test_items_without_rows_are_not_green():
 
 
 @pytest.mark.parametrize('worker', [Worker(gives_up=lambda run, number: number == 7), Worker(row_every=5)])
-def test_nor_are_items_of_which_unknown_ones_lack_rows(worker):
+def test_unchecked_items_are_not_green(worker):
     assert bar_of(run(job(40, 2, worker)).page) == [('warn', 40)]
 
 
@@ -111,7 +111,7 @@ def test_the_inputs_on_the_page_add_exactly_what_is_missing(more, inputs):
     first = job(
         None,
         2,
-        replace(troubled(), row_every=2),
+        replace(failing_worker(), row_every=2),
         inputUrls=[*map(url_of, range(100))],
         deduplicate=True,
         **CAREFUL | more,
@@ -133,27 +133,29 @@ def test_the_inputs_on_the_page_add_exactly_what_is_missing(more, inputs):
 
 def test_a_column_is_named_again_only_if_the_missing_items_still_have_it():
     for plain, column in ((True, 'url'), (False, None)):
-        made = job(50, 2, troubled(), plainItems=plain, urlColumn='url', **CAREFUL)
+        made = job(50, 2, failing_worker(), plainItems=plain, urlColumn='url', **CAREFUL)
         assert inputs_in(run(made).page)[0].get('urlColumn') == column
 
 
 def test_what_was_masked_or_left_out_is_pointed_out():
-    made = job(50, 2, troubled(), workerInput={'logins': [{'password': 'sesame'}], 'depth': 2}, token='tok', **CAREFUL)
+    made = job(
+        50, 2, failing_worker(), workerInput={'logins': [{'password': 'sesame'}], 'depth': 2}, token='tok', **CAREFUL
+    )
     page = run(made).page
     assert 'leaves out: workerInput.logins.password, token.' in text_of(page, '#redo-1')
     assert text_of(page, '#redo-1 mark') == '***'
     assert 'sesame' not in page
 
 
-def test_a_local_job_gives_its_command_and_warns_of_doubles_in_its_own_words():
-    page = run(job(100, 2, troubled(), host=LOCAL, abortOthers=False)).page
+def test_a_local_job_gives_its_command_and_warns_of_duplicates_in_its_own_words():
+    page = run(job(100, 2, failing_worker(), host=LOCAL, abortOthers=False)).page
     assert text_of(page, '#next pre') == LOCAL['redo_command']
     assert 'unless you set --skip-done' in text_of(page, '#next')
     assert 'console.apify.com' not in page
 
 
 def test_a_local_job_without_a_command_links_the_missing_items():
-    page = run(job(20, 2, troubled(), host=LOCAL | {'redo_command': None}, **CAREFUL)).page
+    page = run(job(20, 2, failing_worker(), host=LOCAL | {'redo_command': None}, **CAREFUL)).page
     assert Selector(page).css('#next a::attr(href)').getall() == [MISSING_ITEMS]
 
 
@@ -180,7 +182,7 @@ def test_missing_items_are_grouped_by_cause_and_named_with_their_lines():
             yield Item({'url': url_of(number)}, 'urls.csv', number + 3)
 
     given = CAREFUL | {'inputFile': 'urls.csv', 'splitStrategy': 'even'}
-    made = run(job(None, 2, troubled(), host=LOCAL | {'local_list': read}, **given))
+    made = run(job(None, 2, failing_worker(), host=LOCAL | {'local_list': read}, **given))
     dead, crash = (' '.join(card.xpath('string()').get().split()) for card in Selector(made.page).css('.cause'))
     assert crash.startswith(
         '1 \N{MULTIPLICATION SIGN} crashed: boom Failed: 1 on shop.test https://shop.test/42 line 45'
@@ -208,10 +210,10 @@ def test_a_running_job_shows_one_figure_before_any_run_has_ended():
 
 def test_a_page_on_apify_is_rewritten_before_it_calls_itself_old():
     made = run(job(200, 1, Worker(Profile((0, 60))), memorySampleSecs=600))
-    marks = [Selector(page).css('#freshness').attrib for page, _ in made.pages[:-1]]
-    assert len(marks) > 15
-    for mark, later in itertools.pairwise(marks):
-        assert float(later['data-written-at']) - float(mark['data-written-at']) < float(mark['data-stale-secs']) - 60
+    stamps = [Selector(page).css('#freshness').attrib for page, _ in made.pages[:-1]]
+    assert len(stamps) > 15
+    for stamp, later in itertools.pairwise(stamps):
+        assert float(later['data-written-at']) - float(stamp['data-written-at']) < float(stamp['data-stale-secs']) - 60
 
 
 # Memory
@@ -258,7 +260,7 @@ def test_every_outcome_has_its_own_sign_and_words(clean):
     assert len(set(legend.css('i::text').getall())) == len(set(legend.xpath('text()').getall())) == len(OUTCOMES)
 
 
-def test_a_dealt_range_is_not_called_a_stretch_of_the_list(clean):
+def test_a_shuffled_range_is_not_called_a_contiguous_range_of_the_list(clean):
     page = page_with(clean, many_runs(clean, 2, 2, is_scattered=True))
     assert '20 items from all over the list' in text_of(page, '#runs')
     assert ' to ' not in text_of(page, 'tbody, .bar')

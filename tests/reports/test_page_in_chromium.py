@@ -32,13 +32,13 @@ async def browser():
 @fixture(loop_scope='module')
 async def show(browser, tmp_path):
     """Opens a page from a file. Afterwards, it must have asked for nothing else and broken no rule of its CSP."""
-    file, complaints, tabs = tmp_path / 'report.html', [], []
+    file, problems, tabs = tmp_path / 'report.html', [], []
 
     async def show(html, *, age_secs=0, **options):
         tabs.append(tab := await browser.new_page(**options))
-        tab.on('request', lambda request: request.url == file.as_uri() or complaints.append(request.url))
-        tab.on('console', lambda message: complaints.append(message.text))
-        tab.on('pageerror', complaints.append)
+        tab.on('request', lambda request: request.url == file.as_uri() or problems.append(request.url))
+        tab.on('console', lambda message: problems.append(message.text))
+        tab.on('pageerror', problems.append)
         await tab.route(re.compile('^https?:'), lambda route: route.abort())
         if written_at := Selector(html).css('#freshness::attr(data-written-at)').get():
             await tab.clock.install(time=float(written_at))
@@ -51,7 +51,7 @@ async def show(browser, tmp_path):
     yield show
     for tab in tabs:
         await tab.close()
-    assert not complaints
+    assert not problems
 
 
 @pytest.fixture(scope='module')
@@ -72,7 +72,7 @@ async def test_a_job_is_explained_in_order_without_the_script(show, local):
         'next': LOCAL['redo_command'],
         'missing': 'https://shop.test/700',
         'result': '100%',
-        'timeline': 'Failed for good',
+        'timeline': 'Failed permanently',
         'runs': 'The slowest: Range',
     }
     assert Selector(local.page).css('section::attr(id)').getall() == list(expected)
@@ -88,7 +88,7 @@ async def test_the_command_is_copied_as_it_stands(show, local):
     assert (await tab.evaluate('navigator.clipboard.readText()')).strip() == LOCAL['redo_command']
 
 
-async def test_a_running_page_renews_itself_and_keeps_the_readers_place(show, local):
+async def test_a_running_page_reloads_itself_and_keeps_the_scroll_position(show, local):
     tab = await show(running_page(local, 30), viewport={'width': 1000, 'height': 500})
     assert 'died' not in await tab.inner_text('body')
     await tab.click('#resume summary')
@@ -96,21 +96,23 @@ async def test_a_running_page_renews_itself_and_keeps_the_readers_place(show, lo
     await tab.click('#by-worker button')
     await tab.evaluate('document.getElementById("table").scrollTop = 90')
     await tab.evaluate('document.getElementById("runs").scrollIntoView()')
-    place = '[document.getElementById("runs").getBoundingClientRect().top, document.getElementById("table").scrollTop]'
-    before = await tab.evaluate(place)
+    position = (
+        '[document.getElementById("runs").getBoundingClientRect().top, document.getElementById("table").scrollTop]'
+    )
+    before = await tab.evaluate(position)
     show.file.write_text(local.pages[-2][0], encoding='utf-8')
 
     await tab.evaluate('getSelection().selectAllChildren(document.querySelector("tbody tr"))')
     await tab.clock.run_for(10_000)
     await expect(tab.locator('#held')).to_be_in_viewport()
-    assert 'The job goes on' in await tab.inner_text('#held')
+    assert 'The job is still running' in await tab.inner_text('#held')
     assert await tab.locator('.cause.bad').count() == 0
 
     await tab.evaluate('getSelection().removeAllRanges()')
     async with tab.expect_event('load'):
         await tab.clock.run_for(250)
     assert await tab.is_visible('.cause.bad'), 'a card has appeared above the reader'
-    assert await tab.evaluate(place) == pytest.approx(before, abs=1)
+    assert await tab.evaluate(position) == pytest.approx(before, abs=1)
     assert await tab.is_visible('#resume pre')
     workers = [int(text.split()[1]) for text in await tab.locator('#runs tbody a').all_inner_texts()]
     assert workers == sorted(workers, reverse=True)

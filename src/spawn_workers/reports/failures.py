@@ -27,8 +27,8 @@ def causes(view: View, most: int = CAUSES_MAX) -> list[Cause]:
     for counted, each in zip(view.missing.counts, view.missing.causes(most), strict=False):
         is_failure = view.settings.require_rows or counted.error.kind not in SILENT_KINDS
         found[each.reason] = each.model_copy(update={'is_failure': is_failure})
-    for troubles, is_provisional in ((view.unfinished(), False), (view.logged_errors, True)):
-        for text, size, names in troubles:
+    for groups, is_provisional in ((view.unfinished(), False), (view.logged_errors, True)):
+        for text, size, names in groups:
             reason, hosts = view.redact(text), Counter(filter(None, map(host_of, names)))
             count, examples = (known.count, known.examples) if (known := found.get(reason)) else (0, [])
             hosts.update(known.hosts if known else {})

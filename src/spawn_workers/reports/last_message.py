@@ -12,20 +12,20 @@ from .failures import causes
 from .records import Status
 from .view import View
 
-_LEADS = {True: 'Complete', False: 'Incomplete', None: 'Not fully checked'}
+_COMPLETENESS = {True: 'Complete', False: 'Incomplete', None: 'Not fully checked'}
 _FAILURES = ('failure', 'error', 'outage', 'failedRuns')
 """A job that stops for one of these has failed. One that stops for its user, its timeout or its money has not."""
 
 
 def last_message(view: View) -> tuple[Status, str]:
     if not (view.waits_for_runs or view.stop):
-        where = " Their rows go to their own runs' datasets, which OUTPUT names." * bool(
-            view.settings.named_items_field
-        )
-        return 'STARTED', f'Started {count_of(len(view.runs), "worker")}, without waiting for them.{where}'
+        started = f'Started {count_of(len(view.runs), "worker")}, without waiting for them.'
+        if view.settings.named_items_field:
+            started += " Their rows go to their own runs' datasets, which OUTPUT names."
+        return 'STARTED', started
     status, how = _ending(view)
     first = [
-        f'{_LEADS[view.is_complete] if view.has_result else "No rows"}: {_tally(view)}.',
+        f'{_COMPLETENESS[view.is_complete] if view.has_result else "No rows"}: {_tally(view)}.',
         *_about_list(view),
         *_about_resumption(view),
     ]
@@ -34,7 +34,7 @@ def last_message(view: View) -> tuple[Status, str]:
 
 
 def _tally(view: View) -> str:
-    """Return what became of the items. An item is said to have given rows only if a row names it."""
+    """Return the counts of the items by outcome. An item is said to have given rows only if a row names it."""
     done, total, failed = view.items_done, view.facts.total, view.items_failed
     if not view.has_list:
         return f'{done:,} of {count_of(total, "worker")} finished'
@@ -53,11 +53,11 @@ def _about_list(view: View) -> Iterator[str]:
     if skipped := facts.count('done_earlier'):
         yield f'{count_of(skipped, "item")} had rows already.'
     if facts.skipped_namesakes:
-        yield f'{facts.skipped_namesakes:,} of them share their URL with other lines, whose rows those may be.'
+        yield f'{facts.skipped_namesakes:,} of them share their URL with other lines, which the rows may belong to.'
     if view.has_unseen_links:
-        yield f'{setting("skipDone")} did not look at finished pages again, so any new links on them are unseen.'
+        yield f'{setting("skipDone")} did not look at finished pages again, so any new links on them were not followed.'
     if facts.rows_gone:
-        yield f'The result file has lost {count_of(facts.rows_gone, "row")} whose item is not known.'
+        yield f'The result file has lost {count_of(facts.rows_gone, "row")} from unknown items.'
     if facts.unread_lines:
         yield f'{count_of(facts.unread_lines, "line")} of the list could not be read.'
     if found := facts.total - facts.listed_items:
@@ -81,24 +81,23 @@ def _about_resumption(view: View) -> Iterator[str]:
 def _ending(view: View) -> tuple[Status, str]:
     """Return the job's status, and a sentence on how it ended."""
     stop, facts = view.stop, view.facts
-    of_ranges = view.by_kind['run_failed'] + view.by_kind['no_memory']
-    if stop and (stop.reason != 'user' or facts.count('waiting', 'running') or of_ranges):
+    in_failed_runs = view.by_kind['run_failed'] + view.by_kind['no_memory']
+    if stop and (stop.reason != 'user' or facts.count('waiting', 'running') or in_failed_runs):
         return 'FAILED' if stop.reason in _FAILURES else 'ABORTED', view.redact(stop.message)
     if error := _error_of_every_request(view):
-        return (
-            'FAILED',
-            f'No item gave a row, because {"each" if view.is_matched else "the requests"} failed. {LAST_ERROR}{error}',
-        )
-    if (of_ranges or view.by_kind['isolated']) and not (
-        view.items_done or view.items_empty or facts.count('done_earlier')
-    ):
+        subject = 'each' if view.is_matched else 'the requests'
+        return 'FAILED', f'No item gave a row, because {subject} failed. {LAST_ERROR}{error}'
+    has_finished_any = view.items_done or view.items_empty or facts.count('done_earlier')
+    if (in_failed_runs or view.by_kind['isolated']) and not has_finished_any:
         return 'FAILED', f'The worker failed on everything. {LAST_ERROR}{view.last_failure}'
     result = f'{count_of(view.output.rows, "row")} in {duration(view.working_secs)}.'
-    return _by_tolerance(view, result, has_lost_ranges=of_ranges > 0) if view.items_failed else ('SUCCEEDED', result)
+    if not view.items_failed:
+        return 'SUCCEEDED', result
+    return _by_tolerance(view, result, has_failed_ranges=in_failed_runs > 0)
 
 
-def _by_tolerance(view: View, result: str, *, has_lost_ranges: bool) -> tuple[Status, str]:
-    tolerance = view.settings.tolerance.or_default(is_strict=view.settings.require_rows or has_lost_ranges)
+def _by_tolerance(view: View, result: str, *, has_failed_ranges: bool) -> tuple[Status, str]:
+    tolerance = view.settings.tolerance.or_default(is_strict=view.settings.require_rows or has_failed_ranges)
     failed, total = view.items_failed, view.facts.total + view.facts.count('done_earlier')
     if failed <= tolerance.most_failed(total):
         return 'PARTIAL', f'That is within {tolerance.name(total)}. {result}'
@@ -115,7 +114,7 @@ def _error_of_every_request(view: View) -> str | None:
     if 2 * sum(view.by_kind[kind] for kind in SILENT_KINDS) < view.items_without_rows:
         commonest = '; '.join(cause.sentence for cause in causes(view, 3)[:3])
         return f'{view.missing.counts[0].error.reason.rstrip(".")} ({commonest}).'
-    kept = [run for run in view.runs if run.outcome == 'kept']
+    kept = view.kept_runs
     if kept and all(run.failed_requests and run.failed_requests >= (run.pages or 0) for run in kept):
         return next((run.reason for run in kept if run.reason), kept[0].message) or 'see the log of any run.'
     return None

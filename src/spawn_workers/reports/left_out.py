@@ -1,4 +1,4 @@
-"""The pages that a job has left out on purpose. They are no failures, so they are told of apart."""
+"""The pages that a job has left out on purpose. Such pages are not failures, so they are reported separately."""
 
 import itertools
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from ..wording.words import count_of
 
 KINDS: tuple[LeftOut, ...] = ('disallowed', 'trap', 'other_host', 'limit')
 NAMED_MAX = 1000
-"""Of each kind, in `FAILURES`."""
+"""How many pages of each kind `FAILURES` names."""
 
 
 def reason_of(state: str) -> str:
@@ -34,9 +34,9 @@ def sentences(store: StoreReader) -> Iterator[str]:
         yield f'robots.txt disallows {count_of(count, "page")}, left out.'
     for first in store.left_out_entries('other_host', 1):
         links, host = count_of(facts.count('other_host'), 'link'), host_of(store.name_in(first.request))
-        yield f'Left out {links} to other hosts, such as {host}: {setting("allowedHosts")} lets links lead there.'
+        yield f'Left out {links} to other hosts, such as {host}: add them to {setting("allowedHosts")} to follow those.'
     if count := facts.repeated_pages:
-        yield f'{count_of(count, "page")} redirected to one that the job has anyway, and gave no second row.'
+        yield f'{count_of(count, "page")} redirected to one that the job already has, and gave no second row.'
 
 
 def trap_warnings(store: StoreReader) -> Iterator[tuple[str, str]]:

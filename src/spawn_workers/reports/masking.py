@@ -8,7 +8,7 @@ from ..runner.secrets import MASK, mask_headers
 
 _NAMES = 'token|secret|passw|passphrase|api.?key|private.?key|authori[sz]|cookie|credential|signature'
 _SHORT_NAMES = 'key|access.?key|auth|pwd|pass|sig'
-"""These name a secret only as the whole name of a URL's parameter."""
+"""Words that indicate a secret only when they are the whole name of a URL's parameter."""
 _SECRET_FIELD = re.compile(_NAMES, re.IGNORECASE)
 _SECRET_IN_TEXT = re.compile(
     r'(?<=://)[^/?#\s]+(?=@)'  # A URL's login.

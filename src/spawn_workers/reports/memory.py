@@ -21,7 +21,7 @@ class Sizing(NamedTuple):
 
     is_local: bool = True
     batch_size: int | None = None
-    most_mbytes: int = MEMORY_MBYTES_MAX
+    max_mbytes: int = MEMORY_MBYTES_MAX
     is_pool: bool = False
 
 
@@ -34,7 +34,7 @@ def range_report(  # noqa: PLR0913, PLR0917
     leak_threshold: float,
     finding: Finding | None = None,
 ) -> Json:
-    """Return `MEMORY-REPORT-<workerId>`. Samples of unknown progress have null items. The pool has its `finding`."""
+    """Return `MEMORY-REPORT-<workerId>`. Samples of unknown progress have null items. The pool passes `finding`."""
     points = {point.secs: point for curve in curves for point in curve}
     has_probe = bool(points) and points.keys().isdisjoint(sample.secs for sample in samples)
     stored = [each for each in earlier if each['runId'] == record.run_id]
@@ -42,9 +42,9 @@ def range_report(  # noqa: PLR0913, PLR0917
     rows |= {secs: {'secs': secs, 'items': None, 'mb': mb} for secs, _, mb in samples if not has_probe}
     rows |= {secs: point._asdict() for secs, point in points.items()}
     ordered = [rows[secs] for secs in sorted(rows)]
-    own: Json = {'runId': record.run_id, 'status': record.status, 'memoryMbytes': record.memory_mbytes}
-    own |= {'peakMb': record.peak_mb, 'samples': ordered[:: len(ordered) // SAMPLES_MAX + 1]}
-    attempts = [*(each for each in earlier if each not in stored), own][-ATTEMPTS_MAX:]
+    current: Json = {'runId': record.run_id, 'status': record.status, 'memoryMbytes': record.memory_mbytes}
+    current |= {'peakMb': record.peak_mb, 'samples': ordered[:: len(ordered) // SAMPLES_MAX + 1]}
+    attempts = [*(each for each in earlier if each not in stored), current][-ATTEMPTS_MAX:]
     finding = finding or assess([_curve(each['samples']) for each in attempts], leak_threshold)
     peak_mb = max((each['peakMb'] or 0 for each in attempts), default=0) or None
     return {
@@ -53,7 +53,7 @@ def range_report(  # noqa: PLR0913, PLR0917
         'offset': record.offset,
         'limit': record.limit,
         **job_findings([replace(record, peak_mb=peak_mb)], finding, sizing),
-        'samples': own['samples'],
+        'samples': current['samples'],
         'attempts': attempts,
     }
 
@@ -76,7 +76,7 @@ def job_findings(all_runs: Sequence[AttemptRecord], finding: Finding, sizing: Si
         is_local=sizing.is_local,
         all_crashed=all(run.status == 'FAILED' for run in runs),
         batch_size=sizing.batch_size,
-        most_mbytes=sizing.most_mbytes,
+        max_mbytes=sizing.max_mbytes,
         is_pool=sizing.is_pool,
         longest_run_items=max(run.limit for run in runs),
     )

@@ -17,7 +17,7 @@ CAUSE_HOSTS_MAX = 5
 EXAMPLES_MAX = 3
 HOSTS_SHOWN_MAX = 500
 SHORT_LIST_ITEMS = 10_000
-"""The hosts of a longer list are counted only once some item is missing, or some host is slowed down."""
+"""Counting hosts reads the whole list, so a longer list is counted only once an item is missing or a host slowed."""
 MISSING_NAMED_MAX = 10_000
 NAME_CHARS_MAX = 500
 TEXT_BYTES_MAX = 3_000_000
@@ -44,7 +44,7 @@ class Missing:
         return [ListRow(**vars(row)) for row in self.store.skipped_rows()]
 
     def about_skipped(self) -> Iterator[str]:
-        """Yield a warning if rows of the list, or links, were no items."""
+        """Yield a warning if rows of the list, or links, were skipped as invalid."""
         for first in self.skipped_rows[:1]:
             count = self.store.facts.skipped_rows
             if first.line:
@@ -88,7 +88,7 @@ class Missing:
     def record(
         self, causes: list[Cause], hosts: HostTable, run_names: Mapping[int, str], without_rows: int
     ) -> Failures:
-        """Return the record, but for its failed ranges. `without_rows` is how many items were run to an end in vain."""
+        """Return the record, except for its failed ranges. `without_rows` is how many items ran and gave no row."""
         named, size = [], 0
         for entry in self.store.entries_with_errors(MISSING_NAMED_MAX if without_rows else 0):
             assert entry.error
@@ -116,7 +116,7 @@ class Missing:
         )
 
     def hosts(self, *, is_stopped: bool) -> HostTable:
-        """Return the hosts with the most missing items. It reads every item."""
+        """Return the hosts with the most missing items. This reads every item."""
         store = self.store
         tallies, (count, most_items) = store.hosts(HOSTS_SHOWN_MAX, counts_waiting=is_stopped), store.count_hosts()
         main_causes = dict.fromkeys((each.host for each in tallies if each.missing or each.errors), '')

@@ -11,9 +11,9 @@ from .masking import mask_text
 from .view import View
 
 CAUSE_CHARS_MAX = 100
-SECS_LEFT_LEAST = 2
+SECS_LEFT_MIN = 2
 SPEED_SECS, HELD_UP_SPEED_SECS = 30, 3
-"""The speed is that of the last so many seconds. Those before an outage say nothing of the speed in it."""
+"""The window over which speed is measured. It is short during an outage, so that earlier work does not count."""
 
 
 class LiveCounts(NamedTuple):
@@ -21,7 +21,7 @@ class LiveCounts(NamedTuple):
 
     done: int
     unconfirmed: int
-    """A live run seems to have finished them, but has given no receipt."""
+    """Items that a live run seems to have finished, but has given no receipt for."""
     empty: int
     failed: int
     retrying: int
@@ -48,7 +48,8 @@ def live_counts(view: View) -> LiveCounts:
     total, failed, empty = view.facts.total, view.items_failed, view.items_empty
     tried = max(view.items_tried, view.most_items_done)
     done = min(tried if view.has_receipts else view.most_items_done, total - failed - empty)
-    retrying = min(view.items_to_retry, rest := total - failed - empty - done)
+    rest = total - failed - empty - done
+    retrying = min(view.items_to_retry, rest)
     unconfirmed = 0 if view.has_receipts else min(tried - done, rest - retrying)
     return LiveCounts(done, unconfirmed, empty, failed, retrying, rest - retrying - unconfirmed)
 
@@ -56,7 +57,8 @@ def live_counts(view: View) -> LiveCounts:
 def progress(view: View) -> Progress:
     counts, total = live_counts(view), view.facts.total
     wait = '' if view.stop else view.wait
-    message = ' '.join(filter(None, [f'{", ".join([*_counts(view, counts), *_pace(view)])}.', wait, _main_cause(view)]))
+    figures = ', '.join([*_counts(view, counts), *_pace(view)])
+    message = ' '.join(filter(None, [f'{figures}.', wait, _main_cause(view)]))
     return Progress(
         items_done=total - counts.left - counts.retrying,
         items_total=total,
@@ -120,7 +122,7 @@ def _speed(items_per_sec: float) -> str:
 
 def _secs_left(view: View) -> float | None:
     is_working = not (view.stop or (view.workers and not view.workers[0]))
-    return view.secs_left if is_working and (view.secs_left or 0) >= SECS_LEFT_LEAST else None
+    return view.secs_left if is_working and (view.secs_left or 0) >= SECS_LEFT_MIN else None
 
 
 def _main_cause(view: View) -> str:

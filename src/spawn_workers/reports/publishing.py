@@ -1,4 +1,4 @@
-"""What both executors keep to when they write their reports."""
+"""The rules that both executors follow when they write their reports."""
 
 import logging
 import sqlite3
@@ -9,7 +9,7 @@ from ..errors import JobError
 
 HTML = 'text/html; charset=utf-8'
 WORK_SHARE = 0.05
-"""Where writes are free, the most of the time that the reports take."""
+"""The largest share of the job's time that reports may take, where writes cost no money."""
 
 logger = logging.getLogger(__name__)
 

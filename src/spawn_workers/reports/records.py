@@ -156,7 +156,7 @@ class Summary(Record):
 
     @property
     def can_resume(self) -> bool:
-        """Whether the job stopped with work left that it would go on with."""
+        """Whether the job stopped with work left that a resume would do."""
         return self.stopped_by not in (None, 'failure')
 
     def as_json(self) -> Json:
@@ -170,7 +170,7 @@ def command_to_resume(command: str, summary: Summary) -> str:
 
 
 class FailedRange(Record):
-    """Neighbouring items of the user's list that failed together."""
+    """Contiguous items of the user's list that failed together."""
 
     worker_id: int
     offset: int
@@ -179,9 +179,9 @@ class FailedRange(Record):
     exit_code: int | None
     reason: str | None
     cause: str | None = None
-    """The line of the log that explains it best."""
+    """The line of the log that explains the failure best."""
     failure: str | None = Field(default=None, exclude=True)
-    """The `reason` of its entry in `causes`."""
+    """The `reason` of the matching entry in `causes`."""
     log: list[str] | None
     run_id: str | None
     link: str | None
@@ -198,11 +198,11 @@ class ItemWithoutRows(Record):
 
     number: int
     url: str
-    """Its URL, or the text of a plain item."""
+    """The item's URL, or the text of a plain item."""
     line: int | None
     reason: str
     cause: str | None = Field(default=None, exclude=True)
-    """The `reason` of its entry in `causes`."""
+    """The `reason` of the matching entry in `causes`."""
     run_id: str | None
     found_on: str | None = None
 
@@ -221,7 +221,7 @@ class Cause(Record):
     sentence: str
     """Such as "212 x status 403, all on shop.example"."""
     traceback: str | None = None
-    """Of the first such exception of a function."""
+    """The traceback of the first such exception, if the worker is a function."""
 
 
 class HostCount(Record):
@@ -234,7 +234,7 @@ class HostCount(Record):
     """On the pool: the attempts that have failed, whether or not a retry has helped."""
     main_cause: str | None
     is_slowed: bool
-    """It asked for fewer requests."""
+    """The host throttled the job, which then sent it fewer requests."""
 
 
 @dataclass(frozen=True)
@@ -270,12 +270,12 @@ class Redo(NamedTuple):
     """The input as JSON, cut at each masked secret. Empty for a job on the user's machine."""
     to_fill_in: Sequence[str] = ()
     """The fields that are masked or left out."""
-    doubling: str = ''
-    """A warning that the redo would double some rows."""
+    duplicates_warning: str = ''
+    """A warning that the redo would duplicate some rows."""
 
 
 class ListRow(Record):
-    """A row of the list that held no item, or a link that is no URL. A link has its page as `source`, and line 0."""
+    """A row of the list that held no item, or a link that is not a URL. A link has its page as `source`, and line 0."""
 
     source: str
     line: int
@@ -284,7 +284,7 @@ class ListRow(Record):
 
 
 class LeftOutPage(Record):
-    """An item of the list, or a link, that was not run and is no failure."""
+    """An item of the list, or a link, that was not run and is not a failure."""
 
     url: str
     reason: str

@@ -1,4 +1,4 @@
-"""`SUMMARY`: the job as it stands, in figures and in a sentence."""
+"""`SUMMARY`: the job's current state, in figures and in a sentence."""
 
 from collections import Counter
 
@@ -16,7 +16,9 @@ _FAILED = ('FAILED', 'TIMED-OUT', 'VANISHED')
 
 
 def summary(view: View) -> Summary:
-    facts, output, done = view.facts, view.output, (view.items_done + view.items_empty) * view.has_list
+    facts, output = view.facts, view.output
+    done, tried = (view.items_done + view.items_empty, view.items_tried) if view.has_list else (0, 0)
+    crawled_hosts = facts.hosts if facts.is_crawl else ()
     status, message = last_message(view) if view.is_final else ('RUNNING', progress(view).message)
     stop = view.stop if status in ('FAILED', 'ABORTED') else None
     return Summary(
@@ -25,7 +27,7 @@ def summary(view: View) -> Summary:
         is_complete=view.is_complete if view.is_final else None,
         stopped_by=stop.reason if stop else 'totalItems' if view.is_final and view.is_full else None,
         items=_items(view, done) if view.has_list else ItemCounts(),
-        items_finished=done if view.is_final else view.items_tried * view.has_list,
+        items_finished=done if view.is_final else tried,
         match_field=view.match_field,
         items_without_rows=view.items_without_rows if view.is_matched else None,
         items_unchecked=view.items_unchecked,
@@ -38,7 +40,7 @@ def summary(view: View) -> Summary:
             traps=facts.count('trap'),
             limits=facts.count('limit'),
         ),
-        link_hosts=list(dict.fromkeys([*(view.settings.allowed_hosts or ()), *facts.hosts * facts.is_crawl])),
+        link_hosts=list(dict.fromkeys([*(view.settings.allowed_hosts or ()), *crawled_hosts])),
         rows=output.rows,
         rows_per_item=round(output.rows / done, 3) if done else None,
         duplicate_rows=output.duplicate_rows,
@@ -57,7 +59,7 @@ def summary(view: View) -> Summary:
         worker_error=view.worker_error and view.worker_error.text,
         worker_count_advice=worker_count_advice(view),
         warnings=list(warnings(view).values()),
-        **view.own_figures(),
+        **view.executor_fields(),
     )
 
 

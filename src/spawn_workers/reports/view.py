@@ -24,11 +24,11 @@ from .records import FailedRange, HostTable, Redo, Summary, WorkerError, WorkerN
 FIRST_ITEMS = 5
 FIRST_ROWS, FIRST_ROWS_BYTES = 3, 200_000
 BUGS = ('ModuleNotFoundError', 'ImportError', 'NameError', 'SyntaxError', 'IndentationError', 'UnboundLocalError')
-"""No page can cause these."""
+"""Exceptions that no page can cause, so that they show a bug in the worker."""
 
 
 Warnings = Iterator[tuple[str, str]]
-"""Each with its topic."""
+"""Pairs of a topic and a warning."""
 
 
 class RowCounts(Protocol):
@@ -45,12 +45,12 @@ class ErrorGroup(NamedTuple):
     reason: str
     size: int
     names: list[str]
-    """Those of the first few."""
+    """The names of the first few items."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class View(ABC):
-    """The defaults are those of a job that knows what has become of every item, as the pool does."""
+    """What the reports read. The defaults suit a job that knows the outcome of every item, as the pool does."""
 
     store: StoreReader
     settings: Settings
@@ -81,7 +81,7 @@ class View(ABC):
     partial: Counter[str] = field(default_factory=Counter)
     """The items that are not done but have some rows in the output, by their state. They count as unchecked."""
     logged_errors: Sequence[ErrorGroup] = ()
-    """From the logs of runs that have not ended."""
+    """The errors in the logs of runs that have not ended."""
     last_failure: str = ''
 
     # What each executor knows in its own way
@@ -93,7 +93,7 @@ class View(ABC):
     @property
     @abstractmethod
     def curves(self) -> Mapping[str, Curve]:
-        """By the run's id."""
+        """The memory curve of each run, by the run's id."""
 
     @property
     @abstractmethod
@@ -110,7 +110,7 @@ class View(ABC):
 
     @property
     @abstractmethod
-    def items_per_life(self) -> int | None:
+    def items_until_replaced(self) -> int | None:
         """After how many items a run has filled its memory, if new runs take over then."""
 
     @abstractmethod
@@ -118,11 +118,11 @@ class View(ABC):
         """Return how many attempts at items have failed in each run, by its key."""
 
     @abstractmethod
-    def own_warnings(self) -> Warnings: ...
+    def executor_warnings(self) -> Warnings: ...
 
     @abstractmethod
-    def own_figures(self) -> dict[str, Any]:
-        """Return the further fields of the summary."""
+    def executor_fields(self) -> dict[str, Any]:
+        """Return the fields of the summary that only this executor knows."""
 
     @abstractmethod
     def redos(self, summary: Summary) -> list[Redo]: ...
@@ -145,7 +145,7 @@ class View(ABC):
 
     @property
     def most_items_done(self) -> int:
-        """The highest count that has been shown."""
+        """The highest count of done items that has been shown, so that progress never goes back."""
         return self.items_done
 
     @property
@@ -173,7 +173,7 @@ class View(ABC):
         return self.display.list_name or f'a list of {count_of(self.facts.list_size + self.facts.unlisted, "item")}'
 
     @property
-    def unplaced_failures(self) -> int:
+    def unmatched_failures(self) -> int:
         """The requests that workers gave up on, and that cannot be tied to an item."""
         return 0
 
@@ -216,13 +216,22 @@ class View(ABC):
         """The job's time, without the pauses between its stops and resumptions."""
         return max(0, self.secs - self.display.resumed.paused_secs)
 
+    @property
+    def kept_runs(self) -> list[AttemptRecord]:
+        """The runs that succeeded."""
+        return [run for run in self.runs if run.outcome == 'kept']
+
+    @property
+    def cpu_secs(self) -> float:
+        return sum((run.cpu_percent or 0) / 100 * run.secs for run in self.runs)
+
     @cached_property
     def missing(self) -> Missing:
         return Missing(self.store, self.redact)
 
     @cached_property
     def by_kind(self) -> Counter[str]:
-        """The items that are missing for good, by the kind of their error."""
+        """The items that are missing and will not be retried, by the kind of their error."""
         return self.store.count_by_kind()
 
     def _count(self, *states: str) -> int:

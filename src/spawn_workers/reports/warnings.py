@@ -17,11 +17,11 @@ EARLY_NOTICES = dict.fromkeys(
     ('skipped', 'requests', 'empty', 'held', 'repeats', 'life', 'memory', 'rejected', 'errors'), ''
 ) | {
     'leak': "Memory leak: the worker's memory grows with its items. The report has the figures and the advice.",
-    'growth': "A worker's memory keeps growing, as with a leak or a large cache. The job looks for what keeps it.",
+    'growth': "A worker's memory keeps growing, as with a leak or a large cache. The job is looking for the cause.",
 }
 """The warnings whose figures change while the job runs, each with what is logged meanwhile, if anything."""
 IN_FINAL_OUTPUT = ('empty', 'leak', 'growth')
-"""The terminal's last lines say what these say."""
+"""The topics that the terminal's final output covers anyway."""
 
 
 class WarningLog:
@@ -43,7 +43,7 @@ def warnings(view: View) -> dict[str, str]:
     """Return the job's warnings, by topic."""
     found = [
         *view.facts.warnings.items(),
-        *view.own_warnings(),
+        *view.executor_warnings(),
         *_about_memory(view),
         *_about_items(view),
         *_about_fields(view),
@@ -64,8 +64,8 @@ def _about_memory(view: View) -> Warnings:
         findings = job_findings(view.runs, view.finding, view.sizing)
         text = ' '.join(['Memory leak:', *view.finding.causes[:1], findings['advice'] or findings['reason']])
         yield 'growth' if view.sizing.is_pool else 'leak', text
-    elif view.items_per_life:
-        fills = f'A run fills its memory in about {count_of(view.items_per_life, "item")}, so new runs take over'
+    elif view.items_until_replaced:
+        fills = f'A run fills its memory in about {count_of(view.items_until_replaced, "item")}, so new runs take over'
         yield 'life', f'{fills}. Look for a leak, or raise {setting("workerOptions.memoryMbytes")}.'
     elif killed := sum(run.out_of_memory for run in view.runs):
         yield 'memory', f'{count_of(killed, "run")} ran out of memory. The report has the figures and the advice.'
@@ -82,8 +82,8 @@ def _about_fields(view: View) -> Warnings:
     fields = view.fields
     if view.output.rejected_rows:
         rows = count_of(view.output.rejected_rows, 'row')
-        place = view.display.rejected_rows_place or 'the dataset rejectedRowsDatasetId'
-        yield 'rejected', f'{setting("requiredFields")} has set {rows} aside, in {place}.'
+        location = view.display.rejected_rows_place or 'the dataset rejectedRowsDatasetId'
+        yield 'rejected', f'{setting("requiredFields")} has set {rows} aside, in {location}.'
     emptied = [name for name, count in fields.counts.items() if count.has_gone_empty and name != 'error']
     if names := ', '.join(f'"{name}"' for name in emptied[:FIELDS_SHOWN]):
         names += f' and {len(emptied) - FIELDS_SHOWN} more' if len(emptied) > FIELDS_SHOWN else ''
@@ -93,4 +93,4 @@ def _about_fields(view: View) -> Warnings:
         yield 'fields', f'{gone} {fix}'
     if (share := fields.shares().get('error', 0)) > 0.5:
         fix = f'Set {setting("requiredFields")} to a field that only good rows have, to have their items tried again.'
-        yield 'errors', f'{share:.0%} of the rows have an "error", and count as results all the same. {fix}'
+        yield 'errors', f'{share:.0%} of the rows have an "error", but still count as results. {fix}'

@@ -1,4 +1,7 @@
-"""Says whether more workers would make the job faster, where the measurements show it."""
+"""Says whether more workers would make the job faster, where the measurements show it.
+
+The advice is cautious, since the job cannot see other programs, a container's CPU quota, or what a site can take.
+"""
 
 from ..wording.setting_names import setting
 from .view import View
@@ -8,42 +11,43 @@ SECS_LEAST = 10
 FULL_SHARE = 0.75
 """A rate limit, a machine or a set of workers counts as fully used from this share on."""
 SPARE_CPU_SHARE = 0.4
-"""A machine that is used less than this has room for twice the workers."""
+"""A machine that is used less than this has the capacity for twice the workers."""
 MISSING_SHARE_MAX = 0.05
 """With more of the items missing, a site may be blocking the job, which more workers would make worse."""
-APIFY_RUN_SECS_LEAST = 30
+APIFY_RUN_SECS_MIN = 30
 """Shorter runs on Apify spend much of their time on starting, so more of them may gain nothing."""
 
 
 def worker_count_advice(view: View) -> str | None:
     """Return one sentence, or None if it would be a guess."""
-    limit, capacity = _evidence(view)
-    if limit:
-        return f'More workers would not help: {limit}.'
-    if capacity and view.facts.concurrency_held_by in ('', 'maxConcurrency', 'memory'):
-        return f'More workers ({setting("workerCount")}) would probably help, if the sites can take it: {capacity}.'
+    bottleneck, spare_capacity = _bottleneck_and_spare_capacity(view)
+    if bottleneck:
+        return f'More workers would not help: {bottleneck}.'
+    if spare_capacity and view.facts.concurrency_held_by in ('', 'maxConcurrency', 'memory'):
+        more = f'More workers ({setting("workerCount")})'
+        return f'{more} would probably help, if the sites can take it: {spare_capacity}.'
     return None
 
 
 def has_spare_capacity(view: View) -> bool:
     """Return whether more items at a time would probably make the job faster."""
-    limit, capacity = _evidence(view)
-    return bool(capacity and not limit)
+    bottleneck, spare_capacity = _bottleneck_and_spare_capacity(view)
+    return bool(spare_capacity and not bottleneck)
 
 
-def _evidence(view: View) -> tuple[str | None, str | None]:
+def _bottleneck_and_spare_capacity(view: View) -> tuple[str | None, str | None]:
     if view.secs < SECS_LEAST or not (view.has_result and view.is_healthy):
         return None, None
     finished = view.items_tried + view.items_empty + view.items_failed
-    cores_used = sum((run.cpu_percent or 0) / 100 * run.secs for run in view.runs) / view.secs
-    return _limit_met(view, finished, cores_used), _spare_capacity(view, finished, cores_used)
+    cores_used = view.cpu_secs / view.secs
+    return _bottleneck(view, finished, cores_used), _spare_capacity(view, finished, cores_used)
 
 
-def _limit_met(view: View, finished: int, cores_used: float) -> str | None:
+def _bottleneck(view: View, finished: int, cores_used: float) -> str | None:
     """Return what holds the job back, if it is something other than the number of workers."""
-    hosts, rate, most = view.hosts, finished * 60 / view.secs, view.settings.max_requests_per_minute
-    if most and rate >= FULL_SHARE * most:
-        return f'the job ran at {rate:,.0f} items a minute, and {setting("maxRequestsPerMinute")} is {most:,}'
+    hosts, rate, max_rate = view.hosts, finished * 60 / view.secs, view.settings.max_requests_per_minute
+    if max_rate and rate >= FULL_SHARE * max_rate:
+        return f'the job ran at {rate:,.0f} items a minute, and {setting("maxRequestsPerMinute")} is {max_rate:,}'
     host_rate = 0 if view.items_open else hosts.most_items * 60 / view.secs  # Until then its items are not all done.
     if (per_host := view.settings.max_requests_per_minute_per_host) and host_rate >= FULL_SHARE * per_host:
         name = setting('maxRequestsPerMinutePerHost')
@@ -57,12 +61,12 @@ def _limit_met(view: View, finished: int, cores_used: float) -> str | None:
 
 
 def _spare_capacity(view: View, finished: int, cores_used: float) -> str | None:
-    """Return the evidence that the number of workers is what holds the job back."""
+    """Return a clause on why the number of workers seems to be the bottleneck, if it does."""
     settings, run_secs = view.settings, [run.secs for run in view.runs]
     has_rate = settings.max_requests_per_minute or settings.max_requests_per_minute_per_host
     has_limit = has_rate or settings.max_workers_per_host or settings.max_starts_per_minute
     missing = sum(each.size for each in view.missing.counts) + sum(each.size for each in view.logged_errors)
-    missing += view.unplaced_failures
+    missing += view.unmatched_failures
     if has_limit or view.store.has_slowed_hosts() or missing > MISSING_SHARE_MAX * finished:
         return None
     busy_share = min(1, sum(run_secs) / view.secs / settings.worker_count)
@@ -70,7 +74,7 @@ def _spare_capacity(view: View, finished: int, cores_used: float) -> str | None:
         return None
     busy = f'the workers had items for {busy_share:.0%} of the time'
     if not view.cores:
-        are_long = sum(secs for secs in run_secs if secs >= APIFY_RUN_SECS_LEAST) >= FULL_SHARE * sum(run_secs)
+        are_long = sum(secs for secs in run_secs if secs >= APIFY_RUN_SECS_MIN) >= FULL_SHARE * sum(run_secs)
         return f'{busy}, and on Apify each further one brings its own CPU' if are_long else None
     if 0 < cores_used <= SPARE_CPU_SHARE * view.cores:
         return f"{busy}, but mostly waited, using {max(cores_used, 0.1):.1f} of this machine's {view.cores} cores"

@@ -14,7 +14,7 @@ from ..runs.idempotency_keys import CLOCK_SKEW_SECS
 
 
 async def count_shared_rows(job: Job, settles_at: float | None = None) -> None:
-    """Note how much a shared output has grown. With `settles_at`, wait until then, so that the count is exact."""
+    """Record how much a shared output has grown. With `settles_at`, wait until then, so that the count is exact."""
     output = job.header.output
     if settles_at is None:
         count = number(section(await job.api.try_get(f'datasets/{output.dataset_id}')).get('itemCount'))
@@ -34,7 +34,7 @@ async def read_first_rows(job: Job, known: list[bytes]) -> list[bytes]:
 
 
 async def explain_empty_output(job: Job) -> None:
-    """Note the error of a run that succeeded although all its requests failed."""
+    """Record the error of a run that succeeded although all its requests failed."""
     records = job.store.attempts.records.values()
     record = next((each for each in records if each.outcome == 'kept' and each.failed_requests), None)
     if record and not job.header.output.rows and (error := logs.last_error(await job.api.log_tail(record.run_id))):
@@ -46,7 +46,7 @@ async def check_default_dataset(job: Job) -> None:
     record = next((each for each in job.store.attempts.records.values() if each.outcome == 'kept'), None)
     if record and section(await job.api.try_get(f'datasets/{record.default_dataset_id}', tries=3)).get('itemCount'):
         job.header.warnings['default-dataset'] = (
-            f'{record.name} wrote rows to its own default dataset, which is not gathered. Make it open '
+            f'{record.name} wrote rows to its own default dataset, which the job does not read. Make it open '
             f'the dataset in its input field "outputDatasetId" and push there, or set {setting("itemsField")}.'
         )
 
@@ -54,7 +54,7 @@ async def check_default_dataset(job: Job) -> None:
 async def read_final_costs(job: Job) -> None:
     """Update the runs' costs, which were preliminary when they ended. One call lists a thousand runs."""
     header = job.header
-    with suppress(ApiError):  # Such as a run with limited permissions gets.
+    with suppress(ApiError):  # A job with limited permissions may not list runs.
         async for run in job.api.runs_since(header.worker.path, job.store.facts.began_at - CLOCK_SKEW_SECS):
             if (record := job.store.attempts.records.get(run.id)) and record.cost_usd is not None:
                 record.cost_usd = max(record.cost_usd, run.cost_usd or 0)

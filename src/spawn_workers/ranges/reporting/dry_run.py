@@ -8,9 +8,9 @@ from ...apify_api.bodies import to_json
 from ...environment import JobEnvironment
 from ...reports.masking import masked
 from ...reports.missing import Missing
-from ...reports.records import HostTable, ItemCounts, Summary
+from ...reports.records import Summary
 from ...reports.view import FIRST_ITEMS
-from ...reports.without_runs import write_plan
+from ...reports.without_runs import plan_records, write_plan
 from ...settings import Settings
 from ...wording.setting_names import setting
 from ...wording.words import count_of
@@ -21,7 +21,7 @@ from ..planning.plan import Plan
 async def show_plan(env: JobEnvironment, settings: Settings, plan: Plan) -> Summary:
     """Log and record what the job would do."""
     worker, rules, listing, schema = plan.candidate.worker, plan.rules, plan.listing, plan.candidate.schema
-    facts, missing = listing.store.facts, Missing(listing.store.reader, env.api.redact)
+    missing = Missing(listing.store.reader, env.api.redact)
     total, workers = listing.total, min(plan.workers_at_once, plan.total)
     ranges = None if rules.balanced or not plan.total else even_range_count(plan.total, rules)
     timeouts = [rules.worker_timeout_secs]
@@ -58,19 +58,11 @@ async def show_plan(env: JobEnvironment, settings: Settings, plan: Plan) -> Summ
         named = ', '.join(f'"{name}": {value:,}' for name, value in limits.items())
         fix = f'{setting("workerInput")} can raise it.'
         warnings.append(f'Each run of {worker.name} may stop at a limit of its own ({named}). {fix}')
-    split = count_of(ranges, 'range') if ranges else 'dealt ranges'
+    split = count_of(ranges, 'range') if ranges else 'shuffled ranges'
     split = count_of(len(rules.partition_stops), 'host partition') if rules.partition_stops else split
-    copy = f' Dealing copies the dataset, which costs {count_of(total, "write")}.' if plan.needs_copy else ''
-    summary = Summary(
-        status='PLANNED',
-        message=f'Nothing was started: {count_of(total, "item")} would go to {worker.name} in {split}, '
-        f'{count_of(workers, "worker")} at once.{copy}',
-        warnings=warnings,
-        items=ItemCounts(total=total, waiting=total),
-        items_skipped=facts.count('done_earlier'),
-        duplicates=facts.count('duplicate'),
-        skipped_rows=facts.skipped_rows,
-        plan=json.loads(env.api.redact(json.dumps(details))),
-    )
-    await write_plan(env.records, summary, missing.record([], HostTable(), {}, 0))
+    copy = f' Shuffling copies the dataset, which costs {count_of(total, "write")}.' if plan.needs_copy else ''
+    destination = f'{worker.name} in {split}, {count_of(workers, "worker")} at once.{copy}'
+    redacted = json.loads(env.api.redact(json.dumps(details)))
+    summary, failures = plan_records(missing, total, destination, warnings, redacted)
+    await write_plan(env.records, summary, failures)
     return summary

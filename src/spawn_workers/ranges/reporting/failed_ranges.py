@@ -10,7 +10,7 @@ from ...store.on_ranges.ids import Ids
 from ..job import Job
 
 RANGES_MAX = 2000
-"""At most half of these have ten lines of log, so the record stays under the API's size limit."""
+"""At most half of the entries have ten lines of log, so the record stays under the API's size limit."""
 
 
 class FailedAttempt(NamedTuple):
@@ -19,7 +19,7 @@ class FailedAttempt(NamedTuple):
     record: AttemptRecord
     size: int
     named: Ids
-    """The first few, or as many as there is room for if they are scattered."""
+    """The items that the record names: the first few, or as many as fit if they are scattered."""
     is_scattered: bool
     is_unfinished: bool
     """The items would have been run again, but the job stopped."""
@@ -33,15 +33,15 @@ def failed_attempts(job: Job) -> list[FailedAttempt]:
     stopped = {range_.id: range_ for range_ in state.owners() if state.stop and range_.failures}
     last_failures = {each.worker_id: each for each in records.values() if each.reason and each.worker_id in stopped}
     for worker_id, record in last_failures.items():
-        found.append(
-            (record, state.store.find("state = 'running' AND row_count = 0", among=stopped[worker_id].ids), True)
-        )
-    attempts, capacity = [], 0 if job.rules.empty_dataset else RANGES_MAX
+        unfinished = state.store.find("state = 'running' AND row_count = 0", among=stopped[worker_id].ids)
+        found.append((record, unfinished, True))
+    attempts, entries_left = [], 0 if job.rules.empty_dataset else RANGES_MAX
     for record, ids, is_unfinished in sorted(found, key=lambda each: each[0].offset):
         is_scattered = len(ids) > 1 and (record.is_scattered or not ids.is_chunk)
-        named = ids.part(0, capacity if is_scattered else min(capacity, EXAMPLES_MAX))
-        capacity -= len(named) if is_scattered else min(capacity, 1)
-        attempts += [FailedAttempt(record, len(ids), named, is_scattered, is_unfinished)] if ids else []
+        named = ids.part(0, entries_left if is_scattered else min(entries_left, EXAMPLES_MAX))
+        entries_left -= len(named) if is_scattered else min(entries_left, 1)
+        if ids:
+            attempts.append(FailedAttempt(record, len(ids), named, is_scattered, is_unfinished))
     return attempts
 
 
@@ -55,10 +55,10 @@ def failed_ranges(
 
 
 def _ranges(failed: FailedAttempt, missing: Missing, run_link: Callable[[str], str]) -> Iterator[FailedRange]:
-    """Yield an attempt's entry, or one for each item if they are no neighbours in the user's list."""
+    """Yield an attempt's entry, or one for each item if they are not contiguous in the user's list."""
     record = failed.record
     entries = [entry for entry in map(missing.store.entry, failed.named) if entry.request]
-    for place, items in enumerate([[entry] for entry in entries] if failed.is_scattered else [entries]):
+    for index, items in enumerate([[entry] for entry in entries] if failed.is_scattered else [entries]):
         yield FailedRange(
             worker_id=record.worker_id,
             offset=items[0].number if items else record.offset,
@@ -68,7 +68,7 @@ def _ranges(failed: FailedAttempt, missing: Missing, run_link: Callable[[str], s
             reason=record.reason,
             cause=record.cause,
             failure=record.failure,
-            log=[] if place else record.log,
+            log=[] if index else record.log,
             run_id=record.run_id if record.status else None,
             link=run_link(record.run_id) if record.status else None,
             urls=list(filter(None, map(missing.name, items))),

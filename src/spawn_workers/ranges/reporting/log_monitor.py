@@ -11,17 +11,17 @@ from ..runs import logs
 from ..runs.live_run import LiveRun
 
 LOG_BYTES = 256_000
-"""So much of the end of a log is searched."""
+"""How much of the end of a log is searched. Earlier errors are missed, so the count can be too low."""
 CAUSES_PER_RUN_MAX = 10
 URLS_PER_CAUSE_MAX = 3
 LOCAL_PAUSE_SECS, LOCAL_AGE_GROWTH = 0.5, 1.2
 APIFY_PAUSE_SECS, APIFY_AGE_GROWTH = 5, 3
-"""The job reads one log after each pause. A run's log is due again once the run is so many times as old."""
+"""The job reads one log after each pause. A run's log is due again once its age has grown by this factor."""
 FIRST_READ_PAUSES = 3
 
 
 class LogMonitor:
-    """Gives the reports a provisional count of errors. The core decides nothing by it."""
+    """Gives the reports a provisional count of errors. No decision of the core depends on that count."""
 
     def __init__(self, job: Job, *, is_local: bool) -> None:
         self._api, self._state, self._live = job.api, job.state, job.live
@@ -66,13 +66,13 @@ class LogMonitor:
 def errors_in(lines: list[str]) -> list[ErrorGroup]:
     """Group a log's errors by cause, the commonest first. A URL counts once, by its last error.
 
-    Those that the worker will retry count too, since Crawlee retries only after all its other pages.
+    Errors that the worker will retry count too, since Crawlee retries only after all its other pages.
     """
     latest: dict[str | int, str] = {}
     for number, message in enumerate(logs.messages(lines)):
-        urls = message.names(plain=False) if message.tells_of_error else []
+        urls = message.names(plain=False) if message.mentions_error else []
         if urls or message.is_logged_error:
-            latest[urls[0].rstrip(".,:;)]'") if urls else number] = cause_of(message.reason)
+            latest[urls[0].rstrip(logs.PUNCTUATION_AFTER_URL) if urls else number] = cause_of(message.reason)
     by_cause = defaultdict[str, list[str | int]](list)
     for subject, cause in latest.items():
         by_cause[cause].append(subject)

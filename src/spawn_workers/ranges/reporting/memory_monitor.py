@@ -1,4 +1,4 @@
-"""Judges the runs' memory, tells the core of a leak, and writes each range's memory report."""
+"""Assesses the runs' memory, tells the core of a leak, and writes each range's memory report."""
 
 import asyncio
 from dataclasses import replace
@@ -19,14 +19,14 @@ LIVE_CURVES_MAX = 40
 ALLOCATIONS_MAX = 5
 WRITES_PER_SEC_MAX = 120
 REPORT_LOCKS = 256
-REVIEW_SECS_LEAST = 5
-REVIEW_SECS_MOST = 60
+REVIEW_SECS_MIN = 5
+REVIEW_SECS_MAX = 60
 LIVE_REPORT_SECS = 300
-"""A run gets a report at this age, and again whenever it is half as old again."""
+"""A run gets a report at this age, and again whenever its age has grown by half."""
 
 
 class MemoryMonitor:
-    """Judges the memory curves of all the job's runs together."""
+    """Assesses the memory curves of all the job's runs together."""
 
     def __init__(self, job: Job, records: Records, sizing: Sizing, threshold: float) -> None:
         self._job, self._attempts, self._live = job, job.store.attempts, job.live
@@ -45,7 +45,7 @@ class MemoryMonitor:
         self.finding = assess_job(ended, live, self._threshold)
 
     async def catch_up(self) -> None:
-        """Write the reports of the ended runs that an earlier process has not got to."""
+        """Write the reports of the ended runs that an earlier process did not write."""
         records = self._attempts.records.values()
         due = [record for record in records if record.status and record.outcome and not record.has_memory_report]
         await asyncio.gather(*(self.report_ended(record, Trace(), {}) for record in due))
@@ -54,7 +54,7 @@ class MemoryMonitor:
         """Look for a leak for as long as the job runs, and report on the runs that last long."""
         began_at = clock.now()
         while True:
-            await asyncio.sleep(min(max(REVIEW_SECS_LEAST, (clock.now() - began_at) / 20), REVIEW_SECS_MOST))
+            await asyncio.sleep(min(max(REVIEW_SECS_MIN, (clock.now() - began_at) / 20), REVIEW_SECS_MAX))
             self.assess()
             limit_mbytes = max((each.memory_mbytes for each in self._attempts.records.values()), default=0)
             if self.finding.verdict == 'leak' and (items := self.finding.items_until(limit_mbytes)):
@@ -100,5 +100,5 @@ def _probe_curve(probe: Json) -> list[Point]:
     samples = probe.get('samples')
     if not isinstance(samples, list):
         return []
-    whole = [each for each in samples if isinstance(each, list) and len(each) == 3 and None not in map(number, each)]
-    return [Point(*each) for each in whole] if any(each[1] for each in whole) else []
+    valid = [each for each in samples if isinstance(each, list) and len(each) == 3 and None not in map(number, each)]
+    return [Point(*each) for each in valid] if any(each[1] for each in valid) else []

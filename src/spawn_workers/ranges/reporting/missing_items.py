@@ -15,12 +15,12 @@ from ..job import Job
 from .view import RangeView
 
 HOSTS_READ_AT_ONCE = 100_000
-"""While the job runs, the hosts of so many more items are read for each page."""
+"""While the job runs, each write of the page reads the hosts of this many more items."""
 _STATUSES = {'failed': 'failed', 'no_row': 'no row'}
 
 
 class MissingItems:
-    """The store has an item's name and host only once they have been read from the list's dataset."""
+    """Reads the names and hosts of items from the list's dataset, since the store has them only after that."""
 
     def __init__(self, job: Job) -> None:
         self._api, self._header, self._store, self._job_list = job.api, job.header, job.store, job.items
@@ -35,12 +35,12 @@ class MissingItems:
         await self._job_list.fill(Ids.of(sorted(ids)))
 
     async def count_hosts(self, view: RangeView) -> None:
-        """Make the table of hosts anew. A long list gets one only once something has gone wrong."""
+        """Rebuild the table of hosts. That reads the whole list, so a long list gets one only after a failure."""
         size, is_short = self._store.facts.list_size, self._store.facts.total <= SHORT_LIST_ITEMS
-        has_trouble = view.missing.counts or self._store.reader.has_slowed_hosts()
+        has_problems = view.missing.counts or self._store.reader.has_slowed_hosts()
         if self._header.items.text_field or self._header.items.is_empty:
             return
-        if not (is_short or (has_trouble and not view.job.is_cut_short)):
+        if not (is_short or (has_problems and not view.job.is_cut_short)):
             self.hosts = HostTable()
             return
         if not view.job.is_cut_short:
@@ -51,7 +51,10 @@ class MissingItems:
         self.hosts = replace(hosts, items_not_counted=size - self._hosts_read)
 
     async def copy(self, *, requires_rows: bool) -> None:
-        """Copy the items that have failed or were not run, and those that gave no row, to a dataset each."""
+        """Copy the items that have failed or were not run, and those that gave no row, to a dataset each.
+
+        The copies are not masked, since a redo reads them.
+        """
         header = self._header
         if not header.items.is_empty:
             await self._job_list.fill(self._store.in_states('waiting', 'running', 'failed', 'no_row'))

@@ -18,19 +18,19 @@ _RECOMMENDED = {'split_strategy', 'output_mode', 'max_retries', 'isolate_failure
 
 
 def redos(view: View, summary: Summary, text_field: str | None) -> list[Redo]:
-    items, settings, doubling = summary.items, view.settings, ''
+    items, settings, duplicates_warning = summary.items, view.settings, ''
     not_done = [words for words, count in (('failed', items.failed), ('did not finish', items.waiting)) if count]
     lists = [(items.failed + items.waiting, ' or '.join(not_done), summary.failed_items_dataset_id)]
-    if view.items_empty:  # Or else they are all among the failed ones.
+    if view.items_empty:  # Otherwise the items without rows are all among the failed ones.
         lists.append((view.items_without_rows, 'gave no row', summary.items_without_rows_dataset_id))
-    may_double = not settings.exactly_once and any(run.outcome not in ('kept', 'probe') for run in view.runs)
-    if may_double and summary.rows and not settings.skip_done:
+    may_duplicate = not settings.exactly_once and any(run.outcome not in ('kept', 'probe') for run in view.runs)
+    if may_duplicate and summary.rows and not settings.skip_done:
         rows = 'Rows that unfinished runs wrote are in the output already'
-        doubling = f'{rows}, and come again unless you set {setting("skipDone")}.'
+        duplicates_warning = f'{rows}, and a redo duplicates them unless you set {setting("skipDone")}.'
     elif view.display.shows_redo_input and view.store.has_failed_items_with_rows():
-        doubling = 'Some failed items have rows in the output already, which a redo gives again.'
+        duplicates_warning = 'Some failed items have rows in the output already, which a redo duplicates.'
     changes: Json = {'outputDatasetId': summary.output_dataset_id}
-    # Or else links would lead to the pages that the output has, and two redos would both run the items with errors.
+    # Without this, links would lead to pages that the output has, and both redos would run the items with errors.
     if view.facts.is_crawl or 0 < view.items_empty < view.items_without_rows:
         changes['skipDone'] = True
     if summary.link_hosts:  # The missing items may be on fewer hosts than the list was.
@@ -38,7 +38,7 @@ def redos(view: View, summary: Summary, text_field: str | None) -> list[Redo]:
     if text_field not in (None, 'text'):  # The items are rows of the user's dataset, as they came in.
         changes['urlColumn'] = text_field
     return [
-        Redo(count, what, id_, *_input(view, {'inputUrlsDatasetId': id_} | changes), doubling)
+        Redo(count, what, id_, *_input(view, {'inputUrlsDatasetId': id_} | changes), duplicates_warning)
         for count, what, id_ in lists
         if id_ and count
     ]
@@ -60,7 +60,7 @@ def _input(view: View, changes: Json) -> tuple[list[str], list[str]]:
 def shown_input(settings: Settings) -> Json:
     """Return the input without tokens and webhooks, and with secrets masked.
 
-    It spells out the recommended settings, which a job on a dataset might not get by itself.
+    The recommended settings are spelled out, since a job on a dataset might not get them by default.
     """
     options = {'token', 'webhooks', *(settings.worker_options.model_extra or {})}
     left_out: Json = dict.fromkeys(['token', *(settings.model_extra or {})], True) | {'worker_options': options}

@@ -33,18 +33,18 @@ from .view import RangeView
 
 SUMMARY_PAUSES = (10, 0.1, 300)
 PAGE_PAUSES = (30, 0.25, 900)
-"""A write costs money, so the pause is a share of the job's age, between a least and a most number of seconds."""
+"""A write costs money, so the pause is a share of the job's age, between a minimum and a maximum in seconds."""
 SLOW_STATUS_SECS = 0.3
 """A status that takes longer to work out, as with very many different errors, is held to `WORK_SHARE` too."""
-FIRST_PAUSE_SECS = 0.2
-SLOWED_DOWN = 'Workers wait for a host that throttles or fails.'
+STATUS_TICK_SECS = 0.2
+SLOWED_DOWN = 'Workers are waiting for a host that is throttling or failing.'
 _STATUS_MESSAGE = re.compile(rb'(?<="statusMessage":)"(?:[^"\\]|\\.)*"')
 
 logger = logging.getLogger(__name__)
 
 
 class Reporter:
-    """A record that cannot be written holds up neither the job nor the others."""
+    """Writes the status and the records. A record that cannot be written holds up neither the job nor the others."""
 
     def __init__(self, job: Job, env: JobEnvironment, settings: Settings) -> None:
         self._job, self._env, self._settings = job, env, settings
@@ -94,7 +94,7 @@ class Reporter:
             'REPORT': (lambda: _page(view, current, failures(view)), HTML),
         }
         puts = [self._put(key, *record) for key, record in records.items() if with_page]
-        if job.saver.has_news and not is_final:  # No later summary then has fewer items done.
+        if job.saver.has_news and not is_final:  # So that no summary after a restart has fewer items done.
             puts.append(job.saver.save())
         await asyncio.gather(*puts)
         await self._put('SUMMARY', lambda: to_json(current.as_json()), JSON)
@@ -128,11 +128,11 @@ class Reporter:
                 if (work_secs := time.process_time() - began_at) > SLOW_STATUS_SECS:
                     pause_secs = max(pause_secs, work_secs / WORK_SHARE)
                 if current != shown:
-                    if job.saver.is_free:  # No kill then takes back what was shown.
+                    if job.saver.is_free:  # So that a kill cannot undo progress that was shown.
                         await job.saver.save()
                     await self._env.display.show_progress(shown := current)
-            for _ in range(max(1, round(pause_secs / FIRST_PAUSE_SECS)) if shown else 1):
-                await asyncio.sleep(FIRST_PAUSE_SECS)
+            for _ in range(max(1, round(pause_secs / STATUS_TICK_SECS)) if shown else 1):
+                await asyncio.sleep(STATUS_TICK_SECS)
                 if job.is_cut_short:
                     break
         await self._put('SUMMARY', lambda: to_json(summary(self._view(is_final=True)).as_json()), JSON)
@@ -159,13 +159,14 @@ class Reporter:
 
     def _view(self, *, is_final: bool) -> RangeView:
         job, env, header, now = self._job, self._env, self._job.header, clock.now()
+        is_on_apify = not env.worker.is_local
         view = RangeView(
             store=job.store.reader,
             settings=self._settings,
             display=env.display,
             redact=job.api.redact,
             worker=WorkerName(name=header.worker.name, build=header.worker.build),
-            cores=env.worker.cores if env.worker.is_local else None,
+            cores=None if is_on_apify else env.worker.cores,
             sizing=self._sizing,
             output=header.output,
             fields=header.output.fields,
@@ -184,9 +185,7 @@ class Reporter:
             partial=job.store.reader.count_partial(),
             logged_errors=self._logs.errors(),
             last_failure=job.state.health.last_failure,
-            store_id=env.records.store_id
-            if isinstance(env.records, StoreRecords) and not env.worker.is_local
-            else None,
+            store_id=env.records.store_id if is_on_apify and isinstance(env.records, StoreRecords) else None,
             job=job,
             memory=self.memory,
             host_table=self._missing.hosts,
@@ -219,8 +218,8 @@ def _with_masked_messages(runs: bytes) -> bytes:
 
 
 def _pause(pauses: tuple[float, float, float], age_secs: float) -> float:
-    least_secs, share, most_secs = pauses
-    return min(max(least_secs, share * age_secs), most_secs)
+    min_secs, share, max_secs = pauses
+    return min(max(min_secs, share * age_secs), max_secs)
 
 
 def _page(view: View, current: Summary, missing: Failures) -> bytes:

@@ -15,17 +15,17 @@ from ..job import Job
 from .failed_ranges import RANGES_MAX, FailedAttempt, failed_attempts, failed_ranges
 from .memory_monitor import MemoryMonitor
 from .redo import redos
-from .unchecked_items import doubts, has_known_gap
-from .warnings import warnings
+from .unchecked_items import has_known_missing_rows, unchecked_remarks
+from .warnings import range_warnings
 
-CRASHES_LEAST = 5
-"""Unless the job has ended by itself, so many runs must have crashed before the worker is called broken."""
+CRASHES_MIN = 5
+"""Unless the job has ended by itself, this many runs must have crashed before the worker is called broken."""
 _BUG = re.compile(rf'\b(?:{"|".join(BUGS)})\b')
 
 
 @dataclass(frozen=True, kw_only=True)
 class RangeView(View):
-    """It reads the store through the job's own connection, and so must be used before the job goes on."""
+    """A view that reads the store through the job's own connection, so it must be used before the job continues."""
 
     job: Job
     memory: MemoryMonitor
@@ -53,7 +53,7 @@ class RangeView(View):
 
     @cached_property
     def worker_error(self) -> WorkerError | None:
-        """It is the worker's fault if all its runs crash, or a bug fails every item."""
+        """The worker's error, if all its runs crash or a bug fails every item."""
         if self.has_result or self.job.state.health.proven:
             return None
         if any(run.status == 'SUCCEEDED' for run in self.runs):
@@ -61,13 +61,14 @@ class RangeView(View):
             return WorkerError(min(errors)) if errors and all(map(_BUG.search, errors)) else None
         crashes = [run for run in self.runs if run.status == 'FAILED' and run.reason and not run.out_of_memory]
         has_given_up = self.stop.reason == 'failure' if self.stop else not self.items_open
-        if len(crashes) < (1 if has_given_up else CRASHES_LEAST):
+        if len(crashes) < (1 if has_given_up else CRASHES_MIN):
             return None
         last = next((run for run in reversed(crashes) if run.cause), crashes[-1])
-        return WorkerError(text := last.cause or f'exit code {last.exit_code}', last, f'crashed: {cause_of(text)}')
+        text = last.cause or f'exit code {last.exit_code}'
+        return WorkerError(text, last, f'crashed: {cause_of(text)}')
 
     @property
-    def items_per_life(self) -> int | None:
+    def items_until_replaced(self) -> int | None:
         return self.job.state.limits.items_per_life if self.has_receipts else None
 
     @property
@@ -102,13 +103,10 @@ class RangeView(View):
     def is_complete(self) -> bool | None:
         if not self.waits_for_runs:
             return None
-        if super().is_complete is False or self.held_rows or self.unplaced_failures or has_known_gap(self):
+        if super().is_complete is False or self.held_rows or self.unmatched_failures or has_known_missing_rows(self):
             return False
-        return (
-            None
-            if self.items_unchecked or self.job.state.items_from_partial_runs or not self.has_list
-            else super().is_complete
-        )
+        is_uncertain = self.items_unchecked or self.job.state.items_from_partial_runs or not self.has_list
+        return None if is_uncertain else super().is_complete
 
     @property
     def is_healthy(self) -> bool:
@@ -117,12 +115,8 @@ class RangeView(View):
     @property
     def list_name(self) -> str:
         dataset = self.settings.input_urls_dataset_id
-        return (
-            self.display.list_name
-            or self.settings.input_file
-            or (dataset and f'dataset {dataset}')
-            or super().list_name
-        )
+        source = self.settings.input_file or (dataset and f'dataset {dataset}')
+        return self.display.list_name or source or super().list_name
 
     @property
     def held_rows(self) -> int:
@@ -130,10 +124,10 @@ class RangeView(View):
         return sum(each.rows_left for each in self.job.state.deliveries.values() if each.stage == 'left')
 
     @property
-    def unplaced_failures(self) -> int:
+    def unmatched_failures(self) -> int:
         if self.is_matched or not self.items_done:
             return self.job.state.links_failed
-        return sum(run.failed_requests or 0 for run in self.runs if run.outcome == 'kept')
+        return sum(run.failed_requests or 0 for run in self.kept_runs)
 
     @property
     def projected_usd(self) -> float | None:
@@ -174,18 +168,18 @@ class RangeView(View):
         return self.store.count_errors_by_run()
 
     def remarks(self) -> Iterator[str]:
-        return doubts(self, self.job)
+        return unchecked_remarks(self, self.job)
 
-    def own_warnings(self) -> Warnings:
-        return warnings(self, self.job, rows_target=self.rows_target, held_rows=self.held_rows)
+    def executor_warnings(self) -> Warnings:
+        return range_warnings(self, self.job, rows_target=self.rows_target, held_rows=self.held_rows)
 
     def redos(self, summary: Summary) -> list[Redo]:
         return redos(self, summary, self.job.header.items.text_field)
 
-    def own_figures(self) -> dict[str, Any]:
+    def executor_fields(self) -> dict[str, Any]:
         header, deliveries = self.job.header, self.job.state.deliveries.values()
-        first_tries = [run for run in self.runs if run.outcome == 'kept' and not run.is_retry]
-        failed_requests = [run.failed_requests for run in first_tries if run.failed_requests is not None]
+        first_attempts = [run for run in self.kept_runs if not run.is_retry]
+        failed_requests = [run.failed_requests for run in first_attempts if run.failed_requests is not None]
         kept = [failed.record.dataset_id for failed in self.failed_attempts]
         kept += [delivery.dataset_id for delivery in deliveries if self.is_final]
         return {

@@ -8,12 +8,12 @@ from ...wording.words import count_of, duration
 from ..job import Job
 
 SHORT_SHARE = 0.5
-SHORT_RUN_ITEMS_LEAST = 20
-ISOLATED_ITEMS_LEAST = 5
+SHORT_RUN_ITEMS_MIN = 20
+ISOLATED_ITEMS_MIN = 5
 RERUN_SHARE = 0.02
 
 
-def warnings(view: View, job: Job, *, rows_target: str, held_rows: int) -> Warnings:
+def range_warnings(view: View, job: Job, *, rows_target: str, held_rows: int) -> Warnings:
     yield from job.header.warnings.items()
     yield from _about_time(view, job)
     yield from _about_runs(view, job)
@@ -32,8 +32,8 @@ def _about_time(view: View, job: Job) -> Warnings:
         yield 'timeout', f'The job needs about {duration(secs_left)} more, but has {has} until its timeout. {fix}'
     for worker_id, secs in list(job.core.policies.speed.still_runs().items())[:1]:
         why = 'the worker has never shown any' if job.rules.may_rerun else 'running it again would double its rows'
-        still = f'Range {worker_id} has shown no progress for {duration(secs)}, and is left running because {why}.'
-        yield 'still', f'{still} Abort it, or set {setting("workerOptions.timeoutSecs")}.'
+        stalled = f'Range {worker_id} has shown no progress for {duration(secs)}, and is left running because {why}.'
+        yield 'still', f'{stalled} Abort it, or set {setting("workerOptions.timeoutSecs")}.'
 
 
 def _about_runs(view: View, job: Job) -> Warnings:
@@ -49,30 +49,26 @@ def _about_runs(view: View, job: Job) -> Warnings:
         yield 'limit', f'{limit}, so the rest goes to further runs. Raise that limit to need fewer.'
     if state.items_rerun > RERUN_SHARE * view.facts.total and job.rows_per_item() <= 1 and view.is_final:
         rerun = f'{count_of(state.items_rerun, "item")} had a row in a run that ended early, and had to run again'
-        yield (
-            'rerun',
-            f'{rerun}. If the worker never gives an item a second row, {setting("keepPartialRuns")} saves that.',
-        )
-    isolated, judged = view.by_kind['isolated'], view.facts.total - view.items_open
-    if isolated >= ISOLATED_ITEMS_LEAST and not view.is_final:
-        more = count_of(round(len(runs) * (view.facts.total - judged) / judged), 'more run')
+        fix = f'If the worker never gives an item a second row, {setting("keepPartialRuns")} avoids that.'
+        yield 'rerun', f'{rerun}. {fix}'
+    isolated, ended = view.by_kind['isolated'], view.facts.total - view.items_open
+    if isolated >= ISOLATED_ITEMS_MIN and not view.is_final:
+        more = count_of(round(len(runs) * (view.facts.total - ended) / ended), 'more run')
         so_far = f'{count_of(isolated, "item")} made the worker fail so far{commonest_causes(view, is_failure=True)}'
-        yield (
-            'isolation',
-            f'{so_far}. At this rate the rest takes about {more}. {setting("maxFailedRuns")} can limit that.',
-        )
+        fix = f'{setting("maxFailedRuns")} can limit that.'
+        yield 'isolation', f'{so_far}. At this rate the rest takes about {more}. {fix}'
 
 
 def _about_output(view: View, job: Job, held: int) -> Warnings:
     output = job.header.output
-    failing = [run for run in view.runs if run.outcome == 'kept' and run.failed_requests]
-    if failing and view.unplaced_failures and not view.is_matched:
+    failing = [run for run in view.kept_runs if run.failed_requests]
+    if failing and view.unmatched_failures and not view.is_matched:
         requests = count_of(sum(run.failed_requests or 0 for run in failing), 'request')
         yield 'requests', f'Workers that succeeded gave up on {requests}.{_quote(failing[0])} {_naming_fix(view)}'
     if held:
-        place = view.display.held_rows_place or 'the datasets in heldRowsDatasetIds'
-        rows = f'{count_of(held, "row")} of runs that ended early name no item, so they cannot be told from later ones'
-        yield 'held', f'{rows}. They are not in the output, but are kept in {place}.'
+        location = view.display.held_rows_place or 'the datasets in heldRowsDatasetIds'
+        rows = f'{count_of(held, "row")} of runs that ended early name no item, so they might duplicate later rows'
+        yield 'held', f'{rows}. They are not in the output, but are kept in {location}.'
     if output.repeated_rows:
         field = view.match_field or 'the field that tells rows apart'
         verb = 'repeats' if output.repeated_rows == 1 else 'repeat'
@@ -81,14 +77,14 @@ def _about_output(view: View, job: Job, held: int) -> Warnings:
 
 
 def _about_rows(view: View, rows_target: str) -> Warnings:
-    """Look at a finished job whose rows could not be matched, or that has none."""
+    """Yield the warnings of a finished job whose rows could not be matched, or that has none."""
     settings, unmatched = view.settings, sum(size for kind, _, size in view.store.doubts() if kind == 'unchecked')
-    kept = [run for run in view.runs if run.outcome == 'kept']
+    kept = view.kept_runs
     if kept and not view.has_result:
         if not (view.has_receipts or any(run.failed_requests for run in kept)):
             fix = f'The worker must write its rows to {rows_target}.'
             yield 'rows', f'The output did not grow. {fix}{_quote(kept[0])}'
-    elif kept and unmatched and not (not view.has_list or view.facts.count('done')):
+    elif kept and unmatched and view.has_list and not view.facts.count('done'):
         if shortfall := _shortfall(view, kept):
             yield 'rows', shortfall
         if settings.require_rows or settings.attach_item_as or settings.named_match_field:
@@ -107,8 +103,8 @@ def _shortfall(view: View, kept: list[AttemptRecord]) -> str | None:
     per_item = min(1, rows / max(1, done))
     worst = min(kept, key=lambda run: ((run.rows or 0) - run.limit * per_item, not run.message))
     if rows < SHORT_SHARE * done:
-        return f'Only {count_of(rows, "row")} came of {count_of(done, "item")}.{_quote(worst)}'
-    if worst.rows is None or worst.limit < SHORT_RUN_ITEMS_LEAST or output.duplicate_rows:
+        return f'{count_of(done, "item")} gave only {count_of(rows, "row")}.{_quote(worst)}'
+    if worst.rows is None or worst.limit < SHORT_RUN_ITEMS_MIN or output.duplicate_rows:
         return None
     if worst.rows >= SHORT_SHARE * worst.limit * per_item or view.facts.count('blank'):
         return None

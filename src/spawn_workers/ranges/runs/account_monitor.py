@@ -1,4 +1,4 @@
-"""Follows how much room the account has for workers, and reads the final costs of runs."""
+"""Follows the account's capacity for workers, and reads the final costs of runs."""
 
 import asyncio
 import math
@@ -10,7 +10,7 @@ from ...apify_api.account import AccountLimits, read_account
 from ..job import Job, Work
 from .costs import Charges, final_charges
 
-ACCOUNT_SECS_MOST = 30
+ACCOUNT_SECS_MAX = 30
 COST_CHECK_SECS = 0.5
 
 
@@ -26,7 +26,7 @@ class AccountMonitor:
             yield self.settle_costs()
 
     def tell(self, account: AccountLimits, before: list[int] | None = None) -> None:
-        """Tell the core of the account. `before` is the workers' memory when it was asked for."""
+        """Give the core the account's limits. `before` is the memory of each worker when the limits were requested."""
         ours = max(before or [], self._workers_mbytes(), key=len)
         self._policies.scaling.on_capacity(account.capacity(self._own_mbytes, sum(ours), len(ours)))
         if account.usage_left_usd is not None:
@@ -34,11 +34,11 @@ class AccountMonitor:
         self._job.core.wake()
 
     async def _follow_capacity(self) -> None:
-        """Read the account's limits now and then, and sooner while items wait for room."""
+        """Read the account's limits now and then, and sooner while items wait for capacity."""
         starts, waits = self._job.core.starts, 0
         while True:
             waits = waits + 1 if starts.obstacle else 0
-            for _ in range(min(2**waits, ACCOUNT_SECS_MOST) if waits else ACCOUNT_SECS_MOST):
+            for _ in range(min(2**waits, ACCOUNT_SECS_MAX) if waits else ACCOUNT_SECS_MAX):
                 await asyncio.sleep(1)
                 if not waits and starts.obstacle:
                     break

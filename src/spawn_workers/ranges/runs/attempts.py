@@ -25,11 +25,11 @@ from .run_store import RunStore
 
 LOG_LINES_SHOWN = 3
 
-_NEXT = {
+_NEXT_STEPS = {
     'retried': ' (will be retried)',
     'split': ' (will be split)',
     'resized': ' (will be resized to fit)',
-    'probe': ' (this was only a test of the worker)',
+    'probe': ' (only a health check of the worker)',
     'continued': ' (another run takes the rest)',
 }
 
@@ -116,7 +116,7 @@ class Attempts:
     def _log_failure(self, record: AttemptRecord) -> None:
         """Log a failure with its cause, or with the end of its log if no line stands out."""
         details = [record.cause] if record.cause else record.log[-LOG_LINES_SHOWN:]
-        lines = [f'{record.reason}{_NEXT.get(record.outcome or "", "")}', *(f'    {line}' for line in details)]
+        lines = [f'{record.reason}{_NEXT_STEPS.get(record.outcome or "", "")}', *(f'    {line}' for line in details)]
         level = logging.ERROR if record.outcome == 'failed' else logging.INFO
         logger.log(level, mask_text('\n'.join(lines)), extra={'is_in_final_output': True})
 

@@ -16,8 +16,8 @@ from ..planning.prices import is_start_fee
 from .live_run import LiveRun
 
 CHARGE_LAG_FACTOR = 12
-"""A paid Actor's charges can be this many times later than a run's other figures: two minutes, on Apify."""
-NEARLY = 0.95
+"""A paid Actor's charges can lag this many times as long as a run's other figures: two minutes, on Apify."""
+NEARLY_ALL_SHARE = 0.95
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Charges:
     """What a run has been charged so far, by its own record."""
 
     usd: float | None
-    """None if it is hidden."""
+    """None if the API hides the cost."""
     row_usd: float
     """What one more row would cost, or 0 if the run pays only for compute."""
     rows: float
@@ -33,7 +33,7 @@ class Charges:
 
     @classmethod
     def of(cls, run: Run, rows: float, listed: Pricing) -> Self:
-        """Read the charges of a run that gave so many rows. The price list stands in for events that it lacks."""
+        """Read the charges of a run that gave `rows` rows. The listed prices stand in for events that the run lacks."""
         charged = section(run.raw, 'chargedEventCounts')
         counts = {name: count for name in charged if (count := number(charged[name]))}
         events = section(run.raw, 'pricingInfo', 'pricingPerEvent', 'actorChargeEvents')
@@ -55,19 +55,19 @@ class Charges:
 
     @property
     def include_all_rows(self) -> bool:
-        return self.rows_charged >= NEARLY * self.rows
+        return self.rows_charged >= NEARLY_ALL_SHARE * self.rows
 
     def reach_cap(self, cap_usd: float) -> bool:
         """Return whether the run could not have paid for another row."""
         return self.usd is not None and (
-            self.usd + self.row_usd > cap_usd + 1e-9 if self.row_usd else self.usd >= NEARLY * cap_usd
+            self.usd + self.row_usd > cap_usd + 1e-9 if self.row_usd else self.usd >= NEARLY_ALL_SHARE * cap_usd
         )
 
     def are_conclusive(self, cap_usd: float) -> bool:
         """Return whether no charge that is still missing could change the answer of `reach_cap`."""
         missing_usd = (self.rows - self.rows_charged + 1) * self.row_usd
-        is_far = self.rows_charged > 0 and (self.usd or 0) + missing_usd <= cap_usd
-        return self.include_all_rows or self.reach_cap(cap_usd) or is_far
+        is_far_below_cap = self.rows_charged > 0 and (self.usd or 0) + missing_usd <= cap_usd
+        return self.include_all_rows or self.reach_cap(cap_usd) or is_far_below_cap
 
 
 async def final_charges(  # noqa: PLR0913
@@ -79,7 +79,7 @@ async def final_charges(  # noqa: PLR0913
     seen_usd: float | None,
     is_enough: Callable[[Charges], bool],
 ) -> Charges | None:
-    """Return a run's charges once they are steady and enough, or can no longer be late. None means that it is gone."""
+    """Return a run's charges once they are steady and enough, or can no longer be late. None if the run is gone."""
     await clock.sleep_until(ended_at + api.run_lag_secs)
     while run := await api.run(run_id):
         charges = read(run)

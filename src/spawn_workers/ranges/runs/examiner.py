@@ -32,13 +32,14 @@ class Examiner:
             record.rows = live.attempt.rows_copied
         if live.run.status != 'SUCCEEDED':
             return await examine_failure(self._job, self._matcher, live, reader)
-        said = logs.crawlee_count([live.run.message])
-        final = said if said and said.is_final else live.stored.totals
-        is_few = final is not None and final.pages < live.item_count
-        has_stale_count = not final and (logs.PROBLEMS_MESSAGE in live.run.message or (said and said.failed))
-        lines = await self._api.log_tail(live.run.id) if live.attempt.dataset_id or is_few or has_stale_count else []
+        in_status = logs.crawlee_count([live.run.message])
+        final = in_status if in_status and in_status.is_final else live.stored.totals
+        has_too_few_pages = final is not None and final.pages < live.item_count
+        has_stale_count = not final and (logs.PROBLEMS_MESSAGE in live.run.message or (in_status and in_status.failed))
+        needs_log = live.attempt.dataset_id or has_too_few_pages or has_stale_count
+        lines = await self._api.log_tail(live.run.id) if needs_log else []
         final = final or logs.final_count(lines)
-        last = final or said or live.trace.count
+        last = final or in_status or live.trace.count
         record.pages, record.failed_requests = int(final.pages) if final else None, last.failed if last else None
         if reader and reader.scanner.items_given_up:  # The last count may be older than the last receipts.
             record.failed_requests = max(record.failed_requests or 0, reader.scanner.items_given_up)
@@ -46,7 +47,7 @@ class Examiner:
         totals = CrawlerTotals(record.pages, final.failed or 0 if final else 0, known)
         ending = Ending('SUCCEEDED', live.secs, cap_usd=record.cap_usd, has_receipts=bool(reader))
         if live.range.is_probe:
-            how = await self._fault_of_probe(live, reader, totals, lines)
+            how = await self._probe_error(live, reader, totals, lines)
             totals = CrawlerTotals(limit='cost' if record.met_limit else None)
             return replace(ending, description=how, totals=totals, cost_usd=record.cost_usd)
         if reader:
@@ -57,7 +58,7 @@ class Examiner:
         live.trace.close(live.secs, len(live.attempt.settled) or record.pages or live.range.size)
         return replace(ending, cost_usd=record.cost_usd)
 
-    async def _fault_of_probe(
+    async def _probe_error(
         self, live: LiveRun, reader: ReceiptReader | None, totals: CrawlerTotals, lines: list[str]
     ) -> str:
         """Return what went wrong with a probe's item, or ''."""
@@ -65,7 +66,7 @@ class Examiner:
             why = next(
                 (each.error.reason for each in reader.scanner.pending if each.error and each.error != NO_ROWS), ''
             )
-            return why and f'gave no row ({self._api.redact(why)})'
+            return why and f'failed ({self._api.redact(why)})'
         if not (count := await self._matcher.scan(live, waits=True)):
             return ''
         if not count.rows_taken and await has_met_cap(self._job, live, 0):
@@ -74,18 +75,19 @@ class Examiner:
         self._matcher.read_log(count, lines, has_succeeded=True)
         stats = count.stats()
         if stats.evidence[0] in (Evidence.GAVE_UP, Evidence.GONE):
-            return f'gave no row ({self._api.redact(stats.lines[0])})'
-        return (
-            'gave no row (its request failed)'
-            if totals.pages_failed and not (stats.items or stats.unmatched_rows)
-            else ''
-        )
+            return f'failed ({self._api.redact(stats.lines[0])})'
+        has_rows = stats.items or stats.unmatched_rows
+        return 'gave no row (its request failed)' if totals.pages_failed and not has_rows else ''
 
     async def _without_receipts(self, live: LiveRun, ending: Ending, lines: list[str]) -> Ending:
-        """A limit of rows or cost can cut an item in two. A page limit leaves whole items out, if it shows which."""
+        """Complete the ending of a run without receipts.
+
+        A limit of rows or cost can cut an item in two. A page limit leaves out whole items, if the rows show which.
+        """
         size, pages, count, rows = live.item_count, ending.totals.pages, None, None
-        is_few = pages is not None and pages < size
-        if live.may_stop_at_cap(self._job.rules.pricing) or self._max_rows or (is_few and not self._matcher.field):
+        has_too_few_pages = pages is not None and pages < size
+        has_row_limit = live.may_stop_at_cap(self._job.rules.pricing) or self._max_rows
+        if has_row_limit or (has_too_few_pages and not self._matcher.field):
             count = await self._matcher.scan(live, waits=True)
             rows = count.rows_taken if count else None
         stats = count.stats() if count and count.field else None
@@ -96,14 +98,14 @@ class Examiner:
             live, ending.totals, lines, rows, items, may_meet_max_rows=rows != size or per_item > 1
         )
         ending = replace(ending, totals=replace(ending.totals, limit=limit))
-        if not limit or (limit == 'pages' and (self._matcher.field or not is_few)):
+        if not limit or (limit == 'pages' and (self._matcher.field or not has_too_few_pages)):
             return replace(ending, is_whole=True, stats=await self._stats_if_all_failed(live), has_settled=True)
         done = pages if limit == 'pages' else rows and int(rows / per_item)
         how, done = _describe_limit(ending, rows, size), done if (done or 0) <= size else None
         return replace(ending, description=how, items_done=done, stats=stats, has_settled=True)
 
     async def _stats_if_all_failed(self, live: LiveRun) -> MatchStats | None:
-        """A worker with receipts writes no `#done` in a run whose items all fail, so such a run's rows are held."""
+        """Return the stats of a run that has only error rows, to hold those: its worker had no `#done` to write."""
         count = await self._matcher.scan(live, waits=True) if live.has_late_error_row else None
         return stats if count and (stats := count.stats()).has_only_rows_of_failed_items else None
 
@@ -127,7 +129,7 @@ class Examiner:
         *,
         may_meet_max_rows: bool,
     ) -> Limit | None:
-        """Return the limit at which a run that succeeded has stopped. It needed a page for each of so many items."""
+        """Return the limit at which a run that succeeded has stopped. The run needed at least `items` pages."""
         if await has_met_cap(self._job, live, rows):
             return 'cost'
         if may_meet_max_rows and rows is not None and rows == self._max_rows:
@@ -139,7 +141,7 @@ class Examiner:
 def _describe_limit(ending: Ending, rows: int | None, size: int) -> str:
     where, what = {
         'cost': (f'at its cost limit of ${ending.cap_usd or 0:g}', cap_settings()),
-        'rows': (f'after {count_of(rows or 0, "row")}', 'workerOptions.maxItems'),
+        'rows': (f'after {count_of(rows or 0, "row")}', setting('workerOptions.maxItems')),
         'pages': (f'after {ending.totals.pages or 0:,} of {count_of(size, "request")}', 'its limit'),
     }[ending.totals.limit or 'pages']
     return f'stopped {where} (raise {what}, or set {setting("batchSize")})'

@@ -21,11 +21,11 @@ KILLED_EXIT_CODE = 137
 def may_wait_for_rows(job: Job, live: LiveRun) -> bool:
     """Return whether an ended run's rows that are still on their way are worth a wait.
 
-    They are not if the job stopped the run, or if a whole round of runs has died without a row that names its item.
+    No wait is needed if the job stopped the run, or if a whole round of runs has died with no row that names its item.
     """
     state = job.state
     is_rowless = not state.capabilities.match_field and state.health.failure_streak >= job.rules.worker_count
-    return live.run.status == 'SUCCEEDED' or not (live.was_stopped_by_plan or state.stop or is_rowless)
+    return live.run.status == 'SUCCEEDED' or not (live.was_aborted_on_purpose or state.stop or is_rowless)
 
 
 def cap_settings() -> str:
@@ -38,7 +38,7 @@ async def examine_failure(job: Job, matcher: Matcher, live: LiveRun, reader: Rec
     was_aborted_with_job = run.status == 'ABORTED' and live.ended_unseen and not attempt.abort
     was_surplus = run.message == MACHINE_FULL and job.rules.may_rerun
     interrupted = was_aborted_with_job or was_surplus or (run.status == 'TIMED-OUT' and attempt.ends_with_job)
-    is_log_wanted = not live.was_stopped_by_plan or (matcher.may_match and not state.stop)
+    is_log_wanted = not live.was_aborted_on_purpose or (matcher.may_match and not state.stop)
     lines = await job.api.log_tail(run.id, logs.LOG_BYTES_MAX) if is_log_wanted else []
     record.log, record.cause = logs.last_lines(lines), None if attempt.abort else logs.explain(lines)
     near_limit = (live.trace.peak_mb or 0) >= NEAR_LIMIT_SHARE * attempt.memory_mbytes
@@ -68,7 +68,7 @@ async def examine_failure(job: Job, matcher: Matcher, live: LiveRun, reader: Rec
         has_receipts=bool(reader),
     )
     if record.cap_usd and run.status == 'ABORTED' and not (attempt.abort or interrupted):
-        is_capped = await has_met_cap(job, live, None)  # Or else a person has aborted it.
+        is_capped = await has_met_cap(job, live, None)  # Otherwise a person has aborted it.
         ending = replace(ending, cost_usd=record.cost_usd, cap_usd=record.cap_usd)
         if is_capped:
             how = (
@@ -92,11 +92,11 @@ def _items_done(live: LiveRun, lines: list[str], count: RowCount | None, rows_pe
     return stats.items if stats and stats.items else None
 
 
-def _describe(live: LiveRun, most_mbytes: int) -> str:
+def _describe(live: LiveRun, max_mbytes: int) -> str:
     run, attempt = live.run, live.attempt
     if live.record.out_of_memory:
         fix = f'raise {setting("workerOptions.memoryMbytes")} or {setting("maxWorkerMemoryMbytes")}'
-        if attempt.memory_mbytes >= most_mbytes:
+        if attempt.memory_mbytes >= max_mbytes:
             fix = f'the most that it can be given: set {setting("batchSize")}, or make it use less'
         return f'ran out of its {attempt.memory_mbytes} MB of memory ({fix})'
     if attempt.abort == 'stalled' and run.status != 'FAILED':

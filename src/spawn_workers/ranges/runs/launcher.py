@@ -1,7 +1,7 @@
 """Starts runs.
 
-A start has no idempotency key. So the intent is recorded first, the request is sent once, and if its reply is lost the
-job looks for the run before it sends another.
+The API cannot make a start idempotent. So the intent is recorded first, the request is sent once, and if its reply is
+lost the job looks for the run before it sends another.
 """
 
 import asyncio
@@ -39,7 +39,7 @@ class Launcher:
         self._large_inputs = asyncio.Semaphore(LARGE_INPUTS_AT_ONCE)
 
     async def launch(self, range_: Range, attempt: Attempt) -> Run | Ending | None:
-        """Return the attempt's run, or how it failed without one. None means that the core has been told the rest."""
+        """Return the attempt's run, or how it failed without one. None if the start was cancelled or put off."""
         try:
             # Only a few inputs of megabytes are held in memory at once.
             is_large = not self._input_mode.reads_datasets and range_.size > LARGE_INPUT_ITEMS
@@ -66,15 +66,17 @@ class Launcher:
             return (await self._input(range_, attempt, attempt.dataset_id)).body
 
         is_sent = attempt.stage == 'sent'
-        if is_sent and (run := await self._lost_runs.find(self._marker(attempt), attempt.began_at, expected_input)):
+        if is_sent and (
+            run := await self._lost_runs.find(self._idempotency_key(attempt), attempt.began_at, expected_input)
+        ):
             return await self._adopt(attempt, run)
         self._core.cancel(range_, clock.now())
         return None
 
     def cap_usd(self, attempt: Attempt) -> float | None:
         """Return the lowest of the cost limits on a run."""
-        users_usd = self._options.max_total_charge_usd or self._job.header.worker.task_cap_usd
-        return min(filter(None, (users_usd, attempt.cost_cap_usd)), default=None)
+        user_cap_usd = self._options.max_total_charge_usd or self._job.header.worker.task_cap_usd
+        return min(filter(None, (user_cap_usd, attempt.cost_cap_usd)), default=None)
 
     async def _send(self, range_: Range, attempt: Attempt) -> Run | Ending | None:
         job, dataset_id = self._job, None
@@ -82,7 +84,7 @@ class Launcher:
             await self._new_datasets.wait()
             dataset_id = await self._api.create_dataset()
         given = await self._input(range_, attempt, dataset_id)
-        if (size := max(1, given.size)) < range_.size:  # Only so many fit in a worker's input.
+        if (size := max(1, given.size)) < range_.size:  # No more items fit in a worker's input.
             job.state.put_back(range_.ids.part(size))
             range_.ids = range_.ids.part(0, size)
         if not given.size:
@@ -98,7 +100,7 @@ class Launcher:
             return None
         sent_at = clock.now()
         run = await self._api.start(
-            job.header.worker.path, given.body, self._run_options(attempt), self._marker(attempt)
+            job.header.worker.path, given.body, self._run_options(attempt), self._idempotency_key(attempt)
         )
         attempt.began_at = sent_at
         return await self._adopt(attempt, run)
@@ -111,7 +113,7 @@ class Launcher:
             await self._job.saver.save()
         return run
 
-    def _marker(self, attempt: Attempt) -> str:
+    def _idempotency_key(self, attempt: Attempt) -> str:
         return idempotency_key_of(self._job.header.job_id, attempt.key)
 
     async def _input(self, range_: Range, attempt: Attempt, dataset_id: str | None) -> RunInput:
@@ -120,7 +122,7 @@ class Launcher:
             range_,
             attempt,
             output_id=dataset_id or self._job.header.output.dataset_id,
-            idempotency_key=self._marker(attempt),
+            idempotency_key=self._idempotency_key(attempt),
             skip=self._job.store.skip,
         )
 

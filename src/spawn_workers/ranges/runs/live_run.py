@@ -23,13 +23,13 @@ class LiveRun:
     record: AttemptRecord
     run: Run
     item_count: int
-    """How many items it was given, without blank rows. That is 0 if the input dataset is empty."""
+    """How many items the run was given, without blank rows. That is 0 if the input dataset is empty."""
     ended_unseen: bool = False
-    """It had ended before this process first looked."""
+    """The run had ended before this process first looked."""
     ended_at: float = 0
-    """When the job saw that it had ended."""
+    """When the job saw that the run had ended."""
     has_late_error_row: bool = False
-    """One of its last rows is an error row. That is noted only while the job looks for a first receipt."""
+    """One of the run's last rows is an error row. This is recorded only while the job looks for a first receipt."""
     wait: str = ''
     """The sentence in which a made Actor has last said which host it waits for."""
     trace: Trace = field(default_factory=Trace)
@@ -44,12 +44,12 @@ class LiveRun:
         return self.run.secs or self.age_secs
 
     @property
-    def was_stopped_by_plan(self) -> bool:
-        """Whether the job has aborted it for no fault of the run's."""
+    def was_aborted_on_purpose(self) -> bool:
+        """Whether the job has aborted the run, and not for a stall."""
         return self.run.status == 'ABORTED' and self.attempt.abort not in (None, 'stalled')
 
     def may_stop_at_cap(self, pricing: Pricing) -> bool:
-        """Return whether it has a cost limit and pays for its rows, so that the limit could end it with success."""
+        """Return whether the run has a cost limit and pays for its rows, so the limit could end it with success."""
         return bool(self.record.cap_usd and (pricing.per_result or self.run.raw.get('chargedEventCounts')))
 
     def update(self, run: Run) -> None:
@@ -61,6 +61,6 @@ class LiveRun:
         record.cap_usd = run.cap_usd or record.cap_usd  # Apify can set one that the job did not ask for.
 
     def add_count(self, count: Count) -> None:
-        """Add a count. A log line can be many seconds old when it is read, and says so."""
+        """Add a count, at its own timestamp if it has one: a log line can be many seconds old when it is read."""
         began_at = self.run.began_at
         self.trace.add_count(count.at - began_at if count.at and began_at else self.secs, count)

@@ -8,12 +8,13 @@ from ...apify_api.runs import moment
 from ...runner.errors import status_in
 
 LOG_BYTES_MAX = 4_000_000
-"""So much of the end of a log is searched for the reasons of items."""
+"""How much of the end of a log is searched for the reasons why items failed."""
 LAST_LINES = 10
 LINE_CHARS_MAX = 300
 REASON_CHARS_MAX = 400
 PHRASE_WORDS_MAX = 12
 PARENTS_MAX = 4
+PUNCTUATION_AFTER_URL = ".,:;)]'"
 PROBLEMS_MESSAGE = 'Experiencing problems'
 """Crawlee for JavaScript says this in place of its count for as long as any request has failed lately."""
 
@@ -31,7 +32,7 @@ _OUT_OF_HEAP = re.compile(r'JavaScript heap out of memory|\bMemoryError')
 _TIME = re.compile(r'^\d{4}-\d\d-\d\d[T ][\d:.,]+Z? ?')
 _LEVEL = re.compile(r'^.{0,80}?\b(DEBUG|INFO|WARN(?:ING)?|ERROR|CRITICAL|FATAL)\b:?\s*')
 _URL = re.compile(r'https?://[^\s"<>]+')
-_TROUBLE = re.compile(
+_ERROR_WORDS = re.compile(
     r'error|errno|fail|gave up|ignoring response|exception|timed? ?out|blocked|refused|denied|reset by', re.IGNORECASE
 )
 _RETRYING = re.compile(r'(?<!gave up )\b(?:retrying|reclaiming|will retry)', re.IGNORECASE)
@@ -48,7 +49,7 @@ class Count:
     total: int = 0
     failed: int | None = None
     at: float | None = None
-    """When it was logged."""
+    """When the count was logged."""
     is_final: bool = False
 
     def items(self, size: int) -> int:
@@ -108,32 +109,32 @@ class Message:
         return bool(_ROUTINE.search(self.lines[0]) or _FINISHED.search(self.lines[0]))
 
     @property
-    def tells_of_error(self) -> bool:
-        """Whether it says that something has failed, even if the worker will try that again."""
+    def mentions_error(self) -> bool:
+        """Whether the message says that something has failed, even if the worker will try that again."""
         words = _URL.sub('…', self.lines[0])
-        return self.is_error or (not self.is_routine and bool(_TROUBLE.search(words) or status_in(words)))
+        return self.is_error or (not self.is_routine and bool(_ERROR_WORDS.search(words) or status_in(words)))
 
     @property
     def is_logged_error(self) -> bool:
-        """Whether it says that the worker has given up on something."""
-        return self.tells_of_error and not _RETRYING.search(_URL.sub('…', self.lines[0]))
+        """Whether the message says that the worker has given up on something."""
+        return self.mentions_error and not _RETRYING.search(_URL.sub('…', self.lines[0]))
 
     @property
     def key_line(self) -> str:
-        """The line that explains it: the last exception, or else the first line."""
+        """The line that explains the message: the last exception, or else the first line."""
         found = next(filter(None, map(_EXCEPTION.match, reversed(self.lines))), None)
         return _REQUEST_JSON.sub('', found[1] if found else self.lines[0]).strip()
 
     @property
     def reason(self) -> str:
-        """Its key line without URLs, so that it is the same for every page that failed alike."""
+        """The key line without URLs, so that it is the same for every page that failed in the same way."""
         return _URL.sub('…', self.key_line).removeprefix('… ')[:REASON_CHARS_MAX]
 
     def names(self, *, plain: bool) -> list[str]:
-        """Return what could name an item in it: its URLs, or for plain items each few words in a row."""
+        """Return what could name an item in the message: its URLs, or for plain items every short phrase."""
         if not plain:
             urls = [url for line in self.lines for url in _URL.findall(line)]
-            return [*urls, *(url.rstrip(".,:;)]'") for url in urls)]
+            return [*urls, *(url.rstrip(PUNCTUATION_AFTER_URL) for url in urls)]
         words = self.lines[0].split()
         lengths = range(1, PHRASE_WORDS_MAX + 1)
         phrases = {' '.join(words[first : first + length]) for first in range(len(words)) for length in lengths}
@@ -161,22 +162,22 @@ def _continues(message: Message, line: str) -> bool:
 
 def parents_of(url: str) -> list[str]:
     """Return the URLs of which this may be a further page, the longest first. A site's home page is not among them."""
-    address = url.rstrip(".,:;)]'")
+    address = url.rstrip(PUNCTUATION_AFTER_URL)
     path_at = address.find('/', address.find('//') + 2)
     cuts = [found.start() for found in re.finditer('[/?&]', address) if found.start() > path_at + 1 > 0]
     return [address[:cut] for cut in reversed(cuts[-PARENTS_MAX:])]
 
 
-def last_news(lines: list[str]) -> str:
-    """Return the last message that may show progress: one that tells of no trouble, and repeats no URL."""
-    news, urls = '', set[str]()
+def last_progress_line(lines: list[str]) -> str:
+    """Return the last message that may show progress: one with a new URL, or with no URL, error or retry."""
+    last, urls = '', set[str]()
     for message in messages(lines):
         named = set(_URL.findall(message.lines[0]))
-        is_trouble = message.is_error or _TROUBLE.search(message.lines[0]) or _RETRY.search(message.lines[0])
-        if named - urls if named else not is_trouble:
-            news = message.lines[0]
+        is_error_or_retry = message.is_error or _ERROR_WORDS.search(message.lines[0]) or _RETRY.search(message.lines[0])
+        if named - urls or not (named or is_error_or_retry):
+            last = message.lines[0]
         urls |= named
-    return news
+    return last
 
 
 def last_error(lines: list[str]) -> Message | None:

@@ -19,9 +19,9 @@ EXAMINED_AT_ONCE = 20
 LARGE_INPUTS_AT_ONCE = 2
 
 _CANNOT_LIST_RUNS = (
-    'A start got no answer, and this run may not list runs to look for it, so its items were started again. If it did '
-    'make a run, that run is paid for too, and with shared output its rows are doubled. Give spawn-workers full '
-    'permissions to avoid this.'
+    'A request to start a worker got no answer, and this job may not list runs to look for it, so its items were '
+    'started again. If the request did create a run, that run is paid for too, and with shared output its rows are '
+    'duplicated. Give spawn-workers full permissions to avoid this.'
 )
 
 
@@ -35,9 +35,9 @@ class _UnclaimedRun:
 
 
 class LostRunFinder:
-    """Looks for a run by its attempt's marker.
+    """Looks for a run by its attempt's idempotency key.
 
-    If the input cannot take a marker, and the platform drops the User-Agent, a run with the very same items is taken.
+    If the input cannot take the key, and the platform drops the User-Agent, a run with the very same items is taken.
     """
 
     def __init__(self, job: Job) -> None:
@@ -65,20 +65,20 @@ class LostRunFinder:
     async def _find(
         self, idempotency_key: str, sent_at: float, expected_input: Callable[[], Awaitable[bytes]]
     ) -> Run | None:
-        look_at, certain_at = clock.now(), clock.now() + self._api.run_lag_secs
+        check_at, certain_at = clock.now(), clock.now() + self._api.run_lag_secs
         while True:
             async with self._lock:  # After a restart many attempts ask at once, and one listing serves them all.
-                if self._listed_at < look_at or self._listed_since > sent_at:
+                if self._listed_at < check_at or self._listed_since > sent_at:
                     await self._list(sent_at)
-                run_id = self._marked(idempotency_key) or await self._with_same_items(sent_at, expected_input)
+                run_id = self._with_key(idempotency_key) or await self._with_same_items(sent_at, expected_input)
                 if run_id:
                     self._unclaimed[run_id] = _UnclaimedRun()
                 elif self._listed_at >= certain_at:
                     return None
             if run_id:
                 return await self._api.run(run_id) or Run.parse({'id': run_id})
-            look_at = min(certain_at, clock.now() + 1)
-            await clock.sleep_until(look_at)
+            check_at = min(certain_at, clock.now() + 1)
+            await clock.sleep_until(check_at)
 
     async def _list(self, sent_at: float) -> None:
         asked_at, path = clock.now(), self._job.header.worker.path
@@ -99,19 +99,19 @@ class LostRunFinder:
                     idempotency_key, self._identity(given), run.began_at or math.inf
                 )
 
-    def _marked(self, idempotency_key: str) -> str | None:
+    def _with_key(self, idempotency_key: str) -> str | None:
         return next((run_id for run_id, run in self._unclaimed.items() if run.idempotency_key == idempotency_key), None)
 
     async def _with_same_items(self, sent_at: float, expected_input: Callable[[], Awaitable[bytes]]) -> str | None:
-        unmarked = {
+        keyless = {
             run_id: run.identity
             for run_id, run in self._unclaimed.items()
             if run.identity and not run.idempotency_key and run.began_at >= sent_at - SAME_ITEMS_SKEW_SECS
         }
-        if self._keys_survive or not unmarked:
+        if self._keys_survive or not keyless:
             return None
         identity, own = self._identity(parse_object(await expected_input())), self._own_run_ids()
-        return next((run_id for run_id, other in unmarked.items() if other == identity and run_id not in own), None)
+        return next((run_id for run_id, other in keyless.items() if other == identity and run_id not in own), None)
 
     def _own_run_ids(self) -> set[str | None]:
         return {*self._job.store.attempts.records, *(each.run_id for _, each in self._job.state.running())}

@@ -10,18 +10,18 @@ from ..delivery.deliverer import Deliverer
 from ..delivery.receipt_reader import ReceiptReader
 from ..job import Job
 from .live_run import MESSAGE_CHARS_MAX, LiveRun
-from .logs import PROBLEMS_MESSAGE, Count, crawlee_count, last_news
+from .logs import PROBLEMS_MESSAGE, Count, crawlee_count, last_progress_line
 from .run_store import read_saved_count
 
 SAMPLES_PER_SEC_MAX = 30
 """The most samples a second in the whole job, however many runs it has."""
 LONG_POLL_SECS = 60
 LOG_PAUSE_SHARE = 0.2
-LOG_PAUSE_SECS_MOST = 150
-"""A log is read whole, so it is read ever more rarely: after this share of the run's age, up to this."""
+LOG_PAUSE_SECS_MAX = 150
+"""A log is read whole, so it is read ever more rarely: after this share of the run's age, up to this many seconds."""
 LOG_FROM_SECS = 2
 OTHER_SIGNALS_AFTER_SECS = 15
-"""A run whose usual signal has stood still for so long has its other signals read."""
+"""A run's other signals of progress are read once its usual signal has not changed for this long."""
 
 
 @dataclass
@@ -31,16 +31,16 @@ class _Signals:
     values: dict[str, object] = field(default_factory=dict)
     has_moved: bool | None = None
     results: float = 0
-    """The most rows, or pages that succeeded, that it has shown."""
+    """The most rows, or pages that succeeded, that the run has shown."""
     log_due_secs: float = LOG_FROM_SECS
 
-    def note(self, source: str, value: object) -> None:
+    def record(self, source: str, value: object) -> None:
         self.has_moved = self.has_moved or (bool(value) and value != self.values.get(source))
         self.values[source] = value
 
 
 class Poller:
-    """Follows runs. One long poll tells of the end at once, and samples are separate calls that share a rate limit."""
+    """Follows runs. One long poll reports the end at once, and samples are separate calls that share a rate limit."""
 
     def __init__(self, job: Job, deliverer: Deliverer, sample_secs: float) -> None:
         self._job, self._api, self._matcher, self._receipts = job, job.api, deliverer.matcher, deliverer.receipts
@@ -109,13 +109,13 @@ class Poller:
         count = crawlee_count([live.run.message])
         if count or trace.source == 'message':
             trace.source = 'message'
-            signals.note('message', count.pages if count else live.run.message)
+            signals.record('message', count.pages if count else live.run.message)
         elif live.run.message != signals.values.get('message', '') and not trace.count:
-            signals.note('message', live.run.message)
-        still_secs = live.age_secs - live.attempt.active_secs
-        is_still = still_secs > min(OTHER_SIGNALS_AFTER_SECS, (rules.stall_secs or still_secs * 4) / 3)
+            signals.record('message', live.run.message)
+        idle_secs = live.age_secs - live.attempt.active_secs
+        is_idle = idle_secs > min(OTHER_SIGNALS_AFTER_SECS, (rules.stall_secs or idle_secs * 4) / 3)
         for source in ('rows', 'log') if rules.balanced else ('log', 'rows'):
-            if trace.source in (None, source) or (is_still and not signals.has_moved):
+            if trace.source in (None, source) or (is_idle and not signals.has_moved):
                 found = await (
                     self._count_rows(live, signals) if source == 'rows' else self._count_in_log(live, signals)
                 )
@@ -129,7 +129,7 @@ class Poller:
         if live.trace.source != 'receipts':  # What was counted before may have been rows.
             live.trace.source, live.trace.page_counts, live.trace.count, signals.results = 'receipts', [], None, 0
         await self._receipts.scan(reader)
-        signals.note('rows', reader.scanner.rows_scanned)
+        signals.record('rows', reader.scanner.rows_scanned)
         live.attempt.is_throttled = bool(reader.scanner.notes.get('isWaiting'))
         live.wait = str(reader.scanner.notes.get('waitsFor', '')).partition('. ')[0][:MESSAGE_CHARS_MAX]
         return Count(reader.scanner.items, failed=reader.scanner.items_given_up) if reader.scanner.items else None
@@ -142,7 +142,7 @@ class Poller:
         found = found or await read_saved_count(self._api, live.run)
         if not found or found.pages <= last.pages:
             return None
-        signals.note('saved', found.pages)
+        signals.record('saved', found.pages)
         return Count(found.pages, last.total, found.failed)
 
     async def _count_rows(self, live: LiveRun, signals: _Signals) -> Count | None:
@@ -151,20 +151,21 @@ class Poller:
         rows = section(await self._api.try_get(f'datasets/{live.attempt.dataset_id}')).get('itemCount')
         if not isinstance(rows, int):
             return None
-        signals.note('rows', rows)
+        signals.record('rows', rows)
         return Count(rows / self._job.rows_per_item()) if rows else None
 
     async def _count_in_log(self, live: LiveRun, signals: _Signals) -> Count | None:
         if live.age_secs < signals.log_due_secs:
             return None
-        most_secs = min(LOG_PAUSE_SECS_MOST, (self._job.rules.stall_secs or LOG_PAUSE_SECS_MOST * 3) / 3)
-        signals.log_due_secs = live.age_secs + min(LOG_PAUSE_SHARE * live.age_secs, most_secs)
+        max_secs = min(LOG_PAUSE_SECS_MAX, (self._job.rules.stall_secs or LOG_PAUSE_SECS_MAX * 3) / 3)
+        signals.log_due_secs = live.age_secs + min(LOG_PAUSE_SHARE * live.age_secs, max_secs)
         await self._samples.wait()
         lines = await self._api.log_tail(live.run.id)
         count = crawlee_count(lines)
-        if count or not live.trace.count:  # News in the log is a sign of life, until the run has shown its progress.
-            signals.values.setdefault('log', news := count.pages if count else last_news(lines))
-            signals.note('log', news)
+        if count or not live.trace.count:  # A new line counts as progress only until the run has given a count.
+            latest = count.pages if count else last_progress_line(lines)
+            signals.values.setdefault('log', latest)
+            signals.record('log', latest)
             has_grown = signals.values.setdefault('tail', lines[-1:]) != lines[-1:] or len(set(lines)) < len(lines)
             live.attempt.is_looping = has_grown and not (signals.has_moved or count)
         return count

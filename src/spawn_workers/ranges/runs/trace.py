@@ -13,7 +13,7 @@ POINTS_MAX = 240
 
 HIGH_SHARE = 0.75
 CLIMB_SHARE = 0.25
-"""At half its life, a leaking run's memory has come at least this share of the way to its limit."""
+"""Halfway through its time, a leaking run's memory has come at least this share of the way to its limit."""
 
 
 @dataclass
@@ -46,16 +46,14 @@ class Trace:
 
     def close(self, secs: float, size: int) -> None:
         """Add the last count of a run that has finished its whole range."""
-        if (
-            self.source == 'rows' and len(self.page_counts) > 1
-        ):  # Rows only stand for items: bring them to the same scale.
+        if self.source == 'rows' and len(self.page_counts) > 1:  # Rows only approximate items, so rescale them.
             (first_secs, first), (last_secs, last) = self.page_counts[0], self.page_counts[-1]
             final = last + (last - first) * (secs - last_secs) / max(last_secs - first_secs, 1e-3)
             if not 0.7 < final / size < 1.4:
                 self.page_counts = [(when, pages * size / final) for when, pages in self.page_counts]
-        pages = self.page_counts[-1][1] if self.page_counts else 0
+        counted_secs, pages = self.page_counts[-1] if self.page_counts else (secs, 0)
         total = self.count.total if self.count else 0
-        self.page_counts.append((max([secs, *(when for when, _ in self.page_counts[-1:])]), max(size, pages, total)))
+        self.page_counts.append((max(secs, counted_secs), max(size, pages, total)))
 
     def pages_at(self, secs: float) -> float | None:
         after = bisect.bisect_left(self.page_counts, secs, key=lambda count: count[0])
@@ -69,20 +67,20 @@ class Trace:
 
     def _start(self) -> tuple[float, float]:
         """Return the point at which the start-up ended, by extending the first counts backwards."""
-        (first_secs, first), (last_secs, last) = (
-            self.page_counts[0],
-            self.page_counts[min(2, len(self.page_counts) - 1)],
-        )
-        return max(0, first_secs - first * (last_secs - first_secs) / (last - first)) if last > first else 0, 0
+        early = self.page_counts[:3]
+        (first_secs, first), (last_secs, last) = early[0], early[-1]
+        if last <= first:
+            return 0, 0
+        return max(0, first_secs - first * (last_secs - first_secs) / (last - first)), 0
 
     def curves(self) -> list[list[Point]]:
         """Return memory against pages: one curve for each process that the run has had."""
         curves: list[list[Point]] = [[] for _ in range(len(self.restarts_secs) + 1)]
         for secs, _, mb in self.samples:
-            life = bisect.bisect_right(self.restarts_secs, secs)
+            process = bisect.bisect_right(self.restarts_secs, secs)
             if (pages := self.pages_at(secs - 0.05)) is not None:
-                origin = self.pages_at(self.restarts_secs[life - 1]) if life else 0
-                curves[life].append(Point(secs, max(0, pages - (origin or 0)), mb))
+                origin = self.pages_at(self.restarts_secs[process - 1]) if process else 0
+                curves[process].append(Point(secs, max(0, pages - (origin or 0)), mb))
         return [curve for curve in curves if curve]
 
     def is_filling(self, secs: float, limit_mbytes: int) -> bool:

@@ -21,14 +21,14 @@ from ..masking import mask_text
 from ..records import Failures, Summary
 from ..view import View
 from ..warnings import warnings
+from .headline import freshness, headline, shares
 from .memory_chart import memory_chart
 from .missing import cause_cards, missing_list
 from .next_step import next_step
 from .result import result
-from .runs import LOOKS, look_of, run_table, with_failures
+from .runs import STYLES, run_table, style_of, with_failures
 from .throughput_chart import throughput_chart
 from .timeline import timeline
-from .verdict import freshness, headline, shares
 
 TOPICS_WITH_A_CARD = ('leak', 'growth', 'memory', 'empty', 'skipped')
 """Warnings that another part of the page gives in full."""
@@ -66,7 +66,7 @@ def job_page(view: View, summary: Summary, failures: Failures) -> str:
         hosts=view.hosts,
         has_logged_errors=bool(view.logged_errors),
         runs=runs,
-        looks=Counter(map(look_of, runs)),
+        styles=Counter(map(style_of, runs)),
         is_pool=is_pool,
         timeline=None if is_pool else timeline(runs, began_at, now),
         throughput=throughput_chart(view.facts.throughput),
@@ -145,7 +145,7 @@ _TEMPLATES.filters |= {
     'flags': _with_whole_flags,
 }
 _TEMPLATES.globals |= {
-    'LOOKS': LOOKS,
+    'STYLES': STYLES,
     'setting': setting,
     'SCRIPT': _SCRIPT,
     'SCRIPT_HASH': base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode(),

@@ -10,7 +10,7 @@ from .axes import Tick, ticks
 
 _POINTS_MAX = 48
 _ZOOM_BELOW_SHARE = 0.15  # Of the limit. Lower curves would lie on the floor of a chart that reached up to it.
-_FORECAST_REACH = 4  # The chart stretches to where a leak meets the limit, up to this many times the longest curve.
+_FORECAST_REACH = 4  # The chart extends to where a leak meets the limit, up to this many times the longest curve.
 
 
 class Line(NamedTuple):
@@ -32,7 +32,7 @@ class Chart(NamedTuple):
     trend: Line | None
     limits: list[Tick]
     peak: Tick | None
-    """The summary's figure. It can lie above every curve: the platform sees what happens between two samples."""
+    """The summary's peak, which can lie above every curve: the platform sees what happens between two samples."""
     item_ticks: list[Tick]
     mb_ticks: list[Tick]
 
@@ -58,15 +58,17 @@ def memory_chart(runs: Sequence[AttemptRecord], curves: Mapping[str, Curve], fin
         limits = []
     end_items, end_mb = 1.03 * reach, 1.15 * max([highest_mb, *limits])
 
-    def place(items: float, mb: float) -> tuple[float, float]:
+    def position(items: float, mb: float) -> tuple[float, float]:
         return 100 * items / end_items, 100 - 100 * mb / end_mb
 
     lines = [
-        Line([place(items, mb) for _, items, mb in points], run.name, run.out_of_memory) for run, points in sampled
+        Line([position(items, mb) for _, items, mb in points], run.name, run.out_of_memory) for run, points in sampled
     ]
     trend = None
     if limit and items_until and (growth := findings.get('growthMbPer1kItems')):
-        ends = [place(items, limit - (items_until - items) * growth / 1000) for items in (0, min(reach, items_until))]
+        ends = [
+            position(items, limit - (items_until - items) * growth / 1000) for items in (0, min(reach, items_until))
+        ]
         trend = Line(ends, '', ran_out=False)
     return Chart(
         lines=sorted(lines, key=lambda line: line.ran_out),

@@ -13,7 +13,7 @@ REASON_CHARS_MAX = 300
 
 
 class Entry(NamedTuple):
-    """A missing item, or neighbours that failed together."""
+    """A missing item, or a contiguous range of items that failed together."""
 
     name: str
     """The URL or text of the first item. Empty if it has none."""
@@ -24,7 +24,7 @@ class Entry(NamedTuple):
     link: str | None = None
     found_on: str | None = None
     cause: str = ''
-    """The heading of its card, so that a search for that finds it."""
+    """The heading of the entry's card, so that a search for the heading finds the entry."""
 
 
 class Card(NamedTuple):

@@ -1,4 +1,4 @@
-"""What the reader can do next: find the rows, go on with the job, or redo what is missing."""
+"""What the reader can do next: find the rows, resume the job, or redo what is missing."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from ..view import View
 
 
 class NextStep(NamedTuple):
-    """What the page's section of that name shows."""
+    """The content of the section "Next step"."""
 
     is_on_apify: bool
     """The job itself is a run on Apify, not only its workers."""
@@ -26,8 +26,8 @@ def next_step(view: View, summary: Summary) -> NextStep:
 def _before_resuming(summary: Summary) -> str:
     return {
         'budget': f'First raise {setting("maxCostUsd")}, which counts what has been spent already.',
-        'totalItems': f'The list is full. The other links are followed once {setting("maxTotalItems")} is higher.',
+        'totalItems': f'The list is full. Raise {setting("maxTotalItems")} to follow the remaining links.',
         'usage': "First raise the account's monthly usage limit.",
-        'outage': 'First see that the site answers again.',
+        'outage': 'First check that the site is responding again.',
         'failedRuns': 'First look at why the runs failed.',
     }.get(summary.stopped_by or '', '')

@@ -1,4 +1,4 @@
-"""What the job has given: where its rows are, and the first few of them."""
+"""The job's result: where its rows are, and the first few of them."""
 
 import json
 from collections.abc import Callable
@@ -19,7 +19,7 @@ class Field(NamedTuple):
 
     name: str
     filled_share: float | None
-    """None if the job has not counted it, as with shared output."""
+    """None if the job has not counted the field, as with shared output."""
     values: list[str]
     """One for each of the first rows."""
 
@@ -29,7 +29,7 @@ class Field(NamedTuple):
 
 
 class Result(NamedTuple):
-    """What the page's section of that name shows."""
+    """The content of the section "Result"."""
 
     file_link: str | None
     row_count: int
@@ -39,7 +39,7 @@ class Result(NamedTuple):
 
 
 def result(
-    first_rows: list[bytes], shares: dict[str, float], place: str | None, redact: Callable[[str], str]
+    first_rows: list[bytes], shares: dict[str, float], location: str | None, redact: Callable[[str], str]
 ) -> Result:
     rows = [{redact(name): value for name, value in flattened(masked(parse_object(row)))} for row in first_rows]
     names = list(dict.fromkeys([*(name for row in rows for name in row), *shares]))
@@ -48,14 +48,14 @@ def result(
         Field(_cut(name), shares.get(name), [_cut(redact(_as_text(row.get(name)))) for row in rows])
         for name in names[:FIELDS_MAX]
     ]
-    return Result(_file_link(place), len(rows), fields, len(names) - len(fields))
+    return Result(_file_link(location), len(rows), fields, len(names) - len(fields))
 
 
-def _file_link(place: str | None) -> str | None:
+def _file_link(location: str | None) -> str | None:
     """Return a link to a file, which is in the report's folder unless its path is absolute."""
-    if not place:
+    if not location:
         return None
-    return Path(place).as_uri() if Path(place).is_absolute() else quote(place, errors='replace')
+    return Path(location).as_uri() if Path(location).is_absolute() else quote(location, errors='replace')
 
 
 def _as_text(value: Any) -> str:

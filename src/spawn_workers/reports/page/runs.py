@@ -11,14 +11,14 @@ from ..masking import mask_text
 
 ROWS_MAX = 2000
 SLOWEST_KEPT = 100
-"""These are in the table whatever else is left out."""
+"""This many of the slowest runs are in the table, whatever else is left out."""
 SLOWEST_NAMED = 3
 STRAGGLER_TIMES = 2
-"""One of the slowest is marked in the timeline if it took this many times the median."""
+"""One of the slowest runs is highlighted in the timeline if it took this many times the median."""
 DETAIL_CHARS_MAX = 160
 
 
-class Look(NamedTuple):
+class Style(NamedTuple):
     """How a state is shown. Its sign tells it apart where colour cannot."""
 
     tone: str
@@ -26,30 +26,30 @@ class Look(NamedTuple):
     words: str
 
 
-LOOKS = {
-    'failed': Look('bad', '✕', 'Failed for good'),
-    'in_vain': Look('bad', '✕', 'Every item failed'),
-    None: Look('live', '▸', 'Running'),
-    'split': Look('warn', '÷', 'Failed, then split up'),
-    'continued': Look('warn', '→', 'Died, and another took over'),
-    'retried': Look('warn', '↻', 'Failed, then retried'),
-    'resized': Look('warn', '↔', 'Too large for a run, so resized'),
-    'replaced': Look('warn', '↻', 'Filled its memory, so a new run took over'),
-    'stopped': Look('idle', '■', 'Stopped early'),
-    'outraced': Look('idle', '»', 'Slow, so others took over'),
-    'probe': Look('idle', '?', 'Test of the worker'),
-    'kept': Look('good', '✓', 'Succeeded'),
+STYLES = {
+    'failed': Style('bad', '✕', 'Failed permanently'),
+    'all_failed': Style('bad', '✕', 'Every item failed'),
+    None: Style('live', '▸', 'Running'),
+    'split': Style('warn', '÷', 'Failed, then split up'),
+    'continued': Style('warn', '→', 'Died, and another run took over'),
+    'retried': Style('warn', '↻', 'Failed, then retried'),
+    'resized': Style('warn', '↔', 'Too large for a run, so resized'),
+    'replaced': Style('warn', '↻', 'Filled its memory, so a new run took over'),
+    'stopped': Style('idle', '■', 'Stopped early'),
+    'outraced': Style('idle', '»', 'Slow, so others took over'),
+    'probe': Style('idle', '?', 'Health check of the worker'),
+    'kept': Style('good', '✓', 'Succeeded'),
 }
-"""The look of each outcome, the most urgent first."""
+"""The style of each outcome, the most urgent first."""
 
-URGENCY = {look: place for place, look in enumerate(LOOKS.values())}
+URGENCY = {style: rank for rank, style in enumerate(STYLES.values())}
 
 
 class Row(NamedTuple):
     """A line of the table of runs."""
 
     run: AttemptRecord
-    look: Look
+    style: Style
     urgency: int
     start_secs: float
     secs: float
@@ -57,28 +57,28 @@ class Row(NamedTuple):
 
 
 class RunTable(NamedTuple):
-    """The table of runs. Those in trouble come first, and within each outcome the slowest."""
+    """The table of runs. Runs that did not succeed come first, and within each outcome the slowest."""
 
     rows: list[Row]
     slowest: list[Row]
     """Empty where the whole table can be seen at a glance."""
-    usual_secs: float
+    median_secs: float
 
     @property
     def straggler_ids(self) -> list[str]:
-        return [row.run.run_id for row in self.slowest if row.secs > STRAGGLER_TIMES * self.usual_secs]
+        return [row.run.run_id for row in self.slowest if row.secs > STRAGGLER_TIMES * self.median_secs]
 
 
 def with_failures(run: AttemptRecord, failures: int) -> AttemptRecord:
     """Return a run with the count of its failed items. If those are all, it is no success, whatever its status."""
     if not (failures := max(failures, run.failed_requests or 0)):
         return run
-    is_in_vain = run.outcome == 'kept' and failures >= run.limit and not run.rows
-    return replace(run, failed_requests=failures, outcome='in_vain' if is_in_vain else run.outcome)
+    has_only_failures = run.outcome == 'kept' and failures >= run.limit and not run.rows
+    return replace(run, failed_requests=failures, outcome='all_failed' if has_only_failures else run.outcome)
 
 
-def look_of(run: AttemptRecord) -> Look:
-    return LOOKS[run.outcome]
+def style_of(run: AttemptRecord) -> Style:
+    return STYLES[run.outcome]
 
 
 def secs_of(run: AttemptRecord, now: float) -> float:
@@ -89,7 +89,9 @@ def run_table(runs: Sequence[AttemptRecord], began_at: float, now: float) -> Run
     if not runs:
         return None
     rows = [
-        Row(run, look_of(run), URGENCY[look_of(run)], max(0, run.began_at - began_at), secs_of(run, now), _detail(run))
+        Row(
+            run, style_of(run), URGENCY[style_of(run)], max(0, run.began_at - began_at), secs_of(run, now), _detail(run)
+        )
         for run in runs
     ]
     by_time = sorted(rows, key=lambda row: -row.secs)

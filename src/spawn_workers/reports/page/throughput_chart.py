@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from .axes import Tick, ticks, time_ticks
 
-EVENTS_PER_STEP_LEAST = 10
-"""A slow job's points are merged until a step has about so many items, or its line would only show single ones."""
+EVENTS_PER_STEP_MIN = 10
+"""A slow job's points are merged until a step has about this many items, or its line would only show single ones."""
 
 
 class ThroughputChart(NamedTuple):
@@ -20,11 +20,11 @@ class ThroughputChart(NamedTuple):
 
 
 def throughput_chart(points: Sequence[Sequence[float]]) -> ThroughputChart | None:
-    """Each point has a time, and the items done and the attempts failed until then. A short job has no chart."""
+    """Return the chart, unless the job is short. Each point is a time, the items done and the attempts failed."""
     if len(points) < 4:
         return None
     events = sum(points[-1][1:]) - sum(points[0][1:])
-    stride = max(1, min(round(EVENTS_PER_STEP_LEAST * len(points) / max(events, 1)), len(points) // 3))
+    stride = max(1, min(round(EVENTS_PER_STEP_MIN * len(points) / max(events, 1)), len(points) // 3))
     kept = [*points[: -stride - 1 : stride], points[-1]]  # The last step is never a short one, with a wild rate.
     steps = [
         (start[0], end[0], *(max(0, end[at] - start[at]) / (end[0] - start[0]) for at in (1, 2)))
@@ -32,8 +32,8 @@ def throughput_chart(points: Sequence[Sequence[float]]) -> ThroughputChart | Non
     ]
     end_secs, end_rate = points[-1][0], 1.15 * max(max(step[2:]) for step in steps) or 1
 
-    def path(at: int) -> str:
-        corners = ((100 * secs / end_secs, 100 - 100 * step[at] / end_rate) for step in steps for secs in step[:2])
+    def path(column: int) -> str:
+        corners = ((100 * secs / end_secs, 100 - 100 * step[column] / end_rate) for step in steps for secs in step[:2])
         return ' '.join(f'{x:.1f},{y:.1f}' for x, y in corners)
 
     return ThroughputChart(path(2), path(3) if points[-1][2] else None, time_ticks(end_secs), ticks(end_rate))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...store.on_ranges.attempts import AttemptRecord
 from ...wording.words import duration
 from .axes import Tick, time_ticks
-from .runs import URGENCY, Look, look_of, secs_of
+from .runs import URGENCY, Style, secs_of, style_of
 
 BARS_MAX = 3000
 _ROW_PX = 30
@@ -17,12 +17,12 @@ _ROW_PX_FOR_TEXT = 18
 
 
 class Bar(NamedTuple):
-    """A run, or several in a row. Its place is in percent of the chart's width."""
+    """A run, or several in a row. `left` and `width` are in percent of the chart's width."""
 
     row: int
     left: float
     width: float
-    look: Look
+    style: Style
     label: str
     title: str
     run_id: str | None
@@ -41,7 +41,7 @@ class Timeline(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Stretch:
+class _Span:
     run: AttemptRecord
     row: int
     start_secs: float
@@ -53,30 +53,30 @@ def timeline(runs: Sequence[AttemptRecord], began_at: float, now: float) -> Time
     """Return the chart of `runs`, which are in the order of their starts. One run alone needs none."""
     if len(runs) < 2:
         return None
-    stretches = _pack(runs, began_at, now)
-    end_secs = max(0.1, *(each.stop_secs for each in stretches))
-    row_count = 1 + max(each.row for each in stretches)
+    spans = _pack(runs, began_at, now)
+    end_secs = max(0.1, *(each.stop_secs for each in spans))
+    row_count = 1 + max(each.row for each in spans)
     row_px = round(min(_ROW_PX, _HEIGHT_PX_MAX / row_count), 3)
-    if len(stretches) > BARS_MAX:
-        stretches = _merge_successes(stretches)
-    shown = sorted(stretches, key=lambda each: (each.runs == 1, URGENCY[look_of(each.run)], each.row))[:BARS_MAX]
-    shown.sort(key=lambda each: -URGENCY[look_of(each.run)])
+    if len(spans) > BARS_MAX:
+        spans = _merge_successes(spans)
+    shown = sorted(spans, key=lambda each: (each.runs == 1, URGENCY[style_of(each.run)], each.row))[:BARS_MAX]
+    shown.sort(key=lambda each: -URGENCY[style_of(each.run)])
     return Timeline(
         bars=[_bar(each, end_secs) for each in shown],
         ticks=time_ticks(end_secs),
         row_count=row_count,
         row_px=row_px,
         has_text=row_px >= _ROW_PX_FOR_TEXT,
-        is_merged=len(stretches) < len(runs),
+        is_merged=len(spans) < len(runs),
         runs_left_out=len(runs) - sum(each.runs for each in shown),
     )
 
 
-def _pack(runs: Sequence[AttemptRecord], began_at: float, now: float) -> list[_Stretch]:
+def _pack(runs: Sequence[AttemptRecord], began_at: float, now: float) -> list[_Span]:
     """Give each run the topmost row that is free at its start."""
     busy: list[tuple[float, int]] = []
     free: list[int] = []
-    stretches = []
+    spans = []
     for run in runs:
         start_secs = max(0, run.began_at - began_at)
         stop_secs = start_secs + secs_of(run, now)
@@ -84,18 +84,18 @@ def _pack(runs: Sequence[AttemptRecord], began_at: float, now: float) -> list[_S
             heapq.heappush(free, heapq.heappop(busy)[1])
         row = heapq.heappop(free) if free else len(busy)
         heapq.heappush(busy, (stop_secs, row))
-        stretches.append(_Stretch(run, row, start_secs, stop_secs))
-    return stretches
+        spans.append(_Span(run, row, start_secs, stop_secs))
+    return spans
 
 
-def _merge_successes(stretches: list[_Stretch]) -> list[_Stretch]:
+def _merge_successes(spans: list[_Span]) -> list[_Span]:
     """Join a row's successes for as long as it stays busy. Its other runs are drawn on top of them."""
-    gap_secs_max = stretches[-1].stop_secs / 100
-    growing: dict[int, _Stretch] = {}
+    idle_secs_max = spans[-1].stop_secs / 100
+    growing: dict[int, _Span] = {}
     idle_from: dict[int, float] = {}
     merged = []
-    for each in stretches:
-        if each.start_secs - idle_from.get(each.row, 0) > gap_secs_max:
+    for each in spans:
+        if each.start_secs - idle_from.get(each.row, 0) > idle_secs_max:
             growing.pop(each.row, None)
         idle_from[each.row] = each.stop_secs
         if each.run.outcome == 'kept' and (first := growing.setdefault(each.row, each)) is not each:
@@ -106,16 +106,16 @@ def _merge_successes(stretches: list[_Stretch]) -> list[_Stretch]:
     return merged
 
 
-def _bar(stretch: _Stretch, end_secs: float) -> Bar:
-    run, look, secs = stretch.run, look_of(stretch.run), stretch.stop_secs - stretch.start_secs
-    is_one = stretch.runs == 1
-    label = f'{run.name}, {run.label}' if is_one else f'{stretch.runs:,} runs'
+def _bar(span: _Span, end_secs: float) -> Bar:
+    run, style, secs = span.run, style_of(span.run), span.stop_secs - span.start_secs
+    is_one = span.runs == 1
+    label = f'{run.name}, {run.label}' if is_one else f'{span.runs:,} runs'
     return Bar(
-        row=stretch.row,
-        left=round(100 * stretch.start_secs / end_secs, 3),
+        row=span.row,
+        left=round(100 * span.start_secs / end_secs, 3),
         width=round(100 * secs / end_secs, 3),
-        look=look,
+        style=style,
         label=label,
-        title=f'{label}: {look.words.lower()}, {duration(secs)}',
+        title=f'{label}: {style.words.lower()}, {duration(secs)}',
         run_id=run.run_id if is_one else None,
     )

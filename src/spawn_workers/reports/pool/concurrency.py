@@ -6,7 +6,7 @@ from ..records import Concurrency
 from ..view import View
 from ..worker_count import SPARE_CPU_SHARE, has_spare_capacity
 
-SUGGESTED_TIMES, SUGGESTED_LEAST, CONCURRENCY_MAX = 5, 50, 10_000
+SUGGESTED_FACTOR, SUGGESTED_MIN, CONCURRENCY_MAX = 5, 50, 10_000
 _LEADS = {'': 'Reached at least', 'hostLimits': 'Ran fewer than', 'items': 'Ran fewer than'}
 
 
@@ -17,23 +17,22 @@ def concurrency_of(view: View) -> Concurrency | None:
     if view.settings.max_concurrency:
         why = {
             '': 'the job was too short to find a limit',
-            'noGain': 'more finished no more items a second',
-            'cpu': 'more found no free CPU',
+            'noGain': 'a higher concurrency was no faster',
+            'cpu': 'there was no free CPU for more',
             'memory': "more would not fit in the workers' memory",
-            'errors': 'more brought errors',
-            'hostLimits': "a rate or a host's limit left slots empty",
-            'items': 'too few items were waiting to fill more',
+            'errors': 'a higher concurrency caused errors',
+            'hostLimits': "a rate limit or a host's limit allowed no more",
+            'items': 'too few items were waiting',
             'maxConcurrency': f'{setting("maxConcurrency")} allows no more',
         }[facts.concurrency_held_by]
         lead = _LEADS.get(facts.concurrency_held_by, 'Settled on')
         message = f'{lead} {count_of(facts.concurrency, "item")} at a time in each worker: {why}.'
         return Concurrency(per_worker=facts.concurrency, held_by=facts.concurrency_held_by or None, message=message)
-    cpu_secs = sum((run.cpu_percent or 0) / 100 * run.secs for run in view.runs)
-    if cpu_secs > SPARE_CPU_SHARE * sum(run.secs for run in view.runs) or not has_spare_capacity(view):
+    if view.cpu_secs > SPARE_CPU_SHARE * sum(run.secs for run in view.runs) or not has_spare_capacity(view):
         return None
-    most = min(max(SUGGESTED_TIMES * facts.concurrency, SUGGESTED_LEAST), CONCURRENCY_MAX)
+    suggested = min(max(SUGGESTED_FACTOR * facts.concurrency, SUGGESTED_MIN), CONCURRENCY_MAX)
     message = (
-        f'The workers mostly waited. If the sites can take it, set {setting("maxConcurrency")} to {most}, and the job '
-        'finds the best concurrency up to that.'
+        f'The workers mostly waited. If the sites can take it, set {setting("maxConcurrency")} to {suggested}, and the '
+        'job finds the best concurrency up to that.'
     )
     return Concurrency(per_worker=facts.concurrency, held_by='concurrency', message=message)

@@ -7,8 +7,9 @@ from ...pool.limits import Limits
 from ...store.queries import StoreReader
 from ...wording.words import count_of
 from ..missing import Missing
-from ..records import Failures, HostTable, ItemCounts, Summary
+from ..records import Failures, Summary
 from ..view import FIRST_ITEMS
+from ..without_runs import plan_records
 
 
 def dry_run_summary(store: StoreReader, worker_name: str, limits: Limits) -> tuple[Summary, Failures]:
@@ -20,15 +21,5 @@ def dry_run_summary(store: StoreReader, worker_name: str, limits: Limits) -> tup
         'eachRun': {'memoryMbytes': limits.memory_mbytes or WORKER_MEMORY_MBYTES},
         'firstItems': [store.name_in(entry.request) for entry in islice(store.entries('waiting'), FIRST_ITEMS)],
     }
-    summary = Summary(
-        status='PLANNED',
-        message=f'Nothing was started: {count_of(facts.total, "item")} would go to {worker_name}, '
-        f'{count_of(workers, "worker")} at once.',
-        warnings=[*facts.warnings.values(), *missing.about_skipped()],
-        items=ItemCounts(total=facts.total, waiting=facts.total),
-        items_skipped=facts.count('done_earlier'),
-        duplicates=facts.count('duplicate'),
-        skipped_rows=facts.skipped_rows,
-        plan=plan,
-    )
-    return summary, missing.record([], HostTable(), {}, 0)
+    destination = f'{worker_name}, {count_of(workers, "worker")} at once.'
+    return plan_records(missing, facts.total, destination, [*facts.warnings.values(), *missing.about_skipped()], plan)

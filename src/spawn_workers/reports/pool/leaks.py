@@ -14,16 +14,16 @@ CAUSE_SHARE_MIN = 0.1
 
 
 def telling_run(runs: Sequence[Run], threshold: float) -> Run | None:
-    """Return the run that the job is judged by: the longest, unless a leak has filled another's memory."""
+    """Return the run that decides the job's verdict: the longest, unless a leak has filled another's memory."""
     return max(
         runs, key=lambda run: (_has_filled(run) and _verdict(run, threshold) == 'leak', run.judged_items), default=None
     )
 
 
 def finding_of(run: Run | None, curve: Curve, all_runs: Sequence[Run], threshold: float, noun: str) -> Finding:
-    """Judge a run. The latest trace of any run explains its growth. `noun` is what an item is called."""
+    """Assess a run. The latest trace of any run explains its growth. `noun` is what an item is called."""
     if not run or (verdict := _verdict(run, threshold)) == 'unknown':
-        return Finding('unknown', None, None, _how_long(run, threshold))
+        return Finding('unknown', None, None, _why_unknown(run, threshold))
     rate = round(sum(run.growth.values()), 2)
     base_mb = round(max(point.mb - rate * point.items / 1000 for point in curve[-SAMPLES_MIN:]), 1)
     if verdict == 'stable':
@@ -35,7 +35,7 @@ def finding_of(run: Run | None, curve: Curve, all_runs: Sequence[Run], threshold
     elif rate >= LEAK_SHARE * threshold:
         reason += f'. It takes {VERDICT_ITEMS} items of one worker to tell a leak from a cache that is filling.'
     else:
-        reason += ', which is short of a leak but deserves a look.'
+        reason += ', which is below the leak threshold, but worth watching.'
     kept = next((each.kept_bytes for each in reversed(all_runs) if each.kept_bytes is not None), None)
     return Finding(verdict, rate, base_mb, reason, *_causes(run, kept, noun))
 
@@ -54,7 +54,7 @@ def _has_filled(run: Run) -> bool:
     return run.was_replaced or run.is_out_of_memory
 
 
-def _how_long(run: Run | None, threshold: float) -> str:
+def _why_unknown(run: Run | None, threshold: float) -> str:
     """Say what a verdict takes. The growth that noise can hide shrinks as the items rise."""
     items = 1.5 * run.judged_items * run.growth_noise / threshold if run and run.judged_items >= VERDICT_ITEMS else 0
     return (
@@ -66,14 +66,14 @@ def _how_long(run: Run | None, threshold: float) -> str:
 def _causes(
     run: Run, kept_bytes: list[tuple[str, int, int]] | None, noun: str
 ) -> tuple[tuple[LeakSite, ...], tuple[str, ...]]:
-    """Return the user's lines that keep the most, and a sentence for each line, child process and native rest."""
+    """Return the user's lines that keep the most, and a sentence for each line, child process and native memory."""
     kbs = {name: rate * 1.024 for name, rate in run.growth.items()}
     least_kb, own_kb = CAUSE_SHARE_MIN * sum(kbs.values()), kbs.pop(OWN, 0)
     lines = [LeakSite(file, line, round(size / 1024, 1)) for file, line, size in kept_bytes or () if own_kb]
     sites = sorted((each for each in lines if each.kb_per_item >= least_kb), key=lambda each: -each.kb_per_item)
-    keepers = {f'{each.file}, line {each.line} keeps': each.kb_per_item for each in sites[:SITES_MAX]}
-    keepers |= {f'The child process {name} keeps': kb for name, kb in kbs.items()}
+    kb_by_subject = {f'{each.file}, line {each.line} keeps': each.kb_per_item for each in sites[:SITES_MAX]}
+    kb_by_subject |= {f'The child process {name} keeps': kb for name, kb in kbs.items()}
     if kept_bytes is not None and (native_kb := own_kb - sum(each.kb_per_item for each in lines)) > own_kb / 2:
-        keepers["Native memory outside Python's heap, such as a parser's trees, grows by"] = native_kb
-    largest = sorted((pair for pair in keepers.items() if pair[1] >= least_kb), key=lambda pair: -pair[1])
-    return tuple(sites[:SITES_MAX]), tuple(f'{who} {kb:,.0f} KB for each {noun}.' for who, kb in largest)
+        kb_by_subject["Native memory outside Python's heap, such as a parser's trees, grows by"] = native_kb
+    largest = sorted((pair for pair in kb_by_subject.items() if pair[1] >= least_kb), key=lambda pair: -pair[1])
+    return tuple(sites[:SITES_MAX]), tuple(f'{subject} {kb:,.0f} KB for each {noun}.' for subject, kb in largest)

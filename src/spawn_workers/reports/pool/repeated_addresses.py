@@ -1,4 +1,4 @@
-"""Notices that a crawl has given the rows of one address twice, as it does if a site redirects and nobody says so."""
+"""Detects a crawl with two sets of rows for one address, as after a redirect that the function did not report."""
 
 import itertools
 import re
@@ -9,7 +9,7 @@ from ...wording.setting_names import setting
 from ...wording.words import count_of
 
 ROWS_MAX = 100_000
-"""So many first rows are looked at."""
+"""Only this many of the first rows are checked."""
 _INPUT = re.compile(rb'"input":"([^"]*)"')
 _ADDRESS = re.compile(rb'"((?i:(?:final|loaded|canonical|page|response)?_?url|address))":"(https?://[^"]+)"')
 
@@ -20,8 +20,9 @@ def repeat_warnings(results: Path) -> Iterator[tuple[str, str]]:
     with results.open('rb') as file:
         for row in itertools.islice(file, ROWS_MAX):
             if (address := _ADDRESS.search(row)) and (page := _INPUT.search(row)):
-                is_repeat = pages.setdefault(hash(address.groups()), hash(page[1])) != hash(page[1])
-                count, example = count + is_repeat, (address[1], address[2]) if is_repeat else example
+                first_page = pages.setdefault(hash(address.groups()), hash(page[1]))
+                if first_page != hash(page[1]):
+                    count, example = count + 1, (address[1], address[2])
     if count:
         field, url = (each.decode(errors='replace') for each in example)
         repeat = f'{count_of(count, "row")} had the same "{field}" as a row of another page, as after a redirect'

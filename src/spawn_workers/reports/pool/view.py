@@ -24,7 +24,7 @@ SAMPLE_EVERY_BYTES = 2_000_000
 
 @dataclass
 class RowSample:
-    """The first rows, and a sample of the fields of all. It reads on from where it has got to."""
+    """The first rows, and a sample of the fields of all rows. Each read continues where the last one stopped."""
 
     path: Path
     first_rows: list[bytes] = field(default_factory=list)
@@ -36,18 +36,17 @@ class RowSample:
             return
         with self.path.open('rb') as file:
             file.seek(self._read_bytes)
-            while (left := size_bytes - file.tell()) > 0 and (
-                rows := file.readlines(min(left - 1, SAMPLE_EVERY_BYTES))
-            ):
+            while (left := size_bytes - file.tell()) > 0:
+                if not (rows := file.readlines(min(left - 1, SAMPLE_EVERY_BYTES))):
+                    break
                 record_rows(self.fields, rows)
-                self.first_rows += [
-                    row for row in rows[: FIRST_ROWS - len(self.first_rows)] if len(row) < FIRST_ROWS_BYTES
-                ]
+                wanted = FIRST_ROWS - len(self.first_rows)
+                self.first_rows += [row for row in rows[:wanted] if len(row) < FIRST_ROWS_BYTES]
             self._read_bytes = file.tell()
 
 
 class PoolRun(AttemptRecord):
-    """A worker process, as the page and the memory reports take a run."""
+    """A worker process, in the form in which the page and the memory reports expect a run."""
 
     @property
     def name(self) -> str:
@@ -63,7 +62,7 @@ class PoolRun(AttemptRecord):
 
 
 class PoolView(View):
-    """A worker process counts as a run."""
+    """The view of a job on the pool, in which each worker process counts as a run."""
 
     @cached_property
     def _processes(self) -> list[Run]:
@@ -102,7 +101,6 @@ class PoolView(View):
 
     @cached_property
     def curves(self) -> dict[str, list[Point]]:
-        """By the name of the run."""
         curves = self.store.curves()
         return {run.name: curves[run.id] for run in self._processes if run.id in curves}
 
@@ -132,25 +130,22 @@ class PoolView(View):
         return WorkerError(own[0].reason, traceback=self.store.traceback_of(own[0])) if is_broken else None
 
     @property
-    def items_per_life(self) -> int | None:
-        lives = [run.items for run in self._processes if run.was_replaced and not run.is_out_of_memory]
-        return min(lives) if len(lives) > 1 else None  # One large item can fill one worker.
+    def items_until_replaced(self) -> int | None:
+        counts = [run.items for run in self._processes if run.was_replaced and not run.is_out_of_memory]
+        return min(counts) if len(counts) > 1 else None  # One large item can fill one worker.
 
     def failures_by_run(self) -> dict[int, int]:
         return {run.id: run.errors for run in self._processes}
 
-    def own_warnings(self) -> Warnings:
+    def executor_warnings(self) -> Warnings:
         facts = self.facts
         if self.is_final and facts.is_crawl and facts.rows:
             yield from repeat_warnings(self.store.results_path)
-        if (
-            self.is_final
-            and facts.count('done')
-            and not (facts.rows or facts.duplicate_rows or facts.count('done_earlier'))
-        ):
+        has_rows = facts.rows or facts.duplicate_rows or facts.count('done_earlier')
+        if self.is_final and facts.count('done') and not has_rows:
             yield 'rows', NO_ROW_AT_ALL
 
-    def own_figures(self) -> dict[str, Any]:
+    def executor_fields(self) -> dict[str, Any]:
         free = Cost(usd=0, runs_of_unknown_cost=0, discarded_usd=0, projected_usd=None, max_usd=None, compute_units=0)
         return {'cost': free, 'concurrency': concurrency_of(self)}
 

@@ -1,8 +1,8 @@
-// Adds sorting, searching and copying, and keeps the page of a running job current without losing the reader's place.
+// Adds sorting, searching and copying, and keeps the page of a running job current without losing the scroll position.
 const all = (selector) => [...document.querySelectorAll(selector)];
 const byId = (id) => document.getElementById(id);
 const HOLD_SECS_MAX = 30;
-const place = history.state ?? { open: {} };
+const viewState = history.state ?? { open: {} };
 
 function sortBy(head, order) {
   const body = head.closest('table').tBodies[0];
@@ -10,7 +10,7 @@ function sortBy(head, order) {
   body.append(...[...body.rows].sort((one, other) => value(one) - value(other)));
   all('th').forEach((each) => each.removeAttribute('aria-sort'));
   head.setAttribute('aria-sort', order);
-  place.sort = [head.id, order];
+  viewState.sort = [head.id, order];
 }
 
 for (const head of all('th[data-first]')) {
@@ -48,34 +48,34 @@ function search() {
 
 if (byId('search')) {
   byId('finder').hidden = false;
-  byId('search').value = place.search ?? '';
+  byId('search').value = viewState.search ?? '';
   byId('search').oninput = search;
   search();
 }
 
-function savePlace() {
-  // Cards come and go above the reader, so the place is kept as a card and its distance from the window's top.
+function saveViewState() {
+  // Cards come and go above the reader, so the position is kept as a card and its distance from the window's top.
   const card = scrollY > 0 && all('section').find((each) => each.getBoundingClientRect().bottom > 0);
-  place.card = card && [card.id, card.getBoundingClientRect().top];
-  place.open = Object.fromEntries(all('details[id]').map((each) => [each.id, each.open]));
-  place.scrolled = all('.scroll').map((each) => [each.id, each.scrollLeft, each.scrollTop]);
-  place.search = byId('search')?.value;
-  place.focus = document.activeElement.id;
-  history.replaceState(place, '');
+  viewState.card = card && [card.id, card.getBoundingClientRect().top];
+  viewState.open = Object.fromEntries(all('details[id]').map((each) => [each.id, each.open]));
+  viewState.scrolled = all('.scroll').map((each) => [each.id, each.scrollLeft, each.scrollTop]);
+  viewState.search = byId('search')?.value;
+  viewState.focus = document.activeElement.id;
+  history.replaceState(viewState, '');
 }
 
-function restorePlace() {
-  all('details[id]').forEach((each) => { each.open = place.open[each.id] ?? each.open; });
-  if (byId(place.sort?.[0])) sortBy(byId(place.sort[0]), place.sort[1]);
-  place.scrolled?.forEach(([id, left, top]) => byId(id)?.scrollTo(left, top));
-  byId(place.focus)?.focus({ preventScroll: true });
-  const card = byId(place.card?.[0]);
-  if (card) scrollBy(0, card.getBoundingClientRect().top - place.card[1]);
+function restoreViewState() {
+  all('details[id]').forEach((each) => { each.open = viewState.open[each.id] ?? each.open; });
+  if (byId(viewState.sort?.[0])) sortBy(byId(viewState.sort[0]), viewState.sort[1]);
+  viewState.scrolled?.forEach(([id, left, top]) => byId(id)?.scrollTo(left, top));
+  byId(viewState.focus)?.focus({ preventScroll: true });
+  const card = byId(viewState.card?.[0]);
+  if (card) scrollBy(0, card.getBoundingClientRect().top - viewState.card[1]);
 }
 
 function keepCurrent({ writtenAt, reloadSecs, staleSecs }) {
   const ageSecs = () => Math.max(0, Date.now() / 1000 - writtenAt);
-  // This is judged only on loading, since a page also grows old while the reader holds it.
+  // This is checked only on loading, since a page also grows old while selected text delays its reload.
   const isStale = ageSecs() > staleSecs;
   if (isStale) {
     document.body.classList.add('stale');
@@ -98,13 +98,13 @@ function keepCurrent({ writtenAt, reloadSecs, staleSecs }) {
     byId('age').textContent = `, ${Math.round(secs / size)} ${unit} ago`;
     byId('held').hidden = !isHeld || isStale;
     if (isHeld || isPressed || performance.now() < dueAt) return setTimeout(tick, 250);
-    savePlace();
+    saveViewState();
     location.reload();
   };
   tick();
 }
 
 history.scrollRestoration = 'manual';
-addEventListener('beforeunload', savePlace);
-if (history.state) restorePlace();
+addEventListener('beforeunload', saveViewState);
+if (history.state) restoreViewState();
 if (byId('freshness')) keepCurrent(byId('freshness').dataset);

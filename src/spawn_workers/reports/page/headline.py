@@ -1,4 +1,4 @@
-"""The top of the page: how the job went, what became of its items, and how old the page may get."""
+"""The top of the page: the job's status, the outcomes of its items, and how old the page may get."""
 
 from typing import NamedTuple
 
@@ -6,16 +6,15 @@ from ...wording.words import count_of
 from ..progress import live_counts
 from ..records import Summary
 from ..view import View
-from .runs import Look
+from .runs import Style
 
 APIFY_RELOAD_SECS = 30
-STALE_SECS_LEAST = 20
-STALE_SECS_A_RUN = 0.05
-"""A larger page is written more rarely."""
-STALE_SECS_AN_ITEM = 0.003
-"""The same, for each missing item that the page names."""
+STALE_SECS_MIN = 20
+STALE_SECS_PER_RUN = 0.05
+STALE_SECS_PER_ITEM = 0.003
+"""A larger page is written more rarely, so each run and each missing item on the page adds time."""
 APIFY_STALE = (120, 0.5, 1200)
-"""On Apify the pauses grow with the job's age: a base, plus a share of that age up to a most number of seconds."""
+"""On Apify the pauses grow with the job's age: a base, plus a share of that age up to a maximum in seconds."""
 
 _ENDINGS = {
     'SUCCEEDED': '',
@@ -29,7 +28,7 @@ class Share(NamedTuple):
     """A part of the bar of items."""
 
     size: int
-    look: Look
+    style: Style
 
 
 class Freshness(NamedTuple):
@@ -40,42 +39,44 @@ class Freshness(NamedTuple):
     stale_secs: float
 
 
-def headline(summary: Summary, *, runs_out_of_memory: int = 0) -> Look:
+def headline(summary: Summary, *, runs_out_of_memory: int = 0) -> Style:
     if summary.status == 'FAILED' and not summary.time:
-        return Look('bad', '✕', 'The job could not begin')
+        return Style('bad', '✕', 'The job could not begin')
     if summary.worker_error:
-        return Look('bad', '✕', 'The worker fails on everything')
+        return Style('bad', '✕', 'The worker fails on everything')
     if summary.status == 'SUCCEEDED' and summary.is_complete and summary.rows and runs_out_of_memory:
-        return Look('warn', '!', f'The result is complete, but {count_of(runs_out_of_memory, "run")} ran out of memory')
+        return Style(
+            'warn', '!', f'The result is complete, but {count_of(runs_out_of_memory, "run")} ran out of memory'
+        )
     if summary.status in _ENDINGS:
         return _result(summary)
     return {
-        'RUNNING': Look('live', '▸', 'The job is running'),
-        'STARTED': Look('live', '▸', 'The workers were started'),
-        'PLANNED': Look('idle', '✓', 'The job was planned'),
+        'RUNNING': Style('live', '▸', 'The job is running'),
+        'STARTED': Style('live', '▸', 'The workers were started'),
+        'PLANNED': Style('idle', '✓', 'The job was planned'),
     }[summary.status]
 
 
-def _result(summary: Summary) -> Look:
+def _result(summary: Summary) -> Style:
     """Say first whether the result is complete, and then how the job ended."""
     ending, has_rows = _ENDINGS[summary.status], summary.rows or summary.duplicate_rows or summary.items_skipped
     tone, sign = {'FAILED': ('bad', '✕'), 'ABORTED': ('bad', '■')}.get(summary.status, ('warn', '!'))
     if not has_rows:
-        return Look(tone, sign, f'There are no rows{ending}')
+        return Style(tone, sign, f'There are no rows{ending}')
     if summary.is_complete is False:
         empty = f': {count_of(summary.items_without_rows, "item")} gave no row' if summary.items_without_rows else ''
-        return Look(tone, sign, f'The result is incomplete{ending or empty}')
+        return Style(tone, sign, f'The result is incomplete{ending or empty}')
     if summary.is_complete is None:
-        return Look(tone, sign if ending else '?', f'The result is not fully checked{ending}')
+        return Style(tone, sign if ending else '?', f'The result is not fully checked{ending}')
     warnings = f', with {count_of(len(summary.warnings), "warning")}' if summary.warnings else ''
-    return Look(tone if warnings or ending else 'good', '✓', f'The result is complete{ending or warnings}')
+    return Style(tone if warnings or ending else 'good', '✓', f'The result is complete{ending or warnings}')
 
 
 def freshness(written_at: float, age_secs: float, report_secs: float | None, runs: int, named: int) -> Freshness:
-    """`named` is how many missing items the page names."""
+    """Return when the page reloads and when it is stale. `named` is how many missing items it names."""
     if report_secs:
-        for_size = STALE_SECS_A_RUN * runs + STALE_SECS_AN_ITEM * named
-        return Freshness(written_at, report_secs, STALE_SECS_LEAST + 5 * report_secs + for_size)
+        for_size = STALE_SECS_PER_RUN * runs + STALE_SECS_PER_ITEM * named
+        return Freshness(written_at, report_secs, STALE_SECS_MIN + 5 * report_secs + for_size)
     base_secs, share, most_secs = APIFY_STALE
     return Freshness(written_at, APIFY_RELOAD_SECS, base_secs + min(share * age_secs, most_secs))
 
@@ -87,21 +88,21 @@ def shares(view: View, summary: Summary) -> list[Share]:
         return []
     if view.is_final:  # An item with a receipt is done even if it has no row.
         done, retrying = view.facts.count('done'), 0
-        first = Share(done, Look('good', '✓', 'done' if view.has_receipts else 'gave rows'))
-        unsure = Share(summary.items_finished - done - empty, Look('warn', '?', 'unchecked'))
+        first = Share(done, Style('good', '✓', 'done' if view.has_receipts else 'gave rows'))
+        unsure = Share(summary.items_finished - done - empty, Style('warn', '?', 'unchecked'))
     else:
         counts = live_counts(view)
-        first, retrying = Share(counts.done, Look('live', '✓', 'done')), counts.retrying
-        unsure = Share(counts.unconfirmed, Look('live', '?', 'tried, in runs that have not ended'))
+        first, retrying = Share(counts.done, Style('live', '✓', 'done')), counts.retrying
+        unsure = Share(counts.unconfirmed, Style('live', '?', 'tried, in runs that have not ended'))
     parts = [
         first,
         unsure,
-        Share(empty, Look('warn', '!', 'gave no row')),
-        Share(failed, Look('bad', '✕', 'failed')),
-        Share(retrying, Look('warn', '↻', 'to retry')),
+        Share(empty, Style('warn', '!', 'gave no row')),
+        Share(failed, Style('bad', '✕', 'failed')),
+        Share(retrying, Style('warn', '↻', 'to retry')),
     ]
     parts += [
-        Share(total - sum(part.size for part in parts), Look('idle', '', 'not done' if view.is_final else 'left')),
-        Share(summary.left_out.limits, Look('warn' if view.is_full else 'idle', '…', 'found, but beyond a limit')),
+        Share(total - sum(part.size for part in parts), Style('idle', '', 'not done' if view.is_final else 'left')),
+        Share(summary.left_out.limits, Style('warn' if view.is_full else 'idle', '…', 'found, but beyond a limit')),
     ]
     return [part for part in parts if part.size > 0 or (part is first and not view.items_unchecked)]
