@@ -1,4 +1,4 @@
-"""A job on ranges, step by step. It is the same on Apify, under `apify run`, on the command line and in Python."""
+"""A job on ranges, step by step. The steps are the same on Apify, on the command line and in Python."""
 
 import asyncio
 from contextlib import closing
@@ -20,7 +20,7 @@ from .waiting import unless_stopped
 
 
 async def run_job(env: JobEnvironment, settings: Settings, write_result: WriteResult | None = None) -> Summary:
-    """Run a job, or go on with one that was saved. Raises `JobError` only if the job cannot begin."""
+    """Run a job, or resume one that was saved. Raises `JobError` only if the job cannot begin."""
     checkpoint, account = await asyncio.gather(_load(env, settings), read_account(env.api, tries=4))
     is_resumed = checkpoint is not None
     if checkpoint:

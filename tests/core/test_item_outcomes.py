@@ -5,12 +5,18 @@ from support.stores import new_state
 
 from spawn_workers.ranges.core import reasons
 from spawn_workers.ranges.core.evidence import CrawlerTotals, Ending, Evidence, MatchStats
-from spawn_workers.ranges.core.outcomes.silence import judge_early_end
+from spawn_workers.ranges.core.outcomes.silence import classify_early_end
 from spawn_workers.ranges.core.rules import Rules
 from spawn_workers.ranges.core.scheduler import Scheduler
 from spawn_workers.runner.errors import status_in
 
-MARKS = {'r': Evidence.HAS_ROW, '.': Evidence.SILENT, 'x': Evidence.GAVE_UP, 'g': Evidence.GONE, '_': Evidence.BLANK}
+EVIDENCE_BY_LETTER = {
+    'r': Evidence.HAS_ROW,
+    '.': Evidence.SILENT,
+    'x': Evidence.GAVE_UP,
+    'g': Evidence.GONE,
+    '_': Evidence.BLANK,
+}
 LETTERS = {  # By an item's state, whether it waits for a retry, and how many tries it has used up.
     ('done', None, 0): 'F',
     ('unchecked', None, 0): '?',
@@ -23,18 +29,18 @@ LETTERS = {  # By an item's state, whether it waits for a retry, and how many tr
 }
 
 
-def stats(evidence, **more):
-    return MatchStats(bytes(MARKS[each] for each in evidence), **more)
+def stats(letters, **more):
+    return MatchStats(bytes(EVIDENCE_BY_LETTER[each] for each in letters), **more)
 
 
-def letters_after_success(evidence, totals):
-    state = new_state(len(evidence.evidence), max_retries=1)
+def letters_after_success(matches, totals):
+    state = new_state(len(matches.evidence), max_retries=1)
     core = Scheduler(state, Rules(worker_count=1, exactly_once=True, max_retries=1), now=0)
     [range_] = core.decide(0).starts
     range_.attempt.dataset_id = 'dataset'
     core.start(range_.attempt, 'run')
     core.end(range_, Ending('SUCCEEDED', 1, totals=totals, is_whole=True), 1)
-    core.deliver(core.state.deliveries['run'], evidence, 1)
+    core.deliver(core.state.deliveries['run'], matches, 1)
     store = core.state.store
     cut = [bool(entry.error and entry.error.kind == 'cut_off') for entry in map(store.reader.entry, range_.ids)]
     rows = store.select('state, queue, failed_attempts')
@@ -42,11 +48,11 @@ def letters_after_success(evidence, totals):
 
 
 @pytest.mark.parametrize(
-    ('evidence', 'totals', 'fates'),
+    ('matches', 'totals', 'letters'),
     [
         pytest.param(stats('r.xg_r'), CrawlerTotals(5), 'FMMG_F', id='only a 404 is final'),
-        pytest.param(stats('r.r.', unmatched_rows=2), CrawlerTotals(), 'F?F?', id='strays explain the gaps'),
-        pytest.param(stats('r.r..', unmatched_rows=2), CrawlerTotals(), 'FRFRR', id='too few strays'),
+        pytest.param(stats('r.r.', unmatched_rows=2), CrawlerTotals(), 'F?F?', id='unmatched rows explain the gaps'),
+        pytest.param(stats('r.r..', unmatched_rows=2), CrawlerTotals(), 'FRFRR', id='too few unmatched rows'),
         pytest.param(stats('..x.', unmatched_rows=3, nameless=3), CrawlerTotals(), '??G?', id='rows name nothing'),
         pytest.param(stats('rrr...'), CrawlerTotals(3, limit='pages'), 'FFFUUU', id='a page limit'),
         pytest.param(
@@ -64,15 +70,15 @@ def letters_after_success(evidence, totals):
         ),
     ],
 )
-def test_a_run_that_succeeded(evidence, totals, fates):
-    assert letters_after_success(evidence, totals) == fates
+def test_a_run_that_succeeded(matches, totals, letters):
+    assert letters_after_success(matches, totals) == letters
 
 
 @pytest.mark.parametrize(
     ('has_crashed', 'suspects', 'unreached'), [(False, [], [1, *range(4, 11)]), (True, [1, 6, 7, 8], [9, 10])]
 )
 def test_the_items_behind_the_last_rows_of_a_run_that_ended_early_are_not_finished(has_crashed, suspects, unreached):
-    end = judge_early_end(stats('r.rxrr.....', last=(4, 5)), has_crashed=has_crashed)
+    end = classify_early_end(stats('r.rxrr.....', last=(4, 5)), has_crashed=has_crashed)
     assert list(map(list, end)) == [[0, 2], suspects, unreached]
 
 

@@ -18,7 +18,7 @@ def begin(total, capacity=None, **rules):
     return core
 
 
-def orders(core, now):
+def commands(core, now):
     """The ranges to start, and then the runs to abort."""
     starts, aborts, _ = core.decide(now)
     core.state.validate()
@@ -26,7 +26,7 @@ def orders(core, now):
 
 
 def start_all(core, now):
-    starts = orders(core, now)
+    starts = commands(core, now)
     for range_ in starts:
         range_.attempt.dataset_id = f'dataset-{range_.id}'
         core.start(range_.attempt, f'run-{range_.id}')
@@ -38,7 +38,7 @@ def test_a_retry_keeps_its_worker_id_and_its_pause_doubles_up_to_a_minute():
     [first] = start_all(core, now)
     for pause_secs in (2, 4, 8, 16, 32, 60, 60):
         assert core.end(first, FAILURE, now) == 'retried'
-        assert orders(core, now + pause_secs - 0.01) == []
+        assert commands(core, now + pause_secs - 0.01) == []
         now += 1.25 * pause_secs
         assert [range_.id for range_ in start_all(core, now)] == [1]
     assert core.end(first, FAILURE, now) == 'failed'
@@ -49,28 +49,28 @@ def test_a_failure_beyond_the_tolerance_aborts_the_others_once():
     core = begin(30, worker_count=3, tolerance=Tolerance(10))
     first, second, _ = start_all(core, 0)
     core.end(first, FAILURE, 1)
-    assert orders(core, 1) == []
+    assert commands(core, 1) == []
     core.end(second, FAILURE, 2)
-    assert orders(core, 2) == ['run-3']
-    assert orders(core, 3) == []
+    assert commands(core, 2) == ['run-3']
+    assert commands(core, 3) == []
 
 
 def test_a_refused_start_uses_up_no_retry():
     core = begin(10, worker_count=1, max_retries=1)
-    [refused] = orders(core, 0)
+    [refused] = commands(core, 0)
     core.refuse(refused, 0, lacks_memory=False)
-    assert orders(core, 0.5) == []
+    assert commands(core, 0.5) == []
     assert start_all(core, 1) == [refused]
     assert core.end(refused, FAILURE, 2) == 'retried'
 
 
-def test_workers_wait_for_room_and_the_reason_is_told():
+def test_workers_wait_for_capacity_and_the_reason_is_given():
     core = begin(80, Capacity(mbytes=3500), worker_count=8)
     first, *others = start_all(core, 0)
     assert len(others) == 2
     assert '1024 MB' in core.starts.obstacle
     core.end(first, SUCCESS, 5)
-    assert len(orders(core, 5)) == 1
+    assert len(commands(core, 5)) == 1
 
 
 def test_concurrency_halves_when_runs_fail_together_and_recovers():
@@ -105,14 +105,14 @@ def test_a_run_that_is_seen_over_its_cost_limit_is_aborted():
     core = begin(10, worker_count=1, exactly_once=True, max_cost_usd=16)
     [range_] = start_all(core, 0)
     core.sample(range_, range_.attempt, Sample(cost_usd=0.9 * range_.attempt.cost_cap_usd), 1)
-    assert orders(core, 1) == []
+    assert commands(core, 1) == []
     core.sample(range_, range_.attempt, Sample(cost_usd=1.1 * range_.attempt.cost_cap_usd), 2)
-    assert orders(core, 2) == ['run-1']
+    assert commands(core, 2) == ['run-1']
 
 
 @pytest.mark.parametrize('balanced', [True, False])
 def test_a_leak_verdict_shortens_the_ranges_of_a_balanced_job(balanced):
     core = begin(1000, worker_count=1, exactly_once=True, balanced=balanced)
     core.policies.memory.on_leak(items_until_limit=100)
-    [range_] = orders(core, 0)
+    [range_] = commands(core, 0)
     assert (range_.size < 100) == balanced

@@ -1,4 +1,4 @@
-"""How a list is dealt into hands, and cut into ranges."""
+"""How a list is shuffled into shards, and cut into ranges."""
 
 import itertools
 
@@ -13,7 +13,7 @@ from spawn_workers.ranges.core.starts.shuffle import Shuffle
 
 seeded = settings(derandomize=True, max_examples=60, deadline=None, database=None)
 stops = st.lists(st.integers(1, 150), min_size=1, max_size=3).map(lambda sizes: tuple(itertools.accumulate(sizes)))
-deals = st.builds(Shuffle, st.integers(1, 40), stops, st.integers(0, 2**32))
+shuffles = st.builds(Shuffle, st.integers(1, 40), stops, st.integers(0, 2**32))
 
 
 def chunks(shuffle):
@@ -21,7 +21,7 @@ def chunks(shuffle):
 
 
 def shards(shuffle, chunk):
-    return [[shuffle.index(position) for position in range(*shard)] for shard in shuffle.shards_of(chunk)]
+    return [[shuffle.index(id_) for id_ in range(*shard)] for shard in shuffle.shards_of(chunk)]
 
 
 def cut_all(total, rules, share, most_items):
@@ -34,8 +34,8 @@ def cut_all(total, rules, share, most_items):
 
 
 @seeded
-@given(deals)
-def test_a_deal_gives_out_each_item_once_in_equal_hands_that_keep_the_lists_order(shuffle):
+@given(shuffles)
+def test_a_shuffle_gives_out_each_item_once_in_equal_shards_that_keep_the_lists_order(shuffle):
     for chunk in chunks(shuffle):
         shuffled = shards(shuffle, chunk)
         assert sorted(itertools.chain(*shuffled)) == list(range(*chunk))
@@ -47,30 +47,16 @@ def test_a_deal_gives_out_each_item_once_in_equal_hands_that_keep_the_lists_orde
 
 @pytest.mark.parametrize('period', [2, 4, 8, 16])
 @pytest.mark.parametrize('seed', [0, 77])
-def test_hands_are_fair_on_a_list_with_a_period(period, seed):
+def test_shards_are_fair_on_a_list_with_a_period(period, seed):
     for shard in shards(Shuffle(8, (16_000,), seed), (0, 16_000)):
         assert sum(index % period == 0 for index in shard) == pytest.approx(2000 / period, rel=0.25)
 
 
-def test_the_deal_that_stored_jobs_depend_on_is_unchanged():
-    assert [Shuffle(3, (8, 14), 5).index(position) for position in range(14)] == [
-        0,
-        4,
-        6,
-        1,
-        5,
-        7,
-        2,
-        3,
-        9,
-        13,
-        10,
-        11,
-        8,
-        12,
-    ]
+def test_the_shuffle_that_stored_jobs_depend_on_is_unchanged():
+    small = Shuffle(3, (8, 14), 5)
+    assert [small.index(id_) for id_ in range(14)] == [0, 4, 6, 1, 5, 7, 2, 3, 9, 13, 10, 11, 8, 12]
     large = Shuffle(250, (10**6, 10**7), 2**32 - 1)
-    assert [large.index(position) for position in (0, 4000, 999_999, 7_654_321)] == [44, 45, 999_799, 8_580_323]
+    assert [large.index(id_) for id_ in (0, 4000, 999_999, 7_654_321)] == [44, 45, 999_799, 8_580_323]
 
 
 @seeded
@@ -85,13 +71,13 @@ def test_an_even_split_covers_the_list_in_sizes_within_one(total, workers, batch
 
 
 @seeded
-@given(deals, st.integers(1, 200), st.integers(1, 200))
-def test_balanced_cuts_cover_the_list_head_first_and_each_lies_in_one_hand(shuffle, share, most_items):
+@given(shuffles, st.integers(1, 200), st.integers(1, 200))
+def test_balanced_cuts_cover_the_list_head_first_and_each_lies_in_one_shard(shuffle, share, most_items):
     spans = cut_all(shuffle.size, Rules(shuffle.shards, balanced=True, shuffle=shuffle), share, most_items)
-    assert sorted(position for span in spans for position in range(*span)) == list(range(shuffle.size))
-    depths = []
+    assert sorted(id_ for span in spans for id_ in range(*span)) == list(range(shuffle.size))
+    offsets = []
     for start, stop in spans:
         [shard] = [shard for shard in shuffle.shards_of(shuffle.chunk(start)) if shard[0] <= start < shard[1]]
         assert stop <= min(shard[1], start + most_items)
-        depths.append((shuffle.chunk(start), start - shard[0]))
-    assert depths == sorted(depths)
+        offsets.append((shuffle.chunk(start), start - shard[0]))
+    assert offsets == sorted(offsets)

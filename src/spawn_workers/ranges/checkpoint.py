@@ -60,7 +60,7 @@ class Record(Model):
 
 @dataclass
 class Checkpoint:
-    """A job as it is now, which `Saver` makes last."""
+    """A job as it is now, which `Saver` persists."""
 
     header: Header
     state: State
@@ -79,7 +79,7 @@ class Checkpoint:
         return Head.model_construct(header=self.header, state=self.state).model_dump_json()
 
     def publish(self) -> 'Checkpoint':
-        """Make the draft of a store the job's own."""
+        """Move the store from its temporary file to its final path."""
         self.state.store = self.store.publish(self.head())
         return self
 
@@ -97,7 +97,9 @@ async def read_record(records: Records) -> Json | None:
     with reading_saved_job():
         record = change_log.parse(body)
         if (version := _Version.model_validate(record).format_version) > FORMAT_VERSION:
-            raise JobError(f'{CHECKPOINT} has format {version}, from a newer spawn-workers: go on with that version.')
+            raise JobError(
+                f'{CHECKPOINT} has format {version}, from a newer spawn-workers: resume it with that version.'
+            )
         return dict(record)
 
 
@@ -122,7 +124,7 @@ def reading_saved_job() -> Iterator[None]:
     try:
         yield
     except (json.JSONDecodeError, UnicodeDecodeError, ValidationError):  # Any other is a fault of our own.
-        message = f'The record {CHECKPOINT} is damaged, so this job cannot go on. Start a new one.'
+        message = f'The record {CHECKPOINT} is damaged, so this job cannot be resumed. Start a new one.'
         raise DamagedCheckpointError(message) from None
 
 
@@ -141,6 +143,7 @@ class Saver:
 
     @property
     def is_free(self) -> bool:
+        """Whether a save is only a local commit, and needs no API call."""
         return self._store.db.changes is None
 
     @property

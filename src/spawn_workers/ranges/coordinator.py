@@ -1,4 +1,4 @@
-"""Runs the job's loop: asks the core what to do, and has each run and each lasting chore carried out by a task."""
+"""Runs the job's loop: asks the core what to do, and has each run and each background duty carried out by a task."""
 
 import asyncio
 import logging
@@ -61,20 +61,20 @@ class Coordinator:
                 self._delivering = self._spawn(self._deliverer.run())
                 background_tasks = [self._delivering, *map(self._spawn, self._background_tasks())]
                 self._spawn(self._reporter.memory.catch_up())
-                self._await(job.settle_count())
+                self._spawn_awaited(job.settle_count())
                 for range_, _ in job.state.running():
-                    self._await(self._run_attempt(range_, is_new=False))
-                self._carry_out_orders()
+                    self._spawn_awaited(self._run_attempt(range_, is_new=False))
+                self._carry_out_commands()
                 yield
                 for task in [*background_tasks, *self._awaited]:
                     task.cancel()
         except ExceptionGroup as errors:
-            raise _first(errors) from None
+            raise _first_error(errors) from None
 
     async def wait_for_workers(self) -> None:
         """Keep workers going until every item is accounted for, or the job has stopped and its workers with it."""
         while True:
-            wake_at = self._carry_out_orders()
+            wake_at = self._carry_out_commands()
             if not (self._is_winding_down() if self.job.state.stop else self.job.core.has_work):
                 return
             await clock.wait_for(self.job.changed, wake_at - clock.now())
@@ -86,8 +86,8 @@ class Coordinator:
             if job.rules.waits_for_runs or stop:
                 await self._reporter.close(self._account)
         except* (JobError, OSError) as errors:
-            warning = f'The failed items, the row count or the costs may be incomplete: {_first(errors)}'
-            if not (stop and stop.message == str(_first(errors))):
+            warning = f'The failed items, the row count or the costs may be incomplete: {_first_error(errors)}'
+            if not (stop and stop.message == str(_first_error(errors))):
                 job.header.warnings['closing'] = warning
         summary = await self._reporter.publish(is_final=True)
         with best_effort('The last checkpoint'):
@@ -113,13 +113,13 @@ class Coordinator:
         for part in (self._account, self._deliverer, self._reporter):
             yield from part.background_tasks()
 
-    def _carry_out_orders(self) -> float:
+    def _carry_out_commands(self) -> float:
         """Carry out what the core decides now, and return when to ask it again."""
         wake_at = clock.now() + 1
         with self._guard():
             starts, aborts, wake_at = self.job.core.decide(clock.now())
             for range_ in starts:
-                self._await(self._run_attempt(range_, is_new=True))
+                self._spawn_awaited(self._run_attempt(range_, is_new=True))
             for run_id in aborts:
                 self._spawn(self._abort(run_id))
         if self.job.state.deliveries:
@@ -138,7 +138,7 @@ class Coordinator:
         task.add_done_callback(lambda _: work.close())
         return task
 
-    def _await(self, work: Work) -> None:
+    def _spawn_awaited(self, work: Work) -> None:
         """Start a task that the job waits for even while it is stopping."""
         task = self._spawn(work)
         self._awaited.add(task)
@@ -151,12 +151,12 @@ class Coordinator:
         try:
             yield
         except* (JobError, OSError) as errors:
-            self.job.core.stop('error', str(_first(errors)))
+            self.job.core.stop('error', str(_first_error(errors)))
         except* sqlite3.Error:  # The job's state may have been rolled back, so it ends as if killed.
             raise
         except* Exception as errors:
             logger.exception('A fault in spawn-workers.')
-            self.job.core.stop('error', f'A fault in spawn-workers stopped the job: {_first(errors)!r}')
+            self.job.core.stop('error', f'A fault in spawn-workers stopped the job: {_first_error(errors)!r}')
 
     async def _run_attempt(self, range_: Range, *, is_new: bool) -> None:
         attempt = range_.attempt
@@ -186,5 +186,5 @@ class Coordinator:
         self.job.core.stop('user', 'The job was aborted.')
 
 
-def _first(error: BaseException) -> BaseException:
-    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+def _first_error(error: BaseException) -> BaseException:
+    return _first_error(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -13,7 +13,7 @@ class Model(BaseModel):
 
 
 class Worker(Model):
-    """What is needed to start the worker's runs. It is stored so that a restart uses the same build."""
+    """What is needed to start the worker's runs. Storing it makes a restart use the same build."""
 
     name: str
     path: str
@@ -33,11 +33,11 @@ class Worker(Model):
     task_cap_usd: float | None = None
     task_max_items: int | None = None
     job_fields: list[str] = []
-    """Those of `WORKER_FIELDS` that its input schema has."""
+    """Those of `WORKER_FIELDS` that the worker's input schema has."""
     batches_receipts: bool = False
-    """Its schema says that it gives receipts, one row for a batch of items."""
+    """The worker's schema says that it gives receipts, one row for a batch of items."""
     found_items_field: str | None = None
-    """The field for URLs in its schema, if the user named none."""
+    """The field for URLs in the worker's schema, if the user named none."""
     has_original_defaults: bool = True
     """The job is a call of the kind that `pocesar/spawn-workers` took, or an earlier release began it."""
 
@@ -54,13 +54,13 @@ class ItemList(Model):
     text_field: str | None = None
     """The field with a plain item's text."""
     shards: int = 1
-    """Into how many parts the list was dealt, or how many lanes it may have."""
+    """Into how many shards the list was shuffled, or how many host partitions it may have."""
     chunk_stops: tuple[int, ...] = ()
     seed: int = 0
     partition_stops: tuple[int, ...] = ()
-    """Where each lane ends, if the list was sorted by host in place of being dealt."""
+    """Where each host partition ends, if the list was sorted by host instead of being shuffled."""
     shuffled_dataset_id: str | None = None
-    """The list in dealt order: `dataset_id` itself, a copy, or None if no run needs one."""
+    """The list in shuffled order: `dataset_id` itself, a copy, or None if no run needs one."""
 
 
 class Push(Model):
@@ -105,7 +105,7 @@ class Header(Model):
     failed_items_dataset_id: str | None = None
     empty_items_dataset_id: str | None = None
     warnings: dict[str, str] = {}
-    """By topic, those that cannot be worked out from the rest."""
+    """By topic, the warnings that cannot be worked out from the rest."""
     items_finished: int = 0
     items_done: int = 0
     """The highest counts that the status message has shown."""

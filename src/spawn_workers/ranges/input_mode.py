@@ -1,4 +1,4 @@
-"""Hands a run its items: as a range of a dataset, or inline in a field of its input."""
+"""Gives a run its items: as a range of a dataset, or inline in a field of its input."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ from .header import ItemList, Worker
 from .job_list import JobList
 
 INPUT_BYTES_MAX = 8_000_000
-"""Under the API's 9,437,184, with room for the defaults that the platform fills in."""
+"""Under the API's 9,437,184, with a margin for the defaults that the platform fills in."""
 
 
 @dataclass(frozen=True)
@@ -23,9 +23,9 @@ class RunInput:
     """The input of one run."""
 
     body: bytes
-    """Empty if there is no item to give."""
+    """The input as JSON, which is empty if there is no item to give."""
     size: int
-    """How many of the range's items it covers. 0 means that the first is too large by itself."""
+    """How many of the range's items the input covers. 0 means that the first is too large by itself."""
     blank: Ids = field(default_factory=Ids)
     source: tuple[str, int] | None = None
     """The dataset and the offset at which the worker reads its items."""
@@ -67,7 +67,7 @@ class _InputMode:
 
 
 class OffsetMode(_InputMode):
-    """Hands over a range as `offset` and `limit` of a dataset. The worker writes to the dataset that it is given."""
+    """Passes a range as `offset` and `limit` of a dataset. The worker writes to the dataset that it is given."""
 
     reads_datasets = True
     rows_target = 'the dataset in its input field "outputDatasetId"'
@@ -97,7 +97,7 @@ class OffsetMode(_InputMode):
         idempotency_key: str,
         skip: Callable[[SkippedRow], None],  # noqa: ARG002
     ) -> RunInput:
-        source = attempt.source or await job_list.place(range_.ids, lambda: bool(attempt.abort))
+        source = attempt.source or await job_list.make_readable(range_.ids, lambda: bool(attempt.abort))
         is_blank = bytearray()
         if self._items.has_blanks:
             async for page in job_list.pages(range_.ids):
@@ -111,12 +111,12 @@ class OffsetMode(_InputMode):
             given[IDEMPOTENCY_FIELD] = idempotency_key
         return RunInput(to_json(given) if len(blank) < range_.size else b'', range_.size, blank, source)
 
-    def _fields(self, worker_id: int, place: tuple[str, int], size: int, output_id: str) -> Json:
-        parent_run_id = self._settings.parent_run_id
+    def _fields(self, worker_id: int, source: tuple[str, int], size: int, output_id: str) -> Json:
+        (dataset_id, offset), parent_run_id = source, self._settings.parent_run_id
         fields = {
-            'offset': place[1],
+            'offset': offset,
             'limit': size,
-            'inputDatasetId': place[0],
+            'inputDatasetId': dataset_id,
             'outputDatasetId': output_id,
             'workerId': worker_id,
             'parentRunId': parent_run_id,
@@ -137,7 +137,7 @@ class OffsetMode(_InputMode):
 
 
 class InlineMode(_InputMode):
-    """Hands over a range in one of the Actor's own input fields. The Actor writes to its default dataset."""
+    """Passes a range in one of the Actor's own input fields. The Actor writes to its default dataset."""
 
     reads_datasets = False
     rows_target = 'its default dataset'
@@ -152,10 +152,10 @@ class InlineMode(_InputMode):
         return self._name(parse_object(row))
 
     def example(self, sample: list[Json], size: int, output_id: str) -> Json:  # noqa: ARG002
-        items = [self._form(item) for item in map(self._read, sample) if isinstance(item, dict)]
+        items = [self._input_value(item) for item in map(self._read, sample) if isinstance(item, dict)]
         return {self._field: items[: min(max(3, self._worker.min_items), self._worker.max_items or len(items))]}
 
-    def _form(self, item: Request) -> Request | str:
+    def _input_value(self, item: Request) -> Request | str:
         if self._items.text_field:
             return str(item['text'])
         return str(item['url']) if self._worker.takes_strings else item
@@ -181,7 +181,7 @@ class InlineMode(_InputMode):
                     blank.append(range_.ids[size])
                     if isinstance(item := self._read(parsed, job_list.number(blank[-1]) + 1), SkippedRow):
                         skip(item)
-                elif (bytes_left := bytes_left - len(body := to_json(self._form(item))) - 1) >= 0:
+                elif (bytes_left := bytes_left - len(body := to_json(self._input_value(item))) - 1) >= 0:
                     bodies.append(body)
                 else:
                     return RunInput(self._body(given, bodies), size, Ids.of(blank))
@@ -191,7 +191,7 @@ class InlineMode(_InputMode):
             if len(bodies) < self._worker.min_items:
                 async for [row] in job_list.pages(Ids.of([id_])):
                     item = self._read(parse_object(row))
-                    if isinstance(item, dict) and (body := to_json(self._form(item))) not in bodies:
+                    if isinstance(item, dict) and (body := to_json(self._input_value(item))) not in bodies:
                         bodies.append(body)
         return RunInput(self._body(given, bodies), size, Ids.of(blank))
 

@@ -28,11 +28,8 @@ class Job:
 
     def __init__(self, env: JobEnvironment, settings: Settings, checkpoint: Checkpoint, *, is_resumed: bool) -> None:
         self.api, self.is_resumed = env.api, is_resumed
-        self.header, self.state, self.store = header, state, store = (
-            checkpoint.header,
-            checkpoint.state,
-            checkpoint.store,
-        )
+        header, state, store = checkpoint.header, checkpoint.state, checkpoint.store
+        self.header, self.state, self.store = header, state, store
         self.rules = make_rules(env, settings, header.worker, header.items)
         self.changed = asyncio.Event()
         self.core = Scheduler(state, self.rules, clock.now(), self.changed.set)
@@ -86,7 +83,7 @@ class Job:
         header.has_ended = False
         done = max(header.items_done, self.store.facts.count('done', 'unchecked'))
         live = f', without those of {count_of(len(state.running()), "open run")}' if state.running() else ''
-        unsure = self.store.reader.count_partial()
-        again = unsure['waiting'] + unsure['running']
+        with_rows = self.store.reader.count_partial()
+        again = with_rows['waiting'] + with_rows['running']
         more = f' {count_of(again, "item")} with rows may have more, and will run again.' if again else ''
         logger.info(f'Resuming the job: {done:,} of {count_of(state.total, "item")} are done{live}.{more}')

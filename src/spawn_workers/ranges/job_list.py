@@ -19,7 +19,7 @@ from .spool import Spool
 
 SPOOLS_KEPT = 2
 SINGLE_READS_MAX = 10
-"""Up to so many dealt items are read one by one, instead of with their whole stretch."""
+"""Up to so many shuffled items are read one by one, instead of with their whole chunk."""
 GAP_ITEMS_MAX = 500
 """Scattered items that lie nearer than this are read in one go, with those between them."""
 HOST_CHARS_MAX = 253
@@ -47,21 +47,21 @@ class JobList:
         self._copies: datasets.Writer | None = None
         is_uploaded = items.shuffled_dataset_id == items.dataset_id
         self._ready = self._shuffle.size if is_uploaded else 0
-        """How much of the dealt dataset can be read."""
+        """How much of the shuffled dataset can be read."""
         self._wanted = 0
         self._wanted_more = asyncio.Event()
 
     # Numbers
 
     def number(self, id_: int) -> int:
-        """Return an item's place in the user's list. Links are numbered on."""
+        """Return an item's index in the user's list. Links are numbered after the list's end."""
         facts = self._store.facts
         if id_ >= facts.list_size:
             return id_ + facts.unlisted
         return self._shuffle.index(id_) if (number := self._store.value('number', id_)) is None else int(number)
 
     def is_scattered(self, ids: Ids) -> bool:
-        """Return whether these items may be anything but a stretch of the user's list."""
+        """Return whether these items may be anything but a contiguous part of the user's list."""
         if ids[0] < self._shuffle.size or self._items.partition_stops or not ids.is_chunk:
             return len(ids) > 1
         return self.number(ids[len(ids) - 1]) - self.number(ids[0]) != len(ids) - 1
@@ -85,7 +85,7 @@ class JobList:
             ids -= ids.part(0, len(page))
 
     async def fill(self, ids: Ids | None = None) -> None:
-        """Have the store keep some items, or all. It has links from the start."""
+        """Have the store keep some items, or all. Links are there from the start."""
         await self._read_into_store('request', Ids.span(0, self._store.facts.list_size) if ids is None else ids)
 
     async def read_hosts(self, ids: Ids) -> None:
@@ -94,11 +94,11 @@ class JobList:
     async def _read_into_store(self, column: str, ids: Ids) -> None:
         wanted = Ids() if self._items.is_empty else self._store.find(f'{column} IS NULL', among=ids)
         for start, stop in _covering(wanted):
-            numbers = itertools.count(start)
+            all_ids = itertools.count(start)
             async for page in self._chunk_pages(start, stop):
                 self._store.cache(
                     (row if column == 'request' else None, self._host_in(row), self._shuffle.index(id_), id_)
-                    for row, id_ in zip(page, numbers, strict=False)
+                    for row, id_ in zip(page, all_ids, strict=False)
                     if id_ in wanted
                 )
 
@@ -144,16 +144,16 @@ class JobList:
                 self._spools = dict([*self._spools.items(), (chunk, spool)][-SPOOLS_KEPT:])
             return self._spools[chunk]
 
-    # Placing items for a worker
+    # Making items readable for a worker
 
-    async def place(self, ids: Ids, gives_up: Callable[[], bool]) -> tuple[str, int]:
+    async def make_readable(self, ids: Ids, is_cancelled: Callable[[], bool]) -> tuple[str, int]:
         """Return a dataset and the offset from which it has these items, once a worker can read them there."""
         items, (start, stop) = self._items, ids.bounds[:2]
         if ids.is_chunk and self._shuffle.size <= start < stop <= self._store.facts.list_size:
             return items.dataset_id, start
         if not ids.is_chunk or stop > self._shuffle.size:
             return await self._append_copies(ids)
-        while self._ready < stop and not gives_up():
+        while self._ready < stop and not is_cancelled():
             self._want(stop)
             await asyncio.sleep(0.02 if stop <= self._shuffle.stops[0] else 0.5)
         self._want(stop)
@@ -178,7 +178,7 @@ class JobList:
             self._wanted_more.set()
 
     async def copy(self, *, ahead: bool) -> None:
-        """Make the dealt copy, a stretch at a time as runs come to need it. With `ahead`, stay one stretch ahead."""
+        """Make the shuffled copy, a chunk at a time as runs come to need it. With `ahead`, stay one chunk ahead."""
         shuffle, dataset_id = self._shuffle, self._items.shuffled_dataset_id
         if not dataset_id or self._ready >= shuffle.size:
             return
@@ -209,7 +209,7 @@ class JobList:
 
 
 def _covering(ids: Ids) -> list[Span]:
-    """Return few stretches that hold all of these ids."""
+    """Return few spans that hold all of these ids."""
     spans: list[Span] = []
     for start, stop in ids.spans():
         spans.append((spans.pop()[0] if spans and start - spans[-1][1] < GAP_ITEMS_MAX else start, stop))

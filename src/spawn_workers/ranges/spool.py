@@ -15,7 +15,7 @@ class Spool:
         self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         self._ends = array('Q', [0])
         self._block_start, self._block = 0, b''
-        """What was read last. The next row is often in it."""
+        """The block that was read last, which often has the next row too."""
         weakref.finalize(self, self._file.close)
 
     def __len__(self) -> int:

@@ -51,10 +51,11 @@ class OldJob:
         self.skipped: list[Json] = []
         self.skipped_count = 0
         self.numbers, self.lines = array('q'), array('q')
-        """By an item's place in the job's list before it was dealt. They are empty if that is the user's dataset."""
+        """By an item's index in the job's list before the shuffle. Both are empty if that is the user's dataset."""
         self.parents = array('q')
         """For each link, the id of its page, or -1."""
-        self._places = array('I', [0]) * record['state']['total']
+        self._indexes = array('I', [0]) * record['state']['total']
+        """For each id, the index of its `OldItem` among the distinct ones in `_items`."""
         self._items = {OldItem(): 0}
 
     @classmethod
@@ -75,7 +76,7 @@ class OldJob:
     def items(self) -> dict[OldItem, Ids]:
         """Return the ids of the items of which the same was known."""
         items = list(self._items)
-        return {items[place]: ids for place, ids in Ids.group(enumerate(self._places)).items()}
+        return {items[index]: ids for index, ids in Ids.group(enumerate(self._indexes)).items()}
 
     def _replay(self, page: list[Json]) -> None:
         for entry in (new for each in page for new in version2.migrate_entry(each)):
@@ -102,11 +103,11 @@ class OldJob:
                     self._change(Ids.unpack(entry['ids']), entry['values'])
 
     def _change(self, ids: Ids, values: Json) -> None:
-        places, items = self._places, list(self._items)
-        olds = {place for start, stop in ids.spans() for place in places[start:stop]}
+        indexes, items = self._indexes, list(self._items)
+        olds = {index for start, stop in ids.spans() for index in indexes[start:stop]}
         new = {old: self._items.setdefault(items[old]._replace(**values), len(self._items)) for old in olds}
         for start, stop in ids.spans():
-            places[start:stop] = array('I', map(new.__getitem__, places[start:stop]))
+            indexes[start:stop] = array('I', map(new.__getitem__, indexes[start:stop]))
 
 
 async def _pages(records: Records, record: Json) -> AsyncIterator[list[Json]]:

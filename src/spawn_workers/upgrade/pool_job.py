@@ -17,16 +17,16 @@ from ..store.policy import Policy
 from ..store.queries import Entry
 from ..store.records import Item, Run
 from ..store.store import Store
-from .range_job import import_range_job
-
-BATCH_ITEMS = 2000
+from .range_job import BATCH_ITEMS, import_range_job
 
 
-async def import_pool_job(store: Store, folder: JobFolder, api: Api, see_result: Callable[[], Awaitable[None]]) -> None:
-    """Fill a draft store. `see_result` tells it what the result file has, which undelivered rows may repeat."""
+async def import_pool_job(
+    store: Store, folder: JobFolder, api: Api, load_result: Callable[[], Awaitable[None]]
+) -> None:
+    """Fill an unpublished store. `load_result` tells it the result file's rows, which undelivered rows may repeat."""
     old = await import_range_job(folder, api, folder.path, store.policy, is_temporary=True)
     store.facts.done_field = old.store.facts.done_field
-    await see_result()
+    await load_result()
     importer = _Importer(store, old, api)
     await importer.copy_rows()
     await importer.copy_items()
@@ -110,11 +110,11 @@ class _Importer:
         async for page in datasets.pages(self._api, dataset_id, 0, await if_found(self._api.count(dataset_id)) or 0):
             rows.extend(page)
             scanner.take_batches(page)
-        for place, first, stop, _, error, _ in scanner.pending:
-            assert isinstance(place, int)
+        for index, first, stop, _, error, _ in scanner.pending:
+            assert isinstance(index, int)
             if error:
                 continue
-            entry = self._reader.entry(range_.ids[place])
+            entry = self._reader.entry(range_.ids[index])
             item = Item(entry.number, entry.request, '', 0, 0)
             delivered = [rows[number] for number in range(first, min(stop, attempt.rows_read))]
             had_results = any(store.sorter.is_result(row) for row in delivered)

@@ -41,7 +41,7 @@ _STATES: dict[str, State | LeftOut] = {
     'BLANK': 'blank',
     'LEFT_OUT': 'limit',
 }
-"""Any other is `waiting`."""
+"""Today's state for each old one. Any other is `waiting`."""
 _RUN_KINDS: dict[str, Kind] = {
     'it failed in a run of its own': 'isolated',
     'its run had too little memory': 'no_memory',
@@ -52,7 +52,7 @@ _HOW_IT_ENDED = re.compile(r'^(?:Worker \d+ \(.*?\)|Items? .*?:|[\d,]+ items fro
 async def import_range_job(
     records: Records, api: Api, folder: Path | None, policy: Policy, *, is_temporary: bool = False
 ) -> Checkpoint:
-    """Return the job, with a draft of its store. The items of its list are read from their dataset as in any job."""
+    """Return the job, with its store unpublished. The items of its list are read from their dataset as in any job."""
     importer, links = await _Importer.read(records, None if is_temporary else folder, policy), Spool()
     if is_temporary:
         importer.store.db.changes = None
@@ -71,17 +71,19 @@ async def read_old_folder(folder: JobFolder) -> Checkpoint:
     items, failed, facts = importer.old.record['items'], names_in_failures(folder.path), importer.store.facts
     is_shuffled = items.get('dealt_dataset_id') == items['dataset_id']
 
-    def request(names: Sequence[tuple[str, int]], place: int, number: int) -> bytes | None:
-        name = names[place][0] if place < len(names) else failed.get(number)
+    def request(names: Sequence[tuple[str, int]], index: int, number: int) -> bytes | None:
+        name = names[index][0] if index < len(names) else failed.get(number)
         return to_json({facts.name_field: name}) if name else None
 
-    return importer.fill(
-        lambda id_, index, number: request(
-            listed or stored, number if listed else id_ if is_shuffled else index, number
-        ),
-        lambda place: request(links, place, facts.list_size + facts.unlisted + place),
-        listed,
-    )
+    def request_of(id_: int, index: int, number: int) -> bytes | None:
+        if listed:
+            return request(listed, number, number)
+        return request(stored, id_ if is_shuffled else index, number)
+
+    def link_at(index: int) -> bytes | None:
+        return request(links, index, facts.list_size + facts.unlisted + index)
+
+    return importer.fill(request_of, link_at, listed)
 
 
 class _Importer:
@@ -106,7 +108,7 @@ class _Importer:
         link_at: Callable[[int], bytes | None],
         list_names: Sequence[tuple[str, int]],
     ) -> Checkpoint:
-        """`request_of` gets an item's id, its place before dealing and its number. It returns None for one to read."""
+        """`request_of` gets an item's id, unshuffled index and number, and returns None for one to read later."""
         with reading_saved_job():
             head = head_of(self.old.record, keys := self._add_runs())
             self._add_list(head, request_of)
@@ -150,11 +152,8 @@ class _Importer:
 
     def _add_left_out(self, names: Sequence[tuple[str, int]]) -> None:
         """Add the entries that the job skipped. Only how many there were for each reason was recorded."""
-        facts, duplicates, earlier = (
-            self.store.facts,
-            self._items.get('duplicates', 0),
-            self._items.get('items_skipped', 0),
-        )
+        facts = self.store.facts
+        duplicates, earlier = self._items.get('duplicates', 0), self._items.get('items_skipped', 0)
         size = self.found.get('first_number', self._list_size + duplicates + earlier)
         is_item, seen = bytearray(size), set[str]()
         for number in self.old.numbers:
@@ -169,8 +168,8 @@ class _Importer:
 
     def _add_links(self, requests: Iterable[bytes | None]) -> None:
         parents, has_hosts = self.old.parents, self.store.facts.name_field == 'url'
-        for place, request in enumerate(requests):
-            parent = parents[place] if place < len(parents) and parents[place] >= 0 else None
+        for index, request in enumerate(requests):
+            parent = parents[index] if index < len(parents) and parents[index] >= 0 else None
             host = host_in(request) if request and has_hosts else ''
             self.store.items.insert([NewItem(request or b'', host, parent_id=parent)])
 

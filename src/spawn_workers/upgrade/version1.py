@@ -1,12 +1,9 @@
 """Turns version 1 of the checkpoint and of its journal into version 2."""
 
-from typing import Any
-
 from pydantic.alias_generators import to_snake
 
+from ..apify_api.runs import Json
 from ..store.on_ranges.ids import Ids
-
-Json = dict[str, Any]
 
 _NO_SPANS = {'spans': [], 'size': 0}
 _RECOMPUTED_WARNINGS = ('timeout', 'leak', 'skipped', 'requests', 'cost', 'rows', 'doubles')
@@ -18,11 +15,11 @@ _RECORD_KEYS = (
 
 
 def migrate(old: Json) -> Json:
-    """Return the checkpoint in version 2. Its list was never dealt, and its rows were never matched."""
+    """Return the checkpoint in version 2. Its list was never shuffled, and its rows were never matched."""
     state, output = old['state'], old['output']
     results = [*state['discarded'], *(each['result'] for each in state['ranges'].values() if each['result'])]
     outraced = [{'runId': each['run_id'], 'outcome': 'outraced'} for each in results]
-    return _pick(old, 'job_id', 'fingerprint', 'began_at', 'worker', 'journal_pages', 'has_ended') | {
+    return pick(old, 'job_id', 'fingerprint', 'began_at', 'worker', 'journal_pages', 'has_ended') | {
         'format_version': 2,
         'failed_items_dataset_id': old['failed_items_dataset_id'],
         'trash': old['trash'],
@@ -41,14 +38,13 @@ def migrate(old: Json) -> Json:
 
 
 def _state(old: Json) -> Json:
-    blank = [
-        (each['start'], each['stop']) for each in old['deliveries'] if not each['dataset_id']
-    ]  # No item was there.
+    # A delivery without a dataset had no item.
+    blank = [(each['start'], each['stop']) for each in old['deliveries'] if not each['dataset_id']]
     done, unmatched = Ids(sorted([*map(tuple, old['done']['spans']), *blank])), old['done']['size']
     kept = ('total', 'planned_total', 'count_is_final', 'waiting', 'failed', 'isolated', 'stop')
-    return _pick(old, *kept, 'ranges_made', 'attempts_made', 'next_start_at') | {
+    return pick(old, *kept, 'ranges_made', 'attempts_made', 'next_start_at') | {
         'money': old['money']
-        | {'bills': {run: _pick(bill, *_BILL_KEYS) for run, bill in old['money']['bills'].items()}},
+        | {'bills': {run: pick(bill, *_BILL_KEYS) for run, bill in old['money']['bills'].items()}},
         'done': {'spans': list(done.spans()), 'size': len(done)},
         'parked': _NO_SPANS,
         'empty': _NO_SPANS,
@@ -59,11 +55,11 @@ def _state(old: Json) -> Json:
         'accounts': dict.fromkeys(('nameless_runs', 'single_rows', 'moved', 'extra_retries'), 0)
         | {'match_field': None, 'has_many_rows': False, 'samples': {}}
         | {'unmatched': unmatched, 'blank': len(done) - unmatched},
-        'health': _pick(old, 'has_succeeded', 'is_flaky', 'failure_streak', 'failed_probes', 'last_failure')
+        'health': pick(old, 'has_succeeded', 'is_flaky', 'failure_streak', 'failed_probes', 'last_failure')
         | {'failed_runs': 0, 'proven': [], 'is_ailing': False, 'blamed': _NO_SPANS, 'outage_began_at': None},
-        'limits': _pick(old, 'memory_mbytes', 'items_survived', 'items_per_life')
+        'limits': pick(old, 'memory_mbytes', 'items_survived', 'items_per_life')
         | dict.fromkeys(('memory_ceiling_mbytes', 'items_at_death', 'items_per_run')),
-        'speeds': _pick(old['speeds'], 'startup_secs')
+        'speeds': pick(old['speeds'], 'startup_secs')
         | {'warm_up_secs': 0, 'ended': [], 'longest_pause_secs': 0, 'shows_progress': False},
     }
 
@@ -72,13 +68,13 @@ def _range(old: Json) -> Json:
     """Convert a range. One that raced another holds no items, so it becomes a probe that is aborted."""
     is_probe = old['role'] != 'owner'
     attempt = old['attempt'] and _attempt(old['attempt'], is_unwanted=is_probe or old['attempt']['unwanted'])
-    kept = _pick(old, 'id', 'start', 'stop', 'runs', 'failures', 'ready_at', 'is_suspect', 'memory_mbytes')
+    kept = pick(old, 'id', 'start', 'stop', 'runs', 'failures', 'ready_at', 'is_suspect', 'memory_mbytes')
     return kept | {'is_probe': is_probe, 'attempt': attempt, 'misses': 0, 'recuts': 0}
 
 
 def _attempt(old: Json, *, is_unwanted: bool) -> Json:
     kept = ('key', 'memory_mbytes', 'began_at', 'requests_per_minute', 'cost_cap_usd', 'dataset_id', 'sent', 'run_id')
-    return _pick(old, *kept, 'ends_with_job', 'marks', 'seen_secs', 'cost_usd') | {
+    return pick(old, *kept, 'ends_with_job', 'marks', 'seen_secs', 'cost_usd') | {
         'abort': 'unwanted' if is_unwanted else None,
         'active_secs': old['seen_secs'],
         'raised_mbytes': None,
@@ -118,5 +114,5 @@ def migrate_entry(old: Json) -> list[Json]:
     return entries
 
 
-def _pick(values: Json, *keys: str) -> Json:
+def pick(values: Json, *keys: str) -> Json:
     return {key: values[key] for key in keys}

@@ -10,11 +10,11 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
+from ..apify_api.runs import Json
 from ..ranges.core import reasons
 from ..ranges.core.starts.shuffle import Shuffle
 from ..store.on_ranges.ids import Ids, unpack
-
-Json = dict[str, Any]
+from .version1 import pick
 
 _PILE_SIZE = 10**12
 _CAUSES = ('rest', 'tail', 'error', 'silent')
@@ -89,16 +89,16 @@ class _Changes:
         self._positions, self.entries = positions, list[Json]()
 
     def add_all(self, state: Json, records: list[Json]) -> None:
-        """Enter the done positions first. An item that went on to a pile is then entered again, as it stands there."""
+        """Enter the done positions first. An item that moved to a pile is then entered again, as it stands there."""
         accounts, blamed = state['accounts'], Ids(map(tuple, state['health']['blamed']['spans']))
         done = Ids((start, stop) for start, stop in state['done']['spans'] if start < _PILE_SIZE)
         unchecked = {'state': 'UNCHECKED', 'reason': reasons.UNSEEN}
         self._add(done, **unchecked if accounts['unmatched'] else {'state': 'DONE'})
         busy = [each for each in state['ranges'].values() if not each['is_probe']]
-        places = {name: state[name]['spans'] for name in ('waiting', 'parked', 'empty', 'failed', 'isolated')}
-        places['busy'] = [(each['start'], each['stop']) for each in (*busy, *state['deliveries'].values())]
+        spans_by_state = {name: state[name]['spans'] for name in ('waiting', 'parked', 'empty', 'failed', 'isolated')}
+        spans_by_state['busy'] = [(each['start'], each['stop']) for each in (*busy, *state['deliveries'].values())]
         others = set[int]()
-        for name, spans in places.items():
+        for name, spans in spans_by_state.items():
             for start, stop in spans:
                 item_state = {'empty': 'NO_ROW'}.get(name, name.upper())
                 is_given_back = start in blamed and name in ('empty', 'failed', 'isolated')
@@ -130,29 +130,20 @@ class _Changes:
 
     def _add(self, ids: Ids, **values: Any) -> None:
         if ids:
-            self.entries.append({'kind': 'items', 'ids': (ids).packed, 'values': values})
+            self.entries.append({'kind': 'items', 'ids': ids.packed, 'values': values})
 
 
 def _state(old: Json, positions: _Positions) -> Json:
     accounts, health = old['accounts'], old['health']
     stage = 'checking' if health['is_ailing'] else 'healthy' if health['has_succeeded'] else 'unproven'
-    kept = (
-        'total',
-        'planned_total',
-        'count_is_final',
-        'stop',
-        'ranges_made',
-        'attempts_made',
-        'next_start_at',
-        'limits',
-    )
-    return {key: old[key] for key in kept} | {
+    counts = ('total', 'planned_total', 'ranges_made', 'attempts_made')
+    return pick(old, *counts, 'count_is_final', 'stop', 'next_start_at', 'limits') | {
         'links_failed': 0,
         'ranges': {id_: _range(each, positions) for id_, each in old['ranges'].items()},
         'deliveries': {id_: _delivery(each, positions) for id_, each in old['deliveries'].items()},
-        'habits': {key: accounts[key] for key in ('match_field', 'single_rows', 'has_many_rows')}
+        'habits': pick(accounts, 'match_field', 'single_rows', 'has_many_rows')
         | {'shows_progress': old['speeds']['shows_progress'], 'is_flaky': health['is_flaky']},
-        'health': {key: health[key] for key in _HEALTH_KEYS}
+        'health': pick(health, *_HEALTH_KEYS)
         | {'stage': 'paused' if health['outage_began_at'] else stage, 'since': health['outage_began_at'] or 0}
         | {'proven': positions.each(health['proven'])},
         'money': {key: value for key, value in old['money'].items() if key != 'gb_sec_usd'},
@@ -162,14 +153,14 @@ def _state(old: Json, positions: _Positions) -> Json:
 def _range(old: Json, positions: _Positions) -> Json:
     ids, attempt = positions.ids(old['start'], old['stop']), old['attempt']
     if attempt:
-        attempt = {key: attempt[key] for key in _ATTEMPT_KEYS} | {
+        attempt = pick(attempt, *_ATTEMPT_KEYS) | {
             'stage': 'started' if attempt['run_id'] else 'sent' if attempt['sent'] else 'planned',
             'source': positions.source(old['start']),
             'padding': positions.each(attempt['padding']),
-            'blank': (ids.part(0, attempt['blank'])).packed,
+            'blank': ids.part(0, attempt['blank']).packed,
         }
-    return {key: old[key] for key in ('id', 'failures', 'ready_at', 'misses', 'recuts', 'memory_mbytes')} | {
-        'ids': (ids).packed,
+    return pick(old, 'id', 'failures', 'ready_at', 'misses', 'recuts', 'memory_mbytes') | {
+        'ids': ids.packed,
         'role': 'probe' if old['is_probe'] else 'suspect' if old['is_suspect'] else 'work',
         'attempt': attempt,
     }
@@ -178,8 +169,8 @@ def _range(old: Json, positions: _Positions) -> Json:
 def _delivery(old: Json, positions: _Positions) -> Json:
     ids = positions.ids(old['start'], old['stop'])
     stage = 'whole' if old['row_limit'] is None else 'held' if old['hold'] == 'rows' else 'keeping'
-    return {key: old[key] for key in ('run_id', 'dataset_id', 'ended_at', 'rows_read', 'rows_copied')} | {
-        'ids': (ids).packed,
+    return pick(old, 'run_id', 'dataset_id', 'ended_at', 'rows_read', 'rows_copied') | {
+        'ids': ids.packed,
         'began_at': old['ended_at'],
         'stage': stage,
         'wanted': (ids if stage == 'keeping' else Ids()).packed,
@@ -189,7 +180,7 @@ def _delivery(old: Json, positions: _Positions) -> Json:
             'pages_known': None,
             'limit': 'pages' if old['met_limit'] else None,
         },
-        'blank': (ids.part(0, old['blank'])).packed,
+        'blank': ids.part(0, old['blank']).packed,
         'padding': positions.each(old['padding']),
         'later_strays': 0,
         'rows_left': 0,

@@ -21,9 +21,9 @@ _RENAMED = {
 
 
 def head_of(old: dict[str, Any], run_keys: Mapping[str, int]) -> Head:
-    """`run_keys` has the id in the store of each run that has ended."""
+    """Return the head of an old checkpoint. `run_keys` has the id in the store of each run that has ended."""
     header = {key: old[key] for key in _HEADER_KEYS if key in old}
-    header['items'] = _todays(old['items'], *_DROPPED)
+    header['items'] = _renamed(old['items'], *_DROPPED)
     worker = header['worker'] = dict(header['worker'])
     if worker.pop('is_runner', False):
         worker['batches_receipts'] = True
@@ -38,21 +38,21 @@ def head_of(old: dict[str, Any], run_keys: Mapping[str, int]) -> Head:
     for run_id, delivery in state['deliveries'].items():
         delivery['key'] = run_keys.get(run_id, 0)
     state['attempts_made'] = max([state['attempts_made'], *run_keys.values()])
-    return Head.model_validate({'header': header, 'state': _known(state)})
+    return Head.model_validate({'header': header, 'state': _current_state(state)})
 
 
-def _known(state: dict[str, Any]) -> dict[str, Any]:
+def _current_state(state: dict[str, Any]) -> dict[str, Any]:
     ranges = {
-        id_: _todays(each, 'refused_since') | {'attempt': each['attempt'] and _todays(each['attempt'], 'turns')}
+        id_: _renamed(each, 'refused_since') | {'attempt': each['attempt'] and _renamed(each['attempt'], 'turns')}
         for id_, each in state['ranges'].items()
     }
-    return _todays(state, 'total', 'traits') | {
+    return _renamed(state, 'total', 'traits') | {
         'ranges': ranges,
-        'deliveries': {run_id: _todays(each) for run_id, each in state['deliveries'].items()},
-        'capabilities': _todays(state['traits'], 'single_rows', 'has_many_rows'),
+        'deliveries': {run_id: _renamed(each) for run_id, each in state['deliveries'].items()},
+        'capabilities': _renamed(state['traits'], 'single_rows', 'has_many_rows'),
     }
 
 
-def _todays(values: dict[str, Any], *dropped: str) -> dict[str, Any]:
+def _renamed(values: dict[str, Any], *dropped: str) -> dict[str, Any]:
     """Return some fields under today's names, without those that are gone."""
     return {_RENAMED.get(key, key): value for key, value in values.items() if key not in dropped}

@@ -57,7 +57,7 @@ class RunEndHandler:
             policies.receipts.close(range_, attempt, ending, now)
             policies.budget.on_reached(run_id, len(attempt.settled) or range_.size)
             return
-        if ending.stats:  # It gave up on all its items, and its error rows may yet turn out to be receipts.
+        if ending.stats:  # The run gave up on all its items, and its error rows may yet turn out to be receipts.
             policies.held_rows.hold(range_, attempt, ending, now)
             policies.item_outcomes.close_failed(range_.ids, attempt, ending.stats, now)
             return
@@ -75,7 +75,7 @@ class RunEndHandler:
             return 'stopped'
         if abort == 'slow':
             return 'outraced'
-        if abort == 'cost' or (ending.totals.limit == 'cost' and policies.budget.is_its_cap(attempt, ending)):
+        if abort == 'cost' or (ending.totals.limit == 'cost' and policies.budget.met_own_cap(attempt, ending)):
             policies.budget.on_capped(range_, attempt, ending.items_done)
             if not rules.may_rerun:
                 message = (
@@ -115,7 +115,7 @@ class RunEndHandler:
                 state.split_off(range_, ids, restarts_for_speed=restarts_for_speed)
         elif not rest:
             del state.ranges[range_.id]
-        elif end:  # The range keeps its last stretch, which needs no copy.
+        elif end:  # The range keeps its last contiguous span, which needs no copy.
             range_.ids = Ids.span(*rest.bounds[-2:])
             state.put_back(rest.part(0, len(rest) - range_.size))
 
@@ -124,9 +124,9 @@ class RunEndHandler:
         outcome = policies.failures.handle(range_, attempt, ending, now)
         if attempt.run_id and outcome != 'continued':
             policies.scaling.on_failure(range_, attempt, now)
-        most = self._rules.max_failed_runs
-        if most and state.health.failed_runs >= most and (state.items_waiting or state.ranges):
-            failed = count_of(most, 'failed run')
+        max_failed_runs = self._rules.max_failed_runs
+        if max_failed_runs and state.health.failed_runs >= max_failed_runs and (state.items_waiting or state.ranges):
+            failed = count_of(max_failed_runs, 'failed run')
             message = f'The job stopped after {failed}: fix the cause, or raise {setting("maxFailedRuns")}.'
             state.halt('failedRuns', f'{message} {LAST_ERROR}{ending.description}')
         return outcome

@@ -1,4 +1,4 @@
-"""What the job has seen of a run, as frozen values. A run's items are known by their places in its range."""
+"""What the job has seen of a run, as frozen values. A run's items are known by their indexes in its range."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -19,9 +19,9 @@ class Evidence(IntEnum):
     SILENT = 0
     HAS_ROW = 1
     GAVE_UP = 2
-    """The worker complained of it, and no row names it."""
+    """The worker logged an error for the item, and no row names it."""
     GONE = 3
-    """The worker gave it up for a reason that no retry can cure, such as status 404."""
+    """The worker gave the item up for a reason that no retry can cure, such as status 404."""
     BLANK = 4
 
 
@@ -30,12 +30,13 @@ class MatchStats:
     """What a run's rows and log say about its items."""
 
     evidence: bytes = field(repr=False)
+    """One `Evidence` for each item."""
     unmatched_rows: int = 0
     """The rows that name no item."""
     nameless: int = 0
-    """The strays that name nothing at all."""
+    """The unmatched rows that name nothing at all."""
     late_unmatched_rows: int = 0
-    """The strays that came after the last row that names an item."""
+    """The unmatched rows that came after the last row that names an item."""
     has_repeats: bool = False
     """An item has several rows."""
     last: tuple[int, ...] = ()
@@ -43,16 +44,17 @@ class MatchStats:
     given_up: frozenset[int] = frozenset()
     """The items that have rows, and an error row too."""
     complained: frozenset[int] = frozenset()
-    """The items that have rows, although the worker complained of them."""
+    """The items that have rows, although the worker logged an error for them."""
     mentioned: int = 0
-    """The place after the last item that the log mentions in an unusual line, which shows that the run got there."""
+    """The index after the last item that the log mentions in an unusual line, which shows that the run got there."""
     rows: Sequence[int] = field(default=(), repr=False)
     """How many rows name each item."""
     lines: Sequence[str] = field(default=(), repr=False)
     """What the worker said of each item, or ''. Empty if it named none."""
 
-    def places(self, *evidence: Evidence) -> Ids:
-        return Ids.span(0, len(self.evidence)).pick(self.evidence, *evidence)
+    def indexes(self, *kinds: Evidence) -> Ids:
+        """Return the indexes of the items with one of these kinds of evidence."""
+        return Ids.span(0, len(self.evidence)).pick(self.evidence, *kinds)
 
     @property
     def items(self) -> int:
@@ -61,7 +63,7 @@ class MatchStats:
 
     @property
     def reached_count(self) -> int:
-        """The place after the last item that is known to have been reached."""
+        """The index after the last item that is known to have been reached."""
         return len(self.evidence.rstrip(bytes([Evidence.SILENT, Evidence.BLANK])))
 
     @property
@@ -78,7 +80,7 @@ class MatchStats:
 
     @property
     def last_errors(self) -> int:
-        """How many items the worker complained of after the last one that may have worked."""
+        """How many items have an error after the last one that may have worked."""
         worked = Evidence.SILENT if self.unmatched_rows and not self.items else Evidence.HAS_ROW
         return self.evidence.count(Evidence.GAVE_UP, self.evidence.rfind(worked) + 1)
 
@@ -88,12 +90,12 @@ class CrawlerTotals:
     """The totals that a crawler reports when its run succeeds. None means that it reports none."""
 
     pages: int | None = None
-    """The requests that it handled, the failed ones included."""
+    """The requests that the crawler handled, the failed ones included."""
     pages_failed: int = 0
     pages_known: int | None = None
-    """The requests that it knew of, handled or not."""
+    """The requests that the crawler knew of, handled or not."""
     limit: Limit | None = None
-    """The limit at which it stopped."""
+    """The limit at which the crawler stopped."""
 
     @property
     def mass_failures(self) -> int:
@@ -108,13 +110,13 @@ class Sample:
     items_done: int | None = None
     items_failed: int = 0
     has_moved: bool | None = None
-    """Whether it has shown any activity since the last sample, or None if that could not be told."""
+    """Whether the run has shown any activity since the last sample, or None if that could not be told."""
     cost_usd: float | None = None
     has_new_rows: bool = False
     has_new_signal: bool = False
-    """Its progress comes from another source than in the last sample."""
+    """The run's progress comes from another source than in the last sample."""
     is_filling_memory: bool = False
-    """Its memory has climbed steadily, and is near the limit."""
+    """The run's memory has climbed steadily, and is near the limit."""
 
 
 class Receipts(NamedTuple):
@@ -129,7 +131,7 @@ class Receipts(NamedTuple):
     given_up: dict[Error, Ids]
     """The items that the worker gave up, by their error."""
     last_errors: int
-    """How many of those came after the last finished item, and might work in another try."""
+    """How many given-up items came after the last finished item, and might work in another try."""
     unmatched_rows: int
 
 
@@ -141,21 +143,21 @@ class Ending:
     secs: float
     description: str = ''
     cause: str = ''
-    """Why its items fail, if they do, in words that other runs may share."""
+    """Why the run's items fail, if they do, in words that other runs may share."""
     cost_usd: float | None = None
     cap_usd: float | None = None
     """The cost limit that the run had."""
     items_done: int | None = None
     totals: CrawlerTotals = field(default_factory=CrawlerTotals)
     is_whole: bool = False
-    """It succeeded, and its rows can be delivered as they are. Any other run counts as having ended early."""
+    """The run succeeded, and its rows can be delivered as they are. Any other run counts as having ended early."""
     out_of_memory: bool = False
     memory_trend: MemoryTrend | None = None
     interrupted: bool = False
-    """It ended because the coordinator did."""
+    """The run ended because the coordinator did."""
     stats: MatchStats | None = None
-    """What its rows say of its items. It is None if they name none, and if they are yet to be read in a delivery."""
+    """What the run's rows say of its items, or None if they name none or are yet to be read in a delivery."""
     has_settled: bool = False
-    """`stats` covers all of its rows, since its dataset had settled."""
+    """`stats` covers all of the run's rows, since its dataset had settled."""
     has_receipts: bool = False
-    """Its rows were delivered by their receipts. In `stats`, each item with a receipt counts as having a row."""
+    """The run's rows were delivered by their receipts. In `stats`, each item with a receipt counts as having a row."""

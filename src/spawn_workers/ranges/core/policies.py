@@ -18,7 +18,7 @@ from .state import State
 
 
 class Policies:
-    """Holds the policies. Those of `capacity` get the state only as a `Load`, and the part of it that they learn."""
+    """Holds the policies. Those of `capacity` get the state only as a `Load`, and the observations that they update."""
 
     def __init__(self, state: State, rules: Rules, now: float) -> None:
         capabilities, keeps = state.capabilities, rules.keep_partial_runs

@@ -18,7 +18,7 @@ class Pricing:
     least_cap_usd: float = 0
     """The lowest cost limit that a run may be given."""
     is_upper_bound: bool = False
-    """The prices differ by tier, and these are the dearest, since the account's tier is unknown."""
+    """The prices differ by tier, and these are the highest, since the account's tier is unknown."""
 
     def charge_usd(self, rows: float) -> float:
         """Return what a run with so many rows is charged."""
@@ -58,9 +58,9 @@ class Rules:
     """False for a job that ends as soon as its runs have started."""
     shuffle: Shuffle = field(default_factory=Shuffle)
     partition_stops: tuple[int, ...] = ()
-    """Where each lane ends, if the list was sorted for `max_workers_per_host`."""
+    """Where each host partition ends, if the list was sorted for `max_workers_per_host`."""
     partition_count: int = 0
-    """How many lanes there are. Those that the list does not fill are for the links that workers find."""
+    """How many host partitions there are. Those that the list does not fill are for the links that workers find."""
     pricing: Pricing = Pricing()
     min_items: int = 1
     """The fewest items that the worker takes."""
@@ -70,7 +70,7 @@ class Rules:
     sets_own_memory: bool = False
     """The worker works out each run's memory from its input."""
     worker_timeout_secs: int = 0
-    """0 means none."""
+    """0 means no timeout."""
     item_timeout_secs: float = 0
     """After so long the worker gives an item up by itself. 0 means that it may never."""
     detects_outages: bool = False

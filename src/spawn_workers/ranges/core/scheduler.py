@@ -1,4 +1,4 @@
-"""The entry point of the core. It is told what has happened, and `decide` says what to start and abort."""
+"""The entry point of the core: `Scheduler` takes events, and its `decide` says what to start and abort."""
 
 import math
 from collections.abc import Callable
@@ -20,7 +20,7 @@ REVIEW_SECS_MOST = 10
 REVIEWS_IN_A_JOB = 100
 
 
-class Orders(NamedTuple):
+class Commands(NamedTuple):
     """The ranges whose attempts are to be started, the runs to abort, and when to ask again if nothing happens."""
 
     starts: list[Range]
@@ -64,7 +64,7 @@ class Scheduler:
         state = self.state
         is_idle = not (state.items_waiting or state.ranges or state.store.facts.count('running'))
         has_more = not state.count_is_final or (state.new_links and self.rules.max_depth is None)
-        return is_idle and not (has_more or state.stop or self.policies.health.is_in_doubt)
+        return is_idle and not (has_more or state.stop or self.policies.health.suspects_outage)
 
     @property
     def _slots(self) -> int:
@@ -99,9 +99,9 @@ class Scheduler:
             self.policies.health.begin_again(now)
 
     def on_receipts(self) -> None:
-        """Note that the worker gives receipts."""
+        """Record that the worker gives receipts."""
         self.state.capabilities.gives_receipts = True
-        self.policies.held_rows.on_change()
+        self.policies.held_rows.mark_for_review()
         self.wake()
 
     # A run
@@ -126,7 +126,7 @@ class Scheduler:
         self.wake()
 
     def refuse(self, range_: Range, now: float, *, lacks_memory: bool) -> None:
-        """End an attempt for whose run the account had no room."""
+        """End an attempt for whose run the account had no capacity."""
         attempt = range_.attempt
         assert attempt
         self.cancel(range_, now)
@@ -139,11 +139,11 @@ class Scheduler:
         policies.memory.on_survival(attempt, attempt.items_done)
         policies.budget.on_cost(attempt, seen.cost_usd, now - attempt.began_at)
         if seen.has_new_rows and not range_.is_probe:
-            policies.health.record_rows(now)
+            policies.health.on_new_rows(now)
         if attempt.abort:
             return
         if attempt.cost_usd > (attempt.cost_cap_usd or math.inf):
-            attempt.abort = 'cost'
+            attempt.abort = 'cost'  # Apify gives a run 30 s to stop at its cost limit, in which it spends on.
         elif (
             seen.is_filling_memory
             and self.state.capabilities.gives_receipts
@@ -167,7 +167,7 @@ class Scheduler:
         assert attempt
         self._aborted.discard(attempt.run_id or '')
         outcome = self._endings.handle(range_, attempt, ending, now)
-        self.policies.held_rows.on_change(range_.ids)
+        self.policies.held_rows.mark_for_review(range_.ids)
         if attempt.dataset_id and outcome != 'failed' and attempt.run_id not in self.state.deliveries:
             self.state.trash.append(attempt.dataset_id)
         self.wake()
@@ -176,9 +176,9 @@ class Scheduler:
     # The rows of a run that has ended
 
     def deliver(self, delivery: Delivery, stats: MatchStats | None, now: float) -> None:
-        """Note that all the wanted rows of a run are in the output. `stats` is None if they were not matched."""
+        """Finish a delivery, whose wanted rows are all in the output. `stats` is None if they were not matched."""
         state, policies = self.state, self.policies
-        policies.held_rows.on_change(delivery.ids)
+        policies.held_rows.mark_for_review(delivery.ids)
         if delivery.stage == 'whole':
             del state.deliveries[delivery.run_id]
             policies.held_rows.on_later_run(delivery, stats.unmatched_rows if stats else delivery.rows_read)
@@ -193,13 +193,13 @@ class Scheduler:
         self.wake()
 
     def lose(self, delivery: Delivery, stats: MatchStats | None) -> None:
-        """Note that a run's dataset is gone. `stats` is of the rows that were copied, if they name their items.
+        """End a delivery whose dataset is gone. `stats` is of the rows that were copied, if they name their items.
 
         If some of its rows are in the output and name no item, its items are never run again, as that would double
         them.
         """
         del self.state.deliveries[delivery.run_id]
-        self.policies.held_rows.on_change(delivery.ids)
+        self.policies.held_rows.mark_for_review(delivery.ids)
         self.policies.item_outcomes.record_rows(delivery.ids, stats, delivery.wanted or delivery.ids)
         if delivery.stage == 'whole':
             kind: Kind = 'isolated' if delivery.rows_copied and not stats else 'run_failed'
@@ -210,18 +210,18 @@ class Scheduler:
 
     # Deciding
 
-    def decide(self, now: float) -> Orders:
+    def decide(self, now: float) -> Commands:
         state, policies = self.state, self.policies
         if not (state.stop or self._has_open_items):
             state.store.frontier.admit_twins()
             self._wake_at = -math.inf if state.new_links else self._wake_at
         if now < self._wake_at:
-            return Orders([], [], self._wake_at)
+            return Commands([], [], self._wake_at)
         if now >= self._review_at:
             self._review(now)
         if self.rules.waits_for_runs and not state.stop:
             if self._is_drained and policies.retries.review(now):
-                policies.held_rows.on_change()
+                policies.held_rows.mark_for_review()
             self.starts.release_links(now)
             policies.health.review(now)
         starts = [] if state.stop else self.starts.start_runs(self._slots, now)
@@ -229,7 +229,7 @@ class Scheduler:
         moments = [policies.scaling.paused_until, self.starts.links_due_at, state.next_start_at]
         moments += [range_.ready_at for range_ in state.ranges.values()]
         self._wake_at = min([self._review_at, *(moment for moment in moments if moment > now)])
-        return Orders(starts, self._aborts(), self._wake_at)
+        return Commands(starts, self._aborts(), self._wake_at)
 
     def _aborts(self) -> list[str]:
         """Return the runs that are to be aborted, each only once."""
@@ -246,7 +246,7 @@ class Scheduler:
         state, policies = self.state, self.policies
         deliveries = state.deliveries.values()
         has_stopped = bool(state.stop) and not state.running() and not any(each.holds_items for each in deliveries)
-        if has_stopped and not policies.health.is_in_doubt:
+        if has_stopped and not policies.health.suspects_outage:
             policies.retries.give_up_exhausted()
         policies.held_rows.flush(is_over=has_stopped or not self._has_open_items)
 

@@ -7,11 +7,11 @@ from typing import Any
 from ...errors import Stop, StopReason
 from ...store.on_ranges.ids import Ids
 from ...store.on_ranges.range_store import RangeStore
-from .learnt import Health, Limits, Spending, WorkerCapabilities
+from .observations import Health, Limits, Spending, WorkerCapabilities
 from .work import Delivery, Range, Running
 
 CHUNK_ITEMS_LEAST = 50
-"""A shorter stretch of items is packed together with others, since it is not worth a run of its own."""
+"""A shorter contiguous span of items is packed together with others, since it is not worth a run of its own."""
 
 
 @dataclass
@@ -53,9 +53,10 @@ class State(SavedState):
         super().__init__(**vars(saved))
         self.store = store
         self.chunks = self.scattered = Ids()
-        """A stretch of the list is read where it lies. Scattered items and links are copied for their run."""
+        """The ready items. Contiguous chunks are read where they lie, and scattered items are copied for their run."""
         facts, listed = store.facts, Ids.span(0, store.facts.list_size)
-        self.enqueue(listed if facts.count('waiting') - facts.retries == facts.next_id else store.ready() & listed)
+        is_untouched = facts.count('waiting') - facts.retries == facts.next_id
+        self.enqueue(listed if is_untouched else store.ready() & listed)
         self._first_unreleased = 0
 
     def add_range(self, ids: Ids, **more: Any) -> Range:
@@ -65,15 +66,14 @@ class State(SavedState):
         return made
 
     def split_off(self, parent: Range, ids: Ids, **more: Any) -> None:
-        """Give some items of a range one of their own, with the same memory."""
+        """Give some items of a range a new range of their own, with the same memory."""
         self.add_range(ids, memory_mbytes=parent.memory_mbytes, **more)
 
     def enqueue(self, ids: Ids) -> None:
-        """Let waiting items have runs. A long stretch stays together, and the rest is packed with other items."""
+        """Let waiting items have runs. A long span stays together, and the rest is packed with other items."""
         listed = ids - Ids.span(self.store.facts.list_size, self.store.facts.next_id)
-        long = (
-            listed if ids.is_chunk else Ids(span for span in listed.spans() if span[1] - span[0] >= CHUNK_ITEMS_LEAST)
-        )
+        long_spans = (span for span in listed.spans() if span[1] - span[0] >= CHUNK_ITEMS_LEAST)
+        long = listed if ids.is_chunk else Ids(long_spans)
         self.chunks, self.scattered = self.chunks | long, self.scattered | (ids - long)
 
     def lease(self, ids: Ids) -> Ids:
@@ -89,7 +89,7 @@ class State(SavedState):
         self.store.retry(ids, restores_retries=restores_retries)
         self.scattered |= ids
 
-    def revive(self, ids: Ids) -> None:
+    def requeue_failed(self, ids: Ids) -> None:
         """Queue items again whose runs have failed."""
         self.store.move(ids, 'failed', 'waiting', error_id=None)
         self.unconfirmed -= ids

@@ -10,7 +10,7 @@ AbortReason = Literal['unwanted', 'cost', 'stalled', 'slow', 'long']
 """Why the job ends a run: it is not needed, costs too much, stands still, is too slow, or would last too long."""
 
 Outcome = Literal['kept', 'continued', 'retried', 'resized', 'split', 'failed', 'outraced', 'probe', 'stopped']
-"""What became of an attempt. With `continued`, its finished items are set aside and the rest goes on."""
+"""What became of an attempt. With `continued`, its finished items are set aside and the rest runs again."""
 
 Point = tuple[float, int]
 """A run's age in seconds, and how many items it had finished by then."""
@@ -22,54 +22,54 @@ class Attempt:
 
     key: int
     memory_mbytes: int
-    """The memory that its run got, or is expected to get."""
+    """The memory that the run got, or is expected to get."""
     began_at: float
     stage: Literal['planned', 'sent', 'started'] = 'planned'
-    """With `sent`, the request to start it may have reached Apify, but no run is known yet."""
+    """With `sent`, the request to start the run may have reached Apify, but no run is known yet."""
     raised_mbytes: int | None = None
     """The memory to ask for, if that is more than the worker would get by default."""
     requests_per_minute: int | None = None
     host_share: float = 0
-    """Its share of `maxRequestsPerMinutePerHost`, from 0 to 1."""
+    """The run's share of `maxRequestsPerMinutePerHost`, from 0 to 1."""
     cost_cap_usd: float | None = None
     padding: list[int] = field(default_factory=list)
-    """Other items that fill its input up to the fewest that the worker takes. Their rows are dropped."""
+    """Other items that fill the run's input up to the fewest that the worker takes. Their rows are dropped."""
     source: tuple[str, int] | None = None
-    """The dataset and the offset at which it reads its items."""
+    """The dataset and the offset at which the run reads its items."""
     dataset_id: str | None = None
-    """Where its rows go, unless that is the output."""
+    """Where the run's rows go, unless that is the output."""
     blank: Ids = field(default_factory=Ids)
-    """Its ids at which the list has an empty row."""
+    """The range's ids at which the list has an empty row."""
     run_id: str | None = None
     ends_with_job: bool = False
-    """Its timeout was cut to the job's."""
+    """The run's timeout was cut to the job's."""
     abort: AbortReason | None = None
     settled: Ids = field(default_factory=Ids)
-    """The places in its range of the items that receipts have settled. Those items are no longer running."""
+    """The indexes in the range of the items that receipts have settled. Those items are no longer running."""
     rows_read: int = 0
-    """How many of its rows have been read and delivered by their receipts."""
+    """How many of the run's rows have been read and delivered by their receipts."""
     rows_copied: int = 0
     unmatched_receipts: int = 0
-    """How many of its receipts name no item."""
+    """How many of the run's receipts name no item."""
     parts: int = 2
-    """Into how many ranges its unfinished items are split, if it is stopped for being too slow or too long."""
+    """Into how many ranges the unfinished items are split, if the run is stopped for being too slow or too long."""
     points: list[Point] = field(default_factory=list)
-    """Samples of its progress: the first one, and the latest few."""
+    """Samples of the run's progress: the first one, and the latest few."""
     active_secs: float = 0
-    """Its age at its last sign of life."""
+    """The run's age at its last sign of life."""
     seen_secs: float = 0
-    """Its age when it was last looked at."""
+    """The run's age when it was last looked at."""
     cost_usd: float = 0
     items_failed: int = 0
-    """How many of the items in its last sample it had given up."""
+    """How many of the items in its last sample the run had given up."""
     receipts_done: int = 0
-    """How many of its settled items are done."""
+    """How many of the settled items are done."""
     error_streak: int = 0
-    """How many items it has given up since the last that worked."""
+    """How many items the run has given up since the last that worked."""
     is_looping: bool = False
-    """Its log grows, but only by errors and further tries."""
+    """The run's log grows, but only by errors and further tries."""
     is_throttled: bool = False
-    """It has had to wait for its hosts, so its speed says nothing of its machine."""
+    """The run has had to wait for its hosts, so its speed says nothing of its machine."""
 
     @property
     def items_done(self) -> int:
@@ -82,7 +82,7 @@ class Attempt:
 
 @dataclass
 class Range:
-    """Items that are queued or running together. Its id is the `workerId`."""
+    """Items that are queued or running together. A range's id is the `workerId`."""
 
     id: int
     ids: Ids
@@ -96,9 +96,9 @@ class Range:
     failures: int = 0
     ready_at: float = 0
     runs_without_progress: int = 0
-    """How many of its runs in a row got through no item. Each makes more of its first items suspects."""
+    """How many of the range's runs in a row got through no item. Each makes more of its first items suspects."""
     restarts_for_speed: int = 0
-    """How often its items were moved to new runs because their run was slow."""
+    """How often the range's items were moved to new runs because their run was slow."""
     memory_mbytes: int = 0
     """More memory than the job's other ranges get, or 0."""
 
@@ -112,7 +112,7 @@ class Range:
 
     @property
     def open_ids(self) -> Ids:
-        """Its items, less those that its run's receipts have settled."""
+        """The range's items, less those that its run's receipts have settled."""
         return self.ids.without(self.attempt.settled) if self.attempt and self.attempt.settled else self.ids
 
 
@@ -143,9 +143,9 @@ class Delivery:
     rows_read: int = 0
     rows_copied: int = 0
     later_unmatched_rows: int = 0
-    """How many strays the later runs of the same items have given."""
+    """How many unmatched rows the later runs of the same items have given."""
     rows_left: int = 0
-    """How many strays stay out of the output."""
+    """How many unmatched rows stay out of the output."""
     was_flushed: bool = False
     has_one_row_each: bool = False
     """No item has a second row here, so any later row of an item replaces its own."""
@@ -161,7 +161,7 @@ class Delivery:
 
     @property
     def holds_items(self) -> bool:
-        """Whether its items count as running until it ends."""
+        """Whether the items count as running until the delivery ends."""
         return self.stage in ('whole', 'partial')
 
 

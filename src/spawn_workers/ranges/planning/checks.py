@@ -24,21 +24,21 @@ _NAMED_STORAGES = {
 }
 
 
-def check_worker(env: JobEnvironment, candidate: WorkerDetails, settings: Settings) -> list[str]:
+def check_worker(env: JobEnvironment, details: WorkerDetails, settings: Settings) -> list[str]:
     """Refuse a worker that would not do what the settings expect of it, and return warnings about lesser faults."""
-    worker = candidate.worker
-    if _takes_params(candidate):
-        _check_made_actor(candidate, settings)
+    worker = details.worker
+    if _takes_params(details):
+        _check_made_actor(details, settings)
     if field := settings.named_items_field:
-        _check_any_actor(candidate, settings.whole_worker_input, field)
-    elif not env.worker.is_local and (grants := _missing_grants(candidate)):
+        _check_any_actor(details, settings.whole_worker_input, field)
+    elif not env.worker.is_local and (grants := _missing_grants(details)):
         raise JobError(grants)
-    if env.own_run.has_limited_permissions and candidate.actor.get('actorPermissionLevel') == 'FULL_PERMISSIONS':
+    if env.own_run.has_limited_permissions and details.actor.get('actorPermissionLevel') == 'FULL_PERMISSIONS':
         raise JobError(
             f'spawn-workers has limited permissions, so it cannot start {worker.name}, which has full ones. '
             "Give spawn-workers full permissions in the Actor's settings."
         )
-    _check_rates(env, candidate, settings)
+    _check_rates(env, details, settings)
     about = 'up to ' if worker.pricing.is_upper_bound else ''
     least_usd = max(worker.pricing.least_cap_usd, 2 * worker.pricing.start_usd)
     if settings.max_cost_usd and settings.max_cost_usd < least_usd:
@@ -58,10 +58,10 @@ def check_worker(env: JobEnvironment, candidate: WorkerDetails, settings: Settin
         )
     if len(to_json(settings.whole_worker_input)) > INPUT_BYTES_MAX:
         raise JobError(f'{setting("workerInput")} is over 8 MB. Put its data in a storage, and pass the id.')
-    return [*_option_warnings(env, candidate, settings)]
+    return [*_option_warnings(env, details, settings)]
 
 
-def _check_rates(env: JobEnvironment, candidate: WorkerDetails, settings: Settings) -> None:
+def _check_rates(env: JobEnvironment, details: WorkerDetails, settings: Settings) -> None:
     """Refuse a rate or a rule that the worker would not keep, and name what it can use."""
     if settings.respect_robots_txt:
         raise JobError(
@@ -73,7 +73,7 @@ def _check_rates(env: JobEnvironment, candidate: WorkerDetails, settings: Settin
             f'{setting("setup")} works only for a function: drop it. A made Actor has the setup that '
             '`make-actor --setup` gave it.'
         )
-    worker, takes_rate = candidate.worker, 'maxRequestsPerMinute' in input_schema.fields(candidate.schema)
+    worker, takes_rate = details.worker, 'maxRequestsPerMinute' in input_schema.fields(details.schema)
     others = (
         f'Limit it with {setting("maxWorkersPerHost")} or {setting("workerCount")}. '
         'A function or a one-item command can keep any rate.'
@@ -86,7 +86,7 @@ def _check_rates(env: JobEnvironment, candidate: WorkerDetails, settings: Settin
             f'This worker sends its own requests, so it cannot keep {setting("maxRequestsPerMinutePerHost")}. {fix}'
         )
     if settings.max_requests_per_minute and not takes_rate:
-        if env.worker.rows_target:  # It is a command, which has no input fields.
+        if env.worker.rows_target:  # The worker is a command, which has no input fields.
             raise JobError(
                 f'The command sends its own requests, so it cannot keep {setting("maxRequestsPerMinute")}. {others}'
             )
@@ -96,47 +96,47 @@ def _check_rates(env: JobEnvironment, candidate: WorkerDetails, settings: Settin
         )
 
 
-def _takes_params(candidate: WorkerDetails) -> bool:
+def _takes_params(details: WorkerDetails) -> bool:
     """Return whether the worker is a made Actor whose function gets `workerInput`, unlike those of earlier releases."""
-    return candidate.worker.batches_receipts and 'params' in input_schema.fields(candidate.schema)
+    return details.worker.batches_receipts and 'params' in input_schema.fields(details.schema)
 
 
-def _check_made_actor(candidate: WorkerDetails, settings: Settings) -> None:
-    name, passed_on = candidate.worker.name, {'params', 'secretParams', 'proxyConfiguration'}
+def _check_made_actor(details: WorkerDetails, settings: Settings) -> None:
+    name, passed_on = details.worker.name, {'params', 'secretParams', 'proxyConfiguration'}
     if settings.named_items_field:
         raise JobError(f'{name} is a made Actor, which takes ranges and gives receipts: drop {setting("itemsField")}.')
-    if own := sorted(settings.worker_input.keys() & input_schema.fields(candidate.schema).keys() - passed_on):
+    if own := sorted(settings.worker_input.keys() & input_schema.fields(details.schema).keys() - passed_on):
         raise JobError(
             f'{setting("workerInput")} sets "{own[0]}", which is a field of {name} itself, so its function would not '
             f'get it. Rename it, or nest it as {{"params": {{"{own[0]}": …}}}}.'
         )
 
 
-def _url_fields(candidate: WorkerDetails) -> str:
-    if candidate.worker.batches_receipts:
+def _url_fields(details: WorkerDetails) -> str:
+    if details.worker.batches_receipts:
         return ''
-    return ', '.join(input_schema.url_list_fields(candidate.schema))
+    return ', '.join(input_schema.url_list_fields(details.schema))
 
 
-def _check_any_actor(candidate: WorkerDetails, worker_input: Json, field: str) -> None:
-    name, fields = candidate.worker.name, input_schema.fields(candidate.schema)
-    if candidate.schema and field not in fields:
+def _check_any_actor(details: WorkerDetails, worker_input: Json, field: str) -> None:
+    name, fields = details.worker.name, input_schema.fields(details.schema)
+    if details.schema and field not in fields:
         raise JobError(
             f'{setting("itemsField")} "{field}" is not in the input of {name}. '
-            f'Its fields for lists of URLs: {_url_fields(candidate) or "none found"}.'
+            f'Its fields for lists of URLs: {_url_fields(details) or "none found"}.'
         )
-    given = (candidate.task_input or {}) | worker_input
+    given = (details.task_input or {}) | worker_input
     for key, harm in _NAMED_STORAGES.items():
         if 'pageFunction' in fields and given.get(key):
             fix = f', and set {setting("outputDatasetId")}' if key == 'datasetName' else ''
             raise JobError(f'The input of {name} sets "{key}", so {harm}{fix}.')
 
 
-def _missing_grants(candidate: WorkerDetails) -> str | None:
+def _missing_grants(details: WorkerDetails) -> str | None:
     """Return what a limited worker must add to its schema, without which it cannot reach the datasets."""
-    if candidate.actor.get('actorPermissionLevel') != 'LIMITED_PERMISSIONS':
+    if details.actor.get('actorPermissionLevel') != 'LIMITED_PERMISSIONS':
         return None
-    fields, lines = input_schema.fields(candidate.schema), []
+    fields, lines = input_schema.fields(details.schema), []
     for name, needed in _GRANTS.items():
         field = fields.get(name, {})
         if field.get('resourceType') != 'dataset' or not set(needed) <= set(field.get('resourcePermissions') or []):
@@ -145,30 +145,30 @@ def _missing_grants(candidate: WorkerDetails) -> str | None:
     if not lines:
         return None
     return (
-        f'With limited permissions, {candidate.worker.name} cannot use the datasets on Apify. If it was not written as '
+        f'With limited permissions, {details.worker.name} cannot use the datasets on Apify. If it was not written as '
         f'a worker, set {setting("itemsField")}. Otherwise add this to "properties" in its input schema:\n'
         + ',\n'.join(lines)
     )
 
 
-def _option_warnings(env: JobEnvironment, candidate: WorkerDetails, settings: Settings) -> Iterator[str]:
-    options, most_mbytes = settings.worker_options, candidate.worker.max_memory_mbytes
-    if candidate.worker.batches_receipts and settings.worker_input and not _takes_params(candidate):
+def _option_warnings(env: JobEnvironment, details: WorkerDetails, settings: Settings) -> Iterator[str]:
+    options, most_mbytes = settings.worker_options, details.worker.max_memory_mbytes
+    if details.worker.batches_receipts and settings.worker_input and not _takes_params(details):
         yield (
-            f'{setting("workerInput")} does not reach the function of {candidate.worker.name}, which an earlier '
+            f'{setting("workerInput")} does not reach the function of {details.worker.name}, which an earlier '
             'release made. Run `make-actor` again.'
         )
-    for name in sorted(settings.worker_fields().keys() - {'wantsReceipts', *candidate.worker.job_fields}):
+    for name in sorted(settings.worker_fields().keys() - {'wantsReceipts', *details.worker.job_fields}):
         needs = 'It needs a function, a one-item command, or an Actor whose input has that field.'
         yield f'{setting(name)} was ignored. {needs}'
-    in_clear = secret_input(settings, candidate.worker).keys() - input_schema.secret_fields(candidate.schema)
+    in_clear = secret_input(settings, details.worker).keys() - input_schema.secret_fields(details.schema)
     if in_clear and not env.worker.is_local:
         yield (
-            f'{candidate.worker.name} does not mark {", ".join(sorted(in_clear))} as secret in its input schema, '
+            f'{details.worker.name} does not mark {", ".join(sorted(in_clear))} as secret in its input schema, '
             'so Apify stores the value in clear in the input of its runs.'
         )
     if most_mbytes and (options.memory_mbytes or 0) > most_mbytes:
-        yield f'{candidate.worker.name} takes {most_mbytes:,} MB at most, so its runs get that much.'
+        yield f'{details.worker.name} takes {most_mbytes:,} MB at most, so its runs get that much.'
     if env.own_run.timeout_at and options.timeout_secs is not None and not settings.fire_and_forget:
         left_secs = env.own_run.timeout_at - clock.now()
         if not 0 < options.timeout_secs <= left_secs:
@@ -179,18 +179,18 @@ def _option_warnings(env: JobEnvironment, candidate: WorkerDetails, settings: Se
             )
 
 
-async def check_input(api: Api, candidate: WorkerDetails, worker_input: Json, added: Json) -> None:
+async def check_input(api: Api, details: WorkerDetails, worker_input: Json, added: Json) -> None:
     """Refuse a job whose runs the platform would refuse. `added` is what the job puts on top of `workerInput`."""
-    run_input, name = worker_input | added, candidate.worker.name
-    whole = (candidate.task_input or {}) | run_input
+    run_input, name = worker_input | added, details.worker.name
+    whole = (details.task_input or {}) | run_input
     trusted = added.keys() | (whole.keys() - worker_input.keys())
-    if candidate.schema and (problems := input_schema.problems(candidate.schema, whole, trusted=trusted)):
-        lists = _url_fields(candidate)
+    if details.schema and (problems := input_schema.problems(details.schema, whole, trusted=trusted)):
+        lists = _url_fields(details)
         hint = f', or set {setting("itemsField")} ({lists})' if lists and 'offset' in added else ''
         raise JobError(f'{name} would refuse its input: {"; ".join(problems)}. Correct {setting("workerInput")}{hint}.')
-    if candidate.task_input is None:  # A task's saved secrets are encrypted, and would not pass.
+    if details.task_input is None:  # A task's saved secrets are encrypted, and would not pass.
         try:
-            await api.validate_input(candidate.actor['id'], candidate.worker.build, run_input)
+            await api.validate_input(details.actor['id'], details.worker.build, run_input)
         except ApiError as error:
             if error.status == 400:
                 raise JobError(f'{name} would refuse its input. {error}') from None

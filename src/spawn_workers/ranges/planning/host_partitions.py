@@ -1,4 +1,4 @@
-"""Sorts a list into lanes, so that no host lies in more of them than it may have workers."""
+"""Sorts a list into host partitions, so that no host lies in more of them than it may have workers."""
 
 import heapq
 from array import array
@@ -9,14 +9,11 @@ from ...wording.setting_names import setting
 from ...wording.words import count_of
 
 DECIDING_FACTOR = 1.25
-"""A host decides the job's time if its lanes are so many times longer than even ones would be."""
+"""A host decides the job's time if its partitions are so many times longer than even ones would be."""
 
 
 class Partitions:
-    """Sorts a list into lanes, given its URLs in order.
-
-    It keeps four bytes for each item, and a number for each host.
-    """
+    """Sorts a list into host partitions, given its URLs in order. Keeps four bytes an item, and a number a host."""
 
     def __init__(self, partitions: int, per_host: int) -> None:
         self._partitions, self._per_host = partitions, min(per_host, partitions)
@@ -44,25 +41,26 @@ class Partitions:
         )
 
     def sort(self, least_items: int) -> tuple['array[int]', tuple[int, ...]]:
-        """Return the items' places in the list, lane by lane, and where each lane ends.
+        """Return the items' indexes in the list, partition by partition, and where each partition ends.
 
-        The largest hosts are placed first, each in equal parts on the shortest lanes. A lane keeps the list's order.
+        The largest hosts go first, each in equal parts to the shortest partitions. A partition keeps the list's order.
         """
         self._numbers.clear()
         counts, shortest = self._counts, [(0, partition) for partition in range(self._partitions)]
         firsts, partitions_of_hosts = array('I', [0]) * len(counts), array('H')
         for host in sorted(range(len(counts)), key=counts.__getitem__, reverse=True):
-            chosen, firsts[host] = [heapq.heappop(shortest) for _ in range(self._parts(host))], len(partitions_of_hosts)
+            chosen = [heapq.heappop(shortest) for _ in range(self._parts(host))]
+            firsts[host] = len(partitions_of_hosts)
             for part, (length, partition) in enumerate(chosen):
                 heapq.heappush(shortest, (length + len(range(part, counts[host], len(chosen))), partition))
                 partitions_of_hosts.append(partition)
-        members, shuffled = [array('I') for _ in range(self._partitions)], array('I', [0]) * len(counts)
-        for place, host in enumerate(self._hosts):
-            members[partitions_of_hosts[firsts[host] + shuffled[host] % self._parts(host)]].append(place)
-            shuffled[host] += 1
+        members, assigned = [array('I') for _ in range(self._partitions)], array('I', [0]) * len(counts)
+        for index, host in enumerate(self._hosts):
+            members[partitions_of_hosts[firsts[host] + assigned[host] % self._parts(host)]].append(index)
+            assigned[host] += 1
         order, stops = array('I'), [0]
-        for places in members:  # A lane that is too short for a run joins its neighbour.
-            order += places
+        for indexes in members:  # A partition that is too short for a run joins its neighbour.
+            order += indexes
             if len(order) - stops[-1] >= least_items:
                 stops.append(len(order))
         return order, (*stops[1:-1], len(order))
@@ -72,14 +70,14 @@ class Partitions:
 
 
 class GrowingPartitions:
-    """Chooses a lane for each link that is found: the shortest that its host may lie in."""
+    """Chooses a partition for each link that is found: the shortest that its host may lie in."""
 
     def __init__(self, partitions: int, per_host: int) -> None:
         self._per_host, self._lengths = per_host, [0] * partitions
         self._partitions_of_hosts: dict[int, tuple[int, ...]] = {}
 
     def add(self, name: str, partition: int | None = None) -> int:
-        """Count an item in its lane, or in the one that is chosen for it, and return that lane."""
+        """Count an item in its partition, or in the one that is chosen for it, and return that partition."""
         host = hash(name)
         partitions = self._partitions_of_hosts.get(host, ())
         if partition is None:

@@ -1,4 +1,4 @@
-"""Makes the job's list a dataset that workers can read, counts it, and decides how it is dealt."""
+"""Makes the job's list a dataset that workers can read, counts it, and decides how it is shuffled."""
 
 import itertools
 import logging
@@ -24,17 +24,17 @@ from ...settings import Settings
 from ...sources import Deduplicator, RecordReader, SkippedRow
 from ...sources.rows import ERROR_FIELD
 from ...store.on_ranges.range_store import Listed, RangeStore
+from ...store.schema import LeftOut
 from ...wording.setting_names import setting
-from ..core.starts.shuffle import Shuffle
 from ..header import ItemList, Worker
-from ..job_list import host_in
+from ..job_list import host_in, shuffle_of
 from ..spool import Spool
 from .host_partitions import Partitions
 
 SAMPLE_BYTES = 500_000
 FIRST_CHUNK_ITEMS_LEAST = 100_000
 FIRST_SHARD_ITEMS = 2000
-"""The first stretch of a user's dataset is short, since all of it is read before a worker can start."""
+"""The first chunk of a user's dataset is short, since all of it is read before a worker can start."""
 CHUNK_BYTES_MAX = 100_000_000
 CHUNK_ITEMS_MAX = 1_000_000
 WRITTEN_AT_ONCE = 2000
@@ -134,23 +134,19 @@ class Lister:
             await self._settle(listing)
         rows = [parse_object(row) for row in await api.read(dataset['id'], 0, SAMPLE_ROWS, SAMPLE_BYTES)]
         listing.sample = [row for row in rows if row]
-        clean = number(dataset.get('cleanItemCount'))
-        listing.items.has_blanks = not all(rows) or (
-            clean is not None and clean < (number(dataset.get('itemCount')) or 0)
-        )
+        clean_count, count = number(dataset.get('cleanItemCount')), number(dataset.get('itemCount')) or 0
+        listing.items.has_blanks = not all(rows) or (clean_count is not None and clean_count < count)
         listing.items.is_empty = not listing.total
         return listing
 
     async def _settle(self, listing: Listing) -> None:
         if listing.items.settles_at:
             await clock.sleep_until(listing.items.settles_at)
-            listing.total, listing.items.settles_at = (
-                await datasets.count_readable(self._api, listing.items.dataset_id),
-                None,
-            )
+            listing.total = await datasets.count_readable(self._api, listing.items.dataset_id)
+            listing.items.settles_at = None
 
     def _shuffle_dataset(self, listing: Listing) -> None:
-        """Plan the dealing of a dataset, in stretches that each fit on the disk and are about equally long."""
+        """Plan the shuffle of a dataset, in chunks that each fit on the disk and are about equally long."""
         items, total = listing.items, listing.total
         shards = min(self._shards, total // self._min_items)
         if not 1 < shards < total:
@@ -162,7 +158,7 @@ class Lister:
             stops = []
         first = stops[0] if stops else 0
         count = max(1, round((total - first) / most))
-        stops += [first + (total - first) * (place + 1) // count for place in range(count)]
+        stops += [first + (total - first) * chunk // count for chunk in range(1, count + 1)]
         items.shards, items.chunk_stops, items.seed = shards, tuple(stops), _seed()
 
     # A new dataset
@@ -170,7 +166,7 @@ class Lister:
     async def _upload(
         self, read: Callable[[Callable[[str], None]], Batches], output_id: str | None, text_field: str | None
     ) -> Listing:
-        """Copy the list, dealing it on the way. A dry run reads all of it too, but stores nothing."""
+        """Copy the list, shuffling it on the way. A dry run reads all of it too, but stores nothing."""
         api, settings, done = self._api, self._settings, None
         if self._skips_done:
             done = DoneItems(
@@ -183,9 +179,8 @@ class Lister:
         try:
             with Deduplicator() if settings.deduplicate else nullcontext() as seen:
                 batches = self._counted(read(logger.info), listing, seen, done)
-                await (self._write_partitions if settings.max_workers_per_host else self._write_shuffled)(
-                    batches, listing, writer
-                )
+                write = self._write_partitions if settings.max_workers_per_host else self._write_shuffled
+                await write(batches, listing, writer)
         except JobError:
             if writer:
                 await api.delete_dataset(writer.dataset_id)
@@ -223,7 +218,7 @@ class Lister:
     async def _write_partitions(
         self, batches: AsyncIterator[list[Row]], listing: Listing, writer: datasets.Writer | None
     ) -> None:
-        """Write the list sorted into lanes. All of it is read first, since a host's share depends on its size."""
+        """Write the list sorted into host partitions. All of it is read first: a host's share depends on its size."""
         partitions, spooled = Partitions(self._shards, self._settings.max_workers_per_host or 1), _Rows()
         async for rows in batches:
             partitions.add(str(row.item.get('url')) for row in rows)
@@ -246,36 +241,37 @@ class Lister:
         if self._env.worker.rows_target and (which := first_request(rows)):  # A command gets only the URLs.
             raise JobError(unseen_request(which))
         new = done.without_done(rows) if done else rows
-        kept = {row.number for row in new} if done else None
-        self._store.add([Listed(row.number, row.line, row.body, '') for row in duplicates], 'duplicate')
-        earlier = [
-            Listed(row.number, row.line, row.body, '') for row in rows if kept is not None and row.number not in kept
-        ]
-        self._store.add(earlier, 'done_earlier')
+        self._leave_out(duplicates, 'duplicate')
+        if done:
+            kept = {row.number for row in new}
+            self._leave_out([row for row in rows if row.number not in kept], 'done_earlier')
         return new
 
+    def _leave_out(self, rows: list[Row], state: LeftOut) -> None:
+        self._store.add([Listed(row.number, row.line, row.body, '') for row in rows], state)
+
     def _add_to_sample(self, listing: Listing, rows: list[Row]) -> None:
-        capacity = max(SAMPLE_ROWS // 10, self._min_items) - len(listing.sample)
-        listing.sample += [parse_object(row.body) for row in rows[: max(0, capacity)]]
+        missing = max(SAMPLE_ROWS // 10, self._min_items) - len(listing.sample)
+        listing.sample += [parse_object(row.body) for row in rows[: max(0, missing)]]
 
     async def _write_chunk(self, rows: _Rows, writer: datasets.Writer, items: ItemList) -> None:
-        """Write the rows, dealt if they are enough to give every hand some."""
-        first, size = Shuffle(stops=items.chunk_stops).size, len(rows.bodies)
+        """Write the rows, shuffled if they are enough to give every shard some."""
+        first, size = shuffle_of(items).size, len(rows.bodies)
         shards = items.shards if first else min(self._shards, size // self._min_items)
         if first == writer.length and shards > 1 and size >= max(shards + 1, shards * self._min_items):
             items.shards, items.chunk_stops = shards, (*items.chunk_stops, first + size)
             items.seed, items.shuffled_dataset_id = items.seed or _seed(), items.dataset_id
-        shuffle = Shuffle(items.shards, items.chunk_stops, items.seed)
+        shuffle = shuffle_of(items)
         await self._write(rows, (shuffle.index(id_) - first for id_ in range(first, first + size)), writer)
 
     async def _write(self, rows: _Rows, order: Iterator[int], writer: datasets.Writer) -> None:
         """Write the rows to the dataset and to the store, in this order."""
         has_hosts = self._store.folder and not self._settings.plain_items
         step = max(1, min(WRITTEN_AT_ONCE, PAGE_BYTES * len(rows.bodies) // max(1, rows.bodies.size_bytes)))
-        while places := list(itertools.islice(order, step)):
-            bodies = [rows.bodies[place] for place in places]
+        while indexes := list(itertools.islice(order, step)):
+            bodies = [rows.bodies[index] for index in indexes]
             hosts = map(host_in, bodies) if has_hosts else itertools.repeat('')
-            numbers, lines = map(rows.numbers.__getitem__, places), map(rows.lines.__getitem__, places)
+            numbers, lines = map(rows.numbers.__getitem__, indexes), map(rows.lines.__getitem__, indexes)
             self._store.add(list(map(Listed, numbers, lines, bodies, hosts)))
             await writer.add(bodies)
         await writer.flush()

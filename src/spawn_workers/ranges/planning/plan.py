@@ -42,7 +42,7 @@ STOP_SECS_LEAST = 8
 STOP_SECS_MOST = 120
 """A job stops a share of its timeout ahead of it, within these bounds."""
 
-_WORKED_OUT = {'max_worker_memory_mbytes', 'item_timeout_secs'}
+_DERIVED_RULES = {'max_worker_memory_mbytes', 'item_timeout_secs'}
 _FIXED_SETTINGS = {
     *('input_urls', 'input_file', 'input_urls_dataset_id', 'url_column', 'deduplicate', 'plain_items', 'encoding'),
     *('skip_done', 'items_field', 'worker_actor_id', 'worker_task_id', 'output_dataset_id', 'output_mode'),
@@ -59,7 +59,7 @@ class ValidatedInput:
     candidate: WorkerDetails
     workers_at_once: int
     output_id: str | None
-    """None if the dataset is yet to be created."""
+    """The output dataset, or None if it is yet to be created."""
     warnings: list[str]
 
 
@@ -79,7 +79,7 @@ class Plan(ValidatedInput):
 
     @property
     def needs_copy(self) -> bool:
-        """Whether the user's dataset is copied in order to deal it."""
+        """Whether the user's dataset is copied in order to shuffle it."""
         return bool(self.rules.shuffle.size) and not self.listing.is_upload and self.input_mode.reads_datasets
 
 
@@ -157,9 +157,10 @@ def make_rules(env: JobEnvironment, settings: Settings, worker: Worker, items: I
         left_secs = timeout_at - clock.now()
         stop_at = timeout_at - min(max(left_secs * STOP_SHARE, STOP_SECS_LEAST), STOP_SECS_MOST, left_secs / 2)
     most_mbytes = worker.max_memory_mbytes or MEMORY_MBYTES_MAX
-    same = settings.model_dump(include={field.name for field in fields(Rules)} - _WORKED_OUT)
+    item_timeout_secs = settings.item_timeout_secs or ITEM_TIMEOUT_SECS
+    copied = settings.model_dump(include={field.name for field in fields(Rules)} - _DERIVED_RULES)
     return Rules(
-        **same,
+        **copied,
         tolerance=settings.tolerance,
         memory_mbytes=min(options.memory_mbytes or worker.memory_mbytes, most_mbytes),
         max_worker_memory_mbytes=min(settings.max_worker_memory_mbytes or 0, most_mbytes),
@@ -177,9 +178,7 @@ def make_rules(env: JobEnvironment, settings: Settings, worker: Worker, items: I
         max_items=worker.max_items,
         worker_timeout_secs=worker.timeout_secs if options.timeout_secs is None else options.timeout_secs,
         detects_outages=worker.batches_receipts,
-        item_timeout_secs=(settings.item_timeout_secs or ITEM_TIMEOUT_SECS)
-        if 'itemTimeoutSecs' in worker.job_fields
-        else 0,
+        item_timeout_secs=item_timeout_secs if 'itemTimeoutSecs' in worker.job_fields else 0,
         stop_at=stop_at,
     )
 
@@ -234,11 +233,8 @@ async def _find_output(api: Api, name: str) -> str | None:
 
 def _check_list(listing: Listing, input_mode: InputMode, rules: Rules) -> None:
     total, items = listing.total, listing.items
-    if (
-        not total
-        and not listing.store.facts.count('done_earlier')
-        and not (items.is_empty and input_mode.reads_datasets)
-    ):
+    may_be_empty = listing.store.facts.count('done_earlier') or (items.is_empty and input_mode.reads_datasets)
+    if not (total or may_be_empty):
         raise JobError('The list has no URLs, so there is nothing to give to the workers.')
     if 0 < total < rules.min_items:
         raise JobError(f'The worker takes {rules.min_items:,} items or more in a run, and the list has {total:,}.')

@@ -15,8 +15,8 @@ _START_NAME = re.compile(r'start(ed|up)?($|[-_ ](?!url))', re.IGNORECASE)
 def read_prices(actor: Json, memory_mbytes: int, tier: str | None) -> Pricing:
     """Return the prices that apply now. Where the account's tier is unknown, the highest are taken.
 
-    They are a forecast, by which ranges are sized. If no event is marked as a row's, the cheapest is taken for it: a
-    dear one may be a start fee.
+    The prices are a forecast, by which ranges are sized. If no event is marked as a row's, the cheapest is taken for
+    it: a costly one may be a start fee.
     """
     infos = [(moment(info.get('startedAt')) or 0, info) for info in map(section, actor.get('pricingInfos') or [])]
     _, info = max((each for each in infos if each[0] <= clock.wall()), key=lambda each: each[0], default=(0, Json()))

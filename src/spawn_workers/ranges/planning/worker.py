@@ -17,8 +17,8 @@ from ..header import Worker
 from .prices import read_prices
 
 DEFAULT_MEMORY_MBYTES = 1024
-EXAMPLE_MARK = '// An example, for the Actors that take a pageFunction.'
-"""The form's prefilled `pageFunction` begins with this. It would only be in the way of another Actor."""
+EXAMPLE_PREFIX = '// An example, for the Actors that take a pageFunction.'
+"""The form's prefilled `pageFunction` begins with this. That example would only be in the way of another Actor."""
 
 _UNCHECKED = (
     'This run may not read the worker, so its input, its limits and its prices are not checked, and its build is not '
@@ -67,16 +67,16 @@ async def find_worker(api: Api, settings: Settings, user: Json, facts: WorkerFac
         is_private = not is_foreign if task else not actor.get('isPublic')
         # Callers of the original give a dataset, and their own workers seldom declare the `offset` that they read.
         if settings.input_urls_dataset_id and is_private and facts.reads_ranges is None:
-            warnings += _doubt_ranges(worker_name, schema)
+            warnings += _missing_offset_warnings(worker_name, schema)
         else:
             found_field = _find_items_field(worker_name, schema, is_plain=settings.plain_items, is_foreign=is_foreign)
     items_field = found_field or settings.named_items_field
     parent, items = fields.get('parentRunId', {}), fields.get(items_field or '', {})
     own_memory = None if 'memoryMbytes' in saved else definition.get('defaultMemoryMbytes')
-    most_mbytes = _whole(definition.get('maxMemoryMbytes'))
-    memory_mbytes = options.memory_mbytes or _whole(own_memory) or _whole(defaults.get('memoryMbytes'))
+    most_mbytes = _integer(definition.get('maxMemoryMbytes'))
+    memory_mbytes = options.memory_mbytes or _integer(own_memory) or _integer(defaults.get('memoryMbytes'))
     memory_mbytes = min(filter(None, (memory_mbytes or DEFAULT_MEMORY_MBYTES, most_mbytes)))
-    own_timeout_secs = _whole(defaults.get('timeoutSecs')) or 0
+    own_timeout_secs = _integer(defaults.get('timeoutSecs')) or 0
     worker = Worker(
         name=worker_name,
         path=path,
@@ -89,11 +89,11 @@ async def find_worker(api: Api, settings: Settings, user: Json, facts: WorkerFac
         takes_strings=input_schema.wants_strings(items),
         max_memory_mbytes=most_mbytes,
         sets_own_memory=isinstance(own_memory, str),
-        min_items=_whole(items.get('minItems')) or 1,
-        max_items=_whole(items.get('maxItems')),
+        min_items=_integer(items.get('minItems')) or 1,
+        max_items=_integer(items.get('maxItems')),
         takes_unique_items=bool(items.get('uniqueItems')),
         task_cap_usd=number(defaults.get('maxTotalChargeUsd')) or None,
-        task_max_items=_whole(defaults.get('maxItems')),
+        task_max_items=_integer(defaults.get('maxItems')),
         job_fields=[name for name in WORKER_FIELDS if name in fields],
         batches_receipts=MARK_FIELD in fields,
         found_items_field=found_field,
@@ -107,7 +107,7 @@ def settings_for(worker: Worker, settings: Settings) -> Settings:
     """Return the settings with all that depends on the worker filled in."""
     changes: Json = {'items_field': settings.items_field or worker.found_items_field}
     given = settings.worker_input
-    if 'pageFunction' not in worker.job_fields and str(given.get('pageFunction')).startswith(EXAMPLE_MARK):
+    if 'pageFunction' not in worker.job_fields and str(given.get('pageFunction')).startswith(EXAMPLE_PREFIX):
         changes['worker_input'] = {key: value for key, value in given.items() if key != 'pageFunction'}
     settings = settings.model_copy(update=changes)
     settings = settings.with_receipts() if worker.batches_receipts else settings
@@ -128,7 +128,7 @@ def _find_items_field(name: str, schema: Schema | None, *, is_plain: bool, is_fo
     return None
 
 
-def _doubt_ranges(name: str, schema: Schema | None) -> Iterator[str]:
+def _missing_offset_warnings(name: str, schema: Schema | None) -> Iterator[str]:
     if lists := input_schema.url_list_fields(schema):
         yield (
             f'The input of {name} has no offset. Unless it was written as a worker, every run will crawl its default '
@@ -136,7 +136,7 @@ def _doubt_ranges(name: str, schema: Schema | None) -> Iterator[str]:
         )
 
 
-def _whole(value: object) -> int | None:
+def _integer(value: object) -> int | None:
     return int(number(value) or 0) or None
 
 

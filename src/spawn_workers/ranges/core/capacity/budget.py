@@ -9,14 +9,16 @@ import math
 from typing import NamedTuple
 
 from ..evidence import Ending
-from ..learnt import PendingCost, Spending
+from ..observations import PendingCost, Spending
 from ..rules import Pricing
 from ..work import Attempt, Load, Range
 
 PILOTS = 4
+"""Until a cost is final, only so many small runs are risked."""
 PILOT_ITEMS = 20
 PILOT_SHARE = 1 / 16
 MARGIN = 1.5
+"""A range is cut so that its cost limit is this many times its expected cost."""
 CAP_FACTOR = 4
 """A run's cost limit is up to this many times what it is expected to cost."""
 USAGE_KEPT_SHARE = 0.05
@@ -46,10 +48,10 @@ class Budget:
         spending, load, pricing = self._spending, self._load, self._pricing
         if self._cap_usd == math.inf:
             return Offer(math.inf, load.total)
-        held = [attempt.cost_cap_usd or 0 for _, attempt in load.running()]
-        held += [pending.cap_usd for pending in spending.pending_costs.values()]
+        reserved = [attempt.cost_cap_usd or 0 for _, attempt in load.running()]
+        reserved += [pending.cap_usd for pending in spending.pending_costs.values()]
         left_usd = self._cap_usd - spending.spent_usd
-        free_usd = left_usd - sum(held)
+        free_usd = left_usd - sum(reserved)
         worthwhile_usd = min(MARGIN * (spending.cheapest_run_usd or math.inf), self._cap_usd * PILOT_SHARE)
         least_usd = max(
             worthwhile_usd / (100 if spending.hidden else 1),
@@ -61,9 +63,9 @@ class Budget:
             return None
         if spending.item_usd is None and spending.hidden:
             return Offer(free_usd, load.total)
-        if spending.item_usd is None:  # Until a cost is final, a few small runs are all that is risked.
+        if spending.item_usd is None:
             affordable = (least_usd - pricing.start_usd) / MARGIN / pricing.row_usd if pricing.row_usd else math.inf
-            return Offer(least_usd, max(1, int(min(PILOT_ITEMS, affordable)))) if len(held) < PILOTS else None
+            return Offer(least_usd, max(1, int(min(PILOT_ITEMS, affordable)))) if len(reserved) < PILOTS else None
         usd = min(free_usd, max(left_usd / slots, CAP_FACTOR * least_usd))
         return Offer(usd, max(1, int(min(load.total, usd / MARGIN / max(spending.item_usd, 1e-12)))))
 
@@ -87,12 +89,12 @@ class Budget:
     def on_cost(self, attempt: Attempt, cost_usd: float | None, secs: float) -> None:
         if cost_usd and secs > 0:
             attempt.cost_usd = cost_usd
-            seen = cost_usd / (secs * attempt.memory_mbytes / 1024)
-            self._gb_sec_usd = _blend(self._gb_sec_usd or None, seen)
+            gb_sec_usd = cost_usd / (secs * attempt.memory_mbytes / 1024)
+            self._gb_sec_usd = _moving_average(self._gb_sec_usd or None, gb_sec_usd)
 
-    def is_its_cap(self, attempt: Attempt, ending: Ending) -> bool:
+    def met_own_cap(self, attempt: Attempt, ending: Ending) -> bool:
         """Return whether the cost limit that a run met is the budget's, and not another, lower one."""
-        cap_usd = attempt.cost_cap_usd  # It was rounded when it was sent.
+        cap_usd = attempt.cost_cap_usd  # The limit was rounded when it was sent.
         return cap_usd is not None and (ending.cap_usd or cap_usd) >= cap_usd - 1e-6
 
     def on_capped(self, range_: Range, attempt: Attempt, items_done: int | None) -> None:
@@ -113,7 +115,7 @@ class Budget:
             spending.pending_costs[attempt.run_id] = PendingCost(range_.size, cost_usd, cap_usd, now, ending.is_whole)
 
     def on_reached(self, run_id: str, items: int) -> None:
-        """Note how many items a run reached before it stopped short, so that its cost is divided among those."""
+        """Record how many items a run reached before it stopped short, so that its cost is divided among those."""
         if pending := self._spending.pending_costs.get(run_id):
             pending.items = items
 
@@ -125,7 +127,7 @@ class Budget:
         spending.hidden |= cost_usd is None and self._cap_usd < math.inf
         if cost_usd is not None and pending.succeeded:
             spending.cheapest_run_usd = min(spending.cheapest_run_usd or math.inf, max(cost_usd, 1e-9))
-            spending.item_usd = _blend(spending.item_usd, cost_usd / pending.items)
+            spending.item_usd = _moving_average(spending.item_usd, cost_usd / pending.items)
 
     # The account's monthly usage
 
@@ -147,5 +149,5 @@ class Budget:
         return spending.spent_usd + sum(pending.cost_usd for pending in spending.pending_costs.values()) + live_usd
 
 
-def _blend(old: float | None, new: float) -> float:
+def _moving_average(old: float | None, new: float) -> float:
     return new if old is None else 0.6 * old + 0.4 * new

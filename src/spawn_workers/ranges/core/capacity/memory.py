@@ -3,7 +3,7 @@
 import math
 
 from ..evidence import Ending
-from ..learnt import Limits
+from ..observations import Limits
 from ..rules import Rules
 from ..work import Attempt, Range
 
@@ -58,7 +58,7 @@ class MemoryPolicy:
             limits.items_per_life = max(int(items_until_limit * FORECAST_SHARE), limits.items_survived, 1)
 
     def on_filling(self, range_: Range, attempt: Attempt) -> bool:
-        """Note a live run whose leak has nearly filled its memory. Return whether a new run should take over."""
+        """Handle a live run whose leak has nearly filled its memory. Return whether a new run should take over."""
         limits, done = self._limits, attempt.items_done
         if not max(RANGE_ITEMS_LEAST, self._rules.min_items) <= done < FORECAST_SHARE * range_.size:
             return False
@@ -74,8 +74,8 @@ class MemoryPolicy:
         ceilings = rules.max_worker_memory_mbytes or 0, capacity_mbytes, limits.memory_ceiling_mbytes or math.inf
         may_raise, is_leak = doubled <= min(ceilings), self._is_leak(range_, ending)
         if may_raise and not (is_leak and (done or 0) >= LEAK_ITEMS_LEAST):
-            is_the_worker = is_leak or ending.memory_trend == 'high' or not limits.items_survived
-            if is_the_worker and not rules.sets_own_memory:
+            all_runs_need_more = is_leak or ending.memory_trend == 'high' or not limits.items_survived
+            if all_runs_need_more and not rules.sets_own_memory:
                 limits.memory_mbytes, limits.items_per_life = doubled, None
             else:
                 range_.memory_mbytes = doubled

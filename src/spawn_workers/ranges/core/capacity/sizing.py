@@ -2,7 +2,7 @@
 
 import math
 
-from ..learnt import Limits, WorkerCapabilities
+from ..observations import Limits, WorkerCapabilities
 from ..rules import Rules
 from ..work import Load, Range
 from .speed import SpeedEstimator, fill_level
@@ -29,13 +29,8 @@ class RangeSizer:
     def __init__(
         self, load: Load, limits: Limits, capabilities: WorkerCapabilities, rules: Rules, speed: SpeedEstimator
     ) -> None:
-        self._load, self._limits, self._capabilities, self._rules, self._speed = (
-            load,
-            limits,
-            capabilities,
-            rules,
-            speed,
-        )
+        self._load, self._limits, self._rules = load, limits, rules
+        self._capabilities, self._speed = capabilities, speed
         self._items_in_memory: int | None = None
         """How many items a run may get, if the worker asks for memory by its items and the account has refused some."""
 
@@ -70,7 +65,7 @@ class RangeSizer:
         return items < range_.size
 
     def on_spare_memory(self, range_: Range) -> None:
-        """Let ranges grow again after a run that left room for twice its memory: others may have held it before."""
+        """Let ranges grow again once twice a run's memory is free: other runs may have held it before."""
         if self._items_in_memory:
             self._items_in_memory = max(self._items_in_memory, 2 * range_.size)
 
@@ -81,7 +76,7 @@ class RangeSizer:
         return min(filter(None, (RUN_SECS_MAX, rules.worker_timeout_secs, job_secs)))
 
     def share(self, slots: int) -> int:
-        """Return how many items the ranges that start now should have, so that all slots end together."""
+        """Return the range size at which all slots end together. One run for each slot pays the fewest start-ups."""
         loads = [float(range_.size - attempt.items_done) for range_, attempt in self._load.running()]
         return math.ceil(max(fill_level(loads, self._load.items_queued, slots), self.least_items()))
 

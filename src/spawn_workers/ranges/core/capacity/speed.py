@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from statistics import median_low
 
 from ..evidence import Ending, Sample
-from ..learnt import WorkerCapabilities
+from ..observations import WorkerCapabilities
 from ..work import Attempt, Load, Point, Range
 
 POINTS_KEPT = 5
 POINTS_FOR_SPEED = 3
-ENDED_KEPT = 16
+ENDED_RUNS_KEPT = 16
 ITEMS_FOR_SPEED = 5
 RUN_COST_SECS_LEAST = 1
 SILENCE_FACTOR = 4
@@ -27,7 +27,7 @@ SAME_TIME_SHARE = 0.1
 
 @dataclass
 class _Speeds:
-    """What has been measured of the worker's speed. It is learnt again after a restart."""
+    """What has been measured of the worker's speed. Nothing here is saved, so a restart measures it again."""
 
     startup_secs: float | None = None
     ended: list[tuple[float, float]] = field(default_factory=list)
@@ -36,7 +36,7 @@ class _Speeds:
 
 
 class SpeedEstimator:
-    """Measures the speed of runs. Dealt runs that begin together have equal work, so they can be compared."""
+    """Measures the speed of runs. Shuffled runs that begin together have equal work, so they can be compared."""
 
     def __init__(
         self,
@@ -61,7 +61,7 @@ class SpeedEstimator:
         speeds, age_secs = self._speeds, now - attempt.began_at
         if seen.has_moved is None:
             return
-        if seen.has_new_signal:  # It has another delay than the last, and may come as rarely as it has so far.
+        if seen.has_new_signal:  # A new source of progress has another delay, and may report as rarely as so far.
             speeds.longest_pause_secs = max(speeds.longest_pause_secs, min(age_secs, STATUS_SECS))
             del attempt.points[1:]
             if self._capabilities.gives_receipts:  # The first point may have counted rows.
@@ -87,10 +87,10 @@ class SpeedEstimator:
         elif attempt.abort != 'long' and ending.status != 'TIMED-OUT':
             return
         if item_secs:
-            speeds.ended = [*speeds.ended[1 - ENDED_KEPT :], (attempt.began_at, item_secs)]
+            speeds.ended = [*speeds.ended[1 - ENDED_RUNS_KEPT :], (attempt.began_at, item_secs)]
 
     def _bound_startup(self, attempt: Attempt, secs: float) -> None:
-        """Note how soon a run had finished an item. The start-up takes no longer than the shortest such time."""
+        """Record how soon a run had finished an item. The start-up takes no longer than the shortest such time."""
         if attempt.began_at >= self._began_at:  # The first items of an older run were not seen.
             self._speeds.startup_secs = min(self._speeds.startup_secs or secs, secs)
 
@@ -116,30 +116,30 @@ class SpeedEstimator:
         """
         (first_secs, first_items), (secs, items) = attempt.points[0], attempt.points[-1]
         window_secs = 2 * self.run_cost_secs + SAME_TIME_SHARE * secs
-        takes = [
+        peer_secs = [
             item_secs * (items - first_items)
             for began_at, item_secs in self._speeds.ended
             if abs(began_at - attempt.began_at) <= window_secs
         ]
-        takes += [
+        peer_secs += [
             _age_at(peer.points, items) - _age_at(peer.points, first_items)
             for each, peer in self._load.running()
             if not each.restarts_for_speed
             and self.item_secs(peer)
             and abs(peer.began_at - attempt.began_at) <= window_secs
         ]
-        own_secs, usual_secs = (
-            secs - first_secs,
-            median_low(takes) if takes and not range_.restarts_for_speed else math.inf,
-        )
+        own_secs = secs - first_secs
+        usual_secs = median_low(peer_secs) if peer_secs and not range_.restarts_for_speed else math.inf
         return own_secs / usual_secs if own_secs - usual_secs > self.run_cost_secs else 1
 
     def recent_item_secs(self, attempt: Attempt) -> float | None:
         if not self.item_secs(attempt):
             return None
-        return _slope(attempt.points[len(attempt.points) == POINTS_KEPT], attempt.points[-1])
+        points = attempt.points
+        oldest_recent = points[1] if len(points) == POINTS_KEPT else points[0]  # The run's first point is always kept.
+        return _slope(oldest_recent, points[-1])
 
-    # Standing still
+    # Stalls
 
     def still_secs(self, attempt: Attempt) -> float:
         """Return for how long a run is known to have given no sign of life."""
@@ -153,9 +153,9 @@ class SpeedEstimator:
 
     def stall_secs(self) -> float:
         """Return for how long a run may stand still. One that waits for an item's timeout has not stalled."""
-        learnt_secs = STALL_PAUSES * self._speeds.longest_pause_secs
+        pauses_secs = STALL_PAUSES * self._speeds.longest_pause_secs
         timeouts_secs = STALL_TIMEOUTS * self._item_timeout_secs
-        return self._stall_secs or max(STALL_SECS_LEAST, learnt_secs, timeouts_secs)
+        return self._stall_secs or max(STALL_SECS_LEAST, pauses_secs, timeouts_secs)
 
     def still_runs(self) -> dict[int, float]:
         """Return the runs that show no progress but are left running: the seconds of each, by its range's id."""

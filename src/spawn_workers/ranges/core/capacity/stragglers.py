@@ -25,6 +25,7 @@ class StragglerPolicy:
     def review(self, slots: int, now: float) -> None:
         rules, speed = self._rules, self._speed
         live = [pair for pair in self._load.running() if pair[1].run_id and not pair[1].abort]
+        # Where a second run would double rows, as with shared output, the first is left running.
         for range_, attempt in live:
             if rules.may_rerun and speed.has_stalled(range_, attempt):
                 attempt.abort = 'stalled'
@@ -34,7 +35,7 @@ class StragglerPolicy:
         for secs, range_, attempt in ends:
             if self._is_too_long(range_, attempt, secs, now):
                 attempt.abort = 'long'
-        # Time is bought with start-ups and discarded work, which is too dear under a budget or a price per result.
+        # Time is bought with start-ups and discarded work, which is too costly under a budget or a price per result.
         # Under a limit for each host, the hosts set the pace.
         is_limited = rules.partition_stops or rules.max_requests_per_minute_per_host
         if not (rules.max_cost_usd or rules.pricing.per_result or is_limited):
@@ -54,10 +55,10 @@ class StragglerPolicy:
     def _speed_up(self, ends: list[tuple[float, Range, Attempt]], slots: int, item_secs: float) -> None:
         """Stop the runs that would end last, if new runs would finish their items well sooner."""
         load, cost_secs = self._load, self._speed.run_cost_secs
-        taken = load.range_count + sum(attempt.parts - 1 for _, attempt in load.running() if attempt.abort == 'slow')
-        idle = 0 if load.items_waiting else max(0, slots - taken)
+        extra_parts = sum(attempt.parts - 1 for _, attempt in load.running() if attempt.abort == 'slow')
+        idle = 0 if load.items_waiting else max(0, slots - load.range_count - extra_parts)
         restarts_max = RESTARTS_MAX[self._sizing.keeps_finished_items]
-        for stay_secs, range_, attempt in heapq.nlargest(RUNS_REVIEWED, ends, key=lambda end: end[0]):
+        for remaining_secs, range_, attempt in heapq.nlargest(RUNS_REVIEWED, ends, key=lambda end: end[0]):
             is_ordinary = range_.role == 'work' and not attempt.is_throttled
             if attempt.abort or not is_ordinary or range_.restarts_for_speed >= restarts_max:
                 continue
@@ -66,7 +67,7 @@ class StragglerPolicy:
             others = [secs for secs, other, _ in ends if other is not range_]
             part_secs = max(fill_level(others, work_secs, slots), sum(others) / slots, cost_secs)
             parts = max(1, min(1 + idle, round(work_secs / part_secs)))
-            if stay_secs > MARGIN * (cost_secs + work_secs / parts) + cost_secs:
+            if remaining_secs > MARGIN * (cost_secs + work_secs / parts) + cost_secs:
                 attempt.abort, attempt.parts = 'slow', parts
                 idle -= parts - 1
 

@@ -1,4 +1,4 @@
-"""Decides what follows a failed run: going on, a retry, isolation, or giving up."""
+"""Decides what follows a failed run: continuing, a retry, isolation, or giving up."""
 
 import random
 
@@ -10,7 +10,7 @@ from ..state import State
 from ..work import Attempt, Outcome, Range
 from .health import HealthCheck
 from .held_rows import HeldRows
-from .silence import SUSPECTS_AHEAD, EarlyEnd, judge_early_end
+from .silence import SUSPECTS_AHEAD, EarlyEnd, classify_early_end
 
 BACKOFF_SECS = 2
 BACKOFF_SECS_MAX = 60
@@ -31,8 +31,8 @@ class FailurePolicy:
         self._health.on_failure(attempt, ending, now)
         # A worker that cannot get through one item with its memory says nothing about the items.
         isolate = self._rules.may_isolate and (not ending.out_of_memory or state.limits.items_survived > 0)
-        if stats and (end := self._held_rows.keep_finished_items(range_, attempt, stats, has_crashed=True)):
-            self._queue_rest(range_, end)
+        if stats and (early_end := self._held_rows.keep_finished_items(range_, attempt, stats, has_crashed=True)):
+            self._queue_rest(range_, early_end)
             return 'continued'
         if isolate and stats and (self._narrow_down(range_, stats) or self._set_suspects_apart(range_, stats)):
             return 'split'
@@ -54,7 +54,7 @@ class FailurePolicy:
     def on_success(self) -> None:
         """Queue the items again that failed for lack of memory, now that a run has got by with it."""
         if self._state.store.facts.count('failed'):
-            self._state.revive(self._state.store.failed_by('no_memory'))
+            self._state.requeue_failed(self._state.store.failed_by('no_memory'))
 
     def _split(self, range_: Range, stats: MatchStats | None, parts: int) -> list[Ids]:
         """Split a range that keeps dying. Of a few suspects, those with a row are hardly at fault, so stay as one."""
@@ -65,20 +65,21 @@ class FailurePolicy:
 
     def _narrow_down(self, range_: Range, stats: MatchStats) -> bool:
         """Split a range where its run died. The items before that run again together, and are narrowed no further."""
-        end = judge_early_end(stats, has_crashed=True)
-        if not (end.finished and end.suspects) or range_.runs_without_progress:
+        early_end = classify_early_end(stats, has_crashed=True)
+        if not (early_end.finished and early_end.suspects) or range_.runs_without_progress:
             return False
-        self._state.split_off(range_, range_.ids.without(end.suspects | end.unreached), runs_without_progress=1)
-        self._queue_rest(range_, end)
+        passed = range_.ids.without(early_end.suspects | early_end.unreached)
+        self._state.split_off(range_, passed, runs_without_progress=1)
+        self._queue_rest(range_, early_end)
         range_.role = 'work'
         return True
 
-    def _queue_rest(self, range_: Range, end: EarlyEnd) -> None:
+    def _queue_rest(self, range_: Range, early_end: EarlyEnd) -> None:
         """Give the items that a crashed run was working on a range of their own. The range keeps the unreached ones."""
         state = self._state
-        if end.suspects:
-            state.add_range(range_.ids.at(end.suspects), role='suspect' if self._rules.may_isolate else 'work')
-        range_.ids = range_.ids.at(end.unreached)
+        if early_end.suspects:
+            state.add_range(range_.ids.at(early_end.suspects), role='suspect' if self._rules.may_isolate else 'work')
+        range_.ids = range_.ids.at(early_end.unreached)
         if not range_.ids:
             del state.ranges[range_.id]
 

@@ -18,8 +18,7 @@ SPARE_STARTS = 36
 """A worker that has never worked is given up after so many failed starts more than `workerCount`."""
 UNTRIED_PROBES_MAX = 22
 UNTRIED_PROBES_AT_ONCE = 4
-GOLDEN_SHARE = 0.618034
-"""Steps of this share of the list spread probes evenly over it."""
+GOLDEN_RATIO = 0.618034
 
 PROVEN_MAX = 16
 STREAK_ITEMS = 5
@@ -49,14 +48,14 @@ class HealthCheck:
         return bool(self._health.proven) and self._rules.may_rerun and not self._rules.empty_dataset
 
     @property
-    def is_in_doubt(self) -> bool:
+    def suspects_outage(self) -> bool:
         return self._health.stage in ('checking', 'paused')
 
     def blocks_starts(self, running: int) -> bool:
         """Return whether new runs must wait until a run or a probe succeeds."""
         health, rules = self._health, self._rules
         if self._can_probe:
-            return self.is_in_doubt
+            return self.suspects_outage
         if not health.failure_streak or (health.stage != 'unproven' and not rules.may_isolate):
             return False
         spare = SPARE_STARTS - UNTRIED_PROBES_MAX - 2 if rules.may_isolate else SPARE_STARTS
@@ -68,18 +67,17 @@ class HealthCheck:
 
     # Evidence
 
-    def record_rows(self, now: float) -> None:
-        """Note that a live run has new rows."""
+    def on_new_rows(self, now: float) -> None:
         self._rows_seen_at = now
 
     def on_success(self, range_: Range, now: float) -> None:
-        """Note a run that succeeded. During a check that proves nothing, since a blocked run succeeds too."""
+        """Record a run that succeeded. During a check that proves nothing, since a blocked run succeeds too."""
         self._state.capabilities.is_flaky |= range_.failures > 0
-        if not self.is_in_doubt:
+        if not self.suspects_outage:
             self._mark_healthy(now)
 
     def on_result(self, worked: Ids, last_errors: int, *, ended_at: float, now: float) -> None:
-        """Note the items that worked in a run, and how many items failed after the last of them."""
+        """Record the items that worked in a run, and how many items failed after the last of them."""
         self._record_proven(worked)
         if last_errors:
             self._last_error_at = max(self._last_error_at, ended_at)
@@ -90,7 +88,7 @@ class HealthCheck:
             self._mark_healthy(now)
 
     def on_early_end(self, range_: Range, ending: Ending, now: float) -> None:
-        """Note the items that worked in a run that ended early, and the errors that came after them."""
+        """Record the items that worked in a run that ended early, and the errors that came after them."""
         stats = ending.stats
         items = stats.items if stats else ending.items_done or 0
         if STREAK_ITEMS <= items < range_.size:  # A worker that dies only after its last item would fail any probe.
@@ -109,18 +107,15 @@ class HealthCheck:
 
     def _record_proven(self, worked: Ids) -> None:
         """Keep some of the latest items that worked. One stays while it is probed, so that its probe still counts."""
-        capacity, proven = max(PROVEN_MAX, 2 * self._rules.min_items), self._health.proven
+        most, proven = max(PROVEN_MAX, 2 * self._rules.min_items), self._health.proven
         probed = [each.ids[0] for each in self._state.ranges.values() if each.is_probe and each.ids[0] in proven]
-        spread = [part[0] for part in worked.divide(capacity // 2)]
-        self._health.proven = [*dict.fromkeys([*probed, *spread, *proven])][:capacity]
+        spread = [part[0] for part in worked.divide(most // 2)]
+        self._health.proven = [*dict.fromkeys([*probed, *spread, *proven])][:most]
 
     # Failed items
 
     def fail_provisionally(self, ids: Ids, key: int, error: Error) -> None:
-        """Mark items whose runs have failed.
-
-        That is final once the worker is seen to work, or if it cannot be probed.
-        """
+        """Fail the items of failed runs. That is final once the worker is seen to work, or if it cannot be probed."""
         self._store.finish(ids, key, error)
         self._state.unconfirmed |= ids
         if not self._can_probe:
@@ -130,20 +125,24 @@ class HealthCheck:
         """Ask for a probe, unless the worker has worked since its last error. Return whether one is awaited."""
         if self._last_success_at <= self._last_error_at and not self._rules.detects_outages:
             self._begin_check(now)
-        return self.is_in_doubt
+        return self.suspects_outage
 
     def _make_failures_final(self) -> None:
         state, store, rules = self._state, self._store, self._rules
-        is_due, state.unconfirmed = rules.abort_others and state.unconfirmed, Ids()
-        is_too_many = is_due and len(store.failed_by(*RUN_KINDS)) > rules.tolerance.most_failed(state.total)
+        may_stop = rules.abort_others and bool(state.unconfirmed)
+        state.unconfirmed = Ids()
+        is_too_many = may_stop and len(store.failed_by(*RUN_KINDS)) > rules.tolerance.most_failed(state.total)
         if is_too_many and store.failed_by('run_failed', 'no_memory'):
             state.halt('failure', f'A range has failed for good. {LAST_ERROR}{self._health.last_failure}')
 
     def _undo_outage(self) -> None:
         """Queue the items again that failed during an outage, and give them their retries back."""
-        self._state.revive(self._state.unconfirmed)
+        self._state.requeue_failed(self._state.unconfirmed)
         for ids in self._store.retries().values():
             self._state.retry(ids, restores_retries=True)
+        self._reset_range_failures()
+
+    def _reset_range_failures(self) -> None:
         for range_ in self._state.owners():
             range_.failures = range_.runs_without_progress = 0
 
@@ -156,12 +155,11 @@ class HealthCheck:
         if health.stage == 'paused':
             self._undo_outage()
             health.stage, health.since = 'checking', now
-        self._state.revive(self._state.unconfirmed | self._store.failed_by('run_failed', 'no_memory'))
-        for range_ in self._state.owners():
-            range_.failures = range_.runs_without_progress = 0
+        self._state.requeue_failed(self._state.unconfirmed | self._store.failed_by('run_failed', 'no_memory'))
+        self._reset_range_failures()
 
     def _begin_check(self, now: float) -> None:
-        if self._can_probe and not self.is_in_doubt:
+        if self._can_probe and not self.suspects_outage:
             self._health.stage, self._health.since = 'checking', now
 
     def _mark_healthy(self, now: float) -> None:
@@ -204,9 +202,9 @@ class HealthCheck:
         if self._can_probe:
             # While items are being isolated, the runs that succeed show for free that the worker works.
             is_isolating = self._rules.may_isolate and has_work
-            if self.is_in_doubt or (state.unconfirmed and not is_isolating):
+            if self.suspects_outage or (state.unconfirmed and not is_isolating):
                 self._probe_proven(now)
-        elif self.is_in_doubt or state.unconfirmed:  # No item is left that could tell.
+        elif self.suspects_outage or state.unconfirmed:  # No item is left that could tell.
             self._mark_healthy(now)
         elif has_work and self.blocks_starts(len(state.running())):
             if self._rules.may_isolate and health.failed_probes < UNTRIED_PROBES_MAX:
@@ -222,16 +220,16 @@ class HealthCheck:
             outage_secs = now - health.since
             pause_secs = min(max(PROBE_PAUSE_SHARE * outage_secs, PROBE_PAUSE_SECS_LEAST), PROBE_PAUSE_SECS_MOST)
             pause_secs = min(pause_secs, self._rules.max_outage_secs - outage_secs)
-        id_ = health.proven[int(health.failed_probes * GOLDEN_SHARE % 1 * len(health.proven))]
+        id_ = health.proven[_spread_index(health.failed_probes, len(health.proven))]
         # The items that worked last may share one blocking host. With receipts, any other item can be a probe too.
         if self._state.capabilities.gives_receipts and health.failed_probes % 2:
-            id_ = int((health.failed_probes + 1) // 2 * GOLDEN_SHARE % 1 * self._store.facts.list_size)
+            id_ = _spread_index((health.failed_probes + 1) // 2, self._store.facts.list_size)
         self._state.add_range(Ids.of([id_]), role='probe', ready_at=now + pause_secs)
 
     def _probe_untried(self, now: float) -> None:
         state, tried = self._state, self._health.failed_probes
         for number in range(min(tried + 1, UNTRIED_PROBES_AT_ONCE, UNTRIED_PROBES_MAX - tried)):
-            id_ = int((tried + number + 1) * GOLDEN_SHARE % 1 * self._store.facts.list_size)
+            id_ = _spread_index(tried + number + 1, self._store.facts.list_size)
             state.add_range(Ids.of([id_]), role='probe', ready_at=now + min(tried, 2 * PROBE_PAUSE_SECS_LEAST))
 
     def on_probe(self, probe: Range, attempt: Attempt, ending: Ending | None, now: float) -> None:
@@ -253,3 +251,8 @@ class HealthCheck:
             self._mark_healthy(now)
         elif ending and is_outage:
             self._pause(ending, now)
+
+
+def _spread_index(number: int, size: int) -> int:
+    """Return the index for a probe with this number. Steps of the golden ratio spread probes evenly over a list."""
+    return int(number * GOLDEN_RATIO % 1 * size)

@@ -1,11 +1,14 @@
-"""Holds the rows of runs that ended early, until each is delivered or a later run has taken its place."""
+"""Holds the rows of runs that ended early, until each is delivered or a later run has replaced it.
+
+Without receipts, any item of such a run may have had more rows to come.
+"""
 
 from ....store.on_ranges.ids import Ids
 from ..evidence import Ending, Evidence, MatchStats
 from ..state import State
 from ..work import Attempt, Delivery, Range
 from .item_outcomes import ItemOutcomes
-from .silence import EarlyEnd, judge_early_end
+from .silence import EarlyEnd, classify_early_end
 
 _UNREPLACED = "state NOT IN ('done', 'blank')"
 
@@ -41,7 +44,7 @@ class HeldRows:
         """
         if not stats or (stats.has_many_rows and not attempt.settled):
             return None
-        ids, end = range_.ids, judge_early_end(stats, has_crashed=has_crashed)
+        ids, end = range_.ids, classify_early_end(stats, has_crashed=has_crashed)
         finished, held = ids.at(end.finished), self._state.deliveries.get(attempt.record_id)
         if not (finished and self._capabilities.keeps_finished_items(keep_partial_runs=self._keep_partial_runs)):
             self._state.items_rerun += len(finished)
@@ -49,7 +52,7 @@ class HeldRows:
         others = Ids.span(0, len(ids)) - end.finished - end.suspects - end.unreached
         self._item_outcomes.record_logged_errors(ids, attempt, stats, among=others)
         self._item_outcomes.record_unfinished(
-            ids, attempt, stats, others & stats.places(Evidence.HAS_ROW), uses_retry=False
+            ids, attempt, stats, others & stats.indexes(Evidence.HAS_ROW), uses_retry=False
         )
         if held:
             held.stage, held.wanted = 'partial', finished
@@ -57,7 +60,7 @@ class HeldRows:
         return end
 
     def on_later_run(self, later: Delivery, unmatched_rows: int) -> None:
-        """Note the strays of a run that succeeded, which may replace the held strays of the same items."""
+        """Count the unmatched rows of a run that succeeded, which may replace the held ones of the same items."""
         for held in self._state.held_rows_of(later.ids):
             held.later_unmatched_rows += unmatched_rows
 
@@ -75,11 +78,9 @@ class HeldRows:
         else:
             self._item_outcomes.record_rows(held.ids, stats, held.wanted)
             unmatched_rows, is_settled = stats.unmatched_rows if stats else held.rows_read, self._is_settled(held)
-            held.stage, held.rows_left = (
-                'left',
-                max(0, unmatched_rows - held.later_unmatched_rows) if is_settled else unmatched_rows,
-            )
-            # A stray may be the only row of an item whose last run gave none, however many the other items gave.
+            held.stage = 'left'
+            held.rows_left = max(0, unmatched_rows - held.later_unmatched_rows) if is_settled else unmatched_rows
+            # An unmatched row may be the only row of an item whose last run gave none, however many the others gave.
             may_be_unique = unmatched_rows and self._store.in_states('no_row', 'failed', among=held.ids)
             if (is_settled and not (held.rows_left or may_be_unique)) or not self._unreplaced(held):
                 del self._state.deliveries[held.run_id]
@@ -93,13 +94,14 @@ class HeldRows:
 
     # Reviewing
 
-    def on_change(self, ids: Ids | None = None) -> None:
-        """Note that these items, or any, may have been settled."""
+    def mark_for_review(self, ids: Ids | None = None) -> None:
+        """Have `flush` look at the held rows of these items, or of all, since the items may have been settled."""
         deliveries = self._state.deliveries.values()
         self._to_review |= {each.run_id for each in deliveries if ids is None or each.ids.overlaps(ids)}
 
     def flush(self, *, is_over: bool) -> None:
         """Deliver the held rows that no run will replace any more, and drop those that have been replaced."""
+        # The worker may yet turn out to give receipts, and then the rows of its unfinished items must be dropped.
         if not (is_over or self._state.is_worker_known):
             return
         deliveries = self._state.deliveries

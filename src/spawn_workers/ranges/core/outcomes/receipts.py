@@ -15,7 +15,7 @@ LIVE_STREAK_ITEMS = 20
 
 
 class ReceiptHandler:
-    """Settles the items that have receipts while their run goes on, and the others once it has succeeded."""
+    """Settles the items that have receipts while their run is alive, and the others once it has succeeded."""
 
     def __init__(self, state: State, item_outcomes: ItemOutcomes, health: HealthCheck) -> None:
         self._state, self._store, self._item_outcomes, self._health = state, state.store, item_outcomes, health
@@ -29,12 +29,12 @@ class ReceiptHandler:
         attempt.receipts_done += len(finished)
         self._store.finish(rowless, attempt.key, has_data=False)
         self._store.finish(finished - rowless, attempt.key)
-        self._state.put_back(range_.ids.at(receipts.mixed))  # They run again at once, and so without that item.
+        self._state.put_back(range_.ids.at(receipts.mixed))  # Rerun now, apart from the item without a receipt.
         has_first_tries = False
-        for error, places in receipts.given_up.items():
-            attempt.settled |= places
-            has_first_tries |= any(self._store.select('1', 'failed_attempts = 0', among=range_.ids.at(places)))
-            self._item_outcomes.fail(range_.ids.at(places), attempt, error)
+        for error, indexes in receipts.given_up.items():
+            attempt.settled |= indexes
+            has_first_tries |= any(self._store.select('1', 'failed_attempts = 0', among=range_.ids.at(indexes)))
+            self._item_outcomes.fail(range_.ids.at(indexes), attempt, error)
         attempt.error_streak = (0 if finished else attempt.error_streak) + receipts.last_errors * has_first_tries
         # In a pause, the receipts of a run that began earlier may be from before the outage.
         worked_at = attempt.began_at if self._state.health.stage == 'paused' else now
@@ -45,7 +45,7 @@ class ReceiptHandler:
         """Return whether a run's streak of errors may be an outage. After a false alarm, only a longer one may."""
         if self._outages != self._health.outages:
             self._outages, self._streak_limit = self._health.outages, LIVE_STREAK_ITEMS
-        if attempt.error_streak < self._streak_limit or self._health.is_in_doubt or not self._state.health.proven:
+        if attempt.error_streak < self._streak_limit or self._health.suspects_outage or not self._state.health.proven:
             return False
         self._streak_limit = 2 * attempt.error_streak
         return True
@@ -60,7 +60,7 @@ class ReceiptHandler:
         """Decide for the items that a run that succeeded gave no receipt for."""
         state, ids, stats = self._state, range_.ids, ending.stats
         assert stats
-        silent, error = stats.places(Evidence.SILENT), Error('unchecked', reasons.REDIRECTED)
+        silent, error = stats.indexes(Evidence.SILENT), Error('unchecked', reasons.REDIRECTED)
         is_explained, unreached = len(silent) <= stats.unmatched_rows, Ids()
         if not is_explained:
             # A run without any receipt may have stopped at its first item, or skipped them all. With each such run,
@@ -76,7 +76,7 @@ class ReceiptHandler:
             state.put_back(ids.at(unreached))
         if errors := attempt.error_streak + stats.last_errors:
             self._health.on_result(Ids(), errors, ended_at=now, now=now)
-        if is_explained and not stats.places(Evidence.GAVE_UP, Evidence.GONE):
+        if is_explained and not stats.indexes(Evidence.GAVE_UP, Evidence.GONE):
             # Rows that follow the last receipt can be of no unfinished item, so they are delivered too.
             last = state.deliveries[attempt.record_id] = Delivery.of(Ids(), attempt, now)
             last.rows_read, last.rows_copied = attempt.rows_read, attempt.rows_copied

@@ -7,6 +7,7 @@ from .health import HealthCheck
 SAMPLE_LEAST = 50
 SAMPLE_MOST = 1000
 SAMPLE_SHARE = 0.04
+"""The share of one cause's items that is retried first. It keeps the cost low for a worker that filters pages."""
 
 
 class RetryPolicy:
@@ -27,7 +28,10 @@ class RetryPolicy:
         picked = {cause: self._pick_retries(cause or '', ids, groups) for cause, ids in groups.items()}
         again = Ids()
         for cause, ids in picked.items():
-            exhausted, again = (exhausted, again | ids) if ids else (exhausted | groups[cause], again)
+            if ids:
+                again |= ids
+            else:
+                exhausted |= groups[cause]
         state.retry(again)
         if again or not exhausted or (store.has_known_error(exhausted) and self._health.check_before_giving_up(now)):
             return False
@@ -49,6 +53,5 @@ class RetryPolicy:
         if sample is None or self._store.in_states('done', 'unchecked', among=sample):
             self._samples.pop(cause, None)
             return ids
-        return Ids.of(
-            id_ for id_ in sample if any(id_ in each for each in groups.values())
-        )  # Its cause may have changed.
+        # The cause of a sampled item may have changed.
+        return Ids.of(id_ for id_ in sample if any(id_ in each for each in groups.values()))

@@ -1,4 +1,7 @@
-"""Says what it means that a run gave no sign of some items. These are pure functions of the evidence."""
+"""Says what it means that a run gave no sign of some items. These are pure functions of the evidence.
+
+The exit code is not enough: a crawler exits with 0 even after it has given up on pages or reached a page limit.
+"""
 
 import math
 from typing import NamedTuple
@@ -15,40 +18,40 @@ CHANCE_MAX = 1e-4
 CUT_OFF = Error('cut_off', reasons.PAGE_LIMIT)
 
 
-class Verdict(NamedTuple):
-    """The verdict on a run that succeeded."""
+class SuccessOutcome(NamedTuple):
+    """The outcome for the items of a run that succeeded."""
 
     silent: Error | None
-    """The error of the items of which it says nothing. None means that it has not reached them."""
+    """The error of the items of which the run says nothing. None means that it has not reached them."""
     unfinished: Ids = Ids()
     """The items that have rows, and may have more."""
     is_cut: bool = False
-    """It met a limit among the links that it followed, so no item is known to be finished."""
+    """The run met a limit among the links that it followed, so no item is known to be finished."""
     may_retry: bool = True
     items_per_run: int | None = None
-    """How many items it reached, if a limit kept it from the others."""
+    """How many items the run reached, if a limit kept it from the others."""
 
 
 class EarlyEnd(NamedTuple):
     """The items of a run that ended early. The others have an error, or had the last rows before a crash."""
 
     finished: Ids
-    """Without receipts this is only an inference."""
+    """The items that have all their rows. Without receipts this is only an inference."""
     suspects: Ids
-    """The run may have had them in hand when it crashed."""
+    """The items that may have been in progress when the run crashed."""
     unreached: Ids
 
 
-def judge_success(
+def classify_success(
     stats: MatchStats, totals: CrawlerTotals, *, rows_name_items: bool, has_one_row: bool, expects_limit: bool
-) -> Verdict:
-    """Judge a run that succeeded.
+) -> SuccessOutcome:
+    """Classify the items of a run that succeeded.
 
     Args:
-        stats: What its rows and log say.
-        totals: What it says of its pages.
+        stats: What the run's rows and log say.
+        totals: What the run says of its pages.
         rows_name_items: Rows of earlier runs have named their items.
-        has_one_row: The user says that an item has one row, so that this shows that a complaint was overcome.
+        has_one_row: The user says that an item has one row, so a row shows that a logged error was overcome.
         expects_limit: An earlier run has seemed to stop short.
 
     """
@@ -56,9 +59,9 @@ def judge_success(
     size = len(evidence) - evidence.count(Evidence.BLANK)
     is_cut = totals.limit is not None and _followed_links(stats, totals, size)
     if stats.unmatched_rows and not (stats.items or rows_name_items):
-        # The worker may have got an item after it complained of it, so a second run could double rows.
+        # The worker may have got an item after it logged an error for it, so a second run could double rows.
         is_cut |= totals.limit is not None and totals.pages is None
-        return Verdict(CUT_OFF if is_cut else Error('unchecked', reasons.NAMELESS), may_retry=False)
+        return SuccessOutcome(CUT_OFF if is_cut else Error('unchecked', reasons.NAMELESS), may_retry=False)
 
     could_be_short = 0 < silent < size and (is_cut or (totals.pages or 0) < size)
     looks_short = could_be_short and _has_unlikely_tail(stats)
@@ -71,16 +74,16 @@ def judge_success(
         error = CUT_OFF if is_cut and silent <= stats.unmatched_rows else _by_unmatched_rows(stats, silent)
     unfinished = stats.given_up if has_one_row and not stats.has_many_rows else stats.given_up | stats.complained
     may_have_stopped = reached or looks_short or (expects_limit and Evidence.SILENT in evidence[stats.reached_count :])
-    if may_have_stopped and stats.has_repeats and not is_cut:  # It may have stopped between an item's pages.
+    if may_have_stopped and stats.has_repeats and not is_cut:  # The run may have stopped between an item's pages.
         unfinished |= set(stats.last)
         reached = reached and max(1, reached - len(set(stats.last)))
-    return Verdict(error, Ids.of(sorted(unfinished)), is_cut, items_per_run=reached)
+    return SuccessOutcome(error, Ids.of(sorted(unfinished)), is_cut, items_per_run=reached)
 
 
-def judge_early_end(stats: MatchStats, *, has_crashed: bool) -> EarlyEnd:
-    """Judge a run that died, was stopped, or met a limit of rows or cost."""
+def classify_early_end(stats: MatchStats, *, has_crashed: bool) -> EarlyEnd:
+    """Classify the items of a run that died, was stopped, or met a limit of rows or cost."""
     last, beyond = Ids.of(sorted(set(stats.last))), Ids.span(stats.reached_count + SUSPECTS_AHEAD, len(stats.evidence))
-    finished, silent = stats.places(Evidence.HAS_ROW) - last, stats.places(Evidence.SILENT) - beyond
+    finished, silent = stats.indexes(Evidence.HAS_ROW) - last, stats.indexes(Evidence.SILENT) - beyond
     return EarlyEnd(finished, silent, beyond) if has_crashed else EarlyEnd(finished, Ids(), silent | last | beyond)
 
 
@@ -98,19 +101,15 @@ def _followed_links(stats: MatchStats, totals: CrawlerTotals, size: int) -> bool
     """Return whether a run had more pages than items."""
     reached = stats.reached_count if stats.items else size
     if totals.pages is None:
-        return (
-            stats.unmatched_rows - stats.nameless > stats.evidence.count(Evidence.SILENT, 0, reached)
-            or stats.nameless > size
-        )
+        addressed = stats.unmatched_rows - stats.nameless
+        return addressed > stats.evidence.count(Evidence.SILENT, 0, reached) or stats.nameless > size
     return totals.pages > reached or (totals.pages_known or 0) > size
 
 
 def _has_unlikely_tail(stats: MatchStats) -> bool:
     """Return whether the run's last items lack a row more often than redirects or chance would explain."""
     reached = max(stats.reached_count, stats.mentioned)
-    holes, tail = (
-        stats.evidence.count(Evidence.SILENT, 0, stats.reached_count),
-        stats.evidence.count(Evidence.SILENT, reached),
-    )
+    holes = stats.evidence.count(Evidence.SILENT, 0, stats.reached_count)
+    tail = stats.evidence.count(Evidence.SILENT, reached)
     miss_rate = (holes + 1) / (stats.reached_count + 2)
     return tail > 2 * stats.late_unmatched_rows and tail * math.log(miss_rate) < math.log(CHANCE_MAX)

@@ -11,7 +11,7 @@ from ..rules import Rules
 from ..state import State
 
 WHOLE_CHUNK_FACTOR = 1.25
-"""A stretch within this factor of the wanted size is taken whole, since a further piece would cost a start-up."""
+"""A chunk within this factor of the wanted size is taken whole, since a further piece would cost a start-up."""
 
 
 class RangeCutter:
@@ -20,7 +20,7 @@ class RangeCutter:
     def __init__(self, state: State, rules: Rules, share: int) -> None:
         self._state, self._rules, self._share = state, rules, share
         self._shards: list[tuple[int, Span]] = []
-        """A heap of the hands that have waiting items, each with the offset of its first waiting item."""
+        """A heap of the shards that have waiting items, each with the offset of its first waiting item."""
 
     def take(self, most_items: int) -> Ids:
         """Lease the items of the next range."""
@@ -39,7 +39,7 @@ class RangeCutter:
         return state.lease(self._first_piece(ids, most_items))
 
     def take_from(self, partitions: Iterable[Ids], most_items: int) -> Ids:
-        """Lease the items of the next range from one of these lanes, or none if those have no waiting item."""
+        """Lease the items of the next range from one of these host partitions, or none if no item waits there."""
         for partition in partitions:
             chunk = Ids(itertools.islice((partition & self._state.chunks).spans(), 1))
             if ids := chunk or self._state.scattered & partition:
@@ -52,7 +52,7 @@ class RangeCutter:
         return ids.part(0, min(len(ids) // pieces, most_items))
 
     def _earliest_waiting(self, first_waiting: int) -> Span:
-        """Return the waiting part of a hand that lies nearest to the head of the list."""
+        """Return the waiting part of a shard that lies nearest to the head of the list."""
         shuffle = self._rules.shuffle
         while True:
             if not self._shards:
@@ -60,9 +60,9 @@ class RangeCutter:
                 self._shards = sorted(
                     (waiting[0] - shard[0], shard) for shard in shards if (waiting := self._waiting_in(shard))
                 )
-            depth, shard = self._shards[0]
+            offset, shard = self._shards[0]
             waiting = self._waiting_in(shard)
-            if waiting and waiting[0] - shard[0] == depth:
+            if waiting and waiting[0] - shard[0] == offset:
                 return waiting
             heapq.heappop(self._shards)
             if waiting:

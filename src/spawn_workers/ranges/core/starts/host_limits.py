@@ -1,8 +1,8 @@
-"""Shares each host among the runs: `maxWorkersPerHost` by lanes, and `maxRequestsPerMinutePerHost` by shares.
+"""Shares each host among the runs: `maxWorkersPerHost` by partitions, and `maxRequestsPerMinutePerHost` by shares.
 
-A lane is a stretch of the job's list, which was sorted so that no host lies in more lanes than it may have workers. A
-link that a worker finds joins a lane of its host. A range lies within one lane, and a lane has one run at a time.
-
+A host partition is a contiguous part of the job's list, which was sorted so that no host lies in more partitions than
+it may have workers. A link that a worker finds joins a partition of its host. A range lies within one partition, and a
+partition has one run at a time.
 """
 
 import bisect
@@ -33,22 +33,18 @@ class HostLimits:
 
     def partition_of(self, id_: int) -> int:
         store = self._state.store
-        return (
-            int(store.value('host_partition', id_))
-            if id_ >= store.facts.list_size
-            else bisect.bisect_right(self._stops, id_)
-        )
+        if id_ < store.facts.list_size:
+            return bisect.bisect_right(self._stops, id_)
+        return int(store.value('host_partition', id_))
 
     def partition_ids(self, id_: int) -> Ids:
-        """Return the items in the lane of an item, or all items if the list has no lanes."""
-        return (
-            self._partitions[self.partition_of(id_)]
-            if self._partitions
-            else Ids.span(0, self._state.store.facts.list_size)
-        )
+        """Return the items in the partition of an item, or all items if the list has no partitions."""
+        if not self._partitions:
+            return Ids.span(0, self._state.store.facts.list_size)
+        return self._partitions[self.partition_of(id_)]
 
     def is_free(self, range_: Range, running: Running) -> bool:
-        """Return whether a range's lane has no run."""
+        """Return whether a range's partition has no run."""
         return not self._stops or self.partition_of(range_.ids[0]) not in self._taken_partitions(running)
 
     def free_partitions(self, running: Running) -> Iterator[Ids]:

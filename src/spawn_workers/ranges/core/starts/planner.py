@@ -40,7 +40,7 @@ class StartPlanner:
             self.links_due_at = math.inf
 
     def on_refusal(self, range_: Range, attempt: Attempt, now: float, *, lacks_memory: bool) -> None:
-        """Wait for room. If the worker asks for memory by its items, and no run will make room, try fewer items."""
+        """Wait for capacity. If the worker asks for memory by its items, and no run will free any, try fewer items."""
         is_own_choice = lacks_memory and self._rules.sets_own_memory and not attempt.raised_mbytes
         if is_own_choice and not any(each.run_id for _, each in self._state.running()):
             if self._policies.sizing.on_no_memory(range_):
@@ -58,20 +58,20 @@ class StartPlanner:
         ready = [each for each in state.ranges.values() if not each.attempt and each.ready_at <= now]
         queue = deque(sorted(ready, key=lambda each: not each.is_probe))
         cutter: RangeCutter | None = None
-        self.obstacle, cap = '', 0
+        self.obstacle, items_cap = '', 0
         while queue or state.items_waiting:
             range_ = queue.popleft() if queue else None
             if range_ and not policies.hosts.is_free(range_, running):
                 continue
-            share = policies.scaling.request_share(running, self._workers_expected(slots))
-            if (obstacle := self._obstacle(range_, running, now)) is not None or share == 0:
+            request_share = policies.scaling.request_share(running, self._workers_expected(slots))
+            if (obstacle := self._obstacle(range_, running, now)) is not None or request_share == 0:
                 self.obstacle = obstacle or self.obstacle
                 break
             if not (offer := policies.budget.offer(slots)):
                 self._wait_for_money_or_stop()
                 break
-            cap = cap or policies.sizing.most_items(now)
-            most_items = max(self._rules.min_items, min(offer.items, cap))
+            items_cap = items_cap or policies.sizing.most_items(now)
+            most_items = max(self._rules.min_items, min(offer.items, items_cap))
             if range_ and range_.size > most_items:
                 state.put_back(state.ranges.pop(range_.id).ids)
                 cutter = None
@@ -82,21 +82,21 @@ class StartPlanner:
                     break
             cap_usd = policies.budget.grant(offer.usd, range_, slots)
             host_share = policies.hosts.share(range_, running, slots)
-            running.append((range_, self._begin_attempt(range_, share, host_share, cap_usd, now)))
+            running.append((range_, self._begin_attempt(range_, request_share, host_share, cap_usd, now)))
             starts.append(range_)
         return starts
 
     def _cut_range(self, cutter: RangeCutter, most_items: int, running: Running) -> Range | None:
-        """Make a range of waiting items, or return None if all of their lanes are taken.
+        """Make a range of waiting items, or return None if all of their host partitions are taken.
 
         With an empty dataset, a worker's id is always one more than its offset, as in `pocesar/spawn-workers`.
         """
         if self._rules.partition_stops:
             ids = cutter.take_from(self._policies.hosts.free_partitions(running), most_items)
-            self.obstacle = (
-                self.obstacle if ids else f'their hosts have as many as {setting("maxWorkersPerHost")} allows'
-            )
-            return self._state.add_range(ids) if ids else None
+            if not ids:
+                self.obstacle = f'their hosts have as many as {setting("maxWorkersPerHost")} allows'
+                return None
+            return self._state.add_range(ids)
         ids = cutter.take(most_items)
         if self._rules.empty_dataset and ids[0] + 1 not in self._state.ranges:
             return self._state.ranges.setdefault(ids[0] + 1, Range(ids[0] + 1, ids))
@@ -113,13 +113,13 @@ class StartPlanner:
         return f'{setting("maxStartsPerMinute")} spaces the starts' if is_early else obstacle
 
     def _begin_attempt(
-        self, range_: Range, share: int | None, host_share: float, cap_usd: float | None, now: float
+        self, range_: Range, request_share: int | None, host_share: float, cap_usd: float | None, now: float
     ) -> Attempt:
         state, rules, memory = self._state, self._rules, self._policies.memory
         state.attempts_made += 1
         range_.attempt = attempt = Attempt(state.attempts_made, memory.expected_mbytes(range_), now)
         attempt.raised_mbytes = memory.raised_mbytes(range_)
-        attempt.requests_per_minute, attempt.host_share, attempt.cost_cap_usd = share, host_share, cap_usd
+        attempt.requests_per_minute, attempt.host_share, attempt.cost_cap_usd = request_share, host_share, cap_usd
         if range_.size < rules.min_items and state.capabilities.match_field:
             partition = self._policies.hosts.partition_ids(range_.ids[0])
             others = dict.fromkeys(
@@ -132,11 +132,9 @@ class StartPlanner:
 
     def _workers_expected(self, slots: int) -> int:
         """Return how many runs will share the request rate, with those that start once the worker proves healthy."""
-        capacity = self._policies.scaling.capacity
-        capacity_for = min(
-            self._rules.worker_count, capacity.runs, capacity.mbytes / self._policies.memory.expected_mbytes()
-        )
-        return max(1, min(max(slots, int(capacity_for)), even_range_count(self._state.total, self._rules)))
+        capacity, memory_mbytes = self._policies.scaling.capacity, self._policies.memory.expected_mbytes()
+        fitting = min(self._rules.worker_count, capacity.runs, capacity.mbytes / memory_mbytes)
+        return max(1, min(max(slots, int(fitting)), even_range_count(self._state.total, self._rules)))
 
     def _wait_for_money_or_stop(self) -> None:
         state = self._state

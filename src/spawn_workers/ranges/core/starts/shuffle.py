@@ -1,8 +1,8 @@
-"""Deals a list like cards, so that every run gets a fair sample of it.
+"""Shuffles a list into shards, so that every run gets a fair sample of it.
 
-A long list is dealt a stretch at a time. A stretch's ids hold its hands one after another, so a hand is still a
-range. Each round gives every hand one of the next items, beginning with a hand drawn by the seed: strict turns would
-fail on a list with a period. A hand keeps the list's order, so the head of the list is done first.
+A long list is shuffled a chunk at a time. A chunk's ids hold its shards one after another, so a shard is still a
+range. Each round gives every shard one of the next items, beginning with a shard drawn by the seed: plain round-robin
+would fail on a list with a period. A shard keeps the list's order, so the head of the list is done first.
 
 Stored jobs depend on this arithmetic. A change to it needs a new version of the checkpoint.
 """
@@ -18,11 +18,11 @@ _MASK = 2**64 - 1
 
 @dataclass(frozen=True)
 class Shuffle:
-    """The order in which a job hands out its list. Ids beyond the last stretch keep the list's order."""
+    """The order in which a job runs its list. Ids beyond the last chunk keep the list's order."""
 
     shards: int = 1
     stops: tuple[int, ...] = ()
-    """Where each stretch ends."""
+    """Where each chunk ends."""
     seed: int = 0
 
     @property
@@ -30,9 +30,9 @@ class Shuffle:
         return self.stops[-1] if self.stops else 0
 
     def chunk(self, id_: int) -> Span:
-        """Return the stretch that holds a dealt item."""
-        place = bisect.bisect_right(self.stops, id_)
-        return self.stops[place - 1] if place else 0, self.stops[place]
+        """Return the chunk that holds a shuffled item."""
+        number = bisect.bisect_right(self.stops, id_)
+        return self.stops[number - 1] if number else 0, self.stops[number]
 
     def shards_of(self, chunk: Span) -> Iterator[Span]:
         start, stop = chunk
@@ -56,7 +56,7 @@ class Shuffle:
         return first + (shard if round_ == rounds else (shard + _mix(self.seed + first)) % self.shards)
 
     def id_of(self, index: int) -> int:
-        """Return the id that the item at this place in the list is dealt to."""
+        """Return the id of the item at this index of the list."""
         if index >= self.size:
             return index
         start, stop = self.chunk(index)

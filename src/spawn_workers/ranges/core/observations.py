@@ -1,4 +1,4 @@
-"""What a job has learnt of its worker and its costs. It is saved with the job."""
+"""What a job has observed of its worker and its costs. All of it is saved with the job."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -6,7 +6,7 @@ from typing import Literal
 
 @dataclass
 class WorkerCapabilities:
-    """What the job has learnt about how the worker behaves."""
+    """How the worker has been seen to behave."""
 
     match_field: str | None = None
     shows_progress: bool = False
@@ -57,7 +57,7 @@ class Limits:
 
 @dataclass
 class PendingCost:
-    """An ended run whose cost is not final yet. It is kept only under a budget, or for a paid worker."""
+    """An ended run whose cost is not final yet. One is kept only under a budget, or for a paid worker."""
 
     items: int
     cost_usd: float
@@ -68,7 +68,7 @@ class PendingCost:
 
 @dataclass
 class Spending:
-    """What the job has spent, and the prices that it has learnt from that."""
+    """What the job has spent, and the prices that it has estimated from that."""
 
     spent_usd: float = 0
     pending_costs: dict[str, PendingCost] = field(default_factory=dict)
