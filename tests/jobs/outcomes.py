@@ -11,9 +11,9 @@ ISOLATE = SAFE | {'isolateFailures': True}
 RECOMMENDED = ISOLATE | {'splitStrategy': 'balanced'}
 
 
-def naming(item_secs=0.1, **habits):
+def naming(item_secs=0.1, **behaviour):
     """A platform whose worker puts its item in each row."""
-    return Platform(Worker(Profile((0, item_secs)), names=True, **habits))
+    return Platform(Worker(Profile((0, item_secs)), names=True, **behaviour))
 
 
 def all_but(total, left_out=(), rows=1):

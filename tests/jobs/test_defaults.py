@@ -32,7 +32,7 @@ def test_with_a_list_and_a_scraper_one_crash_costs_one_item(inline):
     assert (job.summary['status'], job.listed(), job.delivered()) == ('PARTIAL', [9], all_but(80, {9}))
 
 
-def test_so_does_it_with_a_dataset_and_a_public_actor():
+def test_with_a_dataset_and_a_public_actor_one_crash_costs_one_item():
     job = trial(80, 2, Platform(Worker(inline='startUrls', poison={9}), actor=STORE)).run()
     assert (job.summary['status'], job.delivered()) == ('PARTIAL', all_but(80, {9}))
 
@@ -42,8 +42,8 @@ def test_the_originals_call_gets_equal_ranges_of_its_dataset_and_no_retry(worker
     job = trial(80, 2, Platform(Worker(fields={'startUrls': TEXTS}, poison={9})), **worker).run()
     inputs = [run.input for run in job.platform.workers()]
     assert sorted((each['offset'], each['limit']) for each in inputs) == [(0, 40), (40, 40)]
-    places = {(each['inputDatasetId'], each['outputDatasetId']) for each in inputs}
-    assert places == {(job.given['inputUrlsDatasetId'], job.platform.own_dataset.id)}
+    datasets = {(each['inputDatasetId'], each['outputDatasetId']) for each in inputs}
+    assert datasets == {(job.given['inputUrlsDatasetId'], job.platform.own_dataset.id)}
     assert job.summary['status'] == 'FAILED' and 'has no offset' in warned(job)
 
 
@@ -65,7 +65,7 @@ def test_only_fields_for_the_pages_to_scrape_count():
     assert url_list_fields({'properties': dict.fromkeys(wanted + others, TEXTS)}) == wanted
 
 
-def test_search_terms_resumely_to_the_field_that_is_named():
+def test_search_terms_go_only_to_the_field_that_is_named():
     def job(**given):
         worker = Worker(inline='queries', fields={'queries': TEXTS, 'startUrls': {'editor': 'requestListSources'}})
         return trial(None, 1, Platform(worker), inputItems=['tea 0', 'tea 1'], **given).run()
@@ -87,12 +87,12 @@ def test_what_was_found_holds_after_a_migration_although_the_actor_has_changed()
 
 
 @pytest.mark.parametrize(
-    'habits', [{}, {'inline': 'urls', 'strict': True}, {'inline': 'startUrls', 'fields': {'pageFunction': {}}}]
+    'behaviour', [{}, {'inline': 'urls', 'strict': True}, {'inline': 'startUrls', 'fields': {'pageFunction': {}}}]
 )
-def test_the_prefilled_form_works_with_another_actor_which_gets_the_example_only_if_it_takes_one(habits):
-    job = prefilled(naming(**habits))
+def test_the_prefilled_form_works_with_another_actor_which_gets_the_example_only_if_it_takes_one(behaviour):
+    job = prefilled(naming(**behaviour))
     assert is_whole(job, 20) and not job.summary['warnings']
-    assert {'pageFunction' in run.input for run in job.platform.workers()} == {'fields' in habits}
+    assert {'pageFunction' in run.input for run in job.platform.workers()} == {'fields' in behaviour}
 
 
 @pytest.mark.parametrize('inline', [None, 'startUrls'])

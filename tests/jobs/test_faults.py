@@ -46,7 +46,7 @@ def test_a_worker_that_fails_on_everything_is_given_up(workers, given):
     ('bad', 'given'),
     [(range(0, 1000, 50), RECOMMENDED), (range(249, 1000, 250), ISOLATE), (range(400, 440), RECOMMENDED)],
 )
-def test_a_sound_worker_is_not_blamed_for_many_bad_items(bad, given):
+def test_a_sound_worker_is_not_given_up_for_many_bad_items(bad, given):
     job = trial(1000, 4, Platform(Worker(poison=set(bad))), **given, toleratedFailedItems=100).run()
     assert (job.summary['status'], job.listed(), job.delivered()) == ('PARTIAL', list(bad), all_but(1000, bad))
 
@@ -149,14 +149,14 @@ def test_a_checkpoint_of_another_input_is_refused():
 
 
 def test_a_worker_that_dies_without_a_row_on_any_bad_item_is_not_called_broken():
-    """It writes its rows at its end, so no run of several items shows that it works."""
+    """The worker writes its rows at its end, so no run of several items shows that it works."""
     bad = range(5, 640, 20)
     platform = Platform(Worker(talks=False, crashes_after=lambda run: 0 if set(bad) & set(run.items) else None))
     job = trial(640, 2, platform, **ISOLATE).run()
     assert (job.summary['status'], job.listed(), job.delivered()) == ('PARTIAL', list(bad), all_but(640, bad))
 
 
-def test_a_worker_that_dies_at_random_has_few_of_its_items_blamed():
+def test_a_worker_that_dies_at_random_fails_few_of_its_items():
     platform = naming(crashes_after=lambda run: 0 if random.Random(7 * run.ordinal).random() < 0.5 else None)
     assert len(trial(300, 4, platform, **RECOMMENDED, batchSize=10).run().listed()) <= 6
 

@@ -109,7 +109,7 @@ def every_page(items, pages):
 
 
 @pytest.mark.parametrize('is_timed', [True, False])
-def test_a_later_run_with_fewer_rows_does_not_take_the_place_of_the_others(is_timed):
+def test_a_later_run_with_fewer_rows_does_not_replace_the_others(is_timed):
     job = trial(30, 1, naming(crashes_after=first_run_dies_after(20)), **SAFE)
     rows_by_script(job, lambda run, number: range(1 if run.ordinal > 1 and number < 5 else 3), is_timed=is_timed)
     assert pages_in(job.run()) == every_page(30, 3)
@@ -186,7 +186,7 @@ def test_a_second_page_that_the_log_says_is_lost_is_never_called_complete(page, 
     assert (job.summary['itemsUnchecked'], job.summary['isComplete'] is True) == (always, not always)
 
 
-def test_with_keep_partial_runs_a_row_shows_that_a_complaint_was_overcome():
+def test_with_keep_partial_runs_a_row_shows_that_a_logged_error_was_overcome():
     def pages_of(run, number):
         run.errors += [f'ERROR failed on {url_of(7)}'] * (number == 7)
         return [0]

@@ -20,7 +20,7 @@ def hosts(monkeypatch):
 
 
 @pytest.mark.usefixtures('hosts')
-def test_lanes_are_even_and_hold_through_crashes_and_restarts():
+def test_host_partitions_are_even_and_hold_through_crashes_and_restarts():
     job = trial(2100, 6, platform := naming(poison=frozenset({50, 900})), maxWorkersPerHost=2, **ISOLATE)
     most = []
     platform.on_start = lambda _: most.extend(

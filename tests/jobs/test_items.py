@@ -1,4 +1,4 @@
-"""Each item gives rows, or is named with a reason: the promises of docs/items.md."""
+"""Each item gives rows, or is named with a reason."""
 
 import json
 import random
@@ -121,7 +121,7 @@ def test_followed_links_that_the_crawler_gave_up_on_make_the_result_incomplete()
     assert 'gave up on 2 followed links' in summary['message']
 
 
-def test_where_rows_name_nothing_a_line_that_is_no_complaint_blames_nobody():
+def test_where_rows_name_nothing_a_line_that_is_no_error_fails_no_item():
     job = say_of_each(trial(20, 1, **SAFE), lambda url: f'fetching {url}').run()
     assert (job.summary['status'], job.summary['itemsWithoutRows']) == ('SUCCEEDED', None)
 
@@ -164,7 +164,7 @@ def test_the_rest_follows_a_sample_that_gives_rows():
 
 
 @pytest.mark.parametrize(('tolerated', 'status'), [(1, 'FAILED'), (2, 'PARTIAL')])
-def test_with_require_rows_they_are_failed_items(tolerated, status):
+def test_with_require_rows_items_without_a_row_are_failed_items(tolerated, status):
     job = trial(40, 2, naming(gives_up=dead(5, 30)), **SAFE, requireRows=True, toleratedFailedItems=tolerated).run()
     assert (job.summary['status'], job.summary['items']['failed'], job.listed()) == (status, 2, [5, 30])
 
@@ -203,7 +203,7 @@ def test_a_job_whose_requests_all_fail_is_failed_with_the_workers_error(given, w
     assert '503' in job.summary['message']
 
 
-def test_a_dealt_job_names_items_by_their_place_in_the_users_list():
+def test_a_shuffled_job_names_items_by_their_index_in_the_users_list():
     platform = naming(poison={123}, gives_up=dead(7, 250))
     job = trial(400, 4, platform, **RECOMMENDED, toleratedFailedItems=1).run()
     failures = platform.record('FAILURES')
@@ -260,7 +260,7 @@ def test_nameless_rows_leave_it_unknown_which_items_gave_none():
     assert summary['message'].startswith('Not fully checked')
 
 
-def test_with_nameless_rows_an_item_that_the_log_complains_of_is_missing_and_not_tried_again():
+def test_with_nameless_rows_an_item_with_a_logged_error_is_missing_and_not_tried_again():
     job = trial(40, 2, Platform(Worker(gives_up=dead(5, 30))), **SAFE).run()
     assert (job.without_rows(), tries(job, 5), job.summary['isComplete']) == ([5, 30], 1, False)
 

@@ -10,8 +10,8 @@ from simulation.world import Profile, Worker
 FORBIDDEN = ('GET users/.*', 'GET actors/.*/runs', 'POST .*/abort')
 
 
-def limited(*more, **habits):
-    return Platform(Worker(names=True, **habits), forbidden=(*FORBIDDEN, *more))
+def limited(*more, **behaviour):
+    return Platform(Worker(names=True, **behaviour), forbidden=(*FORBIDDEN, *more))
 
 
 @pytest.mark.parametrize('given', [{}, RECOMMENDED])

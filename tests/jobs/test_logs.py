@@ -57,23 +57,23 @@ cleaning up
         (SCRIPT, 'connection refused'),
     ],
 )
-def test_a_complaint_names_its_page_and_gives_a_reason_without_the_address(lines, told):
-    complaints = [message for message in logs.messages(lines) if message.is_logged_error]
-    [reason] = [message.reason for message in complaints if URL in message.names(plain=False)]
+def test_a_logged_error_names_its_page_and_gives_a_reason_without_the_address(lines, told):
+    errors = [message for message in logs.messages(lines) if message.is_logged_error]
+    [reason] = [message.reason for message in errors if URL in message.names(plain=False)]
     assert told in reason
     assert 'shop.test' not in reason
-    assert {name.rstrip(':') for message in complaints for name in message.names(plain=False)} <= {
+    assert {name.rstrip(':') for message in errors for name in message.names(plain=False)} <= {
         URL,
         'https://shop.test/2',
     }
 
 
-def test_crawlees_counts_are_no_complaints():
+def test_crawlees_counts_are_no_logged_errors():
     lines = [CRAWLEE_JS[-1], 'INFO  CheerioCrawler: Finished! Total 40 requests: 38 succeeded, 2 failed.']
     assert [message.is_logged_error for message in logs.messages(lines)] == [False, False]
 
 
-def test_a_plain_item_is_found_in_a_complaint():
+def test_a_plain_item_is_found_in_a_logged_error():
     [message] = logs.messages(['ERROR No results for "red running shoes".'])
     assert 'red running shoes' in message.names(plain=True)
 

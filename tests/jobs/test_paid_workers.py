@@ -13,8 +13,8 @@ TIERS = {'FREE': {'tieredEventPriceUsd': 0.005}, 'GOLD': {'tieredEventPriceUsd':
 INLINE = {'itemsField': 'startUrls'}
 
 
-def taking(rules, **habits):
-    return Platform(Worker(inline='startUrls', fields={'startUrls': rules}, **habits))
+def taking(rules, **behaviour):
+    return Platform(Worker(inline='startUrls', fields={'startUrls': rules}, **behaviour))
 
 
 @pytest.mark.parametrize(('tier', 'row_usd'), [('GOLD', 0.002), ('FREE', 0.005), (None, 0.005)])
@@ -27,7 +27,7 @@ def test_a_start_fee_is_told_from_the_tiered_price_of_a_row(start, start_usd, ti
     assert (prices.start_usd, prices.row_usd, prices.is_upper_bound) == (start_usd, row_usd, tier is None)
 
 
-def test_a_forecast_at_the_dearest_tier_is_called_an_upper_bound():
+def test_a_forecast_at_the_highest_tier_is_called_an_upper_bound():
     info = {
         'pricingModel': 'PAY_PER_EVENT',
         'pricingPerEvent': {'actorChargeEvents': {'a': {'eventTieredPricingUsd': TIERS}}},
@@ -118,7 +118,7 @@ def test_a_budget_begins_with_small_runs_and_its_limits_never_add_up_to_more(str
 
 
 @pytest.mark.parametrize(('given', 'timeout_secs'), [({'maxCostUsd': 1}, None), ({}, 40)])
-def test_a_dealt_job_that_is_cut_short_has_done_the_head_of_the_list(given, timeout_secs):
+def test_a_shuffled_job_that_is_cut_short_has_done_the_head_of_the_list(given, timeout_secs):
     job = trial(4000, 4, Platform(Worker(names=True), gb_sec_usd=0.01), **RECOMMENDED, **given)
     job.timeout_secs = timeout_secs
     done = sorted(job.run().delivered())
@@ -232,7 +232,7 @@ def test_a_list_field_with_unique_items_gets_no_repeats():
 
 
 @pytest.mark.parametrize(('field', 'stopped_by', 'failed'), [('startUrls', None, 1), ('proxy', 'error', 0)])
-def test_a_refused_start_blames_items_only_if_it_names_their_field(field, stopped_by, failed):
+def test_a_refused_start_fails_items_only_if_it_names_their_field(field, stopped_by, failed):
     def check(given):
         if {'url': 'https://shop.test/25'} in given['startUrls']:
             raise Refusal(400, 'invalid-input', f'Field input.{field} is not valid')

@@ -72,7 +72,7 @@ def test_ranges_are_sized_to_end_before_the_workers_timeout():
 
 
 @pytest.mark.parametrize('tells_limits', [True, False])
-def test_workers_wait_for_room_without_hammering(tells_limits):
+def test_workers_wait_for_capacity_without_hammering(tells_limits):
     job = trial(2400, 12, Platform(account_mbytes=4096, tells_limits=tells_limits)).run()
     assert is_whole(job, 2400)
     assert peak(job.platform.workers()) == 3
@@ -80,7 +80,7 @@ def test_workers_wait_for_room_without_hammering(tells_limits):
     assert any('Others wait' in message for message in job.messages)
 
 
-def test_room_that_another_run_frees_is_taken():
+def test_capacity_that_another_run_frees_is_taken():
     job = trial(8000, 4, Platform(account_mbytes=8192))
     given = {'inputDatasetId': job.given['inputUrlsDatasetId'], 'offset': 0, 'limit': 300}
     job.meanwhile = lambda *_: job.platform.add_run(given, {'memory': 7168}, foreign=True)
@@ -162,7 +162,7 @@ def test_a_worker_that_needs_more_memory_gets_it_once_for_the_job():
     assert [each['memoryMbytes'] for each in job.platform.record('MEMORY-REPORT-1')['attempts']] == [1024, 2048, 4096]
 
 
-def test_too_little_memory_is_not_blamed_on_the_urls():
+def test_too_little_memory_is_not_taken_for_bad_urls():
     job = trial(400, 2, Platform(Worker(base_mb=3000)), **FAST, isolateFailures=True).run()
     assert 'maxWorkerMemoryMbytes' in job.summary['message']
     assert len(job.platform.runs) <= 12
@@ -195,9 +195,8 @@ def test_the_job_stops_before_the_monthly_usage_runs_out():
     assert sorted([*job.delivered().elements(), *job.listed()]) == list(range(12_000))
 
 
-@pytest.mark.parametrize('given', [FAST])
-def test_no_run_carries_hours_of_work_and_rows_arrive_as_the_job_goes(given):
-    job = trial(600, 1, Platform(Worker(Profile((0, 20)))), **given, memorySampleSecs=120)
+def test_no_run_carries_hours_of_work_and_rows_arrive_as_the_job_goes():
+    job = trial(600, 1, Platform(Worker(Profile((0, 20)))), **FAST, memorySampleSecs=120)
     job.env_fields = {'progress_secs': 60}
     assert is_whole(job.run(), 600)
     assert max(run.secs() for run in job.platform.workers()) < 2 * 3600

@@ -18,12 +18,12 @@ from spawn_workers.store.policy import Policy
 KINDS = ('script', 'actor', 'runner')
 
 
-def giving(kind, item_secs=0.1, **habits):
-    return Platform(Worker(Profile((0, item_secs)), receipts=kind, talks=False, **habits))
+def giving(kind, item_secs=0.1, **behaviour):
+    return Platform(Worker(Profile((0, item_secs)), receipts=kind, talks=False, **behaviour))
 
 
 @pytest.mark.parametrize('kind', KINDS)
-def test_a_crash_costs_only_the_item_in_hand(kind):
+def test_a_crash_costs_only_the_item_in_progress(kind):
     platform = giving(kind, pages=3, crashes_after=lambda run: 301 if run.ordinal == 1 else None)
     job = trial(400, 2, platform, **ISOLATE).run()
     assert (job.delivered(), job.summary['isComplete'], job.work()) == (all_but(400, rows=3), True, 1201)
@@ -75,7 +75,7 @@ def test_a_push_that_is_sent_twice_doubles_nothing():
     assert is_whole(job, 100) and 'a second receipt' in warned(job)
 
 
-def test_an_outage_stops_the_live_runs_and_blames_no_item():
+def test_an_outage_stops_the_live_runs_and_fails_no_item():
     platform = giving('runner', 1)
     platform.outage = (100, 700, 'block')
     job = trial(2000, 2, platform, outputMode='exactlyOnce').run()
@@ -83,7 +83,7 @@ def test_an_outage_stops_the_live_runs_and_blames_no_item():
     assert job.work() < 2250
 
 
-def test_a_long_stretch_of_bad_items_stops_few_runs():
+def test_a_long_series_of_bad_items_stops_few_runs():
     job = trial(6000, 1, giving('runner', 1, gives_up=lambda run, number: 100 <= number < 5000), **ISOLATE).run()
     assert job.delivered() == all_but(6000, range(100, 5000))
     assert job.summary['runs']['aborted'] <= 8
@@ -95,7 +95,7 @@ def test_a_host_that_begins_to_block_does_not_hold_up_the_rest_of_the_list():
     assert job.summary['status'] == 'PARTIAL' and job.delivered().keys() >= set(range(800, 2000))
 
 
-def test_the_cause_is_shown_while_the_runs_resume():
+def test_the_cause_is_shown_while_the_runs_are_alive():
     job = trial(1000, 2, giving('runner', 1, gives_up=lambda run, number: number % 4 == 1), **ISOLATE).run()
     first = next(message for message in job.messages if 'Main cause: status 503' in message)
     assert int(first.split()[0]) < 500
@@ -121,8 +121,8 @@ def test_a_final_error_in_a_batch_of_receipts_is_not_retried(error, runs):
 def test_the_pause_with_which_an_actor_of_version_1_ends_its_run_is_kept():
     platform = giving('runner', page_limit=60)
     job = trial(100, 1, platform, **ISOLATE)
-    note = lambda: b'{"#receipts":[],"pausedUntil":%d,"refusedSince":1}' % (clock.wall() + 600)  # noqa: E731
-    after_start(job, 1, 0.1, lambda run: run.output.add([note()], clock.now()))
+    pause_row = lambda: b'{"#receipts":[],"pausedUntil":%d,"refusedSince":1}' % (clock.wall() + 600)  # noqa: E731
+    after_start(job, 1, 0.1, lambda run: run.output.add([pause_row()], clock.now()))
     assert is_whole(job.run(), 100)
     assert 599 <= platform.workers()[1].began - platform.workers()[0].began < 620
 
@@ -188,14 +188,14 @@ def test_the_rows_that_an_item_gave_before_it_failed_are_not_delivered(kind):
 @pytest.mark.parametrize('names', [True, False])
 @pytest.mark.parametrize('batch', [1, 10])
 @pytest.mark.parametrize('kind', ['script', 'actor'])
-def test_nor_are_they_if_the_first_runs_fail_before_any_receipt(kind, batch, names):
+def test_a_failed_items_rows_are_not_delivered_if_the_first_runs_fail_before_any_receipt(kind, batch, names):
     platform = giving(kind, pages=3, names=names, gives_up=lambda run, number: number < 10)
     job = trial(40, 1, platform, **ISOLATE, batchSize=batch, splitStrategy='even').run()
     assert (job.delivered(), job.listed()) == (all_but(40, range(10), rows=3), [*range(10)])
     assert job.summary['heldRows'] == 0
 
 
-def test_nor_are_they_if_the_first_item_kills_its_runs_before_any_receipt():
+def test_a_failed_items_rows_are_not_delivered_if_the_first_item_kills_its_runs_before_any_receipt():
     platform = giving('script', pages=3, names=True, crashes_after=lambda run: 2 if 0 in run.items else None)
     job = trial(
         6, 1, platform, **ISOLATE | {'maxRetries': 0}, batchSize=1, splitStrategy='even', matchField='url'

@@ -257,7 +257,7 @@ def test_a_resurrected_worker_of_an_empty_dataset_keeps_its_offset():
     assert failed == again == (again[1] + 1, again[1])
 
 
-def test_a_failed_check_of_the_simulation_tells_the_items_story():
+def test_a_failed_check_of_the_simulation_gives_the_items_history():
     job = trial(40, 4, naming(), **RECOMMENDED, uniqueBy=None).run()
     [run] = [run for run in job.platform.workers() if 17 in run.items]
     rows = job.platform.own_dataset.rows

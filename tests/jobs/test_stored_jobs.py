@@ -22,9 +22,9 @@ def load(name):
     return json.loads((Path(__file__).parent / 'stored' / f'{name}.json').read_text())
 
 
-def go_on(name, total, **habits):
+def resume(name, total, **behaviour):
     stored = load(name)
-    platform = Platform(Worker(inline=stored['input'].get('itemsField'), **habits))
+    platform = Platform(Worker(inline=stored['input'].get('itemsField'), **behaviour))
     job = trial(total, 2, platform, **stored['input'])
     for id_, rows in stored['datasets'].items():
         platform.datasets[id_] = Dataset(id_)
@@ -37,7 +37,7 @@ def go_on(name, total, **habits):
 
 @pytest.mark.parametrize(('name', 'total'), [('v1', 120), ('v1_balanced', 400)])
 def test_a_job_of_format_1_resumes(name, total):
-    job = go_on(name, total, poison={3})
+    job = resume(name, total, poison={3})
     assert (job.summary['status'], job.listed(), job.delivered()) == ('PARTIAL', [3], all_but(total, {3}))
 
 
@@ -45,14 +45,14 @@ def test_a_job_of_format_1_resumes(name, total):
 def test_a_job_of_format_2_resumes(name):
     """Until the kill, the worker gave up on every tenth item too. Those were waiting for a retry."""
     dead = [7, 50, 51, 99]
-    job = go_on(name, 120, names=True, poison={33}, gives_up=lambda run, number: number in dead)
+    job = resume(name, 120, names=True, poison={33}, gives_up=lambda run, number: number in dead)
     assert (job.listed(), job.without_rows(), job.delivered()) == (sorted([33, *dead]), dead, all_but(120, {33, *dead}))
     assert tries(job, 7) <= 3
 
 
 @pytest.mark.parametrize(('name', 'receipts'), [('v5_push_in_part', None), ('v5_receipts_push_in_part', 'runner')])
 def test_a_job_of_format_5_finishes_the_push_of_which_a_part_was_stored(name, receipts):
-    stored, job = load(name), go_on(name, 120, names=True, pages=2, receipts=receipts)
+    stored, job = load(name), resume(name, 120, names=True, pages=2, receipts=receipts)
     before = [*map(json.loads, stored['datasets'][stored['records']['CHECKPOINT']['output']['dataset_id']])]
     assert (job.summary['status'], job.summary['rows']) == ('SUCCEEDED', 240)
     assert sorted((row['n'], row['page']) for row in output(job)) == [(n, page) for n in range(120) for page in (0, 1)]

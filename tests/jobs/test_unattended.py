@@ -52,7 +52,7 @@ def outage_job(kind, until, names=True, **given):
 
 
 @pytest.mark.parametrize(('kind', 'names'), [('crash', True), ('crash', False), ('block', True)])
-def test_a_job_pauses_for_an_outage_and_no_item_is_blamed(kind, names):
+def test_a_job_pauses_for_an_outage_and_no_item_fails(kind, names):
     job = outage_job(kind, 400, names, maxRetries=0).run()
     assert is_whole(job, 800)
     assert any('Waiting up to' in message for message in job.messages)
@@ -107,8 +107,8 @@ def test_isolation_warns_early_of_its_cost_and_stops_at_max_failed_runs(caplog):
 
 @pytest.mark.parametrize('names', [True, False])
 def test_a_page_that_exhausts_memory_costs_about_as_much_as_one_that_crashes(names):
-    def runs(**habit):
-        job = trial(1000, 4, Platform(Worker(names=names, **habit)), **RECOMMENDED, toleratedFailedItems=1).run()
+    def runs(**behaviour):
+        job = trial(1000, 4, Platform(Worker(names=names, **behaviour)), **RECOMMENDED, toleratedFailedItems=1).run()
         assert (job.listed(), job.delivered()) == ([600], all_but(1000, {600}))
         assert 'leak' not in warned(job)
         return len(job.platform.runs) - 4
@@ -165,12 +165,12 @@ def test_an_old_job_writes_its_records_more_rarely():
     job, writes = trial(100, 1, Platform(Worker(Profile((0, 12))))), []
     stores = job.platform._key_value_stores
 
-    def note(request, *path):
+    def record_write(request, *path):
         if request.method == 'PUT' and path[-1] in ('SUMMARY', 'REPORT', 'OUTPUT', 'FAILURES'):
             writes.append(age(clock.now()))
         return stores(request, *path)
 
-    job.platform._key_value_stores = note
+    job.platform._key_value_stores = record_write
     job.run()
     assert 0 < 4 * sum(750 < secs < 1150 for secs in writes) < sum(secs < 400 for secs in writes)
 
@@ -221,11 +221,11 @@ def test_a_worker_that_skips_what_it_has_seen_is_in_no_outage():
 
 @pytest.mark.parametrize('first_dead', [0, 300])
 @pytest.mark.parametrize('given', [{}, RECOMMENDED])
-def test_progress_resumes_while_crawlee_tells_of_problems_instead(given, first_dead):
+def test_progress_continues_while_crawlee_tells_of_problems_instead(given, first_dead):
     def is_dead(run, number):
         return number % 20 == 0 and number % 2000 >= first_dead
 
-    worker = Worker(Profile((0, 0.5)), names=True, gives_up=is_dead, tells_of_trouble=True)
+    worker = Worker(Profile((0, 0.5)), names=True, gives_up=is_dead, reports_problems=True)
     job, shown = trial(4000, 2, Platform(worker), **given), []
     job.meanwhile = lambda job, loop: loop.call_later(750, lambda: shown.append(job.messages[-1]))
     job.run()

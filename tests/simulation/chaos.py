@@ -41,10 +41,10 @@ def check_seed(seed):
     decide = Scheduler.decide
 
     def decide_and_validate(scheduler, now):
-        has_news, orders = scheduler._wake_at == -math.inf, decide(scheduler, now)
-        if has_news or orders.starts or orders.aborts:
+        was_woken, commands = scheduler._wake_at == -math.inf, decide(scheduler, now)
+        if was_woken or commands.starts or commands.aborts:
             check_store(scheduler.state)
-        return orders
+        return commands
 
     # The page has tests of its own, and would take most of the time.
     with mock.patch.object(Scheduler, 'decide', decide_and_validate), mock.patch.object(reporter, '_page'):
@@ -101,7 +101,7 @@ def draw(seed):
     job.timeout_secs = dice.maybe(0.12, 40, 90)
     job.resurrections = dice.choice([0, 2])
     old_rows = [b'{"old":%d}' % number for number in range(dice.choice([0, 7]))]
-    vanish_rate, twin_rate = dice.maybe(0.1, 0.15) or 0, dice.maybe(0.2, 0.3) or 0
+    vanish_rate, lookalike_rate = dice.maybe(0.1, 0.15) or 0, dice.maybe(0.2, 0.3) or 0
 
     def meanwhile(_job, loop):
         source = platform.datasets[job.given['inputUrlsDatasetId']]
@@ -114,9 +114,9 @@ def draw(seed):
         check_start(job, run)
         if dice.chance(vanish_rate):
             loop.call_later(dice.uniform(1, 40), _vanish, run)
-        if dice.chance(twin_rate) and platform.keeps_user_agent and platform.account_mbytes > 10_000:
-            twin = {key: 'spawn-workers/other-1' if key == 'spawnWorkersAttempt' else v for key, v in run.input.items()}
-            platform.add_run(twin, {'timeout': 5}, foreign=True).user_agent = 'spawn-workers/other-1'
+        if dice.chance(lookalike_rate) and platform.keeps_user_agent and platform.account_mbytes > 10_000:
+            other_key = {'spawnWorkersAttempt': 'spawn-workers/other-1'} if 'spawnWorkersAttempt' in run.input else {}
+            platform.add_run(run.input | other_key, {'timeout': 5}, foreign=True).user_agent = 'spawn-workers/other-1'
 
     job.meanwhile = meanwhile
     platform.worker.stamps = seed % 2 == 0 or bool(platform.worker.doubled)
@@ -157,9 +157,9 @@ def _give_receipts(dice, job, total):
     worker.doubled = worker.nameless = worker.rare = frozenset()
     worker.talks = worker.talks and worker.receipts == 'actor' and worker.pages == 1
     worker.page_limit = None if worker.receipts == 'runner' else worker.page_limit and worker.page_limit + worker.pages
-    if worker.receipts == 'script':  # It runs on the user's machine, where rows can be read at once.
+    if worker.receipts == 'script':  # A script runs on the user's machine, where rows can be read at once.
         job.platform.read_lag_secs = 0
-    if worker.redirected:  # Its receipts name what it was given, whatever its rows do.
+    if worker.redirected:  # The receipts name what it was given, whatever its rows do.
         job.given['attachItemAs'] = None
 
 
@@ -182,7 +182,7 @@ def _draw_worker(dice, total, once):
         strict=strict,
         fields={} if inline else {key: {} for key in CONTRACT},
     )
-    _draw_habits(dice, worker, total, once)
+    _draw_row_behaviour(dice, worker, total, once)
     if dice.chance(0.03):
         worker.crashes_after = lambda run: 0
         crash_rate = 1
@@ -191,7 +191,7 @@ def _draw_worker(dice, total, once):
     return worker
 
 
-def _draw_habits(dice, worker, total, once):
+def _draw_row_behaviour(dice, worker, total, once):
     """What untidy workers do with their rows."""
 
     def some(rate):
@@ -213,14 +213,14 @@ def _draw_habits(dice, worker, total, once):
     worker.writes_errors, worker.row_every = dice.chance(0.3), dice.maybe(0.15, 2, 5) or 1
     worker.redirected, worker.doubled = some(0.2) - {0}, some(0.1)
     worker.nameless = some(0.15) - {0}
-    habit = dice.maybe(0.5, 'pages', 'links', 'limit', 'rare')
-    if habit == 'pages':
+    behaviour = dice.maybe(0.5, 'pages', 'links', 'limit', 'rare')
+    if behaviour == 'pages':
         worker.pages, worker.gives_up = 3, lambda run, n: n in worker.dead
-    elif habit == 'rare':
+    elif behaviour == 'rare':
         worker.rare = frozenset(dice.sample(range(total), 1)) - worker.shaky - worker.redirected - worker.nameless
-    elif habit == 'links':
+    elif behaviour == 'links':
         worker.follows_links, worker.links = True, lambda n: [total + n % 5] * (n < total)
-    elif habit == 'limit':
+    elif behaviour == 'limit':
         worker.page_limit = dice.choice([total // 9 + 2, total // 3 + 2])
 
 

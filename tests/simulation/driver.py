@@ -26,7 +26,7 @@ SECS_MAX = 2 * 24 * 3600
 
 @dataclass
 class Trial:
-    """One job: its platform, its input, what befalls the coordinator, and what came of it."""
+    """One job: its platform, its input, what happens to the coordinator, and what came of it."""
 
     platform: Platform
     given: dict
@@ -72,7 +72,7 @@ class Trial:
         """How many pages the workers handled."""
         return sum(run.done() for run in self.platform.workers())
 
-    def story(self, number):
+    def history_of(self, number):
         """What each run that was given an item did."""
         runs = [run for run in self.platform.workers() if number in run.items]
         return [

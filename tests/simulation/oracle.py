@@ -65,8 +65,8 @@ def check(job, total):
         assert warned or unknown or max(delivered.values(), default=1) == 1, 'an item is doubled without a warning'
     if given.get('requiredFields'):
         _check_rejected(job)
-    _check_words(job)
-    _check_blame(job)
+    _check_messages(job)
+    _check_failures_are_deserved(job)
     _check_spending(job, total)
 
 
@@ -96,8 +96,8 @@ def _check_links(job, listed):
 
 
 def _fail(job, number, problem):
-    story = '\n'.join(job.story(number))
-    raise AssertionError(f'{story}\nitem {number} {problem}')
+    history = '\n'.join(job.history_of(number))
+    raise AssertionError(f'{history}\nitem {number} {problem}')
 
 
 def _in_short_runs(job):
@@ -114,18 +114,18 @@ def _check_exactly_once(job):
     # An item that fails in a run of its own stays failed, although a held row of it is delivered.
     died_alone = {run.items[0] for run in platform.workers() if len(run.items) == 1 and run.status != 'SUCCEEDED'}
     too_short = _in_short_runs(job) if given.get('requireRows') else set()
-    in_doubt = 0
+    unaccounted = 0
     for number in job.numbers:
         copies = 1 + (number in worker.doubled and not given['uniqueBy'])
         got = [counts[number, page] for page in range(worker.pages + (number in worker.rare))]
-        is_stray = number in worker.redirected | worker.nameless
+        is_unmatched = number in worker.redirected | worker.nameless
         if max(got) > copies:
             _fail(job, number, 'is doubled')
-        if min(got) == copies and number in listed - died_alone - too_short | empty and not is_stray:
+        if min(got) == copies and number in listed - died_alone - too_short | empty and not is_unmatched:
             _fail(job, number, 'is both delivered and listed')
         if number not in listed | empty and sum(got) < copies * len(got):
-            in_doubt += 1
-            if in_doubt > summary['itemsUnchecked'] or summary['isComplete']:
+            unaccounted += 1
+            if unaccounted > summary['itemsUnchecked'] or summary['isComplete']:
                 _fail(job, number, 'is delivered in part' if any(got) else 'is lost')
     _check_rows_kept(job, counts)
     assert summary['itemsWithoutRows'] in (None, len(empty))
@@ -191,7 +191,7 @@ def _check_rejected(job):
     assert all(b'"price":9' not in row for row in rejected), 'a good row is set aside'
 
 
-def _check_words(job):
+def _check_messages(job):
     summary = job.summary
     lead = {True: 'Complete', False: 'Incomplete', None: 'Not fully checked'}[summary['isComplete']]
     is_done_without_rows = job.platform.worker.receipts and summary['items']['done'] > len(
@@ -206,7 +206,7 @@ def _check_words(job):
     assert counts == sorted(counts), 'the count of done items went down in the summary'
 
 
-def _check_blame(job):
+def _check_failures_are_deserved(job):
     """An item is given up only for a fault of its own, where the job has the means to tell."""
     platform, summary, worker, given = job.platform, job.summary, job.platform.worker, job.given
     if summary['stoppedBy'] or not worker.is_steady or any(run.has_vanished for run in platform.workers()):
@@ -214,14 +214,16 @@ def _check_blame(job):
     is_too_slow = 8 * max(map(worker.profile.secs_of, job.numbers)) > (given['stallSecs'] or 180)
     if platform.outage or platform.worker_timeout_secs in (60, 100) or given['maxCostUsd'] or is_too_slow:
         return
-    barren = {n for n in job.numbers if n % worker.row_every} | worker.dead | worker.redirected
-    barren |= worker.nameless
-    barren |= worker.shaky if not (given['maxRetries'] and summary['matchField']) or len(barren) > 100 else set()
-    barren |= worker.shaky & _in_short_runs(job) if summary['itemsUnchecked'] else set()
-    for number in set(job.without_rows()) - barren if not worker.page_limit else ():
+    without_rows = {n for n in job.numbers if n % worker.row_every} | worker.dead | worker.redirected
+    without_rows |= worker.nameless
+    without_rows |= (
+        worker.shaky if not (given['maxRetries'] and summary['matchField']) or len(without_rows) > 100 else set()
+    )
+    without_rows |= worker.shaky & _in_short_runs(job) if summary['itemsUnchecked'] else set()
+    for number in set(job.without_rows()) - without_rows if not worker.page_limit else ():
         _fail(job, number, 'is listed without rows, although it gives some')
     if given['isolateFailures']:
-        rowless = barren if given['requireRows'] else set()
+        rowless = without_rows if given['requireRows'] else set()
         for number in (
             set(job.listed()) - set(job.without_rows()) - worker.poison - worker.hung - worker.bombs - rowless
         ):
@@ -232,13 +234,13 @@ def _check_spending(job, total):
     platform, given, worker = job.platform, job.given, job.platform.worker
     assert platform.spent_usd() <= (given['maxCostUsd'] or math.inf) + 1e-6 * len(platform.runs), 'over budget'
     if per_minute := given['maxStartsPerMinute']:
-        gaps = [b.began - a.began for a, b in itertools.pairwise(platform.workers())]
-        assert min(gaps, default=math.inf) >= 60 / per_minute - platform.latency_secs or job.lives > 1, 'a burst'
+        delays = [b.began - a.began for a, b in itertools.pairwise(platform.workers())]
+        assert min(delays, default=math.inf) >= 60 / per_minute - platform.latency_secs or job.lives > 1, 'a burst'
     pieces = given['workerCount'] + total // min(given['batchSize'] or total, worker.page_limit or total)
     pieces += int(worker.pages * worker.profile.secs_until(total) / (platform.worker_timeout_secs or math.inf))
     pieces += total // 2 if worker.finds else 0  # Each round of links needs runs of its own.
-    troubles = len(worker.poison | worker.hung | worker.bombs) + bool(platform.outage)
-    most = (4 * pieces + 12 + 30 * troubles) * (1 + given['maxRetries']) * job.lives
+    faults = len(worker.poison | worker.hung | worker.bombs) + bool(platform.outage)
+    most = (4 * pieces + 12 + 30 * faults) * (1 + given['maxRetries']) * job.lives
     if not worker.is_steady or given['maxCostUsd']:
         most += (2 + given['maxRetries']) * total * job.lives + 60
     assert len(platform.workers()) <= most, f'{len(platform.workers())} runs are more than {most}'

@@ -319,7 +319,7 @@ class Platform:
         if request.method == 'PUT':
             self.records[store_id, key] = request.body
             self.done_counts += [json.loads(request.body)['items']['done']] if key == 'SUMMARY' else []
-        if key == 'SDK_CRAWLER_STATISTICS_0' and self.worker.tells_of_trouble:
+        if key == 'SDK_CRAWLER_STATISTICS_0' and self.worker.reports_problems:
             return next(run for run in self.runs.values() if run.store_id == store_id).saved_statistics()
         if (store_id, key) not in self.records:
             raise Refusal(404, 'record-not-found', 'Not found')

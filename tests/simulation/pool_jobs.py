@@ -89,7 +89,7 @@ class Job:
 
 
 def draw(seed):
-    """Return a world, the start URLs and the settings. Its troubles all pass, or are those of single pages."""
+    """Return a world, the start URLs and the settings. The faults all pass, or are those of single pages."""
     chance = random.Random(seed)
     hosts = [f'shop{number}.test' for number in range(chance.choice([1, 1, 3, 30]))]
     urls = [f'https://{chance.choice(hosts)}/p/{number}' for number in range(chance.choice([1, 5, 40, 150]))]
@@ -205,8 +205,8 @@ def _check_pace(job, *, has_restarted):
         for group in groups if job.settings[name] else ():
             for number, call in enumerate(group):  # One may follow a late one sooner, by as much as that was late.
                 assert all(
-                    later.at - call.at >= gaps * 60 / job.settings[name] - 0.021
-                    for gaps, later in enumerate(group[number + 1 : number + 6], 1)
+                    later.at - call.at >= intervals * 60 / job.settings[name] - 0.021
+                    for intervals, later in enumerate(group[number + 1 : number + 6], 1)
                 )
     for host, group in by_host.items():
         delay_secs = job.world.sites.get(host, Site()).robots[0]

@@ -15,7 +15,6 @@ from spawn_workers.runner.schema import Allocations, Loaded
 
 BUG = Error('exception', "KeyError: 'price'", 'KeyError', file='shop.py', line=3)
 RESET = Error('network', 'ConnectionResetError', 'ConnectionResetError')
-HEARTBEAT_SECS = 0.1
 
 
 def status(code, retry_after=0):
@@ -34,7 +33,7 @@ class Page:
     leaks_in: str = 'heap'
     """Or `native`, or the name of a child process."""
     holds_mb: float = 0
-    """What its call takes, bit by bit, and frees at its end."""
+    """The memory that the page's call takes, bit by bit, and frees at its end."""
 
 
 @dataclass
@@ -44,13 +43,13 @@ class Site:
     limit: tuple | None = None
     """So many pages in so many seconds, and the `Retry-After` beyond that."""
     robots: tuple = (0, 0, 0)
-    """Its robots.txt: a `Crawl-delay`, how many fetches of it fail, and every how many pages one is disallowed."""
+    """For robots.txt: a `Crawl-delay`, how many fetches of it fail, and every how many pages one is disallowed."""
     served: deque = field(default_factory=deque)
 
     def disallows(self, url):
         return bool(self.robots[2]) and int(url.rpartition('/')[2]) % self.robots[2] == 1
 
-    def refusal(self, now):
+    def error_at(self, now):
         if self.outage[0] <= now < self.outage[1]:
             return self.outage[2]
         if self.limit:
@@ -70,7 +69,7 @@ class Call(NamedTuple):
 
 
 class World:
-    """It is the pool's `Machine`. Time begins at 1,000."""
+    """The pool's `Machine`, simulated. Time begins at 1,000."""
 
     memory_mbytes = 64_000
 
@@ -80,11 +79,11 @@ class World:
         self.calls, self.counts, self.live, self.started = [], Counter(), {}, 0
         self.peak_mb = self.traced_calls = 0
         self.may_kill = lambda: None
-        """Is called wherever the job touches a worker."""
+        """A hook that is called wherever the job touches a worker."""
 
     def call(self, url, worker):
         page, site = self.pages[url], self.sites.get(host_of(url))
-        fault = site and site.refusal(self.now - self.began_at)
+        fault = site and site.error_at(self.now - self.began_at)
         if not fault:
             self.counts[url] += 1
             fault = page.fault if self.counts[url] <= page.faulty_calls else None
@@ -150,7 +149,7 @@ class Process:
         self.is_growing, self.cpu_secs = False, 0
         self.new_files, self.teardown_error, self.has_setup = {}, '', False
         self.loaded, self.is_retiring, self._loaded_at = None, False, world.now + world.load_secs
-        self._queue, self._running, self._returned, self._outcomes = deque(), {}, None, []
+        self._queue, self._running, self._returned = deque(), {}, None
         self._concurrency, self._is_closed, self._is_frozen, self._exit_code = 0, False, False, None
 
     def usage(self):

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from spawn_workers import clock
 
-HOSTS = 1  # With more, one host has a third of the items, and the others come in stretches.
+HOSTS = 1  # With more, one host has a third of the items, and the others come in blocks.
 
 
 def host_of(number):
@@ -46,7 +46,7 @@ class Dataset:
 
 
 class Profile:
-    """Seconds an item along the list, as stretches of (items, seconds an item). The last goes on for ever."""
+    """Seconds an item along the list, as chunks of (items, seconds an item). The last has no end."""
 
     def __init__(self, *chunks):
         self._rates = [rate for _, rate in chunks]
@@ -57,8 +57,8 @@ class Profile:
         return self._rates[bisect.bisect_right(self._firsts, number) - 1]
 
     def secs_until(self, number):
-        place = bisect.bisect_right(self._firsts, number) - 1
-        return self._totals[place] + (number - self._firsts[place]) * self._rates[place]
+        index = bisect.bisect_right(self._firsts, number) - 1
+        return self._totals[index] + (number - self._firsts[index]) * self._rates[index]
 
 
 @dataclass
@@ -67,7 +67,7 @@ class Worker:
     startup_secs: Callable = lambda run: 2
     warm_up_secs: float = 0  # In which a new run speeds up from a fifth of its pace, as Crawlee's concurrency rises.
     slowdown: Callable = lambda run: 1
-    window: int = 1  # Items in hand at once, which finish in any order.
+    window: int = 1  # Items in progress at once, which finish in any order.
 
     poison: frozenset = frozenset()  # Items that crash it.
     hung: frozenset = frozenset()  # Items that never answer.
@@ -99,7 +99,7 @@ class Worker:
     receipt_error: object = field(default_factory=lambda: {'message': 'status code: 503', 'isFinal': False})
     sends_twice: frozenset = frozenset()  # Items whose rows and receipt it pushes again, as after a lost reply.
     talks: bool = True
-    tells_of_trouble: bool = False  # Once a request has failed, it says that in place of its count.
+    reports_problems: bool = False  # Once a request has failed, it says that instead of its count.
     status_secs: float = 0  # How often it sets its status message, or 0 for at once.
     inline: str | None = None
     fields: dict = field(default_factory=dict)
@@ -117,7 +117,6 @@ class Run:
         self.status, self.exit_code, self.user_agent = 'RUNNING', None, None
         self.keys = set()  # The item and the page of each row that it has written.
         self._is_blocked, self._row_at = False, 0
-        self.has_receipt = False
         self.is_foreign = self.has_vanished = False
         self.waiters, self.errors, self.rows, self._written, self._halted = [], [], 0, 0, math.inf
 
@@ -152,23 +151,25 @@ class Run:
         self._pages = [*order] * worker.pages + [link for link in found if link not in own]
         if worker.receipts:  # It takes an item's pages one after the other.
             self._pages, self._item_rows = array('i', (number for number in order for _ in range(worker.pages))), []
-            self._places = {number: at for at, number in enumerate(self.items)} if worker.window > 1 else None
+            self._indexes = {number: at for at, number in enumerate(self.items)} if worker.window > 1 else None
         if worker.rare:
             self._pages = [number for number in self._pages for _ in range(1 + (number in worker.rare))]
         self.known = len(self._pages)
 
     def _plan_times(self, worker):
-        """Time each page until the run's fate, and return when and how it ends."""
-        capacity = max(0, int((self.memory - worker.base_mb) / (worker.leak_mb or 1e-12)))
-        fates = [
+        """Time each page until the run's end, and return when and how it ends."""
+        pages_in_memory = max(0, int((self.memory - worker.base_mb) / (worker.leak_mb or 1e-12)))
+        endings = [
             (min(self.known, worker.page_limit or math.inf), 'SUCCEEDED', 0),
-            (capacity, 'FAILED', 137),
+            (pages_in_memory, 'FAILED', 137),
             (worker.crashes_after(self), 'FAILED', 1),
             (worker.hangs_after(self), 'HUNG', None),
         ]
-        for items, *fate in ((worker.poison, 'FAILED', 1), (worker.bombs, 'FAILED', 137), (worker.hung, 'HUNG', None)):
-            fates.append((next((at for at, n in enumerate(self._pages) if n in items), None) if items else None, *fate))
-        count, status, code = min((fate for fate in fates if fate[0] is not None), key=lambda fate: fate[0])
+        fatal = (worker.poison, 'FAILED', 1), (worker.bombs, 'FAILED', 137), (worker.hung, 'HUNG', None)
+        for items, status, code in fatal:
+            first = next((at for at, n in enumerate(self._pages) if n in items), None) if items else None
+            endings.append((first, status, code))
+        count, status, code = min((ending for ending in endings if ending[0] is not None), key=lambda ending: ending[0])
         slowdown, secs, self._times = worker.slowdown(self), self._startup, array('d')
         for number in self._pages[:count]:
             warmth = min(1, 0.2 + 0.8 * (secs - self._startup) / worker.warm_up_secs) if worker.warm_up_secs else 1
@@ -229,8 +230,8 @@ class Run:
                 self.keys.update((number, each) for each in range(worker.pages))
             if is_runner:
                 result = json.dumps(worker.receipt_error).encode() if has_failed else b'%d' % len(self._item_rows)
-                place = self._places[number] if self._places else at // worker.pages
-                receipt = [b'{"#receipts":[[%d,%s]]}' % (place, result)]
+                index = self._indexes[number] if self._indexes else at // worker.pages
+                receipt = [b'{"#receipts":[[%d,%s]]}' % (index, result)]
                 rows = [*(() if has_failed else self._item_rows), *receipt]
             elif has_failed:
                 is_told = worker.writes_errors or worker.pages > 1  # Else its rows would pass for the next item's.
@@ -241,7 +242,6 @@ class Run:
             if number in worker.sends_twice and not has_failed and number != self._pages[-1]:
                 rows = [*rows, *self._item_rows, *receipt]
             self._item_rows = []
-            self.has_receipt |= not has_failed
         if is_last or not is_runner:
             self.rows += len(rows)
             self.output.add(rows, when)
@@ -309,7 +309,7 @@ class Run:
             return None
         done = self.done(when)
         failed = min(done, len(self.errors))
-        if failed and self.platform.worker.tells_of_trouble:
+        if failed and self.platform.worker.reports_problems:
             return 'Experiencing problems, 1 failed requests in the past 10 seconds.'
         return f'Crawled {done - failed}/{self.known} pages, {failed} failed requests, desired concurrency 5.'
 
