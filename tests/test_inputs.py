@@ -9,7 +9,7 @@ from spawn_workers.settings import Settings
 ROOT = Path(__file__).parents[1]
 SCHEMA = json.loads((ROOT / 'INPUT_SCHEMA.json').read_text())
 FORM = {name: field for name, field in SCHEMA['properties'].items() if name != 'abortWorkersOf'}
-LEAST = {'inputUrlsDatasetId': 'urls', 'workerActorId': 'me/worker'}
+MINIMAL = {'inputUrlsDatasetId': 'urls', 'workerActorId': 'me/worker'}
 
 
 def test_the_form_and_the_model_have_the_same_fields():
@@ -35,39 +35,39 @@ def test_the_form_opens_with_twelve_fields():
 
 def test_null_and_blank_mean_not_given():
     blank = dict.fromkeys(FORM) | {'inputUrls': [], 'workerTaskId': '', 'inputFile': ' '}
-    assert Settings.parse(blank | LEAST).model_dump() == Settings.parse(LEAST).model_dump()
+    assert Settings.parse(blank | MINIMAL).model_dump() == Settings.parse(MINIMAL).model_dump()
 
 
 def test_a_misspelt_field_is_pointed_out():
-    [warning] = Settings.parse(LEAST | {'workersCount': 3}).warnings()
+    [warning] = Settings.parse(MINIMAL | {'workersCount': 3}).warnings()
     assert 'Did you mean workerCount?' in warning
 
 
 @pytest.mark.parametrize(
-    ('given', 'told'),
+    ('given', 'message'),
     [
         (None, 'No URLs were given'),
         ([1], 'must be a JSON object'),
-        (LEAST | {'workerActorId': None}, 'No worker was given'),
-        (LEAST | {'inputFile': 'https://lists.test/a'}, 'inputFile and inputUrlsDatasetId are set'),
-        (LEAST | {'outputMode': 'once'}, "outputMode: Input should be 'shared' or 'exactlyOnce'"),
-        (LEAST | {'workerOptions': {'memory': 1000}}, 'power of 2'),
-        (LEAST | {'isolateFailures': True, 'outputMode': 'shared'}, 'set outputMode to exactlyOnce'),
-        (LEAST | {'inputItems': ['tea']}, 'inputItems and inputUrlsDatasetId are set'),
-        (LEAST | {'fireAndForget': True, 'uniqueBy': ['id']}, 'turn it off, or drop uniqueBy'),
-        (LEAST | {'minWorkers': 3}, 'rising order'),
-        (LEAST | {'fireAndForget': True, 'maxRetries': 1}, 'or drop maxRetries'),
-        (LEAST | {'uniqueBy': ['id', 7]}, 'uniqueBy, entry 2: Input should be a valid string'),
-        (LEAST | {'token': ['s3cret']}, 'token: Input should be'),
+        (MINIMAL | {'workerActorId': None}, 'No worker was given'),
+        (MINIMAL | {'inputFile': 'https://lists.test/a'}, 'inputFile and inputUrlsDatasetId are set'),
+        (MINIMAL | {'outputMode': 'once'}, "outputMode: Input should be 'shared' or 'exactlyOnce'"),
+        (MINIMAL | {'workerOptions': {'memory': 1000}}, 'power of 2'),
+        (MINIMAL | {'isolateFailures': True, 'outputMode': 'shared'}, 'set outputMode to exactlyOnce'),
+        (MINIMAL | {'inputItems': ['tea']}, 'inputItems and inputUrlsDatasetId are set'),
+        (MINIMAL | {'fireAndForget': True, 'uniqueBy': ['id']}, 'turn it off, or drop uniqueBy'),
+        (MINIMAL | {'minWorkers': 3}, 'rising order'),
+        (MINIMAL | {'fireAndForget': True, 'maxRetries': 1}, 'or drop maxRetries'),
+        (MINIMAL | {'uniqueBy': ['id', 7]}, 'uniqueBy, entry 2: Input should be a valid string'),
+        (MINIMAL | {'token': ['s3cret']}, 'token: Input should be'),
     ],
 )
-def test_bad_input_names_the_field(given, told):
-    with pytest.raises(JobError, match=told) as caught:
+def test_bad_input_names_the_field(given, message):
+    with pytest.raises(JobError, match=message) as caught:
         Settings.parse(given)
     assert 's3cret' not in str(caught.value)
 
 
 def test_field_names_are_stripped():
     fields = {'outputMode': 'exactlyOnce', 'uniqueBy': [' id', 'a.b '], 'requiredFields': [' title ']}
-    settings = Settings.parse(LEAST | fields)
+    settings = Settings.parse(MINIMAL | fields)
     assert (settings.unique_by, settings.required_fields) == (['id', 'a.b'], ['title'])

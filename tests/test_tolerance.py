@@ -1,4 +1,4 @@
-"""How many failed items a job puts up with."""
+"""How many failed items a job tolerates."""
 
 import pytest
 

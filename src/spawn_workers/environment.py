@@ -33,11 +33,11 @@ def console_link(run_id: str) -> str:
 
 
 class Resumed(NamedTuple):
-    """What a job on the user's machine had when this process took it up."""
+    """What a job on the user's machine had when this process resumed it."""
 
     rows: int = 0
     paused_secs: float = 0
-    """Of all its pauses."""
+    """The total time for which the job was stopped."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class OwnRun:
     dataset_id: str | None = None
     timeout_at: float | None = None
     memory_mbytes: int = 0
-    """What it takes of the memory of the workers' account."""
+    """How much this run takes of the memory limit of the workers' account."""
     has_limited_permissions: bool = False
     last_status: str = ''
     """The status message that an earlier process of this run has left."""
@@ -85,7 +85,7 @@ class ResultIndex(Protocol):
     """What a result file remembers of the jobs that wrote it."""
 
     rows_gone: int
-    """How many rows the file has lost that cannot be tied to their items."""
+    """How many rows the file has lost that cannot be matched to their items."""
 
     @property
     def needs_field(self) -> bool:
@@ -94,10 +94,10 @@ class ResultIndex(Protocol):
     def compare(self, field: str) -> None:
         """Have each such row finish the item that it names exactly in this field."""
 
-    def has_finished(self, name: str, *notes: str) -> bool:
+    def has_finished(self, name: str, *keys: str) -> bool:
         """Tell whether the item with exactly this URL or text is finished, and has all its rows.
 
-        With `notes`, such as a `link_key`, look it up by those, since other items may have its name.
+        With `keys`, such as a `link_key`, look it up by those, since other items may have its name.
         """
 
     def has_lost(self, name: str) -> bool:
@@ -106,10 +106,10 @@ class ResultIndex(Protocol):
     def is_shared(self, name: str) -> bool:
         """Tell whether several items of earlier jobs had this name."""
 
-    def has_key(self, note: str) -> bool: ...
+    def has_key(self, key: str) -> bool: ...
 
-    def is_open(self, note: str) -> bool:
-        """Tell whether a job found the link that has this `link_key`, and did not finish it."""
+    def is_open(self, key: str) -> bool:
+        """Tell whether a job found the link that has this `link_key`, and left it in its frontier."""
 
     def frontier_links(self) -> Iterator[tuple[Json, int]]:
         """Yield each found page that lacks rows, with its depth, the longest waiting first."""
@@ -145,13 +145,13 @@ class WorkerFacts:
     """What is known of the worker on this machine, and that the API does not tell."""
 
     is_local: bool = False
-    """It runs on this machine."""
+    """Whether the worker runs on this machine."""
     reads_ranges: bool | None = None
-    """Whether its code reads a range from its input, or None if its code cannot be seen."""
+    """Whether the worker's code reads a range from its input, or None if the code cannot be seen."""
     rows_target: str | None = None
-    """Where it must write its rows, if not to a dataset."""
+    """Where the worker must write its rows, if not to a dataset."""
     cores: int = field(default_factory=usable_cores)
-    """How many cores its runs share, if it is local."""
+    """How many cores the runs of a local worker share."""
 
 
 @dataclass(frozen=True)
@@ -163,7 +163,7 @@ class JobEnvironment:
     records: 'Records'
     display: Display
     folder: Path | None = None
-    """Where the job's store lies, if it has a disk that lasts."""
+    """The folder of the job's store, or None on Apify, where the disk does not last."""
     own_run: OwnRun = OwnRun()
     files: UserFiles = UserFiles()
     worker: WorkerFacts = WorkerFacts()

@@ -13,7 +13,7 @@ class DamagedCheckpointError(JobError):
 
 
 class LoadError(JobError):
-    """No worker could load the user's code, or that cannot take the list."""
+    """No worker could load the user's code, or the code cannot take the list's items."""
 
 
 class AbortedError(JobError):
@@ -21,7 +21,7 @@ class AbortedError(JobError):
 
 
 LAST_ERROR = 'The last error: '
-"""What follows this at the end of a job's message is among its causes too, so a terminal that lists those cuts it."""
+"""Begins the last part of a job's message. The terminal cuts that part, since it lists the causes anyway."""
 
 StopReason = Literal['user', 'timeout', 'budget', 'usage', 'outage', 'failedRuns', 'failure', 'error']
 

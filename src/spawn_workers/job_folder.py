@@ -16,7 +16,7 @@ from pydantic import BaseModel, ConfigDict
 from .apify_api.bodies import parse_object
 from .apify_api.runs import Json
 from .errors import JobError
-from .store.files import CHECKPOINT, STORE
+from .store.files import CHECKPOINT, RESULTS, STORE
 
 RESULTS_WITH_OTHERS = 'results-with-others.jsonl'
 FAILED_ITEMS = 'failed-items.jsonl'
@@ -46,9 +46,9 @@ class Origin(StateFile):
     """What a folder's job was started with, as digests."""
 
     parts: dict[str, str]
-    """Those of the list, of the worker, and of each setting that decides the rows."""
+    """The digests of the list, of the worker, and of each setting that decides the rows."""
     code: str | None
-    """That of a local worker's code. If it changes, the job is still the same, and warns of it."""
+    """The digest of a local worker's code. If it changes, the job is still the same, and warns of it."""
     item_field: str | None = None
     """`attachItemAs`, which `export` needs."""
 
@@ -57,16 +57,16 @@ class History(StateFile):
     """What tells whether a job may be resumed, and how long it has been paused."""
 
     list_digest: str | None = None
-    """Of a list behind a link, as the job read it."""
+    """The digest of a list behind a link, as the job read it."""
     paused_secs: float = 0
 
 
-N = TypeVar('N', bound=StateFile)
+T = TypeVar('T', bound=StateFile)
 
 
 @dataclass(frozen=True)
 class JobFolder:
-    """The files of one job. It also serves as the job's key-value store."""
+    """The files of one job, which also serve as its key-value store."""
 
     path: Path
 
@@ -95,6 +95,12 @@ class JobFolder:
         return self.path / 'state'
 
     @property
+    def rows_file(self) -> Path:
+        """The job's rows, together with any that something else wrote to a shared output dataset."""
+        with_others = self.path / RESULTS_WITH_OTHERS
+        return with_others if with_others.exists() else self.path / RESULTS
+
+    @property
     def has_store(self) -> bool:
         return (self.path / STORE).exists()
 
@@ -110,7 +116,7 @@ class JobFolder:
     def saved_files(self) -> list[Path]:
         """Return the files that change as the job records its progress. A mere reader makes an empty `-wal` too."""
         files = (*self.path.glob(STORE), *self.path.glob(f'{STORE}-wal'), *self.state.glob(f'{CHECKPOINT}.*'))
-        return [path for path in files if path.stat().st_size or path.name[-4:] != '-wal']
+        return [path for path in files if path.stat().st_size or not path.name.endswith('-wal')]
 
     @property
     def is_finished(self) -> bool:
@@ -132,7 +138,7 @@ class JobFolder:
             yield
 
     def is_locked(self) -> bool:
-        """Return whether a process is running this job. It writes nothing."""
+        """Return whether a process is running this job, without writing anything."""
         if not (path := self.state / 'lock').exists():
             return False
         with closing(sqlite3.connect(f'{path.absolute().as_uri()}?mode=ro', uri=True, timeout=0)) as lock:
@@ -144,9 +150,9 @@ class JobFolder:
 
     def remove_temporary_files(self) -> None:
         """Delete the temporary files that a killed process has left."""
-        for place in (self.path, self.state, self.path / 'memory'):
-            for temporary in place.glob('.*.part'):
-                temporary.unlink()
+        for folder in (self.path, self.state, self.path / 'memory'):
+            for path in folder.glob('.*.part'):
+                path.unlink()
         for scratch in self.state.glob('.*.rows'):
             shutil.rmtree(scratch)
 
@@ -181,7 +187,7 @@ class JobFolder:
     def has_state_file(self, name: str) -> bool:
         return (self.state / f'{name}.json').exists()
 
-    def read_state_file(self, name: str, kind: type[N]) -> N | None:
+    def read_state_file(self, name: str, kind: type[T]) -> T | None:
         if not (path := self.state / f'{name}.json').exists():
             return None
         try:
@@ -189,7 +195,7 @@ class JobFolder:
         except ValueError:
             raise JobError(f'{path} is damaged. To start the job afresh, delete {self.path}') from None
         if content.format_version > STATE_FILE_VERSION:
-            raise JobError(f'{self.path} is from a newer spawn-workers: go on with that version.')
+            raise JobError(f'{self.path} is from a newer spawn-workers: resume it with that version.')
         return content
 
     def write_state_file(self, name: str, content: StateFile) -> None:
@@ -201,19 +207,19 @@ class JobFolder:
 
 
 def jobs_path(storage: Path) -> Path:
-    """Return where the jobs' folders are. `apify run` does not purge it."""
+    """Return where the jobs' folders are: a folder of `storage` that `apify run` does not purge."""
     return storage.absolute() / 'spawn-workers'
 
 
 def replace_file(path: Path, body: bytes) -> None:
     """Write a file so that a kill leaves the old one or the new one, never a part."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f'.{path.name}.part')
+    temporary_file = path.with_name(f'.{path.name}.part')
     try:
-        temporary.write_bytes(body)
-        temporary.replace(path)
+        temporary_file.write_bytes(body)
+        temporary_file.replace(path)
     finally:
-        temporary.unlink(missing_ok=True)
+        temporary_file.unlink(missing_ok=True)
 
 
 def file_digest(path: Path) -> str:

@@ -52,7 +52,7 @@ def run(  # noqa: PLR0913
 ) -> Result:
     """Run a job, and return its result once it has ended, whether it succeeded or not.
 
-    `KeyboardInterrupt` stops the job in good order first. The same call then goes on with it.
+    `KeyboardInterrupt` stops the job gracefully first. The same call then resumes it.
 
     Args:
         worker: A function that takes an item, or an Actor's folder, which run on this machine. An Actor's name runs
@@ -62,7 +62,7 @@ def run(  # noqa: PLR0913
         urls: The items themselves, a table or column of pandas or Polars, or the path or link of a list.
         out: A `.jsonl`, `.json`, `.csv`, `.xlsx` or `.parquet` file for the rows.
         storage: Where jobs are kept.
-        **inputs: Any input of the Actor in snake_case, such as `max_retries`. They start from the recommended ones.
+        **inputs: Any input of the Actor in snake_case, such as `max_retries`, with the command line's defaults.
             `workers`, `params`, `limit`, `verbose`, `fresh`, `on_apify`, `env` and `include` are as their flags, and
             `setup` may be a function.
 
@@ -89,7 +89,7 @@ async def run_async(  # noqa: PLR0913
     storage: AnyPath = 'storage',
     **inputs: Any,
 ) -> Result:
-    """Do what `run` does, without blocking the event loop. Cancelling it stops the job in good order first."""
+    """Do what `run` does, without blocking the event loop. Cancelling it stops the job gracefully first."""
     job = _JobThread(*_arguments(worker, command, each, urls, out, storage, inputs))
     job.start()
     ended = asyncio.wrap_future(job.ended)
@@ -110,9 +110,9 @@ def stream(  # noqa: PLR0913
     storage: AnyPath = 'storage',
     **inputs: Any,
 ) -> Generator[dict[str, Any], None, None]:
-    """Do what `run` does, and yield the rows as they come. Leaving the loop stops the job in good order.
+    """Do what `run` does, and yield the rows as they come. Leaving the loop stops the job gracefully.
 
-    The same call then goes on with it, and yields the earlier rows first. Missing items are logged as a warning.
+    The same call then resumes it, and yields the earlier rows first. Missing items are logged as a warning.
 
     Raises:
         JobError: The job was refused. Or, after its last row: it failed or was aborted.
@@ -169,14 +169,12 @@ class _JobThread(threading.Thread):
             items = ended.result.summary.items
             self.view.show_bar(items.done + items.failed, items.total, ended.result.summary.message)
             if notice := ended.replacement_notice():
-                is_loss = not (ended.is_whole and ended.result.summary.rows)
-                logger.log(
-                    logging.WARNING if is_loss else logging.INFO, f'{self._arguments.out} was replaced. {notice}'
-                )
+                level = logging.INFO if ended.has_no_known_loss and ended.result.summary.rows else logging.WARNING
+                logger.log(level, f'{self._arguments.out} was replaced. {notice}')
             for label, remark in ended.written.remarks() if ended.written else ():
                 logger.warning(f'{label} in {self._arguments.out}: {remark}')
-            for place in ended.stored_in:
-                logger.info(f'What the workers stored is in {place}')
+            for path in ended.stored_in:
+                logger.info(f'What the workers stored is in {path}')
             if self._table is None:
                 return ended.result
             read = first_items(list_reader(None, settings, lambda _: {}), self._arguments.limit)
@@ -203,7 +201,7 @@ def _arguments(  # noqa: PLR0913, PLR0917
     own = {name: keywords.pop(name, None) for name in _OWN_KEYWORDS}
     if own['on_apify']:
         worker, keywords['setup'] = by_name(worker, 'worker'), by_name(keywords.get('setup'), 'setup')
-    setup, table = keywords.pop('setup') if callable(keywords.get('setup')) else None, None
+    setup = keywords.pop('setup') if callable(keywords.get('setup')) else None
     inputs = {_alias(name): _as_json(value) for name, value in keywords.items() if value is not None}
     if isinstance(inputs.get('workerInput'), Mapping):
         inputs['workerInput'] = as_params(inputs['workerInput'], 'worker_input')
@@ -219,17 +217,20 @@ def _arguments(  # noqa: PLR0913, PLR0917
         inputs['workerActorId'] = str(worker.expanduser().absolute())
     elif worker is not None and not function:
         inputs['workerActorId'] = worker
+    table = None
     if isinstance(urls, str | os.PathLike):
         inputs['inputFile'] = os.fspath(urls)
     elif urls is not None:
         inputs['inputUrls'], table = items_of(urls) if _is_iterable(urls) else (urls, None)
     lists = (inputs.pop('inputFile'),) if isinstance(inputs.get('inputFile'), str) else ()
-    out_path = Path(out).expanduser() if out else None
     arguments = JobArguments(
-        inputs, None, lists, command, out_path, Path(storage).expanduser(), each=each, function=function
-    )
-    arguments = replace(
-        arguments,
+        inputs,
+        lists=lists,
+        command=command,
+        out=Path(out).expanduser() if out else None,
+        storage=Path(storage).expanduser(),
+        each=each,
+        function=function,
         setup=setup,
         limit=own['limit'],
         is_verbose=bool(own['verbose']),
@@ -243,8 +244,10 @@ def _arguments(  # noqa: PLR0913, PLR0917
 
 def _names(given: Any, keyword: str, example: str) -> tuple[str, ...]:
     """Return one name or several as a tuple. A dict is refused, since its values would be ignored."""
+    if given is None:
+        return ()
     is_several = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
-    names = tuple(map(_as_json, given if is_several else () if given is None else [given]))
+    names = tuple(map(_as_json, given if is_several else [given]))
     if not all(isinstance(name, str) for name in names):
         raise JobError(f'{keyword} must be a list of names, such as {example}.')
     return names

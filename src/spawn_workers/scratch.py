@@ -33,6 +33,6 @@ def execute_for(db: sqlite3.Connection, query: str, rows: Iterable[Sequence[obje
     """
     rows, changed = iter(rows), 0
     while part := list(itertools.islice(rows, _ROWS_IN_A_STATEMENT)):
-        places = ','.join([f'({",".join("?" * len(part[0]))})'] * len(part))
-        changed += db.execute(query.format(places), list(itertools.chain.from_iterable(part))).rowcount
+        placeholders = ','.join([f'({",".join("?" * len(part[0]))})'] * len(part))
+        changed += db.execute(query.format(placeholders), list(itertools.chain.from_iterable(part))).rowcount
     return changed

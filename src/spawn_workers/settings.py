@@ -38,6 +38,7 @@ WORKER_FIELDS = (
 )
 """The input fields that a worker gets only if its input schema declares them."""
 _OPTIONS_OF_OLD_SDKS = {'waitSecs', 'fetchOutput', 'contentType', 'disableBodyParser'}
+"""Options that parent Actors still send, and that are ignored without a warning."""
 
 
 class _Model(BaseModel):
@@ -260,7 +261,7 @@ class Settings(_Model):
 
     @property
     def secrets(self) -> list[str]:
-        """The texts of the input that must reach no log or record. One that is part of another comes after it."""
+        """The texts of the input that must reach no log or record, the longest first."""
         return sorted({*filter(None, [self.other_token]), *secret_texts(self.secret_worker_input)}, key=len)[::-1]
 
     @property
@@ -286,9 +287,13 @@ class Settings(_Model):
         return self if self.fire_and_forget else self.model_copy(update={'output_mode': 'exactlyOnce'})
 
     def worker_fields(self) -> dict[str, object]:
-        """Return the first of the `WORKER_FIELDS`, which any kind of Actor may declare, if they are set."""
-        values = (self.exactly_once, self.concurrency, self.item_timeout_secs)
-        return {name: value for name, value in zip(WORKER_FIELDS, values, strict=False) if value is not None}
+        """Return those of the `WORKER_FIELDS` that any kind of Actor may declare, if they are set."""
+        values = {
+            'wantsReceipts': self.exactly_once,
+            'concurrency': self.concurrency,
+            'itemTimeoutSecs': self.item_timeout_secs,
+        }
+        return {name: value for name, value in values.items() if value is not None}
 
     def warnings(self) -> Iterator[str]:
         known = [field.alias or name for name, field in type(self).model_fields.items()]

@@ -14,7 +14,7 @@ class Tolerance(NamedTuple):
     percent: float | None = None
 
     def or_default(self, *, is_strict: bool) -> 'Tolerance':
-        """Return the tolerance that holds. A job `is_strict` under `requireRows`, or if a range has failed for good."""
+        """Return the tolerance in force. A job `is_strict` under `requireRows`, or if a range has no retry left."""
         return Tolerance(percent=DEFAULT_PERCENT) if self == Tolerance() and not is_strict else self
 
     def most_failed(self, total: int) -> int:

@@ -1,4 +1,4 @@
-"""The `spawn-workers` command. It starts a function's first worker, and only then imports the rest of itself."""
+"""The `spawn-workers` command. A function's first worker is started before the slow imports, to load meanwhile."""
 
 import gc
 import sys
@@ -28,12 +28,12 @@ def main() -> None:
 
 
 def _head_start(words: list[str]) -> Launch | None:
-    """Start a worker if the flags plainly name a function. The job takes it over, or ends it if it needs another."""
+    """Start a worker if the flags name exactly one function. The job adopts it, or ends it if it needs another."""
     names = [value for flag, value in pairwise(words) if flag == '--worker']
     setups = [value for flag, value in pairwise(words) if flag == '--setup']
     if words[:1] != ['run'] or len(names) != 1 or not {'-h', '--help', '--help-all', '--dry-run'}.isdisjoint(words):
         return None
-    with suppress(JobError, OSError):  # The job says what is wrong.
+    with suppress(JobError, OSError):  # The job meets the same error later, and reports it.
         if FUNCTION_REFERENCE.fullmatch(names[0]):
             task = Task(function=names[0], setup=setups[-1]) if setups else Task(function=names[0])
             launch = Launch(users_python(Path.cwd()), task, Path.cwd())

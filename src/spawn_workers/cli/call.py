@@ -29,11 +29,11 @@ from ..runner.secrets import environment_secrets
 from ..wording.text import Line, escape_controls, short_path
 from ..wording.words import count_of
 from .run import set_up_process
-from .terminal import Terminal, console, print_verdict
+from .terminal import Terminal, console, print_outcome
 
 POLL_SECS = 0.2
-_COLOURS = re.compile(r'\x1b\[[0-9;]*m|\r(?=\n)')
-_LIVE = ('READY', 'RUNNING', 'ABORTING', 'TIMING-OUT')
+_COLOUR_CODES = re.compile(r'\x1b\[[0-9;]*m|\r(?=\n)')
+_LIVE_STATUSES = ('READY', 'RUNNING', 'ABORTING', 'TIMING-OUT')
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Call:
 
     actor: Path
     others: Sequence[Path]
-    """Further Actors that it may call, by their names."""
+    """The folders of other Actors that the parent or its job may call by name."""
     input_path: Path | None
     out: Path | None
     storage: Path
@@ -63,7 +63,9 @@ async def run_call(call: Call) -> int:
             api = platform_api(platform)
             try:
                 own_id = platform.add_program('*/spawn-workers', [sys.executable, '-m', PACKAGE])
-                actor_id = [platform.add_actor(path) for path in (*call.others, call.actor)][-1]
+                for other in call.others:
+                    platform.add_actor(other)
+                actor_id = platform.add_actor(call.actor)
                 options = {'memory': call.memory_mbytes} if call.memory_mbytes else {}
                 run_id = (await api.start(f'actors/{actor_id}', to_json(run_input), options, 'spawn-workers')).id
             except JobError:
@@ -86,10 +88,10 @@ async def run_call(call: Call) -> int:
             lines += written.remarks()
             if kept := written.replaced:
                 lines.append(('Replaced', f'What {short_path(out.path)} held before is kept in {short_path(kept)}'))
-    lines += [('Stored', short_path(place)) for place in platform.stored_in()]
+    lines += [('Stored', short_path(path)) for path in platform.stored_in()]
     lines.append(('Logs', short_path(platform.log_path(run_id).parent)))
     message = f'{call.actor} left {count_of(count, "row")} in its default dataset. {run.get("statusMessage") or ""}'
-    print_verdict(run['status'], 'green' if succeeded else 'red', mask_text(message.strip()), lines, sys.stdout)
+    print_outcome(run['status'], 'green' if succeeded else 'red', mask_text(message.strip()), lines, sys.stdout)
     return 0 if succeeded else 1
 
 
@@ -107,10 +109,10 @@ async def _print_log_until_end(api: Api, run_id: str, log_path: Path, terminal: 
         if terminal.stop_requested.is_set():
             await api.abort(run_id)
         run = await api.get(f'actor-runs/{run_id}') or {}
-        has_ended = run['status'] not in _LIVE
+        has_ended = run['status'] not in _LIVE_STATUSES
         text = unprinted + next(log)
         end = len(text) if has_ended else text.rfind('\n') + 1  # A secret is masked only in a whole line.
-        errors.print(escape_controls(mask_text(_COLOURS.sub('', text[:end]))), end='')
+        errors.print(escape_controls(mask_text(_COLOUR_CODES.sub('', text[:end]))), end='')
         unprinted = text[end:]
         if has_ended:
             return run

@@ -25,7 +25,7 @@ _TRY_FLAGS = (
     *('worker_actor_id', 'each', 'param', 'worker_input', 'setup', 'input_file', 'input_urls', 'url_column'),
     *('plain_items', 'encoding', 'required_fields', 'allowed_hosts'),
 )
-_JOBS_OWN = (
+_FIXED_FLAGS = (
     *('worker_actor_id', 'worker_task_id', 'each', 'command', 'input_file', 'input_urls', 'input_items'),
     *('input_urls_dataset_id', 'out', 'storage', 'input', 'saved_flags', 'on_apify', 'include', 'fresh'),
 )
@@ -67,12 +67,14 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument('--help-all', action='help', help='show every flag')
     add_job_flags(run, _RUN_FLAGS, shown=_RUN_FLAGS if '--help-all' in sys.argv else COMMON)
     for name, help_text in (('resume', 'finish a job that was stopped'), ('redo', "run a job's missing items again")):
-        epilog = 'The job keeps its worker, its list and its files. Other flags of `run` replace its own.'
+        epilog = 'The job keeps its worker, its list and its files. Any other flag of `run` overrides the saved one.'
         again = _with_job_folder(add(name, _run_again, help_text, usage='%(prog)s JOB_FOLDER [options]', epilog=epilog))
         if name in sys.argv:  # Adding so many flags takes a few milliseconds.
-            add_job_flags(again, [each for each in _RUN_FLAGS if each not in _JOBS_OWN], shown=())
-    item = _with_job_folder(add('item', _item, 'tell what became of one item of a job: its attempts, errors and rows'))
-    item.add_argument('item', metavar='ITEM', help='Its URL or text. If none is spelt so, a similar one is taken.')
+            add_job_flags(again, [each for each in _RUN_FLAGS if each not in _FIXED_FLAGS], shown=())
+    item = _with_job_folder(add('item', _item, 'show one item of a job: its status, attempts, errors and rows'))
+    item.add_argument(
+        'item', metavar='ITEM', help="The item's URL or text. Without an exact match, a similar one is shown."
+    )
     export = _with_job_folder(add('export', _export, "write a job's rows to another file, or in another format"))
     export.add_argument('file', type=path, metavar='FILE', help=FILE_FORMATS)
     make = add('make-actor', _make_actor, 'write an Actor around a function, for `apify push`')
@@ -96,18 +98,18 @@ def _add_try_flags(trial: argparse.ArgumentParser) -> None:
     )
     trial.add_argument('function', nargs='?', metavar='FUNCTION', help=_FUNCTION_HELP)
     add_flag(trial, 'limit', 'How many items to run. Default: 5.')
-    add_flag(trial, 'max_depth', 'Run the links too, up to so many away from the list. Otherwise they are only shown.')
+    add_flag(trial, 'max_depth', 'Run the links too, up to N links away from the list. Otherwise they are only shown.')
     add_job_flags(trial, _TRY_FLAGS, shown=_TRY_FLAGS[1:])
 
 
 def _add_call_flags(call: argparse.ArgumentParser) -> None:
     call.add_argument('folder', type=path, help="The Actor's folder.")
-    add_flag(call, 'input', 'Its input, as JSON.')
+    add_flag(call, 'input', "The Actor's input, as a JSON file.")
     add_flag(call, 'out', FILE_FORMATS)
     add_flag(call, 'storage')
-    help_text = 'Another Actor that it or the job calls by name. Repeat the flag for more.'
+    help_text = 'Another Actor that the parent or its job calls by name. Repeat the flag for more.'
     call.add_argument('--actor', type=path, action='append', default=[], metavar='FOLDER', help=help_text)
-    call.add_argument('--memory-mbytes', type=int, metavar='N', help='Its memory limit.')
+    call.add_argument('--memory-mbytes', type=int, metavar='N', help="The Actor's memory limit.")
 
 
 # Each action imports what it needs, so that `--help` waits for none of it.

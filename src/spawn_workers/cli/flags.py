@@ -77,7 +77,7 @@ def add_flag(group: argparse._ActionsContainer, name: str, help_text: str | None
 
 
 def job_arguments(args: argparse.Namespace) -> JobArguments:
-    """Return the arguments of a job, but for its parameters. A flag that the action lacks has its default."""
+    """Return the arguments of a job, except for `--param`. A flag that the action lacks has its default."""
     given = vars(args)
     inputs = {alias: value for alias, value in given.items() if alias in FLAGS and value is not None}
     for alias in inputs.keys() & {'uniqueBy', 'requiredFields'}:

@@ -17,12 +17,12 @@ from ..local_job.views.job_view import JobView
 from ..wording.text import Line, escape_controls
 
 BAR_WIDTH = 20
-BAR_COLUMNS_LEAST = 100
+BAR_COLUMNS_MIN = 100
 """A narrower terminal needs its whole line for the words."""
 
 
 class _HangupSafeStream:
-    """A stream that ignores write errors, so that a job still ends in good order after its terminal has closed."""
+    """A stream that ignores write errors, so that a job still stops gracefully after its terminal has closed."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -46,7 +46,7 @@ def console(stream: TextIO) -> Console:
     )
 
 
-def print_verdict(lead: str, colour: str, message: str, lines: Iterable[Line], stream: TextIO) -> None:
+def print_outcome(lead: str, colour: str, message: str, lines: Iterable[Line], stream: TextIO) -> None:
     output = console(stream)
     output.print(Text.assemble('\n', (lead, f'bold {colour}'), ' ', escape_controls(message)))
     for label, text in lines:
@@ -83,7 +83,7 @@ class Terminal(JobView):
 
     async def show_progress(self, progress: Progress) -> None:
         if self._live.is_started:
-            lead: list[Text | str] = [bar(progress), ' '] if self._errors.width >= BAR_COLUMNS_LEAST else []
+            lead: list[Text | str] = [bar(progress), ' '] if self._errors.width >= BAR_COLUMNS_MIN else []
             line = Text.assemble(*lead, self.for_terminal(progress.brief))
             line.truncate(self._errors.width - 1, overflow='ellipsis')
             self._live.update(line, refresh=True)

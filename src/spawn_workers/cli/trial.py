@@ -17,7 +17,7 @@ from ..apify_api.runs import Json
 from ..environment import UserFiles
 from ..errors import JobError
 from ..local_job.arguments import JobArguments
-from ..local_job.lists import STANDARD_INPUT, find_list, first_items, list_reader, spool_standard_input
+from ..local_job.lists import STANDARD_INPUT, find_list, first_items, list_reader, spool_standard_input, with_spool
 from ..local_job.on_pool.opening import add_list, new_facts
 from ..local_job.tokens import link_headers, secrets_of
 from ..local_job.workers.local_worker import find_local_worker
@@ -42,25 +42,25 @@ LINKS_SHOWN = 20
 
 
 async def run_trial(arguments: JobArguments) -> int:
-    """Return 1 if an item has failed. The store is a real one, in a temporary folder, so rows and links are a job's."""
+    """Return 1 if an item has failed. A real store in a temporary folder treats rows and links as a job would."""
     settings, limit = arguments.settings(), arguments.limit or ITEMS
     settings = settings.model_copy(update={'max_depth': settings.max_depth or 0, 'max_retries': 0})
     with TemporaryDirectory() as name:
-        ((scratch := Path(name)) / STORE).parent.mkdir()
+        scratch = Path(name)
+        (scratch / STORE).parent.mkdir()
         worker = find_local_worker(settings, arguments, scratch)
         if not (worker and worker.runner):
             raise JobError('try takes a function, as in shop.py:scrape, or a command with --each.')
-        if STANDARD_INPUT in arguments.lists:
+        if list_is_stdin := STANDARD_INPUT in arguments.lists:
             spool_standard_input(scratch / 'list')
-        names = [str(scratch / 'list') if each == STANDARD_INPUT else each for each in arguments.lists]
+        names = with_spool(arguments.lists, scratch / 'list')
         headers = link_headers(settings.other_token)
         read = list_reader(find_list(names, settings, arguments, headers), settings, headers)
         policy = Policy.of(settings, redactor(*secrets_of(settings)))
         with closing(Store.create_unpublished(scratch, new_facts(settings), policy)) as store:
             await add_list(store, UserFiles(local_list=first_items(read, limit)), settings, None)
-            with closing(
-                _Trial(store, worker.runner, settings.whole_worker_input, reads_list=STANDARD_INPUT in arguments.lists)
-            ) as trial:
+            trial = _Trial(store, worker.runner, settings.whole_worker_input, list_is_stdin=list_is_stdin)
+            with closing(trial):
                 await trial.run(limit)
             return int(store.facts.count('failed') > 0)
 
@@ -74,13 +74,13 @@ def _keyboard() -> AbstractContextManager[BinaryIO | None]:
 
 
 class _Trial:
-    def __init__(self, store: Store, worker: RunnerWorker, params: Json, *, reads_list: bool) -> None:
+    def __init__(self, store: Store, worker: RunnerWorker, params: Json, *, list_is_stdin: bool) -> None:
         self._store, self._reader, self._params = store, store.reader(), params
         self._output, self._run = console(sys.stdout), Run(id=1, name='try', began_at=0, memory_mbytes=0)
         with _keyboard() as keyboard:
             variables = os.environ | {'PYTHONUNBUFFERED': '1'}
             self._process = WorkerProcess(
-                worker.python, worker.task, env=variables, stdin=keyboard if reads_list else None
+                worker.python, worker.task, env=variables, stdin=keyboard if list_is_stdin else None
             )
         timeout_secs = ITEM_TIMEOUT_SECS if 'each' in worker.task else math.inf  # A function may wait in the debugger.
         self._process.configure(Options(1, timeout_secs, store.facts.name_field, params, is_trial=True))
@@ -103,7 +103,7 @@ class _Trial:
         self._print(f'\nTried {count_of(self._run.items, "item")}: {tally}. Nothing was stored.', 'bold')
 
     async def _try(self, item: Item) -> bool:
-        """Run an item and show what came of it. Return whether to go on."""
+        """Run an item and show its outcome. Return whether to continue."""
         store, first_link, began_at = self._store, self._store.facts.next_id, time.monotonic()
         self._print(f'\n{self._reader.name_in(item.request)}', 'bold')
         store.lease([item], self._run.id)
@@ -123,9 +123,8 @@ class _Trial:
         if entry.error:
             self._print(f'{entry.error.traceback}  Failed: {entry.error.reason}', 'red')
         else:
-            self._print(
-                f'  Done in {time.monotonic() - began_at:.2f} s{"" if entry.has_data else ", no row"}.', 'green'
-            )
+            secs = time.monotonic() - began_at
+            self._print(f'  Done in {secs:.2f} s{"" if entry.has_data else ", no row"}.', 'green')
         return inbox.exit_code is None
 
     def _show_links(self, first_id: int, first_skipped: int) -> None:
@@ -153,7 +152,10 @@ class _Trial:
         """Let the worker run its teardown. After Ctrl-C, it first drops its item."""
         process, deadline = self._process, time.monotonic() + EXIT_SECS
         try:
-            process.interrupt() if self._store.facts.count('running') or not process.loaded else process.close()
+            if self._store.facts.count('running') or not process.loaded:
+                process.interrupt()
+            else:
+                process.close()
             while process.output >= 0 and process.receive().exit_code is None and time.monotonic() < deadline:
                 wait_for_pipes([process], (), 0.1)
         finally:

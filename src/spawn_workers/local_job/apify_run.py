@@ -86,7 +86,7 @@ def _output_name(root: Path, given: str, input_name: str) -> str:
 
 
 async def _copy_to_datasets(root: Path, output: str, ended: EndedJob) -> Json:
-    """Copy the results to local datasets. The summary names those, since the embedded platform's ids end with it."""
+    """Copy the results to local datasets. The summary names those, since the emulator's ids end with the job."""
     result = ended.result
     summary, folder = result.summary.as_json(), JobFolder(result.folder)
     copies = [('outputDatasetId', 'rows', output, result.rows_file)]
@@ -104,8 +104,8 @@ async def _copy_to_datasets(root: Path, output: str, ended: EndedJob) -> Json:
             storage.append_rows(root / 'datasets' / name, rows, folder.state / f'{key}.bookmark')
             logger.info(f'The {noun} are in {root / "datasets" / name}')
             summary[key] = name if ended.is_local else summary[key]
-    for place in ended.stored_in:
-        logger.info(f'What the workers stored is in {short_path(place)}')
+    for path in ended.stored_in:
+        logger.info(f'What the workers stored is in {short_path(path)}')
     if result.summary.can_resume:
         logger.info('Run the same input again to resume.')
     return summary

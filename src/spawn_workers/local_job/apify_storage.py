@@ -48,7 +48,7 @@ def read_dataset(folder: Path, settings: Settings) -> Iterator[Entry]:
 def append_rows(folder: Path, rows_file: Path, bookmark: Path) -> None:
     """Add the rows of a JSON Lines file, except those that the job added before it was resumed.
 
-    The bookmark says at which file and row it then began to write. Files that match from there on are not redone.
+    The bookmark has the file number and the row at which the last append began. Matching files from there on are kept.
     """
     last = max((int(path.stem) for path in row_files(folder) if path.stem.isdigit()), default=0)
     number, offset = json.loads(bookmark.read_bytes()) if bookmark.exists() else (last + 1, 0)

@@ -37,7 +37,7 @@ class JobArguments:
     setup: Callable[..., Any] | None = None
     """A setup that is given as an object, in place of the input's name of one."""
     limit: int | None = None
-    """Only so many first items of the list are taken."""
+    """How many items to take from the start of the list."""
     is_verbose: bool = False
     is_fresh: bool = False
     """Start a new job, even if a stopped one could be resumed."""
@@ -50,7 +50,7 @@ class JobArguments:
     includes: tuple[Path, ...] = ()
     """The data files and folders that the function gets on Apify."""
     head_start: Launch | None = None
-    """It has started a worker before the flags were read."""
+    """A worker that the command line started before it parsed its flags."""
 
     @property
     def out_file(self) -> Path | None:
@@ -75,9 +75,10 @@ class JobArguments:
                 f'or {setting("workerTaskId")}.'
             )
         settings = Settings.parse(base | own)
-        return settings if self.input_path else settings.with_recommended()  # Flags are no call of the original's.
+        # An input file means what it would on Apify, where it may be written for `pocesar/spawn-workers`.
+        return settings if self.input_path else settings.with_recommended()
 
-    def over(self, base: 'JobArguments') -> Self:
+    def with_defaults_from(self, base: 'JobArguments') -> Self:
         """Return these arguments, with the worker, the list and the inputs of `base` where they have none."""
         own = self._own_inputs()
         return replace(
@@ -92,11 +93,9 @@ class JobArguments:
         """Return these arguments with some keys of `workerInput` set, and its others kept."""
         if not params:
             return self
-        base = (
-            self.inputs
-            if 'workerInput' in self.inputs or not self.input_path
-            else read_object(self.input_path, '--input')
-        )
+        base = self.inputs
+        if self.input_path and 'workerInput' not in base:
+            base = read_object(self.input_path, '--input')
         if not isinstance(others := base.get('workerInput') or {}, dict):
             raise JobError(f'{setting("workerInput")} must be a JSON object.')
         return replace(self, inputs=self.inputs | {'workerInput': others | params})

@@ -1,4 +1,4 @@
-"""Explains a disk that refuses a job's files."""
+"""Explains why a job's files cannot be read or written."""
 
 import errno
 import sqlite3
@@ -17,9 +17,11 @@ def explain_disk_errors(view: JobView) -> Iterator[None]:
         yield
     except (OSError, sqlite3.Error) as error:
         folder = view.folder
-        place = getattr(error, 'filename', None) or (short_path(folder.path) if folder else "the job's folder")
+        path = getattr(error, 'filename', None) or (short_path(folder.path) if folder else "the job's folder")
         reason = getattr(error, 'strerror', None) or error
-        then = 'The job has stopped and lost nothing. ' if folder and folder.has_begun else ''
+        reassurance = 'The job has stopped and lost nothing. ' if folder and folder.has_begun else ''
         if getattr(error, 'errno', None) in (errno.ENOSPC, errno.EDQUOT) or 'disk is full' in str(error):
-            raise JobError(f'The disk is full, at {place}. {then}Free some space, and run the same command.') from None
-        raise JobError(f'Cannot use {place}: {reason}. {then}Put that right, and run the same command.') from None
+            problem, fix = f'The disk is full, at {path}', 'Free some space'
+        else:
+            problem, fix = f'Cannot use {path}: {reason}', 'Fix that'
+        raise JobError(f'{problem}. {reassurance}{fix}, and run the same command.') from None

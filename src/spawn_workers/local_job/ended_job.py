@@ -1,4 +1,4 @@
-"""What the ways in get of a job that has ended."""
+"""What the command line, the Python API and `apify run` get back from a job."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,8 +21,8 @@ class EndedJob:
     """None if no result file was asked for, or it was left as it was."""
 
     @property
-    def is_whole(self) -> bool:
-        """Whether no item is known to be missing."""
+    def has_no_known_loss(self) -> bool:
+        """Whether the job succeeded, and no item is known to be missing."""
         return self.result.summary.succeeded and self.result.summary.is_complete is not False
 
     def replacement_notice(self) -> str | None:
@@ -33,4 +33,4 @@ class EndedJob:
             return kept
         if not self.result.summary.rows:
             return f'The new result is empty. {kept}'
-        return kept if self.is_whole else f'The new result is partial. {kept}'
+        return kept if self.has_no_known_loss else f'The new result is partial. {kept}'

@@ -28,6 +28,9 @@ logger = logging.getLogger(__name__)
 
 STANDARD_INPUT = '-'
 
+Reader = Callable[[], Iterator[Entry]]
+"""Reads a list from its start, each time it is called."""
+
 
 @dataclass(frozen=True)
 class LocalList:
@@ -35,7 +38,7 @@ class LocalList:
 
     parts: Sequence[Path | str]
     """Files and links."""
-    read: Callable[[], Iterator[Entry]]
+    read: Reader
 
     @property
     def files(self) -> list[Path]:
@@ -58,7 +61,7 @@ class LocalList:
         return {} if any(path.name in MISSING_ITEM_FILES for path in self.files) else None
 
 
-def is_link(name: str) -> bool:
+def _is_link(name: str) -> bool:
     return bool(re.match('https?://', name, re.IGNORECASE))
 
 
@@ -69,8 +72,8 @@ def find_list(
     link_headers: Callable[[str], dict[str, str]],
 ) -> LocalList | None:
     """Return the list, unless it is one that a job on Apify could read by itself."""
-    if len(names) > 1 or (names and not is_link(names[0])):
-        parts = [name if is_link(name) else _file(name, arguments.cwd) for name in names]
+    if len(names) > 1 or (names and not _is_link(names[0])):
+        parts = [name if _is_link(name) else _file(name, arguments.cwd) for name in names]
         return LocalList(parts, lambda: chain.from_iterable(_read(part, settings, link_headers) for part in parts))
     if (name := settings.input_urls_dataset_id) and (
         folder := storage.find_dataset(arguments.cwd / arguments.storage, name)
@@ -81,7 +84,7 @@ def find_list(
 
 def list_reader(
     local_list: LocalList | None, settings: Settings, link_headers: Callable[[str], dict[str, str]]
-) -> Callable[[], Iterator[Entry]] | None:
+) -> Reader | None:
     """Return a function that reads the list on this machine, whatever its kind. A dataset of the API has none."""
     if local_list:
         return local_list.read
@@ -89,7 +92,7 @@ def list_reader(
     return partial(read_input, settings, link_headers, notify) if settings.input_file or settings.input_urls else None
 
 
-def first_items(read: Callable[[], Iterator[Entry]] | None, limit: int | None) -> Callable[[], Iterator[Entry]] | None:
+def first_items(read: Reader | None, limit: int | None) -> Reader | None:
     """Return a reader that ends with a list's `limit`-th item."""
     if not limit:
         return read
@@ -100,7 +103,8 @@ def first_items(read: Callable[[], Iterator[Entry]] | None, limit: int | None) -
         count = 0
         for entry in read():
             yield entry
-            if (count := count + (not isinstance(entry, SkippedRow))) == limit:
+            count += not isinstance(entry, SkippedRow)
+            if count == limit:
                 return
 
     return read_first
@@ -112,6 +116,11 @@ def spool_standard_input(path: Path) -> None:
         while chunk := source.read(1 << 20):
             file.write(chunk)
             check_size(path)
+
+
+def with_spool(names: tuple[str, ...], spool: Path | str | None) -> tuple[str, ...]:
+    """Return the names of the lists, with the copy of standard input in place of `-`."""
+    return tuple(str(spool) if name == STANDARD_INPUT else name for name in names)
 
 
 def _file(name: str, cwd: Path) -> Path:
@@ -138,10 +147,10 @@ def _read_items(path: Path) -> Iterator[Entry]:
     first_lines = _lines_in_first_list(JobFolder(path.parent))
     for number, line in enumerate(json_rows.lines(path), 1):
         try:
-            first_line = next((place for body, place in first_lines if body == line), 0)
+            first_line = next((original for body, original in first_lines if body == line), 0)
             item = Item(json_rows.parse_row(line), path.name, first_line)
         except ValueError:
-            raise JobError(f'Line {number} of {path} is not a JSON object. Mend or delete that line.') from None
+            raise JobError(f'Line {number} of {path} is not a JSON object. Fix or delete that line.') from None
         item.pop(ERROR_FIELD, None)
         yield item
 

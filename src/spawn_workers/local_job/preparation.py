@@ -24,9 +24,17 @@ from ..waiting import unless_stopped
 from ..wording.setting_names import setting
 from ..wording.text import short_path
 from .arguments import JobArguments
-from .lists import STANDARD_INPUT, LocalList, find_list, first_items, list_reader, spool_standard_input
-from .resuming.history import (
+from .lists import (
+    STANDARD_INPUT,
+    LocalList,
     Reader,
+    find_list,
+    first_items,
+    list_reader,
+    spool_standard_input,
+    with_spool,
+)
+from .resuming.history import (
     has_lost_skipped_items,
     has_other_list,
     is_behind_link,
@@ -89,32 +97,21 @@ async def prepare(arguments: JobArguments, settings: Settings, view: JobView, st
     actor = await _function_actor(arguments, settings, scratch, stop)
     settings = actor.as_worker_of(settings) if actor else settings
     worker = None if actor else find_local_worker(settings, arguments, scratch)
-    launch = (
-        stack.enter_context(closing(_launch(worker.runner, arguments, is_dry_run=settings.dry_run)))
-        if worker and worker.runner
-        else None
-    )
+    launch = None
+    if worker and worker.runner:
+        launch = stack.enter_context(closing(_launch(worker.runner, arguments, is_dry_run=settings.dry_run)))
     settings = settings.with_receipts().with_recommended() if launch or actor else settings
-    has_new_output = worker or (actor and not settings.output_dataset_id)
-    if has_new_output and settings.skip_done and not (arguments.out_file or view.done_rows):
-        raise JobError(
-            f'{setting("skipDone")} needs the rows of an earlier job: '
-            f'set {setting("outFile")} to the file that has them.'
-        )
-    if arguments.out and settings.fire_and_forget:
-        raise JobError(
-            f'{setting("outFile")} needs the job to wait for its rows: drop it, or {setting("fireAndForget")}.'
-        )
+    _check_output(arguments, settings, view, is_new=bool(worker or (actor and not settings.output_dataset_id)))
 
     names = arguments.lists or tuple(filter(None, [settings.input_file]))
     spool = scratch / 'standard input' if STANDARD_INPUT in names else None
     if spool:
         async with unless_stopped(stop):
             await asyncio.to_thread(spool_standard_input, spool)
-    local_list = find_list(_with_spool(names, spool), settings, arguments, link_headers(settings.other_token))
+    local_list = find_list(with_spool(names, spool), settings, arguments, link_headers(settings.other_token))
     if worker and (name := settings.input_urls_dataset_id) and not local_list:
-        place = arguments.storage / 'datasets'
-        raise JobError(f'{setting("inputUrlsDatasetId")} "{name}" was not found in {place}. Name a folder there.')
+        datasets = arguments.storage / 'datasets'
+        raise JobError(f'{setting("inputUrlsDatasetId")} "{name}" was not found in {datasets}. Name a folder there.')
 
     out = index = None
     redone = local_list.summary_of_redone_job(storage) if local_list and names else None
@@ -123,11 +120,8 @@ async def prepare(arguments: JobArguments, settings: Settings, view: JobView, st
         adds = settings.skip_done or redone is not None
         unique_by, required = settings.unique_by or (), settings.required_fields or ()
         out = OutFile(arguments.cwd / arguments.out_file, adds, settings.attach_item_as, unique_by, required)
-        out.check(
-            filter(
-                None, [*(local_list.files if local_list else ()), arguments.input_path, spool and Path('/dev/stdin')]
-            )
-        )
+        list_files = local_list.files if local_list else []
+        out.check(filter(None, [*list_files, arguments.input_path, spool and Path('/dev/stdin')]))
 
     async with unless_stopped(stop):
         origin = await asyncio.to_thread(origin_of, settings, worker, local_list, arguments)
@@ -140,16 +134,16 @@ async def prepare(arguments: JobArguments, settings: Settings, view: JobView, st
             await stack.enter_async_context(out.lock(stop))
         index = stack.enter_context(closing(await _open_index(out, folder, settings.named_match_field, stop)))
         if out.adds and (
-            change := await asyncio.to_thread(_change_in_pause, folder, index, settings.output_dataset_id)
+            change := await asyncio.to_thread(_change_while_stopped, folder, index, settings.output_dataset_id)
         ):
             logger.warning(
                 f'{short_path(out.path)} {change} since this job stopped. A new job does what is still missing.'
             )
             folder.finish()
             folder = stack.enter_context(open_job_folder(storage, origin))
-    if spool:  # The command that goes on with the job needs the list again.
+    if spool:  # `resume` needs the list again.
         kept = Path(shutil.move(spool, folder.state / spool.name))
-        arguments = replace(arguments, lists=_with_spool(names, short_path(kept, arguments.cwd)))
+        arguments = replace(arguments, lists=with_spool(names, short_path(kept, arguments.cwd)))
         local_list = find_list(arguments.lists, settings, arguments, link_headers(settings.other_token))
     return PreparedJob(
         arguments,
@@ -164,6 +158,15 @@ async def prepare(arguments: JobArguments, settings: Settings, view: JobView, st
         record_resumption(folder),
         actor,
     )
+
+
+def _check_output(arguments: JobArguments, settings: Settings, view: JobView, *, is_new: bool) -> None:
+    """Refuse settings that the output cannot serve. An output dataset that `is_new` has no rows of earlier jobs."""
+    out = setting('outFile')
+    if is_new and settings.skip_done and not (arguments.out_file or view.done_rows):
+        raise JobError(f'{setting("skipDone")} needs the rows of an earlier job: set {out} to the file that has them.')
+    if arguments.out and settings.fire_and_forget:
+        raise JobError(f'{out} needs the job to wait for its rows: drop it, or {setting("fireAndForget")}.')
 
 
 async def _function_actor(
@@ -200,14 +203,10 @@ def _drop_stale_jobs(
 
 
 def _for_redo(settings: Settings, summary: Json, *, has_out_file: bool) -> Settings:
-    """Carry over from a job whose missing items are the list what that list lacks, such as its other hosts."""
+    """Inherit the allowed hosts and the match field from the `summary` of the job whose missing items are redone."""
     changes: Json = {'allowed_hosts': [*(settings.allowed_hosts or ()), *summary.get('linkHosts', ())] or None}
-    if (
-        has_out_file
-        and summary.get('matchField')
-        and settings.with_recommended().exactly_once
-        and settings.matches_rows
-    ):
+    can_match = settings.with_recommended().exactly_once and settings.matches_rows
+    if has_out_file and can_match and summary.get('matchField'):
         changes |= {'skip_done': True, 'match_field': summary['matchField']}
     return settings.model_copy(update=changes)
 
@@ -240,14 +239,10 @@ def _open_folder(storage: Path, origin: Origin, max_total_items: int | None, sta
     return folder
 
 
-def _change_in_pause(folder: JobFolder, index: IndexFile, output_dataset_id: str | None) -> str:
-    """Say what has happened to the result that a stopped job cannot make up for, or return ''."""
+def _change_while_stopped(folder: JobFolder, index: IndexFile, output_dataset_id: str | None) -> str:
+    """Describe a change to the result file that keeps a stopped job from being resumed, or return ''."""
     if not folder.has_begun:
         return ''
     if not folder.summary().get('matchField') and index.has_write_after(folder.path.name, folder.saved_at):
         return 'was written by another job'  # The rows name no item to check.
     return 'has lost rows' if not output_dataset_id and has_lost_skipped_items(folder, index) else ''
-
-
-def _with_spool(names: tuple[str, ...], spool: Path | str | None) -> tuple[str, ...]:
-    return tuple(str(spool) if name == STANDARD_INPUT else name for name in names)

@@ -24,9 +24,8 @@ def items_of(urls: Iterable[Any]) -> GivenItems:
         records = as_json(records_of(given))
         # One empty cell turns a whole column of pandas to floats, which must not make new items.
         for record in records:
-            record.update(
-                {name: int(cell) for name, cell in record.items() if type(cell) is float and cell.is_integer()}
-            )
+            integers = {name: int(cell) for name, cell in record.items() if type(cell) is float and cell.is_integer()}
+            record.update(integers)
         return GivenItems(records, _snapshot(given))
     entries = list(given)
     return GivenItems(entries if all(type(each) is str for each in entries) else as_json(entries))

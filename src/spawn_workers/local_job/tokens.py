@@ -30,21 +30,21 @@ def api_url() -> str:
 
 def api_token(other_token: str | None) -> str | None:
     """Return the token for a call to Apify: the job's own, else APIFY_TOKEN, else that of `apify login`."""
-    return given_token(other_token) or _login_token()
+    return other_token or _environment_token() or _login_token()
 
 
-def given_token(other_token: str | None) -> str | None:
-    return other_token or os.environ.get('APIFY_TOKEN', '').strip() or None
+def _environment_token() -> str:
+    return os.environ.get('APIFY_TOKEN', '').strip()
 
 
 def secrets_of(settings: Settings) -> list[str]:
     """Return what must reach no log or report, the longest first. A worker here gets the user's environment."""
-    given = filter(None, [given_token(None), os.environ.get('APIFY_PROXY_PASSWORD'), *settings.secrets])
+    given = filter(None, [_environment_token(), os.environ.get('APIFY_PROXY_PASSWORD'), *settings.secrets])
     return sorted({*given, *environment_secrets()}, key=len, reverse=True)
 
 
 def _login_token() -> str | None:
-    """Return the token that apify-cli has stored. Its two variables mean here what they mean to it."""
+    """Return the token that apify-cli has stored. The two environment variables are apify-cli's own."""
     path = Path.home() / '.apify' / os.environ.get('__APIFY_INTERNAL_TEST_AUTH_PATH__', '') / 'auth.json'
     path = Path(os.path.normpath(path))
     login = parse_object(path.read_bytes()) if path.is_file() else {}

@@ -28,5 +28,5 @@ def setting_with_value(field: str, value: dict[str, int]) -> str:
 
 
 def name_settings_with(naming: Callable[[str], str]) -> None:
-    """Choose how `setting` names a field, for this thread and the tasks that it goes on to start."""
+    """Choose how `setting` names a field, for this thread and the tasks that it starts later."""
     _naming.set(naming)

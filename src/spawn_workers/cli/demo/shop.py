@@ -1,4 +1,4 @@
-"""The demo's scraper. It has two faults, for the job to find."""
+"""The demo's scraper, with a leak and a crash for the job to find."""
 
 import os
 import re

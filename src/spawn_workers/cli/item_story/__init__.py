@@ -1,1 +1,1 @@
-"""Tells what became of one item, from what its job's folder holds."""
+"""Reports on one item, from what its job's folder holds."""

@@ -1,11 +1,13 @@
-"""Tells which runs had an item, and which rows are its own. That differs between the pool and ranges."""
+"""Finds the runs that had an item, and the item's rows. The pool and ranges record these differently."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator
 
 from ...apify_api.runs import Json
 from ...environment import console_link
-from ...job_folder import LOGS, RESULTS_WITH_OTHERS, JobFolder
+from ...job_folder import LOGS, JobFolder
+from ...reports.masking import masked
 from ...results.formats.json_rows import parse_row
 from ...rows.names import name_at, names_in
 from ...store.errors import RUN_KINDS
@@ -15,24 +17,26 @@ from ...store.on_ranges.ids import Ids
 from ...store.queries import Entry, StoreReader
 from ...wording.text import Line, short_path
 from ...wording.words import count_of, duration
-from . import statuses
 from .search import Query
 
+ROWS_SHOWN = 10
+ROW_CHARS_MAX = 1000
+
 _OUTCOMES = {
-    'probe': 'It only tested the worker.',
+    'probe': 'This run only tested whether the worker works.',
     'stopped': 'The job stopped it.',
     'outraced': 'The job stopped it, and gave its items to other runs.',
 }
 
 
 class History:
-    """That of a job on the pool, whose store knows where each item's rows lie."""
+    """The runs and rows of a job on the pool, whose store has the file offset of each item's rows."""
 
     def __init__(self, store: StoreReader, folder: JobFolder) -> None:
         self._store, self._folder = store, folder
 
     def run_lines(self, entry: Entry) -> Iterator[Line]:
-        """Yield each run that had the item, oldest first, with what came of the item there."""
+        """Yield each run that had the item, oldest first, with the item's outcome in that run."""
         runs = {run.id: run for run in self._store.runs()}
         for run_id, results in self._results(entry).items():
             if run := runs.get(run_id):
@@ -42,26 +46,26 @@ class History:
 
     def row_lines(self, name: str, entry: Entry | None) -> Iterator[Line]:
         """Yield how many rows an item has, and the first of them."""
-        is_imported = not entry or (entry.state == 'done' and entry.run_id is None)  # Where they lie was not recorded.
-        rows = self._named(name, RESULTS, 'input') if is_imported else list(map(parse_row, self._store.rows_of(entry)))  # type: ignore[arg-type]
+        if not entry or (entry.state == 'done' and entry.run_id is None):  # An older version recorded no offsets.
+            rows = self._named(name, RESULTS, 'input')
+        else:
+            rows = list(map(parse_row, self._store.rows_of(entry)))
         yield 'Rows', f'{count_of(len(rows), "row")}, in {short_path(self._folder.path / RESULTS)}'
         yield from self._first_rows(rows, self._named(name, REJECTED_ROWS, 'input'))
 
     def _results(self, entry: Entry) -> dict[int, list[str]]:
+        """Return the item's outcomes by run. A run that had the item, and has no outcome for it, has an empty list."""
         results = defaultdict[int, list[str]](list)
         for run_id, error in self._store.errors_of(entry.id):
             results[run_id or 0] += [] if error.kind in RUN_KINDS else [error.reason]
         if entry.state in ('done', 'running'):
-            results[entry.run_id or 0] += ['finished'] * (entry.state == 'done')
+            results[entry.run_id or 0] += ['finished'] if entry.state == 'done' else []
         return results
 
     def _describe(self, name: str, status: str, exit_code: int | None, secs: float, items: int) -> str:
         if status in ('READY', 'RUNNING'):
-            return (
-                f'{name} is running.'
-                if self._folder.is_locked()
-                else f"{name} had not ended when the job's process did."
-            )
+            state = 'is running' if self._folder.is_locked() else "had not ended when the job's process did"
+            return f'{name} {state}.'
         code = f' (exit code {exit_code})' if exit_code else ''
         return f'{name} {status}{code} after {duration(secs)}, with {count_of(items, "item")}.'
 
@@ -70,7 +74,7 @@ class History:
         return short_path(logs / f'{run_id}.log') if logs.parent.exists() else console_link(run_id)
 
     def _named(self, name: str, file: str, field: str | None) -> list[Json]:
-        """Return the rows that name an item. The field `input` spells it exactly, so another spelling is another's."""
+        """Return the rows that name an item. In the field `input`, only the exact name counts."""
 
         def names_of(row: Json) -> list[str | None]:
             return [name_at(row, field)] if field else [value for _, value in names_in(row)]
@@ -79,13 +83,16 @@ class History:
         return [row for row, spelling in found if spelling == name or field != 'input']
 
     def _first_rows(self, rows: list[Json], rejected: list[Json]) -> Iterator[Line]:
-        yield from statuses.first_rows(rows)
+        yield from (('', f'  {_as_text(row)}') for row in rows[:ROWS_SHOWN])
+        if len(rows) > ROWS_SHOWN:
+            yield '', f'  and {len(rows) - ROWS_SHOWN:,} more'
         if rejected:
-            yield statuses.rejected(len(rejected), self._folder)
+            path = short_path(self._folder.path / REJECTED_ROWS)
+            yield 'Rejected', f'{count_of(len(rejected), "row")} without a required field, in {path}'
 
 
 class RangeHistory(History):
-    """That of a job on ranges, whose rows are found by the field in which they name their items."""
+    """The runs and rows of a job on ranges, whose rows are found by the field in which they name their items."""
 
     def __init__(self, store: StoreReader, folder: JobFolder, field: str | None) -> None:
         super().__init__(store, folder)
@@ -114,20 +121,29 @@ class RangeHistory(History):
         yield from (('', f'  {detail}') for detail in details if detail)
 
     def row_lines(self, name: str, entry: Entry | None) -> Iterator[Line]:  # noqa: ARG002
-        file = RESULTS_WITH_OTHERS if (self._folder.path / RESULTS_WITH_OTHERS).exists() else RESULTS
-        rows, path = self._named(name, file, self._field), self._folder.path / file
-        count, place = count_of(len(rows), 'row'), short_path(path)
-        how = ', spelt a little differently' * any(name not in dict(names_in(row)).values() for row in rows[:1])
+        path = self._folder.rows_file
+        rows = self._named(name, path.name, self._field)
+        count = count_of(len(rows), 'row')
+        is_inexact = rows and name not in dict(names_in(rows[0])).values()
+        how = ', spelt a little differently' if is_inexact else ''
         if not path.exists():
             yield 'Rows', "The job's folder has no rows yet."
         elif self._field:
-            yield 'Rows', f'{count} with it in the field "{self._field}"{how}, in {place}'
+            yield 'Rows', f'{count} with it in the field "{self._field}"{how}, in {short_path(path)}'
         else:
             yield 'Rows', 'The job knows no field in which rows name their items, so none can be tied to it for sure.'
-            yield '', f'{count} with it in any field{how}, in {place}'
+            yield '', f'{count} with it in any field{how}, in {short_path(path)}'
         yield from self._first_rows(rows, self._named(name, REJECTED_ROWS, self._field))
 
 
 def _known_ids(run: AttemptRecord) -> Ids:
     """Return the items that a run is known to have had. Of scattered items, older versions recorded only the first."""
     return Ids.unpack(run.ids) or Ids.span(run.position, run.position + (1 if run.is_scattered else run.limit))
+
+
+def _as_text(row: Json) -> str:
+    try:
+        text = json.dumps(masked(row), ensure_ascii=False, default=str)
+    except (RecursionError, ValueError):
+        return '(a row that is too deep or too long to show)'
+    return text if len(text) <= ROW_CHARS_MAX else f'{text[:ROW_CHARS_MAX]}… ({len(text):,} characters)'

@@ -37,9 +37,9 @@ class Query:
         self._word_patterns = [_whole_word(word) for word in reversed(words) if _whole_word(word).search(text)]
 
     def best_matches(self, candidates: Iterable[tuple[T, str]]) -> list[tuple[T, str]]:
-        """Return those of some named things that match exactly or, if none does, those that match loosely."""
-        matches = [(thing, name) for thing, name in candidates if self.matches(name)]
-        return [(thing, name) for thing, name in matches if name == self.text] or matches
+        """Return the candidates whose names match exactly or, if none does, those that match once normalised."""
+        matches = [(candidate, name) for candidate, name in candidates if self.matches(name)]
+        return [(candidate, name) for candidate, name in matches if name == self.text] or matches
 
     def matches(self, name: str) -> bool:
         """Return whether a name is the text, or differs only as after a redirect, or by the masking of its secrets."""
@@ -56,7 +56,7 @@ class Query:
             return []
         # Most rows spell the text as it is, and finding those needs no other row to be parsed.
         quoted = f'"{self.text}"'
-        rows = _rows(path, lambda lines: [place for place, line in enumerate(lines) if quoted in line])
+        rows = _rows(path, lambda lines: [index for index, line in enumerate(lines) if quoted in line])
         if exact := [(row, self.text) for row in rows if self.text in names_of(row)]:
             return exact
         return self.best_matches(
@@ -66,20 +66,20 @@ class Query:
         )
 
     def with_all_words(self, texts: list[str]) -> Iterable[int]:
-        """Return the places of the texts that may have a match, as it is or as JSON."""
-        places: Iterable[int] = range(len(texts))
+        """Return the indexes of the texts that have every word of the query, plain or escaped."""
+        indexes: Iterable[int] = range(len(texts))
         for pattern in self._word_patterns:
-            places = [place for place in places if pattern.search(texts[place])]
-        return places
+            indexes = [index for index in indexes if pattern.search(texts[index])]
+        return indexes
 
 
 def _rows(path: Path, choose: Callable[[list[str]], Iterable[int]]) -> Iterator[Json]:
-    """Yield the rows at the places that `choose` returns for each block of a file's lines."""
+    """Yield the rows at the indexes that `choose` returns for each block of a file's lines."""
     with path.open(encoding='utf-8', errors='surrogateescape', newline='\n') as file:
         while lines := file.readlines(BLOCK_CHARS):
-            for place in choose(lines):
+            for index in choose(lines):
                 with suppress(ValueError):  # A running job may be writing this very line.
-                    yield parse_row(lines[place].encode(errors='surrogateescape'))
+                    yield parse_row(lines[index].encode(errors='surrogateescape'))
 
 
 def _words_of_url(url: str) -> list[str] | None:

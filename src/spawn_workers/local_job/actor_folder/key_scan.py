@@ -1,4 +1,4 @@
-"""Looks for keys and passwords in the files that go into an Actor. It sends nothing anywhere.
+"""Looks for keys and passwords in the files that go into an Actor. The scan is offline.
 
 detect-secrets knows the formats of many services. Its searches by keyword and by entropy miss most ways of writing a
 key in Python, and take selectors and hashes for keys. So here a value must have a secret's name, and look like one.
@@ -16,9 +16,9 @@ from detect_secrets.util.code_snippet import get_code_snippet
 
 from ...errors import JobError
 
-PLACES_SHOWN_MAX = 10
+LINES_SHOWN_MAX = 10
 _NOT_SECRETS = ('Public IP (ipv4)', 'Artifactory Credentials')
-"""The second takes many words in capitals."""
+"""The detectors that are not used. Artifactory's matches many ordinary words in capitals."""
 _OTHER_FORMATS = re.compile(r'\bapify_(?:api|proxy)_\w{16}|\bAIza[\w-]{35}|\b(?:sk|github_pat)[-_][\w-]*\d[\w-]{19}')
 _LOGIN_NAME = r'pass(?:word|wd|phrase)|pwd|(?<![a-z])(?:pass|pw)|secret(?:_?key)?'
 _KEY_NAME = rf'{_LOGIN_NAME}|key|token|auth(?:orization)?|cookie|credential|sess(?:ion)?(?:_?id)?|bearer'
@@ -43,17 +43,17 @@ _VARIABLE_NAME = re.compile('[A-Z]+(?:_[A-Z0-9]+)+|[a-z]+(?:[_.][a-z]+)+')
 
 def check_for_keys(files: Mapping[str, bytes]) -> None:
     """Refuse files that seem to hold a secret. The error names their lines, and quotes none."""
-    places = [
+    locations = [
         f'line {number} of {name}'
         for name in sorted(files)
         if not is_non_text_file(name)
         for number in lines_with_keys(name, files[name].decode(errors='replace'))
     ]
-    if places:
-        more = f', and {len(places) - PLACES_SHOWN_MAX:,} more' if len(places) > PLACES_SHOWN_MAX else ''
+    if locations:
+        more = f', and {len(locations) - LINES_SHOWN_MAX:,} more' if len(locations) > LINES_SHOWN_MAX else ''
         raise JobError(
             'A key or a password seems to be written in the code, and would be uploaded with the Actor: '
-            f'{", ".join(places[:PLACES_SHOWN_MAX])}{more}. Read it from `context.params` or `os.environ`. '
+            f'{", ".join(locations[:LINES_SHOWN_MAX])}{more}. Read it from `context.params` or `os.environ`. '
             'If it is no secret, end its line with `# pragma: allowlist secret`.'
         )
 
@@ -78,7 +78,7 @@ def _lines_with_known_formats(lines: list[str]) -> Iterator[int]:
 
 
 def _named_secrets(text: str) -> Iterator[int]:
-    """Yield the places of the values that have a secret's name and look like one."""
+    """Yield the offsets of the values that have a secret's name and look like one."""
     for pattern in _NAMED_KEYS:
         yield from (found.start('value') for found in pattern.finditer(text) if _is_random(found['value']))
     for found in (*_NAMED_PASSWORD.finditer(text), *_LOGIN.finditer(text)):
@@ -90,7 +90,7 @@ def _named_secrets(text: str) -> Iterator[int]:
 
 
 def _is_random(value: str) -> bool:
-    """Return whether a value has a part that no person would have made up."""
+    """Return whether a value has a part that looks randomly generated."""
     entropy = Base64HighEntropyString().calculate_shannon_entropy
     for part in re.findall('[A-Za-z0-9]{12,}', value if '://' not in value else ''):
         changes = len(re.findall(r'\d(?=\D)|\D(?=\d)', part))

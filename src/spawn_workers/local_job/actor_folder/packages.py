@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 from ...errors import JobError
 
 _CRYPTOGRAPHY = 'cryptography; platform_system == "Linux"  # Decrypts secretParams on Apify.'
-"""With a condition, a job on the user's machine does not insist on it."""
+"""The environment marker keeps a job on the user's machine from requiring the package."""
 _COMPILED = ('.so', '.pyd', '.dylib')
 
 
@@ -61,10 +61,10 @@ def choose_packages(found: list[Package], module_paths: list[str], listed: str) 
             # pip will not see what it needs. A project's own list may have much that this function does not use.
             needed = needed if package.origin == 'local' else []
             wanted.update(needed)
-        elif by_name := [each for each in needed if installed[each].origin in ('local', 'source')]:
+        elif from_path := [each for each in needed if installed[each].origin in ('local', 'source')]:
             raise JobError(
-                f'{package.name} needs {by_name[0]}, which you have installed from a path, so the build would fetch '
-                f'another package of that name. Install {by_name[0]} from an index or an https:// link.'
+                f'{package.name} needs {from_path[0]}, which you have installed from a path, so the build would fetch '
+                f'another package of that name. Install {from_path[0]} from an index or an https:// link.'
             )
         waiting += needed
     for package in (installed[name] for name in seen - chosen.copied):

@@ -17,10 +17,11 @@ from .dockerfile import PYTHON_MINOR_MIN, dockerfile
 from .key_scan import check_for_keys
 from .packages import Package, Packages, choose_packages
 
-_CODE = 'function'
+CODE_FOLDER = 'function'
 """The folder of the user's modules."""
-_SCHEMA = '.actor/input_schema.json'
-_EDITABLE = ('.actor/actor.json', 'README.md')
+SCHEMA_FILE = '.actor/input_schema.json'
+DEFINITION_FILE = '.actor/actor.json'
+_EDITABLE = (DEFINITION_FILE, 'README.md')
 """A second `make-actor` leaves these as the user has changed them."""
 MEMORY_MBYTES, BROWSER_MEMORY_MBYTES = 1024, 2048
 _MAIN = '''"""Runs the function on the start URLs, or on a job's range. The function's modules are in {code}/."""
@@ -66,7 +67,8 @@ async def write_actor(reference: str, setup: str | None, folder: Path, *, cwd: P
     worker = with_setup(named_function(reference, cwd), setup, cwd)
     _check_folder(folder)
     with TemporaryDirectory() as scratch:
-        await worker.run_module('imports', cwd, str(report := Path(scratch, 'report.json')))
+        report = Path(scratch, 'report.json')
+        await worker.run_module('imports', cwd, str(report))
         needs = read_object(report, 'The report of imports')
     if 'spawn_workers' in needs['imports']:
         raise JobError(
@@ -88,7 +90,7 @@ async def write_actor(reference: str, setup: str | None, folder: Path, *, cwd: P
 def _check_folder(folder: Path) -> None:
     """Refuse a folder that holds anything but an Actor that this command has written."""
     is_new = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
-    if not is_new and MARK_FIELD not in (_text_of(folder / _SCHEMA) or ''):
+    if not is_new and MARK_FIELD not in (_text_of(folder / SCHEMA_FILE) or ''):
         raise JobError(f'{folder} exists, and was not written by make-actor. Give the name of a new folder.')
 
 
@@ -125,24 +127,24 @@ def _files(folder: Path, task: Task, code: dict[str, bytes], packages: Packages,
         'input': './input_schema.json',
     }
     texts = {
-        '.actor/actor.json': json.dumps(definition, indent=2) + '\n',
-        _SCHEMA: json.dumps(input_schema(name), indent=2) + '\n',
+        DEFINITION_FILE: json.dumps(definition, indent=2) + '\n',
+        SCHEMA_FILE: json.dumps(input_schema(name), indent=2) + '\n',
         '.gitignore': re.sub('(?m)^storage$', '/storage', _text_of(folder / '.gitignore') or _IGNORED),
         'Dockerfile': dockerfile(_text_of(folder / 'Dockerfile'), python, needs_browsers=needs_browsers),
         'README.md': _README.format(name=name, reference=task['function']),
         'requirements.txt': packages.merged_into(_text_of(folder / 'requirements.txt') or ''),
         'src/__init__.py': '',
-        'src/__main__.py': _MAIN.format(task=task, code=_CODE, minor=PYTHON_MINOR_MIN),
-        f'{_CODE}/README.md': _CODE_README,  # A push leaves out an empty folder, and the Dockerfile needs this one.
+        'src/__main__.py': _MAIN.format(task=task, code=CODE_FOLDER, minor=PYTHON_MINOR_MIN),
+        f'{CODE_FOLDER}/README.md': _CODE_README,  # A push omits an empty folder, which the Dockerfile needs.
     }
     files = {name: text.encode() for name, text in texts.items()}
     files |= {f'src/{name}': content for name, content in own_files().items()}
-    files |= {f'{_CODE}/{name}': content for name, content in code.items()}
+    files |= {f'{CODE_FOLDER}/{name}': content for name, content in code.items()}
     return files | {'.actorignore': _actorignore(_text_of(folder / '.actorignore'), list(files)).encode()}
 
 
 def _actorignore(old: str | None, names: list[str]) -> str:
-    """Have `apify push` upload these files. It would leave out any that a `.gitignore` matches, even one far above."""
+    """Force `apify push` to upload these files, even if a `.gitignore` in any parent folder matches them."""
     kept = (old or '# `apify push` uploads these, whatever Git ignores.').splitlines()
     forced = {'src/**/*.py' if name.startswith('src/') else re.sub(r'[\[\]*?\\]', r'\\\g<0>', name) for name in names}
     return '\n'.join([*kept, *(line for name in sorted(forced) if (line := f'!/{name}') not in kept), ''])
@@ -161,9 +163,11 @@ async def _try_copy(worker: RunnerWorker, task: Task, folder: Path) -> None:
     """Load the Actor's copy of the function, to find out whether it lacks a data file."""
     copy = RunnerWorker(task, worker.python, f'The copy of {worker.name}', '')
     try:
-        await copy.load(folder / _CODE)
+        await copy.load(folder / CODE_FOLDER)
     except JobError as error:
-        raise JobError(f'{error}\nThe Actor is written. Put the files that it needs in {folder / _CODE}.') from None
+        raise JobError(
+            f'{error}\nThe Actor is written. Put the files that it needs in {folder / CODE_FOLDER}.'
+        ) from None
     finally:
-        for cache in list((folder / _CODE).rglob('__pycache__')):
+        for cache in list((folder / CODE_FOLDER).rglob('__pycache__')):
             shutil.rmtree(cache)

@@ -22,8 +22,8 @@ def check_is_ours(found: Json) -> Json:
     """Refuse an Actor that no job has made, or that the user has since taken over."""
     if found.get('isPublic') or not str(found.get('description')).startswith(MARK):
         raise JobError(
-            f'The Actor {found.get("name")} was not made by spawn-workers, or has been published or described anew, '
-            'so it is not overwritten. Rename it in the Console, and run this again.'
+            f'The Actor {found.get("name")} was not made by spawn-workers, or has been made public or given a new '
+            'description, so it is not overwritten. Rename it in the Console, and run this again.'
         )
     return found
 
@@ -43,7 +43,7 @@ async def build_actor(api: Api, actor: FunctionActor, found: Json | None) -> str
     try:
         build = await builds.wait_for_build(api, build)
     except asyncio.CancelledError:
-        logger.info(f'Apify goes on with {name}, and the same command will use it.')
+        logger.info(f'Apify continues {name}, and the same command will use it.')
         raise
     if build['status'] != 'SUCCEEDED':
         log = (await api.log_tail(build['id'], kind='actor-builds'))[-LOG_LINES:]

@@ -29,7 +29,7 @@ def find_data_files(arguments: JobArguments, reference: str) -> dict[str, Path]:
             raise JobError(f'{setting("include")} "{given}" is not a file, or a folder with files, in {cwd}.')
         if not (own_roots := [root for root in roots if path.is_relative_to(root)]):
             raise JobError(
-                f'{setting("include")} "{given}" is outside {cwd}, so it has no place beside the function on Apify. '
+                f'{setting("include")} "{given}" is outside {cwd}, so it cannot be uploaded beside the function. '
                 'Copy it to this folder.'
             )
         files |= {file.relative_to(root).as_posix(): file for root in own_roots for file in found}
@@ -54,12 +54,12 @@ def _check_sizes(sizes: dict[str, int]) -> None:
 
 
 def _check_for_keys(path: Path, cwd: Path, *, is_named: bool) -> None:
-    """Refuse a `.env`, and a file with a key that is there only because its folder is."""
+    """Refuse a `.env`, and a file with a key unless the user named that very file. Uploads are not encrypted."""
     name, fix = short_path(path, cwd), f'Export the secrets, and name them in {setting("env")}.'
     if path.name.startswith('.env'):
         raise JobError(f'{setting("include")} would store {name} on Apify unencrypted. {fix}')
     if not is_named and b'\0' not in (content := path.read_bytes()):
-        for line in lines_with_keys(name, content.decode(errors='replace'))[:1]:
+        for line in lines_with_keys(name, content.decode(errors='replace')):
             raise JobError(
                 f'Line {line} of {name} seems to hold a key or a password, which would be stored on Apify unencrypted. '
                 f'{fix} If it holds none, name the file itself in {setting("include")} too.'

@@ -20,16 +20,13 @@ from ...runner.schema import MARK_FIELD
 from ...settings import Settings
 from ...store.records import Facts
 from ...wording.setting_names import setting
-from ..actor_folder.writing import write_actor
+from ..actor_folder.writing import CODE_FOLDER, DEFINITION_FILE, SCHEMA_FILE, write_actor
 from ..arguments import JobArguments
 from ..tokens import HOW_TO_LOG_IN, api_token
 from ..workers.runner_worker import RunnerWorker, named_function, names_function, with_setup
 from .data_files import check_upload_size, find_data_files
 from .variables import read_secrets, texts_to_mask, variables_as_on_apify, variables_left_behind
 
-_DEFINITION = '.actor/actor.json'
-_SCHEMA = '.actor/input_schema.json'
-_CODE = 'function'
 _PASSED_ON = ('proxyConfiguration', 'secretParams')
 _NAME_CHARS_MAX = 40
 
@@ -51,7 +48,7 @@ class FunctionActor:
     @property
     def definition(self) -> Json:
         """The content of `actor.json` with the input schema in place of its path, as a build has it."""
-        return {**json.loads(self.files[_DEFINITION]), 'input': json.loads(self.files[_SCHEMA])}
+        return {**json.loads(self.files[DEFINITION_FILE]), 'input': json.loads(self.files[SCHEMA_FILE])}
 
     @property
     def variables(self) -> dict[str, str]:
@@ -72,7 +69,7 @@ class FunctionActor:
 
 
 async def make_function_actor(arguments: JobArguments, settings: Settings, scratch: Path) -> FunctionActor:
-    """Return the Actor for a job's function. It changes nothing on Apify."""
+    """Return the Actor for a job's function. Nothing on Apify is changed."""
     reference, cwd = settings.worker_actor_id or '', arguments.cwd
     _check_settings(arguments, settings)
     worker = with_setup(named_function(reference, cwd), settings.setup, cwd)
@@ -85,17 +82,18 @@ async def make_function_actor(arguments: JobArguments, settings: Settings, scrat
         takes_context = await _load_as_on_apify(worker, secrets, cwd)
     except JobError as error:
         raise JobError(redactor(*texts_to_mask(secrets))(str(error))) from None
-    code = [content for name, content in files.items() if name.startswith(f'{_CODE}/') and name.endswith('.py')]
+    code = [content for name, content in files.items() if name.startswith(f'{CODE_FOLDER}/') and name.endswith('.py')]
     if names := ' '.join(variables_left_behind(code, secrets)):
         logger.warning(
             f'The code reads variables that are set here but not on Apify. {setting("env")} sends them: {names}'
         )
     if not takes_context:
-        check_without_context(facts := Facts(began_at=0), has_params=bool(settings.worker_input and not settings.setup))
+        facts = Facts(began_at=0)
+        check_without_context(facts, has_params=bool(settings.worker_input and not settings.setup))
         for warning in facts.warnings.values():
             logger.warning(warning)
     tag = _tag(files, secrets, token)
-    files[_DEFINITION] = json.dumps(json.loads(files[_DEFINITION]) | {'buildTag': tag}, indent=2).encode()
+    files[DEFINITION_FILE] = json.dumps(json.loads(files[DEFINITION_FILE]) | {'buildTag': tag}, indent=2).encode()
     check_upload_size(files)
     return FunctionActor(folder.name, tag, files, secrets, SecretStr(token), takes_context)
 
@@ -105,7 +103,7 @@ def _check_settings(arguments: JobArguments, settings: Settings) -> None:
     for name, text in (('workerEach', arguments.each), ('workerCommand', arguments.command)):
         if text is not None:
             raise JobError(
-                f'{flag} cannot take the programs of {setting(name)} along. '
+                f'{flag} cannot upload the programs of {setting(name)}. '
                 f'Give {setting("workerActorId")} a Python function, or drop {flag}.'
             )
     if settings.worker_task_id or not names_function(settings.worker_actor_id or ''):
@@ -115,7 +113,7 @@ def _check_settings(arguments: JobArguments, settings: Settings) -> None:
         )
     conflicts = {
         'respectRobotsTxt': (settings.respect_robots_txt, 'A function on Apify does not read robots.txt'),
-        'workerOptions.build': (settings.worker_options.build, 'The job runs the build of your present code'),
+        'workerOptions.build': (settings.worker_options.build, 'The job runs the build of your current code'),
     }
     for name, (is_set, reason) in conflicts.items():
         if is_set:
@@ -125,15 +123,16 @@ def _check_settings(arguments: JobArguments, settings: Settings) -> None:
 def _actor_name(worker: RunnerWorker, cwd: Path) -> str:
     """Return a name that is the same for each job of a function, and differs between projects."""
     words = re.sub('[^a-z0-9]+', '-', worker.name.replace('.py:', ':').lower())[-_NAME_CHARS_MAX:].strip('-')
-    place = hashlib.sha256(ascii([str(cwd.resolve()), worker.identity]).encode()).hexdigest()[:8]
-    return '-'.join(filter(None, ['spawn-workers', words, place]))
+    digest = hashlib.sha256(ascii([str(cwd.resolve()), worker.identity]).encode()).hexdigest()[:8]
+    return '-'.join(filter(None, ['spawn-workers', words, digest]))
 
 
 async def _write(reference: str, setup: str | None, data: dict[str, Path], folder: Path, cwd: Path) -> dict[str, bytes]:
     """Return the Actor's files. The data files are put in first, since `write_actor` imports its copy of the code."""
-    given = {f'{_CODE}/{name}': path.read_bytes() for name, path in data.items()}
-    mark = {_SCHEMA: json.dumps({'properties': {MARK_FIELD: {}}}).encode()}  # `write_actor` takes no stranger's folder.
-    for name, content in (given | mark).items():
+    given = {f'{CODE_FOLDER}/{name}': path.read_bytes() for name, path in data.items()}
+    # `write_actor` refuses a folder with files, unless its input schema shows that `make-actor` wrote it.
+    schema = {SCHEMA_FILE: json.dumps({'properties': {MARK_FIELD: {}}}).encode()}
+    for name, content in (given | schema).items():
         replace_file(folder / name, content)
     try:
         written = await write_actor(reference, setup, folder, cwd=cwd)
@@ -142,7 +141,7 @@ async def _write(reference: str, setup: str | None, data: dict[str, Path], folde
         fix = f'\nOnly its modules go to Apify. Name the data files that it reads in {setting("include")}.'
         raise JobError(cause + fix if lacks_file else cause) from None
     files = _files_to_push(folder)
-    modules = {name: files[name] for name in (f'{_CODE}/{each}' for each in written.modules)}
+    modules = {name: files[name] for name in (f'{CODE_FOLDER}/{each}' for each in written.modules)}
     return dict(sorted((files | given | modules).items()))
 
 

@@ -24,7 +24,7 @@ from ...store.files import STORE
 from ...store.policy import Policy
 from ...waiting import unless_stopped
 from ...wording.setting_names import setting
-from ..resuming.history import Reader
+from ..lists import Reader
 from .building import build_actor, check_is_ours
 from .function_actor import FunctionActor
 from .planned_api import NEW_BUILD, PlannedApi
@@ -94,7 +94,7 @@ async def _show_plan(actor: FunctionActor, env: JobEnvironment, settings: Settin
 
 
 async def _move_to_build(env: JobEnvironment, settings: Settings) -> None:
-    """Have a stopped job start its further runs from the present build, so that mended code or a new key counts."""
+    """Have a stopped job start its further runs from the current build, so that fixed code or a new key counts."""
     assert env.folder
     worker = (await validate_input(env, settings, None)).candidate.worker
     checkpoint = open_in_folder(env.folder, Policy.of(settings, env.api.redact))

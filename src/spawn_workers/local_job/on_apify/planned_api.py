@@ -13,7 +13,7 @@ RUN_OPTIONS = {'build': 'latest', 'timeoutSecs': 3600, 'memoryMbytes': 1024}
 
 
 class PlannedApi(Api):
-    """The user's account, with a function's Actor in it as that will be."""
+    """The user's account, with the function's Actor as it will be once it is built."""
 
     def __init__(self, actor: FunctionActor, build: str) -> None:
         super().__init__(api_url(), actor.token.get_secret_value())

@@ -36,7 +36,7 @@ def texts_to_mask(secrets: Mapping[str, str]) -> tuple[str, ...]:
 
 
 def variables_left_behind(modules: Iterable[bytes], secrets: Mapping[str, str]) -> list[str]:
-    """Return the variables that some code plainly reads, and that it has on this machine but not on Apify."""
+    """Return the variables that the modules read by a literal name, and that are set here but not on Apify."""
     read = {name.decode() for code in modules for name in _READ_IN_CODE.findall(code)}
     return sorted(read & (os.environ.keys() - variables_as_on_apify(secrets).keys()))
 

@@ -68,9 +68,8 @@ async def _plan(job: PreparedJob, view: JobView, steps: NextSteps) -> EndedJob:
         (await open_store(job, view)).close()
     with closing(StoreReader(job.folder.path)) as reader:
         if not takes_context:
-            check_without_context(
-                reader.facts, has_params=bool(job.settings.whole_worker_input and not job.settings.setup)
-            )
+            has_params = bool(job.settings.whole_worker_input and not job.settings.setup)
+            check_without_context(reader.facts, has_params=has_params)
         summary, failures = dry_run_summary(reader, job.worker.runner.name, _limits(job.settings))
     (job.folder.path / STORE).unlink()
     await write_plan(job.folder, summary, failures)
@@ -86,14 +85,14 @@ async def _run(job: PreparedJob, view: JobView, steps: NextSteps) -> EndedJob:
         store = await open_store(job, view)
     files = _robots_files(job.settings.robots_user_agent) if job.settings.respect_robots_txt else nullcontext()
     with closing(store), closing(StoreReader(folder.path)) as reader, files as robots:
-        _log_beginning(store.facts, name)
+        _log_start(store.facts, name)
         results.touch()
         machine = ThisMachine(job.launch, name, folder.path / LOGS, folder.path / FILES, secrets_of(job.settings))
         pool = Pool(store, _limits(job.settings), machine, clock.now(), robots)
         pool.on_drained = store.frontier.admit_twins
         display = display_of(job, view, steps, _LOG_LINK)
-        shown = {'worker': WorkerName(name=name, build=''), 'match_field': job.settings.named_match_field}
-        reporter = PoolReporter(reader, pool, view, display, settings=job.settings, redact=store.policy.redact, **shown)
+        fixed = {'worker': WorkerName(name=name, build=''), 'match_field': job.settings.named_match_field}
+        reporter = PoolReporter(reader, pool, view, display, settings=job.settings, redact=store.policy.redact, **fixed)
         stop_requested, code = threading.Event(), job.worker.code_digest()
 
         def run() -> None:
@@ -131,7 +130,7 @@ async def _in_thread(
 
 
 def _with_more_memory(steps: NextSteps, store: StoreReader, settings: Settings, machine_mbytes: int) -> NextSteps:
-    """Let the redo use the machine's memory, if items have failed for the user's own limit."""
+    """Let the redo use the machine's memory, if items ran out of memory under the user's lower limit."""
     most_mbytes = min(machine_mbytes, MEMORY_SIZES[-1])
     is_limited = _limits(settings).most_memory_mbytes < most_mbytes
     if is_limited and any(each.error.type == OUT_OF_MEMORY for each in store.causes()):
@@ -145,7 +144,7 @@ def _robots_files(user_agent: str | None) -> AbstractContextManager[RobotsFiles 
     return closing(HttpRobotsFiles(user_agent))
 
 
-def _log_beginning(facts: Facts, worker_name: str) -> None:
+def _log_start(facts: Facts, worker_name: str) -> None:
     items = count_of(facts.total, 'item')
     if facts.saved_at:
         logger.info(f'Resuming the job: {facts.count("done"):,} of {items} are done.')

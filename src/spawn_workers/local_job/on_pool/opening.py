@@ -26,6 +26,7 @@ from ...sources import Deduplicator, SkippedRow
 from ...store.policy import Policy
 from ...store.records import Facts
 from ...store.store import Store
+from ...wording.words import count_of
 from ..preparation import PreparedJob
 from ..tokens import secrets_of
 from ..views.job_view import JobView
@@ -39,29 +40,32 @@ async def open_store(job: PreparedJob, view: JobView) -> Store:
     earlier = EarlierResult(files, settings.required_fields) if settings.skip_done or files.index else None
     if folder.has_store:
         store = Store.open(folder.path, policy)
-        await _know_done_links(store, earlier)
-        return _for_list(store, job)
-    with closing(Store.create_unpublished(folder.path, new_facts(settings), policy)) as unpublished:
+        await _load_done_links(store, earlier)
+    else:
+        store = await _create_store(job, policy, files, earlier)
+    # A redo with allowed hosts has inherited them from a crawl, so its list holds found links.
+    store.frontier.list_has_links = job.is_redo and bool(settings.allowed_hosts)
+    return store
+
+
+async def _create_store(job: PreparedJob, policy: Policy, files: UserFiles, earlier: EarlierResult | None) -> Store:
+    """Fill a store from the list or from an earlier release's state. The store appears only once it is complete."""
+    settings, folder = job.settings, job.folder
+    with closing(Store.create_unpublished(folder.path, new_facts(settings), policy)) as new_store:
         if is_upgrade := folder.has_begun:
-            await _upgrade(unpublished, folder, partial(_see_earlier_result, unpublished, earlier, files, settings))
+            await _upgrade(new_store, folder, partial(_load_earlier_result, new_store, earlier, files, settings))
         else:
-            await add_list(unpublished, files, settings, earlier, is_numbered=NUMBER in (job.arguments.each or ''))
-            await _see_earlier_result(unpublished, earlier, files, settings)
-            _add_frontier_links(unpublished, files, settings)
-        unpublished.publish()
+            await add_list(new_store, files, settings, earlier, is_numbered=NUMBER in (job.arguments.each or ''))
+            await _load_earlier_result(new_store, earlier, files, settings)
+            _add_frontier_links(new_store, files, settings)
+        new_store.publish()
     if is_upgrade:
         folder.remove_checkpoint()
         for path in filter(Path.is_file, (folder.path / 'platform').glob('*')):  # Its logs stay.
             path.unlink()
     store = Store.open(folder.path, policy)
-    store.frontier.is_done_earlier = unpublished.frontier.is_done_earlier
-    store.frontier.is_run_again = unpublished.frontier.is_run_again
-    return _for_list(store, job)
-
-
-def _for_list(store: Store, job: PreparedJob) -> Store:
-    """The redo of a crawl is known by the hosts that it has taken over."""
-    store.frontier.list_has_links = job.is_redo and bool(job.settings.allowed_hosts)
+    store.frontier.is_done_earlier = new_store.frontier.is_done_earlier
+    store.frontier.is_run_again = new_store.frontier.is_run_again
     return store
 
 
@@ -70,25 +74,25 @@ def new_facts(settings: Settings) -> Facts:
     return Facts(began_at=clock.now(), name_field='text' if settings.plain_items else 'url', warnings=warnings)
 
 
-async def _upgrade(unpublished: Store, folder: JobFolder, see_result: Callable[[], Awaitable[None]]) -> None:
+async def _upgrade(new_store: Store, folder: JobFolder, load_result: Callable[[], Awaitable[None]]) -> None:
     from ...upgrade.pool_job import import_pool_job  # noqa: PLC0415 - both are slow to import
     from ..on_ranges.connection import embedded_platform, platform_api  # noqa: PLC0415
 
     async with embedded_platform(folder) as platform:
-        await import_pool_job(unpublished, folder, platform_api(platform), see_result)
+        await import_pool_job(new_store, folder, platform_api(platform), load_result)
 
 
-async def _see_earlier_result(
+async def _load_earlier_result(
     store: Store, earlier: EarlierResult | None, files: UserFiles, settings: Settings
 ) -> None:
     """Tell a new store which links and which `uniqueBy` values the result has already."""
-    await _know_done_links(store, earlier)
+    await _load_done_links(store, earlier)
     for row in files.done_rows() if settings.unique_by else ():
         if has_fields(row, settings.required_fields or ()):
             store.sorter.is_first(row, None)
 
 
-async def _know_done_links(store: Store, earlier: EarlierResult | None) -> None:
+async def _load_done_links(store: Store, earlier: EarlierResult | None) -> None:
     if earlier:
         await (links := DoneLinks(earlier, store.facts.done_field, is_plain=bool(store.facts.text_field))).load()
         store.frontier.is_done_earlier, store.frontier.is_run_again = links.has, links.has_lost
@@ -97,15 +101,15 @@ async def _know_done_links(store: Store, earlier: EarlierResult | None) -> None:
 async def add_list(
     store: Store, files: UserFiles, settings: Settings, earlier: EarlierResult | None, *, is_numbered: bool = False
 ) -> None:
-    """Add every entry, also those that are left out as duplicates or as done, so that `item` can tell of them."""
+    """Add every entry, also those that are left out as duplicates or as done, so that `item` can show them."""
     done = earlier and DoneItems(earlier, settings, sees_columns=True)
     if done:
         await done.load(None, partial(read_given_list, files, settings, lambda _: None))
     seen = Deduplicator() if settings.deduplicate else None
     async for batch in read_given_list(files, settings, logger.info):
         rows = [row for row in batch if isinstance(row, Row)]
-        for skipped in batch if len(rows) < len(batch) else ():
-            if isinstance(skipped, SkippedRow):
+        if len(rows) < len(batch):
+            for skipped in (each for each in batch if isinstance(each, SkippedRow)):
                 store.frontier.skip(skipped)
         left_out = {row.number: 'duplicate' for row in rows if not seen.is_new(row.item)} if seen else {}
         if done:
@@ -118,7 +122,7 @@ async def add_list(
     if done:
         done.record_in(store.facts)
     if seen:
-        logger.info(f'Dropped {store.facts.count("duplicate"):,} duplicates.')
+        logger.info(f'Dropped {count_of(store.facts.count("duplicate"), "duplicate")}.')
     _check_size(store)
 
 
@@ -129,13 +133,13 @@ def _entry(row: Row, left_out: str | None, *, is_plain: bool) -> tuple[object, .
 
 
 def _numbered(row: Row) -> Row:
-    """Give an item its number for good, so that a redo's `{#}` names no file of another item."""
+    """Store an item's number in the item, so that a redo's `{#}` names no file of another item."""
     number = row.item.get(NUMBER_FIELD) or row.item.get('userData', {}).get(NUMBER_FIELD) or row.number + 1
     return row._replace(body=item_to_json(row.item | {NUMBER_FIELD: number}))
 
 
 def _add_frontier_links(store: Store, files: UserFiles, settings: Settings) -> None:
-    """Add the links that earlier crawls into the same result file have left open."""
+    """Add the frontier that earlier crawls into the same result file have left."""
     if files.index and settings.skip_done and not files.is_redo:
         text_field = store.facts.name_field if settings.plain_items else None
         links = frontier_links(files.index, text_field, settings.max_depth)

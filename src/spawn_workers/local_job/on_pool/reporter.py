@@ -27,7 +27,7 @@ from ...wording.text import short_path
 from ..views.job_view import JobView
 
 FIRST_SECS = 0.5
-"""A job that is over sooner writes its records only once."""
+"""The wait before the first report, so that a shorter job writes its records only once."""
 LIVE_MEMORY_REPORT_SECS = 300
 
 logger = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ Record = tuple[str, bytes, str]
 
 
 class PoolReporter:
-    """It reads the store through a connection of its own, in a thread, so that the pool never waits for a report."""
+    """Reports from a thread, on its own connection to the store, so that the pool never waits for a report."""
 
     def __init__(self, store: StoreReader, pool: Pool, view: JobView, display: Display, **constants: Any) -> None:
         """`constants` are the fields of `View` that do not change."""
@@ -59,13 +59,12 @@ class PoolReporter:
             now, work_began_at = clock.now(), time.perf_counter()
             if self._pool.has_loaded and now >= progress_at:
                 with best_effort('The status'):
-                    current = await asyncio.to_thread(self._look, progress)
+                    current = await asyncio.to_thread(self._from_snapshot, progress)
                     if current != self._shown:
                         self._shown = current
                         await self._job_view.show_progress(current)
-                progress_at = now + max(
-                    self._job_view.progress_secs, (time.perf_counter() - work_began_at) / WORK_SHARE
-                )
+                work_secs = time.perf_counter() - work_began_at
+                progress_at = now + max(self._job_view.progress_secs, work_secs / WORK_SHARE)
             if self._pool.has_loaded and now >= records_at:
                 with best_effort('The records'):
                     await self.publish(is_final=False)
@@ -78,12 +77,13 @@ class PoolReporter:
         if not (is_final or self._has_written):
             logger.info(f'The report is kept current in {short_path(self._folder.file("REPORT"))}')
         self._has_written = True
-        current, records = await asyncio.to_thread(self._look, partial(self._records, amended), is_final=is_final)
+        make_records = partial(self._records, amended)
+        current, records = await asyncio.to_thread(self._from_snapshot, make_records, is_final=is_final)
         for key, body, content_type in records:
             await self._job_view.put_record(key, body, content_type)
         return current
 
-    def _look(self, report: Callable[[PoolView], T], *, is_final: bool = False) -> T:
+    def _from_snapshot(self, report: Callable[[PoolView], T], *, is_final: bool = False) -> T:
         with self._store.snapshot():
             now, facts = clock.now(), self._store.facts
             self._rows.read_up_to(facts.rows_bytes)
@@ -123,8 +123,7 @@ class PoolReporter:
         """Yield the report of each run that has ended since the last call, or has grown much older."""
         for run in view.runs:
             reported_secs = self._reported_secs.get(run.run_id, 0)
-            if reported_secs < math.inf and (
-                run.outcome or run.secs > max(LIVE_MEMORY_REPORT_SECS, 1.5 * reported_secs)
-            ):
+            is_due = run.outcome or run.secs > max(LIVE_MEMORY_REPORT_SECS, 1.5 * reported_secs)
+            if is_due and reported_secs < math.inf:
                 self._reported_secs[run.run_id] = math.inf if run.outcome else run.secs
                 yield f'MEMORY-REPORT-{run.worker_id}', to_json(memory_report(view, run)), JSON

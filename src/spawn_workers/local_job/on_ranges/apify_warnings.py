@@ -29,7 +29,7 @@ async def warn_of_left_runs(api: Api, storage: Path, own: JobFolder) -> None:
         if live := [run.id for run in runs if run and not run.ended]:
             logger.warning(
                 f'The unfinished job in {short_path(folder.path)} still has {count_of(len(live), "run")} on Apify. '
-                f'Go on with that job, as its report says, or abort its runs: {console_link(live[0])}'
+                f'Resume that job, as its report says, or abort its runs: {console_link(live[0])}'
             )
 
 
@@ -40,7 +40,7 @@ async def warn_of_new_build(api: Api, folder: JobFolder) -> None:
     worker = head.header.worker
     builds = section(await api.try_get(worker.path), 'taggedBuilds')
     if builds and worker.build not in (section(build).get('buildNumber') for build in builds.values()):
-        logger.warning(f"The worker's code has changed. This job goes on with the build it began with, {worker.build}.")
+        logger.warning(f"The worker's code has changed. This job keeps the build it began with, {worker.build}.")
 
 
 async def _run_ids(folder: JobFolder) -> list[str]:

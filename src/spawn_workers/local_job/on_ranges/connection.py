@@ -35,7 +35,7 @@ class Connection:
     stored_in: Callable[[], list[Path]] = list
     """Returns where the workers' own files and named datasets are."""
     drop_copies: Callable[[Summary, Settings], None] = lambda *_: None
-    """Deletes the platform's copies of the list and of the delivered rows, once the job has ended for good."""
+    """Deletes the platform's copies of the list and of the delivered rows, once the job cannot be resumed."""
 
 
 @asynccontextmanager

@@ -1,4 +1,4 @@
-"""Writes a running job's records and rows to its folder, and deals with a disk that refuses them."""
+"""Writes a running job's records and rows to its folder, and ends the job if the disk fails."""
 
 import asyncio
 from collections.abc import Iterator

@@ -18,9 +18,7 @@ from ...sources.records import LINK_KEY
 from ...store.queries import StoreReader
 from ...store.schema import reporting_damage
 from ...wording.text import short_path
-from ..lists import LocalList
-
-Reader = Callable[[], Iterator[Entry]]
+from ..lists import LocalList, Reader
 
 logger = logging.getLogger(__name__)
 
@@ -31,17 +29,16 @@ def is_behind_link(local_list: LocalList | None, input_file: str | None, input_u
     return bool(input_file or any(isinstance(each, dict) and LINK_KEY in each for each in input_urls or ()))
 
 
-def with_digest(read: Reader, note: Callable[[str], None]) -> Reader:
-    """Return a reader that tells the list's digest at its end. The order does not count, as sitemaps shuffle."""
+def with_digest(read: Reader, on_digest: Callable[[str], None]) -> Reader:
+    """Return a reader that reports the list's digest at its end. Order is ignored, since a sitemap's may vary."""
 
     def read_and_digest() -> Iterator[Entry]:
         total = 0
         for entry in read():
-            total += (
-                int.from_bytes(blake2b(item_to_json(entry), digest_size=8).digest()) if isinstance(entry, dict) else 0
-            )
+            if isinstance(entry, dict):
+                total += int.from_bytes(blake2b(item_to_json(entry), digest_size=8).digest())
             yield entry
-        note(f'{total:x}')
+        on_digest(f'{total:x}')
 
     return read_and_digest
 
@@ -60,7 +57,7 @@ def has_other_list(folder: JobFolder, read: Reader) -> bool:
     try:
         deque(with_digest(read, digests.append)(), maxlen=0)
     except JobError as error:
-        logger.warning(f'The job goes on with the list as it was, since that cannot be read now. {error}')
+        logger.warning(f'The list cannot be read now, so the job resumes with the list as it was. {error}')
         return False
     if digests != [known]:
         logger.warning(f'The list has changed, so this is a new job. The stopped one is in {short_path(folder.path)}')
@@ -77,13 +74,14 @@ def has_lost_skipped_items(folder: JobFolder, index: IndexFile) -> bool:
         for entry in () if index.needs_field else store.entries('done_earlier'):
             name, item = store.name_in(entry.request), parse_object(entry.request)
             if name and not index.has_finished(name):
-                notes = row_key(item), link_key(item, has_rows=True), link_key(item, has_rows=False)
-                if not index.has_finished(name, *notes):
+                keys = row_key(item), link_key(item, has_rows=True), link_key(item, has_rows=False)
+                if not index.has_finished(name, *keys):
                     return True
     return False
 
 
 def record_resumption(folder: JobFolder) -> Resumed:
+    """Add the time since a stopped job's last save to its pauses, and return what it had done by then."""
     if not folder.has_begun:
         return Resumed()
     history, rows = _history(folder), int(folder.summary().get('rows') or 0)

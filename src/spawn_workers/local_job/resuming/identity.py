@@ -1,4 +1,4 @@
-"""Tells whether a command starts a new job or goes on with an unfinished one, and opens that job's folder."""
+"""Tells whether a command starts a new job or resumes an unfinished one, and opens that job's folder."""
 
 import hashlib
 import itertools
@@ -54,8 +54,8 @@ def origin_of(
 @contextmanager
 def open_job_folder(storage: Path, origin: Origin) -> Iterator[JobFolder]:
     """Lock the folder of the unfinished job with this origin, or a new one. A refused job leaves no folder."""
-    places = [jobs_path(storage), *jobs_path(storage).parents]
-    new_places = list(itertools.takewhile(lambda place: not place.exists(), places))
+    ancestors = [jobs_path(storage), *jobs_path(storage).parents]
+    new_ancestors = list(itertools.takewhile(lambda path: not path.exists(), ancestors))
     folder = _find(storage, origin) or JobFolder.create(storage, _digest(origin.parts))
     with folder.lock():
         try:
@@ -72,14 +72,14 @@ def open_job_folder(storage: Path, origin: Origin) -> Iterator[JobFolder]:
         except DamagedCheckpointError:
             where = short_path(folder.path)
             raise JobError(
-                f"The job's saved state is damaged, so it cannot go on. To start afresh, delete {where}"
+                f"The job's saved state is damaged, so it cannot be resumed. To start afresh, delete {where}"
             ) from None
         except (JobError, OSError):
             if not folder.has_begun:
                 shutil.rmtree(folder.path)
                 with suppress(OSError):  # Another job has begun to use them.
-                    for place in new_places:
-                        place.rmdir()
+                    for path in new_ancestors:
+                        path.rmdir()
             raise
 
 
@@ -104,7 +104,7 @@ def _find(storage: Path, origin: Origin, *, warns: bool = True) -> JobFolder | N
         if folder.is_finished:
             continue
         parts = _parts(folder)
-        wanted = origin.parts if 'outFile' in parts else _without_out_file(origin.parts)  # As releases noted it.
+        wanted = origin.parts if 'outFile' in parts else _without_out_file(origin.parts)  # Early releases left it out.
         if parts == wanted or folder.digest == _digest(wanted if parts else origin.parts):
             return folder
         differing = {name for name, _ in parts.items() ^ wanted.items()}
@@ -120,7 +120,7 @@ def _without_out_file(parts: dict[str, str]) -> dict[str, str]:
 
 
 def _parts(folder: JobFolder) -> dict[str, str]:
-    with suppress(JobError, OSError):  # Another job's trouble must not stop this one.
+    with suppress(JobError, OSError):  # Another job's damaged folder must not stop this one.
         if origin := folder.read_state_file('origin', Origin):
             return origin.parts
     return {}

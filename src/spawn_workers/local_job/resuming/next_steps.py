@@ -1,4 +1,4 @@
-"""The commands that resume a job or redo its missing items. They name only its folder, so they hold no secret."""
+"""The commands that resume a job or redo its missing items. Each names only the folder, so none holds a secret."""
 
 import shlex
 import shutil

@@ -66,7 +66,7 @@ def to_redo(given: JobArguments, folder: JobFolder) -> JobArguments:
 
 def _saved_in(folder: JobFolder) -> Json:
     if not folder.state.is_dir():
-        raise JobError(f"{short_path(folder.path)} is not a job's folder. Those are in storage/spawn-workers/.")
+        raise JobError(f"{short_path(folder.path)} is not a job's folder. Jobs' folders are in storage/spawn-workers/.")
     if not (path := folder.state / FILE_NAME).exists() or (saved := _read(path))['formatVersion'] < FORMAT_VERSION:
         raise JobError(
             f'The job in {short_path(folder.path)} has not saved its flags. To resume it, start it again in the same '
@@ -78,7 +78,7 @@ def _saved_in(folder: JobFolder) -> Json:
 def _read(path: Path) -> Json:
     saved = read_object(path, 'The saved flags in')
     if saved.get('formatVersion') not in range(1, FORMAT_VERSION + 1):
-        raise JobError(f'{path} was not saved by this version of spawn-workers, or by an earlier one.')
+        raise JobError(f'{path} is not a file of saved flags, or is from a newer spawn-workers.')
     return saved
 
 
@@ -101,9 +101,8 @@ def _restore(given: JobArguments, folder: JobFolder, saved: Json) -> JobArgument
 
 
 def _with_worker_and_list(given: JobArguments, saved: Json) -> JobArguments:
-    return given.over(
-        JobArguments(saved['inputs'], None, tuple(saved['lists']), saved['command'], each=saved.get('each'))
-    )
+    base = JobArguments(saved['inputs'], lists=tuple(saved['lists']), command=saved['command'], each=saved.get('each'))
+    return given.with_defaults_from(base)
 
 
 def _without_secrets(inputs: Json) -> Json:

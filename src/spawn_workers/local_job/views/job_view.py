@@ -41,10 +41,10 @@ class JobView:
     rows_place: str | None = None
     """Where the user finds the rows, if not in the `--out` file or the job's folder."""
     shows_commands: bool = True
-    """Whether a shell command can go on with the job, or redo it."""
+    """Whether a shell command can resume the job, or redo it."""
     feed: RowFeed = field(default_factory=RowFeed)
     folder: JobFolder | None = None
-    """Set once the job has one."""
+    """None until the job's folder has been opened."""
     _warn_once: Callable[[str], None] = field(default_factory=lambda: functools.cache(logger.warning), init=False)
 
     def for_terminal(self, text: str) -> str:
@@ -71,7 +71,7 @@ class JobView:
         except OSError as error:
             if key != 'REPORT':
                 raise
-            self._warn_once(f'REPORT could not be written: {error.strerror}. The job goes on without it.')
+            self._warn_once(f'REPORT could not be written: {error.strerror}. The job continues without it.')
         await self.show_record(key, body, content_type)
 
     async def show_record(self, key: str, body: bytes, content_type: str) -> None:

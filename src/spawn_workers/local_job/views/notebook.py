@@ -9,7 +9,7 @@ from .job_view import JobView
 
 
 class NotebookView(JobView):
-    """A bar over the items, in the cell that started the job. It needs no widgets."""
+    """A progress bar in the cell that started the job, in plain HTML so that no widgets are needed."""
 
     def __init__(self, display: Any, *, shows_commands: bool) -> None:
         super().__init__(progress_secs=0.5, shows_commands=shows_commands)

@@ -31,19 +31,19 @@ class RowFeed:
 
     def batches(self) -> Iterator[list[bytes]]:
         """Yield all the job's rows, as lines: also those from before it was resumed."""
-        taken = position = seen = 0
+        yielded = position = offered = 0
         while True:
             with self._changed:
-                while self._count == seen and not self._is_closed:
+                while self._count == offered and not self._is_closed:
                     self._changed.wait()
-                path, seen, is_last = self._path, self._count, self._is_closed
+                path, offered, is_last = self._path, self._count, self._is_closed
             if path:
                 with path.open('rb') as file:
                     file.seek(position)
                     # An empty line stands for a row that is fetched only when the job has ended.
                     lines = iter(file.readline, b'' if is_last else b'\n')
-                    for batch in _in_batches(islice(lines, None if is_last else seen - taken)):
-                        taken, position = taken + len(batch), position + sum(map(len, batch))
+                    for batch in _in_batches(islice(lines, None if is_last else offered - yielded)):
+                        yielded, position = yielded + len(batch), position + sum(map(len, batch))
                         yield batch
             if is_last:
                 return

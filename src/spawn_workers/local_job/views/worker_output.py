@@ -31,7 +31,7 @@ class _Logs:
 
 @asynccontextmanager
 async def showing_output(folder: Path, show: Callable[[str], None]) -> AsyncIterator[None]:
-    """Each line begins with the first letters of its log's name."""
+    """Show new lines of the logs while the block lasts, each after the first letters of its log's name."""
     logs, has_ended = _Logs(folder, show), asyncio.Event()
 
     async def follow() -> None:

@@ -46,11 +46,11 @@ def _parts(value: Any) -> Iterable[Any]:  # noqa: PLR0911
             return value.func, value.args, value.keywords
         case MethodType():
             return value.__func__, value.__self__
-        case FunctionType() if _is_sent_whole(value):
+        case FunctionType() if _is_pickled_by_value(value):
             used = inspect.getclosurevars(value).nonlocals.values()
             names = sorted(_names_in(value.__code__) & value.__globals__.keys())
             return *used, *map(value.__globals__.get, names), value.__defaults__, value.__kwdefaults__
-        case type() if _is_sent_whole(value):
+        case type() if _is_pickled_by_value(value):
             return [
                 getattr(each, '__func__', each)
                 for name, each in vars(value).items()
@@ -58,7 +58,7 @@ def _parts(value: Any) -> Iterable[Any]:  # noqa: PLR0911
             ]
         case type() | FunctionType() | ModuleType():
             return ()
-    if _is_sent_whole(kind := type(value)) or isinstance(value, SimpleNamespace | Namespace):
+    if _is_pickled_by_value(kind := type(value)) or isinstance(value, SimpleNamespace | Namespace):
         return [
             *getattr(value, '__dict__', {}).values(),
             *(getattr(value, name, None) for name in getattr(kind, '__slots__', ())),
@@ -67,7 +67,7 @@ def _parts(value: Any) -> Iterable[Any]:  # noqa: PLR0911
     return [] if value is None or isinstance(value, Iterator) else [plainer(value, _own_state)]
 
 
-def _is_sent_whole(code: FunctionType | type) -> bool:
+def _is_pickled_by_value(code: FunctionType | type) -> bool:
     """Return whether a function or a class is pickled with what it uses, and not by its name."""
     return code.__module__ == '__main__' or '<locals>' in code.__qualname__
 

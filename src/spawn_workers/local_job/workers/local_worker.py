@@ -55,9 +55,9 @@ class LocalWorker:
             words = re.findall(r'[^\s\'"]+', self.command or task.get('each', ''))
             yield from (self.folder / word for word in words if word == words[0] or _CODE.fullmatch(word))
         else:
-            for place, folders, names in os.walk(self.folder):
+            for parent, folders, names in os.walk(self.folder):
                 folders[:] = [name for name in folders if not _NOT_OWN_CODE.fullmatch(name)]
-                yield from (Path(place, name) for name in names if _CODE.fullmatch(name))
+                yield from (Path(parent, name) for name in names if _CODE.fullmatch(name))
 
 
 def find_local_worker(settings: Settings, arguments: JobArguments, scratch: Path) -> LocalWorker | None:

@@ -31,11 +31,11 @@ class RunnerWorker:
     task: Task
     python: str
     name: str
-    """What reports call the worker. It is never a command's text, which may hold a secret."""
+    """What reports call the worker. Never a command's text, which may hold a secret."""
     identity: str
-    """What makes it the same worker when the job is resumed."""
+    """What must be equal for a stopped job to be resumed with this worker."""
     code: str = ''
-    """Changes with the code of a function object."""
+    """A digest of the code of a function object."""
 
     async def load(self, cwd: Path, variables: dict[str, str] | None = None) -> bool:
         """Check that the function can be loaded, and return whether it takes a context."""
@@ -58,7 +58,7 @@ class RunnerWorker:
                 stderr=subprocess.PIPE,
             )
         except OSError as error:
-            raise JobError(f'{self.python} does not run: {error.strerror}. Mend that virtual environment.') from None
+            raise JobError(f'{self.python} does not run: {error.strerror}. Repair that virtual environment.') from None
         try:
             _, errors = await process.communicate()
         finally:
@@ -120,11 +120,12 @@ def with_setup_object(worker: RunnerWorker, setup: Callable[..., Any] | None, sc
 
 
 def _pickle(objects: dict[str, Any], scratch: Path) -> str:
-    """Pickle functions together, so that they go on sharing their globals, and return the file's path."""
+    """Pickle functions together, so that they keep sharing their globals, and return the file's path."""
     from .pickling import dumps  # noqa: PLC0415 - few jobs need it
 
+    path = scratch / 'function.pickle'
     try:
-        (path := scratch / 'function.pickle').write_bytes(pickle.dumps(sys.path) + dumps(objects))
+        path.write_bytes(pickle.dumps(sys.path) + dumps(objects))
     except Exception as error:  # noqa: BLE001 - an object may raise anything when it is pickled
         names = ' or '.join(f'"{_name_of(each)}"' for each in objects.values() if each)
         raise JobError(
@@ -135,13 +136,17 @@ def _pickle(objects: dict[str, Any], scratch: Path) -> str:
 
 
 def _name_of(function: Callable[..., Any]) -> str:
-    inner = function.func if isinstance(function, functools.partial) else function
+    inner = _without_partial(function)
     return getattr(inner, '__name__', type(inner).__name__)
+
+
+def _without_partial(function: Callable[..., Any]) -> Callable[..., Any]:
+    return function.func if isinstance(function, functools.partial) else function
 
 
 def function_object(function: Callable[..., Any], setup: Callable[..., Any] | None, scratch: Path) -> RunnerWorker:
     """Return the worker for a function of this process, which is pickled to a file in `scratch`."""
-    inner, name = function.func if isinstance(function, functools.partial) else function, _name_of(function)
+    inner, name = _without_partial(function), _name_of(function)
     path = _pickle({'function': function, 'setup': setup}, scratch)
     code = code_digest(getattr(inner, '__code__', None))
     # Two functions of one name are different workers if they use different values. Lambdas also differ by code.
