@@ -42,9 +42,9 @@ SCRAPERS = (
 
 async def answer(request: web.BaseRequest) -> web.Response:
     """Pages have 25 KB in the median, and one in a hundred has over 100 KB."""
-    chance = random.Random(request.path)
-    await asyncio.sleep(chance.uniform(0, 0.08))
-    reviews = REVIEW * int(25_000 * chance.lognormvariate(0, 0.6) / len(REVIEW))
+    rng = random.Random(request.path)
+    await asyncio.sleep(rng.uniform(0, 0.08))
+    reviews = REVIEW * int(25_000 * rng.lognormvariate(0, 0.6) / len(REVIEW))
     return web.Response(text=f'<h1>{request.path}</h1><ul>{reviews}</ul>', content_type='text/html')
 
 

@@ -71,7 +71,7 @@ def two_sample_rule(curves: Sequence[Curve]) -> bool:
 
 
 def alarms_live(curves: Sequence[Curve]) -> bool:
-    """Whether any of up to 30 looks at the growing curves gives `leak`."""
+    """Whether any of up to 30 assessments of the growing curves gives `leak`."""
     samples = max(map(len, curves))
     return any(
         assess_job([], [curve[:seen] for curve in curves], THRESHOLD_MB_PER_1K).verdict == 'leak'
@@ -87,12 +87,12 @@ def measure(seed: int, count: int) -> dict[str, Counter[str]]:
         rule = two_sample_rule(trace.curves)
         if trace.leaks:
             close = abs((finding.growth_mb_per_1k or 0) / trace.growth_mb_per_1k - 1) <= 0.1
-            marks = {'leaking': True, 'found': finding.verdict == 'leak', 'rule found': rule, 'within 10%': close}
+            results = {'leaking': True, 'found': finding.verdict == 'leak', 'rule found': rule, 'within 10%': close}
         else:
-            marks = {'healthy': True, 'false leak': finding.verdict == 'leak', 'rule false': rule}
-            marks |= {'false live': alarms_live(trace.curves), 'stable': finding.verdict == 'stable'}
+            results = {'healthy': True, 'false leak': finding.verdict == 'leak', 'rule false': rule}
+            results |= {'false live': alarms_live(trace.curves), 'stable': finding.verdict == 'stable'}
         for group in (trace.kind, trace.shape, 'all'):
-            tallies[group].update(mark for mark, holds in marks.items() if holds)
+            tallies[group].update(name for name, holds in results.items() if holds)
     return tallies
 
 

@@ -20,12 +20,12 @@ CASES = (
     (1_000_000, 'No matching', {'matchField': 'none'}),
     (1_000_000, 'Matching', {}),
     (1_000_000, 'Matching and `uniqueBy`', {'uniqueBy': ['url']}),
-    (1_000_000, 'No matching, 200,000 hosts in lanes', {'matchField': 'none', 'maxWorkersPerHost': 2}),
+    (1_000_000, 'No matching, 200,000 hosts with `maxWorkersPerHost`', {'matchField': 'none', 'maxWorkersPerHost': 2}),
     (10_000_000, 'Matching and `uniqueBy`', {'uniqueBy': ['url']}),
 )
 
 
-class _MadeUpRows(Dataset):
+class _GeneratedRows(Dataset):
     """A run's rows, made when they are read."""
 
     first = 0
@@ -35,9 +35,9 @@ class _MadeUpRows(Dataset):
         return [b'{"url":"https://shop.test/%d","title":"Product %d","price":9.5}' % (n, n) for n in numbers]
 
 
-class _Forgetful(Platform):
+class _PlatformWithoutRows(Platform):
     def add_run(self, given: dict[str, Any], options: dict[str, Any], **_: bool) -> Run:
-        rows = self.datasets[given['outputDatasetId']] = _MadeUpRows(given['outputDatasetId'], urls=given['limit'])
+        rows = self.datasets[given['outputDatasetId']] = _GeneratedRows(given['outputDatasetId'], urls=given['limit'])
         rows.first = given['offset']
         run = self.runs[rows.id] = Run(self, given, array('i'), rows, options)
         run.id, run.default_dataset = rows.id, self.dataset()
@@ -56,7 +56,7 @@ def row(items: int, name: str, given: dict[str, Any]) -> str:
     logging.disable()
     if 'maxWorkersPerHost' in given:
         world.HOSTS, world.host_of = HOSTS, lambda number: f'shop{number % HOSTS}.test'
-    job = trial(items, 8, _Forgetful(Worker(talks=False)), outputMode='exactlyOnce', **given).run()
+    job = trial(items, 8, _PlatformWithoutRows(Worker(talks=False)), outputMode='exactlyOnce', **given).run()
     assert (job.summary['status'], job.summary['rows']) == ('SUCCEEDED', items), job.summary['message']
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == 'darwin' else 2**10)
     return f'| {items:,} | {name} | {time.process_time():.0f} s | {peak_mb:.0f} MB |'

@@ -1,4 +1,4 @@
-"""Seeded memory traces of made-up workers, sampled as the coordinator would sample them."""
+"""Seeded memory traces of synthetic workers, sampled as the coordinator would sample them."""
 
 import math
 import random

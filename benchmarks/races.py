@@ -1,4 +1,4 @@
-"""Whole jobs on the clock, beside a Scrapy spider and a plain asyncio script that fetch and parse the same pages."""
+"""Times whole jobs, beside a Scrapy spider and a plain asyncio script that fetch and parse the same pages."""
 
 import asyncio
 import json
@@ -20,7 +20,7 @@ class Race(NamedTuple):
     aisles: int
     listings: int
     products: int
-    """On each listing."""
+    """How many products each listing has."""
     is_crawl: bool
     latency_secs: float = 0.02
 

@@ -29,10 +29,10 @@ SAMPLE_SECS_MIN, SAMPLE_AGE_SHARE = 0.5, 0.01
 
 async def page(request: web.Request) -> web.Response:
     """Serve a page of 10 to 70 KB that lists products."""
-    dice = random.Random(request.path)
+    rng = random.Random(request.path)
     products = ''.join(
-        f'<li><a href="/{dice.getrandbits(32)}">Product {index}</a><p>{dice.randbytes(100).hex(" ", 4)}</p></li>'
-        for index in range(dice.randint(35, 250))
+        f'<li><a href="/{rng.getrandbits(32)}">Product {index}</a><p>{rng.randbytes(100).hex(" ", 4)}</p></li>'
+        for index in range(rng.randint(35, 250))
     )
     await asyncio.sleep(PAGE_SECS)
     return web.Response(text=f'<title>{request.path}</title><ul>{products}</ul>', content_type='text/html')

@@ -26,9 +26,9 @@ def _even(_: random.Random) -> list[float]:
 SHAPES: dict[str, Callable[[random.Random], list[float]]] = {
     'even': _even,
     'slow head': _slow_tenth(0),
-    'slow middle': lambda dice: _slow_tenth(dice.randrange(20, 160))(dice),
+    'slow middle': lambda rng: _slow_tenth(rng.randrange(20, 160))(rng),
     'slow tail': _slow_tenth(CHUNKS * 9 // 10),
-    'slow patches': lambda dice: [10 if dice.random() < 0.1 else 1 for _ in range(CHUNKS)],
+    'slow patches': lambda rng: [10 if rng.random() < 0.1 else 1 for _ in range(CHUNKS)],
     'rising': lambda _: [1 + index / 20 for index in range(CHUNKS)],
     'slow machine': _even,
     'mixed machines': _even,
@@ -53,13 +53,13 @@ class Size:
 
 def measure(size: Size, shape: str, strategy: str, seed: int = 0) -> tuple[float, float, int]:
     """Return time and compute as multiples of the least possible, and the number of runs."""
-    dice = random.Random(f'{shape} {seed}')
-    items, weights = size.workers * size.items_each, SHAPES[shape](dice)
+    rng = random.Random(f'{shape} {seed}')
+    items, weights = size.workers * size.items_each, SHAPES[shape](rng)
     item_secs = size.share_secs / size.items_each / (sum(weights) / CHUNKS)
-    unlucky = dice.randint(2, size.workers)
+    unlucky = rng.randint(2, size.workers)
     worker = Worker(
         Profile(*((items // CHUNKS, weight * item_secs) for weight in weights)),
-        startup_secs=lambda _: size.startup_secs * dice.uniform(0.8, 1.2),
+        startup_secs=lambda _: size.startup_secs * rng.uniform(0.8, 1.2),
         talks=size.talks,
         status_secs=size.status_secs,
         names=True,
@@ -68,7 +68,7 @@ def measure(size: Size, shape: str, strategy: str, seed: int = 0) -> tuple[float
     if shape == 'slow machine':
         worker.slowdown = lambda run: 10 if run.ordinal == unlucky else 1
     if shape == 'mixed machines':
-        worker.slowdown = lambda _: dice.uniform(0.7, 1.3)
+        worker.slowdown = lambda _: rng.uniform(0.7, 1.3)
     if shape == 'hung run':
         worker.hangs_after = lambda run: len(run.items) // 2 if run.ordinal == unlucky else None
     platform = Platform(

@@ -13,7 +13,7 @@ AT_ONCE_MAX = 200
 
 
 class Site(NamedTuple):
-    """Each half of its pages is served by so many desks, in so many seconds. The other requests queue."""
+    """A site whose `halves` each have a number of server slots and a response time. Other requests queue."""
 
     name: str
     pages: int
@@ -61,11 +61,11 @@ def read(page):
 
 
 def run(site: Site) -> str:
-    halves = [(asyncio.Semaphore(desks), secs) for desks, secs in site.halves]
+    halves = [(asyncio.Semaphore(slots), secs) for slots, secs in site.halves]
 
     async def answer(request: web.BaseRequest) -> web.Response:
-        desks, secs = halves[int(request.path[1:]) * len(halves) // site.pages]
-        async with desks:
+        slots, secs = halves[int(request.path[1:]) * len(halves) // site.pages]
+        async with slots:
             await asyncio.sleep(secs * random.Random(request.path).uniform(0.5, 1.5))
         return web.Response(text=f'<h1>{request.path}</h1>', content_type='text/html')
 

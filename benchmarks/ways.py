@@ -1,4 +1,4 @@
-"""Each way in and out, with a function that does nothing: `python benchmarks/ways.py [ITEMS]`."""
+"""Times each kind of input and output, with a function that does nothing: `python benchmarks/ways.py [ITEMS]`."""
 
 import json
 import sys

@@ -33,7 +33,7 @@ class Figures(NamedTuple):
     secs: float
     cpu_secs: float
     peak_mb: float
-    """Of its largest process."""
+    """The peak of the command's largest process."""
 
 
 @contextmanager
@@ -64,12 +64,12 @@ def measure(command: list[str], files: Mapping[str, str], check: Callable[[Path]
             Path(folder, name).write_text(text)
         # An installed package has its bytecode, and no virtual environment but this one is to be used.
         variables = os.environ | {'PYTHONDONTWRITEBYTECODE': '', 'VIRTUAL_ENV': sys.prefix}
-        said = subprocess.check_output([sys.executable, '-Sc', _TIMER, *command], cwd=folder, env=variables)
+        output = subprocess.check_output([sys.executable, '-Sc', _TIMER, *command], cwd=folder, env=variables)
         assert check(Path(folder, 'out.jsonl')), command
-    return Figures(*map(float, said.split()))
+    return Figures(*map(float, output.split()))
 
 
 def compare(commands: list[list[str]], files: Mapping[str, str], check: Callable[[Path], bool]) -> list[Figures]:
-    """Return each command's medians. They take turns, so that a busy spell meets them all."""
+    """Return each command's medians. The commands alternate, so that other load on the machine hits them all."""
     rounds = [[measure(command, files, check) for command in commands] for _ in range(ROUNDS)]
     return [Figures(*map(median, zip(*runs, strict=True))) for runs in zip(*rounds, strict=True)]
