@@ -121,14 +121,12 @@ def estimate(parts: Sequence[Curve], longest_items: float, threshold_mb_per_1k: 
     variance = _variance(errors, [point.items / longest_items for part in parts for point in part], degrees_of_freedom)
     variance += (_MISFIT_SHARE * slope * longest_items / 1000) ** 2 * len(errors) / _CHUNKS
 
-    rate_error = math.sqrt(variance / spread)
+    rate_error, healthy_spread = math.sqrt(variance / spread), _HEALTHY_SPREAD * threshold_mb_per_1k
     rates, healthy, growing = [], [], []
     for warm_up in warm_ups:
-        sizes_mb, step_mb = warm_up.sizes(variance)
-        share = step_mb / warm_up.mb_max
-        healthy_error = math.hypot(
-            rate_error, _HEALTHY_SPREAD * threshold_mb_per_1k, step_mb * warm_up.slope_per_mb / 2
-        )
+        sizes_mb, spacing = warm_up.sizes(variance)
+        share = spacing / warm_up.mb_max
+        healthy_error = math.hypot(rate_error, healthy_spread, spacing * warm_up.slope_per_mb / 2)
         for mb in sizes_mb:
             rate, misfit = slope - mb * warm_up.slope_per_mb, max(best_gain - warm_up.gain(mb), 0) / variance
             rates.append(rate)

@@ -20,9 +20,8 @@ def causes(view: View, most: int = CAUSES_MAX) -> list[Cause]:
     """Return the causes with their hosts and examples: those of failed items first, and then the commonest."""
     if view.worker_error and view.worker_error.run:
         reason, count = view.worker_error.cause, view.facts.total
-        return [
-            Cause(reason=reason, count=count, is_failure=True, hosts={}, examples=[], sentence=f'every run {reason}')
-        ]
+        sentence = f'every run {reason}'
+        return [Cause(reason=reason, count=count, is_failure=True, hosts={}, examples=[], sentence=sentence)]
     found = dict[str, Cause]()
     for counted, each in zip(view.missing.counts, view.missing.causes(most), strict=False):
         is_failure = view.settings.require_rows or counted.error.kind not in SILENT_KINDS

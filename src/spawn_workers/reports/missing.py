@@ -81,9 +81,8 @@ class Missing:
         known = Counter({host: count for host, count in hosts.items() if host})
         found = cause(counted.label, counted.size, known, names, named=counted.size - hosts[None])
         sentence = f'{found.sentence} ({retries:,} to be tried again)' if retries else found.sentence
-        return found.model_copy(
-            update={'is_provisional': bool(retries), 'sentence': sentence, 'traceback': mask_text(traceback) or None}
-        )
+        changes = {'is_provisional': bool(retries), 'sentence': sentence, 'traceback': mask_text(traceback) or None}
+        return found.model_copy(update=changes)
 
     def record(
         self, causes: list[Cause], hosts: HostTable, run_names: Mapping[int, str], without_rows: int

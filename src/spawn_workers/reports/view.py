@@ -159,9 +159,8 @@ class View(ABC):
     def has_unseen_links(self) -> bool:
         """Whether a crawl has skipped finished pages, which may have new links. A redo does not look for those."""
         facts, settings = self.facts, self.settings
-        is_crawl = (
-            facts.is_crawl or facts.has_skipped_crawled or settings.max_depth is not None or settings.max_total_items
-        )
+        has_crawl_limit = settings.max_depth is not None or settings.max_total_items
+        is_crawl = facts.is_crawl or facts.has_skipped_crawled or has_crawl_limit
         return bool(is_crawl and facts.count('done_earlier') and not facts.is_redo)
 
     @property
@@ -218,7 +217,6 @@ class View(ABC):
 
     @property
     def kept_runs(self) -> list[AttemptRecord]:
-        """The runs that succeeded."""
         return [run for run in self.runs if run.outcome == 'kept']
 
     @property

@@ -13,9 +13,8 @@ from .view import View, Warnings
 CAUSES_SHOWN = 3
 FIELDS_SHOWN = 10
 
-EARLY_NOTICES = dict.fromkeys(
-    ('skipped', 'requests', 'empty', 'held', 'repeats', 'life', 'memory', 'rejected', 'errors'), ''
-) | {
+EARLY_NOTICES = {
+    **dict.fromkeys(('skipped', 'requests', 'empty', 'held', 'repeats', 'life', 'memory', 'rejected', 'errors'), ''),
     'leak': "Memory leak: the worker's memory grows with its items. The report has the figures and the advice.",
     'growth': "A worker's memory keeps growing, as with a leak or a large cache. The job is looking for the cause.",
 }

@@ -33,6 +33,7 @@ async def show_plan(env: JobEnvironment, settings: Settings, plan: Plan) -> Summ
     secrets = input_schema.secret_fields(schema) | settings.secret_worker_input.keys()
     limits = input_schema.limits(schema, (plan.candidate.task_input or {}) | settings.worker_input)
     limits = {name: value for name, value in limits.items() if name != 'limit' or not plan.input_mode.reads_datasets}
+    first_items = [plan.input_mode.name(to_json(row)) or row for row in listing.sample[:FIRST_ITEMS]]
     details = {
         'worker': worker.name,
         'build': worker.build,
@@ -48,9 +49,7 @@ async def show_plan(env: JobEnvironment, settings: Settings, plan: Plan) -> Summ
         'workerLimits': limits,
         'maxCostUsd': settings.max_cost_usd,
         'itemsCopied': total if plan.needs_copy else 0,
-        'firstItems': masked(
-            [plan.input_mode.name(to_json(row)) or row for row in listing.sample[:FIRST_ITEMS]], secrets
-        ),
+        'firstItems': masked(first_items, secrets),
         'workerInput': masked(shown, secrets),
     }
     warnings = [*plan.warnings, *missing.about_skipped()]

@@ -51,10 +51,7 @@ class MissingItems:
         self.hosts = replace(hosts, items_not_counted=size - self._hosts_read)
 
     async def copy(self, *, requires_rows: bool) -> None:
-        """Copy the items that have failed or were not run, and those that gave no row, to a dataset each.
-
-        The copies are not masked, since a redo reads them.
-        """
+        """Copy the failed or unfinished items, and those without rows, to a dataset each: unmasked, for a redo."""
         header = self._header
         if not header.items.is_empty:
             await self._job_list.fill(self._store.in_states('waiting', 'running', 'failed', 'no_row'))

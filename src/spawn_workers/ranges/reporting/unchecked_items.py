@@ -10,7 +10,7 @@ from ..core import reasons
 from ..job import Job
 
 _ADD_ITEM_FIELD = 'To check them, have the worker put its input item in every row, in a field such as "inputUrl".'
-_KINDS_WITH_MISSING_ROWS = ('cut_off', 'redirected', 'gave_up', 'final', 'missing_fields', 'broke_off', 'isolated')
+_INCOMPLETE_KINDS = ('cut_off', 'redirected', 'gave_up', 'final', 'missing_fields', 'broke_off', 'isolated')
 """An unchecked item with an error of these kinds is known to lack rows."""
 _FIXES = {
     reasons.NAMELESS: _ADD_ITEM_FIELD,
@@ -23,9 +23,7 @@ def has_known_missing_rows(view: View) -> bool:
     """Return whether some of the unchecked items are known to lack rows."""
     if not view.items_unchecked:
         return False
-    return bool(view.output.rejected_rows) or any(
-        kind in _KINDS_WITH_MISSING_ROWS for kind, _, _ in view.store.doubts()
-    )
+    return bool(view.output.rejected_rows) or any(kind in _INCOMPLETE_KINDS for kind, _, _ in view.store.doubts())
 
 
 def unchecked_remarks(view: View, job: Job) -> Iterator[str]:
@@ -59,4 +57,4 @@ def _why(view: View, reason: str) -> str:
         return f'with shared output the job never sees the rows. {fix}'
     if not view.settings.matches_rows:
         return f'{setting("matchField")} is none. To check them, clear it.'
-    return f'{reasons.NAMELESS}. {_FIXES[reasons.NAMELESS]}'
+    return f'{reasons.NAMELESS}. {_ADD_ITEM_FIELD}'

@@ -101,10 +101,8 @@ async def has_met_cap(job: Job, live: LiveRun, rows: int | None) -> bool:
     charges = read(run)
     if has_succeeded or not (charges.reach_cap(cap_usd) or job.state.stop):
         is_enough = partial(Charges.are_conclusive, cap_usd=cap_usd)
-        waiting = final_charges(
-            job.api, run.id, read, ended_at=live.ended_at, seen_usd=charges.usd, is_enough=is_enough
-        )
-        charges = await waiting or charges
+        final = final_charges(job.api, run.id, read, ended_at=live.ended_at, seen_usd=charges.usd, is_enough=is_enough)
+        charges = await final or charges
     live.record.cost_usd = charges.usd
     if charges.usd is None:  # The API hides it, which leaves the run's status and the price list.
         return not has_succeeded or listed.charge_usd((rows or 0) + 1) > cap_usd + 1e-9

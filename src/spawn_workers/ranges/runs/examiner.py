@@ -63,9 +63,8 @@ class Examiner:
     ) -> str:
         """Return what went wrong with a probe's item, or ''."""
         if reader and reader.scanner.items:
-            why = next(
-                (each.error.reason for each in reader.scanner.pending if each.error and each.error != NO_ROWS), ''
-            )
+            errors = (each.error for each in reader.scanner.pending if each.error and each.error != NO_ROWS)
+            why = next((error.reason for error in errors), '')
             return why and f'failed ({self._api.redact(why)})'
         if not (count := await self._matcher.scan(live, waits=True)):
             return ''
@@ -94,9 +93,8 @@ class Examiner:
         per_item = max(self._job.rows_per_item(), 2 if stats and stats.has_many_rows else 0)
         # A crawler merges repeated items, and a worker with a row for each item has left none out.
         items = count.index.count_names() if count and not count.field and (rows or 0) < size else 0
-        limit = await self._limit(
-            live, ending.totals, lines, rows, items, may_meet_max_rows=rows != size or per_item > 1
-        )
+        may_meet_max_rows = rows != size or per_item > 1
+        limit = await self._limit(live, ending.totals, lines, rows, items, may_meet_max_rows=may_meet_max_rows)
         ending = replace(ending, totals=replace(ending.totals, limit=limit))
         if not limit or (limit == 'pages' and (self._matcher.field or not has_too_few_pages)):
             return replace(ending, is_whole=True, stats=await self._stats_if_all_failed(live), has_settled=True)

@@ -71,10 +71,8 @@ async def examine_failure(job: Job, matcher: Matcher, live: LiveRun, reader: Rec
         is_capped = await has_met_cap(job, live, None)  # Otherwise a person has aborted it.
         ending = replace(ending, cost_usd=record.cost_usd, cap_usd=record.cap_usd)
         if is_capped:
-            how = (
-                f'was aborted at its cost limit of ${record.cap_usd:g} (raise {cap_settings()}, '
-                f'or set {setting("batchSize")})'
-            )
+            fix = f'raise {cap_settings()}, or set {setting("batchSize")}'
+            how = f'was aborted at its cost limit of ${record.cap_usd:g} ({fix})'
             return replace(ending, description=how, totals=CrawlerTotals(limit='cost'))
     return ending
 

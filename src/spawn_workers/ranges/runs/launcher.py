@@ -65,10 +65,8 @@ class Launcher:
         async def expected_input() -> bytes:
             return (await self._input(range_, attempt, attempt.dataset_id)).body
 
-        is_sent = attempt.stage == 'sent'
-        if is_sent and (
-            run := await self._lost_runs.find(self._idempotency_key(attempt), attempt.began_at, expected_input)
-        ):
+        key, is_sent = self._idempotency_key(attempt), attempt.stage == 'sent'
+        if is_sent and (run := await self._lost_runs.find(key, attempt.began_at, expected_input)):
             return await self._adopt(attempt, run)
         self._core.cancel(range_, clock.now())
         return None
@@ -98,10 +96,8 @@ class Launcher:
         if attempt.abort or not given.body:
             job.core.cancel(range_, clock.now(), is_blank=not given.body)
             return None
-        sent_at = clock.now()
-        run = await self._api.start(
-            job.header.worker.path, given.body, self._run_options(attempt), self._idempotency_key(attempt)
-        )
+        sent_at, key = clock.now(), self._idempotency_key(attempt)
+        run = await self._api.start(job.header.worker.path, given.body, self._run_options(attempt), key)
         attempt.began_at = sent_at
         return await self._adopt(attempt, run)
 

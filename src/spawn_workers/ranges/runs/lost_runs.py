@@ -95,9 +95,8 @@ class LostRunFinder:
             idempotency_key, given = await read_idempotency_key(self._api, run)
             self._unclaimed[run_id] = _UnclaimedRun(idempotency_key)
             with suppress(TypeError):  # An input that this job cannot have sent.
-                self._unclaimed[run_id] = _UnclaimedRun(
-                    idempotency_key, self._identity(given), run.began_at or math.inf
-                )
+                identity = self._identity(given)
+                self._unclaimed[run_id] = _UnclaimedRun(idempotency_key, identity, run.began_at or math.inf)
 
     def _with_key(self, idempotency_key: str) -> str | None:
         return next((run_id for run_id, run in self._unclaimed.items() if run.idempotency_key == idempotency_key), None)

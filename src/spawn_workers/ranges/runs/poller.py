@@ -116,9 +116,8 @@ class Poller:
         is_idle = idle_secs > min(OTHER_SIGNALS_AFTER_SECS, (rules.stall_secs or idle_secs * 4) / 3)
         for source in ('rows', 'log') if rules.balanced else ('log', 'rows'):
             if trace.source in (None, source) or (is_idle and not signals.has_moved):
-                found = await (
-                    self._count_rows(live, signals) if source == 'rows' else self._count_in_log(live, signals)
-                )
+                read_count = self._count_rows if source == 'rows' else self._count_in_log
+                found = await read_count(live, signals)
                 if found and trace.source in (None, source):
                     count, trace.source = found, 'rows' if source == 'rows' else 'log'
         if not count and PROBLEMS_MESSAGE in live.run.message:

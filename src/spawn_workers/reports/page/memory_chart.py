@@ -58,17 +58,13 @@ def memory_chart(runs: Sequence[AttemptRecord], curves: Mapping[str, Curve], fin
         limits = []
     end_items, end_mb = 1.03 * reach, 1.15 * max([highest_mb, *limits])
 
-    def position(items: float, mb: float) -> tuple[float, float]:
+    def to_xy(items: float, mb: float) -> tuple[float, float]:
         return 100 * items / end_items, 100 - 100 * mb / end_mb
 
-    lines = [
-        Line([position(items, mb) for _, items, mb in points], run.name, run.out_of_memory) for run, points in sampled
-    ]
+    lines = [Line([to_xy(items, mb) for _, items, mb in curve], run.name, run.out_of_memory) for run, curve in sampled]
     trend = None
     if limit and items_until and (growth := findings.get('growthMbPer1kItems')):
-        ends = [
-            position(items, limit - (items_until - items) * growth / 1000) for items in (0, min(reach, items_until))
-        ]
+        ends = [to_xy(items, limit - (items_until - items) * growth / 1000) for items in (0, min(reach, items_until))]
         trend = Line(ends, '', ran_out=False)
     return Chart(
         lines=sorted(lines, key=lambda line: line.ran_out),

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ..records import Cause, FailedRange, Failures
+from .result import truncated
 
 LIST_CHARS_MAX = 3_000_000
 MARKUP_CHARS = 120
@@ -65,7 +66,7 @@ def missing_list(failures: Failures, cards: list[Card], run_link: Callable[[str]
         return None
     entries, chars = [], 0
     for entry in _entries(failures, run_link):
-        reason = entry.reason if len(entry.reason) <= REASON_CHARS_MAX else f'{entry.reason[:REASON_CHARS_MAX]}…'
+        reason = truncated(entry.reason, REASON_CHARS_MAX)
         chars += MARKUP_CHARS + len(html.escape(f'{entry.name}{reason}{entry.link}{entry.found_on}{entry.cause}'))
         if chars > LIST_CHARS_MAX:
             break

@@ -45,7 +45,7 @@ def result(
     names = list(dict.fromkeys([*(name for row in rows for name in row), *shares]))
     names.sort(key=lambda name: min(shares.get(name, 1), NEARLY_ALWAYS))  # The emptiest first, and the rest in order.
     fields = [
-        Field(_cut(name), shares.get(name), [_cut(redact(_as_text(row.get(name)))) for row in rows])
+        Field(truncated(name), shares.get(name), [truncated(redact(_as_text(row.get(name)))) for row in rows])
         for name in names[:FIELDS_MAX]
     ]
     return Result(_file_link(location), len(rows), fields, len(names) - len(fields))
@@ -64,5 +64,5 @@ def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _cut(text: str) -> str:
-    return text if len(text) <= VALUE_CHARS_MAX else f'{text[:VALUE_CHARS_MAX]}…'
+def truncated(text: str, chars_max: int = VALUE_CHARS_MAX) -> str:
+    return text if len(text) <= chars_max else f'{text[:chars_max]}…'

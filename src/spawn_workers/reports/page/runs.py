@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ...store.on_ranges.attempts import AttemptRecord
 from ...wording.words import count_of
 from ..masking import mask_text
+from .result import truncated
 
 ROWS_MAX = 2000
 SLOWEST_KEPT = 100
@@ -50,10 +51,13 @@ class Row(NamedTuple):
 
     run: AttemptRecord
     style: Style
-    urgency: int
     start_secs: float
     secs: float
     detail: str
+
+    @property
+    def urgency(self) -> int:
+        return URGENCY[self.style]
 
 
 class RunTable(NamedTuple):
@@ -88,12 +92,7 @@ def secs_of(run: AttemptRecord, now: float) -> float:
 def run_table(runs: Sequence[AttemptRecord], began_at: float, now: float) -> RunTable | None:
     if not runs:
         return None
-    rows = [
-        Row(
-            run, style_of(run), URGENCY[style_of(run)], max(0, run.began_at - began_at), secs_of(run, now), _detail(run)
-        )
-        for run in runs
-    ]
+    rows = [Row(run, style_of(run), max(0, run.began_at - began_at), secs_of(run, now), _detail(run)) for run in runs]
     by_time = sorted(rows, key=lambda row: -row.secs)
     shown = by_time[:SLOWEST_KEPT] + heapq.nsmallest(ROWS_MAX - SLOWEST_KEPT, by_time[SLOWEST_KEPT:], key=_order)
     slowest = by_time[:SLOWEST_NAMED] if len(rows) > 3 * SLOWEST_NAMED else []
@@ -113,5 +112,4 @@ def _detail(run: AttemptRecord) -> str:
     limit = 'Stopped at a limit of pages, rows or cost' if run.met_limit else ''
     gave_up = f'Gave up on {count_of(run.failed_requests, "request")}' if run.failed_requests else ''
     progress = '' if run.outcome else run.message
-    detail = mask_text(run.cause or exit_code or limit or progress or gave_up)
-    return detail if len(detail) <= DETAIL_CHARS_MAX else f'{detail[:DETAIL_CHARS_MAX]}…'
+    return truncated(mask_text(run.cause or exit_code or limit or progress or gave_up), DETAIL_CHARS_MAX)

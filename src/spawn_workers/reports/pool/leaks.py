@@ -15,9 +15,8 @@ CAUSE_SHARE_MIN = 0.1
 
 def telling_run(runs: Sequence[Run], threshold: float) -> Run | None:
     """Return the run that decides the job's verdict: the longest, unless a leak has filled another's memory."""
-    return max(
-        runs, key=lambda run: (_has_filled(run) and _verdict(run, threshold) == 'leak', run.judged_items), default=None
-    )
+    filled_by_leak = [run for run in runs if _has_filled(run) and _verdict(run, threshold) == 'leak']
+    return max(filled_by_leak or runs, key=lambda run: run.judged_items, default=None)
 
 
 def finding_of(run: Run | None, curve: Curve, all_runs: Sequence[Run], threshold: float, noun: str) -> Finding:
