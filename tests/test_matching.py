@@ -23,7 +23,7 @@ def index_of(names):
     return index
 
 
-def places(names, name):
+def positions(names, name):
     [match] = index_of(names).find([name])
     return match and match.places
 
@@ -39,7 +39,7 @@ def places(names, name):
     ],
 )
 def test_a_url_matches_however_it_is_spelt(item, name):
-    assert places(['https://other.test', item], name) == [1]
+    assert positions(['https://other.test', item], name) == [1]
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def test_a_url_matches_however_it_is_spelt(item, name):
     ['https://shop.test/a?id=2', 'https://shop.test/a', 'https://shop.test/A?id=1', 'https://shop.test:81/a?id=1'],
 )
 def test_another_query_path_or_port_is_another_item(name):
-    assert places(['https://shop.test/a?id=1'], name) is None
+    assert positions(['https://shop.test/a?id=1'], name) is None
 
 
 @settings(derandomize=True, deadline=None, database=None)
@@ -56,9 +56,9 @@ def test_the_short_cut_for_plain_urls_agrees_with_the_library(url):
     assert normalised(url) == normalised(f'{url}#top')
 
 
-def test_an_exact_match_wins_over_a_loose_one():
+def test_an_exact_match_wins_over_a_normalised_one():
     names = ['https://www.shop.test/', 'https://shop.test/']
-    assert [places(names, name) for name in (*names, 'http://shop.test')] == [[0], [1], [0, 1]]
+    assert [positions(names, name) for name in (*names, 'http://shop.test')] == [[0], [1], [0, 1]]
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ def test_an_exact_match_wins_over_a_loose_one():
         pytest.param(URLS, lambda n: {'related': URLS[SHUFFLED[n]]}, None, id='a related page'),
     ],
 )
-def test_a_field_has_to_earn_its_place(items, row, field):
+def test_a_field_is_taken_only_if_chance_does_not_explain_its_values(items, row, field):
     assert find_field(index_of(items), [row(number) for number in range(40)], 40).field == field
 
 

@@ -16,8 +16,8 @@ from .sources import RecordReader, Request, SkippedRow, read_inline, read_link
 from .sources.options import ReadSettings
 from .waiting import DaemonThreads
 from .wording.setting_names import setting
+from .wording.words import count_of
 
-SAMPLE_ROWS = 200
 BATCH_ENTRIES = 2000
 BATCH_BYTES = 1_000_000
 
@@ -37,6 +37,8 @@ class Row(NamedTuple):
     """The item's index in the list."""
     line: int
     """The line in the file, or 0 if the list is no file."""
+    rows_delivered: int = 0
+    """In a redo: how many rows the output has of an item that failed halfway."""
 
 
 Batches = AsyncIterator[list[Row | SkippedRow]]
@@ -68,6 +70,11 @@ def first_request(rows: list[Row]) -> str:
             where = f'Line {row.line:,}' if row.line else f'Item {row.number + 1:,}'
             return f'{where} of the list has {part}'
     return ''
+
+
+def log_duplicates(count: int) -> None:
+    if count:
+        logger.info(f'Dropped {count_of(count, "duplicate")}.')
 
 
 def check_total_items(total: int, max_total_items: int | None) -> None:

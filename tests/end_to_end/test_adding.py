@@ -153,11 +153,13 @@ def test_the_index_never_stands_in_for_rows_that_are_gone(change, night, tmp_pat
     assert seen(path) == words
 
 
-def test_lost_rows_that_name_no_item_leave_the_result_in_doubt(night, tmp_path):
+def test_lost_rows_that_name_no_item_leave_the_result_not_fully_checked(night, tmp_path):
     night(items('a', 'b'), rows='nameless')
     (tmp_path / 'rows.jsonl').write_text('{"seen": "(a)"}\n')
     for words in ('abc', 'abcd'):
-        assert re.search('Not fully checked: .* has lost 1 row whose', night(items(*words), rows='nameless').stdout)
+        assert re.search(
+            'Not fully checked: .* has lost 1 row from unknown items', night(items(*words), rows='nameless').stdout
+        )
     assert (len(visits(tmp_path)), seen(tmp_path / 'rows.jsonl')) == (4, ['a', 'c', 'd'])
 
 

@@ -145,7 +145,7 @@ def test_a_function_in_an_installed_package_is_pushed_with_its_folder(push, cli,
     assert files['requirements.txt'].startswith(f'w3lib=={metadata.version("w3lib")}\n')
 
 
-def test_a_second_time_mends_the_gitignore_of_an_earlier_release(actor, cli):
+def test_a_second_time_fixes_the_gitignore_of_an_earlier_release(actor, cli):
     (actor / '.gitignore').write_text('.env\nstorage\nown\n')
     assert cli('make-actor', 'shop.pages:scrape', actor).returncode == 0
     assert (actor / '.gitignore').read_text() == '.env\n/storage\nown\n'

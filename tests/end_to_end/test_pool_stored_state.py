@@ -63,7 +63,7 @@ def test_a_store_of_a_newer_format_is_refused_and_left_alone(stopped, cli, tmp_p
 
 def assert_not_taken_for_damage(done):
     assert done.returncode and "'our own'" in done.stderr
-    assert 'damaged' not in done.stderr and 'cannot go on' not in done.stderr
+    assert 'damaged' not in done.stderr and 'cannot be resumed' not in done.stderr
 
 
 def test_a_fault_of_our_own_in_opening_a_store_is_no_damage(stopped, cli, tmp_path):

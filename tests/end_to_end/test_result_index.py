@@ -343,4 +343,4 @@ def test_a_file_that_was_cut_within_a_row_is_refused_with_that_rows_number(cli, 
     (tmp_path / 'list.csv').write_text('\n'.join(f'{HOME}/{name}' for name in 'abc'))
     cli(*flags)
     (tmp_path / 'out.jsonl').write_bytes((tmp_path / 'out.jsonl').read_bytes()[:-5])
-    assert 'Mend its row 3,' in cli(*flags).stderr
+    assert 'Fix its row 3,' in cli(*flags).stderr

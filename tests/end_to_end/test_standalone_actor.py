@@ -19,6 +19,7 @@ from apify._crypto import public_encrypt
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from function_jobs import HEAD, called
+from support.results import rows_in
 from support.waiting import eventually
 
 from spawn_workers.made_actor.input_schema import input_schema
@@ -299,6 +300,84 @@ async def test_it_follows_links_once_on_its_own_hosts_and_says_what_it_left_out(
         assert await run.run() == 0
         assert await run.inputs() == ['http://blog.shop.test', 'http://other.test/', 'http://www.shop.test/docs/a']
         assert 'Partial: 4 of 4' in run.log and '1 link not followed, because of maxLinks' in run.log
+
+
+SITE = """
+    def f(url, context):
+        note(url)
+        pages, path = context.params['site'], url.removeprefix('http://shop.test')
+        if path == '/late':
+            wait_for('resumed')
+        final = pages[path] if isinstance(pages.get(path), str) else path
+        context.redirected_to(final), context.follow(pages.get(final, []))
+        return {'page': final}
+"""
+REDIRECTS = [
+    (['/'], {'/': ['/old', '/new'], '/old': '/new'}, ['/', '/new']),
+    (['/'], {'/': ['/new', '/old'], '/old': '/new'}, ['/', '/new']),
+    (['/'], {'/': ['/old', '/older', '/a'], '/a': ['/new'], '/old': '/new', '/older': '/new'}, ['/', '/a', '/new']),
+    (['/'], {'/': ['/docs', '/docs/'], '/docs': '/docs/'}, ['/', '/docs/']),
+    (['/'], {'/': ['/app#/a', '/app#/b'], '/app#/a': '/v2', '/app#/b': '/v2'}, ['/', '/v2', '/v2']),
+    (['/a', '/b', '/new'], {'/a': '/new', '/b': '/new'}, ['/new'] * 3),
+    (['/', '/a', '/b'], {'/': ['/new'], '/a': '/new', '/b': '/new'}, ['/', '/new', '/new']),
+]
+
+
+def shop_urls(paths):
+    return [f'http://shop.test{path}' for path in paths]
+
+
+async def pages_of(run):
+    return sorted(row['page'] for row in await run.rows())
+
+
+async def test_a_redirected_page_gives_its_rows_once_but_start_urls_give_their_own(run):
+    run.make(SITE)
+    for start, site, pages in REDIRECTS:
+        await run.give(startUrls=start_urls(*shop_urls(start)), params={'site': site})
+        assert (await run.run(), await pages_of(run)) == (0, pages), site
+
+
+@pytest.mark.parametrize('worker', ['./actor', 'w.py:f'])
+def test_so_it_does_in_a_job(run, cli, url_file, tmp_path, worker):
+    run.make(SITE)
+    start, site, pages = [], {}, []
+    for number, case in enumerate(REDIRECTS):  # Each case gets its own part of one site.
+        own_start, own_site, own_pages = json.loads(json.dumps(case).replace('"/', f'"/{number}/'))
+        start, site, pages = start + own_start, site | own_site, pages + own_pages
+    job = 'run', '--worker', worker, '--urls', url_file(shop_urls(start)), '--workers', 1, '--out', 'out.jsonl'
+    done = cli(*job, '--worker-input', json.dumps({'site': site}))
+    assert sorted(row['page'] for row in rows_in(tmp_path / 'out.jsonl')) == sorted(pages)
+    assert 'Complete' in done.stdout, done.stdout
+
+
+async def test_a_resumed_run_knows_where_its_pages_were_redirected(run):
+    site = {'/': ['/old', '/late', '/older'], '/late': ['/new'], '/old': '/new', '/older': '/new'}
+    await run.prepare(SITE, startUrls=start_urls('http://shop.test/'), params={'site': site})
+    run.start()
+    await eventually(lambda: 'http://shop.test/late' in called(run.code_folder))
+    run.processes[-1].send_signal(signal.SIGTERM)
+    assert (await run.exit_code(), await pages_of(run)) == (1, ['/', '/new'])
+    (run.code_folder / 'resumed').touch()
+    assert (await run.run(), await pages_of(run)) == (0, ['/', '/late', '/new'])
+    assert 'http://shop.test/new' not in called(run.code_folder)
+
+
+async def test_session_ids_tracking_parameters_and_traps_do_not_keep_it_going(run):
+    code = """
+        def f(url, context):
+            if url.endswith('/gate'):  # A redirect that the function has not followed.
+                return context.follow(f'?PHPSESSID={time.time()}')
+            context.follow([f'/a;jsessionid={time.time()}', f'http://shop.test:80/a?utm_source={time.time()}'])
+            context.follow(['/gate', '/a/', '/x/', '/a?page=2'] if url.endswith('/a') else 'x/' * ('/x/' in url))
+            return {}
+    """
+    await run.prepare(code, startUrls=start_urls('http://shop.test/a'))
+    expected = shop_urls(['/a', '/a/', '/a?page', '/gate?PHPSESSID', '/x/', '/x/x/', '/x/x/x/'])
+    for _ in range(2):
+        assert await run.run() == 0
+        assert [url.partition('=')[0] for url in await run.inputs()] == expected
+        assert 'Complete: 8 of 8' in run.log and '1 link left out as a crawler trap' in run.log
 
 
 # Migrations, and pushes without an answer

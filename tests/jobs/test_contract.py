@@ -137,7 +137,7 @@ def test_rows_that_fall_short_and_failed_requests_are_told():
     assert job.summary['failedRequests'] == 6
     assert 'gave up on 6 requests' in warnings
     assert 'Set outputMode to exactlyOnce to have the missing items named' in warnings
-    assert 'Only 40 rows came of 200 items.' in warnings
+    assert '200 items gave only 40 rows.' in warnings
 
 
 def test_the_status_shows_progress_time_and_projected_cost():

@@ -10,7 +10,9 @@ from simulation.driver import trial
 from simulation.platform import Platform
 from simulation.world import Profile, Worker, url_of
 
+from spawn_workers.apify_api import datasets
 from spawn_workers.ranges.reporting import reporter
+from spawn_workers.store.files import STORE
 
 KINDS = (None, 'actor', 'runner')
 
@@ -41,7 +43,7 @@ def test_a_kill_loses_no_link_and_doubles_none(kind, steps):
     assert is_whole(job.run(), 400) and job.work() == 400
 
 
-def test_links_go_to_idle_workers_while_their_run_resumes():
+def test_links_go_to_idle_workers_while_their_run_continues():
     platform = crawler(lambda number: range(1, 200) if number == 0 else (), item_secs=1)
     platform.worker.profile = Profile((1, 1), (1, 250), (0, 1))
     job = trial(2, 4, platform, batchSize=200, **ISOLATE).run()
@@ -132,7 +134,7 @@ def test_no_checkpoint_has_a_page_done_without_the_links_that_were_all_it_gave(k
     assert number > 5
 
 
-def test_the_twin_of_a_dead_page_is_run_after_a_migration_too():
+def test_the_slash_variant_of_a_dead_page_is_run_after_a_migration_too():
     for number in itertools.count(1):
         platform = crawler(lambda page: [1, 2, '1/', '2/'] * (page == 0), gives_up=lambda run, page: page == 2)
         platform.worker.receipt_error = {'message': 'status 404', 'isFinal': True}
@@ -144,6 +146,53 @@ def test_the_twin_of_a_dead_page_is_run_after_a_migration_too():
         if job.lives == 1:
             break
     assert number > 5
+
+
+def redirecting(monkeypatch, finds, targets, **habits):
+    """A made Actor whose function calls `context.redirected_to`."""
+
+    def links(_, number):
+        redirect = [{'#redirectedTo': url_of(targets[number])}] if number in targets else []
+        return b'"#follow":%s' % json.dumps([*redirect, *map(url_of, finds.get(number, ()))]).encode()
+
+    monkeypatch.setattr(world.Run, '_links', links)
+    return crawler(finds.get, **habits)
+
+
+@pytest.mark.parametrize('has_folder', [False, True])
+@pytest.mark.parametrize('page_rows', [None, 1])
+def test_a_redirected_page_gives_its_rows_once_after_any_checkpoint(monkeypatch, tmp_path, has_folder, page_rows):
+    finds = {0: range(1, 10), 8: [10], 10: [11, 50]}
+    targets = {1: 2, 3: 50, 4: 50, 11: 50, 5: 6, 6: 5, 7: 0}
+    if page_rows:  # An item's rows are then spread over several pushes.
+        monkeypatch.setattr(datasets, 'page_limit', lambda _: page_rows)
+    for number in itertools.count(1):
+        job = trial(1, 2, redirecting(monkeypatch, finds, targets, pages=2), **ISOLATE)
+        if has_folder:
+            job.folder, job.kills = tmp_path / str(number), [number * 40]
+            (job.folder / STORE).parent.mkdir(parents=True)
+        else:
+            job.dies_after_checkpoint = number
+        delivered = job.run().delivered()
+        assert sorted(targets.get(each, each) for each in delivered if each not in (5, 6)) == [0, 2, 8, 9, 10, 50]
+        assert (set(delivered.values()), len(delivered.keys() & {5, 6})) == ({2}, 1), number
+        assert (job.summary['isComplete'], job.summary['rows'], job.summary['duplicateRows']) == (True, 14, 10)
+        assert '5 pages' in job.summary['message']
+        if job.lives == 1:
+            break
+    assert number > 5
+
+
+def test_a_page_whose_target_has_failed_gives_its_rows_once_after_a_migration_too(monkeypatch):
+    finds, targets = {0: [1, 2], 2: [3], 3: [4], 4: [5]}, {4: 1, 5: 1}
+    for number in itertools.count(1):
+        platform = redirecting(monkeypatch, finds, targets, gives_up=lambda run, page: page == 1)
+        platform.worker.receipt_error = {'message': 'status 404', 'isFinal': True}
+        job = trial(1, 1, platform, **ISOLATE)
+        job.dies_after_checkpoint = number
+        assert job.run().delivered() == all_but(5, [1]), number
+        if job.lives == 1:
+            break
 
 
 def test_links_may_lead_to_the_host_of_an_entry_that_was_done_earlier(monkeypatch):

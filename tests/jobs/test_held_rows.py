@@ -170,6 +170,33 @@ def test_an_item_that_broke_off_has_failed_even_if_its_last_try_gives_only_the_e
     assert (job.delivered(), job.listed(), job.summary['items']['done']) == (all_but(30), [7], 29)
 
 
+@pytest.mark.parametrize('last_checkpoint', range(4))
+@pytest.mark.parametrize('skip_done', [False, True])
+@pytest.mark.parametrize(('pages', 'is_timed'), [([0, 1], False), ([1, 0], False), ([0, 1], True)])
+def test_a_redo_adds_only_the_rest_of_an_item_that_failed_halfway(pages, is_timed, skip_done, last_checkpoint):
+    def run(rows, items, pages_of, output='all'):
+        """Each job has a platform of its own, on which the dataset `all` has the same id."""
+        (platform := naming()).dataset('all').add(rows, 0)
+        (given := platform.dataset()).add(items, 0)
+        job = trial(None, 1, platform, inputUrlsDatasetId=given.id, outputDatasetId=output, skipDone=skip_done, **SAFE)
+        job.dies_after_checkpoint = last_checkpoint
+        return rows_by_script(job, pages_of, is_timed=is_timed).run()
+
+    def redo(job, pages_of, **more):
+        rows, items = (job.platform.datasets[job.summary[f'{key}DatasetId']].rows for key in ('output', 'failedItems'))
+        return run(rows, items, pages_of, **more)
+
+    def breaks_off(run, number):
+        return [0, None] if number == 7 else [0]
+
+    job = run([], [json.dumps({'url': url_of(number)}).encode() for number in range(30)], breaks_off)
+    assert (job := redo(job, breaks_off)).listed() == [7]
+    assert pages_in(job) == every_page(30, 1)
+    assert pages_in(redo(job, lambda *_: pages, output='other')) == [(7, 0), (7, 1)]
+    assert (job := redo(job, lambda *_: pages)).summary['isComplete']
+    assert pages_in(job) == sorted([*every_page(30, 1), (7, 1)])
+
+
 @pytest.mark.parametrize('page', ['', '?page=2', '/reviews/2?sort=new&lang=en'])
 @pytest.mark.parametrize('always', [False, True])
 @pytest.mark.parametrize('status', ['500 Internal Server Error', '400 Bad Request'])

@@ -56,7 +56,7 @@ def test_a_redirected_item_is_unchecked_and_neither_run_again_nor_listed():
     job = trial(30, 2, naming(redirected={4}), **SAFE).run()
     assert (job.delivered(), job.without_rows(), tries(job, 4)) == (all_but(30), [], 1)
     assert (job.summary['itemsUnchecked'], job.summary['isComplete']) == (1, None)
-    assert 'put the item that it was given in every row' in job.summary['message']
+    assert 'put its input item in every row' in job.summary['message']
 
 
 def test_a_followed_link_is_not_delivered_again_by_a_later_try():
@@ -270,7 +270,7 @@ def test_a_page_limit_that_is_met_among_followed_links_makes_the_result_incomple
     worker = Worker(names=names, page_limit=30, links=lambda number: range(100 + 10 * number, 110 + 10 * number))
     summary = trial(12, 1, Platform(worker), **SAFE).run().summary
     assert (summary['rows'], summary['itemsUnchecked'], summary['isComplete']) == (30, 12, False)
-    assert "Raise the worker's limit of pages" in summary['message']
+    assert "Raise the worker's page limit" in summary['message']
 
 
 def test_crawlees_totals_show_that_a_nameless_run_stopped_short():

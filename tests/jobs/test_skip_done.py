@@ -1,9 +1,9 @@
-"""`skipDone` on a dataset works out which field names the items, and asks when that is in doubt."""
+"""`skipDone` on a dataset works out which field names the items, and asks when that is ambiguous."""
 
 import json
 
 import pytest
-from outcomes import SAFE, naming
+from outcomes import SAFE, all_but, naming
 from simulation.driver import trial
 from simulation.world import url_of
 
@@ -41,13 +41,13 @@ def test_a_field_that_nothing_speaks_against_is_taken(rows, skipped):
         [{'link': url_of(n), 'related': url_of(n - 10)} for n in range(20, 120)],
     ],
 )
-def test_a_link_to_another_item_is_a_question_before_any_start(rows):
+def test_a_link_to_another_item_is_refused_before_any_start(rows):
     job = run_after(rows)
     assert 'Set matchField' in job.summary['message']
     assert not job.platform.runs
 
 
-def test_match_field_settles_the_question():
+def test_match_field_resolves_the_ambiguity():
     rows = [{'url': url_of(n), 'next': url_of(n + 1)} for n in range(10)]
     assert never_run(run_after(rows, matchField='url')) == list(range(10))
 
@@ -73,3 +73,17 @@ def test_a_last_item_that_kills_its_runs_does_not_fail_a_job_whose_other_items_a
     job = trial(6, 1, naming(poison={5}), **SAFE, isolateFailures=True, outputDatasetId='all', skipDone=True)
     job.platform.dataset('all').add([json.dumps({'url': url_of(n)}).encode() for n in range(5)], 0)
     assert job.run().summary['status'] == 'PARTIAL'
+
+
+@pytest.mark.parametrize('receipts', [None, 'actor', 'runner'])
+@pytest.mark.parametrize('last_checkpoint', range(5))
+def test_a_row_that_names_no_item_is_not_added_again(receipts, last_checkpoint):
+    rows = []
+    for total, duplicates in ((20, 0), (20, 2), (30, 2), (30, 3)):
+        platform = naming(redirected={3, 4, 25}, receipts=receipts)
+        (dataset := platform.dataset('all')).add(rows, 0)
+        job = trial(total, 2, platform, **SAFE, outputDatasetId='all', skipDone=True)
+        job.dies_after_checkpoint = last_checkpoint
+        summary, rows = job.run().summary, dataset.rows
+        assert job.delivered() == all_but(total)
+        assert (summary['status'], summary['duplicateRows']) == ('SUCCEEDED', duplicates)

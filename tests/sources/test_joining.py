@@ -5,7 +5,8 @@ import random
 import pytest
 from ada_url import join_url
 
-from spawn_workers.rows.links import is_trap, read_links
+from spawn_workers.rows.links import read_links
+from spawn_workers.runner.links import is_trap
 from spawn_workers.sources.deduplication import unique_key
 
 PAGE = 'https://shop.test/web/http://old.test/a/b?c=1'

@@ -6,13 +6,12 @@ from collections.abc import Callable, Iterator
 from ..runner.secrets import MASK, mask_headers, spellings
 
 _TOKENS = re.compile(r'apify_(?:api|proxy)_\w+')
-CONTROL_SEQUENCE_PATTERN = r'(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]'
-"""A regular expression for the terminal codes that set colours and move the cursor."""
 ESCAPES = re.compile(
-    CONTROL_SEQUENCE_PATTERN
-    + r'|(?:\x1b[]PX^_]|[\x90\x98\x9d-\x9f])[^\x07\x1b\x9c\n]*(?:\x07|\x9c|\x1b\\)?'  # Titles, links and other strings.
+    r'(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]'  # Colours, and moves of the cursor.
+    r'|\x1b[]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)'  # Titles, links and the clipboard.
     r'|\x1b[ -/]*[0-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]'
 )
+"""Terminal codes and control characters. Of a code that never ends, only the start matches, so no text is lost."""
 _SECRET_CHARS_MIN = 4
 """A shorter text, such as `en`, would be found all over a report."""
 _SECRET_WORD = re.compile(r'[^\s,;=]{8,}')

@@ -8,11 +8,12 @@ from pathlib import Path
 
 from ..apify_api.runs import Json
 from ..errors import JobError
-from ..given_list import SAMPLE_ROWS, Entry, record_reader
+from ..given_list import Entry, record_reader
 from ..job_folder import replace_file
 from ..results.formats.json_rows import parse_row
 from ..settings import Settings
 from ..sources import Item
+from ..sources.limits import SAMPLE_ROWS
 from ..wording.setting_names import setting
 
 METADATA = '__metadata__.json'

@@ -18,19 +18,19 @@ logger = logging.getLogger(__name__)
 
 
 class Output:
-    """Calls `push` with each batch and its notes, from a thread of its own. If that fails, the run fails."""
+    """Calls `push` with each batch and its status fields, from a thread of its own. If that fails, the run fails."""
 
     def __init__(self, push: Callable[[list[Result], dict[str, Any]], None], every_secs: float) -> None:
         self._push, self._every_secs = push, every_secs
         self._results: list[Result] = []
-        self._notes: dict[str, Any] = {}
+        self._status: dict[str, Any] = {}
         self._bytes, self._is_closed = 0, False
         self._changed = threading.Condition()
         self._thread = threading.Thread(target=self._push_until_closed, daemon=True)
         self._thread.start()
 
     def add(self, results: list[Result]) -> None:
-        """Queue results for the next push. It waits while a whole push is queued."""
+        """Queue results for the next push. Waits while a whole push is queued."""
         with self._changed:
             self._changed.wait_for(lambda: not self._is_full())
             self._results += results
@@ -38,10 +38,10 @@ class Output:
             if self._is_full():
                 self._changed.notify_all()
 
-    def note(self, **fields: Any) -> None:
-        """Add notes to the next push, which is then made even if no item has finished."""
+    def add_status(self, **fields: Any) -> None:
+        """Add status fields to the next push, which is then made even if no item has finished."""
         with self._changed:
-            self._notes.update(fields)
+            self._status.update(fields)
 
     def close(self) -> None:
         """Wait until all is pushed."""
@@ -59,11 +59,11 @@ class Output:
             with self._changed:
                 self._changed.wait_for(lambda: self._is_closed or self._is_full(), self._every_secs)
                 results, self._results, self._bytes, is_last = self._results, [], 0, self._is_closed
-                notes, self._notes = self._notes, {}
+                status, self._status = self._status, {}
                 self._changed.notify_all()
             try:
-                if results or notes:
-                    self._push(results, notes)
+                if results or status:
+                    self._push(results, status)
             except Exception as error:
                 is_bug = not isinstance(error, JobError | OSError)
                 logger.log(logging.ERROR, f'Rows could not be stored. {error}', exc_info=is_bug)

@@ -1,4 +1,4 @@
-"""Finds the files of this package that a made Actor needs. It is not one of them."""
+"""Finds the files of this package that a made Actor needs. This module is not one of them."""
 
 import ast
 from pathlib import Path

@@ -46,12 +46,12 @@ def _username(given: dict[str, Any]) -> str:
     country, subdivision = given.get('apifyProxyCountry') or '', given.get('apifyProxySubdivision')
     if not (isinstance(groups, list) and all(re.fullmatch(r'[\w.~]+', str(each)) for each in groups)):
         raise JobError(f'{FIELD}.apifyProxyGroups must be a list of names, such as ["RESIDENTIAL"].')
-    place = f'{country}_{subdivision}' if subdivision else str(country)
-    if place and not re.fullmatch('[A-Z]{2}(_[A-Z0-9]{1,3})?', place):
+    location = f'{country}_{subdivision}' if subdivision else str(country)
+    if location and not re.fullmatch('[A-Z]{2}(_[A-Z0-9]{1,3})?', location):
         raise JobError(
             f'{FIELD}.apifyProxyCountry must be a code such as "US", and apifyProxySubdivision such as "CA".'
         )
-    parts = {'groups': '+'.join(map(str, groups)), 'session': SESSION, 'country': place}
+    parts = {'groups': '+'.join(map(str, groups)), 'session': SESSION, 'country': location}
     return ','.join(f'{name}-{value}' for name, value in parts.items() if value)
 
 

@@ -1,4 +1,4 @@
-"""The pool's queue for one run's range. An item's id is its place, and what comes of it becomes its receipt."""
+"""The pool's queue for one run's range. An item's id is its index in the range, and its outcome becomes its receipt."""
 
 import json
 import logging
@@ -27,11 +27,11 @@ class RangeQueue(TemporaryQueue):
         self.slowed_hosts: list[str] = []
 
     def fill(self, pages: Iterable[list[bytes]], has_receipt: bytearray) -> None:
-        """Add the range. Its blank rows, and the places that have a receipt, are not run."""
+        """Add the range. Its blank rows, and the items that have a receipt, are not run."""
         for page in pages:
             entries = []
-            for place, row in enumerate(page, self.facts.next_id):
-                state = 'blank' if row == b'{}' else 'done_earlier' if has_receipt[place] else 'waiting'
+            for index, row in enumerate(page, self.facts.next_id):
+                state = 'blank' if row == b'{}' else 'done_earlier' if has_receipt[index] else 'waiting'
                 entries.append((row, host_of(self._name_in(row)), 0, state, 0, None))
             self.add(entries)
         self.make_indexes()
@@ -54,7 +54,7 @@ class RangeQueue(TemporaryQueue):
                 for id_, host, at, request, failed_attempts, *error in page
                 if not should_hold(id_, host, at)
             ]
-            self._db.executemany('DELETE FROM items WHERE id = ?', [(each.place,) for each in results])
+            self._db.executemany('DELETE FROM items WHERE id = ?', [(each.id,) for each in results])
             yield results
 
     def _give_up(self, request: bytes, error: Error, failed_attempts: int) -> bytes:
@@ -64,9 +64,8 @@ class RangeQueue(TemporaryQueue):
             logger.error(f'{self._name_in(request)}: {error.reason}')
         # A run that has had no success gives a host up soon, so the job should try again later.
         has_waited = self.facts.count('done') > 0 or (error.retry_after or 0) > self.policy.max_outage_secs
-        return json.dumps(
-            {'message': error.reason, 'isFinal': (is_hosts_fault and has_waited) or error.is_final}
-        ).encode()
+        is_final = (is_hosts_fault and has_waited) or error.is_final
+        return json.dumps({'message': error.reason, 'isFinal': is_final}).encode()
 
     def mark_slowed(self, host: str) -> None:
         if host not in self.slowed_hosts and len(self.slowed_hosts) < SLOWED_HOSTS_MAX:

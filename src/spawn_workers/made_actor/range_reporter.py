@@ -6,14 +6,14 @@ from ..pool.pool import Pool
 from .output import Output
 from .range_queue import RangeQueue
 
-WAITING_NOTE_SECS = 5
+WAITING_STATUS_SECS = 5
 FAILURES_EVERY_SECS = 0.5
 HOLD_SECS = 30
 """A failure that no success has followed is held back this long, in case it is the start of an outage."""
 
 
 class RangeReporter:
-    """An item gets one receipt, so a failure gets none while the pool may still forgive it and run the item again."""
+    """An item gets one receipt, so a failure gets none while the pool may still restore its retries."""
 
     def __init__(self, queue: RangeQueue, pool: Pool, output: Output) -> None:
         self._queue, self._pool, self._output = queue, pool, output
@@ -21,14 +21,14 @@ class RangeReporter:
         self._slowed_count = 0
 
     def report(self) -> None:
-        """Call it after each commit. It blocks while the output is behind."""
+        """Pass on what the last commit has finished. Blocks while the output is behind."""
         now, slowed_hosts = self._queue.facts.saved_at, self._queue.slowed_hosts
         if len(slowed_hosts) > self._slowed_count:
             self._slowed_count = len(slowed_hosts)
-            self._output.note(slowedHosts=slowed_hosts[:])
-        if self._pool.waits_for_hosts and now >= self._waiting_at + WAITING_NOTE_SECS:
+            self._output.add_status(slowedHosts=slowed_hosts[:])
+        if self._pool.waits_for_hosts and now >= self._waiting_at + WAITING_STATUS_SECS:
             self._waiting_at = now
-            self._output.note(isWaiting=True, waitsFor=self._pool.wait if self._pool.is_in_outage else '')
+            self._output.add_status(isWaiting=True, waitsFor=self._pool.wait if self._pool.is_in_outage else '')
         self._output.add(self._queue.take_done())
         if self._pool.has_ended or now >= self._failures_at + FAILURES_EVERY_SECS:
             self._failures_at = now

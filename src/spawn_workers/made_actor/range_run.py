@@ -35,8 +35,8 @@ def run_range(api: Api, given: RunInput, machine: ActorMachine, started_at: floa
         raise JobError(f'The input has inputDatasetId, but no {absent[0]}. Give startUrls instead, or start a job.')
     limits = replace(given.limits(), time_slots=TimeSlots(fields.get('workerId', 0), started_at))
     has_receipt = bytearray(fields['limit'])
-    for place in _places_with_receipts(api, fields['outputDatasetId']) if fields.get('wantsReceipts') else ():
-        has_receipt[place] = True
+    for index in _indexes_with_receipts(api, fields['outputDatasetId']) if fields.get('wantsReceipts') else ():
+        has_receipt[index] = True
     facts = Facts(began_at=started_at, name_field=fields.get('itemField', 'url'))
     with (
         closing(RangeQueue(facts, Policy(max_outage_secs=limits.max_outage_secs, redact=given.mask.text))) as queue,
@@ -49,18 +49,18 @@ def run_range(api: Api, given: RunInput, machine: ActorMachine, started_at: floa
         raise JobError(pool.stop.message)
 
 
-def _places_with_receipts(api: Api, dataset_id: str) -> Iterator[int]:
+def _indexes_with_receipts(api: Api, dataset_id: str) -> Iterator[int]:
     """Yield the items that have a receipt already, as they do when Apify has moved the run to another machine."""
     for row in api.rows(dataset_id):
         if row.startswith(b'{"#receipts"'):
-            yield from (place for place, _ in json.loads(row)['#receipts'])
+            yield from (index for index, _ in json.loads(row)['#receipts'])
 
 
-def _push(api: Api, given: RunInput, results: list[Result], notes: dict[str, Any]) -> None:
+def _push(api: Api, given: RunInput, results: list[Result], status: dict[str, Any]) -> None:
     rows = given.mask.rows([row for result in results for row in result.rows])
     if given.fields.get('wantsReceipts'):
-        receipts = b','.join(b'[%d,%s]' % (each.place, each.error or b'%d' % len(each.rows)) for each in results)
-        more_fields = b',' + json.dumps(notes).encode()[1:-1] if notes else b''
+        receipts = b','.join(b'[%d,%s]' % (each.id, each.error or b'%d' % len(each.rows)) for each in results)
+        more_fields = b',' + json.dumps(status).encode()[1:-1] if status else b''
         rows.append(b'{"#receipts":[%s]%s}' % (receipts, more_fields))
     if rows:
         api.push(given.fields['outputDatasetId'], rows)

@@ -10,13 +10,13 @@ from ..store.work_queue import Kept, WorkQueue
 
 
 class Result(NamedTuple):
-    """What has come of one item."""
+    """One item's outcome."""
 
-    place: int
+    id: int
     request: bytes
     rows: list[bytes]
     error: bytes = b''
-    """If it has failed: the JSON of its error's `message` and `isFinal`."""
+    """If the item has failed: the JSON of its error's `message` and `isFinal`."""
 
 
 class TemporaryQueue(WorkQueue):
@@ -30,7 +30,7 @@ class TemporaryQueue(WorkQueue):
         self._done_bytes = 0
 
     def make_indexes(self) -> None:
-        """Call it once the list is in."""
+        """Index the items. That is quicker once the whole list is in."""
         for statement in INDEXES:
             self._db.execute(statement)
 

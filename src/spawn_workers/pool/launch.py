@@ -80,11 +80,15 @@ class Launch:
         except OSError as error:
             os.close(log)
             shutil.rmtree(storage)
-            raise JobError(f'{self.python} does not run: {error.strerror}. Repair that virtual environment.') from None
+            raise broken_python(self.python, error) from None
         finally:
             os.close(output)
         os.set_blocking(log, False)
         return Started(name, process, log, storage)
+
+
+def broken_python(python: str, error: OSError) -> JobError:
+    return JobError(f'{python} does not run: {error.strerror}. Repair that virtual environment.')
 
 
 def load_error_message(worker_name: str, python: str, printed: str, error: Error) -> str:

@@ -64,7 +64,8 @@ class Job:
         if not state.count_is_final:
             await clock.sleep_until(items.settles_at or 0)
             total = await datasets.count_readable(self.api, items.dataset_id)
-            state.enqueue(self.store.add_unread(0 if state.count_is_final else total - self.store.facts.list_size))
+            if not state.count_is_final:  # Another task may have been quicker, and links may follow the list by now.
+                state.enqueue(self.store.add_unread(total - self.store.facts.list_size))
             state.count_is_final = True
             self.core.wake()
 

@@ -80,10 +80,11 @@ def _counts(view: View, counts: LiveCounts) -> list[str]:
     total = view.facts.total
     named = {'without a row': counts.empty, 'failed': counts.failed, 'to retry': counts.retrying}
     others = [f'{count:,} {name}' for name, count in named.items() if count]
-    left = f'{counts.left:,} left{" so far" if view.is_growing else ""}'
+    if counts.left or not counts.retrying:
+        others.append(f'{counts.left:,} left{" so far" if view.is_growing else ""}')
     if view.has_receipts or view.items_tried <= counts.done:
-        return [f'{counts.done:,} of {count_of(total, "item")} done', *others, left]
-    return [f'{view.items_tried:,} of {count_of(total, "item")} tried ({counts.done:,} done)', *others, left]
+        return [f'{counts.done:,} of {count_of(total, "item")} done', *others]
+    return [f'{view.items_tried:,} of {count_of(total, "item")} tried ({counts.done:,} done)', *others]
 
 
 def _pace(view: View) -> list[str]:
@@ -105,7 +106,8 @@ def _pace(view: View) -> list[str]:
 def _brief(view: View, counts: LiveCounts, wait: str) -> str:
     """Return the status in a form that fits a line of a terminal."""
     parts = [f'{counts.done + counts.unconfirmed:,} {"tried" if counts.unconfirmed else "done"}']
-    parts += [f'{counts.failed + counts.empty:,} failed', f'{counts.left + counts.retrying:,} left']
+    parts.append(f'{counts.failed + counts.empty:,} {"missing" if counts.empty else "failed"}')
+    parts.append(f'{counts.left + counts.retrying:,} left')
     if view.stop:
         return ', '.join([*parts, 'stopping'])
     parts += [_speed(view.items_per_sec)] if view.items_per_sec else []

@@ -1,4 +1,4 @@
-"""The records `SUMMARY` and `FAILURES`. docs/reference.md explains each field."""
+"""The records `SUMMARY` and `FAILURES`. docs/reference/records.md explains each field."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -12,9 +12,10 @@ from ..environment import ResultIndex
 from ..errors import JobError
 from ..given_list import Batches, Row
 from ..rows.index import ItemIndex, Match
-from ..rows.links import is_next_page, shares_url
+from ..rows.links import is_next_page
 from ..rows.match_field import find_field
 from ..rows.names import line_name, name_at, names_in
+from ..runner.links import shares_url
 from ..settings import Settings
 from ..store.records import Facts
 from ..wording.setting_names import setting
@@ -89,7 +90,7 @@ class DoneItems:
         return [
             row
             for row, name, match in zip(rows, names, matches, strict=True)
-            if not self._is_done(row.item, name, match)
+            if row.rows_delivered or not self._is_done(row.item, name, match)
         ]
 
     def _is_done(self, item: Json, name: str, match: Match | None) -> bool:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from ..apify_api.runs import Json
 from ..environment import ResultIndex
-from ..rows.links import shares_url
 from ..rows.names import name_at
+from ..runner.links import shares_url
 from ..sources import Deduplicator
 from ..sources.deduplication import unique_key
 from .earlier_result import EarlierResult

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from ..apify_api.bodies import item_to_json
 from ..apify_api.runs import Json
-from ..rows.links import shares_url
+from ..runner.links import shares_url
 from ..scratch import ScratchDatabase
 from .done_links import link_key
 from .index_format import NO_LABEL, LinkEntry, item_key

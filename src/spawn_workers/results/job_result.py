@@ -10,9 +10,10 @@ from typing import Any, BinaryIO
 
 from ..apify_api.bodies import item_to_json, parse_object
 from ..apify_api.runs import Json
-from ..rows.links import is_next_page, shares_url
+from ..rows.links import is_next_page
 from ..rows.names import line_name, name_at
 from ..runner.errors import GONE_STATUSES
+from ..runner.links import shares_url
 from ..store.queries import Outcome, StoreReader
 from .done_links import link_key
 from .finished_items import FinishedItems, ItemResult, ItemResultKind

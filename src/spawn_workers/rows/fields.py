@@ -26,9 +26,9 @@ class FieldCount:
     """What the sampled rows show of one field."""
 
     filled: float = 0
-    """In about how many of the job's rows it has a value."""
+    """In about how many of the job's rows the field has a value."""
     last_filled_at: float = 0
-    """About how many rows the job had when it last had one."""
+    """About how many rows the job had when the field last had a value."""
     last_filled_sample: int = 0
     has_gone_empty: bool = False
 
@@ -52,8 +52,8 @@ def record_rows(fields: Fields, rows: list[bytes]) -> None:
         return
     size = max(1, min(len(rows), SAMPLE_ROWS, SAMPLE_BYTES * len(rows) // sum(map(len, rows))))
     weight = len(rows) / size
-    for place in sorted(random.Random(fields.samples).sample(range(len(rows)), size)):
-        for name, value in flattened(parse_object(rows[place])):
+    for index in sorted(random.Random(fields.samples).sample(range(len(rows)), size)):
+        for name, value in flattened(parse_object(rows[index])):
             most = NESTED_FIELDS_MAX if '.' in name else FIELDS_MAX
             if name not in fields.counts and len(fields.counts) < most and _is_showable(name):
                 fields.counts[name] = FieldCount()

@@ -1,19 +1,17 @@
 """Turns the links in a row's `#follow` into items."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from ..runner.links import redirect_target, route_in
 from ..runner.messages import NEXT_PAGE, REDIRECTED_TO
 from ..sources import Request, SkippedRow
 from ..sources.rows import excerpt, item_fields, without_secrets
-from ..sources.urls import full_url, join, route_in, trim, why_not_url
+from ..sources.urls import full_url, join, trim, why_not_url
 
 NO_BASE = 'the link is relative, but its row names no item: give full URLs, or receipts'
-SEGMENT_REPEATS_MAX, NUMBER_REPEATS_MAX = 3, 10
-"""A path that has one segment more often is a trap. Numbers repeat in good paths too, as in `/2001/01/01/01`."""
 _PLAIN_PATH = re.compile(r'(?:/[\w~-][\w.~-]*+)++/?(?:\?[\w.~%&=+-]++)?', re.ASCII)
 """A link with nothing to resolve but its origin. Most are, and parsing them takes several times as long."""
 
@@ -58,7 +56,7 @@ def read_links(values: Iterable[Any], page: str | None, text_field: str | None) 
         fields = dict(link) if isinstance(link, dict) else {}
         if REDIRECTED_TO in fields:
             if not text_field and (url := _url(fields[REDIRECTED_TO], page)):
-                base = url if '#' in url else url + route_in(page or '')  # A browser keeps it through a redirect.
+                base = redirect_target(page or '', url)
                 origin = _origin_of(base)
                 yield from [Redirect(base)] if base != _url('', page) else ()
             continue
@@ -71,22 +69,8 @@ def read_links(values: Iterable[Any], page: str | None, text_field: str | None) 
             yield SkippedRow(page or 'a row', 0, excerpt(without_secrets(fields) if target is None else target), reason)
 
 
-def shares_url(item: Mapping[str, Any]) -> bool:
-    """Return whether other items may have the same URL or text, and not be repeats of this one."""
-    return len(item) > 1 and ('uniqueKey' in item or 'payload' in item or item.get('method', 'GET') != 'GET')
-
-
 def is_next_page(item: Mapping[str, Any]) -> bool:
     return str(item.get('uniqueKey')).startswith(NEXT_PAGE)
-
-
-def is_trap(link: Request) -> bool:
-    """Return whether a link's path repeats itself, as a relative link makes it do on a site that serves any path."""
-    segments = link['url'].partition('?')[0].split('/')[3:]
-    if len(segments) - len(set(segments)) < SEGMENT_REPEATS_MAX or 'uniqueKey' in link:
-        return False
-    counts = Counter(segments).items()
-    return any(count > (NUMBER_REPEATS_MAX if each.isdigit() else SEGMENT_REPEATS_MAX) for each, count in counts)
 
 
 def _item_fields(fields: dict[str, Any], *, is_plain: bool) -> dict[str, Any]:

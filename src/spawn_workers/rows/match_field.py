@@ -23,7 +23,7 @@ _ADDRESS_NAME = re.compile(r'url|link|source', re.IGNORECASE)
 _NEIGHBOUR_NAME = re.compile(r'(?:^|[._])(?:next|prev|related|similar)', re.IGNORECASE)
 _SMALL_NUMBER = re.compile(r'\d{1,6}')
 _NAME_OF_NUMBERS = re.compile(r'input(\.text|_?id)?|item|text|term|query|search_?(string|term|query)|id', re.IGNORECASE)
-"""Small numbers match items by chance, as a position does a page's number. Only such a field name vouches for them."""
+"""Small numbers match items by chance, as a position does a page's number. They count only under such a field name."""
 
 
 class Search(NamedTuple):
@@ -40,7 +40,7 @@ class _Candidate:
 
     values: list[str] = field(default_factory=list)
     hits: list[tuple[int, int]] = field(default_factory=list)
-    """For each value that names an item: its number among the values, and the item's place."""
+    """For each value that names an item: its number among the values, and the item's position."""
 
 
 def find_field(index: ItemIndex, rows: Sequence[Json], row_count: int | None) -> Search:
@@ -54,9 +54,14 @@ def find_field(index: ItemIndex, rows: Sequence[Json], row_count: int | None) ->
         candidate.values.append(value)
     items = index.count_names()
     ranks = {
-        name: (len({place for _, place in each.hits}), bool(_INPUT_NAME.search(name)), name == 'url', len(each.hits))
+        name: (
+            len({position for _, position in each.hits}),
+            bool(_INPUT_NAME.search(name)),
+            name == 'url',
+            len(each.hits),
+        )
         for name, each in candidates.items()
-        if each.hits and _is_name(name, each, len(rows), items, row_count)
+        if each.hits and _names_items(name, each, len(rows), items, row_count)
     }
     return Search(max(ranks, key=ranks.__getitem__, default=None), any(each.hits for each in candidates.values()))
 
@@ -67,8 +72,8 @@ def possible_names(row: Json, *, in_usual_fields: bool = False) -> list[str]:
     return [value for name, value in pairs if _NAME_OF_NUMBERS.fullmatch(name) or not _SMALL_NUMBER.fullmatch(value)]
 
 
-def _is_name(name: str, candidate: _Candidate, rows: int, items: int, row_count: int | None) -> bool:
-    hits, counts = candidate.hits, Counter(place for _, place in candidate.hits)
+def _names_items(name: str, candidate: _Candidate, rows: int, items: int, row_count: int | None) -> bool:
+    hits, counts = candidate.hits, Counter(position for _, position in candidate.hits)
     most_items = items if row_count is None else min(items, rows)
     is_usual = bool(_USUAL_NAME.search(name))
     is_constant = len(set(candidate.values) if is_usual else counts) < min(2, most_items)
@@ -83,13 +88,15 @@ def _is_name(name: str, candidate: _Candidate, rows: int, items: int, row_count:
     may_be_constant = len(counts) == 1 and not _ADDRESS_NAME.search(name)
     is_sparse = len(counts) < SHARE_LEAST * min(rows, max(counts) + 1)
     # With a row for each item, a name cannot always be ahead of its row, or always behind it.
-    is_shifted = all(place > number for number, place in hits) or all(place < number for number, place in hits)
+    is_shifted = all(position > number for number, position in hits) or all(
+        position < number for number, position in hits
+    )
     is_neighbour = _NEIGHBOUR_NAME.search(name) or (is_shifted and (row_count is None or row_count >= items))
     if may_be_constant or is_sparse or is_neighbour:
         return False
     return len(set(counts.values())) == 1 or _follows_order(list(counts))
 
 
-def _follows_order(places: list[int]) -> bool:
+def _follows_order(positions: list[int]) -> bool:
     """Return whether items come in about the order in which they were given, or in the reverse."""
-    return len(places) < 2 or abs(correlation(places, range(len(places)))) >= SURE_SHARE
+    return len(positions) < 2 or abs(correlation(positions, range(len(positions)))) >= SURE_SHARE

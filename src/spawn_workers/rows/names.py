@@ -9,7 +9,8 @@ from urllib.parse import parse_qsl, unquote
 
 from ..apify_api.bodies import parse_object, to_json
 from ..apify_api.runs import Json
-from ..sources.urls import parts_of, route_in
+from ..runner.links import route_in
+from ..sources.urls import parts_of
 
 DEPTH_MAX = 4
 DONE = '#done'
@@ -69,7 +70,9 @@ def has_fields(row: Json, required: Sequence[str]) -> bool:
 
 
 def name_at(row: Json, field: str) -> str | None:
-    return name if (name := row.get(field)) and type(name) is str else _as_name(value_at(row, field))
+    if (name := row.get(field)) and type(name) is str:  # The usual case, and several calls quicker.
+        return name
+    return _as_name(value_at(row, field))
 
 
 def names_in(row: Json, prefix: str = '') -> Iterator[tuple[str, str]]:
@@ -123,7 +126,9 @@ def error_in(row: Json) -> str:
 
 
 def _as_name(value: Any) -> str | None:
-    return value or None if isinstance(value, str) else str(value) if type(value) is int else None
+    if isinstance(value, str):
+        return value or None
+    return str(value) if type(value) is int else None
 
 
 def repeats_among(numbers: Sequence[int], are_known: Sequence[bool], rows_before: int) -> Sequence[int]:

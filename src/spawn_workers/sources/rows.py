@@ -17,6 +17,8 @@ Request = dict[str, Any]
 TEXT_CHARS_MAX = 200
 ERROR_FIELD = '#error'
 """The field with the reason in a list of missing items. It is ignored, so that such a list can be run again."""
+DELIVERED_FIELD = '#rowsDelivered'
+"""In a dataset of failed items: the `datasetId` and `count` of the rows that an item gave before it failed."""
 MAY_BE_HEADER = 'it may be a header: if not, put https:// in front'
 ABOVE_HEADER = 'the row is above the header'
 NOT_JSON = 'not valid JSON'
@@ -115,7 +117,7 @@ def item_fields(fields: Mapping[str, Any], *, plain: bool) -> dict[str, Any]:
     flattened: dict[str, Any] = {}
     for name, value in fields.items():
         key = request_key(name)
-        if name == ERROR_FIELD:
+        if name == ERROR_FIELD or name.startswith(DELIVERED_FIELD):
             continue
         if not key or (plain and key != 'userData'):
             extras[name] = value

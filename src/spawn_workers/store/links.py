@@ -8,9 +8,10 @@ from typing import Any
 from ..apify_api.bodies import item_to_json, parse_object
 from ..apify_api.runs import Json
 from ..errors import JobError
-from ..rows.links import Link, Redirect, is_next_page, is_trap, read_links, shares_url
+from ..rows.links import Link, Redirect, is_next_page, read_links
 from ..rows.names import name_at
 from ..runner.host_names import host_of
+from ..runner.links import is_trap, shares_url
 from ..sources.rows import SkippedRow, excerpt
 from ..wording.setting_names import setting
 from .items import ItemTable, NewItem
@@ -25,19 +26,20 @@ SKIPPED_ROWS_MAX = 10_000
 class Frontier:
     """A link may begin as soon as it is found. Under `maxDepth`, a shorter path that is found later corrects depths.
 
-    A link that differs from an item only by a last slash is its *twin*, and is fetched only if that item gives nothing.
+    A link that differs from an item only by a last slash is a *slash variant*, and has the state `twin`. It is
+    fetched only if that item gives nothing.
     """
 
     def __init__(self, db: sqlite3.Connection, facts: Facts, items: ItemTable, policy: Policy) -> None:
         self._db, self._facts, self._items, self._policy = db, facts, items, policy
         self._seen = SeenLinks(db, facts, policy.allowed_hosts or ())
-        self._first_unchecked_twin = 0
+        self._first_unchecked_variant = 0
         self.is_done_earlier: Callable[[Json], bool] = lambda _: False
         """Tells whether an earlier job has done a link."""
         self.is_run_again: Callable[[Json], bool] = lambda _: False
         """Tells whether an earlier job has done a page, whose rows have been lost since."""
         self.list_has_links = False
-        """The list is what a crawl has left missing."""
+        """The list holds the pages that a crawl has left missing, so its entries count as links."""
 
     def read(self, page: Item, values: list[Any]) -> list[Link]:
         """Return the links in the values of `#follow` in a page's rows."""
@@ -53,7 +55,7 @@ class Frontier:
         self._seen.fill()
         self._facts.is_crawl |= len(links) != 1 or not isinstance(links[0][0], Redirect)
         facts, seen, new, old = self._facts, self._seen, list[NewItem](), list[tuple[int, int]]()
-        room, has_depths = self._capacity(), self._policy.max_depth is not None and parent_id is not None
+        capacity, has_depths = self._capacity(), self._policy.max_depth is not None and parent_id is not None
         if parent_id is not None:
             links = self._without_redirect(links, parent_id, gave_rows=gave_rows)
             self._warn_of_dropped_cursor(links, parent_id)
@@ -63,9 +65,9 @@ class Frontier:
                     self.skip(link)
             elif isinstance(link, dict):
                 if is_new := seen.add(key := seen.key_of(link), facts.next_id + len(new)):
-                    is_twin = seen.share_with_other_spelling(key)
-                    state = 'twin' if is_twin else self._state_of(link, depth, room)
-                    room -= state == 'waiting'
+                    is_variant = seen.share_with_other_spelling(key)
+                    state = 'twin' if is_variant else self._state_of(link, depth, capacity)
+                    capacity -= state == 'waiting'
                     new.append(self._new_item(link, state, depth, parent_id))
                 if has_depths and (not is_new or new[-1].state == 'twin'):
                     old.append((seen.item_of(key) or 0, depth))
@@ -82,7 +84,7 @@ class Frontier:
             )
 
     def begin(self) -> None:
-        """Note that the job is a crawl."""
+        """Record that the job is a crawl."""
         self._seen.fill()
         self._facts.is_crawl = True
 
@@ -108,8 +110,8 @@ class Frontier:
             self._items.move(self._items.ids(condition, self._policy.max_depth, self._capacity()), 'limit', 'waiting')
 
     def admit_twins(self) -> None:
-        """Once no item is open: make items of the twins of those that have failed, or gave neither a row nor a link."""
-        first_id, self._first_unchecked_twin = self._first_unchecked_twin, self._facts.next_id
+        """Once no item is left to run: admit the slash variants of those that failed, or gave no row and no link."""
+        first_id, self._first_unchecked_variant = self._first_unchecked_variant, self._facts.next_id
         if not self._facts.count('twin') or first_id == self._facts.next_id:
             return
         self.begin()
@@ -132,24 +134,34 @@ class Frontier:
     def has_page_elsewhere(self, page: Item, url: str) -> bool:
         """Return whether another item gives the rows of the address to which a page was redirected.
 
-        Two items of the list each give their own, as they do if the list repeats a URL.
+        Two entries of the list each give their own, as they do if the list repeats a URL.
         """
         self._seen.fill()
         if shares_url(parse_object(page.request)):
             return False
         owner, is_link = self._seen.item_near({'url': url}), self.list_has_links or self._value('depth', page.id) > 0
-        if owner is None:
+        if owner is None or not self._gives_rows(owner):
             return is_link and self.is_done_earlier({'url': url}) and not self.is_run_again(parse_object(page.request))
-        return owner != page.id and self._gives_rows(owner) and (is_link or self._value('depth', owner) > 0)
+        return owner != page.id and (is_link or (self._value('depth', owner) > 0 and self._stand_in(owner, page.id)))
+
+    def _stand_in(self, link_id: int, entry_id: int) -> bool:
+        """Have a link's rows stand in for an entry of the list, unless they do for another. Return whether they do.
+
+        The pair is stored in `links`, under the complement of the link's id, where no path leads.
+        """
+        if stored := self._db.execute('SELECT item_id FROM links WHERE parent_id = ?', [~link_id]).fetchone():
+            return bool(stored[0] == entry_id)
+        self._db.execute('INSERT INTO links VALUES (?, ?)', [~link_id, entry_id])
+        return True
 
     def _without_redirect(
         self, links: Sequence[tuple[Link, int]], page_id: int, *, gave_rows: bool
     ) -> Sequence[tuple[Link, int]]:
-        """Take a redirect that a worker has followed, or one that it gives as the page's only link."""
+        """Record a redirect that a worker has followed, or gives as the page's only link. Return what is left."""
         first = links[0][0] if links else None
         if isinstance(first, Redirect):
             if not shares_url(self._request(page_id)):
-                self._count_as_seen({'url': first.url}, page_id)
+                self._claim_page({'url': first.url}, page_id)
         elif (
             isinstance(first, dict)
             and all(link == first for link, _ in links)
@@ -162,7 +174,7 @@ class Frontier:
         return links
 
     def _respells(self, link: Json, page_id: int, *, gave_rows: bool) -> bool:
-        """Return whether a link is its page's twin, or else the first other spelling of a page that gave no row."""
+        """Return whether a link is its page's slash variant, or the first other spelling of a page without rows."""
         seen, page = self._seen, self._request(page_id)
         key, own_key = seen.key_of(link), seen.key_of(page)
         if key not in (own_key, other_spelling(own_key)) or seen.item_of(key) not in (None, page_id):
@@ -173,7 +185,8 @@ class Frontier:
         is_respelt = parent_id is not None and seen.key_of(self._request(parent_id)) == key  # A session id never ends.
         return not (gave_rows or is_respelt or shares_url(link)) and link.get('url') != page.get('url')
 
-    def _count_as_seen(self, link: Json, page_id: int) -> None:
+    def _claim_page(self, link: Json, page_id: int) -> None:
+        """Make a page the owner of the address to which it was redirected, unless another gives its rows."""
         key, owner = self._seen.key_of(link), self._seen.item_near(link)
         if owner in (None, page_id) or not self._gives_rows(owner or 0):
             self._items.move(self._items.ids("id = ? AND state = 'limit'", owner), 'limit', 'redirect')
@@ -181,8 +194,9 @@ class Frontier:
             self._items.insert([self._new_item(link, 'redirect', self._value('depth', page_id) + 1, page_id)])
 
     def _gives_rows(self, id_: int) -> bool:
-        has_rows = "state = 'done' AND ifnull(rows_bytes, 1) > 0"
-        return bool(self._value(f"state IN ('waiting', 'running', 'done_earlier') OR ({has_rows})", id_))
+        """Return whether an item has given rows, or still may."""
+        may_have_rows = "state IN ('waiting', 'running', 'done_earlier') OR (state = 'done' AND has_data IS NOT 0)"
+        return bool(self._value(f'({may_have_rows}) AND rows_bytes IS NOT 0', id_))
 
     def _warn_of_dropped_cursor(self, links: Sequence[tuple[Link, int]], page_id: int) -> None:
         """Warn of a link that was meant as its own page's next one, and is dropped like any repeat."""
@@ -208,7 +222,7 @@ class Frontier:
         facts = self._facts
         return max(0, (self._policy.max_total_items or facts.listed_items + FOUND_ITEMS_MAX) - facts.total)
 
-    def _state_of(self, link: Json, depth: int, room: int) -> State | LeftOut:
+    def _state_of(self, link: Json, depth: int, capacity: int) -> State | LeftOut:
         if not self._facts.text_field:
             if not self._seen.allows(host_of(link['url'])):
                 return 'other_host'
@@ -216,10 +230,10 @@ class Frontier:
                 return 'trap'
         if self.is_done_earlier(self._seen.as_request(link)):
             return 'done_earlier'
-        return 'waiting' if self._allows(depth, room) else 'limit'
+        return 'waiting' if self._allows(depth, capacity) else 'limit'
 
-    def _allows(self, depth: int, room: int) -> bool:
-        return room > 0 and (self._policy.max_depth is None or depth <= self._policy.max_depth)
+    def _allows(self, depth: int, capacity: int) -> bool:
+        return capacity > 0 and (self._policy.max_depth is None or depth <= self._policy.max_depth)
 
     def _shorten_paths(self, paths: deque[tuple[int, int, int]]) -> None:
         """Give items their new depths where those are less, and then the items behind them."""

@@ -182,9 +182,10 @@ class StoreReader:
         query = f'SELECT e.kind, count(*) FROM {_WITH_ERRORS} WHERE {_IS_FINAL} GROUP BY 1'  # noqa: S608
         return Counter(dict(self._db.execute(query).fetchall()))
 
-    def has_failed_items_with_rows(self) -> bool:
-        query = "SELECT 1 FROM items WHERE row_count > 0 AND state = 'failed' AND NOT is_partial"
-        return bool(self._db.execute(query).fetchone())
+    def rows_of_failed_items(self) -> dict[int, int]:
+        """Return how many rows the output has of each item that failed halfway."""
+        query = "SELECT id, row_count FROM items WHERE row_count > 0 AND state = 'failed' AND NOT is_partial"
+        return dict(self._db.execute(query))
 
     def doubts(self) -> list[tuple[str | None, str, int]]:
         """Return the kind and the cause of the error of the unchecked and the partial items, with their count."""

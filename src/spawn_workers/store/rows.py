@@ -107,7 +107,7 @@ def has_links(value: Any) -> bool:
 
 
 def _attach(body: bytes, row: Json, name: str, item: bytes) -> bytes:
-    """Add an item to a row and to its bytes, whose rest stays as the worker wrote it. A row may have no room for it."""
+    """Add an item to a row and to its bytes, whose rest stays as written, unless that would make it too large."""
     if len(body) + len(item) + len(name) > BODY_BYTES_MAX:
         return body
     is_replaced, row[name] = name in row, parse_object(item)

@@ -1,4 +1,4 @@
-"""Which pages and hosts a crawl knows. It is a cache of the table of items, filled at the job's first link."""
+"""Which pages and hosts a crawl knows: a cache of the table of items, filled at the job's first link."""
 
 import functools
 import sqlite3
@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 from ..apify_api.bodies import parse_object
 from ..apify_api.runs import Json
-from ..rows.links import shares_url
 from ..rows.names import name_at
 from ..runner.host_names import host_of
+from ..runner.links import has_last_slash, shares_url, with_parent_domains
 from ..sources.deduplication import digest_of, normalize, unique_key
 from ..sources.urls import host_in
 from .records import Facts
@@ -40,7 +40,10 @@ class SeenLinks:
             self._db.executemany(_REPLACE, self._digests())
             query = "SELECT id, request, state, parent_id FROM items WHERE state IN ('twin', 'redirect') ORDER BY id"
             for id_, request, state, parent_id in self._db.execute(query):
-                if self.add(key := self.key_of(parse_object(request)), parent_id if state == 'redirect' else id_):
+                key = self.key_of(parse_object(request))
+                if state == 'redirect':
+                    self.assign(key, parent_id)
+                elif self.add(key, id_):
                     self.share_with_other_spelling(key)
         self._is_filled = True
 
@@ -68,9 +71,7 @@ class SeenLinks:
         """Return what a link shares with its repeats. A last slash counts here, unlike in `unique_key`."""
         if self._facts.text_field or shares_url(link) or not isinstance(url := link.get('url'), str):
             return unique_key(self.as_request(link)) or ''
-        key = normalize(url)
-        path = url.partition('#')[0].partition('?')[0]
-        return key + _SLASH if path.endswith('/') and path.count('/') > 3 else key
+        return normalize(url) + _SLASH if has_last_slash(url) else normalize(url)
 
     def add(self, key: str, item_id: int | None) -> bool:
         """Remember a key, and return whether it is new."""
@@ -111,13 +112,8 @@ class SeenLinks:
 
     def is_named(self, host: str) -> bool:
         """Return whether `allowedHosts` has a host, or a domain above it."""
-        return not self._named_hosts.isdisjoint(['*', *_with_domains(host)])
+        return not self._named_hosts.isdisjoint(['*', *with_parent_domains(host)])
 
     def _allows(self, host: str) -> bool:
-        is_listed = (each in self._facts.hosts or self._find(f'host {each}') for each in _with_domains(host))
+        is_listed = (each in self._facts.hosts or self._find(f'host {each}') for each in with_parent_domains(host))
         return self.is_named(host) or any(is_listed)
-
-
-def _with_domains(host: str) -> list[str]:
-    labels = host.split('.')
-    return ['.'.join(labels[first:]) for first in range(len(labels))]

@@ -1,22 +1,15 @@
 """Splits a process's output into lines, and writes them to the run's log file."""
 
-import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from ...apify_api.redaction import CONTROL_SEQUENCE_PATTERN
+from ...apify_api.redaction import ESCAPES
 from ..protocol import MEBIBYTE, ApiError, timestamp
 from ..storages.disk import DiskGuard
 
 LOG_BYTES_MAX = 10 * MEBIBYTE
 LINE_BYTES_MAX = MEBIBYTE
-
-# Narrower than `ESCAPES`, which drops the rest of a line after an unterminated code: the log must keep that text.
-_TERMINAL_CODE = re.compile(
-    CONTROL_SEQUENCE_PATTERN + r'|\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)'  # Titles, links and the clipboard.
-    r'|[\x00-\x08\x0b-\x1f\x7f-\x9f]'
-)
 
 
 class LineSplitter:
@@ -62,7 +55,7 @@ class RunLog:
         if not lines or self._disk.failure:
             return
         text = b'\n'.join(line[:LINE_BYTES_MAX].rstrip(b'\r') for line in lines).decode(errors='replace')
-        text = _TERMINAL_CODE.sub('', text.replace('\r', '\n'))
+        text = ESCAPES.sub('', text.replace('\r', '\n'))
         for secret in self._secrets:
             text = text.replace(secret, '*********')
         now = f'{timestamp()} '

@@ -26,20 +26,22 @@ class KeyValueStores(StorageCollection):
     run_field = 'defaultKeyValueStoreId'
 
     @cached_property
-    def _unmasked_inputs(self) -> dict[str, bytes]:
+    def _unmasked(self) -> dict[tuple[str, str], bytes]:
+        """The records that are masked on the disk, by store and key."""
         return {}
 
     def write(self, store: Storage, key: str, value: bytes, content_type: str) -> None:
         """Set a record within the caller's transaction."""
         store.db.execute('INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)', (store.id, key, content_type, value))
+        self._unmasked.pop((store.id, key), None)
         store.touch()
 
     def write_input(self, store: Storage, value: bytes, content_type: str, secrets: Sequence[str]) -> None:
         """Set a run's `INPUT`. With secrets, the disk gets it masked, and the original stays in memory."""
+        stored = redactor(*secrets)(value.decode(errors='replace')).encode() if secrets else value
+        self.write(store, 'INPUT', stored, content_type)
         if secrets:
-            self._unmasked_inputs[store.id] = value
-            value = redactor(*secrets)(value.decode(errors='replace')).encode()
-        self.write(store, 'INPUT', value, content_type)
+            self._unmasked[store.id, 'INPUT'] = value
 
     def _content_routes(self) -> list[tuple[str, str, Handler]]:
         return [
@@ -67,8 +69,8 @@ class KeyValueStores(StorageCollection):
         ).fetchone()
         if not record:
             raise not_found('Record')
-        unmasked = self._unmasked_inputs.get(store.id) if request.match_info['key'] == 'INPUT' else None
-        return web.Response(body=unmasked or record['value'], headers={'Content-Type': record['content_type']})
+        body = self._unmasked.get((store.id, request.match_info['key']), record['value'])
+        return web.Response(body=body, headers={'Content-Type': record['content_type']})
 
     async def _put_record(self, request: web.Request) -> web.Response:
         key, value = request.match_info['key'], await request.read()

@@ -12,7 +12,7 @@ from ...apify_api.bodies import item_to_json
 from ...apify_api.redaction import redactor
 from ...environment import UserFiles
 from ...errors import JobError
-from ...given_list import BATCH_ENTRIES, Row, check_total_items, first_request, read_given_list
+from ...given_list import BATCH_ENTRIES, Row, check_total_items, first_request, log_duplicates, read_given_list
 from ...job_folder import JobFolder
 from ...results.done_items import DoneItems
 from ...results.done_links import DoneLinks, frontier_links
@@ -26,7 +26,6 @@ from ...sources import Deduplicator, SkippedRow
 from ...store.policy import Policy
 from ...store.records import Facts
 from ...store.store import Store
-from ...wording.words import count_of
 from ..preparation import PreparedJob
 from ..tokens import secrets_of
 from ..views.job_view import JobView
@@ -121,8 +120,7 @@ async def add_list(
         store.add([_entry(row, left_out.get(row.number), is_plain=settings.plain_items) for row in rows])
     if done:
         done.record_in(store.facts)
-    if seen:
-        logger.info(f'Dropped {count_of(store.facts.count("duplicate"), "duplicate")}.')
+    log_duplicates(store.facts.count('duplicate'))
     _check_size(store)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ...wording.text import short_path
 
-_HIDDEN_INPUT_FLAG = ' --secret-worker-input "$SECRET_WORKER_INPUT"'
+_INPUT_FLAG = ' --secret-worker-input "$SECRET_WORKER_INPUT"'
 
 
 @dataclass(frozen=True)
@@ -22,23 +22,28 @@ class NextSteps:
 
     @property
     def resume(self) -> str:
-        return self._command('resume') + _HIDDEN_INPUT_FLAG * self.needs_secret_input
+        return self._command('resume') + _INPUT_FLAG * self.needs_secret_input
 
     @property
     def redo(self) -> str:
-        return f'{self._command("redo")}{_HIDDEN_INPUT_FLAG * self.needs_secret_input} {self.redo_flags}'.rstrip()
+        return f'{self._command("redo")}{_INPUT_FLAG * self.needs_secret_input} {self.redo_flags}'.rstrip()
 
     @property
     def item(self) -> str:
         return f'{self._command("item")} URL'
 
     def _command(self, action: str) -> str:
-        return shlex.join([_program(), action, str(self.folder) if self.is_absolute else short_path(self.folder)])
+        spell = str if self.is_absolute else short_path
+        program = _program_path()
+        return shlex.join([_runnable(spell(program)) if program else 'spawn-workers', action, spell(self.folder)])
 
 
-def _program() -> str:
-    """Return `spawn-workers` if the shell finds this installation by that name, and otherwise its full path."""
+def _program_path() -> Path | None:
+    """Return the path of `spawn-workers`, unless the shell finds this installation by that name."""
     own, found = Path(sys.executable).with_name('spawn-workers'), shutil.which('spawn-workers')
-    if not own.exists() or (found and own.samefile(found)):
-        return 'spawn-workers'
-    return str(own)
+    return own if own.exists() and not (found and own.samefile(found)) else None
+
+
+def _runnable(path: str) -> str:
+    """Return a path that the shell does not look for on the PATH."""
+    return path if '/' in path else f'./{path}'

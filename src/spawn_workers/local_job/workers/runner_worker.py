@@ -16,7 +16,7 @@ from typing import Any
 
 from ...errors import JobError
 from ...machine.programs import FUNCTION_REFERENCE, check_command, users_python
-from ...pool.launch import load_error_message
+from ...pool.launch import broken_python, load_error_message
 from ...runner.errors import crash_error
 from ...runner.schema import Task, command
 from ...wording.setting_names import setting
@@ -58,7 +58,7 @@ class RunnerWorker:
                 stderr=subprocess.PIPE,
             )
         except OSError as error:
-            raise JobError(f'{self.python} does not run: {error.strerror}. Repair that virtual environment.') from None
+            raise broken_python(self.python, error) from None
         try:
             _, errors = await process.communicate()
         finally:

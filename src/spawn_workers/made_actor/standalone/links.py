@@ -1,20 +1,30 @@
 """Takes the links out of an item's rows, and says which requests are the same page."""
 
 import json
-from collections.abc import Iterator
+import re
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urljoin, urlsplit
 
 from ...runner.calling.rows import to_json
+from ...runner.links import has_last_slash, normalize_target, redirect_target, route_in, shares_url
 from ...runner.messages import REDIRECTED_TO
 from .start_items import Request, is_url, request_of
 
 _FOLLOW = '#follow'
+_DEFAULT_PORT = re.compile(r'^(http://.*):80$|^(https://.*):443$')
 
 
-def split_links(page: str, rows: list[bytes]) -> tuple[list[bytes], list[Request]]:
-    """Return the rows without their links, and those links that a request can be made of."""
+class Page(NamedTuple):
+    """What a function has given for one item."""
+
+    rows: list[bytes]
+    links: list[Request]
+    redirected_to: str | None
+
+
+def read_page(request: Request, rows: list[bytes]) -> Page:
+    """Separate rows from their links. A plain item's links are plain items. A page's leave out `mailto:`."""
     data, values = [], list[Any]()
     for row in rows:
         if b'"#follow"' in row and _FOLLOW in (fields := json.loads(row)):
@@ -23,36 +33,48 @@ def split_links(page: str, rows: list[bytes]) -> tuple[list[bytes], list[Request
             data += [to_json(fields).encode(errors='backslashreplace')] if fields else []
         else:
             data.append(row)
-    return data, list(_requests(page, values))
-
-
-def _requests(page: str, values: list[Any]) -> Iterator[Request]:
-    """The links of a plain item are plain items. Those of a page leave out the likes of `mailto:`."""
+    base, links, redirected_to = request['url'], [], None
     for value in values:
         fields = value if isinstance(value, dict) else {'url': value}
         target = fields.get(REDIRECTED_TO, fields.get('url', fields.get('text')))
         if type(target) not in (str, int):
             continue
-        name = _resolve(page, str(target)) if is_url(page) else str(target)
-        if REDIRECTED_TO in fields:
-            page = name or page
-        elif name.strip():
-            yield request_of(name, fields)
+        name = _resolve(base, str(target)) if is_url(base) else str(target)
+        if REDIRECTED_TO not in fields:
+            links += [request_of(name, fields)] if name.strip() else []
+        elif name and is_url(base):
+            base = redirected_to = redirect_target(request['url'], name)
+    if not (data or redirected_to) and _only_respells(request, links):
+        links = [links[0] | {'uniqueKey': f'respelt {page_key(request)}'}]
+    return Page(data, links, None if shares_url(request) else redirected_to)
+
+
+def _only_respells(request: Request, links: list[Request]) -> bool:
+    """Return whether a page links only to itself in another spelling, such as with a session id.
+
+    That is how a redirect looks which the function has not followed, so the link must be fetched, once.
+    """
+    if not links or any(each != links[0] for each in links) or shares_url(links[0]):
+        return False
+    return links[0]['url'] != request['url'] and page_key(links[0]) == page_key(request)
 
 
 def _resolve(page: str, target: str) -> str:
     with suppress(ValueError):
-        url, _, fragment = urljoin(page, target.strip()).replace(' ', '%20').partition('#')
-        is_route = fragment.startswith(('/', '!'))  # A view of a one-page app.
-        return url + f'#{fragment}' * is_route if is_url(url) else ''
+        url = urljoin(page, target.strip()).replace(' ', '%20')
+        return url.partition('#')[0] + route_in(url) if is_url(url) else ''
     return ''
 
 
 def page_key(request: Request) -> str:
-    """Return what a request shares with every link to the same page."""
+    """Return what a request shares with every link to the same page.
+
+    A last slash counts, since unlike a job, this run cannot fetch `/docs/` later if `/docs` gives nothing.
+    """
     url = request['url']
     with suppress(ValueError):
         if is_url(url):
             parts = urlsplit(url)
-            url = parts._replace(netloc=parts.netloc.lower(), path=parts.path or '/').geturl()
+            origin = _DEFAULT_PORT.sub(r'\1\2', f'{parts.scheme}://{parts.netloc.lower()}')
+            url = [origin, normalize_target(parts.path, parts.query), has_last_slash(url), parts.fragment]
     return json.dumps(request.get('uniqueKey') or [url, request.get('method'), request.get('payload')])

@@ -1,7 +1,8 @@
 """Stores a standalone run's rows so that a migration, or a push without an answer, neither loses nor doubles them.
 
-Before each push, a page of the progress log names its items and their new links. So only the last page is in doubt,
-and the end of the dataset shows which of its items have arrived. Rows are compared, and not only counted.
+Before each push, a page of the progress log names its items and their new links. So only the last page is
+unconfirmed, and the end of the dataset shows which of its items have arrived.
+Rows are compared, and not only counted.
 """
 
 import json
@@ -22,33 +23,37 @@ FORMAT_VERSION = 1
 
 
 class ProgressLog:
-    """A page has `rowsBefore`, `links`, and `items`: each with its key, count of rows and last row's digest."""
+    """A page has `rowsBefore`, `links`, and `items`: each with its key, count of rows and last row's digest.
+
+    An item that has claimed a page through a redirect is followed by that claim's key, with no rows and no digest.
+    """
 
     def __init__(self, storage: Storage, queue: StandaloneQueue) -> None:
         """Bring the queue to where an earlier process of this run has left it. Its failed items get another try."""
         self._storage, self._queue, self._pages = storage, queue, 0
-        self._unclaimed_rows = Counter[str]()
-        """The rows that were stored of an item that must run again, since not all were."""
+        self._partial_rows = Counter[str]()
+        """The digests of the stored rows of an item that must run again, since only some were stored."""
         last: dict[str, Any] = {'rowsBefore': 0, 'items': []}
         for body in takewhile(bool, (storage.record(f'PROGRESS-{number}') for number in count(1))):
-            queue.mark_done([key for key, *_ in last['items']])
+            queue.mark_done(last['items'])
             last, self._pages = json.loads(body or b''), self._pages + 1
             if last['formatVersion'] > FORMAT_VERSION:
                 raise JobError('A later build of this Actor began this run. Resurrect it with that build.')
             queue.follow(last['links'])
         self.rows: int = last['rowsBefore']
         """The length of the dataset."""
-        self._settle(last)
+        self._confirm(last)
 
     def push(self, results: list[Result], rows: list[list[bytes]]) -> None:
         """Store results. `rows` has those of each, as they are to be stored."""
-        if self._unclaimed_rows.total():
+        if self._partial_rows.total():
             rows = [list(self._not_yet_stored(each)) for each in rows]
-        items = [
-            (item_key(result.request), len(own), _digest(own[-1]) if own else '')
-            for result, own in zip(results, rows, strict=True)
-        ]
-        parts = batches([link for result in results for link in self._queue.links.pop(result.place, ())])
+        items = list[tuple[str, int, str | None]]()
+        for result, own in zip(results, rows, strict=True):
+            items.append((item_key(result.request), len(own), _digest(own[-1]) if own else ''))
+            if claim := self._queue.claims.pop(result.id, None):
+                items.append((claim, 0, None))
+        parts = batches([link for result in results for link in self._queue.links.pop(result.id, ())])
         for links in parts:
             self._pages += 1
             self._write_page(items if links is parts[-1] else [], json_list(links))
@@ -59,7 +64,7 @@ class ProgressLog:
         page = b'%s, "links": %s}' % (head[:-1], links)
         self._storage.set_record(f'PROGRESS-{self._pages}', page)
 
-    def _settle(self, page: dict[str, Any]) -> None:
+    def _confirm(self, page: dict[str, Any]) -> None:
         """Cut the last page down to the items whose rows have all arrived, and count those as done."""
         tail, arrived, end = self._tail(sum(rows for _, rows, _ in page['items'])), [], 0
         for key, rows, digest in page['items']:
@@ -67,16 +72,16 @@ class ProgressLog:
                 break
             arrived.append((key, rows, digest))
             end += rows
-        self._unclaimed_rows.update(tail[end:])
+        self._partial_rows.update(tail[end:])
         if len(arrived) < len(page['items']):
             self._write_page(arrived, json.dumps(page['links']).encode())
-        self._queue.mark_done([key for key, *_ in arrived])
+        self._queue.mark_done(arrived)
         self.rows += len(tail)
 
     def _not_yet_stored(self, rows: list[bytes]) -> Iterator[bytes]:
         for row in rows:
-            if self._unclaimed_rows[digest := _digest(row)]:
-                self._unclaimed_rows[digest] -= 1
+            if self._partial_rows[digest := _digest(row)]:
+                self._partial_rows[digest] -= 1
             else:
                 yield row
 

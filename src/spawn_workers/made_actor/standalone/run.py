@@ -1,4 +1,4 @@
-"""Runs the pool over the start items, and tells what has come of them."""
+"""Runs the pool over the start items, and reports their outcomes."""
 
 import json
 import logging
@@ -36,7 +36,7 @@ STOP_SHARE, STOP_SECS_MOST = 0.1, 60
 """A run stops this share of its time ahead of its timeout, so that it can name what is missing."""
 FAILED_ITEMS = 'FAILED-ITEMS'
 LOGGED_ITEMS_MAX = 100
-_LEADS = {'SUCCEEDED': 'Complete:', 'PARTIAL': 'Partial:', 'FAILED': 'Failed:'}
+_MESSAGE_PREFIXES = {'SUCCEEDED': 'Complete:', 'PARTIAL': 'Partial:', 'FAILED': 'Failed:'}
 
 logger = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ def run_standalone(storage: Storage, given: RunInput, machine: ActorMachine) -> 
         )
         pool = Pool(queue, limits, machine, clock.now())
         _run(pool, queue, machine, _output(storage, progress, given.mask))
-        status, message = _verdict(facts, pool.stop, given.value('toleratedFailedPercent'), progress.rows)
+        status, message = _status_and_message(facts, pool.stop, given.value('toleratedFailedPercent'), progress.rows)
         message = given.mask.text(message)
         _write_records(storage, queue, given.mask, {'status': status, 'message': message, 'rows': progress.rows})
     for warning in facts.warnings.values():
@@ -74,12 +74,12 @@ def run_standalone(storage: Storage, given: RunInput, machine: ActorMachine) -> 
 
 
 def _output(storage: Storage, progress: ProgressLog, mask: Mask) -> Output:
-    def push(results: list[Result], notes: dict[str, Any]) -> None:
+    def push(results: list[Result], status: dict[str, Any]) -> None:
         if results:
             progress.push(results, [mask.rows(each.rows) for each in results])
-        if notes:
-            logger.info(notes['status'])
-            storage.set_status(mask.text(notes['status']), is_last=False)
+        if status:
+            logger.info(status['message'])
+            storage.set_status(mask.text(status['message']), is_last=False)
 
     return Output(push, storage.push_secs)
 
@@ -97,7 +97,7 @@ def _run(pool: Pool, queue: StandaloneQueue, machine: ActorMachine, output: Outp
             pool.halt(Stop('timeout', "The run's time was up. Resurrect it to do the rest."), queue.facts.saved_at)
         if queue.facts.saved_at >= status_at:
             status_at = queue.facts.saved_at + STATUS_SECS
-            output.note(status=f'{_counts(queue.facts)}. {pool.wait}'.strip())
+            output.add_status(message=f'{_counts(queue.facts)}. {pool.wait}'.strip())
 
     with closing(output):
         run_pool(pool, queue, machine, stop_requested, report)
@@ -115,13 +115,13 @@ def _counts(facts: Facts) -> str:
     return f'{facts.count("done"):,} of {count_of(facts.total, "item")} done{failed}'
 
 
-def _verdict(facts: Facts, stop: Stop | None, tolerated_percent: float, rows: int) -> tuple[str, str]:
-    """Return the run's status, and its message."""
+def _status_and_message(facts: Facts, stop: Stop | None, tolerated_percent: float, rows: int) -> tuple[str, str]:
     tolerance, failed = Tolerance(percent=tolerated_percent), facts.count('failed')
     is_beyond = failed > tolerance.most_failed(facts.total)
     left_out = {
         'limit': 'not followed, because of maxLinks',
         'other_host': f'to other sites not followed: see {setting("allowedHosts")}',
+        'trap': 'left out as a crawler trap, since the path repeats itself: give a real page a uniqueKey',
     }
     sentences = [
         f'{_counts(facts)}. The dataset has {count_of(rows, "row")}.',
@@ -130,7 +130,7 @@ def _verdict(facts: Facts, stop: Stop | None, tolerated_percent: float, rows: in
         *(f'{count_of(facts.count(state), "link")} {why}.' for state, why in left_out.items() if facts.count(state)),
     ]
     status = 'FAILED' if stop or is_beyond else 'PARTIAL' if failed or facts.count('limit') else 'SUCCEEDED'
-    return status, ' '.join(filter(None, [_LEADS[status], *sentences]))
+    return status, ' '.join(filter(None, [_MESSAGE_PREFIXES[status], *sentences]))
 
 
 def _write_records(storage: Storage, queue: StandaloneQueue, mask: Mask, summary: dict[str, Any]) -> None:
@@ -147,6 +147,6 @@ def _write_records(storage: Storage, queue: StandaloneQueue, mask: Mask, summary
         storage.set_record(keys[-1], json_list(part))
     facts = queue.facts
     items = {'total': facts.total, 'done': facts.count('done'), 'failed': facts.count('failed')}
-    left_out = {'limit': facts.count('limit'), 'otherHost': facts.count('other_host')}
+    left_out = {'limit': facts.count('limit'), 'otherHost': facts.count('other_host'), 'trap': facts.count('trap')}
     summary |= {'items': items, 'linksLeftOut': left_out, 'failedItemsRecords': keys}
     storage.set_record('SUMMARY', json.dumps(summary, indent=2).encode())

@@ -73,9 +73,9 @@ def _urls_in(text: str, where: str) -> list[str]:
     if text.lstrip().startswith('<'):
         raise JobError(f'{where} is a web page or a sitemap. Link a text or CSV file, or run a spawn-workers job.')
     is_table, urls = any(all(sign in line for line in lines.values()) for sign in ',;\t'), []
-    for place, (number, line) in enumerate(lines.items()):
+    for index, (number, line) in enumerate(lines.items()):
         found = [line] if not is_table and _URL.fullmatch(line) else _URL_IN_TABLE.findall(line)
-        is_header = not place and '.' not in line
+        is_header = not index and '.' not in line
         if not (found or is_header):
             raise JobError(f'{where} has no URL with http:// or https:// on line {number}. Correct or remove it.')
         urls += [each for cell in found for each in re.split(r'\s+(?=https?://)', cell.strip())]

@@ -15,7 +15,7 @@ LAG_SECS = 30
 
 
 class Storage(Protocol):
-    """What a standalone run needs of either."""
+    """What a standalone run needs of its storage."""
 
     push_secs: float
     lag_secs: float
@@ -58,7 +58,7 @@ class ApiStorage:
 
 
 class LocalStorage:
-    """Implements `Storage` with a file for each row and record. As the SDK does, it first purges an earlier run's."""
+    """Implements `Storage` with a file for each row and record. Like the SDK, it first purges an earlier run's."""
 
     push_secs, lag_secs = LOCAL_PUSH_SECS, 0.0
 
@@ -99,5 +99,5 @@ class LocalStorage:
 
 def _write(path: Path, content: bytes) -> None:
     """Write a file whole or not at all."""
-    (part := path.with_name('.part')).write_bytes(content)
-    part.replace(path)
+    (temporary_path := path.with_name('.part')).write_bytes(content)
+    temporary_path.replace(path)

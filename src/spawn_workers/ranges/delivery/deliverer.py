@@ -22,7 +22,7 @@ PAUSE_SHARE = 0.05
 
 
 class Deliverer:
-    """Rows with receipts are delivered while their run goes on, and others once it has ended."""
+    """Rows with receipts are delivered while their run is live, and others once it has ended."""
 
     def __init__(self, job: Job, env: JobEnvironment, *, matches_rows: bool, skips_done: bool) -> None:
         self._job = job
@@ -30,7 +30,7 @@ class Deliverer:
         self.links = LinkFollower(job, env.files, skips_done=skips_done)
         self._writer = OutputWriter(job, self.links, env.files, skips_done=skips_done)
         self._copier = RunCopier(job, self.matcher, self._writer)
-        self.receipts = ReceiptMonitor(job, self.matcher, self._writer, is_local=env.worker.is_local)
+        self.receipts = ReceiptMonitor(job, self.matcher, self.links, self._writer, is_local=env.worker.is_local)
         self.wake = self._copier.wake
 
     async def run(self) -> None:

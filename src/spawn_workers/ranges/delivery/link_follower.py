@@ -3,17 +3,23 @@
 import asyncio
 import itertools
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from ...environment import UserFiles
 from ...results.done_links import DoneLinks, frontier_links
 from ...results.earlier_result import EarlierResult
-from ...rows.links import Link, Links, read_links
+from ...rows.links import Link, Links, Redirect, read_links
+from ...rows.names import FOLLOW_KEY
+from ...runner.messages import REDIRECTED_TO
 from ...store.on_ranges.ids import Ids
+from ...store.records import Item
+from ...store.rows import links_in
 from ..job import Job
 from ..planning.host_partitions import GrowingPartitions
+from .receipt_reader import ItemRows, ReceiptReader
 
 LINKS_AT_ONCE = 2000
-"""After so many links, other tasks get a turn."""
+"""After so many links, the event loop runs other tasks."""
 
 
 class LinkFollower:
@@ -22,13 +28,14 @@ class LinkFollower:
     def __init__(self, job: Job, files: UserFiles, *, skips_done: bool) -> None:
         self._job, self._store, self._items = job, job.store, job.header.items
         self._files, self._skips_done = files, skips_done
-        self._has_begun, self._unpaused = False, 0
+        self._has_begun, self._links_since_yield = False, 0
         self._partitions: GrowingPartitions | None = None
 
     async def follow(self, rows: Sequence[Links]) -> None:
         """Take the links of some rows, each resolved against the page on which it was found."""
-        pages = itertools.groupby(rows, lambda links: links[1:])
-        for _, (links, *more) in pages if not self._job.rules.empty_dataset else ():  # Those find their own work.
+        if self._job.rules.empty_dataset:  # Its workers find their own work.
+            return
+        for _, (links, *more) in itertools.groupby(rows, lambda links: links[1:]):
             await self._begin()
             entry = self._store.reader.entry(links.item_id)
             page = self._store.reader.name_in(entry.request) if links.is_item_known else links.row_url
@@ -36,10 +43,39 @@ class LinkFollower:
             found = ((link, entry.depth + 1) for link in read_links(values, page, self._items.text_field))
             await self._add(found, entry.id if links.is_item_known else None)
 
+    async def follow_receipts(self, reader: ReceiptReader, rows: ItemRows, *, is_replay: bool) -> None:
+        """Take the links of rows that have receipts, and record which redirected pages give no rows of their own.
+
+        That record is saved with the push and is not changed by its replay, which must pick the very same rows.
+        """
+        ids = reader.range.ids
+        if not (reader.without_own_rows or any(FOLLOW_KEY in body for _, own in rows for body in own)):
+            return
+        for receipt, own in rows:
+            item, values = receipt.item, links_in(own)
+            if isinstance(item, str):
+                await self.follow([Links(each, ids[0], is_item_known=False, row_url=item) for each in values])
+                continue
+            id_ = ids[item]
+            if not is_replay and receipt.first >= reader.attempt.rows_read:
+                may_be_redirected = any(REDIRECTED_TO.encode() in body for body in own)
+                gives_none = may_be_redirected and await self._lacks_own_rows(id_, values, has_rows=receipt.has_rows)
+                reader.record_own_rows(id_, gives_none=gives_none)
+            await self.follow([Links(each, id_, is_item_known=True) for each in values])
+
+    async def _lacks_own_rows(self, id_: int, values: list[Any], *, has_rows: bool) -> bool:
+        """Return whether a page was redirected, and has no rows or only those that another item gives."""
+        if self._job.rules.empty_dataset:
+            return False
+        await self._begin()
+        frontier, page = self._store.frontier, Item(id_, self._store.value('request', id_), '', 0, 0)
+        first = next(iter(frontier.read(page, values[:1])), None)
+        return isinstance(first, Redirect) and (not has_rows or frontier.has_page_elsewhere(page, first.url))
+
     async def add_frontier_links(self) -> None:
-        """Add the links that earlier crawls into the same result file have left open. A new job does that first."""
+        """Add the links that earlier crawls into the same result file have left in their frontier, in a new job."""
         files, rules = self._files, self._job.rules
-        if self._store.facts.count('twin'):  # The core will compare them with the list, which must be at hand.
+        if self._store.facts.count('twin'):  # The core will compare them with the list, which must be loaded.
             await self._begin()
         if files.index and self._skips_done and rules.exactly_once and not (files.is_redo or self._job.is_resumed):
             await self._add(frontier_links(files.index, self._items.text_field, rules.max_depth), None)
@@ -53,9 +89,9 @@ class LinkFollower:
             if facts.next_id > first:
                 self._choose_partitions(Ids.span(first, facts.next_id))
                 self._job.core.wake()
-            self._unpaused += len(batch)
-            if self._unpaused >= LINKS_AT_ONCE:
-                self._unpaused = 0
+            self._links_since_yield += len(batch)
+            if self._links_since_yield >= LINKS_AT_ONCE:
+                self._links_since_yield = 0
                 await asyncio.sleep(0)
 
     def _choose_partitions(self, ids: Ids) -> None:
@@ -80,5 +116,6 @@ class LinkFollower:
             earlier = EarlierResult(self._files, store.policy.required_fields, self._job.api)
             done = DoneLinks(earlier, store.facts.done_field, is_plain=bool(self._items.text_field))
             await done.load(output.dataset_id, output.rows_before)
-            store.frontier.is_done_earlier = done.has
+            store.frontier.is_done_earlier, store.frontier.is_run_again = done.has, done.has_lost
+        store.frontier.list_has_links = self._files.is_redo and bool(store.policy.allowed_hosts)
         self._has_begun = True

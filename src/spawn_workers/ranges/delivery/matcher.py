@@ -22,7 +22,7 @@ LIVE_SAMPLES_MAX = 3
 LIVE_SAMPLE_FROM_ITEMS = 3
 SCANS_AT_ONCE = 4
 SAMPLE_PAGES = 20
-"""Where a run's first rows leave a doubt, its rows are sampled at so many places."""
+"""If a run's first rows are inconclusive, its rows are sampled at so many offsets."""
 
 logger = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ class Matcher:
         return self.is_on and bool(self.field or not self._job.store.facts.count('unchecked'))
 
     async def open(self, ids: Ids, padding: Sequence[int]) -> tuple[ItemIndex, bytes]:
-        """Load some items into an index. Return it with a first mark for each item: silent or blank."""
+        """Load some items into an index. Return it with each item's initial evidence: silent or blank."""
         index, evidence = ItemIndex(), bytearray()
         async for page in self._job.items.pages(ids):
             names = [self._input_mode.name(row) for row in page]
@@ -127,7 +127,7 @@ class Matcher:
         return count
 
     def read_log(self, count: RowCount, lines: list[str], *, has_succeeded: bool) -> None:
-        """Note each log line that names an item, or complains of a further page of one that has a row.
+        """Record each log line that names an item, or reports an error on a further page of one that has a row.
 
         If a run succeeded without a row, its last error counts for all items.
         """
@@ -136,11 +136,13 @@ class Matcher:
             if message.is_routine or not (has_silent or message.is_logged_error):
                 continue
             names = message.names(plain=self._input_mode.has_plain_items)
-            places = [match.places for match in count.index.find(names) if match]
-            if names and message.is_logged_error and not (places or self._input_mode.has_plain_items):
+            positions = [match.places for match in count.index.find(names) if match]
+            if names and message.is_logged_error and not (positions or self._input_mode.has_plain_items):
                 parent = next(filter(None, count.index.find(logs.parents_of(names[0]))), None)
-                places = [[place for place in parent.places if not count.lacks_row(place)]] if parent else []
-            for same in places:
+                positions = (
+                    [[position for position in parent.places if not count.lacks_row(position)]] if parent else []
+                )
+            for same in positions:
                 count.add_log_line(same, message.reason, is_logged_error=message.is_logged_error)
         stats = count.stats()
         if has_succeeded and not (stats.unmatched_rows or stats.reached_count) and (error := logs.last_error(lines)):

@@ -19,8 +19,8 @@ def address_of(row: Json, field: str | None) -> str:
 class Earlier(NamedTuple):
     """The first row in the output that has some address."""
 
-    place: int
-    """About where in the output it is: the output's length before its push."""
+    offset: int
+    """Its approximate offset: the output's length before its push."""
     run_id: str | None
     """None if an earlier process delivered it."""
 
@@ -28,25 +28,27 @@ class Earlier(NamedTuple):
 class OutputIndex:
     """Indexes the output's rows by their addresses, and by their content where that is needed.
 
-    Its keys are hashes that hold only in this process, so it is no part of the store, and is rebuilt after a restart.
+    The keys are hashes that hold only in this process, so this is no part of the store, and is rebuilt after a restart.
     """
 
     def __init__(self) -> None:
-        self._database = ScratchDatabase('CREATE TABLE names (key INTEGER PRIMARY KEY, place INTEGER, run TEXT)')
+        self._database = ScratchDatabase('CREATE TABLE names (key INTEGER PRIMARY KEY, offset INTEGER, run TEXT)')
 
-    def add_earlier(self, keys: Iterable[int], place: int) -> None:
-        """Add the keys of rows that are in the output, the first at `place`."""
-        values = sorted((key, each) for each, key in enumerate(keys, place))
+    def add_earlier(self, keys: Iterable[int], offset: int) -> None:
+        """Add the keys of rows that are in the output, the first at `offset`."""
+        values = sorted((key, each) for each, key in enumerate(keys, offset))
         self._database.executemany('INSERT OR IGNORE INTO names VALUES (?, ?, NULL)', values)
 
     def has(self, key: int, before: int) -> bool:
-        return bool(self._database.execute('SELECT 1 FROM names WHERE key = ? AND place < ?', [key, before]).fetchone())
+        return bool(
+            self._database.execute('SELECT 1 FROM names WHERE key = ? AND offset < ?', [key, before]).fetchone()
+        )
 
-    def add_addresses(self, addresses: Sequence[str | None], place: int, run_id: str) -> list[Earlier | None]:
+    def add_addresses(self, addresses: Sequence[str | None], offset: int, run_id: str) -> list[Earlier | None]:
         """Add the addresses of a run's rows, and return for each the row that had it before."""
         keys = [hash(each) if each else None for each in addresses]
         query = 'SELECT * FROM names WHERE key IN (SELECT value FROM json_each(?))'
         found = {key: Earlier(*rest) for key, *rest in self._database.execute(query, [json.dumps(keys)])}
         new = sorted({key for key in keys if key is not None} - found.keys())
-        self._database.executemany('INSERT INTO names VALUES (?, ?, ?)', ((key, place, run_id) for key in new))
+        self._database.executemany('INSERT INTO names VALUES (?, ?, ?)', ((key, offset, run_id) for key in new))
         return [found.get(key) for key in keys]

@@ -47,7 +47,7 @@ class OutputWriter:
     # After a restart
 
     async def recover(self, pick_again: Callable[[str, Push], Awaitable[Batch | None]]) -> None:
-        """Learn what the output holds, and finish the push that an earlier process may have left.
+        """Index what the output holds, and finish the push that an earlier process may have left.
 
         This must begin before any other push is asked for. `pick_again` returns a run's part of that push, or None
         if the run's dataset has been deleted.
@@ -64,17 +64,20 @@ class OutputWriter:
             await clock.sleep_until(output.settles_at)
             output.rows_before = output.length = await datasets.count(api, output.dataset_id)
             output.settles_at = None
-        sorter.forget_unique_rows()  # Those of a push that is in doubt may not be in the output.
+        sorter.forget_unique_rows()  # Those of an unconfirmed push may not be in the output.
         has_written = output.rows or output.pushing
         if (has_written and (field or policy.unique_by)) or (self._skips_done and policy.unique_by):
             await clock.sleep_until(self._began_at + api.settle_secs if has_written else 0)
             first = 0 if self._skips_done else output.rows_before
             file_rows = self._files.done_rows() if self._skips_done else iter(())
-            async for rows, place in earlier_rows(api, file_rows, output.dataset_id, first):
+            async for rows, offset in earlier_rows(api, file_rows, output.dataset_id, first):
                 results = [row for row in rows if has_fields(row, policy.required_fields or ())]
-                self.filter.index.add_earlier((hash(address_of(row, field)) for row in results if field), place)
+                self.filter.index.add_earlier((hash(address_of(row, field)) for row in results if field), offset)
                 for row in results if policy.unique_by else ():
                     sorter.is_first(row, None)
+        if self._skips_done and self._job.store.facts.done_field:
+            async for rows, offset in earlier_rows(api, iter(()), output.dataset_id, stop=output.rows_before):
+                self.filter.add_earlier_job(rows, offset)
 
     async def _finish_push(self, parts: dict[str, Batch | None]) -> None:
         api, output, has_lost_part = self._api, self._output, None in parts.values()
@@ -130,5 +133,6 @@ class OutputWriter:
                 delivery.rows_read += push.read
                 delivery.rows_copied += push.copied
             elif receipts := run_id in batches and batches[run_id].receipts:
+                self._job.store.facts.repeated_pages += batches[run_id].repeated_pages
                 self._job.core.take_receipts(receipts, clock.now(), read=push.read, copied=push.copied)
         output.pushing = {}

@@ -12,6 +12,7 @@ from ..core.work import Range
 from ..header import Push
 from ..job import Job
 from ..runs.live_run import LiveRun
+from .link_follower import LinkFollower
 from .matcher import Matcher
 from .output_writer import READS_AT_ONCE, OutputWriter
 from .receipt_reader import ReceiptReader
@@ -33,11 +34,14 @@ _SECOND_RECEIPT = (
 class ReceiptMonitor:
     """Reads and delivers the runs of a worker that gives receipts.
 
-    A worker is taken to give them only once one has been seen, so a worker that gives none loses no row.
+    The job relies on receipts only once it has seen a `#done`, since other crawlers write error rows too.
     """
 
-    def __init__(self, job: Job, matcher: Matcher, writer: OutputWriter, *, is_local: bool) -> None:
+    def __init__(
+        self, job: Job, matcher: Matcher, links: LinkFollower, writer: OutputWriter, *, is_local: bool
+    ) -> None:
         self._job, self._api, self._header, self._matcher, self._writer = job, job.api, job.header, matcher, writer
+        self._links = links
         self._push_secs = LOCAL_PUSH_SECS if is_local else PUSH_SECS
         self._readers: dict[int, ReceiptReader] = {}
         self._scans = clock.Throttle(SCANS_PER_SEC_MAX // 10, 0.1)
@@ -71,7 +75,7 @@ class ReceiptMonitor:
         """Look for a receipt in a live run that has about so many rows. The job does that only a few times."""
         if self.is_undecided and 4 * self._rows_looked_at < rows and self._rows_looked_at < SAMPLE_ROWS:
             self._rows_looked_at = rows
-            await self._look(live, 0)
+            await self._look_for_receipt(live, 0)
 
     async def scan(self, reader: ReceiptReader) -> None:
         await self._scans.wait()
@@ -96,19 +100,16 @@ class ReceiptMonitor:
         while self.is_undecided:
             if final_rows is None and clock.now() >= settles_at:
                 final_rows = await if_found(self._api.count(dataset_id)) or 0
-            rows += (more := await self._look(live, rows))
+            rows += (more := await self._look_for_receipt(live, rows))
             if rows >= SAMPLE_ROWS:
                 if final_rows and final_rows > rows:
-                    await self._look(live, final_rows - 1)
+                    await self._look_for_receipt(live, final_rows - 1)
                 return
             if more:
                 continue
             has_all = final_rows is not None and rows >= final_rows
-            if (
-                has_all
-                or rows >= LAGGING_ROWS_MAX
-                or not (may_wait or 'wantsReceipts' in self._header.worker.job_fields)
-            ):
+            is_worth_waiting = may_wait or 'wantsReceipts' in self._header.worker.job_fields
+            if has_all or rows >= LAGGING_ROWS_MAX or not is_worth_waiting:
                 return
             await datasets.wait_for_rows(dataset_id, since)
 
@@ -139,7 +140,7 @@ class ReceiptMonitor:
         while clock.wall() < until and not self._job.state.stop:  # noqa: ASYNC110
             await asyncio.sleep(0.5)
 
-    async def _look(self, live: LiveRun, offset: int) -> int:
+    async def _look_for_receipt(self, live: LiveRun, offset: int) -> int:
         """Look for a receipt in a page of a run's rows, and return how many rows that had."""
         page = await if_found(self._api.read(live.attempt.dataset_id or '', offset, SAMPLE_ROWS)) or []
         if has_receipt(page):
@@ -164,10 +165,12 @@ class ReceiptMonitor:
                         size += sum(map(len, page))
                 await self._writer.push(batches)
 
-    async def _pick(self, reader: ReceiptReader, page: list[bytes]) -> Batch:
-        items = await reader.index() if self._job.store.policy.attach_item_as else None
+    async def _pick(self, reader: ReceiptReader, page: list[bytes], *, is_replay: bool = False) -> Batch:
+        row_filter = self._writer.filter
+        items = await reader.index() if row_filter.needs_items else None
         rows, receipts = reader.split_by_receipts(page)
-        batch = self._writer.filter.pick_by_receipts(rows, reader.range.ids, reader.attempt.record_id, items)
+        await self._links.follow_receipts(reader, rows, is_replay=is_replay)
+        batch = row_filter.pick_by_receipts(rows, reader, items)
         batch.read, batch.receipts = len(page), receipts
         return batch
 
@@ -176,4 +179,4 @@ class ReceiptMonitor:
         [range_] = [range_ for range_, attempt in self._job.state.running() if attempt.run_id == run_id]
         reader = self._reader_of(range_)
         page = await reader.read_again(push.read)
-        return None if reader.is_closed else await self._pick(reader, page)
+        return None if reader.is_closed else await self._pick(reader, page, is_replay=True)

@@ -23,12 +23,12 @@ from .row_count import RowCount
 PENDING_MAX = 20_000
 """With so many receipts waiting for a push, a run is read no further."""
 
-ItemRows = list[tuple[int | str, list[bytes]]]
-"""Items as a `Receipt` names them, each with some of its rows."""
+ItemRows = list[tuple[Receipt, list[bytes]]]
+"""Receipts, each with those of its rows that one push takes."""
 
 
 class ReceiptReader:
-    """Scans a run's rows for receipts. It keeps no rows in memory, but reads them again when they are pushed."""
+    """Scans a run's rows for receipts. Rows are not kept in memory, but read again when they are pushed."""
 
     def __init__(self, job: Job, matcher: Matcher, range_: Range) -> None:
         assert range_.attempt
@@ -38,9 +38,11 @@ class ReceiptReader:
         self.is_batched = job.header.worker.batches_receipts
         self.scanner = ReceiptScanner(range_.size, self.attempt.settled, self.attempt.rows_read, job.store.policy)
         if delivered := job.store.row_counts(range_.ids):
-            self.scanner.rows_delivered = lambda place: delivered[range_.ids[place]]
+            self.scanner.rows_delivered = lambda position: delivered[range_.ids[position]]
+        self.without_own_rows = set(job.store.find('rows_bytes = 0', among=range_.ids))
+        """The ids of the redirected items that give no rows, or whose rows another item gives."""
         self.is_closed = False
-        """Nothing more is read: its dataset is gone, or its attempt is about to end."""
+        """Nothing more is read: the run's dataset is gone, or its attempt is about to end."""
         self._index: ItemIndex | None = None
         self._page_rows = datasets.page_limit([])
         self._scanning = asyncio.Lock()
@@ -61,13 +63,13 @@ class ReceiptReader:
         return self._index
 
     def evidence(self) -> bytes:
-        """Return a mark for each item, in which a settled item counts as having a row."""
+        """Return the evidence for each item, in which a settled item counts as having a row."""
         evidence = bytearray(self.range.size)
         for start, stop in self.attempt.settled.spans():
             evidence[start:stop] = bytes([Evidence.HAS_ROW]) * (stop - start)
         for id_ in self.attempt.blank:
-            place = self.range.ids.place_of(id_)
-            evidence[place] = evidence[place] or Evidence.BLANK
+            position = self.range.ids.place_of(id_)
+            evidence[position] = evidence[position] or Evidence.BLANK
         return bytes(evidence)
 
     async def stats(self, log: list[str], *, has_succeeded: bool) -> MatchStats:
@@ -109,13 +111,17 @@ class ReceiptReader:
         start, pending = self.attempt.rows_read, self.scanner.pending
         end = start + len(page)
         begun = itertools.takewhile(lambda each: each.first < end or each.end <= end, pending)
-        rows: ItemRows = [
-            (item, page[max(0, first - start) : stop - start]) for item, first, stop, *_ in begun if stop > start
-        ]
-        whole = []
+        rows = [(each, page[max(0, each.first - start) : each.stop - start]) for each in begun if each.stop > start]
+        finished = []
         while pending and pending[0].end <= end:
-            whole.append(pending.popleft())
-        return rows, _gather(self.range.id, whole)
+            finished.append(pending.popleft())
+        return rows, _summarize(self.range.id, finished)
+
+    def record_own_rows(self, id_: int, *, gives_none: bool) -> None:
+        """Keep `without_own_rows` and the store in step. As on the pool, such an item's rows take 0 bytes."""
+        if gives_none != (id_ in self.without_own_rows):
+            self.without_own_rows ^= {id_}
+            self._store.update(Ids.of([id_]), 'rows_bytes = :size', size=0 if gives_none else None)
 
     async def _take(self, page: list[bytes]) -> None:
         if self.is_batched:
@@ -143,7 +149,7 @@ class ReceiptReader:
         return page
 
 
-def _gather(worker_id: int, receipts: list[Receipt]) -> Receipts:
+def _summarize(range_id: int, receipts: list[Receipt]) -> Receipts:
     by_error, rowless, last_errors, unmatched_rows = defaultdict[Error | None, list[int]](list), [], 0, 0
     for item, _, _, _, error, has_rows in receipts:
         if isinstance(item, str):
@@ -152,7 +158,10 @@ def _gather(worker_id: int, receipts: list[Receipt]) -> Receipts:
         by_error[error].append(item)
         if not (has_rows or error):
             rowless.append(item)
-        last_errors = last_errors + (error.kind != 'final') if error and error not in (NO_ROWS, MIXED) else 0
+        if error and error not in (NO_ROWS, MIXED):
+            last_errors += error.kind != 'final'
+        else:
+            last_errors = 0
     finished, mixed = (Ids.of(sorted(by_error.pop(error, ()))) for error in (None, MIXED))
-    given_up = {error: Ids.of(sorted(places)) for error, places in by_error.items() if error}
-    return Receipts(worker_id, finished, Ids.of(sorted(rowless)), mixed, given_up, last_errors, unmatched_rows)
+    given_up = {error: Ids.of(sorted(positions)) for error, positions in by_error.items() if error}
+    return Receipts(range_id, finished, Ids.of(sorted(rowless)), mixed, given_up, last_errors, unmatched_rows)

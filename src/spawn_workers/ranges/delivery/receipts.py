@@ -1,8 +1,9 @@
-"""Finds the receipts among a run's rows, and the rows that each of them vouches for.
+"""Finds the receipts among a run's rows, and the rows that belong to each.
 
 Any worker may write `{"#done": ITEM}` or an error row after an item's rows. An Actor from `make-actor` writes one
-row for a whole batch, `{"#receipts": [[place, result], ...]}`, straight after the batch's rows and in their order. A
+row for a whole batch, `{"#receipts": [[index, result], ...]}`, straight after the batch's rows and in their order. A
 result is the item's number of rows, or its error: `{"message": …, "isFinal": …}`, and in version 1 only the message.
+So the job need neither parse the rows nor look up the items, and a push that was stored in part does no harm.
 """
 
 from collections import deque
@@ -40,15 +41,15 @@ class Receipt(NamedTuple):
     """What a receipt says of one item. Rows are known by their numbers in the run's dataset."""
 
     item: int | str
-    """Its place in the run, or the name in a receipt that names no item."""
+    """The item's position in the run, or the name in a receipt that names no item."""
     first: int
     stop: int
-    """Its rows are `[first, stop)`."""
+    """The item's rows are `[first, stop)`."""
     end: int
     """The number of the row that follows the receipt."""
     error: Error | None = None
     has_rows: bool = True
-    """False if it gave nothing, or only links."""
+    """False if the item gave nothing, or only links."""
 
 
 def has_receipt(rows: list[bytes]) -> bool:
@@ -67,7 +68,7 @@ class ReceiptScanner:
         self.rows_scanned = self._first = 0
         self._first_row = self._last_row = b''
         """Of the pages so far: the row that came straight after the last receipt, and the last row."""
-        self._last_place, self._example = -1, (b'', -1)
+        self._last_item, self._example = -1, (b'', -1)
         """The last receipt's item. And the first row of the last item that had rows, with that item."""
         self.has_repeats = False
         """Rows have come with a second receipt for their item, and are left out."""
@@ -90,9 +91,9 @@ class ReceiptScanner:
                 self.notes |= parse_object(body)
                 results = self.notes[BATCH] if number >= self._rows_read else []
                 first = number - sum(result for _, result in results if isinstance(result, int))
-                for place, result in results:
+                for position, result in results:
                     count, error = (result, None) if isinstance(result, int) else (0, self._error(result))
-                    self._add(place, first, first + count, number + 1, error)
+                    self._add(position, first, first + count, number + 1, error)
                     first += count
                 self.rows_ready = max(self.rows_ready, number + 1)
                 self._first = number + 1
@@ -115,7 +116,7 @@ class ReceiptScanner:
                         self._example = first_row, item
                 self._add(item, self._first, stop, number + 1, error)
             self.rows_ready, self._first = max(self.rows_ready, number + 1), number + 1
-            self._last_place = item if isinstance(item, int) else self._last_place
+            self._last_item = item if isinstance(item, int) else self._last_item
         if offset <= self._first < offset + len(page):
             self._first_row = page[self._first - offset]
         self._last_row = page[-1]
@@ -126,18 +127,18 @@ class ReceiptScanner:
 
         A row may also link to a neighbour. So the field must have a usual name, or rows must name their own items.
         """
-        if self._has_receipt.find(0, self._last_place + 1, item) < 0:
+        if self._has_receipt.find(0, self._last_item + 1, item) < 0:
             return False
 
         def named_in(row: bytes, *, in_usual_fields: bool = False) -> set[int]:
             names = possible_names(parse_object(row), in_usual_fields=in_usual_fields)
-            return {place for match in index.find(names) if match for place in match.places}
+            return {position for match in index.find(names) if match for position in match.places}
 
         example_row, example_item = self._example
         names_own = example_item in named_in(example_row) or item in named_in(last_row)
         named = named_in(first_row, in_usual_fields=not names_own)
         return item not in named and any(
-            self._last_place < each < item and not self._has_receipt[each] for each in named
+            self._last_item < each < item and not self._has_receipt[each] for each in named
         )
 
     def _record_non_results(self, page: list[bytes]) -> None:
@@ -155,27 +156,25 @@ class ReceiptScanner:
         self._non_results = {number: field for number, field in self._non_results.items() if number >= self._first}
 
     def _receipts_in(self, page: list[bytes], index: ItemIndex) -> Iterator[tuple[int, Json, int | str]]:
-        """Yield each receipt's number, row and item. An error row that names no item tells of a link, and is none."""
+        """Yield each receipt's number, row and item. An error row that names no item is about a link, and is none."""
         rows = {number: parse_object(body) for number, body in enumerate(page, self.rows_scanned) if b'"#' in body}
         names = [receipt_in(row) for row in rows.values()]
         for (number, row), name, named in zip(rows.items(), names, index.find(names), strict=True):
             if match := named or (is_error_row(row) and item_of_error(row, index)):
-                yield number, row, self._open_place(match)
+                yield number, row, self._first_without_receipt(match)
             elif name and not is_error_row(row):
                 yield number, row, name
 
-    def _open_place(self, match: Match) -> int:
+    def _first_without_receipt(self, match: Match) -> int:
         """Return the first of the items with one name that has no receipt yet."""
-        return next((place for place in match.places if not self._has_receipt[place]), match.places[0])
+        return next((position for position in match.places if not self._has_receipt[position]), match.places[0])
 
-    def _error(self, said: Json | str) -> Error:
+    def _error(self, error: Json | str) -> Error:
         """Read the error of a receipt or of an error row."""
-        reason, is_final = (
-            (said, reasons.is_final(said)) if isinstance(said, str) else (said['message'], said['isFinal'])
-        )
-        return reasons.error_of(
-            'final' if is_final else 'gave_up', self._reasons.shared(str(reason)[:REASON_CHARS_MAX])
-        )
+        if isinstance(error, str):
+            error = {'message': error, 'isFinal': reasons.is_final(error)}
+        reason = self._reasons.shared(str(error['message'])[:REASON_CHARS_MAX])
+        return reasons.error_of('final' if error['isFinal'] else 'gave_up', reason)
 
     def _add(self, item: int | str, first: int, stop: int, end: int, error: Error | None) -> None:
         has_rows = not all(map(self._non_results.__contains__, range(first, stop)))

@@ -49,11 +49,11 @@ class RerunFilter:
         return repeats
 
     async def _read_output(self, delivery: Delivery) -> int:
-        """Index the output up to where a delivery's own rows begin, and return that place."""
+        """Index the output up to where a delivery's own rows begin, and return that offset."""
         output = self._output
         stop = output.first_rows.get(delivery.run_id, output.length)
         async with self._reading:
-            self._rows_read = max(self._rows_read, output.rows_before)
+            self._rows_read = max(self._rows_read, 0 if self._store.facts.is_redo else output.rows_before)
             async for page in datasets.pages(self._api, output.dataset_id, self._rows_read, stop):
                 self._index.add_earlier((self._content(parse_object(body)) for body in page), self._rows_read)
                 self._rows_read += len(page)

@@ -1,4 +1,4 @@
-"""Counts a run's rows by the items that they name, and notes what the worker said of the others."""
+"""Counts a run's rows by the items that they name, and records what the worker said of the others."""
 
 import re
 from array import array
@@ -64,7 +64,7 @@ class RowCount:
         self._reasons = Reasons()
         self._routine_lines = {''}
         """The lines that the worker also logs for items that have a row, and that so explain nothing."""
-        self._complained, self._given_up = set[int](), set[int]()
+        self._with_logged_error, self._given_up = set[int](), set[int]()
 
     def take(self, rows: Sequence[Json]) -> list[RowMatch | None]:
         """Count the next rows, and return the items that each names. An error row is a reason, and no result."""
@@ -75,37 +75,37 @@ class RowCount:
             if is_error_row(row):
                 hits.append(self._take_error(row))
             elif lacking := lacking_field(row, self.required):
-                places = filter(self.lacks_row, match.places if match else ())
-                self.add_log_line(list(places), lacks(lacking), is_logged_error=True)
+                positions = filter(self.lacks_row, match.places if match else ())
+                self.add_log_line(list(positions), lacks(lacking), is_logged_error=True)
                 hits.append(None)
             elif match:
                 hits.append(self._take_result(match))
             else:
-                self._unmatched_rows, self._late_unmatched_rows = (
-                    self._unmatched_rows + 1,
-                    self._late_unmatched_rows + 1,
-                )
+                self._unmatched_rows += 1
+                self._late_unmatched_rows += 1
                 self._nameless += name is None
                 hits.append(None)
         return hits
 
-    def add_log_line(self, places: Sequence[int], line: str, *, is_logged_error: bool) -> None:
-        """Note what the worker said of some items. A complaint outweighs any other line."""
+    def add_log_line(self, positions: Sequence[int], line: str, *, is_logged_error: bool) -> None:
+        """Record what the worker said of some items. A logged error outweighs any other line."""
         line = self._reasons.shared(line)
-        mark = Evidence.SILENT if not is_logged_error else Evidence.GONE if is_final(line) else Evidence.GAVE_UP
+        evidence = Evidence.SILENT
+        if is_logged_error:
+            evidence = Evidence.GONE if is_final(line) else Evidence.GAVE_UP
         self._lines = self._lines or [''] * len(self._evidence)
-        for place in places:
-            if self.lacks_row(place):
-                if is_logged_error or self._evidence[place] == Evidence.SILENT:
-                    self._evidence[place], self._lines[place] = mark, line
-            elif is_logged_error and place != PADDING and not hides_no_rows(line):
-                self._complained.add(place)
-                self._lines[place] = line
+        for position in positions:
+            if self.lacks_row(position):
+                if is_logged_error or self._evidence[position] == Evidence.SILENT:
+                    self._evidence[position], self._lines[position] = evidence, line
+            elif is_logged_error and position != PADDING and not hides_no_rows(line):
+                self._with_logged_error.add(position)
+                self._lines[position] = line
             else:
                 self._routine_lines.add(line)
 
-    def lacks_row(self, place: int) -> bool:
-        return place != PADDING and self._evidence[place] not in (Evidence.HAS_ROW, Evidence.BLANK)
+    def lacks_row(self, position: int) -> bool:
+        return position != PADDING and self._evidence[position] not in (Evidence.HAS_ROW, Evidence.BLANK)
 
     def stats(self) -> MatchStats:
         return MatchStats(
@@ -114,23 +114,23 @@ class RowCount:
             nameless=self._nameless,
             late_unmatched_rows=self._late_unmatched_rows,
             has_repeats=self._has_repeats,
-            last=tuple(place for places in self._last for place in places),
-            complained=self._with_rows(self._complained),
+            last=tuple(position for positions in self._last for position in positions),
+            complained=self._with_rows(self._with_logged_error),
             given_up=self._with_rows(self._given_up),
             mentioned=max((at for at, line in enumerate(self._lines, 1) if line not in self._routine_lines), default=0),
             rows=self._rows,
             lines=self._lines,
         )
 
-    def _with_rows(self, places: set[int]) -> frozenset[int]:
-        return frozenset(place for place in places if place != PADDING and self._rows[place])
+    def _with_rows(self, positions: set[int]) -> frozenset[int]:
+        return frozenset(position for position in positions if position != PADDING and self._rows[position])
 
     def _take_result(self, match: Match) -> RowMatch:
         if match.places[0] == PADDING:
             return RowMatch(match, 0)
         before = self._rows[match.places[0]]
-        for place in match.places:
-            self._evidence[place], self._rows[place] = Evidence.HAS_ROW, before + 1
+        for position in match.places:
+            self._evidence[position], self._rows[position] = Evidence.HAS_ROW, before + 1
         self._has_repeats |= before >= len(match.places)
         self._last.append(match.places)
         self._late_unmatched_rows = 0
@@ -140,8 +140,8 @@ class RowCount:
         if not (match := item_of_error(row, self.index)):
             return None
         self.add_log_line(match.places, reason := error_in(row)[:REASON_CHARS_MAX], is_logged_error=True)
-        for place in match.places:  # Unlike a line of the log, an error row counts whatever its status is.
-            if place != PADDING:
-                self._given_up.add(place)
-                self._lines[place] = self._reasons.shared(reason)
+        for position in match.places:  # Unlike a line of the log, an error row counts whatever its status is.
+            if position != PADDING:
+                self._given_up.add(position)
+                self._lines[position] = self._reasons.shared(reason)
         return RowMatch(match, 0)

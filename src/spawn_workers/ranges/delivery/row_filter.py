@@ -9,16 +9,15 @@ from ...apify_api.runs import Json
 from ...rows.index import PADDING, ItemIndex
 from ...rows.links import Links
 from ...rows.match_field import SAMPLE_ROWS
-from ...rows.names import FOLLOW, has_no_data, is_error_row, lacking_field, name_at
+from ...rows.names import FOLLOW, data_of, has_fields, has_no_data, is_error_row, lacking_field, name_at
 from ...store.on_ranges.attempts import AttemptRecord
-from ...store.on_ranges.ids import Ids
 from ...store.on_ranges.range_store import RangeStore
 from ...store.rows import SortedRows, rows_with_links
 from ..core.evidence import Receipts
 from ..core.work import Delivery
 from ..header import Output
 from .output_index import OutputIndex, address_of
-from .receipt_reader import ItemRows
+from .receipt_reader import ItemRows, ReceiptReader
 from .row_count import RowCount, RowMatch
 
 
@@ -30,6 +29,8 @@ class Batch(SortedRows):
     links: list[Links] = field(default_factory=list)
     repeats: int = 0
     """How many rows were kept although they repeat another."""
+    repeated_pages: int = 0
+    """How many pages were redirected to one whose rows another item gives."""
     receipts: Receipts | None = None
     """What their receipts say, if the run gives any."""
 
@@ -70,10 +71,10 @@ class Selection:
         Where items have one name, a worker that ran each of them gives each its share of the rows. One that merged
         them, as a crawler does, gives rows that belong to all.
         """
-        places, pages = hit.match.places, self.delivery.totals.pages
-        share, rest = divmod(self.totals[places[0]] if self.totals else 0, len(places))
+        positions, pages = hit.match.places, self.delivery.totals.pages
+        share, rest = divmod(self.totals[positions[0]] if self.totals else 0, len(positions))
         has_merged = rest or not share or (pages is not None and pages < len(self.delivery.ids))
-        return places if has_merged else [places[hit.number // share]]
+        return positions if has_merged else [positions[hit.number // share]]
 
 
 class RowFilter:
@@ -82,7 +83,14 @@ class RowFilter:
     def __init__(self, output: Output, store: RangeStore) -> None:
         self._output, self._sorter, policy = output, store.sorter, store.policy
         self._attaches, self._is_unique = bool(policy.attach_item_as), bool(policy.unique_by)
-        self.index = OutputIndex()
+        self._facts, self._required = store.facts, policy.required_fields or ()
+        self.index, self._earlier_jobs = OutputIndex(), OutputIndex()
+        self._done_field = ''
+        """The field that `_earlier_jobs` indexes, once that has any rows."""
+
+    @property
+    def needs_items(self) -> bool:
+        return self._attaches or bool(self._done_field)
 
     def pick(self, bodies: list[bytes], run: AttemptRecord, selection: Selection | None) -> Batch:
         """Return what goes to the output of a run's next rows. Without a selection, they are not matched."""
@@ -99,18 +107,44 @@ class RowFilter:
             batch.repeats = max(batch.repeats, len(batch.results) - len(set(batch.results)))
         return batch
 
-    def pick_by_receipts(self, rows: ItemRows, ids: Ids, run_id: str, items: ItemIndex | None) -> Batch:
-        """Return what goes to the output of rows that have a receipt. `items` are the run's, if they are attached."""
+    def pick_by_receipts(self, rows: ItemRows, reader: ReceiptReader, items: ItemIndex | None) -> Batch:
+        """Return what goes to the output of rows that have a receipt. `items` are the run's, if `needs_items`."""
         batch, bodies = Batch(), [body for _, own in rows for body in own]
-        if self._sorter.keeps_unchanged(bodies) and not any(isinstance(item, str) for item, _ in rows):
+        may_leave_out = items or reader.without_own_rows or any(isinstance(each.item, str) for each, _ in rows)
+        if not may_leave_out and self._sorter.keeps_unchanged(bodies):
             return Batch(bodies)
-        for item, own in rows:
-            if isinstance(item, str) and self._is_from_another_run(item, run_id):
+        for receipt, own in rows:
+            item = receipt.item
+            if isinstance(item, str):
+                if self._is_from_another_run(item, reader.attempt.record_id):
+                    continue
+            elif receipt.has_rows and reader.range.ids[item] in reader.without_own_rows:
+                batch.duplicates += sum(data_of(body) is not None for body in own)
+                batch.repeated_pages += receipt.first >= reader.attempt.rows_read
                 continue
-            batch.links += _links_of_item(own, item, ids)
-            results = (body for body in own if not (b'"#error"' in body and is_error_row(parse_object(body))))
-            self._sorter.sort(results, batch, items.body(item) if items and isinstance(item, int) else None)
+            results = [body for body in own if not (b'"#error"' in body and is_error_row(parse_object(body)))]
+            if items and self._done_field:
+                new = [body for body in results if not self._is_from_earlier_job(parse_object(body), items)]
+                batch.duplicates, results = batch.duplicates + len(results) - len(new), new
+            request = items.body(item) if items and self._attaches and isinstance(item, int) else None
+            self._sorter.sort(results, batch, request)
         return batch
+
+    def add_earlier_job(self, rows: list[Json], start: int) -> None:
+        """Remember the addresses of rows that the output had before the job, for `skipDone`."""
+        self._done_field = field = self._facts.done_field or ''
+        results = (row for row in rows if not is_error_row(row) and has_fields(row, self._required))
+        self._earlier_jobs.add_earlier((hash(name) for row in results if (name := name_at(row, field))), start)
+
+    def _is_from_earlier_job(self, row: Json, items: ItemIndex) -> bool:
+        """Return whether a result names no item, and the output had its address before the job.
+
+        After a redirect, `skipDone` cannot tell that such a row's item is done, so every job runs it again.
+        """
+        address = self._done_field and name_at(row, self._done_field)
+        if not (address and self._earlier_jobs.has(hash(address), self._output.rows_before)):
+            return False
+        return not (is_error_row(row) or lacking_field(row, self._required) or items.find([address])[0])
 
     def _is_from_another_run(self, address: str, run_id: str) -> bool:
         [earlier] = self.index.add_addresses([address], self._output.length, run_id)
@@ -132,12 +166,15 @@ class RowFilter:
             if FOLLOW in row
         ]
         addresses = [self._address(row, hit, count) for _, row, hit in wanted]
-        first_place, kept = self._output.first_rows.get(run_id, self._output.length), list[bytes]()
-        for (body, _, hit), earlier in zip(
+        first_offset, kept = self._output.first_rows.get(run_id, self._output.length), list[bytes]()
+        for (body, row, hit), earlier in zip(
             wanted, self.index.add_addresses(addresses, self._output.length, run_id), strict=True
         ):
+            if not hit and self._is_from_earlier_job(row, count.index):
+                batch.duplicates += 1
+                continue
             if earlier and not selection.is_continued(hit):
-                is_older = earlier.place < first_place
+                is_older = earlier.offset < first_offset
                 if is_older and field and selection.is_rerun and not (hit and hit.match.is_exact):
                     continue
                 is_repeat = is_older or earlier.run_id not in (None, run_id)
@@ -152,17 +189,8 @@ class RowFilter:
     def _address(self, row: Json, hit: RowMatch | None, count: RowCount) -> str | None:
         """Return a result's key in the index. With `uniqueBy`, only rows that a retry could bring again need one."""
         is_no_result = has_no_data(row) or lacking_field(row, count.required)
-        return (
-            None if is_no_result or (self._is_unique and hit and hit.match.is_exact) else address_of(row, count.field)
-        )
-
-
-def _links_of_item(bodies: list[bytes], item: int | str, ids: Ids) -> list[Links]:
-    """Return the links in the rows of one receipt. `item` is a place in `ids`, or a name that is no item's."""
-    rows = rows_with_links(bodies)
-    if isinstance(item, str):
-        return [Links(row[FOLLOW], ids[0], is_item_known=False, row_url=item) for row in rows]
-    return [Links(row[FOLLOW], ids[item], is_item_known=True) for row in rows]
+        is_checked_by_sorter = self._is_unique and hit and hit.match.is_exact
+        return None if is_no_result or is_checked_by_sorter else address_of(row, count.field)
 
 
 def _unmatched_links(row: Json, run: AttemptRecord, field: str | None) -> Links:

@@ -39,7 +39,7 @@ class _Cursor:
 
 
 class RunCopier:
-    """Reads the dataset of each due delivery, hands its rows to the writer, and tells the core what it found."""
+    """Reads the dataset of each due delivery, passes its rows to the writer, and tells the core what it found."""
 
     def __init__(self, job: Job, matcher: Matcher, writer: OutputWriter) -> None:
         self._job, self._api, self._matcher, self._writer = job, job.api, matcher, writer
@@ -106,7 +106,7 @@ class RunCopier:
             if error.status != 404:
                 raise
             cursor.due_at = math.inf
-            self._group.create_task(self._lose(cursor))
+            self._group.create_task(self._report_vanished(cursor))
             return []
         if rows:
             cursor.row_bytes = sum(map(len, rows)) // len(rows)
@@ -162,7 +162,7 @@ class RunCopier:
         self._forget(delivery)
         self._job.core.deliver(delivery, count.stats() if count and count.index.has_names else None, clock.now())
 
-    async def _lose(self, cursor: _Cursor) -> None:
+    async def _report_vanished(self, cursor: _Cursor) -> None:
         """Tell the core of a dataset that has vanished, and of those of its rows that are in the output."""
         delivery, output, count = cursor.delivery, self._output, None
         if self._matcher.field and (first := output.first_rows.get(delivery.run_id)) is not None:

@@ -13,16 +13,18 @@ from ... import clock
 from ...apify_api import datasets
 from ...apify_api.bodies import PAGE_BYTES, item_to_json, parse_object, to_json
 from ...apify_api.client import Api
-from ...apify_api.runs import Json, number
+from ...apify_api.runs import Json, number, section
 from ...environment import JobEnvironment
 from ...errors import JobError
-from ...given_list import SAMPLE_ROWS, Batches, Row, first_request, read_given_list, record_reader
+from ...given_list import Batches, Row, first_request, log_duplicates, read_given_list, record_reader
 from ...results.done_items import DoneItems
 from ...results.earlier_result import EarlierResult
 from ...runner.messages import unseen_request
 from ...settings import Settings
 from ...sources import Deduplicator, RecordReader, SkippedRow
-from ...sources.rows import ERROR_FIELD
+from ...sources.limits import SAMPLE_ROWS
+from ...sources.rows import DELIVERED_FIELD, ERROR_FIELD
+from ...store.on_ranges.ids import Ids
 from ...store.on_ranges.range_store import Listed, RangeStore
 from ...store.schema import LeftOut
 from ...wording.setting_names import setting
@@ -32,13 +34,13 @@ from ..spool import Spool
 from .host_partitions import Partitions
 
 SAMPLE_BYTES = 500_000
+UPLOAD_SAMPLE_ROWS = 20
 FIRST_CHUNK_ITEMS_LEAST = 100_000
 FIRST_SHARD_ITEMS = 2000
 """The first chunk of a user's dataset is short, since all of it is read before a worker can start."""
 CHUNK_BYTES_MAX = 100_000_000
 CHUNK_ITEMS_MAX = 1_000_000
 WRITTEN_AT_ONCE = 2000
-_ERROR_KEY = to_json(ERROR_FIELD)
 
 logger = logging.getLogger(__name__)
 
@@ -67,19 +69,22 @@ class _Rows:
         self.lines.extend(row.line for row in rows)
 
 
-async def read_dataset(api: Api, dataset_id: str, total: int, reader: RecordReader | None, *, plain: bool) -> Batches:
+async def read_dataset(api: Api, listing: Listing, reader: RecordReader | None, output_id: str | None) -> Batches:
     """Read a dataset. Rows of plain items stay as they are, since their worker may know their fields."""
-    numbers = itertools.count()
-    async for page in datasets.pages(api, dataset_id, 0, total):
+    numbers, is_converted = itertools.count(), reader and not listing.items.text_field
+    async for page in datasets.pages(api, listing.items.dataset_id, 0, listing.total):
         batch: list[Row | SkippedRow] = []
         for body, index in zip(page, numbers, strict=False):
-            entry = reader.read(parse_object(body), index + 1) if reader else parse_object(body)
+            record = parse_object(body)
+            has_error, delivered = ERROR_FIELD in record, section(record.pop(DELIVERED_FIELD, None))
+            record.pop(ERROR_FIELD, None)
+            entry = reader.read(record, index + 1) if reader else record
             if isinstance(entry, SkippedRow):
                 batch.append(entry)
             elif entry:
-                given = entry if reader and not plain else parse_object(body) if _ERROR_KEY in body else None
-                kept = item_to_json({key: given[key] for key in given if key != ERROR_FIELD}) if given else body
-                batch.append(Row(entry, kept, index, 0))
+                kept = item_to_json({**entry}) if is_converted else item_to_json(record) if has_error else body
+                rows = number(delivered.get('count')) if delivered and delivered.get('datasetId') == output_id else 0
+                batch.append(Row(entry, kept, index, 0, int(rows or 0)))
         yield batch
 
 
@@ -93,6 +98,8 @@ class Lister:
         self._shards, self._min_items = shards, worker.min_items
         self._sees_columns = worker.batches_receipts
         self._skips_done = settings.skip_done or env.files.index is not None
+        self._rows_delivered: dict[int, int] = {}
+        """By their number: the items of a redo that have failed halfway, and how many rows the output has of each."""
 
     async def prepare(self, output_id: str | None) -> Listing:
         env, settings = self._env, self._settings
@@ -114,10 +121,7 @@ class Lister:
             self._shuffle_dataset(listing)
             return listing
         await self._settle(listing)
-        source = listing.items.dataset_id, listing.total, reader
-        return await self._upload(
-            lambda _: read_dataset(self._api, *source, plain=settings.plain_items), output_id, text_field
-        )
+        return await self._upload(lambda _: read_dataset(self._api, listing, reader, output_id), output_id, text_field)
 
     # The user's dataset
 
@@ -187,10 +191,10 @@ class Lister:
             raise
         if done:
             done.record_in(self._store.facts)
+        self._store.facts.is_redo |= bool(self._rows_delivered)
         if writer:
             await datasets.wait_until_readable(api, items.dataset_id, listing.total)
-        if settings.deduplicate:
-            logger.info(f'Dropped {self._store.facts.count("duplicate"):,} duplicates.')
+        log_duplicates(self._store.facts.count('duplicate'))
         return listing
 
     async def _counted(
@@ -241,6 +245,7 @@ class Lister:
         if self._env.worker.rows_target and (which := first_request(rows)):  # A command gets only the URLs.
             raise JobError(unseen_request(which))
         new = done.without_done(rows) if done else rows
+        self._rows_delivered |= {row.number: row.rows_delivered for row in new if row.rows_delivered}
         self._leave_out(duplicates, 'duplicate')
         if done:
             kept = {row.number for row in new}
@@ -251,7 +256,7 @@ class Lister:
         self._store.add([Listed(row.number, row.line, row.body, '') for row in rows], state)
 
     def _add_to_sample(self, listing: Listing, rows: list[Row]) -> None:
-        missing = max(SAMPLE_ROWS // 10, self._min_items) - len(listing.sample)
+        missing = max(UPLOAD_SAMPLE_ROWS, self._min_items) - len(listing.sample)
         listing.sample += [parse_object(row.body) for row in rows[: max(0, missing)]]
 
     async def _write_chunk(self, rows: _Rows, writer: datasets.Writer, items: ItemList) -> None:
@@ -271,8 +276,12 @@ class Lister:
         while indexes := list(itertools.islice(order, step)):
             bodies = [rows.bodies[index] for index in indexes]
             hosts = map(host_in, bodies) if has_hosts else itertools.repeat('')
-            numbers, lines = map(rows.numbers.__getitem__, indexes), map(rows.lines.__getitem__, indexes)
+            numbers, lines = [rows.numbers[index] for index in indexes], map(rows.lines.__getitem__, indexes)
+            first_id = self._store.facts.next_id
             self._store.add(list(map(Listed, numbers, lines, bodies, hosts)))
+            for id_, each in enumerate(numbers if self._rows_delivered else (), first_id):
+                if count := self._rows_delivered.get(each):
+                    self._store.update(Ids.of([id_]), 'row_count = :count', count=count)
             await writer.add(bodies)
         await writer.flush()
 

@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from ...apify_api import datasets
+from ...apify_api.bodies import parse_object, to_json
 from ...apify_api.runs import Json
 from ...reports.masking import mask_text
 from ...reports.missing import CAUSES_MAX, EXAMPLES_MAX, MISSING_NAMED_MAX, NOT_DONE, SHORT_LIST_ITEMS, Missing
 from ...reports.records import HostTable
+from ...sources.rows import DELIVERED_FIELD
 from ...store.on_ranges.ids import Ids
 from ...store.queries import Entry
 from ..job import Job
@@ -73,10 +75,21 @@ class MissingItems:
             }
 
     async def _copy(self, is_wanted: Callable[[Entry], bool]) -> str | None:
-        entries = filter(is_wanted, self._store.reader.missing_entries())
-        if not (first := next(entries, None)):
+        bodies = self._bodies(is_wanted)
+        if not (first := next(bodies, None)):
             return None
         writer = datasets.Writer(self._api, await self._api.create_dataset())
-        await writer.add(entry.with_reason() for entry in itertools.chain([first], entries))
+        await writer.add(itertools.chain([first], bodies))
         await writer.flush()
         return writer.dataset_id
+
+    def _bodies(self, is_wanted: Callable[[Entry], bool]) -> Iterator[bytes]:
+        """Yield the items that have rows in the output first, since a redo looks only at the start of its list."""
+        reader, output_id = self._store.reader, self._header.output.dataset_id
+        with_rows = reader.rows_of_failed_items()
+        for entry in filter(is_wanted, map(reader.entry, with_rows)):
+            delivered = {'datasetId': output_id, 'count': with_rows[entry.id]}
+            yield to_json(parse_object(entry.with_reason()) | {DELIVERED_FIELD: delivered})
+        yield from (
+            each.with_reason() for each in reader.missing_entries() if is_wanted(each) and each.id not in with_rows
+        )

@@ -27,8 +27,6 @@ def redos(view: View, summary: Summary, text_field: str | None) -> list[Redo]:
     if may_duplicate and summary.rows and not settings.skip_done:
         rows = 'Rows that unfinished runs wrote are in the output already'
         duplicates_warning = f'{rows}, and a redo duplicates them unless you set {setting("skipDone")}.'
-    elif view.display.shows_redo_input and view.store.has_failed_items_with_rows():
-        duplicates_warning = 'Some failed items have rows in the output already, which a redo duplicates.'
     changes: Json = {'outputDatasetId': summary.output_dataset_id}
     # Without this, links would lead to pages that the output has, and both redos would run the items with errors.
     if view.facts.is_crawl or 0 < view.items_empty < view.items_without_rows:
