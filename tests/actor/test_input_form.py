@@ -63,7 +63,7 @@ def test_the_form_takes_no_value_that_the_code_refuses(refusals):
 
 def test_the_inputs_in_the_manual_are_taken(refusals):
     pages = '\n'.join(
-        page.read_text() for page in [ROOT / 'README.md', ROOT / '.actor/README.md', *(ROOT / 'docs').glob('*.md')]
+        page.read_text() for page in [ROOT / 'README.md', ROOT / '.actor/README.md', *(ROOT / 'docs').rglob('*.md')]
     )
     blocks = [json.loads(block) for block in re.findall(r'```json\n(\{.*?)```', pages, re.DOTALL)]
     inputs = [block for block in blocks if block.keys() & {'inputUrls', 'workerActorId'}]

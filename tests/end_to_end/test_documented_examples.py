@@ -10,10 +10,12 @@ import os
 import re
 import shlex
 import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
 
+import openpyxl
 import pytest
 from support.manual import PAGES, ROOT, Examples, blocks_of
 from support.results import job_folder, rows_in, urls_in
@@ -21,9 +23,8 @@ from support.results import job_folder, rows_in, urls_in
 from spawn_workers.settings import Settings
 
 NOT_RUN = {
-    ('README.md', 'Try it'): 'They install the project and start these tests, as CI does. The demo has its own test.',
-    ('architecture.md', 'Tests'): 'They start the simulation, which is a test itself, and takes long on many seeds.',
-    ('on-apify.md', 'A function on Apify'): 'It needs an API that builds, so `test_function_on_apify.py` runs it.',
+    ('README.md', 'Install and test'): 'They install the project and start these tests, as CI does.',
+    ('run-on-apify.md', 'In one command'): 'It needs an API that builds, so `test_function_on_apify.py` runs it.',
 }
 """The sections whose examples no test runs, each with the reason."""
 
@@ -73,6 +74,12 @@ def urls(site, url_file):
 
 
 @pytest.fixture
+def shop(tmp_path):
+    """The function of the first job, which other pages use too."""
+    (tmp_path / 'shop.py').write_text(blocks_of('first-job.md')[0].text)
+
+
+@pytest.fixture
 def dead_link(urls, url_file):
     """A further line of `urls.txt`."""
     url_file([*urls, link := f'{urls[0]}/gone?status=404'])
@@ -112,62 +119,84 @@ def test_every_example_has_a_test():
     assert sections - TESTED == NOT_RUN.keys()
 
 
-@runs_examples('README.md', 'A function', 'A command', 'An Actor')
-@pytest.mark.external
-async def test_the_three_kinds_of_worker(examples, scraper_on_apify, urls, site, tmp_path):
-    await asyncio.to_thread(examples.run)
+@runs_examples('README.md', '', 'Three ways to use the Actor')
+def test_the_readme(examples, apify_cli, shell, tmp_path):
+    """Its commands are pasted into a copy of the project, whose example site is on a free port."""
+    with socket.create_server(('127.0.0.1', 0)) as listener:
+        port = str(listener.getsockname()[1])
+    copy, ignored = tmp_path / 'project', shutil.ignore_patterns('node_modules', '__pycache__', '*.egg-info')
+    for name in ('src', 'examples', '.actor'):
+        shutil.copytree(ROOT / name, copy / name, ignore=ignored)
+    shutil.copy(ROOT / 'INPUT_SCHEMA.json', copy)
+    (copy / '.venv').symlink_to(sys.prefix)
+    for path in filter(Path.is_file, (copy / 'examples').iterdir()):
+        path.write_text(path.read_text().replace('8765', port))
+    assert examples.take('python') == (ROOT / 'examples/titles.py').read_text()
+    serve, first = examples.take('sh').replace('8765', port).splitlines()
+    with subprocess.Popen(f'exec {serve.removesuffix("&")}', shell=True, cwd=copy) as server:
+        try:
+            assert without_ids(shell(first, cwd=copy).stdout.strip()) == without_ids(examples.take('text').strip())
+            assert shell(examples.take('sh'), cwd=copy).returncode == 0
+            subprocess.run(
+                examples.take('sh').replace('npx --yes apify-cli', str(apify_cli)), shell=True, cwd=copy, check=True
+            )
+        finally:
+            server.terminate()
+    stored = [json.loads(path.read_text()) for path in copy.glob('storage/datasets/default/0*.json')]
+    for rows in (rows_in(copy / 'titles.csv'), rows_in(copy / 'rows.jsonl'), stored):
+        assert sorted(row['title'] for row in rows) == ['Copper kettle', 'Oak lamp']
+
+
+def without_ids(text):
+    """Leave out what differs from job to job: the port, the time, the folder's name and the way to the program."""
+    return re.sub(r':\d+/|in [\d.]+ s|\d{8}-\d{6}-\w+|\S*\.venv/bin/', '', text)
+
+
+@runs_examples('first-job.md', 'Write the worker', 'Try it, then run it', 'Use a spreadsheet as the list')
+def test_the_first_job(examples, urls, site, tmp_path):
+    (tmp_path / 'products.csv').write_text(f'sku,page\n01,{urls[0]}\n')
+    tried, *_ = examples.run()
+    assert (tried.stdout.count('Row: '), site.hit_counts(urls)) == (2, [3, 2, 1])
     assert {row['input']: row['title'] for row in rows_in(tmp_path / 'titles.csv')} == {u: site.title(u) for u in urls}
-    assert [site.title(row['input']) in row['stdout'] for row in rows_in(tmp_path / 'pages.jsonl')] == [True] * 3
-    assert urls_in(tmp_path / 'local.jsonl') == urls_in(tmp_path / 'remote.csv') == urls
+    header, row = openpyxl.load_workbook(tmp_path / 'joined.xlsx').active.values
+    assert (dict(zip(header, row, strict=True))['sku'], row[header.index('input')]) == ('01', urls[0])
 
 
-@runs_examples('functions.md', 'A first job')
-def test_a_function(examples, urls, site, tmp_path):
-    _, printing, *_ = examples.run()
-    assert site.hit_counts(urls) == [2] * 3
-    assert inputs_in(tmp_path / 'sizes.csv') == urls
-    assert sorted(json.loads(line)['input'] for line in printing.stdout.splitlines()) == urls
+@runs_examples('set-the-pace.md', 'Go faster', 'Limit the rate')
+def test_the_pace(examples, shop, urls, site, tmp_path):
+    fast, _ = examples.run()
+    assert inputs_in(tmp_path / 'fast.csv') == inputs_in(tmp_path / 'polite.csv') == urls
+    assert 'too short to find a limit' in fast.stdout and site.hits['/robots.txt']
 
 
-@runs_examples('functions.md', 'Going faster')
-def test_finding_the_concurrency(examples, urls, record, tmp_path):
-    (tmp_path / 'pages.py').write_text('def measure(url): return {}')
+@runs_examples('run-on-apify.md', 'As an Actor of your own')
+def test_a_made_actor(examples, shop, urls, tmp_path):
     examples.run()
-    assert inputs_in(tmp_path / 'sizes.csv') == urls
-    assert 'too short to find a limit' in record('SUMMARY')['concurrency']['message']
+    assert inputs_in(tmp_path / 'made.csv') == urls
 
 
-@runs_examples('made-actors.md', 'An Actor from a function')
-def test_a_made_actor(examples, urls, tmp_path):
-    (tmp_path / 'pages.py').write_text('def measure(url): return {}')
-    examples.run()
-    assert inputs_in(tmp_path / 'sizes.csv') == urls
-
-
-@runs_examples('functions.md', 'Trying it out', 'The context', 'A browser or a client for each worker')
-def test_trying_out_and_the_context(examples, urls, site, tmp_path):
-    (tmp_path / 'pages.py').write_text("def measure(url): print('measuring', url)")
+@runs_examples('write-a-function.md', 'The context', 'A browser or a client for each worker')
+def test_the_context_and_a_setup(examples, urls, site, tmp_path):
     site.files[f'{site.title(examples.base_url)}/orders'] = b'{"has_more": false, "results": [{"id": 7}]}'
-    tried, limited, *_ = examples.run()
-    assert (tried.stdout.count('measuring'), limited.stderr.count('measuring')) == (2, 2)
+    examples.run()
     assert [row['id'] for row in rows_in(tmp_path / 'orders.jsonl')] == [7]
     assert site.visits_to([f'{examples.base_url}/orders'])[0].headers['x-key'] == 'demo'
     assert inputs_in(tmp_path / 'shared.csv') == urls
 
 
-@runs_examples('commands.md', 'One item at a time: `--each`')
+@runs_examples('use-a-command.md', 'Once for each item')
 def test_a_command_for_each_item(examples, urls, site, tmp_path):
     examples.run()
     assert site.title(urls[0]) in (tmp_path / '1.html').read_text()
 
 
-@runs_examples('commands.md', 'Many items at a time: `--command`')
+@runs_examples('use-a-command.md', 'Once for many items')
 def test_a_script(examples, urls, dead_link, record, tmp_path):
     examples.run()
     assert (urls_in(tmp_path / 'rows.jsonl'), dead_links(record)) == (urls, [dead_link])
 
 
-@runs_examples('commands.md', 'A Scrapy spider')
+@runs_examples('use-a-command.md', 'A Scrapy spider')
 @pytest.mark.external
 def test_a_scrapy_spider(scrapy, examples, urls, dead_link, record, site, tmp_path):
     examples.run()
@@ -175,33 +204,32 @@ def test_a_scrapy_spider(scrapy, examples, urls, dead_link, record, site, tmp_pa
     assert dead_links(record) == [dead_link]
 
 
-@runs_examples('commands.md', 'A Crawlee script')
+@runs_examples('use-a-command.md', 'A Crawlee script')
 @pytest.mark.external
 def test_a_crawlee_script(examples, urls, dead_link, record, tmp_path):
     examples.run()
     assert (urls_in(tmp_path / 'titles.jsonl'), dead_links(record)) == (urls, [dead_link])
 
 
-@runs_examples('commands.md', 'A tool that exits 1 for a dead link')
-def test_a_tool_that_exits_1(examples, urls, dead_link, shell, url_file, record, tmp_path, monkeypatch):
+def test_a_tool_that_exits_1(urls, dead_link, cli, url_file, record, tmp_path):
     (tmp_path / 'linkcheck').write_text(LINK_CHECKER)
-    (tmp_path / 'linkcheck').chmod(0o755)
-    monkeypatch.setenv('PATH', f'{tmp_path}{os.pathsep}{os.environ["PATH"]}')
-    [done] = examples.run()
+    [ending] = re.findall('append `(.*?)`', ' '.join(PAGES['use-a-command.md'].read_text().split()))
+    command = 'run', '--command', f'sh linkcheck {ending}', '--urls', 'urls.txt', '--out', 'links.jsonl'
+    cli(*command)
     assert (urls_in(tmp_path / 'links.jsonl'), record('SUMMARY')['runs']['failed']) == (sorted([*urls, dead_link]), 0)
 
     url_file([f'{urls[0]}/crash'])
-    shell(f'{done.args} --max-retries 0')
+    cli(*command, '--max-retries', 0)
     assert record('SUMMARY')['runs']['failed']
 
 
-@runs_examples('actors.md', 'Use an Actor as it is')
+@runs_examples('use-an-actor.md', 'Any scraper, as it is')
 async def test_an_actor_as_it_is(examples, scraper_on_apify, urls, tmp_path):
     await asyncio.to_thread(examples.run)
     assert urls_in(tmp_path / 'rows.csv') == urls
 
 
-@runs_examples('actors.md', 'Write an Actor as a worker', 'Permissions')
+@runs_examples('use-an-actor.md', 'An Actor written as a worker')
 def test_an_actor_that_is_written_as_a_worker(examples, urls, cli, tmp_path):
     examples.run()
     assert urls_in(tmp_path / 'rows.jsonl') == urls
@@ -210,7 +238,7 @@ def test_an_actor_that_is_written_as_a_worker(examples, urls, cli, tmp_path):
     assert (done.returncode, 'Warning' in done.stderr) == (0, False)
 
 
-@runs_examples('actors.md', 'Start a job from another Actor')
+@runs_examples('deploy.md', 'Call it from another Actor')
 async def test_the_calls_from_another_actor(js_worker, examples, platform, client, tmp_path):
     for language, file in (('python', 'main.py'), ('js', 'main.js')):
         (parent := tmp_path / language).mkdir()
@@ -229,50 +257,45 @@ async def pages_printed_by(parent, base_url, platform, client):
     return sorted(re.findall(f'{base_url}/(.)$', log, re.MULTILINE))
 
 
-@runs_examples(
-    'tasks.md',
-    'Common tasks',
-    'Redo what failed',
-    'Run nightly',
-    'Join results to a spreadsheet',
-    'Crawl a sitemap',
-    'Crawl a site from its home page',
-    'Crawl politely',
-    'Guard against captchas',
-    'Run search terms',
-)
-def test_the_tasks(examples, urls, dead_link, site, tmp_path):
-    base, terms = examples.base_url, ['007', 'tea & "cake"']
-    (tmp_path / 'terms.txt').write_text('\n'.join(terms))
-    (tmp_path / 'products.csv').write_text(f'sku,page\n01,{urls[0]}\n')
-    sitemap = f'<urlset>{"".join(f"<url><loc>{url}</loc></url>" for url in urls)}</urlset>'
+@runs_examples('crawl.md', 'Crawl a site')
+def test_a_crawl(examples, site, tmp_path):
+    base = examples.base_url
     home = '<a href="a.html#top">A</a> <a href="index.html">Home</a> <a href="//127.0.0.2:9/b.html">Away</a>'
-    for name, content in (('urls.txt', '\n'.join(urls)), ('sitemap.xml', sitemap), ('index.html', home)):
-        site.files[f'{site.title(base)}/{name}'] = content.encode()
-
+    site.files[f'{site.title(base)}/index.html'] = home.encode()
     examples.run()
-
-    for name in ('rows.jsonl', 'nightly.csv', 'pages.jsonl', 'polite.csv', 'gentle.jsonl', 'titles.csv'):
-        assert inputs_in(tmp_path / name) == urls, name
-    assert [(row['sku'], row['input']) for row in rows_in(tmp_path / 'joined.csv')] == [('01', urls[0])]
     assert inputs_in(tmp_path / 'site.csv') == [f'{base}/a.html', f'{base}/index.html']
-    assert inputs_in(tmp_path / 'found.csv') == terms
 
 
-@runs_examples('python-api.md', 'The Python API')
+@runs_examples('run-nightly.md', 'Run nightly')
+def test_a_nightly_job(examples, shop, urls, shell, site, tmp_path):
+    site.files[f'{site.title(examples.base_url)}/urls.txt'] = '\n'.join(urls).encode()
+    [first] = examples.run()
+    second = shell(first.args)
+    assert first.stdout + first.stderr + second.stdout + second.stderr == ''
+    assert (inputs_in(tmp_path / 'nightly.csv'), site.hit_counts(urls)) == (urls, [1] * 3)
+
+
+@runs_examples('get-what-is-missing.md', 'Guard against captchas')
+def test_a_captcha(examples, shop, urls, site, tmp_path):
+    site.files[site.title(urls[2])] = b'Are you a robot?'
+    examples.run()
+    assert inputs_in(tmp_path / 'checked.csv') == urls[:2]
+
+
+@runs_examples('use-from-python.md', 'Run a job from Python')
 def test_the_python_api(examples, tmp_path):
     base, code = examples.base_url, examples.take('python')
     printed = subprocess.check_output([sys.executable, '-c', code], cwd=tmp_path, text=True, timeout=120)
     assert sorted(printed.split()) == ['SUCCEEDED', *[f'{base}/a'] * 2, *[f'{base}/b'] * 2]
 
 
-@runs_examples('python-api.md', 'Tables')
+@runs_examples('use-from-python.md', 'Tables')
 def test_tables(examples, tmp_path):
     printed = subprocess.check_output([sys.executable, '-c', examples.take('python')], cwd=tmp_path, text=True)
     assert printed.split() == ['sku', 'link', 'length', 'error']
 
 
-@runs_examples('local-runs.md', 'What became of one item')
+@runs_examples('get-what-is-missing.md', 'See why')
 def test_the_story_of_an_item(examples, cli, shell, tmp_path):
     line = examples.take('sh').strip()
     *_, folder, url = shlex.split(line)
@@ -281,32 +304,7 @@ def test_the_story_of_an_item(examples, cli, shell, tmp_path):
     assert shell(line).stdout.strip().startswith('Done')
 
 
-@runs_examples('local-runs.md', 'An Actor that calls spawn-workers')
-@pytest.mark.external
-def test_the_command_that_runs_a_parent(examples, tmp_path):
-    shutil.copytree(ROOT / 'examples/parent', tmp_path / 'parent')
-    shutil.copytree(ROOT / 'examples/python-worker', tmp_path / 'my-worker')
-    given = {'startUrl': f'{examples.base_url}?links=2', 'workerCount': 1}
-    given |= {'spawnWorkersActorId': 'you/spawn-workers', 'workerActorId': 'you/python-worker'}
-    (tmp_path / 'input.json').write_text(json.dumps(given))
-    examples.run()
-    assert urls_in(tmp_path / 'rows.jsonl') == [f'{examples.base_url}/{index}' for index in range(2)]
-
-
-@runs_examples('local-runs.md', '`apify run`')
-@pytest.mark.external
-def test_the_input_for_apify_run(examples, tmp_path):
-    """`apify run` starts this module. `test_as_actor.py` goes through apify-cli itself."""
-    storage, url = tmp_path / 'storage', examples.base_url
-    files = {'key_value_stores/default/INPUT': examples.take('json'), 'datasets/urls/000000001': f'{{"url": "{url}"}}'}
-    for name, text in files.items():
-        (path := storage / f'{name}.json').parent.mkdir(parents=True)
-        path.write_text(text)
-    subprocess.run([sys.executable, '-m', 'spawn_workers'], cwd=tmp_path, check=True, timeout=120)
-    assert [json.loads(path.read_text())['url'] for path in storage.glob('datasets/results/0*.json')] == [url]
-
-
-@runs_examples('lists.md', 'Sources')
+@runs_examples('lists.md', 'Formats')
 def test_an_inline_list(examples, cli, site, tmp_path):
     base = examples.base_url
     site.files[f'{site.title(base)}/urls.txt'] = f'{base}/b'.encode()
@@ -315,7 +313,7 @@ def test_an_inline_list(examples, cli, site, tmp_path):
     assert inputs_in(tmp_path / 'rows.jsonl') == [f'{base}/a', f'{base}/b']
 
 
-@runs_examples('lists.md', 'Other columns')
+@runs_examples('lists.md', 'Columns')
 def test_the_columns_of_a_list(examples, cli, tmp_path):
     (tmp_path / 'list.csv').write_text(examples.take('csv'))
     (tmp_path / 'w.py').write_text('def f(url, context): return {}')
@@ -323,13 +321,13 @@ def test_the_columns_of_a_list(examples, cli, tmp_path):
     assert [row['item'] for row in rows_in(tmp_path / 'rows.jsonl')] == [json.loads(examples.take('json'))]
 
 
-@runs_examples('deploying.md', 'A first trial')
+@runs_examples('deploy.md', 'A first trial')
 def test_the_input_of_the_first_trial(examples):
     """It needs Apify's own scraper, so it is only parsed. `test_input_form.py` gives it to Apify's validator."""
     assert not list(Settings.parse(json.loads(examples.take('json'))).warnings())
 
 
-@runs_examples('worker-api.md', 'A complete worker', '`MemoryProbe`')
+@runs_examples('workers.md', 'Helpers for Python Actors')
 @pytest.mark.external
 async def test_the_helpers_for_python_actors(examples, platform, client, tmp_path):
     examples.save_files()
@@ -343,11 +341,3 @@ async def test_the_helpers_for_python_actors(examples, platform, client, tmp_pat
     shown = json.loads(examples.take('json'))
     assert (shown.keys(), shown['formatVersion']) == (written.keys(), written['formatVersion'])
     assert len(shown['samples'][0]) == len(written['samples'][0])
-
-    pipeline = [sys.executable, ROOT / 'tests/memory/queue_pipeline.py', '0']
-    warning = subprocess.run(pipeline, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
-    assert without_numbers(examples.take('text')) in without_numbers(warning)
-
-
-def without_numbers(text):
-    return re.sub(r'\d[\d,.]*', 'N', text)

@@ -416,8 +416,8 @@ async def test_adding_to_a_result_runs_only_what_it_lacks(apify, run, record, tm
 
 async def test_the_manuals_example(apify, shell, tmp_path, monkeypatch):
     monkeypatch.setenv('PATH', f'{Path(sys.executable).parent}{os.pathsep}{os.environ["PATH"]}')
-    write(tmp_path, {'scrape.py': SIMPLE, 'urls.txt': URLS[0]})
-    [example] = blocks_of('on-apify.md')
+    write(tmp_path, {'shop.py': SIMPLE, 'urls.txt': URLS[0]})
+    [example] = (block for block in blocks_of('run-on-apify.md') if block.heading == 'In one command')
     done = await asyncio.to_thread(shell, example.text)
     assert (done.returncode, column(tmp_path / 'rows.csv', 'input')) == (0, URLS[:1])
 

@@ -37,7 +37,7 @@ def work(platform, client):
 
 @pytest.fixture
 def documented_worker(tmp_path):
-    page = (HERE.parents[1] / 'docs/worker-api.md').read_text()
+    page = (HERE.parents[1] / 'docs/reference/workers.md').read_text()
     (tmp_path / 'worker/src').mkdir(parents=True)
     (tmp_path / 'worker/src/__main__.py').write_text(re.search(r'```python\n(.*?)```', page, re.DOTALL)[1])
     return tmp_path / 'worker'

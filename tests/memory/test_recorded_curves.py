@@ -35,4 +35,4 @@ def test_the_test_workers_get_their_verdicts(recording):
 def test_the_manual_has_the_table_that_the_recordings_give(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / 'benchmarks')
     table = runpy.run_path(ROOT / 'benchmarks/leaks.py')['recorded_table']()
-    assert table in (ROOT / 'docs/memory.md').read_text()
+    assert table in (ROOT / 'docs/reference/benchmarks.md').read_text()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-PAGES = {page.name: page for page in [ROOT / 'README.md', *sorted((ROOT / 'docs').glob('*.md'))]}
+PAGES = {page.name: page for page in [ROOT / 'README.md', *sorted((ROOT / 'docs').rglob('*.md'))]}
 _FENCE = re.compile(
     r'^ *(?P<fence>```+|~~~+)(?P<language>[^\n]*)\n(?P<text>.*?)^ *(?P=fence)$', re.DOTALL | re.MULTILINE
 )
