@@ -1,4 +1,4 @@
-"""Real crawls of a loopback site: the example workers on the embedded platform, and one tuned Crawlee process."""
+"""Real crawls of a loopback site: the example workers on the emulator, and one tuned Crawlee process."""
 
 import os
 import subprocess

@@ -1,4 +1,4 @@
-"""Record the memory curves of real crawlers on the embedded platform, healthy and with a leak.
+"""Record the memory curves of real crawlers on the emulator, healthy and with a leak.
 
 It needs `chromium`, `pip install 'apify[scrapy]'`, and `npm install` in `benchmarks/memory_workers/js`.
 """
@@ -17,7 +17,7 @@ from typing import Any
 from aiohttp import web
 from apify_client import ApifyClientAsync
 
-from spawn_workers.emulator import EmbeddedPlatform
+from spawn_workers.emulator import Emulator
 
 WORKERS = Path(__file__).parent / 'memory_workers'
 RECORDINGS = Path(__file__).parents[1] / 'tests/memory/crawler_curves.jsonl'
@@ -41,7 +41,7 @@ async def page(request: web.Request) -> web.Response:
 async def crawl(folder: Path, run_input: dict[str, Any]) -> list[list[float]]:
     """Run a worker, and return samples of its age, its rows and its memory in MiB."""
     with tempfile.TemporaryDirectory() as state:
-        async with EmbeddedPlatform(Path(state), memory_mbytes=MEMORY_MBYTES) as platform:
+        async with Emulator(Path(state), memory_mbytes=MEMORY_MBYTES) as platform:
             client = ApifyClientAsync(platform.token, api_url=platform.url)
             run = await client.actor(platform.add_actor(folder)).start(run_input=run_input, memory_mbytes=MEMORY_MBYTES)
             started, samples = time.monotonic(), []

@@ -14,7 +14,7 @@ from support.site import Site
 from xdist import is_xdist_worker
 
 from spawn_workers.cli import GC_OBJECTS
-from spawn_workers.emulator import EmbeddedPlatform
+from spawn_workers.emulator import Emulator
 
 ROOT = Path(__file__).parent.parent
 
@@ -114,7 +114,7 @@ def warnings() -> list[str]:
 
 @pytest.fixture
 async def platform(tmp_path, warnings):
-    async with EmbeddedPlatform(tmp_path / 'state', memory_mbytes=8192, on_warning=warnings.append) as opened:
+    async with Emulator(tmp_path / 'state', memory_mbytes=8192, on_warning=warnings.append) as opened:
         yield opened
 
 

@@ -25,7 +25,7 @@ def index_of(names):
 
 def positions(names, name):
     [match] = index_of(names).find([name])
-    return match and match.places
+    return match and match.positions
 
 
 @pytest.mark.parametrize(

@@ -53,11 +53,11 @@ class Display:
     list_name: str | None = None
     """The user's files or links, if the input does not name the list."""
     run_link: Callable[[str], str] = console_link
-    rows_place: str | None = None
+    rows_location: str | None = None
     """Where the user finds the rows, if not in the output dataset."""
-    held_rows_place: str | None = None
+    held_rows_location: str | None = None
     """Where the user finds the rows that stay out of the output, if not in their datasets."""
-    rejected_rows_place: str | None = None
+    rejected_rows_location: str | None = None
     redo_command: str | None = None
     resume_command: str | None = None
     item_command: str | None = None
@@ -108,7 +108,7 @@ class ResultIndex(Protocol):
 
     def has_key(self, key: str) -> bool: ...
 
-    def is_open(self, key: str) -> bool:
+    def is_in_frontier(self, key: str) -> bool:
         """Tell whether a job found the link that has this `link_key`, and left it in its frontier."""
 
     def frontier_links(self) -> Iterator[tuple[Json, int]]:

@@ -63,7 +63,7 @@ def read_settings(given: Settings, notify: Callable[[str], None]) -> ReadSetting
     return {'url_column': given.url_column, 'plain': given.plain_items, 'encoding': given.encoding, 'notify': notify}
 
 
-def first_request(rows: list[Row]) -> str:
+def describe_first_non_get(rows: list[Row]) -> str:
     """Describe the first row that is more than a GET of its URL, or return ''."""
     for row in rows:
         if len(row.item) > 1 and (part := request_part(row.item)):

@@ -1,4 +1,4 @@
-"""A job's folder: its records, its results, its store, and any state of the embedded platform."""
+"""A job's folder: its records, its results, its store, and any state of the emulator."""
 
 import hashlib
 import re

@@ -28,7 +28,7 @@ async def run_job(env: JobEnvironment, settings: Settings, write_result: WriteRe
     else:
         async with unless_stopped(env.stop_requested):
             checked = await validate_input(env, settings, account)
-            settings = settings_for(checked.candidate.worker, settings)
+            settings = settings_for(checked.details.worker, settings)
             listing = await count_items(env, settings, checked)
             plan = await split_items(env, settings, checked, listing)
         if settings.dry_run:

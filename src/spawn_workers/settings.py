@@ -90,14 +90,14 @@ class Settings(_Model):
     plain_items: bool = False
     """Items are any text, such as search terms or ids. urlColumn picks their column."""
     encoding: str | None = None
-    """The encoding of a text list that has no byte-order mark, such as windows-1252 or cp949. Unset, it is UTF-8."""
+    """The encoding of a text list that has no byte-order mark, such as windows-1252 or cp949. The default is UTF-8."""
     skip_done: bool = False
     """Leave out the items that have a row in the output already, and add to it."""
 
     max_depth: int | None = Field(default=None, ge=0)
-    """How many links away from the list to go, where rows give links in #follow. Unset, there is no limit."""
+    """How many links away from the list to go, where rows give links in #follow. The default is no limit."""
     max_total_items: int | None = Field(default=None, ge=1)
-    """How long links in #follow may make the list. Unset, they may add 1,000,000 items."""
+    """The most items in the job, with the links in #follow. By default, links may add 1,000,000."""
     allowed_hosts: list[str] | None = None
     """Hosts that links may lead to beside those of the list, each with its subdomains. * is any host."""
 
@@ -106,7 +106,7 @@ class Settings(_Model):
     worker_task_id: str | None = None
     """A task to run in place of the Actor, as an id or user/name. It wins when both are given."""
     items_field: str | None = None
-    """The field of the Actor's input that takes the items. Unset, it is found. none gives it offset and limit."""
+    """The field of the Actor's input that takes the items. By default the job finds it. none sends offset and limit."""
     worker_input: dict[str, Any] = Field(default={}, repr=False)
     """Input that every worker gets. A function has it in context.params."""
     secret_worker_input: dict[str, Any] = Field(default={}, repr=False)
@@ -116,39 +116,39 @@ class Settings(_Model):
     worker_options: WorkerOptions = WorkerOptions()
     """Options of each run: memoryMbytes, timeoutSecs, build, maxItems, maxTotalChargeUsd and webhooks."""
     worker_count: int = Field(default=2, ge=1, le=10_000)
-    """The most workers at once. Those that do not fit the account wait their turn."""
+    """The most workers at once. Those that do not fit the account's limits are queued."""
     concurrency: int | None = Field(default=None, ge=1, le=10_000)
-    """Items at a time in each worker of a function or a one-item command. Unset, it is 1, or 20 for async."""
+    """Items at a time in each worker of a function or a one-item command. The default is 1, or 20 for async."""
     max_concurrency: int | None = Field(default=None, ge=1, le=10_000)
     """The job finds the best concurrency by itself, up to this. For a function or a one-item command."""
     item_timeout_secs: float | None = Field(default=None, ge=0.001)
-    """A function or a one-item command is given up on an item after so long. Unset, it is 300."""
+    """The time limit for one item of a function or a one-item command. The default is 300."""
     parent_run_id: str | None = None
     """Passed on to every worker."""
 
     output_dataset_id: str | None = None
-    """Id or name of the dataset for the results. A new name is created. Without it they go to this run's dataset."""
+    """Id or name of the dataset for the results. It is created if the name is new. The default is this run's own."""
     output_mode: Literal['shared', 'exactlyOnce'] = 'shared'
     """With exactlyOnce, the default, only successful attempts reach the output. With shared, workers write to it."""
     max_retries: int = Field(default=0, ge=0, le=100)
-    """Further attempts for what has failed. Unset, it is 2, or 0 with shared output, where a retry can double rows."""
+    """Further attempts for what has failed. The default is 2, or 0 with shared output, where they can double rows."""
     isolate_failures: bool = False
-    """Split a range that keeps failing until the failing items stand alone. Unset, it is on with exactlyOnce."""
+    """Split a range that keeps failing until the failing items stand alone. On by default with exactlyOnce."""
     tolerated_failed_items: int | None = Field(default=None, ge=0)
     """The job still succeeds with this many failed items."""
     tolerated_failed_percent: float | None = Field(default=None, ge=0, le=100)
     """The same, as a share of the items. With neither, half may fail, or none with requireRows."""
     abort_others: bool = True
-    """Abort the other workers when a range fails for good, beyond the tolerance."""
+    """Abort the other workers when a range has no retry left and too many items have failed."""
     max_failed_runs: int | None = Field(default=None, ge=1)
-    """Stop the job, in good order, after so many failed runs."""
+    """Stop the job gracefully after this many failed runs."""
     stall_secs: float | None = Field(default=None, ge=0.001)
-    """A run whose progress stands still for so long is stopped. Unset, it is learnt, and is 3 minutes at least."""
+    """Stop a run that shows no progress for this long. By default it adapts to the worker, from 3 minutes up."""
     max_outage_secs: float = Field(default=1800, ge=0)
     """How long to wait when a worker that was working fails on everything."""
 
     match_field: str | None = None
-    """The field of a row that names its item, with dots for nesting. Unset, it is found. none turns matching off."""
+    """The field of a row that names its item, with dots for nesting. By default the job finds it. none: no check."""
     require_rows: bool = False
     """An item that still has no row after its retries is a failed item."""
     keep_partial_runs: bool = False
@@ -176,13 +176,13 @@ class Settings(_Model):
     max_requests_per_minute_per_host: float | None = Field(default=None, ge=0.001)
     """The most items that the job begins on one host in a minute, evenly spaced. For a function or its Actor."""
     respect_robots_txt: bool = False
-    """Leave out what robots.txt disallows, and keep its Crawl-delay. For a function or a one-item command."""
+    """Leave out what robots.txt disallows, and obey its Crawl-delay. For a function or a one-item command."""
     robots_user_agent: str | None = None
-    """The name whose rules in robots.txt apply. Unset, it is spawn-workers."""
+    """The name whose rules in robots.txt apply. The default is spawn-workers."""
     max_workers_per_host: int | None = Field(default=None, ge=1)
     """The most runs that hold items of one host at a time. Works with any worker."""
     max_cost_usd: float | None = Field(default=None, ge=0.0001)
-    """The most that all workers together may spend. On Apify, unset, it is the cost limit of the job's own run."""
+    """The most that all workers together may spend. On Apify, the default is the cost limit of the job's own run."""
     dry_run: bool = False
     """Make every check and show the plan, but start nothing."""
 

@@ -19,7 +19,7 @@ from apify_client import ApifyClientAsync
 from apify_client.errors import ApifyApiError
 from support.waiting import alive, eventually
 
-from spawn_workers.emulator import EmbeddedPlatform
+from spawn_workers.emulator import Emulator
 from spawn_workers.emulator.runs import live_run, run_log
 from spawn_workers.errors import JobError
 from spawn_workers.machine.processes import machine_memory_mbytes
@@ -280,14 +280,14 @@ async def test_a_runs_token_and_locks_end_with_it(platform, client, puppet):
 
 
 async def test_closing_aborts_live_runs_and_reopening_brings_everything_back(tmp_path, puppet_worker):
-    async with EmbeddedPlatform(tmp_path) as first:
+    async with Emulator(tmp_path) as first:
         client, actor_id = connect(first), first.add_actor(puppet_worker)
         done = await client.actor(actor_id).start(run_input={'say': ['hello']}, wait_for_finish=30)
         live = await client.actor(actor_id).start(run_input=WITH_CHILDREN)
         pids = (await ready(client, live))['pids']
     assert alive(pids) == []
 
-    async with EmbeddedPlatform(tmp_path) as second:
+    async with Emulator(tmp_path) as second:
         client = connect(second)
         assert second.token != first.token
         assert second.add_actor(puppet_worker) == actor_id
@@ -300,10 +300,10 @@ async def test_closing_aborts_live_runs_and_reopening_brings_everything_back(tmp
 HOST = """
 import asyncio, json, signal, sys
 from pathlib import Path
-from spawn_workers.emulator import EmbeddedPlatform
+from spawn_workers.emulator import Emulator
 
 async def main():
-    async with EmbeddedPlatform(Path(sys.argv[1])) as platform:
+    async with Emulator(Path(sys.argv[1])) as platform:
         print(json.dumps([platform.url, platform.token, platform.add_actor(Path(sys.argv[2]))]), flush=True)
         await asyncio.Event().wait()
 
@@ -333,7 +333,7 @@ async def test_the_death_of_the_emulator_leaves_no_process_and_loses_no_write(tm
         pids = (await ready(client, run))['pids']
         assert os.getsid(pids[0]) != os.getsid(host.pid)
         with pytest.raises(JobError, match='Another job is using'):
-            await EmbeddedPlatform(tmp_path).__aenter__()
+            await Emulator(tmp_path).__aenter__()
         await client.dataset(run.default_dataset_id).push_items([{'n': 1}, {'n': 2}])
         reaper_pid = psutil.Process(pids[0]).ppid()
 
@@ -342,7 +342,7 @@ async def test_the_death_of_the_emulator_leaves_no_process_and_loses_no_write(tm
         await host.wait()
         await eventually(lambda: not alive([*pids, reaper_pid]))
 
-    async with EmbeddedPlatform(tmp_path) as reopened:
+    async with Emulator(tmp_path) as reopened:
         client = connect(reopened)
         after = await client.run(run.id).get()
         assert after.status == 'ABORTED'
@@ -362,7 +362,7 @@ async def test_workers_die_when_the_emulator_and_the_reaper_are_killed_at_once(t
 
         await eventually(lambda: not alive(pids[:2]))
 
-    async with EmbeddedPlatform(tmp_path):  # Those that had left the process group end now.
+    async with Emulator(tmp_path):  # Those that had left the process group end now.
         await eventually(lambda: not alive(pids))
 
 
@@ -391,7 +391,7 @@ async def test_a_full_disk_is_one_error_that_is_not_retried_and_the_state_reopen
         host.terminate()
         assert await host.stderr.read() == b''
 
-    async with EmbeddedPlatform(tmp_path) as reopened:
+    async with Emulator(tmp_path) as reopened:
         run = connect(reopened).run(run.id)
         await run.dataset().push_items({'n': 3})
         assert ((await run.get()).status, (await run.dataset().list_items()).items) == ('ABORTED', [{'n': 1}, {'n': 3}])
@@ -402,7 +402,7 @@ async def test_state_of_format_1_opens_whole(tmp_path):
         db.executescript(Path(__file__).with_name('format_1.sql').read_text())
 
     for rows in ([{'n': 1}, {'n': 2}], [{'n': 1}, {'n': 2}, {'n': 3}]):
-        async with EmbeddedPlatform(tmp_path) as platform:
+        async with Emulator(tmp_path) as platform:
             client = connect(platform)
             [listed] = (await client.runs().list(status='SUCCEEDED')).items
             run = client.run(listed.id)
@@ -417,11 +417,11 @@ async def test_state_of_a_newer_format_is_refused(tmp_path):
         db.execute('PRAGMA user_version = 3')
 
     with pytest.raises(JobError, match='has format 3'):
-        await EmbeddedPlatform(tmp_path).__aenter__()
+        await Emulator(tmp_path).__aenter__()
 
 
 async def test_damaged_state_is_refused(tmp_path):
     (tmp_path / 'platform.sqlite3').write_text('This is not a database. ' * 10)
 
     with pytest.raises(JobError, match='Cannot keep state in'):
-        await EmbeddedPlatform(tmp_path).__aenter__()
+        await Emulator(tmp_path).__aenter__()

@@ -10,7 +10,7 @@ from apify_client import ApifyClientAsync
 from apify_client.errors import ApifyApiError
 from support.waiting import eventually
 
-from spawn_workers.emulator import EmbeddedPlatform
+from spawn_workers.emulator import Emulator
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def job(tmp_path, puppet_worker):
 
     @asynccontextmanager
     async def job(name: str):
-        async with EmbeddedPlatform(tmp_path / name, shared_dir=tmp_path / 'named') as platform:
+        async with Emulator(tmp_path / name, shared_dir=tmp_path / 'named') as platform:
             owner = ApifyClientAsync(platform.token, api_url=platform.url)
             run = await owner.actor(platform.add_actor(puppet_worker)).start(run_input={'stay': True})
             store = owner.key_value_store(run.default_key_value_store_id)
@@ -85,7 +85,7 @@ WRITER = """
 import asyncio, json, sys
 from pathlib import Path
 import aiohttp
-from spawn_workers.emulator import EmbeddedPlatform
+from spawn_workers.emulator import Emulator
 
 PUSHER = '''
 import json, os, urllib.error, urllib.request as http
@@ -102,7 +102,7 @@ for n in range(200):
 '''
 
 async def main():
-    async with EmbeddedPlatform(Path(sys.argv[1]), shared_dir=Path(sys.argv[2])) as platform:
+    async with Emulator(Path(sys.argv[1]), shared_dir=Path(sys.argv[2])) as platform:
         platform.add_program('pusher', [sys.executable, '-c', PUSHER])
         print(flush=True)
         input()
@@ -125,7 +125,7 @@ async def test_two_jobs_at_once_add_to_one_named_dataset(tmp_path):
     outputs = await asyncio.gather(*(job.communicate(b'\n') for job in jobs))
 
     assert [output.strip() for output, _ in outputs] == [b'SUCCEEDED'] * 2
-    async with EmbeddedPlatform(tmp_path / 'third', shared_dir=tmp_path / 'named') as platform:
+    async with Emulator(tmp_path / 'third', shared_dir=tmp_path / 'named') as platform:
         rows = (await ApifyClientAsync(platform.token, api_url=platform.url).dataset('~prices').list_items()).items
     assert len({(row['run'], row['n']) for row in rows}) == len(rows) == 400
     assert list(map(json.loads, (tmp_path / 'named/datasets/prices.jsonl').read_text().splitlines())) == rows

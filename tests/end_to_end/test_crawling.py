@@ -155,8 +155,8 @@ def test_a_redo_keeps_to_the_depth(cli, shell, url_file, tmp_path):
     (tmp_path / 'down-3').unlink()
     shell(redo)
     assert sorted(row['n'] for row in rows_in(tmp_path / 'rows.jsonl')) == list(range(1, 8))
-    story = cli('item', job_folder(tmp_path), 'https://shop.test/1').stdout
-    assert story.split()[0].startswith('Skipped')
+    report = cli('item', job_folder(tmp_path), 'https://shop.test/1').stdout
+    assert report.split()[0].startswith('Skipped')
 
 
 def test_a_page_that_keeps_failing_holds_up_no_other_link(cli, url_file, tmp_path):

@@ -88,7 +88,7 @@ def dead_link(urls, url_file):
 
 @pytest.fixture
 def scraper_on_apify(platform, tmp_path, monkeypatch):
-    """An embedded platform stands in for Apify, and has an Actor `my-scraper` that takes `startUrls`."""
+    """An emulator stands in for Apify, and has an Actor `my-scraper` that takes `startUrls`."""
     (folder := tmp_path / 'my-scraper').mkdir()
     (folder / 'main.py').write_text(STARTS_FROM_URLS)
     field = {'title': 'URLs', 'description': 'URLs.', 'type': 'array', 'editor': 'requestListSources'}

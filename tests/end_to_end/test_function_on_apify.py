@@ -18,7 +18,7 @@ from support.waiting import eventually
 import spawn_workers
 from spawn_workers.apify_api import builds
 from spawn_workers.apify_api.client import Api, ApiError
-from spawn_workers.emulator import EmbeddedPlatform
+from spawn_workers.emulator import Emulator
 
 URLS = items(0, 1, 2)
 SIMPLE = "def scrape(url):\n    return {'version': 1}\n"
@@ -40,7 +40,7 @@ async def apify(tmp_path_factory, monkeypatch):
     """The account, whose files are outside the user's folder."""
     folder = tmp_path_factory.mktemp('apify')
     async with (
-        EmbeddedPlatform(folder / 'state', memory_mbytes=65_536) as platform,
+        Emulator(folder / 'state', memory_mbytes=65_536) as platform,
         BuildingApi(platform, folder / 'builds').open() as server,
     ):
         monkeypatch.setenv('APIFY_TOKEN', platform.token)

@@ -9,7 +9,7 @@ import pytest
 from support.results import items, job_folder, said, visits
 from support.waiting import wait_until
 
-from spawn_workers.cli.item_story.search import Query
+from spawn_workers.cli.item_report.search import Query
 
 FUNCTION = """
 def scrape(url):
@@ -26,7 +26,7 @@ def scrape(url):
 
 
 @pytest.fixture
-def story(cli, tmp_path):
+def item_report(cli, tmp_path):
     """Returns the verdict on an item of the latest job, and the whole output."""
 
     def tell(item):
@@ -49,81 +49,81 @@ def contents(folder):
     return {path: path.is_file() and (path.stat().st_mtime_ns, path.read_bytes()) for path in folder.rglob('*')}
 
 
-def test_a_finished_job_tells_each_items_line_runs_and_rows(script, url_file, cli, story, tmp_path):
+def test_a_finished_job_tells_each_items_line_runs_and_rows(script, url_file, cli, item_report, tmp_path):
     urls = items(*range(9), 'crash', 'dead', 10)
     cli('run', *script, '--urls', url_file([*urls, 'no address', urls[1]]), '--deduplicate')
     before = contents(job_folder(tmp_path))
 
-    verdict, output = story(urls[1])
+    verdict, output = item_report(urls[1])
     assert (verdict, said('From', output)) == ('Done', 'line 2 of the list')
     assert said('Rows', output).startswith('1 row with it in the field "url"')
     assert f'{{"url": "{urls[1]}"' in output
     assert '--deduplicate dropped it' in output.partition('Skipped:')[2]
 
-    verdict, output = story(urls[9])
+    verdict, output = item_report(urls[9])
     logs = [(tmp_path / path).read_text() for path in re.findall('Log: (.*)', output)]
     assert (verdict, said('From', output)) == ('Missing', 'line 10 of the list')
     assert sum('crashed' in log for log in logs) == visits(tmp_path).count(urls[9]) > 1
     assert 'FAILED (exit code 1)' in output and '\x1b' not in output
 
-    verdict, output = story(urls[10])
+    verdict, output = item_report(urls[10])
     assert (verdict, '404' in said('Reason', output)) == ('Missing', True)
-    verdict, output = story('127.0.0.1/10/')
+    verdict, output = item_report('127.0.0.1/10/')
     assert (verdict, said('From', output)) == ('Done', 'line 12 of the list')
-    assert [story(each)[0] for each in ('no address', *items(11))] == ['Skipped', 'Not in the job']
+    assert [item_report(each)[0] for each in ('no address', *items(11))] == ['Skipped', 'Not in the job']
     assert contents(job_folder(tmp_path)) == before
 
 
-def test_a_crawl_tells_where_an_item_was_found(function, url_file, cli, story):
+def test_a_crawl_tells_where_an_item_was_found(function, url_file, cli, item_report):
     cli('run', *function, '--urls', url_file(items('nothing', 'home', 'broken')), '--max-depth', 1)
     home, shelf, deep, nothing, broken = items('home', 'shelf', 'deep', 'nothing', 'broken')
-    verdict, output = story(shelf)
+    verdict, output = item_report(shelf)
     assert (verdict, said('Found on', output).split()[0], said('Rows', output)[:6]) == ('Done', home, '2 rows')
-    verdict, output = story(deep)
+    verdict, output = item_report(deep)
     assert (verdict, said('Found on', output).split()[0], '--max-depth' in output) == ('Left out', shelf, True)
-    assert story(nothing)[0] == 'Done without a row'
-    verdict, output = story(broken)
+    assert item_report(nothing)[0] == 'Done without a row'
+    verdict, output = item_report(broken)
     assert (verdict, output.count('This item: ValueError: no price')) == ('Missing', 3)
 
 
-def test_an_item_that_an_earlier_job_did_is_skipped(function, cli, story):
+def test_an_item_that_an_earlier_job_did_is_skipped(function, cli, item_report):
     flags = '--out', 'rows.jsonl', '--skip-done', '--max-workers-per-host', 2
     cli('run', *function, *flags, '--input-urls', *items(1))
     cli('run', *function, *flags, '--input-urls', *items(0, 1, 2))
-    verdict, output = story(*items(1))
+    verdict, output = item_report(*items(1))
     assert (verdict, said('Why', output)) == ('Skipped', 'An earlier job has done it.')
-    assert story(*items(2))[0] == 'Done'
+    assert item_report(*items(2))[0] == 'Done'
 
 
-def test_a_running_job_and_a_killed_one(script, url_file, spawn, story, tmp_path):
+def test_a_running_job_and_a_killed_one(script, url_file, spawn, item_report, tmp_path):
     urls = items(0, 1, 'slow', 3, 4)
     (tmp_path / 'hold').touch()
     process = spawn('run', *script, '--urls', url_file(urls), '--workers', 1, '--batch-size', 2)
     wait_until(lambda: urls[2] in visits(tmp_path))
-    wait_until(lambda: 'is running' in story(urls[2])[1])
-    wait_until(lambda: story(urls[0])[0] == 'Done')
-    assert [story(url)[0] for url in (urls[2], urls[4])] == ['In progress', 'Waiting']
+    wait_until(lambda: 'is running' in item_report(urls[2])[1])
+    wait_until(lambda: item_report(urls[0])[0] == 'Done')
+    assert [item_report(url)[0] for url in (urls[2], urls[4])] == ['In progress', 'Waiting']
     process.send_signal(signal.SIGKILL)
     process.wait()
-    verdict, output = story(urls[2])
+    verdict, output = item_report(urls[2])
     assert (verdict, 'had not ended' in said('Run', output)) == ('Waiting', True)
 
 
-def test_rows_that_name_no_item_are_not_tied_to_one(url_file, cli, story):
+def test_rows_that_name_no_item_are_not_tied_to_one(url_file, cli, item_report):
     command = """while read -r line; do echo '{"n": 1}'; done"""
     cli('run', '--command', command, '--urls', url_file(['red shoes', 'blue shoes']), '--plain-items')
-    verdict, output = story('blue shoes')
+    verdict, output = item_report('blue shoes')
     assert (verdict, 'none can be tied to it' in said('Rows', output)) == ('Unchecked', True)
 
 
-async def test_a_job_on_apify_whose_list_is_a_dataset(platform, client, quick_actor, cli, story):
+async def test_a_job_on_apify_whose_list_is_a_dataset(platform, client, quick_actor, cli, item_report):
     platform.add_actor(quick_actor)
     urls = items(*range(7))
     dataset = await client.datasets().get_or_create(name='urls')
     await client.dataset(dataset.id).push_items([{'url': url} for url in urls])
     env = {'APIFY_TOKEN': platform.token, 'APIFY_API_BASE_URL': platform.url}
     await asyncio.to_thread(cli, 'run', '--worker', 'me/worker', '--input-urls-dataset-id', 'urls', env=env)
-    verdict, output = story(urls[5])  # The platform cannot answer meanwhile, since this blocks its event loop.
+    verdict, output = item_report(urls[5])  # The platform cannot answer meanwhile, since this blocks its event loop.
     assert (verdict, said('From', output)) == ('Done', 'item 5 of the list, counted from 0')
     assert 'Log: https://console.apify.com/view/runs/' in output
 

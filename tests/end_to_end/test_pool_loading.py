@@ -8,7 +8,7 @@ from support.waiting import alive
 
 def test_an_import_that_hangs_is_reported_with_its_line(tmp_path):
     job = function_job(tmp_path, "note('import')\nthreading.Event().wait()\ndef f(item): pass", ['a'])
-    sooner = 'from spawn_workers.pool import pool\npool.LOAD_NOTICE_SECS, pool.LOAD_SECS_LEAST = 0.5, 3'
+    sooner = 'from spawn_workers.pool import pool\npool.LOAD_NOTICE_SECS, pool.LOAD_SECS_MIN = 0.5, 3'
     done = run_patched(tmp_path, sooner, *job, '--item-timeout-secs', 1)
     assert done.returncode == 1
     told = 'still being imported', 'cannot be loaded', 'threading.Event().wait()', 'setup took over 3'

@@ -63,7 +63,7 @@ def test_a_most_below_the_start_is_refused(cli, tmp_path):
 
 @pytest.mark.parametrize(('flags', 'is_suggested'), [((), True), (('--max-requests-per-minute', 3000), False)])
 def test_a_job_that_mostly_waited_is_told_of_the_flag(record, tmp_path, flags, is_suggested):
-    patch = 'from spawn_workers.reports import worker_count; worker_count.SECS_LEAST = 0'
+    patch = 'from spawn_workers.reports import worker_count; worker_count.SECS_MIN = 0'
     job = function_job(tmp_path, 'def f(item): return time.sleep(0.5) or {}', range(16))
     done = run_patched(tmp_path, patch, *job, *flags)
     assert ('set --max-concurrency to 50' in done.stdout) == bool(record('SUMMARY')['concurrency']) == is_suggested

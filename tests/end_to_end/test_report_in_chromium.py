@@ -127,7 +127,7 @@ def test_exceptions_are_grouped_by_type_and_line_and_found_by_their_heading(cli,
     assert re.fullmatch(r'70 . KeyError: … \(w\.py, line \d+\)', heading)
     tab.fill('#search', heading[5:])
     assert tab.inner_text('#matches') == '70 of the 70 listed match'
-    assert f'item {job_folder(tmp_path)} URL' in tab.inner_text('#story')
+    assert f'item {job_folder(tmp_path)} URL' in tab.inner_text('#item-command')
     assert table(tab, '#hosts')[0][2] == '70'
     assert (tab.locator('#throughput polyline').count(), tab.locator('#timeline').count()) == (2, 0)
 

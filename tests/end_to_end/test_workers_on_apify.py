@@ -1,4 +1,4 @@
-"""The command line with an Actor's name and a token. An embedded platform stands in for Apify."""
+"""The command line with an Actor's name and a token. An emulator stands in for Apify."""
 
 import asyncio
 import sqlite3

@@ -7,7 +7,7 @@ import pytest
 
 from spawn_workers.errors import JobError
 from spawn_workers.job_folder import JobFolder
-from spawn_workers.local_job.on_ranges.connection import platform_api
+from spawn_workers.local_job.on_ranges.connection import emulator_api
 from spawn_workers.results.formats.export import check_destination, read_rows
 from spawn_workers.results.formats.tables import text_at
 from spawn_workers.results.job_result import JobResult
@@ -136,7 +136,7 @@ def test_a_failed_export_leaves_the_old_file_and_nothing_else(tmp_path, export):
 async def test_rows_from_before_an_upgrade_are_fetched_and_foreign_rows_are_reported(
     folder, platform, caplog, output, expected
 ):
-    api, results = platform_api(platform), JobRowsFile(folder)
+    api, results = emulator_api(platform), JobRowsFile(folder)
     row = {name: b'{"n":"%s"}' % name.encode() for name in 'abcdx'}
     await api.push(dataset_id := await api.create_dataset(), [row[name] for name in output])
     results.path.write_text('{"n": "a slice that the old version took"}\n')

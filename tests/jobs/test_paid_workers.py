@@ -178,10 +178,10 @@ def test_a_range_that_asks_for_more_memory_than_the_account_has_is_shortened(giv
     assert len(job.platform.runs) <= 2 * 400 / 15
 
 
-@pytest.mark.parametrize(('tells_limits', 'most_secs'), [(True, 60), (False, 1900)])
-def test_a_job_fails_if_even_one_item_asks_for_too_much_memory(tells_limits, most_secs):
+@pytest.mark.parametrize(('tells_limits', 'secs_max'), [(True, 60), (False, 1900)])
+def test_a_job_fails_if_even_one_item_asks_for_too_much_memory(tells_limits, secs_max):
     summary = trial(400, 2, asking(16_384, tells_limits=tells_limits), **INLINE).run().summary
-    assert (summary['status'], summary['time']['secs'] < most_secs) == ('FAILED', True)
+    assert (summary['status'], summary['time']['secs'] < secs_max) == ('FAILED', True)
     assert 'Set workerOptions.memoryMbytes' in summary['message']
 
 

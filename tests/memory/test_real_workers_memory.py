@@ -1,4 +1,4 @@
-"""Real workers on the embedded platform, watched from outside as the coordinator watches them."""
+"""Real workers on the emulator, watched from outside as the coordinator watches them."""
 
 import asyncio
 import re

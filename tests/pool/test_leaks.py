@@ -8,7 +8,7 @@ from simulation.pool_jobs import Job
 from simulation.pool_world import Page, World
 
 from spawn_workers.pool.memory.growth import growth_of
-from spawn_workers.reports.pool.leaks import finding_of, telling_run
+from spawn_workers.reports.pool.leaks import deciding_run, finding_of
 from spawn_workers.store.queries import StoreReader
 
 ITEMS = [round(200 * 1.05**number) for number in range(15)]
@@ -20,7 +20,7 @@ def run_and_assess(folder, count, leaks_mb, *, leaks_in='heap', secs=0.05, **set
     job = Job(folder, World(pages), **{'worker_count': 1} | settings).run()
     assert len(job.entries('done')) == len(job.world.calls) == count
     with closing(StoreReader(folder)) as reader:
-        run = telling_run(runs := reader.runs(), 50)
+        run = deciding_run(runs := reader.runs(), 50)
         return finding_of(run, reader.curves().get(run.id, []), runs, 50, 'page'), job.world.traced_calls
 
 

@@ -22,7 +22,7 @@ LOCAL = {
     'is_local': True,
     'report_secs': 2,
     'run_link': 'platform/logs/{}.log'.format,
-    'rows_place': '/home/ann/rows.csv',
+    'rows_location': '/home/ann/rows.csv',
     'redo_command': 'spawn-workers redo /home/ann/job',
     'resume_command': 'spawn-workers resume /home/ann/job',
     'item_command': 'spawn-workers item /home/ann/job URL',

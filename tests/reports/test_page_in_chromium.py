@@ -169,7 +169,7 @@ async def test_the_page_of_a_job_that_has_died_says_so_and_how_to_resume(show, l
 def hostile_page(local):
     text = f'{MARKUP} platform/logs/unknown.log {LONG_WORD}'
     records = many_runs(local, 3, 3, ['failed'], status='FAILED', reason=text, cause=MARKUP, log=[MARKUP, LONG_WORD])
-    made = run(job(8, 1, host=LOCAL | {'rows_place': text, 'worker_name': text, 'list_name': text}))
+    made = run(job(8, 1, host=LOCAL | {'rows_location': text, 'worker_name': text, 'list_name': text}))
     made.view.job.header.warnings['host'] = text
     made.store.skip(SkippedRow(MARKUP, 1, text, MARKUP))
     rewrite(made, Ids.span(0, 5), text, Error('silent', text))

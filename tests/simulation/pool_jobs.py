@@ -36,9 +36,9 @@ class Job:
         self.folder, self.world, self.urls = folder, world, list(world.pages) if urls is None else urls
         self.settings = {'max_retries': 2} | settings
         (folder / 'state').mkdir()
-        with closing(Store.create_unpublished(folder, Facts(began_at=world.now), self._given(Policy))) as unpublished:
-            unpublished.add([NewItem(json.dumps({'url': url}).encode(), host_of(url)) for url in self.urls])
-            unpublished.publish()
+        with closing(Store.create_staged(folder, Facts(began_at=world.now), self._given(Policy))) as staged:
+            staged.add([NewItem(json.dumps({'url': url}).encode(), host_of(url)) for url in self.urls])
+            staged.publish()
 
     def _given(self, kind):
         return kind(**{each.name: self.settings[each.name] for each in fields(kind) if each.name in self.settings})
@@ -51,7 +51,7 @@ class Job:
             store.rejected.write = lambda: world.may_kill() or write_rejected()  # After the rows, before the commit.
             robots = RobotsFiles(world) if self.settings.get('respect_robots_txt') else None
             pool = Pool(store, self._given(Limits), world, world.now, robots)
-            pool.on_drained = store.frontier.admit_twins
+            pool.on_drained = store.frontier.admit_slash_variants
             for _ in range(STEPS_MAX):
                 if world.now >= stop_at:
                     pool.halt(Stop('user', 'stopped'), world.now)

@@ -161,12 +161,12 @@ def test_a_first_url_with_a_space_is_an_item(table, first):
 def test_a_misspelt_first_address_is_read_as_it_is_further_down(table, line):
     first, *_ = table([[line], [A], [B]])
     *_, last = table([[A], [B], [line]])
-    assert first == last or (first.text, first.reason, first.is_unread) == (last.text, last.reason, True)
+    assert first == last or (first.text, first.reason, first.was_meant_as_item) == (last.text, last.reason, True)
 
 
 def test_a_misspelt_first_address_beside_other_cells_is_no_header(table):
     first, *others = table([['a..test/z', 'red'], [A, 'green'], [B, 'blue']])
-    assert (first.text, first.is_unread, len(others)) == ('a..test/z', True, 2)
+    assert (first.text, first.was_meant_as_item, len(others)) == ('a..test/z', True, 2)
 
 
 def test_a_name_that_is_like_an_address_is_a_header_beside_another_name(table):

@@ -7,7 +7,7 @@ RECORD = f'{{"url": "{A}"}}'
 
 
 def unread(rows):
-    return [row.is_unread for row in rows if isinstance(row, SkippedRow)]
+    return [row.was_meant_as_item for row in rows if isinstance(row, SkippedRow)]
 
 
 @pytest.mark.parametrize(
@@ -71,4 +71,4 @@ def test_plain_items(read):
 
 
 def test_a_link_that_a_worker_found_is_no_line_of_the_list():
-    assert not SkippedRow(A, 0, 'https://b.test:99999', "the URL's host or port is not valid").is_unread
+    assert not SkippedRow(A, 0, 'https://b.test:99999', "the URL's host or port is not valid").was_meant_as_item

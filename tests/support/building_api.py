@@ -1,4 +1,4 @@
-"""Apify's API for Actors and builds, in front of an embedded platform that runs what was uploaded.
+"""Apify's API for Actors and builds, in front of an emulator that runs what was uploaded.
 
 A build writes the version's files to a folder of its own, and gives that to the platform as an Actor. Only the image
 is left out. Requests and replies are checked against apify-client's models, which are made from the OpenAPI spec.

@@ -7,7 +7,7 @@ from spawn_workers.store.records import Facts
 
 
 def new_store(total, folder=None, **policy):
-    store = RangeStore.create_unpublished(folder, Facts(began_at=0), Policy(**policy))
+    store = RangeStore.create_staged(folder, Facts(began_at=0), Policy(**policy))
     store.add_unread(total)
     return store
 

@@ -110,7 +110,7 @@ async def _send_once(api: Api, send: Callable[[], Awaitable[Json]], find: Callab
         except ApiError as error:
             if not error.is_retryable and error.kind != 'actor-name-not-unique':
                 raise
-            await (asyncio.sleep(api.run_lag_secs) if error.in_doubt else clock.back_off(sends))
+            await (asyncio.sleep(api.run_lag_secs) if error.may_have_succeeded else clock.back_off(sends))
             if found := await find():
                 return found
             if (sends := sends + 1) == SENDS_MAX:

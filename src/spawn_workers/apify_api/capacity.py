@@ -12,5 +12,5 @@ class Capacity:
 
     mbytes: float = float('inf')
     runs: float = float('inf')
-    mbytes_ever: float = float('inf')
+    worker_mbytes_max: float = float('inf')
     """The memory that one worker could get if nothing else ran."""

@@ -59,7 +59,7 @@ class ApiError(JobError):
         self.status, self.kind = status, kind
 
     @property
-    def in_doubt(self) -> bool:
+    def may_have_succeeded(self) -> bool:
         """Whether the request may have taken effect despite the error."""
         return self.status in (0, 408) or self.status >= 500
 
@@ -70,7 +70,7 @@ class ApiError(JobError):
     @property
     def is_retryable(self) -> bool:
         """Whether the cause may go away, as a rate limit or an outage does."""
-        return self.in_doubt or self.status == 429
+        return self.may_have_succeeded or self.status == 429
 
 
 def _fix_for(status: int, kind: str) -> str:

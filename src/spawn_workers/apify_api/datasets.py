@@ -86,15 +86,15 @@ async def pages(api: Api, dataset_id: str, start: int, stop: int) -> AsyncIterat
             await wait_for_rows(dataset_id, since)
 
 
-async def append(api: Api, dataset_id: str, length: int, rows: list[bytes], *, in_doubt: bool = False) -> int:
+async def append(api: Api, dataset_id: str, length: int, rows: list[bytes], *, may_be_stored: bool = False) -> int:
     """Add rows exactly once to a dataset that had `length` rows, and return its length.
 
-    With `in_doubt`, an earlier process may have pushed them already.
+    With `may_be_stored`, an earlier process may have pushed them already.
     """
     began, failures = clock.now(), 0
     missing, new_length = rows, length
     while True:
-        if in_doubt:
+        if may_be_stored:
             missing, new_length = await _missing(api, dataset_id, length, rows)
         try:
             while batch := _first_page(missing):
@@ -103,7 +103,7 @@ async def append(api: Api, dataset_id: str, length: int, rows: list[bytes], *, i
         except ApiError as error:
             if not error.is_retryable or clock.now() - began > OUTAGE_SECS_MAX:
                 raise
-            in_doubt = error.in_doubt
+            may_be_stored = error.may_have_succeeded
             await clock.back_off(failures)
             failures += 1
         else:
@@ -168,7 +168,7 @@ class Writer:
         self.length = await append(self._api, self.dataset_id, self.length, rows)
 
 
-async def count_readable(api: Api, dataset_id: str) -> int:
+async def count_and_wait(api: Api, dataset_id: str) -> int:
     """Count the rows, and wait until all of them can be read."""
     total = await count(api, dataset_id)
     await wait_until_readable(api, dataset_id, total)

@@ -33,7 +33,7 @@ def has_ended(run_or_build: Json) -> bool:
     return run_or_build.get('status') in _ENDED_STATUSES
 
 
-def moment(value: Any) -> float | None:
+def parse_timestamp(value: Any) -> float | None:
     """Return an ISO date as a Unix timestamp, or None if the value is no date."""
     try:
         return datetime.fromisoformat(value).timestamp()
@@ -67,7 +67,7 @@ class Run:
     @classmethod
     def parse(cls, raw: Json) -> Self:
         stats = section(raw, 'stats')
-        began, ended = moment(raw.get('startedAt')), moment(raw.get('finishedAt'))
+        began, ended = parse_timestamp(raw.get('startedAt')), parse_timestamp(raw.get('finishedAt'))
         code = number(raw.get('exitCode'))
         status = str(raw.get('status'))
         if status not in LIVE_STATUSES | _ENDED_STATUSES and ended:

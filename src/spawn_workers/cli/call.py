@@ -1,4 +1,4 @@
-"""`spawn-workers call`: runs an Actor's folder on the embedded platform, where it can call spawn-workers."""
+"""`spawn-workers call`: runs an Actor's folder on the emulator, where it can call spawn-workers."""
 
 import asyncio
 import codecs
@@ -14,12 +14,12 @@ from pathlib import Path
 from ..apify_api import datasets
 from ..apify_api.bodies import to_json
 from ..apify_api.client import Api
-from ..apify_api.runs import Json
+from ..apify_api.runs import LIVE_STATUSES, Json
 from ..errors import JobError
 from ..job_folder import JobFolder
 from ..local_job.arguments import read_object
 from ..local_job.disk_errors import explain_disk_errors
-from ..local_job.on_ranges.connection import embedded_platform, platform_api
+from ..local_job.on_ranges.connection import emulator_api, open_emulator
 from ..local_job.process import PACKAGE
 from ..reports.masking import mask_text
 from ..results.job_result import JobResult
@@ -33,7 +33,6 @@ from .terminal import Terminal, console, print_outcome
 
 POLL_SECS = 0.2
 _COLOUR_CODES = re.compile(r'\x1b\[[0-9;]*m|\r(?=\n)')
-_LIVE_STATUSES = ('READY', 'RUNNING', 'ABORTING', 'TIMING-OUT')
 
 
 @dataclass(frozen=True)
@@ -59,24 +58,24 @@ async def run_call(call: Call) -> int:
     with explain_disk_errors(terminal):
         terminal.folder = folder = JobFolder.create(call.storage, f'call{os.getpid()}')
         folder.finish()  # A call that was stopped is never resumed.
-        async with embedded_platform(folder, environment_secrets()) as platform:
-            api = platform_api(platform)
+        async with open_emulator(folder, environment_secrets()) as emulator:
+            api = emulator_api(emulator)
             try:
-                own_id = platform.add_program('*/spawn-workers', [sys.executable, '-m', PACKAGE])
+                own_id = emulator.add_program('*/spawn-workers', [sys.executable, '-m', PACKAGE])
                 for other in call.others:
-                    platform.add_actor(other)
-                actor_id = platform.add_actor(call.actor)
+                    emulator.add_actor(other)
+                actor_id = emulator.add_actor(call.actor)
                 options = {'memory': call.memory_mbytes} if call.memory_mbytes else {}
                 run_id = (await api.start(f'actors/{actor_id}', to_json(run_input), options, 'spawn-workers')).id
             except JobError:
                 shutil.rmtree(folder.path)
                 raise
-            run = await _print_log_until_end(api, run_id, platform.log_path(run_id), terminal)
+            run = await _print_log_until_end(api, run_id, emulator.log_path(run_id), terminal)
             jobs = (await api.get(f'actors/{own_id}/runs') or {})['items']
             jobs = [await api.get(f'actor-runs/{job["id"]}') or job for job in jobs]
             count = await datasets.count(api, run['defaultDatasetId'])
             rows = await JobRowsFile(folder).complete(api, run['defaultDatasetId'], 0, count)
-            platform.drop_datasets([run['defaultDatasetId']])
+            emulator.drop_datasets([run['defaultDatasetId']])
         succeeded = run['status'] == 'SUCCEEDED'
         lines = [line for job in jobs for line in _job_lines(job, folder)]
         if count:
@@ -88,8 +87,8 @@ async def run_call(call: Call) -> int:
             lines += written.remarks()
             if kept := written.replaced:
                 lines.append(('Replaced', f'What {short_path(out.path)} held before is kept in {short_path(kept)}'))
-    lines += [('Stored', short_path(path)) for path in platform.stored_in()]
-    lines.append(('Logs', short_path(platform.log_path(run_id).parent)))
+    lines += [('Stored', short_path(path)) for path in emulator.stored_in()]
+    lines.append(('Logs', short_path(emulator.log_path(run_id).parent)))
     message = f'{call.actor} left {count_of(count, "row")} in its default dataset. {run.get("statusMessage") or ""}'
     print_outcome(run['status'], 'green' if succeeded else 'red', mask_text(message.strip()), lines, sys.stdout)
     return 0 if succeeded else 1
@@ -109,7 +108,7 @@ async def _print_log_until_end(api: Api, run_id: str, log_path: Path, terminal: 
         if terminal.stop_requested.is_set():
             await api.abort(run_id)
         run = await api.get(f'actor-runs/{run_id}') or {}
-        has_ended = run['status'] not in _LIVE_STATUSES
+        has_ended = run['status'] not in LIVE_STATUSES
         text = unprinted + next(log)
         end = len(text) if has_ended else text.rfind('\n') + 1  # A secret is masked only in a whole line.
         errors.print(escape_controls(mask_text(_COLOUR_CODES.sub('', text[:end]))), end='')

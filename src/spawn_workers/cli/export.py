@@ -31,7 +31,7 @@ async def export_rows(folder: JobFolder, target: Path) -> int:
     with ExitStack() as stack, reporting_damage():
         stack.enter_context(folder.lock())
         store = stack.enter_context(closing(StoreReader(folder.path))) if folder.has_store else None
-        count = store.facts.rows if store and store.has_row_places() else sum(1 for _ in json_rows.lines(rows))
+        count = store.facts.rows if store and store.has_row_offsets() else sum(1 for _ in json_rows.lines(rows))
         has_result = bool(count or (store and store.facts.count('done')))
         async with out.lock(asyncio.Event()):
             index = stack.enter_context(closing(out.open_index()))

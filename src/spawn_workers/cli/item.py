@@ -11,8 +11,8 @@ from ..reports.masking import mask_text
 from ..store.queries import StoreReader
 from ..store.schema import reporting_damage
 from ..wording.text import short_path
-from .item_story.history import History, RangeHistory
-from .item_story.report import ItemReport, Status, item_reports
+from .item_report.history import History, RangeHistory
+from .item_report.report import ItemReport, Status, item_reports
 from .terminal import print_outcome
 
 _COLOURS: dict[Status, str] = {'Done': 'green', 'Done without a row': 'green', 'Missing': 'red'}

@@ -57,7 +57,7 @@ async def run_trial(arguments: JobArguments) -> int:
         headers = link_headers(settings.other_token)
         read = list_reader(find_list(names, settings, arguments, headers), settings, headers)
         policy = Policy.of(settings, redactor(*secrets_of(settings)))
-        with closing(Store.create_unpublished(scratch, new_facts(settings), policy)) as store:
+        with closing(Store.create_staged(scratch, new_facts(settings), policy)) as store:
             await add_list(store, UserFiles(local_list=first_items(read, limit)), settings, None)
             trial = _Trial(store, worker.runner, settings.whole_worker_input, list_is_stdin=list_is_stdin)
             with closing(trial):

@@ -1,5 +1,5 @@
 """The emulator: a loopback server that speaks the Apify API and runs Actor folders and commands as processes."""
 
-from .embedded import EmbeddedPlatform
+from .emulator import Emulator
 
-__all__ = ['EmbeddedPlatform']
+__all__ = ['Emulator']

@@ -35,7 +35,7 @@ class _ActorLog(JobView):
 
     def set_output(self, root: Path, name: str) -> None:
         """Name the local dataset that gets the rows. The report points to it, and `skipDone` reads it."""
-        self.rows_place = str(root.absolute() / 'datasets' / name)
+        self.rows_location = str(root.absolute() / 'datasets' / name)
         self.done_rows = lambda: storage.read_rows(storage.find_dataset(root, name))
 
     async def show_record(self, key: str, body: bytes, content_type: str) -> None:

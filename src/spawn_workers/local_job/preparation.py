@@ -222,7 +222,7 @@ def _launch(worker: RunnerWorker, arguments: JobArguments, *, is_dry_run: bool) 
 
 
 async def _open_index(out: OutFile, folder: JobFolder, match_field: str | None, stop: asyncio.Event) -> IndexFile:
-    out.temporary(folder).unlink(missing_ok=True)
+    out.temp_path(folder).unlink(missing_ok=True)
     async with unless_stopped(stop):
         return await asyncio.to_thread(out.open_index, match_field)
 

@@ -28,7 +28,7 @@ class RangeReporter:
             self._output.add_status(slowedHosts=slowed_hosts[:])
         if self._pool.waits_for_hosts and now >= self._waiting_at + WAITING_STATUS_SECS:
             self._waiting_at = now
-            self._output.add_status(isWaiting=True, waitsFor=self._pool.wait if self._pool.is_in_outage else '')
+            self._output.add_status(isWaiting=True, waitsFor=self._pool.wait_message if self._pool.is_in_outage else '')
         self._output.add(self._queue.take_done())
         if self._pool.has_ended or now >= self._failures_at + FAILURES_EVERY_SECS:
             self._failures_at = now

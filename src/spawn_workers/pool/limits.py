@@ -33,6 +33,6 @@ class Limits:
     """Set if the rates are this pool's shares of those of a job with other runs."""
 
     @property
-    def most_memory_mbytes(self) -> float:
+    def memory_mbytes_max(self) -> float:
         """The most that the user allows one worker."""
         return max(self.max_worker_memory_mbytes or 0, self.memory_mbytes or 0) or math.inf

@@ -26,7 +26,7 @@ from .worker import AHEAD_SECS, Machine, Worker
 
 WORKERS_MAX = 1000
 LOAD_NOTICE_SECS = 10
-LOAD_SECS_LEAST = 60
+LOAD_SECS_MIN = 60
 """An import and a setup may take as long as an item's timeout, and at least this long."""
 STOP_SECS = 2
 """When the job stops, the items in progress get this long to finish."""
@@ -63,7 +63,7 @@ class Pool:
         self.has_loaded = False
         """A worker has imported the user's code."""
         self.stop: Stop | None = None
-        self.wait, self.is_in_outage = '', False
+        self.wait_message, self.is_in_outage = '', False
         """Sentences on what the job waits for, and whether that is a host that fails, as of the last commit."""
         self._throughput = Throughput(store.facts, now)
         self.on_drained: Callable[[], None] | None = None
@@ -118,7 +118,10 @@ class Pool:
         self._store.commit(now)
         outage = self.health.describe_waits(now) if self.has_work else ''
         is_idle = self.has_work and not self._store.facts.count('running')
-        self.wait, self.is_in_outage = outage or (self._scheduler.describe_wait(now) if is_idle else ''), bool(outage)
+        self.wait_message, self.is_in_outage = (
+            outage or (self._scheduler.describe_wait(now) if is_idle else ''),
+            bool(outage),
+        )
 
     def gather_secs(self) -> float:
         """Return how long outcomes may pile up before any worker's queue runs low. That saves many small steps."""
@@ -266,7 +269,7 @@ class Pool:
             worker.process.interrupt()
 
     def _watch_loading(self, worker: Worker, now: float) -> None:
-        secs_max = max(self._limits.item_timeout_secs, LOAD_SECS_LEAST)
+        secs_max = max(self._limits.item_timeout_secs, LOAD_SECS_MIN)
         if worker.is_leaving or now >= worker.run.began_at + secs_max:
             may_finish = worker.is_leaving and worker.process.has_setup  # Or else it could not tear down.
             worker.interrupt_at = min(worker.interrupt_at, now + EXIT_SECS * may_finish)

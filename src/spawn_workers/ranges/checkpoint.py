@@ -147,7 +147,7 @@ class Saver:
         return self._store.db.changes is None
 
     @property
-    def has_news(self) -> bool:
+    def has_unsaved_changes(self) -> bool:
         """Whether a run or an item has ended since the last save."""
         return self._saved_counts != self._counts()
 

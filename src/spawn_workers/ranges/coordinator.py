@@ -54,7 +54,7 @@ class Coordinator:
         if self._env.before_first_start and (warning := await self._env.before_first_start()):
             job.header.warnings['host'] = warning
         if account:
-            self._account.tell(account)
+            self._account.update_core(account)
         await self._deliverer.links.add_frontier_links()
         try:
             async with self._group:

@@ -63,7 +63,7 @@ class Job:
         state, items = self.state, self.header.items
         if not state.count_is_final:
             await clock.sleep_until(items.settles_at or 0)
-            total = await datasets.count_readable(self.api, items.dataset_id)
+            total = await datasets.count_and_wait(self.api, items.dataset_id)
             if not state.count_is_final:  # Another task may have been quicker, and links may follow the list by now.
                 state.enqueue(self.store.add_unread(total - self.store.facts.list_size))
             state.count_is_final = True

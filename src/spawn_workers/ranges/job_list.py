@@ -62,7 +62,7 @@ class JobList:
 
     def is_scattered(self, ids: Ids) -> bool:
         """Return whether these items may be anything but a contiguous part of the user's list."""
-        if ids[0] < self._shuffle.size or self._items.partition_stops or not ids.is_chunk:
+        if ids[0] < self._shuffle.size or self._items.partition_stops or not ids.is_contiguous:
             return len(ids) > 1
         return self.number(ids[len(ids) - 1]) - self.number(ids[0]) != len(ids) - 1
 
@@ -70,7 +70,11 @@ class JobList:
 
     async def pages(self, ids: Ids) -> AsyncIterator[list[bytes]]:
         """Yield these items as they came in, in pages of bounded size."""
-        if ids.is_chunk and ids.bounds[1] <= self._store.facts.list_size and not self._store.value('request', ids[0]):
+        if (
+            ids.is_contiguous
+            and ids.bounds[1] <= self._store.facts.list_size
+            and not self._store.value('request', ids[0])
+        ):
             async for page in self._chunk_pages(*ids.bounds):
                 yield page
             return
@@ -149,9 +153,9 @@ class JobList:
     async def make_readable(self, ids: Ids, is_cancelled: Callable[[], bool]) -> tuple[str, int]:
         """Return a dataset and the offset from which it has these items, once a worker can read them there."""
         items, (start, stop) = self._items, ids.bounds[:2]
-        if ids.is_chunk and self._shuffle.size <= start < stop <= self._store.facts.list_size:
+        if ids.is_contiguous and self._shuffle.size <= start < stop <= self._store.facts.list_size:
             return items.dataset_id, start
-        if not ids.is_chunk or stop > self._shuffle.size:
+        if not ids.is_contiguous or stop > self._shuffle.size:
             return await self._append_copies(ids)
         while self._ready < stop and not is_cancelled():
             self._want(stop)

@@ -102,7 +102,7 @@ def _by_tolerance(view: View, result: str, *, has_failed_ranges: bool) -> tuple[
     if failed <= tolerance.most_failed(total):
         return 'PARTIAL', f'That is within {tolerance.name(total)}. {result}'
     if tolerance == Tolerance():
-        why = f'With {setting("requireRows")}' if view.settings.require_rows else 'Once a range has failed for good'
+        why = f'With {setting("requireRows")}' if view.settings.require_rows else 'Once a whole range has failed'
         return 'FAILED', f'{why}, no item may fail, unless {setting("toleratedFailedItems")} allows it. {result}'
     return 'FAILED', f'That is more than {tolerance.name(total)}. {result}'
 

@@ -46,8 +46,8 @@ class Speedometer:
 
 def live_counts(view: View) -> LiveCounts:
     total, failed, empty = view.facts.total, view.items_failed, view.items_empty
-    tried = max(view.items_tried, view.most_items_done)
-    done = min(tried if view.has_receipts else view.most_items_done, total - failed - empty)
+    tried = max(view.items_tried, view.items_done_max)
+    done = min(tried if view.has_receipts else view.items_done_max, total - failed - empty)
     rest = total - failed - empty - done
     retrying = min(view.items_to_retry, rest)
     unconfirmed = 0 if view.has_receipts else min(tried - done, rest - retrying)

@@ -144,7 +144,7 @@ class View(ABC):
         return self.items_done
 
     @property
-    def most_items_done(self) -> int:
+    def items_done_max(self) -> int:
         """The highest count of done items that has been shown, so that progress never goes back."""
         return self.items_done
 

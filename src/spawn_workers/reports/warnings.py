@@ -81,7 +81,7 @@ def _about_fields(view: View) -> Warnings:
     fields = view.fields
     if view.output.rejected_rows:
         rows = count_of(view.output.rejected_rows, 'row')
-        location = view.display.rejected_rows_place or 'the dataset rejectedRowsDatasetId'
+        location = view.display.rejected_rows_location or 'the dataset rejectedRowsDatasetId'
         yield 'rejected', f'{setting("requiredFields")} has set {rows} aside, in {location}.'
     emptied = [name for name, count in fields.counts.items() if count.has_gone_empty and name != 'error']
     if names := ', '.join(f'"{name}"' for name in emptied[:FIELDS_SHOWN]):

@@ -6,7 +6,7 @@ The advice is cautious, since the job cannot see other programs, a container's C
 from ..wording.setting_names import setting
 from .view import View
 
-SECS_LEAST = 10
+SECS_MIN = 10
 """In a shorter job, starting up outweighs the work."""
 FULL_SHARE = 0.75
 """A rate limit, a machine or a set of workers counts as fully used from this share on."""
@@ -36,7 +36,7 @@ def has_spare_capacity(view: View) -> bool:
 
 
 def _bottleneck_and_spare_capacity(view: View) -> tuple[str | None, str | None]:
-    if view.secs < SECS_LEAST or not (view.has_result and view.is_healthy):
+    if view.secs < SECS_MIN or not (view.has_result and view.is_healthy):
         return None, None
     finished = view.items_tried + view.items_empty + view.items_failed
     cores_used = view.cpu_secs / view.secs

@@ -96,15 +96,17 @@ class DoneItems:
     def _is_done(self, item: Json, name: str, match: Match | None) -> bool:
         if self._index_file and self._is_in_file(self._index_file, item, name):
             return True
-        if not (match and self._has_row[match.places[0]]) or is_next_page(item):
+        if not (match and self._has_row[match.positions[0]]) or is_next_page(item):
             return False
-        self._ambiguous_skips += len(match.places) > 1 and self._has_own_rows(item)
+        self._ambiguous_skips += len(match.positions) > 1 and self._has_own_rows(item)
         return True
 
     def _is_in_file(self, index: ResultIndex, item: Json, name: str) -> bool:
         """Look an item up by its name, or by its `link_key` or `line_name` if other items may have that name."""
         key = link_key(item, has_rows=True) if shares_url(item) else ''
-        if key and (is_next_page(item) or index.is_open(key)):  # A crawl found it, so rows of its URL say nothing.
+        if key and (
+            is_next_page(item) or index.is_in_frontier(key)
+        ):  # A crawl found it, so rows of its URL say nothing.
             return index.has_key(key) and not index.has_lost(name)
         is_shared = hash(name) in self._shared_name_hashes or (self._has_own_rows(item) and index.is_shared(name))
         line = (line_name(name, item) if self._tells_lines_apart else name) if is_shared else ''
@@ -151,8 +153,8 @@ class DoneItems:
             names = [name_at(row, field) for row in rows]
             has_field = bool(has_field or any(names))
             for match in filter(None, self._items.find(names)):
-                if (match.is_exact or not self._earlier.is_redo) and not self._has_row[match.places[0]]:
-                    for index in match.places:
+                if (match.is_exact or not self._earlier.is_redo) and not self._has_row[match.positions[0]]:
+                    for index in match.positions:
                         self._has_row[index] = True
         if has_field is False:
             raise _field_error(f'no row so far has the field "{field}"')
@@ -172,9 +174,9 @@ class DoneItems:
             ]
             other_matches = self._items.find([name for *_, name in others])
             for (match, other, _), other_match in zip(others, other_matches, strict=True):
-                if not other_match or (match and match.places == other_match.places):
+                if not other_match or (match and match.positions == other_match.positions):
                     continue
-                if not (is_usual and self._has_row[other_match.places[0]]):
+                if not (is_usual and self._has_row[other_match.positions[0]]):
                     raise _field_error(f'the fields "{field}" and "{other}" of the rows so far name different items')
         if not is_usual and 2 * match_count < row_count:
             raise _field_error(

@@ -25,7 +25,7 @@ def write_missing_items(store: StoreReader, folder: JobFolder, *, requires_rows:
             return stack.enter_context((folder.path / name).open('wb'))
 
         for entry in store.missing_entries():
-            names = [FAILED_ITEMS] * entry.is_failed_or_open(requires_rows=requires_rows)
+            names = [FAILED_ITEMS] * entry.is_failed_or_unfinished(requires_rows=requires_rows)
             names += [ITEMS_WITHOUT_ROWS] * entry.is_without_rows
             for name in (*names, MISSING_ITEMS) if names and entry.request else ():
                 file(name).write(entry.with_reason() + b'\n')

@@ -94,7 +94,7 @@ class IndexFile:
             name for (name,) in self.db.execute('SELECT name FROM rows GROUP BY name HAVING min(item) != max(item)')
         }
 
-    def is_open(self, key: str) -> bool:
+    def is_in_frontier(self, key: str) -> bool:
         return self._has('open_links WHERE item = ?', item_key(key))
 
     def has_key(self, key: str) -> bool:

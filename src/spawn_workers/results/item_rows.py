@@ -24,7 +24,7 @@ class RowsByItem:
         self._store, self._item_field = store, item_field
         self._file = path.open('rb')
         self._offsets: ScratchDatabase | None = None
-        if not (store and store.has_row_places()):
+        if not (store and store.has_row_offsets()):
             self._offsets = ScratchDatabase('CREATE TABLE offsets (id INT, at INT, size INT, number INT)')
             execute_for(self._offsets, 'INSERT INTO offsets VALUES {}', self._match(match_field))
             self._offsets.execute('CREATE INDEX by_id ON offsets (id, at, size)')
@@ -63,10 +63,10 @@ class RowsByItem:
             names = [name_at(parse_row(line), field) if ids and field and line.strip() else None for line in lines]
             ids_by_digest: dict[str | None, dict[int, int]] = {}
             for line, name, match in zip(lines, names, index.find(names), strict=True):
-                id_ = ids[match.places[0]] if match else None
-                if match and len(match.places) > 1 and self._item_field:  # The attached item tells which one it is.
+                id_ = ids[match.positions[0]] if match else None
+                if match and len(match.positions) > 1 and self._item_field:  # The attached item tells which one it is.
                     if name not in ids_by_digest:
-                        ids_by_digest[name] = {digests[each]: ids[each] for each in match.places[::-1]}
+                        ids_by_digest[name] = {digests[each]: ids[each] for each in match.positions[::-1]}
                     id_ = ids_by_digest[name].get(hash(item_to_json(parse_row(line).get(self._item_field))), id_)
                 if line.strip():
                     yield id_, at, len(line), next(numbers)

@@ -136,13 +136,13 @@ class OutFile:
             on_error.pop_all()
         return index
 
-    def temporary(self, folder: JobFolder) -> Path:
+    def temp_path(self, folder: JobFolder) -> Path:
         """Return the temporary file, whose name is fixed so that the job, once resumed, can remove it."""
         return self.path.resolve().with_name(f'.spawn-workers-{folder.digest}.tmp')
 
     def write(self, folder: JobFolder, result: JobResult, index: IndexFile) -> WriteOutcome:
         """Put the job's rows in the file, atomically."""
-        temp_path = self.temporary(folder)
+        temp_path = self.temp_path(folder)
         try:
             with TemporaryDirectory(prefix='.', suffix='.rows', dir=folder.state) as scratch:
                 return self._write(folder, result, index, temp_path, Path(scratch, 'rows.jsonl'))

@@ -15,7 +15,7 @@ PADDING = -1
 class Match(NamedTuple):
     """The items that have a name. There can be several, since a list can repeat an item."""
 
-    places: list[int]
+    positions: list[int]
     is_exact: bool
 
 

@@ -12,7 +12,7 @@ from .index import PADDING, ItemIndex
 from .names import DONE, has_no_data, is_error_row, names_in
 
 SAMPLE_ROWS = 1000
-SHARE_LEAST = 0.2
+SHARE_MIN = 0.2
 """A field must name an item in this share of the rows, or name this share of the items."""
 SURE_SHARE = 0.9
 """Names must follow the order of the items with this correlation, and this share of a field's numbers must be items."""
@@ -49,8 +49,8 @@ def find_field(index: ItemIndex, rows: Sequence[Json], row_count: int | None) ->
     pairs, candidates = [pair for row in rows for pair in names_in(row)], defaultdict[str, _Candidate](_Candidate)
     for (name, value), match in zip(pairs, index.find([value for _, value in pairs]), strict=True):
         candidate = candidates[name]
-        if match and match.places[0] != PADDING:
-            candidate.hits.append((len(candidate.values), match.places[0]))
+        if match and match.positions[0] != PADDING:
+            candidate.hits.append((len(candidate.values), match.positions[0]))
         candidate.values.append(value)
     items = index.count_names()
     ranks = {
@@ -77,7 +77,7 @@ def _names_items(name: str, candidate: _Candidate, rows: int, items: int, row_co
     most_items = items if row_count is None else min(items, rows)
     is_usual = bool(_USUAL_NAME.search(name))
     is_constant = len(set(candidate.values) if is_usual else counts) < min(2, most_items)
-    if is_constant or max(len(hits) / rows, len(counts) / items) < SHARE_LEAST:
+    if is_constant or max(len(hits) / rows, len(counts) / items) < SHARE_MIN:
         return False
     if all(map(_SMALL_NUMBER.fullmatch, candidate.values)):
         is_counter = {int(value) - number for number, value in enumerate(candidate.values)} in ({0}, {1})
@@ -86,7 +86,7 @@ def _names_items(name: str, candidate: _Candidate, rows: int, items: int, row_co
     if is_usual:
         return True
     may_be_constant = len(counts) == 1 and not _ADDRESS_NAME.search(name)
-    is_sparse = len(counts) < SHARE_LEAST * min(rows, max(counts) + 1)
+    is_sparse = len(counts) < SHARE_MIN * min(rows, max(counts) + 1)
     # With a row for each item, a name cannot always be ahead of its row, or always behind it.
     is_shifted = all(position > number for number, position in hits) or all(
         position < number for number, position in hits

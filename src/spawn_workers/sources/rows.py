@@ -53,7 +53,7 @@ class SkippedRow:
     reason: str
 
     @property
-    def is_unread(self) -> bool:
+    def was_meant_as_item(self) -> bool:
         """Whether this line was meant as an item, which makes the job incomplete. A heading or a blank was not."""
         if not self.line or self.reason in {URL_MISSING, _ITEM_MISSING, MAY_BE_HEADER}:
             return False

@@ -91,7 +91,7 @@ class Frontier:
     def skip(self, row: SkippedRow) -> bool:
         """Record a link or a row of the list that is no item. Beyond a limit it is only counted: return False."""
         self._facts.skipped_rows += 1
-        self._facts.unread_lines += row.is_unread
+        self._facts.unread_lines += row.was_meant_as_item
         self._facts.skipped_links += not row.line
         if self._facts.skipped_rows <= SKIPPED_ROWS_MAX:
             source, text, reason = (self._policy.redact(each) for each in (row.source, row.text, row.reason))
@@ -109,7 +109,7 @@ class Frontier:
             condition = "state = 'limit' AND depth <= ifnull(?, depth) ORDER BY depth, id LIMIT ?"
             self._items.move(self._items.ids(condition, self._policy.max_depth, self._capacity()), 'limit', 'waiting')
 
-    def admit_twins(self) -> None:
+    def admit_slash_variants(self) -> None:
         """Once no item is left to run: admit the slash variants of those that failed, or gave no row and no link."""
         first_id, self._first_unchecked_variant = self._first_unchecked_variant, self._facts.next_id
         if not self._facts.count('twin') or first_id == self._facts.next_id:

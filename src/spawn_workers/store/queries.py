@@ -67,7 +67,7 @@ class Entry(NamedTuple):
         has_ended = self.state in ('failed', 'no_row') and not self.is_partial
         return has_ended and not (self.error and self.error.kind in RUN_KINDS)
 
-    def is_failed_or_open(self, *, requires_rows: bool) -> bool:
+    def is_failed_or_unfinished(self, *, requires_rows: bool) -> bool:
         states = ('waiting', 'running', 'failed', 'no_row' if requires_rows else '')
         return self.state in states and not self.is_partial
 
@@ -178,7 +178,7 @@ class StoreReader:
         return self._entries(query, cause=cause, limit=limit)
 
     def count_by_kind(self) -> Counter[str]:
-        """Return how many items are missing for good, by the kind of their error."""
+        """Return how many items are missing and will not be retried, by the kind of their error."""
         query = f'SELECT e.kind, count(*) FROM {_WITH_ERRORS} WHERE {_IS_FINAL} GROUP BY 1'  # noqa: S608
         return Counter(dict(self._db.execute(query).fetchall()))
 
@@ -187,7 +187,7 @@ class StoreReader:
         query = "SELECT id, row_count FROM items WHERE row_count > 0 AND state = 'failed' AND NOT is_partial"
         return dict(self._db.execute(query))
 
-    def doubts(self) -> list[tuple[str | None, str, int]]:
+    def unchecked_causes(self) -> list[tuple[str | None, str, int]]:
         """Return the kind and the cause of the error of the unchecked and the partial items, with their count."""
         query = f"""
             SELECT e.kind, ifnull(e.cause, ''), sum(items) AS size FROM (
@@ -230,7 +230,7 @@ class StoreReader:
         """  # noqa: S608
         return self._db.execute(query, {'unlisted': self.facts.unlisted, 'is_crawl': self.facts.is_crawl})
 
-    def has_row_places(self) -> bool:
+    def has_row_offsets(self) -> bool:
         """Return whether each item's offset in the file of rows is known: on the pool, unless the job was imported."""
         query = "SELECT 1 FROM items WHERE state = 'done' AND run_id IS NULL"
         return not (self.executor() or self._db.execute(query).fetchone())

@@ -118,7 +118,7 @@ def connect_temporary(factory: type[C]) -> C:
     return db
 
 
-def connect_unpublished(folder: Path, factory: type[C]) -> C:
+def connect_staged(folder: Path, factory: type[C]) -> C:
     """Open a new store in a temporary file, which `publish_store` renames, so that a kill leaves no partial list."""
     (path := _temporary_path(folder)).unlink(missing_ok=True)
     db = connect(path, factory, is_new=True)

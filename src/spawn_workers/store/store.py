@@ -15,7 +15,7 @@ from .queries import StoreReader
 from .records import Facts, Item, Run
 from .row_files import RowFile
 from .rows import RowSorter, SortedRows, error_without_results, has_links, links_in
-from .schema import INDEXES, TABLES, connect, connect_unpublished, publish_store
+from .schema import INDEXES, TABLES, connect, connect_staged, publish_store
 from .work_queue import Kept, WorkQueue
 
 
@@ -33,9 +33,9 @@ class Store(WorkQueue):
     # Creating and resuming
 
     @classmethod
-    def create_unpublished(cls, folder: Path, facts: Facts, policy: Policy) -> Self:
+    def create_staged(cls, folder: Path, facts: Facts, policy: Policy) -> Self:
         """Create a store in a temporary file, to be filled with the list. `publish` makes it the job's store."""
-        db = connect_unpublished(folder, sqlite3.Connection)
+        db = connect_staged(folder, sqlite3.Connection)
         db.executescript(TABLES)
         db.execute('INSERT INTO job (facts) VALUES (?)', [facts.as_text()])
         return cls(folder, db, facts, policy)

@@ -23,7 +23,7 @@ from .range_job import BATCH_ITEMS, import_range_job
 async def import_pool_job(
     store: Store, folder: JobFolder, api: Api, load_result: Callable[[], Awaitable[None]]
 ) -> None:
-    """Fill an unpublished store. `load_result` tells it the result file's rows, which undelivered rows may repeat."""
+    """Fill a staged store. `load_result` tells it the result file's rows, which undelivered rows may repeat."""
     old = await import_range_job(folder, api, folder.path, store.policy, is_temporary=True)
     store.facts.done_field = old.store.facts.done_field
     await load_result()

@@ -52,7 +52,7 @@ _HOW_IT_ENDED = re.compile(r'^(?:Worker \d+ \(.*?\)|Items? .*?:|[\d,]+ items fro
 async def import_range_job(
     records: Records, api: Api, folder: Path | None, policy: Policy, *, is_temporary: bool = False
 ) -> Checkpoint:
-    """Return the job, with its store unpublished. The items of its list are read from their dataset as in any job."""
+    """Return the job, with its store staged. The items of its list are read from their dataset as in any job."""
     importer, links = await _Importer.read(records, None if is_temporary else folder, policy), Spool()
     if is_temporary:
         importer.store.db.changes = None
@@ -100,7 +100,7 @@ class _Importer:
             items = old.record['items']
             facts = Facts(began_at=old.record['began_at'], name_field=items.get('text_field') or 'url')
             facts.done_field, facts.is_crawl = items.get('done_field'), bool(items.get('found'))
-            return cls(old, RangeStore.create_unpublished(folder, facts, policy))
+            return cls(old, RangeStore.create_staged(folder, facts, policy))
 
     def fill(
         self,

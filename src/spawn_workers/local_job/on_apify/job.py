@@ -11,7 +11,7 @@ from ...apify_api.account import read_account
 from ...apify_api.bodies import JSON, to_json
 from ...environment import JobEnvironment
 from ...errors import JobError
-from ...given_list import Entry, Row, first_request
+from ...given_list import Entry, Row, describe_first_non_get
 from ...main import run_job
 from ...ranges.checkpoint import open_in_folder
 from ...ranges.coordinator import WriteResult
@@ -64,7 +64,9 @@ async def run_function_job(
 def _only_plain_requests(read: Reader) -> Iterator[Entry]:
     """Read the list of a function without a context, which would not see an item's method, payload or headers."""
     for index, entry in enumerate(read()):
-        if isinstance(entry, dict) and (which := first_request([Row(entry, b'', index, getattr(entry, 'line', 0))])):
+        if isinstance(entry, dict) and (
+            which := describe_first_non_get([Row(entry, b'', index, getattr(entry, 'line', 0))])
+        ):
             raise JobError(unseen_request(which))
         yield entry
 
@@ -75,7 +77,7 @@ async def _check_job(env: JobEnvironment, settings: Settings, *, is_resumed: boo
     checked = await validate_input(env, settings, await read_account(env.api, tries=4))
     if is_resumed:  # The list has been checked and stored.
         return
-    settings = settings_for(checked.candidate.worker, settings)
+    settings = settings_for(checked.details.worker, settings)
     listing = await count_items(env, settings, checked)
     with closing(listing.store):
         await split_items(env, settings, checked, listing)
@@ -96,7 +98,7 @@ async def _show_plan(actor: FunctionActor, env: JobEnvironment, settings: Settin
 async def _move_to_build(env: JobEnvironment, settings: Settings) -> None:
     """Have a stopped job start its further runs from the current build, so that fixed code or a new key counts."""
     assert env.folder
-    worker = (await validate_input(env, settings, None)).candidate.worker
+    worker = (await validate_input(env, settings, None)).details.worker
     checkpoint = open_in_folder(env.folder, Policy.of(settings, env.api.redact))
     with closing(checkpoint.store):
         if (earlier := checkpoint.header.worker).path != worker.path or earlier.build != worker.build:

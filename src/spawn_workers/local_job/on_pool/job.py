@@ -89,7 +89,7 @@ async def _run(job: PreparedJob, view: JobView, steps: NextSteps) -> EndedJob:
         results.touch()
         machine = ThisMachine(job.launch, name, folder.path / LOGS, folder.path / FILES, secrets_of(job.settings))
         pool = Pool(store, _limits(job.settings), machine, clock.now(), robots)
-        pool.on_drained = store.frontier.admit_twins
+        pool.on_drained = store.frontier.admit_slash_variants
         display = display_of(job, view, steps, _LOG_LINK)
         fixed = {'worker': WorkerName(name=name, build=''), 'match_field': job.settings.named_match_field}
         reporter = PoolReporter(reader, pool, view, display, settings=job.settings, redact=store.policy.redact, **fixed)
@@ -131,10 +131,10 @@ async def _in_thread(
 
 def _with_more_memory(steps: NextSteps, store: StoreReader, settings: Settings, machine_mbytes: int) -> NextSteps:
     """Let the redo use the machine's memory, if items ran out of memory under the user's lower limit."""
-    most_mbytes = min(machine_mbytes, MEMORY_SIZES[-1])
-    is_limited = _limits(settings).most_memory_mbytes < most_mbytes
+    mbytes_max = min(machine_mbytes, MEMORY_SIZES[-1])
+    is_limited = _limits(settings).memory_mbytes_max < mbytes_max
     if is_limited and any(each.error.type == OUT_OF_MEMORY for each in store.causes()):
-        return replace(steps, redo_flags=f'{as_flag("maxWorkerMemoryMbytes")} {most_mbytes}')
+        return replace(steps, redo_flags=f'{as_flag("maxWorkerMemoryMbytes")} {mbytes_max}')
     return steps
 
 

@@ -12,7 +12,7 @@ from ...apify_api.bodies import item_to_json
 from ...apify_api.redaction import redactor
 from ...environment import UserFiles
 from ...errors import JobError
-from ...given_list import BATCH_ENTRIES, Row, check_total_items, first_request, log_duplicates, read_given_list
+from ...given_list import BATCH_ENTRIES, Row, check_total_items, describe_first_non_get, log_duplicates, read_given_list
 from ...job_folder import JobFolder
 from ...results.done_items import DoneItems
 from ...results.done_links import DoneLinks, frontier_links
@@ -50,7 +50,7 @@ async def open_store(job: PreparedJob, view: JobView) -> Store:
 async def _create_store(job: PreparedJob, policy: Policy, files: UserFiles, earlier: EarlierResult | None) -> Store:
     """Fill a store from the list or from an earlier release's state. The store appears only once it is complete."""
     settings, folder = job.settings, job.folder
-    with closing(Store.create_unpublished(folder.path, new_facts(settings), policy)) as new_store:
+    with closing(Store.create_staged(folder.path, new_facts(settings), policy)) as new_store:
         if is_upgrade := folder.has_begun:
             await _upgrade(new_store, folder, partial(_load_earlier_result, new_store, earlier, files, settings))
         else:
@@ -75,10 +75,10 @@ def new_facts(settings: Settings) -> Facts:
 
 async def _upgrade(new_store: Store, folder: JobFolder, load_result: Callable[[], Awaitable[None]]) -> None:
     from ...upgrade.pool_job import import_pool_job  # noqa: PLC0415 - both are slow to import
-    from ..on_ranges.connection import embedded_platform, platform_api  # noqa: PLC0415
+    from ..on_ranges.connection import emulator_api, open_emulator  # noqa: PLC0415
 
-    async with embedded_platform(folder) as platform:
-        await import_pool_job(new_store, folder, platform_api(platform), load_result)
+    async with open_emulator(folder) as emulator:
+        await import_pool_job(new_store, folder, emulator_api(emulator), load_result)
 
 
 async def _load_earlier_result(
@@ -115,7 +115,7 @@ async def add_list(
             first = [row for row in rows if row.number not in left_out]
             to_run = {row.number for row in done.without_done(first)}
             left_out |= {row.number: 'done_earlier' for row in first if row.number not in to_run}
-        store.facts.needs_context = store.facts.needs_context or first_request(rows)
+        store.facts.needs_context = store.facts.needs_context or describe_first_non_get(rows)
         rows = list(map(_numbered, rows)) if is_numbered else rows
         store.add([_entry(row, left_out.get(row.number), is_plain=settings.plain_items) for row in rows])
     if done:

@@ -101,7 +101,7 @@ class PoolReporter:
                 slept_secs=clock.wall() - now,
                 is_final=is_final,
                 stop=self._pool.stop,
-                wait=self._pool.wait,
+                wait=self._pool.wait_message,
                 items_per_sec=speed,
                 secs_left=facts.count('waiting', 'running') / speed if speed and not is_held_up else None,
                 **self._constants,

@@ -1,4 +1,4 @@
-"""Reaches the API on which a job's workers run: Apify's, or the embedded platform's."""
+"""Reaches the API on which a job's workers run: Apify's, or the emulator's."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -22,7 +22,7 @@ from ..tokens import HOW_TO_LOG_IN, api_token, api_url, secrets_of
 from ..workers.local_worker import LocalWorker
 
 if TYPE_CHECKING:
-    from ...emulator import EmbeddedPlatform
+    from ...emulator import Emulator
 
 
 @dataclass(frozen=True)
@@ -42,15 +42,15 @@ class Connection:
 async def connect(
     settings: Settings, worker: LocalWorker | None, folder: JobFolder, secrets: tuple[str, ...] = ()
 ) -> AsyncIterator[Connection]:
-    """Connect to Apify or, for a local worker, open the embedded platform for as long as the block lasts."""
+    """Connect to Apify or, for a local worker, open the emulator for as long as the block lasts."""
     if worker:
-        async with embedded_platform(folder, secrets_of(settings)) as platform:
+        async with open_emulator(folder, secrets_of(settings)) as emulator:
             yield Connection(
-                platform_api(platform, *secrets_of(settings)),
-                _add_worker(platform, worker),
-                lambda run_id: platform.log_path(run_id).relative_to(folder.path).as_posix(),
-                platform.stored_in,
-                partial(_drop_copies, platform),
+                emulator_api(emulator, *secrets_of(settings)),
+                _add_worker(emulator, worker),
+                lambda run_id: emulator.log_path(run_id).relative_to(folder.path).as_posix(),
+                emulator.stored_in,
+                partial(_drop_copies, emulator),
             )
     elif token := await asyncio.to_thread(api_token, settings.other_token):
         api = Api(api_url(), token, lag_secs=LAG_SECS, secrets=(*secrets, *secrets_of(settings)))
@@ -62,29 +62,29 @@ async def connect(
         )
 
 
-def _add_worker(platform: 'EmbeddedPlatform', worker: LocalWorker) -> str:
+def _add_worker(emulator: 'Emulator', worker: LocalWorker) -> str:
     if worker.command is not None:
-        return platform.add_command(worker.command, worker.folder)
-    return platform.add_actor(worker.folder)
+        return emulator.add_command(worker.command, worker.folder)
+    return emulator.add_actor(worker.folder)
 
 
-def _drop_copies(platform: 'EmbeddedPlatform', summary: Summary, settings: Settings) -> None:
+def _drop_copies(emulator: 'Emulator', summary: Summary, settings: Settings) -> None:
     copies = {summary.input_dataset_id, summary.output_dataset_id}
     if settings.named_items_field:  # Such a worker writes to its run's own dataset, which the job does not delete.
-        copies |= platform.datasets_of_successful_runs()
-    platform.drop_datasets(copies.difference(summary.kept_dataset_ids))
+        copies |= emulator.datasets_of_successful_runs()
+    emulator.drop_datasets(copies.difference(summary.kept_dataset_ids))
 
 
-def embedded_platform(folder: JobFolder, secrets: Sequence[str] = ()) -> 'EmbeddedPlatform':
-    """Return the job's platform. Its named storages are beside the jobs' folders, where the next job finds them."""
-    from ...emulator import EmbeddedPlatform  # noqa: PLC0415 - a job on Apify need not wait for a web server's imports
+def open_emulator(folder: JobFolder, secrets: Sequence[str] = ()) -> 'Emulator':
+    """Return the job's emulator. Its named storages are beside the jobs' folders, where the next job finds them."""
+    from ...emulator import Emulator  # noqa: PLC0415 - a job on Apify need not wait for a web server's imports
 
     path = folder.path
-    return EmbeddedPlatform(path / 'platform', shared_dir=path.parent / 'named', files_dir=path / FILES, hidden=secrets)
+    return Emulator(path / 'platform', shared_dir=path.parent / 'named', files_dir=path / FILES, input_secrets=secrets)
 
 
-def platform_api(platform: 'EmbeddedPlatform', *secrets: str | None) -> Api:
-    return Api(platform.url, platform.token, lag_secs=0, secrets=secrets, http=partial(_DirectClient, platform.url))
+def emulator_api(emulator: 'Emulator', *secrets: str | None) -> Api:
+    return Api(emulator.url, emulator.token, lag_secs=0, secrets=secrets, http=partial(_DirectClient, emulator.url))
 
 
 class _DirectClient(HttpClientAsync):

@@ -43,7 +43,7 @@ logger = logging.getLogger(__name__)
 async def run_on_ranges(job: PreparedJob, view: JobView) -> AsyncIterator[EndedJob]:
     secrets = job.function_actor.masked_texts if job.function_actor else ()
     async with connect(job.settings, job.worker, job.folder, secrets) as connection:
-        mask_secrets_in_log()  # The embedded platform has been imported by now.
+        mask_secrets_in_log()  # The emulator has been imported by now.
         ended, settings = await _run(job, connection, view)
         yield ended
         if not ended.result.summary.can_resume:

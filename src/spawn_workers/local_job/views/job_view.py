@@ -38,7 +38,7 @@ class JobView:
     progress_secs: float = 5
     done_rows: Callable[[], Iterator[Json]] | None = None
     """The rows that `skipDone` looks at, where they are not in an `--out` file."""
-    rows_place: str | None = None
+    rows_location: str | None = None
     """Where the user finds the rows, if not in the `--out` file or the job's folder."""
     shows_commands: bool = True
     """Whether a shell command can resume the job, or redo it."""

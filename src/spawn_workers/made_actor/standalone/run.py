@@ -32,7 +32,7 @@ from .start_items import start_items
 from .storage import Storage
 
 STATUS_SECS = 10
-STOP_SHARE, STOP_SECS_MOST = 0.1, 60
+STOP_SHARE, STOP_SECS_MAX = 0.1, 60
 """A run stops this share of its time ahead of its timeout, so that it can name what is missing."""
 FAILED_ITEMS = 'FAILED-ITEMS'
 LOGGED_ITEMS_MAX = 100
@@ -97,7 +97,7 @@ def _run(pool: Pool, queue: StandaloneQueue, machine: ActorMachine, output: Outp
             pool.halt(Stop('timeout', "The run's time was up. Resurrect it to do the rest."), queue.facts.saved_at)
         if queue.facts.saved_at >= status_at:
             status_at = queue.facts.saved_at + STATUS_SECS
-            output.add_status(message=f'{_counts(queue.facts)}. {pool.wait}'.strip())
+            output.add_status(message=f'{_counts(queue.facts)}. {pool.wait_message}'.strip())
 
     with closing(output):
         run_pool(pool, queue, machine, stop_requested, report)
@@ -107,7 +107,7 @@ def _stop_at(now: float) -> float:
     if not (text := os.environ.get('ACTOR_TIMEOUT_AT')):
         return math.inf
     timeout_at = datetime.fromisoformat(text).timestamp()
-    return timeout_at - min((timeout_at - now) * STOP_SHARE, STOP_SECS_MOST)
+    return timeout_at - min((timeout_at - now) * STOP_SHARE, STOP_SECS_MAX)
 
 
 def _counts(facts: Facts) -> str:

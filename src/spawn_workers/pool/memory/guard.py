@@ -87,7 +87,7 @@ class MemoryGuard:
         worker.last_mb, self._peak_mb = mb, max(self._peak_mb, mb)
         run.secs, run.cpu_secs = now - run.began_at, max(run.cpu_secs, usage.cpu_secs)
         run.peak_mb = round(max(run.peak_mb, mb), 1)
-        mbytes_max = int(min(self._limits.most_memory_mbytes, self._machine.memory_mbytes))
+        mbytes_max = int(min(self._limits.memory_mbytes_max, self._machine.memory_mbytes))
         while run.memory_mbytes < min(mb, mbytes_max) and len(worker.in_progress()) <= 1:
             run.memory_mbytes = min(2 * run.memory_mbytes, mbytes_max)  # One item needs it, so fewer would not help.
         if not worker.takes_items:

@@ -86,7 +86,7 @@ class RunEndHandler:
             return 'stopped'
         if ending.out_of_memory:
             will_fit = policies.memory.adjust_after_death(
-                range_, attempt, ending, policies.scaling.capacity.mbytes_ever
+                range_, attempt, ending, policies.scaling.capacity.worker_mbytes_max
             )
         elif ending.totals.limit:
             will_fit = policies.sizing.on_limit(range_, ending.items_done) and rules.may_rerun

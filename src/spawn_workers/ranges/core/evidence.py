@@ -43,7 +43,7 @@ class MatchStats:
     """The items of the last rows."""
     given_up: frozenset[int] = frozenset()
     """The items that have rows, and an error row too."""
-    complained: frozenset[int] = frozenset()
+    with_logged_error: frozenset[int] = frozenset()
     """The items that have rows, although the worker logged an error for them."""
     mentioned: int = 0
     """The index after the last item that the log mentions in an unusual line, which shows that the run got there."""
@@ -124,7 +124,7 @@ class Receipts(NamedTuple):
 
     worker_id: int
     finished: Ids
-    rowless: Ids
+    without_rows: Ids
     """The finished items that gave nothing, or only links."""
     mixed: Ids
     """The items whose rows cannot be told from those of an item that got no receipt."""

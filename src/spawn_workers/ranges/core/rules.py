@@ -76,7 +76,7 @@ class Rules:
     detects_outages: bool = False
     """The worker has a circuit breaker of its own, so a few failed items call for no probe."""
     stop_at: float | None = None
-    """When to stop, so as to end in good order before the job's own timeout."""
+    """When to stop, so as to end gracefully before the job's own timeout."""
 
     @property
     def may_rerun(self) -> bool:

@@ -15,8 +15,8 @@ from .starts.planner import StartPlanner
 from .state import State
 from .work import Attempt, Delivery, Outcome, Range
 
-REVIEW_SECS_LEAST = 0.2
-REVIEW_SECS_MOST = 10
+REVIEW_SECS_MIN = 0.2
+REVIEW_SECS_MAX = 10
 REVIEWS_IN_A_JOB = 100
 
 
@@ -213,7 +213,7 @@ class Scheduler:
     def decide(self, now: float) -> Commands:
         state, policies = self.state, self.policies
         if not (state.stop or self._has_open_items):
-            state.store.frontier.admit_twins()
+            state.store.frontier.admit_slash_variants()
             self._wake_at = -math.inf if state.new_links else self._wake_at
         if now < self._wake_at:
             return Commands([], [], self._wake_at)
@@ -253,7 +253,7 @@ class Scheduler:
     def _review(self, now: float) -> None:
         """Check the timeout, the monthly usage, scaling and slow runs. An older job does this less often."""
         state, stop_at = self.state, self.rules.stop_at or math.inf
-        pause_secs = min(max((now - self._began_at) / REVIEWS_IN_A_JOB, REVIEW_SECS_LEAST), REVIEW_SECS_MOST)
+        pause_secs = min(max((now - self._began_at) / REVIEWS_IN_A_JOB, REVIEW_SECS_MIN), REVIEW_SECS_MAX)
         self._review_at = min(now + pause_secs, stop_at if stop_at > now else math.inf)
         if state.stop or not (state.items_waiting or state.ranges):
             return

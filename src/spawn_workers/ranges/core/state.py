@@ -10,7 +10,7 @@ from ...store.on_ranges.range_store import RangeStore
 from .observations import Health, Limits, Spending, WorkerCapabilities
 from .work import Delivery, Range, Running
 
-CHUNK_ITEMS_LEAST = 50
+CHUNK_ITEMS_MIN = 50
 """A shorter contiguous span of items is packed together with others, since it is not worth a run of its own."""
 
 
@@ -72,8 +72,8 @@ class State(SavedState):
     def enqueue(self, ids: Ids) -> None:
         """Let waiting items have runs. A long span stays together, and the rest is packed with other items."""
         listed = ids - Ids.span(self.store.facts.list_size, self.store.facts.next_id)
-        long_spans = (span for span in listed.spans() if span[1] - span[0] >= CHUNK_ITEMS_LEAST)
-        long = listed if ids.is_chunk else Ids(long_spans)
+        long_spans = (span for span in listed.spans() if span[1] - span[0] >= CHUNK_ITEMS_MIN)
+        long = listed if ids.is_contiguous else Ids(long_spans)
         self.chunks, self.scattered = self.chunks | long, self.scattered | (ids - long)
 
     def lease(self, ids: Ids) -> Ids:

@@ -16,8 +16,8 @@ from .row_filter import Batch
 from .run_copier import RunCopier
 
 DELETES_AT_ONCE = 20
-PAUSE_SECS_LEAST = 5
-PAUSE_SECS_MOST = 60
+PAUSE_SECS_MIN = 5
+PAUSE_SECS_MAX = 60
 PAUSE_SHARE = 0.05
 
 
@@ -58,8 +58,8 @@ class Deliverer:
         """Empty the trash now and then, which also keeps the checkpoint current between starts and pushes."""
         began_at = clock.now()
         while True:
-            await asyncio.sleep(min(max(PAUSE_SECS_LEAST, PAUSE_SHARE * (clock.now() - began_at)), PAUSE_SECS_MOST))
-            if self._job.state.trash or self._job.saver.has_news:
+            await asyncio.sleep(min(max(PAUSE_SECS_MIN, PAUSE_SHARE * (clock.now() - began_at)), PAUSE_SECS_MAX))
+            if self._job.state.trash or self._job.saver.has_unsaved_changes:
                 await self.empty_trash()
 
     async def _pick_again(self, run_id: str, push: Push) -> Batch | None:

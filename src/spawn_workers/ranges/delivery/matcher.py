@@ -136,11 +136,11 @@ class Matcher:
             if message.is_routine or not (has_silent or message.is_logged_error):
                 continue
             names = message.names(plain=self._input_mode.has_plain_items)
-            positions = [match.places for match in count.index.find(names) if match]
+            positions = [match.positions for match in count.index.find(names) if match]
             if names and message.is_logged_error and not (positions or self._input_mode.has_plain_items):
                 parent = next(filter(None, count.index.find(logs.parents_of(names[0]))), None)
                 positions = (
-                    [[position for position in parent.places if not count.lacks_row(position)]] if parent else []
+                    [[position for position in parent.positions if not count.lacks_row(position)]] if parent else []
                 )
             for same in positions:
                 count.add_log_line(same, message.reason, is_logged_error=message.is_logged_error)

@@ -86,7 +86,7 @@ class OutputWriter:
         if has_lost_part:  # Only the datasets themselves can show what landed, once they have settled.
             await clock.sleep_until(self._began_at + api.settle_secs)
         await self._follow_links(batches)
-        await self._append(batches, in_doubt=True)
+        await self._append(batches, may_be_stored=True)
         if has_lost_part:
             await asyncio.sleep(api.settle_secs)
             output.length = await datasets.count(api, output.dataset_id)
@@ -116,15 +116,17 @@ class OutputWriter:
         }
         if bodies or has_rejected:
             await self._job.saver.save()
-        await self._append(batches, in_doubt=False)
+        await self._append(batches, may_be_stored=False)
 
-    async def _append(self, batches: dict[str, Batch], *, in_doubt: bool) -> None:
+    async def _append(self, batches: dict[str, Batch], *, may_be_stored: bool) -> None:
         output, bodies = self._output, [body for batch in batches.values() for body in batch.results]
         if output.rejected_dataset_id and (rejected := [body for batch in batches.values() for body in batch.rejected]):
             await datasets.append(
-                self._api, output.rejected_dataset_id, output.rejected_rows, rejected, in_doubt=in_doubt
+                self._api, output.rejected_dataset_id, output.rejected_rows, rejected, may_be_stored=may_be_stored
             )
-        output.length = await datasets.append(self._api, output.dataset_id, output.length, bodies, in_doubt=in_doubt)
+        output.length = await datasets.append(
+            self._api, output.dataset_id, output.length, bodies, may_be_stored=may_be_stored
+        )
         for run_id, push in output.pushing.items():
             output.rows += push.copied
             output.duplicate_rows += push.duplicates

@@ -128,7 +128,7 @@ class ReceiptMonitor:
             has_all = scanner.items + len(live.attempt.blank) >= live.range.size
             if has_all or reader.is_closed or (rows is not None and scanner.rows_scanned >= rows):
                 self._close(reader)
-                await self._wait_out_pause(scanner.notes.get('pausedUntil', 0))
+                await self._wait_out_pause(scanner.status.get('pausedUntil', 0))
                 return reader
             if scanner.rows_scanned > scanned:
                 since = clock.now()

@@ -68,7 +68,7 @@ class ReceiptReader:
         for start, stop in self.attempt.settled.spans():
             evidence[start:stop] = bytes([Evidence.HAS_ROW]) * (stop - start)
         for id_ in self.attempt.blank:
-            position = self.range.ids.place_of(id_)
+            position = self.range.ids.index_of(id_)
             evidence[position] = evidence[position] or Evidence.BLANK
         return bytes(evidence)
 
@@ -101,10 +101,10 @@ class ReceiptReader:
             rows += await self._wait_and_read(first + len(rows), count - len(rows))
         return rows
 
-    async def read_due(self, most_bytes: int) -> list[bytes]:
+    async def read_due(self, bytes_max: int) -> list[bytes]:
         """Return the next of the rows that wait for a push."""
         limit = min(self.rows_due, self._page_rows)
-        return await self._wait_and_read(self.attempt.rows_read, limit, most_bytes)
+        return await self._wait_and_read(self.attempt.rows_read, limit, bytes_max)
 
     def split_by_receipts(self, page: list[bytes]) -> tuple[ItemRows, Receipts]:
         """Return the next rows by their items, and what to tell the core once they are in the output."""
@@ -126,22 +126,22 @@ class ReceiptReader:
     async def _take(self, page: list[bytes]) -> None:
         if self.is_batched:
             self.scanner.take_batches(page)
-            self._store.mark_slowed(self.scanner.notes.pop('slowedHosts', ()))
+            self._store.mark_slowed(self.scanner.status.pop('slowedHosts', ()))
         elif page:
             index = await self.index()
             if self._matcher.may_match and not (self.attempt.rows_read or self.range.is_probe):
                 await self._matcher.search(index, self._dataset_id, page, None)  # A later `skipDone` needs the field.
             self.scanner.take(page, index)
 
-    async def _wait_and_read(self, offset: int, limit: int, most_bytes: int = PAGE_BYTES) -> list[bytes]:
+    async def _wait_and_read(self, offset: int, limit: int, bytes_max: int = PAGE_BYTES) -> list[bytes]:
         """Read rows that are known to exist."""
         since = clock.now()
-        while not (page := await self._read(offset, limit, most_bytes)) and not self.is_closed:
+        while not (page := await self._read(offset, limit, bytes_max)) and not self.is_closed:
             await datasets.wait_for_rows(self._dataset_id, since)
         return page
 
-    async def _read(self, offset: int, limit: int, most_bytes: int = PAGE_BYTES) -> list[bytes]:
-        page = None if self.is_closed else await if_found(self._api.read(self._dataset_id, offset, limit, most_bytes))
+    async def _read(self, offset: int, limit: int, bytes_max: int = PAGE_BYTES) -> list[bytes]:
+        page = None if self.is_closed else await if_found(self._api.read(self._dataset_id, offset, limit, bytes_max))
         self.is_closed |= page is None
         if self.is_closed or not page:
             return []
@@ -150,18 +150,18 @@ class ReceiptReader:
 
 
 def _summarize(range_id: int, receipts: list[Receipt]) -> Receipts:
-    by_error, rowless, last_errors, unmatched_rows = defaultdict[Error | None, list[int]](list), [], 0, 0
+    by_error, without_rows, last_errors, unmatched_rows = defaultdict[Error | None, list[int]](list), [], 0, 0
     for item, _, _, _, error, has_rows in receipts:
         if isinstance(item, str):
             unmatched_rows += 1
             continue
         by_error[error].append(item)
         if not (has_rows or error):
-            rowless.append(item)
+            without_rows.append(item)
         if error and error not in (NO_ROWS, MIXED):
             last_errors += error.kind != 'final'
         else:
             last_errors = 0
     finished, mixed = (Ids.of(sorted(by_error.pop(error, ()))) for error in (None, MIXED))
     given_up = {error: Ids.of(sorted(positions)) for error, positions in by_error.items() if error}
-    return Receipts(range_id, finished, Ids.of(sorted(rowless)), mixed, given_up, last_errors, unmatched_rows)
+    return Receipts(range_id, finished, Ids.of(sorted(without_rows)), mixed, given_up, last_errors, unmatched_rows)

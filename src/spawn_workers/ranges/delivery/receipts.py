@@ -72,7 +72,7 @@ class ReceiptScanner:
         """The last receipt's item. And the first row of the last item that had rows, with that item."""
         self.has_repeats = False
         """Rows have come with a second receipt for their item, and are left out."""
-        self.notes: Json = {}
+        self.status: Json = {}
         """What the worker has said beside its batched receipts, such as `isWaiting` and `slowedHosts`."""
         self._policy, self._non_results = policy, dict[int, str | None]()
         """The rows since the last receipt that are no results: the field that each lacks, '' for links, or None."""
@@ -88,8 +88,8 @@ class ReceiptScanner:
         self._record_non_results(page)
         for number, body in enumerate(page, self.rows_scanned):
             if body.startswith(_BATCH_START):
-                self.notes |= parse_object(body)
-                results = self.notes[BATCH] if number >= self._rows_read else []
+                self.status |= parse_object(body)
+                results = self.status[BATCH] if number >= self._rows_read else []
                 first = number - sum(result for _, result in results if isinstance(result, int))
                 for position, result in results:
                     count, error = (result, None) if isinstance(result, int) else (0, self._error(result))
@@ -132,7 +132,7 @@ class ReceiptScanner:
 
         def named_in(row: bytes, *, in_usual_fields: bool = False) -> set[int]:
             names = possible_names(parse_object(row), in_usual_fields=in_usual_fields)
-            return {position for match in index.find(names) if match for position in match.places}
+            return {position for match in index.find(names) if match for position in match.positions}
 
         example_row, example_item = self._example
         names_own = example_item in named_in(example_row) or item in named_in(last_row)
@@ -167,7 +167,7 @@ class ReceiptScanner:
 
     def _first_without_receipt(self, match: Match) -> int:
         """Return the first of the items with one name that has no receipt yet."""
-        return next((position for position in match.places if not self._has_receipt[position]), match.places[0])
+        return next((position for position in match.positions if not self._has_receipt[position]), match.positions[0])
 
     def _error(self, error: Json | str) -> Error:
         """Read the error of a receipt or of an error row."""

@@ -33,8 +33,8 @@ class RerunFilter:
         async for page in datasets.pages(self._api, delivery.dataset_id, 0, row_count):
             rows = [parse_object(body) for body in page]
             for row, hit in zip(rows, count.take(rows), strict=True):
-                if hit and hit.match.places[0] != PADDING and not is_error_row(row):
-                    numbers[delivery.ids[hit.match.places[0]]].append(len(contents))
+                if hit and hit.match.positions[0] != PADDING and not is_error_row(row):
+                    numbers[delivery.ids[hit.match.positions[0]]].append(len(contents))
                 contents.append(self._content(row))
         repeats, delivered = set[int](), self._store.row_counts(delivery.ids)
         done = self._store.in_states('done', among=delivery.ids)

@@ -75,7 +75,7 @@ class RowCount:
             if is_error_row(row):
                 hits.append(self._take_error(row))
             elif lacking := lacking_field(row, self.required):
-                positions = filter(self.lacks_row, match.places if match else ())
+                positions = filter(self.lacks_row, match.positions if match else ())
                 self.add_log_line(list(positions), lacks(lacking), is_logged_error=True)
                 hits.append(None)
             elif match:
@@ -115,7 +115,7 @@ class RowCount:
             late_unmatched_rows=self._late_unmatched_rows,
             has_repeats=self._has_repeats,
             last=tuple(position for positions in self._last for position in positions),
-            complained=self._with_rows(self._with_logged_error),
+            with_logged_error=self._with_rows(self._with_logged_error),
             given_up=self._with_rows(self._given_up),
             mentioned=max((at for at, line in enumerate(self._lines, 1) if line not in self._routine_lines), default=0),
             rows=self._rows,
@@ -126,21 +126,21 @@ class RowCount:
         return frozenset(position for position in positions if position != PADDING and self._rows[position])
 
     def _take_result(self, match: Match) -> RowMatch:
-        if match.places[0] == PADDING:
+        if match.positions[0] == PADDING:
             return RowMatch(match, 0)
-        before = self._rows[match.places[0]]
-        for position in match.places:
+        before = self._rows[match.positions[0]]
+        for position in match.positions:
             self._evidence[position], self._rows[position] = Evidence.HAS_ROW, before + 1
-        self._has_repeats |= before >= len(match.places)
-        self._last.append(match.places)
+        self._has_repeats |= before >= len(match.positions)
+        self._last.append(match.positions)
         self._late_unmatched_rows = 0
         return RowMatch(match, before)
 
     def _take_error(self, row: Json) -> RowMatch | None:
         if not (match := item_of_error(row, self.index)):
             return None
-        self.add_log_line(match.places, reason := error_in(row)[:REASON_CHARS_MAX], is_logged_error=True)
-        for position in match.places:  # Unlike a line of the log, an error row counts whatever its status is.
+        self.add_log_line(match.positions, reason := error_in(row)[:REASON_CHARS_MAX], is_logged_error=True)
+        for position in match.positions:  # Unlike a line of the log, an error row counts whatever its status is.
             if position != PADDING:
                 self._given_up.add(position)
                 self._lines[position] = self._reasons.shared(reason)

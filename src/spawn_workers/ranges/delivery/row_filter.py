@@ -48,7 +48,7 @@ class Selection:
     """The numbers of the rows that another run of their item has put in the output."""
 
     def __post_init__(self) -> None:
-        self.is_rerun = self.store.past(self.delivery.ids).was_run
+        self.is_rerun = self.store.history(self.delivery.ids).was_run
         self._delivered = self.store.row_counts(self.delivery.ids)
 
     def wants(self, number: int, row: Json, hit: RowMatch | None) -> bool:
@@ -57,13 +57,13 @@ class Selection:
         if not hit:  # A row that lacks a required field is set aside, which a `partial` delivery leaves to the flush.
             is_rejected = delivery.stage == 'flushing' and lacking_field(row, self.count.required)
             return delivery.stage == 'whole' or bool(is_rejected)
-        if hit.match.places[0] == PADDING or is_error_row(row) or number in self.repeats:
+        if hit.match.positions[0] == PADDING or is_error_row(row) or number in self.repeats:
             return False
-        return delivery.stage == 'whole' or delivery.ids[hit.match.places[0]] in delivery.wanted
+        return delivery.stage == 'whole' or delivery.ids[hit.match.positions[0]] in delivery.wanted
 
     def is_continued(self, hit: RowMatch | None) -> bool:
         """Return whether the output has earlier rows of a row's item."""
-        return bool(hit and self._delivered[self.delivery.ids[hit.match.places[0]]])
+        return bool(hit and self._delivered[self.delivery.ids[hit.match.positions[0]]])
 
     def owners(self, hit: RowMatch) -> list[int]:
         """Return the items to which a row belongs.
@@ -71,7 +71,7 @@ class Selection:
         Where items have one name, a worker that ran each of them gives each its share of the rows. One that merged
         them, as a crawler does, gives rows that belong to all.
         """
-        positions, pages = hit.match.places, self.delivery.totals.pages
+        positions, pages = hit.match.positions, self.delivery.totals.pages
         share, rest = divmod(self.totals[positions[0]] if self.totals else 0, len(positions))
         has_merged = rest or not share or (pages is not None and pages < len(self.delivery.ids))
         return positions if has_merged else [positions[hit.number // share]]
@@ -159,7 +159,7 @@ class RowFilter:
             if selection.wants(number, row, hit)
         ]
         batch.links += [
-            Links(row[FOLLOW], selection.delivery.ids[hit.match.places[0]], is_item_known=True)
+            Links(row[FOLLOW], selection.delivery.ids[hit.match.positions[0]], is_item_known=True)
             if hit
             else _unmatched_links(row, run, field)
             for _, row, hit in wanted

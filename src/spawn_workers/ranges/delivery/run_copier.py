@@ -22,7 +22,7 @@ from .row_count import RowCount
 from .row_filter import Batch, Selection
 
 CLOSINGS_AT_ONCE = 4
-SEARCH_ROWS_LEAST = 100
+SEARCH_ROWS_MIN = 100
 """Fewer rows than this do not show that a run's rows are nameless, unless they are all that it has."""
 
 
@@ -85,20 +85,20 @@ class RunCopier:
 
     # Reading
 
-    async def _read(self, cursor: _Cursor, most_bytes: int) -> list[bytes]:
+    async def _read(self, cursor: _Cursor, bytes_max: int) -> list[bytes]:
         """Return the next rows. The delivery is closed once its dataset has settled and they have all been read."""
         api, delivery = self._api, cursor.delivery
         settles_at = delivery.ended_at + api.settle_secs
-        limit = min(max(1, most_bytes // cursor.row_bytes), datasets.PAGE_ROWS_MAX) if cursor.row_bytes else SAMPLE_ROWS
+        limit = min(max(1, bytes_max // cursor.row_bytes), datasets.PAGE_ROWS_MAX) if cursor.row_bytes else SAMPLE_ROWS
         is_only_counted = delivery.stage == 'flushing' and not self._matcher.may_match
         try:
             if cursor.final_count is None and clock.now() >= settles_at:
                 cursor.final_count = await api.count(delivery.dataset_id)
                 if is_only_counted:
                     delivery.rows_read = cursor.final_count
-            rows = [] if is_only_counted else await api.read(delivery.dataset_id, delivery.rows_read, limit, most_bytes)
+            rows = [] if is_only_counted else await api.read(delivery.dataset_id, delivery.rows_read, limit, bytes_max)
             is_all = cursor.final_count is not None and delivery.rows_read + len(rows) >= cursor.final_count
-            is_full = len(rows) >= min(SEARCH_ROWS_LEAST, len(delivery.ids)) or sum(map(len, rows)) > most_bytes / 2
+            is_full = len(rows) >= min(SEARCH_ROWS_MIN, len(delivery.ids)) or sum(map(len, rows)) > bytes_max / 2
             needs_matching = (rows or is_all) and not is_only_counted
             if needs_matching and not await self._select(cursor, rows, is_enough=is_all or is_full):
                 rows, is_all = [], False

@@ -152,7 +152,7 @@ def _missing_grants(details: WorkerDetails) -> str | None:
 
 
 def _option_warnings(env: JobEnvironment, details: WorkerDetails, settings: Settings) -> Iterator[str]:
-    options, most_mbytes = settings.worker_options, details.worker.max_memory_mbytes
+    options, mbytes_max = settings.worker_options, details.worker.max_memory_mbytes
     if details.worker.batches_receipts and settings.worker_input and not _takes_params(details):
         yield (
             f'{setting("workerInput")} does not reach the function of {details.worker.name}, which an earlier '
@@ -167,8 +167,8 @@ def _option_warnings(env: JobEnvironment, details: WorkerDetails, settings: Sett
             f'{details.worker.name} does not mark {", ".join(sorted(in_clear))} as secret in its input schema, '
             'so Apify stores the value in clear in the input of its runs.'
         )
-    if most_mbytes and (options.memory_mbytes or 0) > most_mbytes:
-        yield f'{details.worker.name} takes {most_mbytes:,} MB at most, so its runs get that much.'
+    if mbytes_max and (options.memory_mbytes or 0) > mbytes_max:
+        yield f'{details.worker.name} takes {mbytes_max:,} MB at most, so its runs get that much.'
     if env.own_run.timeout_at and options.timeout_secs is not None and not settings.fire_and_forget:
         left_secs = env.own_run.timeout_at - clock.now()
         if not 0 < options.timeout_secs <= left_secs:

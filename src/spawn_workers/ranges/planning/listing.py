@@ -16,7 +16,7 @@ from ...apify_api.client import Api
 from ...apify_api.runs import Json, number, section
 from ...environment import JobEnvironment
 from ...errors import JobError
-from ...given_list import Batches, Row, first_request, log_duplicates, read_given_list, record_reader
+from ...given_list import Batches, Row, describe_first_non_get, log_duplicates, read_given_list, record_reader
 from ...results.done_items import DoneItems
 from ...results.earlier_result import EarlierResult
 from ...runner.messages import unseen_request
@@ -35,7 +35,7 @@ from .host_partitions import Partitions
 
 SAMPLE_BYTES = 500_000
 UPLOAD_SAMPLE_ROWS = 20
-FIRST_CHUNK_ITEMS_LEAST = 100_000
+FIRST_CHUNK_ITEMS_MIN = 100_000
 FIRST_SHARD_ITEMS = 2000
 """The first chunk of a user's dataset is short, since all of it is read before a worker can start."""
 CHUNK_BYTES_MAX = 100_000_000
@@ -133,7 +133,7 @@ class Lister:
                 'Give the id or name of a dataset in this account.'
             )
         listing = Listing(ItemList(dataset_id=dataset['id'], settles_at=clock.now() + api.settle_secs), self._store)
-        listing.total = await datasets.count_readable(api, dataset['id'])
+        listing.total = await datasets.count_and_wait(api, dataset['id'])
         if not listing.total or self._settings.fire_and_forget:  # For these, a later look would come too late.
             await self._settle(listing)
         rows = [parse_object(row) for row in await api.read(dataset['id'], 0, SAMPLE_ROWS, SAMPLE_BYTES)]
@@ -146,7 +146,7 @@ class Lister:
     async def _settle(self, listing: Listing) -> None:
         if listing.items.settles_at:
             await clock.sleep_until(listing.items.settles_at)
-            listing.total = await datasets.count_readable(self._api, listing.items.dataset_id)
+            listing.total = await datasets.count_and_wait(self._api, listing.items.dataset_id)
             listing.items.settles_at = None
 
     def _shuffle_dataset(self, listing: Listing) -> None:
@@ -157,7 +157,7 @@ class Lister:
             return
         row_bytes = len(to_json(listing.sample)) / max(1, len(listing.sample))
         most = max(min(CHUNK_ITEMS_MAX, int(CHUNK_BYTES_MAX / row_bytes)), shards * self._min_items)
-        stops = [min(most, max(FIRST_CHUNK_ITEMS_LEAST, shards * max(FIRST_SHARD_ITEMS, self._min_items)))]
+        stops = [min(most, max(FIRST_CHUNK_ITEMS_MIN, shards * max(FIRST_SHARD_ITEMS, self._min_items)))]
         if total < 1.5 * stops[0]:
             stops = []
         first = stops[0] if stops else 0
@@ -242,7 +242,7 @@ class Lister:
                 self._store.frontier.skip(row)
             else:
                 (duplicates if seen and not seen.is_new(row.item) else rows).append(row)
-        if self._env.worker.rows_target and (which := first_request(rows)):  # A command gets only the URLs.
+        if self._env.worker.rows_target and (which := describe_first_non_get(rows)):  # A command gets only the URLs.
             raise JobError(unseen_request(which))
         new = done.without_done(rows) if done else rows
         self._rows_delivered |= {row.number: row.rows_delivered for row in new if row.rows_delivered}

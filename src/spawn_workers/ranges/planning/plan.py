@@ -38,8 +38,8 @@ from .worker import WorkerDetails, find_worker, settings_for
 
 RANGES_MAX = 50_000
 STOP_SHARE = 0.1
-STOP_SECS_LEAST = 8
-STOP_SECS_MOST = 120
+STOP_SECS_MIN = 8
+STOP_SECS_MAX = 120
 """A job stops a share of its timeout ahead of it, within these bounds."""
 
 _DERIVED_RULES = {'max_worker_memory_mbytes', 'item_timeout_secs'}
@@ -56,7 +56,7 @@ logger = logging.getLogger(__name__)
 class ValidatedInput:
     """A worker, an account and an output that suit the job's input."""
 
-    candidate: WorkerDetails
+    details: WorkerDetails
     workers_at_once: int
     output_id: str | None
     """The output dataset, or None if it is yet to be created."""
@@ -92,12 +92,12 @@ async def validate_input(env: JobEnvironment, settings: Settings, account: Accou
             f'Put that in the field {setting("token")}, which is encrypted.'
         )
     user = section(await api.try_get('users/me', tries=4))
-    candidate = await find_worker(api, settings, user, env.worker)
-    worker = candidate.worker
+    details = await find_worker(api, settings, user, env.worker)
+    worker = details.worker
     settings = settings_for(worker, settings)
     if conflicts := settings.conflicts():
         raise JobError(' '.join(conflicts))
-    warnings = [*settings.warnings(), *candidate.warnings, *check_worker(env, candidate, settings)]
+    warnings = [*settings.warnings(), *details.warnings, *check_worker(env, details, settings)]
     workers = min(settings.worker_count, settings.max_requests_per_minute or WORKERS_AT_ONCE_MAX, WORKERS_AT_ONCE_MAX)
     if account:
         account.check(env.own_run.memory_mbytes, worker.memory_mbytes)
@@ -108,7 +108,7 @@ async def validate_input(env: JobEnvironment, settings: Settings, account: Accou
     elif (output_id := env.own_run.dataset_id) and settings.other_token:  # Another account cannot write to it.
         dataset = await api.try_get(f'datasets/{output_id}', tries=4)
         output_id = output_id if dataset and dataset.get('userId') == user.get('id') else None
-    return ValidatedInput(candidate, workers, output_id, warnings)
+    return ValidatedInput(details, workers, output_id, warnings)
 
 
 async def count_items(env: JobEnvironment, settings: Settings, checked: ValidatedInput) -> Listing:
@@ -116,16 +116,16 @@ async def count_items(env: JobEnvironment, settings: Settings, checked: Validate
     is_shared_out = settings.split_strategy == 'balanced' or settings.max_workers_per_host
     shards = max(1, checked.workers_at_once) if is_shared_out else 1
     folder, policy = None if settings.dry_run else env.folder, Policy.of(settings, env.api.redact)
-    store = RangeStore.create_unpublished(folder, Facts(began_at=clock.now()), policy)
-    listing = await Lister(env, settings, store, checked.candidate.worker, shards=shards).prepare(checked.output_id)
+    store = RangeStore.create_staged(folder, Facts(began_at=clock.now()), policy)
+    listing = await Lister(env, settings, store, checked.details.worker, shards=shards).prepare(checked.output_id)
     store.facts.name_field = listing.items.text_field or 'url'
     return listing
 
 
 async def split_items(env: JobEnvironment, settings: Settings, checked: ValidatedInput, listing: Listing) -> Plan:
     """Work out how the list is cut into ranges, and check the input that such a range makes."""
-    candidate, output_id, warnings = checked.candidate, checked.output_id, [*checked.warnings]
-    worker = candidate.worker
+    details, output_id, warnings = checked.details, checked.output_id, [*checked.warnings]
+    worker = details.worker
     rules = make_rules(env, settings, worker, listing.items)
     input_mode = input_mode_for(settings, worker, listing.items)
     _check_list(listing, input_mode, rules)
@@ -145,9 +145,9 @@ async def split_items(env: JobEnvironment, settings: Settings, checked: Validate
             f'These keys of {setting("workerInput")} are overwritten for each worker: {", ".join(clashes)}.'
         )
     if listing.total or listing.items.is_empty:
-        await check_input(env.api, candidate, input_mode.given_input(), added)
+        await check_input(env.api, details, input_mode.given_input(), added)
     first_input = input_mode.given_input() | added
-    return Plan(candidate, checked.workers_at_once, output_id, warnings, listing, input_mode, rules, first_input)
+    return Plan(details, checked.workers_at_once, output_id, warnings, listing, input_mode, rules, first_input)
 
 
 def make_rules(env: JobEnvironment, settings: Settings, worker: Worker, items: ItemList) -> Rules:
@@ -155,16 +155,16 @@ def make_rules(env: JobEnvironment, settings: Settings, worker: Worker, items: I
     options, stop_at = settings.worker_options, None
     if (timeout_at := env.own_run.timeout_at) and not settings.fire_and_forget:
         left_secs = timeout_at - clock.now()
-        stop_at = timeout_at - min(max(left_secs * STOP_SHARE, STOP_SECS_LEAST), STOP_SECS_MOST, left_secs / 2)
-    most_mbytes = worker.max_memory_mbytes or MEMORY_MBYTES_MAX
+        stop_at = timeout_at - min(max(left_secs * STOP_SHARE, STOP_SECS_MIN), STOP_SECS_MAX, left_secs / 2)
+    mbytes_max = worker.max_memory_mbytes or MEMORY_MBYTES_MAX
     item_timeout_secs = settings.item_timeout_secs or ITEM_TIMEOUT_SECS
     copied = settings.model_dump(include={field.name for field in fields(Rules)} - _DERIVED_RULES)
     return Rules(
         **copied,
         tolerance=settings.tolerance,
-        memory_mbytes=min(options.memory_mbytes or worker.memory_mbytes, most_mbytes),
-        max_worker_memory_mbytes=min(settings.max_worker_memory_mbytes or 0, most_mbytes),
-        memory_ceiling_mbytes=most_mbytes,
+        memory_mbytes=min(options.memory_mbytes or worker.memory_mbytes, mbytes_max),
+        max_worker_memory_mbytes=min(settings.max_worker_memory_mbytes or 0, mbytes_max),
+        memory_ceiling_mbytes=mbytes_max,
         sets_own_memory=worker.sets_own_memory and not options.memory_mbytes,
         balanced=settings.split_strategy == 'balanced' and not items.is_empty,
         exactly_once=settings.exactly_once,
@@ -201,7 +201,7 @@ async def begin(env: JobEnvironment, settings: Settings, plan: Plan) -> Checkpoi
     header = Header(
         job_id=secrets.token_hex(8),
         fingerprint=fingerprint(settings),
-        worker=plan.candidate.worker,
+        worker=plan.details.worker,
         items=items,
         output=Output(
             dataset_id=output_id,

@@ -3,7 +3,7 @@
 import re
 
 from ... import clock
-from ...apify_api.runs import Json, moment, number, section
+from ...apify_api.runs import Json, number, parse_timestamp, section
 from ..core.rules import Pricing
 
 START_EVENT = 'apify-actor-start'
@@ -18,7 +18,9 @@ def read_prices(actor: Json, memory_mbytes: int, tier: str | None) -> Pricing:
     The prices are a forecast, by which ranges are sized. If no event is marked as a row's, the cheapest is taken for
     it: a costly one may be a start fee.
     """
-    infos = [(moment(info.get('startedAt')) or 0, info) for info in map(section, actor.get('pricingInfos') or [])]
+    infos = [
+        (parse_timestamp(info.get('startedAt')) or 0, info) for info in map(section, actor.get('pricingInfos') or [])
+    ]
     _, info = max((each for each in infos if each[0] <= clock.wall()), key=lambda each: each[0], default=(0, Json()))
     if info.get('pricingModel') not in ('PRICE_PER_DATASET_ITEM', 'PAY_PER_EVENT'):
         return Pricing()

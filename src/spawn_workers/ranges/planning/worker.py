@@ -73,9 +73,9 @@ async def find_worker(api: Api, settings: Settings, user: Json, facts: WorkerFac
     items_field = found_field or settings.named_items_field
     parent, items = fields.get('parentRunId', {}), fields.get(items_field or '', {})
     own_memory = None if 'memoryMbytes' in saved else definition.get('defaultMemoryMbytes')
-    most_mbytes = _integer(definition.get('maxMemoryMbytes'))
+    mbytes_max = _integer(definition.get('maxMemoryMbytes'))
     memory_mbytes = options.memory_mbytes or _integer(own_memory) or _integer(defaults.get('memoryMbytes'))
-    memory_mbytes = min(filter(None, (memory_mbytes or DEFAULT_MEMORY_MBYTES, most_mbytes)))
+    memory_mbytes = min(filter(None, (memory_mbytes or DEFAULT_MEMORY_MBYTES, mbytes_max)))
     own_timeout_secs = _integer(defaults.get('timeoutSecs')) or 0
     worker = Worker(
         name=worker_name,
@@ -87,7 +87,7 @@ async def find_worker(api: Api, settings: Settings, user: Json, facts: WorkerFac
         takes_unknown_keys=(schema or {}).get('additionalProperties') is not False,
         takes_null_parent=parent.get('type') != 'string' or bool(parent.get('nullable')),
         takes_strings=input_schema.wants_strings(items),
-        max_memory_mbytes=most_mbytes,
+        max_memory_mbytes=mbytes_max,
         sets_own_memory=isinstance(own_memory, str),
         min_items=_integer(items.get('minItems')) or 1,
         max_items=_integer(items.get('maxItems')),

@@ -20,7 +20,7 @@ from ..planning.plan import Plan
 
 async def show_plan(env: JobEnvironment, settings: Settings, plan: Plan) -> Summary:
     """Log and record what the job would do."""
-    worker, rules, listing, schema = plan.candidate.worker, plan.rules, plan.listing, plan.candidate.schema
+    worker, rules, listing, schema = plan.details.worker, plan.rules, plan.listing, plan.details.schema
     missing = Missing(listing.store.reader, env.api.redact)
     total, workers = listing.total, min(plan.workers_at_once, plan.total)
     ranges = None if rules.balanced or not plan.total else even_range_count(plan.total, rules)
@@ -31,7 +31,7 @@ async def show_plan(env: JobEnvironment, settings: Settings, plan: Plan) -> Summ
     if 'outputDatasetId' in shown and shown['outputDatasetId'] != plan.output_id:
         shown['outputDatasetId'] = '(a new dataset)'
     secrets = input_schema.secret_fields(schema) | settings.secret_worker_input.keys()
-    limits = input_schema.limits(schema, (plan.candidate.task_input or {}) | settings.worker_input)
+    limits = input_schema.limits(schema, (plan.details.task_input or {}) | settings.worker_input)
     limits = {name: value for name, value in limits.items() if name != 'limit' or not plan.input_mode.reads_datasets}
     first_items = [plan.input_mode.name(to_json(row)) or row for row in listing.sample[:FIRST_ITEMS]]
     details = {

@@ -37,7 +37,7 @@ def failed_attempts(job: Job) -> list[FailedAttempt]:
         found.append((record, unfinished, True))
     attempts, entries_left = [], 0 if job.rules.empty_dataset else RANGES_MAX
     for record, ids, is_unfinished in sorted(found, key=lambda each: each[0].offset):
-        is_scattered = len(ids) > 1 and (record.is_scattered or not ids.is_chunk)
+        is_scattered = len(ids) > 1 and (record.is_scattered or not ids.is_contiguous)
         named = ids.part(0, entries_left if is_scattered else min(entries_left, EXAMPLES_MAX))
         entries_left -= len(named) if is_scattered else min(entries_left, 1)
         if ids:

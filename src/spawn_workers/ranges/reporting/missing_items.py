@@ -58,7 +58,7 @@ class MissingItems:
         if not header.items.is_empty:
             await self._job_list.fill(self._store.in_states('waiting', 'running', 'failed', 'no_row'))
             header.failed_items_dataset_id = await self._copy(
-                lambda each: each.is_failed_or_open(requires_rows=requires_rows)
+                lambda each: each.is_failed_or_unfinished(requires_rows=requires_rows)
             )
             header.empty_items_dataset_id = await self._copy(lambda each: each.is_without_rows)
 

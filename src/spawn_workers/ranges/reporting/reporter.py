@@ -94,7 +94,7 @@ class Reporter:
             'REPORT': (lambda: _page(view, current, failures(view)), HTML),
         }
         puts = [self._put(key, *record) for key, record in records.items() if with_page]
-        if job.saver.has_news and not is_final:  # So that no summary after a restart has fewer items done.
+        if job.saver.has_unsaved_changes and not is_final:  # So that no summary after a restart has fewer items done.
             puts.append(job.saver.save())
         await asyncio.gather(*puts)
         await self._put('SUMMARY', lambda: to_json(current.as_json()), JSON)
@@ -191,7 +191,7 @@ class Reporter:
             host_table=self._missing.hosts,
             rows_target=env.worker.rows_target or job.input_mode.rows_target,
         )
-        header.items_finished, header.items_done = view.items_tried, view.most_items_done
+        header.items_finished, header.items_done = view.items_tried, view.items_done_max
         return view
 
 

@@ -23,7 +23,9 @@ def has_known_missing_rows(view: View) -> bool:
     """Return whether some of the unchecked items are known to lack rows."""
     if not view.items_unchecked:
         return False
-    return bool(view.output.rejected_rows) or any(kind in _INCOMPLETE_KINDS for kind, _, _ in view.store.doubts())
+    return bool(view.output.rejected_rows) or any(
+        kind in _INCOMPLETE_KINDS for kind, _, _ in view.store.unchecked_causes()
+    )
 
 
 def unchecked_remarks(view: View, job: Job) -> Iterator[str]:
@@ -32,7 +34,7 @@ def unchecked_remarks(view: View, job: Job) -> Iterator[str]:
         fix = 'abort them yourself, or resurrect the job to get their rows'
         yield f'{count_of(count, "worker")} could not be aborted: {fix}.'
     if unchecked := view.items_unchecked:
-        causes = [cause for _, cause, _ in view.store.doubts()]
+        causes = [cause for _, cause, _ in view.store.unchecked_causes()]
         reason = reasons.PAGE_LIMIT if reasons.PAGE_LIMIT in causes else causes[0]
         yield f'{count_of(unchecked, "item")} {"is" if unchecked == 1 else "are"} unchecked: {_why(view, reason)}'
         if names := [view.missing.name(each) for each in view.store.partial_with_error(reason, EXAMPLES_MAX)]:

@@ -96,7 +96,7 @@ class RangeView(View):
         return max(tried, self.items_done, self.job.header.items_finished)
 
     @property
-    def most_items_done(self) -> int:
+    def items_done_max(self) -> int:
         return max(self.items_done, self.job.header.items_done)
 
     @property

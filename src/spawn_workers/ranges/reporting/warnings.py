@@ -66,7 +66,7 @@ def _about_output(view: View, job: Job, held: int) -> Warnings:
         requests = count_of(sum(run.failed_requests or 0 for run in failing), 'request')
         yield 'requests', f'Workers that succeeded gave up on {requests}.{_quote(failing[0])} {_naming_fix(view)}'
     if held:
-        location = view.display.held_rows_place or 'the datasets in heldRowsDatasetIds'
+        location = view.display.held_rows_location or 'the datasets in heldRowsDatasetIds'
         rows = f'{count_of(held, "row")} of runs that ended early name no item, so they might duplicate later rows'
         yield 'held', f'{rows}. They are not in the output, but are kept in {location}.'
     if output.repeated_rows:
@@ -78,7 +78,10 @@ def _about_output(view: View, job: Job, held: int) -> Warnings:
 
 def _about_rows(view: View, rows_target: str) -> Warnings:
     """Yield the warnings of a finished job whose rows could not be matched, or that has none."""
-    settings, unmatched = view.settings, sum(size for kind, _, size in view.store.doubts() if kind == 'unchecked')
+    settings, unmatched = (
+        view.settings,
+        sum(size for kind, _, size in view.store.unchecked_causes() if kind == 'unchecked'),
+    )
     kept = view.kept_runs
     if kept and not view.has_result:
         if not (view.has_receipts or any(run.failed_requests for run in kept)):

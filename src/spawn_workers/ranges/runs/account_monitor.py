@@ -25,7 +25,7 @@ class AccountMonitor:
         if self._job.rules.max_cost_usd or self._job.rules.pricing.per_result:
             yield self.settle_costs()
 
-    def tell(self, account: AccountLimits, before: list[int] | None = None) -> None:
+    def update_core(self, account: AccountLimits, before: list[int] | None = None) -> None:
         """Give the core the account's limits. `before` is the memory of each worker when the limits were requested."""
         ours = max(before or [], self._workers_mbytes(), key=len)
         self._policies.scaling.on_capacity(account.capacity(self._own_mbytes, sum(ours), len(ours)))
@@ -44,7 +44,7 @@ class AccountMonitor:
                     break
             before = self._workers_mbytes()
             if account := await read_account(self._api):
-                self.tell(account, before)
+                self.update_core(account, before)
 
     def _workers_mbytes(self) -> list[int]:
         return [attempt.memory_mbytes for _, attempt in self._job.state.running() if attempt.stage != 'planned']

@@ -94,7 +94,7 @@ class Attempts:
             limit=range_.size,
             ids=range_.ids.packed,
             is_scattered=self._job.items.is_scattered(range_.ids),
-            is_retry=self._items.past(range_.ids).was_retried,
+            is_retry=self._items.history(range_.ids).was_retried,
             began_at=attempt.began_at,
             memory_mbytes=attempt.memory_mbytes,
             cap_usd=self._launcher.cap_usd(attempt),

@@ -46,7 +46,7 @@ class Launcher:
             async with self._large_inputs if is_large else nullcontext():
                 return await self._send(range_, attempt)
         except ApiError as error:
-            if attempt.stage == 'sent' and error.in_doubt:
+            if attempt.stage == 'sent' and error.may_have_succeeded:
                 return await self.recover(range_, attempt)
             if attempt.stage == 'sent' and self._input_mode.is_about_items(error):
                 return Ending('FAILED', 0, f'The worker refused its items: {error}')

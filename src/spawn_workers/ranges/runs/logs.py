@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ...apify_api.runs import moment
+from ...apify_api.runs import parse_timestamp
 from ...runner.errors import status_in
 
 LOG_BYTES_MAX = 4_000_000
@@ -62,7 +62,9 @@ def crawlee_count(lines: list[str]) -> Count | None:
         if found := _FINISHED.search(line):
             return Count(int(found[1]), int(found[1]), int(found[2]), is_final=True)
         if found := _CRAWLED.search(line):
-            return Count(int(found[1]) + int(found[3]), int(found[2] or 0), int(found[3]), moment(line.split()[0]))
+            return Count(
+                int(found[1]) + int(found[3]), int(found[2] or 0), int(found[3]), parse_timestamp(line.split()[0])
+            )
     return None
 
 

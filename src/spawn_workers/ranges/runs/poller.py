@@ -129,8 +129,8 @@ class Poller:
             live.trace.source, live.trace.page_counts, live.trace.count, signals.results = 'receipts', [], None, 0
         await self._receipts.scan(reader)
         signals.record('rows', reader.scanner.rows_scanned)
-        live.attempt.is_throttled = bool(reader.scanner.notes.get('isWaiting'))
-        live.wait = str(reader.scanner.notes.get('waitsFor', '')).partition('. ')[0][:MESSAGE_CHARS_MAX]
+        live.attempt.is_throttled = bool(reader.scanner.status.get('isWaiting'))
+        live.wait = str(reader.scanner.status.get('waitsFor', '')).partition('. ')[0][:MESSAGE_CHARS_MAX]
         return Count(reader.scanner.items, failed=reader.scanner.items_given_up) if reader.scanner.items else None
 
     async def _count_without_status(self, live: LiveRun, signals: _Signals) -> Count | None:

@@ -60,7 +60,7 @@ def job_page(view: View, summary: Summary, failures: Failures) -> str:
         warnings=[text for topic, text in warnings(view).items() if topic not in TOPICS_WITH_A_CARD],
         worker_error=view.worker_error,
         next_step=next_step(view, summary),
-        result=result(view.first_rows, view.field_shares, display.rows_place, view.redact),
+        result=result(view.first_rows, view.field_shares, display.rows_location, view.redact),
         cards=cards,
         missing_list=missing_list(failures, cards, run_link) if cards else None,
         hosts=view.hosts,

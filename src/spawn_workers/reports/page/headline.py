@@ -77,8 +77,8 @@ def freshness(written_at: float, age_secs: float, report_secs: float | None, run
     if report_secs:
         for_size = STALE_SECS_PER_RUN * runs + STALE_SECS_PER_ITEM * named
         return Freshness(written_at, report_secs, STALE_SECS_MIN + 5 * report_secs + for_size)
-    base_secs, share, most_secs = APIFY_STALE
-    return Freshness(written_at, APIFY_RELOAD_SECS, base_secs + min(share * age_secs, most_secs))
+    base_secs, share, secs_max = APIFY_STALE
+    return Freshness(written_at, APIFY_RELOAD_SECS, base_secs + min(share * age_secs, secs_max))
 
 
 def shares(view: View, summary: Summary) -> list[Share]:

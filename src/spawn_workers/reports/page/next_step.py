@@ -19,7 +19,7 @@ class NextStep(NamedTuple):
 
 def next_step(view: View, summary: Summary) -> NextStep:
     command = view.display.resume_command and command_to_resume(view.display.resume_command, summary)
-    is_on_apify = not view.cores and view.display.rows_place is None
+    is_on_apify = not view.cores and view.display.rows_location is None
     return NextStep(is_on_apify, _before_resuming(summary), command, view.redos(summary))
 
 

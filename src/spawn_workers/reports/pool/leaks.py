@@ -13,7 +13,7 @@ CAUSE_SHARE_MIN = 0.1
 """A line or a process is named if it has this share of the growth."""
 
 
-def telling_run(runs: Sequence[Run], threshold: float) -> Run | None:
+def deciding_run(runs: Sequence[Run], threshold: float) -> Run | None:
     """Return the run that decides the job's verdict: the longest, unless a leak has filled another's memory."""
     filled_by_leak = [run for run in runs if _has_filled(run) and _verdict(run, threshold) == 'leak']
     return max(filled_by_leak or runs, key=lambda run: run.judged_items, default=None)
@@ -67,12 +67,12 @@ def _causes(
 ) -> tuple[tuple[LeakSite, ...], tuple[str, ...]]:
     """Return the user's lines that keep the most, and a sentence for each line, child process and native memory."""
     kbs = {name: rate * 1.024 for name, rate in run.growth.items()}
-    least_kb, own_kb = CAUSE_SHARE_MIN * sum(kbs.values()), kbs.pop(OWN, 0)
+    kb_min, own_kb = CAUSE_SHARE_MIN * sum(kbs.values()), kbs.pop(OWN, 0)
     lines = [LeakSite(file, line, round(size / 1024, 1)) for file, line, size in kept_bytes or () if own_kb]
-    sites = sorted((each for each in lines if each.kb_per_item >= least_kb), key=lambda each: -each.kb_per_item)
+    sites = sorted((each for each in lines if each.kb_per_item >= kb_min), key=lambda each: -each.kb_per_item)
     kb_by_subject = {f'{each.file}, line {each.line} keeps': each.kb_per_item for each in sites[:SITES_MAX]}
     kb_by_subject |= {f'The child process {name} keeps': kb for name, kb in kbs.items()}
     if kept_bytes is not None and (native_kb := own_kb - sum(each.kb_per_item for each in lines)) > own_kb / 2:
         kb_by_subject["Native memory outside Python's heap, such as a parser's trees, grows by"] = native_kb
-    largest = sorted((pair for pair in kb_by_subject.items() if pair[1] >= least_kb), key=lambda pair: -pair[1])
+    largest = sorted((pair for pair in kb_by_subject.items() if pair[1] >= kb_min), key=lambda pair: -pair[1])
     return tuple(sites[:SITES_MAX]), tuple(f'{subject} {kb:,.0f} KB for each {noun}.' for subject, kb in largest)

@@ -15,7 +15,7 @@ from ..missing import SHORT_LIST_ITEMS
 from ..records import Cost, HostTable, Redo, Summary, WorkerError
 from ..view import BUGS, FIRST_ROWS, FIRST_ROWS_BYTES, View, Warnings
 from .concurrency import concurrency_of
-from .leaks import finding_of, telling_run
+from .leaks import deciding_run, finding_of
 from .repeated_addresses import repeat_warnings
 
 NO_ROW_AT_ALL = "No item gave a row. A function's rows are what it returns or yields, and not what it prints."
@@ -106,7 +106,7 @@ class PoolView(View):
 
     @cached_property
     def finding(self) -> Finding:
-        return self._finding_of(telling_run(self._processes, self.settings.leak_threshold_mb_per_1k))
+        return self._finding_of(deciding_run(self._processes, self.settings.leak_threshold_mb_per_1k))
 
     def finding_of(self, run_id: str) -> Finding:
         return self._finding_of(next(run for run in self._processes if run.name == run_id))

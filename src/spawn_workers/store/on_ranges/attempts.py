@@ -62,7 +62,7 @@ class AttemptRecord:
     log: list[str] = field(default_factory=list)
     out_of_memory: bool = False
     dataset_id: str | None = None
-    """The dataset of the run's rows, kept because its items failed for good."""
+    """The dataset of the run's rows, kept because its items have failed."""
     rows: int | None = None
     pages: int | None = None
     failed_requests: int | None = None
@@ -101,7 +101,7 @@ class Attempts:
         self.curves: dict[str, list[Point]] = {}
         """The memory curves that reach furthest."""
         self.kept_dataset_ids: set[str | None] = set()
-        """The datasets of the attempts whose items failed for good."""
+        """The datasets of the attempts whose items have failed."""
         self.changes = 0
         self._unwritten: dict[str, bytes | None] = {}
         self._last_runs: dict[int, bytes] = {}

@@ -82,7 +82,7 @@ class Ids:
         span = bisect.bisect_right(self._first_indexes, index) - 1
         return self.bounds[2 * span] + index - self._first_indexes[span]
 
-    def place_of(self, id_: int) -> int:
+    def index_of(self, id_: int) -> int:
         span = bisect.bisect_right(self.bounds, id_) // 2
         return self._first_indexes[span] + id_ - self.bounds[2 * span]
 
@@ -127,7 +127,7 @@ class Ids:
         return zip(bounds, bounds, strict=True)
 
     @property
-    def is_chunk(self) -> bool:
+    def is_contiguous(self) -> bool:
         """Whether the ids follow each other without a gap."""
         return len(self.bounds) == 2
 

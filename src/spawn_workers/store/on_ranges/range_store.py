@@ -24,8 +24,8 @@ from ..schema import (
     LeftOut,
     State,
     connect,
+    connect_staged,
     connect_temporary,
-    connect_unpublished,
     publish_store,
 )
 from .attempts import Attempts
@@ -48,7 +48,7 @@ class Listed(NamedTuple):
     host: str | None
 
 
-class Past(NamedTuple):
+class History(NamedTuple):
     """What has happened to any of some items."""
 
     was_run: bool
@@ -73,9 +73,9 @@ class RangeStore:
     # Creating and resuming
 
     @classmethod
-    def create_unpublished(cls, folder: Path | None, facts: Facts, policy: Policy) -> Self:
+    def create_staged(cls, folder: Path | None, facts: Facts, policy: Policy) -> Self:
         """Create a store in a temporary file: in a job's folder until `publish`, or else with a log of its changes."""
-        db = connect_unpublished(folder, LoggingConnection) if folder else connect_temporary(LoggingConnection)
+        db = connect_staged(folder, LoggingConnection) if folder else connect_temporary(LoggingConnection)
         db.changes = None if folder else []
         db.create(TABLES + RANGE_INDEXES + _FIRST_ROW)
         return cls(db, facts, policy, folder)
@@ -264,10 +264,10 @@ class RangeStore:
     def has_known_error(self, ids: Ids) -> bool:
         return any(self.select('1', f'NOT {_has_kind(*SILENT_KINDS)}', among=ids))
 
-    def past(self, ids: Ids) -> Past:
+    def history(self, ids: Ids) -> History:
         columns = f'max(run_id NOT NULL), max(failed_attempts), max(row_count), max({_has_kind("unreached")})'
         parts = list(self.select(columns, '(run_id NOT NULL OR row_count)', among=ids))
-        return Past(*(any(part[column] for part in parts) for column in range(4)))
+        return History(*(any(part[column] for part in parts) for column in range(4)))
 
     def row_counts(self, ids: Ids) -> Counter[int]:
         """Return how many rows the output has of those of some items whose rows another run could double."""

@@ -11,9 +11,9 @@ LIFE_SHARE = 0.7
 """After a leak has killed a run, ranges get this share of the items that it had finished."""
 FORECAST_SHARE = 0.8
 """Ranges get this share of the items after which a leak is expected to kill a run."""
-LEAK_ITEMS_LEAST = 100
+LEAK_ITEMS_MIN = 100
 """A run that dies sooner is better helped by more memory than by a start-up every few items."""
-RANGE_ITEMS_LEAST = 3
+RANGE_ITEMS_MIN = 3
 SAME_LIFE_FACTOR = 1.25
 """Runs that die within this factor of each other's items die of the same leak."""
 
@@ -60,7 +60,7 @@ class MemoryPolicy:
     def on_filling(self, range_: Range, attempt: Attempt) -> bool:
         """Handle a live run whose leak has nearly filled its memory. Return whether a new run should take over."""
         limits, done = self._limits, attempt.items_done
-        if not max(RANGE_ITEMS_LEAST, self._rules.min_items) <= done < FORECAST_SHARE * range_.size:
+        if not max(RANGE_ITEMS_MIN, self._rules.min_items) <= done < FORECAST_SHARE * range_.size:
             return False
         limits.items_per_life = min(done, limits.items_per_life or done)
         return True
@@ -73,7 +73,7 @@ class MemoryPolicy:
         doubled = attempt.memory_mbytes * 2
         ceilings = rules.max_worker_memory_mbytes or 0, capacity_mbytes, limits.memory_ceiling_mbytes or math.inf
         may_raise, is_leak = doubled <= min(ceilings), self._is_leak(range_, ending)
-        if may_raise and not (is_leak and (done or 0) >= LEAK_ITEMS_LEAST):
+        if may_raise and not (is_leak and (done or 0) >= LEAK_ITEMS_MIN):
             all_runs_need_more = is_leak or ending.memory_trend == 'high' or not limits.items_survived
             if all_runs_need_more and not rules.sets_own_memory:
                 limits.memory_mbytes, limits.items_per_life = doubled, None
@@ -81,7 +81,7 @@ class MemoryPolicy:
                 range_.memory_mbytes = doubled
             return True
         items = range_.size // 4 if done is None else int(min(done, range_.size - 1) * LIFE_SHARE)
-        if not is_leak or items < max(RANGE_ITEMS_LEAST, rules.min_items) or rules.empty_dataset:
+        if not is_leak or items < max(RANGE_ITEMS_MIN, rules.min_items) or rules.empty_dataset:
             return False
         limits.items_per_life = min(items, limits.items_per_life or items)
         return rules.may_rerun

@@ -86,7 +86,7 @@ class Autoscaler:
     def has_waited_too_long(self, now: float) -> bool:
         """Record that the smallest possible run was refused, and return whether to stop waiting for memory."""
         self._refused_since = min(self._refused_since, now)
-        is_alone = self.capacity.mbytes_ever <= self.capacity.mbytes < math.inf
+        is_alone = self.capacity.worker_mbytes_max <= self.capacity.mbytes < math.inf
         return now - self._refused_since >= (PAUSE_SECS_MAX / 2 if is_alone else self._rules.max_outage_secs)
 
     def _started(self) -> int:

@@ -13,7 +13,7 @@ LIMIT_SHARE = 0.6
 """A range is sized to take this share of its time limit."""
 ASSUMED_ITEM_SECS = 2
 """The time assumed for an item before any has been measured, where a run that is too long cannot be stopped."""
-UNTIMED_ITEMS_LEAST = 8
+UNTIMED_ITEMS_MIN = 8
 START_FEE_SHARE = 0.04
 """A start fee should be at most this share of a range's cost."""
 
@@ -92,7 +92,7 @@ class RangeSizer:
         if item_secs := self._speed.usual_item_secs():
             working_secs = max(limit_secs - self._speed.run_cost_secs, limit_secs / 10)
             return max(1, int(LIMIT_SHARE * working_secs / item_secs))
-        untimed = max(UNTIMED_ITEMS_LEAST, self._fee_items(), int(limit_secs / ASSUMED_ITEM_SECS))
+        untimed = max(UNTIMED_ITEMS_MIN, self._fee_items(), int(limit_secs / ASSUMED_ITEM_SECS))
         return None if self._rules.exactly_once else untimed
 
     def _fee_items(self) -> int:

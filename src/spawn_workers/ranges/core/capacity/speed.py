@@ -13,12 +13,12 @@ POINTS_KEPT = 5
 POINTS_FOR_SPEED = 3
 ENDED_RUNS_KEPT = 16
 ITEMS_FOR_SPEED = 5
-RUN_COST_SECS_LEAST = 1
+RUN_COST_SECS_MIN = 1
 SILENCE_FACTOR = 4
 """A run that has been silent for some time is expected to stay so for this many times as long."""
 STATUS_SECS = 10
 """How often Crawlee sets its status message."""
-STALL_SECS_LEAST = 180
+STALL_SECS_MIN = 180
 STALL_PAUSES = 10
 STALL_TIMEOUTS = 2
 SAME_TIME_SHARE = 0.1
@@ -53,7 +53,7 @@ class SpeedEstimator:
     @property
     def run_cost_secs(self) -> float:
         """The time that a new run loses before its first item is done."""
-        return max(RUN_COST_SECS_LEAST, self._speeds.startup_secs or 0)
+        return max(RUN_COST_SECS_MIN, self._speeds.startup_secs or 0)
 
     # Measuring
 
@@ -155,7 +155,7 @@ class SpeedEstimator:
         """Return for how long a run may stand still. One that waits for an item's timeout has not stalled."""
         pauses_secs = STALL_PAUSES * self._speeds.longest_pause_secs
         timeouts_secs = STALL_TIMEOUTS * self._item_timeout_secs
-        return self._stall_secs or max(STALL_SECS_LEAST, pauses_secs, timeouts_secs)
+        return self._stall_secs or max(STALL_SECS_MIN, pauses_secs, timeouts_secs)
 
     def still_runs(self) -> dict[int, float]:
         """Return the runs that show no progress but are left running: the seconds of each, by its range's id."""

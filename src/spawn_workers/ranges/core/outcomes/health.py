@@ -26,8 +26,8 @@ STREAK_ITEMS = 5
 STREAK_RUNS_MAX = 10
 OUTAGE_PROBES = 2
 """An outage is declared once so many items that worked before have failed in a row."""
-PROBE_PAUSE_SECS_LEAST = 2
-PROBE_PAUSE_SECS_MOST = 300
+PROBE_PAUSE_SECS_MIN = 2
+PROBE_PAUSE_SECS_MAX = 300
 PROBE_PAUSE_SHARE = 0.25
 """The pause before the next probe is this share of the outage so far."""
 
@@ -133,7 +133,7 @@ class HealthCheck:
         state.unconfirmed = Ids()
         is_too_many = may_stop and len(store.failed_by(*RUN_KINDS)) > rules.tolerance.most_failed(state.total)
         if is_too_many and store.failed_by('run_failed', 'no_memory'):
-            state.halt('failure', f'A range has failed for good. {LAST_ERROR}{self._health.last_failure}')
+            state.halt('failure', f'A range has failed, and has no retry left. {LAST_ERROR}{self._health.last_failure}')
 
     def _undo_outage(self) -> None:
         """Queue the items again that failed during an outage, and give them their retries back."""
@@ -218,7 +218,7 @@ class HealthCheck:
         health, pause_secs = self._health, 0.0
         if health.stage == 'paused':
             outage_secs = now - health.since
-            pause_secs = min(max(PROBE_PAUSE_SHARE * outage_secs, PROBE_PAUSE_SECS_LEAST), PROBE_PAUSE_SECS_MOST)
+            pause_secs = min(max(PROBE_PAUSE_SHARE * outage_secs, PROBE_PAUSE_SECS_MIN), PROBE_PAUSE_SECS_MAX)
             pause_secs = min(pause_secs, self._rules.max_outage_secs - outage_secs)
         id_ = health.proven[_spread_index(health.failed_probes, len(health.proven))]
         # The items that worked last may share one blocking host. With receipts, any other item can be a probe too.
@@ -230,7 +230,7 @@ class HealthCheck:
         state, tried = self._state, self._health.failed_probes
         for number in range(min(tried + 1, UNTRIED_PROBES_AT_ONCE, UNTRIED_PROBES_MAX - tried)):
             id_ = _spread_index(tried + number + 1, self._store.facts.list_size)
-            state.add_range(Ids.of([id_]), role='probe', ready_at=now + min(tried, 2 * PROBE_PAUSE_SECS_LEAST))
+            state.add_range(Ids.of([id_]), role='probe', ready_at=now + min(tried, 2 * PROBE_PAUSE_SECS_MIN))
 
     def on_probe(self, probe: Range, attempt: Attempt, ending: Ending | None, now: float) -> None:
         """Handle a probe's ending, which is None if its item was blank.

@@ -28,28 +28,32 @@ class ItemOutcomes:
 
     def close(self, run: Delivery, stats: MatchStats, now: float) -> int | None:
         """Finish the items of a delivered run. If a limit stopped the run, return how many items it reached."""
-        state, store, ids, past = self._state, self._store, run.ids, self._store.past(run.ids)
+        state, store, ids, history = self._state, self._store, run.ids, self._store.history(run.ids)
         outcome = classify_success(
             stats,
             run.totals,
             rows_name_items=store.facts.count('done') > 0,
-            has_one_row=self._keep_partial_runs and not past.has_rows,
-            expects_limit=bool(state.limits.items_per_run) or past.seemed_unreached,
+            has_one_row=self._keep_partial_runs and not history.has_rows,
+            expects_limit=bool(state.limits.items_per_run) or history.seemed_unreached,
         )
         with_rows, unfinished = ids.pick(stats.evidence, Evidence.HAS_ROW), ids.at(outcome.unfinished)
         store.finish(with_rows - unfinished, run.key, CUT_OFF if outcome.is_cut else None)
         self.record_logged_errors(ids, run, stats, may_retry=outcome.may_retry)
         self.record_unfinished(ids, run, stats, outcome.unfinished)
         self.record_silent(ids, run, stats, stats.indexes(Evidence.SILENT), outcome.silent)
-        self.record_rows(ids, stats, ids if past.has_rows or any(state.held_rows_of(ids)) else unfinished)
+        self.record_rows(ids, stats, ids if history.has_rows or any(state.held_rows_of(ids)) else unfinished)
         if outcome.items_per_run:
             state.limits.items_per_run = max(state.limits.items_per_run or 0, outcome.items_per_run)
         if state.capabilities.match_field and (run.totals.pages or 0) > len(ids):  # The run followed links.
-            state.links_failed += max(0, run.totals.pages_failed - (len(ids) - stats.items + len(stats.complained)))
+            state.links_failed += max(
+                0, run.totals.pages_failed - (len(ids) - stats.items + len(stats.with_logged_error))
+            )
         is_unchecked = outcome.silent and outcome.silent.kind == 'unchecked'
         worked = with_rows or (ids.pick(stats.evidence, Evidence.SILENT) if is_unchecked else Ids())
         errors = stats.last_errors if stats.items or stats.last_errors else run.totals.mass_failures
-        self._health.on_result(worked, min(errors, 1) if past.was_retried else errors, ended_at=run.ended_at, now=now)
+        self._health.on_result(
+            worked, min(errors, 1) if history.was_retried else errors, ended_at=run.ended_at, now=now
+        )
         return outcome.items_per_run
 
     def close_failed(self, ids: Ids, run: Attempt, stats: MatchStats, now: float) -> None:

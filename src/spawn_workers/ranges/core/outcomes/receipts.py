@@ -23,12 +23,12 @@ class ReceiptHandler:
 
     def take(self, range_: Range, attempt: Attempt, receipts: Receipts, now: float) -> None:
         """Finish the items of some receipts, and tell the health check of any streak of errors."""
-        finished, rowless = range_.ids.at(receipts.finished), range_.ids.at(receipts.rowless)
+        finished, without_rows = range_.ids.at(receipts.finished), range_.ids.at(receipts.without_rows)
         attempt.settled |= receipts.finished | receipts.mixed
         attempt.unmatched_receipts += receipts.unmatched_rows
         attempt.receipts_done += len(finished)
-        self._store.finish(rowless, attempt.key, has_data=False)
-        self._store.finish(finished - rowless, attempt.key)
+        self._store.finish(without_rows, attempt.key, has_data=False)
+        self._store.finish(finished - without_rows, attempt.key)
         self._state.put_back(range_.ids.at(receipts.mixed))  # Rerun now, apart from the item without a receipt.
         has_first_tries = False
         for error, indexes in receipts.given_up.items():

@@ -4,8 +4,8 @@ from ....store.on_ranges.ids import Ids
 from ..state import State
 from .health import HealthCheck
 
-SAMPLE_LEAST = 50
-SAMPLE_MOST = 1000
+SAMPLE_MIN = 50
+SAMPLE_MAX = 1000
 SAMPLE_SHARE = 0.04
 """The share of one cause's items that is retried first. It keeps the cost low for a worker that filters pages."""
 
@@ -46,8 +46,8 @@ class RetryPolicy:
     def _pick_retries(self, cause: str, ids: Ids, groups: dict[str | None, Ids]) -> Ids:
         """Return those of one cause's items that run next: none, if its sample has shown that none should."""
         sample = self._samples.get(cause)
-        if sample is None and len(ids) > 2 * SAMPLE_LEAST:
-            size = int(min(max(SAMPLE_LEAST, SAMPLE_SHARE * len(ids)), SAMPLE_MOST))
+        if sample is None and len(ids) > 2 * SAMPLE_MIN:
+            size = int(min(max(SAMPLE_MIN, SAMPLE_SHARE * len(ids)), SAMPLE_MAX))
             self._samples[cause] = Ids.of(part[0] for part in ids.divide(size))
             return self._samples[cause]
         if sample is None or self._store.in_states('done', 'unchecked', among=sample):

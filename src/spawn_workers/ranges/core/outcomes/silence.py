@@ -72,7 +72,7 @@ def classify_success(
         error = Error('unreached', reasons.UNREACHED)
     else:
         error = CUT_OFF if is_cut and silent <= stats.unmatched_rows else _by_unmatched_rows(stats, silent)
-    unfinished = stats.given_up if has_one_row and not stats.has_many_rows else stats.given_up | stats.complained
+    unfinished = stats.given_up if has_one_row and not stats.has_many_rows else stats.given_up | stats.with_logged_error
     may_have_stopped = reached or looks_short or (expects_limit and Evidence.SILENT in evidence[stats.reached_count :])
     if may_have_stopped and stats.has_repeats and not is_cut:  # The run may have stopped between an item's pages.
         unfinished |= set(stats.last)

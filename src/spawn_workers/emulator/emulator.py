@@ -37,7 +37,7 @@ _SHUTDOWN_SECS = 0.5
 _PROGRAM_MEMORY_MBYTES = 512
 
 
-class EmbeddedPlatform:
+class Emulator:
     """The Apify API on 127.0.0.1, for as long as the `async with` block lasts.
 
     Leaving the block aborts the live runs and waits until their processes are gone. Opening the same `state_dir` again
@@ -54,7 +54,7 @@ class EmbeddedPlatform:
         memory_mbytes: int | None = None,
         shared_dir: Path | None = None,
         files_dir: Path | None = None,
-        hidden: Sequence[str] = (),
+        input_secrets: Sequence[str] = (),
         on_warning: Callable[[str], None] = logger.warning,
     ) -> None:
         """Prepare an emulator.
@@ -66,7 +66,7 @@ class EmbeddedPlatform:
                 once. By default, `named` in `state_dir`.
             files_dir: Where the records that runs put in unnamed stores appear as files. By default, `files` in
                 `state_dir`.
-            hidden: Secrets in the runs' inputs, which must not reach the disk or a log.
+            input_secrets: Secrets in the runs' inputs, which must not reach the disk or a log.
             on_warning: Called once with each distinct warning for the user.
 
         """
@@ -75,7 +75,7 @@ class EmbeddedPlatform:
         self._shared_dir = (shared_dir or state_dir / 'named').absolute()
         self._files_dir = (files_dir or state_dir / 'files').absolute()
         self._memory_mbytes = memory_mbytes or machine_memory_mbytes()
-        self._input_secrets = hidden
+        self._input_secrets = input_secrets
         self._warn = functools.cache(on_warning)
         self._actors = ActorRegistry()
         self._copies = FileCopies(self._files_dir, self._shared_dir, self._warn)
