@@ -37,7 +37,7 @@ async def test_a_start_or_a_push_is_sent_once(status, scripted):
         replies.append(status and web.Response(status=status))
         with pytest.raises(ApiError) as caught:
             await call
-        assert caught.value.may_be_stored
+        assert caught.value.may_have_succeeded
     (_, headers, _), (_, _, body) = requests
     assert headers['User-Agent'] == 'idempotency-key'
     assert body == b'[{"n":1.0},{"#big":12345678901234567890}]'

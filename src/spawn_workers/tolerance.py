@@ -24,4 +24,4 @@ class Tolerance(NamedTuple):
         """Return the setting that counts, with its value, for a message."""
         if self.percent is None or self.most_failed(total) == self.items:
             return f'{setting("toleratedFailedItems")} ({self.items or 0:,})'
-        return f'{setting("toleratedFailedPercent")} ({self.percent:g})'
+        return f'{setting("toleratedFailedPercent")} ({self.percent:g}%)'

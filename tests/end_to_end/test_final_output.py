@@ -87,6 +87,23 @@ def test_redo_works_from_any_folder_and_names_the_lines_of_the_users_list(cli, s
     assert 'has ended, so there is nothing to resume' in cli('resume', job_folder(tmp_path)).stderr
 
 
+def test_a_crawl_that_was_cut_is_resumed_before_it_is_redone(cli, tmp_path):
+    code = """
+        def f(url, context):
+            if url.endswith('/101') and not os.path.exists('fixed'):
+                context.fail('gone')
+            context.follow('/more')
+            return {}
+    """
+    cli(*function_job(tmp_path, code, URLS[:2]), '--max-total-items', 2)
+    (tmp_path / 'fixed').touch()
+    refused = cli('redo', folder := job_folder(tmp_path))
+    assert refused.returncode == 1 and 'resume`, with a higher --max-total-items' in refused.stderr
+    cli('resume', folder, '--max-total-items', 10)
+    assert 'Complete' in cli('redo', folder, '--max-total-items', 10).stdout
+    assert len(set(delivered(tmp_path))) == len(delivered(tmp_path)) == 3
+
+
 @pytest.fixture
 def killed(spawn, tmp_path):
     """The folder of a job that was killed at its first item."""

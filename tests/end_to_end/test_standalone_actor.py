@@ -248,7 +248,7 @@ async def test_it_retries_and_names_what_still_fails(run):
 
     await run.give(startItems=['good', 'gone'], toleratedFailedPercent=49)
     assert await run.run() == 1
-    assert 'beyond toleratedFailedPercent (49)' in run.log and await run.inputs() == ['good']
+    assert 'beyond toleratedFailedPercent (49%)' in run.log and await run.inputs() == ['good']
 
 
 async def test_a_run_that_is_stopped_or_cannot_store_its_rows_does_not_succeed(run):

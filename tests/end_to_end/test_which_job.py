@@ -70,7 +70,7 @@ def test_a_resumed_job_tells_of_its_earlier_rows_and_leaves_out_the_pause(stoppe
     job, hour_ago = stopped(), time.time() - 3600
     for path in (job_folder(tmp_path) / 'state').iterdir():
         os.utime(path, (hour_ago, hour_ago))
-    assert re.search(r'1 is from earlier, up to [\d.]+ s old', cli(*job).stdout)
+    assert re.search(r'1 row is from earlier, up to [\d.]+ s old', cli(*job).stdout)
     assert record('SUMMARY')['time']['secs'] == 0  # Its pause seems longer than its whole life.
 
 

@@ -57,7 +57,8 @@ TEXTS = {
     'skip_done': 'Run only the items that --out has no row for, and add to it.',
     'max_retries': 'Further attempts for an item that fails. Default: 2.',
     'tolerated_failed_percent': 'The same, as a share of the items. Default: 50, or 0 with --require-rows.',
-    'max_outage_secs': 'The longest wait for a host that fails or throttles. Default: 1800.',
+    'max_outage_secs': 'The longest wait for a host that fails or throttles. Default: 1800. The job waits less if few '
+    'items are at stake, and at most 30 s for a host that has never served a page.',
     'max_failed_runs': 'Stop the job once N worker processes or runs have died.',
     'worker_count': 'Worker processes, or runs on Apify, at a time. Default: 2.',
     'concurrency': 'Items at a time in each worker. Default: 1, or 20 for an async function.',
@@ -89,4 +90,5 @@ EXAMPLES = """examples:
   spawn-workers run --each 'curl -fsSLg -o {#}.jpg {}' --urls images.txt --out images.csv
 
 After Ctrl-C or a crash, the same command resumes the job.
-Exit status: 0 on success, 1 if the job was refused, failed or was stopped, 2 for wrong flags."""
+Exit status: 1 if the job was refused or stopped, or too many items failed (by default, over half).
+Otherwise 0, even if some items are missing. 2 for wrong flags."""

@@ -24,13 +24,15 @@ def last_message(view: View) -> tuple[Status, str]:
             started += " Their rows go to their own runs' datasets, which OUTPUT names."
         return 'STARTED', started
     status, how = _ending(view)
-    first = [
+    how, lead, error = how.partition(f' {LAST_ERROR}')
+    sentences = [
         f'{_COMPLETENESS[view.is_complete] if view.has_result else "No rows"}: {_tally(view)}.',
+        how,
         *_about_list(view),
         *_about_resumption(view),
+        *view.remarks(),
     ]
-    how, lead, error = how.partition(f' {LAST_ERROR}')
-    return status, ' '.join([*first, how, *view.remarks()]) + (lead + error if error else '')
+    return status, ' '.join(sentences) + (lead + error if error else '')
 
 
 def _tally(view: View) -> str:
@@ -49,7 +51,11 @@ def _tally(view: View) -> str:
 
 def _about_list(view: View) -> Iterator[str]:
     """Yield sentences on the items that were skipped, and on what links have added and what they have not."""
-    facts = view.facts
+    facts, links = view.facts, count_of(view.facts.count('limit'), 'link')
+    if view.is_full:
+        yield f'The limit of items left out {links}: resume with a higher {setting("maxTotalItems")}.'
+    elif facts.count('limit'):
+        yield f'{setting("maxDepth")} left out {links}.'
     if skipped := facts.count('done_earlier'):
         yield f'{count_of(skipped, "item")} had rows already.'
     if facts.skipped_namesakes:
@@ -65,17 +71,12 @@ def _about_list(view: View) -> Iterator[str]:
     if facts.skipped_links:
         yield f'Skipped {count_of(facts.skipped_links, "link")} without a usable URL.'
     yield from left_out.sentences(view.store)
-    links = count_of(facts.count('limit'), 'link')
-    if view.is_full:
-        yield f'The list is full, which left out {links}: resume with a higher {setting("maxTotalItems")}.'
-    elif facts.count('limit'):
-        yield f'{setting("maxDepth")} left out {links}.'
 
 
 def _about_resumption(view: View) -> Iterator[str]:
     if rows := view.display.resumed.rows:
-        age = duration(view.secs)
-        yield f'Of its rows, {rows:,} {"is" if rows == 1 else "are"} from earlier, up to {age} old.'
+        earlier = f'{count_of(rows, "row")} {"is" if rows == 1 else "are"} from earlier'
+        yield f'The job was resumed: {earlier}, up to {duration(view.secs)} old.'
 
 
 def _ending(view: View) -> tuple[Status, str]:

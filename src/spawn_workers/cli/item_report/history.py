@@ -67,7 +67,8 @@ class History:
             state = 'is running' if self._folder.is_locked() else "had not ended when the job's process did"
             return f'{name} {state}.'
         code = f' (exit code {exit_code})' if exit_code else ''
-        return f'{name} {status}{code} after {duration(secs)}, with {count_of(items, "item")}.'
+        ending = 'ended normally' if status == 'SUCCEEDED' else status  # Its items need not have succeeded.
+        return f'{name} {ending}{code} after {duration(secs)}, with {count_of(items, "item")}.'
 
     def _log_of(self, run_id: str) -> str:
         logs = self._folder.path / LOGS

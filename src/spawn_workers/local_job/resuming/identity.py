@@ -63,7 +63,7 @@ def open_job_folder(storage: Path, origin: Origin) -> Iterator[JobFolder]:
             folder.remove_temporary_files()
             if folder.has_begun:
                 logger.info(
-                    f'This job is unfinished, in {short_path(folder.path)}. {setting("fresh")} starts a new one.'
+                    f'Found the unfinished job in {short_path(folder.path)}. To start again, use {setting("fresh")}.'
                 )
                 if (first := folder.read_state_file('origin', Origin)) and first.code != origin.code:
                     logger.warning("The worker's code has changed. The rows so far came from the old code, and stay.")

@@ -54,9 +54,12 @@ def to_resume(given: JobArguments, folder: JobFolder) -> JobArguments:
 def to_redo(given: JobArguments, folder: JobFolder) -> JobArguments:
     """Return the arguments of a job that adds the missing items of another to its result."""
     saved, missing = _saved_in(folder), folder.path / MISSING_ITEMS
+    where = f'The job in {short_path(folder.path)}'
+    if not folder.is_finished:  # A redo would know nothing of its links, and a resume would then replace the new rows.
+        limit = f', with a higher {setting("maxTotalItems")}' * (folder.summary().get('stoppedBy') == 'totalItems')
+        raise JobError(f'{where} has not ended. Finish it with `spawn-workers resume`{limit}, and then redo it.')
     if not missing.exists():
-        why = 'has no missing items' if folder.is_finished else 'has not ended: `spawn-workers resume` finishes it'
-        raise JobError(f'The job in {short_path(folder.path)} {why}.')
+        raise JobError(f'{where} has no missing items.')
     same = _restore(given, folder, saved)
     if same.out_file and same.settings().max_depth is not None:
         # As a list, missing pages would be at depth 0. The index of the result file knows their real depths.

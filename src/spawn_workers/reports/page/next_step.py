@@ -26,7 +26,7 @@ def next_step(view: View, summary: Summary) -> NextStep:
 def _before_resuming(summary: Summary) -> str:
     return {
         'budget': f'First raise {setting("maxCostUsd")}, which counts what has been spent already.',
-        'totalItems': f'The list is full. Raise {setting("maxTotalItems")} to follow the remaining links.',
+        'totalItems': f'The crawl was cut short. Raise {setting("maxTotalItems")} to follow the remaining links.',
         'usage': "First raise the account's monthly usage limit.",
         'outage': 'First check that the site is responding again.',
         'failedRuns': 'First look at why the runs failed.',
