@@ -20,6 +20,13 @@ def test_every_item_is_delivered_once_or_listed(first, caplog):
             raise
 
 
+@pytest.mark.parametrize('seed', [713, 3558])
+def test_no_summary_is_followed_by_an_older_one(seed):
+    """In these jobs, one summary overtakes another, and a kill follows the last."""
+    counts = check_seed(seed).platform.done_counts
+    assert counts == sorted(counts) and counts[-1]
+
+
 def run_seeds():
     for seed in range(SEEDS):
         check_seed(seed)

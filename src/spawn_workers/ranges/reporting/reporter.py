@@ -1,6 +1,7 @@
 """Keeps the status message and the records current while a job runs, and writes them a last time."""
 
 import asyncio
+import itertools
 import json
 import logging
 import re
@@ -53,6 +54,7 @@ class Reporter:
         self._logs, self._missing = LogMonitor(job, is_local=env.worker.is_local), MissingItems(job)
         self._warnings, self._first_rows = WarningLog(logger), list[bytes]()
         self._speedometer = Speedometer()
+        self._summary_lock, self._summary_numbers, self._last_written = asyncio.Lock(), itertools.count(), -1
 
     def background_tasks(self) -> Iterator[Work]:
         yield from (self.memory.watch(), self._logs.watch(), self._keep_status(), self._keep_records())
@@ -85,7 +87,7 @@ class Reporter:
         if is_final:
             self.memory.assess()
         view = self._view(is_final=is_final or job.is_cut_short)
-        current = amended or summary(view)
+        current, number = amended or summary(view), next(self._summary_numbers)
         if is_final:
             self._warnings.update(warnings(view), is_final=True)
         records = {
@@ -94,11 +96,15 @@ class Reporter:
             'REPORT': (lambda: _page(view, current, failures(view)), HTML),
         }
         puts = [self._put(key, *record) for key, record in records.items() if with_page]
-        if job.saver.has_unsaved_changes and not is_final:  # So that no summary after a restart has fewer items done.
-            puts.append(job.saver.save())
+        if job.saver.has_unsaved_changes:  # So that no summary after a restart has fewer items done.
+            puts.append(self._try_to_save() if is_final else job.saver.save())
         await asyncio.gather(*puts)
-        await self._put('SUMMARY', lambda: to_json(current.as_json()), JSON)
+        await self._put_summary(lambda: current, number)
         return current
+
+    async def _try_to_save(self) -> None:
+        with best_effort('The last checkpoint'):
+            await self._job.saver.save()
 
     async def _keep_records(self) -> None:
         """Rewrite the records for as long as the job runs: often where that is free, and else ever more rarely."""
@@ -135,7 +141,14 @@ class Reporter:
                 await asyncio.sleep(STATUS_TICK_SECS)
                 if job.is_cut_short:
                     break
-        await self._put('SUMMARY', lambda: to_json(summary(self._view(is_final=True)).as_json()), JSON)
+        await self._put_summary(lambda: summary(self._view(is_final=True)), next(self._summary_numbers))
+
+    async def _put_summary(self, make: Callable[[], Summary], number: int) -> None:
+        """Write a summary, unless a later one has overtaken it."""
+        async with self._summary_lock:
+            if number > self._last_written:
+                await self._put('SUMMARY', lambda: to_json(make().as_json()), JSON)
+                self._last_written = number
 
     async def _check_first_success(self) -> None:
         while self._job.state.health.stage == 'unproven':  # noqa: ASYNC110
