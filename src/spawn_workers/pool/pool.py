@@ -118,10 +118,8 @@ class Pool:
         self._store.commit(now)
         outage = self.health.describe_waits(now) if self.has_work else ''
         is_idle = self.has_work and not self._store.facts.count('running')
-        self.wait_message, self.is_in_outage = (
-            outage or (self._scheduler.describe_wait(now) if is_idle else ''),
-            bool(outage),
-        )
+        self.wait_message = outage or (self._scheduler.describe_wait(now) if is_idle else '')
+        self.is_in_outage = bool(outage)
 
     def gather_secs(self) -> float:
         """Return how long outcomes may pile up before any worker's queue runs low. That saves many small steps."""

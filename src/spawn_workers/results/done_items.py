@@ -104,9 +104,8 @@ class DoneItems:
     def _is_in_file(self, index: ResultIndex, item: Json, name: str) -> bool:
         """Look an item up by its name, or by its `link_key` or `line_name` if other items may have that name."""
         key = link_key(item, has_rows=True) if shares_url(item) else ''
-        if key and (
-            is_next_page(item) or index.is_in_frontier(key)
-        ):  # A crawl found it, so rows of its URL say nothing.
+        # If a crawl found the item, rows of its URL say nothing.
+        if key and (is_next_page(item) or index.is_in_frontier(key)):
             return index.has_key(key) and not index.has_lost(name)
         is_shared = hash(name) in self._shared_name_hashes or (self._has_own_rows(item) and index.is_shared(name))
         line = (line_name(name, item) if self._tells_lines_apart else name) if is_shared else ''

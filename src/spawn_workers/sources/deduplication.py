@@ -6,9 +6,9 @@ import sqlite3
 from collections.abc import Mapping
 from hashlib import blake2b
 from typing import Any, Self
-from urllib.parse import parse_qsl, quote, unquote_to_bytes, urlencode
 
 from ..errors import JobError
+from ..runner.links import normalize_target
 from ..scratch import ScratchDatabase
 from .limits import SCRATCH_BYTES_MAX, SCRATCH_CACHE_KIB
 from .urls import parts_of
@@ -17,10 +17,6 @@ _DIGEST_BYTES = 12  # Among ten million requests, two share a digest in fewer th
 _SCHEMA = 'CREATE TABLE seen (digest BLOB PRIMARY KEY) WITHOUT ROWID'
 _PLAIN_URL = re.compile(r'https?://[a-z0-9.-]{1,63}(?<!\.)(?::(?!80\b|443\b)\d+)?(?:/(?!\.)[\w.~-]*+)*+', re.ASCII)
 """A URL with nothing to normalise but a last slash. Most are, and parsing them takes several times as long."""
-_SESSION_ID = r'(?i:jsessionid|phpsessid|aspsessionid\w*|cfid|cftoken|oscsid|zenid)'
-"""Only names that mean nothing else. `sid` may be the id of an article, and `session_id` that of a talk."""
-_SESSION_IN_PATH = re.compile(rf';{_SESSION_ID}=[^/;]*|/\(S\(\w{{24}}\)\)')
-_IGNORED = re.compile(rf'utm_.*|{_SESSION_ID}', re.DOTALL)
 
 
 class Deduplicator:
@@ -76,13 +72,9 @@ def normalize(url: str) -> str:
         return url.removesuffix('/')
     if not ((parts := parts_of(url)) and parts.protocol in ('http:', 'https:')):
         return url
-    path = _SESSION_IN_PATH.sub('', parts.pathname).removesuffix('/')
-    path = '/'.join(quote(unquote_to_bytes(part), safe='') for part in path.split('/'))
-    pairs = parse_qsl(parts.search[1:], keep_blank_values=True, errors='surrogateescape')
-    query = urlencode(sorted(pair for pair in pairs if not _IGNORED.fullmatch(pair[0])), errors='surrogateescape')
     origin = parts.href[: parts.href.index('/', len('https://'))]
     fragment = url.strip().partition('#')[2]
-    return origin + path + (query and f'?{query}') + (fragment and f'#{fragment}')
+    return origin + normalize_target(parts.pathname, parts.search[1:]) + (fragment and f'#{fragment}')
 
 
 def _text(value: Any) -> str:

@@ -140,9 +140,3 @@ def why_not_url(value: Any) -> str:
     if is_like_host and full_url(f'https://{text}'):
         return 'not a URL or a domain: if it is an address, add http:// or https:// in front'
     return NOT_URL
-
-
-def route_in(url: str) -> str:
-    """Return a fragment that is a view of a one-page app, as `#/cart` and `#!cart` are, and '' for any other."""
-    fragment = url.partition('#')[2]
-    return f'#{fragment}' if fragment.startswith(('/', '!')) and fragment.strip('/!') else ''

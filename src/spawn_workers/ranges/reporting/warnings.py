@@ -78,11 +78,8 @@ def _about_output(view: View, job: Job, held: int) -> Warnings:
 
 def _about_rows(view: View, rows_target: str) -> Warnings:
     """Yield the warnings of a finished job whose rows could not be matched, or that has none."""
-    settings, unmatched = (
-        view.settings,
-        sum(size for kind, _, size in view.store.unchecked_causes() if kind == 'unchecked'),
-    )
-    kept = view.kept_runs
+    settings, kept = view.settings, view.kept_runs
+    unmatched = sum(size for kind, _, size in view.store.unchecked_causes() if kind == 'unchecked')
     if kept and not view.has_result:
         if not (view.has_receipts or any(run.failed_requests for run in kept)):
             fix = f'The worker must write its rows to {rows_target}.'
